@@ -1,0 +1,30 @@
+"""The seam between an agent's session with the dispatcher and whatever runs its tasks."""
+
+from collections.abc import Callable, Iterable, Set
+from typing import Protocol
+
+from ..schemas.manifest import ServiceSpec
+from ..schemas.protocol import Assignment, LogPage, LogQuery, Report
+
+ReportSink = Callable[[Report], None]
+"""Takes a task's whole current state whenever that changes. It never blocks."""
+
+
+class Workload(Protocol):
+    """A node's tasks. The plain methods only record intent, and each may be repeated."""
+
+    def assign(self, assignment: Assignment, spec: ServiceSpec) -> None:
+        """Start, update or stop one task. A task is never started a second time."""
+        ...
+
+    def retain(self, uids: Set[str]) -> None:
+        """These are all the assigned tasks: stop any other, then free its directory and logs."""
+        ...
+
+    def reports(self) -> Iterable[Report]:
+        """The current state of every task that the node has a record of."""
+        ...
+
+    async def read_logs(self, query: LogQuery) -> LogPage:
+        """One page, of at most about 128 KiB."""
+        ...

@@ -1,0 +1,72 @@
+"""What a controller is given, and what it answers with."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from random import Random
+from typing import Any
+
+from ...bus.commit import Guard
+from ...bus.view import Change
+from ...schemas.kinds import S, Stored
+
+BATCH_OBJECTS = 200
+"""How many objects a commit aims to hold at most."""
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    """The clock and the dice, passed in so that a decision can be replayed."""
+
+    now: datetime
+    random: Random
+
+    def new_uid(self) -> str:
+        return f"{self.random.getrandbits(80):020x}"
+
+
+@dataclass(slots=True)
+class Decision:
+    """Writes that land together or not at all, and when to look at the key again.
+
+    A write is refused if the part that it replaces has changed since the view was taken. A key
+    whose decision was committed is always looked at again, so one with much to do can stop
+    once it is `full`.
+    """
+
+    changes: list[Change] = field(default_factory=list[Change])
+    guards: list[Guard] = field(default_factory=list[Guard])
+    wake_at: datetime | None = None
+
+    @property
+    def full(self) -> bool:
+        return len(self.changes) >= BATCH_OBJECTS
+
+    def create(self, obj: S) -> S:
+        self.changes.append(Change(None, obj))
+        return obj
+
+    def update(self, obj: S, **parts: Any) -> S:
+        """Replace those of the named parts that differ, and return the object as it will be."""
+        differing = {name: part for name, part in parts.items() if part != getattr(obj, name)}
+        if not differing:
+            return obj
+        new = replace(obj, **differing)
+        self.changes.append(Change(obj, new))
+        return new
+
+    def delete(self, obj: Stored) -> None:
+        self.changes.append(Change(obj, None))
+
+    def guard(self, obj: Stored, *parts: str) -> None:
+        """Refuse the writes if one of these parts, which were only read, has changed."""
+        self.guards.extend(Guard(type(obj), obj.metadata.key, part) for part in parts)
+
+    def wake(self, at: datetime) -> None:
+        if self.wake_at is None or at < self.wake_at:
+            self.wake_at = at
+
+    def due(self, at: datetime, now: datetime) -> bool:
+        """Whether `at` has come. If not, the key is woken then."""
+        if at > now:
+            self.wake(at)
+        return at <= now

@@ -1,0 +1,63 @@
+"""A deployment: one attempt to bring every slot of a service to a version."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from .base import model
+from .metadata import Metadata, object_key
+
+
+class DeploymentState(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    BLOCKED = "blocked"
+    SUCCESSFUL = "successful"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def finished(self) -> bool:
+        return self in (self.SUCCESSFUL, self.FAILED, self.CANCELLED)
+
+
+@model
+class DeploymentSpec:
+    service: str
+    version: int
+    last_good: int | None = None
+    """The newest version that had been deployed successfully when this one began."""
+    paused: bool = False
+
+
+@model
+class RegionState:
+    name: str
+    state: DeploymentState
+
+
+@model
+class DeploymentStatus:
+    state: DeploymentState
+    reason: str = ""
+    regions: tuple[RegionState, ...] = ()
+    progress: int = 0
+    """The most slots that have been ready on this version at once."""
+    progress_at: datetime
+    """When `progress` last rose. The deadline runs from here."""
+    failed_task: str | None = None
+    stderr: str | None = None
+    """The last lines of `failed_task`, which may itself be collected."""
+    finished_at: datetime | None = None
+
+
+@model
+class Deployment:
+    """`metadata.generation` numbers a service's deployments in order."""
+
+    metadata: Metadata
+    spec: DeploymentSpec
+    status: DeploymentStatus
+
+    @property
+    def service_key(self) -> str:
+        return object_key(self.metadata.namespace, self.spec.service)

@@ -1,0 +1,40 @@
+"""The kinds of stored object, their parts, and the unique claims that an object holds."""
+
+from dataclasses import fields
+from typing import Any, TypeVar
+
+from .base import API_VERSION, to_data
+from .deployment import Deployment
+from .node import Node
+from .service import Service, ServiceVersion
+from .task import Task
+
+Stored = Service | ServiceVersion | Task | Node | Deployment
+Kind = type[Stored]
+S = TypeVar("S", bound=Stored)
+
+KINDS: dict[str, Kind] = {
+    kind.__name__: kind for kind in (Service, ServiceVersion, Task, Node, Deployment)
+}
+PARTS: dict[Kind, tuple[str, ...]] = {
+    kind: tuple(part.name for part in fields(kind)) for kind in KINDS.values()
+}
+"""An object's fields are its parts. Each is stored by itself, with its own revision."""
+
+
+def claims_of(obj: Stored | None) -> set[str]:
+    """What no other object may hold at the same time: a slot's place, and host ports."""
+    if not isinstance(obj, Task):
+        return set()
+    claims: set[str] = set()
+    if obj.wanted:
+        claims.add(f"slot {obj.service_key} {obj.slot} {'surge' if obj.spec.surge else 'main'}")
+    if obj.placement and not obj.finished:
+        node = obj.placement.node
+        claims.update(f"port {node} {n}/{protocol}" for n, protocol in obj.placement.host_ports())
+    return claims
+
+
+def to_document(obj: Stored) -> dict[str, Any]:
+    """The object as users see it in JSON and YAML."""
+    return {"apiVersion": API_VERSION, "kind": type(obj).__name__, **to_data(obj)}

@@ -1,0 +1,140 @@
+"""A service as users write it."""
+
+from dataclasses import field
+from datetime import timedelta
+from enum import StrEnum
+from typing import Literal
+
+from .base import model
+from .metadata import DEFAULT_NAMESPACE, object_key
+from .units import Cores, Duration, Size
+
+
+class Mode(StrEnum):
+    REPLICATED = "replicated"
+    GLOBAL = "global"
+
+
+@model
+class Resources:
+    cpu: Cores = 0
+    memory: Size = 0
+
+
+@model
+class Check:
+    http: str | None = None
+    tcp: bool = False
+    command: tuple[str, ...] | None = None
+    port: str | None = None
+    """May be left out when the task has exactly one port."""
+    interval: Duration = timedelta(seconds=2)
+    timeout: Duration = timedelta(seconds=1)
+    failures: int = 3
+    start_period: Duration = timedelta(seconds=30)
+
+
+@model
+class Stop:
+    signal: str = "SIGTERM"
+    grace: Duration = timedelta(seconds=10)
+    delay: Duration = timedelta()
+
+
+@model
+class Port:
+    host: int | None = None
+    """Left out, the scheduler picks a free one."""
+    protocol: Literal["tcp", "udp"] = "tcp"
+
+
+@model
+class Network:
+    mode: Literal["host"] = "host"
+
+
+@model
+class TaskTemplate:
+    command: tuple[str, ...]
+    env: dict[str, str] = field(default_factory=dict[str, str])
+    resources: Resources = field(default_factory=Resources)
+    check: Check | None = None
+    stop: Stop = field(default_factory=Stop)
+    ports: dict[str, Port] = field(default_factory=dict[str, Port])
+    network: Network = field(default_factory=Network)
+    disk: Size = 0
+
+    @property
+    def driver(self) -> str:
+        return "process"
+
+
+@model
+class PlacementRules:
+    constraints: tuple[str, ...] = ()
+    spread: tuple[str, ...] = ()
+    strategy: Literal["spread", "binpack"] = "spread"
+    max_per_node: int | None = None
+
+
+@model
+class RestartPolicy:
+    when: Literal["always", "on-failure", "never"] = "always"
+    delay: Duration = timedelta(seconds=1)
+    max_delay: Duration = timedelta(minutes=1)
+    attempts: int | None = None
+
+
+@model
+class DisconnectPolicy:
+    policy: Literal["replace", "wait", "fence"] = "replace"
+    after: Duration | None = None
+
+
+@model
+class UpdatePolicy:
+    parallelism: int = 1
+    order: Literal["stop-first", "start-first"] = "stop-first"
+    min_healthy: Duration = timedelta(seconds=5)
+    deadline: Duration = timedelta(minutes=10)
+    canaries: int = 0
+    auto_promote: bool = False
+    on_failure: Literal["rollback", "halt"] = "rollback"
+
+
+@model
+class Endpoint:
+    port: str
+    tags: tuple[str, ...] = ()
+
+
+@model
+class ServiceSpec:
+    mode: Mode = Mode.REPLICATED
+    replicas: int | None = None
+    """None for a global service. A replicated one that leaves it out is stored with 1."""
+    task: TaskTemplate
+    endpoints: dict[str, Endpoint] = field(default_factory=dict[str, Endpoint])
+    placement: PlacementRules = field(default_factory=PlacementRules)
+    restart: RestartPolicy = field(default_factory=RestartPolicy)
+    disconnect: DisconnectPolicy = field(default_factory=DisconnectPolicy)
+    update: UpdatePolicy = field(default_factory=UpdatePolicy)
+
+
+@model
+class ManifestMetadata:
+    name: str
+    namespace: str = DEFAULT_NAMESPACE
+    labels: dict[str, str] = field(default_factory=dict[str, str])
+
+    @property
+    def key(self) -> str:
+        return object_key(self.namespace, self.name)
+
+
+@model
+class Manifest:
+    api_version: Literal["covey/v1"] = "covey/v1"
+    kind: Literal["Service"] = "Service"
+    metadata: ManifestMetadata
+    spec: ServiceSpec

@@ -1,0 +1,41 @@
+"""The identity that every stored object carries."""
+
+from dataclasses import field
+from datetime import datetime
+
+from .base import model
+
+DEFAULT_NAMESPACE = "default"
+
+
+@model
+class Owner:
+    kind: str
+    name: str
+    uid: str
+
+
+@model
+class Metadata:
+    name: str
+    namespace: str | None = None
+    uid: str = ""
+    revision: int | None = None
+    """The commit that last changed any part of the object. The API fills it in when serving."""
+    generation: int | None = None
+    labels: dict[str, str] = field(default_factory=dict[str, str])
+    owner: Owner | None = None
+    created_at: datetime | None = None
+
+    @property
+    def key(self) -> str:
+        """What names the object among those of its kind."""
+        return object_key(self.namespace, self.name)
+
+    @property
+    def owner_uid(self) -> str:
+        return self.owner.uid if self.owner else ""
+
+
+def object_key(namespace: str | None, name: str) -> str:
+    return f"{namespace}/{name}" if namespace else name

@@ -1,0 +1,178 @@
+"""What agents and the dispatcher say to each other. docs/architecture.md has the conversation.
+
+Any message may be lost, repeated or overtaken, so each states a level and not an edge.
+"""
+
+from dataclasses import field
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from .base import model
+from .manifest import ServiceSpec
+from .node import Capacity
+from .task import Cause, TaskState
+
+
+@model
+class NodeInfo:
+    address: str
+    capacity: Capacity
+    arch: str
+    os: str
+    drivers: tuple[str, ...]
+    labels: dict[str, str] = field(default_factory=dict[str, str])
+    """Used when the node first joins. From then on its labels belong to the operator."""
+
+
+@model
+class Assignment:
+    """One task as its node should see it. It stays in the set until the task is collected."""
+
+    uid: str
+    name: str
+    namespace: str
+    service: str
+    slot: int | None = None
+    epoch: int
+    version: int
+    spec_key: str
+    """Which of the specs sent along describes it."""
+    ports: dict[str, int] = field(default_factory=dict[str, int])
+    run: bool
+    """False once the task is to stop, or never to start."""
+    restarted: bool = False
+    """It replaces a task that failed."""
+    started_before: bool = False
+    """The store saw it start. An agent with no record of it reports `orphaned`."""
+
+
+@model
+class Report:
+    uid: str
+    state: TaskState
+    ready: bool = False
+    reason: str = ""
+    cause: Cause | None = None
+    exit_code: int | None = None
+    stderr: str | None = None
+    pid: int | None = None
+    version: int | None = None
+
+
+@model
+class LogLine:
+    stream: Literal["stdout", "stderr"]
+    text: str
+
+
+@model
+class LogQuery:
+    uid: str
+    cursor: str | None = None
+    """From an earlier page. Without it, reading starts at the oldest line kept, or at `tail`."""
+    tail: int | None = None
+
+
+@model
+class LogPage:
+    lines: tuple[LogLine, ...] = ()
+    cursor: str | None = None
+    more: bool = False
+    """Whether more can be read at once."""
+    error: str | None = None
+
+
+@model
+class NodeLogQuery:
+    """From the API to the dispatcher, which answers with a `LogPage`."""
+
+    node: str
+    query: LogQuery
+
+
+@model
+class Join:
+    type: Literal["join"] = "join"
+    nonce: str
+    secret: str
+    info: NodeInfo
+
+
+@model
+class Sync:
+    """The heartbeat. It carries every report that has not been acknowledged."""
+
+    type: Literal["sync"] = "sync"
+    session: str
+    serial: int
+    applied: int
+    """The number of the last update that the agent took."""
+    reports: tuple[Report, ...] = ()
+
+
+@model
+class LogReply:
+    type: Literal["logs"] = "logs"
+    session: str
+    request: str
+    page: LogPage
+
+
+@model
+class Welcome:
+    type: Literal["welcome"] = "welcome"
+    nonce: str
+    session: str
+    heartbeat: float
+    """Seconds between heartbeats."""
+
+
+@model
+class Refusal:
+    type: Literal["refusal"] = "refusal"
+    nonce: str
+    reason: str
+
+
+@model
+class Rejoin:
+    """The dispatcher has no session with the node, or not the one named."""
+
+    type: Literal["rejoin"] = "rejoin"
+    session: str | None = None
+
+
+@model
+class Heard:
+    type: Literal["heard"] = "heard"
+    session: str
+    serial: int
+
+
+@model
+class Update:
+    """The difference from what the node has acknowledged. One is in flight at a time."""
+
+    type: Literal["update"] = "update"
+    session: str
+    number: int
+    assigned: tuple[Assignment, ...] = ()
+    specs: dict[str, ServiceSpec] = field(default_factory=dict[str, ServiceSpec])
+    removed: tuple[str, ...] = ()
+    complete: bool
+    """With this, the node has its whole set, and any other task there is no longer assigned."""
+
+
+@model
+class LogRequest:
+    type: Literal["logs"] = "logs"
+    session: str
+    request: str
+    query: LogQuery
+
+
+Upward = Join | Sync | LogReply
+Downward = Welcome | Refusal | Rejoin | Heard | Update | LogRequest
+TaggedUpward = Annotated[Upward, Field(discriminator="type")]
+TaggedDownward = Annotated[Downward, Field(discriminator="type")]

@@ -1,0 +1,79 @@
+"""A stored service, and the immutable versions that its tasks point at."""
+
+from dataclasses import field
+from datetime import datetime
+from enum import StrEnum
+
+from .base import model
+from .manifest import ServiceSpec
+from .metadata import Metadata, Owner, object_key
+
+
+class Health(StrEnum):
+    HEALTHY = "healthy"
+    PROGRESSING = "progressing"
+    DEGRADED = "degraded"
+    DOWN = "down"
+    UNKNOWN = "unknown"
+
+
+@model
+class Rollout:
+    """What the service is heading for. It changes in one commit with the spec."""
+
+    version: int
+    deployment: str
+    """The name of the newest deployment."""
+
+
+@model
+class ServiceStatus:
+    """Every count is of slots, so two tasks in one slot count once."""
+
+    health: Health = Health.UNKNOWN
+    desired: int = 0
+    running: int = 0
+    ready: int = 0
+    up_to_date: int = 0
+    pending: int = 0
+    lost: int = 0
+    contested: int = 0
+    """Slots where a lost task may be running beside its replacement."""
+    reason: str = ""
+    since: datetime | None = None
+    """When `health` last changed."""
+    version: int = 0
+    observed_generation: int = 0
+
+
+@model
+class Service:
+    metadata: Metadata
+    spec: ServiceSpec
+    rollout: Rollout
+    status: ServiceStatus = field(default_factory=ServiceStatus)
+
+    @property
+    def as_owner(self) -> Owner:
+        return Owner(kind="Service", name=self.metadata.name, uid=self.metadata.uid)
+
+    @property
+    def deployment_key(self) -> str:
+        return object_key(self.metadata.namespace, self.rollout.deployment)
+
+    def version_key(self, version: int) -> str:
+        name = version_name(self.metadata.name, self.metadata.uid, version)
+        return object_key(self.metadata.namespace, name)
+
+
+@model
+class ServiceVersion:
+    """A spec without its `replicas`. Its number is `metadata.generation`."""
+
+    metadata: Metadata
+    spec: ServiceSpec
+
+
+def version_name(service: str, service_uid: str, version: int) -> str:
+    # The uid keeps a recreated service apart from the tasks of its namesake that still run.
+    return f"{service}-{service_uid[:8]}-v{version}"

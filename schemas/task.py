@@ -1,0 +1,177 @@
+"""A task: one run of a service's template, on one node, in one slot."""
+
+from dataclasses import field
+from datetime import datetime
+from enum import StrEnum
+
+from .base import model
+from .metadata import Metadata, object_key
+from .service import version_name
+
+Slot = int | str
+"""A number for a replicated service, a node's name for a global one."""
+
+
+class Desired(StrEnum):
+    """What the orchestrator wants. It only moves forward, in this order."""
+
+    STANDBY = "standby"
+    RUNNING = "running"
+    SHUTDOWN = "shutdown"
+    REMOVE = "remove"
+
+
+class TaskState(StrEnum):
+    """What was observed. It only moves forward, and the last four are final."""
+
+    PENDING = "pending"
+    ASSIGNED = "assigned"
+    STARTING = "starting"
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    STOPPED = "stopped"
+    ORPHANED = "orphaned"
+
+    @property
+    def step(self) -> int:
+        return _STEPS[self]
+
+    @property
+    def finished(self) -> bool:
+        return _STEPS[self] == _FINAL_STEP
+
+
+_FINAL_STEP = 4
+_STEPS = {state: min(step, _FINAL_STEP) for step, state in enumerate(TaskState)}
+_WANTED = frozenset({Desired.STANDBY, Desired.RUNNING})
+
+
+class Cause(StrEnum):
+    """Why a task is pending or has failed, for programs. `reason` says it to people."""
+
+    NO_NODE = "no-node"
+    CONSTRAINT = "constraint"
+    DRIVER = "driver"
+    CPU = "cpu"
+    MEMORY = "memory"
+    DISK = "disk"
+    PORT = "port"
+    MAX_PER_NODE = "max-per-node"
+    PREDECESSOR = "predecessor"
+
+    START = "start"
+    EXIT = "exit"
+    CHECK = "check"
+    PORT_TAKEN = "port-taken"
+    """Something outside Covey holds a dynamic port. That is not the service's failure."""
+
+
+@model
+class Restarts:
+    """A slot's record of failures, handed from each task to its replacement."""
+
+    attempts: int = 0
+    """Restarts since the last stable run. They spend `restart.attempts` and double the delay."""
+    failed_on: tuple[str, ...] = ()
+    """Nodes to avoid if there is a choice, the latest last."""
+    last_failure: str = ""
+
+
+@model
+class TaskSpec:
+    service: str
+    slot: int | None = None
+    node: str | None = None
+    """The only node that a global service's task may run on."""
+    epoch: int
+    version: int
+    desired: Desired
+    surge: bool = False
+    paced: bool = False
+    """Counts against `update.parallelism` until it has been ready for `minHealthy`."""
+    not_before: datetime | None = None
+    restarts: Restarts | None = None
+    gave_up: bool = False
+    """The restart policy allows no replacement, so the slot stays empty."""
+    retired_at: datetime | None = None
+    retired_because: str | None = None
+
+
+@model
+class Placement:
+    """What the task holds on its node, until its exit is observed."""
+
+    node: str
+    ports: dict[str, int] = field(default_factory=dict[str, int])
+    udp: tuple[str, ...] = ()
+    """Which of `ports` are UDP."""
+    network: str = "host"
+    cpu: float = 0
+    memory: int = 0
+    disk: int = 0
+    at: datetime
+
+    def host_ports(self) -> list[tuple[int, str]]:
+        return [(port, "udp" if name in self.udp else "tcp") for name, port in self.ports.items()]
+
+
+@model
+class TaskStatus:
+    state: TaskState = TaskState.PENDING
+    ready: bool = False
+    lost: bool = False
+    reason: str = ""
+    cause: Cause | None = None
+    exit_code: int | None = None
+    """128 plus the signal's number, if a signal ended it."""
+    stderr: str | None = None
+    """The last lines, kept for a task that failed."""
+    pid: int | None = None
+    version: int | None = None
+    """The version that the node has put into effect."""
+    started_at: datetime | None = None
+    ready_at: datetime | None = None
+    """The start of the latest stretch of readiness."""
+    unready_at: datetime | None = None
+    """The end of that stretch, once it has ended."""
+    lost_at: datetime | None = None
+    finished_at: datetime | None = None
+
+
+@model
+class Task:
+    metadata: Metadata
+    spec: TaskSpec
+    placement: Placement | None = None
+    status: TaskStatus = field(default_factory=TaskStatus)
+
+    @property
+    def wanted(self) -> bool:
+        return self.spec.desired in _WANTED
+
+    @property
+    def finished(self) -> bool:
+        return _STEPS[self.status.state] == _FINAL_STEP
+
+    @property
+    def serving(self) -> bool:
+        """Whether it counts as ready: wanted, passing its check, on a node that is heard from."""
+        return self.status.ready and not self.status.lost and self.spec.desired in _WANTED
+
+    @property
+    def slot(self) -> Slot:
+        return self.spec.slot or self.spec.node or 0
+
+    @property
+    def node(self) -> str | None:
+        return self.placement.node if self.placement else None
+
+    @property
+    def service_key(self) -> str:
+        return object_key(self.metadata.namespace, self.spec.service)
+
+    @property
+    def version_key(self) -> str:
+        name = version_name(self.spec.service, self.metadata.owner_uid, self.spec.version)
+        return object_key(self.metadata.namespace, name)

@@ -1,0 +1,93 @@
+"""Durations, sizes and CPU amounts, as people write them and as Covey prints them."""
+
+import re
+from datetime import timedelta
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
+
+_NUMBER = r"(\d{1,18}(?:\.\d{1,9})?|\.\d{1,9})"
+_MILLISECONDS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
+_DURATION_TERM = re.compile(_NUMBER + r" ?(ms|[dhms]) ?", re.ASCII)
+_LONGEST = timedelta(days=3650)
+_BINARY = {"Ti": 2**40, "Gi": 2**30, "Mi": 2**20, "Ki": 2**10}
+_DECIMAL = {"T": 10**12, "G": 10**9, "M": 10**6, "K": 10**3}
+_BYTES = {unit.lower(): size for unit, size in (_BINARY | _DECIMAL | {"": 1}).items()}
+
+
+def parse_duration(value: object) -> timedelta:
+    """Read `500ms`, `10s` or `1m30s`. Only zero may go without a unit."""
+    if isinstance(value, timedelta):
+        value = f"{value // timedelta(milliseconds=1)}ms"
+    text = str(value).strip()
+    if text == "0":
+        return timedelta()
+    if not text or _DURATION_TERM.sub("", text):
+        raise ValueError(f'"{text}" is not a duration; write it with a unit, as in 10s or 1m30s')
+    total = sum(Decimal(n) * _MILLISECONDS[unit] for n, unit in _DURATION_TERM.findall(text))
+    if total > _LONGEST // timedelta(milliseconds=1):
+        raise ValueError(f'"{text}" is longer than the limit of {format_duration(_LONGEST)}')
+    return timedelta(milliseconds=int(total))
+
+
+def format_duration(duration: timedelta) -> str:
+    rest = duration // timedelta(milliseconds=1)
+    terms: list[str] = []
+    for unit, size in _MILLISECONDS.items():
+        count, rest = divmod(rest, size)
+        if count:
+            terms.append(f"{count}{unit}")
+    return "".join(terms) or "0s"
+
+
+def parse_size(value: object) -> int:
+    """Read bytes: `512Mi` and `512MiB` are powers of 1024, `512M` and `512MB` of 1000."""
+    text = str(value).strip()
+    found = re.fullmatch(_NUMBER + r" ?([kmgt]i?)?b?", text.lower(), re.ASCII)
+    if not found:
+        raise ValueError(f'"{text}" is not a size; write it as in 512Mi, 512MB or 2Gi')
+    return int(Decimal(found[1]) * _BYTES[found[2] or ""])
+
+
+def format_size(size: int) -> str:
+    """The shortest text that reads back as exactly `size`."""
+    units = (_BINARY | _DECIMAL).items()
+    exact = [f"{size // factor}{unit}" for unit, factor in units if size % factor == 0]
+    return min([str(size), *exact], key=len)
+
+
+def describe_size(size: int) -> str:
+    """A size for a sentence, such as `2.5Gi`. It rounds down, so room is never overstated."""
+    for unit, factor in _BINARY.items():
+        if size >= factor:
+            return f"{size * 100 // factor / 100:g}{unit}"
+    return f"{size} bytes"
+
+
+def parse_cores(value: object) -> float:
+    """Read `0.5` or `500m` as cores, to the nearest thousandth."""
+    text = str(value).strip()
+    found = re.fullmatch(_NUMBER + "(m?)", text, re.ASCII)
+    if not found:
+        raise ValueError(f'"{text}" is not an amount of CPU; write cores, as in 0.5 or 500m')
+    return round(float(found[1]) / (1000 if found[2] else 1), 3)
+
+
+Duration = Annotated[
+    timedelta,
+    PlainValidator(parse_duration),
+    PlainSerializer(format_duration, return_type=str),
+    WithJsonSchema({"type": "string", "examples": ["10s", "1m30s"]}),
+]
+Size = Annotated[
+    int,
+    PlainValidator(parse_size),
+    PlainSerializer(format_size, return_type=str),
+    WithJsonSchema({"type": ["string", "integer"], "examples": ["512Mi", "2GB"]}),
+]
+Cores = Annotated[
+    float,
+    PlainValidator(parse_cores),
+    WithJsonSchema({"type": ["number", "string"], "examples": [0.5, "500m"]}),
+]
