@@ -72,7 +72,9 @@ class Restarts:
     """A slot's record of failures, handed from each task to its replacement."""
 
     attempts: int = 0
-    """Restarts since the last stable run. They spend `restart.attempts` and double the delay."""
+    """How much of `restart.attempts` this version has spent."""
+    streak: int = 0
+    """Restarts since the last stable run. Each doubles the delay."""
     failed_on: tuple[str, ...] = ()
     """Nodes to avoid if there is a choice, the latest last."""
     last_failure: str = ""
