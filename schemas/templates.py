@@ -1,0 +1,43 @@
+"""What a task is told about itself: `{{.Task.Slot}}` templates and `COVEY_*` variables."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+
+from .wording import quoted, suggest
+
+MEMBERS = {
+    "Service": ("Name",),
+    "Task": ("Name", "Slot", "Epoch"),
+    "Node": ("Name", "Address"),
+    "Region": ("Name",),
+}
+TASK_VARIABLES = frozenset(
+    f"COVEY_{name}" for name in ("SERVICE", "TASK", "SLOT", "EPOCH", "NODE", "REGION", "TASK_DIR")
+)
+PORT_VARIABLE_PREFIX = "COVEY_PORT_"
+
+_TEMPLATE = re.compile(r"\{\{[ \t]*\.((?:" + "|".join(MEMBERS) + r"|Ports)\.[\w.-]*)[ \t]*\}\}")
+
+
+def render(text: str, values: Mapping[str, str]) -> str:
+    """Fill in templates from keys such as `Task.Slot`. What is filled in is not read again."""
+    return _TEMPLATE.sub(lambda found: values.get(found[1], found[0]), text)
+
+
+def port_variable(name: str) -> str:
+    return PORT_VARIABLE_PREFIX + name.upper().replace("-", "_")
+
+
+def without_padding(text: str) -> str:
+    """The text with no spaces inside its templates, so that each stays within one word."""
+    return _TEMPLATE.sub(r"{{.\1}}", text)
+
+
+def template_mistakes(text: str, ports: Collection[str]) -> Iterator[str]:
+    """A message for each template that names a known root and a member that it lacks."""
+    for key in dict.fromkeys(_TEMPLATE.findall(text)):
+        root, _, member = key.partition(".")
+        members = MEMBERS.get(root, ports)
+        if member not in members:
+            advice = suggest(member, members) if members else "declare it under spec.task.ports"
+            yield f"unknown template {quoted('{{.' + key + '}}')}; {advice}"
