@@ -29,6 +29,10 @@ class Guard(NamedTuple):
     key: str
     part: str
 
+    @property
+    def part_number(self) -> int:
+        return PARTS[self.kind].index(self.part)
+
 
 class Write(NamedTuple):
     kind: Kind

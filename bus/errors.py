@@ -34,3 +34,7 @@ class NotOwner(Refused):
 
 class NotLeader(Refused):
     """The writer's lease has expired or passed to another."""
+
+
+class StoreFull(Refused):
+    """Redis has reached its memory limit."""

@@ -28,6 +28,10 @@ class Change(NamedTuple):
         return obj
 
 
+Listener = Callable[[list[Change] | None], None]
+"""Told of each commit's changes once the view holds them all; None after a relist."""
+
+
 class Index(ABC):
     """Something derived from the objects of `kinds`, kept current one change at a time."""
 

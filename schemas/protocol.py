@@ -113,7 +113,7 @@ class Sync:
 
 @model
 class LogReply:
-    type: Literal["logs"] = "logs"
+    type: Literal["log-reply"] = "log-reply"
     session: str
     request: str
     page: LogPage
@@ -166,7 +166,7 @@ class Update:
 
 @model
 class LogRequest:
-    type: Literal["logs"] = "logs"
+    type: Literal["log-request"] = "log-request"
     session: str
     request: str
     query: LogQuery

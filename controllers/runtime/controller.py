@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable
 from datetime import datetime
 from typing import ClassVar, Generic, Protocol, TypeVar
 
-from ...bus.view import Change, View
+from ...bus.view import Change, Listener, View
 from ...schemas.kinds import Kind
 from .decision import Decision, Moment
 
@@ -27,6 +27,10 @@ class Term(Protocol[K_contra]):
     def now(self) -> datetime: ...
 
     def wake(self, key: K_contra) -> None: ...
+
+    def listen(self, listener: Listener) -> None:
+        """Be told of every commit for the rest of the term."""
+        ...
 
 
 class Controller(ABC, Generic[K]):

@@ -61,6 +61,11 @@ class Decision:
         """Refuse the writes if one of these parts, which were only read, has changed."""
         self.guards.extend(Guard(type(obj), obj.metadata.key, part) for part in parts)
 
+    def subjects(self) -> set[tuple[str, str]]:
+        """The kind and key of every object that is written or guarded."""
+        written = {(type(c.obj).__name__, c.obj.metadata.key) for c in self.changes}
+        return written | {(guard.kind.__name__, guard.key) for guard in self.guards}
+
     def wake(self, at: datetime) -> None:
         if self.wake_at is None or at < self.wake_at:
             self.wake_at = at

@@ -1,0 +1,45 @@
+"""The little that a cache and the controller runtime need: list, watch, commit and lease."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Literal, NamedTuple, Protocol
+
+from ..schemas.kinds import Kind
+from .commit import Commit, Position
+from .wire import Entry
+
+LeaseAction = Literal["acquire", "renew", "release"]
+
+
+class LogSlice(NamedTuple):
+    head: Position
+    entries: list[Entry]
+    """Entries after the position asked for. Older ones may have been trimmed in silence."""
+
+
+class Backend(Protocol):
+    """Every coroutine here raises `Unavailable` when the store cannot be used."""
+
+    def now(self) -> datetime:
+        """The store's clock, which all controllers share. It never steps back."""
+        ...
+
+    async def scan(self, kind: Kind) -> list[bytes]:
+        """A record for each object. It is not a snapshot until the log is replayed over it."""
+        ...
+
+    async def read_log(self, after: Position | None) -> LogSlice:
+        """With no position, only the head."""
+        ...
+
+    def watch(self, receive: Callable[[Entry | None], None]) -> None:
+        """Hear of commits, unreliably. None is a hint that there is something in the log."""
+        ...
+
+    async def commit(self, commit: Commit) -> Entry | Position:
+        """The new entry; or only its position, if this commit had already landed."""
+        ...
+
+    async def lease(
+        self, action: LeaseAction, name: str, token: str, seconds: float, settled: bool
+    ) -> bool: ...

@@ -1,0 +1,182 @@
+"""The watch cache: a view that follows the store's log, whatever NATS loses or reorders."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import structlog
+
+from ..schemas.kinds import Kind, S
+from .backend import Backend
+from .background import wait_for_event
+from .commit import Commit, Guard, Position, Revisions, merge
+from .errors import Conflict, Unavailable
+from .view import Change, Listener, View
+from .wire import DELETED, Entry, decode_record
+
+log = structlog.get_logger()
+
+_NOWHERE = Position(0, 0)
+
+
+class Cache:
+    """Keep `run` going. `view` is replaced by a relist, so never keep it across an `await`."""
+
+    def __init__(self, backend: Backend, kinds: Iterable[Kind], *, poll: float = 1.0) -> None:
+        self._backend = backend
+        self._kinds = {kind.__name__.encode(): kind for kind in kinds}
+        self._poll = poll
+        self._revisions: dict[Kind, dict[str, Revisions]] = {}
+        self._behind = asyncio.Event()
+        self._reading = asyncio.Lock()
+        self._damaged = False
+        self._head = _NOWHERE
+        self.view = View(self._kinds.values())
+        self.position = _NOWHERE
+        self.listeners: list[Listener] = []
+        self.warm = asyncio.Event()
+        self.confirmed_at = float("-inf")
+        """On the monotonic clock, a time at which the store held nothing newer than the view."""
+        backend.watch(self._hear)
+
+    @property
+    def lag(self) -> int:
+        """Commits that are known of but not yet in the view."""
+        return max(0, self._head.sequence - self.position.sequence)
+
+    async def run(self) -> None:
+        complaint = None
+        while True:
+            try:
+                await self.catch_up()
+                complaint = None
+            except Unavailable as error:
+                if str(error) != complaint:
+                    log.warning("cannot read the store; retrying", problem=str(error))
+                complaint = str(error)
+            await wait_for_event(self._behind, self._poll / 4 if complaint else self._poll)
+
+    async def catch_up(self) -> None:
+        """Return once the view holds every commit made before the call."""
+        async with self._reading:
+            asked, target = time.monotonic(), None
+            while target is None or self.position < target:
+                start = self.position
+                usable = self.warm.is_set() and not self._damaged
+                self._head, entries = await self._backend.read_log(start if usable else None)
+                target = min(target or self._head, self._head)
+                continuous = entries[0].follows == start if entries else self._head == start
+                if not (usable and continuous):
+                    await self._relist()
+                    break
+                for entry in entries:
+                    if entry.follows == self.position:
+                        self._apply(entry)
+            self.confirmed_at = asked
+
+    def prepare(
+        self,
+        writer: str,
+        changes: Iterable[Change],
+        guards: Iterable[Guard] = (),
+        *,
+        token: str = "",
+        private: Mapping[str, bytes | None] | None = None,
+    ) -> Commit:
+        """Tie changes to the view's revisions. Call it with no `await` since deciding them."""
+        writes = merge(changes, lambda kind, key: self._revisions[kind][key])
+        expected = {
+            guard: revisions[guard.part_number]
+            for guard in guards
+            # Without revisions, it is an object that this same commit creates.
+            if (revisions := self._revisions[guard.kind].get(guard.key))
+        }
+        return Commit(writer, self.position.era, writes, expected, token, private or {})
+
+    async def commit(self, commit: Commit) -> Position:
+        """On return the view holds the commit; on a `Conflict`, what it conflicted with."""
+        try:
+            outcome = await self._backend.commit(commit)
+        except Conflict:
+            await self.catch_up()
+            raise
+        if isinstance(outcome, Entry):
+            self._hear(outcome)
+            outcome = outcome.position
+        if self.position < outcome:
+            await self.catch_up()
+        return outcome
+
+    def with_revision(self, obj: S) -> S:
+        """An object of the view with `metadata.revision` filled in, as it is served."""
+        revision = max(self._revisions[type(obj)][obj.metadata.key])
+        return replace(obj, metadata=replace(obj.metadata, revision=revision))
+
+    def _hear(self, entry: Entry | None) -> None:
+        if entry and entry.follows == self.position and not self._damaged:
+            self._apply(entry)
+        elif entry is None or entry.position > self.position:
+            self._head = max(self._head, entry.position if entry else _NOWHERE)
+            self._behind.set()
+
+    def _apply(self, entry: Entry) -> None:
+        self._damaged = True  # Stays set if this raises half-way, so that a relist follows.
+        changes: list[Change] = []
+        for kind, record in entry.records(self._kinds):
+            key, revisions = record[2].decode(), self._revisions[kind]
+            if record[0] == DELETED:
+                new = None
+                del revisions[key]
+            else:
+                old = self.view.get(kind, key)
+                new, revisions[key] = decode_record(kind, record, old, revisions.get(key, ()))
+            changes.append(self.view.put(kind, key, new))
+        self.position = entry.position
+        if changes:
+            for listener in self.listeners:
+                listener(changes)
+        self._damaged = False
+
+    async def _relist(self) -> None:
+        self._damaged = True
+        while (snapshot := await self._snapshot()) is None:
+            log.info("the log moved on during a relist; starting again")
+        position, records = snapshot
+        view = View(self._kinds.values())
+        revisions: dict[Kind, dict[str, Revisions]] = {kind: {} for kind in self._kinds.values()}
+        for count, ((kind, key), line) in enumerate(records.items()):
+            obj, revisions[kind][key] = decode_record(kind, line.split(b"\t"), None, ())
+            view.put(kind, key, obj)
+            if count % 2000 == 1999:
+                await asyncio.sleep(0)  # Leases and heartbeats must go on meanwhile.
+        self.view, self._revisions, self.position = view, revisions, position
+        self._damaged = False
+        self._behind.set()
+        self.warm.set()
+        for listener in self.listeners:
+            listener(None)
+
+    async def _snapshot(self) -> tuple[Position, dict[tuple[Kind, str], bytes]] | None:
+        """Scan, then replay what was committed meanwhile. None if the log no longer has that."""
+        position = (await self._backend.read_log(None)).head
+        records: dict[tuple[Kind, str], bytes] = {}
+        for kind in self._kinds.values():
+            for line in await self._backend.scan(kind):
+                records[kind, line.split(b"\t", 3)[2].decode()] = line
+        target = None
+        while target is None or position < target:
+            head, entries = await self._backend.read_log(position)
+            target = target or head
+            if head.era != position.era or (not entries and head != position):
+                return None
+            for entry in entries:
+                if entry.follows != position:
+                    return None
+                position = entry.position
+                for kind, record in entry.records(self._kinds):
+                    if record[0] == DELETED:
+                        records.pop((kind, record[2].decode()), None)
+                    else:
+                        records[kind, record[2].decode()] = b"\t".join(record)
+        return position, records

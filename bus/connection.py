@@ -1,0 +1,61 @@
+"""The real backend: the store on Redis, with its commits announced on NATS."""
+
+import asyncio
+from collections.abc import Callable
+
+import structlog
+
+from . import subjects
+from .background import first_to_end
+from .commit import Commit, Position
+from .errors import Unavailable
+from .messenger import Message, Messenger
+from .settings import ControlPlaneSettings
+from .store import Store
+from .wire import Entry
+
+log = structlog.get_logger()
+
+
+class Bus(Store):
+    """Keep `run` going for as long as it is used."""
+
+    def __init__(self, settings: ControlPlaneSettings, name: str) -> None:
+        super().__init__(settings.redis_url)
+        self._subject = subjects.commits(settings.region)
+        self._watchers: list[Callable[[Entry | None], None]] = []
+        self.messenger = Messenger(settings.nats_url, name)
+        self.messenger.subscribe(self._subject, self._hear)
+        self.messenger.on_connect.append(lambda: self._tell(None))
+
+    async def run(self) -> None:
+        try:
+            await first_to_end(self.messenger.run(), self._warn_if_not_durable())
+        finally:
+            await self.close()
+
+    def watch(self, receive: Callable[[Entry | None], None]) -> None:
+        self._watchers.append(receive)
+
+    async def commit(self, commit: Commit) -> Entry | Position:
+        outcome = await super().commit(commit)
+        # An empty message sends the watchers to the log.
+        text = outcome.text if isinstance(outcome, Entry) else b""
+        self.messenger.send(self._subject, text if len(text) <= self.messenger.max_payload else b"")
+        return outcome
+
+    def _hear(self, message: Message) -> None:
+        self._tell(Entry.parse(message.data) if message.data else None)
+
+    def _tell(self, entry: Entry | None) -> None:
+        for receive in self._watchers:
+            receive(entry)
+
+    async def _warn_if_not_durable(self) -> None:
+        while True:
+            try:
+                for warning in await self.durability_warnings():
+                    log.warning(warning)
+                await asyncio.sleep(3600)
+            except Unavailable:
+                await asyncio.sleep(1)

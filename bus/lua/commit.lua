@@ -1,0 +1,109 @@
+-- Lua has no rollback, so every check comes before the first write. wire.py has the line formats.
+local id, writer, token, expected_era, guard_lines, write_lines = unpack(ARGV, 1, 6)
+local CLAIMS, OUTCOME, OUTCOME_MS = 'covey:claims', 'covey:outcome:' .. id, 120000
+
+local function each(text, separator) return ipairs(text ~= '' and split(text, separator) or {}) end
+
+local function revisions_of(kind, key)
+  return split(redis.call('HGET', revisions_key(kind), key) or RULES.kinds[kind].absent, ' ')
+end
+
+local landed = redis.call('GET', OUTCOME)
+if landed then return {'repeat', landed} end
+
+if not RULES.leaseless[writer] then
+  local lease = live_lease(redis.call('HGET', LEASES, writer))
+  if not lease or lease[1] ~= token then return {'lease'} end
+end
+if expected_era ~= era then return {'era'} end
+
+for _, line in each(guard_lines, '\n') do
+  local kind, key, index, expected = unpack(split(line, '\t'))
+  local revisions = revisions_of(kind, key)
+  if revisions[1] == '0' or revisions[tonumber(index)] ~= expected then
+    return {'conflict', kind, key, RULES.kinds[kind].parts[tonumber(index)]}
+  end
+end
+
+local FIRST_PART = 6
+local writes, holders = {}, {}
+for n, line in each(write_lines, '\n') do
+  local fields = split(line, '\t')
+  local op, kind, key = fields[1], fields[2], fields[3]
+  local rules = RULES.kinds[kind]
+  local expected, revisions = split(fields[4], ' '), revisions_of(kind, key)
+  if op == 'd' and not rules.delete[writer] then return {'owner', kind, key, 'deletion'} end
+  local owners = rules.update
+  if op == 'c' then
+    owners = rules.create
+  elseif rules.handover and revisions[rules.handover] ~= '0' then
+    owners = rules.update_after
+  end
+  for index, part in ipairs(rules.parts) do
+    local written = fields[FIRST_PART + index] ~= ''
+    if written and not (owners[part] and owners[part][writer]) then
+      -- Losing a race to the handover is a stale view, not a trespass.
+      local raced = op == 'u' and rules.handover
+        and expected[rules.handover] ~= revisions[rules.handover]
+      return {raced and 'conflict' or 'owner', kind, key, part}
+    end
+    -- The first part is the identity: it tells a recreated object from the one that was read.
+    if (written or index == 1 or op == 'd') and expected[index] ~= revisions[index] then
+      return {'conflict', kind, key, part}
+    end
+  end
+  for _, claim in each(fields[6], '|') do
+    if redis.call('HGET', CLAIMS, claim) == key then holders[claim] = false end
+  end
+  writes[n] = {fields, revisions}
+end
+
+-- After all the releases, so that a claim can pass from one object to another in one commit.
+for _, write in ipairs(writes) do
+  local fields = write[1]
+  for _, claim in each(fields[5], '|') do
+    local holder = holders[claim]
+    if holder == nil then holder = redis.call('HGET', CLAIMS, claim) end
+    if holder and holder ~= fields[3] then return {'claim', fields[2], fields[3], claim, holder} end
+    holders[claim] = fields[3]
+  end
+end
+
+local revision, lines = int(sequence + 1), {}
+for n, write in ipairs(writes) do
+  local fields, revisions = write[1], write[2]
+  local op, kind, key = fields[1], fields[2], fields[3]
+  local line = {op, kind, key, ''}
+  for index, part in ipairs(RULES.kinds[kind].parts) do
+    local value = fields[FIRST_PART + index]
+    if value ~= '' then
+      redis.call('HSET', part_key(kind, part), key, value)
+      revisions[index] = revision
+    elseif revisions[index] ~= '0' then
+      value = redis.call('HGET', part_key(kind, part), key)
+      if op == 'd' then redis.call('HDEL', part_key(kind, part), key) end
+    end
+    line[4 + index] = value
+  end
+  line[4] = table.concat(revisions, ' ')
+  if op == 'd' then
+    redis.call('HDEL', revisions_key(kind), key)
+  else
+    redis.call('HSET', revisions_key(kind), key, line[4])
+  end
+  lines[n] = table.concat(line, '\t')
+end
+for claim, holder in pairs(holders) do
+  if holder then redis.call('HSET', CLAIMS, claim, holder) else redis.call('HDEL', CLAIMS, claim) end
+end
+for index = 7, #ARGV, 2 do
+  if ARGV[index + 1] == '' then
+    redis.call('HDEL', PRIVATE, ARGV[index])
+  else
+    redis.call('HSET', PRIVATE, ARGV[index], ARGV[index + 1])
+  end
+end
+
+local entry = append(era, writer, lines)
+redis.call('SET', OUTCOME, era .. '-' .. revision, 'PX', OUTCOME_MS)
+return {'ok', entry}

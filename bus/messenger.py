@@ -1,0 +1,156 @@
+"""A NATS connection that never gives up, never blocks a sender, and promises no delivery."""
+
+import asyncio
+import random
+import uuid
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import structlog
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.errors import Error as NatsError
+
+from .background import first_to_end, wait_for_event
+from .errors import Unavailable
+
+log = structlog.get_logger()
+
+_OUTBOX_LIMIT = 50_000
+_RECONNECT_SECONDS = 0.25
+
+
+class Message(NamedTuple):
+    subject: str
+    data: bytes
+    reply: str = ""
+
+
+Handler = Callable[[Message], None]
+
+
+class Messenger:
+    """Subscribe, then keep `run` going. What is sent while disconnected is dropped, not saved:
+    every conversation heals by itself, and a stale heartbeat must not arrive late."""
+
+    def __init__(self, urls: str, name: str) -> None:
+        self._urls = [url.strip() for url in urls.split(",")]
+        self._name = name
+        self._handlers: dict[str, Handler] = {}
+        self._outbox: deque[Message] = deque(maxlen=_OUTBOX_LIMIT)
+        self._has_mail = asyncio.Event()
+        self._inbox = f"_INBOX.{uuid.uuid4().hex}"
+        self._waiting: dict[str, asyncio.Future[bytes]] = {}
+        self.connected = asyncio.Event()
+        self.on_connect: list[Callable[[], None]] = []
+        self.max_payload = 2**20
+
+    def subscribe(self, subject: str, handler: Handler) -> None:
+        """Call before `run`. The subscription outlasts reconnections."""
+        self._handlers[subject] = handler
+
+    def expect_replies(self) -> None:
+        """Call before `run`, to be able to use `request`."""
+        self.subscribe(f"{self._inbox}.*", self._take_reply)
+
+    def send(self, subject: str, data: bytes, reply: str = "") -> None:
+        if self.connected.is_set():
+            self._outbox.append(Message(subject, data, reply))
+            self._has_mail.set()
+
+    async def request(self, subject: str, data: bytes, timeout: float) -> bytes:
+        if not self.connected.is_set():
+            raise Unavailable("cannot reach NATS")
+        reply = f"{self._inbox}.{uuid.uuid4().hex}"
+        self._waiting[reply] = answer = asyncio.get_running_loop().create_future()
+        self.send(subject, data, reply)
+        try:
+            async with asyncio.timeout(timeout):
+                answered = await answer
+        except TimeoutError:
+            raise Unavailable(f"no answer within {timeout:g}s") from None
+        finally:
+            del self._waiting[reply]
+        if not answered:  # The server's "no responders" has no body.
+            raise Unavailable("nothing is listening")
+        return answered
+
+    def _take_reply(self, message: Message) -> None:
+        answer = self._waiting.get(message.subject)
+        if answer and not answer.done():
+            answer.set_result(message.data)
+
+    async def run(self) -> None:
+        # nats-py's own reconnection replays buffered messages and in the end closes for good.
+        complaint = None
+        while True:
+            try:
+                await self._hold_connection()
+                problem = "the connection closed"
+            except (NatsError, OSError, ValueError) as error:
+                problem = str(error) or type(error).__name__
+            if problem != complaint:
+                log.warning("cannot use NATS; retrying", connection=self._name, problem=problem)
+            complaint = problem
+            await asyncio.sleep(_RECONNECT_SECONDS * random.uniform(0.5, 1.5))
+
+    async def _hold_connection(self) -> None:
+        closed = asyncio.Event()
+
+        async def on_closed() -> None:
+            closed.set()
+
+        async def on_error(error: Exception) -> None:
+            if self.connected.is_set():
+                log.warning("NATS reported a problem", connection=self._name, problem=str(error))
+
+        client: Any = Client()
+        try:
+            await client.connect(
+                random.choice(self._urls),
+                name=self._name,
+                allow_reconnect=False,
+                max_reconnect_attempts=1,
+                reconnect_time_wait=0,
+                connect_timeout=2,
+                ping_interval=2,
+                max_outstanding_pings=3,
+                closed_cb=on_closed,
+                error_cb=on_error,
+            )
+            for subject, handler in self._handlers.items():
+                await client.subscribe(subject, cb=_guarded(handler))
+            self.max_payload = client.max_payload
+            self.connected.set()
+            log.debug("connected to NATS", connection=self._name)
+            for callback in self.on_connect:
+                callback()
+            await first_to_end(self._deliver(client), closed.wait())
+        finally:
+            self.connected.clear()
+            self._outbox.clear()
+            with suppress(NatsError, OSError):
+                async with asyncio.timeout(1):
+                    await client.close()
+
+    async def _deliver(self, client: Client) -> None:
+        while True:
+            await wait_for_event(self._has_mail, None)
+            while self._outbox:
+                subject, data, reply = self._outbox.popleft()
+                if len(data) > self.max_payload:
+                    log.error("a message is over NATS's max_payload", subject=subject)
+                else:
+                    await client.publish(subject, data, reply)
+
+
+def _guarded(handler: Handler) -> Callable[[Msg], Any]:
+    async def receive(message: Msg) -> None:
+        try:
+            handler(Message(message.subject, message.data, message.reply))
+        except Exception:
+            log.exception("could not handle a message", subject=message.subject)
+
+    return receive

@@ -1,0 +1,74 @@
+"""Who may write which part. The commit script holds every writer to this table."""
+
+from collections.abc import Mapping, Set
+from dataclasses import dataclass
+from typing import Any
+
+from ..schemas import Deployment, Node, Service, ServiceVersion, Task
+from ..schemas.kinds import PARTS, Kind
+
+API = "api"
+"""The one writer that needs no lease: any number of copies may serve requests."""
+
+_ORCHESTRATORS = {"replicated-orchestrator", "global-orchestrator"}
+_BEGIN_ROLLOUTS = {API, "deployment-watcher"}
+
+
+@dataclass(frozen=True)
+class Ownership:
+    create: Mapping[str, Set[str]]
+    update: Mapping[str, Set[str]]
+    delete: Set[str]
+    handover: tuple[str, Mapping[str, Set[str]]] | None = None
+    """Once this part has been written, these owners take the place of `update`."""
+
+
+OWNERSHIP: dict[Kind, Ownership] = {
+    Service: Ownership(
+        create=dict.fromkeys(("metadata", "spec", "rollout"), _BEGIN_ROLLOUTS),
+        update=dict.fromkeys(("metadata", "spec", "rollout"), _BEGIN_ROLLOUTS)
+        | {"status": {"status"}},
+        delete={API},
+    ),
+    ServiceVersion: Ownership(
+        create=dict.fromkeys(("metadata", "spec"), _BEGIN_ROLLOUTS), update={}, delete={"reaper"}
+    ),
+    Deployment: Ownership(
+        create=dict.fromkeys(("metadata", "spec", "status"), _BEGIN_ROLLOUTS),
+        update={"spec": {API}, "status": {"deployment-watcher"}},
+        delete={"reaper"},
+    ),
+    Task: Ownership(
+        create=dict.fromkeys(("metadata", "spec"), _ORCHESTRATORS),
+        update={"spec": _ORCHESTRATORS, "placement": {"scheduler"}, "status": {"scheduler"}},
+        handover=("placement", {"spec": _ORCHESTRATORS, "status": {"dispatcher"}}),
+        delete={"reaper"},
+    ),
+    Node: Ownership(
+        create=dict.fromkeys(("metadata", "status"), frozenset({"dispatcher"})),
+        update={"metadata": {API}, "spec": {API}, "status": {"dispatcher"}},
+        delete={API},
+    ),
+}
+
+
+def script_rules() -> dict[str, Any]:
+    """The table in the form that the Lua scripts read: sets become lookups."""
+
+    def lookups(owners: Mapping[str, Set[str]]) -> dict[str, dict[str, bool]]:
+        return {part: dict.fromkeys(sorted(writers), True) for part, writers in owners.items()}
+
+    kinds: dict[str, Any] = {}
+    for kind, rule in OWNERSHIP.items():
+        kinds[kind.__name__] = rules = {
+            "parts": PARTS[kind],
+            "absent": " ".join("0" * len(PARTS[kind])),
+            "create": lookups(rule.create),
+            "update": lookups(rule.update),
+            "delete": dict.fromkeys(sorted(rule.delete), True),
+        }
+        if rule.handover:
+            part, owners = rule.handover
+            handover = {"handover": PARTS[kind].index(part) + 1, "update_after": lookups(owners)}
+            kinds[kind.__name__] = rules | handover
+    return {"kinds": kinds, "leaseless": {API: True}}

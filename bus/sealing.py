@@ -1,0 +1,119 @@
+"""Keys, join tokens, and the envelopes in which a node and the dispatcher talk.
+
+An envelope's first byte says what follows:
+
+    J  the node's public key, the cluster's id, then a sealed `Join`
+    S  a sealed message
+    N  plain text from a dispatcher that shares no key with the node; only ever a hint
+"""
+
+import base64
+import binascii
+import secrets
+from typing import Any, NamedTuple, Self
+
+from nacl.exceptions import CryptoError
+from nacl.public import Box, PrivateKey, PublicKey
+from pydantic import ValidationError
+
+from ..schemas import CoveyError
+from ..schemas.base import from_json, to_json
+
+JOIN, SEALED, NOTICE = b"J", b"S", b"N"
+CLUSTER_IDENTITY = "cluster/identity"
+"""Its id in the store's side hash."""
+
+_ID, _KEY, _SECRET = 8, 32, 16
+_TOKEN_PREFIX = "covey1."
+
+
+def new_private_key() -> bytes:
+    return bytes(PrivateKey.generate())
+
+
+def public_key_of(private_key: bytes) -> bytes:
+    return bytes(PrivateKey(private_key).public_key)
+
+
+class JoinToken(NamedTuple):
+    """Lets a machine recognise the cluster's dispatcher, and shows that it was invited."""
+
+    cluster: bytes
+    public_key: bytes
+    secret: bytes
+
+    def __str__(self) -> str:
+        return _TOKEN_PREFIX + base64.urlsafe_b64encode(b"".join(self)).decode().rstrip("=")
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        try:
+            raw = base64.urlsafe_b64decode(text.strip().removeprefix(_TOKEN_PREFIX) + "==")
+        except (binascii.Error, ValueError):
+            raw = b""
+        if len(raw) != _ID + _KEY + _SECRET:
+            raise CoveyError("that is not a join token; `covey node join-token` prints one")
+        return cls(*_three_fields(raw))
+
+
+class ClusterIdentity(NamedTuple):
+    """Made once per store, and shared by every dispatcher that leads on it."""
+
+    cluster: bytes
+    private_key: bytes
+    secret: bytes
+
+    @staticmethod
+    def generate() -> bytes:
+        return secrets.token_bytes(_ID) + new_private_key() + secrets.token_bytes(_SECRET)
+
+    @classmethod
+    def load(cls, stored: bytes) -> Self:
+        return cls(*_three_fields(stored))
+
+    @property
+    def join_token(self) -> JoinToken:
+        return JoinToken(self.cluster, public_key_of(self.private_key), self.secret)
+
+
+def _three_fields(raw: bytes) -> tuple[bytes, bytes, bytes]:
+    return raw[:_ID], raw[_ID : _ID + _KEY], raw[_ID + _KEY :]
+
+
+class Unreadable(CoveyError):
+    """An envelope was not sealed for this pair of keys, or does not hold a message."""
+
+
+class Channel:
+    """Authenticated encryption between one node and the dispatcher."""
+
+    def __init__(self, private_key: bytes, their_public_key: bytes) -> None:
+        try:
+            self._box = Box(PrivateKey(private_key), PublicKey(their_public_key))
+        except (CryptoError, ValueError) as error:
+            raise Unreadable("the key is not valid") from error
+
+    def seal(self, message: object) -> bytes:
+        return SEALED + self._box.encrypt(to_json(message))
+
+    def open(self, shape: Any, envelope: bytes) -> Any:
+        try:
+            return from_json(shape, self._box.decrypt(envelope[1:]))
+        except (CryptoError, ValidationError, ValueError) as error:
+            raise Unreadable("the message cannot be opened") from error
+
+
+class JoinEnvelope(NamedTuple):
+    public_key: bytes
+    cluster: bytes
+    sealed: bytes
+
+    def pack(self) -> bytes:
+        return JOIN + b"".join(self)
+
+    @classmethod
+    def unpack(cls, envelope: bytes) -> Self:
+        key_end = 1 + _KEY
+        return cls(
+            envelope[1:key_end], envelope[key_end : key_end + _ID], envelope[key_end + _ID :]
+        )

@@ -1,0 +1,32 @@
+"""Covey's NATS subjects. Regions and nodes have checked names, so none holds a wildcard."""
+
+
+def commits(region: str) -> str:
+    return f"covey.{region}.commits"
+
+
+def to_dispatcher(region: str, node: str) -> str:
+    return f"covey.{region}.up.{_token(node)}"
+
+
+def to_node(region: str, node: str) -> str:
+    return f"covey.{region}.down.{_token(node)}"
+
+
+def node_of(subject: str) -> str:
+    return subject.rpartition(".")[2].replace("_", ".")
+
+
+def node_logs(region: str) -> str:
+    """Where the API asks the dispatcher for a task's logs."""
+    return f"covey.{region}.control.logs"
+
+
+def echo(region: str, listener: str) -> str:
+    """Where a dispatcher checks that it can hear the bus."""
+    return f"covey.{region}.control.echo.{listener}"
+
+
+def _token(node: str) -> str:
+    # A dot would add a token, and no node's name has an underscore.
+    return node.replace(".", "_")

@@ -1,0 +1,96 @@
+"""The text of commits and log entries: tab-separated lines, so that Lua never decodes an object.
+
+guard    kind, key, part number, revision
+write    op, kind, key, revisions, claims taken, claims freed, then each part (empty: unchanged)
+entry    a header (era, sequence, previous era, writer, time in ms), then a record per object
+record   op, kind, key, revisions, then each part (empty: never written)
+
+`op` is c, u or d. Revisions are joined by spaces, claims by `|`. A part is JSON.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import MISSING, fields
+from functools import cache
+from typing import Any, NamedTuple, get_type_hints
+
+from ..schemas.base import from_json, to_json
+from ..schemas.kinds import Kind, Stored, claims_of
+from .commit import Guard, Position, Revisions, Write
+
+DELETED = b"d"
+
+
+class Entry(NamedTuple):
+    """One commit, as it is logged and published."""
+
+    position: Position
+    follows: Position
+    text: bytes
+
+    @classmethod
+    def parse(cls, text: bytes) -> "Entry":
+        era, sequence, previous_era = map(int, text[: text.index(b"\n")].split(b"\t")[:3])
+        return cls(Position(era, sequence), Position(previous_era, sequence - 1), text)
+
+    def records(self, kinds: Mapping[bytes, Kind]) -> Iterator[tuple[Kind, list[bytes]]]:
+        """The records of these kinds, split into fields."""
+        for line in self.text.split(b"\n")[1:]:
+            if kind := kinds.get(line[2 : line.find(b"\t", 2)]):
+                yield kind, line.split(b"\t")
+
+
+def encode_guards(guards: Mapping[Guard, int]) -> str:
+    return "\n".join(
+        f"{guard.kind.__name__}\t{_plain(guard.key)}\t{guard.part_number + 1}\t{revision}"
+        for guard, revision in guards.items()
+    )
+
+
+def encode_write(write: Write) -> bytes:
+    kind, key, old, new, revisions = write
+    before, after = claims_of(old), claims_of(new)
+    op = "c" if old is None else "d" if new is None else "u"
+    taken, freed = ("|".join(map(_plain, claims)) for claims in (after - before, before - after))
+    expected = " ".join(map(str, revisions))
+    line = [f"{op}\t{kind.__name__}\t{_plain(key)}\t{expected}\t{taken}\t{freed}".encode()]
+    for name, _, default in _parts(kind):
+        part = getattr(new, name, None)
+        unchanged = part is getattr(old, name) if old else part == default
+        line.append(b"" if part is None or unchanged else to_json(part))
+    return b"\t".join(line)
+
+
+def decode_record(
+    kind: Kind, record: list[bytes], old: Stored | None, old_revisions: Revisions
+) -> tuple[Stored, Revisions]:
+    """Build the record's object, parsing only the parts that differ from `old`."""
+    revisions = tuple(map(int, record[3].split()))
+    parts: dict[str, Any] = {}
+    for index, (name, shape, default) in enumerate(_parts(kind)):
+        if not revisions[index]:
+            parts[name] = default
+        elif old and revisions[index] == old_revisions[index]:
+            parts[name] = getattr(old, name)
+        else:
+            parts[name] = from_json(shape, record[4 + index])
+    return kind(**parts), revisions
+
+
+@cache
+def _parts(kind: Kind) -> list[tuple[str, Any, object]]:
+    """Each part's name, type, and value while it is unwritten."""
+    shapes = get_type_hints(kind)
+    return [
+        (
+            part.name,
+            shapes[part.name],
+            None if part.default_factory is MISSING else part.default_factory(),
+        )
+        for part in fields(kind)
+    ]
+
+
+def _plain(text: str) -> str:
+    if "\t" in text or "\n" in text or "|" in text:
+        raise ValueError(f"{text!r} cannot be part of a key")
+    return text

@@ -1,0 +1,180 @@
+"""One term of leadership: take keys, decide, and commit the decisions in batches."""
+
+import asyncio
+import time
+from collections.abc import Hashable
+from datetime import datetime
+from random import Random
+from typing import Generic, TypeVar
+
+import structlog
+
+from ...bus.backend import Backend
+from ...bus.background import first_to_end
+from ...bus.cache import Cache
+from ...bus.errors import Conflict, NotLeader, Refused
+from ...bus.lease import Lease
+from ...bus.view import Change, Listener, View
+from . import metrics
+from .controller import Controller
+from .decision import BATCH_OBJECTS, Decision, Moment
+from .queue import WorkQueue
+
+K = TypeVar("K", bound=Hashable)
+
+log = structlog.get_logger()
+
+_SWEEP_SECONDS = 300
+_BATCH_SECONDS = 0.05
+"""How long deciding may keep the event loop from everything else."""
+_QUIET_CONFLICTS = 8
+
+
+class Leadership(Generic[K]):
+    def __init__(
+        self, controller: Controller[K], backend: Backend, cache: Cache, lease: Lease
+    ) -> None:
+        self._controller = controller
+        self._backend = backend
+        self._cache = cache
+        self._lease = lease
+        self._queue = WorkQueue[K]()
+        self._random = Random()
+        self._started = asyncio.Event()
+        self._listeners: list[Listener] = [self._queue_affected]
+
+    @property
+    def view(self) -> View:
+        return self._cache.view
+
+    @property
+    def valid(self) -> bool:
+        return self._lease.valid
+
+    def now(self) -> datetime:
+        return self._backend.now()
+
+    def wake(self, key: K) -> None:
+        self._queue.add(key)
+
+    def listen(self, listener: Listener) -> None:
+        self._listeners.append(listener)
+
+    async def run(self) -> None:
+        """Work until something raises. The view first takes in all that earlier terms wrote."""
+        await self._cache.catch_up()
+        depth = metrics.QUEUE_DEPTH.labels(self._controller.name)
+        depth.set_function(self._queue.__len__)
+        self._cache.listeners.append(self._notify)
+        try:
+            await first_to_end(self._work(), self._lead())
+        finally:
+            self._cache.listeners.remove(self._notify)
+            self._queue.close()
+            depth.set_function(lambda: 0)
+
+    def _notify(self, changes: list[Change] | None) -> None:
+        for listener in self._listeners:
+            listener(changes)
+
+    def _queue_affected(self, changes: list[Change] | None) -> None:
+        if changes is None:
+            self._queue.sweep(self._controller.keys(self.view))
+        for change in changes or ():
+            for key in self._controller.affected(self.view, change):
+                self._queue.add(key)
+
+    async def _lead(self) -> None:
+        await self._controller.lead(self, self._started.set)
+        await asyncio.Event().wait()
+
+    async def _sweep_now_and_then(self) -> None:
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            self._queue_affected(None)
+
+    async def _work(self) -> None:
+        await self._started.wait()
+        self._queue_affected(None)
+        await first_to_end(self._run_batches(), self._sweep_now_and_then())
+
+    async def _run_batches(self) -> None:
+        seconds = metrics.RECONCILE_SECONDS.labels(self._controller.name)
+        while True:
+            if not self._queue.sweeping:
+                self._lease.settle()
+            await self._queue.wait()
+            with seconds.time():
+                if batch := self._decide():
+                    await self._commit(batch)
+            await asyncio.sleep(0)
+
+    def _decide(self) -> list[tuple[K, Decision]]:
+        """Decide for the queued keys, each on top of the ones before. Returns those that write."""
+        batch: list[tuple[K, Decision]] = []
+        moment = Moment(self.now(), self._random)
+        deadline = time.monotonic() + _BATCH_SECONDS
+        objects = quiet = 0
+        unseen: list[Change] = []
+        with self.view.supposing() as suppose:
+            for key in self._queue.drain():
+                while unseen:
+                    suppose(unseen.pop())
+                try:
+                    decision = self._controller.reconcile(self.view, key, moment)
+                except Exception:
+                    log.exception("a decision failed", key=key)
+                    self._count("error", 1)
+                    self._queue.failed(key)
+                    break
+                wait = decision.wake_at and (decision.wake_at - moment.now).total_seconds()
+                self._queue.schedule(key, wait)
+                if decision.changes:
+                    batch.append((key, decision))
+                    unseen = decision.changes[::-1]
+                    objects += len(unseen)
+                elif batch:
+                    # It may have had nothing to do only because of writes that are yet to land.
+                    batch.append((key, decision))
+                else:
+                    self._queue.succeeded(key)
+                    quiet += 1
+                if objects >= BATCH_OBJECTS or time.monotonic() > deadline:
+                    break
+        self._count("ok", quiet)
+        return batch
+
+    async def _commit(self, batch: list[tuple[K, Decision]]) -> None:
+        writing = [decision for _, decision in batch if decision.changes]
+        commit = self._cache.prepare(
+            self._controller.name,
+            (change for decision in writing for change in decision.changes),
+            (guard for decision in writing for guard in decision.guards),
+            token=self._lease.token,
+        )
+        try:
+            await self._cache.commit(commit)
+        except NotLeader:
+            raise
+        except Refused as refusal:
+            self._retry(batch, refusal)
+            return
+        self._count("ok", len(batch))
+        for key, decision in batch:
+            self._queue.succeeded(key)
+            if decision.changes:
+                self._queue.add(key)
+
+    def _retry(self, batch: list[tuple[K, Decision]], refusal: Refused) -> None:
+        """Only the keys at fault back off, so that one of them cannot hold up the rest."""
+        stale = isinstance(refusal, Conflict)
+        for key, decision in batch:
+            if refusal.subject is None or refusal.subject in decision.subjects():
+                self._count("conflict" if stale else "error", 1)
+                if self._queue.failed(key) > _QUIET_CONFLICTS or not stale:
+                    log.warning("the store refused a decision", key=key, problem=str(refusal))
+            else:
+                self._queue.add(key)
+
+    def _count(self, result: str, keys: int) -> None:
+        metrics.RECONCILES.labels(self._controller.name, result).inc(keys)

@@ -1,0 +1,39 @@
+"""Waiting for a condition, so that no test depends on how long something takes."""
+
+import asyncio
+import inspect
+import time
+
+_POLL_SECONDS = 0.02
+
+
+def _timed_out(condition, result):
+    try:
+        what = inspect.getsource(condition).strip()
+    except (OSError, TypeError):
+        what = repr(condition)
+    return AssertionError(f"timed out, with {result!r}, waiting for: {what}")
+
+
+def eventually(condition, timeout=30):
+    """The condition's first truthy result."""
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise _timed_out(condition, result)
+        time.sleep(_POLL_SECONDS)
+    return result
+
+
+async def until(condition, timeout=30):
+    """Like `eventually`, on the event loop. The condition may be a coroutine function."""
+    deadline = time.monotonic() + timeout
+    while True:
+        result = condition()
+        if inspect.isawaitable(result):
+            result = await result
+        if result:
+            return result
+        if time.monotonic() > deadline:
+            raise _timed_out(condition, result)
+        await asyncio.sleep(_POLL_SECONDS)
