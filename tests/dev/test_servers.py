@@ -1,0 +1,94 @@
+import asyncio
+import socket
+from contextlib import closing
+
+import nats
+import pytest
+import redis
+
+from covey.cli.dev import programs
+from covey.cli.dev.ports import Ports
+from covey.cli.dev.programs import NATS, REDIS, find_programs, install_command
+from covey.schemas import CoveyError
+from tests.support.waiting import until
+
+
+def test_redis_keeps_an_acknowledged_write_through_a_kill(redis_server):
+    with redis.from_url(redis_server.url) as client:
+        client.set("key", "value")
+    redis_server.kill()
+    redis_server.start()
+    with redis.from_url(redis_server.url) as client:
+        assert client.get("key") == b"value"
+
+
+def test_redis_wants_its_password(redis_server):
+    client = redis.from_url(f"redis://127.0.0.1:{redis_server.port}")
+    with client, pytest.raises(redis.AuthenticationError):
+        client.ping()
+
+
+async def test_jetstream_keeps_its_streams_through_a_restart(nats_server):
+    async with await nats.connect(nats_server.url) as client:
+        await client.jetstream().add_stream(name="feed", subjects=["feed"])
+    nats_server.kill()
+    nats_server.start()
+    async with await nats.connect(nats_server.url) as client:
+        assert await client.jetstream().find_stream_name_by_subject("feed") == "feed"
+
+
+@pytest.mark.parametrize(
+    ("user", "reads", "writes"),
+    [
+        ("agent_url", "covey.local.down.node-1", "covey.local.up.node-1"),
+        ("subscriber_url", "covey.local.events.>", None),
+    ],
+)
+async def test_restricted_users_reach_only_their_own_subjects(nats_server, user, reads, writes):
+    errors = asyncio.Queue()
+    url = getattr(nats_server.config, user)
+    async with await nats.connect(url, error_cb=errors.put) as client:
+        await client.subscribe(reads)
+        if writes:
+            await client.publish(writes)
+        await client.subscribe("covey.local.commits")
+        await client.publish("covey.local.commits")
+        await until(lambda: errors.qsize() >= 2)
+    assert [str(errors.get_nowait()).partition(" for ")[2] for _ in range(2)] == [
+        'subscription to "covey.local.commits"',
+        'publish to "covey.local.commits"',
+    ]
+
+
+def test_a_reserved_port_is_nobody_elses_until_it_is_released(free_port):
+    with closing(Ports()) as first, closing(Ports()) as second:
+        port = first.pick()
+        assert second.pick(preferred=port) != port
+        first.close()
+        assert second.pick(preferred=port) == port
+
+
+def test_a_port_in_use_cannot_be_claimed():
+    with socket.create_server(("127.0.0.1", 0)) as server, closing(Ports()) as ports:
+        assert not ports.claim(server.getsockname()[1])
+
+
+@pytest.mark.parametrize(
+    ("families", "command"),
+    [
+        (["ubuntu", "debian"], "sudo apt-get install redis-server nats-server"),
+        (["macos"], "brew install redis nats-server"),
+        (["plan9"], "conda install -c conda-forge redis-server nats-server"),
+    ],
+)
+def test_the_install_command_suits_the_system(families, command):
+    assert install_command([REDIS, NATS], families) == command
+
+
+def test_valkey_stands_in_for_redis_and_only_what_is_missing_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(programs, "USUAL_PLACES", ())
+    (tmp_path / "valkey-server").touch(mode=0o755)
+    assert find_programs(REDIS) == [str(tmp_path / "valkey-server")]
+    with pytest.raises(CoveyError, match=r"cannot find nats-server\. To install:\n.* nats-server$"):
+        find_programs(REDIS, NATS)

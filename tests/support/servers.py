@@ -1,0 +1,68 @@
+"""Real Redis and NATS servers, configured as `covey dev` configures them."""
+
+import secrets
+import subprocess
+
+from covey.cli.dev.programs import NATS, REDIS, find_programs
+from covey.cli.dev.servers import NatsServer, RedisServer
+from tests.support.waiting import eventually
+
+
+class Server:
+    """A server process that can be killed, and started again on the same port and data."""
+
+    def __init__(self, config):
+        self.config = config
+        self.url = config.url
+        self.port = config.port
+        self.directory = config.directory
+        self._command = config.configure()
+        self._process = None
+
+    @property
+    def pid(self):
+        return self._process.pid
+
+    def start(self):
+        """Returns once the server answers."""
+        assert self._process is None, "the server is already running"
+        log = self.directory / "server.log"
+        with log.open("ab") as output:
+            self._process = subprocess.Popen(
+                self._command,
+                cwd=self.directory,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
+        eventually(lambda: self._process.poll() is not None or self.config.answers())
+        assert self._process.poll() is None, log.read_text()
+
+    def kill(self):
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+            self._process = None
+
+    def __enter__(self):
+        try:
+            self.start()
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def __exit__(self, *exception):
+        self.kill()
+
+
+def redis_in(directory, port):
+    [program] = find_programs(REDIS)
+    return Server(RedisServer(program, directory, port, secrets.token_hex(8)))
+
+
+def nats_in(directory, port, region="local"):
+    """Its `url` may do anything; `config.agent_url` and `config.subscriber_url` are restricted."""
+    [program] = find_programs(NATS)
+    passwords = [secrets.token_hex(8) for _ in range(3)]
+    return Server(NatsServer(program, directory, port, region, *passwords))
