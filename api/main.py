@@ -1,0 +1,66 @@
+"""The API process: an HTTP server beside the bus and the cache that feed it."""
+
+import asyncio
+import socket
+from collections.abc import Generator
+from contextlib import contextmanager
+
+import structlog
+import uvicorn
+
+from ..bus.background import cancel, first_to_end
+from ..bus.telemetry import split_address
+from ..schemas import CoveyError
+from .app import build_app
+from .region import Region
+from .settings import ApiSettings
+
+log = structlog.get_logger()
+
+
+async def run_api(settings: ApiSettings) -> None:
+    """Serve until cancelled. Signals are left to the caller."""
+    with _listen(settings.listen) as listener:
+        region = Region(settings)
+        config = uvicorn.Config(
+            build_app(region, settings.admin_token),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_keep_alive=30,
+        )
+        log.info("serving the API", address=settings.listen)
+        await first_to_end(_serve(_Server(config), listener, region), region.run())
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Generator[None]:
+        yield
+
+
+async def _serve(server: _Server, listener: socket.socket, region: Region) -> None:
+    serving = asyncio.create_task(server.serve([listener]))
+    try:
+        await asyncio.shield(serving)
+    finally:
+        server.should_exit = True
+        region.stop_waiting()
+        try:
+            await asyncio.wait([serving], timeout=0.8)
+        finally:
+            await cancel(serving, *server.server_state.tasks)
+
+
+def _listen(address: str) -> socket.socket:
+    host, port = split_address(address)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise CoveyError(f"cannot listen on {address}: {error.strerror}") from error
+    # asyncio does not set this on a socket that it is handed, and every answer would wait 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,103 @@
+"""The API's hold on the store: fresh reads, waiting for a change, and the one way to write."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from random import SystemRandom
+from typing import TypeVar
+
+from ..bus.background import first_to_end, wait_for_event
+from ..bus.cache import Cache
+from ..bus.connection import Bus
+from ..bus.errors import Conflict, Unavailable
+from ..bus.ownership import API
+from ..bus.settings import ControlPlaneSettings
+from ..bus.view import Change, View
+from ..controllers.runtime.decision import Decision, Moment
+from ..schemas.kinds import KINDS, Kind
+
+T = TypeVar("T")
+
+_WRITE_TRIES = 20
+_PATIENCE = 8
+"""Seconds. Without it, requests would queue one Redis timeout after another."""
+
+
+class Region:
+    """Keep `run` going for as long as it is used."""
+
+    def __init__(self, settings: ControlPlaneSettings) -> None:
+        self.name = settings.region
+        self.bus = Bus(settings, API)
+        self.bus.messenger.expect_replies()
+        self.cache = Cache(self.bus, KINDS.values())
+        self.cache.listeners.append(self._wake)
+        self._random = SystemRandom()
+        self._waiters: dict[tuple[Kind, str], set[asyncio.Event]] = {}
+        self._writing = asyncio.Lock()
+        self._stopping = False
+
+    async def run(self) -> None:
+        await first_to_end(self.bus.run(), self.cache.run())
+
+    async def fresh(self) -> View:
+        """A view with every commit made before the call. Never keep it across an `await`."""
+        try:
+            async with asyncio.timeout(_PATIENCE):
+                await self.cache.catch_up()
+        except TimeoutError:
+            raise Unavailable(f"could not read the store within {_PATIENCE}s") from None
+        return self.cache.view
+
+    async def write(self, decide: Callable[[View, Decision, Moment], T]) -> T:
+        """Commit what `decide` writes, deciding again if the store moved on meanwhile."""
+        await self.fresh()
+        tries = 0
+        async with self._writing:  # So that this process's own requests do not conflict.
+            while True:
+                decision = Decision()
+                result = decide(self.cache.view, decision, Moment(self.bus.now(), self._random))
+                try:
+                    if decision.changes:
+                        commit = self.cache.prepare(API, decision.changes, decision.guards)
+                        await self.cache.commit(commit)
+                    return result
+                except Conflict:
+                    if (tries := tries + 1) == _WRITE_TRIES:
+                        raise
+
+    async def changed(self, kind: Kind, key: str, after: int, seconds: float) -> None:
+        """Return once the object is gone or at another revision, or the time has passed."""
+        deadline = time.monotonic() + seconds
+        event = asyncio.Event()
+        waiters = self._waiters.setdefault((kind, key), set())
+        waiters.add(event)
+        try:
+            await self.fresh()
+            while not self._stopping and (left := deadline - time.monotonic()) > 0:
+                obj = self.cache.view.get(kind, key)
+                # Not "newer": a rewound store counts from an earlier revision.
+                if obj is None or self.cache.with_revision(obj).metadata.revision != after:
+                    return
+                await wait_for_event(event, left)
+        finally:
+            waiters.remove(event)
+            if not waiters:
+                del self._waiters[kind, key]
+
+    def stop_waiting(self) -> None:
+        """End every wait, so that none holds up a shutdown."""
+        self._stopping = True
+        self._wake(None)
+
+    def _wake(self, changes: list[Change] | None) -> None:
+        if not self._waiters:
+            return
+        touched = (
+            self._waiters
+            if changes is None
+            else ((type(change.obj), change.obj.metadata.key) for change in changes)
+        )
+        for subject in touched:
+            for event in self._waiters.get(subject, ()):
+                event.set()

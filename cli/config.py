@@ -1,0 +1,80 @@
+"""Which API the command talks to."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+_FORM = "regions: {NAME: {url: URL, token: TOKEN}}"
+
+
+class Target(NamedTuple):
+    url: str
+    token: str
+
+
+def default_dev_dir() -> Path:
+    state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
+    return Path(state) / "covey" / "dev"
+
+
+def find_target(region: str | None = None) -> Target:
+    """From COVEY_URL and COVEY_TOKEN, else COVEY_CONFIG, else the default `covey dev` cluster."""
+    url, token, config = (os.environ.get(f"COVEY_{name}") for name in ("URL", "TOKEN", "CONFIG"))
+    if url:
+        if not token:
+            raise _refusal("COVEY_URL is set, so COVEY_TOKEN must be too")
+        if region:
+            raise _refusal("--region picks from a client file, but COVEY_URL names one API")
+        return Target(url, token)
+    path = Path(config).expanduser() if config else default_dev_dir() / "client.yaml"
+    if not config and not path.exists():
+        raise _refusal(
+            "no cluster to talk to: start one with `covey dev`, "
+            "or set COVEY_URL and COVEY_TOKEN, or COVEY_CONFIG"
+        )
+    regions = read_client_file(path)
+    if region and region not in regions:
+        from ..schemas.wording import quoted, suggest
+
+        raise _refusal(f"{path} has no region {quoted(region)}; {suggest(region, regions)}")
+    return regions[region or next(iter(regions))]
+
+
+def read_client_file(path: Path) -> dict[str, Target]:
+    """Its regions in order. There is at least one."""
+    try:
+        data = _decode(path.read_bytes(), path)
+    except OSError as error:
+        raise _refusal(f"cannot read {path}: {error.strerror}") from error
+    try:
+        regions = {
+            name: Target(entry["url"].strip(), entry["token"].strip())
+            for name, entry in data["regions"].items()
+        }
+    except (AttributeError, KeyError, TypeError):
+        regions = {}
+    if not regions:
+        raise _refusal(f"{path} is not a client file, which has the form {_FORM}")
+    return regions
+
+
+def _decode(raw: bytes, path: Path) -> Any:
+    try:
+        return json.loads(raw)  # What `covey dev` writes, and far quicker to load than YAML.
+    except ValueError:
+        from ruamel.yaml import YAML, YAMLError
+
+    reader: Any = YAML(typ="base", pure=True)
+    try:
+        return reader.load(raw)
+    except YAMLError as error:
+        # The parser's own message would quote the line, and the token with it.
+        mark = getattr(error, "problem_mark", None)
+        raise _refusal(f"{path}{f':{mark.line + 1}' if mark else ''}: not valid YAML") from None
+
+
+def _refusal(message: str) -> Exception:
+    from ..schemas import CoveyError  # It brings pydantic, which `covey status` does without.
+
+    return CoveyError(message)

@@ -1,0 +1,79 @@
+"""The `covey` command. A verb's module is imported only when that verb is used."""
+
+import os
+import sys
+from contextlib import suppress
+
+from cyclopts import App, CycloptsError, Group, Parameter
+
+from .exits import Exit, UsageError
+from .text import clean_lines
+
+_SERVICES = Group("Services", sort_key=1)
+_INSPECT = Group("Looking", sort_key=2)
+_CLUSTER = Group("Cluster", sort_key=3)
+
+_COMMANDS = (
+    ("apply", "apply", _SERVICES, "Create or update services, and wait for the outcome."),
+    ("scale", "scale", _SERVICES, "Change how many replicas a service has."),
+    ("delete", "delete", _SERVICES, "Delete a service and stop its tasks."),
+    ("status", "status", _INSPECT, "Say whether everything that should run is running."),
+    ("get", "get", _INSPECT, "List services, tasks, nodes or deployments."),
+    ("describe", "describe", _INSPECT, "Show one object in detail."),
+    ("logs", "logs", _INSPECT, "Print the output of a service or a task."),
+    ("node", "node", _CLUSTER, "Label nodes, and invite new ones."),
+    ("dev", "dev.command", _CLUSTER, "Run a whole cluster on this machine."),
+    ("controller", "processes", _CLUSTER, "Run controllers."),
+    ("api", "processes", _CLUSTER, "Run the HTTP API."),
+    ("agent", "processes", _CLUSTER, "Run a node's agent."),
+)
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return f"covey {version('covey')}"
+
+
+def _build() -> App:
+    app = App(
+        name="covey",
+        help="Keeps services running on a fleet of machines.",
+        version=_version,
+        default_parameter=Parameter(negative=False),
+        result_action="return_value",
+        print_error=False,
+        exit_on_error=False,
+    )
+    for name, module, group, summary in _COMMANDS:
+        app.command(f"{__package__}.{module}:{name}", name=name, group=group, help=summary)
+    return app
+
+
+def _run(arguments: list[str]) -> int:
+    try:
+        outcome = _build()(arguments)
+        sys.stdout.flush()
+    except (CycloptsError, UsageError) as error:
+        print(clean_lines(str(error)), file=sys.stderr)
+        return Exit.USAGE
+    except KeyboardInterrupt:
+        return Exit.INTERRUPTED
+    except BrokenPipeError:
+        # Otherwise the interpreter's last flush complains too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return Exit.BROKEN_PIPE
+    except Exception as error:
+        from ..schemas import CoveyError  # It brings pydantic, which `covey status` does without.
+
+        if not isinstance(error, CoveyError):
+            raise
+        with suppress(BrokenPipeError):
+            sys.stdout.flush()
+        print(clean_lines(str(error)), file=sys.stderr)
+        return Exit.REFUSED
+    return outcome if isinstance(outcome, int) else Exit.YES
+
+
+def main() -> None:
+    sys.exit(int(_run(sys.argv[1:])))

@@ -1,0 +1,33 @@
+"""Plain text for a terminal or a pipe. Nothing that a user wrote can act on the terminal."""
+
+from collections.abc import Iterable, Sequence
+
+
+def clean(text: str) -> str:
+    """One line, with control characters spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def clean_lines(text: str) -> str:
+    return "\n".join(clean(line.expandtabs()) for line in text.split("\n"))
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Aligned columns. An empty cell is a dash, so `awk` counts right; only the last has spaces."""
+    lines = [list(headings), *([_cell(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def _cell(value: object) -> str:
+    return "-" if value is None or value == "" else clean(str(value))
+
+
+def indented(text: str) -> str:
+    return "\n".join(f"  {line}" for line in clean_lines(text.rstrip("\n")).split("\n"))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
