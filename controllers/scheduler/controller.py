@@ -1,0 +1,65 @@
+"""The scheduler's keys, and the changes that wake them."""
+
+from collections.abc import Iterable, Iterator
+
+from ...bus.view import Change, View
+from ...schemas import Node, ServiceVersion, Task
+from ..runtime.controller import Controller
+from ..runtime.decision import Decision, Moment
+from .directory import Directory
+from .occupancy import Predecessors, Replicas, Rooms, holding
+from .placing import place_wanted, stop_retired
+from .ports import HeldPorts
+from .waiting import QueueKey, Waiting, queue_key
+
+INDEXES = (Waiting, Directory, Rooms, Replicas, Predecessors, HeldPorts)
+
+
+class Scheduler(Controller[QueueKey]):
+    name = "scheduler"
+    watches = (Task, Node, ServiceVersion)
+
+    def keys(self, view: View) -> Iterable[QueueKey]:
+        for shape in INDEXES:
+            view.index(shape)  # Built at the start of a term, so that no task waits for it later.
+        return list(view.index(Waiting).queues)
+
+    def affected(self, view: View, change: Change) -> Iterable[QueueKey]:
+        waiting = view.index(Waiting)
+        old, new = change
+        if isinstance(old, Task | None) and isinstance(new, Task | None):
+            return [*_own_queues(waiting, old, new), *_sharing_node(view, waiting, old, new)]
+        key = change.obj.metadata.key
+        if isinstance(change.obj, Node):
+            return [*waiting.by_node.get(key, ()), *waiting.by_node.get(None, ())]
+        return list(waiting.by_version.get(key, ()))
+
+    def reconcile(self, view: View, key: QueueKey, moment: Moment) -> Decision:
+        decision = Decision()
+        if queue := view.index(Waiting).queues.get(key):
+            stop_retired(queue, decision, moment)
+            place_wanted(view, key, queue, decision, moment)
+        return decision
+
+
+def _own_queues(waiting: Waiting, old: Task | None, new: Task | None) -> Iterable[QueueKey]:
+    """The queue that a task joins, and the one that it leaves, where others move up."""
+    before, after = queue_key(old), queue_key(new)
+    if old and new and before == after and old.spec is new.spec:
+        return ()
+    return [key for key in (before, after) if key and key in waiting.queues]
+
+
+def _sharing_node(
+    view: View, waiting: Waiting, old: Task | None, new: Task | None
+) -> Iterator[QueueKey]:
+    before, after = holding(old), holding(new)
+    if before is after:
+        return
+    # Queues that have not been refused yet are not in these tables: they are due in any case.
+    if before and (node := view.get(Node, before.node)) and node.open:
+        yield from waiting.for_room.get(before.node, ())
+        yield from waiting.for_room.get(None, ())
+    if after and (after.cpu or after.memory or after.disk):
+        # This makes no room, but a reason that quotes the node would now overstate it.
+        yield from waiting.quoting.get(after.node, ())

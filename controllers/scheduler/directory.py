@@ -1,0 +1,62 @@
+"""Nodes by what they are: their attributes, their drivers, and whether they take tasks."""
+
+from collections.abc import Collection, Iterator, Sequence, Set
+
+from ...bus.view import Index
+from ...schemas import Node
+from ...schemas.constraints import ATTRIBUTES, LABEL_PREFIX, attribute_of, parse_constraint
+from .counting import enrol
+from .needs import Needs
+
+Domain = tuple[str | None, ...]
+"""A node's values for the attributes of `spread`, or for the first few of them."""
+
+_NOBODY: Set[str] = frozenset()
+
+
+class Directory(Index):
+    kinds = (Node,)
+
+    def __init__(self) -> None:
+        self._open_by_driver: dict[str, set[str]] = {}
+        self._by_value: dict[tuple[str, str], set[str]] = {}
+        self._values: dict[str, dict[str, str]] = {}
+
+    def update(self, old: Node | None, new: Node | None) -> None:
+        if old:
+            self._file(old, -1)
+        if new:
+            self._file(new, +1)
+
+    def _file(self, node: Node, step: int) -> None:
+        name = node.metadata.name
+        for driver in node.status.drivers if node.open else ():
+            enrol(self._open_by_driver, driver, name, step)
+        for attribute in (*ATTRIBUTES, *(LABEL_PREFIX + label for label in node.metadata.labels)):
+            value = attribute_of(node, attribute) or ""
+            enrol(self._by_value, (attribute, value), name, step)
+            values = self._values.setdefault(attribute, {})
+            if step > 0:
+                values[name] = value
+            else:
+                del values[name]
+                if not values:
+                    del self._values[attribute]
+
+    def eligible(self, needs: Needs, only: str | None) -> Set[str]:
+        """The open nodes that have the driver and meet the constraints, full ones included."""
+        names: Set[str] = self._open_by_driver.get(needs.driver, _NOBODY)
+        if only is not None:
+            names = names & {only}
+        for text in needs.rules.constraints:
+            attribute, equal, value = parse_constraint(text)
+            having = self._by_value.get((attribute, value), _NOBODY)
+            names = names & having if equal else names - having
+        return names
+
+    def domains(self, spread: Sequence[str], nodes: Collection[str]) -> Iterator[Domain]:
+        """Each node's domain, in the order of `nodes`."""
+        if not spread:
+            return (() for _ in nodes)
+        columns = (map(self._values.get(attribute, {}).get, nodes) for attribute in spread)
+        return zip(*columns, strict=True)

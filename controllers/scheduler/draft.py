@@ -1,0 +1,60 @@
+"""The fleet as one decision sees it: the view, plus the tasks that it has placed so far."""
+
+from collections.abc import Set
+from itertools import repeat
+
+from ...bus.view import View
+from ...schemas import Node
+from ...schemas.task import Placement
+from ..runtime.decision import Moment
+from .needs import Needs
+from .occupancy import UNUSED, Replicas, Room, Rooms, room_on
+from .ports import HeldPorts, PortPlan
+
+
+class Draft:
+    """Every task in it has the same service and the same needs."""
+
+    def __init__(self, view: View, service: str, needs: Needs, pinned_to: str | None) -> None:
+        self.needs = needs
+        self.pinned_to = pinned_to
+        self.nodes = view.all(Node)
+        self.rooms = view.index(Rooms)
+        self.ports = PortPlan(view.index(HeldPorts), needs.ports)
+        replicas = view.index(Replicas)
+        self.wanted_before = replicas.wanted.get(service, {})
+        self._unfinished_before = replicas.unfinished.get(service, {})
+        self._placed: dict[str, int] = {}
+        self._rooms: dict[str, Room] = {}
+
+    def room(self, node: str) -> Room:
+        return self._rooms.get(node) or self.rooms.by_node[node]
+
+    def wanted_on(self, node: str) -> int:
+        return self.wanted_before.get(node, 0) + self._placed.get(node, 0)
+
+    def fewest_wanted(self, nodes: Set[str]) -> int:
+        if len(self.wanted_before) + len(self._placed) < len(nodes):
+            return 0
+        wanted = self.wanted_before | {node: self.wanted_on(node) for node in self._placed}
+        return min(map(wanted.get, nodes, repeat(0)))
+
+    def unfinished_on(self, node: str) -> int:
+        return self._unfinished_before.get(node, 0) + self._placed.get(node, 0)
+
+    def reserve(self, node: str, moment: Moment) -> Placement:
+        """Set aside what one task needs, on a node that has passed the filters."""
+        needs = self.needs
+        placed = self._placed[node] = self._placed.get(node, 0) + 1
+        used = self.rooms.used.get(node, UNUSED).plus(needs.amounts, placed)
+        self._rooms[node] = room_on(node, self.rooms.capacity[node], used)
+        return Placement(
+            node=node,
+            ports=self.ports.take(node, moment.random),
+            udp=tuple(name for name, port in needs.ports.items() if port.protocol == "udp"),
+            network=needs.network,
+            cpu=needs.amounts.cpu / 1000,
+            memory=needs.amounts.memory,
+            disk=needs.amounts.disk,
+            at=moment.now,
+        )

@@ -1,0 +1,241 @@
+"""The tests that a node must pass to take a task. Each explains its own refusal."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+from ...schemas import Node, NodeState
+from ...schemas.constraints import unmet_constraint
+from ...schemas.task import Cause
+from ...schemas.units import describe_size
+from .draft import Draft
+from .ports import DYNAMIC_PORTS
+from .wording import listing, subject
+
+
+class Filter(ABC):
+    cause: ClassVar[Cause]
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+
+    @abstractmethod
+    def refuses(self, node: str) -> bool: ...
+
+    @abstractmethod
+    def need(self) -> str:
+        """What follows "It needs". It depends on the template alone, so it stays true."""
+
+    @abstractmethod
+    def shortfall(self, refused: Sequence[str]) -> str:
+        """A clause that says, with the numbers, how these nodes fall short of the need."""
+
+    def summary(self, refused: Sequence[str]) -> str:
+        """A few words that count these nodes, when others came nearer."""
+        return self.shortfall(refused)
+
+
+class Constraints(Filter):
+    cause = Cause.CONSTRAINT
+
+    def refuses(self, node: str) -> bool:
+        return self._unmet(node) is not None
+
+    def need(self) -> str:
+        return f"a node where {listing(self.draft.needs.rules.constraints)}"
+
+    def shortfall(self, refused: Sequence[str]) -> str:
+        failing: dict[str | None, list[str]] = {}
+        for node in refused:
+            failing.setdefault(self._unmet(node), []).append(node)
+        if len(self.draft.needs.rules.constraints) == 1:
+            return f"{subject(refused, 'does', 'do')} not match"
+        return listing([f'{subject(nodes, "fails", "fail")} "{c}"' for c, nodes in failing.items()])
+
+    def summary(self, refused: Sequence[str]) -> str:
+        return f"{subject(refused, 'fails', 'fail')} its constraints"
+
+    def _unmet(self, node: str) -> str | None:
+        return unmet_constraint(self.draft.nodes[node], self.draft.needs.rules.constraints)
+
+
+class Open(Filter):
+    cause = Cause.NO_NODE
+
+    def refuses(self, node: str) -> bool:
+        return not self.draft.nodes[node].open
+
+    def need(self) -> str:
+        return "a node that takes new tasks"
+
+    def shortfall(self, refused: Sequence[str]) -> str:
+        closed: dict[str, list[str]] = {}
+        for node in refused:
+            closed.setdefault(_closure(self.draft.nodes[node]), []).append(node)
+        return listing([f"{subject(closed[how], 'is', 'are')} {how}" for how in sorted(closed)])
+
+
+def _closure(node: Node) -> str:
+    return NodeState.DOWN if node.status.state is NodeState.DOWN else node.spec.availability
+
+
+class Driver(Filter):
+    cause = Cause.DRIVER
+
+    def refuses(self, node: str) -> bool:
+        return self.draft.needs.driver not in self.draft.nodes[node].status.drivers
+
+    def need(self) -> str:
+        return f"the {self.draft.needs.driver} driver"
+
+    def shortfall(self, refused: Sequence[str]) -> str:
+        return f"{subject(refused, 'lacks', 'lack')} it"
+
+    def summary(self, refused: Sequence[str]) -> str:
+        return f"{subject(refused, 'lacks', 'lack')} {self.need()}"
+
+
+class Resource(Filter):
+    noun: ClassVar[str]
+    field: ClassVar[str]
+    """Its name in `Amounts` and in `Room`."""
+
+    def __init__(self, draft: Draft) -> None:
+        super().__init__(draft)
+        self._amount: int = getattr(draft.needs.amounts, self.field)
+
+    def describe(self, amount: int) -> str:
+        return describe_size(amount)
+
+    def refuses(self, node: str) -> bool:
+        return self._free(node) < self._amount
+
+    def need(self) -> str:
+        return f"{self.describe(self._amount)} of {self.noun}"
+
+    def shortfall(self, refused: Sequence[str]) -> str:
+        node = max(refused, key=self._free)
+        free = self.describe(self._free(node))
+        if free == self.describe(self._amount):
+            free = "slightly less"
+        if self.draft.pinned_to:
+            return f"{node} has {free} free"
+        return f"the most free is {free}, on {node}"
+
+    def summary(self, refused: Sequence[str]) -> str:
+        return f"{subject(refused, 'is', 'are')} short of {self.noun}"
+
+    def _free(self, node: str) -> int:
+        return getattr(self.draft.room(node), self.field)
+
+
+def roomiest_in(reason: str) -> str | None:
+    """The node that a reason names as having the most free."""
+    found = re.search(r"; the most free is [^,]+, on (\S+)\.(?: |$)", reason)
+    return found[1] if found else None
+
+
+class Cpu(Resource):
+    cause = Cause.CPU
+    noun, field = "CPU", "cpu"
+
+    def describe(self, amount: int) -> str:
+        return "1 core" if amount == 1000 else f"{amount / 1000:.10g} cores"
+
+
+class Memory(Resource):
+    cause = Cause.MEMORY
+    noun = field = "memory"
+
+
+class Disk(Resource):
+    cause = Cause.DISK
+    noun = field = "disk"
+
+
+class FixedPorts(Filter):
+    cause = Cause.PORT
+
+    def refuses(self, node: str) -> bool:
+        return self.draft.ports.clash(node) is not None
+
+    def need(self) -> str:
+        ports = [f"{port}/{protocol}" for port, protocol in self.draft.ports.fixed]
+        return f"host port{'s' * (len(ports) > 1)} {listing(ports)}"
+
+    def shortfall(self, refused: Sequence[str]) -> str:
+        clashes: dict[tuple[int, str], list[str]] = {}
+        for node in refused:
+            if clash := self.draft.ports.clash(node):
+                clashes.setdefault(clash, []).append(node)
+        return listing(
+            [
+                f"{subject(nodes, 'has', 'have')} port {port} in use"
+                for (port, _), nodes in clashes.items()
+            ]
+        )
+
+
+class DynamicPorts(Filter):
+    cause = Cause.PORT
+
+    def __init__(self, draft: Draft, protocol: str) -> None:
+        super().__init__(draft)
+        self._protocol = protocol
+        self._amount = draft.ports.dynamic[protocol]
+
+    def refuses(self, node: str) -> bool:
+        return self._spare(node) < self._amount
+
+    def need(self) -> str:
+        ports = f"{self._protocol.upper()} port{'s' * (self._amount > 1)}"
+        return f"{self._amount} free {ports} in {DYNAMIC_PORTS[0]}-{DYNAMIC_PORTS[-1]}"
+
+    def shortfall(self, refused: Sequence[str]) -> str:
+        node = max(refused, key=self._spare)
+        return f"{node} has {self._spare(node)} left"
+
+    def summary(self, refused: Sequence[str]) -> str:
+        return f"{subject(refused, 'is', 'are')} short of {self._protocol.upper()} ports"
+
+    def _spare(self, node: str) -> int:
+        return self.draft.ports.spare(node, self._protocol)
+
+
+class MaxPerNode(Filter):
+    cause = Cause.MAX_PER_NODE
+
+    def __init__(self, draft: Draft, limit: int) -> None:
+        super().__init__(draft)
+        self._limit = limit
+
+    def refuses(self, node: str) -> bool:
+        return self.draft.unfinished_on(node) >= self._limit
+
+    def need(self) -> str:
+        return f"a node below its maxPerNode of {self._limit}"
+
+    def shortfall(self, refused: Sequence[str]) -> str:
+        return f"{subject(refused, 'has', 'have')} reached it"
+
+    def summary(self, refused: Sequence[str]) -> str:
+        return f"{subject(refused, 'is', 'are')} at maxPerNode"
+
+
+def eligibility_filters(draft: Draft) -> list[Filter]:
+    """Those that no task's exit can satisfy. `Directory.eligible` applies them to all at once."""
+    return [Constraints(draft), Open(draft), Driver(draft)]
+
+
+def room_filters(draft: Draft) -> Iterator[Filter]:
+    """Those that depend on the node's other tasks, if the template gives them anything to test."""
+    for resource, amount in zip((Cpu, Memory, Disk), draft.needs.amounts, strict=True):
+        if amount:
+            yield resource(draft)
+    if draft.ports.fixed:
+        yield FixedPorts(draft)
+    for protocol in draft.ports.dynamic:
+        yield DynamicPorts(draft, protocol)
+    if (limit := draft.needs.rules.max_per_node) is not None:
+        yield MaxPerNode(draft, limit)

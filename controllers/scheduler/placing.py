@@ -1,0 +1,95 @@
+"""The decision for one queue: end what is no longer wanted, place what fits, explain the rest."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+from ...bus.view import View
+from ...schemas import ServiceVersion, Task, TaskState
+from ...schemas.task import TaskStatus
+from ..runtime.decision import Decision, Moment
+from .diagnosis import Diagnosis, Verdict, behind, diagnose
+from .directory import Directory
+from .draft import Draft
+from .needs import Needs
+from .occupancy import Predecessors
+from .ranking import Ranking
+from .waiting import Queue, QueueKey, Turn
+
+DETAILED_SLOTS = 3
+"""How many of a queue's tasks carry the fleet's numbers, and so are rewritten when those shift."""
+
+_ASSIGNED = TaskStatus(state=TaskState.ASSIGNED)
+
+
+def stop_retired(queue: Queue, decision: Decision, moment: Moment) -> None:
+    """No agent has heard of these tasks, so there is no exit to wait for."""
+    for task in queue.retired.values():
+        if decision.full:
+            return
+        reason = "It was no longer wanted before it had a node."
+        status = TaskStatus(state=TaskState.STOPPED, reason=reason, finished_at=moment.now)
+        decision.update(task, status=status)
+
+
+def place_wanted(
+    view: View, key: QueueKey, queue: Queue, decision: Decision, moment: Moment
+) -> None:
+    version = view.get(ServiceVersion, key.version)
+    if version is None or not queue.wanted:
+        return
+    service = queue.wanted.peekitem(0)[1].service_key
+    draft = Draft(view, service, Needs.of(version.spec), key.node)
+    directory, predecessors = view.index(Directory), view.index(Predecessors)
+    eligible = directory.eligible(draft.needs, key.node)
+    ranking = Ranking(draft, directory, eligible)
+
+    placed: set[Turn] = set()
+    guarded: set[str] = set()
+    held_back: list[Task] = []
+    for turn in queue.wanted:
+        if decision.full:
+            return
+        task = queue.wanted[turn]
+        barred = [earlier.node for earlier in predecessors[service, task.slot].values()]
+        failed_on = task.spec.restarts.failed_on if task.spec.restarts else ()
+        if placement := ranking.place(barred, failed_on, moment):
+            placed.add(turn)
+            decision.update(task, placement=placement, status=_ASSIGNED)
+            decision.guard(task, "spec")
+            if placement.node not in guarded:
+                guarded.add(placement.node)
+                decision.guard(draft.nodes[placement.node], "metadata", "spec", "status")
+        elif ranking.best():
+            held_back.append(task)
+        else:
+            break
+
+    if len(placed) == len(queue.wanted):
+        return
+    if ranking.best():
+        verdicts = ((task, _held_back_by(task, predecessors, ranking)) for task in held_back)
+    else:
+        verdicts = _verdicts(queue, placed, diagnose(draft, eligible))
+    for task, (cause, reason) in verdicts:
+        if decision.full:
+            return
+        decision.update(task, status=replace(task.status, cause=cause, reason=reason))
+
+
+def _held_back_by(task: Task, predecessors: Predecessors, ranking: Ranking) -> Verdict:
+    earlier = predecessors[task.service_key, task.slot].values()
+    in_the_way = (other for other in earlier if other.node and ranking.fits(other.node))
+    return behind(max(in_the_way, key=lambda other: other.spec.epoch))
+
+
+def _verdicts(queue: Queue, placed: set[Turn], found: Diagnosis) -> Iterator[tuple[Task, Verdict]]:
+    """The lowest slots get the numbers. The others keep what they have, while it is true."""
+    first = list(islice((turn for turn in queue.wanted if turn not in placed), DETAILED_SLOTS))
+    for turn in first:
+        yield queue.wanted[turn], found.detailed
+    for verdict, tasks in queue.by_verdict.items():
+        if verdict not in found.lasting:
+            for turn, task in tasks.items():
+                if turn not in placed and turn not in first:
+                    yield task, found.lasting[0]

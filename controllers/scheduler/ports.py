@@ -1,0 +1,158 @@
+"""Host ports: which are held, and the choice of free ones."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from itertools import chain
+from random import Random
+
+from ...bus.view import Index
+from ...schemas import Node, Task
+from ...schemas.manifest import Port
+from .counting import count
+from .occupancy import holding
+
+DYNAMIC_PORTS = range(20000, 32000)
+_PROTOCOLS = ("tcp", "udp")
+_GUESSES = 16
+
+Place = tuple[str, str]
+"""A node's name or address, and a protocol."""
+
+
+@dataclass(slots=True)
+class _Held:
+    holders: dict[int, int] = field(default_factory=dict[int, int])
+    dynamic: int = 0
+    """How many of the ports are in the dynamic range."""
+
+
+_NONE_HELD = _Held()
+
+
+def _hold(table: dict[Place, _Held], place: Place, port: int, step: int) -> None:
+    held = table.get(place) or table.setdefault(place, _Held())
+    before = len(held.holders)
+    count(held.holders, port, step)
+    if port in DYNAMIC_PORTS:
+        held.dynamic += len(held.holders) - before
+    if not held.holders:
+        del table[place]
+
+
+class HeldPorts(Index):
+    """By node, and by address, since several nodes may share a host."""
+
+    kinds = (Node, Task)
+
+    def __init__(self) -> None:
+        self.addresses: dict[str, str] = {}
+        self.by_node: dict[Place, _Held] = {}
+        self.by_address: dict[Place, _Held] = {}
+
+    def update(self, old: Node | Task | None, new: Node | Task | None) -> None:
+        if isinstance(new, Node):
+            self._move(new.metadata.name, new.status.address)
+        elif isinstance(old, Node):
+            self._move(old.metadata.name, None)
+        elif (before := holding(old)) is not (after := holding(new)):
+            for held, step in ((before, -1), (after, +1)):
+                if held and held.ports:
+                    for port, protocol in held.host_ports():
+                        self._reserve(held.node, port, protocol, step)
+
+    def _reserve(self, node: str, port: int, protocol: str, step: int) -> None:
+        _hold(self.by_node, (node, protocol), port, step)
+        if node in self.addresses:
+            _hold(self.by_address, (self.addresses[node], protocol), port, step)
+
+    def _move(self, node: str, address: str | None) -> None:
+        previous = self.addresses.pop(node, None)
+        if address is not None:
+            self.addresses[node] = address
+        if address == previous:
+            return
+        for protocol in _PROTOCOLS:
+            for port, holders in self.by_node.get((node, protocol), _NONE_HELD).holders.items():
+                if previous is not None:
+                    _hold(self.by_address, (previous, protocol), port, -holders)
+                if address is not None:
+                    _hold(self.by_address, (address, protocol), port, holders)
+
+
+class _Pool:
+    """One place's ports: those in the index, and those handed out by the decision in hand."""
+
+    def __init__(self, held: _Held) -> None:
+        self._held = held.holders
+        self._taken: set[int] = set()
+        self.free = len(DYNAMIC_PORTS) - held.dynamic
+
+    def has_free(self, port: int) -> bool:
+        return port not in self._held and port not in self._taken
+
+    def take(self, port: int) -> None:
+        if self.has_free(port):
+            self._taken.add(port)
+            self.free -= port in DYNAMIC_PORTS
+
+
+class PortPlan:
+    """Hands out one template's ports for the length of a decision. The index is only read."""
+
+    def __init__(self, held: HeldPorts, ports: Mapping[str, Port]) -> None:
+        self._held = held
+        self._ports = ports
+        self._nodes: dict[Place, _Pool] = {}
+        self._hosts: dict[Place, _Pool] = {}
+        self.fixed = [(port.host, port.protocol) for port in ports.values() if port.host]
+        self.dynamic = Counter[str](port.protocol for port in ports.values() if not port.host)
+
+    def clash(self, node: str) -> tuple[int, str] | None:
+        """The first fixed port that is taken on the node."""
+        for port, protocol in self.fixed:
+            if not self._on_node(node, protocol).has_free(port):
+                return port, protocol
+        return None
+
+    def spare(self, node: str, protocol: str) -> int:
+        """How many dynamic ports the node has left once the fixed ones are taken."""
+        own = sum(kind == protocol and port in DYNAMIC_PORTS for port, kind in self.fixed)
+        return self._on_node(node, protocol).free - own
+
+    def take(self, node: str, random: Random) -> dict[str, int]:
+        """Ports by name, on a node with no clash and enough to spare."""
+        for port, protocol in self.fixed:
+            self._on_node(node, protocol).take(port)
+            self._on_host(node, protocol).take(port)
+        return {
+            name: port.host or self._take_any(node, port.protocol, random)
+            for name, port in self._ports.items()
+        }
+
+    def _take_any(self, node: str, protocol: str, random: Random) -> int:
+        on_node, on_host = self._on_node(node, protocol), self._on_host(node, protocol)
+        # The host's pool includes the node's, so what is free on the host is free on the node.
+        port = _pick((on_host if on_host.free else on_node).has_free, random)
+        on_node.take(port)
+        on_host.take(port)
+        return port
+
+    def _on_node(self, node: str, protocol: str) -> _Pool:
+        return _pool(self._nodes, self._held.by_node, (node, protocol))
+
+    def _on_host(self, node: str, protocol: str) -> _Pool:
+        return _pool(self._hosts, self._held.by_address, (self._held.addresses[node], protocol))
+
+
+def _pool(pools: dict[Place, _Pool], table: Mapping[Place, _Held], place: Place) -> _Pool:
+    return pools.get(place) or pools.setdefault(place, _Pool(table.get(place, _NONE_HELD)))
+
+
+def _pick(is_free: Callable[[int], bool], random: Random) -> int:
+    """A random free port. When guesses keep missing, it goes once round the range."""
+    for _ in range(_GUESSES):
+        if is_free(port := random.choice(DYNAMIC_PORTS)):
+            return port
+    start = random.randrange(len(DYNAMIC_PORTS))
+    return next(filter(is_free, chain(DYNAMIC_PORTS[start:], DYNAMIC_PORTS[:start])))

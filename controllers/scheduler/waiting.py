@@ -1,0 +1,104 @@
+"""The scheduler's work: unplaced tasks in queues, and the queues by what they wait for."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sortedcontainers import SortedDict
+
+from ...bus.view import Index
+from ...schemas import Desired, Task
+from ...schemas.task import Cause
+from .counting import count_in
+from .diagnosis import Verdict
+from .filters import roomiest_in
+
+_NO_EXIT_HELPS = frozenset({None, Cause.NO_NODE, Cause.CONSTRAINT, Cause.DRIVER})
+
+
+class QueueKey(NamedTuple):
+    """Tasks with one template and one choice of nodes, which are placed together."""
+
+    version: str
+    node: str | None
+    """The node of a global service's task, so that each waits by itself."""
+
+
+def queue_key(task: Task | None) -> QueueKey | None:
+    """The task's queue, or None if the task is not the scheduler's."""
+    if not task or task.placement or task.finished or task.spec.desired is Desired.STANDBY:
+        return None
+    return QueueKey(task.version_key, task.spec.node)
+
+
+def verdict_on(task: Task) -> Verdict:
+    return Verdict(task.status.cause, task.status.reason)
+
+
+Turn = tuple[int, str]
+
+
+@dataclass(slots=True)
+class Queue:
+    wanted: "SortedDict[Turn, Task]" = field(default_factory=lambda: SortedDict())
+    """Lower slots first."""
+    by_verdict: dict[Verdict, dict[Turn, Task]] = field(
+        default_factory=dict[Verdict, dict[Turn, Task]]
+    )
+    """The same tasks, so that those with an outdated reason are found without a scan."""
+    retired: dict[Turn, Task] = field(default_factory=dict[Turn, Task])
+
+
+class Waiting(Index):
+    """The tables after `queues` count tasks, by something that they wait for and by queue."""
+
+    kinds = (Task,)
+
+    def __init__(self) -> None:
+        self.queues: dict[QueueKey, Queue] = {}
+        self.by_version: dict[str, dict[QueueKey, int]] = {}
+        self.by_node: dict[str | None, dict[QueueKey, int]] = {}
+        """Under None are those that may go anywhere, here and in `for_room`."""
+        self.for_room: dict[str | None, dict[QueueKey, int]] = {}
+        self.quoting: dict[str, dict[QueueKey, int]] = {}
+        """By the node whose free resources their reason gives."""
+
+    def update(self, old: Task | None, new: Task | None) -> None:
+        if old and (key := queue_key(old)):
+            self._remove(key, old)
+        if new and (key := queue_key(new)):
+            self._add(key, new)
+
+    def _add(self, key: QueueKey, task: Task) -> None:
+        queue = self.queues.get(key) or self.queues.setdefault(key, Queue())
+        turn = _turn(task)
+        if task.wanted:
+            queue.wanted[turn] = task
+            queue.by_verdict.setdefault(verdict_on(task), {})[turn] = task
+            self._count(key, task, +1)
+        else:
+            queue.retired[turn] = task
+
+    def _remove(self, key: QueueKey, task: Task) -> None:
+        queue, turn = self.queues[key], _turn(task)
+        if task.wanted:
+            verdict = verdict_on(task)
+            del queue.wanted[turn], queue.by_verdict[verdict][turn]
+            if not queue.by_verdict[verdict]:
+                del queue.by_verdict[verdict]
+            self._count(key, task, -1)
+        else:
+            del queue.retired[turn]
+        if not queue.wanted and not queue.retired:
+            del self.queues[key]
+
+    def _count(self, key: QueueKey, task: Task, step: int) -> None:
+        count_in(self.by_version, key.version, key, step)
+        count_in(self.by_node, key.node, key, step)
+        if task.status.cause not in _NO_EXIT_HELPS:
+            count_in(self.for_room, key.node, key, step)
+            if quoted := key.node or roomiest_in(task.status.reason):
+                count_in(self.quoting, quoted, key, step)
+
+
+def _turn(task: Task) -> Turn:
+    return task.spec.slot or 0, task.metadata.name

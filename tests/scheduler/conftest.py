@@ -1,0 +1,8 @@
+import pytest
+
+from tests.scheduler.fleet import Fleet
+
+
+@pytest.fixture
+def fleet():
+    return Fleet()

@@ -1,0 +1,137 @@
+"""A scheduler on a plain view, woken only through `affected`, as the runtime wakes it."""
+
+from collections import Counter
+from dataclasses import replace
+from itertools import count
+from random import Random
+
+from covey.bus.view import View
+from covey.controllers.runtime.decision import Moment
+from covey.controllers.scheduler import Scheduler
+from covey.schemas import Desired, Metadata, Node, ServiceVersion, Task, TaskState
+from covey.schemas.metadata import Owner
+from covey.schemas.service import version_name
+from covey.schemas.task import Placement, TaskSpec, TaskStatus
+from tests.support.objects import START, manifest, node
+
+
+def owner(service):
+    return Owner(kind="Service", name=service, uid=f"uid-{service}")
+
+
+def needing(ports=None, disk=0, **resources):
+    return {"resources": resources, "disk": disk, "ports": ports or {}}
+
+
+class Fleet:
+    def __init__(self, seed=0):
+        self.scheduler = Scheduler()
+        self.view = View(Scheduler.watches)
+        self.moment = Moment(START, Random(seed))
+        self.woken = dict.fromkeys(self.scheduler.keys(self.view))
+        self._epochs = count(1)
+
+    def restart(self):
+        """Start again from the stored objects alone."""
+        stored, self.view = self.view, View(Scheduler.watches)
+        for kind in Scheduler.watches:
+            for key, obj in stored.all(kind).items():
+                self.view.put(kind, key, obj)
+        self.scheduler = Scheduler()
+        self.woken = dict.fromkeys(self.scheduler.keys(self.view))
+
+    def put(self, obj):
+        self._heard([self.view.put(type(obj), obj.metadata.key, obj)])
+        return obj
+
+    def delete(self, obj):
+        self._heard([self.view.put(type(obj), obj.metadata.key, None)])
+
+    def latest(self, obj):
+        return self.view.get(type(obj), obj.metadata.key)
+
+    def edit(self, obj, part, **fields):
+        obj = self.latest(obj)
+        return self.put(replace(obj, **{part: replace(getattr(obj, part), **fields)}))
+
+    def node(self, name, **shape):
+        return self.put(node(name, **shape))
+
+    def nodes(self, how_many, **shape):
+        return [self.node(f"node-{n}", **shape) for n in range(1, how_many + 1)]
+
+    def version(self, service="web", number=1, **spec):
+        name = version_name(service, owner(service).uid, number)
+        metadata = Metadata(
+            name=name, namespace="default", uid=name, generation=number, owner=owner(service)
+        )
+        return self.put(ServiceVersion(metadata=metadata, spec=manifest(service, **spec).spec))
+
+    def task(self, service="web", **spec):
+        epoch = next(self._epochs)
+        name = f"{service}.{epoch}"
+        metadata = Metadata(name=name, namespace="default", uid=name, owner=owner(service))
+        spec = {"version": 1, "desired": Desired.RUNNING} | spec
+        return self.put(
+            Task(metadata=metadata, spec=TaskSpec(service=service, epoch=epoch, **spec))
+        )
+
+    def running(self, service="web", *, on, slot=1, **held):
+        """A task that was placed earlier."""
+        task = self.task(service, slot=slot)
+        placement = Placement(node=on, at=START, **held)
+        return self.put(
+            replace(task, placement=placement, status=TaskStatus(state=TaskState.RUNNING))
+        )
+
+    def deploy(self, service="web", replicas=1, **spec):
+        """Create a service's tasks and return them as the scheduler leaves them."""
+        self.version(service, **spec)
+        tasks = [self.task(service, slot=slot) for slot in range(1, replicas + 1)]
+        self.settle()
+        return [self.latest(task) for task in tasks]
+
+    def retire(self, task):
+        return self.edit(task, "spec", desired=Desired.SHUTDOWN)
+
+    def finish(self, task):
+        return self.edit(task, "status", state=TaskState.STOPPED)
+
+    def decide(self, key):
+        return self.scheduler.reconcile(self.view, key, self.moment)
+
+    def settle(self):
+        """Reconcile what has been woken until nothing is. Returns the writes."""
+        written = []
+        while self.woken:
+            keys, self.woken = self.woken, {}
+            batch = []
+            with self.view.supposing() as suppose:
+                for key in keys:
+                    for change in self.decide(key).changes:
+                        suppose(change)
+                        batch.append(change.new)
+                        self.woken[key] = None
+            self._heard([self.view.put(Task, task.metadata.key, task) for task in batch])
+            written += batch
+        return written
+
+    def settled(self, task):
+        self.settle()
+        return self.latest(task)
+
+    def holders(self, service=None):
+        return [
+            task
+            for task in self.view.all(Task).values()
+            if task.placement and not task.finished and service in (None, task.spec.service)
+        ]
+
+    def spread(self, service="web"):
+        """The service's unfinished tasks on each node, in order of the nodes' names."""
+        counts = Counter(task.node for task in self.holders(service))
+        return [counts[name] for name in sorted(self.view.all(Node))]
+
+    def _heard(self, changes):
+        for change in changes:
+            self.woken.update(dict.fromkeys(self.scheduler.affected(self.view, change)))
