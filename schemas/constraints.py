@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
+from .names import check_label_key, check_label_value, check_node_name
 from .node import Node
+from .wording import closest, quoted
 
 LABEL_PREFIX = "node.labels."
 ATTRIBUTES = ("node.name", "node.arch", "node.os")
@@ -19,13 +21,45 @@ class Constraint(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def parse_constraint(text: str) -> Constraint:
-    found = re.fullmatch(r"\s*([^\s=!]+)\s*(==|!=)\s*([^\s=].*?)\s*", text)
+    found = re.fullmatch(r"([^\s=!]+)\s*(==|!=)\s*([^\s=].*)", text.strip())
     if not found:
-        raise ValueError(f'"{text}" is not a constraint; write it as in "node.labels.zone != c"')
+        raise ValueError(
+            f'{quoted(text)} is not a constraint; use == or !=, as in "node.labels.zone != c"'
+        )
     value = found[3]
     if len(value) >= 2 and value[0] == value[-1] and value[0] in "'\"":
         value = value[1:-1]
     return Constraint(found[1], found[2] == "==", value)
+
+
+def check_attribute(attribute: str) -> str:
+    if attribute.startswith(LABEL_PREFIX):
+        check_label_key(attribute.removeprefix(LABEL_PREFIX))
+    elif attribute not in ATTRIBUTES:
+        raise ValueError(f"unknown node attribute {quoted(attribute)}; {_advice(attribute)}")
+    return attribute
+
+
+def _advice(attribute: str) -> str:
+    *parents, last = attribute.split(".")
+    if parents and closest(parents[-1], ["labels"]):
+        return f"did you mean {quoted(LABEL_PREFIX + last)}?"
+    if meant := closest(last, (known.removeprefix("node.") for known in ATTRIBUTES), cutoff=0.6):
+        return f'did you mean "node.{meant}"?'
+    return f"use {', '.join(ATTRIBUTES)} or, for a label, {quoted(LABEL_PREFIX + last)}"
+
+
+def check_constraint(text: str) -> str:
+    """Refuse, beyond what cannot be parsed, what would parse and then never match as meant."""
+    attribute, _, value = parse_constraint(text)
+    check_attribute(attribute)
+    if not text.rstrip().endswith((f'"{value}"', f"'{value}'")):
+        if re.search(r"==|!=|&&|\|\|", value):
+            raise ValueError("holds more than one comparison; give each its own entry in the list")
+        if value[0] in "'\"" or value[-1] in "'\"":
+            raise ValueError("has a quote that is never closed")
+    (check_node_name if attribute == "node.name" else check_label_value)(value)
+    return text
 
 
 def attribute_of(node: Node, attribute: str) -> str | None:

@@ -33,11 +33,14 @@ def without_padding(text: str) -> str:
     return _TEMPLATE.sub(r"{{.\1}}", text)
 
 
-def template_mistakes(text: str, ports: Collection[str]) -> Iterator[str]:
-    """A message for each template that names a known root and a member that it lacks."""
+def template_mistakes(text: str, ports: Collection[str] | None) -> Iterator[str]:
+    """A message for each template that names a known root and a member that it lacks.
+
+    `ports` is None when the task's ports are not known, and then any port passes.
+    """
     for key in dict.fromkeys(_TEMPLATE.findall(text)):
         root, _, member = key.partition(".")
         members = MEMBERS.get(root, ports)
-        if member not in members:
+        if members is not None and member not in members:
             advice = suggest(member, members) if members else "declare it under spec.task.ports"
             yield f"unknown template {quoted('{{.' + key + '}}')}; {advice}"

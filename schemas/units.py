@@ -7,7 +7,9 @@ from typing import Annotated
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
-_NUMBER = r"(\d{1,18}(?:\.\d{1,9})?|\.\d{1,9})"
+from .wording import quoted
+
+_NUMBER = r"(\d{1,18}(?:\.\d{1,20})?|\.\d{1,20})"
 _MILLISECONDS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
 _DURATION_TERM = re.compile(_NUMBER + r" ?(ms|[dhms]) ?", re.ASCII)
 _LONGEST = timedelta(days=3650)
@@ -24,10 +26,12 @@ def parse_duration(value: object) -> timedelta:
     if text == "0":
         return timedelta()
     if not text or _DURATION_TERM.sub("", text):
-        raise ValueError(f'"{text}" is not a duration; write it with a unit, as in 10s or 1m30s')
+        raise ValueError(
+            f"{quoted(text)} is not a duration; write it with a unit, as in 10s or 1m30s"
+        )
     total = sum(Decimal(n) * _MILLISECONDS[unit] for n, unit in _DURATION_TERM.findall(text))
     if total > _LONGEST // timedelta(milliseconds=1):
-        raise ValueError(f'"{text}" is longer than the limit of {format_duration(_LONGEST)}')
+        raise ValueError(f"{quoted(text)} is longer than the limit of {format_duration(_LONGEST)}")
     return timedelta(milliseconds=int(total))
 
 
@@ -46,7 +50,7 @@ def parse_size(value: object) -> int:
     text = str(value).strip()
     found = re.fullmatch(_NUMBER + r" ?([kmgt]i?)?b?", text.lower(), re.ASCII)
     if not found:
-        raise ValueError(f'"{text}" is not a size; write it as in 512Mi, 512MB or 2Gi')
+        raise ValueError(f"{quoted(text)} is not a size; write it as in 512Mi, 512MB or 2Gi")
     return int(Decimal(found[1]) * _BYTES[found[2] or ""])
 
 
@@ -68,10 +72,13 @@ def describe_size(size: int) -> str:
 def parse_cores(value: object) -> float:
     """Read `0.5` or `500m` as cores, to the nearest thousandth."""
     text = str(value).strip()
-    found = re.fullmatch(_NUMBER + "(m?)", text, re.ASCII)
+    found = re.fullmatch(_NUMBER + r"([eE][+-]?\d{1,2})?(m?)", text, re.ASCII)
     if not found:
-        raise ValueError(f'"{text}" is not an amount of CPU; write cores, as in 0.5 or 500m')
-    return round(float(found[1]) / (1000 if found[2] else 1), 3)
+        raise ValueError(f"{quoted(text)} is not an amount of CPU; write cores, as in 0.5 or 500m")
+    cores = float(found[1] + (found[2] or "")) / (1000 if found[3] else 1)
+    if 0 < cores < 0.001:
+        raise ValueError(f"{quoted(text)} is less than the smallest amount of CPU, which is 1m")
+    return round(cores, 3)
 
 
 Duration = Annotated[

@@ -1,0 +1,175 @@
+"""The rules that compare fields, and the defaults that depend on other fields.
+
+Each asks the report first whether its inputs were understood, so one mistake gives one message.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
+
+from ..base import to_json
+from ..manifest import Check, Mode, Port, ServiceSpec, TaskTemplate
+from ..templates import template_mistakes
+from ..units import describe_size, format_duration
+from ..wording import quoted, suggest
+from .limits import MAX_SPEC_BYTES
+from .report import Report
+from .tree import Path
+
+_TASK = ("spec", "task")
+_PORTS = (*_TASK, "ports")
+_CHECK = (*_TASK, "check")
+_MODE = ("spec", "mode")
+_REPLICAS = ("spec", "replicas")
+_RESTART = ("spec", "restart")
+_DISCONNECT = ("spec", "disconnect")
+_UPDATE = ("spec", "update")
+
+_DEFAULT_AFTER = {"wait": timedelta(hours=1), "fence": timedelta(minutes=1)}
+_SHORTEST_FENCE = timedelta(seconds=1)
+
+
+def settle(spec: ServiceSpec, report: Report) -> ServiceSpec:
+    """The spec with every default applied. What contradicts itself goes into the report."""
+    spec = _with_defaults(spec, report)
+    if len(to_json(spec)) > MAX_SPEC_BYTES:
+        limit = describe_size(MAX_SPEC_BYTES)
+        report.add(("spec",), f"is larger than the limit of {limit} as JSON")
+        return spec
+    for rule in (
+        _replicas,
+        _templates,
+        _ports,
+        _check,
+        _endpoints,
+        _timing,
+        _disconnect,
+        _canaries,
+    ):
+        for path, message in rule(spec, report):
+            report.add(path, message)
+    return spec
+
+
+def _with_defaults(spec: ServiceSpec, report: Report) -> ServiceSpec:
+    task, restart, disconnect = spec.task, spec.restart, spec.disconnect
+    if spec.mode is Mode.REPLICATED and spec.replicas is None:
+        spec = replace(spec, replicas=1)
+    if task.check and _needs_port(task.check) and task.check.port is None and len(task.ports) == 1:
+        check = replace(task.check, port=next(iter(task.ports)))
+        spec = replace(spec, task=replace(task, check=check))
+    if restart.delay > restart.max_delay and not report.given((*_RESTART, "maxDelay")):
+        spec = replace(spec, restart=replace(restart, max_delay=restart.delay))
+    if disconnect.after is None and (after := _DEFAULT_AFTER.get(disconnect.policy)):
+        spec = replace(spec, disconnect=replace(disconnect, after=after))
+    return spec
+
+
+def _needs_port(check: Check) -> bool:
+    return check.http is not None or check.tcp
+
+
+Findings = Iterator[tuple[Path, str]]
+
+
+def _replicas(spec: ServiceSpec, report: Report) -> Findings:
+    if spec.mode is Mode.GLOBAL and spec.replicas is not None:
+        yield _REPLICAS, "a global service runs one task on each eligible node; leave this out"
+
+
+def _templates(spec: ServiceSpec, report: Report) -> Findings:
+    ports = spec.task.ports if report.readable(_PORTS) else None
+    for path, text in _templated_texts(spec.task):
+        for message in template_mistakes(text, ports):
+            yield path, message
+
+
+def _templated_texts(task: TaskTemplate) -> Iterator[tuple[Path, str]]:
+    for index, word in enumerate(task.command):
+        yield (*_TASK, "command", index), word
+    for name, value in task.env.items():
+        yield (*_TASK, "env", name), value
+    for index, word in enumerate((task.check and task.check.command) or ()):
+        yield (*_CHECK, "command", index), word
+
+
+def _ports(spec: ServiceSpec, report: Report) -> Findings:
+    holders: dict[Port, str] = {}
+    for name, port in spec.task.ports.items():
+        if port.host and report.sound((*_PORTS, name)):
+            holder = holders.setdefault(port, name)
+            if holder != name:
+                message = f"{port.host}/{port.protocol} is already used by {quoted(holder)}"
+                yield (*_PORTS, name, "host"), message
+
+
+def _check(spec: ServiceSpec, report: Report) -> Findings:
+    check, ports, at_port = spec.task.check, spec.task.ports, (*_CHECK, "port")
+    if check is None:
+        return
+    kinds = {"http": check.http, "tcp": check.tcp, "command": check.command}
+    chosen = [kind for kind, value in kinds.items() if value or not report.sound((*_CHECK, kind))]
+    if len(chosen) != 1:
+        if report.sound(*((*_CHECK, kind) for kind in kinds)):
+            yield _CHECK, "needs exactly one of http: PATH, tcp: true and command: [...]"
+    elif chosen == ["command"]:
+        if check.port is not None:
+            yield at_port, "goes only with an http or tcp check"
+    elif report.readable(_PORTS) and report.sound(at_port):
+        if not ports:
+            yield _CHECK, "needs a port; declare one, as in spec.task.ports: {http: {}}"
+        elif check.port is None:
+            if len(ports) > 1:
+                yield at_port, f"is required when the task has several ports; {suggest('', ports)}"
+        elif check.port not in ports:
+            yield at_port, _no_such_port(check.port, ports)
+        elif ports[check.port].protocol != "tcp":
+            yield at_port, f"{quoted(check.port)} is a UDP port, and this check needs a TCP one"
+
+
+def _endpoints(spec: ServiceSpec, report: Report) -> Findings:
+    for name, endpoint in spec.endpoints.items():
+        path = ("spec", "endpoints", name, "port")
+        if endpoint.port not in spec.task.ports and report.readable(_PORTS) and report.sound(path):
+            yield path, _no_such_port(endpoint.port, spec.task.ports)
+
+
+def _no_such_port(name: str, ports: dict[str, Port]) -> str:
+    advice = suggest(name, ports) if ports else "declare it under spec.task.ports"
+    return f"the task has no port named {quoted(name)}; {advice}"
+
+
+def _timing(spec: ServiceSpec, report: Report) -> Findings:
+    restart, update = spec.restart, spec.update
+    delay, max_delay = (*_RESTART, "delay"), (*_RESTART, "maxDelay")
+    if restart.delay > restart.max_delay and report.sound(delay, max_delay):
+        yield max_delay, f"must be at least delay, which is {format_duration(restart.delay)}"
+    min_healthy, deadline = (*_UPDATE, "minHealthy"), (*_UPDATE, "deadline")
+    if update.min_healthy >= update.deadline and report.sound(min_healthy, deadline):
+        message = (
+            f"minHealthy ({format_duration(update.min_healthy)}) must be shorter than deadline "
+            f"({format_duration(update.deadline)}), or no deployment could succeed"
+        )
+        yield (deadline if report.given(deadline) else min_healthy), message
+
+
+def _disconnect(spec: ServiceSpec, report: Report) -> Findings:
+    policy, after, at_after = spec.disconnect.policy, spec.disconnect.after, (*_DISCONNECT, "after")
+    if policy == "replace" and after is not None and report.sound((*_DISCONNECT, "policy")):
+        yield at_after, "goes only with the policies wait and fence"
+    if policy == "fence":
+        if after is not None and after < _SHORTEST_FENCE:
+            yield at_after, f"must be at least {format_duration(_SHORTEST_FENCE)} with fence"
+        conflict = "would run two tasks in a slot, which disconnect.policy fence forbids"
+        if spec.update.order == "start-first":
+            yield (*_UPDATE, "order"), f"start-first {conflict}"
+        if spec.update.canaries:
+            yield (*_UPDATE, "canaries"), f"canaries {conflict}"
+
+
+def _canaries(spec: ServiceSpec, report: Report) -> Findings:
+    canaries, path = spec.update.canaries, (*_UPDATE, "canaries")
+    if spec.replicas and canaries > spec.replicas and report.sound(_MODE, _REPLICAS):
+        yield path, f"must be at most replicas, which is {spec.replicas}"
+    if spec.update.auto_promote and not canaries and report.sound(path):
+        yield (*_UPDATE, "autoPromote"), "needs canaries to promote"

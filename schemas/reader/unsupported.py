@@ -1,0 +1,38 @@
+"""What the manifest's format has and this build cannot do. Delete a row when its feature lands."""
+
+from typing import NamedTuple
+
+
+class Unsupported(NamedTuple):
+    what: str
+    choices: tuple[str, ...] = ()
+    """The values that ask for the feature. Without any, all but zero, false and empty ones do."""
+    instead_of: str | None = None
+    """A required field that this one would make optional."""
+
+    def covers(self, value: object) -> bool:
+        return value in self.choices if self.choices else bool(value)
+
+    @property
+    def message(self) -> str:
+        return f"{self.what} not supported yet"
+
+
+UNSUPPORTED = {
+    "spec.task.image": Unsupported("container images are", instead_of="command"),
+    "spec.task.limits": Unsupported("enforced limits are"),
+    "spec.task.secrets": Unsupported("secrets are"),
+    "spec.task.configs": Unsupported("configs are"),
+    "spec.task.volumes": Unsupported("volumes are"),
+    "spec.task.sidecars": Unsupported("sidecars are"),
+    "spec.task.ports.*.container": Unsupported("container ports are"),
+    "spec.task.network.mode": Unsupported("bridge networks are", ("bridge",)),
+    "spec.task.stop.delay": Unsupported("a delay before the stop signal is"),
+    "spec.endpoints": Unsupported("endpoints are"),
+    "spec.disconnect.policy": Unsupported("wait and fence are", ("wait", "fence")),
+    "spec.disconnect.after": Unsupported("a disconnect timeout is"),
+    "spec.update.order": Unsupported("start-first is", ("start-first",)),
+    "spec.update.canaries": Unsupported("canaries are"),
+    "spec.update.autoPromote": Unsupported("promoting canaries is"),
+    "spec.multiregion": Unsupported("multi-region services are"),
+}
