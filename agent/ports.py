@@ -1,0 +1,68 @@
+"""Whether something on this machine holds a port that a task was given."""
+
+import errno
+import socket
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..schemas.manifest import Port
+
+
+@dataclass(frozen=True, slots=True)
+class HeldPort:
+    name: str
+    number: int
+    dynamic: bool
+
+    def __str__(self) -> str:
+        return f"port {self.number} ({self.name}) is held by another process"
+
+
+def held_ports(ports: Mapping[str, Port], given: Mapping[str, int], address: str) -> list[HeldPort]:
+    """The fixed ones first, since another try cannot get round those."""
+    held = [
+        HeldPort(name, given[name], dynamic=port.host is None)
+        for name, port in ports.items()
+        if name in given and _is_held(given[name], port.protocol, address)
+    ]
+    return sorted(held, key=lambda port: port.dynamic)
+
+
+def _is_held(port: int, protocol: str, address: str) -> bool:
+    # On BSD, the wildcard can be bound beside a listener on a single address.
+    hosts = (
+        ("0.0.0.0", "::") if sys.platform == "linux" else ("0.0.0.0", "::", "127.0.0.1", address)
+    )
+    if not any(_in_use(host, port, protocol) for host in hosts):
+        return False
+    return protocol == "udp" or not _only_lingering(port)
+
+
+def _in_use(host: str, port: int, protocol: str) -> bool:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    kind = socket.SOCK_DGRAM if protocol == "udp" else socket.SOCK_STREAM
+    try:
+        with socket.socket(family, kind) as trial:
+            if protocol == "tcp":
+                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            trial.bind((host, port))
+    except OSError as error:
+        return error.errno == errno.EADDRINUSE
+    return False
+
+
+def _only_lingering(port: int) -> bool:
+    """Whether the port's only sockets are closed ones, which no process holds.
+
+    Linux refuses a bind over TIME_WAIT if the closed socket did not itself set SO_REUSEADDR.
+    """
+    inodes: set[str] = set()
+    suffix = f":{port:04X}"
+    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
+        with suppress(OSError):
+            rows = (row.split() for row in Path(table).read_text().splitlines() if suffix in row)
+            inodes.update(row[9] for row in rows if row[1].endswith(suffix))
+    return inodes == {"0"}

@@ -1,0 +1,206 @@
+"""Runs tasks as plain processes, by way of the runner."""
+
+import asyncio
+import itertools
+import json
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import structlog
+
+from ..schemas.manifest import Stop
+from ..schemas.protocol import LogPage, LogQuery
+from .driver import DriverUnavailable, End, Launch, Observation
+from .log_pages import read_page
+from .runner.control import start_runner
+from .runner.files import RunnerFiles
+from .runner.state import Run, encode, run_from
+
+log = structlog.get_logger()
+
+Message = dict[str, Any]
+
+_INHERITED = frozenset(
+    {"PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "TMPDIR"}
+    | {"SSL_CERT_FILE", "SSL_CERT_DIR"}
+)
+_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_LARGEST_MESSAGE = 1 << 30
+_START_ATTEMPTS = 5
+_RETRY = 0.02
+
+
+class ProcessDriver:
+    def __init__(self, directory: Path) -> None:
+        self._files = RunnerFiles(directory)
+        self._base = base_environment(os.environ)
+        self._runs: dict[str, Run] = {}
+        self._changed: Callable[[str], None] = lambda _: None
+        self._link: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
+        self._unconfirmed: set[str] = set()
+        self._answers: dict[int, asyncio.Future[Message | None]] = {}
+        self._ids = itertools.count()
+
+    async def open(self, changed: Callable[[str], None]) -> None:
+        await self._connect()
+        self._changed = changed
+
+    async def run(self) -> None:
+        try:
+            while True:
+                reader = self._link[0] if self._link else await self._connect()
+                while message := await _receive(reader):
+                    self._take(message)
+                log.warning("the runner has ended; starting another")
+                self._disconnect()
+        finally:
+            self._disconnect()
+
+    def uids(self) -> Iterable[str]:
+        return self._runs.keys()
+
+    def observe(self, uid: str) -> Observation | None:
+        return _observation(self._runs[uid]) if uid in self._runs else None
+
+    def start(self, launch: Launch) -> None:
+        cwd = str(launch.directory)
+        env = self._base | {"PWD": cwd} | launch.env
+        self._unconfirmed.add(launch.uid)
+        rule = _stop_rule(launch.stop)
+        self._send("start", launch.uid, command=launch.command, env=env, cwd=cwd, **rule)
+
+    def configure(self, uid: str, stop: Stop) -> None:
+        run, rule = self._runs.get(uid), _stop_rule(stop)
+        if not run or rule != {"signal": run.signal, "grace": run.grace}:
+            self._send("configure", uid, **rule)
+
+    def stop(self, uid: str, delay: timedelta) -> None:
+        self._unconfirmed.add(uid)
+        self._send("stop", uid, delay=delay.total_seconds())
+
+    async def execute(self, uid: str, command: Sequence[str], timeout: timedelta) -> str | None:
+        seconds = timeout.total_seconds()
+        answer = await self._ask("execute", uid, command=command, timeout=seconds)
+        if answer["status"] is None:
+            return answer["error"] or f"timed out after {seconds:g}s"
+        if answer["status"] == 0:
+            return None
+        last_line = answer["output"].rpartition("\n")[2][:200]
+        return describe_exit(answer["status"]) + (f": {last_line}" if last_line else "")
+
+    async def read_logs(self, query: LogQuery) -> LogPage:
+        return await asyncio.to_thread(read_page, self._files.logs / query.uid, query)
+
+    async def remove(self, uid: str) -> None:
+        if uid in self._runs:
+            await self._ask("remove", uid)
+            self._runs.pop(uid, None)
+
+    async def _connect(self) -> asyncio.StreamReader:
+        started = 0
+        while started < _START_ATTEMPTS:
+            if runner := start_runner(self._files):
+                started += 1
+                threading.Thread(target=runner.wait, name="reap-runner", daemon=True).start()
+            with suppress(ConnectionError, FileNotFoundError, BlockingIOError):
+                return await self._greet()
+            await asyncio.sleep(_RETRY * 2**started)
+        raise DriverUnavailable(f"the runner does not start; see {self._files.own_log}")
+
+    async def _greet(self) -> asyncio.StreamReader:
+        reader, writer = await asyncio.open_unix_connection(
+            sock=self._files.connect(), limit=_LARGEST_MESSAGE
+        )
+        try:
+            greeting = await _receive(reader)
+            if greeting is None:
+                raise ConnectionResetError
+        except BaseException:
+            writer.close()
+            raise
+        self._link = reader, writer
+        earlier, self._runs = self._runs, {run["uid"]: run_from(run) for run in greeting["runs"]}
+        unconfirmed, self._unconfirmed = self._unconfirmed, set()
+        for uid in {*earlier, *self._runs, *unconfirmed}:
+            self._changed(uid)
+        return reader
+
+    def _disconnect(self) -> None:
+        if self._link:
+            self._link[1].close()
+            self._link = None
+        for answer in self._answers.values():
+            if not answer.done():
+                answer.set_result(None)
+
+    def _take(self, message: Message) -> None:
+        if "run" in message:
+            run = run_from(message["run"])
+            self._runs[run.uid] = run
+            self._unconfirmed.discard(run.uid)
+            self._changed(run.uid)
+        elif (answer := self._answers.get(message.get("id", -1))) and not answer.done():
+            answer.set_result(message)
+
+    def _send(self, verb: str, uid: str, **fields: Any) -> None:
+        if self._link and not self._link[1].is_closing():
+            self._link[1].write(encode({"verb": verb, "uid": uid, **fields}) + b"\n")
+
+    async def _ask(self, verb: str, uid: str, **fields: Any) -> Message:
+        number = next(self._ids)
+        self._answers[number] = asyncio.get_running_loop().create_future()
+        try:
+            self._send(verb, uid, id=number, **fields)
+            if self._link and (answer := await self._answers[number]):
+                return answer
+        finally:
+            del self._answers[number]
+        raise DriverUnavailable("the runner is not there")
+
+
+async def _receive(reader: asyncio.StreamReader) -> Message | None:
+    try:
+        return json.loads(await reader.readuntil())
+    except (asyncio.IncompleteReadError, OSError):
+        return None
+
+
+def base_environment(own: Mapping[str, str]) -> dict[str, str]:
+    """What a task inherits. It is a list of what may pass, so that no credential does."""
+    kept = {name: own[name] for name in own if name in _INHERITED or name.startswith("LC_")}
+    return {"PATH": _DEFAULT_PATH, "HOME": os.path.expanduser("~"), "LANG": "C.UTF-8"} | kept
+
+
+def describe_exit(status: int) -> str:
+    if status >= 0:
+        return f"exited with code {status}"
+    try:
+        return f"killed by {signal.Signals(-status).name}"
+    except ValueError:
+        return f"killed by signal {-status}"
+
+
+def _stop_rule(stop: Stop) -> Message:
+    # A manifest can name a signal that this system lacks.
+    number = signal.Signals.__members__.get(stop.signal, signal.SIGTERM)
+    return {"signal": int(number), "grace": stop.grace.total_seconds()}
+
+
+def _observation(run: Run) -> Observation:
+    status = run.status
+    return Observation(
+        pid=run.pid,
+        started=run.started,
+        end=End(run.end) if run.end else None,
+        gone=run.gone,
+        exit_code=status if status is None or status >= 0 else 128 - status,
+        reason=run.error if status is None else describe_exit(status),
+        stderr=run.stderr,
+        lasted=run.lasted,
+    )

@@ -1,0 +1,92 @@
+"""Where the runner keeps its files, and a record format that survives a kill at any moment."""
+
+import os
+import socket
+from collections.abc import Generator
+from contextlib import contextmanager
+from pathlib import Path
+
+_COMPACT_AT = 64 * 1024
+_LONGEST_SOCKET_PATH = 100
+
+
+class RunnerFiles:
+    """The runner's part of an agent's directory."""
+
+    def __init__(self, agent_directory: Path) -> None:
+        self.agent_directory = agent_directory.absolute()
+        self.root = self.agent_directory / "runner"
+        self.lock = self.root / "lock"
+        self.pid = self.root / "pid"
+        self.socket = self.root / "socket"
+        self.own_log = self.root / "runner.log"
+        self.runs = self.root / "runs"
+        self.logs = self.root / "logs"
+
+    def create(self) -> None:
+        # The mode keeps other users from the socket, through which any command can be run.
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.runs.mkdir(exist_ok=True)
+        self.logs.mkdir(exist_ok=True)
+
+    def listen(self) -> socket.socket:
+        """Only for the holder of the lock."""
+        self.socket.unlink(missing_ok=True)
+        with socket.socket(socket.AF_UNIX) as listener, _short_path(self.socket) as path:
+            listener.bind(path)
+            listener.listen()
+            return listener.dup()
+
+    def connect(self) -> socket.socket:
+        with socket.socket(socket.AF_UNIX) as connection, _short_path(self.socket) as path:
+            connection.setblocking(False)
+            connection.connect(path)
+            return connection.dup()
+
+
+@contextmanager
+def _short_path(path: Path) -> Generator[str]:
+    """Another name for `path`, short enough for a Unix socket's address."""
+    if len(os.fsencode(path)) <= _LONGEST_SOCKET_PATH:
+        yield str(path)
+    elif os.path.isdir("/proc/self/fd"):
+        parent = os.open(path.parent, os.O_RDONLY)
+        try:
+            yield f"/proc/self/fd/{parent}/{path.name}"
+        finally:
+            os.close(parent)
+    else:
+        from tempfile import TemporaryDirectory
+
+        with TemporaryDirectory(dir="/tmp") as holder:
+            os.symlink(path.parent, f"{holder}/d")
+            yield f"{holder}/d/{path.name}"
+
+
+def append(path: Path, data: bytes) -> int:
+    """Add to a private file, and return its new size."""
+    with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(data)
+        return file.tell()
+
+
+def save_state(path: Path, state: bytes) -> None:
+    """Add a one-line state. A torn write spoils only itself, and costs less than a rename."""
+    if append(path, b"\n" + state) > _COMPACT_AT + 2 * len(state):
+        replace_file(path, state)
+
+
+def saved_states(path: Path) -> list[bytes]:
+    """The newest first. Take the first that parses."""
+    return path.read_bytes().split(b"\n")[::-1]
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    draft = path.with_name(f".{path.name}")
+    draft.unlink(missing_ok=True)
+    append(draft, data)
+    draft.replace(path)
+
+
+def state_files(directory: Path) -> list[Path]:
+    return [path for path in directory.iterdir() if not path.name.startswith(".")]

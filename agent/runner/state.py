@@ -1,0 +1,55 @@
+"""What the runner knows of a task, as it stores it and as it tells the agent."""
+
+import json
+import signal
+from typing import Any, Literal, NamedTuple
+
+from .files import RunnerFiles, saved_states, state_files
+
+End = Literal["unstartable", "exited", "stopped", "orphaned"]
+
+
+class Run(NamedTuple):
+    """One task's process tree. Times are on the machine's monotonic clock."""
+
+    uid: str
+    boot: str = ""
+    mark: int = 0
+    """Inherited by every process of the tree. It is stored before the first one exists."""
+    pid: int | None = None
+    birth: str | None = None
+    """Tells the main process from a later one with the same pid."""
+    started: float = 0
+    signal: int = signal.SIGTERM
+    grace: float = 0
+    end: End | None = None
+    """Set once, when the run begins to end."""
+    status: int | None = None
+    """The main process's exit code, or minus the signal that ended it."""
+    lasted: float = 0
+    error: str = ""
+    stderr: str = ""
+    gone: bool = False
+    """No process is left, and the record is final."""
+
+
+def run_from(fields: dict[str, Any]) -> Run:
+    """A runner outlives an upgrade of its agent, so unknown fields are passed over."""
+    return Run(**{name: value for name, value in fields.items() if name in Run._fields})
+
+
+def encode(message: dict[str, Any]) -> bytes:
+    return json.dumps(message, separators=(",", ":")).encode()
+
+
+def load_runs(files: RunnerFiles) -> list[Run]:
+    return [_newest(path.name, saved_states(path)) for path in state_files(files.runs)]
+
+
+def _newest(uid: str, states: list[bytes]) -> Run:
+    for state in states:
+        try:
+            return run_from(json.loads(state))
+        except (ValueError, TypeError, AttributeError):
+            continue
+    return Run(uid, end="orphaned", gone=True)

@@ -1,0 +1,95 @@
+"""Ending process trees: the signal, the grace, SIGKILL, and seeing that nothing is left."""
+
+import math
+import signal
+import time
+
+from .loop import Callback, Loop, guarded
+from .processes import ProcessTable, Tree, find_members, in_session, signal_tree
+
+_POLL = 0.05
+
+
+class Ending:
+    def __init__(self, done: Callback, number: int, delay: float, grace: float) -> None:
+        self.done = done
+        self.signal: int | None = number
+        self.grace = grace
+        self.due = time.monotonic() + delay
+        self.unreaped = False
+
+
+class Sweeper:
+    """All the trees that are ending share each pass over the process table."""
+
+    def __init__(self, loop: Loop, table: ProcessTable) -> None:
+        self._loop = loop
+        self._table = table
+        self._endings: dict[Tree, Ending] = {}
+        self._next = math.inf
+        self._rested_at = 0.0
+
+    def end(
+        self,
+        tree: Tree,
+        done: Callback,
+        *,
+        unreaped: bool,
+        number: int = signal.SIGKILL,
+        delay: float = 0,
+        grace: float = 0,
+    ) -> None:
+        """`unreaped` says that the main process is our child, and `reaped` will be called."""
+        self._endings[tree] = ending = Ending(done, number, delay, grace)
+        ending.unreaped = unreaped
+        self._sweep_by(ending.due)
+
+    def reaped(self, tree: Tree) -> None:
+        self._endings[tree].unreaped = False
+        self.look()
+
+    def look(self) -> None:
+        """Some process has ended, perhaps the last of a tree."""
+        if self._endings:
+            self._sweep_by(time.monotonic())
+
+    def _sweep_by(self, when: float) -> None:
+        when = max(when, self._rested_at)
+        if when < self._next:
+            self._next = when
+            self._loop.call_at(when, self._sweep)
+
+    def _sweep(self) -> None:
+        now = time.monotonic()
+        if now < self._next:
+            return
+        self._next = math.inf
+        try:
+            # While its main process lives, a tree needs no look before its next step is due.
+            trees = [tree for tree, e in self._endings.items() if e.due <= now or not e.unreaped]
+            found = find_members(self._table, trees) if trees else {}
+            self._rested_at = 2 * time.monotonic() - now
+            for tree, members in found.items():
+                self._advance(tree, members, now)
+        finally:
+            poll = time.monotonic() + _POLL
+            for ending in self._endings.values():
+                self._sweep_by(ending.due if ending.unreaped else min(ending.due, poll))
+
+    def _advance(self, tree: Tree, members: set[int], now: float) -> None:
+        ending = self._endings[tree]
+        if not ending.unreaped:
+            if not members:
+                guarded(self._endings.pop(tree).done)
+                return
+            if not any(in_session(pid, tree.session) for pid in members):
+                tree.session = None  # Its number is free for another process now.
+        if now < ending.due:
+            return
+        if ending.signal is None:
+            signal_tree(tree, members, signal.SIGKILL)
+            ending.due = now + _POLL
+        else:
+            signal_tree(tree, members, ending.signal)
+            signal_tree(tree, members, signal.SIGCONT)  # A suspended process must wake to act.
+            ending.signal, ending.due = None, time.monotonic() + ending.grace

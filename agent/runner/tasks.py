@@ -1,0 +1,172 @@
+"""The runner's tasks, from the record that precedes a process to the one that outlasts it."""
+
+import itertools
+import os
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from .children import Children, why_unstartable
+from .files import RunnerFiles, save_state
+from .logs import delete_log
+from .loop import Loop, guarded
+from .output import Output
+from .probe import Outcome, Probe
+from .processes import PROBES_PER_MARK, ProcessTable, Tree, new_mark
+from .state import End, Run, encode, load_runs
+from .sweeper import Sweeper
+
+
+class Child(NamedTuple):
+    """What is kept of a task that this runner started, until its tree is gone."""
+
+    tree: Tree
+    output: Output
+    env: dict[str, str]
+    cwd: str
+
+
+class Tasks:
+    """Every verb may be repeated."""
+
+    def __init__(
+        self, files: RunnerFiles, loop: Loop, table: ProcessTable, publish: Callable[[Run], None]
+    ) -> None:
+        self.runs = {run.uid: run for run in load_runs(files)}
+        self._files = files
+        self._loop = loop
+        self._table = table
+        self._boot = table.boot()
+        self._publish = publish
+        self._sweeper = Sweeper(loop, table)
+        self._children = Children(loop, table, self._sweeper.look)
+        self._own: dict[str, Child] = {}
+        self._probe_numbers = itertools.count()
+        self._closing = False
+
+    def end_inherited(self, end: End) -> None:
+        """Stop what an earlier runner left. Its pipes and exit statuses went with that runner."""
+        for run in [run for run in self.runs.values() if not run.gone]:
+            same_boot = run.boot == self._boot
+            alive = same_boot and run.pid and run.birth and self._table.birth(run.pid) == run.birth
+            if same_boot:
+                self._change(run.uid, end=run.end or end)
+            elif run.end != "exited":
+                self._change(run.uid, end="orphaned")
+            self._sweeper.end(
+                Tree(run.mark, run.pid if alive else None),
+                partial(self._change, run.uid, gone=True),
+                unreaped=False,
+                number=run.signal,
+                grace=0 if run.end == "exited" else run.grace,
+            )
+
+    def start(
+        self,
+        uid: str,
+        command: Sequence[str],
+        env: dict[str, str],
+        cwd: str,
+        signal: int,
+        grace: float,
+    ) -> None:
+        if uid in self.runs or self._closing:
+            return
+        run = self.runs[uid] = Run(uid, self._boot, new_mark(), signal=signal, grace=grace)
+        try:
+            self._save(run)
+            os.makedirs(cwd, exist_ok=True)
+            output = Output(self._loop, self._files.logs / uid)
+            pid = self._children.spawn(
+                command,
+                env,
+                cwd,
+                mark=run.mark,
+                stdout=output.stdout.inlet,
+                stderr=output.stderr.inlet,
+                on_exit=partial(self._on_exit, uid),
+            )
+        except (OSError, ValueError) as error:
+            self._change(uid, end="unstartable", error=why_unstartable(error, command), gone=True)
+            return
+        self._own[uid] = Child(Tree(run.mark, pid), output, env, cwd)
+        self._change(uid, pid=pid, birth=self._table.birth(pid), started=time.monotonic())
+
+    def configure(self, uid: str, signal: int, grace: float) -> None:
+        """Set how the task is to be stopped, unless that has begun."""
+        run = self.runs.get(uid)
+        if run and not run.end and (run.signal, run.grace) != (signal, grace):
+            self._change(uid, signal=signal, grace=grace)
+
+    def stop(self, uid: str, delay: float = 0) -> None:
+        self._children.reap()  # A task that has just crashed must not pass for stopped.
+        if uid not in self.runs:
+            self.runs[uid] = Run(uid)
+            self._change(uid, end="stopped", gone=True)
+        run = self.runs[uid]
+        if run.end:
+            return
+        self._change(uid, end="stopped")
+        self._sweeper.end(
+            self._own[uid].tree,
+            partial(self._on_gone, uid),
+            unreaped=True,
+            number=run.signal,
+            delay=delay,
+            grace=run.grace,
+        )
+
+    def execute(
+        self, uid: str, command: Sequence[str], timeout: float, done: Callable[[Outcome], None]
+    ) -> None:
+        """Run a command with the task's environment and directory."""
+        child = self._own.get(uid)
+        if not child or self.runs[uid].end:
+            done(Outcome(None, error="the task is not running"))
+            return
+        try:
+            probe = Probe(self._loop, self._sweeper, done)
+        except OSError as error:
+            done(Outcome(None, error=why_unstartable(error, command)))
+            return
+        mark = child.tree.mark + 1 + next(self._probe_numbers) % (PROBES_PER_MARK - 1)
+        probe.start(self._children, command, child.env, child.cwd, mark=mark, timeout=timeout)
+
+    def remove(self, uid: str) -> None:
+        """Forget a task that is gone, and delete its log."""
+        if uid in self.runs and self.runs[uid].gone:
+            delete_log(self._files.logs / uid)
+            (self._files.runs / uid).unlink(missing_ok=True)
+            del self.runs[uid]
+
+    def close(self) -> None:
+        """Stop every task, and start no more."""
+        self._closing = True
+        for uid in list(self._own):
+            self.stop(uid)
+
+    def closed(self) -> bool:
+        return self._closing and all(run.gone for run in self.runs.values())
+
+    def _on_exit(self, uid: str, status: int) -> None:
+        run, tree = self.runs[uid], self._own[uid].tree
+        lasted = time.monotonic() - run.started
+        self._change(uid, end=run.end or "exited", status=status, lasted=lasted)
+        if run.end:
+            self._sweeper.reaped(tree)
+        else:
+            self._sweeper.end(tree, partial(self._on_gone, uid), unreaped=False)
+
+    def _on_gone(self, uid: str) -> None:
+        output = self._own.pop(uid).output
+        guarded(output.close)
+        self._change(uid, gone=True, stderr=output.stderr.tail())
+
+    def _change(self, uid: str, **changes: Any) -> None:
+        run = self.runs[uid] = self.runs[uid]._replace(**changes)
+        guarded(partial(self._save, run))  # On a full disk, the agent must still hear of it.
+        self._publish(run)
+
+    def _save(self, run: Run) -> None:
+        save_state(self._files.runs / run.uid, encode(run._asdict()))

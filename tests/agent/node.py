@@ -1,0 +1,111 @@
+"""A real supervisor and runner in a temporary directory, driven as a session would drive them."""
+
+import asyncio
+import socket
+import sys
+from collections import defaultdict
+
+import psutil
+
+from covey.agent.supervisor import Supervisor
+from covey.bus.background import cancel
+from covey.schemas.base import adapter
+from covey.schemas.manifest import ServiceSpec
+from covey.schemas.protocol import Assignment, LogQuery
+from tests.support.waiting import until
+
+FOREVER = "exec sleep 300"
+UNTIL_GO = "until [ -e go ]; do sleep 0.02; done"
+
+
+def sh(script):
+    return ["sh", "-c", script]
+
+
+def python(script):
+    return [sys.executable, "-IS", "-c", script]
+
+
+def alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Node:
+    def __init__(self, directory):
+        self.directory = directory
+        self.history = defaultdict(list)
+        self.supervisor = None
+        self._running = None
+
+    async def start(self):
+        self.supervisor = Supervisor(
+            self.directory,
+            node="node-1",
+            address="127.0.0.1",
+            region="east",
+            report=lambda report: self.history[report.uid].append(report),
+        )
+        await self.supervisor.open()
+        self._running = asyncio.create_task(self.supervisor.run())
+
+    async def stop(self):
+        if self._running:
+            await asyncio.sleep(0)
+            if self._running.done():
+                self._running.result()
+            await cancel(self._running)
+            self._running = None
+
+    async def restart(self):
+        await self.stop()
+        await self.start()
+
+    def assign(self, uid, command, *, task=None, **fields):
+        template = {"command": command, **(task or {})}
+        spec = adapter(ServiceSpec).validate_python({"task": template})
+        usual = {"name": f"web.{uid}", "namespace": "default", "service": "web", "slot": 1}
+        usual |= {"epoch": 7, "version": 1, "spec_key": "key", "run": True}
+        self.supervisor.assign(Assignment(uid=uid, **usual | fields), spec)
+
+    def report(self, uid):
+        return next((report for report in self.supervisor.reports() if report.uid == uid), None)
+
+    async def reaches(self, uid, condition):
+        return await until(lambda: (now := self.report(uid)) and condition(now) and now)
+
+    async def running(self, uid):
+        return await self.reaches(uid, lambda report: report.pid)
+
+    async def ready(self, uid):
+        return await self.reaches(uid, lambda report: report.ready)
+
+    async def finished(self, uid):
+        return await self.reaches(uid, lambda report: report.state.finished)
+
+    def file(self, uid, name):
+        return self.directory / "tasks" / uid / name
+
+    async def written(self, uid, name, lines=1):
+        """The words of a file in the task's directory, once it has that many lines."""
+        path = self.file(uid, name)
+        await until(lambda: path.exists() and path.read_text().count("\n") >= lines)
+        return path.read_text().split()
+
+    async def page(self, uid, **query):
+        return await self.supervisor.read_logs(LogQuery(uid=uid, **query))
+
+    async def log(self, uid, **query):
+        page = await self.page(uid, **query)
+        lines = list(page.lines)
+        while page.more:
+            page = await self.page(uid, cursor=page.cursor)
+            lines += page.lines
+        return [line.text for line in lines]

@@ -1,0 +1,98 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from covey.agent.log_pages import read_page
+from covey.agent.runner import logs
+from covey.schemas.base import to_json
+from covey.schemas.protocol import LogQuery
+from tests.agent.node import UNTIL_GO, python, sh
+from tests.support.waiting import until
+
+
+def page_of(directory, **query):
+    return read_page(directory, LogQuery(uid="a", **query))
+
+
+def numbers(page):
+    return [int(line.text) for line in page.lines]
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    """Logs numbers, about ten to a segment."""
+    monkeypatch.setattr(logs, "SEGMENT_BYTES", 220)
+    writer = logs.LogWriter(tmp_path)
+    return lambda values: [writer.write(logs.STDOUT, b"%d\n" % value) for value in values]
+
+
+async def test_streams_are_kept_apart_and_a_cursor_continues(node):
+    node.assign("a", sh(f"echo one >&2; {UNTIL_GO}; printf 'two\\377'"))
+    await until(lambda: node.log("a"))
+    first = await node.page("a")
+    node.file("a", "go").touch()
+    await node.finished("a")
+    lines = (*first.lines, *(await node.page("a", cursor=first.cursor)).lines)
+    assert [(line.stream, line.text) for line in lines] == [("stderr", "one"), ("stdout", "two�")]
+
+
+async def test_an_endless_line_of_control_characters_comes_in_bounded_pages(node):
+    node.assign("a", python("print('\\1' * 200_000, end='')"))
+    await node.finished("a")
+    assert len(to_json(await node.page("a"))) < 130 * 1024
+    assert "".join(await node.log("a")) == "\1" * 200_000
+
+
+async def test_a_flood_is_rotated_and_starves_no_other_task(node):
+    node.assign("flood", ["yes"])
+    directory = node.directory / "runner/logs/flood"
+    await until(lambda: min(logs.segments(directory), default=0) > 0)
+    node.assign("quiet", ["echo", "heard"])
+    await node.finished("quiet")
+    assert await node.log("quiet") == ["heard"]
+    node.assign("flood", ["yes"], run=False)
+    await node.finished("flood")
+    assert sum(path.stat().st_size for path in directory.iterdir()) < 13 * 1024 * 1024
+    assert await node.log("flood", tail=2) == ["y", "y"]
+
+
+async def test_an_unknown_task_and_a_bad_cursor_are_errors(node):
+    node.assign("a", ["true"])
+    assert "no record" in (await node.page("../a")).error
+    assert "cursor" in (await node.page("a", cursor="../1:0")).error
+
+
+def test_a_cursor_survives_rotation(tmp_path, write):
+    cursor, read = None, []
+    for start in range(0, 300, 25):
+        write(range(start, start + 25))
+        page = page_of(tmp_path, cursor=cursor)
+        cursor, read = page.cursor, read + numbers(page)
+    assert read == list(range(300))
+
+
+def test_a_cursor_left_behind_continues_at_the_oldest_line(tmp_path, write):
+    write(range(5))
+    cursor = page_of(tmp_path).cursor
+    write(range(5, 300))
+    assert page_of(tmp_path, cursor=cursor) == page_of(tmp_path)
+    assert numbers(page_of(tmp_path))[0] > 5
+
+
+def test_every_tail_is_exact_across_segments(tmp_path, write):
+    write(range(35))
+    for tail in range(40):
+        assert numbers(page_of(tmp_path, tail=tail)) == list(range(max(35 - tail, 0), 35))
+    cursor = page_of(tmp_path, tail=0).cursor
+    write([35])
+    assert numbers(page_of(tmp_path, cursor=cursor)) == [35]
+
+
+@settings(derandomize=True, max_examples=50, deadline=None, database=None)
+@given(st.lists(st.tuples(st.sampled_from("a\né€😀"), st.integers(1, 20_000)), max_size=5))
+def test_long_lines_are_cut_between_characters_and_lose_nothing(stretches):
+    text = "".join(character * count for character, count in stretches)
+    lines, rest = logs.whole_lines(text.encode())
+    pieces = [*lines.split(b"\n"), rest]
+    assert max(map(len, pieces)) <= logs.LONGEST_LINE
+    assert "".join(piece.decode() for piece in pieces) == text.replace("\n", "")
