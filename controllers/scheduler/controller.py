@@ -22,6 +22,7 @@ class Scheduler(Controller[QueueKey]):
     def keys(self, view: View) -> Iterable[QueueKey]:
         for shape in INDEXES:
             view.index(shape)  # Built at the start of a term, so that no task waits for it later.
+        view.index(Rooms).by_load()
         return list(view.index(Waiting).queues)
 
     def affected(self, view: View, change: Change) -> Iterable[QueueKey]:

@@ -7,17 +7,15 @@ G = TypeVar("G", bound=Hashable)
 K = TypeVar("K", bound=Hashable)
 
 
-def count(counts: dict[K, int], key: K, step: int) -> None:
-    if total := counts.get(key, 0) + step:
-        counts[key] = total
-    else:
-        del counts[key]
-
-
 def count_in(groups: dict[G, dict[K, int]], group: G, key: K, step: int) -> None:
-    counts = groups.setdefault(group, {})
-    count(counts, key, step)
-    if not counts:
+    counts = groups.get(group)
+    if counts is None:
+        groups[group] = {key: step}
+    elif total := counts.get(key, 0) + step:
+        counts[key] = total
+    elif len(counts) > 1:
+        del counts[key]
+    else:
         del groups[group]
 
 

@@ -8,7 +8,7 @@ from ...schemas import Node
 from ...schemas.task import Placement
 from ..runtime.decision import Moment
 from .needs import Needs
-from .occupancy import UNUSED, Replicas, Room, Rooms, room_on
+from .occupancy import Replicas, Room, Rooms
 from .ports import HeldPorts, PortPlan
 
 
@@ -28,7 +28,7 @@ class Draft:
         self._rooms: dict[str, Room] = {}
 
     def room(self, node: str) -> Room:
-        return self._rooms.get(node) or self.rooms.by_node[node]
+        return self._rooms.get(node) or self.rooms.room(node)
 
     def wanted_on(self, node: str) -> int:
         return self.wanted_before.get(node, 0) + self._placed.get(node, 0)
@@ -46,8 +46,7 @@ class Draft:
         """Set aside what one task needs, on a node that has passed the filters."""
         needs = self.needs
         placed = self._placed[node] = self._placed.get(node, 0) + 1
-        used = self.rooms.used.get(node, UNUSED).plus(needs.amounts, placed)
-        self._rooms[node] = room_on(node, self.rooms.capacity[node], used)
+        self._rooms[node] = self.rooms.room(node, placed, needs.amounts)
         return Placement(
             node=node,
             ports=self.ports.take(node, moment.random),

@@ -1,5 +1,6 @@
 """What placed tasks hold. A task holds it until it has finished, wanted or not, lost or not."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sortedcontainers import SortedList
@@ -12,25 +13,14 @@ from .needs import Amounts, millicores
 
 
 def holding(task: Task | None) -> Placement | None:
-    return task.placement if task and not task.finished else None
+    return task.placement if task and task.placement and not task.finished else None
 
 
-class Usage(NamedTuple):
-    tasks: int = 0
-    cpu: int = 0
-    memory: int = 0
-    disk: int = 0
+Usage = tuple[int, int, int, int]
+"""A number of tasks, then their `Amounts`. A plain tuple, since every placement makes several."""
 
-    def plus(self, amounts: Amounts, times: int) -> "Usage":
-        return Usage(
-            self.tasks + times,
-            self.cpu + times * amounts.cpu,
-            self.memory + times * amounts.memory,
-            self.disk + times * amounts.disk,
-        )
-
-
-UNUSED = Usage()
+_UNUSED: Usage = (0, 0, 0, 0)
+_NOTHING = Amounts()
 
 
 class Room(NamedTuple):
@@ -45,33 +35,28 @@ class Room(NamedTuple):
     disk: int
 
 
-def room_on(node: str, capacity: Amounts, used: Usage) -> Room:
-    cpu, memory, disk = capacity
-    load = max(used.cpu / (cpu or 1), used.memory / (memory or 1), used.disk / (disk or 1))
-    # A node may come back smaller than what is reserved on it.
-    free = max(cpu - used.cpu, 0), max(memory - used.memory, 0), max(disk - used.disk, 0)
-    return Room(load, used.tasks, node, *free)
-
-
 class Rooms(Index):
     """Every node's free resources, by name and in order of load."""
 
     kinds = (Node, Task)
 
     def __init__(self) -> None:
-        self.capacity: dict[str, Amounts] = {}
-        self.used: dict[str, Usage] = {}
-        self.by_node: dict[str, Room] = {}
-        self.by_load: SortedList[Room] = SortedList()
+        self._capacity: dict[str, Amounts] = {}
+        self._used: dict[str, Usage] = {}
+        self._by_load: SortedList[Room] = SortedList()
+        self._filed: dict[str, Room] = {}
+        self._changed: set[str] = set()
 
     def update(self, old: Node | Task | None, new: Node | Task | None) -> None:
         if isinstance(new, Node):
             size = new.status.capacity
-            self.capacity[new.metadata.name] = Amounts(millicores(size.cpu), size.memory, size.disk)
-            self._refile(new.metadata.name)
+            self._capacity[new.metadata.name] = Amounts(
+                millicores(size.cpu), size.memory, size.disk
+            )
+            self._changed.add(new.metadata.name)
         elif isinstance(old, Node):
-            del self.capacity[old.metadata.name]
-            self._refile(old.metadata.name)
+            del self._capacity[old.metadata.name]
+            self._changed.add(old.metadata.name)
         elif (before := holding(old)) is not (after := holding(new)):
             if before:
                 self._reserve(before, -1)
@@ -79,18 +64,42 @@ class Rooms(Index):
                 self._reserve(after, +1)
 
     def _reserve(self, held: Placement, step: int) -> None:
-        amounts = Amounts(millicores(held.cpu), held.memory, held.disk)
-        used = self.used.pop(held.node, UNUSED).plus(amounts, step)
-        if used.tasks:
-            self.used[held.node] = used
-        self._refile(held.node)
+        tasks, cpu, memory, disk = self._used.pop(held.node, _UNUSED)
+        if tasks + step:
+            self._used[held.node] = (
+                tasks + step,
+                cpu + step * millicores(held.cpu),
+                memory + step * held.memory,
+                disk + step * held.disk,
+            )
+        self._changed.add(held.node)
 
-    def _refile(self, node: str) -> None:
-        if room := self.by_node.pop(node, None):
-            self.by_load.remove(room)
-        if capacity := self.capacity.get(node):
-            room = self.by_node[node] = room_on(node, capacity, self.used.get(node, UNUSED))
-            self.by_load.add(room)
+    def room(self, node: str, more: int = 0, each: Amounts = _NOTHING) -> Room:
+        """What the node has free, or would have with `more` tasks that reserve `each`."""
+        if not more and node not in self._changed:
+            return self._filed[node]
+        tasks, cpu, memory, disk = self._used.get(node, _UNUSED)
+        cpu, memory, disk = (
+            cpu + more * each.cpu,
+            memory + more * each.memory,
+            disk + more * each.disk,
+        )
+        size = self._capacity[node]
+        load = max(cpu / (size.cpu or 1), memory / (size.memory or 1), disk / (size.disk or 1))
+        # A node may come back smaller than what is reserved on it.
+        free = max(size.cpu - cpu, 0), max(size.memory - memory, 0), max(size.disk - disk, 0)
+        return Room(load, tasks + more, node, *free)
+
+    def by_load(self) -> Sequence[Room]:
+        """Nodes move only when the order is asked for, so a change and its undoing cost little."""
+        for node in self._changed:
+            if room := self._filed.pop(node, None):
+                self._by_load.remove(room)
+            if node in self._capacity:
+                room = self._filed[node] = self.room(node)
+                self._by_load.add(room)
+        self._changed.clear()
+        return self._by_load
 
 
 class Replicas(Index):
@@ -106,12 +115,16 @@ class Replicas(Index):
         before, after = holding(old), holding(new)
         if old and new and before is after and old.spec is new.spec:
             return
-        for task, held, step in ((old, before, -1), (new, after, +1)):
-            if task and held:
-                service = task.service_key
-                count_in(self.unfinished, service, held.node, step)
-                if task.wanted:
-                    count_in(self.wanted, service, held.node, step)
+        if old and before:
+            self._count(old, before.node, -1)
+        if new and after:
+            self._count(new, after.node, +1)
+
+    def _count(self, task: Task, node: str, step: int) -> None:
+        service = task.service_key
+        count_in(self.unfinished, service, node, step)
+        if task.wanted:
+            count_in(self.wanted, service, node, step)
 
 
 class Predecessors(Grouping[tuple[str, Slot], Task]):

@@ -38,7 +38,7 @@ def place_wanted(
     version = view.get(ServiceVersion, key.version)
     if version is None or not queue.wanted:
         return
-    service = queue.wanted.peekitem(0)[1].service_key
+    service = queue.wanted[queue.turns[0]].service_key
     draft = Draft(view, service, Needs.of(version.spec), key.node)
     directory, predecessors = view.index(Directory), view.index(Predecessors)
     eligible = directory.eligible(draft.needs, key.node)
@@ -47,7 +47,7 @@ def place_wanted(
     placed: set[Turn] = set()
     guarded: set[str] = set()
     held_back: list[Task] = []
-    for turn in queue.wanted:
+    for turn in queue.turns:
         if decision.full:
             return
         task = queue.wanted[turn]
@@ -85,7 +85,7 @@ def _held_back_by(task: Task, predecessors: Predecessors, ranking: Ranking) -> V
 
 def _verdicts(queue: Queue, placed: set[Turn], found: Diagnosis) -> Iterator[tuple[Task, Verdict]]:
     """The lowest slots get the numbers. The others keep what they have, while it is true."""
-    first = list(islice((turn for turn in queue.wanted if turn not in placed), DETAILED_SLOTS))
+    first = list(islice((turn for turn in queue.turns if turn not in placed), DETAILED_SLOTS))
     for turn in first:
         yield queue.wanted[turn], found.detailed
     for verdict, tasks in queue.by_verdict.items():

@@ -1,6 +1,5 @@
 """Host ports: which are held, and the choice of free ones."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
@@ -9,7 +8,7 @@ from random import Random
 from ...bus.view import Index
 from ...schemas import Node, Task
 from ...schemas.manifest import Port
-from .counting import count
+from ...schemas.task import Placement
 from .occupancy import holding
 
 DYNAMIC_PORTS = range(20000, 32000)
@@ -32,12 +31,13 @@ _NONE_HELD = _Held()
 
 def _hold(table: dict[Place, _Held], place: Place, port: int, step: int) -> None:
     held = table.get(place) or table.setdefault(place, _Held())
-    before = len(held.holders)
-    count(held.holders, port, step)
-    if port in DYNAMIC_PORTS:
-        held.dynamic += len(held.holders) - before
-    if not held.holders:
+    before = held.holders.pop(port, 0)
+    if after := before + step:
+        held.holders[port] = after
+    elif not held.holders:
         del table[place]
+    if not (before and after) and port in DYNAMIC_PORTS:
+        held.dynamic += 1 if after else -1
 
 
 class HeldPorts(Index):
@@ -56,15 +56,17 @@ class HeldPorts(Index):
         elif isinstance(old, Node):
             self._move(old.metadata.name, None)
         elif (before := holding(old)) is not (after := holding(new)):
-            for held, step in ((before, -1), (after, +1)):
-                if held and held.ports:
-                    for port, protocol in held.host_ports():
-                        self._reserve(held.node, port, protocol, step)
+            if before and before.ports:
+                self._reserve(before, -1)
+            if after and after.ports:
+                self._reserve(after, +1)
 
-    def _reserve(self, node: str, port: int, protocol: str, step: int) -> None:
-        _hold(self.by_node, (node, protocol), port, step)
-        if node in self.addresses:
-            _hold(self.by_address, (self.addresses[node], protocol), port, step)
+    def _reserve(self, held: Placement, step: int) -> None:
+        address = self.addresses.get(held.node)
+        for port, protocol in held.host_ports():
+            _hold(self.by_node, (held.node, protocol), port, step)
+            if address is not None:
+                _hold(self.by_address, (address, protocol), port, step)
 
     def _move(self, node: str, address: str | None) -> None:
         previous = self.addresses.pop(node, None)
@@ -106,7 +108,9 @@ class PortPlan:
         self._nodes: dict[Place, _Pool] = {}
         self._hosts: dict[Place, _Pool] = {}
         self.fixed = [(port.host, port.protocol) for port in ports.values() if port.host]
-        self.dynamic = Counter[str](port.protocol for port in ports.values() if not port.host)
+        self._fixed_in_range = [kind for port, kind in self.fixed if port in DYNAMIC_PORTS]
+        dynamic = [port.protocol for port in ports.values() if not port.host]
+        self.dynamic: dict[str, int] = {protocol: dynamic.count(protocol) for protocol in dynamic}
 
     def clash(self, node: str) -> tuple[int, str] | None:
         """The first fixed port that is taken on the node."""
@@ -117,8 +121,7 @@ class PortPlan:
 
     def spare(self, node: str, protocol: str) -> int:
         """How many dynamic ports the node has left once the fixed ones are taken."""
-        own = sum(kind == protocol and port in DYNAMIC_PORTS for port, kind in self.fixed)
-        return self._on_node(node, protocol).free - own
+        return self._on_node(node, protocol).free - self._fixed_in_range.count(protocol)
 
     def take(self, node: str, random: Random) -> dict[str, int]:
         """Ports by name, on a node with no clash and enough to spare."""

@@ -83,9 +83,8 @@ class Ranking:
 
     def _walk(self) -> Iterator[Room]:
         rooms, eligible = self._draft.rooms, self._eligible
-        ordered: Sequence[Room] = rooms.by_load
-        if len(eligible) * _FEW < len(ordered):
-            ordered = sorted(rooms.by_node[node] for node in eligible)
+        few = len(eligible) * _FEW < len(self._draft.nodes)
+        ordered = sorted(map(rooms.room, eligible)) if few else rooms.by_load()
         cpu, memory, disk = self._draft.needs.amounts
         return (
             room
@@ -119,7 +118,12 @@ class Ranking:
     def _lowest_count(self, level: int) -> int:
         if level == len(self._spread):
             return self._draft.fewest_wanted(self._eligible)
-        return min(self._tree.counts[domain[: level + 1]] for domain in self._eligible_domains)
+        counts = self._tree.counts
+        # A small service leaves most domains empty, and a sample then saves listing them all.
+        sample = self._directory.domains(self._spread, list(islice(self._eligible, _FIRST_READ)))
+        if any(domain[: level + 1] not in counts for domain in sample):
+            return 0
+        return min(counts.get(domain[: level + 1], 0) for domain in self._eligible_domains)
 
     @cached_property
     def _eligible_domains(self) -> set[Domain]:

@@ -1,6 +1,6 @@
 """A priority queue of nodes, in which the count of a node's domain outweighs its own rank."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from heapq import heappop, heappush
 
 from .directory import Domain
@@ -18,15 +18,16 @@ class SpreadTree:
     """
 
     def __init__(self, depth: int) -> None:
-        self.counts = Counter[Domain]()
+        self.counts: dict[Domain, int] = {}
         self.domains: dict[str, Domain] = {}
         self._depth = depth
-        self._heaps = defaultdict[Domain, list[Entry]](list)
+        self._heaps: defaultdict[Domain, list[Entry]] = defaultdict(list)
         self._offers: dict[Domain, Entry | None] = {}
 
     def count(self, domain: Domain, tasks: int) -> None:
         for level in range(self._depth):
-            self.counts[domain[: level + 1]] += tasks
+            outer = domain[: level + 1]
+            self.counts[outer] = self.counts.get(outer, 0) + tasks
         self._offer(domain)
 
     def push(self, node: str, domain: Domain, rank: Rank) -> None:
@@ -54,7 +55,10 @@ class SpreadTree:
         """Tell each enclosing domain of the new best. Earlier offers lapse where they lie."""
         while domain:
             best = self.best(domain)
-            offer = self._offers[domain] = best and ((self.counts[domain], *best[0]), best[1])
+            offer = self._offers[domain] = best and (
+                (self.counts.get(domain, 0), *best[0]),
+                best[1],
+            )
             domain = domain[:-1]
             if offer:
                 heappush(self._heaps[domain], offer)

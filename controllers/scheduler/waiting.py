@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sortedcontainers import SortedDict
+from sortedcontainers import SortedList
 
 from ...bus.view import Index
 from ...schemas import Desired, Task
@@ -39,18 +39,17 @@ Turn = tuple[int, str]
 
 @dataclass(slots=True)
 class Queue:
-    wanted: "SortedDict[Turn, Task]" = field(default_factory=lambda: SortedDict())
-    """Lower slots first."""
+    wanted: dict[Turn, Task] = field(default_factory=dict[Turn, Task])
+    turns: SortedList[Turn] = field(default_factory=SortedList[Turn])
+    """The keys of `wanted`, lower slots first."""
     by_verdict: dict[Verdict, dict[Turn, Task]] = field(
         default_factory=dict[Verdict, dict[Turn, Task]]
     )
-    """The same tasks, so that those with an outdated reason are found without a scan."""
+    """The wanted tasks again, so that those with an outdated reason are found without a scan."""
     retired: dict[Turn, Task] = field(default_factory=dict[Turn, Task])
 
 
 class Waiting(Index):
-    """The tables after `queues` count tasks, by something that they wait for and by queue."""
-
     kinds = (Task,)
 
     def __init__(self) -> None:
@@ -59,6 +58,7 @@ class Waiting(Index):
         self.by_node: dict[str | None, dict[QueueKey, int]] = {}
         """Under None are those that may go anywhere, here and in `for_room`."""
         self.for_room: dict[str | None, dict[QueueKey, int]] = {}
+        """Queues with tasks that another's exit could let in, and how many."""
         self.quoting: dict[str, dict[QueueKey, int]] = {}
         """By the node whose free resources their reason gives."""
 
@@ -69,10 +69,14 @@ class Waiting(Index):
             self._add(key, new)
 
     def _add(self, key: QueueKey, task: Task) -> None:
-        queue = self.queues.get(key) or self.queues.setdefault(key, Queue())
+        queue = self.queues.get(key)
+        if queue is None:
+            queue = self.queues[key] = Queue()
+            self._enrol(key, +1)
         turn = _turn(task)
         if task.wanted:
             queue.wanted[turn] = task
+            queue.turns.add(turn)
             queue.by_verdict.setdefault(verdict_on(task), {})[turn] = task
             self._count(key, task, +1)
         else:
@@ -82,6 +86,7 @@ class Waiting(Index):
         queue, turn = self.queues[key], _turn(task)
         if task.wanted:
             verdict = verdict_on(task)
+            queue.turns.remove(turn)
             del queue.wanted[turn], queue.by_verdict[verdict][turn]
             if not queue.by_verdict[verdict]:
                 del queue.by_verdict[verdict]
@@ -90,10 +95,13 @@ class Waiting(Index):
             del queue.retired[turn]
         if not queue.wanted and not queue.retired:
             del self.queues[key]
+            self._enrol(key, -1)
 
-    def _count(self, key: QueueKey, task: Task, step: int) -> None:
+    def _enrol(self, key: QueueKey, step: int) -> None:
         count_in(self.by_version, key.version, key, step)
         count_in(self.by_node, key.node, key, step)
+
+    def _count(self, key: QueueKey, task: Task, step: int) -> None:
         if task.status.cause not in _NO_EXIT_HELPS:
             count_in(self.for_room, key.node, key, step)
             if quoted := key.node or roomiest_in(task.status.reason):

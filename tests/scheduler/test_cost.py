@@ -1,7 +1,6 @@
 """The work of a decision, counted, does not grow with the fleet or the queue."""
 
 import pytest
-from sortedcontainers import SortedList
 
 from covey.controllers.scheduler.occupancy import Rooms
 from covey.controllers.scheduler.placing import DETAILED_SLOTS
@@ -25,15 +24,15 @@ def visits(fleet, monkeypatch):
     for n in range(NODES):
         fleet.node(f"node-{n:03}", labels={"rack": str(n % 10)})
 
-    class CountedRooms(SortedList):
+    class CountedRooms(list):
         def __iter__(self):
             return (seen.append(room.node) or room for room in super().__iter__())
 
         def __reversed__(self):
             return (seen.append(room.node) or room for room in super().__reversed__())
 
-    rooms = fleet.view.index(Rooms)
-    rooms.by_load = CountedRooms(rooms.by_load)
+    by_load = Rooms.by_load
+    monkeypatch.setattr(Rooms, "by_load", lambda rooms: CountedRooms(by_load(rooms)))
     fits = Ranking.fits
     monkeypatch.setattr(Ranking, "fits", lambda self, n: seen.append(n) or fits(self, n))
     return seen

@@ -6,6 +6,7 @@ from random import Random
 import pytest
 
 from covey.controllers.scheduler.controller import INDEXES
+from covey.controllers.scheduler.occupancy import Rooms
 from covey.schemas import Availability, Desired, Node, NodeState, ServiceVersion, Task
 from covey.schemas.constraints import attribute_of, unmet_constraint
 from covey.schemas.task import Restarts
@@ -123,6 +124,7 @@ def disturb(fleet, random):
 
 
 def indexes(fleet):
+    fleet.view.index(Rooms).by_load()
     return [vars(fleet.view.index(shape)) for shape in INDEXES]
 
 
