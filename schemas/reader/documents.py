@@ -14,10 +14,9 @@ from .from_json import NotJson, data_document, json_documents, without_extension
 from .limits import MAX_DOCUMENTS
 from .relations import settle
 from .report import Report
-from .tree import Budget, Document, Flaw, Node, Path, Unreadable
+from .tree import TOO_MANY, Budget, Document, Flaw, Node, Path, Unreadable
 
 _LIST_FIELDS = {"items", "continue", "apiVersion", "kind"}
-_TOO_MANY = f"more than the limit of {MAX_DOCUMENTS:,} manifests in one apply"
 _STARTS_LIKE_JSON = re.compile(r'\s*(?:/[/*]|(?:\[\s*)?\{\s*["/}]|\[\s*[/\]])')
 
 
@@ -92,7 +91,7 @@ class _Batch:
             for count, document in enumerate(documents, start=1):
                 found += _unwrap(document, Report(self._problems, file, None))
                 if max(count, len(self._manifests) + len(found)) > MAX_DOCUMENTS:
-                    too_many = Problem(message=_TOO_MANY, file=file and printable(file))
+                    too_many = Problem(message=TOO_MANY, file=file and printable(file))
                     raise InvalidManifest([*self._problems, too_many])
         except Unreadable as error:
             Report(self._problems, file, None).add((), str(error), error.line)

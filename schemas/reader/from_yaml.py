@@ -10,7 +10,8 @@ from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scanner import Scanner
 
 from ..wording import shortened
-from .tree import Budget, Builder, Document, Flaw, Node, Weight
+from .limits import MAX_DOCUMENTS
+from .tree import TOO_MANY, Budget, Builder, Document, Flaw, Node, Unreadable, Weight
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|map|seq|merge)")
@@ -44,9 +45,10 @@ class _TabTolerantScanner(Scanner):
 def yaml_documents(text: str) -> Iterator[Document]:
     """Each document. They are parsed apart, so that a syntax error hides nothing in the others."""
     budget = Budget()
-    for first_line, part in _split(text):
-        if not _CONTENT.search(part):
-            continue
+    parts = [(line, part) for line, part in _split(text) if _CONTENT.search(part)]
+    if len(parts) > MAX_DOCUMENTS:
+        raise Unreadable(TOO_MANY)
+    for first_line, part in parts:
         yaml: Any = YAML(typ="base", pure=True)
         yaml.Scanner = _TabTolerantScanner
         try:

@@ -6,13 +6,14 @@ Scalars stay text until a field says what they are, so `no` and `1.10` lose noth
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .limits import MAX_CHARACTERS, MAX_DEPTH, MAX_PROBLEMS, MAX_VALUES
+from .limits import MAX_CHARACTERS, MAX_DEPTH, MAX_DOCUMENTS, MAX_PROBLEMS, MAX_VALUES
 
 Path = tuple[str | int, ...]
 
 COMPLEX_KEY = "{ ... }"
 """Stands for a key that is not text, which is what YAML makes of an unquoted `{{.Task.Slot}}`."""
 TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels"
+TOO_MANY = f"more than the limit of {MAX_DOCUMENTS:,} manifests in one apply"
 _MERGE_KEY = "<<"
 
 
