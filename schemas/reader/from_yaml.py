@@ -134,6 +134,8 @@ def _explain(error: Any, text: str) -> tuple[int, str]:
     unclosed = re.search("quoted scalar|simple key|<stream end>", reason)
     mark = error.context_mark if unclosed and error.context_mark else error.problem_mark
     offset = min(int(mark.line), len(lines) - 1)
+    if offset and ":\u00a0" in lines[offset - 1]:
+        offset -= 1  # That line was taken for text, so the parser stumbled only on the next.
     for pattern, hint in _HINTS.items():
         if re.search(pattern, lines[offset][:500]):
             return offset, hint

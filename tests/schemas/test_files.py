@@ -136,6 +136,7 @@ def test_a_request_passes_the_same_rules_without_lines():
         ("apiVersion: apps/v1\nkind: Deployment\nspec: {a: b}", ":2: kind: only a Service"),
         (WEB.replace("kind: Service\n", ""), 'kind: is required; add "kind: Service"'),
         (WEB.replace("kind: ", "kind:\u00a0"), ":2: not valid YAML: the line has a no-break"),
+        (WEB.replace(": ", ":\u00a0", 1), ":1: not valid YAML: the line has a no-break"),
         (f"```yaml\n{WEB}```", ":1: not valid YAML: remove the Markdown fence"),
         (HEAD, ":1: spec: is required"),
         ("items: 3", ":1: items: must be a list"),
