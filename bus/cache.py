@@ -45,6 +45,11 @@ class Cache:
         """Commits that are known of but not yet in the view."""
         return max(0, self._head.sequence - self.position.sequence)
 
+    @property
+    def age(self) -> float:
+        """Seconds since the view was last known to be current."""
+        return time.monotonic() - self.confirmed_at
+
     async def run(self) -> None:
         complaint = None
         while True:

@@ -26,6 +26,8 @@ class DeploymentSpec:
     version: int
     last_good: int | None = None
     """The newest version that had been deployed successfully when this one began."""
+    rollback_to: int | None = None
+    """The earlier version whose spec this one restores. A rollback is never rolled back."""
     paused: bool = False
 
 

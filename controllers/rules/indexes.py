@@ -2,6 +2,7 @@
 
 from ...bus.view import Grouping
 from ...schemas import Deployment, ServiceVersion, Task
+from ...schemas.metadata import object_key
 from ...schemas.task import Slot
 
 
@@ -48,10 +49,11 @@ class DeploymentsByService(Grouping[str, Deployment]):
         return deployment.service_key
 
 
-class VersionsByOwner(Grouping[str, ServiceVersion]):
-    """By the service's uid."""
+class VersionsByService(Grouping[str, ServiceVersion]):
+    """By service key, a deleted namesake's included."""
 
     kinds = (ServiceVersion,)
 
     def group_of(self, version: ServiceVersion) -> str:
-        return version.metadata.owner_uid
+        owner = version.metadata.owner
+        return object_key(version.metadata.namespace, owner.name if owner else "")

@@ -49,8 +49,7 @@ def apply(view: View, manifest: Manifest, decision: Decision, moment: Moment) ->
         )
         rollout = Rollout(version=1, deployment=_deployment_name(metadata, 1))
         service = decision.create(Service(metadata=metadata, spec=spec, rollout=rollout))
-        _create_version(service, decision, moment)
-        _create_deployment(service, 1, None, decision, moment)
+        _create_records(service, DeploymentSpec(service=wanted.name, version=1), decision, moment)
         return service
     if spec.mode is not service.spec.mode:
         raise NotAllowed(
@@ -83,22 +82,22 @@ def begin(
     moment: Moment,
     *,
     labels: dict[str, str] | None = None,
+    rollback_to: int | None = None,
 ) -> Service:
     """Make `spec` the service's next version, and start a deployment of it."""
     previous = current_deployment(view, service)
     decision.guard(previous, "status")
     succeeded = previous.status.state is DeploymentState.SUCCESSFUL
     last_good = previous.spec.version if succeeded else previous.spec.last_good
-    number = (previous.metadata.generation or 0) + 1
-    rollout = replace(
-        service.rollout,
-        version=service.rollout.version + 1,
-        deployment=_deployment_name(service.metadata, number),
-    )
+    version = service.rollout.version + 1
+    name = _deployment_name(service.metadata, version)
+    rollout = replace(service.rollout, version=version, deployment=name)
     labels = service.metadata.labels if labels is None else labels
     service = _amend(service, decision, labels, spec, rollout)
-    _create_version(service, decision, moment)
-    _create_deployment(service, number, last_good, decision, moment)
+    deployment = DeploymentSpec(
+        service=service.metadata.name, version=version, last_good=last_good, rollback_to=rollback_to
+    )
+    _create_records(service, deployment, decision, moment)
     return service
 
 
@@ -116,37 +115,25 @@ def _amend(
     return decision.update(service, metadata=metadata, spec=spec, rollout=rollout)
 
 
-def _deployment_name(service: Metadata, number: int) -> str:
-    return f"{service.name}-{service.uid[:8]}-{number}"
+def _deployment_name(service: Metadata, version: int) -> str:
+    return version_name(service.name, service.uid, version)
 
 
-def _owned(service: Service, name: str, generation: int, moment: Moment) -> Metadata:
-    return Metadata(
-        name=name,
-        namespace=service.metadata.namespace,
-        uid=moment.new_uid(),
-        generation=generation,
-        owner=service.as_owner,
-        created_at=moment.now,
-    )
-
-
-def _create_version(service: Service, decision: Decision, moment: Moment) -> None:
-    number = service.rollout.version
-    name = version_name(service.metadata.name, service.metadata.uid, number)
-    metadata = _owned(service, name, number, moment)
-    decision.create(ServiceVersion(metadata=metadata, spec=without_replicas(service.spec)))
-
-
-def _create_deployment(
-    service: Service, number: int, last_good: int | None, decision: Decision, moment: Moment
+def _create_records(
+    service: Service, deployment: DeploymentSpec, decision: Decision, moment: Moment
 ) -> None:
-    decision.create(
-        Deployment(
-            metadata=_owned(service, service.rollout.deployment, number, moment),
-            spec=DeploymentSpec(
-                service=service.metadata.name, version=service.rollout.version, last_good=last_good
-            ),
-            status=DeploymentStatus(state=DeploymentState.RUNNING, progress_at=moment.now),
+    """The service's newest version, and the deployment of it. They share a name."""
+
+    def metadata() -> Metadata:
+        return Metadata(
+            name=service.rollout.deployment,
+            namespace=service.metadata.namespace,
+            uid=moment.new_uid(),
+            generation=service.rollout.version,
+            owner=service.as_owner,
+            created_at=moment.now,
         )
-    )
+
+    decision.create(ServiceVersion(metadata=metadata(), spec=without_replicas(service.spec)))
+    status = DeploymentStatus(state=DeploymentState.RUNNING, progress_at=moment.now)
+    decision.create(Deployment(metadata=metadata(), spec=deployment, status=status))

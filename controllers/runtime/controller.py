@@ -1,5 +1,6 @@
 """The base class of every controller."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable
 from datetime import datetime
@@ -50,6 +51,10 @@ class Controller(ABC, Generic[K]):
     @abstractmethod
     def reconcile(self, view: View, key: K, moment: Moment) -> Decision:
         """Decide, with no I/O. The view includes what earlier keys of the batch decided."""
+
+    async def attend(self) -> None:
+        """Keep up whatever a standby needs as well, for as long as the process runs."""
+        await asyncio.Event().wait()
 
     async def prepare(self) -> None:
         """Return once this copy is fit to lead. Awaited before each attempt at the lease."""

@@ -1,0 +1,60 @@
+"""What a node remembers of itself: its name, its key, and the cluster that it joined."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from ..bus.sealing import JoinToken, new_private_key
+from ..schemas import CoveyError
+from ..schemas.base import from_json, model, to_json
+
+_FILE = "identity.json"
+
+
+@model
+class Identity:
+    node: str
+    private_key: str
+    join_token: str
+    joined: bool = False
+    """From then on the node belongs to the token's cluster, whatever token it is given."""
+
+    @property
+    def token(self) -> JoinToken:
+        return JoinToken.parse(self.join_token)
+
+    def save(self, directory: Path) -> None:
+        draft = directory / f"{_FILE}.new"
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            file.write(to_json(self))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(directory / _FILE)
+
+
+def load_identity(directory: Path, node: str, join_token: str | None) -> Identity:
+    """The stored identity, or a new one."""
+    path = directory / _FILE
+    try:
+        identity = from_json(Identity, path.read_bytes())
+    except FileNotFoundError:
+        identity = None
+    except ValidationError as error:
+        raise CoveyError(f"{path} is damaged; restore it, or join as a new node") from error
+    if identity and identity.joined:
+        if identity.node != node:
+            raise CoveyError(f"{directory} belongs to node {identity.node}, not to {node}")
+        return identity
+    if identity and not join_token:
+        join_token = identity.join_token
+    if not join_token:
+        raise CoveyError(
+            "a new node needs --join-token or COVEY_JOIN_TOKEN; `covey node join-token` prints it"
+        )
+    token = str(JoinToken.parse(join_token))
+    fresh = Identity(node=node, private_key=new_private_key().hex(), join_token=token)
+    identity = replace(fresh, private_key=identity.private_key) if identity else fresh
+    identity.save(directory)
+    return identity

@@ -1,0 +1,112 @@
+"""Carries a session over NATS, sealed."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+import structlog
+
+from ..bus import subjects
+from ..bus.background import cancel, wait_for_event
+from ..bus.messenger import Message, Messenger
+from ..bus.sealing import NOTICE, Channel, JoinEnvelope, Unreadable, public_key_of
+from ..schemas.protocol import (
+    Downward,
+    Join,
+    LogReply,
+    LogRequest,
+    NodeInfo,
+    Refusal,
+    Report,
+    TaggedDownward,
+    Welcome,
+)
+from .identity import Identity
+from .session import Session
+from .workload import Workload
+
+log = structlog.get_logger()
+
+
+class Link:
+    """Make it before the messenger runs, and keep `run` going."""
+
+    def __init__(
+        self,
+        messenger: Messenger,
+        region: str,
+        identity: Identity,
+        info: NodeInfo,
+        workload: Workload,
+        on_joined: Callable[[], None] = lambda: None,
+    ) -> None:
+        private_key, token = bytes.fromhex(identity.private_key), identity.token
+        self._messenger, self._workload, self._on_joined = messenger, workload, on_joined
+        self._subject = subjects.to_dispatcher(region, identity.node)
+        self._channel = Channel(private_key, token.public_key)
+        self._public_key, self._cluster = public_key_of(private_key), token.cluster
+        self._session = Session(info, token.secret.hex(), workload, time.monotonic)
+        self._stirred = asyncio.Event()
+        self._log_readers: set[asyncio.Task[None]] = set()
+        self._refusal: str | None = None
+        messenger.subscribe(subjects.to_node(region, identity.node), self._receive)
+        messenger.on_connect.append(self._reconnected)
+
+    def unready(self) -> str | None:
+        if not self._messenger.connected.is_set():
+            return "cannot reach NATS"
+        return self._refusal or "waiting for the dispatcher" if self._session.joining else None
+
+    def report(self, report: Report) -> None:
+        self._session.report(report)
+        self._stirred.set()
+
+    async def run(self) -> None:
+        try:
+            while True:
+                for message in self._session.poll():
+                    sealed = self._channel.seal(message)
+                    if isinstance(message, Join):
+                        sealed = JoinEnvelope(self._public_key, self._cluster, sealed).pack()
+                    self._messenger.send(self._subject, sealed)
+                await wait_for_event(self._stirred, self._session.due - time.monotonic())
+        finally:
+            await cancel(*self._log_readers)
+
+    def _reconnected(self) -> None:
+        self._session.reconnected()
+        self._stirred.set()
+
+    def _receive(self, envelope: Message) -> None:
+        self._stirred.set()
+        if envelope.data.startswith(NOTICE):
+            self._session.join()
+            self._note_refusal(envelope.data[1:500].decode(errors="replace"))
+            return
+        try:
+            message: Downward = self._channel.open(TaggedDownward, envelope.data)
+        except Unreadable:
+            return  # Sealed for another machine that claims this name.
+        if isinstance(message, Refusal):
+            self._note_refusal(message.reason)
+        elif isinstance(message, LogRequest):
+            if message.session == self._session.id:
+                reader = asyncio.create_task(self._answer(message))
+                self._log_readers.add(reader)
+                reader.add_done_callback(self._log_readers.discard)
+        else:
+            before = self._session.id
+            self._session.receive(message)
+            if isinstance(message, Welcome) and self._session.id != before:
+                self._refusal = None
+                self._on_joined()
+
+    def _note_refusal(self, reason: str) -> None:
+        if reason and reason != self._refusal:
+            self._refusal = reason
+            log.error("cannot join; running tasks are kept", reason=reason)
+
+    async def _answer(self, request: LogRequest) -> None:
+        page = await self._workload.read_logs(request.query)
+        reply = LogReply(session=request.session, request=request.request, page=page)
+        self._messenger.send(self._subject, self._channel.seal(reply))

@@ -1,0 +1,139 @@
+"""The agent's side of its session. No I/O: messages and the time in, messages out."""
+
+import secrets
+from collections.abc import Callable
+from itertools import islice
+
+from ..schemas.protocol import (
+    Heard,
+    Join,
+    NodeInfo,
+    Rejoin,
+    Report,
+    Sync,
+    Update,
+    Welcome,
+)
+from .workload import Workload
+
+_FIRST_RETRY = 0.5
+_LONGEST_JOIN_RETRY = 2.0
+_REPORTS_PER_SYNC = 100
+_SYNCS_REMEMBERED = 16
+
+
+class Session:
+    """Feed it messages and reports, and send whatever `poll` returns by `due`."""
+
+    def __init__(
+        self, info: NodeInfo, secret: str, workload: Workload, clock: Callable[[], float]
+    ) -> None:
+        self._info, self._secret, self._workload, self._clock = info, secret, workload, clock
+        self.id: str | None = None
+        self._heartbeat = _LONGEST_JOIN_RETRY
+        self._nonce: str | None = None
+        self._join_due = self._sync_due = float("inf")
+        self._join_retry = self._sync_retry = _FIRST_RETRY
+        self._serial = self._heard = self._applied = self._applied_sent = 0
+        self._assigned: set[str] = set()
+        self._unheard: dict[str, Report] = {}
+        self._sent: dict[int, tuple[Report, ...]] = {}
+        self.join()
+
+    @property
+    def due(self) -> float:
+        """When `poll` next has something to send."""
+        return min(self._join_due, self._sync_due)
+
+    @property
+    def joining(self) -> bool:
+        return self._nonce is not None
+
+    def join(self) -> None:
+        """Ask for a new session. The present one goes on until a welcome replaces it."""
+        if self._nonce is None:
+            self._nonce = secrets.token_hex(12)
+            self._join_due, self._join_retry = self._clock(), _FIRST_RETRY
+
+    def reconnected(self) -> None:
+        """Whatever was sent on the old connection may be lost, so speak up at once."""
+        if self._nonce:
+            self._join_due = self._clock()
+        if self.id:
+            self._sync_due = self._clock()
+
+    def report(self, report: Report) -> None:
+        self._unheard[report.uid] = report
+        self._sync_soon()
+
+    def receive(self, message: Welcome | Rejoin | Heard | Update) -> None:
+        if isinstance(message, Welcome):
+            if message.nonce == self._nonce:
+                self._begin(message)
+        elif isinstance(message, Rejoin):
+            if message.session is None and self._nonce:
+                self._join_due = self._clock()
+            elif message.session in (None, self.id):
+                self.join()
+        elif message.session == self.id:
+            if isinstance(message, Heard):
+                self._take_acknowledgement(message.serial)
+            else:
+                self._take_update(message)
+
+    def poll(self) -> list[Join | Sync]:
+        now = self._clock()
+        messages: list[Join | Sync] = []
+        if self._nonce and self._join_due <= now:
+            self._join_due = now + self._join_retry
+            self._join_retry = min(self._join_retry * 2, _LONGEST_JOIN_RETRY)
+            messages.append(Join(nonce=self._nonce, secret=self._secret, info=self._info))
+        if self.id and self._sync_due <= now:
+            messages.append(self._next_sync(self.id, now))
+        return messages
+
+    def _next_sync(self, session: str, now: float) -> Sync:
+        self._serial += 1
+        reports = tuple(islice(self._unheard.values(), _REPORTS_PER_SYNC))
+        self._sent[self._serial] = reports
+        self._sent.pop(self._serial - _SYNCS_REMEMBERED, None)
+        self._applied_sent = self._applied
+        self._sync_due = now + min(self._sync_retry, self._heartbeat)
+        self._sync_retry = min(self._sync_retry * 2, self._heartbeat)
+        return Sync(session=session, serial=self._serial, applied=self._applied, reports=reports)
+
+    def _begin(self, welcome: Welcome) -> None:
+        self.id, self._heartbeat = welcome.session, welcome.heartbeat
+        self._nonce, self._join_due = None, float("inf")
+        self._serial = self._heard = self._applied = self._applied_sent = 0
+        self._assigned, self._sent = set(), {}
+        self._unheard = {report.uid: report for report in self._workload.reports()}
+        self._sync_due, self._sync_retry = self._clock(), _FIRST_RETRY
+
+    def _sync_soon(self) -> None:
+        # While one heartbeat is unanswered, news gathers for the next: batching without a timer.
+        if self.id and self._heard == self._serial:
+            self._sync_due = self._clock()
+
+    def _take_acknowledgement(self, serial: int) -> None:
+        if serial <= self._heard:
+            return
+        self._heard, self._sync_retry = serial, _FIRST_RETRY
+        for report in self._sent.pop(serial, ()):
+            if self._unheard.get(report.uid) is report:
+                del self._unheard[report.uid]
+        if self._unheard or self._applied != self._applied_sent:
+            self._sync_soon()
+        elif serial == self._serial:
+            self._sync_due = self._clock() + self._heartbeat
+
+    def _take_update(self, update: Update) -> None:
+        if update.number == self._applied + 1:
+            self._applied = update.number
+            self._assigned.difference_update(update.removed)
+            for assignment in update.assigned:
+                self._assigned.add(assignment.uid)
+                self._workload.assign(assignment, update.specs[assignment.spec_key])
+            if update.complete:
+                self._workload.retain(frozenset(self._assigned))
+        self._sync_soon()

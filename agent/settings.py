@@ -1,0 +1,50 @@
+"""Settings of an agent."""
+
+import re
+import socket
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from ..bus.settings import ProcessSettings
+from ..schemas.names import check_label_key, check_label_value, check_node_name
+from ..schemas.units import Cores, Size
+
+
+def parse_labels(text: str) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for item in filter(None, map(str.strip, text.split(","))):
+        key, equals, value = item.partition("=")
+        if not equals:
+            raise ValueError(f'"{item}" is not a label; write it as key=value')
+        labels[check_label_key(key)] = check_label_value(value)
+    return labels
+
+
+def _check_labels(text: str) -> str:
+    parse_labels(text)
+    return text
+
+
+def _check_address(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9:][A-Za-z0-9.:_-]{0,252}", text):
+        raise ValueError(f"{text!r} is not an IP address or a host name")
+    return text
+
+
+class AgentSettings(ProcessSettings):
+    node_name: Annotated[str, AfterValidator(check_node_name)] = Field(
+        default_factory=lambda: socket.gethostname().lower()
+    )
+    agent_dir: Path = Path("/var/lib/covey")
+    join_token: str | None = None
+    """Needed until the node has joined once."""
+    node_address: Annotated[str, AfterValidator(_check_address)] | None = None
+    """Where its tasks can be reached. By default, the address from which it reaches NATS."""
+    node_labels: Annotated[str, AfterValidator(_check_labels)] = ""
+    node_cpu: Cores | None = None
+    """Like memory and disk, what tasks may reserve. By default, all that the machine has."""
+    node_memory: Size | None = None
+    node_disk: Size | None = None
+    metrics_listen: str | None = None

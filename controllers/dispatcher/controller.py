@@ -1,0 +1,140 @@
+"""Wires the switchboard to NATS and to the controller runtime. Its key is a node's name."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+
+from ...bus import subjects
+from ...bus.background import first_to_end, wait_for_event
+from ...bus.connection import Bus
+from ...bus.errors import Unavailable
+from ...bus.messenger import Message, Messenger
+from ...bus.sealing import CLUSTER_IDENTITY, ClusterIdentity
+from ...bus.view import Change, View
+from ...schemas import Node, NodeState, ServiceVersion, Task
+from ...schemas.protocol import Rejoin
+from ..runtime.controller import Controller, Term
+from ..runtime.decision import Decision, Moment
+from ..settings import ControllerSettings
+from .hearing import Hearing
+from .log_relay import LogRelay
+from .recording import record_presence, record_silence
+from .switchboard import Switchboard
+
+_HEARTBEATS_PER_TIMEOUT = 5
+
+
+class Dispatcher(Controller[str]):
+    name = "dispatcher"
+    watches = (Node, Task, ServiceVersion)
+
+    def __init__(self, settings: ControllerSettings, bus: Bus) -> None:
+        self._bus = bus
+        self._region = region = settings.region
+        self._timeout = settings.node_timeout.total_seconds()
+        # Heartbeats have their own connection, so that a burst of commits cannot delay them.
+        self._messenger = Messenger(settings.nats_url, "dispatcher-sessions")
+        self._messenger.subscribe(subjects.to_dispatcher(region, "*"), self._from_node)
+        self._messenger.subscribe(subjects.node_logs(region), self._from_api)
+        self._hearing = Hearing(self._messenger, region, self._timeout)
+        self._logs = LogRelay(self._messenger.send)
+        self._leading: tuple[Term[str], Switchboard] | None = None
+
+    def keys(self, view: View) -> Iterable[str]:
+        return view.all(Node)
+
+    def affected(self, view: View, change: Change) -> Iterable[str]:
+        match change.obj:
+            case Node() as node:
+                return (node.metadata.name,)
+            case Task() as task if task.placement:
+                return (task.placement.node,)
+            case _:
+                return ()
+
+    def reconcile(self, view: View, key: str, moment: Moment) -> Decision:
+        assert self._leading, "keys are reconciled only once `lead` has started"
+        _, switchboard = self._leading
+        if session := switchboard.session(key):
+            return record_presence(view, session, moment)
+        node = view.get(Node, key)
+        last_heard = switchboard.last_heard(key)
+        if node and (node.status.state is NodeState.DOWN or self._timed_out(last_heard)):
+            silence = timedelta(seconds=time.monotonic() - last_heard)
+            return record_silence(view, node, silence, moment.now)
+        return Decision()
+
+    async def attend(self) -> None:
+        await first_to_end(self._messenger.run(), self._hearing.run())
+
+    async def prepare(self) -> None:
+        while not self._hearing.able:  # noqa: ASYNC110
+            await asyncio.sleep(self._hearing.interval / 5)
+
+    async def lead(self, term: Term[str], started: Callable[[], None]) -> None:
+        stored = await self._bus.private_or(CLUSTER_IDENTITY, ClusterIdentity.generate())
+        switchboard = Switchboard(
+            ClusterIdentity.load(stored),
+            self._timeout / _HEARTBEATS_PER_TIMEOUT,
+            view=lambda: term.view,
+            clock=time.monotonic,
+            send=self._to_node,
+            heard_news=term.wake,
+            heard_logs=self._logs.answer,
+        )
+        self._leading = term, switchboard
+        started()
+        for node in term.view.all(Node):
+            switchboard.tell(node, Rejoin())
+        await first_to_end(self._push(term, switchboard), self._keep_time(term, switchboard))
+
+    async def _push(self, term: Term[str], switchboard: Switchboard) -> None:
+        behind: set[str] = set()
+        changed = asyncio.Event()
+
+        def note(changes: list[Change] | None) -> None:
+            if changes is None:
+                behind.update(self.keys(term.view))
+            for change in changes or ():
+                behind.update(self.affected(term.view, change))
+            changed.set()
+
+        term.listen(note)
+        while True:
+            await wait_for_event(changed, None)
+            while behind:
+                switchboard.push(behind.pop())
+                if len(behind) % 100 == 99:
+                    await asyncio.sleep(0)
+
+    async def _keep_time(self, term: Term[str], switchboard: Switchboard) -> None:
+        """Resend, and notice silence. A leader that is deaf steps down, so status reads unknown."""
+        while self._hearing.able:
+            switchboard.resend()
+            for name, node in term.view.all(Node).items():
+                up = node.status.state is NodeState.READY
+                if up and self._timed_out(switchboard.last_heard(name)):
+                    switchboard.hang_up(name)
+                    term.wake(name)
+            await asyncio.sleep(min(0.5, self._timeout / 10))
+        raise Unavailable("cannot hear the bus")
+
+    def _timed_out(self, last_heard: float) -> bool:
+        return self._hearing.silence(last_heard) > self._timeout
+
+    def _switchboard(self) -> Switchboard | None:
+        """Only while the lease holds: a deposed leader must not speak to agents."""
+        return self._leading[1] if self._leading and self._leading[0].valid else None
+
+    def _to_node(self, node: str, envelope: bytes) -> None:
+        if self._switchboard():
+            self._messenger.send(subjects.to_node(self._region, node), envelope)
+
+    def _from_node(self, message: Message) -> None:
+        if switchboard := self._switchboard():
+            switchboard.receive(subjects.node_of(message.subject), message.data)
+
+    def _from_api(self, message: Message) -> None:
+        if switchboard := self._switchboard():
+            self._logs.ask(switchboard, message.data, message.reply)

@@ -1,0 +1,96 @@
+"""Bringing a node's stored status, and its tasks', in line with what has been heard from it."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from ...bus.view import View
+from ...schemas import Metadata, Node, NodeState, TaskState
+from ...schemas.node import NodeStatus
+from ...schemas.protocol import Report
+from ...schemas.task import TaskStatus
+from ..rules.indexes import TasksByNode
+from ..runtime.decision import Decision, Moment
+from .session import Session
+
+
+def record_presence(view: View, session: Session, moment: Moment) -> Decision:
+    """For a node that is being heard from."""
+    decision, now, info = Decision(), moment.now, session.info
+    node = view.get(Node, session.node)
+    was_ready = node is not None and node.status.state is NodeState.READY
+    status = NodeStatus(
+        state=NodeState.READY,
+        since=node.status.since if node and was_ready else now,
+        address=info.address,
+        capacity=info.capacity,
+        arch=info.arch,
+        os=info.os,
+        drivers=info.drivers,
+        public_key=session.public_key,
+    )
+    if node:
+        decision.update(node, status=status)
+    else:
+        uid = moment.new_uid()
+        metadata = Metadata(name=session.node, uid=uid, labels=info.labels, created_at=now)
+        decision.create(Node(metadata=metadata, status=status))
+    for uid, task in view.index(TasksByNode)[session.node].items():
+        if task.finished:
+            continue
+        if report := session.reports.get(uid):
+            decision.update(task, status=after_report(task.status, report, now))
+        elif task.status.lost and task.status.state is TaskState.ASSIGNED:
+            decision.update(task, status=replace(task.status, lost=False, lost_at=None, reason=""))
+        if decision.full:
+            break
+    return decision
+
+
+def record_silence(view: View, node: Node, silence: timedelta, now: datetime) -> Decision:
+    """For a node that has been silent for longer than the timeout."""
+    decision = Decision()
+    if node.status.state is not NodeState.DOWN:
+        status = replace(node.status, state=NodeState.DOWN, since=now, last_heard=now - silence)
+        decision.update(node, status=status)
+    for task in view.index(TasksByNode)[node.metadata.name].values():
+        if not task.finished and not task.status.lost and not decision.full:
+            lost = replace(
+                task.status,
+                lost=True,
+                lost_at=now,
+                ready=False,
+                unready_at=now if task.status.ready else task.status.unready_at,
+                reason="its node is down",
+            )
+            decision.update(task, status=lost)
+    return decision
+
+
+def after_report(status: TaskStatus, report: Report, now: datetime) -> TaskStatus:
+    """States only move forward. Times are the control plane's, whatever the node's clock says."""
+    state = report.state
+    if status.state.finished or state.step < status.state.step:
+        return status
+    ready = report.ready and state is TaskState.RUNNING
+    said = (state, ready, False, report.reason, report.version or status.version)
+    if said == (status.state, status.ready, status.lost, status.reason, status.version):
+        return status
+    if ready == status.ready:
+        ready_at, unready_at = status.ready_at, status.unready_at
+    else:
+        ready_at, unready_at = (now, None) if ready else (status.ready_at, now)
+    ran = state is TaskState.RUNNING or report.exit_code is not None
+    return TaskStatus(
+        state=state,
+        ready=ready,
+        reason=report.reason,
+        cause=report.cause,
+        exit_code=report.exit_code,
+        stderr=report.stderr,
+        pid=report.pid or status.pid,
+        version=report.version or status.version,
+        started_at=status.started_at or (now if ran else None),
+        ready_at=ready_at,
+        unready_at=unready_at,
+        finished_at=now if state.finished else None,
+    )

@@ -1,0 +1,46 @@
+"""The dispatcher's side of one session. No I/O: messages in, messages out."""
+
+from dataclasses import dataclass, field
+
+from ...bus.view import View
+from ...schemas.protocol import Assignment, NodeInfo, Report, Sync, Update
+from .assignments import assignments_for, next_update
+
+
+@dataclass(slots=True, eq=False)
+class Session:
+    id: str
+    node: str
+    nonce: str
+    public_key: str
+    info: NodeInfo
+    serial: int = 0
+    reports: dict[str, Report] = field(default_factory=dict[str, Report])
+    """The agent's latest word on each task. The store is reconciled against it."""
+    acknowledged: dict[str, Assignment] = field(default_factory=dict[str, Assignment])
+    applied: int = 0
+    in_flight: Update | None = None
+
+    def hear(self, sync: Sync) -> bool:
+        """Take in a heartbeat. False for one that was repeated or overtaken."""
+        if sync.serial <= self.serial:
+            return False
+        self.serial = sync.serial
+        update = self.in_flight
+        if update and sync.applied == update.number:
+            self.acknowledged.update((item.uid, item) for item in update.assigned)
+            for uid in update.removed:
+                del self.acknowledged[uid]
+            self.applied, self.in_flight = update.number, None
+        self.reports.update((report.uid, report) for report in sync.reports)
+        return True
+
+    def advance(self, view: View) -> Update | None:
+        """The update to send now, if the node is behind and none is in flight."""
+        if self.in_flight:
+            return None
+        wanted = assignments_for(view, self.node, self.reports)
+        for uid in self.reports.keys() - wanted.keys():
+            del self.reports[uid]
+        self.in_flight = next_update(view, wanted, self.acknowledged, self.id, self.applied + 1)
+        return self.in_flight

@@ -1,0 +1,181 @@
+"""The agents' sessions during one term. It opens and seals envelopes, and does no other I/O."""
+
+import hmac
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import structlog
+
+from ...bus.sealing import JOIN, NOTICE, Channel, ClusterIdentity, JoinEnvelope, Unreadable
+from ...bus.view import View
+from ...schemas import Node
+from ...schemas.names import check_label_key, check_label_value, check_node_name
+from ...schemas.protocol import (
+    Downward,
+    Heard,
+    Join,
+    LogReply,
+    Refusal,
+    Rejoin,
+    Sync,
+    TaggedUpward,
+    Welcome,
+)
+from .session import Session
+
+log = structlog.get_logger()
+
+_FIRST_RESEND, _LONGEST_RESEND = 0.5, 8.0
+
+
+@dataclass(slots=True)
+class Line:
+    """What is known of one node."""
+
+    channel: Channel
+    public_key: str
+    heard: float
+    session: Session | None = None
+    offer: Session | None = None
+    """It becomes the session with the agent's first heartbeat, so a replayed join ends none."""
+
+
+class Switchboard:
+    def __init__(
+        self,
+        identity: ClusterIdentity,
+        heartbeat: float,
+        *,
+        view: Callable[[], View],
+        clock: Callable[[], float],
+        send: Callable[[str, bytes], None],
+        heard_news: Callable[[str], None],
+        heard_logs: Callable[[str, LogReply], None],
+    ) -> None:
+        self._identity = identity
+        self._heartbeat = heartbeat
+        self._view, self._clock, self._send = view, clock, send
+        self._heard_news, self._heard_logs = heard_news, heard_logs
+        self._began = clock()
+        self._lines: dict[str, Line] = {}
+        self._resends: dict[str, tuple[float, float]] = {}
+
+    def session(self, node: str) -> Session | None:
+        line = self._lines.get(node)
+        return line.session if line else None
+
+    def last_heard(self, node: str) -> float:
+        """A new leader gives every node a fresh timeout."""
+        line = self._lines.get(node)
+        return line.heard if line else self._began
+
+    def tell(self, node: str, message: Downward) -> None:
+        if line := self._line(node):
+            self._send(node, line.channel.seal(message))
+
+    def hang_up(self, node: str) -> None:
+        """End the session of a node that is down. If it returns, it reports everything afresh."""
+        if line := self._lines.get(node):
+            line.session = None
+        self._resends.pop(node, None)
+
+    def push(self, node: str) -> None:
+        """Send the node what it is missing."""
+        session = self.session(node)
+        if session and (update := session.advance(self._view())):
+            self.tell(node, update)
+            self._resends[node] = (self._clock() + _FIRST_RESEND, _FIRST_RESEND)
+
+    def resend(self) -> None:
+        now = self._clock()
+        for node, (due, wait) in list(self._resends.items()):
+            session = self.session(node)
+            if not (session and session.in_flight):
+                del self._resends[node]
+            elif due <= now:
+                wait = min(wait * 2, _LONGEST_RESEND)
+                self._resends[node] = (now + wait, wait)
+                self.tell(node, session.in_flight)
+
+    def receive(self, node: str, envelope: bytes) -> None:
+        if envelope.startswith(JOIN):
+            self._join(node, JoinEnvelope.unpack(envelope))
+            return
+        line = self._line(node)
+        try:
+            message = line.channel.open(TaggedUpward, envelope) if line else None
+        except Unreadable:
+            message = None
+        if line and isinstance(message, Sync):
+            self._sync(node, line, message)
+        elif line and isinstance(message, LogReply):
+            if line.session and line.session.id == message.session:
+                self._heard_logs(node, message)
+        else:
+            self._send(node, NOTICE)
+
+    def _line(self, name: str) -> Line | None:
+        if name not in self._lines and (node := self._view().get(Node, name)):
+            key = node.status.public_key
+            channel = Channel(self._identity.private_key, bytes.fromhex(key))
+            self._lines[name] = Line(channel, key, self._began)
+        return self._lines.get(name)
+
+    def _join(self, node: str, envelope: JoinEnvelope) -> None:
+        if envelope.cluster != self._identity.cluster:
+            problem = (
+                f"this node belongs to cluster {envelope.cluster.hex()}, but the store holds "
+                f"cluster {self._identity.cluster.hex()}; it is empty or another cluster's"
+            )
+            self._send(node, NOTICE + problem.encode())
+            return
+        try:
+            channel = Channel(self._identity.private_key, envelope.public_key)
+            join: Join = channel.open(Join, envelope.sealed)
+        except Unreadable:
+            self._send(node, NOTICE + b"the join token is not this cluster's")
+            return
+        key, line = envelope.public_key.hex(), self._line(node)
+        if problem := self._objection(node, line, key, join):
+            log.warning("refused a node", node=node, problem=problem)
+            self._send(node, channel.seal(Refusal(nonce=join.nonce, reason=problem)))
+            return
+        line = line or self._lines.setdefault(node, Line(channel, key, self._clock()))
+        offer = next((s for s in (line.session, line.offer) if s and s.nonce == join.nonce), None)
+        if offer is None:
+            offer = line.offer = Session(secrets.token_hex(12), node, join.nonce, key, join.info)
+        self.tell(node, Welcome(nonce=join.nonce, session=offer.id, heartbeat=self._heartbeat))
+
+    def _objection(self, node: str, line: Line | None, key: str, join: Join) -> str | None:
+        if line:
+            taken = line.public_key != key
+            return f"another machine has joined under the name {node}" if taken else None
+        if not hmac.compare_digest(join.secret.encode(), self._identity.secret.hex().encode()):
+            return "the join token is not valid"
+        try:
+            check_node_name(node)
+            for label, value in join.info.labels.items():
+                check_label_key(label)
+                check_label_value(value)
+        except ValueError as error:
+            return str(error)
+        return None
+
+    def _sync(self, node: str, line: Line, sync: Sync) -> None:
+        fresh = line.offer is not None and line.offer.id == sync.session
+        if fresh:
+            line.session, line.offer = line.offer, None
+        session = line.session
+        if session is None or session.id != sync.session:
+            self.tell(node, Rejoin(session=sync.session))
+            return
+        applied = session.applied
+        if not session.hear(sync):
+            return
+        line.heard = self._clock()
+        self.tell(node, Heard(session=session.id, serial=sync.serial))
+        if fresh or sync.reports:
+            self._heard_news(node)
+        if fresh or session.applied != applied:
+            self.push(node)

@@ -1,0 +1,38 @@
+"""A controller process: one or more controllers over one connection and one cache."""
+
+import asyncio
+from collections.abc import Iterable
+
+from ..bus.background import first_to_end
+from ..bus.cache import Cache
+from ..bus.connection import Bus
+from ..bus.telemetry import serve_telemetry
+from .registry import build
+from .runtime.shell import run_controller
+from .settings import ControllerSettings
+
+
+async def run_controllers(settings: ControllerSettings, names: Iterable[str]) -> None:
+    """Run until cancelled."""
+    names = list(dict.fromkeys(names))
+    bus = Bus(settings, ",".join(names))
+    controllers = [build(name, settings, bus) for name in names]
+    cache = Cache(bus, {kind for controller in controllers for kind in controller.watches})
+    lease = settings.lease.total_seconds()
+
+    def unready() -> str | None:
+        if cache.age > lease:
+            return "cannot read the store"
+        return None if bus.messenger.connected.is_set() else "cannot reach NATS"
+
+    try:
+        await first_to_end(
+            bus.run(),
+            cache.run(),
+            serve_telemetry(settings.metrics_listen, unready),
+            *(controller.attend() for controller in controllers),
+            *(run_controller(controller, bus, cache, lease) for controller in controllers),
+        )
+    finally:
+        # Releasing the leases opened connections again.
+        await asyncio.shield(bus.close())

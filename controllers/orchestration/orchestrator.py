@@ -1,0 +1,124 @@
+"""What the two orchestrators share. They differ only in which slots a service has."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import ClassVar, NamedTuple
+
+from ...bus.view import Change, View
+from ...schemas import Deployment, Desired, Mode, Node, Service, ServiceVersion, Task
+from ...schemas.task import Slot
+from ..rules.indexes import TasksByNode, TasksByService, TasksBySlot
+from ..rules.service_keys import ServicesByMode, only_status_changed
+from ..rules.standing import Standing
+from ..runtime.controller import Controller
+from ..runtime.decision import Decision, Moment
+from .editor import SlotEditor, retire
+from .healing import heal
+from .pacing import roll
+
+
+class Key(NamedTuple):
+    service: str
+    slot: Slot | None = None
+    """None for what concerns all the slots together: the pace of an update."""
+
+
+class Orchestrator(Controller[Key]):
+    watches = (Service, ServiceVersion, Deployment, Task, Node)
+    mode: ClassVar[Mode]
+
+    @abstractmethod
+    def slots(self, view: View, service: Service) -> Iterable[Slot]:
+        """The slots that the service may fill."""
+
+    @abstractmethod
+    def why_gone(self, view: View, service: Service, slot: Slot) -> str | None:
+        """Why the slot is not among `slots`; None if it is."""
+
+    def slots_affected(self, view: View, old: Service, new: Service) -> Iterable[Slot] | None:
+        """The slots that an edit concerns, if that is fewer than all."""
+        return None
+
+    def keys_for_node(self, view: View, node: str) -> Iterator[Key]:
+        for task in view.index(TasksByNode)[node].values():
+            if task.wanted:
+                yield from self._keys_for_task(task)
+
+    def keys(self, view: View) -> Iterator[Key]:
+        for key in view.all(Service).keys() | view.index(TasksByService).groups.keys():
+            yield from self._keys_for_service(view, key)
+
+    def affected(self, view: View, change: Change) -> Iterable[Key]:
+        match change:
+            case Change(Task() as task, None) | Change(_, Task() as task):
+                return self._keys_for_task(task)
+            case Change(Service() as old, Service() as new):
+                if only_status_changed(change) or new.spec.mode is not self.mode:
+                    return ()
+                if (slots := self.slots_affected(view, old, new)) is not None:
+                    return [Key(new.metadata.key, slot) for slot in (*slots, None)]
+                return self._keys_for_service(view, new.metadata.key)
+            case Change(Service() as service, None) | Change(None, Service() as service):
+                return self._keys_for_service(view, service.metadata.key)
+            case Change(Deployment() as old, Deployment() as new):
+                if old.spec is new.spec and old.status.state is new.status.state:
+                    return ()
+                return self._keys_for_service(view, new.service_key)
+            case Change(Node() as node, None) | Change(_, Node() as node):
+                return self.keys_for_node(view, node.metadata.name)
+            case _:
+                return ()
+
+    def reconcile(self, view: View, key: Key, moment: Moment) -> Decision:
+        decision = Decision()
+        service = view.get(Service, key.service)
+        if service and service.spec.mode is not self.mode:
+            service = None
+        if key.slot is not None:
+            self._remove_strays(view, key.service, key.slot, service, decision, moment)
+        if service is None or decision.changes:
+            return decision
+        standing = Standing(view, service)
+        if key.slot is None:
+            roll(standing, decision, moment)
+        elif because := self.why_gone(view, service, key.slot):
+            SlotEditor(standing, key.slot, decision, moment).vacate(because)
+        else:
+            heal(SlotEditor(standing, key.slot, decision, moment))
+        if decision.changes:
+            decision.guard(service, "metadata")
+        return decision
+
+    def _remove_strays(
+        self,
+        view: View,
+        service_key: str,
+        slot: Slot,
+        service: Service | None,
+        decision: Decision,
+        moment: Moment,
+    ) -> None:
+        owner = service.metadata.uid if service else None
+        for task in view.index(TasksBySlot)[service_key, slot].values():
+            if task.metadata.owner_uid != owner and task.spec.desired is not Desired.REMOVE:
+                retire(task, Desired.REMOVE, "its service was deleted", decision, moment.now)
+
+    def _owns(self, task: Task) -> bool:
+        return (task.spec.slot is None) == (self.mode is Mode.GLOBAL)
+
+    def _keys_for_task(self, task: Task) -> tuple[Key, ...]:
+        if not self._owns(task):
+            return ()
+        service = task.service_key
+        return Key(service, task.slot), Key(service)
+
+    def _keys_for_service(self, view: View, key: str) -> Iterator[Key]:
+        service = view.get(Service, key)
+        if service and service.spec.mode is self.mode:
+            yield Key(key)
+            yield from (Key(key, slot) for slot in self.slots(view, service))
+        tasks = view.index(TasksByService)[key].values()
+        yield from (Key(key, task.slot) for task in tasks if self._owns(task))
+
+    def services(self, view: View) -> Iterable[Service]:
+        return view.index(ServicesByMode)[self.mode].values()

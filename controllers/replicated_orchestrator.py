@@ -1,0 +1,27 @@
+"""The replicated orchestrator: a service's slots are the numbers 1 to `replicas`."""
+
+from collections.abc import Iterable
+
+from ..bus.view import View
+from ..schemas import Mode, Service
+from ..schemas.task import Slot
+from .orchestration.orchestrator import Orchestrator
+
+
+class ReplicatedOrchestrator(Orchestrator):
+    name = "replicated-orchestrator"
+    mode = Mode.REPLICATED
+
+    def slots(self, view: View, service: Service) -> range:
+        return range(1, (service.spec.replicas or 0) + 1)
+
+    def why_gone(self, view: View, service: Service, slot: Slot) -> str | None:
+        if slot in self.slots(view, service):
+            return None
+        return f"the service was scaled to {service.spec.replicas}"
+
+    def slots_affected(self, view: View, old: Service, new: Service) -> Iterable[Slot] | None:
+        if old.rollout != new.rollout:
+            return None
+        fewer, more = sorted((old.spec.replicas or 0, new.spec.replicas or 0))
+        return range(fewer + 1, more + 1)

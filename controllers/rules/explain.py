@@ -1,0 +1,86 @@
+"""Plain sentences on why a service is short of replicas."""
+
+from datetime import datetime
+
+from ...schemas import Mode, Node, Task
+from ...schemas.task import Slot
+from .census import Trouble
+from .readiness import how_it_ended
+from .standing import Standing, spec_of
+
+_SUMMARY = {
+    Trouble.GAVE_UP: "ended and will not be restarted",
+    Trouble.FAILING: "failing",
+    Trouble.UNPLACEABLE: "cannot be placed",
+    Trouble.LOST: "lost",
+}
+
+
+def sentence(text: str) -> str:
+    return text if text.endswith((".", "?", "!")) else f"{text}."
+
+
+def clock(at: datetime) -> str:
+    return at.strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def describe_trouble(standing: Standing) -> str:
+    """Each kind of trouble with its count and its first slot's story; empty if there is none."""
+    noun = "replicas" if standing.service.spec.mode is Mode.REPLICATED else "tasks"
+    sentences: list[str] = []
+    for trouble, summary in _SUMMARY.items():
+        count = standing.count(lambda state, trouble=trouble: state.trouble is trouble)
+        if count:
+            first = next(standing.slots(lambda state, trouble=trouble: state.trouble is trouble))
+            verb = "" if trouble in (Trouble.GAVE_UP, Trouble.UNPLACEABLE) else " are"
+            verb = " is" if verb and count == 1 else verb
+            story = explain_slot(standing, first)
+            sentences.append(f"{count} of {standing.desired} {noun}{verb} {summary}. {story}")
+    return " ".join(sentences)
+
+
+def explain_slot(standing: Standing, slot: Slot) -> str:
+    """Why the slot is not ready."""
+    main, _, gave_up, leaving = standing.census.occupants(slot)
+    if main is None:
+        return _why_given_up(standing, gave_up) if gave_up else "Its task is yet to be created."
+    lost = [task for task in (main, *leaving) if task.status.lost]
+    sentences = [_why_lost(standing, task) for task in lost[:1]]
+    if not main.status.lost:
+        sentences.append(_why_not_ready(main, leaving))
+    return " ".join(sentences)
+
+
+def _why_given_up(standing: Standing, task: Task) -> str:
+    policy = spec_of(standing.view, task).restart
+    spent = task.spec.restarts.attempts if task.spec.restarts else 0
+    rule = (
+        f"its {spent} restart attempts are used up"
+        if spent and spent == policy.attempts
+        else f"restart.when is {policy.when}"
+    )
+    return f"Task {task.metadata.name} on {task.node}: {how_it_ended(task)}, and {rule}."
+
+
+def _why_lost(standing: Standing, task: Task) -> str:
+    node = standing.view.get(Node, task.node or "")
+    heard = node.status.last_heard if node else None
+    return f"Node {task.node} went silent{f' at {clock(heard)}' if heard else ''}."
+
+
+def _why_not_ready(task: Task, leaving: list[Task]) -> str:
+    name, status, restarts = task.metadata.name, task.status, task.spec.restarts
+    if task.finished:
+        return sentence(f"Task {name} on {task.node}: {how_it_ended(task)}")
+    if task.placement is None and status.cause:
+        return sentence(status.reason)
+    if task.placement and status.reason:
+        return sentence(f"Task {name} on {task.node} is not ready: {status.reason}")
+    if restarts and restarts.streak:
+        row = f", {restarts.streak} times in a row" if restarts.streak > 1 else ""
+        return f"The last task ended{row}: {sentence(restarts.last_failure)}"
+    if task.placement:
+        return f"Task {name} is starting on {task.node}."
+    if leaving:
+        return f"It waits for {leaving[0].metadata.name} on {leaving[0].node} to end."
+    return f"Task {name} is about to be placed."

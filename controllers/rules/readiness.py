@@ -1,0 +1,49 @@
+"""When a task has proved itself, and when it has failed to."""
+
+from datetime import datetime, timedelta
+
+from ...bus.view import Grouping
+from ...schemas import Task, TaskState
+from ...schemas.task import Cause
+from .standing import Standing
+
+
+def ended_by_itself(task: Task) -> bool:
+    """Whether the end is the service's own doing, unlike a stop, a lost node or a stolen port."""
+    status = task.status
+    by_itself = status.state is TaskState.FAILED or status.state is TaskState.COMPLETED
+    return by_itself and status.cause is not Cause.PORT_TAKEN
+
+
+def stayed_ready(task: Task, length: timedelta) -> bool:
+    """Whether a finished task's last stretch of readiness was that long."""
+    start, end = task.status.ready_at, task.status.unready_at
+    return start is not None and end is not None and end - start >= length
+
+
+def proven_at(task: Task, min_healthy: timedelta) -> datetime | None:
+    """When the task will have been ready for `min_healthy`; None while it is not ready."""
+    status = task.status
+    if not task.serving or status.ready_at is None or status.version != task.spec.version:
+        return None
+    return status.ready_at + min_healthy
+
+
+def how_it_ended(task: Task) -> str:
+    return task.status.reason or str(task.status.state)
+
+
+class EndedTasksByVersion(Grouping[str, Task]):
+    kinds = (Task,)
+
+    def group_of(self, task: Task) -> str | None:
+        return task.version_key if ended_by_itself(task) else None
+
+
+def early_failure(standing: Standing) -> Task | None:
+    """The first task of the target version that ended before it had proved itself."""
+    service = standing.service
+    ended = standing.view.index(EndedTasksByVersion)[service.version_key(standing.target)]
+    min_healthy = service.spec.update.min_healthy
+    early = (task for task in ended.values() if not stayed_ready(task, min_healthy))
+    return min(early, key=lambda task: task.spec.epoch, default=None)

@@ -1,0 +1,85 @@
+"""Where a service stands: what it is heading for, and how its desired slots compare."""
+
+from collections.abc import Callable, Iterator
+from heapq import merge
+from itertools import islice
+
+from sortedcontainers import SortedList
+
+from ...bus.view import View
+from ...schemas import DeploymentState, Mode, Service, ServiceSpec, ServiceVersion, Task
+from ...schemas.task import Slot
+from .census import Census, SlotState
+from .eligibility import EligibleNodes
+from .rollouts import current_deployment
+
+SlotTest = Callable[[SlotState], object]
+
+
+def spec_of(view: View, task: Task) -> ServiceSpec:
+    version = view.get(ServiceVersion, task.version_key)
+    assert version, "a version is kept for as long as a task points at it"
+    return version.spec
+
+
+class Standing:
+    """Orchestrators, status and deployments all read a service through this, so they agree."""
+
+    def __init__(self, view: View, service: Service) -> None:
+        self.view = view
+        self.service = service
+        self.target = service.rollout.version
+        self.deployment = current_deployment(view, service)
+        self.census = view.index(Census)[service.metadata.uid]
+        self._groups: list[tuple[SlotState, SortedList[Slot], int]] | None = None
+
+    @property
+    def rolling(self) -> bool:
+        """Whether slots may move to the target version.
+
+        They still may after success, for a node that was cordoned or down at the time.
+        """
+        state = self.deployment.status.state
+        return state in (DeploymentState.RUNNING, DeploymentState.SUCCESSFUL)
+
+    @property
+    def launch_version(self) -> int:
+        """The version for a slot that needs a task and has not yet moved to the target."""
+        return self.target if self.rolling else self.deployment.spec.last_good or self.target
+
+    def spec(self, version: int) -> ServiceSpec:
+        stored = self.view.get(ServiceVersion, self.service.version_key(version))
+        assert stored, "the target, the last good version and those of tasks are all kept"
+        return stored.spec
+
+    @property
+    def desired(self) -> int:
+        """A global service wants each slot that it occupies, and each eligible node."""
+        if self.service.spec.mode is Mode.REPLICATED:
+            return self.service.spec.replicas or 0
+        return self.count(lambda state: True) + len(self.vacant_nodes())
+
+    def vacant_nodes(self) -> set[Slot]:
+        constraints = self.spec(self.launch_version).placement.constraints
+        vacant: set[Slot] = set(self.view.index(EligibleNodes)[constraints])
+        return vacant.difference(*(slots for _, slots, _ in self._desired_groups()))
+
+    def count(self, test: SlotTest) -> int:
+        """How many desired, occupied slots pass the test."""
+        return sum(size for state, _, size in self._desired_groups() if test(state))
+
+    def slots(self, test: SlotTest) -> Iterator[Slot]:
+        """The desired, occupied slots that pass the test, lowest first and lazily."""
+        groups = self._desired_groups()
+        return merge(*(islice(slots, size) for state, slots, size in groups if test(state)))
+
+    def _desired_groups(self) -> list[tuple[SlotState, "SortedList[Slot]", int]]:
+        if self._groups is None:
+            # Slots past `replicas` may not have been told to stop yet; they count for nothing.
+            highest = self.service.spec.replicas
+            self._groups = [
+                (state, slots, len(slots) if highest is None else slots.bisect_right(highest))
+                for state, slots in self.census.by_state()
+                if state.occupied
+            ]
+        return self._groups

@@ -1,0 +1,73 @@
+"""The status controller: what is true of each service now, from its spec and its live tasks."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from ..bus.view import Change, View
+from ..schemas import Deployment, Health, Mode, Node, Service, ServiceVersion, Task
+from ..schemas.service import ServiceStatus
+from .rules.explain import describe_trouble
+from .rules.service_keys import services_affected
+from .rules.standing import Standing
+from .runtime.controller import Controller
+from .runtime.decision import Decision, Moment
+
+
+class StatusController(Controller[str]):
+    name = "status"
+    watches = (Service, ServiceVersion, Deployment, Task, Node)
+
+    def keys(self, view: View) -> Iterable[str]:
+        return view.all(Service)
+
+    def affected(self, view: View, change: Change) -> Iterable[str]:
+        return services_affected(view, change)
+
+    def reconcile(self, view: View, key: str, moment: Moment) -> Decision:
+        decision = Decision()
+        if service := view.get(Service, key):
+            decision.update(service, status=service_status(Standing(view, service), moment.now))
+        return decision
+
+
+def service_status(standing: Standing, now: datetime) -> ServiceStatus:
+    service, desired = standing.service, standing.desired
+    running = standing.count(lambda slot: slot.running)
+    ready = standing.count(lambda slot: slot.ready)
+    lost = standing.count(lambda slot: slot.lost)
+    up_to_date = standing.count(lambda slot: slot.version == standing.target)
+    given_up = standing.count(lambda slot: slot.version is None and not slot.running)
+    health, reason = _health(standing, desired, ready, up_to_date)
+    return ServiceStatus(
+        health=health,
+        desired=desired,
+        running=running,
+        ready=ready,
+        up_to_date=up_to_date,
+        pending=max(0, desired - running - lost - given_up),
+        lost=lost,
+        contested=standing.count(lambda slot: slot.contested),
+        reason=reason,
+        since=service.status.since if health is service.status.health else now,
+        version=standing.target,
+        observed_generation=service.metadata.generation or 0,
+    )
+
+
+def _health(standing: Standing, desired: int, ready: int, up_to_date: int) -> tuple[Health, str]:
+    if ready == up_to_date == desired:
+        nowhere = desired == 0 and standing.service.spec.mode is Mode.GLOBAL
+        return Health.HEALTHY, "No node is eligible." if nowhere else ""
+    if problem := describe_trouble(standing) or _why_stuck(standing, desired - up_to_date):
+        return Health.DEGRADED if ready else Health.DOWN, problem
+    if standing.count(lambda slot: slot.version != standing.target):
+        return Health.PROGRESSING, f"{up_to_date} of {desired} are on version {standing.target}."
+    return Health.PROGRESSING, f"{desired - ready} of {desired} are starting."
+
+
+def _why_stuck(standing: Standing, outdated: int) -> str:
+    """Why outdated tasks are not on their way to the target version, if they are not."""
+    status = standing.deployment.status
+    if outdated and status.state.finished and not standing.rolling:
+        return f"{outdated} are not on version {standing.target}: {status.reason}"
+    return ""
