@@ -51,8 +51,10 @@ def _sift(nodes: list[str], filters: list[Filter]) -> list[tuple[Filter, list[st
     """The nodes, grouped by the first filter that refuses them."""
     misses: list[tuple[Filter, list[str]]] = []
     for test in filters:
-        if refused := list(filter(test.refuses, nodes)):
+        if refused := test.refused(nodes):
             misses.append((test, refused))
+            if len(refused) == len(nodes):
+                break
             nodes = sorted(set(nodes).difference(refused))
     return misses
 

@@ -1,6 +1,6 @@
 """The fleet as one decision sees it: the view, plus the tasks that it has placed so far."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from itertools import repeat
 
 from ...bus.view import View
@@ -29,6 +29,9 @@ class Draft:
 
     def room(self, node: str) -> Room:
         return self._rooms.get(node) or self.rooms.room(node)
+
+    def all_rooms(self) -> Mapping[str, Room]:
+        return {**self.rooms.by_node(), **self._rooms} if self._rooms else self.rooms.by_node()
 
     def wanted_on(self, node: str) -> int:
         return self.wanted_before.get(node, 0) + self._placed.get(node, 0)

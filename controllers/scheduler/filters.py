@@ -2,7 +2,8 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
 from typing import ClassVar
 
 from ...schemas import Node, NodeState
@@ -10,6 +11,7 @@ from ...schemas.constraints import unmet_constraint
 from ...schemas.task import Cause
 from ...schemas.units import describe_size
 from .draft import Draft
+from .occupancy import Room
 from .ports import DYNAMIC_PORTS
 from .wording import listing, subject
 
@@ -22,6 +24,9 @@ class Filter(ABC):
 
     @abstractmethod
     def refuses(self, node: str) -> bool: ...
+
+    def refused(self, nodes: Sequence[str]) -> list[str]:
+        return list(filter(self.refuses, nodes))
 
     @abstractmethod
     def need(self) -> str:
@@ -104,19 +109,25 @@ class Resource(Filter):
     def __init__(self, draft: Draft) -> None:
         super().__init__(draft)
         self._amount: int = getattr(draft.needs.amounts, self.field)
+        self._free: Callable[[Room], int] = attrgetter(self.field)
 
     def describe(self, amount: int) -> str:
         return describe_size(amount)
 
     def refuses(self, node: str) -> bool:
-        return self._free(node) < self._amount
+        return self._free(self.draft.room(node)) < self._amount
+
+    def refused(self, nodes: Sequence[str]) -> list[str]:
+        # In a full cluster this scan runs for every waiting service, so it avoids a call per node.
+        rooms, free, amount = self.draft.all_rooms(), self._free, self._amount
+        return [node for node in nodes if free(rooms[node]) < amount]
 
     def need(self) -> str:
         return f"{self.describe(self._amount)} of {self.noun}"
 
     def shortfall(self, refused: Sequence[str]) -> str:
-        node = max(refused, key=self._free)
-        free = self.describe(self._free(node))
+        room = max(map(self.draft.all_rooms().__getitem__, refused), key=self._free)
+        node, free = room.node, self.describe(self._free(room))
         if free == self.describe(self._amount):
             free = "slightly less"
         if self.draft.pinned_to:
@@ -125,9 +136,6 @@ class Resource(Filter):
 
     def summary(self, refused: Sequence[str]) -> str:
         return f"{subject(refused, 'is', 'are')} short of {self.noun}"
-
-    def _free(self, node: str) -> int:
-        return getattr(self.draft.room(node), self.field)
 
 
 def roomiest_in(reason: str) -> str | None:

@@ -1,6 +1,6 @@
 """What placed tasks hold. A task holds it until it has finished, wanted or not, lost or not."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sortedcontainers import SortedList
@@ -90,7 +90,15 @@ class Rooms(Index):
         free = max(size.cpu - cpu, 0), max(size.memory - memory, 0), max(size.disk - disk, 0)
         return Room(load, tasks + more, node, *free)
 
+    def by_node(self) -> Mapping[str, Room]:
+        self._refile()
+        return self._filed
+
     def by_load(self) -> Sequence[Room]:
+        self._refile()
+        return self._by_load
+
+    def _refile(self) -> None:
         """Nodes move only when the order is asked for, so a change and its undoing cost little."""
         for node in self._changed:
             if room := self._filed.pop(node, None):
@@ -99,7 +107,6 @@ class Rooms(Index):
                 room = self._filed[node] = self.room(node)
                 self._by_load.add(room)
         self._changed.clear()
-        return self._by_load
 
 
 class Replicas(Index):
