@@ -1,12 +1,15 @@
 """Fixtures for real servers and clusters."""
 
 import os
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 
 from covey.cli.dev.ports import Ports
+from tests.support.cluster import Cluster
 from tests.support.servers import nats_in, redis_in
+
+_CLUSTERS = pytest.StashKey[list[Cluster]]()
 
 
 @pytest.fixture
@@ -28,9 +31,47 @@ def nats_server(tmp_path_factory, free_port):
         yield server
 
 
+@pytest.fixture
+def new_cluster(request, tmp_path_factory):
+    """Makes a `Cluster` of the test's own, not yet started, from `Cluster`'s options."""
+    with ExitStack() as clusters:
+
+        def make(**options):
+            cluster = Cluster(tmp_path_factory.mktemp("cluster") / "dev", **options)
+            request.node.stash.setdefault(_CLUSTERS, []).append(cluster)
+            return clusters.enter_context(closing(cluster))
+
+        yield make
+
+
+@pytest.fixture
+def start_cluster(new_cluster):
+    """Starts a cluster of the test's own, for a test that changes nodes or kills processes."""
+    return lambda **options: new_cluster(**options).start()
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(tmp_path_factory):
+    with closing(Cluster(tmp_path_factory.mktemp("shared") / "dev")) as cluster:
+        yield cluster.start()
+
+
+@pytest.fixture
+def cluster(request, shared_cluster):
+    """This worker's compact cluster of three nodes. Its services are deleted after the test."""
+    request.node.stash.setdefault(_CLUSTERS, []).append(shared_cluster)
+    yield shared_cluster
+    shared_cluster.resume()
+    shared_cluster.delete_services()
+
+
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    return _forbid_skip_in_ci((yield))
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed:
+        for cluster in item.stash.get(_CLUSTERS, []):
+            report.sections.append((f"logs of {cluster.directory}", cluster.log_tails()))
+    return _forbid_skip_in_ci(report)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,0 +1,1 @@
+"""`covey dev`: a whole cluster on one machine, under one supervising process."""

@@ -1,0 +1,138 @@
+"""The life of a dev cluster: clear what a killed run left, start, supervise, and stop."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+
+from ...controllers.settings import ControllerSettings
+from ...schemas import CoveyError
+from .children import Child, end_processes
+from .console import say, summary
+from .directory import DevDirectory
+from .options import Options
+from .ports import Ports
+from .region import Region
+from .shutdown import shut_down, stop_runners
+from .signals import StopRequests
+
+_START_SECONDS = 120
+_POLL_SECONDS = 0.1
+
+
+class _StopRequested(Exception):
+    pass
+
+
+def run_cluster(options: Options) -> None:
+    """Run until a signal says to stop."""
+    # Refuse a bad tunable here, rather than in the log of every child.
+    ControllerSettings.load(region=options.regions[0], node_timeout=options.node_timeout)
+    directory = DevDirectory(options.directory)
+    try:
+        with directory.owned(), closing(Ports()) as ports:
+            _Cluster(options, directory, ports).run()
+    except OSError as error:
+        raise CoveyError(f"cannot use {directory.root}: {error.strerror or error}") from error
+
+
+class _Cluster:
+    def __init__(self, options: Options, directory: DevDirectory, ports: Ports) -> None:
+        self._options, self._directory, self._ports = options, directory, ports
+        self._stop = StopRequests()
+        self._regions: list[Region] = []
+
+    def run(self) -> None:
+        self._directory.withdraw()
+        self._end_leftovers()
+        names = self._options.regions
+        self._regions = [Region(n, self._options, self._directory, self._ports) for n in names]
+        nodes = [node for region in self._regions for node in region.nodes.values()]
+        try:
+            with suppress(_StopRequested):
+                stop_runners([n for n in self._directory.all_nodes() if n not in nodes], self._stop)
+                self._start()
+                self._supervise()
+            say("Stopping.")
+        finally:
+            with suppress(OSError):
+                self._directory.withdraw()
+            shut_down(self._regions, nodes, self._stop)
+            for region in self._regions:
+                region.observer.close()
+        say("Stopped. The services come back at the next start.")
+
+    def _end_leftovers(self) -> None:
+        """Runners are left alone: the new agents take over their tasks."""
+        groups = self._directory.recorded_children()
+        if any(process.alive() for group in groups for process in group):
+            say("Ending the processes of an earlier covey dev that was killed.")
+            for group in groups:
+                end_processes(group)
+
+    def _start(self) -> None:
+        say(f"Starting Covey in {self._directory.root}")
+        for region in self._regions:
+            region.start_servers()
+        self._wait_for(Region.unready_servers)
+        for region in self._regions:
+            region.start_control_plane()
+        self._wait_for(_start_agents_once_invited)
+        self._wait_for(Region.unready_processes)
+        self._publish()
+        say(summary(self._options, {region.name: region.url for region in self._regions}))
+
+    def _wait_for(self, unready: Callable[[Region], Iterator[str]]) -> None:
+        """A child that dies now would only do so again, so it ends the start."""
+        self._record_children()
+        deadline = time.monotonic() + _START_SECONDS
+        for region in self._regions:
+            while name := next(unready(region), None):
+                for child in self._children():
+                    if not child.running:
+                        raise CoveyError(f"the cluster cannot start: {child.ending()}")
+                if time.monotonic() > deadline:
+                    last_lines = region.children[name].last_lines()
+                    raise CoveyError(f"{name} is not ready after {_START_SECONDS}s. {last_lines}")
+                self._pause()
+
+    def _supervise(self) -> None:
+        while True:
+            self._pause()
+            for child in self._children():
+                if news := child.keep_running():
+                    say(news)
+            self._record_children()
+            self._publish()
+
+    def _pause(self) -> None:
+        time.sleep(_POLL_SECONDS)
+        if self._stop.made:
+            raise _StopRequested
+
+    def _children(self) -> list[Child]:
+        return [child for region in self._regions for child in region.children.values()]
+
+    def _record_children(self) -> None:
+        """The servers go last, so that the controllers can give up their leases."""
+        servers = [child for region in self._regions for child in region.named("redis", "nats")]
+        clients = [child for child in self._children() if child not in servers]
+        self._directory.record_children(
+            [[child.id for child in group if child.id] for group in (clients, servers)]
+        )
+
+    def _publish(self) -> None:
+        self._directory.publish(
+            client={"regions": {region.name: region.client_entry() for region in self._regions}},
+            cluster={
+                "pid": os.getpid(),
+                "regions": {region.name: region.cluster_entry() for region in self._regions},
+            },
+        )
+
+
+def _start_agents_once_invited(region: Region) -> Iterator[str]:
+    if token := region.observer.join_token():
+        region.start_agents(token)
+    else:
+        yield "api"

@@ -1,0 +1,84 @@
+"""The flags of `covey dev`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+from pydantic import TypeAdapter, ValidationError
+
+from ...controllers.settings import Timeout
+from ...schemas import CoveyError
+from ...schemas.names import check_name
+from ...schemas.units import parse_cores, parse_size
+from ..config import default_dev_dir
+from ..exits import UsageError
+from .cluster import run_cluster
+from .options import Options
+
+_MOST_NODES = 100
+
+
+def dev(
+    *,
+    directory: Annotated[Path | None, Parameter(name="--dir")] = None,
+    port: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65535))] = 7700,
+    nodes: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=_MOST_NODES))] = 3,
+    regions: str = "local",
+    node_timeout: str | None = None,
+    node_cpu: str | None = None,
+    node_memory: str | None = None,
+    compact: bool = False,
+) -> None:
+    """Run a whole cluster on this machine, until Ctrl-C.
+
+    Parameters
+    ----------
+    directory
+        Where the cluster keeps its data and logs. Other commands find the one in the default
+        place, ~/.local/state/covey/dev, by themselves.
+    port
+        The API's port. 0 picks a free one.
+    nodes
+        How many agents to run.
+    regions
+        The region's name.
+    node_timeout
+        How long a node may be silent before it is down; 15s by default.
+    node_cpu
+        Cores that each node offers; by default, all of this machine's.
+    node_memory
+        Memory that each node offers, such as 2Gi; by default, all of this machine's.
+    compact
+        Run all controllers in one process.
+    """
+    names = tuple(name.strip() for name in regions.split(","))
+    for name in names:
+        _check("--regions", name, check_name)
+    _check("--node-timeout", node_timeout, TypeAdapter[object](Timeout).validate_python)
+    _check("--node-cpu", node_cpu, parse_cores)
+    _check("--node-memory", node_memory, parse_size)
+    if len(names) > 1:
+        raise CoveyError("--regions: several regions are not supported yet; give one name")
+    run_cluster(
+        Options(
+            directory=(directory or default_dev_dir()).expanduser().absolute(),
+            port=port,
+            nodes=nodes,
+            regions=names,
+            compact=compact,
+            node_timeout=node_timeout,
+            node_cpu=node_cpu,
+            node_memory=node_memory,
+        )
+    )
+
+
+def _check(flag: str, value: str | None, parse: Callable[[str], object]) -> None:
+    if value is None:
+        return
+    try:
+        parse(value)
+    except ValueError as error:
+        problem = error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error)
+        raise UsageError(f"{flag}: {problem.removeprefix('Value error, ')}") from None

@@ -1,0 +1,33 @@
+"""What `covey dev` prints."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from contextlib import suppress
+
+from ..config import default_dev_dir
+from ..text import clean_lines, counted
+from .options import Options
+
+
+def say(text: str) -> None:
+    # A terminal or pipe that has closed must not keep the cluster from stopping in order.
+    with suppress(OSError):
+        print(clean_lines(text), flush=True)
+
+
+def summary(options: Options, apis: Mapping[str, str]) -> str:
+    """`apis` has each region's URL."""
+    lines = [
+        f"Covey is ready, with {counted(options.nodes, 'node')}.",
+        *(f"  API    {url} (region {region})" for region, url in apis.items()),
+        f"  Logs   {options.directory / 'logs'}",
+        "",
+        "In another terminal:",
+    ]
+    if os.environ.get("COVEY_URL"):
+        lines.append("  unset COVEY_URL")
+    if options.directory != default_dev_dir() or os.environ.get("COVEY_CONFIG"):
+        lines.append(f"  export COVEY_CONFIG={shlex.quote(str(options.directory / 'client.yaml'))}")
+    lines += ["  covey apply -f FILE", "  covey status", "", "Ctrl-C stops everything."]
+    return "\n".join(lines)

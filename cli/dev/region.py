@@ -1,0 +1,152 @@
+"""One region of a dev cluster: which processes it has, and how each is configured."""
+
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from ...agent.runner.control import runner_pid
+from ...controllers.names import CONTROLLER_NAMES
+from .children import Child
+from .directory import DevDirectory
+from .observer import Observer
+from .options import Options, child_environment
+from .ports import LOOPBACK, Ports
+from .programs import NATS, REDIS, find_programs
+from .servers import NatsServer, RedisServer
+from .wiring import Wiring
+
+# -P keeps the working directory off the module path.
+_COVEY = (sys.executable, "-P", "-m", "covey.cli")
+
+
+class Region:
+    def __init__(self, name: str, options: Options, directory: DevDirectory, ports: Ports) -> None:
+        self.name = name
+        self._options, self._directory, self._ports = options, directory, ports
+        home = directory.region(name)
+        redis_program, nats_program = find_programs(REDIS, NATS)
+        api_port = options.port and options.port + options.regions.index(name)
+        self._wiring = wiring = Wiring.settle(home / "wiring.json", ports, api_port)
+        self._redis = RedisServer(
+            redis_program, home / "redis", wiring.redis_port, wiring.redis_password
+        )
+        self._nats = NatsServer(
+            nats_program,
+            home / "nats",
+            wiring.nats_port,
+            name,
+            wiring.control_password,
+            wiring.agent_password,
+            wiring.subscriber_password,
+        )
+        self.url = f"http://{LOOPBACK}:{wiring.api_port}"
+        self.observer = Observer(self.url, wiring.token)
+        node_names = [f"node-{number + 1}" for number in range(options.nodes)]
+        self.nodes = {node: directory.node(name, node) for node in node_names}
+        self.children: dict[str, Child] = {}
+
+    def start_servers(self) -> None:
+        environment = child_environment(os.environ)
+        for name, server in (("redis", self._redis), ("nats", self._nats)):
+            log = self._directory.logs / f"{name}.log"
+            self._start(Child(name, server.configure(), environment, server.directory, log))
+
+    def unready_servers(self) -> Iterator[str]:
+        for name, server in (("redis", self._redis), ("nats", self._nats)):
+            if not server.answers():
+                yield name
+
+    def start_control_plane(self) -> None:
+        self._start_covey(
+            "api",
+            ["api"],
+            listen=f"{LOOPBACK}:{self._wiring.api_port}",
+            admin_token=self._wiring.token,
+            redis_url=self._redis.url,
+            nats_url=self._nats.url,
+        )
+        for name in ["all"] if self._options.compact else CONTROLLER_NAMES:
+            self.start_controller(name)
+
+    def start_controller(self, name: str) -> None:
+        self._start_covey(
+            "controllers" if name == "all" else name,
+            ["controller", name],
+            metrics_listen=f"{LOOPBACK}:{self._ports.pick()}",
+            redis_url=self._redis.url,
+            nats_url=self._nats.url,
+            node_timeout=self._options.node_timeout,
+        )
+
+    def start_agents(self, join_token: str) -> None:
+        for name, directory in self.nodes.items():
+            self._start_covey(
+                f"agent/{name}",
+                ["agent", "--name", name],
+                metrics_listen=f"{LOOPBACK}:{self._ports.pick()}",
+                nats_url=self._nats.agent_url,
+                join_token=join_token,
+                agent_dir=directory,
+                node_address=LOOPBACK,
+                node_cpu=self._options.node_cpu,
+                node_memory=self._options.node_memory,
+            )
+
+    def unready_processes(self) -> Iterator[str]:
+        # The store still says "ready" of the last run's nodes, so each process is asked too.
+        for child in self.children.values():
+            if child.telemetry and not self.observer.is_ready(child):
+                yield child.name
+        for name in sorted(set(CONTROLLER_NAMES) - self.observer.led_controllers()):
+            yield "controllers" if self._options.compact else name
+        for name in sorted(self.nodes.keys() - self.observer.ready_nodes()):
+            yield f"agent/{name}"
+
+    @property
+    def controllers(self) -> list[Child]:
+        return self.named("controllers", *CONTROLLER_NAMES)
+
+    @property
+    def agents(self) -> list[Child]:
+        return self.named(*(f"agent/{name}" for name in self.nodes))
+
+    def named(self, *names: str) -> list[Child]:
+        return [self.children[name] for name in names if name in self.children]
+
+    def client_entry(self) -> dict[str, str]:
+        return {"url": self.url, "token": self._wiring.token}
+
+    def cluster_entry(self) -> dict[str, Any]:
+        processes: dict[str, dict[str, object]] = {}
+        for name, child in self.children.items():
+            if child.id:
+                processes[name] = {"pid": child.id.pid}
+                if child.telemetry:
+                    processes[name]["metrics"] = f"{child.telemetry}/metrics"
+        for name, directory in self.nodes.items():
+            if pid := runner_pid(directory):
+                processes[f"runner/{name}"] = {"pid": pid}
+        return {
+            "api": self.url,
+            "token": self._wiring.token,
+            "nats": self._nats.subscriber_url,
+            "agentNats": self._nats.agent_url,
+            "redis": self._redis.url,
+            "processes": processes,
+        }
+
+    def _start_covey(
+        self, name: str, arguments: list[str], metrics_listen: str | None = None, **settings: object
+    ) -> None:
+        environment = child_environment(
+            os.environ, region=self.name, metrics_listen=metrics_listen, **settings
+        )
+        log = self._directory.logs / f"{name}.log"
+        telemetry = metrics_listen and f"http://{metrics_listen}"
+        command = [*_COVEY, *arguments]
+        self._start(Child(name, command, environment, self._directory.root, log, telemetry))
+
+    def _start(self, child: Child) -> None:
+        child.start()
+        self.children[child.name] = child

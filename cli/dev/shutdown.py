@@ -1,0 +1,83 @@
+"""Stopping a cluster so that no task is replaced, and the store knows that each has ended."""
+
+import signal
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from ...agent.runner.control import runner_pid, stop_runner
+from .children import stop_children
+from .console import say
+from .region import Region
+from .signals import StopRequests
+
+_REPORT_SECONDS = 15.0
+_PATIENCE_SECONDS = 3.0
+
+
+def shut_down(regions: Sequence[Region], nodes: Sequence[Path], stop: StopRequests) -> None:
+    children = [child for region in regions for child in region.children.values()]
+    for child in children:
+        if child.id:
+            child.id.send(signal.SIGCONT)
+    try:
+        _end_tasks_on_record(regions, nodes, stop)
+    finally:
+        stop_children([agent for region in regions for agent in region.agents])
+        # An agent replaces a runner that has ended, so only now do the runners stay stopped.
+        stop_runners(nodes, stop)
+        stop_children([c for region in regions for c in region.controllers + region.named("api")])
+        stop_children(children)
+
+
+def _end_tasks_on_record(
+    regions: Sequence[Region], nodes: Sequence[Path], stop: StopRequests
+) -> None:
+    stop_children([c for region in regions for c in region.controllers if c.name != "dispatcher"])
+    awaited = {region: tasks for region in regions if (tasks := _reportable_tasks(region))}
+    if not awaited:
+        return
+    for region in awaited:
+        if not any(child.running for child in region.named("dispatcher")):
+            region.start_controller("dispatcher")
+    stop_runners(nodes, stop)
+    deadline = time.monotonic() + _REPORT_SECONDS
+    for region, tasks in awaited.items():
+        while tasks & _reportable_tasks(region):
+            if stop.insisted or time.monotonic() > deadline:
+                return  # The agents have the exits on disk, and report them at the next start.
+            time.sleep(0.05)
+
+
+def _reportable_tasks(region: Region) -> set[str]:
+    path = region.named("redis", "nats", "api")
+    heard = {agent.name.removeprefix("agent/") for agent in region.agents if agent.running}
+    if heard and all(child.running for child in path):
+        return region.observer.live_tasks(heard)
+    return set()
+
+
+def stop_runners(nodes: Sequence[Path], stop: StopRequests) -> None:
+    """Stop these nodes' tasks, each with its own grace unless the user insists."""
+    with ThreadPoolExecutor(len(nodes) or 1) as pool:
+        stopping = [pool.submit(stop_runner, node) for node in nodes]
+        if wait(stopping, timeout=0 if stop.insisted else _PATIENCE_SECONDS).not_done:
+            say("Waiting for tasks to end within their stop.grace. Ctrl-C again kills them.")
+        while wait(stopping, timeout=0.1).not_done:
+            if stop.insisted:
+                for node in nodes:
+                    _kill_tasks(node)
+    for outcome in stopping:
+        if error := outcome.exception():
+            say(str(error))
+
+
+def _kill_tasks(node: Path) -> None:
+    if pid := runner_pid(node):
+        with suppress(psutil.Error):
+            for process in psutil.Process(pid).children(recursive=True):
+                process.kill()

@@ -1,0 +1,54 @@
+"""What `covey dev` and the process commands decide before they start anything."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from covey.cli.dev.children import ProcessId, end_processes, restart_delay
+from covey.cli.main import main
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        ("dev --regions east,west", 1, "several regions are not supported yet"),
+        ("dev --regions East", 2, '--regions: "East" is not a valid name'),
+        ("dev --node-timeout 15", 2, '--node-timeout: "15" is not a duration'),
+        ("dev --node-timeout 10ms", 2, "--node-timeout: must be at least 1s"),
+        ("dev --node-memory lots", 2, '--node-memory: "lots" is not a size'),
+        ("dev --nodes -1", 2, "--nodes"),
+        ("dev --port 70000", 2, "--port"),
+        ("dev --dir /dev/null/dev", 1, "cannot use /dev/null/dev: Not a directory"),
+        ("controller shceduler", 2, 'did you mean "scheduler"?'),
+        ("controller", 2, "dispatcher"),
+        ("api", 1, "COVEY_ADMIN_TOKEN"),
+    ],
+)
+def test_bad_arguments_are_explained(arguments, code, message, monkeypatch, capsys, tmp_path):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    monkeypatch.delenv("COVEY_ADMIN_TOKEN", raising=False)
+    monkeypatch.setattr(sys, "argv", ["covey", *arguments.split()])
+    with pytest.raises(SystemExit) as ending:
+        main()
+    assert ending.value.code == code
+    assert message in capsys.readouterr().err
+    assert os.listdir(tmp_path) == []
+
+
+def test_the_restart_delay_doubles_to_a_limit_and_starts_over_after_a_stable_run():
+    delays = [0.0]
+    for _ in range(7):
+        delays.append(restart_delay(delays[-1], lived=1))
+    assert delays[1:] == [0.25, 0.5, 1, 2, 4, 8, 8]
+    assert restart_delay(8, lived=60) == 0.25
+
+
+def test_a_process_that_was_given_a_recorded_pid_is_left_alone():
+    with subprocess.Popen(["sleep", "600"]) as stranger:
+        own = ProcessId.of(stranger.pid)
+        end_processes([own._replace(birth="0"), own._replace(boot="earlier")])
+        spared = stranger.poll() is None
+        end_processes([own])
+    assert spared
