@@ -72,7 +72,8 @@ def append(path: Path, data: bytes) -> int:
 
 def save_state(path: Path, state: bytes) -> None:
     """Add a one-line state. A torn write spoils only itself, and costs less than a rename."""
-    if append(path, b"\n" + state) > _COMPACT_AT + 2 * len(state):
+    # The first one is renamed into place, since an empty file would read as a lost record.
+    if not path.exists() or append(path, b"\n" + state) > _COMPACT_AT + 2 * len(state):
         replace_file(path, state)
 
 

@@ -1,6 +1,7 @@
 import os
 import signal
 import socket
+import time
 
 import psutil
 import pytest
@@ -125,6 +126,16 @@ async def test_a_stop_uses_the_tasks_signal_and_ends_readiness_at_once(node):
     node.file("a", "go").touch()
     report = await node.finished("a")
     assert (report.state, report.exit_code) == (TaskState.STOPPED, 7)
+
+
+async def test_a_ready_task_is_signalled_only_after_its_stop_delay(node):
+    task = {"stop": {"delay": "300ms"}}
+    node.assign("a", sh(FOREVER), task=task)
+    await node.ready("a")
+    asked = time.monotonic()
+    node.assign("a", sh(FOREVER), task=task, run=False)
+    assert (await node.finished("a")).exit_code == 128 + signal.SIGTERM
+    assert time.monotonic() - asked >= 0.3
 
 
 @pytest.mark.parametrize(("on_sigterm", "grace"), [("SIG_DFL", "1m"), ("SIG_IGN", "200ms")])
