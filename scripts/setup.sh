@@ -17,17 +17,15 @@ have() {
     (PATH=$PATH:/usr/sbin:/usr/local/sbin:/usr/local/bin:/opt/homebrew/bin && command -v "$1") >/dev/null
 }
 
+is_root() { [ "$(id -u)" = 0 ]; }
+
 as_root() {
-    if [ "$(id -u)" = 0 ]; then
-        "$@"
-    elif have sudo; then
-        sudo "$@"
-    else
-        fail "There is no sudo here. Run this as root, then try again:" "  $*"
-    fi
+    if is_root; then "$@"; else sudo "$@"; fi
 }
 
 apt_install() {
+    is_root || have sudo || fail "There is no sudo here. Run this as root, then try again:" \
+        "  apt-get update && apt-get install $*"
     say "Installing with apt-get: $*"
     # One broken source fails the update, although the packages may well be there.
     as_root apt-get update -qq || true
