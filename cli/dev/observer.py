@@ -35,7 +35,7 @@ class Observer:
 
     def led_controllers(self) -> set[str]:
         controllers = self._get("/v1/status").get("controllers", [])
-        return {controller["name"] for controller in controllers if controller["leader"]}
+        return {controller["name"] for controller in controllers if controller["hasLeader"]}
 
     def live_tasks(self, nodes: set[str]) -> set[str]:
         """The uids of the tasks that these nodes are believed to be running."""
