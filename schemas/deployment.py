@@ -54,8 +54,6 @@ class DeploymentStatus:
 
 @model
 class Deployment:
-    """`metadata.generation` numbers a service's deployments in order."""
-
     metadata: Metadata
     spec: DeploymentSpec
     status: DeploymentStatus

@@ -1,4 +1,4 @@
-"""Whether the dispatcher can hear the bus, so that it never mistakes its own deafness for silence."""
+"""Whether the dispatcher can hear the bus, so that it never takes its deafness for silence."""
 
 import asyncio
 import time

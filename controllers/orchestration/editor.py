@@ -65,7 +65,7 @@ class SlotEditor:
     def replace(self, task: Task, version: int, because: str, **fields: Any) -> None:
         """Stop first, then start. The slot's failure record lasts as long as its version."""
         self.retire(task, because)
-        carried = {
+        carried: dict[str, Any] = {
             "paced": task.spec.paced,
             "restarts": task.spec.restarts if version == task.spec.version else None,
         }
