@@ -7,7 +7,7 @@ from contextlib import suppress
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from .exits import Exit, UsageError
-from .text import clean_lines
+from .text import warn
 
 _SERVICES = Group("Services", sort_key=1)
 _INSPECT = Group("Looking", sort_key=2)
@@ -50,12 +50,23 @@ def _build() -> App:
     return app
 
 
+def _check_verb(word: str) -> None:
+    # The parser would import every verb's module to make this suggestion.
+    verbs = [name for name, *_ in _COMMANDS]
+    if word not in verbs and not word.startswith("-"):
+        from ..schemas.wording import quoted, suggest
+
+        raise UsageError(f"{quoted(word)} is not a command; {suggest(word, verbs)}")
+
+
 def _run(arguments: list[str]) -> int:
     try:
+        if arguments:
+            _check_verb(arguments[0])
         outcome = _build()(arguments)
         sys.stdout.flush()
     except (CycloptsError, UsageError) as error:
-        print(clean_lines(str(error)), file=sys.stderr)
+        warn(str(error))
         return Exit.USAGE
     except KeyboardInterrupt:
         return Exit.INTERRUPTED
@@ -70,7 +81,7 @@ def _run(arguments: list[str]) -> int:
             raise
         with suppress(BrokenPipeError):
             sys.stdout.flush()
-        print(clean_lines(str(error)), file=sys.stderr)
+        warn(str(error))
         return Exit.REFUSED
     return outcome if isinstance(outcome, int) else Exit.YES
 

@@ -1,5 +1,6 @@
 """Plain text for a terminal or a pipe. Nothing that a user wrote can act on the terminal."""
 
+import sys
 from collections.abc import Iterable, Sequence
 
 
@@ -31,3 +32,16 @@ def indented(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def service_label(namespace: str | None, name: str) -> str:
+    return name if namespace == "default" else f"{namespace}/{name}"
+
+
+def say(text: str) -> None:
+    """Print at once, since a pipe may be showing progress."""
+    print(clean_lines(text), flush=True)
+
+
+def warn(text: str) -> None:
+    print(clean_lines(text), file=sys.stderr, flush=True)

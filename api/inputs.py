@@ -1,0 +1,83 @@
+"""What a request may carry: its token, names in its path, query parameters and a bounded body."""
+
+import asyncio
+import hmac
+import re
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Depends, HTTPException, Query, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+
+from ..schemas.base import adapter
+from ..schemas.names import check_name, check_node_name
+from ..schemas.reader import MAX_FILE_BYTES, InvalidManifest, decode_json
+from ..schemas.units import describe_size
+from ..schemas.wording import quoted
+from .errors import problems_of
+from .region import Region
+
+T = TypeVar("T")
+
+_BEARER = HTTPBearer(auto_error=False)
+
+
+def _check_object_name(name: str) -> str:
+    """Tasks and deployments are named after their service and node, so theirs can be long."""
+    if not re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,254}", name):
+        raise ValueError(f"{quoted(name)} is not a valid name")
+    return name
+
+
+Name = Annotated[str, AfterValidator(check_name)]
+NodeName = Annotated[str, AfterValidator(check_node_name)]
+ObjectName = Annotated[str, AfterValidator(_check_object_name)]
+
+
+class Parameters(BaseModel):
+    """Every route has such a model, so that a misspelt filter never widens an answer."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+async def _no_parameters(_: Annotated[Parameters, Query()]) -> None:
+    return None
+
+
+NO_PARAMETERS = Depends(_no_parameters)
+
+
+async def _region(request: Request) -> Region:
+    return request.app.state.region
+
+
+ThisRegion = Annotated[Region, Depends(_region)]
+
+
+def token_check(token: str) -> Any:
+    """A dependency that refuses any request without the token."""
+
+    async def check(
+        given: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)],
+    ) -> None:
+        if not (given and hmac.compare_digest(given.credentials.encode(), token.encode())):
+            problem = "the token is not valid" if given else 'send "Authorization: Bearer TOKEN"'
+            raise HTTPException(401, problem, {"WWW-Authenticate": "Bearer"})
+
+    return Depends(check)
+
+
+async def read_json(request: Request) -> object:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_FILE_BYTES:
+            raise HTTPException(413, f"a request may hold at most {describe_size(MAX_FILE_BYTES)}")
+    return await asyncio.to_thread(decode_json, bytes(body))  # A large one takes a while.
+
+
+async def read_model(request: Request, shape: type[T]) -> T:
+    try:
+        return adapter(shape).validate_python(await read_json(request))
+    except ValidationError as error:
+        raise InvalidManifest(problems_of(error.errors()[:100])) from None

@@ -1,0 +1,60 @@
+"""Changing nodes, and inviting new ones."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from fastapi import APIRouter, Request, Response
+
+from ..bus.sealing import CLUSTER_IDENTITY, ClusterIdentity
+from ..bus.view import View
+from ..controllers.runtime.decision import Decision, Moment
+from ..schemas import Node
+from ..schemas.api import JoinTokenAnswer, LabelRequest
+from ..schemas.names import check_label_key, check_label_value
+from ..schemas.reader import InvalidManifest, Problem
+from ..schemas.reader.limits import MAX_LABELS, MAX_PROBLEMS
+from ..schemas.wording import shortened
+from .documents import answer
+from .inputs import NO_PARAMETERS, NodeName, ThisRegion, read_model
+from .objects import find, one
+from .openapi import shapes
+
+router = APIRouter(prefix="/v1", dependencies=[NO_PARAMETERS])
+
+
+@router.patch("/nodes/{name}/labels", openapi_extra=shapes(Node, body=LabelRequest))
+async def label_node(region: ThisRegion, name: NodeName, request: Request) -> Response:
+    """Set and remove labels."""
+    changes = (await read_model(request, LabelRequest)).labels
+    _check_labels(changes)
+
+    def decide(view: View, decision: Decision, _: Moment) -> None:
+        node = find(view, Node, None, name)
+        merged = node.metadata.labels | changes
+        labels = {key: value for key, value in merged.items() if value is not None}
+        if len(labels) > MAX_LABELS:
+            message = f"a node may have at most {MAX_LABELS} labels"
+            raise InvalidManifest([Problem(path="labels", message=message)])
+        decision.update(node, metadata=replace(node.metadata, labels=labels))
+
+    await region.write(decide)
+    return await one(region, Node, None, name)
+
+
+@router.get("/join-token", openapi_extra=shapes(JoinTokenAnswer))
+async def get_join_token(region: ThisRegion) -> Response:
+    """What an agent needs to join this region."""
+    stored = await region.bus.private_or(CLUSTER_IDENTITY, ClusterIdentity.generate())
+    return answer(JoinTokenAnswer(token=str(ClusterIdentity.load(stored).join_token)))
+
+
+def _check_labels(changes: Mapping[str, str | None]) -> None:
+    problems: list[Problem] = []
+    for key, value in changes.items():
+        try:
+            check_label_key(key)
+            check_label_value(value or "")
+        except ValueError as error:
+            problems.append(Problem(path=f"labels.{shortened(key)}", message=str(error)))
+    if problems:
+        raise InvalidManifest(problems[:MAX_PROBLEMS])

@@ -1,0 +1,142 @@
+"""Reading objects, one at a time or as lists."""
+
+from typing import Annotated, NamedTuple, Self, cast
+
+from fastapi import APIRouter, HTTPException, Query, Response
+from pydantic import Field
+
+from ..bus.cache import Cache
+from ..bus.view import View
+from ..schemas import Deployment, Node, Service, Task
+from ..schemas.api import MAX_WAIT_SECONDS
+from ..schemas.kinds import Kind, S
+from ..schemas.metadata import object_key
+from ..schemas.wording import closest, quoted
+from .documents import answer, list_answer
+from .health import with_served_status
+from .inputs import Name, NodeName, ObjectName, Parameters, ThisRegion
+from .openapi import shapes
+from .region import Region
+from .selection import ListQuery, NamespacedQuery, TaskQuery, select
+
+router = APIRouter(prefix="/v1")
+
+_MOST_TO_COMPARE = 1000
+
+
+class WaitQuery(Parameters):
+    after: int | None = Field(
+        default=None, ge=0, description="Hold the answer while `metadata.revision` is this."
+    )
+    wait: float = Field(
+        default=30, ge=0, le=MAX_WAIT_SECONDS, description="The most seconds to hold it."
+    )
+
+
+Wait = Annotated[WaitQuery, Query()]
+
+
+def find(view: View, kind: type[S], namespace: str | None, name: str) -> S:
+    """The object, or a 404 that says what may have been meant."""
+    if obj := view.get(kind, object_key(namespace, name)):
+        return obj
+    message = f"there is no {kind.__name__.lower()} {quoted(name)}"
+    if namespace:
+        message += f" in namespace {namespace}"
+    # Generated names all look alike, so only chosen ones are worth suggesting.
+    if kind in (Service, Node) and len(others := view.all(kind)) <= _MOST_TO_COMPARE:
+        known = [other.metadata for other in others.values()]
+        if elsewhere := sorted(str(other.namespace) for other in known if other.name == name):
+            message += f"; there is one in namespace {elsewhere[0]}"
+        elif meant := closest(name, (o.name for o in known if o.namespace == namespace), 0.6):
+            message += f"; did you mean {quoted(meant)}?"
+    raise HTTPException(404, message)
+
+
+class Reading(NamedTuple):
+    """The store as it is now. Never keep one across an `await`."""
+
+    cache: Cache
+    leaders: frozenset[str]
+
+    @classmethod
+    async def of(cls, region: Region, kind: Kind) -> Self:
+        # Leaders first: the view then holds what each of them wrote in its first pass.
+        leaders = await region.bus.leaders() if kind is Service else frozenset[str]()
+        await region.fresh()
+        return cls(region.cache, leaders)
+
+    @property
+    def view(self) -> View:
+        return self.cache.view
+
+    def served(self, obj: S) -> S:
+        """An object of the view as users see it."""
+        obj = self.cache.with_revision(obj)
+        return cast("S", with_served_status(obj, self.leaders)) if isinstance(obj, Service) else obj
+
+
+async def one(
+    region: Region, kind: Kind, namespace: str | None, name: str, status: int = 200
+) -> Response:
+    reading = await Reading.of(region, kind)
+    return answer(reading.served(find(reading.view, kind, namespace, name)), status)
+
+
+async def _get(
+    region: Region, kind: Kind, namespace: str | None, name: str, query: WaitQuery
+) -> Response:
+    if query.after is not None:
+        await region.changed(kind, object_key(namespace, name), query.after, query.wait)
+    return await one(region, kind, namespace, name)
+
+
+async def _list(region: Region, kind: Kind, query: ListQuery) -> Response:
+    reading = await Reading.of(region, kind)
+    page = select(reading.view, kind, query)
+    more = {"continue": page.continues} if page.continues else {}
+    return list_answer(map(reading.served, page.items), **more)
+
+
+@router.get("/services", openapi_extra=shapes(items=Service))
+async def list_services(region: ThisRegion, query: Annotated[NamespacedQuery, Query()]) -> Response:
+    return await _list(region, Service, query)
+
+
+@router.get("/tasks", openapi_extra=shapes(items=Task))
+async def list_tasks(region: ThisRegion, query: Annotated[TaskQuery, Query()]) -> Response:
+    return await _list(region, Task, query)
+
+
+@router.get("/deployments", openapi_extra=shapes(items=Deployment))
+async def list_deployments(
+    region: ThisRegion, query: Annotated[NamespacedQuery, Query()]
+) -> Response:
+    return await _list(region, Deployment, query)
+
+
+@router.get("/nodes", openapi_extra=shapes(items=Node))
+async def list_nodes(region: ThisRegion, query: Annotated[ListQuery, Query()]) -> Response:
+    return await _list(region, Node, query)
+
+
+@router.get("/namespaces/{namespace}/services/{name}", openapi_extra=shapes(Service))
+async def get_service(region: ThisRegion, namespace: Name, name: Name, query: Wait) -> Response:
+    return await _get(region, Service, namespace, name, query)
+
+
+@router.get("/namespaces/{namespace}/tasks/{name}", openapi_extra=shapes(Task))
+async def get_task(region: ThisRegion, namespace: Name, name: ObjectName, query: Wait) -> Response:
+    return await _get(region, Task, namespace, name, query)
+
+
+@router.get("/namespaces/{namespace}/deployments/{name}", openapi_extra=shapes(Deployment))
+async def get_deployment(
+    region: ThisRegion, namespace: Name, name: ObjectName, query: Wait
+) -> Response:
+    return await _get(region, Deployment, namespace, name, query)
+
+
+@router.get("/nodes/{name}", openapi_extra=shapes(Node))
+async def get_node(region: ThisRegion, name: NodeName, query: Wait) -> Response:
+    return await _get(region, Node, None, name, query)

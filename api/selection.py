@@ -1,0 +1,136 @@
+"""Which objects a list holds: filters, label selectors and pages."""
+
+import base64
+import re
+from collections.abc import Iterable, Mapping
+from typing import Annotated, NamedTuple
+
+from pydantic import AfterValidator, Field
+
+from ..bus.view import View
+from ..controllers.rules.indexes import DeploymentsByService, TasksByService
+from ..schemas import Deployment, Service, Task
+from ..schemas.kinds import Kind, Stored
+from ..schemas.metadata import object_key
+from ..schemas.names import check_label_key
+from ..schemas.wording import quoted
+from .inputs import Name, NodeName, Parameters
+
+_TERM = re.compile(r"!(?P<absent>[^=!]+)|(?P<key>[^=!]+)(?:(?P<operator>==|=|!=)(?P<value>.*))?")
+
+
+class Term(NamedTuple):
+    key: str
+    value: str | None
+    """None asks only whether the label is there."""
+    wanted: bool
+
+    def holds(self, labels: Mapping[str, str]) -> bool:
+        found = self.key in labels if self.value is None else labels.get(self.key) == self.value
+        return found == self.wanted
+
+
+def parse_selector(selector: str) -> list[Term]:
+    terms: list[Term] = []
+    for text in selector.split(","):
+        if not (found := _TERM.fullmatch(text.strip())):
+            raise ValueError(f"{quoted(text)} is not a selector; use k=v, k!=v, k or !k")
+        key = check_label_key((found["absent"] or found["key"]).strip())
+        value = found["value"] and found["value"].strip()
+        terms.append(Term(key, value, not found["absent"] and found["operator"] != "!="))
+    return terms
+
+
+def _check_selector(selector: str) -> str:
+    parse_selector(selector)
+    return selector
+
+
+_TOKEN_PREFIX = "after "
+
+
+def _token_after(key: str) -> str:
+    return base64.urlsafe_b64encode((_TOKEN_PREFIX + key).encode()).decode().rstrip("=")
+
+
+def _key_of_token(token: str) -> str:
+    try:
+        text = base64.urlsafe_b64decode(token + "==").decode()
+    except ValueError:
+        text = ""
+    if token and not text.startswith(_TOKEN_PREFIX):
+        raise ValueError("is not a value that an earlier page gave")
+    return text.removeprefix(_TOKEN_PREFIX)
+
+
+class ListQuery(Parameters):
+    selector: list[Annotated[str, AfterValidator(_check_selector)]] = Field(
+        default=[], description="Terms `k=v`, `k!=v`, `k` or `!k`, joined by commas. All must hold."
+    )
+    limit: int | None = Field(default=None, ge=1, description="Without it, the list is complete.")
+    after: Annotated[str, AfterValidator(_key_of_token)] = Field(
+        default="", alias="continue", description="The `continue` of the page before."
+    )
+
+    def candidates(self, view: View, kind: Kind) -> Iterable[Stored]:
+        return view.all(kind).values()
+
+    def admits(self, obj: Stored) -> bool:
+        return True
+
+
+class NamespacedQuery(ListQuery):
+    namespace: Name | None = Field(default=None, description="Without it, every namespace.")
+    service: Name | None = None
+
+    def candidates(self, view: View, kind: Kind) -> Iterable[Stored]:
+        if self.namespace and self.service:
+            key = object_key(self.namespace, self.service)
+            if kind is Task:
+                return view.index(TasksByService)[key].values()
+            if kind is Deployment:
+                return view.index(DeploymentsByService)[key].values()
+        return super().candidates(view, kind)
+
+    def admits(self, obj: Stored) -> bool:
+        service = obj.spec.service if isinstance(obj, Task | Deployment) else obj.metadata.name
+        return self.namespace in (None, obj.metadata.namespace) and self.service in (None, service)
+
+
+class TaskQuery(NamespacedQuery):
+    node: NodeName | None = None
+    live: bool | None = Field(default=None, description="Whether neither finished nor lost.")
+
+    def admits(self, obj: Stored) -> bool:
+        assert isinstance(obj, Task)
+        live = not obj.finished and not obj.status.lost
+        return super().admits(obj) and self.node in (None, obj.node) and self.live in (None, live)
+
+
+class Page(NamedTuple):
+    items: list[Stored]
+    continues: str | None
+
+
+def select(view: View, kind: Kind, query: ListQuery) -> Page:
+    """In order of key, so an object that exists throughout is on exactly one page."""
+    terms = [term for selector in query.selector for term in parse_selector(selector)]
+    chosen = {
+        key: obj
+        for obj in query.candidates(view, kind)
+        if (key := obj.metadata.key) > query.after
+        and query.admits(obj)
+        and all(term.holds(_labels(view, obj)) for term in terms)
+    }
+    keys = sorted(chosen)[: query.limit]
+    continues = _token_after(keys[-1]) if len(keys) < len(chosen) else None
+    return Page([chosen[key] for key in keys], continues)
+
+
+def _labels(view: View, obj: Stored) -> Mapping[str, str]:
+    """A task or a deployment is also selected by its service's labels."""
+    if isinstance(obj, Task | Deployment):
+        service = view.get(Service, obj.service_key)
+        if service and service.metadata.uid == obj.metadata.owner_uid:
+            return service.metadata.labels | obj.metadata.labels
+    return obj.metadata.labels

@@ -1,0 +1,112 @@
+"""Changing services."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from ..bus.view import View
+from ..controllers.rules import rollouts
+from ..controllers.runtime.decision import Decision, Moment
+from ..schemas import Manifest, Service
+from ..schemas.api import Applied, ApplyAnswer, Outcome, ScaleRequest
+from ..schemas.reader import MAX_REPLICAS, InvalidManifest, Problem, check_manifests
+from ..schemas.wording import quoted
+from .documents import answer
+from .inputs import NO_PARAMETERS, Name, ThisRegion, read_json, read_model
+from .objects import find, one
+from .openapi import shapes
+from .region import Region
+
+router = APIRouter(prefix="/v1", dependencies=[NO_PARAMETERS])
+
+_SERVICE = "/namespaces/{namespace}/services/{name}"
+
+
+@router.post("/apply", openapi_extra=shapes(ApplyAnswer, body_items=Manifest))
+async def apply(region: ThisRegion, request: Request) -> Response:
+    """Create or update several services in one commit: all of them, or none."""
+    manifests = await asyncio.to_thread(check_manifests, [await read_json(request)])
+    return answer(ApplyAnswer(items=await _apply(region, manifests)))
+
+
+@router.put(_SERVICE, openapi_extra=shapes(Service, body=Manifest, creates=True))
+async def put_service(
+    region: ThisRegion, namespace: Name, name: Name, request: Request
+) -> Response:
+    """Create or update a service. What a GET gave can be sent back as it is."""
+    document = _in_namespace(await read_json(request), namespace)
+    manifests = await asyncio.to_thread(check_manifests, [document])
+    if [manifest.metadata.key for manifest in manifests] != [f"{namespace}/{name}"]:
+        message = f"must name the service in the URL, {quoted(name)} in {quoted(namespace)}"
+        raise InvalidManifest([Problem(path="metadata", message=message)])
+    [applied] = await _apply(region, manifests)
+    status = 201 if applied.outcome is Outcome.CREATED else 200
+    return await one(region, Service, namespace, name, status)
+
+
+@router.put(f"{_SERVICE}/scale", openapi_extra=shapes(Service, body=ScaleRequest))
+async def scale_service(
+    region: ThisRegion, namespace: Name, name: Name, request: Request
+) -> Response:
+    """Set `replicas`. That makes no new version."""
+    replicas = (await read_model(request, ScaleRequest)).replicas
+    if not 0 <= replicas <= MAX_REPLICAS:
+        message = f"must be from 0 to {MAX_REPLICAS}"
+        raise InvalidManifest([Problem(path="replicas", message=message)])
+
+    def decide(view: View, decision: Decision, _: Moment) -> None:
+        rollouts.scale(find(view, Service, namespace, name), replicas, decision)
+
+    await region.write(decide)
+    return await one(region, Service, namespace, name)
+
+
+@router.delete(_SERVICE, openapi_extra=shapes(Service))
+async def delete_service(region: ThisRegion, namespace: Name, name: Name) -> Response:
+    """Delete a service, and give it as it last was stored. Its tasks stop afterwards."""
+
+    def decide(view: View, decision: Decision, _: Moment) -> Service:
+        service = find(view, Service, namespace, name)
+        decision.delete(service)
+        return region.cache.with_revision(service)
+
+    return answer(await region.write(decide))
+
+
+def _in_namespace(document: Any, namespace: str) -> object:
+    """A manifest that leaves its namespace out takes the URL's."""
+    try:
+        return document | {"metadata": {"namespace": namespace} | document["metadata"]}
+    except (KeyError, TypeError):
+        return document  # The reader says what is wrong with it.
+
+
+async def _apply(region: Region, manifests: Sequence[Manifest]) -> tuple[Applied, ...]:
+    def decide(view: View, decision: Decision, moment: Moment) -> tuple[Applied, ...]:
+        return tuple(_apply_one(view, manifest, decision, moment) for manifest in manifests)
+
+    return await region.write(decide)
+
+
+def _apply_one(view: View, manifest: Manifest, decision: Decision, moment: Moment) -> Applied:
+    before = view.get(Service, manifest.metadata.key)
+    service = rollouts.apply(view, manifest, decision, moment)
+    if before is None:
+        outcome, deploying = Outcome.CREATED, True
+    else:
+        outcome = Outcome.UNCHANGED if service == before else Outcome.UPDATED
+        deploying = (
+            service.rollout != before.rollout
+            or not rollouts.current_deployment(view, before).status.state.finished
+        )
+    return Applied(
+        name=manifest.metadata.name,
+        namespace=manifest.metadata.namespace,
+        uid=service.metadata.uid,
+        outcome=outcome,
+        generation=service.metadata.generation or 0,
+        version=service.rollout.version,
+        deployment=service.rollout.deployment if deploying else None,
+    )

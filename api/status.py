@@ -1,0 +1,50 @@
+"""Whether everything that should be running is running."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from pydantic import Field
+
+from ..controllers.names import CONTROLLER_NAMES
+from ..schemas import Health, Service
+from ..schemas.api import ControllerStatus, RegionStatus
+from ..schemas.base import to_data
+from ..schemas.metadata import DEFAULT_NAMESPACE
+from .documents import list_answer
+from .inputs import Name, Parameters, ThisRegion
+from .objects import Reading, find
+from .openapi import shapes
+
+router = APIRouter(prefix="/v1")
+
+
+class StatusQuery(Parameters):
+    namespace: Name | None = Field(default=None, description="Without it, every namespace.")
+    service: Name | None = Field(
+        default=None, description="Only this one, of `namespace` or else `default`. It must exist."
+    )
+
+
+@router.get("/status", openapi_extra=shapes(RegionStatus))
+async def get_status(region: ThisRegion, query: Annotated[StatusQuery, Query()]) -> Response:
+    """The services, and which controllers have a leader."""
+    reading = await Reading.of(region, Service)
+    view, leaders = reading.view, reading.leaders
+    if query.service:
+        chosen = [find(view, Service, query.namespace or DEFAULT_NAMESPACE, query.service)]
+    else:
+        chosen = [
+            service
+            for _, service in sorted(view.all(Service).items())
+            if query.namespace in (None, service.metadata.namespace)
+        ]
+    services = list(map(reading.served, chosen))
+    controllers = [
+        ControllerStatus(name=name, has_leader=name in leaders) for name in CONTROLLER_NAMES
+    ]
+    healthy = leaders.issuperset(CONTROLLER_NAMES) and all(
+        service.status.health is Health.HEALTHY for service in services
+    )
+    return list_answer(
+        services, region=region.name, healthy=healthy, controllers=list(map(to_data, controllers))
+    )

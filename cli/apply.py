@@ -1,0 +1,70 @@
+"""`covey apply`."""
+
+import asyncio
+from functools import partial
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from ..client import Client
+from ..schemas import Manifest
+from ..schemas.api import Applied, Outcome
+from .connection import connect
+from .exits import Exit
+from .files import load_manifests
+from .options import Detach, Region, Timeout
+from .patience import Patience
+from .text import say, service_label
+from .waiting import Wait, outcome_of
+
+
+def apply(
+    *,
+    file: Annotated[
+        list[str], Parameter(name=["--file", "-f"], consume_multiple=1, json_list=False)
+    ],
+    namespace: Annotated[str | None, Parameter(name=["--namespace", "-n"])] = None,
+    detach: Detach = False,
+    timeout: Timeout = None,
+    region: Region = None,
+) -> Exit:
+    """Store all of the manifests or none, then wait for each service's outcome.
+
+    Parameters
+    ----------
+    file
+        A YAML or JSON file, a directory of them, or - for standard input. May be repeated.
+    namespace
+        Where to put the services that would go to the default namespace.
+    """
+    patience = Patience.from_flag(timeout)
+    manifests = load_manifests(file, namespace)  # Off the event loop, so Ctrl-C can end a read.
+    return asyncio.run(_apply(manifests, None if detach else patience, region))
+
+
+async def _apply(manifests: list[Manifest], patience: Patience | None, region: str | None) -> Exit:
+    async with connect(region) as client:
+        results = await client.apply(manifests)
+        for applied in results:
+            say(f"{service_label(applied.namespace, applied.name)}: {_news(applied)}")
+        if patience is None:
+            return Exit.YES
+        return await outcome_of(
+            partial(_wait, client, manifest, applied, patience)
+            for manifest, applied in zip(manifests, results, strict=True)
+        )
+
+
+def _news(applied: Applied) -> str:
+    if not applied.deployment:
+        return applied.outcome
+    still = "still " if applied.outcome is Outcome.UNCHANGED else ""
+    return f"{applied.outcome}, {still}deploying version {applied.version}"
+
+
+async def _wait(client: Client, manifest: Manifest, applied: Applied, patience: Patience) -> None:
+    wait = Wait(client, applied.namespace, applied.name, applied.uid, patience)
+    if applied.deployment:
+        await wait.until_deployed(applied.deployment)
+    else:
+        await wait.until_settled(manifest.spec.replicas)

@@ -1,0 +1,157 @@
+"""`covey describe`."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from ..client import Client
+from ..schemas import Deployment, Node, Service, Task
+from ..schemas.base import adapter
+from ..schemas.kinds import Stored
+from ..schemas.metadata import DEFAULT_NAMESPACE
+from .connection import connect
+from .formats import as_yaml
+from .kinds import parse_kind
+from .options import Namespace, Region
+from .tables import Surroundings, age, object_table, pairs, task_state
+from .text import clean, indented, table
+from .timeline import timeline
+
+
+async def describe(
+    kind: str, name: str, /, *, namespace: Namespace = DEFAULT_NAMESPACE, region: Region = None
+) -> None:
+    """Show one object in detail, with those that belong to it.
+
+    Parameters
+    ----------
+    kind
+        service, task, node or deployment.
+    name
+        The object's name.
+    """
+    wanted = parse_kind(kind)
+    async with connect(region) as client:
+        match obj := await client.get(wanted, name, namespace=namespace):
+            case Service():
+                sections = await _service(client, obj)
+            case Task():
+                sections = _task(obj, Surroundings(nodes=await client.list(Node)))
+            case Node():
+                sections = _node(obj, await client.list(Task, node=name))
+            case _:
+                assert isinstance(obj, Deployment)
+                sections = _deployment(obj)
+    print("\n\n".join(filter(None, sections)))
+
+
+async def _service(client: Client, service: Service) -> list[str]:
+    metadata, status = service.metadata, service.status
+    tasks = await client.list(Task, namespace=metadata.namespace, service=metadata.name)
+    deployments = await client.list(Deployment, namespace=metadata.namespace, service=metadata.name)
+    around = Surroundings(nodes=await client.list(Node))
+    facts = {
+        "Health": status.health,
+        "Since": _when(status.since),
+        "Reason": status.reason,
+        "Replicas": f"{status.desired} desired, {status.running} running, {status.ready} ready, "
+        f"{status.up_to_date} up to date, {status.pending} pending, {status.lost} lost",
+        "Version": service.rollout.version,
+    }
+    spec = adapter(type(service.spec)).dump_python(service.spec, mode="json", exclude_none=True)
+    own = [each for each in deployments if each.metadata.owner_uid == metadata.uid]
+    return [
+        _facts(service, facts),
+        _section("Spec", as_yaml(spec)),
+        _listing("Deployments", own, around),
+        _listing("Tasks", tasks, around),
+    ]
+
+
+def _task(task: Task, around: Surroundings) -> list[str]:
+    spec, status = task.spec, task.status
+    facts = {
+        "Service": spec.service,
+        "Slot": spec.slot,
+        "Version": spec.version,
+        "Epoch": spec.epoch,
+        "Desired": spec.desired,
+        "State": task_state(task),
+        "Ready": "yes" if task.serving else "no",
+        "Reason": status.reason,
+        "Node": task.node or spec.node,
+        "Ports": pairs(around.addresses(task)),
+        "Pid": status.pid,
+        "Exit code": status.exit_code,
+        "Restarts": spec.restarts and spec.restarts.attempts,
+        "Last failure": spec.restarts and spec.restarts.last_failure,
+    }
+    events = [(_clock(at), event) for at, event in timeline(task)]
+    return [
+        _facts(task, facts),
+        _section("Timeline", table(("TIME", "EVENT"), events)),
+        _section("Last lines of stderr", status.stderr),
+    ]
+
+
+def _node(node: Node, tasks: Sequence[Task]) -> list[str]:
+    status, around = node.status, Surroundings([node], tasks)
+    reserved = around.reserved(node)
+    facts = {
+        "State": status.state,
+        "Since": _when(status.since),
+        "Last heard": _when(status.last_heard),
+        "Availability": node.spec.availability,
+        "Address": status.address,
+        "Platform": f"{status.os}/{status.arch}",
+        "Drivers": ", ".join(status.drivers),
+        "CPU": f"{reserved['cpu']} reserved",
+        "Memory": f"{reserved['memory']} reserved",
+        "Disk": f"{reserved['disk']} reserved",
+    }
+    return [_facts(node, facts), _listing("Tasks", around.holders(node), around, namespaces=True)]
+
+
+def _deployment(deployment: Deployment) -> list[str]:
+    spec, status = deployment.spec, deployment.status
+    facts = {
+        "Service": spec.service,
+        "Version": spec.version,
+        "Last good version": spec.last_good,
+        "State": status.state,
+        "Reason": status.reason,
+        "Last progress": _when(status.progress_at),
+        "Finished": _when(status.finished_at),
+        "Failed task": status.failed_task,
+    }
+    return [_facts(deployment, facts), _section("Last lines of stderr", status.stderr)]
+
+
+def _facts(obj: Stored, facts: Mapping[str, object]) -> str:
+    metadata = obj.metadata
+    common = {
+        "Name": metadata.name,
+        "Namespace": metadata.namespace,
+        "Labels": pairs(metadata.labels),
+        "Created": _when(metadata.created_at),
+    }
+    known = {name: value for name, value in {**common, **facts}.items() if value not in (None, "")}
+    width = max(map(len, known)) + 3
+    return "\n".join(f"{name}:".ljust(width) + clean(str(value)) for name, value in known.items())
+
+
+def _section(title: str, text: str | None) -> str:
+    return f"{title}:\n{indented(text)}" if text else ""
+
+
+def _listing(
+    title: str, objects: Sequence[Stored], around: Surroundings, *, namespaces: bool = False
+) -> str:
+    return _section(title, object_table(objects, around, namespaces=namespaces)) if objects else ""
+
+
+def _when(at: datetime | None) -> str:
+    return f"{at.astimezone():%Y-%m-%d %H:%M:%S %Z} ({age(at)} ago)" if at else ""
+
+
+def _clock(at: datetime) -> str:
+    return f"{at.astimezone():%Y-%m-%d %H:%M:%S}.{at.microsecond // 1000:03}"

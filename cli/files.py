@@ -1,0 +1,68 @@
+"""Reading the manifests that `-f` names."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..schemas import Manifest
+from ..schemas.metadata import DEFAULT_NAMESPACE
+from ..schemas.reader import MAX_FILE_BYTES, InvalidManifest, Problem, read_manifests
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_ENOUGH = MAX_FILE_BYTES + 1
+"""Enough for the reader to refuse a file that is too large, without reading all of it."""
+
+
+def load_manifests(sources: Sequence[str], namespace: str | None) -> list[Manifest]:
+    """From files, directories and `-`, or InvalidManifest with the problems of all of them."""
+    files: dict[str, bytes] = {}
+    problems: list[Problem] = []
+    for source in dict.fromkeys(sources):
+        if source == "-":
+            files["stdin"] = sys.stdin.buffer.read(_ENOUGH)
+            continue
+        try:
+            paths = _expand(Path(source))
+            if not paths:
+                problems.append(Problem(file=source, message="holds no .yaml, .yml or .json files"))
+            for path in paths:
+                with path.open("rb") as file:
+                    files[str(path)] = file.read(_ENOUGH)
+        except OSError as error:
+            place = str(error.filename or source)
+            problems.append(Problem(file=place, message=f"cannot be read: {error.strerror}"))
+    try:
+        manifests = read_manifests(list(files.items())) if files else []
+    except InvalidManifest as error:
+        raise InvalidManifest([*problems, *error.problems]) from None
+    if problems:
+        raise InvalidManifest(problems)
+    return manifests if namespace is None else _move(manifests, namespace)
+
+
+def _expand(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    return sorted(
+        entry
+        for entry in path.iterdir()
+        if entry.suffix.lower() in _SUFFIXES
+        and not entry.name.startswith(".")
+        and not entry.is_dir()
+    )
+
+
+def _move(manifests: Sequence[Manifest], namespace: str) -> list[Manifest]:
+    if problems := [
+        Problem(
+            path="metadata.namespace",
+            message=f"{each.name} is in {each.namespace}, but -n asks for {namespace}",
+        )
+        for each in (manifest.metadata for manifest in manifests)
+        if each.namespace not in (DEFAULT_NAMESPACE, namespace)
+    ]:
+        raise InvalidManifest(problems)
+    return [
+        replace(each, metadata=replace(each.metadata, namespace=namespace)) for each in manifests
+    ]

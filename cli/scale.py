@@ -1,0 +1,44 @@
+"""`covey scale`."""
+
+from functools import partial
+
+from ..schemas.metadata import DEFAULT_NAMESPACE
+from .connection import connect
+from .exits import Exit, UsageError
+from .options import Detach, Namespace, Region, Timeout
+from .patience import Patience
+from .text import counted, say, service_label
+from .waiting import Wait, outcome_of
+
+
+async def scale(
+    service: str,
+    replicas: str,
+    /,
+    *,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+    detach: Detach = False,
+    timeout: Timeout = None,
+    region: Region = None,
+) -> Exit:
+    """Set a service's replicas, and wait until they are ready and any others have ended.
+
+    Parameters
+    ----------
+    service
+        The service's name.
+    replicas
+        How many it should have.
+    """
+    patience = Patience.from_flag(timeout)
+    # The parser's own integers would round 2.5.
+    if not (replicas.isascii() and replicas.isdigit() and len(replicas) < 20):
+        raise UsageError("the number of replicas must be a whole number, 0 or more")
+    count = int(replicas)
+    async with connect(region) as client:
+        scaled = await client.scale(service, count, namespace=namespace)
+        say(f"{service_label(namespace, service)}: scaled to {counted(count, 'replica')}")
+        if detach:
+            return Exit.YES
+        wait = Wait(client, namespace, service, scaled.metadata.uid, patience)
+        return await outcome_of([partial(wait.until_settled, count)])

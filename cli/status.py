@@ -1,0 +1,110 @@
+"""`covey status`.
+
+Scripts call it in loops, so it works on plain JSON: loading the typed client would take longer
+than all the rest. The client is loaded only when there is a failure to explain.
+"""
+
+import json
+import os
+from contextlib import closing
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from typing import Annotated, Any
+from urllib.parse import urlencode, urlsplit
+
+from cyclopts import Parameter
+
+from .config import Target, find_target
+from .exits import Exit
+from .formats import as_json, as_yaml
+from .options import AllNamespaces, Format, Output, Region
+from .text import clean, service_label, table
+
+_QUICK_SECONDS = 2
+
+
+def status(
+    service: str | None = None,
+    /,
+    *,
+    namespace: Annotated[str | None, Parameter(name=["--namespace", "-n"])] = None,
+    all_namespaces: AllNamespaces = False,
+    output: Output = None,
+    region: Region = None,
+) -> Exit:
+    """Exit 0 if every service is healthy and every controller has a leader, and 3 if not.
+
+    Parameters
+    ----------
+    service
+        Look only at this service.
+    namespace
+        Look only at this namespace. Without a service, the default is all of them.
+    """
+    target = find_target(region)
+    query = {"service": service, "namespace": None if all_namespaces else namespace}
+    report = _ask_quickly(target, query) or _ask_with_client(target, query)
+    if text := _render(report, output):
+        print(text)
+    return Exit.YES if report["healthy"] else Exit.NO
+
+
+def _ask_quickly(target: Target, query: dict[str, str | None]) -> dict[str, Any] | None:
+    """None unless the request is a simple one and all goes well."""
+    given = urlencode({name: value for name, value in query.items() if value is not None})
+    has_proxy = any(name.lower().endswith("_proxy") for name in os.environ)
+    try:
+        url = urlsplit(target.url)
+        opener = {"http": HTTPConnection, "https": HTTPSConnection}.get(url.scheme)
+        if not opener or not url.hostname or (has_proxy and url.hostname != "127.0.0.1"):
+            return None
+        with closing(opener(url.netloc, timeout=_QUICK_SECONDS)) as connection:
+            headers = {"Authorization": f"Bearer {target.token}"}
+            connection.request("GET", f"{url.path.rstrip('/')}/v1/status?{given}", headers=headers)
+            report = json.load(connection.getresponse())
+        return report if {"healthy", "controllers", "items"} <= set(report) else None
+    except (OSError, HTTPException, OverflowError, TypeError, ValueError):
+        return None
+
+
+def _ask_with_client(target: Target, query: dict[str, str | None]) -> dict[str, Any]:
+    import asyncio
+
+    from ..client import Client
+    from ..schemas.base import to_data
+    from ..schemas.kinds import to_document
+
+    async def ask() -> dict[str, Any]:
+        async with Client(*target) as client:
+            report = await client.status(query["service"], namespace=query["namespace"])
+        return to_data(report) | {"items": list(map(to_document, report.items))}
+
+    return asyncio.run(ask())
+
+
+def _render(report: dict[str, Any], output: Format | None) -> str:
+    if output in ("json", "yaml"):
+        return as_json(report) if output == "json" else as_yaml(report)
+    if output == "name":
+        return "\n".join(clean(item["metadata"]["name"]) for item in report["items"])
+    rows = [_row(item, wide=output == "wide") for item in report["items"]]
+    lines = [table(list(rows[0]), (list(row.values()) for row in rows)) if rows else "No services."]
+    lines += [
+        f"The {clean(controller['name'])} controller has no leader."
+        for controller in report["controllers"]
+        if not controller["hasLeader"]
+    ]
+    return "\n".join(lines)
+
+
+def _row(service: dict[str, Any], *, wide: bool) -> dict[str, object]:
+    metadata, state = service["metadata"], service["status"]
+    counts = ("running", "pending", "lost", "contested") if wide else ()
+    return {
+        "SERVICE": service_label(metadata["namespace"], metadata["name"]),
+        "HEALTH": state["health"],
+        "READY": f"{state['ready']}/{state['desired']}",
+        "UP-TO-DATE": state["upToDate"],
+        **{count.upper(): state[count] for count in counts},
+        "VERSION": service["rollout"]["version"],
+        "REASON": state["reason"],
+    }

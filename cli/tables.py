@@ -1,0 +1,163 @@
+"""The columns that each kind of object is listed with."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from shlex import join
+
+from ..schemas import Deployment, Node, Service, Task
+from ..schemas.kinds import Stored
+from ..schemas.units import describe_size
+from .text import table
+
+Row = dict[str, object]
+
+
+class Surroundings:
+    """What a row needs from other objects: a task's host, and what is reserved on a node."""
+
+    def __init__(self, nodes: Iterable[Node] = (), tasks: Iterable[Task] = ()) -> None:
+        self._hosts = {node.metadata.name: node.status.address for node in nodes}
+        self._holders: dict[str, list[Task]] = {}
+        for task in tasks:
+            if task.node and not task.finished:
+                self._holders.setdefault(task.node, []).append(task)
+
+    def addresses(self, task: Task) -> dict[str, str]:
+        """HOST:PORT by port name, while the task holds them."""
+        if not task.placement or task.finished:
+            return {}
+        host = self._hosts.get(task.placement.node, task.placement.node)
+        host = f"[{host}]" if ":" in host else host
+        return {name: f"{host}:{port}" for name, port in task.placement.ports.items()}
+
+    def holders(self, node: Node) -> list[Task]:
+        return self._holders.get(node.metadata.name, [])
+
+    def reserved(self, node: Node) -> dict[str, str]:
+        """Each resource as reserved/capacity."""
+        held = [task.placement for task in self.holders(node) if task.placement]
+        capacity = node.status.capacity
+        return {
+            "cpu": f"{round(sum(each.cpu for each in held), 3):g}/{capacity.cpu:g}",
+            "memory": f"{_size(sum(each.memory for each in held))}/{_size(capacity.memory)}",
+            "disk": f"{_size(sum(each.disk for each in held))}/{_size(capacity.disk)}",
+        }
+
+
+def object_table(
+    objects: Sequence[Stored], around: Surroundings, *, wide: bool = False, namespaces: bool = False
+) -> str:
+    """Of one kind, and at least one."""
+    rows: list[Row] = []
+    for obj in sorted(objects, key=_order):
+        scope: Row = {"NAMESPACE": obj.metadata.namespace} if namespaces else {}
+        rows.append(scope | {"NAME": obj.metadata.name} | _row(obj, around, wide))
+    return table(list(rows[0]), (list(row.values()) for row in rows))
+
+
+def age(since: datetime | None) -> str:
+    if since is None:
+        return ""
+    seconds = max(0, int((datetime.now(UTC) - since).total_seconds()))
+    for unit, size in (("d", 86_400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size}{unit}"
+    return f"{seconds}s"
+
+
+def pairs(values: Mapping[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in sorted(values.items()))
+
+
+def task_state(task: Task) -> str:
+    return "lost" if task.status.lost and not task.finished else task.status.state
+
+
+def _size(size: int) -> str:
+    return describe_size(size).removesuffix(" bytes")
+
+
+def _order(obj: Stored) -> tuple[str, str, int, str, int]:
+    namespace = obj.metadata.namespace or ""
+    match obj:
+        case Task(spec=spec):
+            return namespace, spec.service, spec.slot or 0, spec.node or "", spec.epoch
+        case Deployment():
+            began = obj.metadata.created_at
+            return namespace, obj.spec.service, 0, str(began), obj.metadata.generation or 0
+        case _:
+            return namespace, obj.metadata.name, 0, "", 0
+
+
+def _row(obj: Stored, around: Surroundings, wide: bool) -> Row:
+    """The last column is the one that may hold spaces."""
+    match obj:
+        case Service():
+            usual, extra, last = _service(obj)
+        case Task():
+            usual, extra, last = _task(obj, around)
+        case Node():
+            usual, extra, last = _node(obj, around)
+        case _:
+            assert isinstance(obj, Deployment)
+            usual, extra, last = _deployment(obj)
+    return usual | {"AGE": age(obj.metadata.created_at)} | (extra if wide else {}) | last
+
+
+def _service(service: Service) -> tuple[Row, Row, Row]:
+    status = service.status
+    usual: Row = {
+        "MODE": service.spec.mode,
+        "HEALTH": status.health,
+        "READY": f"{status.ready}/{status.desired}",
+        "UP-TO-DATE": status.up_to_date,
+        "VERSION": service.rollout.version,
+    }
+    extra: Row = {
+        "LABELS": pairs(service.metadata.labels),
+        "COMMAND": _cut(join(service.spec.task.command)),
+    }
+    return usual, extra, {"REASON": status.reason}
+
+
+def _task(task: Task, around: Surroundings) -> tuple[Row, Row, Row]:
+    usual: Row = {
+        "SLOT": task.spec.slot,
+        "VERSION": task.spec.version,
+        "DESIRED": task.spec.desired,
+        "STATE": task_state(task),
+        "READY": "yes" if task.serving else "no",
+        "NODE": task.node or task.spec.node,
+        "ADDRESS": ",".join(around.addresses(task).values()),
+    }
+    extra: Row = {"EPOCH": task.spec.epoch, "PID": task.status.pid, "EXIT": task.status.exit_code}
+    return usual, extra, {"REASON": task.status.reason or task.spec.retired_because}
+
+
+def _node(node: Node, around: Surroundings) -> tuple[Row, Row, Row]:
+    status, reserved = node.status, around.reserved(node)
+    usual: Row = {
+        "STATE": status.state,
+        "AVAILABILITY": node.spec.availability,
+        "ADDRESS": status.address,
+        "TASKS": len(around.holders(node)),
+        "CPU": reserved["cpu"],
+        "MEMORY": reserved["memory"],
+    }
+    extra: Row = {
+        "DISK": reserved["disk"],
+        "PLATFORM": f"{status.os}/{status.arch}",
+        "DRIVERS": ",".join(status.drivers),
+    }
+    return usual, extra, {"LABELS": pairs(node.metadata.labels)}
+
+
+def _deployment(deployment: Deployment) -> tuple[Row, Row, Row]:
+    spec, status = deployment.spec, deployment.status
+    usual: Row = {"SERVICE": spec.service, "VERSION": spec.version, "STATE": status.state}
+    extra: Row = {"LAST-GOOD": spec.last_good, "FAILED-TASK": status.failed_task}
+    return usual, extra, {"REASON": status.reason}
+
+
+def _cut(text: str, width: int = 60) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."

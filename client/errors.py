@@ -1,0 +1,37 @@
+"""What a `Client` raises. All are `CoveyError`s."""
+
+from ..schemas import CoveyError
+from ..schemas.problems import Problem
+
+
+class ClientError(CoveyError):
+    """A request did not succeed."""
+
+
+class Unavailable(ClientError):
+    """The API, or something behind it, cannot be reached. A write may or may not have landed."""
+
+
+class Refused(ClientError):
+    """The API answered no, and changed nothing."""
+
+    def __init__(self, message: str, status: int, problems: tuple[Problem, ...] = ()) -> None:
+        super().__init__(message)
+        self.status = status
+        self.problems = problems
+
+
+class Unauthorized(Refused):
+    """The token is not valid."""
+
+
+class NotFound(Refused):
+    """There is no such object."""
+
+
+class Invalid(Refused):
+    """The request is not well formed. `problems` has each fault."""
+
+
+class Conflict(Refused):
+    """The request cannot be done to the object as it stands."""
