@@ -1,0 +1,1 @@
+"""Measurements of a real `covey dev` cluster. Run `python -m bench --help`."""

@@ -1,0 +1,70 @@
+"""Simulated agents: the real session, sealing and NATS subjects, with tasks that start at once."""
+
+import asyncio
+import os
+import sys
+
+from covey.agent.identity import Identity
+from covey.agent.link import Link
+from covey.bus.background import first_to_end, run_until_signalled
+from covey.bus.messenger import Messenger
+from covey.bus.sealing import new_private_key
+from covey.schemas import ServiceSpec, TaskState
+from covey.schemas.node import Capacity
+from covey.schemas.protocol import Assignment, LogPage, LogQuery, NodeInfo, Report
+
+NODES_PER_CONNECTION = 100
+RACKS = 10
+
+
+class SimulatedNode:
+    def __init__(self, messenger: Messenger, number: int, join_token: str) -> None:
+        name = f"sim-{number}"
+        info = NodeInfo(
+            address=f"{name}.invalid",
+            capacity=Capacity(cpu=64, memory=256 * 2**30, disk=2**40),
+            arch="amd64",
+            os="linux",
+            drivers=("process",),
+            labels={"rack": str(number % RACKS)},
+        )
+        identity = Identity(node=name, private_key=new_private_key().hex(), join_token=join_token)
+        self._tasks: dict[str, Report] = {}
+        self.link = Link(messenger, "local", identity, info, self)
+
+    def assign(self, assignment: Assignment, spec: ServiceSpec) -> None:
+        report = Report(
+            uid=assignment.uid,
+            state=TaskState.RUNNING if assignment.run else TaskState.STOPPED,
+            ready=assignment.run,
+            version=assignment.version,
+        )
+        if self._tasks.get(report.uid) != report:
+            self._tasks[report.uid] = report
+            self.link.report(report)
+
+    def retain(self, uids: frozenset[str]) -> None:
+        self._tasks = {uid: report for uid, report in self._tasks.items() if uid in uids}
+
+    def reports(self) -> list[Report]:
+        return list(self._tasks.values())
+
+    async def read_logs(self, query: LogQuery) -> LogPage:
+        return LogPage(error="a simulated task has no logs")
+
+
+async def run_fleet(size: int, nats_url: str, join_token: str) -> None:
+    connections = -(-size // NODES_PER_CONNECTION)
+    messengers = [Messenger(nats_url, f"fleet-{number}") for number in range(connections)]
+    nodes = [SimulatedNode(messengers[n % connections], n, join_token) for n in range(size)]
+    await first_to_end(
+        *(messenger.run() for messenger in messengers),
+        *(node.link.run() for node in nodes),
+        asyncio.sleep(3600),
+    )
+
+
+if __name__ == "__main__":
+    run_until_signalled(
+        run_fleet(int(sys.argv[1]), os.environ["COVEY_NATS_URL"], os.environ["COVEY_JOIN_TOKEN"])
+    )
