@@ -17,12 +17,12 @@ from .patience import Patience
 from .text import say, service_label
 from .waiting import Wait, outcome_of
 
+_FILES = Parameter(name=["--file", "-f"], allow_leading_hyphen=True, json_list=False)
+
 
 def apply(
     *,
-    file: Annotated[
-        list[str], Parameter(name=["--file", "-f"], consume_multiple=1, json_list=False)
-    ],
+    file: Annotated[list[str], _FILES],
     namespace: Annotated[str | None, Parameter(name=["--namespace", "-n"])] = None,
     detach: Detach = False,
     timeout: Timeout = None,

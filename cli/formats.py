@@ -30,11 +30,11 @@ def as_yaml(data: object) -> str:
         return representer.represent_scalar("tag:yaml.org,2002:str", text, style)
 
     writer: Any = YAML(typ="safe", pure=True)
+    writer.default_flow_style = False
+    writer.allow_unicode = False
     writer.Representer = Representer
     writer.representer.add_representer(str, represent_text)
     writer.representer.sort_base_mapping_type_on_output = False
-    writer.default_flow_style = False
-    writer.allow_unicode = False
     writer.width = 2**30
     writer.indent(mapping=2, sequence=4, offset=2)
     text = io.StringIO()

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 
 from ..client import Client, ClientError, NotFound
@@ -17,6 +18,8 @@ _AT_ONCE = 20
 _LINE_SECONDS = 0.25
 """Between progress lines, so that a large service does not print thousands."""
 _CATCH_UP_SECONDS = 5
+_WATCHER_SECONDS = 30
+"""How late the deployment watcher may be with its verdict."""
 
 
 class _No(Exception):
@@ -57,18 +60,17 @@ class Wait:
         self._quiet_until = 0.0
 
     async def until_deployed(self, name: str) -> None:
-        deployment = await self._read(Deployment, name)
+        deadline = (await self._read(Service, self._name)).spec.update.deadline
         reporting = asyncio.create_task(self._report())
         try:
-            while not deployment.status.state.finished and self._patience.left:
-                deployment = await self._next(deployment, self._patience)
+            deployment = await self._follow(await self._read(Deployment, name), deadline)
         finally:
             reporting.cancel()
             await asyncio.gather(reporting, return_exceptions=True)
         version, status = deployment.spec.version, deployment.status
         service = await self._read(Service, self._name)
         if not status.state.finished:
-            raise _No(f"{self._label}: timed out deploying version {version}; {_summary(service)}")
+            raise await self._timed_out(f"deploying version {version}; {_summary(service)}")
         if status.state is not DeploymentState.SUCCESSFUL:
             ending = "failed" if status.state is DeploymentState.FAILED else "was cancelled"
             text = f"{self._label}: the deployment of version {version} {ending}: {status.reason}"
@@ -93,7 +95,7 @@ class Wait:
                 raise _No(f"{self._label}: superseded by another change, to {now}")
             if service.status.health is not Health.HEALTHY:
                 if not patience.left:
-                    raise _No(f"{self._label}: timed out; {_summary(service)}")
+                    raise await self._timed_out(f"waiting for health; {_summary(service)}")
                 self._show(service)
                 service = await self._next(service, patience)
             elif replicas is not None and await self._still_stopping(replicas, patience):
@@ -110,6 +112,16 @@ class Wait:
         while await self._still_stopping(0, patience):
             pass
 
+    async def _follow(self, deployment: Deployment, deadline: timedelta) -> Deployment:
+        """To its end. The watcher enforces the deadline; this ends the wait if there is none."""
+        limit = deadline.total_seconds() + _WATCHER_SECONDS
+        patience = self._patience.or_else(limit)
+        while not deployment.status.state.finished and patience.left:
+            previous, deployment = deployment, await self._next(deployment, patience)
+            if deployment != previous:
+                patience = self._patience.or_else(limit)
+        return deployment
+
     async def _still_stopping(self, keep: int, patience: Patience) -> bool:
         """Whether tasks beyond the first `keep` slots are live. If so, it waits for news of one."""
         live = partial(
@@ -124,11 +136,20 @@ class Wait:
             return False
         remaining = counted(len(tasks), "task")
         if not patience.left:
-            raise _No(f"{self._label}: timed out with {remaining} still to stop")
+            raise await self._timed_out(f"with {remaining} still to stop")
         self._print(f"waiting for {remaining} to stop")
         with suppress(NotFound):
             await patience.ask(lambda: self._client.changed(tasks[-1], wait=patience.hold))
         return True
+
+    async def _timed_out(self, doing: str) -> _No:
+        lines = [f"{self._label}: timed out {doing}"]
+        with suppress(ClientError):
+            request = partial(self._client.status, namespace=self._namespace)
+            report = await self._patience.at_most(0).ask(request)
+            absent = (each.name for each in report.controllers if not each.has_leader)
+            lines += (f"The {name} controller has no leader." for name in absent)
+        return _No("\n".join(lines))
 
     async def _report(self) -> None:
         """Print progress until cancelled. Errors are left to the wait that it accompanies."""
