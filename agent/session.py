@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Callable
 from itertools import islice
 
+from ..schemas.manifest import ServiceSpec
 from ..schemas.protocol import (
     Heard,
     Join,
@@ -16,7 +17,7 @@ from ..schemas.protocol import (
 )
 from .workload import Workload
 
-_FIRST_RETRY = 0.5
+_FIRST_RETRY = 1.0
 _LONGEST_JOIN_RETRY = 2.0
 _REPORTS_PER_SYNC = 100
 _SYNCS_REMEMBERED = 16
@@ -35,7 +36,9 @@ class Session:
         self._join_due = self._sync_due = float("inf")
         self._join_retry = self._sync_retry = _FIRST_RETRY
         self._serial = self._heard = self._applied = self._applied_sent = 0
-        self._assigned: set[str] = set()
+        self._assigned: dict[str, str] = {}
+        """Each task's spec key, by uid."""
+        self._specs: dict[str, ServiceSpec] = {}
         self._unheard: dict[str, Report] = {}
         self._sent: dict[int, tuple[Report, ...]] = {}
         self.join()
@@ -106,7 +109,7 @@ class Session:
         self.id, self._heartbeat = welcome.session, welcome.heartbeat
         self._nonce, self._join_due = None, float("inf")
         self._serial = self._heard = self._applied = self._applied_sent = 0
-        self._assigned, self._sent = set(), {}
+        self._assigned, self._specs, self._sent = {}, {}, {}
         self._unheard = {report.uid: report for report in self._workload.reports()}
         self._sync_due, self._sync_retry = self._clock(), _FIRST_RETRY
 
@@ -130,10 +133,13 @@ class Session:
     def _take_update(self, update: Update) -> None:
         if update.number == self._applied + 1:
             self._applied = update.number
-            self._assigned.difference_update(update.removed)
+            specs = self._specs | update.specs
+            for uid in update.removed:
+                del self._assigned[uid]
             for assignment in update.assigned:
-                self._assigned.add(assignment.uid)
-                self._workload.assign(assignment, update.specs[assignment.spec_key])
+                self._assigned[assignment.uid] = assignment.spec_key
+                self._workload.assign(assignment, specs[assignment.spec_key])
+            self._specs = {key: specs[key] for key in self._assigned.values()}
             if update.complete:
                 self._workload.retain(frozenset(self._assigned))
         self._sync_soon()

@@ -9,6 +9,7 @@ from covey.agent.link import Link
 from covey.bus.background import first_to_end, run_until_signalled
 from covey.bus.messenger import Messenger
 from covey.bus.sealing import new_private_key
+from covey.bus.telemetry import configure_logs
 from covey.schemas import ServiceSpec, TaskState
 from covey.schemas.node import Capacity
 from covey.schemas.protocol import Assignment, LogPage, LogQuery, NodeInfo, Report
@@ -65,6 +66,7 @@ async def run_fleet(size: int, nats_url: str, join_token: str) -> None:
 
 
 if __name__ == "__main__":
+    configure_logs("fleet", "warning")
     run_until_signalled(
         run_fleet(int(sys.argv[1]), os.environ["COVEY_NATS_URL"], os.environ["COVEY_JOIN_TOKEN"])
     )

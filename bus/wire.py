@@ -8,13 +8,13 @@ record   op, kind, key, revisions, then each part (empty: never written)
 `op` is c, u or d. Revisions are joined by spaces, claims by `|`. A part is JSON.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import MISSING, fields
 from functools import cache
-from typing import Any, NamedTuple, get_type_hints
+from typing import NamedTuple, get_type_hints
 
-from ..schemas.base import from_json, to_json
-from ..schemas.kinds import Kind, Stored, claims_of
+from ..schemas.base import json_reader, to_json
+from ..schemas.kinds import Kind, Stored, assemble, claims_of
 from .commit import Guard, Position, Revisions, Write
 
 DELETED = b"d"
@@ -65,25 +65,25 @@ def decode_record(
 ) -> tuple[Stored, Revisions]:
     """Build the record's object, parsing only the parts that differ from `old`."""
     revisions = tuple(map(int, record[3].split()))
-    parts: dict[str, Any] = {}
-    for index, (name, shape, default) in enumerate(_parts(kind)):
+    parts: list[object] = []
+    for index, (name, read, default) in enumerate(_parts(kind)):
         if not revisions[index]:
-            parts[name] = default
+            parts.append(default)
         elif old and revisions[index] == old_revisions[index]:
-            parts[name] = getattr(old, name)
+            parts.append(getattr(old, name))
         else:
-            parts[name] = from_json(shape, record[4 + index])
-    return kind(**parts), revisions
+            parts.append(read(record[4 + index]))
+    return assemble(kind, parts), revisions
 
 
 @cache
-def _parts(kind: Kind) -> list[tuple[str, Any, object]]:
-    """Each part's name, type, and value while it is unwritten."""
+def _parts(kind: Kind) -> list[tuple[str, Callable[[bytes], object], object]]:
+    """Each part's name, reader, and value while it is unwritten."""
     shapes = get_type_hints(kind)
     return [
         (
             part.name,
-            shapes[part.name],
+            json_reader(shapes[part.name]),
             None if part.default_factory is MISSING else part.default_factory(),
         )
         for part in fields(kind)

@@ -1,7 +1,8 @@
 """What every stored object and message is made of, and how it turns into JSON and back."""
 
+from collections.abc import Callable
 from dataclasses import field
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar, dataclass_transform
 
 from pydantic import ConfigDict, Field, TypeAdapter
@@ -46,6 +47,10 @@ def to_data(value: object) -> Any:
     return adapter(type(value)).dump_python(value, mode="json")
 
 
+def json_reader(shape: Any) -> Callable[[bytes | str], Any]:
+    """Reads what Covey wrote. Fields that a later build added are passed over."""
+    return partial(adapter(shape).validator.validate_json, extra="ignore")
+
+
 def from_json(shape: type[T], text: bytes | str) -> T:
-    """Read what Covey wrote. Fields that a later build added are passed over."""
-    return adapter(shape).validator.validate_json(text, extra="ignore")
+    return json_reader(shape)(text)

@@ -1,5 +1,6 @@
 """The kinds of stored object, their parts, and the unique claims that an object holds."""
 
+from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any, TypeVar
 
@@ -20,6 +21,14 @@ PARTS: dict[Kind, tuple[str, ...]] = {
     kind: tuple(part.name for part in fields(kind)) for kind in KINDS.values()
 }
 """An object's fields are its parts. Each is stored by itself, with its own revision."""
+
+
+def assemble(kind: type[S], parts: Iterable[object]) -> S:
+    """An object from its parts, in order. They are not validated again, which halves the cost."""
+    obj = object.__new__(kind)
+    for name, part in zip(PARTS[kind], parts, strict=True):
+        object.__setattr__(obj, name, part)
+    return obj
 
 
 def claims_of(obj: Stored | None) -> set[str]:

@@ -37,7 +37,7 @@ class Assignment:
     epoch: int
     version: int
     spec_key: str
-    """Which of the specs sent along describes it."""
+    """Names its spec, which is sent along unless the node has it."""
     ports: dict[str, int] = field(default_factory=dict[str, int])
     run: bool
     """False once the task is to stop, or never to start."""
@@ -159,6 +159,7 @@ class Update:
     number: int
     assigned: tuple[Assignment, ...] = ()
     specs: dict[str, ServiceSpec] = field(default_factory=dict[str, ServiceSpec])
+    """Those that none of the node's acknowledged tasks uses."""
     removed: tuple[str, ...] = ()
     complete: bool
     """With this, the node has its whole set, and any other task there is no longer assigned."""

@@ -6,7 +6,7 @@ It never asks which field of a task changed, so no kind of change can go unsent.
 from collections.abc import Container, Mapping
 
 from ...bus.view import View
-from ...schemas import Desired, ServiceSpec, ServiceVersion, TaskState
+from ...schemas import Desired, ServiceSpec, ServiceVersion, Task, TaskState
 from ...schemas.base import to_json
 from ...schemas.protocol import Assignment, Update
 from ..rules.indexes import TasksByNode
@@ -15,25 +15,41 @@ _CHUNK_TASKS = 200
 _CHUNK_SPEC_BYTES = 256 * 1024
 
 
-def assignments_for(view: View, node: str, reported: Container[str]) -> dict[str, Assignment]:
-    """By task uid. `reported` holds the tasks that the agent is known to have a record of."""
-    return {
-        uid: Assignment(
-            uid=uid,
-            name=task.metadata.name,
-            namespace=task.metadata.namespace or "",
-            service=task.spec.service,
-            slot=task.spec.slot,
-            epoch=task.spec.epoch,
-            version=task.spec.version,
-            spec_key=task.version_key,
-            ports=task.placement.ports if task.placement else {},
-            run=task.spec.desired is Desired.RUNNING and not task.finished,
-            restarted=task.spec.restarts is not None and task.spec.restarts.streak > 0,
-            started_before=task.status.state is not TaskState.ASSIGNED and uid not in reported,
-        )
-        for uid, task in view.index(TasksByNode)[node].items()
-    }
+def assignment_of(task: Task, reported: bool) -> Assignment:
+    """`reported` says that the agent is known to have a record of the task."""
+    spec = task.spec
+    return Assignment(
+        uid=task.metadata.uid,
+        name=task.metadata.name,
+        namespace=task.metadata.namespace or "",
+        service=spec.service,
+        slot=spec.slot,
+        epoch=spec.epoch,
+        version=spec.version,
+        spec_key=task.version_key,
+        ports=task.placement.ports if task.placement else {},
+        run=spec.desired is Desired.RUNNING and not task.finished,
+        restarted=spec.restarts is not None and spec.restarts.streak > 0,
+        started_before=task.status.state is not TaskState.ASSIGNED and not reported,
+    )
+
+
+class Assignments:
+    """One node's set. A task is converted again only if it is a different object."""
+
+    def __init__(self, node: str) -> None:
+        self._node = node
+        self._made: dict[str, tuple[Task, bool, Assignment]] = {}
+
+    def current(self, view: View, reported: Container[str]) -> dict[str, Assignment]:
+        """By task uid."""
+        before, self._made = self._made, {}
+        for uid, task in view.index(TasksByNode)[self._node].items():
+            made, known = before.get(uid), uid in reported
+            if made is None or made[0] is not task or made[1] != known:
+                made = task, known, assignment_of(task, known)
+            self._made[uid] = made
+        return {uid: assignment for uid, (_, _, assignment) in self._made.items()}
 
 
 def next_update(
@@ -44,15 +60,20 @@ def next_update(
     number: int,
 ) -> Update | None:
     """The next chunk of the difference. A session's first update is sent even if it is empty."""
-    differing = [item for uid, item in wanted.items() if acknowledged.get(uid) != item]
+    differing = [
+        item
+        for uid, item in wanted.items()
+        if (held := acknowledged.get(uid)) is not item and held != item
+    ]
     removed = [uid for uid in acknowledged if uid not in wanted]
     if not differing and not removed and number > 1:
         return None
     assigned: list[Assignment] = []
     specs: dict[str, ServiceSpec] = {}
     spec_bytes = 0
+    held_specs = {item.spec_key for item in acknowledged.values()}
     for item in differing[:_CHUNK_TASKS]:
-        if item.spec_key not in specs:
+        if item.spec_key not in specs and item.spec_key not in held_specs:
             if spec_bytes > _CHUNK_SPEC_BYTES:
                 break
             specs[item.spec_key] = spec = view.all(ServiceVersion)[item.spec_key].spec

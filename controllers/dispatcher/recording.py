@@ -38,7 +38,8 @@ def record_presence(view: View, session: Session, moment: Moment) -> Decision:
         if task.finished:
             continue
         if report := session.reports.get(uid):
-            decision.update(task, status=after_report(task.status, report, now))
+            if (reported := after_report(task.status, report, now)) is not task.status:
+                decision.update(task, status=reported)
         elif task.status.lost and task.status.state is TaskState.ASSIGNED:
             decision.update(task, status=replace(task.status, lost=False, lost_at=None, reason=""))
         if decision.full:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from ...bus.view import View
 from ...schemas.protocol import Assignment, NodeInfo, Report, Sync, Update
-from .assignments import assignments_for, next_update
+from .assignments import Assignments, next_update
 
 
 @dataclass(slots=True, eq=False)
@@ -20,6 +20,10 @@ class Session:
     acknowledged: dict[str, Assignment] = field(default_factory=dict[str, Assignment])
     applied: int = 0
     in_flight: Update | None = None
+    assignments: Assignments = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.assignments = Assignments(self.node)
 
     def hear(self, sync: Sync) -> bool:
         """Take in a heartbeat. False for one that was repeated or overtaken."""
@@ -39,7 +43,7 @@ class Session:
         """The update to send now, if the node is behind and none is in flight."""
         if self.in_flight:
             return None
-        wanted = assignments_for(view, self.node, self.reports)
+        wanted = self.assignments.current(view, self.reports)
         for uid in self.reports.keys() - wanted.keys():
             del self.reports[uid]
         self.in_flight = next_update(view, wanted, self.acknowledged, self.id, self.applied + 1)

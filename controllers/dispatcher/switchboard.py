@@ -26,7 +26,7 @@ from .session import Session
 
 log = structlog.get_logger()
 
-_FIRST_RESEND, _LONGEST_RESEND = 0.5, 8.0
+_FIRST_RESEND, _LONGEST_RESEND = 1.0, 8.0
 
 
 @dataclass(slots=True)

@@ -1,13 +1,13 @@
 """What a controller is given, and what it answers with."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from random import Random
 from typing import Any
 
 from ...bus.commit import Guard
 from ...bus.view import Change
-from ...schemas.kinds import S, Stored
+from ...schemas.kinds import PARTS, S, Stored, assemble
 
 BATCH_OBJECTS = 200
 """How many objects a commit aims to hold at most."""
@@ -50,7 +50,8 @@ class Decision:
         differing = {name: part for name, part in parts.items() if part != getattr(obj, name)}
         if not differing:
             return obj
-        new = replace(obj, **differing)
+        kind = type(obj)
+        new = assemble(kind, (differing.get(name, getattr(obj, name)) for name in PARTS[kind]))
         self.changes.append(Change(obj, new))
         return new
 

@@ -13,7 +13,6 @@ from covey.bus.ownership import API, OWNERSHIP
 from covey.bus.view import View
 from covey.controllers import Controller, Decision, Moment
 from covey.controllers.deployment_watcher import DeploymentWatcher
-from covey.controllers.dispatcher.assignments import assignments_for
 from covey.controllers.dispatcher.controller import Dispatcher
 from covey.controllers.dispatcher.recording import record_presence, record_silence
 from covey.controllers.dispatcher.session import Session
@@ -56,7 +55,7 @@ class Fleet(Controller):
         if key in self.silent_since:
             return record_silence(view, stored, moment.now - self.silent_since[key], moment.now)
         session = self.sessions[key]
-        for uid, assignment in assignments_for(view, key, session.reports).items():
+        for uid, assignment in session.assignments.current(view, session.reports).items():
             command = view.get(ServiceVersion, assignment.spec_key).spec.task.command[0]
             session.reports[uid] = self._act(key, assignment, command, session.reports.get(uid))
         return record_presence(view, session, moment)
