@@ -18,6 +18,9 @@ from .wire import DELETED, Entry, decode_record
 log = structlog.get_logger()
 
 _NOWHERE = Position(0, 0)
+_MOST_EARLY = 256
+_GAP_SECONDS = 0.05
+"""With several writers, a commit often overtakes the one before it. That one gets this long."""
 
 
 class Cache:
@@ -29,6 +32,8 @@ class Cache:
         self._poll = poll
         self._revisions: dict[Kind, dict[str, Revisions]] = {}
         self._behind = asyncio.Event()
+        self._early: dict[Position, Entry] = {}
+        self._gap_timer: asyncio.TimerHandle | None = None
         self._reading = asyncio.Lock()
         self._damaged = False
         self._head = _NOWHERE
@@ -78,6 +83,7 @@ class Cache:
                 for entry in entries:
                     if entry.follows == self.position:
                         self._apply(entry)
+            self._apply_early()
             self.confirmed_at = asked
 
     def prepare(
@@ -119,10 +125,29 @@ class Cache:
         return replace(obj, metadata=replace(obj.metadata, revision=revision))
 
     def _hear(self, entry: Entry | None) -> None:
-        if entry and entry.follows == self.position and not self._damaged:
+        if entry is None or self._damaged:
+            self._behind.set()
+        elif entry.position > self.position:
+            self._head = max(self._head, entry.position)
+            if len(self._early) < _MOST_EARLY or entry.follows == self.position:
+                self._early[entry.follows] = entry
+            self._apply_early()
+
+    def _apply_early(self) -> None:
+        """Apply the entries whose turn has come. If a gap remains for long, the log fills it."""
+        start = self.position
+        while entry := self._early.pop(self.position, None):
             self._apply(entry)
-        elif entry is None or entry.position > self.position:
-            self._head = max(self._head, entry.position if entry else _NOWHERE)
+        self._early = {at: entry for at, entry in self._early.items() if at > self.position}
+        if self._gap_timer and self.position != start:
+            self._gap_timer.cancel()
+            self._gap_timer = None
+        if self._early and not self._gap_timer:
+            self._gap_timer = asyncio.get_running_loop().call_later(_GAP_SECONDS, self._on_gap)
+
+    def _on_gap(self) -> None:
+        self._gap_timer = None
+        if self._early:
             self._behind.set()
 
     def _apply(self, entry: Entry) -> None:
@@ -157,6 +182,7 @@ class Cache:
                 await asyncio.sleep(0)  # Leases and heartbeats must go on meanwhile.
         self.view, self._revisions, self.position = view, revisions, position
         self._damaged = False
+        self._early.clear()  # They may be from a history that the store has lost.
         self._behind.set()
         self.warm.set()
         for listener in self.listeners:

@@ -60,6 +60,11 @@ class Messenger:
             self._outbox.append(Message(subject, data, reply))
             self._has_mail.set()
 
+    async def give_way(self) -> None:
+        """Let what was just sent reach the socket before the caller gets busy. It never blocks."""
+        await asyncio.sleep(0)  # One turn for `_deliver`,
+        await asyncio.sleep(0)  # and one for nats-py's flusher.
+
     async def request(self, subject: str, data: bytes, timeout: float) -> bytes:
         if not self.connected.is_set():
             raise Unavailable("cannot reach NATS")

@@ -62,6 +62,8 @@ def script_rules() -> dict[str, Any]:
     for kind, rule in OWNERSHIP.items():
         kinds[kind.__name__] = rules = {
             "parts": PARTS[kind],
+            "revisions_key": f"covey:revisions:{kind.__name__}",
+            "part_keys": [f"covey:parts:{kind.__name__}:{part}" for part in PARTS[kind]],
             "absent": " ".join("0" * len(PARTS[kind])),
             "create": lookups(rule.create),
             "update": lookups(rule.update),

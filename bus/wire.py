@@ -10,7 +10,7 @@ record   op, kind, key, revisions, then each part (empty: never written)
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import MISSING, fields
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple, get_type_hints
 
 from ..schemas.base import json_reader, to_json
@@ -83,7 +83,8 @@ def _parts(kind: Kind) -> list[tuple[str, Callable[[bytes], object], object]]:
     return [
         (
             part.name,
-            json_reader(shapes[part.name]),
+            # Neighbours in a commit often have the same status, and then share one object.
+            lru_cache(maxsize=1)(json_reader(shapes[part.name])),
             None if part.default_factory is MISSING else part.default_factory(),
         )
         for part in fields(kind)

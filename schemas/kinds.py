@@ -23,11 +23,14 @@ PARTS: dict[Kind, tuple[str, ...]] = {
 """An object's fields are its parts. Each is stored by itself, with its own revision."""
 
 
+_SETTERS = {kind: [getattr(kind, part).__set__ for part in parts] for kind, parts in PARTS.items()}
+
+
 def assemble(kind: type[S], parts: Iterable[object]) -> S:
     """An object from its parts, in order. They are not validated again, which halves the cost."""
     obj = object.__new__(kind)
-    for name, part in zip(PARTS[kind], parts, strict=True):
-        object.__setattr__(obj, name, part)
+    for put, part in zip(_SETTERS[kind], parts, strict=True):
+        put(obj, part)
     return obj
 
 

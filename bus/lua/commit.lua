@@ -4,15 +4,22 @@ local CLAIMS, OUTCOME, OUTCOME_MS = 'covey:claims', 'covey:outcome:' .. id, 1200
 
 local function each(text, separator) return ipairs(text ~= '' and split(text, separator) or {}) end
 
+local known = {}
 local function revisions_of(kind, key)
-  return split(redis.call('HGET', revisions_key(kind), key) or RULES.kinds[kind].absent, ' ')
+  local rules = RULES.kinds[kind]
+  local revisions = known[kind .. key]
+  if not revisions then
+    revisions = split(call('HGET', rules.revisions_key, key) or rules.absent, ' ')
+    known[kind .. key] = revisions
+  end
+  return revisions
 end
 
-local landed = redis.call('GET', OUTCOME)
+local landed = call('GET', OUTCOME)
 if landed then return {'repeat', landed} end
 
 if not RULES.leaseless[writer] then
-  local lease = live_lease(redis.call('HGET', LEASES, writer))
+  local lease = live_lease(call('HGET', LEASES, writer))
   if not lease or lease[1] ~= token then return {'lease'} end
 end
 if expected_era ~= era then return {'era'} end
@@ -53,7 +60,7 @@ for n, line in each(write_lines, '\n') do
     end
   end
   for _, claim in each(fields[6], '|') do
-    if redis.call('HGET', CLAIMS, claim) == key then holders[claim] = false end
+    if call('HGET', CLAIMS, claim) == key then holders[claim] = false end
   end
   writes[n] = {fields, revisions}
 end
@@ -63,7 +70,7 @@ for _, write in ipairs(writes) do
   local fields = write[1]
   for _, claim in each(fields[5], '|') do
     local holder = holders[claim]
-    if holder == nil then holder = redis.call('HGET', CLAIMS, claim) end
+    if holder == nil then holder = call('HGET', CLAIMS, claim) end
     if holder and holder ~= fields[3] then return {'claim', fields[2], fields[3], claim, holder} end
     holders[claim] = fields[3]
   end
@@ -73,37 +80,37 @@ local revision, lines = int(sequence + 1), {}
 for n, write in ipairs(writes) do
   local fields, revisions = write[1], write[2]
   local op, kind, key = fields[1], fields[2], fields[3]
-  local line = {op, kind, key, ''}
-  for index, part in ipairs(RULES.kinds[kind].parts) do
+  local rules, line = RULES.kinds[kind], {op, kind, key, ''}
+  for index = 1, #rules.parts do
     local value = fields[FIRST_PART + index]
     if value ~= '' then
-      redis.call('HSET', part_key(kind, part), key, value)
+      call('HSET', rules.part_keys[index], key, value)
       revisions[index] = revision
     elseif revisions[index] ~= '0' then
-      value = redis.call('HGET', part_key(kind, part), key)
-      if op == 'd' then redis.call('HDEL', part_key(kind, part), key) end
+      value = call('HGET', rules.part_keys[index], key)
+      if op == 'd' then call('HDEL', rules.part_keys[index], key) end
     end
     line[4 + index] = value
   end
   line[4] = table.concat(revisions, ' ')
   if op == 'd' then
-    redis.call('HDEL', revisions_key(kind), key)
+    call('HDEL', rules.revisions_key, key)
   else
-    redis.call('HSET', revisions_key(kind), key, line[4])
+    call('HSET', rules.revisions_key, key, line[4])
   end
   lines[n] = table.concat(line, '\t')
 end
 for claim, holder in pairs(holders) do
-  if holder then redis.call('HSET', CLAIMS, claim, holder) else redis.call('HDEL', CLAIMS, claim) end
+  if holder then call('HSET', CLAIMS, claim, holder) else call('HDEL', CLAIMS, claim) end
 end
 for index = 7, #ARGV, 2 do
   if ARGV[index + 1] == '' then
-    redis.call('HDEL', PRIVATE, ARGV[index])
+    call('HDEL', PRIVATE, ARGV[index])
   else
-    redis.call('HSET', PRIVATE, ARGV[index], ARGV[index + 1])
+    call('HSET', PRIVATE, ARGV[index], ARGV[index + 1])
   end
 end
 
 local entry = append(era, writer, lines)
-redis.call('SET', OUTCOME, era .. '-' .. revision, 'PX', OUTCOME_MS)
+call('SET', OUTCOME, era .. '-' .. revision, 'PX', OUTCOME_MS)
 return {'ok', entry}

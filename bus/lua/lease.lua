@@ -1,7 +1,7 @@
 local action, name, token, length_ms, settled = unpack(ARGV)
 
 if action == 'list' then
-  local stored, leaders = redis.call('HGETALL', LEASES), {}
+  local stored, leaders = call('HGETALL', LEASES), {}
   for at = 1, #stored, 2 do
     local lease = live_lease(stored[at + 1])
     if lease and lease[3] == '1' then leaders[#leaders + 1] = stored[at] end
@@ -9,13 +9,13 @@ if action == 'list' then
   return {'ok', leaders}
 end
 
-local lease = live_lease(redis.call('HGET', LEASES, name))
+local lease = live_lease(call('HGET', LEASES, name))
 local mine = lease and lease[1] == token
 if action == 'release' then
-  if mine then redis.call('HDEL', LEASES, name) end
+  if mine then call('HDEL', LEASES, name) end
   return {'ok', 1}
 end
 -- A lease that ran out is never renewed: another may have led in between.
 if not (mine or (action == 'acquire' and not lease)) then return {'ok', 0} end
-redis.call('HSET', LEASES, name, table.concat({token, int(now_ms + length_ms), settled}, '\t'))
+call('HSET', LEASES, name, table.concat({token, int(now_ms + length_ms), settled}, '\t'))
 return {'ok', 1}

@@ -4,24 +4,23 @@ local HEAD, LOG, LEASES, PRIVATE = 'covey:head', 'covey:log', 'covey:leases', 'c
 
 local function int(number) return string.format('%d', number) end
 
+local find, sub, call = string.find, string.sub, redis.call
 local function split(text, separator)
-  local fields, from = {}, 1
+  local fields, count, from = {nil, nil, nil, nil}, 0, 1
   while true do
-    local at = string.find(text, separator, from, true)
-    fields[#fields + 1] = string.sub(text, from, at and at - 1)
+    local at = find(text, separator, from, true)
+    count = count + 1
+    fields[count] = sub(text, from, at and at - 1)
     if not at then return fields end
     from = at + 1
   end
 end
 
-local function revisions_key(kind) return 'covey:revisions:' .. kind end
-local function part_key(kind, part) return 'covey:parts:' .. kind .. ':' .. part end
-
-local time = redis.call('TIME')
+local time = call('TIME')
 local now_us = time[1] * 1000000 + time[2]
 local now_ms = math.floor(now_us / 1000)
 
-local head = redis.call('HMGET', HEAD, 'format', 'era', 'sequence', 'replid')
+local head = call('HMGET', HEAD, 'format', 'era', 'sequence', 'replid')
 if head[1] and tonumber(head[1]) > FORMAT then return {'format', head[1]} end
 local era, sequence = head[2] or '0', tonumber(head[3] or 0)
 
@@ -29,18 +28,18 @@ local function append(previous_era, writer, lines)
   sequence = sequence + 1
   local header = table.concat({era, int(sequence), previous_era, writer, int(now_ms)}, '\t')
   local entry = header .. '\n' .. table.concat(lines, '\n')
-  redis.call('XADD', LOG, 'MAXLEN', '~', LOG_CAP, era .. '-' .. int(sequence), 'entry', entry)
-  redis.call('HSET', HEAD, 'sequence', int(sequence))
+  call('XADD', LOG, 'MAXLEN', '~', LOG_CAP, era .. '-' .. int(sequence), 'entry', entry)
+  call('HSET', HEAD, 'sequence', int(sequence))
   return entry
 end
 
 -- A restart or failover changes the replication id, and may have lost commits and revived leases.
-local replid = string.match(redis.call('INFO', 'replication'), 'master_replid:(%x+)')
+local replid = string.match(call('INFO', 'replication'), 'master_replid:(%x+)')
 if head[4] ~= replid then
   local previous_era = era
   era = int(math.max(tonumber(era) + 1, now_ms))
-  redis.call('HSET', HEAD, 'format', head[1] or FORMAT, 'era', era, 'replid', replid)
-  redis.call('DEL', LEASES)
+  call('HSET', HEAD, 'format', head[1] or FORMAT, 'era', era, 'replid', replid)
+  call('DEL', LEASES)
   append(previous_era, 'store', {})
 end
 

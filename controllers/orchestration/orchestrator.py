@@ -50,6 +50,8 @@ class Orchestrator(Controller[Key]):
 
     def affected(self, view: View, change: Change) -> Iterable[Key]:
         match change:
+            case Change(Task() as old, Task() as new) if _only_moved_along(old, new):
+                return (Key(new.service_key),) if self._owns(new) else ()
             case Change(Task() as task, None) | Change(_, Task() as task):
                 return self._keys_for_task(task)
             case Change(Service() as old, Service() as new):
@@ -122,3 +124,9 @@ class Orchestrator(Controller[Key]):
 
     def services(self, view: View) -> Iterable[Service]:
         return view.index(ServicesByMode)[self.mode].values()
+
+
+def _only_moved_along(old: Task, new: Task) -> bool:
+    """Being placed, starting and turning ready ask nothing of a slot, unless it is being paced."""
+    same = old.spec is new.spec and old.status.lost == new.status.lost
+    return same and not new.spec.paced and not new.finished
