@@ -61,8 +61,8 @@ def _health(standing: Standing, desired: int, ready: int, up_to_date: int) -> tu
     if problem := describe_trouble(standing) or _why_stuck(standing, desired - up_to_date):
         return Health.DEGRADED if ready else Health.DOWN, problem
     if standing.count(lambda slot: slot.version != standing.target):
-        return Health.PROGRESSING, f"{up_to_date} of {desired} are on version {standing.target}."
-    return Health.PROGRESSING, f"{desired - ready} of {desired} are starting."
+        return Health.PROGRESSING, f"Updating to version {standing.target}."
+    return Health.PROGRESSING, f"Starting {desired - ready} of {desired}."
 
 
 def _why_stuck(standing: Standing, outdated: int) -> str:

@@ -27,7 +27,7 @@ def stop_retired(queue: Queue, decision: Decision, moment: Moment) -> None:
     for task in queue.retired.values():
         if decision.full:
             return
-        reason = "It was no longer wanted before it had a node."
+        reason = "it was no longer wanted before it had a node"
         status = TaskStatus(state=TaskState.STOPPED, reason=reason, finished_at=moment.now)
         decision.update(task, status=status)
 

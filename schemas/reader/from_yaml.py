@@ -10,7 +10,7 @@ from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scanner import Scanner
 
 from ..wording import shortened
-from .limits import MAX_DOCUMENTS
+from .limits import MAX_DOCUMENTS, MAX_VALUES
 from .tree import TOO_MANY, Budget, Builder, Document, Flaw, Node, Unreadable, Weight
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
@@ -44,6 +44,9 @@ class _TabTolerantScanner(Scanner):
 
 def yaml_documents(text: str) -> Iterator[Document]:
     """Each document. They are parsed apart, so that a syntax error hides nothing in the others."""
+    # The parser is slow, so a file with far too much in it is refused before that sees it.
+    if text.count("\n") + text.count(",") > MAX_VALUES:
+        raise Unreadable(f"has more than the limit of {MAX_VALUES:,} lines and commas")
     budget = Budget()
     parts = [(line, part) for line, part in _split(text) if _CONTENT.search(part)]
     if len(parts) > MAX_DOCUMENTS:

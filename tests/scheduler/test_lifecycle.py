@@ -67,7 +67,7 @@ def test_a_superseded_task_that_fit_nowhere_ends_at_once(fleet, desired):
     fleet.edit(task, "spec", desired=desired)
     ended = fleet.settled(task)
     assert (ended.status.state, ended.status.finished_at) == (TaskState.STOPPED, START)
-    assert ended.status.reason == "It was no longer wanted before it had a node."
+    assert ended.status.reason == "it was no longer wanted before it had a node"
     assert ended.placement is None and ended.status.cause is None
 
 

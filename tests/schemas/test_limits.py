@@ -66,3 +66,7 @@ def test_the_list_of_problems_ends_and_says_so():
     found = problems(json.dumps({f"field{number}": 1 for number in range(3000)}))
     assert len(found) == 1001
     assert found[-1] == "stopped after 1,000 problems"
+
+
+def test_yaml_with_far_too_many_items_is_refused_unparsed():
+    assert "250,000 lines and commas" in problem("- a\n" * 250_001)
