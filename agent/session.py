@@ -103,7 +103,13 @@ class Session:
         self._applied_sent = self._applied
         self._sync_due = now + min(self._sync_retry, self._heartbeat)
         self._sync_retry = min(self._sync_retry * 2, self._heartbeat)
-        return Sync(session=session, serial=self._serial, applied=self._applied, reports=reports)
+        return Sync(
+            session=session,
+            serial=self._serial,
+            applied=self._applied,
+            reports=reports,
+            more=len(self._unheard) > len(reports),
+        )
 
     def _begin(self, welcome: Welcome) -> None:
         self.id, self._heartbeat = welcome.session, welcome.heartbeat

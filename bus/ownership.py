@@ -6,6 +6,8 @@ from typing import Any
 
 from ..schemas import Deployment, Node, Service, ServiceVersion, Task
 from ..schemas.kinds import PARTS, Kind
+from ..schemas.node import RemovedNode
+from ..schemas.sweep import Sweep
 
 API = "api"
 """The one writer that needs no lease: any number of copies may serve requests."""
@@ -49,6 +51,8 @@ OWNERSHIP: dict[Kind, Ownership] = {
         update={"metadata": {API}, "spec": {API}, "status": {"dispatcher"}},
         delete={API},
     ),
+    RemovedNode: Ownership(create={"metadata": {API}}, update={}, delete=set()),
+    Sweep: Ownership(create={"metadata": {API}}, update={}, delete={"reaper"}),
 }
 
 

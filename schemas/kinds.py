@@ -2,21 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from .base import API_VERSION, to_data
 from .deployment import Deployment
-from .node import Node
+from .node import Node, RemovedNode
 from .service import Service, ServiceVersion
+from .sweep import Sweep
 from .task import Task
 
-Stored = Service | ServiceVersion | Task | Node | Deployment
+Stored = Service | ServiceVersion | Task | Node | Deployment | RemovedNode | Sweep
 Kind = type[Stored]
 S = TypeVar("S", bound=Stored)
 
-KINDS: dict[str, Kind] = {
-    kind.__name__: kind for kind in (Service, ServiceVersion, Task, Node, Deployment)
-}
+KINDS: dict[str, Kind] = {kind.__name__: kind for kind in get_args(Stored)}
 PARTS: dict[Kind, tuple[str, ...]] = {
     kind: tuple(part.name for part in fields(kind)) for kind in KINDS.values()
 }

@@ -31,6 +31,8 @@ class Capacity:
 @model
 class NodeSpec:
     availability: Availability = Availability.ACTIVE
+    drain_by: datetime | None = None
+    """When a drain stops waiting for replacements, and stops whatever is left."""
 
 
 @model
@@ -61,3 +63,10 @@ class Node:
         return (
             self.status.state is NodeState.READY and self.spec.availability is Availability.ACTIVE
         )
+
+
+@model
+class RemovedNode:
+    """Keeps a deleted node's agent out. Its name is that agent's public key."""
+
+    metadata: Metadata

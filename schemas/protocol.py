@@ -109,6 +109,8 @@ class Sync:
     applied: int
     """The number of the last update that the agent took."""
     reports: tuple[Report, ...] = ()
+    more: bool = False
+    """Further reports did not fit. A session gets no update until all have been heard once."""
 
 
 @model
@@ -133,6 +135,8 @@ class Refusal:
     type: Literal["refusal"] = "refusal"
     nonce: str
     reason: str
+    removed: bool = False
+    """The node was deleted, so its tasks are to stop."""
 
 
 @model

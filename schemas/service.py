@@ -24,6 +24,8 @@ class Rollout:
     version: int
     deployment: str
     """The name of the newest deployment."""
+    retries: int = 0
+    """Raised by an apply that finds slots which have given up. They then start afresh."""
 
 
 @model

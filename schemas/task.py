@@ -65,6 +65,8 @@ class Cause(StrEnum):
     CHECK = "check"
     PORT_TAKEN = "port-taken"
     """Something outside Covey holds a dynamic port. That is not the service's failure."""
+    FENCED = "fenced"
+    """The node stopped it because its lease ran out."""
 
 
 @model
@@ -96,6 +98,8 @@ class TaskSpec:
     restarts: Restarts | None = None
     gave_up: bool = False
     """The restart policy allows no replacement, so the slot stays empty."""
+    retries: int | None = None
+    """The service's `rollout.retries` when it gave up."""
     retired_at: datetime | None = None
     retired_because: str | None = None
 

@@ -29,8 +29,6 @@ UNSUPPORTED = {
     "spec.task.network.mode": Unsupported("bridge networks are", ("bridge",)),
     "spec.task.stop.delay": Unsupported("a delay before the stop signal is"),
     "spec.endpoints": Unsupported("endpoints are"),
-    "spec.disconnect.policy": Unsupported("wait and fence are", ("wait", "fence")),
-    "spec.disconnect.after": Unsupported("a disconnect timeout is"),
     "spec.update.order": Unsupported("start-first is", ("start-first",)),
     "spec.update.canaries": Unsupported("canaries are"),
     "spec.update.autoPromote": Unsupported("promoting canaries is"),
