@@ -9,7 +9,7 @@ from ..bus.view import Change, Grouping, View
 from ..schemas import Deployment, DeploymentState, Node, Service, ServiceVersion, Task
 from ..schemas.units import format_duration
 from .rules import rollouts
-from .rules.census import Trouble
+from .rules.census import SlotState, Trouble
 from .rules.explain import describe_trouble, explain_slot, sentence
 from .rules.readiness import early_failure, how_it_ended, proven_at
 from .rules.service_keys import services_affected
@@ -56,7 +56,7 @@ class DeploymentWatcher(Controller[str]):
 
 def _watch(standing: Standing, decision: Decision, moment: Moment) -> None:
     deployment, policy = standing.deployment, standing.service.spec.update
-    if task := early_failure(standing):
+    if task := early_failure(standing.view, standing.service):
         reason = sentence(
             f"Task {task.metadata.name} on {task.node} ended before it had been ready for "
             f"{format_duration(policy.min_healthy)}: {how_it_ended(task)}"
@@ -89,12 +89,19 @@ def _gave_up(standing: Standing) -> bool:
 
 def _done_at(standing: Standing, now: datetime) -> datetime | None:
     """When every slot will have proved itself on the target, if nothing changes."""
-    if standing.count(lambda s: s.ready and s.version == standing.target) < standing.desired:
+
+    def arrived(slot: SlotState) -> bool:
+        return slot.ready and slot.version == standing.target
+
+    excused = set(standing.excused())
+    if standing.count(arrived) - standing.count_excused(arrived) < standing.desired - len(excused):
         return None
     if any(state.stopping for state, _ in standing.census.by_state()):
         return None
     done_at = now
     for slot in standing.slots(lambda slot: True):
+        if slot in excused:
+            continue
         main = standing.census.occupants(slot).main
         proven = main and proven_at(main, standing.service.spec.update.min_healthy)
         if not proven:

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator
 
 from ..bus.view import View
-from ..schemas import Mode, Node, Service
+from ..schemas import Mode, Node, Service, Task
 from ..schemas.task import Slot
 from .orchestration.orchestrator import Key, Orchestrator
+from .rules.indexes import TasksByNode
+from .runtime.decision import Decision, Moment
 
 
 class GlobalOrchestrator(Orchestrator):
@@ -15,10 +17,29 @@ class GlobalOrchestrator(Orchestrator):
     def slots(self, view: View, service: Service) -> Iterable[str]:
         return view.all(Node)
 
-    def why_gone(self, view: View, service: Service, slot: Slot) -> str | None:
-        return None if slot in view.all(Node) else "its node was deleted"
+    def why_gone(
+        self, view: View, service: Service, slot: Slot, decision: Decision, moment: Moment
+    ) -> str | None:
+        node = view.get(Node, str(slot))
+        if node is None:
+            return "its node was deleted"
+        # A drain stops global tasks last, since the others may depend on them.
+        if (deadline := node.spec.drain_by) and (
+            decision.due(deadline, moment.now) or not _runs_replicas(view, node)
+        ):
+            return "its node was drained"
+        return None
+
+    def keys_for_foreign_task(self, view: View, task: Task) -> Iterable[Key]:
+        node = view.get(Node, task.node or "")
+        return self.keys_for_node(view, node.metadata.name) if node and node.spec.drain_by else ()
 
     def keys_for_node(self, view: View, node: str) -> Iterator[Key]:
         for service in self.services(view):
             yield Key(service.metadata.key, node)
             yield Key(service.metadata.key)
+
+
+def _runs_replicas(view: View, node: Node) -> bool:
+    tasks = view.index(TasksByNode)[node.metadata.name].values()
+    return any(task.spec.slot is not None and not task.finished for task in tasks)

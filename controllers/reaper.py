@@ -1,4 +1,7 @@
-"""The reaper: deletes what nothing needs any more, and keeps the store's log short."""
+"""The reaper: deletes what nothing needs any more, and keeps the store's log short.
+
+Collection never changes what runs or what status says.
+"""
 
 import asyncio
 from collections import deque
@@ -9,8 +12,11 @@ from ..bus.commit import Position
 from ..bus.store import Store
 from ..bus.view import Change, View
 from ..schemas import Deployment, Desired, Service, ServiceVersion, Task
+from ..schemas.kinds import Stored
+from ..schemas.sweep import Sweep
 from ..schemas.task import Slot
 from .rules.indexes import DeploymentsByService, TasksBySlot, TasksByVersion, VersionsByService
+from .rules.readiness import EndedTasksByVersion, early_failure
 from .rules.rollouts import current_deployment
 from .rules.service_keys import only_status_changed
 from .runtime.controller import Controller, Term
@@ -30,35 +36,55 @@ class Key(NamedTuple):
     """None for the service's versions and deployments."""
 
 
+_SWEEPS = Key("")
+
+
 class Reaper(Controller[Key]):
     name = "reaper"
-    watches = (Service, ServiceVersion, Deployment, Task)
+    watches = (Service, ServiceVersion, Deployment, Task, Sweep)
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, task_history: int) -> None:
         self._store = store
+        self._task_history = task_history
 
     def keys(self, view: View) -> Iterator[Key]:
         yield from (Key(*slot) for slot in view.index(TasksBySlot).groups)
         owning = view.index(VersionsByService).groups.keys()
         yield from map(Key, owning | view.index(DeploymentsByService).groups.keys())
+        yield _SWEEPS
 
     def affected(self, view: View, change: Change) -> Iterable[Key]:
+        keys = self._concerned(view, change)
+        return (*keys, _SWEEPS) if view.all(Sweep) else keys
+
+    def _concerned(self, view: View, change: Change) -> Iterable[Key]:
         match change.obj:
             case Task() as task if task.finished:
                 return Key(task.service_key, task.slot), Key(task.service_key)
+            case Task() as task if task.spec.restarts or change.old is None:
+                # What is kept of the slot's history depends on its newest task.
+                return (Key(task.service_key, task.slot),)
             case Service() as service if not only_status_changed(change):
                 return (Key(service.metadata.key),)
             case Deployment() as deployment if deployment.status.state.finished:
-                return (Key(deployment.service_key),)
+                evidence = view.index(EndedTasksByVersion)[deployment.metadata.key].values()
+                service_key = deployment.service_key
+                return Key(service_key), *(Key(service_key, task.slot) for task in evidence)
+            case Sweep() if change.new:
+                return self.keys(view)
             case _:
                 return ()
 
     def reconcile(self, view: View, key: Key, moment: Moment) -> Decision:
         decision = Decision()
-        if key.slot is None:
+        garbage: Iterable[Stored] = ()
+        if key.slot is not None:
+            garbage = self._old_tasks(view, key.service, key.slot)
+        elif key != _SWEEPS:
             garbage = (*_old_versions(view, key.service), *_old_deployments(view, key.service))
-        else:
-            garbage = _old_tasks(view.index(TasksBySlot)[key.service, key.slot].values())
+        elif sweeps := view.all(Sweep).values():
+            slots = view.index(TasksBySlot).groups
+            garbage = () if any(self._old_tasks(view, *slot) for slot in slots) else sweeps
         for obj in garbage:
             if not decision.full:
                 decision.delete(obj)
@@ -73,9 +99,30 @@ class Reaper(Controller[Key]):
                 await self._store.trim_log(heads[0])
             await asyncio.sleep(_TRIM_SECONDS)
 
+    def _old_tasks(self, view: View, service_key: str, slot: Slot) -> list[Task]:
+        tasks = view.index(TasksBySlot)[service_key, slot].values()
+        over = [task for task in tasks if task.finished and not task.wanted]
+        if not over:
+            return []
+        history = [task for task in over if task.spec.desired is Desired.SHUTDOWN]
+        history.sort(key=lambda task: task.spec.epoch, reverse=True)
+        newest = max(tasks, key=lambda task: task.spec.epoch)
+        keep = 0 if view.all(Sweep) else self._task_history
+        if newest.finished or (newest.spec.restarts and not newest.serving):
+            keep = max(keep, 1)  # `covey why` quotes its stderr.
+        evidence = _evidence(view, service_key) if history[keep:] else None
+        return [
+            *(task for task in over if task.spec.desired is Desired.REMOVE),
+            *(task for task in history[keep:] if not task.spec.gave_up and task is not evidence),
+        ]
 
-def _old_tasks(tasks: Iterable[Task]) -> list[Task]:
-    return [task for task in tasks if task.finished and task.spec.desired is Desired.REMOVE]
+
+def _evidence(view: View, service_key: str) -> Task | None:
+    """The failure that the deployment watcher has yet to act on."""
+    service = view.get(Service, service_key)
+    if service is None or current_deployment(view, service).status.state.finished:
+        return None
+    return early_failure(view, service)
 
 
 def _old_versions(view: View, service_key: str) -> Iterator[ServiceVersion]:

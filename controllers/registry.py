@@ -37,6 +37,6 @@ def build(name: str, settings: ControllerSettings, bus: Bus) -> Controller[Any]:
         case "reaper":
             from .reaper import Reaper
 
-            return Reaper(bus)
+            return Reaper(bus, settings.task_history)
         case _:
             raise CoveyError(f"there is no controller called {name!r}")

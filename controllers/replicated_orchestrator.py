@@ -6,6 +6,7 @@ from ..bus.view import View
 from ..schemas import Mode, Service
 from ..schemas.task import Slot
 from .orchestration.orchestrator import Orchestrator
+from .runtime.decision import Decision, Moment
 
 
 class ReplicatedOrchestrator(Orchestrator):
@@ -15,7 +16,9 @@ class ReplicatedOrchestrator(Orchestrator):
     def slots(self, view: View, service: Service) -> range:
         return range(1, (service.spec.replicas or 0) + 1)
 
-    def why_gone(self, view: View, service: Service, slot: Slot) -> str | None:
+    def why_gone(
+        self, view: View, service: Service, slot: Slot, decision: Decision, moment: Moment
+    ) -> str | None:
         if slot in self.slots(view, service):
             return None
         return f"the service was scaled to {service.spec.replicas}"

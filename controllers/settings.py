@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Annotated
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from ..bus.settings import ControlPlaneSettings
 from ..schemas.units import Duration
@@ -25,3 +25,7 @@ class ControllerSettings(ControlPlaneSettings):
     """How long a leader that has died keeps a standby waiting."""
     node_timeout: Timeout = timedelta(seconds=15)
     """How long a node may be silent before it is down."""
+    orphan_after: Timeout = timedelta(hours=24)
+    """How long a task stays lost before Covey stops waiting for news of it."""
+    task_history: Annotated[int, Field(ge=0, le=1000)] = 5
+    """How many finished tasks are kept per slot."""

@@ -6,7 +6,7 @@ from datetime import datetime
 from ..bus.view import Change, View
 from ..schemas import Deployment, Health, Mode, Node, Service, ServiceVersion, Task
 from ..schemas.service import ServiceStatus
-from .rules.explain import describe_trouble
+from .rules.explain import describe_trouble, why_outdated
 from .rules.service_keys import services_affected
 from .rules.standing import Standing
 from .runtime.controller import Controller
@@ -58,16 +58,8 @@ def _health(standing: Standing, desired: int, ready: int, up_to_date: int) -> tu
     if ready == up_to_date == desired:
         nowhere = desired == 0 and standing.service.spec.mode is Mode.GLOBAL
         return Health.HEALTHY, "No node is eligible." if nowhere else ""
-    if problem := describe_trouble(standing) or _why_stuck(standing, desired - up_to_date):
+    if problem := describe_trouble(standing) or why_outdated(standing):
         return Health.DEGRADED if ready else Health.DOWN, problem
     if standing.count(lambda slot: slot.version != standing.target):
         return Health.PROGRESSING, f"Updating to version {standing.target}."
     return Health.PROGRESSING, f"Starting {desired - ready} of {desired}."
-
-
-def _why_stuck(standing: Standing, outdated: int) -> str:
-    """Why outdated tasks are not on their way to the target version, if they are not."""
-    status = standing.deployment.status
-    if outdated and status.state.finished and not standing.rolling:
-        return f"{outdated} are not on version {standing.target}: {status.reason}"
-    return ""

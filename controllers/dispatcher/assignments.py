@@ -10,12 +10,13 @@ from ...schemas import Desired, ServiceSpec, ServiceVersion, Task, TaskState
 from ...schemas.base import to_json
 from ...schemas.protocol import Assignment, Update
 from ..rules.indexes import TasksByNode
+from .fencing import Fencing
 
 _CHUNK_TASKS = 200
 _CHUNK_SPEC_BYTES = 256 * 1024
 
 
-def assignment_of(task: Task, reported: bool) -> Assignment:
+def assignment_of(task: Task, reported: bool, condemned: bool) -> Assignment:
     """`reported` says that the agent is known to have a record of the task."""
     spec = task.spec
     return Assignment(
@@ -28,7 +29,7 @@ def assignment_of(task: Task, reported: bool) -> Assignment:
         version=spec.version,
         spec_key=task.version_key,
         ports=task.placement.ports if task.placement else {},
-        run=spec.desired is Desired.RUNNING and not task.finished,
+        run=spec.desired is Desired.RUNNING and not task.finished and not condemned,
         restarted=spec.restarts is not None and spec.restarts.streak > 0,
         started_before=task.status.state is not TaskState.ASSIGNED and not reported,
     )
@@ -41,13 +42,18 @@ class Assignments:
         self._node = node
         self._made: dict[str, tuple[Task, bool, Assignment]] = {}
 
-    def current(self, view: View, reported: Container[str]) -> dict[str, Assignment]:
+    def current(
+        self, view: View, reported: Container[str], fencing: Fencing
+    ) -> dict[str, Assignment]:
         """By task uid."""
         before, self._made = self._made, {}
         for uid, task in view.index(TasksByNode)[self._node].items():
             made, known = before.get(uid), uid in reported
+            unsent = made is None and not known and task.status.state is TaskState.ASSIGNED
+            if unsent and task.wanted and fencing.holds_back(view, task):
+                continue
             if made is None or made[0] is not task or made[1] != known:
-                made = task, known, assignment_of(task, known)
+                made = task, known, assignment_of(task, known, uid in fencing.condemned)
             self._made[uid] = made
         return {uid: assignment for uid, (_, _, assignment) in self._made.items()}
 

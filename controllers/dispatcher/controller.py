@@ -13,13 +13,16 @@ from ...bus.messenger import Message, Messenger
 from ...bus.sealing import CLUSTER_IDENTITY, ClusterIdentity
 from ...bus.view import Change, View
 from ...schemas import Node, NodeState, ServiceVersion, Task
+from ...schemas.node import RemovedNode
 from ...schemas.protocol import Rejoin
+from ..rules.indexes import TasksByNode
 from ..runtime.controller import Controller, Term
 from ..runtime.decision import Decision, Moment
 from ..settings import ControllerSettings
 from .hearing import Hearing
 from .log_relay import LogRelay
-from .recording import record_presence, record_silence
+from .recording import record_presence
+from .silence import Silence, record_silence
 from .switchboard import Switchboard
 
 _HEARTBEATS_PER_TIMEOUT = 5
@@ -27,10 +30,10 @@ _HEARTBEATS_PER_TIMEOUT = 5
 
 class Dispatcher(Controller[str]):
     name = "dispatcher"
-    watches = (Node, Task, ServiceVersion)
+    watches = (Node, RemovedNode, Task, ServiceVersion)
 
     def __init__(self, settings: ControllerSettings, bus: Bus) -> None:
-        self._bus = bus
+        self._settings, self._bus = settings, bus
         self._region = region = settings.region
         self._timeout = settings.node_timeout.total_seconds()
         # Heartbeats have their own connection, so that a burst of commits cannot delay them.
@@ -42,7 +45,7 @@ class Dispatcher(Controller[str]):
         self._leading: tuple[Term[str], Switchboard] | None = None
 
     def keys(self, view: View) -> Iterable[str]:
-        return view.all(Node)
+        return view.all(Node).keys() | view.index(TasksByNode).groups.keys()
 
     def affected(self, view: View, change: Change) -> Iterable[str]:
         match change.obj:
@@ -58,12 +61,20 @@ class Dispatcher(Controller[str]):
         _, switchboard = self._leading
         if session := switchboard.session(key):
             return record_presence(view, session, moment)
-        node = view.get(Node, key)
-        last_heard = switchboard.last_heard(key)
-        if node and (node.status.state is NodeState.DOWN or self._timed_out(last_heard)):
-            silence = timedelta(seconds=time.monotonic() - last_heard)
-            return record_silence(view, node, silence, moment.now)
-        return Decision()
+        node, last_heard = view.get(Node, key), switchboard.last_heard(key)
+        if node and node.status.state is NodeState.READY and not self._timed_out(last_heard):
+            return Decision()
+        last_renewal = max(last_heard, switchboard.fencing.old_leases_end)
+        silence = Silence(
+            last_heard=moment.now - timedelta(seconds=time.monotonic() - last_heard),
+            certain=timedelta(seconds=self._hearing.silence(last_renewal)),
+            timeout=self._settings.node_timeout,
+            orphan_after=self._settings.orphan_after,
+        )
+        decision = record_silence(view, key, silence, moment.now)
+        ending = (new for _, new in decision.changes if isinstance(new, Task) and new.finished)
+        switchboard.fencing.condemned.update(task.metadata.uid for task in ending)
+        return decision
 
     async def attend(self) -> None:
         await first_to_end(self._messenger.run(), self._hearing.run())
@@ -74,6 +85,8 @@ class Dispatcher(Controller[str]):
 
     async def lead(self, term: Term[str], started: Callable[[], None]) -> None:
         stored = await self._bus.private_or(CLUSTER_IDENTITY, ClusterIdentity.generate())
+        # A leader of the era before may not have noticed the new one until its lease ran out.
+        old_leases_end = term.era_began + self._settings.lease - term.now()
         switchboard = Switchboard(
             ClusterIdentity.load(stored),
             self._timeout / _HEARTBEATS_PER_TIMEOUT,
@@ -82,6 +95,7 @@ class Dispatcher(Controller[str]):
             send=self._to_node,
             heard_news=term.wake,
             heard_logs=self._logs.answer,
+            old_leases_end=time.monotonic() + old_leases_end.total_seconds(),
         )
         self._leading = term, switchboard
         started()
@@ -112,6 +126,7 @@ class Dispatcher(Controller[str]):
         """Resend, and notice silence. A leader that is deaf steps down, so status reads unknown."""
         while self._hearing.able:
             switchboard.resend()
+            switchboard.release_fenced()
             for name, node in term.view.all(Node).items():
                 up = node.status.state is NodeState.READY
                 if up and self._timed_out(switchboard.last_heard(name)):

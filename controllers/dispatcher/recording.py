@@ -1,7 +1,7 @@
 """Bringing a node's stored status, and its tasks', in line with what has been heard from it."""
 
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from ...bus.view import View
 from ...schemas import Metadata, Node, NodeState, TaskState
@@ -41,29 +41,9 @@ def record_presence(view: View, session: Session, moment: Moment) -> Decision:
             if (reported := after_report(task.status, report, now)) is not task.status:
                 decision.update(task, status=reported)
         elif task.status.lost and task.status.state is TaskState.ASSIGNED:
-            decision.update(task, status=replace(task.status, lost=False, lost_at=None, reason=""))
+            decision.update(task, status=replace(task.status, lost=False, reason=""))
         if decision.full:
             break
-    return decision
-
-
-def record_silence(view: View, node: Node, silence: timedelta, now: datetime) -> Decision:
-    """For a node that has been silent for longer than the timeout."""
-    decision = Decision()
-    if node.status.state is not NodeState.DOWN:
-        status = replace(node.status, state=NodeState.DOWN, since=now, last_heard=now - silence)
-        decision.update(node, status=status)
-    for task in view.index(TasksByNode)[node.metadata.name].values():
-        if not task.finished and not task.status.lost and not decision.full:
-            lost = replace(
-                task.status,
-                lost=True,
-                lost_at=now,
-                ready=False,
-                unready_at=now if task.status.ready else task.status.unready_at,
-                reason="its node is down",
-            )
-            decision.update(task, status=lost)
     return decision
 
 
@@ -92,6 +72,7 @@ def after_report(status: TaskStatus, report: Report, now: datetime) -> TaskStatu
         version=report.version or status.version,
         started_at=status.started_at or (now if ran else None),
         ready_at=ready_at,
+        lost_at=status.lost_at,
         unready_at=unready_at,
         finished_at=now if state.finished else None,
     )

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 
 from ...bus.view import View
 from ...schemas.protocol import Assignment, NodeInfo, Report, Sync, Update
+from ..rules.indexes import TasksByNode
 from .assignments import Assignments, next_update
+from .fencing import Fencing
 
 
 @dataclass(slots=True, eq=False)
@@ -17,6 +19,8 @@ class Session:
     serial: int = 0
     reports: dict[str, Report] = field(default_factory=dict[str, Report])
     """The agent's latest word on each task. The store is reconciled against it."""
+    informed: bool = False
+    """Whether `reports` has covered every task that the node had when the session began."""
     acknowledged: dict[str, Assignment] = field(default_factory=dict[str, Assignment])
     applied: int = 0
     in_flight: Update | None = None
@@ -37,14 +41,23 @@ class Session:
                 del self.acknowledged[uid]
             self.applied, self.in_flight = update.number, None
         self.reports.update((report.uid, report) for report in sync.reports)
+        self.informed |= not sync.more
         return True
 
-    def advance(self, view: View) -> Update | None:
+    def accounted_for(self, view: View) -> bool:
+        """Whether it is certain that the node runs no task which the store does not know."""
+        known = view.index(TasksByNode)[self.node]
+        return self.informed and all(
+            uid in known or report.state.finished for uid, report in self.reports.items()
+        )
+
+    def advance(self, view: View, fencing: Fencing) -> Update | None:
         """The update to send now, if the node is behind and none is in flight."""
-        if self.in_flight:
+        if self.in_flight or not self.informed:
             return None
-        wanted = self.assignments.current(view, self.reports)
+        wanted = self.assignments.current(view, self.reports, fencing)
         for uid in self.reports.keys() - wanted.keys():
-            del self.reports[uid]
+            if self.reports[uid].state.finished:
+                del self.reports[uid]
         self.in_flight = next_update(view, wanted, self.acknowledged, self.id, self.applied + 1)
         return self.in_flight

@@ -11,6 +11,7 @@ from ...bus.sealing import JOIN, NOTICE, Channel, ClusterIdentity, JoinEnvelope,
 from ...bus.view import View
 from ...schemas import Node
 from ...schemas.names import check_label_key, check_label_value, check_node_name
+from ...schemas.node import RemovedNode
 from ...schemas.protocol import (
     Downward,
     Heard,
@@ -22,6 +23,8 @@ from ...schemas.protocol import (
     TaggedUpward,
     Welcome,
 )
+from ..rules.indexes import TasksByNode
+from .fencing import Fencing
 from .session import Session
 
 log = structlog.get_logger()
@@ -52,18 +55,23 @@ class Switchboard:
         send: Callable[[str, bytes], None],
         heard_news: Callable[[str], None],
         heard_logs: Callable[[str, LogReply], None],
+        old_leases_end: float = float("-inf"),
     ) -> None:
         self._identity = identity
         self._heartbeat = heartbeat
         self._view, self._clock, self._send = view, clock, send
         self._heard_news, self._heard_logs = heard_news, heard_logs
         self._began = clock()
+        self.fencing = Fencing(clock, old_leases_end)
         self._lines: dict[str, Line] = {}
         self._resends: dict[str, tuple[float, float]] = {}
 
     def session(self, node: str) -> Session | None:
         line = self._lines.get(node)
-        return line.session if line else None
+        return line.session if line and not self._removed(line.public_key) else None
+
+    def _removed(self, public_key: str) -> bool:
+        return self._view().get(RemovedNode, public_key) is not None
 
     def last_heard(self, node: str) -> float:
         """A new leader gives every node a fresh timeout."""
@@ -83,9 +91,19 @@ class Switchboard:
     def push(self, node: str) -> None:
         """Send the node what it is missing."""
         session = self.session(node)
-        if session and (update := session.advance(self._view())):
+        if session and (update := session.advance(self._view(), self.fencing)):
             self.tell(node, update)
             self._resends[node] = (self._clock() + _FIRST_RESEND, _FIRST_RESEND)
+
+    def release_fenced(self) -> None:
+        """Send the fenced tasks that were held back, once that is safe."""
+        view = self._view()
+        if not self.fencing.all_accounted_for:
+            sessions = map(self.session, view.all(Node))
+            accounted = all(session and session.accounted_for(view) for session in sessions)
+            self.fencing.all_accounted_for = accounted
+        for node in self.fencing.nodes_held():
+            self.push(node)
 
     def resend(self) -> None:
         now = self._clock()
@@ -137,11 +155,17 @@ class Switchboard:
             self._send(node, NOTICE + b"the join token is not this cluster's")
             return
         key, line = envelope.public_key.hex(), self._line(node)
+        if self._removed(key):
+            refusal = Refusal(nonce=join.nonce, reason=f"node {node} was deleted", removed=True)
+            self._send(node, channel.seal(refusal))
+            return
+        vacated = line is not None and self._removed(line.public_key)
+        line = None if vacated else line
         if problem := self._objection(node, line, key, join):
             log.warning("refused a node", node=node, problem=problem)
             self._send(node, channel.seal(Refusal(nonce=join.nonce, reason=problem)))
             return
-        line = line or self._lines.setdefault(node, Line(channel, key, self._clock()))
+        line = self._lines[node] = line or Line(channel, key, self._clock())
         offer = next((s for s in (line.session, line.offer) if s and s.nonce == join.nonce), None)
         if offer is None:
             offer = line.offer = Session(secrets.token_hex(12), node, join.nonce, key, join.info)
@@ -153,6 +177,8 @@ class Switchboard:
             return f"another machine has joined under the name {node}" if taken else None
         if not hmac.compare_digest(join.secret.encode(), self._identity.secret.hex().encode()):
             return "the join token is not valid"
+        if not all(task.finished for task in self._view().index(TasksByNode)[node].values()):
+            return f"a deleted node called {node} may still be running tasks; waiting for those"
         try:
             check_node_name(node)
             for label, value in join.info.labels.items():
@@ -166,16 +192,16 @@ class Switchboard:
         fresh = line.offer is not None and line.offer.id == sync.session
         if fresh:
             line.session, line.offer = line.offer, None
-        session = line.session
+        session = self.session(node)
         if session is None or session.id != sync.session:
             self.tell(node, Rejoin(session=sync.session))
             return
-        applied = session.applied
+        before = session.applied, session.informed
         if not session.hear(sync):
             return
         line.heard = self._clock()
         self.tell(node, Heard(session=session.id, serial=sync.serial))
         if fresh or sync.reports:
             self._heard_news(node)
-        if fresh or session.applied != applied:
+        if (session.applied, session.informed) != before:
             self.push(node)

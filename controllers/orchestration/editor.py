@@ -4,11 +4,13 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from ...schemas import Desired, Metadata, Node, Task
+from ...schemas import Desired, Metadata, Node, NodeState, Task
+from ...schemas.constraints import unmet_constraint
 from ...schemas.task import Restarts, Slot, TaskSpec
-from ..rules.eligibility import is_eligible
 from ..rules.indexes import TasksBySlot
-from ..rules.standing import Standing
+from ..rules.partitions import is_fenced, replaceable_at
+from ..rules.readiness import proven_at
+from ..rules.standing import Standing, spec_of
 from ..runtime.decision import Decision, Moment
 
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -34,21 +36,76 @@ class SlotEditor:
         self.main, self.surge, self.gave_up, _ = standing.census.occupants(slot)
         self.tasks = self.view.index(TasksBySlot)[standing.service.metadata.key, slot].values()
         """Every task of the slot, those of a deleted service of the same name included."""
+        self._own_node = self.view.get(Node, slot) if isinstance(slot, str) else None
+
+    @property
+    def open(self) -> bool:
+        """False for a global service's slot on a node that takes no new tasks."""
+        return self._own_node is None or self._own_node.open
+
+    @property
+    def node_down(self) -> bool:
+        return self._own_node is not None and self._own_node.status.state is NodeState.DOWN
 
     def belongs(self, version: int) -> bool:
-        """Whether an empty slot should get a task of this version."""
-        if isinstance(self.slot, int):
-            return True
-        node = self.view.get(Node, self.slot)
+        """False for a global service's slot on a node that this version does not run on."""
         constraints = self.standing.spec(version).placement.constraints
-        return node is not None and is_eligible(node, constraints)
+        return self._own_node is None or not unmet_constraint(self._own_node, constraints)
 
-    def clear_to_start(self) -> bool:
-        """Whether no earlier task of the slot can still be running in a way that matters."""
-        return not any(self._in_the_way(task) for task in self.tasks if not task.wanted)
+    def next_version(self, task: Task) -> int:
+        """A slot that has moved to the target stays there, even if the rollout has since halted."""
+        standing = self.standing
+        return standing.target if task.spec.version == standing.target else standing.launch_version
 
-    def _in_the_way(self, task: Task) -> bool:
-        return not task.finished and not task.status.lost
+    def broken_constraint(self, task: Task) -> str | None:
+        node = self._own_node or self.view.get(Node, task.node or "")
+        return node and unmet_constraint(node, spec_of(self.view, task).placement.constraints)
+
+    def on_draining_node(self, task: Task) -> bool:
+        return self._drain_by(task) is not None
+
+    def past_drain_deadline(self, task: Task) -> bool:
+        deadline = self._drain_by(task)
+        return deadline is not None and self.decision.due(deadline, self.now)
+
+    def _drain_by(self, task: Task) -> datetime | None:
+        node = self.view.get(Node, task.node or "")
+        return node.spec.drain_by if node else None
+
+    def has_proved(self, task: Task) -> bool:
+        proven = proven_at(task, self.standing.service.spec.update.min_healthy)
+        return proven is not None and self.decision.due(proven, self.now)
+
+    def may_surge(self, task: Task, version: int) -> bool:
+        """Whether a task of `version` may run beside this one."""
+        return not (is_fenced(spec_of(self.view, task)) or is_fenced(self.standing.spec(version)))
+
+    def _clear_to_start(self, version: int, itself: Task | None, after: Task | None) -> bool:
+        """Whether each earlier task has ended, or is lost and its policy allows a replacement."""
+        clear = True
+        for task in self.tasks:
+            if task.finished or task is itself:
+                continue
+            if is_fenced(self.standing.spec(version)):
+                return False
+            if task is after or not task.wanted:
+                at = replaceable_at(task, spec_of(self.view, task))
+                clear &= at is not None and self.decision.due(at, self.now)
+        return clear
+
+    def release(self, task: Task) -> bool:
+        """Let a task at standby run, if its time has come. Returns whether it was at standby."""
+        if task.spec.desired is not Desired.STANDBY:
+            return False
+        due = self.decision.due(task.spec.not_before or self.now, self.now)
+        if due and self._clear_to_start(task.spec.version, task, None):
+            self.amend(task, desired=Desired.RUNNING)
+        return True
+
+    def hand_over(self, main: Task, surge: Task, because: str, **fields: Any) -> None:
+        """The surge task takes the main claim in the commit that retires its holder."""
+        self.retire(main, because)
+        self.amend(surge, surge=False, **fields)
 
     def amend(self, task: Task, **fields: Any) -> None:
         self.decision.update(task, spec=replace(task.spec, **fields))
@@ -66,6 +123,7 @@ class SlotEditor:
         """Stop first, then start. The slot's failure record lasts as long as its version."""
         self.retire(task, because)
         carried: dict[str, Any] = {
+            "surge": task.spec.surge,
             "paced": task.spec.paced,
             "restarts": task.spec.restarts if version == task.spec.version else None,
         }
@@ -77,12 +135,13 @@ class SlotEditor:
         *,
         after: Task | None = None,
         delay: timedelta = timedelta(),
+        surge: bool = False,
         paced: bool = False,
         restarts: Restarts | None = None,
     ) -> None:
         """Create the slot's next task. `after` is a task that this same decision retires."""
         service, slot = self.standing.service, self.slot
-        waits = bool(delay) or not self.clear_to_start() or bool(after and self._in_the_way(after))
+        waits = bool(delay) or not self._clear_to_start(version, None, after)
         latest = max((task.spec.epoch for task in self.tasks), default=0)
         uid = self._moment.new_uid()
         metadata = Metadata(
@@ -99,6 +158,7 @@ class SlotEditor:
             epoch=max(latest + 1, (self.now - _UNIX_EPOCH) // timedelta(microseconds=1)),
             version=version,
             desired=Desired.STANDBY if waits else Desired.RUNNING,
+            surge=surge,
             paced=paced,
             not_before=self.now + delay if delay else None,
             restarts=restarts,

@@ -3,74 +3,73 @@
 Each pass takes one step. The slot is looked at again as soon as that step has landed.
 """
 
-from ...schemas import Desired, Node, Task
-from ...schemas.constraints import unmet_constraint
-from ..rules.readiness import how_it_ended, proven_at
+from ...schemas import Task
+from ..rules.partitions import replaceable_at
+from ..rules.readiness import how_it_ended
 from ..rules.standing import spec_of
 from .editor import SlotEditor
 from .restarts import next_restart
+from .surges import tend_surge
 
 
 def heal(slot: SlotEditor) -> None:
+    if slot.surge:
+        tend_surge(slot, slot.surge)
+        if slot.decision.changes:
+            return
     task = slot.main
     if task is None:
         _fill(slot)
     elif task.finished:
         _restart(slot, task)
-    elif unmet := _broken_constraint(slot, task):
+    elif unmet := slot.broken_constraint(task):
         _move(slot, task, f"its node no longer meets {unmet}")
     elif task.status.lost:
-        if task.spec.node is None:
-            _move(slot, task, f"its node, {task.node}, went down")
-    elif task.spec.desired is Desired.STANDBY:
-        not_before = task.spec.not_before or slot.now
-        if slot.decision.due(not_before, slot.now) and slot.clear_to_start():
-            slot.amend(task, desired=Desired.RUNNING)
-    elif task.spec.paced:
-        proven = proven_at(task, slot.standing.service.spec.update.min_healthy)
-        if proven and slot.decision.due(proven, slot.now):
-            slot.amend(task, paced=False)
-
-
-def _next_version(slot: SlotEditor, task: Task) -> int:
-    """A slot that has moved to the target stays there, even if the rollout has since halted."""
-    standing = slot.standing
-    return standing.target if task.spec.version == standing.target else standing.launch_version
+        _replace_lost(slot, task)
+    elif not slot.release(task) and task.spec.paced and slot.has_proved(task):
+        slot.amend(task, paced=False)
 
 
 def _fill(slot: SlotEditor) -> None:
-    version = slot.standing.launch_version
+    standing, version = slot.standing, slot.standing.launch_version
     if ended := slot.gave_up:
-        if _broken_constraint(slot, ended) and ended.spec.node:
+        if ended.spec.node and slot.broken_constraint(ended):
             slot.vacate("its node is no longer eligible")
             return
-        if not (slot.standing.rolling and ended.spec.version != version):
+        retried = (ended.spec.retries or 0) < standing.service.rollout.retries
+        if not (retried or (standing.rolling and ended.spec.version != version)):
             return
+        version = slot.next_version(ended)
         slot.amend(ended, gave_up=False)
-    if slot.belongs(version):
+    if slot.belongs(version) and slot.open:
         slot.start(version)
 
 
 def _restart(slot: SlotEditor, task: Task) -> None:
-    version, because = _next_version(slot, task), how_it_ended(task)
-    if slot.standing.rolling and version != task.spec.version:
+    version, because = slot.next_version(task), how_it_ended(task)
+    if slot.node_down:
+        slot.retire(task, because)  # An orphaned global task: the slot waits for its node.
+    elif slot.standing.rolling and version != task.spec.version:
         _move(slot, task, because)
     elif (restart := next_restart(task, spec_of(slot.view, task).restart)) is None:
-        slot.retire(task, because, gave_up=True)
+        slot.retire(task, because, gave_up=True, retries=slot.standing.service.rollout.retries)
     else:
         restarts, delay = restart
         slot.replace(task, version, because, restarts=restarts, delay=delay)
 
 
+def _replace_lost(slot: SlotEditor, task: Task) -> None:
+    """A global task has nowhere else to go, and a fenced one is ended by the dispatcher alone."""
+    at = replaceable_at(task, spec_of(slot.view, task))
+    if task.spec.node is None and at and slot.decision.due(at, slot.now):
+        slot.decision.guard(task, "status")  # A node that is back just in time keeps its task.
+        _move(slot, task, f"its node, {task.node}, went down")
+
+
 def _move(slot: SlotEditor, task: Task, because: str) -> None:
-    """Replace a task through no fault of its own. A global task has nowhere else to go."""
-    version = _next_version(slot, task)
+    """Replace a task through no fault of its own."""
+    version = slot.next_version(task)
     if slot.belongs(version):
         slot.replace(task, version, because)
     else:
         slot.vacate(because)
-
-
-def _broken_constraint(slot: SlotEditor, task: Task) -> str | None:
-    node = slot.view.get(Node, task.node or task.spec.node or "")
-    return node and unmet_constraint(node, spec_of(slot.view, task).placement.constraints)

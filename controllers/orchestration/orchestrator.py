@@ -14,7 +14,7 @@ from ..runtime.controller import Controller
 from ..runtime.decision import Decision, Moment
 from .editor import SlotEditor, retire
 from .healing import heal
-from .pacing import roll
+from .pacing import Pacer
 
 
 class Key(NamedTuple):
@@ -32,12 +32,18 @@ class Orchestrator(Controller[Key]):
         """The slots that the service may fill."""
 
     @abstractmethod
-    def why_gone(self, view: View, service: Service, slot: Slot) -> str | None:
-        """Why the slot is not among `slots`; None if it is."""
+    def why_gone(
+        self, view: View, service: Service, slot: Slot, decision: Decision, moment: Moment
+    ) -> str | None:
+        """Why the slot is to be emptied; None if it is not. It may set the decision's timer."""
 
     def slots_affected(self, view: View, old: Service, new: Service) -> Iterable[Slot] | None:
         """The slots that an edit concerns, if that is fewer than all."""
         return None
+
+    def keys_for_foreign_task(self, view: View, task: Task) -> Iterable[Key]:
+        """For a change to a task of the other orchestrator's."""
+        return ()
 
     def keys_for_node(self, view: View, node: str) -> Iterator[Key]:
         for task in view.index(TasksByNode)[node].values():
@@ -53,6 +59,8 @@ class Orchestrator(Controller[Key]):
             case Change(Task() as old, Task() as new) if _only_moved_along(old, new):
                 return (Key(new.service_key),) if self._owns(new) else ()
             case Change(Task() as task, None) | Change(_, Task() as task):
+                if not self._owns(task):
+                    return self.keys_for_foreign_task(view, task)
                 return self._keys_for_task(task)
             case Change(Service() as old, Service() as new):
                 if only_status_changed(change) or new.spec.mode is not self.mode:
@@ -82,8 +90,8 @@ class Orchestrator(Controller[Key]):
             return decision
         standing = Standing(view, service)
         if key.slot is None:
-            roll(standing, decision, moment)
-        elif because := self.why_gone(view, service, key.slot):
+            Pacer(standing, decision, moment).run()
+        elif because := self.why_gone(view, service, key.slot, decision, moment):
             SlotEditor(standing, key.slot, decision, moment).vacate(because)
         else:
             heal(SlotEditor(standing, key.slot, decision, moment))
@@ -129,4 +137,4 @@ class Orchestrator(Controller[Key]):
 def _only_moved_along(old: Task, new: Task) -> bool:
     """Being placed, starting and turning ready ask nothing of a slot, unless it is being paced."""
     same = old.spec is new.spec and old.status.lost == new.status.lost
-    return same and not new.spec.paced and not new.finished
+    return same and not (new.spec.paced or new.spec.surge or new.finished)

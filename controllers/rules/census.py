@@ -109,7 +109,15 @@ class ServiceCensus:
     def occupants(self, slot: Slot) -> Occupants:
         return Occupants.of(self.tasks.get(slot, {}).values())
 
+    def state(self, slot: Slot) -> SlotState | None:
+        self._refresh()
+        return self._states.get(slot)
+
     def by_state(self) -> Iterator[tuple[SlotState, "SortedList[Slot]"]]:
+        self._refresh()
+        return iter(self._slots.items())
+
+    def _refresh(self) -> None:
         for slot in self.stale:
             state = slot_state(self.tasks.get(slot, {}).values())
             before = self._states.pop(slot, None)
@@ -124,7 +132,6 @@ class ServiceCensus:
                         self._slots[state] = SortedList()
                     self._slots[state].add(slot)
         self.stale.clear()
-        return iter(self._slots.items())
 
 
 class Census(Index):

@@ -9,7 +9,7 @@ from ...schemas.constraints import unmet_constraint
 _REMEMBERED = 256
 
 
-def is_eligible(node: Node, constraints: tuple[str, ...]) -> bool:
+def _is_eligible(node: Node, constraints: tuple[str, ...]) -> bool:
     """Whether a global service with these constraints should start a task here."""
     return node.open and unmet_constraint(node, constraints) is None
 
@@ -28,7 +28,7 @@ class EligibleNodes(Index):
             if len(self._answers) == _REMEMBERED:
                 del self._answers[next(iter(self._answers))]
             self._answers[constraints] = {
-                name for name, node in self._nodes.items() if is_eligible(node, constraints)
+                name for name, node in self._nodes.items() if _is_eligible(node, constraints)
             }
         return self._answers[constraints]
 
@@ -40,5 +40,5 @@ class EligibleNodes(Index):
         if new:
             self._nodes[new.metadata.name] = new
             for constraints, names in self._answers.items():
-                if is_eligible(new, constraints):
+                if _is_eligible(new, constraints):
                     names.add(new.metadata.name)

@@ -2,9 +2,10 @@
 
 from datetime import datetime
 
-from ...schemas import Mode, Node, Task
+from ...schemas import DeploymentState, Mode, Node, Task
 from ...schemas.task import Slot
-from .census import Trouble
+from .census import SlotState, Trouble
+from .partitions import is_fenced, replaceable_at
 from .readiness import how_it_ended
 from .standing import Standing, spec_of
 
@@ -14,6 +15,7 @@ _SUMMARY = {
     Trouble.UNPLACEABLE: "cannot be placed",
     Trouble.LOST: "lost",
 }
+_ENDINGS = {DeploymentState.FAILED: "failed", DeploymentState.CANCELLED: "was cancelled"}
 
 
 def sentence(text: str) -> str:
@@ -65,7 +67,31 @@ def _why_given_up(standing: Standing, task: Task) -> str:
 def _why_lost(standing: Standing, task: Task) -> str:
     node = standing.view.get(Node, task.node or "")
     heard = node.status.last_heard if node else None
-    return f"Node {task.node} went silent{f' at {clock(heard)}' if heard else ''}."
+    when = f" at {clock(heard)}" if heard else ""
+    text = f"Node {task.node} went silent{when}." if node else f"Node {task.node} was deleted."
+    spec = spec_of(standing.view, task)
+    if is_fenced(spec):
+        return f"{text} Its task is fenced, so no other starts until its lease has surely run out."
+    if spec.disconnect.policy == "wait" and task.wanted and not task.spec.node:
+        until = replaceable_at(task, spec)
+        return f"{text} Its task is not replaced before {clock(until)}." if until else text
+    return text
+
+
+def why_outdated(standing: Standing) -> str:
+    """Why some tasks are not on their way to the target version; empty if they all are."""
+    target, status = standing.target, standing.deployment.status
+
+    def is_outdated(slot: SlotState) -> bool:
+        return slot.version not in (None, target)
+
+    outdated = standing.count(is_outdated)
+    short = f"Version {target} has not reached {outdated} of {standing.desired}"
+    if outdated and status.state.finished and not standing.rolling:
+        return f"{short}: its deployment {_ENDINGS[status.state]}. {status.reason}"
+    if outdated and outdated == standing.count_excused(is_outdated):
+        return f"{short}: their nodes are cordoned or down."
+    return ""
 
 
 def _why_not_ready(task: Task, leaving: list[Task]) -> str:

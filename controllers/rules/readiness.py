@@ -2,10 +2,9 @@
 
 from datetime import datetime, timedelta
 
-from ...bus.view import Grouping
-from ...schemas import Task, TaskState
+from ...bus.view import Grouping, View
+from ...schemas import Service, Task, TaskState
 from ...schemas.task import Cause
-from .standing import Standing
 
 
 def ended_by_itself(task: Task) -> bool:
@@ -40,10 +39,9 @@ class EndedTasksByVersion(Grouping[str, Task]):
         return task.version_key if ended_by_itself(task) else None
 
 
-def early_failure(standing: Standing) -> Task | None:
+def early_failure(view: View, service: Service) -> Task | None:
     """The first task of the target version that ended before it had proved itself."""
-    service = standing.service
-    ended = standing.view.index(EndedTasksByVersion)[service.version_key(standing.target)]
+    ended = view.index(EndedTasksByVersion)[service.version_key(service.rollout.version)]
     min_healthy = service.spec.update.min_healthy
     early = (task for task in ended.values() if not stayed_ready(task, min_healthy))
     return min(early, key=lambda task: task.spec.epoch, default=None)

@@ -17,6 +17,7 @@ from ...schemas import (
 from ...schemas.deployment import DeploymentSpec, DeploymentStatus
 from ...schemas.service import Rollout, version_name
 from ..runtime.decision import Decision, Moment
+from .census import Census, Trouble
 
 
 class NotAllowed(CoveyError):
@@ -61,7 +62,10 @@ def apply(view: View, manifest: Manifest, decision: Decision, moment: Moment) ->
     if gave_up or without_replicas(spec) != without_replicas(service.spec):
         return begin(view, service, spec, decision, moment, labels=wanted.labels)
     decision.guard(service, "metadata")
-    return _amend(service, decision, wanted.labels, spec, service.rollout)
+    rollout, slots = service.rollout, view.index(Census)[service.metadata.uid].by_state()
+    if any(state.trouble is Trouble.GAVE_UP for state, _ in slots):
+        rollout = replace(rollout, retries=rollout.retries + 1)
+    return _amend(service, decision, wanted.labels, spec, rollout)
 
 
 def scale(service: Service, replicas: int, decision: Decision) -> Service:

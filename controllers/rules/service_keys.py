@@ -24,6 +24,8 @@ def services_affected(view: View, change: Change) -> Iterable[str]:
             return (obj.service_key,)
         case Service() as service if not only_status_changed(change):
             return (service.metadata.key,)
+        case Node() if change.new is None:
+            return list(view.all(Service))
         case Node():
             return [s.metadata.key for s in view.index(ServicesByMode)[Mode.GLOBAL].values()]
         case _:

@@ -11,6 +11,7 @@ from ...schemas import DeploymentState, Mode, Service, ServiceSpec, ServiceVersi
 from ...schemas.task import Slot
 from .census import Census, SlotState
 from .eligibility import EligibleNodes
+from .maintenance import ClosedNodes
 from .rollouts import current_deployment
 
 SlotTest = Callable[[SlotState], object]
@@ -67,6 +68,17 @@ class Standing:
     def count(self, test: SlotTest) -> int:
         """How many desired, occupied slots pass the test."""
         return sum(size for state, _, size in self._desired_groups() if test(state))
+
+    def excused(self) -> list[Slot]:
+        """A global service's slots on nodes that are down or cordoned. They hold up no rollout."""
+        if self.service.spec.mode is Mode.REPLICATED:
+            return []
+        closed = self.view.index(ClosedNodes).names()
+        return [name for name in closed if (state := self.census.state(name)) and state.occupied]
+
+    def count_excused(self, test: SlotTest) -> int:
+        states = map(self.census.state, self.excused())
+        return sum(bool(state and test(state)) for state in states)
 
     def slots(self, test: SlotTest) -> Iterator[Slot]:
         """The desired, occupied slots that pass the test, lowest first and lazily."""

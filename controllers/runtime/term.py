@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Hashable
-from datetime import datetime
+from datetime import UTC, datetime
 from random import Random
 from typing import Generic, TypeVar
 
@@ -50,6 +50,10 @@ class Leadership(Generic[K]):
     @property
     def valid(self) -> bool:
         return self._lease.valid
+
+    @property
+    def era_began(self) -> datetime:
+        return datetime.fromtimestamp(self._cache.position.era / 1000, UTC)
 
     def now(self) -> datetime:
         return self._backend.now()

@@ -3,18 +3,12 @@ import pytest
 from covey.schemas import Deployment
 
 
-def record(world, measure):
-    seen = []
-    world.observers.append(lambda: seen.append(measure()))
-    return seen
-
-
 @pytest.mark.parametrize("parallelism", [1, 2, 5])
 def test_an_update_stops_first_and_keeps_to_its_parallelism(world, parallelism):
     update = {"parallelism": parallelism, "minHealthy": "5s"}
     world.deploy(replicas=6, update=update)
-    serving = record(world, lambda: sum(task.serving for task in world.tasks()))
-    live = record(world, lambda: [task.slot for task in world.live()])
+    serving = world.record(lambda: sum(task.serving for task in world.tasks()))
+    live = world.record(lambda: [task.slot for task in world.live()])
     began = world.now
     world.deploy(replicas=6, update=update, command="next")
     assert min(serving) >= 6 - parallelism
@@ -25,7 +19,7 @@ def test_an_update_stops_first_and_keeps_to_its_parallelism(world, parallelism):
 
 def test_a_global_service_is_updated_a_node_at_a_time(world):
     world.deploy(mode="global")
-    serving = record(world, lambda: sum(task.serving for task in world.tasks()))
+    serving = world.record(lambda: sum(task.serving for task in world.tasks()))
     world.deploy(mode="global", command="next")
     assert (min(serving), world.status().up_to_date) == (2, 3)
 

@@ -21,7 +21,7 @@ from covey.controllers.dispatcher.switchboard import Switchboard
 from covey.controllers.rules import rollouts
 from covey.schemas import Metadata, Node, Task, TaskState
 from covey.schemas.kinds import KINDS
-from covey.schemas.node import Capacity
+from covey.schemas.node import Capacity, NodeStatus
 from covey.schemas.protocol import Join, NodeInfo, Refusal, Report, TaggedDownward
 from covey.schemas.task import Placement, TaskSpec, TaskStatus
 from tests.support.objects import START, manifest
@@ -35,6 +35,7 @@ class Agent:
         self.key = new_private_key()
         self.channel = Channel(self.key, self.token.public_key)
         self.tasks, self.refusals, self.dropped = {}, [], set()
+        self.renewed_at = None
         self.session = Session(INFO, self.token.secret.hex(), self, lambda: rig.time)
         rig.agents.append(self)
 
@@ -46,6 +47,9 @@ class Agent:
     def retain(self, uids):
         self.dropped |= self.tasks.keys() - uids
         self.tasks = {uid: report for uid, report in self.tasks.items() if uid in uids}
+
+    def renew(self, sent_at):
+        self.renewed_at = sent_at
 
     def reports(self):
         return self.tasks.values()
@@ -68,8 +72,7 @@ class Agent:
             return
         if isinstance(message, Refusal):
             self.refusals.append(message.reason)
-        else:
-            self.session.receive(message)
+        self.session.receive(message)
 
 
 class Rig:
@@ -103,6 +106,9 @@ class Rig:
         self.view.put(Task, task.metadata.key, task)
 
     def add_task(self):
+        if not self.view.get(Node, "node-1"):  # Nothing is placed on a node before it has joined.
+            status = NodeStatus(public_key=public_key_of(self.agents[0].key).hex())
+            self.view.put(Node, "node-1", Node(metadata=Metadata(name="node-1"), status=status))
         uid = self.moment.new_uid()
         self.put(
             Task(
@@ -169,6 +175,7 @@ def test_lost_repeated_and_reordered_messages_heal_by_themselves(seed):
     expected = {t.metadata.uid: "running" if t.wanted else "stopped" for t in tasks}
     assert {t.metadata.uid: t.status.state for t in tasks} == expected
     assert {uid: report.state for uid, report in agent.tasks.items()} == expected
+    assert rig.time - agent.renewed_at < 2
 
 
 def test_a_large_set_comes_in_chunks_and_no_task_is_dropped_between_them():

@@ -140,8 +140,6 @@ def test_tcp_and_udp_may_share_a_port_number():
         {"task": "network: {mode: bridge}"},
         {"task": "stop: {delay: 1s}"},
         {"task": PORT, "spec": "endpoints: {web: {port: http}}"},
-        {"spec": "disconnect: {policy: wait}"},
-        {"spec": "disconnect: {policy: fence}"},
         {"spec": "update: {order: start-first}"},
         {"spec": "update: {canaries: 1}"},
         {"spec": "multiregion: {regions: [{name: east}]}"},
@@ -173,7 +171,7 @@ def test_contradictions_are_refused(everything_supported, spec, expected):
     assert expected in problem(manifest(spec))
 
 
-def test_each_disconnect_policy_has_its_own_default_wait(everything_supported):
+def test_each_disconnect_policy_has_its_own_default_wait():
     assert spec_of(spec="disconnect: {policy: wait}").disconnect.after == timedelta(hours=1)
     assert spec_of(spec="disconnect: {policy: fence}").disconnect.after == timedelta(minutes=1)
 

@@ -14,18 +14,31 @@ from covey.bus.view import View
 from covey.controllers import Controller, Decision, Moment
 from covey.controllers.deployment_watcher import DeploymentWatcher
 from covey.controllers.dispatcher.controller import Dispatcher
-from covey.controllers.dispatcher.recording import record_presence, record_silence
+from covey.controllers.dispatcher.fencing import Fencing
+from covey.controllers.dispatcher.recording import record_presence
 from covey.controllers.dispatcher.session import Session
+from covey.controllers.dispatcher.silence import Silence, record_silence
 from covey.controllers.global_orchestrator import GlobalOrchestrator
 from covey.controllers.reaper import Reaper
 from covey.controllers.replicated_orchestrator import ReplicatedOrchestrator
-from covey.controllers.rules import rollouts
+from covey.controllers.rules import maintenance, rollouts
 from covey.controllers.rules.indexes import TasksByService
 from covey.controllers.scheduler import Scheduler
 from covey.controllers.status import StatusController
-from covey.schemas import Deployment, Desired, Node, Service, ServiceVersion, Task, TaskState
+from covey.schemas import (
+    Availability,
+    Deployment,
+    Desired,
+    Metadata,
+    Node,
+    Service,
+    ServiceVersion,
+    Task,
+    TaskState,
+)
 from covey.schemas.kinds import KINDS, PARTS, claims_of
 from covey.schemas.protocol import NodeInfo, Report
+from covey.schemas.sweep import Sweep
 from covey.schemas.task import Cause
 from covey.schemas.units import parse_duration
 
@@ -49,13 +62,15 @@ class Fleet(Controller):
         self.silent_since = {}
         self.rejecting = set()
         self.started = []
+        self.fencing = Fencing(lambda: 0, float("-inf"))
 
     def reconcile(self, view, key, moment):
-        stored = view.get(Node, key)
-        if key in self.silent_since:
-            return record_silence(view, stored, moment.now - self.silent_since[key], moment.now)
+        if since := self.silent_since.get(key):
+            silence = Silence(since, moment.now - since, timedelta(), timedelta(hours=24))
+            return record_silence(view, key, silence, moment.now)
         session = self.sessions[key]
-        for uid, assignment in session.assignments.current(view, session.reports).items():
+        assignments = session.assignments.current(view, session.reports, self.fencing)
+        for uid, assignment in assignments.items():
             command = view.get(ServiceVersion, assignment.spec_key).spec.task.command[0]
             session.reports[uid] = self._act(key, assignment, command, session.reports.get(uid))
         return record_presence(view, session, moment)
@@ -105,7 +120,7 @@ class World:
                 self.fleet,
                 DeploymentWatcher(),
                 StatusController(),
-                Reaper(store=None),
+                Reaper(store=None, task_history=5),
             )
         }
         self.stopped = set()
@@ -151,6 +166,24 @@ class World:
         stored = self.view.get(Node, name)
         self.request(lambda d: d.update(stored, metadata=replace(stored.metadata, labels=labels)))
 
+    def set_availability(self, name, availability, deadline=None):
+        stored, deadline = self.view.get(Node, name), deadline and parse_duration(deadline)
+        wanted = Availability(availability)
+        self.request(
+            lambda d: maintenance.set_availability(stored, wanted, d, self.moment, deadline)
+        )
+
+    def drain(self, name, deadline=None):
+        self.set_availability(name, "draining", deadline)
+
+    def delete_node(self, name):
+        self.fleet.silent_since.setdefault(name, self.now)
+        self.request(lambda d: maintenance.remove_node(self.view.get(Node, name), d, self.moment))
+
+    def collect(self):
+        self.request(lambda decision: decision.create(Sweep(metadata=Metadata(name="gc"))))
+        self.run_until(lambda: not self.view.all(Sweep))
+
     # What happens to machines
 
     def add_node(self, name, **options):
@@ -163,7 +196,7 @@ class World:
             drivers=made.status.drivers,
             labels=made.metadata.labels,
         )
-        self.fleet.sessions[name] = Session("session", name, "nonce", "key", info)
+        self.fleet.sessions[name] = Session("session", name, "nonce", f"key-{name}", info)
         self._stir(name)
 
     def cut_off(self, name):
@@ -227,6 +260,12 @@ class World:
     def task(self, slot, name="web"):
         (task,) = (t for t in self.wanted(name) if t.slot == slot and not t.spec.surge)
         return task
+
+    def record(self, measure):
+        """A list that gains `measure()` after every commit."""
+        seen = []
+        self.observers.append(lambda: seen.append(measure()))
+        return seen
 
     # Time
 

@@ -1,0 +1,38 @@
+"""A slot's second task, which starts beside the first and takes its place once it is proven."""
+
+from dataclasses import replace
+
+from ...schemas import Task
+from ..rules.readiness import how_it_ended
+from ..rules.standing import spec_of
+from .editor import SlotEditor
+from .restarts import next_restart
+
+
+def tend_surge(slot: SlotEditor, surge: Task) -> None:
+    main = slot.main
+    if main is None or not _has_purpose(slot, main, surge):
+        slot.retire(surge, "the move that it was started for was called off")
+    elif surge.finished:
+        _try_again(slot, surge)
+    elif surge.status.lost or slot.on_draining_node(surge) or slot.broken_constraint(surge):
+        slot.retire(surge, f"it could not stay on {surge.node}")
+    elif main.finished:
+        slot.hand_over(main, surge, how_it_ended(main))
+    elif main.status.lost or slot.broken_constraint(main) or slot.past_drain_deadline(main):
+        slot.hand_over(main, surge, f"it could not stay on {main.node}")
+    elif not slot.release(surge) and slot.has_proved(surge):
+        slot.hand_over(main, surge, f"it was replaced by {surge.metadata.name}", paced=False)
+
+
+def _has_purpose(slot: SlotEditor, main: Task, surge: Task) -> bool:
+    return slot.on_draining_node(main) and surge.spec.version == slot.next_version(main)
+
+
+def _try_again(slot: SlotEditor, surge: Task) -> None:
+    """The slot is still served, so there is nothing to give up on; there is only the back-off."""
+    policy = replace(spec_of(slot.view, surge).restart, when="always", attempts=None)
+    restart = next_restart(surge, policy)
+    assert restart is not None
+    restarts, delay = restart
+    slot.replace(surge, surge.spec.version, how_it_ended(surge), restarts=restarts, delay=delay)
