@@ -1,6 +1,6 @@
 """What the agent needs of anything that runs tasks."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
@@ -25,6 +25,8 @@ class Launch:
     env: dict[str, str]
     directory: Path
     stop: Stop
+    leased: bool
+    """It starts, and runs on, only under a lease from `Driver.renew`."""
 
 
 class End(StrEnum):
@@ -32,6 +34,7 @@ class End(StrEnum):
     EXITED = "exited"
     STOPPED = "stopped"
     ORPHANED = "orphaned"
+    FENCED = "fenced"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -69,6 +72,16 @@ class Driver(Protocol):
     def observe(self, uid: str) -> Observation | None: ...
 
     def start(self, launch: Launch) -> None: ...
+
+    def renew(self, expiries: Mapping[str, float]) -> None:
+        """Grant or extend leases, on the lease clock. One that lapsed on a started task stays so.
+
+        At its expiry a task gets its stop signal, and SIGKILL after its grace, with or without
+        the agent.
+        """
+        ...
+
+    def has_lease(self, uid: str) -> bool: ...
 
     def configure(self, uid: str, stop: Stop) -> None:
         """Change how the task will be stopped."""

@@ -20,6 +20,8 @@ class Identity:
     join_token: str
     joined: bool = False
     """From then on the node belongs to the token's cluster, whatever token it is given."""
+    removed: bool = False
+    """The cluster has deleted the node, so it runs nothing and no longer asks to join."""
 
     @property
     def token(self) -> JoinToken:
@@ -32,6 +34,18 @@ class Identity:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(directory / _FILE)
+
+
+def forget_if_removed(directory: Path) -> bool:
+    """Delete the identity of a node that was deleted, so that its next agent joins as a new one."""
+    path = directory / _FILE
+    try:
+        removed = from_json(Identity, path.read_bytes()).removed
+    except (FileNotFoundError, ValidationError):
+        return False
+    if removed:
+        path.unlink()
+    return removed
 
 
 def load_identity(directory: Path, node: str, join_token: str | None) -> Identity:

@@ -20,7 +20,7 @@ class Site:
     task_directories: Path
 
 
-def prepare(site: Site, assignment: Assignment, template: TaskTemplate) -> Launch:
+def prepare(site: Site, assignment: Assignment, template: TaskTemplate, *, leased: bool) -> Launch:
     values = _values(site, assignment)
     directory = site.task_directories / assignment.uid
     env = {name: render(value, values) for name, value in template.env.items()}
@@ -40,6 +40,7 @@ def prepare(site: Site, assignment: Assignment, template: TaskTemplate) -> Launc
         env=env,
         directory=directory,
         stop=template.stop,
+        leased=leased,
     )
 
 

@@ -30,6 +30,8 @@ class Halt(StrEnum):
 class Plan:
     assignment: Assignment
     template: TaskTemplate
+    lease: float | None = None
+    """For a `fence` task, the seconds that each renewal grants."""
 
 
 @model
@@ -80,7 +82,8 @@ def updated(record: Record, assignment: Assignment, template: TaskTemplate) -> R
         readiness = replace(readiness, misses=0)
     return replace(
         record,
-        plan=Plan(
+        plan=replace(
+            old,
             assignment=replace(old.assignment, version=assignment.version),
             template=replace(old.template, check=template.check, stop=template.stop),
         ),
@@ -108,11 +111,12 @@ def observed(record: Record, seen: Observation, now: float) -> Record:
     return replace(record, readiness=READY) if proven or not plan.assignment.restarted else record
 
 
-def current_report(record: Record, seen: Observation | None) -> Report:
+def current_report(record: Record, seen: Observation | None, *, held_up: bool) -> Report:
     if record.final:
         return record.final
     if seen is None or seen.pid is None:
-        return Report(uid=record.uid, state=TaskState.STARTING)
+        reason = "waiting for an earlier task of its slot to exit" if held_up else ""
+        return Report(uid=record.uid, state=TaskState.STARTING, reason=reason)
     ending = bool(record.halt or seen.end)
     return Report(
         uid=record.uid,
@@ -128,6 +132,9 @@ def final_report(record: Record, seen: Observation) -> Report:
     cause: Cause | None = None
     if seen.end is End.UNSTARTABLE:
         state, cause, reason = TaskState.FAILED, Cause.START, seen.reason
+    elif seen.end is End.FENCED:
+        state, cause = TaskState.STOPPED, Cause.FENCED
+        reason = "its node lost touch with the control plane, and its lease ran out"
     elif record.halt is Halt.CHECK:
         state, cause, reason = TaskState.FAILED, Cause.CHECK, record.readiness.reason
     elif seen.end is End.EXITED and seen.exit_code == 0:

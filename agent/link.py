@@ -1,7 +1,6 @@
 """Carries a session over NATS, sealed."""
 
 import asyncio
-import time
 from collections.abc import Callable
 
 import structlog
@@ -22,6 +21,7 @@ from ..schemas.protocol import (
     Welcome,
 )
 from .identity import Identity
+from .runner.leases import lease_clock
 from .session import Session
 from .workload import Workload
 
@@ -39,13 +39,15 @@ class Link:
         info: NodeInfo,
         workload: Workload,
         on_joined: Callable[[], None] = lambda: None,
+        on_removed: Callable[[], None] = lambda: None,
     ) -> None:
         private_key, token = bytes.fromhex(identity.private_key), identity.token
         self._messenger, self._workload, self._on_joined = messenger, workload, on_joined
+        self._on_removed, self._removed_before = on_removed, identity.removed
         self._subject = subjects.to_dispatcher(region, identity.node)
         self._channel = Channel(private_key, token.public_key)
         self._public_key, self._cluster = public_key_of(private_key), token.cluster
-        self._session = Session(info, token.secret.hex(), workload, time.monotonic)
+        self._session = Session(info, token.secret.hex(), workload, lease_clock)
         self._stirred = asyncio.Event()
         self._log_readers: set[asyncio.Task[None]] = set()
         self._refusal: str | None = None
@@ -53,6 +55,8 @@ class Link:
         messenger.on_connect.append(self._reconnected)
 
     def unready(self) -> str | None:
+        if self._session.removed:
+            return "this node was deleted from the cluster"
         if not self._messenger.connected.is_set():
             return "cannot reach NATS"
         return self._refusal or "waiting for the dispatcher" if self._session.joining else None
@@ -62,6 +66,9 @@ class Link:
         self._stirred.set()
 
     async def run(self) -> None:
+        if self._removed_before:
+            self._session.leave()
+            self._on_removed()
         try:
             while True:
                 for message in self._session.poll():
@@ -69,7 +76,8 @@ class Link:
                     if isinstance(message, Join):
                         sealed = JoinEnvelope(self._public_key, self._cluster, sealed).pack()
                     self._messenger.send(self._subject, sealed)
-                await wait_for_event(self._stirred, self._session.due - time.monotonic())
+                wait = None if self._session.removed else self._session.due - lease_clock()
+                await wait_for_event(self._stirred, wait)
         finally:
             await cancel(*self._log_readers)
 
@@ -78,6 +86,8 @@ class Link:
         self._stirred.set()
 
     def _receive(self, envelope: Message) -> None:
+        if self._session.removed or self._removed_before:
+            return
         self._stirred.set()
         if envelope.data.startswith(NOTICE):
             self._session.join()
@@ -88,7 +98,7 @@ class Link:
         except Unreadable:
             return  # Sealed for another machine that claims this name.
         if isinstance(message, Refusal):
-            self._note_refusal(message.reason)
+            self._take_refusal(message)
         elif isinstance(message, LogRequest):
             if message.session == self._session.id:
                 reader = asyncio.create_task(self._answer(message))
@@ -100,6 +110,13 @@ class Link:
             if isinstance(message, Welcome) and self._session.id != before:
                 self._refusal = None
                 self._on_joined()
+
+    def _take_refusal(self, refusal: Refusal) -> None:
+        self._session.receive(refusal)
+        if self._session.removed:
+            self._on_removed()
+        else:
+            self._note_refusal(refusal.reason)
 
     def _note_refusal(self, reason: str) -> None:
         if reason and reason != self._refusal:

@@ -33,6 +33,15 @@ async def run_agent(settings: AgentSettings) -> None:
             if not identity.joined:
                 replace(identity, joined=True).save(directory)
 
+        def removed() -> None:
+            log.error(
+                "this node was deleted from the cluster, so its tasks are stopped; to join as a "
+                "new node, stop the agent and delete its directory",
+                directory=str(directory),
+            )
+            if not identity.removed:
+                replace(identity, joined=True, removed=True).save(directory)
+
         supervisor = Supervisor(
             directory,
             node=node,
@@ -41,7 +50,7 @@ async def run_agent(settings: AgentSettings) -> None:
             report=lambda report: link.report(report),
         )
         messenger = Messenger(settings.nats_url, f"agent/{node}")
-        link = Link(messenger, settings.region, identity, info, supervisor, joined)
+        link = Link(messenger, settings.region, identity, info, supervisor, joined, removed)
         await supervisor.open()
         await first_to_end(
             supervisor.run(),

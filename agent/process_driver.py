@@ -8,16 +8,19 @@ import signal
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import structlog
 
+from ..bus.background import first_to_end
 from ..schemas.manifest import Stop
 from ..schemas.protocol import LogPage, LogQuery
 from .driver import DriverUnavailable, End, Launch, Observation
 from .log_pages import read_page
+from .process_fence import ProcessFence
 from .runner.control import start_runner
 from .runner.files import RunnerFiles
 from .runner.state import Run, encode, run_from
@@ -34,6 +37,7 @@ _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _LARGEST_MESSAGE = 1 << 30
 _START_ATTEMPTS = 5
 _RETRY = 0.02
+_SLOW_GREETING = 5.0
 
 
 class ProcessDriver:
@@ -46,12 +50,16 @@ class ProcessDriver:
         self._unconfirmed: set[str] = set()
         self._answers: dict[int, asyncio.Future[Message | None]] = {}
         self._ids = itertools.count()
+        self._fence = ProcessFence(self._files, lambda uid: self._changed(uid))
 
     async def open(self, changed: Callable[[str], None]) -> None:
-        await self._connect()
+        await first_to_end(self._connect(), self._fence.run())
         self._changed = changed
 
     async def run(self) -> None:
+        await first_to_end(self._follow(), self._fence.run())
+
+    async def _follow(self) -> None:
         try:
             while True:
                 reader = self._link[0] if self._link else await self._connect()
@@ -66,14 +74,25 @@ class ProcessDriver:
         return self._runs.keys()
 
     def observe(self, uid: str) -> Observation | None:
-        return _observation(self._runs[uid]) if uid in self._runs else None
+        if uid not in self._runs:
+            return None
+        seen = _observation(self._runs[uid])
+        if self._fence.lapsed(uid):
+            return replace(seen, end=seen.end or End.FENCED, gone=self._fence.gone(uid))
+        return seen
 
     def start(self, launch: Launch) -> None:
         cwd = str(launch.directory)
         env = self._base | {"PWD": cwd} | launch.env
         self._unconfirmed.add(launch.uid)
-        rule = _stop_rule(launch.stop)
+        rule = _stop_rule(launch.stop) | {"leased": launch.leased}
         self._send("start", launch.uid, command=launch.command, env=env, cwd=cwd, **rule)
+
+    def renew(self, expiries: Mapping[str, float]) -> None:
+        self._fence.renew(expiries)
+
+    def has_lease(self, uid: str) -> bool:
+        return self._fence.valid(uid)
 
     def configure(self, uid: str, stop: Stop) -> None:
         run, rule = self._runs.get(uid), _stop_rule(stop)
@@ -98,9 +117,12 @@ class ProcessDriver:
         return await asyncio.to_thread(read_page, self._files.logs / query.uid, query)
 
     async def remove(self, uid: str) -> None:
-        if uid in self._runs:
+        if run := self._runs.get(uid):
             await self._ask("remove", uid)
+            if not run.gone:
+                raise DriverUnavailable("the runner has yet to see the end of a fenced task")
             self._runs.pop(uid, None)
+        self._fence.forget(uid)
 
     async def _connect(self) -> asyncio.StreamReader:
         started = 0
@@ -111,11 +133,15 @@ class ProcessDriver:
             with suppress(ConnectionError, FileNotFoundError, BlockingIOError):
                 return await self._greet()
             await asyncio.sleep(_RETRY * 2**started)
+        await self._fence.end_all()  # The agent is about to exit, and then nothing would.
         raise DriverUnavailable(f"the runner does not start; see {self._files.own_log}")
 
     async def _greet(self) -> asyncio.StreamReader:
         reader, writer = await asyncio.open_unix_connection(
             sock=self._files.connect(), limit=_LARGEST_MESSAGE
+        )
+        warning = asyncio.get_running_loop().call_later(
+            _SLOW_GREETING, log.warning, "the runner does not answer; waiting for it"
         )
         try:
             greeting = await _receive(reader)
@@ -124,8 +150,12 @@ class ProcessDriver:
         except BaseException:
             writer.close()
             raise
+        finally:
+            warning.cancel()
         self._link = reader, writer
         earlier, self._runs = self._runs, {run["uid"]: run_from(run) for run in greeting["runs"]}
+        for run in self._runs.values():
+            self._fence.follow(run)
         unconfirmed, self._unconfirmed = self._unconfirmed, set()
         for uid in {*earlier, *self._runs, *unconfirmed}:
             self._changed(uid)
@@ -144,7 +174,10 @@ class ProcessDriver:
             run = run_from(message["run"])
             self._runs[run.uid] = run
             self._unconfirmed.discard(run.uid)
+            self._fence.follow(run)
             self._changed(run.uid)
+        elif "put_off" in message:
+            self._changed(message["put_off"])
         elif (answer := self._answers.get(message.get("id", -1))) and not answer.done():
             answer.set_result(message)
 

@@ -1,46 +1,68 @@
 """The agent's side of its session. No I/O: messages and the time in, messages out."""
 
+import math
 import secrets
 from collections.abc import Callable
 from itertools import islice
+from typing import NamedTuple
 
 from ..schemas.manifest import ServiceSpec
 from ..schemas.protocol import (
+    Assignment,
     Heard,
     Join,
     NodeInfo,
+    Refusal,
     Rejoin,
     Report,
     Sync,
     Update,
     Welcome,
 )
-from .workload import Workload
+from .workload import Workload, lease_of
 
 _FIRST_RETRY = 1.0
 _LONGEST_JOIN_RETRY = 2.0
 _REPORTS_PER_SYNC = 100
 _SYNCS_REMEMBERED = 16
+_HEARTBEATS_PER_LEASE = 4
+
+
+class Sent(NamedTuple):
+    at: float
+    reports: tuple[Report, ...]
+    renews: bool
+    """The node had this session's whole set, so no intent from an earlier one was left."""
 
 
 class Session:
-    """Feed it messages and reports, and send whatever `poll` returns by `due`."""
+    """Feed it messages and reports, and send whatever `poll` returns by `due`.
+
+    Leases are measured on its clock, which must count suspend.
+    """
 
     def __init__(
         self, info: NodeInfo, secret: str, workload: Workload, clock: Callable[[], float]
     ) -> None:
         self._info, self._secret, self._workload, self._clock = info, secret, workload, clock
         self.id: str | None = None
+        self.removed = False
         self._heartbeat = _LONGEST_JOIN_RETRY
         self._nonce: str | None = None
-        self._join_due = self._sync_due = float("inf")
+        self._join_due = self._sync_due = math.inf
         self._join_retry = self._sync_retry = _FIRST_RETRY
         self._serial = self._heard = self._applied = self._applied_sent = 0
         self._assigned: dict[str, str] = {}
         """Each task's spec key, by uid."""
         self._specs: dict[str, ServiceSpec] = {}
         self._unheard: dict[str, Report] = {}
-        self._sent: dict[int, tuple[Report, ...]] = {}
+        self._sent: dict[int, Sent] = {}
+        self._complete = False
+        self._to_run: dict[str, Assignment] = {}
+        """Kept back until the set is complete, since they may have to wait for tasks that stop."""
+        self._leases: dict[str, float] = {}
+        """Those of the unfinished `fence` tasks, in seconds."""
+        self._finished: set[str] = set()
         self.join()
 
     @property
@@ -54,9 +76,15 @@ class Session:
 
     def join(self) -> None:
         """Ask for a new session. The present one goes on until a welcome replaces it."""
-        if self._nonce is None:
+        if self._nonce is None and not self.removed:
             self._nonce = secrets.token_hex(12)
             self._join_due, self._join_retry = self._clock(), _FIRST_RETRY
+
+    def leave(self) -> None:
+        """The node was deleted: stop every task, and say no more."""
+        self.removed, self.id, self._nonce = True, None, None
+        self._join_due = self._sync_due = math.inf
+        self._workload.retain(frozenset())
 
     def reconnected(self) -> None:
         """Whatever was sent on the old connection may be lost, so speak up at once."""
@@ -67,12 +95,18 @@ class Session:
 
     def report(self, report: Report) -> None:
         self._unheard[report.uid] = report
+        if report.state.finished:
+            self._finished.add(report.uid)
+            self._leases.pop(report.uid, None)
         self._sync_soon()
 
-    def receive(self, message: Welcome | Rejoin | Heard | Update) -> None:
+    def receive(self, message: Welcome | Refusal | Rejoin | Heard | Update) -> None:
         if isinstance(message, Welcome):
             if message.nonce == self._nonce:
                 self._begin(message)
+        elif isinstance(message, Refusal):
+            if message.removed and message.nonce == self._nonce:
+                self.leave()
         elif isinstance(message, Rejoin):
             if message.session is None and self._nonce:
                 self._join_due = self._clock()
@@ -88,20 +122,25 @@ class Session:
         now = self._clock()
         messages: list[Join | Sync] = []
         if self._nonce and self._join_due <= now:
-            self._join_due = now + self._join_retry
+            self._join_due = now + min(self._join_retry, self._pace)
             self._join_retry = min(self._join_retry * 2, _LONGEST_JOIN_RETRY)
             messages.append(Join(nonce=self._nonce, secret=self._secret, info=self._info))
         if self.id and self._sync_due <= now:
             messages.append(self._next_sync(self.id, now))
         return messages
 
+    @property
+    def _pace(self) -> float:
+        """The longest pause between heartbeats that the leases allow."""
+        return min(self._leases.values(), default=math.inf) / _HEARTBEATS_PER_LEASE
+
     def _next_sync(self, session: str, now: float) -> Sync:
         self._serial += 1
         reports = tuple(islice(self._unheard.values(), _REPORTS_PER_SYNC))
-        self._sent[self._serial] = reports
+        self._sent[self._serial] = Sent(now, reports, renews=self._complete)
         self._sent.pop(self._serial - _SYNCS_REMEMBERED, None)
         self._applied_sent = self._applied
-        self._sync_due = now + min(self._sync_retry, self._heartbeat)
+        self._sync_due = now + min(self._sync_retry, self._heartbeat, self._pace)
         self._sync_retry = min(self._sync_retry * 2, self._heartbeat)
         return Sync(
             session=session,
@@ -113,10 +152,12 @@ class Session:
 
     def _begin(self, welcome: Welcome) -> None:
         self.id, self._heartbeat = welcome.session, welcome.heartbeat
-        self._nonce, self._join_due = None, float("inf")
+        self._nonce, self._join_due = None, math.inf
         self._serial = self._heard = self._applied = self._applied_sent = 0
         self._assigned, self._specs, self._sent = {}, {}, {}
+        self._complete, self._to_run = False, {}
         self._unheard = {report.uid: report for report in self._workload.reports()}
+        self._finished = {uid for uid, report in self._unheard.items() if report.state.finished}
         self._sync_due, self._sync_retry = self._clock(), _FIRST_RETRY
 
     def _sync_soon(self) -> None:
@@ -128,13 +169,18 @@ class Session:
         if serial <= self._heard:
             return
         self._heard, self._sync_retry = serial, _FIRST_RETRY
-        for report in self._sent.pop(serial, ()):
+        sent = self._sent.pop(serial, None)
+        if sent is None:
+            return
+        for report in sent.reports:
             if self._unheard.get(report.uid) is report:
                 del self._unheard[report.uid]
+        if sent.renews:
+            self._workload.renew(sent.at)
         if self._unheard or self._applied != self._applied_sent:
             self._sync_soon()
         elif serial == self._serial:
-            self._sync_due = self._clock() + self._heartbeat
+            self._sync_due = min(self._clock() + self._heartbeat, sent.at + self._pace)
 
     def _take_update(self, update: Update) -> None:
         if update.number == self._applied + 1:
@@ -142,10 +188,31 @@ class Session:
             specs = self._specs | update.specs
             for uid in update.removed:
                 del self._assigned[uid]
+                self._to_run.pop(uid, None)
             for assignment in update.assigned:
                 self._assigned[assignment.uid] = assignment.spec_key
-                self._workload.assign(assignment, specs[assignment.spec_key])
+                if assignment.run:
+                    self._to_run[assignment.uid] = assignment
+                else:
+                    self._to_run.pop(assignment.uid, None)
+                    self._assign(assignment, specs[assignment.spec_key])
             self._specs = {key: specs[key] for key in self._assigned.values()}
             if update.complete:
-                self._workload.retain(frozenset(self._assigned))
+                self._take_whole_set()
+            self._sync_due = min(self._sync_due, self._clock() + self._pace)
         self._sync_soon()
+
+    def _take_whole_set(self) -> None:
+        uids = frozenset(self._assigned)
+        self._workload.retain(uids)
+        for assignment in self._to_run.values():
+            self._assign(assignment, self._specs[assignment.spec_key])
+        self._complete, self._to_run = True, {}
+        self._finished &= uids
+        self._leases = {uid: lease for uid, lease in self._leases.items() if uid in uids}
+
+    def _assign(self, assignment: Assignment, spec: ServiceSpec) -> None:
+        # One that is stopping still needs its lease, or its stop.delay would be cut short.
+        if (lease := lease_of(spec)) and assignment.uid not in self._finished:
+            self._leases[assignment.uid] = lease
+        self._workload.assign(assignment, spec)

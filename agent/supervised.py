@@ -21,6 +21,7 @@ from .ports import HeldPort, held_ports
 from .probes import probe_port
 from .readiness import after_probe, pause_before_probe
 from .records import Records
+from .succession import Succession
 
 log = structlog.get_logger()
 
@@ -30,6 +31,7 @@ class Surroundings:
     site: Site
     driver: Driver
     records: Records
+    succession: Succession
     report: Callable[[Report], None]
     stepped: Callable[["SupervisedTask"], None]
 
@@ -40,11 +42,14 @@ class SupervisedTask:
         self.record: Record = record
         self.report = Report(uid=record.uid, state=TaskState.STARTING)
         self.assigned = True
+        self.leaving = False
+        """It is on its way out, and may still have processes."""
         self._around = around
         self._saved: Record | None = record if saved else None
         # A record alone starts nothing: the task may have been called off since it was written.
         self._may_start = False
         self._start_given = False
+        self._held_up = self._lacks_lease = False
         self._watcher: asyncio.Task[None] | None = None
         self._watched: Check | None = None
 
@@ -62,18 +67,30 @@ class SupervisedTask:
         self.record = lifecycle.halted(self.record, Halt.ASKED)
         self.step()
 
+    @property
+    def renewable(self) -> bool:
+        """One that was called off gets no lease to start on: its start may still be under way."""
+        record = self.record
+        return self._may_start and self.assigned and (record.launched or not record.halt)
+
+    def renewed(self) -> None:
+        if self._lacks_lease:
+            self.step()
+
     def step(self) -> None:
         """Act on how things stand. It is safe at any time, whatever has or has not changed."""
         seen = self._around.driver.observe(self.uid)
+        self._look_ahead(seen)
         if not self.record.final:
             self.record = self._settle(seen) if seen else self._settle_unseen()
         self._save()
         if not self.record.final:
             self._instruct(seen)
-        report = lifecycle.current_report(self.record, seen)
+        report = lifecycle.current_report(self.record, seen, held_up=self._held_up)
         if report != self.report:
             self.report = report
             self._around.report(report)
+        self.leaving = not self.record.final and bool(self.record.halt or (seen and seen.end))
         self._around.stepped(self)
 
     def watch(self, group: asyncio.TaskGroup) -> None:
@@ -88,6 +105,18 @@ class SupervisedTask:
             job = self._keep_checking(check, seen.started) if check else self._prove(seen.started)
             self._watcher, self._watched = group.create_task(job), check
 
+    def _look_ahead(self, seen: Observation | None) -> None:
+        """Note what stands in the way of a start."""
+        around, record = self._around, self.record
+        self._held_up = self._lacks_lease = False
+        if record.plan and not (seen or record.halt or record.final):
+            self._held_up = around.succession.must_wait(record)
+            self._lacks_lease = bool(record.plan.lease) and not around.driver.has_lease(self.uid)
+
+    @property
+    def _clear_to_start(self) -> bool:
+        return self._may_start and not (self._held_up or self._lacks_lease)
+
     def _settle_unseen(self) -> Record:
         record = self.record
         if record.launched or record.plan is None:
@@ -96,7 +125,7 @@ class SupervisedTask:
             return record
         if record.halt:
             return lifecycle.ended(record, TaskState.STOPPED, "it was never started")
-        if self._may_start and (held := self._held_ports()):
+        if self._clear_to_start and (held := self._held_ports()):
             return lifecycle.refused(record, held[0])
         return record
 
@@ -136,9 +165,10 @@ class SupervisedTask:
             # The delay lets clients move away, and only a ready task has any.
             serving = record.readiness.ready
             driver.stop(self.uid, plan.template.stop.delay if plan and serving else timedelta())
-        elif plan and not seen and self._may_start:
+        elif plan and not seen and self._clear_to_start:
             self._start_given = True
-            driver.start(prepare(self._around.site, plan.assignment, plan.template))
+            site, leased = self._around.site, plan.lease is not None
+            driver.start(prepare(site, plan.assignment, plan.template, leased=leased))
 
     async def _prove(self, started: float) -> None:
         await asyncio.sleep(started + PROVING_TIME - time.monotonic())

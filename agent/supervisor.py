@@ -17,8 +17,9 @@ from .lifecycle import Halt, Plan, Record, halted
 from .process_driver import ProcessDriver
 from .records import Records, usable_uid
 from .runner.processes import process_table
+from .succession import Succession
 from .supervised import SupervisedTask, Surroundings
-from .workload import ReportSink
+from .workload import ReportSink, lease_of
 
 log = structlog.get_logger()
 
@@ -44,10 +45,13 @@ class Supervisor:
             ),
             driver=self._driver,
             records=self._records,
+            succession=Succession(),
             report=report,
             stepped=self._on_step,
         )
         self._tasks: dict[str, SupervisedTask] = {}
+        self._leases: dict[SupervisedTask, float] = {}
+        """Those of the unfinished `fence` tasks, in seconds."""
         self._stepped: set[SupervisedTask] = set()
         self._has_stepped = asyncio.Event()
         self._has_garbage = asyncio.Event()
@@ -82,7 +86,7 @@ class Supervisor:
         if uid not in self._tasks:
             record = Record(uid=uid)
             if not (assignment.started_before or self._records.was_freed(uid)):
-                plan = Plan(assignment=assignment, template=spec.task)
+                plan = Plan(assignment=assignment, template=spec.task, lease=lease_of(spec))
                 record = Record(uid=uid, plan=plan, boot=self._boot, version=assignment.version)
             self._tasks[uid] = SupervisedTask(self._around, record, saved=False)
         self._tasks[uid].assign(assignment, spec.task)
@@ -93,6 +97,12 @@ class Supervisor:
                 task.assigned = True
             elif task.assigned:
                 task.unassign()
+
+    def renew(self, sent_at: float) -> None:
+        if leases := {task: lease for task, lease in self._leases.items() if task.renewable}:
+            self._driver.renew({task.uid: sent_at + lease for task, lease in leases.items()})
+            for task in leases:
+                task.renewed()
 
     def reports(self) -> Iterable[Report]:
         return [task.report for task in self._tasks.values()]
@@ -111,6 +121,13 @@ class Supervisor:
         self._has_stepped.set()
         if _is_garbage(task):
             self._has_garbage.set()
+        record = task.record
+        if record.plan and record.plan.lease and not record.final:
+            self._leases[task] = record.plan.lease
+        else:
+            self._leases.pop(task, None)
+        for uid in self._around.succession.note(record, leaving=task.leaving):
+            self._on_news(uid)
 
     async def _keep_watching(self) -> None:
         self._stepped.update(self._tasks.values())

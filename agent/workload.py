@@ -10,6 +10,13 @@ ReportSink = Callable[[Report], None]
 """Takes a task's whole current state whenever that changes. It never blocks."""
 
 
+def lease_of(spec: ServiceSpec) -> float | None:
+    """How many seconds a task may outlive the sending of a heartbeat, if that is limited."""
+    disconnect = spec.disconnect
+    fenced = disconnect.policy == "fence"
+    return disconnect.after.total_seconds() if fenced and disconnect.after else None
+
+
 class Workload(Protocol):
     """A node's tasks. The plain methods only record intent, and each may be repeated."""
 
@@ -19,6 +26,10 @@ class Workload(Protocol):
 
     def retain(self, uids: Set[str]) -> None:
         """These are all the assigned tasks: stop any other, then free its directory and logs."""
+        ...
+
+    def renew(self, sent_at: float) -> None:
+        """A heartbeat sent then, on the lease clock, was heard, and the assignments are current."""
         ...
 
     def reports(self) -> Iterable[Report]:

@@ -47,6 +47,9 @@ class SimulatedNode:
     def retain(self, uids: frozenset[str]) -> None:
         self._tasks = {uid: report for uid, report in self._tasks.items() if uid in uids}
 
+    def renew(self, sent_at: float) -> None:
+        """A simulated task has no process to fence."""
+
     def reports(self) -> list[Report]:
         return list(self._tasks.values())
 

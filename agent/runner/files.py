@@ -22,12 +22,15 @@ class RunnerFiles:
         self.own_log = self.root / "runner.log"
         self.runs = self.root / "runs"
         self.logs = self.root / "logs"
+        self.leases = self.root / "leases"
+        self.signalled = self.root / "signalled"
 
     def create(self) -> None:
         # The mode keeps other users from the socket, through which any command can be run.
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.runs.mkdir(exist_ok=True)
         self.logs.mkdir(exist_ok=True)
+        self.signalled.mkdir(exist_ok=True)
 
     def listen(self) -> socket.socket:
         """Only for the holder of the lock."""

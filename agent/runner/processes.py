@@ -111,12 +111,17 @@ def new_mark() -> int:
     return (1 << 45 | int.from_bytes(os.urandom(6)) >> 3) * PROBES_PER_MARK
 
 
-def find_members(table: ProcessTable, trees: Collection[Tree]) -> dict[Tree, set[int]]:
-    """The live processes of all these trees, from one pass over the machine's."""
+def find_members(
+    table: ProcessTable, trees: Collection[Tree], runner: int | None = None
+) -> dict[Tree, set[int]]:
+    """The live processes of all these trees, from one pass over the machine's.
+
+    The runner is never one, though it bears a task's mark while it starts that task.
+    """
     by_mark = {tree.mark: tree for tree in trees if tree.mark}
     by_session = {tree.session: tree for tree in trees if tree.session}
     members = {tree: set[int]() for tree in trees}
-    seen = {0, os.getpid()}
+    seen = {0, os.getpid(), runner}
     # A process can fork and exit between being listed and being looked at, so list again.
     for _ in range(_RESCANS):
         fresh = set(table.pids()) - seen

@@ -1,7 +1,7 @@
 """The runner's side of its socket: lines of JSON, to and from one agent at a time.
 
 The agent first gets every run, and then each run again whenever it changes. A command that has
-an `id` is answered with that id.
+an `id` is answered with that id. A start that finds no valid lease is `put_off`.
 """
 
 import json
@@ -112,7 +112,9 @@ class Server:
         match order["verb"]:
             case "start":
                 command, env, cwd = order["command"], order["env"], order["cwd"]
-                tasks.start(uid, command, env, cwd, order["signal"], order["grace"])
+                rule, leased = (order["signal"], order["grace"]), order.get("leased", False)
+                if not tasks.start(uid, command, env, cwd, *rule, leased=leased):
+                    agent.send({"put_off": uid})
             case "configure":
                 tasks.configure(uid, order["signal"], order["grace"])
             case "stop":

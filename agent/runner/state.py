@@ -5,8 +5,9 @@ import signal
 from typing import Any, Literal, NamedTuple
 
 from .files import RunnerFiles, saved_states, state_files
+from .processes import ProcessTable, Tree
 
-End = Literal["unstartable", "exited", "stopped", "orphaned"]
+End = Literal["unstartable", "exited", "stopped", "orphaned", "fenced"]
 
 
 class Run(NamedTuple):
@@ -22,6 +23,10 @@ class Run(NamedTuple):
     started: float = 0
     signal: int = signal.SIGTERM
     grace: float = 0
+    expires: float | None = None
+    """For a task with a lease, on the lease clock. Renewals are in the file of leases."""
+    lapsed: bool = False
+    """The lease ran out at `expires`, for good."""
     end: End | None = None
     """Set once, when the run begins to end."""
     status: int | None = None
@@ -44,6 +49,19 @@ def encode(message: dict[str, Any]) -> bytes:
 
 def load_runs(files: RunnerFiles) -> list[Run]:
     return [_newest(path.name, saved_states(path)) for path in state_files(files.runs)]
+
+
+def load_run(files: RunnerFiles, uid: str) -> Run | None:
+    try:
+        return _newest(uid, saved_states(files.runs / uid))
+    except FileNotFoundError:
+        return None
+
+
+def tree_of(run: Run, table: ProcessTable) -> Tree:
+    """For anyone but its parent, to whom the pid may since have come to mean another process."""
+    alive = run.boot == table.boot() and run.pid and run.birth and table.birth(run.pid) == run.birth
+    return Tree(run.mark, run.pid if alive else None)
 
 
 def _newest(uid: str, states: list[bytes]) -> Run:

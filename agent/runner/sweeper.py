@@ -1,13 +1,20 @@
 """Ending process trees: the signal, the grace, SIGKILL, and seeing that nothing is left."""
 
 import math
+import os
 import signal
 import time
+from collections.abc import Callable
+from typing import Protocol
 
-from .loop import Callback, Loop, guarded
+from .loop import Callback, guarded
 from .processes import ProcessTable, Tree, find_members, in_session, signal_tree
 
 _POLL = 0.05
+
+
+class Timers(Protocol):
+    def call_at(self, when: float, callback: Callback) -> None: ...
 
 
 class Ending:
@@ -16,13 +23,18 @@ class Ending:
         self.signal: int | None = number
         self.grace = grace
         self.due = time.monotonic() + delay
+        self.kill_by = math.inf
         self.unreaped = False
+        self.may_signal: Callable[[], bool] | None = None
 
 
 class Sweeper:
     """All the trees that are ending share each pass over the process table."""
 
-    def __init__(self, loop: Loop, table: ProcessTable) -> None:
+    def __init__(
+        self, loop: Timers, table: ProcessTable, runner: Callable[[], int | None] = os.getpid
+    ) -> None:
+        self._runner = runner
         self._loop = loop
         self._table = table
         self._endings: dict[Tree, Ending] = {}
@@ -38,10 +50,18 @@ class Sweeper:
         number: int = signal.SIGKILL,
         delay: float = 0,
         grace: float = 0,
+        may_signal: Callable[[], bool] | None = None,
     ) -> None:
         """`unreaped` says that the main process is our child, and `reaped` will be called."""
         self._endings[tree] = ending = Ending(done, number, delay, grace)
-        ending.unreaped = unreaped
+        ending.unreaped, ending.may_signal = unreaped, may_signal
+        self._sweep_by(ending.due)
+
+    def hasten(self, tree: Tree, kill_in: float) -> None:
+        """Skip what is left of the delay, and send SIGKILL within this many seconds."""
+        ending, now = self._endings[tree], time.monotonic()
+        ending.kill_by = min(ending.kill_by, now + kill_in)
+        ending.due = min(ending.due, ending.kill_by if ending.signal is None else now)
         self._sweep_by(ending.due)
 
     def reaped(self, tree: Tree) -> None:
@@ -67,7 +87,7 @@ class Sweeper:
         try:
             # While its main process lives, a tree needs no look before its next step is due.
             trees = [tree for tree, e in self._endings.items() if e.due <= now or not e.unreaped]
-            found = find_members(self._table, trees) if trees else {}
+            found = find_members(self._table, trees, self._runner()) if trees else {}
             self._rested_at = 2 * time.monotonic() - now
             for tree, members in found.items():
                 self._advance(tree, members, now)
@@ -86,10 +106,11 @@ class Sweeper:
                 tree.session = None  # Its number is free for another process now.
         if now < ending.due:
             return
-        if ending.signal is None:
+        if ending.signal is None or now >= ending.kill_by:
             signal_tree(tree, members, signal.SIGKILL)
             ending.due = now + _POLL
         else:
-            signal_tree(tree, members, ending.signal)
+            if ending.may_signal is None or ending.may_signal():
+                signal_tree(tree, members, ending.signal)
             signal_tree(tree, members, signal.SIGCONT)  # A suspended process must wake to act.
-            ending.signal, ending.due = None, time.monotonic() + ending.grace
+            ending.signal, ending.due = None, min(time.monotonic() + ending.grace, ending.kill_by)

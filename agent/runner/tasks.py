@@ -8,13 +8,15 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from .children import Children, why_unstartable
+from .expiry import Expiry
 from .files import RunnerFiles, save_state
+from .leases import claim_stop_signal, lease_clock
 from .logs import delete_log
 from .loop import Loop, guarded
 from .output import Output
 from .probe import Outcome, Probe
 from .processes import PROBES_PER_MARK, ProcessTable, Tree, new_mark
-from .state import End, Run, encode, load_runs
+from .state import End, Run, encode, load_runs, tree_of
 from .sweeper import Sweeper
 
 
@@ -42,24 +44,28 @@ class Tasks:
         self._sweeper = Sweeper(loop, table)
         self._children = Children(loop, table, self._sweeper.look)
         self._own: dict[str, Child] = {}
+        self._inherited: dict[str, Tree] = {}
+        self._expiry = Expiry(files, loop, self._boot, self._on_lapse)
         self._probe_numbers = itertools.count()
         self._closing = False
 
     def end_inherited(self, end: End) -> None:
         """Stop what an earlier runner left. Its pipes and exit statuses went with that runner."""
         for run in [run for run in self.runs.values() if not run.gone]:
-            same_boot = run.boot == self._boot
-            alive = same_boot and run.pid and run.birth and self._table.birth(run.pid) == run.birth
-            if same_boot:
-                self._change(run.uid, end=run.end or end)
+            if run.boot == self._boot:
+                if run.expires is not None:
+                    self._expiry.watch(run.uid, run.expires, lapsed=run.lapsed)
+                self._change(run.uid, end=self._end_of(run, end))
             elif run.end != "exited":
                 self._change(run.uid, end="orphaned")
+            tree = self._inherited[run.uid] = tree_of(run, self._table)
             self._sweeper.end(
-                Tree(run.mark, run.pid if alive else None),
-                partial(self._change, run.uid, gone=True),
+                tree,
+                partial(self._on_inherited_gone, run.uid),
                 unreaped=False,
                 number=run.signal,
                 grace=0 if run.end == "exited" else run.grace,
+                may_signal=partial(self._may_signal, run),
             )
 
     def start(
@@ -70,13 +76,31 @@ class Tasks:
         cwd: str,
         signal: int,
         grace: float,
-    ) -> None:
+        *,
+        leased: bool,
+    ) -> bool:
+        """False if the task has to wait for a lease, and be asked for again."""
         if uid in self.runs or self._closing:
-            return
-        run = self.runs[uid] = Run(uid, self._boot, new_mark(), signal=signal, grace=grace)
+            return True
+        expires = self._expiry.granted(uid) if leased else None
+        if leased and expires is None:
+            return False
+        run = Run(uid, self._boot, new_mark(), signal=signal, grace=grace, expires=expires)
+        self.runs[uid] = run
+        self._spawn(run, command, env, cwd)
+        return True
+
+    def _spawn(self, run: Run, command: Sequence[str], env: dict[str, str], cwd: str) -> None:
+        uid = run.uid
         try:
             self._save(run)
             os.makedirs(cwd, exist_ok=True)
+            if run.expires is not None:
+                # Looked at again now that the agent can find the task: the disk may have stalled.
+                self._expiry.watch(uid, run.expires)
+                if self._expiry.has_lapsed(uid):
+                    self._change(uid, end="fenced", gone=True)
+                    return
             output = Output(self._loop, self._files.logs / uid)
             pid = self._children.spawn(
                 command,
@@ -107,7 +131,7 @@ class Tasks:
         run = self.runs[uid]
         if run.end:
             return
-        self._change(uid, end="stopped")
+        self._change(uid, end=self._end_of(run, "stopped"))
         self._sweeper.end(
             self._own[uid].tree,
             partial(self._on_gone, uid),
@@ -115,6 +139,7 @@ class Tasks:
             number=run.signal,
             delay=delay,
             grace=run.grace,
+            may_signal=partial(self._may_signal, run),
         )
 
     def execute(
@@ -137,6 +162,7 @@ class Tasks:
         """Forget a task that is gone, and delete its log."""
         if uid in self.runs and self.runs[uid].gone:
             delete_log(self._files.logs / uid)
+            (self._files.signalled / uid).unlink(missing_ok=True)
             (self._files.runs / uid).unlink(missing_ok=True)
             del self.runs[uid]
 
@@ -149,14 +175,41 @@ class Tasks:
     def closed(self) -> bool:
         return self._closing and all(run.gone for run in self.runs.values())
 
+    def _end_of(self, run: Run, otherwise: End) -> End:
+        """While this runner was frozen or not yet there, the agent may have fenced the task."""
+        return run.end or ("fenced" if self._expiry.has_lapsed(run.uid) else otherwise)
+
+    def _may_signal(self, run: Run) -> bool:
+        return run.expires is None or claim_stop_signal(self._files, run.uid)
+
+    def _on_lapse(self, uid: str, expires: float) -> None:
+        if not self.runs[uid].lapsed:
+            self.stop(uid)
+            self._change(uid, expires=expires, lapsed=True)
+        tree = self._inherited.get(uid) or self._own[uid].tree
+        self._sweeper.hasten(tree, expires + self.runs[uid].grace - lease_clock())
+
     def _on_exit(self, uid: str, status: int) -> None:
         run, tree = self.runs[uid], self._own[uid].tree
-        lasted = time.monotonic() - run.started
-        self._change(uid, end=run.end or "exited", status=status, lasted=lasted)
+        end, lasted = self._end_of(run, "exited"), time.monotonic() - run.started
+        self._change(uid, end=end, status=status, lasted=lasted)
         if run.end:
             self._sweeper.reaped(tree)
+        elif end == "fenced":
+            self._sweeper.end(
+                tree,
+                partial(self._on_gone, uid),
+                unreaped=False,
+                number=run.signal,
+                grace=run.grace,
+                may_signal=partial(self._may_signal, run),
+            )
         else:
             self._sweeper.end(tree, partial(self._on_gone, uid), unreaped=False)
+
+    def _on_inherited_gone(self, uid: str) -> None:
+        del self._inherited[uid]
+        self._change(uid, gone=True)
 
     def _on_gone(self, uid: str) -> None:
         output = self._own.pop(uid).output
@@ -165,6 +218,8 @@ class Tasks:
 
     def _change(self, uid: str, **changes: Any) -> None:
         run = self.runs[uid] = self.runs[uid]._replace(**changes)
+        if run.gone:
+            self._expiry.forget(uid)
         guarded(partial(self._save, run))  # On a full disk, the agent must still hear of it.
         self._publish(run)
 
