@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.routing import APIRoute
 
-from . import logs, nodes, objects, process, services, status
+from . import collection, logs, metrics, nodes, objects, process, services, status
 from .errors import answer_errors
 from .inputs import token_check
 from .openapi import component_schemas, error_responses
@@ -39,6 +39,6 @@ def build_app(region: Region, token: str) -> FastAPI:
     answer_errors(app)
     app.include_router(process.probes)
     authorised = token_check(token)
-    for module in (objects, services, nodes, logs, status, process):
+    for module in (objects, services, nodes, logs, status, collection, metrics):
         app.include_router(module.router, dependencies=[authorised])
     return app

@@ -1,4 +1,4 @@
-"""Changing nodes, and inviting new ones."""
+"""Changing and deleting nodes, and inviting new ones."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,9 +7,10 @@ from fastapi import APIRouter, Request, Response
 
 from ..bus.sealing import CLUSTER_IDENTITY, ClusterIdentity
 from ..bus.view import View
+from ..controllers.rules import maintenance
 from ..controllers.runtime.decision import Decision, Moment
-from ..schemas import Node
-from ..schemas.api import JoinTokenAnswer, LabelRequest
+from ..schemas import Availability, Node
+from ..schemas.api import AvailabilityRequest, JoinTokenAnswer, LabelRequest
 from ..schemas.names import check_label_key, check_label_value
 from ..schemas.reader import InvalidManifest, Problem
 from ..schemas.reader.limits import MAX_LABELS, MAX_PROBLEMS
@@ -39,6 +40,33 @@ async def label_node(region: ThisRegion, name: NodeName, request: Request) -> Re
 
     await region.write(decide)
     return await one(region, Node, None, name)
+
+
+@router.put("/nodes/{name}/availability", openapi_extra=shapes(Node, body=AvailabilityRequest))
+async def set_node_availability(region: ThisRegion, name: NodeName, request: Request) -> Response:
+    """Cordon, uncordon or drain a node. It does not wait for a drain."""
+    wanted = await read_model(request, AvailabilityRequest)
+    if wanted.deadline is not None and wanted.availability is not Availability.DRAINING:
+        raise InvalidManifest([Problem(path="deadline", message="goes only with draining")])
+
+    def decide(view: View, decision: Decision, moment: Moment) -> None:
+        node = find(view, Node, None, name)
+        maintenance.set_availability(node, wanted.availability, decision, moment, wanted.deadline)
+
+    await region.write(decide)
+    return await one(region, Node, None, name)
+
+
+@router.delete("/nodes/{name}", openapi_extra=shapes(Node))
+async def delete_node(region: ThisRegion, name: NodeName) -> Response:
+    """Delete a node, and give it as it last was stored. Its tasks are orphaned afterwards."""
+
+    def decide(view: View, decision: Decision, moment: Moment) -> Node:
+        node = find(view, Node, None, name)
+        maintenance.remove_node(node, decision, moment)
+        return region.cache.with_revision(node)
+
+    return answer(await region.write(decide))
 
 
 @router.get("/join-token", openapi_extra=shapes(JoinTokenAnswer))

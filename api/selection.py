@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 from pydantic import AfterValidator, Field
 
 from ..bus.view import View
-from ..controllers.rules.indexes import DeploymentsByService, TasksByService
+from ..controllers.rules.indexes import DeploymentsByService, TasksByNode, TasksByService
 from ..schemas import Deployment, Service, Task
 from ..schemas.kinds import Kind, Stored
 from ..schemas.metadata import object_key
@@ -100,11 +100,25 @@ class NamespacedQuery(ListQuery):
 class TaskQuery(NamespacedQuery):
     node: NodeName | None = None
     live: bool | None = Field(default=None, description="Whether neither finished nor lost.")
+    finished: bool | None = Field(default=None, description="A lost task is not finished.")
+    surge: bool | None = None
+    gave_up: bool | None = Field(default=None, alias="gaveUp")
+
+    def candidates(self, view: View, kind: Kind) -> Iterable[Stored]:
+        if self.node:
+            return view.index(TasksByNode)[self.node].values()
+        return super().candidates(view, kind)
 
     def admits(self, obj: Stored) -> bool:
         assert isinstance(obj, Task)
-        live = not obj.finished and not obj.status.lost
-        return super().admits(obj) and self.node in (None, obj.node) and self.live in (None, live)
+        return (
+            super().admits(obj)
+            and self.node in (None, obj.node)
+            and self.live in (None, not obj.finished and not obj.status.lost)
+            and self.finished in (None, obj.finished)
+            and self.surge in (None, obj.spec.surge)
+            and self.gave_up in (None, obj.spec.gave_up)
+        )
 
 
 class Page(NamedTuple):

@@ -94,13 +94,13 @@ def _apply_one(view: View, manifest: Manifest, decision: Decision, moment: Momen
     before = view.get(Service, manifest.metadata.key)
     service = rollouts.apply(view, manifest, decision, moment)
     if before is None:
-        outcome, deploying = Outcome.CREATED, True
+        outcome, deploying, retrying = Outcome.CREATED, True, False
     else:
-        outcome = Outcome.UNCHANGED if service == before else Outcome.UPDATED
-        deploying = (
-            service.rollout != before.rollout
-            or not rollouts.current_deployment(view, before).status.state.finished
-        )
+        began = service.rollout.deployment != before.rollout.deployment
+        edited = (service.spec, service.metadata.labels) != (before.spec, before.metadata.labels)
+        outcome = Outcome.UPDATED if began or edited else Outcome.UNCHANGED
+        deploying = began or not rollouts.current_deployment(view, before).status.state.finished
+        retrying = not began and service.rollout.retries > before.rollout.retries
     return Applied(
         name=manifest.metadata.name,
         namespace=manifest.metadata.namespace,
@@ -109,4 +109,5 @@ def _apply_one(view: View, manifest: Manifest, decision: Decision, moment: Momen
         generation=service.metadata.generation or 0,
         version=service.rollout.version,
         deployment=service.rollout.deployment if deploying else None,
+        retrying=retrying,
     )

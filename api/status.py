@@ -1,4 +1,4 @@
-"""Whether everything that should be running is running."""
+"""Whether everything that should be running is running, and why not."""
 
 from typing import Annotated
 
@@ -6,12 +6,13 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
 from ..controllers.names import CONTROLLER_NAMES
+from ..controllers.rules.why import findings
 from ..schemas import Health, Service
-from ..schemas.api import ControllerStatus, RegionStatus
+from ..schemas.api import ControllerStatus, Explanation, RegionStatus
 from ..schemas.base import to_data
 from ..schemas.metadata import DEFAULT_NAMESPACE
-from .documents import list_answer
-from .inputs import Name, Parameters, ThisRegion
+from .documents import answer, list_answer
+from .inputs import NO_PARAMETERS, Name, Parameters, ThisRegion
 from .objects import Reading, find
 from .openapi import shapes
 
@@ -39,12 +40,35 @@ async def get_status(region: ThisRegion, query: Annotated[StatusQuery, Query()])
             if query.namespace in (None, service.metadata.namespace)
         ]
     services = list(map(reading.served, chosen))
-    controllers = [
-        ControllerStatus(name=name, has_leader=name in leaders) for name in CONTROLLER_NAMES
-    ]
+    controllers = _controllers(leaders)
     healthy = leaders.issuperset(CONTROLLER_NAMES) and all(
         service.status.health is Health.HEALTHY for service in services
     )
     return list_answer(
         services, region=region.name, healthy=healthy, controllers=list(map(to_data, controllers))
+    )
+
+
+@router.get(
+    "/namespaces/{namespace}/services/{name}/why",
+    dependencies=[NO_PARAMETERS],
+    openapi_extra=shapes(Explanation),
+)
+async def explain_service(region: ThisRegion, namespace: Name, name: Name) -> Response:
+    """Why each missing replica is missing."""
+    reading = await Reading.of(region, Service)
+    service = find(reading.view, Service, namespace, name)
+    explanation = Explanation(
+        name=name,
+        namespace=namespace,
+        status=reading.served(service).status,
+        controllers=_controllers(reading.leaders),
+        findings=tuple(findings(reading.view, service, region.bus.now())),
+    )
+    return answer(explanation)
+
+
+def _controllers(leaders: frozenset[str]) -> tuple[ControllerStatus, ...]:
+    return tuple(
+        ControllerStatus(name=name, has_leader=name in leaders) for name in CONTROLLER_NAMES
     )

@@ -2,14 +2,19 @@
 
 import builtins
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from typing import Any, Generic, Self, cast
 from urllib.parse import quote
 
-from ..schemas import Manifest, Node, Service, Task
+from ..schemas import Availability, Manifest, Node, Service, Task
 from ..schemas.api import (
+    MAX_WAIT_SECONDS,
     PLURALS,
     Applied,
     ApplyAnswer,
+    AvailabilityRequest,
+    Collected,
+    Explanation,
     JoinTokenAnswer,
     RegionStatus,
     is_namespaced,
@@ -57,7 +62,7 @@ class Client:
         return await self._transport.request(Service, "PUT", path, body={"replicas": replicas})
 
     async def delete(self, kind: type[S], name: str, *, namespace: str = DEFAULT_NAMESPACE) -> S:
-        """Delete a service, and return it as it was. Its tasks stop afterwards."""
+        """Delete a service or a node, and return it as it was. Its tasks end afterwards."""
         return await self._transport.request(kind, "DELETE", _path(kind, namespace, name))
 
     async def get(self, kind: type[S], name: str, *, namespace: str = DEFAULT_NAMESPACE) -> S:
@@ -83,14 +88,18 @@ class Client:
         selector: str | None = None,
         node: str | None = None,
         live: bool | None = None,
+        finished: bool | None = None,
+        surge: bool | None = None,
+        gave_up: bool | None = None,
     ) -> builtins.list[S]:
         """All that match, as of one moment; by default in every namespace.
 
-        `selector` is over labels, as in `team=shop,tier!=db`. `node`, and `live` for those that
-        are neither finished nor lost, apply to tasks.
+        `selector` is over labels, as in `team=shop,tier!=db`. `node` and the rest apply to
+        tasks; `live` ones are neither finished nor lost.
         """
         query = {"namespace": namespace, "service": service, "selector": selector}
-        query |= {"node": node, "live": live}
+        query |= {"node": node, "live": live, "finished": finished}
+        query |= {"surge": surge, "gaveUp": gave_up}
         shape: type[_Items[S]] = cast("Any", _Items)[kind]
         answer = await self._transport.request(shape, "GET", f"/v1/{_plural(kind)}", query=query)
         return answer.items
@@ -112,6 +121,22 @@ class Client:
     ) -> RegionStatus:
         query = {"service": service, "namespace": namespace}
         return await self._transport.request(RegionStatus, "GET", "/v1/status", query=query)
+
+    async def why(self, service: str, *, namespace: str = DEFAULT_NAMESPACE) -> Explanation:
+        path = f"{_path(Service, namespace, service)}/why"
+        return await self._transport.request(Explanation, "GET", path)
+
+    async def collect_garbage(self) -> Collected:
+        """Have the reaper delete all the history that it can, and wait until it has."""
+        return await self._transport.request(Collected, "POST", "/v1/gc", held=MAX_WAIT_SECONDS)
+
+    async def set_availability(
+        self, node: str, availability: Availability, *, deadline: timedelta | None = None
+    ) -> Node:
+        """Cordon, uncordon or drain a node. It does not wait for a drain."""
+        path = f"{_path(Node, '', node)}/availability"
+        body = to_data(AvailabilityRequest(availability=availability, deadline=deadline))
+        return await self._transport.request(Node, "PUT", path, body=body)
 
     async def label_node(self, node: str, labels: Mapping[str, str | None]) -> Node:
         """Set labels, and remove those given as None. Others stay."""

@@ -7,11 +7,13 @@ from pydantic import Field
 
 from .base import model
 from .deployment import Deployment
+from .finding import Finding
 from .kinds import Kind
-from .node import Node
+from .node import Availability, Node
 from .problems import Problem
-from .service import Service
+from .service import Service, ServiceStatus
 from .task import Task
+from .units import Duration
 
 PLURALS: dict[Kind, str] = {
     Service: "services",
@@ -58,6 +60,8 @@ class Applied:
     version: int
     deployment: str | None = None
     """The deployment to wait for: one that this apply began, or one that is still under way."""
+    retrying: bool = False
+    """Slots that had given up start afresh."""
 
 
 @model
@@ -74,6 +78,19 @@ class ScaleRequest:
 class LabelRequest:
     labels: dict[str, str | None]
     """Null removes a label. Those that are not named stay as they are."""
+
+
+@model
+class AvailabilityRequest:
+    availability: Availability
+    deadline: Duration | None = None
+    """For a drain, from now. Left out, a new drain gets an hour and one under way keeps its own."""
+
+
+@model
+class Collected:
+    tasks: int
+    """How many were deleted while the request ran."""
 
 
 @model
@@ -94,3 +111,13 @@ class RegionStatus:
     """Every one of `items` is healthy, and every controller has a leader."""
     controllers: tuple[ControllerStatus, ...]
     items: tuple[Service, ...]
+
+
+@model
+class Explanation:
+    name: str
+    namespace: str
+    status: ServiceStatus
+    controllers: tuple[ControllerStatus, ...]
+    findings: tuple[Finding, ...]
+    """Empty when nothing is wrong."""

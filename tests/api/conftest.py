@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import httpx2
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from covey.api.main import run_api
 from covey.api.settings import ApiSettings
@@ -25,6 +26,17 @@ def document(name="web", namespace=None, labels=None, **spec):
         metadata["namespace"] = namespace
     spec = {"task": {"command": ["sleep", "600"]}} | spec
     return {"apiVersion": "covey/v1", "kind": "Service", "metadata": metadata, "spec": spec}
+
+
+def gauge(scrape, name, **labels):
+    """The value of the one sample that has these labels."""
+    [value] = [
+        sample.value
+        for family in text_string_to_metric_families(scrape)
+        for sample in family.samples
+        if sample.name == name and labels.items() <= sample.labels.items()
+    ]
+    return value
 
 
 @dataclass
