@@ -7,15 +7,17 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from ..client import Client
-from ..schemas import Manifest
+from ..schemas import Manifest, ServiceSpec
 from ..schemas.api import Applied, Outcome
+from ..schemas.units import format_duration
 from .connection import connect
 from .exits import Exit
 from .files import load_manifests
 from .options import Detach, Region, Timeout
+from .outcome import outcome_of
 from .patience import Patience
 from .text import say, service_label
-from .waiting import Wait, outcome_of
+from .waiting import Wait
 
 _FILES = Parameter(name=["--file", "-f"], allow_leading_hyphen=True, json_list=False)
 
@@ -45,8 +47,11 @@ def apply(
 async def _apply(manifests: list[Manifest], patience: Patience | None, region: str | None) -> Exit:
     async with connect(region) as client:
         results = await client.apply(manifests)
-        for applied in results:
-            say(f"{service_label(applied.namespace, applied.name)}: {_news(applied)}")
+        for manifest, applied in zip(manifests, results, strict=True):
+            label = service_label(applied.namespace, applied.name)
+            say(f"{label}: {_news(applied)}")
+            if price := _price_of_fence(manifest.spec):
+                say(f"{label}: {price}")
         if patience is None:
             return Exit.YES
         return await outcome_of(
@@ -56,10 +61,22 @@ async def _apply(manifests: list[Manifest], patience: Patience | None, region: s
 
 
 def _news(applied: Applied) -> str:
-    if not applied.deployment:
-        return applied.outcome
-    still = "still " if applied.outcome is Outcome.UNCHANGED else ""
-    return f"{applied.outcome}, {still}deploying version {applied.version}"
+    news: str = applied.outcome
+    if applied.deployment:
+        still = "still " if applied.outcome is Outcome.UNCHANGED else ""
+        news += f", {still}deploying version {applied.version}"
+    return f"{news}; retrying the slots that had given up" if applied.retrying else news
+
+
+def _price_of_fence(spec: ServiceSpec) -> str | None:
+    after = spec.disconnect.after
+    if spec.disconnect.policy != "fence" or after is None:
+        return None
+    return (
+        "with disconnect.policy fence, a partition or a control-plane outage longer than "
+        f"{format_duration(after)} stops its tasks, and a dead node's tasks are replaced only "
+        f"after about {format_duration(after + spec.task.stop.grace)}"
+    )
 
 
 async def _wait(client: Client, manifest: Manifest, applied: Applied, patience: Patience) -> None:

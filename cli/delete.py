@@ -2,16 +2,18 @@
 
 from functools import partial
 
-from ..schemas import Service
+from ..schemas import Node, Service
 from ..schemas.api import PLURALS
 from ..schemas.metadata import DEFAULT_NAMESPACE
 from .connection import connect
+from .emptying import NodeWait
 from .exits import Exit, UsageError
 from .kinds import parse_kind
 from .options import Detach, Namespace, Region, Timeout
+from .outcome import outcome_of
 from .patience import Patience
 from .text import say, service_label
-from .waiting import Wait, outcome_of
+from .waiting import Wait
 
 
 async def delete(
@@ -24,19 +26,28 @@ async def delete(
     timeout: Timeout = None,
     region: Region = None,
 ) -> Exit:
-    """Delete a service, and wait until each of its tasks has ended or is lost.
+    """Delete a service or a node, and wait for its tasks.
+
+    A service's tasks are stopped. A node's are given up as orphaned and replaced, so drain a
+    node that still works first.
 
     Parameters
     ----------
     kind
-        service.
+        service or node.
     name
-        The service's name.
+        Its name.
     """
     patience = Patience.from_flag(timeout)
-    if (wanted := parse_kind(kind)) is not Service:
-        raise UsageError(f"{PLURALS[wanted]} cannot be deleted; only services can")
+    if (wanted := parse_kind(kind)) not in (Service, Node):
+        raise UsageError(f"{PLURALS[wanted]} cannot be deleted; only services and nodes can")
     async with connect(region) as client:
+        if wanted is Node:
+            node = await client.delete(Node, name)
+            say(f"{name}: deleted. Its agent stays out until the agent's directory is deleted.")
+            if detach:
+                return Exit.YES
+            return await outcome_of([NodeWait(client, node, patience).until_given_up])
         deleted = await client.delete(Service, name, namespace=namespace)
         say(f"{service_label(namespace, name)}: deleted")
         if detach:

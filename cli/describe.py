@@ -12,7 +12,7 @@ from .connection import connect
 from .formats import as_yaml
 from .kinds import parse_kind
 from .options import Namespace, Region
-from .tables import Surroundings, age, object_table, pairs, task_state
+from .tables import Surroundings, age, local_time, object_table, pairs, task_state
 from .text import clean, indented, table
 from .timeline import timeline
 
@@ -54,7 +54,8 @@ async def _service(client: Client, service: Service) -> list[str]:
         "Since": _when(status.since),
         "Reason": status.reason,
         "Replicas": f"{status.desired} desired, {status.running} running, {status.ready} ready, "
-        f"{status.up_to_date} up to date, {status.pending} pending, {status.lost} lost",
+        f"{status.up_to_date} up to date, {status.pending} pending, {status.lost} lost, "
+        f"{status.contested} contested",
         "Version": service.rollout.version,
     }
     spec = adapter(type(service.spec)).dump_python(service.spec, mode="json", exclude_none=True)
@@ -75,6 +76,8 @@ def _task(task: Task, around: Surroundings) -> list[str]:
         "Version": spec.version,
         "Epoch": spec.epoch,
         "Desired": spec.desired,
+        "Surge": "yes" if spec.surge else None,
+        "Gave up": "yes" if spec.gave_up else None,
         "State": task_state(task),
         "Ready": "yes" if task.serving else "no",
         "Reason": status.reason,
@@ -101,6 +104,7 @@ def _node(node: Node, tasks: Sequence[Task]) -> list[str]:
         "Since": _when(status.since),
         "Last heard": _when(status.last_heard),
         "Availability": node.spec.availability,
+        "Drain deadline": node.spec.drain_by and local_time(node.spec.drain_by),
         "Address": status.address,
         "Platform": f"{status.os}/{status.arch}",
         "Drivers": ", ".join(status.drivers),
@@ -150,7 +154,7 @@ def _listing(
 
 
 def _when(at: datetime | None) -> str:
-    return f"{at.astimezone():%Y-%m-%d %H:%M:%S %Z} ({age(at)} ago)" if at else ""
+    return f"{local_time(at)} ({age(at)} ago)" if at else ""
 
 
 def _clock(at: datetime) -> str:

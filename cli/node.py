@@ -4,14 +4,77 @@ from collections.abc import Iterable
 
 from cyclopts import App
 
+from ..schemas import Availability
 from ..schemas.wording import quoted
 from .connection import connect
-from .exits import UsageError
-from .options import Region
-from .tables import pairs
+from .emptying import NodeWait
+from .exits import Exit, UsageError
+from .options import Detach, Region, Timeout
+from .outcome import outcome_of
+from .patience import Patience, duration_flag
+from .tables import local_time, pairs
 from .text import say
 
 node = App(name="node")
+
+
+@node.command
+async def cordon(name: str, /, *, region: Region = None) -> None:
+    """Give a node no new tasks. It keeps those that it has, and a drain is called off.
+
+    Parameters
+    ----------
+    name
+        The node's name.
+    """
+    async with connect(region) as client:
+        await client.set_availability(name, Availability.CORDONED)
+    say(f"{name}: cordoned")
+
+
+@node.command
+async def uncordon(name: str, /, *, region: Region = None) -> None:
+    """Let a cordoned or drained node take tasks again.
+
+    Parameters
+    ----------
+    name
+        The node's name.
+    """
+    async with connect(region) as client:
+        await client.set_availability(name, Availability.ACTIVE)
+    say(f"{name}: active")
+
+
+@node.command
+async def drain(
+    name: str,
+    /,
+    *,
+    deadline: str | None = None,
+    detach: Detach = False,
+    timeout: Timeout = None,
+    region: Region = None,
+) -> Exit:
+    """Move a node's tasks elsewhere, and wait until each has ended there.
+
+    Parameters
+    ----------
+    name
+        The node's name.
+    deadline
+        After this long, stop the remaining tasks without waiting for their replacements.
+        The default is 1h, or the deadline of a drain that is under way.
+    """
+    patience = Patience.from_flag(timeout)
+    allowed = None if deadline is None else duration_flag("--deadline", deadline)
+    async with connect(region) as client:
+        draining = await client.set_availability(name, Availability.DRAINING, deadline=allowed)
+        by = draining.spec.drain_by
+        say(f"{name}: draining{f', with a deadline of {local_time(by)}' if by else ''}")
+        if detach:
+            return Exit.YES
+        return await outcome_of([NodeWait(client, draining, patience).until_drained])
 
 
 @node.command

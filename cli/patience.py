@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Self, TypeVar
 
 from ..client import Unavailable
@@ -21,6 +22,13 @@ _HOLD_SECONDS = 1
 """A controller gaining or losing its leader changes no revision, so ask again this often."""
 
 
+def duration_flag(flag: str, value: str) -> timedelta:
+    try:
+        return parse_duration(value)
+    except ValueError as error:
+        raise UsageError(f"{flag}: {error}") from None
+
+
 @dataclass(frozen=True)
 class Patience:
     ends_at: float = math.inf
@@ -30,10 +38,7 @@ class Patience:
     def from_flag(cls, timeout: str | None) -> Self:
         if timeout is None:
             return cls()
-        try:
-            return cls(time.monotonic() + parse_duration(timeout).total_seconds())
-        except ValueError as error:
-            raise UsageError(f"--timeout: {error}") from None
+        return cls(time.monotonic() + duration_flag("--timeout", timeout).total_seconds())
 
     def or_else(self, seconds: float) -> Self:
         """This, if it has an end; otherwise that long from now."""

@@ -6,9 +6,10 @@ from ..schemas.metadata import DEFAULT_NAMESPACE
 from .connection import connect
 from .exits import Exit, UsageError
 from .options import Detach, Namespace, Region, Timeout
+from .outcome import outcome_of
 from .patience import Patience
 from .text import counted, say, service_label
-from .waiting import Wait, outcome_of
+from .waiting import Wait
 
 
 async def scale(

@@ -6,6 +6,7 @@ than all the rest. The client is loaded only when there is a failure to explain.
 
 import json
 import os
+from collections.abc import Iterator
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Annotated, Any
@@ -17,7 +18,7 @@ from .config import Target, find_target
 from .exits import Exit
 from .formats import as_json, as_yaml
 from .options import AllNamespaces, Format, Output, Region
-from .text import clean, service_label, table
+from .text import clean, counted, no_leader, service_label, table
 
 _QUICK_SECONDS = 2
 
@@ -88,12 +89,22 @@ def _render(report: dict[str, Any], output: Format | None) -> str:
         return "\n".join(clean(item["metadata"]["name"]) for item in report["items"])
     rows = [_row(item, wide=output == "wide") for item in report["items"]]
     lines = [table(list(rows[0]), (list(row.values()) for row in rows)) if rows else "No services."]
-    lines += [
-        f"The {clean(controller['name'])} controller has no leader."
-        for controller in report["controllers"]
-        if not controller["hasLeader"]
-    ]
+    lines += [note for item in report["items"] for note in _partition_notes(item)]
+    lines += [no_leader(each["name"]) for each in report["controllers"] if not each["hasLeader"]]
     return "\n".join(lines)
+
+
+def _partition_notes(service: dict[str, Any]) -> Iterator[str]:
+    """Below the table, so that its columns stay the same. A healthy service can have them too."""
+    metadata, state = service["metadata"], service["status"]
+    label = clean(service_label(metadata["namespace"], metadata["name"]))
+    if lost := state["lost"]:
+        yield f"{label}: {counted(lost, 'slot')} lost with a node that is down."
+    if contested := state["contested"]:
+        yield (
+            f"{label}: {counted(contested, 'slot')} contested: "
+            "a lost task may still be running beside its replacement."
+        )
 
 
 def _row(service: dict[str, Any], *, wide: bool) -> dict[str, object]:

@@ -65,6 +65,10 @@ def age(since: datetime | None) -> str:
     return f"{seconds}s"
 
 
+def local_time(at: datetime) -> str:
+    return f"{at.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+
+
 def pairs(values: Mapping[str, str]) -> str:
     return ",".join(f"{key}={value}" for key, value in sorted(values.items()))
 
@@ -124,7 +128,7 @@ def _task(task: Task, around: Surroundings) -> tuple[Row, Row, Row]:
     usual: Row = {
         "SLOT": task.spec.slot,
         "VERSION": task.spec.version,
-        "DESIRED": task.spec.desired,
+        "DESIRED": f"{task.spec.desired}{',surge' if task.spec.surge and task.wanted else ''}",
         "STATE": task_state(task),
         "READY": "yes" if task.serving else "no",
         "NODE": task.node or task.spec.node,

@@ -38,6 +38,10 @@ def service_label(namespace: str | None, name: str) -> str:
     return name if namespace == "default" else f"{namespace}/{name}"
 
 
+def no_leader(controller: str) -> str:
+    return f"The {clean(controller)} controller has no leader."
+
+
 def say(text: str) -> None:
     """Print at once, since a pipe may be showing progress."""
     print(clean_lines(text), flush=True)

@@ -1,0 +1,12 @@
+"""`covey gc`."""
+
+from .connection import connect
+from .options import Region
+from .text import counted, say
+
+
+async def gc(*, region: Region = None) -> None:
+    """Delete finished tasks now, with their logs. What runs and what status says stay the same."""
+    async with connect(region) as client:
+        collected = await client.collect_garbage()
+    say(f"Collected {counted(collected.tasks, 'task')}.")
