@@ -7,6 +7,7 @@ from collections import defaultdict
 
 import psutil
 
+from covey.agent.runner.leases import lease_clock
 from covey.agent.supervisor import Supervisor
 from covey.bus.background import cancel
 from covey.schemas.base import adapter
@@ -68,12 +69,18 @@ class Node:
         await self.stop()
         await self.start()
 
-    def assign(self, uid, command, *, task=None, **fields):
+    def assign(self, uid, command, *, task=None, fence=None, **fields):
         template = {"command": command, **(task or {})}
-        spec = adapter(ServiceSpec).validate_python({"task": template})
+        disconnect = {"policy": "fence", "after": f"{fence}s"} if fence else {}
+        spec = adapter(ServiceSpec).validate_python({"task": template, "disconnect": disconnect})
         usual = {"name": f"web.{uid}", "namespace": "default", "service": "web", "slot": 1}
         usual |= {"epoch": 7, "version": 1, "spec_key": "key", "run": True}
         self.supervisor.assign(Assignment(uid=uid, **usual | fields), spec)
+
+    def renew(self, ago=0):
+        sent_at = lease_clock() - ago
+        self.supervisor.renew(sent_at)
+        return sent_at
 
     def report(self, uid):
         return next((report for report in self.supervisor.reports() if report.uid == uid), None)
