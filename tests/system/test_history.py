@@ -24,7 +24,7 @@ def test_history_and_directories_stay_bounded_through_thousands_of_failures(star
     spent = [t["spec"]["restarts"]["attempts"] for t in cluster.tasks("web") if t["spec"]["gaveUp"]]
     assert spent == [attempts] * replicas
     eventually(lambda: len(cluster.tasks("web")) == replicas * 5)
-    [directories] = cluster.directory.glob("regions/**/node-1/tasks")
+    directories = cluster.directory / "regions/local/nodes/node-1/tasks"
     eventually(lambda: len(list(directories.iterdir())) == replicas * 5)
 
 
