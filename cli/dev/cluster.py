@@ -88,7 +88,10 @@ class _Cluster:
         deadline = time.monotonic() + _START_SECONDS
         for region in self._regions:
             while name := next(unready(region), None):
-                for child in self._children():
+                ended = [child for child in self._children() if not child.running]
+                region.readmit_deleted_nodes()
+                self._record_children()
+                for child in ended:
                     if not child.running:
                         raise CoveyError(f"the cluster cannot start: {child.ending()}")
                 if time.monotonic() > deadline:

@@ -5,9 +5,10 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from ...agent.identity import forget_if_removed
 from ...agent.runner.control import runner_pid
 from ...controllers.names import CONTROLLER_NAMES
-from .children import Child
+from .children import Child, stop_children
 from .directory import DevDirectory
 from .observer import Observer
 from .options import Options, child_environment
@@ -81,6 +82,7 @@ class Region:
 
     def start_agents(self, join_token: str) -> None:
         for name, directory in self.nodes.items():
+            forget_if_removed(directory)
             self._start_covey(
                 f"agent/{name}",
                 ["agent", "--name", name],
@@ -92,6 +94,14 @@ class Region:
                 node_cpu=self._options.node_cpu,
                 node_memory=self._options.node_memory,
             )
+
+    def readmit_deleted_nodes(self) -> None:
+        """An agent may learn only once it has started that its node was deleted."""
+        for name, directory in self.nodes.items():
+            for agent in self.named(f"agent/{name}"):
+                if forget_if_removed(directory):
+                    stop_children([agent])
+                    agent.start()
 
     def unready_processes(self) -> Iterator[str]:
         # The store still says "ready" of the last run's nodes, so each process is asked too.

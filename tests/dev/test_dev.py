@@ -81,6 +81,27 @@ def test_a_stop_ends_every_task_once_and_the_next_start_brings_it_back(
     assert cluster.token == token
 
 
+def test_deleted_nodes_join_afresh_at_the_next_start(start_cluster):
+    cluster = start_cluster(nodes=2)
+    before = {node["metadata"]["uid"] for node in cluster.nodes()}
+    cluster.apply("web", task=SLEEPER, placement={"constraints": ["node.name == node-1"]})
+    [task] = cluster.wait_healthy("web")
+    process = psutil.Process(task["status"]["pid"])
+
+    # One agent is told while it runs. The other can learn of it only at the next start.
+    unaware = psutil.Process(cluster.kill("agent/node-2", signal.SIGSTOP))
+    for node in ("node-1", "node-2"):
+        cluster.covey("delete", "node", node)
+    eventually(lambda: not process.is_running())
+    cluster.stop(signal.SIGKILL)
+    unaware.kill()
+    cluster.start()
+
+    after = {node["metadata"]["uid"] for node in cluster.nodes()}
+    assert len(after - before) == 2
+    assert cluster.wait_healthy("web")
+
+
 def test_a_killed_run_is_replaced_and_its_tasks_are_taken_over(start_cluster):
     cluster = start_cluster(nodes=1)
     cluster.apply("web", task=SLEEPER)
