@@ -56,7 +56,8 @@ class Controllers:
         return self.cache.view
 
     async def write(self, writer, old, new):
-        await self.lead(writer)
+        if writer not in await self.bus.leaders():  # Acquiring again would briefly hide it.
+            await self.lead(writer)
         await self.cache.catch_up()
         await self.cache.commit(self.cache.prepare(writer, [Change(old, new)], token="test"))
 
