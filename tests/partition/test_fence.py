@@ -6,8 +6,13 @@ The tasks ignore SIGTERM, so a replacement that did not wait out the grace would
 import os
 import signal
 
+import pytest
+
 from .conftest import FENCE, HOME, started
 from .remote import RemoteNode
+
+# A test here may start a cluster and five more agents, which is slow on a loaded machine.
+pytestmark = pytest.mark.timeout(360)
 
 _GRACE = 4
 _FAULTS = {
