@@ -33,7 +33,7 @@ OWNERSHIP: dict[Kind, Ownership] = {
         delete={API},
     ),
     ServiceVersion: Ownership(
-        create=dict.fromkeys(("metadata", "spec"), _BEGIN_ROLLOUTS), update={}, delete={"reaper"}
+        create=dict.fromkeys(PARTS[ServiceVersion], _BEGIN_ROLLOUTS), update={}, delete={"reaper"}
     ),
     Deployment: Ownership(
         create=dict.fromkeys(("metadata", "spec", "status"), _BEGIN_ROLLOUTS),

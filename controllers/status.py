@@ -61,5 +61,18 @@ def _health(standing: Standing, desired: int, ready: int, up_to_date: int) -> tu
     if problem := describe_trouble(standing) or why_outdated(standing):
         return Health.DEGRADED if ready else Health.DOWN, problem
     if standing.count(lambda slot: slot.version != standing.target):
-        return Health.PROGRESSING, f"Updating to version {standing.target}."
+        return Health.PROGRESSING, _stage(standing)
     return Health.PROGRESSING, f"Starting {desired - ready} of {desired}."
+
+
+def _stage(standing: Standing) -> str:
+    deployment, target = standing.deployment, standing.target
+    if deployment.status.awaiting_promotion:
+        return f"The canaries of version {target} are healthy, and await promotion."
+    if deployment.spec.paused and not deployment.status.state.finished:
+        return f"The update to version {target} is paused."
+    if standing.canarying:
+        return f"Trying canaries of version {target}."
+    if deployment.spec.rollback_to:
+        return f"Rolling back to the spec of version {deployment.spec.rollback_to}."
+    return f"Updating to version {target}."

@@ -28,7 +28,13 @@ class DeploymentSpec:
     """The newest version that had been deployed successfully when this one began."""
     rollback_to: int | None = None
     """The earlier version whose spec this one restores. A rollback is never rolled back."""
+    canaries: int = 0
+    """Zero also where the spec asks for some, if no task of a good version is to be replaced."""
     paused: bool = False
+    resumed_at: datetime | None = None
+    promoted: bool = False
+    """Like `aborted`, an operator's request. The status says when it has taken effect."""
+    aborted: bool = False
 
 
 @model
@@ -46,6 +52,11 @@ class DeploymentStatus:
     """The most slots that have been ready on this version at once."""
     progress_at: datetime
     """When `progress` last rose. The deadline runs from here."""
+    awaiting_promotion: bool = False
+    """The canaries are healthy. The deadline does not run meanwhile, nor while it is paused."""
+    promoted: bool = False
+    rolled_back_by: str | None = None
+    """The deployment that restores the last good spec."""
     failed_task: str | None = None
     stderr: str | None = None
     """The last lines of `failed_task`, which may itself be collected."""

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Literal
 
 from .base import model
+from .effects import BY_FIELD, IN_PLACE, NO_EFFECT, REPLACES
 from .metadata import DEFAULT_NAMESPACE, object_key
 from .units import Cores, Duration, Size
 
@@ -55,14 +56,14 @@ class Network:
 
 @model
 class TaskTemplate:
-    command: tuple[str, ...]
-    env: dict[str, str] = field(default_factory=dict[str, str])
-    resources: Resources = field(default_factory=Resources)
-    check: Check | None = None
-    stop: Stop = field(default_factory=Stop)
-    ports: dict[str, Port] = field(default_factory=dict[str, Port])
-    network: Network = field(default_factory=Network)
-    disk: Size = 0
+    command: tuple[str, ...] = field(metadata=REPLACES)
+    env: dict[str, str] = field(default_factory=dict[str, str], metadata=REPLACES)
+    resources: Resources = field(default_factory=Resources, metadata=REPLACES)
+    check: Check | None = field(default=None, metadata=IN_PLACE)
+    stop: Stop = field(default_factory=Stop, metadata=IN_PLACE)
+    ports: dict[str, Port] = field(default_factory=dict[str, Port], metadata=REPLACES)
+    network: Network = field(default_factory=Network, metadata=REPLACES)
+    disk: Size = field(default=0, metadata=REPLACES)
 
     @property
     def driver(self) -> str:
@@ -110,15 +111,18 @@ class Endpoint:
 
 @model
 class ServiceSpec:
-    mode: Mode = Mode.REPLICATED
-    replicas: int | None = None
+    """Each field declares what changing it does to a task. That covers all that is inside it."""
+
+    mode: Mode = field(default=Mode.REPLICATED, metadata=REPLACES)
+    replicas: int | None = field(default=None, metadata=NO_EFFECT)
     """None for a global service. A replicated one that leaves it out is stored with 1."""
-    task: TaskTemplate
-    endpoints: dict[str, Endpoint] = field(default_factory=dict[str, Endpoint])
-    placement: PlacementRules = field(default_factory=PlacementRules)
-    restart: RestartPolicy = field(default_factory=RestartPolicy)
-    disconnect: DisconnectPolicy = field(default_factory=DisconnectPolicy)
-    update: UpdatePolicy = field(default_factory=UpdatePolicy)
+    task: TaskTemplate = field(metadata=BY_FIELD)
+    endpoints: dict[str, Endpoint] = field(default_factory=dict[str, Endpoint], metadata=IN_PLACE)
+    placement: PlacementRules = field(default_factory=PlacementRules, metadata=IN_PLACE)
+    """In place only for a task whose node meets the new rules."""
+    restart: RestartPolicy = field(default_factory=RestartPolicy, metadata=IN_PLACE)
+    disconnect: DisconnectPolicy = field(default_factory=DisconnectPolicy, metadata=REPLACES)
+    update: UpdatePolicy = field(default_factory=UpdatePolicy, metadata=IN_PLACE)
 
 
 @model

@@ -74,6 +74,8 @@ class ServiceVersion:
 
     metadata: Metadata
     spec: ServiceSpec
+    restarted_in: int | None = None
+    """The version that the latest `rollout restart` made. A task from before it is replaced."""
 
 
 def version_name(service: str, service_uid: str, version: int) -> str:

@@ -94,6 +94,8 @@ class TaskSpec:
     surge: bool = False
     paced: bool = False
     """Counts against `update.parallelism` until it has been ready for `minHealthy`."""
+    edited_at: datetime | None = None
+    """When it was moved to this version in place."""
     not_before: datetime | None = None
     restarts: Restarts | None = None
     gave_up: bool = False
@@ -136,6 +138,8 @@ class TaskStatus:
     pid: int | None = None
     version: int | None = None
     """The version that the node has put into effect."""
+    version_at: datetime | None = None
+    """When that last changed in place."""
     started_at: datetime | None = None
     ready_at: datetime | None = None
     """The start of the latest stretch of readiness."""

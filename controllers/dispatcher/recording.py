@@ -60,6 +60,7 @@ def after_report(status: TaskStatus, report: Report, now: datetime) -> TaskStatu
         ready_at, unready_at = status.ready_at, status.unready_at
     else:
         ready_at, unready_at = (now, None) if ready else (status.ready_at, now)
+    edited = status.version and report.version and report.version != status.version
     ran = state is TaskState.RUNNING or report.exit_code is not None
     return TaskStatus(
         state=state,
@@ -70,6 +71,7 @@ def after_report(status: TaskStatus, report: Report, now: datetime) -> TaskStatu
         stderr=report.stderr,
         pid=report.pid or status.pid,
         version=report.version or status.version,
+        version_at=now if edited else status.version_at,
         started_at=status.started_at or (now if ran else None),
         ready_at=ready_at,
         lost_at=status.lost_at,

@@ -78,7 +78,11 @@ class SlotEditor:
 
     def may_surge(self, task: Task, version: int) -> bool:
         """Whether a task of `version` may run beside this one."""
-        return not (is_fenced(spec_of(self.view, task)) or is_fenced(self.standing.spec(version)))
+        fenced = is_fenced(spec_of(self.view, task)) or is_fenced(self.standing.spec(version))
+        return self.surge is None and not fenced
+
+    def is_canary(self, surge: Task) -> bool:
+        return self.standing.canarying and surge.spec.version == self.standing.target
 
     def _clear_to_start(self, version: int, itself: Task | None, after: Task | None) -> bool:
         """Whether each earlier task has ended, or is lost and its policy allows a replacement."""

@@ -12,9 +12,11 @@ from ..rules.service_keys import ServicesByMode, only_status_changed
 from ..rules.standing import Standing
 from ..runtime.controller import Controller
 from ..runtime.decision import Decision, Moment
+from .draining import drain
 from .editor import SlotEditor, retire
 from .healing import heal
-from .pacing import Pacer
+from .pacing import Pass
+from .updating import update
 
 
 class Key(NamedTuple):
@@ -71,7 +73,9 @@ class Orchestrator(Controller[Key]):
             case Change(Service() as service, None) | Change(None, Service() as service):
                 return self._keys_for_service(view, service.metadata.key)
             case Change(Deployment() as old, Deployment() as new):
-                if old.spec is new.spec and old.status.state is new.status.state:
+                before, after = old.status, new.status
+                same = (before.state, before.promoted) == (after.state, after.promoted)
+                if same and old.spec is new.spec:
                     return ()
                 return self._keys_for_service(view, new.service_key)
             case Change(Node() as node, None) | Change(_, Node() as node):
@@ -90,13 +94,19 @@ class Orchestrator(Controller[Key]):
             return decision
         standing = Standing(view, service)
         if key.slot is None:
-            Pacer(standing, decision, moment).run()
+            look = Pass(standing, decision, moment)
+            drain(look)
+            if not decision.changes:
+                update(look)
         elif because := self.why_gone(view, service, key.slot, decision, moment):
             SlotEditor(standing, key.slot, decision, moment).vacate(because)
         else:
             heal(SlotEditor(standing, key.slot, decision, moment))
         if decision.changes:
             decision.guard(service, "metadata")
+            decision.guard(
+                standing.deployment, "spec"
+            )  # Nothing more moves once a pause is stored.
         return decision
 
     def _remove_strays(

@@ -11,12 +11,18 @@ from .restarts import next_restart
 
 def tend_surge(slot: SlotEditor, surge: Task) -> None:
     main = slot.main
-    if main is None or not _has_purpose(slot, main, surge):
+    if not _has_purpose(slot, surge):
         slot.retire(surge, "the move that it was started for was called off")
     elif surge.finished:
         _try_again(slot, surge)
     elif surge.status.lost or slot.on_draining_node(surge) or slot.broken_constraint(surge):
-        slot.retire(surge, f"it could not stay on {surge.node}")
+        slot.retire(surge, f"it could not stay on {surge.node or surge.spec.node}")
+    elif slot.is_canary(surge):
+        slot.release(surge)
+    elif main is None:
+        slot.amend(surge, surge=False)
+        if slot.gave_up:
+            slot.amend(slot.gave_up, gave_up=False)
     elif main.finished:
         slot.hand_over(main, surge, how_it_ended(main))
     elif main.status.lost or slot.broken_constraint(main) or slot.past_drain_deadline(main):
@@ -25,8 +31,18 @@ def tend_surge(slot: SlotEditor, surge: Task) -> None:
         slot.hand_over(main, surge, f"it was replaced by {surge.metadata.name}", paced=False)
 
 
-def _has_purpose(slot: SlotEditor, main: Task, surge: Task) -> bool:
-    return slot.on_draining_node(main) and surge.spec.version == slot.next_version(main)
+def _has_purpose(slot: SlotEditor, surge: Task) -> bool:
+    """It is there for an update that has not been given up, or for a drain."""
+    main, standing, version = slot.main, slot.standing, surge.spec.version
+    if not slot.open:
+        return False
+    if version == standing.target and not (main and main.spec.version == version):
+        return not standing.given_up
+    if main is None or not slot.on_draining_node(main):
+        return False
+    return version in (main.spec.version, slot.next_version(main)) and (
+        version == standing.target or not standing.rolling
+    )
 
 
 def _try_again(slot: SlotEditor, surge: Task) -> None:

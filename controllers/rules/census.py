@@ -58,6 +58,9 @@ class SlotState(NamedTuple):
     paced: bool
     stopping: bool
     trouble: Trouble | None
+    surge_version: int | None
+    surge_ready: bool
+    surge_stuck: bool
 
 
 def slot_state(tasks: Iterable[Task]) -> SlotState | None:
@@ -83,6 +86,9 @@ def slot_state(tasks: Iterable[Task]) -> SlotState | None:
         paced=paced,
         stopping=not all(task.status.lost for task in leaving),
         trouble=None if ready else Trouble.LOST if lost else _trouble(main, gave_up),
+        surge_version=surge.spec.version if surge else None,
+        surge_ready=surge is not None and surge.serving,
+        surge_stuck=surge is not None and not surge.serving and bool(_trouble(surge, None)),
     )
 
 

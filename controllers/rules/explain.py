@@ -43,7 +43,9 @@ def describe_trouble(standing: Standing) -> str:
 
 def explain_slot(standing: Standing, slot: Slot) -> str:
     """Why the slot is not ready."""
-    main, _, gave_up, leaving = standing.census.occupants(slot)
+    main, surge, gave_up, leaving = standing.census.occupants(slot)
+    if surge and not surge.serving and (main is None or main.serving):
+        return _why_not_ready(surge, leaving)
     if main is None:
         return _why_given_up(standing, gave_up) if gave_up else "Its task is yet to be created."
     lost = [task for task in (main, *leaving) if task.status.lost]
@@ -89,6 +91,9 @@ def why_outdated(standing: Standing) -> str:
     short = f"Version {target} has not reached {outdated} of {standing.desired}"
     if outdated and status.state.finished and not standing.rolling:
         return f"{short}: its deployment {_ENDINGS[status.state]}. {status.reason}"
+    stuck = standing.slots(lambda slot: slot.surge_stuck and slot.surge_version == target)
+    if outdated and (slot := next(stuck, None)) is not None:
+        return f"{short}: the new task of slot {slot} is held up. {explain_slot(standing, slot)}"
     if outdated and outdated == standing.count_excused(is_outdated):
         return f"{short}: their nodes are cordoned or down."
     return ""

@@ -22,10 +22,23 @@ def stayed_ready(task: Task, length: timedelta) -> bool:
 
 def proven_at(task: Task, min_healthy: timedelta) -> datetime | None:
     """When the task will have been ready for `min_healthy`; None while it is not ready."""
+    since = _ready_on_version_since(task)
+    return since + min_healthy if since and task.serving else None
+
+
+def _had_proved(task: Task, min_healthy: timedelta) -> bool:
+    since, end = _ready_on_version_since(task), task.status.unready_at
+    return since is not None and end is not None and since < end and end - since >= min_healthy
+
+
+def _ready_on_version_since(task: Task) -> datetime | None:
+    """Readiness from before an edit in place says nothing of the new version."""
     status = task.status
-    if not task.serving or status.ready_at is None or status.version != task.spec.version:
+    if status.ready_at is None or not task.spec.edited_at:
+        return status.ready_at
+    if status.version != task.spec.version:
         return None
-    return status.ready_at + min_healthy
+    return max(status.ready_at, status.version_at or status.ready_at)
 
 
 def how_it_ended(task: Task) -> str:
@@ -43,5 +56,5 @@ def early_failure(view: View, service: Service) -> Task | None:
     """The first task of the target version that ended before it had proved itself."""
     ended = view.index(EndedTasksByVersion)[service.version_key(service.rollout.version)]
     min_healthy = service.spec.update.min_healthy
-    early = (task for task in ended.values() if not stayed_ready(task, min_healthy))
+    early = (task for task in ended.values() if not _had_proved(task, min_healthy))
     return min(early, key=lambda task: task.spec.epoch, default=None)

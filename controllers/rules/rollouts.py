@@ -15,18 +15,20 @@ from ...schemas import (
     ServiceVersion,
 )
 from ...schemas.deployment import DeploymentSpec, DeploymentStatus
+from ...schemas.effects import Effect
 from ...schemas.service import Rollout, version_name
 from ..runtime.decision import Decision, Moment
 from .census import Census, Trouble
+from .partitions import is_fenced
+from .versions import effect_between, without_replicas
 
 
 class NotAllowed(CoveyError):
     """The request is well formed, but cannot be done to the service as it stands."""
 
 
-def without_replicas(spec: ServiceSpec) -> ServiceSpec:
-    """What a version is: changing only `replicas` makes no new one."""
-    return replace(spec, replicas=None)
+def current_version(view: View, service: Service) -> ServiceVersion:
+    return view.all(ServiceVersion)[service.version_key(service.rollout.version)]
 
 
 def current_deployment(view: View, service: Service) -> Deployment:
@@ -50,7 +52,8 @@ def apply(view: View, manifest: Manifest, decision: Decision, moment: Moment) ->
         )
         rollout = Rollout(version=1, deployment=_deployment_name(metadata, 1))
         service = decision.create(Service(metadata=metadata, spec=spec, rollout=rollout))
-        _create_records(service, DeploymentSpec(service=wanted.name, version=1), decision, moment)
+        version = decision.create(_newest_version(service, None, moment))
+        _deploy(version, DeploymentSpec(service=wanted.name, version=1), decision, moment)
         return service
     if spec.mode is not service.spec.mode:
         raise NotAllowed(
@@ -78,6 +81,16 @@ def scale(service: Service, replicas: int, decision: Decision) -> Service:
     return _amend(service, decision, service.metadata.labels, spec, service.rollout)
 
 
+def roll_back(view: View, service: Service, to: int, decision: Decision, moment: Moment) -> Service:
+    """Make an earlier version's spec the next version. `replicas` stays as it is."""
+    earlier = view.all(ServiceVersion)[service.version_key(to)]
+    spec = replace(earlier.spec, replicas=service.spec.replicas)
+    # A restart that did not get through is undone too; one that did is not repeated.
+    succeeded = current_deployment(view, service).status.state is DeploymentState.SUCCESSFUL
+    restarted_in = (current_version(view, service) if succeeded else earlier).restarted_in or 0
+    return begin(view, service, spec, decision, moment, rollback_to=to, restarted_in=restarted_in)
+
+
 def begin(
     view: View,
     service: Service,
@@ -87,21 +100,33 @@ def begin(
     *,
     labels: dict[str, str] | None = None,
     rollback_to: int | None = None,
+    restarted_in: int | None = None,
 ) -> Service:
     """Make `spec` the service's next version, and start a deployment of it."""
     previous = current_deployment(view, service)
     decision.guard(previous, "status")
     succeeded = previous.status.state is DeploymentState.SUCCESSFUL
     last_good = previous.spec.version if succeeded else previous.spec.last_good
-    version = service.rollout.version + 1
-    name = _deployment_name(service.metadata, version)
-    rollout = replace(service.rollout, version=version, deployment=name)
+    if restarted_in is None:
+        restarted_in = current_version(view, service).restarted_in
+
+    number = service.rollout.version + 1
+    name = _deployment_name(service.metadata, number)
+    rollout = replace(service.rollout, version=number, deployment=name)
     labels = service.metadata.labels if labels is None else labels
     service = _amend(service, decision, labels, spec, rollout)
+    version = decision.create(_newest_version(service, restarted_in or None, moment))
+
+    good = view.get(ServiceVersion, service.version_key(last_good)) if last_good else None
+    risky = good and not rollback_to and effect_between(good, version) is Effect.REPLACE
     deployment = DeploymentSpec(
-        service=service.metadata.name, version=version, last_good=last_good, rollback_to=rollback_to
+        service=service.metadata.name,
+        version=number,
+        last_good=last_good,
+        rollback_to=rollback_to,
+        canaries=spec.update.canaries if good and risky and not is_fenced(good.spec) else 0,
     )
-    _create_records(service, deployment, decision, moment)
+    _deploy(version, deployment, decision, moment)
     return service
 
 
@@ -123,21 +148,22 @@ def _deployment_name(service: Metadata, version: int) -> str:
     return version_name(service.name, service.uid, version)
 
 
-def _create_records(
-    service: Service, deployment: DeploymentSpec, decision: Decision, moment: Moment
+def _newest_version(service: Service, restarted_in: int | None, moment: Moment) -> ServiceVersion:
+    metadata = Metadata(
+        name=version_name(service.metadata.name, service.metadata.uid, service.rollout.version),
+        namespace=service.metadata.namespace,
+        uid=moment.new_uid(),
+        generation=service.rollout.version,
+        owner=service.as_owner,
+        created_at=moment.now,
+    )
+    spec = without_replicas(service.spec)
+    return ServiceVersion(metadata=metadata, spec=spec, restarted_in=restarted_in)
+
+
+def _deploy(
+    version: ServiceVersion, spec: DeploymentSpec, decision: Decision, moment: Moment
 ) -> None:
-    """The service's newest version, and the deployment of it. They share a name."""
-
-    def metadata() -> Metadata:
-        return Metadata(
-            name=service.rollout.deployment,
-            namespace=service.metadata.namespace,
-            uid=moment.new_uid(),
-            generation=service.rollout.version,
-            owner=service.as_owner,
-            created_at=moment.now,
-        )
-
-    decision.create(ServiceVersion(metadata=metadata(), spec=without_replicas(service.spec)))
+    metadata = replace(version.metadata, uid=moment.new_uid())
     status = DeploymentStatus(state=DeploymentState.RUNNING, progress_at=moment.now)
-    decision.create(Deployment(metadata=metadata(), spec=deployment, status=status))
+    decision.create(Deployment(metadata=metadata, spec=spec, status=status))

@@ -8,11 +8,13 @@ from sortedcontainers import SortedList
 
 from ...bus.view import View
 from ...schemas import DeploymentState, Mode, Service, ServiceSpec, ServiceVersion, Task
+from ...schemas.effects import Effect
 from ...schemas.task import Slot
 from .census import Census, SlotState
 from .eligibility import EligibleNodes
 from .maintenance import ClosedNodes
 from .rollouts import current_deployment
+from .versions import effect_between
 
 SlotTest = Callable[[SlotState], object]
 
@@ -35,13 +37,33 @@ class Standing:
         self._groups: list[tuple[SlotState, SortedList[Slot], int]] | None = None
 
     @property
+    def given_up(self) -> bool:
+        return self.deployment.status.state in (DeploymentState.FAILED, DeploymentState.CANCELLED)
+
+    @property
+    def canarying(self) -> bool:
+        """Whether the target version is to run only as canaries for now."""
+        spec, status = self.deployment.spec, self.deployment.status
+        return status.state is DeploymentState.RUNNING and spec.canaries > 0 and not status.promoted
+
+    @property
+    def canaries_wanted(self) -> int:
+        """No more than there are slots to hold them."""
+        places = self.desired
+        if self.service.spec.mode is Mode.GLOBAL:
+            eligible = self.view.index(EligibleNodes)[self.spec(self.target).placement.constraints]
+            places = sum(slot in eligible for slot in self.slots(lambda slot: True))
+        return min(self.deployment.spec.canaries, places)
+
+    @property
     def rolling(self) -> bool:
         """Whether slots may move to the target version.
 
         They still may after success, for a node that was cordoned or down at the time.
         """
-        state = self.deployment.status.state
-        return state in (DeploymentState.RUNNING, DeploymentState.SUCCESSFUL)
+        running = self.deployment.status.state is DeploymentState.RUNNING
+        held = running and (self.deployment.spec.paused or self.canarying)
+        return not (held or self.given_up)
 
     @property
     def launch_version(self) -> int:
@@ -49,9 +71,16 @@ class Standing:
         return self.target if self.rolling else self.deployment.spec.last_good or self.target
 
     def spec(self, version: int) -> ServiceSpec:
-        stored = self.view.get(ServiceVersion, self.service.version_key(version))
+        return self._version(version).spec
+
+    def effect(self, version: int) -> Effect:
+        """What it takes to bring a task of that version to the target."""
+        return effect_between(self._version(version), self._version(self.target))
+
+    def _version(self, number: int) -> ServiceVersion:
+        stored = self.view.get(ServiceVersion, self.service.version_key(number))
         assert stored, "the target, the last good version and those of tasks are all kept"
-        return stored.spec
+        return stored
 
     @property
     def desired(self) -> int:

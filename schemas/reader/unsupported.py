@@ -27,10 +27,5 @@ UNSUPPORTED = {
     "spec.task.sidecars": Unsupported("sidecars are"),
     "spec.task.ports.*.container": Unsupported("container ports are"),
     "spec.task.network.mode": Unsupported("bridge networks are", ("bridge",)),
-    "spec.task.stop.delay": Unsupported("a delay before the stop signal is"),
-    "spec.endpoints": Unsupported("endpoints are"),
-    "spec.update.order": Unsupported("start-first is", ("start-first",)),
-    "spec.update.canaries": Unsupported("canaries are"),
-    "spec.update.autoPromote": Unsupported("promoting canaries is"),
     "spec.multiregion": Unsupported("multi-region services are"),
 }

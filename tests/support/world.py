@@ -21,7 +21,7 @@ from covey.controllers.dispatcher.silence import Silence, record_silence
 from covey.controllers.global_orchestrator import GlobalOrchestrator
 from covey.controllers.reaper import Reaper
 from covey.controllers.replicated_orchestrator import ReplicatedOrchestrator
-from covey.controllers.rules import maintenance, rollouts
+from covey.controllers.rules import maintenance, rollouts, steering
 from covey.controllers.rules.indexes import TasksByService
 from covey.controllers.scheduler import Scheduler
 from covey.controllers.status import StatusController
@@ -71,7 +71,9 @@ class Fleet(Controller):
         session = self.sessions[key]
         assignments = session.assignments.current(view, session.reports, self.fencing)
         for uid, assignment in assignments.items():
-            command = view.get(ServiceVersion, assignment.spec_key).spec.task.command[0]
+            template = view.get(ServiceVersion, assignment.spec_key).spec.task
+            bad_check = template.check and template.check.command == ("false",)
+            command = "unready" if bad_check else template.command[0]
             session.reports[uid] = self._act(key, assignment, command, session.reports.get(uid))
         return record_presence(view, session, moment)
 
@@ -84,7 +86,9 @@ class Fleet(Controller):
                 return replace(last, ready=False)
             return Report(uid=uid, state=TaskState.STOPPED)
         if last:
-            return replace(last, version=assignment.version)
+            edited = last.version != assignment.version
+            ready = command != "unready" if edited else last.ready
+            return replace(last, version=assignment.version, ready=ready)
         self.started.append(assignment.name)
         if node_name in self.rejecting:
             return Report(uid=uid, state=TaskState.FAILED, cause=Cause.START, reason="rejected")
@@ -161,6 +165,10 @@ class World:
 
     def delete(self, name="web"):
         self.request(lambda decision: decision.delete(self.service(name)))
+
+    def rollout(self, verb, name="web", **options):
+        act = getattr(steering, verb)
+        self.request(lambda d: act(self.view, self.service(name), d, self.moment, **options))
 
     def label(self, name, **labels):
         stored = self.view.get(Node, name)
@@ -256,6 +264,13 @@ class World:
     def live(self, name="web"):
         """Placed, and not known to have ended."""
         return [task for task in self.tasks(name) if task.placement and not task.finished]
+
+    def surges(self, name="web"):
+        return [task for task in self.wanted(name) if task.spec.surge]
+
+    def versions(self, name="web"):
+        """Of each slot's main task."""
+        return [task.spec.version for task in self.wanted(name) if not task.spec.surge]
 
     def task(self, slot, name="web"):
         (task,) = (t for t in self.wanted(name) if t.slot == slot and not t.spec.surge)

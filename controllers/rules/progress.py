@@ -1,0 +1,125 @@
+"""How far a running deployment has come in this region."""
+
+from dataclasses import replace
+from datetime import datetime
+from typing import NamedTuple
+
+from ...schemas import Task
+from ...schemas.deployment import DeploymentStatus
+from ...schemas.units import format_duration
+from ..runtime.decision import Decision
+from .census import SlotState, Trouble
+from .explain import describe_trouble, explain_slot, sentence, why_outdated
+from .readiness import early_failure, how_it_ended, proven_at
+from .standing import Standing
+
+
+class Failure(NamedTuple):
+    reason: str
+    task: Task | None = None
+
+
+class Done(NamedTuple):
+    """Every slot has proved itself on the target version."""
+
+
+def assess(
+    standing: Standing, decision: Decision, now: datetime
+) -> Failure | Done | DeploymentStatus:
+    """An outcome, or else the status to go on with. It sets the decision's timer."""
+    deployment, policy = standing.deployment, standing.service.spec.update
+    if failure := _failure(standing):
+        return failure
+    done_at = _done_at(standing, now)
+    if done_at and decision.due(done_at, now):
+        return Done()
+    status = _with_canaries(standing, _with_progress(standing, now), decision, now)
+    if done_at or status.awaiting_promotion or deployment.spec.paused:
+        return status
+    since = max(status.progress_at, deployment.spec.resumed_at or status.progress_at)
+    if decision.due(since + policy.deadline, now):
+        reason = f"It made no progress for {format_duration(policy.deadline)}. {_blocker(standing)}"
+        return Failure(reason.strip())
+    return status
+
+
+def _failure(standing: Standing) -> Failure | None:
+    if task := early_failure(standing.view, standing.service):
+        min_healthy = standing.service.spec.update.min_healthy
+        goal = f"had been ready for {format_duration(min_healthy)}" if min_healthy else "was ready"
+        text = f"Task {task.metadata.name} on {task.node} ended before it {goal}"
+        return Failure(sentence(f"{text}: {how_it_ended(task)}"), task)
+    # A slot that gave up on an older version is about to be retried.
+    for slot in standing.slots(lambda slot: slot.trouble is Trouble.GAVE_UP):
+        task = standing.census.occupants(slot).gave_up
+        if task and task.spec.version == standing.target:
+            return Failure(explain_slot(standing, slot), task)
+    return None
+
+
+def _with_progress(standing: Standing, now: datetime) -> DeploymentStatus:
+    status, target = standing.deployment.status, standing.target
+    progress = standing.count(
+        lambda s: (s.ready and s.version == target) or (s.surge_ready and s.surge_version == target)
+    )
+    if progress > status.progress:
+        return replace(status, progress=progress, progress_at=now)
+    return status
+
+
+def _with_canaries(
+    standing: Standing, status: DeploymentStatus, decision: Decision, now: datetime
+) -> DeploymentStatus:
+    if not standing.canarying:
+        return status
+    proven = _canaries_proven_at(standing, now)
+    healthy = proven is not None and decision.due(proven, now)
+    if healthy and (standing.deployment.spec.promoted or standing.service.spec.update.auto_promote):
+        return replace(status, promoted=True, awaiting_promotion=False, progress_at=now)
+    if healthy != status.awaiting_promotion:
+        return replace(status, awaiting_promotion=healthy, progress_at=now)
+    return status
+
+
+def _canaries_proven_at(standing: Standing, now: datetime) -> datetime | None:
+    excused = standing.excused()
+    slots = standing.slots(lambda slot: slot.surge_version == standing.target)
+    canaries = [standing.census.occupants(slot).surge for slot in slots if slot not in excused]
+    if len(canaries) < standing.canaries_wanted:
+        return None
+    return _all_proven_at(standing, canaries, now)
+
+
+def _done_at(standing: Standing, now: datetime) -> datetime | None:
+    """When every slot will have proved itself on the target, if nothing changes."""
+
+    def arrived(slot: SlotState) -> bool:
+        return slot.ready and slot.version == standing.target
+
+    excused = set(standing.excused())
+    if standing.count(arrived) - standing.count_excused(arrived) < standing.desired - len(excused):
+        return None
+    if any(state.stopping for state, _ in standing.census.by_state()):
+        return None
+    slots = (slot for slot in standing.slots(lambda slot: True) if slot not in excused)
+    return _all_proven_at(standing, [standing.census.occupants(slot).main for slot in slots], now)
+
+
+def _all_proven_at(standing: Standing, tasks: list[Task | None], now: datetime) -> datetime | None:
+    latest = now
+    for task in tasks:
+        proven = task and proven_at(task, standing.service.spec.update.min_healthy)
+        if not proven:
+            return None
+        latest = max(latest, proven)
+    return latest
+
+
+def _blocker(standing: Standing) -> str:
+    if trouble := describe_trouble(standing) or why_outdated(standing):
+        return trouble
+    target = standing.target
+    waiting = standing.slots(
+        lambda s: not s.ready or (s.surge_version == target and not s.surge_ready)
+    )
+    return next((explain_slot(standing, slot) for slot in waiting), "")

@@ -1,0 +1,90 @@
+"""What an operator can ask of a service's rollout. The watcher and orchestrators carry it out."""
+
+from dataclasses import replace
+from typing import Any
+
+from ...bus.view import View
+from ...schemas import Deployment, DeploymentState, Service, ServiceVersion
+from ..runtime.decision import Decision, Moment
+from . import rollouts
+from .indexes import DeploymentsByService
+from .rollouts import NotAllowed, current_deployment, current_version
+
+
+def pause(view: View, service: Service, decision: Decision, moment: Moment) -> Deployment:
+    return _request(_unfinished(view, service, "pause"), decision, paused=True)
+
+
+def resume(view: View, service: Service, decision: Decision, moment: Moment) -> Deployment:
+    deployment = _unfinished(view, service, "resume")
+    if not deployment.spec.paused:
+        return deployment
+    return _request(deployment, decision, paused=False, resumed_at=moment.now)
+
+
+def promote(view: View, service: Service, decision: Decision, moment: Moment) -> Deployment:
+    deployment = _unfinished(view, service, "promote")
+    if not deployment.spec.canaries:
+        raise NotAllowed(f"the deployment of {service.metadata.name} has no canaries to promote")
+    if not (deployment.status.awaiting_promotion or deployment.status.promoted):
+        raise NotAllowed(f"the canaries of {service.metadata.name} are not all healthy yet")
+    return _request(deployment, decision, promoted=True)
+
+
+def abort(view: View, service: Service, decision: Decision, moment: Moment) -> Deployment:
+    return _request(_unfinished(view, service, "abort"), decision, aborted=True)
+
+
+def restart(view: View, service: Service, decision: Decision, moment: Moment) -> Service:
+    """Replace every task with the same spec, at the pace of an update."""
+    restarted_in = service.rollout.version + 1
+    return rollouts.begin(view, service, service.spec, decision, moment, restarted_in=restarted_in)
+
+
+def undo(
+    view: View, service: Service, decision: Decision, moment: Moment, to: int | None = None
+) -> Service:
+    """Return to version `to`, or else to the last successful one that had another spec."""
+    name = service.metadata.name
+    if to is None:
+        to = _last_good_other(view, service)
+        if to is None:
+            raise NotAllowed(f"{name} has no earlier successful version with another spec")
+    if view.get(ServiceVersion, service.version_key(to)) is None:
+        raise NotAllowed(f"{name} has no version {to}; `covey rollout history {name}` lists them")
+    return rollouts.roll_back(view, service, to, decision, moment)
+
+
+def _last_good_other(view: View, service: Service) -> int | None:
+    deployment, current = current_deployment(view, service), current_version(view, service)
+    if (
+        deployment.status.state is not DeploymentState.SUCCESSFUL
+        and not deployment.spec.rollback_to
+    ):
+        return deployment.spec.last_good
+    good = (
+        earlier.spec.version
+        for earlier in view.index(DeploymentsByService)[service.metadata.key].values()
+        if earlier.metadata.owner_uid == service.metadata.uid
+        and earlier.status.state is DeploymentState.SUCCESSFUL
+    )
+    for number in sorted(good, reverse=True):
+        version = view.get(ServiceVersion, service.version_key(number))
+        if version and version.spec != current.spec:
+            return number
+    return None
+
+
+def _unfinished(view: View, service: Service, verb: str) -> Deployment:
+    deployment = current_deployment(view, service)
+    if deployment.status.state.finished:
+        raise NotAllowed(
+            f"there is nothing to {verb}: the deployment of {service.metadata.name} "
+            f"version {deployment.spec.version} has ended as {deployment.status.state}"
+        )
+    return deployment
+
+
+def _request(deployment: Deployment, decision: Decision, **fields: Any) -> Deployment:
+    decision.guard(deployment, "status")
+    return decision.update(deployment, spec=replace(deployment.spec, **fields))

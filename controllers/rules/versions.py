@@ -1,0 +1,32 @@
+"""What it takes to bring a task from one version to another."""
+
+from dataclasses import replace
+
+from ...schemas import ServiceSpec, ServiceVersion
+from ...schemas.effects import Effect, FieldChange, field_changes
+from .partitions import is_fenced
+
+
+def spec_changes(old: ServiceSpec, new: ServiceSpec) -> list[FieldChange]:
+    changes = list(field_changes(old, new, "spec."))
+    if not is_fenced(old):
+        return changes
+    # The dispatcher waits out a fence by the task's stop settings, so those must never change.
+    return [
+        change._replace(effect=Effect.REPLACE)
+        if change.path.startswith("spec.task.stop")
+        else change
+        for change in changes
+    ]
+
+
+def effect_between(old: ServiceVersion, new: ServiceVersion) -> Effect:
+    if old.restarted_in != new.restarted_in:
+        return Effect.REPLACE
+    effects = {change.effect for change in spec_changes(old.spec, new.spec)}
+    return next((e for e in (Effect.REPLACE, Effect.IN_PLACE) if e in effects), Effect.NONE)
+
+
+def without_replicas(spec: ServiceSpec) -> ServiceSpec:
+    """What a version is: changing only `replicas` makes no new one."""
+    return replace(spec, replicas=None)
