@@ -30,7 +30,7 @@ def findings(view: View, service: Service, now: datetime) -> list[Finding]:
     if text := why_outdated(standing):
         found.append(Finding(text=text, task=status.failed_task, stderr=status.stderr))
     elif not status.state.finished or (found and status.state is not DeploymentState.SUCCESSFUL):
-        text = f"The deployment of version {standing.target} is {status.state}. {status.reason}"
+        text = f"Deployment of version {standing.target}: {status.state}. {status.reason}"
         found.append(Finding(text=text.strip()))
     return found
 
