@@ -1,0 +1,58 @@
+"""Which endpoints an answer holds."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pydantic import Field
+
+from ...bus.view import View
+from ...schemas import Service
+from ...schemas.endpoints import Endpoints
+from ..inputs import Name, Parameters
+from ..selection import ListQuery, _token_after, parse_selector  # pyright: ignore[reportPrivateUsage]
+from .derive import endpoints_of
+
+
+class DiscoveryQuery(Parameters):
+    namespace: Name | None = Field(default=None, description="Without it, every namespace.")
+    service: Name | None = None
+    tag: list[str] = Field(default=[], description="Only endpoints that have all of these tags.")
+
+
+class EndpointsQuery(DiscoveryQuery, ListQuery):
+    pass
+
+
+class Page(NamedTuple):
+    items: list[Endpoints]
+    continues: str | None
+
+
+def matching(view: View, query: DiscoveryQuery) -> list[Endpoints]:
+    """In order of key, so that the same state always gives the same answer."""
+    found = (
+        endpoints
+        for service in _services(view, query)
+        for endpoints in endpoints_of(view, service)
+        if all(tag in endpoints.tags for tag in query.tag)
+    )
+    return sorted(found, key=lambda endpoints: endpoints.key)
+
+
+def page_of(view: View, query: EndpointsQuery) -> Page:
+    terms = [term for selector in query.selector for term in parse_selector(selector)]
+    chosen = [
+        endpoints
+        for endpoints in matching(view, query)
+        if endpoints.key > query.after
+        and all(term.holds(endpoints.metadata.labels) for term in terms)
+    ]
+    items = chosen[: query.limit]
+    return Page(items, _token_after(items[-1].key) if len(items) < len(chosen) else None)
+
+
+def _services(view: View, query: DiscoveryQuery) -> Iterator[Service]:
+    for service in view.all(Service).values():
+        namespace, name = service.metadata.namespace, service.metadata.name
+        if query.namespace in (None, namespace) and query.service in (None, name):
+            yield service

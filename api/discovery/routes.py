@@ -1,0 +1,50 @@
+"""The routes. Each reads the store afresh, and answers 503 rather than a stale or empty list."""
+
+from dataclasses import replace
+from functools import cache, partial
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import JSONResponse
+
+from ...bus.cache import Cache
+from ...schemas import Node, Service
+from ...schemas.base import API_VERSION, to_data
+from ...schemas.endpoints import Endpoints
+from ...schemas.metadata import object_key
+from ..inputs import ThisRegion
+from ..openapi import shapes
+from .derive import tasks_of
+from .queries import EndpointsQuery, page_of
+
+router = APIRouter(prefix="/v1")
+
+
+@router.get("/endpoints", openapi_extra=shapes(items=Endpoints))
+async def list_endpoints(region: ThisRegion, query: Annotated[EndpointsQuery, Query()]) -> Response:
+    """The addresses of ready tasks, for each service and endpoint name."""
+    page = page_of(await region.fresh(), query)
+    revision_of = cache(partial(_revision, region.cache))
+    items = [
+        _document(item, revision_of(object_key(item.metadata.namespace, item.service)))
+        for item in page.items
+    ]
+    return _json({"items": items} | ({"continue": page.continues} if page.continues else {}))
+
+
+def _revision(store: Cache, service_key: str) -> int:
+    """The latest commit to the service, its tasks or their nodes."""
+    service = store.view.all(Service)[service_key]
+    tasks = tasks_of(store.view, service)
+    nodes = (store.view.get(Node, name) for name in {task.node for task in tasks} if name)
+    sources = (service, *tasks, *filter(None, nodes))
+    return max(store.with_revision(source).metadata.revision or 0 for source in sources)
+
+
+def _document(endpoints: Endpoints, revision: int) -> dict[str, object]:
+    served = replace(endpoints, metadata=replace(endpoints.metadata, revision=revision))
+    return {"apiVersion": API_VERSION, "kind": "Endpoints", **to_data(served)}
+
+
+def _json(data: object) -> Response:
+    return JSONResponse(data, headers={"Cache-Control": "no-store"})
