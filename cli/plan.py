@@ -1,0 +1,157 @@
+"""`covey plan`."""
+
+import asyncio
+import json
+import os
+import shlex
+import sys
+from collections.abc import Iterator
+from typing import Annotated, Literal, NamedTuple
+
+from cyclopts import Parameter
+
+from ..schemas import Manifest
+from ..schemas.api import Outcome
+from ..schemas.base import to_data
+from ..schemas.effects import Effect
+from ..schemas.forecast import Difference, Forecast, PlanAnswer
+from .connection import connect
+from .exits import Exit
+from .files import load_manifests
+from .formats import as_json, as_yaml
+from .options import Region
+from .text import clean, counted, service_label
+
+_FILES = Parameter(name=["--file", "-f"], allow_leading_hyphen=True, json_list=False)
+_EFFECTS = {Effect.NONE: "", Effect.IN_PLACE: "  (in place)", Effect.REPLACE: "  (replaces tasks)"}
+_BOLD, _RED, _GREEN, _YELLOW = 1, 31, 32, 33
+
+
+class Line(NamedTuple):
+    text: str
+    style: int | None = None
+    """An SGR code."""
+
+
+def plan(
+    *,
+    file: Annotated[list[str], _FILES],
+    namespace: Annotated[str | None, Parameter(name=["--namespace", "-n"])] = None,
+    output: Annotated[Literal["json", "yaml"] | None, Parameter(name=["--output", "-o"])] = None,
+    region: Region = None,
+) -> Exit:
+    """Show what an apply would change and whether it would fit. Exits 3 if there are changes.
+
+    Parameters
+    ----------
+    file
+        A YAML or JSON file, a directory of them, or - for standard input. May be repeated.
+    namespace
+        Where to put the services that would go to the default namespace.
+    output
+        How to print.
+    """
+    forecasts = asyncio.run(_ask(load_manifests(file, namespace), region))
+    changing = any(forecast.changes_anything for forecast in forecasts)
+    if output:
+        data = to_data(PlanAnswer(items=tuple(forecasts)))
+        print(as_json(data) if output == "json" else as_yaml(data))
+    else:
+        blocks = [list(render(forecast)) for forecast in forecasts]
+        if changing and len(forecasts) == 1:
+            command = _apply_command(forecasts[0], file, namespace, region)
+            blocks.append([Line("To apply it, unless the service changes first:"), Line(command)])
+        colour = _wants_colour()
+        print("\n\n".join("\n".join(paint(line, colour) for line in block) for block in blocks))
+    return Exit.NO if changing else Exit.YES
+
+
+async def _ask(manifests: list[Manifest], region: str | None) -> list[Forecast]:
+    async with connect(region) as client:
+        return await client.plan(manifests)
+
+
+def _apply_command(
+    forecast: Forecast, files: list[str], namespace: str | None, region: str | None
+) -> str:
+    words = ["covey", "apply", "--if-generation", str(forecast.generation)]
+    flags = [*(("-f", file) for file in files), ("-n", namespace), ("--region", region)]
+    return "  " + shlex.join([*words, *(w for flag, v in flags if v for w in (flag, v))])
+
+
+def _wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.getenv("NO_COLOR") and os.getenv("TERM") != "dumb"
+
+
+def paint(line: Line, colour: bool) -> str:
+    text = clean(line.text)
+    return f"\x1b[{line.style}m{text}\x1b[0m" if colour and line.style else text
+
+
+def render(forecast: Forecast) -> Iterator[Line]:
+    """One service in one region."""
+    label = service_label(forecast.namespace, forecast.name)
+    yield Line(f"{label}: {_headline(forecast)}", _BOLD)
+    yield from map(_difference, forecast.changes)
+    yield Line(f"  Tasks: {_counts(forecast)}.")
+    yield from (Line(f"  {note}") for note in _notes(forecast))
+    yield from (Line(f"  {warning}", _RED) for warning in _warnings(forecast))
+
+
+def _headline(forecast: Forecast) -> str:
+    if forecast.outcome is Outcome.UNCHANGED:
+        return "unchanged"
+    version = f"as version {forecast.next_version}" if forecast.next_version else "no new version"
+    return f"would be {forecast.outcome}, {version}"
+
+
+def _difference(change: Difference) -> Line:
+    old, new = (json.dumps(value, ensure_ascii=False) for value in (change.old, change.new))
+    effect = _EFFECTS[change.effect]
+    if change.old is None:
+        return Line(f"  + {change.path}: {new}{effect}", _GREEN)
+    if change.new is None:
+        return Line(f"  - {change.path}: {old}{effect}", _RED)
+    return Line(f"  ~ {change.path}: {old} -> {new}{effect}", _YELLOW)
+
+
+def _counts(forecast: Forecast) -> str:
+    tasks = forecast.tasks
+    counts = {
+        "to start": tasks.start,
+        "to stop": tasks.stop,
+        "to replace": tasks.replace,
+        "to update in place": tasks.in_place,
+        "left alone": tasks.leave,
+    }
+    return ", ".join(f"{count} {what}" for what, count in counts.items() if count) or "none"
+
+
+def _notes(forecast: Forecast) -> Iterator[str]:
+    tasks = forecast.tasks
+    if forecast.next_version and not forecast.changes:
+        yield "No field differs, but the last deployment did not succeed, so another would begin."
+    if forecast.retrying:
+        yield "The slots that had given up would be retried."
+    if not forecast.changes_anything and (
+        tasks.start or tasks.stop or tasks.replace or tasks.in_place
+    ):
+        yield "That is already under way, with or without an apply."
+    if forecast.canaries:
+        first = "1 canary goes" if forecast.canaries == 1 else f"{forecast.canaries} canaries go"
+        then = "wait for `covey rollout promote`" if forecast.needs_promotion else "follow unasked"
+        yield f"{first} first, and the rest {then}."
+    if forecast.deferred:
+        yield f"{counted(forecast.deferred, 'task')} on cordoned or down nodes would follow later."
+
+
+def _warnings(forecast: Forecast) -> Iterator[str]:
+    for unfit in forecast.unfit:
+        yield f"{counted(unfit.tasks, 'task')} would not fit. {unfit.reason}"
+    so_far = f"{forecast.reached} of {forecast.desired}"
+    if stall := forecast.stall:
+        ending = ", and be rolled back." if stall.rolls_back else "."
+        why = "" if any(u.reason in stall.reason for u in forecast.unfit) else f" {stall.reason}"
+        yield f"The rollout would stall at {so_far}{ending}{why}"
+    if forecast.cut_short:
+        yield f"The dry run hit its limit at {so_far}, so it cannot say whether the rest would fit."

@@ -1,0 +1,25 @@
+"""The nodes of a dry run: they obey at once, and the new version always works."""
+
+from datetime import datetime
+
+from ...bus.view import View
+from ...schemas import Desired, Node, NodeState, Service, Task, TaskState
+from ...schemas.protocol import Report
+from ..dispatcher.recording import after_report
+from ..runtime.decision import Decision
+
+
+def obey(view: View, task: Task, now: datetime) -> Decision:
+    decision = Decision()
+    node = view.get(Node, task.node or "")
+    if task.finished or task.status.lost or node is None or node.status.state is NodeState.DOWN:
+        return decision
+    uid, version = task.metadata.uid, task.spec.version
+    if task.spec.desired is not Desired.RUNNING:
+        report = Report(uid=uid, state=TaskState.STOPPED)
+    elif version == view.all(Service)[task.service_key].rollout.version:
+        report = Report(uid=uid, state=TaskState.RUNNING, ready=True, version=version)
+    else:
+        return decision  # An outdated task stays as healthy or as broken as it is.
+    decision.update(task, status=after_report(task.status, report, now))
+    return decision

@@ -1,0 +1,24 @@
+"""The fields in which a manifest differs from the stored service."""
+
+from collections.abc import Iterator
+
+from ...schemas import Service, ServiceSpec
+from ...schemas.effects import Effect
+from ...schemas.forecast import Difference
+from ...schemas.manifest import TaskTemplate
+from ..rules.versions import spec_changes
+
+_BLANK = ServiceSpec(task=TaskTemplate(command=()))
+
+
+def differences(old: Service | None, new: Service) -> Iterator[Difference]:
+    """For a new service, the fields that are not at their defaults. It has no tasks to affect."""
+    before, after = old.metadata.labels if old else {}, new.metadata.labels
+    for key in before | after:
+        if (was := before.get(key)) != (now := after.get(key)):
+            yield Difference(path=f"metadata.labels.{key}", old=was, new=now, effect=Effect.NONE)
+    for path, was, now, effect in spec_changes(old.spec if old else _BLANK, new.spec):
+        if old:
+            yield Difference(path=path, old=was, new=now, effect=effect)
+        else:
+            yield Difference(path=path, new=now, effect=Effect.NONE)

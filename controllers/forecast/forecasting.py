@@ -1,0 +1,113 @@
+"""From manifests to forecasts: apply them to a copy, rehearse what follows, and read the result."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...bus.view import View
+from ...schemas import Deployment, Manifest, Node, Service, ServiceVersion, Task
+from ...schemas.api import Outcome
+from ...schemas.forecast import Forecast, Stall, Unfit
+from ...schemas.task import Cause
+from ..rules import rollouts
+from ..rules.standing import Standing
+from ..runtime.decision import Decision, Moment
+from .counting import Roster, count_tasks, lift_pace, roster_of
+from .differences import differences
+from .rehearsal import Rehearsal
+
+MAX_STEPS = 250_000
+"""Decisions plus writes, for all the services of one plan."""
+
+_KINDS = (Service, ServiceVersion, Deployment, Task, Node)
+
+
+class _Start(NamedTuple):
+    """A service just after the apply, before any controller has acted."""
+
+    old: Service | None
+    new: Service
+    roster: Roster
+    canaries: int
+
+
+def copy_of(view: View) -> View:
+    """What a forecast reads, without indexes. The objects are frozen, so they are shared."""
+    copy = View(_KINDS)
+    for kind in _KINDS:
+        for key, obj in view.all(kind).items():
+            copy.put(kind, key, obj)
+    return copy
+
+
+def forecast(
+    view: View, manifests: Sequence[Manifest], moment: Moment, steps: int = MAX_STEPS
+) -> list[Forecast]:
+    """One for each manifest. It raises what the apply would, and leaves `view` as it is."""
+    view = copy_of(view)
+    starts = [_apply(view, manifest, moment) for manifest in manifests]
+    rehearsal = Rehearsal(view, [start.new for start in starts], moment, steps)
+    ended = rehearsal.run()
+    return [_read(rehearsal, start, ended) for start in starts]
+
+
+def _apply(view: View, manifest: Manifest, moment: Moment) -> _Start:
+    old, decision = view.get(Service, manifest.metadata.key), Decision()
+    new = rollouts.apply(view, manifest, decision, moment)
+    for change in decision.changes:
+        view.put(type(change.obj), change.obj.metadata.key, change.new)
+    standing = Standing(view, new)
+    canaries = standing.canaries_wanted if standing.canarying else 0
+    return _Start(old, new, roster_of(view, new), canaries)
+
+
+def _read(rehearsal: Rehearsal, start: _Start, ended: bool) -> Forecast:
+    view, (old, new, roster, canaries) = rehearsal.view, start
+    standing = Standing(view, new)
+    unfinished = not standing.deployment.status.state.finished
+    stall = rehearsal.stalls.get(new.metadata.key)
+    if unfinished and standing.deployment.spec.paused:
+        stall = stall or Stall(reason="Its deployment is paused.")
+    wanted = [
+        task
+        for _, tasks in sorted(roster_of(view, new).items())
+        for task in (tasks.main, tasks.surge)
+        if task
+    ]
+    arrived = {task.slot for task in wanted if task.node and task.spec.version == standing.target}
+    if unfinished or not ended:
+        lift_pace(view, new, roster, rehearsal.moment)
+        standing = Standing(view, new)
+
+    began = old is None or old.rollout.version != new.rollout.version
+    changes = tuple(differences(old, new))
+    outcome = Outcome.UPDATED if began or changes else Outcome.UNCHANGED
+    return Forecast(
+        name=new.metadata.name,
+        namespace=new.metadata.namespace or "",
+        outcome=outcome if old else Outcome.CREATED,
+        generation=(old and old.metadata.generation) or 0,
+        next_version=new.rollout.version if began else None,
+        retrying=old is not None and new.rollout.retries > old.rollout.retries,
+        changes=changes,
+        tasks=count_tasks(standing, roster),
+        canaries=canaries,
+        needs_promotion=canaries > 0 and not new.spec.update.auto_promote,
+        deferred=standing.count_excused(lambda slot: slot.version not in (None, standing.target)),
+        desired=standing.desired,
+        reached=len(arrived),
+        unfit=_unfit(wanted),
+        stall=stall,
+        cut_short=not ended and stall is None,
+    )
+
+
+def _unfit(wanted: Sequence[Task]) -> tuple[Unfit, ...]:
+    """The scheduler gives its fullest reason to the lowest slot, so that one speaks for a cause."""
+    waiting: dict[Cause, list[Task]] = {}
+    for task in wanted:
+        if task.placement is None and task.status.cause:
+            waiting.setdefault(task.status.cause, []).append(task)
+    return tuple(
+        Unfit(tasks=len(tasks), cause=cause, reason=tasks[0].status.reason)
+        for cause, tasks in waiting.items()
+    )
