@@ -1,0 +1,3 @@
+from tests.system.conftest import spawn
+
+__all__ = ["spawn"]
