@@ -15,9 +15,13 @@ from ...schemas.metadata import object_key
 from ..inputs import ThisRegion
 from ..openapi import shapes
 from .derive import tasks_of
-from .queries import EndpointsQuery, page_of
+from .prometheus import target_groups
+from .queries import DiscoveryQuery, EndpointsQuery, matching, page_of
+from .traefik import configuration
 
 router = APIRouter(prefix="/v1")
+
+Filters = Annotated[DiscoveryQuery, Query()]
 
 
 @router.get("/endpoints", openapi_extra=shapes(items=Endpoints))
@@ -30,6 +34,18 @@ async def list_endpoints(region: ThisRegion, query: Annotated[EndpointsQuery, Qu
         for item in page.items
     ]
     return _json({"items": items} | ({"continue": page.continues} if page.continues else {}))
+
+
+@router.get("/discovery/prometheus")
+async def discover_for_prometheus(region: ThisRegion, query: Filters) -> Response:
+    """Targets for Prometheus's `http_sd_configs`."""
+    return _json(target_groups(region.name, matching(await region.fresh(), query)))
+
+
+@router.get("/discovery/traefik")
+async def discover_for_traefik(region: ThisRegion, query: Filters) -> Response:
+    """Routes for Traefik's HTTP provider, from the endpoints tagged `traefik.enable=true`."""
+    return _json(configuration(matching(await region.fresh(), query)))
 
 
 def _revision(store: Cache, service_key: str) -> int:
@@ -47,4 +63,5 @@ def _document(endpoints: Endpoints, revision: int) -> dict[str, object]:
 
 
 def _json(data: object) -> Response:
+    # It writes UTF-8. Traefik reads the answer as YAML, where JSON's escaped surrogates are errors.
     return JSONResponse(data, headers={"Cache-Control": "no-store"})
