@@ -143,6 +143,8 @@ def _notes(forecast: Forecast) -> Iterator[str]:
         yield f"{first} first, and the rest {then}."
     if forecast.deferred:
         yield f"{counted(forecast.deferred, 'task')} on cordoned or down nodes would follow later."
+    if forecast.hurried:
+        yield "The dry run moved the later tasks many at a time, so a tight fit may differ."
 
 
 def _warnings(forecast: Forecast) -> Iterator[str]:

@@ -66,6 +66,8 @@ class Forecast:
     """How many of the `desired` slots have a node and the newest version when the dry run ends."""
     unfit: tuple[Unfit, ...] = ()
     stall: Stall | None = None
+    hurried: bool = False
+    """To save time, the later part of the dry run moved more tasks at once than `parallelism`."""
     cut_short: bool = False
     """The dry run hit its limit, so the fit is known only as far as `reached`."""
 

@@ -15,11 +15,12 @@ def obey(view: View, task: Task, now: datetime) -> Decision:
     if task.finished or task.status.lost or node is None or node.status.state is NodeState.DOWN:
         return decision
     uid, version = task.metadata.uid, task.spec.version
+    target = view.all(Service)[task.service_key].rollout.version
     if task.spec.desired is not Desired.RUNNING:
         report = Report(uid=uid, state=TaskState.STOPPED)
-    elif version == view.all(Service)[task.service_key].rollout.version:
+    elif task.status.state is not TaskState.RUNNING or version == target:
         report = Report(uid=uid, state=TaskState.RUNNING, ready=True, version=version)
     else:
-        return decision  # An outdated task stays as healthy or as broken as it is.
+        return decision  # An outdated task that runs stays as healthy or as broken as it is.
     decision.update(task, status=after_report(task.status, report, now))
     return decision

@@ -14,7 +14,7 @@ from ..rules.census import Census, Occupants
 from ..rules.rollouts import current_deployment
 from ..rules.standing import Standing
 from ..runtime.decision import Moment
-from .rehearsal import ORCHESTRATORS
+from .rehearsal import ORCHESTRATORS, set_parallelism
 
 Roster = dict[Slot, Occupants]
 
@@ -31,8 +31,7 @@ def roster_of(view: View, service: Service) -> Roster:
 def lift_pace(view: View, service: Service, before: Roster, moment: Moment) -> None:
     """Have the orchestrator say what it wants of each slot, where the dry run never got to it."""
     key, deployment = service.metadata.key, current_deployment(view, service)
-    update = replace(service.spec.update, parallelism=MAX_COUNT)
-    view.put(Service, key, replace(service, spec=replace(service.spec, update=update)))
+    set_parallelism(view, service, MAX_COUNT)
     spec, status = replace(deployment.spec, paused=False), replace(deployment.status, promoted=True)
     view.put(Deployment, deployment.metadata.key, replace(deployment, spec=spec, status=status))
     orchestrator = ORCHESTRATORS[service.spec.mode]

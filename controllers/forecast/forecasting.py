@@ -13,12 +13,21 @@ from ..rules.standing import Standing
 from ..runtime.decision import Decision, Moment
 from .counting import Roster, count_tasks, lift_pace, roster_of
 from .differences import differences
-from .rehearsal import Rehearsal
+from .rehearsal import Rehearsal, outdated_in
 
-MAX_STEPS = 250_000
-"""Decisions plus writes, for all the services of one plan."""
-
+_HURRIED_PARALLELISM = 100
 _KINDS = (Service, ServiceVersion, Deployment, Task, Node)
+
+
+class Limits(NamedTuple):
+    """In decisions plus writes, for all the services of one plan."""
+
+    exact: int = 25_000
+    """At the services' own pace. A replacement takes 24, so this covers about 1,000."""
+    hurried: int = 200_000
+
+
+_LIMITS = Limits()
 
 
 class _Start(NamedTuple):
@@ -40,13 +49,15 @@ def copy_of(view: View) -> View:
 
 
 def forecast(
-    view: View, manifests: Sequence[Manifest], moment: Moment, steps: int = MAX_STEPS
+    view: View, manifests: Sequence[Manifest], moment: Moment, limits: Limits = _LIMITS
 ) -> list[Forecast]:
     """One for each manifest. It raises what the apply would, and leaves `view` as it is."""
     view = copy_of(view)
     starts = [_apply(view, manifest, moment) for manifest in manifests]
-    rehearsal = Rehearsal(view, [start.new for start in starts], moment, steps)
-    ended = rehearsal.run()
+    rehearsal = Rehearsal(view, [start.new for start in starts], moment)
+    if not (ended := rehearsal.run(limits.exact)):
+        rehearsal.hurry(_HURRIED_PARALLELISM)
+        ended = rehearsal.run(limits.hurried)
     return [_read(rehearsal, start, ended) for start in starts]
 
 
@@ -92,12 +103,13 @@ def _read(rehearsal: Rehearsal, start: _Start, ended: bool) -> Forecast:
         tasks=count_tasks(standing, roster),
         canaries=canaries,
         needs_promotion=canaries > 0 and not new.spec.update.auto_promote,
-        deferred=standing.count_excused(lambda slot: slot.version not in (None, standing.target)),
+        deferred=standing.count_excused(outdated_in(standing)),
         desired=standing.desired,
         reached=len(arrived),
         unfit=_unfit(wanted),
         stall=stall,
-        cut_short=not ended and stall is None,
+        hurried=new.metadata.key in rehearsal.hurried,
+        cut_short=not ended and stall is None and len(arrived) < standing.desired,
     )
 
 

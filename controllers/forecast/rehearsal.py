@@ -17,6 +17,7 @@ from ..orchestration.orchestrator import Key, Orchestrator
 from ..replicated_orchestrator import ReplicatedOrchestrator
 from ..rules.indexes import TasksByService, VersionsByService
 from ..rules.rollouts import current_deployment
+from ..rules.standing import SlotTest, Standing
 from ..runtime.decision import BATCH_OBJECTS, Decision, Moment
 from ..scheduler import Scheduler
 from ..scheduler.waiting import QueueKey
@@ -58,12 +59,14 @@ class _Queue(Generic[K]):
 class Rehearsal:
     """Only the keys of `services` run. Every other task holds what it holds, and stays put."""
 
-    def __init__(self, view: View, services: Sequence[Service], moment: Moment, steps: int) -> None:
+    def __init__(self, view: View, services: Sequence[Service], moment: Moment) -> None:
         self.view = view
         self.moment = moment
         self.stalls: dict[str, Stall] = {}
         """By service key. Such a service is left as it stood when the watcher gave up."""
-        self._steps = steps
+        self.hurried: set[str] = set()
+        """The services whose `parallelism` was raised part of the way."""
+        self._steps = 0
         self._orchestrators = {s.metadata.key: ORCHESTRATORS[s.spec.mode] for s in services}
         versions = view.index(VersionsByService)
         self._owners = {
@@ -83,8 +86,9 @@ class Rehearsal:
         for service in services:
             self._enlist(service)
 
-    def run(self) -> bool:
-        """Go on until nothing is left to do, or else return False once the steps are spent."""
+    def run(self, steps: int) -> bool:
+        """Go on until nothing is left to do, or return False after so many decisions and writes."""
+        self._steps = steps
         while self._steps > 0:
             for key in islice(self._first_pass, BATCH_OBJECTS):
                 self._slots.add(key)
@@ -97,6 +101,16 @@ class Rehearsal:
             elif not self._jump():
                 return True
         return False
+
+    def hurry(self, parallelism: int) -> None:
+        """Move at least so many tasks at a time from here on, which takes far fewer decisions."""
+        for key in self._orchestrators:
+            standing = Standing(self.view, self.view.all(Service)[key])
+            slow = standing.service.spec.update.parallelism < parallelism
+            if slow and key not in self.stalls and standing.count(outdated_in(standing)):
+                set_parallelism(self.view, standing.service, parallelism)
+                self.hurried.add(key)
+                self._slots.add(Key(key))
 
     def _keys_of(self, service: Service) -> list[Key]:
         return list(ORCHESTRATORS[service.spec.mode].affected(self.view, Change(None, service)))
@@ -192,6 +206,15 @@ class Rehearsal:
         return fired
 
 
+def outdated_in(standing: Standing) -> SlotTest:
+    return lambda slot: slot.version not in (None, standing.target)
+
+
+def set_parallelism(view: View, service: Service, parallelism: int) -> None:
+    spec = replace(service.spec, update=replace(service.spec.update, parallelism=parallelism))
+    view.put(Service, service.metadata.key, replace(service, spec=spec))
+
+
 def _news_for_node(old: Task, new: Task) -> bool:
     same = (old.spec.desired, old.spec.version) == (new.spec.desired, new.spec.version)
     return new.placement is not None and (old.placement is None or not same)
@@ -199,7 +222,10 @@ def _news_for_node(old: Task, new: Task) -> bool:
 
 def _stall_in(decision: Decision, service: Service) -> Stall | None:
     for _, new in decision.changes:
-        ours = isinstance(new, Deployment) and new.metadata.key == service.deployment_key
-        if ours and isinstance(new, Deployment) and new.status.state in _GIVEN_UP:
+        if (
+            isinstance(new, Deployment)
+            and new.metadata.key == service.deployment_key
+            and new.status.state in _GIVEN_UP
+        ):
             return Stall(reason=new.status.reason, rolls_back=bool(new.status.rolled_back_by))
     return None
