@@ -6,7 +6,19 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.routing import APIRoute
 
-from . import collection, logs, metrics, nodes, objects, process, services, status
+from . import (
+    collection,
+    discovery,
+    logs,
+    metrics,
+    nodes,
+    objects,
+    plan,
+    process,
+    rollouts,
+    services,
+    status,
+)
 from .errors import answer_errors
 from .inputs import token_check
 from .openapi import component_schemas, error_responses
@@ -39,6 +51,17 @@ def build_app(region: Region, token: str) -> FastAPI:
     answer_errors(app)
     app.include_router(process.probes)
     authorised = token_check(token)
-    for module in (objects, services, nodes, logs, status, collection, metrics):
+    for module in (
+        objects,
+        services,
+        plan,
+        rollouts,
+        nodes,
+        logs,
+        discovery,
+        status,
+        collection,
+        metrics,
+    ):
         app.include_router(module.router, dependencies=[authorised])
     return app

@@ -67,17 +67,20 @@ def token_check(token: str) -> Any:
     return Depends(check)
 
 
-async def read_json(request: Request) -> object:
+async def read_json(request: Request, *, optional: bool = False) -> object:
+    """An `optional` body that is left out reads as `{}`."""
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > MAX_FILE_BYTES:
             raise HTTPException(413, f"a request may hold at most {describe_size(MAX_FILE_BYTES)}")
+    if optional and not body:
+        return {}
     return await asyncio.to_thread(decode_json, bytes(body))  # A large one takes a while.
 
 
-async def read_model(request: Request, shape: type[T]) -> T:
+async def read_model(request: Request, shape: type[T], *, optional: bool = False) -> T:
     try:
-        return adapter(shape).validate_python(await read_json(request))
+        return adapter(shape).validate_python(await read_json(request, optional=optional))
     except ValidationError as error:
         raise InvalidManifest(problems_of(error.errors()[:100])) from None

@@ -1,5 +1,6 @@
 """Reading objects, one at a time or as lists."""
 
+from dataclasses import replace
 from typing import Annotated, NamedTuple, Self, cast
 
 from fastapi import APIRouter, HTTPException, Query, Response
@@ -9,6 +10,7 @@ from ..bus.cache import Cache
 from ..bus.view import View
 from ..schemas import Deployment, Node, Service, Task
 from ..schemas.api import MAX_WAIT_SECONDS
+from ..schemas.deployment import RegionState
 from ..schemas.kinds import Kind, S
 from ..schemas.metadata import object_key
 from ..schemas.wording import closest, quoted
@@ -58,13 +60,14 @@ class Reading(NamedTuple):
 
     cache: Cache
     leaders: frozenset[str]
+    region: str
 
     @classmethod
     async def of(cls, region: Region, kind: Kind) -> Self:
         # Leaders first: the view then holds what each of them wrote in its first pass.
         leaders = await region.bus.leaders() if kind is Service else frozenset[str]()
         await region.fresh()
-        return cls(region.cache, leaders)
+        return cls(region.cache, leaders, region.name)
 
     @property
     def view(self) -> View:
@@ -73,7 +76,12 @@ class Reading(NamedTuple):
     def served(self, obj: S) -> S:
         """An object of the view as users see it."""
         obj = self.cache.with_revision(obj)
-        return cast("S", with_served_status(obj, self.leaders)) if isinstance(obj, Service) else obj
+        if isinstance(obj, Service):
+            return cast("S", with_served_status(obj, self.leaders))
+        if isinstance(obj, Deployment) and not obj.status.regions:
+            here = RegionState(name=self.region, state=obj.status.state)
+            return cast("S", replace(obj, status=replace(obj.status, regions=(here,))))
+        return obj
 
 
 async def one(

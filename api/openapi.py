@@ -6,6 +6,7 @@ from pydantic import TypeAdapter
 
 from ..schemas.api import PLURALS, ErrorAnswer
 from ..schemas.base import API_VERSION, adapter
+from ..schemas.endpoints import Endpoints
 
 _REFERENCE = "#/components/schemas/{model}"
 _named: set[type] = set()
@@ -17,6 +18,7 @@ def shapes(
     items: type | None = None,
     body: type | None = None,
     body_items: type | None = None,
+    optional: bool = False,
     creates: bool = False,
 ) -> dict[str, Any]:
     """A route's `openapi_extra`. `items` and `body_items` describe `{"items": [...]}`."""
@@ -32,7 +34,7 @@ def shapes(
         page["properties"]["continue"] = {"type": "string", "description": "If there is more."}
         described["responses"] = {"200": _content(page)}
     if sent := (body and _reference(body)) or (body_items and _list_of(body_items)):
-        described["requestBody"] = {"required": True, **_content(sent)}
+        described["requestBody"] = {"required": not optional, **_content(sent)}
     return described
 
 
@@ -47,7 +49,7 @@ def component_schemas() -> dict[str, Any]:
     )
     schemas: dict[str, Any] = definitions["$defs"]
     heading = ["apiVersion", "kind"]
-    for name in (kind.__name__ for kind in PLURALS):
+    for name in (kind.__name__ for kind in (*PLURALS, Endpoints)):
         constants = {"apiVersion": {"const": API_VERSION}, "kind": {"const": name}}
         schemas[name]["properties"] = constants | schemas[name]["properties"]
         schemas[name]["required"] = heading + schemas[name]["required"]

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field
 
 from ..bus.view import View
 from ..controllers.rules import rollouts
@@ -14,26 +15,41 @@ from ..schemas.api import Applied, ApplyAnswer, Outcome, ScaleRequest
 from ..schemas.reader import MAX_REPLICAS, InvalidManifest, Problem, check_manifests
 from ..schemas.wording import quoted
 from .documents import answer
-from .inputs import NO_PARAMETERS, Name, ThisRegion, read_json, read_model
+from .inputs import NO_PARAMETERS, Name, Parameters, ThisRegion, read_json, read_model
 from .objects import find, one
 from .openapi import shapes
 from .region import Region
 
-router = APIRouter(prefix="/v1", dependencies=[NO_PARAMETERS])
+router = APIRouter(prefix="/v1")
 
 _SERVICE = "/namespaces/{namespace}/services/{name}"
 
 
+class ApplyQuery(Parameters):
+    if_generation: int | None = Field(
+        default=None,
+        ge=0,
+        alias="ifGeneration",
+        description="Refuse unless the one service has this generation; 0 if it must not exist.",
+    )
+
+
 @router.post("/apply", openapi_extra=shapes(ApplyAnswer, body_items=Manifest))
-async def apply(region: ThisRegion, request: Request) -> Response:
+async def apply(
+    region: ThisRegion, request: Request, query: Annotated[ApplyQuery, Query()]
+) -> Response:
     """Create or update several services in one commit: all of them, or none."""
     manifests = await asyncio.to_thread(check_manifests, [await read_json(request)])
-    return answer(ApplyAnswer(items=await _apply(region, manifests)))
+    return answer(ApplyAnswer(items=await _apply(region, manifests, query.if_generation)))
 
 
 @router.put(_SERVICE, openapi_extra=shapes(Service, body=Manifest, creates=True))
 async def put_service(
-    region: ThisRegion, namespace: Name, name: Name, request: Request
+    region: ThisRegion,
+    namespace: Name,
+    name: Name,
+    request: Request,
+    query: Annotated[ApplyQuery, Query()],
 ) -> Response:
     """Create or update a service. What a GET gave can be sent back as it is."""
     document = _in_namespace(await read_json(request), namespace)
@@ -41,12 +57,16 @@ async def put_service(
     if [manifest.metadata.key for manifest in manifests] != [f"{namespace}/{name}"]:
         message = f"must name the service in the URL, {quoted(name)} in {quoted(namespace)}"
         raise InvalidManifest([Problem(path="metadata", message=message)])
-    [applied] = await _apply(region, manifests)
+    [applied] = await _apply(region, manifests, query.if_generation)
     status = 201 if applied.outcome is Outcome.CREATED else 200
     return await one(region, Service, namespace, name, status)
 
 
-@router.put(f"{_SERVICE}/scale", openapi_extra=shapes(Service, body=ScaleRequest))
+@router.put(
+    f"{_SERVICE}/scale",
+    dependencies=[NO_PARAMETERS],
+    openapi_extra=shapes(Service, body=ScaleRequest),
+)
 async def scale_service(
     region: ThisRegion, namespace: Name, name: Name, request: Request
 ) -> Response:
@@ -63,7 +83,7 @@ async def scale_service(
     return await one(region, Service, namespace, name)
 
 
-@router.delete(_SERVICE, openapi_extra=shapes(Service))
+@router.delete(_SERVICE, dependencies=[NO_PARAMETERS], openapi_extra=shapes(Service))
 async def delete_service(region: ThisRegion, namespace: Name, name: Name) -> Response:
     """Delete a service, and give it as it last was stored. Its tasks stop afterwards."""
 
@@ -83,11 +103,31 @@ def _in_namespace(document: Any, namespace: str) -> object:
         return document  # The reader says what is wrong with it.
 
 
-async def _apply(region: Region, manifests: Sequence[Manifest]) -> tuple[Applied, ...]:
+async def _apply(
+    region: Region, manifests: Sequence[Manifest], if_generation: int | None
+) -> tuple[Applied, ...]:
+    if if_generation is not None and len(manifests) != 1:
+        message = f"ifGeneration goes with exactly one service, not {len(manifests)}"
+        raise InvalidManifest([Problem(path="items", message=message)])
+
     def decide(view: View, decision: Decision, moment: Moment) -> tuple[Applied, ...]:
+        if if_generation is not None:
+            _require_generation(view, manifests[0], if_generation)
         return tuple(_apply_one(view, manifest, decision, moment) for manifest in manifests)
 
     return await region.write(decide)
+
+
+def _require_generation(view: View, manifest: Manifest, expected: int) -> None:
+    """The commit fails if the generation moves after this, and then it is checked again."""
+    service = view.get(Service, manifest.metadata.key)
+    current = service.metadata.generation if service else 0
+    if current != expected:
+        found = f"is at generation {current}" if service else "does not exist (generation 0)"
+        wanted = f"at generation {expected}" if expected else "not to exist"
+        raise rollouts.NotAllowed(
+            f"{manifest.metadata.name} {found}, but was expected {wanted}; nothing was applied"
+        )
 
 
 def _apply_one(view: View, manifest: Manifest, decision: Decision, moment: Moment) -> Applied:

@@ -6,16 +6,17 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from ..client import Client
 from ..schemas import Manifest, ServiceSpec
 from ..schemas.api import Applied, Outcome
 from ..schemas.units import format_duration
 from .connection import connect
-from .exits import Exit
+from .deploying import DeploymentWait
+from .exits import Exit, UsageError
 from .files import load_manifests
-from .options import Detach, Region, Timeout
+from .options import Detach, Region, Timeout, whole_number
 from .outcome import outcome_of
 from .patience import Patience
+from .subject import Subject
 from .text import say, service_label
 from .waiting import Wait
 
@@ -26,6 +27,7 @@ def apply(
     *,
     file: Annotated[list[str], _FILES],
     namespace: Annotated[str | None, Parameter(name=["--namespace", "-n"])] = None,
+    if_generation: str | None = None,
     detach: Detach = False,
     timeout: Timeout = None,
     region: Region = None,
@@ -38,15 +40,25 @@ def apply(
         A YAML or JSON file, a directory of them, or - for standard input. May be repeated.
     namespace
         Where to put the services that would go to the default namespace.
+    if_generation
+        Refuse unless the service's metadata.generation is this; 0 if it must not exist yet.
     """
+    expected = None if if_generation is None else whole_number("--if-generation", if_generation)
     patience = Patience.from_flag(timeout)
     manifests = load_manifests(file, namespace)  # Off the event loop, so Ctrl-C can end a read.
-    return asyncio.run(_apply(manifests, None if detach else patience, region))
+    if expected is not None and len(manifests) != 1:
+        raise UsageError(f"--if-generation goes with exactly one service, not {len(manifests)}")
+    return asyncio.run(_apply(manifests, expected, None if detach else patience, region))
 
 
-async def _apply(manifests: list[Manifest], patience: Patience | None, region: str | None) -> Exit:
+async def _apply(
+    manifests: list[Manifest],
+    if_generation: int | None,
+    patience: Patience | None,
+    region: str | None,
+) -> Exit:
     async with connect(region) as client:
-        results = await client.apply(manifests)
+        results = await client.apply(manifests, if_generation=if_generation)
         for manifest, applied in zip(manifests, results, strict=True):
             label = service_label(applied.namespace, applied.name)
             say(f"{label}: {_news(applied)}")
@@ -55,8 +67,13 @@ async def _apply(manifests: list[Manifest], patience: Patience | None, region: s
         if patience is None:
             return Exit.YES
         return await outcome_of(
-            partial(_wait, client, manifest, applied, patience)
-            for manifest, applied in zip(manifests, results, strict=True)
+            partial(
+                _wait,
+                Subject(client, each.namespace, each.name, each.uid, patience, region),
+                manifest,
+                each,
+            )
+            for manifest, each in zip(manifests, results, strict=True)
         )
 
 
@@ -79,9 +96,8 @@ def _price_of_fence(spec: ServiceSpec) -> str | None:
     )
 
 
-async def _wait(client: Client, manifest: Manifest, applied: Applied, patience: Patience) -> None:
-    wait = Wait(client, applied.namespace, applied.name, applied.uid, patience)
+async def _wait(subject: Subject, manifest: Manifest, applied: Applied) -> None:
     if applied.deployment:
-        await wait.until_deployed(applied.deployment)
+        await DeploymentWait(subject).until_deployed(applied.deployment)
     else:
-        await wait.until_settled(manifest.spec.replicas)
+        await Wait(subject).until_settled(manifest.spec.replicas)

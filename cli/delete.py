@@ -12,6 +12,7 @@ from .kinds import parse_kind
 from .options import Detach, Namespace, Region, Timeout
 from .outcome import outcome_of
 from .patience import Patience
+from .subject import Subject
 from .text import say, service_label
 from .waiting import Wait
 
@@ -52,5 +53,5 @@ async def delete(
         say(f"{service_label(namespace, name)}: deleted")
         if detach:
             return Exit.YES
-        wait = Wait(client, namespace, name, deleted.metadata.uid, patience)
+        wait = Wait(Subject(client, namespace, name, deleted.metadata.uid, patience))
         return await outcome_of([partial(wait.until_stopped, deleted)])

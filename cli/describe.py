@@ -12,6 +12,7 @@ from .connection import connect
 from .formats import as_yaml
 from .kinds import parse_kind
 from .options import Namespace, Region
+from .phrases import canaries
 from .tables import Surroundings, age, local_time, object_table, pairs, task_state
 from .text import clean, indented, table
 from .timeline import timeline
@@ -121,8 +122,13 @@ def _deployment(deployment: Deployment) -> list[str]:
         "Service": spec.service,
         "Version": spec.version,
         "Last good version": spec.last_good,
+        "Rollback to": spec.rollback_to and f"version {spec.rollback_to}",
         "State": status.state,
+        "Paused": "yes" if spec.paused and not status.state.finished else None,
+        "Canaries": f"{spec.canaries}, {canaries(deployment)}" if spec.canaries else None,
+        "Regions": pairs({region.name: region.state for region in status.regions}),
         "Reason": status.reason,
+        "Rolled back by": status.rolled_back_by,
         "Last progress": _when(status.progress_at),
         "Finished": _when(status.finished_at),
         "Failed task": status.failed_task,

@@ -13,6 +13,10 @@ _PLAIN = re.compile(
 )
 
 
+def as_document(data: object, output: str) -> str:
+    return as_json(data) if output == "json" else as_yaml(data)
+
+
 def as_json(data: object) -> str:
     return json.dumps(data, indent=2)
 

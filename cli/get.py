@@ -4,17 +4,20 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from ..client import Client
+from ..client import Client, NotFound
 from ..schemas import Node, Task
 from ..schemas.api import PLURALS, is_namespaced
+from ..schemas.base import API_VERSION, to_data
+from ..schemas.endpoints import Endpoints
 from ..schemas.kinds import Kind, Stored, to_document
 from ..schemas.metadata import DEFAULT_NAMESPACE
+from ..schemas.wording import quoted
 from .connection import connect
 from .exits import UsageError
-from .formats import as_json, as_yaml
-from .kinds import parse_kind
+from .formats import as_document
+from .kinds import ENDPOINTS, parse_kind
 from .options import AllNamespaces, Namespace, Output, Region
-from .tables import Surroundings, object_table
+from .tables import Surroundings, endpoints_table, object_table
 from .text import clean, warn
 
 
@@ -36,7 +39,7 @@ async def get(
     Parameters
     ----------
     kind
-        services, tasks, nodes or deployments.
+        services, tasks, nodes, deployments or endpoints.
     name
         Show only this one.
     service
@@ -46,7 +49,16 @@ async def get(
     selector
         Only those with these labels: k=v, k!=v, k or !k, joined by commas.
     """
-    wanted = parse_kind(kind)
+    labels = ",".join(selector) if selector else None
+    if kind.lower() in ENDPOINTS:
+        if node is not None:
+            raise UsageError("--node applies only to tasks")
+        scope = None if all_namespaces else namespace
+        async with connect(region) as client:
+            found = await client.endpoints(namespace=scope, service=service, selector=labels)
+        _print_endpoints(found, name, scope, output)
+        return
+    wanted = parse_kind(kind, also=ENDPOINTS[:1])
     if name is not None and (service or node or selector or all_namespaces):
         raise UsageError("--service, --node, -l and -A choose from a list; leave out the name")
     if service is not None and wanted is Node:
@@ -59,14 +71,13 @@ async def get(
         if name is not None:
             objects = [await client.get(wanted, name, namespace=namespace)]
         else:
-            labels = ",".join(selector) if selector else None
             objects = await client.list(
                 wanted, namespace=scope, service=service, node=node, selector=labels
             )
         if output in ("json", "yaml"):
             documents = list(map(to_document, objects))
             data = {"items": documents} if name is None else documents[0]
-            print(as_json(data) if output == "json" else as_yaml(data))
+            print(as_document(data, output))
         elif output == "name":
             for obj in objects:
                 print(clean(obj.metadata.name))
@@ -76,6 +87,28 @@ async def get(
             print(object_table(objects, around, wide=output == "wide", namespaces=namespaces))
         else:
             warn(f"No {PLURALS[wanted]} found{f' in namespace {scope}' if scope else ''}.")
+
+
+def _print_endpoints(
+    found: list[Endpoints], name: str | None, scope: str | None, output: Output
+) -> None:
+    """Several services may have an endpoint of one name; then even a name gives a list."""
+    found = [each for each in found if name in (None, each.metadata.name)]
+    where = f" in namespace {scope}" if scope else ""
+    if name is not None and not found:
+        raise NotFound(f"there is no endpoint {quoted(name)}{where}", 404)
+    if output in ("json", "yaml"):
+        heading = {"apiVersion": API_VERSION, "kind": "Endpoints"}
+        documents = [heading | to_data(each) for each in found]
+        single = name is not None and len(found) == 1
+        print(as_document(documents[0] if single else {"items": documents}, output))
+    elif output == "name":
+        for each in found:
+            print(clean(each.metadata.name))
+    elif found:
+        print(endpoints_table(found, namespaces=scope is None))
+    else:
+        warn(f"No endpoints found{where}.")
 
 
 async def _surroundings(client: Client, kind: Kind) -> Surroundings:

@@ -14,8 +14,16 @@ _WORDS: dict[str, Kind] = {
 }
 
 
-def parse_kind(word: str) -> Kind:
+ENDPOINTS = ("endpoints", "endpoint", "ep")
+"""They are derived and not stored, so only `get` takes them."""
+
+
+def parse_kind(word: str, also: tuple[str, ...] = ()) -> Kind:
+    """`also` are words that the caller has handled itself, to be suggested too."""
     if kind := _WORDS.get(word.lower()):
         return kind
-    choices = _WORDS if closest(word, _WORDS) else PLURALS.values()
+    if word.lower() in ENDPOINTS:
+        raise UsageError("endpoints are derived from ready tasks; `covey get endpoints` lists them")
+    known = [*_WORDS, *also]
+    choices = known if closest(word, known) else [*PLURALS.values(), *also]
     raise UsageError(f"{quoted(word)} is not a kind of object; {suggest(word, choices)}")

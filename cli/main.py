@@ -15,11 +15,13 @@ _CLUSTER = Group("Cluster", sort_key=3)
 
 _COMMANDS = (
     ("apply", "apply", _SERVICES, "Create or update services, and wait for the outcome."),
+    ("plan", "plan", _SERVICES, "Say what applying manifests would change."),
+    ("rollout", "rollout", _SERVICES, "Follow, steer and undo a service's deployments."),
     ("scale", "scale", _SERVICES, "Change how many replicas a service has."),
     ("delete", "delete", _SERVICES, "Delete a service or a node."),
     ("status", "status", _INSPECT, "Say whether everything that should run is running."),
     ("why", "why", _INSPECT, "Say why a service's missing replicas are missing."),
-    ("get", "get", _INSPECT, "List services, tasks, nodes or deployments."),
+    ("get", "get", _INSPECT, "List services, tasks, nodes, deployments or endpoints."),
     ("describe", "describe", _INSPECT, "Show one object in detail."),
     ("logs", "logs", _INSPECT, "Print the output of a service or a task."),
     ("node", "node", _CLUSTER, "Cordon, drain and label nodes, and invite new ones."),

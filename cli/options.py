@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from .exits import UsageError
+
 Format = Literal["json", "yaml", "wide", "name"]
 
 Namespace = Annotated[str, Parameter(name=["--namespace", "-n"], help="The namespace to use.")]
@@ -11,6 +13,9 @@ AllNamespaces = Annotated[
     bool, Parameter(name=["--all-namespaces", "-A"], help="Look in every namespace.")
 ]
 Output = Annotated[Format | None, Parameter(name=["--output", "-o"], help="How to print.")]
+DataOutput = Annotated[
+    Literal["json", "yaml"] | None, Parameter(name=["--output", "-o"], help="How to print.")
+]
 Region = Annotated[
     str | None, Parameter(help="Which API of the client file to talk to; by default the first.")
 ]
@@ -18,3 +23,10 @@ Detach = Annotated[bool, Parameter(name=["--detach", "-d"], help="Do not wait fo
 Timeout = Annotated[
     str | None, Parameter(help="Stop waiting after this long, such as 90s. The change goes on.")
 ]
+
+
+def whole_number(what: str, text: str, least: int = 0) -> int:
+    """The parser's own integers would round 2.5."""
+    if not (text.isascii() and text.isdigit() and len(text) < 20 and int(text) >= least):
+        raise UsageError(f"{what} must be a whole number, {least} or more")
+    return int(text)

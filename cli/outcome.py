@@ -1,15 +1,25 @@
 """What every wait shares: its progress lines, and ending with the answer no."""
 
 import asyncio
+import os
+import sys
 import time
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import nullcontext
+from contextvars import ContextVar
 from functools import partial
+from typing import TYPE_CHECKING
 
 from ..client import Client, ClientError
 from .exits import Exit
 from .patience import Patience
 from .text import no_leader, say, warn
 
+if TYPE_CHECKING:
+    from .board import Board, Row
+
+_ROW: ContextVar["Row | None"] = ContextVar("row", default=None)
+"""Where the running wait shows its progress, on a terminal."""
 _AT_ONCE = 20
 LINE_SECONDS = 0.25
 """Between progress lines, so that a large change does not print thousands."""
@@ -22,11 +32,14 @@ class No(Exception):
 async def outcome_of(waits: Iterable[Callable[[], Awaitable[None]]]) -> Exit:
     """Run the waits. One that raises `No` does not stop the others."""
     turns = asyncio.Semaphore(_AT_ONCE)
+    board = _board()
 
     async def succeeds(wait: Callable[[], Awaitable[None]]) -> bool:
         async with turns:
             try:
-                await wait()
+                with board.row() if board else nullcontext() as row:
+                    _ROW.set(row)
+                    await wait()
             except No as no:
                 warn(str(no))
                 return False
@@ -34,11 +47,20 @@ async def outcome_of(waits: Iterable[Callable[[], Awaitable[None]]]) -> Exit:
 
     tasks = [asyncio.create_task(succeeds(wait)) for wait in waits]
     try:
-        return Exit.YES if all(await asyncio.gather(*tasks)) else Exit.NO
+        with board.shown() if board else nullcontext():
+            return Exit.YES if all(await asyncio.gather(*tasks)) else Exit.NO
     finally:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _board() -> "Board | None":
+    if not sys.stdout.isatty() or os.environ.get("TERM") in ("dumb", "unknown"):
+        return None
+    from .board import Board  # A pipe need not wait for rich to load.
+
+    return Board()
 
 
 class Progress:
@@ -47,8 +69,11 @@ class Progress:
         self._text = ""
         self._quiet_until = 0.0
 
-    def show(self, text: str) -> None:
-        if text != self._text and time.monotonic() >= self._quiet_until:
+    def show(self, text: str, steps: tuple[int, int] | None = None) -> None:
+        """`steps` is how many are done, and of how many."""
+        if row := _ROW.get():
+            row.show(self._label, text, steps)
+        elif text != self._text and time.monotonic() >= self._quiet_until:
             self._text, self._quiet_until = text, time.monotonic() + LINE_SECONDS
             say(f"{self._label}: {text}")
 

@@ -4,10 +4,11 @@ from functools import partial
 
 from ..schemas.metadata import DEFAULT_NAMESPACE
 from .connection import connect
-from .exits import Exit, UsageError
-from .options import Detach, Namespace, Region, Timeout
+from .exits import Exit
+from .options import Detach, Namespace, Region, Timeout, whole_number
 from .outcome import outcome_of
 from .patience import Patience
+from .subject import Subject
 from .text import counted, say, service_label
 from .waiting import Wait
 
@@ -32,14 +33,11 @@ async def scale(
         How many it should have.
     """
     patience = Patience.from_flag(timeout)
-    # The parser's own integers would round 2.5.
-    if not (replicas.isascii() and replicas.isdigit() and len(replicas) < 20):
-        raise UsageError("the number of replicas must be a whole number, 0 or more")
-    count = int(replicas)
+    count = whole_number("the number of replicas", replicas)
     async with connect(region) as client:
         scaled = await client.scale(service, count, namespace=namespace)
         say(f"{service_label(namespace, service)}: scaled to {counted(count, 'replica')}")
         if detach:
             return Exit.YES
-        wait = Wait(client, namespace, service, scaled.metadata.uid, patience)
+        wait = Wait(Subject(client, namespace, service, scaled.metadata.uid, patience))
         return await outcome_of([partial(wait.until_settled, count)])

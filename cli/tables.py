@@ -5,8 +5,10 @@ from datetime import UTC, datetime
 from shlex import join
 
 from ..schemas import Deployment, Node, Service, Task
+from ..schemas.endpoints import Endpoints
 from ..schemas.kinds import Stored
 from ..schemas.units import describe_size
+from .phrases import canaries
 from .text import table
 
 Row = dict[str, object]
@@ -52,6 +54,17 @@ def object_table(
     for obj in sorted(objects, key=_order):
         scope: Row = {"NAMESPACE": obj.metadata.namespace} if namespaces else {}
         rows.append(scope | {"NAME": obj.metadata.name} | _row(obj, around, wide))
+    return table(list(rows[0]), (list(row.values()) for row in rows))
+
+
+def endpoints_table(endpoints: Sequence[Endpoints], *, namespaces: bool) -> str:
+    """Of at least one."""
+    rows: list[Row] = []
+    for each in endpoints:
+        scope: Row = {"NAMESPACE": each.metadata.namespace} if namespaces else {}
+        addresses = ",".join(address.authority for address in each.addresses)
+        named: Row = {"NAME": each.metadata.name, "SERVICE": each.service}
+        rows.append(scope | named | {"ADDRESSES": addresses, "TAGS": ",".join(each.tags)})
     return table(list(rows[0]), (list(row.values()) for row in rows))
 
 
@@ -119,7 +132,7 @@ def _service(service: Service) -> tuple[Row, Row, Row]:
     }
     extra: Row = {
         "LABELS": pairs(service.metadata.labels),
-        "COMMAND": _cut(join(service.spec.task.command)),
+        "COMMAND": cut(join(service.spec.task.command)),
     }
     return usual, extra, {"REASON": status.reason}
 
@@ -158,10 +171,16 @@ def _node(node: Node, around: Surroundings) -> tuple[Row, Row, Row]:
 
 def _deployment(deployment: Deployment) -> tuple[Row, Row, Row]:
     spec, status = deployment.spec, deployment.status
-    usual: Row = {"SERVICE": spec.service, "VERSION": spec.version, "STATE": status.state}
+    usual: Row = {
+        "SERVICE": spec.service,
+        "VERSION": spec.version,
+        "STATE": f"{status.state}{',paused' if spec.paused and not status.state.finished else ''}",
+        "CANARIES": f"{spec.canaries},{canaries(deployment)}" if spec.canaries else None,
+        "ROLLBACK-TO": spec.rollback_to,
+    }
     extra: Row = {"LAST-GOOD": spec.last_good, "FAILED-TASK": status.failed_task}
     return usual, extra, {"REASON": status.reason}
 
 
-def _cut(text: str, width: int = 60) -> str:
+def cut(text: str, width: int = 60) -> str:
     return text if len(text) <= width else f"{text[: width - 3]}..."

@@ -15,6 +15,7 @@ def timeline(task: Task) -> list[tuple[datetime, str]]:
         (placement and placement.at, f"assigned to {task.node}"),
         (status.started_at, f"started, pid {status.pid}" if status.pid else "started"),
         (status.ready_at, "ready"),
+        (spec.edited_at, f"updated in place to version {spec.version}"),
         (status.unready_at, "no longer ready"),
         (status.lost_at, "lost: its node went silent"),
         (status.finished_at, _because(status.state, status.reason)),

@@ -1,9 +1,6 @@
 """`covey why`."""
 
 from collections.abc import Iterator
-from typing import Annotated, Literal
-
-from cyclopts import Parameter
 
 from ..schemas import Health
 from ..schemas.api import Explanation
@@ -11,11 +8,9 @@ from ..schemas.base import to_data
 from ..schemas.finding import Finding
 from ..schemas.metadata import DEFAULT_NAMESPACE
 from .connection import connect
-from .formats import as_json, as_yaml
-from .options import Namespace, Region
+from .formats import as_document
+from .options import DataOutput, Namespace, Region
 from .text import clean, indented, no_leader, service_label
-
-_OUTPUT = Parameter(name=["--output", "-o"], help="How to print.")
 
 
 async def why(
@@ -23,7 +18,7 @@ async def why(
     /,
     *,
     namespace: Namespace = DEFAULT_NAMESPACE,
-    output: Annotated[Literal["json", "yaml"] | None, _OUTPUT] = None,
+    output: DataOutput = None,
     region: Region = None,
 ) -> None:
     """Say why each missing replica is missing. It exits 0 whatever the answer.
@@ -36,8 +31,7 @@ async def why(
     async with connect(region) as client:
         explanation = await client.why(service, namespace=namespace)
     if output:
-        data = to_data(explanation)
-        print(as_json(data) if output == "json" else as_yaml(data))
+        print(as_document(to_data(explanation), output))
     else:
         print("\n".join(_lines(explanation)))
 

@@ -1,12 +1,12 @@
 """The HTTP API as typed, async calls."""
 
 import builtins
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Generic, Self, cast
 from urllib.parse import quote
 
-from ..schemas import Availability, Manifest, Node, Service, Task
+from ..schemas import Availability, Deployment, Manifest, Node, Service, Task
 from ..schemas.api import (
     MAX_WAIT_SECONDS,
     PLURALS,
@@ -15,11 +15,15 @@ from ..schemas.api import (
     AvailabilityRequest,
     Collected,
     Explanation,
+    History,
     JoinTokenAnswer,
     RegionStatus,
+    VersionRecord,
     is_namespaced,
 )
 from ..schemas.base import model, to_data
+from ..schemas.endpoints import Endpoints
+from ..schemas.forecast import Forecast, PlanAnswer
 from ..schemas.kinds import Kind, S
 from ..schemas.metadata import DEFAULT_NAMESPACE
 from ..schemas.protocol import LogPage
@@ -31,6 +35,11 @@ from .transport import Transport
 @model
 class _Items(Generic[S]):
     items: list[S]
+
+
+@model
+class _EndpointsItems:
+    items: list[Endpoints]
 
 
 class Client:
@@ -48,18 +57,68 @@ class Client:
     async def close(self) -> None:
         await self._transport.close()
 
-    async def apply(self, manifests: Iterable[Manifest | Mapping[str, Any]]) -> list[Applied]:
-        """Store all of the manifests or none. It does not wait for their deployments."""
-        items = [to_data(each) if isinstance(each, Manifest) else dict(each) for each in manifests]
-        body = {"items": items}
-        answer = await self._transport.request(ApplyAnswer, "POST", "/v1/apply", body=body)
+    async def apply(
+        self, manifests: Iterable[Manifest | Mapping[str, Any]], *, if_generation: int | None = None
+    ) -> list[Applied]:
+        """Store all of the manifests or none. It does not wait for their deployments.
+
+        With `if_generation` there must be one manifest, and `Conflict` is raised unless its
+        service is at that generation. 0 means that it must not exist.
+        """
+        query, body = {"ifGeneration": if_generation}, _as_items(manifests)
+        answer = await self._transport.request(
+            ApplyAnswer, "POST", "/v1/apply", query=query, body=body
+        )
         return list(answer.items)
+
+    async def plan(self, manifests: Iterable[Manifest | Mapping[str, Any]]) -> list[Forecast]:
+        """What applying the manifests would do. Nothing is stored."""
+        body = _as_items(manifests)
+        return list(
+            (await self._transport.request(PlanAnswer, "POST", "/v1/plan", body=body)).items
+        )
 
     async def scale(
         self, service: str, replicas: int, *, namespace: str = DEFAULT_NAMESPACE
     ) -> Service:
         path = f"{_path(Service, namespace, service)}/scale"
         return await self._transport.request(Service, "PUT", path, body={"replicas": replicas})
+
+    async def pause(self, service: str, *, namespace: str = DEFAULT_NAMESPACE) -> Deployment:
+        """Like the next five calls, it returns the deployment to follow, and does not wait."""
+        return await self._steer("pause", service, namespace)
+
+    async def resume(self, service: str, *, namespace: str = DEFAULT_NAMESPACE) -> Deployment:
+        return await self._steer("resume", service, namespace)
+
+    async def promote(self, service: str, *, namespace: str = DEFAULT_NAMESPACE) -> Deployment:
+        return await self._steer("promote", service, namespace)
+
+    async def abort(self, service: str, *, namespace: str = DEFAULT_NAMESPACE) -> Deployment:
+        """Once the deployment is cancelled, its `status.rolled_back_by` names the rollback."""
+        return await self._steer("abort", service, namespace)
+
+    async def restart(self, service: str, *, namespace: str = DEFAULT_NAMESPACE) -> Deployment:
+        return await self._steer("restart", service, namespace)
+
+    async def undo(
+        self, service: str, *, to: int | None = None, namespace: str = DEFAULT_NAMESPACE
+    ) -> Deployment:
+        """Deploy the spec of version `to`, or else of the last successful one that differed."""
+        return await self._steer("undo", service, namespace, {"to": to})
+
+    async def _steer(
+        self, verb: str, service: str, namespace: str, body: object = None
+    ) -> Deployment:
+        path = f"{_path(Service, namespace, service)}/rollout/{verb}"
+        return await self._transport.request(Deployment, "POST", path, body=body)
+
+    async def history(
+        self, service: str, *, namespace: str = DEFAULT_NAMESPACE
+    ) -> list[VersionRecord]:
+        """The versions that are kept, oldest first."""
+        path = f"{_path(Service, namespace, service)}/versions"
+        return list((await self._transport.request(History, "GET", path)).items)
 
     async def delete(self, kind: type[S], name: str, *, namespace: str = DEFAULT_NAMESPACE) -> S:
         """Delete a service or a node, and return it as it was. Its tasks end afterwards."""
@@ -104,6 +163,19 @@ class Client:
         answer = await self._transport.request(shape, "GET", f"/v1/{_plural(kind)}", query=query)
         return answer.items
 
+    async def endpoints(
+        self,
+        *,
+        namespace: str | None = None,
+        service: str | None = None,
+        selector: str | None = None,
+        tags: Sequence[str] = (),
+    ) -> builtins.list[Endpoints]:
+        """Where ready tasks can be reached, for the endpoints that have all of `tags`."""
+        query = {"namespace": namespace, "service": service, "selector": selector, "tag": tags}
+        answer = await self._transport.request(_EndpointsItems, "GET", "/v1/endpoints", query=query)
+        return answer.items
+
     async def logs(
         self,
         task: str,
@@ -145,6 +217,10 @@ class Client:
 
     async def join_token(self) -> str:
         return (await self._transport.request(JoinTokenAnswer, "GET", "/v1/join-token")).token
+
+
+def _as_items(manifests: Iterable[Manifest | Mapping[str, Any]]) -> object:
+    return {"items": [to_data(m) if isinstance(m, Manifest) else dict(m) for m in manifests]}
 
 
 def _plural(kind: Kind) -> str:

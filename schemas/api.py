@@ -1,12 +1,14 @@
 """The HTTP API's requests and answers, where they are not manifests or stored objects."""
 
+from datetime import datetime
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from .base import model
-from .deployment import Deployment
+from .deployment import Deployment, DeploymentState
+from .effects import Effect
 from .finding import Finding
 from .kinds import Kind
 from .node import Availability, Node
@@ -72,6 +74,42 @@ class ApplyAnswer:
 @model
 class ScaleRequest:
     replicas: Annotated[int, Field(strict=True)]
+
+
+@model
+class UndoRequest:
+    to: Annotated[int, Field(strict=True, ge=1)] | None = None
+    """Left out, the last successful version that had another spec."""
+
+
+@model
+class SpecChange:
+    path: str
+    old: Any
+    new: Any
+    """Both are null where the field is left out."""
+    effect: Effect
+
+
+@model
+class VersionRecord:
+    version: int
+    created_at: datetime | None
+    deployment: str | None
+    """Null once it has been collected, and then so are `state` and `rollbackTo`."""
+    state: DeploymentState | None
+    reason: str
+    rollback_to: int | None
+    restart: bool
+    """Whether `rollout restart` made it."""
+    compared_with: int | None
+    """The version before it, of those that are kept. `changes` lead from there."""
+    changes: tuple[SpecChange, ...]
+
+
+@model
+class History:
+    items: tuple[VersionRecord, ...]
 
 
 @model

@@ -1,0 +1,46 @@
+"""A service's versions: what each one changed, and how its deployment ended."""
+
+from ..bus.view import View
+from ..controllers.rules.indexes import DeploymentsByService, VersionsByService
+from ..controllers.rules.versions import spec_changes
+from ..schemas import Deployment, Service, ServiceVersion
+from ..schemas.api import History, SpecChange, VersionRecord
+
+
+def history(view: View, service: Service) -> History:
+    deployments = {
+        deployment.spec.version: deployment
+        for deployment in view.index(DeploymentsByService)[service.metadata.key].values()
+        if deployment.metadata.owner_uid == service.metadata.uid
+    }
+    versions = {
+        version.metadata.generation or 0: version
+        for version in view.index(VersionsByService)[service.metadata.key].values()
+        if version.metadata.owner_uid == service.metadata.uid
+    }
+    records: list[VersionRecord] = []
+    before = None
+    for number in sorted(versions):
+        records.append(_record(number, versions[number], before, deployments.get(number)))
+        before = versions[number]
+    return History(items=tuple(records))
+
+
+def _record(
+    number: int,
+    version: ServiceVersion,
+    before: ServiceVersion | None,
+    deployment: Deployment | None,
+) -> VersionRecord:
+    changes = spec_changes(before.spec, version.spec) if before else []
+    return VersionRecord(
+        version=number,
+        created_at=version.metadata.created_at,
+        deployment=deployment and deployment.metadata.name,
+        state=deployment and deployment.status.state,
+        reason=deployment.status.reason if deployment else "",
+        rollback_to=deployment and deployment.spec.rollback_to,
+        restart=version.restarted_in == number,
+        compared_with=before and before.metadata.generation,
+        changes=tuple(SpecChange(**change._asdict()) for change in changes),
+    )

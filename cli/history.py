@@ -1,0 +1,49 @@
+"""A service's versions as a table."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from ..schemas.api import SpecChange, VersionRecord
+from .tables import cut
+from .text import table
+
+_MOST_CHANGES = 3
+_VALUE_WIDTH = 24
+
+
+def history_table(records: Sequence[VersionRecord]) -> str:
+    rows = [
+        (
+            record.version,
+            record.created_at and record.created_at.astimezone().isoformat(timespec="seconds"),
+            record.state,
+            _summary(record),
+        )
+        for record in records
+    ]
+    return table(("VERSION", "CREATED", "OUTCOME", "CHANGES"), rows)
+
+
+def _summary(record: VersionRecord) -> str:
+    if record.compared_with is None:
+        return "created" if record.version == 1 else "the oldest that is kept"
+    parts = [f"rollback to {record.rollback_to}"] if record.rollback_to else []
+    parts += ["restart"] if record.restart else []
+    parts += map(_change, record.changes[:_MOST_CHANGES])
+    if (more := len(record.changes) - _MOST_CHANGES) > 0:
+        parts.append(f"and {more} more")
+    since = "" if record.compared_with == record.version - 1 else f"since {record.compared_with}: "
+    return since + ("; ".join(parts) or "the same spec again")
+
+
+def _change(change: SpecChange) -> str:
+    path = change.path.removeprefix("spec.")
+    if change.old is None or change.new is None:
+        return f"{path} {'added' if change.old is None else 'removed'}"
+    old, new = _value(change.old), _value(change.new)
+    return f"{path} changed" if old == new else f"{path}: {old} -> {new}"
+
+
+def _value(value: Any) -> str:
+    return cut(value if isinstance(value, str) and value else json.dumps(value), _VALUE_WIDTH)

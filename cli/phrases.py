@@ -1,0 +1,72 @@
+"""How a service and its deployment stand, in words."""
+
+from ..schemas import Deployment, DeploymentState, Health, Service
+from ..schemas.units import format_duration
+from .text import indented
+
+
+def summary(service: Service) -> str:
+    status = service.status
+    text = f"{status.health}, {status.ready}/{status.desired} ready"
+    if status.health is not Health.HEALTHY:
+        text += f", {status.up_to_date} up to date"
+    return f"{text}: {status.reason}" if status.reason else text
+
+
+def is_news(service: Service) -> bool:
+    """Whether the status is about the spec as it is now, or says why that cannot be known."""
+    current = service.status.observed_generation == service.metadata.generation
+    return current or service.status.health is Health.UNKNOWN
+
+
+def progress(deployment: Deployment, service: Service) -> str:
+    """The counts, and what is waited for. Never "healthy": the deployment may yet fail."""
+    spec, status = deployment.spec, service.status
+    doing = "rolling back: " if spec.rollback_to else ""
+    if status.health is not Health.HEALTHY and status.reason:
+        return doing + summary(service)
+    counts = f"{doing}{status.ready}/{status.desired} ready, {status.up_to_date} up to date"
+    min_healthy = service.spec.update.min_healthy
+    stay = f"stay ready for {format_duration(min_healthy)} (minHealthy)"
+    if spec.canaries and not deployment.status.promoted:
+        return f"{counts}; waiting for the canaries to {stay if min_healthy else 'be ready'}"
+    if min_healthy and status.ready == status.desired:
+        return f"{counts}; waiting for new tasks to {stay}"
+    if status.health is Health.HEALTHY and spec.version > 1:
+        return f"{counts}; waiting for any old tasks to stop"
+    return counts
+
+
+def ending(deployment: Deployment) -> str:
+    """Of one that failed or was cancelled."""
+    spec, status = deployment.spec, deployment.status
+    what = (
+        f"the rollback to the spec of version {spec.rollback_to}, as version {spec.version},"
+        if spec.rollback_to
+        else f"the deployment of version {spec.version}"
+    )
+    how = "failed" if status.state is DeploymentState.FAILED else "was cancelled"
+    return f"{what} {how}: {status.reason}"
+
+
+def success(deployment: Deployment) -> str:
+    spec = deployment.spec
+    if spec.rollback_to:
+        return f"rolled back: version {spec.version} has the spec of version {spec.rollback_to}"
+    return f"version {spec.version} is deployed"
+
+
+def canaries(deployment: Deployment) -> str | None:
+    """How far the canaries have come, in a word."""
+    spec, status = deployment.spec, deployment.status
+    if not spec.canaries:
+        return None
+    if status.promoted:
+        return "promoted"
+    if status.state.finished:
+        return "unpromoted"
+    return "awaiting-promotion" if status.awaiting_promotion else "starting"
+
+
+def last_lines(task: str | None, stderr: str | None) -> str:
+    return f"\nLast lines of stderr of {task}:\n{indented(stderr)}" if stderr else ""
