@@ -47,7 +47,7 @@ def _all(reader: Reader, names: str) -> dict[str, Shape]:
     return dict.fromkeys(names.split(), reader)
 
 
-_IP_STRATEGY = _switch(depth=integer, excludedIPs=texts)
+_IP_STRATEGY = _group(depth=integer, excludedIPs=texts)
 _SOURCE = _group(ipStrategy=_IP_STRATEGY, requestHeaderName=text, requestHost=boolean)
 _PASSWORDS = _group(users=texts, removeHeader=boolean, **_all(text, "usersFile realm headerField"))
 _HEADERS = Group(
