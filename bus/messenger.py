@@ -41,7 +41,7 @@ class Messenger:
         self._handlers: dict[str, Handler] = {}
         self._outbox: deque[Message] = deque(maxlen=_OUTBOX_LIMIT)
         self._has_mail = asyncio.Event()
-        self._inbox = f"_INBOX.{uuid.uuid4().hex}"
+        self._inbox = ""
         self._waiting: dict[str, asyncio.Future[bytes]] = {}
         self.connected = asyncio.Event()
         self.on_connect: list[Callable[[], None]] = []
@@ -51,8 +51,9 @@ class Messenger:
         """Call before `run`. The subscription outlasts reconnections."""
         self._handlers[subject] = handler
 
-    def expect_replies(self) -> None:
+    def expect_replies(self, prefix: str = "_INBOX") -> None:
         """Call before `run`, to be able to use `request`."""
+        self._inbox = f"{prefix}.{uuid.uuid4().hex}"
         self.subscribe(f"{self._inbox}.*", self._take_reply)
 
     def send(self, subject: str, data: bytes, reply: str = "") -> None:

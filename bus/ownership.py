@@ -5,15 +5,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..schemas import Deployment, Node, Service, ServiceVersion, Task
+from ..schemas.federation import Federation
 from ..schemas.kinds import PARTS, Kind
 from ..schemas.node import RemovedNode
+from ..schemas.region import Region
 from ..schemas.sweep import Sweep
 
 API = "api"
 """The one writer that needs no lease: any number of copies may serve requests."""
 
 _ORCHESTRATORS = {"replicated-orchestrator", "global-orchestrator"}
-_BEGIN_ROLLOUTS = {API, "deployment-watcher"}
+_WATCHER = {"deployment-watcher"}
+_BEGIN_ROLLOUTS = {API, *_WATCHER}
 
 
 @dataclass(frozen=True)
@@ -30,14 +33,14 @@ OWNERSHIP: dict[Kind, Ownership] = {
         create=dict.fromkeys(("metadata", "spec", "rollout"), _BEGIN_ROLLOUTS),
         update=dict.fromkeys(("metadata", "spec", "rollout"), _BEGIN_ROLLOUTS)
         | {"status": {"status"}},
-        delete={API},
+        delete=_BEGIN_ROLLOUTS,
     ),
     ServiceVersion: Ownership(
         create=dict.fromkeys(PARTS[ServiceVersion], _BEGIN_ROLLOUTS), update={}, delete={"reaper"}
     ),
     Deployment: Ownership(
         create=dict.fromkeys(("metadata", "spec", "status"), _BEGIN_ROLLOUTS),
-        update={"spec": {API}, "status": {"deployment-watcher"}},
+        update={"metadata": _WATCHER, "spec": _BEGIN_ROLLOUTS, "status": _WATCHER},
         delete={"reaper"},
     ),
     Task: Ownership(
@@ -49,6 +52,16 @@ OWNERSHIP: dict[Kind, Ownership] = {
     Node: Ownership(
         create=dict.fromkeys(("metadata", "status"), frozenset({"dispatcher"})),
         update={"metadata": {API}, "spec": {API}, "status": {"dispatcher"}},
+        delete={API},
+    ),
+    Federation: Ownership(
+        create=dict.fromkeys(PARTS[Federation], _BEGIN_ROLLOUTS),
+        update=dict.fromkeys(("plan", "ledger"), _BEGIN_ROLLOUTS),
+        delete=set(),
+    ),
+    Region: Ownership(
+        create={"metadata": {API}, "spec": {API}},
+        update={"spec": {API}, "status": _WATCHER},
         delete={API},
     ),
     RemovedNode: Ownership(create={"metadata": {API}}, update={}, delete=set()),

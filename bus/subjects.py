@@ -27,6 +27,16 @@ def echo(region: str, listener: str) -> str:
     return f"covey.{region}.control.echo.{listener}"
 
 
+def from_peer(region: str, topic: str, sender: str) -> str:
+    """On `region`'s own NATS. It is all that a peer's credentials may publish to."""
+    return f"covey.{region}.peers.{topic}.{sender}"
+
+
+def peer_inbox(region: str) -> str:
+    """The prefix of `region`'s answers. It is all that a peer's credentials may subscribe to."""
+    return f"covey.{region}.peer-replies"
+
+
 def _token(node: str) -> str:
     # A dot would add a token, and no node's name has an underscore.
     return node.replace(".", "_")

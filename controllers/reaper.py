@@ -12,9 +12,11 @@ from ..bus.commit import Position
 from ..bus.store import Store
 from ..bus.view import Change, View
 from ..schemas import Deployment, Desired, Service, ServiceVersion, Task
+from ..schemas.federation import Federation
 from ..schemas.kinds import Stored
 from ..schemas.sweep import Sweep
 from ..schemas.task import Slot
+from .rules.federating import deployment_key
 from .rules.indexes import DeploymentsByService, TasksBySlot, TasksByVersion, VersionsByService
 from .rules.readiness import EndedTasksByVersion, early_failure
 from .rules.rollouts import current_deployment
@@ -41,7 +43,7 @@ _SWEEPS = Key("")
 
 class Reaper(Controller[Key]):
     name = "reaper"
-    watches = (Service, ServiceVersion, Deployment, Task, Sweep)
+    watches = (Service, ServiceVersion, Deployment, Task, Sweep, Federation)
 
     def __init__(self, store: Store, task_history: int) -> None:
         self._store = store
@@ -67,9 +69,11 @@ class Reaper(Controller[Key]):
             case Service() as service if not only_status_changed(change):
                 return (Key(service.metadata.key),)
             case Deployment() as deployment if deployment.status.state.finished:
-                evidence = view.index(EndedTasksByVersion)[deployment.metadata.key].values()
+                evidence = view.index(EndedTasksByVersion)[deployment.version_key].values()
                 service_key = deployment.service_key
                 return Key(service_key), *(Key(service_key, task.slot) for task in evidence)
+            case Federation() as federation:
+                return (Key(federation.metadata.key),)
             case Sweep() if change.new:
                 return self.keys(view)
             case _:
@@ -139,12 +143,13 @@ def _old_versions(view: View, service_key: str) -> Iterator[ServiceVersion]:
 
 
 def _old_deployments(view: View, service_key: str) -> Iterator[Deployment]:
-    service = view.get(Service, service_key)
-    for deployment in view.index(DeploymentsByService)[service_key].values():
-        recent = (
-            service is not None
-            and service.metadata.uid == deployment.metadata.owner_uid
-            and deployment.spec.version > service.rollout.version - VERSION_HISTORY
-        )
-        if deployment.status.state.finished and not recent:
+    service, federation = view.get(Service, service_key), view.get(Federation, service_key)
+    deployments = view.index(DeploymentsByService)[service_key].values()
+    own = [each for each in deployments if service and each.metadata.owner == service.as_owner]
+    own.sort(key=lambda each: (each.spec.version, each.metadata.created_at))
+    kept = {each.metadata.key for each in own[-VERSION_HISTORY:]}
+    kept |= {service.deployment_key} if service else set()
+    kept |= {deployment_key(federation)} if federation else set()
+    for deployment in deployments:
+        if deployment.status.state.finished and deployment.metadata.key not in kept:
             yield deployment

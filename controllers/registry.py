@@ -27,9 +27,9 @@ def build(name: str, settings: ControllerSettings, bus: Bus) -> Controller[Any]:
 
             return Dispatcher(settings, bus)
         case "deployment-watcher":
-            from .deployment_watcher import DeploymentWatcher
+            from .deployment_watcher.exchange import ConnectedWatcher
 
-            return DeploymentWatcher()
+            return ConnectedWatcher(settings.region, bus)
         case "status":
             from .status import StatusController
 

@@ -1,10 +1,12 @@
 """A deployment: one attempt to bring every slot of a service to a version."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 
 from .base import model
 from .metadata import Metadata, object_key
+from .service import version_name
+from .units import Duration
 
 
 class DeploymentState(StrEnum):
@@ -21,9 +23,26 @@ class DeploymentState(StrEnum):
 
 
 @model
+class RolloutId:
+    """Names a multi-region rollout. Every region ends on the highest."""
+
+    counter: int
+    origin: str
+    nonce: str
+    """Tells apart two that a rewound store gave the same counter."""
+
+    @property
+    def order(self) -> tuple[int, str, str]:
+        return self.counter, self.origin, self.nonce
+
+
+@model
 class DeploymentSpec:
     service: str
     version: int
+    """For a pending deployment, the one that it expects to make."""
+    rollout: RolloutId | None = None
+    bake: Duration = timedelta()
     last_good: int | None = None
     """The newest version that had been deployed successfully when this one began."""
     rollback_to: int | None = None
@@ -48,6 +67,7 @@ class DeploymentStatus:
     state: DeploymentState
     reason: str = ""
     regions: tuple[RegionState, ...] = ()
+    started_at: datetime | None = None
     progress: int = 0
     """The most slots that have been ready on this version at once."""
     progress_at: datetime
@@ -72,3 +92,8 @@ class Deployment:
     @property
     def service_key(self) -> str:
         return object_key(self.metadata.namespace, self.spec.service)
+
+    @property
+    def version_key(self) -> str:
+        name = version_name(self.spec.service, self.metadata.owner_uid, self.spec.version)
+        return object_key(self.metadata.namespace, name)

@@ -6,12 +6,16 @@ from typing import Any, TypeVar, get_args
 
 from .base import API_VERSION, to_data
 from .deployment import Deployment
+from .federation import Federation
 from .node import Node, RemovedNode
+from .region import Region
 from .service import Service, ServiceVersion
 from .sweep import Sweep
 from .task import Task
 
-Stored = Service | ServiceVersion | Task | Node | Deployment | RemovedNode | Sweep
+Stored = (
+    Service | ServiceVersion | Task | Node | Deployment | RemovedNode | Sweep | Region | Federation
+)
 Kind = type[Stored]
 S = TypeVar("S", bound=Stored)
 

@@ -110,6 +110,22 @@ class Endpoint:
 
 
 @model
+class RegionOverride:
+    name: str
+    replicas: int | None = None
+    env: dict[str, str] = field(default_factory=dict[str, str])
+
+
+@model
+class MultiRegion:
+    max_parallel: int = 0
+    """Zero is all regions at once."""
+    on_failure: Literal["fail-remaining", "fail-all", "fail-local"] = "fail-remaining"
+    bake: Duration = timedelta()
+    regions: tuple[RegionOverride, ...]
+
+
+@model
 class ServiceSpec:
     """Each field declares what changing it does to a task. That covers all that is inside it."""
 
@@ -123,6 +139,8 @@ class ServiceSpec:
     restart: RestartPolicy = field(default_factory=RestartPolicy, metadata=IN_PLACE)
     disconnect: DisconnectPolicy = field(default_factory=DisconnectPolicy, metadata=REPLACES)
     update: UpdatePolicy = field(default_factory=UpdatePolicy, metadata=IN_PLACE)
+    multiregion: MultiRegion | None = field(default=None, metadata=NO_EFFECT)
+    """A region's `env` takes effect as part of `task.env`, in that region's versions."""
 
 
 @model

@@ -26,6 +26,8 @@ class Rollout:
     """The name of the newest deployment."""
     retries: int = 0
     """Raised by an apply that finds slots which have given up. They then start afresh."""
+    region: str | None = None
+    """This region's name, while the service is a multi-region one."""
 
 
 @model

@@ -31,13 +31,13 @@ def assess(
     if failure := _failure(standing):
         return failure
     done_at = _done_at(standing, now)
-    if done_at and decision.due(done_at, now):
+    if done_at and decision.due(done_at + deployment.spec.bake, now):
         return Done()
     status = _with_canaries(standing, _with_progress(standing, now), decision, now)
     if done_at or status.awaiting_promotion or deployment.spec.paused:
         return status
     since = max(status.progress_at, deployment.spec.resumed_at or status.progress_at)
-    if decision.due(since + policy.deadline, now):
+    if decision.due(since + policy.deadline + deployment.spec.bake, now):
         reason = f"It made no progress for {format_duration(policy.deadline)}. {_blocker(standing)}"
         return Failure(reason.strip())
     return status
@@ -45,14 +45,15 @@ def assess(
 
 def _failure(standing: Standing) -> Failure | None:
     if task := early_failure(standing.view, standing.service):
-        min_healthy = standing.service.spec.update.min_healthy
+        min_healthy = standing.service.spec.update.min_healthy + standing.deployment.spec.bake
         goal = f"had been ready for {format_duration(min_healthy)}" if min_healthy else "was ready"
         text = f"Task {task.metadata.name} on {task.node} ended before it {goal}"
         return Failure(sentence(f"{text}: {how_it_ended(task)}"), task)
-    # A slot that gave up on an older version is about to be retried.
+    # A slot that gave up on an older version, or before this deployment, is about to be retried.
     for slot in standing.slots(lambda slot: slot.trouble is Trouble.GAVE_UP):
         task = standing.census.occupants(slot).gave_up
-        if task and task.spec.version == standing.target:
+        final = task and (task.spec.retries or 0) >= standing.service.rollout.retries
+        if task and final and task.spec.version == standing.target:
             return Failure(explain_slot(standing, slot), task)
     return None
 
@@ -106,7 +107,7 @@ def _done_at(standing: Standing, now: datetime) -> datetime | None:
 
 
 def _all_proven_at(standing: Standing, tasks: list[Task | None], now: datetime) -> datetime | None:
-    latest = now
+    latest = standing.deployment.status.started_at or now
     for task in tasks:
         proven = task and proven_at(task, standing.service.spec.update.min_healthy)
         if not proven:

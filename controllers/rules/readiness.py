@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from ...bus.view import Grouping, View
 from ...schemas import Service, Task, TaskState
 from ...schemas.task import Cause
+from .rollouts import current_deployment
 
 
 def ended_by_itself(task: Task) -> bool:
@@ -55,6 +56,15 @@ class EndedTasksByVersion(Grouping[str, Task]):
 def early_failure(view: View, service: Service) -> Task | None:
     """The first task of the target version that ended before it had proved itself."""
     ended = view.index(EndedTasksByVersion)[service.version_key(service.rollout.version)]
-    min_healthy = service.spec.update.min_healthy
-    early = (task for task in ended.values() if not _had_proved(task, min_healthy))
+    deployment = current_deployment(view, service)
+    since, needed = (
+        deployment.status.started_at,
+        service.spec.update.min_healthy + deployment.spec.bake,
+    )
+    early = (
+        task
+        for task in ended.values()
+        if not (since and task.status.finished_at and task.status.finished_at < since)
+        and not _had_proved(task, needed)
+    )
     return min(early, key=lambda task: task.spec.epoch, default=None)

@@ -1,6 +1,7 @@
-"""Beginning a rollout. The API commits the result for an apply, the watcher for a rollback."""
+"""Beginning a rollout. The API commits it for an apply, the watcher for a rollback or a plan."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from ...bus.view import View
 from ...schemas import (
@@ -8,6 +9,7 @@ from ...schemas import (
     Deployment,
     DeploymentState,
     Manifest,
+    ManifestMetadata,
     Metadata,
     Mode,
     Service,
@@ -16,15 +18,28 @@ from ...schemas import (
 )
 from ...schemas.deployment import DeploymentSpec, DeploymentStatus
 from ...schemas.effects import Effect
+from ...schemas.federation import Federation
 from ...schemas.service import Rollout, version_name
 from ..runtime.decision import Decision, Moment
 from .census import Census, Trouble
 from .partitions import is_fenced
-from .versions import effect_between, without_replicas
+from .versions import effect_between, version_spec
 
 
 class NotAllowed(CoveyError):
     """The request is well formed, but cannot be done to the service as it stands."""
+
+
+class Occasion(NamedTuple):
+    """What a rollout is for, beyond its spec."""
+
+    region: str | None = None
+    """This region's name, if the service is a multi-region one."""
+    deployment: str | None = None
+    """The name of a multi-region rollout's deployment, which the caller writes."""
+    rollback_to: int | None = None
+    undo: bool = False
+    restart: bool = False
 
 
 def current_version(view: View, service: Service) -> ServiceVersion:
@@ -37,37 +52,24 @@ def current_deployment(view: View, service: Service) -> Deployment:
     return deployment
 
 
+def check_mode(service: Service | None, spec: ServiceSpec) -> None:
+    if service and spec.mode is not service.spec.mode:
+        raise NotAllowed(
+            f"{service.metadata.name} is a {service.spec.mode} service, and a mode cannot be "
+            "changed; delete the service first"
+        )
+
+
 def apply(view: View, manifest: Manifest, decision: Decision, moment: Moment) -> Service:
-    """Store a checked manifest. Returns the service as it will be."""
+    """Store a checked manifest for this region alone. Returns the service as it will be."""
     wanted, spec = manifest.metadata, manifest.spec
     service = view.get(Service, wanted.key)
-    if service is None:
-        metadata = Metadata(
-            name=wanted.name,
-            namespace=wanted.namespace,
-            uid=moment.new_uid(),
-            generation=1,
-            labels=wanted.labels,
-            created_at=moment.now,
-        )
-        rollout = Rollout(version=1, deployment=_deployment_name(metadata, 1))
-        service = decision.create(Service(metadata=metadata, spec=spec, rollout=rollout))
-        version = decision.create(_newest_version(service, None, moment))
-        _deploy(version, DeploymentSpec(service=wanted.name, version=1), decision, moment)
-        return service
-    if spec.mode is not service.spec.mode:
-        raise NotAllowed(
-            f"{wanted.name} is a {service.spec.mode} service, and a mode cannot be changed; "
-            "delete the service first"
-        )
-    deployment = current_deployment(view, service)
-    gave_up = deployment.status.state in (DeploymentState.FAILED, DeploymentState.CANCELLED)
-    if gave_up or without_replicas(spec) != without_replicas(service.spec):
-        return begin(view, service, spec, decision, moment, labels=wanted.labels)
+    if service and service.rollout.region:
+        _check_alone(view, service)
+    if service is None or _needs_version(view, service, version_spec(spec, None)):
+        return _begin(view, wanted, spec, decision, moment, Occasion())
     decision.guard(service, "metadata")
-    rollout, slots = service.rollout, view.index(Census)[service.metadata.uid].by_state()
-    if any(state.trouble is Trouble.GAVE_UP for state, _ in slots):
-        rollout = replace(rollout, retries=rollout.retries + 1)
+    rollout = replace(service.rollout, region=None, retries=_retries(view, service))
     return _amend(service, decision, wanted.labels, spec, rollout)
 
 
@@ -81,53 +83,115 @@ def scale(service: Service, replicas: int, decision: Decision) -> Service:
     return _amend(service, decision, service.metadata.labels, spec, service.rollout)
 
 
-def roll_back(view: View, service: Service, to: int, decision: Decision, moment: Moment) -> Service:
-    """Make an earlier version's spec the next version. `replicas` stays as it is."""
-    earlier = view.all(ServiceVersion)[service.version_key(to)]
-    spec = replace(earlier.spec, replicas=service.spec.replicas)
-    # A restart that did not get through is undone too; one that did is not repeated.
-    succeeded = current_deployment(view, service).status.state is DeploymentState.SUCCESSFUL
-    restarted_in = (current_version(view, service) if succeeded else earlier).restarted_in or 0
-    return begin(view, service, spec, decision, moment, rollback_to=to, restarted_in=restarted_in)
+def restart(view: View, service: Service, decision: Decision, moment: Moment) -> Service:
+    """Replace every task with the same spec, at the pace of an update."""
+    occasion = Occasion(region=service.rollout.region, restart=True)
+    return _begin(view, _identity(service), service.spec, decision, moment, occasion)
 
 
-def begin(
+def roll_back(
     view: View,
     service: Service,
-    spec: ServiceSpec,
+    to: int,
     decision: Decision,
     moment: Moment,
     *,
-    labels: dict[str, str] | None = None,
-    rollback_to: int | None = None,
-    restarted_in: int | None = None,
+    spec: ServiceSpec | None = None,
 ) -> Service:
-    """Make `spec` the service's next version, and start a deployment of it."""
+    """Make version `to`'s spec, at the present `replicas`, the next version; or else `spec`."""
+    earlier = view.all(ServiceVersion)[service.version_key(to)]
+    spec = spec or replace(earlier.spec, replicas=service.spec.replicas)
+    occasion = Occasion(region=service.rollout.region, rollback_to=to)
+    return _begin(view, _identity(service), spec, decision, moment, occasion)
+
+
+def put_into_effect(
+    view: View,
+    wanted: ManifestMetadata,
+    spec: ServiceSpec,
+    decision: Decision,
+    moment: Moment,
+    occasion: Occasion,
+) -> tuple[Service, DeploymentSpec]:
+    """Write the service and its next version, and say what the deployment of that is to be."""
+    service = view.get(Service, wanted.key)
+    check_mode(service, spec)
+    if service is None:
+        service = decision.create(_new_service(wanted, spec, occasion, moment))
+        decision.create(_newest_version(service, None, moment))
+        return service, DeploymentSpec(service=wanted.name, version=1)
+
     previous = current_deployment(view, service)
     decision.guard(previous, "status")
     succeeded = previous.status.state is DeploymentState.SUCCESSFUL
     last_good = previous.spec.version if succeeded else previous.spec.last_good
-    if restarted_in is None:
-        restarted_in = current_version(view, service).restarted_in
+    version = current_version(view, service)
+    # A multi-region rollout has a deployment even in a region where it changes only `replicas`.
+    same = version.spec == version_spec(spec, occasion.region) and not occasion.restart
+    number = service.rollout.version + (not (occasion.deployment and succeeded and same))
+    rollout = Rollout(
+        version=number,
+        deployment=occasion.deployment or version_name(wanted.name, service.metadata.uid, number),
+        retries=_retries(view, service) if occasion.deployment else service.rollout.retries,
+        region=occasion.region,
+    )
+    restarted_in = number if occasion.restart else version.restarted_in
+    if occasion.rollback_to and not succeeded:
+        # A restart that did not get through is undone too; one that did is not repeated.
+        restarted_in = view.all(ServiceVersion)[
+            service.version_key(occasion.rollback_to)
+        ].restarted_in
+    is_new = number != service.rollout.version
+    service = _amend(service, decision, wanted.labels, spec, rollout)
+    if is_new:
+        version = decision.create(_newest_version(service, restarted_in, moment))
 
-    number = service.rollout.version + 1
-    name = _deployment_name(service.metadata, number)
-    rollout = replace(service.rollout, version=number, deployment=name)
-    labels = service.metadata.labels if labels is None else labels
-    service = _amend(service, decision, labels, spec, rollout)
-    version = decision.create(_newest_version(service, restarted_in or None, moment))
-
+    rollback_to = last_good if occasion.undo else occasion.rollback_to
     good = view.get(ServiceVersion, service.version_key(last_good)) if last_good else None
-    risky = good and not rollback_to and effect_between(good, version) is Effect.REPLACE
-    deployment = DeploymentSpec(
-        service=service.metadata.name,
+    risky = good and effect_between(good, version) is Effect.REPLACE and not is_fenced(good.spec)
+    return service, DeploymentSpec(
+        service=wanted.name,
         version=number,
         last_good=last_good,
         rollback_to=rollback_to,
-        canaries=spec.update.canaries if good and risky and not is_fenced(good.spec) else 0,
+        canaries=spec.update.canaries if risky and not rollback_to else 0,
     )
-    _deploy(version, deployment, decision, moment)
+
+
+def _begin(
+    view: View,
+    wanted: ManifestMetadata,
+    spec: ServiceSpec,
+    decision: Decision,
+    moment: Moment,
+    occasion: Occasion,
+) -> Service:
+    service, deployment = put_into_effect(view, wanted, spec, decision, moment, occasion)
+    now = moment.now
+    status = DeploymentStatus(state=DeploymentState.RUNNING, started_at=now, progress_at=now)
+    decision.create(Deployment(metadata=_owned(service, moment), spec=deployment, status=status))
     return service
+
+
+def _check_alone(view: View, service: Service) -> None:
+    here, federation = service.rollout.region, view.get(Federation, service.metadata.key)
+    others = [name for name in federation.plan.regions if name != here] if federation else []
+    if others:
+        raise NotAllowed(
+            f"{service.metadata.name} also runs in {', '.join(others)}, and this manifest has no "
+            f"multiregion; to drop those regions, list only {here} there first"
+        )
+
+
+def _needs_version(view: View, service: Service, spec: ServiceSpec) -> bool:
+    state = current_deployment(view, service).status.state
+    gave_up = state in (DeploymentState.FAILED, DeploymentState.CANCELLED)
+    return gave_up or spec != current_version(view, service).spec
+
+
+def _retries(view: View, service: Service) -> int:
+    slots = view.index(Census)[service.metadata.uid].by_state()
+    return service.rollout.retries + any(state.trouble is Trouble.GAVE_UP for state, _ in slots)
 
 
 def _amend(
@@ -144,12 +208,37 @@ def _amend(
     return decision.update(service, metadata=metadata, spec=spec, rollout=rollout)
 
 
-def _deployment_name(service: Metadata, version: int) -> str:
-    return version_name(service.name, service.uid, version)
+def _identity(service: Service) -> ManifestMetadata:
+    stored = service.metadata
+    return ManifestMetadata(
+        name=stored.name, namespace=stored.namespace or "", labels=stored.labels
+    )
+
+
+def _new_service(
+    wanted: ManifestMetadata, spec: ServiceSpec, occasion: Occasion, moment: Moment
+) -> Service:
+    metadata = Metadata(
+        name=wanted.name,
+        namespace=wanted.namespace,
+        uid=moment.new_uid(),
+        generation=1,
+        labels=wanted.labels,
+        created_at=moment.now,
+    )
+    deployment = occasion.deployment or version_name(wanted.name, metadata.uid, 1)
+    rollout = Rollout(version=1, deployment=deployment, region=occasion.region)
+    return Service(metadata=metadata, spec=spec, rollout=rollout)
 
 
 def _newest_version(service: Service, restarted_in: int | None, moment: Moment) -> ServiceVersion:
-    metadata = Metadata(
+    spec = version_spec(service.spec, service.rollout.region)
+    return ServiceVersion(metadata=_owned(service, moment), spec=spec, restarted_in=restarted_in)
+
+
+def _owned(service: Service, moment: Moment) -> Metadata:
+    """For the service's newest version, and for the deployment of it. They share a name."""
+    return Metadata(
         name=version_name(service.metadata.name, service.metadata.uid, service.rollout.version),
         namespace=service.metadata.namespace,
         uid=moment.new_uid(),
@@ -157,13 +246,3 @@ def _newest_version(service: Service, restarted_in: int | None, moment: Moment) 
         owner=service.as_owner,
         created_at=moment.now,
     )
-    spec = without_replicas(service.spec)
-    return ServiceVersion(metadata=metadata, spec=spec, restarted_in=restarted_in)
-
-
-def _deploy(
-    version: ServiceVersion, spec: DeploymentSpec, decision: Decision, moment: Moment
-) -> None:
-    metadata = replace(version.metadata, uid=moment.new_uid())
-    status = DeploymentStatus(state=DeploymentState.RUNNING, progress_at=moment.now)
-    decision.create(Deployment(metadata=metadata, spec=spec, status=status))

@@ -10,6 +10,8 @@ from . import rollouts
 from .indexes import DeploymentsByService
 from .rollouts import NotAllowed, current_deployment, current_version
 
+restart = rollouts.restart
+
 
 def pause(view: View, service: Service, decision: Decision, moment: Moment) -> Deployment:
     return _request(_unfinished(view, service, "pause"), decision, paused=True)
@@ -33,12 +35,6 @@ def promote(view: View, service: Service, decision: Decision, moment: Moment) ->
 
 def abort(view: View, service: Service, decision: Decision, moment: Moment) -> Deployment:
     return _request(_unfinished(view, service, "abort"), decision, aborted=True)
-
-
-def restart(view: View, service: Service, decision: Decision, moment: Moment) -> Service:
-    """Replace every task with the same spec, at the pace of an update."""
-    restarted_in = service.rollout.version + 1
-    return rollouts.begin(view, service, service.spec, decision, moment, restarted_in=restarted_in)
 
 
 def undo(

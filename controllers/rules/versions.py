@@ -27,6 +27,9 @@ def effect_between(old: ServiceVersion, new: ServiceVersion) -> Effect:
     return next((e for e in (Effect.REPLACE, Effect.IN_PLACE) if e in effects), Effect.NONE)
 
 
-def without_replicas(spec: ServiceSpec) -> ServiceSpec:
-    """What a version is: changing only `replicas` makes no new one."""
-    return replace(spec, replicas=None)
+def version_spec(spec: ServiceSpec, region: str | None) -> ServiceSpec:
+    """What a version is: all that a task in this region is made from. `replicas` is no part."""
+    listed = spec.multiregion.regions if spec.multiregion else ()
+    own = next((each for each in listed if each.name == region), None)
+    env = spec.task.env | own.env if own else spec.task.env
+    return replace(spec, replicas=None, multiregion=None, task=replace(spec.task, env=env))

@@ -35,6 +35,8 @@ class Decision:
 
     changes: list[Change] = field(default_factory=list[Change])
     guards: list[Guard] = field(default_factory=list[Guard])
+    private: dict[str, bytes | None] = field(default_factory=dict[str, bytes | None])
+    """For the store's side hash, beside the changes. None deletes a value."""
     wake_at: datetime | None = None
 
     @property

@@ -155,6 +155,7 @@ class Leadership(Generic[K]):
             (change for decision in writing for change in decision.changes),
             (guard for decision in writing for guard in decision.guards),
             token=self._lease.token,
+            private={id_: value for each in writing for id_, value in each.private.items()},
         )
         try:
             await self._cache.commit(commit)

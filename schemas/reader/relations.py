@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from ..base import to_json
-from ..manifest import Check, Mode, Port, ServiceSpec, TaskTemplate
+from ..manifest import Check, Mode, Port, ServiceSpec
 from ..templates import template_mistakes
 from ..units import describe_size, format_duration
 from ..wording import quoted, suggest
@@ -24,7 +24,9 @@ _REPLICAS = ("spec", "replicas")
 _RESTART = ("spec", "restart")
 _DISCONNECT = ("spec", "disconnect")
 _UPDATE = ("spec", "update")
+_REGIONS = ("spec", "multiregion", "regions")
 
+_NO_REPLICAS = "a global service runs one task on each eligible node; leave this out"
 _DEFAULT_AFTER = {"wait": timedelta(hours=1), "fence": timedelta(minutes=1)}
 _SHORTEST_FENCE = timedelta(seconds=1)
 
@@ -45,6 +47,7 @@ def settle(spec: ServiceSpec, report: Report) -> ServiceSpec:
         _timing,
         _disconnect,
         _canaries,
+        _regions,
     ):
         for path, message in rule(spec, report):
             report.add(path, message)
@@ -74,17 +77,21 @@ Findings = Iterator[tuple[Path, str]]
 
 def _replicas(spec: ServiceSpec, report: Report) -> Findings:
     if spec.mode is Mode.GLOBAL and spec.replicas is not None:
-        yield _REPLICAS, "a global service runs one task on each eligible node; leave this out"
+        yield _REPLICAS, _NO_REPLICAS
 
 
 def _templates(spec: ServiceSpec, report: Report) -> Findings:
     ports = spec.task.ports if report.readable(_PORTS) else None
-    for path, text in _templated_texts(spec.task):
+    for path, text in _templated_texts(spec):
         for message in template_mistakes(text, ports):
             yield path, message
 
 
-def _templated_texts(task: TaskTemplate) -> Iterator[tuple[Path, str]]:
+def _templated_texts(spec: ServiceSpec) -> Iterator[tuple[Path, str]]:
+    task = spec.task
+    for index, region in enumerate(spec.multiregion.regions if spec.multiregion else ()):
+        for name, value in region.env.items():
+            yield (*_REGIONS, index, "env", name), value
     for index, word in enumerate(task.command):
         yield (*_TASK, "command", index), word
     for name, value in task.env.items():
@@ -169,7 +176,23 @@ def _disconnect(spec: ServiceSpec, report: Report) -> Findings:
 
 def _canaries(spec: ServiceSpec, report: Report) -> Findings:
     canaries, path = spec.update.canaries, (*_UPDATE, "canaries")
-    if spec.replicas and canaries > spec.replicas and report.sound(_MODE, _REPLICAS):
+    # Regions differ in size, and each uses no more canaries than it has slots.
+    if (
+        spec.replicas
+        and canaries > spec.replicas
+        and not spec.multiregion
+        and report.sound(_MODE, _REPLICAS)
+    ):
         yield path, f"must be at most replicas, which is {spec.replicas}"
     if spec.update.auto_promote and not canaries and report.sound(path):
         yield (*_UPDATE, "autoPromote"), "needs canaries to promote"
+
+
+def _regions(spec: ServiceSpec, report: Report) -> Findings:
+    seen: set[str] = set()
+    for index, region in enumerate(spec.multiregion.regions if spec.multiregion else ()):
+        if region.name in seen and report.sound((*_REGIONS, index, "name")):
+            yield (*_REGIONS, index, "name"), f"{quoted(region.name)} is listed twice"
+        seen.add(region.name)
+        if spec.mode is Mode.GLOBAL and region.replicas is not None:
+            yield (*_REGIONS, index, "replicas"), _NO_REPLICAS

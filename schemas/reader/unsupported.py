@@ -27,5 +27,4 @@ UNSUPPORTED = {
     "spec.task.sidecars": Unsupported("sidecars are"),
     "spec.task.ports.*.container": Unsupported("container ports are"),
     "spec.task.network.mode": Unsupported("bridge networks are", ("bridge",)),
-    "spec.multiregion": Unsupported("multi-region services are"),
 }

@@ -13,7 +13,7 @@ from ..constraints import check_attribute, check_constraint
 from ..names import check_label_key, check_label_value, check_name, check_variable_name
 from ..units import format_size
 from ..wording import quoted, suggest
-from .limits import MAX_CORES, MAX_COUNT, MAX_LABELS, MAX_REPLICAS, MAX_SIZE, MIN_SIZE
+from .limits import MAX_CORES, MAX_COUNT, MAX_LABELS, MAX_REGIONS, MAX_REPLICAS, MAX_SIZE, MIN_SIZE
 
 Rule = Callable[[Any], Any]
 
@@ -96,11 +96,18 @@ def _distinct(items: tuple[str, ...]) -> tuple[str, ...]:
     return items
 
 
+def _some_regions(regions: tuple[object, ...]) -> tuple[object, ...]:
+    if not 1 <= len(regions) <= MAX_REGIONS:
+        raise ValueError(f"must list from 1 to {MAX_REGIONS} regions, as in [{{name: east}}]")
+    return regions
+
+
 KEY_RULES: dict[str, Rule] = {
     "metadata.labels": check_label_key,
     "spec.task.env": check_variable_name,
     "spec.task.ports": check_name,
     "spec.endpoints": check_name,
+    "spec.multiregion.regions.*.env": check_variable_name,
 }
 
 VALUE_RULES: dict[str, Rule] = {
@@ -129,4 +136,8 @@ VALUE_RULES: dict[str, Rule] = {
     "spec.update.parallelism": _between(1, MAX_REPLICAS),
     "spec.update.deadline": _not_zero,
     "spec.update.canaries": _between(0, MAX_REPLICAS),
+    "spec.multiregion.maxParallel": _between(0, MAX_COUNT),
+    "spec.multiregion.regions": _some_regions,
+    "spec.multiregion.regions.*.name": check_name,
+    "spec.multiregion.regions.*.replicas": _between(0, MAX_REPLICAS),
 }

@@ -138,7 +138,6 @@ def test_tcp_and_udp_may_share_a_port_number():
         {"task": "sidecars: {a: {}}"},
         {"task": "ports: {a: {container: 80}}"},
         {"task": "network: {mode: bridge}"},
-        {"spec": "multiregion: {regions: [{name: east}]}"},
     ],
     ids=str,
 )
@@ -189,3 +188,26 @@ def test_the_examples_in_the_reference_are_valid():
     examples = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
     assert examples
     assert all(read(example) for example in examples)
+
+
+@pytest.mark.parametrize(
+    ("spec", "expected"),
+    [
+        ("multiregion: {}", "regions"),
+        ("multiregion: {regions: []}", "must list from 1 to 32 regions"),
+        ("multiregion: {regions: [east]}", "regions[0]"),
+        ("multiregion: {regions: [{name: a}, {name: a}]}", "listed twice"),
+        ("multiregion: {regions: [{name: a.b}]}", "not a valid name"),
+        ("multiregion: {regions: [{name: a, env: {COVEY_SLOT: 1}}]}", "COVEY_SLOT"),
+        ("multiregion: {regions: [{name: a, env: {A: '{{.Region.Nam}}'}}]}", "did you mean"),
+        ("multiregion: {onFailure: fail-al, regions: [{name: a}]}", '"fail-all"'),
+        ("mode: global\n  multiregion: {regions: [{name: a, replicas: 2}]}", "leave this out"),
+    ],
+)
+def test_mistakes_in_regions_are_refused(spec, expected):
+    assert expected in problem(manifest(spec))
+
+
+def test_a_regions_env_is_passed_as_typed():
+    spec = spec_of(spec="multiregion: {regions: [{name: a, env: {DEBUG: no, PORT: 080}}]}")
+    assert spec.multiregion.regions[0].env == {"DEBUG": "no", "PORT": "080"}

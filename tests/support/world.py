@@ -110,7 +110,7 @@ def exited(uid, code):
 
 
 class World:
-    def __init__(self, nodes=3, seed=0, **node_options):
+    def __init__(self, nodes=3, seed=0, region="local", **node_options):
         self.view = View(KINDS.values())
         self.now = START
         self.random = Random(seed)
@@ -122,7 +122,7 @@ class World:
                 GlobalOrchestrator(),
                 Scheduler(),
                 self.fleet,
-                DeploymentWatcher(),
+                DeploymentWatcher(region),
                 StatusController(),
                 Reaper(store=None, task_history=5),
             )
@@ -232,6 +232,13 @@ class World:
         last = self.fleet.sessions[task.node].reports[task.metadata.uid]
         self.report(task, replace(last, ready=ready, reason="" if ready else "HTTP 500"))
 
+    def hear(self, news):
+        """Another region's copy of a multi-region service arrives."""
+        if "deployment-watcher" not in self.stopped:
+            self.controllers["deployment-watcher"].inbox[news.metadata.key] = news
+            self._queue["deployment-watcher", news.metadata.key] = None
+            self.settle()
+
     def resume(self, name):
         """Start a stopped controller again. Like a new leader, it begins with a full pass."""
         self.stopped.discard(name)
@@ -252,7 +259,8 @@ class World:
 
     def deployment(self, name="web", version=None):
         service = self.service(name)
-        return self.view.get(Deployment, service.version_key(version or service.rollout.version))
+        key = service.version_key(version) if version else service.deployment_key
+        return self.view.get(Deployment, key)
 
     def tasks(self, name="web"):
         tasks = self.view.index(TasksByService)[f"default/{name}"].values()

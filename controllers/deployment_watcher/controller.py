@@ -1,0 +1,90 @@
+"""The watcher's keys: a service's key, or the bare name of another region."""
+
+from collections.abc import Iterable
+
+from ...bus.view import Change, Grouping, View
+from ...schemas import Deployment, Node, Service, ServiceVersion, Task
+from ...schemas.federation import Federation
+from ...schemas.region import Contact, Region
+from ..rules import federating
+from ..rules.service_keys import services_affected
+from ..rules.standing import Standing
+from ..rules.transitions import Event, after
+from ..runtime.controller import Controller
+from ..runtime.decision import Decision, Moment
+from .across_regions import advance
+from .outcomes import next_status
+
+
+class UnfinishedDeployments(Grouping[str, Deployment]):
+    """By service key."""
+
+    kinds = (Deployment,)
+
+    def group_of(self, deployment: Deployment) -> str | None:
+        return None if deployment.status.state.finished else deployment.service_key
+
+
+class DeploymentWatcher(Controller[str]):
+    """The decisions. `exchange.py` adds the I/O that fills `inbox` and `contacts`."""
+
+    name = "deployment-watcher"
+    watches = (Service, ServiceVersion, Deployment, Task, Node, Federation, Region)
+
+    def __init__(self, region: str = "local") -> None:
+        self.region = region
+        self.inbox: dict[str, Federation] = {}
+        """Peers' news by key. Losing it is harmless: they repeat it until it is stored."""
+        self.contacts: dict[str, Contact] = {}
+
+    def keys(self, view: View) -> Iterable[str]:
+        unfinished = view.index(UnfinishedDeployments).groups
+        return {*unfinished, *view.all(Federation), *view.all(Region), *self.inbox}
+
+    def affected(self, view: View, change: Change) -> Iterable[str]:
+        obj, unfinished = change.obj, view.index(UnfinishedDeployments)
+        if isinstance(obj, Federation | Region):
+            return (obj.metadata.key,)
+        if isinstance(obj, Deployment | Service):
+            return services_affected(view, change)
+        return [key for key in services_affected(view, change) if unfinished[key]]
+
+    def reconcile(self, view: View, key: str, moment: Moment) -> Decision:
+        decision = Decision()
+        if region := view.get(Region, key):
+            decision.update(region, status=self.contacts.get(key, region.status))
+            return decision
+        if news := self.inbox.pop(key, None):
+            federating.take_in(view, news, self.region, decision, moment)
+        service, federation = view.get(Service, key), view.get(Federation, key)
+        for deployment in view.index(UnfinishedDeployments)[key].values():
+            if decision.changes:
+                break
+            if reason := _why_obsolete(deployment, service, federation):
+                status = after(deployment.status, Event.CANCEL, moment.now, reason)
+                decision.update(deployment, status=status)
+            elif service and not deployment.spec.rollout:
+                decision.guard(deployment, "spec")
+                status = next_status(Standing(view, service), None, decision, moment)
+                decision.update(deployment, status=status)
+        if federation and not decision.changes:
+            advance(view, federation, self.region, decision, moment)
+        if service:
+            decision.guard(service, "metadata")
+        return decision
+
+
+def _why_obsolete(
+    deployment: Deployment, service: Service | None, federation: Federation | None
+) -> str | None:
+    if federation and deployment.spec.rollout not in (None, federation.plan.id):
+        newer = federation.plan
+        what = "superseded by a later rollout" if newer.manifest else "deleted"
+        return f"It was {what} from {newer.id.origin}."
+    if deployment.metadata.owner is None:
+        return None  # It is pending, and the service has not been touched.
+    if service is None or service.metadata.uid != deployment.metadata.owner_uid:
+        return "The service was deleted."
+    if service.deployment_key != deployment.metadata.key:
+        return f"It was superseded by version {service.rollout.version}."
+    return None

@@ -1,0 +1,199 @@
+"""Taking a multi-region plan into this region. The API and the watcher both commit these."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import timedelta
+
+from ...bus.view import View
+from ...schemas import Deployment, DeploymentState, Manifest, Metadata, Service, ServiceSpec
+from ...schemas.deployment import DeploymentSpec, DeploymentStatus, RegionState, RolloutId
+from ...schemas.federation import Federation, Ledger, Plan, RegionReport, Requests
+from ...schemas.metadata import object_key
+from ..runtime.decision import Decision, Moment
+from . import regions, rollouts
+from .transitions import Event, after
+
+_TICK = timedelta(microseconds=1)
+
+
+def localized(spec: ServiceSpec, here: str) -> ServiceSpec:
+    """The spec with this region's `replicas`. The others' are spelled out, so it applies back."""
+    rules = spec.multiregion
+    own = next((each for each in rules.regions if each.name == here), None) if rules else None
+    if rules is None or own is None or own.replicas is None:
+        return spec
+    explicit = tuple(
+        replace(each, replicas=spec.replicas) if each.replicas is None else each
+        for each in rules.regions
+    )
+    return replace(spec, replicas=own.replicas, multiregion=replace(rules, regions=explicit))
+
+
+def all_known(copies: Iterable[Federation | None]) -> Federation | None:
+    merged = None
+    for copy in filter(None, copies):
+        merged = regions.merge(merged, copy) if merged else copy
+    return merged
+
+
+def last_success(known: Federation | None) -> Manifest | None:
+    if known is None or known.plan.manifest is None:
+        return None
+    return known.plan.manifest if regions.succeeded(known) else known.plan.previous
+
+
+def propose(
+    known: Federation | None,
+    key: str,
+    manifest: Manifest | None,
+    here: str,
+    moment: Moment,
+    *,
+    skip: Iterable[str] = (),
+    undo: bool = False,
+    restart: bool = False,
+) -> Federation:
+    """A plan above all that are `known` anywhere. With no manifest, it deletes the service."""
+    namespace, _, name = key.partition("/")
+    counter = 1 + (known.plan.id.counter if known else 0)
+    plan = Plan(
+        id=RolloutId(counter=counter, origin=here, nonce=moment.new_uid()[:8]),
+        manifest=manifest,
+        previous=last_success(known) if manifest else None,
+        undo=undo,
+        restart=restart,
+    )
+    ledger = Ledger(
+        audience=frozenset({here, *plan.regions, *(known.ledger.audience if known else ())}),
+        requests=Requests(skipped=frozenset(skip).intersection(plan.regions)),
+    )
+    return Federation(metadata=Metadata(name=name, namespace=namespace), plan=plan, ledger=ledger)
+
+
+def deployment_key(federation: Federation) -> str:
+    metadata, id_ = federation.metadata, federation.plan.id
+    return object_key(metadata.namespace, f"{metadata.name}-{id_.nonce}-r{id_.counter}")
+
+
+def take_in(
+    view: View, news: Federation, here: str, decision: Decision, moment: Moment
+) -> Federation:
+    """Store what is new. A new plan's deployment is created with it, running if its turn is now."""
+    stored = view.get(Federation, news.metadata.key)
+    merged = regions.merge(stored, news) if stored else news
+    is_new = stored is None or stored.plan.id != merged.plan.id
+    if is_new and here in merged.plan.regions:
+        merged = with_report(
+            view, merged, here, _first_deployment(view, merged, here, decision, moment), moment
+        )
+    if stored:
+        return decision.update(stored, plan=merged.plan, ledger=merged.ledger)
+    metadata = replace(news.metadata, uid=moment.new_uid(), created_at=moment.now)
+    return decision.create(replace(merged, metadata=metadata))
+
+
+def _first_deployment(
+    view: View, federation: Federation, here: str, decision: Decision, moment: Moment
+) -> Deployment:
+    service = view.get(Service, federation.metadata.key)
+    pending = Deployment(
+        metadata=Metadata(
+            name=deployment_key(federation).partition("/")[2],
+            namespace=federation.metadata.namespace,
+            uid=moment.new_uid(),
+            created_at=moment.now,
+        ),
+        spec=DeploymentSpec(
+            service=federation.metadata.name,
+            version=service.rollout.version + 1 if service else 1,
+            rollout=federation.plan.id,
+        ),
+        status=DeploymentStatus(state=DeploymentState.PENDING, progress_at=moment.now),
+    )
+    step = regions.next_step(federation, here, DeploymentState.PENDING)
+    starts = step is not None and step.event is Event.START
+    first = started(view, federation, here, pending, decision, moment) if starts else pending
+    states = region_states(federation, here, first.status.state)
+    return decision.create(replace(first, status=replace(first.status, regions=states)))
+
+
+def started(
+    view: View,
+    federation: Federation,
+    here: str,
+    pending: Deployment,
+    decision: Decision,
+    moment: Moment,
+) -> Deployment:
+    """Only now does the service change. Returns the deployment, for the caller to write."""
+    plan = federation.plan
+    assert plan.manifest
+    try:
+        service, spec = rollouts.put_into_effect(
+            view,
+            plan.manifest.metadata,
+            localized(plan.manifest.spec, here),
+            decision,
+            moment,
+            rollouts.Occasion(
+                region=here, deployment=pending.metadata.name, undo=plan.undo, restart=plan.restart
+            ),
+        )
+    except rollouts.NotAllowed as error:
+        return replace(pending, status=after(pending.status, Event.FAIL, moment.now, f"{error}."))
+    return Deployment(
+        metadata=replace(pending.metadata, owner=service.as_owner, generation=spec.version),
+        spec=replace(spec, rollout=plan.id, bake=regions.rules_of(plan).bake),
+        status=replace(after(pending.status, Event.START, moment.now), started_at=moment.now),
+    )
+
+
+def region_states(
+    federation: Federation, here: str, own: DeploymentState
+) -> tuple[RegionState, ...]:
+    return tuple(
+        RegionState(name=name, state=own if name == here else regions.state_of(federation, name))
+        for name in federation.plan.regions
+    )
+
+
+def with_report(
+    view: View,
+    federation: Federation,
+    here: str,
+    deployment: Deployment,
+    moment: Moment,
+    *,
+    unblocked: bool = False,
+) -> Federation:
+    """With this region's word on `deployment`, unless it has already said the same or more."""
+    ledger, status = federation.ledger, deployment.status
+    said = ledger.reports.get(here)
+    rollback = None
+    if status.rolled_back_by:
+        stored = view.get(
+            Deployment, object_key(federation.metadata.namespace, status.rolled_back_by)
+        )
+        # It is either being written beside this report, or long since collected.
+        rollback = (
+            stored.status.state if stored else (said and said.rollback) or DeploymentState.RUNNING
+        )
+    report = RegionReport(
+        state=status.state,
+        at=said.at if said else moment.now,
+        skipped=ledger.requests.skipped,
+        holding=status.state is DeploymentState.BLOCKED and here in ledger.requests.aborted,
+        unblocked=unblocked or bool(said and said.unblocked),
+        version=deployment.spec.version if deployment.metadata.owner else None,
+        progress=status.progress,
+        paused=deployment.spec.paused and not status.state.finished,
+        awaiting_promotion=status.awaiting_promotion,
+        reason=status.reason,
+        stderr=status.stderr,
+        rollback=rollback,
+    )
+    if report == said:
+        return federation
+    report = replace(report, at=max(moment.now, report.at + _TICK))
+    reports = ledger.reports | {here: regions.later(said, report)}
+    return replace(federation, ledger=replace(ledger, reports=reports))

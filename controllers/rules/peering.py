@@ -1,0 +1,46 @@
+"""Joining this region with another, and parting them."""
+
+from urllib.parse import urlsplit
+
+from ...bus.view import View
+from ...schemas import Metadata
+from ...schemas.federation import Federation
+from ...schemas.region import Invitation, Region, RegionSpec
+from ..runtime.decision import Decision, Moment
+from .regions import counted
+from .rollouts import NotAllowed
+
+
+def add_region(
+    view: View, here: str, invitation: Invitation, decision: Decision, moment: Moment
+) -> Region:
+    """Adding a region again replaces its key and credentials."""
+    if invitation.name == here:
+        raise NotAllowed(f"this region is itself called {here}; each needs its own name")
+    uid = moment.new_uid()
+    servers = (urlsplit(url.strip()) for url in invitation.nats_url.split(","))
+    spec = RegionSpec(
+        public_key=invitation.public_key,
+        address=",".join(server.netloc.rpartition("@")[2] for server in servers),
+        credentials=f"region/{uid}",
+    )
+    decision.private[spec.credentials] = invitation.nats_url.encode()
+    if known := view.get(Region, invitation.name):
+        decision.private[known.spec.credentials] = None
+        return decision.update(known, spec=spec)
+    metadata = Metadata(name=invitation.name, uid=uid, created_at=moment.now)
+    return decision.create(Region(metadata=metadata, spec=spec))
+
+
+def remove_region(view: View, here: str, region: Region, decision: Decision) -> None:
+    name = region.metadata.name
+    shared = sorted(
+        key for key, each in view.all(Federation).items() if {here, name} <= set(counted(each))
+    )
+    if shared:
+        raise NotAllowed(
+            f"{name} still runs {', '.join(shared[:5])} with this region; drop it from their "
+            "regions, or skip it, first"
+        )
+    decision.private[region.spec.credentials] = None
+    decision.delete(region)

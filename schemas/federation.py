@@ -1,0 +1,96 @@
+"""A multi-region service's newest plan, and what is known of its progress everywhere.
+
+Every region stores one and passes it to the others. Two copies merge to the same result in any
+order, so no region coordinates and any message may be lost, late or repeated.
+"""
+
+from dataclasses import field
+from datetime import datetime
+
+from .base import model
+from .deployment import DeploymentState, RolloutId
+from .manifest import Manifest
+from .metadata import Metadata
+
+
+@model
+class Plan:
+    id: RolloutId
+    manifest: Manifest | None = None
+    """None deletes the service."""
+    previous: Manifest | None = None
+    """The last that succeeded everywhere, and so what every region rolls back to."""
+    undo: bool = False
+    restart: bool = False
+
+    @property
+    def regions(self) -> list[str]:
+        rules = self.manifest and self.manifest.spec.multiregion
+        return [region.name for region in rules.regions] if rules else []
+
+
+@model
+class Requests:
+    """What operators have asked for. Each is a set of regions that only grows."""
+
+    skipped: frozenset[str] = frozenset()
+    promoted: frozenset[str] = frozenset()
+    aborted: frozenset[str] = frozenset()
+    unblocked: frozenset[str] = frozenset()
+    pauses: dict[str, int] = field(default_factory=dict[str, int])
+    """Pauses and resumes so far. An odd number means paused."""
+
+    def paused(self, region: str) -> bool:
+        return self.pauses.get(region, 0) % 2 == 1
+
+
+@model
+class RegionReport:
+    """A region's word on its own deployment, stored there before anyone is told."""
+
+    state: DeploymentState
+    at: datetime
+    skipped: frozenset[str] = frozenset()
+    """The regions that it was leaving out of account."""
+    holding: bool = False
+    """It is blocked and was told to abort."""
+    unblocked: bool = False
+    """It succeeded only because an operator said so."""
+    # The rest is for people.
+    version: int | None = None
+    progress: int = 0
+    paused: bool = False
+    awaiting_promotion: bool = False
+    reason: str = ""
+    stderr: str | None = None
+    rollback: DeploymentState | None = None
+
+
+@model
+class Ledger:
+    audience: frozenset[str] = frozenset()
+    """Every region that this or an earlier plan named, since one that is dropped must hear so."""
+    requests: Requests = field(default_factory=Requests)
+    reports: dict[str, RegionReport] = field(default_factory=dict[str, RegionReport])
+
+
+@model
+class Federation:
+    """It has the service's namespace and name, and outlives it as a tombstone."""
+
+    metadata: Metadata
+    plan: Plan
+    ledger: Ledger
+
+
+@model
+class News:
+    items: tuple[Federation, ...] = ()
+
+
+@model
+class Receipt:
+    term: str
+    """Changes with the leader that answers, whose store may have been rewound."""
+    stored: tuple[str, ...] = ()
+    """The keys of the items that held nothing new. The others are to be sent again."""
