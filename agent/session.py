@@ -12,6 +12,7 @@ from ..schemas.protocol import (
     Heard,
     Join,
     NodeInfo,
+    Ping,
     Refusal,
     Rejoin,
     Report,
@@ -100,7 +101,7 @@ class Session:
             self._leases.pop(report.uid, None)
         self._sync_soon()
 
-    def receive(self, message: Welcome | Refusal | Rejoin | Heard | Update) -> None:
+    def receive(self, message: Welcome | Refusal | Rejoin | Heard | Ping | Update) -> None:
         if isinstance(message, Welcome):
             if message.nonce == self._nonce:
                 self._begin(message)
@@ -115,6 +116,8 @@ class Session:
         elif message.session == self.id:
             if isinstance(message, Heard):
                 self._take_acknowledgement(message.serial)
+            elif isinstance(message, Ping):
+                self._sync_due = self._clock()
             else:
                 self._take_update(message)
 

@@ -63,6 +63,8 @@ class Reaper(Controller[Key]):
         match change.obj:
             case Task() as task if task.finished:
                 return Key(task.service_key, task.slot), Key(task.service_key)
+            case Task() as task if _changed_version(change):
+                return Key(task.service_key, task.slot), Key(task.service_key)
             case Task() as task if task.spec.restarts or change.old is None:
                 # What is kept of the slot's history depends on its newest task.
                 return (Key(task.service_key, task.slot),)
@@ -119,6 +121,11 @@ class Reaper(Controller[Key]):
             *(task for task in over if task.spec.desired is Desired.REMOVE),
             *(task for task in history[keep:] if not task.spec.gave_up and task is not evidence),
         ]
+
+
+def _changed_version(change: Change) -> bool:
+    old, new = change
+    return isinstance(old, Task) and isinstance(new, Task) and old.spec.version != new.spec.version
 
 
 def _evidence(view: View, service_key: str) -> Task | None:

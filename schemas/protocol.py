@@ -155,6 +155,14 @@ class Heard:
 
 
 @model
+class Ping:
+    """Asks for a heartbeat now."""
+
+    type: Literal["ping"] = "ping"
+    session: str
+
+
+@model
 class Update:
     """The difference from what the node has acknowledged. One is in flight at a time."""
 
@@ -178,6 +186,6 @@ class LogRequest:
 
 
 Upward = Join | Sync | LogReply
-Downward = Welcome | Refusal | Rejoin | Heard | Update | LogRequest
+Downward = Welcome | Refusal | Rejoin | Heard | Ping | Update | LogRequest
 TaggedUpward = Annotated[Upward, Field(discriminator="type")]
 TaggedDownward = Annotated[Downward, Field(discriminator="type")]

@@ -145,6 +145,8 @@ class TaskStatus:
     """The start of the latest stretch of readiness."""
     unready_at: datetime | None = None
     """The end of that stretch, once it has ended."""
+    confirmed_at: datetime | None = None
+    """For a surge or paced task: when its node, after `minHealthy`, still said it was ready."""
     lost_at: datetime | None = None
     finished_at: datetime | None = None
 

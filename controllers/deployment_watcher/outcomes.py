@@ -22,7 +22,7 @@ def next_status(
     if standing.deployment.spec.aborted:
         ended = after(status, Event.CANCEL, moment.now, "It was aborted.")
         return with_rollback(view, service, plan, ended, decision, moment)
-    match assess(standing, decision, moment.now):
+    match assess(standing, decision, moment):
         case Failure(reason, task):
             details: dict[str, Any] = {}
             if task:

@@ -21,7 +21,7 @@ from ..runtime.decision import Decision, Moment
 from ..settings import ControllerSettings
 from .hearing import Hearing
 from .log_relay import LogRelay
-from .recording import record_presence
+from .recording import confirm_readiness, record_presence
 from .silence import Silence, record_silence
 from .switchboard import Switchboard
 
@@ -59,14 +59,19 @@ class Dispatcher(Controller[str]):
     def reconcile(self, view: View, key: str, moment: Moment) -> Decision:
         assert self._leading, "keys are reconciled only once `lead` has started"
         _, switchboard = self._leading
-        if session := switchboard.session(key):
-            return record_presence(view, session, moment)
         node, last_heard = view.get(Node, key), switchboard.last_heard(key)
+        heard = moment.now - timedelta(seconds=time.monotonic() - last_heard)
+        if session := switchboard.session(key):
+            decision = record_presence(view, session, moment)
+            settled = session.informed and not decision.changes
+            if settled and confirm_readiness(view, key, heard, decision, moment.now):
+                switchboard.ask_for_word(session)
+            return decision
         if node and node.status.state is NodeState.READY and not self._timed_out(last_heard):
             return Decision()
         last_renewal = max(last_heard, switchboard.fencing.old_leases_end)
         silence = Silence(
-            last_heard=moment.now - timedelta(seconds=time.monotonic() - last_heard),
+            last_heard=heard,
             certain=timedelta(seconds=self._hearing.silence(last_renewal)),
             timeout=self._settings.node_timeout,
             orphan_after=self._settings.orphan_after,

@@ -9,6 +9,8 @@ from ...schemas.node import NodeStatus
 from ...schemas.protocol import Report
 from ...schemas.task import TaskStatus
 from ..rules.indexes import TasksByNode
+from ..rules.readiness import is_confirmed, proven_at
+from ..rules.standing import spec_of
 from ..runtime.decision import Decision, Moment
 from .session import Session
 
@@ -47,6 +49,27 @@ def record_presence(view: View, session: Session, moment: Moment) -> Decision:
     return decision
 
 
+def confirm_readiness(
+    view: View, node: str, heard: datetime, decision: Decision, now: datetime
+) -> bool:
+    """Record which tasks have been ready for `minHealthy` by the node's own, later, word.
+
+    Returns whether one waits only for a heartbeat newer than `heard`.
+    """
+    waiting = False
+    for task in view.index(TasksByNode)[node].values():
+        if not (task.spec.paced or task.spec.surge):
+            continue
+        min_healthy = spec_of(view, task).update.min_healthy
+        proven = proven_at(task, min_healthy)
+        if proven and not is_confirmed(task, min_healthy) and decision.due(proven, now):
+            if heard < proven:
+                waiting = True
+            elif not decision.full:
+                decision.update(task, status=replace(task.status, confirmed_at=now))
+    return waiting
+
+
 def after_report(status: TaskStatus, report: Report, now: datetime) -> TaskStatus:
     """States only move forward. Times are the control plane's, whatever the node's clock says."""
     state = report.state
@@ -74,6 +97,7 @@ def after_report(status: TaskStatus, report: Report, now: datetime) -> TaskStatu
         version_at=now if edited else status.version_at,
         started_at=status.started_at or (now if ran else None),
         ready_at=ready_at,
+        confirmed_at=status.confirmed_at,
         lost_at=status.lost_at,
         unready_at=unready_at,
         finished_at=now if state.finished else None,

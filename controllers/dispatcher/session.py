@@ -21,6 +21,7 @@ class Session:
     """The agent's latest word on each task. The store is reconciled against it."""
     informed: bool = False
     """Whether `reports` has covered every task that the node had when the session began."""
+    word_awaited: bool = False
     acknowledged: dict[str, Assignment] = field(default_factory=dict[str, Assignment])
     applied: int = 0
     in_flight: Update | None = None

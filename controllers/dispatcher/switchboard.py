@@ -17,6 +17,7 @@ from ...schemas.protocol import (
     Heard,
     Join,
     LogReply,
+    Ping,
     Refusal,
     Rejoin,
     Sync,
@@ -81,6 +82,12 @@ class Switchboard:
     def tell(self, node: str, message: Downward) -> None:
         if line := self._line(node):
             self._send(node, line.channel.seal(message))
+
+    def ask_for_word(self, session: Session) -> None:
+        """The node's next heartbeat counts as news. If the ping is lost, that comes in any case."""
+        if not session.word_awaited:
+            session.word_awaited = True
+            self.tell(session.node, Ping(session=session.id))
 
     def hang_up(self, node: str) -> None:
         """End the session of a node that is down. If it returns, it reports everything afresh."""
@@ -201,7 +208,8 @@ class Switchboard:
             return
         line.heard = self._clock()
         self.tell(node, Heard(session=session.id, serial=sync.serial))
-        if fresh or sync.reports:
+        if fresh or sync.reports or session.word_awaited:
+            session.word_awaited = False
             self._heard_news(node)
         if (session.applied, session.informed) != before:
             self.push(node)

@@ -19,7 +19,9 @@ def drain(look: Pass) -> None:
             slot.replace(task, version, because)
         elif task.spec.paced or budget > 0:
             budget -= not task.spec.paced
-            if slot.may_surge(task, version):
+            if slot.surge and not slot.surge.serving:
+                slot.retire(slot.surge, "a drain needed its place")  # It is started again later.
+            elif slot.may_surge(task, version):
                 slot.start(version, surge=True, paced=True)
             else:
                 slot.replace(task, version, because, paced=True)

@@ -9,7 +9,7 @@ from ...schemas.constraints import unmet_constraint
 from ...schemas.task import Restarts, Slot, TaskSpec
 from ..rules.indexes import TasksBySlot
 from ..rules.partitions import is_fenced, replaceable_at
-from ..rules.readiness import proven_at
+from ..rules.readiness import early_failure, is_confirmed, proven_at
 from ..rules.standing import Standing, spec_of
 from ..runtime.decision import Decision, Moment
 
@@ -21,7 +21,7 @@ def retire(
 ) -> None:
     """Stop wanting a task. One that was retired before keeps its time and reason."""
     if task.wanted:
-        fields |= {"retired_at": now, "retired_because": because, "paced": False}
+        fields |= {"retired_at": now, "retired_because": because}
     decision.update(task, spec=replace(task.spec, desired=desired, **fields))
 
 
@@ -55,7 +55,13 @@ class SlotEditor:
     def next_version(self, task: Task) -> int:
         """A slot that has moved to the target stays there, even if the rollout has since halted."""
         standing = self.standing
-        return standing.target if task.spec.version == standing.target else standing.launch_version
+        if task.spec.version == standing.target:
+            return standing.target
+        # The watcher may not have acted yet on a failure of the target.
+        failing = not standing.deployment.status.state.finished and early_failure(
+            self.view, standing.service
+        )
+        return (failing and standing.deployment.spec.last_good) or standing.launch_version
 
     def broken_constraint(self, task: Task) -> str | None:
         node = self._own_node or self.view.get(Node, task.node or "")
@@ -73,8 +79,8 @@ class SlotEditor:
         return node.spec.drain_by if node else None
 
     def has_proved(self, task: Task) -> bool:
-        proven = proven_at(task, self.standing.service.spec.update.min_healthy)
-        return proven is not None and self.decision.due(proven, self.now)
+        min_healthy = spec_of(self.view, task).update.min_healthy
+        return proven_at(task, min_healthy) is not None and is_confirmed(task, min_healthy)
 
     def may_surge(self, task: Task, version: int) -> bool:
         """Whether a task of `version` may run beside this one."""

@@ -49,7 +49,7 @@ def _restart(slot: SlotEditor, task: Task) -> None:
     version, because = slot.next_version(task), how_it_ended(task)
     if slot.node_down:
         slot.retire(task, because)  # An orphaned global task: the slot waits for its node.
-    elif slot.standing.rolling and version != task.spec.version:
+    elif slot.standing.rolling and version == slot.standing.target != task.spec.version:
         _move(slot, task, because)
     elif (restart := next_restart(task, spec_of(slot.view, task).restart)) is None:
         slot.retire(task, because, gave_up=True, retries=slot.standing.service.rollout.retries)

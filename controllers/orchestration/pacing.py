@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ...bus.view import Grouping
 from ...schemas import Task
 from ...schemas.task import Slot
+from ..rules.census import SlotState
 from ..rules.standing import SlotTest, Standing
 from ..runtime.decision import Decision, Moment
 from .editor import SlotEditor
@@ -26,7 +27,12 @@ class Pass:
     def budget(self) -> int:
         """How many more slots may be disrupted now."""
         standing = self.standing
-        busy = standing.count(lambda slot: slot.paced) - standing.count_excused(lambda s: s.paced)
+
+        def is_moving(slot: SlotState) -> bool:
+            # What a halted rollout broke will stay broken, and must not hold up a drain.
+            return slot.paced and (slot.ready or not (standing.given_up and slot.trouble))
+
+        busy = standing.count(is_moving) - standing.count_excused(is_moving)
         return standing.service.spec.update.parallelism - busy
 
     def editor(self, slot: Slot) -> SlotEditor:

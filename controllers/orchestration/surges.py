@@ -36,12 +36,15 @@ def _has_purpose(slot: SlotEditor, surge: Task) -> bool:
     main, standing, version = slot.main, slot.standing, surge.spec.version
     if not slot.open:
         return False
-    if version == standing.target and not (main and main.spec.version == version):
-        return not standing.given_up
+    updates = version == standing.target and not (main and main.spec.version == version)
+    if updates and not standing.given_up:
+        return True
     if main is None or not slot.on_draining_node(main):
         return False
-    return version in (main.spec.version, slot.next_version(main)) and (
-        version == standing.target or not standing.rolling
+    return version in (
+        main.spec.version,
+        standing.deployment.spec.last_good,
+        standing.launch_version,
     )
 
 

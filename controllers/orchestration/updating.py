@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ...schemas import Node, Task
 from ...schemas.constraints import unmet_constraint
 from ...schemas.effects import Effect
+from ..rules.census import SlotState
 from ..rules.readiness import early_failure
 from ..rules.standing import SlotTest
 from .editor import SlotEditor
@@ -72,9 +73,20 @@ class _Update:
         for slot, task in self._movable(lambda s: s.version in changed and s.ready and not s.paced):
             if budget <= 0:
                 return
-            if slot.open:
+            if slot.open and (slot.belongs(self._target) or self._may_leave_a_node()):
                 self._move(slot, task, effects[task.spec.version], paced=True)
                 budget -= 1
+
+    def _may_leave_a_node(self) -> bool:
+        """A global service leaves nodes in step, and only once it is ready on its new ones."""
+        standing = self._standing
+
+        def is_starting(slot: SlotState) -> bool:
+            return slot.version == self._target and not slot.ready
+
+        starting = standing.count(is_starting) - standing.count_excused(is_starting)
+        leaving = any(s.stopping and not s.occupied for s, _ in standing.census.by_state())
+        return not (starting or leaving or standing.vacant_nodes())
 
     def _movable(self, test: SlotTest) -> Iterator[tuple[SlotEditor, Task]]:
         for slot in self._look.editors(test):

@@ -1,17 +1,19 @@
 """How far a running deployment has come in this region."""
 
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from ...schemas import Task
+from ...schemas import Node, Task
 from ...schemas.deployment import DeploymentStatus
 from ...schemas.units import format_duration
-from ..runtime.decision import Decision
+from ..runtime.decision import Decision, Moment
 from .census import SlotState, Trouble
 from .explain import describe_trouble, explain_slot, sentence, why_outdated
-from .readiness import early_failure, how_it_ended, proven_at
+from .readiness import early_failure, how_it_ended, is_confirmed, proven_at
 from .standing import Standing
+
+_GRACE = timedelta(minutes=1)
 
 
 class Failure(NamedTuple):
@@ -24,9 +26,10 @@ class Done(NamedTuple):
 
 
 def assess(
-    standing: Standing, decision: Decision, now: datetime
+    standing: Standing, decision: Decision, moment: Moment
 ) -> Failure | Done | DeploymentStatus:
     """An outcome, or else the status to go on with. It sets the decision's timer."""
+    now = moment.now
     deployment, policy = standing.deployment, standing.service.spec.update
     if failure := _failure(standing):
         return failure
@@ -37,10 +40,25 @@ def assess(
     if done_at or status.awaiting_promotion or deployment.spec.paused:
         return status
     since = max(status.progress_at, deployment.spec.resumed_at or status.progress_at)
-    if decision.due(since + policy.deadline + deployment.spec.bake, now):
+    deadline = since + policy.deadline + deployment.spec.bake
+    if moment.term_began:
+        # After an outage of the controllers, they first get a chance to move.
+        deadline = max(deadline, moment.term_began + min(policy.deadline, _GRACE))
+    if decision.due(deadline, now):
+        if _waits_for_a_drain(standing):
+            return replace(status, progress_at=now)
         reason = f"It made no progress for {format_duration(policy.deadline)}. {_blocker(standing)}"
         return Failure(reason.strip())
     return status
+
+
+def _waits_for_a_drain(standing: Standing) -> bool:
+    """A drain shares the budget, and has a deadline of its own."""
+    nodes = standing.view.all(Node)
+    moving = (standing.census.occupants(slot).main for slot in standing.slots(lambda s: s.paced))
+    return any(
+        (node := task and nodes.get(task.node or "")) and node.spec.drain_by for task in moving
+    )
 
 
 def _failure(standing: Standing) -> Failure | None:
@@ -75,7 +93,12 @@ def _with_canaries(
         return status
     proven = _canaries_proven_at(standing, now)
     healthy = proven is not None and decision.due(proven, now)
-    if healthy and (standing.deployment.spec.promoted or standing.service.spec.update.auto_promote):
+    spec, none_fit = standing.deployment.spec, not (standing.canaries_wanted or standing.excused())
+    if (
+        healthy
+        and not spec.paused
+        and (spec.promoted or standing.service.spec.update.auto_promote or none_fit)
+    ):
         return replace(status, promoted=True, awaiting_promotion=False, progress_at=now)
     if healthy != status.awaiting_promotion:
         return replace(status, awaiting_promotion=healthy, progress_at=now)
@@ -109,7 +132,8 @@ def _done_at(standing: Standing, now: datetime) -> datetime | None:
 def _all_proven_at(standing: Standing, tasks: list[Task | None], now: datetime) -> datetime | None:
     latest = standing.deployment.status.started_at or now
     for task in tasks:
-        proven = task and proven_at(task, standing.service.spec.update.min_healthy)
+        min_healthy = standing.service.spec.update.min_healthy
+        proven = task and is_confirmed(task, min_healthy) and proven_at(task, min_healthy)
         if not proven:
             return None
         latest = max(latest, proven)

@@ -27,9 +27,29 @@ def proven_at(task: Task, min_healthy: timedelta) -> datetime | None:
     return since + min_healthy if since and task.serving else None
 
 
-def _had_proved(task: Task, min_healthy: timedelta) -> bool:
+def is_confirmed(task: Task, min_healthy: timedelta) -> bool:
+    """Stored readiness can be old news. Before another task is stopped on the strength of it,
+    the node must have been heard from after `min_healthy` had passed."""
+    if not (min_healthy and (task.spec.paced or task.spec.surge)):
+        return True
+    since, confirmed = _ready_on_version_since(task), task.status.confirmed_at
+    return since is not None and confirmed is not None and confirmed > since
+
+
+def _had_proved(task: Task, min_healthy: timedelta, bake: timedelta) -> bool:
     since, end = _ready_on_version_since(task), task.status.unready_at
-    return since is not None and end is not None and since < end and end - since >= min_healthy
+    lasted = (
+        since is not None and end is not None and since < end and end - since >= min_healthy + bake
+    )
+    return lasted and is_confirmed(task, min_healthy)
+
+
+def _is_to_blame(task: Task, since: datetime | None) -> bool:
+    """Not if it ended before the deployment began, or before an edit in place had reached it."""
+    status = task.status
+    if since and status.finished_at and status.finished_at < since:
+        return False
+    return not task.spec.edited_at or status.version in (None, task.spec.version)
 
 
 def _ready_on_version_since(task: Task) -> datetime | None:
@@ -57,14 +77,11 @@ def early_failure(view: View, service: Service) -> Task | None:
     """The first task of the target version that ended before it had proved itself."""
     ended = view.index(EndedTasksByVersion)[service.version_key(service.rollout.version)]
     deployment = current_deployment(view, service)
-    since, needed = (
-        deployment.status.started_at,
-        service.spec.update.min_healthy + deployment.spec.bake,
-    )
+    since, bake = deployment.status.started_at, deployment.spec.bake
+    min_healthy = service.spec.update.min_healthy
     early = (
         task
         for task in ended.values()
-        if not (since and task.status.finished_at and task.status.finished_at < since)
-        and not _had_proved(task, needed)
+        if _is_to_blame(task, since) and not _had_proved(task, min_healthy, bake)
     )
     return min(early, key=lambda task: task.spec.epoch, default=None)

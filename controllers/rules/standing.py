@@ -38,13 +38,16 @@ class Standing:
 
     @property
     def given_up(self) -> bool:
-        return self.deployment.status.state in (DeploymentState.FAILED, DeploymentState.CANCELLED)
+        """An abort counts from when it is asked for, however slow the watcher is."""
+        ended = (DeploymentState.FAILED, DeploymentState.CANCELLED)
+        return self.deployment.status.state in ended or self.deployment.spec.aborted
 
     @property
     def canarying(self) -> bool:
         """Whether the target version is to run only as canaries for now."""
         spec, status = self.deployment.spec, self.deployment.status
-        return status.state is DeploymentState.RUNNING and spec.canaries > 0 and not status.promoted
+        running = status.state is DeploymentState.RUNNING and not spec.aborted
+        return running and spec.canaries > 0 and not status.promoted
 
     @property
     def canaries_wanted(self) -> int:

@@ -19,6 +19,8 @@ class Moment:
 
     now: datetime
     random: Random
+    term_began: datetime | None = None
+    """Since when this controller has been at work."""
 
     def new_uid(self) -> str:
         return f"{self.random.getrandbits(80):020x}"

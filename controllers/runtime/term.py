@@ -39,6 +39,7 @@ class Leadership(Generic[K]):
         self._cache = cache
         self._lease = lease
         self._queue = WorkQueue[K]()
+        self._began = backend.now()
         self._random = Random()
         self._started = asyncio.Event()
         self._listeners: list[Listener] = [self._queue_affected]
@@ -116,7 +117,7 @@ class Leadership(Generic[K]):
     def _decide(self) -> list[tuple[K, Decision]]:
         """Decide for the queued keys, each on top of the ones before. Returns those that write."""
         batch: list[tuple[K, Decision]] = []
-        moment = Moment(self.now(), self._random)
+        moment = Moment(self.now(), self._random, self._began)
         deadline = time.monotonic() + _BATCH_SECONDS
         objects = quiet = 0
         unseen: list[Change] = []

@@ -15,7 +15,7 @@ from covey.controllers import Controller, Decision, Moment
 from covey.controllers.deployment_watcher import DeploymentWatcher
 from covey.controllers.dispatcher.controller import Dispatcher
 from covey.controllers.dispatcher.fencing import Fencing
-from covey.controllers.dispatcher.recording import record_presence
+from covey.controllers.dispatcher.recording import confirm_readiness, record_presence
 from covey.controllers.dispatcher.session import Session
 from covey.controllers.dispatcher.silence import Silence, record_silence
 from covey.controllers.global_orchestrator import GlobalOrchestrator
@@ -75,7 +75,10 @@ class Fleet(Controller):
             bad_check = template.check and template.check.command == ("false",)
             command = "unready" if bad_check else template.command[0]
             session.reports[uid] = self._act(key, assignment, command, session.reports.get(uid))
-        return record_presence(view, session, moment)
+        decision = record_presence(view, session, moment)
+        if not decision.changes:
+            confirm_readiness(view, key, moment.now, decision, moment.now)
+        return decision
 
     def _act(self, node_name, assignment, command, last):
         uid = assignment.uid
@@ -112,7 +115,7 @@ def exited(uid, code):
 class World:
     def __init__(self, nodes=3, seed=0, region="local", **node_options):
         self.view = View(KINDS.values())
-        self.now = START
+        self.now = self._resumed_at = START
         self.random = Random(seed)
         self.fleet = Fleet()
         self.controllers = {
@@ -242,6 +245,7 @@ class World:
     def resume(self, name):
         """Start a stopped controller again. Like a new leader, it begins with a full pass."""
         self.stopped.discard(name)
+        self._resumed_at = self.now
         self._queue.update({(name, key): None for key in self.controllers[name].keys(self.view)})
         self.settle()
 
@@ -249,7 +253,7 @@ class World:
 
     @property
     def moment(self):
-        return Moment(self.now, self.random)
+        return Moment(self.now, self.random, self._resumed_at)
 
     def service(self, name="web"):
         return self.view.get(Service, f"default/{name}")
