@@ -14,7 +14,7 @@ from .census import Census, SlotState
 from .eligibility import EligibleNodes
 from .maintenance import ClosedNodes
 from .rollouts import current_deployment
-from .versions import effect_between
+from .versions import Effects
 
 SlotTest = Callable[[SlotState], object]
 
@@ -78,7 +78,8 @@ class Standing:
 
     def effect(self, version: int) -> Effect:
         """What it takes to bring a task of that version to the target."""
-        return effect_between(self._version(version), self._version(self.target))
+        effects = self.view.index(Effects)
+        return effects.between(self._version(version), self._version(self.target))
 
     def _version(self, number: int) -> ServiceVersion:
         stored = self.view.get(ServiceVersion, self.service.version_key(number))

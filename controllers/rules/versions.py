@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ...bus.view import Index
 from ...schemas import ServiceSpec, ServiceVersion
 from ...schemas.effects import Effect, FieldChange, field_changes
 from .partitions import is_fenced
@@ -25,6 +26,25 @@ def effect_between(old: ServiceVersion, new: ServiceVersion) -> Effect:
         return Effect.REPLACE
     effects = {change.effect for change in spec_changes(old.spec, new.spec)}
     return next((e for e in (Effect.REPLACE, Effect.IN_PLACE) if e in effects), Effect.NONE)
+
+
+class Effects(Index):
+    """Remembers `effect_between`, which a rollout would otherwise work out at every step."""
+
+    kinds = (ServiceVersion,)
+
+    def __init__(self) -> None:
+        self._to: dict[str, dict[str, Effect]] = {}
+
+    def between(self, old: ServiceVersion, new: ServiceVersion) -> Effect:
+        known = self._to.setdefault(new.metadata.uid, {})
+        if old.metadata.uid not in known:
+            known[old.metadata.uid] = effect_between(old, new)
+        return known[old.metadata.uid]
+
+    def update(self, old: ServiceVersion | None, new: ServiceVersion | None) -> None:
+        if old:
+            self._to.pop(old.metadata.uid, None)
 
 
 def version_spec(spec: ServiceSpec, region: str | None) -> ServiceSpec:
