@@ -1,12 +1,15 @@
 """The nodes of a dry run: they obey at once, and the new version always works."""
 
-from datetime import datetime
+from dataclasses import replace
+from datetime import UTC, datetime
 
 from ...bus.view import View
 from ...schemas import Desired, Node, NodeState, Service, Task, TaskState
 from ...schemas.protocol import Report
 from ..dispatcher.recording import after_report
 from ..runtime.decision import Decision
+
+_FOR_EVER = datetime.max.replace(tzinfo=UTC)
 
 
 def obey(view: View, task: Task, now: datetime) -> Decision:
@@ -22,5 +25,8 @@ def obey(view: View, task: Task, now: datetime) -> Decision:
         report = Report(uid=uid, state=TaskState.RUNNING, ready=True, version=version)
     else:
         return decision  # An outdated task that runs stays as healthy or as broken as it is.
-    decision.update(task, status=after_report(task.status, report, now))
+    status = after_report(task.status, report, now)
+    decision.update(
+        task, status=replace(status, confirmed_at=_FOR_EVER) if report.ready else status
+    )
     return decision

@@ -1,12 +1,13 @@
 """The fields in which a manifest differs from the stored service."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ...schemas import Service, ServiceSpec
 from ...schemas.effects import Effect
 from ...schemas.forecast import Difference
 from ...schemas.manifest import TaskTemplate
-from ..rules.versions import spec_changes
+from ..rules.versions import spec_changes, version_spec
 
 _BLANK = ServiceSpec(task=TaskTemplate(command=()))
 
@@ -17,8 +18,13 @@ def differences(old: Service | None, new: Service) -> Iterator[Difference]:
     for key in before | after:
         if (was := before.get(key)) != (now := after.get(key)):
             yield Difference(path=f"metadata.labels.{key}", old=was, new=now, effect=Effect.NONE)
-    for path, was, now, effect in spec_changes(old.spec if old else _BLANK, new.spec):
+    for path, was, now, effect in spec_changes(_in_force(old) if old else _BLANK, _in_force(new)):
         if old:
             yield Difference(path=path, old=was, new=now, effect=effect)
         else:
             yield Difference(path=path, new=now, effect=Effect.NONE)
+
+
+def _in_force(service: Service) -> ServiceSpec:
+    """With this region's `env`."""
+    return replace(service.spec, task=version_spec(service.spec, service.rollout.region).task)

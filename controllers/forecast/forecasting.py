@@ -1,14 +1,18 @@
 """From manifests to forecasts: apply them to a copy, rehearse what follows, and read the result."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ...bus.view import View
 from ...schemas import Deployment, Manifest, Node, Service, ServiceVersion, Task
 from ...schemas.api import Outcome
+from ...schemas.federation import Federation
 from ...schemas.forecast import Forecast, Stall, Unfit
+from ...schemas.region import Region
 from ...schemas.task import Cause
 from ..rules import rollouts
+from ..rules.federating import localized
 from ..rules.standing import Standing
 from ..runtime.decision import Decision, Moment
 from .counting import Roster, count_tasks, lift_pace, roster_of
@@ -16,7 +20,7 @@ from .differences import differences
 from .rehearsal import Rehearsal, outdated_in
 
 _HURRIED_PARALLELISM = 100
-_KINDS = (Service, ServiceVersion, Deployment, Task, Node)
+_KINDS = (Service, ServiceVersion, Deployment, Task, Node, Federation, Region)
 
 
 class Limits(NamedTuple):
@@ -49,11 +53,21 @@ def copy_of(view: View) -> View:
 
 
 def forecast(
-    view: View, manifests: Sequence[Manifest], moment: Moment, limits: Limits = _LIMITS
+    view: View,
+    manifests: Sequence[Manifest],
+    moment: Moment,
+    limits: Limits = _LIMITS,
+    *,
+    region: str = "local",
 ) -> list[Forecast]:
-    """One for each manifest. It raises what the apply would, and leaves `view` as it is."""
+    """One for each manifest. It raises what the apply would, and leaves `view` as it is.
+
+    A multi-region manifest is forecast for `region` alone, as if its turn had come.
+    """
     view = copy_of(view)
-    starts = [_apply(view, manifest, moment) for manifest in manifests]
+    starts = [_apply(view, manifest, region, moment) for manifest in manifests]
+    for key in list(view.all(Federation)):
+        view.put(Federation, key, None)
     rehearsal = Rehearsal(view, [start.new for start in starts], moment)
     if not (ended := rehearsal.run(limits.exact)):
         rehearsal.hurry(_HURRIED_PARALLELISM)
@@ -61,9 +75,11 @@ def forecast(
     return [_read(rehearsal, start, ended) for start in starts]
 
 
-def _apply(view: View, manifest: Manifest, moment: Moment) -> _Start:
+def _apply(view: View, manifest: Manifest, region: str, moment: Moment) -> _Start:
     old, decision = view.get(Service, manifest.metadata.key), Decision()
-    new = rollouts.apply(view, manifest, decision, moment)
+    manifest = replace(manifest, spec=localized(manifest.spec, region))
+    here = region if manifest.spec.multiregion else None
+    new = rollouts.apply(view, manifest, decision, moment, region=here)
     for change in decision.changes:
         view.put(type(change.obj), change.obj.metadata.key, change.new)
     standing = Standing(view, new)

@@ -60,16 +60,22 @@ def check_mode(service: Service | None, spec: ServiceSpec) -> None:
         )
 
 
-def apply(view: View, manifest: Manifest, decision: Decision, moment: Moment) -> Service:
-    """Store a checked manifest for this region alone. Returns the service as it will be."""
+def apply(
+    view: View, manifest: Manifest, decision: Decision, moment: Moment, *, region: str | None = None
+) -> Service:
+    """Store a checked manifest in this region alone. Returns the service as it will be.
+
+    `region` is for a dry run of this region's part in a multi-region rollout.
+    """
     wanted, spec = manifest.metadata, manifest.spec
+    assert region or not spec.multiregion, "a multi-region manifest goes through `federating`"
     service = view.get(Service, wanted.key)
-    if service and service.rollout.region:
+    if service and service.rollout.region and not region:
         _check_alone(view, service)
-    if service is None or _needs_version(view, service, version_spec(spec, None)):
-        return _begin(view, wanted, spec, decision, moment, Occasion())
+    if service is None or _needs_version(view, service, version_spec(spec, region)):
+        return _begin(view, wanted, spec, decision, moment, Occasion(region=region))
     decision.guard(service, "metadata")
-    rollout = replace(service.rollout, region=None, retries=_retries(view, service))
+    rollout = replace(service.rollout, region=region, retries=_retries(view, service))
     return _amend(service, decision, wanted.labels, spec, rollout)
 
 
