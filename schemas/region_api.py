@@ -1,0 +1,86 @@
+"""What the API says of multi-region rollouts, and what one region asks of another before one."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from .base import model
+from .deployment import DeploymentState, RolloutId
+from .federation import Federation, RegionReport
+from .forecast import Forecast
+from .manifest import Manifest
+
+
+class Verdict(StrEnum):
+    OPEN = "open"
+    SUCCESSFUL = "successful"
+    UNSUCCESSFUL = "unsuccessful"
+    """It cannot succeed unless an operator steps in. Some regions may still be at work."""
+
+
+@model
+class RegionRow:
+    name: str
+    state: DeploymentState
+    """As last heard. A region that has not reported is pending."""
+    skipped: bool = False
+    dropped: bool = False
+    """It is not in the plan, and is to lose the service."""
+    promoted: bool = False
+    aborted: bool = False
+    """Like `promoted`, what an operator has asked for."""
+    reachable: bool = True
+    problem: str | None = None
+    """Why it cannot be reached."""
+    last_heard: datetime | None = None
+    """For a region that cannot be reached: how old the news of it is."""
+    report: RegionReport | None = None
+
+
+@model
+class RegionalRollout:
+    """A service's newest multi-region rollout, as one region knows it."""
+
+    name: str
+    namespace: str
+    id: RolloutId
+    deleting: bool = False
+    verdict: Verdict
+    under_way: bool
+    """Some region that counts is not known to have ended."""
+    region: str
+    """The one that answers."""
+    watched: bool
+    """Its deployment watcher has a leader. Without one, none of this moves or is current."""
+    regions: tuple[RegionRow, ...]
+
+
+@model
+class RegionForecast:
+    region: str
+    forecast: Forecast | None = None
+    problem: str | None = None
+    """Why there is no forecast: it refuses, or cannot be reached."""
+    last_heard: datetime | None = None
+    loses_service: bool = False
+    """It is dropped from the list."""
+
+
+@model
+class Precheck:
+    manifests: tuple[Manifest, ...]
+    forecast: bool = False
+
+
+@model
+class Prechecked:
+    """One region's answer for one manifest."""
+
+    problem: str | None = None
+    known: Federation | None = None
+    would_change: bool = False
+    forecast: Forecast | None = None
+
+
+@model
+class PrecheckAnswer:
+    items: tuple[Prechecked, ...]
