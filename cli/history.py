@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from os.path import commonprefix
 from typing import Any
 
 from ..schemas.api import SpecChange, VersionRecord
@@ -42,8 +43,13 @@ def _change(change: SpecChange) -> str:
     if change.old is None or change.new is None:
         return f"{path} {'added' if change.old is None else 'removed'}"
     old, new = _value(change.old), _value(change.new)
-    return f"{path} changed" if old == new else f"{path}: {old} -> {new}"
+    if max(len(old), len(new)) > _VALUE_WIDTH:
+        # Long values often start alike, and cutting only their ends would hide the difference.
+        skip = len(commonprefix([old, new])) - _VALUE_WIDTH // 2
+        if skip > 0:
+            old, new = f"...{old[skip:]}", f"...{new[skip:]}"
+    return f"{path}: {cut(old, _VALUE_WIDTH)} -> {cut(new, _VALUE_WIDTH)}"
 
 
 def _value(value: Any) -> str:
-    return cut(value if isinstance(value, str) and value else json.dumps(value), _VALUE_WIDTH)
+    return value if isinstance(value, str) and value else json.dumps(value)

@@ -23,12 +23,12 @@ def progress(deployment: Deployment, service: Service) -> str:
     """The counts, and what is waited for. Never "healthy": the deployment may yet fail."""
     spec, status = deployment.spec, service.status
     doing = "rolling back: " if spec.rollback_to else ""
-    if status.health is not Health.HEALTHY and status.reason:
+    if status.health not in (Health.HEALTHY, Health.PROGRESSING):
         return doing + summary(service)
     counts = f"{doing}{status.ready}/{status.desired} ready, {status.up_to_date} up to date"
     min_healthy = service.spec.update.min_healthy
     stay = f"stay ready for {format_duration(min_healthy)} (minHealthy)"
-    if spec.canaries and not deployment.status.promoted:
+    if spec.canaries and not (spec.promoted or deployment.status.promoted):
         return f"{counts}; waiting for the canaries to {stay if min_healthy else 'be ready'}"
     if min_healthy and status.ready == status.desired:
         return f"{counts}; waiting for new tasks to {stay}"

@@ -181,6 +181,12 @@ def test_undo_and_restart_make_versions_that_history_explains(covey, cluster):
     assert second["changes"] == [change]
 
 
+def test_history_shows_where_long_values_differ(covey):
+    for tag in ("1.4", "1.5"):
+        assert apply(covey, release(f"{'x' * 50}/web:{tag}", replicas=0)).code == 0
+    assert covey("rollout", "history", "web").out.endswith("web:1.4 -> ...xxxxx/web:1.5\n")
+
+
 def test_apply_says_that_it_waits_for_min_healthy(cluster, tmp_path):
     with applying(cluster, tmp_path, manifest(update={"minHealthy": "5m"})) as process:
         line = next(line for line in process.stdout if "1/1 ready" in line)
