@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from os.path import commonprefix
 from typing import Any
 
 from ..schemas.api import SpecChange, VersionRecord
@@ -45,8 +44,8 @@ def _change(change: SpecChange) -> str:
     old, new = _value(change.old), _value(change.new)
     if max(len(old), len(new)) > _VALUE_WIDTH:
         # Long values often start alike, and cutting only their ends would hide the difference.
-        skip = len(commonprefix([old, new])) - _VALUE_WIDTH // 2
-        if skip > 0:
+        alike = next((n for n, char in enumerate(old) if char != new[n : n + 1]), len(old))
+        if (skip := alike - _VALUE_WIDTH // 2) > 0:
             old, new = f"...{old[skip:]}", f"...{new[skip:]}"
     return f"{path}: {cut(old, _VALUE_WIDTH)} -> {cut(new, _VALUE_WIDTH)}"
 
