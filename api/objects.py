@@ -13,6 +13,7 @@ from ..schemas.api import MAX_WAIT_SECONDS
 from ..schemas.deployment import RegionState
 from ..schemas.kinds import Kind, S
 from ..schemas.metadata import object_key
+from ..schemas.region import Region as Peer
 from ..schemas.wording import closest, quoted
 from .documents import answer, list_answer
 from .health import with_served_status
@@ -46,7 +47,7 @@ def find(view: View, kind: type[S], namespace: str | None, name: str) -> S:
     if namespace:
         message += f" in namespace {namespace}"
     # Generated names all look alike, so only chosen ones are worth suggesting.
-    if kind in (Service, Node) and len(others := view.all(kind)) <= _MOST_TO_COMPARE:
+    if kind in (Service, Node, Peer) and len(others := view.all(kind)) <= _MOST_TO_COMPARE:
         known = [other.metadata for other in others.values()]
         if elsewhere := sorted(str(other.namespace) for other in known if other.name == name):
             message += f"; there is one in namespace {elsewhere[0]}"
@@ -126,6 +127,17 @@ async def list_deployments(
 @router.get("/nodes", openapi_extra=shapes(items=Node))
 async def list_nodes(region: ThisRegion, query: Annotated[ListQuery, Query()]) -> Response:
     return await _list(region, Node, query)
+
+
+@router.get("/regions", openapi_extra=shapes(items=Peer))
+async def list_regions(region: ThisRegion, query: Annotated[ListQuery, Query()]) -> Response:
+    """The other regions that this one is joined with."""
+    return await _list(region, Peer, query)
+
+
+@router.get("/regions/{name}", openapi_extra=shapes(Peer))
+async def get_region(region: ThisRegion, name: Name, query: Wait) -> Response:
+    return await _get(region, Peer, None, name, query)
 
 
 @router.get("/namespaces/{namespace}/services/{name}", openapi_extra=shapes(Service))

@@ -11,10 +11,10 @@ from ..bus.cache import Cache
 from ..bus.connection import Bus
 from ..bus.errors import Conflict, Unavailable
 from ..bus.ownership import API
-from ..bus.settings import ControlPlaneSettings
 from ..bus.view import Change, View
 from ..controllers.runtime.decision import Decision, Moment
 from ..schemas.kinds import KINDS, Kind
+from .settings import ApiSettings
 
 T = TypeVar("T")
 
@@ -26,8 +26,9 @@ _PATIENCE = 8
 class Region:
     """Keep `run` going for as long as it is used."""
 
-    def __init__(self, settings: ControlPlaneSettings) -> None:
+    def __init__(self, settings: ApiSettings) -> None:
         self.name = settings.region
+        self.peer_url = settings.peer_url
         self.bus = Bus(settings, API)
         self.bus.messenger.expect_replies()
         self.cache = Cache(self.bus, KINDS.values())
@@ -59,7 +60,9 @@ class Region:
                 result = decide(self.cache.view, decision, Moment(self.bus.now(), self._random))
                 try:
                     if decision.changes:
-                        commit = self.cache.prepare(API, decision.changes, decision.guards)
+                        commit = self.cache.prepare(
+                            API, decision.changes, decision.guards, private=decision.private
+                        )
                         await self.cache.commit(commit)
                     return result
                 except Conflict:

@@ -49,7 +49,7 @@ def _check_selector(selector: str) -> str:
 _TOKEN_PREFIX = "after "
 
 
-def _token_after(key: str) -> str:
+def token_after(key: str) -> str:
     return base64.urlsafe_b64encode((_TOKEN_PREFIX + key).encode()).decode().rstrip("=")
 
 
@@ -137,7 +137,7 @@ def select(view: View, kind: Kind, query: ListQuery) -> Page:
         and all(term.holds(_labels(view, obj)) for term in terms)
     }
     keys = sorted(chosen)[: query.limit]
-    continues = _token_after(keys[-1]) if len(keys) < len(chosen) else None
+    continues = token_after(keys[-1]) if len(keys) < len(chosen) else None
     return Page([chosen[key] for key in keys], continues)
 
 

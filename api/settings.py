@@ -1,6 +1,7 @@
 """Settings of the API process."""
 
 from typing import Annotated
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator
 
@@ -14,8 +15,22 @@ def _fits_in_a_header(token: str) -> str:
     return token
 
 
+def check_nats_urls(urls: str) -> str:
+    """The error never repeats the URL, which holds a password."""
+    try:
+        servers = [urlsplit(url.strip()) for url in urls.split(",")]
+        sound = all(s.scheme in ("nats", "tls") and s.hostname and s.port != 0 for s in servers)
+    except ValueError:
+        sound = False
+    if not (sound and urls.isprintable()):
+        raise ValueError("must be like nats://USER:PASSWORD@HOST:4222, or several joined by commas")
+    return urls
+
+
 class ApiSettings(ControlPlaneSettings):
     listen: str = "127.0.0.1:7700"
     """HOST:PORT."""
     admin_token: Annotated[str, AfterValidator(_fits_in_a_header)]
     """The bearer token that every request for data must carry."""
+    peer_url: Annotated[str, AfterValidator(check_nats_urls)] | None = None
+    """This region's NATS as other regions reach it, with the credentials for peers."""

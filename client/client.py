@@ -27,6 +27,8 @@ from ..schemas.forecast import Forecast, PlanAnswer
 from ..schemas.kinds import Kind, S
 from ..schemas.metadata import DEFAULT_NAMESPACE
 from ..schemas.protocol import LogPage
+from ..schemas.region import Invitation, Region
+from ..schemas.region_api import RegionalRollout, Steering
 from ..schemas.wording import quoted
 from .errors import ClientError, Invalid
 from .transport import Transport
@@ -58,25 +60,34 @@ class Client:
         await self._transport.close()
 
     async def apply(
-        self, manifests: Iterable[Manifest | Mapping[str, Any]], *, if_generation: int | None = None
+        self,
+        manifests: Iterable[Manifest | Mapping[str, Any]],
+        *,
+        if_generation: int | None = None,
+        skip_regions: Iterable[str] = (),
     ) -> list[Applied]:
         """Store all of the manifests or none. It does not wait for their deployments.
 
         With `if_generation` there must be one manifest, and `Conflict` is raised unless its
-        service is at that generation. 0 means that it must not exist.
+        service is at that generation. 0 means that it must not exist. A multi-region rollout
+        goes on without the `skip_regions`.
         """
-        query, body = {"ifGeneration": if_generation}, _as_items(manifests)
+        query = {"ifGeneration": if_generation, "skipRegion": tuple(skip_regions)}
+        body = _as_items(manifests)
         answer = await self._transport.request(
             ApplyAnswer, "POST", "/v1/apply", query=query, body=body
         )
         return list(answer.items)
 
-    async def plan(self, manifests: Iterable[Manifest | Mapping[str, Any]]) -> list[Forecast]:
+    async def plan(
+        self, manifests: Iterable[Manifest | Mapping[str, Any]], *, skip_regions: Iterable[str] = ()
+    ) -> list[Forecast]:
         """What applying the manifests would do. Nothing is stored."""
-        body = _as_items(manifests)
-        return list(
-            (await self._transport.request(PlanAnswer, "POST", "/v1/plan", body=body)).items
+        query, body = {"skipRegion": tuple(skip_regions)}, _as_items(manifests)
+        answer = await self._transport.request(
+            PlanAnswer, "POST", "/v1/plan", query=query, body=body, held=MAX_WAIT_SECONDS
         )
+        return list(answer.items)
 
     async def scale(
         self, service: str, replicas: int, *, namespace: str = DEFAULT_NAMESPACE
@@ -98,20 +109,77 @@ class Client:
         """Once the deployment is cancelled, its `status.rolled_back_by` names the rollback."""
         return await self._steer("abort", service, namespace)
 
-    async def restart(self, service: str, *, namespace: str = DEFAULT_NAMESPACE) -> Deployment:
-        return await self._steer("restart", service, namespace)
+    async def restart(
+        self, service: str, *, namespace: str = DEFAULT_NAMESPACE, only_region: str | None = None
+    ) -> Deployment:
+        return await self._steer("restart", service, namespace, only_region=only_region)
 
     async def undo(
-        self, service: str, *, to: int | None = None, namespace: str = DEFAULT_NAMESPACE
+        self,
+        service: str,
+        *,
+        to: int | None = None,
+        namespace: str = DEFAULT_NAMESPACE,
+        only_region: str | None = None,
     ) -> Deployment:
         """Deploy the spec of version `to`, or else of the last successful one that differed."""
-        return await self._steer("undo", service, namespace, {"to": to})
+        return await self._steer("undo", service, namespace, {"to": to}, only_region)
 
     async def _steer(
-        self, verb: str, service: str, namespace: str, body: object = None
+        self,
+        verb: str,
+        service: str,
+        namespace: str,
+        body: object = None,
+        only_region: str | None = None,
     ) -> Deployment:
         path = f"{_path(Service, namespace, service)}/rollout/{verb}"
-        return await self._transport.request(Deployment, "POST", path, body=body)
+        query = {"onlyRegion": only_region}
+        return await self._transport.request(Deployment, "POST", path, query=query, body=body)
+
+    async def regional_rollout(
+        self,
+        service: str,
+        *,
+        namespace: str = DEFAULT_NAMESPACE,
+        after: int | None = None,
+        wait: float = 0,
+    ) -> RegionalRollout:
+        """The newest multi-region rollout or deletion. `NotFound` for a service of one region.
+
+        The answer is held for up to `wait` seconds while its `revision` is `after`.
+        """
+        path, query = (
+            f"{_path(Service, namespace, service)}/regions",
+            {"after": after, "wait": wait},
+        )
+        return await self._transport.request(RegionalRollout, "GET", path, query=query, held=wait)
+
+    async def steer_regions(
+        self,
+        verb: Steering,
+        service: str,
+        *,
+        namespace: str = DEFAULT_NAMESPACE,
+        only_region: str | None = None,
+    ) -> RegionalRollout:
+        """Steer a multi-region rollout everywhere, or in `only_region`, which `skip` needs.
+
+        An undo or restart in one region makes a deployment and no rollout. To follow that, call
+        `undo` or `restart` with `only_region` instead.
+        """
+        path = f"{_path(Service, namespace, service)}/regions/{_segment(verb)}"
+        query = {"onlyRegion": only_region}
+        return await self._transport.request(RegionalRollout, "POST", path, query=query)
+
+    async def invitation(self) -> Invitation:
+        """What another region's `add_region` takes. It holds credentials."""
+        return await self._transport.request(Invitation, "GET", "/v1/invitation")
+
+    async def add_region(self, invitation: Invitation) -> Region:
+        """Two regions are joined once each has added the other."""
+        path = _path(Region, "", invitation.name)
+        return await self._transport.request(Region, "PUT", path, body=to_data(invitation))
 
     async def history(
         self, service: str, *, namespace: str = DEFAULT_NAMESPACE
@@ -120,9 +188,20 @@ class Client:
         path = f"{_path(Service, namespace, service)}/versions"
         return list((await self._transport.request(History, "GET", path)).items)
 
-    async def delete(self, kind: type[S], name: str, *, namespace: str = DEFAULT_NAMESPACE) -> S:
-        """Delete a service or a node, and return it as it was. Its tasks end afterwards."""
-        return await self._transport.request(kind, "DELETE", _path(kind, namespace, name))
+    async def delete(
+        self,
+        kind: type[S],
+        name: str,
+        *,
+        namespace: str = DEFAULT_NAMESPACE,
+        only_region: str | None = None,
+    ) -> S:
+        """Delete a service, node or region, and return it as it was. Its tasks end afterwards.
+
+        A multi-region service goes from every region, each as it hears, or from `only_region`.
+        """
+        path, query = _path(kind, namespace, name), {"onlyRegion": only_region}
+        return await self._transport.request(kind, "DELETE", path, query=query)
 
     async def get(self, kind: type[S], name: str, *, namespace: str = DEFAULT_NAMESPACE) -> S:
         return await self._transport.request(kind, "GET", _path(kind, namespace, name))

@@ -7,12 +7,13 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from .base import model
-from .deployment import Deployment, DeploymentState
+from .deployment import Deployment, DeploymentState, RolloutId
 from .effects import Effect
 from .finding import Finding
 from .kinds import Kind
 from .node import Availability, Node
 from .problems import Problem
+from .region import Region
 from .service import Service, ServiceStatus
 from .task import Task
 from .units import Duration
@@ -22,6 +23,7 @@ PLURALS: dict[Kind, str] = {
     Task: "tasks",
     Node: "nodes",
     Deployment: "deployments",
+    Region: "regions",
 }
 """The kinds that the API serves, and what a URL calls them."""
 
@@ -29,7 +31,7 @@ MAX_WAIT_SECONDS = 60
 
 
 def is_namespaced(kind: Kind) -> bool:
-    return kind is not Node
+    return kind not in (Node, Region)
 
 
 @model
@@ -64,6 +66,9 @@ class Applied:
     """The deployment to wait for: one that this apply began, or one that is still under way."""
     retrying: bool = False
     """Slots that had given up start afresh."""
+    rollout: RolloutId | None = None
+    """For a multi-region manifest, in place of `deployment`. If it is `unchanged`, this may have
+    succeeded already. Where the service does not exist yet, `uid` is empty and `generation` 0."""
 
 
 @model
@@ -149,6 +154,8 @@ class RegionStatus:
     """Every one of `items` is healthy, and every controller has a leader."""
     controllers: tuple[ControllerStatus, ...]
     items: tuple[Service, ...]
+    unreachable: tuple[Region, ...] = ()
+    """Joined regions that do not answer. They have no bearing on `healthy`."""
 
 
 @model

@@ -1,5 +1,6 @@
 """What an apply would do to a service in one region."""
 
+from datetime import datetime
 from typing import Any
 
 from .api import Outcome
@@ -70,10 +71,29 @@ class Forecast:
     """To save time, the later part of the dry run moved more tasks at once than `parallelism`."""
     cut_short: bool = False
     """The dry run hit its limit, so the fit is known only as far as `reached`."""
+    regions: "tuple[RegionForecast, ...]" = ()
+    """For a multi-region manifest, every region in order. The rest is the answering region's."""
 
     @property
     def changes_anything(self) -> bool:
-        return self.outcome is not Outcome.UNCHANGED or self.retrying
+        elsewhere = any(
+            row.loses_service or (row.forecast and row.forecast.changes_anything)
+            for row in self.regions
+        )
+        return self.outcome is not Outcome.UNCHANGED or self.retrying or elsewhere
+
+
+@model
+class RegionForecast:
+    region: str
+    forecast: Forecast | None = None
+    problem: str | None = None
+    """Why there is no forecast: it refuses, or cannot be reached."""
+    last_heard: datetime | None = None
+    loses_service: bool = False
+    """It is dropped from the list."""
+    skipped: bool = False
+    """It was not asked, so it has neither a forecast nor a problem."""
 
 
 @model

@@ -2,12 +2,15 @@
 
 from datetime import datetime
 from enum import StrEnum
+from typing import Literal
 
 from .base import model
 from .deployment import DeploymentState, RolloutId
 from .federation import Federation, RegionReport
 from .forecast import Forecast
 from .manifest import Manifest
+
+Steering = Literal["pause", "resume", "promote", "abort", "unblock", "skip", "undo", "restart"]
 
 
 class Verdict(StrEnum):
@@ -43,6 +46,8 @@ class RegionalRollout:
     name: str
     namespace: str
     id: RolloutId
+    revision: int = 0
+    """Changes with the plan, a request or a report; not with `watched` or who can be reached."""
     deleting: bool = False
     verdict: Verdict
     under_way: bool
@@ -52,17 +57,6 @@ class RegionalRollout:
     watched: bool
     """Its deployment watcher has a leader. Without one, none of this moves or is current."""
     regions: tuple[RegionRow, ...]
-
-
-@model
-class RegionForecast:
-    region: str
-    forecast: Forecast | None = None
-    problem: str | None = None
-    """Why there is no forecast: it refuses, or cannot be reached."""
-    last_heard: datetime | None = None
-    loses_service: bool = False
-    """It is dropped from the list."""
 
 
 @model

@@ -9,7 +9,7 @@ from ...bus.view import View
 from ...schemas import Service
 from ...schemas.endpoints import Endpoints
 from ..inputs import Name, Parameters
-from ..selection import ListQuery, _token_after, parse_selector  # pyright: ignore[reportPrivateUsage]
+from ..selection import ListQuery, parse_selector, token_after
 from .derive import endpoints_of
 
 
@@ -48,7 +48,7 @@ def page_of(view: View, query: EndpointsQuery) -> Page:
         and all(term.holds(endpoints.metadata.labels) for term in terms)
     ]
     items = chosen[: query.limit]
-    return Page(items, _token_after(items[-1].key) if len(items) < len(chosen) else None)
+    return Page(items, token_after(items[-1].key) if len(items) < len(chosen) else None)
 
 
 def _services(view: View, query: DiscoveryQuery) -> Iterator[Service]:

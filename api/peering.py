@@ -1,0 +1,72 @@
+"""Joining this region with others, and parting them."""
+
+import re
+from collections.abc import Iterator
+
+from fastapi import APIRouter, Request, Response
+
+from ..bus.sealing import CLUSTER_IDENTITY, ClusterIdentity, public_key_of
+from ..bus.view import View
+from ..controllers.rules import peering
+from ..controllers.rules.rollouts import NotAllowed
+from ..controllers.runtime.decision import Decision, Moment
+from ..schemas.problems import InvalidManifest, Problem
+from ..schemas.region import Invitation, Region
+from ..schemas.wording import quoted
+from .documents import answer
+from .inputs import NO_PARAMETERS, Name, ThisRegion, read_model
+from .objects import find, one
+from .openapi import shapes
+from .settings import check_nats_urls
+
+router = APIRouter(prefix="/v1", dependencies=[NO_PARAMETERS])
+
+
+@router.get("/invitation", openapi_extra=shapes(Invitation))
+async def get_invitation(region: ThisRegion) -> Response:
+    """What another region needs in order to reach this one. It holds credentials."""
+    if region.peer_url is None:
+        raise NotAllowed(
+            f"{region.name} cannot be joined: start its API with COVEY_PEER_URL, the URL of its "
+            "NATS as other regions reach it, with the credentials for peers"
+        )
+    stored = await region.bus.private_or(CLUSTER_IDENTITY, ClusterIdentity.generate())
+    key = public_key_of(ClusterIdentity.load(stored).private_key)
+    return answer(Invitation(name=region.name, public_key=key.hex(), nats_url=region.peer_url))
+
+
+@router.put("/regions/{name}", openapi_extra=shapes(Region, body=Invitation))
+async def add_region(region: ThisRegion, name: Name, request: Request) -> Response:
+    """Accept another region's invitation. It must accept this one's too."""
+    invitation = await read_model(request, Invitation)
+    if problems := list(_problems(invitation, name)):
+        raise InvalidManifest(problems)
+
+    def decide(view: View, decision: Decision, moment: Moment) -> None:
+        peering.add_region(view, region.name, invitation, decision, moment)
+
+    await region.write(decide)
+    return await one(region, Region, None, name)
+
+
+@router.delete("/regions/{name}", openapi_extra=shapes(Region))
+async def remove_region(region: ThisRegion, name: Name) -> Response:
+    """Forget a region and its credentials, unless it shares a service with this one."""
+
+    def decide(view: View, decision: Decision, _: Moment) -> Region:
+        peer = find(view, Region, None, name)
+        peering.remove_region(view, region.name, peer, decision)
+        return region.cache.with_revision(peer)
+
+    return answer(await region.write(decide))
+
+
+def _problems(invitation: Invitation, name: str) -> Iterator[Problem]:
+    if invitation.name != name:
+        yield Problem(path="name", message=f"must be the region in the URL, {quoted(name)}")
+    if not re.fullmatch(r"[0-9a-f]{64}", invitation.public_key):
+        yield Problem(path="publicKey", message="must be 64 hexadecimal digits")
+    try:
+        check_nats_urls(invitation.nats_url)
+    except ValueError as error:
+        yield Problem(path="natsUrl", message=str(error))
