@@ -67,7 +67,8 @@ class Reaper(Controller[Key]):
                 return Key(task.service_key, task.slot), Key(task.service_key)
             case Task() as task if task.spec.restarts or change.old is None:
                 # What is kept of the slot's history depends on its newest task.
-                return (Key(task.service_key, task.slot),)
+                alone = len(view.index(TasksBySlot)[task.service_key, task.slot]) == 1
+                return () if alone else (Key(task.service_key, task.slot),)
             case Service() as service if not only_status_changed(change):
                 return (Key(service.metadata.key),)
             case Deployment() as deployment if deployment.status.state.finished:
