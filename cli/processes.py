@@ -68,6 +68,8 @@ def api(
 ) -> None:
     """Run the HTTP API. COVEY_ADMIN_TOKEN holds the token that clients must present.
 
+    COVEY_PEER_URL holds the NATS URL, with its credentials, that other regions are to use.
+
     Parameters
     ----------
     listen

@@ -12,6 +12,18 @@ from tests.support.servers import nats_in, redis_in
 _CLUSTERS = pytest.StashKey[list[Cluster]]()
 
 
+def pytest_configure(config):
+    """Keep each `xdist_group` in one worker, so that its cluster is started once."""
+    if hasattr(config, "workerinput"):
+        config.option.loadgroup = True
+    elif config.getoption("dist") == "load":
+        config.option.dist = "loadgroup"
+
+
+def show_logs_on_failure(request, cluster):
+    request.node.stash.setdefault(_CLUSTERS, []).append(cluster)
+
+
 @pytest.fixture
 def free_port():
     """Each call gives a loopback TCP port that no other test or cluster gets during this test."""
@@ -38,7 +50,7 @@ def new_cluster(request, tmp_path_factory):
 
         def make(**options):
             cluster = Cluster(tmp_path_factory.mktemp("cluster") / "dev", **options)
-            request.node.stash.setdefault(_CLUSTERS, []).append(cluster)
+            show_logs_on_failure(request, cluster)
             return clusters.enter_context(closing(cluster))
 
         yield make
@@ -59,7 +71,7 @@ def shared_cluster(tmp_path_factory):
 @pytest.fixture
 def cluster(request, shared_cluster):
     """This worker's compact cluster of three nodes. Its services are deleted after the test."""
-    request.node.stash.setdefault(_CLUSTERS, []).append(shared_cluster)
+    show_logs_on_failure(request, shared_cluster)
     yield shared_cluster
     shared_cluster.resume()
     shared_cluster.delete_services()

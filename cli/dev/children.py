@@ -71,6 +71,8 @@ class Child:
     log: Path
     telemetry: str | None = None
     """The URL under which it serves /metrics and /readyz."""
+    region: str | None = None
+    """Set where there are several."""
 
     def __post_init__(self) -> None:
         self.id: ProcessId | None = None
@@ -78,6 +80,10 @@ class Child:
         self._started = self._delay = 0.0
         self._due: float | None = None
         self._log_start = 0
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} of {self.region}" if self.region else self.name
 
     @property
     def running(self) -> bool:
@@ -100,7 +106,7 @@ class Child:
                     start_new_session=True,
                 )
         except OSError as error:
-            raise CoveyError(f"cannot start {self.name}: {error}") from error
+            raise CoveyError(f"cannot start {self.title}: {error}") from error
         self.id = ProcessId.of(self._process.pid)
 
     def keep_running(self) -> str | None:
@@ -112,7 +118,7 @@ class Child:
             self._delay = restart_delay(self._delay, lived=now - self._started)
             self._due = now + self._delay
             if self._process:
-                return f"{self.ending()}\nRestarting {self.name} in {self._delay:g}s."
+                return f"{self.ending()}\nRestarting {self.title} in {self._delay:g}s."
         elif now >= self._due:
             try:
                 self.start()
@@ -124,10 +130,10 @@ class Child:
         """How it ended, with its last lines unless it was told to."""
         code = self._process.returncode if self._process else 0
         if code < 0:
-            return f"{self.name} was ended by signal {-code}."
+            return f"{self.title} was ended by signal {-code}."
         if code == 0:
-            return f"{self.name} exited."
-        return f"{self.name} exited with code {code}. {self.last_lines()}"
+            return f"{self.title} exited."
+        return f"{self.title} exited with code {code}. {self.last_lines()}"
 
     def last_lines(self) -> str:
         text = b""

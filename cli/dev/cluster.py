@@ -78,9 +78,21 @@ class _Cluster:
         for region in self._regions:
             region.start_control_plane()
         self._wait_for(_start_agents_once_invited)
+        self._wait_for(self._join_the_others)
         self._wait_for(Region.unready_processes)
+        self._wait_for(self._out_of_touch)
         self._publish()
         say(summary(self._options, {region.name: region.url for region in self._regions}))
+
+    def _join_the_others(self, region: Region) -> Iterator[str]:
+        for other in self._regions:
+            if other is not region and not region.observer.join(other.observer):
+                yield "api"
+
+    def _out_of_touch(self, region: Region) -> Iterator[str]:
+        others = {other.name for other in self._regions if other is not region}
+        if others and others - region.observer.reachable_regions():
+            yield region.process_of("deployment-watcher")
 
     def _wait_for(self, unready: Callable[[Region], Iterator[str]]) -> None:
         """A child that dies now would only do so again, so it ends the start."""
@@ -95,8 +107,10 @@ class _Cluster:
                     if not child.running:
                         raise CoveyError(f"the cluster cannot start: {child.ending()}")
                 if time.monotonic() > deadline:
-                    last_lines = region.children[name].last_lines()
-                    raise CoveyError(f"{name} is not ready after {_START_SECONDS}s. {last_lines}")
+                    late = region.children[name]
+                    raise CoveyError(
+                        f"{late.title} is not ready after {_START_SECONDS}s. {late.last_lines()}"
+                    )
                 self._pause()
 
     def _supervise(self) -> None:

@@ -8,7 +8,6 @@ from cyclopts import Parameter, validators
 from pydantic import TypeAdapter, ValidationError
 
 from ...controllers.settings import Timeout
-from ...schemas import CoveyError
 from ...schemas.names import check_name
 from ...schemas.units import parse_cores, parse_size
 from ..config import default_dev_dir
@@ -17,12 +16,13 @@ from .cluster import run_cluster
 from .options import Options
 
 _MOST_NODES = 100
+_LAST_PORT = 65535
 
 
 def dev(
     *,
     directory: Annotated[Path | None, Parameter(name="--dir")] = None,
-    port: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65535))] = 7700,
+    port: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=_LAST_PORT))] = 7700,
     nodes: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=_MOST_NODES))] = 3,
     regions: str = "local",
     node_timeout: str | None = None,
@@ -38,11 +38,11 @@ def dev(
         Where the cluster keeps its data and logs. Other commands find the one in the default
         place, ~/.local/state/covey/dev, by themselves.
     port
-        The API's port. 0 picks a free one.
+        The API's port; each further region takes the next. 0 picks free ones.
     nodes
-        How many agents to run.
+        How many agents to run in each region.
     regions
-        The region's name.
+        The regions' names, with commas between. They are started apart, and then joined.
     node_timeout
         How long a node may be silent before it is down; 15s by default.
     node_cpu
@@ -50,16 +50,18 @@ def dev(
     node_memory
         Memory that each node offers, such as 2Gi; by default, all of this machine's.
     compact
-        Run all controllers in one process.
+        Run a region's controllers in one process.
     """
     names = tuple(name.strip() for name in regions.split(","))
     for name in names:
         _check("--regions", name, check_name)
+        if names.count(name) > 1:
+            raise UsageError(f"--regions: {name} is named twice")
+    if port + len(names) - 1 > _LAST_PORT:
+        raise UsageError(f"--port: {len(names)} regions need as many ports, from {port} up")
     _check("--node-timeout", node_timeout, TypeAdapter[object](Timeout).validate_python)
     _check("--node-cpu", node_cpu, parse_cores)
     _check("--node-memory", node_memory, parse_size)
-    if len(names) > 1:
-        raise CoveyError("--regions: several regions are not supported yet; give one name")
     run_cluster(
         Options(
             directory=(directory or default_dev_dir()).expanduser().absolute(),

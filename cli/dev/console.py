@@ -18,8 +18,9 @@ def say(text: str) -> None:
 
 def summary(options: Options, apis: Mapping[str, str]) -> str:
     """`apis` has each region's URL."""
+    spread = f" in each of {len(apis)} joined regions" if len(apis) > 1 else ""
     lines = [
-        f"Covey is ready, with {counted(options.nodes, 'node')}.",
+        f"Covey is ready, with {counted(options.nodes, 'node')}{spread}.",
         *(f"  API    {url} (region {region})" for region, url in apis.items()),
         f"  Logs   {options.directory / 'logs'}",
         "",
@@ -29,5 +30,8 @@ def summary(options: Options, apis: Mapping[str, str]) -> str:
         lines.append("  unset COVEY_URL")
     if options.directory != default_dev_dir() or os.environ.get("COVEY_CONFIG"):
         lines.append(f"  export COVEY_CONFIG={shlex.quote(str(options.directory / 'client.yaml'))}")
-    lines += ["  covey apply -f FILE", "  covey status", "", "Ctrl-C stops everything."]
+    lines += ["  covey apply -f FILE", "  covey status"]
+    if len(apis) > 1:
+        lines.append(f"  covey status --region {options.regions[1]}")
+    lines += ["", "Ctrl-C stops everything."]
     return "\n".join(lines)

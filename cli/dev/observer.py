@@ -1,10 +1,10 @@
-"""Asking a region's API and processes how far they are. No answer is not an error here."""
+"""Talking to a region's API and processes as they start and stop. No answer is not an error."""
 
 from typing import Any
 
 import httpx2
 
-from ...schemas import NodeState, TaskState
+from ...schemas import CoveyError, NodeState, TaskState
 from .children import Child
 
 _ON_A_NODE = (TaskState.STARTING, TaskState.RUNNING)
@@ -28,6 +28,29 @@ class Observer:
 
     def join_token(self) -> str | None:
         return self._get("/v1/join-token").get("token")
+
+    def join(self, other: "Observer") -> bool:
+        """Accept the other's invitation, unless it is already known by that key and address."""
+        if not (invitation := other._get("/v1/invitation")):
+            return False
+        path = f"/v1/regions/{invitation['name']}"
+        known = self._get(path).get("spec", {})
+        address = invitation["natsUrl"].rpartition("@")[2]
+        if (known.get("publicKey"), known.get("address")) == (invitation["publicKey"], address):
+            return True
+        try:
+            response = self._http.put(
+                self._url + path, json=invitation, headers=self._authorization
+            )
+        except httpx2.HTTPError:
+            return False
+        if response.is_client_error:
+            raise CoveyError(f"cannot join {invitation['name']}: {response.text}")
+        return response.is_success
+
+    def reachable_regions(self) -> set[str]:
+        regions = self._get("/v1/regions").get("items", [])
+        return {region["metadata"]["name"] for region in regions if region["status"]["reachable"]}
 
     def ready_nodes(self) -> set[str]:
         nodes = self._get("/v1/nodes").get("items", [])

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from ...agent.identity import forget_if_removed
@@ -25,6 +26,8 @@ class Region:
     def __init__(self, name: str, options: Options, directory: DevDirectory, ports: Ports) -> None:
         self.name = name
         self._options, self._directory, self._ports = options, directory, ports
+        self._among_others = len(options.regions) > 1
+        self._logs = directory.logs / name if self._among_others else directory.logs
         home = directory.region(name)
         redis_program, nats_program = find_programs(REDIS, NATS)
         api_port = options.port and options.port + options.regions.index(name)
@@ -40,6 +43,7 @@ class Region:
             wiring.control_password,
             wiring.agent_password,
             wiring.subscriber_password,
+            wiring.peer_password,
         )
         self.url = f"http://{LOOPBACK}:{wiring.api_port}"
         self.observer = Observer(self.url, wiring.token)
@@ -50,8 +54,7 @@ class Region:
     def start_servers(self) -> None:
         environment = child_environment(os.environ)
         for name, server in (("redis", self._redis), ("nats", self._nats)):
-            log = self._directory.logs / f"{name}.log"
-            self._start(Child(name, server.configure(), environment, server.directory, log))
+            self._start(name, server.configure(), environment, server.directory)
 
     def unready_servers(self) -> Iterator[str]:
         for name, server in (("redis", self._redis), ("nats", self._nats)):
@@ -64,6 +67,7 @@ class Region:
             ["api"],
             listen=f"{LOOPBACK}:{self._wiring.api_port}",
             admin_token=self._wiring.token,
+            peer_url=self._nats.peer_url,
             redis_url=self._redis.url,
             nats_url=self._nats.url,
         )
@@ -109,9 +113,12 @@ class Region:
             if child.telemetry and not self.observer.is_ready(child):
                 yield child.name
         for name in sorted(set(CONTROLLER_NAMES) - self.observer.led_controllers()):
-            yield "controllers" if self._options.compact else name
+            yield self.process_of(name)
         for name in sorted(self.nodes.keys() - self.observer.ready_nodes()):
             yield f"agent/{name}"
+
+    def process_of(self, controller: str) -> str:
+        return "controllers" if self._options.compact else controller
 
     @property
     def controllers(self) -> list[Child]:
@@ -142,6 +149,7 @@ class Region:
             "token": self._wiring.token,
             "nats": self._nats.subscriber_url,
             "agentNats": self._nats.agent_url,
+            "peerNats": self._nats.peer_url,
             "redis": self._redis.url,
             "processes": processes,
         }
@@ -152,11 +160,18 @@ class Region:
         environment = child_environment(
             os.environ, region=self.name, metrics_listen=metrics_listen, **settings
         )
-        log = self._directory.logs / f"{name}.log"
         telemetry = metrics_listen and f"http://{metrics_listen}"
-        command = [*_COVEY, *arguments]
-        self._start(Child(name, command, environment, self._directory.root, log, telemetry))
+        self._start(name, [*_COVEY, *arguments], environment, self._directory.root, telemetry)
 
-    def _start(self, child: Child) -> None:
+    def _start(
+        self,
+        name: str,
+        command: list[str],
+        environment: dict[str, str],
+        directory: Path,
+        telemetry: str | None = None,
+    ) -> None:
+        log, region = self._logs / f"{name}.log", self.name if self._among_others else None
+        child = Child(name, command, environment, directory, log, telemetry, region)
         child.start()
         self.children[child.name] = child

@@ -54,6 +54,7 @@ class NatsServer:
     control_password: str
     agent_password: str
     subscriber_password: str
+    peer_password: str
 
     @property
     def url(self) -> str:
@@ -68,16 +69,26 @@ class NatsServer:
     def subscriber_url(self) -> str:
         return self._url("subscriber", self.subscriber_password)
 
+    @property
+    def peer_url(self) -> str:
+        """For other regions."""
+        return self._url("peer", self.peer_password)
+
     def configure(self) -> list[str]:
         """Write the configuration, and return the command that runs the server."""
         path = self.directory / "nats.conf"
         prefix = f"covey.{self.region}"
         agent = {"publish": [f"{prefix}.up.*"], "subscribe": [f"{prefix}.down.*"]}
         subscriber = {"publish": {"deny": [">"]}, "subscribe": [f"{prefix}.events.>"]}
+        peer = {
+            "publish": [f"{prefix}.peers.>"],
+            "subscribe": [f"{prefix}.peer-replies.>"],
+        }
         users = [
             {"user": "control", "password": self.control_password},
             {"user": "agent", "password": self.agent_password, "permissions": agent},
             {"user": "subscriber", "password": self.subscriber_password, "permissions": subscriber},
+            {"user": "peer", "password": self.peer_password, "permissions": peer},
         ]
         settings = {
             "listen": f"{LOOPBACK}:{self.port}",

@@ -21,6 +21,7 @@ class Wiring(BaseModel):
     control_password: str = Field(default_factory=_secret)
     agent_password: str = Field(default_factory=_secret)
     subscriber_password: str = Field(default_factory=_secret)
+    peer_password: str = Field(default_factory=_secret)
     api_port: int = 0
     redis_port: int = 0
     nats_port: int = 0

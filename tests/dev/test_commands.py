@@ -13,7 +13,8 @@ from covey.cli.main import main
 @pytest.mark.parametrize(
     ("arguments", "code", "message"),
     [
-        ("dev --regions east,west", 1, "several regions are not supported yet"),
+        ("dev --regions east,west,east", 2, "--regions: east is named twice"),
+        ("dev --regions east,west --port 65535", 2, "2 regions need as many ports"),
         ("dev --regions East", 2, '--regions: "East" is not a valid name'),
         ("dev --node-timeout 15", 2, '--node-timeout: "15" is not a duration'),
         ("dev --node-timeout 10ms", 2, "--node-timeout: must be at least 1s"),

@@ -174,3 +174,19 @@ def test_a_child_that_cannot_start_shows_its_last_lines(new_cluster, tmp_path):
     assert cluster.process.wait(60) == 1
     assert "nats exited with code 3" in cluster.output()
     assert "unknown field: jetstream" in cluster.output()
+
+
+def test_a_restart_joins_regions_again_only_where_an_address_has_changed(start_cluster):
+    cluster = start_cluster(nodes=0, regions=["east", "west"])
+    east, west = cluster.regions.values()
+    assert (east.peers(), west.peers()) == ({"west": True}, {"east": True})
+    east_as_known = west.get("/v1/regions/east")["spec"]
+    old_port = httpx2.URL(west.info["nats"]).port
+    assert cluster.stop() == 0
+
+    with socket.create_server(("127.0.0.1", old_port)):
+        cluster.start()
+    new_port = httpx2.URL(west.info["nats"]).port
+    assert east.get("/v1/regions/west")["spec"]["address"] == f"127.0.0.1:{new_port}"
+    assert new_port != old_port
+    assert west.get("/v1/regions/east")["spec"] == east_as_known

@@ -42,6 +42,7 @@ async def test_jetstream_keeps_its_streams_through_a_restart(nats_server):
     [
         ("agent_url", "covey.local.down.node-1", "covey.local.up.node-1"),
         ("subscriber_url", "covey.local.events.>", None),
+        ("peer_url", "covey.local.peer-replies.x.*", "covey.local.peers.news.west"),
     ],
 )
 async def test_restricted_users_reach_only_their_own_subjects(nats_server, user, reads, writes):

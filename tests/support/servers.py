@@ -62,7 +62,7 @@ def redis_in(directory, port):
 
 
 def nats_in(directory, port, region="local"):
-    """Its `url` may do anything; `config.agent_url` and `config.subscriber_url` are restricted."""
+    """Its `url` may do anything; the other URLs of its `config` are restricted."""
     [program] = find_programs(NATS)
-    passwords = [secrets.token_hex(8) for _ in range(3)]
+    passwords = [secrets.token_hex(8) for _ in range(4)]
     return Server(NatsServer(program, directory, port, region, *passwords))
