@@ -12,10 +12,11 @@ from ..schemas.units import format_duration
 from .connection import connect
 from .deploying import DeploymentWait
 from .exits import Exit, UsageError
-from .files import load_manifests
-from .options import Detach, Region, Timeout, whole_number
+from .files import load_manifests, regions_to_skip
+from .options import Detach, Region, SkipRegions, Timeout, whole_number
 from .outcome import outcome_of
 from .patience import Patience
+from .regional.following import RegionalWait
 from .subject import Subject
 from .text import say, service_label
 from .waiting import Wait
@@ -28,6 +29,7 @@ def apply(
     file: Annotated[list[str], _FILES],
     namespace: Annotated[str | None, Parameter(name=["--namespace", "-n"])] = None,
     if_generation: str | None = None,
+    skip_region: SkipRegions = None,
     detach: Detach = False,
     timeout: Timeout = None,
     region: Region = None,
@@ -48,20 +50,22 @@ def apply(
     manifests = load_manifests(file, namespace)  # Off the event loop, so Ctrl-C can end a read.
     if expected is not None and len(manifests) != 1:
         raise UsageError(f"--if-generation goes with exactly one service, not {len(manifests)}")
-    return asyncio.run(_apply(manifests, expected, None if detach else patience, region))
+    skipped = regions_to_skip(skip_region, manifests)
+    return asyncio.run(_apply(manifests, expected, skipped, None if detach else patience, region))
 
 
 async def _apply(
     manifests: list[Manifest],
     if_generation: int | None,
+    skipped: list[str],
     patience: Patience | None,
     region: str | None,
 ) -> Exit:
     async with connect(region) as client:
-        results = await client.apply(manifests, if_generation=if_generation)
+        results = await client.apply(manifests, if_generation=if_generation, skip_regions=skipped)
         for manifest, applied in zip(manifests, results, strict=True):
             label = service_label(applied.namespace, applied.name)
-            say(f"{label}: {_news(applied)}")
+            say(f"{label}: {_news(manifest, applied)}")
             if price := _price_of_fence(manifest.spec):
                 say(f"{label}: {price}")
         if patience is None:
@@ -77,9 +81,11 @@ async def _apply(
         )
 
 
-def _news(applied: Applied) -> str:
+def _news(manifest: Manifest, applied: Applied) -> str:
     news: str = applied.outcome
-    if applied.deployment:
+    if (rules := manifest.spec.multiregion) and applied.outcome is not Outcome.UNCHANGED:
+        news += f", deploying to {', '.join(region.name for region in rules.regions)}"
+    elif applied.deployment:
         still = "still " if applied.outcome is Outcome.UNCHANGED else ""
         news += f", {still}deploying version {applied.version}"
     return f"{news}; retrying the slots that had given up" if applied.retrying else news
@@ -97,7 +103,15 @@ def _price_of_fence(spec: ServiceSpec) -> str | None:
 
 
 async def _wait(subject: Subject, manifest: Manifest, applied: Applied) -> None:
-    if applied.deployment:
+    if applied.rollout:
+        request = partial(
+            subject.client.regional_rollout, subject.name, namespace=subject.namespace
+        )
+        rollout = await subject.patience.ask(request)
+        await RegionalWait(
+            subject, rollout, manifest.spec, followed=applied.rollout
+        ).until_deployed()
+    elif applied.deployment:
         await DeploymentWait(subject).until_deployed(applied.deployment)
     else:
         await Wait(subject).until_settled(manifest.spec.replicas)

@@ -27,7 +27,7 @@ def find_target(region: str | None = None) -> Target:
         if region:
             raise _refusal("--region picks from a client file, but COVEY_URL names one API")
         return Target(url, token)
-    path = Path(config).expanduser() if config else default_dev_dir() / "client.yaml"
+    path = _client_file()
     if not config and not path.exists():
         raise _refusal(
             "no cluster to talk to: start one with `covey dev`, "
@@ -39,6 +39,17 @@ def find_target(region: str | None = None) -> Target:
 
         raise _refusal(f"{path} has no region {quoted(region)}; {suggest(region, regions)}")
     return regions[region or next(iter(regions))]
+
+
+def client_file_regions() -> dict[str, Target]:
+    """Every API that the command may turn to. Under COVEY_URL, a client file is not consulted."""
+    path = _client_file()
+    return {} if os.environ.get("COVEY_URL") or not path.exists() else read_client_file(path)
+
+
+def _client_file() -> Path:
+    config = os.environ.get("COVEY_CONFIG")
+    return Path(config).expanduser() if config else default_dev_dir() / "client.yaml"
 
 
 def read_client_file(path: Path) -> dict[str, Target]:

@@ -1,5 +1,6 @@
 """`covey delete`."""
 
+from dataclasses import replace
 from functools import partial
 
 from ..schemas import Node, Service
@@ -9,11 +10,13 @@ from .connection import connect
 from .emptying import NodeWait
 from .exits import Exit, UsageError
 from .kinds import parse_kind
-from .options import Detach, Namespace, Region, Timeout
+from .options import Detach, Namespace, OnlyRegion, Region, Timeout
 from .outcome import outcome_of
 from .patience import Patience
+from .regional.deleting import waits_elsewhere
+from .regional.reaching import own_api, rollout_of
 from .subject import Subject
-from .text import say, service_label
+from .text import say
 from .waiting import Wait
 
 
@@ -23,14 +26,15 @@ async def delete(
     /,
     *,
     namespace: Namespace = DEFAULT_NAMESPACE,
+    only_region: OnlyRegion = None,
     detach: Detach = False,
     timeout: Timeout = None,
     region: Region = None,
 ) -> Exit:
     """Delete a service or a node, and wait for its tasks.
 
-    A service's tasks are stopped. A node's are given up as orphaned and replaced, so drain a
-    node that still works first.
+    A service's tasks are stopped, in all of its regions. A node's are given up as orphaned and
+    replaced, so drain a node that still works first.
 
     Parameters
     ----------
@@ -41,7 +45,12 @@ async def delete(
     """
     patience = Patience.from_flag(timeout)
     if (wanted := parse_kind(kind)) not in (Service, Node):
-        raise UsageError(f"{PLURALS[wanted]} cannot be deleted; only services and nodes can")
+        hint = "; `covey region remove` parts two regions" if PLURALS[wanted] == "regions" else ""
+        raise UsageError(f"{PLURALS[wanted]} cannot be deleted; only services and nodes can{hint}")
+    if only_region is not None:
+        if wanted is Node:
+            raise UsageError("--only-region applies only to services; --region picks a node's")
+        region = await own_api(only_region, region, namespace, name)
     async with connect(region) as client:
         if wanted is Node:
             node = await client.delete(Node, name)
@@ -49,9 +58,12 @@ async def delete(
             if detach:
                 return Exit.YES
             return await outcome_of([NodeWait(client, node, patience).until_given_up])
-        deleted = await client.delete(Service, name, namespace=namespace)
-        say(f"{service_label(namespace, name)}: deleted")
+        rollout = None if only_region else await rollout_of(client, namespace, name)
+        deleted = await client.delete(Service, name, namespace=namespace, only_region=only_region)
+        place = rollout.region if rollout else only_region
+        subject = Subject(client, namespace, name, deleted.metadata.uid, patience, place=place)
+        say(f"{subject.label}: deleted")
+        others = waits_elsewhere(replace(subject, place=None), rollout, deleted) if rollout else []
         if detach:
             return Exit.YES
-        wait = Wait(Subject(client, namespace, name, deleted.metadata.uid, patience))
-        return await outcome_of([partial(wait.until_stopped, deleted)])
+        return await outcome_of([partial(Wait(subject).until_stopped, deleted), *others])

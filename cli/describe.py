@@ -8,25 +8,32 @@ from ..schemas import Deployment, Node, Service, Task
 from ..schemas.base import adapter
 from ..schemas.kinds import Stored
 from ..schemas.metadata import DEFAULT_NAMESPACE
+from ..schemas.region import Region
+from . import options
 from .connection import connect
 from .formats import as_yaml
 from .kinds import parse_kind
-from .options import Namespace, Region
+from .options import Namespace
 from .phrases import canaries
-from .tables import Surroundings, age, local_time, object_table, pairs, task_state
-from .text import clean, indented, table
+from .tables import Surroundings, local_time, object_table, pairs, region_states, task_state
+from .text import age, clean, indented, table
 from .timeline import timeline
 
 
 async def describe(
-    kind: str, name: str, /, *, namespace: Namespace = DEFAULT_NAMESPACE, region: Region = None
+    kind: str,
+    name: str,
+    /,
+    *,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+    region: options.Region = None,
 ) -> None:
     """Show one object in detail, with those that belong to it.
 
     Parameters
     ----------
     kind
-        service, task, node or deployment.
+        service, task, node, deployment or region.
     name
         The object's name.
     """
@@ -39,6 +46,8 @@ async def describe(
                 sections = _task(obj, Surroundings(nodes=await client.list(Node)))
             case Node():
                 sections = _node(obj, await client.list(Task, node=name))
+            case Region():
+                sections = _region(obj)
             case _:
                 assert isinstance(obj, Deployment)
                 sections = _deployment(obj)
@@ -126,7 +135,7 @@ def _deployment(deployment: Deployment) -> list[str]:
         "State": status.state,
         "Paused": "yes" if spec.paused and not status.state.finished else None,
         "Canaries": f"{spec.canaries}, {canaries(deployment)}" if spec.canaries else None,
-        "Regions": pairs({region.name: region.state for region in status.regions}),
+        "Regions": region_states(deployment),
         "Reason": status.reason,
         "Rolled back by": status.rolled_back_by,
         "Last progress": _when(status.progress_at),
@@ -134,6 +143,18 @@ def _deployment(deployment: Deployment) -> list[str]:
         "Failed task": status.failed_task,
     }
     return [_facts(deployment, facts), _section("Last lines of stderr", status.stderr)]
+
+
+def _region(region: Region) -> list[str]:
+    contact = region.status
+    silence = {"Reason": contact.reason, "Last heard": _when(contact.last_heard) or "never"}
+    facts = {
+        "State": "reachable" if contact.reachable else "unreachable",
+        **({} if contact.reachable else silence),
+        "Address": region.spec.address,
+        "Public key": region.spec.public_key,
+    }
+    return [_facts(region, facts)]
 
 
 def _facts(obj: Stored, facts: Mapping[str, object]) -> str:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..schemas import Manifest
+from ..schemas import CoveyError, Manifest
 from ..schemas.metadata import DEFAULT_NAMESPACE
 from ..schemas.reader import MAX_FILE_BYTES, InvalidManifest, Problem, read_manifests
+from ..schemas.wording import quoted, suggest
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _ENOUGH = MAX_FILE_BYTES + 1
@@ -66,3 +67,15 @@ def _move(manifests: Sequence[Manifest], namespace: str) -> list[Manifest]:
     return [
         replace(each, metadata=replace(each.metadata, namespace=namespace)) for each in manifests
     ]
+
+
+def regions_to_skip(names: list[str] | None, manifests: list[Manifest]) -> list[str]:
+    """What `--skip-region` named. A misspelt one must not pass for skipped."""
+    rules = filter(None, (manifest.spec.multiregion for manifest in manifests))
+    listed = list(dict.fromkeys(region.name for each in rules for region in each.regions))
+    for name in names or ():
+        if not listed:
+            raise CoveyError("--skip-region is for manifests with spec.multiregion")
+        if name not in listed:
+            raise CoveyError(f"no manifest lists a region {quoted(name)}; {suggest(name, listed)}")
+    return names or []

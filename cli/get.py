@@ -39,7 +39,7 @@ async def get(
     Parameters
     ----------
     kind
-        services, tasks, nodes, deployments or endpoints.
+        services, tasks, nodes, deployments, endpoints or regions.
     name
         Show only this one.
     service
@@ -63,6 +63,8 @@ async def get(
         raise UsageError("--service, --node, -l and -A choose from a list; leave out the name")
     if service is not None and wanted is Node:
         raise UsageError("nodes belong to no service; `covey get tasks --service` shows its nodes")
+    if service is not None and not is_namespaced(wanted):
+        raise UsageError("`covey rollout status SERVICE --detach` shows a service's regions")
     if node is not None and wanted is not Task:
         raise UsageError("--node applies only to tasks")
     scope = namespace if is_namespaced(wanted) and not all_namespaces else None

@@ -19,6 +19,15 @@ DataOutput = Annotated[
 Region = Annotated[
     str | None, Parameter(help="Which API of the client file to talk to; by default the first.")
 ]
+OnlyRegion = Annotated[
+    str | None, Parameter(help="Act on this region alone, of a multi-region service.")
+]
+SkipRegions = Annotated[
+    list[str] | None,
+    Parameter(
+        help="Go on without this region; it catches up later. May be repeated.", json_list=False
+    ),
+]
 Detach = Annotated[bool, Parameter(name=["--detach", "-d"], help="Do not wait for the outcome.")]
 Timeout = Annotated[
     str | None, Parameter(help="Stop waiting after this long, such as 90s. The change goes on.")

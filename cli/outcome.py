@@ -69,6 +69,11 @@ class Progress:
         self._text = ""
         self._quiet_until = 0.0
 
+    @property
+    def is_live(self) -> bool:
+        """Whether what is shown is redrawn in place."""
+        return _ROW.get() is not None
+
     def show(self, text: str, steps: tuple[int, int] | None = None) -> None:
         """`steps` is how many are done, and of how many."""
         if row := _ROW.get():

@@ -14,13 +14,13 @@ from ..schemas import Manifest
 from ..schemas.api import Outcome
 from ..schemas.base import to_data
 from ..schemas.effects import Effect
-from ..schemas.forecast import Difference, Forecast, PlanAnswer
+from ..schemas.forecast import Difference, Forecast, PlanAnswer, RegionForecast
 from .connection import connect
 from .exits import Exit
-from .files import load_manifests
+from .files import load_manifests, regions_to_skip
 from .formats import as_json, as_yaml
-from .options import Region
-from .text import clean, counted, service_label
+from .options import Region, SkipRegions
+from .text import clean, counted, service_label, table, unheard, warn
 
 _FILES = Parameter(name=["--file", "-f"], allow_leading_hyphen=True, json_list=False)
 _EFFECTS = {Effect.NONE: "", Effect.IN_PLACE: "  (in place)", Effect.REPLACE: "  (replaces tasks)"}
@@ -38,6 +38,7 @@ def plan(
     file: Annotated[list[str], _FILES],
     namespace: Annotated[str | None, Parameter(name=["--namespace", "-n"])] = None,
     output: Annotated[Literal["json", "yaml"] | None, Parameter(name=["--output", "-o"])] = None,
+    skip_region: SkipRegions = None,
     region: Region = None,
 ) -> Exit:
     """Show what an apply would change and whether it would fit. Exits 3 if there are changes.
@@ -51,31 +52,43 @@ def plan(
     output
         How to print.
     """
-    forecasts = asyncio.run(_ask(load_manifests(file, namespace), region))
+    manifests = load_manifests(file, namespace)
+    skipped = regions_to_skip(skip_region, manifests)
+    forecasts = asyncio.run(_ask(manifests, skipped, region))
+    refusals = [refusal for forecast in forecasts for refusal in _refusals(forecast)]
     changing = any(forecast.changes_anything for forecast in forecasts)
     if output:
         data = to_data(PlanAnswer(items=tuple(forecasts)))
         print(as_json(data) if output == "json" else as_yaml(data))
     else:
         blocks = [list(render(forecast)) for forecast in forecasts]
-        if changing and len(forecasts) == 1:
-            command = _apply_command(forecasts[0], file, namespace, region)
+        if changing and not refusals and len(forecasts) == 1:
+            command = _apply_command(forecasts[0], file, namespace, skipped, region)
             blocks.append([Line("To apply it, unless the service changes first:"), Line(command)])
         colour = _wants_colour()
         print("\n\n".join("\n".join(paint(line, colour) for line in block) for block in blocks))
+    if refusals:
+        sys.stdout.flush()
+        warn("\n".join(refusals))
+        return Exit.REFUSED
     return Exit.NO if changing else Exit.YES
 
 
-async def _ask(manifests: list[Manifest], region: str | None) -> list[Forecast]:
+async def _ask(manifests: list[Manifest], skipped: list[str], region: str | None) -> list[Forecast]:
     async with connect(region) as client:
-        return await client.plan(manifests)
+        return await client.plan(manifests, skip_regions=skipped)
 
 
 def _apply_command(
-    forecast: Forecast, files: list[str], namespace: str | None, region: str | None
+    forecast: Forecast,
+    files: list[str],
+    namespace: str | None,
+    skipped: list[str],
+    region: str | None,
 ) -> str:
     words = ["covey", "apply", "--if-generation", str(forecast.generation)]
     flags = [*(("-f", file) for file in files), ("-n", namespace), ("--region", region)]
+    flags += [("--skip-region", name) for name in skipped]
     return "  " + shlex.join([*words, *(w for flag, v in flags if v for w in (flag, v))])
 
 
@@ -89,16 +102,55 @@ def paint(line: Line, colour: bool) -> str:
 
 
 def render(forecast: Forecast) -> Iterator[Line]:
-    """One service in one region."""
+    """One service. The differences are those of the region that was asked."""
     label = service_label(forecast.namespace, forecast.name)
     yield Line(f"{label}: {_headline(forecast)}", _BOLD)
     yield from map(_difference, forecast.changes)
+    if forecast.regions:
+        yield from _regions(forecast.regions)
+        return
     yield Line(f"  Tasks: {_counts(forecast)}.")
     yield from (Line(f"  {note}") for note in _notes(forecast))
     yield from (Line(f"  {warning}", _RED) for warning in _warnings(forecast))
 
 
+def _regions(rows: tuple[RegionForecast, ...]) -> Iterator[Line]:
+    lines = table(("REGION", "OUTCOME", "VERSION", "TASKS"), map(_region_row, rows))
+    yield from (Line(f"  {line}") for line in lines.split("\n"))
+    for row in rows:
+        if forecast := row.forecast:
+            yield from (Line(f"  {row.region}: {note}") for note in _notes(forecast))
+            yield from (Line(f"  {row.region}: {text}", _RED) for text in _warnings(forecast))
+
+
+def _region_row(row: RegionForecast) -> tuple[object, ...]:
+    if row.loses_service:
+        return row.region, "dropped", None, "all to stop, once the rollout has succeeded"
+    if row.skipped:
+        return row.region, "skipped", None, "it would catch up later"
+    if row.forecast is None:
+        problem = unheard(row.last_heard, row.problem) if row.last_heard else row.problem
+        return row.region, "unknown", None, problem
+    return row.region, row.forecast.outcome, row.forecast.next_version, _counts(row.forecast)
+
+
+def _refusals(forecast: Forecast) -> Iterator[str]:
+    label = service_label(forecast.namespace, forecast.name)
+    for row in forecast.regions:
+        if row.problem and not (row.skipped or row.loses_service):
+            yield (
+                f"{label}: the apply would be refused because of {row.region}; "
+                f"`--skip-region {row.region}` goes on without it"
+            )
+
+
 def _headline(forecast: Forecast) -> str:
+    if forecast.regions and forecast.changes_anything:
+        return (
+            "would change in these regions"
+            if not forecast.changes
+            else f"would be {forecast.outcome}"
+        )
     if forecast.outcome is Outcome.UNCHANGED:
         return "unchanged"
     version = f"as version {forecast.next_version}" if forecast.next_version else "no new version"

@@ -1,29 +1,29 @@
 """`covey rollout`."""
 
 import sys
-from collections.abc import Awaitable, Callable
-from contextlib import nullcontext, redirect_stdout, suppress
+from contextlib import nullcontext, redirect_stdout
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from ..client import Client, NotFound
 from ..schemas import Deployment, Service
 from ..schemas.base import to_data
 from ..schemas.kinds import to_document
 from ..schemas.metadata import DEFAULT_NAMESPACE
-from ..schemas.service import version_name
 from .connection import connect
 from .deploying import DeploymentWait
 from .exits import Exit
 from .formats import as_document
 from .history import history_table
-from .options import DataOutput, Detach, Namespace, Region, Timeout, whole_number
+from .options import DataOutput, Detach, Namespace, OnlyRegion, Region, Timeout, whole_number
 from .outcome import outcome_of
 from .patience import Patience
+from .regional.following import RegionalWait
+from .regional.reaching import asked_for, rollout_in_force
+from .steering import Request, steer
 from .subject import Subject
-from .text import say
 
 rollout = App(name="rollout")
 
@@ -44,15 +44,25 @@ async def status(
     """Wait for the outcome of the latest deployment. One that was rolled back exits 3."""
     patience = Patience.from_flag(timeout)
     async with connect(region) as client:
-        found = await client.get(Service, service, namespace=namespace)
-        name = await _asked_for(client, namespace, found)
-        subject = Subject(client, namespace, service, found.metadata.uid, patience, region)
-        wait = DeploymentWait(subject, detached=detach)
+        subject = Subject(client, namespace, service, "", patience, region)
         with redirect_stdout(sys.stderr) if output else nullcontext():
-            outcome = await outcome_of([partial(wait.until_deployed, name)])
-    if output and name in wait.seen:
-        print(as_document(to_document(wait.seen[name]), output))
+            outcome, document = await _status(subject, detach)
+    if output and document:
+        print(as_document(document, output))
     return outcome
+
+
+async def _status(subject: Subject, detach: bool) -> tuple[Exit, object]:
+    """The exit code, and what it is about as data."""
+    client, namespace, service = subject.client, subject.namespace, subject.name
+    if across := await rollout_in_force(client, namespace, service):
+        regional = RegionalWait(subject, across, detached=detach)
+        return await outcome_of([regional.until_deployed]), to_data(regional.rollout)
+    found = await client.get(Service, service, namespace=namespace)
+    name = asked_for(found, await client.list(Deployment, namespace=namespace, service=service))
+    wait = DeploymentWait(replace(subject, uid=found.metadata.uid), detached=detach)
+    outcome = await outcome_of([partial(wait.until_deployed, name)])
+    return outcome, to_document(wait.seen[name]) if name in wait.seen else None
 
 
 @rollout.command
@@ -80,6 +90,7 @@ async def undo(
     *,
     to: str | None = None,
     namespace: Namespace = DEFAULT_NAMESPACE,
+    only_region: OnlyRegion = None,
     detach: Detach = False,
     timeout: Timeout = None,
     region: Region = None,
@@ -91,9 +102,10 @@ async def undo(
     to
         The version to return to. By default, the last successful one that had another spec.
     """
-    request = partial(Client.undo, to=None if to is None else whole_number("--to", to, least=1))
-    news = "returning to the spec of version {0.rollback_to}, as version {0.version}"
-    return await _steer(request, news, service, namespace, detach, timeout, region)
+    version = None if to is None else whole_number("--to", to, least=1)
+    return await steer(
+        Request("undo", service, namespace, only_region, detach, timeout, region, version)
+    )
 
 
 @rollout.command
@@ -102,25 +114,26 @@ async def restart(
     /,
     *,
     namespace: Namespace = DEFAULT_NAMESPACE,
+    only_region: OnlyRegion = None,
     detach: Detach = False,
     timeout: Timeout = None,
     region: Region = None,
 ) -> Exit:
     """Replace every task at the pace of an update, and wait for the outcome."""
-    news = "restarting, as version {0.version}"
-    return await _steer(Client.restart, news, service, namespace, detach, timeout, region)
+    return await steer(Request("restart", service, namespace, only_region, detach, timeout, region))
 
 
 @rollout.command
 async def pause(
-    service: ServiceName, /, *, namespace: Namespace = DEFAULT_NAMESPACE, region: Region = None
-) -> None:
+    service: ServiceName,
+    /,
+    *,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+    only_region: OnlyRegion = None,
+    region: Region = None,
+) -> Exit:
     """Update no more slots, and stop the deadline, until it is resumed."""
-    async with connect(region) as client:
-        paused = await client.pause(service, namespace=namespace)
-    subject = Subject(client, namespace, service, paused.metadata.owner_uid, Patience(), region)
-    resuming = subject.command("resume")
-    say(f"{subject.label}: version {paused.spec.version} is paused; go on with {resuming}")
+    return await steer(Request("pause", service, namespace, only_region, True, None, region))
 
 
 @rollout.command
@@ -129,13 +142,13 @@ async def resume(
     /,
     *,
     namespace: Namespace = DEFAULT_NAMESPACE,
+    only_region: OnlyRegion = None,
     detach: Detach = False,
     timeout: Timeout = None,
     region: Region = None,
 ) -> Exit:
     """Go on with a paused deployment, and wait for the outcome."""
-    news = "resuming version {0.version}"
-    return await _steer(Client.resume, news, service, namespace, detach, timeout, region)
+    return await steer(Request("resume", service, namespace, only_region, detach, timeout, region))
 
 
 @rollout.command
@@ -144,13 +157,13 @@ async def promote(
     /,
     *,
     namespace: Namespace = DEFAULT_NAMESPACE,
+    only_region: OnlyRegion = None,
     detach: Detach = False,
     timeout: Timeout = None,
     region: Region = None,
 ) -> Exit:
     """Accept healthy canaries, update the other slots, and wait for the outcome."""
-    news = "promoting version {0.version}"
-    return await _steer(Client.promote, news, service, namespace, detach, timeout, region)
+    return await steer(Request("promote", service, namespace, only_region, detach, timeout, region))
 
 
 @rollout.command
@@ -159,43 +172,40 @@ async def abort(
     /,
     *,
     namespace: Namespace = DEFAULT_NAMESPACE,
+    only_region: OnlyRegion = None,
     detach: Detach = False,
     timeout: Timeout = None,
     region: Region = None,
 ) -> Exit:
     """Cancel the deployment, and wait until the last good spec is back."""
-    news, until = "aborting version {0.version}", DeploymentWait.until_aborted
-    return await _steer(Client.abort, news, service, namespace, detach, timeout, region, until)
+    return await steer(Request("abort", service, namespace, only_region, detach, timeout, region))
 
 
-async def _steer(
-    request: Callable[..., Awaitable[Deployment]],
-    news: str,
-    service: str,
-    namespace: str,
-    detach: bool,
-    timeout: str | None,
-    region: str | None,
-    until: Callable[[DeploymentWait, str], Awaitable[None]] = DeploymentWait.until_deployed,
+@rollout.command
+async def unblock(
+    service: ServiceName,
+    /,
+    *,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+    only_region: OnlyRegion = None,
+    detach: Detach = False,
+    timeout: Timeout = None,
+    region: Region = None,
 ) -> Exit:
-    """`request` is a method of `Client`, and `news` is formatted with its deployment's spec."""
-    patience = Patience.from_flag(timeout)
-    async with connect(region) as client:
-        deployment = await request(client, service, namespace=namespace)
-        metadata = deployment.metadata
-        subject = Subject(client, namespace, service, metadata.owner_uid, patience, region)
-        say(f"{subject.label}: {news.format(deployment.spec)}")
-        if detach:
-            return Exit.YES
-        return await outcome_of([partial(until, DeploymentWait(subject), metadata.name)])
+    """Keep the new version in the regions that are blocked, and wait until they are successful."""
+    return await steer(Request("unblock", service, namespace, only_region, detach, timeout, region))
 
 
-async def _asked_for(client: Client, namespace: str, service: Service) -> str:
-    """The current deployment or, if that is an automatic rollback, the one that it undoes."""
-    metadata, current = service.metadata, service.rollout
-    before = version_name(metadata.name, metadata.uid, current.version - 1)
-    with suppress(NotFound):
-        earlier = await client.get(Deployment, before, namespace=namespace)
-        if earlier.status.rolled_back_by == current.deployment:
-            return before
-    return current.deployment
+@rollout.command
+async def skip(
+    service: ServiceName,
+    skipped: Annotated[str, Parameter(name="NAME", help="The region to go on without.")],
+    /,
+    *,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+    detach: Detach = False,
+    timeout: Timeout = None,
+    region: Region = None,
+) -> Exit:
+    """Go on without a region, which catches up when it returns, and wait for the outcome."""
+    return await steer(Request("skip", service, namespace, skipped, detach, timeout, region))

@@ -8,6 +8,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import closing
+from datetime import datetime
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Annotated, Any
 from urllib.parse import urlencode, urlsplit
@@ -18,7 +19,7 @@ from .config import Target, find_target
 from .exits import Exit
 from .formats import as_json, as_yaml
 from .options import AllNamespaces, Format, Output, Region
-from .text import clean, counted, no_leader, service_label, table
+from .text import clean, counted, no_leader, service_label, table, unheard
 
 _QUICK_SECONDS = 2
 
@@ -91,7 +92,15 @@ def _render(report: dict[str, Any], output: Format | None) -> str:
     lines = [table(list(rows[0]), (list(row.values()) for row in rows)) if rows else "No services."]
     lines += [note for item in report["items"] for note in _partition_notes(item)]
     lines += [no_leader(each["name"]) for each in report["controllers"] if not each["hasLeader"]]
+    lines += map(_unreachable, report.get("unreachable", ()))
     return "\n".join(lines)
+
+
+def _unreachable(region: dict[str, Any]) -> str:
+    contact = region["status"]
+    heard = datetime.fromisoformat(contact["lastHeard"]) if contact.get("lastHeard") else None
+    name = region["metadata"]["name"]
+    return clean(f"Region {name} is unreachable, {unheard(heard, contact['reason'])}.")
 
 
 def _partition_notes(service: dict[str, Any]) -> Iterator[str]:

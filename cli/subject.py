@@ -24,14 +24,17 @@ class Subject:
     patience: Patience
     region: str | None = None
     """The `--region` that was given, to repeat in the commands that are suggested."""
+    place: str | None = None
+    """Its region, where the same service is waited for in several."""
 
     @property
     def label(self) -> str:
-        return service_label(self.namespace, self.name)
+        label = service_label(self.namespace, self.name)
+        return f"{label} in {self.place}" if self.place else label
 
-    def command(self, verb: str) -> str:
+    def command(self, verb: str, *arguments: str) -> str:
         """The `covey rollout` command for this service, ready to paste."""
-        words = ["covey", "rollout", verb, self.name]
+        words = ["covey", "rollout", verb, self.name, *arguments]
         words += ["-n", self.namespace] if self.namespace != DEFAULT_NAMESPACE else []
         words += ["--region", self.region] if self.region else []
         return f"`{shlex.join(words)}`"

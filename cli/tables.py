@@ -1,15 +1,16 @@
 """The columns that each kind of object is listed with."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from shlex import join
 
 from ..schemas import Deployment, Node, Service, Task
 from ..schemas.endpoints import Endpoints
 from ..schemas.kinds import Stored
+from ..schemas.region import Region
 from ..schemas.units import describe_size
 from .phrases import canaries
-from .text import table
+from .text import age, table
 
 Row = dict[str, object]
 
@@ -68,16 +69,6 @@ def endpoints_table(endpoints: Sequence[Endpoints], *, namespaces: bool) -> str:
     return table(list(rows[0]), (list(row.values()) for row in rows))
 
 
-def age(since: datetime | None) -> str:
-    if since is None:
-        return ""
-    seconds = max(0, int((datetime.now(UTC) - since).total_seconds()))
-    for unit, size in (("d", 86_400), ("h", 3600), ("m", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds // size}{unit}"
-    return f"{seconds}s"
-
-
 def local_time(at: datetime) -> str:
     return f"{at.astimezone():%Y-%m-%d %H:%M:%S %Z}"
 
@@ -115,6 +106,8 @@ def _row(obj: Stored, around: Surroundings, wide: bool) -> Row:
             usual, extra, last = _task(obj, around)
         case Node():
             usual, extra, last = _node(obj, around)
+        case Region():
+            usual, extra, last = _region(obj)
         case _:
             assert isinstance(obj, Deployment)
             usual, extra, last = _deployment(obj)
@@ -177,9 +170,26 @@ def _deployment(deployment: Deployment) -> tuple[Row, Row, Row]:
         "STATE": f"{status.state}{',paused' if spec.paused and not status.state.finished else ''}",
         "CANARIES": f"{spec.canaries},{canaries(deployment)}" if spec.canaries else None,
         "ROLLBACK-TO": spec.rollback_to,
+        "REGIONS": region_states(deployment),
     }
     extra: Row = {"LAST-GOOD": spec.last_good, "FAILED-TASK": status.failed_task}
     return usual, extra, {"REASON": status.reason}
+
+
+def region_states(deployment: Deployment) -> str:
+    """In the rollout's order."""
+    return ",".join(f"{region.name}={region.state}" for region in deployment.status.regions)
+
+
+def _region(region: Region) -> tuple[Row, Row, Row]:
+    contact = region.status
+    usual: Row = {
+        "STATE": "reachable" if contact.reachable else "unreachable",
+        "LAST-HEARD": None if contact.reachable else age(contact.last_heard) or "never",
+        "ADDRESS": region.spec.address,
+    }
+    extra: Row = {"PUBLIC-KEY": region.spec.public_key}
+    return usual, extra, {"REASON": None if contact.reachable else contact.reason}
 
 
 def cut(text: str, width: int = 60) -> str:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 
 
 def clean(text: str) -> str:
@@ -32,6 +33,21 @@ def indented(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def age(since: datetime | None) -> str:
+    if since is None:
+        return ""
+    seconds = max(0, int((datetime.now(UTC) - since).total_seconds()))
+    for unit, size in (("d", 86_400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size}{unit}"
+    return f"{seconds}s"
+
+
+def unheard(last_heard: datetime | None, problem: str | None = None) -> str:
+    since = f"last heard {age(last_heard)} ago" if last_heard else "never heard from"
+    return f"{since}: {problem.rstrip('.')}" if problem else since
 
 
 def service_label(namespace: str | None, name: str) -> str:

@@ -1,0 +1,136 @@
+"""`covey region`."""
+
+import asyncio
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from ..client import Client, ClientError, NotFound
+from ..schemas import CoveyError
+from ..schemas.region import Region
+from ..schemas.wording import quoted
+from . import options
+from .config import Target, client_file_regions
+from .connection import connect
+from .exits import UsageError
+from .text import say, warn
+
+region = App(name="region")
+
+_TOKEN_VARIABLE = "COVEY_PEER_TOKEN"
+_CONTACT_SECONDS = 5
+_POLL_SECONDS = 0.1
+
+RegionName = Annotated[str, Parameter(help="The other region's name.")]
+Url = Annotated[str | None, Parameter(help="Its API, if the client file does not have it.")]
+TokenFile = Annotated[
+    Path | None, Parameter(help=f"Holds the token for --url. By default it is {_TOKEN_VARIABLE}.")
+]
+
+
+@region.command
+async def add(
+    name: RegionName,
+    /,
+    *,
+    url: Url = None,
+    token_file: TokenFile = None,
+    region: options.Region = None,
+) -> None:
+    """Join this region and another, in both directions. Repeating it is harmless."""
+    target = _other_api(name, url, token_file)
+    async with connect(region) as here:
+        ours = await here.invitation()
+        if ours.name == name:
+            raise CoveyError(f"this region is itself {name}; pick another with --region")
+        if target is None:
+            raise CoveyError(f"no client file has a region {quoted(name)}; give its API with --url")
+        async with Client(*target) as there:
+            theirs = await there.invitation()
+            if theirs.name != name:
+                raise CoveyError(f"that API is of region {quoted(theirs.name)}, not {quoted(name)}")
+            await here.add_region(theirs)
+            try:
+                await there.add_region(ours)
+            except ClientError as error:
+                raise CoveyError(
+                    f"{ours.name} knows {name}, but not the other way round: {error}. "
+                    "Run this again."
+                ) from error
+            say(f"{ours.name} and {name} are joined")
+            await asyncio.gather(
+                _await_contact(here, ours.name, name), _await_contact(there, name, ours.name)
+            )
+
+
+@region.command
+async def remove(
+    name: RegionName,
+    /,
+    *,
+    url: Url = None,
+    token_file: TokenFile = None,
+    region: options.Region = None,
+) -> None:
+    """Part this region and another, on both sides if the other can be reached."""
+    target = _other_api(name, url, token_file)
+    async with connect(region) as here:
+        own = (await here.status()).region
+        if own == name:
+            raise CoveyError(f"this region is itself {name}; pick another with --region")
+        forgot_here = await _forget(here, name)
+    try:
+        forgot_there = await _forget_there(target, name, own)
+    except CoveyError as error:
+        if forgot_here:
+            say(f"{own} has parted from {name}")
+            warn(f"{name} may still know {own}: {error}. Run this again once that is put right.")
+            return
+        raise CoveyError(f"{own} is not joined with {quoted(name)}, and {error}") from error
+    say(f"{own} and {name} are parted" if forgot_here or forgot_there else "They were not joined.")
+
+
+def _other_api(name: str, url: str | None, token_file: Path | None) -> Target | None:
+    if url is None:
+        if token_file:
+            raise UsageError("--token-file goes with --url")
+        return client_file_regions().get(name)
+    try:
+        token = token_file.read_text("ascii", "replace") if token_file else None
+    except OSError as error:
+        raise CoveyError(f"cannot read {token_file}: {error.strerror}") from error
+    if token is None and not (token := os.environ.get(_TOKEN_VARIABLE)):
+        raise UsageError(f"--url needs that API's token, in --token-file or {_TOKEN_VARIABLE}")
+    return Target(url, token)
+
+
+async def _await_contact(client: Client, own: str, other: str) -> None:
+    """So that an apply which comes next finds the other region reachable."""
+    reason = "its API did not say"
+    with suppress(TimeoutError, ClientError):
+        async with asyncio.timeout(_CONTACT_SECONDS):
+            while not (contact := (await client.get(Region, other)).status).reachable:
+                reason = contact.reason
+                await asyncio.sleep(_POLL_SECONDS)
+            return
+    warn(f"{own} has not reached {other} yet, and keeps trying: {reason}")
+
+
+async def _forget(client: Client, name: str) -> bool:
+    """Whether it was known."""
+    with suppress(NotFound):
+        await client.delete(Region, name)
+        return True
+    return False
+
+
+async def _forget_there(target: Target | None, name: str, own: str) -> bool:
+    if target is None:
+        raise CoveyError("its API is not in the client file, nor given with --url")
+    async with Client(*target, timeout=_CONTACT_SECONDS) as there:
+        if (answering := (await there.status()).region) != name:
+            raise CoveyError(f"that API is of region {quoted(answering)}")
+        return await _forget(there, own)

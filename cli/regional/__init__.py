@@ -1,0 +1,1 @@
+"""Following and steering a rollout across regions."""
