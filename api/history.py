@@ -8,9 +8,15 @@ from ..schemas.api import History, SpecChange, VersionRecord
 
 
 def history(view: View, service: Service) -> History:
+    # A multi-region rollout that changes no task has a later deployment of the same version.
+    newest_first = sorted(
+        view.index(DeploymentsByService)[service.metadata.key].values(),
+        key=lambda deployment: deployment.status.started_at or deployment.status.progress_at,
+        reverse=True,
+    )
     deployments = {
         deployment.spec.version: deployment
-        for deployment in view.index(DeploymentsByService)[service.metadata.key].values()
+        for deployment in newest_first
         if deployment.metadata.owner_uid == service.metadata.uid
     }
     versions = {

@@ -13,6 +13,7 @@ from ..bus.telemetry import split_address
 from ..schemas import CoveyError
 from .app import build_app
 from .region import Region
+from .regional.checking import serve_prechecks
 from .settings import ApiSettings
 
 log = structlog.get_logger()
@@ -22,6 +23,7 @@ async def run_api(settings: ApiSettings) -> None:
     """Serve until cancelled. Signals are left to the caller."""
     with _listen(settings.listen) as listener:
         region = Region(settings)
+        serve_prechecks(region)
         config = uvicorn.Config(
             build_app(region, settings.admin_token),
             lifespan="off",

@@ -13,6 +13,7 @@ from prometheus_client.registry import Collector
 from ..controllers.names import CONTROLLER_NAMES
 from ..controllers.rules.rollouts import current_deployment
 from ..schemas import DeploymentState, Health, Node, NodeState, Service
+from ..schemas.region import Region as Peer
 from .inputs import ThisRegion
 from .objects import Reading
 
@@ -45,6 +46,7 @@ class _ClusterState(Collector):
     region: str
     services: list[tuple[Service, DeploymentState]]
     nodes: list[Node]
+    peers: list[Peer]
     leaders: frozenset[str]
 
     @classmethod
@@ -54,7 +56,8 @@ class _ClusterState(Collector):
             (reading.served(service), current_deployment(view, service).status.state)
             for service in view.all(Service).values()
         ]
-        return cls(region, services, list(view.all(Node).values()), reading.leaders)
+        nodes, peers = list(view.all(Node).values()), list(view.all(Peer).values())
+        return cls(region, services, nodes, peers, reading.leaders)
 
     def collect(self) -> Iterator[Metric]:
         for count, (name, meaning) in _COUNTS.items():
@@ -81,6 +84,12 @@ class _ClusterState(Collector):
             "Whether the node is ready.",
             ["node"],
             (([node.metadata.name], node.status.state is NodeState.READY) for node in self.nodes),
+        )
+        yield self._gauge(
+            "covey_region_up",
+            "Whether the joined region answers this one.",
+            ["peer"],
+            (([peer.metadata.name], peer.status.reachable) for peer in self.peers),
         )
         yield self._gauge(
             "covey_controller_up",

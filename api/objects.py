@@ -11,6 +11,7 @@ from ..bus.view import View
 from ..schemas import Deployment, Node, Service, Task
 from ..schemas.api import MAX_WAIT_SECONDS
 from ..schemas.deployment import RegionState
+from ..schemas.federation import Federation
 from ..schemas.kinds import Kind, S
 from ..schemas.metadata import object_key
 from ..schemas.region import Region as Peer
@@ -46,8 +47,11 @@ def find(view: View, kind: type[S], namespace: str | None, name: str) -> S:
     message = f"there is no {kind.__name__.lower()} {quoted(name)}"
     if namespace:
         message += f" in namespace {namespace}"
+    federation = view.get(Federation, object_key(namespace, name)) if kind is Service else None
+    if federation and federation.plan.regions:
+        message += f" in this region; `covey rollout status {name}` shows it in each of its regions"
     # Generated names all look alike, so only chosen ones are worth suggesting.
-    if kind in (Service, Node, Peer) and len(others := view.all(kind)) <= _MOST_TO_COMPARE:
+    elif kind in (Service, Node, Peer) and len(others := view.all(kind)) <= _MOST_TO_COMPARE:
         known = [other.metadata for other in others.values()]
         if elsewhere := sorted(str(other.namespace) for other in known if other.name == name):
             message += f"; there is one in namespace {elsewhere[0]}"

@@ -20,11 +20,13 @@ def shapes(
     body_items: type | None = None,
     optional: bool = False,
     creates: bool = False,
+    defers: bool = False,
 ) -> dict[str, Any]:
     """A route's `openapi_extra`. `items` and `body_items` describe `{"items": [...]}`."""
     described: dict[str, Any] = {}
     if answer:
         statuses = {"200": "Done"} | ({"201": "Created"} if creates else {})
+        statuses |= {"202": "Planned; this region's turn has not come"} if defers else {}
         described["responses"] = {
             status: {"description": text, **_content(_reference(answer))}
             for status, text in statuses.items()

@@ -1,11 +1,17 @@
 """Joining this region with others, and parting them."""
 
-import re
 from collections.abc import Iterator
 
 from fastapi import APIRouter, Request, Response
 
-from ..bus.sealing import CLUSTER_IDENTITY, ClusterIdentity, public_key_of
+from ..bus.sealing import (
+    CLUSTER_IDENTITY,
+    Channel,
+    ClusterIdentity,
+    Unreadable,
+    new_private_key,
+    public_key_of,
+)
 from ..bus.view import View
 from ..controllers.rules import peering
 from ..controllers.rules.rollouts import NotAllowed
@@ -58,14 +64,18 @@ async def remove_region(region: ThisRegion, name: Name) -> Response:
         peering.remove_region(view, region.name, peer, decision)
         return region.cache.with_revision(peer)
 
-    return answer(await region.write(decide))
+    removed = await region.write(decide)
+    await region.drop_old_peers()
+    return answer(removed)
 
 
 def _problems(invitation: Invitation, name: str) -> Iterator[Problem]:
     if invitation.name != name:
         yield Problem(path="name", message=f"must be the region in the URL, {quoted(name)}")
-    if not re.fullmatch(r"[0-9a-f]{64}", invitation.public_key):
-        yield Problem(path="publicKey", message="must be 64 hexadecimal digits")
+    try:
+        Channel(new_private_key(), bytes.fromhex(invitation.public_key))
+    except (ValueError, Unreadable):
+        yield Problem(path="publicKey", message="must be a region's key, as 64 hexadecimal digits")
     try:
         check_nats_urls(invitation.nats_url)
     except ValueError as error:

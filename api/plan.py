@@ -1,32 +1,41 @@
 """What an apply would do."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
-from random import Random
+from dataclasses import replace
+from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
-from ..controllers.forecast import copy_of, forecast
-from ..controllers.runtime.decision import Moment
 from ..schemas import Manifest
 from ..schemas.forecast import PlanAnswer
-from ..schemas.reader import check_manifests
 from .documents import answer
-from .inputs import NO_PARAMETERS, ThisRegion, read_json
+from .forecasts import forecasts
+from .inputs import ThisRegion, read_json
+from .manifests import checked
 from .openapi import shapes
+from .regional.planning import forecasts_elsewhere, rows
+from .services import SkipQuery, admitted
 
-router = APIRouter(prefix="/v1", dependencies=[NO_PARAMETERS])
-
-# Threads of their own, so that long plans cannot take those on which an apply is checked.
-_PLANNERS = ThreadPoolExecutor(max_workers=2, thread_name_prefix="plan")
+router = APIRouter(prefix="/v1")
 
 
 @router.post("/plan", openapi_extra=shapes(PlanAnswer, body_items=Manifest))
-async def plan(region: ThisRegion, request: Request) -> Response:
+async def plan(
+    region: ThisRegion, request: Request, query: Annotated[SkipQuery, Query()]
+) -> Response:
     """Say what applying the same body would do. Nothing is stored."""
-    manifests = await asyncio.to_thread(check_manifests, [await read_json(request)])
-    view = copy_of(await region.fresh())  # The cache goes on changing its own view.
-    moment = Moment(region.bus.now(), Random())
-    loop = asyncio.get_running_loop()
-    items = await loop.run_in_executor(_PLANNERS, forecast, view, manifests, moment)
+    manifests = await asyncio.to_thread(checked, await read_json(request))
+    skip = query.skip_regions
+    manifests = admitted(await region.fresh(), region.name, manifests, skip)
+    regional = [manifest for manifest in manifests if manifest.spec.multiregion]
+    own, heard = await asyncio.gather(
+        forecasts(region, manifests), forecasts_elsewhere(region, regional, skip)
+    )
+    view = await region.fresh()
+    items = (
+        replace(found, regions=rows(view, manifest, found, heard, skip, region.name))
+        if manifest.spec.multiregion
+        else found
+        for manifest, found in zip(manifests, own, strict=True)
+    )
     return answer(PlanAnswer(items=tuple(items)))

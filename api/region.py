@@ -11,9 +11,11 @@ from ..bus.cache import Cache
 from ..bus.connection import Bus
 from ..bus.errors import Conflict, Unavailable
 from ..bus.ownership import API
+from ..bus.peers import Peers
 from ..bus.view import Change, View
 from ..controllers.runtime.decision import Decision, Moment
 from ..schemas.kinds import KINDS, Kind
+from ..schemas.region import Region as Peer
 from .settings import ApiSettings
 
 T = TypeVar("T")
@@ -31,6 +33,7 @@ class Region:
         self.peer_url = settings.peer_url
         self.bus = Bus(settings, API)
         self.bus.messenger.expect_replies()
+        self.peers = Peers(self.bus, self.name)
         self.cache = Cache(self.bus, KINDS.values())
         self.cache.listeners.append(self._wake)
         self._random = SystemRandom()
@@ -39,7 +42,11 @@ class Region:
         self._stopping = False
 
     async def run(self) -> None:
-        await first_to_end(self.bus.run(), self.cache.run())
+        await first_to_end(self.bus.run(), self.cache.run(), self.peers.run())
+
+    async def drop_old_peers(self) -> None:
+        """Hang up on regions that were removed, or added again with other credentials."""
+        await self.peers.keep_only({p.spec.credentials for p in self.cache.view.all(Peer).values()})
 
     async def fresh(self) -> View:
         """A view with every commit made before the call. Never keep it across an `await`."""

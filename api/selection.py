@@ -145,6 +145,7 @@ def _labels(view: View, obj: Stored) -> Mapping[str, str]:
     """A task or a deployment is also selected by its service's labels."""
     if isinstance(obj, Task | Deployment):
         service = view.get(Service, obj.service_key)
-        if service and service.metadata.uid == obj.metadata.owner_uid:
+        # A pending deployment has no owner yet.
+        if service and obj.metadata.owner_uid in ("", service.metadata.uid):
             return service.metadata.labels | obj.metadata.labels
     return obj.metadata.labels

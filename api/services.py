@@ -12,20 +12,32 @@ from ..controllers.rules import rollouts
 from ..controllers.runtime.decision import Decision, Moment
 from ..schemas import Manifest, Service
 from ..schemas.api import Applied, ApplyAnswer, Outcome, ScaleRequest
-from ..schemas.reader import MAX_REPLICAS, InvalidManifest, Problem, check_manifests
+from ..schemas.federation import Federation
+from ..schemas.reader import MAX_REPLICAS, InvalidManifest, Problem
 from ..schemas.wording import quoted
 from .documents import answer
 from .inputs import NO_PARAMETERS, Name, Parameters, ThisRegion, read_json, read_model
+from .manifests import checked
 from .objects import find, one
 from .openapi import shapes
 from .region import Region
+from .regional.actions import OnlyQuery, delete
+from .regional.applying import apply_across, refuse_if_awaited
+from .regional.asking import check_names, survey
+from .regional.standing import as_written, planned_service
 
 router = APIRouter(prefix="/v1")
 
 _SERVICE = "/namespaces/{namespace}/services/{name}"
 
 
-class ApplyQuery(Parameters):
+class SkipQuery(Parameters):
+    skip_regions: list[Name] = Field(
+        default=[], alias="skipRegion", description="A multi-region rollout goes on without these."
+    )
+
+
+class ApplyQuery(SkipQuery):
     if_generation: int | None = Field(
         default=None,
         ge=0,
@@ -39,11 +51,11 @@ async def apply(
     region: ThisRegion, request: Request, query: Annotated[ApplyQuery, Query()]
 ) -> Response:
     """Create or update several services in one commit: all of them, or none."""
-    manifests = await asyncio.to_thread(check_manifests, [await read_json(request)])
-    return answer(ApplyAnswer(items=await _apply(region, manifests, query.if_generation)))
+    manifests = await asyncio.to_thread(checked, await read_json(request))
+    return answer(ApplyAnswer(items=await _apply(region, manifests, query)))
 
 
-@router.put(_SERVICE, openapi_extra=shapes(Service, body=Manifest, creates=True))
+@router.put(_SERVICE, openapi_extra=shapes(Service, body=Manifest, creates=True, defers=True))
 async def put_service(
     region: ThisRegion,
     namespace: Name,
@@ -53,11 +65,15 @@ async def put_service(
 ) -> Response:
     """Create or update a service. What a GET gave can be sent back as it is."""
     document = _in_namespace(await read_json(request), namespace)
-    manifests = await asyncio.to_thread(check_manifests, [document])
+    manifests = await asyncio.to_thread(checked, document)
     if [manifest.metadata.key for manifest in manifests] != [f"{namespace}/{name}"]:
         message = f"must name the service in the URL, {quoted(name)} in {quoted(namespace)}"
         raise InvalidManifest([Problem(path="metadata", message=message)])
-    [applied] = await _apply(region, manifests, query.if_generation)
+    [applied] = await _apply(region, manifests, query)
+    view, key = await region.fresh(), manifests[0].metadata.key
+    federation = view.get(Federation, key)
+    if federation and federation.plan.id == applied.rollout and not applied.uid:
+        return answer(planned_service(federation, region.name), 202)
     status = 201 if applied.outcome is Outcome.CREATED else 200
     return await one(region, Service, namespace, name, status)
 
@@ -83,16 +99,23 @@ async def scale_service(
     return await one(region, Service, namespace, name)
 
 
-@router.delete(_SERVICE, dependencies=[NO_PARAMETERS], openapi_extra=shapes(Service))
-async def delete_service(region: ThisRegion, namespace: Name, name: Name) -> Response:
+@router.delete(_SERVICE, openapi_extra=shapes(Service))
+async def delete_service(
+    region: ThisRegion, namespace: Name, name: Name, query: Annotated[OnlyQuery, Query()]
+) -> Response:
     """Delete a service, and give it as it last was stored. Its tasks stop afterwards."""
+    return answer(await delete(region, namespace, name, query.only_region))
 
-    def decide(view: View, decision: Decision, _: Moment) -> Service:
-        service = find(view, Service, namespace, name)
-        decision.delete(service)
-        return region.cache.with_revision(service)
 
-    return answer(await region.write(decide))
+def admitted(
+    view: View, here: str, manifests: Sequence[Manifest], skip: Sequence[str]
+) -> list[Manifest]:
+    """The manifests to plan or apply, if this region alone finds nothing against them."""
+    check_names(view, here, manifests, skip)
+    for manifest in manifests:
+        if not manifest.spec.multiregion:
+            refuse_if_awaited(view, manifest, here)
+    return [as_written(view, manifest, here) for manifest in manifests]
 
 
 def _in_namespace(document: Any, namespace: str) -> object:
@@ -104,16 +127,26 @@ def _in_namespace(document: Any, namespace: str) -> object:
 
 
 async def _apply(
-    region: Region, manifests: Sequence[Manifest], if_generation: int | None
+    region: Region, manifests: Sequence[Manifest], query: ApplyQuery
 ) -> tuple[Applied, ...]:
+    here, skip, if_generation = region.name, query.skip_regions, query.if_generation
     if if_generation is not None and len(manifests) != 1:
         message = f"ifGeneration goes with exactly one service, not {len(manifests)}"
         raise InvalidManifest([Problem(path="items", message=message)])
+    manifests = admitted(await region.fresh(), here, manifests, skip)
+    regional = [manifest for manifest in manifests if manifest.spec.multiregion]
+    heard = await survey(region, {manifest.metadata.key: manifest for manifest in regional}, skip)
+    heard.require_consent(regional, skip)
 
     def decide(view: View, decision: Decision, moment: Moment) -> tuple[Applied, ...]:
         if if_generation is not None:
             _require_generation(view, manifests[0], if_generation)
-        return tuple(_apply_one(view, manifest, decision, moment) for manifest in manifests)
+        return tuple(
+            apply_across(view, manifest, heard, skip, here, decision, moment)
+            if manifest.spec.multiregion
+            else _apply_one(view, manifest, decision, moment)
+            for manifest in manifests
+        )
 
     return await region.write(decide)
 

@@ -10,7 +10,9 @@ from ..controllers.rules.why import findings
 from ..schemas import Health, Service
 from ..schemas.api import ControllerStatus, Explanation, RegionStatus
 from ..schemas.base import to_data
+from ..schemas.kinds import to_document
 from ..schemas.metadata import DEFAULT_NAMESPACE
+from ..schemas.region import Region as Peer
 from .documents import answer, list_answer
 from .inputs import NO_PARAMETERS, Name, Parameters, ThisRegion
 from .objects import Reading, find
@@ -44,8 +46,13 @@ async def get_status(region: ThisRegion, query: Annotated[StatusQuery, Query()])
     healthy = leaders.issuperset(CONTROLLER_NAMES) and all(
         service.status.health is Health.HEALTHY for service in services
     )
+    silent = [peer for _, peer in sorted(view.all(Peer).items()) if not peer.status.reachable]
     return list_answer(
-        services, region=region.name, healthy=healthy, controllers=list(map(to_data, controllers))
+        services,
+        region=region.name,
+        healthy=healthy,
+        controllers=list(map(to_data, controllers)),
+        unreachable=[to_document(reading.served(peer)) for peer in silent],
     )
 
 

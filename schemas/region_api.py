@@ -60,8 +60,15 @@ class RegionalRollout:
 
 
 @model
+class Question:
+    key: str
+    manifest: Manifest | None = None
+    """Without one, it asks only what the region knows of the service."""
+
+
+@model
 class Precheck:
-    manifests: tuple[Manifest, ...]
+    items: tuple[Question, ...]
     forecast: bool = False
 
 
@@ -78,3 +85,4 @@ class Prechecked:
 @model
 class PrecheckAnswer:
     items: tuple[Prechecked, ...]
+    """For the first questions, as many as fit in a message. The others are to be asked again."""

@@ -1,0 +1,177 @@
+"""Steering and deleting a service, in this region alone or in all that it runs in."""
+
+from collections.abc import Callable
+from functools import partial
+
+from fastapi import HTTPException
+from pydantic import Field
+
+from ...bus.view import View
+from ...controllers.rules import federating, region_steering, regions, steering
+from ...controllers.rules.rollouts import NotAllowed, current_deployment
+from ...controllers.runtime.decision import Decision, Moment
+from ...schemas import Deployment, DeploymentState, Manifest, Service
+from ...schemas.federation import Federation
+from ...schemas.metadata import object_key
+from ...schemas.region_api import Steering
+from ..inputs import Name, Parameters
+from ..objects import find
+from ..region import Region
+from .asking import survey
+from .standing import busy, governing, listed, planned_service
+
+_LOCAL: dict[Steering, Callable[[View, Service, Decision, Moment], Service | Deployment]] = {
+    "pause": steering.pause,
+    "resume": steering.resume,
+    "promote": steering.promote,
+    "abort": steering.abort,
+    "restart": steering.restart,
+}
+
+
+class OnlyQuery(Parameters):
+    only_region: Name | None = Field(
+        default=None, alias="onlyRegion", description="Without it, every region of the service."
+    )
+
+
+async def steer(
+    region: Region, namespace: str, name: str, verb: Steering, only: str | None, to: int | None
+) -> str:
+    """Returns the name of this region's deployment to follow."""
+    here, key = region.name, object_key(namespace, name)
+    if verb in ("undo", "restart") and only is None:
+        federation = governing(await region.fresh(), key, here)
+        if federation and federation.plan.manifest:
+            if to is not None:
+                raise NotAllowed(
+                    f"version numbers are per region, so a version of {name} can be chosen only "
+                    f"with --only-region {here}"
+                )
+            return _deployment_name(await _propose_again(region, federation, undo=verb == "undo"))
+
+    def decide(view: View, decision: Decision, moment: Moment) -> str:
+        federation = governing(view, key, here)
+        if federation and federation.plan.manifest:
+            decision.guard(federation, "plan", "ledger")
+            if verb not in ("undo", "restart") and not _is_local(
+                view, federation, verb, only, here
+            ):
+                if verb == "skip" and only is None:
+                    raise NotAllowed("name the region to skip, with onlyRegion")
+                return _deployment_name(region_steering.request(federation, verb, only, decision))
+        _check_local(federation, name, only, here)
+        service = find(view, Service, namespace, name)
+        act = partial(steering.undo, to=to) if verb == "undo" else _LOCAL.get(verb)
+        if act is None:
+            raise NotAllowed(f"there is nothing to {verb}: {name} is not a multi-region service")
+        decision.guard(service, "metadata")  # A newer apply must not slip in between.
+        result = act(view, service, decision, moment)
+        return result.rollout.deployment if isinstance(result, Service) else result.metadata.name
+
+    return await region.write(decide)
+
+
+async def delete(region: Region, namespace: str, name: str, only: str | None) -> Service:
+    """Returns the service as it was stored here, or else as it was planned."""
+    here, key = region.name, object_key(namespace, name)
+    everywhere = only is None and governing(await region.fresh(), key, here)
+    heard = await survey(region, {key: None} if everywhere else {})
+
+    def decide(view: View, decision: Decision, moment: Moment) -> Service:
+        federation = governing(view, key, here)
+        if federation and only is None:
+            news = federating.propose(heard.known(view, key), key, None, here, moment)
+            federating.take_in(view, news, here, decision, moment)
+            if here in federation.plan.regions and view.get(Service, key) is None:
+                return planned_service(federation, here)
+        else:
+            _check_local(federation, name, only, here)
+            if federation:
+                decision.guard(federation, "plan")
+        service = find(view, Service, namespace, name)
+        decision.delete(service)
+        return region.cache.with_revision(service)
+
+    return await region.write(decide)
+
+
+def require_federation(view: View, namespace: str, name: str, here: str) -> Federation:
+    if federation := governing(view, object_key(namespace, name), here):
+        return federation
+    find(view, Service, namespace, name)
+    raise HTTPException(404, f"{name} is not a multi-region service")
+
+
+def _is_local(
+    view: View, federation: Federation, verb: Steering, only: str | None, here: str
+) -> bool:
+    """After the rollout, a region can have a deployment of its own, such as a rollback."""
+    service = view.get(Service, federation.metadata.key)
+    if service is None or verb not in _LOCAL or only not in (None, here) or busy(federation, here):
+        return False
+    return not current_deployment(view, service).status.state.finished
+
+
+def _check_local(federation: Federation | None, name: str, only: str | None, here: str) -> None:
+    if only not in (None, here):
+        raise NotAllowed(
+            f"this is {here}, which cannot do that in {only} alone; ask that region, with "
+            f"--region {only}"
+        )
+    if federation and busy(federation, here):
+        raise NotAllowed(
+            f"the rollout of {name} across regions is under way, so that cannot be done in {here} "
+            "alone; let it end, or abort it, first"
+        )
+
+
+async def _propose_again(region: Region, federation: Federation, *, undo: bool) -> Federation:
+    here, key = region.name, federation.metadata.key
+    choose = _to_undo_to if undo else _to_restart
+    manifest = choose(federation)
+    if here not in listed(manifest):
+        raise NotAllowed(f"that leaves {here} out; ask one of {', '.join(listed(manifest))}")
+    heard = await survey(region, {key: manifest})
+    skip = federation.ledger.requests.skipped.intersection(heard.silent)  # They are still away.
+    heard.require_consent([manifest], skip)
+
+    def decide(view: View, decision: Decision, moment: Moment) -> Federation:
+        known = heard.known(view, key)
+        if known is None or known.plan.id != federation.plan.id or choose(known) != manifest:
+            raise NotAllowed(f"the rollout of {manifest.metadata.name} has moved on; look again")
+        news = federating.propose(
+            known, key, manifest, here, moment, skip=skip, undo=undo, restart=not undo
+        )
+        return federating.take_in(view, news, here, decision, moment)
+
+    return await region.write(decide)
+
+
+def _to_undo_to(federation: Federation) -> Manifest:
+    plan = federation.plan
+    if plan.previous is None or (plan.previous == plan.manifest and regions.succeeded(federation)):
+        raise NotAllowed(
+            f"{federation.metadata.name} has no other manifest on record that succeeded in every "
+            "region; apply the one that you want"
+        )
+    return plan.previous
+
+
+def _to_restart(federation: Federation) -> Manifest:
+    """A restart must not bring back a manifest that was rolled back, nor undo one that was kept."""
+    plan = federation.plan
+    assert plan.manifest
+    if not regions.cannot_succeed(federation):
+        return plan.manifest
+    states = {regions.state_of(federation, name) for name in regions.counted(federation)}
+    if states <= {DeploymentState.FAILED, DeploymentState.CANCELLED}:
+        return plan.previous or plan.manifest
+    raise NotAllowed(
+        f"the last rollout of {federation.metadata.name} left its regions on different manifests; "
+        "apply one, or undo it, first"
+    )
+
+
+def _deployment_name(federation: Federation) -> str:
+    return federating.deployment_key(federation).partition("/")[2]

@@ -1,0 +1,89 @@
+"""Deciding an apply of a multi-region manifest, once every region has agreed to it."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from ...bus.view import View
+from ...controllers.rules import federating, regions
+from ...controllers.rules.rollouts import NotAllowed
+from ...controllers.runtime.decision import Decision, Moment
+from ...schemas import Manifest, Service
+from ...schemas.api import Applied, Outcome
+from ...schemas.federation import Federation
+from ...schemas.region_api import Question
+from .asking import Survey
+from .checking import judge
+from .standing import busy, governing, listed
+
+
+def apply_across(
+    view: View,
+    manifest: Manifest,
+    heard: Survey,
+    skip: Collection[str],
+    here: str,
+    decision: Decision,
+    moment: Moment,
+) -> Applied:
+    key = manifest.metadata.key
+    stored, before = view.get(Federation, key), view.get(Service, key)
+    answers = heard.answers[key]
+    if here not in skip:  # This region may have changed while the others were asked.
+        answers = answers | {here: judge(view, here, moment, Question(key=key, manifest=manifest))}
+        if problem := answers[here].problem:
+            raise NotAllowed(f"{here} refuses {manifest.metadata.name}: {problem}")
+    if before:
+        decision.guard(before, "metadata")
+    known = heard.known(view, key)
+    drifted = any(answer.would_change for answer in answers.values())
+    news = known and _already_planned(known, manifest, skip, drifted)
+    if news:
+        outcome = Outcome.UNCHANGED
+    else:
+        outcome = Outcome.UPDATED if before or (known and known.plan.manifest) else Outcome.CREATED
+        news = federating.propose(known, key, manifest, here, moment, skip=skip)
+    if stored is None or (stored.plan.id, stored.ledger.requests) != (
+        news.plan.id,
+        news.ledger.requests,
+    ):
+        federating.take_in(view, news, here, decision, moment)
+
+    written = (change.new for change in reversed(decision.changes))
+    service = next((s for s in written if isinstance(s, Service) and s.metadata.key == key), before)
+    return Applied(
+        name=manifest.metadata.name,
+        namespace=manifest.metadata.namespace,
+        uid=service.metadata.uid if service else "",
+        outcome=outcome,
+        generation=(service and service.metadata.generation) or 0,
+        version=service.rollout.version if service else 1,
+        retrying=bool(before and service and service.rollout.retries > before.rollout.retries),
+        rollout=news.plan.id,
+    )
+
+
+def _already_planned(
+    known: Federation, manifest: Manifest, skip: Collection[str], drifted: bool
+) -> Federation | None:
+    """The rollout that does all that a new one would, with the regions that are newly skipped."""
+    if known.plan.manifest != manifest:
+        return None
+    if regions.succeeded(known):
+        return None if drifted else known
+    requests, counted = known.ledger.requests, set(regions.counted(known))
+    if regions.cannot_succeed(known) or counted & requests.aborted or counted.issubset(skip):
+        return None
+    skipped = requests.skipped | frozenset(skip).intersection(listed(manifest))
+    return replace(known, ledger=replace(known.ledger, requests=replace(requests, skipped=skipped)))
+
+
+def refuse_if_awaited(view: View, manifest: Manifest, here: str) -> None:
+    """A rollout that has yet to reach this region would overwrite a manifest of its own."""
+    key = manifest.metadata.key
+    federation, service = governing(view, key, here), view.get(Service, key)
+    untouched = not (service and service.rollout.region)
+    if federation and untouched and here in federation.plan.regions and busy(federation, here):
+        raise NotAllowed(
+            f"{manifest.metadata.name} is being rolled out to {', '.join(federation.plan.regions)}, "
+            "and this manifest has no multiregion; let that rollout end, or abort it, first"
+        )

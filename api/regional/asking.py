@@ -1,0 +1,151 @@
+"""Asking every region that a change concerns, all at once."""
+
+import asyncio
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ...bus.errors import Unavailable
+from ...bus.view import View
+from ...controllers.rules.federating import all_known
+from ...controllers.rules.rollouts import NotAllowed
+from ...schemas import Manifest
+from ...schemas.federation import Federation
+from ...schemas.problems import InvalidManifest, Problem
+from ...schemas.region import Region as Peer
+from ...schemas.region_api import Precheck, PrecheckAnswer, Prechecked, Question
+from ...schemas.wording import closest, printable, quoted
+from ..region import Region
+from .checking import TOPIC, how_many_fit, precheck
+from .standing import NOT_JOINED, listed
+
+_CHECK_SECONDS, _FORECAST_SECONDS = 5, 45
+_COURTESY_SECONDS = 2
+"""For a region whose answer is welcome, but not needed."""
+_MOST_QUESTIONS = 100
+_MOST_REFUSALS = 20
+
+
+@dataclass
+class Survey:
+    answers: dict[str, dict[str, Prechecked]] = field(
+        default_factory=dict[str, dict[str, Prechecked]]
+    )
+    """By service key, and then by region."""
+    silent: dict[str, str] = field(default_factory=dict[str, str])
+    """Why each region that did not answer could not be reached."""
+
+    def known(self, view: View, key: str) -> Federation | None:
+        """All that this region now knows of the service, and that the others knew."""
+        theirs = (answer.known for answer in self.answers.get(key, {}).values())
+        return all_known([view.get(Federation, key), *theirs])
+
+    def require_consent(self, manifests: Sequence[Manifest], skip: Collection[str]) -> None:
+        refusals: dict[str, str] = {}
+        for manifest in manifests:
+            for name in (name for name in listed(manifest) if name not in skip):
+                if name in self.silent:
+                    refusals[f"{name} cannot be reached: {self.silent[name]}"] = name
+                elif problem := self.answers[manifest.metadata.key][name].problem:
+                    refusals[f"{name} refuses {manifest.metadata.name}: {problem}"] = name
+        if refusals:
+            reasons = ". ".join(list(refusals)[:_MOST_REFUSALS])
+            flags = " ".join(f"--skip-region {name}" for name in dict.fromkeys(refusals.values()))
+            raise NotAllowed(
+                printable(f"{reasons}. Nothing was changed in any region. ")
+                + f"To go on regardless, apply the manifest with {flags}"
+            )
+
+
+def check_names(
+    view: View, here: str, manifests: Sequence[Manifest], skip: Collection[str]
+) -> None:
+    """Refuse what is wrong with the regions' names, which needs nobody to be asked."""
+    joined = [here, *sorted(view.all(Peer))]
+    problems = [
+        Problem(path=f"spec.multiregion.regions{path}", message=message, document=index)
+        for index, manifest in enumerate(manifests)
+        if manifest.spec.multiregion
+        for path, message in _misnamed(listed(manifest), joined, skip)
+    ]
+    problems += [
+        Problem(path="skipRegion", message=_unknown(name, joined))
+        for name in skip
+        if name not in joined
+    ]
+    if problems:
+        raise InvalidManifest(problems)
+
+
+def _misnamed(
+    names: list[str], joined: list[str], skip: Collection[str]
+) -> Iterator[tuple[str, str]]:
+    for index, name in enumerate(names):
+        if name not in joined:
+            yield f"[{index}].name", _unknown(name, joined)
+    if joined[0] not in names:
+        yield "", f"does not list this region, {joined[0]}; apply it in one that it lists"
+    if all(name in skip for name in names):
+        yield "", "every one of them is skipped"
+
+
+def _unknown(name: str, joined: list[str]) -> str:
+    meant = closest(name, joined, 0.6)
+    advice = f"did you mean {quoted(meant)}?" if meant else "see `covey region add`"
+    return f"{joined[0]} is not joined with a region {quoted(name)}; {advice}"
+
+
+async def survey(
+    region: Region, wanted: Mapping[str, Manifest | None], skip: Collection[str] = ()
+) -> Survey:
+    """Have the listed regions check each manifest. Others that had a part say what they know."""
+    if not wanted:
+        return Survey()
+    view = await region.fresh()
+    questions: dict[str, list[Question]] = {}
+    for key, manifest in wanted.items():
+        stored, names = view.get(Federation, key), listed(manifest)
+        for name in {*names, *(stored.ledger.audience if stored else ())}:
+            checks = name in names and name not in skip
+            question = Question(key=key, manifest=manifest if checks else None)
+            questions.setdefault(name, []).append(question)
+    return await ask(region, questions)
+
+
+async def ask(
+    region: Region, questions: Mapping[str, Sequence[Question]], *, forecast: bool = False
+) -> Survey:
+    found = Survey()
+
+    async def hear(name: str) -> None:
+        try:
+            answers = await _ask_one(region, name, questions[name], forecast)
+        except Unavailable as error:
+            if name == region.name:
+                raise
+            found.silent[name] = str(error)
+            return
+        for question, answer in zip(questions[name], answers, strict=True):
+            found.answers.setdefault(question.key, {})[name] = answer
+
+    await region.drop_old_peers()
+    await asyncio.gather(*map(hear, questions))
+    return found
+
+
+async def _ask_one(
+    region: Region, name: str, questions: Sequence[Question], forecast: bool
+) -> list[Prechecked]:
+    if name == region.name:
+        return await precheck(region, Precheck(items=tuple(questions), forecast=forecast))
+    if (peer := region.cache.view.get(Peer, name)) is None:
+        raise Unavailable(NOT_JOINED)
+    needed = any(question.manifest for question in questions)
+    seconds = _FORECAST_SECONDS if forecast else _CHECK_SECONDS if needed else _COURTESY_SECONDS
+    answers: list[Prechecked] = []
+    while rest := questions[len(answers) :][:_MOST_QUESTIONS]:
+        asked = Precheck(items=tuple(rest[: how_many_fit(rest)]), forecast=forecast)
+        items = (await region.peers.ask(peer, TOPIC, asked, PrecheckAnswer, seconds)).items
+        if not 0 < len(items) <= len(asked.items):
+            raise Unavailable("its answer does not match the question")
+        answers += items
+    return answers
