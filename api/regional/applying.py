@@ -84,6 +84,6 @@ def refuse_if_awaited(view: View, manifest: Manifest, here: str) -> None:
     untouched = not (service and service.rollout.region)
     if federation and untouched and here in federation.plan.regions and busy(federation, here):
         raise NotAllowed(
-            f"{manifest.metadata.name} is being rolled out to {', '.join(federation.plan.regions)}, "
+            f"{manifest.metadata.name} is being rolled out across regions, "
             "and this manifest has no multiregion; let that rollout end, or abort it, first"
         )

@@ -14,7 +14,7 @@ OPEN = {"/healthz", "/readyz"}
 
 async def operations(http):
     paths = (await http.get("/openapi.json")).json()["paths"]
-    return [(method, re.sub(r"{\w+}", "x", path)) for path in paths for method in paths[path]]
+    return [(method, re.sub(r"{\w+}", "pause", path)) for path in paths for method in paths[path]]
 
 
 async def test_every_route_but_the_probes_needs_the_token(http):
