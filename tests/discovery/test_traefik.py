@@ -108,9 +108,8 @@ def test_no_tag_and_no_emptiness_leaves_traefik_with_stale_routes(start_traefik,
     # Each option alone, on a service with no task, so that Traefik has nothing to connect to.
     options = [[tag] for tag in every_option("traefik", OPTIONS) if tag != ON]
     apply("options", 0, *options)
-    apply("typo", 0, ["traefik.http.routers.r.prority=1"], ["traefik.http.routers.r.rule=Host(("])
-    skipped = cluster.get("/v1/discovery/traefik")["skipped"]
-    assert [entry["endpoint"] for entry in skipped] == ["default/typo/e0"]
+    apply("typo", 0, ["traefik.http.routers.r.rule=Host(("])
+    assert "skipped" not in cluster.get("/v1/discovery/traefik")
 
     shop = [
         "traefik.http.routers.r.rule=Host(`shop.test`)",
