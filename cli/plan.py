@@ -129,7 +129,7 @@ def _region_row(row: RegionForecast) -> tuple[object, ...]:
     if row.skipped:
         return row.region, "skipped", None, "it would catch up later"
     if row.forecast is None:
-        problem = unheard(row.last_heard, row.problem) if row.last_heard else row.problem
+        problem = f"{row.problem}; {unheard(row.last_heard)}" if row.last_heard else row.problem
         return row.region, "unknown", None, problem
     return row.region, row.forecast.outcome, row.forecast.next_version, _counts(row.forecast)
 

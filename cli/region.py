@@ -89,7 +89,9 @@ async def remove(
             say(f"{own} has parted from {name}")
             warn(f"{name} may still know {own}: {error}. Run this again once that is put right.")
             return
-        raise CoveyError(f"{own} is not joined with {quoted(name)}, and {error}") from error
+        raise CoveyError(
+            f"{own} does not know {quoted(name)}. As for the other side: {error}"
+        ) from error
     say(f"{own} and {name} are parted" if forgot_here or forgot_there else "They were not joined.")
 
 

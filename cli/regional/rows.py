@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from ...schemas import DeploymentState as State
-from ...schemas.region_api import RegionalRollout, RegionRow
+from ...schemas.region_api import RegionalRollout, RegionRow, Verdict
 from ..text import table, unheard
 
 Command = Callable[..., str]
@@ -70,7 +70,8 @@ def remarks(rollout: RegionalRollout, command: Command) -> Iterator[str]:
             "so nothing moves there and this news may be old."
         )
     for row in rollout.regions:
-        if not (row.reachable or row.skipped or row.dropped or row.state.finished):
+        settled = row.state.finished or rollout.verdict is Verdict.SUCCESSFUL
+        if not (row.reachable or row.skipped or row.dropped or settled):
             yield f"{row.name} is retried. Go on without it with {command('skip', row.name)}."
     if any(map(is_paused, rollout.regions)):
         yield f"Go on from the pause with {command('resume')}."

@@ -112,6 +112,11 @@ def test_success_names_a_region_that_was_left_out():
     assert not endings.stragglers(now)
 
 
+def test_no_skip_is_suggested_once_the_rollout_has_succeeded():
+    now = rollout(row("east", "blocked", **SILENT), row("west", "successful"), verdict="successful")
+    assert "skip" not in rows.rollout_table(now, COMMAND)
+
+
 def test_another_rollout_ends_the_wait_with_no():
     other = rollout(id=replace(ID, origin="west"))
     assert endings.superseded(ID, rollout()) is None
@@ -191,7 +196,7 @@ def test_a_plan_has_a_row_for_each_region():
     lines = [" ".join(line.text.split()) for line in plan.render(replace(east, regions=regions))]
     assert lines[2:4] == [
         "east updated 2 3 to replace",
-        "west unknown - last heard 3h ago: no answer",
+        "west unknown - no answer; last heard 3h ago",
     ]
     assert lines[4].startswith("south dropped")
 
