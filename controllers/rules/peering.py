@@ -40,7 +40,7 @@ def remove_region(view: View, here: str, region: Region, decision: Decision) -> 
     if shared:
         raise NotAllowed(
             f"{name} still runs {', '.join(shared[:5])} with this region; drop it from their "
-            "regions, or skip it, first"
+            "regions, skip it, or delete them here first"
         )
     decision.private[region.spec.credentials] = None
     decision.delete(region)
