@@ -190,3 +190,15 @@ def test_a_restart_joins_regions_again_only_where_an_address_has_changed(start_c
     assert east.get("/v1/regions/west")["spec"]["address"] == f"127.0.0.1:{new_port}"
     assert new_port != old_port
     assert west.get("/v1/regions/east")["spec"] == east_as_known
+
+
+def test_two_separate_runs_can_be_joined(cluster, start_cluster, tmp_path):
+    other = start_cluster(nodes=0, regions=["far"])
+    (tmp_path / "token").write_text(other.token)
+    far = ["far", "--url", other.url, "--token-file", tmp_path / "token"]
+    cluster.covey("region", "add", *far)
+    try:
+        eventually(lambda: (cluster.peers(), other.peers()) == ({"far": True}, {"local": True}))
+    finally:
+        cluster.covey("region", "remove", *far)
+    assert (cluster.peers(), other.peers()) == ({}, {})
