@@ -49,8 +49,12 @@ def start_traefik(tmp_path, free_port):
         own = {"COVEY_URL": url, "COVEY_TOKEN": token, "LISTEN": listen, "NO_PROXY": "*"}
         # An empty home keeps the developer's own traefik.yml out. Its log is captured by pytest.
         home = {"HOME": str(tmp_path), "XDG_CONFIG_HOME": str(tmp_path)}
+        # Linux shares CPU by session. In the tests' own, a busy machine can starve it for seconds.
         process = subprocess.Popen(
-            [EXAMPLE / "run-traefik"], env=inherited | own | home, cwd=tmp_path
+            [EXAMPLE / "run-traefik"],
+            env=inherited | own | home,
+            cwd=tmp_path,
+            start_new_session=True,
         )
         stack.callback(process.wait)
         stack.callback(process.kill)
