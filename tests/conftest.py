@@ -12,14 +12,6 @@ from tests.support.servers import nats_in, redis_in
 _CLUSTERS = pytest.StashKey[list[Cluster]]()
 
 
-def pytest_configure(config):
-    """Keep each `xdist_group` in one worker, so that its cluster is started once."""
-    if hasattr(config, "workerinput"):
-        config.option.loadgroup = True
-    elif config.getoption("dist") == "load":
-        config.option.dist = "loadgroup"
-
-
 def show_logs_on_failure(request, cluster):
     request.node.stash.setdefault(_CLUSTERS, []).append(cluster)
 
