@@ -32,6 +32,7 @@ class Cache:
         self._poll = poll
         self._revisions: dict[Kind, dict[str, Revisions]] = {}
         self._behind = asyncio.Event()
+        self._advanced = asyncio.Event()
         self._early: dict[Position, Entry] = {}
         self._gap_timer: asyncio.TimerHandle | None = None
         self._reading = asyncio.Lock()
@@ -115,9 +116,16 @@ class Cache:
         if isinstance(outcome, Entry):
             self._hear(outcome)
             outcome = outcome.position
+            await self._await_announcements(outcome)
         if self.position < outcome:
             await self.catch_up()
         return outcome
+
+    async def _await_announcements(self, position: Position) -> None:
+        """Earlier commits are usually on their way, and the log would only bring them twice."""
+        deadline = time.monotonic() + _GAP_SECONDS
+        while self.position < position and (left := deadline - time.monotonic()) > 0:
+            await wait_for_event(self._advanced, left)
 
     def with_revision(self, obj: S) -> S:
         """An object of the view with `metadata.revision` filled in, as it is served."""
@@ -163,6 +171,7 @@ class Cache:
                 new, revisions[key] = decode_record(kind, record, old, revisions.get(key, ()))
             changes.append(self.view.put(kind, key, new))
         self.position = entry.position
+        self._advanced.set()
         if changes:
             for listener in self.listeners:
                 listener(changes)

@@ -56,17 +56,18 @@ class Grouping(Index, Generic[K, S]):
         return self.groups.get(group, _NOTHING)
 
     def update(self, old: S | None, new: S | None) -> None:
-        before = self.group_of(old) if old else None
         after = self.group_of(new) if new else None
-        if old and before is not None:
-            stays = new and before == after and old.metadata.uid == new.metadata.uid
-            if not stays:
-                members = self.groups[before]
-                del members[old.metadata.uid]
-                if not members:
-                    del self.groups[before]
         if new and after is not None:
-            self.groups.setdefault(after, {})[new.metadata.uid] = new
+            members = self.groups.get(after) or self.groups.setdefault(after, {})
+            stays = new.metadata.uid in members
+            members[new.metadata.uid] = new
+            if stays:
+                return
+        if old and (before := self.group_of(old)) is not None:
+            members = self.groups[before]
+            del members[old.metadata.uid]
+            if not members:
+                del self.groups[before]
 
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})

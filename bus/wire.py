@@ -35,8 +35,9 @@ class Entry(NamedTuple):
     def records(self, kinds: Mapping[bytes, Kind]) -> Iterator[tuple[Kind, list[bytes]]]:
         """The records of these kinds, split into fields."""
         for line in self.text.split(b"\n")[1:]:
-            if kind := kinds.get(line[2 : line.find(b"\t", 2)]):
-                yield kind, line.split(b"\t")
+            record = line.split(b"\t")
+            if line and (kind := kinds.get(record[1])):
+                yield kind, record
 
 
 def encode_guards(guards: Mapping[Guard, int]) -> str:

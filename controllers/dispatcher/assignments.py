@@ -9,6 +9,7 @@ from ...bus.view import View
 from ...schemas import Desired, ServiceSpec, ServiceVersion, Task, TaskState
 from ...schemas.base import to_json
 from ...schemas.protocol import Assignment, Update
+from ...schemas.task import TaskSpec
 from ..rules.indexes import TasksByNode
 from .fencing import Fencing
 
@@ -16,8 +17,8 @@ _CHUNK_TASKS = 200
 _CHUNK_SPEC_BYTES = 256 * 1024
 
 
-def assignment_of(task: Task, reported: bool, condemned: bool) -> Assignment:
-    """`reported` says that the agent is known to have a record of the task."""
+def _assignment(task: Task, over: bool, started_before: bool) -> Assignment:
+    """It may read only the task's spec and what never changes: its metadata and placement."""
     spec = task.spec
     return Assignment(
         uid=task.metadata.uid,
@@ -29,33 +30,43 @@ def assignment_of(task: Task, reported: bool, condemned: bool) -> Assignment:
         version=spec.version,
         spec_key=task.version_key,
         ports=task.placement.ports if task.placement else {},
-        run=spec.desired is Desired.RUNNING and not task.finished and not condemned,
+        run=spec.desired is Desired.RUNNING and not over,
         restarted=spec.restarts is not None and spec.restarts.streak > 0,
-        started_before=task.status.state is not TaskState.ASSIGNED and not reported,
+        started_before=started_before,
     )
 
 
 class Assignments:
-    """One node's set. A task is converted again only if it is a different object."""
+    """One node's set. A task is converted again only if what it is made from has changed."""
 
     def __init__(self, node: str) -> None:
         self._node = node
-        self._made: dict[str, tuple[Task, bool, Assignment]] = {}
+        self._made: dict[str, tuple[TaskSpec, bool, bool, Assignment]] = {}
 
     def current(
         self, view: View, reported: Container[str], fencing: Fencing
     ) -> dict[str, Assignment]:
-        """By task uid."""
+        """By task uid. `reported` holds the tasks that the agent is known to have a record of."""
         before, self._made = self._made, {}
         for uid, task in view.index(TasksByNode)[self._node].items():
-            made, known = before.get(uid), uid in reported
-            unsent = made is None and not known and task.status.state is TaskState.ASSIGNED
-            if unsent and task.wanted and fencing.holds_back(view, task):
+            made, unknown = before.get(uid), uid not in reported
+            unstarted = task.status.state is TaskState.ASSIGNED
+            if (
+                not made
+                and unknown
+                and unstarted
+                and task.wanted
+                and fencing.holds_back(view, task)
+            ):
                 continue
-            if made is None or made[0] is not task or made[1] != known:
-                made = task, known, assignment_of(task, known, uid in fencing.condemned)
+            over, started_before = (
+                task.finished or uid in fencing.condemned,
+                unknown and not unstarted,
+            )
+            if not made or made[0] is not task.spec or made[1:3] != (over, started_before):
+                made = task.spec, over, started_before, _assignment(task, over, started_before)
             self._made[uid] = made
-        return {uid: assignment for uid, (_, _, assignment) in self._made.items()}
+        return {uid: made[3] for uid, made in self._made.items()}
 
 
 def next_update(

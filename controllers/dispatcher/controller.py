@@ -19,6 +19,7 @@ from ..rules.indexes import TasksByNode
 from ..runtime.controller import Controller, Term
 from ..runtime.decision import Decision, Moment
 from ..settings import ControllerSettings
+from .gathering import Gathering
 from .hearing import Hearing
 from .log_relay import LogRelay
 from .recording import confirm_readiness, record_presence
@@ -48,13 +49,10 @@ class Dispatcher(Controller[str]):
         return view.all(Node).keys() | view.index(TasksByNode).groups.keys()
 
     def affected(self, view: View, change: Change) -> Iterable[str]:
-        match change.obj:
-            case Node() as node:
-                return (node.metadata.name,)
-            case Task() as task if task.placement:
-                return (task.placement.node,)
-            case _:
-                return ()
+        name = _node_of(change)
+        if name and _is_placement(change) and (node := view.get(Node, name)) and node.open:
+            return ()  # There is nothing to record until the node reports.
+        return (name,) if name else ()
 
     def reconcile(self, view: View, key: str, moment: Moment) -> Decision:
         assert self._leading, "keys are reconciled only once `lead` has started"
@@ -109,22 +107,23 @@ class Dispatcher(Controller[str]):
         await first_to_end(self._push(term, switchboard), self._keep_time(term, switchboard))
 
     async def _push(self, term: Term[str], switchboard: Switchboard) -> None:
-        behind: set[str] = set()
-        changed = asyncio.Event()
+        gathering, changed = Gathering(), asyncio.Event()
 
         def note(changes: list[Change] | None) -> None:
-            if changes is None:
-                behind.update(self.keys(term.view))
+            placed_on: set[str] = set()
+            otherwise: set[str] = set(self.keys(term.view) if changes is None else ())
             for change in changes or ():
-                behind.update(self.affected(term.view, change))
+                if node := _node_of(change):
+                    (placed_on if _is_placement(change) else otherwise).add(node)
+            gathering.note(placed_on, otherwise, time.monotonic())
             changed.set()
 
         term.listen(note)
         while True:
-            await wait_for_event(changed, None)
-            while behind:
-                switchboard.push(behind.pop())
-                if len(behind) % 100 == 99:
+            await wait_for_event(changed, gathering.wait(time.monotonic()))
+            for count, node in enumerate(gathering.take(time.monotonic()), start=1):
+                switchboard.push(node)
+                if count % 100 == 0:
                     await asyncio.sleep(0)
 
     async def _keep_time(self, term: Term[str], switchboard: Switchboard) -> None:
@@ -158,3 +157,14 @@ class Dispatcher(Controller[str]):
     def _from_api(self, message: Message) -> None:
         if switchboard := self._switchboard():
             self._logs.ask(switchboard, message.data, message.reply)
+
+
+def _node_of(change: Change) -> str | None:
+    obj = change.obj
+    return (
+        obj.node if isinstance(obj, Task) else obj.metadata.name if isinstance(obj, Node) else None
+    )
+
+
+def _is_placement(change: Change) -> bool:
+    return isinstance(change.old, Task) and change.old.placement is None

@@ -42,6 +42,7 @@ def _fill(slot: SlotEditor) -> None:
         version = slot.next_version(ended)
         slot.amend(ended, gave_up=False)
     if slot.belongs(version) and slot.open:
+        slot.decision.final = not slot.tasks  # A slot's first task has nothing to wait for.
         slot.start(version)
 
 

@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 
 from ...bus.view import Change, View
 from ...schemas import Deployment, Desired, Mode, Node, Service, ServiceVersion, Task
+from ...schemas.kinds import Stored
 from ...schemas.task import Slot
 from ..rules.indexes import TasksByNode, TasksByService, TasksBySlot
 from ..rules.service_keys import ServicesByMode, only_status_changed
@@ -57,9 +58,10 @@ class Orchestrator(Controller[Key]):
             yield from self._keys_for_service(view, key)
 
     def affected(self, view: View, change: Change) -> Iterable[Key]:
+        before, now = change
+        if isinstance(now, Task) and _asks_nothing_of_its_slot(before, now):
+            return (Key(now.service_key),) if self._owns(now) else ()
         match change:
-            case Change(Task() as old, Task() as new) if _only_moved_along(old, new):
-                return (Key(new.service_key),) if self._owns(new) else ()
             case Change(Task() as task, None) | Change(_, Task() as task):
                 if not self._owns(task):
                     return self.keys_for_foreign_task(view, task)
@@ -73,8 +75,8 @@ class Orchestrator(Controller[Key]):
             case Change(Service() as service, None) | Change(None, Service() as service):
                 return self._keys_for_service(view, service.metadata.key)
             case Change(Deployment() as old, Deployment() as new):
-                before, after = old.status, new.status
-                same = (before.state, before.promoted) == (after.state, after.promoted)
+                was, is_now = old.status, new.status
+                same = (was.state, was.promoted) == (is_now.state, is_now.promoted)
                 if same and old.spec is new.spec:
                     return ()
                 return self._keys_for_service(view, new.service_key)
@@ -144,7 +146,10 @@ class Orchestrator(Controller[Key]):
         return view.index(ServicesByMode)[self.mode].values()
 
 
-def _only_moved_along(old: Task, new: Task) -> bool:
-    """Being placed, starting and turning ready ask nothing of a slot, unless it is being paced."""
-    same = old.spec is new.spec and old.status.lost == new.status.lost
-    return same and not (new.spec.paced or new.spec.surge or new.finished)
+def _asks_nothing_of_its_slot(old: Stored | None, new: Task) -> bool:
+    """True of being created to run, being placed, starting and turning ready, unless paced."""
+    if new.spec.paced or new.spec.surge or new.finished:
+        return False
+    if not isinstance(old, Task):
+        return new.spec.desired is Desired.RUNNING
+    return old.spec is new.spec and old.status.lost == new.status.lost

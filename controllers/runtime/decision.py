@@ -31,7 +31,7 @@ class Decision:
     """Writes that land together or not at all, and when to look at the key again.
 
     A write is refused if the part that it replaces has changed since the view was taken. A key
-    whose decision was committed is always looked at again, so one with much to do can stop
+    whose decision was committed is looked at again, so one with much to do can stop
     once it is `full`.
     """
 
@@ -40,6 +40,8 @@ class Decision:
     private: dict[str, bytes | None] = field(default_factory=dict[str, bytes | None])
     """For the store's side hash, beside the changes. None deletes a value."""
     wake_at: datetime | None = None
+    final: bool = False
+    """Nothing is left to do once these writes land, so the key is spared that second look."""
 
     @property
     def full(self) -> bool:

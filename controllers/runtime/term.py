@@ -168,7 +168,7 @@ class Leadership(Generic[K]):
         self._count("ok", len(batch))
         for key, decision in batch:
             self._queue.succeeded(key)
-            if decision.changes:
+            if decision.changes and not decision.final:
                 self._queue.add(key)
 
     def _retry(self, batch: list[tuple[K, Decision]], refusal: Refused) -> None:

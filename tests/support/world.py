@@ -55,7 +55,11 @@ class Fleet(Controller):
     name = "dispatcher"
     watches = Dispatcher.watches
     keys = Dispatcher.keys
-    affected = Dispatcher.affected
+
+    def affected(self, view, change):
+        """Unlike the dispatcher's decision, an agent acts on a placement too."""
+        placed = isinstance(change.obj, Task) and change.obj.node
+        return (placed,) if placed else Dispatcher.affected(self, view, change)
 
     def __init__(self):
         self.sessions = {}
@@ -323,7 +327,8 @@ class World:
                 self._timers[entry] = decision.wake_at
             if decision.changes:
                 self._commit(name, decision)
-                self._queue[entry] = None
+                if not decision.final:
+                    self._queue[entry] = None
         raise AssertionError("the controllers never stop writing")
 
     def _stir(self, node_name):

@@ -1,0 +1,39 @@
+"""Which nodes to send an update to, and when."""
+
+from collections.abc import Iterable
+
+_WIDE = 100
+_QUIET_SECONDS, _LONGEST_SECONDS = 0.3, 3.0
+
+
+class Gathering:
+    """A large service reaches each node a task at a time, over many commits, and a message per
+    task would cost more than all else. So the nodes of a commit that places tasks on very many
+    wait for the commits that follow. Any other change goes out at once, and takes those along."""
+
+    def __init__(self) -> None:
+        self._now: set[str] = set()
+        self._later: set[str] = set()
+        self._began = self._latest = 0.0
+
+    def note(self, placed_on: set[str], otherwise: Iterable[str], now: float) -> None:
+        """The nodes that one commit concerns."""
+        self._now.update(otherwise)
+        if len(placed_on) < _WIDE:
+            self._now |= placed_on
+            return
+        if not self._later:
+            self._began = now
+        self._later |= placed_on
+        self._latest = now
+
+    def wait(self, now: float) -> float | None:
+        """Seconds until the gathered nodes are due; None if there are none."""
+        due = min(self._latest + _QUIET_SECONDS, self._began + _LONGEST_SECONDS)
+        return due - now if self._later else None
+
+    def take(self, now: float) -> set[str]:
+        due, self._now = self._now, set()
+        if (wait := self.wait(now)) is not None and wait <= 0:
+            due, self._later = due | self._later, set()
+        return due
