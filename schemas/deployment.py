@@ -37,11 +37,19 @@ class RolloutId:
 
 
 @model
+class Takeover:
+    """A multi-region rollout found a service of this region's own. A rollback gives it back."""
+
+    replicas: int | None = None
+
+
+@model
 class DeploymentSpec:
     service: str
     version: int
     """For a pending deployment, the one that it expects to make."""
     rollout: RolloutId | None = None
+    takeover: Takeover | None = None
     bake: Duration = timedelta()
     last_good: int | None = None
     """The newest version that had been deployed successfully when this one began."""

@@ -70,6 +70,8 @@ class RegionReport:
 class Ledger:
     audience: frozenset[str] = frozenset()
     """Every region that this or an earlier plan named, since one that is dropped must hear so."""
+    gone: dict[str, int] = field(default_factory=dict[str, int])
+    """Per region, the counter of the last plan that took the service from it."""
     requests: Requests = field(default_factory=Requests)
     reports: dict[str, RegionReport] = field(default_factory=dict[str, RegionReport])
 

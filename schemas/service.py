@@ -28,6 +28,8 @@ class Rollout:
     """Raised by an apply that finds slots which have given up. They then start afresh."""
     region: str | None = None
     """This region's name, while the service is a multi-region one."""
+    counter: int = 0
+    """Of the latest multi-region rollout that has started here."""
 
 
 @model

@@ -17,10 +17,10 @@ def advance(
 ) -> None:
     decision.guard(federation, "plan", "ledger")
     service = view.get(Service, federation.metadata.key)
+    if service and federating.is_left_over(service, federation):
+        decision.delete(service)
+        return
     if here not in federation.plan.regions:
-        # A deletion lists no region, and so has succeeded at once.
-        if service and service.rollout.region and regions.succeeded(federation):
-            decision.delete(service)
         return
     stored = view.get(Deployment, federating.deployment_key(federation))
     if stored is None:

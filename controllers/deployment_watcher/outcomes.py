@@ -46,12 +46,17 @@ def with_rollback(
     """Restore the last good spec, if that is called for, and say so in the ended status."""
     in_force = rollouts.current_deployment(view, service).spec
     policy = plan.manifest.spec.update if plan and plan.manifest else service.spec.update
-    wanted = ended.state is DeploymentState.CANCELLED or policy.on_failure == "rollback"
-    good = in_force.last_good
-    if not (good and wanted) or in_force.rollback_to:
+    cancelled = ended.state is DeploymentState.CANCELLED
+    # Regions that an aborted undo never reached are on the newer spec, so the rest return to it.
+    is_rollback = in_force.rollback_to and not (cancelled and in_force.rollout)
+    agreed = None if in_force.takeover else _agreed_spec(plan, service)
+    # The plan can name a good spec that this region never got to call good.
+    good = in_force.last_good or (agreed and in_force.version)
+    if not good or is_rollback or not (cancelled or policy.on_failure == "rollback"):
         return ended
-    agreed = _agreed_spec(plan, service)
-    restored = rollouts.roll_back(view, service, good, decision, moment, spec=agreed)
+    restored = rollouts.roll_back(
+        view, service, good, decision, moment, spec=agreed, takeover=in_force.takeover
+    )
     text = f"Version {restored.rollout.version} restores the last good spec."
     return replace(
         ended, reason=f"{ended.reason} {text}", rolled_back_by=restored.rollout.deployment

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from ...bus.view import View
 from ...schemas import Deployment, DeploymentState, Manifest, Metadata, Service, ServiceSpec
-from ...schemas.deployment import DeploymentSpec, DeploymentStatus, RegionState, RolloutId
+from ...schemas.deployment import DeploymentSpec, DeploymentStatus, RegionState, RolloutId, Takeover
 from ...schemas.federation import Federation, Ledger, Plan, RegionReport, Requests
 from ...schemas.metadata import object_key
 from ..runtime.decision import Decision, Moment
@@ -65,9 +65,18 @@ def propose(
     )
     ledger = Ledger(
         audience=frozenset({here, *plan.regions, *(known.ledger.audience if known else ())}),
+        gone=regions.gone_from(known) if known else {},
         requests=Requests(skipped=frozenset(skip).intersection(plan.regions)),
     )
     return Federation(metadata=Metadata(name=name, namespace=namespace), plan=plan, ledger=ledger)
+
+
+def is_left_over(service: Service | None, federation: Federation) -> bool:
+    """Whether it was deleted or dropped here, perhaps by a plan that this region never saw."""
+    here = service and service.rollout.region
+    return bool(
+        service and here and regions.gone_from(federation).get(here, 0) > service.rollout.counter
+    )
 
 
 def deployment_key(federation: Federation) -> str:
@@ -111,7 +120,9 @@ def _first_deployment(
         status=DeploymentStatus(state=DeploymentState.PENDING, progress_at=moment.now),
     )
     step = regions.next_step(federation, here, DeploymentState.PENDING)
-    starts = step is not None and step.event is Event.START
+    starts = (
+        step is not None and step.event is Event.START and not is_left_over(service, federation)
+    )
     first = started(view, federation, here, pending, decision, moment) if starts else pending
     states = region_states(federation, here, first.status.state)
     return decision.create(replace(first, status=replace(first.status, regions=states)))
@@ -128,6 +139,7 @@ def started(
     """Only now does the service change. Returns the deployment, for the caller to write."""
     plan = federation.plan
     assert plan.manifest
+    takeover = _takeover(view, view.get(Service, federation.metadata.key))
     try:
         service, spec = rollouts.put_into_effect(
             view,
@@ -136,16 +148,29 @@ def started(
             decision,
             moment,
             rollouts.Occasion(
-                region=here, deployment=pending.metadata.name, undo=plan.undo, restart=plan.restart
+                region=here,
+                counter=plan.id.counter,
+                deployment=pending.metadata.name,
+                undo=plan.undo,
+                restart=plan.restart,
             ),
         )
     except rollouts.NotAllowed as error:
         return replace(pending, status=after(pending.status, Event.FAIL, moment.now, f"{error}."))
     return Deployment(
         metadata=replace(pending.metadata, owner=service.as_owner, generation=spec.version),
-        spec=replace(spec, rollout=plan.id, bake=regions.rules_of(plan).bake),
+        spec=replace(spec, rollout=plan.id, takeover=takeover, bake=regions.rules_of(plan).bake),
         status=replace(after(pending.status, Event.START, moment.now), started_at=moment.now),
     )
+
+
+def _takeover(view: View, service: Service | None) -> Takeover | None:
+    if service is None:
+        return None
+    if service.rollout.region is None:
+        return Takeover(replicas=service.spec.replicas)
+    in_force = rollouts.current_deployment(view, service)
+    return None if in_force.status.state is DeploymentState.SUCCESSFUL else in_force.spec.takeover
 
 
 def region_states(

@@ -27,7 +27,9 @@ def merge(ours: Federation, theirs: Federation) -> Federation:
             for region, report in other.reports.items()
         }
         ledger = Ledger(requests=_both(mine.requests, other.requests), reports=reports)
-    ledger = replace(ledger, audience=mine.audience | other.audience)
+    ledger = replace(
+        ledger, audience=mine.audience | other.audience, gone=_highest(mine.gone, other.gone)
+    )
     return ours if (plan, ledger) == (ours.plan, mine) else replace(ours, plan=plan, ledger=ledger)
 
 
@@ -37,11 +39,19 @@ def _both(one: Requests, other: Requests) -> Requests:
         promoted=one.promoted | other.promoted,
         aborted=one.aborted | other.aborted,
         unblocked=one.unblocked | other.unblocked,
-        pauses={
-            region: max(one.pauses.get(region, 0), other.pauses.get(region, 0))
-            for region in one.pauses | other.pauses
-        },
+        pauses=_highest(one.pauses, other.pauses),
     )
+
+
+def _highest(one: dict[str, int], other: dict[str, int]) -> dict[str, int]:
+    return {region: max(one.get(region, 0), other.get(region, 0)) for region in one | other}
+
+
+def gone_from(federation: Federation) -> dict[str, int]:
+    """`ledger.gone`, with the regions that this plan has dropped or deleted the service from."""
+    ledger, plan = federation.ledger, federation.plan
+    dropped = ledger.audience.difference(plan.regions) if succeeded(federation) else ()
+    return ledger.gone | dict.fromkeys(dropped, plan.id.counter)
 
 
 def later(one: RegionReport | None, other: RegionReport) -> RegionReport:
@@ -178,4 +188,7 @@ def _following_others(federation: Federation, here: str) -> Step | None:
         spreads = on_failure == "fail-all" or (on_failure == "fail-remaining" and earlier)
         if state is State.FAILED and name != here and spreads:
             return Step(Event.FAIL, f"It failed in {name}.")
+    others = {state_of(federation, name) for name in counted(federation)}
+    if here in federation.ledger.requests.skipped and others == {State.FAILED}:
+        return Step(Event.FAIL, "It failed in every region that was not skipped.")
     return None

@@ -16,7 +16,7 @@ from ...schemas import (
     ServiceSpec,
     ServiceVersion,
 )
-from ...schemas.deployment import DeploymentSpec, DeploymentStatus
+from ...schemas.deployment import DeploymentSpec, DeploymentStatus, Takeover
 from ...schemas.effects import Effect
 from ...schemas.federation import Federation
 from ...schemas.service import Rollout, version_name
@@ -35,6 +35,7 @@ class Occasion(NamedTuple):
 
     region: str | None = None
     """This region's name, if the service is a multi-region one."""
+    counter: int = 0
     deployment: str | None = None
     """The name of a multi-region rollout's deployment, which the caller writes."""
     rollback_to: int | None = None
@@ -103,11 +104,12 @@ def roll_back(
     moment: Moment,
     *,
     spec: ServiceSpec | None = None,
+    takeover: Takeover | None = None,
 ) -> Service:
     """Make version `to`'s spec, at the present `replicas`, the next version; or else `spec`."""
     earlier = view.all(ServiceVersion)[service.version_key(to)]
-    spec = spec or replace(earlier.spec, replicas=service.spec.replicas)
-    occasion = Occasion(region=service.rollout.region, rollback_to=to)
+    spec = spec or replace(earlier.spec, replicas=(takeover or service.spec).replicas)
+    occasion = Occasion(region=None if takeover else service.rollout.region, rollback_to=to)
     return _begin(view, _identity(service), spec, decision, moment, occasion)
 
 
@@ -140,6 +142,7 @@ def put_into_effect(
         deployment=occasion.deployment or version_name(wanted.name, service.metadata.uid, number),
         retries=_retries(view, service) if occasion.deployment else service.rollout.retries,
         region=occasion.region,
+        counter=occasion.counter or service.rollout.counter,
     )
     restarted_in = number if occasion.restart else version.restarted_in
     if occasion.rollback_to and not succeeded:
@@ -233,7 +236,9 @@ def _new_service(
         created_at=moment.now,
     )
     deployment = occasion.deployment or version_name(wanted.name, metadata.uid, 1)
-    rollout = Rollout(version=1, deployment=deployment, region=occasion.region)
+    rollout = Rollout(
+        version=1, deployment=deployment, region=occasion.region, counter=occasion.counter
+    )
     return Service(metadata=metadata, spec=spec, rollout=rollout)
 
 

@@ -217,3 +217,54 @@ def test_a_global_service_rolls_across_regions(regions):
     regions["west"].add_node("node-2")
     regions.deploy(maxParallel=1, spec={"mode": "global"})
     assert [world.status().ready for world in regions.values()] == [1, 2, 1]
+
+
+def test_a_failed_takeover_gives_a_region_its_own_service_back(regions):
+    regions.deploy(regions=["east"])
+    regions["east"].deploy(command="own", replicas=4)
+    regions.apply(command="crash")
+    regions.run("1m")
+    service = regions["east"].service()
+    assert (regions.commands()[0], service.spec.replicas) == ({"own"}, 4)
+    assert service.rollout.region is None
+
+
+@pytest.mark.parametrize("listed", [NAMES, NAMES[:2]])
+def test_a_region_that_missed_a_delete_revives_nothing_under_a_later_plan(deployed, listed):
+    deployed.cut.add("south")
+    deployed.propose("east", None)
+    deployed.run("6s")
+    deployed.apply(command="crash", regions=listed, onFailure="fail-local")
+    deployed.run("6s")
+    deployed.cut.clear()
+    deployed.run("30s")
+    assert "one" not in deployed.commands()[2]
+
+
+def test_an_aborted_undo_leaves_every_region_on_one_spec(deployed):
+    deployed.deploy(maxParallel=1)
+    deployed.deploy(command="two", maxParallel=1)
+    deployed.propose("east", deployed.known("east").plan.previous, undo=True)
+    deployed.run("9s")
+    deployed.ask("abort")
+    deployed.run("30s")
+    assert deployed.commands() == [TWO] * 3
+
+
+def test_a_region_rolls_back_to_a_success_that_it_had_not_heard_of(regions):
+    regions.apply()
+    regions.exchange()
+    for world in regions.values():
+        world.wait("6s")
+    for name in ("east", "south"):
+        regions["west"].hear(regions.known(name))
+    assert regions.states() == ["blocked", "successful", "blocked"]
+    regions.apply("west", "crash")
+    regions.run("30s")
+    assert regions.commands() == [ONE] * 3
+
+
+def test_a_skipped_region_ends_when_all_the_others_have_failed(deployed):
+    deployed.apply("west", "crash", skip=["east"])
+    deployed.run("30s")
+    assert (deployed.states(), deployed.commands()) == (["failed"] * 3, [ONE] * 3)
