@@ -2,14 +2,17 @@
 local id, writer, token, expected_era, guard_lines, write_lines = unpack(ARGV, 1, 6)
 local CLAIMS, OUTCOME, OUTCOME_MS = 'covey:claims', 'covey:outcome:' .. id, 120000
 
-local function each(text, separator) return ipairs(text ~= '' and split(text, separator) or {}) end
+local NONE = {}
+local function each(text, separator) return ipairs(text ~= '' and split(text, separator) or NONE) end
 
 local known = {}
 local function revisions_of(kind, key)
   local rules = RULES.kinds[kind]
   local revisions = known[kind .. key]
   if not revisions then
-    revisions = split(call('HGET', rules.revisions_key, key) or rules.absent, ' ')
+    local text = call('HGET', rules.revisions_key, key) or rules.absent
+    revisions = split(text, ' ')
+    revisions.text = text
     known[kind .. key] = revisions
   end
   return revisions
@@ -38,7 +41,8 @@ for n, line in each(write_lines, '\n') do
   local fields = split(line, '\t')
   local op, kind, key = fields[1], fields[2], fields[3]
   local rules = RULES.kinds[kind]
-  local expected, revisions = split(fields[4], ' '), revisions_of(kind, key)
+  local revisions = revisions_of(kind, key)
+  local expected = fields[4] == revisions.text and revisions or split(fields[4], ' ')
   if op == 'd' and not rules.delete[writer] then return {'owner', kind, key, 'deletion'} end
   local owners = rules.update
   if op == 'c' then
@@ -76,15 +80,28 @@ for _, write in ipairs(writes) do
   end
 end
 
+-- One command per hash rather than per field: a call costs far more than a field.
+local batches = {}
+local function put(hash, key, value)
+  local batch = batches[hash]
+  if not batch then
+    batch = {}
+    batches[hash] = batch
+  end
+  local size = #batch
+  batch[size + 1], batch[size + 2] = key, value
+end
+
 local revision, lines = int(sequence + 1), {}
 for n, write in ipairs(writes) do
   local fields, revisions = write[1], write[2]
   local op, kind, key = fields[1], fields[2], fields[3]
-  local rules, line = RULES.kinds[kind], {op, kind, key, ''}
-  for index = 1, #rules.parts do
+  local rules, line = RULES.kinds[kind], {op, kind, key, '', '', '', '', ''}
+  local count = #rules.parts
+  for index = 1, count do
     local value = fields[FIRST_PART + index]
     if value ~= '' then
-      call('HSET', rules.part_keys[index], key, value)
+      put(rules.part_keys[index], key, value)
       revisions[index] = revision
     elseif revisions[index] ~= '0' then
       value = call('HGET', rules.part_keys[index], key)
@@ -93,12 +110,14 @@ for n, write in ipairs(writes) do
     line[4 + index] = value
   end
   line[4] = table.concat(revisions, ' ')
-  if op == 'd' then
-    call('HDEL', rules.revisions_key, key)
-  else
-    call('HSET', rules.revisions_key, key, line[4])
+  if op == 'd' then call('HDEL', rules.revisions_key, key) else put(rules.revisions_key, key, line[4]) end
+  lines[n] = table.concat(line, '\t', 1, 4 + count)
+end
+for hash, batch in pairs(batches) do
+  -- `unpack` fails at about 8,000 values.
+  for from = 1, #batch, 4000 do
+    call('HSET', hash, unpack(batch, from, math.min(from + 3999, #batch)))
   end
-  lines[n] = table.concat(line, '\t')
 end
 for claim, holder in pairs(holders) do
   if holder then call('HSET', CLAIMS, claim, holder) else call('HDEL', CLAIMS, claim) end

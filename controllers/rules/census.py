@@ -1,6 +1,6 @@
 """Every service's slots, sorted by the state they are in, so that counting them costs nothing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -103,6 +103,27 @@ def _trouble(main: Task | None, gave_up: Task | None) -> Trouble | None:
     return None
 
 
+def _likeness(task: Task) -> Hashable:
+    """All that the state of a slot depends on, when this task is alone in it."""
+    spec, status = task.spec, task.status
+    return (
+        spec.desired,
+        spec.version,
+        spec.surge,
+        spec.paced,
+        spec.gave_up,
+        spec.restarts is not None and spec.restarts.streak > 0,
+        status.state in _NOT_YET_RUNNING or status.state,
+        status.ready,
+        status.lost,
+        status.ready_at is not None,
+        status.cause is not None and task.placement is None,
+    )
+
+
+_NOT_YET_RUNNING = frozenset({TaskState.PENDING, TaskState.ASSIGNED, TaskState.STARTING})
+
+
 class ServiceCensus:
     """One service's slots. States are brought up to date when they are asked for."""
 
@@ -124,8 +145,13 @@ class ServiceCensus:
         return iter(self._slots.items())
 
     def _refresh(self) -> None:
+        alike: dict[Hashable, SlotState | None] = {}  # A batch of slots is mostly of one sort.
         for slot in self.stale:
-            state = slot_state(self.tasks.get(slot, {}).values())
+            tasks = self.tasks.get(slot, {}).values()
+            if len(tasks) != 1:
+                state = slot_state(tasks)
+            elif (state := alike.get(sort := _likeness(*tasks))) is None:
+                state = alike[sort] = slot_state(tasks)
             before = self._states.pop(slot, None)
             if before and before != state:
                 self._slots[before].remove(slot)
@@ -156,10 +182,13 @@ class Census(Index):
         assert task is not None
         owner, slot = task.metadata.owner_uid, task.slot
         census = self._services.get(owner) or self._services.setdefault(owner, ServiceCensus())
-        census.stale.add(slot)
         if new:
-            census.tasks.setdefault(slot, {})[task.metadata.uid] = new
+            tasks = census.tasks.setdefault(slot, {})
+            tasks[task.metadata.uid] = new
+            if not (old and len(tasks) == 1 and _likeness(old) == _likeness(new)):
+                census.stale.add(slot)
             return
+        census.stale.add(slot)
         del census.tasks[slot][task.metadata.uid]
         if not census.tasks[slot]:
             del census.tasks[slot]

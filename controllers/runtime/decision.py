@@ -41,7 +41,8 @@ class Decision:
     """For the store's side hash, beside the changes. None deletes a value."""
     wake_at: datetime | None = None
     final: bool = False
-    """Nothing is left to do once these writes land, so the key is spared that second look."""
+    """These writes leave nothing to do, and no other key needs to see them before they land.
+    That spares the second look, and trying them out on the view."""
 
     @property
     def full(self) -> bool:

@@ -121,8 +121,11 @@ class Leadership(Generic[K]):
         deadline = time.monotonic() + _BATCH_SECONDS
         objects = quiet = 0
         unseen: list[Change] = []
+        finished: set[K] = set()
         with self.view.supposing() as suppose:
             for key in self._queue.drain():
+                if key in finished:
+                    continue
                 while unseen:
                     suppose(unseen.pop())
                 try:
@@ -136,8 +139,11 @@ class Leadership(Generic[K]):
                 self._queue.schedule(key, wait)
                 if decision.changes:
                     batch.append((key, decision))
-                    unseen = decision.changes[::-1]
-                    objects += len(unseen)
+                    objects += len(decision.changes)
+                    if decision.final:
+                        finished.add(key)
+                    else:
+                        unseen = decision.changes[::-1]
                 elif batch:
                     # It may have had nothing to do only because of writes that are yet to land.
                     batch.append((key, decision))

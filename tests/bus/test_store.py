@@ -177,3 +177,8 @@ async def test_settings_that_can_lose_state_are_warned_of(peer, redis):
     await redis.config_set("appendfsync", "everysec")
     (warning,) = await peer.bus.durability_warnings()
     assert "appendfsync everysec" in warning
+
+
+async def test_a_commit_may_hold_more_than_lua_can_unpack(peer, connect):
+    await peer.create(*(task(f"t{slot}", slot) for slot in range(1, 4502)))
+    assert len((await connect()).names()) == 4501
