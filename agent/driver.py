@@ -1,15 +1,18 @@
 """What the agent needs of anything that runs tasks."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import StrEnum
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from ..schemas.errors import CoveyError
-from ..schemas.manifest import Stop
+from ..schemas.manifest import Program, Stop
 from ..schemas.protocol import LogPage, LogQuery
+from ..schemas.task import Cause
+
+CONTAINER_TASK_DIR = "/covey/task"
 
 
 class DriverUnavailable(CoveyError):
@@ -17,16 +20,49 @@ class DriverUnavailable(CoveyError):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Mount:
+    """A file or directory on the node, which exists. A process finds it by a link instead."""
+
+    source: Path
+    target: str
+    read_only: bool = False
+    own: bool = True
+    """Covey made it, so it is handed to the program's user. A host path is not."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Published:
+    host: int
+    container: int
+    protocol: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Launch:
-    """A task with its templates filled in. The driver adds its own base environment."""
+    """One program with its templates filled in. The driver adds its own base environment."""
 
     uid: str
+    """The task's, or for a sidecar `TASK.SIDECAR`."""
     command: tuple[str, ...]
-    env: dict[str, str]
+    env: dict[str, str] = field(repr=False)
+    """It may hold secrets, so it is written to no log and no lasting file."""
     directory: Path
+    """Shared by the task's programs. A container has it at `CONTAINER_TASK_DIR`."""
     stop: Stop
     leased: bool
     """It starts, and runs on, only under a lease from `Driver.renew`."""
+    program: Program = field(default_factory=Program)
+    """For its image, user, limits and the like. Its command, env and files are given above."""
+    name: str = ""
+    """For people, such as `web-1-abc12`."""
+    mounts: tuple[Mount, ...] = ()
+    network: Literal["host", "bridge"] = "host"
+    ports: tuple[Published, ...] = ()
+    """What a bridge network publishes."""
+    beside: str | None = None
+    """The uid of the running container whose bridge network this one shares."""
+    registry_login: bytes | None = field(default=None, repr=False)
+    """`USER:PASSWORD`."""
 
 
 class End(StrEnum):
@@ -50,6 +86,44 @@ class Observation:
     reason: str = ""
     stderr: str = ""
     lasted: float = 0
+    cause: Cause | None = None
+    """Set for a failed pull and for an out-of-memory kill."""
+    preparing: str | None = None
+    """It has not started yet, and this is what goes on, such as a pull's progress."""
+    healthy: bool | None = None
+    """By the image's own HEALTHCHECK, if it has one: False until that first passes."""
+    unhealthy: str | None = None
+    """Set once that check has failed for good, to what it said."""
+    warning: str = ""
+    """Something asked for that does not hold, such as a limit that the node cannot enforce."""
+
+
+class Size(NamedTuple):
+    rows: int
+    columns: int
+
+
+class Output(NamedTuple):
+    stream: Literal["stdout", "stderr"]
+    data: bytes
+
+
+class Attached(Protocol):
+    """A command that a user runs inside a task."""
+
+    async def read(self) -> Output | int:
+        """The next output, and after the last the exit code. Unread output holds the command up."""
+        ...
+
+    async def write(self, data: bytes) -> None: ...
+
+    async def end_input(self) -> None: ...
+
+    async def resize(self, size: Size) -> None: ...
+
+    async def close(self) -> None:
+        """End the command if it still runs, and free everything."""
+        ...
 
 
 class Driver(Protocol):
@@ -93,6 +167,13 @@ class Driver(Protocol):
 
     async def execute(self, uid: str, command: Sequence[str], timeout: timedelta) -> str | None:
         """Run a command in the task's surroundings. Returns how it failed, if it did."""
+        ...
+
+    async def attach(self, uid: str, command: Sequence[str], terminal: Size | None) -> Attached:
+        """Start a command with the task's user, environment and limits. It ends with the task.
+
+        Raises a `CoveyError` that says why, if it cannot.
+        """
         ...
 
     async def read_logs(self, query: LogQuery) -> LogPage: ...

@@ -1,10 +1,12 @@
 """The seam between an agent's session with the dispatcher and whatever runs its tasks."""
 
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from typing import Protocol
 
+from ..schemas.contents import Contents
 from ..schemas.manifest import ServiceSpec
 from ..schemas.protocol import Assignment, LogPage, LogQuery, Report
+from .driver import Attached, Size
 
 ReportSink = Callable[[Report], None]
 """Takes a task's whole current state whenever that changes. It never blocks."""
@@ -20,8 +22,13 @@ def lease_of(spec: ServiceSpec) -> float | None:
 class Workload(Protocol):
     """A node's tasks. The plain methods only record intent, and each may be repeated."""
 
-    def assign(self, assignment: Assignment, spec: ServiceSpec) -> None:
-        """Start, update or stop one task. A task is never started a second time."""
+    def assign(
+        self, assignment: Assignment, spec: ServiceSpec, contents: Contents | None = None
+    ) -> None:
+        """Start, update or stop one task. A task is never started a second time.
+
+        One that uses secrets or configs starts only when it is given them, perhaps by a later call.
+        """
         ...
 
     def retain(self, uids: Set[str]) -> None:
@@ -38,4 +45,10 @@ class Workload(Protocol):
 
     async def read_logs(self, query: LogQuery) -> LogPage:
         """One page, of at most about 128 KiB."""
+        ...
+
+    async def attach(
+        self, uid: str, sidecar: str | None, command: Sequence[str], terminal: Size | None
+    ) -> Attached:
+        """Start a command in a running task, or raise a `CoveyError` that says why not."""
         ...

@@ -9,6 +9,7 @@ from fastapi.routing import APIRoute
 from . import (
     collection,
     discovery,
+    execution,
     logs,
     metrics,
     nodes,
@@ -60,6 +61,7 @@ def build_app(region: Region, token: str) -> FastAPI:
         nodes,
         peering,
         logs,
+        execution,
         discovery,
         status,
         collection,

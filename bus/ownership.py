@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..schemas import Deployment, Node, Service, ServiceVersion, Task
+from ..schemas.contents import Config, Secret
 from ..schemas.federation import Federation
 from ..schemas.kinds import PARTS, Kind
 from ..schemas.node import RemovedNode
 from ..schemas.region import Region
 from ..schemas.sweep import Sweep
+from ..schemas.volume import Volume
 
 API = "api"
 """The one writer that needs no lease: any number of copies may serve requests."""
@@ -27,6 +29,12 @@ class Ownership:
     handover: tuple[str, Mapping[str, Set[str]]] | None = None
     """Once this part has been written, these owners take the place of `update`."""
 
+
+_WRITTEN_BY_USERS = Ownership(
+    create={"metadata": {API}, "spec": {API}},
+    update={"metadata": {API}, "spec": {API}},
+    delete={API},
+)
 
 OWNERSHIP: dict[Kind, Ownership] = {
     Service: Ownership(
@@ -63,6 +71,11 @@ OWNERSHIP: dict[Kind, Ownership] = {
         create={"metadata": {API}, "spec": {API}},
         update={"spec": {API}, "status": _WATCHER},
         delete={API},
+    ),
+    Secret: _WRITTEN_BY_USERS,
+    Config: _WRITTEN_BY_USERS,
+    Volume: Ownership(
+        create=dict.fromkeys(PARTS[Volume], frozenset({"scheduler"})), update={}, delete={API}
     ),
     RemovedNode: Ownership(create={"metadata": {API}}, update={}, delete=set()),
     Sweep: Ownership(create={"metadata": {API}}, update={}, delete={"reaper"}),

@@ -4,12 +4,10 @@ import builtins
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Generic, Self, cast
-from urllib.parse import quote
 
-from ..schemas import Availability, Deployment, Manifest, Node, Service, Task
+from ..schemas import Availability, Deployment, Manifest, Node, Service
 from ..schemas.api import (
     MAX_WAIT_SECONDS,
-    PLURALS,
     Applied,
     ApplyAnswer,
     AvailabilityRequest,
@@ -19,18 +17,17 @@ from ..schemas.api import (
     JoinTokenAnswer,
     RegionStatus,
     VersionRecord,
-    is_namespaced,
 )
 from ..schemas.base import model, to_data
 from ..schemas.endpoints import Endpoints
 from ..schemas.forecast import Forecast, PlanAnswer
-from ..schemas.kinds import Kind, S
+from ..schemas.kinds import S
 from ..schemas.metadata import DEFAULT_NAMESPACE
-from ..schemas.protocol import LogPage
 from ..schemas.region import Invitation, Region
 from ..schemas.region_api import RegionalRollout, Steering
-from ..schemas.wording import quoted
-from .errors import ClientError, Invalid
+from .contents import ContentCalls
+from .inside import InsideCalls
+from .paths import path_of, plural, segment
 from .transport import Transport
 
 
@@ -44,7 +41,7 @@ class _EndpointsItems:
     items: list[Endpoints]
 
 
-class Client:
+class Client(ContentCalls, InsideCalls):
     """Use it with `async with`, or `close` it. No call is retried, and each has a timeout."""
 
     def __init__(self, url: str, token: str, *, timeout: float = 20) -> None:
@@ -92,7 +89,7 @@ class Client:
     async def scale(
         self, service: str, replicas: int, *, namespace: str = DEFAULT_NAMESPACE
     ) -> Service:
-        path = f"{_path(Service, namespace, service)}/scale"
+        path = f"{path_of(Service, namespace, service)}/scale"
         return await self._transport.request(Service, "PUT", path, body={"replicas": replicas})
 
     async def pause(self, service: str, *, namespace: str = DEFAULT_NAMESPACE) -> Deployment:
@@ -133,7 +130,7 @@ class Client:
         body: object = None,
         only_region: str | None = None,
     ) -> Deployment:
-        path = f"{_path(Service, namespace, service)}/rollout/{verb}"
+        path = f"{path_of(Service, namespace, service)}/rollout/{verb}"
         query = {"onlyRegion": only_region}
         return await self._transport.request(Deployment, "POST", path, query=query, body=body)
 
@@ -150,7 +147,7 @@ class Client:
         The answer is held for up to `wait` seconds while its `revision` is `after`.
         """
         path, query = (
-            f"{_path(Service, namespace, service)}/regions",
+            f"{path_of(Service, namespace, service)}/regions",
             {"after": after, "wait": wait},
         )
         return await self._transport.request(RegionalRollout, "GET", path, query=query, held=wait)
@@ -168,7 +165,7 @@ class Client:
         An undo or restart in one region makes a deployment and no rollout. To follow that, call
         `undo` or `restart` with `only_region` instead.
         """
-        path = f"{_path(Service, namespace, service)}/regions/{_segment(verb)}"
+        path = f"{path_of(Service, namespace, service)}/regions/{segment(verb)}"
         query = {"onlyRegion": only_region}
         return await self._transport.request(RegionalRollout, "POST", path, query=query)
 
@@ -178,14 +175,14 @@ class Client:
 
     async def add_region(self, invitation: Invitation) -> Region:
         """Two regions are joined once each has added the other."""
-        path = _path(Region, "", invitation.name)
+        path = path_of(Region, "", invitation.name)
         return await self._transport.request(Region, "PUT", path, body=to_data(invitation))
 
     async def history(
         self, service: str, *, namespace: str = DEFAULT_NAMESPACE
     ) -> list[VersionRecord]:
         """The versions that are kept, oldest first."""
-        path = f"{_path(Service, namespace, service)}/versions"
+        path = f"{path_of(Service, namespace, service)}/versions"
         return list((await self._transport.request(History, "GET", path)).items)
 
     async def delete(
@@ -200,11 +197,11 @@ class Client:
 
         A multi-region service goes from every region, each as it hears, or from `only_region`.
         """
-        path, query = _path(kind, namespace, name), {"onlyRegion": only_region}
+        path, query = path_of(kind, namespace, name), {"onlyRegion": only_region}
         return await self._transport.request(kind, "DELETE", path, query=query)
 
     async def get(self, kind: type[S], name: str, *, namespace: str = DEFAULT_NAMESPACE) -> S:
-        return await self._transport.request(kind, "GET", _path(kind, namespace, name))
+        return await self._transport.request(kind, "GET", path_of(kind, namespace, name))
 
     async def changed(self, obj: S, *, wait: float = 30) -> S:
         """The object as soon as it differs from `obj`, or as it is after `wait` seconds.
@@ -213,7 +210,7 @@ class Client:
         has another `metadata.uid`.
         """
         kind, metadata = type(obj), obj.metadata
-        path = _path(kind, metadata.namespace or DEFAULT_NAMESPACE, metadata.name)
+        path = path_of(kind, metadata.namespace or DEFAULT_NAMESPACE, metadata.name)
         query = {"after": metadata.revision, "wait": wait}
         return await self._transport.request(kind, "GET", path, query=query, held=wait)
 
@@ -239,7 +236,7 @@ class Client:
         query |= {"node": node, "live": live, "finished": finished}
         query |= {"surge": surge, "gaveUp": gave_up}
         shape: type[_Items[S]] = cast("Any", _Items)[kind]
-        answer = await self._transport.request(shape, "GET", f"/v1/{_plural(kind)}", query=query)
+        answer = await self._transport.request(shape, "GET", f"/v1/{plural(kind)}", query=query)
         return answer.items
 
     async def endpoints(
@@ -255,18 +252,6 @@ class Client:
         answer = await self._transport.request(_EndpointsItems, "GET", "/v1/endpoints", query=query)
         return answer.items
 
-    async def logs(
-        self,
-        task: str,
-        *,
-        namespace: str = DEFAULT_NAMESPACE,
-        cursor: str | None = None,
-        tail: int | None = None,
-    ) -> LogPage:
-        """One page of a task's output. Pass its `cursor` to get what follows."""
-        path, query = f"{_path(Task, namespace, task)}/logs", {"cursor": cursor, "tail": tail}
-        return await self._transport.request(LogPage, "GET", path, query=query)
-
     async def status(
         self, service: str | None = None, *, namespace: str | None = None
     ) -> RegionStatus:
@@ -274,7 +259,7 @@ class Client:
         return await self._transport.request(RegionStatus, "GET", "/v1/status", query=query)
 
     async def why(self, service: str, *, namespace: str = DEFAULT_NAMESPACE) -> Explanation:
-        path = f"{_path(Service, namespace, service)}/why"
+        path = f"{path_of(Service, namespace, service)}/why"
         return await self._transport.request(Explanation, "GET", path)
 
     async def collect_garbage(self) -> Collected:
@@ -285,13 +270,13 @@ class Client:
         self, node: str, availability: Availability, *, deadline: timedelta | None = None
     ) -> Node:
         """Cordon, uncordon or drain a node. It does not wait for a drain."""
-        path = f"{_path(Node, '', node)}/availability"
+        path = f"{path_of(Node, '', node)}/availability"
         body = to_data(AvailabilityRequest(availability=availability, deadline=deadline))
         return await self._transport.request(Node, "PUT", path, body=body)
 
     async def label_node(self, node: str, labels: Mapping[str, str | None]) -> Node:
         """Set labels, and remove those given as None. Others stay."""
-        path = f"{_path(Node, '', node)}/labels"
+        path = f"{path_of(Node, '', node)}/labels"
         return await self._transport.request(Node, "PATCH", path, body={"labels": dict(labels)})
 
     async def join_token(self) -> str:
@@ -300,21 +285,3 @@ class Client:
 
 def _as_items(manifests: Iterable[Manifest | Mapping[str, Any]]) -> object:
     return {"items": [to_data(m) if isinstance(m, Manifest) else dict(m) for m in manifests]}
-
-
-def _plural(kind: Kind) -> str:
-    if kind not in PLURALS:
-        raise ClientError(f"the API does not serve {kind.__name__} objects")
-    return PLURALS[kind]
-
-
-def _path(kind: Kind, namespace: str, name: str) -> str:
-    scope = f"/namespaces/{_segment(namespace)}" if is_namespaced(kind) else ""
-    return f"/v1{scope}/{_plural(kind)}/{_segment(name)}"
-
-
-def _segment(name: str) -> str:
-    # Escaping is not enough: these would make the URL that of another route.
-    if "/" in name or not name.strip("."):
-        raise Invalid(f"{quoted(name)} is not a valid name", 400)
-    return quote(name, safe="", errors="replace")

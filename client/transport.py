@@ -84,6 +84,12 @@ class Transport:
         raise _REFUSALS.get(status, Refused)(failure.message, status, failure.problems)
 
 
+class Calls:
+    """One area of the API. `Client` puts them together."""
+
+    _transport: Transport
+
+
 def _parse(url: str) -> httpx2.URL:
     try:
         parsed = httpx2.URL(url.strip())

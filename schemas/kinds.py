@@ -5,6 +5,7 @@ from dataclasses import fields
 from typing import Any, TypeVar, get_args
 
 from .base import API_VERSION, to_data
+from .contents import Config, Secret
 from .deployment import Deployment
 from .federation import Federation
 from .node import Node, RemovedNode
@@ -12,9 +13,21 @@ from .region import Region
 from .service import Service, ServiceVersion
 from .sweep import Sweep
 from .task import Task
+from .volume import Volume
 
 Stored = (
-    Service | ServiceVersion | Task | Node | Deployment | RemovedNode | Sweep | Region | Federation
+    Service
+    | ServiceVersion
+    | Task
+    | Node
+    | Deployment
+    | RemovedNode
+    | Sweep
+    | Region
+    | Federation
+    | Secret
+    | Config
+    | Volume
 )
 Kind = type[Stored]
 S = TypeVar("S", bound=Stored)

@@ -46,28 +46,95 @@ class Stop:
 class Port:
     host: int | None = None
     """Left out, the scheduler picks a free one."""
+    container: int | None = None
+    """On a bridge network, where the container listens. Left out, it is the host port's number."""
     protocol: Literal["tcp", "udp"] = "tcp"
 
 
 @model
 class Network:
-    mode: Literal["host"] = "host"
+    mode: Literal["host", "bridge"] | None = None
+    """Left out, it is bridge for a container and host for a process."""
 
 
 @model
-class TaskTemplate:
-    command: tuple[str, ...] = field(metadata=REPLACES)
+class ContentUse:
+    """A secret or a config, given to the task in one of two ways."""
+
+    name: str
+    env: str | None = None
+    file: str | None = None
+
+
+@model
+class VolumeUse:
+    """Either the slot's own volume, by `name`, or a path on the node, by `host`."""
+
+    name: str | None = None
+    host: str | None = None
+    path: str
+    read_only: bool = False
+
+
+@model
+class Capabilities:
+    add: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+
+
+@model
+class Program:
+    """One container or process of a task: the main one, or a sidecar."""
+
+    image: str | None = field(default=None, metadata=REPLACES)
+    command: tuple[str, ...] = field(default=(), metadata=REPLACES)
     env: dict[str, str] = field(default_factory=dict[str, str], metadata=REPLACES)
     resources: Resources = field(default_factory=Resources, metadata=REPLACES)
+    limits: Resources = field(default_factory=Resources, metadata=REPLACES)
     check: Check | None = field(default=None, metadata=IN_PLACE)
+    user: str | None = field(default=None, metadata=REPLACES)
+    """A name or a number, with an optional `:group`."""
+    working_dir: str | None = field(default=None, metadata=REPLACES)
+    secrets: tuple[ContentUse, ...] = field(default=(), metadata=REPLACES)
+    configs: tuple[ContentUse, ...] = field(default=(), metadata=REPLACES)
+    volumes: tuple[VolumeUse, ...] = field(default=(), metadata=REPLACES)
+    entrypoint: tuple[str, ...] | None = field(default=None, metadata=REPLACES)
+    """Like the rest, only for containers."""
+    pull: Literal["if-missing", "always", "never"] = field(default="if-missing", metadata=REPLACES)
+    pull_secret: str | None = field(default=None, metadata=REPLACES)
+    """A secret that holds `USER:PASSWORD` for the image's registry."""
+    read_only: bool = field(default=False, metadata=REPLACES)
+    capabilities: Capabilities = field(default_factory=Capabilities, metadata=REPLACES)
+    privileged: bool = field(default=False, metadata=REPLACES)
+
+    @property
+    def driver(self) -> str:
+        return "docker" if self.image else "process"
+
+
+@model
+class TaskTemplate(Program):
+    """The main program, its sidecars, and what they share."""
+
     stop: Stop = field(default_factory=Stop, metadata=IN_PLACE)
+    sidecars: dict[str, Program] = field(default_factory=dict[str, Program], metadata=REPLACES)
     ports: dict[str, Port] = field(default_factory=dict[str, Port], metadata=REPLACES)
     network: Network = field(default_factory=Network, metadata=REPLACES)
     disk: Size = field(default=0, metadata=REPLACES)
 
     @property
-    def driver(self) -> str:
-        return "process"
+    def programs(self) -> dict[str | None, Program]:
+        """The main program first, under None, and then the sidecars by name."""
+        return {None: self, **self.sidecars}
+
+    @property
+    def network_mode(self) -> Literal["host", "bridge"]:
+        return self.network.mode or ("bridge" if self.image else "host")
+
+    @property
+    def volume_names(self) -> frozenset[str]:
+        uses = (use for program in self.programs.values() for use in program.volumes)
+        return frozenset(use.name for use in uses if use.name)
 
 
 @model

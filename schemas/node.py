@@ -47,6 +47,10 @@ class NodeStatus:
     arch: str = ""
     os: str = ""
     drivers: tuple[str, ...] = ()
+    allows: tuple[str, ...] = ()
+    """The permissions that its agent grants to tasks."""
+    enforces_limits: bool = False
+    """Whether `limits` hold for processes. They always do for containers."""
     public_key: str = ""
     """Pinned when the node first joins."""
 

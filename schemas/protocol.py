@@ -4,6 +4,7 @@ Any message may be lost, repeated or overtaken, so each states a level and not a
 """
 
 from dataclasses import field
+from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -11,7 +12,7 @@ from pydantic import Field
 from .base import model
 from .manifest import ServiceSpec
 from .node import Capacity
-from .task import Cause, TaskState
+from .task import Cause, TaskState, VolumeHold
 
 
 @model
@@ -21,6 +22,8 @@ class NodeInfo:
     arch: str
     os: str
     drivers: tuple[str, ...]
+    allows: tuple[str, ...] = ()
+    enforces_limits: bool = False
     labels: dict[str, str] = field(default_factory=dict[str, str])
     """Used when the node first joins. From then on its labels belong to the operator."""
 
@@ -39,6 +42,7 @@ class Assignment:
     spec_key: str
     """Names its spec, which is sent along unless the node has it."""
     ports: dict[str, int] = field(default_factory=dict[str, int])
+    volumes: dict[str, VolumeHold] = field(default_factory=dict[str, VolumeHold])
     run: bool
     """False once the task is to stop, or never to start."""
     restarted: bool = False
@@ -64,6 +68,7 @@ class Report:
 class LogLine:
     stream: Literal["stdout", "stderr"]
     text: str
+    at: datetime | None = None
 
 
 @model
@@ -72,6 +77,9 @@ class LogQuery:
     cursor: str | None = None
     """From an earlier page. Without it, reading starts at the oldest line kept, or at `tail`."""
     tail: int | None = None
+    since: datetime | None = None
+    """Without a cursor, earlier lines are left out. `tail` then applies to the rest."""
+    sidecar: str | None = None
 
 
 @model
@@ -172,6 +180,8 @@ class Update:
     assigned: tuple[Assignment, ...] = ()
     specs: dict[str, ServiceSpec] = field(default_factory=dict[str, ServiceSpec])
     """Those that none of the node's acknowledged tasks uses."""
+    contents: dict[str, dict[str, str]] = field(default_factory=dict[str, dict[str, str]])
+    """By spec key, the secrets and configs of tasks that are yet to run, each in base64."""
     removed: tuple[str, ...] = ()
     complete: bool
     """With this, the node has its whole set, and any other task there is no longer assigned."""

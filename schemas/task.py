@@ -59,10 +59,14 @@ class Cause(StrEnum):
     PORT = "port"
     MAX_PER_NODE = "max-per-node"
     PREDECESSOR = "predecessor"
+    PERMISSION = "permission"
+    VOLUME = "volume"
 
     START = "start"
     EXIT = "exit"
     CHECK = "check"
+    PULL = "pull"
+    OUT_OF_MEMORY = "out-of-memory"
     PORT_TAKEN = "port-taken"
     """Something outside Covey holds a dynamic port. That is not the service's failure."""
     FENCED = "fenced"
@@ -107,6 +111,14 @@ class TaskSpec:
 
 
 @model
+class VolumeHold:
+    uid: str
+    """The Volume's, which is also its directory's name on the node."""
+    used: bool = False
+    """An earlier task has run on it, so a node that lacks it has lost data."""
+
+
+@model
 class Placement:
     """What the task holds on its node, until its exit is observed."""
 
@@ -118,6 +130,7 @@ class Placement:
     cpu: float = 0
     memory: int = 0
     disk: int = 0
+    volumes: dict[str, VolumeHold] = field(default_factory=dict[str, VolumeHold])
     at: datetime
 
     def host_ports(self) -> list[tuple[int, str]]:

@@ -30,6 +30,7 @@ def _assignment(task: Task, over: bool, started_before: bool) -> Assignment:
         version=spec.version,
         spec_key=task.version_key,
         ports=task.placement.ports if task.placement else {},
+        volumes=task.placement.volumes if task.placement else {},
         run=spec.desired is Desired.RUNNING and not over,
         restarted=spec.restarts is not None and spec.restarts.streak > 0,
         started_before=started_before,

@@ -28,6 +28,8 @@ def record_presence(view: View, session: Session, moment: Moment) -> Decision:
         arch=info.arch,
         os=info.os,
         drivers=info.drivers,
+        allows=info.allows,
+        enforces_limits=info.enforces_limits,
         public_key=session.public_key,
     )
     if node:

@@ -29,4 +29,4 @@ class Needs(NamedTuple):
     def of(cls, spec: ServiceSpec) -> Self:
         task = spec.task
         amounts = Amounts(millicores(task.resources.cpu), task.resources.memory, task.disk)
-        return cls(amounts, task.driver, task.network.mode, task.ports, spec.placement)
+        return cls(amounts, task.driver, task.network_mode, task.ports, spec.placement)

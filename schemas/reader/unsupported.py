@@ -18,13 +18,4 @@ class Unsupported(NamedTuple):
         return f"{self.what} not supported yet"
 
 
-UNSUPPORTED = {
-    "spec.task.image": Unsupported("container images are", instead_of="command"),
-    "spec.task.limits": Unsupported("enforced limits are"),
-    "spec.task.secrets": Unsupported("secrets are"),
-    "spec.task.configs": Unsupported("configs are"),
-    "spec.task.volumes": Unsupported("volumes are"),
-    "spec.task.sidecars": Unsupported("sidecars are"),
-    "spec.task.ports.*.container": Unsupported("container ports are"),
-    "spec.task.network.mode": Unsupported("bridge networks are", ("bridge",)),
-}
+UNSUPPORTED: dict[str, Unsupported] = {}

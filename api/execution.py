@@ -1,0 +1,5 @@
+"""Commands that users run inside tasks."""
+
+from fastapi import APIRouter
+
+router = APIRouter(prefix="/v1")

@@ -1,0 +1,26 @@
+"""Where the API serves each object."""
+
+from urllib.parse import quote
+
+from ..schemas.api import PLURALS, is_namespaced
+from ..schemas.kinds import Kind
+from ..schemas.wording import quoted
+from .errors import ClientError, Invalid
+
+
+def plural(kind: Kind) -> str:
+    if kind not in PLURALS:
+        raise ClientError(f"the API does not serve {kind.__name__} objects")
+    return PLURALS[kind]
+
+
+def path_of(kind: Kind, namespace: str, name: str) -> str:
+    scope = f"/namespaces/{segment(namespace)}" if is_namespaced(kind) else ""
+    return f"/v1{scope}/{plural(kind)}/{segment(name)}"
+
+
+def segment(name: str) -> str:
+    # Escaping is not enough: these would make the URL that of another route.
+    if "/" in name or not name.strip("."):
+        raise Invalid(f"{quoted(name)} is not a valid name", 400)
+    return quote(name, safe="", errors="replace")
