@@ -1,0 +1,95 @@
+"""Fixtures for a real Docker Engine, and an image that is built without a registry."""
+
+import io
+import secrets
+import shutil
+import subprocess
+import tarfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from covey.agent.docker.engine import find_socket
+
+_FILES = {
+    "etc/passwd": "root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\napp:x:1234:2345::/:/bin/sh\n",
+    "etc/group": "root:x:0:\nnogroup:x:65534:\napp:x:2345:\n",
+}
+
+
+def engine_client(socket):
+    transport = httpx2.HTTPTransport(uds=str(socket))
+    return httpx2.Client(transport=transport, base_url="http://docker", timeout=120)
+
+
+def containers(socket, *labels):
+    """The Engine's containers, running or not, that have these `KEY=VALUE` labels."""
+    filters = '{"label": [' + ", ".join(f'"{label}"' for label in labels) + "]}"
+    with engine_client(socket) as engine:
+        return engine.get("/containers/json", params={"all": 1, "filters": filters}).json()
+
+
+def _root_filesystem():
+    busybox = shutil.which("busybox")
+    if busybox is None or b"ld-linux" in Path(busybox).read_bytes()[:4096]:
+        pytest.skip("needs a static busybox: apt-get install busybox-static")
+    applets = subprocess.run([busybox, "--list"], capture_output=True, text=True, check=True)
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+
+        def add(name, data=b"", **fields):
+            entry = tarfile.TarInfo(name)
+            for field, value in {"size": len(data), "mode": 0o755, **fields}.items():
+                setattr(entry, field, value)
+            tar.addfile(entry, io.BytesIO(data))
+
+        for name, mode in {"bin": 0o755, "etc": 0o755, "tmp": 0o1777}.items():
+            add(name, type=tarfile.DIRTYPE, mode=mode)
+        add("bin/busybox", Path(busybox).read_bytes())
+        for applet in set(applets.stdout.split()) - {"busybox"}:
+            add(f"bin/{applet}", type=tarfile.SYMTYPE, linkname="busybox")
+        for name, text in _FILES.items():
+            add(name, text.encode(), mode=0o644)
+    return archive.getvalue()
+
+
+@contextmanager
+def built_image(socket, *instructions, repository="localhost/covey-test"):
+    """A busybox image with these Dockerfile instructions. It goes afterwards, with its containers."""
+    tag = secrets.token_hex(6)
+    name = f"{repository}:{tag}"
+    # The label gives it an id of its own, so that parallel workers share nothing.
+    changes = [f"LABEL covey-test={tag}", "ENV PATH=/bin", 'CMD ["sh"]', *instructions]
+    with engine_client(socket) as engine:
+        query = {"fromSrc": "-", "repo": name, "changes": changes}
+        imported = engine.post("/images/create", params=query, content=_root_filesystem())
+        assert imported.is_success, imported.text
+        assert '"error"' not in imported.text, imported.text
+        try:
+            yield name
+        finally:
+            for container in containers(socket, f"covey-test={tag}"):
+                engine.delete(f"/containers/{container['Id']}", params={"force": 1, "v": 1})
+            engine.delete(f"/images/{name}", params={"force": 1})
+
+
+@pytest.fixture(scope="session")
+def docker_socket():
+    socket = find_socket()
+    if socket is None:
+        pytest.skip("needs a Docker Engine")
+    try:
+        with engine_client(socket) as engine:
+            engine.get("/_ping").raise_for_status()
+    except httpx2.HTTPError as error:
+        pytest.skip(f"needs a Docker Engine, and {socket} says: {error}")
+    return socket
+
+
+@pytest.fixture(scope="session")
+def busybox_image(docker_socket):
+    """The name of an image with busybox's commands, and the users `nobody` and `app` (1234)."""
+    with built_image(docker_socket) as name:
+        yield name
