@@ -2,11 +2,12 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, ValidationError
+from pydantic import AfterValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from ..schemas import CoveyError
 from ..schemas.names import check_name
+from .keyring import check_keys
 
 
 class ProcessSettings(BaseSettings):
@@ -33,3 +34,5 @@ class ProcessSettings(BaseSettings):
 
 class ControlPlaneSettings(ProcessSettings):
     redis_url: str = "redis://127.0.0.1:6379"
+    secrets_key: Annotated[str, AfterValidator(check_keys)] | None = Field(default=None, repr=False)
+    """Keys for secrets, separated by commas. The first encrypts."""

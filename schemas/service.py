@@ -80,6 +80,8 @@ class ServiceVersion:
     spec: ServiceSpec
     restarted_in: int | None = None
     """The version that the latest `rollout restart` made. A task from before it is replaced."""
+    contents: dict[str, str] = field(default_factory=dict[str, str])
+    """The revision of each secret and config that it uses, by `secret/NAME` or `config/NAME`."""
 
 
 def version_name(service: str, service_uid: str, version: int) -> str:

@@ -6,6 +6,7 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
+from ...bus.keyring import new_key
 from ...schemas import CoveyError
 from .files import write_private
 from .ports import LOOPBACK, Ports
@@ -22,6 +23,8 @@ class Wiring(BaseModel):
     agent_password: str = Field(default_factory=_secret)
     subscriber_password: str = Field(default_factory=_secret)
     peer_password: str = Field(default_factory=_secret)
+    secrets_key: str = Field(default_factory=new_key, exclude=True)
+    """Stored secrets depend on it, so it has a file of its own, which is never written over."""
     api_port: int = 0
     redis_port: int = 0
     nats_port: int = 0
@@ -33,6 +36,10 @@ class Wiring(BaseModel):
             wiring = cls.model_validate_json(path.read_bytes())
         except (FileNotFoundError, ValueError):
             wiring = cls()  # The data does not depend on any of it.
+        key_file = path.with_name("secrets.key")
+        if not key_file.exists():
+            write_private(key_file, f"{wiring.secrets_key}\n")
+        wiring.secrets_key = key_file.read_text().strip()
         if api_port and not ports.claim(api_port):
             raise CoveyError(
                 f"cannot listen on {LOOPBACK}:{api_port}: the port is in use, or not allowed; "
