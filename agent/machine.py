@@ -11,7 +11,7 @@ import psutil
 from ..schemas import CoveyError
 from ..schemas.node import Capacity
 from ..schemas.protocol import NodeInfo
-from .settings import AgentSettings, parse_labels
+from .settings import AgentSettings, parse_labels, parse_permissions
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
@@ -19,6 +19,7 @@ _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 def describe_machine(settings: AgentSettings) -> NodeInfo:
     cpu, memory, disk = settings.node_cpu, settings.node_memory, settings.node_disk
     machine = platform.machine().lower()
+    allows = parse_permissions(settings.allow)
     return NodeInfo(
         address=settings.node_address or _address_towards(settings.nats_url),
         capacity=Capacity(
@@ -28,7 +29,8 @@ def describe_machine(settings: AgentSettings) -> NodeInfo:
         ),
         arch=_ARCHITECTURES.get(machine, machine),
         os=platform.system().lower(),
-        drivers=("process",),
+        drivers=("process",) if "process" in allows else (),
+        allows=tuple(sorted(map(str, allows))),
         labels=parse_labels(settings.node_labels),
     )
 

@@ -8,8 +8,10 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from ..bus.settings import ProcessSettings
+from ..schemas.abilities import Permission
 from ..schemas.names import check_label_key, check_label_value, check_node_name
 from ..schemas.units import Cores, Size
+from ..schemas.wording import quoted, suggest
 
 
 def parse_labels(text: str) -> dict[str, str]:
@@ -25,6 +27,25 @@ def parse_labels(text: str) -> dict[str, str]:
 def _check_labels(text: str) -> str:
     parse_labels(text)
     return text
+
+
+def parse_permissions(text: str) -> frozenset[Permission]:
+    names, known = set(filter(None, map(str.strip, text.split(",")))), [*Permission, "all"]
+    for name in sorted(names.difference(known)):
+        raise ValueError(f"{quoted(name)} is nothing that can be allowed; {suggest(name, known)}")
+    return frozenset(Permission if "all" in names else map(Permission, names))
+
+
+def _check_permissions(text: str) -> str:
+    parse_permissions(text)
+    return text
+
+
+def _check_socket(text: str) -> str:
+    path = text.removeprefix("unix://")
+    if text not in ("auto", "off") and not path.startswith("/"):
+        raise ValueError(f"{quoted(text)} is not a unix socket's absolute path, auto or off")
+    return path
 
 
 def _check_address(text: str) -> str:
@@ -47,4 +68,8 @@ class AgentSettings(ProcessSettings):
     """Like memory and disk, what tasks may reserve. By default, all that the machine has."""
     node_memory: Size | None = None
     node_disk: Size | None = None
+    allow: Annotated[str, AfterValidator(_check_permissions)] = ""
+    """What tasks may do that amounts to root on the node, with commas between, or `all`."""
+    docker_socket: Annotated[str, AfterValidator(_check_socket)] = "auto"
+    """The Docker Engine's, or `auto` to look in the usual places, or `off`."""
     metrics_listen: str | None = None

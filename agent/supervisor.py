@@ -8,6 +8,7 @@ from pathlib import Path
 import structlog
 
 from ..bus.background import first_to_end, wait_for_event
+from ..schemas.contents import Contents
 from ..schemas.manifest import ServiceSpec
 from ..schemas.protocol import Assignment, LogPage, LogQuery, Report
 from ..schemas.task import Cause, TaskState
@@ -76,7 +77,9 @@ class Supervisor:
         """Until cancelled, which leaves the tasks running."""
         await first_to_end(self._driver.run(), self._keep_watching(), self._keep_freeing())
 
-    def assign(self, assignment: Assignment, spec: ServiceSpec) -> None:
+    def assign(
+        self, assignment: Assignment, spec: ServiceSpec, contents: Contents | None = None
+    ) -> None:
         uid = assignment.uid
         if not usable_uid(uid):
             reason = "its uid cannot be a file's name"

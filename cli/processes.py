@@ -93,6 +93,8 @@ def agent(
     cpu: str | None = None,
     memory: str | None = None,
     disk: str | None = None,
+    allow: list[str] | None = None,
+    docker_socket: str | None = None,
     region: Region = None,
     nats: Nats = None,
     metrics_listen: MetricsListen = None,
@@ -118,6 +120,12 @@ def agent(
         Memory to offer, such as 8Gi. [COVEY_NODE_MEMORY]
     disk
         Scratch space to offer, such as 100Gi. [COVEY_NODE_DISK]
+    allow
+        What tasks may use, though it amounts to root on the node: process, host-paths,
+        host-network, privileged, or all. Put commas between. By default none. [COVEY_ALLOW]
+    docker_socket
+        The path of the Docker Engine's socket, or `off` to run no containers. By default it is
+        looked for in the usual places. [COVEY_DOCKER_SOCKET]
     """
     from ..agent.main import run_agent
     from ..agent.settings import AgentSettings
@@ -131,6 +139,8 @@ def agent(
         node_cpu=cpu,
         node_memory=memory,
         node_disk=disk,
+        allow=",".join(allow) if allow else None,
+        docker_socket=docker_socket,
         region=region,
         nats_url=nats,
         metrics_listen=metrics_listen,

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from ...controllers.settings import ControllerSettings
 
-_WIRING = {"region", "nats_url", "redis_url", "metrics_listen"}
+_WIRING = {"region", "nats_url", "redis_url", "metrics_listen", "secrets_key"}
 _TUNABLES = {f"COVEY_{name.upper()}" for name in ControllerSettings.model_fields.keys() - _WIRING}
+_TUNABLES.add("COVEY_DOCKER_SOCKET")
 
 
 @dataclass(frozen=True)

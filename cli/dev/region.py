@@ -68,6 +68,7 @@ class Region:
             listen=f"{LOOPBACK}:{self._wiring.api_port}",
             admin_token=self._wiring.token,
             peer_url=self._nats.peer_url,
+            secrets_key=self._wiring.secrets_key,
             redis_url=self._redis.url,
             nats_url=self._nats.url,
         )
@@ -82,6 +83,7 @@ class Region:
             redis_url=self._redis.url,
             nats_url=self._nats.url,
             node_timeout=self._options.node_timeout,
+            secrets_key=self._wiring.secrets_key,
         )
 
     def start_agents(self, join_token: str) -> None:
@@ -95,6 +97,7 @@ class Region:
                 join_token=join_token,
                 agent_dir=directory,
                 node_address=LOOPBACK,
+                allow="all",
                 node_cpu=self._options.node_cpu,
                 node_memory=self._options.node_memory,
             )

@@ -29,6 +29,7 @@ class RemoteNode:
             "COVEY_JOIN_TOKEN": self._cluster.get("/v1/join-token")["token"],
         }
         command = [*COVEY, "agent", "--name", self.name, "--dir", str(self._directory)]
+        command += ["--allow", "all"]
         # Among the cluster's logs, it is shown when a test fails.
         with (self._cluster.directory / "logs" / f"{self.name}.log").open("ab") as log:
             self._agent = self.link.far.call(

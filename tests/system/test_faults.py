@@ -104,6 +104,7 @@ def test_a_suspended_leader_resumes_as_a_standby_and_marks_no_node_down(start_cl
     newcomer = spawn(
         cluster,
         *("agent", "--name", "spare", "--dir", str(cluster.directory / "spare")),
+        *("--allow", "all"),
         join_token=cluster.get("/v1/join-token")["token"],
     )
     eventually(lambda: "spare" in node_states(cluster))
