@@ -9,6 +9,8 @@ from covey.cli.dev.ports import Ports
 from tests.support.cluster import Cluster
 from tests.support.servers import nats_in, redis_in
 
+pytest_plugins = ["tests.support.docker"]
+
 _CLUSTERS = pytest.StashKey[list[Cluster]]()
 
 

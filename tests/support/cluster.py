@@ -3,16 +3,16 @@
 import os
 import signal
 import subprocess
-import sys
 import uuid
 from contextlib import suppress
 
 import psutil
 
+from tests.support import warm
 from tests.support.region import Region
 from tests.support.waiting import eventually
 
-COVEY = [sys.executable, "-P", "-m", "covey.cli"]
+COVEY = warm.COVEY
 _START_SECONDS = 150
 _STOP_SECONDS = 90
 _MARK = "PYTHON_TEST_CLUSTER"
@@ -28,7 +28,16 @@ class Cluster(Region):
     """It is its own first region. Given `regions`, `self.regions` has each of them by name."""
 
     def __init__(
-        self, directory, *, nodes=3, compact=True, node_timeout=None, regions=(), args=(), env=None
+        self,
+        directory,
+        *,
+        nodes=3,
+        compact=True,
+        node_timeout=None,
+        regions=(),
+        args=(),
+        env=None,
+        cold=False,
     ):
         """The options are attributes, and may be changed between `stop` and `start`."""
         super().__init__(directory)
@@ -38,6 +47,7 @@ class Cluster(Region):
         self.node_timeout = node_timeout
         self.args = list(args)
         self.env = dict(env or {})
+        self.cold = cold or not warm.WANTED
         self.process = None
         self._output = directory.with_name(f"{directory.name}.out")
         self._mark = uuid.uuid4().hex
@@ -47,19 +57,18 @@ class Cluster(Region):
 
     def launch(self):
         """Start `covey dev`, without waiting for it."""
-        command = [*COVEY, "dev", "--dir", str(self.directory), "--port", "0"]
+        command = ["dev", "--dir", str(self.directory), "--port", "0"]
         command += ["--nodes", str(self.node_count), *self.args]
         command += ["--regions", ",".join(self.regions)] if self.regions else []
         command += ["--compact"] if self.compact else []
         command += ["--node-timeout", self.node_timeout] if self.node_timeout else []
-        with self._output.open("ab") as output:
-            self.process = subprocess.Popen(
-                command,
-                env=clean_environment() | self.env | {_MARK: self._mark},
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-            )
+        env = clean_environment() | self.env | {_MARK: self._mark}
+        with self._output.open("ab") as output, open(os.devnull) as nothing:
+            options = {"env": env, "stdin": nothing, "stdout": output, "stderr": output}
+            if self.cold:
+                self.process = subprocess.Popen([*COVEY, *command], **options)
+            else:
+                self.process = warm.start(command, **options)
 
     def start(self):
         """Returns once every node is ready and every controller has a leader."""
@@ -113,10 +122,14 @@ class Cluster(Region):
             with suppress(psutil.Error):
                 variables = process.environ()
                 in_directory = variables.get("COVEY_TASK_DIR", "").startswith(f"{self.directory}/")
-                if in_directory or variables.get(_MARK) == self._mark:
+                if in_directory or variables.get(_MARK) == self._mark or self._is_dev(process):
                     # Redis overwrites its environment, so descendants are noted too.
                     self._seen.update([process, *process.children(recursive=True)])
         return [process for process in self._seen if _is_alive(process)]
+
+    def _is_dev(self, process):
+        """A fork shows its parent's environment, which lacks the mark."""
+        return self.process and process.pid == self.process.pid and self.process.poll() is None
 
     def output(self):
         """What `covey dev` has printed."""
@@ -138,10 +151,12 @@ class Cluster(Region):
 
     def covey(self, *args, check=True, input="", timeout=120):
         """Run the real command. With `check`, any exit code but 0 fails the test."""
-        command = [*COVEY, *map(str, args)]
-        result = subprocess.run(
-            command, env=self.cli_env, input=input, capture_output=True, text=True, timeout=timeout
-        )
+        arguments = list(map(str, args))
+        options = {"env": self.cli_env, "input": input, "timeout": timeout}
+        if self.cold:
+            result = subprocess.run([*COVEY, *arguments], capture_output=True, text=True, **options)
+        else:
+            result = warm.run(arguments, **options)
         if check:
             assert result.returncode == 0, f"covey {args}:\n{result.stdout}{result.stderr}"
         return result

@@ -1,3 +1,4 @@
+import json
 import subprocess
 
 import psutil
@@ -68,4 +69,5 @@ def spawn(tmp_path):
 
 
 def control_url(cluster):
-    return psutil.Process(cluster.pid("api")).environ()["COVEY_NATS_URL"]
+    wiring = json.loads(next(cluster.directory.glob("**/wiring.json")).read_text())
+    return f"nats://control:{wiring['control_password']}@127.0.0.1:{wiring['nats_port']}"
