@@ -64,17 +64,6 @@ ensure_servers() {
     fi
 }
 
-# Only tests need Traefik, and Debian has none. Unless it is on the PATH, it is installed in $1.
-ensure_traefik() {
-    local minor=3.7 conda
-    [[ $(traefik version 2>/dev/null) =~ Version:\ +v?$minor\. ]] && return
-    conda=$(type -P micromamba || type -P mamba || type -P conda) ||
-        fail "The tests need Traefik $minor. Put it on the PATH, or install micromamba to fetch it."
-    say "Installing Traefik $minor from conda-forge into $1"
-    "$conda" create --yes --quiet --prefix "$1" --override-channels -c conda-forge "traefik=$minor"
-    export PATH=$1/bin:$PATH
-}
-
 is_new_enough() { "$1" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; }
 
 find_python() {

@@ -1,0 +1,27 @@
+# Sourced by .ci/run: the programs that only the tests need.
+
+debian=(
+    curl git
+    iproute2 # The partition tests cut real links.
+    busybox-static docker-registry apache2-utils # Images, and a registry with passwords.
+)
+conda_forge=(traefik=3.7)
+
+install_from_debian() {
+    local package missing=()
+    for package in "${debian[@]}"; do
+        [ "$(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
+            missing+=("$package")
+    done
+    [ ${#missing[@]} = 0 ] || apt_install "${missing[@]}"
+}
+
+# Into the directory $1.
+install_from_conda_forge() {
+    local conda
+    conda=$(type -P micromamba || type -P mamba || type -P conda) ||
+        fail "The tests need ${conda_forge[*]} from conda-forge. Install micromamba to fetch them."
+    say "Installing from conda-forge: ${conda_forge[*]}"
+    "$conda" create --yes --quiet --prefix "$1" --override-channels -c conda-forge "${conda_forge[@]}"
+    export PATH=$1/bin:$PATH
+}
