@@ -9,9 +9,12 @@ from ..bus import subjects
 from ..bus.background import cancel, wait_for_event
 from ..bus.messenger import Message, Messenger
 from ..bus.sealing import NOTICE, Channel, JoinEnvelope, Unreadable, public_key_of
+from ..schemas import CoveyError
+from ..schemas.execution import ExecQuery
 from ..schemas.protocol import (
     Downward,
     Join,
+    LogPage,
     LogReply,
     LogRequest,
     NodeInfo,
@@ -20,6 +23,7 @@ from ..schemas.protocol import (
     TaggedDownward,
     Welcome,
 )
+from .executions import Executions
 from .identity import Identity
 from .runner.leases import lease_clock
 from .session import Session
@@ -49,7 +53,8 @@ class Link:
         self._public_key, self._cluster = public_key_of(private_key), token.cluster
         self._session = Session(info, token.secret.hex(), workload, lease_clock)
         self._stirred = asyncio.Event()
-        self._log_readers: set[asyncio.Task[None]] = set()
+        self._executions = Executions(workload)
+        self._answering: set[asyncio.Task[None]] = set()
         self._refusal: str | None = None
         messenger.subscribe(subjects.to_node(region, identity.node), self._receive)
         messenger.on_connect.append(self._reconnected)
@@ -79,7 +84,8 @@ class Link:
                 wait = None if self._session.removed else self._session.due - lease_clock()
                 await wait_for_event(self._stirred, wait)
         finally:
-            await cancel(*self._log_readers)
+            await cancel(*self._answering)
+            await self._executions.close()
 
     def _reconnected(self) -> None:
         self._session.reconnected()
@@ -101,9 +107,9 @@ class Link:
             self._take_refusal(message)
         elif isinstance(message, LogRequest):
             if message.session == self._session.id:
-                reader = asyncio.create_task(self._answer(message))
-                self._log_readers.add(reader)
-                reader.add_done_callback(self._log_readers.discard)
+                answering = asyncio.create_task(self._answer(message))
+                self._answering.add(answering)
+                answering.add_done_callback(self._answering.discard)
         else:
             before = self._session.id
             self._session.receive(message)
@@ -124,6 +130,12 @@ class Link:
             log.error("cannot join; running tasks are kept", reason=reason)
 
     async def _answer(self, request: LogRequest) -> None:
-        page = await self._workload.read_logs(request.query)
+        try:
+            if isinstance(request.query, ExecQuery):
+                page = await self._executions.answer(request.query)
+            else:
+                page = await self._workload.read_logs(request.query)
+        except CoveyError as error:
+            page = LogPage(error=str(error))
         reply = LogReply(session=request.session, request=request.request, page=page)
         self._messenger.send(self._subject, self._channel.seal(reply))

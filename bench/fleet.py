@@ -3,14 +3,17 @@
 import asyncio
 import os
 import sys
+from collections.abc import Sequence
 
+from covey.agent.driver import Attached, Size
 from covey.agent.identity import Identity
 from covey.agent.link import Link
 from covey.bus.background import first_to_end, run_until_signalled
 from covey.bus.messenger import Messenger
 from covey.bus.sealing import new_private_key
 from covey.bus.telemetry import configure_logs
-from covey.schemas import ServiceSpec, TaskState
+from covey.schemas import CoveyError, ServiceSpec, TaskState
+from covey.schemas.contents import Contents
 from covey.schemas.node import Capacity
 from covey.schemas.protocol import Assignment, LogPage, LogQuery, NodeInfo, Report
 
@@ -27,13 +30,16 @@ class SimulatedNode:
             arch="amd64",
             os="linux",
             drivers=("process",),
+            allows=("process",),
             labels={"rack": str(number % RACKS)},
         )
         identity = Identity(node=name, private_key=new_private_key().hex(), join_token=join_token)
         self._tasks: dict[str, Report] = {}
         self.link = Link(messenger, "local", identity, info, self)
 
-    def assign(self, assignment: Assignment, spec: ServiceSpec) -> None:
+    def assign(
+        self, assignment: Assignment, spec: ServiceSpec, contents: Contents | None = None
+    ) -> None:
         report = Report(
             uid=assignment.uid,
             state=TaskState.RUNNING if assignment.run else TaskState.STOPPED,
@@ -55,6 +61,11 @@ class SimulatedNode:
 
     async def read_logs(self, query: LogQuery) -> LogPage:
         return LogPage(error="a simulated task has no logs")
+
+    async def attach(
+        self, uid: str, sidecar: str | None, command: Sequence[str], terminal: Size | None
+    ) -> Attached:
+        raise CoveyError("a simulated task runs no commands")
 
 
 async def run_fleet(size: int, nats_url: str, join_token: str) -> None:

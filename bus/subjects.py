@@ -18,7 +18,7 @@ def node_of(subject: str) -> str:
 
 
 def node_logs(region: str) -> str:
-    """Where the API asks the dispatcher for a task's logs."""
+    """Where the API asks the dispatcher for a task's logs, or about a command run in it."""
     return f"covey.{region}.control.logs"
 
 

@@ -6,18 +6,22 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Annotated
 
 from cyclopts import Parameter, validators
 
 from ..client import Client, Invalid, NotFound, Unavailable
-from ..schemas import Service, Task
+from ..schemas import Task
 from ..schemas.metadata import DEFAULT_NAMESPACE
-from ..schemas.task import Slot
+from ..schemas.protocol import LogLine
+from ..schemas.units import parse_duration
+from ..schemas.wording import quoted
 from .connection import connect
-from .exits import Exit
+from .exits import Exit, UsageError
 from .options import Namespace, Region
 from .patience import Patience
+from .sources import current_tasks, find_source, has_run, previous_tasks, scaled_away, tasks_of
 from .text import clean, warn
 
 _POLL_SECONDS = 0.25
@@ -31,6 +35,10 @@ async def logs(
     *,
     follow: Annotated[bool, Parameter(name=["--follow", "-f"])] = False,
     tail: Annotated[int | None, Parameter(validator=validators.Number(gte=0))] = None,
+    since: str | None = None,
+    previous: Annotated[bool, Parameter(name=["--previous", "-p"])] = False,
+    sidecar: str | None = None,
+    timestamps: bool = False,
     namespace: Namespace = DEFAULT_NAMESPACE,
     region: Region = None,
 ) -> Exit:
@@ -44,73 +52,56 @@ async def logs(
         Keep printing, until the task ends or the service is deleted.
     tail
         Start this many lines from the end of each task's output.
+    since
+        Leave out lines older than a duration, such as 10m, or a time, such as 2030-01-31T09:00.
+    previous
+        Print each slot's last task that ended; or, given a task, the one before it.
+    sidecar
+        Print this sidecar's output instead of the main program's.
+    timestamps
+        Start each line with the time at which it was written, in UTC.
     """
+    if follow and previous:
+        raise UsageError("--previous prints tasks that have ended, so it cannot go with --follow")
+    start = None if since is None else parse_since(since, datetime.now(UTC))
     async with connect(region) as client:
-        source = await _find(client, namespace, name)
-        tasks = await _tasks_of(client, namespace, source)
-        chosen = current_tasks(task for task in tasks if not _scaled_away(task, source))
-        printer = _Printer(client, namespace)
-        printer.add(chosen, tail)
+        source = await find_source(client, namespace, name)
+        printer = _Printer(client, namespace, start, sidecar, timestamps)
+        if previous:
+            printer.add(await previous_tasks(client, namespace, source), tail)
+            return await printer.print_once(f"No earlier task of {name} is kept.")
+        tasks = await tasks_of(client, namespace, source)
+        printer.add(current_tasks(task for task in tasks if not scaled_away(task, source)), tail)
         if not follow:
-            if not chosen:
-                warn(f"Nothing of {name} has run yet.")
-            return Exit.YES if await printer.print_news() else Exit.REFUSED
-        known = {task.metadata.uid for task in tasks if _ran(task)}
+            return await printer.print_once(f"Nothing of {name} has run yet.")
+        known = {task.metadata.uid for task in tasks if has_run(task)}
         while True:
             await printer.print_news()
+            if printer.all_refused:
+                return Exit.REFUSED
             printer.keep(task for task in tasks if not task.finished)
             if isinstance(source, Task) and all(task.finished for task in tasks):
                 return Exit.YES
             await asyncio.sleep(_POLL_SECONDS)
             try:
-                tasks = await Patience().ask(lambda: _tasks_of(client, namespace, source))
+                tasks = await Patience().ask(lambda: tasks_of(client, namespace, source))
             except NotFound:
                 await printer.print_news()
                 return Exit.YES
-            printer.add((t for t in tasks if _ran(t) and t.metadata.uid not in known), None)
-            known = {task.metadata.uid for task in tasks if _ran(task)}
+            printer.add((t for t in tasks if has_run(t) and t.metadata.uid not in known), None)
+            known = {task.metadata.uid for task in tasks if has_run(task)}
 
 
-def current_tasks(tasks: Iterable[Task]) -> list[Task]:
-    """Each slot's running tasks or, when it has none, the newest that ran."""
-    slots: dict[Slot, list[Task]] = {}
-    for task in sorted(filter(_ran, tasks), key=lambda task: task.spec.epoch):
-        slots.setdefault(task.slot, []).append(task)
-    chosen: list[Task] = []
-    for slot in sorted(slots, key=lambda slot: (isinstance(slot, str), slot)):
-        running = [task for task in slots[slot] if not task.finished and not task.status.lost]
-        chosen += running or slots[slot][-1:]
-    return chosen
-
-
-def _scaled_away(task: Task, source: Service | Task) -> bool:
-    replicas = source.spec.replicas if isinstance(source, Service) else None
-    return task.finished and replicas is not None and (task.spec.slot or 0) > replicas
-
-
-def _ran(task: Task) -> bool:
-    return task.status.started_at is not None or task.status.exit_code is not None
-
-
-async def _find(client: Client, namespace: str, name: str) -> Service | Task:
-    try:
-        return await client.get(Service, name, namespace=namespace)
-    except Invalid:  # A task's name can be longer than a service's.
-        return await client.get(Task, name, namespace=namespace)
-    except NotFound as error:
-        with suppress(NotFound):
-            return await client.get(Task, name, namespace=namespace)
-        message = str(error).replace("no service", "no service or task", 1)
-        raise NotFound(message, error.status) from None
-
-
-async def _tasks_of(client: Client, namespace: str, source: Service | Task) -> list[Task]:
-    name = source.metadata.name
-    if isinstance(source, Task):
-        return [await client.get(Task, name, namespace=namespace)]
-    service = await client.get(Service, name, namespace=namespace)
-    tasks = await client.list(Task, namespace=namespace, service=name)
-    return [task for task in tasks if task.metadata.owner_uid == service.metadata.uid]
+def parse_since(text: str, now: datetime) -> datetime:
+    """A time without a zone is local."""
+    with suppress(ValueError, OverflowError):
+        return now - parse_duration(text)
+    with suppress(ValueError, OverflowError):
+        return datetime.fromisoformat(text).astimezone(UTC)
+    raise UsageError(
+        f"--since: {quoted(text)} is neither a duration, such as 10m, "
+        "nor a time, such as 2030-01-31T09:00"
+    )
 
 
 @dataclass
@@ -123,11 +114,25 @@ class _Place:
 
 
 class _Printer:
-    def __init__(self, client: Client, namespace: str) -> None:
+    def __init__(
+        self,
+        client: Client,
+        namespace: str,
+        since: datetime | None,
+        sidecar: str | None,
+        timestamps: bool,
+    ) -> None:
         self._client = client
         self._namespace = namespace
+        self._since, self._sidecar, self._timestamps = since, sidecar, timestamps
         self._places: dict[str, _Place] = {}
         self._seen = 0
+        self._refused: set[str] = set()
+
+    @property
+    def all_refused(self) -> bool:
+        """As when no task has the sidecar. In a rollout, only some may lack it."""
+        return 0 < self._seen == len(self._refused)
 
     def add(self, tasks: Iterable[Task], tail: int | None) -> None:
         for task in tasks:
@@ -138,6 +143,11 @@ class _Printer:
         names = {task.metadata.name for task in tasks}
         self._places = {name: place for name, place in self._places.items() if name in names}
 
+    async def print_once(self, if_none: str) -> Exit:
+        if not self._places:
+            warn(if_none)
+        return Exit.YES if await self.print_news() else Exit.REFUSED
+
     async def print_news(self) -> bool:
         """Print all that is new, a task at a time. False if some of it could not be had."""
         for name, place in self._places.items():
@@ -146,7 +156,9 @@ class _Printer:
                 place.complaint = None
             except NotFound:
                 continue  # It was collected a moment ago.
-            except Unavailable as error:
+            except (Unavailable, Invalid) as error:
+                if isinstance(error, Invalid):
+                    self._refused.add(name)
                 if str(error) != place.complaint:
                     warn(str(error))
                 place.complaint = str(error)
@@ -155,15 +167,24 @@ class _Printer:
     async def _print_task(self, name: str, place: _Place) -> None:
         prefix = f"{clean(name)} | " if self._seen > 1 else ""
         while True:
-            tail = None if place.cursor else place.tail
             page = await self._client.logs(
-                name, namespace=self._namespace, cursor=place.cursor, tail=tail
+                name,
+                namespace=self._namespace,
+                cursor=place.cursor,
+                tail=None if place.cursor else place.tail,
+                since=None if place.cursor else self._since,
+                sidecar=self._sidecar,
             )
-            sys.stdout.write("".join(f"{prefix}{_harmless(line.text)}\n" for line in page.lines))
+            sys.stdout.write("".join(f"{prefix}{self._shown(line)}\n" for line in page.lines))
             sys.stdout.flush()
             place.cursor = page.cursor or place.cursor
             if not page.more:
                 return
+
+    def _shown(self, line: LogLine) -> str:
+        if self._timestamps and line.at:
+            return f"{line.at.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%f}Z {_harmless(line.text)}"
+        return _harmless(line.text)
 
 
 def _harmless(line: str) -> str:

@@ -1,9 +1,16 @@
 """The calls that reach inside a task."""
 
+import asyncio
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import asynccontextmanager
+from datetime import datetime
+
 from ..schemas import Task
+from ..schemas.execution import ExecState
 from ..schemas.metadata import DEFAULT_NAMESPACE
 from ..schemas.protocol import LogPage
-from .paths import path_of
+from .execution import Execution
+from .paths import path_of, segment
 from .transport import Calls
 
 
@@ -15,7 +22,35 @@ class InsideCalls(Calls):
         namespace: str = DEFAULT_NAMESPACE,
         cursor: str | None = None,
         tail: int | None = None,
+        since: datetime | None = None,
+        sidecar: str | None = None,
     ) -> LogPage:
-        """One page of a task's output. Pass its `cursor` to get what follows."""
-        path, query = f"{path_of(Task, namespace, task)}/logs", {"cursor": cursor, "tail": tail}
+        """One page of a task's output. Pass its `cursor`, and the same `sidecar`, for the next."""
+        start = since and (since if since.tzinfo else since.astimezone()).isoformat()
+        query = {"cursor": cursor, "tail": tail, "since": start, "sidecar": sidecar}
+        path = f"{path_of(Task, namespace, task)}/logs"
         return await self._transport.request(LogPage, "GET", path, query=query)
+
+    @asynccontextmanager
+    async def exec(
+        self,
+        task: str,
+        command: Sequence[str],
+        *,
+        namespace: str = DEFAULT_NAMESPACE,
+        sidecar: str | None = None,
+        terminal: tuple[int, int] | None = None,
+    ) -> AsyncGenerator[Execution]:
+        """Run a command in a task, until the `async with` ends. `terminal` is rows and columns."""
+        size = terminal and {"rows": terminal[0], "columns": terminal[1]}
+        body = {"command": command, "sidecar": sidecar, "terminal": size}
+        path = f"{path_of(Task, namespace, task)}/exec"
+        prepared = await self._transport.request(ExecState, "POST", path, body=body)
+        execution = Execution(self._transport, f"{path}/{segment(prepared.id)}")
+        keeping_alive = asyncio.create_task(execution.keep_alive())
+        try:
+            await execution.start()
+            yield execution
+        finally:
+            keeping_alive.cancel()
+            await execution.close()

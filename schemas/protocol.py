@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from .base import model
+from .execution import ExecQuery, ExecRefusal, ExecState
 from .manifest import ServiceSpec
 from .node import Capacity
 from .task import Cause, TaskState, VolumeHold
@@ -91,12 +92,18 @@ class LogPage:
     error: str | None = None
 
 
+NodeQuery = LogQuery | ExecQuery
+NodeAnswer = ExecState | ExecRefusal | LogPage
+# Any object reads as a page, so that comes last.
+OrderedNodeAnswer = Annotated[NodeAnswer, Field(union_mode="left_to_right")]
+
+
 @model
 class NodeLogQuery:
-    """From the API to the dispatcher, which answers with a `LogPage`."""
+    """From the API to the dispatcher. A page with an `error` answers any query that failed."""
 
     node: str
-    query: LogQuery
+    query: NodeQuery
 
 
 @model
@@ -126,7 +133,7 @@ class LogReply:
     type: Literal["log-reply"] = "log-reply"
     session: str
     request: str
-    page: LogPage
+    page: OrderedNodeAnswer
 
 
 @model
@@ -192,7 +199,7 @@ class LogRequest:
     type: Literal["log-request"] = "log-request"
     session: str
     request: str
-    query: LogQuery
+    query: NodeQuery
 
 
 Upward = Join | Sync | LogReply

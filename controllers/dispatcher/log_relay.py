@@ -1,4 +1,4 @@
-"""Passes the API's log queries to agents and their answers back. No node opens a port."""
+"""Passes the API's log and exec queries to agents, and their answers back. No node opens a port."""
 
 import uuid
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from ...schemas.base import from_json, to_json
 from ...schemas.protocol import LogPage, LogReply, LogRequest, NodeLogQuery
 from .switchboard import Switchboard
 
-_MOST_OUTSTANDING = 1000
+_MOST_OUTSTANDING = 10_000
 
 
 class LogRelay:
