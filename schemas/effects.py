@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 
 from pydantic.alias_generators import to_camel
 
-from .base import to_data
+from .base import adapter, to_data
 
 
 class Effect(StrEnum):
@@ -21,7 +21,7 @@ NO_EFFECT = {"effect": Effect.NONE}
 IN_PLACE = {"effect": Effect.IN_PLACE}
 REPLACES = {"effect": Effect.REPLACE}
 BY_FIELD = {"effect": None}
-"""For a model whose own fields say."""
+"""For a model whose own fields say, or a mapping of such. Adding or removing an entry replaces."""
 
 
 class FieldChange(NamedTuple):
@@ -42,9 +42,24 @@ def field_changes(old: Any, new: Any, prefix: str = "") -> Iterator[FieldChange]
         effect = field.metadata.get("effect", Effect.REPLACE)
         if effect is None and is_dataclass(before) and is_dataclass(after):
             yield from field_changes(before, after, f"{prefix}{name}.")
+        elif effect is None and isinstance(before, dict):
+            yield from _entries(prefix + name, cast(dict[str, Any], before), after)
         else:
             values = to_data(old)[name], to_data(new)[name]
             yield from _leaves(prefix + name, *values, effect or Effect.REPLACE)
+
+
+def _entries(path: str, old: dict[str, Any], new: dict[str, Any]) -> Iterator[FieldChange]:
+    for key in old | new:
+        if key in old and key in new:
+            yield from field_changes(old[key], new[key], f"{path}.{key}.")
+        else:
+            before, after = (_set_fields(side[key]) if key in side else None for side in (old, new))
+            yield FieldChange(f"{path}.{key}", before, after, Effect.REPLACE)
+
+
+def _set_fields(entry: object) -> Any:
+    return adapter(type(entry)).dump_python(entry, mode="json", exclude_defaults=True)
 
 
 def _leaves(path: str, old: Any, new: Any, effect: Effect) -> Iterator[FieldChange]:

@@ -54,7 +54,7 @@ class Port:
 @model
 class Network:
     mode: Literal["host", "bridge"] | None = None
-    """Left out, it is bridge for a container and host for a process."""
+    """Left out, it is stored as bridge for a container and as host for a process."""
 
 
 @model
@@ -117,7 +117,7 @@ class TaskTemplate(Program):
     """The main program, its sidecars, and what they share."""
 
     stop: Stop = field(default_factory=Stop, metadata=IN_PLACE)
-    sidecars: dict[str, Program] = field(default_factory=dict[str, Program], metadata=REPLACES)
+    sidecars: dict[str, Program] = field(default_factory=dict[str, Program], metadata=BY_FIELD)
     ports: dict[str, Port] = field(default_factory=dict[str, Port], metadata=REPLACES)
     network: Network = field(default_factory=Network, metadata=REPLACES)
     disk: Size = field(default=0, metadata=REPLACES)

@@ -28,6 +28,10 @@ def port_variable(name: str) -> str:
     return PORT_VARIABLE_PREFIX + name.upper().replace("-", "_")
 
 
+def volume_variable(name: str) -> str:
+    return "COVEY_VOLUME_" + name.upper().replace("-", "_")
+
+
 def without_padding(text: str) -> str:
     """The text with no spaces inside its templates, so that each stays within one word."""
     return _TEMPLATE.sub(r"{{.\1}}", text)

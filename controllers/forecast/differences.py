@@ -6,10 +6,8 @@ from dataclasses import replace
 from ...schemas import Service, ServiceSpec
 from ...schemas.effects import Effect
 from ...schemas.forecast import Difference
-from ...schemas.manifest import TaskTemplate
+from ...schemas.manifest import Network, TaskTemplate
 from ..rules.versions import spec_changes, version_spec
-
-_BLANK = ServiceSpec(task=TaskTemplate(command=()))
 
 
 def differences(old: Service | None, new: Service) -> Iterator[Difference]:
@@ -18,11 +16,19 @@ def differences(old: Service | None, new: Service) -> Iterator[Difference]:
     for key in before | after:
         if (was := before.get(key)) != (now := after.get(key)):
             yield Difference(path=f"metadata.labels.{key}", old=was, new=now, effect=Effect.NONE)
-    for path, was, now, effect in spec_changes(_in_force(old) if old else _BLANK, _in_force(new)):
+    base = _in_force(old) if old else _blank(new.spec.task)
+    for path, was, now, effect in spec_changes(base, _in_force(new)):
         if old:
             yield Difference(path=path, old=was, new=now, effect=effect)
         else:
             yield Difference(path=path, new=now, effect=Effect.NONE)
+
+
+def _blank(task: TaskTemplate) -> ServiceSpec:
+    """The defaults, of which the network's depends on whether there is an image."""
+    usual = TaskTemplate(image=task.image).network_mode
+    mode = task.network.mode and usual
+    return ServiceSpec(task=TaskTemplate(network=Network(mode=mode)))
 
 
 def _in_force(service: Service) -> ServiceSpec:

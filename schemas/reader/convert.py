@@ -10,7 +10,6 @@ from .limits import MAX_SPEC_BYTES
 from .report import Report
 from .shapes import fields_of, homes_of, is_model, read_scalar, stand_in
 from .tree import COMPLEX_KEY, Node, Path
-from .unsupported import UNSUPPORTED
 from .values import KEY_RULES, VALUE_RULES
 
 EXTENSION_PREFIX = "x-"
@@ -43,20 +42,13 @@ def convert(root: Node, report: Report) -> Manifest:
 def _value(shape: Any, node: Node, at: _At, report: Report) -> Any:
     """None if it cannot be read."""
     report.saw(at.path, node.line)
-    unsupported = UNSUPPORTED.get(at.pattern)
     try:
         value = _typed(shape, node, at, report)
         if (rule := VALUE_RULES.get(at.pattern)) and report.sound(at.path):
             value = rule(value)
     except ValueError as error:
-        # The model's choices may not include an unsupported one yet.
-        message = str(error)
-        if unsupported and node.value in unsupported.choices:
-            message = unsupported.message
-        report.reject(at.path, message)
+        report.reject(at.path, str(error))
         return None
-    if unsupported and unsupported.covers(value):
-        report.add(at.path, unsupported.message)
     return value
 
 
@@ -109,18 +101,11 @@ def _record(model: Any, entries: dict[str, Node], at: _At, report: Report) -> An
 
 def _foreign_field(model: Any, name: str, node: Node, at: _At, report: Report) -> None:
     path, pattern = at.field(name)
-    if "." not in name:
-        if pattern in _SERVER_OWNED or (not at.path and name.startswith(EXTENSION_PREFIX)):
-            return
-        if unsupported := UNSUPPORTED.get(pattern):
-            if not node.null and unsupported.covers(node.value):
-                report.add(path, unsupported.message, node.line)
-                report.spoil((*at.path, unsupported.instead_of or name))
-            return
-    planned = [row.rpartition(".") for row in UNSUPPORTED]
-    names = [*fields_of(model), *(last for parent, _, last in planned if parent == at.pattern)]
-    homes = {*homes_of(name, Manifest), *(row for row in UNSUPPORTED if row.endswith(f".{name}"))}
-    if meant := closest(name, names):
+    extension = not at.path and name.startswith(EXTENSION_PREFIX)
+    if "." not in name and (pattern in _SERVER_OWNED or extension):
+        return
+    homes = homes_of(name, Manifest)
+    if meant := closest(name, fields_of(model)):
         advice = f"did you mean {quoted(meant)}?"
         report.spoil((*at.path, meant))
     elif len(homes) == 1:
@@ -149,12 +134,13 @@ def _mapping(shape: Any, entries: dict[str, Node], at: _At, report: Report) -> d
 
 def _sequence(shape: Any, node: Node, at: _At, report: Report) -> tuple[Any, ...]:
     items = node.value
-    if isinstance(items, str) and at.path[-1] == "command":
+    if isinstance(items, str) and at.pattern.endswith((".command", ".entrypoint")):
         if len(items) > MAX_SPEC_BYTES:
             raise ValueError(f"is longer than the limit of {MAX_SPEC_BYTES:,} characters")
         items = [Node(word, node.line) for word in split_command(items)]
     if not isinstance(items, list):
-        raise ValueError(f"must be a list, as in [a, b], not {_describe(node)}")
+        example = "[{name: a, ...}]" if is_model(shape) else "[a, b]"
+        raise ValueError(f"must be a list, as in {example}, not {_describe(node)}")
     values = (_value(shape, item, at.item(index), report) for index, item in enumerate(items))
     return tuple(stand_in(shape) if value is None else value for value in values)
 

@@ -8,17 +8,17 @@ from dataclasses import replace
 from datetime import timedelta
 
 from ..base import to_json
-from ..manifest import Check, Mode, Port, ServiceSpec
+from ..manifest import Check, Mode, Network, Port, Program, ServiceSpec, TaskTemplate
 from ..templates import template_mistakes
 from ..units import describe_size, format_duration
 from ..wording import quoted, suggest
+from .clashes import path_clashes, variable_clashes
 from .limits import MAX_SPEC_BYTES
-from .report import Report
+from .programs import TASK, network_mistakes, program_mistakes, programs_of
+from .report import Findings, Report
 from .tree import Path
 
-_TASK = ("spec", "task")
-_PORTS = (*_TASK, "ports")
-_CHECK = (*_TASK, "check")
+_PORTS = (*TASK, "ports")
 _MODE = ("spec", "mode")
 _REPLICAS = ("spec", "replicas")
 _RESTART = ("spec", "restart")
@@ -40,12 +40,17 @@ def settle(spec: ServiceSpec, report: Report) -> ServiceSpec:
         return spec
     for rule in (
         _replicas,
+        program_mistakes,
+        network_mistakes,
+        variable_clashes,
+        path_clashes,
         _templates,
         _ports,
-        _check,
+        _checks,
         _endpoints,
         _timing,
         _disconnect,
+        _surges,
         _canaries,
         _regions,
     ):
@@ -55,12 +60,10 @@ def settle(spec: ServiceSpec, report: Report) -> ServiceSpec:
 
 
 def _with_defaults(spec: ServiceSpec, report: Report) -> ServiceSpec:
-    task, restart, disconnect = spec.task, spec.restart, spec.disconnect
+    restart, disconnect = spec.restart, spec.disconnect
+    spec = replace(spec, task=_task_with_defaults(spec.task))
     if spec.mode is Mode.REPLICATED and spec.replicas is None:
         spec = replace(spec, replicas=1)
-    if task.check and _needs_port(task.check) and task.check.port is None and len(task.ports) == 1:
-        check = replace(task.check, port=next(iter(task.ports)))
-        spec = replace(spec, task=replace(task, check=check))
     if restart.delay > restart.max_delay and not report.given((*_RESTART, "maxDelay")):
         spec = replace(spec, restart=replace(restart, max_delay=restart.delay))
     if disconnect.after is None and (after := _DEFAULT_AFTER.get(disconnect.policy)):
@@ -68,11 +71,16 @@ def _with_defaults(spec: ServiceSpec, report: Report) -> ServiceSpec:
     return spec
 
 
-def _needs_port(check: Check) -> bool:
-    return check.http is not None or check.tcp
+def _task_with_defaults(task: TaskTemplate) -> TaskTemplate:
+    def check_of(program: Program) -> Check | None:
+        check = program.check
+        if check and (check.http or check.tcp) and check.port is None and len(task.ports) == 1:
+            return replace(check, port=next(iter(task.ports)))
+        return check
 
-
-Findings = Iterator[tuple[Path, str]]
+    sidecars = {name: replace(each, check=check_of(each)) for name, each in task.sidecars.items()}
+    network = Network(mode=task.network_mode)
+    return replace(task, check=check_of(task), sidecars=sidecars, network=network)
 
 
 def _replicas(spec: ServiceSpec, report: Report) -> Findings:
@@ -88,43 +96,49 @@ def _templates(spec: ServiceSpec, report: Report) -> Findings:
 
 
 def _templated_texts(spec: ServiceSpec) -> Iterator[tuple[Path, str]]:
-    task = spec.task
     for index, region in enumerate(spec.multiregion.regions if spec.multiregion else ()):
         for name, value in region.env.items():
             yield (*_REGIONS, index, "env", name), value
-    for index, word in enumerate(task.command):
-        yield (*_TASK, "command", index), word
-    for name, value in task.env.items():
-        yield (*_TASK, "env", name), value
-    for index, word in enumerate((task.check and task.check.command) or ()):
-        yield (*_CHECK, "command", index), word
+    for at, program in programs_of(spec.task):
+        for index, word in enumerate(program.entrypoint or ()):
+            yield (*at, "entrypoint", index), word
+        for index, word in enumerate(program.command):
+            yield (*at, "command", index), word
+        for name, value in program.env.items():
+            yield (*at, "env", name), value
+        for index, word in enumerate((program.check and program.check.command) or ()):
+            yield (*at, "check", "command", index), word
 
 
 def _ports(spec: ServiceSpec, report: Report) -> Findings:
-    holders: dict[Port, str] = {}
+    holders: dict[tuple[int, str], str] = {}
     for name, port in spec.task.ports.items():
         if port.host and report.sound((*_PORTS, name)):
-            holder = holders.setdefault(port, name)
+            holder = holders.setdefault((port.host, port.protocol), name)
             if holder != name:
                 message = f"{port.host}/{port.protocol} is already used by {quoted(holder)}"
                 yield (*_PORTS, name, "host"), message
 
 
-def _check(spec: ServiceSpec, report: Report) -> Findings:
-    check, ports, at_port = spec.task.check, spec.task.ports, (*_CHECK, "port")
-    if check is None:
-        return
+def _checks(spec: ServiceSpec, report: Report) -> Findings:
+    for at, program in programs_of(spec.task):
+        if program.check:
+            yield from _check((*at, "check"), program.check, spec.task.ports, report)
+
+
+def _check(at: Path, check: Check, ports: dict[str, Port], report: Report) -> Findings:
+    at_port = (*at, "port")
     kinds = {"http": check.http, "tcp": check.tcp, "command": check.command}
-    chosen = [kind for kind, value in kinds.items() if value or not report.sound((*_CHECK, kind))]
+    chosen = [kind for kind, value in kinds.items() if value or not report.sound((*at, kind))]
     if len(chosen) != 1:
-        if report.sound(*((*_CHECK, kind) for kind in kinds)):
-            yield _CHECK, "needs exactly one of http: PATH, tcp: true and command: [...]"
+        if report.sound(*((*at, kind) for kind in kinds)):
+            yield at, "needs exactly one of http: PATH, tcp: true and command: [...]"
     elif chosen == ["command"]:
         if check.port is not None:
             yield at_port, "goes only with an http or tcp check"
     elif report.readable(_PORTS) and report.sound(at_port):
         if not ports:
-            yield _CHECK, "needs a port; declare one, as in spec.task.ports: {http: {}}"
+            yield at, "needs a port; declare one, as in spec.task.ports: {http: {}}"
         elif check.port is None:
             if len(ports) > 1:
                 yield at_port, f"is required when the task has several ports; {suggest('', ports)}"
@@ -164,14 +178,21 @@ def _disconnect(spec: ServiceSpec, report: Report) -> Findings:
     policy, after, at_after = spec.disconnect.policy, spec.disconnect.after, (*_DISCONNECT, "after")
     if policy == "replace" and after is not None and report.sound((*_DISCONNECT, "policy")):
         yield at_after, "goes only with the policies wait and fence"
-    if policy == "fence":
-        if after is not None and after < _SHORTEST_FENCE:
-            yield at_after, f"must be at least {format_duration(_SHORTEST_FENCE)} with fence"
+    if policy == "fence" and after is not None and after < _SHORTEST_FENCE:
+        yield at_after, f"must be at least {format_duration(_SHORTEST_FENCE)} with fence"
+
+
+def _surges(spec: ServiceSpec, report: Report) -> Findings:
+    if spec.disconnect.policy == "fence":
         conflict = "would run two tasks in a slot, which disconnect.policy fence forbids"
-        if spec.update.order == "start-first":
-            yield (*_UPDATE, "order"), f"start-first {conflict}"
-        if spec.update.canaries:
-            yield (*_UPDATE, "canaries"), f"canaries {conflict}"
+    elif names := spec.task.volume_names:
+        conflict = f"would run two tasks on the volume {quoted(min(names))}; leave this out"
+    else:
+        return
+    if spec.update.order == "start-first":
+        yield (*_UPDATE, "order"), f"start-first {conflict}"
+    if spec.update.canaries:
+        yield (*_UPDATE, "canaries"), f"canaries {conflict}"
 
 
 def _canaries(spec: ServiceSpec, report: Report) -> Findings:

@@ -1,9 +1,14 @@
 """Collects problems, and knows which values can still be trusted."""
 
+from collections.abc import Iterator
+
 from ..problems import InvalidManifest, Problem
 from ..wording import printable, shortened
 from .limits import MAX_PROBLEMS
 from .tree import Path
+
+Findings = Iterator[tuple[Path, str]]
+"""What a rule finds wrong, and where."""
 
 
 def format_path(path: Path) -> str:

@@ -13,7 +13,25 @@ from ..constraints import check_attribute, check_constraint
 from ..names import check_label_key, check_label_value, check_name, check_variable_name
 from ..units import format_size
 from ..wording import quoted, suggest
-from .limits import MAX_CORES, MAX_COUNT, MAX_LABELS, MAX_REGIONS, MAX_REPLICAS, MAX_SIZE, MIN_SIZE
+from .limits import (
+    MAX_CORES,
+    MAX_COUNT,
+    MAX_LABELS,
+    MAX_REGIONS,
+    MAX_REPLICAS,
+    MAX_SIDECARS,
+    MAX_SIZE,
+    MIN_CPU_LIMIT,
+    MIN_SIZE,
+)
+from .program_values import (
+    check_capability,
+    check_host_path,
+    check_image,
+    check_path,
+    check_target,
+    check_user,
+)
 
 Rule = Callable[[Any], Any]
 
@@ -62,6 +80,23 @@ def _command(words: tuple[str, ...]) -> tuple[str, ...]:
     return words
 
 
+def _command_if_any(words: tuple[str, ...]) -> tuple[str, ...]:
+    """A container may leave it to its image."""
+    return words and _command(words)
+
+
+def _cpu_limit(cores: float) -> float:
+    if cores and not MIN_CPU_LIMIT <= cores <= MAX_CORES:
+        raise ValueError(f"must be from {MIN_CPU_LIMIT} to {MAX_CORES}; leave it out for no limit")
+    return cores
+
+
+def _few_sidecars(sidecars: dict[str, object]) -> dict[str, object]:
+    if len(sidecars) > MAX_SIDECARS:
+        raise ValueError(f"has more than the limit of {MAX_SIDECARS} sidecars")
+    return sidecars
+
+
 def _signal(text: str) -> str:
     name = _SIGNAL_NUMBERS.get(text) or text.upper().removeprefix("SIG")
     if name not in _SIGNALS:
@@ -102,9 +137,44 @@ def _some_regions(regions: tuple[object, ...]) -> tuple[object, ...]:
     return regions
 
 
+def _for_each_program(rules: dict[str, Rule]) -> dict[str, Rule]:
+    programs = ("spec.task", "spec.task.sidecars.*")
+    return {f"{program}.{path}": rule for program in programs for path, rule in rules.items()}
+
+
+_PROGRAM_RULES: dict[str, Rule] = {
+    "image": check_image,
+    "command": _command_if_any,
+    "entrypoint": _command_if_any,
+    "resources.cpu": _between(0, MAX_CORES),
+    "resources.memory": _plausible_size,
+    "limits.cpu": _cpu_limit,
+    "limits.memory": _plausible_size,
+    "check.http": _http_path,
+    "check.command": _command,
+    "check.interval": _not_zero,
+    "check.timeout": _not_zero,
+    "check.failures": _between(1, MAX_COUNT),
+    "user": check_user,
+    "workingDir": check_path,
+    "secrets.*.name": check_name,
+    "secrets.*.env": check_variable_name,
+    "secrets.*.file": check_target,
+    "configs.*.name": check_name,
+    "configs.*.env": check_variable_name,
+    "configs.*.file": check_target,
+    "volumes.*.name": check_name,
+    "volumes.*.host": check_host_path,
+    "volumes.*.path": check_target,
+    "pullSecret": check_name,
+    "capabilities.add.*": check_capability,
+    "capabilities.drop.*": check_capability,
+}
+
 KEY_RULES: dict[str, Rule] = {
     "metadata.labels": check_label_key,
-    "spec.task.env": check_variable_name,
+    **_for_each_program({"env": check_variable_name}),
+    "spec.task.sidecars": check_name,
     "spec.task.ports": check_name,
     "spec.endpoints": check_name,
     "spec.multiregion.regions.*.env": check_variable_name,
@@ -116,15 +186,10 @@ VALUE_RULES: dict[str, Rule] = {
     "metadata.labels": _few_labels,
     "metadata.labels.*": check_label_value,
     "spec.replicas": _between(0, MAX_REPLICAS),
-    "spec.task.command": _command,
-    "spec.task.resources.cpu": _between(0, MAX_CORES),
-    "spec.task.resources.memory": _plausible_size,
+    **_for_each_program(_PROGRAM_RULES),
+    "spec.task.sidecars": _few_sidecars,
     "spec.task.disk": _plausible_size,
-    "spec.task.check.http": _http_path,
-    "spec.task.check.command": _command,
-    "spec.task.check.interval": _not_zero,
-    "spec.task.check.timeout": _not_zero,
-    "spec.task.check.failures": _between(1, MAX_COUNT),
+    "spec.task.ports.*.container": _between(1, 65535),
     "spec.task.stop.signal": _signal,
     "spec.task.ports.*.host": _between(1, 65535, "; leave it out to get a free port"),
     "spec.endpoints.*.tags.*": _tag,

@@ -6,16 +6,9 @@ import pytest
 
 from covey.schemas import ServiceSpec
 from covey.schemas.base import from_json
-from covey.schemas.reader.unsupported import UNSUPPORTED
 from tests.schemas.samples import WEB, manifest, problem, problems, read, spec_of
 
 PORT = "ports: {http: {}}\n    "
-
-
-@pytest.fixture
-def everything_supported(monkeypatch):
-    for path in list(UNSUPPORTED):
-        monkeypatch.delitem(UNSUPPORTED, path)
 
 
 def test_defaults_that_depend_on_other_fields_are_filled_in():
@@ -52,7 +45,7 @@ def test_a_signal_has_one_stored_form(written):
         ("stop: {grace: 10}", "stop.grace: .*with a unit"),
         ("port: {}", 'port: .*did you mean "ports"'),
         ("replicas: 2", "replicas: .*belongs at spec.replicas"),
-        ("ports: {http: 80}", "ports.http: .*its fields are host, protocol"),
+        ("ports: {http: 80}", "ports.http: .*its fields are host, container, protocol"),
         ("ports: {HTTP: {}}\n    check: {tcp: true}", "ports.HTTP: .*not a valid name"),
         ("ports: {a: {host: 65536}}", "ports.a.host: must be from 1 to 65535"),
         ("ports: {a: {host: 80}, b: {host: 80}}", 'ports.b.host: 80/tcp .* by "a"'),
@@ -127,25 +120,7 @@ def test_tcp_and_udp_may_share_a_port_number():
     assert len(spec_of(task="ports: {a: {host: 53}, b: {host: 53, protocol: udp}}").task.ports) == 2
 
 
-@pytest.mark.parametrize(
-    "parts",
-    [
-        {"task": "image: nginx", "command": ""},
-        {"task": "limits: {cpu: 1}"},
-        {"task": "secrets: [{name: a}]"},
-        {"task": "configs: [{name: a}]"},
-        {"task": "volumes: [{name: a}]"},
-        {"task": "sidecars: {a: {}}"},
-        {"task": "ports: {a: {container: 80}}"},
-        {"task": "network: {mode: bridge}"},
-    ],
-    ids=str,
-)
-def test_a_feature_that_is_not_built_is_refused_as_such(parts):
-    assert problem(manifest(**parts)).endswith("not supported yet")
-
-
-def test_a_value_that_asks_for_no_missing_feature_is_accepted():
+def test_empty_values_are_the_same_as_none():
     task = "sidecars: {}\n    secrets: []\n    image: null\n    stop: {delay: 0s}"
     assert spec_of(spec="update: {canaries: 0, autoPromote: false}", task=task) == spec_of()
 
@@ -162,7 +137,7 @@ def test_a_value_that_asks_for_no_missing_feature_is_accepted():
         ("update: {autoPromote: true}", "autoPromote: needs canaries"),
     ],
 )
-def test_contradictions_are_refused(everything_supported, spec, expected):
+def test_contradictions_are_refused(spec, expected):
     assert expected in problem(manifest(spec))
 
 
@@ -171,7 +146,7 @@ def test_each_disconnect_policy_has_its_own_default_wait():
     assert spec_of(spec="disconnect: {policy: fence}").disconnect.after == timedelta(minutes=1)
 
 
-def test_a_service_with_canaries_can_be_scaled_to_zero(everything_supported):
+def test_a_service_with_canaries_can_be_scaled_to_zero():
     assert spec_of(spec="replicas: 0\n  update: {canaries: 1}").update.canaries == 1
 
 

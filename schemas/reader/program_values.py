@@ -1,0 +1,95 @@
+"""The rules for a program's single values: images, users, capabilities and paths."""
+
+import posixpath
+import re
+
+from ..wording import closest, quoted
+
+_LABEL = r"[A-Za-z0-9](?:[A-Za-z0-9-]*[A-Za-z0-9])?"
+_REGISTRY = re.compile(rf"(?:{_LABEL}(?:\.{_LABEL})*|\[[0-9A-Fa-f:]+\])(?::[0-9]{{1,5}})?")
+_COMPONENT = r"[a-z0-9]++(?:(?:\.|__?|-+)[a-z0-9]++)*+"
+_REPOSITORY = re.compile(
+    rf"{_COMPONENT}(?:/{_COMPONENT})*+(?::\w[\w.-]{{0,127}})?"
+    r"(?:@(?:sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}))?",
+    re.ASCII,
+)
+_LONGEST_IMAGE = 512
+_ACCOUNT = r"\w[\w.-]{0,63}\$?"
+_USER = re.compile(rf"{_ACCOUNT}(?::{_ACCOUNT})?", re.ASCII)
+_HIGHEST_ID = 2**31 - 1
+_LONGEST_PATH = 1024
+_CAPABILITIES = re.findall(
+    r"\w+",
+    """ALL AUDIT_CONTROL AUDIT_READ AUDIT_WRITE BLOCK_SUSPEND BPF CHECKPOINT_RESTORE CHOWN
+    DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID IPC_LOCK IPC_OWNER KILL LEASE LINUX_IMMUTABLE
+    MAC_ADMIN MAC_OVERRIDE MKNOD NET_ADMIN NET_BIND_SERVICE NET_BROADCAST NET_RAW PERFMON SETFCAP
+    SETGID SETPCAP SETUID SYSLOG SYS_ADMIN SYS_BOOT SYS_CHROOT SYS_MODULE SYS_NICE SYS_PACCT
+    SYS_PTRACE SYS_RAWIO SYS_RESOURCE SYS_TIME SYS_TTY_CONFIG WAKE_ALARM""",
+)
+
+
+def check_image(image: str) -> str:
+    if len(image) <= _LONGEST_IMAGE and _is_image(image):
+        return image
+    if len(image) > _LONGEST_IMAGE:
+        advice = f"use at most {_LONGEST_IMAGE} characters"
+    elif "://" in image:
+        advice = "leave out the scheme"
+    elif "$" in image or "{{" in image:
+        advice = "variables and templates are not filled in here"
+    elif _is_image(image.lower()):
+        advice = "its name must be in lower case"
+    else:
+        advice = "use [REGISTRY/]NAME[:TAG][@sha256:DIGEST], as in shop/web:1.4"
+    raise ValueError(f"{quoted(image)} is not a valid image; {advice}")
+
+
+def _is_image(image: str) -> bool:
+    first, slash, rest = image.partition("/")
+    if slash and re.search("[.:]", first):
+        return bool(_REGISTRY.fullmatch(first) and _REPOSITORY.fullmatch(rest))
+    return bool(_REPOSITORY.fullmatch(image))
+
+
+def check_user(user: str) -> str:
+    if not _USER.fullmatch(user):
+        raise ValueError(
+            f"{quoted(user)} is not a user; use a name or a number, with an optional :GROUP, "
+            'as in nobody or "1000:1000"'
+        )
+    if any(part.isdigit() and int(part) > _HIGHEST_ID for part in user.split(":")):
+        raise ValueError(f"the number of a user or a group must be at most {_HIGHEST_ID}")
+    return user
+
+
+def check_capability(text: str) -> str:
+    name = text.upper().removeprefix("CAP_")
+    if name not in _CAPABILITIES:
+        meant = closest(name, _CAPABILITIES)
+        advice = f"did you mean {quoted(meant)}?" if meant else "use ALL, or one such as NET_ADMIN"
+        raise ValueError(f"{quoted(text)} is not a Linux capability; {advice}")
+    return name
+
+
+def check_path(path: str) -> str:
+    """Without repeated or trailing slashes, so that equal paths compare equal."""
+    if not path or not path.isprintable() or len(path.encode()) > _LONGEST_PATH:
+        raise ValueError(f"must be a path of 1 to {_LONGEST_PATH:,} bytes of printable text")
+    if ".." in path.split("/"):
+        raise ValueError(f'{quoted(path)} must not contain ".."; write the path that it leads to')
+    if re.search(r"\{\{\s*\.", path):
+        raise ValueError("templates are not filled in here; write the path itself")
+    return posixpath.normpath(re.sub("^/+", "/", path))
+
+
+def check_target(text: str) -> str:
+    """Where a program finds a file or a volume."""
+    if (path := check_path(text)) in ("/", "."):
+        raise ValueError(f"{quoted(text)} would hide everything else; name a path such as /data")
+    return path
+
+
+def check_host_path(path: str) -> str:
+    if not path.startswith("/"):
+        raise ValueError(f'{quoted(path)} is not a full path on the node; start it with "/"')
+    return check_path(path)
