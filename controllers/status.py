@@ -55,7 +55,7 @@ def service_status(standing: Standing, now: datetime) -> ServiceStatus:
 
 
 def _health(standing: Standing, desired: int, ready: int, up_to_date: int) -> tuple[Health, str]:
-    if ready == up_to_date == desired:
+    if ready == up_to_date == desired and not standing.unrunnable:
         nowhere = desired == 0 and standing.service.spec.mode is Mode.GLOBAL
         return Health.HEALTHY, "No node is eligible." if nowhere else ""
     if problem := describe_trouble(standing) or why_outdated(standing):

@@ -1,8 +1,10 @@
 """What a task needs its node to have, or to allow. A node lists what it offers."""
 
 from enum import StrEnum
+from typing import NamedTuple, Self
 
 from .manifest import TaskTemplate
+from .node import Node
 
 
 class Permission(StrEnum):
@@ -30,3 +32,26 @@ def permissions_needed(template: TaskTemplate) -> frozenset[Permission]:
         if program.privileged or program.capabilities.add:
             needed.add(Permission.PRIVILEGED)
     return frozenset(needed)
+
+
+class Abilities(NamedTuple):
+    """All that one task needs. The permission to run processes shows as their driver."""
+
+    drivers: frozenset[str] = frozenset()
+    permissions: frozenset[str] = frozenset()
+
+    @classmethod
+    def needed_by(cls, template: TaskTemplate) -> Self:
+        return cls(drivers_needed(template), permissions_needed(template) - {Permission.PROCESS})
+
+    def offered_by(self, node: Node) -> bool:
+        status = node.status
+        return self.drivers.issubset(status.drivers) and self.permissions.issubset(status.allows)
+
+    @property
+    def advice(self) -> str:
+        """A sentence on how to get a node that offers them."""
+        allow = ",".join(sorted(self.permissions | (self.drivers & {Permission.PROCESS})))
+        flag = f" with `--allow {allow}`" if allow else ""
+        engine = " on a machine with a Docker Engine" if "docker" in self.drivers else ""
+        return f"Start an agent{flag}{engine}."

@@ -1,7 +1,7 @@
 """A slot's named volume: a directory on one node, which pins the slot there."""
 
 from .base import model
-from .metadata import Metadata
+from .metadata import Metadata, object_key
 
 
 @model
@@ -19,3 +19,17 @@ class Volume:
 
     metadata: Metadata
     spec: VolumeSpec
+
+    @property
+    def service_key(self) -> str:
+        return object_key(self.metadata.namespace, self.spec.service)
+
+    @property
+    def slot(self) -> int | str:
+        return self.spec.slot or self.spec.node
+
+
+def volume_name(spec: VolumeSpec) -> str:
+    """Such as `db.data.1`. Dots, which the first two parts cannot hold, keep names distinct."""
+    node = f".{spec.node}" if spec.node.isdigit() else spec.node  # Or it would read as a slot.
+    return f"{spec.service}.{spec.name}.{spec.slot or node}"

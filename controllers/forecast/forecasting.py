@@ -11,6 +11,7 @@ from ...schemas.federation import Federation
 from ...schemas.forecast import Forecast, Stall, Unfit
 from ...schemas.region import Region
 from ...schemas.task import Cause
+from ...schemas.volume import Volume
 from ..rules import rollouts
 from ..rules.federating import localized
 from ..rules.standing import Standing
@@ -20,7 +21,7 @@ from .differences import differences
 from .rehearsal import Rehearsal, outdated_in
 
 _HURRIED_PARALLELISM = 100
-_KINDS = (Service, ServiceVersion, Deployment, Task, Node, Federation, Region)
+_KINDS = (Service, ServiceVersion, Deployment, Task, Node, Federation, Region, Volume)
 
 
 class Limits(NamedTuple):

@@ -11,6 +11,7 @@ from typing import Generic, TypeVar
 from ...bus.view import Change, View
 from ...schemas import Deployment, DeploymentState, Mode, Service, Task
 from ...schemas.forecast import Stall
+from ...schemas.volume import Volume
 from ..deployment_watcher import DeploymentWatcher
 from ..global_orchestrator import GlobalOrchestrator
 from ..orchestration.orchestrator import Key, Orchestrator
@@ -163,6 +164,8 @@ class Rehearsal:
             self.view.put(type(change.obj), change.obj.metadata.key, change.new)
         for change in decision.changes:
             old, new = change
+            if isinstance(new, Volume):
+                continue
             assert isinstance(new, Task | Deployment), "a rollback is never committed"
             self._deployments.add(new.service_key)
             for orchestrator in ORCHESTRATORS.values():

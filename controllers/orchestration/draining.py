@@ -15,7 +15,11 @@ def drain(look: Pass) -> None:
         if look.decision.full or (slot.surge and not slot.is_canary(slot.surge)):
             continue
         version, because = slot.next_version(task), f"its node, {task.node}, was drained"
-        if not task.serving or slot.past_drain_deadline(task):
+        if slot.is_pinned(task, version):
+            # Its replacement cannot start, so pacing would only hold the drain to its deadline.
+            because += "; its volumes stay there, so the slot waits for that node"
+            slot.replace(task, version, because, paced=False)
+        elif not task.serving or slot.past_drain_deadline(task):
             slot.replace(task, version, because)
         elif task.spec.paced or budget > 0:
             budget -= not task.spec.paced

@@ -7,6 +7,7 @@ from typing import Any
 from ...schemas import Desired, Metadata, Node, NodeState, Task
 from ...schemas.constraints import unmet_constraint
 from ...schemas.task import Restarts, Slot, TaskSpec
+from ..rules.eligibility import Requirements
 from ..rules.indexes import TasksBySlot
 from ..rules.partitions import is_fenced, replaceable_at
 from ..rules.readiness import early_failure, is_confirmed, proven_at
@@ -49,8 +50,8 @@ class SlotEditor:
 
     def belongs(self, version: int) -> bool:
         """False for a global service's slot on a node that this version does not run on."""
-        constraints = self.standing.spec(version).placement.constraints
-        return self._own_node is None or not unmet_constraint(self._own_node, constraints)
+        node = self._own_node
+        return node is None or Requirements.of(self.standing.spec(version)).met_by(node)
 
     def next_version(self, task: Task) -> int:
         """A slot that has moved to the target stays there, even if the rollout has since halted."""
@@ -65,7 +66,11 @@ class SlotEditor:
 
     def broken_constraint(self, task: Task) -> str | None:
         node = self._own_node or self.view.get(Node, task.node or "")
-        return node and unmet_constraint(node, spec_of(self.view, task).placement.constraints)
+        unmet = node and unmet_constraint(node, spec_of(self.view, task).placement.constraints)
+        # A task that has a node is left alone, so that it can ride out the loss of a driver.
+        if not (unmet or task.placement or self.belongs(task.spec.version)):
+            return "its need for drivers and permissions"
+        return unmet
 
     def on_draining_node(self, task: Task) -> bool:
         return self._drain_by(task) is not None
@@ -84,8 +89,14 @@ class SlotEditor:
 
     def may_surge(self, task: Task, version: int) -> bool:
         """Whether a task of `version` may run beside this one."""
-        fenced = is_fenced(spec_of(self.view, task)) or is_fenced(self.standing.spec(version))
-        return self.surge is None and not fenced
+        spec = self.standing.spec(version)
+        fenced = is_fenced(spec_of(self.view, task)) or is_fenced(spec)
+        return self.surge is None and not fenced and not spec.task.volume_names
+
+    def is_pinned(self, task: Task, version: int) -> bool:
+        """Whether volumes hold this task's successor of `version` to the same node."""
+        holds = task.placement and task.placement.volumes
+        return bool(holds and self.standing.spec(version).task.volume_names)
 
     def is_canary(self, surge: Task) -> bool:
         return self.standing.canarying and surge.spec.version == self.standing.target

@@ -86,7 +86,7 @@ class _Update:
 
         starting = standing.count(is_starting) - standing.count_excused(is_starting)
         leaving = any(s.stopping and not s.occupied for s, _ in standing.census.by_state())
-        return not (starting or leaving or standing.vacant_nodes())
+        return not (starting or leaving or standing.vacant_nodes() or standing.unrunnable)
 
     def _movable(self, test: SlotTest) -> Iterator[tuple[SlotEditor, Task]]:
         for slot in self._look.editors(test):

@@ -1,36 +1,47 @@
 """Which nodes a global service should be on."""
 
 from collections.abc import Set
+from typing import NamedTuple, Self
 
 from ...bus.view import Index
-from ...schemas import Node
+from ...schemas import Node, ServiceSpec
+from ...schemas.abilities import Abilities
 from ...schemas.constraints import unmet_constraint
 
 _REMEMBERED = 256
 
 
-def _is_eligible(node: Node, constraints: tuple[str, ...]) -> bool:
-    """Whether a global service with these constraints should start a task here."""
-    return node.open and unmet_constraint(node, constraints) is None
+class Requirements(NamedTuple):
+    """What a global service asks of a node before it starts a task there."""
+
+    constraints: tuple[str, ...]
+    abilities: Abilities = Abilities()
+
+    @classmethod
+    def of(cls, spec: ServiceSpec) -> Self:
+        return cls(spec.placement.constraints, Abilities.needed_by(spec.task))
+
+    def met_by(self, node: Node) -> bool:
+        return self.abilities.offered_by(node) and unmet_constraint(node, self.constraints) is None
 
 
 class EligibleNodes(Index):
-    """The eligible nodes for each set of constraints that has been asked about."""
+    """The open nodes that meet each set of requirements that has been asked about."""
 
     kinds = (Node,)
 
     def __init__(self) -> None:
         self._nodes: dict[str, Node] = {}
-        self._answers: dict[tuple[str, ...], set[str]] = {}
+        self._answers: dict[Requirements, set[str]] = {}
 
-    def __getitem__(self, constraints: tuple[str, ...]) -> Set[str]:
-        if constraints not in self._answers:
+    def __getitem__(self, wanted: Requirements) -> Set[str]:
+        if wanted not in self._answers:
             if len(self._answers) == _REMEMBERED:
                 del self._answers[next(iter(self._answers))]
-            self._answers[constraints] = {
-                name for name, node in self._nodes.items() if _is_eligible(node, constraints)
+            self._answers[wanted] = {
+                name for name, node in self._nodes.items() if node.open and wanted.met_by(node)
             }
-        return self._answers[constraints]
+        return self._answers[wanted]
 
     def update(self, old: Node | None, new: Node | None) -> None:
         if old:
@@ -39,6 +50,6 @@ class EligibleNodes(Index):
                 names.discard(old.metadata.name)
         if new:
             self._nodes[new.metadata.name] = new
-            for constraints, names in self._answers.items():
-                if _is_eligible(new, constraints):
+            for wanted, names in self._answers.items():
+                if new.open and wanted.met_by(new):
                     names.add(new.metadata.name)

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from ...schemas import DeploymentState, Mode, Node, Task
+from ...schemas.abilities import Abilities
 from ...schemas.task import Slot
 from .census import SlotState, Trouble
 from .partitions import is_fenced, replaceable_at
@@ -83,6 +84,8 @@ def _why_lost(standing: Standing, task: Task) -> str:
 def why_outdated(standing: Standing) -> str:
     """Why some tasks are not on their way to the target version; empty if they all are."""
     target, status = standing.target, standing.deployment.status
+    if standing.unrunnable:
+        return _why_unrunnable(standing)
 
     def is_outdated(slot: SlotState) -> bool:
         return slot.version not in (None, target)
@@ -97,6 +100,14 @@ def why_outdated(standing: Standing) -> str:
     if outdated and outdated == standing.count_excused(is_outdated):
         return f"{short}: their nodes are cordoned or down."
     return ""
+
+
+def _why_unrunnable(standing: Standing) -> str:
+    needed = Abilities.needed_by(standing.spec(standing.target).task)
+    needs = [f"the {driver} driver" for driver in sorted(needed.drivers)]
+    needs += (f"permission for {each}" for each in sorted(needed.permissions))
+    listed = " and ".join(needs)
+    return f"No node can run version {standing.target}, which needs {listed}. {needed.advice}"
 
 
 def _why_not_ready(task: Task, leaving: list[Task]) -> str:

@@ -120,6 +120,8 @@ def _done_at(standing: Standing, now: datetime) -> datetime | None:
     def arrived(slot: SlotState) -> bool:
         return slot.ready and slot.version == standing.target
 
+    if standing.unrunnable:
+        return None
     excused = set(standing.excused())
     if standing.count(arrived) - standing.count_excused(arrived) < standing.desired - len(excused):
         return None

@@ -11,7 +11,7 @@ from ...schemas import DeploymentState, Mode, Service, ServiceSpec, ServiceVersi
 from ...schemas.effects import Effect
 from ...schemas.task import Slot
 from .census import Census, SlotState
-from .eligibility import EligibleNodes
+from .eligibility import EligibleNodes, Requirements
 from .maintenance import ClosedNodes
 from .rollouts import current_deployment
 from .versions import Effects
@@ -54,7 +54,7 @@ class Standing:
         """No more than there are slots to hold them."""
         places = self.desired
         if self.service.spec.mode is Mode.GLOBAL:
-            eligible = self.view.index(EligibleNodes)[self.spec(self.target).placement.constraints]
+            eligible = self.view.index(EligibleNodes)[Requirements.of(self.spec(self.target))]
             places = sum(slot in eligible for slot in self.slots(lambda slot: True))
         return min(self.deployment.spec.canaries, places)
 
@@ -93,9 +93,19 @@ class Standing:
             return self.service.spec.replicas or 0
         return self.count(lambda state: True) + len(self.vacant_nodes())
 
+    @property
+    def unrunnable(self) -> bool:
+        """Whether a global service's target is meant for some nodes, of which none can run it."""
+        if self.service.spec.mode is Mode.REPLICATED:
+            return False
+        wanted, nodes = Requirements.of(self.spec(self.target)), self.view.index(EligibleNodes)
+        if nodes[wanted] or self.count(lambda slot: slot.version == self.target):
+            return False
+        return bool(nodes[Requirements(wanted.constraints)])
+
     def vacant_nodes(self) -> set[Slot]:
-        constraints = self.spec(self.launch_version).placement.constraints
-        vacant: set[Slot] = set(self.view.index(EligibleNodes)[constraints])
+        wanted = Requirements.of(self.spec(self.launch_version))
+        vacant: set[Slot] = set(self.view.index(EligibleNodes)[wanted])
         return vacant.difference(*(slots for _, slots, _ in self._desired_groups()))
 
     def count(self, test: SlotTest) -> int:

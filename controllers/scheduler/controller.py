@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from ...bus.view import Change, View
 from ...schemas import Node, ServiceVersion, Task
+from ...schemas.volume import Volume
 from ..runtime.controller import Controller
 from ..runtime.decision import Decision, Moment
 from .directory import Directory
@@ -17,7 +18,7 @@ INDEXES = (Waiting, Directory, Rooms, Replicas, Predecessors, HeldPorts)
 
 class Scheduler(Controller[QueueKey]):
     name = "scheduler"
-    watches = (Task, Node, ServiceVersion)
+    watches = (Task, Node, ServiceVersion, Volume)
 
     def keys(self, view: View) -> Iterable[QueueKey]:
         for shape in INDEXES:
@@ -30,6 +31,8 @@ class Scheduler(Controller[QueueKey]):
         old, new = change
         if isinstance(old, Task | None) and isinstance(new, Task | None):
             return [*_own_queues(waiting, old, new), *_sharing_node(view, waiting, old, new)]
+        if isinstance(change.obj, Volume):
+            return () if new else list(waiting.by_node.get(None, ()))
         key = change.obj.metadata.key
         if isinstance(change.obj, Node):
             return [*waiting.by_node.get(key, ()), *waiting.by_node.get(None, ())]

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from ...schemas import Task
 from ...schemas.task import Cause
 from .draft import Draft
-from .filters import Filter, eligibility_filters, room_filters
+from .eligibility import eligibility_filters
+from .filters import Filter, room_filters
 from .wording import listing
 
 
@@ -38,6 +39,8 @@ def diagnose(draft: Draft, eligible: Set[str]) -> Diagnosis:
     reason = f"It needs {nearest.need()}; {nearest.shortfall(refused)}."
     if others:
         reason += f" Of the rest, {listing([test.summary(nodes) for test, nodes in others])}."
+    if advice := nearest.advice():
+        reason += f" {advice}"
     lasting = [
         Verdict(
             test.cause, f"It needs {test.need()}, and waits behind lower slots that fit nowhere."

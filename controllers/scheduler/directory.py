@@ -1,4 +1,4 @@
-"""Nodes by what they are: their attributes, their drivers, and whether they take tasks."""
+"""Nodes by what they are: their attributes, what they offer, and whether they take tasks."""
 
 from collections.abc import Collection, Iterator, Sequence, Set
 
@@ -19,6 +19,7 @@ class Directory(Index):
 
     def __init__(self) -> None:
         self._open_by_driver: dict[str, set[str]] = {}
+        self._by_permission: dict[str, set[str]] = {}
         self._by_value: dict[tuple[str, str], set[str]] = {}
         self._values: dict[str, dict[str, str]] = {}
 
@@ -32,6 +33,8 @@ class Directory(Index):
         name = node.metadata.name
         for driver in node.status.drivers if node.open else ():
             enrol(self._open_by_driver, driver, name, step)
+        for permission in node.status.allows:
+            enrol(self._by_permission, permission, name, step)
         for attribute in (*ATTRIBUTES, *(LABEL_PREFIX + label for label in node.metadata.labels)):
             value = attribute_of(node, attribute) or ""
             enrol(self._by_value, (attribute, value), name, step)
@@ -44,10 +47,15 @@ class Directory(Index):
                     del self._values[attribute]
 
     def eligible(self, needs: Needs, only: str | None) -> Set[str]:
-        """The open nodes that have the driver and meet the constraints, full ones included."""
-        names: Set[str] = self._open_by_driver.get(needs.driver, _NOBODY)
+        """The open nodes that have the abilities and meet the constraints, full ones included."""
+        names, *others = (
+            *(self._open_by_driver.get(driver, _NOBODY) for driver in needs.abilities.drivers),
+            *(self._by_permission.get(each, _NOBODY) for each in needs.abilities.permissions),
+        )
         if only is not None:
             names = names & {only}
+        for offering in others:
+            names = names & offering
         for text in needs.rules.constraints:
             attribute, equal, value = parse_constraint(text)
             having = self._by_value.get((attribute, value), _NOBODY)

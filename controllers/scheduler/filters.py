@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 from typing import ClassVar
 
-from ...schemas import Node, NodeState
-from ...schemas.constraints import unmet_constraint
 from ...schemas.task import Cause
 from ...schemas.units import describe_size
 from .draft import Draft
@@ -40,65 +38,9 @@ class Filter(ABC):
         """A few words that count these nodes, when others came nearer."""
         return self.shortfall(refused)
 
-
-class Constraints(Filter):
-    cause = Cause.CONSTRAINT
-
-    def refuses(self, node: str) -> bool:
-        return self._unmet(node) is not None
-
-    def need(self) -> str:
-        return f"a node where {listing(self.draft.needs.rules.constraints)}"
-
-    def shortfall(self, refused: Sequence[str]) -> str:
-        failing: dict[str | None, list[str]] = {}
-        for node in refused:
-            failing.setdefault(self._unmet(node), []).append(node)
-        if len(self.draft.needs.rules.constraints) == 1:
-            return f"{subject(refused, 'does', 'do')} not match"
-        return listing([f'{subject(nodes, "fails", "fail")} "{c}"' for c, nodes in failing.items()])
-
-    def summary(self, refused: Sequence[str]) -> str:
-        return f"{subject(refused, 'fails', 'fail')} its constraints"
-
-    def _unmet(self, node: str) -> str | None:
-        return unmet_constraint(self.draft.nodes[node], self.draft.needs.rules.constraints)
-
-
-class Open(Filter):
-    cause = Cause.NO_NODE
-
-    def refuses(self, node: str) -> bool:
-        return not self.draft.nodes[node].open
-
-    def need(self) -> str:
-        return "a node that takes new tasks"
-
-    def shortfall(self, refused: Sequence[str]) -> str:
-        closed: dict[str, list[str]] = {}
-        for node in refused:
-            closed.setdefault(_closure(self.draft.nodes[node]), []).append(node)
-        return listing([f"{subject(closed[how], 'is', 'are')} {how}" for how in sorted(closed)])
-
-
-def _closure(node: Node) -> str:
-    return NodeState.DOWN if node.status.state is NodeState.DOWN else node.spec.availability
-
-
-class Driver(Filter):
-    cause = Cause.DRIVER
-
-    def refuses(self, node: str) -> bool:
-        return self.draft.needs.driver not in self.draft.nodes[node].status.drivers
-
-    def need(self) -> str:
-        return f"the {self.draft.needs.driver} driver"
-
-    def shortfall(self, refused: Sequence[str]) -> str:
-        return f"{subject(refused, 'lacks', 'lack')} it"
-
-    def summary(self, refused: Sequence[str]) -> str:
-        return f"{subject(refused, 'lacks', 'lack')} {self.need()}"
+    def advice(self) -> str:
+        """A sentence on what to do, where the need does not make that plain."""
+        return ""
 
 
 class Resource(Filter):
@@ -229,11 +171,6 @@ class MaxPerNode(Filter):
 
     def summary(self, refused: Sequence[str]) -> str:
         return f"{subject(refused, 'is', 'are')} at maxPerNode"
-
-
-def eligibility_filters(draft: Draft) -> list[Filter]:
-    """Those that no task's exit can satisfy. `Directory.eligible` applies them to all at once."""
-    return [Constraints(draft), Open(draft), Driver(draft)]
 
 
 def room_filters(draft: Draft) -> Iterator[Filter]:

@@ -3,6 +3,7 @@
 from typing import NamedTuple, Self
 
 from ...schemas import ServiceSpec
+from ...schemas.abilities import Abilities
 from ...schemas.manifest import PlacementRules, Port
 
 
@@ -20,13 +21,19 @@ class Amounts(NamedTuple):
 
 class Needs(NamedTuple):
     amounts: Amounts
-    driver: str
+    abilities: Abilities
     network: str
     ports: dict[str, Port]
     rules: PlacementRules
+    volumes: frozenset[str]
 
     @classmethod
     def of(cls, spec: ServiceSpec) -> Self:
         task = spec.task
-        amounts = Amounts(millicores(task.resources.cpu), task.resources.memory, task.disk)
-        return cls(amounts, task.driver, task.network_mode, task.ports, spec.placement)
+        reserved = [program.resources for program in task.programs.values()]
+        cpu = sum(millicores(each.cpu) for each in reserved)
+        amounts = Amounts(cpu, sum(each.memory for each in reserved), task.disk)
+        abilities = Abilities.needed_by(task)
+        return cls(
+            amounts, abilities, task.network_mode, task.ports, spec.placement, task.volume_names
+        )

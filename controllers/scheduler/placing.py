@@ -1,12 +1,12 @@
 """The decision for one queue: end what is no longer wanted, place what fits, explain the rest."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from ...bus.view import View
 from ...schemas import ServiceVersion, Task, TaskState
-from ...schemas.task import TaskStatus
+from ...schemas.task import Cause, Placement, Slot, TaskStatus
 from ..runtime.decision import Decision, Moment
 from .diagnosis import Diagnosis, Verdict, behind, diagnose
 from .directory import Directory
@@ -14,7 +14,8 @@ from .draft import Draft
 from .needs import Needs
 from .occupancy import Predecessors
 from .ranking import Ranking
-from .waiting import Queue, QueueKey, Turn
+from .volumes import holder_of, obstacles, volumes_of, with_volumes
+from .waiting import Queue, QueueKey, Turn, verdict_on
 
 DETAILED_SLOTS = 3
 """How many of a queue's tasks carry the fleet's numbers, and so are rewritten when those shift."""
@@ -32,6 +33,26 @@ def stop_retired(queue: Queue, decision: Decision, moment: Moment) -> None:
         decision.update(task, status=status)
 
 
+@dataclass(slots=True)
+class _Assigner:
+    view: View
+    draft: Draft
+    decision: Decision
+    moment: Moment
+    nodes: set[str] = field(default_factory=set[str])
+    """Those that the decision has placed a task on."""
+
+    def assign(self, task: Task, placement: Placement) -> None:
+        decision = self.decision
+        if names := self.draft.needs.volumes:
+            placement = with_volumes(self.view, task, placement, names, decision, self.moment)
+        decision.update(task, placement=placement, status=_ASSIGNED)
+        decision.guard(task, "spec")
+        if placement.node not in self.nodes:
+            self.nodes.add(placement.node)
+            decision.guard(self.draft.nodes[placement.node], "metadata", "spec", "status")
+
+
 def place_wanted(
     view: View, key: QueueKey, queue: Queue, decision: Decision, moment: Moment
 ) -> None:
@@ -40,12 +61,16 @@ def place_wanted(
         return
     service = queue.wanted[queue.turns[0]].service_key
     draft = Draft(view, service, Needs.of(version.spec), key.node)
+    assigner = _Assigner(view, draft, decision, moment)
+    if draft.needs.volumes:
+        queue = _place_pinned(assigner, queue)
+        if assigner.nodes or not queue.wanted:
+            return  # A ranking starts from the view, so the rest wait for the next look.
     directory, predecessors = view.index(Directory), view.index(Predecessors)
     eligible = directory.eligible(draft.needs, key.node)
     ranking = Ranking(draft, directory, eligible)
 
     placed: set[Turn] = set()
-    guarded: set[str] = set()
     held_back: list[Task] = []
     for turn in queue.turns:
         if decision.full:
@@ -55,11 +80,7 @@ def place_wanted(
         failed_on = task.spec.restarts.failed_on if task.spec.restarts else ()
         if placement := ranking.place(barred, failed_on, moment):
             placed.add(turn)
-            decision.update(task, placement=placement, status=_ASSIGNED)
-            decision.guard(task, "spec")
-            if placement.node not in guarded:
-                guarded.add(placement.node)
-                decision.guard(draft.nodes[placement.node], "metadata", "spec", "status")
+            assigner.assign(task, placement)
         elif ranking.best():
             held_back.append(task)
         else:
@@ -75,6 +96,32 @@ def place_wanted(
         if decision.full:
             return
         decision.update(task, status=replace(task.status, cause=cause, reason=reason))
+
+
+def _place_pinned(assigner: _Assigner, queue: Queue) -> Queue:
+    """See to the tasks whose volumes fix their node. Returns a queue of the others."""
+    view, draft, decision = assigner.view, assigner.draft, assigner.decision
+    others = Queue()
+    slots: set[Slot] = set()
+    for turn in queue.turns:
+        task = queue.wanted[turn]
+        if decision.full or task.slot in slots:
+            continue
+        slots.add(task.slot)  # Its second task must see what became of the first.
+        if not (volumes := volumes_of(view, task)):
+            others.add_wanted(turn, task)
+            continue
+        node = volumes[0].spec.node
+        leaving = view.index(Predecessors)[task.service_key, task.slot].values()
+        earlier = holder_of(view, volumes) or next((t for t in leaving if t.node == node), None)
+        if not (verdicts := list(obstacles(draft, volumes, earlier))):
+            assigner.assign(task, draft.reserve(node, assigner.moment))
+        elif draft.pinned_to and verdicts[0].cause is Cause.VOLUME:
+            others.add_wanted(turn, task)  # Without its volume, a global task would be no freer.
+        elif verdict_on(task) not in verdicts:
+            cause, reason = verdicts[0]
+            decision.update(task, status=replace(task.status, cause=cause, reason=reason))
+    return others
 
 
 def _held_back_by(task: Task, predecessors: Predecessors, ranking: Ranking) -> Verdict:

@@ -12,7 +12,7 @@ from .counting import count_in
 from .diagnosis import Verdict
 from .filters import roomiest_in
 
-_NO_EXIT_HELPS = frozenset({None, Cause.NO_NODE, Cause.CONSTRAINT, Cause.DRIVER})
+_NO_EXIT_HELPS = frozenset({None, Cause.NO_NODE, Cause.CONSTRAINT, Cause.DRIVER, Cause.PERMISSION})
 
 
 class QueueKey(NamedTuple):
@@ -48,6 +48,11 @@ class Queue:
     """The wanted tasks again, so that those with an outdated reason are found without a scan."""
     retired: dict[Turn, Task] = field(default_factory=dict[Turn, Task])
 
+    def add_wanted(self, turn: Turn, task: Task) -> None:
+        self.wanted[turn] = task
+        self.turns.add(turn)
+        self.by_verdict.setdefault(verdict_on(task), {})[turn] = task
+
 
 class Waiting(Index):
     kinds = (Task,)
@@ -75,9 +80,7 @@ class Waiting(Index):
             self._enrol(key, +1)
         turn = _turn(task)
         if task.wanted:
-            queue.wanted[turn] = task
-            queue.turns.add(turn)
-            queue.by_verdict.setdefault(verdict_on(task), {})[turn] = task
+            queue.add_wanted(turn, task)
             self._count(key, task, +1)
         else:
             queue.retired[turn] = task

@@ -112,7 +112,7 @@ class Fleet:
                         suppose(change)
                         batch.append(change.new)
                         self.woken[key] = None
-            self._heard([self.view.put(Task, task.metadata.key, task) for task in batch])
+            self._heard([self.view.put(type(obj), obj.metadata.key, obj) for obj in batch])
             written += batch
         return written
 

@@ -37,7 +37,9 @@ def test_closed_nodes_are_told_apart(fleet):
 
 def test_a_missing_driver_is_named(fleet):
     fleet.edit(fleet.node("node-1"), "status", drivers=("docker",))
-    expected = "It needs the process driver; node-1 lacks it."
+    expected = (
+        "It needs the process driver; node-1 lacks it. Start an agent with `--allow process`."
+    )
     assert verdict(*fleet.deploy()) == (Cause.DRIVER, expected)
 
 

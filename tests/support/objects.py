@@ -19,7 +19,16 @@ def manifest(name="web", namespace="default", labels=None, **spec):
     return adapter(Manifest).validate_python({"metadata": metadata, "spec": spec})
 
 
-def node(name, cpu=4, memory="8Gi", disk="100Gi", labels=None, address=None):
+def node(
+    name,
+    cpu=4,
+    memory="8Gi",
+    disk="100Gi",
+    labels=None,
+    address=None,
+    drivers=("process",),
+    allows=(),
+):
     return Node(
         metadata=Metadata(name=name, uid=f"uid-{name}", labels=labels or {}, created_at=START),
         status=NodeStatus(
@@ -29,6 +38,7 @@ def node(name, cpu=4, memory="8Gi", disk="100Gi", labels=None, address=None):
             capacity=Capacity(cpu=cpu, memory=parse_size(memory), disk=parse_size(disk)),
             arch="amd64",
             os="linux",
-            drivers=("process",),
+            drivers=drivers,
+            allows=allows,
         ),
     )

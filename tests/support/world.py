@@ -77,7 +77,7 @@ class Fleet(Controller):
         for uid, assignment in assignments.items():
             template = view.get(ServiceVersion, assignment.spec_key).spec.task
             bad_check = template.check and template.check.command == ("false",)
-            command = "unready" if bad_check else template.command[0]
+            command = "unready" if bad_check else next(iter(template.command), "")
             session.reports[uid] = self._act(key, assignment, command, session.reports.get(uid))
         decision = record_presence(view, session, moment)
         if not decision.changes:
@@ -209,6 +209,7 @@ class World:
             arch=made.status.arch,
             os=made.status.os,
             drivers=made.status.drivers,
+            allows=made.status.allows,
             labels=made.metadata.labels,
         )
         self.fleet.sessions[name] = Session("session", name, "nonce", f"key-{name}", info)

@@ -1,0 +1,62 @@
+"""Listing, reading and deleting volumes. The scheduler creates them."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from ..bus.view import View
+from ..controllers.rules.volumes import remove_volume
+from ..controllers.runtime.decision import Decision, Moment
+from ..schemas.kinds import Stored
+from ..schemas.metadata import object_key
+from ..schemas.volume import Volume
+from .documents import answer, list_answer
+from .inputs import NO_PARAMETERS, Name, NodeName, ObjectName, ThisRegion
+from .objects import Reading, Wait, find, one
+from .openapi import shapes
+from .selection import NamespacedQuery, select
+
+router = APIRouter(prefix="/v1")
+
+_ONE = "/namespaces/{namespace}/volumes/{name}"
+
+
+class VolumeQuery(NamespacedQuery):
+    node: NodeName | None = None
+
+    def admits(self, obj: Stored) -> bool:
+        assert isinstance(obj, Volume)
+        return (
+            self.namespace in (None, obj.metadata.namespace)
+            and self.service in (None, obj.spec.service)
+            and self.node in (None, obj.spec.node)
+        )
+
+
+@router.get("/volumes", openapi_extra=shapes(items=Volume))
+async def list_volumes(region: ThisRegion, query: Annotated[VolumeQuery, Query()]) -> Response:
+    reading = await Reading.of(region, Volume)
+    page = select(reading.view, Volume, query)
+    more = {"continue": page.continues} if page.continues else {}
+    return list_answer(map(reading.served, page.items), **more)
+
+
+@router.get(_ONE, openapi_extra=shapes(Volume))
+async def get_volume(
+    region: ThisRegion, namespace: Name, name: ObjectName, query: Wait
+) -> Response:
+    if query.after is not None:
+        await region.changed(Volume, object_key(namespace, name), query.after, query.wait)
+    return await one(region, Volume, namespace, name)
+
+
+@router.delete(_ONE, dependencies=[NO_PARAMETERS], openapi_extra=shapes(Volume))
+async def delete_volume(region: ThisRegion, namespace: Name, name: ObjectName) -> Response:
+    """Let its slot start anywhere, empty. The data stays in its agent's `volumes/UID`."""
+
+    def decide(view: View, decision: Decision, _: Moment) -> Volume:
+        volume = find(view, Volume, namespace, name)
+        remove_volume(view, volume, decision)
+        return region.cache.with_revision(volume)
+
+    return answer(await region.write(decide))
