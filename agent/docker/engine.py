@@ -1,7 +1,25 @@
-"""The Docker Engine's API, over its unix socket."""
+"""The Docker Engine's API, over its unix socket.
 
+It needs only the standard library, which keeps the watchdog small.
+"""
+
+import asyncio
+import json
 import os
+from collections.abc import AsyncGenerator, Generator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+Json = dict[str, Any]
+
+NOT_FOUND, CONFLICT = 404, 409
+
+_NEWEST_API = (1, 44)
+_PATIENCE = 120.0
+_CHUNK = 64 * 1024
+_STDERR = 2
 
 
 def find_socket() -> Path | None:
@@ -10,6 +28,179 @@ def find_socket() -> Path | None:
         places = [Path(host.removeprefix("unix://"))] if host.startswith("unix://") else []
     else:
         runtime = os.environ.get("XDG_RUNTIME_DIR", "/run")
-        desktop = Path(os.path.expanduser("~/.docker/run/docker.sock"))  # noqa: PTH111
+        desktop = Path(os.path.expanduser("~/.docker/run/docker.sock"))
         places = [Path("/var/run/docker.sock"), Path(runtime, "docker.sock"), desktop]
     return next((place for place in places if os.access(place, os.R_OK | os.W_OK)), None)
+
+
+class EngineError(Exception):
+    pass
+
+
+class Unreachable(EngineError):
+    """There was no answer, so the request may or may not have been carried out."""
+
+
+class Refused(EngineError):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Response:
+    """An answer's body. After an upgrade, `writer` is the way in."""
+
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self.writer = writer
+        self._reader = reader
+        self._chunked = self._ended = False
+        self._buffer = bytearray()
+
+    async def begin(self) -> None:
+        with _reaching():
+            head = (await self._reader.readuntil(b"\r\n\r\n")).lower()
+            status = int(head[9:12])
+        self._chunked = b"transfer-encoding: chunked" in head
+        if status >= 300 and status != 304:
+            text = (await self.rest()).decode(errors="replace")
+            try:
+                text = json.loads(text)["message"]
+            except (ValueError, KeyError, TypeError):
+                text = text or f"the Docker Engine answered with status {status}"
+            raise Refused(status, text.strip())
+
+    async def some(self) -> bytes:
+        """Empty at the end."""
+        if self._ended:
+            return b""
+        with _reaching():
+            if self._chunked:
+                size = int(await self._reader.readuntil(), 16)
+                data = (await self._reader.readexactly(size + 2))[:-2]
+            else:
+                data = await self._reader.read(_CHUNK)
+        self._ended = not data
+        return data
+
+    async def rest(self) -> bytes:
+        return b"".join([data async for data in self._pieces()])
+
+    async def message(self) -> Json | None:
+        """The next of a stream of JSON lines."""
+        while (end := self._buffer.find(b"\n")) < 0:
+            if not await self._fill():
+                return None
+        with _reaching():
+            return json.loads(self._take(end + 1))
+
+    async def frame(self) -> tuple[bool, bytes] | None:
+        """The next piece of a container's output, and whether it is from stderr."""
+        while len(self._buffer) < (end := 8 + int.from_bytes(self._buffer[4:8])):
+            if not await self._fill():
+                return None
+        frame = self._take(end)
+        return frame[0] == _STDERR, frame[8:]
+
+    async def _pieces(self) -> AsyncGenerator[bytes]:
+        while data := await self.some():
+            yield data
+
+    async def _fill(self) -> bool:
+        data = await self.some()
+        self._buffer += data
+        return bool(data)
+
+    def _take(self, size: int) -> bytes:
+        data = bytes(self._buffer[:size])
+        del self._buffer[:size]
+        return data
+
+
+class Engine:
+    """Each request has a connection of its own, so nothing goes stale when the Engine restarts."""
+
+    def __init__(self, socket: Path) -> None:
+        self.socket = socket
+        self._prefix: str | None = None
+
+    async def call(self, method: str, path: str, body: Json | None = None, **query: Any) -> Any:
+        """The answer's JSON, if it has any."""
+        data = await self.fetch(method, path, body, **query)
+        with _reaching():
+            return json.loads(data) if data else None
+
+    async def fetch(self, method: str, path: str, body: Json | None = None, **query: Any) -> bytes:
+        with _reaching():
+            async with asyncio.timeout(_PATIENCE), self.stream(method, path, body, **query) as got:
+                return await got.rest()
+
+    async def find(self, path: str) -> Json | None:
+        try:
+            return await self.call("GET", path)
+        except Refused as refusal:
+            if refusal.status != NOT_FOUND:
+                raise
+            return None
+
+    async def discard(self, container: str) -> None:
+        """Remove a container and its anonymous volumes, whatever its state."""
+        try:
+            await self.call("DELETE", f"/containers/{container}", force=1, v=1)
+        except Refused as refusal:
+            if refusal.status != NOT_FOUND:
+                raise
+
+    @asynccontextmanager
+    async def stream(
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        headers: Mapping[str, str] | None = None,
+        **query: Any,
+    ) -> AsyncGenerator[Response]:
+        try:
+            prefix = "" if path == "/version" else await self._versioned()
+            with _reaching():
+                reader, writer = await asyncio.open_unix_connection(self.socket)
+            try:
+                target = f"{prefix}{quote(path, safe='/:@')}?{urlencode(query)}"
+                writer.write(_request(method, target, body, headers or {}))
+                response = Response(reader, writer)
+                await response.begin()
+                yield response
+            finally:
+                writer.transport.abort()
+        except Unreachable:
+            self._prefix = None  # It may come back as another version.
+            raise
+
+    async def _versioned(self) -> str:
+        if self._prefix is None:
+            self._prefix = f"/v{api_version(await self.call('GET', '/version'))}"
+        return self._prefix
+
+
+def api_version(offer: Json) -> str:
+    """The version nearest to the one that this was written for, of those that the Engine has."""
+    newest, oldest = (
+        tuple(map(int, offer.get(key, "1.24").split("."))) for key in ("ApiVersion", "MinAPIVersion")
+    )
+    return ".".join(map(str, max(oldest, min(newest, _NEWEST_API))))
+
+
+def _request(method: str, target: str, body: Json | None, headers: Mapping[str, str]) -> bytes:
+    data = b"" if body is None else json.dumps(body).encode()
+    usual = {"Host": "docker", "Connection": "close", "Content-Type": "application/json"}
+    fields = {**usual, "Content-Length": len(data), **headers}
+    lines = [f"{method} {target} HTTP/1.1", *(f"{name}: {fields[name]}" for name in fields)]
+    return "\r\n".join([*lines, "", ""]).encode() + data
+
+
+@contextmanager
+def _reaching() -> Generator[None]:
+    try:
+        yield
+    except (OSError, EOFError, ValueError, asyncio.LimitOverrunError) as error:
+        detail = f": {error.strerror}" if isinstance(error, OSError) and error.strerror else ""
+        raise Unreachable(f"the Docker Engine does not answer{detail}") from error

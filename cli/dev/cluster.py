@@ -13,7 +13,7 @@ from .directory import DevDirectory
 from .options import Options
 from .ports import Ports
 from .region import Region
-from .shutdown import shut_down, stop_runners
+from .shutdown import clear_nodes, shut_down
 from .signals import StopRequests
 
 _START_SECONDS = 120
@@ -50,7 +50,7 @@ class _Cluster:
         nodes = [node for region in self._regions for node in region.nodes.values()]
         try:
             with suppress(_StopRequested):
-                stop_runners([n for n in self._directory.all_nodes() if n not in nodes], self._stop)
+                clear_nodes([n for n in self._directory.all_nodes() if n not in nodes], self._stop)
                 self._start()
                 self._supervise()
             say("Stopping.")

@@ -2,13 +2,14 @@
 
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+from ...agent.docker.shutdown import remove_containers, stop_containers
 from ...agent.runner.control import runner_pid, stop_runner
 from .children import stop_children
 from .console import say
@@ -29,7 +30,7 @@ def shut_down(regions: Sequence[Region], nodes: Sequence[Path], stop: StopReques
     finally:
         stop_children([agent for region in regions for agent in region.agents])
         # An agent replaces a runner that has ended, so only now do the runners stay stopped.
-        stop_runners(nodes, stop)
+        clear_nodes(nodes, stop)
         stop_children([c for region in regions for c in region.controllers + region.named("api")])
         stop_children(children)
 
@@ -44,7 +45,7 @@ def _end_tasks_on_record(
     for region in awaited:
         if not any(child.running for child in region.named("dispatcher")):
             region.start_controller("dispatcher")
-    stop_runners(nodes, stop)
+    _stop_tasks(nodes, stop, stop_containers)
     deadline = time.monotonic() + _REPORT_SECONDS
     for region, tasks in awaited.items():
         while tasks & _reportable_tasks(region):
@@ -61,10 +62,20 @@ def _reportable_tasks(region: Region) -> set[str]:
     return set()
 
 
-def stop_runners(nodes: Sequence[Path], stop: StopRequests) -> None:
+def clear_nodes(nodes: Sequence[Path], stop: StopRequests) -> None:
+    """Leave no task, runner or container of these nodes, whose agents have been stopped."""
+    _stop_tasks(nodes, stop, remove_containers)
+
+
+def _stop_tasks(
+    nodes: Sequence[Path],
+    stop: StopRequests,
+    end_containers: Callable[[Path, Callable[[], bool]], None],
+) -> None:
     """Stop these nodes' tasks, each with its own grace unless the user insists."""
-    with ThreadPoolExecutor(len(nodes) or 1) as pool:
+    with ThreadPoolExecutor(2 * len(nodes) or 1) as pool:
         stopping = [pool.submit(stop_runner, node) for node in nodes]
+        stopping += [pool.submit(end_containers, node, lambda: stop.insisted) for node in nodes]
         if wait(stopping, timeout=0 if stop.insisted else _PATIENCE_SECONDS).not_done:
             say("Waiting for tasks to end within their stop.grace. Ctrl-C again kills them.")
         while wait(stopping, timeout=0.1).not_done:

@@ -1,0 +1,125 @@
+"""When containers must end, in a file that the agent writes and both it and the watchdog enforce."""
+
+import asyncio
+import json
+import math
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ..runner.files import replace_file
+from ..runner.leases import LEASE_POLL, lease_clock
+from .engine import Engine, EngineError, Refused, Unreachable
+from .files import DockerFiles
+
+_RETRY = 0.25
+
+
+class Deadline(NamedTuple):
+    """Times are on the lease clock."""
+
+    container: str
+    signal: str
+    grace: float
+    expires: float = math.inf
+    stop_at: float = math.inf
+
+    @property
+    def due(self) -> float:
+        return min(self.expires, self.stop_at)
+
+    @property
+    def why(self) -> str:
+        return "fenced" if self.expires <= self.stop_at else "stopped"
+
+
+def read_deadlines(files: DockerFiles, boot: str) -> dict[str, Deadline] | None:
+    """By uid, or None if they cannot be read."""
+    try:
+        stored = json.loads(files.deadlines.read_bytes()).get(boot, {})
+        return {uid: Deadline(*fields) for uid, fields in stored.items()}
+    except (OSError, ValueError, TypeError, AttributeError):
+        return None
+
+
+def write_deadlines(files: DockerFiles, boot: str, deadlines: Mapping[str, Deadline]) -> None:
+    replace_file(files.deadlines, json.dumps({boot: deadlines}).encode())
+
+
+def why_signalled(files: DockerFiles, uid: str) -> str | None:
+    """`Deadline.why`, if anyone has sent the container its stop signal."""
+    try:
+        return str((files.signalled / uid).readlink())
+    except OSError:
+        return None
+
+
+class Enforcer:
+    """Ends each container whose time has come. Any number of these may work side by side."""
+
+    def __init__(self, files: DockerFiles, engine: Engine) -> None:
+        self._files, self._engine = files, engine
+        self._endings: dict[str, asyncio.Task[None]] = {}
+        self.without_grace = False
+
+    def enforce(self, deadlines: Mapping[str, Deadline]) -> list[str]:
+        """Returns the uids that have just become due. A later deadline no longer saves those."""
+        for uid in self._endings.keys() - deadlines.keys():
+            self._endings.pop(uid).cancel()
+        now = lease_clock()
+        due = [uid for uid in deadlines if deadlines[uid].due <= now and uid not in self._endings]
+        for uid in due:
+            self._endings[uid] = asyncio.create_task(self._end(uid, deadlines[uid]))
+        return due
+
+    def finished(self, deadlines: Mapping[str, Deadline]) -> bool:
+        return all(uid in self._endings and self._endings[uid].done() for uid in deadlines)
+
+    async def _end(self, uid: str, deadline: Deadline) -> None:
+        path = f"/containers/{deadline.container}"
+        while True:
+            with suppress(EngineError):
+                found = await self._engine.find(f"{path}/json")
+                if found and found["State"]["Status"] == "created":
+                    # Its start may be on its way, from an agent that has since been frozen.
+                    self._claim_signal(uid, deadline)
+                    await self._engine.discard(deadline.container)
+                if not (found and found["State"]["Running"]):
+                    return
+                await self._signal(uid, deadline)
+                await self._wait(path, deadline.due + deadline.grace)
+                await self._engine.call("POST", f"{path}/kill", signal="SIGKILL")
+                return
+            await asyncio.sleep(_RETRY)
+
+    async def _signal(self, uid: str, deadline: Deadline) -> None:
+        if not self._claim_signal(uid, deadline):
+            return
+        try:
+            path = f"/containers/{deadline.container}/kill"
+            await self._engine.call("POST", path, signal=deadline.signal)
+        except Unreachable:
+            with suppress(OSError):
+                (self._files.signalled / uid).unlink()
+            raise
+        except Refused:
+            pass  # It has just ended, or the Engine lacks that signal and SIGKILL must do.
+
+    def _claim_signal(self, uid: str, deadline: Deadline) -> bool:
+        """False if it has been sent. A link, unlike a file, appears together with what it says."""
+        try:
+            (self._files.signalled / uid).symlink_to(Path(deadline.why))
+        except OSError as error:
+            return not isinstance(error, FileExistsError)
+        return True
+
+    async def _wait(self, path: str, until: float) -> None:
+        exited = asyncio.create_task(self._engine.call("POST", f"{path}/wait"))
+        try:
+            while not self.without_grace and (left := until - lease_clock()) > 0:
+                if (await asyncio.wait([exited], timeout=min(left, LEASE_POLL)))[0]:
+                    exited.result()
+                    return
+        finally:
+            exited.cancel()

@@ -1,0 +1,175 @@
+"""Runs tasks as containers. The Engine keeps them, their exit codes and their logs."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+
+import structlog
+
+from ...bus.background import cancel, first_to_end
+from ...schemas.errors import CoveyError
+from ...schemas.manifest import Stop
+from ...schemas.protocol import LogPage, LogQuery
+from ..driver import Attached, DriverUnavailable, End, Launch, Observation, Size
+from ..runner.processes import process_table
+from .engine import NOT_FOUND, Engine, EngineError, Refused
+from .execution import Execution, run_check
+from .fence import Fence
+from .files import UID_LABEL, DockerFiles
+from .launcher import Launcher
+from .logs import read_page
+from .records import Container, Records, load_containers
+from .states import unstartable
+from .tracker import Tracker
+
+log = structlog.get_logger()
+
+_OPENING_PATIENCE = 15.0
+_NOT_RUNNING = "the task is not running"
+
+
+class DockerDriver:
+    def __init__(self, directory: Path, *, socket: Path) -> None:
+        self._files = files = DockerFiles(directory)
+        files.create(socket)
+        self._engine = engine = Engine(socket)
+        self._boot = boot = process_table().boot()
+        self._changed: Callable[[str], None] = lambda _: None
+        self._launches: dict[str, asyncio.Task[None]] = {}
+        self._records = records = Records(files, self._on_change)
+        self._fence = Fence(files, engine, boot)
+        self._launcher = Launcher(engine, records, self._fence, files.owner())
+        self._tracker = Tracker(engine, files, records, boot, self._launches.__contains__)
+
+    async def open(self, changed: Callable[[str], None]) -> None:
+        """If the Engine is away, its containers are taken to be as they were last seen."""
+        self._records.all.update(load_containers(self._files))
+        with suppress(EngineError, TimeoutError):
+            async with asyncio.timeout(_OPENING_PATIENCE):
+                await self._tracker.catch_up()
+        for uid, record in self._records.all.items():
+            if record.seen.gone or not record.id:
+                self._fence.forget(uid)
+            elif record.seen.end:
+                self._fence.stop(uid, record.id, record.stop, 0)
+            elif record.leased:
+                self._fence.guard(uid, record.id, record.stop)
+        self._changed = changed
+
+    async def run(self) -> None:
+        try:
+            await first_to_end(self._tracker.run(), self._fence.run(self._announce))
+        finally:
+            await cancel(*self._launches.values())
+
+    def uids(self) -> Iterable[str]:
+        return self._records.all.keys()
+
+    def observe(self, uid: str) -> Observation | None:
+        if uid not in self._records.all:
+            return None
+        seen = self._records.all[uid].seen
+        return replace(seen, end=End.FENCED) if not seen.end and self._fence.lapsed(uid) else seen
+
+    def start(self, launch: Launch) -> None:
+        uid = launch.uid
+        if uid in self._records.all:
+            return
+        if launch.leased and not self._fence.valid(uid):
+            self._announce(uid)
+            return
+        seen = Observation(preparing="starting its container")
+        self._records.put(
+            Container(uid=uid, boot=self._boot, stop=launch.stop, leased=launch.leased, seen=seen)
+        )
+        self._launches[uid] = asyncio.create_task(self._launcher.launch(launch))
+        self._launches[uid].add_done_callback(partial(self._on_launched, uid))
+
+    def renew(self, expiries: Mapping[str, float]) -> None:
+        self._fence.renew(expiries)
+
+    def has_lease(self, uid: str) -> bool:
+        return self._fence.valid(uid)
+
+    def configure(self, uid: str, stop: Stop) -> None:
+        record = self._records.all.get(uid)
+        if record and record.stop != stop and not (record.seen.end or self._fence.lapsed(uid)):
+            self._records.put(replace(record, stop=stop))
+            self._fence.configure(uid, stop)
+
+    def stop(self, uid: str, delay: timedelta) -> None:
+        record = self._records.all.get(uid) or Container(uid=uid)
+        if record.seen.end:
+            return
+        if record.id:
+            end = End.FENCED if self._fence.lapsed(uid) else End.STOPPED
+            self._fence.stop(uid, record.id, record.stop, delay.total_seconds())
+            self._records.note(uid, end=end)
+            return
+        if launching := self._launches.get(uid):
+            launching.cancel()
+        self._records.put(replace(record, seen=Observation(end=End.STOPPED, gone=True)))
+
+    async def execute(self, uid: str, command: Sequence[str], timeout: timedelta) -> str | None:
+        container = self._running(uid)
+        if container is None:
+            return _NOT_RUNNING
+        return await run_check(self._engine, container, command, timeout)
+
+    async def attach(self, uid: str, command: Sequence[str], terminal: Size | None) -> Attached:
+        container = self._running(uid)
+        if container is None:
+            raise CoveyError(_NOT_RUNNING)
+        execution = Execution(self._engine, container, terminal)
+        await execution.start(command)
+        return execution
+
+    async def read_logs(self, query: LogQuery) -> LogPage:
+        record = self._records.all.get(query.uid)
+        try:
+            return await read_page(self._engine, record.id if record else None, query)
+        except EngineError as error:
+            if isinstance(error, Refused) and error.status == NOT_FOUND:
+                return LogPage(error="the log was removed together with the task's container")
+            return LogPage(error=f"cannot read the log: {error}")
+
+    async def remove(self, uid: str) -> None:
+        record = self._records.all.get(uid)
+        if record and not record.seen.gone:
+            raise DriverUnavailable("the task's container has yet to end")
+        try:
+            if record and record.id:
+                await self._engine.discard(record.id)
+            elif record:  # It may have got as far as a container.
+                for found in await self._tracker.listed():
+                    if found["Labels"].get(UID_LABEL) == uid:
+                        await self._engine.discard(found["Id"])
+        except EngineError as error:
+            raise DriverUnavailable(str(error)) from error
+        self._fence.forget(uid)
+        self._records.delete(uid)
+
+    def _running(self, uid: str) -> str | None:
+        seen = self.observe(uid)
+        return self._records.all[uid].id if seen and seen.pid and not seen.end else None
+
+    def _on_launched(self, uid: str, launch: asyncio.Task[None]) -> None:
+        del self._launches[uid]
+        if not launch.cancelled() and (error := launch.exception()):
+            log.error("cannot start a container", task=uid, exc_info=error)
+            if uid in self._records.all and not self._records.all[uid].id:
+                self._records.see(uid, unstartable(f"cannot start its container: {error!r}"))
+        self._tracker.look_at(uid)
+
+    def _on_change(self, record: Container) -> None:
+        if record.seen.gone:
+            self._fence.forget(record.uid)
+        self._announce(record.uid)
+
+    def _announce(self, uid: str) -> None:
+        """Never from inside a verb, since the agent answers news with more verbs."""
+        asyncio.get_running_loop().call_soon(self._changed, uid)

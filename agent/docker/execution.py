@@ -1,0 +1,185 @@
+"""Commands inside a running container: a user's, and checks."""
+
+import asyncio
+import os
+import secrets
+from collections.abc import Generator, Sequence
+from contextlib import AsyncExitStack, contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+
+import psutil
+
+from ...schemas.errors import CoveyError
+from ..driver import DriverUnavailable, Output, Size
+from .engine import Engine, EngineError, Json, Refused, Response, Unreachable
+from .states import KILLED, describe_failure, last_line
+
+_UPGRADE = {"Connection": "Upgrade", "Upgrade": "tcp"}
+_END_OF_INPUT = b"\x04"
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.5
+_OUTPUT_KEPT = 2048
+_KILL_ROUNDS = 5
+_KILL_MARKED = """for p in /proc/[0-9]*; do
+  case "$(cat "$p/environ" 2>/dev/null)" in *"$0"*) kill -9 "${p#/proc/}";; esac
+done"""
+
+
+class Execution:
+    """The `Attached` of a container."""
+
+    _response: Response
+
+    def __init__(self, engine: Engine, container: str, terminal: Size | None) -> None:
+        self._engine, self._container, self._terminal = engine, container, terminal
+        self._mark = f"COVEY_EXEC={secrets.token_hex(8)}"
+        self._connection = AsyncExitStack()
+        self._path: str | None = None
+        self._code: int | None = None
+
+    async def start(self, command: Sequence[str]) -> None:
+        try:
+            with _explained():
+                await self._start(command)
+        except BaseException:
+            await self.close()
+            raise
+
+    async def _start(self, command: Sequence[str]) -> None:
+        terminal = {"Tty": bool(self._terminal), "ConsoleSize": self._terminal}
+        streams = {"AttachStdin": True, "AttachStdout": True, "AttachStderr": True}
+        spec = {"Cmd": list(command), "Env": [self._mark], **streams, **terminal}
+        made = await self._engine.call("POST", f"/containers/{self._container}/exec", spec)
+        self._path = f"/exec/{made['Id']}"
+        self._response = await self._connection.enter_async_context(
+            self._engine.stream("POST", f"{self._path}/start", terminal, _UPGRADE)
+        )
+        if self._terminal:
+            await self.resize(self._terminal)  # Before API 1.42, it cannot start with a size.
+        if not (await self._state(started=True)).get("Pid"):
+            # The Engine sends its complaint as if it were the command's output.
+            said = await self._output()
+            why = last_line(said.data.decode(errors="replace")) if said else "the task has ended"
+            why = why.removesuffix(": unknown").rpartition('": ')[2]
+            raise CoveyError(f"cannot run {command[0]}: {why}")
+
+    async def read(self) -> Output | int:
+        with _explained():
+            if self._code is None and (output := await self._output()):
+                return output
+            code = (await self._state())["ExitCode"] if self._code is None else self._code
+        self._code = code
+        return code
+
+    async def write(self, data: bytes) -> None:
+        writer = self._response.writer
+        # Input for a command that has ended is dropped, and `read` tells of the end.
+        with suppress(OSError, RuntimeError):
+            if not writer.is_closing():
+                writer.write(data)
+                await writer.drain()
+
+    async def end_input(self) -> None:
+        if self._terminal:
+            await self.write(_END_OF_INPUT)
+        elif not self._response.writer.is_closing():
+            with suppress(OSError):
+                self._response.writer.write_eof()
+
+    async def resize(self, size: Size) -> None:
+        with suppress(EngineError):
+            await self._engine.call("POST", f"{self._path}/resize", h=size.rows, w=size.columns)
+
+    async def close(self) -> None:
+        """The Engine has no call that ends a command, and hanging up does not."""
+        try:
+            with suppress(EngineError):
+                if self._path and self._code is None:
+                    await self._kill()
+        finally:
+            self._code = KILLED if self._code is None else self._code
+            await self._connection.aclose()
+
+    async def _kill(self) -> None:
+        state = await self._state(started=True, patience=2)
+        if state["ExitCode"] is not None:
+            return
+        pid = state.get("Pid", 0)
+        if not await asyncio.to_thread(_kill_from_outside, pid, self._container):
+            spec = {"Cmd": ["sh", "-c", _KILL_MARKED, self._mark], "AttachStdout": True}
+            made = await self._engine.call("POST", f"/containers/{self._container}/exec", spec)
+            await self._engine.fetch("POST", f"/exec/{made['Id']}/start", {})
+
+    async def _output(self) -> Output | None:
+        if self._terminal:
+            data = await self._response.some()
+            return Output("stdout", data) if data else None
+        frame = await self._response.frame()
+        return Output("stderr" if frame[0] else "stdout", frame[1]) if frame else None
+
+    async def _state(self, *, started: bool = False, patience: float = float("inf")) -> Json:
+        """Wait for the command's end, or only for its start."""
+        pause = _FIRST_PAUSE
+        while True:
+            state = await self._engine.find(f"{self._path}/json") or {"ExitCode": KILLED}
+            if state["ExitCode"] is not None or (started and state["Pid"]) or patience <= 0:
+                return state
+            await asyncio.sleep(pause)
+            patience, pause = patience - pause, min(2 * pause, _LONGEST_PAUSE)
+
+
+async def run_check(
+    engine: Engine, container: str, command: Sequence[str], timeout: timedelta
+) -> str | None:
+    """How the command failed, if it did. The time that the Engine takes to start it is free."""
+    execution, said = Execution(engine, container, None), b""
+    try:
+        await execution.start(command)
+        await execution.end_input()
+        async with asyncio.timeout(timeout.total_seconds()):
+            while isinstance(result := await execution.read(), Output):
+                said = (said + result.data)[-_OUTPUT_KEPT:]
+    except TimeoutError:
+        return f"timed out after {timeout.total_seconds():g}s"
+    except DriverUnavailable:
+        raise
+    except CoveyError as error:
+        return str(error)
+    finally:
+        await execution.close()
+    return describe_failure(result, said.decode(errors="replace")) if result else None
+
+
+@contextmanager
+def _explained() -> Generator[None]:
+    try:
+        yield
+    except Unreachable as error:
+        raise DriverUnavailable(str(error)) from error
+    except Refused as refusal:
+        raise CoveyError(str(refusal)) from refusal
+
+
+def _kill_from_outside(pid: int, container: str) -> bool:
+    """Kill a command's session and descendants. False if the agent cannot see or signal them."""
+    try:
+        # The number is the Engine's, and means something else in another PID namespace.
+        if container not in Path(f"/proc/{pid}/cgroup").read_text():
+            return False
+        doomed = {psutil.Process(pid), *psutil.Process(pid).children(recursive=True)}
+        for _ in range(_KILL_ROUNDS):
+            for process in doomed:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            if not (doomed := set(_session(pid))):
+                break
+    except (OSError, psutil.Error):
+        return False
+    return True
+
+
+def _session(leader: int) -> Generator[psutil.Process]:
+    for pid in psutil.pids():
+        with suppress(OSError, psutil.NoSuchProcess):
+            if os.getsid(pid) == leader:
+                yield psutil.Process(pid)

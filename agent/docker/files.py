@@ -1,0 +1,42 @@
+"""The Docker driver's part of an agent's directory."""
+
+import json
+import os
+import secrets
+from pathlib import Path
+
+from ..runner.files import replace_file
+
+OWNER_LABEL, UID_LABEL = "covey.agent", "covey.uid"
+
+
+class DockerFiles:
+    def __init__(self, agent_directory: Path) -> None:
+        self.agent_directory = agent_directory.absolute()
+        self.root = self.agent_directory / "docker"
+        self.records = self.root / "containers"
+        self.deadlines = self.root / "deadlines"
+        self.signalled = self.root / "signalled"
+        self.watchdog = self.root / "watchdog"
+        self.watchdog_log = self.root / "watchdog.log"
+        self.socket = self.root / "engine"
+        self._owner = self.root / "owner"
+
+    def create(self, socket: Path) -> None:
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.records.mkdir(exist_ok=True)
+        self.signalled.mkdir(exist_ok=True)
+        if not (self._owner.exists() and self.owner()):
+            replace_file(self._owner, secrets.token_hex(16).encode())
+            with self._owner.open("ab") as file:
+                os.fsync(file)  # Without it, no container could be found again.
+        replace_file(self.socket, os.fsencode(socket.absolute()))
+
+    def owner(self) -> str:
+        """This directory's random id. Only containers that are labelled with it are its own."""
+        return self._owner.read_text()
+
+
+def owned_by(owner: str, **more: list[str]) -> str:
+    """The Engine's filter for one agent's containers."""
+    return json.dumps({"label": [f"{OWNER_LABEL}={owner}"], **more})

@@ -1,0 +1,64 @@
+"""What the Engine's account of a container means for its task."""
+
+import re
+from dataclasses import replace
+from datetime import datetime
+
+from ...schemas.task import Cause
+from ..driver import End, Observation
+from .engine import Json
+
+KILLED = 137
+
+_NOT_EXECUTED = re.compile(r"\[FATAL tini \(\d+\)\] exec (.*) failed: (.*)")
+
+
+def while_running(seen: Observation, state: Json) -> Observation:
+    health: Json = state.get("Health") or {}
+    unhealthy = seen.unhealthy
+    if health.get("Status") == "unhealthy" and not unhealthy:
+        results: list[Json] = health.get("Log") or [{}]
+        code, output = results[-1].get("ExitCode", 1), results[-1].get("Output", "")
+        # A negative code is the Engine's own, such as for a timeout.
+        unhealthy = describe_failure(code, output) if code > 0 else last_line(output) or "failed"
+    healthy = health["Status"] == "healthy" if health else None
+    return replace(seen, pid=state["Pid"], preparing=None, healthy=healthy, unhealthy=unhealthy)
+
+
+def after_exit(seen: Observation, state: Json, stderr: str, *, out_of_memory: bool) -> Observation:
+    code, end, cause = state["ExitCode"], seen.end or End.EXITED, None
+    ran = datetime.fromisoformat(state["FinishedAt"]) - datetime.fromisoformat(state["StartedAt"])
+    reason = f"exited with code {code}"
+    if end is End.EXITED and code and (out_of_memory or state["OOMKilled"]):
+        cause, reason = Cause.OUT_OF_MEMORY, "killed for running out of memory"
+    elif end is End.EXITED and code and (missing := _NOT_EXECUTED.fullmatch(stderr)):
+        return unstartable(f"cannot run {missing[1]}: {missing[2]}")
+    return replace(
+        seen,
+        end=end,
+        gone=True,
+        preparing=None,
+        exit_code=code,
+        reason=reason,
+        cause=cause,
+        stderr=stderr,
+        lasted=max(ran.total_seconds(), 0),
+    )
+
+
+def vanished(seen: Observation) -> Observation:
+    """Its container was removed, or can no longer start."""
+    return replace(seen, end=seen.end or End.ORPHANED, gone=True, preparing=None)
+
+
+def unstartable(reason: str, cause: Cause | None = None) -> Observation:
+    return Observation(end=End.UNSTARTABLE, gone=True, reason=reason, cause=cause)
+
+
+def describe_failure(code: int, output: str) -> str:
+    said = last_line(output)
+    return f"exited with code {code}" + (f": {said}" if said else "")
+
+
+def last_line(output: str) -> str:
+    return output.strip().rpartition("\n")[2][:200]
