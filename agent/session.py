@@ -20,6 +20,7 @@ from ..schemas.protocol import (
     Update,
     Welcome,
 )
+from .received_contents import ReceivedContents
 from .workload import Workload, lease_of
 
 _FIRST_RETRY = 1.0
@@ -53,8 +54,8 @@ class Session:
         self._join_due = self._sync_due = math.inf
         self._join_retry = self._sync_retry = _FIRST_RETRY
         self._serial = self._heard = self._applied = self._applied_sent = 0
-        self._assigned: dict[str, str] = {}
-        """Each task's spec key, by uid."""
+        self._assigned: dict[str, Assignment] = {}
+        self._contents = ReceivedContents()
         self._specs: dict[str, ServiceSpec] = {}
         self._unheard: dict[str, Report] = {}
         self._sent: dict[int, Sent] = {}
@@ -158,7 +159,7 @@ class Session:
         self._nonce, self._join_due = None, math.inf
         self._serial = self._heard = self._applied = self._applied_sent = 0
         self._assigned, self._specs, self._sent = {}, {}, {}
-        self._complete, self._to_run = False, {}
+        self._complete, self._to_run, self._contents = False, {}, ReceivedContents()
         self._unheard = {report.uid: report for report in self._workload.reports()}
         self._finished = {uid for uid, report in self._unheard.items() if report.state.finished}
         self._sync_due, self._sync_retry = self._clock(), _FIRST_RETRY
@@ -193,17 +194,23 @@ class Session:
                 del self._assigned[uid]
                 self._to_run.pop(uid, None)
             for assignment in update.assigned:
-                self._assigned[assignment.uid] = assignment.spec_key
+                self._assigned[assignment.uid] = assignment
                 if assignment.run:
                     self._to_run[assignment.uid] = assignment
                 else:
                     self._to_run.pop(assignment.uid, None)
                     self._assign(assignment, specs[assignment.spec_key])
-            self._specs = {key: specs[key] for key in self._assigned.values()}
+            self._specs = {each.spec_key: specs[each.spec_key] for each in self._assigned.values()}
+            self._take_contents(update)
             if update.complete:
                 self._take_whole_set()
             self._sync_due = min(self._sync_due, self._clock() + self._pace)
         self._sync_soon()
+
+    def _take_contents(self, update: Update) -> None:
+        to_run = [assignment for assignment in self._assigned.values() if assignment.run]
+        self._contents.take(update.contents, {assignment.spec_key for assignment in to_run})
+        self._to_run |= {each.uid: each for each in to_run if each.spec_key in update.contents}
 
     def _take_whole_set(self) -> None:
         uids = frozenset(self._assigned)
@@ -218,4 +225,7 @@ class Session:
         # One that is stopping still needs its lease, or its stop.delay would be cut short.
         if (lease := lease_of(spec)) and assignment.uid not in self._finished:
             self._leases[assignment.uid] = lease
-        self._workload.assign(assignment, spec)
+        if contents := assignment.run and self._contents.whole(assignment.spec_key, spec):
+            self._workload.assign(assignment, spec, contents)
+        else:
+            self._workload.assign(assignment, spec)

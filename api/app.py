@@ -8,6 +8,7 @@ from fastapi.routing import APIRoute
 
 from . import (
     collection,
+    contents,
     discovery,
     execution,
     logs,
@@ -20,6 +21,7 @@ from . import (
     rollouts,
     services,
     status,
+    volumes,
 )
 from .errors import answer_errors
 from .inputs import token_check
@@ -56,6 +58,8 @@ def build_app(region: Region, token: str) -> FastAPI:
     for module in (
         objects,
         services,
+        contents,
+        volumes,
         plan,
         rollouts,
         nodes,

@@ -9,6 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from ..bus.errors import Conflict, Incompatible, StoreFull, Unavailable
+from ..bus.keyring import KeyProblem
 from ..controllers.rules.rollouts import NotAllowed
 from ..schemas.api import ErrorAnswer, Failure
 from ..schemas.problems import InvalidManifest, Problem
@@ -29,6 +30,7 @@ _CODES = {
 }
 _STATUSES: dict[type[Exception], int] = {
     NotAllowed: 409,
+    KeyProblem: 409,
     Conflict: 409,
     Unavailable: 503,
     Incompatible: 503,

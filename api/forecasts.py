@@ -3,13 +3,18 @@
 import asyncio
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from random import Random
 
+from ..bus.view import View
 from ..controllers.forecast import copy_of, forecast
+from ..controllers.rules.contents import newest
+from ..controllers.rules.rollouts import current_version
+from ..controllers.rules.versions import content_changes
 from ..controllers.runtime.decision import Moment
-from ..schemas import Manifest
-from ..schemas.forecast import Forecast
+from ..schemas import Manifest, Service
+from ..schemas.forecast import Difference, Forecast
 from .region import Region
 
 # Threads of their own, so that long plans cannot take those on which an apply is checked.
@@ -17,6 +22,20 @@ _PLANNERS = ThreadPoolExecutor(max_workers=2, thread_name_prefix="plan")
 
 
 async def forecasts(region: Region, manifests: Sequence[Manifest]) -> list[Forecast]:
-    view = copy_of(await region.fresh())  # The cache goes on changing its own view.
+    fresh = await region.fresh()
+    contents = [_content_differences(fresh, manifest) for manifest in manifests]
+    view = copy_of(fresh)  # The cache goes on changing its own view.
     job = partial(forecast, view, manifests, Moment(region.bus.now(), Random()), region=region.name)
-    return await asyncio.get_running_loop().run_in_executor(_PLANNERS, job)
+    found = await asyncio.get_running_loop().run_in_executor(_PLANNERS, job)
+    return [
+        replace(each, changes=(*each.changes, *more))
+        for each, more in zip(found, contents, strict=True)
+    ]
+
+
+def _content_differences(view: View, manifest: Manifest) -> list[Difference]:
+    """A service that was rolled back to earlier secrets or configs takes the current ones."""
+    service = view.get(Service, manifest.metadata.key)
+    pinned = current_version(view, service).contents if service else {}
+    current = newest(view, manifest.metadata.namespace, manifest.spec)
+    return [Difference(**change._asdict()) for change in content_changes(pinned, current)]

@@ -2,7 +2,7 @@
 
 from ..bus.view import View
 from ..controllers.rules.indexes import DeploymentsByService, VersionsByService
-from ..controllers.rules.versions import spec_changes
+from ..controllers.rules.versions import content_changes, spec_changes
 from ..schemas import Deployment, Service, ServiceVersion
 from ..schemas.api import History, SpecChange, VersionRecord
 
@@ -39,6 +39,7 @@ def _record(
     deployment: Deployment | None,
 ) -> VersionRecord:
     changes = spec_changes(before.spec, version.spec) if before else []
+    changes += content_changes(before.contents, version.contents) if before else []
     return VersionRecord(
         version=number,
         created_at=version.metadata.created_at,

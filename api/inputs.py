@@ -67,16 +67,21 @@ def token_check(token: str) -> Any:
     return Depends(check)
 
 
-async def read_json(request: Request, *, optional: bool = False) -> object:
-    """An `optional` body that is left out reads as `{}`."""
+async def read_body(request: Request) -> bytes:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > MAX_FILE_BYTES:
             raise HTTPException(413, f"a request may hold at most {describe_size(MAX_FILE_BYTES)}")
+    return bytes(body)
+
+
+async def read_json(request: Request, *, optional: bool = False) -> object:
+    """An `optional` body that is left out reads as `{}`."""
+    body = await read_body(request)
     if optional and not body:
         return {}
-    return await asyncio.to_thread(decode_json, bytes(body))  # A large one takes a while.
+    return await asyncio.to_thread(decode_json, body)  # A large one takes a while.
 
 
 async def read_model(request: Request, shape: type[T], *, optional: bool = False) -> T:

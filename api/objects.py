@@ -8,7 +8,7 @@ from pydantic import Field
 
 from ..bus.cache import Cache
 from ..bus.view import View
-from ..schemas import Deployment, Node, Service, Task
+from ..schemas import Config, Deployment, Node, Secret, Service, ServiceVersion, Task, TaskTemplate
 from ..schemas.api import MAX_WAIT_SECONDS
 from ..schemas.deployment import RegionState
 from ..schemas.federation import Federation
@@ -18,7 +18,7 @@ from ..schemas.region import Region as Peer
 from ..schemas.wording import closest, quoted
 from .documents import answer, list_answer
 from .health import with_served_status
-from .inputs import Name, NodeName, ObjectName, Parameters, ThisRegion
+from .inputs import NO_PARAMETERS, Name, NodeName, ObjectName, Parameters, ThisRegion
 from .openapi import shapes
 from .region import Region
 from .selection import ListQuery, NamespacedQuery, TaskQuery, select
@@ -51,7 +51,10 @@ def find(view: View, kind: type[S], namespace: str | None, name: str) -> S:
     if federation and federation.plan.regions:
         message += f" in this region; `covey rollout status {name}` shows it in each of its regions"
     # Generated names all look alike, so only chosen ones are worth suggesting.
-    elif kind in (Service, Node, Peer) and len(others := view.all(kind)) <= _MOST_TO_COMPARE:
+    elif (
+        kind in (Service, Node, Peer, Secret, Config)
+        and len(others := view.all(kind)) <= _MOST_TO_COMPARE
+    ):
         known = [other.metadata for other in others.values()]
         if elsewhere := sorted(str(other.namespace) for other in known if other.name == name):
             message += f"; there is one in namespace {elsewhere[0]}"
@@ -96,7 +99,7 @@ async def one(
     return answer(reading.served(find(reading.view, kind, namespace, name)), status)
 
 
-async def _get(
+async def get_object(
     region: Region, kind: Kind, namespace: str | None, name: str, query: WaitQuery
 ) -> Response:
     if query.after is not None:
@@ -104,7 +107,7 @@ async def _get(
     return await one(region, kind, namespace, name)
 
 
-async def _list(region: Region, kind: Kind, query: ListQuery) -> Response:
+async def list_objects(region: Region, kind: Kind, query: ListQuery) -> Response:
     reading = await Reading.of(region, kind)
     page = select(reading.view, kind, query)
     more = {"continue": page.continues} if page.continues else {}
@@ -113,54 +116,66 @@ async def _list(region: Region, kind: Kind, query: ListQuery) -> Response:
 
 @router.get("/services", openapi_extra=shapes(items=Service))
 async def list_services(region: ThisRegion, query: Annotated[NamespacedQuery, Query()]) -> Response:
-    return await _list(region, Service, query)
+    return await list_objects(region, Service, query)
 
 
 @router.get("/tasks", openapi_extra=shapes(items=Task))
 async def list_tasks(region: ThisRegion, query: Annotated[TaskQuery, Query()]) -> Response:
-    return await _list(region, Task, query)
+    return await list_objects(region, Task, query)
 
 
 @router.get("/deployments", openapi_extra=shapes(items=Deployment))
 async def list_deployments(
     region: ThisRegion, query: Annotated[NamespacedQuery, Query()]
 ) -> Response:
-    return await _list(region, Deployment, query)
+    return await list_objects(region, Deployment, query)
 
 
 @router.get("/nodes", openapi_extra=shapes(items=Node))
 async def list_nodes(region: ThisRegion, query: Annotated[ListQuery, Query()]) -> Response:
-    return await _list(region, Node, query)
+    return await list_objects(region, Node, query)
 
 
 @router.get("/regions", openapi_extra=shapes(items=Peer))
 async def list_regions(region: ThisRegion, query: Annotated[ListQuery, Query()]) -> Response:
     """The other regions that this one is joined with."""
-    return await _list(region, Peer, query)
+    return await list_objects(region, Peer, query)
 
 
 @router.get("/regions/{name}", openapi_extra=shapes(Peer))
 async def get_region(region: ThisRegion, name: Name, query: Wait) -> Response:
-    return await _get(region, Peer, None, name, query)
+    return await get_object(region, Peer, None, name, query)
 
 
 @router.get("/namespaces/{namespace}/services/{name}", openapi_extra=shapes(Service))
 async def get_service(region: ThisRegion, namespace: Name, name: Name, query: Wait) -> Response:
-    return await _get(region, Service, namespace, name, query)
+    return await get_object(region, Service, namespace, name, query)
 
 
 @router.get("/namespaces/{namespace}/tasks/{name}", openapi_extra=shapes(Task))
 async def get_task(region: ThisRegion, namespace: Name, name: ObjectName, query: Wait) -> Response:
-    return await _get(region, Task, namespace, name, query)
+    return await get_object(region, Task, namespace, name, query)
+
+
+@router.get(
+    "/namespaces/{namespace}/tasks/{name}/template",
+    dependencies=[NO_PARAMETERS],
+    openapi_extra=shapes(TaskTemplate),
+)
+async def get_task_template(region: ThisRegion, namespace: Name, name: ObjectName) -> Response:
+    """`spec.task` of the version that the task has."""
+    view = await region.fresh()
+    task = find(view, Task, namespace, name)
+    return answer(view.all(ServiceVersion)[task.version_key].spec.task)
 
 
 @router.get("/namespaces/{namespace}/deployments/{name}", openapi_extra=shapes(Deployment))
 async def get_deployment(
     region: ThisRegion, namespace: Name, name: ObjectName, query: Wait
 ) -> Response:
-    return await _get(region, Deployment, namespace, name, query)
+    return await get_object(region, Deployment, namespace, name, query)
 
 
 @router.get("/nodes/{name}", openapi_extra=shapes(Node))
 async def get_node(region: ThisRegion, name: NodeName, query: Wait) -> Response:
-    return await _get(region, Node, None, name, query)
+    return await get_object(region, Node, None, name, query)

@@ -10,6 +10,7 @@ from ..bus.background import first_to_end, wait_for_event
 from ..bus.cache import Cache
 from ..bus.connection import Bus
 from ..bus.errors import Conflict, Unavailable
+from ..bus.keyring import Keyring
 from ..bus.ownership import API
 from ..bus.peers import Peers
 from ..bus.view import Change, View
@@ -31,6 +32,7 @@ class Region:
     def __init__(self, settings: ApiSettings) -> None:
         self.name = settings.region
         self.peer_url = settings.peer_url
+        self.keyring = Keyring(settings.secrets_key, "the API")
         self.bus = Bus(settings, API)
         self.bus.messenger.expect_replies()
         self.peers = Peers(self.bus, self.name)

@@ -48,6 +48,10 @@ class Keyring:
         }
 
     @property
+    def fingerprints(self) -> tuple[str, ...]:
+        return tuple(self._keys)
+
+    @property
     def first(self) -> str:
         """The fingerprint of the key that encrypts."""
         if not self._keys:

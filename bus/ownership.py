@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..schemas import Deployment, Node, Service, ServiceVersion, Task
-from ..schemas.contents import Config, Secret
+from ..schemas.contents import Config, ContentRevision, HeldKeys, Secret
 from ..schemas.federation import Federation
 from ..schemas.kinds import PARTS, Kind
 from ..schemas.node import RemovedNode
@@ -74,6 +74,16 @@ OWNERSHIP: dict[Kind, Ownership] = {
     ),
     Secret: _WRITTEN_BY_USERS,
     Config: _WRITTEN_BY_USERS,
+    ContentRevision: Ownership(
+        create={"metadata": {API}, "spec": {API}},
+        update={"spec": _BEGIN_ROLLOUTS},
+        delete={"reaper"},
+    ),
+    HeldKeys: Ownership(
+        create=dict.fromkeys(PARTS[HeldKeys], frozenset({"dispatcher"})),
+        update={"spec": {"dispatcher"}},
+        delete=set(),
+    ),
     Volume: Ownership(
         create=dict.fromkeys(PARTS[Volume], frozenset({"scheduler"})), update={}, delete={API}
     ),

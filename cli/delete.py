@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from ..schemas import Node, Service
+from ..schemas import Config, Node, Secret, Service, Volume
 from ..schemas.api import PLURALS
 from ..schemas.metadata import DEFAULT_NAMESPACE
 from .connection import connect
@@ -16,7 +16,8 @@ from .patience import Patience
 from .regional.deleting import waits_elsewhere
 from .regional.reaching import own_api, rollout_of
 from .subject import Subject
-from .text import say
+from .tables import volume_directory
+from .text import say, service_label
 from .waiting import Wait
 
 
@@ -31,25 +32,30 @@ async def delete(
     timeout: Timeout = None,
     region: Region = None,
 ) -> Exit:
-    """Delete a service or a node, and wait for its tasks.
+    """Delete a service, node, secret, config or volume.
 
     A service's tasks are stopped, in all of its regions. A node's are given up as orphaned and
-    replaced, so drain a node that still works first.
+    replaced, so drain a node that still works first. Both are waited for. The other kinds cannot
+    be deleted while they are in use.
 
     Parameters
     ----------
     kind
-        service or node.
+        service, node, secret, config or volume.
     name
         Its name.
     """
     patience = Patience.from_flag(timeout)
-    if (wanted := parse_kind(kind)) not in (Service, Node):
+    if (wanted := parse_kind(kind)) not in (Service, Node, Secret, Config, Volume):
         hint = "; `covey region remove` parts two regions" if PLURALS[wanted] == "regions" else ""
-        raise UsageError(f"{PLURALS[wanted]} cannot be deleted; only services and nodes can{hint}")
+        raise UsageError(
+            f"{PLURALS[wanted]} cannot be deleted; only services, nodes, secrets, "
+            f"configs and volumes can{hint}"
+        )
     if only_region is not None:
-        if wanted is Node:
-            raise UsageError("--only-region applies only to services; --region picks a node's")
+        if wanted is not Service:
+            noun = wanted.__name__.lower()
+            raise UsageError(f"--only-region applies only to services; --region picks a {noun}'s")
         region = await own_api(only_region, region, namespace, name)
     async with connect(region) as client:
         if wanted is Node:
@@ -58,6 +64,15 @@ async def delete(
             if detach:
                 return Exit.YES
             return await outcome_of([NodeWait(client, node, patience).until_given_up])
+        if wanted is not Service:
+            gone = await client.delete(wanted, name, namespace=namespace)
+            say(f"{wanted.__name__.lower()} {service_label(namespace, name)}: deleted")
+            if isinstance(gone, Volume):
+                say(
+                    f"Its data stays on {gone.spec.node}, in {volume_directory(gone)} under the "
+                    "agent's directory, until you remove it."
+                )
+            return Exit.YES
         rollout = None if only_region else await rollout_of(client, namespace, name)
         deleted = await client.delete(Service, name, namespace=namespace, only_region=only_region)
         place = rollout.region if rollout else only_region

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from ..client import Client
-from ..schemas import Deployment, Node, Service, Task
+from ..schemas import Config, Deployment, Node, Secret, Service, Task, TaskTemplate, Volume
 from ..schemas.base import adapter
+from ..schemas.contents_api import ContentUser
 from ..schemas.kinds import Stored
 from ..schemas.metadata import DEFAULT_NAMESPACE
 from ..schemas.region import Region
@@ -15,7 +16,16 @@ from .formats import as_yaml
 from .kinds import parse_kind
 from .options import Namespace
 from .phrases import canaries
-from .tables import Surroundings, local_time, object_table, pairs, region_states, task_state
+from .tables import (
+    Surroundings,
+    local_time,
+    object_table,
+    pairs,
+    region_states,
+    task_state,
+    volume_directory,
+)
+from .templates import template_facts
 from .text import age, clean, indented, table
 from .timeline import timeline
 
@@ -33,7 +43,7 @@ async def describe(
     Parameters
     ----------
     kind
-        service, task, node, deployment or region.
+        service, task, node, deployment, region, secret, config or volume.
     name
         The object's name.
     """
@@ -43,11 +53,18 @@ async def describe(
             case Service():
                 sections = await _service(client, obj)
             case Task():
-                sections = _task(obj, Surroundings(nodes=await client.list(Node)))
+                sections = _task(
+                    obj, Surroundings(nodes=await client.list(Node)), await client.template_of(obj)
+                )
             case Node():
                 sections = _node(obj, await client.list(Task, node=name))
             case Region():
                 sections = _region(obj)
+            case Secret() | Config():
+                users = await client.users_of(type(obj), name, namespace=namespace)
+                sections = _content(obj, users)
+            case Volume():
+                sections = _volume(obj)
             case _:
                 assert isinstance(obj, Deployment)
                 sections = _deployment(obj)
@@ -67,6 +84,7 @@ async def _service(client: Client, service: Service) -> list[str]:
         f"{status.up_to_date} up to date, {status.pending} pending, {status.lost} lost, "
         f"{status.contested} contested",
         "Version": service.rollout.version,
+        **template_facts(service.spec.task),
     }
     spec = adapter(type(service.spec)).dump_python(service.spec, mode="json", exclude_none=True)
     own = [each for each in deployments if each.metadata.owner_uid == metadata.uid]
@@ -78,7 +96,7 @@ async def _service(client: Client, service: Service) -> list[str]:
     ]
 
 
-def _task(task: Task, around: Surroundings) -> list[str]:
+def _task(task: Task, around: Surroundings, template: TaskTemplate) -> list[str]:
     spec, status = task.spec, task.status
     facts = {
         "Service": spec.service,
@@ -93,6 +111,7 @@ def _task(task: Task, around: Surroundings) -> list[str]:
         "Reason": status.reason,
         "Node": task.node or spec.node,
         "Ports": pairs(around.addresses(task)),
+        **template_facts(template),
         "Pid": status.pid,
         "Exit code": status.exit_code,
         "Restarts": spec.restarts and spec.restarts.attempts,
@@ -117,7 +136,9 @@ def _node(node: Node, tasks: Sequence[Task]) -> list[str]:
         "Drain deadline": node.spec.drain_by and local_time(node.spec.drain_by),
         "Address": status.address,
         "Platform": f"{status.os}/{status.arch}",
-        "Drivers": ", ".join(status.drivers),
+        "Drivers": ", ".join(status.drivers) or "none",
+        "Allows": ", ".join(status.allows) or "nothing that is root on the node",
+        "Process limits": "enforced" if status.enforces_limits else "not enforced",
         "CPU": f"{reserved['cpu']} reserved",
         "Memory": f"{reserved['memory']} reserved",
         "Disk": f"{reserved['disk']} reserved",
@@ -155,6 +176,30 @@ def _region(region: Region) -> list[str]:
         "Public key": region.spec.public_key,
     }
     return [_facts(region, facts)]
+
+
+def _content(obj: Secret | Config, users: Sequence[ContentUser]) -> list[str]:
+    facts = {
+        "Changed": _when(obj.spec.updated_at),
+        "Generation": obj.metadata.generation,
+        "Revision": obj.spec.revision,
+        "Used by": None if users else "no service",
+    }
+    rows = [(user.name, "earlier" if user.behind else "current", user.behind) for user in users]
+    used_by = table(("SERVICE", "VALUE", "REASON"), rows) if rows else None
+    return [_facts(obj, facts), _section("Used by", used_by)]
+
+
+def _volume(volume: Volume) -> list[str]:
+    spec = volume.spec
+    facts = {
+        "Service": spec.service,
+        "Slot": spec.slot,
+        "Volume": spec.name,
+        "Node": spec.node,
+        "Directory": f"{volume_directory(volume)}, under the agent's directory",
+    }
+    return [_facts(volume, facts)]
 
 
 def _facts(obj: Stored, facts: Mapping[str, object]) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from ..client import Client, NotFound
-from ..schemas import Node, Task
+from ..schemas import Config, Node, Secret, Task, Volume
 from ..schemas.api import PLURALS, is_namespaced
 from ..schemas.base import API_VERSION, to_data
 from ..schemas.endpoints import Endpoints
@@ -39,13 +39,13 @@ async def get(
     Parameters
     ----------
     kind
-        services, tasks, nodes, deployments, endpoints or regions.
+        services, tasks, nodes, deployments, endpoints, regions, secrets, configs or volumes.
     name
         Show only this one.
     service
         Only those of this service.
     node
-        Only the tasks on this node.
+        Only the tasks or volumes on this node.
     selector
         Only those with these labels: k=v, k!=v, k or !k, joined by commas.
     """
@@ -63,10 +63,12 @@ async def get(
         raise UsageError("--service, --node, -l and -A choose from a list; leave out the name")
     if service is not None and wanted is Node:
         raise UsageError("nodes belong to no service; `covey get tasks --service` shows its nodes")
+    if service is not None and wanted in (Secret, Config):
+        raise UsageError(f"`covey describe service SERVICE` shows the {PLURALS[wanted]} it uses")
     if service is not None and not is_namespaced(wanted):
         raise UsageError("`covey rollout status SERVICE --detach` shows a service's regions")
-    if node is not None and wanted is not Task:
-        raise UsageError("--node applies only to tasks")
+    if node is not None and wanted not in (Task, Volume):
+        raise UsageError("--node applies only to tasks and volumes")
     scope = namespace if is_namespaced(wanted) and not all_namespaces else None
     async with connect(region) as client:
         objects: list[Stored]

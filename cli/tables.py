@@ -4,12 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from shlex import join
 
-from ..schemas import Deployment, Node, Service, Task
+from ..schemas import Config, Deployment, Node, Secret, Service, Task, Volume
 from ..schemas.endpoints import Endpoints
 from ..schemas.kinds import Stored
 from ..schemas.region import Region
 from ..schemas.units import describe_size
 from .phrases import canaries
+from .templates import template_columns
 from .text import age, table
 
 Row = dict[str, object]
@@ -93,6 +94,8 @@ def _order(obj: Stored) -> tuple[str, str, int, str, int]:
         case Deployment():
             began = obj.metadata.created_at
             return namespace, obj.spec.service, 0, str(began), obj.metadata.generation or 0
+        case Volume(spec=spec):
+            return namespace, spec.service, spec.slot or 0, obj.metadata.name, 0
         case _:
             return namespace, obj.metadata.name, 0, "", 0
 
@@ -108,6 +111,10 @@ def _row(obj: Stored, around: Surroundings, wide: bool) -> Row:
             usual, extra, last = _node(obj, around)
         case Region():
             usual, extra, last = _region(obj)
+        case Secret() | Config():
+            usual, extra, last = _content(obj)
+        case Volume():
+            usual, extra, last = _volume(obj)
         case _:
             assert isinstance(obj, Deployment)
             usual, extra, last = _deployment(obj)
@@ -125,6 +132,7 @@ def _service(service: Service) -> tuple[Row, Row, Row]:
     }
     extra: Row = {
         "LABELS": pairs(service.metadata.labels),
+        **template_columns(service.spec.task),
         "COMMAND": cut(join(service.spec.task.command)),
     }
     return usual, extra, {"REASON": status.reason}
@@ -158,6 +166,8 @@ def _node(node: Node, around: Surroundings) -> tuple[Row, Row, Row]:
         "DISK": reserved["disk"],
         "PLATFORM": f"{status.os}/{status.arch}",
         "DRIVERS": ",".join(status.drivers),
+        "ALLOWS": ",".join(status.allows),
+        "PROCESS-LIMITS": "yes" if status.enforces_limits else "no",
     }
     return usual, extra, {"LABELS": pairs(node.metadata.labels)}
 
@@ -190,6 +200,27 @@ def _region(region: Region) -> tuple[Row, Row, Row]:
     }
     extra: Row = {"PUBLIC-KEY": region.spec.public_key}
     return usual, extra, {"REASON": None if contact.reachable else contact.reason}
+
+
+def _content(obj: Secret | Config) -> tuple[Row, Row, Row]:
+    usual: Row = {"GENERATION": obj.metadata.generation, "CHANGED": age(obj.spec.updated_at)}
+    return usual, {"REVISION": obj.spec.revision}, {}
+
+
+def _volume(volume: Volume) -> tuple[Row, Row, Row]:
+    spec = volume.spec
+    usual: Row = {
+        "SERVICE": spec.service,
+        "SLOT": spec.slot,
+        "VOLUME": spec.name,
+        "NODE": spec.node,
+    }
+    return usual, {"DIRECTORY": volume_directory(volume)}, {}
+
+
+def volume_directory(volume: Volume) -> str:
+    """Under the directory of its node's agent."""
+    return f"volumes/{volume.metadata.uid}"
 
 
 def cut(text: str, width: int = 60) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Generic, Self, cast
 
-from ..schemas import Availability, Deployment, Manifest, Node, Service
+from ..schemas import Availability, Deployment, Manifest, Node, Service, Task, TaskTemplate
 from ..schemas.api import (
     MAX_WAIT_SECONDS,
     Applied,
@@ -193,7 +193,7 @@ class Client(ContentCalls, InsideCalls):
         namespace: str = DEFAULT_NAMESPACE,
         only_region: str | None = None,
     ) -> S:
-        """Delete a service, node or region, and return it as it was. Its tasks end afterwards.
+        """Delete anything but a task or deployment, and return it as it was. Tasks end later.
 
         A multi-region service goes from every region, each as it hears, or from `only_region`.
         """
@@ -202,6 +202,11 @@ class Client(ContentCalls, InsideCalls):
 
     async def get(self, kind: type[S], name: str, *, namespace: str = DEFAULT_NAMESPACE) -> S:
         return await self._transport.request(kind, "GET", path_of(kind, namespace, name))
+
+    async def template_of(self, task: Task) -> TaskTemplate:
+        """What the task is made from, which may be older than its service's spec."""
+        path = path_of(Task, task.metadata.namespace or DEFAULT_NAMESPACE, task.metadata.name)
+        return await self._transport.request(TaskTemplate, "GET", f"{path}/template")
 
     async def changed(self, obj: S, *, wait: float = 30) -> S:
         """The object as soon as it differs from `obj`, or as it is after `wait` seconds.

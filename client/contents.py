@@ -1,7 +1,49 @@
-"""The calls for secrets and configs."""
+"""The calls for secrets and configs. `get`, `list` and `delete` take them like any other kind."""
 
+import base64
+
+from ..schemas import Config, Secret
+from ..schemas.api import MAX_WAIT_SECONDS
+from ..schemas.contents import MAX_VALUE_BYTES, TOO_LARGE
+from ..schemas.contents_api import ContentSet, ContentUser, ContentUsers, KeyRotation, Value
+from ..schemas.metadata import DEFAULT_NAMESPACE
+from .errors import Invalid
+from .paths import path_of
 from .transport import Calls
 
 
 class ContentCalls(Calls):
-    pass
+    async def set_secret(
+        self, name: str, value: bytes | str, *, namespace: str = DEFAULT_NAMESPACE
+    ) -> ContentSet:
+        """The answer names the deployments that a change begins. It does not wait for them."""
+        return await self._set(path_of(Secret, namespace, name), value)
+
+    async def set_config(
+        self, name: str, value: bytes | str, *, namespace: str = DEFAULT_NAMESPACE
+    ) -> ContentSet:
+        return await self._set(path_of(Config, namespace, name), value)
+
+    async def config_value(self, name: str, *, namespace: str = DEFAULT_NAMESPACE) -> bytes:
+        path = f"{path_of(Config, namespace, name)}/value"
+        return base64.b64decode((await self._transport.request(Value, "GET", path)).base64 or "")
+
+    async def users_of(
+        self, kind: type[Secret | Config], name: str, *, namespace: str = DEFAULT_NAMESPACE
+    ) -> list[ContentUser]:
+        path = f"{path_of(kind, namespace, name)}/users"
+        return list((await self._transport.request(ContentUsers, "GET", path)).items)
+
+    async def rotate_secrets_key(self) -> KeyRotation:
+        """Encrypt every stored secret with the first key of the API's COVEY_SECRETS_KEY."""
+        path = "/v1/secrets/rotate-key"
+        return await self._transport.request(KeyRotation, "POST", path, held=MAX_WAIT_SECONDS)
+
+    async def _set(self, path: str, value: bytes | str) -> ContentSet:
+        data = value.encode() if isinstance(value, str) else value
+        if len(data) > MAX_VALUE_BYTES:
+            raise Invalid(TOO_LARGE, 413)
+        body = {"base64": base64.b64encode(data).decode()}
+        return await self._transport.request(
+            ContentSet, "PUT", path, body=body, held=MAX_WAIT_SECONDS
+        )

@@ -12,10 +12,12 @@ from ..bus.commit import Position
 from ..bus.store import Store
 from ..bus.view import Change, View
 from ..schemas import Deployment, Desired, Service, ServiceVersion, Task
+from ..schemas.contents import Config, ContentRevision, Secret
 from ..schemas.federation import Federation
 from ..schemas.kinds import Stored
 from ..schemas.sweep import Sweep
 from ..schemas.task import Slot
+from .rules.contents import is_needed
 from .rules.federating import deployment_key
 from .rules.indexes import DeploymentsByService, TasksBySlot, TasksByVersion, VersionsByService
 from .rules.readiness import EndedTasksByVersion, early_failure
@@ -36,6 +38,8 @@ class Key(NamedTuple):
     service: str
     slot: Slot | None = None
     """None for the service's versions and deployments."""
+    revision: str | None = None
+    """In place of a service, a revision of a secret or config."""
 
 
 _SWEEPS = Key("")
@@ -43,7 +47,17 @@ _SWEEPS = Key("")
 
 class Reaper(Controller[Key]):
     name = "reaper"
-    watches = (Service, ServiceVersion, Deployment, Task, Sweep, Federation)
+    watches = (
+        Service,
+        ServiceVersion,
+        Deployment,
+        Task,
+        Sweep,
+        Federation,
+        Secret,
+        Config,
+        ContentRevision,
+    )
 
     def __init__(self, store: Store, task_history: int) -> None:
         self._store = store
@@ -53,6 +67,7 @@ class Reaper(Controller[Key]):
         yield from (Key(*slot) for slot in view.index(TasksBySlot).groups)
         owning = view.index(VersionsByService).groups.keys()
         yield from map(Key, owning | view.index(DeploymentsByService).groups.keys())
+        yield from (Key("", revision=name) for name in view.all(ContentRevision))
         yield _SWEEPS
 
     def affected(self, view: View, change: Change) -> Iterable[Key]:
@@ -77,6 +92,10 @@ class Reaper(Controller[Key]):
                 return Key(service_key), *(Key(service_key, task.slot) for task in evidence)
             case Federation() as federation:
                 return (Key(federation.metadata.key),)
+            case Secret() | Config() if isinstance(change.old, Secret | Config):
+                return (Key("", revision=change.old.spec.revision),)
+            case ServiceVersion() as version if change.new is None:
+                return [Key("", revision=name) for name in version.contents.values()]
             case Sweep() if change.new:
                 return self.keys(view)
             case _:
@@ -85,7 +104,12 @@ class Reaper(Controller[Key]):
     def reconcile(self, view: View, key: Key, moment: Moment) -> Decision:
         decision = Decision()
         garbage: Iterable[Stored] = ()
-        if key.slot is not None:
+        if key.revision is not None:
+            revision = view.get(ContentRevision, key.revision)
+            if revision and not is_needed(view, revision):
+                decision.delete(revision)
+                decision.private[revision.value_id] = None
+        elif key.slot is not None:
             garbage = self._old_tasks(view, key.service, key.slot)
         elif key != _SWEEPS:
             garbage = (*_old_versions(view, key.service), *_old_deployments(view, key.service))

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from .base import model
+from .contents import Config, Secret
 from .deployment import Deployment, DeploymentState, RolloutId
 from .effects import Effect
 from .finding import Finding
@@ -17,6 +18,7 @@ from .region import Region
 from .service import Service, ServiceStatus
 from .task import Task
 from .units import Duration
+from .volume import Volume
 
 PLURALS: dict[Kind, str] = {
     Service: "services",
@@ -24,6 +26,9 @@ PLURALS: dict[Kind, str] = {
     Node: "nodes",
     Deployment: "deployments",
     Region: "regions",
+    Secret: "secrets",
+    Config: "configs",
+    Volume: "volumes",
 }
 """The kinds that the API serves, and what a URL calls them."""
 

@@ -5,7 +5,7 @@ from dataclasses import fields
 from typing import Any, TypeVar, get_args
 
 from .base import API_VERSION, to_data
-from .contents import Config, Secret
+from .contents import Config, ContentRevision, HeldKeys, Secret
 from .deployment import Deployment
 from .federation import Federation
 from .node import Node, RemovedNode
@@ -27,6 +27,8 @@ Stored = (
     | Federation
     | Secret
     | Config
+    | ContentRevision
+    | HeldKeys
     | Volume
 )
 Kind = type[Stored]

@@ -82,6 +82,8 @@ class ServiceVersion:
     """The version that the latest `rollout restart` made. A task from before it is replaced."""
     contents: dict[str, str] = field(default_factory=dict[str, str])
     """The revision of each secret and config that it uses, by `secret/NAME` or `config/NAME`."""
+    passed_over: dict[str, str] = field(default_factory=dict[str, str])
+    """Newer revisions that it was rolled back from, and that are not to be deployed unasked."""
 
 
 def version_name(service: str, service_uid: str, version: int) -> str:

@@ -4,9 +4,12 @@ from collections.abc import Iterable
 
 from ...bus.view import Change, Grouping, View
 from ...schemas import Deployment, Node, Service, ServiceVersion, Task
+from ...schemas.contents import Config, ContentRevision, HeldKeys, Secret, content_key
 from ...schemas.federation import Federation
 from ...schemas.region import Contact, Region
 from ..rules import federating
+from ..rules.contents import ServicesByContent
+from ..rules.refreshing import refresh
 from ..rules.service_keys import services_affected
 from ..rules.standing import Standing
 from ..rules.transitions import Event, after
@@ -29,7 +32,19 @@ class DeploymentWatcher(Controller[str]):
     """The decisions. `exchange.py` adds the I/O that fills `inbox` and `contacts`."""
 
     name = "deployment-watcher"
-    watches = (Service, ServiceVersion, Deployment, Task, Node, Federation, Region)
+    watches = (
+        Service,
+        ServiceVersion,
+        Deployment,
+        Task,
+        Node,
+        Federation,
+        Region,
+        Secret,
+        Config,
+        ContentRevision,
+        HeldKeys,
+    )
 
     def __init__(self, region: str = "local") -> None:
         self.region = region
@@ -39,12 +54,20 @@ class DeploymentWatcher(Controller[str]):
 
     def keys(self, view: View) -> Iterable[str]:
         unfinished = view.index(UnfinishedDeployments).groups
-        return {*unfinished, *view.all(Federation), *view.all(Region), *self.inbox}
+        users = view.index(ServicesByContent).services
+        return {*unfinished, *users, *view.all(Federation), *view.all(Region), *self.inbox}
 
     def affected(self, view: View, change: Change) -> Iterable[str]:
         obj, unfinished = change.obj, view.index(UnfinishedDeployments)
         if isinstance(obj, Federation | Region):
             return (obj.metadata.key,)
+        if isinstance(obj, Secret | Config):
+            content = content_key(type(obj), obj.metadata.name)
+            return list(view.index(ServicesByContent).using(obj.metadata.namespace, content))
+        if isinstance(obj, ContentRevision):
+            return list(view.index(ServicesByContent).using(obj.spec.namespace, obj.spec.content))
+        if isinstance(obj, HeldKeys):
+            return list(view.index(ServicesByContent).services)
         if isinstance(obj, Deployment | Service):
             return services_affected(view, change)
         return [key for key in services_affected(view, change) if unfinished[key]]
@@ -69,6 +92,8 @@ class DeploymentWatcher(Controller[str]):
                 decision.update(deployment, status=status)
         if federation and not decision.changes:
             advance(view, federation, self.region, decision, moment)
+        if service and not decision.changes:
+            refresh(view, service, decision, moment)
         if service:
             decision.guard(service, "metadata")
         return decision

@@ -9,10 +9,12 @@ from ...bus import subjects
 from ...bus.background import first_to_end, wait_for_event
 from ...bus.connection import Bus
 from ...bus.errors import Unavailable
+from ...bus.keyring import Keyring
 from ...bus.messenger import Message, Messenger
 from ...bus.sealing import CLUSTER_IDENTITY, ClusterIdentity
 from ...bus.view import Change, View
-from ...schemas import Node, NodeState, ServiceVersion, Task
+from ...schemas import Metadata, Node, NodeState, ServiceVersion, Task
+from ...schemas.contents import HELD_KEYS, ContentRevision, HeldKeys, HeldKeysSpec
 from ...schemas.node import RemovedNode
 from ...schemas.protocol import Rejoin
 from ..rules.indexes import TasksByNode
@@ -27,14 +29,17 @@ from .silence import Silence, record_silence
 from .switchboard import Switchboard
 
 _HEARTBEATS_PER_TIMEOUT = 5
+_OWN_KEYS = ""
+"""The key under which it records which keys for secrets it holds. No node has this name."""
 
 
 class Dispatcher(Controller[str]):
     name = "dispatcher"
-    watches = (Node, RemovedNode, Task, ServiceVersion)
+    watches = (Node, RemovedNode, Task, ServiceVersion, ContentRevision, HeldKeys)
 
     def __init__(self, settings: ControllerSettings, bus: Bus) -> None:
         self._settings, self._bus = settings, bus
+        self._keyring = Keyring(settings.secrets_key, "the dispatcher")
         self._region = region = settings.region
         self._timeout = settings.node_timeout.total_seconds()
         # Heartbeats have their own connection, so that a burst of commits cannot delay them.
@@ -56,6 +61,8 @@ class Dispatcher(Controller[str]):
 
     def reconcile(self, view: View, key: str, moment: Moment) -> Decision:
         assert self._leading, "keys are reconciled only once `lead` has started"
+        if key == _OWN_KEYS:
+            return self._record_keys(view, moment)
         _, switchboard = self._leading
         node, last_heard = view.get(Node, key), switchboard.last_heard(key)
         heard = moment.now - timedelta(seconds=time.monotonic() - last_heard)
@@ -77,6 +84,15 @@ class Dispatcher(Controller[str]):
         decision = record_silence(view, key, silence, moment.now)
         ending = (new for _, new in decision.changes if isinstance(new, Task) and new.finished)
         switchboard.fencing.condemned.update(task.metadata.uid for task in ending)
+        return decision
+
+    def _record_keys(self, view: View, moment: Moment) -> Decision:
+        decision, spec = Decision(), HeldKeysSpec(fingerprints=self._keyring.fingerprints)
+        if stored := view.get(HeldKeys, HELD_KEYS):
+            decision.update(stored, spec=spec)
+        else:
+            metadata = Metadata(name=HELD_KEYS, uid=moment.new_uid(), created_at=moment.now)
+            decision.create(HeldKeys(metadata=metadata, spec=spec))
         return decision
 
     async def attend(self) -> None:
@@ -101,10 +117,17 @@ class Dispatcher(Controller[str]):
             old_leases_end=time.monotonic() + old_leases_end.total_seconds(),
         )
         self._leading = term, switchboard
+        term.wake(_OWN_KEYS)
         started()
         for node in term.view.all(Node):
             switchboard.tell(node, Rejoin())
-        await first_to_end(self._push(term, switchboard), self._keep_time(term, switchboard))
+        await first_to_end(
+            self._push(term, switchboard),
+            self._keep_time(term, switchboard),
+            switchboard.values.load(
+                lambda: term.view, self._bus.private, self._keyring, switchboard.push
+            ),
+        )
 
     async def _push(self, term: Term[str], switchboard: Switchboard) -> None:
         gathering, changed = Gathering(), asyncio.Event()
@@ -112,8 +135,13 @@ class Dispatcher(Controller[str]):
         def note(changes: list[Change] | None) -> None:
             placed_on: set[str] = set()
             otherwise: set[str] = set(self.keys(term.view) if changes is None else ())
+            if changes is None:
+                switchboard.values.forget_all()
             for change in changes or ():
-                if node := _node_of(change):
+                if isinstance(change.old, ContentRevision):
+                    if switchboard.values.forget(change.old.metadata.name):
+                        otherwise.update(term.view.all(Node))
+                elif node := _node_of(change):
                     (placed_on if _is_placement(change) else otherwise).add(node)
             gathering.note(placed_on, otherwise, time.monotonic())
             changed.set()

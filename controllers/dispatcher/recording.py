@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from ...bus.view import View
-from ...schemas import Metadata, Node, NodeState, TaskState
+from ...schemas import Metadata, Node, NodeState, Task, TaskState
 from ...schemas.node import NodeStatus
 from ...schemas.protocol import Report
 from ...schemas.task import TaskStatus
@@ -38,10 +38,10 @@ def record_presence(view: View, session: Session, moment: Moment) -> Decision:
         uid = moment.new_uid()
         metadata = Metadata(name=session.node, uid=uid, labels=info.labels, created_at=now)
         decision.create(Node(metadata=metadata, status=status))
-    for uid, task in view.index(TasksByNode)[session.node].items():
+    for task in view.index(TasksByNode)[session.node].values():
         if task.finished:
             continue
-        if report := session.reports.get(uid):
+        if report := _report_on(task, session):
             if (reported := after_report(task.status, report, now)) is not task.status:
                 decision.update(task, status=reported)
         elif task.status.lost and task.status.state is TaskState.ASSIGNED:
@@ -49,6 +49,16 @@ def record_presence(view: View, session: Session, moment: Moment) -> Decision:
         if decision.full:
             break
     return decision
+
+
+def _report_on(task: Task, session: Session) -> Report | None:
+    """The agent's word, except that only the dispatcher knows why a value does not come."""
+    report, withheld = session.reports.get(task.metadata.uid), session.delivery.withheld
+    if withheld and task.wanted and (reason := withheld.get(task.version_key)):
+        waiting = report or Report(uid=task.metadata.uid, state=TaskState.ASSIGNED)
+        if waiting.state.step < TaskState.RUNNING.step:
+            return replace(waiting, reason=reason)
+    return report
 
 
 def confirm_readiness(

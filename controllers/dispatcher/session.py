@@ -6,7 +6,9 @@ from ...bus.view import View
 from ...schemas.protocol import Assignment, NodeInfo, Report, Sync, Update
 from ..rules.indexes import TasksByNode
 from .assignments import Assignments, next_update
+from .delivery import Delivery
 from .fencing import Fencing
+from .values import Values
 
 
 @dataclass(slots=True, eq=False)
@@ -26,9 +28,12 @@ class Session:
     applied: int = 0
     in_flight: Update | None = None
     assignments: Assignments = field(init=False)
+    delivery: Delivery = field(init=False)
+    values: Values = field(default_factory=Values)
 
     def __post_init__(self) -> None:
         self.assignments = Assignments(self.node)
+        self.delivery = Delivery(self.node)
 
     def hear(self, sync: Sync) -> bool:
         """Take in a heartbeat. False for one that was repeated or overtaken."""
@@ -40,6 +45,7 @@ class Session:
             self.acknowledged.update((item.uid, item) for item in update.assigned)
             for uid in update.removed:
                 del self.acknowledged[uid]
+            self.delivery.acknowledge(update, self.acknowledged)
             self.applied, self.in_flight = update.number, None
         self.reports.update((report.uid, report) for report in sync.reports)
         self.informed |= not sync.more
@@ -60,5 +66,9 @@ class Session:
         for uid in self.reports.keys() - wanted.keys():
             if self.reports[uid].state.finished:
                 del self.reports[uid]
-        self.in_flight = next_update(view, wanted, self.acknowledged, self.id, self.applied + 1)
+        number = self.applied + 1
+        tasks = next_update(view, wanted, self.acknowledged, self.id, number)
+        update = tasks or Update(session=self.id, number=number, complete=True)
+        update = self.delivery.added_to(update, view, wanted, self.acknowledged, self.values)
+        self.in_flight = update if tasks or update.contents else None
         return self.in_flight

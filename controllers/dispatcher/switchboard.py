@@ -27,6 +27,7 @@ from ...schemas.protocol import (
 from ..rules.indexes import TasksByNode
 from .fencing import Fencing
 from .session import Session
+from .values import Values
 
 log = structlog.get_logger()
 
@@ -64,6 +65,7 @@ class Switchboard:
         self._heard_news, self._heard_logs = heard_news, heard_logs
         self._began = clock()
         self.fencing = Fencing(clock, old_leases_end)
+        self.values = Values()
         self._lines: dict[str, Line] = {}
         self._resends: dict[str, tuple[float, float]] = {}
 
@@ -98,9 +100,14 @@ class Switchboard:
     def push(self, node: str) -> None:
         """Send the node what it is missing."""
         session = self.session(node)
-        if session and (update := session.advance(self._view(), self.fencing)):
+        if session is None:
+            return
+        withheld = session.delivery.withheld
+        if update := session.advance(self._view(), self.fencing):
             self.tell(node, update)
             self._resends[node] = (self._clock() + _FIRST_RESEND, _FIRST_RESEND)
+        if session.delivery.withheld != withheld:
+            self._heard_news(node)
 
     def release_fenced(self) -> None:
         """Send the fenced tasks that were held back, once that is safe."""
@@ -175,7 +182,9 @@ class Switchboard:
         line = self._lines[node] = line or Line(channel, key, self._clock())
         offer = next((s for s in (line.session, line.offer) if s and s.nonce == join.nonce), None)
         if offer is None:
-            offer = line.offer = Session(secrets.token_hex(12), node, join.nonce, key, join.info)
+            offer = line.offer = Session(
+                secrets.token_hex(12), node, join.nonce, key, join.info, values=self.values
+            )
         self.tell(node, Welcome(nonce=join.nonce, session=offer.id, heartbeat=self._heartbeat))
 
     def _objection(self, node: str, line: Line | None, key: str, join: Join) -> str | None:

@@ -1,5 +1,6 @@
 """Beginning a rollout. The API commits it for an apply, the watcher for a rollback or a plan."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,6 +23,8 @@ from ...schemas.federation import Federation
 from ...schemas.service import Rollout, version_name
 from ..runtime.decision import Decision, Moment
 from .census import Census, Trouble
+from .contents import Pins, choose_pins, hold, newest, objection
+from .indexes import DeploymentsByService
 from .partitions import is_fenced
 from .versions import effect_between, version_spec
 
@@ -41,6 +44,8 @@ class Occasion(NamedTuple):
     rollback_to: int | None = None
     undo: bool = False
     restart: bool = False
+    contents: Mapping[str, str] | None = None
+    """The revisions of secrets and configs to use, if this rollout is for those."""
 
 
 def current_version(view: View, service: Service) -> ServiceVersion:
@@ -96,6 +101,17 @@ def restart(view: View, service: Service, decision: Decision, moment: Moment) ->
     return _begin(view, _identity(service), service.spec, decision, moment, occasion)
 
 
+def with_contents(
+    view: View, service: Service, contents: Mapping[str, str], decision: Decision, moment: Moment
+) -> Service:
+    """Deploy the spec in force with other revisions. A rollout that is paused stays so."""
+    occasion = Occasion(region=service.rollout.region, contents=contents)
+    in_force = current_deployment(view, service)
+    decision.guard(in_force, "spec")
+    paused = in_force.spec.paused and not in_force.status.state.finished
+    return _begin(view, _identity(service), service.spec, decision, moment, occasion, paused=paused)
+
+
 def roll_back(
     view: View,
     service: Service,
@@ -124,9 +140,11 @@ def put_into_effect(
     """Write the service and its next version, and say what the deployment of that is to be."""
     service = view.get(Service, wanted.key)
     check_mode(service, spec)
+    pins = _pins(view, wanted, service, spec, occasion)
+    hold(view, wanted.namespace, pins.contents, decision, moment)
     if service is None:
         service = decision.create(_new_service(wanted, spec, occasion, moment))
-        decision.create(_newest_version(service, None, moment))
+        decision.create(_newest_version(service, None, pins, moment))
         return service, DeploymentSpec(service=wanted.name, version=1)
 
     previous = current_deployment(view, service)
@@ -136,6 +154,7 @@ def put_into_effect(
     version = current_version(view, service)
     # A multi-region rollout has a deployment even in a region where it changes only `replicas`.
     same = version.spec == version_spec(spec, occasion.region) and not occasion.restart
+    same = same and version.contents == pins.contents
     number = service.rollout.version + (not (occasion.deployment and succeeded and same))
     rollout = Rollout(
         version=number,
@@ -153,7 +172,7 @@ def put_into_effect(
     is_new = number != service.rollout.version
     service = _amend(service, decision, wanted.labels, spec, rollout)
     if is_new:
-        version = decision.create(_newest_version(service, restarted_in, moment))
+        version = decision.create(_newest_version(service, restarted_in, pins, moment))
 
     rollback_to = last_good if occasion.undo else occasion.rollback_to
     good = view.get(ServiceVersion, service.version_key(last_good)) if last_good else None
@@ -174,12 +193,49 @@ def _begin(
     decision: Decision,
     moment: Moment,
     occasion: Occasion,
+    *,
+    paused: bool = False,
 ) -> Service:
     service, deployment = put_into_effect(view, wanted, spec, decision, moment, occasion)
+    deployment = replace(deployment, paused=paused)
     now = moment.now
     status = DeploymentStatus(state=DeploymentState.RUNNING, started_at=now, progress_at=now)
     decision.create(Deployment(metadata=_owned(service, moment), spec=deployment, status=status))
     return service
+
+
+def _pins(
+    view: View,
+    wanted: ManifestMetadata,
+    service: Service | None,
+    spec: ServiceSpec,
+    occasion: Occasion,
+) -> Pins:
+    """An apply takes the current secrets and configs. Going back takes those of that time."""
+    leaving = current_version(view, service) if service else None
+    model = leaving if occasion.restart else None
+    if service and occasion.rollback_to:
+        model = view.all(ServiceVersion)[service.version_key(occasion.rollback_to)]
+    elif service and occasion.undo:
+        model = _last_good_with(view, service, version_spec(spec, occasion.region))
+    keep = occasion.contents or (model.contents if model else {})
+    pins = choose_pins(view, wanted.namespace, spec, leaving, keep)
+    # A rollback is never refused: the watcher has nobody to tell.
+    problem = not occasion.rollback_to and objection(view, wanted.namespace, spec, pins.contents)
+    if problem:
+        raise NotAllowed(f"{wanted.name} {problem}")
+    return pins
+
+
+def _last_good_with(view: View, service: Service, spec: ServiceSpec) -> ServiceVersion | None:
+    good = (
+        view.get(ServiceVersion, each.version_key)
+        for each in view.index(DeploymentsByService)[service.metadata.key].values()
+        if each.metadata.owner == service.as_owner
+        and each.status.state is DeploymentState.SUCCESSFUL
+    )
+    alike = (version for version in good if version and version.spec == spec)
+    return max(alike, key=lambda version: version.metadata.generation or 0, default=None)
 
 
 def _check_alone(view: View, service: Service) -> None:
@@ -195,7 +251,10 @@ def _check_alone(view: View, service: Service) -> None:
 def _needs_version(view: View, service: Service, spec: ServiceSpec) -> bool:
     state = current_deployment(view, service).status.state
     gave_up = state in (DeploymentState.FAILED, DeploymentState.CANCELLED)
-    return gave_up or spec != current_version(view, service).spec
+    version = current_version(view, service)
+    # One that was deleted after a rollback brought it back is no reason for a new version.
+    contents = version.contents | newest(view, service.metadata.namespace, spec)
+    return gave_up or spec != version.spec or contents != version.contents
 
 
 def _retries(view: View, service: Service) -> int:
@@ -242,9 +301,17 @@ def _new_service(
     return Service(metadata=metadata, spec=spec, rollout=rollout)
 
 
-def _newest_version(service: Service, restarted_in: int | None, moment: Moment) -> ServiceVersion:
+def _newest_version(
+    service: Service, restarted_in: int | None, pins: Pins, moment: Moment
+) -> ServiceVersion:
     spec = version_spec(service.spec, service.rollout.region)
-    return ServiceVersion(metadata=_owned(service, moment), spec=spec, restarted_in=restarted_in)
+    return ServiceVersion(
+        metadata=_owned(service, moment),
+        spec=spec,
+        restarted_in=restarted_in,
+        contents=pins.contents,
+        passed_over=pins.passed_over,
+    )
 
 
 def _owned(service: Service, moment: Moment) -> Metadata:

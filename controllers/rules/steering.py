@@ -7,6 +7,7 @@ from ...bus.view import View
 from ...schemas import Deployment, DeploymentState, Service, ServiceVersion
 from ..runtime.decision import Decision, Moment
 from . import rollouts
+from .contents import objection
 from .indexes import DeploymentsByService
 from .rollouts import NotAllowed, current_deployment, current_version
 
@@ -46,8 +47,10 @@ def undo(
         to = _last_good_other(view, service)
         if to is None:
             raise NotAllowed(f"{name} has no earlier successful version with another spec")
-    if view.get(ServiceVersion, service.version_key(to)) is None:
+    if (earlier := view.get(ServiceVersion, service.version_key(to))) is None:
         raise NotAllowed(f"{name} has no version {to}; `covey rollout history {name}` lists them")
+    if problem := objection(view, service.metadata.namespace or "", earlier.spec, earlier.contents):
+        raise NotAllowed(f"version {to} of {name} {problem}")
     return rollouts.roll_back(view, service, to, decision, moment)
 
 
@@ -66,7 +69,7 @@ def _last_good_other(view: View, service: Service) -> int | None:
     )
     for number in sorted(good, reverse=True):
         version = view.get(ServiceVersion, service.version_key(number))
-        if version and version.spec != current.spec:
+        if version and (version.spec, version.contents) != (current.spec, current.contents):
             return number
     return None
 

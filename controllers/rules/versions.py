@@ -1,5 +1,6 @@
 """What it takes to bring a task from one version to another."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from ...bus.view import Index
@@ -21,8 +22,17 @@ def spec_changes(old: ServiceSpec, new: ServiceSpec) -> list[FieldChange]:
     ]
 
 
+def content_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[FieldChange]:
+    """The secrets and configs that two versions both use, in different revisions."""
+    return [
+        FieldChange(content, f"revision {old[content][:8]}", f"revision {now[:8]}", Effect.REPLACE)
+        for content, now in new.items()
+        if old.get(content, now) != now
+    ]
+
+
 def effect_between(old: ServiceVersion, new: ServiceVersion) -> Effect:
-    if old.restarted_in != new.restarted_in:
+    if old.restarted_in != new.restarted_in or old.contents != new.contents:
         return Effect.REPLACE
     effects = {change.effect for change in spec_changes(old.spec, new.spec)}
     return next((e for e in (Effect.REPLACE, Effect.IN_PLACE) if e in effects), Effect.NONE)

@@ -1,0 +1,68 @@
+"""The services that use a secret or config, and how each stands with its current value."""
+
+from collections.abc import Iterator
+
+from ..bus.view import View
+from ..controllers.rules import regions
+from ..controllers.rules.contents import ServicesByContent
+from ..controllers.rules.indexes import DeploymentsByService, TasksByVersion
+from ..controllers.rules.refreshing import hindrance
+from ..controllers.rules.rollouts import current_version
+from ..schemas import Config, Secret, Service, ServiceVersion
+from ..schemas.contents import content_key, keys_used
+from ..schemas.contents_api import ContentUser
+from ..schemas.federation import Federation
+
+
+def users_of(view: View, obj: Secret | Config) -> tuple[ContentUser, ...]:
+    content = content_key(type(obj), obj.metadata.name)
+    keys = sorted(view.index(ServicesByContent).using(obj.metadata.namespace, content))
+    return tuple(_user(view, view.all(Service)[key], content, obj.spec.revision) for key in keys)
+
+
+def holders_of(view: View, obj: Secret | Config, here: str) -> list[str]:
+    """The services that stand in the way of deleting it."""
+    return sorted(set(_holders(view, obj, here)))
+
+
+def _holders(view: View, obj: Secret | Config, here: str) -> Iterator[str]:
+    namespace, content = obj.metadata.namespace, content_key(type(obj), obj.metadata.name)
+    for key in view.index(ServicesByContent).using(namespace, content):
+        yield view.all(Service)[key].metadata.name
+    for key, version in view.all(ServiceVersion).items():
+        if version.metadata.namespace == namespace and content in version.contents:
+            tasks = view.index(TasksByVersion)[key].values()
+            yield from (task.spec.service for task in tasks if task.wanted and not task.finished)
+    for federation in view.all(Federation).values():
+        manifest = federation.plan.manifest
+        if manifest and manifest.metadata.namespace == namespace:
+            due = (
+                here in federation.plan.regions and not regions.state_of(federation, here).finished
+            )
+            if due and content in keys_used(manifest.spec.task):
+                yield manifest.metadata.name
+
+
+def _user(view: View, service: Service, content: str, revision: str) -> ContentUser:
+    version, behind = current_version(view, service), None
+    if version.passed_over.get(content) == revision:
+        behind = "it was rolled back to an earlier value; `covey apply` deploys this one"
+    elif version.contents.get(content) != revision:
+        cause = hindrance(view, service)
+        behind = f"it follows later, because {cause}" if cause else "its rollout is about to begin"
+    # The first: by now a rollback may have taken its place.
+    bringing = (
+        deployment
+        for deployment in view.index(DeploymentsByService)[service.metadata.key].values()
+        if deployment.metadata.owner == service.as_owner
+        and (deployed := view.get(ServiceVersion, deployment.version_key))
+        and deployed.contents.get(content) == revision
+    )
+    first = min(bringing, key=lambda deployment: deployment.spec.version, default=None)
+    return ContentUser(
+        name=service.metadata.name,
+        uid=service.metadata.uid,
+        version=first.spec.version if first and not behind else service.rollout.version,
+        deployment=first and first.metadata.name,
+        behind=behind,
+    )

@@ -1,0 +1,36 @@
+"""Deploying a changed secret or config: a new version of each spec in force that uses it.
+
+The API does it at once. The deployment watcher does it for any service that is left, so neither a
+race nor a crash between two commits leaves one on the old value.
+"""
+
+from ...bus.view import View
+from ...schemas import DeploymentState, Service
+from ..runtime.decision import Decision, Moment
+from . import rollouts
+from .contents import objection, untried
+from .indexes import DeploymentsByService
+
+
+def refresh(view: View, service: Service, decision: Decision, moment: Moment) -> None:
+    """Begin the rollout, if one is due and nothing holds it back."""
+    version = rollouts.current_version(view, service)
+    if (news := untried(view, version)) and not hindrance(view, service):
+        rollouts.with_contents(view, service, version.contents | news, decision, moment)
+
+
+def hindrance(view: View, service: Service) -> str | None:
+    """Why the service cannot take new values yet."""
+    in_force = rollouts.current_deployment(view, service)
+    state = in_force.status.state
+    if in_force.spec.aborted and not state.finished:
+        return "its deployment is being aborted"
+    deployments = view.index(DeploymentsByService)[service.metadata.key].values()
+    across = any(each.spec.rollout and not each.status.state.finished for each in deployments)
+    superseded = state is DeploymentState.CANCELLED
+    if across and in_force.spec.rollout and (superseded or not state.finished):
+        return "its rollout across regions is under way"
+    version = rollouts.current_version(view, service)
+    pins = version.contents | untried(view, version)
+    problem = objection(view, service.metadata.namespace or "", version.spec, pins)
+    return problem and f"it {problem}"
