@@ -4,7 +4,6 @@ import asyncio
 import itertools
 import json
 import os
-import signal
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -16,28 +15,37 @@ from typing import Any
 import structlog
 
 from ..bus.background import first_to_end
+from ..schemas.errors import CoveyError
 from ..schemas.manifest import Stop
 from ..schemas.protocol import LogPage, LogQuery
-from .driver import DriverUnavailable, End, Launch, Observation
+from .driver import Attached, DriverUnavailable, End, Launch, Observation, Size
 from .log_pages import read_page
+from .process_attached import attach
 from .process_fence import ProcessFence
+from .process_terms import (
+    Message,
+    base_environment,
+    describe_exit,
+    observation,
+    setup_of,
+    start_order,
+    stop_rule,
+)
+from .runner.cgroups import CONTROLLERS, find_homes
 from .runner.control import start_runner
 from .runner.files import RunnerFiles
-from .runner.state import Run, encode, run_from
+from .runner.state import PROTOCOL, Run, encode, run_from
 
 log = structlog.get_logger()
 
-Message = dict[str, Any]
-
-_INHERITED = frozenset(
-    {"PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "TMPDIR"}
-    | {"SSL_CERT_FILE", "SSL_CERT_DIR"}
-)
-_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _LARGEST_MESSAGE = 1 << 30
 _START_ATTEMPTS = 5
 _RETRY = 0.02
 _SLOW_GREETING = 5.0
+_OLD_RUNNER = (
+    "this node's runner is from an earlier Covey, without users, limits, mounts or exec; "
+    "drain the node, and end the runner (its pid is in {})"
+)
 
 
 class ProcessDriver:
@@ -49,8 +57,13 @@ class ProcessDriver:
         self._link: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
         self._unconfirmed: set[str] = set()
         self._answers: dict[int, asyncio.Future[Message | None]] = {}
+        self._outdated = False
         self._ids = itertools.count()
         self._fence = ProcessFence(self._files, lambda uid: self._changed(uid))
+
+    @property
+    def enforces_limits(self) -> bool:
+        return len(find_homes(CONTROLLERS)) == len(CONTROLLERS)
 
     async def open(self, changed: Callable[[str], None]) -> None:
         await first_to_end(self._connect(), self._fence.run())
@@ -76,17 +89,20 @@ class ProcessDriver:
     def observe(self, uid: str) -> Observation | None:
         if uid not in self._runs:
             return None
-        seen = _observation(self._runs[uid])
+        seen = observation(self._runs[uid])
         if self._fence.lapsed(uid):
             return replace(seen, end=seen.end or End.FENCED, gone=self._fence.gone(uid))
         return seen
 
     def start(self, launch: Launch) -> None:
-        cwd = str(launch.directory)
-        env = self._base | {"PWD": cwd} | launch.env
-        self._unconfirmed.add(launch.uid)
-        rule = _stop_rule(launch.stop) | {"leased": launch.leased}
-        self._send("start", launch.uid, command=launch.command, env=env, cwd=cwd, **rule)
+        uid, setup = launch.uid, setup_of(launch)
+        if not (setup and self._outdated and self._link):
+            self._unconfirmed.add(uid)
+            self._send("start", uid, **start_order(launch, self._base), **setup)
+        elif uid not in self._runs:  # That runner would start it as root, and without limits.
+            error = _OLD_RUNNER.format(self._files.pid)
+            self._runs[uid] = Run(uid, end="unstartable", error=error, gone=True)
+            self._changed(uid)
 
     def renew(self, expiries: Mapping[str, float]) -> None:
         self._fence.renew(expiries)
@@ -95,7 +111,7 @@ class ProcessDriver:
         return self._fence.valid(uid)
 
     def configure(self, uid: str, stop: Stop) -> None:
-        run, rule = self._runs.get(uid), _stop_rule(stop)
+        run, rule = self._runs.get(uid), stop_rule(stop)
         if not run or rule != {"signal": run.signal, "grace": run.grace}:
             self._send("configure", uid, **rule)
 
@@ -112,6 +128,11 @@ class ProcessDriver:
             return None
         last_line = answer["output"].rpartition("\n")[2][:200]
         return describe_exit(answer["status"]) + (f": {last_line}" if last_line else "")
+
+    async def attach(self, uid: str, command: Sequence[str], terminal: Size | None) -> Attached:
+        if self._outdated:
+            raise CoveyError(_OLD_RUNNER.format(self._files.pid))
+        return await attach(self._files, uid, command, terminal)
 
     async def read_logs(self, query: LogQuery) -> LogPage:
         return await asyncio.to_thread(read_page, self._files.logs / query.uid, query)
@@ -153,6 +174,7 @@ class ProcessDriver:
         finally:
             warning.cancel()
         self._link = reader, writer
+        self._outdated = greeting.get("protocol", 1) < PROTOCOL
         earlier, self._runs = self._runs, {run["uid"]: run_from(run) for run in greeting["runs"]}
         for run in self._runs.values():
             self._fence.follow(run)
@@ -202,38 +224,3 @@ async def _receive(reader: asyncio.StreamReader) -> Message | None:
         return json.loads(await reader.readuntil())
     except (asyncio.IncompleteReadError, OSError):
         return None
-
-
-def base_environment(own: Mapping[str, str]) -> dict[str, str]:
-    """What a task inherits. It is a list of what may pass, so that no credential does."""
-    kept = {name: own[name] for name in own if name in _INHERITED or name.startswith("LC_")}
-    return {"PATH": _DEFAULT_PATH, "HOME": os.path.expanduser("~"), "LANG": "C.UTF-8"} | kept
-
-
-def describe_exit(status: int) -> str:
-    if status >= 0:
-        return f"exited with code {status}"
-    try:
-        return f"killed by {signal.Signals(-status).name}"
-    except ValueError:
-        return f"killed by signal {-status}"
-
-
-def _stop_rule(stop: Stop) -> Message:
-    # A manifest can name a signal that this system lacks.
-    number = signal.Signals.__members__.get(stop.signal, signal.SIGTERM)
-    return {"signal": int(number), "grace": stop.grace.total_seconds()}
-
-
-def _observation(run: Run) -> Observation:
-    status = run.status
-    return Observation(
-        pid=run.pid,
-        started=run.started,
-        end=End(run.end) if run.end else None,
-        gone=run.gone,
-        exit_code=status if status is None or status >= 0 else 128 - status,
-        reason=run.error if status is None else describe_exit(status),
-        stderr=run.stderr,
-        lasted=run.lasted,
-    )

@@ -1,16 +1,22 @@
 """Starting the runner's child processes, and collecting their exit statuses."""
 
 import errno
+import fcntl
 import os
 import signal
 import subprocess
+import termios
 from collections.abc import Callable, Sequence
 from functools import partial
 
 from .loop import Callback, Loop, guarded
 from .processes import ProcessTable
+from .surroundings import Surroundings
+from .users import Unstartable
 
 OnExit = Callable[[int], None]
+
+_LONGEST_NOTE = 2048
 
 
 class Children:
@@ -23,31 +29,42 @@ class Children:
     def spawn(
         self,
         command: Sequence[str],
-        env: dict[str, str],
-        cwd: str,
+        around: Surroundings,
         *,
         mark: int,
+        stdin: int | None = None,
         stdout: int,
         stderr: int,
         on_exit: OnExit,
-    ) -> int:
-        """Start a session's leader. The two descriptors are closed, whatever happens."""
+    ) -> tuple[int, str]:
+        """Start a session's leader, and return its pid and any warning.
+
+        The descriptors are closed, whatever happens.
+        """
+        terminal = stdin is not None and os.isatty(stdin)
         try:
-            with self._table.marking(mark, env) as marked:
-                child = subprocess.Popen(
+            with self._table.marking(mark, around.env) as marked:
+                start = partial(
+                    subprocess.Popen[bytes],
                     command,
                     env=marked,
-                    cwd=cwd,
-                    stdin=subprocess.DEVNULL,
+                    cwd=None if around.user else around.cwd,
+                    stdin=subprocess.DEVNULL if stdin is None else stdin,
                     stdout=stdout,
                     stderr=stderr,
                     start_new_session=True,
                 )
+                # Code in the child costs a whole fork, so a plain task runs none.
+                if around.user or around.cgroups or terminal:
+                    child, warning = _start_within(start, around, terminal=terminal)
+                else:
+                    child, warning = start(), ""
         finally:
-            for fd in {stdout, stderr}:
-                os.close(fd)
+            for fd in {stdin, stdout, stderr}:
+                if fd is not None:
+                    os.close(fd)
         self._living[child.pid] = child, on_exit
-        return child.pid
+        return child.pid, warning
 
     def reap(self) -> None:
         """Collect every child that has ended, the adopted ones too."""
@@ -65,8 +82,45 @@ class Children:
             self._on_any_exit()
 
 
+def _start_within(
+    start: Callable[..., subprocess.Popen[bytes]], around: Surroundings, *, terminal: bool
+) -> tuple[subprocess.Popen[bytes], str]:
+    """`subprocess` drops the text of a child's exception, so that comes back by a pipe."""
+    outlet, inlet = os.pipe()
+
+    def enter() -> None:
+        said = ""
+        try:
+            if terminal:
+                fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+            said = "; ".join(around.enter())
+        except Exception as error:
+            known = isinstance(error, Unstartable)
+            said = str(error) if known else f"cannot set up the process: {error}"
+            raise
+        finally:
+            os.write(inlet, said.encode(errors="replace")[:_LONGEST_NOTE] + b"\n")
+
+    def heard() -> str:
+        try:
+            return os.read(outlet, _LONGEST_NOTE).decode(errors="replace").strip()
+        except BlockingIOError:
+            return ""
+
+    try:
+        os.set_blocking(outlet, False)
+        return start(preexec_fn=enter), heard()
+    except subprocess.SubprocessError as error:
+        raise Unstartable(heard() or str(error)) from None
+    finally:
+        os.close(outlet)
+        os.close(inlet)
+
+
 def why_unstartable(error: Exception, command: Sequence[str]) -> str:
     program = command[0] if command else ""
+    if isinstance(error, Unstartable):
+        return str(error)
     if not isinstance(error, OSError):
         return f"cannot run {program}: {error}"
     if error.filename not in (None, program):

@@ -19,6 +19,7 @@ class RunnerFiles:
         self.lock = self.root / "lock"
         self.pid = self.root / "pid"
         self.socket = self.root / "socket"
+        self.attach_socket = self.root / "attach"
         self.own_log = self.root / "runner.log"
         self.runs = self.root / "runs"
         self.logs = self.root / "logs"
@@ -32,16 +33,18 @@ class RunnerFiles:
         self.logs.mkdir(exist_ok=True)
         self.signalled.mkdir(exist_ok=True)
 
-    def listen(self) -> socket.socket:
+    def listen(self, address: Path | None = None) -> socket.socket:
         """Only for the holder of the lock."""
-        self.socket.unlink(missing_ok=True)
-        with socket.socket(socket.AF_UNIX) as listener, _short_path(self.socket) as path:
+        address = address or self.socket
+        address.unlink(missing_ok=True)
+        with socket.socket(socket.AF_UNIX) as listener, _short_path(address) as path:
             listener.bind(path)
             listener.listen()
             return listener.dup()
 
-    def connect(self) -> socket.socket:
-        with socket.socket(socket.AF_UNIX) as connection, _short_path(self.socket) as path:
+    def connect(self, address: Path | None = None) -> socket.socket:
+        address = address or self.socket
+        with socket.socket(socket.AF_UNIX) as connection, _short_path(address) as path:
             connection.setblocking(False)
             connection.connect(path)
             return connection.dup()

@@ -9,6 +9,7 @@ from .children import Children, why_unstartable
 from .loop import Loop
 from .output import Pipe
 from .processes import Tree, signal_tree
+from .surroundings import Surroundings
 from .sweeper import Sweeper
 
 
@@ -33,16 +34,15 @@ class Probe:
         self,
         children: Children,
         command: Sequence[str],
-        env: dict[str, str],
-        cwd: str,
+        around: Surroundings,
         *,
         mark: int,
         timeout: float,
     ) -> None:
         inlet = self._pipe.inlet
         try:
-            pid = children.spawn(
-                command, env, cwd, mark=mark, stdout=inlet, stderr=inlet, on_exit=self._on_exit
+            pid, _ = children.spawn(
+                command, around, mark=mark, stdout=inlet, stderr=inlet, on_exit=self._on_exit
             )
         except (OSError, ValueError) as error:
             self._finish(None, why_unstartable(error, command))

@@ -13,7 +13,7 @@ from functools import cache
 from typing import Protocol
 
 PROBES_PER_MARK = 1 << 16
-"""The low bits of a mark number a task's check commands. They are 0 in the task's own."""
+"""The low bits of a mark number a task's checks and attached commands. Its own are 0."""
 
 _RLIMIT_LOCKS = 10
 _RESCANS = 4

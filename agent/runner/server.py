@@ -10,10 +10,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from .directory import Link
 from .files import RunnerFiles
 from .loop import Loop, guarded
 from .processes import ProcessTable
-from .state import Run, encode
+from .state import PROTOCOL, Run, encode
+from .surroundings import Request
 from .tasks import Tasks
 
 Message = dict[str, Any]
@@ -95,13 +97,17 @@ class Server:
         self.tasks = Tasks(files, loop, table, self._publish)
         listener.setblocking(False)
         loop.watch(listener.fileno(), self._accept)
+        attaching = files.listen(files.attach_socket)
+        attaching.setblocking(False)
+        loop.watch(attaching.fileno(), lambda: self.tasks.attach(attaching.accept()[0]))
 
     def _accept(self) -> None:
         peer, _ = self._listener.accept()
         if self._agent:
             self._agent.close()
         self._agent = Connection(self._loop, peer, self._obey)
-        self._agent.send({"runs": [run._asdict() for run in self.tasks.runs.values()]})
+        runs = [run._asdict() for run in self.tasks.runs.values()]
+        self._agent.send({"runs": runs, "protocol": PROTOCOL})
 
     def _publish(self, run: Run) -> None:
         if self._agent:
@@ -111,9 +117,8 @@ class Server:
         tasks, uid = self.tasks, order["uid"]
         match order["verb"]:
             case "start":
-                command, env, cwd = order["command"], order["env"], order["cwd"]
                 rule, leased = (order["signal"], order["grace"]), order.get("leased", False)
-                if not tasks.start(uid, command, env, cwd, *rule, leased=leased):
+                if not tasks.start(uid, _request(order), *rule, leased=leased):
                     agent.send({"put_off": uid})
             case "configure":
                 tasks.configure(uid, order["signal"], order["grace"])
@@ -131,3 +136,16 @@ class Server:
                 agent.send({"id": order["id"]})
             case verb:
                 raise ValueError(f"unknown verb {verb!r}")
+
+
+def _request(order: Message) -> Request:
+    return Request(
+        command=order["command"],
+        env=order["env"],
+        directory=order["cwd"],
+        user=order.get("user"),
+        working_dir=order.get("working_dir"),
+        links=[Link(*link) for link in order.get("links", ())],
+        limits=order.get("limits", {}),
+        warnings=order.get("warnings", ()),
+    )

@@ -2,12 +2,16 @@
 
 import json
 import signal
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from .files import RunnerFiles, saved_states, state_files
 from .processes import ProcessTable, Tree
 
 End = Literal["unstartable", "exited", "stopped", "orphaned", "fenced"]
+
+PROTOCOL = 2
+"""Users, limits, mounts and attached commands came with 2. The first did not give its number."""
 
 
 class Run(NamedTuple):
@@ -36,6 +40,11 @@ class Run(NamedTuple):
     stderr: str = ""
     gone: bool = False
     """No process is left, and the record is final."""
+    cgroups: Sequence[str] = ()
+    """Their directories. They are stored before they are made."""
+    oom: bool = False
+    """It failed after the kernel had killed one of its processes for want of memory."""
+    warning: str = ""
 
 
 def run_from(fields: dict[str, Any]) -> Run:

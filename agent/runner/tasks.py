@@ -1,12 +1,14 @@
 """The runner's tasks, from the record that precedes a process to the one that outlasts it."""
 
 import itertools
-import os
+import socket
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from . import cgroups
+from .attachments import Attachment
 from .children import Children, why_unstartable
 from .expiry import Expiry
 from .files import RunnerFiles, save_state
@@ -17,7 +19,12 @@ from .output import Output
 from .probe import Outcome, Probe
 from .processes import PROBES_PER_MARK, ProcessTable, Tree, new_mark
 from .state import End, Run, encode, load_runs, tree_of
+from .surroundings import Request, Surroundings, prepare
 from .sweeper import Sweeper
+
+_MARKS_PER_KIND = PROBES_PER_MARK // 2 - 1
+_REMOVAL_ATTEMPTS = 40
+_REMOVAL_PAUSE = 0.05
 
 
 class Child(NamedTuple):
@@ -25,8 +32,8 @@ class Child(NamedTuple):
 
     tree: Tree
     output: Output
-    env: dict[str, str]
-    cwd: str
+    around: Surroundings
+    attached: set[Attachment]
 
 
 class Tasks:
@@ -47,6 +54,7 @@ class Tasks:
         self._inherited: dict[str, Tree] = {}
         self._expiry = Expiry(files, loop, self._boot, self._on_lapse)
         self._probe_numbers = itertools.count()
+        self._attachment_numbers = itertools.count()
         self._closing = False
 
     def end_inherited(self, end: End) -> None:
@@ -68,17 +76,7 @@ class Tasks:
                 may_signal=partial(self._may_signal, run),
             )
 
-    def start(
-        self,
-        uid: str,
-        command: Sequence[str],
-        env: dict[str, str],
-        cwd: str,
-        signal: int,
-        grace: float,
-        *,
-        leased: bool,
-    ) -> bool:
+    def start(self, uid: str, request: Request, signal: int, grace: float, *, leased: bool) -> bool:
         """False if the task has to wait for a lease, and be asked for again."""
         if uid in self.runs or self._closing:
             return True
@@ -86,36 +84,43 @@ class Tasks:
         if leased and expires is None:
             return False
         run = Run(uid, self._boot, new_mark(), signal=signal, grace=grace, expires=expires)
-        self.runs[uid] = run
-        self._spawn(run, command, env, cwd)
+        homes = cgroups.find_homes(request.limits) if request.limits else {}
+        limits = cgroups.Cgroups(f"covey-{run.mark:x}", request.limits, homes)
+        self.runs[uid] = run._replace(cgroups=limits.directories)
+        self._spawn(self.runs[uid], request, limits)
         return True
 
-    def _spawn(self, run: Run, command: Sequence[str], env: dict[str, str], cwd: str) -> None:
-        uid = run.uid
+    def _spawn(self, run: Run, request: Request, limits: cgroups.Cgroups) -> None:
+        uid, command = run.uid, request.command
         try:
             self._save(run)
-            os.makedirs(cwd, exist_ok=True)
+            around = prepare(request)
+            joined, unenforced = limits.create()
+            around = around._replace(cgroups=joined)
             if run.expires is not None:
                 # Looked at again now that the agent can find the task: the disk may have stalled.
                 self._expiry.watch(uid, run.expires)
                 if self._expiry.has_lapsed(uid):
+                    cgroups.remove(run.cgroups)
                     self._change(uid, end="fenced", gone=True)
                     return
             output = Output(self._loop, self._files.logs / uid)
-            pid = self._children.spawn(
+            pid, unjoined = self._children.spawn(
                 command,
-                env,
-                cwd,
+                around,
                 mark=run.mark,
                 stdout=output.stdout.inlet,
                 stderr=output.stderr.inlet,
                 on_exit=partial(self._on_exit, uid),
             )
         except (OSError, ValueError) as error:
+            cgroups.remove(run.cgroups)
             self._change(uid, end="unstartable", error=why_unstartable(error, command), gone=True)
             return
-        self._own[uid] = Child(Tree(run.mark, pid), output, env, cwd)
-        self._change(uid, pid=pid, birth=self._table.birth(pid), started=time.monotonic())
+        self._own[uid] = Child(Tree(run.mark, pid), output, around, set())
+        warning = "; ".join(filter(None, (*unenforced, unjoined, *request.warnings)))
+        birth = self._table.birth(pid)
+        self._change(uid, pid=pid, birth=birth, started=time.monotonic(), warning=warning)
 
     def configure(self, uid: str, signal: int, grace: float) -> None:
         """Set how the task is to be stopped, unless that has begun."""
@@ -145,7 +150,7 @@ class Tasks:
     def execute(
         self, uid: str, command: Sequence[str], timeout: float, done: Callable[[Outcome], None]
     ) -> None:
-        """Run a command with the task's environment and directory."""
+        """Run a command in the task's surroundings."""
         child = self._own.get(uid)
         if not child or self.runs[uid].end:
             done(Outcome(None, error="the task is not running"))
@@ -155,12 +160,24 @@ class Tasks:
         except OSError as error:
             done(Outcome(None, error=why_unstartable(error, command)))
             return
-        mark = child.tree.mark + 1 + next(self._probe_numbers) % (PROBES_PER_MARK - 1)
-        probe.start(self._children, command, child.env, child.cwd, mark=mark, timeout=timeout)
+        mark = child.tree.mark + 1 + next(self._probe_numbers) % _MARKS_PER_KIND
+        probe.start(self._children, command, child.around, mark=mark, timeout=timeout)
+
+    def attach(self, peer: socket.socket) -> None:
+        Attachment(self._loop, self._sweeper, self._children, peer, self._admit)
+
+    def _admit(self, uid: str) -> tuple[Surroundings, int, set[Attachment]] | None:
+        child = self._own.get(uid)
+        if not child or self.runs[uid].end or self._expiry.has_lapsed(uid):
+            return None
+        # Apart from the checks' marks, which come round again while a shell stays open.
+        number = 1 + _MARKS_PER_KIND + next(self._attachment_numbers) % _MARKS_PER_KIND
+        return child.around, child.tree.mark + number, child.attached
 
     def remove(self, uid: str) -> None:
         """Forget a task that is gone, and delete its log."""
         if uid in self.runs and self.runs[uid].gone:
+            cgroups.remove(self.runs[uid].cgroups)
             delete_log(self._files.logs / uid)
             (self._files.signalled / uid).unlink(missing_ok=True)
             (self._files.runs / uid).unlink(missing_ok=True)
@@ -192,7 +209,10 @@ class Tasks:
     def _on_exit(self, uid: str, status: int) -> None:
         run, tree = self.runs[uid], self._own[uid].tree
         end, lasted = self._end_of(run, "exited"), time.monotonic() - run.started
-        self._change(uid, end=end, status=status, lasted=lasted)
+        oom = end == "exited" and status != 0 and cgroups.killed_for_memory(run.cgroups)
+        self._change(uid, end=end, status=status, lasted=lasted, oom=oom)
+        for attachment in self._own[uid].attached:
+            attachment.kill()  # A shell ignores the stop signal, and would use up the grace.
         if run.end:
             self._sweeper.reaped(tree)
         elif end == "fenced":
@@ -209,12 +229,20 @@ class Tasks:
 
     def _on_inherited_gone(self, uid: str) -> None:
         del self._inherited[uid]
-        self._change(uid, gone=True)
+        self._finish(uid)
 
     def _on_gone(self, uid: str) -> None:
         output = self._own.pop(uid).output
         guarded(output.close)
-        self._change(uid, gone=True, stderr=output.stderr.tail())
+        self._finish(uid, stderr=output.stderr.tail())
+
+    def _finish(self, uid: str, stderr: str = "", attempts: int = _REMOVAL_ATTEMPTS) -> None:
+        self._expiry.forget(uid)
+        if cgroups.remove(self.runs[uid].cgroups) or not attempts:
+            self._change(uid, gone=True, stderr=stderr)
+        else:
+            again = partial(self._finish, uid, stderr, attempts - 1)
+            self._loop.call_at(time.monotonic() + _REMOVAL_PAUSE, again)
 
     def _change(self, uid: str, **changes: Any) -> None:
         run = self.runs[uid] = self.runs[uid]._replace(**changes)

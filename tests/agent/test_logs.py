@@ -1,3 +1,5 @@
+from datetime import UTC, datetime, timedelta
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -96,3 +98,23 @@ def test_long_lines_are_cut_between_characters_and_lose_nothing(stretches):
     pieces = [*lines.split(b"\n"), rest]
     assert max(map(len, pieces)) <= logs.LONGEST_LINE
     assert "".join(piece.decode() for piece in pieces) == text.replace("\n", "")
+
+
+def test_since_is_exact_across_segments_and_tail_applies_to_the_rest(tmp_path):
+    for segment in range(3):
+        seconds = range(segment * 4, segment * 4 + 4)
+        (tmp_path / str(segment)).write_text("".join(f"{n * 10**6} o {n}\n" for n in seconds))
+    for second in range(14):
+        since = datetime.fromtimestamp(second, UTC)
+        assert numbers(page_of(tmp_path, since=since)) == list(range(second, 12))
+        assert numbers(page_of(tmp_path, since=since, tail=3)) == list(range(max(second, 9), 12))
+    assert page_of(tmp_path, tail=1).lines[0].at == datetime.fromtimestamp(11, UTC)
+    cursor = page_of(tmp_path, since=datetime.fromtimestamp(13, UTC)).cursor
+    (tmp_path / "3").write_text("14000000 o 14\n")
+    assert numbers(page_of(tmp_path, cursor=cursor)) == [14]
+
+
+def test_a_line_has_the_time_of_its_writing(tmp_path, write):
+    before = datetime.now(UTC)
+    write([1])
+    assert abs(page_of(tmp_path).lines[0].at - before) < timedelta(minutes=5)

@@ -1,0 +1,87 @@
+"""Between the driver's terms and the runner's."""
+
+import os
+import signal
+from collections.abc import Mapping
+from typing import Any
+
+from ..schemas.manifest import Stop
+from ..schemas.task import Cause
+from .driver import End, Launch, Observation
+from .process_attached import exit_code
+from .runner.state import Run
+
+Message = dict[str, Any]
+
+_INHERITED = frozenset(
+    {"PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "TMPDIR"}
+    | {"SSL_CERT_FILE", "SSL_CERT_DIR"}
+)
+_PERSONAL = frozenset({"HOME", "USER", "LOGNAME", "TMPDIR"})
+_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+def base_environment(own: Mapping[str, str]) -> dict[str, str]:
+    """What a task inherits. It is a list of what may pass, so that no credential does."""
+    kept = {name: own[name] for name in own if name in _INHERITED or name.startswith("LC_")}
+    return {"PATH": _DEFAULT_PATH, "HOME": os.path.expanduser("~"), "LANG": "C.UTF-8"} | kept
+
+
+def start_order(launch: Launch, base: Mapping[str, str]) -> Message:
+    program, cwd = launch.program, str(launch.directory.absolute())
+    env = {name: base[name] for name in base if not (program.user and name in _PERSONAL)}
+    if not program.working_dir:
+        env["PWD"] = cwd
+    order = {"command": launch.command, "env": env | launch.env, "cwd": cwd}
+    return order | stop_rule(launch.stop) | {"leased": launch.leased}
+
+
+def setup_of(launch: Launch) -> Message:
+    """The part of a start that the earliest runners would pass over. It is often empty."""
+    program = launch.program
+    limits = {"cpu": program.limits.cpu, "memory": program.limits.memory}
+    setup: Message = {
+        "user": program.user,
+        "working_dir": program.working_dir,
+        "limits": {controller: amount for controller, amount in limits.items() if amount},
+        "links": [(str(m.source.absolute()), m.target, m.own) for m in launch.mounts],
+        # A file that Covey made is the task's own copy, so writing to it harms nothing else.
+        "warnings": [
+            f"{mount.target} is not read-only: a process reaches it by a link"
+            for mount in launch.mounts
+            if mount.read_only and not (mount.own and mount.source.is_file())
+        ],
+    }
+    return {name: value for name, value in setup.items() if value}
+
+
+def stop_rule(stop: Stop) -> Message:
+    # A manifest can name a signal that this system lacks.
+    number = signal.Signals.__members__.get(stop.signal, signal.SIGTERM)
+    return {"signal": int(number), "grace": stop.grace.total_seconds()}
+
+
+def describe_exit(status: int) -> str:
+    if status >= 0:
+        return f"exited with code {status}"
+    try:
+        return f"killed by {signal.Signals(-status).name}"
+    except ValueError:
+        return f"killed by signal {-status}"
+
+
+def observation(run: Run) -> Observation:
+    status = run.status
+    reason = run.error if status is None else describe_exit(status)
+    return Observation(
+        pid=run.pid,
+        started=run.started,
+        end=End(run.end) if run.end else None,
+        gone=run.gone,
+        exit_code=None if status is None else exit_code(status),
+        reason=f"ran out of memory ({reason}); raise limits.memory" if run.oom else reason,
+        stderr=run.stderr,
+        lasted=run.lasted,
+        cause=Cause.OUT_OF_MEMORY if run.oom else None,
+        warning=run.warning,
+    )

@@ -1,0 +1,107 @@
+"""Furnishing a task's directory. The task can write to it, so no link in it is followed."""
+
+import errno
+import os
+import stat
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from .users import Unstartable, User
+
+_DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class Link(NamedTuple):
+    source: str
+    target: str
+    own: bool
+
+
+def furnish(directory: str, links: Sequence[Link], user: User | None) -> None:
+    os.makedirs(directory, exist_ok=True)
+    if user:
+        for path in (directory, *(link.source for link in links if link.own)):
+            _hand_over(path, user)
+    for link in links:
+        _place(directory, link, user)
+
+
+def working_directory(
+    directory: str, wanted: str | None, links: Sequence[Link], user: User | None
+) -> str:
+    """An absolute path is the node's, unless it is in a mount. A missing relative one is made."""
+    if not wanted:
+        return directory
+    names = _names(wanted)
+    mounted = any(names[: len(target)] == target for target in (_names(x.target) for x in links))
+    if os.path.isabs(wanted) and not mounted:
+        return wanted
+    path = os.path.join(directory, *names)
+    if not mounted and ".." not in names and not os.path.isdir(path):
+        with _opened(directory, names, user, f"cannot make the working directory {wanted}"):
+            pass
+    return path
+
+
+def _place(directory: str, link: Link, user: User | None) -> None:
+    names, failure = _names(link.target), f"cannot mount {link.target}"
+    if not names or ".." in names:
+        raise Unstartable(f"{failure}: a process needs a path inside the task's directory")
+    if os.path.join(directory, *names) == link.source:
+        return
+    with _opened(directory, names[:-1], user, failure) as parent:
+        with suppress(OSError):
+            if os.readlink(names[-1], dir_fd=parent) == link.source:
+                return  # Another of the task's programs has the same mount.
+        try:
+            os.symlink(link.source, names[-1], dir_fd=parent)
+        except FileExistsError:
+            raise Unstartable(
+                f"{failure}: the task's directory, which its programs share, has something else "
+                "there; choose another path"
+            ) from None
+
+
+@contextmanager
+def _opened(root: str, names: Sequence[str], user: User | None, failure: str) -> Generator[int]:
+    """A directory under the root, made if it is missing."""
+    fd = os.open(root, _DIRECTORY)
+    try:
+        for name in names:
+            made = False
+            with suppress(FileExistsError):
+                os.mkdir(name, dir_fd=fd)
+                made = True
+            try:
+                parent, fd = fd, os.open(name, _DIRECTORY, dir_fd=fd)
+            except OSError as error:
+                if error.errno not in (errno.ENOTDIR, errno.ELOOP):
+                    raise
+                raise Unstartable(
+                    f"{failure}: {name} is a file, a link or another mount; choose another path"
+                ) from None
+            os.close(parent)
+            if made and user:
+                os.fchown(fd, user.uid, user.gid)
+        yield fd
+    finally:
+        os.close(fd)
+
+
+def _hand_over(path: str, user: User) -> None:
+    fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        found = os.fstat(fd)
+        if found.st_uid in (0, user.uid):
+            os.fchown(fd, user.uid, user.gid)
+        elif user.uid:
+            # Another user's program shares it. The agent's directory keeps the rest out.
+            shared = 0o777 if stat.S_ISDIR(found.st_mode) else 0o444
+            os.fchmod(fd, stat.S_IMODE(found.st_mode) | shared)
+    finally:
+        os.close(fd)
+
+
+def _names(path: str) -> list[str]:
+    return [name for name in path.split("/") if name not in ("", ".")]

@@ -1,0 +1,85 @@
+"""A real process driver and runner, without a supervisor."""
+
+import asyncio
+import os
+from datetime import timedelta
+
+import pytest
+
+from covey.agent.driver import Launch
+from covey.agent.process_driver import ProcessDriver
+from covey.agent.runner.control import stop_runner
+from covey.bus.background import cancel
+from covey.schemas.manifest import Program, Stop
+from covey.schemas.protocol import LogQuery
+from tests.support.waiting import until
+
+FOREVER = "exec sleep 300"
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can change user")
+
+
+class Processes:
+    def __init__(self, directory):
+        self.directory = directory
+        self.shared = directory / "tasks" / "a"
+
+    async def open(self):
+        self.driver = ProcessDriver(self.directory)
+        await self.driver.open(lambda _: None)
+        self._running = asyncio.create_task(self.driver.run())
+        await asyncio.sleep(0)
+
+    async def close(self):
+        await cancel(self._running)
+
+    def start(self, uid, script, *, env=None, mounts=(), leased=False, **program):
+        launch = Launch(
+            uid=uid,
+            command=("sh", "-c", script),
+            env=env or {},
+            directory=self.shared,
+            stop=Stop(grace=timedelta(minutes=5)),
+            leased=leased,
+            program=Program(**program),
+            mounts=tuple(mounts),
+        )
+        self.driver.start(launch)
+
+    async def running(self, uid, script=FOREVER, **fields):
+        self.start(uid, script, **fields)
+        seen = await until(
+            lambda: (now := self.driver.observe(uid)) and (now.pid or now.end) and now
+        )
+        assert seen.pid, seen.reason
+        return seen
+
+    async def gone(self, uid):
+        return await until(lambda: (now := self.driver.observe(uid)) and now.gone and now)
+
+    async def run(self, uid, script, **fields):
+        self.start(uid, script, **fields)
+        return await self.gone(uid)
+
+    async def output(self, uid, script, **fields):
+        seen = await self.run(uid, script, **fields)
+        assert seen.exit_code == 0, seen
+        return [line.text for line in (await self.driver.read_logs(LogQuery(uid=uid))).lines]
+
+
+@pytest.fixture
+async def processes(tmp_path):
+    directory = tmp_path / "agent"
+    directory.mkdir(mode=0o700)
+    processes = Processes(directory)
+    await processes.open()
+    yield processes
+    await processes.close()
+    await asyncio.to_thread(stop_runner, directory)
+
+
+async def read_all(attached):
+    streams = {"stdout": b"", "stderr": b""}
+    while not isinstance(output := await attached.read(), int):
+        streams[output.stream] += output.data
+    return streams["stdout"], streams["stderr"], output
