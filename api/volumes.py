@@ -8,13 +8,12 @@ from ..bus.view import View
 from ..controllers.rules.volumes import remove_volume
 from ..controllers.runtime.decision import Decision, Moment
 from ..schemas.kinds import Stored
-from ..schemas.metadata import object_key
 from ..schemas.volume import Volume
-from .documents import answer, list_answer
+from .documents import answer
 from .inputs import NO_PARAMETERS, Name, NodeName, ObjectName, ThisRegion
-from .objects import Reading, Wait, find, one
+from .objects import Wait, find, get_object, list_objects
 from .openapi import shapes
-from .selection import NamespacedQuery, select
+from .selection import NamespacedQuery
 
 router = APIRouter(prefix="/v1")
 
@@ -26,28 +25,19 @@ class VolumeQuery(NamespacedQuery):
 
     def admits(self, obj: Stored) -> bool:
         assert isinstance(obj, Volume)
-        return (
-            self.namespace in (None, obj.metadata.namespace)
-            and self.service in (None, obj.spec.service)
-            and self.node in (None, obj.spec.node)
-        )
+        return super().admits(obj) and self.node in (None, obj.spec.node)
 
 
 @router.get("/volumes", openapi_extra=shapes(items=Volume))
 async def list_volumes(region: ThisRegion, query: Annotated[VolumeQuery, Query()]) -> Response:
-    reading = await Reading.of(region, Volume)
-    page = select(reading.view, Volume, query)
-    more = {"continue": page.continues} if page.continues else {}
-    return list_answer(map(reading.served, page.items), **more)
+    return await list_objects(region, Volume, query)
 
 
 @router.get(_ONE, openapi_extra=shapes(Volume))
 async def get_volume(
     region: ThisRegion, namespace: Name, name: ObjectName, query: Wait
 ) -> Response:
-    if query.after is not None:
-        await region.changed(Volume, object_key(namespace, name), query.after, query.wait)
-    return await one(region, Volume, namespace, name)
+    return await get_object(region, Volume, namespace, name, query)
 
 
 @router.delete(_ONE, dependencies=[NO_PARAMETERS], openapi_extra=shapes(Volume))

@@ -18,6 +18,8 @@ def split_command(text: str) -> list[str]:
     line = without_padding(text.strip())
     if _SHELL_SYNTAX.search(_QUOTED.sub(_still_special, line)) or _SHELL_WORD.match(line):
         return ["/bin/sh", "-c", text]
+    if "\xa0" in _QUOTED.sub("", line):
+        raise ValueError("has a no-break space; use an ordinary one, or put it in quotes")
     try:
         return shlex.split(line)
     except ValueError:

@@ -1,5 +1,5 @@
 from dataclasses import fields
-from typing import get_type_hints
+from typing import get_args, get_origin, get_type_hints
 
 import pytest
 
@@ -20,7 +20,8 @@ def undeclared(model):
         if "effect" not in field.metadata:
             yield f"{model.__name__}.{field.name}"
         elif field.metadata["effect"] is None:
-            yield from undeclared(get_type_hints(model)[field.name])
+            shape = get_type_hints(model)[field.name]
+            yield from undeclared(get_args(shape)[1] if get_origin(shape) is dict else shape)
 
 
 def test_every_field_says_whether_changing_it_replaces_the_task():

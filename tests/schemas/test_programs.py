@@ -89,6 +89,7 @@ BOX = "image: a, "
         (BOX + "limits: {memory: 256}", 'limits.memory: .*"256Mi"'),
         (BOX + "limits: {memory: 4Mi}", "limits.memory: must be at least 6Mi"),
         (BOX + "limits: {cpu: 1m}", "limits.cpu: must be from 0.01"),
+        (BOX + "entrypoint: tini\xa0--", "entrypoint: has a no-break space"),
         (BOX + "user: 'a b'", "user: .*not a user"),
         (BOX + "user: 4294967296", "user: .*at most"),
         (BOX + "workingDir: ../a", r'workingDir: .*"\.\."'),
