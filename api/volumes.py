@@ -25,7 +25,11 @@ class VolumeQuery(NamespacedQuery):
 
     def admits(self, obj: Stored) -> bool:
         assert isinstance(obj, Volume)
-        return super().admits(obj) and self.node in (None, obj.spec.node)
+        return (
+            self.namespace in (None, obj.metadata.namespace)
+            and self.service in (None, obj.spec.service)
+            and self.node in (None, obj.spec.node)
+        )
 
 
 @router.get("/volumes", openapi_extra=shapes(items=Volume))
