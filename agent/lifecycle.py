@@ -1,10 +1,11 @@
-"""What the agent remembers of a task, and how that and the driver's news become a report."""
+"""What the agent remembers of a task, and how assignments, checks and news change that."""
 
+from collections.abc import Mapping
 from dataclasses import field, replace
 from enum import StrEnum
 
 from ..schemas.base import model
-from ..schemas.manifest import TaskTemplate
+from ..schemas.manifest import Check, TaskTemplate
 from ..schemas.protocol import Assignment, Report
 from ..schemas.task import Cause, TaskState
 from .driver import End, Observation
@@ -14,7 +15,10 @@ from .readiness import READY, Readiness
 PROVING_TIME = 1.0
 """How long a restarted task without a check must stay up, so that a crash loop is never ready."""
 
-_START_UP_TIME = 5.0
+Part = str | None
+"""Which of a task's programs: a sidecar's name, or None for the main one."""
+Seen = Mapping[Part, Observation]
+"""The programs that their drivers have, the main one first."""
 
 
 class Halt(StrEnum):
@@ -22,6 +26,10 @@ class Halt(StrEnum):
 
     ASKED = "asked"
     CHECK = "check"
+    SIDECAR = "sidecar"
+    """One has ended."""
+    START = "start"
+    """A sidecar cannot be started, and the main program already runs."""
     UNKNOWN = "unknown"
     """It runs, but its record is lost."""
 
@@ -35,20 +43,48 @@ class Plan:
 
 
 @model
-class Record:
+class Progress:
+    readiness: Readiness = field(default_factory=Readiness)
+    check_untried: bool = False
+    """The check was changed in place and has given no result yet."""
+
+
+@model
+class Record(Progress):
+    """The progress that it inherits is the main program's."""
+
     uid: str
     plan: Plan | None = None
     """None for a task that this node will not start."""
     boot: str = ""
     launched: bool = False
-    """The driver has been seen to have it."""
+    """The driver has been seen to have the main program."""
+    sidecars: dict[str, Progress] = field(default_factory=dict[str, Progress])
+    """Those that a driver has been seen to have."""
     version: int | None = None
     """The one in effect."""
-    check_untried: bool = False
-    """The check was changed in place and has given no result yet."""
-    readiness: Readiness = field(default_factory=Readiness)
     halt: Halt | None = None
+    culprit: Part = None
+    """The program whose end, or whose check, halted the task."""
     final: Report | None = None
+
+    @property
+    def parts(self) -> list[Part]:
+        return [None, *(self.plan.template.sidecars if self.plan else self.sidecars)]
+
+    @property
+    def ready(self) -> bool:
+        return all(self.progress(part).readiness.ready for part in self.parts)
+
+    def progress(self, part: Part) -> Progress:
+        return self if part is None else self.sidecars.get(part) or Progress()
+
+    def check(self, part: Part) -> Check | None:
+        return self.plan.template.programs[part].check if self.plan else None
+
+
+def program_uid(task: str, part: Part) -> str:
+    return task if part is None else f"{task}.{part}"
 
 
 def ended(record: Record, state: TaskState, reason: str = "", cause: Cause | None = None) -> Record:
@@ -61,108 +97,93 @@ def refused(record: Record, port: HeldPort) -> Record:
     return ended(record, TaskState.FAILED, str(port), cause)
 
 
-def halted(record: Record, why: Halt) -> Record:
-    return record if record.halt or record.final else replace(record, halt=why)
+def halted(record: Record, why: Halt, culprit: Part = None) -> Record:
+    return record if record.halt or record.final else replace(record, halt=why, culprit=culprit)
+
+
+def gave_up(record: Record, part: Part, reason: str) -> Record:
+    return halted(_with(record, part, Readiness(reason=reason)), Halt.START, part)
 
 
 def updated(record: Record, assignment: Assignment, template: TaskTemplate) -> Record:
-    """Take a new version's check and stop settings. All else stays as the task was started."""
+    """Take a new version's checks and stop settings. All else stays as the task was started."""
     if record.plan is None or record.final or record.halt:
         return record
-    old = record.plan
-    if (assignment.version, template.check, template.stop) == (
-        old.assignment.version,
-        old.template.check,
-        old.template.stop,
-    ):
-        return record
-    untried, readiness = record.check_untried, record.readiness
-    if template.check != old.template.check:
-        untried = record.launched and template.check is not None
-        readiness = replace(readiness, misses=0)
-    return replace(
-        record,
-        plan=replace(
-            old,
-            assignment=replace(old.assignment, version=assignment.version),
-            template=replace(old.template, check=template.check, stop=template.stop),
-        ),
-        version=record.version if untried else assignment.version,
-        check_untried=untried,
-        readiness=readiness,
+    old = record.plan.template
+    sidecars = {
+        name: replace(sidecar, check=template.sidecars.get(name, sidecar).check)
+        for name, sidecar in old.sidecars.items()
+    }
+    plan = replace(
+        record.plan,
+        assignment=replace(record.plan.assignment, version=assignment.version),
+        template=replace(old, check=template.check, stop=template.stop, sidecars=sidecars),
     )
+    if plan == record.plan:
+        return record
+    for part, program in plan.template.programs.items():
+        launched = record.launched if part is None else part in record.sidecars
+        if launched and program.check != old.programs[part].check:
+            readiness = replace(record.progress(part).readiness, misses=0)
+            record = _with(record, part, readiness, untried=program.check is not None)
+    return _in_effect(replace(record, plan=plan))
 
 
-def probed(record: Record, plan: Plan, readiness: Readiness) -> Record:
-    """The record after a result of the plan's check."""
-    check, version = plan.template.check, plan.assignment.version
-    record = replace(record, readiness=readiness, version=version, check_untried=False)
-    return halted(record, Halt.CHECK) if check and readiness.misses >= check.failures else record
+def probed(record: Record, part: Part, readiness: Readiness) -> Record:
+    """The record after a result of that program's check."""
+    check, record = record.check(part), _in_effect(_with(record, part, readiness))
+    failed = check and readiness.misses >= check.failures
+    return halted(record, Halt.CHECK, part) if failed else record
 
 
-def observed(record: Record, seen: Observation, now: float) -> Record:
-    """The record of a task that the driver has, and that is not gone."""
-    if not record.launched:
+def observed(record: Record, seen: Seen, now: float) -> Record:
+    """Take the drivers' news of a task that is not over."""
+    if None in seen and not record.launched:
         record = replace(record, launched=True)
-    plan = record.plan
-    if not plan or plan.template.check or seen.end or record.halt or record.readiness.ready:
+    if new := [part for part in seen if part and part not in record.sidecars]:
+        record = replace(record, sidecars=record.sidecars | dict.fromkeys(new, Progress()))
+    main = seen.get(None)
+    if not record.plan or record.halt or not main:
         return record
-    proven = record.readiness.passed or now - seen.started >= PROVING_TIME
-    return replace(record, readiness=READY) if proven or not plan.assignment.restarted else record
+    if main.end or main.gone:
+        return record
+    for name in record.sidecars:
+        if name not in seen or seen[name].end:
+            return halted(record, Halt.SIDECAR, name)
+    for part, each in seen.items():
+        if each.pid is not None and not record.check(part):
+            record = _without_check(record, part, each, now)
+    return record
 
 
-def current_report(record: Record, seen: Observation | None, *, held_up: bool) -> Report:
-    if record.final:
-        return record.final
-    if seen is None or seen.pid is None:
-        reason = "waiting for an earlier task of its slot to exit" if held_up else ""
-        return Report(uid=record.uid, state=TaskState.STARTING, reason=reason)
-    ending = bool(record.halt or seen.end)
-    return Report(
-        uid=record.uid,
-        state=TaskState.RUNNING,
-        ready=record.readiness.ready and not ending,
-        reason=record.readiness.reason if record.halt is Halt.CHECK or not ending else "",
-        pid=seen.pid,
-        version=record.version,
-    )
+def end_of(seen: Seen, part: Part) -> Observation:
+    """One that was launched and that its driver no longer has is orphaned."""
+    return seen.get(part) or Observation(end=End.ORPHANED, gone=True)
 
 
-def final_report(record: Record, seen: Observation) -> Report:
-    cause: Cause | None = None
-    if seen.end is End.UNSTARTABLE:
-        state, cause, reason = TaskState.FAILED, Cause.START, seen.reason
-    elif seen.end is End.FENCED:
-        state, cause = TaskState.STOPPED, Cause.FENCED
-        reason = "its node lost touch with the control plane, and its lease ran out"
-    elif record.halt is Halt.CHECK:
-        state, cause, reason = TaskState.FAILED, Cause.CHECK, record.readiness.reason
-    elif seen.end is End.EXITED and seen.exit_code == 0:
-        state, reason = TaskState.COMPLETED, seen.reason
-    elif seen.end is End.EXITED:
-        state, cause, reason = TaskState.FAILED, Cause.EXIT, seen.reason
-    elif record.halt is Halt.UNKNOWN:
-        state, reason = TaskState.ORPHANED, "the node lost its record of the task"
-    elif seen.end is End.ORPHANED:
-        state, reason = TaskState.ORPHANED, "the node or its runner restarted"
-    else:
-        state, reason = TaskState.STOPPED, ""
-    return Report(
-        uid=record.uid,
-        state=state,
-        reason=reason,
-        cause=cause,
-        exit_code=seen.exit_code,
-        stderr=(seen.stderr or None) if cause else None,
-        pid=seen.pid,
-        version=record.version,
-    )
+def _without_check(record: Record, part: Part, seen: Observation, now: float) -> Record:
+    """The image's own health check decides, if there is one, and otherwise staying up does."""
+    before = after = record.progress(part).readiness
+    restarted = record.plan and record.plan.assignment.restarted
+    if seen.unhealthy is not None:
+        reason = f"the image's health check failed: {seen.unhealthy}".removesuffix(": ")
+        failed = Readiness(passed=before.passed, reason=reason)
+        return halted(_with(record, part, failed), Halt.CHECK, part)
+    if seen.healthy is False:
+        after = Readiness(passed=before.passed, reason="waiting for the image's health check")
+    elif seen.healthy or before.passed or not restarted or now - seen.started >= PROVING_TIME:
+        after = READY
+    return record if after == before else _with(record, part, after)
 
 
-def failed_starting_up(record: Record, seen: Observation, report: Report) -> bool:
-    """Whether a port that was taken after the agent's own look could explain this end.
+def _with(record: Record, part: Part, readiness: Readiness, *, untried: bool = False) -> Record:
+    if part is None:
+        return replace(record, readiness=readiness, check_untried=untried)
+    progress = Progress(readiness=readiness, check_untried=untried)
+    return replace(record, sidecars=record.sidecars | {part: progress})
 
-    Early readiness proves little: there may be no check, or the port's holder answered it.
-    """
-    early = not record.readiness.passed or seen.lasted < _START_UP_TIME
-    return early and report.cause in (Cause.EXIT, Cause.CHECK)
+
+def _in_effect(record: Record) -> Record:
+    if not record.plan or any(record.progress(part).check_untried for part in record.parts):
+        return record
+    return replace(record, version=record.plan.assignment.version)

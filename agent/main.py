@@ -15,7 +15,7 @@ from ..schemas import CoveyError
 from .identity import load_identity
 from .link import Link
 from .machine import describe_machine
-from .settings import AgentSettings
+from .settings import AgentSettings, parse_permissions
 from .supervisor import Supervisor
 
 log = structlog.get_logger()
@@ -42,21 +42,47 @@ async def run_agent(settings: AgentSettings) -> None:
             if not identity.removed:
                 replace(identity, joined=True, removed=True).save(directory)
 
+        link: Link | None = None
         supervisor = Supervisor(
             directory,
             node=node,
             address=info.address,
             region=settings.region,
-            report=lambda report: link.report(report),
+            # A session begins with every report, so none is lost before there is a link.
+            report=lambda report: link.report(report) if link else None,
+            allows=parse_permissions(settings.allow),
+            docker_socket=settings.docker_socket,
         )
-        messenger = Messenger(settings.nats_url, f"agent/{node}")
-        link = Link(messenger, settings.region, identity, info, supervisor, joined, removed)
+        engine = supervisor.drivers.engine
+
+        async def stay_linked(*, docker: bool) -> None:
+            nonlocal link
+            offer = replace(
+                info,
+                drivers=(*info.drivers, "docker") if docker else info.drivers,
+                enforces_limits=supervisor.drivers.process.enforces_limits,
+            )
+            if not offer.drivers:
+                log.warning("this node can run nothing; start Docker, or give --allow process")
+            messenger = Messenger(settings.nats_url, f"agent/{node}")
+            known = load_identity(directory, node, settings.join_token)
+            link = Link(messenger, settings.region, known, offer, supervisor, joined, removed)
+            await first_to_end(messenger.run(), link.run())
+
+        async def offer_drivers() -> None:
+            # A node that has run containers stays fit for them while its Engine restarts.
+            if not (engine.off or engine.used or await engine.answers()):
+                await first_to_end(stay_linked(docker=False), engine.wait())
+                log.info("a Docker Engine has appeared; joining again to offer it")
+            await stay_linked(docker=not engine.off)
+
         await supervisor.open()
         await first_to_end(
             supervisor.run(),
-            messenger.run(),
-            link.run(),
-            serve_telemetry(settings.metrics_listen, link.unready),
+            offer_drivers(),
+            serve_telemetry(
+                settings.metrics_listen, lambda: link.unready() if link else "starting"
+            ),
         )
 
 

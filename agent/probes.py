@@ -5,17 +5,29 @@ import os
 import re
 import string
 from collections.abc import Mapping
+from typing import NamedTuple
 from urllib.parse import quote
 
 from ..schemas.manifest import Check
+from .bridge_probe import probe_behind_proxy
 
 _STATUS_LINE = re.compile(rb"HTTP/\d(?:\.\d)? +(\d{3})\b")
 _LARGEST_BODY = 64 * 1024
 _BODY_WAIT = 0.1
 
 
-async def probe_port(check: Check, address: str, ports: Mapping[str, int]) -> str | None:
-    port = ports.get(check.port or next(iter(ports), ""))
+class Bridge(NamedTuple):
+    """The far side of published ports."""
+
+    pid: int | None
+    ports: Mapping[str, int]
+
+
+async def probe_port(
+    check: Check, address: str, ports: Mapping[str, int], bridge: Bridge | None = None
+) -> str | None:
+    name = check.port or next(iter(ports), "")
+    port = ports.get(name)
     if port is None:
         return "the task does not hold the port that its check names"
     what = f"port {port}" if check.http is None else f"GET {check.http}"
@@ -25,7 +37,11 @@ async def probe_port(check: Check, address: str, ports: Mapping[str, int]) -> st
             reader, writer = await asyncio.open_connection(address, port)
             try:
                 if check.http is None:
-                    return None
+                    if bridge is None:
+                        return None
+                    limit.reschedule(None)
+                    miss = await probe_behind_proxy(reader, bridge.pid, bridge.ports[name], seconds)
+                    return miss and f"{what}: {miss}"
                 writer.write(_request(check.http, address, port))
                 status = await _status(reader)
                 limit.reschedule(None)

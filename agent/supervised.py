@@ -1,63 +1,84 @@
-"""One task on this node: it brings the driver in line with the record, and reports the result."""
+"""One task on this node: it brings the drivers in line with the record, and reports the result.
 
-import asyncio
-import random
+The main program starts first and stops first. Its sidecars run for as long as it does.
+"""
+
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
 import structlog
 
-from ..schemas.manifest import Check, TaskTemplate
+from ..schemas.abilities import drivers_needed
+from ..schemas.contents import Contents, keys_used
+from ..schemas.manifest import TaskTemplate
 from ..schemas.protocol import Assignment, Report
 from ..schemas.task import Cause, TaskState
-from . import lifecycle
-from .driver import Driver, DriverUnavailable, Observation
-from .launch import Site, prepare, render_command
-from .lifecycle import PROVING_TIME, Halt, Plan, Record
+from . import lifecycle, reports
+from .driver import Driver, Launch, Observation
+from .drivers import Drivers
+from .launch import Site, prepare, require_allowed
+from .lifecycle import Halt, Part, Plan, Record, Seen, program_uid
+from .masking import Mask
 from .ports import HeldPort, held_ports
-from .probes import probe_port
-from .readiness import after_probe, pause_before_probe
+from .provisions import Provisions, Unstartable, describe_content
 from .records import Records
 from .succession import Succession
+from .watching import Watch
 
 log = structlog.get_logger()
+
+NO_ENGINE = "waiting for the Docker Engine"
+_NO_LEASE = ""
+"""It comes with the next heartbeat, so it is not worth a report."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Surroundings:
     site: Site
-    driver: Driver
+    drivers: Drivers
     records: Records
+    provisions: Provisions
     succession: Succession
     report: Callable[[Report], None]
     stepped: Callable[["SupervisedTask"], None]
 
 
 class SupervisedTask:
-    def __init__(self, around: Surroundings, record: Record, *, saved: bool) -> None:
+    def __init__(self, around: Surroundings, record: Record, *, saved: Record | None) -> None:
+        """`saved` is what an earlier agent left on disk."""
         self.uid = record.uid
         self.record: Record = record
         self.report = Report(uid=record.uid, state=TaskState.STARTING)
         self.assigned = True
         self.leaving = False
         """It is on its way out, and may still have processes."""
+        template = record.plan and record.plan.template
+        self.mask = Mask(template, None)
+        self.watch = Watch(self, around.site, around.drivers)
         self._around = around
-        self._saved: Record | None = record if saved else None
+        self._saved = saved
+        self._recovered = saved is not None
+        self._needs_docker = bool(template and "docker" in drivers_needed(template))
         # A record alone starts nothing: the task may have been called off since it was written.
         self._may_start = False
-        self._start_given = False
-        self._held_up = self._lacks_lease = False
-        self._watcher: asyncio.Task[None] | None = None
-        self._watched: Check | None = None
+        self._given: set[Part] = set()
+        self._contents: Contents = {}
+        self._launches: dict[Part, Launch] = {}
+        self._obstacle: str | None = None
 
-    def assign(self, assignment: Assignment, template: TaskTemplate) -> None:
+    def assign(
+        self, assignment: Assignment, template: TaskTemplate, contents: Contents | None
+    ) -> None:
         self.assigned = self._may_start = True
-        self.record = lifecycle.updated(self.record, assignment, template)
-        if assignment.started_before and not self.record.launched:
-            self.record = replace(self.record, launched=not self._start_given)
+        self.record = record = lifecycle.updated(self.record, assignment, template)
+        if contents and record.plan and not record.final:
+            # Those that it was started with stay: they are the ones that it can print.
+            self._contents = {**contents, **self._contents}
+            self.mask = Mask(record.plan.template, self._contents)
+        if assignment.started_before and not record.launched:
+            self.record = replace(record, launched=None not in self._given)
         if not assignment.run:
             self.record = lifecycle.halted(self.record, Halt.ASKED)
         self.step()
@@ -68,76 +89,129 @@ class SupervisedTask:
         self.step()
 
     @property
-    def renewable(self) -> bool:
+    def out_of_sight(self) -> bool:
+        """It may have containers from an earlier agent, and nothing is known of them yet."""
+        drivers = self._around.drivers
+        return self._recovered and self._needs_docker and not drivers.docker and drivers.engine.used
+
+    def renewable(self) -> list[Part]:
         """One that was called off gets no lease to start on: its start may still be under way."""
-        record = self.record
-        return self._may_start and self.assigned and (record.launched or not record.halt)
+        if not (self._may_start and self.assigned):
+            return []
+        record, seen = self.record, self.observe()
+        parts = [part for part in record.parts if part not in seen or not seen[part].gone]
+        return [part for part in parts if part in seen or not record.halt]
 
     def renewed(self) -> None:
-        if self._lacks_lease:
+        if self._obstacle == _NO_LEASE:
             self.step()
+
+    def programs(self) -> Iterator[tuple[Part, Driver, str]]:
+        """Those whose driver is there, each with its uid."""
+        for part in self.record.parts:
+            if driver := self._around.drivers.of(self.record, part):
+                yield part, driver, program_uid(self.uid, part)
+
+    def observe(self) -> Seen:
+        seen = ((part, driver.observe(uid)) for part, driver, uid in self.programs())
+        return {part: self.mask.observation(each) for part, each in seen if each}
 
     def step(self) -> None:
         """Act on how things stand. It is safe at any time, whatever has or has not changed."""
-        seen = self._around.driver.observe(self.uid)
-        self._look_ahead(seen)
-        if not self.record.final:
-            self.record = self._settle(seen) if seen else self._settle_unseen()
+        seen, self._obstacle = self.observe(), None
+        if self.out_of_sight:
+            self._obstacle = NO_ENGINE
+        elif not self.record.final:
+            self.record = self._settle(seen)
         self._save()
-        if not self.record.final:
-            self._instruct(seen)
-        report = lifecycle.current_report(self.record, seen, held_up=self._held_up)
+        if self.record.final:
+            self._contents, self._launches, self.mask = {}, {}, Mask(None, None)
+            self._around.provisions.withdraw(self.uid)
+        self._instruct(seen)
+        report = reports.current_report(self.record, seen, self._obstacle or "")
+        if self.out_of_sight and self.record.launched and not self.record.final:
+            report = replace(report, state=TaskState.RUNNING, version=self.record.version)
         if report != self.report:
             self.report = report
             self._around.report(report)
-        self.leaving = not self.record.final and bool(self.record.halt or (seen and seen.end))
+        ending = bool(self.record.halt) or any(each.end for each in seen.values())
+        self.leaving = ending and not self.record.final
         self._around.stepped(self)
 
-    def watch(self, group: asyncio.TaskGroup) -> None:
-        """Keep one coroutine on the task's readiness, for as long as that needs one."""
-        record, seen = self.record, self._around.driver.observe(self.uid)
-        live = seen and not (seen.end or record.halt or record.final)
-        check = record.plan.template.check if record.plan else None
-        if self._watcher and (self._watcher.done() or not live or check != self._watched):
-            self._watcher.cancel()
-            self._watcher = None
-        if seen and live and not self._watcher and (check or not record.readiness.ready):
-            job = self._keep_checking(check, seen.started) if check else self._prove(seen.started)
-            self._watcher, self._watched = group.create_task(job), check
-
-    def _look_ahead(self, seen: Observation | None) -> None:
-        """Note what stands in the way of a start."""
-        around, record = self._around, self.record
-        self._held_up = self._lacks_lease = False
-        if record.plan and not (seen or record.halt or record.final):
-            self._held_up = around.succession.must_wait(record)
-            self._lacks_lease = bool(record.plan.lease) and not around.driver.has_lease(self.uid)
-
-    @property
-    def _clear_to_start(self) -> bool:
-        return self._may_start and not (self._held_up or self._lacks_lease)
-
-    def _settle_unseen(self) -> Record:
-        record = self.record
-        if record.launched or record.plan is None:
-            return lifecycle.ended(record, TaskState.ORPHANED, "the node no longer has the task")
-        if self._start_given:
-            return record
-        if record.halt:
+    def _settle(self, seen: Seen) -> Record:
+        record = lifecycle.observed(self.record, seen, time.monotonic())
+        main, lost = seen.get(None), record.launched or record.plan is None
+        if main.gone if main else lost:
+            on_their_way = self._given - {None, *seen, *record.sidecars}
+            if on_their_way or not all(each.gone for each in seen.values()):
+                return record
+            if main is None:
+                reason = "the node no longer has the task"
+                return lifecycle.ended(record, TaskState.ORPHANED, reason)
+            return self._conclude(record, seen)
+        if record.halt and not (main or self._given):
             return lifecycle.ended(record, TaskState.STOPPED, "it was never started")
-        if self._clear_to_start and (held := self._held_ports()):
-            return lifecycle.refused(record, held[0])
+        if record.plan and not record.halt and self._due(record, seen):
+            return self._get_ready(record, record.plan, seen)
         return record
 
-    def _settle(self, seen: Observation) -> Record:
-        record = self.record
-        if not seen.gone:
-            return lifecycle.observed(record, seen, time.monotonic())
-        final = lifecycle.final_report(record, seen)
-        suspects = self._held_ports() if lifecycle.failed_starting_up(record, seen, final) else []
+    def _conclude(self, record: Record, seen: Seen) -> Record:
+        final = reports.final_report(record, seen)
+        suspects = self._held_ports() if reports.may_have_lost_a_port(record, seen, final) else []
         if taken := next((port for port in suspects if port.dynamic), None):
             final = replace(final, cause=Cause.PORT_TAKEN, reason=str(taken))
         return replace(record, final=final)
+
+    @staticmethod
+    def _due(record: Record, seen: Seen) -> list[Part]:
+        """The programs whose turn it is to start."""
+        main = seen.get(None)
+        if main is None:
+            return [] if record.launched else [None]
+        if main.pid is None or main.end:
+            return []
+        return [part for part in record.parts if part and part not in record.sidecars]
+
+    def _get_ready(self, record: Record, plan: Plan, seen: Seen) -> Record:
+        """Work out every program's launch before the first starts, so none starts in vain."""
+        around, first = self._around, not (seen or self._given)
+        part: Part = None
+        try:
+            if first:
+                require_allowed(around.site, plan)
+                if self._needs_docker and around.drivers.engine.off:
+                    raise Unstartable(f"Docker is turned off on {around.site.node}", Cause.DRIVER)
+            self._obstacle = self._find_obstacle(record, plan, seen)
+            if self._obstacle is not None or not self._may_start:
+                return record
+            if first and (held := self._held_ports()):
+                return lifecycle.refused(record, held[0])
+            for part, program in plan.template.programs.items():
+                if part not in seen and part not in self._launches:
+                    contents = self._contents
+                    mounts = around.provisions.mounts(plan.assignment, program, contents)
+                    self._launches[part] = prepare(around.site, plan, part, contents, mounts)
+        except Unstartable as error:
+            reason = reports.about(part, str(error))
+            if first:
+                return lifecycle.ended(record, TaskState.FAILED, reason, error.cause)
+            return lifecycle.gave_up(record, part, str(error))
+        return record
+
+    def _find_obstacle(self, record: Record, plan: Plan, seen: Seen) -> str | None:
+        drivers = self._around.drivers
+        if self._needs_docker and not drivers.docker:
+            drivers.want_docker()
+            return NO_ENGINE
+        if not seen and self._around.succession.must_wait(record):
+            return "waiting for an earlier task of its slot to exit"
+        for key in keys_used(plan.template):
+            if key not in self._contents:
+                return f"waiting for the {describe_content(key)}"
+        unseen = ((driver, uid) for part, driver, uid in self.programs() if part not in seen)
+        if plan.lease and not all(driver.has_lease(uid) for driver, uid in unseen):
+            return _NO_LEASE
+        return None
 
     def _held_ports(self) -> list[HeldPort]:
         plan, address = self.record.plan, self._around.site.address
@@ -155,49 +229,31 @@ class SupervisedTask:
                 reason = f"the node cannot record the task: {error.strerror}"
                 self.record = lifecycle.ended(self.record, TaskState.FAILED, reason, Cause.START)
 
-    def _instruct(self, seen: Observation | None) -> None:
-        driver, record, plan = self._around.driver, self.record, self.record.plan
-        if seen and seen.end:
-            return
-        if plan and (seen or self._start_given):
-            driver.configure(self.uid, plan.template.stop)
-        if record.halt:
-            # The delay lets clients move away, and only a ready task has any.
-            serving = record.readiness.ready
-            driver.stop(self.uid, plan.template.stop.delay if plan and serving else timedelta())
-        elif plan and not seen and self._clear_to_start:
-            self._start_given = True
-            site, leased = self._around.site, plan.lease is not None
-            driver.start(prepare(site, plan.assignment, plan.template, leased=leased))
+    def _instruct(self, seen: Seen) -> None:
+        record, plan = self.record, self.record.plan
+        may_start = self._may_start and self._obstacle is None and not (record.halt or record.final)
+        due = self._due(record, seen) if may_start else []
+        for part, driver, uid in self.programs():
+            now = seen.get(part)
+            if now and (now.end or now.gone):
+                continue
+            begun = now or (part in self._given and not record.final)
+            if plan and begun:
+                driver.configure(uid, plan.template.stop)
+            if begun and (delay := self._stop_delay(part, seen.get(None))) is not None:
+                driver.stop(uid, delay)
+            elif plan and part in due and part in self._launches:
+                self._given.add(part)
+                driver.start(replace(self._launches[part], stop=plan.template.stop))
 
-    async def _prove(self, started: float) -> None:
-        await asyncio.sleep(started + PROVING_TIME - time.monotonic())
-        self.step()
-
-    async def _keep_checking(self, check: Check, started: float) -> None:
-        if self.record.readiness.ready and not self.record.check_untried:
-            # After an agent's restart, all probes at once could time out for no fault of theirs.
-            await asyncio.sleep(random.uniform(0, check.interval.total_seconds()))
-        while plan := self.record.plan:
-            with suppress(DriverUnavailable):
-                miss = await self._probe(check, plan)
-                self._take_result(check, miss, time.monotonic() - started)
-            age = time.monotonic() - started
-            await asyncio.sleep(pause_before_probe(self.record.readiness, check, age))
-
-    async def _probe(self, check: Check, plan: Plan) -> str | None:
-        site = self._around.site
-        if check.command is None:
-            return await probe_port(check, site.address, plan.assignment.ports)
-        command = render_command(site, plan.assignment, check.command)
-        return await self._around.driver.execute(self.uid, command, check.timeout)
-
-    def _take_result(self, check: Check, miss: str | None, age: float) -> None:
-        record, seen = self.record, self._around.driver.observe(self.uid)
-        plan = record.plan
-        if not plan or plan.template.check != check or record.halt or not seen or seen.end:
-            return  # The result was overtaken.
-        readiness = after_probe(record.readiness, check, miss, age)
-        if readiness != record.readiness or record.check_untried:
-            self.record = lifecycle.probed(record, plan, readiness)
-            self.step()
+    def _stop_delay(self, part: Part, main: Observation | None) -> timedelta | None:
+        """None unless it is this program's turn to stop."""
+        record, plan = self.record, self.record.plan
+        if record.final:
+            return timedelta()  # It turned up after the task was given up for lost.
+        if part:
+            return timedelta() if (main.gone if main else not self.out_of_sight) else None
+        if not record.halt:
+            return None
+        # The delay lets clients move away, and only a ready task has any.
+        return plan.template.stop.delay if plan and record.ready else timedelta()

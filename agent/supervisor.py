@@ -1,21 +1,26 @@
 """All of a node's tasks: recovered from disk, started, checked, stopped and freed."""
 
 import asyncio
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 
 import structlog
 
 from ..bus.background import first_to_end, wait_for_event
+from ..schemas.abilities import Permission
 from ..schemas.contents import Contents
+from ..schemas.errors import CoveyError
 from ..schemas.manifest import ServiceSpec
 from ..schemas.protocol import Assignment, LogPage, LogQuery, Report
 from ..schemas.task import Cause, TaskState
-from .driver import Driver, DriverUnavailable
+from ..schemas.wording import quoted, suggest
+from .driver import Attached, Driver, DriverUnavailable, Size
+from .drivers import Drivers
+from .engine_finder import EngineFinder
 from .launch import Site
-from .lifecycle import Halt, Plan, Record, halted
-from .process_driver import ProcessDriver
+from .lifecycle import Halt, Part, Plan, Progress, Record, halted, program_uid
+from .provisions import Provisions
 from .records import Records, usable_uid
 from .runner.processes import process_table
 from .succession import Succession
@@ -31,11 +36,20 @@ class Supervisor:
     """The `Workload` of a real node. Call `open`, and then keep `run` going."""
 
     def __init__(
-        self, directory: Path, *, node: str, address: str, region: str, report: ReportSink
+        self,
+        directory: Path,
+        *,
+        node: str,
+        address: str,
+        region: str,
+        report: ReportSink,
+        allows: frozenset[Permission] = frozenset(Permission),
+        docker_socket: str = "auto",
     ) -> None:
         directory = directory.resolve()
         self._records = Records(directory)
-        self._driver: Driver = ProcessDriver(directory)
+        engine = EngineFinder(directory, docker_socket)
+        self.drivers = Drivers(directory, engine, self._on_news, self._take_stock)
         self._boot = process_table().boot()
         self._around = Surroundings(
             site=Site(
@@ -43,39 +57,40 @@ class Supervisor:
                 address=address,
                 region=region,
                 task_directories=self._records.task_directories,
+                allows=allows,
             ),
-            driver=self._driver,
+            drivers=self.drivers,
             records=self._records,
+            provisions=Provisions(directory),
             succession=Succession(),
             report=report,
             stepped=self._on_step,
         )
         self._tasks: dict[str, SupervisedTask] = {}
-        self._leases: dict[SupervisedTask, float] = {}
-        """Those of the unfinished `fence` tasks, in seconds."""
+        self._leases: dict[SupervisedTask, Plan] = {}
+        """The unfinished `fence` tasks."""
         self._stepped: set[SupervisedTask] = set()
         self._has_stepped = asyncio.Event()
         self._has_garbage = asyncio.Event()
 
     async def open(self) -> None:
-        """Reach the runner and recover every task, so that `reports` is complete and true."""
-        records = {record.uid: record for record in self._records.load()}
-        await self._driver.open(self._on_news)
-        for uid in {*records, *self._driver.uids()}:
-            record = records.get(uid) or Record(uid=uid)
+        """Reach the drivers and recover every task, so that `reports` is complete and true."""
+        records = self._records.load()
+        await self.drivers.open()
+        for saved in records:
+            record = saved
             if record.plan is None:
                 record = halted(record, Halt.UNKNOWN)
             elif record.boot != self._boot:
                 # A power cut can lose every sign that it started.
                 record = replace(record, launched=True)
-            saved = record == records.get(uid)
-            self._tasks[uid] = SupervisedTask(self._around, record, saved=saved)
-        for task in list(self._tasks.values()):
-            task.step()
+            self._tasks[record.uid] = SupervisedTask(self._around, record, saved=saved)
+        self._around.provisions.withdraw_all_but(self._tasks)
+        self._take_stock()
 
     async def run(self) -> None:
         """Until cancelled, which leaves the tasks running."""
-        await first_to_end(self._driver.run(), self._keep_watching(), self._keep_freeing())
+        await first_to_end(self.drivers.run(), self._keep_watching(), self._keep_freeing())
 
     def assign(
         self, assignment: Assignment, spec: ServiceSpec, contents: Contents | None = None
@@ -91,8 +106,8 @@ class Supervisor:
             if not (assignment.started_before or self._records.was_freed(uid)):
                 plan = Plan(assignment=assignment, template=spec.task, lease=lease_of(spec))
                 record = Record(uid=uid, plan=plan, boot=self._boot, version=assignment.version)
-            self._tasks[uid] = SupervisedTask(self._around, record, saved=False)
-        self._tasks[uid].assign(assignment, spec.task)
+            self._tasks[uid] = SupervisedTask(self._around, record, saved=None)
+        self._tasks[uid].assign(assignment, spec.task, contents)
 
     def retain(self, uids: Set[str]) -> None:
         for uid, task in list(self._tasks.items()):
@@ -102,21 +117,64 @@ class Supervisor:
                 task.unassign()
 
     def renew(self, sent_at: float) -> None:
-        if leases := {task: lease for task, lease in self._leases.items() if task.renewable}:
-            self._driver.renew({task.uid: sent_at + lease for task, lease in leases.items()})
-            for task in leases:
-                task.renewed()
+        processes: dict[str, float] = {}
+        containers: dict[str, float] = {}
+        for task, plan in self._leases.items():
+            for part in task.renewable():
+                expiries = containers if plan.template.programs[part].image else processes
+                expiries[program_uid(task.uid, part)] = sent_at + (plan.lease or 0)
+        self.drivers.renew(processes, containers)
+        for task in list(self._leases):
+            task.renewed()
 
     def reports(self) -> Iterable[Report]:
         return [task.report for task in self._tasks.values()]
 
     async def read_logs(self, query: LogQuery) -> LogPage:
-        if query.uid not in self._tasks:
-            return LogPage(error=f"{self._around.site.node} has no record of this task")
-        return await self._driver.read_logs(query)
+        try:
+            driver, uid = self._program(query.uid, query.sidecar)
+            return await driver.read_logs(replace(query, uid=uid, sidecar=None))
+        except CoveyError as error:
+            return LogPage(error=str(error))
+
+    async def attach(
+        self, uid: str, sidecar: str | None, command: Sequence[str], terminal: Size | None
+    ) -> Attached:
+        driver, program = self._program(uid, sidecar)
+        seen = driver.observe(program)
+        if seen is None or seen.pid is None or seen.gone:
+            what = f"the sidecar {quoted(sidecar)}" if sidecar else "the task"
+            raise CoveyError(f"{what} is not running")
+        return await driver.attach(program, command, terminal)
+
+    def _program(self, uid: str, part: Part) -> tuple[Driver, str]:
+        node, task = self._around.site.node, self._tasks.get(uid)
+        if task is None:
+            raise CoveyError(f"{node} has no record of this task")
+        if part is not None and part not in task.record.parts:
+            names = [name for name in task.record.parts if name]
+            advice = suggest(part, names) if names else "it has none"
+            raise CoveyError(f"the task has no sidecar {quoted(part)}; {advice}")
+        if not (driver := self.drivers.of(task.record, part)):
+            raise DriverUnavailable(f"{node} has not reached its Docker Engine")
+        return driver, program_uid(uid, part)
+
+    def _take_stock(self) -> None:
+        """Give every program that a driver has found a task, and act on them all."""
+        for found in list(self.drivers.uids()):
+            uid, _, sidecar = (found, "", "") if found in self._tasks else found.partition(".")
+            if uid not in self._tasks:
+                record = halted(Record(uid=uid), Halt.UNKNOWN)
+                self._tasks[uid] = SupervisedTask(self._around, record, saved=None)
+            task = self._tasks[uid]
+            if sidecar and not task.record.plan:
+                sidecars = task.record.sidecars | {sidecar: Progress()}
+                task.record = replace(task.record, sidecars=sidecars)
+        for task in list(self._tasks.values()):
+            task.step()
 
     def _on_news(self, uid: str) -> None:
-        if task := self._tasks.get(uid):
+        if task := self._tasks.get(uid) or self._tasks.get(uid.partition(".")[0]):
             task.step()
 
     def _on_step(self, task: SupervisedTask) -> None:
@@ -126,7 +184,7 @@ class Supervisor:
             self._has_garbage.set()
         record = task.record
         if record.plan and record.plan.lease and not record.final:
-            self._leases[task] = record.plan.lease
+            self._leases[task] = record.plan
         else:
             self._leases.pop(task, None)
         for uid in self._around.succession.note(record, leaving=task.leaving):
@@ -137,29 +195,42 @@ class Supervisor:
         async with asyncio.TaskGroup() as group:
             while True:
                 while self._stepped:
-                    self._stepped.pop().watch(group)
+                    self._stepped.pop().watch.keep_up(group)
                 await wait_for_event(self._has_stepped, None)
 
     async def _keep_freeing(self) -> None:
         while True:
-            retry = None
-            try:
-                await self._free([task for task in self._tasks.values() if _is_garbage(task)])
-            except (DriverUnavailable, OSError) as error:
-                log.warning("cannot free finished tasks yet", error=str(error))
-                retry = _FREE_RETRY
-            await wait_for_event(self._has_garbage, retry)
+            garbage = [task for task in self._tasks.values() if _is_garbage(task)]
+            removed = [task for task in garbage if await _remove_programs(task)]
+            freed = await self._free(removed) and len(removed) == len(garbage)
+            await wait_for_event(self._has_garbage, None if freed else _FREE_RETRY)
 
-    async def _free(self, tasks: list[SupervisedTask]) -> None:
+    async def _free(self, tasks: list[SupervisedTask]) -> bool:
         if not tasks:
-            return
-        for task in tasks:
-            await self._driver.remove(task.uid)
-        await asyncio.to_thread(self._records.free, [task.uid for task in tasks])
+            return True
+        try:
+            await asyncio.to_thread(self._records.free, [task.uid for task in tasks])
+        except OSError as error:
+            log.warning("cannot free finished tasks yet", error=str(error))
+            return False
         for task in tasks:
             if not task.assigned:  # One that was assigned again meanwhile keeps its report.
                 del self._tasks[task.uid]
+        return True
+
+
+async def _remove_programs(task: SupervisedTask) -> bool:
+    try:
+        # Sidecars first, since they may be in the main container's network.
+        for _, driver, uid in reversed(list(task.programs())):
+            await driver.remove(uid)
+    except (DriverUnavailable, OSError) as error:
+        log.warning("cannot free a finished task yet", task=task.uid, error=str(error))
+        return False
+    return True
 
 
 def _is_garbage(task: SupervisedTask) -> bool:
-    return not task.assigned and task.record.final is not None
+    if task.assigned or not task.record.final or task.out_of_sight:
+        return False
+    return all(seen.gone for seen in task.observe().values())

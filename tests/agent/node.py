@@ -41,6 +41,7 @@ def free_port():
 
 class Node:
     def __init__(self, directory):
+        self.options = {}
         self.directory = directory
         self.history = defaultdict(list)
         self.supervisor = None
@@ -53,6 +54,7 @@ class Node:
             address="127.0.0.1",
             region="east",
             report=lambda report: self.history[report.uid].append(report),
+            **self.options,
         )
         await self.supervisor.open()
         self._running = asyncio.create_task(self.supervisor.run())
@@ -69,13 +71,13 @@ class Node:
         await self.stop()
         await self.start()
 
-    def assign(self, uid, command, *, task=None, fence=None, **fields):
+    def assign(self, uid, command, *, task=None, fence=None, contents=None, **fields):
         template = {"command": command, **(task or {})}
         disconnect = {"policy": "fence", "after": f"{fence}s"} if fence else {}
         spec = adapter(ServiceSpec).validate_python({"task": template, "disconnect": disconnect})
         usual = {"name": f"web.{uid}", "namespace": "default", "service": "web", "slot": 1}
         usual |= {"epoch": 7, "version": 1, "spec_key": "key", "run": True}
-        self.supervisor.assign(Assignment(uid=uid, **usual | fields), spec)
+        self.supervisor.assign(Assignment(uid=uid, **usual | fields), spec, contents)
 
     def renew(self, ago=0):
         sent_at = lease_clock() - ago

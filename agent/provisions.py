@@ -1,0 +1,97 @@
+"""What a program is given from the node's disk: secrets and configs as files, and volumes."""
+
+import os
+import shutil
+from collections.abc import Container, Iterator
+from pathlib import Path
+from urllib.parse import quote
+
+from ..schemas.contents import Contents, config_key, secret_key
+from ..schemas.errors import CoveyError
+from ..schemas.manifest import ContentUse, Program, VolumeUse
+from ..schemas.protocol import Assignment
+from ..schemas.task import Cause
+from ..schemas.wording import quoted
+from .driver import Mount
+from .records import usable_uid
+
+
+class Unstartable(CoveyError):
+    def __init__(self, reason: str, cause: Cause = Cause.START) -> None:
+        super().__init__(reason)
+        self.cause = cause
+
+
+def contents_used(program: Program) -> Iterator[tuple[str, ContentUse]]:
+    """Each with its key in `Contents`."""
+    yield from ((secret_key(use.name), use) for use in program.secrets)
+    yield from ((config_key(use.name), use) for use in program.configs)
+
+
+def describe_content(key: str) -> str:
+    kind, _, name = key.partition("/")
+    return f"{kind} {quoted(name)}"
+
+
+class Provisions:
+    def __init__(self, directory: Path) -> None:
+        self._private, self._volumes = directory / "private", directory / "volumes"
+
+    def mounts(self, assignment: Assignment, program: Program, contents: Contents) -> list[Mount]:
+        """Make whatever is missing. It may be repeated until the program has started."""
+        try:
+            mounts = [self._volume(assignment, use) for use in program.volumes]
+            for key, use in contents_used(program):
+                if use.file:
+                    path = self._folder(assignment.uid, program) / quote(key, safe="")
+                    _write_once(path, contents[key], 0o444 if program.image else 0o400)
+                    mounts.append(Mount(source=path, target=use.file, read_only=True))
+        except OSError as error:
+            raise Unstartable(f"the node cannot write {error.filename}: {error.strerror}") from None
+        return mounts
+
+    def withdraw(self, uid: str) -> None:
+        shutil.rmtree(self._private / uid, ignore_errors=True)
+
+    def withdraw_all_but(self, uids: Container[str]) -> None:
+        for path in self._private.glob("*"):
+            if path.name not in uids:
+                self.withdraw(path.name)
+
+    def _folder(self, uid: str, program: Program) -> Path:
+        """A process's user must pass through it. A container's never does, and may be anyone."""
+        folder = self._private / uid / program.driver
+        for each in (self._private, folder.parent, folder):
+            each.mkdir(mode=0o700, exist_ok=True)
+            each.chmod(0o700 if program.image and each is folder else 0o711)
+        return folder
+
+    def _volume(self, assignment: Assignment, use: VolumeUse) -> Mount:
+        if use.host:
+            if not Path(use.host).exists():
+                raise Unstartable(f"the host path {quoted(use.host)} does not exist on this node")
+            return Mount(source=Path(use.host), target=use.path, read_only=use.read_only, own=False)
+        name, hold = quoted(use.name or ""), assignment.volumes.get(use.name or "")
+        if hold is None or not usable_uid(hold.uid):
+            raise Unstartable(f"it was placed without its volume {name}", Cause.VOLUME)
+        path = self._volumes / hold.uid
+        if hold.used and not path.is_dir():
+            raise Unstartable(
+                f"the data of volume {name} is missing from {path}; restore it, or make that "
+                "directory to start empty",
+                Cause.VOLUME,
+            )
+        self._volumes.mkdir(mode=0o711, exist_ok=True)
+        path.mkdir(exist_ok=True)
+        return Mount(source=path, target=use.path, read_only=use.read_only)
+
+
+def _write_once(path: Path, value: bytes, mode: int) -> None:
+    if path.exists():
+        return
+    draft = path.with_name("draft")
+    draft.unlink(missing_ok=True)
+    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(value)
+    draft.chmod(mode)
+    draft.replace(path)

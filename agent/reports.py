@@ -1,0 +1,110 @@
+"""How a task's record and its drivers' news become a report."""
+
+from collections.abc import Iterator
+
+from ..schemas.protocol import Report
+from ..schemas.task import Cause, TaskState
+from .driver import End, Observation
+from .lifecycle import Halt, Part, Record, Seen, end_of
+
+_START_UP_TIME = 5.0
+
+
+def current_report(record: Record, seen: Seen, obstacle: str = "") -> Report:
+    """A task runs once all its programs do. `obstacle` is what keeps one from starting."""
+    if record.final:
+        return record.final
+    main = seen.get(None)
+    ending = bool(record.halt or (main and main.end))
+    reason = _why_ending(record, seen) if ending else next(_remarks(record, seen, obstacle), "")
+    started = all(part in seen and seen[part].pid is not None for part in record.parts)
+    if main is None or main.pid is None or not (started or ending):
+        return Report(uid=record.uid, state=TaskState.STARTING, reason=reason)
+    return Report(
+        uid=record.uid,
+        state=TaskState.RUNNING,
+        ready=record.ready and not ending,
+        reason=reason,
+        pid=main.pid,
+        version=record.version,
+    )
+
+
+def final_report(record: Record, seen: Seen) -> Report:
+    """The culprit's end is the task's."""
+    last = end_of(seen, record.culprit)
+    state, cause, reason = _outcome(record, last)
+    return Report(
+        uid=record.uid,
+        state=state,
+        reason=about(record.culprit, reason) if state is TaskState.FAILED else reason,
+        cause=cause,
+        exit_code=last.exit_code,
+        stderr=(last.stderr or None) if cause else None,
+        pid=end_of(seen, None).pid,
+        version=record.version,
+    )
+
+
+def may_have_lost_a_port(record: Record, seen: Seen, report: Report) -> bool:
+    """Whether a port that was taken after the agent's own look could explain this end.
+
+    Early readiness proves little: there may be no check, or the port's holder answered it.
+    """
+    if record.plan and record.plan.template.network_mode == "bridge":
+        # It is the Engine that binds the port, before the container starts.
+        return report.cause is Cause.START and record.culprit is None
+    passed = record.progress(record.culprit).readiness.passed
+    early = not passed or end_of(seen, record.culprit).lasted < _START_UP_TIME
+    return early and report.cause in (Cause.EXIT, Cause.CHECK)
+
+
+def about(part: Part, text: str) -> str:
+    return f"sidecar {part}: {text}" if part and text else text
+
+
+def _outcome(record: Record, last: Observation) -> tuple[TaskState, Cause | None, str]:
+    if record.halt is Halt.START:
+        return TaskState.FAILED, Cause.START, record.progress(record.culprit).readiness.reason
+    if last.end is End.UNSTARTABLE:
+        return TaskState.FAILED, last.cause or Cause.START, last.reason
+    if last.end is End.FENCED:
+        reason = "its node lost touch with the control plane, and its lease ran out"
+        return TaskState.STOPPED, Cause.FENCED, reason
+    if record.halt is Halt.CHECK:
+        return TaskState.FAILED, Cause.CHECK, record.progress(record.culprit).readiness.reason
+    # A sidecar is meant to last as long as the main program, so even a clean exit is a failure.
+    if last.end is End.EXITED and last.exit_code == 0 and not (record.culprit or last.cause):
+        return TaskState.COMPLETED, None, last.reason
+    if last.end is End.EXITED:
+        return TaskState.FAILED, last.cause or Cause.EXIT, last.reason or "it has ended"
+    if record.halt is Halt.UNKNOWN:
+        return TaskState.ORPHANED, None, "the node lost its record of the task"
+    if last.end is End.ORPHANED:
+        return TaskState.ORPHANED, None, _why_orphaned(record, last)
+    return TaskState.STOPPED, None, ""
+
+
+def _why_orphaned(record: Record, last: Observation) -> str:
+    if record.plan and record.plan.template.programs[record.culprit].image:
+        return about(record.culprit, last.reason or "its container is gone")
+    return "the node or its runner restarted"
+
+
+def _why_ending(record: Record, seen: Seen) -> str:
+    if record.halt in (Halt.CHECK, Halt.START):
+        return about(record.culprit, record.progress(record.culprit).readiness.reason)
+    if record.halt is Halt.SIDECAR:
+        return about(record.culprit, end_of(seen, record.culprit).reason or "it has ended")
+    return ""
+
+
+def _remarks(record: Record, seen: Seen, obstacle: str) -> Iterator[str]:
+    """The most pressing first."""
+    if obstacle:
+        yield obstacle
+    yield from (about(part, each.preparing) for part, each in seen.items() if each.preparing)
+    for part in record.parts:
+        if reason := record.progress(part).readiness.reason:
+            yield about(part, reason)
+    yield from (about(part, each.warning) for part, each in seen.items() if each.warning)
