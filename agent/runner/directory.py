@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from .users import Unstartable, User
@@ -16,6 +17,20 @@ class Link(NamedTuple):
     source: str
     target: str
     own: bool
+
+
+def reuse_copies(links: Sequence[Link], placed: Sequence[Link]) -> list[Link]:
+    """Each program has its own copy of a secret, but one path can lead to only one of them."""
+    copies = {tuple(_names(link.target)): link for link in placed if link.own}
+
+    def choose(link: Link) -> Link:
+        if link.own and (other := copies.get(tuple(_names(link.target)))):
+            with suppress(OSError):
+                if Path(link.source).read_bytes() == Path(other.source).read_bytes():
+                    return other
+        return link
+
+    return [choose(link) for link in links]
 
 
 def furnish(directory: str, links: Sequence[Link], user: User | None) -> None:
@@ -96,7 +111,12 @@ def _hand_over(path: str, user: User) -> None:
         if found.st_uid in (0, user.uid):
             os.fchown(fd, user.uid, user.gid)
         elif user.uid:
-            # Another user's program shares it. The agent's directory keeps the rest out.
+            # Another user's program shares it, and only a closed directory keeps the rest out.
+            if all(above.stat().st_mode & stat.S_IXOTH for above in Path(path).resolve().parents):
+                raise Unstartable(
+                    f"cannot share {path} between two users; make the agent's directory private "
+                    "with chmod 700"
+                )
             shared = 0o777 if stat.S_ISDIR(found.st_mode) else 0o444
             os.fchmod(fd, stat.S_IMODE(found.st_mode) | shared)
     finally:

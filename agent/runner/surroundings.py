@@ -2,12 +2,12 @@
 
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from . import cgroups
-from .directory import Link, furnish, working_directory
+from .directory import Link, furnish, reuse_copies, working_directory
 from .passage import open_passage
 from .users import Unstartable, User, find_user, must_switch
 
@@ -30,10 +30,10 @@ class Surroundings(NamedTuple):
     """The environment may hold secrets, so this is kept only in memory."""
 
     env: dict[str, str]
+    directory: str
     cwd: str
     user: User | None = None
-    paths: tuple[str, ...] = ()
-    """What the user must be able to reach."""
+    links: Sequence[Link] = ()
     cgroups: tuple[str, ...] = ()
 
     def enter(self) -> list[str]:
@@ -42,7 +42,7 @@ class Surroundings(NamedTuple):
         if user := self.user:
             os.setgroups(user.groups)
             os.setgid(user.gid)
-            open_passage(self.paths, user)
+            open_passage([self.directory, *(link.source for link in self.links)], user)
             _hand_over_streams(user)
         for directory in self.cgroups:
             try:
@@ -61,9 +61,12 @@ class Surroundings(NamedTuple):
         return warnings
 
 
-def prepare(request: Request) -> Surroundings:
+def prepare(request: Request, running: Iterable[Surroundings]) -> Surroundings:
     """Make all but the cgroups."""
     directory, links = request.directory, request.links
+    if links:
+        beside = (other for other in running if other.directory == directory)
+        links = reuse_copies(links, [link for other in beside for link in other.links])
     named = find_user(request.user) if request.user else None
     user = named if named and must_switch(named) else None
     furnish(directory, links, user)
@@ -72,8 +75,7 @@ def prepare(request: Request) -> Surroundings:
     if named:
         home = named.home if named.home and os.path.isdir(named.home) else directory
         env |= {"HOME": home, "USER": named.name, "LOGNAME": named.name}
-    paths = (directory, *(link.source for link in links))
-    return Surroundings(env | request.env, cwd, user, paths)
+    return Surroundings(env | request.env, directory, cwd, user, links)
 
 
 def _hand_over_streams(user: User) -> None:

@@ -94,7 +94,7 @@ class Tasks:
         uid, command = run.uid, request.command
         try:
             self._save(run)
-            around = prepare(request)
+            around = prepare(request, (child.around for child in self._own.values()))
             joined, unenforced = limits.create()
             around = around._replace(cgroups=joined)
             if run.expires is not None:

@@ -119,3 +119,17 @@ async def test_an_earlier_runner_is_not_given_what_it_would_pass_over(processes,
     await processes.open()
     assert "earlier Covey" in (await processes.run("a", "true", user="nobody")).reason
     assert await processes.output("b", "echo plain") == ["plain"]
+
+
+@needs_root
+async def test_two_programs_have_one_secret_at_one_path_but_not_two(processes):
+    def copy(name, text):
+        (processes.directory / name).write_text(text)
+        (processes.directory / name).chmod(0o400)
+        return [Mount(source=processes.directory / name, target="key", read_only=True)]
+
+    await processes.running("a", user="4321", mounts=copy("main", "hush"))
+    same = await processes.output("a.same", "cat key", user="4322", mounts=copy("same", "hush"))
+    assert same == ["hush"]
+    other = await processes.run("a.other", "cat key", mounts=copy("other", "psst"))
+    assert "has something else there" in other.reason
