@@ -1,11 +1,10 @@
-"""When containers must end, in a file that the agent writes and both it and the watchdog enforce."""
+"""When containers must end, in a file that the agent writes and the watchdog enforces too."""
 
 import asyncio
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from ..runner.files import replace_file
@@ -34,6 +33,11 @@ class Deadline(NamedTuple):
         return "fenced" if self.expires <= self.stop_at else "stopped"
 
 
+class Signalled(NamedTuple):
+    why: str
+    at: float
+
+
 def read_deadlines(files: DockerFiles, boot: str) -> dict[str, Deadline] | None:
     """By uid, or None if they cannot be read."""
     try:
@@ -47,11 +51,12 @@ def write_deadlines(files: DockerFiles, boot: str, deadlines: Mapping[str, Deadl
     replace_file(files.deadlines, json.dumps({boot: deadlines}).encode())
 
 
-def why_signalled(files: DockerFiles, uid: str) -> str | None:
-    """`Deadline.why`, if anyone has sent the container its stop signal."""
+def signalled(files: DockerFiles, uid: str) -> Signalled | None:
+    """Whether anyone has sent the container its stop signal."""
     try:
-        return str((files.signalled / uid).readlink())
-    except OSError:
+        why, at = str((files.signalled / uid).readlink()).split()
+        return Signalled(why, float(at))
+    except (OSError, ValueError):
         return None
 
 
@@ -88,7 +93,10 @@ class Enforcer:
                 if not (found and found["State"]["Running"]):
                     return
                 await self._signal(uid, deadline)
-                await self._wait(path, deadline.due + deadline.grace)
+                # A late signal still gets its whole grace, but never beyond that of a lease.
+                sent = signalled(self._files, uid)
+                began = min(sent.at if sent else deadline.due, deadline.expires)
+                await self._wait(path, began + deadline.grace)
                 await self._engine.call("POST", f"{path}/kill", signal="SIGKILL")
                 return
             await asyncio.sleep(_RETRY)
@@ -109,7 +117,7 @@ class Enforcer:
     def _claim_signal(self, uid: str, deadline: Deadline) -> bool:
         """False if it has been sent. A link, unlike a file, appears together with what it says."""
         try:
-            (self._files.signalled / uid).symlink_to(Path(deadline.why))
+            (self._files.signalled / uid).symlink_to(f"{deadline.why} {lease_clock()}")
         except OSError as error:
             return not isinstance(error, FileExistsError)
         return True

@@ -154,17 +154,17 @@ class Engine:
     async def stream(
         self,
         method: str,
-        path: str,
+        route: str,
         body: Json | None = None,
         headers: Mapping[str, str] | None = None,
         **query: Any,
     ) -> AsyncGenerator[Response]:
         try:
-            prefix = "" if path == "/version" else await self._versioned()
+            prefix = "" if route == "/version" else await self._versioned()
             with _reaching():
                 reader, writer = await asyncio.open_unix_connection(self.socket)
             try:
-                target = f"{prefix}{quote(path, safe='/:@')}?{urlencode(query)}"
+                target = f"{prefix}{quote(route, safe='/:@')}?{urlencode(query)}"
                 writer.write(_request(method, target, body, headers or {}))
                 response = Response(reader, writer)
                 await response.begin()
@@ -184,7 +184,8 @@ class Engine:
 def api_version(offer: Json) -> str:
     """The version nearest to the one that this was written for, of those that the Engine has."""
     newest, oldest = (
-        tuple(map(int, offer.get(key, "1.24").split("."))) for key in ("ApiVersion", "MinAPIVersion")
+        tuple(map(int, offer.get(key, "1.24").split(".")))
+        for key in ("ApiVersion", "MinAPIVersion")
     )
     return ".".join(map(str, max(oldest, min(newest, _NEWEST_API))))
 

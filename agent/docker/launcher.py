@@ -64,7 +64,8 @@ class Launcher:
             user = program.user or (image.get("Config") or {"User": ""}).get("User") or ""
             hand_over(launch, await find_user(self._engine, container, user))
             if not launch.leased or self._fence.valid(uid):
-                return await self._start(launch, container)
+                await self._start(launch, container)
+                return
         records.note(uid, preparing="waiting for a lease from the control plane")
         while not self._fence.valid(uid):  # noqa: ASYNC110
             await asyncio.sleep(LEASE_POLL)

@@ -10,7 +10,7 @@ import structlog
 
 from ...bus.background import first_to_end
 from ..driver import End, Observation
-from .deadlines import why_signalled
+from .deadlines import signalled
 from .engine import Engine, EngineError, Json, Refused, Unreachable
 from .files import UID_LABEL, DockerFiles, owned_by
 from .logs import last_errors
@@ -160,7 +160,7 @@ class Tracker:
         record = self._records.all[uid]
         if record.seen.end:
             return record.seen
-        if why := why_signalled(self._files, uid):
-            return replace(record.seen, end=End(why))
+        if sent := signalled(self._files, uid):
+            return replace(record.seen, end=End(sent.why))
         cut_short = record.boot != self._boot or uid in self._interrupted
         return replace(record.seen, end=End.ORPHANED if cut_short else None)

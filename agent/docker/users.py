@@ -27,7 +27,7 @@ async def find_user(engine: Engine, container: str, user: str) -> int:
 
 async def _read_file(engine: Engine, container: str, path: str) -> str:
     try:
-        async with engine.stream("GET", f"/containers/{container}/archive", None, path=path) as got:
+        async with engine.stream("GET", f"/containers/{container}/archive", path=path) as got:
             archive = await got.rest()
     except Refused as refusal:
         if refusal.status != NOT_FOUND:

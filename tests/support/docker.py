@@ -14,7 +14,7 @@ import pytest
 from covey.agent.docker.engine import find_socket
 
 _FILES = {
-    "etc/passwd": "root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\napp:x:1234:2345::/:/bin/sh\n",
+    "etc/passwd": "root:x:0:0::/:\nnobody:x:65534:65534::/:\napp:x:1234:2345::/:\n",
     "etc/group": "root:x:0:\nnogroup:x:65534:\napp:x:2345:\n",
 }
 
@@ -57,7 +57,7 @@ def _root_filesystem():
 
 @contextmanager
 def built_image(socket, *instructions, repository="localhost/covey-test"):
-    """A busybox image with these Dockerfile instructions. It goes afterwards, with its containers."""
+    """A busybox image with these Dockerfile instructions. It and its containers go afterwards."""
     tag = secrets.token_hex(6)
     name = f"{repository}:{tag}"
     # The label gives it an id of its own, so that parallel workers share nothing.
