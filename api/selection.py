@@ -93,9 +93,7 @@ class NamespacedQuery(ListQuery):
         return super().candidates(view, kind)
 
     def admits(self, obj: Stored) -> bool:
-        service = (
-            obj.spec.service if isinstance(obj, Task | Deployment) else obj.metadata.name
-        )
+        service = obj.spec.service if isinstance(obj, Task | Deployment) else obj.metadata.name
         return self.namespace in (None, obj.metadata.namespace) and self.service in (None, service)
 
 
