@@ -79,7 +79,7 @@ def observation(run: Run) -> Observation:
         end=End(run.end) if run.end else None,
         gone=run.gone,
         exit_code=None if status is None else exit_code(status),
-        reason=f"ran out of memory ({reason}); raise limits.memory" if run.oom else reason,
+        reason=f"ran out of memory ({reason})" if run.oom else reason,
         stderr=run.stderr,
         lasted=run.lasted,
         cause=Cause.OUT_OF_MEMORY if run.oom else None,
