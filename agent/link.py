@@ -12,12 +12,12 @@ from ..bus.sealing import NOTICE, Channel, JoinEnvelope, Unreadable, public_key_
 from ..schemas import CoveyError
 from ..schemas.execution import ExecQuery
 from ..schemas.protocol import (
+    Answer,
     Downward,
     Join,
     LogPage,
-    LogReply,
-    LogRequest,
     NodeInfo,
+    Question,
     Refusal,
     Report,
     TaggedDownward,
@@ -105,7 +105,7 @@ class Link:
             return  # Sealed for another machine that claims this name.
         if isinstance(message, Refusal):
             self._take_refusal(message)
-        elif isinstance(message, LogRequest):
+        elif isinstance(message, Question):
             if message.session == self._session.id:
                 answering = asyncio.create_task(self._answer(message))
                 self._answering.add(answering)
@@ -129,7 +129,7 @@ class Link:
             self._refusal = reason
             log.error("cannot join; running tasks are kept", reason=reason)
 
-    async def _answer(self, request: LogRequest) -> None:
+    async def _answer(self, request: Question) -> None:
         try:
             if isinstance(request.query, ExecQuery):
                 page = await self._executions.answer(request.query)
@@ -137,5 +137,5 @@ class Link:
                 page = await self._workload.read_logs(request.query)
         except CoveyError as error:
             page = LogPage(error=str(error))
-        reply = LogReply(session=request.session, request=request.request, page=page)
+        reply = Answer(session=request.session, request=request.request, page=page)
         self._messenger.send(self._subject, self._channel.seal(reply))

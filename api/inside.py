@@ -7,7 +7,7 @@ from ..bus.errors import Unavailable
 from ..bus.view import View
 from ..schemas import ServiceVersion, Task
 from ..schemas.base import json_reader, to_json
-from ..schemas.protocol import LogPage, NodeAnswer, NodeLogQuery, NodeQuery, OrderedNodeAnswer
+from ..schemas.protocol import LogPage, NodeAnswer, NodeQuery, OrderedNodeAnswer, RelayedQuery
 from ..schemas.wording import quoted
 from .region import Region
 
@@ -26,12 +26,12 @@ def check_sidecar(view: View, task: Task, sidecar: str | None) -> None:
 
 async def ask_node(region: Region, node: str, query: NodeQuery, failure: str) -> NodeAnswer:
     """`failure` opens the error's text, if there is no answer."""
-    request = to_json(NodeLogQuery(node=node, query=query))
+    request = to_json(RelayedQuery(node=node, query=query))
     if len(request) > region.bus.messenger.max_payload:
         raise HTTPException(413, f"{failure}: the request is over NATS's max_payload")
     try:
         reply = await region.bus.messenger.request(
-            subjects.node_logs(region.name), request, _TIMEOUT_SECONDS
+            subjects.node_queries(region.name), request, _TIMEOUT_SECONDS
         )
     except Unavailable as error:
         raise Unavailable(f"{failure}, through the dispatcher: {error}") from error

@@ -17,7 +17,7 @@ def node_of(subject: str) -> str:
     return subject.rpartition(".")[2].replace("_", ".")
 
 
-def node_logs(region: str) -> str:
+def node_queries(region: str) -> str:
     """Where the API asks the dispatcher for a task's logs, or about a command run in it."""
     return f"covey.{region}.control.logs"
 

@@ -99,7 +99,7 @@ OrderedNodeAnswer = Annotated[NodeAnswer, Field(union_mode="left_to_right")]
 
 
 @model
-class NodeLogQuery:
+class RelayedQuery:
     """From the API to the dispatcher. A page with an `error` answers any query that failed."""
 
     node: str
@@ -129,7 +129,7 @@ class Sync:
 
 
 @model
-class LogReply:
+class Answer:
     type: Literal["log-reply"] = "log-reply"
     session: str
     request: str
@@ -195,14 +195,14 @@ class Update:
 
 
 @model
-class LogRequest:
+class Question:
     type: Literal["log-request"] = "log-request"
     session: str
     request: str
     query: NodeQuery
 
 
-Upward = Join | Sync | LogReply
-Downward = Welcome | Refusal | Rejoin | Heard | Ping | Update | LogRequest
+Upward = Join | Sync | Answer
+Downward = Welcome | Refusal | Rejoin | Heard | Ping | Update | Question
 TaggedUpward = Annotated[Upward, Field(discriminator="type")]
 TaggedDownward = Annotated[Downward, Field(discriminator="type")]

@@ -23,7 +23,7 @@ from ..runtime.decision import Decision, Moment
 from ..settings import ControllerSettings
 from .gathering import Gathering
 from .hearing import Hearing
-from .log_relay import LogRelay
+from .questions import Questions
 from .recording import confirm_readiness, record_presence
 from .silence import Silence, record_silence
 from .switchboard import Switchboard
@@ -45,9 +45,9 @@ class Dispatcher(Controller[str]):
         # Heartbeats have their own connection, so that a burst of commits cannot delay them.
         self._messenger = Messenger(settings.nats_url, "dispatcher-sessions")
         self._messenger.subscribe(subjects.to_dispatcher(region, "*"), self._from_node)
-        self._messenger.subscribe(subjects.node_logs(region), self._from_api)
+        self._messenger.subscribe(subjects.node_queries(region), self._from_api)
         self._hearing = Hearing(self._messenger, region, self._timeout)
-        self._logs = LogRelay(self._messenger.send)
+        self._questions = Questions(self._messenger.send)
         self._leading: tuple[Term[str], Switchboard] | None = None
 
     def keys(self, view: View) -> Iterable[str]:
@@ -113,7 +113,7 @@ class Dispatcher(Controller[str]):
             clock=time.monotonic,
             send=self._to_node,
             heard_news=term.wake,
-            heard_logs=self._logs.answer,
+            heard_answer=self._questions.answer,
             old_leases_end=time.monotonic() + old_leases_end.total_seconds(),
         )
         self._leading = term, switchboard
@@ -184,7 +184,7 @@ class Dispatcher(Controller[str]):
 
     def _from_api(self, message: Message) -> None:
         if switchboard := self._switchboard():
-            self._logs.ask(switchboard, message.data, message.reply)
+            self._questions.ask(switchboard, message.data, message.reply)
 
 
 def _node_of(change: Change) -> str | None:

@@ -13,10 +13,10 @@ from ...schemas import Node
 from ...schemas.names import check_label_key, check_label_value, check_node_name
 from ...schemas.node import RemovedNode
 from ...schemas.protocol import (
+    Answer,
     Downward,
     Heard,
     Join,
-    LogReply,
     Ping,
     Refusal,
     Rejoin,
@@ -56,13 +56,13 @@ class Switchboard:
         clock: Callable[[], float],
         send: Callable[[str, bytes], None],
         heard_news: Callable[[str], None],
-        heard_logs: Callable[[str, LogReply], None],
+        heard_answer: Callable[[str, Answer], None],
         old_leases_end: float = float("-inf"),
     ) -> None:
         self._identity = identity
         self._heartbeat = heartbeat
         self._view, self._clock, self._send = view, clock, send
-        self._heard_news, self._heard_logs = heard_news, heard_logs
+        self._heard_news, self._heard_answer = heard_news, heard_answer
         self._began = clock()
         self.fencing = Fencing(clock, old_leases_end)
         self.values = Values()
@@ -141,9 +141,9 @@ class Switchboard:
             message = None
         if line and isinstance(message, Sync):
             self._sync(node, line, message)
-        elif line and isinstance(message, LogReply):
+        elif line and isinstance(message, Answer):
             if line.session and line.session.id == message.session:
-                self._heard_logs(node, message)
+                self._heard_answer(node, message)
         else:
             self._send(node, NOTICE)
 

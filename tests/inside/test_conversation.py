@@ -24,7 +24,7 @@ from covey.schemas.execution import (
     ExecRefusal,
     TerminalSize,
 )
-from covey.schemas.protocol import LogPage, LogQuery, LogReply, LogRequest
+from covey.schemas.protocol import Answer, LogPage, LogQuery, Question
 from tests.support.waiting import until
 
 
@@ -190,8 +190,8 @@ async def test_what_cannot_be_done_is_explained():
 
 def test_logs_and_commands_are_told_apart_on_the_wire():
     for query in (LogQuery(uid="u"), ExecQuery(task="u", step=ExecEnd())):
-        request = LogRequest(session="s", request="r", query=query)
-        assert from_json(LogRequest, to_json(request)) == request
+        request = Question(session="s", request="r", query=query)
+        assert from_json(Question, to_json(request)) == request
     for page in (LogPage(), LogPage(error="no"), ExecRefusal(refused="no")):
-        reply = LogReply(session="s", request="r", page=page)
-        assert from_json(LogReply, to_json(reply)) == reply
+        reply = Answer(session="s", request="r", page=page)
+        assert from_json(Answer, to_json(reply)) == reply

@@ -95,7 +95,7 @@ class Rig:
             clock=lambda: self.time,
             send=lambda node, envelope: self.post("down", node, envelope),
             heard_news=lambda node: None,
-            heard_logs=lambda node, reply: None,
+            heard_answer=lambda node, reply: None,
         )
 
     def commit(self, decision):

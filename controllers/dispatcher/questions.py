@@ -4,29 +4,29 @@ import uuid
 from collections.abc import Callable
 
 from ...schemas.base import from_json, to_json
-from ...schemas.protocol import LogPage, LogReply, LogRequest, NodeLogQuery
+from ...schemas.protocol import Answer, LogPage, Question, RelayedQuery
 from .switchboard import Switchboard
 
 _MOST_OUTSTANDING = 10_000
 
 
-class LogRelay:
+class Questions:
     def __init__(self, send: Callable[[str, bytes], None]) -> None:
         self._send = send
         self._askers: dict[tuple[str, str], str] = {}
 
     def ask(self, switchboard: Switchboard, body: bytes, reply_to: str) -> None:
-        asked = from_json(NodeLogQuery, body)
+        asked = from_json(RelayedQuery, body)
         session = switchboard.session(asked.node)
         if session is None:
             self._send(reply_to, to_json(LogPage(error=f"node {asked.node} is not connected")))
             return
         if len(self._askers) == _MOST_OUTSTANDING:
             del self._askers[next(iter(self._askers))]
-        request = LogRequest(session=session.id, request=uuid.uuid4().hex, query=asked.query)
+        request = Question(session=session.id, request=uuid.uuid4().hex, query=asked.query)
         self._askers[asked.node, request.request] = reply_to
         switchboard.tell(asked.node, request)
 
-    def answer(self, node: str, reply: LogReply) -> None:
+    def answer(self, node: str, reply: Answer) -> None:
         if reply_to := self._askers.pop((node, reply.request), None):
             self._send(reply_to, to_json(reply.page))
