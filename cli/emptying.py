@@ -7,6 +7,7 @@ from functools import partial
 
 from ..client import Client, NotFound
 from ..schemas import Availability, Node, NodeState, Task
+from ..schemas.volume import Volume
 from .outcome import LINE_SECONDS, No, Progress, missing_leaders
 from .patience import Patience
 from .text import counted, say, service_label
@@ -28,6 +29,7 @@ class NodeWait:
             node = await self._still_draining()
             if not tasks:
                 say(f"{self._name}: drained. It takes no tasks until `covey node uncordon`.")
+                await self._name_its_volumes()
                 return
             left = counted(len(tasks), "task")
             if node.status.state is NodeState.DOWN:
@@ -46,6 +48,11 @@ class NodeWait:
             await self._wait_for_news(tasks, waiting, [])
             tasks = [task for task in await self._unfinished() if task.metadata.uid in own]
         say(f"{self._name}: no tasks are left")
+
+    async def _name_its_volumes(self) -> None:
+        volumes = await self._patience.ask(partial(self._client.list, Volume))
+        if names := [volume.metadata.name for volume in volumes if volume.spec.node == self._name]:
+            say(f"Its volumes stay there, and their slots wait for it: {', '.join(names)}")
 
     async def _unfinished(self) -> list[Task]:
         request = partial(self._client.list, Task, node=self._name, finished=False)

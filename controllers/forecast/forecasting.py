@@ -5,13 +5,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...bus.view import View
-from ...schemas import Deployment, Manifest, Node, Service, ServiceVersion, Task
+from ...schemas import Manifest, Service, Task
 from ...schemas.api import Outcome
 from ...schemas.federation import Federation
 from ...schemas.forecast import Forecast, Stall, Unfit
-from ...schemas.region import Region
+from ...schemas.kinds import KINDS
 from ...schemas.task import Cause
-from ...schemas.volume import Volume
 from ..rules import rollouts
 from ..rules.federating import localized
 from ..rules.standing import Standing
@@ -21,7 +20,6 @@ from .differences import differences
 from .rehearsal import Rehearsal, outdated_in
 
 _HURRIED_PARALLELISM = 100
-_KINDS = (Service, ServiceVersion, Deployment, Task, Node, Federation, Region, Volume)
 
 
 class Limits(NamedTuple):
@@ -45,9 +43,9 @@ class _Start(NamedTuple):
 
 
 def copy_of(view: View) -> View:
-    """What a forecast reads, without indexes. The objects are frozen, so they are shared."""
-    copy = View(_KINDS)
-    for kind in _KINDS:
+    """The view without indexes. The objects are frozen, so they are shared."""
+    copy = View(KINDS.values())
+    for kind in KINDS.values():
         for key, obj in view.all(kind).items():
             copy.put(kind, key, obj)
     return copy
