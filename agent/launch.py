@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from ..schemas.abilities import Permission, permissions_needed
-from ..schemas.contents import Contents, secret_key
+from ..schemas.contents import Contents, secret_key, spoken
 from ..schemas.manifest import Program
 from ..schemas.task import Cause
 from ..schemas.templates import port_variable, render, volume_variable
 from .driver import CONTAINER_TASK_DIR, Launch, Mount, Published
 from .lifecycle import Part, Plan, program_uid
-from .provisions import Unstartable, contents_used, describe_content
+from .provisions import Unstartable, contents_used
 
 _LARGEST_VARIABLE = 128 * 1024 - 2
 """Linux's bound on a name and its value together."""
@@ -124,7 +124,7 @@ def _as_variable(name: str, key: str, value: bytes) -> str:
             return value.decode()
         except UnicodeDecodeError:
             flaw = "is not UTF-8 text"
-    what = describe_content(key)
+    what = spoken(key)
     raise Unstartable(f"{what} {flaw}, so it cannot be the variable {name}; give it as a file")
 
 

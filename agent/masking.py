@@ -24,7 +24,7 @@ class Mask:
         self._pieces = {piece for value in values for piece in _pieces(value)}
 
     def output(self, text: str) -> str:
-        if self._blind:
+        if self._blind or not text:
             return text and WITHHELD
         spans = sorted(span for piece in self._pieces for span in _places(piece, text))
         kept: list[str] = []
@@ -60,9 +60,9 @@ def _pieces(value: bytes) -> set[str]:
 
 def _places(piece: str, text: str) -> list[tuple[int, int]]:
     """Output is also cut to length, so it may begin or end in the middle of a value."""
-    places = [found.span() for found in re.finditer(re.escape(piece), text)]
     if len(text) >= _SHORTEST_PIECE and text in piece:
         return [(0, len(text))]
+    places = [each.span() for each in re.finditer(re.escape(piece), text)] if piece in text else []
     for size in range(_SHORTEST_PIECE, min(len(piece), len(text) + 1)):
         if text.startswith(piece[-size:]):
             places.append((0, size))

@@ -28,11 +28,6 @@ def contents_used(program: Program) -> Iterator[tuple[str, ContentUse]]:
     yield from ((config_key(use.name), use) for use in program.configs)
 
 
-def describe_content(key: str) -> str:
-    kind, _, name = key.partition("/")
-    return f"{kind} {quoted(name)}"
-
-
 class Provisions:
     def __init__(self, directory: Path) -> None:
         self._private, self._volumes = directory / "private", directory / "volumes"

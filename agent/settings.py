@@ -30,7 +30,8 @@ def _check_labels(text: str) -> str:
 
 
 def parse_permissions(text: str) -> frozenset[Permission]:
-    names, known = set(filter(None, map(str.strip, text.split(",")))), [*Permission, "all"]
+    names = {name.strip() for name in text.split(",")} - {""}
+    known = [*map(str, Permission), "all"]
     for name in sorted(names.difference(known)):
         raise ValueError(f"{quoted(name)} is nothing that can be allowed; {suggest(name, known)}")
     return frozenset(Permission if "all" in names else map(Permission, names))

@@ -11,7 +11,7 @@ from datetime import timedelta
 import structlog
 
 from ..schemas.abilities import drivers_needed
-from ..schemas.contents import Contents, keys_used
+from ..schemas.contents import Contents, keys_used, spoken
 from ..schemas.manifest import TaskTemplate
 from ..schemas.protocol import Assignment, Report
 from ..schemas.task import Cause, TaskState
@@ -22,7 +22,7 @@ from .launch import Site, prepare, require_allowed
 from .lifecycle import Halt, Part, Plan, Record, Seen, program_uid
 from .masking import Mask
 from .ports import HeldPort, held_ports
-from .provisions import Provisions, Unstartable, describe_content
+from .provisions import Provisions, Unstartable
 from .records import Records
 from .succession import Succession
 from .watching import Watch
@@ -207,7 +207,7 @@ class SupervisedTask:
             return "waiting for an earlier task of its slot to exit"
         for key in keys_used(plan.template):
             if key not in self._contents:
-                return f"waiting for the {describe_content(key)}"
+                return f"waiting for {spoken(key)}"
         unseen = ((driver, uid) for part, driver, uid in self.programs() if part not in seen)
         if plan.lease and not all(driver.has_lease(uid) for driver, uid in unseen):
             return _NO_LEASE

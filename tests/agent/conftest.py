@@ -1,5 +1,6 @@
 import pytest
 
+from covey.agent.docker.shutdown import remove_containers
 from covey.agent.runner.control import stop_runner
 from tests.agent.node import Node
 
@@ -10,6 +11,7 @@ def idle_node(tmp_path):
     node = Node(tmp_path / ("long-name-" * 12))
     yield node
     stop_runner(node.directory)
+    remove_containers(node.directory, lambda: True)
 
 
 @pytest.fixture

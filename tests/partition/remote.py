@@ -6,6 +6,7 @@ import subprocess
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+from covey.agent.docker.shutdown import remove_containers
 from covey.agent.runner.control import runner_pid, stop_runner
 from tests.support.cluster import COVEY, clean_environment
 from tests.support.waiting import eventually
@@ -74,5 +75,6 @@ class RemoteNode:
             if self._agent:
                 self.kill_agent()
             stop_runner(self._directory)
+            remove_containers(self._directory, lambda: True)
         finally:
             self.link.close()

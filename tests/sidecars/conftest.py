@@ -1,0 +1,3 @@
+from tests.agent.conftest import idle_node, node
+
+__all__ = ["idle_node", "node"]
