@@ -47,11 +47,17 @@ class Refused(EngineError):
         self.status = status
 
 
-class Response:
-    """An answer's body. After an upgrade, `writer` is the way in."""
+class _Reader(asyncio.StreamReader):
+    def set_exception(self, exc: BaseException) -> None:
+        """A reset is an end like any other, so what came before it can still be read."""
+        self.feed_eof()
 
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.writer = writer
+
+class Response:
+    """An answer's body. After an upgrade, the transport's socket is the way in."""
+
+    def __init__(self, reader: asyncio.StreamReader, transport: asyncio.Transport) -> None:
+        self.transport = transport
         self._reader = reader
         self._chunked = self._ended = False
         self._buffer = bytearray()
@@ -161,16 +167,19 @@ class Engine:
     ) -> AsyncGenerator[Response]:
         try:
             prefix = "" if route == "/version" else await self._versioned()
+            reader = _Reader()
             with _reaching():
-                reader, writer = await asyncio.open_unix_connection(self.socket)
+                transport, _ = await asyncio.get_running_loop().create_unix_connection(
+                    lambda: asyncio.StreamReaderProtocol(reader), str(self.socket)
+                )
             try:
                 target = f"{prefix}{quote(route, safe='/:@')}?{urlencode(query)}"
-                writer.write(_request(method, target, body, headers or {}))
-                response = Response(reader, writer)
+                transport.write(_request(method, target, body, headers or {}))
+                response = Response(reader, transport)
                 await response.begin()
                 yield response
             finally:
-                writer.transport.abort()
+                transport.abort()
         except Unreachable:
             self._prefix = None  # It may come back as another version.
             raise

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import secrets
+import socket
 from collections.abc import Generator, Sequence
 from contextlib import AsyncExitStack, contextmanager, suppress
 from datetime import timedelta
@@ -29,11 +30,13 @@ class Execution:
     """The `Attached` of a container."""
 
     _response: Response
+    _input: socket.socket
 
     def __init__(self, engine: Engine, container: str, terminal: Size | None) -> None:
         self._engine, self._container, self._terminal = engine, container, terminal
         self._mark = f"COVEY_EXEC={secrets.token_hex(8)}"
         self._connection = AsyncExitStack()
+        self._writing = asyncio.Lock()
         self._path: str | None = None
         self._code: int | None = None
 
@@ -54,6 +57,9 @@ class Execution:
         self._response = await self._connection.enter_async_context(
             self._engine.stream("POST", f"{self._path}/start", terminal, _UPGRADE)
         )
+        # A failed write on the transport would end its reading too.
+        self._input = self._response.transport.get_extra_info("socket").dup()
+        self._connection.push_async_callback(self._close_input)
         if self._terminal:
             await self.resize(self._terminal)  # Before API 1.42, it cannot start with a size.
         if not (await self._state(started=True)).get("Pid"):
@@ -72,19 +78,17 @@ class Execution:
         return code
 
     async def write(self, data: bytes) -> None:
-        writer = self._response.writer
         # Input for a command that has ended is dropped, and `read` tells of the end.
-        with suppress(OSError, RuntimeError):
-            if not writer.is_closing():
-                writer.write(data)
-                await writer.drain()
+        async with self._writing:
+            with suppress(OSError):
+                await asyncio.get_running_loop().sock_sendall(self._input, data)
 
     async def end_input(self) -> None:
         if self._terminal:
             await self.write(_END_OF_INPUT)
-        elif not self._response.writer.is_closing():
+        else:
             with suppress(OSError):
-                self._response.writer.write_eof()
+                self._input.shutdown(socket.SHUT_WR)
 
     async def resize(self, size: Size) -> None:
         with suppress(EngineError):
@@ -99,6 +103,12 @@ class Execution:
         finally:
             self._code = KILLED if self._code is None else self._code
             await self._connection.aclose()
+
+    async def _close_input(self) -> None:
+        with suppress(OSError):
+            self._input.shutdown(socket.SHUT_RDWR)  # This ends a write that is held up.
+        async with self._writing:
+            self._input.close()
 
     async def _kill(self) -> None:
         state = await self._state(started=True, patience=2)

@@ -83,7 +83,9 @@ async def test_pull_policies_and_logins(rig, private_image):
     await rig.seen("e", lambda seen: seen.gone or "pulling" in (seen.preparing or ""))
     rig.driver.stop("e", NOW)
     assert [(await rig.gone(uid)).exit_code for uid in "fg"] == [0, 0]
-    assert any((seen.preparing or "").startswith(f"pulling {private_image}") for seen in told if seen)
+    assert any(
+        (seen.preparing or "").startswith(f"pulling {private_image}") for seen in told if seen
+    )
 
     assert await rig.output("h", "echo cached", program=program) == ["cached"]
     assert "hunter2" not in await failure("i", b"ada:hunter2", "always")
