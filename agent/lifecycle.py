@@ -15,6 +15,8 @@ from .readiness import READY, Readiness
 PROVING_TIME = 1.0
 """How long a restarted task without a check must stay up, so that a crash loop is never ready."""
 
+_EARLY_EXIT_TIME = 5.0
+
 Part = str | None
 """Which of a task's programs: a sidecar's name, or None for the main one."""
 Seen = Mapping[Part, Observation]
@@ -58,9 +60,9 @@ class Record(Progress):
     """None for a task that this node will not start."""
     boot: str = ""
     launched: bool = False
-    """The driver has been seen to have the main program."""
+    """The driver has been seen to start the main program."""
     sidecars: dict[str, Progress] = field(default_factory=dict[str, Progress])
-    """Those that a driver has been seen to have."""
+    """Those that a driver has been seen to start."""
     version: int | None = None
     """The one in effect."""
     halt: Halt | None = None
@@ -138,14 +140,18 @@ def probed(record: Record, part: Part, readiness: Readiness) -> Record:
 
 def observed(record: Record, seen: Seen, now: float) -> Record:
     """Take the drivers' news of a task that is not over."""
-    if None in seen and not record.launched:
+    # One that is still being prepared is forgotten if the agent restarts, and may be given again.
+    begun = [part for part, each in seen.items() if each.pid is not None or each.end]
+    if None in begun and not record.launched:
         record = replace(record, launched=True)
-    if new := [part for part in seen if part and part not in record.sidecars]:
+    if new := [part for part in begun if part and part not in record.sidecars]:
         record = replace(record, sidecars=record.sidecars | dict.fromkeys(new, Progress()))
     main = seen.get(None)
     if not record.plan or record.halt or not main:
         return record
     if main.end or main.gone:
+        return record
+    if now < in_doubt_until(record, seen):
         return record
     for name in record.sidecars:
         if name not in seen or seen[name].end:
@@ -154,6 +160,17 @@ def observed(record: Record, seen: Seen, now: float) -> Record:
         if each.pid is not None and not record.check(part):
             record = _without_check(record, part, each, now)
     return record
+
+
+def in_doubt_until(record: Record, seen: Seen) -> float:
+    """Until when to wait for news of the main container, before a sidecar gets the blame.
+
+    A sidecar cannot join the network of a container that has just exited, and the Engine may tell
+    of that failure before it tells of the exit.
+    """
+    bridged = record.plan and record.plan.template.network_mode == "bridge"
+    failed = any(each.end is End.UNSTARTABLE and not each.cause for each in seen.values())
+    return seen[None].started + _EARLY_EXIT_TIME if bridged and failed and None in seen else 0
 
 
 def end_of(seen: Seen, part: Part) -> Observation:

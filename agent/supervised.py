@@ -170,7 +170,7 @@ class SupervisedTask:
             return [] if record.launched else [None]
         if main.pid is None or main.end:
             return []
-        return [part for part in record.parts if part and part not in record.sidecars]
+        return [part for part in record.parts if part not in seen and part not in record.sidecars]
 
     def _get_ready(self, record: Record, plan: Plan, seen: Seen) -> Record:
         """Work out every program's launch before the first starts, so none starts in vain."""

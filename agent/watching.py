@@ -10,7 +10,7 @@ from ..schemas.manifest import Check
 from .driver import DriverUnavailable
 from .drivers import Drivers
 from .launch import Site, listening_ports, render_command
-from .lifecycle import PROVING_TIME, Part, Plan, Record, Seen, probed, program_uid
+from .lifecycle import PROVING_TIME, Part, Plan, Record, Seen, in_doubt_until, probed, program_uid
 from .masking import Mask
 from .probes import Bridge, probe_port
 from .readiness import after_probe, pause_before_probe
@@ -29,6 +29,7 @@ class Watch:
     def __init__(self, task: Watched, site: Site, drivers: Drivers) -> None:
         self._task, self._site, self._drivers = task, site, drivers
         self._jobs: dict[Part, tuple[asyncio.Task[None], Check | None]] = {}
+        self._doubt: asyncio.Task[None] | None = None
 
     def keep_up(self, group: asyncio.TaskGroup) -> None:
         record, live = self._task.record, self._live()
@@ -42,7 +43,11 @@ class Watch:
                 checking = self._keep_checking(part, check, seen.started)
                 self._jobs[part] = group.create_task(checking), check
             elif not record.progress(part).readiness.ready and seen.healthy is None:
-                self._jobs[part] = group.create_task(self._prove(seen.started)), None
+                proving = self._step_at(seen.started + PROVING_TIME)
+                self._jobs[part] = group.create_task(proving), None
+        until = in_doubt_until(record, self._task.observe()) if live else 0
+        if until and (self._doubt is None or self._doubt.done()):
+            self._doubt = group.create_task(self._step_at(until))
 
     def _live(self) -> Seen:
         if self._task.record.halt or self._task.record.final:
@@ -52,8 +57,9 @@ class Watch:
             return {}
         return {part: each for part, each in seen.items() if each.pid is not None and not each.end}
 
-    async def _prove(self, started: float) -> None:
-        await asyncio.sleep(started + PROVING_TIME - time.monotonic())
+    async def _step_at(self, moment: float) -> None:
+        while (left := moment - time.monotonic()) > 0:  # noqa: ASYNC110 - timers can be early
+            await asyncio.sleep(left)
         self._task.step()
 
     async def _keep_checking(self, part: Part, check: Check, started: float) -> None:

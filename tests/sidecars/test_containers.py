@@ -90,3 +90,14 @@ async def test_an_absent_engine_holds_up_no_process_and_orphans_no_container(
     node.options = {"docker_socket": str(docker_socket)}
     await node.restart()
     assert (await node.ready("box")).pid == pid
+
+
+async def test_a_start_that_an_agent_s_restart_cut_short_is_taken_up_again(node, busybox_image):
+    task = QUICK | {"image": busybox_image}
+    node.assign("first", sh("true"), task=task, slot=2)
+    await node.finished("first")
+    node.assign("a", sh(FOREVER), task=task)
+    assert node.supervisor.drivers.docker.observe("a").preparing
+    await node.restart()
+    node.assign("a", sh(FOREVER), task=task)
+    await node.ready("a")

@@ -1,0 +1,55 @@
+"""What the drivers' news means for a task, at moments that are hard to catch on a real node."""
+
+from covey.agent.driver import End, Observation
+from covey.agent.lifecycle import Plan, Record, observed
+from covey.agent.reports import current_report, final_report
+from covey.schemas.manifest import Program, TaskTemplate
+from covey.schemas.protocol import Assignment
+from covey.schemas.task import Cause, TaskState
+
+_ASSIGNMENT = Assignment(
+    uid="a", name="a", namespace="n", service="s", epoch=1, version=1, spec_key="k", run=True
+)
+_TEMPLATE = TaskTemplate(image="main", sidecars={"proxy": Program(image="proxy")})
+NEW = Record(uid="a", plan=Plan(assignment=_ASSIGNMENT, template=_TEMPLATE))
+RUNS = Observation(pid=10)
+
+
+def report_of(seen):
+    return current_report(observed(NEW, seen, 0), seen)
+
+
+def test_a_pull_shows_and_is_no_start_yet():
+    pulling = Observation(preparing="pulling: 40%")
+    assert not observed(NEW, {None: pulling}, 0).launched
+    assert not observed(NEW, {None: RUNS, "proxy": pulling}, 0).sidecars
+    report = report_of({None: RUNS, "proxy": pulling})
+    assert (report.state, report.reason) == (TaskState.STARTING, "sidecar proxy: pulling: 40%")
+
+
+def test_a_warning_shows_on_a_ready_task():
+    report = report_of({None: Observation(pid=10, warning="no limits here"), "proxy": RUNS})
+    assert (report.ready, report.reason) == (True, "no limits here")
+
+
+def test_a_sidecar_waits_for_its_image_s_health_check():
+    assert not report_of({None: RUNS, "proxy": Observation(pid=11, healthy=False)}).ready
+    assert report_of({None: RUNS, "proxy": Observation(pid=11, healthy=True)}).ready
+
+
+def end_after(sidecar, main):
+    record = observed(NEW, {None: RUNS, "proxy": sidecar}, 0)
+    return final_report(record, {None: main, "proxy": sidecar})
+
+
+def test_a_sidecar_s_cause_is_the_task_s():
+    starved = Observation(end=End.EXITED, gone=True, exit_code=137, cause=Cause.OUT_OF_MEMORY)
+    end = end_after(starved, Observation(end=End.STOPPED, gone=True, exit_code=0))
+    assert (end.state, end.cause, end.exit_code) == (TaskState.FAILED, Cause.OUT_OF_MEMORY, 137)
+
+
+def test_a_main_container_s_early_exit_is_not_blamed_on_its_sidecar():
+    late = Observation(end=End.UNSTARTABLE, gone=True, reason="cannot join network")
+    assert observed(NEW, {None: RUNS, "proxy": late}, 60).culprit == "proxy", "if it runs on"
+    end = end_after(late, Observation(end=End.EXITED, gone=True, exit_code=7, reason="code 7"))
+    assert (end.cause, end.reason) == (Cause.EXIT, "code 7")
