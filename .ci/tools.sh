@@ -4,6 +4,7 @@ debian=(
     curl git
     iproute2 # The partition tests cut real links.
     busybox-static docker-registry apache2-utils # Images, and a registry with passwords.
+    prometheus chromium fonts-dejavu-core
 )
 conda_forge=(traefik=3.7)
 

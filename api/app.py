@@ -9,8 +9,11 @@ from fastapi.routing import APIRoute
 from . import (
     collection,
     contents,
+    dashboard,
     discovery,
+    events,
     execution,
+    leases,
     logs,
     metrics,
     nodes,
@@ -54,6 +57,7 @@ def build_app(region: Region, token: str) -> FastAPI:
     app.state.region = region
     answer_errors(app)
     app.include_router(process.probes)
+    app.include_router(dashboard.router)
     authorised = token_check(token)
     for module in (
         objects,
@@ -66,6 +70,8 @@ def build_app(region: Region, token: str) -> FastAPI:
         peering,
         logs,
         execution,
+        events,
+        leases,
         discovery,
         status,
         collection,

@@ -12,6 +12,7 @@ from .text import warn
 _SERVICES = Group("Services", sort_key=1)
 _INSPECT = Group("Looking", sort_key=2)
 _CLUSTER = Group("Cluster", sort_key=3)
+_TOOLS = Group("Tools", sort_key=4)
 
 _COMMANDS = (
     ("apply", "apply", _SERVICES, "Create or update services, and wait for the outcome."),
@@ -25,6 +26,7 @@ _COMMANDS = (
     ("why", "why", _INSPECT, "Say why a service's missing replicas are missing."),
     ("get", "get", _INSPECT, "List services, tasks, nodes, secrets or other objects."),
     ("describe", "describe", _INSPECT, "Show one object in detail."),
+    ("events", "events", _INSPECT, "Print what has changed, or follow the changes."),
     ("logs", "logs", _INSPECT, "Print the output of a service or a task."),
     ("exec", "exec", _INSPECT, "Run a command inside a task."),
     ("node", "node", _CLUSTER, "Cordon, drain and label nodes, and invite new ones."),
@@ -34,6 +36,8 @@ _COMMANDS = (
     ("controller", "processes", _CLUSTER, "Run controllers."),
     ("api", "processes", _CLUSTER, "Run the HTTP API."),
     ("agent", "processes", _CLUSTER, "Run a node's agent."),
+    ("schema", "schema", _TOOLS, "Print the manifest's JSON Schema, for editors."),
+    ("completion", "completion", _TOOLS, "Print a shell's completion script."),
 )
 
 

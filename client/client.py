@@ -27,8 +27,10 @@ from ..schemas.region import Invitation, Region
 from ..schemas.region_api import RegionalRollout, Steering
 from .contents import ContentCalls
 from .inside import InsideCalls
+from .leases import LeaseCalls
 from .paths import path_of, plural, segment
 from .transport import Transport
+from .watching import WatchCalls
 
 
 @model
@@ -41,7 +43,7 @@ class _EndpointsItems:
     items: list[Endpoints]
 
 
-class Client(ContentCalls, InsideCalls):
+class Client(ContentCalls, InsideCalls, LeaseCalls, WatchCalls):
     """Use it with `async with`, or `close` it. No call is retried, and each has a timeout."""
 
     def __init__(self, url: str, token: str, *, timeout: float = 20) -> None:

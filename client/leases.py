@@ -1,0 +1,7 @@
+"""The calls for leader election."""
+
+from .transport import Calls
+
+
+class LeaseCalls(Calls):
+    pass
