@@ -15,6 +15,7 @@ from ..schemas.api import ErrorAnswer, Failure
 from ..schemas.problems import InvalidManifest, Problem
 from ..schemas.wording import printable, shortened
 from .documents import answer
+from .events_cursor import Gone
 
 _CODES = {
     400: "bad-request",
@@ -22,6 +23,7 @@ _CODES = {
     404: "not-found",
     405: "method-not-allowed",
     409: "conflict",
+    410: "gone",
     413: "too-large",
     422: "invalid",
     500: "internal",
@@ -32,6 +34,7 @@ _STATUSES: dict[type[Exception], int] = {
     NotAllowed: 409,
     KeyProblem: 409,
     Conflict: 409,
+    Gone: 410,
     Unavailable: 503,
     Incompatible: 503,
     StoreFull: 507,
@@ -60,6 +63,10 @@ def problems_of(errors: Sequence[Mapping[str, Any]], skip: int = 0) -> list[Prob
 
 
 async def _handle(_: Request, error: Exception) -> Response:
+    return error_answer(error)
+
+
+def error_answer(error: Exception) -> Response:
     match error:
         case HTTPException():
             return _failure(error.status_code, printable(error.detail), headers=error.headers)

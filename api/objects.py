@@ -11,6 +11,7 @@ from ..bus.view import View
 from ..schemas import Config, Deployment, Node, Secret, Service, ServiceVersion, Task, TaskTemplate
 from ..schemas.api import MAX_WAIT_SECONDS
 from ..schemas.deployment import RegionState
+from ..schemas.events import after_commit
 from ..schemas.federation import Federation
 from ..schemas.kinds import Kind, S
 from ..schemas.metadata import object_key
@@ -111,7 +112,8 @@ async def list_objects(region: Region, kind: Kind, query: ListQuery) -> Response
     reading = await Reading.of(region, kind)
     page = select(reading.view, kind, query)
     more = {"continue": page.continues} if page.continues else {}
-    return list_answer(map(reading.served, page.items), **more)
+    position = after_commit(*reading.cache.position)
+    return list_answer(map(reading.served, page.items), position=position, **more)
 
 
 @router.get("/services", openapi_extra=shapes(items=Service))

@@ -16,6 +16,7 @@ def shapes(
     answer: type | None = None,
     *,
     items: type | None = None,
+    stream: type | None = None,
     body: type | None = None,
     body_items: type | None = None,
     optional: bool = False,
@@ -34,7 +35,13 @@ def shapes(
     if items:
         page = _list_of(items)
         page["properties"]["continue"] = {"type": "string", "description": "If there is more."}
+        if items in PLURALS:
+            position = {"type": "string", "description": "Where `/v1/events` goes on from."}
+            page["properties"]["position"] = position
         described["responses"] = {"200": _content(page)}
+    if stream:
+        content = {"text/event-stream": {"schema": _reference(stream)}}
+        described["responses"] = {"200": {"description": "Each `data:` line", "content": content}}
     if sent := (body and _reference(body)) or (body_items and _list_of(body_items)):
         described["requestBody"] = {"required": not optional, **_content(sent)}
     return described

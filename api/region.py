@@ -10,6 +10,7 @@ from ..bus.background import first_to_end, wait_for_event
 from ..bus.cache import Cache
 from ..bus.connection import Bus
 from ..bus.errors import Conflict, Unavailable
+from ..bus.feed_reading import FeedStream
 from ..bus.keyring import Keyring
 from ..bus.ownership import API
 from ..bus.peers import Peers
@@ -38,6 +39,8 @@ class Region:
         self.peers = Peers(self.bus, self.name)
         self.cache = Cache(self.bus, KINDS.values())
         self.cache.listeners.append(self._wake)
+        self.feed = FeedStream(self.bus.messenger, self.name)
+        self.cache.listeners.append(self.feed.stir)
         self._random = SystemRandom()
         self._waiters: dict[tuple[Kind, str], set[asyncio.Event]] = {}
         self._writing = asyncio.Lock()
@@ -101,6 +104,7 @@ class Region:
         """End every wait, so that none holds up a shutdown."""
         self._stopping = True
         self._wake(None)
+        self.feed.close()
 
     def _wake(self, changes: list[Change] | None) -> None:
         if not self._waiters:

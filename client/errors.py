@@ -35,3 +35,11 @@ class Invalid(Refused):
 
 class Conflict(Refused):
     """The request cannot be done to the object as it stands."""
+
+
+class Gone(Refused):
+    """The feed cannot go on from that position without a gap. List again."""
+
+
+class TimedOut(ClientError, TimeoutError):
+    """What was waited for did not happen in time."""

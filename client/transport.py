@@ -2,7 +2,8 @@
 
 import ipaddress
 import re
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator, Generator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import httpx2
@@ -11,7 +12,7 @@ from pydantic import ValidationError
 from ..schemas.api import ErrorAnswer
 from ..schemas.base import from_json
 from ..schemas.wording import quoted
-from .errors import ClientError, Conflict, Invalid, NotFound, Refused, Unauthorized, Unavailable
+from .errors import ClientError, Conflict, Gone, Invalid, NotFound, Refused, Unauthorized, Unavailable
 
 T = TypeVar("T")
 
@@ -20,10 +21,13 @@ _REFUSALS: dict[int, type[Refused]] = {
     401: Unauthorized,
     404: NotFound,
     409: Conflict,
+    410: Gone,
     413: Invalid,
     422: Invalid,
 }
 _OUTAGES = (502, 503, 504)
+_LEAST_SILENCE = 5
+"""Seconds. A stream that is alive says something every second."""
 
 
 class Transport:
@@ -40,6 +44,8 @@ class Transport:
             trust_env=not _is_loopback(base.host),
             # Loading certificates is slow, and no redirect to https is ever followed.
             verify=base.scheme == "https",
+            # Each watch holds a connection, and must not keep other calls waiting for one.
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
         )
 
     async def close(self) -> None:
@@ -56,19 +62,42 @@ class Transport:
         held: float = 0,
     ) -> T:
         """`held` is how long the API was asked to hold its answer back."""
-        given = {name: value for name, value in (query or {}).items() if value is not None}
         timeout = self._timeout + held
-        try:
+        with self._translated(timeout):
             response = await self._http.request(
-                method, path, params=given, json=body, timeout=timeout
+                method, path, params=_given(query), json=body, timeout=timeout
             )
+        return self._read(shape, response)
+
+    async def stream(self, path: str, query: Mapping[str, Any]) -> AsyncGenerator[list[bytes]]:
+        """Server-sent events: the whole messages that each read brings."""
+        timeout = max(self._timeout, _LEAST_SILENCE)
+        with self._translated(timeout):
+            request = self._http.build_request("GET", path, params=_given(query), timeout=timeout)
+            response = await self._http.send(request, stream=True)
+            try:
+                if not response.headers.get("Content-Type", "").startswith("text/event-stream"):
+                    await response.aread()
+                    self._read(ErrorAnswer, response)
+                    raise ClientError(f"{self._shown} did not answer with a stream of events")
+                rest = b""
+                async for chunk in response.aiter_bytes():
+                    *messages, rest = (rest + chunk).split(b"\n\n")
+                    if messages:
+                        yield messages
+            finally:
+                await response.aclose()
+
+    @contextmanager
+    def _translated(self, timeout: float) -> Generator[None]:
+        try:
+            yield
         except httpx2.TimeoutException as error:
             raise Unavailable(f"no answer from {self._shown} within {timeout:g}s") from error
         except httpx2.HTTPError as error:
             raise Unavailable(f"cannot reach the API at {self._shown}: {_cause(error)}") from error
         except (httpx2.InvalidURL, UnicodeError) as error:
             raise ClientError(f"the request cannot be sent: {error}") from error
-        return self._read(shape, response)
 
     def _read(self, shape: type[T], response: httpx2.Response) -> T:
         status = response.status_code
@@ -88,6 +117,10 @@ class Calls:
     """One area of the API. `Client` puts them together."""
 
     _transport: Transport
+
+
+def _given(query: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {name: value for name, value in (query or {}).items() if value is not None}
 
 
 def _parse(url: str) -> httpx2.URL:

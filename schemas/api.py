@@ -153,6 +153,12 @@ class ControllerStatus:
 
 
 @model
+class Leaders:
+    leaders: tuple[str, ...]
+    """The controllers that have a leader."""
+
+
+@model
 class RegionStatus:
     region: str
     healthy: bool
