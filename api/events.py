@@ -78,7 +78,9 @@ async def follow_events(
         cursor = await Cursor.after(region.feed, region.bus, after)
     else:
         cursor = await Cursor.before_last(region.feed, region.bus, query.recent, query.admits)
-    return StreamingResponse(_messages(region.feed, cursor, query), 200, _HEADERS, "text/event-stream")
+    return StreamingResponse(
+        _messages(region.feed, cursor, query), 200, _HEADERS, "text/event-stream"
+    )
 
 
 @router.get("/leaders", dependencies=[NO_PARAMETERS], openapi_extra=shapes(Leaders))
@@ -98,7 +100,9 @@ async def _messages(feed: FeedStream, cursor: Cursor, query: EventQuery) -> Asyn
             if cursor.at_end:
                 await cursor.wait(sent_at + _PULSE_SECONDS - time.monotonic())
             records = filter(query.admits, await cursor.advance())
-            text = b"".join(b"id: %b\ndata: %b\n\n" % (r.position.encode(), r.text) for r in records)
+            text = b"".join(
+                b"id: %b\ndata: %b\n\n" % (r.position.encode(), r.text) for r in records
+            )
             if text or time.monotonic() >= sent_at + _PULSE_SECONDS:
                 yield text or _pulse(cursor)
                 sent_at = time.monotonic()

@@ -32,7 +32,7 @@ def gap_at(position: str, before: Record | None, after: Record) -> str | None:
     if before is None:
         next_commit = sequence_of(commit.era, commit.sequence + 1, 0)
         adjacent = position == after_commit(*commit) and after.position == next_commit
-        begins_feed = after.number == 1 and after.is_reset and commit.era == then.era
+        begins_feed = after.number == 1 and commit.era == then.era
         return None if adjacent or begins_feed else _TOO_OLD
     previous = commit_of(before.position)
     # An era's last commits can be lost before the relay has read them, but after a list has.

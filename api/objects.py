@@ -16,9 +16,9 @@ from ..schemas.federation import Federation
 from ..schemas.kinds import Kind, S
 from ..schemas.metadata import object_key
 from ..schemas.region import Region as Peer
+from ..schemas.served import with_served_status
 from ..schemas.wording import closest, quoted
 from .documents import answer, list_answer
-from .health import with_served_status
 from .inputs import NO_PARAMETERS, Name, NodeName, ObjectName, Parameters, ThisRegion
 from .openapi import shapes
 from .region import Region

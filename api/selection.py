@@ -1,8 +1,7 @@
 """Which objects a list holds: filters, label selectors and pages."""
 
 import base64
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, Field
@@ -12,33 +11,8 @@ from ..controllers.rules.indexes import DeploymentsByService, TasksByNode, Tasks
 from ..schemas import Deployment, Service, Task
 from ..schemas.kinds import Kind, Stored
 from ..schemas.metadata import object_key
-from ..schemas.names import check_label_key
-from ..schemas.wording import quoted
+from ..schemas.selectors import labels_of, parse_selector
 from .inputs import Name, NodeName, Parameters
-
-_TERM = re.compile(r"!(?P<absent>[^=!]+)|(?P<key>[^=!]+)(?:(?P<operator>==|=|!=)(?P<value>.*))?")
-
-
-class Term(NamedTuple):
-    key: str
-    value: str | None
-    """None asks only whether the label is there."""
-    wanted: bool
-
-    def holds(self, labels: Mapping[str, str]) -> bool:
-        found = self.key in labels if self.value is None else labels.get(self.key) == self.value
-        return found == self.wanted
-
-
-def parse_selector(selector: str) -> list[Term]:
-    terms: list[Term] = []
-    for text in selector.split(","):
-        if not (found := _TERM.fullmatch(text.strip())):
-            raise ValueError(f"{quoted(text)} is not a selector; use k=v, k!=v, k or !k")
-        key = check_label_key((found["absent"] or found["key"]).strip())
-        value = found["value"] and found["value"].strip()
-        terms.append(Term(key, value, not found["absent"] and found["operator"] != "!="))
-    return terms
 
 
 def _check_selector(selector: str) -> str:
@@ -134,18 +108,8 @@ def select(view: View, kind: Kind, query: ListQuery) -> Page:
         for obj in query.candidates(view, kind)
         if (key := obj.metadata.key) > query.after
         and query.admits(obj)
-        and all(term.holds(_labels(view, obj)) for term in terms)
+        and all(term.holds(labels_of(obj, view.all(Service))) for term in terms)
     }
     keys = sorted(chosen)[: query.limit]
     continues = token_after(keys[-1]) if len(keys) < len(chosen) else None
     return Page([chosen[key] for key in keys], continues)
-
-
-def _labels(view: View, obj: Stored) -> Mapping[str, str]:
-    """A task or a deployment is also selected by its service's labels."""
-    if isinstance(obj, Task | Deployment):
-        service = view.get(Service, obj.service_key)
-        # A pending deployment has no owner yet.
-        if service and obj.metadata.owner_uid in ("", service.metadata.uid):
-            return service.metadata.labels | obj.metadata.labels
-    return obj.metadata.labels

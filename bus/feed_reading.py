@@ -173,7 +173,10 @@ def _record(number: int, text: bytes) -> Record:
     data = event["data"]
     metadata = data.get("metadata", {})
     name = metadata.get("name")
-    service = name if data.get("kind") == "Service" else data.get("spec", {}).get("service")
+    owner = metadata.get("owner")  # An event that was too large has no spec.
+    service = data.get("spec", {}).get("service") or (owner and owner["name"])
+    if data.get("kind") == "Service":
+        service = name
     return Record(
         number, event["sequence"], event["type"], metadata.get("namespace"), name, service, text
     )

@@ -4,12 +4,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from ..client import Client, NotFound
+from ..client import NotFound
+from ..client.mirror import Scope
 from ..schemas import Config, Node, Secret, Task, Volume
 from ..schemas.api import PLURALS, is_namespaced
 from ..schemas.base import API_VERSION, to_data
 from ..schemas.endpoints import Endpoints
-from ..schemas.kinds import Kind, Stored, to_document
+from ..schemas.kinds import Stored, to_document
 from ..schemas.metadata import DEFAULT_NAMESPACE
 from ..schemas.wording import quoted
 from .connection import connect
@@ -17,8 +18,9 @@ from .exits import UsageError
 from .formats import as_document
 from .kinds import ENDPOINTS, parse_kind
 from .options import AllNamespaces, Namespace, Output, Region
-from .tables import Surroundings, endpoints_table, object_table
+from .tables import endpoints_table, object_table, surroundings
 from .text import clean, warn
+from .watch import watch_objects
 
 
 async def get(
@@ -31,6 +33,8 @@ async def get(
     selector: Annotated[list[str] | None, Parameter(name=["--selector", "-l"])] = None,
     namespace: Namespace = DEFAULT_NAMESPACE,
     all_namespaces: AllNamespaces = False,
+    watch: Annotated[bool, Parameter(name=["--watch", "-w"])] = False,
+    after: str | None = None,
     output: Output = None,
     region: Region = None,
 ) -> None:
@@ -48,9 +52,17 @@ async def get(
         Only the tasks or volumes on this node.
     selector
         Only those with these labels: k=v, k!=v, k or !k, joined by commas.
+    watch
+        Go on, with a row for each change.
+    after
+        With --watch, start at this position of the event feed, and not with a list.
     """
+    if after is not None and not watch:
+        raise UsageError("--after resumes a watch; add -w")
     labels = ",".join(selector) if selector else None
     if kind.lower() in ENDPOINTS:
+        if watch:
+            raise UsageError("endpoints are derived from ready tasks; watch `covey get tasks -w`")
         if node is not None:
             raise UsageError("--node applies only to tasks")
         scope = None if all_namespaces else namespace
@@ -71,6 +83,10 @@ async def get(
         raise UsageError("--node applies only to tasks and volumes")
     scope = namespace if is_namespaced(wanted) and not all_namespaces else None
     async with connect(region) as client:
+        if watch:
+            chosen = Scope(name, scope, service, labels, node)
+            await watch_objects(client, wanted, chosen, after, output)
+            return
         objects: list[Stored]
         if name is not None:
             objects = [await client.get(wanted, name, namespace=namespace)]
@@ -86,7 +102,7 @@ async def get(
             for obj in objects:
                 print(clean(obj.metadata.name))
         elif objects:
-            around = await _surroundings(client, wanted)
+            around = await surroundings(client, wanted)
             namespaces = all_namespaces and is_namespaced(wanted)
             print(object_table(objects, around, wide=output == "wide", namespaces=namespaces))
         else:
@@ -113,11 +129,3 @@ def _print_endpoints(
         print(endpoints_table(found, namespaces=scope is None))
     else:
         warn(f"No endpoints found{where}.")
-
-
-async def _surroundings(client: Client, kind: Kind) -> Surroundings:
-    if kind is Task:
-        return Surroundings(nodes=await client.list(Node))
-    if kind is Node:
-        return Surroundings(tasks=await client.list(Task))
-    return Surroundings()

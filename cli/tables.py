@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from shlex import join
 
+from ..client import Client
 from ..schemas import Config, Deployment, Node, Secret, Service, Task, Volume
 from ..schemas.endpoints import Endpoints
-from ..schemas.kinds import Stored
+from ..schemas.kinds import Kind, Stored
 from ..schemas.region import Region
 from ..schemas.units import describe_size
 from .phrases import canaries
@@ -25,6 +26,9 @@ class Surroundings:
         for task in tasks:
             if task.node and not task.finished:
                 self._holders.setdefault(task.node, []).append(task)
+
+    def knows_host(self, task: Task) -> bool:
+        return task.node is None or task.node in self._hosts
 
     def addresses(self, task: Task) -> dict[str, str]:
         """HOST:PORT by port name, while the task holds them."""
@@ -52,11 +56,26 @@ def object_table(
     objects: Sequence[Stored], around: Surroundings, *, wide: bool = False, namespaces: bool = False
 ) -> str:
     """Of one kind, and at least one."""
+    rows = object_rows(objects, around, wide=wide, namespaces=namespaces)
+    return table(list(rows[0]), (list(row.values()) for row in rows))
+
+
+def object_rows(
+    objects: Sequence[Stored], around: Surroundings, *, wide: bool, namespaces: bool
+) -> list[Row]:
     rows: list[Row] = []
     for obj in sorted(objects, key=_order):
         scope: Row = {"NAMESPACE": obj.metadata.namespace} if namespaces else {}
         rows.append(scope | {"NAME": obj.metadata.name} | _row(obj, around, wide))
-    return table(list(rows[0]), (list(row.values()) for row in rows))
+    return rows
+
+
+async def surroundings(client: Client, kind: Kind) -> Surroundings:
+    if kind is Task:
+        return Surroundings(nodes=await client.list(Node))
+    if kind is Node:
+        return Surroundings(tasks=await client.list(Task, finished=False))
+    return Surroundings()
 
 
 def endpoints_table(endpoints: Sequence[Endpoints], *, namespaces: bool) -> str:

@@ -1,17 +1,30 @@
 """The Python client of Covey's HTTP API."""
 
 from .client import Client
-from .errors import ClientError, Conflict, Gone, Invalid, NotFound, Refused, TimedOut, Unauthorized, Unavailable
+from .errors import (
+    ClientError,
+    Conflict,
+    Gone,
+    Invalid,
+    NotFound,
+    Refused,
+    TimedOut,
+    Unauthorized,
+    Unavailable,
+)
+from .mirror import Change, Snapshot
 
 __all__ = [
+    "Change",
     "Client",
     "ClientError",
     "Conflict",
     "Gone",
-    "TimedOut",
     "Invalid",
     "NotFound",
     "Refused",
+    "Snapshot",
+    "TimedOut",
     "Unauthorized",
     "Unavailable",
 ]

@@ -44,7 +44,7 @@ class _EndpointsItems:
 
 
 class Client(ContentCalls, InsideCalls, LeaseCalls, WatchCalls):
-    """Use it with `async with`, or `close` it. No call is retried, and each has a timeout."""
+    """Use it with `async with`, or `close` it. Only `events`, `watch` and `wait` try again."""
 
     def __init__(self, url: str, token: str, *, timeout: float = 20) -> None:
         self._transport = Transport(url, token, timeout)

@@ -43,7 +43,7 @@ class Follower:
                 async with aclosing(stream):
                     async for messages in stream:
                         self.started, pause = True, FIRST_RETRY
-                        self._report(None)
+                        self.report(None)
                         events, error = self._read(messages)
                         yield events
                         if error:
@@ -54,12 +54,12 @@ class Follower:
             except Unavailable as error:
                 if not (self.started and follow):
                     raise
-                self._report(error)
+                self.report(error)
             yield []
             await asyncio.sleep(pause)
             pause = min(pause * 2, LAST_RETRY)
 
-    def _report(self, outage: Unavailable | None) -> None:
+    def report(self, outage: Unavailable | None) -> None:
         changed = (outage is None) != (self.outage is None)
         self.outage = outage
         if changed and self._on_outage:
@@ -68,7 +68,8 @@ class Follower:
     def _read(self, messages: list[bytes]) -> tuple[list[Event], Gone | Unavailable | None]:
         events: list[Event] = []
         for message in messages:
-            fields = dict(line.partition(b": ")[::2] for line in message.split(b"\n"))
+            lines = (line.partition(b": ") for line in message.split(b"\n"))
+            fields = {name: value for name, _, value in lines}
             if fields.get(b"event") == b"error":
                 failure = from_json(ErrorAnswer, fields[b"data"]).error
                 gone = failure.code == "gone"

@@ -12,7 +12,16 @@ from pydantic import ValidationError
 from ..schemas.api import ErrorAnswer
 from ..schemas.base import from_json
 from ..schemas.wording import quoted
-from .errors import ClientError, Conflict, Gone, Invalid, NotFound, Refused, Unauthorized, Unavailable
+from .errors import (
+    ClientError,
+    Conflict,
+    Gone,
+    Invalid,
+    NotFound,
+    Refused,
+    Unauthorized,
+    Unavailable,
+)
 
 T = TypeVar("T")
 

@@ -1,0 +1,113 @@
+"""`covey get -w`."""
+
+import json
+import time
+from contextlib import aclosing, suppress
+
+from ..client import Change, Client, Snapshot, Unavailable
+from ..client.mirror import Scope
+from ..schemas import Node, Task
+from ..schemas.api import PLURALS, is_namespaced
+from ..schemas.kinds import Kind, Stored, to_document
+from ..schemas.metadata import DEFAULT_NAMESPACE
+from .events import tell_outage, warn_without_relay
+from .formats import as_yaml
+from .options import Output
+from .tables import Row, Surroundings, object_rows, surroundings
+from .text import clean, say, warn
+
+_NODE_USE_SECONDS = 1
+_LEAST_WIDTHS = {"EVENT": 7, "HEALTH": 11, "STATE": 10, "DESIRED": 8, "AGE": 4}
+"""Room for the longest word, so that these columns do not move."""
+
+
+async def watch_objects(
+    client: Client, kind: Kind, scope: Scope, after: str | None, output: Output
+) -> None:
+    if scope.name is not None and after is None:  # So that a misspelt name is said to be one.
+        await client.get(kind, scope.name, namespace=scope.namespace or DEFAULT_NAMESPACE)
+    await warn_without_relay(client)
+    table = _Table(client, kind, output == "wide", is_namespaced(kind) and not scope.namespace)
+    watch = client.watch(kind, **scope._asdict(), after=after, on_outage=tell_outage)
+    async with aclosing(watch):
+        async for news in watch:
+            if isinstance(news, Snapshot) and news.reset:
+                warn(f"Changes may have been missed, as {news.reset}. Listing again.")
+            if output in ("json", "yaml"):
+                data = _as_data(news)
+                print(json.dumps(data) if output == "json" else f"---\n{as_yaml(data)}", flush=True)
+            elif output == "name":
+                for obj in _objects(news):
+                    say(clean(obj.metadata.name))
+            else:
+                await table.show(news)
+
+
+def _objects(news: Snapshot[Stored] | Change[Stored]) -> list[Stored]:
+    return news.items if isinstance(news, Snapshot) else [news.object]
+
+
+def _as_data(news: Snapshot[Stored] | Change[Stored]) -> dict[str, object]:
+    if isinstance(news, Change):
+        return {"type": news.type, "position": news.position, "object": to_document(news.object)}
+    items = list(map(to_document, news.items))
+    return {"type": "snapshot", "position": news.position, "reset": news.reset, "items": items}
+
+
+class _Table:
+    """Rows as they come. A change that does not show in the columns prints none."""
+
+    def __init__(self, client: Client, kind: Kind, wide: bool, namespaces: bool) -> None:
+        self._client = client
+        self._kind = kind
+        self._wide = wide
+        self._namespaces = namespaces
+        self._around = Surroundings()
+        self._looked_at = float("-inf")
+        self._widths: dict[str, int] = {}
+        self._shown: dict[tuple[object, object], Row] = {}
+
+    async def show(self, news: Snapshot[Stored] | Change[Stored]) -> None:
+        objects = _objects(news)
+        if isinstance(news, Snapshot):
+            self._widths, self._shown = {}, {}
+            if not objects:
+                warn(f"No {PLURALS[self._kind]} yet.")
+        await self._look_around(objects)
+        event = news.type if isinstance(news, Change) else "listed"
+        rows = object_rows(objects, self._around, wide=self._wide, namespaces=self._namespaces)
+        self._print([{"EVENT": event} | row for row in rows if self._is_news(event, row)])
+
+    async def _look_around(self, objects: list[Stored]) -> None:
+        if self._kind is Node:
+            outdated = time.monotonic() > self._looked_at + _NODE_USE_SECONDS
+        else:
+            outdated = any(isinstance(o, Task) and not self._around.knows_host(o) for o in objects)
+        if outdated:
+            with suppress(Unavailable):  # The watch tells of outages.
+                self._around = await surroundings(self._client, self._kind)
+            self._looked_at = time.monotonic()
+
+    def _is_news(self, event: str, row: Row) -> bool:
+        key, ageless = (row.get("NAMESPACE"), row["NAME"]), row | {"AGE": None}
+        before = self._shown.pop(key, None)
+        if event != "deleted":
+            self._shown[key] = ageless
+        return event != "updated" or before != ageless
+
+    def _print(self, rows: list[Row]) -> None:
+        lines = [
+            {
+                heading: "-" if value in (None, "") else clean(str(value))
+                for heading, value in row.items()
+            }
+            for row in rows
+        ]
+        if lines and not self._widths:
+            lines.insert(0, {heading: heading for heading in lines[0]})
+        for line in lines:
+            for heading, text in line.items():
+                width = self._widths.get(heading) or _LEAST_WIDTHS.get(heading, 0)
+                self._widths[heading] = max(width, len(text))
+        for line in lines:
+            say("  ".join(text.ljust(self._widths[h]) for h, text in line.items()).rstrip())
