@@ -13,6 +13,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.errors import Error as NatsError
 
+from . import subjects
 from .background import first_to_end, wait_for_event
 from .errors import Unavailable
 
@@ -26,6 +27,8 @@ class Message(NamedTuple):
     subject: str
     data: bytes
     reply: str = ""
+    headers: dict[str, str] | None = None
+    """Only of messages that are sent."""
 
 
 Handler = Callable[[Message], None]
@@ -51,14 +54,16 @@ class Messenger:
         """Call before `run`. The subscription outlasts reconnections."""
         self._handlers[subject] = handler
 
-    def expect_replies(self, prefix: str = "_INBOX") -> None:
+    def expect_replies(self, prefix: str = subjects.CONTROL_INBOX) -> None:
         """Call before `run`, to be able to use `request`."""
         self._inbox = f"{prefix}.{uuid.uuid4().hex}"
         self.subscribe(f"{self._inbox}.*", self._take_reply)
 
-    def send(self, subject: str, data: bytes, reply: str = "") -> None:
+    def send(
+        self, subject: str, data: bytes, reply: str = "", headers: dict[str, str] | None = None
+    ) -> None:
         if self.connected.is_set():
-            self._outbox.append(Message(subject, data, reply))
+            self._outbox.append(Message(subject, data, reply, headers))
             self._has_mail.set()
 
     async def give_way(self) -> None:
@@ -66,12 +71,14 @@ class Messenger:
         await asyncio.sleep(0)  # One turn for `_deliver`,
         await asyncio.sleep(0)  # and one for nats-py's flusher.
 
-    async def request(self, subject: str, data: bytes, timeout: float) -> bytes:
+    async def request(
+        self, subject: str, data: bytes, timeout: float, headers: dict[str, str] | None = None
+    ) -> bytes:
         if not self.connected.is_set():
             raise Unavailable("cannot reach NATS")
         reply = f"{self._inbox}.{uuid.uuid4().hex}"
         self._waiting[reply] = answer = asyncio.get_running_loop().create_future()
-        self.send(subject, data, reply)
+        self.send(subject, data, reply, headers)
         try:
             async with asyncio.timeout(timeout):
                 answered = await answer
@@ -145,11 +152,11 @@ class Messenger:
         while True:
             await wait_for_event(self._has_mail, None)
             while self._outbox:
-                subject, data, reply = self._outbox.popleft()
+                subject, data, reply, headers = self._outbox.popleft()
                 if len(data) > self.max_payload:
                     log.error("a message is over NATS's max_payload", subject=subject)
                 else:
-                    await client.publish(subject, data, reply)
+                    await client.publish(subject, data, reply, headers)
 
 
 def _guarded(handler: Handler) -> Callable[[Msg], Any]:

@@ -79,7 +79,7 @@ class Store:
         self._redis: Any = Redis(connection_pool=pool)
         self._scripts = {
             name: self._redis.register_script(_script(name, log_cap))
-            for name in ("commit", "read", "scan", "lease", "trim")
+            for name in ("commit", "read", "scan", "lease", "trim", "bookmark", "advance")
         }
         self._clock_offset = 0.0
         self._latest = 0.0
@@ -154,10 +154,18 @@ class Store:
         """Drop older entries, but none that a bookmark still needs. Returns how many."""
         return (await self._run("trim", *keep_from))[1]
 
-    async def bookmark(self, reader: str, position: Position) -> None:
+    async def bookmark(self, reader: str, position: Position, note: str = "") -> None:
         """Keep the log from `position` on for a reader that must miss nothing, up to the cap."""
+        await self._run("bookmark", reader, str(position), note)
+
+    async def bookmark_note(self, reader: str) -> str:
+        """What the reader saved with its bookmark, if anything."""
         with _translated():
-            await self._redis.hset("covey:bookmarks", reader, str(position))
+            return (await self._redis.hget("covey:bookmark-notes", reader) or b"").decode()
+
+    async def advance(self, writer: str) -> None:
+        """Move the head on by an entry that changes nothing."""
+        await self._run("advance", writer)
 
     async def private(self, id_: str) -> bytes | None:
         """A value from the side hash."""

@@ -1,5 +1,16 @@
 """Covey's NATS subjects. Regions and nodes have checked names, so none holds a wildcard."""
 
+CONTROL_INBOX = "covey._inbox"
+"""The prefix of answers to the control plane. `_INBOX` is left to the feed's subscribers."""
+
+
+def events(region: str) -> str:
+    return f"covey.{region}.events.>"
+
+
+def event(region: str, kind: str, namespace: str, name: str) -> str:
+    return f"covey.{region}.events.{kind}.{namespace or '_'}.{_token(name)}"
+
 
 def commits(region: str) -> str:
     return f"covey.{region}.commits"
@@ -37,6 +48,6 @@ def peer_inbox(region: str) -> str:
     return f"covey.{region}.peer-replies"
 
 
-def _token(node: str) -> str:
-    # A dot would add a token, and no node's name has an underscore.
-    return node.replace(".", "_")
+def _token(name: str) -> str:
+    # A dot would add a token, and no name has an underscore.
+    return name.replace(".", "_")

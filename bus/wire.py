@@ -10,10 +10,11 @@ record   op, kind, key, revisions, then each part (empty: never written)
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import MISSING, fields
+from datetime import UTC, datetime
 from functools import cache, lru_cache
 from typing import NamedTuple, get_type_hints
 
-from ..schemas.base import json_reader, to_json
+from ..schemas.base import adapter, json_reader, to_json
 from ..schemas.kinds import Kind, Stored, assemble, claims_of
 from .commit import Guard, Position, Revisions, Write
 
@@ -31,6 +32,11 @@ class Entry(NamedTuple):
     def parse(cls, text: bytes) -> "Entry":
         era, sequence, previous_era = map(int, text[: text.index(b"\n")].split(b"\t")[:3])
         return cls(Position(era, sequence), Position(previous_era, sequence - 1), text)
+
+    @property
+    def time(self) -> datetime:
+        milliseconds = int(self.text[: self.text.index(b"\n")].split(b"\t")[4])
+        return datetime.fromtimestamp(milliseconds / 1000, UTC)
 
     def records(self, kinds: Mapping[bytes, Kind]) -> Iterator[tuple[Kind, list[bytes]]]:
         """The records of these kinds, split into fields."""
@@ -75,6 +81,30 @@ def decode_record(
         else:
             parts.append(read(record[4 + index]))
     return assemble(kind, parts), revisions
+
+
+def spelled_out(kind: Kind, record: list[bytes]) -> dict[str, bytes]:
+    """Each part's JSON as users see it. The stored text lacks nulls, and fields added since."""
+    return {
+        name: spell(text) for (name, spell), text in zip(_spellers(kind), record[4:], strict=True)
+    }
+
+
+@cache
+def _spellers(kind: Kind) -> list[tuple[str, Callable[[bytes], bytes]]]:
+    shapes = get_type_hints(kind)
+
+    def speller(shape: object, default: object) -> Callable[[bytes], bytes]:
+        read, write = json_reader(shape), adapter(shape).serializer.to_json
+
+        # An object's next commit usually comes soon, and leaves most of its parts as they were.
+        @lru_cache(maxsize=512)
+        def spell(text: bytes) -> bytes:
+            return write(read(text) if text else default)
+
+        return spell
+
+    return [(name, speller(shapes[name], default)) for name, _, default in _parts(kind)]
 
 
 @cache

@@ -8,4 +8,5 @@ CONTROLLER_NAMES = (
     "deployment-watcher",
     "status",
     "reaper",
+    "relay",
 )

@@ -38,5 +38,9 @@ def build(name: str, settings: ControllerSettings, bus: Bus) -> Controller[Any]:
             from .reaper import Reaper
 
             return Reaper(bus, settings.task_history)
+        case "relay":
+            from .relay import Relay
+
+            return Relay(settings, bus)
         case _:
             raise CoveyError(f"there is no controller called {name!r}")

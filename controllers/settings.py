@@ -6,13 +6,19 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from ..bus.settings import ControlPlaneSettings
-from ..schemas.units import Duration
+from ..schemas.units import Duration, Size
 
 
 def _at_least_a_second(duration: timedelta) -> timedelta:
     if duration < timedelta(seconds=1):
         raise ValueError("must be at least 1s")
     return duration
+
+
+def _at_least_a_mebibyte(size: int) -> int:
+    if size < 2**20:
+        raise ValueError("must be at least 1Mi")
+    return size
 
 
 Timeout = Annotated[Duration, AfterValidator(_at_least_a_second)]
@@ -29,3 +35,9 @@ class ControllerSettings(ControlPlaneSettings):
     """How long a task stays lost before Covey stops waiting for news of it."""
     task_history: Annotated[int, Field(ge=0, le=1000)] = 5
     """How many finished tasks are kept per slot."""
+    events_max_age: Timeout = timedelta(hours=24)
+    """How long the event feed keeps an event."""
+    events_max_bytes: Annotated[Size, AfterValidator(_at_least_a_mebibyte)] = 512 * 2**20
+    """How much the event feed keeps. NATS reserves this much of its storage."""
+    events_replicas: Annotated[int, Field(ge=1, le=5)] = 1
+    """How many NATS servers keep a copy of the event feed."""

@@ -21,6 +21,8 @@ class Event:
     time: datetime | None = None
     datacontenttype: Literal["application/json"] = "application/json"
     sequence: str
+    truncated: bool = False
+    """The object was too large for NATS, so `data` has only its metadata, without labels."""
     data: dict[str, Any]
 
 

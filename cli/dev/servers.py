@@ -9,6 +9,8 @@ import socket
 from dataclasses import dataclass
 from pathlib import Path
 
+from ...bus import subjects
+from ...schemas.events import stream_name
 from .files import write_private
 from .ports import LOOPBACK
 
@@ -79,7 +81,7 @@ class NatsServer:
         path = self.directory / "nats.conf"
         prefix = f"covey.{self.region}"
         agent = {"publish": [f"{prefix}.up.*"], "subscribe": [f"{prefix}.down.*"]}
-        subscriber = {"publish": {"deny": [">"]}, "subscribe": [f"{prefix}.events.>"]}
+        subscriber = _subscriber_permissions(self.region)
         peer = {
             "publish": [f"{prefix}.peers.>"],
             "subscribe": [f"{prefix}.peer-replies.>"],
@@ -104,6 +106,26 @@ class NatsServer:
 
     def _url(self, user: str, password: str) -> str:
         return f"nats://{user}:{password}@{LOOPBACK}:{self.port}"
+
+
+def _subscriber_permissions(region: str) -> dict[str, list[str]]:
+    """Reading the feed and keeping consumers on it, but changing neither it nor its stream."""
+    stream = stream_name(region)
+    requests = [
+        "INFO",
+        "STREAM.NAMES",
+        *(f"STREAM.{verb}.{stream}" for verb in ("INFO", "MSG.GET")),
+        *(f"CONSUMER.{verb}.{stream}" for verb in ("CREATE", "NAMES", "LIST")),
+        *(
+            f"CONSUMER.{verb}.{stream}.>"
+            for verb in ("CREATE", "DURABLE.CREATE", "INFO", "DELETE", "MSG.NEXT")
+        ),
+    ]
+    answers = [f"$JS.ACK.{stream}.>", f"$JS.FC.{stream}.>"]
+    return {
+        "publish": [*(f"$JS.API.{request}" for request in requests), *answers],
+        "subscribe": [subjects.events(region), "_INBOX.>", "deliver.>"],
+    }
 
 
 def _exchange(port: int, request: str, lines: int) -> bytes:

@@ -1,0 +1,113 @@
+"""CloudEvents from the store's records. The same commit always gives the same events."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
+
+from ...bus import subjects
+from ...bus.commit import Position
+from ...bus.feed import Publication
+from ...bus.snapshot import Snapshot
+from ...bus.wire import Entry, decode_record, spelled_out
+from ...schemas import Deployment, Metadata, Service
+from ...schemas.api import PLURALS
+from ...schemas.base import API_VERSION, adapter, from_json
+from ...schemas.events import RESET, sequence_of
+from ...schemas.kinds import Kind
+from ..rules.serving import served_deployment, served_service
+from .places import Break, Cursor, Place
+
+KINDS = {kind.__name__.encode(): kind for kind in PLURALS}
+
+_VERBS = {b"c": "created", b"u": "updated", b"d": "deleted"}
+_REVISION = re.compile(rb'"revision":\w+')
+
+
+class Composer:
+    def __init__(self, region: str, largest_body: int) -> None:
+        self._region = region
+        self._largest_body = largest_body
+
+    def commit(self, entry: Entry) -> list[Publication]:
+        records, time = list(entry.records(KINDS)), _stamp(entry.time)
+        return [
+            self._change(
+                kind,
+                record,
+                _VERBS[record[0]],
+                _sequence(entry.position, count - 1),
+                time,
+                Cursor(entry.follows, count) if count < len(records) else Cursor(entry.position),
+            )
+            for count, (kind, record) in enumerate(records, 1)
+        ]
+
+    def reset(self, why: Break, snapshot: Snapshot, now: datetime) -> Iterator[Publication]:
+        """The announcement, then every object."""
+        position, records = snapshot
+        time = _stamp(now)
+
+        def place(count: int) -> Place:
+            return Break.INTERRUPTED if count < len(records) else Cursor(position)
+
+        data = json.dumps({"reason": why, "message": why.message, "objects": len(records)})
+        body = self._envelope(RESET, _sequence(position, 0), time, "", data.encode())
+        yield Publication(subjects.event(self._region, "feed", "", "reset"), body, str(place(0)))
+        for count, ((kind, _), line) in enumerate(records.items(), 1):
+            sequence = _sequence(position, count)
+            yield self._change(kind, line.split(b"\t"), "created", sequence, time, place(count))
+
+    def _change(
+        self, kind: Kind, record: list[bytes], verb: str, sequence: str, time: str, place: Place
+    ) -> Publication:
+        key, word = record[2].decode(), kind.__name__.lower()
+        type_, about = f"covey.{word}.{verb}", f'"subject":{json.dumps(key)},'
+        parts = self._as_served(kind, record)
+        body = self._envelope(type_, sequence, time, about, _document(kind, parts))
+        if len(body) > self._largest_body:
+            identity = replace(from_json(Metadata, parts["metadata"]), labels={})
+            data = _document(kind, {"metadata": _json(identity)})
+            body = self._envelope(type_, sequence, time, about + '"truncated":true,', data)
+        namespace, _, name = key.rpartition("/")
+        return Publication(subjects.event(self._region, word, namespace, name), body, str(place))
+
+    def _as_served(self, kind: Kind, record: list[bytes]) -> dict[str, bytes]:
+        parts = spelled_out(kind, record)
+        revision = b'"revision":%d' % max(map(int, record[3].split()))
+        # The first match is the field: only names come before it, and labels after.
+        parts["metadata"] = _REVISION.sub(revision, parts["metadata"], 1)
+        if kind in (Service, Deployment):
+            obj, _ = decode_record(kind, record, None, ())
+            if isinstance(obj, Service):
+                parts["status"] = _json(served_service(obj).status)
+            elif isinstance(obj, Deployment):
+                parts["status"] = _json(served_deployment(obj, self._region).status)
+        return parts
+
+    def _envelope(self, type_: str, sequence: str, time: str, others: str, data: bytes) -> bytes:
+        opening = (
+            f'{{"specversion":"1.0","id":"{sequence}","source":"/covey/{self._region}",'
+            f'"type":"{type_}",{others}"time":"{time}","datacontenttype":"application/json",'
+            f'"sequence":"{sequence}","data":'
+        )
+        return b"%b%b}" % (opening.encode(), data)
+
+
+def _document(kind: Kind, parts: dict[str, bytes]) -> bytes:
+    opening = f'{{"apiVersion":"{API_VERSION}","kind":"{kind.__name__}",'.encode()
+    fields = b",".join([b'"%b":%b' % (name.encode(), text) for name, text in parts.items()])
+    return b"%b%b}" % (opening, fields)
+
+
+def _json(part: object) -> bytes:
+    return adapter(type(part)).dump_json(part)
+
+
+def _sequence(position: Position, index: int) -> str:
+    return sequence_of(position.era, position.sequence, index)
+
+
+def _stamp(time: datetime) -> str:
+    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
