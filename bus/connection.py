@@ -12,6 +12,7 @@ from .errors import Unavailable
 from .messenger import Message, Messenger
 from .settings import ControlPlaneSettings
 from .store import Store
+from .telemetry import measured_commit
 from .wire import Entry
 
 log = structlog.get_logger()
@@ -38,7 +39,8 @@ class Bus(Store):
         self._watchers.append(receive)
 
     async def commit(self, commit: Commit) -> Entry | Position:
-        outcome = await super().commit(commit)
+        with measured_commit(commit.writer):
+            outcome = await super().commit(commit)
         # An empty message sends the watchers to the log.
         text = outcome.text if isinstance(outcome, Entry) else b""
         self.messenger.send(self._subject, text if len(text) <= self.messenger.max_payload else b"")

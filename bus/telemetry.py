@@ -1,15 +1,49 @@
-"""Structured logs, and the small HTTP server for a process's metrics and health."""
+"""Structured logs, commit metrics, and the small HTTP server for a process's metrics and health."""
 
 import asyncio
 import logging
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+import time
+from collections.abc import Callable, Generator
+from contextlib import contextmanager, suppress
 
 import structlog
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, Counter, Histogram, generate_latest
 
 from ..schemas import CoveyError
+from .errors import Conflict, Refused, Unavailable
+
+_COMMITS = Counter(
+    "covey_commits",
+    "Commits, by result: ok, conflict, refused or unavailable",
+    ["writer", "result"],
+)
+_COMMIT_SECONDS = Histogram(
+    "covey_commit_duration_seconds",
+    "Time for Redis to answer a commit, or to be given up on",
+    ["writer"],
+    buckets=(0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5),
+)
+
+
+@contextmanager
+def measured_commit(writer: str) -> Generator[None]:
+    began, result = time.monotonic(), None
+    try:
+        yield
+        result = "ok"
+    except Refused as refusal:
+        result = "conflict" if isinstance(refusal, Conflict) else "refused"
+        raise
+    except Unavailable:
+        result = "unavailable"
+        raise
+    finally:
+        if result:
+            _COMMIT_SECONDS.labels(writer).observe(time.monotonic() - began)
+            # The others are there at zero, since `rate` misses a series' first step.
+            for each in ("ok", "conflict", "refused", "unavailable"):
+                _COMMITS.labels(writer, each).inc(each == result)
 
 
 def configure_logs(process: str, level: str = "info") -> None:

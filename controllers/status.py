@@ -7,6 +7,7 @@ from ..bus.view import Change, View
 from ..schemas import Deployment, Health, Mode, Node, Service, ServiceVersion, Task
 from ..schemas.service import ServiceStatus
 from .rules.explain import describe_trouble, why_outdated
+from .rules.restart_count import count_restarts
 from .rules.service_keys import services_affected
 from .rules.standing import Standing
 from .runtime.controller import Controller
@@ -38,6 +39,7 @@ def service_status(standing: Standing, now: datetime) -> ServiceStatus:
     up_to_date = standing.count(lambda slot: slot.version == standing.target)
     given_up = standing.count(lambda slot: slot.version is None and not slot.running)
     health, reason = _health(standing, desired, ready, up_to_date)
+    restarts, counted = count_restarts(standing.view, service)
     return ServiceStatus(
         health=health,
         desired=desired,
@@ -51,6 +53,8 @@ def service_status(standing: Standing, now: datetime) -> ServiceStatus:
         since=service.status.since if health is service.status.health else now,
         version=standing.target,
         observed_generation=service.metadata.generation or 0,
+        restarts=restarts,
+        restarts_counted=counted,
     )
 
 

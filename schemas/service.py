@@ -33,8 +33,17 @@ class Rollout:
 
 
 @model
+class RestartsCounted:
+    """How far the status controller has counted, so that no restart counts twice."""
+
+    until: datetime | None = None
+    attempts: int = 0
+    """The restart attempts that the wanted tasks had spent between them."""
+
+
+@model
 class ServiceStatus:
-    """Every count is of slots, so two tasks in one slot count once."""
+    """Every count but `restarts` is of slots, so two tasks in one slot count once."""
 
     health: Health = Health.UNKNOWN
     desired: int = 0
@@ -50,6 +59,9 @@ class ServiceStatus:
     """When `health` last changed."""
     version: int = 0
     observed_generation: int = 0
+    restarts: int = 0
+    """Tasks that ended by themselves and were replaced, since the service was created."""
+    restarts_counted: RestartsCounted | None = None
 
 
 @model

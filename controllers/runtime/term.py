@@ -68,6 +68,8 @@ class Leadership(Generic[K]):
     async def run(self) -> None:
         """Work until something raises. The view first takes in all that earlier terms wrote."""
         await self._cache.catch_up()
+        for result in ("ok", "conflict", "error"):
+            self._count(result, 0)  # `rate` misses a series' first step.
         depth = metrics.QUEUE_DEPTH.labels(self._controller.name)
         depth.set_function(self._queue.__len__)
         self._cache.listeners.append(self._notify)

@@ -1,13 +1,14 @@
 """The scheduler's keys, and the changes that wake them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from ...bus.view import Change, View
 from ...schemas import Node, ServiceVersion, Task
 from ...schemas.volume import Volume
-from ..runtime.controller import Controller
+from ..runtime.controller import Controller, Term
 from ..runtime.decision import Decision, Moment
 from .directory import Directory
+from .latency import PlacementTimer
 from .occupancy import Predecessors, Replicas, Rooms, holding
 from .placing import place_wanted, stop_retired
 from .ports import HeldPorts
@@ -44,6 +45,10 @@ class Scheduler(Controller[QueueKey]):
             stop_retired(queue, decision, moment)
             place_wanted(view, key, queue, decision, moment)
         return decision
+
+    async def lead(self, term: Term[QueueKey], started: Callable[[], None]) -> None:
+        term.listen(PlacementTimer(term.now))
+        started()
 
 
 def _own_queues(waiting: Waiting, old: Task | None, new: Task | None) -> Iterable[QueueKey]:

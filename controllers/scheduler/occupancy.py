@@ -7,6 +7,7 @@ from sortedcontainers import SortedList
 
 from ...bus.view import Grouping, Index
 from ...schemas import Node, Task
+from ...schemas.node import Capacity
 from ...schemas.task import Placement, Slot
 from .counting import count_in
 from .needs import Amounts, millicores
@@ -89,6 +90,11 @@ class Rooms(Index):
         # A node may come back smaller than what is reserved on it.
         free = max(size.cpu - cpu, 0), max(size.memory - memory, 0), max(size.disk - disk, 0)
         return Room(load, tasks + more, node, *free)
+
+    def reserved(self, node: str) -> tuple[int, Capacity]:
+        """How many tasks hold something on the node, and how much."""
+        tasks, cpu, memory, disk = self._used.get(node, _UNUSED)
+        return tasks, Capacity(cpu=cpu / 1000, memory=memory, disk=disk)
 
     def by_node(self) -> Mapping[str, Room]:
         self._refile()
