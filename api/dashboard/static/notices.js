@@ -1,0 +1,58 @@
+// Saying plainly when the page, or the cluster behind it, cannot be trusted.
+
+import { h } from "./dom.js";
+import { clock, sentence } from "./format.js";
+
+const WITHOUT = {
+  "replicated-orchestrator": "replicated services get no new tasks",
+  "global-orchestrator": "global services get no new tasks",
+  scheduler: "new tasks are not placed",
+  dispatcher: "nodes are not heard, so tasks and nodes are as last reported",
+  "deployment-watcher": "rollouts are not judged or moved on",
+  status: "health and counts are not updated",
+  reaper: "history is not collected",
+  relay: "there are no events, so tasks and nodes are refreshed only every 15 s",
+};
+
+/** The tone and the word for the header. */
+export function liveness(cluster) {
+  const { status, mirror } = cluster;
+  if (status.error) return ["bad", "Disconnected"];
+  if (cluster.stale) return ["bad", "Stale"];
+  if (mirror.error || cluster.feedStalled || cluster.leaderless.includes("relay")) {
+    return ["warn", "Delayed"];
+  }
+  return status.value && mirror.following ? ["good", "Live"] : ["idle", "Connecting"];
+}
+
+export function notices(cluster) {
+  const { value, error, answeredAt } = cluster.status;
+  // A time and not an age, or a screen reader would read it out every second.
+  const asOf = answeredAt ? `This page shows how things stood at ${clock(answeredAt)}. ` : "";
+  if (error) return [notice("bad", "Disconnected.", `${sentence(error.message)} ${asOf}Retrying.`)];
+  if (cluster.stale) return [notice("bad", "Stale.", `${asOf}Waiting for the API.`)];
+  return [leaders(cluster.leaderless), feed(cluster), (value?.unreachable ?? []).map(region)];
+}
+
+function notice(tone, lead, text) {
+  return h("p.notice", { key: lead, class: tone }, h("strong", null, lead), " ", text);
+}
+
+function leaders(names) {
+  if (!names.length) return false;
+  const effects = names.map((name) => WITHOUT[name]).filter(Boolean);
+  const text = effects.length ? sentence(effects.join("; ")) : "";
+  return notice("bad", `No leader for ${names.join(", ")}.`, text);
+}
+
+function feed({ mirror, feedStalled }) {
+  if (!mirror.error && !feedStalled) return false;
+  const cause = mirror.error ? sentence(mirror.error.message) : "The event feed has gone quiet.";
+  const asOf = mirror.heardAt ? ` They are as of ${clock(mirror.heardAt)}.` : "";
+  return notice("warn", "Tasks, nodes and rollouts are not live.", `${cause}${asOf} Health is current.`);
+}
+
+function region({ metadata, status }) {
+  const heard = status.lastHeard ? ` Last heard at ${clock(status.lastHeard)}.` : "";
+  return notice("warn", `Region ${metadata.name} is unreachable.`, sentence(status.reason) + heard);
+}

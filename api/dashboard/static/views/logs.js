@@ -1,0 +1,78 @@
+// Following the output of a task's main program, or of one of its sidecars.
+
+import { pathOf } from "../api.js";
+import { h } from "../dom.js";
+import { clock, printable } from "../format.js";
+import { button, card, problem, quiet } from "../widgets.js";
+
+const TAIL = 200;
+const KEPT = 1000;
+
+export function logsPanel({ ask, poll, redraw }, namespace, name, exists) {
+  const path = pathOf("tasks", namespace, name);
+  const start = (sidecar) => ({ sidecar, cursor: null, lines: [], count: 0, read: false });
+  let log = start(null);
+  let following = true;
+
+  let known; // A task keeps its programs, so one answer is enough.
+  const template = poll(async () => (known ??= exists() && (await ask(`${path}/template`))));
+  const reading = poll(async () => {
+    const into = log; // Another program may be chosen before the answer comes.
+    if (!exists() || !following) return;
+    const { sidecar, cursor } = into;
+    const page = await ask(`${path}/logs`, { query: { sidecar, cursor, tail: cursor ? null : TAIL } });
+    const lines = page.lines.map((line) => draw(line, into.count++));
+    Object.assign(into, { cursor: page.cursor, lines: [...into.lines, ...lines].slice(-KEPT), read: true });
+    if (page.more) reading.hurry();
+  });
+
+  function choose(sidecar) {
+    log = start(sidecar);
+    follow(true);
+  }
+
+  function follow(wanted) {
+    following = wanted;
+    reading.hurry();
+    redraw();
+  }
+
+  // Scrolling up holds the lines still, and scrolling back to the end follows again.
+  function onscroll({ target }) {
+    const atEnd = target.scrollHeight - target.scrollTop - target.clientHeight < 8;
+    if (atEnd !== following) follow(atEnd);
+  }
+
+  function render() {
+    const sidecars = Object.keys(template.value?.sidecars ?? {});
+    const program = (sidecar) =>
+      button(sidecar ?? "Main program", () => choose(sidecar), { "aria-pressed": sidecar === log.sidecar });
+    const tools = h(
+      "div.tools",
+      null,
+      sidecars.length > 0 && [null, ...sidecars].map(program),
+      button("Follow", () => follow(!following), { key: "follow", "aria-pressed": following }),
+    );
+    const box = { role: "log", "aria-label": "Output", "aria-live": "off", tabindex: 0, onscroll };
+    return card(
+      "Logs",
+      tools,
+      problem("Cannot read the logs", reading.error),
+      log.lines.length > 0 && h("div.output.log", box, log.lines),
+      !log.lines.length && !reading.error && quiet(log.read ? "It has printed nothing." : "Loading…"),
+      log.count > KEPT && quiet(`These are the last ${KEPT} lines. `, h("code", null, "covey logs"), " has more."),
+    );
+  }
+
+  function drawn(root) {
+    const box = root.querySelector(".log");
+    if (box && following) box.scrollTop = box.scrollHeight;
+  }
+
+  return { render, drawn };
+}
+
+function draw({ stream, text, at }, key) {
+  const mark = h("span.stream", { title: stream }, stream === "stderr" ? "err" : "out");
+  return h("div", { key, class: stream }, h("time", null, at && clock(at)), mark, h("span.text", null, printable(text)));
+}

@@ -1,0 +1,82 @@
+// Nodes, and how much of each its tasks have reserved.
+
+import { h } from "../dom.js";
+import { byName, clock, cores, number, size } from "../format.js";
+import { Table, labelText } from "../table.js";
+import { sortedTasks, useByNode } from "../tasks.js";
+import { ago, badge, card, facts, heading, href, labels, link, meter, missing, quiet, rankOf, verdict } from "../widgets.js";
+import { tasksPanel } from "./tasks.js";
+
+const NEARLY_FULL = 0.9;
+
+const useOf = (mirror, node, what) => mirror.derived(useByNode).get(node.metadata.name)?.[what] ?? 0;
+
+function gauge(mirror, node, resource) {
+  const [used, capacity] = [useOf(mirror, node, resource), node.status.capacity[resource]];
+  const show = resource === "cpu" ? cores : size;
+  const tone = used > capacity * NEARLY_FULL ? "warn" : "busy";
+  return h("span.gauge", null, h("span.count", null, `${show(used)} of ${show(capacity)}`), meter(used, capacity, tone));
+}
+
+function standing({ spec, status }, stale) {
+  return h("span.inline", null, verdict(status.state, stale), spec.availability !== "active" && badge(spec.availability));
+}
+
+function sortedNodes({ nodes }) {
+  const rank = ({ spec, status }) => Math.min(rankOf(status.state), rankOf(spec.availability));
+  return [...nodes.values()].sort((a, b) => rank(a) - rank(b) || byName(a.metadata.name, b.metadata.name));
+}
+
+export function nodesView({ cluster, redraw }) {
+  const { mirror } = cluster;
+  const table = new Table({
+    noun: "nodes",
+    redraw,
+    textOf: (node) => [node.metadata.name, node.status.state, node.spec.availability, node.status.address, ...labelText(node)],
+    columns: {
+      Node: ({ metadata: { name } }) => h("a.name", { href: href("nodes", name) }, name),
+      State: (node) => standing(node, cluster.reportsStale),
+      Tasks: (node) => number(useOf(mirror, node, "tasks")),
+      CPU: (node) => gauge(mirror, node, "cpu"),
+      Memory: (node) => gauge(mirror, node, "memory"),
+      Disk: (node) => gauge(mirror, node, "disk"),
+      Labels: labels,
+    },
+  });
+  const render = () => [
+    heading(null, "Nodes"),
+    table.render("All nodes", mirror.derived(sortedNodes), mirror.listedAt ? "No node has joined." : "Loading…"),
+    quiet("CPU, memory and disk are what tasks have reserved, not what they consume."),
+  ];
+  return { title: "Nodes", render };
+}
+
+export function nodeView(context, name) {
+  const { cluster } = context;
+  const { mirror } = cluster;
+  const tasks = tasksPanel(context, "Node");
+
+  function render() {
+    const node = mirror.nodes.get(name);
+    const trail = [link("Nodes", "nodes")];
+    if (!node) return mirror.listedAt ? missing(trail, name, "there is no such node") : quiet("Loading…");
+    const { spec, status } = node;
+    const about = facts([
+      ["Address", status.address],
+      ["System", `${status.os}/${status.arch}`],
+      ["Drivers", status.drivers.join(", ")],
+      ["In this state since", status.since && clock(status.since)],
+      ["Last heard", status.state === "down" && ago(status.lastHeard)],
+      ["Drain deadline", spec.drainBy && clock(spec.drainBy)],
+    ]);
+    const resources = Object.entries({ CPU: "cpu", Memory: "memory", Disk: "disk" });
+    return [
+      heading(trail, name, standing(node, cluster.reportsStale), labels(node)),
+      h("div.summary", null, about),
+      card("Reserved", null, facts(resources.map(([title, resource]) => [title, gauge(mirror, node, resource)]))),
+      tasks("Tasks", mirror.derived(sortedTasks).filter((task) => task.placement?.node === name)),
+    ];
+  }
+
+  return { title: name, render };
+}

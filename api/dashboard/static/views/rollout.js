@@ -1,0 +1,153 @@
+// A service's newest rollout, in this region or across several.
+
+import { pathOf } from "../api.js";
+import { h } from "../dom.js";
+import { clock, counted, number } from "../format.js";
+import { ago, badge, card, link, lookOf, meter, output, problem, quiet } from "../widgets.js";
+import { steering } from "./steering.js";
+
+export const underWay = ({ status }) => ["pending", "running", "blocked"].includes(status.state);
+
+export function phaseOf({ spec, status }) {
+  return phase(status.state, spec.paused, status.awaitingPromotion);
+}
+
+function phase(state, paused, awaitingPromotion) {
+  if (state !== "running" && state !== "pending") return state;
+  return paused ? "paused" : awaitingPromotion ? "awaiting promotion" : state;
+}
+
+export function rolloutPanel(context, namespace, name, findService) {
+  const { cluster, ask, poll } = context;
+  const path = pathOf("services", namespace, name);
+  const deployments = () =>
+    [...cluster.mirror.deployments.values()].filter(
+      (each) => each.metadata.namespace === namespace && each.spec.service === name,
+    );
+  const mayBeRegional = () => {
+    const service = findService();
+    if (!service) return cluster.status.value !== null;
+    return Boolean(service.rollout.region) || deployments().some((each) => each.spec.rollout && underWay(each));
+  };
+  // Its value is null until it has asked, and false for a service of one region.
+  const regional = poll(async () => {
+    try {
+      return mayBeRegional() ? await ask(`${path}/regions`) : null;
+    } catch (error) {
+      if (error.status === 404) return false;
+      throw error;
+    }
+  });
+  const steer = steering(context, path, name, () => regional.hurry());
+
+  return () => {
+    const service = findService();
+    const all = deployments();
+    const deployment = all.find((each) => each.metadata.name === service?.rollout.deployment);
+    const across = regional.value;
+    const unsure = across === null && mayBeRegional();
+    if (unsure && !regional.error) regional.hurry();
+    if (!deployment && !across) return false;
+    // Nothing is offered before it is known which regions it would act on.
+    const choices = across ? regionalChoices(across) : unsure ? {} : localChoices(deployment);
+    const { buttons, outcome, dialog } = steer(choices);
+    const undone = all.find((each) => deployment && each.status.rolledBackBy === deployment.metadata.name);
+    return card(
+      "Rollout",
+      buttons,
+      outcome,
+      !cluster.stale && problem("Cannot read the other regions", regional.error),
+      h("div", null, deployment && local(deployment, service), undone && rolledBack(undone)),
+      across && regions(across),
+      dialog,
+    );
+  };
+}
+
+// These only grey out what is plainly pointless. The API decides.
+function localChoices(deployment) {
+  const { metadata, spec, status } = deployment;
+  const open = underWay(deployment);
+  return {
+    id: metadata.name,
+    promote: open && spec.canaries > 0 && !spec.promoted && !status.promoted,
+    awaited: open && status.awaitingPromotion,
+    undo: true,
+    pause: open && !spec.paused,
+    resume: open && spec.paused,
+  };
+}
+
+function regionalChoices({ id, underWay, regions }) {
+  const reports = regions.map((row) => row.report ?? {});
+  return {
+    id: JSON.stringify(id),
+    regions: regions.filter((row) => !row.dropped).map((row) => row.name),
+    promote: underWay,
+    awaited: underWay && reports.some((report) => report.awaitingPromotion),
+    undo: true,
+    pause: underWay && reports.some((report) => !report.paused),
+    resume: underWay && reports.some((report) => report.paused),
+  };
+}
+
+function local(deployment, { status: { upToDate, desired } }) {
+  const { spec, status, metadata } = deployment;
+  const restores = spec.rollbackTo && `, which restores version ${spec.rollbackTo}`;
+  const when = status.finishedAt ? ["ended ", ago(status.finishedAt)] : ["began ", ago(metadata.createdAt)];
+  const progress = `${number(upToDate)} of ${counted(desired, "slot")} up to date`;
+  return [
+    h(
+      "p.inline",
+      null,
+      h("strong", null, `Version ${spec.version}`, restores),
+      badge(phaseOf(deployment)),
+      h("span", null, status.reason),
+      h("span.quiet", null, when),
+    ),
+    underWay(deployment) && h("p.progress", null, meter(upToDate, desired, "busy"), h("span.quiet", null, progress)),
+    evidence(deployment),
+  ];
+}
+
+function rolledBack(deployment) {
+  const { spec, status } = deployment;
+  const version = h("strong", null, `Version ${spec.version} was rolled back`);
+  return [h("p.inline", null, version, badge(status.state), h("span", null, status.reason)), evidence(deployment)];
+}
+
+function evidence({ metadata, status: { failedTask, stderr } }) {
+  return [
+    failedTask && quiet("The task that failed: ", link(failedTask, "tasks", metadata.namespace, failedTask)),
+    stderr && output(stderr),
+  ];
+}
+
+function regions({ regions, region: here, verdict, watched, deleting }) {
+  const what = deleting ? "Deletion" : "Rollout";
+  return h(
+    "div",
+    null,
+    !watched && h("p.notice.warn", null, "The deployment watcher has no leader, so this is not current."),
+    h("ol.regions", { "aria-label": "Regions" }, regions.map((row) => region(row, here))),
+    verdict !== "open" && h("p.inline", null, `${what} across the regions:`, badge(verdict)),
+  );
+}
+
+function region(row, here) {
+  const { version, progress, reason, stderr, rollback, paused, awaitingPromotion } = row.report ?? {};
+  const state = row.skipped ? "skipped" : row.dropped ? "dropped" : phase(row.state, paused, awaitingPromotion);
+  const heard = row.lastHeard ? ` Last heard at ${clock(row.lastHeard)}.` : "";
+  const reached = progress > 0 && `, ${counted(progress, "slot")} ready`;
+  return h(
+    "li",
+    { key: row.name, class: lookOf(row.reachable ? state : "unreachable")[0] },
+    h("p.inline", null, h("strong", null, row.name), row.name === here && h("span.quiet", null, "this region")),
+    h("p.inline", null, badge(state), !row.reachable && badge("unreachable")),
+    version && h("p", null, `Version ${version}`, reached),
+    reason && quiet(reason),
+    rollback && quiet(`Its rollback is ${rollback}.`),
+    !row.reachable && quiet(`${row.problem}.${heard}`),
+    stderr && output(stderr),
+  );
+}

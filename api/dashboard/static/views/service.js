@@ -1,0 +1,75 @@
+// One service: its health and why, its rollout, its slots and its tasks.
+
+import { pathOf } from "../api.js";
+import { h } from "../dom.js";
+import { age, number, sentence } from "../format.js";
+import { keyOf } from "../mirror.js";
+import { tasksByOwner } from "../tasks.js";
+import { card, facts, heading, labels, link, missing, output, problem, verdict } from "../widgets.js";
+import { rolloutPanel } from "./rollout.js";
+import { slotsPanel } from "./slots.js";
+import { tasksPanel } from "./tasks.js";
+
+export function serviceView(context, namespace, name) {
+  const { cluster, ask, poll } = context;
+  const find = () => cluster.services.find((each) => keyOf(each) === `${namespace}/${name}`);
+  const path = pathOf("services", namespace, name);
+  const why = poll(() => (find() ? ask(`${path}/why`) : null));
+  const rollout = rolloutPanel(context, namespace, name, find);
+  const slots = slotsPanel(context);
+  const tasks = tasksPanel(context, "Service");
+  let revision;
+
+  function render() {
+    const service = find();
+    const trail = [link("Services", "services"), namespace];
+    if (!service) {
+      const text = `there is no service ${name} in namespace ${namespace} of this region`;
+      return [missing(trail, name, text), rollout()];
+    }
+    if (revision !== service.metadata.revision) why.hurry();
+    revision = service.metadata.revision;
+    const own = cluster.mirror.derived(tasksByOwner).get(service.metadata.uid) ?? [];
+    return [
+      heading(trail, name, verdict(service.status.health, cluster.stale), labels(service)),
+      summary(service),
+      !cluster.stale && problem("Cannot ask why", why.error),
+      findings(why.error ? [] : (why.value?.findings ?? []), namespace),
+      rollout(),
+      cluster.mirror.listedAt && slots(service, own),
+      tasks("Tasks", own),
+    ];
+  }
+
+  return { title: name, render };
+}
+
+function summary({ spec, status }) {
+  const unlessZero = (count) => count > 0 && number(count);
+  return h(
+    "div.summary",
+    null,
+    status.reason && h("p.reason", null, status.reason),
+    facts([
+      ["Ready", `${number(status.ready)}/${number(status.desired)}`],
+      ["Running", number(status.running)],
+      ["Up to date", number(status.upToDate)],
+      ["Pending", unlessZero(status.pending)],
+      ["Lost", unlessZero(status.lost)],
+      ["Contested", unlessZero(status.contested)],
+      ["Mode", spec.mode],
+      [`${sentence(status.health).slice(0, -1)} for`, status.since && age(status.since)],
+    ]),
+  );
+}
+
+function findings(found, namespace) {
+  const finding = ({ slot, text, task, stderr }) =>
+    h(
+      "li",
+      null,
+      h("p", null, slot !== null && h("strong", null, `Slot ${slot} `), text, " ", task && link(task, "tasks", namespace, task)),
+      stderr && output(stderr),
+    );
+  return found.length > 0 && card("Why", null, h("ul.findings", { tabindex: 0 }, found.map(finding)));
+}

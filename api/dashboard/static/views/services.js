@@ -1,0 +1,85 @@
+// Every service, the worst first.
+
+import { h } from "../dom.js";
+import { age, number } from "../format.js";
+import { keyOf } from "../mirror.js";
+import { Table, labelText } from "../table.js";
+import { grouped } from "../tasks.js";
+import { badge, card, heading, href, link, lookOf, meter, rankOf, sign, verdict } from "../widgets.js";
+import { phaseOf, underWay } from "./rollout.js";
+
+export function servicesView({ cluster, redraw }) {
+  const { mirror } = cluster;
+  const rollout = ({ metadata, rollout }) => {
+    const deployment = mirror.deployments.get(`${metadata.namespace}/${rollout.deployment}`);
+    const notable = deployment && deployment.status.state !== "successful";
+    return h("span.inline", null, `v${rollout.version}`, notable && badge(phaseOf(deployment)));
+  };
+  const table = new Table({
+    noun: "services",
+    redraw,
+    textOf: (each) => [keyOf(each), each.status.health, each.status.reason, ...labelText(each)],
+    columns: {
+      Service: ({ metadata: { namespace, name } }) => serviceLink(namespace, name),
+      Health: ({ status }) => verdict(status.health, cluster.stale),
+      Ready: ({ status }) => readiness(status),
+      Version: rollout,
+      Reason: ({ status }) => status.reason,
+      For: ({ status }) => status.since && age(status.since),
+    },
+  });
+
+  function render() {
+    const worstFirst = (a, b) => rankOf(a.status.health) - rankOf(b.status.health);
+    const services = cluster.services.toSorted(worstFirst);
+    const empty = ["There are no services. Start one with ", h("code", null, "covey apply -f FILE"), "."];
+    return [
+      heading(null, "Services"),
+      services.length > 0 && tiles(services, cluster),
+      table.render("All services", services, empty),
+      arriving(cluster),
+    ];
+  }
+
+  return { title: "Services", render };
+}
+
+function serviceLink(namespace, name) {
+  const prefix = namespace !== "default" && h("span.quiet", null, `${namespace}/`);
+  return h("a.name", { href: href("services", namespace, name) }, prefix, name);
+}
+
+function readiness({ ready, desired, health }) {
+  const count = h("span.count", null, `${number(ready)}/${number(desired)}`);
+  return h("span.gauge", null, count, meter(ready, desired, lookOf(health)[0]));
+}
+
+function tiles(services, { mirror, stale }) {
+  const tile = (tone, figure, ...caption) =>
+    h("li", { class: tone }, h("strong", null, figure), h("span", null, caption));
+  const healths = [...grouped(services, (service) => service.status.health)].map(([health, some]) =>
+    tile(lookOf(health)[0], number(some.length), sign(health), stale ? `was ${health}` : health),
+  );
+  const sum = (field) => number(services.reduce((total, each) => total + each.status[field], 0));
+  const up = [...mirror.nodes.values()].filter((node) => node.status.state === "ready").length;
+  const nodes = `${number(up)}/${number(mirror.nodes.size)}`;
+  return h(
+    "ul.tiles",
+    { "aria-label": "Summary" },
+    healths,
+    tile(null, `${sum("ready")}/${sum("desired")}`, "replicas ready"),
+    mirror.listedAt && tile(up < mirror.nodes.size && "bad", nodes, "nodes up"),
+  );
+}
+
+/** Multi-region services that exist here only once this region's turn has come. */
+function arriving({ services, mirror }) {
+  const known = new Set(services.map(keyOf));
+  const waiting = [...mirror.deployments.values()].filter(
+    (each) =>
+      each.spec.rollout && underWay(each) && !known.has(`${each.metadata.namespace}/${each.spec.service}`),
+  );
+  const row = ({ metadata: { namespace }, spec, status }) =>
+    h("p.inline", null, link(spec.service, "services", namespace, spec.service), status.reason);
+  return waiting.length > 0 && card("On their way to this region", null, waiting.map(row));
+}

@@ -1,0 +1,62 @@
+// One task: what happened to it, what it printed, and the others in its slot.
+
+import { h } from "../dom.js";
+import { clock } from "../format.js";
+import { reasonOf, slotOf, stateOf, tasksByOwner, timeline } from "../tasks.js";
+import { ago, card, facts, heading, link, missing, output, quiet, verdict } from "../widgets.js";
+import { logsPanel } from "./logs.js";
+
+export function taskView(context, namespace, name) {
+  const { cluster } = context;
+  const { mirror } = cluster;
+  const find = () => mirror.tasks.get(`${namespace}/${name}`);
+  const logs = logsPanel(context, namespace, name, () => !mirror.listedAt || find());
+  let lastSeen;
+
+  function render() {
+    // A task that is collected while someone reads it stays on the page.
+    const task = (lastSeen = find() ?? lastSeen);
+    const gone = "there is no such task; finished ones are collected after a while";
+    if (!task) return mirror.listedAt ? missing([link("Tasks", "tasks")], name, gone) : quiet("Loading…");
+    const { spec, status } = task;
+    const trail = [link("Services", "services"), namespace, link(spec.service, "services", namespace, spec.service)];
+    return [
+      heading(trail, name, verdict(stateOf(task), cluster.reportsStale || !find())),
+      !find() && h("p.notice.warn", null, "This task has been deleted. This is the last that was seen of it."),
+      h("div.summary", null, reasonOf(task) && h("p.reason", null, reasonOf(task)), about(task)),
+      h("div.pair", null, card("Timeline", null, h("ol.timeline", null, timeline(task).map(moment))), others(task)),
+      status.stderr && card("Last error output", null, output(status.stderr)),
+      logs.render(),
+    ];
+  }
+
+  function others(task) {
+    const family = mirror.derived(tasksByOwner).get(task.metadata.owner?.uid) ?? [];
+    const row = (other) => {
+      const { name, createdAt } = other.metadata;
+      const title = other === task ? h("strong", null, name) : link(name, "tasks", namespace, name);
+      const when = h("span.quiet", null, `v${other.spec.version}, `, ago(createdAt));
+      return h("p.inline", { key: name }, verdict(stateOf(other), cluster.reportsStale), title, when);
+    };
+    return card("Tasks in this slot", null, family.filter((other) => slotOf(other) === slotOf(task)).map(row));
+  }
+
+  return { title: name, render, drawn: logs.drawn };
+}
+
+function about(task) {
+  const { spec, status, placement } = task;
+  return facts([
+    ["Slot", slotOf(task)],
+    ["Version", `v${spec.version}${spec.surge ? " surge" : ""}`],
+    ["Node", placement && link(placement.node, "nodes", placement.node)],
+    ["Desired", spec.desired],
+    ["Ports", Object.entries(placement?.ports ?? {}).map((port) => port.join(" ")).join(", ")],
+    ["Restarts", spec.restarts?.attempts],
+    ["Exit code", status.exitCode],
+  ]);
+}
+
+function moment([at, text, tone]) {
+  return h("li", { class: tone }, h("time", { datetime: at, title: at }, clock(at)), h("span", null, text));
+}
