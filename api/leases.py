@@ -1,5 +1,57 @@
-"""Leases for users' own controllers."""
+"""Leases for users' own controllers, and the fence that keeps out a deposed leader's writes."""
 
-from fastapi import APIRouter
+import re
+from collections.abc import AsyncIterator
+
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
+
+from ..bus.errors import NotLeader
+from ..bus.lease import ON_BEHALF
+from ..schemas.leases import HOLDER_PATTERN, LEASE_HEADER, LeaseAnswer, LeaseRequest, LeaseVerb
+from ..schemas.metadata import object_key
+from .documents import answer
+from .inputs import NO_PARAMETERS, Name, ThisRegion, read_model
+from .openapi import shapes
 
 router = APIRouter(prefix="/v1")
+
+_CLAIM = re.compile(f"([a-z0-9-]{{1,63}}/[a-z0-9-]{{1,63}}) ({HOLDER_PATTERN})")
+
+
+@router.post(
+    "/namespaces/{namespace}/leases/{name}/{verb}",
+    dependencies=[NO_PARAMETERS],
+    openapi_extra=shapes(LeaseAnswer, body=LeaseRequest),
+)
+async def use_lease(
+    region: ThisRegion, namespace: Name, name: Name, verb: LeaseVerb, request: Request
+) -> Response:
+    """Acquire, renew or release a lease. One that has run out cannot be renewed."""
+    asked = await read_model(request, LeaseRequest)
+    seconds = asked.duration.total_seconds()
+    done = await region.bus.lease(verb, object_key(namespace, name), asked.holder, seconds, False)
+    return answer(LeaseAnswer(held=done and verb != "release"))
+
+
+async def _fence(region: ThisRegion, request: Request) -> AsyncIterator[None]:
+    claim = request.headers.get(LEASE_HEADER)
+    if claim is None or request.method == "GET":
+        yield
+        return
+    if not (found := _CLAIM.fullmatch(claim)):
+        raise HTTPException(400, f'write the header as "{LEASE_HEADER}: NAMESPACE/NAME HOLDER"')
+    name, holder = found.groups()
+    deposed = HTTPException(409, f"the sender no longer holds the lease {name}")
+    # The commit checks too. This is for requests that act without one, such as an exec.
+    if not await region.bus.lease("check", name, holder, 0, False):
+        raise deposed
+    ON_BEHALF.set(claim)
+    try:
+        yield
+    except NotLeader:
+        raise deposed from None
+    finally:
+        ON_BEHALF.set("")  # The connection's next request may inherit this context.
+
+
+FENCE = Depends(_fence)

@@ -8,7 +8,7 @@ from ..schemas.kinds import Kind
 from .commit import Commit, Position
 from .wire import Entry
 
-LeaseAction = Literal["acquire", "renew", "release"]
+LeaseAction = Literal["acquire", "renew", "release", "check"]
 
 
 class LogSlice(NamedTuple):
@@ -17,7 +17,15 @@ class LogSlice(NamedTuple):
     """Entries after the position asked for. Older ones may have been trimmed in silence."""
 
 
-class Backend(Protocol):
+class Leases(Protocol):
+    """The store, or the API for a user's controller. It raises `Unavailable` when out of reach."""
+
+    async def lease(
+        self, action: LeaseAction, name: str, token: str, seconds: float, settled: bool
+    ) -> bool: ...
+
+
+class Backend(Leases, Protocol):
     """Every coroutine here raises `Unavailable` when the store cannot be used."""
 
     def now(self) -> datetime:
@@ -39,7 +47,3 @@ class Backend(Protocol):
     async def commit(self, commit: Commit) -> Entry | Position:
         """The new entry; or only its position, if this commit had already landed."""
         ...
-
-    async def lease(
-        self, action: LeaseAction, name: str, token: str, seconds: float, settled: bool
-    ) -> bool: ...

@@ -12,6 +12,7 @@ from .backend import Backend
 from .background import wait_for_event
 from .commit import Commit, Guard, Position, Revisions, merge
 from .errors import Conflict, Unavailable
+from .lease import ON_BEHALF
 from .view import Change, Listener, View
 from .wire import DELETED, Entry, decode_record
 
@@ -104,6 +105,7 @@ class Cache:
             # Without revisions, it is an object that this same commit creates.
             if (revisions := self._revisions[guard.kind].get(guard.key))
         }
+        token = token or ON_BEHALF.get()
         return Commit(writer, self.position.era, writes, expected, token, private or {})
 
     async def commit(self, commit: Commit) -> Position:

@@ -4,16 +4,20 @@ import asyncio
 import time
 import uuid
 from contextlib import suppress
+from contextvars import ContextVar
 
-from .backend import Backend, LeaseAction
+from .backend import LeaseAction, Leases
 from .background import wait_for_event
 from .errors import NotLeader, Unavailable
+
+ON_BEHALF = ContextVar("on_behalf", default="")
+"""`NAMESPACE/NAME TOKEN`, while the API serves the holder of a user's lease. Commits carry it."""
 
 
 class Lease:
     """One term's lease. A later term takes a new one, so that nothing from this one can land."""
 
-    def __init__(self, backend: Backend, name: str, seconds: float) -> None:
+    def __init__(self, backend: Leases, name: str, seconds: float) -> None:
         self._backend = backend
         self._name = name
         self._seconds = seconds

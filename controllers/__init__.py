@@ -1,6 +1,21 @@
-"""Controllers: each is a pure decision inside the shared runtime."""
+"""Controllers: each is a decision inside the shared runtime. Users can add their own."""
 
-from .runtime.controller import Controller
+from typing import TYPE_CHECKING
+
+from ..bus.view import Change, View
+from .runtime.controller import Context, Controller
 from .runtime.decision import Decision, Moment
 
-__all__ = ["Controller", "Decision", "Moment"]
+if TYPE_CHECKING:
+    from .runtime.remote import run, serve
+
+__all__ = ["Change", "Context", "Controller", "Decision", "Moment", "View", "run", "serve"]
+
+
+def __getattr__(name: str) -> object:
+    """The built-in controllers' processes are spared the HTTP client."""
+    if name not in ("run", "serve"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .runtime import remote
+
+    return getattr(remote, name)

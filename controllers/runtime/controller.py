@@ -1,14 +1,18 @@
 """The base class of every controller."""
 
 import asyncio
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
 from datetime import datetime
-from typing import ClassVar, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, Protocol, TypeVar, cast
 
 from ...bus.view import Change, Listener, View
 from ...schemas.kinds import Kind
+from ...schemas.metadata import object_key
 from .decision import Decision, Moment
+
+if TYPE_CHECKING:
+    from ...client import Client  # Built-in controllers do without it, and it is slow to load.
 
 K = TypeVar("K", bound=Hashable)
 K_contra = TypeVar("K_contra", bound=Hashable, contravariant=True)
@@ -39,23 +43,53 @@ class Term(Protocol[K_contra]):
         ...
 
 
-class Controller(ABC, Generic[K]):
-    """Reconciles one concern, a key at a time, while it holds the lease called `name`."""
+@dataclass(frozen=True, slots=True)
+class Context:
+    """What a user's controller acts with."""
+
+    view: View
+    """The watched objects. It may change, or fall behind, during an `await`."""
+    client: "Client"
+    """Its writes are refused once this term of leadership is over."""
+
+
+class Controller(Generic[K]):
+    """Reconciles one concern, a key at a time, while it holds the lease called `name`.
+
+    Define `reconcile`. A user's controller that needs I/O defines `act` instead.
+    """
 
     name: ClassVar[str]
     watches: ClassVar[tuple[Kind, ...]]
 
-    @abstractmethod
     def keys(self, view: View) -> Iterable[K]:
-        """Every key, for the pass at the start of a term and the periodic one."""
+        """Every key, for the pass at the start of a term and the periodic one.
 
-    @abstractmethod
+        By default, those of the first kind in `watches`: `NAMESPACE/NAME`, or a node's name.
+        """
+        return cast("Iterable[K]", view.all(self.watches[0]))
+
     def affected(self, view: View, change: Change) -> Iterable[K]:
-        """The keys to look at after a change. The view already holds the change's whole commit."""
+        """The keys to look at after a change, which the view already holds.
 
-    @abstractmethod
+        By default, that of the object or of its owner, whichever is of the first kind.
+        """
+        kind, metadata = self.watches[0], change.obj.metadata
+        if isinstance(change.obj, kind):
+            yield cast("K", metadata.key)
+        elif metadata.owner and metadata.owner.kind == kind.__name__:
+            yield cast("K", object_key(metadata.namespace, metadata.owner.name))
+
     def reconcile(self, view: View, key: K, moment: Moment) -> Decision:
         """Decide, with no I/O. The view includes what earlier keys of the batch decided."""
+        raise NotImplementedError(f"{type(self).__name__} must define reconcile")
+
+    async def act(self, key: K, context: Context) -> float | None:
+        """Reconcile with I/O, and return the seconds until the next look, if one is wanted.
+
+        If it raises, the key is tried again with back-off. It is cancelled when the term ends.
+        """
+        raise NotImplementedError
 
     async def attend(self) -> None:
         """Keep up whatever a standby needs as well, for as long as the process runs."""

@@ -1,11 +1,12 @@
 """The shell around a controller: follow the store, stand by, and lead when the lease is free."""
 
 import asyncio
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 import structlog
 
-from ...bus.backend import Backend
+from ...bus.backend import Backend, Leases
 from ...bus.background import first_to_end
 from ...bus.cache import Cache
 from ...bus.errors import NotLeader, Unavailable
@@ -23,13 +24,29 @@ async def run_controller(
     controller: Controller[Any], backend: Backend, cache: Cache, lease_seconds: float
 ) -> None:
     """Run until cancelled, then give up the lease. The caller keeps the cache running."""
-    structlog.contextvars.bind_contextvars(controller=controller.name)
     metrics.WATCH_LAG.labels(controller.name).set_function(lambda: cache.lag)
-    leader = metrics.LEADER.labels(controller.name)
-    await cache.warm.wait()
+
+    async def lead(lease: Lease) -> None:
+        await Leadership(controller, backend, cache, lease).run()
+
+    await campaign(controller, controller.name, backend, lease_seconds, cache.warm, lead)
+
+
+async def campaign(
+    controller: Controller[Any],
+    name: str,
+    backend: Leases,
+    lease_seconds: float,
+    warm: asyncio.Event,
+    lead: Callable[[Lease], Coroutine[Any, Any, None]],
+) -> None:
+    """Once the cache is `warm`, stand by for the lease, and `lead` for as long as it holds."""
+    structlog.contextvars.bind_contextvars(controller=name)
+    leader = metrics.LEADER.labels(name)
+    await warm.wait()
     while True:
         await controller.prepare()
-        lease = Lease(backend, controller.name, lease_seconds)
+        lease = Lease(backend, name, lease_seconds)
         led = False
         try:
             while not await lease.acquire():
@@ -38,7 +55,7 @@ async def run_controller(
             led = True
             leader.set(1)
             log.info("leading")
-            await first_to_end(lease.keep(), Leadership(controller, backend, cache, lease).run())
+            await first_to_end(lease.keep(), lead(lease))
         except (NotLeader, Unavailable) as error:
             # A commit may be in doubt. Under a new token it has either landed or never will.
             if led:
