@@ -1,0 +1,112 @@
+# Covey's alerts. docs/alerts.md says what each means and what to do.
+#
+# Every copy of the API serves the whole region's state, so each rule aggregates the copies away
+# with min or max. An alert then fires once, and stays firing while copies come and go.
+groups:
+  - name: covey-services
+    rules:
+      - alert: CoveyReplicasMissing
+        expr: |
+          max by (region, namespace, service) (
+            covey_service_replicas_desired - covey_service_replicas_ready
+          ) > 0
+          unless on (region, namespace, service) (
+            covey_service_health{health="progressing"} == 1
+            and on (region, namespace, service) covey_deployment_state{state="running"} == 1
+          )
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.service }} in {{ $labels.region }} has {{ $value }} fewer ready than desired."
+          description: "Run: covey why {{ $labels.service }} -n {{ $labels.namespace }} --region {{ $labels.region }}"
+
+      - alert: CoveySlotContested
+        expr: max by (region, namespace, service) (covey_service_contested_slots) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.service }} in {{ $labels.region }} may be running twice in {{ $value }} of its slots."
+          description: Bring the lost node back, or make sure that it is off and delete it.
+
+      - alert: CoveyRolloutStuck
+        expr: |
+          time() - max by (region, namespace, service, waiting_for) (
+            covey_deployment_progress_timestamp_seconds
+          ) > 3600
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The rollout of {{ $labels.namespace }}/{{ $labels.service }} in {{ $labels.region }} has waited over an hour for {{ $labels.waiting_for }}."
+          description: "Run: covey rollout status {{ $labels.service }} -n {{ $labels.namespace }} --region {{ $labels.region }}"
+
+      - alert: CoveyRolloutFailed
+        # One that was rolled back needs no repair, so it is announced for an hour only.
+        expr: |
+          max by (region, namespace, service) (covey_deployment_state{state="failed"}) == 1
+          or
+          time() - max by (region, namespace, service) (
+            covey_deployment_failure_timestamp_seconds
+          ) < 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "A rollout of {{ $labels.namespace }}/{{ $labels.service }} in {{ $labels.region }} failed."
+          description: "Run: covey rollout history {{ $labels.service }} -n {{ $labels.namespace }} --region {{ $labels.region }}"
+
+  - name: covey-cluster
+    rules:
+      - alert: CoveyNodeDown
+        # A node that is cordoned and empty is down for maintenance.
+        expr: |
+          min by (region, node) (covey_node_up) == 0
+          unless on (region, node) (covey_node_cordoned == 1 and covey_node_tasks == 0)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Node {{ $labels.node }} in {{ $labels.region }} is down."
+          description: Check the machine, its agent, and its connection to NATS.
+
+      - alert: CoveyControllerLeaderless
+        expr: min by (region, controller) (covey_controller_up) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.controller }} controller in {{ $labels.region }} has no leader."
+          description: Check that a copy is running, and read its log and /readyz.
+
+      - alert: CoveyRegionUnreachable
+        expr: min by (region, peer) (covey_region_up) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Region {{ $labels.region }} cannot reach {{ $labels.peer }}."
+          description: "Run: covey get regions --region {{ $labels.region }}"
+
+      - alert: CoveyRelayLagging
+        expr: max by (region) (covey_relay_lag_commits) > 1000
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The event feed{{ with $labels.region }} in {{ . }}{{ end }} is {{ $value }} commits behind."
+          description: Read the relay's log, and check that JetStream is up and has room.
+
+      - alert: CoveyApiScrapeFailing
+        expr: up{job=~".*covey-api"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The API at {{ $labels.instance }} cannot be scraped."
+          description: Prometheus's Targets page has the error. A 401 is the token, and a 503 is Redis.
+
+      - alert: CoveyApiAbsent
+        # Names each region that was seen within a day. With none, it fires without a region.
+        expr: |
+          (
+            group by (region) (last_over_time(covey_controller_up{controller="status"}[1d]))
+            unless group by (region) (covey_controller_up)
+          )
+          or group(absent_over_time(covey_controller_up{controller="status"}[1d]))
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No API{{ with $labels.region }} of {{ . }}{{ end }} is being scraped, so the other alerts are blind."
+          description: Check the API, Redis, and Prometheus's Targets page.

@@ -1,0 +1,208 @@
+# For `promtool test rules`. Instances a and b are two copies of one region's API.
+rule_files: [../../charts/covey/files/alerts.yml]
+evaluation_interval: 1m
+tests:
+  - name: missing replicas fire once, through the loss of a copy, and end on recovery
+    interval: 1m
+    input_series:
+      - {series: 'covey_service_replicas_desired{instance="a",region="east",namespace="shop",service="web"}', values: 3x6 stale}
+      - {series: 'covey_service_replicas_ready{instance="a",region="east",namespace="shop",service="web"}', values: 2x6 stale}
+      - {series: 'covey_service_replicas_desired{instance="b",region="east",namespace="shop",service="web"}', values: 3x12}
+      - {series: 'covey_service_replicas_ready{instance="b",region="east",namespace="shop",service="web"}', values: 2x10 3 3}
+      - {series: 'covey_service_replicas_desired{instance="c",region="west",namespace="shop",service="web"}', values: 3x12}
+      - {series: 'covey_service_replicas_ready{instance="c",region="west",namespace="shop",service="web"}', values: 3x12}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: CoveyReplicasMissing}
+      - eval_time: 5m
+        alertname: CoveyReplicasMissing
+        exp_alerts: &missing
+          - exp_labels: {severity: critical, region: east, namespace: shop, service: web}
+            exp_annotations:
+              summary: shop/web in east has 1 fewer ready than desired.
+              description: "Run: covey why web -n shop --region east"
+      - {eval_time: 8m, alertname: CoveyReplicasMissing, exp_alerts: *missing}
+      - {eval_time: 11m, alertname: CoveyReplicasMissing}
+
+  - name: a rolling update is excused only while it goes well
+    interval: 1m
+    input_series:
+      - {series: 'covey_service_replicas_desired{region="east",namespace="shop",service="web"}', values: 3x40}
+      - {series: 'covey_service_replicas_ready{region="east",namespace="shop",service="web"}', values: 2x40}
+      - {series: 'covey_service_health{region="east",namespace="shop",service="web",health="progressing"}', values: 1x9 0x9 1x20}
+      - {series: 'covey_deployment_state{region="east",namespace="shop",service="web",state="running"}', values: 1x29 0x10}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: CoveyReplicasMissing}
+      - {eval_time: 15m, alertname: CoveyReplicasMissing, exp_alerts: *missing}
+      - {eval_time: 29m, alertname: CoveyReplicasMissing}
+      - {eval_time: 35m, alertname: CoveyReplicasMissing, exp_alerts: *missing}
+
+  - name: contested slots are not added up over the copies
+    interval: 1m
+    input_series:
+      - {series: 'covey_service_contested_slots{instance="a",region="east",namespace="shop",service="db"}', values: 0 2 2 0}
+      - {series: 'covey_service_contested_slots{instance="b",region="east",namespace="shop",service="db"}', values: 0 2 2 0}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: CoveySlotContested}
+      - eval_time: 2m
+        alertname: CoveySlotContested
+        exp_alerts:
+          - exp_labels: {severity: warning, region: east, namespace: shop, service: db}
+            exp_annotations:
+              summary: shop/db in east may be running twice in 2 of its slots.
+              description: Bring the lost node back, or make sure that it is off and delete it.
+      - {eval_time: 3m, alertname: CoveySlotContested}
+
+  - name: a rollout is stuck when it does not move, not when it is long
+    interval: 1m
+    input_series:
+      - {series: 'covey_deployment_progress_timestamp_seconds{instance="a",region="east",namespace="shop",service="web",waiting_for="promotion"}', values: 0x65 stale}
+      - {series: 'covey_deployment_progress_timestamp_seconds{instance="b",region="east",namespace="shop",service="web",waiting_for="promotion"}', values: 0x65 stale}
+      - {series: 'covey_deployment_progress_timestamp_seconds{instance="a",region="east",namespace="shop",service="big",waiting_for="tasks"}', values: 0+60x70}
+    alert_rule_test:
+      - {eval_time: 60m, alertname: CoveyRolloutStuck}
+      - eval_time: 62m
+        alertname: CoveyRolloutStuck
+        exp_alerts:
+          - exp_labels: {severity: warning, region: east, namespace: shop, service: web, waiting_for: promotion}
+            exp_annotations:
+              summary: The rollout of shop/web in east has waited over an hour for promotion.
+              description: "Run: covey rollout status web -n shop --region east"
+      - {eval_time: 66m, alertname: CoveyRolloutStuck}
+
+  - name: a failure that was rolled back fires for an hour, and one that halted goes on
+    interval: 1m
+    input_series:
+      - {series: 'covey_deployment_state{instance="a",region="east",namespace="shop",service="halted",state="failed"}', values: 0 1x70}
+      - {series: 'covey_deployment_state{instance="b",region="east",namespace="shop",service="halted",state="failed"}', values: 0 1x70}
+      - {series: 'covey_deployment_failure_timestamp_seconds{instance="a",region="east",namespace="shop",service="halted"}', values: _ 60x70}
+      - {series: 'covey_deployment_state{instance="a",region="east",namespace="shop",service="restored",state="failed"}', values: 0x71}
+      - {series: 'covey_deployment_failure_timestamp_seconds{instance="a",region="east",namespace="shop",service="restored"}', values: _ 60x70}
+      - {series: 'covey_deployment_failure_timestamp_seconds{instance="b",region="east",namespace="shop",service="restored"}', values: _ 60x70}
+    alert_rule_test:
+      - {eval_time: 0m, alertname: CoveyRolloutFailed}
+      - eval_time: 1m
+        alertname: CoveyRolloutFailed
+        exp_alerts:
+          - &halted
+            exp_labels: {severity: warning, region: east, namespace: shop, service: halted}
+            exp_annotations:
+              summary: A rollout of shop/halted in east failed.
+              description: "Run: covey rollout history halted -n shop --region east"
+          - exp_labels: {severity: warning, region: east, namespace: shop, service: restored}
+            exp_annotations:
+              summary: A rollout of shop/restored in east failed.
+              description: "Run: covey rollout history restored -n shop --region east"
+      - {eval_time: 62m, alertname: CoveyRolloutFailed, exp_alerts: [*halted]}
+
+  - name: a node that is down fires unless it is both cordoned and empty
+    interval: 1m
+    input_series:
+      - {series: 'covey_node_up{instance="a",region="east",node="busy"}', values: 0x3 1}
+      - {series: 'covey_node_up{instance="b",region="east",node="busy"}', values: 0x3 1}
+      - {series: 'covey_node_cordoned{instance="a",region="east",node="busy"}', values: 1x4}
+      - {series: 'covey_node_tasks{instance="a",region="east",node="busy"}', values: 4x4}
+      - {series: 'covey_node_up{instance="a",region="east",node="idle"}', values: 0x3 1}
+      - {series: 'covey_node_cordoned{instance="a",region="east",node="idle"}', values: 0x4}
+      - {series: 'covey_node_tasks{instance="a",region="east",node="idle"}', values: 0x4}
+      - {series: 'covey_node_up{instance="a",region="east",node="drained"}', values: 0x4}
+      - {series: 'covey_node_cordoned{instance="a",region="east",node="drained"}', values: 1x4}
+      - {series: 'covey_node_tasks{instance="a",region="east",node="drained"}', values: 0x4}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: CoveyNodeDown}
+      - eval_time: 2m
+        alertname: CoveyNodeDown
+        exp_alerts:
+          - exp_labels: {severity: warning, region: east, node: busy}
+            exp_annotations:
+              summary: Node busy in east is down.
+              description: &check_node Check the machine, its agent, and its connection to NATS.
+          - exp_labels: {severity: warning, region: east, node: idle}
+            exp_annotations: {summary: Node idle in east is down., description: *check_node}
+      - {eval_time: 4m, alertname: CoveyNodeDown}
+
+  - name: a failover is quiet, and a controller with no leader is not
+    interval: 1m
+    input_series:
+      - {series: 'covey_controller_up{instance="a",region="east",controller="scheduler"}', values: 1 0 1 0 0}
+      - {series: 'covey_controller_up{instance="b",region="east",controller="scheduler"}', values: 1 0 1 0 0}
+      - {series: 'covey_controller_up{instance="a",region="east",controller="status"}', values: 1x4}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: CoveyControllerLeaderless}
+      - eval_time: 4m
+        alertname: CoveyControllerLeaderless
+        exp_alerts:
+          - exp_labels: {severity: critical, region: east, controller: scheduler}
+            exp_annotations:
+              summary: The scheduler controller in east has no leader.
+              description: Check that a copy is running, and read its log and /readyz.
+
+  - name: an unreachable region
+    interval: 1m
+    input_series:
+      - {series: 'covey_region_up{instance="a",region="east",peer="west"}', values: 0x5 1}
+      - {series: 'covey_region_up{instance="b",region="east",peer="west"}', values: 0x5 1}
+      - {series: 'covey_region_up{instance="a",region="east",peer="south"}', values: 1x6}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: CoveyRegionUnreachable}
+      - eval_time: 5m
+        alertname: CoveyRegionUnreachable
+        exp_alerts:
+          - exp_labels: {severity: warning, region: east, peer: west}
+            exp_annotations:
+              summary: Region east cannot reach west.
+              description: "Run: covey get regions --region east"
+      - {eval_time: 6m, alertname: CoveyRegionUnreachable}
+
+  - name: a standby relay hides no lag, and a burst is quiet
+    interval: 1m
+    input_series:
+      - {series: 'covey_relay_lag_commits{instance="leader",region="east"}', values: 5000 0 2000x2 3}
+      - {series: 'covey_relay_lag_commits{instance="standby",region="east"}', values: 0x5}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: CoveyRelayLagging}
+      - eval_time: 4m
+        alertname: CoveyRelayLagging
+        exp_alerts:
+          - exp_labels: {severity: warning, region: east}
+            exp_annotations:
+              summary: The event feed in east is 2000 commits behind.
+              description: Read the relay's log, and check that JetStream is up and has room.
+      - {eval_time: 5m, alertname: CoveyRelayLagging}
+
+  - name: one copy that fails is a warning, and a region with none is absent
+    interval: 1m
+    input_series:
+      - {series: 'up{job="covey-api",instance="a"}', values: 1 0x20}
+      - {series: 'up{job="covey-api",instance="b"}', values: 1x9 stale}
+      - {series: 'up{job="other",instance="z"}', values: 0x20}
+      - {series: 'covey_controller_up{instance="a",region="east",controller="status"}', values: 1 stale}
+      - {series: 'covey_controller_up{instance="b",region="east",controller="status"}', values: 1x9 stale}
+      - {series: 'covey_controller_up{instance="c",region="west",controller="status"}', values: 1x20}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: CoveyApiScrapeFailing}
+      - eval_time: 6m
+        alertname: CoveyApiScrapeFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, job: covey-api, instance: a}
+            exp_annotations:
+              summary: The API at a cannot be scraped.
+              description: Prometheus's Targets page has the error. A 401 is the token, and a 503 is Redis.
+      - {eval_time: 11m, alertname: CoveyApiAbsent}
+      - eval_time: 20m
+        alertname: CoveyApiAbsent
+        exp_alerts:
+          - exp_labels: {severity: critical, region: east}
+            exp_annotations:
+              summary: No API of east is being scraped, so the other alerts are blind.
+              description: &check_api Check the API, Redis, and Prometheus's Targets page.
+
+  - name: an API that was never scraped is absent
+    interval: 1m
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: CoveyApiAbsent
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No API is being scraped, so the other alerts are blind.
+              description: *check_api
