@@ -4,7 +4,7 @@ import asyncio
 import json
 import time
 from collections.abc import Generator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
 from importlib.resources import files
 from typing import Any
@@ -83,9 +83,13 @@ class Store:
         }
         self._clock_offset = 0.0
         self._latest = 0.0
+        # A stopping process closes while its leases are released. A release that was cut off
+        # would keep the standby waiting for the whole lease.
+        self._leaving = asyncio.Lock()
 
     async def close(self) -> None:
-        await self._redis.aclose(close_connection_pool=True)
+        async with self._leaving:
+            await self._redis.aclose(close_connection_pool=True)
 
     def now(self) -> datetime:
         self._latest = max(self._latest, time.time() + self._clock_offset)
@@ -143,7 +147,8 @@ class Store:
     async def lease(
         self, action: LeaseAction, name: str, token: str, seconds: float, settled: bool
     ) -> bool:
-        reply = await self._run("lease", action, name, token, int(seconds * 1000), int(settled))
+        async with self._leaving if action == "release" else nullcontext():
+            reply = await self._run("lease", action, name, token, int(seconds * 1000), int(settled))
         return bool(reply[1])
 
     async def leaders(self) -> frozenset[str]:

@@ -47,7 +47,7 @@ async def pulling(url, mirror, durable="mirror", region="local"):
             # Never more than there is, so that no request is left open behind a timeout.
             if waiting := (await consumer.consumer_info()).num_pending:
                 with suppress(TimeoutError):
-                    for message in await consumer.fetch(min(waiting, 500), timeout=10):
+                    for message in await consumer.fetch(min(waiting, 500), timeout=25):
                         mirror.take(message)
                         await message.ack()
 

@@ -172,3 +172,10 @@ async def test_a_deposed_leaders_batch_cannot_land_behind_its_successors(nats_se
         assert not await feed.append(length, batch("deposed", 3))
         assert await feed.length() == length + 1
         assert await feed.note_at(length + 1) == "successor"
+
+
+async def test_a_lease_is_released_though_the_store_is_being_closed(bench):
+    store = bench.peer.bus
+    assert await store.lease("acquire", "relay", "old", 600, False)
+    await asyncio.gather(store.close(), store.lease("release", "relay", "old", 0, False))
+    assert await store.lease("acquire", "relay", "new", 600, False)
