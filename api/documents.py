@@ -5,6 +5,9 @@ from collections.abc import Iterable
 
 from fastapi import Response
 
+from ..bus.cache import Cache
+from ..bus.view import Change
+from ..schemas import Task
 from ..schemas.base import API_VERSION, adapter
 from ..schemas.kinds import KINDS, Stored
 
@@ -21,8 +24,35 @@ def answer(value: object, status: int = 200) -> Response:
 
 def list_answer(items: Iterable[Stored], **others: object) -> Response:
     """`items` beside other fields, which are plain JSON data."""
+    return encoded_list_answer(map(_encode, items), **others)
+
+
+def encoded_list_answer(items: Iterable[bytes], **others: object) -> Response:
     fields = "".join(f'"{name}":{json.dumps(value)},' for name, value in others.items())
-    return _response(b'{%b"items":[%b]}' % (fields.encode(), b",".join(map(_encode, items))))
+    return _response(b'{%b"items":[%b]}' % (fields.encode(), b",".join(items)))
+
+
+class EncodedTasks:
+    """Each listed task's JSON, kept until it changes. Encoding is most of a long list's cost."""
+
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+        self._texts: dict[str, bytes] = {}
+        cache.listeners.append(self._forget)
+
+    def of(self, task: Stored) -> bytes:
+        key = task.metadata.key
+        if key not in self._texts:
+            self._texts[key] = _encode(self._cache.with_revision(task))
+        return self._texts[key]
+
+    def _forget(self, changes: list[Change] | None) -> None:
+        if changes is None:
+            self._texts.clear()
+        elif self._texts:
+            for change in changes:
+                if isinstance(change.obj, Task):
+                    self._texts.pop(change.obj.metadata.key, None)
 
 
 def _encode(value: object) -> bytes:

@@ -95,8 +95,7 @@ async def _messages(feed: FeedStream, cursor: Cursor, query: EventQuery) -> Asyn
         yield _pulse(cursor)
         sent_at = time.monotonic()
         while query.follow or not cursor.at_end:
-            if feed.closed:
-                raise Unavailable("the API is shutting down")
+            feed.check_open()
             if cursor.at_end:
                 await cursor.wait(sent_at + _PULSE_SECONDS - time.monotonic())
             records = filter(query.admits, await cursor.advance())

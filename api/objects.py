@@ -18,7 +18,7 @@ from ..schemas.metadata import object_key
 from ..schemas.region import Region as Peer
 from ..schemas.served import with_served_status
 from ..schemas.wording import closest, quoted
-from .documents import answer, list_answer
+from .documents import answer, encoded_list_answer, list_answer
 from .inputs import NO_PARAMETERS, Name, NodeName, ObjectName, Parameters, ThisRegion
 from .openapi import shapes
 from .region import Region
@@ -113,6 +113,9 @@ async def list_objects(region: Region, kind: Kind, query: ListQuery) -> Response
     page = select(reading.view, kind, query)
     more = {"continue": page.continues} if page.continues else {}
     position = after_commit(*reading.cache.position)
+    if kind is Task:
+        texts = map(region.encoded_tasks.of, page.items)
+        return encoded_list_answer(texts, position=position, **more)
     return list_answer(map(reading.served, page.items), position=position, **more)
 
 

@@ -18,6 +18,7 @@ from ..bus.view import Change, View
 from ..controllers.runtime.decision import Decision, Moment
 from ..schemas.kinds import KINDS, Kind
 from ..schemas.region import Region as Peer
+from .documents import EncodedTasks
 from .settings import ApiSettings
 
 T = TypeVar("T")
@@ -41,6 +42,7 @@ class Region:
         self.cache.listeners.append(self._wake)
         self.feed = FeedStream(self.bus.messenger, self.name)
         self.cache.listeners.append(self.feed.stir)
+        self.encoded_tasks = EncodedTasks(self.cache)
         self._random = SystemRandom()
         self._waiters: dict[tuple[Kind, str], set[asyncio.Event]] = {}
         self._writing = asyncio.Lock()

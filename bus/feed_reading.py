@@ -65,7 +65,8 @@ class FeedStream:
         self._kept: OrderedDict[int, Record] = OrderedDict()
         self._kept_bytes = 0
         self._waiters: set[asyncio.Event] = set()
-        self.closed = False
+        self._limits: set[asyncio.Timeout] = set()
+        self._closed = False
         messenger.on_connect.append(self._renumber)
 
     def stir(self, _: object = None) -> None:
@@ -75,8 +76,15 @@ class FeedStream:
             waiter.set()
 
     def close(self) -> None:
-        self.closed = True
+        """End every read, since the answers that they wait for may never come."""
+        self._closed = True
+        while self._limits:
+            self._limits.pop().reschedule(0)
         self.stir()
+
+    def check_open(self) -> None:
+        if self._closed:
+            raise Unavailable("the API is shutting down")
 
     async def reachable(self) -> None:
         """Give NATS a moment to connect, as it needs just after the process has started."""
@@ -110,7 +118,7 @@ class FeedStream:
                 if extent.last > known.last:
                     self._stirred_at = time.monotonic()
                     return extent
-                if self.closed or (left := deadline - time.monotonic()) <= 0:
+                if self._closed or (left := deadline - time.monotonic()) <= 0:
                     return extent
                 await asyncio.sleep(_SOONEST)
                 await wait_for_event(waiter, min(pause - _SOONEST, left))
@@ -138,11 +146,17 @@ class FeedStream:
         return _record(number, base64.b64decode(answer["message"]["data"])) if answer else None
 
     async def _ask(self, verb: str, body: bytes) -> dict[str, Any] | None:
+        self.check_open()
+        subject, limit = f"$JS.API.STREAM.{verb}.{self._name}", asyncio.timeout(None)
         try:
-            subject = f"$JS.API.STREAM.{verb}.{self._name}"
-            answer = json.loads(await self._messenger.request(subject, body, _TIMEOUT))
-        except Unavailable as error:
+            async with limit:
+                self._limits.add(limit)
+                answer = json.loads(await self._messenger.request(subject, body, _TIMEOUT))
+        except (Unavailable, TimeoutError) as error:
+            self.check_open()
             raise Unavailable(f"cannot read the event feed from JetStream: {error}") from None
+        finally:
+            self._limits.discard(limit)
         if not (error := answer.get("error")):
             return answer
         if error.get("err_code") in (_NO_STREAM, _NO_MESSAGE):

@@ -1,6 +1,7 @@
 """A watch: list, follow the feed from there, and list again after a break."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any, Generic, cast
@@ -12,7 +13,7 @@ from ..schemas.events import RESET, Event
 from ..schemas.kinds import S
 from ..schemas.served import with_health, with_served_status
 from .errors import Gone, Invalid, Unavailable
-from .following import FIRST_RETRY, LAST_RETRY, Follower, OnOutage
+from .following import LAST_RETRY, Follower, OnOutage
 from .mirror import Change, Mirror, Scope, Snapshot, object_of
 from .paths import plural
 from .transport import Transport
@@ -41,6 +42,7 @@ class Watcher(Generic[S]):
         else:
             query = {**query, "kind": plural(kind), "name": scope.name}
         self._follower = Follower(transport, query, None, on_outage)
+        self._listed_at = 0.0
         self._leaders = frozenset[str]()
         self._doubt: str | None = None
         """Why the feed may not be telling what becomes of services."""
@@ -64,7 +66,7 @@ class Watcher(Generic[S]):
                     raise
                 reset = str(error).partition(";")[0]
             while True:
-                await asyncio.sleep(LAST_RETRY if follower.outage else FIRST_RETRY)
+                await asyncio.sleep(self._listed_at + LAST_RETRY - time.monotonic())
                 try:
                     follower.position = await self._relist()
                     break
@@ -100,9 +102,10 @@ class Watcher(Generic[S]):
         return self._mirror.take(verb, self._vouched(obj), event.sequence)
 
     async def _relist(self) -> str:
+        self._listed_at = time.monotonic()
+        await self._ask_leaders()  # First, so that a change during the list is noticed afterwards.
         listed = await self._list(self._kind)
         await self._list_services()
-        await self._ask_leaders()
         named = (obj for obj in listed.items if self._scope.name in (None, obj.metadata.name))
         self._mirror.fill(map(self._vouched, named))
         return listed.position
