@@ -87,11 +87,11 @@ tests:
             exp_labels: {severity: warning, region: east, namespace: shop, service: halted}
             exp_annotations:
               summary: A rollout of shop/halted in east failed.
-              description: "Run: covey rollout history halted -n shop --region east"
+              description: "Run: covey get deployments --service halted -n shop --region east"
           - exp_labels: {severity: warning, region: east, namespace: shop, service: restored}
             exp_annotations:
               summary: A rollout of shop/restored in east failed.
-              description: "Run: covey rollout history restored -n shop --region east"
+              description: "Run: covey get deployments --service restored -n shop --region east"
       - {eval_time: 62m, alertname: CoveyRolloutFailed, exp_alerts: [*halted]}
 
   - name: a node that is down fires unless it is both cordoned and empty

@@ -50,7 +50,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A rollout of {{ $labels.namespace }}/{{ $labels.service }} in {{ $labels.region }} failed."
-          description: "Run: covey rollout history {{ $labels.service }} -n {{ $labels.namespace }} --region {{ $labels.region }}"
+          description: "Run: covey get deployments --service {{ $labels.service }} -n {{ $labels.namespace }} --region {{ $labels.region }}"
 
   - name: covey-cluster
     rules:
