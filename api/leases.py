@@ -12,21 +12,42 @@ from ..schemas.metadata import object_key
 from .documents import answer
 from .inputs import NO_PARAMETERS, Name, ThisRegion, read_model
 from .openapi import shapes
+from .region import Region
 
 router = APIRouter(prefix="/v1")
 
+_LEASE = "/namespaces/{namespace}/leases/{name}"
+_SHAPES = shapes(LeaseAnswer, body=LeaseRequest)
 _CLAIM = re.compile(f"([a-z0-9-]{{1,63}}/[a-z0-9-]{{1,63}}) ({HOLDER_PATTERN})")
 
 
-@router.post(
-    "/namespaces/{namespace}/leases/{name}/{verb}",
-    dependencies=[NO_PARAMETERS],
-    openapi_extra=shapes(LeaseAnswer, body=LeaseRequest),
-)
-async def use_lease(
-    region: ThisRegion, namespace: Name, name: Name, verb: LeaseVerb, request: Request
+@router.post(f"{_LEASE}/acquire", dependencies=[NO_PARAMETERS], openapi_extra=_SHAPES)
+async def acquire_lease(
+    region: ThisRegion, namespace: Name, name: Name, request: Request
 ) -> Response:
-    """Acquire, renew or release a lease. One that has run out cannot be renewed."""
+    """Take the lease, unless another holds it."""
+    return await _use("acquire", region, namespace, name, request)
+
+
+@router.post(f"{_LEASE}/renew", dependencies=[NO_PARAMETERS], openapi_extra=_SHAPES)
+async def renew_lease(
+    region: ThisRegion, namespace: Name, name: Name, request: Request
+) -> Response:
+    """A lease that has run out cannot be renewed, since another may have led in between."""
+    return await _use("renew", region, namespace, name, request)
+
+
+@router.post(f"{_LEASE}/release", dependencies=[NO_PARAMETERS], openapi_extra=_SHAPES)
+async def release_lease(
+    region: ThisRegion, namespace: Name, name: Name, request: Request
+) -> Response:
+    """Give the lease up. Another holder's is left alone."""
+    return await _use("release", region, namespace, name, request)
+
+
+async def _use(
+    verb: LeaseVerb, region: Region, namespace: str, name: str, request: Request
+) -> Response:
     asked = await read_model(request, LeaseRequest)
     seconds = asked.duration.total_seconds()
     done = await region.bus.lease(verb, object_key(namespace, name), asked.holder, seconds, False)

@@ -47,3 +47,4 @@ def test_bash_completes(tmp_path, line, offered):
 def test_the_other_shells_get_their_own_scripts(shell, hook):
     assert hook in script(shell)
     assert "promote" in script(shell)
+    assert {"zsh": ":file:_files", "fish": "-l file -r -F"}[shell] in script(shell)

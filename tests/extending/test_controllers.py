@@ -13,9 +13,11 @@ from covey.api.main import run_api
 from covey.bus.background import cancel
 from covey.client import Unauthorized, Unavailable
 from covey.controllers import Controller, Decision, serve
+from covey.controllers.runtime.mirror import Mirror
 from covey.controllers.runtime.writes import calls_for
 from covey.schemas import CoveyError, Metadata, Node, Service, ServiceVersion
 from covey.schemas.node import Availability
+from covey.testing import Cluster
 from tests.api.conftest import TOKEN, document
 from tests.support.cluster import clean_environment
 from tests.support.waiting import until
@@ -29,8 +31,7 @@ class Recorder(Controller[str]):
         self.replicas = {}
 
     async def act(self, key, context):
-        service = context.view.get(Service, key)
-        self.replicas[key] = service and service.spec.replicas
+        self.replicas = {key: s.spec.replicas for key, s in context.view.all(Service).items()}
 
 
 class Tidy(Controller[str]):
@@ -116,7 +117,20 @@ async def test_the_view_outlasts_the_api_and_an_emptied_store(
     with Redis.from_url(redis_server.url) as redis:
         redis.flushall()
     await until(lambda: apply(document("new")), 60)
-    await until(lambda: recorder.replicas == {"default/web": None, "default/new": 1}, 60)
+    await until(lambda: recorder.replicas == {"default/new": 1}, 60)
+
+
+async def test_a_deletion_that_the_feed_never_showed_is_told_as_a_change(background, client):
+    """No relay runs here."""
+    await client.apply([document()])
+    mirror, gone = Mirror(client, [Service], None), []
+    mirror.listeners.append(lambda changes: gone.extend(c.old for c in changes if not c.new))
+    background(mirror.run())
+    await mirror.catch_up()
+    await client.delete(Service, "web")
+    await mirror.catch_up()
+    assert [service.metadata.name for service in gone] == ["web"]
+    assert not mirror.view.all(Service)
 
 
 PROGRAM = """
@@ -170,10 +184,13 @@ async def test_a_standby_takes_over_from_a_frozen_process_and_hands_back(
         process.wait()
 
 
-async def test_what_cannot_work_is_said_at_once(api, settings):
+async def test_what_cannot_work_is_said_at_once(api, settings, tmp_path):
     url = f"http://{settings.listen}"
+    cluster = Cluster(tmp_path)
+    cluster.url, cluster.token = url, "wrong"
     with pytest.raises(Unauthorized):
-        await serve(Recorder(), url, "wrong")
+        async with cluster.running(Recorder()):
+            await asyncio.Event().wait()
     for body, problem in [
         ({"name": "Not a name"}, "Mine.name"),
         ({"watches": Service}, "Mine.watches must be a tuple"),
