@@ -46,6 +46,7 @@ class Feed:
     def __init__(self, nats_url: str, region: str, retention: Retention) -> None:
         self.messenger = Messenger(nats_url, "feed")
         self.messenger.expect_replies()
+        self.messenger.on_connect.append(self.messenger.abandon_requests)
         self._stream = stream_name(region)
         self._retention = retention
         self._settings = {
@@ -71,7 +72,11 @@ class Feed:
 
     async def configure(self) -> None:
         """Bring the stream to these settings. Those that Covey has no view on are kept."""
-        current = (await self._ask("INFO"))["config"]
+        info = await self._ask("INFO")
+        if self._retention.replicas > 1 and not info.get("cluster", {}).get("name"):
+            # A lone NATS 2.9 accepts this update, and then loses the stream when it restarts.
+            raise Rejected({"description": "COVEY_EVENTS_REPLICAS above 1 needs a NATS cluster"})
+        current = info["config"]
         if (wanted := current | self._settings) != current:
             await self._ask("UPDATE", wanted)
 

@@ -90,6 +90,12 @@ class Messenger:
             raise Unavailable("nothing is listening")
         return answered
 
+    def abandon_requests(self) -> None:
+        """Fail those that are waiting, for a caller that would rather ask again than time out."""
+        for answer in self._waiting.values():
+            if not answer.done():
+                answer.set_exception(Unavailable("the connection to NATS was interrupted"))
+
     def _take_reply(self, message: Message) -> None:
         answer = self._waiting.get(message.subject)
         if answer and not answer.done():

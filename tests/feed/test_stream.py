@@ -37,11 +37,13 @@ async def test_retention_is_bounded_and_follows_the_settings(bench):
     assert after.state.last_seq == 2001
 
 
-async def test_a_retention_that_nats_refuses_does_not_stop_the_feed(bench):
+@pytest.mark.parametrize("settings", [{"events_max_bytes": "100000Ti"}, {"events_replicas": 3}])
+async def test_a_retention_that_nats_cannot_give_does_not_stop_the_feed(bench, settings):
     await bench.relay_all()
     await bench.create()
-    await bench.relay_all(events_max_bytes="100000Ti")
-    assert (await bench.stream()).config.max_bytes == 512 * 2**20
+    await bench.relay_all(**settings)
+    config = (await bench.stream()).config
+    assert (config.max_bytes, config.num_replicas) == (512 * 2**20, 1)
     assert len((await bench.read()).events) == 1
 
 
