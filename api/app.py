@@ -77,5 +77,5 @@ def build_app(region: Region, token: str) -> FastAPI:
         collection,
         metrics,
     ):
-        app.include_router(module.router, dependencies=[authorised])
+        app.include_router(module.router, dependencies=[authorised, leases.FENCE])
     return app

@@ -25,6 +25,11 @@ if not RULES.leaseless[writer] then
   local lease = live_lease(call('HGET', LEASES, writer))
   if not lease or lease[1] ~= token then return {'lease'} end
 end
+-- The API, writing for the holder of a user's lease. lease.lua has the key's format.
+local user_lease, user_holder = string.match(token, '^(%S+/%S+) (%S+)$')
+if user_lease and call('GET', 'covey:lease:' .. user_lease) ~= era .. ' ' .. user_holder then
+  return {'lease'}
+end
 if expected_era ~= era then return {'era'} end
 
 for _, line in each(guard_lines, '\n') do
