@@ -15,7 +15,7 @@ from ..controllers.scheduler.occupancy import Rooms
 from ..schemas import Availability, DeploymentState, Desired, Health, Node, NodeState, Service, Task
 from ..schemas.node import Capacity
 from ..schemas.region import Region as Peer
-from .health import with_served_status
+from ..schemas.served import with_served_status
 from .metrics_rollouts import RolloutFacts, rollout_facts
 
 Samples = Iterable[tuple[list[str], float]]

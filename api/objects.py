@@ -1,6 +1,5 @@
 """Reading objects, one at a time or as lists."""
 
-from dataclasses import replace
 from typing import Annotated, NamedTuple, Self, cast
 
 from fastapi import APIRouter, HTTPException, Query, Response
@@ -10,13 +9,12 @@ from ..bus.cache import Cache
 from ..bus.view import View
 from ..schemas import Config, Deployment, Node, Secret, Service, ServiceVersion, Task, TaskTemplate
 from ..schemas.api import MAX_WAIT_SECONDS
-from ..schemas.deployment import RegionState
 from ..schemas.events import after_commit
 from ..schemas.federation import Federation
 from ..schemas.kinds import Kind, S
 from ..schemas.metadata import object_key
 from ..schemas.region import Region as Peer
-from ..schemas.served import with_served_status
+from ..schemas.served import served_deployment, with_served_status
 from ..schemas.wording import closest, quoted
 from .documents import answer, encoded_list_answer, list_answer
 from .inputs import NO_PARAMETERS, Name, NodeName, ObjectName, Parameters, ThisRegion
@@ -87,9 +85,8 @@ class Reading(NamedTuple):
         obj = self.cache.with_revision(obj)
         if isinstance(obj, Service):
             return cast("S", with_served_status(obj, self.leaders))
-        if isinstance(obj, Deployment) and not obj.status.regions:
-            here = RegionState(name=self.region, state=obj.status.state)
-            return cast("S", replace(obj, status=replace(obj.status, regions=(here,))))
+        if isinstance(obj, Deployment):
+            return cast("S", served_deployment(obj, self.region))
         return obj
 
 

@@ -1,8 +1,9 @@
-"""The status that a service is served with. Old news is never shown as healthy."""
+"""What users are shown beyond what is stored. Old news is never shown as healthy."""
 
 from collections.abc import Set
 from dataclasses import replace
 
+from .deployment import Deployment, RegionState
 from .service import Health, Service
 
 _WITNESSES = ("status", "dispatcher")
@@ -10,16 +11,27 @@ _WITNESSES = ("status", "dispatcher")
 
 
 def with_served_status(service: Service, leaders: Set[str]) -> Service:
-    status = service.status
-    behind = status.observed_generation < (service.metadata.generation or 0)
     if absent := [name for name in _WITNESSES if name not in leaders]:
         subject = "controller has" if len(absent) == 1 else "controllers have"
-        health, reason = Health.UNKNOWN, f"the {' and '.join(absent)} {subject} no leader"
-    elif behind and status.health in (Health.HEALTHY, Health.UNKNOWN):
-        health, reason = Health.PROGRESSING, "the latest change has not been observed yet"
-    else:
+        reason = f"the {' and '.join(absent)} {subject} no leader"
+        return with_health(service, Health.UNKNOWN, reason)
+    return served_service(service)
+
+
+def served_service(service: Service) -> Service:
+    """As far as the object alone says."""
+    status = service.status
+    behind = status.observed_generation < (service.metadata.generation or 0)
+    if not behind or status.health not in (Health.HEALTHY, Health.UNKNOWN):
         return service
-    return with_health(service, health, reason)
+    return with_health(service, Health.PROGRESSING, "the latest change has not been observed yet")
+
+
+def served_deployment(deployment: Deployment, region: str) -> Deployment:
+    """A rollout in one region lists that region."""
+    status = deployment.status
+    regions = status.regions or (RegionState(name=region, state=status.state),)
+    return replace(deployment, status=replace(status, regions=regions))
 
 
 def with_health(service: Service, health: Health, reason: str) -> Service:

@@ -16,7 +16,7 @@ from ...schemas.api import PLURALS
 from ...schemas.base import API_VERSION, adapter, from_json
 from ...schemas.events import RESET, sequence_of
 from ...schemas.kinds import Kind
-from ..rules.serving import served_deployment, served_service
+from ...schemas.served import served_deployment, served_service
 from .places import Break, Cursor, Place
 
 KINDS = {kind.__name__.encode(): kind for kind in PLURALS}
