@@ -9,9 +9,8 @@ import { Poll } from "./polling.js";
 const STALE_MS = 15_000;
 
 export class Cluster {
-  /** Since when the feed owes news of a change that /v1/status has shown. */
-  #owedSince = null;
-  #previous = null;
+  /** A change that /v1/status has shown, and since when the feed owes news of it. */
+  #owed = null;
 
   constructor(api, signal, onChange) {
     this.status = new Poll(() => this.#askStatus(api, signal), signal, onChange);
@@ -44,25 +43,25 @@ export class Cluster {
   }
 
   async #askStatus(api, signal) {
-    const askedAt = Date.now();
     const status = await api.request("status", { signal });
-    const revisions = status.items.map((service) => service.metadata.revision).join();
-    if (this.#previous && this.#previous.revisions !== revisions) {
-      this.#owedSince ??= this.#previous.askedAt;
-    }
-    this.#previous = { revisions, askedAt };
-    this.#checkFeed();
+    const revisions = status.items.map((service) => service.metadata.revision);
+    this.#checkFeed(revisions.reduce((a, b) => Math.max(a, b), 0));
     return status;
   }
 
-  #checkFeed() {
+  /** `revision` is a commit that is known to have made an event. */
+  #checkFeed(revision) {
     const { mirror } = this;
     if (mirror.heardAt > mirror.listedAt) this.feedStalled = false;
-    if (mirror.heardAt >= this.#owedSince) this.#owedSince = null;
-    if (!mirror.following) return;
-    const overdue = this.#owedSince !== null && Date.now() - this.#owedSince > STALE_MS;
-    this.feedStalled ||= overdue;
+    // A deletion or a rewound store can take away what was owed.
+    const owed =
+      this.#owed && mirror.commit < this.#owed.revision && this.#owed.revision <= revision;
+    if (!owed || !mirror.following) {
+      this.#owed = { revision, since: Date.now() };
+    } else if (Date.now() - this.#owed.since > STALE_MS) {
+      this.feedStalled = true;
+    }
     const silent = this.feedStalled || this.leaderless.includes("relay");
-    if (silent && Date.now() - mirror.listedAt > STALE_MS) mirror.relist();
+    if (silent && mirror.following && Date.now() - mirror.listedAt > STALE_MS) mirror.relist();
   }
 }

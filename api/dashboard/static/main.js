@@ -41,7 +41,13 @@ function signInForm(why) {
     h("input", { id: "token", type: "password", autocomplete: "off", required: "" }),
     why && h("p.notice.bad", { role: "alert" }, why),
     h("button.primary", null, "Sign in"),
-    h("p.quiet", null, "The one that the ", code("covey"), " command uses. It is kept until this tab closes."),
+    h(
+      "p.quiet",
+      null,
+      "The one that the ",
+      code("covey"),
+      " command uses. It is kept until this tab closes.",
+    ),
   );
   return h("main.sign-in", { key: "sign-in" }, form);
 }

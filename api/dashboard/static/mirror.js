@@ -46,6 +46,11 @@ export class Mirror {
     this.#run(signal);
   }
 
+  /** The last commit that it knows of. Objects' revisions count the same commits. */
+  get commit() {
+    return Number(this.#position?.split("-")[1]);
+  }
+
   relist() {
     this.#mustList = true;
     this.#stream?.abort();

@@ -47,9 +47,13 @@ function leaders(names) {
 
 function feed({ mirror, feedStalled }) {
   if (!mirror.error && !feedStalled) return false;
-  const cause = mirror.error ? sentence(mirror.error.message) : "The event feed has gone quiet.";
+  const cause = mirror.error ? sentence(mirror.error.message) : "The event feed is behind.";
   const asOf = mirror.heardAt ? ` They are as of ${clock(mirror.heardAt)}.` : "";
-  return notice("warn", "Tasks, nodes and rollouts are not live.", `${cause}${asOf} Health is current.`);
+  return notice(
+    "warn",
+    "Tasks, nodes and rollouts are not live.",
+    `${cause}${asOf} Health is current.`,
+  );
 }
 
 function region({ metadata, status }) {

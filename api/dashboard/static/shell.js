@@ -91,7 +91,10 @@ function rendered(view) {
 
 function stepsOf(hash) {
   try {
-    return hash.replace(/^#\/?|\/$/g, "").split("/").map(decodeURIComponent);
+    return hash
+      .replace(/^#\/?|\/$/g, "")
+      .split("/")
+      .map(decodeURIComponent);
   } catch {
     return [hash];
   }

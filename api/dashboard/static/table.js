@@ -16,7 +16,10 @@ export class Table {
   render(title, items, whenEmpty, ...controls) {
     const matching = this.#words.length ? items.filter((item) => this.#matches(item)) : items;
     const [shown, pages] = this.pager.cut(matching, this.noun);
-    const cell = (item) => ([name, show]) => h("td", { "data-title": name }, show(item));
+    const cell =
+      (item) =>
+      ([name, show]) =>
+        h("td", { "data-title": name }, show(item));
     const row = (item) => h("tr", { key: keyOf(item) }, this.columns.map(cell(item)));
     const titles = this.columns.map(([name]) => h("th", { scope: "col" }, name));
     const table = h(
@@ -42,7 +45,12 @@ export class Table {
       this.redraw();
     };
     const label = `Filter ${this.noun}`;
-    return h("input", { type: "search", "aria-label": label, placeholder: `${label}  ( / )`, oninput });
+    return h("input", {
+      type: "search",
+      "aria-label": label,
+      placeholder: `${label}  ( / )`,
+      oninput,
+    });
   }
 }
 

@@ -20,7 +20,9 @@ export function stateOf(task) {
 
 export function reasonOf({ spec, status }) {
   const lastFailure = !status.ready && spec.restarts?.lastFailure;
-  return status.reason || spec.retiredBecause || (lastFailure ? `last failure: ${lastFailure}` : "");
+  return (
+    status.reason || spec.retiredBecause || (lastFailure ? `last failure: ${lastFailure}` : "")
+  );
 }
 
 export function grouped(items, keyOf) {
@@ -35,7 +37,10 @@ export function grouped(items, keyOf) {
 
 /** By service and slot, the newest of a slot first. */
 export function sortedTasks({ tasks }) {
-  const services = grouped(tasks.values(), (task) => `${task.metadata.namespace}/${task.spec.service}`);
+  const services = grouped(
+    tasks.values(),
+    (task) => `${task.metadata.namespace}/${task.spec.service}`,
+  );
   const inOrder = (a, b) => compareSlots(slotOf(a), slotOf(b)) || b.spec.epoch - a.spec.epoch;
   return [...services.keys()].sort(byName).flatMap((key) => services.get(key).sort(inOrder));
 }

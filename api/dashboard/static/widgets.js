@@ -74,7 +74,12 @@ export function heading(trail, title, ...beside) {
   return h(
     "div.heading",
     null,
-    trail && h("p.trail", null, trail.map((step) => [step, " / "])),
+    trail &&
+      h(
+        "p.trail",
+        null,
+        trail.map((step) => [step, " / "]),
+      ),
     h("h1", { tabindex: -1 }, title),
     beside,
   );
@@ -86,7 +91,8 @@ export function card(title, beside, ...body) {
 }
 
 export function facts(pairs) {
-  const fact = ([name, value]) => h("div", { key: name }, h("dt", null, name), h("dd", null, value));
+  const fact = ([name, value]) =>
+    h("div", { key: name }, h("dt", null, name), h("dd", null, value));
   return h("dl.facts", null, pairs.filter(([, value]) => value || value === 0).map(fact));
 }
 
@@ -122,7 +128,12 @@ export class Pager {
       return button(text, go, { enabled: to !== page && to >= 0 && to <= last });
     };
     const range = `${number(from + 1)}–${number(from + shown.length)} of ${number(items.length)}`;
-    const turns = [turn("First", 0), turn("Previous", page - 1), turn("Next", page + 1), turn("Last", last)];
+    const turns = [
+      turn("First", 0),
+      turn("Previous", page - 1),
+      turn("Next", page + 1),
+      turn("Last", last),
+    ];
     const label = { "aria-label": `Pages of ${noun}` };
     return [shown, last > 0 && h("nav.pager", label, h("span", null, range), turns)];
   }

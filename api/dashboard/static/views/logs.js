@@ -20,9 +20,15 @@ export function logsPanel({ ask, poll, redraw }, namespace, name, exists) {
     const into = log; // Another program may be chosen before the answer comes.
     if (!exists() || !following) return;
     const { sidecar, cursor } = into;
-    const page = await ask(`${path}/logs`, { query: { sidecar, cursor, tail: cursor ? null : TAIL } });
+    const page = await ask(`${path}/logs`, {
+      query: { sidecar, cursor, tail: cursor ? null : TAIL },
+    });
     const lines = page.lines.map((line) => draw(line, into.count++));
-    Object.assign(into, { cursor: page.cursor, lines: [...into.lines, ...lines].slice(-KEPT), read: true });
+    Object.assign(into, {
+      cursor: page.cursor,
+      lines: [...into.lines, ...lines].slice(-KEPT),
+      read: true,
+    });
     if (page.more) reading.hurry();
   });
 
@@ -46,7 +52,9 @@ export function logsPanel({ ask, poll, redraw }, namespace, name, exists) {
   function render() {
     const sidecars = Object.keys(template.value?.sidecars ?? {});
     const program = (sidecar) =>
-      button(sidecar ?? "Main program", () => choose(sidecar), { "aria-pressed": sidecar === log.sidecar });
+      button(sidecar ?? "Main program", () => choose(sidecar), {
+        "aria-pressed": sidecar === log.sidecar,
+      });
     const tools = h(
       "div.tools",
       null,
@@ -59,8 +67,11 @@ export function logsPanel({ ask, poll, redraw }, namespace, name, exists) {
       tools,
       problem("Cannot read the logs", reading.error),
       log.lines.length > 0 && h("div.output.log", box, log.lines),
-      !log.lines.length && !reading.error && quiet(log.read ? "It has printed nothing." : "Loading…"),
-      log.count > KEPT && quiet(`These are the last ${KEPT} lines. `, h("code", null, "covey logs"), " has more."),
+      !log.lines.length &&
+        !reading.error &&
+        quiet(log.read ? "It has printed nothing." : "Loading…"),
+      log.count > KEPT &&
+        quiet(`These are the last ${KEPT} lines. `, h("code", null, "covey logs"), " has more."),
     );
   }
 
@@ -74,5 +85,11 @@ export function logsPanel({ ask, poll, redraw }, namespace, name, exists) {
 
 function draw({ stream, text, at }, key) {
   const mark = h("span.stream", { title: stream }, stream === "stderr" ? "err" : "out");
-  return h("div", { key, class: stream }, h("time", null, at && clock(at)), mark, h("span.text", null, printable(text)));
+  return h(
+    "div",
+    { key, class: stream },
+    h("time", null, at && clock(at)),
+    mark,
+    h("span.text", null, printable(text)),
+  );
 }

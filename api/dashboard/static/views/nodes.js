@@ -4,27 +4,54 @@ import { h } from "../dom.js";
 import { byName, clock, cores, number, size } from "../format.js";
 import { Table, labelText } from "../table.js";
 import { sortedTasks, useByNode } from "../tasks.js";
-import { ago, badge, card, facts, heading, href, labels, link, meter, missing, quiet, rankOf, verdict } from "../widgets.js";
+import {
+  ago,
+  badge,
+  card,
+  facts,
+  heading,
+  href,
+  labels,
+  link,
+  meter,
+  missing,
+  quiet,
+  rankOf,
+  verdict,
+} from "../widgets.js";
 import { tasksPanel } from "./tasks.js";
 
 const NEARLY_FULL = 0.9;
 
-const useOf = (mirror, node, what) => mirror.derived(useByNode).get(node.metadata.name)?.[what] ?? 0;
+const useOf = (mirror, node, what) =>
+  mirror.derived(useByNode).get(node.metadata.name)?.[what] ?? 0;
 
 function gauge(mirror, node, resource) {
   const [used, capacity] = [useOf(mirror, node, resource), node.status.capacity[resource]];
   const show = resource === "cpu" ? cores : size;
   const tone = used > capacity * NEARLY_FULL ? "warn" : "busy";
-  return h("span.gauge", null, h("span.count", null, `${show(used)} of ${show(capacity)}`), meter(used, capacity, tone));
+  return h(
+    "span.gauge",
+    null,
+    h("span.count", null, `${show(used)} of ${show(capacity)}`),
+    meter(used, capacity, tone),
+  );
 }
 
 function standing({ spec, status }, stale) {
-  return h("span.inline", null, verdict(status.state, stale), spec.availability !== "active" && badge(spec.availability));
+  return h(
+    "span.inline",
+    null,
+    verdict(status.state, stale),
+    spec.availability !== "active" && badge(spec.availability),
+  );
 }
 
 function sortedNodes({ nodes }) {
   const rank = ({ spec, status }) => Math.min(rankOf(status.state), rankOf(spec.availability));
-  return [...nodes.values()].sort((a, b) => rank(a) - rank(b) || byName(a.metadata.name, b.metadata.name));
+  return [...nodes.values()].sort(
+    (a, b) => rank(a) - rank(b) || byName(a.metadata.name, b.metadata.name),
+  );
 }
 
 export function nodesView({ cluster, redraw }) {
@@ -32,7 +59,13 @@ export function nodesView({ cluster, redraw }) {
   const table = new Table({
     noun: "nodes",
     redraw,
-    textOf: (node) => [node.metadata.name, node.status.state, node.spec.availability, node.status.address, ...labelText(node)],
+    textOf: (node) => [
+      node.metadata.name,
+      node.status.state,
+      node.spec.availability,
+      node.status.address,
+      ...labelText(node),
+    ],
     columns: {
       Node: ({ metadata: { name } }) => h("a.name", { href: href("nodes", name) }, name),
       State: (node) => standing(node, cluster.reportsStale),
@@ -45,7 +78,11 @@ export function nodesView({ cluster, redraw }) {
   });
   const render = () => [
     heading(null, "Nodes"),
-    table.render("All nodes", mirror.derived(sortedNodes), mirror.listedAt ? "No node has joined." : "Loading…"),
+    table.render(
+      "All nodes",
+      mirror.derived(sortedNodes),
+      mirror.listedAt ? "No node has joined." : "Loading…",
+    ),
     quiet("CPU, memory and disk are what tasks have reserved, not what they consume."),
   ];
   return { title: "Nodes", render };
@@ -59,7 +96,8 @@ export function nodeView(context, name) {
   function render() {
     const node = mirror.nodes.get(name);
     const trail = [link("Nodes", "nodes")];
-    if (!node) return mirror.listedAt ? missing(trail, name, "there is no such node") : quiet("Loading…");
+    if (!node)
+      return mirror.listedAt ? missing(trail, name, "there is no such node") : quiet("Loading…");
     const { spec, status } = node;
     const about = facts([
       ["Address", status.address],
@@ -73,8 +111,15 @@ export function nodeView(context, name) {
     return [
       heading(trail, name, standing(node, cluster.reportsStale), labels(node)),
       h("div.summary", null, about),
-      card("Reserved", null, facts(resources.map(([title, resource]) => [title, gauge(mirror, node, resource)]))),
-      tasks("Tasks", mirror.derived(sortedTasks).filter((task) => task.placement?.node === name)),
+      card(
+        "Reserved",
+        null,
+        facts(resources.map(([title, resource]) => [title, gauge(mirror, node, resource)])),
+      ),
+      tasks(
+        "Tasks",
+        mirror.derived(sortedTasks).filter((task) => task.placement?.node === name),
+      ),
     ];
   }
 

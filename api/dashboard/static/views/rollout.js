@@ -27,7 +27,10 @@ export function rolloutPanel(context, namespace, name, findService) {
   const mayBeRegional = () => {
     const service = findService();
     if (!service) return cluster.status.value !== null;
-    return Boolean(service.rollout.region) || deployments().some((each) => each.spec.rollout && underWay(each));
+    return (
+      Boolean(service.rollout.region) ||
+      deployments().some((each) => each.spec.rollout && underWay(each))
+    );
   };
   // Its value is null until it has asked, and false for a service of one region.
   const regional = poll(async () => {
@@ -51,7 +54,9 @@ export function rolloutPanel(context, namespace, name, findService) {
     // Nothing is offered before it is known which regions it would act on.
     const choices = across ? regionalChoices(across) : unsure ? {} : localChoices(deployment);
     const { buttons, outcome, dialog } = steer(choices);
-    const undone = all.find((each) => deployment && each.status.rolledBackBy === deployment.metadata.name);
+    const undone = all.find(
+      (each) => deployment && each.status.rolledBackBy === deployment.metadata.name,
+    );
     return card(
       "Rollout",
       buttons,
@@ -94,7 +99,9 @@ function regionalChoices({ id, underWay, regions }) {
 function local(deployment, { status: { upToDate, desired } }) {
   const { spec, status, metadata } = deployment;
   const restores = spec.rollbackTo && `, which restores version ${spec.rollbackTo}`;
-  const when = status.finishedAt ? ["ended ", ago(status.finishedAt)] : ["began ", ago(metadata.createdAt)];
+  const when = status.finishedAt
+    ? ["ended ", ago(status.finishedAt)]
+    : ["created ", ago(metadata.createdAt)];
   const progress = `${number(upToDate)} of ${counted(desired, "slot")} up to date`;
   return [
     h(
@@ -105,7 +112,8 @@ function local(deployment, { status: { upToDate, desired } }) {
       h("span", null, status.reason),
       h("span.quiet", null, when),
     ),
-    underWay(deployment) && h("p.progress", null, meter(upToDate, desired, "busy"), h("span.quiet", null, progress)),
+    underWay(deployment) &&
+      h("p.progress", null, meter(upToDate, desired, "busy"), h("span.quiet", null, progress)),
     evidence(deployment),
   ];
 }
@@ -113,12 +121,16 @@ function local(deployment, { status: { upToDate, desired } }) {
 function rolledBack(deployment) {
   const { spec, status } = deployment;
   const version = h("strong", null, `Version ${spec.version} was rolled back`);
-  return [h("p.inline", null, version, badge(status.state), h("span", null, status.reason)), evidence(deployment)];
+  return [
+    h("p.inline", null, version, badge(status.state), h("span", null, status.reason)),
+    evidence(deployment),
+  ];
 }
 
 function evidence({ metadata, status: { failedTask, stderr } }) {
   return [
-    failedTask && quiet("The task that failed: ", link(failedTask, "tasks", metadata.namespace, failedTask)),
+    failedTask &&
+      quiet("The task that failed: ", link(failedTask, "tasks", metadata.namespace, failedTask)),
     stderr && output(stderr),
   ];
 }
@@ -128,24 +140,39 @@ function regions({ regions, region: here, verdict, watched, deleting }) {
   return h(
     "div",
     null,
-    !watched && h("p.notice.warn", null, "The deployment watcher has no leader, so this is not current."),
-    h("ol.regions", { "aria-label": "Regions" }, regions.map((row) => region(row, here))),
+    !watched &&
+      h("p.notice.warn", null, "The deployment watcher has no leader, so this is not current."),
+    h(
+      "ol.regions",
+      { "aria-label": "Regions" },
+      regions.map((row) => region(row, here)),
+    ),
     verdict !== "open" && h("p.inline", null, `${what} across the regions:`, badge(verdict)),
   );
 }
 
 function region(row, here) {
-  const { version, progress, reason, stderr, rollback, paused, awaitingPromotion } = row.report ?? {};
-  const state = row.skipped ? "skipped" : row.dropped ? "dropped" : phase(row.state, paused, awaitingPromotion);
+  const { version, progress, reason, stderr, rollback, paused, awaitingPromotion } =
+    row.report ?? {};
+  const state = row.skipped
+    ? "skipped"
+    : row.dropped
+      ? "dropped"
+      : phase(row.state, paused, awaitingPromotion);
   const heard = row.lastHeard ? ` Last heard at ${clock(row.lastHeard)}.` : "";
   const reached = progress > 0 && `, ${counted(progress, "slot")} ready`;
   return h(
     "li",
     { key: row.name, class: lookOf(row.reachable ? state : "unreachable")[0] },
-    h("p.inline", null, h("strong", null, row.name), row.name === here && h("span.quiet", null, "this region")),
+    h(
+      "p.inline",
+      null,
+      h("strong", null, row.name),
+      row.name === here && h("span.quiet", null, "this region"),
+    ),
     h("p.inline", null, badge(state), !row.reachable && badge("unreachable")),
     version && h("p", null, `Version ${version}`, reached),
-    reason && quiet(reason),
+    reason ? quiet(reason) : state === "blocked" && quiet("Done here; waits on the others."),
     rollback && quiet(`Its rollback is ${rollback}.`),
     !row.reachable && quiet(`${row.problem}.${heard}`),
     stderr && output(stderr),

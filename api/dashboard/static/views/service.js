@@ -5,7 +5,17 @@ import { h } from "../dom.js";
 import { age, number, sentence } from "../format.js";
 import { keyOf } from "../mirror.js";
 import { tasksByOwner } from "../tasks.js";
-import { card, facts, heading, labels, link, missing, output, problem, verdict } from "../widgets.js";
+import {
+  card,
+  facts,
+  heading,
+  labels,
+  link,
+  missing,
+  output,
+  problem,
+  verdict,
+} from "../widgets.js";
 import { rolloutPanel } from "./rollout.js";
 import { slotsPanel } from "./slots.js";
 import { tasksPanel } from "./tasks.js";
@@ -27,15 +37,18 @@ export function serviceView(context, namespace, name) {
       const text = `there is no service ${name} in namespace ${namespace} of this region`;
       return [missing(trail, name, text), rollout()];
     }
-    if (revision !== service.metadata.revision) why.hurry();
-    revision = service.metadata.revision;
+    const deployment = cluster.mirror.deployments.get(`${namespace}/${service.rollout.deployment}`);
+    const latest = Math.max(service.metadata.revision, deployment?.metadata.revision ?? 0);
+    if (revision !== latest) why.hurry();
+    revision = latest;
     const own = cluster.mirror.derived(tasksByOwner).get(service.metadata.uid) ?? [];
     return [
       heading(trail, name, verdict(service.status.health, cluster.stale), labels(service)),
       summary(service),
+      // Findings come and go, so they sit below the buttons and cannot move them.
+      rollout(),
       !cluster.stale && problem("Cannot ask why", why.error),
       findings(why.error ? [] : (why.value?.findings ?? []), namespace),
-      rollout(),
       cluster.mirror.listedAt && slots(service, own),
       tasks("Tasks", own),
     ];
@@ -68,8 +81,17 @@ function findings(found, namespace) {
     h(
       "li",
       null,
-      h("p", null, slot !== null && h("strong", null, `Slot ${slot} `), text, " ", task && link(task, "tasks", namespace, task)),
+      h(
+        "p",
+        null,
+        slot !== null && h("strong", null, `Slot ${slot} `),
+        text,
+        " ",
+        task && link(task, "tasks", namespace, task),
+      ),
       stderr && output(stderr),
     );
-  return found.length > 0 && card("Why", null, h("ul.findings", { tabindex: 0 }, found.map(finding)));
+  return (
+    found.length > 0 && card("Why", null, h("ul.findings", { tabindex: 0 }, found.map(finding)))
+  );
 }

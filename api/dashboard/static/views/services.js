@@ -5,7 +5,18 @@ import { age, number } from "../format.js";
 import { keyOf } from "../mirror.js";
 import { Table, labelText } from "../table.js";
 import { grouped } from "../tasks.js";
-import { badge, card, heading, href, link, lookOf, meter, rankOf, sign, verdict } from "../widgets.js";
+import {
+  badge,
+  card,
+  heading,
+  href,
+  link,
+  lookOf,
+  meter,
+  rankOf,
+  sign,
+  verdict,
+} from "../widgets.js";
 import { phaseOf, underWay } from "./rollout.js";
 
 export function servicesView({ cluster, redraw }) {
@@ -32,7 +43,11 @@ export function servicesView({ cluster, redraw }) {
   function render() {
     const worstFirst = (a, b) => rankOf(a.status.health) - rankOf(b.status.health);
     const services = cluster.services.toSorted(worstFirst);
-    const empty = ["There are no services. Start one with ", h("code", null, "covey apply -f FILE"), "."];
+    const empty = [
+      "There are no services. Start one with ",
+      h("code", null, "covey apply -f FILE"),
+      ".",
+    ];
     return [
       heading(null, "Services"),
       services.length > 0 && tiles(services, cluster),
@@ -77,7 +92,9 @@ function arriving({ services, mirror }) {
   const known = new Set(services.map(keyOf));
   const waiting = [...mirror.deployments.values()].filter(
     (each) =>
-      each.spec.rollout && underWay(each) && !known.has(`${each.metadata.namespace}/${each.spec.service}`),
+      each.spec.rollout &&
+      underWay(each) &&
+      !known.has(`${each.metadata.namespace}/${each.spec.service}`),
   );
   const row = ({ metadata: { namespace }, spec, status }) =>
     h("p.inline", null, link(spec.service, "services", namespace, spec.service), status.reason);

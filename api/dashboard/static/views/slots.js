@@ -7,7 +7,8 @@ import { Pager, button, card, href, lookOf, quiet, rankOf, sign } from "../widge
 
 const PAGE = 500;
 const ROOMY = 100;
-const HINT = "Point at a slot, or move with the arrow keys. A dashed one is on another version than the newest.";
+const HINT =
+  "Point at a slot, or move with the arrow keys. A dashed one is on another version than the newest.";
 
 export function slotsPanel({ cluster, redraw }) {
   const pager = new Pager(PAGE, redraw);
@@ -20,7 +21,11 @@ export function slotsPanel({ cluster, redraw }) {
       pager.page = 0;
       redraw();
     };
-    const properties = { key: `${facet} ${value}`, class: `chip ${tone}`, "aria-pressed": only[facet] === value };
+    const properties = {
+      key: `${facet} ${value}`,
+      class: `chip ${tone}`,
+      "aria-pressed": only[facet] === value,
+    };
     return button([text, " ", h("b", null, number(count))], toggle, properties);
   }
 
@@ -32,12 +37,16 @@ export function slotsPanel({ cluster, redraw }) {
   }
 
   function legend(slots) {
-    const states = counts("state", slots.flatMap(statesOf)).sort(([a], [b]) => rankOf(a) - rankOf(b));
+    const states = counts("state", slots.flatMap(statesOf)).sort(
+      ([a], [b]) => rankOf(a) - rankOf(b),
+    );
     const versions = counts("version", slots.flatMap(versionsOf)).sort(([a], [b]) => b - a);
     return h(
       "div.tools",
       { role: "group", "aria-label": "Show only" },
-      states.map(([state, count]) => chip("state", state, count, [sign(state), state], lookOf(state)[0])),
+      states.map(([state, count]) =>
+        chip("state", state, count, [sign(state), state], lookOf(state)[0]),
+      ),
       versions.map(([version, count]) => chip("version", version, count, `v${version}`, "idle")),
     );
   }
@@ -69,7 +78,13 @@ export function slotsPanel({ cluster, redraw }) {
       },
       h("small", null, slot),
       h("span", null, sign(state), task && `v${version}`),
-      surge && h("span.surge", { class: lookOf(stateOf(surge))[0] }, sign(stateOf(surge)), `v${surge.spec.version}`),
+      surge &&
+        h(
+          "span.surge",
+          { class: lookOf(stateOf(surge))[0] },
+          sign(stateOf(surge)),
+          `v${surge.spec.version}`,
+        ),
     );
   }
 
@@ -92,8 +107,17 @@ export function slotsPanel({ cluster, redraw }) {
       { class: shape, role: "group", "aria-label": "Grid of slots", onkeydown: moveFocus },
       shown.map((entry) => cell(entry, service.rollout.version, entry === stop)),
     );
-    const caption = h("p.quiet.caption", { class: pointed && "pinned" }, pointed ? describe(pointed) : HINT);
-    return card("Slots", legend(slots), shown.length ? [grid, caption] : quiet("No slots to show."), pages);
+    const caption = h(
+      "p.quiet.caption",
+      { class: pointed && "pinned" },
+      pointed ? describe(pointed) : HINT,
+    );
+    return card(
+      "Slots",
+      legend(slots),
+      shown.length ? [grid, caption] : quiet("No slots to show."),
+      pages,
+    );
   };
 }
 
@@ -118,7 +142,12 @@ function moveFocus(event) {
   const cells = [...event.currentTarget.children];
   const across = cells.filter((cell) => cell.offsetTop === cells[0].offsetTop).length;
   const at = cells.indexOf(event.target);
-  const moves = { ArrowLeft: at - 1, ArrowRight: at + 1, ArrowUp: at - across, ArrowDown: at + across };
+  const moves = {
+    ArrowLeft: at - 1,
+    ArrowRight: at + 1,
+    ArrowUp: at - across,
+    ArrowDown: at + across,
+  };
   const to = { ...moves, Home: 0, End: cells.length - 1 }[event.key];
   if (to === undefined) return;
   event.preventDefault();

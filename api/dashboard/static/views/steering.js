@@ -5,11 +5,18 @@ import { clock, sentence } from "../format.js";
 import { button } from "../widgets.js";
 
 const PATIENCE_MS = 30_000;
+const ACCEPTED_MS = 15_000; // A refusal stays until the next request.
 const VERBS = {
-  promote: { title: "Promote", warning: "The canaries take over, and the other slots are updated." },
+  promote: {
+    title: "Promote",
+    warning: "The canaries take over, and the other slots are updated.",
+  },
   pause: { title: "Pause" },
   resume: { title: "Resume" },
-  undo: { title: "Undo", warning: "The last successful spec that differs is deployed as a new version." },
+  undo: {
+    title: "Undo",
+    warning: "The last successful spec that differs is deployed as a new version.",
+  },
 };
 
 /** Gives a function from what can be done just now to the controls. */
@@ -40,7 +47,8 @@ export function steering({ api, cluster, redraw }, path, name, onDone) {
     try {
       const route = `${path}/${choices.regions ? "regions" : "rollout"}/${verb}`;
       await api.request(route, { method: "POST", patience: PATIENCE_MS });
-      outcome = ["good", `${title} was accepted`, `at ${clock(Date.now())}.`];
+      const accepted = (outcome = ["good", `${title} was accepted`, `at ${clock(Date.now())}.`]);
+      setTimeout(() => outcome === accepted && (outcome = null), ACCEPTED_MS);
     } catch (error) {
       outcome = ["bad", ...failure(title, error)];
     }
@@ -72,7 +80,12 @@ export function steering({ api, cluster, redraw }, path, name, onDone) {
     return [
       h("h2", { id: "question" }, `${title} the rollout of ${name}?`),
       h("p", null, warning, choices.regions && ` This acts on ${choices.regions.join(", ")}.`),
-      h("div.tools", null, button("Cancel", () => dialog().close()), button(title, confirm, { class: "primary" })),
+      h(
+        "div.tools",
+        null,
+        button("Cancel", () => dialog().close()),
+        button(title, confirm, { class: "primary" }),
+      ),
     ];
   }
 }
@@ -80,5 +93,8 @@ export function steering({ api, cluster, redraw }, path, name, onDone) {
 function failure(title, { status, message }) {
   if (status === 403) return [`${title} is not allowed with this token:`, message];
   if (status >= 400 && status < 500) return [`${title} was refused:`, message];
-  return [`${title} may or may not have happened.`, `${sentence(message)} Look before you repeat it.`];
+  return [
+    `${title} may or may not have happened.`,
+    `${sentence(message)} Look before you repeat it.`,
+  ];
 }

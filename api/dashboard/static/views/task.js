@@ -17,14 +17,29 @@ export function taskView(context, namespace, name) {
     // A task that is collected while someone reads it stays on the page.
     const task = (lastSeen = find() ?? lastSeen);
     const gone = "there is no such task; finished ones are collected after a while";
-    if (!task) return mirror.listedAt ? missing([link("Tasks", "tasks")], name, gone) : quiet("Loading…");
+    if (!task)
+      return mirror.listedAt ? missing([link("Tasks", "tasks")], name, gone) : quiet("Loading…");
     const { spec, status } = task;
-    const trail = [link("Services", "services"), namespace, link(spec.service, "services", namespace, spec.service)];
+    const trail = [
+      link("Services", "services"),
+      namespace,
+      link(spec.service, "services", namespace, spec.service),
+    ];
     return [
       heading(trail, name, verdict(stateOf(task), cluster.reportsStale || !find())),
-      !find() && h("p.notice.warn", null, "This task has been deleted. This is the last that was seen of it."),
+      !find() &&
+        h(
+          "p.notice.warn",
+          null,
+          "This task has been deleted. This is the last that was seen of it.",
+        ),
       h("div.summary", null, reasonOf(task) && h("p.reason", null, reasonOf(task)), about(task)),
-      h("div.pair", null, card("Timeline", null, h("ol.timeline", null, timeline(task).map(moment))), others(task)),
+      h(
+        "div.pair",
+        null,
+        card("Timeline", null, h("ol.timeline", null, timeline(task).map(moment))),
+        others(task),
+      ),
       status.stderr && card("Last error output", null, output(status.stderr)),
       logs.render(),
     ];
@@ -36,9 +51,19 @@ export function taskView(context, namespace, name) {
       const { name, createdAt } = other.metadata;
       const title = other === task ? h("strong", null, name) : link(name, "tasks", namespace, name);
       const when = h("span.quiet", null, `v${other.spec.version}, `, ago(createdAt));
-      return h("p.inline", { key: name }, verdict(stateOf(other), cluster.reportsStale), title, when);
+      return h(
+        "p.inline",
+        { key: name },
+        verdict(stateOf(other), cluster.reportsStale),
+        title,
+        when,
+      );
     };
-    return card("Tasks in this slot", null, family.filter((other) => slotOf(other) === slotOf(task)).map(row));
+    return card(
+      "Tasks in this slot",
+      null,
+      family.filter((other) => slotOf(other) === slotOf(task)).map(row),
+    );
   }
 
   return { title: name, render, drawn: logs.drawn };
@@ -51,12 +76,22 @@ function about(task) {
     ["Version", `v${spec.version}${spec.surge ? " surge" : ""}`],
     ["Node", placement && link(placement.node, "nodes", placement.node)],
     ["Desired", spec.desired],
-    ["Ports", Object.entries(placement?.ports ?? {}).map((port) => port.join(" ")).join(", ")],
+    [
+      "Ports",
+      Object.entries(placement?.ports ?? {})
+        .map((port) => port.join(" "))
+        .join(", "),
+    ],
     ["Restarts", spec.restarts?.attempts],
     ["Exit code", status.exitCode],
   ]);
 }
 
 function moment([at, text, tone]) {
-  return h("li", { class: tone }, h("time", { datetime: at, title: at }, clock(at)), h("span", null, text));
+  return h(
+    "li",
+    { class: tone },
+    h("time", { datetime: at, title: at }, clock(at)),
+    h("span", null, text),
+  );
 }

@@ -10,9 +10,11 @@ import { button, heading, href, link, verdict } from "../widgets.js";
 /** `implied` is the column that would say the same in every row. */
 export function tasksPanel({ cluster, redraw }, implied) {
   const columns = {
-    Task: ({ metadata: { namespace, name } }) => h("a.name", { href: href("tasks", namespace, name) }, name),
+    Task: ({ metadata: { namespace, name } }) =>
+      h("a.name", { href: href("tasks", namespace, name) }, name),
     State: (task) => verdict(stateOf(task), cluster.reportsStale),
-    Service: ({ metadata, spec }) => link(spec.service, "services", metadata.namespace, spec.service),
+    Service: ({ metadata, spec }) =>
+      link(spec.service, "services", metadata.namespace, spec.service),
     Slot: slotOf,
     Version: ({ spec }) => `v${spec.version}${spec.surge ? " surge" : ""}`,
     Node: ({ placement }) => placement && link(placement.node, "nodes", placement.node),
@@ -20,7 +22,13 @@ export function tasksPanel({ cluster, redraw }, implied) {
     Age: ({ metadata }) => metadata.createdAt && age(metadata.createdAt),
   };
   delete columns[implied];
-  const textOf = (task) => [keyOf(task), stateOf(task), task.placement?.node, `v${task.spec.version}`, reasonOf(task)];
+  const textOf = (task) => [
+    keyOf(task),
+    stateOf(task),
+    task.placement?.node,
+    `v${task.spec.version}`,
+    reasonOf(task),
+  ];
   const table = new Table({ noun: "tasks", columns, textOf, redraw, rows: implied ? 25 : 50 });
   let withFinished = false;
   const toggle = () => {
@@ -29,7 +37,8 @@ export function tasksPanel({ cluster, redraw }, implied) {
   };
 
   return (title, tasks) => {
-    const current = (task) => !finished(task) || (task.spec.gaveUp && task.spec.desired === "shutdown");
+    const current = (task) =>
+      !finished(task) || (task.spec.gaveUp && task.spec.desired === "shutdown");
     const empty = cluster.mirror.listedAt ? "No tasks to show." : "Loading…";
     const history = button("Show finished", toggle, { "aria-pressed": withFinished });
     return table.render(title, withFinished ? tasks : tasks.filter(current), empty, history);
@@ -38,6 +47,9 @@ export function tasksPanel({ cluster, redraw }, implied) {
 
 export function tasksView(context) {
   const panel = tasksPanel(context);
-  const render = () => [heading(null, "Tasks"), panel("All tasks", context.cluster.mirror.derived(sortedTasks))];
+  const render = () => [
+    heading(null, "Tasks"),
+    panel("All tasks", context.cluster.mirror.derived(sortedTasks)),
+  ];
   return { title: "Tasks", render };
 }
