@@ -13,6 +13,7 @@ from .background import wait_for_event
 from .commit import Commit, Guard, Position, Revisions, merge
 from .errors import Conflict, Unavailable
 from .lease import ON_BEHALF
+from .snapshot import take_snapshot
 from .view import Change, Listener, View
 from .wire import DELETED, Entry, decode_record
 
@@ -181,7 +182,7 @@ class Cache:
 
     async def _relist(self) -> None:
         self._damaged = True
-        while (snapshot := await self._snapshot()) is None:
+        while (snapshot := await take_snapshot(self._backend, self._kinds)) is None:
             log.info("the log moved on during a relist; starting again")
         position, records = snapshot
         view = View(self._kinds.values())
@@ -198,27 +199,3 @@ class Cache:
         self.warm.set()
         for listener in self.listeners:
             listener(None)
-
-    async def _snapshot(self) -> tuple[Position, dict[tuple[Kind, str], bytes]] | None:
-        """Scan, then replay what was committed meanwhile. None if the log no longer has that."""
-        position = (await self._backend.read_log(None)).head
-        records: dict[tuple[Kind, str], bytes] = {}
-        for kind in self._kinds.values():
-            for line in await self._backend.scan(kind):
-                records[kind, line.split(b"\t", 3)[2].decode()] = line
-        target = None
-        while target is None or position < target:
-            head, entries = await self._backend.read_log(position)
-            target = target or head
-            if head.era != position.era or (not entries and head != position):
-                return None
-            for entry in entries:
-                if entry.follows != position:
-                    return None
-                position = entry.position
-                for kind, record in entry.records(self._kinds):
-                    if record[0] == DELETED:
-                        records.pop((kind, record[2].decode()), None)
-                    else:
-                        records[kind, record[2].decode()] = b"\t".join(record)
-        return position, records

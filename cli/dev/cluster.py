@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from ...controllers.settings import ControllerSettings
 from ...schemas import CoveyError
 from .children import Child, end_processes
-from .console import say, summary
+from .console import offer_dashboard, say, summary
 from .directory import DevDirectory
 from .options import Options
 from .ports import Ports
@@ -83,6 +83,7 @@ class _Cluster:
         self._wait_for(self._out_of_touch)
         self._publish()
         say(summary(self._options, {region.name: region.url for region in self._regions}))
+        offer_dashboard(**self._regions[0].client_entry())
 
     def _join_the_others(self, region: Region) -> Iterator[str]:
         for other in self._regions:

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -35,3 +36,8 @@ def summary(options: Options, apis: Mapping[str, str]) -> str:
         lines.append(f"  covey status --region {options.regions[1]}")
     lines += ["", "Ctrl-C stops everything."]
     return "\n".join(lines)
+
+
+def offer_dashboard(url: str, token: str) -> None:
+    """The link signs in only on a terminal, so that the token ends up in no log."""
+    say(f"The dashboard is at {url}/" + (f"#token={token}" if sys.stdout.isatty() else ""))
