@@ -5,8 +5,9 @@ debian=(
     iproute2 # The partition tests cut real links.
     busybox-static docker-registry apache2-utils # Images, and a registry with passwords.
     prometheus chromium fonts-dejavu-core
+    redis-sentinel openssl
 )
-conda_forge=(traefik=3.7)
+conda_forge=(traefik=3.7 docker-compose=5 kubernetes-helm=4 kubernetes-server=1.34 etcd=3)
 
 install_from_debian() {
     local package missing=()

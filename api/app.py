@@ -7,6 +7,7 @@ from fastapi import FastAPI
 from fastapi.routing import APIRoute
 
 from . import (
+    backup,
     collection,
     contents,
     dashboard,
@@ -70,6 +71,7 @@ def build_app(region: Region, token: str) -> FastAPI:
         peering,
         logs,
         execution,
+        backup,
         events,
         leases,
         discovery,

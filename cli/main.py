@@ -32,6 +32,12 @@ _COMMANDS = (
     ("node", "node", _CLUSTER, "Cordon, drain and label nodes, and invite new ones."),
     ("region", "region", _CLUSTER, "Join this region with another, or part them."),
     ("gc", "gc", _CLUSTER, "Delete finished tasks now."),
+    ("token", "token", _CLUSTER, "Create, list and revoke API tokens."),
+    ("login", "login", _CLUSTER, "Save an API's address and a token."),
+    ("backup", "backup", _CLUSTER, "Save a consistent copy of the region's state."),
+    ("restore", "backup", _CLUSTER, "Put a backup into an empty store."),
+    ("init", "install.command", _CLUSTER, "Make a control plane's credentials and settings."),
+    ("nats-config", "install.command", _CLUSTER, "Print the users that NATS needs."),
     ("dev", "dev.command", _CLUSTER, "Run a whole cluster on this machine."),
     ("controller", "processes", _CLUSTER, "Run controllers."),
     ("api", "processes", _CLUSTER, "Run the HTTP API."),
@@ -58,7 +64,9 @@ def _build() -> App:
         exit_on_error=False,
     )
     for name, module, group, summary in _COMMANDS:
-        app.command(f"{__package__}.{module}:{name}", name=name, group=group, help=summary)
+        app.command(
+            f"{__package__}.{module}:{name.replace('-', '_')}", name=name, group=group, help=summary
+        )
     return app
 
 

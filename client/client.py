@@ -25,6 +25,7 @@ from ..schemas.kinds import S
 from ..schemas.metadata import DEFAULT_NAMESPACE
 from ..schemas.region import Invitation, Region
 from ..schemas.region_api import RegionalRollout, Steering
+from .backup import BackupCalls
 from .contents import ContentCalls
 from .inside import InsideCalls
 from .leases import LeaseCalls
@@ -43,7 +44,7 @@ class _EndpointsItems:
     items: list[Endpoints]
 
 
-class Client(ContentCalls, InsideCalls, LeaseCalls, WatchCalls):
+class Client(BackupCalls, ContentCalls, InsideCalls, LeaseCalls, WatchCalls):
     """Use it with `async with`, or `close` it. Only `events`, `watch` and `wait` try again."""
 
     def __init__(self, url: str, token: str, *, timeout: float = 20) -> None:
