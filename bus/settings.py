@@ -53,5 +53,7 @@ class ProcessSettings(BaseSettings):
 
 class ControlPlaneSettings(ProcessSettings):
     redis_url: str = "redis://127.0.0.1:6379"
+    redis_replicas: Annotated[int, Field(ge=0)] = 0
+    """How many replicas of Redis must have a write before it is acknowledged."""
     secrets_key: Annotated[str, AfterValidator(check_keys)] | None = Field(default=None, repr=False)
     """Keys for secrets, separated by commas. The first encrypts."""

@@ -7,12 +7,12 @@ from collections.abc import Generator
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from redis import exceptions
-from redis.asyncio import BlockingConnectionPool, Redis
+from redis.asyncio import Redis
 
-from ..schemas import CoveyError
 from ..schemas.kinds import Kind
 from .backend import LeaseAction, LogSlice
 from .commit import Commit, Position
@@ -27,6 +27,7 @@ from .errors import (
     Unavailable,
 )
 from .ownership import script_rules
+from .redis_pool import open_pool
 from .wire import Entry, encode_guards, encode_write
 
 FORMAT = 1
@@ -63,20 +64,10 @@ def _translated() -> Generator[None]:
 
 
 class Store:
-    def __init__(self, url: str, *, timeout: float = 5, log_cap: int = LOG_CAP) -> None:
-        pools: Any = BlockingConnectionPool
-        try:
-            # A pool made from a URL does not retry by itself, which leaves that to `commit`.
-            pool = pools.from_url(
-                url,
-                max_connections=16,
-                timeout=timeout,
-                socket_timeout=timeout,
-                socket_connect_timeout=timeout,
-            )
-        except ValueError as error:
-            raise CoveyError(f"the Redis URL is not valid: {error}") from error
-        self._redis: Any = Redis(connection_pool=pool)
+    def __init__(
+        self, url: str, *, ca_file: Path | None = None, timeout: float = 5, log_cap: int = LOG_CAP
+    ) -> None:
+        self._redis: Any = Redis(connection_pool=open_pool(url, ca_file, timeout))
         self._scripts = {
             name: self._redis.register_script(_script(name, log_cap))
             for name in ("commit", "read", "scan", "lease", "trim", "bookmark", "advance")
