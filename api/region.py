@@ -34,6 +34,7 @@ class Region:
     def __init__(self, settings: ApiSettings) -> None:
         self.name = settings.region
         self.peer_url = settings.peer_url
+        self.agent_url = settings.agent_url
         self.keyring = Keyring(settings.secrets_key, "the API")
         self.bus = Bus(settings, API)
         self.bus.messenger.expect_replies()

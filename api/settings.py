@@ -1,5 +1,6 @@
 """Settings of the API process."""
 
+from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -31,6 +32,14 @@ class ApiSettings(ControlPlaneSettings):
     listen: str = "127.0.0.1:7700"
     """HOST:PORT."""
     admin_token: Annotated[str, AfterValidator(_fits_in_a_header)]
-    """The bearer token that every request for data must carry."""
+    """The first admin's token. It is not stored, so it changes only with this setting."""
+    tls_cert: Path | None = None
+    """A PEM certificate, followed by its chain. With it the API serves HTTPS, and only that."""
+    tls_key: Path | None = None
+    """The certificate's private key, as PEM."""
+    allow_plain_http: bool = False
+    """Serve without TLS on an address other than loopback."""
+    agent_url: Annotated[str, AfterValidator(check_nats_urls)] | None = None
+    """This region's NATS as nodes reach it, with the credentials for agents."""
     peer_url: Annotated[str, AfterValidator(check_nats_urls)] | None = None
     """This region's NATS as other regions reach it, with the credentials for peers."""
