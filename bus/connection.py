@@ -22,7 +22,9 @@ class Bus(Store):
     """Keep `run` going for as long as it is used."""
 
     def __init__(self, settings: ControlPlaneSettings, name: str) -> None:
-        super().__init__(settings.redis_url, ca_file=settings.ca_file)
+        super().__init__(
+            settings.redis_url, ca_file=settings.ca_file, replicas=settings.redis_replicas
+        )
         self._subject = subjects.commits(settings.region)
         self._watchers: list[Callable[[Entry | None], None]] = []
         self.messenger = Messenger(settings.nats_url, name)

@@ -3,15 +3,13 @@
 import asyncio
 import json
 import time
-from collections.abc import Generator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from redis import exceptions
-from redis.asyncio import Redis
 
 from ..schemas.kinds import Kind
 from .backend import LeaseAction, LogSlice
@@ -23,11 +21,11 @@ from .errors import (
     NotLeader,
     NotOwner,
     Refused,
-    StoreFull,
     Unavailable,
 )
+from .fullness import needs_room
 from .ownership import script_rules
-from .redis_pool import open_pool
+from .redis_link import RedisLink, translated
 from .wire import Entry, encode_guards, encode_write
 
 FORMAT = 1
@@ -40,9 +38,9 @@ _PRIVATE = "covey:private"
 _DURABLE = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
 
 
-def _script(name: str, log_cap: int) -> str:
-    # Only a commit is refused when Redis is full, and then before it has written anything.
-    flags = "" if name == "commit" else " flags=allow-oom"
+def _script(name: str, log_cap: int, *, needs_room: bool = False) -> str:
+    # A full Redis refuses a script without this flag, and before it has written anything.
+    flags = "" if needs_room else " flags=allow-oom"
     uses_rules = name in ("commit", "scan")
     rules = f"cjson.decode([==[{json.dumps(script_rules())}]==])" if uses_rules else "nil"
     folder = files(f"{__package__}.lua")
@@ -53,25 +51,25 @@ def _script(name: str, log_cap: int) -> str:
     )
 
 
-@contextmanager
-def _translated() -> Generator[None]:
-    try:
-        yield
-    except exceptions.OutOfMemoryError as error:
-        raise StoreFull("Redis is out of memory; raise its maxmemory") from error
-    except (exceptions.RedisError, OSError) as error:
-        raise Unavailable(f"cannot use Redis: {error or type(error).__name__}") from error
-
-
 class Store:
     def __init__(
-        self, url: str, *, ca_file: Path | None = None, timeout: float = 5, log_cap: int = LOG_CAP
+        self,
+        url: str,
+        *,
+        ca_file: Path | None = None,
+        replicas: int = 0,
+        timeout: float = 5,
+        log_cap: int = LOG_CAP,
     ) -> None:
-        self._redis: Any = Redis(connection_pool=open_pool(url, ca_file, timeout))
+        self._link = RedisLink(url, ca_file, replicas, timeout)
+        self._redis = self._link.redis
         self._scripts = {
             name: self._redis.register_script(_script(name, log_cap))
             for name in ("commit", "read", "scan", "lease", "trim", "bookmark", "advance")
         }
+        self._scripts["commit-if-room"] = self._redis.register_script(
+            _script("commit", log_cap, needs_room=True)
+        )
         self._clock_offset = 0.0
         self._latest = 0.0
         # A stopping process closes while its leases are released. A release that was cut off
@@ -80,15 +78,15 @@ class Store:
 
     async def close(self) -> None:
         async with self._leaving:
-            await self._redis.aclose(close_connection_pool=True)
+            await self._link.close()
 
     def now(self) -> datetime:
         self._latest = max(self._latest, time.time() + self._clock_offset)
         return datetime.fromtimestamp(self._latest, UTC)
 
     async def _run(self, script: str, *args: str | bytes | int) -> list[Any]:
-        with _translated():
-            reply: list[Any] = await self._scripts[script](args=args)
+        run = self._scripts[script]
+        reply: list[Any] = await self._link.ask(lambda redis: run(args=args, client=redis))
         if reply[0] == b"format":
             raise Incompatible(
                 f"the store has format {int(reply[1])}, and this build of Covey knows only "
@@ -121,8 +119,10 @@ class Store:
         private = [field for id_, value in commit.private.items() for field in (id_, value or b"")]
         tries = 0
         while True:
+            # A repeat must get as far as finding out whether the first try landed.
+            script = "commit-if-room" if needs_room(commit) and not tries else "commit"
             try:
-                outcome, *details = await self._run("commit", *args, writes, *private)
+                outcome, *details = await self._run(script, *args, writes, *private)
                 break
             except Unavailable:
                 # Safe to repeat: the commit's id makes a second landing impossible.
@@ -156,8 +156,8 @@ class Store:
 
     async def bookmark_note(self, reader: str) -> str:
         """What the reader saved with its bookmark, if anything."""
-        with _translated():
-            return (await self._redis.hget("covey:bookmark-notes", reader) or b"").decode()
+        note = await self._link.ask(lambda redis: redis.hget("covey:bookmark-notes", reader))
+        return (note or b"").decode()
 
     async def advance(self, writer: str) -> None:
         """Move the head on by an entry that changes nothing."""
@@ -165,19 +165,17 @@ class Store:
 
     async def private(self, id_: str) -> bytes | None:
         """A value from the side hash."""
-        with _translated():
-            return await self._redis.hget(_PRIVATE, id_)
+        return await self._link.ask(lambda redis: redis.hget(_PRIVATE, id_))
 
     async def private_or(self, id_: str, first_value: bytes) -> bytes:
         """A value from the side hash that is set once, by whoever asks first."""
         while (value := await self.private(id_)) is None:
-            with _translated():
-                await self._redis.hsetnx(_PRIVATE, id_, first_value)
+            await self._link.ask(lambda redis: redis.hsetnx(_PRIVATE, id_, first_value))
         return value
 
     async def durability_warnings(self) -> list[str]:
         """Redis settings under which an acknowledged write can be lost."""
-        with _translated():
+        with translated():
             try:
                 settings = await self._redis.config_get(*_DURABLE)
             except exceptions.ResponseError:

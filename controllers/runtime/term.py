@@ -12,7 +12,8 @@ import structlog
 from ...bus.backend import Backend
 from ...bus.background import first_to_end
 from ...bus.cache import Cache
-from ...bus.errors import Conflict, NotLeader, Refused
+from ...bus.errors import Conflict, NotLeader, Refused, StoreFull
+from ...bus.fullness import adds_objects
 from ...bus.lease import Lease
 from ...bus.view import Change, Listener, View
 from . import metrics
@@ -170,6 +171,9 @@ class Leadership(Generic[K]):
             await self._cache.commit(commit)
         except NotLeader:
             raise
+        except StoreFull as refusal:
+            self._wait_for_room(batch, refusal)
+            return
         except Refused as refusal:
             self._retry(batch, refusal)
             return
@@ -187,6 +191,16 @@ class Leadership(Generic[K]):
                 self._count("conflict" if stale else "error", 1)
                 if self._queue.failed(key) > _QUIET_CONFLICTS or not stale:
                     log.warning("the store refused a decision", key=key, problem=str(refusal))
+            else:
+                self._queue.add(key)
+
+    def _wait_for_room(self, batch: list[tuple[K, Decision]], refusal: StoreFull) -> None:
+        """Keys that add nothing go on without the others, so that what is stored stays true."""
+        log.warning("cannot create objects", problem=str(refusal))
+        for key, decision in batch:
+            if adds_objects(decision.changes):
+                self._count("error", 1)
+                self._queue.failed(key)
             else:
                 self._queue.add(key)
 
