@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 
 import structlog
 
 from ..bus import subjects
 from ..bus.background import cancel, wait_for_event
 from ..bus.messenger import Message, Messenger
-from ..bus.sealing import NOTICE, Channel, JoinEnvelope, Unreadable, public_key_of
+from ..bus.sealing import ANY_CLUSTER, CLUSTER, NOTICE, Channel, JoinEnvelope, Unreadable, public_key_of
 from ..schemas import CoveyError
 from ..schemas.execution import ExecQuery
 from ..schemas.protocol import (
@@ -50,7 +51,9 @@ class Link:
         self._on_removed, self._removed_before = on_removed, identity.removed
         self._subject = subjects.to_dispatcher(region, identity.node)
         self._channel = Channel(private_key, token.public_key)
-        self._public_key, self._cluster = public_key_of(private_key), token.cluster
+        self._public_key = public_key_of(private_key)
+        self.cluster = token.cluster
+        self._pinned = token.cluster != ANY_CLUSTER
         self._session = Session(info, token.secret.hex(), workload, lease_clock)
         self._stirred = asyncio.Event()
         self._executions = Executions(workload)
@@ -79,7 +82,7 @@ class Link:
                 for message in self._session.poll():
                     sealed = self._channel.seal(message)
                     if isinstance(message, Join):
-                        sealed = JoinEnvelope(self._public_key, self._cluster, sealed).pack()
+                        sealed = JoinEnvelope(self._public_key, self.cluster, sealed).pack()
                     self._messenger.send(self._subject, sealed)
                 wait = None if self._session.removed else self._session.due - lease_clock()
                 await wait_for_event(self._stirred, wait)
@@ -95,7 +98,12 @@ class Link:
         if self._session.removed or self._removed_before:
             return
         self._stirred.set()
+        if envelope.data.startswith(CLUSTER):
+            self._learn_cluster(envelope.data[1:])
+            return
         if envelope.data.startswith(NOTICE):
+            if not self._pinned:
+                self.cluster = ANY_CLUSTER
             self._session.join()
             self._note_refusal(envelope.data[1:500].decode(errors="replace"))
             return
@@ -103,6 +111,8 @@ class Link:
             message: Downward = self._channel.open(TaggedDownward, envelope.data)
         except Unreadable:
             return  # Sealed for another machine that claims this name.
+        if self.cluster == ANY_CLUSTER:
+            return  # A session must not begin before the node knows whose it is.
         if isinstance(message, Refusal):
             self._take_refusal(message)
         elif isinstance(message, Question):
@@ -114,8 +124,14 @@ class Link:
             before = self._session.id
             self._session.receive(message)
             if isinstance(message, Welcome) and self._session.id != before:
-                self._refusal = None
+                self._refusal, self._pinned = None, True
                 self._on_joined()
+
+    def _learn_cluster(self, sealed: bytes) -> None:
+        if self.cluster == ANY_CLUSTER:
+            with suppress(Unreadable):
+                self.cluster = bytes.fromhex(self._channel.open(str, sealed))
+                self._session.reconnected()
 
     def _take_refusal(self, refusal: Refusal) -> None:
         self._session.receive(refusal)

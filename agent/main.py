@@ -29,9 +29,13 @@ async def run_agent(settings: AgentSettings) -> None:
         info = describe_machine(settings)
 
         def joined() -> None:
-            log.info("joined", node=node, cluster=identity.token.cluster.hex())
+            nonlocal identity
+            assert link
+            log.info("joined", node=node, cluster=link.cluster.hex())
             if not identity.joined:
-                replace(identity, joined=True).save(directory)
+                token = identity.token._replace(cluster=link.cluster)
+                identity = replace(identity, joined=True, join_token=str(token))
+                identity.save(directory)
 
         def removed() -> None:
             log.error(
@@ -64,7 +68,7 @@ async def run_agent(settings: AgentSettings) -> None:
             )
             if not offer.drivers:
                 log.warning("this node can run nothing; start Docker, or give --allow process")
-            messenger = Messenger(settings.nats_url, f"agent/{node}")
+            messenger = Messenger(settings.nats_url, f"agent/{node}", settings.ca_file)
             known = load_identity(directory, node, settings.join_token)
             link = Link(messenger, settings.region, known, offer, supervisor, joined, removed)
             await first_to_end(messenger.run(), link.run())

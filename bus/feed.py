@@ -5,6 +5,7 @@ import json
 import uuid
 from collections.abc import Sequence
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..schemas.events import CONTENT_TYPE, stream_name
@@ -43,8 +44,10 @@ class Rejected(Unavailable):
 class Feed:
     """Keep `messenger.run` going. It is a connection of its own, so a burst delays nothing else."""
 
-    def __init__(self, nats_url: str, region: str, retention: Retention) -> None:
-        self.messenger = Messenger(nats_url, "feed")
+    def __init__(
+        self, nats_url: str, region: str, retention: Retention, ca_file: Path | None = None
+    ) -> None:
+        self.messenger = Messenger(nats_url, "feed", ca_file)
         self.messenger.expect_replies()
         self.messenger.on_connect.append(self.messenger.abandon_requests)
         self._stream = stream_name(region)

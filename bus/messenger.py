@@ -2,10 +2,12 @@
 
 import asyncio
 import random
+import ssl
 import uuid
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import structlog
@@ -16,6 +18,8 @@ from nats.errors import Error as NatsError
 from . import subjects
 from .background import first_to_end, wait_for_event
 from .errors import Unavailable
+from .settings import ProcessSettings
+from .tls import client_context, split_authority
 
 log = structlog.get_logger()
 
@@ -38,8 +42,12 @@ class Messenger:
     """Subscribe, then keep `run` going. What is sent while disconnected is dropped, not saved:
     every conversation heals by itself, and a stale heartbeat must not arrive late."""
 
-    def __init__(self, urls: str, name: str) -> None:
+    def __init__(self, urls: str, name: str, ca_file: Path | None = None) -> None:
+        """For `tls://` it trusts what the URLs carry, else `ca_file`, else COVEY_CA_FILE."""
+        urls, self._tls = split_authority(urls)
         self._urls = [url.strip() for url in urls.split(",")]
+        if self._tls is None and any(url.startswith("tls://") for url in self._urls):
+            self._tls = client_context(ca_file or ProcessSettings.load().ca_file)
         self._name = name
         self._handlers: dict[str, Handler] = {}
         self._outbox: deque[Message] = deque(maxlen=_OUTBOX_LIMIT)
@@ -109,7 +117,7 @@ class Messenger:
                 await self._hold_connection()
                 problem = "the connection closed"
             except (NatsError, OSError, ValueError) as error:
-                problem = str(error) or type(error).__name__
+                problem = _explain(error)
             if problem != complaint:
                 log.warning("cannot use NATS; retrying", connection=self._name, problem=problem)
             complaint = problem
@@ -129,6 +137,7 @@ class Messenger:
         try:
             await client.connect(
                 random.choice(self._urls),
+                tls=self._tls,
                 name=self._name,
                 allow_reconnect=False,
                 max_reconnect_attempts=1,
@@ -163,6 +172,12 @@ class Messenger:
                     log.error("a message is over NATS's max_payload", subject=subject)
                 else:
                     await client.publish(subject, data, reply, headers)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted ({error.verify_message}); check COVEY_CA_FILE"
+    return str(error) or type(error).__name__
 
 
 def _guarded(handler: Handler) -> Callable[[Msg], Any]:

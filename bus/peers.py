@@ -102,7 +102,9 @@ class Peers:
             log.error("could not answer a region", exc_info=error)
 
     async def _channel(self, region: Region) -> Channel:
-        stored = await self._bus.private_or(CLUSTER_IDENTITY, ClusterIdentity.generate())
+        stored = await self._bus.private(CLUSTER_IDENTITY)
+        if stored is None:
+            raise Unavailable(f"{self._here} has no key yet; its dispatcher makes one")
         return Channel(
             ClusterIdentity.load(stored).private_key, bytes.fromhex(region.spec.public_key)
         )
@@ -114,7 +116,10 @@ class Peers:
             if url is None:
                 raise Unavailable("it was removed")
             if id_ not in self._connections:
-                messenger = Messenger(url.decode(), f"{self._here}-to-{name}")
+                try:
+                    messenger = Messenger(url.decode(), f"{self._here}-to-{name}")
+                except ValueError as error:
+                    raise Unavailable(f"{error}; add the region again") from None
                 messenger.expect_replies(subjects.peer_inbox(name))
                 self._connections[id_] = _Connection(
                     messenger, asyncio.create_task(messenger.run())

@@ -4,11 +4,13 @@ An envelope's first byte says what follows:
 
     J  the node's public key, the cluster's id, then a sealed `Join`
     S  a sealed message
+    C  the cluster's id, sealed, for a node whose token does not name one
     N  plain text from a dispatcher that shares no key with the node; only ever a hint
 """
 
 import base64
 import binascii
+import hashlib
 import secrets
 from typing import Any, NamedTuple, Self
 
@@ -19,12 +21,15 @@ from pydantic import ValidationError
 from ..schemas import CoveyError
 from ..schemas.base import from_json, to_json
 
-JOIN, SEALED, NOTICE = b"J", b"S", b"N"
+JOIN, SEALED, CLUSTER, NOTICE = b"J", b"S", b"C", b"N"
 CLUSTER_IDENTITY = "cluster/identity"
 """Its id in the store's side hash."""
 
 _ID, _KEY, _SECRET = 8, 32, 16
 _TOKEN_PREFIX = "covey1."
+
+ANY_CLUSTER = bytes(_ID)
+"""In a token that was made before the store. The node learns the id when it first joins."""
 
 
 def new_private_key() -> bytes:
@@ -55,6 +60,10 @@ class JoinToken(NamedTuple):
             raise CoveyError("that is not a join token; `covey node join-token` prints one")
         return cls(*_three_fields(raw))
 
+    @staticmethod
+    def from_seed(seed: str) -> "JoinToken":
+        return ClusterIdentity.load(ANY_CLUSTER + _key_and_secret(seed)).join_token
+
 
 class ClusterIdentity(NamedTuple):
     """Made once per store, and shared by every dispatcher that leads on it."""
@@ -64,8 +73,9 @@ class ClusterIdentity(NamedTuple):
     secret: bytes
 
     @staticmethod
-    def generate() -> bytes:
-        return secrets.token_bytes(_ID) + new_private_key() + secrets.token_bytes(_SECRET)
+    def generate(seed: str | None = None) -> bytes:
+        """The id is random even with a seed: it is how nodes tell a wiped store from their own."""
+        return secrets.token_bytes(_ID) + _key_and_secret(seed or secrets.token_hex(32))
 
     @classmethod
     def load(cls, stored: bytes) -> Self:
@@ -74,6 +84,14 @@ class ClusterIdentity(NamedTuple):
     @property
     def join_token(self) -> JoinToken:
         return JoinToken(self.cluster, public_key_of(self.private_key), self.secret)
+
+    def with_new_secret(self) -> bytes:
+        """To be stored."""
+        return self.cluster + self.private_key + secrets.token_bytes(_SECRET)
+
+
+def _key_and_secret(seed: str) -> bytes:
+    return hashlib.blake2b(seed.encode(), digest_size=_KEY + _SECRET, person=b"identity").digest()
 
 
 def _three_fields(raw: bytes) -> tuple[bytes, bytes, bytes]:

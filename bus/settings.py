@@ -23,6 +23,14 @@ def _env_files() -> list[Path]:
     return paths
 
 
+def _check_seed(seed: str) -> str:
+    if len(seed.strip()) < 32:
+        raise ValueError(
+            "must be at least 32 random characters; `covey secret new-key` prints some"
+        )
+    return seed.strip()
+
+
 class ProcessSettings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="COVEY_", env_ignore_empty=True, frozen=True, extra="ignore"
@@ -57,3 +65,7 @@ class ControlPlaneSettings(ProcessSettings):
     """How many replicas of Redis must have a write before it is acknowledged."""
     secrets_key: Annotated[str, AfterValidator(check_keys)] | None = Field(default=None, repr=False)
     """Keys for secrets, separated by commas. The first encrypts."""
+    cluster_seed: Annotated[str, AfterValidator(_check_seed)] | None = Field(
+        default=None, repr=False
+    )
+    """Decides the key and the first join secret of a store that has none yet."""

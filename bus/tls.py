@@ -1,10 +1,17 @@
 """Whom a process trusts when it connects over TLS."""
 
+import base64
+import re
 import ssl
 from functools import cache
 from pathlib import Path
 
 from ..schemas import CoveyError
+
+_CERTIFICATE = re.compile(
+    r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE-----"
+)
+_AUTHORITY = "#ca="
 
 
 @cache
@@ -13,3 +20,27 @@ def client_context(ca_file: Path | None) -> ssl.SSLContext:
         return ssl.create_default_context(cafile=ca_file)
     except OSError as error:
         raise CoveyError(f"COVEY_CA_FILE: cannot use {ca_file}: {error.strerror}") from error
+
+
+def with_authority(urls: str, ca_file: Path | None) -> str:
+    """NATS URLs for another machine, followed by the certificates that it is to trust for them."""
+    if ca_file is None or "tls://" not in urls or _AUTHORITY in urls:
+        return urls
+    client_context(ca_file)
+    # Only the certificates: the file may hold a key too.
+    found = _CERTIFICATE.findall(ca_file.read_text("ascii", "replace"))
+    packed = base64.urlsafe_b64encode(b"".join(map(base64.b64decode, found)))
+    return urls + _AUTHORITY + packed.decode().rstrip("=")
+
+
+def split_authority(urls: str) -> tuple[str, ssl.SSLContext | None]:
+    """The reverse of `with_authority`. Raises ValueError, which never repeats the URLs."""
+    servers, carried, packed = urls.partition(_AUTHORITY)
+    if not carried:
+        return urls, None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        context.load_verify_locations(cadata=base64.urlsafe_b64decode(packed + "=="))
+    except (ValueError, OSError):
+        raise ValueError(f"what follows {_AUTHORITY} in the URL is not a certificate") from None
+    return servers, context

@@ -95,10 +95,29 @@ async def label(name: str, /, *changes: str, region: Region = None) -> None:
 
 
 @node.command
-async def join_token(*, region: Region = None) -> None:
-    """Print the token that an agent needs to join."""
+async def join_token(*, from_seed: bool = False, region: Region = None) -> None:
+    """Print the token that an agent needs to join.
+
+    Parameters
+    ----------
+    from_seed
+        Work out a store's first token from COVEY_CLUSTER_SEED, without asking the API.
+    """
+    if from_seed:
+        say(_seeded_token())
+        return
     async with connect(region) as client:
         say(await client.join_token())
+
+
+def _seeded_token() -> str:
+    from ..bus.sealing import JoinToken
+    from ..bus.settings import ControlPlaneSettings
+
+    seed = ControlPlaneSettings.load().cluster_seed
+    if seed is None:
+        raise UsageError("--from-seed needs COVEY_CLUSTER_SEED")
+    return str(JoinToken.from_seed(seed))
 
 
 def _parse_changes(changes: Iterable[str]) -> dict[str, str | None]:

@@ -6,7 +6,16 @@ from pathlib import Path
 
 from ...controllers.settings import ControllerSettings
 
-_WIRING = {"region", "nats_url", "redis_url", "metrics_listen", "secrets_key"}
+_WIRING = {
+    "region",
+    "nats_url",
+    "redis_url",
+    "metrics_listen",
+    "secrets_key",
+    "cluster_seed",
+    "ca_file",
+    "redis_replicas",
+}
 _TUNABLES = {f"COVEY_{name.upper()}" for name in ControllerSettings.model_fields.keys() - _WIRING}
 _TUNABLES.add("COVEY_DOCKER_SOCKET")
 

@@ -67,6 +67,7 @@ class Region:
             ["api"],
             listen=f"{LOOPBACK}:{self._wiring.api_port}",
             admin_token=self._wiring.token,
+            agent_url=self._nats.agent_url,
             peer_url=self._nats.peer_url,
             secrets_key=self._wiring.secrets_key,
             redis_url=self._redis.url,

@@ -9,8 +9,8 @@ import socket
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...bus import subjects
-from ...schemas.events import stream_name
+from ...bus.permissions import authorization_block
+from ..install.contents import DURABLE_REDIS
 from .files import write_private
 from .ports import LOOPBACK
 
@@ -33,10 +33,7 @@ class RedisServer:
             f"bind {LOOPBACK}",
             f"port {self.port}",
             f"requirepass {self.password}",
-            "appendonly yes",
-            "appendfsync always",
-            'save ""',
-            "maxmemory-policy noeviction",
+            *DURABLE_REDIS,
         ]
         write_private(path, "\n".join(settings) + "\n")
         return [self.program, str(path)]
@@ -60,7 +57,7 @@ class NatsServer:
 
     @property
     def url(self) -> str:
-        """For the control plane, which may do anything."""
+        """For the control plane."""
         return self._url("control", self.control_password)
 
     @property
@@ -79,25 +76,14 @@ class NatsServer:
     def configure(self) -> list[str]:
         """Write the configuration, and return the command that runs the server."""
         path = self.directory / "nats.conf"
-        prefix = f"covey.{self.region}"
-        agent = {"publish": [f"{prefix}.up.*"], "subscribe": [f"{prefix}.down.*"]}
-        subscriber = _subscriber_permissions(self.region)
-        peer = {
-            "publish": [f"{prefix}.peers.>"],
-            "subscribe": [f"{prefix}.peer-replies.>"],
+        passwords = {
+            "control": self.control_password,
+            "agent": self.agent_password,
+            "subscriber": self.subscriber_password,
+            "peer": self.peer_password,
         }
-        users = [
-            {"user": "control", "password": self.control_password},
-            {"user": "agent", "password": self.agent_password, "permissions": agent},
-            {"user": "subscriber", "password": self.subscriber_password, "permissions": subscriber},
-            {"user": "peer", "password": self.peer_password, "permissions": peer},
-        ]
-        settings = {
-            "listen": f"{LOOPBACK}:{self.port}",
-            "jetstream": {"store_dir": "."},
-            "authorization": {"users": users, "timeout": 10},
-        }
-        write_private(path, json.dumps(settings, indent=2) + "\n")
+        settings = f'listen: "{LOOPBACK}:{self.port}"\njetstream {{ store_dir: "." }}\n'
+        write_private(path, settings + authorization_block(self.region, passwords))
         return [self.program, "--config", str(path)]
 
     def answers(self) -> bool:
@@ -106,26 +92,6 @@ class NatsServer:
 
     def _url(self, user: str, password: str) -> str:
         return f"nats://{user}:{password}@{LOOPBACK}:{self.port}"
-
-
-def _subscriber_permissions(region: str) -> dict[str, list[str]]:
-    """Reading the feed and keeping consumers on it, but changing neither it nor its stream."""
-    stream = stream_name(region)
-    requests = [
-        "INFO",
-        "STREAM.NAMES",
-        *(f"STREAM.{verb}.{stream}" for verb in ("INFO", "MSG.GET")),
-        *(f"CONSUMER.{verb}.{stream}" for verb in ("CREATE", "NAMES", "LIST")),
-        *(
-            f"CONSUMER.{verb}.{stream}.>"
-            for verb in ("CREATE", "DURABLE.CREATE", "INFO", "DELETE", "MSG.NEXT")
-        ),
-    ]
-    answers = [f"$JS.ACK.{stream}.>", f"$JS.FC.{stream}.>"]
-    return {
-        "publish": [*(f"$JS.API.{request}" for request in requests), *answers],
-        "subscribe": [subjects.events(region), "_INBOX.>", "deliver.>"],
-    }
 
 
 def _exchange(port: int, request: str, lines: int) -> bytes:

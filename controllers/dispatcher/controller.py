@@ -9,9 +9,10 @@ from ...bus import subjects
 from ...bus.background import first_to_end, wait_for_event
 from ...bus.connection import Bus
 from ...bus.errors import Unavailable
+from ...bus.identity import cluster_identity
 from ...bus.keyring import Keyring
 from ...bus.messenger import Message, Messenger
-from ...bus.sealing import CLUSTER_IDENTITY, ClusterIdentity
+from ...bus.sealing import ClusterIdentity
 from ...bus.view import Change, View
 from ...schemas import Metadata, Node, NodeState, ServiceVersion, Task
 from ...schemas.contents import HELD_KEYS, ContentRevision, HeldKeys, HeldKeysSpec
@@ -21,6 +22,7 @@ from ..rules.indexes import TasksByNode
 from ..runtime.controller import Controller, Term
 from ..runtime.decision import Decision, Moment
 from ..settings import ControllerSettings
+from .admission import Admission
 from .gathering import Gathering
 from .hearing import Hearing
 from .questions import Questions
@@ -43,11 +45,12 @@ class Dispatcher(Controller[str]):
         self._region = region = settings.region
         self._timeout = settings.node_timeout.total_seconds()
         # Heartbeats have their own connection, so that a burst of commits cannot delay them.
-        self._messenger = Messenger(settings.nats_url, "dispatcher-sessions")
+        self._messenger = Messenger(settings.nats_url, "dispatcher-sessions", settings.ca_file)
         self._messenger.subscribe(subjects.to_dispatcher(region, "*"), self._from_node)
         self._messenger.subscribe(subjects.node_queries(region), self._from_api)
         self._hearing = Hearing(self._messenger, region, self._timeout)
         self._questions = Questions(self._messenger.send)
+        self._admission = Admission()
         self._leading: tuple[Term[str], Switchboard] | None = None
 
     def keys(self, view: View) -> Iterable[str]:
@@ -103,11 +106,11 @@ class Dispatcher(Controller[str]):
             await asyncio.sleep(self._hearing.interval / 5)
 
     async def lead(self, term: Term[str], started: Callable[[], None]) -> None:
-        stored = await self._bus.private_or(CLUSTER_IDENTITY, ClusterIdentity.generate())
+        identity = await self._identity()
         # A leader of the era before may not have noticed the new one until its lease ran out.
         old_leases_end = term.era_began + self._settings.lease - term.now()
         switchboard = Switchboard(
-            ClusterIdentity.load(stored),
+            identity,
             self._timeout / _HEARTBEATS_PER_TIMEOUT,
             view=lambda: term.view,
             clock=time.monotonic,
@@ -124,10 +127,14 @@ class Dispatcher(Controller[str]):
         await first_to_end(
             self._push(term, switchboard),
             self._keep_time(term, switchboard),
+            self._admission.run(switchboard, self._identity),
             switchboard.values.load(
                 lambda: term.view, self._bus.private, self._keyring, switchboard.push
             ),
         )
+
+    async def _identity(self) -> ClusterIdentity:
+        return await cluster_identity(self._bus, self._settings.cluster_seed)
 
     async def _push(self, term: Term[str], switchboard: Switchboard) -> None:
         gathering, changed = Gathering(), asyncio.Event()
@@ -180,7 +187,7 @@ class Dispatcher(Controller[str]):
 
     def _from_node(self, message: Message) -> None:
         if switchboard := self._switchboard():
-            switchboard.receive(subjects.node_of(message.subject), message.data)
+            self._admission.receive(switchboard, subjects.node_of(message.subject), message.data)
 
     def _from_api(self, message: Message) -> None:
         if switchboard := self._switchboard():

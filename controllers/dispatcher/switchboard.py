@@ -7,7 +7,16 @@ from dataclasses import dataclass
 
 import structlog
 
-from ...bus.sealing import JOIN, NOTICE, Channel, ClusterIdentity, JoinEnvelope, Unreadable
+from ...bus.sealing import (
+    ANY_CLUSTER,
+    CLUSTER,
+    JOIN,
+    NOTICE,
+    Channel,
+    ClusterIdentity,
+    JoinEnvelope,
+    Unreadable,
+)
 from ...bus.view import View
 from ...schemas import Node
 from ...schemas.names import check_label_key, check_label_value, check_node_name
@@ -60,6 +69,7 @@ class Switchboard:
         old_leases_end: float = float("-inf"),
     ) -> None:
         self._identity = identity
+        self.join_secret = identity.secret
         self._heartbeat = heartbeat
         self._view, self._clock, self._send = view, clock, send
         self._heard_news, self._heard_answer = heard_news, heard_answer
@@ -72,6 +82,11 @@ class Switchboard:
     def session(self, node: str) -> Session | None:
         line = self._lines.get(node)
         return line.session if line and not self._removed(line.public_key) else None
+
+    def knows(self, node: str) -> bool:
+        """Whether a key holds this name, so that the join secret has no say in it."""
+        line = self._line(node)
+        return line is not None and not self._removed(line.public_key)
 
     def _removed(self, public_key: str) -> bool:
         return self._view().get(RemovedNode, public_key) is not None
@@ -155,7 +170,7 @@ class Switchboard:
         return self._lines.get(name)
 
     def _join(self, node: str, envelope: JoinEnvelope) -> None:
-        if envelope.cluster != self._identity.cluster:
+        if envelope.cluster not in (self._identity.cluster, ANY_CLUSTER):
             problem = (
                 f"this node belongs to cluster {envelope.cluster.hex()}, but the store holds "
                 f"cluster {self._identity.cluster.hex()}; it is empty or another cluster's"
@@ -167,6 +182,9 @@ class Switchboard:
             join: Join = channel.open(Join, envelope.sealed)
         except Unreadable:
             self._send(node, NOTICE + b"the join token is not this cluster's")
+            return
+        if envelope.cluster == ANY_CLUSTER:
+            self._send(node, CLUSTER + channel.seal(self._identity.cluster.hex()))
             return
         key, line = envelope.public_key.hex(), self._line(node)
         if self._removed(key):
@@ -191,8 +209,8 @@ class Switchboard:
         if line:
             taken = line.public_key != key
             return f"another machine has joined under the name {node}" if taken else None
-        if not hmac.compare_digest(join.secret.encode(), self._identity.secret.hex().encode()):
-            return "the join token is not valid"
+        if not hmac.compare_digest(join.secret.encode(), self.join_secret.hex().encode()):
+            return "the join token is not valid; `covey node invite` prints the current one"
         if not all(task.finished for task in self._view().index(TasksByNode)[node].values()):
             return f"a deleted node called {node} may still be running tasks; waiting for those"
         try:

@@ -1,0 +1,111 @@
+"""`covey init` and `covey nats-config`."""
+
+import re
+from collections.abc import Generator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from ...bus.permissions import authorization_block
+from ...bus.settings import ProcessSettings
+from ...schemas import CoveyError
+from ...schemas.names import check_name
+from ..exits import UsageError
+from ..text import say, warn
+from .site import PORTS, Address, Rotatable, Server, Site, check_host
+
+
+def init(
+    directory: Path,
+    /,
+    *,
+    region: str | None = None,
+    host: list[str] | None = None,
+    redis_host: str | None = None,
+    nats_host: str | None = None,
+    api_host: str | None = None,
+    renew: bool = False,
+    rotate: list[Rotatable] | None = None,
+) -> None:
+    """Make a control plane's certificates, passwords and settings, in a folder per consumer.
+
+    Repeating it is harmless. It remembers its flags, keeps every credential and every file that
+    you have edited, and renews certificates that have less than 60 days left.
+
+    Parameters
+    ----------
+    directory
+        Where the folders go. They must have the same path on the machines that use them.
+    region
+        The region's name; by default, local.
+    host
+        A name or an address for the certificates; may be repeated. Redis, NATS and the API are
+        reached at the first, or on loopback if there is none.
+    redis_host
+        HOST or HOST:PORT, if Redis is elsewhere.
+    nats_host
+        HOST or HOST:PORT, if NATS is elsewhere.
+    api_host
+        HOST or HOST:PORT, if the API is elsewhere.
+    renew
+        Give the servers new keys and certificates now.
+    rotate
+        Replace the first admin's token, Redis's password, or a NATS user's; may be repeated.
+    """
+    from .folders import load_site, write_folders  # It brings cryptography.
+
+    root = directory.expanduser().absolute()
+    if re.search(r"""["'\\$#\x00-\x1f]""", str(root)):
+        raise UsageError(
+            "the directory's path goes into settings, so it cannot hold \" ' \\ $ or #"
+        )
+    try:
+        known = load_site(root)
+        if known and region not in (None, known.region):
+            raise CoveyError(f"{root} is for region {known.region}; give another directory")
+        with _flag("--region"):
+            site = known or Site(region=check_name("local" if region is None else region))
+        with _flag("--host"):
+            site.hosts = list(dict.fromkeys([*site.hosts, *map(check_host, host or ())]))
+        given: dict[Server, str | None] = {"redis": redis_host, "nats": nats_host, "api": api_host}
+        for server, text in given.items():
+            if text is not None:
+                with _flag(f"--{server}-host"):
+                    site.addresses[server] = Address.parse(text, PORTS[server])
+        for name in rotate or ():
+            site.credentials.pop(name, None)
+        outcome = write_folders(root, site, datetime.now(UTC), renew=renew)
+    except OSError as error:
+        raise CoveyError(f"cannot use {error.filename or root}: {error.strerror}") from error
+    for name in outcome.edited:
+        warn(f"{root / name} was edited, so it is kept; merge {Path(name).name}.new into it")
+    folders = ", ".join(sorted({name.partition("/")[0] for name in outcome.written}))
+    say(f"Wrote to {root}: {folders}" if folders else f"{root} is up to date.")
+    say(f"The certificates last until {outcome.expires:%Y-%m-%d}.")
+    if not known:
+        say(f"The API will be at https://{site.address('api')}.")
+        say(f"Keep {root / 'ca'} private, and a copy of it elsewhere: it holds every credential.")
+    elif folders:
+        say("Copy those folders to where they are used, and restart what uses them.")
+
+
+def nats_config(*, region: str | None = None) -> None:
+    """Print the authorization block for a NATS that you configure yourself.
+
+    NATS reads the passwords from COVEY_NATS_CONTROL_PASSWORD, and likewise for AGENT, SUBSCRIBER
+    and PEER. It parses them, so use letters and digits, and begin each with a letter.
+
+    Parameters
+    ----------
+    region
+        The region's name. [COVEY_REGION]
+    """
+    print(authorization_block(ProcessSettings.load(region=region).region), end="")
+
+
+@contextmanager
+def _flag(name: str) -> Generator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise UsageError(f"{name}: {error}") from None

@@ -1,0 +1,110 @@
+"""Reading and writing the directory of `covey init`."""
+
+import hashlib
+import os
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from ...schemas import CoveyError
+from ..dev.files import write_private
+from . import certificates
+from .certificates import Pair
+from .contents import TRUSTING, settings_files
+from .site import PORTS, Site
+
+_SITE = "ca/site.json"
+
+
+class Outcome(NamedTuple):
+    written: list[str]
+    edited: list[str]
+    """Files that were changed by hand and are out of date. Each now has a `.new` beside it."""
+    expires: datetime
+    """When the first certificate does."""
+
+
+def load_site(root: Path) -> Site | None:
+    text = _read(root / _SITE)
+    if text is None:
+        if any((root / folder / "ca.crt").exists() for folder in TRUSTING):
+            raise CoveyError(
+                f"{root} has a control plane's folders, but not {_SITE}, which holds their "
+                "credentials; put the ca folder back, or run this where it is"
+            )
+        return None
+    try:
+        return Site.model_validate_json(text)
+    except ValueError:
+        raise CoveyError(f"{root / _SITE} is damaged; restore it from your copy") from None
+
+
+def write_folders(root: Path, site: Site, now: datetime, *, renew: bool = False) -> Outcome:
+    """The credentials are stored first, so that a run which is cut short can be repeated."""
+    ca = certificates.authority(_authority(root), site.region, now)
+    root.mkdir(parents=True, exist_ok=True)
+    site.fill_credentials()
+    _write(root / _SITE, site.model_dump_json(indent=2))
+    files = {"ca/ca.key": ca.key_pem}
+    files |= {f"{folder}/ca.crt": ca.certificate_pem for folder in ("ca", *TRUSTING)}
+    expiries: list[datetime] = []
+    for role in PORTS:
+        old = None if renew else _server(root / role)
+        pair = certificates.server(old, ca, role, site.names(role), now)
+        files |= {f"{role}/tls.key": pair.key_pem, f"{role}/tls.crt": pair.certificate_pem}
+        expiries.append(pair.expires)
+    edited: list[str] = []
+    for name, text in settings_files(site, root).items():
+        present, last = _read(root / name), site.written.get(name)
+        if present in (None, text) or _digest(present or "") == last:
+            files[name] = text
+        elif _digest(text) != last:
+            files[f"{name}.new"] = text
+            edited.append(name)
+        site.written[name] = _digest(text)
+    written = [name for name, text in files.items() if _write(root / name, text)]
+    _write(root / _SITE, site.model_dump_json(indent=2))
+    return Outcome(written, edited, min(expiries))
+
+
+def _authority(root: Path) -> Pair | None:
+    certificate, key = _read(root / "ca/ca.crt"), _read(root / "ca/ca.key")
+    if certificate is None and key is None:
+        return None
+    try:
+        return Pair.parse(certificate or "", key or "")
+    except ValueError:
+        raise CoveyError(
+            f"{root / 'ca'}: ca.crt and ca.key are not a pair; restore them, "
+            "or delete both to make a new authority"
+        ) from None
+
+
+def _server(folder: Path) -> Pair | None:
+    try:
+        return Pair.parse(_read(folder / "tls.crt") or "", _read(folder / "tls.key") or "")
+    except ValueError:
+        return None
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _read(path: Path) -> str | None:
+    try:
+        return path.read_text("utf-8", "replace")
+    except FileNotFoundError:
+        return None
+
+
+def _write(path: Path, text: str) -> bool:
+    """Whether it changed. It goes to the folder's owner, who is the one that must read it."""
+    if _read(path) == text:
+        return False
+    write_private(path, text)
+    folder = path.parent.stat()
+    with suppress(PermissionError):
+        os.chown(path, folder.st_uid, folder.st_gid)
+    return True

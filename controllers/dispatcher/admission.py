@@ -1,0 +1,44 @@
+"""Holds a stranger's join until the join secret has been read again, as it may have been rotated."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+
+from ...bus.background import wait_for_event
+from ...bus.errors import Unavailable
+from ...bus.sealing import JOIN, ClusterIdentity
+from .switchboard import Switchboard
+
+_MOST_WAITING = 10_000
+
+
+class Admission:
+    """A join that is dropped here is sent again by its agent."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[tuple[str, bytes]] = deque(maxlen=_MOST_WAITING)
+        self._knocked = asyncio.Event()
+
+    def receive(self, switchboard: Switchboard, node: str, envelope: bytes) -> None:
+        if envelope.startswith(JOIN) and not switchboard.knows(node):
+            self._waiting.append((node, envelope))
+            self._knocked.set()
+        else:
+            switchboard.receive(node, envelope)
+
+    async def run(
+        self, switchboard: Switchboard, read_identity: Callable[[], Awaitable[ClusterIdentity]]
+    ) -> None:
+        self._waiting.clear()
+        while True:
+            await wait_for_event(self._knocked, None)
+            joins = list(self._waiting)
+            self._waiting.clear()
+            try:
+                switchboard.join_secret = (await read_identity()).secret
+            except Unavailable:
+                continue
+            for count, (node, envelope) in enumerate(joins, start=1):
+                switchboard.receive(node, envelope)
+                if count % 100 == 0:
+                    await asyncio.sleep(0)
