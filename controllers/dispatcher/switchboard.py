@@ -210,7 +210,7 @@ class Switchboard:
             taken = line.public_key != key
             return f"another machine has joined under the name {node}" if taken else None
         if not hmac.compare_digest(join.secret.encode(), self.join_secret.hex().encode()):
-            return "the join token is not valid; `covey node invite` prints the current one"
+            return "the join token is not valid"
         if not all(task.finished for task in self._view().index(TasksByNode)[node].values()):
             return f"a deleted node called {node} may still be running tasks; waiting for those"
         try:

@@ -61,8 +61,26 @@ def redis_in(directory, port):
     return Server(RedisServer(program, directory, port, secrets.token_hex(8)))
 
 
+class _NatsWithTester(NatsServer):
+    """It has one more user, which may do anything."""
+
+    @property
+    def url(self):
+        return self._url("tester", self.control_password)
+
+    @property
+    def control_url(self):
+        return super().url
+
+    def configure(self):
+        command, path = super().configure(), self.directory / "nats.conf"
+        tester = f'users: [\n    {{user: tester, password: "{self.control_password}"}}'
+        path.write_text(path.read_text().replace("users: [", tester))
+        return command
+
+
 def nats_in(directory, port, region="local"):
     """Its `url` may do anything; the other URLs of its `config` are restricted."""
     [program] = find_programs(NATS)
     passwords = [secrets.token_hex(8) for _ in range(4)]
-    return Server(NatsServer(program, directory, port, region, *passwords))
+    return Server(_NatsWithTester(program, directory, port, region, *passwords))
