@@ -13,6 +13,7 @@ from ..schemas.protocol import Assignment
 from ..schemas.task import Cause
 from ..schemas.wording import quoted
 from .driver import Mount
+from .forgotten_volumes import ForgottenVolumes
 from .records import usable_uid
 
 
@@ -31,6 +32,7 @@ def contents_used(program: Program) -> Iterator[tuple[str, ContentUse]]:
 class Provisions:
     def __init__(self, directory: Path) -> None:
         self._private, self._volumes = directory / "private", directory / "volumes"
+        self.forgotten = ForgottenVolumes(directory)
 
     def mounts(self, assignment: Assignment, program: Program, contents: Contents) -> list[Mount]:
         """Make whatever is missing. It may be repeated until the program has started."""
@@ -70,6 +72,12 @@ class Provisions:
         if hold is None or not usable_uid(hold.uid):
             raise Unstartable(f"it was placed without its volume {name}", Cause.VOLUME)
         path = self._volumes / hold.uid
+        if other := self.forgotten.other_data(assignment, use.name or ""):
+            raise Unstartable(
+                f"volume {name} has data in {other} that the store has forgotten; move that "
+                f"directory to {path} to use it, or elsewhere to go without",
+                Cause.VOLUME,
+            )
         if hold.used and not path.is_dir():
             raise Unstartable(
                 f"the data of volume {name} is missing from {path}; restore it, or make that "

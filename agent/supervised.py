@@ -63,6 +63,7 @@ class SupervisedTask:
         self._needs_docker = bool(template and "docker" in drivers_needed(template))
         # A record alone starts nothing: the task may have been called off since it was written.
         self._may_start = False
+        self._called_off = False
         self._given: set[Part] = set()
         self._contents: Contents = {}
         self._launches: dict[Part, Launch] = {}
@@ -80,11 +81,17 @@ class SupervisedTask:
         if assignment.started_before and not record.launched:
             self.record = replace(record, launched=None not in self._given)
         if not assignment.run:
+            self._called_off = True
             self.record = lifecycle.halted(self.record, Halt.ASKED)
         self.step()
 
     def unassign(self) -> None:
         self.assigned = False
+        plan, final = self.record.plan, self.record.final
+        # An outage of the store ends `fence` tasks, so the store may never have heard of that.
+        meant_to_run = final.cause is Cause.FENCED if final else not self.record.halt
+        if plan and meant_to_run and not self._called_off:
+            self._around.provisions.forgotten.note(plan.assignment)
         self.record = lifecycle.halted(self.record, Halt.ASKED)
         self.step()
 

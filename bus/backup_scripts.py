@@ -1,0 +1,20 @@
+"""The scripts that only backup and restore run, on a store's own connection."""
+
+# pyright: reportPrivateUsage=false
+
+from typing import Any, Literal
+
+from .redis_link import RedisLink
+from .store import LOG_CAP, Store, _script
+
+
+def link_of(store: Store) -> RedisLink:
+    return store._link
+
+
+async def run_script(
+    store: Store, name: Literal["backup", "restore"], *args: str | int
+) -> list[Any]:
+    if name not in store._scripts:
+        store._scripts[name] = link_of(store).redis.register_script(_script(name, LOG_CAP))
+    return await store._run(name, *args)

@@ -1,0 +1,57 @@
+"""What a restore does with the tasks that had no node when the backup was taken.
+
+Any of them may have run since. Only that node would know, and the scheduler could choose another,
+so they are ended. A task that had a node needs nothing: its agent never starts it twice.
+"""
+
+from dataclasses import replace
+from datetime import datetime
+
+from ...bus.view import View
+from ...schemas import Desired, Service, Task, TaskState
+from ...schemas.task import TaskStatus
+from ..rules.standing import spec_of
+from ..rules.volumes import VolumesBySlot
+from ..runtime.decision import Decision
+
+_MAY_HAVE_RUN = "it had no node in the restored backup, and may have run since"
+
+
+def end_unplaced(view: View, now: datetime) -> Decision:
+    """Their slots get new tasks, except those that give up until the operator has looked."""
+    decision = Decision()
+    for task in view.all(Task).values():
+        if task.placement or task.finished:
+            continue
+        doubt = _doubt(view, task)
+        reason = doubt or _MAY_HAVE_RUN
+        status = TaskStatus(state=TaskState.ORPHANED, reason=reason, finished_at=now)
+        spec = task.spec
+        service = view.get(Service, task.service_key)
+        if doubt and service and service.metadata.uid == task.metadata.owner_uid:
+            spec = replace(
+                spec,
+                desired=Desired.SHUTDOWN,
+                gave_up=True,
+                retries=service.rollout.retries,
+                retired_at=now,
+                retired_because=reason,
+            )
+        decision.update(task, spec=spec, status=status)
+    return decision
+
+
+def _doubt(view: View, task: Task) -> str | None:
+    """Why a new task in its place could do harm."""
+    if not task.wanted or task.spec.surge:
+        return None
+    spec = spec_of(view, task)
+    volumes = view.index(VolumesBySlot)[task.service_key, task.slot].values()
+    if missing := set(spec.task.volume_names) - {volume.spec.name for volume in volumes}:
+        return (
+            f"its volume {min(missing)} is not in the restored backup, and may have been made "
+            "and filled since"
+        )
+    if spec.restart.when != "always":
+        return "it had no node in the restored backup, and may have completed since"
+    return None
