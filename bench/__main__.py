@@ -3,12 +3,13 @@
 import argparse
 from functools import partial
 
-from . import cases
+from . import cases, takeover
 
 CASES = {
     "submit": ("Submit to process started", cases.submit_to_started),
     "room": ("Memory freed to a held global task started", cases.room_to_started),
     "rolling": ("Rolling update of 20 replicas, 5 at a time", cases.rolling_update),
+    "takeover": ("A standby takes over all eight controllers", takeover.takeover),
     "scale": ("10,000 tasks on 1,000 simulated nodes", cases.many_tasks),
     "spread": ("The same, spread over 10 racks", partial(cases.many_tasks, spread=True)),
 }

@@ -71,7 +71,7 @@ def submit_to_started(samples: int = 40) -> str:
             wait_for_start()
             seconds.append(time.perf_counter() - began)
             cluster.wait_healthy(f"web-{sample}")
-    return _summary(seconds)
+    return summary(seconds)
 
 
 def rolling_update(samples: int = 9) -> str:
@@ -86,7 +86,7 @@ def rolling_update(samples: int = 9) -> str:
             _await_success(cluster, service["rollout"]["deployment"])
             seconds.append(time.perf_counter() - began)
             cluster.wait_healthy("web")
-    return _summary(seconds[1:])  # The first only creates the service.
+    return summary(seconds[1:])  # The first only creates the service.
 
 
 def room_to_started(samples: int = 20) -> str:
@@ -107,7 +107,7 @@ def room_to_started(samples: int = 20) -> str:
             wait_for_start()
             seconds.append(time.perf_counter() - began)
             cluster.delete_services()
-    return _summary(seconds)
+    return summary(seconds)
 
 
 def many_tasks(tasks: int = 10_000, nodes: int = 1000, spread: bool = False) -> str:
@@ -139,7 +139,7 @@ def _await_success(cluster: Cluster, name: str) -> None:
         raise RuntimeError(f"the deployment did not succeed: {deployment['status']['reason']}")
 
 
-def _summary(seconds: list[float]) -> str:
+def summary(seconds: list[float]) -> str:
     median, slowest = statistics.median(seconds) * 1000, max(seconds) * 1000
     return f"median {median:.0f} ms, slowest {slowest:.0f} ms, of {len(seconds)}"
 

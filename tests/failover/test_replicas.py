@@ -1,0 +1,94 @@
+"""With replicas, no answer rests on what only the master has."""
+
+import asyncio
+import signal
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from covey.api.region import Region
+from covey.api.settings import ApiSettings
+from covey.bus.commit import Position
+from covey.bus.errors import Unavailable
+from covey.bus.store import Store
+from covey.controllers.rules import rollouts
+from covey.schemas import Service
+from tests.support.objects import manifest
+from tests.support.waiting import until
+
+
+@pytest.fixture
+def redises(new_redises):
+    return new_redises().start(replicas=1)
+
+
+@contextmanager
+def frozen_replica(redises):
+    replica = list(redises.servers.values())[1].process
+    replica.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        replica.send_signal(signal.SIGCONT)
+
+
+async def answered(ask):
+    """A busy machine can keep a replica from answering in time."""
+
+    async def attempt():
+        with suppress(Unavailable):
+            return [await ask()]
+
+    return (await until(attempt, 60))[0]
+
+
+async def refused(ask):
+    async def for_want_of_replicas():
+        with pytest.raises(Unavailable) as raised:
+            await ask()
+        return "COVEY_REDIS_REPLICAS asks for 1" in str(raised.value)
+
+    await until(for_want_of_replicas, 60)
+
+
+def apply_web(view, decision, moment):
+    rollouts.apply(view, manifest(), decision, moment)
+
+
+async def test_what_a_replica_lacks_is_neither_acknowledged_nor_shown(redises):
+    settings = {"redis_url": redises.url, "admin_token": "token"}
+    careful, careless = (Region(ApiSettings(redis_replicas=n, **settings)) for n in (1, 0))
+    store = Store(redises.url, replicas=1, timeout=1)
+    try:
+        await answered(careful.fresh)
+        await careless.fresh()
+        commit = careless.cache.prepare("api", [], private={"secret": b"value"})
+        with frozen_replica(redises):
+            await careless.write(apply_web)
+            landed = await careless.cache.commit(commit)
+            await asyncio.gather(
+                refused(lambda: careful.write(apply_web)),  # It would change nothing.
+                refused(lambda: store.commit(commit)),  # It would be a repeat.
+                refused(lambda: store.private("secret")),
+                refused(lambda: store.private_or("identity", b"first")),
+                refused(lambda: store.read_log(Position(0, 0))),  # As the relay reads.
+                refused(lambda: store.lease("acquire", "dispatcher", "token", 60, False)),
+            )
+            assert not careful.cache.view.all(Service)
+
+        assert await answered(lambda: store.commit(commit)) == landed
+        assert await answered(lambda: store.private("secret")) == b"value"
+        assert (await answered(careful.fresh)).all(Service).keys() == {"default/web"}
+    finally:
+        for each in (store, careful.bus, careless.bus):
+            await each.close()
+
+
+async def test_a_full_master_still_answers_with_replicas(redises):
+    store = Store(redises.url, replicas=1)
+    try:
+        with redises.client(redises.first) as master:
+            master.config_set("maxmemory", 1)
+        assert await answered(lambda: store.lease("acquire", "dispatcher", "token", 60, False))
+    finally:
+        await store.close()
