@@ -1,4 +1,4 @@
-"""The HTTP application: which routes there are, and which of them need the token."""
+"""The HTTP application: which routes there are, and which of them need a token."""
 
 from importlib.metadata import version
 from typing import Any
@@ -25,10 +25,11 @@ from . import (
     rollouts,
     services,
     status,
+    tokens,
     volumes,
 )
+from .access import ACCESS, Access, access_check
 from .errors import answer_errors
-from .inputs import token_check
 from .openapi import component_schemas, error_responses
 from .region import Region
 
@@ -38,6 +39,9 @@ class _Application(FastAPI):
         document = super().openapi()  # It is built once, and kept.
         if "schemas" not in document["components"]:
             document["components"]["schemas"] = component_schemas()
+            for operations in document["paths"].values():
+                for operation in operations.values():
+                    operation["x-access"] = ACCESS.get(operation["operationId"], Access.ADMIN)
         return document
 
 
@@ -59,7 +63,7 @@ def build_app(region: Region, token: str) -> FastAPI:
     answer_errors(app)
     app.include_router(process.probes)
     app.include_router(dashboard.router)
-    authorised = token_check(token)
+    authorised = access_check(token)
     for module in (
         objects,
         services,
@@ -72,6 +76,7 @@ def build_app(region: Region, token: str) -> FastAPI:
         logs,
         execution,
         backup,
+        tokens,
         events,
         leases,
         discovery,

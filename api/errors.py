@@ -20,6 +20,7 @@ from .events_cursor import Gone
 _CODES = {
     400: "bad-request",
     401: "unauthorized",
+    403: "forbidden",
     404: "not-found",
     405: "method-not-allowed",
     409: "conflict",

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Header, HTTPException, Query, Response
@@ -10,19 +11,23 @@ from fastapi.responses import StreamingResponse
 from pydantic import AfterValidator, Field
 
 from ..bus.errors import Unavailable
-from ..bus.feed_reading import FeedStream, Record
+from ..bus.feed_reading import Record
 from ..schemas.api import PLURALS, Leaders
 from ..schemas.events import Event
+from ..schemas.token import Grant
 from ..schemas.wording import quoted, suggest
+from .caller import Caller, caller
 from .documents import answer
 from .errors import error_answer
-from .events_cursor import MOST_RECENT, Cursor, Gone
+from .events_cursor import MOST_RECENT, Cursor, Gone, commit_of
 from .inputs import NO_PARAMETERS, Name, ObjectName, Parameters, ThisRegion
 from .openapi import shapes
+from .region import Region
 
 router = APIRouter(prefix="/v1")
 
 _PULSE_SECONDS = 1
+_STALE_SECONDS = 2
 _KINDS = {plural: kind.__name__.lower() for kind, plural in PLURALS.items()}
 _HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 
@@ -54,9 +59,10 @@ class EventQuery(Parameters):
     service: Name | None = None
     name: ObjectName | None = None
 
-    def admits(self, record: Record) -> bool:
+    def admits(self, grant: Grant, record: Record) -> bool:
         return record.is_reset or (
-            (not self.kind or record.kind in self.kind)
+            grant.covers(record.namespace)
+            and (not self.kind or record.kind in self.kind)
             and self.namespace in (None, record.namespace)
             and self.service in (None, record.service)
             and self.name in (None, record.name)
@@ -77,9 +83,10 @@ async def follow_events(
     if after := last_event_id or query.after:
         cursor = await Cursor.after(region.feed, region.bus, after)
     else:
-        cursor = await Cursor.before_last(region.feed, region.bus, query.recent, query.admits)
+        admits = partial(query.admits, caller().grant)
+        cursor = await Cursor.before_last(region.feed, region.bus, query.recent, admits)
     return StreamingResponse(
-        _messages(region.feed, cursor, query), 200, _HEADERS, "text/event-stream"
+        _messages(region, caller(), cursor, query), 200, _HEADERS, "text/event-stream"
     )
 
 
@@ -89,24 +96,38 @@ async def list_leaders(region: ThisRegion) -> Response:
     return answer(Leaders(leaders=tuple(sorted(await region.bus.leaders()))))
 
 
-async def _messages(feed: FeedStream, cursor: Cursor, query: EventQuery) -> AsyncIterator[bytes]:
+async def _messages(
+    region: Region, sender: Caller, cursor: Cursor, query: EventQuery
+) -> AsyncIterator[bytes]:
     """A page is read only once the one before is sent, so a slow reader holds just that."""
     try:
         yield _pulse(cursor)
         sent_at = time.monotonic()
         while query.follow or not cursor.at_end:
-            feed.check_open()
+            region.feed.check_open()
             if cursor.at_end:
                 await cursor.wait(sent_at + _PULSE_SECONDS - time.monotonic())
-            records = filter(query.admits, await cursor.advance())
+            records = filter(partial(query.admits, sender.grant), await cursor.advance())
+            await _check_token(region, sender, cursor)
             text = b"".join(
                 b"id: %b\ndata: %b\n\n" % (r.position.encode(), r.text) for r in records
             )
             if text or time.monotonic() >= sent_at + _PULSE_SECONDS:
                 yield text or _pulse(cursor)
                 sent_at = time.monotonic()
-    except (Gone, Unavailable) as error:
+    except (Gone, Unavailable, HTTPException) as error:
         yield b"event: error\ndata: %b\n\n" % error_answer(error).body
+
+
+async def _check_token(region: Region, sender: Caller, cursor: Cursor) -> None:
+    """A revocation is a commit, so a view that has reached the cursor knows of any before it."""
+    if sender.stored is None:
+        return
+    cache = region.cache
+    behind = cursor.position and cache.position < commit_of(cursor.position)
+    if behind or cache.age > _STALE_SECONDS:
+        await region.fresh()
+    sender.require_valid(cache.view, region.bus.now())
 
 
 def _pulse(cursor: Cursor) -> bytes:

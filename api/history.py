@@ -50,4 +50,6 @@ def _record(
         restart=version.restarted_in == number,
         compared_with=before and before.metadata.generation,
         changes=tuple(SpecChange(**change._asdict()) for change in changes),
+        changed_by=version.metadata.changed_by,
+        requests=deployment.spec.requests if deployment else (),
     )

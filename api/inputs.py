@@ -1,12 +1,10 @@
-"""What a request may carry: its token, names in its path, query parameters and a bounded body."""
+"""What a request may carry: names in its path, query parameters and a bounded body."""
 
 import asyncio
-import hmac
 import re
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 
 from fastapi import Depends, HTTPException, Query, Request
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from ..schemas.base import adapter
@@ -18,8 +16,6 @@ from .errors import problems_of
 from .region import Region
 
 T = TypeVar("T")
-
-_BEARER = HTTPBearer(auto_error=False)
 
 
 def _check_object_name(name: str) -> str:
@@ -52,19 +48,6 @@ async def _region(request: Request) -> Region:
 
 
 ThisRegion = Annotated[Region, Depends(_region)]
-
-
-def token_check(token: str) -> Any:
-    """A dependency that refuses any request without the token."""
-
-    async def check(
-        given: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)],
-    ) -> None:
-        if not (given and hmac.compare_digest(given.credentials.encode(), token.encode())):
-            problem = "the token is not valid" if given else 'send "Authorization: Bearer TOKEN"'
-            raise HTTPException(401, problem, {"WWW-Authenticate": "Bearer"})
-
-    return Depends(check)
 
 
 async def read_body(request: Request) -> bytes:

@@ -9,6 +9,7 @@ from ..bus.errors import NotLeader
 from ..bus.lease import ON_BEHALF
 from ..schemas.leases import HOLDER_PATTERN, LEASE_HEADER, LeaseAnswer, LeaseRequest, LeaseVerb
 from ..schemas.metadata import object_key
+from .caller import caller
 from .documents import answer
 from .inputs import NO_PARAMETERS, Name, ThisRegion, read_model
 from .openapi import shapes
@@ -62,6 +63,7 @@ async def _fence(region: ThisRegion, request: Request) -> AsyncIterator[None]:
     if not (found := _CLAIM.fullmatch(claim)):
         raise HTTPException(400, f'write the header as "{LEASE_HEADER}: NAMESPACE/NAME HOLDER"')
     name, holder = found.groups()
+    caller().require_deploying(name.partition("/")[0])
     deposed = HTTPException(409, f"the sender no longer holds the lease {name}")
     # The commit checks too. This is for requests that act without one, such as an exec.
     if not await region.bus.lease("check", name, holder, 0, False):

@@ -9,9 +9,8 @@ import structlog
 import uvicorn
 
 from ..bus.background import cancel, first_to_end
-from ..bus.telemetry import split_address
-from ..schemas import CoveyError
 from .app import build_app
+from .listening import check_protection, listen
 from .region import Region
 from .regional.checking import serve_prechecks
 from .settings import ApiSettings
@@ -21,7 +20,8 @@ log = structlog.get_logger()
 
 async def run_api(settings: ApiSettings) -> None:
     """Serve until cancelled. Signals are left to the caller."""
-    with _listen(settings.listen) as listener:
+    check_protection(settings)
+    with listen(settings.listen) as listener:
         region = Region(settings)
         serve_prechecks(region)
         config = uvicorn.Config(
@@ -32,8 +32,10 @@ async def run_api(settings: ApiSettings) -> None:
             access_log=False,
             server_header=False,
             timeout_keep_alive=30,
+            ssl_certfile=settings.tls_cert,
+            ssl_keyfile=settings.tls_key,
         )
-        log.info("serving the API", address=settings.listen)
+        log.info("serving the API", address=settings.listen, tls=bool(settings.tls_cert))
         await first_to_end(_serve(_Server(config), listener, region), region.run())
 
 
@@ -54,15 +56,3 @@ async def _serve(server: _Server, listener: socket.socket, region: Region) -> No
             await asyncio.wait([serving], timeout=0.8)
         finally:
             await cancel(serving, *server.server_state.tasks)
-
-
-def _listen(address: str) -> socket.socket:
-    host, port = split_address(address)
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        raise CoveyError(f"cannot listen on {address}: {error.strerror}") from error
-    # asyncio does not set this on a socket that it is handed, and every answer would wait 40 ms.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener

@@ -16,6 +16,7 @@ from ..schemas.metadata import object_key
 from ..schemas.region import Region as Peer
 from ..schemas.served import served_deployment, with_served_status
 from ..schemas.wording import closest, quoted
+from .caller import caller
 from .documents import answer, encoded_list_answer, list_answer
 from .inputs import NO_PARAMETERS, Name, NodeName, ObjectName, Parameters, ThisRegion
 from .openapi import shapes
@@ -41,6 +42,7 @@ Wait = Annotated[WaitQuery, Query()]
 
 def find(view: View, kind: type[S], namespace: str | None, name: str) -> S:
     """The object, or a 404 that says what may have been meant."""
+    caller().require_reading(namespace)
     if obj := view.get(kind, object_key(namespace, name)):
         return obj
     message = f"there is no {kind.__name__.lower()} {quoted(name)}"
@@ -54,7 +56,8 @@ def find(view: View, kind: type[S], namespace: str | None, name: str) -> S:
         kind in (Service, Node, Peer, Secret, Config)
         and len(others := view.all(kind)) <= _MOST_TO_COMPARE
     ):
-        known = [other.metadata for other in others.values()]
+        covers = caller().grant.covers
+        known = [other.metadata for other in others.values() if covers(other.metadata.namespace)]
         if elsewhere := sorted(str(other.namespace) for other in known if other.name == name):
             message += f"; there is one in namespace {elsewhere[0]}"
         elif meant := closest(name, (o.name for o in known if o.namespace == namespace), 0.6):
@@ -107,7 +110,7 @@ async def get_object(
 
 async def list_objects(region: Region, kind: Kind, query: ListQuery) -> Response:
     reading = await Reading.of(region, kind)
-    page = select(reading.view, kind, query)
+    page = select(reading.view, kind, query, caller().grant)
     more = {"continue": page.continues} if page.continues else {}
     position = after_commit(*reading.cache.position)
     if kind is Task:

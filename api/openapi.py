@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 from ..schemas.api import PLURALS, ErrorAnswer
 from ..schemas.base import API_VERSION, adapter
 from ..schemas.endpoints import Endpoints
+from ..schemas.token import Token
 
 _REFERENCE = "#/components/schemas/{model}"
 _named: set[type] = set()
@@ -58,7 +59,7 @@ def component_schemas() -> dict[str, Any]:
     )
     schemas: dict[str, Any] = definitions["$defs"]
     heading = ["apiVersion", "kind"]
-    for name in (kind.__name__ for kind in (*PLURALS, Endpoints)):
+    for name in (kind.__name__ for kind in (*PLURALS, Endpoints, Token)):
         constants = {"apiVersion": {"const": API_VERSION}, "kind": {"const": name}}
         schemas[name]["properties"] = constants | schemas[name]["properties"]
         schemas[name]["required"] = heading + schemas[name]["required"]

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from random import SystemRandom
 from typing import TypeVar
 
+import structlog
+
 from ..bus.background import first_to_end, wait_for_event
 from ..bus.cache import Cache
 from ..bus.connection import Bus
@@ -15,11 +17,15 @@ from ..bus.keyring import Keyring
 from ..bus.ownership import API
 from ..bus.peers import Peers
 from ..bus.view import Change, View
+from ..controllers.rules.authorship import signed
 from ..controllers.runtime.decision import Decision, Moment
 from ..schemas.kinds import KINDS, Kind
 from ..schemas.region import Region as Peer
+from .caller import CALLER
 from .documents import EncodedTasks
 from .settings import ApiSettings
+
+log = structlog.get_logger()
 
 T = TypeVar("T")
 
@@ -63,7 +69,13 @@ class Region:
                 await self.cache.catch_up()
         except TimeoutError:
             raise Unavailable(f"could not read the store within {_PATIENCE}s") from None
+        self._check_caller()
         return self.cache.view
+
+    def _check_caller(self) -> None:
+        """A request can outlast its token, as it waits for a change or sends a slow body."""
+        if sender := CALLER.get():
+            sender.require_valid(self.cache.view, self.bus.now())
 
     async def write(self, decide: Callable[[View, Decision, Moment], T]) -> T:
         """Commit what `decide` writes, deciding again if the store moved on meanwhile."""
@@ -71,18 +83,30 @@ class Region:
         tries = 0
         async with self._writing:  # So that this process's own requests do not conflict.
             while True:
+                self._check_caller()
                 decision = Decision()
                 result = decide(self.cache.view, decision, Moment(self.bus.now(), self._random))
                 try:
                     if decision.changes:
-                        commit = self.cache.prepare(
-                            API, decision.changes, decision.guards, private=decision.private
-                        )
-                        await self.cache.commit(commit)
+                        await self._commit(decision)
                     return result
                 except Conflict:
                     if (tries := tries + 1) == _WRITE_TRIES:
                         raise
+
+    async def _commit(self, decision: Decision) -> None:
+        sender = CALLER.get()
+        if sender and sender.stored:
+            decision.guard(sender.stored, "metadata")  # Nothing lands after a revocation.
+        by = sender.name if sender else None
+        changes = signed(decision.changes, by)
+        commit = self.cache.prepare(API, changes, decision.guards, private=decision.private)
+        await self.cache.commit(commit)
+        done: dict[str, list[str]] = {}
+        for kind, key, old, new, _ in commit.writes:
+            verb = "created" if old is None else "deleted" if new is None else "updated"
+            done.setdefault(verb, []).append(f"{kind.__name__} {key}")
+        log.info("stored a change", by=by, **done)
 
     async def changed(self, kind: Kind, key: str, after: int, seconds: float) -> None:
         """Return once the object is gone or at another revision, or the time has passed."""

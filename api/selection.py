@@ -12,6 +12,7 @@ from ..schemas import Deployment, Service, Task
 from ..schemas.kinds import Kind, Stored
 from ..schemas.metadata import object_key
 from ..schemas.selectors import labels_of, parse_selector
+from ..schemas.token import Grant
 from .inputs import Name, NodeName, Parameters
 
 
@@ -100,13 +101,14 @@ class Page(NamedTuple):
     continues: str | None
 
 
-def select(view: View, kind: Kind, query: ListQuery) -> Page:
+def select(view: View, kind: Kind, query: ListQuery, grant: Grant) -> Page:
     """In order of key, so an object that exists throughout is on exactly one page."""
     terms = [term for selector in query.selector for term in parse_selector(selector)]
     chosen = {
         key: obj
         for obj in query.candidates(view, kind)
         if (key := obj.metadata.key) > query.after
+        and grant.covers(obj.metadata.namespace)
         and query.admits(obj)
         and all(term.holds(labels_of(obj, view.all(Service))) for term in terms)
     }

@@ -15,6 +15,8 @@ from ..schemas.api import Applied, ApplyAnswer, Outcome, ScaleRequest
 from ..schemas.federation import Federation
 from ..schemas.reader import MAX_REPLICAS, InvalidManifest, Problem
 from ..schemas.wording import quoted
+from .caller import caller
+from .discovery.traefik_bounds import trespasses
 from .documents import answer
 from .inputs import NO_PARAMETERS, Name, Parameters, ThisRegion, read_json, read_model
 from .manifests import checked
@@ -111,6 +113,11 @@ def admitted(
     view: View, here: str, manifests: Sequence[Manifest], skip: Sequence[str]
 ) -> list[Manifest]:
     """The manifests to plan or apply, if this region alone finds nothing against them."""
+    sender = caller()
+    for manifest in manifests:
+        sender.require_reading(manifest.metadata.namespace)
+    if sender.grant.namespaces and (attempt := next(trespasses(view, manifests, sender.grant), "")):
+        raise sender.forbidden(attempt)
     check_names(view, here, manifests, skip)
     for manifest in manifests:
         if not manifest.spec.multiregion:
@@ -130,6 +137,8 @@ async def _apply(
     region: Region, manifests: Sequence[Manifest], query: ApplyQuery
 ) -> tuple[Applied, ...]:
     here, skip, if_generation = region.name, query.skip_regions, query.if_generation
+    for manifest in manifests:
+        caller().require_deploying(manifest.metadata.namespace)
     if if_generation is not None and len(manifests) != 1:
         message = f"ifGeneration goes with exactly one service, not {len(manifests)}"
         raise InvalidManifest([Problem(path="items", message=message)])

@@ -13,6 +13,7 @@ from ..schemas.base import to_data
 from ..schemas.kinds import to_document
 from ..schemas.metadata import DEFAULT_NAMESPACE
 from ..schemas.region import Region as Peer
+from .caller import caller
 from .documents import answer, list_answer
 from .inputs import NO_PARAMETERS, Name, Parameters, ThisRegion
 from .objects import Reading, find
@@ -40,6 +41,7 @@ async def get_status(region: ThisRegion, query: Annotated[StatusQuery, Query()])
             service
             for _, service in sorted(view.all(Service).items())
             if query.namespace in (None, service.metadata.namespace)
+            and caller().grant.covers(service.metadata.namespace)
         ]
     services = list(map(reading.served, chosen))
     controllers = _controllers(leaders)

@@ -11,6 +11,7 @@ from ..schemas.kinds import PARTS, Kind
 from ..schemas.node import RemovedNode
 from ..schemas.region import Region
 from ..schemas.sweep import Sweep
+from ..schemas.token import Token
 from ..schemas.volume import Volume
 
 API = "api"
@@ -64,12 +65,12 @@ OWNERSHIP: dict[Kind, Ownership] = {
     ),
     Federation: Ownership(
         create=dict.fromkeys(PARTS[Federation], _BEGIN_ROLLOUTS),
-        update=dict.fromkeys(("plan", "ledger"), _BEGIN_ROLLOUTS),
+        update=dict.fromkeys(PARTS[Federation], _BEGIN_ROLLOUTS),
         delete=set(),
     ),
     Region: Ownership(
         create={"metadata": {API}, "spec": {API}},
-        update={"spec": {API}, "status": _WATCHER},
+        update={"metadata": {API}, "spec": {API}, "status": _WATCHER},
         delete={API},
     ),
     Secret: _WRITTEN_BY_USERS,
@@ -87,6 +88,7 @@ OWNERSHIP: dict[Kind, Ownership] = {
     Volume: Ownership(
         create=dict.fromkeys(PARTS[Volume], frozenset({"scheduler"})), update={}, delete={API}
     ),
+    Token: Ownership(create={"metadata": {API}, "spec": {API}}, update={}, delete={API}),
     RemovedNode: Ownership(create={"metadata": {API}}, update={}, delete=set()),
     Sweep: Ownership(create={"metadata": {API}}, update={}, delete={"reaper"}),
 }

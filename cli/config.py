@@ -11,6 +11,7 @@ _FORM = "regions: {NAME: {url: URL, token: TOKEN}}"
 class Target(NamedTuple):
     url: str
     token: str
+    ca_file: str | None = None
 
 
 def default_dev_dir() -> Path:
@@ -18,8 +19,16 @@ def default_dev_dir() -> Path:
     return Path(state) / "covey" / "dev"
 
 
+def login_file() -> Path:
+    """Where `covey login` saves."""
+    if config := os.environ.get("COVEY_CONFIG"):
+        return Path(config).expanduser()
+    home = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
+    return Path(home) / "covey" / "client.yaml"
+
+
 def find_target(region: str | None = None) -> Target:
-    """From COVEY_URL and COVEY_TOKEN, else COVEY_CONFIG, else the default `covey dev` cluster."""
+    """From COVEY_URL, else COVEY_CONFIG, else `covey login`, else the default `covey dev`."""
     url, token, config = (os.environ.get(f"COVEY_{name}") for name in ("URL", "TOKEN", "CONFIG"))
     if url:
         if not token:
@@ -30,7 +39,7 @@ def find_target(region: str | None = None) -> Target:
     path = _client_file()
     if not config and not path.exists():
         raise _refusal(
-            "no cluster to talk to: start one with `covey dev`, "
+            "no cluster to talk to: start one with `covey dev`, use `covey login URL`, "
             "or set COVEY_URL and COVEY_TOKEN, or COVEY_CONFIG"
         )
     regions = read_client_file(path)
@@ -38,7 +47,8 @@ def find_target(region: str | None = None) -> Target:
         from ..schemas.wording import quoted, suggest
 
         raise _refusal(f"{path} has no region {quoted(region)}; {suggest(region, regions)}")
-    return regions[region or next(iter(regions))]
+    target = regions[region or next(iter(regions))]
+    return target._replace(token=token) if token else target
 
 
 def client_file_regions() -> dict[str, Target]:
@@ -48,8 +58,9 @@ def client_file_regions() -> dict[str, Target]:
 
 
 def _client_file() -> Path:
-    config = os.environ.get("COVEY_CONFIG")
-    return Path(config).expanduser() if config else default_dev_dir() / "client.yaml"
+    saved = login_file()
+    chosen = os.environ.get("COVEY_CONFIG") or os.path.exists(saved)
+    return saved if chosen else default_dev_dir() / "client.yaml"
 
 
 def read_client_file(path: Path) -> dict[str, Target]:
@@ -60,7 +71,7 @@ def read_client_file(path: Path) -> dict[str, Target]:
         raise _refusal(f"cannot read {path}: {error.strerror}") from error
     try:
         regions = {
-            name: Target(entry["url"].strip(), entry["token"].strip())
+            name: Target(entry["url"].strip(), entry["token"].strip(), _ca_file(entry, path))
             for name, entry in data["regions"].items()
         }
     except (AttributeError, KeyError, TypeError):
@@ -68,6 +79,12 @@ def read_client_file(path: Path) -> dict[str, Target]:
     if not regions:
         raise _refusal(f"{path} is not a client file, which has the form {_FORM}")
     return regions
+
+
+def _ca_file(entry: Any, path: Path) -> str | None:
+    """A relative path starts at the client file, so that the two can be copied together."""
+    ca = entry.get("ca")
+    return os.path.abspath(path.parent / os.path.expanduser(ca)) if ca else None
 
 
 def _decode(raw: bytes, path: Path) -> Any:

@@ -163,7 +163,12 @@ def _deployment(deployment: Deployment) -> list[str]:
         "Finished": _when(status.finished_at),
         "Failed task": status.failed_task,
     }
-    return [_facts(deployment, facts), _section("Last lines of stderr", status.stderr)]
+    asked = [(_clock(each.at), each.by, each.verb) for each in spec.requests]
+    return [
+        _facts(deployment, facts),
+        _section("Requests", table(("TIME", "BY", "REQUEST"), asked) if asked else None),
+        _section("Last lines of stderr", status.stderr),
+    ]
 
 
 def _region(region: Region) -> list[str]:
@@ -209,6 +214,7 @@ def _facts(obj: Stored, facts: Mapping[str, object]) -> str:
         "Namespace": metadata.namespace,
         "Labels": pairs(metadata.labels),
         "Created": _when(metadata.created_at),
+        "Begun by" if isinstance(obj, Deployment) else "Changed by": metadata.changed_by,
     }
     known = {name: value for name, value in {**common, **facts}.items() if value not in (None, "")}
     width = max(map(len, known)) + 3

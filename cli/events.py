@@ -110,10 +110,21 @@ def event_line(event: Event) -> str:
     _, kind, verb = event.type.split(".")
     namespace, _, name = (event.subject or "").rpartition("/")
     label = service_label(namespace, name) if namespace else name
-    summary = (
-        "" if verb == "deleted" or event.truncated else _summary(object_of(event, parse_kind(kind)))
-    )
+    summary = ""
+    if verb != "deleted" and not event.truncated:
+        obj = object_of(event, parse_kind(kind))
+        summary = _summary(obj) + _author(obj)
     return clean(f"{time}  {kind:10}  {verb}  {label:20}  {summary}".rstrip())
+
+
+def _author(obj: Stored) -> str:
+    """An event may be of the status alone, so this never says that the event was their doing."""
+    by = obj.metadata.changed_by
+    if not isinstance(obj, Deployment):
+        return f"  (last edit by {by})" if by else ""
+    notes = [f"begun by {by}"] if by else []
+    notes += (f"{asked.verb} by {asked.by}" for asked in obj.spec.requests[-1:])
+    return f"  ({', '.join(notes)})" if notes else ""
 
 
 def _summary(obj: Stored) -> str:

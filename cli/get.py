@@ -16,10 +16,11 @@ from ..schemas.wording import quoted
 from .connection import connect
 from .exits import UsageError
 from .formats import as_document
-from .kinds import ENDPOINTS, parse_kind
+from .kinds import ENDPOINTS, TOKENS, parse_kind
 from .options import AllNamespaces, Namespace, Output, Region
 from .tables import endpoints_table, object_table, surroundings
 from .text import clean, warn
+from .token import list_tokens
 from .watch import watch_objects
 
 
@@ -69,6 +70,9 @@ async def get(
         async with connect(region) as client:
             found = await client.endpoints(namespace=scope, service=service, selector=labels)
         _print_endpoints(found, name, scope, output)
+        return
+    if kind.lower() in TOKENS and not (name or service or node or selector or watch):
+        await list_tokens(output=output, region=region)
         return
     wanted = parse_kind(kind, also=ENDPOINTS[:1])
     if name is not None and (service or node or selector or all_namespaces):

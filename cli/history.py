@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..schemas.api import SpecChange, VersionRecord
-from .tables import cut
-from .text import table
+from .tables import cut, local_time
+from .text import clean, table
 
 _MOST_CHANGES = 3
 _VALUE_WIDTH = 24
@@ -17,12 +17,18 @@ def history_table(records: Sequence[VersionRecord]) -> str:
         (
             record.version,
             record.created_at and record.created_at.astimezone().isoformat(timespec="seconds"),
+            record.changed_by,
             record.state,
             _summary(record),
         )
         for record in records
     ]
-    return table(("VERSION", "CREATED", "OUTCOME", "CHANGES"), rows)
+    steered = [
+        clean(f"Version {record.version}: {asked.verb} by {asked.by} at {local_time(asked.at)}")
+        for record in records
+        for asked in record.requests
+    ]
+    return "\n".join([table(("VERSION", "CREATED", "BY", "OUTCOME", "CHANGES"), rows), *steered])
 
 
 def _summary(record: VersionRecord) -> str:

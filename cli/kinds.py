@@ -16,6 +16,7 @@ _WORDS: dict[str, Kind] = {
 
 ENDPOINTS = ("endpoints", "endpoint", "ep")
 """They are derived and not stored, so only `get` takes them."""
+TOKENS = ("tokens", "token")
 
 
 def parse_kind(word: str, also: tuple[str, ...] = ()) -> Kind:
@@ -24,6 +25,8 @@ def parse_kind(word: str, also: tuple[str, ...] = ()) -> Kind:
         return kind
     if word.lower() in ENDPOINTS:
         raise UsageError("endpoints are derived from ready tasks; `covey get endpoints` lists them")
+    if word.lower() in TOKENS:
+        raise UsageError("for tokens, use `covey token list` and `covey token revoke NAME`")
     known = [*_WORDS, *also]
     choices = known if closest(word, known) else [*PLURALS.values(), *also]
     raise UsageError(f"{quoted(word)} is not a kind of object; {suggest(word, choices)}")

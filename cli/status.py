@@ -6,12 +6,13 @@ than all the rest. The client is loaded only when there is a failure to explain.
 
 import json
 import os
+import ssl
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import datetime
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Annotated, Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import SplitResult, urlencode, urlsplit
 
 from cyclopts import Parameter
 
@@ -56,16 +57,23 @@ def _ask_quickly(target: Target, query: dict[str, str | None]) -> dict[str, Any]
     has_proxy = any(name.lower().endswith("_proxy") for name in os.environ)
     try:
         url = urlsplit(target.url)
-        opener = {"http": HTTPConnection, "https": HTTPSConnection}.get(url.scheme)
-        if not opener or not url.hostname or (has_proxy and url.hostname != "127.0.0.1"):
+        direct = url.hostname and (url.hostname == "127.0.0.1" or not has_proxy)
+        if url.scheme not in ("http", "https") or not direct:
             return None
-        with closing(opener(url.netloc, timeout=_QUICK_SECONDS)) as connection:
+        with closing(_connection(url, target.ca_file)) as connection:
             headers = {"Authorization": f"Bearer {target.token}"}
             connection.request("GET", f"{url.path.rstrip('/')}/v1/status?{given}", headers=headers)
             report = json.load(connection.getresponse())
         return report if {"healthy", "controllers", "items"} <= set(report) else None
     except (OSError, HTTPException, OverflowError, TypeError, ValueError):
         return None
+
+
+def _connection(url: SplitResult, ca_file: str | None) -> HTTPConnection:
+    if url.scheme == "http":
+        return HTTPConnection(url.netloc, timeout=_QUICK_SECONDS)
+    trust = ssl.create_default_context(cafile=ca_file or os.environ.get("COVEY_CA_FILE") or None)
+    return HTTPSConnection(url.netloc, timeout=_QUICK_SECONDS, context=trust)
 
 
 def _ask_with_client(target: Target, query: dict[str, str | None]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from .client import Client
 from .errors import (
     ClientError,
     Conflict,
+    Forbidden,
     Gone,
     Invalid,
     NotFound,
@@ -19,6 +20,7 @@ __all__ = [
     "Client",
     "ClientError",
     "Conflict",
+    "Forbidden",
     "Gone",
     "Invalid",
     "NotFound",

@@ -3,6 +3,7 @@
 import builtins
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, Generic, Self, cast
 
 from ..schemas import Availability, Deployment, Manifest, Node, Service, Task, TaskTemplate
@@ -30,6 +31,7 @@ from .contents import ContentCalls
 from .inside import InsideCalls
 from .leases import LeaseCalls
 from .paths import path_of, plural, segment
+from .tokens import TokenCalls
 from .transport import Transport
 from .watching import WatchCalls
 
@@ -44,11 +46,14 @@ class _EndpointsItems:
     items: list[Endpoints]
 
 
-class Client(BackupCalls, ContentCalls, InsideCalls, LeaseCalls, WatchCalls):
+class Client(BackupCalls, ContentCalls, InsideCalls, LeaseCalls, TokenCalls, WatchCalls):
     """Use it with `async with`, or `close` it. Only `events`, `watch` and `wait` try again."""
 
-    def __init__(self, url: str, token: str, *, timeout: float = 20) -> None:
-        self._transport = Transport(url, token, timeout)
+    def __init__(
+        self, url: str, token: str, ca_file: str | Path | None = None, *, timeout: float = 20
+    ) -> None:
+        """For https it trusts `ca_file`, else COVEY_CA_FILE, else the system's authorities."""
+        self._transport = Transport(url, token, timeout, ca_file)
 
     async def __aenter__(self) -> Self:
         return self

@@ -22,7 +22,11 @@ class Refused(ClientError):
 
 
 class Unauthorized(Refused):
-    """The token is not valid."""
+    """The token is not valid, has expired or was revoked."""
+
+
+class Forbidden(Refused):
+    """The token is valid, but its role or its namespaces do not allow that."""
 
 
 class NotFound(Refused):

@@ -8,7 +8,7 @@ from typing import Any
 from ..schemas.api import ErrorAnswer
 from ..schemas.base import from_json
 from ..schemas.events import Event
-from .errors import Gone, Unavailable
+from .errors import ClientError, Gone, Unauthorized, Unavailable
 from .transport import Transport
 
 OnOutage = Callable[[Unavailable | None], None]
@@ -65,13 +65,15 @@ class Follower:
         if changed and self._on_outage:
             self._on_outage(outage)
 
-    def _read(self, messages: list[bytes]) -> tuple[list[Event], Gone | Unavailable | None]:
+    def _read(self, messages: list[bytes]) -> tuple[list[Event], ClientError | None]:
         events: list[Event] = []
         for message in messages:
             lines = (line.partition(b": ") for line in message.split(b"\n"))
             fields = {name: value for name, _, value in lines}
             if fields.get(b"event") == b"error":
                 failure = from_json(ErrorAnswer, fields[b"data"]).error
+                if failure.code == "unauthorized":
+                    return events, Unauthorized(failure.message, 401)
                 gone = failure.code == "gone"
                 return events, Gone(failure.message, 410) if gone else Unavailable(failure.message)
             if b"data" in fields:

@@ -1,9 +1,12 @@
 """HTTP, with every failure turned into one of the client's errors."""
 
 import ipaddress
+import os
 import re
+import ssl
 from collections.abc import AsyncGenerator, Generator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 import httpx2
@@ -15,6 +18,7 @@ from ..schemas.wording import quoted
 from .errors import (
     ClientError,
     Conflict,
+    Forbidden,
     Gone,
     Invalid,
     NotFound,
@@ -28,6 +32,7 @@ T = TypeVar("T")
 _REFUSALS: dict[int, type[Refused]] = {
     400: Invalid,
     401: Unauthorized,
+    403: Forbidden,
     404: NotFound,
     409: Conflict,
     410: Gone,
@@ -35,24 +40,32 @@ _REFUSALS: dict[int, type[Refused]] = {
     422: Invalid,
 }
 _OUTAGES = (502, 503, 504)
+_NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE", "PACKET_LENGTH_TOO_LONG")
+_WRONG_NAME = (62, 64)
+"""OpenSSL's codes for a certificate of another host name, and of another address."""
 _LEAST_SILENCE = 5
 """Seconds. A stream that is alive says something every second."""
 
 
 class Transport:
-    def __init__(self, url: str, token: str, timeout: float) -> None:
+    def __init__(
+        self, url: str, token: str, timeout: float, ca_file: str | Path | None = None
+    ) -> None:
         base, token = _parse(url), token.strip()
         if not (token and token.isascii() and token.isprintable()):
             raise ClientError("the token must be printable ASCII")
         self._shown = str(base.copy_with(userinfo=b"")).rstrip("/")
         self._timeout = timeout
+        self._answered = False
+        self._secure = base.scheme == "https"
+        self._ca_file = ca_file or os.environ.get("COVEY_CA_FILE")
         self._http = httpx2.AsyncClient(
             base_url=base,
             headers={"Authorization": f"Bearer {token}"},
             # A proxy would get the token, and could not reach this machine's loopback anyway.
-            trust_env=not _is_loopback(base.host),
+            trust_env=not is_loopback(base.host),
             # Loading certificates is slow, and no redirect to https is ever followed.
-            verify=base.scheme == "https",
+            verify=self._secure and _trusting(self._ca_file),
             # Each watch holds a connection, and must not keep other calls waiting for one.
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
         )
@@ -89,7 +102,7 @@ class Transport:
                     await response.aread()
                     self._read(ErrorAnswer, response)
                     raise ClientError(f"{self._shown} did not answer with a stream of events")
-                rest = b""
+                rest, self._answered = b"", True
                 async for chunk in response.aiter_bytes():
                     *messages, rest = (rest + chunk).split(b"\n\n")
                     if messages:
@@ -104,12 +117,32 @@ class Transport:
         except httpx2.TimeoutException as error:
             raise Unavailable(f"no answer from {self._shown} within {timeout:g}s") from error
         except httpx2.HTTPError as error:
-            raise Unavailable(f"cannot reach the API at {self._shown}: {_cause(error)}") from error
+            cause = self._explained(error)
+            raise Unavailable(f"cannot reach the API at {self._shown}: {cause}") from error
         except (httpx2.InvalidURL, UnicodeError) as error:
             raise ClientError(f"the request cannot be sent: {error}") from error
 
+    def _explained(self, error: BaseException) -> str:
+        """The innermost error says the most, such as that the connection was refused."""
+        dropped = isinstance(error, httpx2.RemoteProtocolError | httpx2.ReadError)
+        while not isinstance(error, ssl.SSLError) and (
+            inner := error.__cause__ or error.__context__
+        ):
+            error = inner
+        match error:
+            case ConnectionRefusedError():
+                return "connection refused"
+            case ssl.SSLCertVerificationError():
+                return _distrust(error, self._ca_file)
+            case ssl.SSLError() if getattr(error, "reason", None) in _NOT_TLS:
+                return "it does not speak TLS; if it serves plain HTTP, use http://"
+            case _:
+                hint = "; if it serves TLS, use https://" if dropped and not self._answered else ""
+                cause = str(error).rstrip(".") or "the connection was lost"
+                return cause if self._secure else cause + hint
+
     def _read(self, shape: type[T], response: httpx2.Response) -> T:
-        status = response.status_code
+        status, self._answered = response.status_code, True
         trouble = Unavailable if status in _OUTAGES else ClientError
         try:
             if response.is_success:
@@ -143,17 +176,29 @@ def _parse(url: str) -> httpx2.URL:
     return parsed
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
 
 
-def _cause(error: BaseException) -> str:
-    """The innermost error says the most, such as that the connection was refused."""
-    while inner := error.__cause__ or error.__context__:
-        error = inner
-    if isinstance(error, ConnectionRefusedError):
-        return "connection refused"
-    return str(error) or "the connection was lost"
+def _trusting(ca_file: str | Path | None) -> ssl.SSLContext | bool:
+    """Without a file, the system's authorities."""
+    try:
+        return ssl.create_default_context(cafile=ca_file) if ca_file else True
+    except OSError as error:
+        problem = "it has no PEM certificate" if isinstance(error, ssl.SSLError) else error.strerror
+        raise ClientError(f"cannot use the CA file {ca_file}: {problem}") from None
+
+
+def _distrust(error: ssl.SSLCertVerificationError, ca_file: str | Path | None) -> str:
+    reason = str(getattr(error, "verify_message", error)).rstrip(".")
+    if getattr(error, "verify_code", None) in _WRONG_NAME:
+        return f"its certificate is for another name ({reason}); use a name that it lists"
+    if ca_file:
+        return f"its certificate is not trusted by the CA file {ca_file} ({reason})"
+    return (
+        f"its certificate is not trusted ({reason}); name its CA's certificate with "
+        "COVEY_CA_FILE or `covey login --ca FILE`"
+    )

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from .base import model
 from .contents import Config, Secret
-from .deployment import Deployment, DeploymentState, RolloutId
+from .deployment import Deployment, DeploymentState, RolloutId, SteeringRequest
 from .effects import Effect
 from .finding import Finding
 from .kinds import Kind
@@ -115,6 +115,10 @@ class VersionRecord:
     compared_with: int | None
     """The version before it, of those that are kept. `changes` lead from there."""
     changes: tuple[SpecChange, ...]
+    changed_by: str | None = None
+    """The token that asked for it. Null if Covey made it by itself, as for a rollback."""
+    requests: tuple[SteeringRequest, ...] = ()
+    """Who steered its deployment."""
 
 
 @model

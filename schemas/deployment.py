@@ -44,6 +44,13 @@ class Takeover:
 
 
 @model
+class SteeringRequest:
+    verb: str
+    by: str
+    at: datetime
+
+
+@model
 class DeploymentSpec:
     service: str
     version: int
@@ -62,6 +69,8 @@ class DeploymentSpec:
     promoted: bool = False
     """Like `aborted`, an operator's request. The status says when it has taken effect."""
     aborted: bool = False
+    requests: tuple[SteeringRequest, ...] = ()
+    """Who paused, resumed, promoted or aborted it through this region's API, oldest first."""
 
 
 @model

@@ -13,6 +13,7 @@ from .region import Region
 from .service import Service, ServiceVersion
 from .sweep import Sweep
 from .task import Task
+from .token import Token
 from .volume import Volume
 
 Stored = (
@@ -30,6 +31,7 @@ Stored = (
     | ContentRevision
     | HeldKeys
     | Volume
+    | Token
 )
 Kind = type[Stored]
 S = TypeVar("S", bound=Stored)

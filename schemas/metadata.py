@@ -26,6 +26,8 @@ class Metadata:
     labels: dict[str, str] = field(default_factory=dict[str, str])
     owner: Owner | None = None
     created_at: datetime | None = None
+    changed_by: str | None = None
+    """The token that asked for the latest change, status apart. None if Covey acted by itself."""
 
     @property
     def key(self) -> str:

@@ -8,6 +8,7 @@ from pydantic import Field
 from ...bus.view import View
 from ...schemas import Service
 from ...schemas.endpoints import Endpoints
+from ..caller import caller
 from ..inputs import Name, Parameters
 from ..selection import ListQuery, parse_selector, token_after
 from .derive import endpoints_of
@@ -52,7 +53,12 @@ def page_of(view: View, query: EndpointsQuery) -> Page:
 
 
 def _services(view: View, query: DiscoveryQuery) -> Iterator[Service]:
+    covers = caller().grant.covers
     for service in view.all(Service).values():
         namespace, name = service.metadata.namespace, service.metadata.name
-        if query.namespace in (None, namespace) and query.service in (None, name):
+        if (
+            covers(namespace)
+            and query.namespace in (None, namespace)
+            and query.service in (None, name)
+        ):
             yield service

@@ -15,7 +15,7 @@ def configuration(found: Iterable[Endpoints]) -> Tree:
     whole: Tree = {}
     for endpoints in found:
         try:
-            routing = _routing(endpoints)
+            routing = routing_of(endpoints)
         except BadTags as error:
             # All of it is left out, or a misspelt password option would leave a route open.
             # Traefik passes over keys that it does not know at the top level, and only there.
@@ -32,7 +32,7 @@ def configuration(found: Iterable[Endpoints]) -> Tree:
     return whole
 
 
-def _routing(endpoints: Endpoints) -> Tree:
+def routing_of(endpoints: Endpoints) -> Tree:
     """What the tags say, completed as Traefik's Consul and Nomad providers complete it."""
     tree = read_tags(endpoints.tags)
     if tree is None:

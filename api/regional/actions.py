@@ -8,12 +8,14 @@ from pydantic import Field
 
 from ...bus.view import View
 from ...controllers.rules import federating, region_steering, regions, steering
+from ...controllers.rules.authorship import note_request
 from ...controllers.rules.rollouts import NotAllowed, current_deployment
 from ...controllers.runtime.decision import Decision, Moment
 from ...schemas import Deployment, DeploymentState, Manifest, Service
 from ...schemas.federation import Federation
 from ...schemas.metadata import object_key
 from ...schemas.region_api import Steering
+from ..caller import caller
 from ..inputs import Name, Parameters
 from ..objects import find
 from ..region import Region
@@ -59,7 +61,11 @@ async def steer(
             ):
                 if verb == "skip" and only is None:
                     raise NotAllowed("name the region to skip, with onlyRegion")
-                return _deployment_name(region_steering.request(federation, verb, only, decision))
+                region_steering.request(federation, verb, only, decision)
+                if own := view.get(Deployment, federating.deployment_key(federation)):
+                    asked = f"{verb} {only}" if only else verb
+                    note_request(own, asked, caller().name, moment.now, decision)
+                return _deployment_name(federation)
         _check_local(federation, name, only, here)
         service = find(view, Service, namespace, name)
         act = partial(steering.undo, to=to) if verb == "undo" else _LOCAL.get(verb)
@@ -67,7 +73,10 @@ async def steer(
             raise NotAllowed(f"there is nothing to {verb}: {name} is not a multi-region service")
         decision.guard(service, "metadata")  # A newer apply must not slip in between.
         result = act(view, service, decision, moment)
-        return result.rollout.deployment if isinstance(result, Service) else result.metadata.name
+        if isinstance(result, Service):
+            return result.rollout.deployment
+        note_request(result, verb, caller().name, moment.now, decision)
+        return result.metadata.name
 
     return await region.write(decide)
 

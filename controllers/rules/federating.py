@@ -11,6 +11,7 @@ from ...schemas.federation import Federation, Ledger, Plan, RegionReport, Reques
 from ...schemas.metadata import object_key
 from ..runtime.decision import Decision, Moment
 from . import regions, rollouts
+from .authorship import planner, signed
 from .transitions import Event, after
 
 _TICK = timedelta(microseconds=1)
@@ -96,7 +97,9 @@ def take_in(
             view, merged, here, _first_deployment(view, merged, here, decision, moment), moment
         )
     if stored:
-        return decision.update(stored, plan=merged.plan, ledger=merged.ledger)
+        return decision.update(
+            stored, metadata=merged.metadata, plan=merged.plan, ledger=merged.ledger
+        )
     metadata = replace(news.metadata, uid=moment.new_uid(), created_at=moment.now)
     return decision.create(replace(merged, metadata=metadata))
 
@@ -111,6 +114,7 @@ def _first_deployment(
             namespace=federation.metadata.namespace,
             uid=moment.new_uid(),
             created_at=moment.now,
+            changed_by=planner(federation, here),
         ),
         spec=DeploymentSpec(
             service=federation.metadata.name,
@@ -140,6 +144,7 @@ def started(
     plan = federation.plan
     assert plan.manifest
     takeover = _takeover(view, view.get(Service, federation.metadata.key))
+    earlier = len(decision.changes)
     try:
         service, spec = rollouts.put_into_effect(
             view,
@@ -157,6 +162,8 @@ def started(
         )
     except rollouts.NotAllowed as error:
         return replace(pending, status=after(pending.status, Event.FAIL, moment.now, f"{error}."))
+    decision.changes[earlier:] = signed(decision.changes[earlier:], planner(federation, here))
+    spec = replace(spec, requests=pending.spec.requests)
     return Deployment(
         metadata=replace(pending.metadata, owner=service.as_owner, generation=spec.version),
         spec=replace(spec, rollout=plan.id, takeover=takeover, bake=regions.rules_of(plan).bake),

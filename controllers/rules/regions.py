@@ -30,7 +30,11 @@ def merge(ours: Federation, theirs: Federation) -> Federation:
     ledger = replace(
         ledger, audience=mine.audience | other.audience, gone=_highest(mine.gone, other.gone)
     )
-    return ours if (plan, ledger) == (ours.plan, mine) else replace(ours, plan=plan, ledger=ledger)
+    if (plan, ledger) == (ours.plan, mine):
+        return ours
+    planned_by = (ours if plan is ours.plan else theirs).metadata.changed_by
+    metadata = replace(ours.metadata, changed_by=planned_by)
+    return replace(ours, metadata=metadata, plan=plan, ledger=ledger)
 
 
 def _both(one: Requests, other: Requests) -> Requests:

@@ -272,7 +272,7 @@ def _amend(
     if (labels, spec, rollout) == (service.metadata.labels, service.spec, service.rollout):
         return service
     generation = (service.metadata.generation or 0) + 1
-    metadata = replace(service.metadata, labels=labels, generation=generation)
+    metadata = replace(service.metadata, labels=labels, generation=generation, changed_by=None)
     return decision.update(service, metadata=metadata, spec=spec, rollout=rollout)
 
 

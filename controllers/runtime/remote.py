@@ -4,6 +4,7 @@ import inspect
 import sys
 from dataclasses import dataclass
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 from pydantic import Field
@@ -49,6 +50,7 @@ def run(controller: Controller[Any], *, all_namespaces: bool = False) -> None:
                 controller,
                 settings.url,
                 settings.token,
+                ca_file=settings.ca_file,
                 namespace=settings.namespace,
                 all_namespaces=all_namespaces,
                 lease=settings.lease,
@@ -64,6 +66,7 @@ async def serve(
     url: str,
     token: str,
     *,
+    ca_file: str | Path | None = None,
     namespace: str = DEFAULT_NAMESPACE,
     all_namespaces: bool = False,
     lease: timedelta = _LEASE,
@@ -78,12 +81,12 @@ async def serve(
     _checked("the namespace", check_name, namespace)
     _checked("the lease", check_lease_duration, lease)
     name = object_key(namespace, controller.name)
-    async with api.Client(url, token) as client:
+    async with api.Client(url, token, ca_file) as client:
         mirror = Mirror(client, controller.watches, None if all_namespaces else namespace)
         leases = _Leases(client, namespace, controller.name)
 
         async def lead(held: Lease) -> None:
-            async with api.Client(url, token) as fenced:
+            async with api.Client(url, token, ca_file) as fenced:
                 fenced.fence(controller.name, held.token, namespace=namespace)
                 await Acting(controller, name, mirror, fenced, held).run()
 
