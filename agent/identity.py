@@ -1,6 +1,7 @@
 """What a node remembers of itself: its name, its key, and the cluster that it joined."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,12 +29,16 @@ class Identity:
         return JoinToken.parse(self.join_token)
 
     def save(self, directory: Path) -> None:
-        draft = directory / f"{_FILE}.new"
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-            file.write(to_json(self))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(directory / _FILE)
+        write_secret(directory / _FILE, to_json(self))
+
+
+def write_secret(path: Path, content: bytes) -> None:
+    draft = path.with_name(f"{path.name}.new")
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
 
 
 def forget_if_removed(directory: Path) -> bool:
@@ -60,15 +65,25 @@ def load_identity(directory: Path, node: str, join_token: str | None) -> Identit
     if identity and identity.joined:
         if identity.node != node:
             raise CoveyError(f"{directory} belongs to node {identity.node}, not to {node}")
-        return identity
+        return _with_secret_of(identity, join_token)
     if identity and not join_token:
         join_token = identity.join_token
     if not join_token:
         raise CoveyError(
-            "a new node needs --join-token or COVEY_JOIN_TOKEN; `covey node join-token` prints it"
+            "a new node needs --join, which `covey node invite` prints, or else "
+            "--join-token or COVEY_JOIN_TOKEN"
         )
     token = str(JoinToken.parse(join_token))
     fresh = Identity(node=node, private_key=new_private_key().hex(), join_token=token)
     identity = replace(fresh, private_key=identity.private_key) if identity else fresh
     identity.save(directory)
+    return identity
+
+
+def _with_secret_of(identity: Identity, join_token: str | None) -> Identity:
+    """A store that was restored from before the node joined asks it for the current secret."""
+    with suppress(CoveyError):
+        given, own = JoinToken.parse(join_token or ""), identity.token
+        if given.public_key == own.public_key:
+            return replace(identity, join_token=str(own._replace(secret=given.secret)))
     return identity

@@ -9,7 +9,15 @@ import structlog
 from ..bus import subjects
 from ..bus.background import cancel, wait_for_event
 from ..bus.messenger import Message, Messenger
-from ..bus.sealing import ANY_CLUSTER, CLUSTER, NOTICE, Channel, JoinEnvelope, Unreadable, public_key_of
+from ..bus.sealing import (
+    ANY_CLUSTER,
+    CLUSTER,
+    NOTICE,
+    Channel,
+    JoinEnvelope,
+    Unreadable,
+    public_key_of,
+)
 from ..schemas import CoveyError
 from ..schemas.execution import ExecQuery
 from ..schemas.protocol import (
@@ -59,6 +67,7 @@ class Link:
         self._executions = Executions(workload)
         self._answering: set[asyncio.Task[None]] = set()
         self._refusal: str | None = None
+        self._unanswered = 0
         messenger.subscribe(subjects.to_node(region, identity.node), self._receive)
         messenger.on_connect.append(self._reconnected)
 
@@ -84,6 +93,7 @@ class Link:
                     if isinstance(message, Join):
                         sealed = JoinEnvelope(self._public_key, self.cluster, sealed).pack()
                     self._messenger.send(self._subject, sealed)
+                    self._unanswered += 1
                 wait = None if self._session.removed else self._session.due - lease_clock()
                 await wait_for_event(self._stirred, wait)
         finally:
@@ -102,15 +112,13 @@ class Link:
             self._learn_cluster(envelope.data[1:])
             return
         if envelope.data.startswith(NOTICE):
-            if not self._pinned:
-                self.cluster = ANY_CLUSTER
-            self._session.join()
-            self._note_refusal(envelope.data[1:500].decode(errors="replace"))
+            self._take_notice(envelope.data[1:500].decode(errors="replace"))
             return
         try:
             message: Downward = self._channel.open(TaggedDownward, envelope.data)
         except Unreadable:
             return  # Sealed for another machine that claims this name.
+        self._unanswered = 0
         if self.cluster == ANY_CLUSTER:
             return  # A session must not begin before the node knows whose it is.
         if isinstance(message, Refusal):
@@ -126,6 +134,15 @@ class Link:
             if isinstance(message, Welcome) and self._session.id != before:
                 self._refusal, self._pinned = None, True
                 self._on_joined()
+
+    def _take_notice(self, text: str) -> None:
+        # Any node can provoke one by sending rubbish in this node's name, so a notice counts
+        # only once a heartbeat has gone unanswered.
+        if self._session.joining or self._unanswered > 1:
+            if not self._pinned:
+                self.cluster = ANY_CLUSTER
+            self._session.join()
+            self._note_refusal(text)
 
     def _learn_cluster(self, sealed: bytes) -> None:
         if self.cluster == ANY_CLUSTER:

@@ -13,6 +13,7 @@ from ..bus.messenger import Messenger
 from ..bus.telemetry import serve_telemetry
 from ..schemas import CoveyError
 from .identity import load_identity
+from .invited import check_invitation, keep_invitation, with_invitation
 from .link import Link
 from .machine import describe_machine
 from .settings import AgentSettings, parse_permissions
@@ -23,15 +24,21 @@ log = structlog.get_logger()
 
 async def run_agent(settings: AgentSettings) -> None:
     """Run until cancelled."""
-    directory, node = settings.agent_dir.absolute(), settings.node_name
+    directory = settings.agent_dir.absolute()
     with _sole_use_of(directory):
+        settings = with_invitation(settings, directory)
+        node = settings.node_name
         identity = load_identity(directory, node, settings.join_token)
+        check_invitation(settings, identity, directory)
+        if not identity.joined:  # Later, one that works is replaced only by one that works.
+            keep_invitation(settings, directory)
         info = describe_machine(settings)
 
         def joined() -> None:
             nonlocal identity
             assert link
             log.info("joined", node=node, cluster=link.cluster.hex())
+            keep_invitation(settings, directory)
             if not identity.joined:
                 token = identity.token._replace(cluster=link.cluster)
                 identity = replace(identity, joined=True, join_token=str(token))

@@ -60,6 +60,8 @@ class AgentSettings(ProcessSettings):
         default_factory=lambda: socket.gethostname().lower()
     )
     agent_dir: Path = Path("/var/lib/covey")
+    join: str | None = Field(default=None, repr=False)
+    """An invitation. It is remembered, and stands in for the region, NATS's URL and the token."""
     join_token: str | None = None
     """Needed until the node has joined once."""
     node_address: Annotated[str, AfterValidator(_check_address)] | None = None

@@ -5,12 +5,19 @@ from dataclasses import replace
 
 from fastapi import APIRouter, Request, Response
 
+from ..bus.identity import cluster_identity
+from ..bus.invitation import NodeInvitation
+from ..bus.ownership import API
 from ..bus.sealing import CLUSTER_IDENTITY, ClusterIdentity
+from ..bus.settings import ControlPlaneSettings
+from ..bus.tls import with_authority
 from ..bus.view import View
 from ..controllers.rules import maintenance
+from ..controllers.rules.rollouts import NotAllowed
 from ..controllers.runtime.decision import Decision, Moment
 from ..schemas import Availability, Node
 from ..schemas.api import AvailabilityRequest, JoinTokenAnswer, LabelRequest
+from ..schemas.joining import NodeInvitationAnswer
 from ..schemas.names import check_label_key, check_label_value
 from ..schemas.reader import InvalidManifest, Problem
 from ..schemas.reader.limits import MAX_LABELS, MAX_PROBLEMS
@@ -72,8 +79,33 @@ async def delete_node(region: ThisRegion, name: NodeName) -> Response:
 @router.get("/join-token", openapi_extra=shapes(JoinTokenAnswer))
 async def get_join_token(region: ThisRegion) -> Response:
     """What an agent needs to join this region."""
-    stored = await region.bus.private_or(CLUSTER_IDENTITY, ClusterIdentity.generate())
+    return answer(JoinTokenAnswer(token=str((await _identity(region)).join_token)))
+
+
+@router.post("/join-token/rotate", openapi_extra=shapes(JoinTokenAnswer))
+async def rotate_join_token(region: ThisRegion) -> Response:
+    """Make earlier tokens and invitations useless. Nodes that have joined are unaffected."""
+    await region.fresh()
+    stored = (await _identity(region)).with_new_secret()
+    await region.cache.commit(region.cache.prepare(API, [], private={CLUSTER_IDENTITY: stored}))
     return answer(JoinTokenAnswer(token=str(ClusterIdentity.load(stored).join_token)))
+
+
+@router.get("/node-invitation", openapi_extra=shapes(NodeInvitationAnswer))
+async def get_node_invitation(region: ThisRegion) -> Response:
+    """The join token, with NATS's address, credentials and authority."""
+    if region.agent_url is None:
+        raise NotAllowed(
+            f"{region.name} cannot invite nodes: start its API with COVEY_AGENT_URL, the URL of "
+            "its NATS as nodes reach it, with the credentials for agents"
+        )
+    url = with_authority(region.agent_url, ControlPlaneSettings.load().ca_file)
+    invitation = NodeInvitation(region.name, url, (await _identity(region)).join_token)
+    return answer(NodeInvitationAnswer(invitation=str(invitation)))
+
+
+async def _identity(region: ThisRegion) -> ClusterIdentity:
+    return await cluster_identity(region.bus, ControlPlaneSettings.load().cluster_seed)
 
 
 def _check_labels(changes: Mapping[str, str | None]) -> None:

@@ -33,6 +33,12 @@ def with_authority(urls: str, ca_file: Path | None) -> str:
     return urls + _AUTHORITY + packed.decode().rstrip("=")
 
 
+def with_authority_of(urls: str, other: str) -> str:
+    """Other addresses for the same NATS."""
+    _, carried, packed = other.partition(_AUTHORITY)
+    return urls if _AUTHORITY in urls or "tls://" not in urls else urls + carried + packed
+
+
 def split_authority(urls: str) -> tuple[str, ssl.SSLContext | None]:
     """The reverse of `with_authority`. Raises ValueError, which never repeats the URLs."""
     servers, carried, packed = urls.partition(_AUTHORITY)

@@ -4,8 +4,10 @@ from collections.abc import Iterable
 
 from cyclopts import App
 
+from ..client.joining import JoiningClient
 from ..schemas import Availability
 from ..schemas.wording import quoted
+from .config import find_target
 from .connection import connect
 from .emptying import NodeWait
 from .exits import Exit, UsageError
@@ -95,19 +97,37 @@ async def label(name: str, /, *changes: str, region: Region = None) -> None:
 
 
 @node.command
-async def join_token(*, from_seed: bool = False, region: Region = None) -> None:
+async def invite(*, region: Region = None) -> None:
+    """Print the command that makes a machine a node. It holds credentials, and can be reused."""
+    async with _joining(region) as client:
+        say(f"covey agent --join {await client.node_invitation()}")
+
+
+@node.command
+async def join_token(
+    *, rotate: bool = False, from_seed: bool = False, region: Region = None
+) -> None:
     """Print the token that an agent needs to join.
 
     Parameters
     ----------
+    rotate
+        Replace it first. Earlier tokens and invitations then admit no machine, and the nodes
+        that have joined are unaffected.
     from_seed
         Work out a store's first token from COVEY_CLUSTER_SEED, without asking the API.
     """
+    if from_seed and rotate:
+        raise UsageError("give --rotate or --from-seed, not both")
     if from_seed:
         say(_seeded_token())
         return
-    async with connect(region) as client:
-        say(await client.join_token())
+    async with _joining(region) as client:
+        say(await (client.rotate_join_token() if rotate else client.join_token()))
+
+
+def _joining(region: str | None) -> JoiningClient:
+    return JoiningClient(*find_target(region))
 
 
 def _seeded_token() -> str:

@@ -109,6 +109,7 @@ def agent(
     *,
     name: str | None = None,
     directory: Annotated[Path | None, Parameter(name="--dir")] = None,
+    join: str | None = None,
     join_token: str | None = None,
     address: str | None = None,
     label: list[str] | None = None,
@@ -129,8 +130,11 @@ def agent(
         The node's name. [COVEY_NODE_NAME]
     directory
         Where the node's key, tasks and logs are kept. [COVEY_AGENT_DIR]
+    join
+        From `covey node invite`. It is remembered, so later starts do without it. Other users
+        can see a flag, so prefer the variable. [COVEY_JOIN]
     join_token
-        From `covey node join-token`. Other users can see a flag, so prefer the variable.
+        From `covey node join-token`, for a node that is given --nats instead of --join.
         [COVEY_JOIN_TOKEN]
     address
         The address at which others reach this node's tasks. [COVEY_NODE_ADDRESS]
@@ -155,6 +159,7 @@ def agent(
     settings = AgentSettings.load(
         node_name=name,
         agent_dir=directory,
+        join=join,
         join_token=join_token,
         node_address=address,
         node_labels=",".join(label) if label else None,

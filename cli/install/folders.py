@@ -106,5 +106,5 @@ def _write(path: Path, text: str) -> bool:
     write_private(path, text)
     folder = path.parent.stat()
     with suppress(PermissionError):
-        os.chown(path, folder.st_uid, folder.st_gid)
+        os.chown(path, folder.st_uid, folder.st_gid, follow_symlinks=False)
     return True

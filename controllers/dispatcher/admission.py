@@ -1,4 +1,4 @@
-"""Holds a stranger's join until the join secret has been read again, as it may have been rotated."""
+"""Holds a stranger's join while the join secret is read again, since it may have been rotated."""
 
 import asyncio
 from collections import deque

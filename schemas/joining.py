@@ -1,0 +1,9 @@
+"""Inviting a machine to become a node."""
+
+from .base import model
+
+
+@model
+class NodeInvitationAnswer:
+    invitation: str
+    """For `covey agent --join`. It holds credentials."""
