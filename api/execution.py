@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import structlog
 from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
 from pydantic import Field
 
@@ -17,12 +18,15 @@ from ..schemas.execution import (
     ExecState,
     ExecStep,
 )
+from .caller import caller
 from .documents import answer
 from .inputs import NO_PARAMETERS, Name, ObjectName, Parameters, ThisRegion, read_model
 from .inside import ask_node, check_sidecar
 from .objects import find
 from .openapi import shapes
 from .region import Region
+
+log = structlog.get_logger()
 
 router = APIRouter(prefix="/v1/namespaces/{namespace}/tasks/{name}/exec")
 
@@ -47,6 +51,8 @@ async def create_exec(
 ) -> Response:
     """Prepare a command. It starts with the first request for its output or input."""
     command = await read_model(request, ExecCommand)
+    # Not the command itself, whose arguments may hold secrets.
+    log.info("asked for an exec", by=caller().name, task=f"{namespace}/{name}")
     return await _pass_on(region, namespace, name, "", command)
 
 

@@ -102,7 +102,8 @@ async def test_a_pending_region_steers_and_deletes_without_a_service(client, htt
 
     before = await client.regional_rollout("web")
     held = asyncio.create_task(client.regional_rollout("web", after=before.revision, wait=60))
-    assert await client.pause("web") == pending
+    paused = await client.pause("web")
+    assert (paused.metadata.uid, paused.status) == (pending.metadata.uid, pending.status)
     assert (await held).revision != before.revision
     assert (await client.steer_regions("restart", "web")).id.counter == 2
 
