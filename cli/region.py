@@ -29,6 +29,7 @@ Url = Annotated[str | None, Parameter(help="Its API, if the client file does not
 TokenFile = Annotated[
     Path | None, Parameter(help=f"Holds the token for --url. By default it is {_TOKEN_VARIABLE}.")
 ]
+Ca = Annotated[Path | None, Parameter(help="The certificate of the authority to trust for --url.")]
 
 
 @region.command
@@ -38,10 +39,11 @@ async def add(
     *,
     url: Url = None,
     token_file: TokenFile = None,
+    ca: Ca = None,
     region: options.Region = None,
 ) -> None:
     """Join this region and another, in both directions. Repeating it is harmless."""
-    target = _other_api(name, url, token_file)
+    target = _other_api(name, url, token_file, ca)
     async with connect(region) as here:
         ours = await here.invitation()
         if ours.name == name:
@@ -73,10 +75,11 @@ async def remove(
     *,
     url: Url = None,
     token_file: TokenFile = None,
+    ca: Ca = None,
     region: options.Region = None,
 ) -> None:
     """Part this region and another, on both sides if the other can be reached."""
-    target = _other_api(name, url, token_file)
+    target = _other_api(name, url, token_file, ca)
     async with connect(region) as here:
         own = (await here.status()).region
         if own == name:
@@ -95,10 +98,12 @@ async def remove(
     say(f"{own} and {name} are parted" if forgot_here or forgot_there else "They were not joined.")
 
 
-def _other_api(name: str, url: str | None, token_file: Path | None) -> Target | None:
+def _other_api(
+    name: str, url: str | None, token_file: Path | None, ca: Path | None
+) -> Target | None:
     if url is None:
-        if token_file:
-            raise UsageError("--token-file goes with --url")
+        if token_file or ca:
+            raise UsageError(f"{'--token-file' if token_file else '--ca'} goes with --url")
         return client_file_regions().get(name)
     try:
         token = token_file.read_text("ascii", "replace") if token_file else None
@@ -106,7 +111,7 @@ def _other_api(name: str, url: str | None, token_file: Path | None) -> Target | 
         raise CoveyError(f"cannot read {token_file}: {error.strerror}") from error
     if token is None and not (token := os.environ.get(_TOKEN_VARIABLE)):
         raise UsageError(f"--url needs that API's token, in --token-file or {_TOKEN_VARIABLE}")
-    return Target(url, token)
+    return Target(url, token, str(ca) if ca else None)
 
 
 async def _await_contact(client: Client, own: str, other: str) -> None:
