@@ -50,7 +50,7 @@ _NAME = "^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$"
 _IGNORED: Schema = {"description": "Written by Covey, and ignored here.", "doNotSuggest": True}
 _SERVER_OWNED: dict[Any, tuple[str, ...]] = {
     Manifest: ("status", "rollout"),
-    ManifestMetadata: ("uid", "revision", "generation", "owner", "createdAt"),
+    ManifestMetadata: ("uid", "revision", "generation", "owner", "createdAt", "changedBy"),
 }
 _EXTENSIONS: Schema = {
     f"^{EXTENSION_PREFIX}": {"description": "Ignored, so YAML anchors can live here."}

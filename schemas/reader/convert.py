@@ -14,7 +14,8 @@ from .values import KEY_RULES, VALUE_RULES
 
 EXTENSION_PREFIX = "x-"
 _SERVER_OWNED = {"status", "rollout"} | {
-    f"metadata.{name}" for name in ("uid", "revision", "generation", "owner", "createdAt")
+    f"metadata.{name}"
+    for name in ("uid", "revision", "generation", "owner", "createdAt", "changedBy")
 }
 _REQUIRED_DESPITE_DEFAULT = {
     "apiVersion": f'; add "apiVersion: {API_VERSION}"',

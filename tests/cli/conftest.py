@@ -26,6 +26,7 @@ def offline(monkeypatch, capsys, tmp_path):
     for name in [name for name in os.environ if name.startswith("COVEY_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments, input=""):

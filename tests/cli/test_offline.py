@@ -74,7 +74,7 @@ def test_the_api_comes_from_the_url_then_the_config_then_dev(offline, monkeypatc
     config = tmp_path / "client.yaml"
     config.write_text("regions:\n  west: {url: w, token: 0123}\n  east: {url: e, token: no}\n")
     monkeypatch.setenv("COVEY_CONFIG", str(config))
-    assert (find_target(), find_target("east")) == (("w", "0123"), ("e", "no"))
+    assert (find_target(), find_target("east")) == (Target("w", "0123"), Target("e", "no"))
     with pytest.raises(CoveyError, match='did you mean "east"'):
         find_target("eas")
 

@@ -168,8 +168,8 @@ def test_undo_and_restart_make_versions_that_history_explains(covey, cluster):
     assert covey("rollout", "undo", "web", "--to", 2).code == 0
     assert released(cluster) == "b"
 
-    rows = [line.split(None, 3) for line in covey("rollout", "history", "web").out.splitlines()]
-    assert [(row[0], *row[2:]) for row in rows[1:]] == [
+    rows = [line.split(None, 4) for line in covey("rollout", "history", "web").out.splitlines()]
+    assert [(row[0], *row[3:]) for row in rows[1:]] == [
         ("1", "successful", "created"),
         ("2", "successful", "task.env.RELEASE: a -> b"),
         ("3", "successful", "rollback to 1; task.env.RELEASE: b -> a"),
