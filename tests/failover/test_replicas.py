@@ -39,7 +39,7 @@ async def answered(ask):
         with suppress(Unavailable):
             return [await ask()]
 
-    return (await until(attempt, 60))[0]
+    return (await until(attempt, 180))[0]
 
 
 async def refused(ask):
@@ -92,3 +92,23 @@ async def test_a_full_master_still_answers_with_replicas(redises):
         assert await answered(lambda: store.lease("acquire", "dispatcher", "token", 60, False))
     finally:
         await store.close()
+
+
+async def test_a_master_that_falls_silent_is_left_and_not_believed_when_it_wakes(new_redises):
+    """As when its machine is lost: no connection is refused or closed."""
+    redises = new_redises(password=None).start(replicas=2).watch(sentinels=3, password=None)
+    old = redises.master()
+    store = Store(redises.url, replicas=1, timeout=2)
+    pinned = Store(f"redis://localhost:{old}", replicas=1, timeout=2)
+    try:
+        await answered(lambda: store.private_or("before", b"kept"))
+        redises.servers[old].process.send_signal(signal.SIGSTOP)
+        await answered(lambda: store.private_or("after", b"kept"))
+        redises.servers[old].process.send_signal(signal.SIGCONT)
+        with pytest.raises(Unavailable):
+            await pinned.private_or("stray", b"lost")
+        for name in ("before", "after"):
+            assert await answered(lambda name=name: store.private(name)) == b"kept"
+    finally:
+        await store.close()
+        await pinned.close()
