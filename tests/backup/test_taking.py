@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import aclosing
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -58,13 +59,12 @@ async def writer(redis_server, monkeypatch):
 
 
 def before_each_read(store, monkeypatch, act):
+    async def read(real, argument):
+        await act()
+        return await real(argument)
+
     for name in ("scan", "read_log"):
-
-        async def read(argument, real=getattr(store, name)):
-            await act()
-            return await real(argument)
-
-        monkeypatch.setattr(store, name, read)
+        monkeypatch.setattr(store, name, partial(read, getattr(store, name)))
 
 
 async def test_objects_and_side_hash_agree_despite_a_commit_before_every_read(
