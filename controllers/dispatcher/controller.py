@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from ...bus import subjects
 from ...bus.background import first_to_end, wait_for_event
+from ...bus.backup_restoring import RESTORED_AT
 from ...bus.connection import Bus
 from ...bus.errors import Unavailable
 from ...bus.identity import cluster_identity
@@ -119,6 +120,10 @@ class Dispatcher(Controller[str]):
             heard_answer=self._questions.answer,
             old_leases_end=time.monotonic() + old_leases_end.total_seconds(),
         )
+        if restored_ms := await self._bus.private(RESTORED_AT):
+            before_this_era = term.era_began.timestamp() - int(restored_ms) / 1000
+            fencing = switchboard.fencing
+            fencing.unknown_nodes_end = fencing.old_leases_end - max(0, before_this_era)
         self._leading = term, switchboard
         term.wake(_OWN_KEYS)
         started()

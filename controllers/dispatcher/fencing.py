@@ -13,6 +13,8 @@ class Fencing:
         """`old_leases_end` is when the last leader of the store's previous era had to stop."""
         self._clock = clock
         self.old_leases_end = old_leases_end
+        self.unknown_nodes_end: float | None = None
+        """The same for the latest restore. Nodes that its backup lacks may never report."""
         self.all_accounted_for = False
         """Every node has reported, and none runs a task that the store does not know."""
         self.condemned: set[str] = set()
@@ -21,9 +23,10 @@ class Fencing:
 
     def holds_back(self, view: View, task: Task) -> bool:
         """A rewound store may have forgotten the task that holds the slot, so wait that out."""
-        if self.all_accounted_for or not is_fenced(spec := spec_of(view, task)):
+        last_renewal = self.unknown_nodes_end if self.all_accounted_for else self.old_leases_end
+        if last_renewal is None or not is_fenced(spec := spec_of(view, task)):
             return False
-        if self._clock() >= self.old_leases_end + fence_time(spec).total_seconds():
+        if self._clock() >= last_renewal + fence_time(spec).total_seconds():
             return False
         self._holding.add(task.node or "")
         return True

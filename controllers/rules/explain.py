@@ -57,6 +57,9 @@ def explain_slot(standing: Standing, slot: Slot) -> str:
 
 
 def _why_given_up(standing: Standing, task: Task) -> str:
+    if task.placement is None:  # A restore ended it.
+        ending = f"Task {task.metadata.name} was not started: {how_it_ended(task)}."
+        return f"{ending} Apply the manifest again to start the slot."
     policy = spec_of(standing.view, task).restart
     spent = task.spec.restarts.attempts if task.spec.restarts else 0
     rule = (

@@ -41,6 +41,7 @@ class Leadership(Generic[K]):
         self._lease = lease
         self._queue = WorkQueue[K]()
         self._began = backend.now()
+        self._era: int | None = None
         self._random = Random()
         self._started = asyncio.Event()
         self._listeners: list[Listener] = [self._queue_affected]
@@ -51,7 +52,8 @@ class Leadership(Generic[K]):
 
     @property
     def valid(self) -> bool:
-        return self._lease.valid
+        """A new era voids the lease, and the view can show that before a renewal does."""
+        return self._lease.valid and self._cache.position.era == self._era
 
     @property
     def era_began(self) -> datetime:
@@ -69,6 +71,7 @@ class Leadership(Generic[K]):
     async def run(self) -> None:
         """Work until something raises. The view first takes in all that earlier terms wrote."""
         await self._cache.catch_up()
+        self._era = self._cache.position.era
         for result in ("ok", "conflict", "error"):
             self._count(result, 0)  # `rate` misses a series' first step.
         depth = metrics.QUEUE_DEPTH.labels(self._controller.name)

@@ -58,7 +58,8 @@ def test_a_slot_where_a_new_task_could_do_harm_waits_for_another_apply(spec, rea
     world.wait("1m")
     assert ended.spec.gave_up
     assert not world.live()
-    assert reason in world.status().reason
+    assert f"{ended.spec.retired_because}. Apply the manifest again" in world.status().reason
+    assert reason in ended.status.reason
     world.apply(**spec)
     assert world.task(1).status.state is TaskState.RUNNING
 
