@@ -9,7 +9,6 @@ from ..bus.identity import cluster_identity
 from ..bus.invitation import NodeInvitation
 from ..bus.ownership import API
 from ..bus.sealing import CLUSTER_IDENTITY, ClusterIdentity
-from ..bus.settings import ControlPlaneSettings
 from ..bus.tls import with_authority
 from ..bus.view import View
 from ..controllers.rules import maintenance
@@ -99,13 +98,13 @@ async def get_node_invitation(region: ThisRegion) -> Response:
             f"{region.name} cannot invite nodes: start its API with COVEY_AGENT_URL, the URL of "
             "its NATS as nodes reach it, with the credentials for agents"
         )
-    url = with_authority(region.agent_url, ControlPlaneSettings.load().ca_file)
+    url = with_authority(region.agent_url, region.ca_file)
     invitation = NodeInvitation(region.name, url, (await _identity(region)).join_token)
     return answer(NodeInvitationAnswer(invitation=str(invitation)))
 
 
 async def _identity(region: ThisRegion) -> ClusterIdentity:
-    return await cluster_identity(region.bus, ControlPlaneSettings.load().cluster_seed)
+    return await cluster_identity(region.bus, region.seed)
 
 
 def _check_labels(changes: Mapping[str, str | None]) -> None:

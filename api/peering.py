@@ -4,14 +4,9 @@ from collections.abc import Iterator
 
 from fastapi import APIRouter, Request, Response
 
-from ..bus.sealing import (
-    CLUSTER_IDENTITY,
-    Channel,
-    ClusterIdentity,
-    Unreadable,
-    new_private_key,
-    public_key_of,
-)
+from ..bus.identity import cluster_identity
+from ..bus.sealing import Channel, Unreadable, new_private_key, public_key_of
+from ..bus.tls import split_authority, with_authority
 from ..bus.view import View
 from ..controllers.rules import peering
 from ..controllers.rules.rollouts import NotAllowed
@@ -36,9 +31,9 @@ async def get_invitation(region: ThisRegion) -> Response:
             f"{region.name} cannot be joined: start its API with COVEY_PEER_URL, the URL of its "
             "NATS as other regions reach it, with the credentials for peers"
         )
-    stored = await region.bus.private_or(CLUSTER_IDENTITY, ClusterIdentity.generate())
-    key = public_key_of(ClusterIdentity.load(stored).private_key)
-    return answer(Invitation(name=region.name, public_key=key.hex(), nats_url=region.peer_url))
+    key = public_key_of((await cluster_identity(region.bus, region.seed)).private_key)
+    url = with_authority(region.peer_url, region.ca_file)
+    return answer(Invitation(name=region.name, public_key=key.hex(), nats_url=url))
 
 
 @router.put("/regions/{name}", openapi_extra=shapes(Region, body=Invitation))
@@ -77,6 +72,6 @@ def _problems(invitation: Invitation, name: str) -> Iterator[Problem]:
     except (ValueError, Unreadable):
         yield Problem(path="publicKey", message="must be a region's key, as 64 hexadecimal digits")
     try:
-        check_nats_urls(invitation.nats_url)
+        check_nats_urls(split_authority(invitation.nats_url)[0])
     except ValueError as error:
         yield Problem(path="natsUrl", message=str(error))

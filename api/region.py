@@ -41,6 +41,7 @@ class Region:
         self.name = settings.region
         self.peer_url = settings.peer_url
         self.agent_url = settings.agent_url
+        self.ca_file, self.seed = settings.ca_file, settings.cluster_seed
         self.keyring = Keyring(settings.secrets_key, "the API")
         self.bus = Bus(settings, API)
         self.bus.messenger.expect_replies()

@@ -27,7 +27,7 @@ class Bus(Store):
         )
         self._subject = subjects.commits(settings.region)
         self._watchers: list[Callable[[Entry | None], None]] = []
-        self.messenger = Messenger(settings.nats_url, name)
+        self.messenger = Messenger(settings.nats_url, name, settings.ca_file)
         self.messenger.subscribe(self._subject, self._hear)
         self.messenger.on_connect.append(lambda: self._tell(None))
 

@@ -37,7 +37,7 @@ class Relay(Controller[str]):
         )
         self._bus = bus
         self._region = settings.region
-        self._feed = Feed(settings.nats_url, settings.region, retention)
+        self._feed = Feed(settings.nats_url, settings.region, retention, settings.ca_file)
         self._pump: Pump | None = None
         self._pause = 0.0
         self._news = asyncio.Event()
