@@ -9,7 +9,7 @@ from covey.cli.dev.ports import Ports
 from tests.support.cluster import Cluster
 from tests.support.servers import nats_in, redis_in
 
-pytest_plugins = ["tests.support.docker"]
+pytest_plugins = ["tests.support.docker", "tests.support.images"]
 
 _CLUSTERS = pytest.StashKey[list[Cluster]]()
 

@@ -23,9 +23,9 @@ def test_every_alert_is_seen_both_firing_and_quiet():
 
 
 def test_every_alert_is_documented_as_it_is():
-    page = (ROOT / "docs/alerts.md").read_text()
-    assert page.count("\n## ") == len(alert_rules())
+    page = (ROOT / "docs/operations.md").read_text()
+    assert page.count("\n### ") == len(alert_rules())
     for rule in alert_rules():
         name, delay = rule["alert"], rule.get("for", "no delay")
-        assert f"\n## {name}\n" in page
+        assert f"\n### {name}\n" in page
         assert f"| [{name}](#{name.lower()}) | {rule['labels']['severity']} | {delay} |" in page
