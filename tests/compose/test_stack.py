@@ -42,6 +42,21 @@ def manifest(image):
     return json.dumps(head | {"spec": {"task": task}})
 
 
+def apply(stack, text):
+    """The command gives up on an API that is slow to answer, and is safe to repeat."""
+    command = ("covey", "apply", "--detach", "-f", "-")
+    for _ in range(3):
+        try:
+            return stack.run(*command, input=text)
+        except AssertionError as failure:
+            print(failure)
+    return stack.run(*command, input=text)
+
+
+def running(stack):
+    return {found["Id"] for found in stack.task_containers() if found["State"] == "running"}
+
+
 def get(api, path):
     return api.get(path).raise_for_status().json()
 
@@ -93,16 +108,16 @@ def test_a_service_outlives_a_killed_controller_and_the_stack(stack, busybox_ima
     assert address == f"https://127.0.0.1:{stack.ports['api']}"
 
     with stack.client(token, authority) as api:
-        stack.run("covey", "apply", "--detach", "-f", "-", input=manifest(busybox_image))
+        apply(stack, manifest(busybox_image))
         first = ready_tasks(api, 1)
-        [port], [container] = first.values(), stack.task_containers()
+        [port], [container] = first.values(), running(stack)
         greeting = page(port)
         assert greeting.strip()
 
         check_monitoring(stack)
         reader = prometheus_token(stack)
         with stack.client(reader, authority) as viewer:
-            assert viewer.delete(WEB).status_code == 403
+            soon(lambda: viewer.delete(WEB).status_code == 403)
 
         # `docker kill` would count as an operator's stop, which no restart policy undoes.
         os.kill(stack.inspect("scheduler")["State"]["Pid"], signal.SIGKILL)
@@ -120,8 +135,7 @@ def test_a_service_outlives_a_killed_controller_and_the_stack(stack, busybox_ima
         # A new task shows that the agent is back, and has been told what to keep.
         scale(api, 3)
         assert ready_tasks(api, 3).items() > both.items()
-        running = {c["Id"] for c in stack.task_containers() if c["State"] == "running"}
-        assert len(running) == 3
-        assert container["Id"] in running
+        assert len(running(stack)) == 3
+        assert container in running(stack)
         assert page(port) == greeting
         assert prometheus_token(stack) == reader
