@@ -4,8 +4,9 @@ debian=(
     curl git
     iproute2 # The partition tests cut real links.
     busybox-static docker-registry apache2-utils # Images, and a registry with passwords.
-    prometheus chromium fonts-dejavu-core
-    redis-sentinel openssl
+    python3 python3-venv python3-pip util-linux # The base of Covey's own image.
+    prometheus redis-sentinel openssl
+    chromium fonts-dejavu-core
 )
 conda_forge=(traefik=3.7 docker-compose=5 kubernetes-helm=4 kubernetes-server=1.34 etcd=3)
 
