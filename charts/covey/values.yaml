@@ -3,10 +3,10 @@
 # The region's name. It is part of every NATS subject, so choose it before the first install.
 region: local
 
-# Other regions. Each is trusted by its `ca`, and joined by a Job if it has a `url` and a `token`.
+# Other regions. A Job joins each, in both directions.
 #   - name: west
-#     ca: "-----BEGIN CERTIFICATE-----..."
 #     url: https://covey.west.example.com
+#     ca: "-----BEGIN CERTIFICATE-----..."  # If its API's authority is not a public one.
 #     token: {existingSecret: west-admin, key: admin-token}
 peers: []
 
@@ -42,7 +42,7 @@ tls:
   api: {enabled: true, existingSecret: "", hosts: []}
   redis: {enabled: true, existingSecret: "", hosts: []}
   nats: {enabled: true, existingSecret: "", hosts: []}
-  # Whom Covey trusts: the CA, the peers' and `extra` (PEM), or else just this Secret's `key`.
+  # Whom Covey trusts: the CA and `extra` (PEM), or else just this Secret's `key`.
   trust: {extra: "", existingSecret: "", key: ca.crt}
 
 api:

@@ -99,12 +99,6 @@
 {{- end -}}
 {{- end -}}
 
-{{/* The authorities that the values add, as PEM. */}}
-{{- define "covey.trust.added" -}}
-{{- with .Values.tls.trust.extra }}{{ trim . }}{{ "\n" }}{{ end -}}
-{{- range .Values.peers }}{{ with .ca }}{{ trim . }}{{ "\n" }}{{ end }}{{ end -}}
-{{- end -}}
-
 {{/* Every trusted authority, as PEM. */}}
 {{- define "covey.trust.bundle" -}}
 {{- if .Values.tls.trust.existingSecret -}}
@@ -113,7 +107,7 @@
   {{- if include "covey.tls.anyGenerated" . -}}
     {{- get (include "covey.tls.ca" . | fromJson) "tls.crt" | b64dec | trim }}{{ "\n" -}}
   {{- end -}}
-  {{- include "covey.trust.added" . -}}
+  {{- with .Values.tls.trust.extra }}{{ trim . }}{{ "\n" }}{{ end -}}
 {{- end -}}
 {{- end -}}
 

@@ -14,8 +14,8 @@
     {{- end -}}
   {{- end -}}
 {{- end -}}
-{{- if and .Values.tls.trust.existingSecret (include "covey.trust.added" .) -}}
-  {{- fail "tls.trust.existingSecret replaces tls.trust.extra and each peer's ca; put those into that Secret" -}}
+{{- if and .Values.tls.trust.existingSecret .Values.tls.trust.extra -}}
+  {{- fail "tls.trust.existingSecret replaces tls.trust.extra; put those certificates into that Secret" -}}
 {{- end -}}
 {{- $seen := list .Values.region -}}
 {{- range .Values.peers -}}

@@ -1,15 +1,25 @@
-{{- /*
-A node may read the whole of any Secret that one of its pods uses, so each credential has its own.
-They outlive the release, as the volumes do, which are of no use without them.
-*/ -}}
+{{/*
+(list $ SUFFIX). Credentials outlive the release, as do the volumes that need them. No label holds a
+version: once kubectl has put a saved copy back, Helm may no longer change its fields.
+*/}}
+{{- define "covey.keptMetadata" -}}
+{{- $ := first . -}}
+name: {{ include "covey.name" . }}
+namespace: {{ $.Release.Namespace | quote }}
+labels:
+  {{- include "covey.selector" (list $ "credentials") | nindent 2 }}
+  app.kubernetes.io/managed-by: {{ $.Release.Service }}
+annotations: {helm.sh/resource-policy: keep}
+{{- end -}}
+
+{{- /* A node may read the whole of any Secret that one of its pods uses, so each has its own. */ -}}
 {{- range $name, $_ := .Values.credentials }}
 {{- if include "covey.credential.generated" (list $ $name) }}
 ---
 apiVersion: v1
 kind: Secret
 metadata:
-  {{- include "covey.metadata" (list $ (kebabcase $name) "credentials") | nindent 2 }}
-  annotations: {helm.sh/resource-policy: keep}
+  {{- include "covey.keptMetadata" (list $ (kebabcase $name)) | nindent 2 }}
 data:
   {{ kebabcase $name }}: {{ include "covey.credential.value" (list $ $name) | b64enc | quote }}
 {{- end }}
@@ -19,8 +29,7 @@ data:
 apiVersion: v1
 kind: Secret
 metadata:
-  {{- include "covey.metadata" (list . "ca-tls" "credentials") | nindent 2 }}
-  annotations: {helm.sh/resource-policy: keep}
+  {{- include "covey.keptMetadata" (list . "ca-tls") | nindent 2 }}
 type: kubernetes.io/tls
 data: {{ include "covey.tls.ca" . }}
 {{- end }}
