@@ -8,7 +8,7 @@ debian=(
     prometheus redis-sentinel openssl
     chromium fonts-dejavu-core
 )
-conda_forge=(traefik=3.7 docker-compose=5 kubernetes-helm=4 kubernetes-server=1.34 etcd=3)
+conda_forge=(traefik=3.7 docker-compose=5 kubernetes-helm=4 kubernetes-server=1.34 kubernetes-client=1.34 etcd=3)
 
 install_from_debian() {
     local package missing=()
