@@ -2,20 +2,22 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 import structlog
 
+from ..schemas import Task
 from ..schemas.kinds import Kind, S
 from .backend import Backend
 from .background import wait_for_event
 from .commit import Commit, Guard, Position, Revisions, merge
 from .errors import Conflict, Unavailable
+from .interest import Interest, can_wait
 from .lease import ON_BEHALF
 from .snapshot import take_snapshot
 from .view import Change, Listener, View
-from .wire import DELETED, Entry, decode_record
+from .wire import DELETED, Entry, decode_record, parse_revisions
 
 log = structlog.get_logger()
 
@@ -28,7 +30,15 @@ _GAP_SECONDS = 0.05
 class Cache:
     """Keep `run` going. `view` is replaced by a relist, so never keep it across an `await`."""
 
-    def __init__(self, backend: Backend, kinds: Iterable[Kind], *, poll: float = 1.0) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        kinds: Iterable[Kind],
+        *,
+        poll: float = 1.0,
+        interest: Callable[[Task], Interest] | None = None,
+    ) -> None:
+        self._interest = interest
         self._backend = backend
         self._kinds = {kind.__name__.encode(): kind for kind in kinds}
         self._poll = poll
@@ -164,6 +174,7 @@ class Cache:
     def _apply(self, entry: Entry) -> None:
         self._damaged = True  # Stays set if this raises half-way, so that a relist follows.
         changes: list[Change] = []
+        interest = self._interest
         for kind, record in entry.records(self._kinds):
             key, revisions = record[2].decode(), self._revisions[kind]
             if record[0] == DELETED:
@@ -171,7 +182,12 @@ class Cache:
                 del revisions[key]
             else:
                 old = self.view.get(kind, key)
-                new, revisions[key] = decode_record(kind, record, old, revisions.get(key, ()))
+                held = revisions.get(key, ())
+                if interest and type(old) is Task:
+                    now_at = parse_revisions(record[3])
+                    if can_wait(interest(old), held, now_at, record[-1]):
+                        continue
+                new, revisions[key] = decode_record(kind, record, old, held)
             changes.append(self.view.put(kind, key, new))
         self.position = entry.position
         self._advanced.set()

@@ -12,10 +12,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import MISSING, fields
 from datetime import UTC, datetime
 from functools import cache, lru_cache
-from typing import NamedTuple, get_type_hints
+from operator import attrgetter
+from typing import Any, NamedTuple, get_type_hints
 
 from ..schemas.base import adapter, json_reader, to_json
-from ..schemas.kinds import Kind, Stored, assemble, claims_of
+from ..schemas.kinds import Kind, Stored, claims_of
 from .commit import Guard, Position, Revisions, Write
 
 DELETED = b"d"
@@ -71,16 +72,35 @@ def decode_record(
     kind: Kind, record: list[bytes], old: Stored | None, old_revisions: Revisions
 ) -> tuple[Stored, Revisions]:
     """Build the record's object, parsing only the parts that differ from `old`."""
-    revisions = tuple(map(int, record[3].split()))
-    parts: list[object] = []
+    revisions = parse_revisions(record[3])
+    obj = object.__new__(kind)  # The parts are not validated again, which halves the cost.
+    for put, source, take in _recipe(kind, revisions, old_revisions if old else ()):
+        put(obj, take(old if source is None else record[source]))
+    return obj, revisions
+
+
+@lru_cache(maxsize=1024)
+def parse_revisions(text: bytes) -> Revisions:
+    """Objects that were written together share one tuple."""
+    return tuple(map(int, text.split()))
+
+
+_Step = tuple[Callable[[Any, Any], None], int | None, Callable[[Any], object]]
+
+
+@lru_cache(maxsize=1024)
+def _recipe(kind: Kind, revisions: Revisions, old_revisions: Revisions) -> list[_Step]:
+    """For each part: its setter, its field in the record (None: in `old`), and how to take it."""
+    steps: list[_Step] = []
     for index, (name, read, default) in enumerate(_parts(kind)):
+        put = getattr(kind, name).__set__
         if not revisions[index]:
-            parts.append(default)
-        elif old and revisions[index] == old_revisions[index]:
-            parts.append(getattr(old, name))
+            steps.append((put, None, lambda _, unwritten=default: unwritten))
+        elif old_revisions and revisions[index] == old_revisions[index]:
+            steps.append((put, None, attrgetter(name)))
         else:
-            parts.append(read(record[4 + index]))
-    return assemble(kind, parts), revisions
+            steps.append((put, 4 + index, read))
+    return steps
 
 
 def spelled_out(kind: Kind, record: list[bytes]) -> dict[str, bytes]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from ..bus.interest import Interest
 from ..bus.view import View
 from ..schemas import Mode, Node, Service, Task
 from ..schemas.task import Slot
@@ -13,6 +14,9 @@ from .runtime.decision import Decision, Moment
 class GlobalOrchestrator(Orchestrator):
     name = "global-orchestrator"
     mode = Mode.GLOBAL
+
+    def interest(self, task: Task) -> Interest:
+        return Interest.EVERYTHING if self._owns(task) else Interest.PLACEMENT
 
     def slots(self, view: View, service: Service) -> Iterable[str]:
         return view.all(Node)

@@ -17,7 +17,8 @@ async def run_controllers(settings: ControllerSettings, names: Iterable[str]) ->
     names = list(dict.fromkeys(names))
     bus = Bus(settings, ",".join(names))
     controllers = [build(name, settings, bus) for name in names]
-    cache = Cache(bus, {kind for controller in controllers for kind in controller.watches})
+    kinds = {kind for controller in controllers for kind in controller.watches}
+    cache = Cache(bus, kinds, interest=controllers[0].interest if len(names) == 1 else None)
     lease = settings.lease.total_seconds()
 
     def unready() -> str | None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from ..bus.commit import Position
+from ..bus.interest import Interest
 from ..bus.store import Store
 from ..bus.view import Change, View
 from ..schemas import Deployment, Desired, Service, ServiceVersion, Task
@@ -62,6 +63,9 @@ class Reaper(Controller[Key]):
     def __init__(self, store: Store, task_history: int) -> None:
         self._store = store
         self._task_history = task_history
+
+    def interest(self, task: Task) -> Interest:
+        return Interest.EVERYTHING if task.spec.restarts else Interest.END
 
     def keys(self, view: View) -> Iterator[Key]:
         yield from (Key(*slot) for slot in view.index(TasksBySlot).groups)

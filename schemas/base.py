@@ -47,6 +47,7 @@ def to_data(value: object) -> Any:
     return adapter(type(value)).dump_python(value, mode="json")
 
 
+@cache
 def json_reader(shape: Any) -> Callable[[bytes | str], Any]:
     """Reads what Covey wrote. Fields that a later build added are passed over."""
     return partial(adapter(shape).validator.validate_json, extra="ignore")

@@ -3,6 +3,7 @@
 import re
 from datetime import timedelta
 from decimal import Decimal
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
@@ -22,7 +23,11 @@ def parse_duration(value: object) -> timedelta:
     """Read `500ms`, `10s` or `1m30s`. Only zero may go without a unit."""
     if isinstance(value, timedelta):
         value = f"{value // timedelta(milliseconds=1)}ms"
-    text = str(value).strip()
+    return _duration_in(str(value).strip())
+
+
+@lru_cache(maxsize=256)  # A spec has a dozen, and nearly all specs have the same ones.
+def _duration_in(text: str) -> timedelta:
     if text == "0":
         return timedelta()
     if not text or _DURATION_TERM.sub("", text):
@@ -35,6 +40,7 @@ def parse_duration(value: object) -> timedelta:
     return timedelta(milliseconds=int(total))
 
 
+@lru_cache(maxsize=256)
 def format_duration(duration: timedelta) -> str:
     rest = duration // timedelta(milliseconds=1)
     terms: list[str] = []
@@ -54,6 +60,7 @@ def parse_size(value: object) -> int:
     return int(Decimal(found[1]) * _BYTES[found[2] or ""])
 
 
+@lru_cache(maxsize=256)
 def format_size(size: int) -> str:
     """The shortest text that reads back as exactly `size`."""
     units = (_BINARY | _DECIMAL).items()

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 _WIDE = 100
 _QUIET_SECONDS, _LONGEST_SECONDS = 0.3, 3.0
+_SECONDS_PER_NODE = 0.003
+"""In a larger fleet, a burst takes longer to come round to each node again."""
 
 
 class Gathering:
@@ -29,7 +31,8 @@ class Gathering:
 
     def wait(self, now: float) -> float | None:
         """Seconds until the gathered nodes are due; None if there are none."""
-        due = min(self._latest + _QUIET_SECONDS, self._began + _LONGEST_SECONDS)
+        longest = max(_LONGEST_SECONDS, _SECONDS_PER_NODE * len(self._later))
+        due = min(self._latest + _QUIET_SECONDS, self._began + longest)
         return due - now if self._later else None
 
     def take(self, now: float) -> set[str]:

@@ -43,6 +43,11 @@ log = structlog.get_logger()
 _FIRST_RESEND, _LONGEST_RESEND = 1.0, 8.0
 
 
+def stretched(heartbeat: float, nodes: int) -> float:
+    """A large fleet beats three times per timeout instead of five. Agents repeat a missed beat."""
+    return heartbeat * min(max(nodes / 100, 1), 5 / 3)
+
+
 @dataclass(slots=True)
 class Line:
     """What is known of one node."""
@@ -203,7 +208,8 @@ class Switchboard:
             offer = line.offer = Session(
                 secrets.token_hex(12), node, join.nonce, key, join.info, values=self.values
             )
-        self.tell(node, Welcome(nonce=join.nonce, session=offer.id, heartbeat=self._heartbeat))
+        heartbeat = stretched(self._heartbeat, len(self._lines))
+        self.tell(node, Welcome(nonce=join.nonce, session=offer.id, heartbeat=heartbeat))
 
     def _objection(self, node: str, line: Line | None, key: str, join: Join) -> str | None:
         if line:

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, ClassVar, Generic, Protocol, TypeVar, cast
 
+from ...bus.interest import Interest
 from ...bus.view import Change, Listener, View
+from ...schemas import Task
 from ...schemas.kinds import Kind
 from ...schemas.metadata import object_key
 from .decision import Decision, Moment
@@ -90,6 +92,10 @@ class Controller(Generic[K]):
         If it raises, the key is tried again with back-off. It is cancelled when the term ends.
         """
         raise NotImplementedError
+
+    def interest(self, task: Task) -> Interest:
+        """How much of the task a built-in controller needs to be current. Others get all of it."""
+        return Interest.EVERYTHING
 
     async def attend(self) -> None:
         """Keep up whatever a standby needs as well, for as long as the process runs."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from ...bus.interest import Interest
 from ...bus.view import Change, View
 from ...schemas import Node, ServiceVersion, Task
 from ...schemas.volume import Volume
@@ -20,6 +21,10 @@ INDEXES = (Waiting, Directory, Rooms, Replicas, Predecessors, HeldPorts)
 class Scheduler(Controller[QueueKey]):
     name = "scheduler"
     watches = (Task, Node, ServiceVersion, Volume)
+
+    def interest(self, task: Task) -> Interest:
+        has_volumes = task.placement and task.placement.volumes  # Used once the task has started.
+        return Interest.EVERYTHING if has_volumes else Interest.PLACEMENT
 
     def keys(self, view: View) -> Iterable[QueueKey]:
         for shape in INDEXES:

@@ -24,3 +24,11 @@ def test_a_burst_that_never_pauses_still_goes_out():
         gathering.note(MANY, (), now=tick / 10)
         sent.append(gathering.take(tick / 10))
     assert sent.count(MANY) == 1
+
+
+def test_a_larger_fleet_gathers_for_longer():
+    gathering, fleet = Gathering(), {f"node-{number}" for number in range(2000)}
+    for tick in range(60):
+        gathering.note(fleet, (), now=tick / 10)
+        assert not gathering.take(tick / 10)
+    assert gathering.take(6.01) == fleet
