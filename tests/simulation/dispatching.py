@@ -1,0 +1,109 @@
+"""The real dispatcher's decisions and switchboard, on the simulated clock and network."""
+
+from datetime import timedelta
+from types import SimpleNamespace
+
+from covey.bus.keyring import Keyring
+from covey.bus.sealing import SEALED, ClusterIdentity
+from covey.controllers.dispatcher import controller as real
+from covey.controllers.dispatcher.switchboard import Switchboard
+from covey.schemas import Node, NodeState
+from covey.schemas.protocol import Rejoin
+from tests.support.objects import START
+
+from .process import LEASE, Process
+
+NODE_TIMEOUT = 15.0
+IDENTITY = ClusterIdentity(b"cluster1", bytes(32), bytes(16))
+
+
+class Postbox:
+    """Stands in for sealing, which would cost more than all else: an envelope is a number."""
+
+    def __init__(self):
+        self._messages = []
+
+    def seal(self, message):
+        self._messages.append(message)
+        return b"%b%d" % (SEALED, len(self._messages) - 1)
+
+    def open(self, shape, envelope):
+        return self._messages[int(envelope[1:])]
+
+
+class Dispatcher(real.Dispatcher):
+    """Without its connections."""
+
+    def __init__(self, hearing):
+        self._settings = SimpleNamespace(
+            node_timeout=timedelta(seconds=NODE_TIMEOUT), orphan_after=timedelta(seconds=40)
+        )
+        self._keyring, self._timeout = Keyring(None, "the dispatcher"), NODE_TIMEOUT
+        self._hearing, self._leading = hearing, None
+
+
+class DispatcherProcess(Process):
+    def __init__(self, region):
+        super().__init__(region, Dispatcher(self))
+        self.board = None
+
+    def silence(self, last_heard):
+        region = self.region
+        until = self.clock.time if region.bus_down_since is None else region.bus_down_since
+        return until - max(last_heard, region.bus_up_since, self.frozen_until)
+
+    def begin_term(self, token):
+        self.board = Switchboard(
+            IDENTITY,
+            NODE_TIMEOUT / 5,
+            view=lambda: self.view,
+            clock=self.clock.monotonic,
+            send=self._to_node,
+            heard_news=self.wake,
+            heard_answer=lambda node, answer: None,
+            old_leases_end=_old_leases_end(self.cache.position.era),
+        )
+        if self.store.rewound_era:
+            self.board.fencing.unknown_nodes_end = _old_leases_end(self.store.rewound_era)
+        self.controller._leading = self, self.board
+        super().begin_term(token)
+        for node in self.view.all(Node):
+            self.board.tell(node, Rejoin())
+
+    def noticed(self, changes):
+        super().noticed(changes)
+        nodes = self.keys() if changes is None else dict.fromkeys(map(real._node_of, changes))
+        for node in filter(None, nodes):
+            self.board.push(node)
+
+    def tick(self):
+        deaf_since = self.region.bus_down_since
+        if deaf_since is not None and self.clock.time - deaf_since > NODE_TIMEOUT / 3:
+            if self.token and self.awake:
+                self.end_term("it cannot hear the bus")
+            return
+        super().tick()
+        if not self.valid:
+            return
+        board = self.board
+        board.resend()
+        board.release_fenced()
+        for name, node in self.view.all(Node).items():
+            up = node.status.state is NodeState.READY
+            if up and self.silence(board.last_heard(name)) > NODE_TIMEOUT:
+                board.hang_up(name)
+                self.wake(name)
+        self.region.checks.dispatched(self.view, board)
+
+    def from_node(self, node, envelope):
+        if self.valid:
+            self.board.receive(node, envelope)
+
+    def _to_node(self, node, envelope):
+        machine = self.region.machines[node]
+        if self.valid and machine.connected:
+            self.clock.send(machine.receive, envelope)
+
+
+def _old_leases_end(era):
+    return era / 1000 - START.timestamp() + LEASE

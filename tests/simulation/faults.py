@@ -1,0 +1,109 @@
+"""The large faults. Each ends by itself, and the small ones are the clock's `noise`."""
+
+LONGEST = 35
+
+
+class Faults:
+    def __init__(self, clock, operator):
+        self._clock, self._random, self._operator = clock, clock.random, operator
+        self._endings = []
+
+    def strike(self, region):
+        faults = [self._crash, self._freeze, self._restart_store, self._roll_back, self._roll_back]
+        faults += [
+            self._stop_bus,
+            self._cut_node,
+            self._cut_node,
+            self._kill_agent,
+            self._kill_task,
+        ]
+        faults += [self._cut_region] * 5 if len(region.regions) > 1 else [self._join, self._forget]
+        self._random.choice(faults)(region)
+
+    def end_all(self):
+        for ending in self._endings:
+            self._end(ending)
+
+    def _for_a_while(self, who, what, undo, seconds=None):
+        seconds = seconds or self._random.choice([1, 5, 10, 20, LONGEST])
+        self._clock.tell(who, f"FAULT: {what} for {seconds}s")
+        self._endings.append([undo])
+        self._clock.after(seconds, self._end, self._endings[-1])
+
+    @staticmethod
+    def _end(ending):
+        if ending:
+            ending.pop()()
+
+    def _machine(self, region):
+        return self._random.choice(list(region.machines.values()))
+
+    def _crash(self, region):
+        region.crash(self._random.choice(region.processes))
+
+    def _freeze(self, region):
+        """A standby takes over, and the old leader wakes with its queue and its stale view."""
+        name = self._random.choice([*(each.name for each in region.processes), "dispatcher"])
+        if leader := region.leader(name):
+            self._clock.tell(f"{region.name} {name}", "FAULT: freezes")
+            leader.frozen_until = self._clock.time + self._random.choice([2, 8, 14])
+            if sum(each.name == name for each in region.processes) == 1:
+                region.start_copy(name)
+
+    def _restart_store(self, region):
+        def come_back():
+            region.store_down = False
+            region.store.restart()
+
+        if not region.store_down:
+            region.store_down = True
+            self._for_a_while(f"{region.name} store", "is down", come_back)
+
+    def _roll_back(self, region, lost=None):
+        lost = lost or self._random.choice([1, 2, 4, 8, 16])
+        self._clock.tell(f"{region.name} store", f"FAULT: fails over, and loses {lost} commits")
+        region.store.fail_over(lost)
+
+    def _forget(self, region):
+        """Faults that chance alone would seldom line up: the store forgets all that a node was
+        given lately, while the node is cut off, and an operator may then give up on it."""
+        machine, log = self._machine(region), region.store.log
+        self._cut_node(region, machine, LONGEST)
+        self._roll_back(region, self._random.randint(1, len(log)))
+        if self._random.random() < 0.5:
+            self._operator.tend_node(region, machine.name, "delete")
+        self._operator.apply(region, self._random.choice(self._operator.names))
+
+    def _stop_bus(self, region):
+        def come_back():
+            region.bus_down_since, region.bus_up_since = None, self._clock.time
+
+        if region.bus_down_since is None:
+            region.bus_down_since = self._clock.time
+            self._for_a_while(f"{region.name} bus", "is down", come_back)
+
+    def _cut_node(self, region, machine=None, seconds=None):
+        machine = machine or self._machine(region)
+        machine.cut_off = True
+        self._for_a_while(
+            machine, "is cut off", lambda: setattr(machine, "cut_off", False), seconds
+        )
+
+    def _cut_region(self, region):
+        region.cut_off = True
+        self._for_a_while(region.name, "is cut off", lambda: setattr(region, "cut_off", False))
+
+    def _kill_agent(self, region):
+        machine = self._machine(region)
+        fault = self._random.choice([machine.kill_agent, machine.lose_power])
+        self._for_a_while(machine, fault.__name__.replace("_", " "), machine.start_agent)
+        fault()
+
+    def _kill_task(self, region):
+        machine = self._machine(region)
+        if alive := [run for run in machine.runs.values() if run.alive]:
+            machine.crash(self._random.choice(alive))
+
+    def _join(self, region):
+        if len(region.machines) < 4:
+            region.add_machine()

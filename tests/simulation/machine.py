@@ -1,0 +1,208 @@
+"""A node: the agent's real session, over a model of its supervisor and of what really runs."""
+
+from dataclasses import dataclass
+
+from covey.agent.session import Session
+from covey.agent.workload import lease_of
+from covey.bus.sealing import NOTICE, JoinEnvelope
+from covey.schemas import ServiceSpec, TaskState
+from covey.schemas.node import Capacity
+from covey.schemas.protocol import Assignment, Join, NodeInfo, Report
+from covey.schemas.task import Cause
+
+from .dispatching import IDENTITY
+
+CAPACITY = Capacity(cpu=2, memory=4 * 2**30, disk=4 * 2**30)
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    assignment: Assignment
+    spec: ServiceSpec
+    report: Report
+    alive: bool = False
+    stopping: bool = False
+    assigned: bool = True
+    may_start: bool = True
+    expires: float = 0.0
+
+    @property
+    def slot(self):
+        return self.assignment.service, self.assignment.slot
+
+
+class Machine:
+    """A program called `crash` exits soon while faults last. `linger` takes all its grace."""
+
+    def __init__(self, region, name):
+        self.region, self.name, self.clock = region, name, region.clock
+        self.runs, self.freed = {}, set()
+        self.cut_off = False
+        self.session = None
+        self._due = float("inf")
+        self.start_agent()
+
+    def __str__(self):
+        return f"{self.region.name} {self.name}"
+
+    @property
+    def connected(self):
+        return not self.cut_off and self.region.bus_down_since is None
+
+    @property
+    def removed(self):
+        return self.session is not None and self.session.removed
+
+    def start_agent(self):
+        if self.session is None:
+            info = NodeInfo(
+                address=self.name,
+                capacity=CAPACITY,
+                arch="amd64",
+                os="linux",
+                drivers=("process",),
+                labels={"zone": "a"},
+            )
+            self.session = Session(info, IDENTITY.secret.hex(), self, self.clock.monotonic)
+            self._stir()
+
+    def kill_agent(self):
+        """Its tasks run on, and the runner enforces their leases."""
+        if not self.removed:
+            self.session = None
+            for run in self.runs.values():
+                run.may_start = False
+
+    def lose_power(self):
+        self.kill_agent()
+        for run in list(self.runs.values()):
+            run.may_start = False
+            self.end(run, TaskState.ORPHANED)
+
+    # The link
+
+    def receive(self, envelope):
+        if self.session and not self.removed:
+            if envelope.startswith(NOTICE):
+                self.session.join()
+            else:
+                self.session.receive(self.region.postbox.open(None, envelope))
+            self._stir()
+
+    def _stir(self):
+        if (due := self.session.due) < self._due:
+            self._due = due
+            self.clock.after(due - self.clock.time, self._speak, due)
+
+    def _speak(self, due):
+        if due != self._due:
+            return
+        self._due = float("inf")
+        if not self.session:
+            return
+        for message in self.session.poll():
+            envelope = self.region.postbox.seal(message)
+            if isinstance(message, Join):
+                key = self.name.encode().ljust(32)
+                envelope = JoinEnvelope(key, IDENTITY.cluster, envelope).pack()
+            if self.connected:
+                self.clock.send(self.region.from_node, self.name, envelope)
+        self._stir()
+
+    # The workload
+
+    def assign(self, assignment, spec, contents=None):
+        uid = assignment.uid
+        if not (run := self.runs.get(uid)):
+            run = self.runs[uid] = Run(assignment, spec, Report(uid=uid, state=TaskState.STARTING))
+            if assignment.started_before or uid in self.freed:
+                self.end(run, TaskState.ORPHANED)
+        run.assigned = run.may_start = True
+        if not assignment.run:
+            self._stop(run)
+        elif not run.alive:
+            self._try_to_start(run, assignment.version)
+        elif not run.stopping and run.report.version != assignment.version:
+            self._say(run, TaskState.RUNNING, ready=True, version=assignment.version)
+
+    def retain(self, uids):
+        for uid, run in list(self.runs.items()):
+            run.assigned = uid in uids
+            if not run.assigned:
+                self._stop(run)
+                self._free(run)
+
+    def renew(self, sent_at):
+        for run in self.runs.values():
+            lease = not run.report.state.finished and lease_of(run.spec)
+            lapsed = run.alive and run.expires <= self.clock.time
+            if lease and run.may_start and run.assigned and not lapsed:
+                run.expires = max(run.expires, sent_at + lease)
+                self._try_to_start(run)
+
+    def reports(self):
+        return [run.report for run in self.runs.values()]
+
+    # What really runs
+
+    def _try_to_start(self, run, version=None):
+        if run.alive or run.report.state.finished or not run.may_start:
+            return
+        if version:
+            run.report = Report(uid=run.report.uid, state=TaskState.STARTING, version=version)
+        fenced = lease_of(run.spec)
+        if fenced and run.expires <= self.clock.time:
+            return
+        if any(o.alive and o.stopping and o.slot == run.slot for o in self.runs.values()):
+            return
+        self.clock.tell(self, f"starts {run.assignment.name}")
+        self.region.checks.starting(self, run)
+        run.alive = True
+        self._say(run, TaskState.RUNNING, ready=True, version=run.report.version)
+        if fenced:
+            self._watch_lease(run)
+        if run.spec.task.command[0] == "crash" and self.region.stormy:
+            self.clock.after(self.clock.random.random() * 2, self.crash, run)
+
+    def _watch_lease(self, run):
+        if run.alive and run.expires > self.clock.time:
+            self.clock.after(run.expires - self.clock.time, self._watch_lease, run)
+        elif run.alive:
+            self._stop(run, Cause.FENCED)
+
+    def _stop(self, run, cause=None):
+        if not run.alive:
+            self.end(run, TaskState.STOPPED)
+        elif not run.stopping:
+            run.stopping = True
+            takes = 0.001
+            if run.spec.task.command[0] == "linger":
+                takes = run.spec.task.stop.grace.total_seconds()
+                self._say(run, TaskState.RUNNING, version=run.report.version)
+            self.clock.after(takes, self.end, run, TaskState.STOPPED, cause)
+
+    def crash(self, run):
+        self.end(run, TaskState.FAILED, Cause.EXIT, 1)
+
+    def end(self, run, state, cause=None, code=None):
+        if run.report.state.finished:
+            return
+        if run.alive:
+            self.clock.tell(self, f"{run.assignment.name} ends as {state}")
+        run.alive = False
+        self._say(run, state, cause=cause, exit_code=code, version=run.report.version)
+        self._free(run)
+        if run.stopping:
+            for other in list(self.runs.values()):
+                self._try_to_start(other)
+
+    def _free(self, run):
+        if not run.assigned and run.report.state.finished:
+            self.runs.pop(run.report.uid, None)
+            self.freed.add(run.report.uid)
+
+    def _say(self, run, state, **details):
+        run.report = Report(uid=run.report.uid, state=state, **details)
+        if self.session:
+            self.session.report(run.report)
+            self._stir()

@@ -1,0 +1,178 @@
+"""What operators do: anything at all while faults last, and then what a stuck rollout asks for."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+from covey.controllers.rules import (
+    federating,
+    maintenance,
+    region_steering,
+    regions,
+    rollouts,
+    steering,
+)
+from covey.schemas import Availability, Deployment, Metadata, Node, Service
+from covey.schemas.federation import Federation
+from covey.schemas.sweep import Sweep
+from tests.support.objects import manifest
+
+FENCE = {"policy": "fence", "after": "12s"}
+_POLICIES = [{}, {}, FENCE, FENCE, {"policy": "wait", "after": "8s"}]
+
+
+class Operator:
+    def __init__(self, everywhere, random):
+        self._regions, self._pick = everywhere, random.choice
+        self._across = len(everywhere) > 1
+        self.names = ["web"] if self._across else self._pick([["web"], ["web", "db"]])
+        self._specs = {name: self._first_spec() for name in self.names}
+
+    def _first_spec(self):
+        pick = self._pick
+        spec = {"replicas": pick([1] if self._across else [1, 2, 2, 3])}
+        return pick([spec, spec, {"mode": "global"}]) | {
+            "task": self._task(),
+            "disconnect": pick(_POLICIES),
+            "restart": {"delay": "2s", "attempts": pick([None, None, 0, 1])},
+        }
+
+    def _task(self):
+        pick, sizes = self._pick, ["0", "1Gi", "3Gi"]
+        task = {
+            "command": [pick(["run", "run", "linger", "linger", "crash"]), pick("123")],
+            "stop": {"grace": "2s"},
+            "ports": pick([{}, {"http": {}}, {"http": {"host": 80}}]),
+        }
+        resources = {"cpu": pick([0, 0.5, 1.5]), "memory": pick(sizes)}
+        return task | pick([{}, {"resources": resources, "disk": pick(sizes)}])
+
+    def _edited(self, name):
+        pick, spec = self._pick, self._specs[name]
+        spec |= pick(
+            [
+                {"task": self._task()},
+                {"task": self._task()},
+                {"restart": spec["restart"] | {"delay": pick(["1s", "3s"])}},
+                {"placement": pick([{}, {"constraints": ["node.labels.zone == a"]}])},
+                {"disconnect": pick(_POLICIES)},
+            ]
+        )
+        update = {"minHealthy": "1s", "deadline": "20s", "parallelism": pick([1, 2])}
+        update["onFailure"] = pick(["rollback", "rollback", "halt"])
+        if spec["disconnect"] is not FENCE:
+            canaries = {"canaries": 1, "autoPromote": pick([True, False, False])}
+            update |= pick([{}, {"order": "start-first"}, canaries])
+        return spec | {"update": update}
+
+    def act(self):
+        region, name = self._pick(list(self._regions.values())), self._pick(self.names)
+        if self._across:
+            actions = [self.apply] * 4 + [self._steer_across] * 5 + [self._delete_across]
+        else:
+            actions = [self.apply] * 4 + [self._steer, self._tend_node] * 3
+            actions += [self._scale, self._scale, self._delete, self._collect]
+        self._pick(actions)(region, name)
+
+    def apply(self, region, name):
+        spec, pick = self._edited(name), self._pick
+        if not self._across:
+            wanted = manifest(name, **spec)
+            region.request(f"apply {name} {spec}", lambda v, d, m: rollouts.apply(v, wanted, d, m))
+            return
+        names = [each for each in self._regions if each == region.name or pick(range(8))]
+        spec["multiregion"] = {
+            "regions": [{"name": each} for each in names],
+            "maxParallel": pick([0, 1, 1, 2]),
+            "onFailure": pick(["fail-remaining", "fail-all", "fail-local"]),
+        }
+        self._propose(region, name, f"apply {name} {spec}", manifest(name, **spec))
+
+    def _delete_across(self, region, name):
+        self._propose(region, name, f"delete {name}", None)
+
+    def _propose(self, region, name, what, wanted):
+        """The pre-check reaches the regions that it can, and the others are skipped."""
+        heard, key = [region, *region.reachable_peers()], f"default/{name}"
+        skip = sorted(self._regions.keys() - {each.name for each in heard})
+
+        def decide(view, decision, moment):
+            known = federating.all_known(each.view.get(Federation, key) for each in heard)
+            if known or wanted:
+                news = federating.propose(known, key, wanted, region.name, moment, skip=skip)
+                federating.take_in(view, news, region.name, decision, moment)
+
+        region.request(f"{what}, skipping {skip}", decide)
+
+    def _steer_across(self, region, name):
+        verb = self._pick(["pause", "pause", "resume", "promote", "abort", "unblock", "skip"])
+        only = self._pick([*self._regions] + [None] * 4 * (verb != "skip"))
+        self._ask_across(region, name, verb, only)
+
+    def _ask_across(self, region, name, verb, only=None):
+        def decide(view, decision, moment):
+            federation = view.get(Federation, f"default/{name}")
+            if federation and federation.plan.manifest:
+                decision.guard(federation, "plan", "ledger")
+                region_steering.request(federation, verb, only, decision)
+
+        region.request(f"{verb} {name} in {only or 'every region'}", decide)
+
+    def _ask(self, region, name, what, act):
+        def decide(view, decision, moment):
+            if service := view.get(Service, f"default/{name}"):
+                decision.guard(service, "metadata")
+                act(view, service, decision, moment)
+
+        region.request(f"{what} {name}", decide)
+
+    def _steer(self, region, name):
+        verb = self._pick(["pause", "resume", "promote", "abort", "undo", "restart"])
+        self._ask(region, name, verb, getattr(steering, verb))
+
+    def _scale(self, region, name):
+        to = self._pick(range(4))
+        self._ask(region, name, f"scale to {to}", lambda v, s, d, m: rollouts.scale(s, to, d))
+
+    def _delete(self, region, name):
+        self._ask(region, name, "delete", lambda v, service, d, m: d.delete(service))
+
+    def _collect(self, region, name):
+        if not region.view.all(Sweep):
+            region.request("gc", lambda v, d, m: d.create(Sweep(metadata=Metadata(name="gc"))))
+
+    def _tend_node(self, region, _):
+        what = self._pick([*Availability, Availability.DRAINING, "label", "delete"])
+        self.tend_node(region, self._pick(list(region.machines)), what)
+
+    def tend_node(self, region, name, what):
+        def decide(view, decision, moment):
+            if (node := view.get(Node, name)) is None:
+                return
+            if what == "delete":
+                maintenance.remove_node(node, decision, moment)
+            elif what == "label":
+                labels = {} if node.metadata.labels else {"zone": "a"}
+                decision.update(node, metadata=replace(node.metadata, labels=labels))
+            else:
+                maintenance.set_availability(node, what, decision, moment, timedelta(seconds=10))
+
+        region.request(f"node {name}: {what}", decide)
+
+    def unstick(self, region):
+        """Only what the documentation tells an operator to do about a rollout that waits."""
+        for name, machine in region.machines.items():
+            if machine.removed:  # The store may have forgotten its deletion.
+                self.tend_node(region, name, "delete")
+        for deployment in region.view.all(Deployment).values():
+            spec, status = deployment.spec, deployment.status
+            if status.state.finished:
+                continue
+            verb = "resume" if spec.paused else "promote" if status.awaiting_promotion else None
+            if spec.rollout:
+                hopeless = regions.cannot_succeed(
+                    region.view.get(Federation, deployment.service_key)
+                )
+                if verb := "abort" if hopeless else verb:
+                    self._ask_across(region, spec.service, verb)
+            elif verb:
+                self._ask(region, spec.service, verb, getattr(steering, verb))

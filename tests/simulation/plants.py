@@ -1,0 +1,82 @@
+"""Faults that other orchestrators have shipped, planted here to show that the checks see them."""
+
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import timedelta
+from unittest.mock import patch
+
+from covey.bus.ownership import OWNERSHIP
+from covey.controllers.dispatcher import controller, silence
+from covey.controllers.orchestration.editor import SlotEditor
+from covey.controllers.rules import regions
+from covey.schemas import Task
+
+from . import checks
+
+
+def _unsent():
+    """The dispatcher ignores a change to a global task that leaves its spec as it was."""
+    node_of = controller._node_of
+
+    def planted(change):
+        old, new = change
+        is_global = isinstance(old, Task) and new and old.spec.node
+        return None if is_global and old.spec is new.spec else node_of(change)
+
+    return patch.object(controller, "_node_of", planted)
+
+
+def _dead_but_wanted():
+    """A task that is given up on still reads "desired: running"."""
+    retire = SlotEditor.retire
+
+    def planted(self, task, because, **fields):
+        if not fields.get("gave_up"):
+            retire(self, task, because, **fields)
+
+    return patch.object(SlotEditor, "retire", planted)
+
+
+def _two_in_a_slot():
+    """A cut-off node's fenced task is replaced without waiting for it to have ended."""
+    orphaning = silence._orphaning
+
+    def planted(view, task, node, heard, now):
+        return orphaning(view, task, node, replace(heard, certain=timedelta(days=1)), now)
+
+    return patch.object(silence, "_orphaning", planted)
+
+
+@contextmanager
+def _dropped_ports():
+    """An in-place update rebuilds the placement without its ports, and the store allows that."""
+    amend = SlotEditor.amend
+
+    def planted(self, task, **fields):
+        if fields.get("edited_at"):
+            task = self.decision.update(task, placement=replace(task.placement, ports={}))
+        amend(self, task, **fields)
+
+    owners = OWNERSHIP[Task].handover[1]
+    with patch.object(SlotEditor, "amend", planted), patch.dict(owners, placement=owners["spec"]):
+        yield
+
+
+def _waiting_regions():
+    """With no `maxParallel`, regions wait for the first."""
+    rules_of = regions.rules_of
+
+    def planted(plan):
+        return replace(rules_of(plan), max_parallel=rules_of(plan).max_parallel or 1)
+
+    return patch.object(regions, "rules_of", planted)
+
+
+PLANTS = {
+    "unsent": (_unsent, checks.REACHES),
+    "dead-but-wanted": (_dead_but_wanted, checks.TRUTH),
+    "two-in-a-slot": (_two_in_a_slot, checks.SLOT),
+    "dropped-ports": (_dropped_ports, checks.IN_PLACE),
+    "waiting-regions": (_waiting_regions, checks.REGIONS),
+}
+"""Each with the promise that it breaks."""

@@ -1,0 +1,144 @@
+"""A region: its store, its controllers' processes, its machines, and its talk with its peers."""
+
+from functools import partial
+
+from covey.bus.errors import Conflict
+from covey.bus.ownership import API
+from covey.controllers import Decision, Moment
+from covey.controllers.deployment_watcher import DeploymentWatcher
+from covey.controllers.global_orchestrator import GlobalOrchestrator
+from covey.controllers.reaper import Reaper
+from covey.controllers.replicated_orchestrator import ReplicatedOrchestrator
+from covey.controllers.rules.federating import all_known
+from covey.controllers.rules.rollouts import NotAllowed
+from covey.controllers.scheduler import Scheduler
+from covey.controllers.status import StatusController
+from covey.schemas.federation import Federation
+
+from .checks import Checks
+from .dispatching import DispatcherProcess
+from .machine import Machine
+from .process import LEASE, Process
+from .store import Store
+
+
+class WatcherProcess(Process):
+    """It repeats its news to each peer until that peer's present leader has stored it."""
+
+    def __init__(self, region):
+        super().__init__(region, DeploymentWatcher(region.name))
+        self._receipts = {}
+
+    def tick(self):
+        super().tick()
+        self._tell_peers()
+
+    def noticed(self, changes):
+        super().noticed(changes)
+        if any(isinstance(change.obj, Federation) for change in changes or ()):
+            self._tell_peers()
+
+    def _tell_peers(self):
+        for key, news in self.view.all(Federation).items():
+            for peer in self.region.reachable_peers() if self.valid else ():
+                leader = peer.name in news.ledger.audience and peer.leader(self.name)
+                stored, term = self._receipts.get((peer.name, key), (None, None))
+                if leader and (stored is not news or term != leader.token):
+                    self.clock.send(leader.take_news, self, news)
+
+    def take_news(self, sender, news):
+        if not self.valid:
+            return
+        key, inbox = news.metadata.key, self.controller.inbox
+        ours = self.view.get(Federation, key)
+        if ours and all_known((ours, news)) is ours:
+            self.clock.send(sender._receipts.update, {(self.region.name, key): (news, self.token)})
+        else:
+            inbox[key] = all_known((inbox.get(key), news))
+            self.wake(key)
+
+
+class Region:
+    def __init__(self, name, clock, postbox, regions, nodes):
+        self.name, self.clock, self.postbox, self.regions = name, clock, postbox, regions
+        self.checks = Checks(self)
+        self.store = Store(clock, self.checks.committed)
+        self.stormy = True
+        self.store_down = self.cut_off = False
+        self.bus_down_since, self.bus_up_since = None, 0.0
+        self._makers = {
+            "replicated-orchestrator": lambda: Process(self, ReplicatedOrchestrator()),
+            "global-orchestrator": lambda: Process(self, GlobalOrchestrator()),
+            "scheduler": lambda: Process(self, Scheduler()),
+            "dispatcher": partial(DispatcherProcess, self),
+            "deployment-watcher": partial(WatcherProcess, self),
+            "status": lambda: Process(self, StatusController()),
+            "reaper": lambda: Process(self, Reaper(store=None, task_history=1)),
+        }
+        self.processes = [make() for make in self._makers.values()]
+        self.machines = {}
+        for _ in range(nodes):
+            self.add_machine()
+        self._tick()
+
+    @property
+    def view(self):
+        """The truth."""
+        return self.store.view
+
+    def add_machine(self):
+        name = f"node-{len(self.machines) + 1}"
+        self.machines[name] = Machine(self, name)
+
+    def leader(self, name):
+        return next((p for p in self.processes if p.name == name and p.valid), None)
+
+    def reachable_peers(self):
+        peers = () if self.cut_off else self.regions.values()
+        return [peer for peer in peers if peer is not self and not peer.cut_off]
+
+    def start_copy(self, name):
+        self.processes.append(self._makers[name]())
+
+    def crash(self, process):
+        self.clock.tell(f"{self.name} {process.name}", "crashes")
+        process.alive = False
+        self.processes.remove(process)
+        self.start_copy(process.name)
+
+    def _tick(self):
+        for process in self.processes:
+            process.tick()
+        self.clock.after(LEASE / 4, self._tick)
+
+    def publish(self, entry, writer=None):
+        if self.bus_down_since is None:
+            for process in self.processes:
+                if process is not writer:
+                    self.clock.send(process.hear, entry)
+
+    def from_node(self, node, envelope):
+        for process in self.processes:
+            if process.name == "dispatcher":
+                process.from_node(node, envelope)
+
+    def request(self, what, decide):
+        """As the API does: decide on a fresh view, and commit a moment later."""
+        decision = Decision()
+        try:
+            if not self.store_down:
+                decide(self.view, decision, Moment(self.clock.now(), self.clock.random))
+        except NotAllowed as refusal:
+            self.clock.tell(f"{self.name} operator", f"{what}: refused: {refusal}")
+            return
+        if decision.changes:
+            self.clock.tell(f"{self.name} operator", what)
+            commit = self.store.prepare(API, decision.changes, decision.guards)
+            self.clock.after(self.clock.latency(), self._land, commit)
+
+    def _land(self, commit):
+        try:
+            if not self.store_down:
+                self.publish(self.store.commit(commit))
+        except Conflict as conflict:
+            self.clock.tell(f"{self.name} api", f"{conflict.subject}: {conflict}")

@@ -1,0 +1,37 @@
+"""Stored objects in a line each, for a replay and for a broken promise."""
+
+from covey.schemas import Deployment, Node, Service, Task
+from covey.schemas.federation import Federation
+
+
+def describe(obj):
+    return " ".join(map(str, filter(None, (type(obj).__name__, obj.metadata.name, *_facts(obj)))))
+
+
+def _facts(obj):
+    match obj:
+        case Task(spec=spec, status=status, placement=placement):
+            yield f"v{spec.version} {spec.desired}/{status.state}"
+            yield placement and f"on {placement.node} {placement.ports or ''}".strip()
+            yield from _flags(spec, "surge", "paced", "gave_up")
+            yield from _flags(status, "ready", "lost")
+            yield status.reason
+        case Service(status=status):
+            yield f"v{obj.rollout.version} {status.health} {status.ready}/{status.desired}"
+            yield status.reason
+        case Deployment(spec=spec, status=status):
+            yield f"v{spec.version} {status.state}"
+            yield from _flags(spec, "paused", "promoted", "aborted")
+            yield from _flags(status, "awaiting_promotion")
+            yield status.reason
+        case Node():
+            yield f"{obj.status.state} {obj.spec.availability} {obj.metadata.labels}"
+        case Federation(plan=plan, ledger=ledger):
+            yield f"plan {plan.id.counter} from {plan.id.origin}"
+            yield from (f"{name}={report.state}" for name, report in sorted(ledger.reports.items()))
+            for name in _flags(ledger.requests, "skipped", "aborted", "unblocked"):
+                yield f"{name}={','.join(sorted(getattr(ledger.requests, name)))}"
+
+
+def _flags(part, *names):
+    return [name for name in names if getattr(part, name)]
