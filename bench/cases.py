@@ -1,156 +1,93 @@
-"""Each case starts a cluster as shipped (a process per controller, `appendfsync always`)."""
+"""Covey with real processes."""
 
 import os
-import select
 import signal
-import statistics
-import subprocess
-import sys
-import tempfile
 import time
-from collections.abc import Callable, Generator
-from contextlib import closing, contextmanager
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
 
 import psutil
 
-from tests.support.cluster import Cluster
+from tests.support.cluster import COVEY as COVEY_COMMAND
 from tests.support.waiting import eventually
 
-SLEEP = {"command": ["sleep", "600"]}
+from .clusters import await_quiet, await_running, await_success, dev_cluster, pids
+from .figures import COVEY, Figure, Rows, median_of
+from .meters import SLEEP, Usage, announcing_command, own_memory, status_command
+from .options import Options
 
 
-@contextmanager
-def dev_cluster(nodes: int, *args: str) -> Generator[Cluster]:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        closing(Cluster(Path(folder) / "dev", nodes=nodes, compact=False, args=args)) as cluster,
-    ):
-        yield cluster.start()
-
-
-@contextmanager
-def simulated_fleet(cluster: Cluster, size: int) -> Generator[psutil.Process]:
-    token = cluster.get("/v1/join-token")["token"]
-    env = os.environ | {"COVEY_NATS_URL": cluster.info["agentNats"], "COVEY_JOIN_TOKEN": token}
-    fleet = subprocess.Popen([sys.executable, "-m", "bench.fleet", str(size)], env=env)
-    try:
-        eventually(lambda: len(cluster.nodes()) == size, timeout=120)
-        yield psutil.Process(fleet.pid)
-    finally:
-        fleet.kill()
-        fleet.wait()
-
-
-@contextmanager
-def announcing_task(cluster: Cluster) -> Generator[tuple[dict[str, Any], Callable[[], None]]]:
-    """A task whose shell writes to a pipe, and a function that waits for one to do so."""
-    fifo = cluster.directory / "started"
-    os.mkfifo(fifo)
-    pipe = os.open(fifo, os.O_RDWR)
-
-    def wait_for_start() -> None:
-        if not select.select([pipe], [], [], 30)[0]:
-            raise TimeoutError("the task did not start")
-        os.read(pipe, 1)
-
-    try:
-        yield {"command": ["sh", "-c", 'echo > "$0"; exec sleep 600', str(fifo)]}, wait_for_start
-    finally:
-        os.close(pipe)
-
-
-def submit_to_started(samples: int = 40) -> str:
+def submit_to_started(options: Options) -> Iterator[Figure]:
     """From sending the PUT until the task's shell has written to a pipe."""
     seconds: list[float] = []
-    with dev_cluster(nodes=1) as cluster, announcing_task(cluster) as (task, wait_for_start):
-        for sample in range(samples):
+    with (
+        dev_cluster(nodes=1) as cluster,
+        announcing_command(cluster.directory) as (command, wait_for_start),
+    ):
+        for sample in range(options.samples):
             began = time.perf_counter()
-            cluster.apply(f"web-{sample}", task=task)
+            cluster.apply(f"web-{sample}", task={"command": command})
             wait_for_start()
             seconds.append(time.perf_counter() - began)
             cluster.wait_healthy(f"web-{sample}")
-    return summary(seconds)
+        yield median_of(Rows.submit, seconds)
 
 
-def rolling_update(samples: int = 9) -> str:
-    """From sending the PUT until the deployment is successful, with 20 real processes."""
+def many_processes(options: Options) -> Iterator[Figure]:
+    """From sending the PUT until the status says that all run, then what all processes grew by."""
+    with dev_cluster(nodes=1) as cluster:
+        before, _ = own_memory(cluster.processes())
+        usage, began = Usage(pids(cluster)), time.perf_counter()
+        cluster.apply("web", replicas=options.processes, task={"command": SLEEP})
+        await_running(cluster, "web", options.processes)
+        yield Figure(Rows.processes(options), time.perf_counter() - began, note=usage.table())
+        await_quiet(cluster)
+        after, running = own_memory(cluster.processes())
+        yield Figure(Rows.task_memory, (after - before) / running, "bytes", note=f"of {running}")
+
+
+def rolling_update(options: Options) -> Iterator[Figure]:
+    """From sending the PUT until the deployment is successful, with 20 processes on one node."""
     seconds: list[float] = []
     update = {"parallelism": 5, "minHealthy": "0s"}
-    with dev_cluster(nodes=3) as cluster:
-        for release in range(samples + 1):
-            task = SLEEP | {"env": {"RELEASE": str(release)}}
+    with dev_cluster(nodes=1) as cluster:
+        for release in range(options.rounds + 1):
+            task = {"command": SLEEP, "env": {"RELEASE": str(release)}}
             began = time.perf_counter()
             service = cluster.apply("web", replicas=20, task=task, update=update)
-            _await_success(cluster, service["rollout"]["deployment"])
+            await_success(cluster, service["rollout"]["deployment"])
             seconds.append(time.perf_counter() - began)
             cluster.wait_healthy("web")
-    return summary(seconds[1:])  # The first only creates the service.
+        yield median_of(Rows.rolling, seconds[1:])  # The first only creates the service.
 
 
-def room_to_started(samples: int = 20) -> str:
+def at_rest(options: Options) -> Iterator[Figure]:
+    """The memory of an empty cluster without its supervisor, then `covey status` of one service."""
+    with dev_cluster(nodes=1) as cluster:
+        await_quiet(cluster)
+        total, _ = own_memory(map(psutil.Process, pids(cluster).values()))
+        yield Figure(Rows.idle_memory, total, "bytes", note=f"{len(pids(cluster))} processes")
+        cluster.apply("web", task={"command": SLEEP})
+        cluster.wait_healthy("web")
+        command = [*COVEY_COMMAND, "status", "web"]
+        yield status_command(COVEY, command, cluster.cli_env, options.samples)
+
+
+def room_to_started(options: Options) -> Iterator[Figure]:
     """From killing the task that fills a node until a global task held for memory has started."""
     seconds: list[float] = []
     most = {"resources": {"memory": "768Mi"}}
     with (
         dev_cluster(1, "--node-memory", "1Gi") as cluster,
-        announcing_task(cluster) as (task, wait_for_start),
+        announcing_command(cluster.directory) as (command, wait_for_start),
     ):
-        for _ in range(samples):
-            cluster.apply("hog", task=SLEEP | most, restart={"when": "never"})
+        for _ in range(options.samples):
+            cluster.apply("hog", task={"command": SLEEP} | most, restart={"when": "never"})
             [hog] = cluster.wait_healthy("hog")
-            cluster.apply("held", mode="global", task=task | most)
+            cluster.apply("held", mode="global", task={"command": command} | most)
             eventually(lambda: "memory" in cluster.service("held")["status"]["reason"])
             began = time.perf_counter()
             os.kill(hog["status"]["pid"], signal.SIGKILL)
             wait_for_start()
             seconds.append(time.perf_counter() - began)
             cluster.delete_services()
-    return summary(seconds)
-
-
-def many_tasks(tasks: int = 10_000, nodes: int = 1000, spread: bool = False) -> str:
-    """From sending the PUT until the service's status says that all are running."""
-    with dev_cluster(nodes=0) as cluster, simulated_fleet(cluster, nodes) as fleet:
-        watched = {name: psutil.Process(cluster.pid(name)) for name in cluster.info["processes"]}
-        watched["simulated agents"] = fleet
-        cpu_before = {name: _cpu_seconds(process) for name, process in watched.items()}
-        task = SLEEP | {"resources": {"cpu": 0.1, "memory": "64Mi"}}
-        placement = {"spread": ["node.labels.rack"]} if spread else {}
-        began = time.perf_counter()
-        cluster.apply("web", replicas=tasks, task=task, placement=placement)
-        _poll(lambda: cluster.service("web")["status"]["running"] == tasks)
-        elapsed = time.perf_counter() - began
-        cpu = ", ".join(
-            f"{name} {_cpu_seconds(process) - cpu_before[name]:.1f}"
-            for name, process in watched.items()
-        )
-        down = sum(node["status"]["state"] == "down" for node in cluster.nodes())
-    return f"{elapsed:.1f} s, {down} nodes down\n    CPU seconds: {cpu}"
-
-
-def _await_success(cluster: Cluster, name: str) -> None:
-    path = f"/v1/namespaces/default/deployments/{name}"
-    deployment = cluster.get(path)
-    while deployment["status"]["state"] == "running":
-        deployment = cluster.get(path, after=deployment["metadata"]["revision"], wait=20)
-    if deployment["status"]["state"] != "successful":
-        raise RuntimeError(f"the deployment did not succeed: {deployment['status']['reason']}")
-
-
-def summary(seconds: list[float]) -> str:
-    median, slowest = statistics.median(seconds) * 1000, max(seconds) * 1000
-    return f"median {median:.0f} ms, slowest {slowest:.0f} ms, of {len(seconds)}"
-
-
-def _poll(condition: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + 300
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError("the cluster did not get there in five minutes")
-        time.sleep(0.1)
-
-
-def _cpu_seconds(process: psutil.Process) -> float:
-    return sum(process.cpu_times()[:2])
+        yield median_of("Memory freed to a held global task started", seconds)

@@ -68,10 +68,10 @@ class SimulatedNode:
         raise CoveyError("a simulated task runs no commands")
 
 
-async def run_fleet(size: int, nats_url: str, join_token: str) -> None:
+async def run_fleet(size: int, nats_url: str, join_token: str, first: int = 0) -> None:
     connections = -(-size // NODES_PER_CONNECTION)
     messengers = [Messenger(nats_url, f"fleet-{number}") for number in range(connections)]
-    nodes = [SimulatedNode(messengers[n % connections], n, join_token) for n in range(size)]
+    nodes = [SimulatedNode(messengers[n % connections], n, join_token) for n in range(first, size)]
     await first_to_end(
         *(messenger.run() for messenger in messengers),
         *(node.link.run() for node in nodes),
@@ -81,6 +81,6 @@ async def run_fleet(size: int, nats_url: str, join_token: str) -> None:
 
 if __name__ == "__main__":
     configure_logs("fleet", "warning")
-    run_until_signalled(
-        run_fleet(int(sys.argv[1]), os.environ["COVEY_NATS_URL"], os.environ["COVEY_JOIN_TOKEN"])
-    )
+    size, *first = map(int, sys.argv[1:])
+    url, token = os.environ["COVEY_NATS_URL"], os.environ["COVEY_JOIN_TOKEN"]
+    run_until_signalled(run_fleet(size, url, token, *first))

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,11 @@ from tests.support.cluster import COVEY, clean_environment
 from tests.support.servers import nats_in, redis_in
 from tests.support.waiting import eventually
 
-from .cases import summary
+from .figures import Figure, median_of
+from .options import Options
 
 
-def takeover(samples: int = 5) -> str:
+def takeover(options: Options) -> Iterator[Figure]:
     """From the signal until the standby holds every lease and has made its first passes."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -51,9 +53,10 @@ def takeover(samples: int = 5) -> str:
             return time.perf_counter() - began
 
         leader = start_copy()
-        killed = [measure(signal.SIGKILL) for _ in range(samples)]
-        stopped = [measure(signal.SIGTERM) for _ in range(samples)]
-    return f"\n    after kill -9: {summary(killed)}\n    after a clean stop: {summary(stopped)}"
+        killed = [measure(signal.SIGKILL) for _ in range(options.rounds)]
+        stopped = [measure(signal.SIGTERM) for _ in range(options.rounds)]
+    yield median_of("A standby takes over all controllers after kill -9", killed)
+    yield median_of("A standby takes over all controllers after a clean stop", stopped)
 
 
 def _settled_tokens(redis: Any) -> set[bytes]:

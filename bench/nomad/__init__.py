@@ -1,0 +1,1 @@
+"""Nomad, doing the same work."""

@@ -1,0 +1,124 @@
+"""Covey with simulated nodes."""
+
+import statistics
+import time
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+
+from tests.support.cluster import Cluster
+
+from .clusters import (
+    await_quiet,
+    await_running,
+    await_success,
+    dev_cluster,
+    last_commit,
+    pids,
+    poll,
+    ready_since,
+    simulated_fleet,
+)
+from .figures import Figure, Rows, amount, median_of
+from .meters import SLEEP, Usage
+from .options import Options
+
+_TASK = {"command": SLEEP, "resources": {"cpu": 0.1, "memory": "64Mi"}}
+_BATCH = 250
+
+
+class _Watched:
+    """A cluster whose simulated nodes have all joined."""
+
+    def __init__(self, cluster: Cluster, fleet_pid: int) -> None:
+        self.cluster = cluster
+        self._ready = ready_since(cluster)
+        self._usage = Usage(pids(cluster) | {"simulated agents": fleet_pid})
+
+    def account(self) -> str:
+        table = self._usage.table()
+        down = len(self._ready - ready_since(self.cluster))
+        return f"{down} nodes down at any time{table}"
+
+    def run_tasks(self, tasks: int, spread: bool = False) -> Figure:
+        """From sending the PUT until the service's status says that all are running."""
+        placement = {"spread": ["node.labels.rack"]} if spread else {}
+        began = time.perf_counter()
+        self.cluster.apply("web", replicas=tasks, task=_TASK, placement=placement)
+        await_running(self.cluster, "web", tasks)
+        elapsed = time.perf_counter() - began
+        return Figure(Rows.tasks(tasks, len(self._ready), spread), elapsed, note=self.account())
+
+    def settle(self, service: str) -> None:
+        await_success(self.cluster, self.cluster.service(service)["rollout"]["deployment"])
+        await_quiet(self.cluster)
+
+    def one_more(self, row: str, empty: float, samples: int) -> Figure:
+        seconds = _single_tasks(self.cluster, "more", samples)
+        ratio = statistics.median(seconds) / empty
+        note = f"{ratio:.2f}x an empty cluster's {amount(empty)}; {self.account()}"
+        return median_of(row, seconds, note=note)
+
+
+def many_tasks(options: Options, spread: bool = False, idle: bool = False) -> Iterator[Figure]:
+    with dev_cluster(nodes=0) as cluster, simulated_fleet(cluster, options.nodes) as fleet:
+        watched = _Watched(cluster, fleet.pid)
+        yield watched.run_tasks(options.tasks, spread)
+        if idle:
+            watched.settle("web")
+            yield _idle(cluster, options)
+
+
+def huge(options: Options) -> Iterator[Figure]:
+    with _grown_from_empty(options.huge_nodes, options.samples) as (watched, empty):
+        yield watched.run_tasks(options.huge_tasks)
+        watched.settle("web")
+        row = f"One more task beside {options.huge_tasks:,}"
+        yield watched.one_more(row, empty, options.samples)
+
+
+def many_services(options: Options) -> Iterator[Figure]:
+    names = [f"small-{number}" for number in range(options.services)]
+    service = {"apiVersion": "covey/v1", "kind": "Service", "spec": {"replicas": 2, "task": _TASK}}
+    with _grown_from_empty(options.nodes, options.samples) as (watched, empty):
+        cluster = watched.cluster
+        for first in range(0, len(names), _BATCH):
+            items = [service | {"metadata": {"name": name}} for name in names[first:][:_BATCH]]
+            cluster.request("POST", "/v1/apply", json={"items": items})
+        watched.settle(names[-1])
+        poll(lambda: cluster.get("/v1/status")["healthy"], 5)
+        row = f"One more task beside {options.services:,} small services"
+        yield watched.one_more(row, empty, options.samples)
+
+
+@contextmanager
+def _grown_from_empty(nodes: int, samples: int) -> Generator[tuple[_Watched, float]]:
+    """With it comes the latency that it had with one node and no services."""
+    with dev_cluster(nodes=0) as cluster, simulated_fleet(cluster, 1):
+        empty = statistics.median(_single_tasks(cluster, "first", samples))
+        cluster.delete_services()
+        with simulated_fleet(cluster, nodes, first=1) as fleet:
+            yield _Watched(cluster, fleet.pid), empty
+
+
+def _single_tasks(cluster: Cluster, prefix: str, samples: int) -> list[float]:
+    """From sending the PUT of a new service until its status says that its one task runs."""
+    seconds: list[float] = []
+    for name in (f"{prefix}-{sample}" for sample in range(samples)):
+        began = time.perf_counter()
+        cluster.apply(name, task=_TASK)
+        await_running(cluster, name, 1, pause=0)
+        seconds.append(time.perf_counter() - began)
+        time.sleep(0.05)  # So that a sample does not queue behind the rest of the last one's work.
+    return seconds
+
+
+def _idle(cluster: Cluster, options: Options) -> Figure:
+    """The whole control plane, with Redis and NATS, while nothing is asked of it."""
+    before, seconds = last_commit(cluster), options.idle_seconds
+    usage = Usage(pids(cluster))
+    time.sleep(seconds)
+    cpu = usage.cpu_seconds()
+    shares = ", ".join(f"{name} {used / seconds:.1%}" for name, used in cpu.items())
+    note = f"{last_commit(cluster) - before} commits in {seconds} s\n      {shares}"
+    row = f"Idle, {options.nodes:,} nodes and {options.tasks:,} tasks"
+    return Figure(row, sum(cpu.values()) / seconds, "cores", note=note)
