@@ -1,0 +1,36 @@
+"""The whole machinery, on one fault of each kind."""
+
+from contextlib import closing
+
+import pytest
+
+from tests.conftest import show_logs_on_failure
+
+from .plan import Fault, Timing
+from .report import report
+from .rig import Rig
+from .run import run
+
+# Nothing here comes near these, however slow the machine.
+_PATIENT = Timing(lease=6, node_timeout=60, fence=120)
+_FAULTS = [
+    Fault(0, 0.3, "freeze", "redis"),
+    Fault(0.2, 0.3, "kill", "api"),
+    Fault(0.4, 0.3, "stall", "all", peers=("redis", "nats")),
+    Fault(0.6, 0.3, "sever", "link", "exposed-1", ("nats",)),
+    Fault(0.8, 0.3, "kill", "agent", "exposed-2"),
+    Fault(1, 0, "kill", "runner", "exposed-3"),
+]
+
+
+@pytest.mark.timeout(600)
+def test_a_short_run_finds_nothing_wrong_and_leaves_nothing_behind(request, tmp_path):
+    with closing(Rig(tmp_path / "chaos", _PATIENT, ("all",))) as rig:
+        show_logs_on_failure(request, rig)
+        outcome = run(rig, _FAULTS, _PATIENT)
+    assert not outcome.problems, report(outcome, _PATIENT)
+    assert report(outcome, _PATIENT).startswith("6 faults in ")
+    assert not any(life.copy.alive for life in outcome.lives)
+    # The killed runner's tasks were replaced, and the records show it.
+    daemons = [life.copy.node for life in outcome.lives if life.service == "roaming-daemon"]
+    assert daemons.count("exposed-3") > 1
