@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tests.support import warm
 
+from .forks import detach_forks
 from .plan import CONTROLLERS, Timing, plan
 from .report import report
 from .rig import Rig
@@ -31,9 +32,8 @@ def main():
     timing = Timing()
     faults = plan(options.faults, options.seed, timing)
     print(f"Seed {options.seed}: about {faults[-1].at + 30:.0f} s.", file=sys.stderr)
-    _on_stop(signal.SIG_IGN)
     if warm.WANTED:
-        warm._server()  # Started now, it outlasts a Ctrl-C, and so can tell when its forks end.
+        detach_forks()
     directory, keep = Path(tempfile.mkdtemp(prefix="covey-chaos-")), True
     rig = Rig(directory, timing, CONTROLLERS)
     try:

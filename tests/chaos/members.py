@@ -33,13 +33,13 @@ class Member:
         with self.log.open("ab") as log, open(os.devnull) as nothing:
             self._log_start = log.tell()
             streams = {"stdin": nothing, "stdout": log, "stderr": log}
-            if self._env is None:
-                self._process = subprocess.Popen(self._command, cwd=self._directory, **streams)
-            elif warm.WANTED:
+            if self._env and warm.WANTED:
                 self._process = warm.start(self._command, env=self._env, **streams)
             else:
-                command = [*warm.COVEY, *self._command]
-                self._process = subprocess.Popen(command, env=self._env, **streams)
+                command = [*warm.COVEY, *self._command] if self._env else self._command
+                self._process = subprocess.Popen(
+                    command, env=self._env, cwd=self._directory, start_new_session=True, **streams
+                )
 
     def send(self, number):
         if self._process:
