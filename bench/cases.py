@@ -69,7 +69,12 @@ def at_rest(options: Options) -> Iterator[Figure]:
         cluster.apply("web", task={"command": SLEEP})
         cluster.wait_healthy("web")
         command = [*COVEY_COMMAND, "status", "web"]
-        yield status_command(COVEY, command, cluster.cli_env, options.samples)
+        # An installed package has its bytecode, which a checkout may lack.
+        compiled = {
+            "PYTHONDONTWRITEBYTECODE": "",
+            "PYTHONPYCACHEPREFIX": f"{cluster.directory}/pyc",
+        }
+        yield status_command(COVEY, command, cluster.cli_env | compiled, options.samples)
 
 
 def room_to_started(options: Options) -> Iterator[Figure]:

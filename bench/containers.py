@@ -1,22 +1,25 @@
 """Covey and a single-node Docker Swarm, taking turns on a private Engine."""
 
 import json
+import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import httpx2
+import psutil
 
 from tests.support.cluster import Cluster
 from tests.support.docker import built_image, containers, engine_client
 from tests.support.waiting import eventually
 
 from .clusters import POLL_SECONDS, await_running, dev_cluster, poll
-from .figures import Figure, median_of
+from .figures import COVEY, Figure, amount, median_of
 from .isolation import require_isolation
 from .meters import SLEEP
 from .options import Options
@@ -30,60 +33,68 @@ def many_containers(options: Options) -> Iterator[Figure]:
 
     Both use the Engine's default bridge, and an init process in each container.
     """
-    ours: list[float] = []
-    theirs: list[float] = []
     with (
         _private_engine() as socket,
         engine_client(socket) as engine,
         built_image(socket) as image,
         dev_cluster(nodes=1, env={"COVEY_DOCKER_SOCKET": str(socket)}) as cluster,
     ):
-        sides: list[tuple[list[float], Callable[[int], float]]] = []
-        sides.append((ours, lambda count: _with_covey(cluster, image, count)))
+        sides = {COVEY: partial(_with_covey, cluster, image)}
         if options.peers:
             loopback = {"ListenAddr": "127.0.0.1:2377", "AdvertiseAddr": "127.0.0.1:2377"}
             engine.post("/swarm/init", json=loopback).raise_for_status()
-            sides.append((theirs, lambda count: _with_swarm(engine, image, count, options)))
-        for count in (1, *[options.containers] * options.rounds):  # The first only warms up.
-            for seconds, measure in sides:
-                seconds.append(measure(count))
+            sides[_SWARM] = partial(_with_swarm, engine, image, options.patience)
+        seconds: dict[str, list[float]] = {who: [] for who in sides}
+        cpu: dict[str, list[float]] = {who: [] for who in sides}
+        for turn, count in enumerate([1, *[options.containers] * options.rounds]):
+            for who in sorted(sides, reverse=turn % 2 == 0):
+                used = _all_cpu_seconds()
+                began = time.perf_counter()
+                with sides[who](count):
+                    if turn:  # The first only warms up.
+                        seconds[who].append(time.perf_counter() - began)
+                        cpu[who].append(_all_cpu_seconds() - used)
                 poll(lambda: not containers(socket), 0.25)
-            sides.reverse()
         row = f"{options.containers} containers all running"
-        yield median_of(row, ours[1:], note=f"on {engine.get('/info').json()['Driver']}")
-        if options.peers:
-            figure = median_of(row, theirs[1:], _SWARM)
-            yield replace(figure, unfinished=figure.value >= options.patience)
+        storage = engine.get("/info").json()["Driver"]
+        for who in sides:
+            note = f"{amount(statistics.median(cpu[who]))} of CPU with the Engine's, on {storage}"
+            figure = median_of(row, seconds[who], who, note)
+            yield replace(figure, unfinished=who == _SWARM and figure.value >= options.patience)
 
 
-def _with_covey(cluster: Cluster, image: str, count: int) -> float:
-    began = time.perf_counter()
+def _all_cpu_seconds() -> float:
+    """Of every process in this namespace, living or collected."""
+    times = (process.info["cpu_times"] for process in psutil.process_iter(["cpu_times"]))
+    return sum(sum(each[:4]) for each in times if each)
+
+
+@contextmanager
+def _with_covey(cluster: Cluster, image: str, count: int) -> Generator[None]:
     cluster.apply("web", replicas=count, task={"image": image, "command": SLEEP})
     await_running(cluster, "web", count)
-    elapsed = time.perf_counter() - began
+    yield
     cluster.delete_services()
-    return elapsed
 
 
-def _with_swarm(engine: httpx2.Client, image: str, count: int, options: Options) -> float:
+@contextmanager
+def _with_swarm(engine: httpx2.Client, image: str, patience: float, count: int) -> Generator[None]:
     service = {
         "Name": "web",
         "TaskTemplate": {"ContainerSpec": {"Image": image, "Args": SLEEP, "Init": True}},
         "Mode": {"Replicated": {"Replicas": count}},
     }
+    deadline = time.monotonic() + patience
 
     def finished() -> bool:
         # The counts cost the Engine far less than a list of the tasks would.
         [found] = engine.get("/services", params={"status": "true"}).json()
-        out_of_patience = time.perf_counter() > began + options.patience
-        return found["ServiceStatus"]["RunningTasks"] == count or out_of_patience
+        return found["ServiceStatus"]["RunningTasks"] == count or time.monotonic() > deadline
 
-    began = time.perf_counter()
     engine.post("/services/create", json=service).raise_for_status()
     poll(finished, POLL_SECONDS)
-    elapsed = time.perf_counter() - began
+    yield
     engine.delete("/services/web").raise_for_status()
-    return min(elapsed, options.patience)
 
 
 @contextmanager

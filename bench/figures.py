@@ -60,7 +60,8 @@ def amount(value: float, unit: str = "s") -> str:
 
 def describe(figure: Figure) -> str:
     value = "more than " * figure.unfinished + amount(figure.value, figure.unit)
-    return f"{figure.who}: {value}" + (figure.note and f"; {figure.note}")
+    separator = "; " if figure.note.partition("\n")[0] else ""
+    return f"{figure.who}: {value}{separator}{figure.note}"
 
 
 def compare(ours: Figure, theirs: Figure) -> str:

@@ -89,12 +89,12 @@ def status_command(who: str, command: list[str], env: Mapping[str, str], samples
     """From starting the command until it has exited."""
     seconds: list[float] = []
     cpu: list[float] = []
-    for _ in range(samples):
+    for _ in range(samples + 1):  # The first only warms up.
         used, began = _children_cpu(), time.perf_counter()
-        subprocess.run(command, env=env, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(command, env=env, check=True, capture_output=True)
         seconds.append(time.perf_counter() - began)
         cpu.append(_children_cpu() - used)
-    return median_of(Rows.status, seconds, who, f"{amount(statistics.median(cpu))} of CPU")
+    return median_of(Rows.status, seconds[1:], who, f"{amount(statistics.median(cpu[1:]))} of CPU")
 
 
 def _children_cpu() -> float:
