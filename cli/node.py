@@ -4,10 +4,8 @@ from collections.abc import Iterable
 
 from cyclopts import App
 
-from ..client.joining import JoiningClient
 from ..schemas import Availability
 from ..schemas.wording import quoted
-from .config import find_target
 from .connection import connect
 from .emptying import NodeWait
 from .exits import Exit, UsageError
@@ -99,7 +97,7 @@ async def label(name: str, /, *changes: str, region: Region = None) -> None:
 @node.command
 async def invite(*, region: Region = None) -> None:
     """Print the command that makes a machine a node. It holds credentials, and can be reused."""
-    async with _joining(region) as client:
+    async with connect(region) as client:
         say(f"covey agent --join {await client.node_invitation()}")
 
 
@@ -122,12 +120,8 @@ async def join_token(
     if from_seed:
         say(_seeded_token())
         return
-    async with _joining(region) as client:
+    async with connect(region) as client:
         say(await (client.rotate_join_token() if rotate else client.join_token()))
-
-
-def _joining(region: str | None) -> JoiningClient:
-    return JoiningClient(*find_target(region))
 
 
 def _seeded_token() -> str:

@@ -2,35 +2,31 @@
 
 import builtins
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import timedelta
 from pathlib import Path
 from typing import Any, Generic, Self, cast
 
-from ..schemas import Availability, Deployment, Manifest, Node, Service, Task, TaskTemplate
+from ..schemas import Manifest, Service, Task, TaskTemplate
 from ..schemas.api import (
     MAX_WAIT_SECONDS,
     Applied,
     ApplyAnswer,
-    AvailabilityRequest,
     Collected,
     Explanation,
-    History,
-    JoinTokenAnswer,
     RegionStatus,
-    VersionRecord,
 )
 from ..schemas.base import model, to_data
 from ..schemas.endpoints import Endpoints
 from ..schemas.forecast import Forecast, PlanAnswer
 from ..schemas.kinds import S
 from ..schemas.metadata import DEFAULT_NAMESPACE
-from ..schemas.region import Invitation, Region
-from ..schemas.region_api import RegionalRollout, Steering
 from .backup import BackupCalls
 from .contents import ContentCalls
 from .inside import InsideCalls
 from .leases import LeaseCalls
-from .paths import path_of, plural, segment
+from .nodes import NodeCalls
+from .paths import path_of, plural
+from .regions import RegionCalls
+from .rollouts import RolloutCalls
 from .tokens import TokenCalls
 from .transport import Transport
 from .watching import WatchCalls
@@ -46,7 +42,17 @@ class _EndpointsItems:
     items: list[Endpoints]
 
 
-class Client(BackupCalls, ContentCalls, InsideCalls, LeaseCalls, TokenCalls, WatchCalls):
+class Client(
+    BackupCalls,
+    ContentCalls,
+    InsideCalls,
+    LeaseCalls,
+    NodeCalls,
+    RegionCalls,
+    RolloutCalls,
+    TokenCalls,
+    WatchCalls,
+):
     """Use it with `async with`, or `close` it. Only `events`, `watch` and `wait` try again."""
 
     def __init__(
@@ -99,99 +105,6 @@ class Client(BackupCalls, ContentCalls, InsideCalls, LeaseCalls, TokenCalls, Wat
     ) -> Service:
         path = f"{path_of(Service, namespace, service)}/scale"
         return await self._transport.request(Service, "PUT", path, body={"replicas": replicas})
-
-    async def pause(self, service: str, *, namespace: str = DEFAULT_NAMESPACE) -> Deployment:
-        """Like the next five calls, it returns the deployment to follow, and does not wait."""
-        return await self._steer("pause", service, namespace)
-
-    async def resume(self, service: str, *, namespace: str = DEFAULT_NAMESPACE) -> Deployment:
-        return await self._steer("resume", service, namespace)
-
-    async def promote(self, service: str, *, namespace: str = DEFAULT_NAMESPACE) -> Deployment:
-        return await self._steer("promote", service, namespace)
-
-    async def abort(self, service: str, *, namespace: str = DEFAULT_NAMESPACE) -> Deployment:
-        """Once the deployment is cancelled, its `status.rolled_back_by` names the rollback."""
-        return await self._steer("abort", service, namespace)
-
-    async def restart(
-        self, service: str, *, namespace: str = DEFAULT_NAMESPACE, only_region: str | None = None
-    ) -> Deployment:
-        return await self._steer("restart", service, namespace, only_region=only_region)
-
-    async def undo(
-        self,
-        service: str,
-        *,
-        to: int | None = None,
-        namespace: str = DEFAULT_NAMESPACE,
-        only_region: str | None = None,
-    ) -> Deployment:
-        """Deploy the spec of version `to`, or else of the last successful one that differed."""
-        return await self._steer("undo", service, namespace, {"to": to}, only_region)
-
-    async def _steer(
-        self,
-        verb: str,
-        service: str,
-        namespace: str,
-        body: object = None,
-        only_region: str | None = None,
-    ) -> Deployment:
-        path = f"{path_of(Service, namespace, service)}/rollout/{verb}"
-        query = {"onlyRegion": only_region}
-        return await self._transport.request(Deployment, "POST", path, query=query, body=body)
-
-    async def regional_rollout(
-        self,
-        service: str,
-        *,
-        namespace: str = DEFAULT_NAMESPACE,
-        after: int | None = None,
-        wait: float = 0,
-    ) -> RegionalRollout:
-        """The newest multi-region rollout or deletion. `NotFound` for a service of one region.
-
-        The answer is held for up to `wait` seconds while its `revision` is `after`.
-        """
-        path, query = (
-            f"{path_of(Service, namespace, service)}/regions",
-            {"after": after, "wait": wait},
-        )
-        return await self._transport.request(RegionalRollout, "GET", path, query=query, held=wait)
-
-    async def steer_regions(
-        self,
-        verb: Steering,
-        service: str,
-        *,
-        namespace: str = DEFAULT_NAMESPACE,
-        only_region: str | None = None,
-    ) -> RegionalRollout:
-        """Steer a multi-region rollout everywhere, or in `only_region`, which `skip` needs.
-
-        An undo or restart in one region makes a deployment and no rollout. To follow that, call
-        `undo` or `restart` with `only_region` instead.
-        """
-        path = f"{path_of(Service, namespace, service)}/regions/{segment(verb)}"
-        query = {"onlyRegion": only_region}
-        return await self._transport.request(RegionalRollout, "POST", path, query=query)
-
-    async def invitation(self) -> Invitation:
-        """What another region's `add_region` takes. It holds credentials."""
-        return await self._transport.request(Invitation, "GET", "/v1/invitation")
-
-    async def add_region(self, invitation: Invitation) -> Region:
-        """Two regions are joined once each has added the other."""
-        path = path_of(Region, "", invitation.name)
-        return await self._transport.request(Region, "PUT", path, body=to_data(invitation))
-
-    async def history(
-        self, service: str, *, namespace: str = DEFAULT_NAMESPACE
-    ) -> list[VersionRecord]:
-        """The versions that are kept, oldest first."""
-        path = f"{path_of(Service, namespace, service)}/versions"
-        return list((await self._transport.request(History, "GET", path)).items)
 
     async def delete(
         self,
@@ -278,22 +191,6 @@ class Client(BackupCalls, ContentCalls, InsideCalls, LeaseCalls, TokenCalls, Wat
     async def collect_garbage(self) -> Collected:
         """Have the reaper delete all the history that it can, and wait until it has."""
         return await self._transport.request(Collected, "POST", "/v1/gc", held=MAX_WAIT_SECONDS)
-
-    async def set_availability(
-        self, node: str, availability: Availability, *, deadline: timedelta | None = None
-    ) -> Node:
-        """Cordon, uncordon or drain a node. It does not wait for a drain."""
-        path = f"{path_of(Node, '', node)}/availability"
-        body = to_data(AvailabilityRequest(availability=availability, deadline=deadline))
-        return await self._transport.request(Node, "PUT", path, body=body)
-
-    async def label_node(self, node: str, labels: Mapping[str, str | None]) -> Node:
-        """Set labels, and remove those given as None. Others stay."""
-        path = f"{path_of(Node, '', node)}/labels"
-        return await self._transport.request(Node, "PATCH", path, body={"labels": dict(labels)})
-
-    async def join_token(self) -> str:
-        return (await self._transport.request(JoinTokenAnswer, "GET", "/v1/join-token")).token
 
 
 def _as_items(manifests: Iterable[Manifest | Mapping[str, Any]]) -> object:

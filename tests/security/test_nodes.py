@@ -13,7 +13,7 @@ from covey.bus import subjects
 from covey.bus.background import cancel
 from covey.bus.messenger import Message, Messenger
 from covey.bus.sealing import NOTICE, Channel, JoinToken, Unreadable, new_private_key
-from covey.client.joining import JoiningClient
+from covey.client import Client
 from covey.controllers.main import run_controllers
 from covey.controllers.settings import ControllerSettings
 from covey.schemas import Node, Task, TaskState
@@ -108,7 +108,7 @@ async def fleet(redis_server, nats_server, free_port, monkeypatch):
     urls["secrets_key"] = "k" * 32
     api = ApiSettings(**urls, listen=f"127.0.0.1:{free_port()}", admin_token=TOKEN)
     names = ["replicated-orchestrator", "scheduler", "dispatcher"]
-    async with JoiningClient(f"http://{api.listen}", TOKEN, timeout=60) as client:
+    async with Client(f"http://{api.listen}", TOKEN, timeout=60) as client:
         fleet = Fleet(client, nats_server.config.agent_url)
         fleet.run(run_api(api), run_controllers(ControllerSettings(**urls), names))
         await asyncio.sleep(0)

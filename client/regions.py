@@ -1,0 +1,53 @@
+"""The calls that join regions, and follow and steer a rollout across them."""
+
+from ..schemas import Service
+from ..schemas.base import to_data
+from ..schemas.metadata import DEFAULT_NAMESPACE
+from ..schemas.region import Invitation, Region
+from ..schemas.region_api import RegionalRollout, Steering
+from .paths import path_of, segment
+from .transport import Calls
+
+
+class RegionCalls(Calls):
+    async def regional_rollout(
+        self,
+        service: str,
+        *,
+        namespace: str = DEFAULT_NAMESPACE,
+        after: int | None = None,
+        wait: float = 0,
+    ) -> RegionalRollout:
+        """The newest multi-region rollout or deletion. `NotFound` for a service of one region.
+
+        The answer is held for up to `wait` seconds while its `revision` is `after`.
+        """
+        path = f"{path_of(Service, namespace, service)}/regions"
+        query = {"after": after, "wait": wait}
+        return await self._transport.request(RegionalRollout, "GET", path, query=query, held=wait)
+
+    async def steer_regions(
+        self,
+        verb: Steering,
+        service: str,
+        *,
+        namespace: str = DEFAULT_NAMESPACE,
+        only_region: str | None = None,
+    ) -> RegionalRollout:
+        """Steer a multi-region rollout everywhere, or in `only_region`, which `skip` needs.
+
+        An undo or restart in one region makes a deployment and no rollout. To follow that, call
+        `undo` or `restart` with `only_region` instead.
+        """
+        path = f"{path_of(Service, namespace, service)}/regions/{segment(verb)}"
+        query = {"onlyRegion": only_region}
+        return await self._transport.request(RegionalRollout, "POST", path, query=query)
+
+    async def invitation(self) -> Invitation:
+        """What another region's `add_region` takes. It holds credentials."""
+        return await self._transport.request(Invitation, "GET", "/v1/invitation")
+
+    async def add_region(self, invitation: Invitation) -> Region:
+        """Two regions are joined once each has added the other."""
+        path = path_of(Region, "", invitation.name)
+        return await self._transport.request(Region, "PUT", path, body=to_data(invitation))
