@@ -87,6 +87,10 @@ async def _service(client: Client, service: Service) -> list[str]:
         **template_facts(service.spec.task),
     }
     spec = adapter(type(service.spec)).dump_python(service.spec, mode="json", exclude_none=True)
+    # A task's defaults are mostly empty, and would show "no limit" as a limit of 0.
+    spec["task"] = adapter(TaskTemplate).dump_python(
+        service.spec.task, mode="json", exclude_defaults=True
+    )
     own = [each for each in deployments if each.metadata.owner_uid == metadata.uid]
     return [
         _facts(service, facts),

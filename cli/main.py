@@ -4,7 +4,7 @@ import os
 import sys
 from contextlib import suppress
 
-from cyclopts import App, CycloptsError, Group, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter, UnknownOptionError
 
 from .exits import Exit, UsageError
 from .text import warn
@@ -87,6 +87,8 @@ def _run(arguments: list[str]) -> int:
         sys.stdout.flush()
     except (CycloptsError, UsageError) as error:
         warn(str(error))
+        if isinstance(error, UnknownOptionError) and arguments[0] == "exec":
+            warn("If that is the command's own, put `--` first: `covey exec web -- ls -l`.")
         return Exit.USAGE
     except KeyboardInterrupt:
         return Exit.INTERRUPTED

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 
-from ..config import default_dev_dir
+from ..config import default_dev_dir, login_file
 from ..text import clean_lines, counted
 from .options import Options
 
@@ -29,7 +29,9 @@ def summary(options: Options, apis: Mapping[str, str]) -> str:
     ]
     if os.environ.get("COVEY_URL"):
         lines.append("  unset COVEY_URL")
-    if options.directory != default_dev_dir() or os.environ.get("COVEY_CONFIG"):
+    # Commands prefer a saved login, so without this they would change some other cluster.
+    outranked = os.environ.get("COVEY_CONFIG") or os.path.exists(login_file())
+    if outranked or options.directory != default_dev_dir():
         lines.append(f"  export COVEY_CONFIG={shlex.quote(str(options.directory / 'client.yaml'))}")
     lines += ["  covey apply -f FILE", "  covey status"]
     if len(apis) > 1:

@@ -35,6 +35,7 @@ def test_tables_and_descriptions_show_where_tasks_run(covey, cluster):
         described = covey(*arguments).out
         assert name in described
         assert "\x1b" not in described
+        assert "  limits:" not in described
     assert r"\x1b[2J" in covey("get", "services", "-o", "wide").out
 
 

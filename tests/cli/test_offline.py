@@ -26,6 +26,7 @@ from tests.cli.conftest import manifest
         ("scale web 2.5", "whole number"),
         ("scale web -1", "whole number"),
         ("logs web --tail=-1", "tail"),
+        ("exec web ls -l", "put `--` first"),
         ("delete task x", "only services"),
         ("node drain node-1 --deadline 5", "--deadline"),
         ("node label node-1 zone", "KEY=VALUE"),
