@@ -157,6 +157,20 @@ def test_an_unreachable_region_fails_no_other_and_catches_up_after_a_skip(deploy
     assert (deployed.states(), deployed.commands()) == (["successful"] * 3, [TWO] * 3)
 
 
+def test_a_region_that_catches_up_after_the_end_can_be_resumed_and_promoted(deployed):
+    deployed.apply(command="two", skip=["west"], spec={"update": {"canaries": 1}})
+    deployed.ask("pause", only="west")
+    deployed.run("30s")
+    deployed.ask("promote", only="east")
+    deployed.ask("promote", only="south")
+    deployed.run("30s")
+    assert deployed.states() == ["successful", "pending", "successful"]
+    for verb in ("resume", "promote"):
+        deployed.ask(verb)
+        deployed.run("30s")
+    assert (deployed.states(), deployed.commands()) == (["successful"] * 3, [TWO] * 3)
+
+
 def test_a_dropped_region_loses_the_service_only_once_the_rollout_has_succeeded(deployed):
     deployed.apply(command="crash", regions=["east", "west"])
     deployed.run("1m")
