@@ -4,21 +4,18 @@ LONGEST = 35
 
 
 class Faults:
-    def __init__(self, clock, operator):
+    def __init__(self, clock, operator, theme):
         self._clock, self._random, self._operator = clock, clock.random, operator
         self._endings = []
+        self._choices = [self._crash, self._freeze, self._restart_store, self._stop_bus]
+        self._choices += [self._roll_back, self._cut_node] * 2 + [self._kill_agent, self._kill_task]
+        self._choices += {
+            "regions": [self._cut_region] * 5,
+            "fenced": [self._join, *[self._forget, self._cut_node] * 3],
+        }.get(theme, [self._join, self._forget])
 
     def strike(self, region):
-        faults = [self._crash, self._freeze, self._restart_store, self._roll_back, self._roll_back]
-        faults += [
-            self._stop_bus,
-            self._cut_node,
-            self._cut_node,
-            self._kill_agent,
-            self._kill_task,
-        ]
-        faults += [self._cut_region] * 5 if len(region.regions) > 1 else [self._join, self._forget]
-        self._random.choice(faults)(region)
+        self._random.choice(self._choices)(region)
 
     def end_all(self):
         for ending in self._endings:

@@ -16,35 +16,47 @@ from covey.schemas.federation import Federation
 from covey.schemas.sweep import Sweep
 from tests.support.objects import manifest
 
-FENCE = {"policy": "fence", "after": "12s"}
-_POLICIES = [{}, {}, FENCE, FENCE, {"policy": "wait", "after": "8s"}]
+_FENCES = [{"policy": "fence", "after": after} for after in ("12s", "24s")]
+_POLICIES = [{}, {}, {}, *_FENCES, {"policy": "wait", "after": "8s"}]
 
 
 class Operator:
-    def __init__(self, everywhere, random):
+    """A theme makes `fenced` services, or two that have `crowded` the nodes, the rule."""
+
+    def __init__(self, everywhere, random, theme):
         self._regions, self._pick = everywhere, random.choice
         self._across = len(everywhere) > 1
-        self.names = ["web"] if self._across else self._pick([["web"], ["web", "db"]])
+        self._crowded = theme == "crowded"
+        self._policies = _FENCES[1:] if theme == "fenced" else _POLICIES
+        two = self._crowded or (theme is None and random.random() < 0.3)
+        self.names = ["web", "db"] if two else ["web"]
         self._specs = {name: self._first_spec() for name in self.names}
+        if self._crowded:  # One waits for disk, while the other takes the memory that it needs.
+            self._specs["web"] |= {"mode": "replicated", "replicas": 4}
+            self._specs["web"]["task"] |= {"resources": {"memory": "1Gi"}, "disk": "3Gi"}
+            self._specs["db"] |= {"mode": "replicated", "replicas": 1}
+            self._specs["db"]["task"] |= {"resources": {"memory": "3Gi"}, "disk": "0"}
 
     def _first_spec(self):
         pick = self._pick
         spec = {"replicas": pick([1] if self._across else [1, 2, 2, 3])}
         return pick([spec, spec, {"mode": "global"}]) | {
             "task": self._task(),
-            "disconnect": pick(_POLICIES),
+            "disconnect": pick(self._policies),
             "restart": {"delay": "2s", "attempts": pick([None, None, 0, 1])},
         }
 
     def _task(self):
-        pick, sizes = self._pick, ["0", "1Gi", "3Gi"]
+        pick, sizes = self._pick, ["0", "1Gi", "2Gi", "3Gi"]
         task = {
             "command": [pick(["run", "run", "linger", "linger", "crash"]), pick("123")],
             "stop": {"grace": "2s"},
             "ports": pick([{}, {"http": {}}, {"http": {"host": 80}}]),
         }
-        resources = {"cpu": pick([0, 0.5, 1.5]), "memory": pick(sizes)}
-        return task | pick([{}, {"resources": resources, "disk": pick(sizes)}])
+        resources = {"cpu": pick([0, 0, 0.5, 1.5]), "memory": pick(sizes)}
+        return task | pick(
+            [{"resources": resources, "disk": pick(sizes)}] + [{}] * (not self._crowded)
+        )
 
     def _edited(self, name):
         pick, spec = self._pick, self._specs[name]
@@ -54,12 +66,16 @@ class Operator:
                 {"task": self._task()},
                 {"restart": spec["restart"] | {"delay": pick(["1s", "3s"])}},
                 {"placement": pick([{}, {"constraints": ["node.labels.zone == a"]}])},
-                {"disconnect": pick(_POLICIES)},
+                {"disconnect": pick(self._policies)},
             ]
         )
+        return spec
+
+    def _with_update(self, spec):
+        pick = self._pick
         update = {"minHealthy": "1s", "deadline": "20s", "parallelism": pick([1, 2])}
         update["onFailure"] = pick(["rollback", "rollback", "halt"])
-        if spec["disconnect"] is not FENCE:
+        if spec["disconnect"] not in _FENCES:
             canaries = {"canaries": 1, "autoPromote": pick([True, False, False])}
             update |= pick([{}, {"order": "start-first"}, canaries])
         return spec | {"update": update}
@@ -71,10 +87,14 @@ class Operator:
         else:
             actions = [self.apply] * 4 + [self._steer, self._tend_node] * 3
             actions += [self._scale, self._scale, self._delete, self._collect]
+            actions += [self._scale] * 8 * self._crowded
         self._pick(actions)(region, name)
 
-    def apply(self, region, name):
-        spec, pick = self._edited(name), self._pick
+    def apply(self, region, name, first=False):
+        spec, pick = (
+            self._with_update(self._specs[name] if first else self._edited(name)),
+            self._pick,
+        )
         if not self._across:
             wanted = manifest(name, **spec)
             region.request(f"apply {name} {spec}", lambda v, d, m: rollouts.apply(v, wanted, d, m))
@@ -93,7 +113,10 @@ class Operator:
     def _propose(self, region, name, what, wanted):
         """The pre-check reaches the regions that it can, and the others are skipped."""
         heard, key = [region, *region.reachable_peers()], f"default/{name}"
-        skip = sorted(self._regions.keys() - {each.name for each in heard})
+        skip = self._regions.keys() - {each.name for each in heard}
+        if not skip and self._pick(range(4)) == 0:
+            skip = {self._pick(heard[1:]).name}
+        skip = sorted(skip)
 
         def decide(view, decision, moment):
             known = federating.all_known(each.view.get(Federation, key) for each in heard)

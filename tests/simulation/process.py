@@ -3,9 +3,12 @@
 from covey.bus.errors import Conflict, NotLeader
 from covey.controllers import Moment
 
+from .checks import QUIET, require
 from .store import Entry, Replica
 
 LEASE = 6.0
+_AUDITED = ("scheduler", "status", "replicated-orchestrator", "global-orchestrator")
+"""These are given a full pass whenever they come to rest, and the others at the end."""
 
 
 class Process:
@@ -15,7 +18,7 @@ class Process:
         self.cache = Replica(controller.watches)
         self.alive = True
         self.frozen_until = 0.0
-        self.token = self._era = self._began = None
+        self.token = self._era = self._began = self._audited = None
         self._expires = 0.0
         self.queue, self.timers = {}, {}
         self._busy = False
@@ -50,6 +53,17 @@ class Process:
                 self.begin_term(token)
         elif self.token:
             self.end_term("the store refused its lease")
+        if self.valid and not self._busy and self._audited != self.cache.position:
+            self._audited = self.cache.position
+            if self.name in _AUDITED:
+                self.require_idle()
+
+    def require_idle(self):
+        """A full pass finds nothing to do, so no wake-up was missed."""
+        for key in self.keys():
+            if key not in self.timers:
+                for change in self.controller.reconcile(self.view, key, self.moment()).changes:
+                    require(False, QUIET, f"{self.name} was not woken", *filter(None, change))
 
     def begin_term(self, token):
         self.token, self._era, self._began = token, self.cache.position.era, self.clock.now()

@@ -11,7 +11,7 @@ from .dispatching import Postbox
 from .faults import Faults
 from .operators import Operator
 from .region import Region
-from .settling import require_converged, require_idle
+from .settling import require_converged
 
 _LOOK_EVERY, _PATIENCE, _QUIET_SECONDS = 3, 600, 10
 
@@ -40,11 +40,12 @@ def _play(clock, postbox):
     for name in names:
         nodes = random.choice([2, 2, 3]) if len(names) == 1 else 1
         regions[name] = Region(name, clock, postbox, regions, nodes)
-    operator = Operator(regions, random)
-    faults = Faults(clock, operator)
+    theme = "regions" if len(names) > 1 else random.choice([None, None, "fenced", "crowded"])
+    operator = Operator(regions, random, theme)
+    faults = Faults(clock, operator, theme)
     clock.run(0.5)
     for name in operator.names:
-        operator.apply(regions["east"], name)
+        operator.apply(regions["east"], name, first=True)
     clock.run(random.choice([0.1, 4]))
 
     clock.noise = random.choice([0.01, 0.05, 0.15])
@@ -82,7 +83,9 @@ def _settle(clock, regions, operator):
             if late:
                 raise
     for region in regions:
-        require_idle(region)
+        for process in region.processes:
+            if process.valid:
+                process.require_idle()
     converged = clock.time
     clock.tell("everywhere", "converged")
     clock.run(_QUIET_SECONDS)

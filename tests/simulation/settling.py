@@ -3,7 +3,7 @@
 from covey.schemas import Deployment, DeploymentState, Node, NodeState, Service, Task, TaskState
 from covey.schemas.federation import Federation
 
-from .checks import CONVERGES, IN_PLACE, QUIET, REACHES, TRUTH, require, tasks_of
+from .checks import CONVERGES, IN_PLACE, REACHES, TRUTH, require, tasks_of
 
 
 def require_converged(region):
@@ -65,13 +65,3 @@ def _service(view, service):
     elif succeeded and not service.spec.placement.constraints:
         vacant = [name for name, node in view.all(Node).items() if node.open and name not in filled]
         require(not vacant, CONVERGES, f"it has no task for {vacant}", service)
-
-
-def require_idle(region):
-    """A full pass finds nothing to do, so no controller has missed a wake-up."""
-    for process in region.processes:
-        for key in process.keys() if process.valid else ():
-            for old, new in process.controller.reconcile(
-                process.view, key, process.moment()
-            ).changes:
-                require(False, QUIET, f"{process.name} was not woken", *filter(None, (old, new)))

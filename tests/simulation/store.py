@@ -81,7 +81,6 @@ class Store(Replica):
         for entry in kept:
             self._append(entry)
         self.restart()
-        self.rewound_era = self.position.era
 
     def entries_after(self, position):
         """None if that position is not in this history."""
@@ -171,5 +170,5 @@ class Store(Replica):
             for old, _ in changes:
                 self._claims |= dict.fromkeys(claims_of(old))
             for _, new in changes:
-                self._claims |= dict.fromkeys(claims_of(new), new.metadata.key)
+                self._claims |= dict.fromkeys(claims_of(new), new and new.metadata.key)
         return changes

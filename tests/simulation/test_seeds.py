@@ -1,0 +1,34 @@
+"""The simulation, through its command."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from .plants import PLANTS
+
+
+def simulate(*arguments, hash_seed="0"):
+    return subprocess.run(
+        [sys.executable, "-m", "tests.simulation", "--jobs", "1", *arguments],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"PYTHONHASHSEED": hash_seed},
+        capture_output=True,
+        text=True,
+    )
+
+
+def test_a_seed_tells_the_same_story_every_time():
+    first, second = (simulate("--replay", "1", hash_seed=each) for each in ("0", "77"))
+    assert "the faults stop" in first.stdout, first.stderr
+    assert first.stdout == second.stdout
+
+
+@pytest.mark.parametrize("name", PLANTS)
+def test_a_planted_fault_is_caught(name):
+    """It stops at the first seed that catches it, so the range is wide and costs little."""
+    ran = simulate("--plant", name, "--seeds", "500")
+    assert ran.returncode == 1
+    assert f": {PLANTS[name][1]}: " in ran.stdout, ran.stdout + ran.stderr
