@@ -1,6 +1,7 @@
 """Runs Covey and each peer back to back, and prints the figures and their ratios."""
 
 import argparse
+import signal
 import sys
 import time
 import traceback
@@ -96,6 +97,7 @@ def _parse() -> tuple[list[str], Options]:
 
 def main() -> int:
     names, options = _parse()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it cleans up.
     run, began = Run(options), time.monotonic()
     for name in names:
         print(f"{name} (at {time.monotonic() - began:.0f} s)", flush=True)

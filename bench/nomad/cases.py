@@ -56,6 +56,8 @@ def rolling_update(options: Options) -> Iterator[Figure]:
         began = time.perf_counter()
         nomad.submit(_job("web", 20, env={"RELEASE": str(release)}) | {"Update": update})
         if not nomad.follow("/job/web/deployment", succeeded, options.patience, 0):
+            if not release:
+                raise TimeoutError("the job to update did not start; raise --patience")
             yield Figure(Rows.rolling, options.patience, who=NOMAD, unfinished=True)
             return
         seconds.append(time.perf_counter() - began)
