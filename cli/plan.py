@@ -6,7 +6,7 @@ import os
 import shlex
 import sys
 from collections.abc import Iterator
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, cast
 
 from cyclopts import Parameter
 
@@ -158,13 +158,22 @@ def _headline(forecast: Forecast) -> str:
 
 
 def _difference(change: Difference) -> Line:
-    old, new = (json.dumps(value, ensure_ascii=False) for value in (change.old, change.new))
+    values = map(_without_nulls, (change.old, change.new))
+    old, new = (json.dumps(value, ensure_ascii=False) for value in values)
     effect = _EFFECTS[change.effect]
     if change.old is None:
         return Line(f"  + {change.path}: {new}{effect}", _GREEN)
     if change.new is None:
         return Line(f"  - {change.path}: {old}{effect}", _RED)
     return Line(f"  ~ {change.path}: {old} -> {new}{effect}", _YELLOW)
+
+
+def _without_nulls(value: object) -> object:
+    """In a manifest, a null field is one that is left out."""
+    if not isinstance(value, dict):
+        return value
+    fields = cast("dict[str, object]", value)
+    return {name: _without_nulls(each) for name, each in fields.items() if each is not None}
 
 
 def _counts(forecast: Forecast) -> str:

@@ -20,6 +20,11 @@ def test_a_forecast_reads_as_a_diff_then_counts_then_trouble():
     ]
 
 
+def test_an_added_port_shows_no_fields_that_are_left_out():
+    lines = [line.text for line in render(plan(deployed(), task={"ports": {"http": {}}}))]
+    assert '  + spec.task.ports.http: {"protocol": "tcp"}  (replaces tasks)' in lines
+
+
 def test_values_cannot_act_on_the_terminal():
     found = plan(deployed(), task={"env": {"A\x1b[2J": "\x1b[31m\x9b\u202e\n[bold]"}})
     assert all(paint(line, False).isprintable() for line in render(found))
