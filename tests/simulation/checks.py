@@ -47,16 +47,18 @@ class Checks:
 
     def committed(self, writer, changes):
         self.last_write, view = self._clock.time, self._region.view
-        for old, new in changes:
+        for at, (old, new) in enumerate(changes):
             if self._clock.story is not None:
                 what = describe(new) if new else f"deletes {describe(old)}"
                 self._clock.tell(f"{self._region.name} {writer}", what)
             if isinstance(new, Task):
-                self._task(view, old, new)
+                younger = [later for before, later in changes[at:] if before is None]
+                self._task(view, old, new, younger)
             elif isinstance(new, Deployment):
                 self._deployment(view, old, new)
 
-    def _task(self, view, old, new):
+    def _task(self, view, old, new, younger):
+        """`younger` holds what the same commit goes on to create."""
         if old:
             forward = _DESIRED[new.spec.desired] >= _DESIRED[old.spec.desired]
             forward &= new.status.state.step >= old.status.state.step
@@ -71,7 +73,8 @@ class Checks:
                     continue
                 twins = other.wanted and new.wanted and other.spec.surge == new.spec.surge
                 require(not twins, SLOT, "two tasks are wanted", other, new)
-                require(old or other.spec.epoch < new.spec.epoch, SLOT, "an epoch fell", other, new)
+                rises = old or other in younger or other.spec.epoch < new.spec.epoch
+                require(rises, SLOT, "an epoch fell", other, new)
         if new.placement and not (old and old.placement):
             self._placed(view, new)
 
