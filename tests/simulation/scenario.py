@@ -69,9 +69,9 @@ def _settle(clock, regions, operator):
     """Late messages and frozen processes are still to come, so it must last to count."""
     deadline = clock.time + _PATIENCE
     while True:
-        clock.run(_LOOK_EVERY)
         for region in regions:
             operator.unstick(region)
+        clock.run(_LOOK_EVERY)
         late = clock.time > deadline
         if not late and not all(map(_at_rest, regions)):
             continue
