@@ -3,16 +3,15 @@
 import os
 import sys
 from contextlib import suppress
-
-from cyclopts import App, CycloptsError, Group, Parameter, UnknownOptionError
+from typing import TYPE_CHECKING
 
 from .exits import Exit, UsageError
 from .text import warn
 
-_SERVICES = Group("Services", sort_key=1)
-_INSPECT = Group("Looking", sort_key=2)
-_CLUSTER = Group("Cluster", sort_key=3)
-_TOOLS = Group("Tools", sort_key=4)
+if TYPE_CHECKING:
+    from cyclopts import App
+
+_GROUPS = _SERVICES, _INSPECT, _CLUSTER, _TOOLS = "Services", "Looking", "Cluster", "Tools"
 
 _COMMANDS = (
     ("apply", "apply", _SERVICES, "Create or update services, and wait for the outcome."),
@@ -53,7 +52,10 @@ def _version() -> str:
     return f"covey {version('covey')}"
 
 
-def _build() -> App:
+def _build() -> "App":
+    from cyclopts import App, Group, Parameter
+
+    groups = {title: Group(title, sort_key=place) for place, title in enumerate(_GROUPS, 1)}
     app = App(
         name="covey",
         help="Keeps services running on a fleet of machines.",
@@ -64,9 +66,8 @@ def _build() -> App:
         exit_on_error=False,
     )
     for name, module, group, summary in _COMMANDS:
-        app.command(
-            f"{__package__}.{module}:{name.replace('-', '_')}", name=name, group=group, help=summary
-        )
+        function = f"{__package__}.{module}:{name.replace('-', '_')}"
+        app.command(function, name=name, group=groups[group], help=summary)
     return app
 
 
@@ -79,16 +80,31 @@ def _check_verb(word: str) -> None:
         raise UsageError(f"{quoted(word)} is not a command; {suggest(word, verbs)}")
 
 
+def _dispatch(arguments: list[str]) -> object:
+    # Scripts call `covey status [SERVICE]` in loops, and loading the parser would double its cost.
+    if arguments[:1] == ["status"] and len(arguments) <= 2 and not arguments[-1].startswith("-"):
+        from .status_report import show_status
+
+        return show_status(arguments[1] if arguments[1:] else None)
+    from cyclopts import CycloptsError, UnknownOptionError
+
+    try:
+        return _build()(arguments)
+    except CycloptsError as error:
+        warn(str(error))
+        if isinstance(error, UnknownOptionError) and arguments[0] == "exec":
+            warn("If that is the command's own, put `--` first: `covey exec web -- ls -l`.")
+        return Exit.USAGE
+
+
 def _run(arguments: list[str]) -> int:
     try:
         if arguments:
             _check_verb(arguments[0])
-        outcome = _build()(arguments)
+        outcome = _dispatch(arguments)
         sys.stdout.flush()
-    except (CycloptsError, UsageError) as error:
+    except UsageError as error:
         warn(str(error))
-        if isinstance(error, UnknownOptionError) and arguments[0] == "exec":
-            warn("If that is the command's own, put `--` first: `covey exec web -- ls -l`.")
         return Exit.USAGE
     except KeyboardInterrupt:
         return Exit.INTERRUPTED
