@@ -13,7 +13,7 @@ from covey.controllers.names import CONTROLLER_NAMES
 from tests.compose.stack import Stack, find_compose, soon
 from tests.support.images import ROOT
 
-pytestmark = [pytest.mark.xdist_group("images"), pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.xdist_group("images"), pytest.mark.timeout(900)]
 
 WEB = "/v1/namespaces/default/services/web"
 

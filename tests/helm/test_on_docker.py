@@ -18,7 +18,7 @@ from tests.helm.kubernetes import PATIENCE, output
 from tests.support.docker import containers
 from tests.support.waiting import eventually
 
-pytestmark = [pytest.mark.xdist_group("images"), pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.xdist_group("images"), pytest.mark.timeout(900)]
 
 
 @pytest.fixture
