@@ -80,7 +80,9 @@ class SupervisedTask:
             self.mask = Mask(record.plan.template, self._contents)
         if assignment.started_before and not record.launched:
             self.record = replace(record, launched=None not in self._given)
-        if not assignment.run:
+        # A rewound store can place a task again, and would then advertise ports that it lacks.
+        misplaced = record.plan and record.plan.assignment.ports != assignment.ports
+        if misplaced or not assignment.run:
             self._called_off = True
             self.record = lifecycle.halted(self.record, Halt.ASKED)
         self.step()

@@ -34,12 +34,18 @@ local function append(previous_era, writer, lines)
 end
 
 -- A restart or failover changes the replication id, and may have lost commits and revived leases.
-local replid = string.match(call('INFO', 'replication'), 'master_replid:(%x+)')
+local replication = call('INFO', 'replication')
+local replid = string.match(replication, 'master_replid:(%x+)')
 if head[4] ~= replid then
   local previous_era = era
   era = int(math.max(tonumber(era) + 1, now_ms))
   call('HSET', HEAD, 'format', head[1] or FORMAT, 'era', era, 'replid', replid)
   call('DEL', LEASES)
+  -- A promoted replica keeps its master's id as a second one. Like a backup, it may lack whole
+  -- nodes, so it is marked as a restore is. A restart from the append-only file loses nothing.
+  if head[4] and find(replication, 'master_replid2:0*[1-9a-f]') then
+    call('HSET', PRIVATE, 'cluster/restored-at', era)
+  end
   append(previous_era, 'store', {})
 end
 

@@ -14,7 +14,7 @@ class Fencing:
         self._clock = clock
         self.old_leases_end = old_leases_end
         self.unknown_nodes_end: float | None = None
-        """The same for the latest restore. Nodes that its backup lacks may never report."""
+        """The same for the latest restore or failover. Nodes that it lost may never report."""
         self.all_accounted_for = False
         """Every node has reported, and none runs a task that the store does not know."""
         self.condemned: set[str] = set()

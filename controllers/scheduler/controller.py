@@ -74,6 +74,7 @@ def _sharing_node(
     if before and (node := view.get(Node, before.node)) and node.open:
         yield from waiting.for_room.get(before.node, ())
         yield from waiting.for_room.get(None, ())
-    if after and (after.cpu or after.memory or after.disk):
+    if after and (after.cpu or after.memory or after.disk or after.ports):
         # This makes no room, but a reason that quotes the node would now overstate it.
         yield from waiting.quoting.get(after.node, ())
+        yield from waiting.quoting.get(None, ())

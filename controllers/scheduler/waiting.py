@@ -64,8 +64,9 @@ class Waiting(Index):
         """Under None are those that may go anywhere, here and in `for_room`."""
         self.for_room: dict[str | None, dict[QueueKey, int]] = {}
         """Queues with tasks that another's exit could let in, and how many."""
-        self.quoting: dict[str, dict[QueueKey, int]] = {}
-        """By the node whose free resources their reason gives."""
+        self.quoting: dict[str | None, dict[QueueKey, int]] = {}
+        """By the node whose free resources their reason gives. Under None are those for which
+        some node has the CPU, and so may come to fall short of an earlier filter."""
 
     def update(self, old: Task | None, new: Task | None) -> None:
         if old and (key := queue_key(old)):
@@ -109,6 +110,8 @@ class Waiting(Index):
             count_in(self.for_room, key.node, key, step)
             if quoted := key.node or roomiest_in(task.status.reason):
                 count_in(self.quoting, quoted, key, step)
+            if not key.node and task.status.cause is not Cause.CPU:
+                count_in(self.quoting, None, key, step)
 
 
 def _turn(task: Task) -> Turn:

@@ -65,3 +65,11 @@ async def test_finished_tasks_that_leave_the_set_leave_no_file_even_if_the_agent
     await until(lambda: node.report("gone") is None)
     assert list(node.directory.rglob("gone")) == []
     assert await node.log("kept") == ["hello"]
+
+
+async def test_a_task_that_a_rewound_store_places_again_on_other_ports_is_stopped(node):
+    task, port = {"ports": {"http": {}}}, free_port()
+    node.assign("a", sh(FOREVER), task=task, ports={"http": port})
+    await node.running("a")
+    node.assign("a", sh(FOREVER), task=task, ports={"http": port - 1})
+    assert (await node.finished("a")).state is TaskState.STOPPED

@@ -147,6 +147,14 @@ def test_the_numbers_follow_the_node_that_they_quote(fleet):
     assert "the most free is 3Gi" in fleet.settled(task).status.reason
 
 
+def test_a_reason_follows_a_placement_on_a_node_that_it_does_not_quote(fleet):
+    fleet.node("node-1", memory="4Gi", disk="2Gi")
+    fleet.node("node-2", memory="4Gi", disk="1Gi")
+    [task] = fleet.deploy(task=needing(memory="2Gi", disk="3Gi"))
+    fleet.running("db", on="node-2", memory=3 * 2**30)
+    assert "node-2 is short of memory" in fleet.settled(task).status.reason
+
+
 def test_only_the_lowest_slots_carry_numbers_and_the_next_moves_up(fleet):
     fleet.nodes(1)
     tasks = fleet.deploy(replicas=DETAILED_SLOTS + 1, task=needing(memory="9Gi"))

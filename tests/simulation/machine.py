@@ -118,7 +118,7 @@ class Machine:
             if assignment.started_before or uid in self.freed:
                 self.end(run, TaskState.ORPHANED)
         run.assigned = run.may_start = True
-        if not assignment.run:
+        if not assignment.run or assignment.ports != run.assignment.ports:
             self._stop(run)
         elif not run.alive:
             self._try_to_start(run, assignment.version)

@@ -81,6 +81,7 @@ class Store(Replica):
         for entry in kept:
             self._append(entry)
         self.restart()
+        self.rewound_era = self.position.era
 
     def entries_after(self, position):
         """None if that position is not in this history."""

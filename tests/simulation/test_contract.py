@@ -8,6 +8,7 @@ import pytest
 from redis import Redis
 
 from covey.bus import store as on_redis
+from covey.bus.backup_restoring import RESTORED_AT
 from covey.bus.cache import Cache
 from covey.bus.commit import Guard
 from covey.bus.errors import ClaimTaken, Conflict, NotLeader, NotOwner, Refused, Unavailable
@@ -59,6 +60,9 @@ class Real(Subject):
     async def wait(self, seconds):
         await asyncio.sleep(seconds)
 
+    async def rewound_era(self):
+        return int(await self.store.private(RESTORED_AT) or 0) or None
+
     def restart(self):
         self._server.kill()
         self._server.start()
@@ -96,6 +100,9 @@ class Simulated(Subject):
 
     async def wait(self, seconds):
         self._clock.run(seconds)
+
+    async def rewound_era(self):
+        return self.store.rewound_era
 
     def stop_replicating(self):
         self._replicated = len(self.store.log)
@@ -168,6 +175,7 @@ async def test_a_restart_keeps_all_but_the_leases_and_a_failover_can_lose_commit
     await answers(subject)
     assert subject.cache.position.era > first.era
     assert subject.cache.position.sequence == first.sequence + 1
+    assert await subject.rewound_era() is None
     with pytest.raises(NotLeader):
         await subject.commit(late)
     await subject.lead()
@@ -182,6 +190,7 @@ async def test_a_restart_keeps_all_but_the_leases_and_a_failover_can_lose_commit
     assert subject.tasks() == {"default/a": task("a")}
     assert subject.cache.position.era > lost.era
     assert subject.cache.position.sequence == lost.sequence
+    assert await subject.rewound_era() == subject.cache.position.era
     await subject.lead()
     with pytest.raises(ClaimTaken):
         await subject.write(ORCHESTRATOR, (None, task("c")))

@@ -20,6 +20,12 @@ def simulate(*arguments, hash_seed="0"):
     )
 
 
+@pytest.mark.parametrize("first", ["0", "50", "100"])
+def test_the_promises_hold(first):
+    ran = simulate("--first", first, "--seeds", "50")
+    assert ran.stdout.startswith("0 of 50 seeds failed"), ran.stdout + ran.stderr
+
+
 def test_a_seed_tells_the_same_story_every_time():
     first, second = (simulate("--replay", "1", hash_seed=each) for each in ("0", "77"))
     assert "the faults stop" in first.stdout, first.stderr
