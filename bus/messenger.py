@@ -1,6 +1,7 @@
 """A NATS connection that never gives up, never blocks a sender, and promises no delivery."""
 
 import asyncio
+import gc
 import random
 import ssl
 import uuid
@@ -122,6 +123,9 @@ class Messenger:
                 log.warning("cannot use NATS; retrying", connection=self._name, problem=problem)
             complaint = problem
             await asyncio.sleep(_RECONNECT_SECONDS * random.uniform(0.5, 1.5))
+            # Each attempt leaves a client in reference cycles, and a process that is waiting for
+            # NATS allocates too little to set off a collection. The youngest generation is cheap.
+            gc.collect(0)
 
     async def _hold_connection(self) -> None:
         closed = asyncio.Event()
