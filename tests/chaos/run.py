@@ -84,7 +84,7 @@ def _settle(rig, injector, quiet):
         if None in latest.values():
             problems = ["the API does not answer"]
         else:
-            problems = verdicts.unsettled(latest, _running(rig))
+            problems = verdicts.unsettled(latest, task_processes(rig))
             if problems or latest != state:
                 state, since = latest, time.monotonic()
             if not problems and time.monotonic() >= since + quiet:
@@ -94,7 +94,7 @@ def _settle(rig, injector, quiet):
         time.sleep(0.5)
 
 
-def _running(rig):
+def task_processes(rig):
     found = {}
     for process in psutil.process_iter():
         with suppress(psutil.Error, ValueError, IndexError):

@@ -9,7 +9,8 @@ from tests.conftest import show_logs_on_failure
 from .plan import Fault, Timing
 from .report import report
 from .rig import Rig
-from .run import run
+from .run import run, task_processes
+from .verdicts import objects_in
 
 # Nothing here comes near these, however slow the machine.
 _PATIENT = Timing(lease=6, node_timeout=60, fence=120)
@@ -30,7 +31,7 @@ def test_a_short_run_finds_nothing_wrong_and_leaves_nothing_behind(request, tmp_
         outcome = run(rig, _FAULTS, _PATIENT)
     assert not outcome.problems, report(outcome, _PATIENT)
     assert report(outcome, _PATIENT).startswith("6 faults in ")
-    assert not any(life.copy.alive for life in outcome.lives)
-    # The killed runner's tasks were replaced, and the records show it.
-    daemons = [life.copy.node for life in outcome.lives if life.service == "roaming-daemon"]
-    assert daemons.count("exposed-3") > 1
+    assert not task_processes(rig)
+    tasks = objects_in(outcome.events, "task")
+    orphans = [task for task in tasks if task["status"]["state"] == "orphaned"]
+    assert "exposed-3" in {task["placement"]["node"] for task in orphans}, "no runner was killed"
