@@ -3,52 +3,43 @@
 import asyncio
 from collections.abc import Hashable
 from datetime import UTC, datetime
-from random import Random
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import structlog
 
-from ...bus.background import cancel, first_to_end
+from ...bus.background import cancel
 from ...bus.errors import NotLeader
 from ...bus.lease import Lease
-from ...bus.view import Change, Listener, View
+from ...bus.view import View
 from ...client import Client, Conflict
 from ...schemas import CoveyError
 from . import metrics
+from .agenda import QUIET_CONFLICTS, Agenda
 from .controller import Context, Controller
 from .decision import Moment
 from .mirror import Mirror
-from .queue import WorkQueue
 from .writes import calls_for
 
 K = TypeVar("K", bound=Hashable)
 
 log = structlog.get_logger()
 
-_SWEEP_SECONDS = 300
 _KEYS_AT_ONCE = 8
 _ACT_SECONDS = 60
-_QUIET_CONFLICTS = 8
 
 
 def acts(controller: Controller[K]) -> bool:
     return type(controller).act is not Controller[K].act
 
 
-class Acting(Generic[K]):
+class Acting(Agenda[K]):
     def __init__(
         self, controller: Controller[K], name: str, mirror: Mirror, client: Client, lease: Lease
     ) -> None:
-        self._controller = controller
-        self._name = name
+        super().__init__(controller, name, self.now())
         self._mirror = mirror
         self._client = client
         self._lease = lease
-        self._queue = WorkQueue[K]()
-        self._began = self.now()
-        self._random = Random()
-        self._started = asyncio.Event()
-        self._listeners: list[Listener] = [self._queue_affected]
         self._places = asyncio.Semaphore(_KEYS_AT_ONCE)
         self._active: dict[K, asyncio.Task[None]] = {}
         self._again: set[K] = set()
@@ -68,55 +59,18 @@ class Acting(Generic[K]):
     def now(self) -> datetime:
         return datetime.now(UTC)
 
-    def wake(self, key: K) -> None:
-        self._queue.add(key)
-
-    def listen(self, listener: Listener) -> None:
-        self._listeners.append(listener)
-
     async def run(self) -> None:
         """Work until cancelled. The view first takes in all that earlier terms wrote."""
         await self._mirror.catch_up()
-        for result in ("ok", "conflict", "error"):
-            metrics.RECONCILES.labels(self._name, result)  # `rate` misses a series' first step.
-        depth = metrics.QUEUE_DEPTH.labels(self._name)
-        depth.set_function(self._queue.__len__)
-        self._mirror.listeners.append(self._notify)
         try:
-            await first_to_end(self._work(), self._lead())
+            await self._follow(self._mirror.listeners)
         finally:
-            self._mirror.listeners.remove(self._notify)
             try:
                 await cancel(*self._active.values())
             finally:
                 self._queue.close()
-                depth.set_function(lambda: 0)
 
-    def _notify(self, changes: list[Change] | None) -> None:
-        for listener in self._listeners:
-            listener(changes)
-
-    def _queue_affected(self, changes: list[Change] | None) -> None:
-        if changes is None:
-            self._queue.sweep(self._controller.keys(self.view))
-        for change in changes or ():
-            for key in self._controller.affected(self.view, change):
-                self._queue.add(key)
-
-    async def _lead(self) -> None:
-        await self._controller.lead(self, self._started.set)
-        await asyncio.Event().wait()
-
-    async def _work(self) -> None:
-        await self._started.wait()
-        await first_to_end(self._sweep_now_and_then(), self._hand_out())
-
-    async def _sweep_now_and_then(self) -> None:
-        while True:
-            self._queue_affected(None)
-            await asyncio.sleep(_SWEEP_SECONDS)
-
-    async def _hand_out(self) -> None:
+    async def _take_keys(self) -> None:
         while True:
             await self._queue.wait()
             for key in self._queue.drain():
@@ -136,7 +90,7 @@ class Acting(Generic[K]):
                     self._queue.schedule(key, await self._act(key))
         except Conflict as error:
             self._count("conflict")
-            if self._queue.failed(key) > _QUIET_CONFLICTS:
+            if self._queue.failed(key) > QUIET_CONFLICTS:
                 log.warning("the API refused a write", key=key, problem=str(error))
         except Exception as error:
             self._count("error")
@@ -162,6 +116,3 @@ class Acting(Generic[K]):
         for call in calls_for(decision, self._client):
             await call()
         return decision.wake_at and (decision.wake_at - self.now()).total_seconds()
-
-    def _count(self, result: str) -> None:
-        metrics.RECONCILES.labels(self._name, result).inc()

@@ -4,47 +4,38 @@ import asyncio
 import time
 from collections.abc import Hashable
 from datetime import UTC, datetime
-from random import Random
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import structlog
 
 from ...bus.backend import Backend
-from ...bus.background import first_to_end
 from ...bus.cache import Cache
 from ...bus.errors import Conflict, NotLeader, Refused, StoreFull
 from ...bus.fullness import adds_objects
 from ...bus.lease import Lease
-from ...bus.view import Change, Listener, View
+from ...bus.view import Change, View
 from . import metrics
+from .agenda import QUIET_CONFLICTS, Agenda
 from .controller import Controller
 from .decision import BATCH_OBJECTS, Decision, Moment
-from .queue import WorkQueue
 
 K = TypeVar("K", bound=Hashable)
 
 log = structlog.get_logger()
 
-_SWEEP_SECONDS = 300
 _BATCH_SECONDS = 0.05
 """How long deciding may keep the event loop from everything else."""
-_QUIET_CONFLICTS = 8
 
 
-class Leadership(Generic[K]):
+class Leadership(Agenda[K]):
     def __init__(
         self, controller: Controller[K], backend: Backend, cache: Cache, lease: Lease
     ) -> None:
-        self._controller = controller
+        super().__init__(controller, controller.name, backend.now())
         self._backend = backend
         self._cache = cache
         self._lease = lease
-        self._queue = WorkQueue[K]()
-        self._began = backend.now()
         self._era: int | None = None
-        self._random = Random()
-        self._started = asyncio.Event()
-        self._listeners: list[Listener] = [self._queue_affected]
 
     @property
     def view(self) -> View:
@@ -62,54 +53,16 @@ class Leadership(Generic[K]):
     def now(self) -> datetime:
         return self._backend.now()
 
-    def wake(self, key: K) -> None:
-        self._queue.add(key)
-
-    def listen(self, listener: Listener) -> None:
-        self._listeners.append(listener)
-
     async def run(self) -> None:
         """Work until something raises. The view first takes in all that earlier terms wrote."""
         await self._cache.catch_up()
         self._era = self._cache.position.era
-        for result in ("ok", "conflict", "error"):
-            self._count(result, 0)  # `rate` misses a series' first step.
-        depth = metrics.QUEUE_DEPTH.labels(self._controller.name)
-        depth.set_function(self._queue.__len__)
-        self._cache.listeners.append(self._notify)
         try:
-            await first_to_end(self._work(), self._lead())
+            await self._follow(self._cache.listeners)
         finally:
-            self._cache.listeners.remove(self._notify)
             self._queue.close()
-            depth.set_function(lambda: 0)
 
-    def _notify(self, changes: list[Change] | None) -> None:
-        for listener in self._listeners:
-            listener(changes)
-
-    def _queue_affected(self, changes: list[Change] | None) -> None:
-        if changes is None:
-            self._queue.sweep(self._controller.keys(self.view))
-        for change in changes or ():
-            for key in self._controller.affected(self.view, change):
-                self._queue.add(key)
-
-    async def _lead(self) -> None:
-        await self._controller.lead(self, self._started.set)
-        await asyncio.Event().wait()
-
-    async def _sweep_now_and_then(self) -> None:
-        while True:
-            await asyncio.sleep(_SWEEP_SECONDS)
-            self._queue_affected(None)
-
-    async def _work(self) -> None:
-        await self._started.wait()
-        self._queue_affected(None)
-        await first_to_end(self._run_batches(), self._sweep_now_and_then())
-
-    async def _run_batches(self) -> None:
+    async def _take_keys(self) -> None:
         seconds = metrics.RECONCILE_SECONDS.labels(self._controller.name)
         while True:
             if not self._queue.sweeping:
@@ -192,7 +145,7 @@ class Leadership(Generic[K]):
         for key, decision in batch:
             if refusal.subject is None or refusal.subject in decision.subjects():
                 self._count("conflict" if stale else "error", 1)
-                if self._queue.failed(key) > _QUIET_CONFLICTS or not stale:
+                if self._queue.failed(key) > QUIET_CONFLICTS or not stale:
                     log.warning("the store refused a decision", key=key, problem=str(refusal))
             else:
                 self._queue.add(key)
@@ -206,6 +159,3 @@ class Leadership(Generic[K]):
                 self._queue.failed(key)
             else:
                 self._queue.add(key)
-
-    def _count(self, result: str, keys: int) -> None:
-        metrics.RECONCILES.labels(self._controller.name, result).inc(keys)
