@@ -152,7 +152,7 @@ async def _delete(
             more = f" and {extra} more" if (extra := len(holders) - _MOST_NAMED) > 0 else ""
             raise NotAllowed(
                 f"{kind.__name__.lower()} {name} is in use by {', '.join(holders[:_MOST_NAMED])}"
-                f"{more}; deploy {'that' if len(holders) == 1 else 'those'} without it first"
+                f"{more}; first apply a manifest without it for each"
             )
         decision.delete(obj)
         return region.cache.with_revision(obj)

@@ -66,6 +66,8 @@ def configure_logs(process: str, level: str = "info") -> None:
         cache_logger_on_first_use=True,
     )
     structlog.contextvars.bind_contextvars(process=process)
+    # nats-py's way of starting TLS makes asyncio warn, in plain text, as each connection ends.
+    logging.getLogger("asyncio").addFilter(lambda record: "eof_received" not in str(record.msg))
 
 
 def split_address(address: str) -> tuple[str, int]:
