@@ -49,6 +49,7 @@ class Session:
         self._info, self._secret, self._workload, self._clock = info, secret, workload, clock
         self.id: str | None = None
         self.removed = False
+        self._era = 0
         self._heartbeat = _LONGEST_JOIN_RETRY
         self._nonce: str | None = None
         self._join_due = self._sync_due = math.inf
@@ -104,7 +105,7 @@ class Session:
 
     def receive(self, message: Welcome | Refusal | Rejoin | Heard | Ping | Update) -> None:
         if isinstance(message, Welcome):
-            if message.nonce == self._nonce:
+            if message.nonce == self._nonce and not self._is_deposed(message):
                 self._begin(message)
         elif isinstance(message, Refusal):
             if message.removed and message.nonce == self._nonce:
@@ -154,7 +155,12 @@ class Session:
             more=len(self._unheard) > len(reports),
         )
 
+    def _is_deposed(self, welcome: Welcome) -> bool:
+        """A new era voids a lease before its holder can know, and that one lacks the new tasks."""
+        return welcome.era is not None and welcome.era < self._era
+
     def _begin(self, welcome: Welcome) -> None:
+        self._era = welcome.era or self._era
         self.id, self._heartbeat = welcome.session, welcome.heartbeat
         self._nonce, self._join_due = None, math.inf
         self._serial = self._heard = self._applied = self._applied_sent = 0

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import structlog
-from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.errors import Error as NatsError
 
 from . import subjects
 from .background import first_to_end, wait_for_event
 from .errors import Unavailable
+from .nats_client import Client
 from .settings import ProcessSettings
 from .tls import client_context, split_authority
 

@@ -4,11 +4,10 @@ Collection never changes what runs or what status says.
 """
 
 import asyncio
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from ..bus.commit import Position
 from ..bus.interest import Interest
 from ..bus.store import Store
 from ..bus.view import Change, View
@@ -30,9 +29,9 @@ from .runtime.decision import Decision, Moment
 VERSION_HISTORY = 10
 """How many versions and deployments of a service are kept to look at and return to."""
 
-_TRIM_SECONDS = 10
-_TRIM_BEHIND = 3
-"""How many trims ago the oldest entry kept was the head. A cache further behind relists."""
+_TRIM_SECONDS = 5
+_LOG_KEPT = timedelta(seconds=15)
+"""The log holds between once and twice this much. A cache that is further behind relists."""
 
 
 class Key(NamedTuple):
@@ -127,12 +126,19 @@ class Reaper(Controller[Key]):
 
     async def lead(self, term: Term[Key], started: Callable[[], None]) -> None:
         started()
-        heads: deque[Position] = deque(maxlen=_TRIM_BEHIND + 1)
         while True:
-            heads.append((await self._store.read_log(None)).head)
-            if len(heads) > _TRIM_BEHIND:
-                await self._store.trim_log(heads[0])
+            await self.trim_log(term.now())
             await asyncio.sleep(_TRIM_SECONDS)
+
+    async def trim_log(self, now: datetime) -> None:
+        """Up to its bookmark, which then moves to the head. So short terms add up to a trim."""
+        marked = await self._store.bookmark_note(self.name)
+        if marked and now - datetime.fromisoformat(marked) < _LOG_KEPT:
+            return
+        head = (await self._store.read_log(None)).head
+        if marked:
+            await self._store.trim_log(head)
+        await self._store.bookmark(self.name, head, now.isoformat())
 
     def _old_tasks(self, view: View, service_key: str, slot: Slot) -> list[Task]:
         tasks = view.index(TasksBySlot)[service_key, slot].values()

@@ -143,6 +143,8 @@ class Welcome:
     session: str
     heartbeat: float
     """Seconds between heartbeats."""
+    era: int | None = None
+    """The store's, when the dispatcher began to lead."""
 
 
 @model

@@ -119,6 +119,7 @@ class Dispatcher(Controller[str]):
             heard_news=term.wake,
             heard_answer=self._questions.answer,
             old_leases_end=time.monotonic() + old_leases_end.total_seconds(),
+            era=round(term.era_began.timestamp() * 1000),
         )
         if restored_ms := await self._bus.private(RESTORED_AT):
             before_this_era = term.era_began.timestamp() - int(restored_ms) / 1000

@@ -72,7 +72,9 @@ class Switchboard:
         heard_news: Callable[[str], None],
         heard_answer: Callable[[str, Answer], None],
         old_leases_end: float = float("-inf"),
+        era: int | None = None,
     ) -> None:
+        self._era = era
         self._identity = identity
         self.join_secret = identity.secret
         self._heartbeat = heartbeat
@@ -209,7 +211,8 @@ class Switchboard:
                 secrets.token_hex(12), node, join.nonce, key, join.info, values=self.values
             )
         heartbeat = stretched(self._heartbeat, len(self._lines))
-        self.tell(node, Welcome(nonce=join.nonce, session=offer.id, heartbeat=heartbeat))
+        welcome = Welcome(nonce=join.nonce, session=offer.id, heartbeat=heartbeat, era=self._era)
+        self.tell(node, welcome)
 
     def _objection(self, node: str, line: Line | None, key: str, join: Join) -> str | None:
         if line:

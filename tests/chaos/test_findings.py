@@ -6,6 +6,10 @@ import weakref
 
 from covey.bus import messenger
 from covey.bus.background import cancel
+from covey.bus.nats_client import Client
+from covey.schemas import Task
+from tests.protocol.test_fencing import run
+from tests.protocol.test_sessions import Agent, Rig
 from tests.support.waiting import until
 
 
@@ -27,3 +31,39 @@ async def test_failed_connections_to_nats_do_not_pile_up(free_port, monkeypatch)
     finally:
         gc.enable()
         await cancel(running)
+
+
+async def test_a_connection_that_breaks_with_unsent_messages_still_closes(nats_server):
+    closed = asyncio.Event()
+
+    async def on_closed():
+        closed.set()
+
+    async def broken():
+        raise BrokenPipeError
+
+    client = Client()
+    await client.connect(nats_server.url, allow_reconnect=False, closed_cb=on_closed)
+    client._transport.drain = broken
+    await client.publish("somewhere", b"unsent")
+    await client.close()
+    await until(closed.is_set)
+
+
+def test_a_dispatcher_from_before_the_store_restarted_stops_no_task():
+    rig = Rig()
+    rig.new_leader(era=2)
+    agent = Agent(rig)
+    rig.add_task()
+    run(rig, 5)
+    [(key, task)] = rig.view.all(Task).items()
+    assert task.metadata.uid in agent.tasks
+
+    rig.view.put(Task, key, None)
+    rig.new_leader(era=1)
+    run(rig, 10)
+    assert not agent.dropped
+
+    rig.new_leader(era=3)
+    run(rig, 10)
+    assert agent.dropped == {task.metadata.uid}

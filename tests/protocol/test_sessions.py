@@ -87,7 +87,7 @@ class Rig:
         self.commit(decision)
         self.new_leader()
 
-    def new_leader(self):
+    def new_leader(self, era=None):
         self.board = Switchboard(
             self.identity,
             1.0,
@@ -96,6 +96,7 @@ class Rig:
             send=lambda node, envelope: self.post("down", node, envelope),
             heard_news=lambda node: None,
             heard_answer=lambda node, reply: None,
+            era=era,
         )
 
     def commit(self, decision):

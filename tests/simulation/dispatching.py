@@ -62,6 +62,7 @@ class DispatcherProcess(Process):
             heard_news=self.wake,
             heard_answer=lambda node, answer: None,
             old_leases_end=_old_leases_end(self.cache.position.era),
+            era=self.cache.position.era,
         )
         if self.store.rewound_era:
             self.board.fencing.unknown_nodes_end = _old_leases_end(self.store.rewound_era)
