@@ -17,7 +17,7 @@ from .spec import container_name, container_spec
 from .states import unstartable, vanished
 from .users import find_user, hand_over
 
-_STARTS_AT_ONCE = 8
+_STARTS_AT_ONCE = 32
 _RETRY = 0.5
 
 
