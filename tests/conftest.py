@@ -1,6 +1,7 @@
 """Fixtures for real servers and clusters."""
 
 import os
+import signal
 from contextlib import ExitStack, closing
 
 import pytest
@@ -12,6 +13,12 @@ from tests.support.servers import nats_in, redis_in
 pytest_plugins = ["tests.support.docker", "tests.support.images"]
 
 _CLUSTERS = pytest.StashKey[list[Cluster]]()
+
+
+def pytest_configure():
+    # A shell's `&` ignores SIGINT, and children would inherit that: no test could send a Ctrl-C.
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def show_logs_on_failure(request, cluster):
