@@ -59,7 +59,8 @@ def merge(changes: Iterable[Change], revisions: Callable[[Kind, str], Revisions]
     """One write per object, from its first `old` to its last `new`."""
     writes: dict[tuple[Kind, str], Write] = {}
     for change in changes:
-        kind, key = type(change.obj), change.obj.metadata.key
+        obj = change.obj
+        kind, key = type(obj), obj.metadata.key
         earlier = writes.get((kind, key))
         old = earlier.old if earlier else change.old
         expected = revisions(kind, key) if old else (0,) * len(PARTS[kind])

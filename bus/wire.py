@@ -15,11 +15,15 @@ from functools import cache, lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple, get_type_hints
 
+from ..schemas import Task
 from ..schemas.base import adapter, json_reader, to_json
 from ..schemas.kinds import Kind, Stored, claims_of
 from .commit import Guard, Position, Revisions, Write
 
 DELETED = b"d"
+
+_TASKS_UNDER_WAY = 12_000
+"""In a burst, about this many tasks are placed before the first of them is reported running."""
 
 
 class Entry(NamedTuple):
@@ -58,8 +62,10 @@ def encode_write(write: Write) -> bytes:
     kind, key, old, new, revisions = write
     before, after = claims_of(old), claims_of(new)
     op = "c" if old is None else "d" if new is None else "u"
-    taken, freed = ("|".join(map(_plain, claims)) for claims in (after - before, before - after))
-    expected = " ".join(map(str, revisions))
+    taken = freed = ""
+    if before != after:
+        taken, freed = "|".join(map(_plain, after - before)), "|".join(map(_plain, before - after))
+    expected = _format_revisions(revisions)
     line = [f"{op}\t{kind.__name__}\t{_plain(key)}\t{expected}\t{taken}\t{freed}".encode()]
     for name, _, default in _parts(kind):
         part = getattr(new, name, None)
@@ -83,6 +89,11 @@ def decode_record(
 def parse_revisions(text: bytes) -> Revisions:
     """Objects that were written together share one tuple."""
     return tuple(map(int, text.split()))
+
+
+@lru_cache(maxsize=1024)
+def _format_revisions(revisions: Revisions) -> str:
+    return " ".join(map(str, revisions))
 
 
 _Step = tuple[Callable[[Any, Any], None], int | None, Callable[[Any], object]]
@@ -114,17 +125,23 @@ def spelled_out(kind: Kind, record: list[bytes]) -> dict[str, bytes]:
 def _spellers(kind: Kind) -> list[tuple[str, Callable[[bytes], bytes]]]:
     shapes = get_type_hints(kind)
 
-    def speller(shape: object, default: object) -> Callable[[bytes], bytes]:
+    def speller(shape: object, default: object, remembered: int) -> Callable[[bytes], bytes]:
         read, write = json_reader(shape), adapter(shape).serializer.to_json
 
         # An object's next commit usually comes soon, and leaves most of its parts as they were.
-        @lru_cache(maxsize=512)
+        @lru_cache(maxsize=remembered)
         def spell(text: bytes) -> bytes:
             return write(read(text) if text else default)
 
         return spell
 
-    return [(name, speller(shapes[name], default)) for name, _, default in _parts(kind)]
+    def remembered(part: str) -> int:
+        return _TASKS_UNDER_WAY if kind is Task and part != "status" else 512
+
+    return [
+        (name, speller(shapes[name], default, remembered(name)))
+        for name, _, default in _parts(kind)
+    ]
 
 
 @cache

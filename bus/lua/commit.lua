@@ -5,17 +5,19 @@ local CLAIMS, OUTCOME, OUTCOME_MS = 'covey:claims', 'covey:outcome:' .. id, 1200
 local NONE = {}
 local function each(text, separator) return ipairs(text ~= '' and split(text, separator) or NONE) end
 
-local known = {}
-local function revisions_of(kind, key)
-  local rules = RULES.kinds[kind]
-  local revisions = known[kind .. key]
-  if not revisions then
-    local text = call('HGET', rules.revisions_key, key) or rules.absent
-    revisions = split(text, ' ')
-    revisions.text = text
-    known[kind .. key] = revisions
-  end
-  return revisions
+-- Objects that were written together share one list, so nothing may change it.
+local lists = {}
+local function list_of(text)
+  local list = lists[text] or split(text, ' ')
+  lists[text] = list
+  return list
+end
+
+local function revisions_of(rules, key)
+  local known = rules.known or {}
+  rules.known = known
+  known[key] = known[key] or list_of(call('HGET', rules.revisions_key, key) or rules.absent)
+  return known[key]
 end
 
 local landed = call('GET', OUTCOME)
@@ -32,9 +34,8 @@ if user_lease and call('GET', 'covey:lease:' .. user_lease) ~= era .. ' ' .. use
 end
 if expected_era ~= era then return {'era'} end
 
-for _, line in each(guard_lines, '\n') do
-  local kind, key, index, expected = unpack(split(line, '\t'))
-  local revisions = revisions_of(kind, key)
+for kind, key, index, expected in string.gmatch(guard_lines, '(%w+)\t([^\t]*)\t(%d+)\t(%d+)') do
+  local revisions = revisions_of(RULES.kinds[kind], key)
   if revisions[1] == '0' or revisions[tonumber(index)] ~= expected then
     return {'conflict', kind, key, RULES.kinds[kind].parts[tonumber(index)]}
   end
@@ -46,8 +47,7 @@ for n, line in each(write_lines, '\n') do
   local fields = split(line, '\t')
   local op, kind, key = fields[1], fields[2], fields[3]
   local rules = RULES.kinds[kind]
-  local revisions = revisions_of(kind, key)
-  local expected = fields[4] == revisions.text and revisions or split(fields[4], ' ')
+  local revisions, expected = revisions_of(rules, key), list_of(fields[4])
   if op == 'd' and not rules.delete[writer] then return {'owner', kind, key, 'deletion'} end
   local owners = rules.update
   if op == 'c' then
@@ -97,24 +97,25 @@ local function put(hash, key, value)
   batch[size + 1], batch[size + 2] = key, value
 end
 
-local revision, lines = int(sequence + 1), {}
+local revision, lines, line, now_at = int(sequence + 1), {}, {}, {}
 for n, write in ipairs(writes) do
   local fields, revisions = write[1], write[2]
   local op, kind, key = fields[1], fields[2], fields[3]
-  local rules, line = RULES.kinds[kind], {op, kind, key, '', '', '', '', ''}
+  local rules = RULES.kinds[kind]
   local count = #rules.parts
+  line[1], line[2], line[3] = op, kind, key
   for index = 1, count do
     local value = fields[FIRST_PART + index]
+    now_at[index] = value ~= '' and revision or revisions[index]
     if value ~= '' then
       put(rules.part_keys[index], key, value)
-      revisions[index] = revision
     elseif revisions[index] ~= '0' then
       value = call('HGET', rules.part_keys[index], key)
       if op == 'd' then call('HDEL', rules.part_keys[index], key) end
     end
     line[4 + index] = value
   end
-  line[4] = table.concat(revisions, ' ')
+  line[4] = table.concat(now_at, ' ', 1, count)
   if op == 'd' then call('HDEL', rules.revisions_key, key) else put(rules.revisions_key, key, line[4]) end
   lines[n] = table.concat(line, '\t', 1, 4 + count)
 end

@@ -59,6 +59,8 @@ class DeploymentWatcher(Controller[str]):
 
     def affected(self, view: View, change: Change) -> Iterable[str]:
         obj, unfinished = change.obj, view.index(UnfinishedDeployments)
+        if isinstance(obj, Task):
+            return (key,) if (key := obj.service_key) in unfinished.groups else ()
         if isinstance(obj, Federation | Region):
             return (obj.metadata.key,)
         if isinstance(obj, Secret | Config):

@@ -44,7 +44,7 @@ class Delivery:
         to_run = {
             item.spec_key
             for uid, item in wanted.items()
-            if item.run and (uid in sent or acknowledged.get(uid) == item)
+            if item.run and (uid in sent or (held := acknowledged.get(uid)) is item or held == item)
         }
         self.withheld = {}
         contents: dict[str, dict[str, str]] = {}

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
+from functools import cache
 
 from ...bus import subjects
 from ...bus.commit import Position
 from ...bus.feed import Publication
 from ...bus.snapshot import Snapshot
-from ...bus.wire import Entry, decode_record, spelled_out
+from ...bus.wire import Entry, decode_record, parse_revisions, spelled_out
 from ...schemas import Deployment, Metadata, Service
 from ...schemas.api import PLURALS
 from ...schemas.base import API_VERSION, adapter, from_json
@@ -75,7 +76,7 @@ class Composer:
 
     def _as_served(self, kind: Kind, record: list[bytes]) -> dict[str, bytes]:
         parts = spelled_out(kind, record)
-        revision = b'"revision":%d' % max(map(int, record[3].split()))
+        revision = b'"revision":%d' % max(parse_revisions(record[3]))
         # The first match is the field: only names come before it, and labels after.
         parts["metadata"] = _REVISION.sub(revision, parts["metadata"], 1)
         if kind in (Service, Deployment):
@@ -96,9 +97,13 @@ class Composer:
 
 
 def _document(kind: Kind, parts: dict[str, bytes]) -> bytes:
-    opening = f'{{"apiVersion":"{API_VERSION}","kind":"{kind.__name__}",'.encode()
-    fields = b",".join([b'"%b":%b' % (name.encode(), text) for name, text in parts.items()])
-    return b"%b%b}" % (opening, fields)
+    return _outline(kind, *parts) % tuple(parts.values())
+
+
+@cache
+def _outline(kind: Kind, *parts: str) -> bytes:
+    blanks = ",".join(f'"{name}":%b' for name in parts)
+    return f'{{"apiVersion":"{API_VERSION}","kind":"{kind.__name__}",{blanks}}}'.encode()
 
 
 def _json(part: object) -> bytes:

@@ -67,7 +67,9 @@ class Decision:
 
     def guard(self, obj: Stored, *parts: str) -> None:
         """Refuse the writes if one of these parts, which were only read, has changed."""
-        self.guards.extend(Guard(type(obj), obj.metadata.key, part) for part in parts)
+        kind, key = type(obj), obj.metadata.key
+        for part in parts:
+            self.guards.append(Guard(kind, key, part))
 
     def subjects(self) -> set[tuple[str, str]]:
         """The kind and key of every object that is written or guarded."""
