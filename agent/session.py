@@ -20,6 +20,7 @@ from ..schemas.protocol import (
     Update,
     Welcome,
 )
+from ..schemas.task import TaskState
 from .received_contents import ReceivedContents
 from .workload import Workload, lease_of
 
@@ -28,6 +29,8 @@ _LONGEST_JOIN_RETRY = 2.0
 _REPORTS_PER_SYNC = 100
 _SYNCS_REMEMBERED = 16
 _HEARTBEATS_PER_LEASE = 4
+_CROWD, _CROWD_SECONDS = 8, 0.5
+"""While this many tasks are starting, those that have started are reported together."""
 
 
 class Sent(NamedTuple):
@@ -66,6 +69,7 @@ class Session:
         self._leases: dict[str, float] = {}
         """Those of the unfinished `fence` tasks, in seconds."""
         self._finished: set[str] = set()
+        self._starting: set[str] = set()
         self.join()
 
     @property
@@ -101,7 +105,13 @@ class Session:
         if report.state.finished:
             self._finished.add(report.uid)
             self._leases.pop(report.uid, None)
-        self._sync_soon()
+        has_started = report.state is TaskState.RUNNING and report.uid in self._starting
+        if report.state is TaskState.STARTING:
+            self._starting.add(report.uid)
+        else:
+            self._starting.discard(report.uid)
+        # Each heartbeat with news costs the control plane three commits.
+        self._sync_soon(_CROWD_SECONDS if has_started and len(self._starting) >= _CROWD else 0)
 
     def receive(self, message: Welcome | Refusal | Rejoin | Heard | Ping | Update) -> None:
         if isinstance(message, Welcome):
@@ -170,10 +180,10 @@ class Session:
         self._finished = {uid for uid, report in self._unheard.items() if report.state.finished}
         self._sync_due, self._sync_retry = self._clock(), _FIRST_RETRY
 
-    def _sync_soon(self) -> None:
+    def _sync_soon(self, within: float = 0) -> None:
         # While one heartbeat is unanswered, news gathers for the next: batching without a timer.
         if self.id and self._heard == self._serial:
-            self._sync_due = self._clock()
+            self._sync_due = min(self._sync_due, self._clock() + within)
 
     def _take_acknowledgement(self, serial: int) -> None:
         if serial <= self._heard:
@@ -225,6 +235,7 @@ class Session:
             self._assign(assignment, self._specs[assignment.spec_key])
         self._complete, self._to_run = True, {}
         self._finished &= uids
+        self._starting &= uids
         self._leases = {uid: lease for uid, lease in self._leases.items() if uid in uids}
 
     def _assign(self, assignment: Assignment, spec: ServiceSpec) -> None:

@@ -140,3 +140,32 @@ def test_only_a_removal_that_answers_the_current_join_stops_the_tasks():
     agent.session.reconnected()
     agent.session.report(Report(uid="a", state=TaskState.STOPPED))
     assert (agent.calls, agent.session.due) == ([set()], math.inf)
+
+
+def crowded_agent(starting):
+    agent = Agent()
+    for number in range(starting):
+        agent.session.report(Report(uid=str(number), state=TaskState.STARTING))
+    agent.hear(agent.sync())
+    return agent
+
+
+def test_in_a_crowd_of_starts_reports_wait_together_and_not_for_long():
+    agent = crowded_agent(20)
+    first_at = agent.time
+    for uid in "012":
+        agent.session.report(Report(uid=uid, state=TaskState.RUNNING))
+        assert agent.session.poll() == []
+        agent.time += 0.125
+    assert [report.uid for report in agent.sync().reports] == ["0", "1", "2"]
+    assert agent.time == first_at + 0.5
+
+
+def test_a_failure_in_a_crowd_and_the_last_starts_are_reported_at_once():
+    for starting, state in ((20, TaskState.FAILED), (9, TaskState.RUNNING)):
+        agent = crowded_agent(starting)
+        agent.session.report(Report(uid="0", state=TaskState.RUNNING))
+        assert agent.session.poll() == []
+        agent.session.report(Report(uid="1", state=state))
+        [sync] = agent.session.poll()
+        assert [report.uid for report in sync.reports] == ["0", "1"]
