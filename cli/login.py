@@ -51,7 +51,7 @@ def login(
     trusted = ca or os.environ.get("COVEY_CA_FILE") or _saved_ca(known, url)
     if ca and url.startswith("http://"):
         raise UsageError("--ca goes with an https:// URL")
-    target = Target(url, _read_token(token_file), os.path.abspath(trusted) if trusted else None)
+    target = Target(url, read_token(token_file), os.path.abspath(trusted) if trusted else None)
     identity = asyncio.run(_identify(target))
     region, before = identity.region, known.get(identity.region)
     regions = ({region: target} if default else {}) | known | {region: target}
@@ -73,7 +73,7 @@ def _saved_ca(known: dict[str, Target], url: str) -> str | None:
     return next((each.ca_file for each in known.values() if each.url == url), None)
 
 
-def _read_token(file: str | None) -> str:
+def read_token(file: str | None) -> str:
     try:
         if file not in (None, "-"):
             raw = Path(file).read_bytes()

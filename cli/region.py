@@ -2,13 +2,14 @@
 
 import asyncio
 import os
-from contextlib import suppress
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from ..client import Client, ClientError, NotFound
+from ..client import Client, ClientError, Forbidden, NotFound, UnknownAuthority
 from ..schemas import CoveyError
 from ..schemas.region import Region
 from ..schemas.wording import quoted
@@ -16,6 +17,7 @@ from . import options
 from .config import Target, client_file_regions
 from .connection import connect
 from .exits import UsageError
+from .login import read_token
 from .text import say, warn
 
 region = App(name="region")
@@ -27,7 +29,11 @@ _POLL_SECONDS = 0.1
 RegionName = Annotated[str, Parameter(help="The other region's name.")]
 Url = Annotated[str | None, Parameter(help="Its API, if the client file does not have it.")]
 TokenFile = Annotated[
-    Path | None, Parameter(help=f"Holds the token for --url. By default it is {_TOKEN_VARIABLE}.")
+    str | None,
+    Parameter(
+        help=f"Holds the token for --url; - is standard input. By default it is {_TOKEN_VARIABLE}.",
+        allow_leading_hyphen=True,
+    ),
 ]
 Ca = Annotated[Path | None, Parameter(help="The certificate of the authority to trust for --url.")]
 
@@ -49,9 +55,13 @@ async def add(
         if ours.name == name:
             raise CoveyError(f"this region is itself {name}; pick another with --region")
         if target is None:
-            raise CoveyError(f"no client file has a region {quoted(name)}; give its API with --url")
+            raise CoveyError(
+                f"no client file has a region {quoted(name)}; "
+                "`covey login` to its API, or give it with --url"
+            )
         async with Client(*target) as there:
-            theirs = await there.invitation()
+            with _asking(name, url):
+                theirs = await there.invitation()
             if theirs.name != name:
                 raise CoveyError(f"that API is of region {quoted(theirs.name)}, not {quoted(name)}")
             await here.add_region(theirs)
@@ -86,7 +96,8 @@ async def remove(
             raise CoveyError(f"this region is itself {name}; pick another with --region")
         forgot_here = await _forget(here, name)
     try:
-        forgot_there = await _forget_there(target, name, own)
+        with _asking(name, url):
+            forgot_there = await _forget_there(target, name, own)
     except CoveyError as error:
         if forgot_here:
             say(f"{own} has parted from {name}")
@@ -99,19 +110,29 @@ async def remove(
 
 
 def _other_api(
-    name: str, url: str | None, token_file: Path | None, ca: Path | None
+    name: str, url: str | None, token_file: str | None, ca: Path | None
 ) -> Target | None:
     if url is None:
         if token_file or ca:
             raise UsageError(f"{'--token-file' if token_file else '--ca'} goes with --url")
         return client_file_regions().get(name)
-    try:
-        token = token_file.read_text("ascii", "replace") if token_file else None
-    except OSError as error:
-        raise CoveyError(f"cannot read {token_file}: {error.strerror}") from error
-    if token is None and not (token := os.environ.get(_TOKEN_VARIABLE)):
+    token = read_token(token_file) if token_file else os.environ.get(_TOKEN_VARIABLE)
+    if not token:
         raise UsageError(f"--url needs that API's token, in --token-file or {_TOKEN_VARIABLE}")
     return Target(url, token, str(ca) if ca else None)
+
+
+@contextmanager
+def _asking(name: str, url: str | None) -> Generator[None]:
+    """Two APIs are in play, so a refusal says whose it is, and advice fits how it was named."""
+    try:
+        yield
+    except Forbidden as error:
+        raise CoveyError(f"in {name}, {error}") from error
+    except UnknownAuthority as error:
+        if url is None:
+            raise
+        raise CoveyError(f"{error.fault}; name its CA's certificate with --ca FILE") from error
 
 
 async def _await_contact(client: Client, own: str, other: str) -> None:

@@ -12,6 +12,7 @@ from .errors import (
     TimedOut,
     Unauthorized,
     Unavailable,
+    UnknownAuthority,
 )
 from .mirror import Change, Snapshot
 
@@ -29,4 +30,5 @@ __all__ = [
     "TimedOut",
     "Unauthorized",
     "Unavailable",
+    "UnknownAuthority",
 ]

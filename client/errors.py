@@ -12,6 +12,15 @@ class Unavailable(ClientError):
     """The API, or something behind it, cannot be reached. A write may or may not have landed."""
 
 
+class UnknownAuthority(Unavailable):
+    """No CA file was named, and the system does not trust the API's certificate."""
+
+    def __init__(self, fault: str) -> None:
+        advice = "name its CA's certificate with COVEY_CA_FILE or `covey login --ca FILE`"
+        super().__init__(f"{fault}; {advice}")
+        self.fault = fault
+
+
 class Refused(ClientError):
     """The API answered no, and changed nothing."""
 

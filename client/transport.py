@@ -25,6 +25,7 @@ from .errors import (
     Refused,
     Unauthorized,
     Unavailable,
+    UnknownAuthority,
 )
 
 T = TypeVar("T")
@@ -117,19 +118,16 @@ class Transport:
         except httpx2.TimeoutException as error:
             raise Unavailable(f"no answer from {self._shown} within {timeout:g}s") from error
         except httpx2.HTTPError as error:
-            cause = self._explained(error)
-            raise Unavailable(f"cannot reach the API at {self._shown}: {cause}") from error
+            fault = f"cannot reach the API at {self._shown}: {self._explained(error)}"
+            if not self._ca_file and _doubts_authority(_innermost(error)):
+                raise UnknownAuthority(fault) from error
+            raise Unavailable(fault) from error
         except (httpx2.InvalidURL, UnicodeError) as error:
             raise ClientError(f"the request cannot be sent: {error}") from error
 
     def _explained(self, error: BaseException) -> str:
-        """The innermost error says the most, such as that the connection was refused."""
         dropped = isinstance(error, httpx2.RemoteProtocolError | httpx2.ReadError)
-        while not isinstance(error, ssl.SSLError) and (
-            inner := error.__cause__ or error.__context__
-        ):
-            error = inner
-        match error:
+        match error := _innermost(error):
             case ConnectionRefusedError():
                 return "connection refused"
             case ssl.SSLCertVerificationError():
@@ -192,13 +190,22 @@ def _trusting(ca_file: str | Path | None) -> ssl.SSLContext | bool:
         raise ClientError(f"cannot use the CA file {ca_file}: {problem}") from None
 
 
+def _innermost(error: BaseException) -> BaseException:
+    """It says the most, such as that the connection was refused."""
+    while not isinstance(error, ssl.SSLError) and (inner := error.__cause__ or error.__context__):
+        error = inner
+    return error
+
+
+def _doubts_authority(error: BaseException) -> bool:
+    code = getattr(error, "verify_code", None)
+    return isinstance(error, ssl.SSLCertVerificationError) and code not in _WRONG_NAME
+
+
 def _distrust(error: ssl.SSLCertVerificationError, ca_file: str | Path | None) -> str:
     reason = str(getattr(error, "verify_message", error)).rstrip(".")
-    if getattr(error, "verify_code", None) in _WRONG_NAME:
+    if not _doubts_authority(error):
         return f"its certificate is for another name ({reason}); use a name that it lists"
     if ca_file:
         return f"its certificate is not trusted by the CA file {ca_file} ({reason})"
-    return (
-        f"its certificate is not trusted ({reason}); name its CA's certificate with "
-        "COVEY_CA_FILE or `covey login --ca FILE`"
-    )
+    return f"its certificate is not trusted ({reason})"

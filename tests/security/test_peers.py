@@ -15,6 +15,16 @@ def test_regions_with_different_authorities_reach_each_other(install, shell):
     config.write_text(json.dumps({"regions": regions}))
     west = regions["west"]
     flags = ["--url", west["url"], "--ca", west["ca"]]
+    viewer = shell.run("token", "create", "eye", "--role=viewer", "--region=west", config=config)
+    for given, token, why in [
+        (flags[:2], west["token"], "name its CA's certificate with --ca FILE"),
+        (flags, viewer, "in west, cannot do that without an admin's token"),
+        (flags, "", "no token was given"),
+    ]:
+        piped = [*given, "--token-file", "-"]
+        refused = shell.attempt("region", "add", "west", *piped, config=config, input=token)
+        assert refused.returncode != 0
+        assert why in refused.stderr
     shell.run("region", "add", "west", *flags, config=config, peer_token=west["token"])
 
     def reaches_the_other(name):
