@@ -34,6 +34,8 @@ def advance(
             deployment = _with_requests(deployment, federation, here, moment)
         elif step:
             status = after(stored.status, step.event, moment.now, step.reason)
+            if said := federation.ledger.reports.get(here):  # A rewound store has counted less.
+                status = replace(status, progress=max(status.progress, said.progress))
             if service and _must_be_undone(view, service, stored, step.event):
                 status = with_rollback(view, service, federation.plan, status, decision, moment)
             deployment = replace(stored, status=status)

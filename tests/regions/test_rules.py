@@ -217,6 +217,8 @@ def test_a_rewound_region_adopts_what_it_had_reported(deployed):
     deployed.run("1m")
     rewound["east"].hear(deployed.known("west"))
     assert (rewound.states(["east"]), rewound.commands()[0]) == (["successful"], TWO)
+    progress = rewound.deployment("east").status.progress
+    assert progress == deployed.deployment("east").status.progress > 0
 
 
 def test_a_manifest_without_regions_does_not_drop_them_in_silence(deployed):
