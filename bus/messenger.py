@@ -56,6 +56,8 @@ class Messenger:
         self._inbox = ""
         self._waiting: dict[str, asyncio.Future[bytes]] = {}
         self.connected = asyncio.Event()
+        self.distrust: str | None = None
+        """Why the last attempt failed, if the server was reached and one side refused the other."""
         self.on_connect: list[Callable[[], None]] = []
         self.max_payload = 2**20
 
@@ -118,7 +120,7 @@ class Messenger:
                 await self._hold_connection()
                 problem = "the connection closed"
             except (NatsError, OSError, ValueError) as error:
-                problem = _explain(error)
+                problem, self.distrust = _explain(error), _distrust(error)
             if problem != complaint:
                 log.warning("cannot use NATS; retrying", connection=self._name, problem=problem)
             complaint = problem
@@ -155,6 +157,7 @@ class Messenger:
             for subject, handler in self._handlers.items():
                 await client.subscribe(subject, cb=_guarded(handler))
             self.max_payload = client.max_payload
+            self.distrust = None
             self.connected.set()
             log.debug("connected to NATS", connection=self._name)
             for callback in self.on_connect:
@@ -182,6 +185,12 @@ def _explain(error: Exception) -> str:
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"its certificate is not trusted ({error.verify_message}); check COVEY_CA_FILE"
     return str(error) or type(error).__name__
+
+
+def _distrust(error: Exception) -> str | None:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"has a certificate that is not trusted ({error.verify_message})"
+    return "refuses the password" if "authorization violation" in str(error).lower() else None
 
 
 def _guarded(handler: Handler) -> Callable[[Msg], Any]:

@@ -54,6 +54,8 @@ class Peers:
         with suppress(TimeoutError):
             async with asyncio.timeout(_CONNECT_SECONDS):
                 await messenger.connected.wait()
+        if messenger.distrust:
+            raise Unavailable(f"its NATS {messenger.distrust}; add the region again")
         subject = subjects.from_peer(region.metadata.name, topic, self._here)
         answer = await messenger.request(subject, channel.seal(message), timeout)
         if answer.startswith(NOTICE):

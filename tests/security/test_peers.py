@@ -1,7 +1,12 @@
 """Two installed regions, each with its own certificate authority."""
 
+import asyncio
 import json
 
+from covey.bus.sealing import new_private_key, public_key_of
+from covey.bus.tls import with_authority
+from covey.client import Client
+from covey.schemas.region import Invitation
 from tests.support.waiting import eventually
 
 
@@ -33,3 +38,22 @@ def test_regions_with_different_authorities_reach_each_other(install, shell):
         return other["status"]["reachable"]
 
     eventually(lambda: all(map(reaches_the_other, regions)), timeout=60)
+
+
+def test_a_region_says_why_a_peers_nats_turns_it_away(install, shell):
+    east, west = install("redis", "nats", region="east"), install("nats", region="west")
+    shell.start_control_plane(east)
+    config = east.root / "client/client.yaml"
+    api = json.loads(config.read_text())["regions"]["east"]
+    url, key = west.nats_url("peer"), public_key_of(new_private_key()).hex()
+
+    async def add(url):
+        async with Client(api["url"], api["token"], api["ca"]) as client:
+            await client.add_region(Invitation(name="west", public_key=key, nats_url=url))
+
+    for stale, why in [
+        (with_authority(url.replace("peer:", "peer:x"), west.ca), "its NATS refuses the password"),
+        (with_authority(url, east.ca), "its NATS has a certificate that is not trusted"),
+    ]:
+        asyncio.run(add(stale))
+        eventually(lambda why=why: why in shell.run("get", "regions", config=config), timeout=60)
