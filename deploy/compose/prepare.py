@@ -8,13 +8,14 @@ import os
 import secrets
 import sys
 from pathlib import Path
+from stat import S_IROTH, S_IXOTH
 
 from covey.cli.install.folders import load_site
 from covey.cli.install.site import Address, Site, check_host
 from covey.cli.main import main as covey
 from covey.controllers.names import CONTROLLER_NAMES
 
-ROOT = Path("/etc/covey")
+ROOT, SCRIPTS = Path("/etc/covey"), Path(__file__).parent
 COVEY = 10001
 OWNERS = {"ca": 0, "agent": 0, "redis": 999, "grafana": 472}
 """The users that the services run as, where that is not Covey's."""
@@ -26,6 +27,12 @@ def host_in(variable: str) -> str:
         return check_host(os.environ[variable].strip("[]"))
     except ValueError as error:
         sys.exit(f"{variable}: {error}")
+
+
+def check_readable(scripts: Path) -> None:
+    """A service that cannot read its health check would stay unhealthy, with nothing logged."""
+    if not (scripts.stat().st_mode & S_IXOTH and (scripts / "ready.py").stat().st_mode & S_IROTH):
+        sys.exit("the services cannot read the checkout; run `chmod -R a+rX deploy charts`")
 
 
 def write(name: str, text: str, mode: int = 0o600) -> None:
@@ -95,6 +102,7 @@ def prepare_monitoring(region: str) -> None:
 
 
 def main() -> None:
+    check_readable(SCRIPTS)
     public, bind = host_in("COVEY_HOST"), host_in("COVEY_BIND")
     if public in EVERYWHERE:
         sys.exit(f"COVEY_HOST: {public} cannot be connected to; give this machine's address")

@@ -1,6 +1,7 @@
 """What docker-compose.yml promises, as Compose itself reads it."""
 
 import json
+import runpy
 from pathlib import Path
 
 import pytest
@@ -51,3 +52,16 @@ def test_the_mounted_files_exist(services):
     ours = [path for path in sources if path.is_relative_to(ROOT)]
     assert ROOT / "charts/covey/files/dashboard.json" in ours
     assert [path for path in ours if not path.exists()] == []
+
+
+@pytest.mark.parametrize("private", [".", "ready.py"])
+def test_init_refuses_a_checkout_that_the_services_cannot_read(tmp_path, private):
+    check_readable = runpy.run_path(str(ROOT / "deploy/compose/prepare.py"))["check_readable"]
+    (tmp_path / "ready.py").touch()
+    (tmp_path / "ready.py").chmod(0o644)
+    tmp_path.chmod(0o755)
+    check_readable(tmp_path)
+
+    (tmp_path / private).chmod(0o700)
+    with pytest.raises(SystemExit, match="chmod"):
+        check_readable(tmp_path)
