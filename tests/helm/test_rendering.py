@@ -149,6 +149,14 @@ def test_external_servers_replace_the_bundled_ones():
     assert (relay["COVEY_REDIS_REPLICAS"], relay["COVEY_EVENTS_REPLICAS"]) == ("1", "3")
 
 
+def test_the_documented_values_for_external_servers_render():
+    page = (CHART.parents[1] / "docs/helm.md").read_text()
+    section = page.split("## External Redis and NATS")[1]
+    values = YAML(typ="safe").load(section.split("```yaml")[1].split("```")[0])
+    assert not rendered(values, "StatefulSet")
+    assert {"my-redis", "my-nats-control", "my-nats-agent"} <= secrets_in(pods(values))
+
+
 def test_policies_admit_only_those_who_need_each_port():
     def admitted(name):
         spec = rendered(EVERYTHING, "NetworkPolicy")[f"covey-{name}"]["spec"]
