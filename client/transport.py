@@ -132,6 +132,8 @@ class Transport:
                 return "connection refused"
             case ssl.SSLCertVerificationError():
                 return _distrust(error, self._ca_file)
+            case ssl.SSLEOFError() | ssl.SSLZeroReturnError():
+                return "the connection was lost"
             case ssl.SSLError() if getattr(error, "reason", None) in _NOT_TLS:
                 return "it does not speak TLS; if it serves plain HTTP, use http://"
             case _:

@@ -216,8 +216,12 @@ class Switchboard:
 
     def _objection(self, node: str, line: Line | None, key: str, join: Join) -> str | None:
         if line:
-            taken = line.public_key != key
-            return f"another machine has joined under the name {node}" if taken else None
+            if line.public_key == key:
+                return None
+            return (
+                f"another machine has joined under the name {node}; choose another name, or if "
+                f"that one is gone for good, run `covey delete node {node}`"
+            )
         if not hmac.compare_digest(join.secret.encode(), self.join_secret.hex().encode()):
             return "the join token is not valid"
         if not all(task.finished for task in self._view().index(TasksByNode)[node].values()):

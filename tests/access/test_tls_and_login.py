@@ -1,3 +1,4 @@
+import asyncio
 import json
 import subprocess
 
@@ -8,6 +9,7 @@ from covey.api.main import run_api
 from covey.api.settings import ApiSettings
 from covey.cli import status_report
 from covey.cli.config import default_dev_dir, find_target, login_file
+from covey.client import Client, Unavailable
 from covey.schemas import CoveyError
 from tests.api.conftest import TOKEN, document
 
@@ -55,6 +57,18 @@ async def test_the_api_does_not_start_unprotected(pems):
             await run_api(ApiSettings(admin_token=TOKEN, **given))
     for given in ({"allow_plain_http": True}, {"tls_cert": cert, "tls_key": key}):
         check_protection(ApiSettings(admin_token=TOKEN, listen="0.0.0.0:0", **given))
+
+
+async def test_a_hang_up_during_the_handshake_is_told_in_plain_words():
+    async def hang_up(reader, writer):
+        await reader.read(2**16)
+        writer.close()
+
+    async with await asyncio.start_server(hang_up, "127.0.0.1", 0) as server:
+        port = server.sockets[0].getsockname()[1]
+        async with Client(f"https://127.0.0.1:{port}", TOKEN) as client:
+            with pytest.raises(Unavailable, match=r"the connection was lost$"):
+                await client.status()
 
 
 def test_a_login_that_fails_says_why_and_saves_nothing(covey, secure, pems):

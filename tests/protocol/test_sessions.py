@@ -208,7 +208,7 @@ def test_a_name_stays_with_the_key_that_first_joined_under_it():
     rig.new_leader()
     impostor = Agent(rig)
     rig.run(30)
-    assert "another machine has joined under the name node-1" in impostor.refusals
+    assert any("`covey delete node node-1`" in refusal for refusal in impostor.refusals)
     assert not impostor.tasks
 
 
