@@ -15,15 +15,11 @@ from functools import cache, lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple, get_type_hints
 
-from ..schemas import Task
 from ..schemas.base import adapter, json_reader, to_json
 from ..schemas.kinds import Kind, Stored, claims_of
 from .commit import Guard, Position, Revisions, Write
 
 DELETED = b"d"
-
-_TASKS_UNDER_WAY = 12_000
-"""In a burst, about this many tasks are placed before the first of them is reported running."""
 
 
 class Entry(NamedTuple):
@@ -114,10 +110,14 @@ def _recipe(kind: Kind, revisions: Revisions, old_revisions: Revisions) -> list[
     return steps
 
 
-def spelled_out(kind: Kind, record: list[bytes]) -> dict[str, bytes]:
-    """Each part's JSON as users see it. The stored text lacks nulls, and fields added since."""
+def spelled_out(kind: Kind, record: list[bytes], known: Mapping[bytes, bytes]) -> dict[str, bytes]:
+    """Each part's JSON as users see it. The stored text lacks nulls, and fields added since.
+
+    `known` has the answers for some stored texts.
+    """
     return {
-        name: spell(text) for (name, spell), text in zip(_spellers(kind), record[4:], strict=True)
+        name: known.get(text) or spell(text)
+        for (name, spell), text in zip(_spellers(kind), record[4:], strict=True)
     }
 
 
@@ -125,23 +125,17 @@ def spelled_out(kind: Kind, record: list[bytes]) -> dict[str, bytes]:
 def _spellers(kind: Kind) -> list[tuple[str, Callable[[bytes], bytes]]]:
     shapes = get_type_hints(kind)
 
-    def speller(shape: object, default: object, remembered: int) -> Callable[[bytes], bytes]:
+    def speller(shape: object, default: object) -> Callable[[bytes], bytes]:
         read, write = json_reader(shape), adapter(shape).serializer.to_json
 
         # An object's next commit usually comes soon, and leaves most of its parts as they were.
-        @lru_cache(maxsize=remembered)
+        @lru_cache(maxsize=512)
         def spell(text: bytes) -> bytes:
             return write(read(text) if text else default)
 
         return spell
 
-    def remembered(part: str) -> int:
-        return _TASKS_UNDER_WAY if kind is Task and part != "status" else 512
-
-    return [
-        (name, speller(shapes[name], default, remembered(name)))
-        for name, _, default in _parts(kind)
-    ]
+    return [(name, speller(shapes[name], default)) for name, _, default in _parts(kind)]
 
 
 @cache

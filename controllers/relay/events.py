@@ -11,7 +11,7 @@ from ...bus import subjects
 from ...bus.commit import Position
 from ...bus.feed import Publication
 from ...bus.snapshot import Snapshot
-from ...bus.wire import Entry, decode_record, parse_revisions, spelled_out
+from ...bus.wire import Entry, decode_record, parse_revisions
 from ...schemas import Deployment, Metadata, Service
 from ...schemas.api import PLURALS
 from ...schemas.base import API_VERSION, adapter, from_json
@@ -19,6 +19,7 @@ from ...schemas.events import RESET, sequence_of
 from ...schemas.kinds import Kind
 from ...schemas.served import served_deployment, served_service
 from .places import Break, Cursor, Place
+from .spelling import Speller
 
 KINDS = {kind.__name__.encode(): kind for kind in PLURALS}
 
@@ -30,6 +31,7 @@ class Composer:
     def __init__(self, region: str, largest_body: int) -> None:
         self._region = region
         self._largest_body = largest_body
+        self._speller = Speller()
 
     def commit(self, entry: Entry) -> list[Publication]:
         records, time = list(entry.records(KINDS)), _stamp(entry.time)
@@ -75,7 +77,7 @@ class Composer:
         return Publication(subjects.event(self._region, word, namespace, name), body, str(place))
 
     def _as_served(self, kind: Kind, record: list[bytes]) -> dict[str, bytes]:
-        parts = spelled_out(kind, record)
+        parts = self._speller.parts(kind, record)
         revision = b'"revision":%d' % max(parse_revisions(record[3]))
         # The first match is the field: only names come before it, and labels after.
         parts["metadata"] = _REVISION.sub(revision, parts["metadata"], 1)
