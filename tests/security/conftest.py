@@ -76,6 +76,7 @@ class Shell:
     def __init__(self, home):
         self.home, self.started = home, []
         self.agent_dir = home / "agent"
+        self.agent_dirs = {self.agent_dir}
 
     def _environment(self, settings):
         given = {f"COVEY_{name.upper()}": str(value) for name, value in settings.items()}
@@ -94,6 +95,7 @@ class Shell:
         return done.stdout.strip()
 
     def start(self, *arguments, **settings):
+        self.agent_dirs.add(settings.get("agent_dir", self.agent_dir))
         log = self.home / f"{len(self.started)}-{arguments[0]}.log"
         with log.open("wb") as output, open(os.devnull) as nothing:
             streams = {"stdin": nothing, "stdout": output, "stderr": output}
@@ -124,4 +126,6 @@ def shell(tmp_path, install):
         process.send_signal(signal.SIGKILL)
         process.wait()
         print(process.log.name, process.log.read_text()[-3000:])
-    stop_runner(shell.agent_dir)
+    # A runner outlives its agent, even one that was refused.
+    for directory in shell.agent_dirs:
+        stop_runner(directory)
