@@ -75,3 +75,14 @@ def test_a_feed_that_is_open_but_silent_is_noticed_and_replaced_by_lists(api, pa
     page.clock.set_system_time(time.time() + 600)
     expect(page.locator(".notices")).to_contain_text("The event feed is behind.")
     expect(page.get_by_role("link", name="Slot 1: not ready")).to_be_visible()
+
+
+def test_a_page_that_lost_a_script_says_to_reload(api, page, visit):
+    advice = page.get_by_text("reload the page")
+    page.route("**/shell.js", lambda route: route.abort(), times=1)
+    page.goto(api.url)
+    expect(advice).to_be_visible()
+
+    page.reload()
+    visit()
+    expect(advice).to_have_count(0)
