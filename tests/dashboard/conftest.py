@@ -1,25 +1,32 @@
 """One Chromium for all of these tests. Each file joins the `browser` group to share it."""
 
+import shlex
 import shutil
+import sys
 from urllib.parse import quote
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.dashboard import without_netlink
 from tests.dashboard.standin import TOKEN, StandIn, serving
 
 _PATIENCE_MS = 60_000
 
 
 @pytest.fixture(scope="package")
-def browser():
+def browser(tmp_path_factory):
     """Not for the session: Playwright holds the thread's event loop, which async tests need."""
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if not program:
         pytest.skip("chromium is not on the PATH")
+    launcher = tmp_path_factory.mktemp("browser") / "chromium"
+    command = shlex.join([sys.executable, "-P", without_netlink.__file__, program])
+    launcher.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    launcher.chmod(0o755)
     expect.set_options(timeout=_PATIENCE_MS)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+        browser = playwright.chromium.launch(executable_path=launcher, args=["--disable-gpu"])
         yield browser
         browser.close()
 
