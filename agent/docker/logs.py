@@ -2,6 +2,7 @@
 
 The Engine can only start at a time, and its two streams are each in order but not together.
 So a cursor holds, for each stream, a time and how many lines of exactly that time were read.
+A long line comes in pieces that all bear the time of the first, however late they follow.
 """
 
 import json
@@ -21,7 +22,8 @@ _RECENT_LINES = 200
 _PAGE_BYTES = 128 * 1024
 _LINE_OVERHEAD = len('{"stream":"stdout","text":,"at":"2000-01-01T00:00:00.000000Z"},')
 _STDERR_LINES, _STDERR_CHARACTERS = 10, 2048
-_CURSOR = re.compile(r"([0-9]{1,20})\.([0-9]{1,9}):([0-9]{1,20})\.([0-9]{1,9})")
+_MARK = r"([0-9]{1,20})\.([0-9]{1,9})(-?)"
+_CURSOR = re.compile(f"{_MARK}:{_MARK}")
 
 
 class Entry(NamedTuple):
@@ -35,10 +37,21 @@ class Entry(NamedTuple):
         return self.data.removesuffix(b"\n").removesuffix(b"\r").decode(errors="replace")
 
 
+class Mark(NamedTuple):
+    """How far one stream was read."""
+
+    at: int
+    read: int = 0
+    mid_line: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.at}.{self.read}{'-' if self.mid_line else ''}"
+
+
 class Page:
     """Collects the entries that follow a position."""
 
-    def __init__(self, start: Sequence[tuple[int, int]]) -> None:
+    def __init__(self, start: Sequence[Mark]) -> None:
         self._start, self._position = tuple(start), list(start)
         self._repeats = [0, 0]
         self._lines: list[LogLine] = []
@@ -47,15 +60,21 @@ class Page:
 
     @property
     def since(self) -> int:
-        times = [at for at, _ in self._start]
-        return max(min(times), max(times) - _DISORDER)
+        latest = max(mark.at for mark in self._start)
+        return min(
+            mark.at if mark.mid_line else max(mark.at, latest - _DISORDER) for mark in self._start
+        )
+
+    @property
+    def begins_mid_line(self) -> bool:
+        return any(mark.mid_line for mark in self._start)
 
     def begins_after(self, entry: Entry) -> bool:
-        return entry.at < self._start[entry.stderr][0]
+        return entry.at < self._start[entry.stderr].at
 
     def add(self, entry: Entry, *, shown: bool = True) -> bool:
         """False once the page is full."""
-        at, read = self._start[entry.stderr]
+        at, read, _ = self._start[entry.stderr]
         self._repeats[entry.stderr] += entry.at == at
         if entry.at < at or (entry.at == at and self._repeats[entry.stderr] <= read):
             return True
@@ -67,12 +86,13 @@ class Page:
             stream = "stderr" if entry.stderr else "stdout"
             when = _EPOCH + timedelta(microseconds=entry.at // 1000)
             self._lines.append(LogLine(stream=stream, text=entry.text, at=when))
-        at, read = self._position[entry.stderr]
-        self._position[entry.stderr] = entry.at, read + 1 if entry.at == at else 1
+        at, read, _ = self._position[entry.stderr]
+        read = read + 1 if entry.at == at else 1
+        self._position[entry.stderr] = Mark(entry.at, read, not entry.data.endswith(b"\n"))
         return True
 
     def finish(self) -> LogPage:
-        cursor = ":".join(f"{at}.{read}" for at, read in self._position)
+        cursor = ":".join(map(str, self._position))
         return LogPage(lines=tuple(self._lines), cursor=cursor, more=self._more)
 
 
@@ -80,17 +100,19 @@ async def read_page(engine: Engine, container: str | None, query: LogQuery) -> L
     """Without a container there are no lines yet, but there is a cursor to wait at."""
     if query.cursor is None:
         since = query.since.astimezone(UTC) - _EPOCH if query.since else timedelta()
-        page = Page([(max(since // timedelta(microseconds=1), 0) * 1000, 0)] * 2)
+        page = Page([Mark(max(since // timedelta(microseconds=1), 0) * 1000)] * 2)
     elif cursor := _CURSOR.fullmatch(query.cursor):
-        page = Page([(int(cursor[1]), int(cursor[2])), (int(cursor[3]), int(cursor[4]))])
+        marks = cursor.group(1, 2, 3), cursor.group(4, 5, 6)
+        page = Page([Mark(int(at), int(read), bool(dash)) for at, read, dash in marks])
     else:
         return LogPage(error="the cursor is not from an earlier page")
     if container is None:
         return page.finish()
     if query.cursor is None and query.tail is not None:
         return await _tail(engine, container, page, max(query.tail, 0))
-    if query.cursor is not None:
+    if query.cursor is not None and not page.begins_mid_line:
         # The Engine finds the end of a log at once, but a time only by reading all of it.
+        # The pieces of a line can only be counted from its first, which may not be recent.
         recent = [entry async for entry in _entries(engine, container, page.since, _RECENT_LINES)]
         if len(recent) < _RECENT_LINES or page.begins_after(recent[0]):
             all(page.add(entry) for entry in recent)
@@ -113,7 +135,14 @@ async def _tail(engine: Engine, container: str, page: Page, count: int) -> LogPa
     asked = count + _RECENT_LINES
     entries = [entry async for entry in _entries(engine, container, page.since, asked)]
     if len(entries) >= asked:
-        page = Page([(entries[0].at, 0)] * 2)
+        streams = [[entry.at for entry in entries if entry.stderr == which] for which in (0, 1)]
+        meanwhile = entries[_RECENT_LINES // 2].at
+        starts = [times[0] if times else meanwhile for times in streams]
+        page = Page([Mark(at) for at in starts])
+        if any(len(set(times)) == 1 for times in streams):
+            # A stream's last line may have begun earlier, and the cursor counts all its pieces.
+            again = _entries(engine, container, min(starts), None)
+            entries = [entry async for entry in again if not page.begins_after(entry)]
     hidden = len(entries) - count
     all(page.add(entry, shown=index >= hidden) for index, entry in enumerate(entries))
     return page.finish()
