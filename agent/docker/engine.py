@@ -48,6 +48,15 @@ class Refused(EngineError):
 
 
 class _Reader(asyncio.StreamReader):
+    def __init__(self) -> None:
+        super().__init__()
+        self.hung_up: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    def feed_eof(self) -> None:
+        super().feed_eof()
+        if not self.hung_up.done():
+            self.hung_up.set_result(None)
+
     def set_exception(self, exc: BaseException) -> None:
         """A reset is an end like any other, so what came before it can still be read."""
         self.feed_eof()
@@ -56,8 +65,9 @@ class _Reader(asyncio.StreamReader):
 class Response:
     """An answer's body. After an upgrade, the transport's socket is the way in."""
 
-    def __init__(self, reader: asyncio.StreamReader, transport: asyncio.Transport) -> None:
+    def __init__(self, reader: _Reader, transport: asyncio.Transport) -> None:
         self.transport = transport
+        self.hung_up = reader.hung_up
         self._reader = reader
         self._chunked = self._ended = False
         self._buffer = bytearray()

@@ -60,6 +60,8 @@ class Execution:
         # A failed write on the transport would end its reading too.
         self._input = self._response.transport.get_extra_info("socket").dup()
         self._connection.push_async_callback(self._close_input)
+        # After the command's end, the Engine neither reads input nor refuses it, for minutes.
+        self._response.hung_up.add_done_callback(lambda _: self._shut_input())
         if self._terminal:
             await self.resize(self._terminal)  # Before API 1.42, it cannot start with a size.
         if not (await self._state(started=True)).get("Pid"):
@@ -87,8 +89,7 @@ class Execution:
         if self._terminal:
             await self.write(_END_OF_INPUT)
         else:
-            with suppress(OSError):
-                self._input.shutdown(socket.SHUT_WR)
+            self._shut_input()
 
     async def resize(self, size: Size) -> None:
         with suppress(EngineError):
@@ -103,6 +104,10 @@ class Execution:
         finally:
             self._code = KILLED if self._code is None else self._code
             await self._connection.aclose()
+
+    def _shut_input(self) -> None:
+        with suppress(OSError):
+            self._input.shutdown(socket.SHUT_WR)
 
     async def _close_input(self) -> None:
         with suppress(OSError):

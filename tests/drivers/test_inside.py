@@ -1,5 +1,6 @@
 """What every driver promises about logs, checks and users' commands."""
 
+import asyncio
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -120,6 +121,7 @@ async def test_a_command_ends_with_its_task(rig):
 async def test_input_that_a_command_never_reads_costs_none_of_its_output(rig):
     await rig.running("a")
     attached = await rig.driver.attach("a", ["sh", "-c", "echo done; sleep 1; exit 3"], None)
-    for _ in range(64):
-        await attached.write(bytes(64 * 1024))
+    async with asyncio.timeout(PATIENCE):
+        for _ in range(64):
+            await attached.write(bytes(64 * 1024))
     assert await read_all(attached) == (b"done\n", b"", 3)
