@@ -3,6 +3,7 @@
 import { Cluster } from "./cluster.js";
 import { h, patch } from "./dom.js";
 import { liveness, notices } from "./notices.js";
+import { watchPresses } from "./pointer.js";
 import { Poll } from "./polling.js";
 import { nodeView, nodesView } from "./views/nodes.js";
 import { serviceView } from "./views/service.js";
@@ -25,6 +26,7 @@ const GATHER_MS = 100;
 
 export function showShell(root, api, signal, signOut) {
   const cluster = new Cluster(api, signal, drawSoon);
+  const pressed = watchPresses(signal);
   let view, section, visit, address, timer;
   let cost = 0;
 
@@ -32,6 +34,7 @@ export function showShell(root, api, signal, signOut) {
     clearTimeout(timer);
     timer = null;
     if (signal.aborted) return;
+    if (pressed()) return drawSoon();
     const began = performance.now();
     const { status, stale } = cluster;
     const [tone, word] = liveness(cluster);
