@@ -192,6 +192,8 @@ class Session:
         sent = self._sent.pop(serial, None)
         if sent is None:
             return
+        # A dispatcher that answers late is behind, and early repeats would keep it there.
+        self._sync_retry = max(_FIRST_RETRY, 2 * (self._clock() - sent.at))
         for report in sent.reports:
             if self._unheard.get(report.uid) is report:
                 del self._unheard[report.uid]

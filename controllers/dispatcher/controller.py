@@ -162,8 +162,10 @@ class Dispatcher(Controller[str]):
         term.listen(note)
         while True:
             await wait_for_event(changed, gathering.wait(time.monotonic()))
-            for count, node in enumerate(gathering.take(time.monotonic()), start=1):
-                switchboard.push(node)
+            due = [(node, False) for node in gathering.take_ordinary()]
+            due += [(node, True) for node in gathering.take_gathered(time.monotonic())]
+            for count, (node, bulk) in enumerate(due, start=1):
+                switchboard.push(node, bulk)
                 if count % 100 == 0:
                     await asyncio.sleep(0)
 

@@ -35,8 +35,12 @@ class Gathering:
         due = min(self._latest + _QUIET_SECONDS, self._began + longest)
         return due - now if self._later else None
 
-    def take(self, now: float) -> set[str]:
+    def take_ordinary(self) -> set[str]:
         due, self._now = self._now, set()
-        if (wait := self.wait(now)) is not None and wait <= 0:
-            due, self._later = due | self._later, set()
+        return due
+
+    def take_gathered(self, now: float) -> set[str]:
+        if (wait := self.wait(now)) is None or wait > 0:
+            return set()
+        due, self._later = self._later, set()
         return due

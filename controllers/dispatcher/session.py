@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from ...bus.view import View
 from ...schemas.protocol import Assignment, NodeInfo, Report, Sync, Update
 from ..rules.indexes import TasksByNode
+from ..rules.partitions import is_fenced
+from ..rules.standing import spec_of
 from .assignments import Assignments, next_update
 from .delivery import Delivery
 from .fencing import Fencing
@@ -26,6 +28,7 @@ class Session:
     word_awaited: bool = False
     acknowledged: dict[str, Assignment] = field(default_factory=dict[str, Assignment])
     applied: int = 0
+    has_had_whole_set: bool = False
     in_flight: Update | None = None
     assignments: Assignments = field(init=False)
     delivery: Delivery = field(init=False)
@@ -47,6 +50,7 @@ class Session:
                 del self.acknowledged[uid]
             self.delivery.acknowledge(update, self.acknowledged)
             self.applied, self.in_flight = update.number, None
+            self.has_had_whole_set |= update.complete
         self.reports.update((report.uid, report) for report in sync.reports)
         self.informed |= not sync.more
         return True
@@ -56,6 +60,13 @@ class Session:
         known = view.index(TasksByNode)[self.node]
         return self.informed and all(
             uid in known or report.state.finished for uid, report in self.reports.items()
+        )
+
+    def lease_awaits_set(self, view: View) -> bool:
+        """An agent renews no fence lease in a session until it has had its whole set."""
+        return not self.has_had_whole_set and any(
+            not task.finished and is_fenced(spec_of(view, task))
+            for task in view.index(TasksByNode)[self.node].values()
         )
 
     def advance(self, view: View, fencing: Fencing) -> Update | None:

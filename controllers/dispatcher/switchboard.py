@@ -36,11 +36,10 @@ from ...schemas.protocol import (
 from ..rules.indexes import TasksByNode
 from .fencing import Fencing
 from .session import Session
+from .traffic import Traffic
 from .values import Values
 
 log = structlog.get_logger()
-
-_FIRST_RESEND, _LONGEST_RESEND = 1.0, 8.0
 
 
 def stretched(heartbeat: float, nodes: int) -> float:
@@ -84,7 +83,7 @@ class Switchboard:
         self.fencing = Fencing(clock, old_leases_end)
         self.values = Values()
         self._lines: dict[str, Line] = {}
-        self._resends: dict[str, tuple[float, float]] = {}
+        self._traffic = Traffic()
 
     def session(self, node: str) -> Session | None:
         line = self._lines.get(node)
@@ -117,17 +116,20 @@ class Switchboard:
         """End the session of a node that is down. If it returns, it reports everything afresh."""
         if line := self._lines.get(node):
             line.session = None
-        self._resends.pop(node, None)
+        self._traffic.settled(node)
 
-    def push(self, node: str) -> None:
-        """Send the node what it is missing."""
+    def push(self, node: str, bulk: bool = False) -> None:
+        """Send the node what it is missing, now or when its turn comes."""
         session = self.session(node)
-        if session is None:
+        if session is None or session.in_flight:
+            return
+        if self._traffic.full and not session.lease_awaits_set(self._view()):
+            self._traffic.queue(node, bulk)
             return
         withheld = session.delivery.withheld
         if update := session.advance(self._view(), self.fencing):
             self.tell(node, update)
-            self._resends[node] = (self._clock() + _FIRST_RESEND, _FIRST_RESEND)
+            self._traffic.sent(node, self._clock())
         if session.delivery.withheld != withheld:
             self._heard_news(node)
 
@@ -142,15 +144,16 @@ class Switchboard:
             self.push(node)
 
     def resend(self) -> None:
-        now = self._clock()
-        for node, (due, wait) in list(self._resends.items()):
-            session = self.session(node)
-            if not (session and session.in_flight):
-                del self._resends[node]
-            elif due <= now:
-                wait = min(wait * 2, _LONGEST_RESEND)
-                self._resends[node] = (now + wait, wait)
+        for node in self._traffic.overdue(self._clock()):
+            if (session := self.session(node)) and session.in_flight:
                 self.tell(node, session.in_flight)
+            else:
+                self._traffic.settled(node)
+        self._serve_waiting()
+
+    def _serve_waiting(self) -> None:
+        for node in self._traffic.turns():
+            self.push(node)
 
     def receive(self, node: str, envelope: bytes) -> None:
         if envelope.startswith(JOIN):
@@ -252,4 +255,6 @@ class Switchboard:
             session.word_awaited = False
             self._heard_news(node)
         if (session.applied, session.informed) != before:
+            self._traffic.settled(node)
             self.push(node)
+            self._serve_waiting()

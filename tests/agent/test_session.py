@@ -114,6 +114,22 @@ def test_heartbeats_and_retries_come_four_times_a_lease_until_the_task_has_ended
     assert agent.longest_pause(heard=True) >= HEARTBEAT
 
 
+def test_after_a_late_answer_it_waits_longer_before_repeating_itself():
+    agent = Agent()
+
+    def patience_after_an_answer_in(seconds):
+        sync = agent.sync()
+        agent.time += seconds - 0.125
+        agent.hear(sync)
+        unanswered, sent_at = agent.sync(), agent.time
+        patience = agent.session.due - sent_at
+        agent.hear(unanswered)
+        return patience
+
+    delays = (0.125, 1.25, 10, 0.125)
+    assert [patience_after_an_answer_in(delay) for delay in delays] == [1, 2.5, HEARTBEAT, 1]
+
+
 def test_other_policies_do_not_quicken_the_heartbeat():
     agent = Agent()
     agent.update(task("a", "wait"))

@@ -7,14 +7,14 @@ def test_an_ordinary_change_never_waits_even_during_a_burst():
     gathering = Gathering()
     gathering.note(MANY, (), now=0)
     gathering.note({"node-1"}, ["node-2"], now=0.1)
-    assert gathering.take(0.1) == {"node-1", "node-2"}
+    assert gathering.take_ordinary() == {"node-1", "node-2"}
 
 
 def test_a_burst_goes_out_once_it_pauses():
     gathering = Gathering()
     gathering.note(MANY, (), now=0)
-    assert gathering.take(0.2) == set()
-    assert gathering.take(0.2 + gathering.wait(0.2) + 0.001) == MANY
+    assert gathering.take_gathered(0.2) == set()
+    assert gathering.take_gathered(0.2 + gathering.wait(0.2) + 0.001) == MANY
     assert gathering.wait(1) is None
 
 
@@ -22,7 +22,7 @@ def test_a_burst_that_never_pauses_still_goes_out():
     gathering, sent = Gathering(), []
     for tick in range(35):
         gathering.note(MANY, (), now=tick / 10)
-        sent.append(gathering.take(tick / 10))
+        sent.append(gathering.take_gathered(tick / 10))
     assert sent.count(MANY) == 1
 
 
@@ -30,5 +30,5 @@ def test_a_larger_fleet_gathers_for_longer():
     gathering, fleet = Gathering(), {f"node-{number}" for number in range(2000)}
     for tick in range(60):
         gathering.note(fleet, (), now=tick / 10)
-        assert not gathering.take(tick / 10)
-    assert gathering.take(6.01) == fleet
+        assert not gathering.take_gathered(tick / 10)
+    assert gathering.take_gathered(6.01) == fleet
