@@ -67,7 +67,8 @@ def ready_since(cluster: Cluster) -> set[tuple[str, str]]:
 
 
 def last_commit(cluster: Cluster) -> int:
-    return int(cluster.get("/v1/configs")["position"].rpartition("-")[2])
+    _era, commit, _event = cluster.get("/v1/configs")["position"].split("-")
+    return int(commit)
 
 
 def await_running(cluster: Cluster, name: str, count: int, pause: float = POLL_SECONDS) -> None:
