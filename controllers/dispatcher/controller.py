@@ -15,7 +15,7 @@ from ...bus.keyring import Keyring
 from ...bus.messenger import Message, Messenger
 from ...bus.sealing import ClusterIdentity
 from ...bus.view import Change, View
-from ...schemas import Metadata, Node, NodeState, ServiceVersion, Task
+from ...schemas import Metadata, Node, NodeState, Service, ServiceVersion, Task
 from ...schemas.contents import HELD_KEYS, ContentRevision, HeldKeys, HeldKeysSpec
 from ...schemas.node import RemovedNode
 from ...schemas.protocol import Rejoin
@@ -24,7 +24,7 @@ from ..runtime.controller import Controller, Term
 from ..runtime.decision import Decision, Moment
 from ..settings import ControllerSettings
 from .admission import Admission
-from .gathering import Gathering
+from .gathering import Gathering, ends_burst
 from .hearing import Hearing
 from .questions import Questions
 from .recording import confirm_readiness, record_presence
@@ -38,7 +38,7 @@ _OWN_KEYS = ""
 
 class Dispatcher(Controller[str]):
     name = "dispatcher"
-    watches = (Node, RemovedNode, Task, ServiceVersion, ContentRevision, HeldKeys)
+    watches = (Node, RemovedNode, Task, Service, ServiceVersion, ContentRevision, HeldKeys)
 
     def __init__(self, settings: ControllerSettings, bus: Bus) -> None:
         self._settings, self._bus = settings, bus
@@ -146,7 +146,7 @@ class Dispatcher(Controller[str]):
         gathering, changed = Gathering(), asyncio.Event()
 
         def note(changes: list[Change] | None) -> None:
-            placed_on: set[str] = set()
+            placed: list[Task] = []
             otherwise: set[str] = set(self.keys(term.view) if changes is None else ())
             if changes is None:
                 switchboard.values.forget_all()
@@ -155,8 +155,13 @@ class Dispatcher(Controller[str]):
                     if switchboard.values.forget(change.old.metadata.name):
                         otherwise.update(term.view.all(Node))
                 elif node := _node_of(change):
-                    (placed_on if _is_placement(change) else otherwise).add(node)
-            gathering.note(placed_on, otherwise, time.monotonic())
+                    if _is_placement(change) and isinstance(change.new, Task):
+                        placed.append(change.new)
+                    else:
+                        otherwise.add(node)
+            gathering.note({task.node for task in placed if task.node}, otherwise, time.monotonic())
+            if ends_burst(term.view, placed):
+                gathering.release()
             changed.set()
 
         term.listen(note)

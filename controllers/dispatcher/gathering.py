@@ -2,10 +2,22 @@
 
 from collections.abc import Iterable
 
+from ...bus.view import View
+from ...schemas import Service, Task
+
 _WIDE = 100
 _QUIET_SECONDS, _LONGEST_SECONDS = 0.3, 3.0
 _SECONDS_PER_NODE = 0.003
 """In a larger fleet, a burst takes longer to come round to each node again."""
+
+
+def ends_burst(view: View, placed: Iterable[Task]) -> bool:
+    """Whether a large service's last slot is among them. The scheduler places that one last."""
+    last = max(placed, key=lambda task: task.spec.slot or 0, default=None)
+    if last is None or (last.spec.slot or 0) < _WIDE:
+        return False
+    service = view.get(Service, last.service_key)
+    return service is not None and service.spec.replicas == last.spec.slot
 
 
 class Gathering:
@@ -29,11 +41,15 @@ class Gathering:
         self._later |= placed_on
         self._latest = now
 
+    def release(self) -> None:
+        """No more commits are expected, so the gathered nodes are due."""
+        self._latest = float("-inf")
+
     def wait(self, now: float) -> float | None:
         """Seconds until the gathered nodes are due; None if there are none."""
         longest = max(_LONGEST_SECONDS, _SECONDS_PER_NODE * len(self._later))
         due = min(self._latest + _QUIET_SECONDS, self._began + longest)
-        return due - now if self._later else None
+        return max(0, due - now) if self._later else None
 
     def take_ordinary(self) -> set[str]:
         due, self._now = self._now, set()

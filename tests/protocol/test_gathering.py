@@ -1,4 +1,10 @@
-from covey.controllers.dispatcher.gathering import Gathering
+import pytest
+
+from covey.controllers.dispatcher.gathering import Gathering, ends_burst
+from covey.schemas import Metadata, Task
+from covey.schemas.task import TaskSpec
+
+from .rig import Rig
 
 MANY = {f"node-{number}" for number in range(200)}
 
@@ -32,3 +38,35 @@ def test_a_larger_fleet_gathers_for_longer():
         gathering.note(fleet, (), now=tick / 10)
         assert not gathering.take_gathered(tick / 10)
     assert gathering.take_gathered(6.01) == fleet
+
+
+def test_a_released_burst_goes_out_at_once_and_the_next_one_waits_again():
+    gathering = Gathering()
+    gathering.note(MANY, (), now=0)
+    gathering.release()
+    assert gathering.wait(0) == 0
+    assert gathering.take_gathered(0) == MANY
+    gathering.note(MANY, (), now=0.1)
+    assert gathering.take_gathered(0.2) == set()
+
+
+@pytest.mark.parametrize(
+    ("replicas", "service", "slots", "ends"),
+    [
+        (500, "web", [500, 499], True),
+        (500, "web", [498, 499], False),
+        (500, "web", [], False),
+        (500, "web", [None], False),
+        (500, "deleted", [500], False),
+        (2, "web", [1, 2], False),  # Each commit of many small services has some last slots.
+    ],
+)
+def test_a_burst_ends_with_the_last_slot_of_a_large_service(replicas, service, slots, ends):
+    placed = [
+        Task(
+            metadata=Metadata(name=f"task-{slot}", namespace="default"),
+            spec=TaskSpec(service=service, slot=slot, epoch=1, version=1, desired="running"),
+        )
+        for slot in slots
+    ]
+    assert ends_burst(Rig(replicas=replicas).view, placed) is ends
