@@ -12,6 +12,7 @@ from typing import Any
 
 import httpx2
 
+from covey.api.events_cursor import commit_of
 from tests.support.cluster import Cluster
 
 Json = dict[str, Any]
@@ -67,8 +68,7 @@ def ready_since(cluster: Cluster) -> set[tuple[str, str]]:
 
 
 def last_commit(cluster: Cluster) -> int:
-    _era, commit, _event = cluster.get("/v1/configs")["position"].split("-")
-    return int(commit)
+    return commit_of(cluster.get("/v1/configs")["position"]).sequence
 
 
 def await_running(cluster: Cluster, name: str, count: int, pause: float = POLL_SECONDS) -> None:
