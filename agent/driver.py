@@ -19,6 +19,12 @@ class DriverUnavailable(CoveyError):
     """The driver cannot act now. That says nothing about the task."""
 
 
+class Unstartable(CoveyError):
+    def __init__(self, reason: str, cause: Cause = Cause.START) -> None:
+        super().__init__(reason)
+        self.cause = cause
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Mount:
     """A file or directory on the node, which exists. A process finds it by a link instead."""
@@ -63,6 +69,8 @@ class Launch:
     """The uid of the running container whose bridge network this one shares."""
     registry_login: bytes | None = field(default=None, repr=False)
     """`USER:PASSWORD`."""
+    pinned_image: str | None = None
+    """The build to run in place of `program.image`, as `Driver.preflight` names builds."""
 
 
 class End(StrEnum):
@@ -87,7 +95,9 @@ class Observation:
     stderr: str = ""
     lasted: float = 0
     cause: Cause | None = None
-    """Set for a failed pull and for an out-of-memory kill."""
+    """Set for a failed pull, an out-of-memory kill, and a fault of the node."""
+    image: str | None = None
+    """The build that a container runs, as `Driver.preflight` names builds."""
     preparing: str | None = None
     """It has not started yet, and this is what goes on, such as a pull's progress."""
     healthy: bool | None = None
@@ -144,6 +154,15 @@ class Driver(Protocol):
     def uids(self) -> Iterable[str]: ...
 
     def observe(self, uid: str) -> Observation | None: ...
+
+    async def preflight(self, launch: Launch, progress: Callable[[str], None]) -> str | None:
+        """Fetch the image and check what can be checked, while the slot's earlier task may run.
+
+        It starts nothing, leaves nothing to remove, and changes no volume. It waits for an Engine
+        that is away. Returns the image's `NAME@sha256:...` or else its id, and None for a process.
+        Raises `Unstartable`.
+        """
+        ...
 
     def start(self, launch: Launch) -> None: ...
 

@@ -9,9 +9,9 @@ from ..schemas.contents import Contents, secret_key, spoken
 from ..schemas.manifest import Program
 from ..schemas.task import Cause
 from ..schemas.templates import port_variable, render, volume_variable
-from .driver import CONTAINER_TASK_DIR, Launch, Mount, Published
+from .driver import CONTAINER_TASK_DIR, Launch, Mount, Published, Unstartable
 from .lifecycle import Part, Plan, program_uid
-from .provisions import Unstartable, contents_used
+from .provisions import contents_used
 
 _LARGEST_VARIABLE = 128 * 1024 - 2
 """Linux's bound on a name and its value together."""

@@ -57,7 +57,7 @@ def setup_of(launch: Launch) -> Message:
 
 def stop_rule(stop: Stop) -> Message:
     # A manifest can name a signal that this system lacks.
-    number = signal.Signals.__members__.get(stop.signal, signal.SIGTERM)
+    number = signal.Signals.__members__.get(stop.signal or "", signal.SIGTERM)
     return {"signal": int(number), "grace": stop.grace.total_seconds()}
 
 

@@ -7,20 +7,13 @@ from pathlib import Path
 from urllib.parse import quote
 
 from ..schemas.contents import Contents, config_key, secret_key
-from ..schemas.errors import CoveyError
 from ..schemas.manifest import ContentUse, Program, VolumeUse
 from ..schemas.protocol import Assignment
 from ..schemas.task import Cause
 from ..schemas.wording import quoted
-from .driver import Mount
+from .driver import Mount, Unstartable
 from .forgotten_volumes import ForgottenVolumes
 from .records import usable_uid
-
-
-class Unstartable(CoveyError):
-    def __init__(self, reason: str, cause: Cause = Cause.START) -> None:
-        super().__init__(reason)
-        self.cause = cause
 
 
 def contents_used(program: Program) -> Iterator[tuple[str, ContentUse]]:

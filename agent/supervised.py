@@ -16,13 +16,13 @@ from ..schemas.manifest import TaskTemplate
 from ..schemas.protocol import Assignment, Report
 from ..schemas.task import Cause, TaskState
 from . import lifecycle, reports
-from .driver import Driver, Launch, Observation
+from .driver import Driver, Launch, Observation, Unstartable
 from .drivers import Drivers
 from .launch import Site, prepare, require_allowed
 from .lifecycle import Halt, Part, Plan, Record, Seen, program_uid
 from .masking import Mask
 from .ports import HeldPort, held_ports
-from .provisions import Provisions, Unstartable
+from .provisions import Provisions
 from .records import Records
 from .succession import Succession
 from .watching import Watch

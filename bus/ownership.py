@@ -10,6 +10,7 @@ from ..schemas.federation import Federation
 from ..schemas.kinds import PARTS, Kind
 from ..schemas.node import RemovedNode
 from ..schemas.region import Region
+from ..schemas.service import ImagePins
 from ..schemas.sweep import Sweep
 from ..schemas.token import Token
 from ..schemas.volume import Volume
@@ -46,6 +47,11 @@ OWNERSHIP: dict[Kind, Ownership] = {
     ),
     ServiceVersion: Ownership(
         create=dict.fromkeys(PARTS[ServiceVersion], _BEGIN_ROLLOUTS), update={}, delete={"reaper"}
+    ),
+    ImagePins: Ownership(
+        create=dict.fromkeys(PARTS[ImagePins], frozenset({"dispatcher", *_BEGIN_ROLLOUTS})),
+        update={},
+        delete={"reaper"},
     ),
     Deployment: Ownership(
         create=dict.fromkeys(("metadata", "spec", "status"), _BEGIN_ROLLOUTS),

@@ -41,7 +41,7 @@ class Abilities(NamedTuple):
     permissions: frozenset[str] = frozenset()
 
     @classmethod
-    def needed_by(cls, template: TaskTemplate) -> Self:
+    def needed_by(cls, template: TaskTemplate, namespace: str | None) -> Self:
         return cls(drivers_needed(template), permissions_needed(template) - {Permission.PROCESS})
 
     def offered_by(self, node: Node) -> bool:

@@ -62,6 +62,8 @@ class DeploymentSpec:
     """The newest version that had been deployed successfully when this one began."""
     rollback_to: int | None = None
     """The earlier version whose spec this one restores. A rollback is never rolled back."""
+    automatic: bool = False
+    """It is the rollback of a failed or aborted deployment, and not an operator's undo."""
     canaries: int = 0
     """Zero also where the spec asks for some, if no task of a good version is to be replaced."""
     paused: bool = False
@@ -92,6 +94,8 @@ class DeploymentStatus:
     awaiting_promotion: bool = False
     """The canaries are healthy. The deadline does not run meanwhile, nor while it is paused."""
     promoted: bool = False
+    untried: bool = False
+    """It succeeded with no task to run, so its version does not count as a good one."""
     rolled_back_by: str | None = None
     """The deployment that restores the last good spec."""
     failed_task: str | None = None

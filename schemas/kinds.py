@@ -10,7 +10,7 @@ from .deployment import Deployment
 from .federation import Federation
 from .node import Node, RemovedNode
 from .region import Region
-from .service import Service, ServiceVersion
+from .service import ImagePins, Service, ServiceVersion
 from .sweep import Sweep
 from .task import Task
 from .token import Token
@@ -19,6 +19,7 @@ from .volume import Volume
 Stored = (
     Service
     | ServiceVersion
+    | ImagePins
     | Task
     | Node
     | Deployment
@@ -61,7 +62,8 @@ def claims_of(obj: Stored | None) -> set[str]:
     claims: set[str] = set()
     if obj.wanted:
         claims.add(f"slot {obj.service_key} {obj.slot} {'surge' if obj.spec.surge else 'main'}")
-    if obj.placement and not obj.finished:
+    # A staged task may be given its predecessor's ports, and claims them when it is released.
+    if obj.placement and not obj.finished and obj.spec.replaces is None:
         node = obj.placement.node
         claims.update(f"port {node} {n}/{protocol}" for n, protocol in obj.placement.host_ports())
     return claims

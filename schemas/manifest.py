@@ -37,7 +37,8 @@ class Check:
 
 @model
 class Stop:
-    signal: str = "SIGTERM"
+    signal: str | None = None
+    """Left out, it is the image's STOPSIGNAL, or else SIGTERM."""
     grace: Duration = timedelta(seconds=10)
     delay: Duration = timedelta()
 
@@ -49,6 +50,8 @@ class Port:
     container: int | None = None
     """On a bridge network, where the container listens. Left out, it is the host port's number."""
     protocol: Literal["tcp", "udp"] = "tcp"
+    address: str | None = None
+    """Where a container's port is published. Left out, it is the node's address."""
 
 
 @model
@@ -64,6 +67,8 @@ class ContentUse:
     name: str
     env: str | None = None
     file: str | None = None
+    mode: int | None = None
+    """The file's permissions. Left out, they are 0400 for a secret and 0444 for a config."""
 
 
 @model
@@ -121,6 +126,8 @@ class TaskTemplate(Program):
     ports: dict[str, Port] = field(default_factory=dict[str, Port], metadata=REPLACES)
     network: Network = field(default_factory=Network, metadata=REPLACES)
     disk: Size = field(default=0, metadata=REPLACES)
+    hostname: str | None = field(default=None, metadata=REPLACES)
+    """A container's. Left out, it is `SERVICE-SLOT`, or for a global service the node's name."""
 
     @property
     def programs(self) -> dict[str | None, Program]:

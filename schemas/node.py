@@ -35,6 +35,22 @@ class NodeSpec:
     """When a drain stops waiting for replacements, and stops whatever is left."""
 
 
+class ConditionType(StrEnum):
+    DISK_FULL = "disk-full"
+    """The node takes no new tasks, and goes on managing those that it has."""
+    CLONED = "cloned"
+    """A second machine with this node's identity is being refused."""
+
+
+@model
+class Condition:
+    """Something wrong with a node that is heard from."""
+
+    type: ConditionType
+    message: str
+    """A sentence that says what is wrong and what to do."""
+
+
 @model
 class NodeStatus:
     state: NodeState = NodeState.DOWN
@@ -48,9 +64,16 @@ class NodeStatus:
     os: str = ""
     drivers: tuple[str, ...] = ()
     allows: tuple[str, ...] = ()
-    """The permissions that its agent grants to tasks."""
+    """What its agent grants to tasks: `PERMISSION`, or `PERMISSION:NAMESPACE` for one namespace."""
+    driver_problems: dict[str, str] = field(default_factory=dict[str, str])
+    """By driver, a sentence on why the node lacks one that it could have had, and what to do."""
     enforces_limits: bool = False
     """Whether `limits` hold for processes. They always do for containers."""
+    enforces_read_only: bool = False
+    """The same for a volume's `readOnly`."""
+    best_effort: bool = False
+    """It runs a process without what it cannot enforce, with a warning. Only `covey dev` does."""
+    conditions: tuple[Condition, ...] = ()
     public_key: str = ""
     """Pinned when the node first joins."""
 
@@ -64,9 +87,13 @@ class Node:
     @property
     def open(self) -> bool:
         """Whether it takes new tasks."""
-        return (
-            self.status.state is NodeState.READY and self.spec.availability is Availability.ACTIVE
-        )
+        status = self.status
+        active = status.state is NodeState.READY and self.spec.availability is Availability.ACTIVE
+        return active and not (status.conditions and self.disk_full)
+
+    @property
+    def disk_full(self) -> bool:
+        return any(each.type is ConditionType.DISK_FULL for each in self.status.conditions)
 
 
 @model

@@ -12,8 +12,8 @@ from pydantic import Field
 from .base import model
 from .execution import ExecQuery, ExecRefusal, ExecState
 from .manifest import ServiceSpec
-from .node import Capacity
-from .task import Cause, TaskState, VolumeHold
+from .node import Capacity, Condition
+from .task import Cause, Rejection, TaskState, VolumeHold
 
 
 @model
@@ -24,7 +24,12 @@ class NodeInfo:
     os: str
     drivers: tuple[str, ...]
     allows: tuple[str, ...] = ()
+    driver_problems: dict[str, str] = field(default_factory=dict[str, str])
     enforces_limits: bool = False
+    enforces_read_only: bool = False
+    best_effort: bool = False
+    prepares: bool = False
+    """Its agent follows `Assignment.prepare`. One that awaits its upgrade does not."""
     labels: dict[str, str] = field(default_factory=dict[str, str])
     """Used when the node first joins. From then on its labels belong to the operator."""
 
@@ -45,7 +50,14 @@ class Assignment:
     ports: dict[str, int] = field(default_factory=dict[str, int])
     volumes: dict[str, VolumeHold] = field(default_factory=dict[str, VolumeHold])
     run: bool
-    """False once the task is to stop, or never to start."""
+    """False once the task is to stop, or never to start; and while it is only to be prepared."""
+    prepare: bool = False
+    """Do all that can be done short of starting it, and report `prepared` or a failure. Its slot's
+    earlier task may still be running. It never stops a task that has started."""
+    images: dict[str, str] | None = None
+    """What its version's images are pinned to, in the form of `Report.images`."""
+    awaits_images: bool = False
+    """Its version has no pins yet: report what the images are, and start only once they come."""
     restarted: bool = False
     """It replaces a task that failed."""
     started_before: bool = False
@@ -57,12 +69,16 @@ class Report:
     uid: str
     state: TaskState
     ready: bool = False
+    prepared: bool = False
     reason: str = ""
     cause: Cause | None = None
     exit_code: int | None = None
     stderr: str | None = None
     pid: int | None = None
     version: int | None = None
+    rejected: Rejection | None = None
+    images: dict[str, str] | None = None
+    """By each image as the manifest writes it: `NAME@sha256:...`, or the id if it has no digest."""
 
 
 @model
@@ -124,6 +140,8 @@ class Sync:
     applied: int
     """The number of the last update that the agent took."""
     reports: tuple[Report, ...] = ()
+    conditions: tuple[Condition, ...] = ()
+    """All that the node has now."""
     more: bool = False
     """Further reports did not fit. A session gets no update until all have been heard once."""
 

@@ -59,6 +59,8 @@ class ServiceStatus:
     """When `health` last changed."""
     version: int = 0
     observed_generation: int = 0
+    crash_looping: int = 0
+    """Slots that have failed twice in a row or more, and have had no stable run since."""
     restarts: int = 0
     """Tasks that ended by themselves and were replaced, since the service was created."""
     restarts_counted: RestartsCounted | None = None
@@ -96,6 +98,20 @@ class ServiceVersion:
     """The revision of each secret and config that it uses, by `secret/NAME` or `config/NAME`."""
     passed_over: dict[str, str] = field(default_factory=dict[str, str])
     """Newer revisions that it was rolled back from, and that are not to be deployed unasked."""
+
+
+@model
+class ImagePinsSpec:
+    images: dict[str, str]
+    """By each image as the manifest writes it: `NAME@sha256:...`, or the id if it has no digest."""
+
+
+@model
+class ImagePins:
+    """The builds that a version runs. It has the version's name and owner, and never changes."""
+
+    metadata: Metadata
+    spec: ImagePinsSpec
 
 
 def version_name(service: str, service_uid: str, version: int) -> str:

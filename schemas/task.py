@@ -71,6 +71,8 @@ class Cause(StrEnum):
     """Something outside Covey holds a dynamic port. That is not the service's failure."""
     FENCED = "fenced"
     """The node stopped it because its lease ran out."""
+    NODE = "node"
+    """A fault of the node, such as a full disk. That is not the service's failure either."""
 
 
 @model
@@ -96,6 +98,9 @@ class TaskSpec:
     version: int
     desired: Desired
     surge: bool = False
+    replaces: str | None = None
+    """The uid of the task that it is staged behind. Until that one has made way, it stays at
+    standby: it is placed and prepared, but does not start."""
     paced: bool = False
     """Counts against `update.parallelism` until it has been ready for `minHealthy`."""
     edited_at: datetime | None = None
@@ -138,9 +143,19 @@ class Placement:
 
 
 @model
+class Rejection:
+    """An edit in place that the task could not take. It runs on as it was."""
+
+    version: int
+    reason: str
+
+
+@model
 class TaskStatus:
     state: TaskState = TaskState.PENDING
     ready: bool = False
+    prepared: bool = False
+    """For a staged task: its node has its images, and sees nothing to keep it from starting."""
     lost: bool = False
     reason: str = ""
     cause: Cause | None = None
@@ -153,6 +168,9 @@ class TaskStatus:
     """The version that the node has put into effect."""
     version_at: datetime | None = None
     """When that last changed in place."""
+    rejected: Rejection | None = None
+    images: dict[str, str] | None = None
+    """What each image of the manifest turned out to be: `NAME@sha256:...`, or else its id."""
     started_at: datetime | None = None
     ready_at: datetime | None = None
     """The start of the latest stretch of readiness."""
@@ -183,6 +201,11 @@ class Task:
     def serving(self) -> bool:
         """Whether it counts as ready: wanted, passing its check, on a node that is heard from."""
         return self.status.ready and not self.status.lost and self.spec.desired in _WANTED
+
+    @property
+    def staged(self) -> bool:
+        """Whether it is to be placed and prepared, but not yet started."""
+        return self.spec.replaces is not None and self.spec.desired is Desired.STANDBY
 
     @property
     def slot(self) -> Slot:

@@ -63,7 +63,12 @@ class Fence:
 
     def configure(self, uid: str, stop: Stop) -> None:
         if deadline := self._deadlines.get(uid):
-            self._set(uid, deadline._replace(signal=stop.signal, grace=stop.grace.total_seconds()))
+            self._set(
+                uid,
+                deadline._replace(
+                    signal=stop.signal or "SIGTERM", grace=stop.grace.total_seconds()
+                ),
+            )
 
     def stop(self, uid: str, container: str, stop: Stop, delay: float) -> None:
         deadline = self._deadlines.get(uid) or _deadline(container, stop)
@@ -106,4 +111,4 @@ class Fence:
 
 
 def _deadline(container: str, stop: Stop) -> Deadline:
-    return Deadline(container, stop.signal, stop.grace.total_seconds())
+    return Deadline(container, stop.signal or "SIGTERM", stop.grace.total_seconds())

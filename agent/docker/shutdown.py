@@ -45,7 +45,12 @@ def _with_engine(directory: Path, insisted: Callable[[], bool], *, remove: bool)
 async def _stop(files: DockerFiles, engine: Engine, insisted: Callable[[], bool]) -> None:
     now = lease_clock()
     deadlines = {
-        uid: Deadline(record.id, record.stop.signal, record.stop.grace.total_seconds(), stop_at=now)
+        uid: Deadline(
+            record.id,
+            record.stop.signal or "SIGTERM",
+            record.stop.grace.total_seconds(),
+            stop_at=now,
+        )
         for uid, record in load_containers(files).items()
         if record.id and not record.seen.gone
     }

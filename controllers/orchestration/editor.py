@@ -7,7 +7,6 @@ from typing import Any
 from ...schemas import Desired, Metadata, Node, NodeState, Task
 from ...schemas.constraints import unmet_constraint
 from ...schemas.task import Restarts, Slot, TaskSpec
-from ..rules.eligibility import Requirements
 from ..rules.indexes import TasksBySlot
 from ..rules.partitions import is_fenced, replaceable_at
 from ..rules.readiness import early_failure, is_confirmed, proven_at
@@ -51,7 +50,7 @@ class SlotEditor:
     def belongs(self, version: int) -> bool:
         """False for a global service's slot on a node that this version does not run on."""
         node = self._own_node
-        return node is None or Requirements.of(self.standing.spec(version)).met_by(node)
+        return node is None or self.standing.requirements(version).met_by(node)
 
     def next_version(self, task: Task) -> int:
         """A slot that has moved to the target stays there, even if the rollout has since halted."""

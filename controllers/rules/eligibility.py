@@ -18,8 +18,8 @@ class Requirements(NamedTuple):
     abilities: Abilities = Abilities()
 
     @classmethod
-    def of(cls, spec: ServiceSpec) -> Self:
-        return cls(spec.placement.constraints, Abilities.needed_by(spec.task))
+    def of(cls, spec: ServiceSpec, namespace: str | None) -> Self:
+        return cls(spec.placement.constraints, Abilities.needed_by(spec.task, namespace))
 
     def met_by(self, node: Node) -> bool:
         return self.abilities.offered_by(node) and unmet_constraint(node, self.constraints) is None

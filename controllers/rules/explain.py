@@ -3,7 +3,6 @@
 from datetime import datetime
 
 from ...schemas import DeploymentState, Mode, Node, Task
-from ...schemas.abilities import Abilities
 from ...schemas.task import Slot
 from .census import SlotState, Trouble
 from .partitions import is_fenced, replaceable_at
@@ -106,7 +105,7 @@ def why_outdated(standing: Standing) -> str:
 
 
 def _why_unrunnable(standing: Standing) -> str:
-    needed = Abilities.needed_by(standing.spec(standing.target).task)
+    needed = standing.requirements(standing.target).abilities
     needs = [f"the {driver} driver" for driver in sorted(needed.drivers)]
     needs += (f"permission for {each}" for each in sorted(needed.permissions))
     listed = " and ".join(needs)

@@ -54,7 +54,7 @@ class Standing:
         """No more than there are slots to hold them."""
         places = self.desired
         if self.service.spec.mode is Mode.GLOBAL:
-            eligible = self.view.index(EligibleNodes)[Requirements.of(self.spec(self.target))]
+            eligible = self.view.index(EligibleNodes)[self.requirements(self.target)]
             places = sum(slot in eligible for slot in self.slots(lambda slot: True))
         return min(self.deployment.spec.canaries, places)
 
@@ -75,6 +75,9 @@ class Standing:
 
     def spec(self, version: int) -> ServiceSpec:
         return self._version(version).spec
+
+    def requirements(self, version: int) -> Requirements:
+        return Requirements.of(self.spec(version), self.service.metadata.namespace)
 
     def effect(self, version: int) -> Effect:
         """What it takes to bring a task of that version to the target."""
@@ -98,13 +101,13 @@ class Standing:
         """Whether a global service's target is meant for some nodes, of which none can run it."""
         if self.service.spec.mode is Mode.REPLICATED:
             return False
-        wanted, nodes = Requirements.of(self.spec(self.target)), self.view.index(EligibleNodes)
+        wanted, nodes = self.requirements(self.target), self.view.index(EligibleNodes)
         if nodes[wanted] or self.count(lambda slot: slot.version == self.target):
             return False
         return bool(nodes[Requirements(wanted.constraints)])
 
     def vacant_nodes(self) -> set[Slot]:
-        wanted = Requirements.of(self.spec(self.launch_version))
+        wanted = self.requirements(self.launch_version)
         vacant: set[Slot] = set(self.view.index(EligibleNodes)[wanted])
         return vacant.difference(*(slots for _, slots, _ in self._desired_groups()))
 

@@ -13,10 +13,10 @@ def spec_changes(old: ServiceSpec, new: ServiceSpec) -> list[FieldChange]:
     changes = list(field_changes(old, new, "spec."))
     if not is_fenced(old):
         return changes
-    # The dispatcher waits out a fence by the task's stop settings, so those must never change.
+    # The dispatcher waits out a fence by the task's delay and grace, so those must never change.
     return [
         change._replace(effect=Effect.REPLACE)
-        if change.path.startswith("spec.task.stop")
+        if change.path in ("spec.task.stop.delay", "spec.task.stop.grace")
         else change
         for change in changes
     ]

@@ -28,12 +28,12 @@ class Needs(NamedTuple):
     volumes: frozenset[str]
 
     @classmethod
-    def of(cls, spec: ServiceSpec) -> Self:
+    def of(cls, spec: ServiceSpec, namespace: str | None) -> Self:
         task = spec.task
         reserved = [program.resources for program in task.programs.values()]
         cpu = sum(millicores(each.cpu) for each in reserved)
         amounts = Amounts(cpu, sum(each.memory for each in reserved), task.disk)
-        abilities = Abilities.needed_by(task)
+        abilities = Abilities.needed_by(task, namespace)
         return cls(
             amounts, abilities, task.network_mode, task.ports, spec.placement, task.volume_names
         )

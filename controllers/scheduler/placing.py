@@ -60,7 +60,7 @@ def place_wanted(
     if version is None or not queue.wanted:
         return
     service = queue.wanted[queue.turns[0]].service_key
-    draft = Draft(view, service, Needs.of(version.spec), key.node)
+    draft = Draft(view, service, Needs.of(version.spec, version.metadata.namespace), key.node)
     assigner = _Assigner(view, draft, decision, moment)
     if draft.needs.volumes:
         queue = _place_pinned(assigner, queue)
