@@ -48,6 +48,7 @@ DESCRIPTIONS: dict[str, dict[str, str]] = {
         "ports": "Ports by name. {} gets a free one, which is {{.Ports.NAME}}.",
         "network": "The network that the task's programs share.",
         "disk": "Scratch space to reserve, such as 300Mi.",
+        "hostname": "A container's host name, by default SERVICE-SLOT. May hold templates.",
     },
     "Resources": {
         "cpu": "Cores, such as 0.5 or 500m.",
@@ -67,6 +68,7 @@ DESCRIPTIONS: dict[str, dict[str, str]] = {
         "name": "The name of the secret or config.",
         "env": "The variable to put it in.",
         "file": "The path to put it at.",
+        "mode": 'The permissions of the file. By default "0400", or "0444" for a config.',
     },
     "VolumeUse": {
         "name": "The slot's own volume of this name.",
@@ -79,7 +81,7 @@ DESCRIPTIONS: dict[str, dict[str, str]] = {
         "drop": "Capabilities to drop, or ALL.",
     },
     "Stop": {
-        "signal": "The signal that asks the task to stop.",
+        "signal": "The signal that asks the task to stop. By default the image's, or SIGTERM.",
         "grace": "The time between that signal and SIGKILL.",
         "delay": "How long a ready task is out of discovery before it gets the signal.",
     },
@@ -87,6 +89,7 @@ DESCRIPTIONS: dict[str, dict[str, str]] = {
         "host": "A fixed port on the node. Left out, a free one is picked.",
         "container": "On a bridge network, where the container listens.",
         "protocol": "Two ports may share a number only if their protocols differ.",
+        "address": "On a bridge network, the IP address to publish it on. By default the node's.",
     },
     "Network": {"mode": "By default bridge for a container, and host for a process."},
     "Endpoint": {

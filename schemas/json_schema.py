@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from .base import adapter
 from .descriptions import DESCRIPTIONS
+from .file_modes import FileMode
 from .manifest import Manifest, ManifestMetadata, Program, TaskTemplate
 from .reader.convert import EXTENSION_PREFIX
 from .reader.shapes import fields_of, is_model
@@ -38,6 +39,13 @@ _SCALARS: dict[Any, Schema] = {
         "pattern": rf"^\s*{_NUMBER} ?([KMGTkmgt][Ii]?)?[Bb]?\s*$",
         "minimum": 0,
         "errorMessage": "Write a size as in 512Mi, 512MB or 2Gi.",
+    },
+    FileMode: {
+        "type": ["string", "integer"],
+        "pattern": r"^\s*(0[Oo])?\d+\s*$",
+        "minimum": 0,
+        "maximum": 777,
+        "errorMessage": 'Write a mode in octal, as in "0400".',
     },
     Cores: {
         "type": ["number", "string"],

@@ -7,6 +7,7 @@ from typing import Literal
 
 from .base import model
 from .effects import BY_FIELD, IN_PLACE, NO_EFFECT, REPLACES
+from .file_modes import FileMode
 from .metadata import DEFAULT_NAMESPACE, object_key
 from .units import Cores, Duration, Size
 
@@ -67,7 +68,7 @@ class ContentUse:
     name: str
     env: str | None = None
     file: str | None = None
-    mode: int | None = None
+    mode: FileMode | None = None
     """The file's permissions. Left out, they are 0400 for a secret and 0444 for a config."""
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from .wording import quoted, suggest
 
 MEMBERS = {
-    "Service": ("Name",),
+    "Service": ("Name", "Namespace"),
     "Task": ("Name", "Slot", "Epoch"),
     "Node": ("Name", "Address"),
     "Region": ("Name",),
@@ -14,6 +14,7 @@ MEMBERS = {
 TASK_VARIABLES = frozenset(
     f"COVEY_{name}" for name in ("SERVICE", "TASK", "SLOT", "EPOCH", "NODE", "REGION", "TASK_DIR")
 )
+"""Those that a manifest cannot set. It may set COVEY_NAMESPACE, which controllers also read."""
 PORT_VARIABLE_PREFIX = "COVEY_PORT_"
 
 _TEMPLATE = re.compile(r"\{\{[ \t]*\.((?:" + "|".join(MEMBERS) + r"|Ports)\.[\w.-]*)[ \t]*\}\}")
@@ -22,6 +23,10 @@ _TEMPLATE = re.compile(r"\{\{[ \t]*\.((?:" + "|".join(MEMBERS) + r"|Ports)\.[\w.
 def render(text: str, values: Mapping[str, str]) -> str:
     """Fill in templates from keys such as `Task.Slot`. What is filled in is not read again."""
     return _TEMPLATE.sub(lambda found: values.get(found[1], found[0]), text)
+
+
+def with_each_template_as(text: str, value: str) -> str:
+    return _TEMPLATE.sub(value, text)
 
 
 def port_variable(name: str) -> str:

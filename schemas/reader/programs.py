@@ -78,10 +78,18 @@ def _either_or(at: Path, program: Program, report: Report) -> Findings:
             entry = (*at, kind, index)
             if bool(use.env) == bool(use.file) and report.sound(entry):
                 yield entry, "needs exactly one of env: VARIABLE and file: PATH"
+            elif use.env and use.mode is not None and report.sound(entry):
+                yield (*entry, "mode"), "goes only with file: PATH; a variable has no permissions"
     for index, volume in enumerate(program.volumes):
         entry = (*at, "volumes", index)
         if bool(volume.name) == bool(volume.host) and report.sound(entry):
             yield entry, "needs exactly one of name: NAME, for the slot's own, and host: PATH"
+
+
+def hostname_mistakes(spec: ServiceSpec, report: Report) -> Findings:
+    programs = programs_of(spec.task)
+    if spec.task.hostname and all(is_process(at, program, report) for at, program in programs):
+        yield (*TASK, "hostname"), _NEEDS_IMAGE
 
 
 def network_mistakes(spec: ServiceSpec, report: Report) -> Findings:
@@ -97,6 +105,12 @@ def network_mistakes(spec: ServiceSpec, report: Report) -> Findings:
                     f"host: {port.container}, or listen on {quoted('{{.Ports.' + name + '}}')}"
                 )
                 yield (*path, "container"), message
+            if port.address:
+                message = (
+                    "goes only with containers on a bridge network; on the host's, the program "
+                    f"chooses where it listens, such as on {quoted('{{.Node.Address}}')}"
+                )
+                yield (*path, "address"), message
         return
     for at, program in programs_of(task):
         if is_process(at, program, report):

@@ -14,7 +14,7 @@ from ..units import describe_size, format_duration
 from ..wording import quoted, suggest
 from .clashes import path_clashes, variable_clashes
 from .limits import MAX_SPEC_BYTES
-from .programs import TASK, network_mistakes, program_mistakes, programs_of
+from .programs import TASK, hostname_mistakes, network_mistakes, program_mistakes, programs_of
 from .report import Findings, Report
 from .tree import Path
 
@@ -42,6 +42,7 @@ def settle(spec: ServiceSpec, report: Report) -> ServiceSpec:
         _replicas,
         program_mistakes,
         network_mistakes,
+        hostname_mistakes,
         variable_clashes,
         path_clashes,
         _templates,
@@ -96,6 +97,8 @@ def _templates(spec: ServiceSpec, report: Report) -> Findings:
 
 
 def _templated_texts(spec: ServiceSpec) -> Iterator[tuple[Path, str]]:
+    if spec.task.hostname:
+        yield (*TASK, "hostname"), spec.task.hostname
     for index, region in enumerate(spec.multiregion.regions if spec.multiregion else ()):
         for name, value in region.env.items():
             yield (*_REGIONS, index, "env", name), value

@@ -24,6 +24,7 @@ from .limits import (
     MIN_CPU_LIMIT,
     MIN_SIZE,
 )
+from .network_values import check_address, check_hostname
 from .program_values import (
     check_capability,
     check_host_path,
@@ -190,6 +191,8 @@ VALUE_RULES: dict[str, Rule] = {
     "spec.task.sidecars": _few_sidecars,
     "spec.task.disk": _plausible_size,
     "spec.task.ports.*.container": _between(1, 65535),
+    "spec.task.ports.*.address": check_address,
+    "spec.task.hostname": check_hostname,
     "spec.task.stop.signal": _signal,
     "spec.task.ports.*.host": _between(1, 65535, "; leave it out to get a free port"),
     "spec.endpoints.*.tags.*": _tag,
