@@ -33,7 +33,8 @@ _ROUTES = {
         whoami get_status list_leaders follow_events plan
         list_nodes get_node list_regions get_region
         list_services get_service explain_service list_versions get_regional_rollout
-        list_deployments get_deployment list_tasks get_task get_task_template get_logs
+        list_deployments get_deployment list_tasks get_task get_task_template
+        get_logs get_last_lines
         list_secrets get_secret list_secret_users
         list_configs get_config list_config_users get_config_value
         list_volumes get_volume

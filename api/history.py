@@ -5,6 +5,7 @@ from ..controllers.rules.indexes import DeploymentsByService, VersionsByService
 from ..controllers.rules.versions import content_changes, spec_changes
 from ..schemas import Deployment, Service, ServiceVersion
 from ..schemas.api import History, SpecChange, VersionRecord
+from ..schemas.service import ImagePins
 
 
 def history(view: View, service: Service) -> History:
@@ -27,7 +28,8 @@ def history(view: View, service: Service) -> History:
     records: list[VersionRecord] = []
     before = None
     for number in sorted(versions):
-        records.append(_record(number, versions[number], before, deployments.get(number)))
+        pins = view.get(ImagePins, versions[number].metadata.key)
+        records.append(_record(number, versions[number], before, deployments.get(number), pins))
         before = versions[number]
     return History(items=tuple(records))
 
@@ -37,6 +39,7 @@ def _record(
     version: ServiceVersion,
     before: ServiceVersion | None,
     deployment: Deployment | None,
+    pins: ImagePins | None,
 ) -> VersionRecord:
     changes = spec_changes(before.spec, version.spec) if before else []
     changes += content_changes(before.contents, version.contents) if before else []
@@ -52,4 +55,5 @@ def _record(
         changes=tuple(SpecChange(**change._asdict()) for change in changes),
         changed_by=version.metadata.changed_by,
         requests=deployment.spec.requests if deployment else (),
+        images=pins and pins.spec.images,
     )

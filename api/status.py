@@ -1,23 +1,30 @@
 """Whether everything that should be running is running, and why not."""
 
+import asyncio
+from dataclasses import asdict, replace
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
 from ..controllers.names import CONTROLLER_NAMES
+from ..controllers.rules.alarms import alarms
 from ..controllers.rules.why import findings
-from ..schemas import Health, Service
+from ..schemas import Health, Service, Task
 from ..schemas.api import ControllerStatus, Explanation, RegionStatus
 from ..schemas.base import to_data
+from ..schemas.finding import AlarmType, Finding, LastLines
 from ..schemas.kinds import to_document
-from ..schemas.metadata import DEFAULT_NAMESPACE
+from ..schemas.metadata import DEFAULT_NAMESPACE, object_key
 from ..schemas.region import Region as Peer
 from .caller import caller
 from .documents import answer, list_answer
-from .inputs import NO_PARAMETERS, Name, Parameters, ThisRegion
+from .inputs import Name, Parameters, ThisRegion
+from .last_lines import Source, last_lines
 from .objects import Reading, find
 from .openapi import shapes
+from .region import Region
 
 router = APIRouter(prefix="/v1")
 
@@ -29,13 +36,23 @@ class StatusQuery(Parameters):
     )
 
 
+class WhyQuery(Parameters):
+    output: bool = Field(default=True, description="If false, no node is asked for last lines.")
+
+
 @router.get("/status", openapi_extra=shapes(RegionStatus))
 async def get_status(region: ThisRegion, query: Annotated[StatusQuery, Query()]) -> Response:
-    """The services, and which controllers have a leader."""
+    """The services, which controllers have a leader, and what is wrong with the nodes."""
     reading = await Reading.of(region, Service)
     view, leaders = reading.view, reading.leaders
+    raised = alarms(view)
     if query.service:
-        chosen = [find(view, Service, query.namespace or DEFAULT_NAMESPACE, query.service)]
+        namespace = query.namespace or DEFAULT_NAMESPACE
+        caller().require_reading(namespace)
+        # A store that has lost its data cannot say that there is no such service.
+        forgotten = any(alarm.type is AlarmType.OTHER_STORE for alarm in raised)
+        unknown = forgotten and not view.get(Service, object_key(namespace, query.service))
+        chosen = [] if unknown else [find(view, Service, namespace, query.service)]
     else:
         chosen = [
             service
@@ -45,8 +62,10 @@ async def get_status(region: ThisRegion, query: Annotated[StatusQuery, Query()])
         ]
     services = list(map(reading.served, chosen))
     controllers = _controllers(leaders)
-    healthy = leaders.issuperset(CONTROLLER_NAMES) and all(
-        service.status.health is Health.HEALTHY for service in services
+    healthy = (
+        leaders.issuperset(CONTROLLER_NAMES)
+        and all(service.status.health is Health.HEALTHY for service in services)
+        and not any(alarm.unhealthy for alarm in raised)
     )
     silent = [peer for _, peer in sorted(view.all(Peer).items()) if not peer.status.reachable]
     return list_answer(
@@ -55,26 +74,40 @@ async def get_status(region: ThisRegion, query: Annotated[StatusQuery, Query()])
         healthy=healthy,
         controllers=list(map(to_data, controllers)),
         unreachable=[to_document(reading.served(peer)) for peer in silent],
+        alarms=list(map(to_data, raised)),
     )
 
 
-@router.get(
-    "/namespaces/{namespace}/services/{name}/why",
-    dependencies=[NO_PARAMETERS],
-    openapi_extra=shapes(Explanation),
-)
-async def explain_service(region: ThisRegion, namespace: Name, name: Name) -> Response:
-    """Why each missing replica is missing."""
+@router.get("/namespaces/{namespace}/services/{name}/why", openapi_extra=shapes(Explanation))
+async def explain_service(
+    region: ThisRegion, namespace: Name, name: Name, query: Annotated[WhyQuery, Query()]
+) -> Response:
+    """Why the service is not healthy, with the last lines of the tasks that failed."""
     reading = await Reading.of(region, Service)
-    service = find(reading.view, Service, namespace, name)
+    view = reading.view
+    service = find(view, Service, namespace, name)
     explanation = Explanation(
         name=name,
         namespace=namespace,
         status=reading.served(service).status,
         controllers=_controllers(reading.leaders),
-        findings=tuple(findings(reading.view, service, region.bus.now())),
+        findings=tuple(findings(view, service, region.bus.now())),
+        alarms=tuple(alarms(view)),
     )
+    if query.output:
+        found = explanation.findings
+        tasks = (view.get(Task, object_key(namespace, each.task or "")) for each in found)
+        sources = [task and Source.of(view, task) for task in tasks]
+        told = await asyncio.gather(*map(partial(_with_output, region), found, sources))
+        explanation = replace(explanation, findings=tuple(told))
     return answer(explanation)
+
+
+async def _with_output(region: Region, finding: Finding, source: Source | None) -> Finding:
+    if finding.task is None:
+        return finding
+    lines = await last_lines(region, source) if source else LastLines.collected(finding.task)
+    return replace(finding, **asdict(lines))
 
 
 def _controllers(leaders: frozenset[str]) -> tuple[ControllerStatus, ...]:

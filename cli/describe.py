@@ -12,6 +12,7 @@ from ..schemas.metadata import DEFAULT_NAMESPACE
 from ..schemas.region import Region
 from . import options
 from .connection import connect
+from .evidence import crashed, output_of
 from .formats import as_yaml
 from .kinds import parse_kind
 from .options import Namespace
@@ -22,11 +23,12 @@ from .tables import (
     object_table,
     pairs,
     region_states,
+    staging,
     task_state,
     volume_directory,
 )
 from .templates import template_facts
-from .text import age, clean, indented, table
+from .text import age, clean, counted, indented, table
 from .timeline import timeline
 
 
@@ -53,9 +55,10 @@ async def describe(
             case Service():
                 sections = await _service(client, obj)
             case Task():
-                sections = _task(
-                    obj, Surroundings(nodes=await client.list(Node)), await client.template_of(obj)
-                )
+                around = Surroundings(nodes=await client.list(Node))
+                sections = _task(obj, around, await client.template_of(obj))
+                if crashed(obj):
+                    sections.append((await output_of(client, namespace, name)).lstrip())
             case Node():
                 sections = _node(obj, await client.list(Task, node=name))
             case Region():
@@ -68,6 +71,8 @@ async def describe(
             case _:
                 assert isinstance(obj, Deployment)
                 sections = _deployment(obj)
+                if failed := obj.status.failed_task:
+                    sections.append((await output_of(client, namespace, failed)).lstrip())
     print("\n\n".join(filter(None, sections)))
 
 
@@ -76,6 +81,11 @@ async def _service(client: Client, service: Service) -> list[str]:
     tasks = await client.list(Task, namespace=metadata.namespace, service=metadata.name)
     deployments = await client.list(Deployment, namespace=metadata.namespace, service=metadata.name)
     around = Surroundings(nodes=await client.list(Node))
+    versions = await client.history(
+        metadata.name, namespace=metadata.namespace or DEFAULT_NAMESPACE
+    )
+    pins = next((each.images for each in versions if each.version == service.rollout.version), None)
+    looping = f", {counted(status.crash_looping, 'slot')} crash looping"
     facts = {
         "Health": status.health,
         "Since": _when(status.since),
@@ -83,8 +93,9 @@ async def _service(client: Client, service: Service) -> list[str]:
         "Replicas": f"{status.desired} desired, {status.running} running, {status.ready} ready, "
         f"{status.up_to_date} up to date, {status.pending} pending, {status.lost} lost, "
         f"{status.contested} contested",
+        "Restarts": f"{status.restarts}{looping if status.crash_looping else ''}",
         "Version": service.rollout.version,
-        **template_facts(service.spec.task),
+        **template_facts(service.spec.task, pins),
     }
     spec = adapter(type(service.spec)).dump_python(service.spec, mode="json", exclude_none=True)
     # A task's defaults are mostly empty, and would show "no limit" as a limit of 0.
@@ -108,15 +119,18 @@ def _task(task: Task, around: Surroundings, template: TaskTemplate) -> list[str]
         "Version": spec.version,
         "Epoch": spec.epoch,
         "Desired": spec.desired,
-        "Surge": "yes" if spec.surge else None,
+        "Surge": "yes" if spec.surge and not task.staged else None,
+        "Staged": staging(task),
         "Gave up": "yes" if spec.gave_up else None,
         "State": task_state(task),
         "Ready": "yes" if task.serving else "no",
         "Reason": status.reason,
         "Node": task.node or spec.node,
         "Ports": pairs(around.addresses(task)),
-        **template_facts(template),
+        **template_facts(template, status.images),
         "Pid": status.pid,
+        "Rejected edit": status.rejected
+        and f"version {status.rejected.version}: {status.rejected.reason}",
         "Exit code": status.exit_code,
         "Restarts": spec.restarts and spec.restarts.attempts,
         "Last failure": spec.restarts and spec.restarts.last_failure,
@@ -125,7 +139,6 @@ def _task(task: Task, around: Surroundings, template: TaskTemplate) -> list[str]
     return [
         _facts(task, facts),
         _section("Timeline", table(("TIME", "EVENT"), events)),
-        _section("Last lines of stderr", status.stderr),
     ]
 
 
@@ -141,13 +154,32 @@ def _node(node: Node, tasks: Sequence[Task]) -> list[str]:
         "Address": status.address,
         "Platform": f"{status.os}/{status.arch}",
         "Drivers": ", ".join(status.drivers) or "none",
-        "Allows": ", ".join(status.allows) or "nothing that is root on the node",
+        "Allows": _permissions(status.allows) or "no privileged features",
         "Process limits": "enforced" if status.enforces_limits else "not enforced",
+        "Read-only volumes": f"{'' if status.enforces_read_only else 'not '}enforced for processes",
         "CPU": f"{reserved['cpu']} reserved",
         "Memory": f"{reserved['memory']} reserved",
         "Disk": f"{reserved['disk']} reserved",
     }
-    return [_facts(node, facts), _listing("Tasks", around.holders(node), around, namespaces=True)]
+    conditions = (f"{each.type}: {each.message}" for each in status.conditions)
+    missing = (f"{driver}: {problem}" for driver, problem in sorted(status.driver_problems.items()))
+    return [
+        _facts(node, facts),
+        _section("Conditions", "\n".join(map(clean, conditions))),
+        _section("Missing drivers", "\n".join(map(clean, missing))),
+        _listing("Tasks", around.holders(node), around, namespaces=True),
+    ]
+
+
+def _permissions(allows: Sequence[str]) -> str:
+    """Each once, with the namespaces that it is limited to."""
+    scopes: dict[str, list[str]] = {}
+    for permission, _, namespace in sorted(each.partition(":") for each in allows):
+        scopes.setdefault(permission, []).append(namespace)
+    return ", ".join(
+        permission if "" in namespaces else f"{permission} (only for {', '.join(namespaces)})"
+        for permission, namespaces in scopes.items()
+    )
 
 
 def _deployment(deployment: Deployment) -> list[str]:
@@ -158,6 +190,9 @@ def _deployment(deployment: Deployment) -> list[str]:
         "Last good version": spec.last_good,
         "Rollback to": spec.rollback_to and f"version {spec.rollback_to}",
         "State": status.state,
+        "Untried": "yes: no task was to run, so it is no version to roll back to"
+        if status.untried
+        else None,
         "Paused": "yes" if spec.paused and not status.state.finished else None,
         "Canaries": f"{spec.canaries}, {canaries(deployment)}" if spec.canaries else None,
         "Regions": region_states(deployment),
@@ -171,7 +206,6 @@ def _deployment(deployment: Deployment) -> list[str]:
     return [
         _facts(deployment, facts),
         _section("Requests", table(("TIME", "BY", "REQUEST"), asked) if asked else None),
-        _section("Last lines of stderr", status.stderr),
     ]
 
 

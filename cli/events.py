@@ -17,7 +17,7 @@ from .connection import connect
 from .exits import UsageError
 from .kinds import parse_kind
 from .options import Region, whole_number
-from .tables import task_state
+from .tables import node_state, task_state
 from .text import clean, no_leader, say, service_label, warn
 
 _RECENT = 50
@@ -142,7 +142,7 @@ def _summary(obj: Stored) -> str:
             paused = ", paused" if spec.paused and not status.state.finished else ""
             return _because(f"{status.state}{paused}, version {spec.version}", status.reason)
         case Node():
-            return f"{obj.status.state}, {obj.spec.availability}"
+            return f"{node_state(obj)}, {obj.spec.availability}"
         case Peer(status=status):
             return "reachable" if status.reachable else _because("unreachable", status.reason)
         case Volume():

@@ -1,38 +1,58 @@
-"""What a failed deployment's tasks can say about the cause."""
+"""What failed tasks can say about the cause. Trouble in fetching that never hides a verdict."""
 
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
-from ..client import ClientError
+from ..client import Client, ClientError, NotFound
 from ..schemas import Deployment, DeploymentState, Task, TaskState
-from .phrases import last_lines
+from ..schemas.finding import LastLines
+from .patience import Patience
 from .subject import Subject
-
-_LINES_READ = 200
-_LINES_SHOWN = 20
+from .text import clean, indented
 
 
 async def evidence(subject: Subject, deployment: Deployment) -> str:
-    """Lines to follow the deployment's reason. Trouble in fetching them never hides the verdict."""
-    status = deployment.status
-    if status.failed_task or status.state is not DeploymentState.FAILED:
-        return last_lines(status.failed_task, status.stderr)
-    client, once, text = subject.client, subject.patience.at_most(0), ""
-    with suppress(ClientError):
-        request = partial(client.list, Task, namespace=subject.namespace, service=subject.name)
-        if task := suspect(deployment, await once.ask(request)):
-            name, stderr = task.metadata.name, task.status.stderr
-            if _crashed(task):
-                text = f"\nTask {name} on {task.node}: {task.status.reason or task.status.state}"
-            if not stderr:  # Only a failed task's status has it.
-                page = await once.ask(
-                    partial(client.logs, name, namespace=subject.namespace, tail=_LINES_READ)
-                )
-                lines = [line.text for line in page.lines if line.stream == "stderr"]
-                stderr = "\n".join(lines[-_LINES_SHOWN:])
-            text += last_lines(name, stderr)
+    """Lines to follow the deployment's reason."""
+    status, client, namespace = deployment.status, subject.client, subject.namespace
+    if status.failed_task:
+        return await output_of(client, namespace, status.failed_task)
+    text = ""
+    if status.state is DeploymentState.FAILED:
+        request = partial(client.list, Task, namespace=namespace, service=subject.name)
+        with suppress(ClientError):
+            if task := suspect(deployment, await Patience().at_most(0).ask(request)):
+                name = task.metadata.name
+                if crashed(task):
+                    text = (
+                        f"\nTask {name} on {task.node}: {task.status.reason or task.status.state}"
+                    )
+                text += await output_of(client, namespace, name)
     return text
+
+
+async def output_of(client: Client, namespace: str, task: str) -> str:
+    """The task's last lines, to follow a sentence: each paragraph begins with a line break."""
+    request = partial(client.last_lines, task, namespace=namespace)
+    try:
+        lines = await Patience().at_most(0).ask(request)
+    except NotFound:
+        lines = LastLines.collected(task)
+    except ClientError as error:
+        lines = LastLines(output_problem=f"The output of {task} cannot be shown: {error}.")
+    return "".join(f"\n{paragraph}" for paragraph in paragraphs(task, lines))
+
+
+def paragraphs(task: str, lines: LastLines) -> list[str]:
+    if lines.output_problem:
+        return [clean(lines.output_problem)]
+    source = clean(f"sidecar {lines.sidecar} of {task}" if lines.sidecar else task)
+    streams = {"stdout": lines.stdout, "stderr": lines.stderr}
+    return [
+        f"Last lines of {stream} of {source}:\n{indented(text)}"
+        for stream, text in streams.items()
+        if text
+    ]
 
 
 def suspect(deployment: Deployment, tasks: Iterable[Task]) -> Task | None:
@@ -43,7 +63,7 @@ def suspect(deployment: Deployment, tasks: Iterable[Task]) -> Task | None:
 
     def is_amiss(task: Task) -> bool:
         own = task.spec.version == deployment.spec.version
-        return own and (_crashed(task) or task.status.ready_at is None)
+        return own and (crashed(task) or task.status.ready_at is None)
 
     suspects = [
         task
@@ -51,8 +71,8 @@ def suspect(deployment: Deployment, tasks: Iterable[Task]) -> Task | None:
         if task.metadata.owner_uid == deployment.metadata.owner_uid and task.status.started_at
         if is_named(task) or is_amiss(task)
     ]
-    return max(suspects, key=lambda t: (_crashed(t), is_named(t), t.spec.epoch), default=None)
+    return max(suspects, key=lambda t: (crashed(t), is_named(t), t.spec.epoch), default=None)
 
 
-def _crashed(task: Task) -> bool:
+def crashed(task: Task) -> bool:
     return task.status.state in (TaskState.FAILED, TaskState.COMPLETED)

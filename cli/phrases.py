@@ -53,6 +53,8 @@ def success(deployment: Deployment) -> str:
     spec = deployment.spec
     if spec.rollback_to:
         return f"rolled back: version {spec.version} has the spec of version {spec.rollback_to}"
+    if deployment.status.untried:
+        return f"version {spec.version} is deployed, but untried, as no task was to run"
     return f"version {spec.version} is deployed"
 
 

@@ -18,7 +18,7 @@ def status(
     output: Output = None,
     region: Region = None,
 ) -> Exit:
-    """Exit 0 if every service is healthy and every controller has a leader, and 3 if not.
+    """Exit 0 if every service is healthy and the cluster can vouch for that, and 3 if not.
 
     Parameters
     ----------

@@ -88,7 +88,11 @@ def _render(report: dict[str, Any], output: Format | None) -> str:
     if output == "name":
         return "\n".join(clean(item["metadata"]["name"]) for item in report["items"])
     rows = [_row(item, wide=output == "wide") for item in report["items"]]
-    lines = [table(list(rows[0]), (list(row.values()) for row in rows)) if rows else "No services."]
+    alarms = report.get("alarms", ())
+    lines = [table(list(rows[0]), (list(row.values()) for row in rows))] if rows else []
+    if not rows and not any(alarm["type"] == "other-store" for alarm in alarms):
+        lines.append("No services.")
+    lines += (clean(alarm["message"]) for alarm in alarms)
     lines += [note for item in report["items"] for note in _partition_notes(item)]
     lines += [no_leader(each["name"]) for each in report["controllers"] if not each["hasLeader"]]
     lines += map(_unreachable, report.get("unreachable", ()))
@@ -125,5 +129,6 @@ def _row(service: dict[str, Any], *, wide: bool) -> dict[str, object]:
         "UP-TO-DATE": state["upToDate"],
         **{count.upper(): state[count] for count in counts},
         "VERSION": service["rollout"]["version"],
+        "RESTARTS": state["restarts"],
         "REASON": state["reason"],
     }

@@ -32,7 +32,7 @@ class Surroundings:
 
     def addresses(self, task: Task) -> dict[str, str]:
         """HOST:PORT by port name, while the task holds them."""
-        if not task.placement or task.finished:
+        if not task.placement or task.finished or task.staged:
             return {}
         host = self._hosts.get(task.placement.node, task.placement.node)
         host = f"[{host}]" if ":" in host else host
@@ -98,7 +98,32 @@ def pairs(values: Mapping[str, str]) -> str:
 
 
 def task_state(task: Task) -> str:
-    return "lost" if task.status.lost and not task.finished else task.status.state
+    if task.finished:
+        return task.status.state
+    if task.status.lost:
+        return "lost"
+    if task.staged and task.placement:
+        return "prepared" if task.status.prepared else "preparing"
+    return task.status.state
+
+
+def staging(task: Task) -> str | None:
+    """What a staged task is waiting for, in a sentence."""
+    if not task.staged or task.finished:
+        return None
+    if task.status.prepared:
+        return "it starts once the task that it replaces has stopped"
+    return "the task that it replaces runs on until this one is placed and prepared"
+
+
+def node_state(node: Node) -> str:
+    return ",".join([node.status.state, *(each.type for each in node.status.conditions)])
+
+
+def _desired(task: Task) -> str:
+    if task.staged:
+        return "staged"
+    return f"{task.spec.desired}{',surge' if task.spec.surge and task.wanted else ''}"
 
 
 def _size(size: int) -> str:
@@ -148,6 +173,7 @@ def _service(service: Service) -> tuple[Row, Row, Row]:
         "READY": f"{status.ready}/{status.desired}",
         "UP-TO-DATE": status.up_to_date,
         "VERSION": service.rollout.version,
+        "RESTARTS": status.restarts,
     }
     extra: Row = {
         "LABELS": pairs(service.metadata.labels),
@@ -161,20 +187,26 @@ def _task(task: Task, around: Surroundings) -> tuple[Row, Row, Row]:
     usual: Row = {
         "SLOT": task.spec.slot,
         "VERSION": task.spec.version,
-        "DESIRED": f"{task.spec.desired}{',surge' if task.spec.surge and task.wanted else ''}",
+        "DESIRED": _desired(task),
         "STATE": task_state(task),
         "READY": "yes" if task.serving else "no",
         "NODE": task.node or task.spec.node,
         "ADDRESS": ",".join(around.addresses(task).values()),
     }
-    extra: Row = {"EPOCH": task.spec.epoch, "PID": task.status.pid, "EXIT": task.status.exit_code}
-    return usual, extra, {"REASON": task.status.reason or task.spec.retired_because}
+    extra: Row = {
+        "EPOCH": task.spec.epoch,
+        "PID": task.status.pid,
+        "EXIT": task.status.exit_code,
+        "RESTARTS": task.spec.restarts.attempts if task.spec.restarts else 0,
+    }
+    reason = task.status.reason or task.spec.retired_because or staging(task)
+    return usual, extra, {"REASON": reason}
 
 
 def _node(node: Node, around: Surroundings) -> tuple[Row, Row, Row]:
     status, reserved = node.status, around.reserved(node)
     usual: Row = {
-        "STATE": status.state,
+        "STATE": node_state(node),
         "AVAILABILITY": node.spec.availability,
         "ADDRESS": status.address,
         "TASKS": len(around.holders(node)),

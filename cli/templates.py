@@ -1,5 +1,7 @@
 """What a task is made of, in a few words. Of secrets and configs there are only names."""
 
+from collections.abc import Mapping
+
 from ..schemas import TaskTemplate
 from ..schemas.manifest import ContentUse, Program, VolumeUse
 from ..schemas.units import describe_size
@@ -11,7 +13,12 @@ def limits(program: Program) -> str:
     return ",".join(filter(None, parts))
 
 
-def template_facts(template: TaskTemplate) -> dict[str, object]:
+def template_facts(template: TaskTemplate, builds: Mapping[str, str] | None) -> dict[str, object]:
+    """`builds` has what each image turned out to be, once that is known."""
+    pinned = [
+        build if image == template.image else f"{build} (for {image})"
+        for image, build in (builds or {}).items()
+    ]
     programs = template.programs.values()
     secrets = [_content(use) for program in programs for use in program.secrets]
     secrets += [f"{each.pull_secret} (to pull)" for each in programs if each.pull_secret]
@@ -19,6 +26,7 @@ def template_facts(template: TaskTemplate) -> dict[str, object]:
     volumes = [_volume(use) for program in programs for use in program.volumes]
     return {
         "Image": template.image,
+        "Pinned to": ", ".join(pinned),
         "Limits": limits(template),
         "Sidecars": ", ".join(_sidecar(*each) for each in template.sidecars.items()),
         "Secrets": ", ".join(dict.fromkeys(secrets)),

@@ -6,9 +6,10 @@ from functools import partial
 
 from ..client import NotFound
 from ..schemas import Deployment, DeploymentState, Desired, Health, Service, Task
+from .evidence import output_of
 from .outcome import No, Progress
 from .patience import Patience
-from .phrases import is_news, last_lines, summary
+from .phrases import is_news, summary
 from .subject import Subject
 from .text import counted, say
 
@@ -67,9 +68,10 @@ class Wait:
         if task := next((t for t in ended if _stays_empty(t, service, deployment)), None):
             place = f"slot {task.spec.slot}" if task.spec.slot else f"its slot on {task.spec.node}"
             name, reason = task.metadata.name, task.status.reason or task.status.state
+            output = await output_of(self._subject.client, self._subject.namespace, name)
             raise No(
                 f"{self._label}: cannot become healthy, because {place} has given up. "
-                f"Task {name} on {task.node}: {reason}{last_lines(name, task.status.stderr)}\n"
+                f"Task {name} on {task.node}: {reason}{output}\n"
                 "Applying the manifest again retries it."
             )
 

@@ -1,15 +1,19 @@
 """`covey why`."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 
 from ..schemas import Health
 from ..schemas.api import Explanation
 from ..schemas.base import to_data
-from ..schemas.finding import Finding
+from ..schemas.finding import Finding, TaskFailure
 from ..schemas.metadata import DEFAULT_NAMESPACE
+from ..schemas.units import format_duration
 from .connection import connect
+from .evidence import paragraphs
 from .formats import as_document
 from .options import DataOutput, Namespace, Region
+from .tables import local_time
 from .text import clean, indented, no_leader, service_label
 
 
@@ -21,7 +25,7 @@ async def why(
     output: DataOutput = None,
     region: Region = None,
 ) -> None:
-    """Say why each missing replica is missing. It exits 0 whatever the answer.
+    """Say why a service is not healthy. It exits 0 whatever the answer.
 
     Parameters
     ----------
@@ -42,10 +46,15 @@ def _lines(explanation: Explanation) -> Iterator[str]:
     last_known = " when last known" if status.health is Health.UNKNOWN else ""
     yield f"{label}: {status.health}, {status.ready} of {status.desired} ready{last_known}"
     yield from (no_leader(each.name) for each in explanation.controllers if not each.has_leader)
+    yield from (clean(alarm.message) for alarm in explanation.alarms)
     for finding in explanation.findings:
         yield from _finding(finding)
-    if not explanation.findings and status.health is not Health.UNKNOWN:
-        yield clean(status.reason) or "Nothing is missing."
+    if explanation.findings or status.health is Health.UNKNOWN:
+        return
+    if status.reason:
+        yield clean(status.reason)
+    elif status.health is Health.HEALTHY:
+        yield "Nothing is missing."
 
 
 def _finding(finding: Finding) -> Iterator[str]:
@@ -54,6 +63,16 @@ def _finding(finding: Finding) -> Iterator[str]:
     else:
         place = "Slot" if isinstance(finding.slot, int) else "Node"
         yield clean(f"{place} {finding.slot}: {finding.text}")
-    if finding.stderr:
-        source = f" of {finding.task}" if finding.task else ""
-        yield indented(f"Last lines of stderr{source}:\n{indented(finding.stderr)}")
+    if finding.failures:
+        yield indented("Recent failures:")
+        yield from (indented(indented(_failure(each))) for each in finding.failures)
+    if finding.task:
+        yield from map(indented, paragraphs(finding.task, finding))
+
+
+def _failure(failure: TaskFailure) -> str:
+    start, end = failure.started_at, failure.finished_at
+    when = f"{local_time(end)}  " if end else ""
+    lasted = timedelta(seconds=round((end - start).total_seconds())) if start and end else None
+    after = f", after {format_duration(lasted)}" if lasted else ""
+    return clean(f"{when}{failure.task} on {failure.node}{after}: {failure.reason}")

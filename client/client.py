@@ -16,6 +16,7 @@ from ..schemas.api import (
 )
 from ..schemas.base import model, to_data
 from ..schemas.endpoints import Endpoints
+from ..schemas.finding import LastLines
 from ..schemas.forecast import Forecast, PlanAnswer
 from ..schemas.kinds import S
 from ..schemas.metadata import DEFAULT_NAMESPACE
@@ -187,6 +188,11 @@ class Client(
     async def why(self, service: str, *, namespace: str = DEFAULT_NAMESPACE) -> Explanation:
         path = f"{path_of(Service, namespace, service)}/why"
         return await self._transport.request(Explanation, "GET", path)
+
+    async def last_lines(self, task: str, *, namespace: str = DEFAULT_NAMESPACE) -> LastLines:
+        """The end of the task's stdout and stderr, from its node."""
+        path = f"{path_of(Task, namespace, task)}/last-lines"
+        return await self._transport.request(LastLines, "GET", path)
 
     async def collect_garbage(self) -> Collected:
         """Have the reaper delete all the history that it can, and wait until it has."""

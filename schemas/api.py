@@ -10,7 +10,7 @@ from .base import model
 from .contents import Config, Secret
 from .deployment import Deployment, DeploymentState, RolloutId, SteeringRequest
 from .effects import Effect
-from .finding import Finding
+from .finding import Alarm, Finding
 from .kinds import Kind
 from .node import Availability, Node
 from .problems import Problem
@@ -119,6 +119,8 @@ class VersionRecord:
     """The token that asked for it. Null if Covey made it by itself, as for a rollback."""
     requests: tuple[SteeringRequest, ...] = ()
     """Who steered its deployment."""
+    images: dict[str, str] | None = None
+    """The build that it runs of each image: `NAME@sha256:...`, or an id. Null until it has run."""
 
 
 @model
@@ -166,11 +168,12 @@ class Leaders:
 class RegionStatus:
     region: str
     healthy: bool
-    """Every one of `items` is healthy, and every controller has a leader."""
+    """Every one of `items` is healthy, every controller has a leader, and no alarm denies it."""
     controllers: tuple[ControllerStatus, ...]
     items: tuple[Service, ...]
     unreachable: tuple[Region, ...] = ()
     """Joined regions that do not answer. They have no bearing on `healthy`."""
+    alarms: tuple[Alarm, ...] = ()
 
 
 @model
@@ -181,3 +184,4 @@ class Explanation:
     controllers: tuple[ControllerStatus, ...]
     findings: tuple[Finding, ...]
     """Empty when nothing is wrong."""
+    alarms: tuple[Alarm, ...] = ()

@@ -1,13 +1,64 @@
-"""One answer to "why is this service not as it should be?"."""
+"""Answers to "why is this service, or this region, not as it should be?"."""
+
+from datetime import datetime
+from enum import StrEnum
 
 from .base import model
 
 
 @model
-class Finding:
+class LastLines:
+    """The end of a task's output. It is read from the task's node, and never stored."""
+
+    stdout: str | None = None
+    stderr: str | None = None
+    sidecar: str | None = None
+    """The sidecar that wrote them, if it was a sidecar that failed."""
+    output_problem: str | None = None
+    """A sentence on why they cannot be shown."""
+
+    @staticmethod
+    def collected(task: str) -> "LastLines":
+        return LastLines(output_problem=f"The output of {task} is gone: the task was collected.")
+
+
+@model
+class TaskFailure:
+    task: str
+    node: str | None = None
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    reason: str
+
+
+@model
+class Finding(LastLines):
     slot: int | str | None = None
     """A number, a global service's node, or None for the service as a whole."""
     text: str
+    failures: tuple[TaskFailure, ...] = ()
+    """The slot's recent ones, newest first."""
     task: str | None = None
-    """The task that `stderr` is from."""
-    stderr: str | None = None
+    """The task that the last lines are from."""
+
+
+class AlarmType(StrEnum):
+    OTHER_STORE = "other-store"
+    """Nodes run tasks that this store knows nothing of."""
+    ALL_SILENT = "all-silent"
+    CLONED = "cloned"
+    DISK_FULL = "disk-full"
+
+
+@model
+class Alarm:
+    """Something wrong with the region or a node, which services' health may not show."""
+
+    type: AlarmType
+    node: str | None = None
+    message: str
+
+    @property
+    def unhealthy(self) -> bool:
+        """Whether healthy services are no proof that the right tasks run, and only those."""
+        return self.type in (AlarmType.OTHER_STORE, AlarmType.CLONED)

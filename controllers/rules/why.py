@@ -1,19 +1,21 @@
 """`covey why`: the story of each slot that is not as it should be."""
 
 from datetime import datetime, timedelta
+from heapq import nlargest
 from itertools import islice
 
 from ...bus.view import View
-from ...schemas import DeploymentState, Service, Task
-from ...schemas.finding import Finding
+from ...schemas import DeploymentState, Health, Service, Task
+from ...schemas.finding import Finding, TaskFailure
 from ...schemas.task import Slot
 from ...schemas.units import format_duration
 from .census import SlotState
 from .explain import clock, explain_slot, why_outdated
-from .readiness import ended_by_itself
+from .readiness import ended_by_itself, how_it_ended
 from .standing import Standing
 
 _MOST_SLOTS = 20
+_MOST_FAILURES = 5
 
 
 def findings(view: View, service: Service, now: datetime) -> list[Finding]:
@@ -28,11 +30,22 @@ def findings(view: View, service: Service, now: datetime) -> list[Finding]:
     found += (_contested(standing, slot) for slot in contested)
     status = standing.deployment.status
     if text := why_outdated(standing):
-        found.append(Finding(text=text, task=status.failed_task, stderr=status.stderr))
+        found.append(Finding(text=text, task=status.failed_task))
     elif not status.state.finished or (found and status.state is not DeploymentState.SUCCESSFUL):
         text = f"Deployment of version {standing.target}: {status.state}. {status.reason}"
         found.append(Finding(text=text.strip()))
+    if reason := _untold_reason(service, found):
+        found.append(Finding(text=reason))
     return found
+
+
+def _untold_reason(service: Service, found: list[Finding]) -> str:
+    """What keeps a service from health may be no slot's doing. Then only its status says it."""
+    status = service.status
+    if status.health in (Health.HEALTHY, Health.UNKNOWN):
+        return ""
+    told = any(each.slot is not None or status.reason in each.text for each in found)
+    return "" if told else status.reason
 
 
 def _is_missing(slot: SlotState) -> bool:
@@ -48,15 +61,24 @@ def _missing(standing: Standing, slot: Slot, now: datetime) -> Finding:
     elif gave_up and not main:
         text += " Apply the manifest again to retry it."
     failing = not main or main.finished or (main.spec.restarts and main.spec.restarts.streak)
-    failed = _last_failure(standing, slot) if failing else None
-    if failed and failed.status.stderr:
-        return Finding(slot=slot, text=text, task=failed.metadata.name, stderr=failed.status.stderr)
-    return Finding(slot=slot, text=text)
+    return _with_failures(standing, slot, text) if failing else Finding(slot=slot, text=text)
 
 
-def _last_failure(standing: Standing, slot: Slot) -> Task | None:
+def _with_failures(standing: Standing, slot: Slot, text: str) -> Finding:
     ended = filter(ended_by_itself, standing.census.tasks[slot].values())
-    return max(ended, key=lambda task: task.spec.epoch, default=None)
+    failures = tuple(map(_failure, nlargest(_MOST_FAILURES, ended, lambda task: task.spec.epoch)))
+    last = failures[0].task if failures else None
+    return Finding(slot=slot, text=text, failures=failures, task=last)
+
+
+def _failure(task: Task) -> TaskFailure:
+    return TaskFailure(
+        task=task.metadata.name,
+        node=task.node,
+        started_at=task.status.started_at,
+        finished_at=task.status.finished_at,
+        reason=how_it_ended(task),
+    )
 
 
 def _contested(standing: Standing, slot: Slot) -> Finding:

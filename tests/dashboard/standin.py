@@ -29,6 +29,7 @@ class StandIn:
         """By the path's last step, such as `why` or `pause`: JSON data, or a response."""
         self.leaderless = set()
         self.unreachable = []
+        self.alarms = []
         self.requests = []
         self.streams = 0
         """A stream ends when this changes."""
@@ -93,6 +94,7 @@ class StandIn:
             "region": "west",
             "controllers": leaders,
             "unreachable": self.unreachable,
+            "alarms": self.alarms,
             "items": [*self.objects["services"].values()],
         }
 

@@ -90,13 +90,15 @@ def test_a_confirmation_does_not_carry_over_to_a_newer_rollout(api, page, visit)
 def test_users_text_stays_text_and_fits_a_narrow_dark_window(api, page, visit):
     api.put(
         service(labels={"note": HOSTILE}, health="down", reason=HOSTILE),
-        deployment(state="failed", reason=HOSTILE, stderr=HOSTILE),
-        task(1, ready=False, reason=HOSTILE, stderr=HOSTILE),
+        deployment(state="failed", reason=HOSTILE, failedTask="web-1-v1"),
+        task(1, ready=False, reason=HOSTILE),
+        task(2, state="failed", exitCode=1, reason=HOSTILE),
         node(labels={"note": HOSTILE}),
     )
     line = {"stream": "stderr", "text": f"\x1b[31m{HOSTILE}\u202e\x07", "at": None}
     api.answers = {
-        "why": {"findings": [{"slot": 1, "text": HOSTILE, "task": None, "stderr": HOSTILE}]},
+        "why": {"findings": [{"slot": 1, "text": HOSTILE, "task": "web-1-v1", "failures": []}]},
+        "last-lines": {"stderr": HOSTILE},
         "logs": {"lines": [line], "cursor": "next", "more": False},
         "template": {"sidecars": {}},
     }
@@ -108,7 +110,7 @@ def test_users_text_stays_text_and_fits_a_narrow_dark_window(api, page, visit):
         ("nodes", 1),
         ("nodes/node-1", 2),
         ("tasks", 1),
-        ("tasks/default/web-1-v1", 3),
+        ("tasks/default/web-2-v1", 4),
     ]:
         page.goto(f"{api.url}/#/{view}")
         expect(page.get_by_text(HOSTILE).nth(places - 1)).to_be_visible()

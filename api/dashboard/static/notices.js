@@ -1,7 +1,8 @@
 // Saying plainly when the page, or the cluster behind it, cannot be trusted.
 
 import { h } from "./dom.js";
-import { clock, sentence } from "./format.js";
+import { clock, counted, sentence } from "./format.js";
+import { grouped } from "./tasks.js";
 
 const WITHOUT = {
   "replicated-orchestrator": "replicated services get no new tasks",
@@ -12,6 +13,13 @@ const WITHOUT = {
   status: "health and counts are not updated",
   reaper: "history is not collected",
   relay: "there are no events, so tasks and nodes are refreshed only every 15 s",
+};
+
+const ALARMS = {
+  "other-store": ["bad", "The store may have lost its data."],
+  "all-silent": ["bad", "No node is heard."],
+  cloned: ["bad", "Two machines claim to be one node."],
+  "disk-full": ["warn", "A disk is full."],
 };
 
 /** The tone and the word for the header. */
@@ -31,7 +39,12 @@ export function notices(cluster) {
   const asOf = answeredAt ? `This page shows how things stood at ${clock(answeredAt)}. ` : "";
   if (error) return [notice("bad", "Disconnected.", `${sentence(error.message)} ${asOf}Retrying.`)];
   if (cluster.stale) return [notice("bad", "Stale.", `${asOf}Waiting for the API.`)];
-  return [leaders(cluster.leaderless), feed(cluster), (value?.unreachable ?? []).map(region)];
+  return [
+    leaders(cluster.leaderless),
+    [...grouped(value?.alarms ?? [], ({ type }) => type)].map(alarm),
+    feed(cluster),
+    (value?.unreachable ?? []).map(region),
+  ];
 }
 
 function notice(tone, lead, text) {
@@ -43,6 +56,13 @@ function leaders(names) {
   const effects = names.map((name) => WITHOUT[name]).filter(Boolean);
   const text = effects.length ? sentence(effects.join("; ")) : "";
   return notice("bad", `No leader for ${names.join(", ")}.`, text);
+}
+
+/** One banner for each type, however many nodes have it. */
+function alarm([type, [first, ...others]]) {
+  const [tone, lead] = ALARMS[type];
+  const more = others.length ? ` The same goes for ${counted(others.length, "more node")}.` : "";
+  return notice(tone, lead, first.message + more);
 }
 
 function feed({ mirror, feedStalled }) {

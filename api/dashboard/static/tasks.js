@@ -7,18 +7,31 @@ const FINAL = new Set(["completed", "failed", "stopped", "orphaned"]);
 export const finished = (task) => FINAL.has(task.status.state);
 export const slotOf = (task) => task.spec.slot ?? task.spec.node;
 const wanted = (task) => task.spec.desired === "running" || task.spec.desired === "standby";
+/** It is placed and prepared while the task that it replaces runs on. */
+const staged = ({ spec }) => Boolean(spec.replaces) && spec.desired === "standby";
+
+export function versionOf(task) {
+  return `v${task.spec.version}${task.spec.surge && !staged(task) ? " surge" : ""}`;
+}
 
 export function stateOf(task) {
   const { state, lost, ready } = task.status;
   if (finished(task)) return state;
   if (lost) return "lost";
   if (!wanted(task)) return "stopping";
+  if (staged(task)) return "staged";
   if (state === "running") return ready ? "ready" : "not ready";
   if (task.spec.desired === "standby" && task.spec.restarts?.streak) return "restarting";
   return state === "assigned" ? "starting" : state;
 }
 
-export function reasonOf({ spec, status }) {
+export function reasonOf(task) {
+  const { spec, status } = task;
+  if (!status.reason && staged(task) && !finished(task)) {
+    return status.prepared
+      ? "it starts once the task that it replaces has stopped"
+      : "the task that it replaces runs on until this one is placed and prepared";
+  }
   const lastFailure = !status.ready && spec.restarts?.lastFailure;
   return (
     status.reason || spec.retiredBecause || (lastFailure ? `last failure: ${lastFailure}` : "")

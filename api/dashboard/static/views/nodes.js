@@ -44,11 +44,16 @@ function standing({ spec, status }, stale) {
     null,
     verdict(status.state, stale),
     spec.availability !== "active" && badge(spec.availability),
+    status.conditions.map(({ type }) => badge(type)),
   );
 }
 
+function statesOf({ spec, status }) {
+  return [status.state, spec.availability, ...status.conditions.map(({ type }) => type)];
+}
+
 function sortedNodes({ nodes }) {
-  const rank = ({ spec, status }) => Math.min(rankOf(status.state), rankOf(spec.availability));
+  const rank = (node) => Math.min(...statesOf(node).map(rankOf));
   return [...nodes.values()].sort(
     (a, b) => rank(a) - rank(b) || byName(a.metadata.name, b.metadata.name),
   );
@@ -59,13 +64,7 @@ export function nodesView({ cluster, redraw }) {
   const table = new Table({
     noun: "nodes",
     redraw,
-    textOf: (node) => [
-      node.metadata.name,
-      node.status.state,
-      node.spec.availability,
-      node.status.address,
-      ...labelText(node),
-    ],
+    textOf: (node) => [node.metadata.name, ...statesOf(node), node.status.address, ...labelText(node)],
     columns: {
       Node: ({ metadata: { name } }) => h("a.name", { href: href("nodes", name) }, name),
       State: (node) => standing(node, cluster.reportsStale),
@@ -103,14 +102,19 @@ export function nodeView(context, name) {
       ["Address", status.address],
       ["System", `${status.os}/${status.arch}`],
       ["Drivers", status.drivers.join(", ")],
+      ["Allows", status.allows.join(", ")],
       ["In this state since", status.since && clock(status.since)],
       ["Last heard", status.state === "down" && ago(status.lastHeard)],
       ["Drain deadline", spec.drainBy && clock(spec.drainBy)],
     ]);
+    const troubles = [
+      ...status.conditions.map(({ message }) => message),
+      ...Object.values(status.driverProblems),
+    ];
     const resources = Object.entries({ CPU: "cpu", Memory: "memory", Disk: "disk" });
     return [
       heading(trail, name, standing(node, cluster.reportsStale), labels(node)),
-      h("div.summary", null, about),
+      h("div.summary", null, troubles.map((text) => h("p.reason", null, text)), about),
       card(
         "Reserved",
         null,

@@ -3,7 +3,8 @@
 import { pathOf } from "../api.js";
 import { h } from "../dom.js";
 import { clock, counted, number } from "../format.js";
-import { ago, badge, card, link, lookOf, meter, output, problem, quiet } from "../widgets.js";
+import { lastLines } from "../output.js";
+import { ago, badge, card, link, lookOf, meter, problem, quiet } from "../widgets.js";
 import { steering } from "./steering.js";
 
 export const underWay = ({ status }) => ["pending", "running", "blocked"].includes(status.state);
@@ -41,6 +42,7 @@ export function rolloutPanel(context, namespace, name, findService) {
       throw error;
     }
   });
+  const output = lastLines(context, namespace);
   const steer = steering(context, path, name, () => regional.hurry());
 
   return () => {
@@ -62,7 +64,12 @@ export function rolloutPanel(context, namespace, name, findService) {
       buttons,
       outcome,
       !cluster.stale && problem("Cannot read the other regions", regional.error),
-      h("div", null, deployment && local(deployment, service), undone && rolledBack(undone)),
+      h(
+        "div",
+        null,
+        deployment && [local(deployment, service), evidence(deployment, output)],
+        undone && [rolledBack(undone), evidence(undone, output)],
+      ),
       across && regions(across),
       dialog,
     );
@@ -109,30 +116,25 @@ function local(deployment, { status: { upToDate, desired } }) {
       null,
       h("strong", null, `Version ${spec.version}`, restores),
       badge(phaseOf(deployment)),
+      status.untried && badge("untried"),
       h("span", null, status.reason),
       h("span.quiet", null, when),
     ),
     underWay(deployment) &&
       h("p.progress", null, meter(upToDate, desired, "busy"), h("span.quiet", null, progress)),
-    evidence(deployment),
   ];
 }
 
 function rolledBack(deployment) {
   const { spec, status } = deployment;
   const version = h("strong", null, `Version ${spec.version} was rolled back`);
-  return [
-    h("p.inline", null, version, badge(status.state), h("span", null, status.reason)),
-    evidence(deployment),
-  ];
+  return h("p.inline", null, version, badge(status.state), h("span", null, status.reason));
 }
 
-function evidence({ metadata, status: { failedTask, stderr } }) {
-  return [
-    failedTask &&
-      quiet("The task that failed: ", link(failedTask, "tasks", metadata.namespace, failedTask)),
-    stderr && output(stderr),
-  ];
+function evidence({ metadata, status: { failedTask } }, output) {
+  if (!failedTask) return false;
+  const task = link(failedTask, "tasks", metadata.namespace, failedTask);
+  return [quiet("The task that failed: ", task), output(failedTask)];
 }
 
 function regions({ regions, region: here, verdict, watched, deleting }) {
@@ -152,7 +154,7 @@ function regions({ regions, region: here, verdict, watched, deleting }) {
 }
 
 function region(row, here) {
-  const { version, progress, reason, stderr, rollback, paused, awaitingPromotion } =
+  const { version, progress, reason, failedTask, rollback, paused, awaitingPromotion } =
     row.report ?? {};
   const state = row.skipped
     ? "skipped"
@@ -175,6 +177,8 @@ function region(row, here) {
     reason ? quiet(reason) : state === "blocked" && quiet("Done here; waits on the others."),
     rollback && quiet(`Its rollback is ${rollback}.`),
     !row.reachable && quiet(`${row.problem}.${heard}`),
-    stderr && output(stderr),
+    failedTask &&
+      row.name !== here &&
+      quiet(`That region's dashboard has the output of ${failedTask}.`),
   );
 }

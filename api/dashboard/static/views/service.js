@@ -2,20 +2,11 @@
 
 import { pathOf } from "../api.js";
 import { h } from "../dom.js";
-import { age, number, sentence } from "../format.js";
+import { age, clock, number, sentence } from "../format.js";
 import { keyOf } from "../mirror.js";
+import { lastLines } from "../output.js";
 import { tasksByOwner } from "../tasks.js";
-import {
-  card,
-  facts,
-  heading,
-  labels,
-  link,
-  missing,
-  output,
-  problem,
-  verdict,
-} from "../widgets.js";
+import { card, facts, heading, labels, link, missing, problem, verdict } from "../widgets.js";
 import { rolloutPanel } from "./rollout.js";
 import { slotsPanel } from "./slots.js";
 import { tasksPanel } from "./tasks.js";
@@ -24,7 +15,8 @@ export function serviceView(context, namespace, name) {
   const { cluster, ask, poll } = context;
   const find = () => cluster.services.find((each) => keyOf(each) === `${namespace}/${name}`);
   const path = pathOf("services", namespace, name);
-  const why = poll(() => (find() ? ask(`${path}/why`) : null));
+  const why = poll(() => (find() ? ask(`${path}/why`, { query: { output: false } }) : null));
+  const output = lastLines(context, namespace);
   const rollout = rolloutPanel(context, namespace, name, find);
   const slots = slotsPanel(context);
   const tasks = tasksPanel(context, "Service");
@@ -48,7 +40,7 @@ export function serviceView(context, namespace, name) {
       // Findings come and go, so they sit below the buttons and cannot move them.
       rollout(),
       !cluster.stale && problem("Cannot ask why", why.error),
-      findings(why.error ? [] : (why.value?.findings ?? []), namespace),
+      findings(why.error ? [] : (why.value?.findings ?? []), namespace, output),
       cluster.mirror.listedAt && slots(service, own),
       tasks("Tasks", own),
     ];
@@ -70,14 +62,24 @@ function summary({ spec, status }) {
       ["Pending", unlessZero(status.pending)],
       ["Lost", unlessZero(status.lost)],
       ["Contested", unlessZero(status.contested)],
+      ["Restarts", unlessZero(status.restarts)],
+      ["Crash looping", unlessZero(status.crashLooping)],
       ["Mode", spec.mode],
       [`${sentence(status.health).slice(0, -1)} for`, status.since && age(status.since)],
     ]),
   );
 }
 
-function findings(found, namespace) {
-  const finding = ({ slot, text, task, stderr }) =>
+function findings(found, namespace, output) {
+  const failure = ({ task, node, finishedAt, reason }) =>
+    h(
+      "p.quiet",
+      { key: task },
+      finishedAt && `${clock(finishedAt)} `,
+      link(task, "tasks", namespace, task),
+      ` on ${node}: ${reason}`,
+    );
+  const finding = ({ slot, text, task, failures }) =>
     h(
       "li",
       null,
@@ -87,9 +89,10 @@ function findings(found, namespace) {
         slot !== null && h("strong", null, `Slot ${slot} `),
         text,
         " ",
-        task && link(task, "tasks", namespace, task),
+        task && !failures.length && link(task, "tasks", namespace, task),
       ),
-      stderr && output(stderr),
+      failures.map(failure),
+      task && output(task),
     );
   return (
     found.length > 0 && card("Why", null, h("ul.findings", { tabindex: 0 }, found.map(finding)))

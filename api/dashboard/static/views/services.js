@@ -35,6 +35,7 @@ export function servicesView({ cluster, redraw }) {
       Health: ({ status }) => verdict(status.health, cluster.stale),
       Ready: ({ status }) => readiness(status),
       Version: rollout,
+      Restarts: ({ status }) => number(status.restarts),
       Reason: ({ status }) => status.reason,
       For: ({ status }) => status.since && age(status.since),
     },

@@ -2,8 +2,9 @@
 
 import { h } from "../dom.js";
 import { clock } from "../format.js";
-import { reasonOf, slotOf, stateOf, tasksByOwner, timeline } from "../tasks.js";
-import { ago, card, facts, heading, link, missing, output, quiet, verdict } from "../widgets.js";
+import { lastLines } from "../output.js";
+import { reasonOf, slotOf, stateOf, tasksByOwner, timeline, versionOf } from "../tasks.js";
+import { ago, card, facts, heading, link, missing, quiet, verdict } from "../widgets.js";
 import { logsPanel } from "./logs.js";
 
 export function taskView(context, namespace, name) {
@@ -11,6 +12,7 @@ export function taskView(context, namespace, name) {
   const { mirror } = cluster;
   const find = () => mirror.tasks.get(`${namespace}/${name}`);
   const logs = logsPanel(context, namespace, name, () => !mirror.listedAt || find());
+  const output = lastLines(context, namespace);
   let lastSeen;
 
   function render() {
@@ -40,7 +42,9 @@ export function taskView(context, namespace, name) {
         card("Timeline", null, h("ol.timeline", null, timeline(task).map(moment))),
         others(task),
       ),
-      status.stderr && card("Last error output", null, output(status.stderr)),
+      status.state === "failed" &&
+        status.exitCode !== null &&
+        card("Last output", null, output(name)),
       logs.render(),
     ];
   }
@@ -73,7 +77,8 @@ function about(task) {
   const { spec, status, placement } = task;
   return facts([
     ["Slot", slotOf(task)],
-    ["Version", `v${spec.version}${spec.surge ? " surge" : ""}`],
+    ["Version", versionOf(task)],
+    ["Pinned to", Object.values(status.images ?? {}).join(", ")],
     ["Node", placement && link(placement.node, "nodes", placement.node)],
     ["Desired", spec.desired],
     [

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { age } from "../format.js";
 import { keyOf } from "../mirror.js";
 import { Table } from "../table.js";
-import { finished, reasonOf, slotOf, sortedTasks, stateOf } from "../tasks.js";
+import { finished, reasonOf, slotOf, sortedTasks, stateOf, versionOf } from "../tasks.js";
 import { button, heading, href, link, verdict } from "../widgets.js";
 
 /** `implied` is the column that would say the same in every row. */
@@ -16,7 +16,7 @@ export function tasksPanel({ cluster, redraw }, implied) {
     Service: ({ metadata, spec }) =>
       link(spec.service, "services", metadata.namespace, spec.service),
     Slot: slotOf,
-    Version: ({ spec }) => `v${spec.version}${spec.surge ? " surge" : ""}`,
+    Version: versionOf,
     Node: ({ placement }) => placement && link(placement.node, "nodes", placement.node),
     Reason: reasonOf,
     Age: ({ metadata }) => metadata.createdAt && age(metadata.createdAt),
