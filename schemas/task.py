@@ -111,6 +111,11 @@ class TaskSpec:
     """The restart policy allows no replacement, so the slot stays empty."""
     retries: int | None = None
     """The service's `rollout.retries` when it gave up."""
+    spent: int | None = None
+    """In this slot, the good versions up to this one have run to their end, and were not to
+    restart. Covey does not go back to them by itself."""
+    surplus_since: datetime | None = None
+    """When a scale-down left it running, to stand in for a lower slot that was not ready."""
     retired_at: datetime | None = None
     retired_because: str | None = None
 
@@ -206,6 +211,12 @@ class Task:
     def staged(self) -> bool:
         """Whether it is to be placed and prepared, but not yet started."""
         return self.spec.replaces is not None and self.spec.desired is Desired.STANDBY
+
+    @property
+    def rejection(self) -> Rejection | None:
+        """Why it could not take the version that it was last moved to in place."""
+        rejected = self.status.rejected
+        return rejected if rejected and rejected.version == self.spec.version else None
 
     @property
     def slot(self) -> Slot:

@@ -37,7 +37,7 @@ class Occupants(NamedTuple):
             if not task.wanted:
                 if not task.finished:
                     leaving.append(task)
-                elif task.spec.gave_up and task.spec.desired is Desired.SHUTDOWN:
+                if task.spec.gave_up and task.spec.desired is Desired.SHUTDOWN:
                     gave_up = task
             elif task.spec.surge:
                 surge = task
@@ -61,6 +61,11 @@ class SlotState(NamedTuple):
     surge_version: int | None
     surge_ready: bool
     surge_stuck: bool
+    crash_looping: bool
+    rejected: bool
+    """Its task could not take an edit in place, and runs on as it was."""
+    spent: int | None
+    """For a slot that has given up, its last task's `spec.spent`."""
 
 
 def slot_state(tasks: Iterable[Task]) -> SlotState | None:
@@ -74,7 +79,8 @@ def slot_state(tasks: Iterable[Task]) -> SlotState | None:
         running |= task.status.state is TaskState.RUNNING and not task.status.lost
         ready |= task.serving
         paced |= task.spec.paced
-    left_behind = any(task.status.lost for task in leaving)
+    # One that was never released from staging cannot be running.
+    left_behind = any(task.status.lost and task.spec.replaces is None for task in leaving)
     lost = not running and (left_behind or any(task.status.lost for task in wanted))
     return SlotState(
         occupied=bool(wanted or gave_up),
@@ -89,7 +95,17 @@ def slot_state(tasks: Iterable[Task]) -> SlotState | None:
         surge_version=surge.spec.version if surge else None,
         surge_ready=surge is not None and surge.serving,
         surge_stuck=surge is not None and not surge.serving and bool(_trouble(surge, None)),
+        crash_looping=main is not None and is_crash_looping(main),
+        rejected=main is not None and main.rejection is not None,
+        spent=gave_up.spec.spent if gave_up and not main else None,
     )
+
+
+def is_crash_looping(task: Task) -> bool:
+    """Its slot has failed twice in a row. The orchestrator ends the streak after a stable run."""
+    restarts = task.spec.restarts
+    # A taken port or a fault of the node lengthens the streak, but spends no attempt.
+    return restarts is not None and min(restarts.streak, restarts.attempts) >= 2
 
 
 def _trouble(main: Task | None, gave_up: Task | None) -> Trouble | None:
@@ -112,7 +128,10 @@ def _likeness(task: Task) -> Hashable:
         spec.surge,
         spec.paced,
         spec.gave_up,
-        spec.restarts is not None and spec.restarts.streak > 0,
+        spec.restarts and (spec.restarts.streak > 0, is_crash_looping(task)),
+        spec.replaces is None,
+        spec.spent,
+        status.rejected,
         status.state in _NOT_YET_RUNNING or status.state,
         status.ready,
         status.lost,

@@ -24,6 +24,9 @@ class Failure(NamedTuple):
 class Done(NamedTuple):
     """Every slot has proved itself on the target version."""
 
+    untried: bool = False
+    """There was no slot to try it in."""
+
 
 def assess(
     standing: Standing, decision: Decision, moment: Moment
