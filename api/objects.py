@@ -60,7 +60,7 @@ def find(view: View, kind: type[S], namespace: str | None, name: str) -> S:
         known = [other.metadata for other in others.values() if covers(other.metadata.namespace)]
         if elsewhere := sorted(str(other.namespace) for other in known if other.name == name):
             message += f"; there is one in namespace {elsewhere[0]}"
-        elif meant := closest(name, (o.name for o in known if o.namespace == namespace), 0.6):
+        elif meant := closest(name, (o.name for o in known if o.namespace == namespace)):
             message += f"; did you mean {quoted(meant)}?"
     raise HTTPException(404, message)
 

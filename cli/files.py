@@ -2,11 +2,9 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from ..schemas import CoveyError, Manifest
-from ..schemas.metadata import DEFAULT_NAMESPACE
 from ..schemas.reader import MAX_FILE_BYTES, InvalidManifest, Problem, read_manifests
 from ..schemas.wording import quoted, suggest
 
@@ -34,12 +32,12 @@ def load_manifests(sources: Sequence[str], namespace: str | None) -> list[Manife
             place = str(error.filename or source)
             problems.append(Problem(file=place, message=f"cannot be read: {error.strerror}"))
     try:
-        manifests = read_manifests(list(files.items())) if files else []
+        manifests = read_manifests(list(files.items()), namespace) if files else []
     except InvalidManifest as error:
         raise InvalidManifest([*problems, *error.problems]) from None
     if problems:
         raise InvalidManifest(problems)
-    return manifests if namespace is None else _move(manifests, namespace)
+    return manifests
 
 
 def _expand(path: Path) -> list[Path]:
@@ -52,21 +50,6 @@ def _expand(path: Path) -> list[Path]:
         and not entry.name.startswith(".")
         and not entry.is_dir()
     )
-
-
-def _move(manifests: Sequence[Manifest], namespace: str) -> list[Manifest]:
-    if problems := [
-        Problem(
-            path="metadata.namespace",
-            message=f"{each.name} is in {each.namespace}, but -n asks for {namespace}",
-        )
-        for each in (manifest.metadata for manifest in manifests)
-        if each.namespace not in (DEFAULT_NAMESPACE, namespace)
-    ]:
-        raise InvalidManifest(problems)
-    return [
-        replace(each, metadata=replace(each.metadata, namespace=namespace)) for each in manifests
-    ]
 
 
 def regions_to_skip(names: list[str] | None, manifests: list[Manifest]) -> list[str]:

@@ -1,5 +1,6 @@
 """The `covey` command. A verb's module is imported only when that verb is used."""
 
+import io
 import os
 import sys
 from contextlib import suppress
@@ -91,7 +92,9 @@ def _dispatch(arguments: list[str]) -> object:
     try:
         return _build()(arguments)
     except CycloptsError as error:
-        warn(str(error))
+        from .hints import checked_complaint
+
+        warn(checked_complaint(str(error), arguments))
         if isinstance(error, UnknownOptionError) and arguments[0] == "exec":
             warn("If that is the command's own, put `--` first: `covey exec web -- ls -l`.")
         return Exit.USAGE
@@ -125,4 +128,7 @@ def _run(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # What the encoding lacks is escaped, as Python already does on stderr.
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(int(_run(sys.argv[1:])))

@@ -7,10 +7,16 @@ from typing import NamedTuple
 
 from .names import check_label_key, check_label_value, check_node_name
 from .node import Node
-from .wording import closest, quoted
+from .wording import closest, explained, quoted
 
 LABEL_PREFIX = "node.labels."
 ATTRIBUTES = ("node.name", "node.arch", "node.os")
+_CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
+_SWARM_NAMES = {
+    "node.hostname": "node.name",
+    "node.platform.arch": "node.arch",
+    "node.platform.os": "node.os",
+}
 
 
 class Constraint(NamedTuple):
@@ -36,16 +42,19 @@ def check_attribute(attribute: str) -> str:
     if attribute.startswith(LABEL_PREFIX):
         check_label_key(attribute.removeprefix(LABEL_PREFIX))
     elif attribute not in ATTRIBUTES:
-        raise ValueError(f"unknown node attribute {quoted(attribute)}; {_advice(attribute)}")
+        advice = explained(attribute, _advice(attribute))
+        raise ValueError(f"unknown node attribute {quoted(attribute)}; {advice}")
     return attribute
 
 
 def _advice(attribute: str) -> str:
     *parents, last = attribute.split(".")
-    if parents and closest(parents[-1], ["labels"]):
+    if parents[:-1] in ([], ["node"]) and parents and closest(parents[-1], ["labels"]):
         return f"did you mean {quoted(LABEL_PREFIX + last)}?"
-    if meant := closest(last, (known.removeprefix("node.") for known in ATTRIBUTES), cutoff=0.6):
-        return f'did you mean "node.{meant}"?'
+    if meant := _SWARM_NAMES.get(attribute) or closest(attribute, ATTRIBUTES):
+        return f"did you mean {quoted(meant)}?"
+    if f"node.{attribute}" in ATTRIBUTES:
+        return f'did you mean "node.{attribute}"?'
     return f"use {', '.join(ATTRIBUTES)} or, for a label, {quoted(LABEL_PREFIX + last)}"
 
 
@@ -53,11 +62,15 @@ def check_constraint(text: str) -> str:
     """Refuse, beyond what cannot be parsed, what would parse and then never match as meant."""
     attribute, _, value = parse_constraint(text)
     check_attribute(attribute)
-    if not text.rstrip().endswith((f'"{value}"', f"'{value}'")):
+    quote = text.rstrip()[-1]
+    # `a == "x" || b == "y"` also starts and ends with a quote.
+    if quote not in "'\"" or not text.rstrip().endswith(quote + value + quote) or quote in value:
         if re.search(r"==|!=|&&|\|\|", value):
             raise ValueError("holds more than one comparison; give each its own entry in the list")
         if value[0] in "'\"" or value[-1] in "'\"":
             raise ValueError("has a quote that is never closed")
+        if value[0] in _CURLY_QUOTES and value[-1] in _CURLY_QUOTES:
+            raise ValueError("has curly quotes around its value; use straight ones, or none")
     (check_node_name if attribute == "node.name" else check_label_value)(value)
     return text
 

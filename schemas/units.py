@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
-from .wording import quoted
+from .wording import explained, quoted
 
 _NUMBER = r"(\d{1,18}(?:\.\d{1,20})?|\.\d{1,20})"
 _MILLISECONDS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
@@ -31,9 +31,7 @@ def _duration_in(text: str) -> timedelta:
     if text == "0":
         return timedelta()
     if not text or _DURATION_TERM.sub("", text):
-        raise ValueError(
-            f"{quoted(text)} is not a duration; write it with a unit, as in 10s or 1m30s"
-        )
+        raise _refusal("a duration", text, "write it with a unit, as in 10s or 1m30s")
     total = sum(Decimal(n) * _MILLISECONDS[unit] for n, unit in _DURATION_TERM.findall(text))
     if total > _LONGEST // timedelta(milliseconds=1):
         raise ValueError(f"{quoted(text)} is longer than the limit of {format_duration(_LONGEST)}")
@@ -52,12 +50,18 @@ def format_duration(duration: timedelta) -> str:
 
 
 def parse_size(value: object) -> int:
-    """Read bytes: `512Mi` and `512MiB` are powers of 1024, `512M` and `512MB` of 1000."""
+    """Read bytes: `512Mi` and Docker's `512m` are powers of 1024, `512M` and `512MB` of 1000."""
     text = str(value).strip()
     found = re.fullmatch(_NUMBER + r" ?([kmgt]i?)?b?", text.lower(), re.ASCII)
     if not found:
-        raise ValueError(f"{quoted(text)} is not a size; write it as in 512Mi, 512MB or 2Gi")
-    return int(Decimal(found[1]) * _BYTES[found[2] or ""])
+        raise _refusal("a size", text, "write it as in 512Mi, 512MB or 2Gi")
+    unit = found[2] or ""
+    if re.search(r"[kmgt]b?$|[mgt]B$", text):  # But kB is the SI's.
+        unit += "i"
+    size = Decimal(found[1]) * _BYTES[unit]
+    if 0 < size < 1:
+        raise ValueError(f"{quoted(text)} is less than one byte; write it as in 512Mi or 0.5Gi")
+    return int(size)
 
 
 @lru_cache(maxsize=256)
@@ -81,11 +85,15 @@ def parse_cores(value: object) -> float:
     text = str(value).strip()
     found = re.fullmatch(_NUMBER + r"([eE][+-]?\d{1,2})?(m?)", text, re.ASCII)
     if not found:
-        raise ValueError(f"{quoted(text)} is not an amount of CPU; write cores, as in 0.5 or 500m")
+        raise _refusal("an amount of CPU", text, "write cores, as in 0.5 or 500m")
     cores = float(found[1] + (found[2] or "")) / (1000 if found[3] else 1)
     if 0 < cores < 0.001:
         raise ValueError(f"{quoted(text)} is less than the smallest amount of CPU, which is 1m")
     return round(cores, 3)
+
+
+def _refusal(what: str, text: str, advice: str) -> ValueError:
+    return ValueError(f"{quoted(text)} is not {what}; {explained(text, advice)}")
 
 
 Duration = Annotated[

@@ -4,13 +4,15 @@ from typing import Any, NamedTuple, get_args, get_origin
 
 from ..base import API_VERSION
 from ..manifest import Manifest
+from ..units import Size
 from ..wording import closest, printable, quoted, suggest
 from .commands import split_command
 from .limits import MAX_SPEC_BYTES
-from .report import Report
-from .shapes import fields_of, homes_of, is_model, read_scalar, stand_in
+from .misplaced import home_of
+from .report import Report, format_path
+from .shapes import fields_of, is_model, read_scalar, stand_in
 from .tree import COMPLEX_KEY, Node, Path
-from .values import KEY_RULES, VALUE_RULES
+from .values import KEY_RULES, VALUE_RULES, read_size
 
 EXTENSION_PREFIX = "x-"
 _SERVER_OWNED = {"status", "rollout"} | {
@@ -70,7 +72,7 @@ def _typed(shape: Any, node: Node, at: _At, report: Report) -> Any:
     if get_origin(shape) is tuple:
         return _sequence(get_args(shape)[0], node, at, report)
     if isinstance(content, str):
-        return read_scalar(shape, content)
+        return read_size(content) if shape == Size else read_scalar(shape, content)
     if isinstance(content, dict) and COMPLEX_KEY in content:
         raise ValueError('put quotes around a value with a template, as in "{{.Ports.http}}"')
     if content is None and not node.null:
@@ -105,16 +107,12 @@ def _foreign_field(model: Any, name: str, node: Node, at: _At, report: Report) -
     extension = not at.path and name.startswith(EXTENSION_PREFIX)
     if "." not in name and (pattern in _SERVER_OWNED or extension):
         return
-    homes = homes_of(name, Manifest)
+    advice = suggest(name, fields_of(model))
     if meant := closest(name, fields_of(model)):
-        advice = f"did you mean {quoted(meant)}?"
         report.spoil((*at.path, meant))
-    elif len(homes) == 1:
-        home = homes.pop()
-        advice = f"it belongs at {home}"
-        report.spoil(tuple(home.split(".")))
-    else:
-        advice = suggest(name, fields_of(model))
+    elif home := home_of(name, model, at.path):
+        advice = f"it belongs at {format_path(home)}"
+        report.spoil(home)
     report.add(path, f"unknown field; {advice}", node.line)
 
 

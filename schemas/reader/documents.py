@@ -16,16 +16,20 @@ from .relations import settle
 from .report import Report
 from .tree import TOO_MANY, Budget, Document, Flaw, Node, Path, Unreadable
 
+_NAMESPACE = ("metadata", "namespace")
 _LIST_FIELDS = {"items", "continue", "apiVersion", "kind"}
 _STARTS_LIKE_JSON = re.compile(r'\s*(?:/[/*]|(?:\[\s*)?\{\s*["/}]|\[\s*[/\]])')
 
 
-def read_manifests(files: Sequence[tuple[str, bytes]]) -> list[Manifest]:
+def read_manifests(
+    files: Sequence[tuple[str, bytes]], namespace: str | None = None
+) -> list[Manifest]:
     """The manifests in YAML or JSON files, each given as its display name and its bytes.
 
     Defaults are applied. Raises InvalidManifest with the problems of all files.
+    With `namespace`, a manifest that names none goes there. One that names another is refused.
     """
-    batch = _Batch()
+    batch = _Batch(namespace)
     for name, raw in files:
         batch.add(name, _parse(name, raw))
     return batch.finish(files[0][0] if len(files) == 1 else None)
@@ -79,7 +83,8 @@ def _parse(name: str, raw: bytes) -> Iterator[Document]:
 
 
 class _Batch:
-    def __init__(self) -> None:
+    def __init__(self, namespace: str | None = None) -> None:
+        self._namespace = namespace
         self._manifests: list[Manifest] = []
         self._problems: list[Problem] = []
         self._places: dict[str, str] = {}
@@ -112,12 +117,25 @@ class _Batch:
         if document.root is None or _is_another_kind(document.root, report):
             return
         manifest = convert(document.root, report)
+        if self._namespace is not None:
+            manifest = _in_namespace(manifest, self._namespace, report)
         self._manifests.append(replace(manifest, spec=settle(manifest.spec, report)))
         key, name = manifest.metadata.key, ("metadata", "name")
-        if report.sound(name, ("metadata", "namespace")):
+        if report.sound(name, _NAMESPACE):
             if key in self._places:
                 report.add(name, f"the service {key} is also defined at {self._places[key]}")
             self._places.setdefault(key, report.place(name))
+
+
+def _in_namespace(manifest: Manifest, namespace: str, report: Report) -> Manifest:
+    metadata = manifest.metadata
+    if report.given(_NAMESPACE) and report.sound(_NAMESPACE) and metadata.namespace != namespace:
+        report.reject(
+            _NAMESPACE,
+            f"{metadata.name} is in {metadata.namespace}, but -n asks for {namespace}; "
+            "leave out one of the two",
+        )
+    return replace(manifest, metadata=replace(metadata, namespace=namespace))
 
 
 def _is_another_kind(root: Node, report: Report) -> bool:

@@ -4,7 +4,7 @@ import re
 from ipaddress import ip_address
 
 from ..templates import with_each_template_as
-from ..wording import quoted
+from ..wording import explained, quoted
 
 _LONGEST_HOSTNAME = 63
 _HOSTNAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?")
@@ -21,6 +21,7 @@ def check_address(text: str) -> str:
             advice = "templates are not filled in here; leave it out for the node's address"
         else:
             advice = "use one such as 127.0.0.1, or 0.0.0.0 for all of the node's"
+        advice = explained(text, advice)
         raise ValueError(f"{quoted(text)} is not an IP address; {advice}") from None
     if address.is_multicast or "%" in text:
         raise ValueError(f"a port cannot be published on {quoted(text)}; use one of the node's")
@@ -30,9 +31,9 @@ def check_address(text: str) -> str:
 def check_hostname(text: str) -> str:
     shortest = with_each_template_as(text, "1")
     if len(shortest) > _LONGEST_HOSTNAME or not _HOSTNAME.fullmatch(shortest):
-        raise ValueError(
-            f"{quoted(text)} is not a host name; use up to {_LONGEST_HOSTNAME} letters, digits "
-            "and . _ -, starting and ending with a letter or digit, and templates such as "
-            "{{.Task.Slot}}"
+        advice = (
+            f"use up to {_LONGEST_HOSTNAME} letters, digits and . _ -, starting and ending with a "
+            "letter or digit, and templates such as {{.Task.Slot}}"
         )
+        raise ValueError(f"{quoted(text)} is not a host name; {explained(text, advice)}")
     return text

@@ -3,7 +3,8 @@
 import posixpath
 import re
 
-from ..wording import closest, quoted
+from ..names import check_printable
+from ..wording import closest, explained, quoted
 
 _LABEL = r"[A-Za-z0-9](?:[A-Za-z0-9-]*[A-Za-z0-9])?"
 _REGISTRY = re.compile(rf"(?:{_LABEL}(?:\.{_LABEL})*|\[[0-9A-Fa-f:]+\])(?::[0-9]{{1,5}})?")
@@ -41,7 +42,7 @@ def check_image(image: str) -> str:
         advice = "its name must be in lower case"
     else:
         advice = "use [REGISTRY/]NAME[:TAG][@sha256:DIGEST], as in shop/web:1.4"
-    raise ValueError(f"{quoted(image)} is not a valid image; {advice}")
+    raise ValueError(f"{quoted(image)} is not a valid image; {explained(image, advice)}")
 
 
 def _is_image(image: str) -> bool:
@@ -53,10 +54,8 @@ def _is_image(image: str) -> bool:
 
 def check_user(user: str) -> str:
     if not _USER.fullmatch(user):
-        raise ValueError(
-            f"{quoted(user)} is not a user; use a name or a number, with an optional :GROUP, "
-            'as in nobody or "1000:1000"'
-        )
+        advice = 'use a name or a number, with an optional :GROUP, as in nobody or "1000:1000"'
+        raise ValueError(f"{quoted(user)} is not a user; {explained(user, advice)}")
     if any(part.isdigit() and int(part) > _HIGHEST_ID for part in user.split(":")):
         raise ValueError(f"the number of a user or a group must be at most {_HIGHEST_ID}")
     return user
@@ -67,19 +66,23 @@ def check_capability(text: str) -> str:
     if name not in _CAPABILITIES:
         meant = closest(name, _CAPABILITIES)
         advice = f"did you mean {quoted(meant)}?" if meant else "use ALL, or one such as NET_ADMIN"
-        raise ValueError(f"{quoted(text)} is not a Linux capability; {advice}")
+        raise ValueError(f"{quoted(text)} is not a Linux capability; {explained(text, advice)}")
     return name
 
 
 def check_path(path: str) -> str:
     """Without repeated or trailing slashes, so that equal paths compare equal."""
-    if not path or not path.isprintable() or len(path.encode()) > _LONGEST_PATH:
+    check_printable(path, "a path")
+    if not path or len(path.encode()) > _LONGEST_PATH:
         raise ValueError(f"must be a path of 1 to {_LONGEST_PATH:,} bytes of printable text")
     if ".." in path.split("/"):
         raise ValueError(f'{quoted(path)} must not contain ".."; write the path that it leads to')
     if re.search(r"\{\{\s*\.", path):
         raise ValueError("templates are not filled in here; write the path itself")
-    return posixpath.normpath(re.sub("^/+", "/", path))
+    normal = posixpath.normpath(re.sub("^/+", "/", path))
+    if re.match(r"~(/|$)|\$[{A-Za-z_]", normal):
+        raise ValueError("~ and variables are not expanded here; write the path itself")
+    return normal
 
 
 def check_target(text: str) -> str:
@@ -87,6 +90,15 @@ def check_target(text: str) -> str:
     if (path := check_path(text)) in ("/", "."):
         raise ValueError(f"{quoted(text)} would hide everything else; name a path such as /data")
     return path
+
+
+def check_mount_path(text: str) -> str:
+    if re.search(":r[ow]$", text):
+        raise ValueError(
+            f"{quoted(text[-3:])} would be part of the path; leave it out, and for a read-only "
+            "volume add readOnly: true"
+        )
+    return check_target(text)
 
 
 def check_host_path(path: str) -> str:

@@ -39,17 +39,6 @@ def is_model(shape: Any) -> bool:
     return is_dataclass(shape)
 
 
-def homes_of(name: str, model: Any, prefix: str = "") -> list[str]:
-    """The paths within `model` of the fields that have this name."""
-    homes: list[str] = []
-    for alias, field in fields_of(model).items():
-        if alias == name:
-            homes.append(prefix + alias)
-        if is_model(field.shape):
-            homes += homes_of(name, field.shape, f"{prefix}{alias}.")
-    return homes
-
-
 def stand_in(shape: Any) -> Any:
     """Takes the place of a value that could not be read, so that the rest can be checked."""
     if is_model(shape):

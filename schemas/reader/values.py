@@ -7,12 +7,19 @@ A field without a rule takes any value of its type.
 import re
 from collections.abc import Callable
 from datetime import timedelta
+from signal import Signals
 from typing import Any
 
 from ..constraints import check_attribute, check_constraint
-from ..names import check_label_key, check_label_value, check_name, check_variable_name
-from ..units import format_size
-from ..wording import quoted, suggest
+from ..names import (
+    check_label_key,
+    check_label_value,
+    check_name,
+    check_printable,
+    check_variable_name,
+)
+from ..units import format_size, parse_size
+from ..wording import explained, one_of, quoted, suggest
 from .limits import (
     MAX_CORES,
     MAX_COUNT,
@@ -29,6 +36,7 @@ from .program_values import (
     check_capability,
     check_host_path,
     check_image,
+    check_mount_path,
     check_path,
     check_target,
     check_user,
@@ -36,6 +44,8 @@ from .program_values import (
 
 Rule = Callable[[Any], Any]
 
+_LEAST_LIKELY_MEBIBYTES = 32
+"""A smaller bare number may as well have been meant as Gi."""
 _SIGNALS = ("TERM", "INT", "QUIT", "HUP", "KILL", "USR1", "USR2", "WINCH", "ABRT", "ALRM")
 # Other numbers differ between systems.
 _SIGNAL_NUMBERS = {
@@ -64,12 +74,15 @@ def _not_zero(duration: timedelta) -> timedelta:
     return duration
 
 
-def _plausible_size(size: int) -> int:
+def read_size(text: str) -> int:
+    """It takes the text, since the advice depends on whether that has a unit."""
+    size = parse_size(text)
     if 0 < size < MIN_SIZE:
-        raise ValueError(
-            f"{size} bytes is below the minimum of {format_size(MIN_SIZE)}; "
-            f"did you mean {quoted(f'{size}Mi')}?"
-        )
+        if text == str(size) and size >= _LEAST_LIKELY_MEBIBYTES:
+            advice = f"did you mean {quoted(f'{size}Mi')}?"
+        else:
+            advice = "write it as in 512Mi or 2Gi"
+        raise ValueError(f"{size} bytes is below the minimum of {format_size(MIN_SIZE)}; {advice}")
     if size > MAX_SIZE:
         raise ValueError(f"must be at most {format_size(MAX_SIZE)}")
     return size
@@ -101,7 +114,9 @@ def _few_sidecars(sidecars: dict[str, object]) -> dict[str, object]:
 def _signal(text: str) -> str:
     name = _SIGNAL_NUMBERS.get(text) or text.upper().removeprefix("SIG")
     if name not in _SIGNALS:
-        advice = suggest(f"SIG{name}", (f"SIG{known}" for known in _SIGNALS))
+        choices = [f"SIG{known}" for known in _SIGNALS]
+        is_another = f"SIG{name}" in Signals.__members__
+        advice = f"use {one_of(choices)}" if is_another else suggest(f"SIG{name}", choices)
         raise ValueError(f"{quoted(text)} is not a signal that can stop a task; {advice}")
     return f"SIG{name}"
 
@@ -110,7 +125,8 @@ def _http_path(path: str) -> str:
     if not path.startswith("/"):
         raise ValueError(f'{quoted(path)} is not a path; start it with "/", as in /healthz')
     if not re.fullmatch("[!-~]+", path):
-        raise ValueError("must be ASCII without spaces; percent-encode the rest, as in %20")
+        advice = explained(path, "percent-encode the rest, as in %20")
+        raise ValueError(f"must be ASCII without spaces; {advice}")
     return path
 
 
@@ -121,9 +137,9 @@ def _few_labels(labels: dict[str, str]) -> dict[str, str]:
 
 
 def _tag(tag: str) -> str:
-    if not tag or not tag.isprintable():
+    if not tag:
         raise ValueError("a tag must be printable text")
-    return tag
+    return check_printable(tag, "a tag")
 
 
 def _distinct(items: tuple[str, ...]) -> tuple[str, ...]:
@@ -148,9 +164,7 @@ _PROGRAM_RULES: dict[str, Rule] = {
     "command": _command_if_any,
     "entrypoint": _command_if_any,
     "resources.cpu": _between(0, MAX_CORES),
-    "resources.memory": _plausible_size,
     "limits.cpu": _cpu_limit,
-    "limits.memory": _plausible_size,
     "check.http": _http_path,
     "check.command": _command,
     "check.interval": _not_zero,
@@ -166,7 +180,7 @@ _PROGRAM_RULES: dict[str, Rule] = {
     "configs.*.file": check_target,
     "volumes.*.name": check_name,
     "volumes.*.host": check_host_path,
-    "volumes.*.path": check_target,
+    "volumes.*.path": check_mount_path,
     "pullSecret": check_name,
     "capabilities.add.*": check_capability,
     "capabilities.drop.*": check_capability,
@@ -189,7 +203,6 @@ VALUE_RULES: dict[str, Rule] = {
     "spec.replicas": _between(0, MAX_REPLICAS),
     **_for_each_program(_PROGRAM_RULES),
     "spec.task.sidecars": _few_sidecars,
-    "spec.task.disk": _plausible_size,
     "spec.task.ports.*.container": _between(1, 65535),
     "spec.task.ports.*.address": check_address,
     "spec.task.hostname": check_hostname,

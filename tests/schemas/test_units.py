@@ -16,7 +16,7 @@ from covey.schemas.units import (
 def test_units_are_read_as_people_write_them():
     assert parse_duration("1m30s") == parse_duration("1.5m") == timedelta(seconds=90)
     assert parse_size("512Mi") == parse_size("0.5 GiB") == 512 * 2**20
-    assert parse_size("512MB") == parse_size("512m") == 512 * 10**6
+    assert parse_size("512MB") == parse_size("512M") == 512 * 10**6
     assert parse_cores("500m") == parse_cores(0.5) == parse_cores("5E-01") == 0.5
     assert parse_cores(0.1 + 0.2) == 0.3
 
