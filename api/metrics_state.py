@@ -10,10 +10,12 @@ from prometheus_client.registry import Collector
 
 from ..bus.view import Index, View
 from ..controllers.names import CONTROLLER_NAMES
+from ..controllers.rules.alarms import alarms
 from ..controllers.scheduler.counting import count_in
 from ..controllers.scheduler.occupancy import Rooms
 from ..schemas import Availability, DeploymentState, Desired, Health, Node, NodeState, Service, Task
-from ..schemas.node import Capacity
+from ..schemas.finding import AlarmType
+from ..schemas.node import Capacity, ConditionType
 from ..schemas.region import Region as Peer
 from ..schemas.served import with_served_status
 from .metrics_rollouts import RolloutFacts, rollout_facts
@@ -31,7 +33,12 @@ _COUNTS = {
         "covey_service_contested_slots",
         "Slots where a lost task may be running beside its replacement.",
     ),
+    "crash_looping": (
+        "covey_service_crash_looping_slots",
+        "Slots that have failed twice in a row or more, with no stable run since.",
+    ),
 }
+_REGION_CONDITIONS = (AlarmType.OTHER_STORE, AlarmType.ALL_SILENT)
 _RESOURCES = {"cpu": "cpu_cores", "memory": "memory_bytes", "disk": "disk_bytes"}
 
 
@@ -50,7 +57,7 @@ class PendingTasks(Index):
 
 
 def _waits_for(task: Task) -> str:
-    if task.spec.desired is Desired.STANDBY:
+    if task.spec.desired is Desired.STANDBY and not task.staged:
         return "restart-delay" if task.spec.not_before else "predecessor"
     return task.status.cause or "queued"
 
@@ -72,6 +79,7 @@ class ClusterState(Collector):
     nodes: list[_NodeUse]
     peers: list[Peer]
     leaders: Set[str]
+    alarms: Set[AlarmType]
 
     @classmethod
     def of(cls, region: str, view: View, leaders: Set[str]) -> Self:
@@ -84,12 +92,19 @@ class ClusterState(Collector):
             [_NodeUse(node, *rooms.reserved(name)) for name, node in view.all(Node).items()],
             list(view.all(Peer).values()),
             leaders,
+            {alarm.type for alarm in alarms(view)},
         )
 
     def collect(self) -> Iterator[Metric]:
         yield from self._of_services()
         yield from self._of_rollouts()
         yield from self._of_nodes()
+        yield self._family(
+            "covey_region_condition",
+            "1 while the region has the condition, and 0 otherwise.",
+            ["condition"],
+            (([each], each in self.alarms) for each in _REGION_CONDITIONS),
+        )
         yield self._family(
             "covey_region_up",
             "Whether the joined region answers this one.",
@@ -166,6 +181,16 @@ class ClusterState(Collector):
             "covey_node_cordoned",
             "Whether the node is cordoned or draining.",
             lambda use: use.node.spec.availability is not Availability.ACTIVE,
+        )
+        yield self._family(
+            "covey_node_condition",
+            "1 while the node has the condition, and 0 otherwise.",
+            ["node", "condition"],
+            (
+                ([node.metadata.name, kind], any(c.type is kind for c in node.status.conditions))
+                for node, _, _ in self.nodes
+                for kind in ConditionType
+            ),
         )
         yield gauge("covey_node_tasks", "Unfinished tasks on the node.", attrgetter("tasks"))
         for resource, unit in _RESOURCES.items():

@@ -36,6 +36,105 @@ tests:
       - {eval_time: 29m, alertname: CoveyReplicasMissing}
       - {eval_time: 35m, alertname: CoveyReplicasMissing, exp_alerts: *missing}
 
+  - name: a crash loop fires once
+    interval: 1m
+    input_series:
+      - {series: 'covey_service_crash_looping_slots{instance="a",region="east",namespace="shop",service="web"}', values: 0 2 2 2 0}
+      - {series: 'covey_service_crash_looping_slots{instance="b",region="east",namespace="shop",service="web"}', values: 0 2 2 2 0}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: CoveyCrashLooping}
+      - eval_time: 3m
+        alertname: CoveyCrashLooping
+        exp_alerts:
+          - exp_labels: {severity: critical, region: east, namespace: shop, service: web}
+            exp_annotations:
+              summary: shop/web in east keeps crashing in 2 of its slots.
+              description: "Run: covey why web -n shop --region east"
+      - {eval_time: 4m, alertname: CoveyCrashLooping}
+
+  - name: a degraded service fires unless another alert has its cause
+    interval: 1m
+    input_series:
+      - {series: 'covey_service_health{region="east",namespace="shop",service="web",health="degraded"}', values: 1x60}
+      - {series: 'covey_service_replicas_desired{region="east",namespace="shop",service="web"}', values: 3x60}
+      - {series: 'covey_service_replicas_ready{region="east",namespace="shop",service="web"}', values: 3x19 2x19 3x20}
+      - {series: 'covey_service_crash_looping_slots{region="east",namespace="shop",service="web"}', values: 0x39 1x20}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: CoveyServiceDegraded}
+      - eval_time: 15m
+        alertname: CoveyServiceDegraded
+        exp_alerts:
+          - exp_labels: {severity: warning, region: east, namespace: shop, service: web}
+            exp_annotations:
+              summary: shop/web in east is degraded, though its replicas are ready.
+              description: "Run: covey why web -n shop --region east"
+      - {eval_time: 38m, alertname: CoveyServiceDegraded}
+      - {eval_time: 59m, alertname: CoveyServiceDegraded}
+
+  - name: a full disk
+    interval: 1m
+    input_series:
+      - {series: 'covey_node_condition{region="east",node="n1",condition="disk-full"}', values: 0 1 1 1 0}
+      - {series: 'covey_node_condition{region="east",node="n1",condition="cloned"}', values: 1x4}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: CoveyNodeDiskFull}
+      - eval_time: 3m
+        alertname: CoveyNodeDiskFull
+        exp_alerts:
+          - exp_labels: {severity: warning, region: east, node: n1}
+            exp_annotations:
+              summary: Node n1 in east has a full disk, and takes no new tasks.
+              description: "Run: covey describe node n1 --region east"
+      - {eval_time: 4m, alertname: CoveyNodeDiskFull}
+
+  - name: a cloned node
+    interval: 1m
+    input_series:
+      - {series: 'covey_node_condition{region="east",node="n1",condition="cloned"}', values: 0 1 1 0}
+      - {series: 'covey_node_condition{region="east",node="n1",condition="disk-full"}', values: 1x3}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: CoveyNodeCloned}
+      - eval_time: 2m
+        alertname: CoveyNodeCloned
+        exp_alerts:
+          - exp_labels: {severity: critical, region: east, node: n1}
+            exp_annotations:
+              summary: Two machines claim to be node n1 in east.
+              description: "Run: covey describe node n1 --region east"
+      - {eval_time: 3m, alertname: CoveyNodeCloned}
+
+  - name: all nodes silent together
+    interval: 1m
+    input_series:
+      - {series: 'covey_region_condition{region="east",condition="all-silent"}', values: 0 1 1 0}
+      - {series: 'covey_region_condition{region="east",condition="other-store"}', values: 1x3}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: CoveyAllNodesSilent}
+      - eval_time: 2m
+        alertname: CoveyAllNodesSilent
+        exp_alerts:
+          - exp_labels: {severity: critical, region: east}
+            exp_annotations:
+              summary: All nodes in east went silent together.
+              description: Check the network between NATS and the nodes.
+      - {eval_time: 3m, alertname: CoveyAllNodesSilent}
+
+  - name: nodes of another store
+    interval: 1m
+    input_series:
+      - {series: 'covey_region_condition{region="east",condition="other-store"}', values: 0 1 0}
+      - {series: 'covey_region_condition{region="east",condition="all-silent"}', values: 1x2}
+    alert_rule_test:
+      - {eval_time: 0m, alertname: CoveyStoreLost}
+      - eval_time: 1m
+        alertname: CoveyStoreLost
+        exp_alerts:
+          - exp_labels: {severity: critical, region: east}
+            exp_annotations:
+              summary: Nodes in east run tasks that the store knows nothing of.
+              description: "Run: covey status --region east"
+      - {eval_time: 2m, alertname: CoveyStoreLost}
+
   - name: contested slots are not added up over the copies
     interval: 1m
     input_series:

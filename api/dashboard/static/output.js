@@ -1,10 +1,10 @@
-// The last lines of failed tasks. They are on the nodes, so each task's are asked for once.
+// The last lines of failed tasks. They are on the nodes, so they are asked for sparingly.
 
 import { pathOf } from "./api.js";
 import { h } from "./dom.js";
 import { output, quiet } from "./widgets.js";
 
-const RETRY_MS = 10_000;
+const KEEP_MS = 15_000;
 const KEPT = 100;
 
 /** Returns a function that draws a task's last lines, and fetches them when it lacks them. */
@@ -12,27 +12,26 @@ export function lastLines({ ask, redraw }, namespace) {
   const known = new Map();
 
   async function fetchInto(entry, task) {
-    entry.retryAt = Infinity;
+    entry.staleAt = Infinity;
     try {
       entry.lines = await ask(`${pathOf("tasks", namespace, task)}/last-lines`);
-      if (entry.lines.outputProblem) entry.retryAt = Date.now() + RETRY_MS;
     } catch (error) {
       const gone = error.status === 404;
       const why = gone ? "is gone: the task was collected" : `cannot be shown: ${error.message}`;
       entry.lines = { outputProblem: `The output of ${task} ${why}.` };
-      if (!gone) entry.retryAt = Date.now() + RETRY_MS;
     }
+    entry.staleAt = Date.now() + KEEP_MS;
     redraw();
   }
 
   return (task) => {
-    const entry = known.get(task) ?? { lines: {}, retryAt: 0 };
+    const entry = known.get(task) ?? { lines: {}, staleAt: 0 };
     // Those drawn last are last in the map, so a crash loop's oldest are dropped first.
     known.delete(task);
     known.set(task, entry);
     if (known.size > KEPT) known.delete(known.keys().next().value);
-    if (entry.retryAt <= Date.now()) fetchInto(entry, task);
-    const { stdout, stderr, sidecar, outputProblem } = entry.lines;
+    if (entry.staleAt <= Date.now()) fetchInto(entry, task);
+    const { stdout, stderr, check, sidecar, outputProblem } = entry.lines;
     const whose = sidecar ? ` of sidecar ${sidecar}` : "";
     const stream = (name, text) => text && [quiet(`Last lines of ${name}${whose}`), output(text)];
     return h(
@@ -41,6 +40,7 @@ export function lastLines({ ask, redraw }, namespace) {
       outputProblem && quiet(outputProblem),
       stream("stdout", stdout),
       stream("stderr", stderr),
+      stream("the failed check", check),
     );
   };
 }

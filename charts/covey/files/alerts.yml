@@ -20,6 +20,28 @@ groups:
           summary: "{{ $labels.namespace }}/{{ $labels.service }} in {{ $labels.region }} has {{ $value }} fewer ready than desired."
           description: "Run: covey why {{ $labels.service }} -n {{ $labels.namespace }} --region {{ $labels.region }}"
 
+      - alert: CoveyCrashLooping
+        expr: max by (region, namespace, service) (covey_service_crash_looping_slots) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.service }} in {{ $labels.region }} keeps crashing in {{ $value }} of its slots."
+          description: "Run: covey why {{ $labels.service }} -n {{ $labels.namespace }} --region {{ $labels.region }}"
+
+      - alert: CoveyServiceDegraded
+        # What the two alerts above leave out, such as a secret that was rolled back.
+        expr: |
+          max by (region, namespace, service) (covey_service_health{health="degraded"}) == 1
+          unless on (region, namespace, service) (
+            covey_service_replicas_desired > covey_service_replicas_ready
+            or covey_service_crash_looping_slots > 0
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.service }} in {{ $labels.region }} is degraded, though its replicas are ready."
+          description: "Run: covey why {{ $labels.service }} -n {{ $labels.namespace }} --region {{ $labels.region }}"
+
       - alert: CoveySlotContested
         expr: max by (region, namespace, service) (covey_service_contested_slots) > 0
         for: 1m
@@ -64,6 +86,37 @@ groups:
         annotations:
           summary: "Node {{ $labels.node }} in {{ $labels.region }} is down."
           description: Check the machine, its agent, and its connection to NATS.
+
+      - alert: CoveyNodeDiskFull
+        expr: max by (region, node) (covey_node_condition{condition="disk-full"}) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Node {{ $labels.node }} in {{ $labels.region }} has a full disk, and takes no new tasks."
+          description: "Run: covey describe node {{ $labels.node }} --region {{ $labels.region }}"
+
+      - alert: CoveyNodeCloned
+        expr: max by (region, node) (covey_node_condition{condition="cloned"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Two machines claim to be node {{ $labels.node }} in {{ $labels.region }}."
+          description: "Run: covey describe node {{ $labels.node }} --region {{ $labels.region }}"
+
+      - alert: CoveyAllNodesSilent
+        expr: max by (region) (covey_region_condition{condition="all-silent"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "All nodes in {{ $labels.region }} went silent together."
+          description: Check the network between NATS and the nodes.
+
+      - alert: CoveyStoreLost
+        expr: max by (region) (covey_region_condition{condition="other-store"}) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "Nodes in {{ $labels.region }} run tasks that the store knows nothing of."
+          description: "Run: covey status --region {{ $labels.region }}"
 
       - alert: CoveyControllerLeaderless
         expr: min by (region, controller) (covey_controller_up) == 0
