@@ -88,14 +88,14 @@ async def put_service(
 async def scale_service(
     region: ThisRegion, namespace: Name, name: Name, request: Request
 ) -> Response:
-    """Set `replicas`. That makes no new version."""
+    """Set `replicas`. That begins a deployment only if the version has never run."""
     replicas = (await read_model(request, ScaleRequest)).replicas
     if not 0 <= replicas <= MAX_REPLICAS:
         message = f"must be from 0 to {MAX_REPLICAS}"
         raise InvalidManifest([Problem(path="replicas", message=message)])
 
-    def decide(view: View, decision: Decision, _: Moment) -> None:
-        rollouts.scale(find(view, Service, namespace, name), replicas, decision)
+    def decide(view: View, decision: Decision, moment: Moment) -> None:
+        rollouts.scale(view, find(view, Service, namespace, name), replicas, decision, moment)
 
     await region.write(decide)
     return await one(region, Service, namespace, name)

@@ -41,7 +41,7 @@ def apply(
     file
         A YAML or JSON file, a directory of them, or - for standard input. May be repeated.
     namespace
-        Where to put the services that would go to the default namespace.
+        Where to put the services. A manifest that names another namespace is refused.
     if_generation
         Refuse unless the service's metadata.generation is this; 0 if it must not exist yet.
     """
@@ -114,4 +114,7 @@ async def _wait(subject: Subject, manifest: Manifest, applied: Applied) -> None:
     elif applied.deployment:
         await DeploymentWait(subject).until_deployed(applied.deployment)
     else:
-        await Wait(subject).until_settled(manifest.spec.replicas)
+        replicas = manifest.spec.replicas
+        if replicas is None:
+            replicas = (await subject.service()).spec.replicas
+        await Wait(subject).until_settled(replicas)

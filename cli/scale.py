@@ -2,8 +2,10 @@
 
 from functools import partial
 
+from ..schemas import Service
 from ..schemas.metadata import DEFAULT_NAMESPACE
 from .connection import connect
+from .deploying import DeploymentWait
 from .exits import Exit
 from .options import Detach, Namespace, Region, Timeout, whole_number
 from .outcome import outcome_of
@@ -35,9 +37,17 @@ async def scale(
     patience = Patience.from_flag(timeout)
     count = whole_number("the number of replicas", replicas)
     async with connect(region) as client:
+        before = await client.get(Service, service, namespace=namespace)
         scaled = await client.scale(service, count, namespace=namespace)
-        say(f"{service_label(namespace, service)}: scaled to {counted(count, 'replica')}")
+        rollout, news = scaled.rollout, f"scaled to {counted(count, 'replica')}"
+        if began := rollout.deployment != before.rollout.deployment:
+            news += f", deploying version {rollout.version}"
+        say(f"{service_label(namespace, service)}: {news}")
         if detach:
             return Exit.YES
-        wait = Wait(Subject(client, namespace, service, scaled.metadata.uid, patience))
-        return await outcome_of([partial(wait.until_settled, count)])
+        subject = Subject(client, namespace, service, scaled.metadata.uid, patience, region)
+        if began:
+            wait = partial(DeploymentWait(subject).until_deployed, rollout.deployment)
+        else:
+            wait = partial(Wait(subject).until_settled, count)
+        return await outcome_of([wait])

@@ -79,6 +79,10 @@ def config_key(name: str) -> str:
     return f"config/{name}"
 
 
+def is_secret(content: str) -> bool:
+    return content.startswith(secret_key(""))
+
+
 def content_key(kind: type[Secret | Config], name: str) -> str:
     return secret_key(name) if kind is Secret else config_key(name)
 

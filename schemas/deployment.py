@@ -61,7 +61,9 @@ class DeploymentSpec:
     last_good: int | None = None
     """The newest version that had been deployed successfully when this one began."""
     rollback_to: int | None = None
-    """The earlier version whose spec this one restores. A rollback is never rolled back."""
+    """The earlier version whose spec this one restores."""
+    new_secrets: bool = False
+    """That spec has not run with these secrets. No other rollback is itself rolled back."""
     automatic: bool = False
     """It is the rollback of a failed or aborted deployment, and not an operator's undo."""
     canaries: int = 0
@@ -109,6 +111,11 @@ class Deployment:
     metadata: Metadata
     spec: DeploymentSpec
     status: DeploymentStatus
+
+    @property
+    def proved(self) -> bool:
+        """Whether it has shown its version to be a good one."""
+        return self.status.state is DeploymentState.SUCCESSFUL and not self.status.untried
 
     @property
     def service_key(self) -> str:

@@ -62,7 +62,7 @@ class RegionReport:
     paused: bool = False
     awaiting_promotion: bool = False
     reason: str = ""
-    stderr: str | None = None
+    failed_task: str | None = None
     rollback: DeploymentState | None = None
 
 

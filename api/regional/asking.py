@@ -89,7 +89,7 @@ def _misnamed(
 
 
 def _unknown(name: str, joined: list[str]) -> str:
-    meant = closest(name, joined, 0.6)
+    meant = closest(name, joined)
     advice = f"did you mean {quoted(meant)}?" if meant else "see `covey region add`"
     return f"{joined[0]} is not joined with a region {quoted(name)}; {advice}"
 

@@ -9,7 +9,7 @@ from random import Random
 
 from ...bus.view import View
 from ...controllers.rules import rollouts
-from ...controllers.rules.federating import localized
+from ...controllers.rules.replicas import localized
 from ...controllers.rules.rollouts import NotAllowed
 from ...controllers.runtime.decision import Decision, Moment
 from ...schemas import Manifest

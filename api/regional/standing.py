@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from ...bus.view import View
 from ...controllers.rules import regions
-from ...controllers.rules.federating import deployment_key, localized
+from ...controllers.rules.federating import deployment_key
 from ...controllers.rules.region_steering import under_way
+from ...controllers.rules.replicas import count_in, localized, with_default_count
 from ...controllers.rules.rollouts import current_deployment
 from ...schemas import Deployment, Manifest, Metadata, Service
 from ...schemas.federation import Federation
@@ -49,10 +50,18 @@ def busy(federation: Federation, here: str) -> bool:
 
 def as_written(view: View, manifest: Manifest, here: str) -> Manifest:
     """A service that was read here and is sent back stands for the manifest that made it."""
-    federation = view.get(Federation, manifest.metadata.key)
+    key, spec = manifest.metadata.key, manifest.spec
+    federation, service = view.get(Federation, key), view.get(Service, key)
     written = federation and federation.plan.manifest
-    if written and replace(written, spec=localized(written.spec, here)) == manifest:
+    if not written:
+        return manifest
+    stored = with_default_count(localized(written.spec, here), service, here)
+    if replace(written, spec=stored) == manifest:
         return written
+    shared = replace(spec, replicas=None)
+    if written.spec.replicas is None and count_in(shared, here) == spec.replicas == stored.replicas:
+        # That is this region's count, and the regions that have none of their own keep theirs.
+        return replace(manifest, spec=shared)
     return manifest
 
 
@@ -65,7 +74,7 @@ def planned_service(federation: Federation, here: str) -> Service:
         metadata=Metadata(
             name=wanted.name, namespace=wanted.namespace, labels=wanted.labels, generation=0
         ),
-        spec=localized(manifest.spec, here),
+        spec=with_default_count(localized(manifest.spec, here), None, here),
         rollout=Rollout(version=1, deployment=deployment, region=here),
     )
 

@@ -8,7 +8,6 @@ from ...schemas import ServiceSpec
 from ...schemas.deployment import RolloutId
 from ...schemas.manifest import UpdatePolicy
 from ...schemas.region_api import RegionalRollout, RegionRow, Verdict
-from ..phrases import last_lines
 from .rows import Command, awaits_promotion, gist, is_paused, rollback
 
 _WATCHER_SECONDS = 30
@@ -126,8 +125,7 @@ def _causes(rows: Iterable[RegionRow]) -> Iterator[str]:
     for row in rows:
         if row.state in _LOST and row.report:
             how = "failed" if row.state is State.FAILED else "was cancelled"
-            stderr = last_lines(f"the failed task in {row.name}", row.report.stderr)
-            yield f"{row.name} {how}: {row.report.reason}{stderr}"
+            yield f"{row.name} {how}: {row.report.reason}"
 
 
 def _way_out(rollout: RegionalRollout, on_failure: str | None, command: Command) -> str:

@@ -22,6 +22,10 @@ def advance(
         return
     if here not in federation.plan.regions:
         return
+    if service and service.spec.replicas and rollouts.awaits_first_run(view, service, service.spec):
+        # It was scaled up while it was blocked, when a deployment would have ended the rollout.
+        rollouts.scale(view, service, service.spec.replicas, decision, moment)
+        return
     stored = view.get(Deployment, federating.deployment_key(federation))
     if stored is None:
         return

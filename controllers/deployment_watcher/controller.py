@@ -7,6 +7,7 @@ from ...schemas import Deployment, Node, Service, ServiceVersion, Task
 from ...schemas.contents import Config, ContentRevision, HeldKeys, Secret, content_key
 from ...schemas.federation import Federation
 from ...schemas.region import Contact, Region
+from ...schemas.service import ImagePins
 from ..rules import federating
 from ..rules.contents import ServicesByContent
 from ..rules.refreshing import refresh
@@ -35,6 +36,7 @@ class DeploymentWatcher(Controller[str]):
     watches = (
         Service,
         ServiceVersion,
+        ImagePins,
         Deployment,
         Task,
         Node,
@@ -61,6 +63,8 @@ class DeploymentWatcher(Controller[str]):
         obj, unfinished = change.obj, view.index(UnfinishedDeployments)
         if isinstance(obj, Task):
             return (key,) if (key := obj.service_key) in unfinished.groups else ()
+        if isinstance(obj, ImagePins):
+            return ()
         if isinstance(obj, Federation | Region):
             return (obj.metadata.key,)
         if isinstance(obj, Secret | Config):

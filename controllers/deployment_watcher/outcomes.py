@@ -1,15 +1,14 @@
 """A running deployment's next status in this region, and the rollback that may come with it."""
 
 from dataclasses import replace
-from typing import Any
 
 from ...bus.view import View
 from ...schemas import DeploymentState, Service, ServiceSpec
 from ...schemas.deployment import DeploymentStatus
 from ...schemas.federation import Plan
 from ..rules import rollouts
-from ..rules.federating import localized
 from ..rules.progress import Done, Failure, assess
+from ..rules.replicas import localized
 from ..rules.standing import Standing
 from ..rules.transitions import Event, after
 from ..runtime.decision import Decision, Moment
@@ -24,13 +23,12 @@ def next_status(
         return with_rollback(view, service, plan, ended, decision, moment)
     match assess(standing, decision, moment):
         case Failure(reason, task):
-            details: dict[str, Any] = {}
-            if task:
-                details = {"failed_task": task.metadata.name, "stderr": task.status.stderr}
-            ended = after(status, Event.FAIL, moment.now, reason, **details)
+            failed_task = task and task.metadata.name
+            ended = after(status, Event.FAIL, moment.now, reason, failed_task=failed_task)
             return with_rollback(view, service, plan, ended, decision, moment)
-        case Done():
-            return after(status, Event.FINISH_HERE if plan else Event.FINISH, moment.now)
+        case Done(untried=untried):
+            event = Event.FINISH_HERE if plan else Event.FINISH
+            return after(status, event, moment.now, untried=untried)
         case going_on:
             return going_on
 
@@ -49,13 +47,21 @@ def with_rollback(
     cancelled = ended.state is DeploymentState.CANCELLED
     # Regions that an aborted undo never reached are on the newer spec, so the rest return to it.
     is_rollback = in_force.rollback_to and not (cancelled and in_force.rollout)
+    is_rollback = is_rollback and not in_force.new_secrets
     agreed = None if in_force.takeover else _agreed_spec(plan, service)
     # The plan can name a good spec that this region never got to call good.
     good = in_force.last_good or (agreed and in_force.version)
     if not good or is_rollback or not (cancelled or policy.on_failure == "rollback"):
         return ended
     restored = rollouts.roll_back(
-        view, service, good, decision, moment, spec=agreed, takeover=in_force.takeover
+        view,
+        service,
+        good,
+        decision,
+        moment,
+        spec=agreed,
+        takeover=in_force.takeover,
+        automatic=True,
     )
     text = f"Version {restored.rollout.version} restores the last good spec."
     return replace(

@@ -12,7 +12,7 @@ from ...schemas.forecast import Forecast, Stall, Unfit
 from ...schemas.kinds import KINDS
 from ...schemas.task import Cause
 from ..rules import rollouts
-from ..rules.federating import localized
+from ..rules.replicas import localized
 from ..rules.standing import Standing
 from ..runtime.decision import Decision, Moment
 from .counting import Roster, count_tasks, lift_pace, roster_of

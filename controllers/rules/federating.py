@@ -5,29 +5,17 @@ from dataclasses import replace
 from datetime import timedelta
 
 from ...bus.view import View
-from ...schemas import Deployment, DeploymentState, Manifest, Metadata, Service, ServiceSpec
+from ...schemas import Deployment, DeploymentState, Manifest, Metadata, Service
 from ...schemas.deployment import DeploymentSpec, DeploymentStatus, RegionState, RolloutId, Takeover
 from ...schemas.federation import Federation, Ledger, Plan, RegionReport, Requests
 from ...schemas.metadata import object_key
 from ..runtime.decision import Decision, Moment
 from . import regions, rollouts
 from .authorship import planner, signed
+from .replicas import localized
 from .transitions import Event, after
 
 _TICK = timedelta(microseconds=1)
-
-
-def localized(spec: ServiceSpec, here: str) -> ServiceSpec:
-    """The spec with this region's `replicas`. The others' are spelled out, so it applies back."""
-    rules = spec.multiregion
-    own = next((each for each in rules.regions if each.name == here), None) if rules else None
-    if rules is None or own is None or own.replicas is None:
-        return spec
-    explicit = tuple(
-        replace(each, replicas=spec.replicas) if each.replicas is None else each
-        for each in rules.regions
-    )
-    return replace(spec, replicas=own.replicas, multiregion=replace(rules, regions=explicit))
 
 
 def all_known(copies: Iterable[Federation | None]) -> Federation | None:
@@ -221,7 +209,7 @@ def with_report(
         paused=deployment.spec.paused and not status.state.finished,
         awaiting_promotion=status.awaiting_promotion,
         reason=status.reason,
-        stderr=status.stderr,
+        failed_task=status.failed_task,
         rollback=rollback,
     )
     if report == said:

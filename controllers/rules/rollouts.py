@@ -20,12 +20,14 @@ from ...schemas import (
 from ...schemas.deployment import DeploymentSpec, DeploymentStatus, Takeover
 from ...schemas.effects import Effect
 from ...schemas.federation import Federation
-from ...schemas.service import Rollout, version_name
+from ...schemas.service import ImagePins, Rollout, version_name
 from ..runtime.decision import Decision, Moment
 from .census import Census, Trouble
 from .contents import Pins, choose_pins, hold, newest, objection
-from .indexes import DeploymentsByService
+from .indexes import TasksByVersion
 from .partitions import is_fenced
+from .replicas import with_count, with_default_count, with_live_count
+from .reuse import builds_of, builds_to_keep, contents_to_restore, last_good_with
 from .versions import effect_between, version_spec
 
 
@@ -42,7 +44,9 @@ class Occasion(NamedTuple):
     deployment: str | None = None
     """The name of a multi-region rollout's deployment, which the caller writes."""
     rollback_to: int | None = None
+    automatic: bool = False
     undo: bool = False
+    """It returns to an earlier multi-region manifest, whose version here is not known."""
     restart: bool = False
     contents: Mapping[str, str] | None = None
     """The revisions of secrets and configs to use, if this rollout is for those."""
@@ -78,27 +82,49 @@ def apply(
     service = view.get(Service, wanted.key)
     if service and service.rollout.region and not region:
         _check_alone(view, service)
-    if service is None or _needs_version(view, service, version_spec(spec, region)):
-        return _begin(view, wanted, spec, decision, moment, Occasion(region=region))
+    spec = with_default_count(spec, service, region)
+    if service is None or _needs_version(view, service, spec, region):
+        return begin(view, wanted, spec, decision, moment, Occasion(region=region))
     decision.guard(service, "metadata")
+    _guard_first_run(view, service, spec, decision)
     rollout = replace(service.rollout, region=region, retries=_retries(view, service))
     return _amend(service, decision, wanted.labels, spec, rollout)
 
 
-def scale(service: Service, replicas: int, decision: Decision) -> Service:
+def scale(
+    view: View, service: Service, replicas: int, decision: Decision, moment: Moment
+) -> Service:
+    """Only a version that has never run gets a deployment, so that it can fail and roll back."""
     if service.spec.mode is Mode.GLOBAL:
         raise NotAllowed(
             f"{service.metadata.name} is a global service: it runs one task on each eligible node, "
             "and cannot be scaled"
         )
-    spec = replace(service.spec, replicas=replicas)
+    spec = with_count(service.spec, service.rollout.region, replicas)
+    if awaits_first_run(view, service, spec):
+        occasion = Occasion(region=service.rollout.region)
+        return begin(view, _identity(service), spec, decision, moment, occasion)
+    _guard_first_run(view, service, spec, decision)
     return _amend(service, decision, service.metadata.labels, spec, service.rollout)
 
 
+def awaits_first_run(view: View, service: Service, spec: ServiceSpec) -> bool:
+    """Whether `spec` asks for tasks of a version that succeeded without any."""
+    deployment = current_deployment(view, service)
+    untried = deployment.status.state is DeploymentState.SUCCESSFUL and deployment.status.untried
+    return bool(untried and spec.replicas and deployment.spec.last_good != deployment.spec.version)
+
+
+def _guard_first_run(view: View, service: Service, spec: ServiceSpec, decision: Decision) -> None:
+    """A deployment with no replicas may be about to succeed untried."""
+    if spec.replicas and not service.spec.replicas:
+        decision.guard(current_deployment(view, service), "status")
+
+
 def restart(view: View, service: Service, decision: Decision, moment: Moment) -> Service:
-    """Replace every task with the same spec, at the pace of an update."""
+    """Replace every task with the same spec and the current secrets, at the pace of an update."""
     occasion = Occasion(region=service.rollout.region, restart=True)
-    return _begin(view, _identity(service), service.spec, decision, moment, occasion)
+    return begin(view, _identity(service), service.spec, decision, moment, occasion)
 
 
 def with_contents(
@@ -109,7 +135,7 @@ def with_contents(
     in_force = current_deployment(view, service)
     decision.guard(in_force, "spec")
     paused = in_force.spec.paused and not in_force.status.state.finished
-    return _begin(view, _identity(service), service.spec, decision, moment, occasion, paused=paused)
+    return begin(view, _identity(service), service.spec, decision, moment, occasion, paused=paused)
 
 
 def roll_back(
@@ -121,12 +147,18 @@ def roll_back(
     *,
     spec: ServiceSpec | None = None,
     takeover: Takeover | None = None,
+    automatic: bool = False,
 ) -> Service:
     """Make version `to`'s spec, at the present `replicas`, the next version; or else `spec`."""
     earlier = view.all(ServiceVersion)[service.version_key(to)]
-    spec = spec or replace(earlier.spec, replicas=(takeover or service.spec).replicas)
-    occasion = Occasion(region=None if takeover else service.rollout.region, rollback_to=to)
-    return _begin(view, _identity(service), spec, decision, moment, occasion)
+    region = None if takeover else service.rollout.region
+    if takeover:
+        spec = replace(earlier.spec, replicas=takeover.replicas)
+    elif spec is None:
+        unchanged = version_spec(service.spec, region) == earlier.spec
+        spec = service.spec if unchanged else with_live_count(earlier.spec, service, region)
+    occasion = Occasion(region=region, rollback_to=to, automatic=automatic)
+    return begin(view, _identity(service), spec, decision, moment, occasion)
 
 
 def put_into_effect(
@@ -140,7 +172,9 @@ def put_into_effect(
     """Write the service and its next version, and say what the deployment of that is to be."""
     service = view.get(Service, wanted.key)
     check_mode(service, spec)
-    pins = _pins(view, wanted, service, spec, occasion)
+    spec = with_default_count(spec, service, occasion.region)
+    restored = service and _restored(view, service, version_spec(spec, occasion.region), occasion)
+    pins = _pins(view, wanted, service, spec, occasion, restored)
     hold(view, wanted.namespace, pins.contents, decision, moment)
     if service is None:
         service = decision.create(_new_service(wanted, spec, occasion, moment))
@@ -150,8 +184,9 @@ def put_into_effect(
     previous = current_deployment(view, service)
     decision.guard(previous, "status")
     succeeded = previous.status.state is DeploymentState.SUCCESSFUL
-    last_good = previous.spec.version if succeeded else previous.spec.last_good
-    version = current_version(view, service)
+    last_good = previous.spec.version if previous.proved else previous.spec.last_good
+    good = view.get(ServiceVersion, service.version_key(last_good)) if last_good else None
+    version = leaving = current_version(view, service)
     # A multi-region rollout has a deployment even in a region where it changes only `replicas`.
     same = version.spec == version_spec(spec, occasion.region) and not occasion.restart
     same = same and version.contents == pins.contents
@@ -163,30 +198,35 @@ def put_into_effect(
         region=occasion.region,
         counter=occasion.counter or service.rollout.counter,
     )
-    restarted_in = number if occasion.restart else version.restarted_in
+    afresh = occasion.restart or _retries_dead_build(view, service, spec, occasion)
+    restarted_in = number if afresh else version.restarted_in
     if occasion.rollback_to and not succeeded:
         # A restart that did not get through is undone too; one that did is not repeated.
         restarted_in = view.all(ServiceVersion)[
             service.version_key(occasion.rollback_to)
         ].restarted_in
     is_new = number != service.rollout.version
+    idle = previous.status.untried and not service.spec.replicas
     service = _amend(service, decision, wanted.labels, spec, rollout)
     if is_new:
         version = decision.create(_newest_version(service, restarted_in, pins, moment))
+        if builds := builds_of(view, restored) or builds_to_keep(view, version, (leaving, good)):
+            decision.create(ImagePins(metadata=_owned(service, moment), spec=builds.spec))
 
     rollback_to = last_good if occasion.undo else occasion.rollback_to
-    good = view.get(ServiceVersion, service.version_key(last_good)) if last_good else None
     risky = good and effect_between(good, version) is Effect.REPLACE and not is_fenced(good.spec)
     return service, DeploymentSpec(
         service=wanted.name,
         version=number,
         last_good=last_good,
         rollback_to=rollback_to,
-        canaries=spec.update.canaries if risky and not rollback_to else 0,
+        new_secrets=bool(restored and restored.contents != pins.contents),
+        automatic=occasion.automatic,
+        canaries=spec.update.canaries if risky and not (rollback_to or idle) else 0,
     )
 
 
-def _begin(
+def begin(
     view: View,
     wanted: ManifestMetadata,
     spec: ServiceSpec,
@@ -204,38 +244,38 @@ def _begin(
     return service
 
 
+def _restored(
+    view: View, service: Service, spec: ServiceSpec, occasion: Occasion
+) -> ServiceVersion | None:
+    """The version that a rollback or an undo returns to, if this region has had it."""
+    if occasion.rollback_to:
+        named = view.all(ServiceVersion)[service.version_key(occasion.rollback_to)]
+        # All regions return to one manifest, which need not be what this one last ran well.
+        return named if named.spec == spec else last_good_with(view, service, spec)
+    return last_good_with(view, service, spec) if occasion.undo else None
+
+
 def _pins(
     view: View,
     wanted: ManifestMetadata,
     service: Service | None,
     spec: ServiceSpec,
     occasion: Occasion,
+    restored: ServiceVersion | None,
 ) -> Pins:
-    """An apply takes the current secrets and configs. Going back takes those of that time."""
+    """An apply and a restart take the current secrets and configs."""
     leaving = current_version(view, service) if service else None
-    model = leaving if occasion.restart else None
-    if service and occasion.rollback_to:
-        model = view.all(ServiceVersion)[service.version_key(occasion.rollback_to)]
-    elif service and occasion.undo:
-        model = _last_good_with(view, service, version_spec(spec, occasion.region))
-    keep = occasion.contents or (model.contents if model else {})
+    keep = occasion.contents or {}
+    if leaving and restored:
+        keep = contents_to_restore(view, leaving, restored)
+    elif leaving and (occasion.restart or occasion.rollback_to):
+        keep = leaving.contents | newest(view, wanted.namespace, spec)  # One may be deleted.
     pins = choose_pins(view, wanted.namespace, spec, leaving, keep)
     # A rollback is never refused: the watcher has nobody to tell.
     problem = not occasion.rollback_to and objection(view, wanted.namespace, spec, pins.contents)
     if problem:
         raise NotAllowed(f"{wanted.name} {problem}")
     return pins
-
-
-def _last_good_with(view: View, service: Service, spec: ServiceSpec) -> ServiceVersion | None:
-    good = (
-        view.get(ServiceVersion, each.version_key)
-        for each in view.index(DeploymentsByService)[service.metadata.key].values()
-        if each.metadata.owner == service.as_owner
-        and each.status.state is DeploymentState.SUCCESSFUL
-    )
-    alike = (version for version in good if version and version.spec == spec)
-    return max(alike, key=lambda version: version.metadata.generation or 0, default=None)
 
 
 def _check_alone(view: View, service: Service) -> None:
@@ -248,13 +288,30 @@ def _check_alone(view: View, service: Service) -> None:
         )
 
 
-def _needs_version(view: View, service: Service, spec: ServiceSpec) -> bool:
+def _gave_up(view: View, service: Service) -> bool:
     state = current_deployment(view, service).status.state
-    gave_up = state in (DeploymentState.FAILED, DeploymentState.CANCELLED)
+    return state in (DeploymentState.FAILED, DeploymentState.CANCELLED)
+
+
+def _retries_dead_build(
+    view: View, service: Service, spec: ServiceSpec, occasion: Occasion
+) -> bool:
+    """Whether a failed spec, of which no task is ready, is applied again: its tag may be fixed."""
+    if occasion.rollback_to or occasion.undo or occasion.contents or not _gave_up(view, service):
+        return False
+    version = current_version(view, service)
+    again = replace(version, spec=version_spec(spec, occasion.region))
+    tasks = view.index(TasksByVersion)[version.metadata.key].values()
+    return bool(builds_to_keep(view, again, [version])) and not any(t.serving for t in tasks)
+
+
+def _needs_version(view: View, service: Service, spec: ServiceSpec, region: str | None) -> bool:
+    if _gave_up(view, service) or awaits_first_run(view, service, spec):
+        return True
     version = current_version(view, service)
     # One that was deleted after a rollback brought it back is no reason for a new version.
     contents = version.contents | newest(view, service.metadata.namespace, spec)
-    return gave_up or spec != version.spec or contents != version.contents
+    return version_spec(spec, region) != version.spec or contents != version.contents
 
 
 def _retries(view: View, service: Service) -> int:

@@ -9,6 +9,7 @@ from ..runtime.decision import Decision, Moment
 from . import rollouts
 from .contents import objection
 from .indexes import DeploymentsByService
+from .reuse import contents_to_restore, same_release
 from .rollouts import NotAllowed, current_deployment, current_version
 
 restart = rollouts.restart
@@ -49,7 +50,8 @@ def undo(
             raise NotAllowed(f"{name} has no earlier successful version with another spec")
     if (earlier := view.get(ServiceVersion, service.version_key(to))) is None:
         raise NotAllowed(f"{name} has no version {to}; `covey rollout history {name}` lists them")
-    if problem := objection(view, service.metadata.namespace or "", earlier.spec, earlier.contents):
+    contents = contents_to_restore(view, current_version(view, service), earlier)
+    if problem := objection(view, service.metadata.namespace or "", earlier.spec, contents):
         raise NotAllowed(f"version {to} of {name} {problem}")
     return rollouts.roll_back(view, service, to, decision, moment)
 
@@ -66,10 +68,15 @@ def _last_good_other(view: View, service: Service) -> int | None:
         for earlier in view.index(DeploymentsByService)[service.metadata.key].values()
         if earlier.metadata.owner_uid == service.metadata.uid
         and earlier.status.state is DeploymentState.SUCCESSFUL
+        # An undo is not rolled back, so it starts no tasks of a version that has never run.
+        and (earlier.proved or not service.spec.replicas)
     )
     for number in sorted(good, reverse=True):
         version = view.get(ServiceVersion, service.version_key(number))
-        if version and (version.spec, version.contents) != (current.spec, current.contents):
+        if version is None or (version.spec, version.contents) == (current.spec, current.contents):
+            continue
+        # The rollback has just kept the new secrets, and an undo after it does not give them up.
+        if not (deployment.spec.new_secrets and same_release(version, current)):
             return number
     return None
 

@@ -82,12 +82,11 @@ def test_a_reason_cannot_act_on_the_terminal_or_add_a_row():
     ],
 )
 def test_a_failure_ends_the_wait_at_once_with_its_cause_and_the_next_command(on_failure, advice):
-    west = row("west", "failed", {"reason": "It crashed.", "stderr": "no such table"})
+    west = row("west", "failed", {"reason": "It crashed."})
     now = rollout(row("east", "running"), west, row("south", "pending"), verdict="unsuccessful")
     yes, text = endings.deployed(on_failure, now, COMMAND)
     assert not yes
     assert "west failed: It crashed." in text
-    assert "no such table" in text
     assert advice in text
     assert ("`covey rollout unblock web`" in text) == (on_failure != "fail-all")
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from covey.controllers.rules.federating import localized
+from covey.controllers.rules.replicas import localized
 from covey.controllers.rules.rollouts import NotAllowed
 from covey.controllers.rules.standing import spec_of
 from covey.schemas.kinds import KINDS

@@ -1,0 +1,61 @@
+"""What a new version takes over from an earlier one: secrets, configs and builds of images."""
+
+from collections.abc import Iterable, Mapping
+
+from ...bus.view import View
+from ...schemas import Service, ServiceSpec, ServiceVersion
+from ...schemas.contents import is_secret
+from ...schemas.effects import Effect
+from ...schemas.service import ImagePins
+from .contents import newest
+from .indexes import DeploymentsByService
+from .versions import spec_changes
+
+
+def same_release(one: ServiceVersion, other: ServiceVersion) -> bool:
+    """Whether two versions differ in nothing but their secrets."""
+    return one.spec == other.spec and _configs(one.contents) == _configs(other.contents)
+
+
+def contents_to_restore(
+    view: View, leaving: ServiceVersion, earlier: ServiceVersion
+) -> dict[str, str]:
+    """The revisions for a rollback from one version to another.
+
+    Configs return with the spec that they were written for. A secret may have been changed because
+    it leaked, so it returns only where secrets are all that there is to roll back.
+    """
+    if same_release(leaving, earlier):
+        return earlier.contents
+    current = newest(view, earlier.metadata.namespace, earlier.spec)
+    return earlier.contents | {key: now for key, now in current.items() if is_secret(key)}
+
+
+def last_good_with(view: View, service: Service, spec: ServiceSpec) -> ServiceVersion | None:
+    good = (
+        view.get(ServiceVersion, each.version_key)
+        for each in view.index(DeploymentsByService)[service.metadata.key].values()
+        if each.metadata.owner == service.as_owner and each.proved
+    )
+    alike = (version for version in good if version and version.spec == spec)
+    return max(alike, key=lambda version: version.metadata.generation or 0, default=None)
+
+
+def builds_of(view: View, version: ServiceVersion | None) -> ImagePins | None:
+    return view.get(ImagePins, version.metadata.key) if version else None
+
+
+def builds_to_keep(
+    view: View, version: ServiceVersion, earlier: Iterable[ServiceVersion | None]
+) -> ImagePins | None:
+    """The pins of the first earlier version from which only a secret or config replaces tasks."""
+    for each in earlier:
+        if (pins := builds_of(view, each)) and each and each.restarted_in == version.restarted_in:
+            changes = spec_changes(each.spec, version.spec)
+            if all(change.effect is not Effect.REPLACE for change in changes):
+                return pins
+    return None
+
+
+def _configs(contents: Mapping[str, str]) -> dict[str, str]:
+    return {key: revision for key, revision in contents.items() if not is_secret(key)}
