@@ -2,7 +2,6 @@
 
 from ..schemas import Deployment, DeploymentState, Health, Service
 from ..schemas.units import format_duration
-from .text import indented
 
 
 def summary(service: Service) -> str:
@@ -68,7 +67,3 @@ def canaries(deployment: Deployment) -> str | None:
     if status.state.finished:
         return "unpromoted"
     return "awaiting-promotion" if status.awaiting_promotion else "starting"
-
-
-def last_lines(task: str | None, stderr: str | None) -> str:
-    return f"\nLast lines of stderr of {task}:\n{indented(stderr)}" if stderr else ""

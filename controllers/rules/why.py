@@ -5,12 +5,12 @@ from heapq import nlargest
 from itertools import islice
 
 from ...bus.view import View
-from ...schemas import DeploymentState, Health, Service, Task
+from ...schemas import DeploymentState, Health, Service, Task, TaskState
 from ...schemas.finding import Finding, TaskFailure
 from ...schemas.task import Slot
 from ...schemas.units import format_duration
 from .census import SlotState
-from .explain import clock, explain_slot, why_outdated
+from .explain import clock, explain_slot, sentence, why_outdated
 from .readiness import ended_by_itself, how_it_ended
 from .standing import Standing
 
@@ -24,6 +24,8 @@ def findings(view: View, service: Service, now: datetime) -> list[Finding]:
     found = [_missing(standing, slot, now) for slot in missing]
     if (more := standing.count(_is_missing) - len(missing)) > 0:
         found.append(Finding(text=f"{more} more slots are not ready."))
+    looping = islice(standing.slots(lambda slot: slot.crash_looping and slot.ready), _MOST_SLOTS)
+    found += (_between_crashes(standing, slot) for slot in looping)
     if (empty := standing.desired - standing.count(lambda slot: True)) > 0:
         found.append(Finding(text=f"The orchestrator has yet to create {empty} of its tasks."))
     contested = islice(standing.slots(lambda slot: slot.contested), _MOST_SLOTS)
@@ -61,7 +63,22 @@ def _missing(standing: Standing, slot: Slot, now: datetime) -> Finding:
     elif gave_up and not main:
         text += " Apply the manifest again to retry it."
     failing = not main or main.finished or (main.spec.restarts and main.spec.restarts.streak)
-    return _with_failures(standing, slot, text) if failing else Finding(slot=slot, text=text)
+    if failing:
+        return _with_failures(standing, slot, text)
+    # It runs and does not pass its check, so its own output may say why.
+    unready = main and main.status.state is TaskState.RUNNING and not main.status.lost
+    return Finding(slot=slot, text=text, task=main.metadata.name if main and unready else None)
+
+
+def _between_crashes(standing: Standing, slot: Slot) -> Finding:
+    main = standing.census.occupants(slot).main
+    assert main is not None and main.spec.restarts is not None
+    record = main.spec.restarts
+    text = (
+        f"It is up for now, but has crashed {record.streak} times in a row, with no stable run "
+        f"since. The last time: {sentence(record.last_failure)}"
+    )
+    return _with_failures(standing, slot, text)
 
 
 def _with_failures(standing: Standing, slot: Slot, text: str) -> Finding:
