@@ -41,7 +41,6 @@ class ForgottenVolumes:
         data = self._volumes / link.readlink().name
         if data.name != assignment.volumes[name].uid and data.is_dir():
             return data
-        link.unlink()
         return None
 
     def _link(self, assignment: Assignment, name: str) -> Path:

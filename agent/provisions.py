@@ -13,7 +13,10 @@ from ..schemas.task import Cause
 from ..schemas.wording import quoted
 from .driver import Mount, Unstartable
 from .forgotten_volumes import ForgottenVolumes
+from .lifecycle import Part
 from .records import usable_uid
+
+_SECRET_MODE, _CONFIG_MODE = 0o400, 0o444
 
 
 def contents_used(program: Program) -> Iterator[tuple[str, ContentUse]]:
@@ -27,17 +30,30 @@ class Provisions:
         self._private, self._volumes = directory / "private", directory / "volumes"
         self.forgotten = ForgottenVolumes(directory)
 
-    def mounts(self, assignment: Assignment, program: Program, contents: Contents) -> list[Mount]:
+    def planned_mounts(
+        self, assignment: Assignment, program: Program, part: Part = None
+    ) -> list[Mount]:
+        """What `mounts` would give, or raise. Nothing is made, so a source may not exist yet."""
+        volumes = [self._volume(assignment, use) for use in program.volumes]
+        return volumes + [mount for mount, _, _ in self._files(assignment.uid, program, part)]
+
+    def mounts(
+        self, assignment: Assignment, program: Program, contents: Contents, part: Part = None
+    ) -> list[Mount]:
         """Make whatever is missing. It may be repeated until the program has started."""
         try:
-            mounts = [self._volume(assignment, use) for use in program.volumes]
-            for key, use in contents_used(program):
-                if use.file:
-                    path = self._folder(assignment.uid, program) / quote(key, safe="")
-                    _write_once(path, contents[key], 0o444 if program.image else 0o400)
-                    mounts.append(Mount(source=path, target=use.file, read_only=True))
+            mounts = self.planned_mounts(assignment, program, part)
+            for volume in mounts[: len(program.volumes)]:
+                if volume.own:
+                    self._volumes.mkdir(mode=0o711, exist_ok=True)
+                    volume.source.mkdir(exist_ok=True)
+            for mount, key, mode in self._files(assignment.uid, program, part):
+                self._make_folder(mount.source.parent, program)
+                _write_once(mount.source, contents[key], mode)
         except OSError as error:
-            raise Unstartable(f"the node cannot write {error.filename}: {error.strerror}") from None
+            where = error.filename or self._private
+            reason = f"the node cannot write {where}: {error.strerror}"
+            raise Unstartable(reason, Cause.NODE) from None
         return mounts
 
     def withdraw(self, uid: str) -> None:
@@ -48,13 +64,21 @@ class Provisions:
             if path.name not in uids:
                 self.withdraw(path.name)
 
-    def _folder(self, uid: str, program: Program) -> Path:
+    def _files(self, uid: str, program: Program, part: Part) -> Iterator[tuple[Mount, str, int]]:
+        """Each with its key and its mode. Programs differ in user, so none shares a copy."""
+        folder = self._private / uid / (f"{program.driver}.{part}" if part else program.driver)
+        for key, use in contents_used(program):
+            if use.file:
+                usual = _SECRET_MODE if key == secret_key(use.name) else _CONFIG_MODE
+                mode = usual if use.mode is None else use.mode
+                source = folder / f"{quote(key, safe='')}.{mode:o}"
+                yield Mount(source=source, target=use.file, read_only=True), key, mode
+
+    def _make_folder(self, folder: Path, program: Program) -> None:
         """A process's user must pass through it. A container's never does, and may be anyone."""
-        folder = self._private / uid / program.driver
         for each in (self._private, folder.parent, folder):
             each.mkdir(mode=0o700, exist_ok=True)
             each.chmod(0o700 if program.image and each is folder else 0o711)
-        return folder
 
     def _volume(self, assignment: Assignment, use: VolumeUse) -> Mount:
         if use.host:
@@ -77,8 +101,6 @@ class Provisions:
                 "directory to start empty",
                 Cause.VOLUME,
             )
-        self._volumes.mkdir(mode=0o711, exist_ok=True)
-        path.mkdir(exist_ok=True)
         return Mount(source=path, target=use.path, read_only=use.read_only)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence, Set
 
 from ...bus.view import Index
 from ...schemas import Node
+from ...schemas.abilities import grants_of, grants_on, restrictions_on
 from ...schemas.constraints import ATTRIBUTES, LABEL_PREFIX, attribute_of, parse_constraint
 from .counting import enrol
 from .needs import Needs
@@ -19,7 +20,8 @@ class Directory(Index):
 
     def __init__(self) -> None:
         self._open_by_driver: dict[str, set[str]] = {}
-        self._by_permission: dict[str, set[str]] = {}
+        self._by_grant: dict[str, set[str]] = {}
+        self._by_restriction: dict[str, set[str]] = {}
         self._by_value: dict[tuple[str, str], set[str]] = {}
         self._values: dict[str, dict[str, str]] = {}
 
@@ -33,8 +35,10 @@ class Directory(Index):
         name = node.metadata.name
         for driver in node.status.drivers if node.open else ():
             enrol(self._open_by_driver, driver, name, step)
-        for permission in node.status.allows:
-            enrol(self._by_permission, permission, name, step)
+        for grant in grants_on(node.status):
+            enrol(self._by_grant, grant, name, step)
+        for restriction in restrictions_on(node.status):
+            enrol(self._by_restriction, restriction, name, step)
         for attribute in (*ATTRIBUTES, *(LABEL_PREFIX + label for label in node.metadata.labels)):
             value = attribute_of(node, attribute) or ""
             enrol(self._by_value, (attribute, value), name, step)
@@ -48,9 +52,11 @@ class Directory(Index):
 
     def eligible(self, needs: Needs, only: str | None) -> Set[str]:
         """The open nodes that have the abilities and meet the constraints, full ones included."""
+        abilities = needs.abilities
         names, *others = (
-            *(self._open_by_driver.get(driver, _NOBODY) for driver in needs.abilities.drivers),
-            *(self._by_permission.get(each, _NOBODY) for each in needs.abilities.permissions),
+            *(self._open_by_driver.get(driver, _NOBODY) for driver in abilities.drivers),
+            *(self._allowing(each, abilities.namespace) for each in abilities.permissions),
+            *(self._by_restriction.get(each, _NOBODY) for each in abilities.restrictions),
         )
         if only is not None:
             names = names & {only}
@@ -61,6 +67,10 @@ class Directory(Index):
             having = self._by_value.get((attribute, value), _NOBODY)
             names = names & having if equal else names - having
         return names
+
+    def _allowing(self, permission: str, namespace: str | None) -> Set[str]:
+        to_all, to_one = (self._by_grant.get(g, _NOBODY) for g in grants_of(permission, namespace))
+        return to_all | to_one if to_one else to_all
 
     def domains(self, spread: Sequence[str], nodes: Collection[str]) -> Iterator[Domain]:
         """Each node's domain, in the order of `nodes`."""

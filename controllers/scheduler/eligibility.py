@@ -3,11 +3,16 @@
 from collections.abc import Sequence
 
 from ...schemas import Node, NodeState
+from ...schemas.abilities import Permission, Restriction, grants_of, grants_on, restrictions_on
 from ...schemas.constraints import unmet_constraint
+from ...schemas.metadata import DEFAULT_NAMESPACE
+from ...schemas.node import Availability
 from ...schemas.task import Cause
 from .draft import Draft
 from .filters import Filter
 from .wording import listing, subject
+
+OUT_OF_DISK = "out of disk space"
 
 
 class Constraints(Filter):
@@ -51,10 +56,27 @@ class Open(Filter):
 
 
 def closure(node: Node) -> str:
-    return NodeState.DOWN if node.status.state is NodeState.DOWN else node.spec.availability
+    """Why a node takes no tasks, as it would follow "is"."""
+    if node.status.state is NodeState.DOWN:
+        return NodeState.DOWN
+    active = node.spec.availability is Availability.ACTIVE
+    return OUT_OF_DISK if active and node.disk_full else node.spec.availability
 
 
-class Driver(Filter):
+class Ability(Filter):
+    """Something that a node's agent offers. The advice covers all that the task needs of one."""
+
+    def advice(self) -> str:
+        nodes, needs = self.draft.nodes, self.draft.needs
+        named = [nodes[self.draft.pinned_to]] if self.draft.pinned_to else nodes.values()
+        return needs.abilities.advice_for(
+            node
+            for node in named
+            if node.open and not unmet_constraint(node, needs.rules.constraints)
+        )
+
+
+class Driver(Ability):
     cause = Cause.DRIVER
 
     def __init__(self, draft: Draft, driver: str) -> None:
@@ -73,38 +95,57 @@ class Driver(Filter):
     def summary(self, refused: Sequence[str]) -> str:
         return f"{subject(refused, 'lacks', 'lack')} {self.need()}"
 
-    def advice(self) -> str:
-        return self.draft.needs.abilities.advice
 
-
-class Allowed(Filter):
+class Allowed(Ability):
     cause = Cause.PERMISSION
 
-    def __init__(self, draft: Draft, permission: str) -> None:
+    def __init__(self, draft: Draft, permission: Permission) -> None:
         super().__init__(draft)
         self._permission = permission
+        self._namespace = namespace = draft.needs.abilities.namespace
+        whose = "" if namespace == DEFAULT_NAMESPACE else f" in the namespace {namespace}"
+        self._what = f"{permission}{whose}"
 
     def refuses(self, node: str) -> bool:
-        return self._permission not in self.draft.nodes[node].status.allows
+        allows = grants_on(self.draft.nodes[node].status)
+        return not any(grant in allows for grant in grants_of(self._permission, self._namespace))
 
     def need(self) -> str:
-        return f"a node that allows {self._permission}"
+        return f"a node that allows {self._what}"
 
     def shortfall(self, refused: Sequence[str]) -> str:
         return f"{subject(refused, 'does', 'do')} not"
 
     def summary(self, refused: Sequence[str]) -> str:
-        return f"{self.shortfall(refused)} allow {self._permission}"
+        return f"{self.shortfall(refused)} allow {self._what}"
 
-    def advice(self) -> str:
-        return self.draft.needs.abilities.advice
+
+class Enforced(Ability):
+    cause = Cause.DRIVER
+
+    def __init__(self, draft: Draft, restriction: Restriction) -> None:
+        super().__init__(draft)
+        self._restriction = restriction
+
+    def refuses(self, node: str) -> bool:
+        return self._restriction not in restrictions_on(self.draft.nodes[node].status)
+
+    def need(self) -> str:
+        return f"a node that enforces {self._restriction} on processes"
+
+    def shortfall(self, refused: Sequence[str]) -> str:
+        return f"{subject(refused, 'does', 'do')} not"
+
+    def summary(self, refused: Sequence[str]) -> str:
+        return f"{self.shortfall(refused)} enforce {self._restriction}"
 
 
 def eligibility_filters(draft: Draft) -> list[Filter]:
-    drivers, permissions = draft.needs.abilities
+    abilities = draft.needs.abilities
     return [
         Constraints(draft),
         Open(draft),
-        *(Driver(draft, driver) for driver in sorted(drivers)),
-        *(Allowed(draft, permission) for permission in sorted(permissions)),
+        *(Driver(draft, driver) for driver in sorted(abilities.drivers)),
+        *(Allowed(draft, permission) for permission in sorted(abilities.permissions)),
+        *(Enforced(draft, restriction) for restriction in sorted(abilities.restrictions)),
     ]

@@ -11,7 +11,8 @@ from ...schemas.manifest import Port
 from ...schemas.task import Placement
 from .occupancy import holding
 
-DYNAMIC_PORTS = range(20000, 32000)
+DYNAMIC_PORTS = range(20000, 30000)
+"""Kubernetes gives out NodePorts from 30000."""
 _PROTOCOLS = ("tcp", "udp")
 _GUESSES = 16
 

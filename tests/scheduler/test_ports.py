@@ -32,13 +32,13 @@ def test_tcp_and_udp_do_not_clash(fleet):
 
 def test_a_restarted_scheduler_hands_out_only_what_is_left_of_the_range(fleet):
     fleet.nodes(1)
-    hold_all_but(fleet, "node-1", 20000, 25000, 31999)
+    hold_all_but(fleet, "node-1", 20000, 25000, 29999)
     [before] = fleet.deploy("before", task=ANY_PORT)
     fleet.restart()
     *after, refused = fleet.deploy(replicas=3, task=ANY_PORT)
-    assert {task.placement.ports["http"] for task in (before, *after)} == {20000, 25000, 31999}
+    assert {task.placement.ports["http"] for task in (before, *after)} == {20000, 25000, 29999}
     assert refused.status.cause is Cause.PORT
-    assert refused.status.reason == "It needs 1 free TCP port in 20000-31999; node-1 has 0 left."
+    assert refused.status.reason == "It needs 1 free TCP port in 20000-29999; node-1 has 0 left."
 
 
 def test_a_dynamic_port_avoids_the_tasks_own_fixed_one(fleet):
