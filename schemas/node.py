@@ -52,12 +52,24 @@ class Condition:
 
 
 @model
+class Tenure:
+    """One agent process's hold on the node's identity. It lasts over many sessions."""
+
+    id: str
+    place: str
+    """Stands for the boot of the machine and the directory that the agent runs in."""
+
+
+@model
 class NodeStatus:
     state: NodeState = NodeState.DOWN
     since: datetime | None = None
     """When `state` last changed."""
     last_heard: datetime | None = None
     """When a node that is down went silent."""
+    presumed_up: bool = False
+    """It is down, but no other node has been heard steadily either, so the control plane may be
+    the one that is cut off. Its tasks keep their addresses, and are not replaced."""
     address: str = ""
     capacity: Capacity = field(default_factory=Capacity)
     arch: str = ""
@@ -76,6 +88,9 @@ class NodeStatus:
     conditions: tuple[Condition, ...] = ()
     public_key: str = ""
     """Pinned when the node first joins."""
+    tenure: Tenure | None = None
+    earlier_leases: dict[str, datetime] = field(default_factory=dict[str, datetime])
+    """By uid, the fenced tasks that an earlier agent may be running elsewhere, and until when."""
 
 
 @model

@@ -106,6 +106,8 @@ class LogPage:
     more: bool = False
     """Whether more can be read at once."""
     error: str | None = None
+    check_output: str | None = None
+    """What the program's check said when it last missed, unless it has passed since."""
 
 
 NodeQuery = LogQuery | ExecQuery

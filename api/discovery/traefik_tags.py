@@ -92,6 +92,6 @@ def _field(group: Group, step: str) -> tuple[list[str | int], Shape]:
             return [name, int(parts["number"])], shape.each
         if not parts["number"]:
             return [name], shape
-    meant = closest(step.lower(), names, 0.7)
+    meant = closest(step.lower(), names)
     advice = f"did you mean {quoted(meant)}?" if meant else f"it has {', '.join(names) or 'none'}"
     raise ValueError(f"Covey has no option {quoted(step)} here; {advice}")
