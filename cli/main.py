@@ -111,6 +111,9 @@ def _run(arguments: list[str]) -> int:
         return Exit.USAGE
     except KeyboardInterrupt:
         return Exit.INTERRUPTED
+    except UnicodeEncodeError as error:
+        warn(f'"{error.object}" is not text in the encoding of this locale; try LC_ALL=C.UTF-8')
+        return Exit.USAGE
     except BrokenPipeError:
         # Otherwise the interpreter's last flush complains too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

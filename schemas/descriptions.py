@@ -14,7 +14,7 @@ DESCRIPTIONS: dict[str, dict[str, str]] = {
     },
     "ServiceSpec": {
         "mode": "replicated runs one task per slot, and global one per eligible node.",
-        "replicas": "How many slots there are; 1 if left out. Not for a global service.",
+        "replicas": "How many slots. Left out, the count stays, or starts at 1. Not when global.",
         "task": "The main program, its sidecars, and what they share.",
         "endpoints": "Ports to publish for discovery, by name.",
         "placement": "Which nodes run the tasks.",

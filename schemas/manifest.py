@@ -206,7 +206,7 @@ class ServiceSpec:
 
     mode: Mode = field(default=Mode.REPLICATED, metadata=REPLACES)
     replicas: int | None = field(default=None, metadata=NO_EFFECT)
-    """None for a global service. A replicated one that leaves it out is stored with 1."""
+    """None for a global service. Left out, it keeps the live count, or is 1 for a new service."""
     task: TaskTemplate = field(metadata=BY_FIELD)
     endpoints: dict[str, Endpoint] = field(default_factory=dict[str, Endpoint], metadata=IN_PLACE)
     placement: PlacementRules = field(default_factory=PlacementRules, metadata=IN_PLACE)

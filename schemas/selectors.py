@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .deployment import Deployment
 from .kinds import Stored
-from .names import check_label_key
+from .names import check_label_key, check_label_value
 from .service import Service
 from .task import Task
 from .wording import quoted
@@ -31,7 +31,7 @@ def parse_selector(selector: str) -> list[Term]:
         if not (found := _TERM.fullmatch(text.strip())):
             raise ValueError(f"{quoted(text)} is not a selector; use k=v, k!=v, k or !k")
         key = check_label_key((found["absent"] or found["key"]).strip())
-        value = found["value"] and found["value"].strip()
+        value = found["value"] and check_label_value(found["value"].strip())
         terms.append(Term(key, value, not found["absent"] and found["operator"] != "!="))
     return terms
 

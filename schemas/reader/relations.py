@@ -32,7 +32,7 @@ _SHORTEST_FENCE = timedelta(seconds=1)
 
 
 def settle(spec: ServiceSpec, report: Report) -> ServiceSpec:
-    """The spec with every default applied. What contradicts itself goes into the report."""
+    """The spec with its defaults applied. What contradicts itself goes into the report."""
     spec = _with_defaults(spec, report)
     if len(to_json(spec)) > MAX_SPEC_BYTES:
         limit = describe_size(MAX_SPEC_BYTES)
@@ -63,8 +63,6 @@ def settle(spec: ServiceSpec, report: Report) -> ServiceSpec:
 def _with_defaults(spec: ServiceSpec, report: Report) -> ServiceSpec:
     restart, disconnect = spec.restart, spec.disconnect
     spec = replace(spec, task=_task_with_defaults(spec.task))
-    if spec.mode is Mode.REPLICATED and spec.replicas is None:
-        spec = replace(spec, replicas=1)
     if restart.delay > restart.max_delay and not report.given((*_RESTART, "maxDelay")):
         spec = replace(spec, restart=replace(restart, max_delay=restart.delay))
     if disconnect.after is None and (after := _DEFAULT_AFTER.get(disconnect.policy)):

@@ -69,7 +69,8 @@ async def test_put_takes_its_place_from_the_url_and_gives_the_document(http, cli
     created = await http.put(path, json=document())
     assert created.status_code == 201
     assert created.json() == to_document(await client.get(Service, "web", namespace="shop"))
-    for other in (document("db"), document(namespace="other"), [document(), document("db")]):
+    elsewhere = [document(namespace=name) for name in ("other", "default")]
+    for other in (document("db"), *elsewhere, [document(), document("db")]):
         assert (await http.put(path, json=other)).status_code == 422
     assert len(await client.list(Service)) == 1
 

@@ -57,3 +57,15 @@ def test_the_namespace_flag_does_not_move_a_service_out_of_default(covey):
         assert refused.code == 1
         assert "web is in default, but -n asks for prod" in refused.err
     assert covey("get", "services", "-A", "-o", "name").out == ""
+
+
+def test_an_argument_that_the_locale_cannot_decode_gives_no_traceback(covey):
+    result = covey("status", "caf\udcc3\udca9")
+    assert result.code == 2
+    assert "locale" in result.err
+
+
+def test_a_selector_with_a_no_break_space_is_refused(covey):
+    result = covey("get", "services", "-l", "team=my\xa0shop")
+    assert result.code == 1
+    assert "no-break space" in result.err

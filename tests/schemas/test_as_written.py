@@ -23,6 +23,8 @@ def test_lower_case_sizes_are_dockers(size, spellings):
 
 def test_what_is_left_out_stays_so():
     assert spec_of().task.stop.signal is None
+    assert spec_of().replicas is None
+    assert spec_of(spec="update: {canaries: 2}").replicas is None
 
 
 def test_a_manifest_may_set_the_namespace_variable():

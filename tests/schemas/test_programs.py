@@ -55,7 +55,7 @@ def test_a_stored_spec_can_be_applied_as_it_is_printed(text):
 
 def test_a_spec_stored_before_there_were_containers_equals_its_manifest():
     stored = '{"replicas": 1, "task": {"command": ["run"], "network": {"mode": "host"}}}'
-    assert from_json(ServiceSpec, stored) == spec_of()
+    assert from_json(ServiceSpec, stored) == spec_of(spec="replicas: 1")
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ PORT = "ports: {http: {}}\n    "
 
 
 def test_defaults_that_depend_on_other_fields_are_filled_in():
-    assert spec_of().replicas == 1
     assert spec_of(spec="replicas: 0").replicas == 0
     assert spec_of(spec="mode: global").replicas is None
     assert spec_of(task="ports: {http: }\n    check: {tcp: yes}").task.check.port == "http"
@@ -133,7 +132,7 @@ def test_empty_values_are_the_same_as_none():
         ("disconnect: {policy: fence, after: 500ms}", "after: must be at least 1s"),
         ("disconnect: {policy: fence}\n  update: {order: start-first}", "order: start-first would"),
         ("disconnect: {policy: fence}\n  update: {canaries: 1}", "canaries: canaries would"),
-        ("update: {canaries: 2}", "canaries: must be at most replicas"),
+        ("replicas: 1\n  update: {canaries: 2}", "canaries: must be at most replicas"),
         ("update: {autoPromote: true}", "autoPromote: needs canaries"),
     ],
 )
