@@ -1,15 +1,16 @@
 """The `covey` command. A verb's module is imported only when that verb is used."""
 
-import io
 import os
 import sys
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from .exits import Exit, UsageError
 from .text import warn
 
 if TYPE_CHECKING:
+    from io import TextIOWrapper
+
     from cyclopts import App
 
 _GROUPS = _SERVICES, _INSPECT, _CLUSTER, _TOOLS = "Services", "Looking", "Cluster", "Tools"
@@ -131,7 +132,7 @@ def _run(arguments: list[str]) -> int:
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
+    if sys.stdout:  # It is None when closed.
         # What the encoding lacks is escaped, as Python already does on stderr.
-        sys.stdout.reconfigure(errors="backslashreplace")
+        cast("TextIOWrapper", sys.stdout).reconfigure(errors="backslashreplace")
     sys.exit(int(_run(sys.argv[1:])))

@@ -40,7 +40,7 @@ def explained(text: str, advice: str, *, ascii_only: bool = True) -> str:
     return f"it has the character {odd}; {advice}" if odd else advice
 
 
-def closest(word: str, choices: Iterable[str], cutoff: float = 0) -> str | None:
+def closest(word: str, choices: Iterable[str]) -> str | None:
     """The one choice that `word` is a misspelling of. A word that is merely like it is not."""
     choices = set(choices)
     found = [choice for choice in choices if _fold(choice) == _fold(word)] or [
