@@ -13,6 +13,7 @@ from ..schemas.task import Cause
 from ..schemas.wording import quoted
 from .driver import Mount, Unstartable
 from .forgotten_volumes import ForgottenVolumes
+from .held_volumes import HeldVolumes
 from .lifecycle import Part
 from .records import usable_uid
 
@@ -27,7 +28,8 @@ def contents_used(program: Program) -> Iterator[tuple[str, ContentUse]]:
 
 class Provisions:
     def __init__(self, directory: Path) -> None:
-        self._private, self._volumes = directory / "private", directory / "volumes"
+        self._private = directory / "private"
+        self.volumes = HeldVolumes(directory)
         self.forgotten = ForgottenVolumes(directory)
 
     def planned_mounts(
@@ -43,10 +45,7 @@ class Provisions:
         """Make whatever is missing. It may be repeated until the program has started."""
         try:
             mounts = self.planned_mounts(assignment, program, part)
-            for volume in mounts[: len(program.volumes)]:
-                if volume.own:
-                    self._volumes.mkdir(mode=0o711, exist_ok=True)
-                    volume.source.mkdir(exist_ok=True)
+            self.volumes.make(assignment)
             for mount, key, mode in self._files(assignment.uid, program, part):
                 self._make_folder(mount.source.parent, program)
                 _write_once(mount.source, contents[key], mode)
@@ -88,13 +87,7 @@ class Provisions:
         name, hold = quoted(use.name or ""), assignment.volumes.get(use.name or "")
         if hold is None or not usable_uid(hold.uid):
             raise Unstartable(f"it was placed without its volume {name}", Cause.VOLUME)
-        path = self._volumes / hold.uid
-        if other := self.forgotten.other_data(assignment, use.name or ""):
-            raise Unstartable(
-                f"volume {name} has data in {other} that the store has forgotten; move that "
-                f"directory to {path} to use it, or elsewhere to go without",
-                Cause.VOLUME,
-            )
+        path = self.volumes.path(hold.uid)
         if hold.used and not path.is_dir():
             raise Unstartable(
                 f"the data of volume {name} is missing from {path}; restore it, or make that "

@@ -7,13 +7,14 @@ from typing import Any
 from ..schemas import Deployment, Node, Service, ServiceVersion, Task
 from ..schemas.contents import Config, ContentRevision, HeldKeys, Secret
 from ..schemas.federation import Federation
+from ..schemas.inventory import RollCall
 from ..schemas.kinds import PARTS, Kind
 from ..schemas.node import RemovedNode
 from ..schemas.region import Region
 from ..schemas.service import ImagePins
 from ..schemas.sweep import Sweep
 from ..schemas.token import Token
-from ..schemas.volume import Volume
+from ..schemas.volume import RemovedVolume, Volume
 
 API = "api"
 """The one writer that needs no lease: any number of copies may serve requests."""
@@ -92,7 +93,19 @@ OWNERSHIP: dict[Kind, Ownership] = {
         delete=set(),
     ),
     Volume: Ownership(
-        create=dict.fromkeys(PARTS[Volume], frozenset({"scheduler"})), update={}, delete={API}
+        create=dict.fromkeys(PARTS[Volume], frozenset({"scheduler", "dispatcher", *_ORCHESTRATORS})),
+        update={},
+        delete={API, "dispatcher"},
+    ),
+    RemovedVolume: Ownership(
+        create=dict.fromkeys(PARTS[RemovedVolume], frozenset({API, "dispatcher"})),
+        update={},
+        delete={"dispatcher"},
+    ),
+    RollCall: Ownership(
+        create=dict.fromkeys(PARTS[RollCall], frozenset({"dispatcher"})),
+        update={"spec": {"dispatcher"}},
+        delete=set(),
     ),
     Token: Ownership(create={"metadata": {API}, "spec": {API}}, update={}, delete={API}),
     RemovedNode: Ownership(create={"metadata": {API}}, update={}, delete=set()),

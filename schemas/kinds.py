@@ -8,13 +8,14 @@ from .base import API_VERSION, to_data
 from .contents import Config, ContentRevision, HeldKeys, Secret
 from .deployment import Deployment
 from .federation import Federation
+from .inventory import RollCall
 from .node import Node, RemovedNode
 from .region import Region
 from .service import ImagePins, Service, ServiceVersion
 from .sweep import Sweep
 from .task import Task
 from .token import Token
-from .volume import Volume
+from .volume import RemovedVolume, Volume
 
 Stored = (
     Service
@@ -32,6 +33,8 @@ Stored = (
     | ContentRevision
     | HeldKeys
     | Volume
+    | RemovedVolume
+    | RollCall
     | Token
 )
 Kind = type[Stored]

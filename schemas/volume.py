@@ -11,6 +11,8 @@ class VolumeSpec:
     """None for a global service, whose slot is the node."""
     name: str
     node: str
+    recovered: bool = False
+    """The store had lost it, and its node reported it."""
 
 
 @model
@@ -27,6 +29,19 @@ class Volume:
     @property
     def slot(self) -> int | str:
         return self.spec.slot or self.spec.node
+
+
+@model
+class RemovedVolumeSpec:
+    node: str
+
+
+@model
+class RemovedVolume:
+    """Keeps a deleted volume out until its node has noted that. Its name is the volume's uid."""
+
+    metadata: Metadata
+    spec: RemovedVolumeSpec
 
 
 def volume_name(spec: VolumeSpec) -> str:

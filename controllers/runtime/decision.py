@@ -21,6 +21,8 @@ class Moment:
     random: Random
     term_began: datetime | None = None
     """Since when this controller has been at work."""
+    era_began: datetime | None = None
+    """When the store last restarted or failed over, and so may have lost commits."""
 
     def new_uid(self) -> str:
         return f"{self.random.getrandbits(80):020x}"

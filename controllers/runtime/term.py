@@ -76,7 +76,7 @@ class Leadership(Agenda[K]):
     def _decide(self) -> list[tuple[K, Decision]]:
         """Decide for the queued keys, each on top of the ones before. Returns those that write."""
         batch: list[tuple[K, Decision]] = []
-        moment = Moment(self.now(), self._random, self._began)
+        moment = Moment(self.now(), self._random, self._began, self.era_began)
         deadline = time.monotonic() + _BATCH_SECONDS
         objects = quiet = 0
         unseen: list[Change] = []

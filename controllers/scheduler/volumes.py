@@ -3,24 +3,26 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from ...bus.view import View
-from ...schemas import Metadata, Task, TaskState
+from ...bus.view import Change, View
+from ...schemas import Node, NodeState, Task, TaskState
+from ...schemas.inventory import ROLL_CALL, RollCall
 from ...schemas.metadata import DEFAULT_NAMESPACE
 from ...schemas.task import Cause, Placement, VolumeHold
-from ...schemas.volume import Volume, VolumeSpec, volume_name
-from ..rules.volumes import VolumesBySlot, tasks_given
+from ...schemas.volume import Volume
+from ..rules.volumes import make_volumes, tasks_given, volumes_of
 from ..runtime.decision import Decision, Moment
 from .diagnosis import Verdict, behind
 from .draft import Draft
-from .eligibility import closure, eligibility_filters
+from .eligibility import OUT_OF_DISK, closure, eligibility_filters
 from .filters import room_filters
-from .wording import listing
+from .wording import listing, subject
+
+__all__ = ["volumes_of"]
 
 
-def volumes_of(view: View, task: Task) -> list[Volume]:
-    """Those that its version does not use count too, or a slot's could end up on two nodes."""
-    volumes = view.index(VolumesBySlot)[task.service_key, task.slot].values()
-    return sorted(volumes, key=lambda volume: volume.spec.name)
+def wakes_waiting(change: Change) -> bool:
+    """For a volume or the roll call. The scheduler knows of the volumes that it makes itself."""
+    return not isinstance(change.new, Volume) or change.new.spec.recovered
 
 
 def holder_of(view: View, volumes: list[Volume]) -> Task | None:
@@ -28,37 +30,88 @@ def holder_of(view: View, volumes: list[Volume]) -> Task | None:
     return next((task for task in given if not task.finished), None)
 
 
+def awaiting_roll_call(
+    view: View, task: Task, names: Collection[str], moment: Moment
+) -> Verdict | None:
+    """Why the task must wait, if the store may have lost track of its slot's volumes."""
+    stored = view.get(RollCall, ROLL_CALL)
+    if moment.era_began and (stored is None or stored.spec.era_began != moment.era_began):
+        return Verdict(None, "It waits for the dispatcher to check which volumes the nodes hold.")
+    if stored is None:
+        return None
+    call, volumes = stored.spec, volumes_of(view, task)
+    since = "The store was restored or failed over, so it waits for"
+    if task.spec.node:
+        waits = task.spec.node in call.awaited
+    elif not volumes:
+        waits = call.listening or bool(call.awaited)
+    else:
+        # It may have moved since. But a slot that has data does not wait for a node that is down.
+        home = volumes[0].spec.node
+        incomplete = not {volume.spec.name for volume in volumes}.issuperset(names)
+        waits = bool(call.listening and call.awaited) or (incomplete and home in call.awaited)
+    if not waits:
+        return None
+    if call.listening:
+        return Verdict(None, f"{since} the nodes to report their volumes.")
+    awaited = [task.spec.node] if task.spec.node else call.awaited
+    return Verdict(
+        Cause.VOLUME,
+        f"{since} the nodes to report their volumes; {subject(awaited, 'has', 'have')} not, and may "
+        f"hold its data. If {awaited[0]} is gone for good, run `covey delete node {awaited[0]}`.",
+    )
+
+
 def obstacles(draft: Draft, volumes: list[Volume], earlier: Task | None) -> Iterator[Verdict]:
     """Why the volumes' node cannot take the task. None has numbers that could go stale."""
     name = volumes[0].spec.node
     node = draft.nodes.get(name)
-    if node is None:
-        yield _pinned(volumes, "is no longer in the cluster", "It starts if that node joins again")
+    if node is None or node.status.state is NodeState.DOWN:
+        problem, until = ("is down", "is back") if node else ("is not in the cluster", "joins")
+        yield _pinned(volumes, problem, f"It starts when that node {until}. {_last_resort(volumes)}")
     elif not node.open:
-        state = closure(node)
-        until = (
-            "when that node is back" if state == "down" else f"after `covey node uncordon {name}`"
-        )
-        yield _pinned(volumes, f"is {state}", f"It starts {until}")
+        yield _pinned(volumes, f"is {closure(node)}", _how_to_open(node))
     elif earlier:
         yield behind(earlier)
     else:
         for test in (*eligibility_filters(draft), *room_filters(draft)):
             if test.refuses(name):
                 problem = f"cannot take it: it needs {test.need()}"
-                yield _pinned(volumes, problem, "It starts once that node can")
+                yield _pinned(volumes, problem, _remedy(test.cause, draft, node))
 
 
-def _pinned(volumes: list[Volume], problem: str, outlook: str) -> Verdict:
+def _how_to_open(node: Node) -> str:
+    if closure(node) == OUT_OF_DISK:
+        return "It starts once you have freed some."
+    return f"It starts after `covey node uncordon {node.metadata.name}`."
+
+
+def _remedy(cause: Cause, draft: Draft, node: Node) -> str:
+    name = node.metadata.name
+    match cause:
+        case Cause.PORT if clash := draft.ports.clash(name):
+            taken = f"Another task has port {clash[0]} in use there."
+            return f"{taken} Choose another port, or move that task off {name}."
+        case Cause.CONSTRAINT:
+            return f"Change its constraints, or the labels of {name}."
+        case Cause.DRIVER | Cause.PERMISSION:
+            return draft.needs.abilities.advice_for([node])
+        case Cause.MAX_PER_NODE:
+            return "Raise placement.maxPerNode."
+        case _:
+            return f"Ask for less, or move other tasks off {name}."
+
+
+def _last_resort(volumes: list[Volume]) -> str:
     namespace = volumes[0].metadata.namespace
     flag = "" if namespace == DEFAULT_NAMESPACE else f" -n {namespace}"
     commands = listing([f"`covey delete volume {each.metadata.name}{flag}`" for each in volumes])
-    subject = "Its volume is" if len(volumes) == 1 else "Its volumes are"
-    return Verdict(
-        Cause.VOLUME,
-        f"{subject} on {volumes[0].spec.node}, which {problem}. {outlook}; "
-        f"to start elsewhere with no data, run {commands}.",
-    )
+    return f"If it is gone for good, {commands} lets the slot start elsewhere with no data."
+
+
+def _pinned(volumes: list[Volume], problem: str, advice: str) -> Verdict:
+    whose = "Its volume is" if len(volumes) == 1 else "Its volumes are"
+    return Verdict(Cause.VOLUME, f"{whose} on {volumes[0].spec.node}, which {problem}. {advice}")
 
 
 def with_volumes(
@@ -69,28 +122,18 @@ def with_volumes(
     decision: Decision,
     moment: Moment,
 ) -> Placement:
-    """The placement with the slot's volumes, of which the decision creates the missing ones."""
+    """The placement with the slot's volumes. Missing ones are created, unless the task is staged."""
     existing = {volume.spec.name: volume for volume in volumes_of(view, task)}
     holds: dict[str, VolumeHold] = {}
     for name in sorted(names):
         if volume := existing.get(name):
-            decision.guard(volume, "metadata")
             holds[name] = VolumeHold(uid=volume.metadata.uid, used=_may_have_data(view, volume))
         else:
-            volume = decision.create(_new_volume(task, name, placement.node, moment))
-            holds[name] = VolumeHold(uid=volume.metadata.uid)
-    return replace(placement, volumes=holds)
-
-
-def _new_volume(task: Task, name: str, node: str, moment: Moment) -> Volume:
-    spec = VolumeSpec(service=task.spec.service, slot=task.spec.slot, name=name, node=node)
-    metadata = Metadata(
-        name=volume_name(spec),
-        namespace=task.metadata.namespace,
-        uid=moment.new_uid(),
-        created_at=moment.now,
-    )
-    return Volume(metadata=metadata, spec=spec)
+            holds[name] = VolumeHold(uid=moment.new_uid())
+    placement = replace(placement, volumes=holds)
+    if not task.staged:
+        make_volumes(view, task, placement, decision, moment.now)
+    return placement
 
 
 def _may_have_data(view: View, volume: Volume) -> bool:
@@ -98,7 +141,7 @@ def _may_have_data(view: View, volume: Volume) -> bool:
     given = tasks_given(view, volume)
     return not given or any(
         task.status.started_at
-        or task.status.state is TaskState.ORPHANED
+        or (task.status.state is TaskState.ORPHANED and not task.spec.replaces)
         or (task.placement and task.placement.volumes[volume.spec.name].used)
         for task in given
     )
