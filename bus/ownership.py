@@ -12,6 +12,7 @@ from ..schemas.kinds import PARTS, Kind
 from ..schemas.node import RemovedNode
 from ..schemas.region import Region
 from ..schemas.service import ImagePins
+from ..schemas.strangers import Strangers
 from ..schemas.sweep import Sweep
 from ..schemas.token import Token
 from ..schemas.volume import RemovedVolume, Volume
@@ -93,7 +94,9 @@ OWNERSHIP: dict[Kind, Ownership] = {
         delete=set(),
     ),
     Volume: Ownership(
-        create=dict.fromkeys(PARTS[Volume], frozenset({"scheduler", "dispatcher", *_ORCHESTRATORS})),
+        create=dict.fromkeys(
+            PARTS[Volume], frozenset({"scheduler", "dispatcher", *_ORCHESTRATORS})
+        ),
         update={},
         delete={API, "dispatcher"},
     ),
@@ -106,6 +109,11 @@ OWNERSHIP: dict[Kind, Ownership] = {
         create=dict.fromkeys(PARTS[RollCall], frozenset({"dispatcher"})),
         update={"spec": {"dispatcher"}},
         delete=set(),
+    ),
+    Strangers: Ownership(
+        create=dict.fromkeys(PARTS[Strangers], frozenset({"dispatcher"})),
+        update={"spec": {"dispatcher"}},
+        delete={"dispatcher"},
     ),
     Token: Ownership(create={"metadata": {API}, "spec": {API}}, update={}, delete={API}),
     RemovedNode: Ownership(create={"metadata": {API}}, update={}, delete=set()),

@@ -12,6 +12,7 @@ from .inventory import RollCall
 from .node import Node, RemovedNode
 from .region import Region
 from .service import ImagePins, Service, ServiceVersion
+from .strangers import Strangers
 from .sweep import Sweep
 from .task import Task
 from .token import Token
@@ -35,6 +36,7 @@ Stored = (
     | Volume
     | RemovedVolume
     | RollCall
+    | Strangers
     | Token
 )
 Kind = type[Stored]

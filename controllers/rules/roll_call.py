@@ -151,7 +151,9 @@ def _is_sound(held: HeldVolume) -> bool:
             check_name(name)
     except ValueError:
         return False
-    return bool(_UID.fullmatch(held.uid)) and (held.slot is None or held.slot > 0) and held.epoch > 0
+    return (
+        bool(_UID.fullmatch(held.uid)) and (held.slot is None or held.slot > 0) and held.epoch > 0
+    )
 
 
 def _latest_of_each_name(held: Iterable[HeldVolume]) -> dict[str, HeldVolume]:

@@ -57,8 +57,9 @@ def awaiting_roll_call(
     awaited = [task.spec.node] if task.spec.node else call.awaited
     return Verdict(
         Cause.VOLUME,
-        f"{since} the nodes to report their volumes; {subject(awaited, 'has', 'have')} not, and may "
-        f"hold its data. If {awaited[0]} is gone for good, run `covey delete node {awaited[0]}`.",
+        f"{since} the nodes to report their volumes; {subject(awaited, 'has', 'have')} not, "
+        f"and may hold its data. If {awaited[0]} is gone for good, run "
+        f"`covey delete node {awaited[0]}`.",
     )
 
 
@@ -68,7 +69,9 @@ def obstacles(draft: Draft, volumes: list[Volume], earlier: Task | None) -> Iter
     node = draft.nodes.get(name)
     if node is None or node.status.state is NodeState.DOWN:
         problem, until = ("is down", "is back") if node else ("is not in the cluster", "joins")
-        yield _pinned(volumes, problem, f"It starts when that node {until}. {_last_resort(volumes)}")
+        yield _pinned(
+            volumes, problem, f"It starts when that node {until}. {_last_resort(volumes)}"
+        )
     elif not node.open:
         yield _pinned(volumes, f"is {closure(node)}", _how_to_open(node))
     elif earlier:
@@ -122,7 +125,7 @@ def with_volumes(
     decision: Decision,
     moment: Moment,
 ) -> Placement:
-    """The placement with the slot's volumes. Missing ones are created, unless the task is staged."""
+    """The placement with the slot's volumes. Unless the task is staged, it makes new ones."""
     existing = {volume.spec.name: volume for volume in volumes_of(view, task)}
     holds: dict[str, VolumeHold] = {}
     for name in sorted(names):
