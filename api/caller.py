@@ -1,13 +1,15 @@
 """Who sent the request that is being served."""
 
+from collections.abc import Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
+from shlex import quote
 
 from fastapi import HTTPException
 
 from ..bus.view import View
-from ..schemas.token import Grant, Role, Token
+from ..schemas.token import Grant, Role, Token, reaches
 from ..schemas.wording import quoted
 
 
@@ -37,6 +39,15 @@ class Caller:
             raise self.forbidden("change or run anything")
         if namespace and not self.grant.covers(namespace):
             raise self.forbidden(f"act in namespace {quoted(namespace)}")
+
+    def require_reaching(self, regions: Iterable[str], here: str, attempt: str = "act in") -> None:
+        others = sorted(set(regions) - {here})
+        if beyond := [name for name in others if not reaches(self.grant.regions, name)]:
+            raise HTTPException(
+                403,
+                f"cannot {attempt} {', '.join(beyond)}: the token {self.name} of {here} was not "
+                f"made for that; it takes one made with `--regions {quote(','.join(others))}`",
+            )
 
     def require_valid(self, view: View, now: datetime) -> None:
         if self.stored is None:

@@ -29,8 +29,11 @@ async def read_value(region: Region, obj: Secret | Config) -> bytes:
 
 async def set_value(
     region: Region, kind: type[Secret | Config], namespace: str, name: str, value: bytes
-) -> Outcome:
-    """Store it unless it is the current value, then begin the rollouts that are due."""
+) -> tuple[Outcome, tuple[str, ...]]:
+    """Store it unless it is the current value, then begin the rollouts that are due.
+
+    With the outcome come the services that try the same value again.
+    """
     key, same = object_key(namespace, name), None
     if before := (await region.fresh()).get(kind, key):
         with suppress(KeyProblem):  # Setting it again is how a lost key is got over.
@@ -67,17 +70,21 @@ async def set_value(
         return Outcome.CREATED
 
     outcome = await region.write(decide)
-    index = region.cache.view.index(ServicesByContent)
-    users = sorted(index.using(namespace, content_key(kind, name)))
+    content = content_key(kind, name)
+    users = sorted(region.cache.view.index(ServicesByContent).using(namespace, content))
+    retried: list[str] = []
     for start in range(0, len(users), _SERVICES_PER_COMMIT):
-        await region.write(partial(_refresh_all, users[start : start + _SERVICES_PER_COMMIT]))
-    return outcome
+        some = users[start : start + _SERVICES_PER_COMMIT]
+        retried += await region.write(partial(_refresh_all, some, content))
+    return outcome, tuple(retried) if outcome is Outcome.UNCHANGED else ()
 
 
-def _refresh_all(keys: list[str], view: View, decision: Decision, moment: Moment) -> None:
-    for key in keys:
-        if service := view.get(Service, key):
-            refresh(view, service, decision, moment)
+def _refresh_all(
+    keys: list[str], content: str, view: View, decision: Decision, moment: Moment
+) -> list[str]:
+    """Returns the names of the services whose rollout it began."""
+    services = filter(None, (view.get(Service, key) for key in keys))
+    return [s.metadata.name for s in services if refresh(view, s, decision, moment, content)]
 
 
 async def rotate_key(region: Region) -> KeyRotation:

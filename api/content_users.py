@@ -46,19 +46,26 @@ def _holders(view: View, obj: Secret | Config, here: str) -> Iterator[str]:
 def _user(view: View, service: Service, content: str, revision: str) -> ContentUser:
     version, behind = current_version(view, service), None
     if version.passed_over.get(content) == revision:
-        behind = "it was rolled back to an earlier value; `covey apply` deploys this one"
+        cause = hindrance(view, service, content)
+        when = f", but not while {cause}" if cause else ""
+        behind = f"it was rolled back to an earlier value; setting this one again retries it{when}"
     elif version.contents.get(content) != revision:
         cause = hindrance(view, service)
         behind = f"it follows later, because {cause}" if cause else "its rollout is about to begin"
-    # The first: by now a rollback may have taken its place.
+
+    def has_it(number: int) -> bool:
+        deployed = view.get(ServiceVersion, service.version_key(number))
+        return deployed is not None and deployed.contents.get(content) == revision
+
+    # The start of the latest try: by now a rollback may have taken its place.
     bringing = (
         deployment
         for deployment in view.index(DeploymentsByService)[service.metadata.key].values()
         if deployment.metadata.owner == service.as_owner
-        and (deployed := view.get(ServiceVersion, deployment.version_key))
-        and deployed.contents.get(content) == revision
+        and has_it(deployment.spec.version)
+        and not has_it(deployment.spec.version - 1)
     )
-    first = min(bringing, key=lambda deployment: deployment.spec.version, default=None)
+    first = max(bringing, key=lambda deployment: deployment.spec.version, default=None)
     return ContentUser(
         name=service.metadata.name,
         uid=service.metadata.uid,

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from codecs import BOM_UTF8
 from contextlib import suppress
 from typing import Annotated
 
@@ -21,7 +22,7 @@ from ..schemas.problems import InvalidManifest, Problem
 from .content_store import read_value, rotate_key, set_value
 from .content_users import holders_of, users_of
 from .documents import answer
-from .inputs import NO_PARAMETERS, Name, ThisRegion, read_body
+from .inputs import NO_PARAMETERS, Name, Parameters, ThisRegion, read_body
 from .objects import Wait, find, get_object, list_objects
 from .openapi import shapes
 from .region import Region
@@ -33,6 +34,7 @@ _SECRET = "/namespaces/{namespace}/secrets/{name}"
 _CONFIG = "/namespaces/{namespace}/configs/{name}"
 _SETTING = shapes(ContentSet, body=Value, creates=True)
 _MOST_NAMED = 10
+_IF_MEANT = "nothing was changed. If that is meant, add --allow-empty (allowEmpty in the API)"
 
 
 class ContentQuery(ListQuery):
@@ -40,6 +42,15 @@ class ContentQuery(ListQuery):
 
     def admits(self, obj: Stored) -> bool:
         return self.namespace in (None, obj.metadata.namespace)
+
+
+class SetQuery(Parameters):
+    allow_empty: bool = Field(
+        default=False, alias="allowEmpty", description="Take a value that is empty or blank."
+    )
+
+
+Setting = Annotated[SetQuery, Query()]
 
 
 @router.get("/secrets", openapi_extra=shapes(items=Secret))
@@ -83,16 +94,20 @@ async def list_config_users(region: ThisRegion, namespace: Name, name: Name) -> 
     return answer(ContentUsers(items=users_of(view, find(view, Config, namespace, name))))
 
 
-@router.put(_SECRET, dependencies=[NO_PARAMETERS], openapi_extra=_SETTING)
-async def set_secret(region: ThisRegion, namespace: Name, name: Name, request: Request) -> Response:
+@router.put(_SECRET, openapi_extra=_SETTING)
+async def set_secret(
+    region: ThisRegion, namespace: Name, name: Name, request: Request, query: Setting
+) -> Response:
     """Create or change a secret. A change makes a new version of each service that uses it."""
-    return await _set(region, Secret, namespace, name, request)
+    return await _set(region, Secret, namespace, name, request, query)
 
 
-@router.put(_CONFIG, dependencies=[NO_PARAMETERS], openapi_extra=_SETTING)
-async def set_config(region: ThisRegion, namespace: Name, name: Name, request: Request) -> Response:
+@router.put(_CONFIG, openapi_extra=_SETTING)
+async def set_config(
+    region: ThisRegion, namespace: Name, name: Name, request: Request, query: Setting
+) -> Response:
     """Create or change a config. A change makes a new version of each service that uses it."""
-    return await _set(region, Config, namespace, name, request)
+    return await _set(region, Config, namespace, name, request, query)
 
 
 @router.delete(_SECRET, dependencies=[NO_PARAMETERS], openapi_extra=shapes(Secret))
@@ -114,12 +129,20 @@ async def rotate_secrets_key(region: ThisRegion) -> Response:
 
 
 async def _set(
-    region: Region, kind: type[Secret | Config], namespace: str, name: str, request: Request
+    region: Region,
+    kind: type[Secret | Config],
+    namespace: str,
+    name: str,
+    request: Request,
+    query: SetQuery,
 ) -> Response:
     value = _value_in(await read_body(request))
     if len(value) > MAX_VALUE_BYTES:
         raise HTTPException(413, TOO_LARGE)
-    outcome = await set_value(region, kind, namespace, name, value)
+    if not (value.removeprefix(BOM_UTF8).strip() or query.allow_empty):
+        what = "only white space, as from `echo` of an unset variable" if value else "empty"
+        raise InvalidManifest([Problem(path="", message=f"the value is {what}; {_IF_MEANT}")])
+    outcome, retried = await set_value(region, kind, namespace, name, value)
     view = await region.fresh()
     obj = find(view, kind, namespace, name)
     done = ContentSet(
@@ -128,6 +151,7 @@ async def _set(
         outcome=outcome,
         revision=obj.spec.revision,
         services=users_of(view, obj),
+        retried=retried,
     )
     return answer(done, 201 if outcome is Outcome.CREATED else 200)
 

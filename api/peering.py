@@ -1,8 +1,10 @@
 """Joining this region with others, and parting them."""
 
 from collections.abc import Iterator
+from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field
 
 from ..bus.identity import cluster_identity
 from ..bus.sealing import Channel, Unreadable, new_private_key, public_key_of
@@ -15,15 +17,21 @@ from ..schemas.problems import InvalidManifest, Problem
 from ..schemas.region import Invitation, Region
 from ..schemas.wording import quoted
 from .documents import answer
-from .inputs import NO_PARAMETERS, Name, ThisRegion, read_model
+from .inputs import NO_PARAMETERS, Name, Parameters, ThisRegion, read_model
 from .objects import find, one
 from .openapi import shapes
 from .settings import check_nats_urls
 
-router = APIRouter(prefix="/v1", dependencies=[NO_PARAMETERS])
+router = APIRouter(prefix="/v1")
 
 
-@router.get("/invitation", openapi_extra=shapes(Invitation))
+class RemovalQuery(Parameters):
+    force: bool = Field(
+        default=False, description="Even if it has not confirmed the deletion of a service."
+    )
+
+
+@router.get("/invitation", dependencies=[NO_PARAMETERS], openapi_extra=shapes(Invitation))
 async def get_invitation(region: ThisRegion) -> Response:
     """What another region needs in order to reach this one. It holds credentials."""
     if region.peer_url is None:
@@ -36,7 +44,9 @@ async def get_invitation(region: ThisRegion) -> Response:
     return answer(Invitation(name=region.name, public_key=key.hex(), nats_url=url))
 
 
-@router.put("/regions/{name}", openapi_extra=shapes(Region, body=Invitation))
+@router.put(
+    "/regions/{name}", dependencies=[NO_PARAMETERS], openapi_extra=shapes(Region, body=Invitation)
+)
 async def add_region(region: ThisRegion, name: Name, request: Request) -> Response:
     """Accept another region's invitation. It must accept this one's too."""
     invitation = await read_model(request, Invitation)
@@ -51,12 +61,14 @@ async def add_region(region: ThisRegion, name: Name, request: Request) -> Respon
 
 
 @router.delete("/regions/{name}", openapi_extra=shapes(Region))
-async def remove_region(region: ThisRegion, name: Name) -> Response:
+async def remove_region(
+    region: ThisRegion, name: Name, query: Annotated[RemovalQuery, Query()]
+) -> Response:
     """Forget a region and its credentials, unless it shares a service with this one."""
 
     def decide(view: View, decision: Decision, _: Moment) -> Region:
         peer = find(view, Region, None, name)
-        peering.remove_region(view, region.name, peer, decision)
+        peering.remove_region(view, region.name, peer, decision, force=query.force)
         return region.cache.with_revision(peer)
 
     removed = await region.write(decide)

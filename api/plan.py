@@ -14,14 +14,14 @@ from .inputs import ThisRegion, read_json
 from .manifests import checked
 from .openapi import shapes
 from .regional.planning import forecasts_elsewhere, rows
-from .services import SkipQuery, admitted
+from .services import RegionsQuery, admitted
 
 router = APIRouter(prefix="/v1")
 
 
 @router.post("/plan", openapi_extra=shapes(PlanAnswer, body_items=Manifest))
 async def plan(
-    region: ThisRegion, request: Request, query: Annotated[SkipQuery, Query()]
+    region: ThisRegion, request: Request, query: Annotated[RegionsQuery, Query()]
 ) -> Response:
     """Say what applying the same body would do. Nothing is stored."""
     manifests = await asyncio.to_thread(checked, await read_json(request))
@@ -29,7 +29,7 @@ async def plan(
     manifests = admitted(await region.fresh(), region.name, manifests, skip)
     regional = [manifest for manifest in manifests if manifest.spec.multiregion]
     own, heard = await asyncio.gather(
-        forecasts(region, manifests), forecasts_elsewhere(region, regional, skip)
+        forecasts(region, manifests), forecasts_elsewhere(region, regional, skip, adopt=query.adopt)
     )
     view = await region.fresh()
     items = (

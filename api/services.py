@@ -33,13 +33,16 @@ router = APIRouter(prefix="/v1")
 _SERVICE = "/namespaces/{namespace}/services/{name}"
 
 
-class SkipQuery(Parameters):
+class RegionsQuery(Parameters):
     skip_regions: list[Name] = Field(
         default=[], alias="skipRegion", description="A multi-region rollout goes on without these."
     )
+    adopt: bool = Field(
+        default=False, description="Take over another region's own service of the same name."
+    )
 
 
-class ApplyQuery(SkipQuery):
+class ApplyQuery(RegionsQuery):
     if_generation: int | None = Field(
         default=None,
         ge=0,
@@ -144,14 +147,15 @@ async def _apply(
         raise InvalidManifest([Problem(path="items", message=message)])
     manifests = admitted(await region.fresh(), here, manifests, skip)
     regional = [manifest for manifest in manifests if manifest.spec.multiregion]
-    heard = await survey(region, {manifest.metadata.key: manifest for manifest in regional}, skip)
+    wanted = {manifest.metadata.key: manifest for manifest in regional}
+    heard = await survey(region, wanted, skip, adopt=query.adopt)
     heard.require_consent(regional, skip)
 
     def decide(view: View, decision: Decision, moment: Moment) -> tuple[Applied, ...]:
         if if_generation is not None:
             _require_generation(view, manifests[0], if_generation)
         return tuple(
-            apply_across(view, manifest, heard, skip, here, decision, moment)
+            apply_across(view, manifest, heard, skip, here, decision, moment, adopt=query.adopt)
             if manifest.spec.multiregion
             else _apply_one(view, manifest, decision, moment)
             for manifest in manifests

@@ -15,7 +15,16 @@ from ..controllers.runtime.decision import Decision, Moment
 from ..schemas import Metadata
 from ..schemas.names import check_name
 from ..schemas.problems import InvalidManifest, Problem
-from ..schemas.token import FIRST_ADMIN, Grant, Identity, IssuedToken, Role, Token, TokenRequest
+from ..schemas.token import (
+    EVERY_REGION,
+    FIRST_ADMIN,
+    Grant,
+    Identity,
+    IssuedToken,
+    Role,
+    Token,
+    TokenRequest,
+)
 from .caller import Caller, caller, unauthorized
 from .documents import answer, list_answer
 from .inputs import NO_PARAMETERS, Name, ThisRegion, read_model
@@ -26,14 +35,14 @@ from .region import Region
 router = APIRouter(prefix="/v1", dependencies=[NO_PARAMETERS])
 
 _FORM = re.compile(r"covey_([a-z0-9-]{1,63})_[0-9a-f]{64}")
-_MOST_NAMESPACES = 100
+_MOST_NAMES = 100
 _LONGEST_LIFE = timedelta(days=3650)
 
 
 async def identify(region: Region, text: str, admin_token: str) -> Caller:
     """The store is asked each time, so a revocation holds at once on every copy of the API."""
     if hmac.compare_digest(text.encode(), admin_token.encode()):
-        return Caller(FIRST_ADMIN, Grant(role=Role.ADMIN))
+        return Caller(FIRST_ADMIN, Grant(role=Role.ADMIN, regions=(EVERY_REGION,)))
     if (found := _FORM.fullmatch(text)) and (token := (await region.fresh()).get(Token, found[1])):
         known = await region.bus.private(token.hash_id)
         if known and hmac.compare_digest(known, _hashed(text)):
@@ -68,6 +77,7 @@ async def create_token(region: ThisRegion, request: Request) -> Response:
     asked = await read_model(request, TokenRequest)
     if problems := list(_problems(asked)):
         raise InvalidManifest(problems)
+    caller().require_reaching(asked.regions, region.name, "make a token that reaches")
     text = f"covey_{asked.name}_{secrets.token_hex(32)}"
 
     def decide(view: View, decision: Decision, moment: Moment) -> Grant:
@@ -78,6 +88,7 @@ async def create_token(region: ThisRegion, request: Request) -> Response:
         grant = Grant(
             role=asked.role,
             namespaces=tuple(sorted(set(asked.namespaces))),
+            regions=tuple(sorted(set(asked.regions))),
             expires_at=moment.now + asked.expires_in if asked.expires_in else None,
         )
         metadata = Metadata(name=asked.name, uid=moment.new_uid(), created_at=moment.now)
@@ -104,16 +115,17 @@ async def revoke_token(region: ThisRegion, name: Name) -> Response:
 
 
 def _problems(asked: TokenRequest) -> Iterator[Problem]:
-    namespaces = asked.namespaces[:_MOST_NAMESPACES]
-    for path, name in (("name", asked.name), *(("namespaces", each) for each in namespaces)):
-        try:
-            check_name(name)
-        except ValueError as error:
-            yield Problem(path=path, message=str(error))
+    namespaces, regions = asked.namespaces, [r for r in asked.regions if r != EVERY_REGION]
+    for path, names in {"name": [asked.name], "namespaces": namespaces, "regions": regions}.items():
+        for name in names[:_MOST_NAMES]:
+            try:
+                check_name(name)
+            except ValueError as error:
+                yield Problem(path=path, message=str(error))
+        if len(names) > _MOST_NAMES:
+            yield Problem(path=path, message=f"there may be at most {_MOST_NAMES}")
     if asked.name == FIRST_ADMIN:
         yield Problem(path="name", message=f"{FIRST_ADMIN} is taken by COVEY_ADMIN_TOKEN")
-    if len(asked.namespaces) > _MOST_NAMESPACES:
-        yield Problem(path="namespaces", message=f"there may be at most {_MOST_NAMESPACES}")
     if asked.role is Role.DEPLOYER and not namespaces:
         yield Problem(path="namespaces", message="a deployer needs at least one")
     if asked.role is Role.ADMIN and namespaces:

@@ -26,6 +26,7 @@ secret = App(name="secret")
 config = App(name="config")
 
 Name = Annotated[str, Parameter(help="Its name.")]
+AllowEmpty = Annotated[bool, Parameter(help="Take a value that is empty, or only white space.")]
 FromFile = Annotated[
     str,
     Parameter(
@@ -42,6 +43,7 @@ def set_secret(
     /,
     *,
     from_file: FromFile = "-",
+    allow_empty: AllowEmpty = False,
     namespace: Namespace = DEFAULT_NAMESPACE,
     detach: Detach = False,
     timeout: Timeout = None,
@@ -51,7 +53,9 @@ def set_secret(
     patience = Patience.from_flag(timeout)
     typed = from_file == "-" and sys.stdin.isatty()
     value = _ask_for(name) if typed else _read(from_file)
-    return asyncio.run(_set(Secret, namespace, name, value, None if detach else patience, region))
+    return asyncio.run(
+        _set(Secret, namespace, name, value, allow_empty, None if detach else patience, region)
+    )
 
 
 @config.command(name="set")
@@ -60,6 +64,7 @@ def set_config(
     /,
     *,
     from_file: FromFile = "-",
+    allow_empty: AllowEmpty = False,
     namespace: Namespace = DEFAULT_NAMESPACE,
     detach: Detach = False,
     timeout: Timeout = None,
@@ -70,7 +75,9 @@ def set_config(
     if from_file == "-" and sys.stdin.isatty():
         warn("Type the config, and end it with Ctrl-D.")
     value = _read(from_file)
-    return asyncio.run(_set(Config, namespace, name, value, None if detach else patience, region))
+    return asyncio.run(
+        _set(Config, namespace, name, value, allow_empty, None if detach else patience, region)
+    )
 
 
 @config.command(name="get")
@@ -131,16 +138,21 @@ async def _set(
     namespace: str,
     name: str,
     value: bytes,
+    allow_empty: bool,
     patience: Patience | None,
     region: str | None,
 ) -> Exit:
     async with connect(region) as client:
         store = client.set_secret if kind is Secret else client.set_config
-        done = await store(name, value, namespace=namespace)
+        done = await store(name, value, namespace=namespace, allow_empty=allow_empty)
         empty = "" if value else "; it is empty"
         say(f"{kind.__name__.lower()} {service_label(namespace, name)}: {done.outcome}{empty}")
         changed = done.outcome is not Outcome.UNCHANGED
-        rolling = {user: user.deployment for user in done.services if changed and user.deployment}
+        rolling = {
+            user: user.deployment
+            for user in done.services
+            if user.deployment and (changed or user.name in done.retried)
+        }
         for user in done.services:
             label = service_label(namespace, user.name)
             if user.behind:

@@ -28,6 +28,7 @@ SkipRegions = Annotated[
         help="Go on without this region; it catches up later. May be repeated.", json_list=False
     ),
 ]
+Adopt = Annotated[bool, Parameter(help="Take over another region's own service of the same name.")]
 Detach = Annotated[bool, Parameter(name=["--detach", "-d"], help="Do not wait for the outcome.")]
 Timeout = Annotated[
     str | None, Parameter(help="Stop waiting after this long, such as 90s. The change goes on.")

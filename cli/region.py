@@ -36,6 +36,9 @@ TokenFile = Annotated[
     ),
 ]
 Ca = Annotated[Path | None, Parameter(help="The certificate of the authority to trust for --url.")]
+Force = Annotated[
+    bool, Parameter(help="Even if it may still run a service that was deleted while it was away.")
+]
 
 
 @region.command
@@ -86,6 +89,7 @@ async def remove(
     url: Url = None,
     token_file: TokenFile = None,
     ca: Ca = None,
+    force: Force = False,
     region: options.Region = None,
 ) -> None:
     """Part this region and another, on both sides if the other can be reached."""
@@ -94,10 +98,10 @@ async def remove(
         own = (await here.status()).region
         if own == name:
             raise CoveyError(f"this region is itself {name}; pick another with --region")
-        forgot_here = await _forget(here, name)
+        forgot_here = await _forget(here, name, force)
     try:
         with _asking(name, url):
-            forgot_there = await _forget_there(target, name, own)
+            forgot_there = await _forget_there(target, name, own, force)
     except CoveyError as error:
         if forgot_here:
             say(f"{own} has parted from {name}")
@@ -147,18 +151,18 @@ async def _await_contact(client: Client, own: str, other: str) -> None:
     warn(f"{own} has not reached {other} yet, and keeps trying: {reason}")
 
 
-async def _forget(client: Client, name: str) -> bool:
+async def _forget(client: Client, name: str, force: bool) -> bool:
     """Whether it was known."""
     with suppress(NotFound):
-        await client.delete(Region, name)
+        await client.remove_region(name, force=force)
         return True
     return False
 
 
-async def _forget_there(target: Target | None, name: str, own: str) -> bool:
+async def _forget_there(target: Target | None, name: str, own: str, force: bool) -> bool:
     if target is None:
         raise CoveyError("its API is not in the client file, nor given with --url")
     async with Client(*target, timeout=_CONTACT_SECONDS) as there:
         if (answering := (await there.status()).region) != name:
             raise CoveyError(f"that API is of region {quoted(answering)}")
-        return await _forget(there, own)
+        return await _forget(there, own, force)

@@ -28,6 +28,7 @@ async def create_token(
     namespace: Annotated[
         list[str] | None, Parameter(name=["--namespace", "-n"], json_list=False)
     ] = None,
+    regions: Annotated[list[str] | None, Parameter(json_list=False)] = None,
     expires: str | None = None,
     output: DataOutput = None,
     region: Region = None,
@@ -42,15 +43,19 @@ async def create_token(
         An admin may do everything, a deployer run services in its namespaces, a viewer only read.
     namespace
         A namespace of a deployer, or one to limit a viewer to. May be repeated.
+    regions
+        The other regions that it may act in from this one, with commas between, or '*' for all.
     expires
         How long it lasts, such as 12h or 90d; by default until it is revoked.
     """
-    namespaces = [each for given in namespace or () for each in given.split(",")]
+    namespaces = _names(namespace)
     if role == "deployer" and not namespaces:
         raise UsageError("a deployer needs its namespaces; add -n NAMESPACE for each")
     life = None if expires is None else duration_flag("--expires", expires)
     async with connect(region) as client:
-        issued = await client.create_token(name, Role(role), namespaces=namespaces, expires_in=life)
+        issued = await client.create_token(
+            name, Role(role), namespaces=namespaces, regions=_names(regions), expires_in=life
+        )
     say(as_document(to_data(issued), output) if output else issued.token)
     warn(f"The token {name} may {powers(issued.grant)}. Save it now: it is not shown again.")
 
@@ -66,7 +71,8 @@ async def list_tokens(*, output: Output = None, region: Region = None) -> None:
         for each in tokens:
             say(each.metadata.name)
     elif tokens:
-        print(table(("NAME", "ROLE", "NAMESPACES", "BY", "AGE", "EXPIRES"), map(_row, tokens)))
+        headings = ("NAME", "ROLE", "NAMESPACES", "REGIONS", "BY", "AGE", "EXPIRES")
+        print(table(headings, map(_row, tokens)))
     else:
         warn("No tokens found.")
 
@@ -91,6 +97,10 @@ def powers(grant: Grant) -> str:
     return grant.in_words + (f", until {local_time(grant.expires_at)}" if grant.expires_at else "")
 
 
+def _names(flags: list[str] | None) -> list[str]:
+    return [each.strip() for given in flags or () for each in given.split(",")]
+
+
 def _row(stored: Token) -> tuple[object, ...]:
     metadata, grant = stored.metadata, stored.spec
     expires = local_time(grant.expires_at) if grant.expires_at else "never"
@@ -98,6 +108,7 @@ def _row(stored: Token) -> tuple[object, ...]:
         metadata.name,
         grant.role,
         ",".join(grant.namespaces) or "*",
+        ",".join(grant.regions) or None,
         metadata.changed_by,
         age(metadata.created_at),
         expires + (" (expired)" if grant.expired(datetime.now(UTC)) else ""),

@@ -14,15 +14,25 @@ from .transport import Calls
 
 class ContentCalls(Calls):
     async def set_secret(
-        self, name: str, value: bytes | str, *, namespace: str = DEFAULT_NAMESPACE
+        self,
+        name: str,
+        value: bytes | str,
+        *,
+        namespace: str = DEFAULT_NAMESPACE,
+        allow_empty: bool = False,
     ) -> ContentSet:
         """The answer names the deployments that a change begins. It does not wait for them."""
-        return await self._set(path_of(Secret, namespace, name), value)
+        return await self._set(path_of(Secret, namespace, name), value, allow_empty)
 
     async def set_config(
-        self, name: str, value: bytes | str, *, namespace: str = DEFAULT_NAMESPACE
+        self,
+        name: str,
+        value: bytes | str,
+        *,
+        namespace: str = DEFAULT_NAMESPACE,
+        allow_empty: bool = False,
     ) -> ContentSet:
-        return await self._set(path_of(Config, namespace, name), value)
+        return await self._set(path_of(Config, namespace, name), value, allow_empty)
 
     async def config_value(self, name: str, *, namespace: str = DEFAULT_NAMESPACE) -> bytes:
         path = f"{path_of(Config, namespace, name)}/value"
@@ -39,11 +49,12 @@ class ContentCalls(Calls):
         path = "/v1/secrets/rotate-key"
         return await self._transport.request(KeyRotation, "POST", path, held=MAX_WAIT_SECONDS)
 
-    async def _set(self, path: str, value: bytes | str) -> ContentSet:
+    async def _set(self, path: str, value: bytes | str, allow_empty: bool) -> ContentSet:
         data = value.encode() if isinstance(value, str) else value
         if len(data) > MAX_VALUE_BYTES:
             raise Invalid(TOO_LARGE, 413)
+        query = {"allowEmpty": allow_empty or None}
         body = {"base64": base64.b64encode(data).decode()}
         return await self._transport.request(
-            ContentSet, "PUT", path, body=body, held=MAX_WAIT_SECONDS
+            ContentSet, "PUT", path, query=query, body=body, held=MAX_WAIT_SECONDS
         )

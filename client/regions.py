@@ -51,3 +51,8 @@ class RegionCalls(Calls):
         """Two regions are joined once each has added the other."""
         path = path_of(Region, "", invitation.name)
         return await self._transport.request(Region, "PUT", path, body=to_data(invitation))
+
+    async def remove_region(self, name: str, *, force: bool = False) -> Region:
+        """With `force`, even if it has not confirmed the deletion of a service."""
+        path, query = path_of(Region, "", name), {"force": force or None}
+        return await self._transport.request(Region, "DELETE", path, query=query)

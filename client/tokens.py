@@ -24,11 +24,16 @@ class TokenCalls(Calls):
         role: Role,
         *,
         namespaces: Iterable[str] = (),
+        regions: Iterable[str] = (),
         expires_in: timedelta | None = None,
     ) -> IssuedToken:
-        """Its text cannot be had again."""
+        """Its text cannot be had again. It reaches other regions only if they are in `regions`."""
         asked = TokenRequest(
-            name=name, role=role, namespaces=tuple(namespaces), expires_in=expires_in
+            name=name,
+            role=role,
+            namespaces=tuple(namespaces),
+            regions=tuple(regions),
+            expires_in=expires_in,
         )
         return await self._transport.request(IssuedToken, "POST", "/v1/tokens", body=to_data(asked))
 

@@ -37,6 +37,8 @@ class ContentSet:
     outcome: Outcome
     revision: str
     services: tuple[ContentUser, ...]
+    retried: tuple[str, ...] = ()
+    """The services that had been rolled back from this very value, and now try it again."""
 
 
 @model

@@ -41,6 +41,9 @@ class Takeover:
     """A multi-region rollout found a service of this region's own. A rollback gives it back."""
 
     replicas: int | None = None
+    version: int | None = None
+    """What to give back if it has no good version."""
+    labels: dict[str, str] | None = None
 
 
 @model
@@ -100,6 +103,8 @@ class DeploymentStatus:
     """It succeeded with no task to run, so its version does not count as a good one."""
     rolled_back_by: str | None = None
     """The deployment that restores the last good spec."""
+    withdrawn: bool = False
+    """The service is removed in place of a rollback, since the rollout had added this region."""
     failed_task: str | None = None
     stderr: str | None = None
     """The last lines of `failed_task`, which may itself be collected."""

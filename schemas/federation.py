@@ -11,6 +11,7 @@ from .base import model
 from .deployment import DeploymentState, RolloutId
 from .manifest import Manifest
 from .metadata import Metadata
+from .token import EVERY_REGION, reaches
 
 
 @model
@@ -20,8 +21,21 @@ class Plan:
     """None deletes the service."""
     previous: Manifest | None = None
     """The last that succeeded everywhere, and so what every region rolls back to."""
+    earlier: Manifest | None = None
+    """Where `manifest` repeats `previous`, as for a restart, the success before that."""
+    behind: dict[str, int] = field(default_factory=dict[str, int])
+    """The skipped regions that may still lack `previous`, each with the counter of its plan."""
     undo: bool = False
     restart: bool = False
+    keeps_replicas: frozenset[str] = frozenset()
+    """The regions whose count an undo or restart leaves as it is."""
+    adopt: bool = False
+    """It may take over another region's own service of this name."""
+    reach: tuple[str, ...] = (EVERY_REGION,)
+    """The regions of the token that asked for it. No other acts on it, apart from its origin."""
+
+    def reaches(self, region: str) -> bool:
+        return region == self.id.origin or reaches(self.reach, region)
 
     @property
     def regions(self) -> list[str]:
@@ -72,6 +86,8 @@ class Ledger:
     """Every region that this or an earlier plan named, since one that is dropped must hear so."""
     gone: dict[str, int] = field(default_factory=dict[str, int])
     """Per region, the counter of the last plan that took the service from it."""
+    cleared: dict[str, int] = field(default_factory=dict[str, int])
+    """Per region, the last of those counters that it has acted on."""
     requests: Requests = field(default_factory=Requests)
     reports: dict[str, RegionReport] = field(default_factory=dict[str, RegionReport])
 

@@ -9,6 +9,7 @@ from .deployment import DeploymentState, RolloutId
 from .federation import Federation, RegionReport
 from .forecast import Forecast
 from .manifest import Manifest
+from .token import Grant
 
 Steering = Literal["pause", "resume", "promote", "abort", "unblock", "skip", "undo", "restart"]
 
@@ -64,12 +65,17 @@ class Question:
     key: str
     manifest: Manifest | None = None
     """Without one, it asks only what the region knows of the service."""
+    skipped: bool = False
+    """The region need not be able to run it. It says only whether the manifest is allowed."""
+    adopt: bool = False
 
 
 @model
 class Precheck:
     items: tuple[Question, ...]
     forecast: bool = False
+    grant: Grant | None = None
+    """That of the token behind the request."""
 
 
 @model
@@ -77,8 +83,14 @@ class Prechecked:
     """One region's answer for one manifest."""
 
     problem: str | None = None
+    forbidden: bool = False
+    """The problem is one of permission, which skipping the region does not get round."""
     known: Federation | None = None
+    adopted: bool = False
+    """It would replace a service that the asking region has no part in."""
     would_change: bool = False
+    other_spec: bool = False
+    """It has another spec than the manifest's, or lacks the service."""
     forecast: Forecast | None = None
 
 

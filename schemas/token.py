@@ -1,5 +1,6 @@
 """API tokens. A stored one says what its bearer may do; only a hash of its text is kept."""
 
+from collections.abc import Collection
 from datetime import datetime
 from enum import StrEnum
 
@@ -9,6 +10,11 @@ from .units import Duration
 
 FIRST_ADMIN = "admin"
 """The name of COVEY_ADMIN_TOKEN, which is not stored."""
+EVERY_REGION = "*"
+
+
+def reaches(regions: Collection[str], region: str) -> bool:
+    return region in regions or EVERY_REGION in regions
 
 
 class Role(StrEnum):
@@ -22,6 +28,8 @@ class Grant:
     role: Role
     namespaces: tuple[str, ...] = ()
     """The only ones that it sees. Empty means all, which a deployer never has."""
+    regions: tuple[str, ...] = ()
+    """Those that it may act in through its own, which is the one that made it."""
     expires_at: datetime | None = None
 
     def covers(self, namespace: str | None) -> bool:
@@ -34,6 +42,13 @@ class Grant:
     @property
     def in_words(self) -> str:
         """It follows "may"."""
+        if not self.regions:
+            return self._powers
+        regions = "every region" if EVERY_REGION in self.regions else ", ".join(self.regions)
+        return f"{self._powers}, and reach {regions}"
+
+    @property
+    def _powers(self) -> str:
         if self.role is Role.ADMIN:
             return "do everything"
         plural = "s" if len(self.namespaces) > 1 else ""
@@ -59,6 +74,7 @@ class TokenRequest:
     name: str
     role: Role
     namespaces: tuple[str, ...] = ()
+    regions: tuple[str, ...] = ()
     expires_in: Duration | None = None
 
 

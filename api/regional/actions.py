@@ -19,7 +19,7 @@ from ..caller import caller
 from ..inputs import Name, Parameters
 from ..objects import find
 from ..region import Region
-from .asking import survey
+from .asking import Survey, survey
 from .standing import busy, governing, listed, planned_service
 
 _LOCAL: dict[Steering, Callable[[View, Service, Decision, Moment], Service | Deployment]] = {
@@ -61,6 +61,11 @@ async def steer(
             ):
                 if verb == "skip" and only is None:
                     raise NotAllowed("name the region to skip, with onlyRegion")
+                # Pacing one region decides nothing for the others. Every other request can.
+                alone = only and verb in region_steering.PACING
+                caller().require_reaching(
+                    [only] if only and alone else regions.members(federation), here
+                )
                 region_steering.request(federation, verb, only, decision)
                 if own := view.get(Deployment, federating.deployment_key(federation)):
                     asked = f"{verb} {only}" if only else verb
@@ -90,7 +95,9 @@ async def delete(region: Region, namespace: str, name: str, only: str | None) ->
     def decide(view: View, decision: Decision, moment: Moment) -> Service:
         federation = governing(view, key, here)
         if federation and only is None:
-            news = federating.propose(heard.known(view, key), key, None, here, moment)
+            heard.require_reach(view, key, None, here)
+            known, reach = heard.known(view, key), caller().grant.regions
+            news = federating.propose(known, key, None, here, moment, reach=reach)
             federating.take_in(view, news, here, decision, moment)
             if here in federation.plan.regions and view.get(Service, key) is None:
                 return planned_service(federation, here)
@@ -139,18 +146,31 @@ async def _propose_again(region: Region, federation: Federation, *, undo: bool) 
     here, key = region.name, federation.metadata.key
     choose = _to_undo_to if undo else _to_restart
     manifest = choose(federation)
+    adopt = federation.plan.adopt and busy(federation, here)  # It may have yet to take over.
     if here not in listed(manifest):
         raise NotAllowed(f"that leaves {here} out; ask one of {', '.join(listed(manifest))}")
-    heard = await survey(region, {key: manifest})
+    heard = await survey(region, {key: manifest}, adopt=adopt)
     skip = federation.ledger.requests.skipped.intersection(heard.silent)  # They are still away.
     heard.require_consent([manifest], skip)
+    if not undo:
+        _check_in_line(federation, heard)
 
     def decide(view: View, decision: Decision, moment: Moment) -> Federation:
         known = heard.known(view, key)
         if known is None or known.plan.id != federation.plan.id or choose(known) != manifest:
             raise NotAllowed(f"the rollout of {manifest.metadata.name} has moved on; look again")
+        heard.require_reach(view, key, manifest, here)
         news = federating.propose(
-            known, key, manifest, here, moment, skip=skip, undo=undo, restart=not undo
+            known,
+            key,
+            manifest,
+            here,
+            moment,
+            skip=skip,
+            undo=undo,
+            restart=not undo,
+            adopt=adopt,
+            reach=caller().grant.regions,
         )
         return federating.take_in(view, news, here, decision, moment)
 
@@ -159,12 +179,28 @@ async def _propose_again(region: Region, federation: Federation, *, undo: bool) 
 
 def _to_undo_to(federation: Federation) -> Manifest:
     plan = federation.plan
-    if plan.previous is None or (plan.previous == plan.manifest and regions.succeeded(federation)):
+    repeated = plan.previous == plan.manifest and regions.succeeded(federation)
+    if (manifest := plan.earlier if repeated else plan.previous) is None:
         raise NotAllowed(
             f"{federation.metadata.name} has no other manifest on record that succeeded in every "
             "region; apply the one that you want"
         )
-    return plan.previous
+    return manifest
+
+
+def _check_in_line(federation: Federation, heard: Survey) -> None:
+    """A restart must not bring a region back in line that was undone, aborted or deleted alone."""
+    apart = sorted(
+        name
+        for name, answer in heard.answers[federation.metadata.key].items()
+        if answer.other_spec and regions.state_of(federation, name).finished
+    )
+    if apart and regions.succeeded(federation):
+        raise NotAllowed(
+            f"{federation.metadata.name} does not have the last manifest in {', '.join(apart)}, "
+            "and a restart would deploy it there; apply it first, or restart each region with "
+            "--only-region"
+        )
 
 
 def _to_restart(federation: Federation) -> Manifest:

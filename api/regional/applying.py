@@ -11,6 +11,7 @@ from ...schemas import Manifest, Service
 from ...schemas.api import Applied, Outcome
 from ...schemas.federation import Federation
 from ...schemas.region_api import Question
+from ..caller import caller
 from .asking import Survey
 from .checking import judge
 from .standing import busy, governing, listed
@@ -24,6 +25,8 @@ def apply_across(
     here: str,
     decision: Decision,
     moment: Moment,
+    *,
+    adopt: bool,
 ) -> Applied:
     key = manifest.metadata.key
     stored, before = view.get(Federation, key), view.get(Service, key)
@@ -35,13 +38,29 @@ def apply_across(
     if before:
         decision.guard(before, "metadata")
     known = heard.known(view, key)
+    heard.require_reach(view, key, manifest, here)
+    refuse_if_foreign(known, here, adopt=adopt)
+    adopting = any(answer.adopted for answer in answers.values())
     drifted = any(answer.would_change for answer in answers.values())
-    news = known and _already_planned(known, manifest, skip, drifted)
+    # A rollout that may not take over is no substitute for one that may.
+    enough = known and (known.plan.adopt or not adopting)
+    news = _already_planned(known, manifest, skip, drifted) if known and enough else None
     if news:
         outcome = Outcome.UNCHANGED
     else:
-        outcome = Outcome.UPDATED if before or (known and known.plan.manifest) else Outcome.CREATED
-        news = federating.propose(known, key, manifest, here, moment, skip=skip)
+        exists = before or adopting or (known and known.plan.manifest)
+        outcome = Outcome.UPDATED if exists else Outcome.CREATED
+        news = federating.propose(
+            known,
+            key,
+            manifest,
+            here,
+            moment,
+            skip=skip,
+            adopt=adopt,
+            adopted=heard.adopted(key),
+            reach=caller().grant.regions,
+        )
     if stored is None or (stored.plan.id, stored.ledger.requests) != (
         news.plan.id,
         news.ledger.requests,
@@ -75,6 +94,16 @@ def _already_planned(
         return None
     skipped = requests.skipped | frozenset(skip).intersection(listed(manifest))
     return replace(known, ledger=replace(known.ledger, requests=replace(requests, skipped=skipped)))
+
+
+def refuse_if_foreign(known: Federation | None, here: str, *, adopt: bool) -> None:
+    """A region that was dropped takes the service over if it plans again, whatever it lists."""
+    holders = regions.members(known)
+    if known and holders and here not in holders and not adopt:
+        raise NotAllowed(
+            f"{known.metadata.name} runs in {', '.join(sorted(holders))}, and not in {here}; apply "
+            "it there, or take it over with --adopt"
+        )
 
 
 def refuse_if_awaited(view: View, manifest: Manifest, here: str) -> None:

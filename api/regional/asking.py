@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from ...bus.errors import Unavailable
 from ...bus.view import View
 from ...controllers.rules.federating import all_known
+from ...controllers.rules.regions import members
 from ...controllers.rules.rollouts import NotAllowed
 from ...schemas import Manifest
 from ...schemas.federation import Federation
@@ -14,6 +15,7 @@ from ...schemas.problems import InvalidManifest, Problem
 from ...schemas.region import Region as Peer
 from ...schemas.region_api import Precheck, PrecheckAnswer, Prechecked, Question
 from ...schemas.wording import closest, printable, quoted
+from ..caller import caller
 from ..region import Region
 from .checking import TOPIC, how_many_fit, precheck
 from .standing import NOT_JOINED, listed
@@ -36,24 +38,35 @@ class Survey:
 
     def known(self, view: View, key: str) -> Federation | None:
         """All that this region now knows of the service, and that the others knew."""
-        theirs = (answer.known for answer in self.answers.get(key, {}).values())
+        theirs = (each.known for each in self.answers.get(key, {}).values() if not each.adopted)
         return all_known([view.get(Federation, key), *theirs])
+
+    def adopted(self, key: str) -> list[Federation]:
+        """What the regions whose service would be taken over know of theirs."""
+        answers = self.answers.get(key, {}).values()
+        return [each.known for each in answers if each.adopted and each.known]
+
+    def require_reach(self, view: View, key: str, manifest: Manifest | None, here: str) -> None:
+        """A plan changes the regions that it lists, and those that it takes the service from."""
+        losing = map(members, [self.known(view, key), *self.adopted(key)])
+        caller().require_reaching(set(listed(manifest)).union(*losing), here)
 
     def require_consent(self, manifests: Sequence[Manifest], skip: Collection[str]) -> None:
         refusals: dict[str, str] = {}
+        may_skip = True
         for manifest in manifests:
-            for name in (name for name in listed(manifest) if name not in skip):
-                if name in self.silent:
+            for name in listed(manifest):
+                answer = self.answers.get(manifest.metadata.key, {}).get(name)
+                if answer is None and name not in skip:
                     refusals[f"{name} cannot be reached: {self.silent[name]}"] = name
-                elif problem := self.answers[manifest.metadata.key][name].problem:
-                    refusals[f"{name} refuses {manifest.metadata.name}: {problem}"] = name
+                elif answer and answer.problem and (answer.forbidden or name not in skip):
+                    refusals[f"{name} refuses {manifest.metadata.name}: {answer.problem}"] = name
+                    may_skip = may_skip and not answer.forbidden
         if refusals:
             reasons = ". ".join(list(refusals)[:_MOST_REFUSALS])
             flags = " ".join(f"--skip-region {name}" for name in dict.fromkeys(refusals.values()))
-            raise NotAllowed(
-                printable(f"{reasons}. Nothing was changed in any region. ")
-                + f"To go on regardless, apply the manifest with {flags}"
-            )
+            advice = f". To go on regardless, apply the manifest with {flags}" if may_skip else ""
+            raise NotAllowed(printable(f"{reasons}. Nothing was changed in any region") + advice)
 
 
 def check_names(
@@ -95,7 +108,11 @@ def _unknown(name: str, joined: list[str]) -> str:
 
 
 async def survey(
-    region: Region, wanted: Mapping[str, Manifest | None], skip: Collection[str] = ()
+    region: Region,
+    wanted: Mapping[str, Manifest | None],
+    skip: Collection[str] = (),
+    *,
+    adopt: bool = False,
 ) -> Survey:
     """Have the listed regions check each manifest. Others that had a part say what they know."""
     if not wanted:
@@ -104,9 +121,10 @@ async def survey(
     questions: dict[str, list[Question]] = {}
     for key, manifest in wanted.items():
         stored, names = view.get(Federation, key), listed(manifest)
+        caller().require_reaching({*names, *members(stored)}, region.name)
         for name in {*names, *(stored.ledger.audience if stored else ())}:
-            checks = name in names and name not in skip
-            question = Question(key=key, manifest=manifest if checks else None)
+            shown = manifest if name in names else None
+            question = Question(key=key, manifest=shown, skipped=name in skip, adopt=adopt)
             questions.setdefault(name, []).append(question)
     return await ask(region, questions)
 
@@ -136,14 +154,15 @@ async def _ask_one(
     region: Region, name: str, questions: Sequence[Question], forecast: bool
 ) -> list[Prechecked]:
     if name == region.name:
-        return await precheck(region, Precheck(items=tuple(questions), forecast=forecast))
+        return await precheck(region, name, Precheck(items=tuple(questions), forecast=forecast))
     if (peer := region.cache.view.get(Peer, name)) is None:
         raise Unavailable(NOT_JOINED)
-    needed = any(question.manifest for question in questions)
+    needed = any(question.manifest and not question.skipped for question in questions)
     seconds = _FORECAST_SECONDS if forecast else _CHECK_SECONDS if needed else _COURTESY_SECONDS
     answers: list[Prechecked] = []
     while rest := questions[len(answers) :][:_MOST_QUESTIONS]:
-        asked = Precheck(items=tuple(rest[: how_many_fit(rest)]), forecast=forecast)
+        fitting = tuple(rest[: how_many_fit(rest)])
+        asked = Precheck(items=fitting, forecast=forecast, grant=caller().grant)
         items = (await region.peers.ask(peer, TOPIC, asked, PrecheckAnswer, seconds)).items
         if not 0 < len(items) <= len(asked.items):
             raise Unavailable("its answer does not match the question")

@@ -3,21 +3,24 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import accumulate
 from random import Random
 
 from ...bus.view import View
 from ...controllers.rules import rollouts
+from ...controllers.rules.federating import own_service
 from ...controllers.rules.replicas import localized
 from ...controllers.rules.rollouts import NotAllowed
+from ...controllers.rules.versions import version_spec
 from ...controllers.runtime.decision import Decision, Moment
-from ...schemas import Manifest
+from ...schemas import Manifest, Service
 from ...schemas.base import to_data, to_json
 from ...schemas.federation import Federation
 from ...schemas.problems import InvalidManifest
 from ...schemas.region import Region as Peer
 from ...schemas.region_api import Precheck, PrecheckAnswer, Prechecked, Question
+from ...schemas.token import Grant, reaches
+from ..discovery.traefik_bounds import trespasses
 from ..forecasts import forecasts
 from ..manifests import checked
 from ..region import Region
@@ -31,8 +34,8 @@ _MESSAGE_BYTES = 700_000
 def serve_prechecks(region: Region) -> None:
     """Call it before the region runs."""
 
-    async def reply(_: Peer, asked: Precheck) -> PrecheckAnswer:
-        items = await precheck(region, asked)
+    async def reply(sender: Peer, asked: Precheck) -> PrecheckAnswer:
+        items = await precheck(region, sender.metadata.name, asked)
         return PrecheckAnswer(items=tuple(items[: how_many_fit(items)]))
 
     region.peers.serve(TOPIC, Precheck, lambda name: region.cache.view.get(Peer, name), reply)
@@ -46,14 +49,29 @@ def how_many_fit(items: Sequence[object]) -> int:
     return len(items)
 
 
-async def precheck(region: Region, asked: Precheck) -> list[Prechecked]:
+async def precheck(region: Region, origin: str, asked: Precheck) -> list[Prechecked]:
     flaws = await asyncio.to_thread(lambda: [_flaw(each.manifest) for each in asked.items])
     view, moment = await region.fresh(), Moment(region.bus.now(), Random())
-    judged = partial(judge, view, region.name, moment)
-    items = [
-        Prechecked(problem=flaw) if flaw else judged(question)
-        for question, flaw in zip(asked.items, flaws, strict=True)
-    ]
+    here = region.name
+
+    def reply(question: Question, flaw: str | None) -> Prechecked:
+        if origin == here:
+            return Prechecked(problem=flaw) if flaw else judge(view, here, moment, question)
+        if asked.grant and not reaches(asked.grant.regions, here):
+            return Prechecked(problem=f"the token was not made to reach {here}", forbidden=True)
+        if flaw:
+            return Prechecked(problem=flaw)
+        adopted = bool(question.manifest) and _is_foreign(view, question.key, origin)
+        found = replace(judge(view, here, moment, question), adopted=adopted)
+        if found.problem:
+            return found
+        if adopted and not question.adopt:
+            problem = own_service(question.key.partition("/")[2], "it")
+        else:
+            problem = _trespass(view, question.manifest, asked.grant)
+        return replace(found, problem=problem, forbidden=True) if problem else found
+
+    items = list(map(reply, asked.items, flaws))
     if asked.forecast:
         sound = {
             index: question.manifest
@@ -68,7 +86,7 @@ async def precheck(region: Region, asked: Precheck) -> list[Prechecked]:
 def judge(view: View, here: str, moment: Moment, question: Question) -> Prechecked:
     """Whether the manifest can be put into effect here, and whether that would change anything."""
     known, manifest = view.get(Federation, question.key), question.manifest
-    if manifest is None:
+    if manifest is None or question.skipped:
         return Prechecked(known=known)
     if strangers := [n for n in listed(manifest) if n != here and not view.get(Peer, n)]:
         problem = f"it is not joined with {', '.join(strangers)}; see `covey region add`"
@@ -78,7 +96,24 @@ def judge(view: View, here: str, moment: Moment, question: Question) -> Precheck
         rollouts.apply(view, own, trial, moment, region=here)
     except NotAllowed as error:
         return Prechecked(known=known, problem=str(error))
-    return Prechecked(known=known, would_change=bool(trial.changes))
+    service = view.get(Service, question.key)
+    in_force = service and rollouts.current_version(view, service).spec
+    other_spec = in_force != version_spec(manifest.spec, here)
+    return Prechecked(known=known, would_change=bool(trial.changes), other_spec=other_spec)
+
+
+def _is_foreign(view: View, key: str, origin: str) -> bool:
+    """Whether this region has a service of that name, in which `origin` has had no part."""
+    service, federation = view.get(Service, key), view.get(Federation, key)
+    shared = federation and origin in federation.ledger.audience
+    return service is not None and not (service.rollout.region and shared)
+
+
+def _trespass(view: View, manifest: Manifest | None, grant: Grant | None) -> str | None:
+    if not (manifest and grant and grant.namespaces):
+        return None
+    attempt = next(trespasses(view, [manifest], grant), None)
+    return attempt and f"the token may not {attempt}"
 
 
 def _flaw(manifest: Manifest | None) -> str | None:

@@ -4,23 +4,29 @@ from collections.abc import Collection, Sequence
 
 from ...bus.view import View
 from ...controllers.rules.federating import last_success
+from ...controllers.rules.regions import members
 from ...schemas import Manifest
 from ...schemas.forecast import Forecast, RegionForecast
 from ...schemas.region_api import Question
 from ..region import Region
+from .applying import refuse_if_foreign
 from .asking import Survey, ask, survey
 from .standing import contact_with, listed
 
 
 async def forecasts_elsewhere(
-    region: Region, manifests: Sequence[Manifest], skip: Collection[str]
+    region: Region, manifests: Sequence[Manifest], skip: Collection[str], *, adopt: bool
 ) -> Survey:
     """A quick check comes first, so that a silent region is not given a forecast's long wait."""
-    heard = await survey(region, {each.metadata.key: each for each in manifests}, skip)
+    heard = await survey(region, {each.metadata.key: each for each in manifests}, skip, adopt=adopt)
+    view = await region.fresh()
+    for manifest in manifests:
+        heard.require_reach(view, manifest.metadata.key, manifest, region.name)
+        refuse_if_foreign(heard.known(view, manifest.metadata.key), region.name, adopt=adopt)
     questions: dict[str, list[Question]] = {}
     for manifest in manifests:
         for name in set(listed(manifest)).difference(skip, heard.silent, [region.name]):
-            question = Question(key=manifest.metadata.key, manifest=manifest)
+            question = Question(key=manifest.metadata.key, manifest=manifest, adopt=adopt)
             questions.setdefault(name, []).append(question)
     told = await ask(region, questions, forecast=True)
     heard.silent |= told.silent
@@ -35,7 +41,8 @@ def rows(
     key, names = manifest.metadata.key, listed(manifest)
 
     def row(name: str) -> RegionForecast:
-        if name in skip:
+        said = heard.answers.get(key, {}).get(name)
+        if name in skip and not (said and said.forbidden):
             return RegionForecast(region=name, skipped=True)
         if name in heard.silent:
             return RegionForecast(
@@ -49,5 +56,6 @@ def rows(
 
     known = heard.known(view, key)
     before = dict.fromkeys([*known.plan.regions, *listed(last_success(known))] if known else [])
+    before |= dict.fromkeys(name for each in heard.adopted(key) for name in sorted(members(each)))
     dropped = (RegionForecast(region=n, loses_service=True) for n in before if n not in names)
     return (*map(row, names), *dropped)

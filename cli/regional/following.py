@@ -14,6 +14,7 @@ from ..subject import Subject
 from ..text import indented, say
 from . import endings
 from .endings import Ending, Goal
+from .evidence import regional_evidence
 from .rows import changes, rollout_table
 from .source import Source
 
@@ -60,7 +61,9 @@ class RegionalWait:
         if self.rollout.id == self._id:
             say(indented(rollout_table(self.rollout, self._command)))
         if not ending.yes:
-            raise No(f"{self._label}: {ending.text}")
+            own = self.rollout.id == self._id
+            output = await regional_evidence(self._source.subject, self.rollout) if own else ""
+            raise No(f"{self._label}: {ending.text}{output}")
         say(f"{self._label}: {ending.text}")
 
     def _command(self, verb: str, *words: str) -> str:

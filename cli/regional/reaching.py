@@ -44,9 +44,11 @@ async def own_api(only: str, region: str | None, namespace: str, name: str) -> s
 
 def asked_for(service: Service, deployments: Iterable[Deployment]) -> str:
     """The current deployment or, if that is an automatic rollback, the one that it undoes."""
-    current = service.rollout.deployment
-    undone = (each for each in deployments if each.status.rolled_back_by == current)
-    return next((each.metadata.name for each in undone), current)
+    name = service.rollout.deployment
+    undoes = {each.status.rolled_back_by: each.metadata.name for each in deployments}
+    while name in undoes:
+        name = undoes[name]
+    return name
 
 
 def is_overtaken(rollout: RegionalRollout, service: Service, deployments: list[Deployment]) -> bool:

@@ -1,6 +1,7 @@
 """One step of this region's part in a multi-region rollout, stored with its report of it."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 from ...bus.view import View
 from ...schemas import Deployment, DeploymentState, Service
@@ -10,6 +11,11 @@ from ..rules.standing import Standing
 from ..rules.transitions import Event, after
 from ..runtime.decision import Decision, Moment
 from .outcomes import next_status, with_rollback
+from .returning import without_a_part, without_starting
+
+_LOST = (DeploymentState.FAILED, DeploymentState.CANCELLED)
+_TIME_TO_READ = timedelta(seconds=5)
+"""A failed task's output goes with its service, and `apply` fetches it first."""
 
 
 def advance(
@@ -17,14 +23,20 @@ def advance(
 ) -> None:
     decision.guard(federation, "plan", "ledger")
     service = view.get(Service, federation.metadata.key)
-    if service and federating.is_left_over(service, federation):
+    if service and (
+        federating.is_left_over(service, federation) or _withdrawn(view, service, decision, moment)
+    ):
         decision.delete(service)
-        return
-    if here not in federation.plan.regions:
         return
     if service and service.spec.replicas and rollouts.awaits_first_run(view, service, service.spec):
         # It was scaled up while it was blocked, when a deployment would have ended the rollout.
         rollouts.scale(view, service, service.spec.replicas, decision, moment)
+        return
+    plan = federation.plan
+    if here not in plan.regions:
+        if service and regions.cannot_succeed(federation) and plan.reaches(here):
+            without_a_part(view, service, plan, here, decision, moment)
+        _acknowledge(federation, here, decision)
         return
     stored = view.get(Deployment, federating.deployment_key(federation))
     if stored is None:
@@ -40,12 +52,19 @@ def advance(
             status = after(stored.status, step.event, moment.now, step.reason)
             if said := federation.ledger.reports.get(here):  # A rewound store has counted less.
                 status = replace(status, progress=max(status.progress, said.progress))
-            if service and _must_be_undone(view, service, stored, step.event):
-                status = with_rollback(view, service, federation.plan, status, decision, moment)
+            in_force = service and service.deployment_key == stored.metadata.key
+            if service and in_force and status.state in _LOST:
+                status = with_rollback(view, service, plan, status, decision, moment)
             deployment = replace(stored, status=status)
         elif service and deployment == stored and stored.status.state is DeploymentState.RUNNING:
-            status = next_status(Standing(view, service), federation.plan, decision, moment)
+            status = next_status(Standing(view, service), plan, decision, moment)
             deployment = replace(stored, status=status)
+        never_ran = stored.status.state is DeploymentState.PENDING
+        if never_ran and deployment.status.state in _LOST and plan.reaches(here):
+            status = without_starting(
+                view, service, plan, here, deployment.status, decision, moment
+            )
+            deployment = replace(deployment, status=status)
     states = federating.region_states(federation, here, deployment.status.state)
     status = replace(deployment.status, regions=states)
     decision.update(stored, metadata=deployment.metadata, spec=deployment.spec, status=status)
@@ -67,10 +86,15 @@ def _with_requests(
     return replace(deployment, spec=spec)
 
 
-def _must_be_undone(view: View, service: Service, ending: Deployment, event: Event) -> bool:
-    """A region that never started has nothing to undo, unless a superseded rollout left it some."""
-    if event not in (Event.FAIL, Event.CANCEL):
-        return False
-    in_force = rollouts.current_deployment(view, service)
-    left_over = in_force.spec.rollout and in_force.status.state is DeploymentState.CANCELLED
-    return in_force.metadata.key == ending.metadata.key or bool(left_over)
+def _withdrawn(view: View, service: Service, decision: Decision, moment: Moment) -> bool:
+    status = rollouts.current_deployment(view, service).status
+    delay = _TIME_TO_READ if status.failed_task else timedelta()
+    return status.withdrawn and decision.due(status.progress_at + delay, moment.now)
+
+
+def _acknowledge(federation: Federation, here: str, decision: Decision) -> None:
+    """Tell the others that this region no longer runs what was taken from it."""
+    ledger, counter = federation.ledger, regions.gone_from(federation).get(here, 0)
+    if counter > ledger.cleared.get(here, 0):
+        cleared = ledger.cleared | {here: counter}
+        decision.update(federation, ledger=replace(ledger, cleared=cleared))

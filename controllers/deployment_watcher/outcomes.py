@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from ...bus.view import View
-from ...schemas import DeploymentState, Service, ServiceSpec
-from ...schemas.deployment import DeploymentStatus
+from ...schemas import DeploymentState, Service, ServiceSpec, ServiceVersion
+from ...schemas.deployment import DeploymentSpec, DeploymentStatus
 from ...schemas.federation import Plan
 from ..rules import rollouts
 from ..rules.progress import Done, Failure, assess
-from ..rules.replicas import localized
+from ..rules.replicas import count_in, localized, with_live_count
 from ..rules.standing import Standing
 from ..rules.transitions import Event, after
 from ..runtime.decision import Decision, Moment
@@ -25,7 +25,7 @@ def next_status(
         case Failure(reason, task):
             failed_task = task and task.metadata.name
             ended = after(status, Event.FAIL, moment.now, reason, failed_task=failed_task)
-            return with_rollback(view, service, plan, ended, decision, moment)
+            return with_rollback(view, service, plan, ended, decision, moment, own_failure=True)
         case Done(untried=untried):
             event = Event.FINISH_HERE if plan else Event.FINISH
             return after(status, event, moment.now, untried=untried)
@@ -40,6 +40,8 @@ def with_rollback(
     ended: DeploymentStatus,
     decision: Decision,
     moment: Moment,
+    *,
+    own_failure: bool = False,
 ) -> DeploymentStatus:
     """Restore the last good spec, if that is called for, and say so in the ended status."""
     in_force = rollouts.current_deployment(view, service).spec
@@ -47,12 +49,18 @@ def with_rollback(
     cancelled = ended.state is DeploymentState.CANCELLED
     # Regions that an aborted undo never reached are on the newer spec, so the rest return to it.
     is_rollback = in_force.rollback_to and not (cancelled and in_force.rollout)
-    is_rollback = is_rollback and not in_force.new_secrets
+    if (is_rollback and not in_force.new_secrets) or (
+        policy.on_failure == "halt" and not cancelled
+    ):
+        return ended
     agreed = None if in_force.takeover else _agreed_spec(plan, service)
     # The plan can name a good spec that this region never got to call good.
-    good = in_force.last_good or (agreed and in_force.version)
-    if not good or is_rollback or not (cancelled or policy.on_failure == "rollback"):
-        return ended
+    good = in_force.last_good or (agreed and in_force.version) or _taken_over(view, service)
+    if not good:
+        if not (plan and _was_added(in_force, plan, own_failure=own_failure)):
+            return ended
+        text = "The service is removed from this region, which did not have it before."
+        return replace(ended, reason=f"{ended.reason} {text}", withdrawn=True)
     restored = rollouts.roll_back(
         view,
         service,
@@ -69,10 +77,32 @@ def with_rollback(
     )
 
 
+def _taken_over(view: View, service: Service) -> int | None:
+    takeover = rollouts.current_deployment(view, service).spec.takeover
+    number = takeover and takeover.version
+    return number if number and view.get(ServiceVersion, service.version_key(number)) else None
+
+
+def _was_added(in_force: DeploymentSpec, plan: Plan, *, own_failure: bool) -> bool:
+    """Whether this region, which has no good version, is to be without the service again.
+
+    A new service stays where it failed, as in a single region, so that its tasks can be looked at.
+    """
+    if in_force.takeover:
+        return False
+    created_it = in_force.version == 1 and in_force.rollout == plan.id
+    return plan.previous is not None or (created_it and not own_failure)
+
+
 def _agreed_spec(plan: Plan | None, service: Service) -> ServiceSpec | None:
     """What the plan tells every region to return to, if this region had a part in that."""
-    here, spec = service.rollout.region, plan.previous.spec if plan and plan.previous else None
-    if not (here and spec and spec.multiregion) or spec.mode is not service.spec.mode:
+    here = service.rollout.region
+    if not (here and plan and plan.manifest and plan.previous):
         return None
-    listed = any(region.name == here for region in spec.multiregion.regions)
-    return localized(spec, here) if listed else None
+    spec = plan.previous.spec
+    listed = spec.multiregion and any(each.name == here for each in spec.multiregion.regions)
+    if not listed or spec.mode is not service.spec.mode:
+        return None
+    spec = localized(spec, here)
+    count_untouched = here in plan.keeps_replicas or count_in(plan.manifest.spec, here) is None
+    return with_live_count(spec, service, here) if count_untouched else spec

@@ -84,9 +84,9 @@ def newest(view: View, namespace: str | None, spec: ServiceSpec) -> dict[str, st
     return {content: obj.spec.revision for content, obj in found.items() if obj}
 
 
-def untried(view: View, version: ServiceVersion) -> dict[str, str]:
-    """The current revisions that the version neither uses nor was rolled back from."""
-    known = version.contents | version.passed_over
+def untried(view: View, version: ServiceVersion, retry: str | None = None) -> dict[str, str]:
+    """The current revisions that the version neither uses nor, `retry` apart, has passed over."""
+    known = version.contents | {k: v for k, v in version.passed_over.items() if k != retry}
     current = newest(view, version.metadata.namespace, version.spec)
     return {content: now for content, now in current.items() if known.get(content) != now}
 

@@ -1,6 +1,6 @@
 """Taking a multi-region plan into this region. The API and the watcher both commit these."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
@@ -9,10 +9,11 @@ from ...schemas import Deployment, DeploymentState, Manifest, Metadata, Service
 from ...schemas.deployment import DeploymentSpec, DeploymentStatus, RegionState, RolloutId, Takeover
 from ...schemas.federation import Federation, Ledger, Plan, RegionReport, Requests
 from ...schemas.metadata import object_key
+from ...schemas.token import EVERY_REGION
 from ..runtime.decision import Decision, Moment
 from . import regions, rollouts
 from .authorship import planner, signed
-from .replicas import localized
+from .replicas import count_in, localized, with_live_count
 from .transitions import Event, after
 
 _TICK = timedelta(microseconds=1)
@@ -41,23 +42,57 @@ def propose(
     skip: Iterable[str] = (),
     undo: bool = False,
     restart: bool = False,
+    adopt: bool = False,
+    adopted: Sequence[Federation] = (),
+    reach: tuple[str, ...] = (EVERY_REGION,),
 ) -> Federation:
-    """A plan above all that are `known` anywhere. With no manifest, it deletes the service."""
+    """A plan above all that are `known` anywhere. With no manifest, it deletes the service.
+
+    `adopted` are those of other regions' services. It supersedes them, but never returns to them.
+    """
     namespace, _, name = key.partition("/")
-    counter = 1 + (known.plan.id.counter if known else 0)
+    copies = [known, *adopted] if known else adopted
+    counter = 1 + max((copy.plan.id.counter for copy in copies), default=0)
     plan = Plan(
         id=RolloutId(counter=counter, origin=here, nonce=moment.new_uid()[:8]),
         manifest=manifest,
         previous=last_success(known) if manifest else None,
         undo=undo,
         restart=restart,
+        adopt=adopt,
+        reach=reach,
     )
+    if known:
+        plan = _following(known, plan)
     ledger = Ledger(
-        audience=frozenset({here, *plan.regions, *(known.ledger.audience if known else ())}),
+        audience=frozenset({here, *plan.regions}).union(*(c.ledger.audience for c in copies)),
         gone=regions.gone_from(known) if known else {},
+        cleared=known.ledger.cleared if known else {},
         requests=Requests(skipped=frozenset(skip).intersection(plan.regions)),
     )
     return Federation(metadata=Metadata(name=name, namespace=namespace), plan=plan, ledger=ledger)
+
+
+def _following(known: Federation, plan: Plan) -> Plan:
+    """With what it needs to remember of the plan before."""
+    last = known.plan
+    if plan.manifest is None or last.manifest is None:
+        return plan
+    behind = (
+        dict.fromkeys(last.regions, last.id.counter) if regions.succeeded(known) else last.behind
+    )
+    earlier = last.earlier if last.previous == plan.manifest else last.previous
+    same_count = (
+        name
+        for name in plan.regions
+        if plan.restart or count_in(plan.manifest.spec, name) == count_in(last.manifest.spec, name)
+    )
+    return replace(
+        plan,
+        earlier=earlier if plan.manifest == plan.previous else None,
+        behind={r: n for r, n in behind.items() if not regions.state_of(known, r).finished},
+        keeps_replicas=frozenset(same_count if plan.undo or plan.restart else ()),
+    )
 
 
 def is_left_over(service: Service | None, federation: Federation) -> bool:
@@ -116,6 +151,8 @@ def _first_deployment(
         step is not None and step.event is Event.START and not is_left_over(service, federation)
     )
     first = started(view, federation, here, pending, decision, moment) if starts else pending
+    if first.status.state.finished:
+        first = pending  # The watcher ends it, and does what follows from that.
     states = region_states(federation, here, first.status.state)
     return decision.create(replace(first, status=replace(first.status, regions=states)))
 
@@ -131,13 +168,17 @@ def started(
     """Only now does the service change. Returns the deployment, for the caller to write."""
     plan = federation.plan
     assert plan.manifest
-    takeover = _takeover(view, view.get(Service, federation.metadata.key))
+    before = view.get(Service, federation.metadata.key)
+    takeover, wanted = _takeover(view, before), localized(plan.manifest.spec, here)
+    if before and here in plan.keeps_replicas:
+        wanted = with_live_count(wanted, before, here)
     earlier = len(decision.changes)
     try:
+        _check_allowed(plan, before, here)
         service, spec = rollouts.put_into_effect(
             view,
             plan.manifest.metadata,
-            localized(plan.manifest.spec, here),
+            wanted,
             decision,
             moment,
             rollouts.Occasion(
@@ -159,11 +200,24 @@ def started(
     )
 
 
+def _check_allowed(plan: Plan, service: Service | None, here: str) -> None:
+    """The API has checked both, unless this region was out of reach or has changed since."""
+    if not plan.reaches(here):
+        raise rollouts.NotAllowed(f"The token behind it was not made to reach {here}")
+    if service and not (service.rollout.region or plan.adopt or plan.id.origin == here):
+        raise rollouts.NotAllowed(own_service(service.metadata.name, here))
+
+
+def own_service(name: str, holder: str) -> str:
+    return f"{holder} has a service {name} of its own; to take that over, apply with --adopt"
+
+
 def _takeover(view: View, service: Service | None) -> Takeover | None:
     if service is None:
         return None
     if service.rollout.region is None:
-        return Takeover(replicas=service.spec.replicas)
+        version, labels = service.rollout.version, service.metadata.labels
+        return Takeover(replicas=service.spec.replicas, version=version, labels=labels)
     in_force = rollouts.current_deployment(view, service)
     return None if in_force.status.state is DeploymentState.SUCCESSFUL else in_force.spec.takeover
 
@@ -189,15 +243,6 @@ def with_report(
     """With this region's word on `deployment`, unless it has already said the same or more."""
     ledger, status = federation.ledger, deployment.status
     said = ledger.reports.get(here)
-    rollback = None
-    if status.rolled_back_by:
-        stored = view.get(
-            Deployment, object_key(federation.metadata.namespace, status.rolled_back_by)
-        )
-        # It is either being written beside this report, or long since collected.
-        rollback = (
-            stored.status.state if stored else (said and said.rollback) or DeploymentState.RUNNING
-        )
     report = RegionReport(
         state=status.state,
         at=said.at if said else moment.now,
@@ -210,10 +255,23 @@ def with_report(
         awaiting_promotion=status.awaiting_promotion,
         reason=status.reason,
         failed_task=status.failed_task,
-        rollback=rollback,
+        rollback=_rollback_state(view, deployment, said),
     )
     if report == said:
         return federation
     report = replace(report, at=max(moment.now, report.at + _TICK))
     reports = ledger.reports | {here: regions.later(said, report)}
     return replace(federation, ledger=replace(ledger, reports=reports))
+
+
+def _rollback_state(
+    view: View, deployment: Deployment, said: RegionReport | None
+) -> DeploymentState | None:
+    """Of the last rollback, since one that takes new secrets can be rolled back in turn."""
+    state = DeploymentState.SUCCESSFUL if deployment.status.withdrawn else None
+    while name := deployment.status.rolled_back_by:
+        stored = view.get(Deployment, object_key(deployment.metadata.namespace, name))
+        if stored is None:  # It is either being written beside this report, or long collected.
+            return (said and said.rollback) or DeploymentState.RUNNING
+        deployment, state = stored, stored.status.state
+    return state

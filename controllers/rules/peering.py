@@ -7,7 +7,7 @@ from ...schemas import Metadata
 from ...schemas.federation import Federation
 from ...schemas.region import Invitation, Region, RegionSpec
 from ..runtime.decision import Decision, Moment
-from .regions import counted
+from .regions import counted, gone_from
 from .rollouts import NotAllowed
 
 
@@ -32,7 +32,9 @@ def add_region(
     return decision.create(Region(metadata=metadata, spec=spec))
 
 
-def remove_region(view: View, here: str, region: Region, decision: Decision) -> None:
+def remove_region(
+    view: View, here: str, region: Region, decision: Decision, *, force: bool = False
+) -> None:
     name = region.metadata.name
     shared = sorted(
         key for key, each in view.all(Federation).items() if {here, name} <= set(counted(each))
@@ -42,5 +44,17 @@ def remove_region(view: View, here: str, region: Region, decision: Decision) -> 
             f"{name} still runs {', '.join(shared[:5])} with this region; drop it from their "
             "regions, skip it, or delete them here first"
         )
+    unheard = sorted(key for key, each in view.all(Federation).items() if _unheard(each, name))
+    if unheard and not force:
+        raise NotAllowed(
+            f"{name} has not confirmed that it deleted {', '.join(unheard[:5])}, and never will "
+            "once the regions are parted; try again when it can be reached, or add --force if it "
+            "is gone for good"
+        )
     decision.private[region.spec.credentials] = None
     decision.delete(region)
+
+
+def _unheard(federation: Federation, region: str) -> bool:
+    lost_in = 0 if region in federation.plan.regions else gone_from(federation).get(region, 0)
+    return lost_in > federation.ledger.cleared.get(region, 0)

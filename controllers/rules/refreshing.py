@@ -12,14 +12,22 @@ from .contents import objection, untried
 from .indexes import DeploymentsByService
 
 
-def refresh(view: View, service: Service, decision: Decision, moment: Moment) -> None:
-    """Begin the rollout, if one is due and nothing holds it back."""
+def refresh(
+    view: View, service: Service, decision: Decision, moment: Moment, retry: str | None = None
+) -> bool:
+    """Begin the rollout, if one is due and nothing holds it back. Returns whether it did.
+
+    `retry` is a secret or config whose value is due even if the service was rolled back from it.
+    """
     version = rollouts.current_version(view, service)
-    if (news := untried(view, version)) and not hindrance(view, service):
-        rollouts.with_contents(view, service, version.contents | news, decision, moment)
+    news = untried(view, version, retry)
+    if not news or hindrance(view, service, retry):
+        return False
+    rollouts.with_contents(view, service, version.contents | news, decision, moment)
+    return True
 
 
-def hindrance(view: View, service: Service) -> str | None:
+def hindrance(view: View, service: Service, retry: str | None = None) -> str | None:
     """Why the service cannot take new values yet."""
     in_force = rollouts.current_deployment(view, service)
     state = in_force.status.state
@@ -31,6 +39,6 @@ def hindrance(view: View, service: Service) -> str | None:
     if across and in_force.spec.rollout and (superseded or not state.finished):
         return "its rollout across regions is under way"
     version = rollouts.current_version(view, service)
-    pins = version.contents | untried(view, version)
+    pins = version.contents | untried(view, version, retry)
     problem = objection(view, service.metadata.namespace or "", version.spec, pins)
     return problem and f"it {problem}"

@@ -13,7 +13,7 @@ from . import regions
 from .rollouts import NotAllowed
 
 Verb = Literal["pause", "resume", "promote", "abort", "unblock", "skip"]
-_PACING = ("pause", "resume", "promote")
+PACING = ("pause", "resume", "promote")
 
 
 def under_way(federation: Federation | None) -> bool:
@@ -31,7 +31,7 @@ def request(federation: Federation, verb: Verb, only: str | None, decision: Deci
     # A skipped region may still be at it, or be waiting for an outcome that will never come.
     stragglers = not all(regions.state_of(federation, region).finished for region in listed)
     # Once the others have succeeded, only its pace can be steered without naming it.
-    may_steer = only or verb in _PACING or not regions.succeeded(federation)
+    may_steer = only or verb in PACING or not regions.succeeded(federation)
     if not (under_way(federation) or (stragglers and may_steer)):
         raise NotAllowed(f"there is nothing to {verb}: the rollout of {name} has ended")
     chosen = frozenset([only] if only else listed)

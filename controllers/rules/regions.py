@@ -28,7 +28,10 @@ def merge(ours: Federation, theirs: Federation) -> Federation:
         }
         ledger = Ledger(requests=_both(mine.requests, other.requests), reports=reports)
     ledger = replace(
-        ledger, audience=mine.audience | other.audience, gone=_highest(mine.gone, other.gone)
+        ledger,
+        audience=mine.audience | other.audience,
+        gone=_highest(mine.gone, other.gone),
+        cleared=_highest(mine.cleared, other.cleared),
     )
     if (plan, ledger) == (ours.plan, mine):
         return ours
@@ -55,7 +58,18 @@ def gone_from(federation: Federation) -> dict[str, int]:
     """`ledger.gone`, with the regions that this plan has dropped or deleted the service from."""
     ledger, plan = federation.ledger, federation.plan
     dropped = ledger.audience.difference(plan.regions) if succeeded(federation) else ()
-    return ledger.gone | dict.fromkeys(dropped, plan.id.counter)
+    return ledger.gone | dict.fromkeys(filter(plan.reaches, dropped), plan.id.counter)
+
+
+def members(federation: Federation | None) -> set[str]:
+    """The regions that may have the service, and so that a new plan would change."""
+    if federation is None:
+        return set()
+    previous = None if succeeded(federation) else federation.plan.previous
+    rules = previous and previous.spec.multiregion
+    before = {region.name for region in rules.regions} if rules else set[str]()
+    never_dropped = federation.ledger.audience.difference(gone_from(federation))
+    return {*federation.plan.regions, *before, *never_dropped}
 
 
 def later(one: RegionReport | None, other: RegionReport) -> RegionReport:

@@ -152,13 +152,15 @@ def roll_back(
     """Make version `to`'s spec, at the present `replicas`, the next version; or else `spec`."""
     earlier = view.all(ServiceVersion)[service.version_key(to)]
     region = None if takeover else service.rollout.region
+    wanted = _identity(service)
     if takeover:
         spec = replace(earlier.spec, replicas=takeover.replicas)
+        wanted = wanted if takeover.labels is None else replace(wanted, labels=takeover.labels)
     elif spec is None:
         unchanged = version_spec(service.spec, region) == earlier.spec
         spec = service.spec if unchanged else with_live_count(earlier.spec, service, region)
     occasion = Occasion(region=region, rollback_to=to, automatic=automatic)
-    return begin(view, _identity(service), spec, decision, moment, occasion)
+    return begin(view, wanted, spec, decision, moment, occasion)
 
 
 def put_into_effect(

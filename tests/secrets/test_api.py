@@ -58,7 +58,7 @@ async def running(name, settings, controllers, keys=None):
 async def test_values_are_kept_exactly_and_bad_ones_are_refused_without_an_echo(client, http):
     largest = bytes(range(256)) * (MAX_VALUE_BYTES // 256)
     for value in (b"", largest, b"=line\n"):
-        await client.set_config("app", value)
+        await client.set_config("app", value, allow_empty=True)
         assert await client.config_value("app") == value
     path = "/v1/namespaces/default/secrets/db"
     assert (await http.put(path, json={"text": "hunter2"})).status_code == 201
