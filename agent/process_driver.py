@@ -1,226 +1,109 @@
-"""Runs tasks as plain processes, by way of the runner."""
+"""Runs tasks as plain processes, by way of the runner.
+
+A runner outlives an upgrade, since its tasks would end with it. While it has any, new tasks go to
+a successor, which runs the upgraded code in a directory of its own.
+"""
 
 import asyncio
-import itertools
-import json
 import os
-import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
-
-import structlog
 
 from ..bus.background import first_to_end
-from ..schemas.errors import CoveyError
 from ..schemas.manifest import Stop
 from ..schemas.protocol import LogPage, LogQuery
-from .driver import Attached, DriverUnavailable, End, Launch, Observation, Size
-from .log_pages import read_page
-from .process_attached import attach
-from .process_fence import ProcessFence
-from .process_terms import (
-    Message,
-    base_environment,
-    describe_exit,
-    observation,
-    setup_of,
-    start_order,
-    stop_rule,
-)
-from .runner.cgroups import CONTROLLERS, find_homes
-from .runner.control import start_runner
+from .driver import Attached, Launch, Observation, Size
+from .process_preflight import check_launch
+from .process_runner import RunnerClient
+from .process_terms import base_environment, environment, start_order
+from .runner.cgroups import CONTROLLERS
 from .runner.files import RunnerFiles
-from .runner.state import PROTOCOL, Run, encode, run_from
+from .runner.state import READ_ONLY
 
-log = structlog.get_logger()
-
-_LARGEST_MESSAGE = 1 << 30
 _START_ATTEMPTS = 5
-_RETRY = 0.02
-_SLOW_GREETING = 5.0
-_OLD_RUNNER = (
-    "this node's runner is from an earlier Covey, without users, limits, mounts or exec; "
-    "drain the node, and end the runner (its pid is in {})"
-)
 
 
 class ProcessDriver:
-    def __init__(self, directory: Path) -> None:
-        self._files = RunnerFiles(directory)
+    def __init__(self, directory: Path, best_effort: bool = False) -> None:
+        """With `best_effort`, a task runs with a warning where the node cannot confine it."""
+        self._directory, self._best_effort = directory, best_effort
         self._base = base_environment(os.environ)
-        self._runs: dict[str, Run] = {}
-        self._changed: Callable[[str], None] = lambda _: None
-        self._link: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
-        self._unconfirmed: set[str] = set()
-        self._answers: dict[int, asyncio.Future[Message | None]] = {}
-        self._outdated = False
-        self._ids = itertools.count()
-        self._fence = ProcessFence(self._files, lambda uid: self._changed(uid))
+        self._current = RunnerClient(directory, _START_ATTEMPTS)
+        self._runners = [self._current]
 
     @property
     def enforces_limits(self) -> bool:
-        return len(find_homes(CONTROLLERS)) == len(CONTROLLERS)
+        return set(CONTROLLERS).issubset(self._current.enforces)
+
+    @property
+    def enforces_read_only(self) -> bool:
+        return READ_ONLY in self._current.enforces
 
     async def open(self, changed: Callable[[str], None]) -> None:
-        await first_to_end(self._connect(), self._fence.run())
-        self._changed = changed
+        files, self._runners = RunnerFiles(self._directory), list[RunnerClient]()
+        while not self._runners or self._runners[-1].outdated or files.root.exists():
+            self._runners.append(await self._open_runner(files))
+            files = files.successor
+        self._current = next(runner for runner in self._runners if not runner.outdated)
+        while self._runners[-1] is not self._current and not self._runners[-1].uids():
+            await self._runners.pop().retire(forget=True)
+        for runner in self._runners:
+            runner.changed = changed
+
+    @staticmethod
+    async def _open_runner(files: RunnerFiles) -> RunnerClient:
+        runner = RunnerClient(files.agent_directory, _START_ATTEMPTS)
+        await runner.open()
+        if runner.outdated and runner.idle:
+            await runner.retire()
+            await runner.open()
+        return runner
 
     async def run(self) -> None:
-        await first_to_end(self._follow(), self._fence.run())
-
-    async def _follow(self) -> None:
-        try:
-            while True:
-                reader = self._link[0] if self._link else await self._connect()
-                while message := await _receive(reader):
-                    self._take(message)
-                log.warning("the runner has ended; starting another")
-                self._disconnect()
-        finally:
-            self._disconnect()
+        await first_to_end(*(runner.run() for runner in self._runners))
 
     def uids(self) -> Iterable[str]:
-        return self._runs.keys()
+        return [uid for runner in self._runners for uid in runner.uids()]
 
     def observe(self, uid: str) -> Observation | None:
-        if uid not in self._runs:
-            return None
-        seen = observation(self._runs[uid])
-        if self._fence.lapsed(uid):
-            return replace(seen, end=seen.end or End.FENCED, gone=self._fence.gone(uid))
-        return seen
+        return self._runner_of(uid).observe(uid)
+
+    async def preflight(self, launch: Launch, progress: Callable[[str], None]) -> None:
+        env, enforces = environment(launch, self._base), self._current.enforces
+        await asyncio.to_thread(check_launch, launch, env, enforces, best_effort=self._best_effort)
 
     def start(self, launch: Launch) -> None:
-        uid, setup = launch.uid, setup_of(launch)
-        if not (setup and self._outdated and self._link):
-            self._unconfirmed.add(uid)
-            self._send("start", uid, **start_order(launch, self._base), **setup)
-        elif uid not in self._runs:  # That runner would start it as root, and without limits.
-            error = _OLD_RUNNER.format(self._files.pid)
-            self._runs[uid] = Run(uid, end="unstartable", error=error, gone=True)
-            self._changed(uid)
+        order = start_order(launch, self._base, best_effort=self._best_effort)
+        self._runner_of(launch.uid).start(launch.uid, order)
 
     def renew(self, expiries: Mapping[str, float]) -> None:
-        self._fence.renew(expiries)
+        for runner in self._runners:
+            if own := {
+                uid: when for uid, when in expiries.items() if self._runner_of(uid) is runner
+            }:
+                runner.renew(own)
 
     def has_lease(self, uid: str) -> bool:
-        return self._fence.valid(uid)
+        return self._runner_of(uid).has_lease(uid)
 
     def configure(self, uid: str, stop: Stop) -> None:
-        run, rule = self._runs.get(uid), stop_rule(stop)
-        if not run or rule != {"signal": run.signal, "grace": run.grace}:
-            self._send("configure", uid, **rule)
+        self._runner_of(uid).configure(uid, stop)
 
     def stop(self, uid: str, delay: timedelta) -> None:
-        self._unconfirmed.add(uid)
-        self._send("stop", uid, delay=delay.total_seconds())
+        self._runner_of(uid).stop(uid, delay)
 
     async def execute(self, uid: str, command: Sequence[str], timeout: timedelta) -> str | None:
-        seconds = timeout.total_seconds()
-        answer = await self._ask("execute", uid, command=command, timeout=seconds)
-        if answer["status"] is None:
-            return answer["error"] or f"timed out after {seconds:g}s"
-        if answer["status"] == 0:
-            return None
-        last_line = answer["output"].rpartition("\n")[2][:200]
-        return describe_exit(answer["status"]) + (f": {last_line}" if last_line else "")
+        return await self._runner_of(uid).execute(uid, command, timeout)
 
     async def attach(self, uid: str, command: Sequence[str], terminal: Size | None) -> Attached:
-        if self._outdated:
-            raise CoveyError(_OLD_RUNNER.format(self._files.pid))
-        return await attach(self._files, uid, command, terminal)
+        return await self._runner_of(uid).attach(uid, command, terminal)
 
     async def read_logs(self, query: LogQuery) -> LogPage:
-        return await asyncio.to_thread(read_page, self._files.logs / query.uid, query)
+        return await self._runner_of(query.uid).read_logs(query)
 
     async def remove(self, uid: str) -> None:
-        if run := self._runs.get(uid):
-            await self._ask("remove", uid)
-            if not run.gone:
-                raise DriverUnavailable("the runner has yet to see the end of a fenced task")
-            self._runs.pop(uid, None)
-        self._fence.forget(uid)
+        await self._runner_of(uid).remove(uid)
 
-    async def _connect(self) -> asyncio.StreamReader:
-        started = 0
-        while started < _START_ATTEMPTS:
-            if runner := start_runner(self._files):
-                started += 1
-                threading.Thread(target=runner.wait, name="reap-runner", daemon=True).start()
-            with suppress(ConnectionError, FileNotFoundError, BlockingIOError):
-                return await self._greet()
-            await asyncio.sleep(_RETRY * 2**started)
-        await self._fence.end_all()  # The agent is about to exit, and then nothing would.
-        raise DriverUnavailable(f"the runner does not start; see {self._files.own_log}")
-
-    async def _greet(self) -> asyncio.StreamReader:
-        reader, writer = await asyncio.open_unix_connection(
-            sock=self._files.connect(), limit=_LARGEST_MESSAGE
-        )
-        warning = asyncio.get_running_loop().call_later(
-            _SLOW_GREETING, log.warning, "the runner does not answer; waiting for it"
-        )
-        try:
-            greeting = await _receive(reader)
-            if greeting is None:
-                raise ConnectionResetError
-        except BaseException:
-            writer.close()
-            raise
-        finally:
-            warning.cancel()
-        self._link = reader, writer
-        self._outdated = greeting.get("protocol", 1) < PROTOCOL
-        earlier, self._runs = self._runs, {run["uid"]: run_from(run) for run in greeting["runs"]}
-        for run in self._runs.values():
-            self._fence.follow(run)
-        unconfirmed, self._unconfirmed = self._unconfirmed, set()
-        for uid in {*earlier, *self._runs, *unconfirmed}:
-            self._changed(uid)
-        return reader
-
-    def _disconnect(self) -> None:
-        if self._link:
-            self._link[1].close()
-            self._link = None
-        for answer in self._answers.values():
-            if not answer.done():
-                answer.set_result(None)
-
-    def _take(self, message: Message) -> None:
-        if "run" in message:
-            run = run_from(message["run"])
-            self._runs[run.uid] = run
-            self._unconfirmed.discard(run.uid)
-            self._fence.follow(run)
-            self._changed(run.uid)
-        elif "put_off" in message:
-            self._changed(message["put_off"])
-        elif (answer := self._answers.get(message.get("id", -1))) and not answer.done():
-            answer.set_result(message)
-
-    def _send(self, verb: str, uid: str, **fields: Any) -> None:
-        if self._link and not self._link[1].is_closing():
-            self._link[1].write(encode({"verb": verb, "uid": uid, **fields}) + b"\n")
-
-    async def _ask(self, verb: str, uid: str, **fields: Any) -> Message:
-        number = next(self._ids)
-        self._answers[number] = asyncio.get_running_loop().create_future()
-        try:
-            self._send(verb, uid, id=number, **fields)
-            if self._link and (answer := await self._answers[number]):
-                return answer
-        finally:
-            del self._answers[number]
-        raise DriverUnavailable("the runner is not there")
-
-
-async def _receive(reader: asyncio.StreamReader) -> Message | None:
-    try:
-        return json.loads(await reader.readuntil())
-    except (asyncio.IncompleteReadError, OSError):
-        return None
+    def _runner_of(self, uid: str) -> RunnerClient:
+        return next((runner for runner in self._runners if uid in runner.uids()), self._current)

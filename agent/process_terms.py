@@ -5,10 +5,11 @@ import signal
 from collections.abc import Mapping
 from typing import Any
 
-from ..schemas.manifest import Stop
+from ..schemas.manifest import Program, Stop
 from ..schemas.task import Cause
-from .driver import End, Launch, Observation
+from .driver import End, Launch, Mount, Observation
 from .process_attached import exit_code
+from .runner.directory import Link
 from .runner.state import Run
 
 Message = dict[str, Any]
@@ -27,32 +28,37 @@ def base_environment(own: Mapping[str, str]) -> dict[str, str]:
     return {"PATH": _DEFAULT_PATH, "HOME": os.path.expanduser("~"), "LANG": "C.UTF-8"} | kept
 
 
-def start_order(launch: Launch, base: Mapping[str, str]) -> Message:
-    program, cwd = launch.program, str(launch.directory.absolute())
-    env = {name: base[name] for name in base if not (program.user and name in _PERSONAL)}
-    if not program.working_dir:
-        env["PWD"] = cwd
-    order = {"command": launch.command, "env": env | launch.env, "cwd": cwd}
-    return order | stop_rule(launch.stop) | {"leased": launch.leased}
-
-
-def setup_of(launch: Launch) -> Message:
-    """The part of a start that the earliest runners would pass over. It is often empty."""
-    program = launch.program
-    limits = {"cpu": program.limits.cpu, "memory": program.limits.memory}
-    setup: Message = {
-        "user": program.user,
-        "working_dir": program.working_dir,
-        "limits": {controller: amount for controller, amount in limits.items() if amount},
-        "links": [(str(m.source.absolute()), m.target, m.own) for m in launch.mounts],
-        # A file that Covey made is the task's own copy, so writing to it harms nothing else.
-        "warnings": [
-            f"{mount.target} is not read-only: a process reaches it by a link"
-            for mount in launch.mounts
-            if mount.read_only and not (mount.own and mount.source.is_file())
-        ],
+def start_order(launch: Launch, base: Mapping[str, str], *, best_effort: bool) -> Message:
+    return stop_rule(launch.stop) | {
+        "command": launch.command,
+        "env": environment(launch, base),
+        "cwd": str(launch.directory.absolute()),
+        "leased": launch.leased,
+        "user": launch.program.user,
+        "working_dir": launch.program.working_dir,
+        "limits": limits_of(launch.program),
+        "links": [link_of(mount) for mount in launch.mounts],
+        "best_effort": best_effort,
     }
-    return {name: value for name, value in setup.items() if value}
+
+
+def environment(launch: Launch, base: Mapping[str, str]) -> dict[str, str]:
+    other_user = bool(launch.program.user)
+    return {
+        name: base[name] for name in base if not (other_user and name in _PERSONAL)
+    } | launch.env
+
+
+def limits_of(program: Program) -> dict[str, float]:
+    """By controller."""
+    limits = {"cpu": program.limits.cpu, "memory": program.limits.memory}
+    return {controller: amount for controller, amount in limits.items() if amount}
+
+
+def link_of(mount: Mount) -> Link:
+    # A file that Covey made is the task's own copy, so writing to it harms nothing else.
+    read_only = mount.read_only and not (mount.own and mount.source.is_file())
+    return Link(str(mount.source.absolute()), mount.target, mount.own, read_only)
 
 
 def stop_rule(stop: Stop) -> Message:
@@ -82,6 +88,6 @@ def observation(run: Run) -> Observation:
         reason=f"ran out of memory ({reason})" if run.oom else reason,
         stderr=run.stderr,
         lasted=run.lasted,
-        cause=Cause.OUT_OF_MEMORY if run.oom else None,
+        cause=Cause.OUT_OF_MEMORY if run.oom else Cause.NODE if run.node_fault else None,
         warning=run.warning,
     )

@@ -9,7 +9,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from .files import RunnerFiles, replace_file
+from ..durable import rewrite_file
+from .files import RunnerFiles
 from .loop import Loop, catch
 from .processes import process_table
 from .server import Server
@@ -17,17 +18,26 @@ from .server import Server
 _OPEN_FILES = (65536, 10240)
 _PR_SET_CHILD_SUBREAPER = 36
 _LOCK_CHECK_INTERVAL = 5
+_PID_RETRY = 1
 
 
 def main(mode: str, directory: str, lock: int, listener: int) -> None:
     files, table, loop = RunnerFiles(Path(directory)), process_table(), Loop()
     os.chdir("/")
     _reset_signals()
-    _raise_file_limit()
+    _set_file_limit()
     _adopt_orphans()
     tasks = Server(files, loop, table, socket.socket(fileno=listener)).tasks
     loop.on_signal(signal.SIGTERM, tasks.close)
-    replace_file(files.pid, f"{os.getpid()} {table.birth(os.getpid())} {table.boot()}".encode())
+    identity = f"{os.getpid()} {table.birth(os.getpid())} {table.boot()}".encode()
+
+    def write_pid() -> None:
+        try:
+            rewrite_file(files.pid, identity)
+        except OSError:  # The disk is full, and the agent needs a runner all the same.
+            loop.call_at(time.monotonic() + _PID_RETRY, write_pid)
+
+    write_pid()
     tasks.end_inherited("stopped" if mode == "stop" else "orphaned")
 
     def close_if_abandoned() -> None:
@@ -51,14 +61,17 @@ def _reset_signals() -> None:
         catch(number)
 
 
-def _raise_file_limit() -> None:
-    """Each task takes two descriptors. macOS may refuse less than its hard limit says."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+def _set_file_limit() -> None:
+    """Tasks inherit it, so it is the same whatever the agent's is.
+
+    Some programs close every possible descriptor, or allocate for each, and a billion stalls them.
+    macOS may refuse less than its hard limit says.
+    """
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     for wanted in _OPEN_FILES:
         limit = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
         with suppress(ValueError, OSError):
-            if 0 <= soft < limit:
-                resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
+            resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
             return
 
 

@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from .mounts import unescape
+
 CONTROLLERS = ("cpu", "memory")
 
 _PERIOD = 100_000
@@ -49,7 +51,7 @@ def _own_cgroups(memberships: str, mounts: str) -> dict[str, list[Path]]:
         mount, _, system = (part.split(" ") for part in line.partition(" - "))
         names = {"cgroup": system[-1].split(","), "cgroup2": [""]}.get(system[0], ())
         for name in paths.keys() & names:
-            root, point = (Path(_unescape(field)) for field in mount[3:5])
+            root, point = (Path(unescape(field)) for field in mount[3:5])
             if paths[name].is_relative_to(root) and ".." not in paths[name].parts:
                 inner = paths[name].relative_to(root)
                 found[name] = [point / level for level in (inner, *inner.parents)]
@@ -68,9 +70,8 @@ class Cgroups:
         made: dict[str, None] = {}
         warnings: list[str] = []
         for controller, amount in self._limits.items():
-            unenforced = f"the {controller} limit is not enforced"
             if not (home := self._homes.get(controller)):
-                warnings.append(f"{unenforced}: the agent has no {controller} cgroup to write to")
+                warnings.append(unenforced(controller))
                 continue
             directory = home.directory / self._name
             try:
@@ -78,8 +79,15 @@ class Cgroups:
                 _set_limit(directory, home.version, controller, amount)
                 made[str(directory)] = None
             except OSError as error:
-                warnings.append(f"{unenforced}: cannot set it in {directory}: {error.strerror}")
+                warnings.append(
+                    unenforced(controller, f"cannot set it in {directory}: {error.strerror}")
+                )
         return tuple(made), warnings
+
+
+def unenforced(controller: str, why: str = "") -> str:
+    why = why or f"the agent has no {controller} cgroup to write to"
+    return f"the {controller} limit is not enforced: {why}"
 
 
 def _set_limit(directory: Path, version: int, controller: str, amount: float) -> None:
@@ -126,10 +134,6 @@ def remove(directories: Iterable[str]) -> bool:
 
 def _writable(directory: Path) -> bool:
     return os.access(directory, os.W_OK) and os.access(directory / "cgroup.procs", os.W_OK)
-
-
-def _unescape(field: str) -> str:
-    return re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), field)
 
 
 def _read(path: Path) -> str:

@@ -17,6 +17,7 @@ from .users import Unstartable
 OnExit = Callable[[int], None]
 
 _LONGEST_NOTE = 2048
+_NODE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO, errno.EMFILE, errno.ENFILE)
 
 
 class Children:
@@ -48,14 +49,14 @@ class Children:
                     subprocess.Popen[bytes],
                     command,
                     env=marked,
-                    cwd=None if around.user else around.cwd,
+                    cwd=around.cwd if around.plain else None,
                     stdin=subprocess.DEVNULL if stdin is None else stdin,
                     stdout=stdout,
                     stderr=stderr,
                     start_new_session=True,
                 )
                 # Code in the child costs a whole fork, so a plain task runs none.
-                if around.user or around.cgroups or terminal:
+                if terminal or not around.plain:
                     child, warning = _start_within(start, around, terminal=terminal)
                 else:
                     child, warning = start(), ""
@@ -117,12 +118,18 @@ def _start_within(
         os.close(inlet)
 
 
+def is_node_fault(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in _NODE_FAULTS
+
+
 def why_unstartable(error: Exception, command: Sequence[str]) -> str:
     program = command[0] if command else ""
     if isinstance(error, Unstartable):
         return str(error)
     if not isinstance(error, OSError):
         return f"cannot run {program}: {error}"
+    if is_node_fault(error):
+        return f"the node cannot start it: {error.strerror}"
     if error.filename not in (None, program):
         return f"cannot use {error.filename}: {error.strerror}"
     if error.errno != errno.ENOENT:

@@ -37,9 +37,15 @@ def stop_runner(directory: Path) -> None:
     start another runner.
     """
     files = RunnerFiles(directory)
+    while files.root.exists():
+        stop_one_runner(files)
+        files = files.successor
+
+
+def stop_one_runner(files: RunnerFiles) -> None:
     signalled: int | None = None
     while files.lock.exists():
-        pid = runner_pid(directory)
+        pid = runner_pid(files.agent_directory)
         if pid is None:
             with _lock(files) as lock:
                 if lock is not None:

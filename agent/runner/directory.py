@@ -17,17 +17,43 @@ class Link(NamedTuple):
     source: str
     target: str
     own: bool
+    read_only: bool = False
+    bound: bool = False
+    """The target is a mount point instead of a link, filled only in the program's namespace."""
+
+
+def check_layout(links: Sequence[Link]) -> None:
+    targets = [path_names(link.target) for link in links]
+    for link, names in zip(links, targets, strict=True):
+        failure = f"cannot mount {link.target}"
+        if not names or ".." in names:
+            raise Unstartable(f"{failure}: a process needs a path inside the task's directory")
+        if any(names[:length] in targets for length in range(1, len(names))):
+            raise Unstartable(f"{failure}: it is inside another mount; choose another path")
+
+
+def choose_mount_points(links: Sequence[Link], placed: Sequence[Link]) -> list[Link]:
+    """A read-only volume gets one, unless another of the task's programs has a link there."""
+
+    def choose(link: Link) -> Link:
+        names = path_names(link.target)
+        other = next((each for each in placed if path_names(each.target) == names), None)
+        if other and other.source != link.source and (other.bound or link.read_only):
+            raise _occupied(link)
+        return link._replace(bound=other.bound if other else link.read_only)
+
+    return [choose(link) for link in links]
 
 
 def reuse_copies(links: Sequence[Link], placed: Sequence[Link]) -> list[Link]:
     """Each program has its own copy of a secret, but one path can lead to only one of them."""
-    copies = {tuple(_names(link.target)): link for link in placed if link.own}
+    copies = {tuple(path_names(link.target)): link for link in placed if link.own}
 
     def choose(link: Link) -> Link:
-        if link.own and (other := copies.get(tuple(_names(link.target)))):
+        if link.own and (other := copies.get(tuple(path_names(link.target)))):
             with suppress(OSError):
                 if Path(link.source).read_bytes() == Path(other.source).read_bytes():
-                    return other
+                    return link._replace(source=other.source)
         return link
 
     return [choose(link) for link in links]
@@ -48,8 +74,7 @@ def working_directory(
     """An absolute path is the node's, unless it is in a mount. A missing relative one is made."""
     if not wanted:
         return directory
-    names = _names(wanted)
-    mounted = any(names[: len(target)] == target for target in (_names(x.target) for x in links))
+    names, mounted = path_names(wanted), holder_of(wanted, links)
     if os.path.isabs(wanted) and not mounted:
         return wanted
     path = os.path.join(directory, *names)
@@ -59,10 +84,15 @@ def working_directory(
     return path
 
 
+def holder_of(path: str, links: Sequence[Link]) -> Link | None:
+    """The mount that has this path of the task's directory in it."""
+    names = path_names(path)
+    targets = ((link, path_names(link.target)) for link in links)
+    return next((link for link, target in targets if names[: len(target)] == target), None)
+
+
 def _place(directory: str, link: Link, user: User | None) -> None:
-    names, failure = _names(link.target), f"cannot mount {link.target}"
-    if not names or ".." in names:
-        raise Unstartable(f"{failure}: a process needs a path inside the task's directory")
+    names, failure = path_names(link.target), f"cannot mount {link.target}"
     if os.path.join(directory, *names) == link.source:
         return
     with _opened(directory, names[:-1], user, failure) as parent:
@@ -70,12 +100,23 @@ def _place(directory: str, link: Link, user: User | None) -> None:
             if os.readlink(names[-1], dir_fd=parent) == link.source:
                 return  # Another of the task's programs has the same mount.
         try:
-            os.symlink(link.source, names[-1], dir_fd=parent)
+            if not link.bound:
+                os.symlink(link.source, names[-1], dir_fd=parent)
+            elif os.path.isdir(link.source):
+                os.mkdir(names[-1], dir_fd=parent)
+            else:
+                os.close(os.open(names[-1], os.O_CREAT | os.O_EXCL, 0o444, dir_fd=parent))
         except FileExistsError:
-            raise Unstartable(
-                f"{failure}: the task's directory, which its programs share, has something else "
-                "there; choose another path"
-            ) from None
+            found = os.stat(names[-1], dir_fd=parent, follow_symlinks=False)
+            if not link.bound or stat.S_ISLNK(found.st_mode):
+                raise _occupied(link) from None
+
+
+def _occupied(link: Link) -> Unstartable:
+    return Unstartable(
+        f"cannot mount {link.target}: the task's directory, which its programs share, has "
+        "something else there; choose another path"
+    )
 
 
 @contextmanager
@@ -123,5 +164,5 @@ def _hand_over(path: str, user: User) -> None:
         os.close(fd)
 
 
-def _names(path: str) -> list[str]:
+def path_names(path: str) -> list[str]:
     return [name for name in path.split("/") if name not in ("", ".")]

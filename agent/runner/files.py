@@ -26,6 +26,11 @@ class RunnerFiles:
         self.leases = self.root / "leases"
         self.signalled = self.root / "signalled"
 
+    @property
+    def successor(self) -> "RunnerFiles":
+        """Those of the runner that takes new tasks while this one, from before an upgrade, runs."""
+        return RunnerFiles(self.root / "successor")
+
     def create(self) -> None:
         # The mode keeps other users from the socket, through which any command can be run.
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -7,7 +7,8 @@ import json
 import sys
 import time
 
-from .files import RunnerFiles, replace_file
+from ..durable import read_steady, rewrite_file
+from .files import RunnerFiles
 from .state import encode
 
 LEASE_POLL = 0.1
@@ -25,13 +26,13 @@ def lease_clock() -> float:
 def read_leases(files: RunnerFiles, boot: str) -> dict[str, float]:
     """When each task's lease runs out, by uid. What cannot be read grants nothing."""
     try:
-        return dict(json.loads(files.leases.read_bytes())[boot])
+        return dict(json.loads(read_steady(files.leases))[boot])
     except (OSError, ValueError, KeyError, TypeError):
         return {}
 
 
 def write_leases(files: RunnerFiles, boot: str, expiries: dict[str, float]) -> None:
-    replace_file(files.leases, encode({boot: expiries}))
+    rewrite_file(files.leases, encode({boot: expiries}))
 
 
 def claim_stop_signal(files: RunnerFiles, uid: str) -> bool:

@@ -7,14 +7,11 @@ one that holds only what the task was given.
 
 import os
 import stat
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from .mounts import bind, enter_namespace, mount
 from .users import Unstartable, User
-
-_CLONE_NEWNS = 0x20000
-_MS_BIND, _MS_REC, _MS_SLAVE = 0x1000, 0x4000, 0x80000
 
 
 def open_passage(paths: Sequence[str], user: User) -> None:
@@ -46,11 +43,10 @@ def _first_closed(path: str) -> str | None:
 
 
 def _cover(barriers: dict[str, str]) -> None:
-    _call("unshare", _CLONE_NEWNS)
-    _mount("none", "/", "", _MS_REC | _MS_SLAVE)  # Nothing below may reach the node's own mounts.
+    enter_namespace()
     sources = {path: os.open(path, os.O_RDONLY | os.O_NONBLOCK) for path in sorted(barriers)}
     for barrier in sorted(set(barriers.values())):
-        _mount("covey", barrier, "tmpfs", 0, "mode=755")
+        mount("covey", barrier, "tmpfs", 0, "mode=755")
     mask = os.umask(0o022)
     for path, source in sources.items():
         if not os.path.lexists(path):
@@ -59,22 +55,6 @@ def _cover(barriers: dict[str, str]) -> None:
                 os.mkdir(path)
             else:
                 Path(path).touch()
-            _mount(f"/proc/self/fd/{source}", path, "", _MS_BIND | _MS_REC)
+            bind(f"/proc/self/fd/{source}", path, read_only=False)
         os.close(source)
     os.umask(mask)
-
-
-def _mount(source: str, target: str, kind: str, flags: int, options: str = "") -> None:
-    import ctypes
-
-    names = map(os.fsencode, (source, target, kind))
-    _call("mount", *names, ctypes.c_ulong(flags), options.encode())
-
-
-def _call(function: str, *arguments: object) -> None:
-    import ctypes
-
-    if sys.platform != "linux":
-        raise OSError(0, "that needs Linux")
-    if getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments):
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

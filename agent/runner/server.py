@@ -107,7 +107,7 @@ class Server:
             self._agent.close()
         self._agent = Connection(self._loop, peer, self._obey)
         runs = [run._asdict() for run in self.tasks.runs.values()]
-        self._agent.send({"runs": runs, "protocol": PROTOCOL})
+        self._agent.send({"runs": runs, "protocol": PROTOCOL, "enforces": self.tasks.enforces})
 
     def _publish(self, run: Run) -> None:
         if self._agent:
@@ -147,5 +147,5 @@ def _request(order: Message) -> Request:
         working_dir=order.get("working_dir"),
         links=[Link(*link) for link in order.get("links", ())],
         limits=order.get("limits", {}),
-        warnings=order.get("warnings", ()),
+        best_effort=order.get("best_effort", False),
     )

@@ -10,8 +10,11 @@ from .processes import ProcessTable, Tree
 
 End = Literal["unstartable", "exited", "stopped", "orphaned", "fenced"]
 
-PROTOCOL = 2
-"""Users, limits, mounts and attached commands came with 2. The first did not give its number."""
+PROTOCOL = 3
+"""A runner with a lower number gets no new task. The first did not give its number."""
+
+READ_ONLY = "read-only"
+"""Listed beside the cgroup controllers, in what a runner says that it enforces."""
 
 
 class Run(NamedTuple):
@@ -45,6 +48,8 @@ class Run(NamedTuple):
     oom: bool = False
     """It failed after the kernel had killed one of its processes for want of memory."""
     warning: str = ""
+    node_fault: bool = False
+    """It could not start for a reason that lies with the node, such as a full disk."""
 
 
 def run_from(fields: dict[str, Any]) -> Run:

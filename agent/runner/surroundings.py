@@ -7,7 +7,16 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from . import cgroups
-from .directory import Link, furnish, reuse_copies, working_directory
+from .directory import (
+    Link,
+    check_layout,
+    choose_mount_points,
+    furnish,
+    path_names,
+    reuse_copies,
+    working_directory,
+)
+from .mounts import bind, enter_namespace
 from .passage import open_passage
 from .users import Unstartable, User, find_user, must_switch
 
@@ -23,7 +32,8 @@ class Request(NamedTuple):
     links: Sequence[Link]
     limits: dict[str, float]
     """By controller."""
-    warnings: Sequence[str]
+    best_effort: bool
+    """What cannot be enforced is a warning, instead of a reason not to start."""
 
 
 class Surroundings(NamedTuple):
@@ -35,30 +45,66 @@ class Surroundings(NamedTuple):
     user: User | None = None
     links: Sequence[Link] = ()
     cgroups: tuple[str, ...] = ()
+    best_effort: bool = False
+
+    @property
+    def plain(self) -> bool:
+        """Whether there is nothing to `enter`."""
+        return not (self.user or self.cgroups or self._mounted)
+
+    @property
+    def _mounted(self) -> list[Link]:
+        return [link for link in self.links if link.bound or link.read_only]
 
     def enter(self) -> list[str]:
         """For a child between fork and exec. Returns warnings."""
-        warnings: list[str] = []
-        if user := self.user:
-            os.setgroups(user.groups)
-            os.setgid(user.gid)
-            open_passage([self.directory, *(link.source for link in self.links)], user)
-            _hand_over_streams(user)
+        unenforced: list[str] = []
         for directory in self.cgroups:
             try:
                 cgroups.join(directory)
             except OSError as error:
-                warnings.append(
+                unenforced.append(
                     f"a limit is not enforced: cannot join {directory}: {error.strerror}"
                 )
-        if user:
+        require_enforced(unenforced, best_effort=self.best_effort)
+        if self._mounted:
+            self._mount()
+        if user := self.user:
+            os.setgroups(user.groups)
+            os.setgid(user.gid)
+            linked = (link.source for link in self.links if not link.bound)
+            open_passage([self.directory, *linked], user)
+            _hand_over_streams(user)
             os.setuid(user.uid)
+        try:
+            os.chdir(self.cwd)
+        except OSError as error:
+            who = f"user {user.name} " if user else ""
+            raise Unstartable(f"{who}cannot use {self.cwd}: {error.strerror}") from None
+        return unenforced
+
+    def _mount(self) -> None:
+        enter_namespace()
+        for link in self._mounted:
+            point = os.path.join(self.directory, *path_names(link.target))
             try:
-                os.chdir(self.cwd)
+                bind(link.source, point if link.bound else link.source, read_only=link.read_only)
             except OSError as error:
-                reason = f"user {user.name} cannot use {self.cwd}: {error.strerror}"
-                raise Unstartable(reason) from None
-        return warnings
+                raise Unstartable(f"cannot mount {link.target}: {error.strerror}") from None
+
+
+def require_enforced(unenforced: Sequence[str], *, best_effort: bool) -> None:
+    if unenforced and not best_effort:
+        raise Unstartable(unenforced[0].replace("is not enforced", "cannot be enforced", 1))
+
+
+def unenforced_mounts(links: Iterable[Link]) -> list[str]:
+    """For a node that cannot mount."""
+    return [
+        f"readOnly on {link.target} is not enforced: the agent needs Linux and CAP_SYS_ADMIN"
+        for link in links
+        if link.read_only
+    ]
 
 
 def prepare(request: Request, running: Iterable[Surroundings]) -> Surroundings:
@@ -66,7 +112,9 @@ def prepare(request: Request, running: Iterable[Surroundings]) -> Surroundings:
     directory, links = request.directory, request.links
     if links:
         beside = (other for other in running if other.directory == directory)
-        links = reuse_copies(links, [link for other in beside for link in other.links])
+        placed = [link for other in beside for link in other.links]
+        check_layout([*links, *placed])
+        links = choose_mount_points(reuse_copies(links, placed), placed)
     named = find_user(request.user) if request.user else None
     user = named if named and must_switch(named) else None
     furnish(directory, links, user)
@@ -75,7 +123,7 @@ def prepare(request: Request, running: Iterable[Surroundings]) -> Surroundings:
     if named:
         home = named.home if named.home and os.path.isdir(named.home) else directory
         env |= {"HOME": home, "USER": named.name, "LOGNAME": named.name}
-    return Surroundings(env | request.env, directory, cwd, user, links)
+    return Surroundings(env | request.env, directory, cwd, user, links, (), request.best_effort)
 
 
 def _hand_over_streams(user: User) -> None:

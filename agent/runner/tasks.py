@@ -9,17 +9,18 @@ from typing import Any, NamedTuple
 
 from . import cgroups
 from .attachments import Attachment
-from .children import Children, why_unstartable
+from .children import Children, is_node_fault, why_unstartable
 from .expiry import Expiry
 from .files import RunnerFiles, save_state
 from .leases import claim_stop_signal, lease_clock
 from .logs import delete_log
 from .loop import Loop, guarded
+from .mounts import can_mount
 from .output import Output
 from .probe import Outcome, Probe
 from .processes import PROBES_PER_MARK, ProcessTable, Tree, new_mark
-from .state import End, Run, encode, load_runs, tree_of
-from .surroundings import Request, Surroundings, prepare
+from .state import READ_ONLY, End, Run, encode, load_runs, tree_of
+from .surroundings import Request, Surroundings, prepare, require_enforced, unenforced_mounts
 from .sweeper import Sweeper
 
 _MARKS_PER_KIND = PROBES_PER_MARK // 2 - 1
@@ -56,6 +57,8 @@ class Tasks:
         self._probe_numbers = itertools.count()
         self._attachment_numbers = itertools.count()
         self._closing = False
+        self._homes = cgroups.find_homes(cgroups.CONTROLLERS)
+        self.enforces = [*self._homes, *([READ_ONLY] if can_mount() else [])]
 
     def end_inherited(self, end: End) -> None:
         """Stop what an earlier runner left. Its pipes and exit statuses went with that runner."""
@@ -84,7 +87,7 @@ class Tasks:
         if leased and expires is None:
             return False
         run = Run(uid, self._boot, new_mark(), signal=signal, grace=grace, expires=expires)
-        homes = cgroups.find_homes(request.limits) if request.limits else {}
+        homes = {name: home for name, home in self._homes.items() if name in request.limits}
         limits = cgroups.Cgroups(f"covey-{run.mark:x}", request.limits, homes)
         self.runs[uid] = run._replace(cgroups=limits.directories)
         self._spawn(self.runs[uid], request, limits)
@@ -94,8 +97,13 @@ class Tasks:
         uid, command = run.uid, request.command
         try:
             self._save(run)
-            around = prepare(request, (child.around for child in self._own.values()))
             joined, unenforced = limits.create()
+            if READ_ONLY not in self.enforces:
+                unenforced += unenforced_mounts(request.links)
+                links = [link._replace(read_only=False) for link in request.links]
+                request = request._replace(links=links)
+            require_enforced(unenforced, best_effort=request.best_effort)
+            around = prepare(request, (child.around for child in self._own.values()))
             around = around._replace(cgroups=joined)
             if run.expires is not None:
                 # Looked at again now that the agent can find the task: the disk may have stalled.
@@ -115,10 +123,11 @@ class Tasks:
             )
         except (OSError, ValueError) as error:
             cgroups.remove(run.cgroups)
-            self._change(uid, end="unstartable", error=why_unstartable(error, command), gone=True)
+            why, node_fault = why_unstartable(error, command), is_node_fault(error)
+            self._change(uid, end="unstartable", error=why, node_fault=node_fault, gone=True)
             return
         self._own[uid] = Child(Tree(run.mark, pid), output, around, set())
-        warning = "; ".join(filter(None, (*unenforced, unjoined, *request.warnings)))
+        warning = "; ".join(filter(None, (*unenforced, unjoined)))
         birth = self._table.birth(pid)
         self._change(uid, pid=pid, birth=birth, started=time.monotonic(), warning=warning)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from contextlib import asynccontextmanager
 from datetime import timedelta
 
 import pytest
@@ -24,8 +25,8 @@ class Processes:
         self.directory = directory
         self.shared = directory / "tasks" / "a"
 
-    async def open(self):
-        self.driver = ProcessDriver(self.directory)
+    async def open(self, best_effort=False):
+        self.driver = ProcessDriver(self.directory, best_effort)
         await self.driver.open(lambda _: None)
         self._running = asyncio.create_task(self.driver.run())
         await asyncio.sleep(0)
@@ -83,3 +84,14 @@ async def read_all(attached):
     while not isinstance(output := await attached.read(), int):
         streams[output.stream] += output.data
     return streams["stdout"], streams["stderr"], output
+
+
+@asynccontextmanager
+async def runner_with(processes, monkeypatch, code):
+    """Replace the runner with one that runs this code first."""
+    (processes.directory / "sitecustomize.py").write_text(code)
+    await processes.close()
+    await asyncio.to_thread(stop_runner, processes.directory)
+    with monkeypatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(processes.directory))
+        yield

@@ -136,8 +136,13 @@ def test_v1_is_found_in_a_container_and_with_joined_controllers(tmp_path):
 
 
 @needs_cgroups
-async def test_a_task_whose_limit_the_kernel_refuses_runs_with_a_warning(processes):
-    seen = await processes.run("a", "true", limits=Resources(cpu=1e12))
+async def test_a_limit_that_the_kernel_refuses_stops_the_start_unless_best_effort(processes):
+    refused = await processes.run("a", "true", limits=Resources(cpu=1e12))
+    assert refused.end is End.UNSTARTABLE
+    assert refused.reason.startswith("the cpu limit cannot be enforced")
+    await processes.close()
+    await processes.open(best_effort=True)
+    seen = await processes.run("b", "true", limits=Resources(cpu=1e12))
     assert seen.exit_code == 0
     assert seen.warning.startswith("the cpu limit is not enforced")
-    assert not any(cgroup.exists() for cgroup in cgroups_of(processes, "a"))
+    assert not any(cgroup.exists() for uid in "ab" for cgroup in cgroups_of(processes, uid))

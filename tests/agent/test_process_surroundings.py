@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from covey.agent import process_driver
 from covey.agent.driver import End, Mount
 from covey.agent.runner.users import Unstartable, find_user, must_switch
 from tests.agent.processes import needs_root, processes, read_all
@@ -58,7 +57,6 @@ async def test_a_host_path_keeps_its_owner_and_a_closed_working_directory_is_nam
     host = volume(processes, own=False, read_only=True)
     seen = await processes.run("a", "true", user="nobody", mounts=[host])
     assert (seen.exit_code, host.source.stat().st_uid) == (0, 0)
-    assert "/data is not read-only" in seen.warning
     seen = await processes.run("b", "true", user="nobody", mounts=[host], working_dir="/data")
     assert seen.reason == f"user nobody cannot use {processes.shared}/data: Permission denied"
 
@@ -111,14 +109,6 @@ async def test_the_environment_reaches_no_file(processes):
     assert broken.end is End.UNSTARTABLE
     files = [path for path in processes.directory.rglob("*") if path.is_file()]
     assert files and not any(b"correct-horse" in path.read_bytes() for path in files)
-
-
-async def test_an_earlier_runner_is_not_given_what_it_would_pass_over(processes, monkeypatch):
-    monkeypatch.setattr(process_driver, "PROTOCOL", process_driver.PROTOCOL + 1)
-    await processes.close()
-    await processes.open()
-    assert "earlier Covey" in (await processes.run("a", "true", user="nobody")).reason
-    assert await processes.output("b", "echo plain") == ["plain"]
 
 
 @needs_root
