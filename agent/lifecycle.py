@@ -1,5 +1,6 @@
 """What the agent remembers of a task, and how assignments, checks and news change that."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import field, replace
 from enum import StrEnum
@@ -7,7 +8,7 @@ from enum import StrEnum
 from ..schemas.base import model
 from ..schemas.manifest import Check, TaskTemplate
 from ..schemas.protocol import Assignment, Report
-from ..schemas.task import Cause, TaskState
+from ..schemas.task import Cause, Rejection, TaskState
 from .driver import End, Observation
 from .ports import HeldPort
 from .readiness import READY, Readiness
@@ -16,6 +17,7 @@ PROVING_TIME = 1.0
 """How long a restarted task without a check must stay up, so that a crash loop is never ready."""
 
 _EARLY_EXIT_TIME = 5.0
+_EXIT_CODE = re.compile(r"exited with code \d{1,3}(?=: |$)")
 
 Part = str | None
 """Which of a task's programs: a sidecar's name, or None for the main one."""
@@ -47,8 +49,16 @@ class Plan:
 @model
 class Progress:
     readiness: Readiness = field(default_factory=Readiness)
-    check_untried: bool = False
-    """The check was changed in place and has given no result yet."""
+
+
+@model
+class Edit:
+    """An edit in place that is on trial. The plan's checks hold until it takes effect."""
+
+    version: int
+    template: TaskTemplate
+    trials: dict[str, Readiness]
+    """The changed checks that have yet to pass, by sidecar, or under "" for the main program."""
 
 
 @model
@@ -65,6 +75,8 @@ class Record(Progress):
     """Those that a driver has been seen to start."""
     version: int | None = None
     """The one in effect."""
+    edit: Edit | None = None
+    rejected: Rejection | None = None
     halt: Halt | None = None
     culprit: Part = None
     """The program whose end, or whose check, halted the task."""
@@ -83,6 +95,12 @@ class Record(Progress):
 
     def check(self, part: Part) -> Check | None:
         return self.plan.template.programs[part].check if self.plan else None
+
+    def trial(self, part: Part) -> Readiness | None:
+        return self.edit.trials.get(part or "") if self.edit else None
+
+    def trial_check(self, part: Part) -> Check | None:
+        return self.edit.template.programs[part].check if self.edit and self.trial(part) else None
 
 
 def program_uid(task: str, part: Part) -> str:
@@ -104,37 +122,14 @@ def halted(record: Record, why: Halt, culprit: Part = None) -> Record:
 
 
 def gave_up(record: Record, part: Part, reason: str) -> Record:
-    return halted(_with(record, part, Readiness(reason=reason)), Halt.START, part)
-
-
-def updated(record: Record, assignment: Assignment, template: TaskTemplate) -> Record:
-    """Take a new version's checks and stop settings. All else stays as the task was started."""
-    if record.plan is None or record.final or record.halt:
-        return record
-    old = record.plan.template
-    sidecars = {
-        name: replace(sidecar, check=template.sidecars.get(name, sidecar).check)
-        for name, sidecar in old.sidecars.items()
-    }
-    plan = replace(
-        record.plan,
-        assignment=replace(record.plan.assignment, version=assignment.version),
-        template=replace(old, check=template.check, stop=template.stop, sidecars=sidecars),
-    )
-    if plan == record.plan:
-        return record
-    for part, program in plan.template.programs.items():
-        launched = record.launched if part is None else part in record.sidecars
-        if launched and program.check != old.programs[part].check:
-            readiness = replace(record.progress(part).readiness, misses=0)
-            record = _with(record, part, readiness, untried=program.check is not None)
-    return _in_effect(replace(record, plan=plan))
+    return halted(with_readiness(record, part, Readiness(reason=reason)), Halt.START, part)
 
 
 def probed(record: Record, part: Part, readiness: Readiness) -> Record:
     """The record after a result of that program's check."""
-    check, record = record.check(part), _in_effect(_with(record, part, readiness))
-    failed = check and readiness.misses >= check.failures
+    check, record = record.check(part), with_readiness(record, part, readiness)
+    # The check on trial may be meant to save the task from this one.
+    failed = check and readiness.misses >= check.failures and not record.trial(part)
     return halted(record, Halt.CHECK, part) if failed else record
 
 
@@ -183,24 +178,19 @@ def _without_check(record: Record, part: Part, seen: Observation, now: float) ->
     before = after = record.progress(part).readiness
     restarted = record.plan and record.plan.assignment.restarted
     if seen.unhealthy is not None:
-        reason = f"the image's health check failed: {seen.unhealthy}".removesuffix(": ")
+        # The rest of its text is the check's output, which may hold a secret.
+        how = _EXIT_CODE.match(seen.unhealthy)
+        reason = "the image's health check failed" + (f": {how[0]}" if how else "")
         failed = Readiness(passed=before.passed, reason=reason)
-        return halted(_with(record, part, failed), Halt.CHECK, part)
+        return halted(with_readiness(record, part, failed), Halt.CHECK, part)
     if seen.healthy is False:
         after = Readiness(passed=before.passed, reason="waiting for the image's health check")
     elif seen.healthy or before.passed or not restarted or now - seen.started >= PROVING_TIME:
         after = READY
-    return record if after == before else _with(record, part, after)
+    return record if after == before else with_readiness(record, part, after)
 
 
-def _with(record: Record, part: Part, readiness: Readiness, *, untried: bool = False) -> Record:
+def with_readiness(record: Record, part: Part, readiness: Readiness) -> Record:
     if part is None:
-        return replace(record, readiness=readiness, check_untried=untried)
-    progress = Progress(readiness=readiness, check_untried=untried)
-    return replace(record, sidecars=record.sidecars | {part: progress})
-
-
-def _in_effect(record: Record) -> Record:
-    if not record.plan or any(record.progress(part).check_untried for part in record.parts):
-        return record
-    return replace(record, version=record.plan.assignment.version)
+        return replace(record, readiness=readiness)
+    return replace(record, sidecars=record.sidecars | {part: Progress(readiness=readiness)})

@@ -9,9 +9,10 @@ from urllib.parse import urlsplit
 import psutil
 
 from ..schemas import CoveyError
+from ..schemas.abilities import Permission, parse_allows
 from ..schemas.node import Capacity
 from ..schemas.protocol import NodeInfo
-from .settings import AgentSettings, parse_labels, parse_permissions
+from .settings import AgentSettings, parse_labels
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
@@ -20,7 +21,8 @@ def describe_machine(settings: AgentSettings) -> NodeInfo:
     """All but what only the drivers can tell."""
     cpu, memory, disk = settings.node_cpu, settings.node_memory, settings.node_disk
     machine = platform.machine().lower()
-    allows = parse_permissions(settings.allow)
+    allows = parse_allows(settings.allow)
+    runs_processes = any(grant.partition(":")[0] == Permission.PROCESS for grant in allows)
     return NodeInfo(
         address=settings.node_address or _address_towards(settings.nats_url),
         capacity=Capacity(
@@ -30,8 +32,10 @@ def describe_machine(settings: AgentSettings) -> NodeInfo:
         ),
         arch=_ARCHITECTURES.get(machine, machine),
         os=platform.system().lower(),
-        drivers=("process",) if "process" in allows else (),
-        allows=tuple(sorted(map(str, allows))),
+        drivers=("process",) if runs_processes else (),
+        allows=tuple(sorted(allows)),
+        best_effort=settings.best_effort,
+        prepares=True,
         labels=parse_labels(settings.node_labels),
     )
 

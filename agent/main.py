@@ -16,7 +16,7 @@ from .identity import load_identity
 from .invited import check_invitation, keep_invitation, with_invitation
 from .link import Link
 from .machine import describe_machine
-from .settings import AgentSettings, parse_permissions
+from .settings import AgentSettings
 from .supervisor import Supervisor
 
 log = structlog.get_logger()
@@ -61,7 +61,8 @@ async def run_agent(settings: AgentSettings) -> None:
             region=settings.region,
             # A session begins with every report, so none is lost before there is a link.
             report=lambda report: link.report(report) if link else None,
-            allows=parse_permissions(settings.allow),
+            allows=frozenset(info.allows),
+            best_effort=settings.best_effort,
             docker_socket=settings.docker_socket,
         )
         engine = supervisor.drivers.engine

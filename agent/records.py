@@ -1,4 +1,4 @@
-"""The agent's records on disk, and the list of tasks whose records it has freed."""
+"""The agent's records on disk."""
 
 import os
 import re
@@ -9,10 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..schemas.base import from_json, to_json
+from .ledger import Ledger
 from .lifecycle import Record
-from .runner.files import append, replace_file, save_state, saved_states, state_files
-
-FREED_KEPT = 20_000
+from .runner.files import save_state, saved_states, state_files
 
 _FILE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")
 
@@ -22,45 +21,31 @@ def usable_uid(uid: str) -> bool:
 
 
 class Records:
-    """Writes survive any kill, but are not synced: a power cut ends the tasks as well."""
+    """Writes survive any kill, but only the ledger is synced: a power cut ends the tasks."""
 
     def __init__(self, directory: Path) -> None:
         self.task_directories = directory / "tasks"
         self._records = directory / "records"
-        self._freed_file = directory / "freed"
-        self._freed: dict[str, None] = {}
+        self.ledger = Ledger(directory)
 
     def load(self) -> list[Record]:
         """An unreadable record comes back with nothing but its uid."""
         self._records.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.task_directories.mkdir(exist_ok=True)
-        with suppress(FileNotFoundError):
-            self._freed = dict.fromkeys(self._freed_file.read_text(errors="replace").split())
+        self.ledger.load()
         return [_read(path) for path in state_files(self._records)]
 
     def save(self, record: Record) -> None:
         save_state(self._records / record.uid, to_json(record))
 
-    def was_freed(self, uid: str) -> bool:
-        return uid in self._freed
-
     def free(self, uids: Collection[str]) -> None:
         """Delete these tasks' directories and records. It blocks."""
-        # The directories go first, since the disk may be too full for the list.
+        # The directories go first, since the disk may be too full for the ledger.
         for uid in uids:
             _delete_tree(self.task_directories / uid)
-        self._remember(uids)
+        self.ledger.add(uids)
         for uid in uids:
             (self._records / uid).unlink(missing_ok=True)
-
-    def _remember(self, uids: Collection[str]) -> None:
-        append(self._freed_file, "".join(f"\n{uid}" for uid in uids).encode())
-        self._freed |= dict.fromkeys(uids)
-        if len(self._freed) > 2 * FREED_KEPT:
-            self._freed = dict.fromkeys(list(self._freed)[-FREED_KEPT:])
-            replace_file(self._freed_file, "\n".join(self._freed).encode())
-        with self._freed_file.open("ab") as file:
-            os.fsync(file)
 
 
 def _read(path: Path) -> Record:

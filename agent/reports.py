@@ -1,11 +1,17 @@
-"""How a task's record and its drivers' news become a report."""
+"""How a task's record and its drivers' news become a report.
+
+Reports are stored and published, so they never hold what a task or its check has printed.
+"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ..schemas.protocol import Report
 from ..schemas.task import Cause, TaskState
 from .driver import End, Observation
 from .lifecycle import Halt, Part, Record, Seen, end_of
+
+DISK_FULL = "the node's disk is full"
 
 _START_UP_TIME = 5.0
 
@@ -27,6 +33,8 @@ def current_report(record: Record, seen: Seen, obstacle: str = "") -> Report:
         reason=reason,
         pid=main.pid,
         version=record.version,
+        rejected=record.rejected,
+        images=_images(record, seen),
     )
 
 
@@ -40,9 +48,10 @@ def final_report(record: Record, seen: Seen) -> Report:
         reason=about(record.culprit, reason) if state is TaskState.FAILED else reason,
         cause=cause,
         exit_code=last.exit_code,
-        stderr=(last.stderr or None) if cause else None,
         pid=end_of(seen, None).pid,
         version=record.version,
+        rejected=record.rejected,
+        images=_images(record, seen),
     )
 
 
@@ -54,13 +63,46 @@ def may_have_lost_a_port(record: Record, seen: Seen, report: Report) -> bool:
     if record.plan and record.plan.template.network_mode == "bridge":
         # It is the Engine that binds the port, before the container starts.
         return report.cause is Cause.START and record.culprit is None
+    return _failed_early(record, seen, report)
+
+
+def may_have_lacked_room(record: Record, seen: Seen, report: Report, *, repeatable: bool) -> bool:
+    """Whether a full disk could explain this end.
+
+    A task that the node is blamed for runs again, so one that has run must be fit for that.
+    """
+    if record.halt is Halt.START or end_of(seen, record.culprit).end is End.UNSTARTABLE:
+        return True
+    return repeatable and _failed_early(record, seen, report)
+
+
+def blamed_on_disk(record: Record) -> Record:
+    final = record.final
+    if final is None or final.cause is Cause.NODE:
+        return record
+    reason = f"{final.reason}; {DISK_FULL}"
+    return replace(record, final=replace(final, cause=Cause.NODE, reason=reason))
+
+
+def about(part: Part, text: str) -> str:
+    return f"sidecar {part}: {text}" if part and text else text
+
+
+def _failed_early(record: Record, seen: Seen, report: Report) -> bool:
     passed = record.progress(record.culprit).readiness.passed
     early = not passed or end_of(seen, record.culprit).lasted < _START_UP_TIME
     return early and report.cause in (Cause.EXIT, Cause.CHECK)
 
 
-def about(part: Part, text: str) -> str:
-    return f"sidecar {part}: {text}" if part and text else text
+def _images(record: Record, seen: Seen) -> dict[str, str] | None:
+    """All or none, since a version's pins may be made from them."""
+    images: dict[str, str] = {}
+    for part, program in record.plan.template.programs.items() if record.plan else ():
+        if program.image:
+            if not (build := part in seen and seen[part].image):
+                return None
+            images.setdefault(program.image, build)
+    return images or None
 
 
 def _outcome(record: Record, last: Observation) -> tuple[TaskState, Cause | None, str]:
@@ -107,4 +149,7 @@ def _remarks(record: Record, seen: Seen, obstacle: str) -> Iterator[str]:
     for part in record.parts:
         if reason := record.progress(part).readiness.reason:
             yield about(part, reason)
+    for part in record.parts:
+        if (trial := record.trial(part)) and trial.reason:
+            yield about(part, trial.reason)
     yield from (about(part, each.warning) for part, each in seen.items() if each.warning)

@@ -8,10 +8,10 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from ..bus.settings import ProcessSettings
-from ..schemas.abilities import Permission
+from ..schemas.abilities import parse_allows
 from ..schemas.names import check_label_key, check_label_value, check_node_name
 from ..schemas.units import Cores, Size
-from ..schemas.wording import quoted, suggest
+from ..schemas.wording import quoted
 
 
 def parse_labels(text: str) -> dict[str, str]:
@@ -29,16 +29,8 @@ def _check_labels(text: str) -> str:
     return text
 
 
-def parse_permissions(text: str) -> frozenset[Permission]:
-    names = {name.strip() for name in text.split(",")} - {""}
-    known = [*map(str, Permission), "all"]
-    for name in sorted(names.difference(known)):
-        raise ValueError(f"{quoted(name)} is nothing that can be allowed; {suggest(name, known)}")
-    return frozenset(Permission if "all" in names else map(Permission, names))
-
-
 def _check_permissions(text: str) -> str:
-    parse_permissions(text)
+    parse_allows(text)
     return text
 
 
@@ -72,7 +64,9 @@ class AgentSettings(ProcessSettings):
     node_memory: Size | None = None
     node_disk: Size | None = None
     allow: Annotated[str, AfterValidator(_check_permissions)] = ""
-    """What tasks may do that amounts to root on the node, with commas between, or `all`."""
+    """What tasks may do that amounts to root on the node: `PERMISSION[:NAMESPACE]`, or `all`."""
+    best_effort: bool = False
+    """For `covey dev`: run a process, with a warning, without what the node cannot enforce."""
     docker_socket: Annotated[str, AfterValidator(_check_socket)] = "auto"
     """The Docker Engine's, or `auto` to look in the usual places, or `off`."""
     metrics_listen: str | None = None

@@ -1,7 +1,7 @@
 """All of a node's tasks: recovered from disk, started, checked, stopped and freed."""
 
 import asyncio
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,19 +12,23 @@ from ..schemas.abilities import Permission
 from ..schemas.contents import Contents
 from ..schemas.errors import CoveyError
 from ..schemas.manifest import ServiceSpec
+from ..schemas.node import Condition
 from ..schemas.protocol import Assignment, LogPage, LogQuery, Report
 from ..schemas.task import Cause, TaskState
 from ..schemas.wording import quoted, suggest
+from .admission import Admission
+from .disk import Disk
 from .driver import Attached, Driver, DriverUnavailable, Size
 from .drivers import Drivers
 from .engine_finder import EngineFinder
 from .launch import Site
 from .lifecycle import Halt, Part, Plan, Progress, Record, halted, program_uid
+from .preparation import Surroundings
 from .provisions import Provisions
 from .records import Records, usable_uid
 from .runner.processes import process_table
 from .succession import Succession
-from .supervised import SupervisedTask, Surroundings
+from .supervised import Outlets, SupervisedTask
 from .workload import ReportSink, lease_of
 
 log = structlog.get_logger()
@@ -43,7 +47,9 @@ class Supervisor:
         address: str,
         region: str,
         report: ReportSink,
-        allows: frozenset[Permission] = frozenset(Permission),
+        conditions_changed: Callable[[], None] = lambda: None,
+        allows: frozenset[str] = frozenset(Permission),
+        best_effort: bool = False,
         docker_socket: str = "auto",
     ) -> None:
         directory = directory.resolve()
@@ -51,20 +57,22 @@ class Supervisor:
         engine = EngineFinder(directory, docker_socket)
         self.drivers = Drivers(directory, engine, self._on_news, self._take_stock)
         self._boot = process_table().boot()
+        self._conditions_changed = conditions_changed
+        self._disk = Disk(directory, self._on_disk_change)
+        self._outlets = Outlets(self._records, report, self._on_step)
         self._around = Surroundings(
             site=Site(
                 node=node,
                 address=address,
                 region=region,
                 task_directories=self._records.task_directories,
-                allows=allows,
             ),
             drivers=self.drivers,
-            records=self._records,
+            allows=allows,
+            disk=self._disk,
+            ledger=self._records.ledger,
             provisions=Provisions(directory),
             succession=Succession(),
-            report=report,
-            stepped=self._on_step,
         )
         self._tasks: dict[str, SupervisedTask] = {}
         self._leases: dict[SupervisedTask, Plan] = {}
@@ -76,21 +84,33 @@ class Supervisor:
     async def open(self) -> None:
         """Reach the drivers and recover every task, so that `reports` is complete and true."""
         records = self._records.load()
+        self._disk.look()
         await self.drivers.open()
         for saved in records:
             record = saved
             if record.plan is None:
                 record = halted(record, Halt.UNKNOWN)
             elif record.boot != self._boot:
-                # A power cut can lose every sign that it started.
-                record = replace(record, launched=True)
-            self._tasks[record.uid] = SupervisedTask(self._around, record, saved=saved)
+                # A power cut can lose every sign that it started, except the ledger's.
+                released = not record.plan.assignment.prepare or record.uid in self._records.ledger
+                record = replace(record, boot=self._boot, launched=record.launched or released)
+            self._tasks[record.uid] = SupervisedTask(self._around, self._outlets, record, saved=saved)
         self._around.provisions.withdraw_all_but(self._tasks)
         self._take_stock()
 
     async def run(self) -> None:
         """Until cancelled, which leaves the tasks running."""
-        await first_to_end(self.drivers.run(), self._keep_watching(), self._keep_freeing())
+        await first_to_end(
+            self.drivers.run(),
+            self._records.ledger.run(self._on_entry),
+            self._disk.run(),
+            self._keep_watching(),
+            self._keep_freeing(),
+        )
+
+    @property
+    def conditions(self) -> tuple[Condition, ...]:
+        return (self._disk.condition,) if self._disk.condition else ()
 
     def assign(
         self, assignment: Assignment, spec: ServiceSpec, contents: Contents | None = None
@@ -99,15 +119,15 @@ class Supervisor:
         if not usable_uid(uid):
             reason = "its uid cannot be a file's name"
             failure = Report(uid=uid, state=TaskState.FAILED, cause=Cause.START, reason=reason)
-            self._around.report(failure)
+            self._outlets.report(failure)
             return
         if uid not in self._tasks:
             record = Record(uid=uid)
-            if not (assignment.started_before or self._records.was_freed(uid)):
+            if not (assignment.started_before or uid in self._records.ledger):
                 plan = Plan(assignment=assignment, template=spec.task, lease=lease_of(spec))
                 record = Record(uid=uid, plan=plan, boot=self._boot, version=assignment.version)
-            self._tasks[uid] = SupervisedTask(self._around, record, saved=None)
-        self._tasks[uid].assign(assignment, spec.task, contents)
+            self._tasks[uid] = SupervisedTask(self._around, self._outlets, record, saved=None)
+        self._tasks[uid].assign(assignment, spec, contents)
 
     def retain(self, uids: Set[str]) -> None:
         for uid, task in list(self._tasks.items()):
@@ -133,7 +153,9 @@ class Supervisor:
     async def read_logs(self, query: LogQuery) -> LogPage:
         try:
             driver, uid = self._program(query.uid, query.sidecar)
-            return await driver.read_logs(replace(query, uid=uid, sidecar=None))
+            said = self._tasks[query.uid].watch.check_output(query.sidecar)
+            page = await driver.read_logs(replace(query, uid=uid, sidecar=None))
+            return replace(page, check_output=said) if said else page
         except CoveyError as error:
             return LogPage(error=str(error))
 
@@ -165,7 +187,7 @@ class Supervisor:
             uid, _, sidecar = (found, "", "") if found in self._tasks else found.partition(".")
             if uid not in self._tasks:
                 record = halted(Record(uid=uid), Halt.UNKNOWN)
-                self._tasks[uid] = SupervisedTask(self._around, record, saved=None)
+                self._tasks[uid] = SupervisedTask(self._around, self._outlets, record, saved=None)
             task = self._tasks[uid]
             if sidecar and not task.record.plan:
                 sidecars = task.record.sidecars | {sidecar: Progress()}
@@ -177,6 +199,15 @@ class Supervisor:
         if task := self._tasks.get(uid) or self._tasks.get(uid.partition(".")[0]):
             task.step()
 
+    def _on_entry(self, uid: str, failure: OSError | None) -> None:
+        if task := self._tasks.get(uid):
+            task.entered(failure)
+
+    def _on_disk_change(self) -> None:
+        self._conditions_changed()
+        if not self._disk.condition:  # Write the records that had to wait.
+            asyncio.get_running_loop().call_soon(self._take_stock)
+
     def _on_step(self, task: SupervisedTask) -> None:
         self._stepped.add(task)
         self._has_stepped.set()
@@ -187,7 +218,7 @@ class Supervisor:
             self._leases[task] = record.plan
         else:
             self._leases.pop(task, None)
-        for uid in self._around.succession.note(record, leaving=task.leaving):
+        for uid in self._around.succession.note(record, task.observe(), leaving=task.leaving):
             self._on_news(uid)
 
     async def _keep_watching(self) -> None:
@@ -195,7 +226,9 @@ class Supervisor:
         async with asyncio.TaskGroup() as group:
             while True:
                 while self._stepped:
-                    self._stepped.pop().watch.keep_up(group)
+                    task = self._stepped.pop()
+                    task.watch.keep_up(group)
+                    task.preparation.preflight.keep_up(group)
                 await wait_for_event(self._has_stepped, None)
 
     async def _keep_freeing(self) -> None:

@@ -1,50 +1,73 @@
-"""Keeps one coroutine on the readiness of each program that needs one."""
+"""Keeps one coroutine on the readiness of each program that needs one, and on each new check."""
 
 import asyncio
 import random
 import time
 from contextlib import suppress
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from ..schemas.manifest import Check
 from .driver import DriverUnavailable
 from .drivers import Drivers
+from .edits import tried
 from .launch import Site, listening_ports, render_command
 from .lifecycle import PROVING_TIME, Part, Plan, Record, Seen, in_doubt_until, probed, program_uid
-from .masking import Mask
 from .probes import Bridge, probe_port
 from .readiness import after_probe, pause_before_probe
 
 
 class Watched(Protocol):
     record: Record
-    mask: Mask
 
     def observe(self) -> Seen: ...
 
     def step(self) -> None: ...
 
 
+class Job(NamedTuple):
+    part: Part
+    check: Check | None
+    """Without one, the program proves itself by staying up."""
+    on_trial: bool = False
+
+    def applies_to(self, record: Record) -> bool:
+        return self.check == (record.trial_check if self.on_trial else record.check)(self.part)
+
+
 class Watch:
     def __init__(self, task: Watched, site: Site, drivers: Drivers) -> None:
         self._task, self._site, self._drivers = task, site, drivers
-        self._jobs: dict[Part, tuple[asyncio.Task[None], Check | None]] = {}
+        self._jobs: dict[Job, asyncio.Task[None]] = {}
         self._doubt: asyncio.Task[None] | None = None
+        self._last_misses: dict[Job, str] = {}
+        """Each with what the command printed. That may hold a secret, so no report has it."""
+
+    def check_output(self, part: Part) -> str | None:
+        """What the program's check said when it last missed, unless it has passed since."""
+        record, seen = self._task.record, self._task.observe().get(part)
+        if not record.check(part) and seen and seen.unhealthy:
+            return seen.unhealthy
+        misses = [miss for job, miss in self._last_misses.items() if job.part == part]
+        return misses[-1] if misses else None
 
     def keep_up(self, group: asyncio.TaskGroup) -> None:
         record, live = self._task.record, self._live()
-        for part, (job, check) in list(self._jobs.items()):
-            if job.done() or part not in live or check != record.check(part):
-                job.cancel()
-                del self._jobs[part]
-        for part in live.keys() - self._jobs.keys():
-            check, seen = record.check(part), live[part]
-            if check:
-                checking = self._keep_checking(part, check, seen.started)
-                self._jobs[part] = group.create_task(checking), check
-            elif not record.progress(part).readiness.ready and seen.healthy is None:
-                proving = self._step_at(seen.started + PROVING_TIME)
-                self._jobs[part] = group.create_task(proving), None
+        wanted = [Job(part, record.check(part)) for part in live]
+        wanted += (Job(part, new, True) for part in live if (new := record.trial_check(part)))
+        for job, running in list(self._jobs.items()):
+            if running.done() or job not in wanted:
+                running.cancel()
+                del self._jobs[job]
+        for job in list(self._last_misses):
+            if not (job.applies_to(record) or (job.on_trial and record.rejected)):
+                del self._last_misses[job]
+        for job in (job for job in wanted if job not in self._jobs):
+            seen = live[job.part]
+            if job.check:
+                checking = self._keep_checking(job, job.check, seen.started)
+                self._jobs[job] = group.create_task(checking)
+            elif not record.progress(job.part).readiness.ready and seen.healthy is None:
+                self._jobs[job] = group.create_task(self._step_at(seen.started + PROVING_TIME))
         until = in_doubt_until(record, self._task.observe()) if live else 0
         if until and (self._doubt is None or self._doubt.done()):
             self._doubt = group.create_task(self._step_at(until))
@@ -62,16 +85,17 @@ class Watch:
             await asyncio.sleep(left)
         self._task.step()
 
-    async def _keep_checking(self, part: Part, check: Check, started: float) -> None:
-        progress = self._task.record.progress(part)
-        if progress.readiness.ready and not progress.check_untried:
+    async def _keep_checking(self, job: Job, check: Check, started: float) -> None:
+        if not job.on_trial and self._task.record.progress(job.part).readiness.ready:
             # After an agent's restart, all probes at once could time out for no fault of theirs.
             await asyncio.sleep(random.uniform(0, check.interval.total_seconds()))
         while plan := self._task.record.plan:
             with suppress(DriverUnavailable):
-                miss = await self._probe(part, check, plan)
-                self._take_result(part, check, miss, time.monotonic() - started)
-            readiness = self._task.record.progress(part).readiness
+                miss = await self._probe(job.part, check, plan)
+                self._take_result(job, check, miss, time.monotonic() - started)
+            record = self._task.record
+            trial = record.trial(job.part) if job.on_trial else None
+            readiness = trial or record.progress(job.part).readiness
             await asyncio.sleep(pause_before_probe(readiness, check, time.monotonic() - started))
 
     async def _probe(self, part: Part, check: Check, plan: Plan) -> str | None:
@@ -83,15 +107,24 @@ class Watch:
         if not (driver := self._drivers.of(record, part)):
             raise DriverUnavailable("the Docker Engine does not answer")
         command = render_command(self._site, plan, check.command)
-        miss = await driver.execute(program_uid(record.uid, part), command, check.timeout)
-        return miss and self._task.mask.miss(miss)
+        return await driver.execute(program_uid(record.uid, part), command, check.timeout)
 
-    def _take_result(self, part: Part, check: Check, miss: str | None, age: float) -> None:
-        record = self._task.record
-        if record.check(part) != check or part not in self._live():
+    def _take_result(self, job: Job, check: Check, miss: str | None, age: float) -> None:
+        record, part = self._task.record, job.part
+        if not job.applies_to(record) or part not in self._live():
             return  # The result was overtaken.
-        progress = record.progress(part)
-        readiness = after_probe(progress.readiness, check, miss, age)
-        if readiness != progress.readiness or progress.check_untried:
-            self._task.record = probed(record, part, readiness)
+        self._last_misses.pop(job, None)
+        if miss and check.command is not None:
+            how, _, printed = miss.partition(": ")
+            if printed:
+                self._last_misses[job] = miss
+            miss = how
+        if job.on_trial:
+            after = tried(record, part, miss, age)
+        else:
+            before = record.progress(part).readiness
+            readiness = after_probe(before, check, miss, age)
+            after = record if readiness == before else probed(record, part, readiness)
+        if after != record:
+            self._task.record = after
             self._task.step()

@@ -148,7 +148,8 @@ def agent(
         Scratch space to offer, such as 100Gi. [COVEY_NODE_DISK]
     allow
         What tasks may use, though it amounts to root on the node: process, host-paths,
-        host-network, privileged, or all. Put commas between. By default none. [COVEY_ALLOW]
+        host-network, privileged, or all. Put commas between. `process:team-a` gives one to that
+        namespace only; repeat it for more namespaces. By default none. [COVEY_ALLOW]
     docker_socket
         The path of the Docker Engine's socket, or `off` to run no containers. By default it is
         looked for in the usual places. [COVEY_DOCKER_SOCKET]

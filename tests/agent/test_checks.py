@@ -73,7 +73,8 @@ async def test_misses_in_a_row_stop_the_task_as_failed(node):
     node.file("a", "ok-1").unlink()
     report = await node.finished("a")
     assert (report.state, report.cause) == (TaskState.FAILED, Cause.CHECK)
-    assert report.reason == "check failed: exited with code 2: sick"
+    assert report.reason == "check failed: exited with code 2"
+    assert (await node.page("a")).check_output == "exited with code 2: sick"
     assert not alive(pid)
 
 
@@ -99,14 +100,14 @@ async def test_readiness_holds_across_a_restart_and_the_check_resumes(node):
     await node.reaches("a", lambda report: not report.ready)
 
 
-async def test_a_new_version_is_reported_with_its_checks_first_result(node):
+async def test_a_new_version_is_reported_once_its_check_has_passed(node):
     node.assign("a", sh(FOREVER), task=checked(command=["true"]))
     pid = (await node.ready("a")).pid
-    new = checked(command=["false"]) | {"stop": {"signal": "SIGUSR2"}}
+    new = checked(command=["test", "-d", "."]) | {"stop": {"signal": "SIGUSR2"}}
     node.assign("a", sh(FOREVER), task=new, version=2)
     assert (node.report("a").version, node.report("a").ready) == (1, True)
     await node.reaches("a", lambda report: report.version == 2)
-    assert {(r.ready, r.pid) for r in node.history["a"] if r.version == 2} == {(False, pid)}
+    assert {(r.ready, r.pid) for r in node.history["a"] if r.version == 2} == {(True, pid)}
     node.assign("a", sh(FOREVER), task={"stop": new["stop"]}, version=3)
     assert (node.report("a").version, node.report("a").ready) == (3, True)
     node.supervisor.retain(set())

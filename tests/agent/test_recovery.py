@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from covey.agent import records
+from covey.agent import ledger, records
 from covey.agent.runner.control import runner_pid, stop_runner
 from covey.agent.runner.portable import PortableTable
 from covey.agent.runner.processes import Tree, find_members, new_mark, process_table
@@ -56,7 +56,8 @@ async def test_a_killed_agent_restarts_no_task_and_loses_no_exit_code(successor)
     await node.start()
     assert (node.report("t1").pid, node.report("t1").ready) == (int(second), True)
     report = await node.finished("t0")
-    assert (report.state, report.exit_code, report.stderr) == (TaskState.FAILED, 9, "last")
+    assert (report.state, report.exit_code) == (TaskState.FAILED, 9)
+    assert await node.log("t0") == ["last"]
 
 
 async def test_agents_killed_in_the_middle_of_starting_start_each_task_once(successor):
@@ -102,7 +103,7 @@ async def test_a_runner_killed_in_the_middle_of_starting_leaves_nothing_unsuperv
     uids = [f"t{number}" for number in range(60)]
     for uid in uids:
         node.assign(uid, sh(f"echo $$ >> starts; {FOREVER}"))
-    eventually(node.file("t1", "starts").exists)
+    await until(lambda: "t1" in node.supervisor.drivers.process.uids())
     kill_runner(node)
     await node.finished("t1")
     for uid in uids:
@@ -174,14 +175,14 @@ def test_a_reused_pid_is_not_taken_for_the_runner(tmp_path):
 
 
 def test_the_list_of_freed_tasks_is_bounded_and_keeps_the_newest(tmp_path, monkeypatch):
-    monkeypatch.setattr(records, "FREED_KEPT", 3)
+    monkeypatch.setattr(ledger, "KEPT", 3)
     kept = records.Records(tmp_path)
     kept.load()
     for number in range(8):
         kept.free([f"t{number}"])
     kept = records.Records(tmp_path)
     kept.load()
-    assert [number for number in range(8) if kept.was_freed(f"t{number}")] == [4, 5, 6, 7]
+    assert [number for number in range(8) if f"t{number}" in kept.ledger] == [4, 5, 6, 7]
 
 
 def test_without_proc_a_process_is_found_by_its_variable():

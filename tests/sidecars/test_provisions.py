@@ -2,11 +2,9 @@
 
 import pytest
 
-from covey.agent.masking import WITHHELD, Mask
 from covey.agent.settings import AgentSettings
 from covey.schemas.abilities import Permission
 from covey.schemas.errors import CoveyError
-from covey.schemas.manifest import ContentUse, TaskTemplate
 from covey.schemas.task import Cause, TaskState, VolumeHold
 from tests.agent.node import FOREVER, UNTIL_GO, sh
 
@@ -43,26 +41,12 @@ async def test_a_printed_secret_is_in_no_report(node):
     task = USES | {"check": {"command": sh("echo bad $KEY; false"), "interval": "100ms"}}
     script = f"echo using $KEY. >&2; {UNTIL_GO}; false"
     node.assign("a", sh(script), task=task, contents=CONTENTS)
-    await node.reaches("a", lambda now: now.reason.endswith("bad [secret]"))
+    await node.reaches("a", lambda now: now.reason.endswith("exited with code 1"))
     node.file("a", "go").touch()
-    assert (await node.finished("a")).stderr.strip() == "using [secret]."
+    await node.finished("a")
+    assert await node.log("a") == [f"using {VALUE.decode()}."]
     assert VALUE.decode() not in repr(node.history)
     assert "records" not in holders(node)
-
-
-@pytest.mark.parametrize(
-    ("value", "printed", "kept"),
-    [
-        (b"hunter2\n", "a hunter2 b hunter2", "a [secret] b [secret]"),
-        (b"first line\nsecond line", "got second line!", "got [secret]!"),
-        (b"0123456789", "456789 was cut, as is 01234", "[secret] was cut, as is [secret]"),
-        (b"", "nothing to hide", "nothing to hide"),
-        (None, "anything", WITHHELD),
-    ],
-)
-def test_masking(value, printed, kept):
-    template = TaskTemplate(secrets=(ContentUse(name="key", env="KEY"),))
-    assert Mask(template, None if value is None else {"secret/key": value}).output(printed) == kept
 
 
 async def test_what_cannot_be_given_fails_the_task_before_it_starts(node):
@@ -105,8 +89,8 @@ async def test_a_node_refuses_what_it_does_not_allow(idle_node):
     await node.stop()
     ends = [node.report(uid) for uid in "abc"]
     assert [end.cause for end in ends] == [Cause.PERMISSION, Cause.PERMISSION, Cause.DRIVER]
-    assert ends[0].reason.endswith("--allow process")
-    assert ends[1].reason.endswith("--allow privileged")
+    assert ends[0].reason.endswith("--allow process:default")
+    assert ends[1].reason.endswith("--allow privileged:default")
 
 
 @pytest.mark.parametrize(

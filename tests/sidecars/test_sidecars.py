@@ -42,7 +42,8 @@ async def test_a_sidecar_that_ends_fails_the_task_by_name(node, code):
     node.file("a", "go").touch()
     end = await node.finished("a")
     assert (end.state, end.cause, end.exit_code) == (TaskState.FAILED, Cause.EXIT, code)
-    assert (end.reason, end.stderr.strip()) == (f"sidecar proxy: exited with code {code}", "oops")
+    assert end.reason == f"sidecar proxy: exited with code {code}"
+    assert await node.log("a", sidecar="proxy") == ["oops"]
     assert not alive(pid)
 
 
