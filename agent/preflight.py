@@ -39,7 +39,7 @@ class Preflight:
         return self._passed is not None
 
     def result(self, pins: Images | None) -> Images | None:
-        """The images that it found. None unless it has passed in a way that holds for these pins."""
+        """The images that it found, if it has passed and that holds for these pins."""
         return self._passed[1] if self._passed and pins in self._passed else None
 
     def under_way(self, pins: Images | None) -> bool:

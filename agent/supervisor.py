@@ -16,7 +16,6 @@ from ..schemas.node import Condition
 from ..schemas.protocol import Assignment, LogPage, LogQuery, Report
 from ..schemas.task import Cause, TaskState
 from ..schemas.wording import quoted, suggest
-from .admission import Admission
 from .disk import Disk
 from .driver import Attached, Driver, DriverUnavailable, Size
 from .drivers import Drivers
@@ -94,7 +93,7 @@ class Supervisor:
                 # A power cut can lose every sign that it started, except the ledger's.
                 released = not record.plan.assignment.prepare or record.uid in self._records.ledger
                 record = replace(record, boot=self._boot, launched=record.launched or released)
-            self._tasks[record.uid] = SupervisedTask(self._around, self._outlets, record, saved=saved)
+            self._add(record, saved=saved)
         self._around.provisions.withdraw_all_but(self._tasks)
         self._take_stock()
 
@@ -126,7 +125,7 @@ class Supervisor:
             if not (assignment.started_before or uid in self._records.ledger):
                 plan = Plan(assignment=assignment, template=spec.task, lease=lease_of(spec))
                 record = Record(uid=uid, plan=plan, boot=self._boot, version=assignment.version)
-            self._tasks[uid] = SupervisedTask(self._around, self._outlets, record, saved=None)
+            self._add(record, saved=None)
         self._tasks[uid].assign(assignment, spec, contents)
 
     def retain(self, uids: Set[str]) -> None:
@@ -169,6 +168,9 @@ class Supervisor:
             raise CoveyError(f"{what} is not running")
         return await driver.attach(program, command, terminal)
 
+    def _add(self, record: Record, *, saved: Record | None) -> None:
+        self._tasks[record.uid] = SupervisedTask(self._around, self._outlets, record, saved=saved)
+
     def _program(self, uid: str, part: Part) -> tuple[Driver, str]:
         node, task = self._around.site.node, self._tasks.get(uid)
         if task is None:
@@ -187,7 +189,7 @@ class Supervisor:
             uid, _, sidecar = (found, "", "") if found in self._tasks else found.partition(".")
             if uid not in self._tasks:
                 record = halted(Record(uid=uid), Halt.UNKNOWN)
-                self._tasks[uid] = SupervisedTask(self._around, self._outlets, record, saved=None)
+                self._add(record, saved=None)
             task = self._tasks[uid]
             if sidecar and not task.record.plan:
                 sidecars = task.record.sidecars | {sidecar: Progress()}

@@ -49,11 +49,12 @@ async def test_an_exit_is_reported_with_its_code(node, script, state, code, reas
     assert not report.ready
 
 
-async def test_a_failure_carries_the_last_lines_of_stderr(node):
-    node.assign("a", sh("echo out; seq 1 50 >&2; exit 1"))
+async def test_a_failure_s_output_stays_on_the_node(node):
+    node.assign("a", sh("echo oops >&2; exit 1"))
     report = await node.finished("a")
     assert report.cause is Cause.EXIT
-    assert report.stderr.split() == [str(number) for number in range(41, 51)]
+    assert "oops" not in repr(node.history)
+    assert await node.log("a") == ["oops"]
 
 
 @pytest.mark.parametrize(
