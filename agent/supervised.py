@@ -50,7 +50,6 @@ class SupervisedTask:
         self._around, self._outlets = around, outlets
         self._saved = saved
         self._recovered = saved is not None
-        self._called_off = False
         self._repeatable = False
         """Its service would run it again after a failure."""
         self._given: set[Part] = set()
@@ -66,7 +65,6 @@ class SupervisedTask:
         # A rewound store can place a task again, and would then advertise ports that it lacks.
         misplaced = record.plan and record.plan.assignment.ports != assignment.ports
         if misplaced or not (assignment.run or assignment.prepare):
-            self._called_off = True
             self.record = lifecycle.halted(self.record, Halt.ASKED)
         self.step()
         unstarted = not (self._begun or self.record.final)
@@ -75,11 +73,6 @@ class SupervisedTask:
 
     def unassign(self) -> None:
         self.assigned = False
-        plan, final = self.record.plan, self.record.final
-        # An outage of the store ends `fence` tasks, so the store may never have heard of that.
-        meant_to_run = final.cause is Cause.FENCED if final else not self.record.halt
-        if plan and meant_to_run and not (self._called_off or self._only_staged):
-            self._around.provisions.forgotten.note(plan.assignment)
         self.record = lifecycle.halted(self.record, Halt.ASKED)
         self.step()
 
@@ -98,12 +91,6 @@ class SupervisedTask:
     @property
     def _begun(self) -> bool:
         return self.record.launched or bool(self._given or self.observe())
-
-    @property
-    def _only_staged(self) -> bool:
-        plan, order = self.record.plan, self.preparation.order
-        latest = order or (plan and plan.assignment)
-        return bool(latest and latest.prepare and not self._begun)
 
     def renewable(self) -> list[Part]:
         """One that is staged or called off gets no lease to start on: a start may be under way."""
@@ -155,7 +142,8 @@ class SupervisedTask:
         if self.out_of_sight and record.launched:
             running = TaskState.RUNNING
             return replace(report, state=running, version=record.version, rejected=record.rejected)
-        staged = bool(record.plan and record.plan.assignment.prepare) or self._only_staged
+        orders = preparation.order, record.plan and record.plan.assignment
+        staged = any(order and order.prepare for order in orders)
         prepared = staged and preparation.prepared and not record.halt
         return replace(report, prepared=prepared, images=preparation.images or None)
 

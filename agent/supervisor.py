@@ -59,6 +59,8 @@ class Supervisor:
         self._conditions_changed = conditions_changed
         self._disk = Disk(directory, self._on_disk_change)
         self._outlets = Outlets(self._records, report, self._on_step)
+        provisions = Provisions(directory)
+        self.volumes = provisions.volumes
         self._around = Surroundings(
             site=Site(
                 node=node,
@@ -70,7 +72,7 @@ class Supervisor:
             allows=allows,
             disk=self._disk,
             ledger=self._records.ledger,
-            provisions=Provisions(directory),
+            provisions=provisions,
             succession=Succession(),
         )
         self._tasks: dict[str, SupervisedTask] = {}
@@ -83,6 +85,7 @@ class Supervisor:
     async def open(self) -> None:
         """Reach the drivers and recover every task, so that `reports` is complete and true."""
         records = self._records.load()
+        self.volumes.recognise(records)
         self._disk.look()
         await self.drivers.open()
         for saved in records:
@@ -120,6 +123,7 @@ class Supervisor:
             failure = Report(uid=uid, state=TaskState.FAILED, cause=Cause.START, reason=reason)
             self._outlets.report(failure)
             return
+        self.volumes.note(assignment)
         if uid not in self._tasks:
             record = Record(uid=uid)
             if not (assignment.started_before or uid in self._records.ledger):

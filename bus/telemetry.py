@@ -46,6 +46,16 @@ def measured_commit(writer: str) -> Generator[None]:
                 _COMMITS.labels(writer, each).inc(each == result)
 
 
+class _Logger(structlog.WriteLogger):
+    """A line that cannot be written, as on a full disk, is lost, and the process goes on."""
+
+    def msg(self, message: str) -> None:
+        with suppress(OSError):
+            super().msg(message)
+
+    log = debug = info = warn = warning = fatal = failure = err = error = critical = exception = msg
+
+
 def configure_logs(process: str, level: str = "info") -> None:
     """Log to stderr: readable lines on a terminal, and one JSON object a line elsewhere."""
     processors = structlog.processors
@@ -62,7 +72,7 @@ def configure_logs(process: str, level: str = "info") -> None:
             *renderers,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(getattr(logging, level.upper())),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _Logger(sys.stderr),
         cache_logger_on_first_use=True,
     )
     structlog.contextvars.bind_contextvars(process=process)
