@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 from fastapi import APIRouter, Response
@@ -68,25 +69,26 @@ async def last_lines(region: Region, source: Source) -> LastLines:
         return _unavailable(f"The output of {name} is on {task.node}, which has been deleted.")
     if node.status.state is NodeState.DOWN:
         return _unavailable(f"The output of {name} is on {task.node}, which is down.")
-    lines: list[LogLine] | None = None
+    page: LogPage | None = None
     secrets: list[bytes] = []
     problem = f"The output of {name} is on {task.node}, which did not answer in time."
     try:
         async with asyncio.timeout(_PATIENCE):
             secrets = await _values(region, source.secrets)
             for tail in _TAILS:
-                lines = await _read(region, source, tail)
-                if len(lines) < tail or len({line.stream for line in lines}) > 1:
+                page = await _read(region, source, tail)
+                if len(page.lines) < tail or len({line.stream for line in page.lines}) > 1:
                     break
     except TimeoutError:
         pass
     except Unavailable as error:
         problem = f"The output of {name} cannot be shown: {error}."
-    if lines is None:
+    if page is None:
         return _unavailable(problem)
     return LastLines(
-        stdout=excerpt([line.text for line in lines if line.stream == "stdout"], secrets),
-        stderr=excerpt([line.text for line in lines if line.stream == "stderr"], secrets),
+        stdout=excerpt([line.text for line in page.lines if line.stream == "stdout"], secrets),
+        stderr=excerpt([line.text for line in page.lines if line.stream == "stderr"], secrets),
+        check=excerpt([page.check_output or ""], secrets),
         sidecar=source.sidecar,
     )
 
@@ -95,7 +97,7 @@ def _unavailable(problem: str) -> LastLines:
     return LastLines(output_problem=problem)
 
 
-async def _read(region: Region, source: Source, tail: int) -> list[LogLine]:
+async def _read(region: Region, source: Source, tail: int) -> LogPage:
     task, node = source.task, source.task.node or ""
     query = LogQuery(uid=task.metadata.uid, tail=tail, sidecar=source.sidecar)
     lines: list[LogLine] = []
@@ -104,7 +106,7 @@ async def _read(region: Region, source: Source, tail: int) -> list[LogLine]:
         assert isinstance(page, LogPage)
         lines += page.lines
         if not page.more or len(lines) >= tail:
-            return lines
+            return replace(page, lines=tuple(lines))
         query = LogQuery(uid=query.uid, cursor=page.cursor, sidecar=query.sidecar)
 
 

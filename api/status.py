@@ -5,11 +5,13 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import Field
 
+from ..bus.view import View
 from ..controllers.names import CONTROLLER_NAMES
 from ..controllers.rules.alarms import alarms
+from ..controllers.rules.outages import strangers
 from ..controllers.rules.why import findings
 from ..schemas import Health, Service, Task
 from ..schemas.api import ControllerStatus, Explanation, RegionStatus
@@ -18,6 +20,7 @@ from ..schemas.finding import AlarmType, Finding, LastLines
 from ..schemas.kinds import to_document
 from ..schemas.metadata import DEFAULT_NAMESPACE, object_key
 from ..schemas.region import Region as Peer
+from ..schemas.wording import quoted
 from .caller import caller
 from .documents import answer, list_answer
 from .inputs import Name, Parameters, ThisRegion
@@ -48,11 +51,8 @@ async def get_status(region: ThisRegion, query: Annotated[StatusQuery, Query()])
     raised = alarms(view)
     if query.service:
         namespace = query.namespace or DEFAULT_NAMESPACE
-        caller().require_reading(namespace)
-        # A store that has lost its data cannot say that there is no such service.
-        forgotten = any(alarm.type is AlarmType.OTHER_STORE for alarm in raised)
-        unknown = forgotten and not view.get(Service, object_key(namespace, query.service))
-        chosen = [] if unknown else [find(view, Service, namespace, query.service)]
+        forgotten = _may_be_forgotten(view, namespace, query.service)
+        chosen = [] if forgotten else [find(view, Service, namespace, query.service)]
     else:
         chosen = [
             service
@@ -85,6 +85,10 @@ async def explain_service(
     """Why the service is not healthy, with the last lines of the tasks that failed."""
     reading = await Reading.of(region, Service)
     view = reading.view
+    raised = alarms(view)
+    if _may_be_forgotten(view, namespace, name):
+        cause = next(each.message for each in raised if each.type is AlarmType.OTHER_STORE)
+        raise HTTPException(404, f"the store knows no service {quoted(name)}. {cause}")
     service = find(view, Service, namespace, name)
     explanation = Explanation(
         name=name,
@@ -92,7 +96,7 @@ async def explain_service(
         status=reading.served(service).status,
         controllers=_controllers(reading.leaders),
         findings=tuple(findings(view, service, region.bus.now())),
-        alarms=tuple(alarms(view)),
+        alarms=tuple(raised),
     )
     if query.output:
         found = explanation.findings
@@ -101,6 +105,12 @@ async def explain_service(
         told = await asyncio.gather(*map(partial(_with_output, region), found, sources))
         explanation = replace(explanation, findings=tuple(told))
     return answer(explanation)
+
+
+def _may_be_forgotten(view: View, namespace: str, name: str) -> bool:
+    """A store that has lost its data cannot say that there is no such service."""
+    caller().require_reading(namespace)
+    return strangers(view).store_lost and not view.get(Service, object_key(namespace, name))
 
 
 async def _with_output(region: Region, finding: Finding, source: Source | None) -> Finding:

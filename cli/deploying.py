@@ -29,24 +29,29 @@ class DeploymentWait:
     async def until_deployed(self, name: str) -> None:
         """Raises `No` unless it succeeds or awaits promotion, however well a rollback goes."""
         deployment = await self._follow(name)
-        rollback = deployment.status.rolled_back_by
-        if not rollback:
-            say(await self._verdict(deployment))
-            return
-        warn(await self._cause(deployment))
-        raise No(await self._verdict(await self._follow(rollback)))
+        if deployment.status.rolled_back_by:
+            raise No(await self._verdict(await self._last_rollback(deployment)))
+        say(await self._verdict(deployment))
 
     async def until_aborted(self, name: str) -> None:
         """Raises `No` if there is a good version to return to, and the service does not."""
         deployment = await self._follow(name)
         spec, status = deployment.spec, deployment.status
         if status.rolled_back_by:
-            say(await self._verdict(await self._follow(status.rolled_back_by)))
+            rollback = await self._follow(status.rolled_back_by)
+            say(await self._verdict(await self._last_rollback(rollback)))
         elif status.state is DeploymentState.CANCELLED and (spec.rollback_to or not spec.last_good):
             why = "it was itself a rollback" if spec.rollback_to else "no version has succeeded"
             say(f"{self._subject.label}: aborted. Nothing is rolled back, because {why}.")
         else:
             raise No(await self._verdict(deployment))
+
+    async def _last_rollback(self, deployment: Deployment) -> Deployment:
+        """A rollback that takes new secrets can fail, and be rolled back in turn."""
+        while name := deployment.status.rolled_back_by:
+            warn(await self._cause(deployment))
+            deployment = await self._follow(name)
+        return deployment
 
     async def _verdict(self, deployment: Deployment) -> str:
         """What to say of a deployment that is followed no further, or `No`."""
@@ -79,6 +84,7 @@ class DeploymentWait:
         briefly = self._subject.patience.at_most(0 if self._detached else _CATCH_UP_SECONDS)
         while (
             service.status.health is not Health.HEALTHY
+            and not phrases.stays_degraded(service)
             and service.rollout.deployment == deployment.metadata.name
             and briefly.left
         ):

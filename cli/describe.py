@@ -57,7 +57,8 @@ async def describe(
             case Task():
                 around = Surroundings(nodes=await client.list(Node))
                 sections = _task(obj, around, await client.template_of(obj))
-                if crashed(obj):
+                unready = obj.wanted and obj.status.started_at and not obj.status.ready
+                if crashed(obj) or unready or obj.status.rejected:
                     sections.append((await output_of(client, namespace, name)).lstrip())
             case Node():
                 sections = _node(obj, await client.list(Task, node=name))
@@ -148,6 +149,7 @@ def _node(node: Node, tasks: Sequence[Task]) -> list[str]:
     facts = {
         "State": status.state,
         "Since": _when(status.since),
+        "Presumed up": "yes: the other nodes went silent too" if status.presumed_up else None,
         "Last heard": _when(status.last_heard),
         "Availability": node.spec.availability,
         "Drain deadline": node.spec.drain_by and local_time(node.spec.drain_by),

@@ -47,7 +47,7 @@ def paragraphs(task: str, lines: LastLines) -> list[str]:
     if lines.output_problem:
         return [clean(lines.output_problem)]
     source = clean(f"sidecar {lines.sidecar} of {task}" if lines.sidecar else task)
-    streams = {"stdout": lines.stdout, "stderr": lines.stderr}
+    streams = {"stdout": lines.stdout, "stderr": lines.stderr, "the failed check": lines.check}
     return [
         f"Last lines of {stream} of {source}:\n{indented(text)}"
         for stream, text in streams.items()

@@ -19,7 +19,7 @@ from .formats import as_document
 from .kinds import ENDPOINTS, TOKENS, parse_kind
 from .options import AllNamespaces, Namespace, Output, Region
 from .tables import endpoints_table, object_table, surroundings
-from .text import clean, warn
+from .text import clean, no_leader, warn
 from .token import list_tokens
 from .watch import watch_objects
 
@@ -109,6 +109,8 @@ async def get(
             around = await surroundings(client, wanted)
             namespaces = all_namespaces and is_namespaced(wanted)
             print(object_table(objects, around, wide=output == "wide", namespaces=namespaces))
+            if wanted in (Task, Node) and "dispatcher" not in await client.leaders():
+                warn(f"{no_leader('dispatcher')} These states are the last that were reported.")
         else:
             warn(f"No {PLURALS[wanted]} found{f' in namespace {scope}' if scope else ''}.")
 

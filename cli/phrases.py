@@ -18,6 +18,13 @@ def is_news(service: Service) -> bool:
     return current or service.status.health is Health.UNKNOWN
 
 
+def stays_degraded(service: Service) -> bool:
+    """Whether all its tasks are as they should be, so that waiting cannot make it healthy."""
+    status = service.status
+    complete = status.ready == status.up_to_date == status.desired and not status.crash_looping
+    return complete and status.health is Health.DEGRADED and is_news(service)
+
+
 def progress(deployment: Deployment, service: Service) -> str:
     """The counts, and what is waited for. Never "healthy": the deployment may yet fail."""
     spec, status = deployment.spec, service.status
@@ -51,7 +58,8 @@ def ending(deployment: Deployment) -> str:
 def success(deployment: Deployment) -> str:
     spec = deployment.spec
     if spec.rollback_to:
-        return f"rolled back: version {spec.version} has the spec of version {spec.rollback_to}"
+        restored = f"version {spec.version} has the spec of version {spec.rollback_to}"
+        return f"rolled back: {restored}{', with the current secrets' if spec.new_secrets else ''}"
     if deployment.status.untried:
         return f"version {spec.version} is deployed, but untried, as no task was to run"
     return f"version {spec.version} is deployed"

@@ -37,7 +37,7 @@ def show_status(
     target = find_target(region)
     query = {"service": service, "namespace": namespace}
     report = _ask_quickly(target, query) or _ask_with_client(target, query)
-    if text := _render(report, output):
+    if text := _render(report, namespace, output):
         print(text)
     return Exit.YES if report["healthy"] else Exit.NO
 
@@ -82,7 +82,7 @@ def _ask_with_client(target: Target, query: dict[str, str | None]) -> dict[str, 
     return asyncio.run(ask())
 
 
-def _render(report: dict[str, Any], output: Format | None) -> str:
+def _render(report: dict[str, Any], namespace: str | None, output: Format | None) -> str:
     if output in ("json", "yaml"):
         return as_json(report) if output == "json" else as_yaml(report)
     if output == "name":
@@ -91,7 +91,7 @@ def _render(report: dict[str, Any], output: Format | None) -> str:
     alarms = report.get("alarms", ())
     lines = [table(list(rows[0]), (list(row.values()) for row in rows))] if rows else []
     if not rows and not any(alarm["type"] == "other-store" for alarm in alarms):
-        lines.append("No services.")
+        lines.append(f"No services in namespace {namespace}." if namespace else "No services.")
     lines += (clean(alarm["message"]) for alarm in alarms)
     lines += [note for item in report["items"] for note in _partition_notes(item)]
     lines += [no_leader(each["name"]) for each in report["controllers"] if not each["hasLeader"]]

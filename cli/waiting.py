@@ -9,9 +9,9 @@ from ..schemas import Deployment, DeploymentState, Desired, Health, Service, Tas
 from .evidence import output_of
 from .outcome import No, Progress
 from .patience import Patience
-from .phrases import is_news, summary
+from .phrases import is_news, stays_degraded, summary
 from .subject import Subject
-from .text import counted, say
+from .text import counted, say, warn
 
 
 class Wait:
@@ -31,7 +31,7 @@ class Wait:
             if service.spec.replicas != replicas:
                 now = counted(service.spec.replicas or 0, "replica")
                 raise No(f"{self._label}: superseded by another change, to {now}")
-            if service.status.health is not Health.HEALTHY:
+            if service.status.health is not Health.HEALTHY and not stays_degraded(service):
                 await self._refuse_if_given_up(service, patience)
                 if not patience.left:
                     raise await self._subject.timed_out(f"waiting for health; {summary(service)}")
@@ -41,6 +41,8 @@ class Wait:
                 service = await self._subject.next(service, patience)
             elif replicas is not None and await self._still_stopping(service, replicas, patience):
                 service = await self._subject.service()
+            elif stays_degraded(service):
+                raise No(f"{self._label}: {summary(service)}")
             else:
                 say(f"{self._label}: {summary(service)}")
                 return
@@ -87,8 +89,15 @@ class Wait:
             for task in await patience.ask(request)
             if task.metadata.owner_uid == self._subject.uid
             and not 0 < (task.spec.slot or 0) <= keep
-            if fenced or not task.status.lost
         ]
+        if not fenced:
+            lost, tasks = tasks, [task for task in tasks if not task.status.lost]
+            if lost and not tasks:
+                nodes = ", ".join(sorted({task.node or "" for task in lost}))
+                warn(
+                    f"{self._label}: {counted(len(lost), 'lost task')} may run on until the "
+                    f"control plane hears from {nodes}"
+                )
         if not tasks:
             return False
         remaining = counted(len(tasks), "task")

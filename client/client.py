@@ -77,14 +77,20 @@ class Client(
         *,
         if_generation: int | None = None,
         skip_regions: Iterable[str] = (),
+        adopt: bool = False,
     ) -> list[Applied]:
         """Store all of the manifests or none. It does not wait for their deployments.
 
         With `if_generation` there must be one manifest, and `Conflict` is raised unless its
         service is at that generation. 0 means that it must not exist. A multi-region rollout
-        goes on without the `skip_regions`.
+        goes on without the `skip_regions`. With `adopt` it may take over another region's own
+        service of the same name.
         """
-        query = {"ifGeneration": if_generation, "skipRegion": tuple(skip_regions)}
+        query = {
+            "ifGeneration": if_generation,
+            "skipRegion": tuple(skip_regions),
+            "adopt": adopt or None,
+        }
         body = _as_items(manifests)
         answer = await self._transport.request(
             ApplyAnswer, "POST", "/v1/apply", query=query, body=body
@@ -92,10 +98,15 @@ class Client(
         return list(answer.items)
 
     async def plan(
-        self, manifests: Iterable[Manifest | Mapping[str, Any]], *, skip_regions: Iterable[str] = ()
+        self,
+        manifests: Iterable[Manifest | Mapping[str, Any]],
+        *,
+        skip_regions: Iterable[str] = (),
+        adopt: bool = False,
     ) -> list[Forecast]:
         """What applying the manifests would do. Nothing is stored."""
-        query, body = {"skipRegion": tuple(skip_regions)}, _as_items(manifests)
+        query = {"skipRegion": tuple(skip_regions), "adopt": adopt or None}
+        body = _as_items(manifests)
         answer = await self._transport.request(
             PlanAnswer, "POST", "/v1/plan", query=query, body=body, held=MAX_WAIT_SECONDS
         )

@@ -12,6 +12,8 @@ class LastLines:
 
     stdout: str | None = None
     stderr: str | None = None
+    check: str | None = None
+    """What its check printed when it last missed, unless it has passed since."""
     sidecar: str | None = None
     """The sidecar that wrote them, if it was a sidecar that failed."""
     output_problem: str | None = None
@@ -45,6 +47,8 @@ class Finding(LastLines):
 class AlarmType(StrEnum):
     OTHER_STORE = "other-store"
     """Nodes run tasks that this store knows nothing of."""
+    STRAY_AGENTS = "stray-agents"
+    """Agents of another store are being refused, though this one has nodes of its own."""
     ALL_SILENT = "all-silent"
     CLONED = "cloned"
     DISK_FULL = "disk-full"

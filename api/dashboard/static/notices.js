@@ -17,7 +17,8 @@ const WITHOUT = {
 
 const ALARMS = {
   "other-store": ["bad", "The store may have lost its data."],
-  "all-silent": ["bad", "No node is heard."],
+  "stray-agents": ["warn", "Unknown agents."],
+  "all-silent": ["bad", "The nodes are not heard."],
   cloned: ["bad", "Two machines claim to be one node."],
   "disk-full": ["warn", "A disk is full."],
 };

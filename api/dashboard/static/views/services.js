@@ -49,10 +49,11 @@ export function servicesView({ cluster, redraw }) {
       h("code", null, "covey apply -f FILE"),
       ".",
     ];
+    const forgotten = cluster.status.value.alarms.some(({ type }) => type === "other-store");
     return [
       heading(null, "Services"),
       services.length > 0 && tiles(services, cluster),
-      table.render("All services", services, empty),
+      table.render("All services", services, forgotten ? "The store knows of none." : empty),
       arriving(cluster),
     ];
   }
