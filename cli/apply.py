@@ -13,7 +13,7 @@ from .connection import connect
 from .deploying import DeploymentWait
 from .exits import Exit, UsageError
 from .files import load_manifests, regions_to_skip
-from .options import Detach, Region, SkipRegions, Timeout, whole_number
+from .options import Adopt, Detach, Region, SkipRegions, Timeout, whole_number
 from .outcome import outcome_of
 from .patience import Patience
 from .regional.following import RegionalWait
@@ -30,6 +30,7 @@ def apply(
     namespace: Annotated[str | None, Parameter(name=["--namespace", "-n"])] = None,
     if_generation: str | None = None,
     skip_region: SkipRegions = None,
+    adopt: Adopt = False,
     detach: Detach = False,
     timeout: Timeout = None,
     region: Region = None,
@@ -51,18 +52,23 @@ def apply(
     if expected is not None and len(manifests) != 1:
         raise UsageError(f"--if-generation goes with exactly one service, not {len(manifests)}")
     skipped = regions_to_skip(skip_region, manifests)
-    return asyncio.run(_apply(manifests, expected, skipped, None if detach else patience, region))
+    return asyncio.run(
+        _apply(manifests, expected, skipped, adopt, None if detach else patience, region)
+    )
 
 
 async def _apply(
     manifests: list[Manifest],
     if_generation: int | None,
     skipped: list[str],
+    adopt: bool,
     patience: Patience | None,
     region: str | None,
 ) -> Exit:
     async with connect(region) as client:
-        results = await client.apply(manifests, if_generation=if_generation, skip_regions=skipped)
+        results = await client.apply(
+            manifests, if_generation=if_generation, skip_regions=skipped, adopt=adopt
+        )
         for manifest, applied in zip(manifests, results, strict=True):
             label = service_label(applied.namespace, applied.name)
             say(f"{label}: {_news(manifest, applied)}")

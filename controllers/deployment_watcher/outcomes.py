@@ -70,6 +70,7 @@ def with_rollback(
         spec=agreed,
         takeover=in_force.takeover,
         automatic=True,
+        keep_secrets=plan is not None and not own_failure,
     )
     text = f"Version {restored.rollout.version} restores the last good spec."
     return replace(

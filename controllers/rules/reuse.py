@@ -18,14 +18,14 @@ def same_release(one: ServiceVersion, other: ServiceVersion) -> bool:
 
 
 def contents_to_restore(
-    view: View, leaving: ServiceVersion, earlier: ServiceVersion
+    view: View, leaving: ServiceVersion, earlier: ServiceVersion, *, keep_secrets: bool = False
 ) -> dict[str, str]:
     """The revisions for a rollback from one version to another.
 
     Configs return with the spec that they were written for. A secret may have been changed because
     it leaked, so it returns only where secrets are all that there is to roll back.
     """
-    if same_release(leaving, earlier):
+    if same_release(leaving, earlier) and not keep_secrets:
         return earlier.contents
     current = newest(view, earlier.metadata.namespace, earlier.spec)
     return earlier.contents | {key: now for key, now in current.items() if is_secret(key)}

@@ -45,6 +45,8 @@ class Occasion(NamedTuple):
     """The name of a multi-region rollout's deployment, which the caller writes."""
     rollback_to: int | None = None
     automatic: bool = False
+    keep_secrets: bool = False
+    """The rollback has its cause in another region, so this one's secrets are not to blame."""
     undo: bool = False
     """It returns to an earlier multi-region manifest, whose version here is not known."""
     restart: bool = False
@@ -148,6 +150,7 @@ def roll_back(
     spec: ServiceSpec | None = None,
     takeover: Takeover | None = None,
     automatic: bool = False,
+    keep_secrets: bool = False,
 ) -> Service:
     """Make version `to`'s spec, at the present `replicas`, the next version; or else `spec`."""
     earlier = view.all(ServiceVersion)[service.version_key(to)]
@@ -159,7 +162,9 @@ def roll_back(
     elif spec is None:
         unchanged = version_spec(service.spec, region) == earlier.spec
         spec = service.spec if unchanged else with_live_count(earlier.spec, service, region)
-    occasion = Occasion(region=region, rollback_to=to, automatic=automatic)
+    occasion = Occasion(
+        region=region, rollback_to=to, automatic=automatic, keep_secrets=keep_secrets
+    )
     return begin(view, wanted, spec, decision, moment, occasion)
 
 
@@ -269,7 +274,7 @@ def _pins(
     leaving = current_version(view, service) if service else None
     keep = occasion.contents or {}
     if leaving and restored:
-        keep = contents_to_restore(view, leaving, restored)
+        keep = contents_to_restore(view, leaving, restored, keep_secrets=occasion.keep_secrets)
     elif leaving and (occasion.restart or occasion.rollback_to):
         keep = leaving.contents | newest(view, wanted.namespace, spec)  # One may be deleted.
     pins = choose_pins(view, wanted.namespace, spec, leaving, keep)

@@ -132,3 +132,15 @@ async def test_tags_that_traefik_could_not_use_are_refused(client):
     for call in (client.apply, client.plan):
         with pytest.raises(Invalid, match=r"spec\.endpoints\.http\.tags: traefik\.htp"):
             await call([document(task=task, endpoints=endpoints)])
+
+
+async def test_a_service_that_is_read_and_sent_back_sets_no_other_regions_count(client, http, west):
+    path = "/v1/namespaces/default/services/web"
+    [first] = await client.apply([across("east", "west")])
+    await client.scale("web", 6)
+    read = (await http.get(path)).json()
+    [again] = await client.apply([read])
+    assert (again.outcome, again.rollout) == ("unchanged", first.rollout)
+    read["spec"]["task"]["command"] = ["other"]
+    [plan] = await client.plan([read])
+    assert [row.forecast.desired for row in plan.regions] == [6, 1]

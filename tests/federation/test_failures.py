@@ -54,3 +54,32 @@ def test_fail_all_ends_with_every_region_on_the_old_version_and_none_blocked(web
                 == {"successful", "failed"}
             )
         )
+
+
+def test_a_region_that_the_rollout_added_says_why_it_failed_and_loses_the_service(web):
+    web.let_pass("v1")
+    web.cluster.covey("apply", "-f", web.file("v1", regions=["east"]))
+    web.let_pass("v2", "east", "south")
+    web.let_fail("v2", "west")
+    output = ended(web.start_apply("v2", onFailure="fail-all"), code=3)
+    assert "v2 is broken here" in output
+    web.wait_on("v1", None, None)
+
+
+def test_a_regions_own_service_is_adopted_only_when_asked_and_keeps_its_count(web):
+    web.let_pass("v1"), web.let_pass("v2")
+    own = web.file("v1", spec={"multiregion": None, "replicas": 2})
+    web.cluster.covey("apply", "-f", own, "--region", "west")
+    for verb in ("plan", "apply"):
+        refused = web.cluster.covey(verb, "-f", web.file("v2"), check=False)
+        assert (refused.returncode, "--adopt" in refused.stderr) == (1, True)
+    assert web.versions() == (None, "v1", None)
+    assert "updated" in web.cluster.covey("apply", "-f", web.file("v2"), "--adopt").stdout
+    web.wait_on("v2", "v2", "v2")
+
+    web.rollout("undo", "--only-region", "west")
+    refused = web.rollout("restart", check=False)
+    assert "does not have the last manifest in west" in refused.stderr
+    web.cluster.covey("apply", "-f", web.file("v2"))
+    web.rollout("restart")
+    assert [len(web.running(region)) for region in REGIONS] == [1, 2, 1]

@@ -1,7 +1,7 @@
 """Secrets as the API stores them, for tests without one."""
 
 from covey.schemas import Metadata, Secret
-from covey.schemas.contents import ContentRevision, ContentSpec, RevisionSpec
+from covey.schemas.contents import ContentRevision, ContentSpec, RevisionSpec, content_key
 
 
 def uses(*names):
@@ -9,14 +9,14 @@ def uses(*names):
     return {"secrets": [{"name": name, "file": name} for name in names]}
 
 
-def store_secret(view, name, decision, moment, key="0000"):
+def store_secret(view, name, decision, moment, key="0000", kind=Secret):
     """Returns the new revision. No rollout is begun: that is left to the watcher."""
     uid = moment.new_uid()
     spec = ContentSpec(revision=uid, updated_at=moment.now)
-    if stored := view.get(Secret, f"default/{name}"):
+    if stored := view.get(kind, f"default/{name}"):
         decision.update(stored, spec=spec)
     else:
         metadata = Metadata(name=name, namespace="default", uid=moment.new_uid())
-        decision.create(Secret(metadata=metadata, spec=spec))
-    about = RevisionSpec(namespace="default", content=f"secret/{name}", key=key)
+        decision.create(kind(metadata=metadata, spec=spec))
+    about = RevisionSpec(namespace="default", content=content_key(kind, name), key=key)
     return decision.create(ContentRevision(metadata=Metadata(name=uid, uid=uid), spec=about))

@@ -61,6 +61,10 @@ def test_a_secret_reaches_its_task_rolls_it_rolls_back_and_shows_nowhere(covey, 
     run("secret", "set", "login", input=bad, code=3)
     task_has(second)
     assert "rolled back to an earlier value" in run("describe", "secret", "login")
+    assert "secret login" in run("status", code=3)
+    assert "web: deploying version 5" in run("secret", "set", "login", input=bad, code=3)
+    for blank in ("", "\n"):
+        assert "--allow-empty" in run("secret", "set", "login", input=blank, code=1)
     run("rollout", "undo", "web")
     task_has(first)
 
@@ -86,4 +90,6 @@ def test_a_secret_reaches_its_task_rolls_it_rolls_back_and_shows_nowhere(covey, 
     assert run("delete", "secret", "login") == "secret login: deleted\n"
     run("config", "set", "blob", input="text\n")
     assert run("config", "get", "blob") == "text\n"
+    assert "--allow-empty" in run("config", "set", "blob", code=1)
+    assert "it is empty" in run("config", "set", "blob", "--allow-empty")
     run("delete", "config", "blob")

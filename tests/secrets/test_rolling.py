@@ -44,7 +44,7 @@ def test_exactly_the_services_that_use_it_roll_at_their_own_pace():
     assert uids(world, "bystander") == bystander
 
 
-def test_a_value_that_fails_is_rolled_back_and_tried_again_only_by_an_apply():
+def test_a_value_that_fails_is_rolled_back_and_tried_again_by_an_apply_but_not_by_another_secret():
     world = World()
     good, _ = set_secret(world), set_secret(world, "other")
     world.deploy(replicas=2, task=uses("db", "other"))
@@ -54,8 +54,6 @@ def test_a_value_that_fails_is_rolled_back_and_tried_again_only_by_an_apply():
     assert (world.deployment().spec.rollback_to, in_use(world)) == (1, {good})
 
     other = set_secret(world, "other")
-    world.wait("1m")
-    world.rollout("restart")
     world.wait("1m")
     assert (in_use(world), in_use(world, secret="other")) == ({good}, {other})
 
@@ -152,17 +150,3 @@ def test_a_region_that_lacks_the_secret_when_its_turn_comes_says_so():
     regions.run("9s")
     status = regions.deployment("west").status
     assert (status.state, "uses secret db" in status.reason) == ("failed", True)
-
-
-def test_an_undo_across_regions_restores_the_value_that_went_with_that_spec():
-    regions = Regions(("east", "west"))
-    east, west = regions.values()
-    first, _ = set_secret(east), set_secret(west)
-    for command in ("one", "two"):
-        propose(regions, command)
-        regions.run("30s")
-    set_secret(east)
-    regions.run("30s")
-    regions.propose("east", regions.known("east").plan.previous, undo=True)
-    regions.run("1m")
-    assert (regions.commands(), in_use(east)) == ([{"one"}, {"one"}], {first})

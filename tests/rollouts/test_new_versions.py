@@ -1,0 +1,110 @@
+"""What a new version takes over, and when one is made, on a simulated clock."""
+
+from dataclasses import replace
+
+import pytest
+
+from covey.controllers.rules import rollouts
+from covey.schemas import ServiceVersion
+from covey.schemas.service import ImagePins, ImagePinsSpec
+from tests.secrets.objects import uses
+from tests.secrets.test_rolling import set_secret
+from tests.support.objects import manifest
+from tests.support.world import World
+
+
+def apply_without_replicas(world, command):
+    wanted = manifest(task={"command": [command]})
+    wanted = replace(wanted, spec=replace(wanted.spec, replicas=None))
+    world.request(lambda d: rollouts.apply(world.view, wanted, d, world.moment))
+    world.wait("1m")
+
+
+def test_an_absent_count_is_one_for_a_new_service_and_otherwise_stays():
+    world = World()
+    apply_without_replicas(world, "one")
+    assert len(world.live()) == 1
+    for count in (6, 0):
+        world.scale(count)
+        for command in ("one", "two", "crash", "one"):
+            apply_without_replicas(world, command)
+            assert world.service().spec.replicas == len(world.live()) == count
+
+
+@pytest.mark.parametrize("by", ["scale", "apply"])
+@pytest.mark.parametrize("canaries", [0, 1])
+def test_a_version_that_never_ran_is_tried_and_rolled_back_when_it_is_scaled_up(by, canaries):
+    world = World()
+    world.deploy(replicas=0, command="never-ran")
+    world.deploy(command="good")
+    bad = {"command": "crash", "update": {"canaries": canaries}}
+    world.deploy(replicas=0, **bad)
+    assert world.deployment().status.untried
+    world.scale(2) if by == "scale" else world.apply(replicas=2, **bad)
+    world.wait("1m")
+    assert (world.deployment().spec.rollback_to, world.status().ready) == (2, 2)
+    with pytest.raises(rollouts.NotAllowed, match="no earlier successful version"):
+        world.rollout("undo")
+
+
+def test_scaling_up_a_version_that_has_run_makes_no_version():
+    world = World()
+    world.deploy()
+    world.scale(0), world.scale(2)
+    assert world.service().rollout.version == 1
+
+
+def pin(world, build):
+    """As the dispatcher does for the newest version. The rules do not look at what is pinned."""
+    key = world.service().version_key(world.service().rollout.version)
+    metadata = world.view.get(ServiceVersion, key).metadata
+    pins = ImagePins(metadata=metadata, spec=ImagePinsSpec(images={"app": build}))
+    world.view.put(ImagePins, key, pins)
+
+
+def build(world):
+    pins = world.view.get(ImagePins, world.service().version_key(world.service().rollout.version))
+    return pins and pins.spec.images["app"]
+
+
+@pytest.mark.parametrize(
+    ("change", "kept"),
+    [
+        (lambda world: world.apply(task=uses("db"), restart={"delay": "3s"}), True),
+        (set_secret, True),
+        (lambda world: world.apply(command="newer", task=uses("db")), False),
+        (lambda world: world.rollout("restart"), False),
+    ],
+    ids=["in place", "secret", "replacing", "restart"],
+)
+def test_only_a_new_spec_or_a_restart_resolves_the_tag_again(change, kept):
+    world = World()
+    set_secret(world)
+    world.deploy(task=uses("db"))
+    pin(world, "first")
+    change(world)
+    assert world.service().rollout.version == 2
+    assert build(world) == ("first" if kept else None)
+
+
+@pytest.mark.parametrize("back", ["abort", "undo", "apply"])
+def test_going_back_returns_to_the_build_that_ran(back):
+    world = World()
+    world.deploy()
+    pin(world, "first")
+    world.apply(command="unready")
+    pin(world, "second")
+    world.apply() if back == "apply" else world.rollout(back)
+    assert (world.service().rollout.version, build(world)) == (3, "first")
+
+
+def test_applying_a_failed_first_version_again_resolves_its_tag_and_replaces_its_tasks():
+    world = World()
+    world.apply(command="unready")
+    pin(world, "broken")
+    world.wait("15m")
+    [stuck] = world.live()
+    world.apply(command="unready")
+    world.wait("10s")
+    assert (world.service().rollout.version, build(world)) == (2, None)
+    assert [task.metadata.uid == stuck.metadata.uid for task in world.live()] == [False]
