@@ -49,12 +49,14 @@ class Saved:
         return view
 
     def amend(self, change: Change) -> None:
-        """Update an object, as the commit after the backup's last would."""
+        """Create or update an object, as the commit after the backup's last would."""
         subject = type(change.obj), change.obj.metadata.key
-        old, revisions, parts = self.records[subject]
+        names = PARTS[subject[0]]
+        absent = None, [0] * len(names), [b""] * len(names)
+        old, revisions, parts = self.records.get(subject, absent)
         revisions, parts = list(revisions), list(parts)
-        for index, name in enumerate(PARTS[subject[0]]):
-            if (part := getattr(change.obj, name)) is not getattr(old, name):
+        for index, name in enumerate(names):
+            if (part := getattr(change.obj, name)) is not getattr(old, name, None):
                 revisions[index], parts[index] = self.header.sequence + 1, to_json(part)
         self.records[subject] = Record(change.obj, tuple(revisions), parts)
 

@@ -8,12 +8,14 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from ..bus.backup_credentials import disable_tokens, replace_join_token
 from ..bus.backup_file import Saved, header_of, unpack
 from ..bus.backup_restoring import restore_backup
 from ..bus.keyring import Keyring
 from ..bus.settings import ControlPlaneSettings
 from ..bus.store import Store
 from ..controllers.orchestration.restoring import end_unplaced
+from ..controllers.rules.roll_call import await_every_node
 from ..schemas import CoveyError
 from ..schemas.backup import BadBackup, parse_backup
 from ..schemas.base import to_json
@@ -54,16 +56,20 @@ async def backup(file: File, /, *, region: Region = None) -> None:
         say(f"Saved region {header.region} to {file}: {inventory(header)}.")
 
 
-async def restore(file: File, /) -> None:
+async def restore(file: File, /, *, keep_tokens: bool = False) -> None:
     """Put a backup into a store that has no services, in the place of all else that it holds.
 
     It goes straight to Redis, by COVEY_REDIS_URL or the controllers' COVEY_ENV_FILE. Controllers
     and the API may be running. Tasks that the backup knows carry on, and other tasks are stopped.
+    The backup's API tokens are disabled and its join token is replaced, since any of them may have
+    been revoked since. COVEY_ADMIN_TOKEN goes on working.
 
     Parameters
     ----------
     file
         What `covey backup` wrote, or - for stdin.
+    keep_tokens
+        Let the backup's API tokens and join token work, even those that were revoked since.
     """
     _check_argument(file)
     settings, saved = ControlPlaneSettings.load(), _read(file)
@@ -81,8 +87,14 @@ async def restore(file: File, /) -> None:
     try:
         await store.read_log(None)  # It sets the clock.
         now = store.now()
-        for change in (ended := end_unplaced(saved.view(), now).changes):
+        view = saved.view()
+        ended = end_unplaced(view, now).changes
+        for change in (*ended, *await_every_node(view, now).changes):
             saved.amend(change)
+        disabled = None
+        if not keep_tokens:
+            disabled = disable_tokens(saved, now)
+            replace_join_token(saved)
         fragile = await store.durability_warnings()
         await restore_backup(store, saved)
     finally:
@@ -91,7 +103,7 @@ async def restore(file: File, /) -> None:
     when = f"{header.taken_at:%Y-%m-%d %H:%M:%S} UTC"
     say(f"Restored region {header.region} as it was at {when}: {inventory(header)}.")
     keys = Keyring(settings.secrets_key, "this command").fingerprints
-    for line in (*after_restore(saved, ended, keys, now), *fragile):
+    for line in (*after_restore(saved, ended, disabled, keys, now), *fragile):
         warn(line)
 
 

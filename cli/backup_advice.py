@@ -5,14 +5,23 @@ from datetime import datetime
 
 from ..bus.backup_file import Saved
 from ..bus.view import Change
-from ..schemas import ServiceVersion, Task
+from ..schemas import Node, Secret, ServiceVersion, Task
 from ..schemas.backup import BackupHeader
 from ..schemas.contents import ContentRevision
+from ..schemas.kinds import Kind
+from ..schemas.region import Region
+from ..schemas.token import Token
 from .text import counted, service_label
+from .volume_notes import some_of
 
 _ALWAYS_COUNTED = ("Service", "Task", "Node")
 _COUNTED = (*_ALWAYS_COUNTED, "Secret", "Config", "Volume", "Token")
 _MOST_SLOTS = 20
+_REVIVED: dict[Kind, str] = {
+    Node: "Drains are forgotten. Delete again any of these nodes that you have deleted since",
+    Region: "Remove again any of these regions that you have removed since",
+    Secret: "Set again any of these secrets that you have changed since",
+}
 
 
 def inventory(header: BackupHeader) -> str:
@@ -21,16 +30,22 @@ def inventory(header: BackupHeader) -> str:
 
 
 def after_restore(
-    saved: Saved, ended: Iterable[Change], keys: Collection[str], now: datetime
+    saved: Saved,
+    ended: Iterable[Change],
+    disabled: Collection[Token] | None,
+    keys: Collection[str],
+    now: datetime,
 ) -> Iterator[str]:
-    """`keys` are the fingerprints of the secrets keys that are known to be at hand."""
+    """`disabled` is None if tokens were kept. `keys` are the fingerprints of the keys at hand."""
     objects = [record.obj for record in saved.records.values()]
     yield "Every change since then is undone:"
     yield "  Tasks that the backup knows carry on. Tasks that were started since are stopped."
-    yield "  Tokens that were revoked work again, and newer ones do not. See `covey token list`."
-    yield "  Deleted nodes may join again, and drains are forgotten. See `covey get nodes`."
-    yield "  Volumes that were made since are forgotten. Their data stays on the nodes, but"
-    yield "  a slot that is placed on another node starts empty."
+    yield "  Nodes report the volumes that they hold, so each slot returns to its data."
+    for kind, what in _REVIVED.items():
+        found = (each.metadata for each in objects if isinstance(each, kind))
+        if names := sorted(service_label(m.namespace or "default", m.name) for m in found):
+            yield f"  {what}: {some_of(names)}."
+    yield from _tokens(disabled)
     needed = {obj.spec.key for obj in objects if isinstance(obj, ContentRevision) and obj.spec.key}
     for key in sorted(needed - set(keys)):
         yield f"Its secrets need the key with the fingerprint {key} in COVEY_SECRETS_KEY."
@@ -39,6 +54,18 @@ def after_restore(
     if now < saved.header.taken_at:
         yield "Redis's clock is behind the backup's time. Correct it, or epochs may not rise."
     yield from _empty_slots(ended)
+
+
+def _tokens(disabled: Collection[Token] | None) -> Iterator[str]:
+    if disabled is None:
+        yield "The backup's tokens and join token were kept. Any revoked since work again."
+        return
+    if names := sorted(token.metadata.name for token in disabled):
+        yield f"Stored tokens are disabled, since they may have been revoked: {some_of(names)}."
+        yield "  COVEY_ADMIN_TOKEN still works. Make them again with `covey token create`."
+    yield "The join token is replaced. Nodes that the backup knows get back in by themselves."
+    yield "  Any other needs `covey node invite` or `covey node join-token`: earlier invitations,"
+    yield "  and the token of `covey init` and --from-seed, no longer work."
 
 
 def _empty_slots(ended: Iterable[Change]) -> Iterator[str]:

@@ -18,6 +18,7 @@ from .regional.reaching import own_api, rollout_of
 from .subject import Subject
 from .tables import volume_directory
 from .text import say, service_label
+from .volume_notes import say_volumes_left, say_volumes_stranded
 from .waiting import Wait
 
 
@@ -34,9 +35,9 @@ async def delete(
 ) -> Exit:
     """Delete a service, node, secret, config or volume.
 
-    A service's tasks are stopped, in all of its regions. A node's are given up as orphaned and
-    replaced, so drain a node that still works first. Both are waited for. The other kinds cannot
-    be deleted while they are in use.
+    A service's tasks are stopped, in all of its regions, and its volumes are kept. A node's tasks
+    are given up as orphaned and replaced, so drain a node that still works first. Both are waited
+    for. The other kinds cannot be deleted while they are in use.
 
     Parameters
     ----------
@@ -61,6 +62,7 @@ async def delete(
         if wanted is Node:
             node = await client.delete(Node, name)
             say(f"{name}: deleted. Its agent stays out until the agent's directory is deleted.")
+            await say_volumes_stranded(client, name)
             if detach:
                 return Exit.YES
             return await outcome_of([NodeWait(client, node, patience).until_given_up])
@@ -78,6 +80,7 @@ async def delete(
         place = rollout.region if rollout else only_region
         subject = Subject(client, namespace, name, deleted.metadata.uid, patience, place=place)
         say(f"{subject.label}: deleted")
+        await say_volumes_left(client, deleted, place)
         others = waits_elsewhere(replace(subject, place=None), rollout, deleted) if rollout else []
         if detach:
             return Exit.YES

@@ -6,13 +6,26 @@ from contextlib import suppress
 from functools import partial
 
 from ..client import Client, NotFound
-from ..schemas import Availability, Node, NodeState, Task
+from ..schemas import Availability, Node, NodeState, Service, Task
 from ..schemas.volume import Volume
 from .outcome import LINE_SECONDS, No, Progress, missing_leaders
 from .patience import Patience
 from .text import counted, say, service_label
+from .volume_notes import some_of
 
 _MOST_EXPLAINED = 5
+
+
+async def name_pinned_tasks(client: Client, node: str) -> None:
+    """For before a drain: the tasks that it will stop, and that nothing can replace."""
+    tasks = await client.list(Task, node=node, finished=False)
+    if pinned := [task for task in tasks if _is_pinned(task) and task.wanted and not task.staged]:
+        say(
+            f"{node}: these tasks have their volumes here, so they will stop and cannot move. "
+            f"Their slots start again after `covey node uncordon {node}`."
+        )
+    for task in pinned:
+        say(f"  {service_label(task.metadata.namespace, task.metadata.name)}")
 
 
 class NodeWait:
@@ -52,7 +65,7 @@ class NodeWait:
     async def _name_its_volumes(self) -> None:
         volumes = await self._patience.ask(partial(self._client.list, Volume))
         if names := [volume.metadata.name for volume in volumes if volume.spec.node == self._name]:
-            say(f"Its volumes stay there, and their slots wait for it: {', '.join(names)}")
+            say(f"Its volumes stay there, and their slots wait for it: {some_of(names)}")
 
     async def _unfinished(self) -> list[Task]:
         request = partial(self._client.list, Task, node=self._name, finished=False)
@@ -73,7 +86,26 @@ class NodeWait:
         surges = {(t.service_key, t.slot): t for t in await self._patience.ask(request) if t.wanted}
         pairs = [(task, surges.get((task.service_key, task.slot))) for task in tasks]
         pairs.sort(key=lambda pair: (pair[1] is None, pair[0].wanted))
-        return [_obstacle(task, surge) for task, surge in pairs[:_MOST_EXPLAINED]]
+        return [
+            await self._paced(task) or _obstacle(task, surge)
+            for task, surge in pairs[:_MOST_EXPLAINED]
+        ]
+
+    async def _paced(self, task: Task) -> str | None:
+        """For a task that cannot move, and so stops only while its service can spare it."""
+        if not (task.wanted and task.spec.slot and _is_pinned(task)) or task.staged:
+            return None
+        namespace, name = task.metadata.namespace or "", task.spec.service
+        try:
+            request = partial(self._client.get, Service, name, namespace=namespace)
+            parallelism = (await self._patience.ask(request)).spec.update.parallelism
+        except NotFound:
+            return None
+        return (
+            f"{service_label(namespace, task.metadata.name)} waits for its turn: "
+            f"update.parallelism lets {counted(parallelism, 'task')} of {name} be stopped at a "
+            "time. It stops once another is ready again, or at the drain's deadline"
+        )
 
     async def _wait_for_news(self, tasks: Sequence[Task], left: str, reasons: list[str]) -> None:
         reasons = reasons + await missing_leaders(self._client, tasks[0].metadata.namespace)
@@ -87,6 +119,10 @@ class NodeWait:
                 lambda: self._client.changed(soonest, wait=self._patience.hold)
             )
         await asyncio.sleep(min(self._patience.left, LINE_SECONDS))
+
+
+def _is_pinned(task: Task) -> bool:
+    return bool(task.placement and task.placement.volumes)
 
 
 def _obstacle(task: Task, surge: Task | None) -> str:

@@ -7,7 +7,7 @@ from cyclopts import App
 from ..schemas import Availability
 from ..schemas.wording import quoted
 from .connection import connect
-from .emptying import NodeWait
+from .emptying import NodeWait, name_pinned_tasks
 from .exits import Exit, UsageError
 from .options import Detach, Region, Timeout
 from .outcome import outcome_of
@@ -58,6 +58,9 @@ async def drain(
 ) -> Exit:
     """Move a node's tasks elsewhere, and wait until each has ended there.
 
+    Tasks with named volumes cannot move. They are named first, and then stop at their service's
+    update.parallelism.
+
     Parameters
     ----------
     name
@@ -69,6 +72,7 @@ async def drain(
     patience = Patience.from_flag(timeout)
     allowed = None if deadline is None else duration_flag("--deadline", deadline)
     async with connect(region) as client:
+        await name_pinned_tasks(client, name)
         draining = await client.set_availability(name, Availability.DRAINING, deadline=allowed)
         by = draining.spec.drain_by
         say(f"{name}: draining{f', with a deadline of {local_time(by)}' if by else ''}")

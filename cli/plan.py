@@ -21,6 +21,7 @@ from .files import load_manifests, regions_to_skip
 from .formats import as_json, as_yaml
 from .options import Region, SkipRegions
 from .text import clean, counted, service_label, table, unheard, warn
+from .volume_notes import volume_notes
 
 _FILES = Parameter(name=["--file", "-f"], allow_leading_hyphen=True, json_list=False)
 _EFFECTS = {Effect.NONE: "", Effect.IN_PLACE: "  (in place)", Effect.REPLACE: "  (replaces tasks)"}
@@ -48,7 +49,7 @@ def plan(
     file
         A YAML or JSON file, a directory of them, or - for standard input. May be repeated.
     namespace
-        Where to put the services that would go to the default namespace.
+        Where to put the services. A manifest that names another namespace is refused.
     output
         How to print.
     """
@@ -192,6 +193,7 @@ def _notes(forecast: Forecast) -> Iterator[str]:
     tasks = forecast.tasks
     if forecast.next_version and not forecast.changes:
         yield "No field differs, but the last deployment did not succeed, so another would begin."
+    yield from volume_notes(forecast.volumes)
     if forecast.retrying:
         yield "The slots that had given up would be retried."
     if not forecast.changes_anything and (

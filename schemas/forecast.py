@@ -7,6 +7,7 @@ from .api import Outcome
 from .base import model
 from .effects import Effect
 from .task import Cause
+from .volume_changes import VolumeChanges
 
 
 @model
@@ -58,6 +59,7 @@ class Forecast:
     """Slots that had given up would start afresh."""
     changes: tuple[Difference, ...] = ()
     tasks: TaskCounts
+    volumes: VolumeChanges | None = None
     canaries: int = 0
     needs_promotion: bool = False
     deferred: int = 0

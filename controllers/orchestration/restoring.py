@@ -11,7 +11,6 @@ from ...bus.view import View
 from ...schemas import Desired, Service, Task, TaskState
 from ...schemas.task import TaskStatus
 from ..rules.standing import spec_of
-from ..rules.volumes import VolumesBySlot
 from ..runtime.decision import Decision
 
 _MAY_HAVE_RUN = "it had no node in the restored backup, and may have run since"
@@ -45,13 +44,6 @@ def _doubt(view: View, task: Task) -> str | None:
     """Why a new task in its place could do harm."""
     if not task.wanted or task.spec.surge:
         return None
-    spec = spec_of(view, task)
-    volumes = view.index(VolumesBySlot)[task.service_key, task.slot].values()
-    if missing := set(spec.task.volume_names) - {volume.spec.name for volume in volumes}:
-        return (
-            f"its volume {min(missing)} is not in the restored backup, and may have been made "
-            "and filled since"
-        )
-    if spec.restart.when != "always":
+    if spec_of(view, task).restart.when != "always":
         return "it had no node in the restored backup, and may have completed since"
     return None

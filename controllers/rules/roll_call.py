@@ -54,15 +54,23 @@ def settle_volumes(view: View, answers: Answers, now: datetime) -> Decision:
         nodes = view.all(Node)
         awaited = tuple(n for n in call.awaited if n in nodes and n not in answers.members)
         call = replace(call, awaited=awaited, listening=call.listening and not closing)
-    if stored:
-        decision.update(stored, spec=call)
-    else:
-        decision.create(roll_call(call))
+    _store(stored, call, decision)
     return decision
 
 
-def roll_call(spec: RollCallSpec) -> RollCall:
-    return RollCall(metadata=Metadata(name=ROLL_CALL, uid=ROLL_CALL), spec=spec)
+def await_every_node(view: View, now: datetime) -> Decision:
+    """For a restore. Even a node that was down may have come back and been given a volume since."""
+    decision = Decision()
+    spec = RollCallSpec(era_began=now, listening=True, awaited=tuple(sorted(view.all(Node))))
+    _store(view.get(RollCall, ROLL_CALL), spec, decision)
+    return decision
+
+
+def _store(stored: RollCall | None, spec: RollCallSpec, decision: Decision) -> None:
+    if stored:
+        decision.update(stored, spec=spec)
+    else:
+        decision.create(RollCall(metadata=Metadata(name=ROLL_CALL, uid=ROLL_CALL), spec=spec))
 
 
 def label_of(volume: Volume) -> HeldVolume:
