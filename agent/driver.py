@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from ..schemas.errors import CoveyError
 from ..schemas.manifest import Program, Stop
+from ..schemas.metadata import DEFAULT_NAMESPACE
 from ..schemas.protocol import LogPage, LogQuery
 from ..schemas.task import Cause
 
@@ -34,6 +35,8 @@ class Mount:
     read_only: bool = False
     own: bool = True
     """Covey made it, so it is handed to the program's user. A host path is not."""
+    first: bool = True
+    """No earlier program of the task has this volume, so none can be using it yet."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -41,6 +44,9 @@ class Published:
     host: int
     container: int
     protocol: str
+    address: str
+    """An IP address that the manifest chose, or else the node's, which may be a host name."""
+    chosen: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -61,6 +67,10 @@ class Launch:
     """For its image, user, limits and the like. Its command, env and files are given above."""
     name: str = ""
     """For people, such as `web-1-abc12`."""
+    namespace: str = DEFAULT_NAMESPACE
+    hostname: str | None = None
+    labels: dict[str, str] = field(default_factory=dict[str, str])
+    """What a container is labelled with, for log shippers and the like."""
     mounts: tuple[Mount, ...] = ()
     network: Literal["host", "bridge"] = "host"
     ports: tuple[Published, ...] = ()

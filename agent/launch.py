@@ -1,12 +1,14 @@
 """Turning a task's template into what runs: each program's command, environment and files."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from ..schemas.abilities import Permission, permissions_needed
+from ..schemas.addresses import chosen_address, reachable_address
 from ..schemas.contents import Contents, secret_key, spoken
-from ..schemas.manifest import Program
+from ..schemas.manifest import Check, Program
 from ..schemas.task import Cause
 from ..schemas.templates import port_variable, render, volume_variable
 from .driver import CONTAINER_TASK_DIR, Launch, Mount, Published, Unstartable
@@ -15,6 +17,7 @@ from .provisions import contents_used
 
 _LARGEST_VARIABLE = 128 * 1024 - 2
 """Linux's bound on a name and its value together."""
+_LONGEST_HOSTNAME = 63
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,6 +28,8 @@ class Site:
     address: str
     region: str
     task_directories: Path
+    loopback_only: bool = False
+    """No port is published beyond loopback, as under `covey dev`."""
     allows: frozenset[Permission] = frozenset(Permission)
 
 
@@ -43,15 +48,21 @@ def prepare(
     if program.entrypoint:
         program = replace(program, entrypoint=render_command(site, plan, program.entrypoint))
     if program.image:
-        mounts = [replace(each, target=_inside(program, directory, each.target)) for each in mounts]
-    inner = listening_ports(plan)
-    published = (
-        Published(host=port, container=inner[name], protocol=template.ports[name].protocol)
-        for name, port in assignment.ports.items()
-    )
+        earlier = _volumes_before(plan, part)
+        mounts = [
+            replace(
+                each,
+                target=_inside(program, directory, each.target),
+                first=each.source.name not in earlier,
+            )
+            for each in mounts
+        ]
     return Launch(
         uid=program_uid(assignment.uid, part),
         name=f"{assignment.name}-{part}" if part else assignment.name,
+        namespace=assignment.namespace,
+        hostname=_hostname(site, plan),
+        labels=_labels(site, plan, part),
         command=render_command(site, plan, program.command),
         env=_environment(site, plan, program, contents),
         directory=directory,
@@ -60,10 +71,37 @@ def prepare(
         program=program,
         mounts=tuple(mounts),
         network=template.network_mode,
-        ports=tuple(published) if bridged and not part else (),
+        ports=() if part else tuple(published_ports(site, plan).values()),
         beside=assignment.uid if bridged and part else None,
         registry_login=contents[secret_key(program.pull_secret)] if program.pull_secret else None,
     )
+
+
+def published_ports(site: Site, plan: Plan) -> dict[str, Published]:
+    """By name. A task on the host's network has none, and binds its ports itself."""
+    if plan.template.network_mode == "host":
+        return {}
+    inner, published = listening_ports(plan), dict[str, Published]()
+    for name, number in plan.assignment.ports.items():
+        port = plan.template.ports[name]
+        chosen = chosen_address(port, loopback_only=site.loopback_only)
+        published[name] = Published(
+            host=number,
+            container=inner[name],
+            protocol=port.protocol,
+            address=chosen or site.address,
+            chosen=chosen is not None,
+        )
+    return published
+
+
+def check_address(site: Site, plan: Plan, check: Check) -> str:
+    """Where an HTTP or TCP check connects."""
+    ports = plan.template.ports
+    port = ports.get(check.port or next(iter(ports), ""))
+    if port is None:
+        return site.address
+    return reachable_address(port, site.address, loopback_only=site.loopback_only)
 
 
 def listening_ports(plan: Plan) -> dict[str, int]:
@@ -79,10 +117,51 @@ def render_command(site: Site, plan: Plan, command: Iterable[str]) -> tuple[str,
     return tuple(render(word, values) for word in command)
 
 
+def _volumes_before(plan: Plan, part: Part) -> set[str]:
+    """The directories' names of the volumes that the task's earlier programs mount."""
+    programs, holds = plan.template.programs, plan.assignment.volumes
+    earlier = list(programs.values())[: list(programs).index(part)]
+    names = (use.name for program in earlier for use in program.volumes)
+    return {holds[name].uid for name in names if name in holds}
+
+
+def _hostname(site: Site, plan: Plan) -> str | None:
+    """None on the host's network, where the machine's name comes with its addresses."""
+    assignment, template = plan.assignment, plan.template
+    if template.hostname:
+        name = re.sub(r"[^A-Za-z0-9._-]", "-", render(template.hostname, _values(site, plan)))
+    elif template.network_mode == "host":
+        return None
+    elif assignment.slot is None:
+        name = site.node
+    else:
+        name = f"{assignment.service}-{assignment.slot}"
+    if len(name) <= _LONGEST_HOSTNAME:
+        return name
+    # The middle is dropped, since the slot at the end is what tells replicas apart.
+    return f"{name[:40].rstrip('.-')}-{name[-22:].lstrip('.-')}"
+
+
+def _labels(site: Site, plan: Plan, part: Part) -> dict[str, str]:
+    assignment = plan.assignment
+    labels = {
+        "region": site.region,
+        "node": site.node,
+        "namespace": assignment.namespace,
+        "service": assignment.service,
+        "slot": assignment.slot,
+        "task": assignment.name,
+        "version": assignment.version,
+        "sidecar": part,
+    }
+    return {f"covey.{name}": str(value) for name, value in labels.items() if value is not None}
+
+
 def _environment(site: Site, plan: Plan, program: Program, contents: Contents) -> dict[str, str]:
     assignment, values = plan.assignment, _values(site, plan)
     directory = site.task_directories / assignment.uid
-    env = {name: render(value, values) for name, value in program.env.items()}
+    env = {"COVEY_NAMESPACE": assignment.namespace}  # The manifest may set it otherwise.
+    env |= {name: render(value, values) for name, value in program.env.items()}
     for key, use in contents_used(program):
         if use.env:
             env[use.env] = _as_variable(use.env, key, contents[key])
@@ -132,6 +211,7 @@ def _values(site: Site, plan: Plan) -> dict[str, str]:
     assignment = plan.assignment
     return {
         "Service.Name": assignment.service,
+        "Service.Namespace": assignment.namespace,
         "Task.Name": assignment.name,
         "Task.Slot": "" if assignment.slot is None else str(assignment.slot),
         "Task.Epoch": str(assignment.epoch),

@@ -3,12 +3,14 @@
 import errno
 import socket
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from ipaddress import ip_address
 from pathlib import Path
 
 from ..schemas.manifest import Port
+from .driver import Published
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,27 +23,46 @@ class HeldPort:
         return f"port {self.number} ({self.name}) is held by another process"
 
 
-def held_ports(ports: Mapping[str, Port], given: Mapping[str, int], address: str) -> list[HeldPort]:
+def held_ports(
+    ports: Mapping[str, Port],
+    given: Mapping[str, int],
+    address: str,
+    published: Mapping[str, Published] | None = None,
+) -> list[HeldPort]:
     """The fixed ones first, since another try cannot get round those."""
     held = [
         HeldPort(name, given[name], dynamic=port.host is None)
         for name, port in ports.items()
-        if name in given and _is_held(given[name], port.protocol, address)
+        if name in given
+        and _is_held(given[name], port.protocol, _hosts(address, (published or {}).get(name)))
     ]
     return sorted(held, key=lambda port: port.dynamic)
 
 
-def _is_held(port: int, protocol: str, address: str) -> bool:
+def is_own_address(address: str) -> bool:
+    """Whether it is an IP address that this process can listen on."""
+    try:
+        return _bind(str(ip_address(address)), 0, "udp") is None
+    except ValueError:
+        return False
+
+
+def _hosts(address: str, published: Published | None) -> tuple[str, ...]:
+    """Where the port must be free. A program that binds it itself may do so anywhere."""
+    if published and is_own_address(published.address):
+        return (published.address,)
     # On BSD, the wildcard can be bound beside a listener on a single address.
-    hosts = (
-        ("0.0.0.0", "::") if sys.platform == "linux" else ("0.0.0.0", "::", "127.0.0.1", address)
-    )
-    if not any(_in_use(host, port, protocol) for host in hosts):
+    return ("0.0.0.0", "::") if sys.platform == "linux" else ("0.0.0.0", "::", "127.0.0.1", address)
+
+
+def _is_held(port: int, protocol: str, hosts: Iterable[str]) -> bool:
+    if not any(_bind(host, port, protocol) == errno.EADDRINUSE for host in hosts):
         return False
     return protocol == "udp" or not _only_lingering(port)
 
 
-def _in_use(host: str, port: int, protocol: str) -> bool:
+def _bind(host: str, port: int, protocol: str) -> int | None:
+    """The error's number, if it cannot be bound."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     kind = socket.SOCK_DGRAM if protocol == "udp" else socket.SOCK_STREAM
     try:
@@ -50,8 +71,8 @@ def _in_use(host: str, port: int, protocol: str) -> bool:
                 trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             trial.bind((host, port))
     except OSError as error:
-        return error.errno == errno.EADDRINUSE
-    return False
+        return error.errno or errno.EINVAL
+    return None
 
 
 def _only_lingering(port: int) -> bool:

@@ -31,7 +31,7 @@ def fetch(port):
 
 async def test_networks(rig, free_port):
     published, direct = free_port(), free_port()
-    ports = (Published(host=published, container=80, protocol="tcp"),)
+    ports = (Published(host=published, container=80, protocol="tcp", address="127.0.0.1"),)
     await rig.running("host", SERVE(direct))
     await rig.running("a", SERVE(80), network="bridge", ports=ports)
     for port in (published, direct):
