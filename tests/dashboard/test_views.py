@@ -167,3 +167,32 @@ def test_one_lost_task_of_ten_thousand_is_found_by_keyboard(api, page, visit):
     expect(page.locator("h1")).to_have_text("Tasks")
     page.keyboard.type("/lost")
     expect(page.locator("tbody tr")).to_have_text([re.compile("web-9876-v1")])
+
+
+def test_alarms_conditions_and_a_staged_task_are_shown(api, page, visit):
+    full = node()
+    full["status"]["conditions"] = [{"type": "disk-full", "message": "Free some space."}]
+    staged = {"desired": "standby", "surge": True, "replaces": "uid-web-1-v1"}
+    waiting = task(1, version=2, spec=staged, state="starting", ready=False, prepared=True)
+    api.put(service(replicas=1, version=2, restarts=7), task(1), waiting, full)
+    api.alarms = [{"type": "cloned", "message": f"Node n{n}: {HOSTILE}"} for n in range(3)]
+    visit()
+    expect(page.locator(".notices p")).to_contain_text([f"{HOSTILE} The same goes for 2 more"])
+    expect(page.get_by_role("row", name="web").get_by_role("cell", name="7")).to_be_visible()
+    page.get_by_role("link", name="web").click()
+    expect(page.locator(".slot")).to_have_text(["1✓v1◇v2"])
+    expect(page.get_by_role("row", name="web-1-v2")).to_contain_text("staged")
+    page.goto(f"{api.url}/#/nodes/node-1")
+    expect(page.locator(".heading")).to_contain_text("disk-full")
+    expect(page.get_by_text("Free some space.")).to_be_visible()
+
+
+def test_a_failed_tasks_lines_are_fetched_or_their_absence_is_explained(api, page, visit):
+    api.put(service(), deployment(state="failed", failedTask="web-1-v1"))
+    visit("services/default/web")
+    expect(page.get_by_text("The output of web-1-v1 is gone")).to_be_visible()
+    api.answers["last-lines"] = {"stdout": "starting", "stderr": "boom\x07"}
+    page.reload()
+    expect(page.locator("pre.output")).to_have_text(["starting", "boom\\u0007"])
+    assert len(api.asked("last-lines")) == 2
+    assert {url.query for url in api.asked("why")} == {"output=false"}
