@@ -242,6 +242,7 @@ def _volume(volume: Volume) -> list[str]:
         "Slot": spec.slot,
         "Volume": spec.name,
         "Node": spec.node,
+        "Recovered": "its node reported it after the store had lost it" if spec.recovered else None,
         "Directory": f"{volume_directory(volume)}, under the agent's directory",
     }
     return [_facts(volume, facts)]

@@ -19,6 +19,7 @@ from .service import Service, ServiceStatus
 from .task import Task
 from .units import Duration
 from .volume import Volume
+from .volume_changes import VolumeChanges
 
 PLURALS: dict[Kind, str] = {
     Service: "services",
@@ -74,6 +75,8 @@ class Applied:
     rollout: RolloutId | None = None
     """For a multi-region manifest, in place of `deployment`. If it is `unchanged`, this may have
     succeeded already. Where the service does not exist yet, `uid` is empty and `generation` 0."""
+    volumes: VolumeChanges | None = None
+    """Those that it makes, reuses or leaves behind in this region."""
 
 
 @model
