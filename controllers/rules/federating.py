@@ -64,11 +64,13 @@ def propose(
     )
     if known:
         plan = _following(known, plan)
+    held = restart and known and known.plan.manifest == manifest and not regions.succeeded(known)
+    pauses = known.ledger.requests.pauses if known and held else {}
     ledger = Ledger(
         audience=frozenset({here, *plan.regions}).union(*(c.ledger.audience for c in copies)),
         gone=regions.gone_from(known) if known else {},
         cleared=known.ledger.cleared if known else {},
-        requests=Requests(skipped=frozenset(skip).intersection(plan.regions)),
+        requests=Requests(skipped=frozenset(skip).intersection(plan.regions), pauses=pauses),
     )
     return Federation(metadata=Metadata(name=name, namespace=namespace), plan=plan, ledger=ledger)
 

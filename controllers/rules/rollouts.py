@@ -126,14 +126,21 @@ def _guard_first_run(view: View, service: Service, spec: ServiceSpec, decision: 
 def restart(view: View, service: Service, decision: Decision, moment: Moment) -> Service:
     """Replace every task with the same spec and the current secrets, at the pace of an update."""
     occasion = Occasion(region=service.rollout.region, restart=True)
-    return begin(view, _identity(service), service.spec, decision, moment, occasion)
+    return _begin_again(view, service, decision, moment, occasion)
 
 
 def with_contents(
     view: View, service: Service, contents: Mapping[str, str], decision: Decision, moment: Moment
 ) -> Service:
-    """Deploy the spec in force with other revisions. A rollout that is paused stays so."""
+    """Deploy the spec in force with other revisions."""
     occasion = Occasion(region=service.rollout.region, contents=contents)
+    return _begin_again(view, service, decision, moment, occasion)
+
+
+def _begin_again(
+    view: View, service: Service, decision: Decision, moment: Moment, occasion: Occasion
+) -> Service:
+    """A rollout that is paused stays so, since this one brings the spec that it holds back."""
     in_force = current_deployment(view, service)
     decision.guard(in_force, "spec")
     paused = in_force.spec.paused and not in_force.status.state.finished

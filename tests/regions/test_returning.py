@@ -216,3 +216,11 @@ def test_a_region_that_is_scaled_up_from_nothing_while_blocked_still_tries_its_v
     deployed.run("1m")
     assert deployed.states() == ["successful"] * 3
     assert deployed["east"].deployment().proved
+
+
+def test_a_restart_does_not_release_a_rollout_that_is_paused(deployed):
+    deployed.apply(command="two", maxParallel=1)
+    deployed.ask("pause", only="south")
+    deployed.propose("east", deployed.known("east").plan.manifest, restart=True)
+    deployed.run("1m")
+    assert deployed.commands() == [TWO, TWO, ONE]

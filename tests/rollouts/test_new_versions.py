@@ -108,3 +108,16 @@ def test_applying_a_failed_first_version_again_resolves_its_tag_and_replaces_its
     world.wait("10s")
     assert (world.service().rollout.version, build(world)) == (2, None)
     assert [task.metadata.uid == stuck.metadata.uid for task in world.live()] == [False]
+
+
+def test_a_restart_does_not_release_a_version_that_is_held_by_a_pause():
+    world = World()
+    world.deploy(replicas=3)
+    world.apply(replicas=3, command="newer")
+    world.rollout("pause")
+    world.rollout("restart")
+    world.wait("5m")
+    assert world.versions().count(1) == 2
+    world.rollout("resume")
+    world.wait("1m")
+    assert world.versions() == [3, 3, 3]
