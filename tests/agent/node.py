@@ -71,10 +71,13 @@ class Node:
         await self.stop()
         await self.start()
 
-    def assign(self, uid, command, *, task=None, fence=None, contents=None, **fields):
+    def assign(
+        self, uid, command, *, task=None, fence=None, restart="always", contents=None, **fields
+    ):
         template = {"command": command, **(task or {})}
         disconnect = {"policy": "fence", "after": f"{fence}s"} if fence else {}
-        spec = adapter(ServiceSpec).validate_python({"task": template, "disconnect": disconnect})
+        written = {"task": template, "disconnect": disconnect, "restart": {"when": restart}}
+        spec = adapter(ServiceSpec).validate_python(written)
         usual = {"name": f"web.{uid}", "namespace": "default", "service": "web", "slot": 1}
         usual |= {"epoch": 7, "version": 1, "spec_key": "key", "run": True}
         self.supervisor.assign(Assignment(uid=uid, **usual | fields), spec, contents)
