@@ -26,8 +26,10 @@ class Drivers:
         engine: EngineFinder,
         changed: Callable[[str], None],
         docker_opened: Callable[[], None],
+        *,
+        best_effort: bool,
     ) -> None:
-        self.process, self.engine = ProcessDriver(directory), engine
+        self.process, self.engine = ProcessDriver(directory, best_effort), engine
         self.docker: Driver | None = None
         """None until it has found its containers. Nothing is known of them before."""
         self._directory, self._changed, self._docker_opened = directory, changed, docker_opened

@@ -73,6 +73,7 @@ async def run_agent(settings: AgentSettings) -> None:
                 info,
                 drivers=(*info.drivers, "docker") if docker else info.drivers,
                 enforces_limits=supervisor.drivers.process.enforces_limits,
+                enforces_read_only=supervisor.drivers.process.enforces_read_only,
             )
             if not offer.drivers:
                 log.warning("this node can run nothing; start Docker, or give --allow process")

@@ -11,7 +11,7 @@ from . import lifecycle, reports
 from .disk import Disk
 from .driver import Launch, Unstartable
 from .drivers import Drivers
-from .launch import Site, prepare
+from .launch import Site, prepare, published_ports
 from .ledger import Ledger
 from .lifecycle import Part, Plan, Record, Seen, program_uid
 from .ports import HeldPort, held_ports
@@ -65,7 +65,7 @@ class Preparation:
         """None while that program may not start."""
         launch = self._launches.get(part)
         if launch and self.order and self.obstacle is None:
-            return pinned(launch, self.order.images or self.images)
+            return pinned(launch, self.images or self.order.images)
         return None
 
     def abandon(self) -> None:
@@ -100,7 +100,8 @@ class Preparation:
         return record
 
     def held_ports(self, plan: Plan) -> list[HeldPort]:
-        return held_ports(plan.template.ports, plan.assignment.ports, self._around.site.address)
+        site, given = self._around.site, plan.assignment.ports
+        return held_ports(plan.template.ports, given, site.address, published_ports(site, plan))
 
     def _admit(self, plan: Plan) -> None:
         around, namespace = self._around, plan.assignment.namespace

@@ -66,7 +66,8 @@ class AgentSettings(ProcessSettings):
     allow: Annotated[str, AfterValidator(_check_permissions)] = ""
     """What tasks may do that amounts to root on the node: `PERMISSION[:NAMESPACE]`, or `all`."""
     best_effort: bool = False
-    """For `covey dev`: run a process, with a warning, without what the node cannot enforce."""
+    """Only for `covey dev`. A process runs, with a warning, without what the node cannot enforce,
+    and every published port is on loopback."""
     docker_socket: Annotated[str, AfterValidator(_check_socket)] = "auto"
     """The Docker Engine's, or `auto` to look in the usual places, or `off`."""
     metrics_listen: str | None = None

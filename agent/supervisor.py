@@ -54,7 +54,9 @@ class Supervisor:
         directory = directory.resolve()
         self._records = Records(directory)
         engine = EngineFinder(directory, docker_socket)
-        self.drivers = Drivers(directory, engine, self._on_news, self._take_stock)
+        self.drivers = Drivers(
+            directory, engine, self._on_news, self._take_stock, best_effort=best_effort
+        )
         self._boot = process_table().boot()
         self._conditions_changed = conditions_changed
         self._disk = Disk(directory, self._on_disk_change)
@@ -67,6 +69,7 @@ class Supervisor:
                 address=address,
                 region=region,
                 task_directories=self._records.task_directories,
+                loopback_only=best_effort,
             ),
             drivers=self.drivers,
             allows=allows,

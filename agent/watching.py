@@ -10,7 +10,7 @@ from ..schemas.manifest import Check
 from .driver import DriverUnavailable
 from .drivers import Drivers
 from .edits import tried
-from .launch import Site, listening_ports, render_command
+from .launch import Site, check_address, listening_ports, render_command
 from .lifecycle import PROVING_TIME, Part, Plan, Record, Seen, in_doubt_until, probed, program_uid
 from .probes import Bridge, probe_port
 from .readiness import after_probe, pause_before_probe
@@ -102,7 +102,8 @@ class Watch:
         if check.command is None:
             bridged = plan.template.network_mode == "bridge" and self._task.observe().get(part)
             bridge = Bridge(bridged.pid, listening_ports(plan)) if bridged else None
-            return await probe_port(check, self._site.address, plan.assignment.ports, bridge)
+            address = check_address(self._site, plan, check)
+            return await probe_port(check, address, plan.assignment.ports, bridge)
         record = self._task.record
         if not (driver := self._drivers.of(record, part)):
             raise DriverUnavailable("the Docker Engine does not answer")

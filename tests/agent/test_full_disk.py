@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from covey.agent.disk import Disk, shortage
+from covey.agent.disk import shortage
 from covey.agent.docker.shutdown import remove_containers
 from covey.agent.runner.control import stop_runner
 from covey.agent.runner.leases import lease_clock
@@ -122,7 +122,7 @@ async def test_an_early_crash_is_the_node_s_unless_the_task_must_not_run_again(
     assert (await node.finished("a")).cause is cause
 
 
-async def test_a_disk_that_takes_no_writes_closes_the_node_until_it_does(node, monkeypatch):
+async def test_a_disk_that_takes_no_writes_closes_the_node_until_it_does(node):
     (node.directory / "freed").mkdir()
     node.assign("a", sh(FOREVER))
     assert (await node.finished("a")).cause is Cause.NODE

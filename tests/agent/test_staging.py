@@ -108,7 +108,9 @@ async def test_a_stranger_on_a_new_port_is_found_before_the_old_task_stops(node)
     await node.ready("old")
     with socket.create_server(("127.0.0.1", 0)) as stranger:
         port = stranger.getsockname()[1]
-        node.assign("a", COUNTED, **STAGED, task={"ports": {"p": {"host": port}}}, ports={"p": port})
+        node.assign(
+            "a", COUNTED, **STAGED, task={"ports": {"p": {"host": port}}}, ports={"p": port}
+        )
         assert (await prepared(node, "a")).cause is Cause.START
 
 
