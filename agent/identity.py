@@ -1,5 +1,6 @@
 """What a node remembers of itself: its name, its key, and the cluster that it joined."""
 
+import hashlib
 import os
 from contextlib import suppress
 from dataclasses import replace
@@ -10,6 +11,8 @@ from pydantic import ValidationError
 from ..bus.sealing import JoinToken, new_private_key
 from ..schemas import CoveyError
 from ..schemas.base import from_json, model, to_json
+from .durable import sync_directory
+from .runner.processes import process_table
 
 _FILE = "identity.json"
 
@@ -39,6 +42,14 @@ def write_secret(path: Path, content: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
+    sync_directory(path.parent)
+
+
+def place_of(directory: Path) -> str:
+    """It stays the same when the agent restarts, and differs after a reboot or in a copy."""
+    found = directory.stat()
+    facts = f"{process_table().boot()} {found.st_dev} {found.st_ino}"
+    return hashlib.blake2b(facts.encode(), digest_size=8).hexdigest()
 
 
 def forget_if_removed(directory: Path) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 import structlog
 
@@ -20,6 +21,8 @@ from ..bus.sealing import (
 )
 from ..schemas import CoveyError
 from ..schemas.execution import ExecQuery
+from ..schemas.inventory import VolumeOrders, VolumeReport
+from ..schemas.node import Condition
 from ..schemas.protocol import (
     Answer,
     Downward,
@@ -29,10 +32,12 @@ from ..schemas.protocol import (
     Question,
     Refusal,
     Report,
+    Sync,
     TaggedDownward,
     Welcome,
 )
 from .executions import Executions
+from .held_volumes import HeldVolumes
 from .identity import Identity
 from .runner.leases import lease_clock
 from .session import Session
@@ -53,16 +58,19 @@ class Link:
         workload: Workload,
         on_joined: Callable[[], None] = lambda: None,
         on_removed: Callable[[], None] = lambda: None,
+        place: str = "",
+        volumes: HeldVolumes | None = None,
     ) -> None:
         private_key, token = bytes.fromhex(identity.private_key), identity.token
         self._messenger, self._workload, self._on_joined = messenger, workload, on_joined
         self._on_removed, self._removed_before = on_removed, identity.removed
+        self._volumes = volumes
         self._subject = subjects.to_dispatcher(region, identity.node)
         self._channel = Channel(private_key, token.public_key)
         self._public_key = public_key_of(private_key)
         self.cluster = token.cluster
         self._pinned = token.cluster != ANY_CLUSTER
-        self._session = Session(info, token.secret.hex(), workload, lease_clock)
+        self._session = Session(info, token.secret.hex(), workload, lease_clock, place)
         self._stirred = asyncio.Event()
         self._executions = Executions(workload)
         self._answering: set[asyncio.Task[None]] = set()
@@ -82,6 +90,10 @@ class Link:
         self._session.report(report)
         self._stirred.set()
 
+    def set_conditions(self, conditions: tuple[Condition, ...]) -> None:
+        self._session.set_conditions(conditions)
+        self._stirred.set()
+
     async def run(self) -> None:
         if self._removed_before:
             self._session.leave()
@@ -89,16 +101,19 @@ class Link:
         try:
             while True:
                 for message in self._session.poll():
-                    sealed = self._channel.seal(message)
-                    if isinstance(message, Join):
-                        sealed = JoinEnvelope(self._public_key, self.cluster, sealed).pack()
-                    self._messenger.send(self._subject, sealed)
+                    self._messenger.send(self._subject, self._sealed(message))
                     self._unanswered += 1
                 wait = None if self._session.removed else self._session.due - lease_clock()
                 await wait_for_event(self._stirred, wait)
         finally:
             await cancel(*self._answering)
             await self._executions.close()
+
+    def _sealed(self, message: Join | Sync) -> bytes:
+        if isinstance(message, Sync):
+            return self._channel.seal(message)
+        join = replace(message, volumes=self._volumes.inventory() if self._volumes else None)
+        return JoinEnvelope(self._public_key, self.cluster, self._channel.seal(join)).pack()
 
     def _reconnected(self) -> None:
         self._session.reconnected()
@@ -123,6 +138,11 @@ class Link:
             return  # A session must not begin before the node knows whose it is.
         if isinstance(message, Refusal):
             self._take_refusal(message)
+        elif isinstance(message, VolumeOrders):
+            if self._volumes and message.session == self._session.id:
+                self._volumes.follow(message)
+                report = VolumeReport(session=message.session, inventory=self._volumes.inventory())
+                self._messenger.send(self._subject, self._channel.seal(report))
         elif isinstance(message, Question):
             if message.session == self._session.id:
                 answering = asyncio.create_task(self._answer(message))
@@ -151,6 +171,8 @@ class Link:
                 self._session.reconnected()
 
     def _take_refusal(self, refusal: Refusal) -> None:
+        if not self._session.answers_join(refusal):
+            return
         self._session.receive(refusal)
         if self._session.removed:
             self._on_removed()

@@ -3,12 +3,15 @@
 import math
 import secrets
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
 from ..schemas.manifest import ServiceSpec
+from ..schemas.node import Condition
 from ..schemas.protocol import (
     Assignment,
+    Claim,
     Heard,
     Join,
     NodeInfo,
@@ -35,6 +38,7 @@ _CROWD, _CROWD_SECONDS = 8, 0.5
 
 class Sent(NamedTuple):
     at: float
+    nonce: str
     reports: tuple[Report, ...]
     renews: bool
     """The node had this session's whole set, so no intent from an earlier one was left."""
@@ -47,12 +51,20 @@ class Session:
     """
 
     def __init__(
-        self, info: NodeInfo, secret: str, workload: Workload, clock: Callable[[], float]
+        self,
+        info: NodeInfo,
+        secret: str,
+        workload: Workload,
+        clock: Callable[[], float],
+        place: str = "",
     ) -> None:
         self._info, self._secret, self._workload, self._clock = info, secret, workload, clock
         self.id: str | None = None
         self.removed = False
         self._era = 0
+        self._claim = Claim(place=place)
+        self._fence_times: dict[str, float] = {}
+        self._conditions: tuple[Condition, ...] = ()
         self._heartbeat = _LONGEST_JOIN_RETRY
         self._nonce: str | None = None
         self._join_due = self._sync_due = math.inf
@@ -100,13 +112,22 @@ class Session:
         if self.id:
             self._sync_due = self._clock()
 
+    def answers_join(self, answer: Welcome | Refusal) -> bool:
+        """A copy of this machine gets its answers on the same subject, under the same key."""
+        return answer.nonce == self._nonce
+
+    def set_conditions(self, conditions: tuple[Condition, ...]) -> None:
+        if conditions != self._conditions:
+            self._conditions = conditions
+            self._sync_soon()
+
     def report(self, report: Report) -> None:
         self._unheard[report.uid] = report
         if report.state.finished:
             self._finished.add(report.uid)
             self._leases.pop(report.uid, None)
         has_started = report.state is TaskState.RUNNING and report.uid in self._starting
-        if report.state is TaskState.STARTING:
+        if report.state is TaskState.STARTING and not report.prepared:
             self._starting.add(report.uid)
         else:
             self._starting.discard(report.uid)
@@ -115,11 +136,11 @@ class Session:
 
     def receive(self, message: Welcome | Refusal | Rejoin | Heard | Ping | Update) -> None:
         if isinstance(message, Welcome):
-            if message.nonce == self._nonce and not self._is_deposed(message):
+            if self.answers_join(message) and not self._is_deposed(message):
                 self._begin(message)
         elif isinstance(message, Refusal):
-            if message.removed and message.nonce == self._nonce:
-                self.leave()
+            if self.answers_join(message):
+                self._take_refusal(message)
         elif isinstance(message, Rejoin):
             if message.session is None and self._nonce:
                 self._join_due = self._clock()
@@ -127,7 +148,7 @@ class Session:
                 self.join()
         elif message.session == self.id:
             if isinstance(message, Heard):
-                self._take_acknowledgement(message.serial)
+                self._take_heard(message)
             elif isinstance(message, Ping):
                 self._sync_due = self._clock()
             else:
@@ -139,7 +160,15 @@ class Session:
         if self._nonce and self._join_due <= now:
             self._join_due = now + min(self._join_retry, self._pace)
             self._join_retry = min(self._join_retry * 2, _LONGEST_JOIN_RETRY)
-            messages.append(Join(nonce=self._nonce, secret=self._secret, info=self._info))
+            messages.append(
+                Join(
+                    nonce=self._nonce,
+                    secret=self._secret,
+                    info=self._info,
+                    claim=self._claim,
+                    fence_times=self._fence_times,
+                )
+            )
         if self.id and self._sync_due <= now:
             messages.append(self._next_sync(self.id, now))
         return messages
@@ -152,7 +181,8 @@ class Session:
     def _next_sync(self, session: str, now: float) -> Sync:
         self._serial += 1
         reports = tuple(islice(self._unheard.values(), _REPORTS_PER_SYNC))
-        self._sent[self._serial] = Sent(now, reports, renews=self._complete)
+        nonce = secrets.token_hex(6)
+        self._sent[self._serial] = Sent(now, nonce, reports, renews=self._complete)
         self._sent.pop(self._serial - _SYNCS_REMEMBERED, None)
         self._applied_sent = self._applied
         self._sync_due = now + min(self._sync_retry, self._heartbeat, self._pace)
@@ -160,8 +190,10 @@ class Session:
         return Sync(
             session=session,
             serial=self._serial,
+            nonce=nonce,
             applied=self._applied,
             reports=reports,
+            conditions=self._conditions,
             more=len(self._unheard) > len(reports),
         )
 
@@ -171,6 +203,7 @@ class Session:
 
     def _begin(self, welcome: Welcome) -> None:
         self._era = welcome.era or self._era
+        self._claim = Claim(place=self._claim.place, tenure=welcome.tenure, session=welcome.session)
         self.id, self._heartbeat = welcome.session, welcome.heartbeat
         self._nonce, self._join_due = None, math.inf
         self._serial = self._heard = self._applied = self._applied_sent = 0
@@ -179,6 +212,29 @@ class Session:
         self._unheard = {report.uid: report for report in self._workload.reports()}
         self._finished = {uid for uid, report in self._unheard.items() if report.state.finished}
         self._sync_due, self._sync_retry = self._clock(), _FIRST_RETRY
+
+    def _take_refusal(self, refusal: Refusal) -> None:
+        if refusal.removed:
+            self.leave()
+        elif refusal.cloned and not self._claim.refused:
+            self._give_way(refused=True)
+            for uid in self._leases.keys() & self._assigned.keys():
+                called_off = replace(self._assigned[uid], run=False, prepare=False)
+                self._workload.assign(called_off, self._specs[called_off.spec_key])
+            self._join_due = self._clock()
+
+    def _give_way(self, *, refused: bool) -> None:
+        """Another machine holds the node, so ask to join as any newcomer must."""
+        self._claim = Claim(place=self._claim.place, refused=refused)
+        self.id, self._sync_due = None, math.inf
+        self.join()
+
+    def _take_heard(self, heard: Heard) -> None:
+        sent = self._sent.get(heard.serial)
+        if heard.nonce and (sent.nonce != heard.nonce if sent else heard.serial > self._serial):
+            self._give_way(refused=False)  # The running machine was copied, and the other is heard.
+        else:
+            self._take_acknowledgement(heard.serial)
 
     def _sync_soon(self, within: float = 0) -> None:
         # While one heartbeat is unanswered, news gathers for the next: batching without a timer.
@@ -207,13 +263,15 @@ class Session:
     def _take_update(self, update: Update) -> None:
         if update.number == self._applied + 1:
             self._applied = update.number
+            if update.fence_times is not None:
+                self._fence_times = update.fence_times
             specs = self._specs | update.specs
             for uid in update.removed:
                 del self._assigned[uid]
                 self._to_run.pop(uid, None)
             for assignment in update.assigned:
                 self._assigned[assignment.uid] = assignment
-                if assignment.run:
+                if assignment.wanted:
                     self._to_run[assignment.uid] = assignment
                 else:
                     self._to_run.pop(assignment.uid, None)
@@ -226,7 +284,7 @@ class Session:
         self._sync_soon()
 
     def _take_contents(self, update: Update) -> None:
-        to_run = [assignment for assignment in self._assigned.values() if assignment.run]
+        to_run = [assignment for assignment in self._assigned.values() if assignment.wanted]
         self._contents.take(update.contents, {assignment.spec_key for assignment in to_run})
         self._to_run |= {each.uid: each for each in to_run if each.spec_key in update.contents}
 
@@ -244,7 +302,7 @@ class Session:
         # One that is stopping still needs its lease, or its stop.delay would be cut short.
         if (lease := lease_of(spec)) and assignment.uid not in self._finished:
             self._leases[assignment.uid] = lease
-        if contents := assignment.run and self._contents.whole(assignment.spec_key, spec):
+        if contents := assignment.wanted and self._contents.whole(assignment.spec_key, spec):
             self._workload.assign(assignment, spec, contents)
         else:
             self._workload.assign(assignment, spec)

@@ -31,6 +31,7 @@ class SimulatedNode:
             os="linux",
             drivers=("process",),
             allows=("process",),
+            prepares=True,
             labels={"rack": str(number % RACKS)},
         )
         identity = Identity(node=name, private_key=new_private_key().hex(), join_token=join_token)
@@ -40,10 +41,12 @@ class SimulatedNode:
     def assign(
         self, assignment: Assignment, spec: ServiceSpec, contents: Contents | None = None
     ) -> None:
+        idle = TaskState.STARTING if assignment.prepare else TaskState.STOPPED
         report = Report(
             uid=assignment.uid,
-            state=TaskState.RUNNING if assignment.run else TaskState.STOPPED,
+            state=TaskState.RUNNING if assignment.run else idle,
             ready=assignment.run,
+            prepared=assignment.prepare,
             version=assignment.version,
         )
         if self._tasks.get(report.uid) != report:

@@ -3,6 +3,7 @@
 Any message may be lost, repeated or overtaken, so each states a level and not an edge.
 """
 
+import base64
 from dataclasses import field
 from datetime import datetime
 from typing import Annotated, Literal
@@ -11,6 +12,7 @@ from pydantic import Field
 
 from .base import model
 from .execution import ExecQuery, ExecRefusal, ExecState
+from .inventory import Inventory, VolumeOrders, VolumeReport
 from .manifest import ServiceSpec
 from .node import Capacity, Condition
 from .task import Cause, Rejection, TaskState, VolumeHold
@@ -63,6 +65,11 @@ class Assignment:
     started_before: bool = False
     """The store saw it start. An agent with no record of it reports `orphaned`."""
 
+    @property
+    def wanted(self) -> bool:
+        """Whether it is to run, now or later, and so needs its secrets and configs."""
+        return self.run or self.prepare
+
 
 @model
 class Report:
@@ -85,7 +92,18 @@ class Report:
 class LogLine:
     stream: Literal["stdout", "stderr"]
     text: str
+    """Without its line ending, and with U+FFFD for what is not UTF-8."""
     at: datetime | None = None
+    partial: bool = False
+    """No newline follows. If the line goes on, it does so in this stream's next entry."""
+    raw: str | None = None
+    """In base64, the bytes before the newline, where they are not simply `text` in UTF-8."""
+
+    @property
+    def data(self) -> bytes:
+        """What the task wrote, with its newline if it has one."""
+        written = self.text.encode() if self.raw is None else base64.b64decode(self.raw)
+        return written if self.partial else written + b"\n"
 
 
 @model
@@ -104,7 +122,9 @@ class LogPage:
     lines: tuple[LogLine, ...] = ()
     cursor: str | None = None
     more: bool = False
-    """Whether more can be read at once."""
+    """Whether more had been written when the first of these pages was asked for."""
+    gap: str | None = None
+    """Says that output is missing before this page's lines, and why."""
     error: str | None = None
     check_output: str | None = None
     """What the program's check said when it last missed, unless it has passed since."""
@@ -125,11 +145,29 @@ class RelayedQuery:
 
 
 @model
+class Claim:
+    """What tells an agent from a copy of it, which has the same name and key."""
+
+    place: str
+    """As in `Tenure`."""
+    tenure: str | None = None
+    """From its latest welcome, like `session`. A process that has just started has neither."""
+    session: str | None = None
+    refused: bool = False
+    """It has been told that another machine runs as this node."""
+
+
+@model
 class Join:
     type: Literal["join"] = "join"
     nonce: str
     secret: str
     info: NodeInfo
+    claim: Claim | None = None
+    """None from an agent that awaits its upgrade, like `volumes`."""
+    volumes: Inventory | None = None
+    fence_times: dict[str, float] = field(default_factory=dict[str, float])
+    """The last `Update.fence_times` that it was sent."""
 
 
 @model
@@ -139,6 +177,8 @@ class Sync:
     type: Literal["sync"] = "sync"
     session: str
     serial: int
+    nonce: str | None = None
+    """A copy of a running machine has the same session and serial, but draws another nonce."""
     applied: int
     """The number of the last update that the agent took."""
     reports: tuple[Report, ...] = ()
@@ -165,6 +205,7 @@ class Welcome:
     """Seconds between heartbeats."""
     era: int | None = None
     """The store's, when the dispatcher began to lead."""
+    tenure: str | None = None
 
 
 @model
@@ -174,6 +215,8 @@ class Refusal:
     reason: str
     removed: bool = False
     """The node was deleted, so its tasks are to stop."""
+    cloned: bool = False
+    """Another machine runs as this node, so this one's fenced tasks are to stop."""
 
 
 @model
@@ -189,6 +232,7 @@ class Heard:
     type: Literal["heard"] = "heard"
     session: str
     serial: int
+    nonce: str | None = None
 
 
 @model
@@ -212,6 +256,9 @@ class Update:
     contents: dict[str, dict[str, str]] = field(default_factory=dict[str, dict[str, str]])
     """By spec key, the secrets and configs of tasks that are yet to run, each in base64."""
     removed: tuple[str, ...] = ()
+    fence_times: dict[str, float] | None = None
+    """By service, the seconds that its longest lease takes to end, if that has changed. Every node
+    keeps these, since a store that fails over can forget the version that granted one."""
     complete: bool
     """With this, the node has its whole set, and any other task there is no longer assigned."""
 
@@ -224,7 +271,7 @@ class Question:
     query: NodeQuery
 
 
-Upward = Join | Sync | Answer
-Downward = Welcome | Refusal | Rejoin | Heard | Ping | Update | Question
+Upward = Join | Sync | Answer | VolumeReport
+Downward = Welcome | Refusal | Rejoin | Heard | Ping | Update | Question | VolumeOrders
 TaggedUpward = Annotated[Upward, Field(discriminator="type")]
 TaggedDownward = Annotated[Downward, Field(discriminator="type")]

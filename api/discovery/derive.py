@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ...bus.view import View
 from ...controllers.rules.indexes import TasksByService
 from ...schemas import Metadata, Node, Service, ServiceVersion, Task
+from ...schemas.addresses import reachable_address
 from ...schemas.endpoints import Address, Endpoints
 
 
@@ -57,8 +58,9 @@ def _offers(view: View, task: Task) -> Iterator[_Offer]:
     if not (version and node):
         return
     for name, endpoint in version.spec.endpoints.items():
+        port, status = version.spec.task.ports[endpoint.port], node.status
         address = Address(
-            host=node.status.address,
+            host=reachable_address(port, status.address, loopback_only=status.best_effort),
             port=task.placement.ports[endpoint.port],
             task=task.metadata.name,
             node=node.metadata.name,

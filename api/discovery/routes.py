@@ -8,12 +8,16 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse
 
 from ...bus.cache import Cache
+from ...bus.errors import Unavailable
+from ...bus.view import View
+from ...controllers.rules.outages import strangers
 from ...schemas import Node, Service
 from ...schemas.base import API_VERSION, to_data
 from ...schemas.endpoints import Endpoints
 from ...schemas.metadata import object_key
 from ..inputs import ThisRegion
 from ..openapi import shapes
+from ..region import Region
 from .derive import tasks_of
 from .prometheus import target_groups
 from .queries import DiscoveryQuery, EndpointsQuery, matching, page_of
@@ -27,7 +31,7 @@ Filters = Annotated[DiscoveryQuery, Query()]
 @router.get("/endpoints", openapi_extra=shapes(items=Endpoints))
 async def list_endpoints(region: ThisRegion, query: Annotated[EndpointsQuery, Query()]) -> Response:
     """The addresses of ready tasks, for each service and endpoint name."""
-    page = page_of(await region.fresh(), query)
+    page = page_of(await _trusted(region), query)
     revision_of = cache(partial(_revision, region.cache))
     items = [
         _document(item, revision_of(object_key(item.metadata.namespace, item.service)))
@@ -39,13 +43,30 @@ async def list_endpoints(region: ThisRegion, query: Annotated[EndpointsQuery, Qu
 @router.get("/discovery/prometheus")
 async def discover_for_prometheus(region: ThisRegion, query: Filters) -> Response:
     """Targets for Prometheus's `http_sd_configs`."""
-    return _json(target_groups(region.name, matching(await region.fresh(), query)))
+    return _json(target_groups(region.name, matching(await _trusted(region), query)))
 
 
 @router.get("/discovery/traefik")
 async def discover_for_traefik(region: ThisRegion, query: Filters) -> Response:
     """Routes for Traefik's HTTP provider, from the endpoints tagged `traefik.enable=true`."""
-    return _json(configuration(matching(await region.fresh(), query)))
+    return _json(configuration(matching(await _trusted(region), query)))
+
+
+async def _trusted(region: Region) -> View:
+    """The store, unless it may have been emptied under running tasks."""
+    view = await region.fresh()
+    if strangers(view).store_lost:
+        raise Unavailable(
+            "nodes of another store are asking to join, so this one does not know their tasks; "
+            "restore a backup. `covey status` names them"
+        )
+    # The nodes of an emptied store take some seconds to say so, and pollers do not wait.
+    if not (view.all(Node) or view.all(Service)):
+        raise Unavailable(
+            "the store has no nodes and no services; join a node, or if Redis has lost its data, "
+            "restore a backup"
+        )
+    return view
 
 
 def _revision(store: Cache, service_key: str) -> int:

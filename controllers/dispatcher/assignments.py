@@ -3,22 +3,34 @@
 It never asks which field of a task changed, so no kind of change can go unsent.
 """
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from ...bus.view import View
 from ...schemas import Desired, ServiceSpec, ServiceVersion, Task, TaskState
 from ...schemas.base import to_json
-from ...schemas.protocol import Assignment, Update
+from ...schemas.node import Tenure
+from ...schemas.protocol import Assignment, Report, Update
 from ...schemas.task import TaskSpec
 from ..rules.indexes import TasksByNode
 from .fencing import Fencing
+from .pinning import pins_of
 
 _CHUNK_TASKS = 200
 _CHUNK_SPEC_BYTES = 256 * 1024
 
 
-def _assignment(task: Task, over: bool, started_before: bool) -> Assignment:
-    """It may read only the task's spec and what never changes: its metadata and placement."""
+class _Terms(NamedTuple):
+    """What an assignment depends on, besides the task's spec and what never changes."""
+
+    run: bool
+    prepare: bool
+    started_before: bool
+    images: dict[str, str] | None
+    awaits_images: bool
+
+
+def _assignment(task: Task, terms: _Terms) -> Assignment:
     spec = task.spec
     return Assignment(
         uid=task.metadata.uid,
@@ -31,43 +43,51 @@ def _assignment(task: Task, over: bool, started_before: bool) -> Assignment:
         spec_key=task.version_key,
         ports=task.placement.ports if task.placement else {},
         volumes=task.placement.volumes if task.placement else {},
-        run=spec.desired is Desired.RUNNING and not over,
         restarted=spec.restarts is not None and spec.restarts.streak > 0,
-        started_before=started_before,
+        **terms._asdict(),
     )
 
 
 class Assignments:
     """One node's set. A task is converted again only if what it is made from has changed."""
 
-    def __init__(self, node: str) -> None:
-        self._node = node
-        self._made: dict[str, tuple[TaskSpec, bool, bool, Assignment]] = {}
+    def __init__(self, node: str, prepares: bool, tenure: Tenure | None) -> None:
+        self._node, self._prepares, self._tenure = node, prepares, tenure
+        self._made: dict[str, tuple[TaskSpec, _Terms, Assignment]] = {}
+        self.held: set[str] = set()
+        """The fenced tasks that may not start yet."""
 
     def current(
-        self, view: View, reported: Container[str], fencing: Fencing
+        self, view: View, reports: Mapping[str, Report], fencing: Fencing
     ) -> dict[str, Assignment]:
-        """By task uid. `reported` holds the tasks that the agent is known to have a record of."""
-        before, self._made = self._made, {}
+        """By task uid. `reports` holds the tasks that the agent is known to have a record of."""
+        before, self._made, self.held = self._made, {}, set()
         for uid, task in view.index(TasksByNode)[self._node].items():
-            made, unknown = before.get(uid), uid not in reported
-            unstarted = task.status.state is TaskState.ASSIGNED
-            if (
-                not made
-                and unknown
-                and unstarted
-                and task.wanted
-                and fencing.holds_back(view, task)
-            ):
-                continue
-            over, started_before = (
-                task.finished or uid in fencing.condemned,
-                unknown and not unstarted,
+            made, report = before.get(uid), reports.get(uid)
+            wanted = task.wanted and not (task.finished or uid in fencing.condemned)
+            released = made is not None and made[1].run
+            may_hold = wanted and not released and self._unstarted(task, report)
+            if may_hold and fencing.holds_back(view, task, self._tenure):
+                self.held.add(uid)
+            waits = wanted and (task.staged or uid in self.held)
+            if waits and not self._prepares:
+                continue  # Its agent would take `run=False` for an order to stop.
+            unrecorded = report is None and task.status.state is not TaskState.ASSIGNED
+            terms = _Terms(
+                wanted and not waits and task.spec.desired is Desired.RUNNING,
+                waits,
+                unrecorded and not waits,
+                *(pins_of(view, task) if wanted else (None, False)),
             )
-            if not made or made[0] is not task.spec or made[1:3] != (over, started_before):
-                made = task.spec, over, started_before, _assignment(task, over, started_before)
+            if not made or made[0] is not task.spec or made[1] != terms:
+                made = task.spec, terms, _assignment(task, terms)
             self._made[uid] = made
-        return {uid: made[3] for uid, made in self._made.items()}
+        return {uid: made[2] for uid, made in self._made.items()}
+
+    def _unstarted(self, task: Task, report: Report | None) -> bool:
+        if report is None:
+            return task.status.state is TaskState.ASSIGNED or task.staged
+        return self._prepares and report.state.step < TaskState.RUNNING.step
 
 
 def next_update(

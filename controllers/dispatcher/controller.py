@@ -19,6 +19,9 @@ from ...schemas import Metadata, Node, NodeState, Service, ServiceVersion, Task
 from ...schemas.contents import HELD_KEYS, ContentRevision, HeldKeys, HeldKeysSpec
 from ...schemas.node import RemovedNode
 from ...schemas.protocol import Rejoin
+from ...schemas.service import ImagePins
+from ...schemas.strangers import Strangers
+from .. import stocktaking
 from ..rules.indexes import TasksByNode
 from ..runtime.controller import Controller, Term
 from ..runtime.decision import Decision, Moment
@@ -26,19 +29,30 @@ from ..settings import ControllerSettings
 from .admission import Admission
 from .gathering import Gathering, ends_burst
 from .hearing import Hearing
+from .pinning import nodes_using
 from .questions import Questions
 from .recording import confirm_readiness, record_presence
 from .silence import Silence, record_silence
-from .switchboard import Switchboard
+from .switchboard import HEARTBEATS_PER_TIMEOUT, Switchboard
 
-_HEARTBEATS_PER_TIMEOUT = 5
 _OWN_KEYS = ""
-"""The key under which it records which keys for secrets it holds. No node has this name."""
+"""The key under which it records its keys for secrets, and strangers. No node has this name."""
 
 
 class Dispatcher(Controller[str]):
     name = "dispatcher"
-    watches = (Node, RemovedNode, Task, Service, ServiceVersion, ContentRevision, HeldKeys)
+    watches = (
+        Node,
+        RemovedNode,
+        Task,
+        Service,
+        ServiceVersion,
+        ImagePins,
+        ContentRevision,
+        HeldKeys,
+        Strangers,
+        *stocktaking.WATCHES,
+    )
 
     def __init__(self, settings: ControllerSettings, bus: Bus) -> None:
         self._settings, self._bus = settings, bus
@@ -59,15 +73,20 @@ class Dispatcher(Controller[str]):
 
     def affected(self, view: View, change: Change) -> Iterable[str]:
         name = _node_of(change)
-        if name and _is_placement(change) and (node := view.get(Node, name)) and node.open:
+        plain = _is_placement(change) and isinstance(change.new, Task) and not change.new.staged
+        if name and plain and (node := view.get(Node, name)) and node.open:
             return ()  # There is nothing to record until the node reports.
         return (name,) if name else ()
 
     def reconcile(self, view: View, key: str, moment: Moment) -> Decision:
         assert self._leading, "keys are reconciled only once `lead` has started"
+        term, switchboard = self._leading
+        if key == stocktaking.VOLUMES:
+            return switchboard.stocktaking.reconcile(view, moment)
         if key == _OWN_KEYS:
-            return self._record_keys(view, moment)
-        _, switchboard = self._leading
+            decision = self._record_keys(view, moment)
+            switchboard.strangers.record(view, decision, moment)
+            return decision
         node, last_heard = view.get(Node, key), switchboard.last_heard(key)
         heard = moment.now - timedelta(seconds=time.monotonic() - last_heard)
         if session := switchboard.session(key):
@@ -84,6 +103,8 @@ class Dispatcher(Controller[str]):
             certain=timedelta(seconds=self._hearing.silence(last_renewal)),
             timeout=self._settings.node_timeout,
             orphan_after=self._settings.orphan_after,
+            witnessed=switchboard.company.steady(time.monotonic()),
+            era_began=term.era_began,
         )
         decision = record_silence(view, key, silence, moment.now)
         ending = (new for _, new in decision.changes if isinstance(new, Task) and new.finished)
@@ -112,7 +133,7 @@ class Dispatcher(Controller[str]):
         old_leases_end = term.era_began + self._settings.lease - term.now()
         switchboard = Switchboard(
             identity,
-            self._timeout / _HEARTBEATS_PER_TIMEOUT,
+            self._timeout / HEARTBEATS_PER_TIMEOUT,
             view=lambda: term.view,
             clock=time.monotonic,
             send=self._to_node,
@@ -125,19 +146,30 @@ class Dispatcher(Controller[str]):
             before_this_era = term.era_began.timestamp() - int(restored_ms) / 1000
             fencing = switchboard.fencing
             fencing.unknown_nodes_end = fencing.old_leases_end - max(0, before_this_era)
-        self._leading = term, switchboard
-        term.wake(_OWN_KEYS)
+        self.take_over(term, switchboard)
         started()
-        for node in term.view.all(Node):
-            switchboard.tell(node, Rejoin())
         await first_to_end(
             self._push(term, switchboard),
             self._keep_time(term, switchboard),
             self._admission.run(switchboard, self._identity),
+            switchboard.stocktaking.run(
+                term,
+                switchboard.tell,
+                int(restored_ms) if restored_ms else None,
+                self._settings.node_timeout,
+            ),
             switchboard.values.load(
                 lambda: term.view, self._bus.private, self._keyring, switchboard.push
             ),
         )
+
+    def take_over(self, term: Term[str], switchboard: Switchboard) -> None:
+        if self._leading:
+            switchboard.fencing.recall(self._leading[1].fencing.times)
+        self._leading = term, switchboard
+        term.wake(_OWN_KEYS)
+        for node in term.view.all(Node):
+            switchboard.tell(node, Rejoin())
 
     async def _identity(self) -> ClusterIdentity:
         return await cluster_identity(self._bus, self._settings.cluster_seed)
@@ -151,14 +183,10 @@ class Dispatcher(Controller[str]):
             if changes is None:
                 switchboard.values.forget_all()
             for change in changes or ():
-                if isinstance(change.old, ContentRevision):
-                    if switchboard.values.forget(change.old.metadata.name):
-                        otherwise.update(term.view.all(Node))
-                elif node := _node_of(change):
-                    if _is_placement(change) and isinstance(change.new, Task):
-                        placed.append(change.new)
-                    else:
-                        otherwise.add(node)
+                if _is_placement(change) and isinstance(change.new, Task) and change.new.node:
+                    placed.append(change.new)
+                else:
+                    otherwise.update(nodes_to_update(term.view, switchboard, change))
             gathering.note({task.node for task in placed if task.node}, otherwise, time.monotonic())
             if ends_burst(term.view, placed):
                 gathering.release()
@@ -175,17 +203,27 @@ class Dispatcher(Controller[str]):
                     await asyncio.sleep(0)
 
     async def _keep_time(self, term: Term[str], switchboard: Switchboard) -> None:
-        """Resend, and notice silence. A leader that is deaf steps down, so status reads unknown."""
+        """A leader that is deaf steps down, so status reads unknown."""
         while self._hearing.able:
-            switchboard.resend()
-            switchboard.release_fenced()
-            for name, node in term.view.all(Node).items():
-                up = node.status.state is NodeState.READY
-                if up and self._timed_out(switchboard.last_heard(name)):
-                    switchboard.hang_up(name)
-                    term.wake(name)
+            self.tick(term, switchboard)
             await asyncio.sleep(min(0.5, self._timeout / 10))
         raise Unavailable("cannot hear the bus")
+
+    def tick(self, term: Term[str], switchboard: Switchboard) -> None:
+        """Resend, end the waits that are over, and notice silence."""
+        switchboard.resend()
+        switchboard.release_fenced()
+        switchboard.settle_claims()
+        if switchboard.strangers.unrecorded(term.view):
+            term.wake(_OWN_KEYS)
+        witnessed = switchboard.company.steady(time.monotonic())
+        for name, node in term.view.all(Node).items():
+            up = node.status.state is NodeState.READY
+            if up and self._timed_out(switchboard.last_heard(name)):
+                switchboard.hang_up(name)
+                term.wake(name)
+            elif witnessed and node.status.presumed_up:
+                term.wake(name)
 
     def _timed_out(self, last_heard: float) -> bool:
         return self._hearing.silence(last_heard) > self._timeout
@@ -205,6 +243,19 @@ class Dispatcher(Controller[str]):
     def _from_api(self, message: Message) -> None:
         if switchboard := self._switchboard():
             self._questions.ask(switchboard, message.data, message.reply)
+
+
+def nodes_to_update(view: View, switchboard: Switchboard, change: Change) -> Iterable[str]:
+    """Let the switchboard take in a change, and say which nodes may be behind after it."""
+    match change.old, change.new:
+        case (ContentRevision() as revision, _):
+            return view.all(Node) if switchboard.values.forget(revision.metadata.name) else ()
+        case (_, ImagePins() as pins):
+            return nodes_using(view, pins)
+        case (_, ServiceVersion() as version):
+            return view.all(Node) if switchboard.fencing.notice(version) else ()
+        case _:
+            return (node,) if (node := _node_of(change)) else ()
 
 
 def _node_of(change: Change) -> str | None:

@@ -28,7 +28,7 @@ class Delivery:
         for spec_key, values in update.contents.items():
             self._held.setdefault(spec_key, set()).update(values)
         if self._held:
-            to_run = {item.spec_key for item in acknowledged.values() if item.run}
+            to_run = {item.spec_key for item in acknowledged.values() if item.wanted}
             self._held = {key: held for key, held in self._held.items() if key in to_run}
 
     def added_to(
@@ -44,7 +44,8 @@ class Delivery:
         to_run = {
             item.spec_key
             for uid, item in wanted.items()
-            if item.run and (uid in sent or (held := acknowledged.get(uid)) is item or held == item)
+            if item.wanted
+            and (uid in sent or (held := acknowledged.get(uid)) is item or held == item)
         }
         self.withheld = {}
         contents: dict[str, dict[str, str]] = {}

@@ -1,11 +1,53 @@
 """Keeps a fenced task from starting where the store's word is not enough."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 
-from ...bus.view import View
-from ...schemas import Task
+from ...bus.view import Grouping, View
+from ...schemas import Node, ServiceVersion, Task
+from ...schemas.metadata import object_key
+from ...schemas.node import Tenure
+from ..rules.indexes import TasksByVersion, VersionsByService
 from ..rules.partitions import fence_time, is_fenced
 from ..rules.standing import spec_of
+
+
+class FencedVersions(Grouping[str, ServiceVersion]):
+    """By service key."""
+
+    kinds = (ServiceVersion,)
+
+    def group_of(self, version: ServiceVersion) -> str | None:
+        return _service_of(version) if is_fenced(version.spec) else None
+
+
+def _service_of(version: ServiceVersion) -> str:
+    owner = version.metadata.owner
+    return object_key(version.metadata.namespace, owner.name if owner else "")
+
+
+def fence_times(view: View, since: datetime | None = None) -> dict[str, float]:
+    """By service, the longest `fence_time` of the versions in use, or in use at any time since."""
+    times: dict[str, float] = {}
+    for service, versions in view.index(FencedVersions).groups.items():
+        used = (each for each in versions.values() if _in_use(view, service, each, since))
+        if longest := max((fence_time(each.spec) for each in used), default=None):
+            times[service] = longest.total_seconds()
+    return times
+
+
+def _in_use(view: View, service: str, version: ServiceVersion, since: datetime | None) -> bool:
+    def before(at: datetime | None) -> bool:
+        return since is None or (at is not None and at < since)
+
+    superseded = any(
+        each.metadata.owner_uid == version.metadata.owner_uid
+        and (each.metadata.generation or 0) > (version.metadata.generation or 0)
+        and before(each.metadata.created_at)
+        for each in view.index(VersionsByService)[service].values()
+    )
+    tasks = view.index(TasksByVersion)[version.metadata.key].values()
+    return not (superseded and all(t.finished and before(t.status.finished_at) for t in tasks))
 
 
 class Fencing:
@@ -19,14 +61,46 @@ class Fencing:
         """Every node has reported, and none runs a task that the store does not know."""
         self.condemned: set[str] = set()
         """Tasks whose orphaning has been decided. Its commit may yet be on its way."""
+        self.times: dict[str, float] = {}
+        """What every node is to remember, as `Update.fence_times`. It is replaced, never edited."""
+        self._recalled: dict[str, float] = {}
+        """The same for leases of the previous era, until they have run out."""
         self._holding: set[str] = set()
 
-    def holds_back(self, view: View, task: Task) -> bool:
-        """A rewound store may have forgotten the task that holds the slot, so wait that out."""
-        last_renewal = self.unknown_nodes_end if self.all_accounted_for else self.old_leases_end
-        if last_renewal is None or not is_fenced(spec := spec_of(view, task)):
+    def recall(self, times: Mapping[str, float]) -> None:
+        """Take in what the store, a node or an earlier term knows of the leases granted."""
+        for service, seconds in times.items():
+            self._recalled[service] = max(seconds, self._recalled.get(service, 0))
+
+    def notice(self, version: ServiceVersion) -> bool:
+        """Add a new version to `times` ahead of its first lease, and say whether that changed."""
+        service, seconds = _service_of(version), fence_time(version.spec).total_seconds()
+        longer = is_fenced(version.spec) and seconds > self.times.get(service, 0)
+        if longer:
+            self.times = self.times | {service: seconds}
+        return longer
+
+    def refresh(self, view: View) -> bool:
+        """Bring `times` up to date, and say whether it changed."""
+        passed = self._clock() - self.old_leases_end
+        self._recalled = {key: time for key, time in self._recalled.items() if time > passed}
+        before, times = self.times, fence_times(view)
+        self.times = times | {k: max(t, times.get(k, 0)) for k, t in self._recalled.items()}
+        return self.times != before
+
+    def holds_back(self, view: View, task: Task, tenure: Tenure | None) -> bool:
+        """Whether a copy that the store does not know of may be holding the task's slot."""
+        if not is_fenced(spec := spec_of(view, task)):
             return False
-        if self._clock() >= last_renewal + fence_time(spec).total_seconds():
+        node = view.get(Node, task.node or "")
+        if node and node.status.tenure not in (None, tenure):
+            return True  # Its agent is new, and what the earlier one may hold is not recorded yet.
+        if node and task.metadata.uid in node.status.earlier_leases:
+            return True
+        # A rewound store may have forgotten the task that holds the slot, so wait that out.
+        last_renewal = self.unknown_nodes_end if self.all_accounted_for else self.old_leases_end
+        longest = max(fence_time(spec).total_seconds(), self._recalled.get(task.service_key, 0))
+        if last_renewal is None or self._clock() >= last_renewal + longest:
             return False
         self._holding.add(task.node or "")
         return True
@@ -34,4 +108,4 @@ class Fencing:
     def nodes_held(self) -> Iterable[str]:
         """The nodes for which a task was held back since the last call."""
         held, self._holding = self._holding, set()
-        return held
+        return sorted(held)

@@ -12,36 +12,36 @@ from ..rules.indexes import TasksByNode
 from ..rules.readiness import is_confirmed, proven_at
 from ..rules.standing import spec_of
 from ..runtime.decision import Decision, Moment
+from .earlier_leases import MAY_RUN_ELSEWHERE, earlier_leases
+from .pinning import pin_images
 from .session import Session
+from .silence import as_lost
+
+_HELD = "it is fenced, and waits until every lease that another copy may hold has run out"
 
 
 def record_presence(view: View, session: Session, moment: Moment) -> Decision:
     """For a node that is being heard from."""
-    decision, now, info = Decision(), moment.now, session.info
+    decision, now = Decision(), moment.now
     node = view.get(Node, session.node)
-    was_ready = node is not None and node.status.state is NodeState.READY
-    status = NodeStatus(
-        state=NodeState.READY,
-        since=node.status.since if node and was_ready else now,
-        address=info.address,
-        capacity=info.capacity,
-        arch=info.arch,
-        os=info.os,
-        drivers=info.drivers,
-        allows=info.allows,
-        enforces_limits=info.enforces_limits,
-        public_key=session.public_key,
-    )
+    leases = earlier_leases(view, node, session, now) if node else {}
+    status = _node_status(node, session, leases, now)
     if node:
         decision.update(node, status=status)
     else:
-        uid = moment.new_uid()
-        metadata = Metadata(name=session.node, uid=uid, labels=info.labels, created_at=now)
+        uid, labels = moment.new_uid(), session.info.labels
+        metadata = Metadata(name=session.node, uid=uid, labels=labels, created_at=now)
         decision.create(Node(metadata=metadata, status=status))
-    for task in view.index(TasksByNode)[session.node].values():
-        if task.finished:
-            continue
-        if report := _report_on(task, session):
+    if leases:
+        decision.wake(min(leases.values()))
+    tasks = [task for task in view.index(TasksByNode)[session.node].values() if not task.finished]
+    pin_images(view, tasks, session.reports, decision, moment)
+    for task in tasks:
+        report = _report_on(task, session)
+        if report and report.state.finished and report.uid in leases:
+            if not task.status.lost or task.status.lost_at is None:
+                decision.update(task, status=as_lost(task.status, now, MAY_RUN_ELSEWHERE))
+        elif report:
             if (reported := after_report(task.status, report, now)) is not task.status:
                 decision.update(task, status=reported)
         elif task.status.lost and task.status.state is TaskState.ASSIGNED:
@@ -51,13 +51,46 @@ def record_presence(view: View, session: Session, moment: Moment) -> Decision:
     return decision
 
 
+def _node_status(
+    node: Node | None, session: Session, leases: dict[str, datetime], now: datetime
+) -> NodeStatus:
+    info = session.info
+    was_ready = node is not None and node.status.state is NodeState.READY
+    return NodeStatus(
+        state=NodeState.READY,
+        since=node.status.since if node and was_ready else now,
+        address=info.address,
+        capacity=info.capacity,
+        arch=info.arch,
+        os=info.os,
+        drivers=info.drivers,
+        allows=info.allows,
+        driver_problems=info.driver_problems,
+        enforces_limits=info.enforces_limits,
+        enforces_read_only=info.enforces_read_only,
+        best_effort=info.best_effort,
+        conditions=(*session.conditions, session.clash) if session.clash else session.conditions,
+        public_key=session.public_key,
+        tenure=session.tenure,
+        earlier_leases=leases,
+    )
+
+
 def _report_on(task: Task, session: Session) -> Report | None:
-    """The agent's word, except that only the dispatcher knows why a value does not come."""
-    report, withheld = session.reports.get(task.metadata.uid), session.delivery.withheld
-    if withheld and task.wanted and (reason := withheld.get(task.version_key)):
-        waiting = report or Report(uid=task.metadata.uid, state=TaskState.ASSIGNED)
-        if waiting.state.step < TaskState.RUNNING.step:
-            return replace(waiting, reason=reason)
+    """The agent's word, except where only the dispatcher knows why a task is waiting."""
+    uid, withheld = task.metadata.uid, session.delivery.withheld
+    report = session.reports.get(uid)
+    if not task.wanted or (report and report.state.step >= TaskState.RUNNING.step):
+        return report
+    reason = withheld.get(task.version_key) if withheld else None
+    # One that is held is not prepared, so that no task is stopped to make way for it.
+    if reason := reason or (_HELD if uid in session.assignments.held else None):
+        waiting = report or Report(uid=uid, state=TaskState.ASSIGNED)
+        return replace(waiting, reason=reason, prepared=False)
+    if task.staged and not session.info.prepares and session.informed:
+        return Report(uid=uid, state=task.status.state, prepared=True)
+    if report is None and task.status.reason == _HELD:
+        return Report(uid=uid, state=task.status.state)
     return report
 
 
@@ -88,8 +121,11 @@ def after_report(status: TaskStatus, report: Report, now: datetime) -> TaskStatu
     if status.state.finished or state.step < status.state.step:
         return status
     ready = report.ready and state is TaskState.RUNNING
-    said = (state, ready, False, report.reason, report.version or status.version)
-    if said == (status.state, status.ready, status.lost, status.reason, status.version):
+    version, images = report.version or status.version, report.images or status.images
+    said = (state, ready, False, report.reason, version)
+    same = said == (status.state, status.ready, status.lost, status.reason, status.version)
+    details = (report.prepared, report.rejected, images)
+    if same and details == (status.prepared, status.rejected, status.images):
         return status
     if ready == status.ready:
         ready_at, unready_at = status.ready_at, status.unready_at
@@ -100,13 +136,15 @@ def after_report(status: TaskStatus, report: Report, now: datetime) -> TaskStatu
     return TaskStatus(
         state=state,
         ready=ready,
+        prepared=report.prepared,
         reason=report.reason,
         cause=report.cause,
         exit_code=report.exit_code,
-        stderr=report.stderr,
         pid=report.pid or status.pid,
-        version=report.version or status.version,
+        version=version,
         version_at=now if edited else status.version_at,
+        rejected=report.rejected,
+        images=images,
         started_at=status.started_at or (now if ran else None),
         ready_at=ready_at,
         confirmed_at=status.confirmed_at,

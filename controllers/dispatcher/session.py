@@ -1,8 +1,11 @@
 """The dispatcher's side of one session. No I/O: messages in, messages out."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
 
 from ...bus.view import View
+from ...schemas.inventory import Inventory
+from ...schemas.node import Condition, Tenure
 from ...schemas.protocol import Assignment, NodeInfo, Report, Sync, Update
 from ..rules.indexes import TasksByNode
 from ..rules.partitions import is_fenced
@@ -20,6 +23,19 @@ class Session:
     nonce: str
     public_key: str
     info: NodeInfo
+    tenure: Tenure | None = None
+    """None for an agent that awaits its upgrade."""
+    was_refused: bool = False
+    """Its agent had been refused as a second machine."""
+    silence_before: timedelta = timedelta()
+    """When it began, how long it had certainly been since any of the node's leases was renewed."""
+    fence_times: dict[str, float] = field(default_factory=dict[str, float])
+    """As its agent has them."""
+    volumes: Inventory | None = None
+    """As of its join."""
+    conditions: tuple[Condition, ...] = ()
+    clash: Condition | None = None
+    """Set while a second machine is being refused."""
     serial: int = 0
     reports: dict[str, Report] = field(default_factory=dict[str, Report])
     """The agent's latest word on each task. The store is reconciled against it."""
@@ -35,20 +51,22 @@ class Session:
     values: Values = field(default_factory=Values)
 
     def __post_init__(self) -> None:
-        self.assignments = Assignments(self.node)
+        self.assignments = Assignments(self.node, self.info.prepares, self.tenure)
         self.delivery = Delivery(self.node)
 
     def hear(self, sync: Sync) -> bool:
         """Take in a heartbeat. False for one that was repeated or overtaken."""
         if sync.serial <= self.serial:
             return False
-        self.serial = sync.serial
+        self.serial, self.conditions = sync.serial, sync.conditions
         update = self.in_flight
         if update and sync.applied == update.number:
             self.acknowledged.update((item.uid, item) for item in update.assigned)
             for uid in update.removed:
                 del self.acknowledged[uid]
             self.delivery.acknowledge(update, self.acknowledged)
+            if update.fence_times is not None:
+                self.fence_times = update.fence_times
             self.applied, self.in_flight = update.number, None
             self.has_had_whole_set |= update.complete
         self.reports.update((report.uid, report) for report in sync.reports)
@@ -80,6 +98,9 @@ class Session:
         number = self.applied + 1
         tasks = next_update(view, wanted, self.acknowledged, self.id, number)
         update = tasks or Update(session=self.id, number=number, complete=True)
+        if self.fence_times != fencing.times:
+            update = replace(update, fence_times=fencing.times)
         update = self.delivery.added_to(update, view, wanted, self.acknowledged, self.values)
-        self.in_flight = update if tasks or update.contents else None
+        has_news = tasks or update.contents or update.fence_times is not None
+        self.in_flight = update if has_news else None
         return self.in_flight

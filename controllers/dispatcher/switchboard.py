@@ -4,6 +4,7 @@ import hmac
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
 import structlog
 
@@ -19,8 +20,9 @@ from ...bus.sealing import (
 )
 from ...bus.view import View
 from ...schemas import Node
+from ...schemas.inventory import VolumeReport
 from ...schemas.names import check_label_key, check_label_value, check_node_name
-from ...schemas.node import RemovedNode
+from ...schemas.node import RemovedNode, Tenure
 from ...schemas.protocol import (
     Answer,
     Downward,
@@ -34,12 +36,18 @@ from ...schemas.protocol import (
     Welcome,
 )
 from ..rules.indexes import TasksByNode
-from .fencing import Fencing
+from ..stocktaking import Stocktaking
+from .claims import Claims, Verdict
+from .fencing import Fencing, fence_times
 from .session import Session
+from .silence import Company
+from .strangers import StrangerLog
 from .traffic import Traffic
 from .values import Values
 
 log = structlog.get_logger()
+
+HEARTBEATS_PER_TIMEOUT = 5
 
 
 def stretched(heartbeat: float, nodes: int) -> float:
@@ -54,6 +62,7 @@ class Line:
     channel: Channel
     public_key: str
     heard: float
+    claims: Claims
     session: Session | None = None
     offer: Session | None = None
     """It becomes the session with the agent's first heartbeat, so a replayed join ends none."""
@@ -80,8 +89,16 @@ class Switchboard:
         self._view, self._clock, self._send = view, clock, send
         self._heard_news, self._heard_answer = heard_news, heard_answer
         self._began = clock()
+        self._timeout = heartbeat * HEARTBEATS_PER_TIMEOUT
         self.fencing = Fencing(clock, old_leases_end)
+        era_began = datetime.fromtimestamp((era or 0) / 1000, UTC)
+        self.fencing.recall(fence_times(view(), since=era_began))
+        self.company = Company(self._timeout)
+        self.strangers = StrangerLog(view(), clock, self._timeout)
+        self._contested: set[str] = set()
+        """The nodes that a newcomer has asked to take over."""
         self.values = Values()
+        self.stocktaking = Stocktaking()
         self._lines: dict[str, Line] = {}
         self._traffic = Traffic()
 
@@ -126,15 +143,15 @@ class Switchboard:
         if self._traffic.full and not session.lease_awaits_set(self._view()):
             self._traffic.queue(node, bulk)
             return
-        withheld = session.delivery.withheld
+        waiting = session.delivery.withheld, session.assignments.held
         if update := session.advance(self._view(), self.fencing):
             self.tell(node, update)
             self._traffic.sent(node, self._clock())
-        if session.delivery.withheld != withheld:
+        if (session.delivery.withheld, session.assignments.held) != waiting:
             self._heard_news(node)
 
     def release_fenced(self) -> None:
-        """Send the fenced tasks that were held back, once that is safe."""
+        """Send the fenced tasks that were held back, once that is safe, and any new `times`."""
         view = self._view()
         if not self.fencing.all_accounted_for:
             sessions = map(self.session, view.all(Node))
@@ -142,6 +159,22 @@ class Switchboard:
             self.fencing.all_accounted_for = accounted
         for node in self.fencing.nodes_held():
             self.push(node)
+        if self.fencing.refresh(view):
+            for node in self._lines:
+                self.push(node, bulk=True)
+
+    def settle_claims(self) -> None:
+        """Let in the newcomers whose wait is over, and keep each node's clash up to date."""
+        for node in list(self._contested):
+            line = self._lines[node]
+            for join in line.claims.waiting(self._clock()):
+                self._judge(node, line, join)
+            clash = line.claims.clash()
+            if line.session and line.session.clash != clash:
+                line.session.clash = clash
+                self._heard_news(node)
+            if not line.claims.contested:
+                self._contested.remove(node)
 
     def resend(self) -> None:
         for node in self._traffic.overdue(self._clock()):
@@ -169,18 +202,25 @@ class Switchboard:
         elif line and isinstance(message, Answer):
             if line.session and line.session.id == message.session:
                 self._heard_answer(node, message)
+        elif line and isinstance(message, VolumeReport):
+            if line.session and line.session.id == message.session:
+                self.stocktaking.heard(node, message.session, message.inventory)
         else:
+            if line is None and not self._view().all(Node):
+                self.strangers.note(node)  # Its join, which would say so, is seconds away.
             self._send(node, NOTICE)
 
     def _line(self, name: str) -> Line | None:
         if name not in self._lines and (node := self._view().get(Node, name)):
             key = node.status.public_key
             channel = Channel(self._identity.private_key, bytes.fromhex(key))
-            self._lines[name] = Line(channel, key, self._began)
+            claims = Claims(node.status.tenure, self._timeout)
+            self._lines[name] = Line(channel, key, self._began, claims)
         return self._lines.get(name)
 
     def _join(self, node: str, envelope: JoinEnvelope) -> None:
         if envelope.cluster not in (self._identity.cluster, ANY_CLUSTER):
+            self.strangers.note(node)
             problem = (
                 f"this node belongs to cluster {envelope.cluster.hex()}, but the store holds "
                 f"cluster {self._identity.cluster.hex()}; it is empty or another cluster's"
@@ -196,6 +236,7 @@ class Switchboard:
         if envelope.cluster == ANY_CLUSTER:
             self._send(node, CLUSTER + channel.seal(self._identity.cluster.hex()))
             return
+        self.strangers.forget(node)
         key, line = envelope.public_key.hex(), self._line(node)
         if self._removed(key):
             refusal = Refusal(nonce=join.nonce, reason=f"node {node} was deleted", removed=True)
@@ -207,15 +248,59 @@ class Switchboard:
             log.warning("refused a node", node=node, problem=problem)
             self._send(node, channel.seal(Refusal(nonce=join.nonce, reason=problem)))
             return
-        line = self._lines[node] = line or Line(channel, key, self._clock())
+        line = line or Line(channel, key, self._clock(), Claims(None, self._timeout))
+        self._lines[node] = line
+        self.fencing.recall(join.fence_times)
         offer = next((s for s in (line.session, line.offer) if s and s.nonce == join.nonce), None)
-        if offer is None:
-            offer = line.offer = Session(
-                secrets.token_hex(12), node, join.nonce, key, join.info, values=self.values
-            )
-        heartbeat = stretched(self._heartbeat, len(self._lines))
-        welcome = Welcome(nonce=join.nonce, session=offer.id, heartbeat=heartbeat, era=self._era)
-        self.tell(node, welcome)
+        if offer:
+            self._welcome(offer)
+        elif line.claims.is_holder(join):
+            self._offer(node, line, join, line.claims.tenure)
+        else:
+            line.claims.knock(join, self._clock())
+            self._contested.add(node)
+            self._judge(node, line, join)
+
+    def _judge(self, node: str, line: Line, join: Join) -> None:
+        """For an agent that has the node's key, but is not the one that was last heard."""
+        match line.claims.judge(join, line.session, line.heard, self._clock()):
+            case Verdict.ADMIT:
+                claim = join.claim
+                tenure = claim and Tenure(id=secrets.token_hex(8), place=claim.place)
+                self._offer(node, line, join, tenure)
+            case Verdict.REFUSE:
+                reason = line.claims.refusal(node, line.session)
+                self.tell(node, Refusal(nonce=join.nonce, reason=reason, cloned=True))
+            case Verdict.WAIT if line.session:
+                self.tell(node, Ping(session=line.session.id))
+            case Verdict.WAIT:
+                pass  # The holder was asked to join when this term began.
+
+    def _offer(self, node: str, line: Line, join: Join, tenure: Tenure | None) -> None:
+        line.offer = Session(
+            secrets.token_hex(12),
+            node,
+            join.nonce,
+            line.public_key,
+            join.info,
+            tenure=tenure,
+            was_refused=join.claim is not None and join.claim.refused,
+            fence_times=join.fence_times,
+            volumes=join.volumes,
+            values=self.values,
+        )
+        line.claims.offered = line.offer.id
+        self._welcome(line.offer)
+
+    def _welcome(self, offer: Session) -> None:
+        welcome = Welcome(
+            nonce=offer.nonce,
+            session=offer.id,
+            heartbeat=stretched(self._heartbeat, len(self._lines)),
+            era=self._era,
+            tenure=offer.tenure.id if offer.tenure else None,
+        )
+        self.tell(offer.node, welcome)
 
     def _objection(self, node: str, line: Line | None, key: str, join: Join) -> str | None:
         if line:
@@ -226,7 +311,11 @@ class Switchboard:
                 f"that one is gone for good, run `covey delete node {node}`"
             )
         if not hmac.compare_digest(join.secret.encode(), self.join_secret.hex().encode()):
-            return "the join token is not valid"
+            self.stocktaking.refused(node, join.volumes)
+            return (
+                "the join token is not valid; it may have been replaced, so start the agent with "
+                "a new invitation from `covey node invite`"
+            )
         if not all(task.finished for task in self._view().index(TasksByNode)[node].values()):
             return f"a deleted node called {node} may still be running tasks; waiting for those"
         try:
@@ -239,19 +328,26 @@ class Switchboard:
         return None
 
     def _sync(self, node: str, line: Line, sync: Sync) -> None:
-        fresh = line.offer is not None and line.offer.id == sync.session
+        fresh = line.offer if line.offer and line.offer.id == sync.session else None
         if fresh:
-            line.session, line.offer = line.offer, None
+            last_renewal = max(line.heard, self.fencing.old_leases_end)
+            fresh.silence_before = timedelta(seconds=self._clock() - last_renewal)
+            line.claims.begin(fresh)
+            self.stocktaking.heard(node, fresh.id, fresh.volumes)
+            line.session, line.offer = fresh, None
         session = self.session(node)
         if session is None or session.id != sync.session:
             self.tell(node, Rejoin(session=sync.session))
             return
-        before = session.applied, session.informed
+        before, conditions = (session.applied, session.informed), session.conditions
         if not session.hear(sync):
             return
         line.heard = self._clock()
-        self.tell(node, Heard(session=session.id, serial=sync.serial))
-        if fresh or sync.reports or session.word_awaited:
+        self.company.heard(line.heard)
+        self.tell(node, Heard(session=session.id, serial=sync.serial, nonce=sync.nonce))
+        if line.claims.holder_spoke():
+            self.tell(node, Ping(session=session.id))
+        if fresh or sync.reports or session.word_awaited or session.conditions != conditions:
             session.word_awaited = False
             self._heard_news(node)
         if (session.applied, session.informed) != before:

@@ -13,6 +13,13 @@ class ServicesByMode(Grouping[Mode, Service]):
         return service.spec.mode
 
 
+class LostTasksByNode(Grouping[str, Task]):
+    kinds = (Task,)
+
+    def group_of(self, task: Task) -> str | None:
+        return task.node if task.status.lost else None
+
+
 def only_status_changed(change: Change) -> bool:
     """For a Service: its generation, which every other part moves, is the same."""
     return bool(change.old and change.new and change.old.metadata is change.new.metadata)
@@ -26,7 +33,10 @@ def services_affected(view: View, change: Change) -> Iterable[str]:
             return (service.metadata.key,)
         case Node() if change.new is None:
             return list(view.all(Service))
-        case Node():
-            return [s.metadata.key for s in view.index(ServicesByMode)[Mode.GLOBAL].values()]
+        case Node() as node:
+            everywhere = view.index(ServicesByMode)[Mode.GLOBAL].values()
+            # What is said of a lost task quotes its node.
+            lost = view.index(LostTasksByNode)[node.metadata.name].values()
+            return [*(s.metadata.key for s in everywhere), *(task.service_key for task in lost)]
         case _:
             return ()

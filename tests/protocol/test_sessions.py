@@ -81,7 +81,7 @@ def test_a_wrong_secret_is_refused():
     rig = Rig()
     agent = Agent(rig, rig.identity.join_token._replace(secret=bytes(16)))
     rig.run(10)
-    assert "the join token is not valid" in agent.refusals
+    assert agent.refusals[0].startswith("the join token is not valid")
     assert not rig.view.all(Node)
 
 

@@ -1,14 +1,12 @@
 """The real dispatcher's decisions and switchboard, on the simulated clock and network."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 from covey.bus.keyring import Keyring
 from covey.bus.sealing import SEALED, ClusterIdentity
 from covey.controllers.dispatcher import controller as real
 from covey.controllers.dispatcher.switchboard import Switchboard
-from covey.schemas import Node, NodeState
-from covey.schemas.protocol import Rejoin
 from tests.support.objects import START
 
 from .process import LEASE, Process
@@ -47,6 +45,10 @@ class DispatcherProcess(Process):
         super().__init__(region, Dispatcher(self))
         self.board = None
 
+    @property
+    def era_began(self):
+        return datetime.fromtimestamp(self.cache.position.era / 1000, UTC)
+
     def silence(self, last_heard):
         region = self.region
         until = self.clock.time if region.bus_down_since is None else region.bus_down_since
@@ -66,15 +68,13 @@ class DispatcherProcess(Process):
         )
         if self.store.rewound_era:
             self.board.fencing.unknown_nodes_end = _old_leases_end(self.store.rewound_era)
-        self.controller._leading = self, self.board
         super().begin_term(token)
-        for node in self.view.all(Node):
-            self.board.tell(node, Rejoin())
+        self.controller.take_over(self, self.board)
 
     def noticed(self, changes):
         super().noticed(changes)
-        nodes = self.keys() if changes is None else dict.fromkeys(map(real._node_of, changes))
-        for node in filter(None, nodes):
+        behind = (real.nodes_to_update(self.view, self.board, each) for each in changes or ())
+        for node in self.keys() if changes is None else sorted(set().union(*behind)):
             self.board.push(node)
 
     def tick(self):
@@ -86,15 +86,8 @@ class DispatcherProcess(Process):
         super().tick()
         if not self.valid:
             return
-        board = self.board
-        board.resend()
-        board.release_fenced()
-        for name, node in self.view.all(Node).items():
-            up = node.status.state is NodeState.READY
-            if up and self.silence(board.last_heard(name)) > NODE_TIMEOUT:
-                board.hang_up(name)
-                self.wake(name)
-        self.region.checks.dispatched(self.view, board)
+        self.controller.tick(self, self.board)
+        self.region.checks.dispatched(self.view, self.board)
 
     def from_node(self, node, envelope):
         if self.valid:

@@ -24,6 +24,7 @@ class Run:
     stopping: bool = False
     assigned: bool = True
     may_start: bool = True
+    released: bool = False
     expires: float = 0.0
 
     @property
@@ -32,12 +33,14 @@ class Run:
 
 
 class Machine:
-    """A program called `crash` exits soon while faults last. `linger` takes all its grace."""
+    """A program called `crash` exits soon while faults last. `linger` takes all its grace.
+    `missing` can be neither prepared nor started."""
 
     def __init__(self, region, name):
         self.region, self.name, self.clock = region, name, region.clock
         self.runs, self.freed = {}, set()
         self.cut_off = False
+        self._boots = 0
         self.session = None
         self._due = float("inf")
         self.start_agent()
@@ -61,9 +64,11 @@ class Machine:
                 arch="amd64",
                 os="linux",
                 drivers=("process",),
+                prepares=True,
                 labels={"zone": "a"},
             )
-            self.session = Session(info, IDENTITY.secret.hex(), self, self.clock.monotonic)
+            place = f"boot-{self._boots}"
+            self.session = Session(info, IDENTITY.secret.hex(), self, self.clock.monotonic, place)
             self._stir()
 
     def kill_agent(self):
@@ -75,6 +80,7 @@ class Machine:
 
     def lose_power(self):
         self.kill_agent()
+        self._boots += 1
         for run in list(self.runs.values()):
             run.may_start = False
             self.end(run, TaskState.ORPHANED)
@@ -118,8 +124,11 @@ class Machine:
             if assignment.started_before or uid in self.freed:
                 self.end(run, TaskState.ORPHANED)
         run.assigned = run.may_start = True
-        if not assignment.run or assignment.ports != run.assignment.ports:
+        run.released = assignment.run
+        if not assignment.wanted or assignment.ports != run.assignment.ports:
             self._stop(run)
+        elif assignment.prepare:
+            self._prepare(run)
         elif not run.alive:
             self._try_to_start(run, assignment.version)
         elif not run.stopping and run.report.version != assignment.version:
@@ -145,8 +154,19 @@ class Machine:
 
     # What really runs
 
+    def _prepare(self, run):
+        if run.report.state is not TaskState.STARTING:
+            return
+        if run.spec.task.command[0] == "missing":
+            self.end(run, TaskState.FAILED, Cause.PULL)
+        else:
+            self._say(run, TaskState.STARTING, prepared=True)
+
     def _try_to_start(self, run, version=None):
-        if run.alive or run.report.state.finished or not run.may_start:
+        if run.alive or run.report.state.finished or not (run.may_start and run.released):
+            return
+        if run.spec.task.command[0] == "missing":
+            self.end(run, TaskState.FAILED, Cause.PULL)
             return
         if version:
             run.report = Report(uid=run.report.uid, state=TaskState.STARTING, version=version)
@@ -202,7 +222,8 @@ class Machine:
             self.freed.add(run.report.uid)
 
     def _say(self, run, state, **details):
-        run.report = Report(uid=run.report.uid, state=state, **details)
+        pid = 1 if run.alive else None
+        run.report = Report(uid=run.report.uid, state=state, pid=pid, **details)
         if self.session:
             self.session.report(run.report)
             self._stir()

@@ -1,0 +1,53 @@
+"""Nodes of another store that ask to join: the sign that this store has replaced theirs."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from ...bus.view import View
+from ...schemas import Metadata, Node
+from ...schemas.names import check_node_name
+from ...schemas.strangers import STRANGERS, Strangers, StrangersSpec
+from ..rules.outages import strangers
+from ..runtime.decision import Decision, Moment
+
+_MOST = 100
+_SHORTEST_MEMORY = 5.0
+"""An agent repeats its join every two seconds."""
+
+
+class StrangerLog:
+    """A knock proves nothing, since it may be sealed with a key that was lost with the store. So
+    the store counts as lost only if the knocking began while it had no node, and so no address."""
+
+    def __init__(self, view: View, clock: Callable[[], float], timeout: float) -> None:
+        self._clock, self._memory = clock, max(timeout, _SHORTEST_MEMORY)
+        self._heard = dict.fromkeys(strangers(view).nodes, clock())
+
+    def note(self, node: str) -> None:
+        if node in self._heard or len(self._heard) < _MOST:
+            with suppress(ValueError):
+                self._heard[check_node_name(node)] = self._clock()
+
+    def forget(self, node: str) -> None:
+        self._heard.pop(node, None)
+
+    def unrecorded(self, view: View) -> bool:
+        return self._present(view) != strangers(view)
+
+    def record(self, view: View, decision: Decision, moment: Moment) -> None:
+        stored, spec = view.get(Strangers, STRANGERS), self._present(view)
+        if stored and spec.nodes:
+            decision.update(stored, spec=spec)
+        elif stored:
+            decision.delete(stored)
+        elif spec.nodes:
+            metadata = Metadata(name=STRANGERS, uid=moment.new_uid(), created_at=moment.now)
+            decision.create(Strangers(metadata=metadata, spec=spec))
+
+    def _present(self, view: View) -> StrangersSpec:
+        oldest = self._clock() - self._memory
+        self._heard = {node: at for node, at in self._heard.items() if at > oldest}
+        lost = strangers(view).store_lost or not view.all(Node)
+        return StrangersSpec(
+            nodes=tuple(sorted(self._heard)), store_lost=lost and bool(self._heard)
+        )
