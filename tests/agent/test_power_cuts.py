@@ -51,7 +51,7 @@ async def cut_power(node, syncs, lucky=None):
     (node.directory / "records").mkdir(parents=True)
     for path, content in syncs.contents.items():
         if os.path.dirname(path) in syncs.directories:
-            with open(path, "wb") as file:  # noqa: ASYNC230
+            with open(path, "wb") as file:
                 file.write(content)
     for uid, text in (lucky or {}).items():
         earlier = text.replace(process_table().boot(), "an earlier boot")
