@@ -1,5 +1,6 @@
 """Containers on a real supervisor and a real Engine."""
 
+import asyncio
 import socket
 
 import pytest
@@ -97,7 +98,9 @@ async def test_a_start_that_an_agent_s_restart_cut_short_is_taken_up_again(node,
     node.assign("first", sh("true"), task=task, slot=2)
     await node.finished("first")
     node.assign("a", sh(FOREVER), task=task)
-    assert node.supervisor.drivers.docker.observe("a").preparing
+    while not (seen := node.supervisor.drivers.docker.observe("a")):  # noqa: ASYNC110
+        await asyncio.sleep(0)
+    assert seen.preparing
     await node.restart()
     node.assign("a", sh(FOREVER), task=task)
     await node.ready("a")
