@@ -9,6 +9,7 @@ from pydantic import Field
 
 from ..bus.view import View
 from ..controllers.rules import rollouts
+from ..controllers.rules.volume_changes import volumes_changed
 from ..controllers.runtime.decision import Decision, Moment
 from ..schemas import Manifest, Service
 from ..schemas.api import Applied, ApplyAnswer, Outcome, ScaleRequest
@@ -196,4 +197,5 @@ def _apply_one(view: View, manifest: Manifest, decision: Decision, moment: Momen
         version=service.rollout.version,
         deployment=service.rollout.deployment if deploying else None,
         retrying=retrying,
+        volumes=volumes_changed(view, before, service),
     )

@@ -49,8 +49,8 @@ async def identify(region: Region, text: str, admin_token: str) -> Caller:
             sender = Caller(token.metadata.name, token.spec, token)
             sender.require_valid(region.cache.view, region.bus.now())
             return sender
-    revoked = f" in region {region.name}; it may have been revoked" if found else ""
-    raise unauthorized(f"the token is not valid{revoked}")
+    why = f" in region {region.name}; it may have been revoked, or disabled by a restore"
+    raise unauthorized(f"the token is not valid{why if found else ''}")
 
 
 def _hashed(text: str) -> bytes:

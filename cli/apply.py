@@ -19,6 +19,7 @@ from .patience import Patience
 from .regional.following import RegionalWait
 from .subject import Subject
 from .text import say, service_label
+from .volume_notes import say_volumes
 from .waiting import Wait
 
 _FILES = Parameter(name=["--file", "-f"], allow_leading_hyphen=True, json_list=False)
@@ -72,6 +73,7 @@ async def _apply(
         for manifest, applied in zip(manifests, results, strict=True):
             label = service_label(applied.namespace, applied.name)
             say(f"{label}: {_news(manifest, applied)}")
+            say_volumes(label, applied.volumes)
             if price := _price_of_fence(manifest.spec):
                 say(f"{label}: {price}")
         if patience is None:

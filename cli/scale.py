@@ -12,6 +12,7 @@ from .outcome import outcome_of
 from .patience import Patience
 from .subject import Subject
 from .text import counted, say, service_label
+from .volume_notes import say_volumes, volumes_scaled
 from .waiting import Wait
 
 
@@ -38,11 +39,14 @@ async def scale(
     count = whole_number("the number of replicas", replicas)
     async with connect(region) as client:
         before = await client.get(Service, service, namespace=namespace)
+        volumes = await volumes_scaled(client, before, count)
         scaled = await client.scale(service, count, namespace=namespace)
         rollout, news = scaled.rollout, f"scaled to {counted(count, 'replica')}"
         if began := rollout.deployment != before.rollout.deployment:
             news += f", deploying version {rollout.version}"
-        say(f"{service_label(namespace, service)}: {news}")
+        label = service_label(namespace, service)
+        say(f"{label}: {news}")
+        say_volumes(label, volumes)
         if detach:
             return Exit.YES
         subject = Subject(client, namespace, service, scaled.metadata.uid, patience, region)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ...bus.view import View
 from ...controllers.rules import federating, regions
 from ...controllers.rules.rollouts import NotAllowed
+from ...controllers.rules.volume_changes import volumes_changed
 from ...controllers.runtime.decision import Decision, Moment
 from ...schemas import Manifest, Service
 from ...schemas.api import Applied, Outcome
@@ -14,7 +15,7 @@ from ...schemas.region_api import Question
 from ..caller import caller
 from .asking import Survey
 from .checking import judge
-from .standing import busy, governing, listed
+from .standing import busy, governing, listed, planned_service
 
 
 def apply_across(
@@ -78,6 +79,7 @@ def apply_across(
         version=service.rollout.version if service else 1,
         retrying=bool(before and service and service.rollout.retries > before.rollout.retries),
         rollout=news.plan.id,
+        volumes=volumes_changed(view, before, planned_service(news, here, before)),
     )
 
 

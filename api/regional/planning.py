@@ -19,6 +19,8 @@ async def forecasts_elsewhere(
 ) -> Survey:
     """A quick check comes first, so that a silent region is not given a forecast's long wait."""
     heard = await survey(region, {each.metadata.key: each for each in manifests}, skip, adopt=adopt)
+    if any(answer.forbidden for each in heard.answers.values() for answer in each.values()):
+        heard.require_consent(manifests, skip)  # A row would advise skipping, which cannot help.
     view = await region.fresh()
     for manifest in manifests:
         heard.require_reach(view, manifest.metadata.key, manifest, region.name)
@@ -41,8 +43,7 @@ def rows(
     key, names = manifest.metadata.key, listed(manifest)
 
     def row(name: str) -> RegionForecast:
-        said = heard.answers.get(key, {}).get(name)
-        if name in skip and not (said and said.forbidden):
+        if name in skip:
             return RegionForecast(region=name, skipped=True)
         if name in heard.silent:
             return RegionForecast(

@@ -65,7 +65,7 @@ def as_written(view: View, manifest: Manifest, here: str) -> Manifest:
     return manifest
 
 
-def planned_service(federation: Federation, here: str) -> Service:
+def planned_service(federation: Federation, here: str, live: Service | None = None) -> Service:
     """What a region whose turn has not come is going to have. It has no uid yet."""
     manifest = federation.plan.manifest
     assert manifest, "a deletion plans no service"
@@ -74,7 +74,7 @@ def planned_service(federation: Federation, here: str) -> Service:
         metadata=Metadata(
             name=wanted.name, namespace=wanted.namespace, labels=wanted.labels, generation=0
         ),
-        spec=with_default_count(localized(manifest.spec, here), None, here),
+        spec=with_default_count(localized(manifest.spec, here), live, here),
         rollout=Rollout(version=1, deployment=deployment, region=here),
     )
 

@@ -11,6 +11,7 @@ from ...schemas.region_api import RegionalRollout
 from ..config import Target, client_file_regions
 from ..subject import Subject
 from ..text import say
+from ..volume_notes import say_volumes_left
 from ..waiting import Wait
 
 _ANSWER_SECONDS = 5
@@ -58,6 +59,7 @@ async def _until_stopped(there: Subject, deleted: Service) -> None:
     for uid in {task.metadata.owner_uid for task in tasks}:
         await Wait(replace(there, uid=uid)).until_stopped(deleted)
     say(f"{there.label}: deleted")
+    await say_volumes_left(client, deleted, there.place)
 
 
 def _leave(subject: Subject, region: str) -> None:

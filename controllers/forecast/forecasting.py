@@ -11,9 +11,11 @@ from ...schemas.federation import Federation
 from ...schemas.forecast import Forecast, Stall, Unfit
 from ...schemas.kinds import KINDS
 from ...schemas.task import Cause
+from ...schemas.volume_changes import VolumeChanges
 from ..rules import rollouts
 from ..rules.replicas import localized
 from ..rules.standing import Standing
+from ..rules.volume_changes import volumes_changed
 from ..runtime.decision import Decision, Moment
 from .counting import Roster, count_tasks, lift_pace, roster_of
 from .differences import differences
@@ -40,6 +42,7 @@ class _Start(NamedTuple):
     new: Service
     roster: Roster
     canaries: int
+    volumes: VolumeChanges | None
 
 
 def copy_of(view: View) -> View:
@@ -83,11 +86,11 @@ def _apply(view: View, manifest: Manifest, region: str, moment: Moment) -> _Star
         view.put(type(change.obj), change.obj.metadata.key, change.new)
     standing = Standing(view, new)
     canaries = standing.canaries_wanted if standing.canarying else 0
-    return _Start(old, new, roster_of(view, new), canaries)
+    return _Start(old, new, roster_of(view, new), canaries, volumes_changed(view, old, new))
 
 
 def _read(rehearsal: Rehearsal, start: _Start, ended: bool) -> Forecast:
-    view, (old, new, roster, canaries) = rehearsal.view, start
+    view, (old, new, roster, canaries, volumes) = rehearsal.view, start
     standing = Standing(view, new)
     unfinished = not standing.deployment.status.state.finished
     stall = rehearsal.stalls.get(new.metadata.key)
@@ -123,6 +126,7 @@ def _read(rehearsal: Rehearsal, start: _Start, ended: bool) -> Forecast:
         reached=len(arrived),
         unfit=_unfit(wanted),
         stall=stall,
+        volumes=volumes,
         hurried=new.metadata.key in rehearsal.hurried,
         cut_short=not ended and stall is None and len(arrived) < standing.desired,
     )

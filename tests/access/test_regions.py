@@ -72,11 +72,10 @@ async def test_a_deployer_cannot_take_a_host_of_another_namespace_in_another_reg
 async def test_another_regions_service_is_taken_over_only_when_asked(client, west, own):
     await west.apply([own])
     for skip in ([], ["west"]):
-        with pytest.raises(Conflict, match=r"service web of its own.*--adopt") as refused:
-            await client.apply([BOTH], skip_regions=skip)
-        assert "--skip-region" not in str(refused.value)
-        [plan] = await client.plan([BOTH], skip_regions=skip)
-        assert "--adopt" in plan.regions[1].problem
+        for call in (client.apply, client.plan):
+            with pytest.raises(Conflict, match=r"service web of its own.*--adopt") as refused:
+                await call([BOTH], skip_regions=skip)
+            assert "--skip-region" not in str(refused.value)
     assert await client.list(Service) == []
     [plan] = await client.plan([BOTH], adopt=True)
     assert plan.regions[1].problem is None
