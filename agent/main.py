@@ -12,7 +12,7 @@ from ..bus.background import first_to_end
 from ..bus.messenger import Messenger
 from ..bus.telemetry import serve_telemetry
 from ..schemas import CoveyError
-from .identity import load_identity
+from .identity import load_identity, place_of
 from .invited import check_invitation, keep_invitation, with_invitation
 from .link import Link
 from .machine import describe_machine
@@ -61,6 +61,7 @@ async def run_agent(settings: AgentSettings) -> None:
             region=settings.region,
             # A session begins with every report, so none is lost before there is a link.
             report=lambda report: link.report(report) if link else None,
+            on_conditions=lambda conditions: link.set_conditions(conditions) if link else None,
             allows=frozenset(info.allows),
             best_effort=settings.best_effort,
             docker_socket=settings.docker_socket,
@@ -79,7 +80,18 @@ async def run_agent(settings: AgentSettings) -> None:
                 log.warning("this node can run nothing; start Docker, or give --allow process")
             messenger = Messenger(settings.nats_url, f"agent/{node}", settings.ca_file)
             known = load_identity(directory, node, settings.join_token)
-            link = Link(messenger, settings.region, known, offer, supervisor, joined, removed)
+            link = Link(
+                messenger,
+                settings.region,
+                known,
+                offer,
+                supervisor,
+                joined,
+                removed,
+                place=place_of(directory),
+                volumes=supervisor.volumes,
+            )
+            link.set_conditions(supervisor.conditions)
             await first_to_end(messenger.run(), link.run())
 
         async def offer_drivers() -> None:

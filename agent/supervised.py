@@ -64,7 +64,7 @@ class SupervisedTask:
             self.record = replace(record, launched=None not in self._given)
         # A rewound store can place a task again, and would then advertise ports that it lacks.
         misplaced = record.plan and record.plan.assignment.ports != assignment.ports
-        if misplaced or not (assignment.run or assignment.prepare):
+        if misplaced or not assignment.wanted:
             self.record = lifecycle.halted(self.record, Halt.ASKED)
         self.step()
         unstarted = not (self._begun or self.record.final)

@@ -46,7 +46,7 @@ class Supervisor:
         address: str,
         region: str,
         report: ReportSink,
-        conditions_changed: Callable[[], None] = lambda: None,
+        on_conditions: Callable[[tuple[Condition, ...]], None] = lambda _: None,
         allows: frozenset[str] = frozenset(Permission),
         best_effort: bool = False,
         docker_socket: str = "auto",
@@ -58,7 +58,7 @@ class Supervisor:
             directory, engine, self._on_news, self._take_stock, best_effort=best_effort
         )
         self._boot = process_table().boot()
-        self._conditions_changed = conditions_changed
+        self._on_conditions = on_conditions
         self._disk = Disk(directory, self._on_disk_change)
         self._outlets = Outlets(self._records, report, self._on_step)
         provisions = Provisions(directory)
@@ -213,7 +213,7 @@ class Supervisor:
             task.entered(failure)
 
     def _on_disk_change(self) -> None:
-        self._conditions_changed()
+        self._on_conditions(self.conditions)
         if not self._disk.condition:  # Write the records that had to wait.
             asyncio.get_running_loop().call_soon(self._take_stock)
 

@@ -98,7 +98,7 @@ async def test_a_start_that_an_agent_s_restart_cut_short_is_taken_up_again(node,
     node.assign("first", sh("true"), task=task, slot=2)
     await node.finished("first")
     node.assign("a", sh(FOREVER), task=task)
-    while not (seen := node.supervisor.drivers.docker.observe("a")):  # noqa: ASYNC110
+    while not (seen := node.supervisor.drivers.docker.observe("a")):
         await asyncio.sleep(0)
     assert seen.preparing
     await node.restart()
