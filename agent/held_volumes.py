@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import structlog
 
@@ -39,10 +39,20 @@ class HeldVolumes:
         """Label the task's volumes, and make those on which nothing has run yet."""
         for label in _labels_in(assignment):
             self._label(label)
-            path = self.path(label.uid)
-            if not (assignment.volumes[label.name].used or path.is_dir()):
+            if self.forgotten(assignment, label.name):
+                continue
+            self._link(assignment, label.name).unlink(missing_ok=True)
+            if not assignment.volumes[label.name].used:
                 _make_directory(self._data, 0o711)
-                _make_directory(path, 0o777)
+                _make_directory(self.path(label.uid), 0o777)
+
+    def forgotten(self, assignment: Assignment, name: str) -> Path | None:
+        """The slot's data, if an earlier release linked to it and gave the slot another volume."""
+        link = self._link(assignment, name)
+        data = self.path(link.readlink().name) if link.is_symlink() else None
+        return (
+            data if data and data.is_dir() and data.name != assignment.volumes[name].uid else None
+        )
 
     def note(self, assignment: Assignment) -> None:
         """The store takes a volume to exist from here on, even if this task fails to start."""
@@ -91,6 +101,10 @@ class HeldVolumes:
         with suppress(OSError, ValueError):
             return from_json(HeldVolume, (self._labels / uid).read_bytes())
         return None
+
+    def _link(self, assignment: Assignment, name: str) -> Path:
+        words = (assignment.namespace, assignment.service, name, assignment.slot or "global")
+        return self._links / quote(".".join(map(str, words)), safe="")
 
     def _linked(self) -> Iterator[HeldVolume]:
         """An earlier release linked to forgotten data from `NAMESPACE.SERVICE.VOLUME.SLOT`."""

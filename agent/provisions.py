@@ -12,7 +12,6 @@ from ..schemas.protocol import Assignment
 from ..schemas.task import Cause
 from ..schemas.wording import quoted
 from .driver import Mount, Unstartable
-from .forgotten_volumes import ForgottenVolumes
 from .held_volumes import HeldVolumes
 from .lifecycle import Part
 from .records import usable_uid
@@ -30,7 +29,6 @@ class Provisions:
     def __init__(self, directory: Path) -> None:
         self._private = directory / "private"
         self.volumes = HeldVolumes(directory)
-        self.forgotten = ForgottenVolumes(directory)
 
     def planned_mounts(
         self, assignment: Assignment, program: Program, part: Part = None
@@ -88,6 +86,12 @@ class Provisions:
         if hold is None or not usable_uid(hold.uid):
             raise Unstartable(f"it was placed without its volume {name}", Cause.VOLUME)
         path = self.volumes.path(hold.uid)
+        if other := self.volumes.forgotten(assignment, use.name or ""):
+            raise Unstartable(
+                f"volume {name} has earlier data in {other}; move that directory to {path} to "
+                "use it, or elsewhere to go without",
+                Cause.VOLUME,
+            )
         if hold.used and not path.is_dir():
             raise Unstartable(
                 f"the data of volume {name} is missing from {path}; restore it, or make that "

@@ -19,7 +19,7 @@ from .connection import connect
 from .exits import Exit
 from .files import load_manifests, regions_to_skip
 from .formats import as_json, as_yaml
-from .options import Region, SkipRegions
+from .options import Adopt, Region, SkipRegions
 from .text import clean, counted, service_label, table, unheard, warn
 from .volume_notes import volume_notes
 
@@ -40,6 +40,7 @@ def plan(
     namespace: Annotated[str | None, Parameter(name=["--namespace", "-n"])] = None,
     output: Annotated[Literal["json", "yaml"] | None, Parameter(name=["--output", "-o"])] = None,
     skip_region: SkipRegions = None,
+    adopt: Adopt = False,
     region: Region = None,
 ) -> Exit:
     """Show what an apply would change and whether it would fit. Exits 3 if there are changes.
@@ -55,7 +56,7 @@ def plan(
     """
     manifests = load_manifests(file, namespace)
     skipped = regions_to_skip(skip_region, manifests)
-    forecasts = asyncio.run(_ask(manifests, skipped, region))
+    forecasts = asyncio.run(_ask(manifests, skipped, adopt, region))
     refusals = [refusal for forecast in forecasts for refusal in _refusals(forecast)]
     changing = any(forecast.changes_anything for forecast in forecasts)
     if output:
@@ -65,6 +66,7 @@ def plan(
         blocks = [list(render(forecast)) for forecast in forecasts]
         if changing and not refusals and len(forecasts) == 1:
             command = _apply_command(forecasts[0], file, namespace, skipped, region)
+            command += " --adopt" if adopt else ""
             blocks.append([Line("To apply it, unless the service changes first:"), Line(command)])
         colour = _wants_colour()
         print("\n\n".join("\n".join(paint(line, colour) for line in block) for block in blocks))
@@ -75,9 +77,11 @@ def plan(
     return Exit.NO if changing else Exit.YES
 
 
-async def _ask(manifests: list[Manifest], skipped: list[str], region: str | None) -> list[Forecast]:
+async def _ask(
+    manifests: list[Manifest], skipped: list[str], adopt: bool, region: str | None
+) -> list[Forecast]:
     async with connect(region) as client:
-        return await client.plan(manifests, skip_regions=skipped)
+        return await client.plan(manifests, skip_regions=skipped, adopt=adopt)
 
 
 def _apply_command(

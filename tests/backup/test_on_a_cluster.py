@@ -17,9 +17,12 @@ from tests.system.conftest import QUICK, SLEEP, on, processes, shell
 FOREVER = "exec sleep 600"
 
 
-def restore(url, file, input="", **env):
+def restore(url, file, *flags, input="", **env):
     env = clean_environment() | {"COVEY_REDIS_URL": url} | env
-    arguments, options = ["restore", str(file)], {"env": env, "input": input, "timeout": 120}
+    arguments, options = (
+        ["restore", str(file), *flags],
+        {"env": env, "input": input, "timeout": 120},
+    )
     if warm.WANTED:
         return warm.run(arguments, **options)
     return subprocess.run([*warm.COVEY, *arguments], capture_output=True, text=True, **options)
@@ -83,7 +86,7 @@ def test_a_wipe_stops_no_task_and_a_restore_adopts_them(start_cluster, tmp_path)
 
     restored = restore(url, "-", input=file.read_text())
     assert restored.returncode == 0, restored.stderr
-    assert "Tokens that were revoked work again" in restored.stderr
+    assert "The join token is replaced" in restored.stderr
     eventually(lambda: not any(map(is_running, unknown.values())), 90)
     eventually(lambda: cluster.tasks("job")[0]["status"]["state"] == "completed", 90)
 

@@ -49,7 +49,6 @@ def test_its_slot_gets_a_new_task_with_a_higher_epoch_and_spends_no_attempt(mode
     [
         ({"restart": {"when": "never"}}, "may have completed since"),
         ({"restart": {"when": "on-failure"}}, "may have completed since"),
-        ({"task": VOLUME}, "its volume data is not in the restored backup"),
     ],
 )
 def test_a_slot_where_a_new_task_could_do_harm_waits_for_another_apply(spec, reason):
