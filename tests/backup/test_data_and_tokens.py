@@ -1,8 +1,9 @@
 """What a restore brings back and what it does not, from the command line."""
 
+import json
+
 import pytest
 import redis
-import yaml
 
 from covey.bus.backup_file import unpack
 from covey.bus.sealing import CLUSTER_IDENTITY, ClusterIdentity
@@ -26,7 +27,7 @@ def test_slots_return_to_their_data_and_revoked_things_stay_dead(start_cluster, 
         task = {"command": script, "volumes": [{"name": volume, "path": "data"}]}
         spec = {"replicas": replicas, "task": task, "update": {"minHealthy": "0s"}}
         document = {"apiVersion": "covey/v1", "kind": "Service", "metadata": {"name": name}}
-        text = yaml.safe_dump(document | {"spec": spec})
+        text = json.dumps(document | {"spec": spec})
         return cluster.covey(verb, "-f", "-", input=text, check=verb == "apply").stdout
 
     def runs(slot):
