@@ -136,6 +136,8 @@ class Placement:
     ports: dict[str, int] = field(default_factory=dict[str, int])
     udp: tuple[str, ...] = ()
     """Which of `ports` are UDP."""
+    addresses: dict[str, str] | None = None
+    """The `address` of each port that has one in the manifest."""
     network: str = "host"
     cpu: float = 0
     memory: int = 0
@@ -162,6 +164,8 @@ class TaskStatus:
     prepared: bool = False
     """For a staged task: its node has its images, and sees nothing to keep it from starting."""
     lost: bool = False
+    presumed_ready: bool = False
+    """It was ready when all nodes went silent together, so discovery still lists it."""
     reason: str = ""
     cause: Cause | None = None
     exit_code: int | None = None
