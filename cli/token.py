@@ -71,7 +71,7 @@ async def list_tokens(*, output: Output = None, region: Region = None) -> None:
         for each in tokens:
             say(each.metadata.name)
     elif tokens:
-        headings = ("NAME", "ROLE", "NAMESPACES", "REGIONS", "BY", "AGE", "EXPIRES")
+        headings = ("NAME", "ROLE", "NAMESPACES", "BY", "AGE", "EXPIRES", "REGIONS")
         print(table(headings, map(_row, tokens)))
     else:
         warn("No tokens found.")
@@ -108,8 +108,8 @@ def _row(stored: Token) -> tuple[object, ...]:
         metadata.name,
         grant.role,
         ",".join(grant.namespaces) or "*",
-        ",".join(grant.regions) or None,
         metadata.changed_by,
         age(metadata.created_at),
         expires + (" (expired)" if grant.expired(datetime.now(UTC)) else ""),
+        ",".join(grant.regions) or None,
     )

@@ -7,6 +7,7 @@ from ...bus.view import View
 from ...schemas import Deployment, DeploymentState, Service
 from ...schemas.federation import Federation
 from ..rules import federating, regions, rollouts
+from ..rules.region_reports import region_states, with_report
 from ..rules.standing import Standing
 from ..rules.transitions import Event, after
 from ..runtime.decision import Decision, Moment
@@ -65,13 +66,11 @@ def advance(
                 view, service, plan, here, deployment.status, decision, moment
             )
             deployment = replace(deployment, status=status)
-    states = federating.region_states(federation, here, deployment.status.state)
+    states = region_states(federation, here, deployment.status.state)
     status = replace(deployment.status, regions=states)
     decision.update(stored, metadata=deployment.metadata, spec=deployment.spec, status=status)
     unblocked = bool(step and step.unblocked)
-    reported = federating.with_report(
-        view, federation, here, deployment, moment, unblocked=unblocked
-    )
+    reported = with_report(view, federation, here, deployment, moment, unblocked=unblocked)
     decision.update(federation, ledger=reported.ledger)
 
 

@@ -7,6 +7,7 @@ from ...schemas import DeploymentState, Service
 from ...schemas.deployment import DeploymentStatus
 from ...schemas.federation import Plan
 from ..rules import rollouts
+from ..rules.occasion import Occasion
 from ..rules.replicas import localized
 from ..rules.versions import version_spec
 from ..runtime.decision import Decision, Moment
@@ -60,7 +61,7 @@ def _catch_up(
         has_it = rollouts.current_version(view, service).spec == version_spec(spec, here)
         if has_it or not service.rollout.region or service.rollout.counter >= counter:
             return None
-    occasion = rollouts.Occasion(region=here, counter=counter)
+    occasion = Occasion(region=here, counter=counter)
     try:
         service = rollouts.begin(view, previous.metadata, spec, decision, moment, occasion)
     except rollouts.NotAllowed as error:

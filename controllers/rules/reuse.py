@@ -1,6 +1,7 @@
 """What a new version takes over from an earlier one: secrets, configs and builds of images."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from ...bus.view import View
 from ...schemas import Service, ServiceSpec, ServiceVersion
@@ -8,8 +9,9 @@ from ...schemas.contents import is_secret
 from ...schemas.effects import Effect
 from ...schemas.service import ImagePins
 from .contents import newest
-from .indexes import DeploymentsByService
-from .versions import spec_changes
+from .indexes import DeploymentsByService, TasksByVersion
+from .occasion import Occasion
+from .versions import spec_changes, version_spec
 
 
 def same_release(one: ServiceVersion, other: ServiceVersion) -> bool:
@@ -31,7 +33,30 @@ def contents_to_restore(
     return earlier.contents | {key: now for key, now in current.items() if is_secret(key)}
 
 
-def last_good_with(view: View, service: Service, spec: ServiceSpec) -> ServiceVersion | None:
+def contents_to_keep(
+    view: View, leaving: ServiceVersion, restored: ServiceVersion | None, occasion: Occasion
+) -> Mapping[str, str]:
+    """The revisions that the occasion settles. Any others are the current ones."""
+    if restored:
+        return contents_to_restore(view, leaving, restored, keep_secrets=occasion.keep_secrets)
+    if occasion.restart or occasion.rollback_to:
+        # The current ones too, unless one has been deleted.
+        return leaving.contents | newest(view, leaving.metadata.namespace, leaving.spec)
+    return occasion.contents or {}
+
+
+def restored_version(
+    view: View, service: Service, spec: ServiceSpec, occasion: Occasion
+) -> ServiceVersion | None:
+    """The version that a rollback or an undo returns to, if this region has had it."""
+    if occasion.rollback_to:
+        named = view.all(ServiceVersion)[service.version_key(occasion.rollback_to)]
+        # All regions return to one manifest, which need not be what this one last ran well.
+        return named if named.spec == spec else _last_good_with(view, service, spec)
+    return _last_good_with(view, service, spec) if occasion.undo else None
+
+
+def _last_good_with(view: View, service: Service, spec: ServiceSpec) -> ServiceVersion | None:
     good = (
         view.get(ServiceVersion, each.version_key)
         for each in view.index(DeploymentsByService)[service.metadata.key].values()
@@ -55,6 +80,17 @@ def builds_to_keep(
             if all(change.effect is not Effect.REPLACE for change in changes):
                 return pins
     return None
+
+
+def retries_dead_build(
+    view: View, failed: ServiceVersion, spec: ServiceSpec, occasion: Occasion
+) -> bool:
+    """Whether a failed spec, of which no task is ready, is applied again: its tag may be fixed."""
+    if occasion.rollback_to or occasion.undo or occasion.contents:
+        return False
+    again = replace(failed, spec=version_spec(spec, occasion.region))
+    tasks = view.index(TasksByVersion)[failed.metadata.key].values()
+    return bool(builds_to_keep(view, again, [failed])) and not any(t.serving for t in tasks)
 
 
 def _configs(contents: Mapping[str, str]) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 from ...bus.view import View
 from ...schemas import (
@@ -24,34 +23,15 @@ from ...schemas.service import ImagePins, Rollout, version_name
 from ..runtime.decision import Decision, Moment
 from .census import Census, Trouble
 from .contents import Pins, choose_pins, hold, newest, objection
-from .indexes import TasksByVersion
+from .occasion import Occasion
 from .partitions import is_fenced
 from .replicas import with_count, with_default_count, with_live_count
-from .reuse import builds_of, builds_to_keep, contents_to_restore, last_good_with
+from .reuse import builds_of, builds_to_keep, contents_to_keep, restored_version, retries_dead_build
 from .versions import effect_between, version_spec
 
 
 class NotAllowed(CoveyError):
     """The request is well formed, but cannot be done to the service as it stands."""
-
-
-class Occasion(NamedTuple):
-    """What a rollout is for, beyond its spec."""
-
-    region: str | None = None
-    """This region's name, if the service is a multi-region one."""
-    counter: int = 0
-    deployment: str | None = None
-    """The name of a multi-region rollout's deployment, which the caller writes."""
-    rollback_to: int | None = None
-    automatic: bool = False
-    keep_secrets: bool = False
-    """The rollback has its cause in another region, so this one's secrets are not to blame."""
-    undo: bool = False
-    """It returns to an earlier multi-region manifest, whose version here is not known."""
-    restart: bool = False
-    contents: Mapping[str, str] | None = None
-    """The revisions of secrets and configs to use, if this rollout is for those."""
 
 
 def current_version(view: View, service: Service) -> ServiceVersion:
@@ -187,7 +167,9 @@ def put_into_effect(
     service = view.get(Service, wanted.key)
     check_mode(service, spec)
     spec = with_default_count(spec, service, occasion.region)
-    restored = service and _restored(view, service, version_spec(spec, occasion.region), occasion)
+    restored = service and restored_version(
+        view, service, version_spec(spec, occasion.region), occasion
+    )
     pins = _pins(view, wanted, service, spec, occasion, restored)
     hold(view, wanted.namespace, pins.contents, decision, moment)
     if service is None:
@@ -212,7 +194,9 @@ def put_into_effect(
         region=occasion.region,
         counter=occasion.counter or service.rollout.counter,
     )
-    afresh = occasion.restart or _retries_dead_build(view, service, spec, occasion)
+    afresh = occasion.restart or (
+        _gave_up(view, service) and retries_dead_build(view, leaving, spec, occasion)
+    )
     restarted_in = number if afresh else version.restarted_in
     if occasion.rollback_to and not succeeded:
         # A restart that did not get through is undone too; one that did is not repeated.
@@ -258,17 +242,6 @@ def begin(
     return service
 
 
-def _restored(
-    view: View, service: Service, spec: ServiceSpec, occasion: Occasion
-) -> ServiceVersion | None:
-    """The version that a rollback or an undo returns to, if this region has had it."""
-    if occasion.rollback_to:
-        named = view.all(ServiceVersion)[service.version_key(occasion.rollback_to)]
-        # All regions return to one manifest, which need not be what this one last ran well.
-        return named if named.spec == spec else last_good_with(view, service, spec)
-    return last_good_with(view, service, spec) if occasion.undo else None
-
-
 def _pins(
     view: View,
     wanted: ManifestMetadata,
@@ -279,11 +252,7 @@ def _pins(
 ) -> Pins:
     """An apply and a restart take the current secrets and configs."""
     leaving = current_version(view, service) if service else None
-    keep = occasion.contents or {}
-    if leaving and restored:
-        keep = contents_to_restore(view, leaving, restored, keep_secrets=occasion.keep_secrets)
-    elif leaving and (occasion.restart or occasion.rollback_to):
-        keep = leaving.contents | newest(view, wanted.namespace, spec)  # One may be deleted.
+    keep = contents_to_keep(view, leaving, restored, occasion) if leaving else dict[str, str]()
     pins = choose_pins(view, wanted.namespace, spec, leaving, keep)
     # A rollback is never refused: the watcher has nobody to tell.
     problem = not occasion.rollback_to and objection(view, wanted.namespace, spec, pins.contents)
@@ -305,18 +274,6 @@ def _check_alone(view: View, service: Service) -> None:
 def _gave_up(view: View, service: Service) -> bool:
     state = current_deployment(view, service).status.state
     return state in (DeploymentState.FAILED, DeploymentState.CANCELLED)
-
-
-def _retries_dead_build(
-    view: View, service: Service, spec: ServiceSpec, occasion: Occasion
-) -> bool:
-    """Whether a failed spec, of which no task is ready, is applied again: its tag may be fixed."""
-    if occasion.rollback_to or occasion.undo or occasion.contents or not _gave_up(view, service):
-        return False
-    version = current_version(view, service)
-    again = replace(version, spec=version_spec(spec, occasion.region))
-    tasks = view.index(TasksByVersion)[version.metadata.key].values()
-    return bool(builds_to_keep(view, again, [version])) and not any(t.serving for t in tasks)
 
 
 def _needs_version(view: View, service: Service, spec: ServiceSpec, region: str | None) -> bool:

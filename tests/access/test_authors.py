@@ -69,7 +69,8 @@ async def test_each_change_names_who_asked(client, bearer, controllers):
 
 
 async def test_a_rollout_names_its_author_in_every_region(client, west, bearer, controllers):
-    ann, bob = await bearer("ann", "deployer", "default"), await bearer("bob", "admin")
+    ann = await bearer("ann", "deployer", "default", regions=["west"])
+    bob = await bearer("bob", "admin", regions=["west"])
     assert (await client.get(Region, "west")).metadata.changed_by == "admin"
     await bob.apply([test_regions.across("east", "west")])
     await ann.apply([test_regions.across("east", "west", command="other")])

@@ -1,0 +1,23 @@
+"""Why a rollout begins."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class Occasion(NamedTuple):
+    """What a rollout is for, beyond its spec."""
+
+    region: str | None = None
+    """This region's name, if the service is a multi-region one."""
+    counter: int = 0
+    deployment: str | None = None
+    """The name of a multi-region rollout's deployment, which the caller writes."""
+    rollback_to: int | None = None
+    automatic: bool = False
+    keep_secrets: bool = False
+    """The rollback has its cause in another region, so this one's secrets are not to blame."""
+    undo: bool = False
+    """It returns to an earlier multi-region manifest, whose version here is not known."""
+    restart: bool = False
+    contents: Mapping[str, str] | None = None
+    """The revisions of secrets and configs to use, if this rollout is for those."""
