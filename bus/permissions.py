@@ -54,7 +54,8 @@ def _reading_the_feed(region: str) -> dict[str, list[str]]:
             for verb in ("CREATE", "DURABLE.CREATE", "INFO", "DELETE", "MSG.NEXT")
         ),
     ]
-    answers = [f"$JS.ACK.{stream}.>", f"$JS.FC.{stream}.>"]
+    # From NATS 2.14 these may have a domain and an account before the stream (`js_ack_fc_v2`).
+    answers = [f"$JS.{verb}.{scope}{stream}.>" for verb in ("ACK", "FC") for scope in ("", "*.*.")]
     return {
         "publish": [*(f"$JS.API.{request}" for request in requests), *answers],
         "subscribe": [subjects.events(region), "_INBOX.>", "deliver.>"],

@@ -76,7 +76,7 @@ agent:
   joinToken: {existingSecret: "", key: join-token}
   dockerSocket: /var/run/docker.sock
   directory: /var/lib/covey
-  # Any of host-paths, host-network and privileged.
+  # Any of host-paths, host-network and privileged. `privileged:team-a` is for that namespace only.
   allow: []
   labels: {}
   # What tasks may reserve. By default the whole machine, whatever Kubernetes runs there.

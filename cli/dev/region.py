@@ -99,6 +99,7 @@ class Region:
                 agent_dir=directory,
                 node_address=LOOPBACK,
                 allow="all",
+                best_effort="true",
                 node_cpu=self._options.node_cpu,
                 node_memory=self._options.node_memory,
             )
