@@ -15,8 +15,11 @@ from ..schemas import Deployment, Desired, Service, ServiceVersion, Task
 from ..schemas.contents import Config, ContentRevision, Secret
 from ..schemas.federation import Federation
 from ..schemas.kinds import Stored
+from ..schemas.metadata import object_key
+from ..schemas.service import ImagePins
 from ..schemas.sweep import Sweep
 from ..schemas.task import Slot
+from .rules.census import is_crash_looping
 from .rules.contents import is_needed
 from .rules.federating import deployment_key
 from .rules.indexes import DeploymentsByService, TasksBySlot, TasksByVersion, VersionsByService
@@ -40,6 +43,8 @@ class Key(NamedTuple):
     """None for the service's versions and deployments."""
     revision: str | None = None
     """In place of a service, a revision of a secret or config."""
+    pins: str | None = None
+    """In place of a service, a version's image pins."""
 
 
 _SWEEPS = Key("")
@@ -50,6 +55,7 @@ class Reaper(Controller[Key]):
     watches = (
         Service,
         ServiceVersion,
+        ImagePins,
         Deployment,
         Task,
         Sweep,
@@ -71,6 +77,7 @@ class Reaper(Controller[Key]):
         owning = view.index(VersionsByService).groups.keys()
         yield from map(Key, owning | view.index(DeploymentsByService).groups.keys())
         yield from (Key("", revision=name) for name in view.all(ContentRevision))
+        yield from (Key("", pins=key) for key in view.all(ImagePins))
         yield _SWEEPS
 
     def affected(self, view: View, change: Change) -> Iterable[Key]:
@@ -81,6 +88,8 @@ class Reaper(Controller[Key]):
         match change.obj:
             case Task() as task if task.finished:
                 return Key(task.service_key, task.slot), Key(task.service_key)
+            case ImagePins() as pins:
+                return (Key("", pins=pins.metadata.key),)
             case Task() as task if _changed_version(change):
                 return Key(task.service_key, task.slot), Key(task.service_key)
             case Task() as task if task.spec.restarts or change.old is None:
@@ -88,17 +97,20 @@ class Reaper(Controller[Key]):
                 alone = len(view.index(TasksBySlot)[task.service_key, task.slot]) == 1
                 return () if alone else (Key(task.service_key, task.slot),)
             case Service() as service if not only_status_changed(change):
-                return (Key(service.metadata.key),)
+                key = service.metadata.key
+                return Key(key), *(Key(key, task.slot) for task in _failed_tasks(view, key))
             case Deployment() as deployment if deployment.status.state.finished:
                 evidence = view.index(EndedTasksByVersion)[deployment.version_key].values()
                 service_key = deployment.service_key
+                evidence = (*evidence, *_failed_tasks(view, service_key))
                 return Key(service_key), *(Key(service_key, task.slot) for task in evidence)
             case Federation() as federation:
                 return (Key(federation.metadata.key),)
             case Secret() | Config() if isinstance(change.old, Secret | Config):
                 return (Key("", revision=change.old.spec.revision),)
             case ServiceVersion() as version if change.new is None:
-                return [Key("", revision=name) for name in version.contents.values()]
+                revisions = (Key("", revision=name) for name in version.contents.values())
+                return Key("", pins=version.metadata.key), *revisions
             case Sweep() if change.new:
                 return self.keys(view)
             case _:
@@ -112,6 +124,9 @@ class Reaper(Controller[Key]):
             if revision and not is_needed(view, revision):
                 decision.delete(revision)
                 decision.private[revision.value_id] = None
+        elif key.pins is not None:
+            pins = view.get(ImagePins, key.pins)
+            garbage = [pins] if pins and not view.get(ServiceVersion, key.pins) else ()
         elif key.slot is not None:
             garbage = self._old_tasks(view, key.service, key.slot)
         elif key != _SWEEPS:
@@ -149,8 +164,9 @@ class Reaper(Controller[Key]):
         history.sort(key=lambda task: task.spec.epoch, reverse=True)
         newest = max(tasks, key=lambda task: task.spec.epoch)
         keep = 0 if view.all(Sweep) else self._task_history
-        if newest.finished or (newest.spec.restarts and not newest.serving):
-            keep = max(keep, 1)  # `covey why` quotes its stderr.
+        failing = newest.spec.restarts and (is_crash_looping(newest) or not newest.serving)
+        if newest.finished or failing:
+            keep = max(keep, 1)  # `covey why` quotes its output.
         evidence = _evidence(view, service_key) if history[keep:] else None
         return [
             *(task for task in over if task.spec.desired is Desired.REMOVE),
@@ -164,11 +180,29 @@ def _changed_version(change: Change) -> bool:
 
 
 def _evidence(view: View, service_key: str) -> Task | None:
-    """The failure that the deployment watcher has yet to act on."""
+    """The failure that the deployment watcher has yet to act on, or the last that it acted on."""
     service = view.get(Service, service_key)
-    if service is None or current_deployment(view, service).status.state.finished:
+    if service is None:
         return None
-    return early_failure(view, service)
+    current = current_deployment(view, service)
+    if not current.status.state.finished and (task := early_failure(view, service)):
+        return task
+    for deployment in view.index(DeploymentsByService)[service_key].values():
+        undone = deployment.status.rolled_back_by == service.rollout.deployment
+        shown = deployment is current or (undone and not view.all(Sweep))
+        if shown and (task := _failed_task(view, deployment)):
+            return task
+    return None
+
+
+def _failed_task(view: View, deployment: Deployment) -> Task | None:
+    name = deployment.status.failed_task
+    return view.get(Task, object_key(deployment.metadata.namespace, name)) if name else None
+
+
+def _failed_tasks(view: View, service_key: str) -> Iterator[Task]:
+    deployments = view.index(DeploymentsByService)[service_key].values()
+    return filter(None, (_failed_task(view, each) for each in deployments))
 
 
 def _old_versions(view: View, service_key: str) -> Iterator[ServiceVersion]:

@@ -6,6 +6,7 @@ from ..bus.view import View
 from ..schemas import Mode, Service
 from ..schemas.task import Slot
 from .orchestration.orchestrator import Orchestrator
+from .orchestration.surplus import scaled_down
 from .runtime.decision import Decision, Moment
 
 
@@ -21,7 +22,7 @@ class ReplicatedOrchestrator(Orchestrator):
     ) -> str | None:
         if slot in self.slots(view, service):
             return None
-        return f"the service was scaled to {service.spec.replicas}"
+        return scaled_down(service.spec.replicas)
 
     def slots_affected(self, view: View, old: Service, new: Service) -> Iterable[Slot] | None:
         if old.rollout != new.rollout:

@@ -6,7 +6,8 @@ from datetime import datetime
 from ..bus.view import Change, View
 from ..schemas import Deployment, Health, Mode, Node, Service, ServiceVersion, Task
 from ..schemas.service import ServiceStatus
-from .rules.explain import describe_trouble, why_outdated
+from .rules.explain import NO_NODE_TO_TRY, describe_trouble, why_outdated
+from .rules.faults import describe_faults, describe_kept_tasks
 from .rules.restart_count import count_restarts
 from .rules.service_keys import services_affected
 from .rules.standing import Standing
@@ -36,7 +37,7 @@ def service_status(standing: Standing, now: datetime) -> ServiceStatus:
     running = standing.count(lambda slot: slot.running)
     ready = standing.count(lambda slot: slot.ready)
     lost = standing.count(lambda slot: slot.lost)
-    up_to_date = standing.count(lambda slot: slot.version == standing.target)
+    up_to_date = standing.count(lambda slot: slot.version == standing.target and not slot.rejected)
     given_up = standing.count(lambda slot: slot.version is None and not slot.running)
     health, reason = _health(standing, desired, ready, up_to_date)
     restarts, counted = count_restarts(standing.view, service)
@@ -49,7 +50,8 @@ def service_status(standing: Standing, now: datetime) -> ServiceStatus:
         pending=max(0, desired - running - lost - given_up),
         lost=lost,
         contested=standing.count(lambda slot: slot.contested),
-        reason=reason,
+        crash_looping=standing.count(lambda slot: slot.crash_looping),
+        reason=" ".join(filter(None, (reason, describe_kept_tasks(standing)))),
         since=service.status.since if health is service.status.health else now,
         version=standing.target,
         observed_generation=service.metadata.generation or 0,
@@ -59,11 +61,17 @@ def service_status(standing: Standing, now: datetime) -> ServiceStatus:
 
 
 def _health(standing: Standing, desired: int, ready: int, up_to_date: int) -> tuple[Health, str]:
-    if ready == up_to_date == desired and not standing.unrunnable:
+    whole = ready == up_to_date == desired and not standing.unrunnable
+    problem = "" if whole else describe_trouble(standing) or why_outdated(standing)
+    faults = describe_faults(standing) if desired else ""
+    if problem or faults:
+        serving = ready or standing.surplus() or not problem
+        return Health.DEGRADED if serving else Health.DOWN, f"{problem} {faults}".strip()
+    if standing.deployment.status.reason == NO_NODE_TO_TRY:
+        return Health.PROGRESSING, NO_NODE_TO_TRY
+    if whole:
         nowhere = desired == 0 and standing.service.spec.mode is Mode.GLOBAL
         return Health.HEALTHY, "No node is eligible." if nowhere else ""
-    if problem := describe_trouble(standing) or why_outdated(standing):
-        return Health.DEGRADED if ready else Health.DOWN, problem
     if standing.count(lambda slot: slot.version != standing.target):
         return Health.PROGRESSING, _stage(standing)
     return Health.PROGRESSING, f"Starting {desired - ready} of {desired}."

@@ -170,8 +170,6 @@ class TaskStatus:
     cause: Cause | None = None
     exit_code: int | None = None
     """128 plus the signal's number, if a signal ended it."""
-    stderr: str | None = None
-    """The last lines, kept for a task that failed."""
     pid: int | None = None
     version: int | None = None
     """The version that the node has put into effect."""

@@ -19,7 +19,9 @@ def obey(view: View, task: Task, now: datetime) -> Decision:
         return decision
     uid, version = task.metadata.uid, task.spec.version
     target = view.all(Service)[task.service_key].rollout.version
-    if task.spec.desired is not Desired.RUNNING:
+    if task.staged:
+        report = Report(uid=uid, state=TaskState.STARTING, prepared=True)
+    elif task.spec.desired is not Desired.RUNNING:
         report = Report(uid=uid, state=TaskState.STOPPED)
     elif task.status.state is not TaskState.RUNNING or version == target:
         report = Report(uid=uid, state=TaskState.RUNNING, ready=True, version=version)

@@ -12,23 +12,29 @@ def drain(look: Pass) -> None:
     budget = look.budget() if tasks else 0
     for task in tasks:
         slot = look.editor(task.slot)
-        if look.decision.full or (slot.surge and not slot.is_canary(slot.surge)):
-            continue
         version, because = slot.next_version(task), f"its node, {task.node}, was drained"
-        if slot.is_pinned(task, version):
-            # Its replacement cannot start, so pacing would only hold the drain to its deadline.
+        pinned, surge = slot.is_pinned(task, version), slot.surge
+        if pinned:
             because += "; its volumes stay there, so the slot waits for that node"
-            slot.replace(task, version, because, paced=False)
+        if look.decision.full or (surge and not (pinned or slot.is_canary(surge))):
+            continue
+        if pinned and surge:
+            slot.retire(surge, "its node was drained")
         elif not task.serving or slot.past_drain_deadline(task):
-            slot.replace(task, version, because)
+            slot.replace(task, version, because, paced=task.spec.paced or pinned)
         elif task.spec.paced or budget > 0:
             budget -= not task.spec.paced
-            if slot.surge and not slot.surge.serving:
-                slot.retire(slot.surge, "a drain needed its place")  # It is started again later.
+            if pinned:
+                # Its slot keeps this share of the budget until the node takes tasks again.
+                slot.replace(task, version, because, paced=True)
+            elif surge and not surge.serving:
+                slot.retire(surge, "a drain needed its place")  # It is started again later.
+            elif surge:
+                slot.replace(task, version, because, paced=True)  # The canary serves the slot.
             elif slot.may_surge(task, version):
                 slot.start(version, surge=True, paced=True)
             else:
-                slot.replace(task, version, because, paced=True)
+                slot.replace_safely(task, version, because, paced=True)
 
 
 def _to_move(look: Pass) -> Iterator[Task]:

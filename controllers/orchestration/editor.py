@@ -1,17 +1,21 @@
 """The few things that an orchestrator can do to a slot. Nothing else writes a task's spec."""
 
+from collections.abc import Container
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from ...schemas import Desired, Metadata, Node, NodeState, Task
+from ...schemas import Desired, Metadata, Node, NodeState, Task, TaskState
 from ...schemas.constraints import unmet_constraint
+from ...schemas.effects import Effect
 from ...schemas.task import Restarts, Slot, TaskSpec
 from ..rules.indexes import TasksBySlot
 from ..rules.partitions import is_fenced, replaceable_at
-from ..rules.readiness import early_failure, is_confirmed, proven_at
+from ..rules.readiness import is_confirmed, proven_at
 from ..rules.standing import Standing, spec_of
+from ..rules.volumes import make_volumes
 from ..runtime.decision import Decision, Moment
+from .restarts import next_restart
 
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -57,11 +61,7 @@ class SlotEditor:
         standing = self.standing
         if task.spec.version == standing.target:
             return standing.target
-        # The watcher may not have acted yet on a failure of the target.
-        failing = not standing.deployment.status.state.finished and early_failure(
-            self.view, standing.service
-        )
-        return (failing and standing.deployment.spec.last_good) or standing.launch_version
+        return (standing.failing and standing.deployment.spec.last_good) or standing.launch_version
 
     def broken_constraint(self, task: Task) -> str | None:
         node = self._own_node or self.view.get(Node, task.node or "")
@@ -82,6 +82,11 @@ class SlotEditor:
         node = self.view.get(Node, task.node or "")
         return node.spec.drain_by if node else None
 
+    def is_replaceable(self, lost: Task) -> bool:
+        """Whether its disconnect policy lets another task start although this one may still run."""
+        at = replaceable_at(lost, spec_of(self.view, lost))
+        return at is not None and self.decision.due(at, self.now)
+
     def has_proved(self, task: Task) -> bool:
         min_healthy = spec_of(self.view, task).update.min_healthy
         return proven_at(task, min_healthy) is not None and is_confirmed(task, min_healthy)
@@ -100,32 +105,60 @@ class SlotEditor:
     def is_canary(self, surge: Task) -> bool:
         return self.standing.canarying and surge.spec.version == self.standing.target
 
-    def _clear_to_start(self, version: int, itself: Task | None, after: Task | None) -> bool:
-        """Whether each earlier task has ended, or is lost and its policy allows a replacement."""
+    def clear_to_start(self, version: int, *, but: Container[str] = (), node: str = "") -> bool:
+        """Whether each earlier task has ended, or is lost and its policy allows a replacement.
+
+        `but` holds the uids of tasks to overlook. `node` is where the new task has been placed.
+        """
         clear = True
         for task in self.tasks:
-            if task.finished or task is itself:
+            if task.finished or task.metadata.uid in but:
                 continue
-            if is_fenced(self.standing.spec(version)):
+            if is_fenced(self.standing.spec(version)) or task.node == node:
                 return False
-            if task is after or not task.wanted:
-                at = replaceable_at(task, spec_of(self.view, task))
-                clear &= at is not None and self.decision.due(at, self.now)
+            if not task.wanted:
+                clear &= self._is_out_of_the_way(task)
         return clear
+
+    def _is_out_of_the_way(self, retired: Task) -> bool:
+        return retired.spec.replaces is not None or self.is_replaceable(retired)
 
     def release(self, task: Task) -> bool:
         """Let a task at standby run, if its time has come. Returns whether it was at standby."""
         if task.spec.desired is not Desired.STANDBY:
             return False
         due = self.decision.due(task.spec.not_before or self.now, self.now)
-        if due and self._clear_to_start(task.spec.version, task, None):
-            self.amend(task, desired=Desired.RUNNING)
+        itself, node = [task.metadata.uid], task.node or ""
+        if due and self.clear_to_start(task.spec.version, but=itself, node=node):
+            self.decision.guard(task, "placement")  # A staged task claims its ports from here on.
+            self.amend(task, desired=Desired.RUNNING, replaces=None)
+            make_volumes(self.view, task, task.placement, self.decision, self.now)
         return True
 
     def hand_over(self, main: Task, surge: Task, because: str, **fields: Any) -> None:
         """The surge task takes the main claim in the commit that retires its holder."""
         self.retire(main, because)
-        self.amend(surge, surge=False, **fields)
+        self.amend(surge, surge=False, spent=self.spent(main), **fields)
+
+    def spent(self, task: Task) -> int | None:
+        """The `spec.spent` of the task that follows this one."""
+        standing, good = self.standing, self.standing.deployment.spec.last_good
+        if not (good and task.finished):
+            return task.spec.spent
+        over = task.spec.gave_up or next_restart(task, spec_of(self.view, task).restart) is None
+        if over and standing.effect(task.spec.version, to=good) is not Effect.REPLACE:
+            return max(good, task.spec.spent or 0)
+        return task.spec.spent
+
+    def stays_empty(self, task: Task, version: int) -> bool:
+        """Give the slot up, if its next task would run again what has run to its end."""
+        if task.spec.surge or not self.standing.is_spent(self.spent(task), version):
+            return False
+        retries = self.standing.service.rollout.retries
+        spent = max(self.spent(task) or 0, version)
+        because = f"version {task.spec.version} was rolled back"
+        self.retire(task, because, gave_up=True, retries=retries, spent=spent)
+        return True
 
     def amend(self, task: Task, **fields: Any) -> None:
         self.decision.update(task, spec=replace(task.spec, **fields))
@@ -141,13 +174,25 @@ class SlotEditor:
 
     def replace(self, task: Task, version: int, because: str, **fields: Any) -> None:
         """Stop first, then start. The slot's failure record lasts as long as its version."""
-        self.retire(task, because)
-        carried: dict[str, Any] = {
+        if not self.stays_empty(task, version):
+            self.retire(task, because)
+            self.start(version, after=task, **(self._carried(task, version) | fields))
+
+    def replace_safely(self, task: Task, version: int, because: str, **fields: Any) -> None:
+        """The same, but a task that may be at work stays until its replacement is prepared."""
+        if task.status.state is not TaskState.RUNNING and not task.status.lost:
+            self.replace(task, version, because, **fields)
+        elif not self.stays_empty(task, version):
+            staging = {"surge": True, "replaces": task.metadata.uid}
+            self.start(version, **(self._carried(task, version) | staging | fields))
+
+    def _carried(self, task: Task, version: int) -> dict[str, Any]:
+        return {
             "surge": task.spec.surge,
             "paced": task.spec.paced,
             "restarts": task.spec.restarts if version == task.spec.version else None,
+            "spent": self.spent(task),
         }
-        self.start(version, after=task, **(carried | fields))
 
     def start(
         self,
@@ -158,10 +203,13 @@ class SlotEditor:
         surge: bool = False,
         paced: bool = False,
         restarts: Restarts | None = None,
+        replaces: str | None = None,
+        spent: int | None = None,
     ) -> None:
         """Create the slot's next task. `after` is a task that this same decision retires."""
         service, slot = self.standing.service, self.slot
-        waits = bool(delay) or not self._clear_to_start(version, None, after)
+        waits = bool(delay or replaces) or not self.clear_to_start(version)
+        waits |= bool(after and not (after.finished or self._is_out_of_the_way(after)))
         latest = max((task.spec.epoch for task in self.tasks), default=0)
         uid = self._moment.new_uid()
         metadata = Metadata(
@@ -182,5 +230,7 @@ class SlotEditor:
             paced=paced,
             not_before=self.now + delay if delay else None,
             restarts=restarts,
+            replaces=replaces,
+            spent=spent,
         )
         self.decision.create(Task(metadata=metadata, spec=spec))

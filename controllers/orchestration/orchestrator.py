@@ -8,6 +8,7 @@ from ...bus.view import Change, View
 from ...schemas import Deployment, Desired, Mode, Node, Service, ServiceVersion, Task
 from ...schemas.kinds import Stored
 from ...schemas.task import Slot
+from ...schemas.volume import Volume
 from ..rules.indexes import TasksByNode, TasksByService, TasksBySlot
 from ..rules.service_keys import ServicesByMode, only_status_changed
 from ..rules.standing import Standing
@@ -17,6 +18,7 @@ from .draining import drain
 from .editor import SlotEditor, retire
 from .healing import heal
 from .pacing import Pass
+from .surplus import shed, shed_surplus
 from .updating import update
 
 
@@ -27,7 +29,7 @@ class Key(NamedTuple):
 
 
 class Orchestrator(Controller[Key]):
-    watches = (Service, ServiceVersion, Deployment, Task, Node)
+    watches = (Service, ServiceVersion, Deployment, Task, Node, Volume)
     mode: ClassVar[Mode]
 
     @abstractmethod
@@ -82,6 +84,9 @@ class Orchestrator(Controller[Key]):
                 return self._keys_for_service(view, new.service_key)
             case Change(Node() as node, None) | Change(_, Node() as node):
                 return self.keys_for_node(view, node.metadata.name)
+            case Change(Volume() as volume, None) | Change(_, Volume() as volume):
+                tasks = view.index(TasksBySlot)[volume.service_key, volume.slot].values()
+                return [key for task in tasks for key in self._keys_for_task(task)]
             case _:
                 return ()
 
@@ -97,11 +102,11 @@ class Orchestrator(Controller[Key]):
         standing = Standing(view, service)
         if key.slot is None:
             look = Pass(standing, decision, moment)
-            drain(look)
-            if not decision.changes:
-                update(look)
+            for step in (shed_surplus, drain, update):
+                if not decision.changes:
+                    step(look)
         elif because := self.why_gone(view, service, key.slot, decision, moment):
-            SlotEditor(standing, key.slot, decision, moment).vacate(because)
+            shed(SlotEditor(standing, key.slot, decision, moment), because)
         else:
             heal(SlotEditor(standing, key.slot, decision, moment))
         if decision.changes:
@@ -147,9 +152,11 @@ class Orchestrator(Controller[Key]):
 
 
 def _asks_nothing_of_its_slot(old: Stored | None, new: Task) -> bool:
-    """True of being created to run, being placed, starting and turning ready, unless paced."""
-    if new.spec.paced or new.spec.surge or new.finished:
+    """True of being created to run, being placed, starting and turning ready, for a plain task."""
+    spec, status = new.spec, new.status
+    if spec.paced or spec.surge or spec.restarts or spec.surplus_since or new.finished:
         return False
     if not isinstance(old, Task):
-        return new.spec.desired is Desired.RUNNING
-    return old.spec is new.spec and old.status.lost == new.status.lost
+        return spec.desired is Desired.RUNNING
+    same = (old.status.lost, old.status.lost_at) == (status.lost, status.lost_at)
+    return same and old.spec is spec

@@ -30,7 +30,8 @@ class Pass:
 
         def is_moving(slot: SlotState) -> bool:
             # What a halted rollout broke will stay broken, and must not hold up a drain.
-            return slot.paced and (slot.ready or not (standing.given_up and slot.trouble))
+            broken = standing.given_up and slot.trouble and slot.version == standing.target
+            return slot.paced and not broken
 
         busy = standing.count(is_moving) - standing.count_excused(is_moving)
         return standing.service.spec.update.parallelism - busy

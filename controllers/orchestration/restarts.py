@@ -1,38 +1,51 @@
 """What follows a task that ended while it was wanted."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 from ...schemas import Task, TaskState
 from ...schemas.manifest import RestartPolicy
-from ...schemas.task import Cause, Restarts
-from ..rules.readiness import ended_by_itself, how_it_ended, stayed_ready
+from ...schemas.task import Restarts
+from ..rules.readiness import ended_by_itself, failed_by_its_node, how_it_ended, stayed_ready
 
 _SHORTEST_STABLE_RUN = timedelta(seconds=10)
 _NODES_REMEMBERED = 5
-_FREE_PORT_RETRIES = 3
+_QUICK_RETRIES = 3
+
+
+def stable_run(policy: RestartPolicy) -> timedelta:
+    """How long a task must stay ready to end its slot's streak of failures."""
+    return max(_SHORTEST_STABLE_RUN, policy.max_delay)
 
 
 def next_restart(task: Task, policy: RestartPolicy) -> tuple[Restarts | None, timedelta] | None:
     """The replacement's record and its delay, or None if the policy gives up."""
     record = task.spec.restarts or Restarts()
-    port_taken = task.status.cause is Cause.PORT_TAKEN
-    if not (port_taken or ended_by_itself(task)):
+    blameless = failed_by_its_node(task)
+    if not (blameless or ended_by_itself(task)):
         return task.spec.restarts, timedelta()
-    if not port_taken and not _allowed(task, policy, record.attempts):
+    if not blameless and not _allowed(task, policy, record.attempts):
         return None
-    stable = stayed_ready(task, max(_SHORTEST_STABLE_RUN, policy.max_delay))
+    stable = stayed_ready(task, stable_run(policy))
     streak = 0 if stable else record.streak
     failed_on = () if stable else (*(n for n in record.failed_on if n != task.node), task.node)
     restarts = Restarts(
-        attempts=record.attempts + (not port_taken),
+        attempts=record.attempts + (not blameless),
         streak=streak + 1,
         failed_on=tuple(node for node in failed_on if node)[-_NODES_REMEMBERED:],
         last_failure=f"{how_it_ended(task)} (on {task.node})",
     )
-    if port_taken and streak < _FREE_PORT_RETRIES:
+    if blameless and streak < _QUICK_RETRIES:
         return restarts, timedelta()
     seconds = policy.delay.total_seconds() * 2 ** min(streak, 40)
     return restarts, timedelta(seconds=min(seconds, policy.max_delay.total_seconds()))
+
+
+def next_try(task: Task, policy: RestartPolicy) -> tuple[Restarts | None, timedelta]:
+    """For a slot's second task. The slot is still served, so there is only the back-off."""
+    restart = next_restart(task, replace(policy, when="always", attempts=None))
+    assert restart is not None
+    return restart
 
 
 def _allowed(task: Task, policy: RestartPolicy, spent: int) -> bool:

@@ -1,12 +1,10 @@
 """A slot's second task, which starts beside the first and takes its place once it is proven."""
 
-from dataclasses import replace
-
-from ...schemas import Task
+from ...schemas import Task, TaskState
 from ..rules.readiness import how_it_ended
 from ..rules.standing import spec_of
 from .editor import SlotEditor
-from .restarts import next_restart
+from .restarts import next_try
 
 
 def tend_surge(slot: SlotEditor, surge: Task) -> None:
@@ -14,18 +12,23 @@ def tend_surge(slot: SlotEditor, surge: Task) -> None:
     if not _has_purpose(slot, surge):
         slot.retire(surge, "the move that it was started for was called off")
     elif surge.finished:
-        _try_again(slot, surge)
+        restarts, delay = next_try(surge, spec_of(slot.view, surge).restart)
+        slot.replace(surge, surge.spec.version, how_it_ended(surge), restarts=restarts, delay=delay)
+    elif surge.status.lost and surge.status.lost_at is None:
+        return  # Every node is silent, so it is presumed to run.
     elif surge.status.lost or slot.on_draining_node(surge) or slot.broken_constraint(surge):
         slot.retire(surge, f"it could not stay on {surge.node or surge.spec.node}")
     elif slot.is_canary(surge):
         slot.release(surge)
     elif main is None:
-        slot.amend(surge, surge=False)
+        slot.amend(surge, surge=False, spent=slot.gave_up and slot.spent(slot.gave_up))
         if slot.gave_up:
             slot.amend(slot.gave_up, gave_up=False)
     elif main.finished:
         slot.hand_over(main, surge, how_it_ended(main))
-    elif main.status.lost or slot.broken_constraint(main) or slot.past_drain_deadline(main):
+    elif slot.past_drain_deadline(main) or (
+        main.status.lost and surge.status.state is TaskState.RUNNING and main.node != surge.node
+    ):
         slot.hand_over(main, surge, f"it could not stay on {main.node}")
     elif not slot.release(surge) and slot.has_proved(surge):
         slot.hand_over(main, surge, f"it was replaced by {surge.metadata.name}", paced=False)
@@ -46,12 +49,3 @@ def _has_purpose(slot: SlotEditor, surge: Task) -> bool:
         standing.deployment.spec.last_good,
         standing.launch_version,
     )
-
-
-def _try_again(slot: SlotEditor, surge: Task) -> None:
-    """The slot is still served, so there is nothing to give up on; there is only the back-off."""
-    policy = replace(spec_of(slot.view, surge).restart, when="always", attempts=None)
-    restart = next_restart(surge, policy)
-    assert restart is not None
-    restarts, delay = restart
-    slot.replace(surge, surge.spec.version, how_it_ended(surge), restarts=restarts, delay=delay)

@@ -7,7 +7,6 @@ from ...schemas import Node, Task
 from ...schemas.constraints import unmet_constraint
 from ...schemas.effects import Effect
 from ..rules.census import SlotState
-from ..rules.readiness import early_failure
 from ..rules.standing import SlotTest
 from .editor import SlotEditor
 from .pacing import Pass
@@ -17,9 +16,7 @@ def update(look: Pass) -> None:
     standing = look.standing
     if not (standing.rolling or (standing.canarying and not standing.deployment.spec.paused)):
         return
-    # The watcher may be slow or dead. A version that is already failing spreads no further.
-    running = not standing.deployment.status.state.finished
-    if running and early_failure(standing.view, standing.service):
+    if standing.failing:
         return
     if standing.canarying:
         _start_canaries(look)
@@ -56,21 +53,25 @@ class _Update:
         effects = {v: standing.effect(v) for v in versions if v and v != self._target}
         if not effects:
             return
-        unchanged = {version for version, effect in effects.items() if effect is Effect.NONE}
-        changed = effects.keys() - unchanged
+
+        def unchanged(slot: SlotState) -> bool:
+            return effects.get(slot.version or 0) is Effect.NONE and not slot.rejected
+
+        def changed(slot: SlotState) -> bool:
+            return slot.version in effects and not unchanged(slot)
 
         # These cost no availability, so they need none of the budget.
-        for slot, task in self._movable(lambda slot: slot.version in unchanged):
+        for slot, task in self._movable(unchanged):
             if task.placement:
                 slot.amend(task, version=self._target, restarts=None, edited_at=None)
             elif slot.open:
                 self._move(slot, task, Effect.REPLACE, paced=task.spec.paced)
-        for slot, task in self._movable(lambda slot: slot.version in changed and not slot.ready):
+        for slot, task in self._movable(lambda slot: changed(slot) and not slot.ready):
             if slot.open:
                 self._move(slot, task, effects[task.spec.version], paced=task.spec.paced)
 
         budget = self._look.budget()
-        for slot, task in self._movable(lambda s: s.version in changed and s.ready and not s.paced):
+        for slot, task in self._movable(lambda s: changed(s) and s.ready and not s.paced):
             if budget <= 0:
                 return
             if slot.open and (slot.belongs(self._target) or self._may_leave_a_node()):
@@ -86,7 +87,8 @@ class _Update:
 
         starting = standing.count(is_starting) - standing.count_excused(is_starting)
         leaving = any(s.stopping and not s.occupied for s, _ in standing.census.by_state())
-        return not (starting or leaving or standing.vacant_nodes() or standing.unrunnable)
+        proved = standing.count(lambda s: s.version == self._target and s.ready and not s.paced)
+        return bool(proved) and not (starting or leaving or standing.vacant_nodes())
 
     def _movable(self, test: SlotTest) -> Iterator[tuple[SlotEditor, Task]]:
         for slot in self._look.editors(test):
@@ -98,13 +100,15 @@ class _Update:
         start_first = self._spec.update.order == "start-first" and task.serving
         if not slot.belongs(target):
             slot.vacate(f"version {target} does not run on this node")
-        elif effect is Effect.IN_PLACE and task.node and self._may_stay(task.node):
+        elif slot.stays_empty(task, target):
+            return
+        elif effect is not Effect.REPLACE and task.node and self._may_stay(task.node):
             self._kept_on[task.node] += 1
             slot.amend(task, version=target, paced=paced, restarts=None, edited_at=slot.now)
         elif start_first and slot.may_surge(task, target):
             slot.start(target, surge=True, paced=True)
         else:
-            slot.replace(task, target, f"it was replaced by version {target}", paced=paced)
+            slot.replace_safely(task, target, f"it was replaced by version {target}", paced=paced)
 
     def _may_stay(self, name: str) -> bool:
         """Whether one more task on this node would meet the new placement rules."""

@@ -5,6 +5,7 @@ from datetime import datetime
 from ...schemas import DeploymentState, Mode, Node, Task
 from ...schemas.task import Slot
 from .census import SlotState, Trouble
+from .eligibility import EligibleNodes, Requirements
 from .partitions import is_fenced, replaceable_at
 from .readiness import how_it_ended
 from .standing import Standing, spec_of
@@ -15,6 +16,7 @@ _SUMMARY = {
     Trouble.UNPLACEABLE: "cannot be placed",
     Trouble.LOST: "lost",
 }
+NO_NODE_TO_TRY = "No node that it is meant for takes tasks, so it waits for one to try it on."
 _ENDINGS = {DeploymentState.FAILED: "failed", DeploymentState.CANCELLED: "was cancelled"}
 
 
@@ -52,10 +54,17 @@ def explain_slot(standing: Standing, slot: Slot) -> str:
     sentences = [_why_lost(standing, task) for task in lost[:1]]
     if not main.status.lost:
         sentences.append(_why_not_ready(main, leaving))
+    if surge and surge.staged:
+        sentences.append(_why_not_ready(surge, leaving))
     return " ".join(sentences)
 
 
 def _why_given_up(standing: Standing, task: Task) -> str:
+    if standing.is_spent(task.spec.spent, standing.launch_version):
+        return (
+            "The last good version had already run to its end in this slot, and was not to "
+            "restart, so the rollback does not run it again."
+        )
     if task.placement is None:  # A restore ended it.
         ending = f"Task {task.metadata.name} was not started: {how_it_ended(task)}."
         return f"{ending} Apply the manifest again to start the slot."
@@ -74,6 +83,8 @@ def _why_lost(standing: Standing, task: Task) -> str:
     heard = node.status.last_heard if node else None
     when = f" at {clock(heard)}" if heard else ""
     text = f"Node {task.node} went silent{when}." if node else f"Node {task.node} was deleted."
+    if node and node.status.presumed_up:
+        text += " So did all the others: the control plane may be cut off, so nothing is replaced."
     spec = spec_of(standing.view, task)
     if is_fenced(spec):
         return f"{text} Its task is fenced, so no other starts until its lease has surely run out."
@@ -90,40 +101,50 @@ def why_outdated(standing: Standing) -> str:
         return _why_unrunnable(standing)
 
     def is_outdated(slot: SlotState) -> bool:
-        return slot.version not in (None, target)
+        return slot.version not in (None, target) or slot.rejected
 
     outdated = standing.count(is_outdated)
     short = f"Version {target} has not reached {outdated} of {standing.desired}"
     if outdated and status.state.finished and not standing.rolling:
         return f"{short}: its deployment {_ENDINGS[status.state]}. {status.reason}"
+    for slot in standing.slots(lambda slot: slot.rejected and slot.version == target):
+        if (task := standing.census.occupants(slot).main) and task.rejection:
+            kept = f"{task.metadata.name} could not take it, and runs on as it was"
+            return sentence(f"{short}: {kept}: {task.rejection.reason}")
     stuck = standing.slots(lambda slot: slot.surge_stuck and slot.surge_version == target)
     if outdated and (slot := next(stuck, None)) is not None:
         return f"{short}: the new task of slot {slot} is held up. {explain_slot(standing, slot)}"
     if outdated and outdated == standing.count_excused(is_outdated):
-        return f"{short}: their nodes are cordoned or down."
+        return f"{short}: their nodes are cordoned, down or out of disk space."
     return ""
 
 
 def _why_unrunnable(standing: Standing) -> str:
-    needed = standing.requirements(standing.target).abilities
-    needs = [f"the {driver} driver" for driver in sorted(needed.drivers)]
-    needs += (f"permission for {each}" for each in sorted(needed.permissions))
-    listed = " and ".join(needs)
-    return f"No node can run version {standing.target}, which needs {listed}. {needed.advice}"
+    constraints, needed = standing.requirements(standing.target)
+    if not standing.view.index(EligibleNodes)[Requirements(constraints)]:
+        return (
+            f"No node meets the constraints of version {standing.target}: "
+            f"{', '.join(constraints)}. The running tasks are kept."
+        )
+    listed = " and ".join(needed.named())
+    advice = needed.advice_for(node for node in standing.view.all(Node).values() if node.open)
+    return f"No node can run version {standing.target}, which needs {listed}. {advice}"
 
 
 def _why_not_ready(task: Task, leaving: list[Task]) -> str:
     name, status, restarts = task.metadata.name, task.status, task.spec.restarts
     if task.finished:
         return sentence(f"Task {name} on {task.node}: {how_it_ended(task)}")
-    if task.placement is None and status.cause:
+    if task.placement is None and status.reason:
         return sentence(status.reason)
     if task.placement and status.reason:
         return sentence(f"Task {name} on {task.node} is not ready: {status.reason}")
     if restarts and restarts.streak:
         row = f", {restarts.streak} times in a row" if restarts.streak > 1 else ""
         return f"The last task ended{row}: {sentence(restarts.last_failure)}"
-    if task.placement:
+    if task.placement and task.staged and not status.prepared:
+        return f"Task {name} is being prepared on {task.node}."
+    if task.placement and not (task.staged and leaving):
         return f"Task {name} is starting on {task.node}."
     if leaving:
         return f"It waits for {leaving[0].metadata.name} on {leaving[0].node} to end."

@@ -4,14 +4,14 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from ...schemas import Node, Task
+from ...schemas import Mode, Node, Task
 from ...schemas.deployment import DeploymentStatus
 from ...schemas.units import format_duration
 from ..runtime.decision import Decision, Moment
 from .census import SlotState, Trouble
-from .explain import describe_trouble, explain_slot, sentence, why_outdated
+from .explain import NO_NODE_TO_TRY, describe_trouble, explain_slot, sentence, why_outdated
 from .readiness import early_failure, how_it_ended, is_confirmed, proven_at
-from .standing import Standing
+from .standing import SlotTest, Standing
 
 _GRACE = timedelta(minutes=1)
 
@@ -36,10 +36,16 @@ def assess(
     deployment, policy = standing.deployment, standing.service.spec.update
     if failure := _failure(standing):
         return failure
-    done_at = _done_at(standing, now)
+    witnesses = _witnesses(standing)
+    waiting = witnesses == [] and _awaits_a_node(standing)
+    done_at = None if witnesses is None or waiting else _all_proven_at(standing, witnesses, now)
     if done_at and decision.due(done_at + deployment.spec.bake, now):
-        return Done()
+        return Done(untried=not (witnesses or standing.count(_is_spent(standing))))
     status = _with_canaries(standing, _with_progress(standing, now), decision, now)
+    if waiting:
+        return replace(status, reason=NO_NODE_TO_TRY)
+    if status.reason == NO_NODE_TO_TRY:
+        status = replace(status, reason="", progress_at=now)  # The deadline runs from here.
     if done_at or status.awaiting_promotion or deployment.spec.paused:
         return status
     since = max(status.progress_at, deployment.spec.resumed_at or status.progress_at)
@@ -57,8 +63,12 @@ def assess(
 
 def _waits_for_a_drain(standing: Standing) -> bool:
     """A drain shares the budget, and has a deadline of its own."""
-    nodes = standing.view.all(Node)
-    moving = (standing.census.occupants(slot).main for slot in standing.slots(lambda s: s.paced))
+    nodes, target = standing.view.all(Node), standing.target
+    # Where it is the target that cannot start, the drain waits for the deployment instead.
+    slots = standing.slots(
+        lambda s: s.paced and not (s.surge_stuck and s.surge_version == target != s.version)
+    )
+    moving = (standing.census.occupants(slot).main for slot in slots)
     return any(
         (node := task and nodes.get(task.node or "")) and node.spec.drain_by for task in moving
     )
@@ -66,6 +76,14 @@ def _waits_for_a_drain(standing: Standing) -> bool:
 
 def _failure(standing: Standing) -> Failure | None:
     if task := early_failure(standing.view, standing.service):
+        if rejection := task.rejection:
+            text = f"Task {task.metadata.name} on {task.node} could not take it, and runs on"
+            return Failure(sentence(f"{text} as it was: {rejection.reason}"), task)
+        if task.spec.replaces:
+            text = f"Task {task.metadata.name} on {task.node} could not start"
+            kept = "The task that it was to replace was not stopped."
+            failure = sentence(f"{text}: {how_it_ended(task)}")
+            return Failure(f"{failure} {kept}" if task.spec.surge else failure, task)
         min_healthy = standing.service.spec.update.min_healthy + standing.deployment.spec.bake
         goal = f"had been ready for {format_duration(min_healthy)}" if min_healthy else "was ready"
         text = f"Task {task.metadata.name} on {task.node} ended before it {goal}"
@@ -117,21 +135,42 @@ def _canaries_proven_at(standing: Standing, now: datetime) -> datetime | None:
     return _all_proven_at(standing, canaries, now)
 
 
-def _done_at(standing: Standing, now: datetime) -> datetime | None:
-    """When every slot will have proved itself on the target, if nothing changes."""
+def _is_spent(standing: Standing) -> SlotTest:
+    """Such a slot has nothing left to do for a rollback."""
+    return lambda slot: slot.version is None and standing.is_spent(slot.spent, standing.target)
+
+
+def _witnesses(standing: Standing) -> list[Task | None] | None:
+    """The tasks that are to prove the target, once every slot has one; until then None."""
+    spent = _is_spent(standing)
 
     def arrived(slot: SlotState) -> bool:
         return slot.ready and slot.version == standing.target
 
+    def settled(slot: SlotState) -> bool:
+        return arrived(slot) or spent(slot)
+
     if standing.unrunnable:
         return None
     excused = set(standing.excused())
-    if standing.count(arrived) - standing.count_excused(arrived) < standing.desired - len(excused):
+    if standing.count(settled) - standing.count_excused(settled) < standing.desired - len(excused):
         return None
     if any(state.stopping for state, _ in standing.census.by_state()):
         return None
-    slots = (slot for slot in standing.slots(lambda slot: True) if slot not in excused)
-    return _all_proven_at(standing, [standing.census.occupants(slot).main for slot in slots], now)
+    slots = list(standing.slots(arrived))
+    slots = [slot for slot in slots if slot not in excused] or slots
+    return [standing.census.occupants(slot).main for slot in slots]
+
+
+def _awaits_a_node(standing: Standing) -> bool:
+    """Whether a global service's deployment must wait, if it has no task to prove it.
+
+    A rollback's spec has run before. A first version that no node is meant for risks nothing.
+    """
+    spec = standing.deployment.spec
+    if standing.service.spec.mode is Mode.REPLICATED or spec.rollback_to:
+        return False
+    return spec.last_good is not None or standing.has_closed_node_for_target
 
 
 def _all_proven_at(standing: Standing, tasks: list[Task | None], now: datetime) -> datetime | None:

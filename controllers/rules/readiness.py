@@ -9,10 +9,14 @@ from .rollouts import current_deployment
 
 
 def ended_by_itself(task: Task) -> bool:
-    """Whether the end is the service's own doing, unlike a stop, a lost node or a stolen port."""
+    """Whether the end is the service's own doing, unlike a stop or a fault of its node."""
     status = task.status
     by_itself = status.state is TaskState.FAILED or status.state is TaskState.COMPLETED
-    return by_itself and status.cause is not Cause.PORT_TAKEN
+    return by_itself and not failed_by_its_node(task)
+
+
+def failed_by_its_node(task: Task) -> bool:
+    return task.status.cause is Cause.PORT_TAKEN or task.status.cause is Cause.NODE
 
 
 def stayed_ready(task: Task, length: timedelta) -> bool:
@@ -73,9 +77,17 @@ class EndedTasksByVersion(Grouping[str, Task]):
         return task.version_key if ended_by_itself(task) else None
 
 
+class RejectionsByVersion(Grouping[str, Task]):
+    kinds = (Task,)
+
+    def group_of(self, task: Task) -> str | None:
+        return task.version_key if task.status.rejected and task.rejection else None
+
+
 def early_failure(view: View, service: Service) -> Task | None:
-    """The first task of the target version that ended before it had proved itself."""
-    ended = view.index(EndedTasksByVersion)[service.version_key(service.rollout.version)]
+    """The first task that ended before it had proved the target version, or could not take it."""
+    target = service.version_key(service.rollout.version)
+    ended = view.index(EndedTasksByVersion)[target]
     deployment = current_deployment(view, service)
     since, bake = deployment.status.started_at, deployment.spec.bake
     min_healthy = service.spec.update.min_healthy
@@ -84,4 +96,5 @@ def early_failure(view: View, service: Service) -> Task | None:
         for task in ended.values()
         if _is_to_blame(task, since) and not _had_proved(task, min_healthy, bake)
     )
-    return min(early, key=lambda task: task.spec.epoch, default=None)
+    rejecting = view.index(RejectionsByVersion)[target].values()
+    return min((*early, *rejecting), key=lambda task: task.spec.epoch, default=None)

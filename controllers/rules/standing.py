@@ -7,12 +7,13 @@ from itertools import islice
 from sortedcontainers import SortedList
 
 from ...bus.view import View
-from ...schemas import DeploymentState, Mode, Service, ServiceSpec, ServiceVersion, Task
+from ...schemas import DeploymentState, Mode, Node, Service, ServiceSpec, ServiceVersion, Task
 from ...schemas.effects import Effect
 from ...schemas.task import Slot
 from .census import Census, SlotState
 from .eligibility import EligibleNodes, Requirements
 from .maintenance import ClosedNodes
+from .readiness import early_failure
 from .rollouts import current_deployment
 from .versions import Effects
 
@@ -41,6 +42,12 @@ class Standing:
         """An abort counts from when it is asked for, however slow the watcher is."""
         ended = (DeploymentState.FAILED, DeploymentState.CANCELLED)
         return self.deployment.status.state in ended or self.deployment.spec.aborted
+
+    @property
+    def failing(self) -> bool:
+        """The target has failed, and the watcher, which may be slow or dead, has yet to act."""
+        over = self.deployment.status.state.finished
+        return not over and early_failure(self.view, self.service) is not None
 
     @property
     def canarying(self) -> bool:
@@ -74,17 +81,17 @@ class Standing:
         return self.target if self.rolling else self.deployment.spec.last_good or self.target
 
     def spec(self, version: int) -> ServiceSpec:
-        return self._version(version).spec
+        return self.version(version).spec
 
     def requirements(self, version: int) -> Requirements:
         return Requirements.of(self.spec(version), self.service.metadata.namespace)
 
-    def effect(self, version: int) -> Effect:
-        """What it takes to bring a task of that version to the target."""
+    def effect(self, version: int, to: int | None = None) -> Effect:
+        """What it takes to bring a task of that version to another, by default the target."""
         effects = self.view.index(Effects)
-        return effects.between(self._version(version), self._version(self.target))
+        return effects.between(self.version(version), self.version(to or self.target))
 
-    def _version(self, number: int) -> ServiceVersion:
+    def version(self, number: int) -> ServiceVersion:
         stored = self.view.get(ServiceVersion, self.service.version_key(number))
         assert stored, "the target, the last good version and those of tasks are all kept"
         return stored
@@ -98,13 +105,44 @@ class Standing:
 
     @property
     def unrunnable(self) -> bool:
-        """Whether a global service's target is meant for some nodes, of which none can run it."""
+        """Whether no node can run a global service's target, although some should.
+
+        Some should if they meet its constraints, or if they run an earlier version.
+        """
         if self.service.spec.mode is Mode.REPLICATED:
             return False
         wanted, nodes = self.requirements(self.target), self.view.index(EligibleNodes)
         if nodes[wanted] or self.count(lambda slot: slot.version == self.target):
             return False
-        return bool(nodes[Requirements(wanted.constraints)])
+        if nodes[Requirements(wanted.constraints)]:
+            return True
+        return bool(self.count(lambda slot: True)) and not self.has_closed_node_for_target
+
+    @property
+    def has_closed_node_for_target(self) -> bool:
+        """Whether a global service's target would run on a node that takes no tasks just now."""
+        wanted, nodes = self.requirements(self.target), self.view.all(Node)
+        return any(wanted.met_by(nodes[name]) for name in self.view.index(ClosedNodes).names())
+
+    def surplus(self) -> list[int]:
+        """The ready slots past `replicas`, lowest first."""
+        if (highest := self.service.spec.replicas) is None:
+            return []
+        groups = (slots for state, slots in self.census.by_state() if state.ready)
+        return [int(slot) for slot in merge(*(slots.irange(highest + 1) for slots in groups))]
+
+    def surplus_rank(self, slot: int) -> int:
+        """How many of those are below this slot."""
+        highest = self.service.spec.replicas or 0
+        groups = (slots for state, slots in self.census.by_state() if state.ready)
+        return sum(slots.bisect_left(slot) - slots.bisect_right(highest) for slots in groups)
+
+    def is_spent(self, spent: int | None, version: int) -> bool:
+        """Whether starting `version` unasked would run again what has run to its end."""
+        spec = self.deployment.spec
+        returns = version == spec.last_good != self.target
+        returns |= spec.automatic and version == self.target
+        return returns and (spent or 0) >= (spec.last_good or self.target)
 
     def vacant_nodes(self) -> set[Slot]:
         wanted = self.requirements(self.launch_version)
@@ -116,7 +154,7 @@ class Standing:
         return sum(size for state, _, size in self._desired_groups() if test(state))
 
     def excused(self) -> list[Slot]:
-        """A global service's slots on nodes that are down or cordoned. They hold up no rollout."""
+        """A global service's slots on nodes that take no new tasks. They hold up no rollout."""
         if self.service.spec.mode is Mode.REPLICATED:
             return []
         closed = self.view.index(ClosedNodes).names()

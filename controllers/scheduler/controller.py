@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from ...bus.interest import Interest
 from ...bus.view import Change, View
 from ...schemas import Node, ServiceVersion, Task
+from ...schemas.inventory import RollCall
 from ...schemas.volume import Volume
 from ..runtime.controller import Controller, Term
 from ..runtime.decision import Decision, Moment
@@ -13,6 +14,7 @@ from .latency import PlacementTimer
 from .occupancy import Predecessors, Replicas, Rooms, holding
 from .placing import place_wanted, stop_retired
 from .ports import HeldPorts
+from .volumes import wakes_waiting
 from .waiting import QueueKey, Waiting, queue_key
 
 INDEXES = (Waiting, Directory, Rooms, Replicas, Predecessors, HeldPorts)
@@ -20,7 +22,7 @@ INDEXES = (Waiting, Directory, Rooms, Replicas, Predecessors, HeldPorts)
 
 class Scheduler(Controller[QueueKey]):
     name = "scheduler"
-    watches = (Task, Node, ServiceVersion, Volume)
+    watches = (Task, Node, ServiceVersion, Volume, RollCall)
 
     def interest(self, task: Task) -> Interest:
         has_volumes = task.placement and task.placement.volumes  # Used once the task has started.
@@ -37,8 +39,8 @@ class Scheduler(Controller[QueueKey]):
         old, new = change
         if isinstance(old, Task | None) and isinstance(new, Task | None):
             return [*_own_queues(waiting, old, new), *_sharing_node(view, waiting, old, new)]
-        if isinstance(change.obj, Volume):
-            return () if new else list(waiting.by_node.get(None, ()))
+        if isinstance(change.obj, Volume | RollCall):
+            return list(waiting.queues) if wakes_waiting(change) else ()
         key = change.obj.metadata.key
         if isinstance(change.obj, Node):
             return [*waiting.by_node.get(key, ()), *waiting.by_node.get(None, ())]

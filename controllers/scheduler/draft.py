@@ -21,9 +21,11 @@ class Draft:
         self.nodes = view.all(Node)
         self.rooms = view.index(Rooms)
         self.ports = PortPlan(view.index(HeldPorts), needs.ports)
-        replicas = view.index(Replicas)
-        self.wanted_before = replicas.wanted.get(service, {})
-        self._unfinished_before = replicas.unfinished.get(service, {})
+        replicas, pairs = view.index(Replicas), self.rooms.handovers
+        self.wanted_before = _less(replicas.wanted.get(service, {}), pairs.outgoing.get(service))
+        self._unfinished_before = _less(
+            replicas.unfinished.get(service, {}), pairs.doubled.get(service)
+        )
         self._placed: dict[str, int] = {}
         self._rooms: dict[str, Room] = {}
 
@@ -54,9 +56,16 @@ class Draft:
             node=node,
             ports=self.ports.take(node, moment.random),
             udp=tuple(name for name, port in needs.ports.items() if port.protocol == "udp"),
+            addresses={name: p.address for name, p in needs.ports.items() if p.address} or None,
             network=needs.network,
             cpu=needs.amounts.cpu / 1000,
             memory=needs.amounts.memory,
             disk=needs.amounts.disk,
             at=moment.now,
         )
+
+
+def _less(counts: dict[str, int], deducted: dict[str, int] | None) -> dict[str, int]:
+    if not deducted:
+        return counts
+    return counts | {node: counts.get(node, 0) - count for node, count in deducted.items()}

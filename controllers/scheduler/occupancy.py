@@ -1,6 +1,7 @@
 """What placed tasks hold. A task holds it until it has finished, wanted or not, lost or not."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from sortedcontainers import SortedList
@@ -36,8 +37,58 @@ class Room(NamedTuple):
     disk: int
 
 
+@dataclass(slots=True)
+class Handovers:
+    """Staged tasks, paired with the tasks that they replace. The two never run at once."""
+
+    _held: dict[str, Placement] = field(default_factory=dict[str, Placement])
+    _heirs: dict[str, dict[str, Task]] = field(default_factory=dict[str, dict[str, Task]])
+    """By the uid of the task that they replace, and then by their own."""
+    outgoing: dict[str, dict[str, int]] = field(default_factory=dict[str, dict[str, int]])
+    """By service and node, the wanted tasks that have a replacement staged behind them."""
+    doubled: dict[str, dict[str, int]] = field(default_factory=dict[str, dict[str, int]])
+    """By service and node, the pairs of which both are on that node."""
+
+    def account(self, task: Task, step: int) -> list[Placement]:
+        """Add or remove a task. Returns, for each of its pairs on one node, what both reserve."""
+        uid, pairs = task.metadata.uid, list[tuple[Placement, Task]]()
+        if held := holding(task):
+            if step > 0:
+                self._held[uid] = held
+            else:
+                del self._held[uid]
+            if uid in self._heirs:
+                pairs += ((held, heir) for heir in self._heirs[uid].values())
+        if (earlier := task.spec.replaces) and not task.finished:
+            if step > 0:
+                self._heirs.setdefault(earlier, {})[uid] = task
+            else:
+                del self._heirs[earlier][uid]
+                if not self._heirs[earlier]:
+                    del self._heirs[earlier]
+            if earlier in self._held:
+                pairs.append((self._held[earlier], task))
+        return [both for old, heir in pairs if (both := self._pair(old, heir, step))]
+
+    def _pair(self, old: Placement, heir: Task, step: int) -> Placement | None:
+        if heir.wanted and heir.spec.surge:
+            count_in(self.outgoing, heir.service_key, old.node, step)
+        if (new := heir.placement) is None or new.node != old.node:
+            return None
+        count_in(self.doubled, heir.service_key, old.node, step)
+        return replace(
+            old,
+            cpu=min(old.cpu, new.cpu),
+            memory=min(old.memory, new.memory),
+            disk=min(old.disk, new.disk),
+        )
+
+
 class Rooms(Index):
-    """Every node's free resources, by name and in order of load."""
+    """Every node's free resources, by name and in order of load.
+
+    A task and its staged replacement on the same node reserve only the larger of their needs.
+    """
 
     kinds = (Node, Task)
 
@@ -47,6 +98,7 @@ class Rooms(Index):
         self._by_load: SortedList[Room] = SortedList()
         self._filed: dict[str, Room] = {}
         self._changed: set[str] = set()
+        self.handovers = Handovers()
 
     def update(self, old: Node | Task | None, new: Node | Task | None) -> None:
         if isinstance(new, Node):
@@ -58,21 +110,34 @@ class Rooms(Index):
         elif isinstance(old, Node):
             del self._capacity[old.metadata.name]
             self._changed.add(old.metadata.name)
-        elif (before := holding(old)) is not (after := holding(new)):
-            if before:
-                self._reserve(before, -1)
-            if after:
-                self._reserve(after, +1)
+        elif (
+            holding(old) is not holding(new)
+            or (old and old.spec.replaces)
+            or (new and new.spec.replaces)
+        ):
+            if old:
+                self._account(old, -1)
+            if new:
+                self._account(new, +1)
+
+    def _account(self, task: Task, step: int) -> None:
+        held = holding(task)
+        if held:
+            self._reserve(held, step)
+        if held or task.spec.replaces:
+            for overlap in self.handovers.account(task, step):
+                self._reserve(overlap, -step)
 
     def _reserve(self, held: Placement, step: int) -> None:
         tasks, cpu, memory, disk = self._used.pop(held.node, _UNUSED)
-        if tasks + step:
-            self._used[held.node] = (
-                tasks + step,
-                cpu + step * millicores(held.cpu),
-                memory + step * held.memory,
-                disk + step * held.disk,
-            )
+        usage = (
+            tasks + step,
+            cpu + step * millicores(held.cpu),
+            memory + step * held.memory,
+            disk + step * held.disk,
+        )
+        if usage != _UNUSED:
+            self._used[held.node] = usage
         self._changed.add(held.node)
 
     def room(self, node: str, more: int = 0, each: Amounts = _NOTHING) -> Room:

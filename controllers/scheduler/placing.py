@@ -4,17 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from ...bus.view import View
-from ...schemas import ServiceVersion, Task, TaskState
+from ...bus.view import Change, View
+from ...schemas import Node, ServiceVersion, Task, TaskState
 from ...schemas.task import Cause, Placement, Slot, TaskStatus
+from ..rules.indexes import TasksBySlot
+from ..rules.volumes import volumes_of
 from ..runtime.decision import Decision, Moment
 from .diagnosis import Diagnosis, Verdict, behind, diagnose
 from .directory import Directory
 from .draft import Draft
 from .needs import Needs
-from .occupancy import Predecessors
+from .occupancy import Predecessors, holding
 from .ranking import Ranking
-from .volumes import holder_of, obstacles, volumes_of, with_volumes
+from .volumes import awaiting_roll_call, holder_of, obstacles, with_volumes
 from .waiting import Queue, QueueKey, Turn, verdict_on
 
 DETAILED_SLOTS = 3
@@ -59,8 +61,50 @@ def place_wanted(
     version = view.get(ServiceVersion, key.version)
     if version is None or not queue.wanted:
         return
+    needs = Needs.of(version.spec, version.metadata.namespace)
+    if queue.staged:
+        written = len(decision.changes)
+        queue = _place_staged(view, key, needs, queue, decision, moment)
+        if len(decision.changes) > written or not queue.wanted:
+            return  # The rest must see what these took, so they wait for the next look.
+    _place(view, key, needs, queue, decision, moment)
+
+
+def _place_staged(
+    view: View, key: QueueKey, needs: Needs, queue: Queue, decision: Decision, moment: Moment
+) -> Queue:
+    """Place each staged task as if its predecessor had ended. Returns a queue of the others."""
+    others = Queue()
+    with view.supposing() as keep:
+        for turn, task in [(turn, queue.wanted[turn]) for turn in queue.turns]:
+            if decision.full:
+                break
+            if not (earlier := _room_giver(view, task)):
+                others.add_wanted(turn, task)
+                continue
+            alone, written = Queue(), len(decision.changes)
+            alone.add_wanted(turn, task)
+            with view.supposing() as suppose:
+                ended = replace(earlier.status, state=TaskState.STOPPED)
+                suppose(Change(earlier, replace(earlier, status=ended)))
+                _place(view, key, needs, alone, decision, moment)
+            for change in decision.changes[written:]:
+                keep(change)
+    return others
+
+
+def _room_giver(view: View, task: Task) -> Task | None:
+    """The task that this one is staged behind, if the room that it holds could be used."""
+    earlier = view.index(TasksBySlot)[task.service_key, task.slot].get(task.spec.replaces or "")
+    held = holding(earlier)
+    return earlier if held and (node := view.get(Node, held.node)) and node.open else None
+
+
+def _place(
+    view: View, key: QueueKey, needs: Needs, queue: Queue, decision: Decision, moment: Moment
+) -> None:
     service = queue.wanted[queue.turns[0]].service_key
-    draft = Draft(view, service, Needs.of(version.spec, version.metadata.namespace), key.node)
+    draft = Draft(view, service, needs, key.node)
     assigner = _Assigner(view, draft, decision, moment)
     if draft.needs.volumes:
         queue = _place_pinned(assigner, queue)
@@ -108,6 +152,9 @@ def _place_pinned(assigner: _Assigner, queue: Queue) -> Queue:
         if decision.full or task.slot in slots:
             continue
         slots.add(task.slot)  # Its second task must see what became of the first.
+        if held := awaiting_roll_call(view, task, draft.needs.volumes, assigner.moment):
+            decision.update(task, status=replace(task.status, cause=held.cause, reason=held.reason))
+            continue
         if not (volumes := volumes_of(view, task)):
             others.add_wanted(turn, task)
             continue

@@ -25,7 +25,9 @@ class QueueKey(NamedTuple):
 
 def queue_key(task: Task | None) -> QueueKey | None:
     """The task's queue, or None if the task is not the scheduler's."""
-    if not task or task.placement or task.finished or task.spec.desired is Desired.STANDBY:
+    if not task or task.placement or task.finished:
+        return None
+    if task.spec.desired is Desired.STANDBY and not task.staged:
         return None
     return QueueKey(task.version_key, task.spec.node)
 
@@ -47,10 +49,13 @@ class Queue:
     )
     """The wanted tasks again, so that those with an outdated reason are found without a scan."""
     retired: dict[Turn, Task] = field(default_factory=dict[Turn, Task])
+    staged: int = 0
+    """How many of `wanted` are staged."""
 
     def add_wanted(self, turn: Turn, task: Task) -> None:
         self.wanted[turn] = task
         self.turns.add(turn)
+        self.staged += task.staged
         self.by_verdict.setdefault(verdict_on(task), {})[turn] = task
 
 
@@ -91,6 +96,7 @@ class Waiting(Index):
         if task.wanted:
             verdict = verdict_on(task)
             queue.turns.remove(turn)
+            queue.staged -= task.staged
             del queue.wanted[turn], queue.by_verdict[verdict][turn]
             if not queue.by_verdict[verdict]:
                 del queue.by_verdict[verdict]

@@ -154,7 +154,7 @@ class Operator:
 
     def _scale(self, region, name):
         to = self._pick(range(4))
-        self._ask(region, name, f"scale to {to}", lambda v, s, d, m: rollouts.scale(s, to, d))
+        self._ask(region, name, f"scale to {to}", lambda v, s, d, m: rollouts.scale(v, s, to, d, m))
 
     def _delete(self, region, name):
         self._ask(region, name, "delete", lambda v, service, d, m: d.delete(service))

@@ -49,7 +49,8 @@ class Fleet(Controller):
     """Stands in for the dispatcher's I/O and the agents. A task's command says how it behaves:
 
     `crash` exits 1 at once, `unready` never passes its check, `linger` ignores a stop until
-    `World.exit` is called, and anything else runs and is ready.
+    `World.exit` is called, and anything else runs and is ready. While it is staged, `unpullable`
+    fails, and `pulling` is never prepared.
     """
 
     name = "dispatcher"
@@ -88,6 +89,11 @@ class Fleet(Controller):
         uid = assignment.uid
         if last and last.state.finished:
             return last
+        if assignment.prepare:
+            if command == "unpullable":
+                return Report(uid=uid, state=TaskState.FAILED, cause=Cause.PULL, reason="no tag")
+            return last or Report(uid=uid, state=TaskState.STARTING, prepared=command != "pulling")
+        last = last if last and last.state is TaskState.RUNNING else None
         if not assignment.run:
             if last and command == "linger":
                 return replace(last, ready=False)
@@ -112,7 +118,6 @@ def exited(uid, code):
         cause=Cause.EXIT if code else None,
         exit_code=code,
         reason=f"exited with code {code}",
-        stderr="boom\n" if code else None,
     )
 
 
@@ -168,7 +173,9 @@ class World:
         assert self.deployment(name).spec.rollback_to is None
 
     def scale(self, replicas, name="web"):
-        self.request(lambda decision: rollouts.scale(self.service(name), replicas, decision))
+        self.request(
+            lambda d: rollouts.scale(self.view, self.service(name), replicas, d, self.moment)
+        )
 
     def delete(self, name="web"):
         self.request(lambda decision: decision.delete(self.service(name)))
@@ -211,6 +218,7 @@ class World:
             drivers=made.status.drivers,
             allows=made.status.allows,
             labels=made.metadata.labels,
+            prepares=True,
         )
         self.fleet.sessions[name] = Session("session", name, "nonce", f"key-{name}", info)
         self._stir(name)
@@ -279,8 +287,9 @@ class World:
         return [task for task in self.tasks(name) if task.wanted]
 
     def live(self, name="web"):
-        """Placed, and not known to have ended."""
-        return [task for task in self.tasks(name) if task.placement and not task.finished]
+        """Placed, free to start, and not known to have ended."""
+        placed = (task for task in self.tasks(name) if task.placement and not task.spec.replaces)
+        return [task for task in placed if not task.finished]
 
     def surges(self, name="web"):
         return [task for task in self.wanted(name) if task.spec.surge]
@@ -313,7 +322,7 @@ class World:
             assert self._tick(end), f"it did not happen within {limit}"
 
     def settle(self):
-        for _ in range(100_000):
+        for _ in range(30_000):
             if not self._queue:
                 self._check_converged()
                 return

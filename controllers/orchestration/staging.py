@@ -1,0 +1,53 @@
+"""A replacement that is placed and prepared while the task that it replaces runs on.
+
+So a task is stopped only for one that has room and has its images. The two never run at once.
+"""
+
+from ...schemas import Task
+from ..rules.readiness import how_it_ended
+from ..rules.volumes import volumes_gone
+from .editor import SlotEditor
+from .restarts import next_try
+
+
+def tend_staged(slot: SlotEditor, staged: Task) -> None:
+    main, version = slot.main, staged.spec.version
+    because = main and _why_make_way(slot, main, staged)
+    if not (main and because):
+        slot.retire(staged, "the move that it was made for was called off")
+    elif staged.finished:
+        restarts, delay = next_try(staged, slot.standing.spec(version).restart)
+        if slot.decision.due((staged.status.finished_at or slot.now) + delay, slot.now):
+            uid = main.metadata.uid
+            slot.replace(staged, version, how_it_ended(staged), restarts=restarts, replaces=uid)
+    elif staged.status.lost or slot.on_draining_node(staged) or slot.broken_constraint(staged):
+        slot.retire(staged, f"it could not stay on {staged.node or staged.spec.node}")
+    elif volumes_gone(slot.view, staged):
+        slot.retire(staged, "its volume was deleted")
+    elif _could_start(slot, main, staged) or slot.past_drain_deadline(main):
+        slot.decision.guard(main, "status")  # A node that is back just in time keeps its task.
+        slot.decision.guard(staged, "status")
+        slot.hand_over(main, staged, because)
+
+
+def _why_make_way(slot: SlotEditor, main: Task, staged: Task) -> str | None:
+    """None if the task is no longer to be replaced, or not by this one."""
+    standing, version = slot.standing, staged.spec.version
+    behind_it = staged.spec.replaces == main.metadata.uid and not main.finished
+    if not (behind_it and slot.open and version == slot.next_version(main)):
+        return None
+    if main.status.lost:
+        return f"its node, {main.node}, went down" if slot.is_replaceable(main) else None
+    if standing.rolling and version == standing.target != main.spec.version:
+        return None if standing.failing else f"it was replaced by version {version}"
+    if unmet := slot.broken_constraint(main):
+        return f"its node no longer meets {unmet}"
+    return f"its node, {main.node}, was drained" if slot.on_draining_node(main) else None
+
+
+def _could_start(slot: SlotEditor, main: Task, staged: Task) -> bool:
+    """Whether nothing but the old task stands in its way."""
+    if not staged.status.prepared or (main.status.lost and staged.node == main.node):
+        return False
+    pair = main.metadata.uid, staged.metadata.uid
+    return slot.clear_to_start(staged.spec.version, but=pair, node=staged.node or "")
