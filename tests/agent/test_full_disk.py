@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import count
 from types import SimpleNamespace
 
@@ -16,20 +16,27 @@ from covey.agent.runner.leases import lease_clock
 from covey.schemas.node import ConditionType
 from covey.schemas.task import Cause, TaskState
 from tests.agent.node import FOREVER, UNTIL_GO, Node, alive, sh
-from tests.support.waiting import until
+from tests.support.waiting import eventually, until
 
 GI = 1024**3
 
 
-@pytest.fixture
-def small_disk(tmp_path):
+@contextmanager
+def small_disk_at(disk):
     if os.geteuid() != 0:
         pytest.skip("only root can mount a tmpfs")
-    disk = tmp_path / "disk"
-    disk.mkdir()
+    disk.mkdir(parents=True)
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m,nr_inodes=500", "-", disk], check=True)
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
+    try:
+        yield disk
+    finally:
+        subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    with small_disk_at(tmp_path / "disk") as disk:
+        yield disk
 
 
 @pytest.fixture
@@ -130,6 +137,33 @@ async def test_a_disk_that_takes_no_writes_closes_the_node_until_it_does(node):
     assert not list(node.supervisor.drivers.uids())
     (node.directory / "freed").rmdir()
     await until(lambda: not node.supervisor.conditions)
+
+
+def test_a_deployment_goes_round_a_full_node_whose_agent_has_restarted(new_cluster):
+    cluster = new_cluster(nodes=2)
+
+    def deploy(seconds):
+        task = {"command": ["sleep", seconds]}
+        cluster.apply("web", replicas=2, task=task, update={"minHealthy": "0s"})
+        cluster.covey("rollout", "status", "web")
+        return {each["placement"]["node"] for each in cluster.wait_healthy("web")}
+
+    def conditions():
+        return [each for node in cluster.nodes() for each in node["status"]["conditions"]]
+
+    directory = cluster.directory / "regions/local/nodes/node-1"
+    with small_disk_at(directory) as disk, closing(cluster):
+        cluster.start()
+        assert deploy("600") == {"node-1", "node-2"}
+        fill(disk)
+        (condition,) = eventually(conditions)
+        assert condition["message"] in " ".join(cluster.covey("status", check=False).stdout.split())
+        cluster.restart("agent/node-1")
+        assert deploy("601") == {"node-2"}
+        assert {each["status"]["state"] for each in cluster.tasks("web")} <= {"running", "stopped"}
+        assert conditions() == [condition]
+        empty(disk)
+        eventually(lambda: not conditions())
 
 
 def usage(total, free, inodes=(0, 0)):
