@@ -106,8 +106,6 @@ class DeploymentStatus:
     withdrawn: bool = False
     """The service is removed in place of a rollback, since the rollout had added this region."""
     failed_task: str | None = None
-    stderr: str | None = None
-    """The last lines of `failed_task`, which may itself be collected."""
     finished_at: datetime | None = None
 
 

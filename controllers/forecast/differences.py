@@ -32,5 +32,9 @@ def _blank(task: TaskTemplate) -> ServiceSpec:
 
 
 def _in_force(service: Service) -> ServiceSpec:
-    """With this region's `env`."""
-    return replace(service.spec, task=version_spec(service.spec, service.rollout.region).task)
+    """With this region's `env`, and with its count in `replicas` alone."""
+    spec, here = service.spec, service.rollout.region
+    if rules := spec.multiregion:
+        listed = tuple(replace(r, replicas=None) if r.name == here else r for r in rules.regions)
+        rules = replace(rules, regions=listed)
+    return replace(spec, task=version_spec(spec, here).task, multiregion=rules)

@@ -144,3 +144,4 @@ async def test_a_service_that_is_read_and_sent_back_sets_no_other_regions_count(
     read["spec"]["task"]["command"] = ["other"]
     [plan] = await client.plan([read])
     assert [row.forecast.desired for row in plan.regions] == [6, 1]
+    assert [change.path for change in plan.changes] == ["spec.task.command"]
