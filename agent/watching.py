@@ -39,7 +39,7 @@ class Watch:
         self._task, self._site, self._drivers = task, site, drivers
         self._jobs: dict[Job, asyncio.Task[None]] = {}
         self._doubt: asyncio.Task[None] | None = None
-        self._last_misses: dict[Job, str] = {}
+        self._last_misses: dict[Part, tuple[Job, str]] = {}
         """Each with what the command printed. That may hold a secret, so no report has it."""
 
     def check_output(self, part: Part) -> str | None:
@@ -47,8 +47,7 @@ class Watch:
         record, seen = self._task.record, self._task.observe().get(part)
         if not record.check(part) and seen and seen.unhealthy:
             return seen.unhealthy
-        misses = [miss for job, miss in self._last_misses.items() if job.part == part]
-        return misses[-1] if misses else None
+        return self._last_misses[part][1] if part in self._last_misses else None
 
     def keep_up(self, group: asyncio.TaskGroup) -> None:
         record, live = self._task.record, self._live()
@@ -58,9 +57,6 @@ class Watch:
             if running.done() or job not in wanted:
                 running.cancel()
                 del self._jobs[job]
-        for job in list(self._last_misses):
-            if not (job.applies_to(record) or (job.on_trial and record.rejected)):
-                del self._last_misses[job]
         for job in (job for job in wanted if job not in self._jobs):
             seen = live[job.part]
             if job.check:
@@ -114,12 +110,9 @@ class Watch:
         record, part = self._task.record, job.part
         if not job.applies_to(record) or part not in self._live():
             return  # The result was overtaken.
-        self._last_misses.pop(job, None)
+        self._remember(job, miss)
         if miss and check.command is not None:
-            how, _, printed = miss.partition(": ")
-            if printed:
-                self._last_misses[job] = miss
-            miss = how
+            miss = miss.partition(": ")[0]
         if job.on_trial:
             after = tried(record, part, miss, age)
         else:
@@ -129,3 +122,11 @@ class Watch:
         if after != record:
             self._task.record = after
             self._task.step()
+
+    def _remember(self, job: Job, miss: str | None) -> None:
+        """A rejected check's miss outlasts the earlier one's passes, to explain a rollback."""
+        last = self._last_misses.get(job.part)
+        if miss or job.on_trial or not (last and last[0].on_trial):
+            self._last_misses.pop(job.part, None)
+        if miss and job.check and job.check.command and ": " in miss:
+            self._last_misses[job.part] = job, miss

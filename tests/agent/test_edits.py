@@ -25,7 +25,6 @@ async def test_a_mistyped_check_is_rejected_and_the_task_stays_ready(node):
     assert report.rejected.version == 2
     assert report.rejected.reason == "the new check failed: exited with code 4"
     assert {(each.ready, each.pid, each.version) for each in node.history["a"]} == {(True, pid, 1)}
-    assert (await node.page("a")).check_output == "exited with code 4: no such table"
 
     await node.restart()
     node.assign("a", command, task=checked("echo no such table; exit 4"), version=2)
@@ -35,8 +34,12 @@ async def test_a_mistyped_check_is_rejected_and_the_task_stays_ready(node):
     node.file("a", "ok").touch()
     await node.ready("a")
 
-    node.assign("a", command, task=good, version=3)
-    assert (node.report("a").version, node.report("a").rejected) == (3, None)
+    node.assign("a", command, task=checked("echo no such table; exit 4"), version=3)
+    assert node.report("a").rejected is None
+    await node.reaches("a", lambda report: report.rejected)
+    node.assign("a", command, task=good, version=4)
+    assert (node.report("a").version, node.report("a").rejected) == (4, None)
+    assert (await node.page("a")).check_output == "exited with code 4: no such table"
 
 
 async def test_readiness_follows_the_earlier_check_until_the_new_one_passes(node):
