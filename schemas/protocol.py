@@ -80,7 +80,6 @@ class Report:
     reason: str = ""
     cause: Cause | None = None
     exit_code: int | None = None
-    stderr: str | None = None
     pid: int | None = None
     version: int | None = None
     rejected: Rejection | None = None

@@ -50,7 +50,8 @@ def tasks_of(view: View, service: Service) -> list[Task]:
 
 
 def _offers(view: View, task: Task) -> Iterator[_Offer]:
-    if not (task.serving and task.placement):
+    presumed = task.status.presumed_ready and task.wanted
+    if not ((task.serving or presumed) and task.placement):
         return
     # The task's own version, so that an in-place change keeps to the rollout's pace.
     version = view.get(ServiceVersion, task.version_key)

@@ -68,14 +68,14 @@ def record_silence(view: View, name: str, silence: Silence, now: datetime) -> De
         if not status.lost or (status.lost_at is None and not presumed_up):
             lost = as_lost(status, now, "its node is down")
             if presumed_up:
-                lost = replace(lost, lost_at=None)
+                lost = replace(lost, lost_at=None, presumed_ready=status.ready)
             decision.update(task, status=lost)
             continue
         at, reason = _orphaning(view, task, node, silence, now)
         if at is None:
             continue
         if at <= now:
-            ended = replace(status, lost=False, finished_at=now)
+            ended = replace(status, lost=False, presumed_ready=False, finished_at=now)
             decision.update(task, status=replace(ended, state=TaskState.ORPHANED, reason=reason))
         else:
             decision.wake(max(at, now + _LOOK_AGAIN))
@@ -99,6 +99,7 @@ def as_lost(status: TaskStatus, now: datetime, reason: str) -> TaskStatus:
         lost=True,
         lost_at=now,
         ready=False,
+        presumed_ready=False,
         unready_at=unready_at,
         reason=reason,
     )

@@ -94,9 +94,9 @@ class DispatcherProcess(Process):
             self.board.receive(node, envelope)
 
     def _to_node(self, node, envelope):
-        machine = self.region.machines[node]
-        if self.valid and machine.connected:
-            self.clock.send(machine.receive, envelope)
+        for machine in self.region.machines.values():
+            if self.valid and machine.name == node and machine.connected:
+                self.clock.send(machine.receive, envelope)
 
 
 def _old_leases_end(era):

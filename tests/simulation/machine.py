@@ -1,5 +1,6 @@
 """A node: the agent's real session, over a model of its supervisor and of what really runs."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 
 from covey.agent.session import Session
@@ -84,6 +85,18 @@ class Machine:
         for run in list(self.runs.values()):
             run.may_start = False
             self.end(run, TaskState.ORPHANED)
+
+    def clone(self):
+        """A copy of the running machine, with its memory, that goes on beside it."""
+        kept = (self.region, self.clock)
+        copy = deepcopy(self, {id(each): each for each in kept})
+        self.region.machines[f"{self.name} copy"] = copy
+        copy._due = float("inf")
+        copy._stir()
+        for run in copy.runs.values():
+            if lease_of(run.spec):
+                copy._watch_lease(run)
+        return copy
 
     # The link
 

@@ -1,0 +1,17 @@
+import pytest
+
+from covey.controllers.dispatcher import controller, switchboard
+from tests.protocol.plane import Plane
+from tests.simulation.clock import Clock
+from tests.simulation.dispatching import Postbox
+
+
+@pytest.fixture
+def start_plane(monkeypatch):
+    def start(nodes, seed=0):
+        clock, postbox = Clock(seed), Postbox()
+        monkeypatch.setattr(controller, "time", clock)
+        monkeypatch.setattr(switchboard, "Channel", lambda *keys: postbox)
+        return Plane(clock, postbox, nodes)
+
+    return start
