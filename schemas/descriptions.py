@@ -74,7 +74,7 @@ DESCRIPTIONS: dict[str, dict[str, str]] = {
         "name": "The slot's own volume of this name.",
         "host": "A full path on the node, instead of a name.",
         "path": "Where the program finds it.",
-        "readOnly": "Mount it read-only. Only for a container.",
+        "readOnly": "Mount it read-only.",
     },
     "Capabilities": {
         "add": "Capabilities to add, such as NET_ADMIN.",

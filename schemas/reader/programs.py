@@ -50,9 +50,6 @@ def _container_fields(at: Path, program: Program, report: Report) -> Findings:
         name = fields_of(Program)[alias].name
         if getattr(program, name) != getattr(plain, name):
             yield (*at, alias), _NEEDS_IMAGE
-    for index, use in enumerate(program.volumes):
-        if use.read_only:
-            yield (*at, "volumes", index, "readOnly"), _NEEDS_IMAGE
 
 
 def _limits(at: Path, program: Program, report: Report) -> Findings:

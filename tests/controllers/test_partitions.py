@@ -59,11 +59,9 @@ def test_wait_also_holds_a_slot_whose_task_was_scaled_away_while_lost(world):
 
 def test_a_pinned_task_is_not_doubled_on_its_returning_node(world):
     world.deploy(command="linger", placement={"constraints": ["node.name == node-1"]})
-    old = world.task(1)
     live = world.record(lambda: len(world.live()))
     world.cut_off("node-1")
     world.reconnect("node-1")
-    world.exit(old)
     assert (max(live), world.status().health) == (1, "healthy")
 
 

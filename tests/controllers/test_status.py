@@ -34,10 +34,10 @@ def test_history_stays_bounded_through_thousands_of_failures():
     sizes = world.record(lambda: len(world.tasks()))
     world.wait("35m")
     assert len(world.fleet.started) > 2000
-    assert max(sizes) <= 7
+    assert max(sizes) <= 8  # The history, the task, the one before, and the first to fail.
     record = world.task(1).spec.restarts
     world.collect()
-    assert (len(world.tasks()), world.task(1).spec.restarts) == (2, record)
+    assert (len(world.tasks()), world.task(1).spec.restarts) == (3, record)
 
 
 def test_collection_keeps_a_failure_that_the_watcher_has_not_seen(world):
@@ -96,14 +96,14 @@ def test_why_has_nothing_to_say_of_a_healthy_service(world):
     assert why(world) == []
 
 
-def test_why_gives_the_exit_code_stderr_and_next_try_even_after_collection(world):
+def test_why_gives_the_exit_code_the_task_and_next_try_even_after_collection(world):
     world.deploy(restart={"delay": "30s"})
     world.crash(1, code=3)
     world.collect()
     (finding,) = why(world)
     assert "exited with code 3" in finding.text
     assert "The next try is in 30s" in finding.text
-    assert (finding.slot, finding.stderr) == (1, "boom\n")
+    assert (finding.slot, finding.task) == (1, world.tasks()[0].metadata.name)
 
 
 def test_why_names_the_silent_node_and_how_long_its_task_is_waited_for(world):

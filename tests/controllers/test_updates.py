@@ -36,7 +36,7 @@ def test_a_version_that_crashes_is_rolled_back_without_touching_the_rest(world):
     untouched = [task.metadata.uid for task in world.live()[1:]]
     world.apply(replicas=3, command="crash")
     failed = world.deployment(version=2).status
-    assert (failed.state, failed.stderr) == ("failed", "boom\n")
+    assert (failed.state, failed.failed_task) == ("failed", world.tasks()[1].metadata.name)
     assert "exited with code 1" in failed.reason
     world.wait("1m")
     assert (world.deployment().spec.rollback_to, world.deployment().status.state) == (

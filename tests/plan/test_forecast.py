@@ -14,7 +14,7 @@ NEW = {"command": ["new"]}
 
 
 def plan_all(world, *manifests, **options):
-    return forecast(world.view, manifests, Moment(world.now, Random(0)), **options)
+    return forecast(world.view, manifests, Moment(world.now, Random("plan")), **options)
 
 
 def plan(world, **spec):

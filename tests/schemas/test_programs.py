@@ -83,7 +83,6 @@ BOX = "image: a, "
         (PROCESS + "entrypoint: []", "entrypoint: goes only with a container"),
         (PROCESS + "pull: never", "pull: goes only with a container"),
         (PROCESS + "capabilities: {drop: [ALL]}", "capabilities: goes only with a container"),
-        (PROCESS + "volumes: [{name: a, path: a, readOnly: true}]", "volumes.*readOnly: goes only"),
         (BOX + "resources: {cpu: 2}, limits: {cpu: 1}", "limits.cpu: .*resources.cpu, which is 2"),
         (BOX + "resources: {memory: 2Gi}, limits: {memory: 1Gi}", "limits.memory: .*is 2Gi"),
         (BOX + "limits: {memory: 256}", 'limits.memory: .*"256Mi"'),

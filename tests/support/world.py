@@ -39,10 +39,12 @@ from covey.schemas import (
 from covey.schemas.kinds import KINDS, PARTS, claims_of
 from covey.schemas.protocol import NodeInfo, Report
 from covey.schemas.sweep import Sweep
-from covey.schemas.task import Cause
+from covey.schemas.task import Cause, Rejection
 from covey.schemas.units import parse_duration
 
 from .objects import START, manifest, node
+
+_CHECKS = {("false",): "unready", ("mistyped",): "mistyped"}
 
 
 class Fleet(Controller):
@@ -50,7 +52,7 @@ class Fleet(Controller):
 
     `crash` exits 1 at once, `unready` never passes its check, `linger` ignores a stop until
     `World.exit` is called, and anything else runs and is ready. While it is staged, `unpullable`
-    fails, and `pulling` is never prepared.
+    fails, and `pulling` is never prepared. The check `mistyped` is rejected as an edit in place.
     """
 
     name = "dispatcher"
@@ -66,6 +68,7 @@ class Fleet(Controller):
         self.sessions = {}
         self.silent_since = {}
         self.rejecting = set()
+        self.faulty = set()
         self.started = []
         self.fencing = Fencing(lambda: 0, float("-inf"))
 
@@ -77,8 +80,8 @@ class Fleet(Controller):
         assignments = session.assignments.current(view, session.reports, self.fencing)
         for uid, assignment in assignments.items():
             template = view.get(ServiceVersion, assignment.spec_key).spec.task
-            bad_check = template.check and template.check.command == ("false",)
-            command = "unready" if bad_check else next(iter(template.command), "")
+            check = template.check and template.check.command
+            command = _CHECKS.get(check) or next(iter(template.command), "")
             session.reports[uid] = self._act(key, assignment, command, session.reports.get(uid))
         decision = record_presence(view, session, moment)
         if not decision.changes:
@@ -100,11 +103,16 @@ class Fleet(Controller):
             return Report(uid=uid, state=TaskState.STOPPED)
         if last:
             edited = last.version != assignment.version
+            if edited and command == "mistyped":
+                rejected = Rejection(version=assignment.version, reason="HTTP 404")
+                return replace(last, rejected=rejected)
             ready = command != "unready" if edited else last.ready
-            return replace(last, version=assignment.version, ready=ready)
+            return replace(last, version=assignment.version, ready=ready, rejected=None)
         self.started.append(assignment.name)
         if node_name in self.rejecting:
             return Report(uid=uid, state=TaskState.FAILED, cause=Cause.START, reason="rejected")
+        if node_name in self.faulty:
+            return Report(uid=uid, state=TaskState.FAILED, cause=Cause.NODE, reason="disk full")
         if command == "crash":
             return exited(uid, 1)
         ready = command != "unready"
