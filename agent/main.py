@@ -12,6 +12,7 @@ from ..bus.background import first_to_end
 from ..bus.messenger import Messenger
 from ..bus.telemetry import serve_telemetry
 from ..schemas import CoveyError
+from .copies import disown_copied_tasks
 from .identity import load_identity, place_of
 from .invited import check_invitation, keep_invitation, with_invitation
 from .link import Link
@@ -29,6 +30,7 @@ async def run_agent(settings: AgentSettings) -> None:
         settings = with_invitation(settings, directory)
         node = settings.node_name
         identity = load_identity(directory, node, settings.join_token)
+        disown_copied_tasks(directory)
         check_invitation(settings, identity, directory)
         if not identity.joined:  # Later, one that works is replaced only by one that works.
             keep_invitation(settings, directory)

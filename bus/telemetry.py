@@ -117,8 +117,10 @@ async def serve_telemetry(address: str | None, unready: Callable[[], str | None]
     if address is None:
         await asyncio.Event().wait()
         return
+    host, port = split_address(address)
     try:
-        server = await asyncio.start_server(handle, *split_address(address))
+        # With no host, asyncio listens on each family that the machine has.
+        server = await asyncio.start_server(handle, None if host == "::" else host, port)
     except OSError as error:
         raise CoveyError(f"cannot listen on {address}: {error.strerror}") from error
     try:
