@@ -170,6 +170,8 @@ class TaskStatus:
     cause: Cause | None = None
     exit_code: int | None = None
     """128 plus the signal's number, if a signal ended it."""
+    stderr: str | None = None
+    """Never written, since output may hold secrets. Stores of format 1 can have it."""
     pid: int | None = None
     version: int | None = None
     """The version that the node has put into effect."""
