@@ -7,40 +7,29 @@ from covey.schemas import Deployment, Desired, Health, Node, ServiceVersion, Tas
 from covey.schemas import DeploymentState as State
 from covey.schemas.federation import Federation
 
+from .promises import (
+    FORWARD,
+    IN_PLACE,
+    PORTS,
+    REACHES,
+    REGIONS,
+    ROOM,
+    SLOT,
+    TRUTH,
+    require,
+    tasks_of,
+)
+from .safety import Safety
 from .story import describe
-
-REACHES = "an assigned task reaches its node"
-TRUTH = "status tells the truth"
-SLOT = "a slot means what it says"
-IN_PLACE = "an in-place update keeps what the task holds"
-REGIONS = "regions start as the user expects"
-FORWARD = "states only move forward"
-ROOM = "no node is overcommitted"
-PORTS = "no port is given twice"
-CONVERGES = "the cluster converges"
-QUIET = "a converged cluster writes nothing"
 
 _DESIRED = {desired: rank for rank, desired in enumerate(Desired)}
 _STATES = {state: min(rank, 3) for rank, state in enumerate(State)}
 
 
-class Broken(Exception):
-    def __init__(self, promise, how):
-        super().__init__(f"{promise}: {how}")
-
-
-def require(holds, promise, how, *about):
-    if not holds:
-        raise Broken(promise, "; ".join([how, *map(describe, about)]))
-
-
-def tasks_of(view, service):
-    return [t for t in view.all(Task).values() if t.metadata.owner_uid == service.metadata.uid]
-
-
 class Checks:
     def __init__(self, region):
         self._region, self._clock = region, region.clock
+        self.safety = Safety(region)
         self.last_write = 0.0
         self.reached = set()
         """Each (rollout, state) that this region has ever stored, even if it then forgot."""
@@ -51,6 +40,7 @@ class Checks:
             if self._clock.story is not None:
                 what = describe(new) if new else f"deletes {describe(old)}"
                 self._clock.tell(f"{self._region.name} {writer}", what)
+            self.safety.committed(view, old, new)
             if isinstance(new, Task):
                 younger = [later for before, later in changes[at:] if before is None]
                 self._task(view, old, new, younger)
@@ -75,21 +65,28 @@ class Checks:
                 require(not twins, SLOT, "two tasks are wanted", other, new)
                 rises = old or other in younger or other.spec.epoch < new.spec.epoch
                 require(rises, SLOT, "an epoch fell", other, new)
-        if new.placement and not (old and old.placement):
+        released = old and old.spec.replaces and not new.spec.replaces
+        if new.placement and (released or not (old and old.placement)):
             self._placed(view, new)
 
     def _placed(self, view, task):
-        held = [t for t in view.all(Task).values() if t.node == task.node and not t.finished]
-        needs = [view.get(ServiceVersion, t.version_key).spec.task for t in held]
-        room = view.get(Node, task.node).status.capacity
-        fits = (
-            sum(need.resources.cpu for need in needs) <= room.cpu
-            and sum(need.resources.memory for need in needs) <= room.memory
-            and sum(need.disk for need in needs) <= room.disk
-        )
-        require(fits, ROOM, f"{task.node} is", *held)
-        ports = Counter(port for t in held for port in t.placement.host_ports())
-        require(max(ports.values(), default=1) == 1, PORTS, f"one is on {task.node}", *held)
+        """A staged task shares its predecessor's room, so either of the two must fit."""
+        on_node = [t for t in view.all(Task).values() if t.node == task.node and not t.finished]
+        heirs = [t for t in on_node if t.staged]
+        now = [t for t in on_node if not t.spec.replaces]
+        later = [t for t in now if t.metadata.uid not in {h.spec.replaces for h in heirs}] + heirs
+        node = view.get(Node, task.node)
+        for held in (now, later) if node else ():
+            needs = [view.get(ServiceVersion, t.version_key).spec.task for t in held]
+            room = node.status.capacity
+            fits = (
+                sum(need.resources.cpu for need in needs) <= room.cpu
+                and sum(need.resources.memory for need in needs) <= room.memory
+                and sum(need.disk for need in needs) <= room.disk
+            )
+            require(fits, ROOM, f"{task.node} is", *held)
+            ports = Counter(port for t in held for port in t.placement.host_ports())
+            require(max(ports.values(), default=1) == 1, PORTS, f"one is on {task.node}", *held)
 
     def _deployment(self, view, old, new):
         before, state = old and old.status.state, new.status.state
@@ -120,6 +117,7 @@ class Checks:
 
     def decided(self, controller, view, decision):
         """Status is judged by the view that it was drawn from."""
+        self.safety.decided(view, decision)
         if controller != "status":
             return
         for _, service in decision.changes:

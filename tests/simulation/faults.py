@@ -8,6 +8,7 @@ class Faults:
         self._clock, self._random, self._operator = clock, clock.random, operator
         self._endings = []
         self._choices = [self._crash, self._freeze, self._restart_store, self._stop_bus]
+        self._choices += [self._cut_all_nodes]
         self._choices += [self._roll_back, self._cut_node] * 2 + [self._kill_agent, self._kill_task]
         self._choices += {
             "regions": [self._cut_region] * 5,
@@ -85,6 +86,11 @@ class Faults:
         self._for_a_while(
             machine, "is cut off", lambda: setattr(machine, "cut_off", False), seconds
         )
+
+    def _cut_all_nodes(self, region):
+        seconds = self._random.choice([10, 20, LONGEST])
+        for machine in region.machines.values():
+            self._cut_node(region, machine, seconds + self._random.random())
 
     def _cut_region(self, region):
         region.cut_off = True

@@ -11,6 +11,7 @@ from covey.controllers.rules import (
     rollouts,
     steering,
 )
+from covey.controllers.rules.explain import NO_NODE_TO_TRY
 from covey.schemas import Availability, Deployment, Metadata, Node, Service
 from covey.schemas.federation import Federation
 from covey.schemas.sweep import Sweep
@@ -191,6 +192,7 @@ class Operator:
             if status.state.finished:
                 continue
             verb = "resume" if spec.paused else "promote" if status.awaiting_promotion else None
+            verb = "abort" if status.reason == NO_NODE_TO_TRY else verb
             if spec.rollout:
                 hopeless = regions.cannot_succeed(
                     region.view.get(Federation, deployment.service_key)

@@ -11,7 +11,7 @@ from covey.controllers.orchestration.editor import SlotEditor
 from covey.controllers.rules import regions
 from covey.schemas import Task
 
-from . import checks
+from . import promises
 
 
 def _unsent():
@@ -73,10 +73,10 @@ def _waiting_regions():
 
 
 PLANTS = {
-    "unsent": (_unsent, checks.REACHES),
-    "dead-but-wanted": (_dead_but_wanted, checks.TRUTH),
-    "two-in-a-slot": (_two_in_a_slot, checks.SLOT),
-    "dropped-ports": (_dropped_ports, checks.IN_PLACE),
-    "waiting-regions": (_waiting_regions, checks.REGIONS),
+    "unsent": (_unsent, promises.REACHES),
+    "dead-but-wanted": (_dead_but_wanted, promises.TRUTH),
+    "two-in-a-slot": (_two_in_a_slot, promises.SLOT),
+    "dropped-ports": (_dropped_ports, promises.IN_PLACE),
+    "waiting-regions": (_waiting_regions, promises.REGIONS),
 }
 """Each with the promise that it breaks."""

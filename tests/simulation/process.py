@@ -3,7 +3,7 @@
 from covey.bus.errors import Conflict, NotLeader
 from covey.controllers import Moment
 
-from .checks import QUIET, require
+from .promises import QUIET, require
 from .store import Entry, Replica
 
 LEASE = 6.0

@@ -118,6 +118,7 @@ class Region:
                     self.clock.send(process.hear, entry)
 
     def from_node(self, node, envelope):
+        self.checks.safety.heard(node)
         for process in self.processes:
             if process.name == "dispatcher":
                 process.from_node(node, envelope)

@@ -5,11 +5,11 @@ from unittest.mock import patch
 
 from covey.controllers.dispatcher import controller, switchboard
 
-from .checks import QUIET, Broken, require
 from .clock import Clock
 from .dispatching import Postbox
 from .faults import Faults
 from .operators import Operator
+from .promises import QUIET, Broken, require
 from .region import Region
 from .settling import require_converged
 

@@ -13,8 +13,8 @@ def _facts(obj):
         case Task(spec=spec, status=status, placement=placement):
             yield f"v{spec.version} {spec.desired}/{status.state}"
             yield placement and f"on {placement.node} {placement.ports or ''}".strip()
-            yield from _flags(spec, "surge", "paced", "gave_up")
-            yield from _flags(status, "ready", "lost")
+            yield from _flags(spec, "surge", "replaces", "paced", "gave_up", "spent")
+            yield from _flags(status, "prepared", "ready", "lost")
             yield status.reason
         case Service(status=status):
             yield f"v{obj.rollout.version} {status.health} {status.ready}/{status.desired}"
