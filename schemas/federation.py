@@ -31,6 +31,8 @@ class Plan:
     """The regions whose count an undo or restart leaves as it is."""
     adopt: bool = False
     """It may take over another region's own service of this name."""
+    unasked: frozenset[str] = frozenset()
+    """Regions that have been skipped since they were added, and may have a service of their own."""
     reach: tuple[str, ...] = (EVERY_REGION,)
     """The regions of the token that asked for it. No other acts on it, apart from its origin."""
 

@@ -8,7 +8,7 @@ from random import Random
 
 from ...bus.view import View
 from ...controllers.rules import rollouts
-from ...controllers.rules.federating import own_service
+from ...controllers.rules.federating import has_part, own_service
 from ...controllers.rules.replicas import localized
 from ...controllers.rules.rollouts import NotAllowed
 from ...controllers.rules.versions import version_spec
@@ -61,7 +61,9 @@ async def precheck(region: Region, origin: str, asked: Precheck) -> list[Prechec
             return Prechecked(problem=f"the token was not made to reach {here}", forbidden=True)
         if flaw:
             return Prechecked(problem=flaw)
-        adopted = bool(question.manifest) and _is_foreign(view, question.key, origin)
+        adopted = _is_foreign(view, question.key, origin)
+        if adopted and question.manifest is None:
+            return Prechecked()  # It knows only of a namesake, which the change is not to reach.
         found = replace(judge(view, here, moment, question), adopted=adopted)
         if found.problem:
             return found
@@ -105,8 +107,7 @@ def judge(view: View, here: str, moment: Moment, question: Question) -> Precheck
 def _is_foreign(view: View, key: str, origin: str) -> bool:
     """Whether this region has a service of that name, in which `origin` has had no part."""
     service, federation = view.get(Service, key), view.get(Federation, key)
-    shared = federation and origin in federation.ledger.audience
-    return service is not None and not (service.rollout.region and shared)
+    return service is not None and not (service.rollout.region and has_part(federation, origin))
 
 
 def _trespass(view: View, manifest: Manifest | None, grant: Grant | None) -> str | None:

@@ -83,7 +83,8 @@ class DeploymentWatcher(Controller[str]):
         if region := view.get(Region, key):
             decision.update(region, status=self.contacts.get(key, region.status))
             return decision
-        if news := self.inbox.pop(key, None):
+        news = self.inbox.pop(key, None)
+        if news and not federating.is_namesake(view, news, self.region):
             federating.take_in(view, news, self.region, decision, moment)
         service, federation = view.get(Service, key), view.get(Federation, key)
         for deployment in view.index(UnfinishedDeployments)[key].values():

@@ -13,7 +13,7 @@ from ...bus.view import Change
 from ...schemas.base import to_json
 from ...schemas.federation import Federation, News, Receipt
 from ...schemas.region import Contact, Region
-from ..rules.federating import all_known
+from ..rules.federating import all_known, is_namesake
 from ..runtime.controller import Term
 from .controller import DeploymentWatcher
 
@@ -78,7 +78,8 @@ class ConnectedWatcher(DeploymentWatcher):
         for item in news.items:
             key = item.metadata.key
             ours = term.view.get(Federation, key)
-            if ours and all_known((ours, item)) is ours:
+            nothing_new = ours and all_known((ours, item)) is ours
+            if nothing_new or is_namesake(term.view, item, self.region):
                 stored.append(key)
             elif merged := all_known((self.inbox.get(key), item)):
                 self.inbox[key] = merged

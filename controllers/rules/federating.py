@@ -1,6 +1,6 @@
 """Taking a multi-region plan into this region. The API and the watcher both commit these."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from ...bus.view import View
@@ -38,7 +38,7 @@ def propose(
     here: str,
     moment: Moment,
     *,
-    skip: Iterable[str] = (),
+    skip: Collection[str] = (),
     undo: bool = False,
     restart: bool = False,
     adopt: bool = False,
@@ -63,6 +63,8 @@ def propose(
     )
     if known:
         plan = _following(known, plan)
+    if not adopt:
+        plan = replace(plan, unasked=_unasked(known, plan, set(skip)))
     held = restart and known and known.plan.manifest == manifest and not regions.succeeded(known)
     pauses = known.ledger.requests.pauses if known and held else {}
     ledger = Ledger(
@@ -94,6 +96,23 @@ def _following(known: Federation, plan: Plan) -> Plan:
         behind={r: n for r, n in behind.items() if not regions.state_of(known, r).finished},
         keeps_replicas=frozenset(same_count if plan.undo or plan.restart else ()),
     )
+
+
+def _unasked(known: Federation | None, plan: Plan, skip: set[str]) -> frozenset[str]:
+    added = skip.intersection(plan.regions).difference(known.ledger.audience if known else ())
+    silent = known.plan.unasked.difference(known.ledger.reports) if known else frozenset[str]()
+    return (silent - set(plan.regions).difference(skip)) | added
+
+
+def is_namesake(view: View, news: Federation, here: str) -> bool:
+    """Whether it is about another service of the same name, which must not merge with this one."""
+    stored = view.get(Federation, news.metadata.key)
+    separate = here in regions.members(stored) and not has_part(stored, news.plan.id.origin)
+    return separate and here in news.plan.unasked
+
+
+def has_part(federation: Federation | None, region: str) -> bool:
+    return federation is not None and region in federation.ledger.audience
 
 
 def is_left_over(service: Service | None, federation: Federation) -> bool:

@@ -224,3 +224,21 @@ def test_a_restart_does_not_release_a_rollout_that_is_paused(deployed):
     deployed.propose("east", deployed.known("east").plan.manifest, restart=True)
     deployed.run("1m")
     assert deployed.commands() == [TWO, TWO, ONE]
+
+
+def test_a_skipped_region_keeps_a_multi_region_service_of_the_same_name_apart(regions):
+    regions.cut.add("east")
+    regions.apply("west", "own", regions=["west", "south"])
+    regions.run("30s")
+    regions.cut = {"west", "south"}
+    for command in ("one", "two"):
+        regions.apply(command=command, regions=["east", "west"], skip=["west"])
+        regions.run("30s")
+    regions.cut.clear()
+    regions.run("30s")
+    assert regions.commands() == [TWO, {"own"}, {"own"}]
+    regions.cut = {"west", "south"}
+    regions.propose("east", None)
+    regions.cut.clear()
+    regions.run("30s")
+    assert regions.commands() == [NONE, {"own"}, {"own"}]
