@@ -5,11 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from ..schemas.abilities import Permission, permissions_needed
 from ..schemas.addresses import chosen_address, reachable_address
 from ..schemas.contents import Contents, secret_key, spoken
 from ..schemas.manifest import Check, Program
-from ..schemas.task import Cause
 from ..schemas.templates import port_variable, render, volume_variable
 from .driver import CONTAINER_TASK_DIR, Launch, Mount, Published, Unstartable
 from .lifecycle import Part, Plan, program_uid
@@ -30,13 +28,6 @@ class Site:
     task_directories: Path
     loopback_only: bool = False
     """No port is published beyond loopback, as under `covey dev`."""
-    allows: frozenset[Permission] = frozenset(Permission)
-
-
-def require_allowed(site: Site, plan: Plan) -> None:
-    if lacking := ",".join(sorted(permissions_needed(plan.template) - site.allows)):
-        reason = f"{site.node} does not allow {lacking}; start its agent with --allow {lacking}"
-        raise Unstartable(reason, Cause.PERMISSION)
 
 
 def prepare(

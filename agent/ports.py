@@ -47,6 +47,14 @@ def is_own_address(address: str) -> bool:
         return False
 
 
+def source_address(destination: str) -> str:
+    """The local end of the route to an IP address. Connecting a UDP socket sends nothing."""
+    family = socket.AF_INET6 if ":" in destination else socket.AF_INET
+    with socket.socket(family, socket.SOCK_DGRAM) as probe:
+        probe.connect((destination, 1))
+        return probe.getsockname()[0]
+
+
 def _hosts(address: str, published: Published | None) -> tuple[str, ...]:
     """Where the port must be free. A program that binds it itself may do so anywhere."""
     if published and is_own_address(published.address):

@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..runner.files import replace_file
+from ..durable import read_steady, rewrite_file
 from ..runner.leases import LEASE_POLL, lease_clock
-from .engine import Engine, EngineError, Refused, Unreachable
+from .engine import Engine, EngineError, Json, Refused, Unreachable
 from .files import DockerFiles
+from .shell import relay, relay_command
 
 _RETRY = 0.25
 
@@ -41,14 +42,14 @@ class Signalled(NamedTuple):
 def read_deadlines(files: DockerFiles, boot: str) -> dict[str, Deadline] | None:
     """By uid, or None if they cannot be read."""
     try:
-        stored = json.loads(files.deadlines.read_bytes()).get(boot, {})
+        stored = json.loads(read_steady(files.deadlines)).get(boot, {})
         return {uid: Deadline(*fields) for uid, fields in stored.items()}
     except (OSError, ValueError, TypeError, AttributeError):
         return None
 
 
 def write_deadlines(files: DockerFiles, boot: str, deadlines: Mapping[str, Deadline]) -> None:
-    replace_file(files.deadlines, json.dumps({boot: deadlines}).encode())
+    rewrite_file(files.deadlines, json.dumps({boot: deadlines}).encode())
 
 
 def signalled(files: DockerFiles, uid: str) -> Signalled | None:
@@ -56,6 +57,14 @@ def signalled(files: DockerFiles, uid: str) -> Signalled | None:
     try:
         why, at = str((files.signalled / uid).readlink()).split()
         return Signalled(why, float(at))
+    except (OSError, ValueError):
+        return None
+
+
+def exit_behind_shell(files: DockerFiles, uid: str) -> int | None:
+    """The code of the program that was stopped, where the container's is only its shell's."""
+    try:
+        return int(str(files.exit_note(uid).readlink()))
     except (OSError, ValueError):
         return None
 
@@ -92,27 +101,52 @@ class Enforcer:
                     await self._engine.discard(deadline.container)
                 if not (found and found["State"]["Running"]):
                     return
-                await self._signal(uid, deadline)
-                # A late signal still gets its whole grace, but never beyond that of a lease.
-                sent = signalled(self._files, uid)
-                began = min(sent.at if sent else deadline.due, deadline.expires)
-                await self._wait(path, began + deadline.grace)
-                await self._engine.call("POST", f"{path}/kill", signal="SIGKILL")
+                await self._end_running(uid, deadline, found["Config"])
                 return
             await asyncio.sleep(_RETRY)
 
+    async def _end_running(self, uid: str, deadline: Deadline, config: Json) -> None:
+        path, relaying = f"/containers/{deadline.container}", None
+        if self._claim_signal(uid, deadline):
+            if command := relay_command(config, deadline.signal):
+                # It lasts as long as the programs do, and must not hold up the SIGKILL.
+                relaying = asyncio.create_task(self._relay(uid, deadline, command))
+            else:
+                await self._signal(uid, deadline)
+        try:
+            # A late signal still gets its whole grace, but never beyond that of a lease.
+            sent = signalled(self._files, uid)
+            began = min(sent.at if sent else deadline.due, deadline.expires)
+            await self._wait(path, began + deadline.grace)
+            await self._engine.call("POST", f"{path}/kill", signal="SIGKILL")
+        finally:
+            if relaying:
+                relaying.cancel()
+
+    async def _relay(self, uid: str, deadline: Deadline, command: list[str]) -> None:
+        def exited(code: int) -> None:
+            with suppress(OSError):
+                self._files.exit_note(uid).symlink_to(str(code))
+
+        try:
+            if not await relay(self._engine, deadline.container, command, exited):
+                await self._signal(uid, deadline)
+        except Unreachable:
+            self._release_signal(uid)
+
     async def _signal(self, uid: str, deadline: Deadline) -> None:
-        if not self._claim_signal(uid, deadline):
-            return
         try:
             path = f"/containers/{deadline.container}/kill"
             await self._engine.call("POST", path, signal=deadline.signal)
         except Unreachable:
-            with suppress(OSError):
-                (self._files.signalled / uid).unlink()
+            self._release_signal(uid)
             raise
         except Refused:
             pass  # It has just ended, or the Engine lacks that signal and SIGKILL must do.
+
+    def _release_signal(self, uid: str) -> None:
+        with suppress(OSError):
+            (self._files.signalled / uid).unlink()
 
     def _claim_signal(self, uid: str, deadline: Deadline) -> bool:
         """False if it has been sent. A link, unlike a file, appears together with what it says."""

@@ -22,13 +22,15 @@ from .fence import Fence
 from .files import UID_LABEL, DockerFiles
 from .launcher import Launcher
 from .logs import read_page
-from .records import Container, Records, load_containers
+from .pausing import resume
+from .records import Container, Records, load_containers, same_task
 from .states import unstartable
 from .tracker import Tracker
 
 log = structlog.get_logger()
 
 _OPENING_PATIENCE = 15.0
+_RETRY = 1.0
 _NOT_RUNNING = "the task is not running"
 
 
@@ -42,7 +44,7 @@ class DockerDriver:
         self._launches: dict[str, asyncio.Task[None]] = {}
         self._records = records = Records(files, self._on_change)
         self._fence = Fence(files, engine, boot)
-        self._launcher = Launcher(engine, records, self._fence, files.owner())
+        self._launcher = Launcher(engine, files, records, self._fence)
         self._tracker = Tracker(engine, files, records, boot, self._launches.__contains__)
 
     async def open(self, changed: Callable[[str], None]) -> None:
@@ -55,16 +57,17 @@ class DockerDriver:
             if record.seen.gone or not record.id:
                 self._fence.forget(uid)
             elif record.seen.end:
-                self._fence.stop(uid, record.id, record.stop, 0)
+                self._fence.stop(record, record.id, 0)
             elif record.leased:
-                self._fence.guard(uid, record.id, record.stop)
+                self._fence.guard(record, record.id)
         self._changed = changed
 
     async def run(self) -> None:
         try:
-            await first_to_end(self._tracker.run(), self._fence.run(self._announce))
+            await first_to_end(self._tracker.run(), self._fence.run(self._announce), self._tidy())
         finally:
             await cancel(*self._launches.values())
+            await self._launcher.close()
 
     def uids(self) -> Iterable[str]:
         return self._records.all.keys()
@@ -74,6 +77,9 @@ class DockerDriver:
             return None
         seen = self._records.all[uid].seen
         return replace(seen, end=End.FENCED) if not seen.end and self._fence.lapsed(uid) else seen
+
+    async def preflight(self, launch: Launch, progress: Callable[[str], None]) -> str:
+        return await self._launcher.preflight(launch, progress)
 
     def start(self, launch: Launch) -> None:
         uid = launch.uid
@@ -86,7 +92,8 @@ class DockerDriver:
         self._records.put(
             Container(uid=uid, boot=self._boot, stop=launch.stop, leased=launch.leased, seen=seen)
         )
-        self._launches[uid] = asyncio.create_task(self._launcher.launch(launch))
+        earlier = [task for other, task in self._launches.items() if same_task(other, uid)]
+        self._launches[uid] = asyncio.create_task(self._launcher.launch(launch, earlier))
         self._launches[uid].add_done_callback(partial(self._on_launched, uid))
 
     def renew(self, expiries: Mapping[str, float]) -> None:
@@ -99,7 +106,6 @@ class DockerDriver:
         record = self._records.all.get(uid)
         if record and record.stop != stop and not (record.seen.end or self._fence.lapsed(uid)):
             self._records.put(replace(record, stop=stop))
-            self._fence.configure(uid, stop)
 
     def stop(self, uid: str, delay: timedelta) -> None:
         record = self._records.all.get(uid) or Container(uid=uid)
@@ -107,7 +113,7 @@ class DockerDriver:
             return
         if record.id:
             end = End.FENCED if self._fence.lapsed(uid) else End.STOPPED
-            self._fence.stop(uid, record.id, record.stop, delay.total_seconds())
+            self._fence.stop(record, record.id, delay.total_seconds())
             self._records.note(uid, end=end)
             return
         if launching := self._launches.get(uid):
@@ -143,15 +149,27 @@ class DockerDriver:
             raise DriverUnavailable("the task's container has yet to end")
         try:
             if record and record.id:
-                await self._engine.discard(record.id)
+                if found := await self._engine.find(f"/containers/{record.id}/json"):
+                    await self._launcher.rescuer.discard(found)
             elif record:  # It may have got as far as a container.
                 for found in await self._tracker.listed():
                     if found["Labels"].get(UID_LABEL) == uid:
                         await self._engine.discard(found["Id"])
-        except EngineError as error:
+        except (EngineError, CoveyError) as error:
             raise DriverUnavailable(str(error)) from error
         self._fence.forget(uid)
         self._records.delete(uid)
+
+    async def _tidy(self) -> None:
+        """Finish what an earlier agent left undone, as soon as the Engine answers."""
+        left = [path.name for path in self._files.paused.glob("*")]
+        while True:
+            with suppress(EngineError, OSError):
+                await resume(self._engine, self._files, left)
+                left = []
+                await self._launcher.images.note_earlier_uses()
+                await asyncio.Future()
+            await asyncio.sleep(_RETRY)
 
     def _running(self, uid: str) -> str | None:
         seen = self.observe(uid)
@@ -168,6 +186,8 @@ class DockerDriver:
     def _on_change(self, record: Container) -> None:
         if record.seen.gone:
             self._fence.forget(record.uid)
+        elif not self._fence.lapsed(record.uid):
+            self._fence.configure(record)
         self._announce(record.uid)
 
     def _announce(self, uid: str) -> None:

@@ -6,8 +6,9 @@ It needs only the standard library, which keeps the watchdog small.
 import asyncio
 import json
 import os
-from collections.abc import AsyncGenerator, Generator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+import re
+from collections.abc import AsyncGenerator, AsyncIterable, Generator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -22,15 +23,17 @@ _CHUNK = 64 * 1024
 _STDERR = 2
 
 
-def find_socket() -> Path | None:
-    """Where the Engine listens: by DOCKER_HOST if that is set, else in the usual places."""
+def usual_sockets() -> list[Path]:
+    """Where the Engine may listen: by DOCKER_HOST if that is set, else in the usual places."""
     if host := os.environ.get("DOCKER_HOST"):
-        places = [Path(host.removeprefix("unix://"))] if host.startswith("unix://") else []
-    else:
-        runtime = os.environ.get("XDG_RUNTIME_DIR", "/run")
-        desktop = Path(os.path.expanduser("~/.docker/run/docker.sock"))
-        places = [Path("/var/run/docker.sock"), Path(runtime, "docker.sock"), desktop]
-    return next((place for place in places if os.access(place, os.R_OK | os.W_OK)), None)
+        return [Path(host.removeprefix("unix://"))] if host.startswith("unix://") else []
+    runtime = os.environ.get("XDG_RUNTIME_DIR", "/run")
+    desktop = Path(os.path.expanduser("~/.docker/run/docker.sock"))
+    return [Path("/var/run/docker.sock"), Path(runtime, "docker.sock"), desktop]
+
+
+def find_socket() -> Path | None:
+    return next((place for place in usual_sockets() if os.access(place, os.R_OK | os.W_OK)), None)
 
 
 class EngineError(Exception):
@@ -71,12 +74,13 @@ class Response:
         self._reader = reader
         self._chunked = self._ended = False
         self._buffer = bytearray()
+        self._head = b""
 
     async def begin(self) -> None:
         with _reaching():
-            head = (await self._reader.readuntil(b"\r\n\r\n")).lower()
-            status = int(head[9:12])
-        self._chunked = b"transfer-encoding: chunked" in head
+            self._head = await self._reader.readuntil(b"\r\n\r\n")
+            status = int(self._head[9:12])
+        self._chunked = self.header("Transfer-Encoding") == "chunked"
         if status >= 300 and status != 304:
             text = (await self.rest()).decode(errors="replace")
             try:
@@ -84,6 +88,10 @@ class Response:
             except (ValueError, KeyError, TypeError):
                 text = text or f"the Docker Engine answered with status {status}"
             raise Refused(status, text.strip())
+
+    def header(self, name: str) -> str:
+        found = re.search(rf"(?im)^{name}: *(.*)\r", self._head.decode(errors="replace"))
+        return found[1] if found else ""
 
     async def some(self) -> bytes:
         """Empty at the end."""
@@ -99,7 +107,7 @@ class Response:
         return data
 
     async def rest(self) -> bytes:
-        return b"".join([data async for data in self._pieces()])
+        return b"".join([data async for data in self.pieces()])
 
     async def message(self) -> Json | None:
         """The next of a stream of JSON lines."""
@@ -117,7 +125,7 @@ class Response:
         frame = self._take(end)
         return frame[0] == _STDERR, frame[8:]
 
-    async def _pieces(self) -> AsyncGenerator[bytes]:
+    async def pieces(self) -> AsyncGenerator[bytes]:
         while data := await self.some():
             yield data
 
@@ -138,6 +146,16 @@ class Engine:
     def __init__(self, socket: Path) -> None:
         self.socket = socket
         self._prefix: str | None = None
+        self._info: Json | None = None
+
+    async def info(self) -> Json:
+        """How it is set up. It is asked again only after it has been away."""
+        info = self._info = self._info or await self.call("GET", "/info")
+        return info
+
+    def forget(self) -> None:
+        """It may come back as another version, or set up otherwise."""
+        self._prefix = self._info = None
 
     async def call(self, method: str, path: str, body: Json | None = None, **query: Any) -> Any:
         """The answer's JSON, if it has any."""
@@ -145,9 +163,9 @@ class Engine:
         with _reaching():
             return json.loads(data) if data else None
 
-    async def fetch(self, method: str, path: str, body: Json | None = None, **query: Any) -> bytes:
+    async def fetch(self, method: str, route: str, body: Json | None = None, **query: Any) -> bytes:
         with _reaching():
-            async with asyncio.timeout(_PATIENCE), self.stream(method, path, body, **query) as got:
+            async with asyncio.timeout(_PATIENCE), self.stream(method, route, body, **query) as got:
                 return await got.rest()
 
     async def find(self, path: str) -> Json | None:
@@ -158,10 +176,14 @@ class Engine:
                 raise
             return None
 
-    async def discard(self, container: str) -> None:
+    async def upload(self, route: str, archive: AsyncIterable[bytes], **query: Any) -> None:
+        async with self.stream("PUT", route, archive, **query) as got:
+            await got.rest()
+
+    async def discard(self, container: str, *, volumes: bool = True) -> None:
         """Remove a container and its anonymous volumes, whatever its state."""
         try:
-            await self.call("DELETE", f"/containers/{container}", force=1, v=1)
+            await self.call("DELETE", f"/containers/{container}", force=1, v=int(volumes))
         except Refused as refusal:
             if refusal.status != NOT_FOUND:
                 raise
@@ -171,7 +193,7 @@ class Engine:
         self,
         method: str,
         route: str,
-        body: Json | None = None,
+        body: Json | AsyncIterable[bytes] | None = None,
         headers: Mapping[str, str] | None = None,
         **query: Any,
     ) -> AsyncGenerator[Response]:
@@ -179,19 +201,23 @@ class Engine:
             prefix = "" if route == "/version" else await self._versioned()
             reader = _Reader()
             with _reaching():
-                transport, _ = await asyncio.get_running_loop().create_unix_connection(
+                transport, protocol = await asyncio.get_running_loop().create_unix_connection(
                     lambda: asyncio.StreamReaderProtocol(reader), str(self.socket)
                 )
             try:
                 target = f"{prefix}{quote(route, safe='/:@')}?{urlencode(query)}"
                 transport.write(_request(method, target, body, headers or {}))
                 response = Response(reader, transport)
+                if isinstance(body, AsyncIterable):
+                    loop = asyncio.get_running_loop()
+                    writer = asyncio.StreamWriter(transport, protocol, reader, loop)
+                    await _send_chunks(writer, body)
                 await response.begin()
                 yield response
             finally:
                 transport.abort()
         except Unreachable:
-            self._prefix = None  # It may come back as another version.
+            self.forget()
             raise
 
     async def _versioned(self) -> str:
@@ -209,12 +235,24 @@ def api_version(offer: Json) -> str:
     return ".".join(map(str, max(oldest, min(newest, _NEWEST_API))))
 
 
-def _request(method: str, target: str, body: Json | None, headers: Mapping[str, str]) -> bytes:
-    data = b"" if body is None else json.dumps(body).encode()
-    usual = {"Host": "docker", "Connection": "close", "Content-Type": "application/json"}
-    fields = {**usual, "Content-Length": len(data), **headers}
+def _request(
+    method: str, target: str, body: Json | AsyncIterable[bytes] | None, headers: Mapping[str, str]
+) -> bytes:
+    data = json.dumps(body).encode() if isinstance(body, dict) else b""
+    form = {"Content-Type": "application/json", "Content-Length": len(data)}
+    if isinstance(body, AsyncIterable):
+        form = {"Content-Type": "application/x-tar", "Transfer-Encoding": "chunked"}
+    fields = {"Host": "docker", "Connection": "close", **form, **headers}
     lines = [f"{method} {target} HTTP/1.1", *(f"{name}: {fields[name]}" for name in fields)]
     return "\r\n".join([*lines, "", ""]).encode() + data
+
+
+async def _send_chunks(writer: asyncio.StreamWriter, body: AsyncIterable[bytes]) -> None:
+    with suppress(OSError):  # The Engine has hung up, and its answer says why.
+        async for data in body:
+            writer.write(b"%x\r\n%b\r\n" % (len(data), data))
+            await writer.drain()
+        writer.write(b"0\r\n\r\n")
 
 
 @contextmanager

@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping
 import structlog
 
 from ...bus.background import wait_for_event
-from ...schemas.manifest import Stop
 from ..runner.leases import LEASE_POLL, lease_clock
 from .deadlines import Deadline, Enforcer, read_deadlines, write_deadlines
 from .engine import Engine
 from .files import DockerFiles
+from .records import Container
 from .watchdog import Watchdog
 
 log = structlog.get_logger()
@@ -55,25 +55,24 @@ class Fence:
         if in_time != renewed:
             self._publish(self._deadlines)
 
-    def guard(self, uid: str, container: str, stop: Stop) -> bool:
+    def guard(self, record: Container, container: str) -> bool:
         """Hold a container to its lease, for good. False if the watchdog cannot be told."""
+        uid = record.uid
         if uid in self._deadlines:
             return True
-        return self._set(uid, _deadline(container, stop)._replace(expires=self._offers.pop(uid, 0)))
+        expires = self._offers.pop(uid, 0)
+        return self._set(uid, deadline_of(record, container)._replace(expires=expires))
 
-    def configure(self, uid: str, stop: Stop) -> None:
-        if deadline := self._deadlines.get(uid):
-            self._set(
-                uid,
-                deadline._replace(
-                    signal=stop.signal or "SIGTERM", grace=stop.grace.total_seconds()
-                ),
-            )
+    def configure(self, record: Container) -> None:
+        before = self._deadlines.get(record.uid)
+        signal, grace = record.signal, record.stop.grace.total_seconds()
+        if before and (before.signal, before.grace) != (signal, grace):
+            self._set(record.uid, before._replace(signal=signal, grace=grace))
 
-    def stop(self, uid: str, container: str, stop: Stop, delay: float) -> None:
-        deadline = self._deadlines.get(uid) or _deadline(container, stop)
+    def stop(self, record: Container, container: str, delay: float) -> None:
+        deadline = self._deadlines.get(record.uid) or deadline_of(record, container)
         if deadline.stop_at == math.inf:
-            self._set(uid, deadline._replace(stop_at=lease_clock() + delay))
+            self._set(record.uid, deadline._replace(stop_at=lease_clock() + delay))
 
     def forget(self, uid: str) -> None:
         self._offers.pop(uid, None)
@@ -110,5 +109,5 @@ class Fence:
         return True
 
 
-def _deadline(container: str, stop: Stop) -> Deadline:
-    return Deadline(container, stop.signal or "SIGTERM", stop.grace.total_seconds())
+def deadline_of(record: Container, container: str) -> Deadline:
+    return Deadline(container, record.signal, record.stop.grace.total_seconds())

@@ -3,8 +3,10 @@
 import json
 import os
 import secrets
+from contextlib import suppress
 from pathlib import Path
 
+from ..durable import sync_directory
 from ..runner.files import replace_file
 
 OWNER_LABEL, UID_LABEL = "covey.agent", "covey.uid"
@@ -20,17 +22,38 @@ class DockerFiles:
         self.watchdog = self.root / "watchdog"
         self.watchdog_log = self.root / "watchdog.log"
         self.socket = self.root / "engine"
+        self.paused = self.root / "paused"
+        self.handed = self.root / "handed"
+        self.image_access = self.root / "image-access"
+        self.access_noted = self.root / "access-noted"
         self._owner = self.root / "owner"
 
     def create(self, socket: Path) -> None:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.records.mkdir(exist_ok=True)
         self.signalled.mkdir(exist_ok=True)
+        for directory in (self.paused, self.handed, self.image_access):
+            with suppress(OSError):  # On a full disk, the containers must still be found.
+                directory.mkdir()
         if not (self._owner.exists() and self.owner()):
             replace_file(self._owner, secrets.token_hex(16).encode())
             with self._owner.open("ab") as file:
                 os.fsync(file)  # Without it, no container could be found again.
-        replace_file(self.socket, os.fsencode(socket.absolute()))
+            sync_directory(self.root)
+        address = os.fsencode(socket.absolute())
+        if not (self.socket.exists() and self.socket.read_bytes() == address):
+            replace_file(self.socket, address)
+
+    def share_image_access(self, directory: Path) -> None:
+        """Keep one record of private images with the other agents of the same Engine."""
+        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.agent_directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.root.mkdir(mode=0o700, exist_ok=True)
+        with suppress(FileExistsError):
+            self.image_access.symlink_to(os.path.relpath(directory.resolve(), self.root.resolve()))
+
+    def exit_note(self, uid: str) -> Path:
+        return self.signalled / f"{uid}=exit"
 
     def owner(self) -> str:
         """This directory's random id. Only containers that are labelled with it are its own."""

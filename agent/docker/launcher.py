@@ -2,82 +2,141 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import nullcontext
 from dataclasses import replace
+from typing import TypeVar
 
 from ...schemas.errors import CoveyError
 from ...schemas.task import Cause
-from ..driver import End, Launch
+from ..driver import End, Launch, Unstartable
 from ..runner.leases import LEASE_POLL
 from .engine import CONFLICT, Engine, Refused, Unreachable
 from .fence import Fence
-from .files import OWNER_LABEL
-from .images import Images, PullFailed
+from .files import OWNER_LABEL, DockerFiles
+from .host import Host
+from .images import Image, Images, Progress
+from .mounts import describe_loose, make_mount_points, mounts_of, sort_volumes
+from .ownership import Ownership
+from .pausing import paused
+from .preflight import Preflight
+from .publishing import ALL, Publisher
 from .records import Records
+from .scratch import Scratch
+from .seeding import Seeder
 from .spec import container_name, container_spec
-from .states import unstartable, vanished
-from .users import find_user, hand_over
+from .states import cause_of, unstartable, vanished
+from .stranded import Rescuer
+from .users import find_user
+
+T = TypeVar("T")
 
 _STARTS_AT_ONCE = 32
 _RETRY = 0.5
+_FAILURES = (CoveyError, Refused, OSError)
 
 
 class Launcher:
-    def __init__(self, engine: Engine, records: Records, fence: Fence, owner: str) -> None:
-        self._engine, self._records, self._fence, self._owner = engine, records, fence, owner
-        self._images = Images(engine)
+    def __init__(self, engine: Engine, files: DockerFiles, records: Records, fence: Fence) -> None:
+        self._engine, self._files, self._records, self._fence = engine, files, records, fence
+        self._owner = files.owner()
+        scratch = Scratch(engine, self._owner)
+        self.rescuer = Rescuer(engine, scratch, self._owner)
+        self.images = Images(engine, files)
+        self._preflight = Preflight(engine, scratch)
+        self._publisher = Publisher(engine, scratch)
+        self._seeder = Seeder(scratch)
+        self._ownership = Ownership(engine, scratch, files.handed)
         self._turns = asyncio.Semaphore(_STARTS_AT_ONCE)
 
-    async def launch(self, launch: Launch) -> None:
-        """It waits for an Engine that is away. A failure is recorded as the task's end."""
-        uid, records = launch.uid, self._records
+    async def close(self) -> None:
+        await self._preflight.close()
+
+    async def preflight(self, launch: Launch, progress: Progress) -> str:
+        async def attempt() -> str:
+            image = await self.images.get(launch, progress)
+            await self._preflight.check(launch, image)
+            await self._publisher.resolve(image.id, launch.ports)
+            return image.build
+
         try:
-            while True:
-                try:
-                    return await self._attempt(launch)
-                except Unreachable as error:
-                    if records.all[uid].id is None:
-                        records.note(uid, preparing=str(error))
-                await asyncio.sleep(_RETRY)
-        except (CoveyError, Refused, OSError) as error:
+            return await _patiently(attempt, progress)
+        except _FAILURES as error:
+            raise Unstartable(str(error), cause_of(error) or Cause.START) from error
+
+    async def launch(self, launch: Launch, earlier: Collection[asyncio.Task[None]]) -> None:
+        """A failure is recorded as the task's end. `earlier` are the task's other launches."""
+        uid, records = launch.uid, self._records
+
+        def progress(text: str) -> None:
+            if records.all[uid].id is None:
+                records.note(uid, preparing=text)
+
+        if earlier and not all(mount.first for mount in launch.mounts):
+            await asyncio.wait(earlier)  # One of them may yet seed a volume that this one shares.
+        try:
+            await _patiently(lambda: self._attempt(launch, progress), progress)
+        except _FAILURES as error:
             seen = records.all[uid].seen
             if self._fence.lapsed(uid):
                 seen = replace(seen, end=seen.end or End.FENCED)
-            cause = Cause.PULL if isinstance(error, PullFailed) else None
-            records.see(uid, vanished(seen) if seen.end else unstartable(str(error), cause))
+            failed = unstartable(str(error), cause_of(error))
+            records.see(uid, vanished(seen) if seen.end else failed)
 
-    async def _attempt(self, launch: Launch) -> None:
-        uid, program, records = launch.uid, launch.program, self._records
-        if container := records.all[uid].id:
+    async def _attempt(self, launch: Launch, progress: Progress) -> None:
+        uid = launch.uid
+        if container := self._records.all[uid].id:
             # The answer to the start was lost. A second would run an exited container again.
             found = await self._engine.find(f"/containers/{container}/json")
             if found and found["State"]["Status"] == "created":
                 await self._engine.discard(container)
             return
-        image = await self._images.get(
-            program.image or "",
-            program.pull,
-            launch.registry_login,
-            lambda progress: records.note(uid, preparing=progress),
-        )
-        async with self._turns:
-            container = await self._create(launch)
-            user = program.user or (image.get("Config") or {"User": ""}).get("User") or ""
-            hand_over(launch, await find_user(self._engine, container, user))
-            if not launch.leased or self._fence.valid(uid):
-                await self._start(launch, container)
-                return
-        records.note(uid, preparing="waiting for a lease from the control plane")
-        while not self._fence.valid(uid):  # noqa: ASYNC110
-            await asyncio.sleep(LEASE_POLL)
-        await self._start(launch, container)
+        image = await self.images.get(launch, progress)
+        host = Host.of(await self._engine.info())
+        nested, _ = sort_volumes(image.volumes, mounts_of(launch))
+        # A program that is running could swap a directory for a link before the Engine mounts it.
+        in_use = not (host.rootless or all(each.outer.first for each in nested))
+        others = self._records.containers_beside(uid)
+        async with paused(self._engine, self._files, others) if in_use else nullcontext():
+            async with self._turns:
+                container = await self._assemble(launch, image, host)
+                if not launch.leased or self._fence.valid(uid):
+                    await self._start(launch, container, image)
+                    return
+            progress("waiting for a lease from the control plane")
+            while not self._fence.valid(uid):  # noqa: ASYNC110
+                await asyncio.sleep(LEASE_POLL)
+            await self._start(launch, container, image)
 
-    async def _create(self, launch: Launch) -> str:
+    async def _assemble(self, launch: Launch, image: Image, host: Host) -> str:
+        """Create the container, and make ready all that it mounts."""
+        launch.directory.mkdir(parents=True, exist_ok=True)
+        directory, *given = mounts_of(launch)
+        nested, loose = sort_volumes(image.volumes, given)
+        await self.rescuer.rescue({each.outer.source for each in nested})
+        seeded = [each.source for each in given if await self._seeder.seed_volume(image.id, each)]
+        kept = [await self._seeder.keep(image.id, each) for each in nested]
+        make_mount_points([directory, *given, *kept], host.first_id)
+        ports = await self._publisher.resolve(image.id, launch.ports)
+        complete = replace(launch, mounts=(*given, *kept), ports=ports)
+        container, warnings = await self._create(complete, image, host)
+        user = await find_user(self._engine, container, launch.program.user or image.user)
+        await self._ownership.hand_over(complete, image.id, user, host, seeded)
+        if any(port.address == ALL for port in ports):
+            warnings.append(
+                "its ports are open on all addresses, since the node's address does not name one "
+                "of the machine's; give the agent --address, or the port an address"
+            )
+        warning = "; ".join(filter(None, [*warnings, describe_loose(loose)]))
+        self._records.note(launch.uid, image=image.build, warning=warning)
+        return container
+
+    async def _create(self, launch: Launch, image: Image, host: Host) -> tuple[str, list[str]]:
         beside = self._records.all.get(launch.beside) if launch.beside else None
         if launch.beside and not (beside and beside.id):
             raise CoveyError("the container whose network it shares is not running")
-        launch.directory.mkdir(parents=True, exist_ok=True)
         name = container_name(launch, self._owner)
-        spec = container_spec(launch, self._owner, beside.id if beside else None)
+        spec = container_spec(launch, image, host, self._owner, beside.id if beside else None)
         try:
             made = await self._engine.call("POST", "/containers/create", spec, name=name)
         except Refused as refusal:
@@ -89,14 +148,24 @@ class Launcher:
             ours = made["Config"]["Labels"].get(OWNER_LABEL) == self._owner
             if not ours or made["State"]["Status"] != "created":
                 raise
-        self._records.note(launch.uid, warning="; ".join(made.get("Warnings") or ()))
-        return made["Id"]
+        return made["Id"], list(made.get("Warnings") or ())
 
-    async def _start(self, launch: Launch, container: str) -> None:
+    async def _start(self, launch: Launch, container: str, image: Image) -> None:
         uid, records = launch.uid, self._records
-        if launch.leased and not self._fence.guard(uid, container, records.all[uid].stop):
-            raise CoveyError("the node cannot record the task's lease")
-        seen = replace(records.all[uid].seen, started=time.monotonic())
-        records.put(replace(records.all[uid], id=container, seen=seen))
+        record = replace(records.all[uid], image_signal=image.stop_signal)
+        if launch.leased and not self._fence.guard(record, container):
+            raise Unstartable("the node cannot record the task's lease", Cause.NODE)
+        seen = replace(record.seen, started=time.monotonic())
+        records.put(replace(record, id=container, seen=seen))
         await self._engine.call("POST", f"/containers/{container}/start")
         records.note(uid, started=time.monotonic())
+
+
+async def _patiently(attempt: Callable[[], Awaitable[T]], progress: Progress) -> T:
+    """Wait for an Engine that is away."""
+    while True:
+        try:
+            return await attempt()
+        except Unreachable as error:
+            progress(str(error))
+        await asyncio.sleep(_RETRY)

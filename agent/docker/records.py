@@ -23,8 +23,17 @@ class Container:
     """Set once the Engine may have been asked to start it, which it never is again."""
     boot: str = ""
     stop: Stop = field(default_factory=Stop)
+    image_signal: str = "SIGTERM"
     leased: bool = False
     seen: Observation = field(default_factory=Observation)
+
+    @property
+    def signal(self) -> str:
+        return self.stop.signal or self.image_signal
+
+
+def same_task(uid: str, other: str) -> bool:
+    return uid.partition(".")[0] == other.partition(".")[0]
 
 
 def load_containers(files: DockerFiles) -> dict[str, Container]:
@@ -61,7 +70,13 @@ class Records:
     def note(self, uid: str, **changes: Any) -> None:
         self.see(uid, replace(self.all[uid].seen, **changes))
 
+    def containers_beside(self, uid: str) -> list[str]:
+        """The ids of its task's other containers that may be running."""
+        others = (each for each in self.all.values() if same_task(each.uid, uid))
+        return [each.id for each in others if each.id and each.uid != uid and not each.seen.gone]
+
     def delete(self, uid: str) -> None:
+        self._files.exit_note(uid).unlink(missing_ok=True)
         (self._files.signalled / uid).unlink(missing_ok=True)
         (self._files.records / uid).unlink(missing_ok=True)
         self.all.pop(uid, None)

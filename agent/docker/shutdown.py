@@ -10,10 +10,13 @@ from pathlib import Path
 from ...schemas.errors import CoveyError
 from ..runner.leases import LEASE_POLL, lease_clock
 from ..runner.processes import process_table
-from .deadlines import Deadline, Enforcer
+from .deadlines import Enforcer
 from .engine import Engine, EngineError
+from .fence import deadline_of
 from .files import DockerFiles
 from .records import Records, load_containers
+from .scratch import Scratch
+from .stranded import Rescuer
 from .tracker import Tracker
 from .watchdog import watchdog_pid
 
@@ -45,12 +48,7 @@ def _with_engine(directory: Path, insisted: Callable[[], bool], *, remove: bool)
 async def _stop(files: DockerFiles, engine: Engine, insisted: Callable[[], bool]) -> None:
     now = lease_clock()
     deadlines = {
-        uid: Deadline(
-            record.id,
-            record.stop.signal or "SIGTERM",
-            record.stop.grace.total_seconds(),
-            stop_at=now,
-        )
+        uid: deadline_of(record, record.id)._replace(stop_at=now)
         for uid, record in load_containers(files).items()
         if record.id and not record.seen.gone
     }
@@ -67,7 +65,8 @@ async def _remove(files: DockerFiles, engine: Engine) -> None:
     records.all.update(load_containers(files))
     tracker = Tracker(engine, files, records, process_table().boot(), lambda _: False)
     await tracker.catch_up()
-    await asyncio.gather(*(engine.discard(found["Id"]) for found in await tracker.listed()))
+    rescuer = Rescuer(engine, Scratch(engine, files.owner()), files.owner())
+    await asyncio.gather(*map(rescuer.discard, await tracker.listed()))
     files.deadlines.unlink(missing_ok=True)
     while pid := watchdog_pid(files):
         with suppress(ProcessLookupError):

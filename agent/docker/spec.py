@@ -2,13 +2,16 @@
 
 import hashlib
 import math
-import posixpath
 import re
 
-from ..driver import CONTAINER_TASK_DIR, Launch, Mount
+from ..driver import Launch
 from ..runner.logs import SEGMENT_BYTES, SEGMENTS_KEPT
 from .engine import Json
 from .files import OWNER_LABEL, UID_LABEL
+from .host import Host
+from .images import Image
+from .mounts import inside, mounts_of
+from .scratch import bind
 
 _LOGS = {"max-size": str(SEGMENT_BYTES), "max-file": str(SEGMENTS_KEPT), "compress": "false"}
 _CPU_PERIOD = 100_000
@@ -21,33 +24,22 @@ def container_name(launch: Launch, owner: str) -> str:
     return f"covey-{readable}-{hashlib.sha256(f'{owner}/{launch.uid}'.encode()).hexdigest()[:10]}"
 
 
-def container_spec(launch: Launch, owner: str, beside: str | None) -> Json:
-    """`beside` is the id of the container whose network it joins."""
+def program_spec(launch: Launch) -> Json:
+    """The part that says what runs and within which limits."""
     program = launch.program
-    network = f"container:{beside}" if beside else launch.network
-    published: dict[str, list[Json]] = {}
-    for port in launch.ports if network == "bridge" else ():
-        bindings = published.setdefault(f"{port.container}/{port.protocol}", [])
-        bindings.append({"HostPort": str(port.host)})
-    task_directory = Mount(source=launch.directory, target=CONTAINER_TASK_DIR)
     quota = max(round(program.limits.cpu * _CPU_PERIOD), _LEAST_CPU_QUOTA)
     return {
-        "Image": program.image,
         "Cmd": launch.command or None,
         # To the Engine, one empty word means no entrypoint, and None means the image's.
         "Entrypoint": None if program.entrypoint is None else program.entrypoint or [""],
-        "Env": [f"{name}={value}" for name, value in launch.env.items()],
         "User": program.user or "",
-        "WorkingDir": _inside(program.working_dir) if program.working_dir else "",
-        "Labels": {OWNER_LABEL: owner, UID_LABEL: launch.uid},
-        "ExposedPorts": {port: {} for port in published},
+        "WorkingDir": inside(program.working_dir) if program.working_dir else "",
+        "StopSignal": launch.stop.signal or "",
         "StopTimeout": math.ceil(launch.stop.grace.total_seconds()),
         "HostConfig": {
             # The kernel drops a signal for which PID 1 has no handler, so the program is not it.
             "Init": True,
-            "NetworkMode": network,
-            "PortBindings": published,
-            "Mounts": [_bind(mount) for mount in (task_directory, *launch.mounts)],
+            "NetworkMode": launch.network,
             "Memory": program.limits.memory,
             "MemorySwap": program.limits.memory,
             "CpuPeriod": _CPU_PERIOD if program.limits.cpu else 0,
@@ -56,15 +48,35 @@ def container_spec(launch: Launch, owner: str, beside: str | None) -> Json:
             "CapAdd": program.capabilities.add,
             "CapDrop": program.capabilities.drop,
             "Privileged": program.privileged,
-            "LogConfig": {"Type": "local", "Config": _LOGS},
         },
     }
 
 
-def _bind(mount: Mount) -> Json:
-    source, target = str(mount.source.absolute()), _inside(mount.target)
-    return {"Type": "bind", "Source": source, "Target": target, "ReadOnly": mount.read_only}
-
-
-def _inside(path: str) -> str:
-    return posixpath.normpath(posixpath.join(CONTAINER_TASK_DIR, path))
+def container_spec(
+    launch: Launch, image: Image, host: Host, owner: str, beside: str | None
+) -> Json:
+    """`beside` is the id of the container whose network, and so whose host name, it shares."""
+    spec = program_spec(launch)
+    network = f"container:{beside}" if beside else launch.network
+    published: dict[str, list[Json]] = {}
+    for port in launch.ports if network == "bridge" else ():
+        bindings = published.setdefault(f"{port.container}/{port.protocol}", [])
+        bindings.append({"HostIp": port.address, "HostPort": str(port.host)})
+    hostname = "" if beside else launch.hostname or ""
+    mounts = [bind(m.source, m.target, read_only=m.read_only) for m in mounts_of(launch)]
+    return spec | {
+        "Image": image.build,
+        "Hostname": hostname,
+        "Env": [f"{name}={value}" for name, value in launch.env.items()],
+        "Labels": launch.labels | {OWNER_LABEL: owner, UID_LABEL: launch.uid},
+        "ExposedPorts": {port: {} for port in published},
+        "HostConfig": spec["HostConfig"]
+        | {
+            "NetworkMode": network,
+            # On a bridge, the Engine makes the name resolve.
+            "ExtraHosts": [f"{hostname}:127.0.0.1"] if hostname and network == "host" else [],
+            "PortBindings": published,
+            "Mounts": mounts,
+            "LogConfig": {"Type": host.log_driver, "Config": _LOGS},
+        },
+    }

@@ -5,12 +5,17 @@ from dataclasses import replace
 from datetime import datetime
 
 from ...schemas.task import Cause
-from ..driver import End, Observation
+from ..driver import End, Observation, Unstartable
 from .engine import Json
 
 KILLED = 137
 
 _NOT_EXECUTED = re.compile(r"\[FATAL tini \(\d+\)\] exec (.*) failed: (.*)")
+_NODE_FAULT = re.compile(
+    "no space left on device|disk quota exceeded|input/output error|too many open files"
+    "|no available IPv4 addresses|exchange full",
+    re.IGNORECASE,
+)
 
 
 def while_running(seen: Observation, state: Json) -> Observation:
@@ -53,6 +58,13 @@ def vanished(seen: Observation) -> Observation:
 
 def unstartable(reason: str, cause: Cause | None = None) -> Observation:
     return Observation(end=End.UNSTARTABLE, gone=True, reason=reason, cause=cause)
+
+
+def cause_of(error: Exception) -> Cause | None:
+    """The Engine tells of a full disk and the like only in words."""
+    if _NODE_FAULT.search(str(error)):
+        return Cause.NODE
+    return error.cause if isinstance(error, Unstartable) else None
 
 
 def describe_failure(code: int, output: str) -> str:

@@ -10,9 +10,10 @@ import structlog
 
 from ...bus.background import first_to_end
 from ..driver import End, Observation
-from .deadlines import signalled
+from .deadlines import exit_behind_shell, signalled
 from .engine import Engine, EngineError, Json, Refused, Unreachable
 from .files import UID_LABEL, DockerFiles, owned_by
+from .images import Image
 from .logs import last_errors
 from .records import Container, Records
 from .states import KILLED, after_exit, vanished, while_running
@@ -80,6 +81,7 @@ class Tracker:
             if not away:
                 log.warning("the Docker Engine does not answer", socket=str(self._engine.socket))
             away = True
+            self._engine.forget()
             self._interrupted |= self._signalled
             self._signalled.clear()
             await asyncio.sleep(_RETRY)
@@ -132,6 +134,8 @@ class Tracker:
         if not (record and record.id) or record.seen.gone or self._launching(uid):
             return
         found = await self._engine.find(f"/containers/{record.id}/json")
+        if found and record.seen.image is None:
+            await self._learn_image(uid, found)
         if found and found["State"]["Running"]:
             self._interrupted.discard(uid)
             self._records.see(uid, while_running(self._records.all[uid].seen, found["State"]))
@@ -145,6 +149,13 @@ class Tracker:
         for known in (self._out_of_memory, self._signalled, self._interrupted):
             known.discard(uid)
 
+    async def _learn_image(self, uid: str, container: Json) -> None:
+        """For a container that this agent did not start."""
+        if found := await self._engine.find(f"/images/{container['Image']}/json"):
+            image, record = Image.of(container["Config"]["Image"], found), self._records.all[uid]
+            seen = replace(record.seen, image=image.build)
+            self._records.put(replace(record, image_signal=image.stop_signal, seen=seen))
+
     async def _record_exit(self, uid: str, found: Json) -> None:
         state, stderr = found["State"], ""
         with suppress(Refused):
@@ -152,6 +163,8 @@ class Tracker:
         unexplained = not (self._ending(uid).end or state["OOMKilled"])
         if unexplained and state["ExitCode"] == KILLED and found["HostConfig"]["Memory"]:
             await asyncio.sleep(_OOM_EVENT_LAG)  # The Engine can hear of the exit first.
+        if (code := exit_behind_shell(self._files, uid)) is not None:
+            state = state | {"ExitCode": code}
         starved = uid in self._out_of_memory
         self._records.see(uid, after_exit(self._ending(uid), state, stderr, out_of_memory=starved))
 

@@ -1,67 +1,48 @@
-"""Handing what Covey made for a container to the user that it runs as."""
+"""Who a container runs as, by its own /etc/passwd and /etc/group."""
 
-import io
-import os
-import stat
-import tarfile
-from pathlib import Path
+from typing import NamedTuple
 
 from ...schemas.errors import CoveyError
-from ..driver import Launch
-from .engine import NOT_FOUND, Engine, Refused
+from .engine import Engine
+from .scratch import read_file
 
-_SHARED_DIRECTORY = 0o1777
+USER_FILES = ("/etc/passwd", "/etc/group")
 
 
-async def find_user(engine: Engine, container: str, user: str) -> int:
-    """The number of `USER[:GROUP]`, by the container's own /etc/passwd."""
-    name = user.partition(":")[0]
-    if name in ("", "root") or name.isdecimal():
-        return int(name) if name.isdecimal() else 0
-    for line in (await _read_file(engine, container, "/etc/passwd")).splitlines():
-        fields = line.split(":")
-        if fields[0] == name and len(fields) > 2 and fields[2].isdecimal():
-            return int(fields[2])
+class User(NamedTuple):
+    uid: int = 0
+    gid: int = 0
+
+
+async def find_user(engine: Engine, container: str, user: str) -> User:
+    """The numbers of `USER[:GROUP]`."""
+    name, _, group = user.partition(":")
+    found = User()
+    if name not in ("", "0"):
+        found = _user(name, await read_file(engine, container, "/etc/passwd"))
+    if group.isdecimal():
+        return found._replace(gid=int(group))
+    if group:
+        return found._replace(gid=_group(group, await read_file(engine, container, "/etc/group")))
+    return found
+
+
+def _user(name: str, passwd: str) -> User:
+    for fields in _rows(passwd):
+        if name in (fields[0], fields[2]):
+            return User(int(fields[2]), int(fields[3]) if fields[3].isdecimal() else 0)
+    if name.isdecimal():
+        return User(int(name))
     raise CoveyError(f"the image has no user {name}; give one from its /etc/passwd, or a number")
 
 
-async def _read_file(engine: Engine, container: str, path: str) -> str:
-    try:
-        async with engine.stream("GET", f"/containers/{container}/archive", path=path) as got:
-            archive = await got.rest()
-    except Refused as refusal:
-        if refusal.status != NOT_FOUND:
-            raise
-        return ""
-    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        member = tar.next()
-        file = tar.extractfile(member) if member and member.isfile() else None
-        return file.read().decode(errors="replace") if file else ""
+def _group(name: str, groups: str) -> int:
+    for fields in _rows(groups):
+        if fields[0] == name:
+            return int(fields[2])
+    raise CoveyError(f"the image has no group {name}; give one from its /etc/group, or a number")
 
 
-def hand_over(launch: Launch, user: int) -> None:
-    agent = os.geteuid()
-    if user in (0, agent):
-        return
-    if launch.directory.stat().st_uid in (agent, user):
-        _give(launch.directory, user)
-    else:  # Another of the task's programs has it.
-        launch.directory.chmod(_SHARED_DIRECTORY)
-    for mount in launch.mounts:
-        # A program that only reads a volume does not take it from the one that writes it.
-        reads = mount.read_only and mount.source.is_dir()
-        if mount.own and not (reads and mount.source.stat().st_uid != agent):
-            _give(mount.source, user)
-
-
-def _give(path: Path, user: int) -> None:
-    if os.geteuid() == 0:
-        os.chown(path, user, -1, follow_symlinks=False)
-    elif not all(parent.stat().st_mode & (stat.S_IXGRP | stat.S_IXOTH) for parent in path.parents):
-        # Only root can give a file away, but the node's other users cannot reach this one.
-        path.chmod(_SHARED_DIRECTORY if path.is_dir() else 0o444)
-    else:
-        raise CoveyError(
-            f"cannot hand {path} to user {user}; "
-            "run the agent as root, or make its directory private with chmod 700"
-        )
+def _rows(text: str) -> list[list[str]]:
+    rows = ([*line.strip().split(":"), "", "", ""] for line in text.splitlines())
+    return [fields for fields in rows if fields[2].isdecimal()]

@@ -9,7 +9,8 @@ from contextlib import suppress
 import httpx2
 import pytest
 
-from covey.agent.docker.images import after_progress, describe_progress, with_tag
+from covey.agent.docker.images import after_progress, describe_progress
+from covey.agent.docker.references import with_tag
 from covey.agent.driver import End
 from covey.schemas.task import Cause
 from tests.drivers.rig import NOW
