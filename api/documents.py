@@ -10,6 +10,7 @@ from ..bus.view import Change
 from ..schemas import Task
 from ..schemas.base import API_VERSION, adapter
 from ..schemas.kinds import KINDS, Stored
+from ..schemas.served import served_task
 
 _OPENINGS = {
     kind: f'{{"apiVersion":"{API_VERSION}","kind":"{name}",'.encode()
@@ -57,7 +58,9 @@ class EncodedTasks:
 
 def _encode(value: object) -> bytes:
     shape: type = type(value)
-    text = adapter(shape).serializer.to_json(value)
+    text = adapter(shape).serializer.to_json(
+        served_task(value) if isinstance(value, Task) else value
+    )
     return _OPENINGS[shape] + text[1:] if shape in _OPENINGS else text
 
 

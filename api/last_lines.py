@@ -86,11 +86,17 @@ async def last_lines(region: Region, source: Source) -> LastLines:
     if page is None:
         return _unavailable(problem)
     return LastLines(
-        stdout=excerpt([line.text for line in page.lines if line.stream == "stdout"], secrets),
-        stderr=excerpt([line.text for line in page.lines if line.stream == "stderr"], secrets),
-        check=excerpt([page.check_output or ""], secrets),
+        stdout=excerpt(_text(page, "stdout"), secrets),
+        stderr=excerpt(_text(page, "stderr"), secrets),
+        check=excerpt(page.check_output or "", secrets),
         sidecar=source.sidecar,
     )
+
+
+def _text(page: LogPage, stream: str) -> str:
+    """A long line comes in pieces, which could cut a secret in two."""
+    written = b"".join(line.data for line in page.lines if line.stream == stream)
+    return written.decode(errors="replace")
 
 
 def _unavailable(problem: str) -> LastLines:
@@ -105,7 +111,7 @@ async def _read(region: Region, source: Source, tail: int) -> LogPage:
         page = await ask_node(region, node, query, f"asking {node} failed")
         assert isinstance(page, LogPage)
         lines += page.lines
-        if not page.more or len(lines) >= tail:
+        if not page.more:
             return replace(page, lines=tuple(lines))
         query = LogQuery(uid=query.uid, cursor=page.cursor, sidecar=query.sidecar)
 

@@ -1,7 +1,9 @@
 """Following a deployment to its verdict, and through the rollback that may come after it."""
 
 import asyncio
+import time
 from contextlib import suppress
+from functools import partial
 
 from ..client import ClientError
 from ..schemas import Deployment, DeploymentState, Health, Service
@@ -13,6 +15,8 @@ from .subject import Subject
 from .text import say, warn
 
 _CATCH_UP_SECONDS = 5
+_STALL_SECONDS = 2
+"""Progress that stands still this long is shown with what it waits for."""
 _WATCHER_SECONDS = 30
 """How late the deployment watcher may be with its verdict."""
 
@@ -70,7 +74,7 @@ class DeploymentWait:
                 f"Go on with {subject.command('promote')}, or back with {subject.command('abort')}."
                 f"{resume if deployment.spec.paused else ''}"
             )
-        doing = f"deploying version {version}; {self._standing(deployment, service)}"
+        doing = f"deploying version {version}; {await self._with_holdup(deployment, service)}"
         if self._detached:
             return f"{subject.label}: {doing}"
         raise await subject.timed_out(doing)
@@ -117,20 +121,38 @@ class DeploymentWait:
 
     async def _report(self, name: str, service: Service) -> None:
         """Show progress until cancelled. Errors are left to the wait that it accompanies."""
+        last, moved_at = "", time.monotonic()
         while True:
             deployment = self.seen[name]
             current = service.rollout.deployment == name and phrases.is_news(service)
             if current or deployment.spec.paused:
                 steps = (deployment.status.progress, service.status.desired)
-                self._progress.show(self._standing(deployment, service), steps)
+                text = self._standing(deployment, service)
+                if text != last:
+                    last, moved_at = text, time.monotonic()
+                elif time.monotonic() > moved_at + _STALL_SECONDS:
+                    text = await self._with_holdup(deployment, service)
+                self._progress.show(text, steps)
             await asyncio.sleep(LINE_SECONDS)
             with suppress(ClientError):
                 hold = self._subject.patience.hold
                 service = await self._subject.client.changed(service, wait=hold)
 
-    def _standing(self, deployment: Deployment, service: Service) -> str:
+    async def _with_holdup(self, deployment: Deployment, service: Service) -> str:
+        """A status that is not degraded leaves out such things as a slow pull."""
+        subject, holdup = self._subject, ""
+        if service.status.health in (Health.HEALTHY, Health.PROGRESSING):
+            request = partial(
+                subject.client.why, subject.name, namespace=subject.namespace, output=False
+            )
+            with suppress(ClientError):
+                findings = (await Patience().at_most(0).ask(request)).findings
+                holdup = next((each.text for each in findings if each.slot is not None), "")
+        return self._standing(deployment, service, holdup)
+
+    def _standing(self, deployment: Deployment, service: Service, holdup: str = "") -> str:
         if not deployment.spec.paused:
-            return phrases.progress(deployment, service)
+            return phrases.progress(deployment, service, holdup)
         done = f"{service.status.up_to_date}/{service.status.desired} up to date"
         return f"paused with {done}; go on with {self._subject.command('resume')}"
 

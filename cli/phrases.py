@@ -25,17 +25,21 @@ def stays_degraded(service: Service) -> bool:
     return complete and status.health is Health.DEGRADED and is_news(service)
 
 
-def progress(deployment: Deployment, service: Service) -> str:
+def progress(deployment: Deployment, service: Service, holdup: str = "") -> str:
     """The counts, and what is waited for. Never "healthy": the deployment may yet fail."""
     spec, status = deployment.spec, service.status
     doing = "rolling back: " if spec.rollback_to else ""
     if status.health not in (Health.HEALTHY, Health.PROGRESSING):
         return doing + summary(service)
     counts = f"{doing}{status.ready}/{status.desired} ready, {status.up_to_date} up to date"
+    if holdup := holdup or deployment.status.reason:
+        return f"{counts}. {holdup}"
     min_healthy = service.spec.update.min_healthy
     stay = f"stay ready for {format_duration(min_healthy)} (minHealthy)"
     if spec.canaries and not (spec.promoted or deployment.status.promoted):
         return f"{counts}; waiting for the canaries to {stay if min_healthy else 'be ready'}"
+    if status.ready == status.desired and status.ready and not deployment.status.progress:
+        return f"{counts}; waiting for the first new task"
     if min_healthy and status.ready == status.desired:
         return f"{counts}; waiting for new tasks to {stay}"
     if status.health is Health.HEALTHY and spec.version > 1:

@@ -6,9 +6,13 @@ from shlex import join
 
 from ..client import Client
 from ..schemas import Config, Deployment, Node, Secret, Service, Task, Volume
+from ..schemas.addresses import reachable_address
 from ..schemas.endpoints import Endpoints
 from ..schemas.kinds import Kind, Stored
+from ..schemas.manifest import Port
+from ..schemas.node import NodeStatus
 from ..schemas.region import Region
+from ..schemas.task import Placement
 from ..schemas.units import describe_size
 from .phrases import canaries
 from .templates import template_columns
@@ -21,7 +25,7 @@ class Surroundings:
     """What a row needs from other objects: a task's host, and what is reserved on a node."""
 
     def __init__(self, nodes: Iterable[Node] = (), tasks: Iterable[Task] = ()) -> None:
-        self._hosts = {node.metadata.name: node.status.address for node in nodes}
+        self._hosts = {node.metadata.name: node.status for node in nodes}
         self._holders: dict[str, list[Task]] = {}
         for task in tasks:
             if task.node and not task.finished:
@@ -34,21 +38,35 @@ class Surroundings:
         """HOST:PORT by port name, while the task holds them."""
         if not task.placement or task.finished or task.staged:
             return {}
-        host = self._hosts.get(task.placement.node, task.placement.node)
-        host = f"[{host}]" if ":" in host else host
-        return {name: f"{host}:{port}" for name, port in task.placement.ports.items()}
+        placement = task.placement
+        node = self._hosts.get(placement.node) or NodeStatus(address=placement.node)
+
+        def host(name: str) -> str:
+            port = Port(address=(placement.addresses or {}).get(name))
+            address = reachable_address(port, node.address, loopback_only=node.best_effort)
+            return f"[{address}]" if ":" in address else address
+
+        return {name: f"{host(name)}:{port}" for name, port in placement.ports.items()}
 
     def holders(self, node: Node) -> list[Task]:
         return self._holders.get(node.metadata.name, [])
 
     def reserved(self, node: Node) -> dict[str, str]:
         """Each resource as reserved/capacity."""
-        held = [task.placement for task in self.holders(node) if task.placement]
+        # A task and the one that is staged behind it never run at once, so the larger counts.
+        pairs: dict[str, list[Placement]] = {}
+        for task in self.holders(node):
+            if task.placement:
+                pairs.setdefault(task.spec.replaces or task.metadata.uid, []).append(task.placement)
+        cpu, memory, disk = (
+            sum(max(getattr(each, resource) for each in pair) for pair in pairs.values())
+            for resource in ("cpu", "memory", "disk")
+        )
         capacity = node.status.capacity
         return {
-            "cpu": f"{round(sum(each.cpu for each in held), 3):g}/{capacity.cpu:g}",
-            "memory": f"{_size(sum(each.memory for each in held))}/{_size(capacity.memory)}",
-            "disk": f"{_size(sum(each.disk for each in held))}/{_size(capacity.disk)}",
+            "cpu": f"{round(cpu, 3):g}/{capacity.cpu:g}",
+            "memory": f"{_size(memory)}/{_size(capacity.memory)}",
+            "disk": f"{_size(disk)}/{_size(capacity.disk)}",
         }
 
 

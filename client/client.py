@@ -196,9 +196,13 @@ class Client(
         query = {"service": service, "namespace": namespace}
         return await self._transport.request(RegionStatus, "GET", "/v1/status", query=query)
 
-    async def why(self, service: str, *, namespace: str = DEFAULT_NAMESPACE) -> Explanation:
+    async def why(
+        self, service: str, *, namespace: str = DEFAULT_NAMESPACE, output: bool = True
+    ) -> Explanation:
+        """Without `output`, no node is asked for a failed task's last lines."""
         path = f"{path_of(Service, namespace, service)}/why"
-        return await self._transport.request(Explanation, "GET", path)
+        query = None if output else {"output": False}
+        return await self._transport.request(Explanation, "GET", path, query=query)
 
     async def last_lines(self, task: str, *, namespace: str = DEFAULT_NAMESPACE) -> LastLines:
         """The end of the task's stdout and stderr, from its node."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from .deployment import Deployment, RegionState
 from .service import Health, Service
+from .task import Task
 
 _WITNESSES = ("status", "dispatcher")
 """Without either, the stored status stops following what happens on the nodes."""
@@ -32,6 +33,11 @@ def served_deployment(deployment: Deployment, region: str) -> Deployment:
     status = deployment.status
     regions = status.regions or (RegionState(name=region, state=status.state),)
     return replace(deployment, status=replace(status, regions=regions))
+
+
+def served_task(task: Task) -> Task:
+    """Without the output that an earlier build stored, which may hold a secret."""
+    return replace(task, status=replace(task.status, stderr=None)) if task.status.stderr else task
 
 
 def with_health(service: Service, health: Health, reason: str) -> Service:

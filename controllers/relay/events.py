@@ -12,12 +12,12 @@ from ...bus.commit import Position
 from ...bus.feed import Publication
 from ...bus.snapshot import Snapshot
 from ...bus.wire import Entry, decode_record, parse_revisions
-from ...schemas import Deployment, Metadata, Service
+from ...schemas import Deployment, Metadata, Service, Task
 from ...schemas.api import PLURALS
 from ...schemas.base import API_VERSION, adapter, from_json
 from ...schemas.events import RESET, sequence_of
 from ...schemas.kinds import Kind
-from ...schemas.served import served_deployment, served_service
+from ...schemas.served import served_deployment, served_service, served_task
 from .places import Break, Cursor, Place
 from .spelling import Speller
 
@@ -81,12 +81,14 @@ class Composer:
         revision = b'"revision":%d' % max(parse_revisions(record[3]))
         # The first match is the field: only names come before it, and labels after.
         parts["metadata"] = _REVISION.sub(revision, parts["metadata"], 1)
-        if kind in (Service, Deployment):
+        if kind in (Service, Deployment) or b'"stderr":' in record[-1]:
             obj, _ = decode_record(kind, record, None, ())
             if isinstance(obj, Service):
                 parts["status"] = _json(served_service(obj).status)
             elif isinstance(obj, Deployment):
                 parts["status"] = _json(served_deployment(obj, self._region).status)
+            elif isinstance(obj, Task):
+                parts["status"] = _json(served_task(obj).status)
         return parts
 
     def _envelope(self, type_: str, sequence: str, time: str, others: str, data: bytes) -> bytes:

@@ -1,5 +1,6 @@
 """`covey why`: the story of each slot that is not as it should be."""
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from heapq import nlargest
 from itertools import islice
@@ -11,8 +12,9 @@ from ...schemas.task import Slot
 from ...schemas.units import format_duration
 from .census import SlotState
 from .explain import clock, explain_slot, sentence, why_outdated
+from .faults import describe_faults, describe_kept_tasks
 from .readiness import ended_by_itself, how_it_ended
-from .standing import Standing
+from .standing import SlotTest, Standing
 
 _MOST_SLOTS = 20
 _MOST_FAILURES = 5
@@ -20,34 +22,55 @@ _MOST_FAILURES = 5
 
 def findings(view: View, service: Service, now: datetime) -> list[Finding]:
     standing = Standing(view, service)
-    missing = list(islice(standing.slots(_is_missing), _MOST_SLOTS))
-    found = [_missing(standing, slot, now) for slot in missing]
-    if (more := standing.count(_is_missing) - len(missing)) > 0:
-        found.append(Finding(text=f"{more} more slots are not ready."))
-    looping = islice(standing.slots(lambda slot: slot.crash_looping and slot.ready), _MOST_SLOTS)
-    found += (_between_crashes(standing, slot) for slot in looping)
-    if (empty := standing.desired - standing.count(lambda slot: True)) > 0:
-        found.append(Finding(text=f"The orchestrator has yet to create {empty} of its tasks."))
-    contested = islice(standing.slots(lambda slot: slot.contested), _MOST_SLOTS)
-    found += (_contested(standing, slot) for slot in contested)
-    status = standing.deployment.status
-    if text := why_outdated(standing):
-        found.append(Finding(text=text, task=status.failed_task))
-    elif not status.state.finished or (found and status.state is not DeploymentState.SUCCESSFUL):
-        text = f"Deployment of version {standing.target}: {status.state}. {status.reason}"
+    found = list(_of_slots(standing, now))
+    status, deployment = service.status, standing.deployment.status
+    if outdated := why_outdated(standing):
+        found.append(Finding(text=outdated, task=deployment.failed_task))
+    others = (describe_faults(standing) if standing.desired else "", describe_kept_tasks(standing))
+    found += (Finding(text=text) for text in others if text)
+    # Whatever else keeps a service from health, its status names it.
+    unexplained = not found and status.health not in (Health.HEALTHY, Health.UNKNOWN)
+    if unexplained and status.reason not in ("", deployment.reason):
+        found.append(Finding(text=status.reason))
+    state = deployment.state
+    notable = not state.finished or (found and state is not DeploymentState.SUCCESSFUL)
+    if notable and not outdated:
+        text = f"Deployment of version {standing.target}: {state}. {deployment.reason}"
         found.append(Finding(text=text.strip()))
-    if reason := _untold_reason(service, found):
-        found.append(Finding(text=reason))
     return found
 
 
-def _untold_reason(service: Service, found: list[Finding]) -> str:
-    """What keeps a service from health may be no slot's doing. Then only its status says it."""
-    status = service.status
-    if status.health in (Health.HEALTHY, Health.UNKNOWN):
-        return ""
-    told = any(each.slot is not None or status.reason in each.text for each in found)
-    return "" if told else status.reason
+def _of_slots(standing: Standing, now: datetime) -> Iterator[Finding]:
+    def some(test: SlotTest) -> list[Slot]:
+        return list(islice(standing.slots(test), _MOST_SLOTS))
+
+    missing = some(_is_missing)
+    yield from (_missing(standing, slot, now) for slot in missing)
+    if (more := standing.count(_is_missing) - len(missing)) > 0:
+        yield Finding(text=f"{more} more slots are not ready.")
+    if (empty := standing.desired - standing.count(lambda slot: True)) > 0:
+        yield Finding(text=f"The orchestrator has yet to create {empty} of its tasks.")
+    for slot in some(lambda slot: slot.crash_looping and slot.ready):
+        yield _with_failures(standing, slot, "It is up between crashes.")
+    yield from (_contested(standing, slot) for slot in some(lambda slot: slot.contested))
+    for slot in some(_is_being_replaced):
+        yield Finding(slot=slot, text=explain_slot(standing, slot))
+    for slot in some(lambda slot: slot.ready and slot.paced and not slot.rejected):
+        yield from _edit_on_trial(standing, slot)
+
+
+def _is_being_replaced(slot: SlotState) -> bool:
+    """A new task that is stuck is left out, since the service's own findings tell of it."""
+    on_its_way = slot.surge_version is not None and not (slot.surge_ready or slot.surge_stuck)
+    return slot.ready and on_its_way
+
+
+def _edit_on_trial(standing: Standing, slot: Slot) -> Iterator[Finding]:
+    task = standing.census.occupants(slot).main
+    if task and task.spec.edited_at and task.status.version != task.spec.version:
+        name, reason = task.metadata.name, task.status.reason
+        text = f"Task {name} has yet to take version {task.spec.version}"
+        yield Finding(slot=slot, text=sentence(f"{text}: {reason}" if reason else text), task=name)
 
 
 def _is_missing(slot: SlotState) -> bool:
@@ -68,17 +91,6 @@ def _missing(standing: Standing, slot: Slot, now: datetime) -> Finding:
     # It runs and does not pass its check, so its own output may say why.
     unready = main and main.status.state is TaskState.RUNNING and not main.status.lost
     return Finding(slot=slot, text=text, task=main.metadata.name if main and unready else None)
-
-
-def _between_crashes(standing: Standing, slot: Slot) -> Finding:
-    main = standing.census.occupants(slot).main
-    assert main is not None and main.spec.restarts is not None
-    record = main.spec.restarts
-    text = (
-        f"It is up for now, but has crashed {record.streak} times in a row, with no stable run "
-        f"since. The last time: {sentence(record.last_failure)}"
-    )
-    return _with_failures(standing, slot, text)
 
 
 def _with_failures(standing: Standing, slot: Slot, text: str) -> Finding:

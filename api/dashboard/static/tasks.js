@@ -66,12 +66,18 @@ export function tasksByOwner(mirror) {
 /** A task holds its share until it has finished, wanted or not, lost or not. */
 export function useByNode({ tasks }) {
   const use = new Map();
-  for (const task of tasks.values()) {
-    if (!task.placement || finished(task)) continue;
-    const sum = use.get(task.placement.node) ?? { tasks: 0, cpu: 0, memory: 0, disk: 0 };
-    sum.tasks += 1;
-    for (const resource of ["cpu", "memory", "disk"]) sum[resource] += task.placement[resource];
-    use.set(task.placement.node, sum);
+  const holders = [...tasks.values()].filter((task) => task.placement && !finished(task));
+  // A task and the one that is staged behind it never run at once, so the larger counts.
+  const pairOf = ({ metadata, spec, placement }) =>
+    `${placement.node} ${spec.replaces ?? metadata.uid}`;
+  for (const pair of grouped(holders, pairOf).values()) {
+    const { node } = pair[0].placement;
+    const sum = use.get(node) ?? { tasks: 0, cpu: 0, memory: 0, disk: 0 };
+    sum.tasks += pair.length;
+    for (const resource of ["cpu", "memory", "disk"]) {
+      sum[resource] += Math.max(...pair.map((task) => task.placement[resource]));
+    }
+    use.set(node, sum);
   }
   return use;
 }
@@ -92,7 +98,7 @@ function describeSlot(slot, tasks) {
   const surge = tasks.find((task) => wanted(task) && task.spec.surge);
   const leaving = tasks.filter((task) => !wanted(task) && !finished(task));
   const gaveUp = tasks.find((task) => task.spec.gaveUp && task.spec.desired === "shutdown");
-  const lost = leaving.find((task) => task.status.lost);
+  const lost = leaving.find((task) => task.status.lost && !task.spec.replaces);
   const running = main?.status.state === "running";
   const task = (!running && lost) || main || surge || gaveUp || leaving[0];
   const state = !task ? "empty" : task === gaveUp ? "gave up" : stateOf(task);
