@@ -106,6 +106,8 @@ class DeploymentStatus:
     withdrawn: bool = False
     """The service is removed in place of a rollback, since the rollout had added this region."""
     failed_task: str | None = None
+    stderr: str | None = None
+    """Never written, since output may hold secrets. Stores of format 1 can have it."""
     finished_at: datetime | None = None
 
 

@@ -79,6 +79,8 @@ class RegionReport:
     awaiting_promotion: bool = False
     reason: str = ""
     failed_task: str | None = None
+    stderr: str | None = None
+    """Never written, since output may hold secrets. Stores of format 1 can have it."""
     rollback: DeploymentState | None = None
 
 
