@@ -75,6 +75,7 @@ def _empty_slots(ended: Iterable[Change]) -> Iterator[str]:
         yield "These slots stay empty until you apply their service's manifest again:"
     for task in tasks[:_MOST_SLOTS]:
         service = service_label(task.metadata.namespace, task.spec.service)
-        yield f"  {service}, slot {task.slot}: {task.status.reason}"
+        unless = " (unless its old task still runs)" if task.spec.surge else ""
+        yield f"  {service}, slot {task.slot}{unless}: {task.status.reason}"
     if len(tasks) > _MOST_SLOTS:
         yield f"  and {len(tasks) - _MOST_SLOTS} more, which `covey status` shows"

@@ -131,10 +131,6 @@ class Abilities(NamedTuple):
             *(f"a node that enforces {each} on processes" for each in sorted(self.restrictions)),
         ]
 
-    @property
-    def advice(self) -> str:
-        return self.advice_for(())
-
     def advice_for(self, nodes: Iterable[Node]) -> str:
         """What to do so that a node offers them, given the nodes that do not."""
         nodes = sorted(nodes, key=lambda node: node.metadata.name)

@@ -42,7 +42,8 @@ def end_unplaced(view: View, now: datetime) -> Decision:
 
 def _doubt(view: View, task: Task) -> str | None:
     """Why a new task in its place could do harm."""
-    if not task.wanted or task.spec.surge:
+    # A staged task has run only if the one ahead of it has ended, which healing then finds out.
+    if not task.wanted or (task.spec.surge and not task.staged):
         return None
     if spec_of(view, task).restart.when != "always":
         return "it had no node in the restored backup, and may have completed since"

@@ -17,8 +17,6 @@ from .eligibility import OUT_OF_DISK, closure, eligibility_filters
 from .filters import room_filters
 from .wording import listing, subject
 
-__all__ = ["volumes_of"]
-
 
 def wakes_waiting(change: Change) -> bool:
     """For a volume or the roll call. The scheduler knows of the volumes that it makes itself."""
@@ -53,7 +51,7 @@ def awaiting_roll_call(
     if not waits:
         return None
     if call.listening:
-        return Verdict(None, f"{since} the nodes to report their volumes.")
+        return Verdict(Cause.VOLUME, f"{since} the nodes to report their volumes.")
     awaited = [task.spec.node] if task.spec.node else call.awaited
     return Verdict(
         Cause.VOLUME,
@@ -68,7 +66,9 @@ def obstacles(draft: Draft, volumes: list[Volume], earlier: Task | None) -> Iter
     name = volumes[0].spec.node
     node = draft.nodes.get(name)
     if node is None or node.status.state is NodeState.DOWN:
-        problem, until = ("is down", "is back") if node else ("is not in the cluster", "joins")
+        problem, until = (
+            ("is down", "is back") if node else ("is no longer in the cluster", "joins")
+        )
         yield _pinned(
             volumes, problem, f"It starts when that node {until}. {_last_resort(volumes)}"
         )

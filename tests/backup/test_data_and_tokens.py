@@ -83,6 +83,9 @@ def test_slots_return_to_their_data_and_revoked_things_stay_dead(start_cluster, 
 
     drained = cluster.covey("node", "drain", home).stdout
     assert "db-2-" in drained.partition("will stop and cannot move")[2].partition("draining")[0]
+    other = volumes()["db.data.1"]["node"]
+    paced = cluster.covey("node", "drain", other, "--timeout", "1s", check=False)
+    assert "update.parallelism lets 1 task of db be stopped" in paced.stdout + paced.stderr
 
 
 @pytest.mark.parametrize("keep", [False, True])

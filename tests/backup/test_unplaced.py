@@ -5,6 +5,7 @@ import pytest
 from covey.controllers.orchestration.restoring import end_unplaced
 from covey.schemas import TaskState
 from covey.schemas.kinds import claims_of
+from covey.schemas.protocol import Report
 from tests.support.world import World
 
 VOLUME = {"volumes": [{"name": "data", "path": "data"}]}
@@ -91,3 +92,31 @@ def test_a_start_first_update_goes_on():
     assert surge.spec.surge
     world.run_until(lambda: world.deployment().status.state == "successful")
     assert world.versions() == [2]
+
+
+def test_an_update_whose_staged_task_had_no_node_goes_on():
+    world = World()
+    world.deploy(task=VOLUME)
+    old = world.task(1)
+    world.stopped.add("scheduler")
+    world.apply(command="new", task=VOLUME)
+    [staged] = restored(world)
+    assert staged.staged
+    world.run_until(lambda: world.deployment().status.state.finished)
+    assert (world.deployment().spec.rollback_to, world.versions()) == (None, [2])
+    assert world.task(1).placement.volumes["data"].uid == old.placement.volumes["data"].uid
+
+
+@pytest.mark.parametrize("handed_over", [False, True])
+def test_a_staged_task_is_not_run_again_if_it_may_have_done_its_work(handed_over):
+    world, once = World(), {"restart": {"when": "never"}}
+    world.deploy(**once)
+    old = world.task(1)
+    world.stopped |= {"scheduler"}
+    world.apply(command="migrate", **once)
+    if handed_over:
+        world.stopped |= set(world.controllers)
+        world.report(old, Report(uid=old.metadata.uid, state=TaskState.STOPPED))
+    restored(world)
+    world.wait("1m")
+    assert (2 in {task.spec.version for task in world.live()}) is not handed_over

@@ -64,17 +64,57 @@ def test_slots_keep_their_volumes_through_crashes_updates_scaling_and_deletion(w
     assert all(task.placement.volumes["data"].used for task in world.live())
 
 
-def test_a_slot_waits_for_its_lost_node_and_then_for_its_old_task(world):
+def test_a_slot_waits_for_its_lost_node_and_keeps_its_task(world):
     world.deploy(command="linger", task=storing())
     old, first = world.task(1), homes(world)
     world.cut_off(old.node)
-    assert (world.task(1).node, world.task(1).status.cause) == (None, Cause.VOLUME)
+    [staged] = world.surges()
+    assert (staged.node, staged.status.cause) == (None, Cause.VOLUME)
     assert f"Its volume is on {old.node}, which is down." in world.status().reason
-    assert "`covey delete volume web.data.1`" in world.status().reason
+    assert "gone for good, `covey delete volume web.data.1`" in world.status().reason
     world.reconnect(old.node)
-    assert world.task(1).status.cause is Cause.PREDECESSOR
-    world.exit(old)
-    assert homes(world) == first
+    assert (homes(world), world.task(1).metadata.uid) == (first, old.metadata.uid)
+
+
+def test_a_task_does_not_run_on_with_a_deleted_volume_when_its_node_returns(world):
+    world.deploy(task=storing())
+    old = world.task(1)
+    for node in world.view.all(Node).keys() - {old.node}:
+        world.set_availability(node, "cordoned")
+    world.cut_off(old.node)
+    delete_volume(world, "web.data.1")
+    world.reconnect(old.node)
+    assert homes(world)[1] == (old.node, volumes(world)["web.data.1"].metadata.uid)
+    assert world.task(1).metadata.uid != old.metadata.uid
+
+
+def test_a_staged_task_that_never_starts_leaves_no_volume(world):
+    world.deploy()
+    old, made = world.task(1), world.record(lambda: set(volumes(world)))
+    world.apply(command="unpullable", task=storing())
+    world.wait("20m")
+    assert world.task(1).metadata.uid == old.metadata.uid
+    assert not any(made)
+    world.deploy(task=storing())
+    [hold] = world.task(1).placement.volumes.values()
+    assert (hold.uid, hold.used) == (volumes(world)["web.data.1"].metadata.uid, False)
+
+
+@pytest.mark.parametrize(
+    ("change", "advice"),
+    [
+        ({"ports": {"sql": {"host": 5432}}}, "has port 5432 in use there. Choose another port"),
+        ({"resources": {"memory": "512Gi"}}, "512Gi of memory. Ask for less"),
+        ({"image": "db"}, "the docker driver. Start an agent"),
+    ],
+)
+def test_advice_names_the_cause_and_spares_the_data(world, change, advice):
+    world.deploy(task=storing())
+    beside = {"constraints": [f"node.name == {world.task(1).node}"]}
+    world.deploy("other", task={"ports": {"sql": {"host": 5432}}}, placement=beside)
+    [unfit] = plan(world, task=storing(**change)).unfit
+    assert advice in unfit.reason
+    assert "delete" not in unfit.reason
 
 
 def test_deleting_the_volume_frees_the_slot(world):
@@ -117,13 +157,15 @@ def test_a_volume_on_which_nothing_has_started_is_not_used(world):
     assert not world.task(1).placement.volumes["data"].used
 
 
-def test_a_drain_stops_every_pinned_task_at_once_and_surges_none(world):
+def test_a_drain_stops_pinned_tasks_in_turn_or_at_its_deadline_and_surges_none(world):
     world.deploy(replicas=6, task=storing())
     first, surges = homes(world), world.record(world.surges)
-    world.drain("node-1")
+    world.drain("node-1", "10m")
+    assert len([task for task in world.wanted() if task.node is None]) == 1
+    world.wait("11m")
     waiting = [task for task in world.wanted() if task.node is None]
     assert len(waiting) == 2
-    assert all("`covey node uncordon node-1`" in task.status.reason for task in waiting)
+    assert all(task.status.reason.endswith("`covey node uncordon node-1`.") for task in waiting)
     assert "node-1" not in {task.node for task in world.live()}
     world.set_availability("node-1", "active")
     assert homes(world) == first

@@ -18,7 +18,7 @@ from tests.support.objects import START
 
 TASK = {"volumes": [{"name": "data", "path": "data"}]}
 WINDOW = timedelta(seconds=15)
-EARLIER, LATER = 1, int((START + timedelta(hours=1)).timestamp() * 1e6)
+EARLIER, LATER = 1, int((START + timedelta(hours=36)).timestamp() * 1e6)
 
 
 def holding(uid, epoch=LATER, slot=1, **fields):
@@ -105,7 +105,7 @@ def test_a_new_volume_waits_for_nodes_that_the_store_has_lost_too(region):
     region.answers.strangers["node-9"] = holding("v")
     region.close_window()
     assert (
-        "Its volume is on node-9, which is not in the cluster"
+        "Its volume is on node-9, which is no longer in the cluster"
         in region.settled(first).status.reason
     )
     assert region.home(second)
