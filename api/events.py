@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Header, HTTPException, Query, Response
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import AfterValidator, Field
 
@@ -69,7 +69,18 @@ class EventQuery(Parameters):
         )
 
 
-@router.get("/events", response_class=StreamingResponse, openapi_extra=shapes(stream=Event))
+async def _count_stream(region: ThisRegion) -> AsyncIterator[None]:
+    """FastAPI leaves a dependency only once the response has ended."""
+    with region.streams.one():
+        yield
+
+
+@router.get(
+    "/events",
+    response_class=StreamingResponse,
+    dependencies=[Depends(_count_stream)],
+    openapi_extra=shapes(stream=Event),
+)
 async def follow_events(
     region: ThisRegion,
     query: Annotated[EventQuery, Query()],

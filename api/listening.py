@@ -8,6 +8,8 @@ from ..client.transport import is_loopback
 from ..schemas import CoveyError
 from .settings import ApiSettings
 
+_BACKLOG = 2048
+
 
 def check_protection(settings: ApiSettings) -> None:
     """Before it listens, so that no token is ever sent to it in the clear by mistake."""
@@ -39,9 +41,14 @@ def check_protection(settings: ApiSettings) -> None:
 
 def listen(address: str) -> socket.socket:
     host, port = split_address(address)
+    both = host == "::" and socket.has_dualstack_ipv6()
+    if host == "::" and not both:  # Every address, on a machine with IPv6 turned off.
+        host = "0.0.0.0"
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=family)
+        listener = socket.create_server(
+            (host, port), family=family, backlog=_BACKLOG, dualstack_ipv6=both
+        )
     except OSError as error:
         raise CoveyError(f"cannot listen on {address}: {error.strerror}") from error
     # asyncio does not set this on a socket that it is handed, and every answer would wait 40 ms.

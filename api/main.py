@@ -1,7 +1,6 @@
 """The API process: an HTTP server beside the bus and the cache that feed it."""
 
 import asyncio
-import socket
 from collections.abc import Generator
 from contextlib import contextmanager
 
@@ -9,6 +8,7 @@ import structlog
 import uvicorn
 
 from ..bus.background import cancel, first_to_end
+from .accepting import Acceptor
 from .app import build_app
 from .listening import check_protection, listen
 from .region import Region
@@ -35,8 +35,19 @@ async def run_api(settings: ApiSettings) -> None:
             ssl_certfile=settings.tls_cert,
             ssl_keyfile=settings.tls_key,
         )
-        log.info("serving the API", address=settings.listen, tls=bool(settings.tls_cert))
-        await first_to_end(_serve(_Server(config), listener, region), region.run())
+        config.load()
+        server = _Server(config)
+        log.info(
+            "serving the API",
+            address=settings.listen,
+            tls=bool(settings.tls_cert),
+            max_streams=region.capacity.streams,
+        )
+        await first_to_end(
+            _serve(server, region),
+            Acceptor(server, listener, region.capacity.connections).run(),
+            region.run(),
+        )
 
 
 class _Server(uvicorn.Server):
@@ -45,8 +56,8 @@ class _Server(uvicorn.Server):
         yield
 
 
-async def _serve(server: _Server, listener: socket.socket, region: Region) -> None:
-    serving = asyncio.create_task(server.serve([listener]))
+async def _serve(server: _Server, region: Region) -> None:
+    serving = asyncio.create_task(server.serve(sockets=[]))  # The acceptor feeds it.
     try:
         await asyncio.shield(serving)
     finally:

@@ -14,6 +14,7 @@ from ..bus.connection import Bus
 from ..bus.errors import Conflict, Unavailable
 from ..bus.feed_reading import FeedStream
 from ..bus.keyring import Keyring
+from ..bus.open_files import open_files_limit
 from ..bus.ownership import API
 from ..bus.peers import Peers
 from ..bus.view import Change, View
@@ -24,6 +25,7 @@ from ..schemas.region import Region as Peer
 from .caller import CALLER
 from .documents import EncodedTasks
 from .settings import ApiSettings
+from .streams import Capacity, Quota
 
 log = structlog.get_logger()
 
@@ -51,6 +53,10 @@ class Region:
         self.feed = FeedStream(self.bus.messenger, self.name)
         self.cache.listeners.append(self.feed.stir)
         self.encoded_tasks = EncodedTasks(self.cache)
+        self.capacity = Capacity.within(open_files_limit(), settings.max_streams)
+        limits = self.capacity.streams, settings.max_streams
+        self.streams = Quota("event streams", *limits)
+        self._waits = Quota("requests that wait for a change", *limits)
         self._random = SystemRandom()
         self._waiters: dict[tuple[Kind, str], set[asyncio.Event]] = {}
         self._writing = asyncio.Lock()
@@ -111,6 +117,10 @@ class Region:
 
     async def changed(self, kind: Kind, key: str, after: int, seconds: float) -> None:
         """Return once the object is gone or at another revision, or the time has passed."""
+        with self._waits.one():
+            await self._wait_for_change(kind, key, after, seconds)
+
+    async def _wait_for_change(self, kind: Kind, key: str, after: int, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         event = asyncio.Event()
         waiters = self._waiters.setdefault((kind, key), set())

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from ..bus.settings import ControlPlaneSettings
 
@@ -30,7 +30,7 @@ def check_nats_urls(urls: str) -> str:
 
 class ApiSettings(ControlPlaneSettings):
     listen: str = "127.0.0.1:7700"
-    """HOST:PORT."""
+    """HOST:PORT. The host `[::]` is every address of both families."""
     admin_token: Annotated[str, AfterValidator(_fits_in_a_header)]
     """The first admin's token. It is not stored, so it changes only with this setting."""
     tls_cert: Path | None = None
@@ -39,6 +39,8 @@ class ApiSettings(ControlPlaneSettings):
     """The certificate's private key, as PEM."""
     allow_plain_http: bool = False
     """Serve without TLS on an address other than loopback."""
+    max_streams: Annotated[int, Field(ge=1)] = 2000
+    """The most event streams at once, and the most requests that wait for a change."""
     agent_url: Annotated[str, AfterValidator(check_nats_urls)] | None = None
     """This region's NATS as nodes reach it, with the credentials for agents."""
     peer_url: Annotated[str, AfterValidator(check_nats_urls)] | None = None

@@ -6,6 +6,8 @@ import signal
 from collections.abc import Coroutine
 from typing import Any
 
+from .open_files import raise_open_files_limit
+
 
 async def first_to_end(*jobs: Coroutine[Any, Any, object]) -> None:
     """Run the jobs until one returns or raises. The rest are cancelled and waited for."""
@@ -58,6 +60,7 @@ def run_until_signalled(main: Coroutine[Any, Any, object]) -> None:
             asyncio.get_running_loop().add_signal_handler(number, signalled.set)
         await first_to_end(main, signalled.wait())
 
+    raise_open_files_limit()
     # A cache is many long-lived objects without cycles, which the default thresholds rescan.
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)

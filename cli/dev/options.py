@@ -16,8 +16,11 @@ _WIRING = {
     "ca_file",
     "redis_replicas",
 }
-_TUNABLES = {f"COVEY_{name.upper()}" for name in ControllerSettings.model_fields.keys() - _WIRING}
-_TUNABLES.add("COVEY_DOCKER_SOCKET")
+_TUNABLES = {
+    f"COVEY_{name.upper()}"
+    for name in (ControllerSettings.model_fields.keys() - _WIRING)
+    | {"docker_socket", "max_streams"}
+}
 
 
 @dataclass(frozen=True)
