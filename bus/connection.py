@@ -8,7 +8,7 @@ import structlog
 from . import subjects
 from .background import first_to_end
 from .commit import Commit, Position
-from .errors import Unavailable
+from .errors import Unavailable, Unsuitable
 from .messenger import Message, Messenger
 from .settings import ControlPlaneSettings
 from .store import Store
@@ -33,7 +33,7 @@ class Bus(Store):
 
     async def run(self) -> None:
         try:
-            await first_to_end(self.messenger.run(), self._warn_if_not_durable())
+            await first_to_end(self.messenger.run(), self._check_redis())
         finally:
             await self.close()
 
@@ -55,6 +55,18 @@ class Bus(Store):
     def _tell(self, entry: Entry | None) -> None:
         for receive in self._watchers:
             receive(entry)
+
+    async def _check_redis(self) -> None:
+        """A Redis that is unsuitable from the start ends the process. Later, that is an outage."""
+        while True:
+            try:
+                await self._link.check()
+                break
+            except Unsuitable:
+                raise
+            except Unavailable:
+                await asyncio.sleep(1)
+        await self._warn_if_not_durable()
 
     async def _warn_if_not_durable(self) -> None:
         while True:

@@ -7,6 +7,10 @@ class Unavailable(CoveyError):
     """Redis or NATS cannot be used just now. A commit that ends so may or may not have landed."""
 
 
+class Unsuitable(Unavailable):
+    """Redis answers, but lacks something that Covey needs. Only an operator can mend that."""
+
+
 class Incompatible(CoveyError):
     """The store was written in a newer format than this build knows."""
 

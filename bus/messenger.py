@@ -15,6 +15,7 @@ import structlog
 from nats.aio.msg import Msg
 from nats.errors import Error as NatsError
 
+from ..schemas.certificates import with_advice
 from . import subjects
 from .background import first_to_end, wait_for_event
 from .errors import Unavailable
@@ -183,13 +184,14 @@ class Messenger:
 
 def _explain(error: Exception) -> str:
     if isinstance(error, ssl.SSLCertVerificationError):
-        return f"its certificate is not trusted ({error.verify_message}); check COVEY_CA_FILE"
+        problem = f"its certificate is not trusted ({error.verify_message})"
+        return with_advice(problem, otherwise="check COVEY_CA_FILE")
     return str(error) or type(error).__name__
 
 
 def _distrust(error: Exception) -> str | None:
     if isinstance(error, ssl.SSLCertVerificationError):
-        return f"has a certificate that is not trusted ({error.verify_message})"
+        return with_advice(f"has a certificate that is not trusted ({error.verify_message})")
     return "refuses the password" if "authorization violation" in str(error).lower() else None
 
 

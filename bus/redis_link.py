@@ -1,6 +1,6 @@
 """The way to Redis: connecting from a URL, waiting for replicas, and explaining failures."""
 
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable, Generator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,9 @@ from redis import exceptions
 from redis.asyncio import BlockingConnectionPool, Redis
 
 from ..schemas import CoveyError
-from .errors import StoreFull, Unavailable
+from ..schemas.certificates import with_advice
+from .errors import StoreFull, Unavailable, Unsuitable
+from .redis_requirements import REPLICATED, REPLICATING, STORING, TOO_OLD, require
 from .redis_sentinel import SCHEMES, SentinelPool, SentinelUrl
 from .tls import client_context
 
@@ -34,10 +36,18 @@ class RedisLink:
         self._pool = _open_pool(url, ca_file, timeout)
         self._replicas = replicas
         self._wait_ms = int(timeout * 400)  # Well within the socket's timeout.
+        self._needs = (*STORING, *(REPLICATING if replicas else ()))
+        self._suitable = False
         self.redis: Any = Redis(connection_pool=self._pool)
 
     async def close(self) -> None:
         await self._pool.aclose()
+
+    async def check(self, more_commands: Sequence[str] = ()) -> None:
+        """Raise `Unsuitable` if the server lacks something that Covey needs."""
+        with translated():
+            await require(self.redis, (*self._needs, *more_commands))
+        self._suitable = True
 
     async def ask(self, command: Callable[[Any], Awaitable[Any]]) -> Any:
         """The reply to the one command that `command` gives the client that it is passed.
@@ -46,12 +56,15 @@ class RedisLink:
         goes for reads too, so nobody builds on a write that a failover can still take back.
         """
         try:
+            if not self._suitable:
+                await self.check()
             with translated():
                 if self._replicas:
                     return await self._ask_replicated(command)
                 return await command(self.redis)
         except Unavailable:
             # This server may be master no longer. A new connection looks it up again.
+            self._suitable = False
             with suppress(exceptions.RedisError, OSError):
                 await self._pool.disconnect(inuse_connections=False)
             raise
@@ -61,7 +74,7 @@ class RedisLink:
             await command(pipeline)
             # WAIT covers only its own connection's writes, so there must be one. PUBLISH goes
             # to the replicas behind all before it, costs no disk write, and works when full.
-            pipeline.publish("covey:replicated", "")
+            pipeline.publish(REPLICATED, "")
             pipeline.wait(self._replicas, self._wait_ms)
             reply, _, copies = replies = await pipeline.execute(raise_on_error=False)
         for each in replies:
@@ -70,7 +83,9 @@ class RedisLink:
         if copies < self._replicas:
             raise Unavailable(
                 f"{copies} of Redis's replicas answered, and COVEY_REDIS_REPLICAS asks for "
-                f"{self._replicas}; a change may or may not be kept, so repeat it when they return"
+                f"{self._replicas}; a change may or may not be kept, so repeat it when they "
+                "return. To go on without them, and risk losing writes in a failover, lower that "
+                "setting"
             )
         return reply
 
@@ -83,11 +98,14 @@ def translated() -> Generator[None]:
         raise StoreFull(_FULL) from error
     except exceptions.ResponseError as error:
         refusal = f"{type(error).__name__} {error}".lower()
+        if "unknown command" in refusal and "hello" in refusal:  # Before Redis 6.
+            raise Unsuitable(f"{TOO_OLD}, and this server is older; upgrade it") from error
         why = next((why for words, why in _READ_ONLY.items() if words in refusal), None)
         problem = f"Redis is read-only: {why}" if why else f"cannot use Redis: {error}"
         raise Unavailable(problem) from error
     except (exceptions.RedisError, OSError) as error:
-        raise Unavailable(f"cannot use Redis: {str(error) or type(error).__name__}") from error
+        problem = with_advice(str(error) or type(error).__name__)
+        raise Unavailable(f"cannot use Redis: {problem}") from error
 
 
 def _open_pool(url: str, ca_file: Path | None, timeout: float) -> Any:

@@ -9,8 +9,6 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from redis import exceptions
-
 from ..schemas.kinds import Kind
 from .backend import LeaseAction, LogSlice
 from .commit import Commit, Position
@@ -26,6 +24,7 @@ from .errors import (
 from .fullness import needs_room
 from .ownership import script_rules
 from .redis_link import RedisLink, translated
+from .redis_requirements import durability_warnings
 from .wire import Entry, encode_guards, encode_write
 
 FORMAT = 1
@@ -35,7 +34,6 @@ LOG_CAP = 100_000
 _LOG_PAGE = 64
 _COMMIT_TRIES = 3
 _PRIVATE = "covey:private"
-_DURABLE = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
 
 
 def _script(name: str, log_cap: int, *, needs_room: bool = False) -> str:
@@ -176,15 +174,7 @@ class Store:
     async def durability_warnings(self) -> list[str]:
         """Redis settings under which an acknowledged write can be lost."""
         with translated():
-            try:
-                settings = await self._redis.config_get(*_DURABLE)
-            except exceptions.ResponseError:
-                return ["Redis does not allow CONFIG GET, so its durability cannot be checked"]
-        return [
-            f"Redis has {name} {settings.get(name)}; without {name} {wanted} it can lose state"
-            for name, wanted in _DURABLE.items()
-            if settings.get(name) != wanted
-        ]
+            return await durability_warnings(self._redis)
 
 
 def _refusal(writer: str, outcome: str, details: list[str]) -> Refused:

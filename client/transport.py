@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from ..schemas.api import ErrorAnswer
 from ..schemas.base import from_json
+from ..schemas.certificates import with_advice
 from ..schemas.wording import quoted
 from .errors import (
     ClientError,
@@ -131,7 +132,7 @@ class Transport:
             case ConnectionRefusedError():
                 return "connection refused"
             case ssl.SSLCertVerificationError():
-                return _distrust(error, self._ca_file)
+                return with_advice(_distrust(error, self._ca_file))
             case ssl.SSLEOFError() | ssl.SSLZeroReturnError():
                 return "the connection was lost"
             case ssl.SSLError() if getattr(error, "reason", None) in _NOT_TLS:

@@ -42,8 +42,10 @@ if head[4] ~= replid then
   call('HSET', HEAD, 'format', head[1] or FORMAT, 'era', era, 'replid', replid)
   call('DEL', LEASES)
   -- A promoted replica keeps its master's id as a second one. Like a backup, it may lack whole
-  -- nodes, so it is marked as a restore is. A restart from the append-only file loses nothing.
-  if head[4] and find(replication, 'master_replid2:0*[1-9a-f]') then
+  -- nodes, so it is marked as a restore is. A restart from the append-only file loses nothing,
+  -- but one from a snapshot may.
+  if head[4] and (find(replication, 'master_replid2:0*[1-9a-f]')
+      or find(call('INFO', 'persistence'), 'aof_enabled:0')) then
     call('HSET', PRIVATE, 'cluster/restored-at', era)
   end
   append(previous_era, 'store', {})

@@ -10,6 +10,7 @@ from covey.cli.dev import programs
 from covey.cli.dev.ports import Ports
 from covey.cli.dev.programs import NATS, REDIS, find_programs, install_command
 from covey.schemas import CoveyError
+from covey.schemas.events import stream_name
 from tests.support.waiting import until
 
 
@@ -93,3 +94,13 @@ def test_valkey_stands_in_for_redis_and_only_what_is_missing_is_named(tmp_path, 
     assert find_programs(REDIS) == [str(tmp_path / "valkey-server")]
     with pytest.raises(CoveyError, match=r"cannot find nats-server\. To install:\n.* nats-server$"):
         find_programs(REDIS, NATS)
+
+
+async def test_a_subscriber_may_acknowledge_in_both_of_nats_formats(nats_server):
+    errors, stream = asyncio.Queue(), stream_name("local")
+    async with await nats.connect(nats_server.config.subscriber_url, error_cb=errors.put) as client:
+        for scope in ("", "_.ACCOUNTHASH."):
+            await client.publish(f"$JS.ACK.{scope}{stream}.reader.1.2.3.4.0")
+            await client.publish(f"$JS.FC.{scope}{stream}.reader.abcd")
+        await client.publish("$JS.ACK._.ACCOUNTHASH.other.reader.1.2.3.4.0")
+        assert "other.reader" in str(await errors.get())
