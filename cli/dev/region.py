@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ...agent.docker.files import DockerFiles
 from ...agent.identity import forget_if_removed
 from ...agent.runner.control import runner_pid
 from ...controllers.names import CONTROLLER_NAMES
@@ -90,6 +91,8 @@ class Region:
     def start_agents(self, join_token: str) -> None:
         for name, directory in self.nodes.items():
             forget_if_removed(directory)
+            # The nodes share one Engine, and so the record of who may run its private images.
+            DockerFiles(directory).share_image_access(self._directory.root / "image-access")
             self._start_covey(
                 f"agent/{name}",
                 ["agent", "--name", name],
