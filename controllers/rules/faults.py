@@ -34,7 +34,8 @@ def describe_faults(standing: Standing) -> str:
 def describe_kept_tasks(standing: Standing) -> str:
     """The tasks that run on although they were to stop, since nothing can take their place."""
     sentences: list[str] = []
-    if kept := standing.surplus():
+    short = standing.desired - standing.count(lambda slot: slot.ready)
+    if kept := short > 0 and standing.surplus()[:short]:
         slots = f"Slot {kept[0]} runs" if len(kept) == 1 else f"{len(kept)} surplus slots run"
         sentences.append(f"{slots} on until the remaining ones are ready.")
     blocked = standing.slots(lambda s: s.ready and s.surge_stuck and s.surge_version == s.version)

@@ -14,6 +14,9 @@ def require_converged(region):
         node = view.get(Node, name)
         there = node is not None and node.status.state is NodeState.READY
         require(there != machine.removed, CONVERGES, f"{machine} is neither ready nor deleted")
+        session = region.leader("dispatcher").board.session(name)
+        joined = session and session.informed and session.id == machine.session.id
+        require(joined or machine.removed, CONVERGES, f"{machine} has yet to join again")
     _tasks(region)
     for deployment in view.all(Deployment).values():
         require(deployment.status.state.finished, CONVERGES, f"{region.name} waits", deployment)
