@@ -83,7 +83,9 @@ def _why_lost(standing: Standing, task: Task) -> str:
     heard = node.status.last_heard if node else None
     when = f" at {clock(heard)}" if heard else ""
     text = f"Node {task.node} went silent{when}." if node else f"Node {task.node} was deleted."
-    if node and node.status.presumed_up:
+    if node and task.metadata.uid in (node.status.earlier_leases or ()):
+        text = f"Node {task.node} was restarted or copied."
+    elif node and node.status.presumed_up:
         text += " So did all the others: the control plane may be cut off, so nothing is replaced."
     spec = spec_of(standing.view, task)
     if is_fenced(spec):

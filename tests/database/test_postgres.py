@@ -48,8 +48,8 @@ class Database:
     def status(self):
         """The exit code, the health and the ready count."""
         shown = self.covey("status", "-o", "json", check=False)
-        (service,) = json.loads(shown.stdout)["services"]
-        return shown.returncode, service["health"], service["ready"]
+        (service,) = json.loads(shown.stdout)["items"]
+        return shown.returncode, service["status"]["health"], service["status"]["ready"]
 
     def wait(self, *status):
         eventually(lambda: self.status() == status, timeout=120)
