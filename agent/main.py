@@ -1,5 +1,6 @@
 """An agent process. When it stops, its tasks run on."""
 
+import asyncio
 import fcntl
 from collections.abc import Generator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from ..bus.messenger import Messenger
 from ..bus.telemetry import serve_telemetry
 from ..schemas import CoveyError
 from .copies import disown_copied_tasks
+from .engine_finder import EngineFinder
 from .identity import load_identity, place_of
 from .invited import check_invitation, keep_invitation, with_invitation
 from .link import Link
@@ -21,6 +23,8 @@ from .settings import AgentSettings
 from .supervisor import Supervisor
 
 log = structlog.get_logger()
+
+_ENGINE_POLL = 2.0
 
 
 async def run_agent(settings: AgentSettings) -> None:
@@ -70,15 +74,18 @@ async def run_agent(settings: AgentSettings) -> None:
         )
         engine = supervisor.drivers.engine
 
-        async def stay_linked(*, docker: bool) -> None:
+        async def stay_linked(*, docker: bool, problem: str | None = None) -> None:
             nonlocal link
             offer = replace(
                 info,
                 drivers=(*info.drivers, "docker") if docker else info.drivers,
+                driver_problems={"docker": problem} if problem else {},
                 enforces_limits=supervisor.drivers.process.enforces_limits,
                 enforces_read_only=supervisor.drivers.process.enforces_read_only,
             )
-            if not offer.drivers:
+            if problem:
+                log.warning("this node runs no containers", reason=problem)
+            elif not offer.drivers:
                 log.warning("this node can run nothing; start Docker, or give --allow process")
             messenger = Messenger(settings.nats_url, f"agent/{node}", settings.ca_file)
             known = load_identity(directory, node, settings.join_token)
@@ -98,9 +105,11 @@ async def run_agent(settings: AgentSettings) -> None:
 
         async def offer_drivers() -> None:
             # A node that has run containers stays fit for them while its Engine restarts.
-            if not (engine.off or engine.used or await engine.answers()):
-                await first_to_end(stay_linked(docker=False), engine.wait())
-                log.info("a Docker Engine has appeared; joining again to offer it")
+            while not (engine.off or engine.used or await engine.answers()):
+                problem = await engine.problem()
+                linked = stay_linked(docker=False, problem=problem)
+                await first_to_end(linked, _engine_changes(engine, problem))
+                log.info("the Docker Engine's state has changed; joining again to say so")
             await stay_linked(docker=not engine.off)
 
         await supervisor.open()
@@ -111,6 +120,11 @@ async def run_agent(settings: AgentSettings) -> None:
                 settings.metrics_listen, lambda: link.unready() if link else "starting"
             ),
         )
+
+
+async def _engine_changes(engine: EngineFinder, problem: str | None) -> None:
+    while not await engine.answers() and await engine.problem() == problem:  # noqa: ASYNC110
+        await asyncio.sleep(_ENGINE_POLL)
 
 
 @contextmanager

@@ -109,6 +109,7 @@ class Supervisor:
             self.drivers.run(),
             self._records.ledger.run(self._on_entry),
             self._disk.run(),
+            self._disk.follow_engine(self.drivers.engine.data_root),
             self._keep_watching(),
             self._keep_freeing(),
         )

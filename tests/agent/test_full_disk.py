@@ -1,5 +1,6 @@
 """A node whose disk is full, on a small tmpfs."""
 
+import asyncio
 import os
 import subprocess
 import sys
@@ -9,10 +10,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from covey.agent.disk import shortage
+from covey.agent.disk import Disk, shortage
 from covey.agent.docker.shutdown import remove_containers
 from covey.agent.runner.control import stop_runner
 from covey.agent.runner.leases import lease_clock
+from covey.bus.background import cancel
 from covey.schemas.node import ConditionType
 from covey.schemas.task import Cause, TaskState
 from tests.agent.node import FOREVER, UNTIL_GO, Node, alive, sh
@@ -47,7 +49,7 @@ async def node(small_disk):
     await node.stop()
     empty(small_disk)
     stop_runner(node.directory)
-    remove_containers(node.directory, lambda: True)
+    await asyncio.to_thread(remove_containers, node.directory, lambda: True)
 
 
 def fill(disk, what="blocks"):
@@ -137,6 +139,17 @@ async def test_a_disk_that_takes_no_writes_closes_the_node_until_it_does(node):
     assert not list(node.supervisor.drivers.uids())
     (node.directory / "freed").rmdir()
     await until(lambda: not node.supervisor.conditions)
+
+
+async def test_the_engine_s_disk_counts_too(small_disk, tmp_path):
+    async def data_root():
+        return small_disk
+
+    disk = Disk(tmp_path, lambda: None)
+    following = asyncio.create_task(disk.follow_engine(data_root))
+    fill(small_disk)
+    assert str(small_disk) in (await until(disk.look)).message
+    await cancel(following)
 
 
 def test_a_deployment_goes_round_a_full_node_whose_agent_has_restarted(new_cluster):
