@@ -72,6 +72,7 @@ class RegionReport:
     """It is blocked and was told to abort."""
     unblocked: bool = False
     """It succeeded only because an operator said so."""
+    untried: bool = False
     # The rest is for people.
     version: int | None = None
     progress: int = 0

@@ -52,7 +52,8 @@ def advance(
         elif step:
             status = after(stored.status, step.event, moment.now, step.reason)
             if said := federation.ledger.reports.get(here):  # A rewound store has counted less.
-                status = replace(status, progress=max(status.progress, said.progress))
+                progress = max(status.progress, said.progress)
+                status = replace(status, progress=progress, untried=status.untried or said.untried)
             in_force = service and service.deployment_key == stored.metadata.key
             if service and in_force and status.state in _LOST:
                 status = with_rollback(view, service, plan, status, decision, moment)

@@ -41,6 +41,7 @@ def with_report(
         skipped=ledger.requests.skipped,
         holding=status.state is DeploymentState.BLOCKED and here in ledger.requests.aborted,
         unblocked=unblocked or bool(said and said.unblocked),
+        untried=status.untried,
         version=deployment.spec.version if deployment.metadata.owner else None,
         progress=status.progress,
         paused=deployment.spec.paused and not status.state.finished,

@@ -242,3 +242,13 @@ def test_a_skipped_region_keeps_a_multi_region_service_of_the_same_name_apart(re
     regions.cut.clear()
     regions.run("30s")
     assert regions.commands() == [NONE, {"own"}, {"own"}]
+
+
+def test_a_rewound_region_remembers_that_its_success_was_untried(deployed):
+    rewound = Regions()
+    rewound.deploy()
+    deployed.deploy(command="two", spec={"replicas": 0})
+    rewound["east"].stopped.add("replicated-orchestrator")
+    rewound["east"].hear(deployed.known("west"))
+    status = rewound.deployment("east").status
+    assert (status.state, status.untried) == ("successful", True)
