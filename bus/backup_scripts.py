@@ -5,6 +5,7 @@
 from typing import Any, Literal
 
 from .redis_link import RedisLink
+from .redis_requirements import RESTORING
 from .store import LOG_CAP, Store, _script
 
 
@@ -16,5 +17,7 @@ async def run_script(
     store: Store, name: Literal["backup", "restore"], *args: str | int
 ) -> list[Any]:
     if name not in store._scripts:
+        if name == "restore":
+            await link_of(store).check(RESTORING)
         store._scripts[name] = link_of(store).redis.register_script(_script(name, LOG_CAP))
     return await store._run(name, *args)
