@@ -95,6 +95,18 @@ async def test_a_full_node_says_so_manages_its_tasks_and_opens_again(node, small
     assert node.report("new").cause is Cause.NODE, "its record was written once there was room"
 
 
+@pytest.mark.parametrize("what", ["blocks", "inodes"])
+async def test_an_agent_starts_on_a_full_disk_without_its_runner(node, small_disk, what):
+    node.assign("a", sh(FOREVER))
+    await node.ready("a")
+    await node.stop()
+    stop_runner(node.directory)
+    fill(small_disk, what)
+    await node.start()
+    assert node.supervisor.conditions
+    assert node.report("a").state is TaskState.STOPPED
+
+
 async def test_a_full_disk_stops_no_fenced_task(node, small_disk, busybox_image):
     container = {"image": busybox_image, "stop": {"signal": "SIGKILL"}}
 

@@ -79,7 +79,9 @@ def test_updates_roll_in_either_order_and_a_bad_one_is_rolled_back(cluster, busy
         return [each["status"] for each in deployments if each["status"].get("rolledBackBy")]
 
     [failed] = eventually(rolled_back, timeout=90)
-    assert "broken" in str(failed)
+    assert "exited with code 7" in failed["reason"]
+    page = cluster.get(f"/v1/namespaces/default/tasks/{failed['failedTask']}/logs")
+    assert [line["text"] for line in page["lines"]] == ["broken"]
     settled_on(cluster, "three")
 
 
