@@ -183,7 +183,7 @@ class SlotEditor:
         if task.status.state is not TaskState.RUNNING and not task.status.lost:
             self.replace(task, version, because, **fields)
         elif not self.stays_empty(task, version):
-            staging = {"surge": True, "replaces": task.metadata.uid}
+            staging: dict[str, Any] = {"surge": True, "replaces": task.metadata.uid}
             self.start(version, **(self._carried(task, version) | staging | fields))
 
     def _carried(self, task: Task, version: int) -> dict[str, Any]:

@@ -58,8 +58,12 @@ def _fill(slot: SlotEditor) -> None:
 
 def _restart(slot: SlotEditor, task: Task) -> None:
     version, because = slot.next_version(task), how_it_ended(task)
+    if slot.standing.held_up and version == slot.standing.target:
+        version = task.spec.version
     if slot.node_down:
         slot.retire(task, because)  # An orphaned global task: the slot waits for its node.
+    elif slot.gave_up and slot.gave_up.spec.replaces == task.metadata.uid:
+        slot.retire(task, because)  # After a restore: its replacement may have done its work.
     elif slot.standing.rolling and version == slot.standing.target != task.spec.version:
         if slot.belongs(version):
             slot.replace(task, version, because)

@@ -12,6 +12,11 @@ from .restarts import next_try
 
 def tend_staged(slot: SlotEditor, staged: Task) -> None:
     main, version = slot.main, staged.spec.version
+    if main and _waits_for_room(slot, main, staged):
+        if not main.finished:
+            slot.decision.guard(staged, "placement")
+            slot.amend(staged, replaces=main.metadata.uid)
+        return
     because = main and _why_make_way(slot, main, staged)
     if not (main and because):
         slot.retire(staged, "the move that it was made for was called off")
@@ -28,6 +33,14 @@ def tend_staged(slot: SlotEditor, staged: Task) -> None:
         slot.decision.guard(main, "status")  # A node that is back just in time keeps its task.
         slot.decision.guard(staged, "status")
         slot.hand_over(main, staged, because)
+
+
+def _waits_for_room(slot: SlotEditor, main: Task, staged: Task) -> bool:
+    """While an update fits nowhere, a task that ends is restarted as it was, ahead of it."""
+    standing = slot.standing
+    stuck = staged.placement is None and not staged.finished and standing.held_up
+    updates = standing.rolling and staged.spec.version == standing.target != main.spec.version
+    return stuck and updates and (main.finished or staged.spec.replaces != main.metadata.uid)
 
 
 def _why_make_way(slot: SlotEditor, main: Task, staged: Task) -> str | None:

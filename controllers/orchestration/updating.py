@@ -67,7 +67,7 @@ class _Update:
             elif slot.open:
                 self._move(slot, task, Effect.REPLACE, paced=task.spec.paced)
         for slot, task in self._movable(lambda slot: changed(slot) and not slot.ready):
-            if slot.open:
+            if slot.open and not standing.held_up:
                 self._move(slot, task, effects[task.spec.version], paced=task.spec.paced)
 
         budget = self._look.budget()

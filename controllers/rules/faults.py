@@ -58,7 +58,7 @@ def _crash_loops(standing: Standing) -> Iterator[str]:
 
 def _mixed_builds(standing: Standing) -> Iterator[str]:
     key = standing.service.version_key(standing.target)
-    counts = standing.view.index(BuildsByVersion).counts.get(key, {})
+    counts = standing.view.index(BuildsByVersion).counts.get(key, Counter[tuple[str, str]]())
     builds: dict[str, list[str]] = {}
     for (image, build), count in sorted(counts.items()):
         builds.setdefault(image, []).append(f"{count} of {build.rpartition(':')[2][:12]}")

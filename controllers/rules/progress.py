@@ -148,7 +148,7 @@ def _witnesses(standing: Standing) -> list[Task | None] | None:
         return slot.ready and slot.version == standing.target
 
     def settled(slot: SlotState) -> bool:
-        return arrived(slot) or spent(slot)
+        return arrived(slot) or bool(spent(slot))
 
     if standing.unrunnable:
         return None

@@ -50,6 +50,13 @@ class Standing:
         return not over and early_failure(self.view, self.service) is not None
 
     @property
+    def held_up(self) -> bool:
+        """A replacement on the target is stuck, and the target has yet to run anywhere."""
+        target = self.target
+        stuck = self.count(lambda slot: slot.surge_stuck and slot.surge_version == target)
+        return bool(stuck) and not self.count(lambda slot: slot.version == target and slot.running)
+
+    @property
     def canarying(self) -> bool:
         """Whether the target version is to run only as canaries for now."""
         spec, status = self.deployment.spec, self.deployment.status

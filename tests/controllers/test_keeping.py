@@ -38,6 +38,19 @@ def test_an_update_that_cannot_be_placed_stops_nothing(mode, kind, task, placeme
     assert len(world.fleet.started) == 1
 
 
+@pytest.mark.parametrize("slot", [1, 2])
+def test_a_task_that_crashes_meanwhile_is_restarted_as_it_was(slot):
+    world, big = World(nodes=1), {"resources": {"memory": "12Gi"}}
+    world.deploy(replicas=2)
+    world.apply(replicas=2, task=big)
+    world.crash(slot)
+    world.wait("2s")
+    assert [(task.spec.version, task.serving) for task in world.live()] == [(1, True)] * 2
+    world.add_node("large", memory="32Gi")
+    world.wait("1m")
+    assert (world.status().health, world.versions()) == ("healthy", [2, 2])
+
+
 def test_an_update_waits_while_the_node_of_its_volume_is_cordoned(world):
     world.deploy(task=VOLUME)
     old = world.task(1)

@@ -122,7 +122,9 @@ class Operator:
         def decide(view, decision, moment):
             known = federating.all_known(each.view.get(Federation, key) for each in heard)
             if known or wanted:
-                news = federating.propose(known, key, wanted, region.name, moment, skip=skip)
+                news = federating.propose(
+                    known, key, wanted, region.name, moment, skip=skip, adopt=True
+                )
                 federating.take_in(view, news, region.name, decision, moment)
 
         region.request(f"{what}, skipping {skip}", decide)
