@@ -141,7 +141,9 @@ services:
   agent:
     <<: [*server, *covey]
     command: [agent]
-    depends_on: *after-servers
+    depends_on:
+      <<: *after-servers
+      watchdog: {condition: service_started}
     labels: *site
     user: "0"
     cap_add: [CHOWN, DAC_OVERRIDE, FOWNER, NET_BIND_SERVICE] # It hands files to tasks' users.
@@ -152,6 +154,7 @@ services:
       COVEY_AGENT_DIR: &agent-dir ${COVEY_AGENT_DIR:-/var/lib/covey}
       COVEY_DOCKER_SOCKET: /var/run/docker.sock
       COVEY_METRICS_LISTEN: 127.0.0.1:${COVEY_AGENT_PORT:-7701}
+      COVEY_JOIN_TOKEN:
       COVEY_NODE_NAME:
       COVEY_NODE_ADDRESS:
       COVEY_NODE_LABELS:
@@ -159,12 +162,23 @@ services:
     volumes:
       - *scripts
       - agent-config:/etc/covey/agent:ro
-      - ${COVEY_DOCKER_SOCKET:-/var/run/docker.sock}:/var/run/docker.sock
+      - &engine ${COVEY_DOCKER_SOCKET:-/var/run/docker.sock}:/var/run/docker.sock
       # The Engine mounts tasks' folders by the paths that the agent knows them by.
-      - {type: bind, source: *agent-dir, target: *agent-dir, bind: {create_host_path: true}}
+      - &node {type: bind, source: *agent-dir, target: *agent-dir, bind: {create_host_path: true}}
     healthcheck:
       <<: *patience
       test: [CMD, python3, -IS, /compose/ready.py, "${COVEY_AGENT_PORT:-7701}"]
+
+  # Stops `fence` tasks on time while the agent's container is down.
+  watchdog:
+    <<: [*server, *covey]
+    entrypoint: [/opt/covey/bin/python, -m, covey.agent.standing_watchdog]
+    command: [*agent-dir, /var/run/docker.sock]
+    user: "0"
+    cap_add: [DAC_OVERRIDE]
+    network_mode: none
+    volumes: [*engine, *node]
+    stop_grace_period: 1s # With the dispatcher stopped too, nothing replaces a task.
 
   # Gives Prometheus a token that can only read, unless it has one that works.
   prometheus-token:

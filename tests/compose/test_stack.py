@@ -12,6 +12,7 @@ import pytest
 from covey.controllers.names import CONTROLLER_NAMES
 from tests.compose.stack import Stack, find_compose, soon
 from tests.support.images import ROOT
+from tests.support.leases import leave_lease
 
 pytestmark = [pytest.mark.xdist_group("images"), pytest.mark.timeout(900)]
 
@@ -113,6 +114,7 @@ def test_a_service_outlives_a_killed_controller_and_the_stack(stack, busybox_ima
         [port], [container] = first.values(), running(stack)
         greeting = page(port)
         assert greeting.strip()
+        assert {port["IP"] for port in stack.task_containers()[0]["Ports"]} == {"127.0.0.1"}
 
         check_monitoring(stack)
         reader = prometheus_token(stack)
@@ -139,3 +141,8 @@ def test_a_service_outlives_a_killed_controller_and_the_stack(stack, busybox_ima
         assert container in running(stack)
         assert page(port) == greeting
         assert prometheus_token(stack) == reader
+
+    stack.compose("stop", "agent")
+    leave_lease(stack.agent_directory, container, 0)
+    soon(lambda: container not in running(stack))
+    assert len(running(stack)) == 2

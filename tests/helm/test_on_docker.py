@@ -16,6 +16,7 @@ from covey.controllers.names import CONTROLLER_NAMES
 from tests.helm.kubelet import NODE, Kubelet
 from tests.helm.kubernetes import PATIENCE, output
 from tests.support.docker import containers
+from tests.support.leases import leave_lease
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.xdist_group("images"), pytest.mark.timeout(900)]
@@ -113,8 +114,9 @@ def test_the_rendered_pods_run_a_service_join_a_region_and_recover(
         listed = covey("get", kind, "-o", "json")
         return json.loads(listed.stdout)["items"] if listed.returncode == 0 else []
 
+    label = f"covey-test={busybox_image.rpartition(':')[2]}"
+
     def running():
-        label = f"covey-test={busybox_image.rpartition(':')[2]}"
         return {c["Id"] for c in containers(docker_socket, label) if c["State"] == "running"}
 
     task = {
@@ -139,6 +141,8 @@ def test_the_rendered_pods_run_a_service_join_a_region_and_recover(
     [node] = get("nodes")
     assert node["metadata"]["name"] == NODE["spec.nodeName"]
     [container] = running()
+    [ports] = (c["Ports"] for c in containers(docker_socket, label) if c["Id"] == container)
+    assert {port["IP"] for port in ports} == {NODE["status.hostIP"]}
 
     # The agent's pod goes, and then Redis's with its volume. A backup brings the state back.
     backup = output(covey("backup", "-"))
@@ -148,7 +152,7 @@ def test_the_rendered_pods_run_a_service_join_a_region_and_recover(
     shutil.rmtree(kubelet.claim(east, "covey-redis"))
     kubelet.start(east, "covey-redis").await_probes()
     output(pods["api"].execute("covey", "restore", "-", stdin=backup))
-    kubelet.start(east, "covey-agent").await_probes()
+    second_agent = kubelet.start(east, "covey-agent").await_probes()
     eventually(
         lambda: covey("exec", "web", "--", "cat", "index.html").stdout == "hello\n", PATIENCE
     )
@@ -158,6 +162,15 @@ def test_the_rendered_pods_run_a_service_join_a_region_and_recover(
     [job] = east.objects("jobs")
     eventually(lambda: kubelet.start(east, job).succeeds(), PATIENCE)  # A Job is retried.
     eventually(lambda: [r["status"].get("reachable") for r in get("regions")] == [True], PATIENCE)
+
+    # With the agent's pod gone, the watchdog's ends a lease.
+    second_agent.delete()
+    leave_lease(tmp_path / "agent", container, 0)
+    watchdog = kubelet.start(east, "covey-watchdog")
+    eventually(lambda: not running(), PATIENCE)
+    watchdog.delete()
+    kubelet.start(east, "covey-agent").await_probes()
+    eventually(running, PATIENCE)
 
     # The agent has what it takes to stop a task, too.
     output(covey("delete", "service", "web"))

@@ -110,3 +110,21 @@ volumeClaimTemplates:
       resources:
         requests: {storage: {{ quote .size }}}
 {{- end -}}
+
+{{/*
+The socket's folder is mounted, and not the socket, because a restarted Engine may make a new one.
+The Engine mounts tasks' directories by the paths that the agent knows them by.
+*/}}
+{{- define "covey.node.mounts" -}}
+- {name: directory, mountPath: {{ quote .Values.agent.directory }}}
+- {name: docker, mountPath: /run/engine, readOnly: true}
+{{- end -}}
+
+{{- define "covey.node.volumes" -}}
+- {name: directory, hostPath: {path: {{ quote .Values.agent.directory }}, type: DirectoryOrCreate}}
+- {name: docker, hostPath: {path: {{ dir .Values.agent.dockerSocket | quote }}, type: Directory}}
+{{- end -}}
+
+{{- define "covey.engineSocket" -}}
+/run/engine/{{ base .Values.agent.dockerSocket }}
+{{- end -}}

@@ -54,7 +54,7 @@ spec:
             - {name: COVEY_NODE_ADDRESS, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
             - {name: COVEY_METRICS_LISTEN, value: "$(COVEY_NODE_ADDRESS):{{ $values.metricsPort }}"}
             - {name: COVEY_AGENT_DIR, value: {{ quote $values.directory }}}
-            - {name: COVEY_DOCKER_SOCKET, value: /run/docker.sock}
+            - {name: COVEY_DOCKER_SOCKET, value: {{ include "covey.engineSocket" . | quote }}}
             {{- range $variable, $value := dict "ALLOW" (join "," $values.allow) "NODE_LABELS" (join "," $labels) "NODE_CPU" $values.capacity.cpu "NODE_MEMORY" $values.capacity.memory "NODE_DISK" $values.capacity.disk }}
             {{- if $value }}
             - {name: COVEY_{{ $variable }}, value: {{ quote $value }}}
@@ -67,16 +67,13 @@ spec:
             - {name: metrics, containerPort: {{ $values.metricsPort }}}
           {{- include "covey.probes" (list "metrics" "http") | nindent 10 }}
           volumeMounts:
-            # The Engine mounts tasks' directories by the paths that the agent knows them by.
-            - {name: directory, mountPath: {{ quote $values.directory }}}
-            - {name: docker, mountPath: /run/docker.sock}
+            {{- include "covey.node.mounts" . | nindent 12 }}
             {{- if $derived }}
             - {name: join, mountPath: /etc/covey/join, readOnly: true}
             {{- end }}
             {{- include "covey.trust.mount" . | nindent 12 }}
       volumes:
-        - {name: directory, hostPath: {path: {{ quote $values.directory }}, type: DirectoryOrCreate}}
-        - {name: docker, hostPath: {path: {{ quote $values.dockerSocket }}, type: Socket}}
+        {{- include "covey.node.volumes" . | nindent 8 }}
         {{- if $derived }}
         - {name: join, emptyDir: {medium: Memory}}
         {{- end }}

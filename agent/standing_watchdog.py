@@ -1,0 +1,50 @@
+"""The containers' watchdog for an agent that is itself in a container, as under Compose and Helm.
+
+The watchdog that such an agent starts ends with it, which would leave `fence` leases unenforced.
+This one has a container of its own: `python -m covey.agent.standing_watchdog DIRECTORY SOCKET`.
+"""
+
+import asyncio
+import fcntl
+import os
+import signal
+import sys
+from pathlib import Path
+
+from .docker.deadlines import Deadline, Enforcer, read_deadlines
+from .docker.engine import Engine
+from .docker.files import DockerFiles
+from .runner.leases import LEASE_POLL
+from .runner.processes import process_table
+
+
+async def watch(directory: Path, socket: Path) -> None:
+    """After SIGTERM it goes on until every deadline is met, or another has taken over."""
+    files, boot = DockerFiles(directory), process_table().boot()
+    enforcer = Enforcer(files, Engine(socket))
+    leaving = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, leaving.set)
+    # Each watchdog that means to stay holds a shared lock on the directory.
+    lock = os.open(directory, os.O_RDONLY)
+    fcntl.flock(lock, fcntl.LOCK_SH)
+    deadlines: dict[str, Deadline] = {}
+    while True:
+        if (stored := read_deadlines(files, boot)) is not None:
+            deadlines = stored
+        enforcer.enforce(deadlines)
+        if leaving.is_set() and (enforcer.finished(deadlines) or _is_relieved(lock)):
+            return
+        await asyncio.sleep(LEASE_POLL)
+
+
+def _is_relieved(lock: int) -> bool:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    fcntl.flock(lock, fcntl.LOCK_UN)
+    return False
+
+
+if __name__ == "__main__":
+    asyncio.run(watch(Path(sys.argv[1]), Path(sys.argv[2])))

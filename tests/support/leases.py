@@ -1,0 +1,13 @@
+"""Leaving a container's lease in an agent's directory, as an agent that has since gone would."""
+
+from covey.agent.docker.deadlines import Deadline, write_deadlines
+from covey.agent.docker.files import DockerFiles
+from covey.agent.runner.leases import lease_clock
+from covey.agent.runner.processes import process_table
+
+
+def leave_lease(directory, container, seconds):
+    files = DockerFiles(directory)
+    files.signalled.mkdir(parents=True, exist_ok=True)
+    deadline = Deadline(container, "SIGTERM", 0, expires=lease_clock() + seconds)
+    write_deadlines(files, process_table().boot(), {"leased": deadline})
