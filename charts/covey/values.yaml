@@ -47,7 +47,7 @@ tls:
 
 api:
   replicas: 2
-  service: {type: ClusterIP, port: 7700, annotations: {}}
+  service: {type: ClusterIP, port: 7700, ipFamilyPolicy: PreferDualStack, annotations: {}}
   env: []
   resources:
     requests: {cpu: 100m, memory: 192Mi}
@@ -95,8 +95,9 @@ redis:
   external:
     url: ""
     username: ""
-    # How many replicas must have a write before it is acknowledged.
-    waitForReplicas: 0
+    # How many replicas must have a write before it is acknowledged. By default 1 with a
+    # Sentinel URL, and otherwise 0.
+    waitForReplicas: null
   image: {repository: redis, tag: 7.2-alpine, pullPolicy: IfNotPresent}
   storage: {size: 8Gi, className: ""}
   resources:
@@ -113,7 +114,7 @@ nats:
     feedReplicas: 1
   # Where machines outside Kubernetes and other regions reach it, such as tls://nats.example.com:4222.
   publicUrls: []
-  service: {type: ClusterIP, port: 4222, annotations: {}}
+  service: {type: ClusterIP, port: 4222, ipFamilyPolicy: PreferDualStack, annotations: {}}
   image: {repository: nats, tag: 2.10-alpine, pullPolicy: IfNotPresent}
   storage: {size: 2Gi, className: ""}
   resources:

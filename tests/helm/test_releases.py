@@ -82,6 +82,10 @@ def test_a_new_name_or_password_restarts_only_those_who_use_it(release):
     assert release.secrets()["covey-secrets-key"] == rotated["stringData"]
     assert changed(pods, release.pods()) == {"covey-api", "covey-dispatcher"}
 
+    rotated = release.secrets()
+    output(release.helm("rollback", "covey", "2"))
+    assert release.secrets() == rotated
+
 
 def test_a_secret_that_cannot_work_is_refused_before_anything_is_installed(release, new_release):
     passwords = {"nats-control-password": "a", "nats-agent-password": "b"}
@@ -103,13 +107,14 @@ def test_a_secret_that_cannot_work_is_refused_before_anything_is_installed(relea
     assert "localhost" in names_certified(release, "api")
 
 
-def test_every_pod_but_the_agent_meets_the_restricted_security_standard(release):
+def test_every_pod_but_a_nodes_two_meets_the_restricted_security_standard(release):
     level = "pod-security.kubernetes.io/warn=restricted"
     release.kubectl("label", "namespace", release.namespace, level)
     done = release.attempt(EVERYTHING)
     output(done)
-    [warning] = (line for line in done.stderr.splitlines() if "PodSecurity" in line)
-    assert "hostNetwork=true" in warning
+    warnings = [line for line in done.stderr.splitlines() if "PodSecurity" in line]
+    assert sorted("hostNetwork=true" in warning for warning in warnings) == [False, True]
+    assert all("hostPath" in warning for warning in warnings)
     for pod in release.pods().values():
         assert pod["spec"]["enableServiceLinks"] is False
         assert pod["spec"]["automountServiceAccountToken"] is False

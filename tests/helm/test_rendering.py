@@ -12,8 +12,9 @@ from covey.agent.settings import AgentSettings
 from covey.api.settings import ApiSettings
 from covey.controllers.names import CONTROLLER_NAMES
 from covey.controllers.settings import ControllerSettings
-from tests.helm.kubernetes import CHART, helm, output
+from tests.helm.kubernetes import CHART, decoded, helm, output
 from tests.helm.values import EVERYTHING, EXTERNAL, MONITORING, OFFICE, PEM
+from tests.security.test_strict_tls import shake_hands
 
 DEFAULTS = YAML(typ="safe").load(CHART / "values.yaml")
 
@@ -147,6 +148,32 @@ def test_external_servers_replace_the_bundled_ones():
     login = "tls://control:$(NATS_CONTROL_PASSWORD)"
     assert relay["COVEY_NATS_URL"] == f"{login}@a:4222,{login}@b:4222"
     assert (relay["COVEY_REDIS_REPLICAS"], relay["COVEY_EVENTS_REPLICAS"]) == ("1", "3")
+
+
+@pytest.mark.parametrize(("given", "passed"), [({}, None), ({"waitForReplicas": 0}, "0")])
+def test_the_wait_for_replicas_is_left_to_covey_unless_it_is_given(given, passed):
+    values = EXTERNAL | {"redis": {"external": {"url": "redis+sentinel://a/covey"} | given}}
+    assert variables(pods(values)["covey-api"]).get("COVEY_REDIS_REPLICAS") == passed
+
+
+def test_pods_and_services_take_both_families():
+    assert variables(pods(EVERYTHING)["covey-api"])["COVEY_LISTEN"] == "[::]:7700"
+    assert variables(pods(EVERYTHING)["covey-relay"])["COVEY_METRICS_LISTEN"] == "[::]:7701"
+    for name in ("covey-api", "covey-nats"):
+        assert rendered(EVERYTHING, "Service")[name]["spec"]["ipFamilyPolicy"] == "PreferDualStack"
+
+
+def test_a_permission_may_be_for_one_namespace():
+    values = {"agent": {"enabled": True, "allow": ["privileged:team-a", "host-paths"]}}
+    assert variables(pods(values)["covey-agent"])["COVEY_ALLOW"] == "privileged:team-a,host-paths"
+
+
+@pytest.mark.parametrize("server", ["api", "redis", "nats"])
+def test_the_generated_certificates_pass_strict_verification(server, tmp_path):
+    secrets = rendered(EVERYTHING, "Secret")
+    ca, pair = (decoded(secrets[f"covey-{name}-tls"]) for name in ("ca", server))
+    seen = shake_hands(ca["tls.crt"], pair["tls.crt"], pair["tls.key"], tmp_path)
+    assert ("DNS", f"covey-{server}") in seen["subjectAltName"]
 
 
 def test_the_documented_values_for_external_servers_render():

@@ -59,6 +59,12 @@ an existingSecret that cannot be seen yet.
 {{- get $.Values $memo -}}
 {{- end -}}
 
+{{/* Not empty if the cluster has a value for it. */}}
+{{- define "covey.credential.stored" -}}
+{{- $stored := lookup "v1" "Secret" (first .).Release.Namespace (include "covey.credential.secret" .) -}}
+{{- if dig "data" (include "covey.credential.key" .) "" $stored }}true{{ end -}}
+{{- end -}}
+
 {{/* (list $ (dict VARIABLE NAME ...)) */}}
 {{- define "covey.credential.env" -}}
 {{- $root := first . -}}

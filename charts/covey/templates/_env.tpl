@@ -31,7 +31,7 @@
 {{ include "covey.processEnv" . }}
 - {name: COVEY_REDIS_URL, value: {{ include "covey.redisUrl" . | quote }}}
 - {name: COVEY_NATS_URL, value: {{ include "covey.natsUrl" (list . "control" list) | quote }}}
-{{- with .Values.redis.external.waitForReplicas }}
-- {name: COVEY_REDIS_REPLICAS, value: {{ quote . }}}
+{{- if not (kindIs "invalid" .Values.redis.external.waitForReplicas) }}
+- {name: COVEY_REDIS_REPLICAS, value: {{ quote .Values.redis.external.waitForReplicas }}}
 {{- end }}
 {{- end -}}

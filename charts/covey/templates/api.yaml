@@ -28,7 +28,7 @@ spec:
           env:
             {{- include "covey.credential.env" (list . $credentials) | trim | nindent 12 }}
             {{- include "covey.controlEnv" . | nindent 12 }}
-            - {name: COVEY_LISTEN, value: "0.0.0.0:7700"}
+            - {name: COVEY_LISTEN, value: "[::]:7700"}
             - {name: COVEY_AGENT_URL, value: {{ include "covey.natsUrl" (list . "agent" .Values.nats.publicUrls) | quote }}}
             {{- with .Values.nats.publicUrls }}
             - {name: COVEY_PEER_URL, value: {{ include "covey.natsUrl" (list $ "peer" .) | quote }}}
@@ -45,6 +45,8 @@ spec:
           ports:
             - {name: {{ $scheme }}, containerPort: 7700}
           {{- include "covey.probes" (list $scheme $scheme) | nindent 10 }}
+          # Kubernetes may send it requests for a moment after it has begun to stop the pod.
+          lifecycle: {preStop: {exec: {command: [sleep, "5"]}}}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
             {{- include "covey.trust.mount" . | nindent 12 }}
@@ -61,6 +63,7 @@ metadata:
   annotations: {{ toJson .Values.api.service.annotations }}
 spec:
   type: {{ .Values.api.service.type }}
+  ipFamilyPolicy: {{ .Values.api.service.ipFamilyPolicy | default "PreferDualStack" }}
   selector:
     {{- include "covey.selector" $api | nindent 4 }}
   ports:

@@ -30,7 +30,7 @@ spec:
           env:
             {{- include "covey.credential.env" (list $ $credentials) | trim | nindent 12 }}
             {{- include "covey.controlEnv" $ | nindent 12 }}
-            - {name: COVEY_METRICS_LISTEN, value: "0.0.0.0:7701"}
+            - {name: COVEY_METRICS_LISTEN, value: "[::]:7701"}
             - {name: COVEY_LEASE, value: {{ quote $values.lease }}}
             - {name: COVEY_NODE_TIMEOUT, value: {{ quote $values.nodeTimeout }}}
             - {name: COVEY_EVENTS_REPLICAS, value: {{ quote $.Values.nats.external.feedReplicas }}}

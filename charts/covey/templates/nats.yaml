@@ -97,6 +97,7 @@ metadata:
   annotations: {{ toJson .Values.nats.service.annotations }}
 spec:
   type: {{ .Values.nats.service.type }}
+  ipFamilyPolicy: {{ .Values.nats.service.ipFamilyPolicy | default "PreferDualStack" }}
   selector:
     {{- include "covey.selector" $nats | nindent 4 }}
   ports:

@@ -1,6 +1,7 @@
 {{/*
 (list $ SUFFIX). Credentials outlive the release, as do the volumes that need them. No label holds a
-version: once kubectl has put a saved copy back, Helm may no longer change its fields.
+version: once kubectl has put a saved copy back, Helm may no longer change its fields. Ends inside
+`annotations`.
 */}}
 {{- define "covey.keptMetadata" -}}
 {{- $ := first . -}}
@@ -9,17 +10,22 @@ namespace: {{ $.Release.Namespace | quote }}
 labels:
   {{- include "covey.selector" (list $ "credentials") | nindent 2 }}
   app.kubernetes.io/managed-by: {{ $.Release.Service }}
-annotations: {helm.sh/resource-policy: keep}
+annotations:
+  helm.sh/resource-policy: keep
 {{- end -}}
 
-{{- /* A node may read the whole of any Secret that one of its pods uses, so each has its own. */ -}}
+{{- /*
+A node may read the whole of any Secret that one of its pods uses, so each has its own. A hook makes
+it when it is missing. As part of the release, `helm rollback` would undo its rotation.
+*/ -}}
 {{- range $name, $_ := .Values.credentials }}
-{{- if include "covey.credential.generated" (list $ $name) }}
+{{- if and (include "covey.credential.generated" (list $ $name)) (not (include "covey.credential.stored" (list $ $name))) }}
 ---
 apiVersion: v1
 kind: Secret
 metadata:
   {{- include "covey.keptMetadata" (list $ (kebabcase $name)) | nindent 2 }}
+    helm.sh/hook: pre-install,pre-upgrade
 data:
   {{ kebabcase $name }}: {{ include "covey.credential.value" (list $ $name) | b64enc | quote }}
 {{- end }}
