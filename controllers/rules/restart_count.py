@@ -34,7 +34,8 @@ class RestartTraces(Index):
             self._account(new, +1)
 
     def _account(self, task: Task, step: int) -> None:
-        if task.spec.restarts and task.wanted:
+        # A staged task has a copy of its predecessor's record, until it takes that one's place.
+        if task.spec.restarts and task.wanted and not (task.staged and task.spec.surge):
             owner = task.metadata.owner_uid
             if total := self.attempts.pop(owner, 0) + step * task.spec.restarts.attempts:
                 self.attempts[owner] = total

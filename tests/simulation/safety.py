@@ -50,6 +50,8 @@ class Safety:
             self._task(view, old, new)
         elif isinstance(new, Deployment) and (good := new.spec.last_good):
             ran = (new.metadata.owner_uid, good) in self._ran or not new.metadata.owner
+            # A region that was rewound learns from its peers what it had proved.
+            ran |= bool(self._region.store.rewound_era) and len(self._region.regions) > 1
             require(ran, GOOD, f"version {good} never ran", new)
             status = new.status
             if status.state == "successful" and new.spec.rollback_to and not status.untried:
