@@ -86,6 +86,7 @@ def test_slots_return_to_their_data_and_revoked_things_stay_dead(start_cluster, 
     other = volumes()["db.data.1"]["node"]
     paced = cluster.covey("node", "drain", other, "--timeout", "1s", check=False)
     assert "update.parallelism lets 1 task of db be stopped" in paced.stdout + paced.stderr
+    assert "of this name: db.data.2." in cluster.covey("delete", "node", home).stdout
 
 
 @pytest.mark.parametrize("keep", [False, True])
