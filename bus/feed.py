@@ -144,7 +144,10 @@ class Feed:
         try:
             reply = await self.messenger.request(subject, body, _TIMEOUT_SECONDS, headers)
         except Unavailable as error:
-            raise Unavailable(f"cannot use the JetStream stream {self._stream}: {error}") from None
+            raise Unavailable(
+                f"cannot use the JetStream stream {self._stream}: {error}; if this lasts, check "
+                "that NATS runs with JetStream and the users of `covey nats-config`"
+            ) from None
         answer = json.loads(reply)
         if "error" in answer:
             raise Rejected(answer["error"])

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
 
 import structlog
 from nats.aio.msg import Msg
@@ -141,9 +142,11 @@ class Messenger:
                 log.warning("NATS reported a problem", connection=self._name, problem=str(error))
 
         client: Any = Client()
+        url = random.choice(self._urls)
         try:
             await client.connect(
-                random.choice(self._urls),
+                url,
+                **_login(url),
                 tls=self._tls,
                 name=self._name,
                 allow_reconnect=False,
@@ -180,6 +183,14 @@ class Messenger:
                     log.error("a message is over NATS's max_payload", subject=subject)
                 else:
                     await client.publish(subject, data, reply, headers)
+
+
+def _login(url: str) -> dict[str, str]:
+    """nats-py would send a URL's user and password without undoing their percent-encoding."""
+    parts = urlsplit(url)
+    if parts.username is None or parts.password is None:
+        return {}
+    return {"user": unquote(parts.username), "password": unquote(parts.password)}
 
 
 def _explain(error: Exception) -> str:

@@ -35,6 +35,10 @@ def test_a_full_cluster_is_ready_when_its_files_appear_and_keeps_its_secrets(sta
     metrics = cluster.info["processes"]["scheduler"]["metrics"]
     assert "covey_leader" in httpx2.get(metrics, trust_env=False).text
 
+    sockets = [each for process in cluster.processes() for each in process.net_connections()]
+    assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
+    assert psutil.Process(cluster.pid("agent/node-1")).environ()["COVEY_BEST_EFFORT"] == "true"
+
     for name in ("client.yaml", "cluster.json"):
         assert stat.S_IMODE((cluster.directory / name).stat().st_mode) == 0o600
     redis_password = httpx2.URL(cluster.info["redis"]).password

@@ -6,6 +6,8 @@ import nats
 import pytest
 import redis
 
+from covey.bus.background import cancel
+from covey.bus.messenger import Messenger
 from covey.cli.dev import programs
 from covey.cli.dev.ports import Ports
 from covey.cli.dev.programs import NATS, REDIS, find_programs, install_command
@@ -104,3 +106,13 @@ async def test_a_subscriber_may_acknowledge_in_both_of_nats_formats(nats_server)
             await client.publish(f"$JS.FC.{scope}{stream}.reader.abcd")
         await client.publish("$JS.ACK._.ACCOUNTHASH.other.reader.1.2.3.4.0")
         assert "other.reader" in str(await errors.get())
+
+
+async def test_a_nats_password_may_be_percent_encoded(nats_server):
+    password = "".join(f"%{byte:02X}" for byte in nats_server.config.agent_password.encode())
+    messenger = Messenger(f"nats://agent:{password}@127.0.0.1:{nats_server.port}", "test")
+    running = asyncio.create_task(messenger.run())
+    try:
+        await until(messenger.connected.is_set)
+    finally:
+        await cancel(running)

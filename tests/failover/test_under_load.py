@@ -92,7 +92,6 @@ async def test_losing_the_master_and_the_streams_leader_loses_and_restarts_nothi
     plane = start_plane(
         ",".join(nats.urls("agent")),
         redis_url=redises.url,
-        redis_replicas=1,
         ca_file=redises.ca_file,
         nats_url=",".join(nats.urls("control")),
         events_replicas=3,
