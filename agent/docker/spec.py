@@ -13,7 +13,7 @@ from .images import Image
 from .mounts import inside, mounts_of
 from .scratch import bind
 
-_LOGS = {"max-size": str(SEGMENT_BYTES), "max-file": str(SEGMENTS_KEPT), "compress": "false"}
+_LOGGED_LABELS = "covey.namespace,covey.service,covey.task,covey.sidecar"
 _CPU_PERIOD = 100_000
 _LEAST_CPU_QUOTA = 1000
 
@@ -77,6 +77,14 @@ def container_spec(
             "ExtraHosts": [f"{hostname}:127.0.0.1"] if hostname and network == "host" else [],
             "PortBindings": published,
             "Mounts": mounts,
-            "LogConfig": {"Type": host.log_driver, "Config": _LOGS},
+            "LogConfig": _log_config(host.log_driver),
         },
     }
+
+
+def _log_config(driver: str) -> Json:
+    options = {"max-size": str(SEGMENT_BYTES), "max-file": str(SEGMENTS_KEPT), "compress": "false"}
+    if driver == "json-file":
+        # A shipper that reads the files sees only what is on each line. That takes more room.
+        options |= {"labels": _LOGGED_LABELS, "max-size": str(2 * SEGMENT_BYTES)}
+    return {"Type": driver, "Config": options}

@@ -1,12 +1,11 @@
 """An Engine that goes away."""
 
 import asyncio
+import json
 import os
 import shutil
 import subprocess
-import tempfile
-from contextlib import suppress
-from pathlib import Path
+from contextlib import contextmanager, suppress
 
 import httpx2
 import psutil
@@ -27,11 +26,13 @@ class PrivateEngine:
         self._directory, self.socket = directory, directory / "socket"
         self._process = None
 
-    def start(self):
-        (self._directory / "config").write_text("{}")
+    def start(self, setup="true", **config):
+        """`setup` is shell that runs first, within its namespaces."""
+        (self._directory / "config").write_text(json.dumps(config))
         apart = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
         daemon = (
-            "mount -t tmpfs tmpfs /run && exec docker-init -- dockerd --config-file $0/config "
+            f"mount -t tmpfs tmpfs /run && {setup} && "
+            "exec docker-init -- dockerd --config-file $0/config "
             "--host unix://$0/socket --data-root $0/data --storage-driver vfs "
             "--bridge none --iptables=false"
         )
@@ -54,22 +55,22 @@ class PrivateEngine:
             return engine.get("/_ping").is_success
 
 
-@pytest.fixture
-def short_path():
-    with tempfile.TemporaryDirectory(prefix="covey-") as directory:
-        yield Path(directory)
+@contextmanager
+def own_engine(directory, *setup, **config):
+    if os.geteuid() != 0 or not all(map(shutil.which, ["dockerd", "docker-init", "unshare"])):
+        pytest.skip("needs root, dockerd and unshare")
+    engine = PrivateEngine(directory)
+    try:
+        engine.start(*setup, **config)
+        yield engine
+    finally:
+        engine.stop()
 
 
 @pytest.fixture
 def private_engine(short_path):
-    if os.geteuid() != 0 or not all(map(shutil.which, ["dockerd", "docker-init", "unshare"])):
-        pytest.skip("needs root, dockerd and unshare")
-    engine = PrivateEngine(short_path)
-    try:
-        engine.start()
+    with own_engine(short_path) as engine:
         yield engine
-    finally:
-        engine.stop()
 
 
 async def test_an_engine_restart(private_engine, tmp_path):

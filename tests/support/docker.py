@@ -31,7 +31,44 @@ def containers(socket, *labels):
         return engine.get("/containers/json", params={"all": 1, "filters": filters}).json()
 
 
-def _root_filesystem():
+def file(text, mode=0o644, owner=0):
+    return {"data": text.encode(), "mode": mode, "uid": owner, "gid": owner}
+
+
+def folder(mode=0o755, owner=0):
+    return {"type": tarfile.DIRTYPE, "mode": mode, "uid": owner, "gid": owner}
+
+
+def link(target):
+    return {"type": tarfile.SYMTYPE, "linkname": target}
+
+
+def with_libraries(program, path):
+    """One of this machine's programs as `files`, with what it needs to run."""
+    listing = subprocess.run(["ldd", program], capture_output=True, text=True, check=True).stdout
+    sources = {word[1:]: word for word in listing.split() if word.startswith("/")}
+    return {
+        name: {"data": Path(at).read_bytes()} for name, at in (sources | {path: program}).items()
+    }
+
+
+@contextmanager
+def derived_image(socket, base, *instructions):
+    """The id of an image with instructions that only a commit takes, such as STOPSIGNAL."""
+    with engine_client(socket) as engine:
+        container = engine.post("/containers/create", json={"Image": base}).json()["Id"]
+        query = {"container": container, "changes": instructions}
+        image = engine.post("/commit", params=query).raise_for_status().json()["Id"]
+        try:
+            yield image
+        finally:
+            for found in containers(socket):
+                if found["ImageID"] == image or found["Id"] == container:
+                    engine.delete(f"/containers/{found['Id']}", params={"force": 1, "v": 1})
+            engine.delete(f"/images/{image}", params={"force": 1})
+
+
+def _root_filesystem(more):
     busybox = shutil.which("busybox")
     if busybox is None or b"ld-linux" in Path(busybox).read_bytes()[:4096]:
         pytest.skip("needs a static busybox: apt-get install busybox-static")
@@ -49,22 +86,31 @@ def _root_filesystem():
             add(name, type=tarfile.DIRTYPE, mode=mode)
         add("bin/busybox", Path(busybox).read_bytes())
         for applet in set(applets.stdout.split()) - {"busybox"}:
-            add(f"bin/{applet}", type=tarfile.SYMTYPE, linkname="busybox")
+            if f"bin/{applet}" not in more:
+                add(f"bin/{applet}", type=tarfile.SYMTYPE, linkname="busybox")
         for name, text in _FILES.items():
-            add(name, text.encode(), mode=0o644)
+            if name not in more:
+                add(name, text.encode(), mode=0o644)
+        for name, fields in more.items():
+            add(name, **fields)
     return archive.getvalue()
 
 
 @contextmanager
-def built_image(socket, *instructions, repository="localhost/covey-test"):
-    """A busybox image with these Dockerfile instructions. It and its containers go afterwards."""
+def built_image(socket, *instructions, repository="localhost/covey-test", files=None):
+    """A busybox image with these Dockerfile instructions. It and its containers go afterwards.
+
+    `files` adds to it, by path: what `file`, `folder` and `link` return.
+    """
     tag = secrets.token_hex(6)
     name = f"{repository}:{tag}"
     # The label gives it an id of its own, so that parallel workers share nothing.
     changes = [f"LABEL covey-test={tag}", "ENV PATH=/bin", 'CMD ["sh"]', *instructions]
     with engine_client(socket) as engine:
         query = {"fromSrc": "-", "repo": name, "changes": changes}
-        imported = engine.post("/images/create", params=query, content=_root_filesystem())
+        imported = engine.post(
+            "/images/create", params=query, content=_root_filesystem(files or {})
+        )
         assert imported.is_success, imported.text
         assert '"error"' not in imported.text, imported.text
         try:
