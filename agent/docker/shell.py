@@ -47,10 +47,11 @@ is_spared() {
   [ -p /proc/$1/fd/0 ] && ! [ /proc/$1/fd/0 -ef /proc/$2/fd/0 ] || return
   is_shell $1 || { look $1 && [ $((caught >> (signal - 1) & 1)) = 0 ]; }
 }
+runs() { look $1 && [ $state != Z ]; }
 end() {
   if ! is_shell $1; then
     kill -$signal $1
-    while look $1 && [ $state != Z ]; do sleep 0.05; done
+    while runs $1; do sleep 0.05; done
     return
   fi
   kill -STOP $1
@@ -61,7 +62,10 @@ end() {
     [ $kid -gt $last ] && last=$kid
   done
   wait
-  for kid in $spared; do sleep 0.2; (end $kid); done
+  for kid in $spared; do
+    for try in 1 2 3 4 5 6 7 8 9 10; do runs $kid && sleep 0.1; done
+    (end $kid)
+  done
   if [ $1 = $top ] && look $last; then
     echo $((status & 127 ? 128 + (status & 127) : status >> 8))
   fi

@@ -19,7 +19,7 @@ from tests.support.waiting import until
 NOBODY = 65534
 
 
-async def assert_users_have_their_files(rig):
+async def assert_users_have_their_files(rig, **fields):
     """With an image that has `DATABASE`."""
     for user, ids in (("root", "0:0"), ("app", "1234:2345")):
         new, seeded, key = (rig.directory / user / name for name in ("new", "seeded", "key"))
@@ -33,37 +33,63 @@ async def assert_users_have_their_files(rig):
             Mount(source=key, target="key", read_only=True),
         )
         script = f"set -e; cd $SHARED; touch {user} /new/x; cat key; {OWNERS} key /var/lib/db/seed"
-        said = await rig.output(user, script, mounts=mounts, program={"user": user})
+        said = await rig.output(user, script, mounts=mounts, program={"user": user}, **fields)
         assert said == ["sesame", f"key {ids} 400", "/var/lib/db/seed 999:999 600"]
-
-
-async def test_an_engine_with_userns_remap(short_path, tmp_path):
-    short_path.chmod(0o711)
-    (short_path / "etc").mkdir()
-    (short_path / "work").mkdir()
-    for name in ("subuid", "subgid"):
-        (short_path / "etc" / name).write_text("daemon:200000:65536\n")
-    setup = "mount -t overlay overlay -o lowerdir=$0/etc:/etc /etc && ip link set lo up"
-    with (
-        own_engine(short_path, setup, **{"userns-remap": "daemon"}) as engine,
-        built_image(engine.socket, files=DATABASE) as image,
-    ):
-        async with opened(tmp_path / "agent", engine.socket, image) as rig:
-            launch = rig.launch
-            rig.launch = lambda *args, **fields: launch(*args, network="bridge", **fields)
-            await assert_users_have_their_files(rig)
-            assert (rig.directory / "app/new/x").stat().st_uid == 201234
 
 
 @contextmanager
 def as_nobody():
     if os.geteuid() != 0:
         pytest.skip("needs root")
+    os.setresgid(NOBODY, NOBODY, 0)
     os.setresuid(NOBODY, NOBODY, 0)
     try:
         yield
     finally:
         os.setresuid(0, 0, 0)
+        os.setresgid(0, 0, 0)
+
+
+@pytest.fixture
+def more_ids(short_path):
+    """Shell that gives `nobody` subordinate ids, in the Engine's own mount namespace."""
+    short_path.chmod(0o711)
+    os.chown(short_path, NOBODY, NOBODY)
+    (short_path / "etc").mkdir()
+    for name in ("subuid", "subgid"):
+        (short_path / "etc" / name).write_text("nobody:200000:65536\n")
+    return "mount -t overlay overlay -o lowerdir=$0/etc:/etc /etc"
+
+
+async def test_an_engine_with_userns_remap(short_path, more_ids):
+    with (
+        own_engine(short_path, more_ids, **{"userns-remap": "nobody:nogroup"}) as engine,
+        built_image(engine.socket, files=DATABASE) as image,
+    ):
+        async with opened(short_path / "root", engine.socket, image) as rig:
+            await assert_users_have_their_files(rig, network="bridge")
+            assert (rig.directory / "app/new/x").stat().st_uid == 201234
+        os.chown(engine.socket, NOBODY, NOBODY)
+        with as_nobody():
+            async with opened(short_path / "nobody", engine.socket, image) as rig:
+                await assert_users_have_their_files(rig, network="bridge")
+
+
+async def test_a_rootless_engine(short_path, more_ids):
+    if not all(map(shutil.which, ["rootlesskit", "newuidmap"])):
+        pytest.skip("needs a rootless Engine: apt-get install rootlesskit uidmap")
+    under = (
+        "setpriv --reuid nobody --regid nogroup --clear-groups env HOME=$0 XDG_RUNTIME_DIR=$0 "
+        "rootlesskit --state-dir $0/kit --copy-up /run unshare --net"
+    )
+    with (
+        own_engine(short_path, more_ids, under) as engine,
+        built_image(engine.socket, files=DATABASE) as image,
+        as_nobody(),
+    ):
+        async with opened(short_path / "agent", engine.socket, image) as rig:
+            await assert_users_have_their_files(rig)
+            assert (rig.directory / "app/new/x").stat().st_uid == 201233
 
 
 async def test_a_socket_that_cannot_be_opened_is_named(short_path, monkeypatch):
@@ -96,7 +122,7 @@ async def test_podman_is_refused_by_name(short_path):
         pytest.skip("needs root and Podman: apt-get install podman")
     finder = EngineFinder(short_path, str(short_path / "socket"))
     serve = (
-        "mount -t tmpfs tmpfs /run && mount -t tmpfs tmpfs /var/lib && mount -t tmpfs tmpfs /dev/shm"
+        'for each in /run /var/lib /dev/shm; do mount -t tmpfs tmpfs "$each" || exit; done'
         " && exec podman --storage-driver vfs system service --time 0 unix://$0/socket"
     )
     command = ["unshare", "--net", "--mount", "sh", "-c", serve, short_path]

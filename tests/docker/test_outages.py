@@ -26,13 +26,13 @@ class PrivateEngine:
         self._directory, self.socket = directory, directory / "socket"
         self._process = None
 
-    def start(self, setup="true", **config):
-        """`setup` is shell that runs first, within its namespaces."""
+    def start(self, setup="true", under="", **config):
+        """`setup` is shell that runs first, within its namespaces. `under` starts dockerd."""
         (self._directory / "config").write_text(json.dumps(config))
         apart = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
         daemon = (
             f"mount -t tmpfs tmpfs /run && {setup} && "
-            "exec docker-init -- dockerd --config-file $0/config "
+            f"exec docker-init -- {under} dockerd --config-file $0/config "
             "--host unix://$0/socket --data-root $0/data --storage-driver vfs "
             "--bridge none --iptables=false"
         )

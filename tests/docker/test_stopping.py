@@ -14,7 +14,7 @@ from tests.support.docker import built_image, derived_image, engine_client, file
 
 # Its own child shows whether the signal went further than the program.
 SERVE = """#!/bin/sh
-sleep 600 &
+sleep 600 >/dev/null &
 for each in TERM INT QUIT; do
   trap "echo got $each; sleep 0.3; kill -0 $! && echo clean; exit 7" $each
 done
@@ -31,7 +31,7 @@ def shells(docker_socket):
     with (
         built_image(docker_socket, files=FILES) as busybox,
         built_image(docker_socket, files=dash) as debian,
-        derived_image(docker_socket, debian, "STOPSIGNAL SIGINT") as interrupted,
+        derived_image(docker_socket, debian, StopSignal="SIGINT") as interrupted,
     ):
         yield {"busybox": busybox, "dash": debian, "SIGINT": interrupted}
 

@@ -12,6 +12,8 @@ from tests.drivers.rig import FOREVER, NOW
 from tests.support.docker import built_image, file, folder
 
 DATABASE = {
+    "var": folder(),
+    "var/lib": folder(),
     "var/lib/db": folder(0o750, 999),
     "var/lib/db/seed": file("from the image\n", 0o600, 999),
     "var/lib/db/data": folder(0o700, 999),

@@ -53,12 +53,12 @@ def with_libraries(program, path):
 
 
 @contextmanager
-def derived_image(socket, base, *instructions):
-    """The id of an image with instructions that only a commit takes, such as STOPSIGNAL."""
+def derived_image(socket, base, **config):
+    """The id of an image with settings that an import does not take, such as `StopSignal`."""
     with engine_client(socket) as engine:
         container = engine.post("/containers/create", json={"Image": base}).json()["Id"]
-        query = {"container": container, "changes": instructions}
-        image = engine.post("/commit", params=query).raise_for_status().json()["Id"]
+        query = {"container": container}
+        image = engine.post("/commit", params=query, json=config).raise_for_status().json()["Id"]
         try:
             yield image
         finally:
