@@ -92,6 +92,7 @@ async def test_a_task_gets_its_variables_and_none_of_the_agents(idle_node, monke
     assert "hidden" not in [*env.values(), *runner_env.values()]
     assert (env["ID"], env["ARG"], env["FILES"]) == ("[]127.0.0.1{{x}}", str(port), "")
     assert {name: value for name, value in env.items() if name.startswith("COVEY_")} == {
+        "COVEY_NAMESPACE": "default",
         "COVEY_SERVICE": "web",
         "COVEY_TASK": "web.a",
         "COVEY_SLOT": "",
