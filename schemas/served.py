@@ -29,10 +29,10 @@ def served_service(service: Service) -> Service:
 
 
 def served_deployment(deployment: Deployment, region: str) -> Deployment:
-    """A rollout in one region lists that region."""
+    """A rollout in one region lists that region. Stored output is left out, as for a task."""
     status = deployment.status
     regions = status.regions or (RegionState(name=region, state=status.state),)
-    return replace(deployment, status=replace(status, regions=regions))
+    return replace(deployment, status=replace(status, regions=regions, stderr=None))
 
 
 def served_task(task: Task) -> Task:
