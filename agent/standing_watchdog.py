@@ -11,6 +11,7 @@ import signal
 import sys
 from pathlib import Path
 
+from ..bus.open_files import raise_open_files_limit
 from .docker.deadlines import Deadline, Enforcer, read_deadlines
 from .docker.engine import Engine
 from .docker.files import DockerFiles
@@ -47,4 +48,5 @@ def _is_relieved(lock: int) -> bool:
 
 
 if __name__ == "__main__":
+    raise_open_files_limit()
     asyncio.run(watch(Path(sys.argv[1]), Path(sys.argv[2])))

@@ -43,7 +43,7 @@ class Acceptor:
                 handshakes.create_task(self._connect(protocol, connection))
 
     async def _connect(self, protocol: Any, connection: socket.socket) -> None:
-        with suppress(OSError):
+        with suppress(Exception):  # Such as a failed handshake. No client may end the API.
             await asyncio.get_running_loop().connect_accepted_socket(
                 lambda: protocol, connection, ssl=self._server.config.ssl
             )

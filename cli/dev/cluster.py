@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 
+from ...bus.open_files import raise_open_files_limit
 from ...controllers.settings import ControllerSettings
 from ...schemas import CoveyError
 from .children import Child, end_processes
@@ -28,6 +29,7 @@ def run_cluster(options: Options) -> None:
     """Run until a signal says to stop."""
     # Refuse a bad tunable here, rather than in the log of every child.
     ControllerSettings.load(region=options.regions[0], node_timeout=options.node_timeout)
+    raise_open_files_limit()
     directory = DevDirectory(options.directory)
     try:
         with directory.owned(), closing(Ports()) as ports:
