@@ -21,7 +21,6 @@ from ...bus.sealing import (
 from ...bus.view import View
 from ...schemas import Node
 from ...schemas.inventory import VolumeReport
-from ...schemas.names import check_label_key, check_label_value, check_node_name
 from ...schemas.node import RemovedNode, Tenure
 from ...schemas.protocol import (
     Answer,
@@ -35,10 +34,10 @@ from ...schemas.protocol import (
     TaggedUpward,
     Welcome,
 )
-from ..rules.indexes import TasksByNode
 from ..stocktaking import Stocktaking
 from .claims import Claims, Verdict
 from .fencing import Fencing, fence_times
+from .objections import NOT_INVITED, another_cluster, name_taken, objection_to_new
 from .session import Session
 from .silence import Company
 from .strangers import StrangerLog
@@ -221,10 +220,7 @@ class Switchboard:
     def _join(self, node: str, envelope: JoinEnvelope) -> None:
         if envelope.cluster not in (self._identity.cluster, ANY_CLUSTER):
             self.strangers.note(node)
-            problem = (
-                f"this node belongs to cluster {envelope.cluster.hex()}, but the store holds "
-                f"cluster {self._identity.cluster.hex()}; it is empty or another cluster's"
-            )
+            problem = another_cluster(envelope.cluster, self._identity.cluster)
             self._send(node, NOTICE + problem.encode())
             return
         try:
@@ -304,28 +300,11 @@ class Switchboard:
 
     def _objection(self, node: str, line: Line | None, key: str, join: Join) -> str | None:
         if line:
-            if line.public_key == key:
-                return None
-            return (
-                f"another machine has joined under the name {node}; choose another name, or if "
-                f"that one is gone for good, run `covey delete node {node}`"
-            )
+            return None if line.public_key == key else name_taken(node)
         if not hmac.compare_digest(join.secret.encode(), self.join_secret.hex().encode()):
             self.stocktaking.refused(node, join.volumes)
-            return (
-                "the join token is not valid; it may have been replaced, so start the agent with "
-                "a new invitation from `covey node invite`"
-            )
-        if not all(task.finished for task in self._view().index(TasksByNode)[node].values()):
-            return f"a deleted node called {node} may still be running tasks; waiting for those"
-        try:
-            check_node_name(node)
-            for label, value in join.info.labels.items():
-                check_label_key(label)
-                check_label_value(value)
-        except ValueError as error:
-            return str(error)
-        return None
+            return NOT_INVITED
+        return objection_to_new(self._view(), node, join.info)
 
     def _sync(self, node: str, line: Line, sync: Sync) -> None:
         fresh = line.offer if line.offer and line.offer.id == sync.session else None

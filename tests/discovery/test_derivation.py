@@ -83,3 +83,14 @@ def test_a_deleted_services_tasks_are_not_listed_for_its_namesake(world):
     world.apply(task=TASK, endpoints=web())
     assert [task.serving for task in world.tasks()] == [True]
     assert listed(world) == {"web": ((), set())}
+
+
+@pytest.mark.parametrize(
+    ("chosen", "host"),
+    [(None, "node-1.test"), ("0.0.0.0", "node-1.test"), ("10.1.2.3", "10.1.2.3"), ("::1", "::1")],
+)
+def test_a_port_is_advertised_where_it_is_published(world, chosen, host):
+    task, here = {"ports": {"http": {"address": chosen}}}, ["node.name == node-1"]
+    world.deploy(task=task, endpoints=web(), placement={"constraints": here})
+    [address] = endpoints_of(world.view, world.service())[0].addresses
+    assert address.host == host
