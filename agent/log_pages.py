@@ -1,105 +1,131 @@
 """Reading the runner's logs in pages. A cursor is a segment's number and an offset in it."""
 
-import json
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
+from io import BufferedReader, BytesIO
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
-from ..schemas.protocol import LogLine, LogPage, LogQuery
-from .runner.logs import STDERR, segments
+from ..schemas.protocol import LogPage, LogQuery
+from .log_reads import BAD_CURSOR, EPOCH, ROTATED, Page, Pages, Piece, find_tail
+from .runner.logs import STDERR, gap_file, segments
 
-_PAGE_BYTES = 128 * 1024
-_LINE_OVERHEAD = len('{"stream":"stdout","text":,"at":"2000-01-01T00:00:00.000000Z"},')
-_EPOCH = datetime.fromtimestamp(0, UTC)
-_STAMP = re.compile(rb"([0-9]{1,17}) ")
+_UNWRITTEN = "output is missing here: the node could not write it, as when its disk is full"
+_RECORD = re.compile(rb"(?:([0-9]{1,17}) )?(?:([oeOE]) )?")
 _CURSOR = re.compile(r"([0-9]{1,15}):([0-9]{1,12})")
 
 Position = tuple[int, int]
 
 
-def read_page(directory: Path, query: LogQuery) -> LogPage:
+class _Segment(NamedTuple):
+    number: int
+    offset: int
+    records: bytes
+    """From the offset on, without one that is being written or that a full disk cut short."""
+    follows_gap: bool
+
+
+def read_pages(directory: Path, query: LogQuery, until: datetime | None = None) -> Pages:
     """A cursor whose segment has been rotated away continues at the oldest line kept."""
+    cursor = _CURSOR.fullmatch(query.cursor or "")
+    if query.cursor is not None and not cursor:
+        yield LogPage(error=BAD_CURSOR)
+        return
+    start = (int(cursor[1]), int(cursor[2])) if cursor else (0, 0)
     try:
-        if query.cursor is None:
-            start = (0, 0) if query.tail is None else _start_of_tail(directory, query.tail)
-            if query.since:
-                start = max(start, _start_since(directory, query.since))
-        elif cursor := _CURSOR.fullmatch(query.cursor):
-            start = int(cursor[1]), int(cursor[2])
-        else:
-            return LogPage(error="the cursor is not from an earlier page")
-        return _page_from(directory, start)
+        held = _snapshot(directory, start)
     except OSError as error:
-        return LogPage(error=f"cannot read the log: {error.strerror}")
+        yield LogPage(error=f"cannot read the log: {error.strerror}")
+        return
+    if not cursor and query.tail is not None:
+        start = _start_of_tail(held, query.tail)
+    if not cursor and query.since:
+        start = max(start, _start_since(held, query.since))
+    yield from _pages_from(held, start, until)
 
 
-def _page_from(directory: Path, position: Position) -> LogPage:
-    lines: list[LogLine] = []
-    size, more = 0, False
-    for stored, after in _stored_lines(directory, position):
-        line = _parse(stored)
-        size += len(json.dumps(line.text)) + _LINE_OVERHEAD  # Escapes can grow it sixfold.
-        if more := bool(lines) and size > _PAGE_BYTES:
-            break
-        lines.append(line)
-        position = after
-    return LogPage(lines=tuple(lines), cursor=f"{position[0]}:{position[1]}", more=more)
+def _snapshot(directory: Path, start: Position) -> list[_Segment]:
+    held: list[_Segment] = []
+    with ExitStack() as stack:
+        files: dict[int, BufferedReader] = {}
+        for number in segments(directory):
+            with suppress(FileNotFoundError):
+                if number >= start[0]:
+                    files[number] = stack.enter_context((directory / str(number)).open("rb"))
+        for number, file in files.items():
+            offset = file.seek(start[1] if number == start[0] else 0)
+            data, follows_gap = file.read(), gap_file(directory, number).exists()
+            held.append(_Segment(number, offset, data[: data.rfind(b"\n") + 1], follows_gap))
+    return held
 
 
-def _stored_lines(directory: Path, start: Position) -> Iterator[tuple[bytes, Position]]:
-    for segment in segments(directory):
-        if segment < start[0]:
+def _pages_from(held: list[_Segment], start: Position, until: datetime | None) -> Pages:
+    (number, offset), page = start, Page()
+
+    def cursor() -> str:
+        return f"{number}:{offset}"
+
+    for segment in held:
+        if segment.number < number:
             continue
-        with suppress(FileNotFoundError), (directory / str(segment)).open("rb") as file:
-            offset = file.seek(start[1] if segment == start[0] else 0)
-            for stored in file:
-                if not stored.endswith(b"\n"):
-                    break  # It is being written.
-                offset += len(stored)
-                yield stored[:-1], (segment, offset)
+        if segment.number > number:
+            rotated = segment is held[0] or segment.number > number + 1
+            if rotated or segment.follows_gap:
+                if segment is not held[0]:
+                    yield page.finish(cursor(), more=True)
+                page = Page(ROTATED if rotated else _UNWRITTEN)
+            number, offset = segment.number, 0
+        for record in BytesIO(segment.records[offset - segment.offset :]):
+            piece = _parse(record)
+            if until and piece.at and piece.at > until:
+                yield page.finish(cursor(), more=False)
+                return
+            while not page.add(piece):
+                yield page.finish(cursor(), more=True)
+                page = Page()
+            offset += len(record)
+    yield page.finish(cursor(), more=False)
 
 
-def _start_of_tail(directory: Path, count: int) -> Position:
-    count = max(count, 0)
-    for segment in reversed(segments(directory)):
-        with suppress(FileNotFoundError):
-            data = (directory / str(segment)).read_bytes()
-            held = data.count(b"\n")
-            if held > count:
-                return segment, len(data.rsplit(b"\n", count + 1)[0]) + 1
-            if held == count:
-                return segment, 0
-            count -= held
-    return 0, 0
+def _backwards(held: list[_Segment]) -> Iterator[tuple[Position, bytes]]:
+    for segment in reversed(held):
+        end = len(segment.records)
+        while end:
+            start = segment.records.rfind(b"\n", 0, end - 1) + 1
+            yield (segment.number, start), segment.records[start:end]
+            end = start
 
 
-def _start_since(directory: Path, since: datetime) -> Position:
+def _start_of_tail(held: list[_Segment], count: int) -> Position:
+    pieces = (_parse(record) for _, record in _backwards(held))
+    tail = find_tail(((piece.stderr, piece.ends_line) for piece in pieces), count)
+    if tail.lines < count or not held:
+        return 0, 0
+    if not tail.pieces:
+        return held[-1].number, len(held[-1].records)
+    return next(islice(_backwards(held), tail.pieces - 1, None))[0]
+
+
+def _start_since(held: list[_Segment], since: datetime) -> Position:
     """Lines are in the order of their times, unless the node's clock has been set back."""
     since = since if since.tzinfo else since.replace(tzinfo=UTC)
-    end = 0, 0
-    for segment in segments(directory):
-        with suppress(FileNotFoundError):
-            lines = (directory / str(segment)).read_bytes().split(b"\n")[:-1]
-            earlier = bisect_left(lines, since, key=lambda stored: _time_of(stored) or _EPOCH)
-            end = segment, sum(map(len, lines[:earlier])) + earlier
-            if earlier < len(lines):
-                break
-    return end
+    start = 0, 0
+    for segment in held:
+        records = BytesIO(segment.records).readlines()
+        if earlier := bisect_left(records, since, key=lambda record: _parse(record).at or EPOCH):
+            start = segment.number, sum(map(len, records[:earlier]))
+        if earlier < len(records):
+            break
+    return start
 
 
-def _time_of(stored: bytes) -> datetime | None:
-    """A write that a full disk cut short can leave a line without one."""
-    stamp = _STAMP.match(stored)
-    return _EPOCH + timedelta(microseconds=int(stamp[1])) if stamp else None
-
-
-def _parse(stored: bytes) -> LogLine:
-    stream, _, text = stored.partition(b" ")[2].partition(b" ")
-    return LogLine(
-        stream="stderr" if stream == STDERR else "stdout",
-        text=text.removesuffix(b"\r").decode(errors="replace"),
-        at=_time_of(stored),
-    )
+def _parse(record: bytes) -> Piece:
+    head = _RECORD.match(record)
+    assert head
+    stream, data = head[2] or b"", record[head.end() :]
+    at = EPOCH + timedelta(microseconds=int(head[1])) if head[1] else None
+    return Piece(stream.lower() == STDERR, data[:-1] if stream.isupper() else data, at)

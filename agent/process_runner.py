@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,8 @@ from ..bus.background import first_to_end
 from ..schemas.manifest import Stop
 from ..schemas.protocol import LogPage, LogQuery
 from .driver import Attached, DriverUnavailable, End, Observation, Size
-from .log_pages import read_page
+from .log_pages import read_pages
+from .log_reads import LogReads, Pages
 from .process_attached import attach
 from .process_fence import ProcessFence
 from .process_terms import (
@@ -50,6 +51,7 @@ class RunnerClient:
         self._link: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
         self._unconfirmed: set[str] = set()
         self._answers: dict[int, asyncio.Future[Message | None]] = {}
+        self._log_reads = LogReads(self._log_pages)
         self._ids = itertools.count()
         self._fence = ProcessFence(self._files, lambda uid: self.changed(uid))
 
@@ -126,7 +128,10 @@ class RunnerClient:
         return await attach(self._files, uid, command, terminal)
 
     async def read_logs(self, query: LogQuery) -> LogPage:
-        return await asyncio.to_thread(read_page, self._files.logs / query.uid, query)
+        return await self._log_reads.read(query)
+
+    async def _log_pages(self, query: LogQuery, until: datetime | None) -> Pages:
+        return read_pages(self._files.logs / query.uid, query, until)
 
     async def remove(self, uid: str) -> None:
         if run := self._runs.get(uid):

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import signal
-from contextlib import nullcontext, suppress
+from contextlib import AsyncExitStack, suppress
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -71,9 +71,14 @@ async def exec(
         async with connect(region) as client:
             task = await _choose_task(client, namespace, name)
             size = window_size() if mode.terminal else None
-            async with client.exec(
+            running = client.exec(
                 task, command, namespace=namespace, sidecar=sidecar, terminal=size
-            ) as execution:
+            )
+            async with AsyncExitStack() as stack:
+                # Before the command starts, or this terminal would act on the first keys.
+                if all(mode) and os.isatty(STDIN):
+                    stack.enter_context(raw_terminal())
+                execution = await stack.enter_async_context(running)
                 await _converse(execution, mode, size)
                 assert execution.exit_code is not None
                 code = execution.exit_code
@@ -109,8 +114,7 @@ async def _converse(execution: Execution, mode: Mode, size: tuple[int, int] | No
     jobs = [_print_output(execution), _send_input(execution, mode)]
     if size:
         jobs.append(_send_sizes(execution, size))
-    with raw_terminal() if all(mode) and os.isatty(STDIN) else nullcontext():
-        await first_to_end(*jobs)
+    await first_to_end(*jobs)
 
 
 async def _print_output(execution: Execution) -> None:

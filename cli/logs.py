@@ -1,10 +1,8 @@
 """`covey logs`."""
 
 import asyncio
-import re
-import sys
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated
@@ -14,19 +12,17 @@ from cyclopts import Parameter, validators
 from ..client import Client, Invalid, NotFound, Unavailable
 from ..schemas import Task
 from ..schemas.metadata import DEFAULT_NAMESPACE
-from ..schemas.protocol import LogLine
 from ..schemas.units import parse_duration
 from ..schemas.wording import quoted
 from .connection import connect
 from .exits import Exit, UsageError
+from .log_lines import LineWriter
 from .options import Namespace, Region
 from .patience import Patience
 from .sources import current_tasks, find_source, has_run, previous_tasks, scaled_away, tasks_of
-from .text import clean, warn
+from .text import warn
 
 _POLL_SECONDS = 0.25
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 
 
 async def logs(
@@ -64,9 +60,12 @@ async def logs(
     if follow and previous:
         raise UsageError("--previous prints tasks that have ended, so it cannot go with --follow")
     start = None if since is None else parse_since(since, datetime.now(UTC))
-    async with connect(region) as client:
+    writer = LineWriter(timestamps=timestamps)
+    async with AsyncExitStack() as stack:
+        stack.callback(writer.break_line)
+        client = await stack.enter_async_context(connect(region))
         source = await find_source(client, namespace, name)
-        printer = _Printer(client, namespace, start, sidecar, timestamps)
+        printer = _Printer(client, namespace, start, sidecar, writer)
         if previous:
             printer.add(await previous_tasks(client, namespace, source), tail)
             return await printer.print_once(f"No earlier task of {name} is kept.")
@@ -120,11 +119,11 @@ class _Printer:
         namespace: str,
         since: datetime | None,
         sidecar: str | None,
-        timestamps: bool,
+        writer: LineWriter,
     ) -> None:
         self._client = client
         self._namespace = namespace
-        self._since, self._sidecar, self._timestamps = since, sidecar, timestamps
+        self._since, self._sidecar, self._writer = since, sidecar, writer
         self._places: dict[str, _Place] = {}
         self._seen = 0
         self._refused: set[str] = set()
@@ -138,6 +137,7 @@ class _Printer:
         for task in tasks:
             self._places[task.metadata.name] = _Place(tail)
             self._seen += 1
+        self._writer.named = self._seen > 1
 
     def keep(self, tasks: Iterable[Task]) -> None:
         names = {task.metadata.name for task in tasks}
@@ -154,18 +154,17 @@ class _Printer:
             try:
                 await self._print_task(name, place)
                 place.complaint = None
-            except NotFound:
-                continue  # It was collected a moment ago.
-            except (Unavailable, Invalid) as error:
+            except (NotFound, Unavailable, Invalid) as error:
                 if isinstance(error, Invalid):
                     self._refused.add(name)
-                if str(error) != place.complaint:
-                    warn(str(error))
-                place.complaint = str(error)
+                gone = isinstance(error, NotFound)
+                complaint = f"{name} is gone, with any output not shown" if gone else str(error)
+                if complaint != place.complaint:
+                    self._interrupt(complaint)
+                place.complaint = complaint
         return not any(place.complaint for place in self._places.values())
 
     async def _print_task(self, name: str, place: _Place) -> None:
-        prefix = f"{clean(name)} | " if self._seen > 1 else ""
         while True:
             page = await self._client.logs(
                 name,
@@ -175,19 +174,15 @@ class _Printer:
                 since=None if place.cursor else self._since,
                 sidecar=self._sidecar,
             )
-            sys.stdout.write("".join(f"{prefix}{self._shown(line)}\n" for line in page.lines))
-            sys.stdout.flush()
+            if page.gap:
+                self._interrupt(f"{name}: {page.gap}")
+            self._writer.write(name, page.lines)
             place.cursor = page.cursor or place.cursor
             if not page.more:
+                self._writer.flush()
                 return
 
-    def _shown(self, line: LogLine) -> str:
-        if self._timestamps and line.at:
-            return f"{line.at.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%f}Z {_harmless(line.text)}"
-        return _harmless(line.text)
-
-
-def _harmless(line: str) -> str:
-    """Without colours, and with other control characters but tabs spelled out."""
-    plain = _COLOUR.sub("", line.rstrip("\r\n"))
-    return _CONTROL.sub(lambda found: clean(found[0]), plain)
+    def _interrupt(self, notice: str) -> None:
+        self._writer.flush()
+        self._writer.break_line(always=True)
+        warn(notice)

@@ -25,7 +25,10 @@ class InsideCalls(Calls):
         since: datetime | None = None,
         sidecar: str | None = None,
     ) -> LogPage:
-        """One page of a task's output. Pass its `cursor`, and the same `sidecar`, for the next."""
+        """One page of a task's output. Pass its `cursor`, and the same `sidecar`, for the next.
+
+        Each line's `data` is what the task wrote. A page's `gap` tells of output missing before it.
+        """
         start = since and (since if since.tzinfo else since.astimezone()).isoformat()
         query = {"cursor": cursor, "tail": tail, "since": start, "sidecar": sidecar}
         path = f"{path_of(Task, namespace, task)}/logs"

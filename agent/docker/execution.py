@@ -13,17 +13,25 @@ import psutil
 
 from ...schemas.errors import CoveyError
 from ..driver import DriverUnavailable, Output, Size
-from .engine import Engine, EngineError, Json, Refused, Response, Unreachable
+from .engine import Engine, EngineError, Json, Refused, Response, Unreachable, api_version
 from .states import KILLED, describe_failure, last_line
 
 _UPGRADE = {"Connection": "Upgrade", "Upgrade": "tcp"}
 _END_OF_INPUT = b"\x04"
+_SIZED_FROM = "1.42"
+"""The first API in which a command can start with its terminal's size."""
+_WAITING = b"."
+_AFTER_RESIZE = 'command -v "$0" >/dev/null || exit; printf .; read -r _; exec "$0" "$@"'
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.5
 _OUTPUT_KEPT = 2048
 _KILL_ROUNDS = 5
 _KILL_MARKED = """for p in /proc/[0-9]*; do
   case "$(cat "$p/environ" 2>/dev/null)" in *"$0"*) kill -9 "${p#/proc/}";; esac
 done"""
+
+
+class _NotStarted(CoveyError):
+    pass
 
 
 class Execution:
@@ -43,33 +51,50 @@ class Execution:
     async def start(self, command: Sequence[str]) -> None:
         try:
             with _explained():
-                await self._start(command)
+                if not (self._terminal and await self._start_once_sized(command)):
+                    await self._start(command)
         except BaseException:
             await self.close()
             raise
 
+    async def _start_once_sized(self, command: Sequence[str]) -> bool:
+        """On an older Engine, a shell holds the command back until its terminal has a size.
+
+        False if there is no need, or the image lacks the shell or the command.
+        """
+        if api_version(await self._engine.call("GET", "/version")) >= _SIZED_FROM:
+            return False
+        with suppress(_NotStarted):
+            await self._start(["/bin/sh", "-c", _AFTER_RESIZE, *command])
+            if await self._response.some() == _WAITING:
+                await self.write(_END_OF_INPUT)  # A terminal does not echo it.
+                return True
+        await self._connection.aclose()
+        return False
+
     async def _start(self, command: Sequence[str]) -> None:
         terminal = {"Tty": bool(self._terminal), "ConsoleSize": self._terminal}
         streams = {"AttachStdin": True, "AttachStdout": True, "AttachStderr": True}
-        spec = {"Cmd": list(command), "Env": [self._mark], **streams, **terminal}
+        spec: Json = {"Cmd": list(command), "Env": [self._mark], **streams, **terminal}
+        spec["DetachKeys"] = _unguessable_keys()
         made = await self._engine.call("POST", f"/containers/{self._container}/exec", spec)
         self._path = f"/exec/{made['Id']}"
         self._response = await self._connection.enter_async_context(
             self._engine.stream("POST", f"{self._path}/start", terminal, _UPGRADE)
         )
         # A failed write on the transport would end its reading too.
-        self._input = self._response.transport.get_extra_info("socket").dup()
+        self._input = way_in = self._response.transport.get_extra_info("socket").dup()
         self._connection.push_async_callback(self._close_input)
         # After the command's end, the Engine neither reads input nor refuses it, for minutes.
-        self._response.hung_up.add_done_callback(lambda _: self._shut_input())
+        self._response.hung_up.add_done_callback(lambda _: _shut(way_in))
         if self._terminal:
-            await self.resize(self._terminal)  # Before API 1.42, it cannot start with a size.
+            await self.resize(self._terminal)
         if not (await self._state(started=True)).get("Pid"):
             # The Engine sends its complaint as if it were the command's output.
             said = await self._output()
             why = last_line(said.data.decode(errors="replace")) if said else "the task has ended"
             why = why.removesuffix(": unknown").rpartition('": ')[2]
-            raise CoveyError(f"cannot run {command[0]}: {why}")
+            raise _NotStarted(f"cannot run {command[0]}: {why}")
 
     async def read(self) -> Output | int:
         with _explained():
@@ -89,7 +114,7 @@ class Execution:
         if self._terminal:
             await self.write(_END_OF_INPUT)
         else:
-            self._shut_input()
+            _shut(self._input)
 
     async def resize(self, size: Size) -> None:
         with suppress(EngineError):
@@ -104,10 +129,6 @@ class Execution:
         finally:
             self._code = KILLED if self._code is None else self._code
             await self._connection.aclose()
-
-    def _shut_input(self) -> None:
-        with suppress(OSError):
-            self._input.shutdown(socket.SHUT_WR)
 
     async def _close_input(self) -> None:
         with suppress(OSError):
@@ -163,6 +184,19 @@ async def run_check(
     finally:
         await execution.close()
     return describe_failure(result, said.decode(errors="replace")) if result else None
+
+
+def _unguessable_keys() -> str:
+    """The Engine always watches a terminal for keys that detach, and holds back the first of them.
+
+    Only ASCII will do, and Ctrl-^ is the least used of that.
+    """
+    return ",".join(["ctrl-^", "ctrl-@", *secrets.token_hex(16)])
+
+
+def _shut(way_in: socket.socket) -> None:
+    with suppress(OSError):
+        way_in.shutdown(socket.SHUT_WR)
 
 
 @contextmanager

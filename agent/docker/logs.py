@@ -1,170 +1,207 @@
 """Reading a container's log from the Engine, in pages.
 
-The Engine can only start at a time, and its two streams are each in order but not together.
-So a cursor holds, for each stream, a time and how many lines of exactly that time were read.
-A long line comes in pieces that all bear the time of the first, however late they follow.
+Times do not give a log's order: the streams are timed apart, and all the pieces of a long line bear
+the time of the first. So a cursor names an entry, and a read takes ever more of the log's end until
+it has that entry. If the whole log lacks it, rotation has overtaken the reader.
 """
 
-import json
+import asyncio
 import re
-from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing
-from datetime import UTC, datetime, timedelta
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cache
 from typing import NamedTuple
 
-from ...schemas.protocol import LogLine, LogPage, LogQuery
-from .engine import Engine
+from ...schemas.protocol import LogPage, LogQuery
+from ..log_drivers import (
+    HEAD,
+    KEEPS_NEWLINES_FROM,
+    Entry,
+    is_short_piece,
+    may_have_rotated,
+    restore_newlines,
+)
+from ..log_reads import BAD_CURSOR, LOOK_BACK, ROTATED, LogReads, Page, Pages, Piece, find_tail
+from .engine import NOT_FOUND, Engine, EngineError, Json, Refused, api_version
 
-_SECOND = 10**9
-_EPOCH = datetime.fromtimestamp(0, UTC)
-_DISORDER = _SECOND // 2
-_RECENT_LINES = 200
-_PAGE_BYTES = 128 * 1024
-_LINE_OVERHEAD = len('{"stream":"stdout","text":,"at":"2000-01-01T00:00:00.000000Z"},')
-_STDERR_LINES, _STDERR_CHARACTERS = 10, 2048
-_MARK = r"([0-9]{1,20})\.([0-9]{1,9})(-?)"
-_CURSOR = re.compile(f"{_MARK}:{_MARK}")
-
-
-class Entry(NamedTuple):
-    stderr: bool
-    at: int
-    """In nanoseconds."""
-    data: bytes
-
-    @property
-    def text(self) -> str:
-        return self.data.removesuffix(b"\n").removesuffix(b"\r").decode(errors="replace")
+_FULL = "earlier output may be missing: the node keeps only the end of a long log"
+_FIRST_WINDOW, _GROWTH, _LARGEST_WINDOW = 16, 16, 10_000
+_STDERR_CHARACTERS = 2048
+_STAMP = re.compile(rb"[0-9]{4}-[0-9-]{5}T[0-9:]{8}\.[0-9]{9}Z ")
+_CURSOR = re.compile(r"(?:([oe][0-9TZ:.-]{30})/([0-9]{1,10}))?~([0-9]{1,9})")
 
 
-class Mark(NamedTuple):
-    """How far one stream was read."""
+class Position(NamedTuple):
+    """So many entries after the first one that has this head and checksum, or after the start."""
 
-    at: int
-    read: int = 0
-    mid_line: bool = False
+    head: bytes = b""
+    checksum: int = 0
+    after: int = 0
 
     def __str__(self) -> str:
-        return f"{self.at}.{self.read}{'-' if self.mid_line else ''}"
+        anchor = f"{self.head.decode()}/{self.checksum}" if self.head else ""
+        return f"{anchor}~{self.after}"
 
 
-class Page:
-    """Collects the entries that follow a position."""
+class Window(NamedTuple):
+    """The end of a log."""
 
-    def __init__(self, start: Sequence[Mark]) -> None:
-        self._start, self._position = tuple(start), list(start)
-        self._repeats = [0, 0]
-        self._lines: list[LogLine] = []
-        self._size = 0
-        self._more = False
+    entries: list[Entry]
+    whole: bool
 
-    @property
-    def since(self) -> int:
-        latest = max(mark.at for mark in self._start)
-        return min(
-            mark.at if mark.mid_line else max(mark.at, latest - _DISORDER) for mark in self._start
-        )
 
-    @property
-    def begins_mid_line(self) -> bool:
-        return any(mark.mid_line for mark in self._start)
+class Start(NamedTuple):
+    entry: int
+    gap: str | None = None
 
-    def begins_after(self, entry: Entry) -> bool:
-        return entry.at < self._start[entry.stderr].at
 
-    def add(self, entry: Entry, *, shown: bool = True) -> bool:
-        """False once the page is full."""
-        at, read, _ = self._start[entry.stderr]
-        self._repeats[entry.stderr] += entry.at == at
-        if entry.at < at or (entry.at == at and self._repeats[entry.stderr] <= read):
-            return True
-        if shown:
-            self._size += len(json.dumps(entry.text)) + _LINE_OVERHEAD
-            if self._lines and self._size > _PAGE_BYTES:
-                self._more = True
-                return False
-            stream = "stderr" if entry.stderr else "stdout"
-            when = _EPOCH + timedelta(microseconds=entry.at // 1000)
-            self._lines.append(LogLine(stream=stream, text=entry.text, at=when))
-        at, read, _ = self._position[entry.stderr]
-        read = read + 1 if entry.at == at else 1
-        self._position[entry.stderr] = Mark(entry.at, read, not entry.data.endswith(b"\n"))
-        return True
+class ContainerLogs:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._reads = LogReads(self._snapshot)
 
-    def finish(self) -> LogPage:
-        cursor = ":".join(map(str, self._position))
-        return LogPage(lines=tuple(self._lines), cursor=cursor, more=self._more)
+    async def read(self, container: str | None, query: LogQuery) -> LogPage:
+        """Without a container there are no lines yet, but there is a cursor to wait at."""
+        return await self._reads.read(replace(query, uid=container or ""))
+
+    async def _snapshot(self, query: LogQuery, until: datetime | None) -> Pages:
+        position = None
+        if query.cursor is not None:
+            if not (cursor := _CURSOR.fullmatch(query.cursor)):
+                return iter([LogPage(error=BAD_CURSOR)])
+            position = Position((cursor[1] or "").encode(), int(cursor[2] or 0), int(cursor[3]))
+        try:
+            for size in _window_sizes(query, position):
+                window = await self._window(query.uid, size)
+                if start := await asyncio.to_thread(find_start, window, query, position):
+                    if start.gap == _FULL and not await self._is_full(query.uid, window):
+                        start = Start(0)
+                    return pages_from(window, start, until)
+        except EngineError as error:
+            if isinstance(error, Refused) and error.status == NOT_FOUND:
+                return iter(
+                    [LogPage(error="the log was removed together with the task's container")]
+                )
+            return iter([LogPage(error=f"cannot read the log: {error}")])
+        raise AssertionError("a whole log has a start")
+
+    async def _window(self, container: str, size: int | None) -> Window:
+        entries = await _entries(self._engine, container, size) if container else []
+        if any(map(is_short_piece, entries)):
+            found = await self._engine.call("GET", f"/containers/{container}/json")
+            local = found["HostConfig"]["LogConfig"]["Type"] == "local"
+            version = api_version(await self._engine.call("GET", "/version"))
+            if local and version < KEEPS_NEWLINES_FROM:
+                restore_newlines(entries, running=found["State"]["Running"])
+        return Window(entries, whole=size is None or len(entries) < size)
+
+    async def _is_full(self, container: str, window: Window) -> bool:
+        if not window.entries:
+            return False
+        found = await self._engine.call("GET", f"/containers/{container}/json")
+        return await asyncio.to_thread(may_have_rotated, window.entries, found)
+
+
+async def _entries(engine: Engine, container: str, last: int | None) -> list[Entry]:
+    entries: list[Entry] = []
+    wanted: Json = {"stdout": 1, "stderr": 1, "timestamps": 1, "tail": last or "all"}
+    async with engine.stream("GET", f"/containers/{container}/logs", **wanted) as response:
+        while frame := await response.frame():
+            if _STAMP.match(frame[1]):  # The Engine's own complaints have no time.
+                entries.append((b"e" if frame[0] else b"o") + frame[1])
+    return entries
+
+
+def _window_sizes(query: LogQuery, position: Position | None) -> Iterator[int | None]:
+    """The Engine finds the end of a log at once, but anything else only by reading all of it."""
+    if position is None and query.tail is not None:
+        size = query.tail + LOOK_BACK + 1
+        yield size
+        size *= _GROWTH
+    else:
+        size = _FIRST_WINDOW
+    from_start = not position.head if position else query.tail is None and not query.since
+    while size <= _LARGEST_WINDOW and not from_start:
+        yield size
+        size *= _GROWTH
+    yield None
+
+
+def find_start(window: Window, query: LogQuery, position: Position | None) -> Start | None:
+    """None if it takes more of the log to tell."""
+    entries, whole = window
+    if position and position.head:
+        return _start_at(window, position)
+    if position and position.after:
+        return Start(min(position.after, len(entries)))
+    starts: list[int] = []
+    if position is None and query.tail is not None:
+        kinds = ((entry.startswith(b"e"), entry.endswith(b"\n")) for entry in reversed(entries))
+        tail = find_tail(kinds, query.tail)
+        if tail.certain or (whole and tail.lines == query.tail):
+            starts.append(len(entries) - tail.pieces)
+    if position is None and query.since:
+        since = query.since.astimezone(UTC).replace(tzinfo=None).isoformat("T", "microseconds")
+        first = next((n for n, each in enumerate(entries) if each[1:27] >= since.encode()), None)
+        if first != 0 and entries:
+            starts.append(len(entries) if first is None else first)
+    if starts and (whole or any(entry.endswith(b"\n") for entry in entries[: max(starts)])):
+        return Start(max(starts))
+    return Start(0, _FULL) if whole else None
+
+
+def _start_at(window: Window, position: Position) -> Start | None:
+    for number, entry in enumerate(window.entries):
+        if entry.startswith(position.head) and _checksum(entry) == position.checksum:
+            # A piece of a long line may have its like further back.
+            if not (window.whole or (entry.endswith(b"\n") and not position.after)):
+                return None
+            return Start(min(number + 1 + position.after, len(window.entries)))
+    return Start(0, ROTATED) if window.whole else None
+
+
+def _checksum(entry: Entry) -> int:
+    return zlib.crc32(entry.removesuffix(b"\n"))
+
+
+def pages_from(window: Window, start: Start, until: datetime | None) -> Pages:
+    page, entries = Page(start.gap), window.entries
+    for number in range(start.entry, len(entries)):
+        entry = entries[number]
+        at = datetime.fromisoformat(entry[1 : HEAD - 1].decode())
+        if until and at > until:
+            yield page.finish(str(_position(window, number)), more=False)
+            return
+        while not page.add(Piece(entry.startswith(b"e"), entry[HEAD:], at)):
+            yield page.finish(str(_position(window, number)), more=True)
+            page = Page()
+    yield page.finish(str(_position(window, len(entries))), more=False)
+
+
+def _position(window: Window, read: int) -> Position:
+    """By the last entry read that has no like before it."""
+    entries = window.entries
+    for number in reversed(range(read)):
+        entry = entries[number]
+        if entry.endswith(b"\n"):
+            first = not number or entries[number - 1] != entry
+        else:
+            first = window.whole and entries.index(entry) == number
+        if first:
+            return Position(entry[: HEAD - 1], _checksum(entry), read - 1 - number)
+    return Position(after=read)
+
+
+_logs_of = cache(ContainerLogs)
 
 
 async def read_page(engine: Engine, container: str | None, query: LogQuery) -> LogPage:
-    """Without a container there are no lines yet, but there is a cursor to wait at."""
-    if query.cursor is None:
-        since = query.since.astimezone(UTC) - _EPOCH if query.since else timedelta()
-        page = Page([Mark(max(since // timedelta(microseconds=1), 0) * 1000)] * 2)
-    elif cursor := _CURSOR.fullmatch(query.cursor):
-        marks = cursor.group(1, 2, 3), cursor.group(4, 5, 6)
-        page = Page([Mark(int(at), int(read), bool(dash)) for at, read, dash in marks])
-    else:
-        return LogPage(error="the cursor is not from an earlier page")
-    if container is None:
-        return page.finish()
-    if query.cursor is None and query.tail is not None:
-        return await _tail(engine, container, page, max(query.tail, 0))
-    if query.cursor is not None and not page.begins_mid_line:
-        # The Engine finds the end of a log at once, but a time only by reading all of it.
-        # The pieces of a line can only be counted from its first, which may not be recent.
-        recent = [entry async for entry in _entries(engine, container, page.since, _RECENT_LINES)]
-        if len(recent) < _RECENT_LINES or page.begins_after(recent[0]):
-            all(page.add(entry) for entry in recent)
-            return page.finish()
-    async with aclosing(_entries(engine, container, page.since, None)) as entries:
-        async for entry in entries:
-            if not page.add(entry):
-                break
-    return page.finish()
+    return await _logs_of(engine).read(container, query)
 
 
 async def last_errors(engine: Engine, container: str) -> str:
-    entries = _entries(engine, container, 0, _RECENT_LINES)
-    lines = [entry.text async for entry in entries if entry.stderr]
-    return "\n".join(lines[-_STDERR_LINES:]).rstrip()[-_STDERR_CHARACTERS:]
-
-
-async def _tail(engine: Engine, container: str, page: Page, count: int) -> LogPage:
-    """The lines before the tail are read too, since they place the cursor in both streams."""
-    asked = count + _RECENT_LINES
-    entries = [entry async for entry in _entries(engine, container, page.since, asked)]
-    if len(entries) >= asked:
-        streams = [[entry.at for entry in entries if entry.stderr == which] for which in (0, 1)]
-        meanwhile = entries[_RECENT_LINES // 2].at
-        starts = [times[0] if times else meanwhile for times in streams]
-        page = Page([Mark(at) for at in starts])
-        if any(len(set(times)) == 1 for times in streams):
-            # A stream's last line may have begun earlier, and the cursor counts all its pieces.
-            again = _entries(engine, container, min(starts), None)
-            entries = [entry async for entry in again if not page.begins_after(entry)]
-    hidden = len(entries) - count
-    all(page.add(entry, shown=index >= hidden) for index, entry in enumerate(entries))
-    return page.finish()
-
-
-async def _entries(
-    engine: Engine, container: str, since: int, tail: int | None
-) -> AsyncGenerator[Entry]:
-    async with engine.stream(
-        "GET",
-        f"/containers/{container}/logs",
-        stdout=1,
-        stderr=1,
-        timestamps=1,
-        since=f"{since // _SECOND}.{since % _SECOND:09}",
-        tail="all" if tail is None else tail,
-    ) as response:
-        while frame := await response.frame():
-            stamp, _, data = frame[1].partition(b" ")
-            try:
-                seconds = datetime.fromisoformat(f"{stamp[:19].decode()}Z").timestamp()
-                at = int(seconds) * _SECOND + int(stamp[20:29])
-            except ValueError:
-                continue  # The Engine's own complaint, such as about a torn file.
-            yield Entry(frame[0], at, data)
+    entries = await _entries(engine, container, _FIRST_WINDOW)
+    errors = b"".join(entry[HEAD:] for entry in entries if entry.startswith(b"e"))
+    return errors.decode(errors="replace").rstrip()[-_STDERR_CHARACTERS:]

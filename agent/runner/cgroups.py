@@ -42,6 +42,15 @@ def find_homes(wanted: Iterable[str], process: Path = Path("/proc/self")) -> dic
     return homes
 
 
+def unified_cgroup(process: Path) -> list[Path]:
+    """The process's v2 cgroup and then those above it, if v2 is mounted."""
+    return _own_cgroups(_read(process / "cgroup"), _read(process / "mountinfo")).get("", [])
+
+
+def controllers_of(directory: Path) -> set[str]:
+    return set(_read(directory / "cgroup.controllers").split())
+
+
 def _own_cgroups(memberships: str, mounts: str) -> dict[str, list[Path]]:
     """This process's cgroup and then those above it, by v1 controller. v2's name is empty."""
     rows = (line.split(":", 2) for line in memberships.splitlines())

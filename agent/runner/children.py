@@ -9,7 +9,7 @@ import termios
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from .loop import Callback, Loop, guarded
+from .loop import Loop, guarded
 from .processes import ProcessTable
 from .surroundings import Surroundings
 from .users import Unstartable
@@ -21,7 +21,10 @@ _NODE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO, errno.EMFILE
 
 
 class Children:
-    def __init__(self, loop: Loop, table: ProcessTable, on_any_exit: Callback) -> None:
+    def __init__(
+        self, loop: Loop, table: ProcessTable, on_any_exit: Callable[[int, int], None]
+    ) -> None:
+        """`on_any_exit` gets a pid and its status."""
         self._table = table
         self._on_any_exit = on_any_exit
         self._living: dict[int, tuple[subprocess.Popen[bytes], OnExit]] = {}
@@ -80,7 +83,7 @@ class Children:
                 child, on_exit = self._living.pop(pid)
                 child.returncode = os.waitstatus_to_exitcode(status)
                 guarded(partial(on_exit, child.returncode))
-            self._on_any_exit()
+            self._on_any_exit(pid, os.waitstatus_to_exitcode(status))
 
 
 def _start_within(

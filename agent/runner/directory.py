@@ -20,6 +20,8 @@ class Link(NamedTuple):
     read_only: bool = False
     bound: bool = False
     """The target is a mount point instead of a link, filled only in the program's namespace."""
+    copy: str | None = None
+    """The program's own file, which covers the source in its namespace."""
 
 
 def check_layout(links: Sequence[Link]) -> None:
@@ -45,15 +47,16 @@ def choose_mount_points(links: Sequence[Link], placed: Sequence[Link]) -> list[L
     return [choose(link) for link in links]
 
 
-def reuse_copies(links: Sequence[Link], placed: Sequence[Link]) -> list[Link]:
-    """Each program has its own copy of a secret, but one path can lead to only one of them."""
+def reuse_copies(links: Sequence[Link], placed: Sequence[Link], *, can_mount: bool) -> list[Link]:
+    """Each program has its own copy of a secret, but one link can lead to only one of them."""
     copies = {tuple(path_names(link.target)): link for link in placed if link.own}
 
     def choose(link: Link) -> Link:
         if link.own and (other := copies.get(tuple(path_names(link.target)))):
             with suppress(OSError):
                 if Path(link.source).read_bytes() == Path(other.source).read_bytes():
-                    return link._replace(source=other.source)
+                    own = link.source if can_mount and link.source != other.source else None
+                    return link._replace(source=other.source, copy=own)
         return link
 
     return [choose(link) for link in links]
@@ -62,7 +65,7 @@ def reuse_copies(links: Sequence[Link], placed: Sequence[Link]) -> list[Link]:
 def furnish(directory: str, links: Sequence[Link], user: User | None) -> None:
     os.makedirs(directory, exist_ok=True)
     if user:
-        for path in (directory, *(link.source for link in links if link.own)):
+        for path in (directory, *(link.copy or link.source for link in links if link.own)):
             _hand_over(path, user)
     for link in links:
         _place(directory, link, user)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from .logs import STDERR, STDOUT, LogWriter, whole_lines
+from .logs import STDERR, STDOUT, LogWriter, split_output
 from .loop import Loop
 
 _CHUNK = 32 * 1024
@@ -13,6 +13,8 @@ _LARGEST_PIPE = 1024 * 1024
 _TAIL_BYTES = 2048
 _TAIL_LINES = 10
 _LOG_BYTES_PER_SECOND = 32 * 1024 * 1024
+_LINE_PATIENCE = 0.05
+"""How long the start of a line waits for its end, before it is stored by itself."""
 
 
 class Pipe:
@@ -70,7 +72,10 @@ class Output:
     """A task's stdout and stderr, logged in the order in which they arrive."""
 
     def __init__(self, loop: Loop, directory: Path) -> None:
+        self._loop = loop
         self._log = LogWriter(directory)
+        self._waiting: set[bytes] = set()
+        self._line_began = {STDOUT: 0.0, STDERR: 0.0}
         self._unfinished = {STDOUT: b"", STDERR: b""}
         self._paid_until = 0.0
         self.stdout = Pipe(loop, lambda data: self._take(self.stdout, STDOUT, data))
@@ -83,17 +88,32 @@ class Output:
     def close(self) -> None:
         self.stdout.close()
         self.stderr.close()
-        for stream, rest in self._unfinished.items():
-            if rest:
-                self._log.write(stream, rest + b"\n")
+        for stream in self._unfinished:
+            self._flush(stream)
+
+    def _flush(self, stream: bytes) -> None:
+        if rest := self._unfinished[stream]:
+            self._unfinished[stream] = b""
+            self._log.write(stream, rest)
+
+    def _await_line_end(self, stream: bytes) -> None:
+        due = self._line_began[stream] + _LINE_PATIENCE
+        if self._unfinished[stream] and time.monotonic() < due:
+            self._waiting.add(stream)
+            self._loop.call_at(due, lambda: self._await_line_end(stream))
+        else:
+            self._waiting.discard(stream)
+            self._flush(stream)
 
     def _take(self, pipe: Pipe, stream: bytes, data: bytes) -> None:
-        lines, self._unfinished[stream] = whole_lines(self._unfinished[stream] + data)
-        if not lines:
-            return
+        now, earlier = time.monotonic(), self._unfinished[stream]
+        pieces, self._unfinished[stream] = split_output(earlier + data)
+        if pieces or not earlier:
+            self._line_began[stream] = now
+        if stream not in self._waiting:
+            self._await_line_end(stream)
         # A flood is slowed and not dropped, so that it cannot take the node's disk and a core.
-        now = time.monotonic()
-        cost = self._log.write(stream, lines) / _LOG_BYTES_PER_SECOND
+        cost = sum(self._log.write(stream, piece) for piece in pieces) / _LOG_BYTES_PER_SECOND
         self._paid_until = max(self._paid_until, now - 1) + cost
         if self._paid_until > now:
             pipe.pause_until(self._paid_until)

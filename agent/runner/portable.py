@@ -5,6 +5,8 @@ from contextlib import AbstractContextManager, nullcontext
 
 import psutil
 
+from .processes import Member
+
 _MARK = "COVEY_MARK"
 
 
@@ -29,6 +31,13 @@ class PortableTable:
             return [child.pid for child in psutil.Process(pid).children()]
         except psutil.Error:
             return []
+
+    def member(self, pid: int, signal: int) -> Member | None:
+        try:
+            process = psutil.Process(pid)
+            return Member(process.ppid(), process.name())
+        except psutil.Error:
+            return None
 
     def mark_of(self, pid: int) -> int:
         try:

@@ -10,19 +10,37 @@ import sys
 from collections.abc import Collection, Generator, Iterable
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
-from typing import Protocol
+from signal import SIGINT
+from typing import NamedTuple, Protocol
 
 PROBES_PER_MARK = 1 << 16
 """The low bits of a mark number a task's checks and attached commands. Its own are 0."""
 
 _RLIMIT_LOCKS = 10
 _RESCANS = 4
+_SHELLS = frozenset({"sh", "ash", "dash", "bash", "ksh", "mksh", "zsh"})
 
 
 class Tree:
     def __init__(self, mark: int, session: int | None) -> None:
         self.mark = mark
         self.session = session
+        self.program: int | None = None
+        """What the main process, a shell, was running when it got the stop signal."""
+
+
+class Member(NamedTuple):
+    """What decides when a process gets its task's stop signal."""
+
+    parent: int
+    program: str
+    catches: bool = False
+    """It has a handler for that signal."""
+    reads_pipe: bool = False
+
+    @property
+    def is_shell(self) -> bool:
+        return self.program in _SHELLS
 
 
 class ProcessTable(Protocol):
@@ -37,6 +55,8 @@ class ProcessTable(Protocol):
         ...
 
     def children(self, pid: int) -> Iterable[int]: ...
+
+    def member(self, pid: int, signal: int) -> Member | None: ...
 
     def mark_of(self, pid: int) -> int: ...
 
@@ -69,6 +89,24 @@ class LinuxTable:
     def children(self, pid: int) -> Iterable[int]:
         return map(int, _read(f"/proc/{pid}/task/{pid}/children").split())
 
+    def member(self, pid: int, signal: int) -> Member | None:
+        head, _, rest = _read(f"/proc/{pid}/stat").rpartition(b")")
+        if not (fields := rest.split()):
+            return None
+        # Its name is a script's own, and its executable may be busybox, so either can tell.
+        name = os.fsdecode(head.partition(b"(")[2])
+        executable = os.path.basename(_link(f"/proc/{pid}/exe")).removesuffix(" (deleted)")
+        member = Member(
+            parent=int(fields[1]),
+            program=name if executable in ("", "busybox") else executable,
+            catches=bool(int(fields[31]) >> (signal - 1) & 1),
+            reads_pipe=_link(f"/proc/{pid}/fd/0").startswith("pipe:"),
+        )
+        if signal == SIGINT and member.is_shell:  # A shell catches this one without being told to.
+            words = _read(f"/proc/{pid}/cmdline")
+            return member._replace(catches=b"\0-c\0" not in words or b"trap" in words)
+        return member
+
     def mark_of(self, pid: int) -> int:
         if sys.platform == "linux":
             with suppress(PermissionError):
@@ -93,6 +131,13 @@ def _read(path: str) -> bytes:
             return file.read()
     except OSError:
         return b""
+
+
+def _link(path: str) -> str:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return ""
 
 
 @cache

@@ -54,7 +54,7 @@ class Surroundings(NamedTuple):
 
     @property
     def _mounted(self) -> list[Link]:
-        return [link for link in self.links if link.bound or link.read_only]
+        return [link for link in self.links if link.bound or link.read_only or link.copy]
 
     def enter(self) -> list[str]:
         """For a child between fork and exec. Returns warnings."""
@@ -87,8 +87,9 @@ class Surroundings(NamedTuple):
         enter_namespace()
         for link in self._mounted:
             point = os.path.join(self.directory, *path_names(link.target))
+            source, target = link.copy or link.source, point if link.bound else link.source
             try:
-                bind(link.source, point if link.bound else link.source, read_only=link.read_only)
+                bind(source, target, read_only=link.read_only)
             except OSError as error:
                 raise Unstartable(f"cannot mount {link.target}: {error.strerror}") from None
 
@@ -107,14 +108,16 @@ def unenforced_mounts(links: Iterable[Link]) -> list[str]:
     ]
 
 
-def prepare(request: Request, running: Iterable[Surroundings]) -> Surroundings:
+def prepare(request: Request, running: Iterable[Surroundings], *, can_mount: bool) -> Surroundings:
     """Make all but the cgroups."""
     directory, links = request.directory, request.links
+    if not can_mount:
+        links = [link._replace(read_only=False) for link in links]
     if links:
         beside = (other for other in running if other.directory == directory)
         placed = [link for other in beside for link in other.links]
         check_layout([*links, *placed])
-        links = choose_mount_points(reuse_copies(links, placed), placed)
+        links = choose_mount_points(reuse_copies(links, placed, can_mount=can_mount), placed)
     named = find_user(request.user) if request.user else None
     user = named if named and must_switch(named) else None
     furnish(directory, links, user)

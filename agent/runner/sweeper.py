@@ -5,10 +5,12 @@ import os
 import signal
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Protocol
 
 from .loop import Callback, guarded
 from .processes import ProcessTable, Tree, find_members, in_session, signal_tree
+from .recipients import due_for_signal, is_waiting_shell, program_under_shell
 
 _POLL = 0.05
 
@@ -20,7 +22,10 @@ class Timers(Protocol):
 class Ending:
     def __init__(self, done: Callback, number: int, delay: float, grace: float) -> None:
         self.done = done
-        self.signal: int | None = number
+        self.signal = number
+        self.in_grace = False
+        self.signalled: set[int] | None = None
+        """Who has had the signal. None unless it is this sweeper that sends it."""
         self.grace = grace
         self.due = time.monotonic() + delay
         self.kill_by = math.inf
@@ -61,7 +66,7 @@ class Sweeper:
         """Skip what is left of the delay, and send SIGKILL within this many seconds."""
         ending, now = self._endings[tree], time.monotonic()
         ending.kill_by = min(ending.kill_by, now + kill_in)
-        ending.due = min(ending.due, ending.kill_by if ending.signal is None else now)
+        ending.due = min(ending.due, ending.kill_by if ending.in_grace else now)
         self._sweep_by(ending.due)
 
     def reaped(self, tree: Tree) -> None:
@@ -105,12 +110,27 @@ class Sweeper:
             if not any(in_session(pid, tree.session) for pid in members):
                 tree.session = None  # Its number is free for another process now.
         if now < ending.due:
-            return
-        if ending.signal is None or now >= ending.kill_by:
+            self._pass_signal(tree, ending, members)
+        elif ending.in_grace or ending.signal == signal.SIGKILL or now >= ending.kill_by:
             signal_tree(tree, members, signal.SIGKILL)
-            ending.due = now + _POLL
+            ending.in_grace, ending.due = True, now + _POLL
         else:
             if ending.may_signal is None or ending.may_signal():
-                signal_tree(tree, members, ending.signal)
+                ending.signalled = set()
+                self._pass_signal(tree, ending, members)
             signal_tree(tree, members, signal.SIGCONT)  # A suspended process must wake to act.
-            ending.signal, ending.due = None, min(time.monotonic() + ending.grace, ending.kill_by)
+            ending.in_grace, ending.due = True, min(time.monotonic() + ending.grace, ending.kill_by)
+
+    def _pass_signal(self, tree: Tree, ending: Ending, members: set[int]) -> None:
+        if ending.signalled is None or members <= ending.signalled:
+            return
+        known = {pid: each for pid in members if (each := self._table.member(pid, ending.signal))}
+        due = due_for_signal(known, ending.signalled)
+        if tree.session in due and is_waiting_shell(tree.session, known):
+            tree.program = program_under_shell(known, set(due) - {tree.session})
+        for pid in due:
+            ending.signalled.add(pid)
+            # A shell would dump core on SIGQUIT, and go on to its next command after SIGWINCH.
+            in_the_way = not known[pid].catches and is_waiting_shell(pid, known)
+            with suppress(OSError):
+                os.kill(pid, signal.SIGTERM if in_the_way else ending.signal)

@@ -19,6 +19,7 @@ from .mounts import can_mount
 from .output import Output
 from .probe import Outcome, Probe
 from .processes import PROBES_PER_MARK, ProcessTable, Tree, new_mark
+from .scope import settle_homes
 from .state import READ_ONLY, End, Run, encode, load_runs, tree_of
 from .surroundings import Request, Surroundings, prepare, require_enforced, unenforced_mounts
 from .sweeper import Sweeper
@@ -50,15 +51,15 @@ class Tasks:
         self._boot = table.boot()
         self._publish = publish
         self._sweeper = Sweeper(loop, table)
-        self._children = Children(loop, table, self._sweeper.look)
+        self._children = Children(loop, table, self._on_any_exit)
         self._own: dict[str, Child] = {}
         self._inherited: dict[str, Tree] = {}
         self._expiry = Expiry(files, loop, self._boot, self._on_lapse)
         self._probe_numbers = itertools.count()
         self._attachment_numbers = itertools.count()
         self._closing = False
-        self._homes = cgroups.find_homes(cgroups.CONTROLLERS)
-        self.enforces = [*self._homes, *([READ_ONLY] if can_mount() else [])]
+        self._homes, self._can_mount = settle_homes(), can_mount()
+        self.enforces = [*self._homes, *([READ_ONLY] if self._can_mount else [])]
 
     def end_inherited(self, end: End) -> None:
         """Stop what an earlier runner left. Its pipes and exit statuses went with that runner."""
@@ -98,12 +99,11 @@ class Tasks:
         try:
             self._save(run)
             joined, unenforced = limits.create()
-            if READ_ONLY not in self.enforces:
+            if not self._can_mount:
                 unenforced += unenforced_mounts(request.links)
-                links = [link._replace(read_only=False) for link in request.links]
-                request = request._replace(links=links)
             require_enforced(unenforced, best_effort=request.best_effort)
-            around = prepare(request, (child.around for child in self._own.values()))
+            running = (child.around for child in self._own.values())
+            around = prepare(request, running, can_mount=self._can_mount)
             around = around._replace(cgroups=joined)
             if run.expires is not None:
                 # Looked at again now that the agent can find the task: the disk may have stalled.
@@ -235,6 +235,12 @@ class Tasks:
             )
         else:
             self._sweeper.end(tree, partial(self._on_gone, uid), unreaped=False)
+
+    def _on_any_exit(self, pid: int, status: int) -> None:
+        for uid, child in self._own.items():
+            if child.tree.program == pid:
+                self._change(uid, status=status)
+        self._sweeper.look()
 
     def _on_inherited_gone(self, uid: str) -> None:
         del self._inherited[uid]

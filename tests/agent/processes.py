@@ -65,6 +65,9 @@ class Processes:
     async def output(self, uid, script, **fields):
         seen = await self.run(uid, script, **fields)
         assert seen.exit_code == 0, seen
+        return await self.lines(uid)
+
+    async def lines(self, uid):
         return [line.text for line in (await self.driver.read_logs(LogQuery(uid=uid))).lines]
 
 

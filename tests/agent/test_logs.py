@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from covey.agent.log_pages import read_page
+from covey.agent.log_pages import read_pages
+from covey.agent.log_reads import ROTATED, LogReads, find_tail
 from covey.agent.runner import logs
 from covey.schemas.base import to_json
 from covey.schemas.protocol import LogQuery
@@ -13,7 +14,7 @@ from tests.support.waiting import until
 
 
 def page_of(directory, **query):
-    return read_page(directory, LogQuery(uid="a", **query))
+    return next(read_pages(directory, LogQuery(uid="a", **query)))
 
 
 def numbers(page):
@@ -69,6 +70,7 @@ def test_a_cursor_survives_rotation(tmp_path, write):
     for start in range(0, 300, 25):
         write(range(start, start + 25))
         page = page_of(tmp_path, cursor=cursor)
+        assert page.gap is None
         cursor, read = page.cursor, read + numbers(page)
     assert read == list(range(300))
 
@@ -79,6 +81,10 @@ def test_a_cursor_left_behind_continues_at_the_oldest_line(tmp_path, write):
     write(range(5, 300))
     assert page_of(tmp_path, cursor=cursor) == page_of(tmp_path)
     assert numbers(page_of(tmp_path))[0] > 5
+    long_ago = datetime.fromtimestamp(1, UTC)
+    for query in ({}, {"cursor": cursor}, {"tail": 300}, {"since": long_ago}):
+        assert page_of(tmp_path, **query).gap == ROTATED
+    assert page_of(tmp_path, tail=20).gap is None
 
 
 def test_every_tail_is_exact_across_segments(tmp_path, write):
@@ -94,10 +100,10 @@ def test_every_tail_is_exact_across_segments(tmp_path, write):
 @given(st.lists(st.tuples(st.sampled_from("a\né€😀"), st.integers(1, 20_000)), max_size=5))
 def test_long_lines_are_cut_between_characters_and_lose_nothing(stretches):
     text = "".join(character * count for character, count in stretches)
-    lines, rest = logs.whole_lines(text.encode())
-    pieces = [*lines.split(b"\n"), rest]
-    assert max(map(len, pieces)) <= logs.LONGEST_LINE
-    assert "".join(piece.decode() for piece in pieces) == text.replace("\n", "")
+    pieces, rest = logs.split_output(text.encode())
+    lines = [line for piece in (*pieces, rest) for line in piece.split(b"\n")]
+    assert max(map(len, lines)) <= logs.LONGEST_LINE
+    assert "".join(piece.decode() for piece in (*pieces, rest)) == text
 
 
 def test_since_is_exact_across_segments_and_tail_applies_to_the_rest(tmp_path):
@@ -118,3 +124,38 @@ def test_a_line_has_the_time_of_its_writing(tmp_path, write):
     before = datetime.now(UTC)
     write([1])
     assert abs(page_of(tmp_path).lines[0].at - before) < timedelta(minutes=5)
+
+
+@pytest.mark.parametrize(
+    ("pieces", "count", "kept"),
+    [("ooo", 2, 2), ("oOOo", 1, 3), ("oOO", 1, 2), ("oOeo", 1, 3), ("oOe", 2, 2), ("oo", 0, 0)],
+)
+def test_a_tail_starts_where_its_first_line_does(pieces, count, kept):
+    """A capital is a piece that its line goes on after."""
+    backwards = [(piece in "eE", piece.islower()) for piece in reversed(pieces)]
+    assert find_tail(backwards, count).pieces == kept
+
+
+async def test_a_read_that_the_agent_has_forgotten_still_ends_where_it_was_asked(tmp_path):
+    async def snapshot(query, until):
+        return read_pages(tmp_path, query, until)
+
+    writer, lines = logs.LogWriter(tmp_path), b"before\n" * 3000
+    writer.write(logs.STDOUT, lines)
+    pages = [await LogReads(snapshot).read(LogQuery(uid="a"))]
+    while pages[-1].more:
+        writer.write(logs.STDOUT, b"after\n")
+        pages.append(await LogReads(snapshot).read(LogQuery(uid="a", cursor=pages[-1].cursor)))
+    assert b"".join(line.data for page in pages for line in page.lines) == lines
+    assert page_of(tmp_path, cursor=pages[-1].cursor).lines[0].text == "after"
+
+
+async def test_the_start_of_a_line_is_there_while_its_task_runs(node):
+    node.assign("a", sh(f"printf 'Loading'; {UNTIL_GO}; echo ' done'"))
+    await until(lambda: node.log("a"))
+    first = await node.page("a")
+    assert [line.data for line in first.lines] == [b"Loading"]
+    node.file("a", "go").touch()
+    await node.finished("a")
+    assert await node.log("a", cursor=first.cursor) == [" done"]
+    assert await node.log("a") == ["Loading done"]

@@ -123,3 +123,19 @@ async def test_two_programs_have_one_secret_at_one_path_but_not_two(processes):
     assert same == ["hush"]
     other = await processes.run("a.other", "cat key", mounts=copy("other", "psst"))
     assert "has something else there" in other.reason
+
+
+@needs_root
+async def test_each_program_owns_a_secret_that_they_have_at_one_path(processes):
+    def copy(name, mode):
+        (processes.directory / name).write_text("hush")
+        (processes.directory / name).chmod(mode)
+        return [Mount(source=processes.directory / name, target="key", read_only=True)]
+
+    show = "stat -Lc '%u %a' key"
+    await processes.running("a", user="4321", mounts=copy("main", 0o400))
+    side = await processes.output("a.side", show, user="4322", mounts=copy("side", 0o600))
+    assert side == ["4322 600"]
+    attached = await processes.driver.attach("a", ["sh", "-c", show], None)
+    assert await read_all(attached) == (b"4321 400\n", b"", 0)
+    await attached.close()

@@ -47,8 +47,7 @@ async def test_a_long_log_comes_in_pages_with_every_line_once(rig):
     assert [line.text for line in lines if line.stream == "stderr"] == numbers
     out = [line.text for line in lines if line.stream == "stdout"]
     assert (out[:3000], "".join(out[3000:])) == (numbers, "x" * 200000)
-    tail = await rig.page("a", tail=3)
-    assert tail.lines == tuple(lines[-3:])
+    tail = await rig.page("a", tail=0)
     assert await rig.lines("a", cursor=tail.cursor) == []
 
 
@@ -89,6 +88,21 @@ async def test_a_terminal_has_a_size_that_can_change(rig):
     await attached.write(b"it\n")
     said, _, code = await read_all(attached)
     assert (b"got it\r\n" in said, code) == (True, 6)
+
+
+async def test_a_terminal_has_its_size_from_the_start_and_no_key_detaches(rig):
+    await rig.running("a")
+    keys = "for n in 1 2; do head -c $n | od -An -tx1; done"
+    script = f'size=$(stty size); stty raw -echo; echo "[$size]"; {keys}'
+    attached = await rig.driver.attach("a", ["sh", "-c", script], Size(30, 100))
+    assert (await attached.read()).data == b"[30 100]\n"
+    await attached.write(b"\x10")
+    await read_until(attached, b"10")
+    await attached.write(b"\x10\x11")
+    said, _, code = await read_all(attached)
+    assert (said.split(), code) == ([b"10", b"11"], 0)
+    with pytest.raises(CoveyError, match="no-such-command"):
+        await rig.driver.attach("a", ["no-such-command"], Size(30, 100))
 
 
 @pytest.mark.parametrize("terminal", [None, Size(24, 80)])

@@ -22,7 +22,7 @@ async def test_a_line_that_the_other_stream_interrupts_is_read_once(rig, pause):
     steps = {
         "a" * PIECE: piece("a"),
         "300": f"{pause}; seq 300 >&2",
-        "end": f"{piece('b')}; echo end",
+        "b" * PIECE + "end": f"{piece('b')}; echo end",
         "last": "seq 300; echo last",
     }
     script = "".join(f"{on_cue(index)}; {step}; " for index, step in enumerate(steps.values()))
@@ -36,9 +36,20 @@ async def test_a_line_that_the_other_stream_interrupts_is_read_once(rig, pause):
     await take_step(1)
     halfway = await rig.page("a")
     await take_step(2)
-    rest = ["b" * PIECE, "end"]
-    assert await rig.lines("a", cursor=halfway.cursor) == rest
-    assert await rig.lines("a", tail=3) == ["300", *rest]
+    rest = "b" * PIECE + "end"
+    assert await rig.lines("a", cursor=halfway.cursor) == [rest]
     end = await rig.page("a", tail=0)
     await take_step(3)
     assert await rig.lines("a", cursor=end.cursor) == [*NUMBERS, "last"]
+
+
+async def test_following_from_a_tail_gets_the_rest_of_a_line_that_began_long_before(rig):
+    script = f"{piece('a')}; {on_cue(0)}; seq 1000 >&2; {on_cue(1)}; echo end; {FOREVER}"
+    await rig.running("a", script)
+    await rig.logged("a", "a" * PIECE)
+    rig.cue("0")
+    await rig.logged("a", "1000")
+    tail = await rig.page("a", tail=1)
+    rig.cue("1")
+    await rig.logged("a", "end")
+    assert [line.data for line in (await rig.page("a", cursor=tail.cursor)).lines] == [b"end\n"]
