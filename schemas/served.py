@@ -4,6 +4,7 @@ from collections.abc import Set
 from dataclasses import replace
 
 from .deployment import Deployment, RegionState
+from .federation import RegionReport
 from .service import Health, Service
 from .task import Task
 
@@ -38,6 +39,11 @@ def served_deployment(deployment: Deployment, region: str) -> Deployment:
 def served_task(task: Task) -> Task:
     """Without the output that an earlier build stored, which may hold a secret."""
     return replace(task, status=replace(task.status, stderr=None)) if task.status.stderr else task
+
+
+def served_report(report: RegionReport | None) -> RegionReport | None:
+    """The same for a region's report, which a peer that awaits its upgrade still fills."""
+    return report and replace(report, stderr=None)
 
 
 def with_health(service: Service, health: Health, reason: str) -> Service:
