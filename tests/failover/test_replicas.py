@@ -112,3 +112,17 @@ async def test_a_master_that_falls_silent_is_left_and_not_believed_when_it_wakes
     finally:
         await store.close()
         await pinned.close()
+
+
+async def test_with_sentinel_and_no_replica_left_the_default_refuses_and_says_how_to_go_on(
+    new_redises,
+):
+    settings = {"redis_url": new_redises().start(0).watch(1).url, "admin_token": "token"}
+    default, alone = (Region(ApiSettings(**settings, **n)) for n in ({}, {"redis_replicas": 0}))
+    try:
+        await refused(lambda: default.write(apply_web))
+        assert not (await answered(alone.fresh)).all(Service)
+        await answered(lambda: alone.write(apply_web))
+    finally:
+        await default.bus.close()
+        await alone.bus.close()
