@@ -86,7 +86,6 @@ def observation(run: Run) -> Observation:
         gone=run.gone,
         exit_code=None if status is None else exit_code(status),
         reason=f"ran out of memory ({reason})" if run.oom else reason,
-        stderr=run.stderr,
         lasted=run.lasted,
         cause=Cause.OUT_OF_MEMORY if run.oom else Cause.NODE if run.node_fault else None,
         warning=run.warning,

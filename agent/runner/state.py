@@ -40,7 +40,6 @@ class Run(NamedTuple):
     """The main process's exit code, or minus the signal that ended it."""
     lasted: float = 0
     error: str = ""
-    stderr: str = ""
     gone: bool = False
     """No process is left, and the record is final."""
     cgroups: Sequence[str] = ()

@@ -247,16 +247,15 @@ class Tasks:
         self._finish(uid)
 
     def _on_gone(self, uid: str) -> None:
-        output = self._own.pop(uid).output
-        guarded(output.close)
-        self._finish(uid, stderr=output.stderr.tail())
+        guarded(self._own.pop(uid).output.close)
+        self._finish(uid)
 
-    def _finish(self, uid: str, stderr: str = "", attempts: int = _REMOVAL_ATTEMPTS) -> None:
+    def _finish(self, uid: str, attempts: int = _REMOVAL_ATTEMPTS) -> None:
         self._expiry.forget(uid)
         if cgroups.remove(self.runs[uid].cgroups) or not attempts:
-            self._change(uid, gone=True, stderr=stderr)
+            self._change(uid, gone=True)
         else:
-            again = partial(self._finish, uid, stderr, attempts - 1)
+            again = partial(self._finish, uid, attempts - 1)
             self._loop.call_at(time.monotonic() + _REMOVAL_PAUSE, again)
 
     def _change(self, uid: str, **changes: Any) -> None:
