@@ -6,6 +6,7 @@ debian=(
     busybox-static docker-registry apache2-utils # Images, and a registry with passwords.
     python3 python3-venv python3-pip util-linux # The base of Covey's own image.
     prometheus redis-sentinel openssl postgresql
+    podman rootlesskit uidmap # Other kinds of Engine.
     chromium fonts-dejavu-core libseccomp2
 )
 conda_forge=(traefik=3.7 docker-compose=5 kubernetes-helm=4 kubernetes-server=1.34 kubernetes-client=1.34 etcd=3)

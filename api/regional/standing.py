@@ -13,6 +13,7 @@ from ...schemas.federation import Federation
 from ...schemas.region import Contact
 from ...schemas.region import Region as Peer
 from ...schemas.region_api import RegionalRollout, RegionRow, Verdict
+from ...schemas.served import served_report
 from ...schemas.service import Rollout
 
 NOT_JOINED = "it is not joined with this region"
@@ -123,5 +124,5 @@ def _row(federation: Federation, name: str, contact: Contact) -> RegionRow:
         reachable=contact.reachable,
         problem=None if contact.reachable else contact.reason,
         last_heard=contact.last_heard,
-        report=federation.ledger.reports.get(name),
+        report=served_report(federation.ledger.reports.get(name)),
     )

@@ -142,13 +142,14 @@ class SlotEditor:
 
     def spent(self, task: Task) -> int | None:
         """The `spec.spent` of the task that follows this one."""
-        standing, good = self.standing, self.standing.deployment.spec.last_good
-        if not (good and task.finished):
-            return task.spec.spent
-        over = task.spec.gave_up or next_restart(task, spec_of(self.view, task).restart) is None
-        if over and standing.effect(task.spec.version, to=good) is not Effect.REPLACE:
-            return max(good, task.spec.spent or 0)
-        return task.spec.spent
+        standing, spent = self.standing, task.spec.spent
+        policy, deployment = spec_of(self.view, task).restart, standing.deployment.spec
+        if not (task.finished and (task.spec.gave_up or next_restart(task, policy) is None)):
+            return spent
+        for good in (deployment.automatic and standing.target, deployment.last_good):
+            if good and standing.effect(task.spec.version, to=good) is not Effect.REPLACE:
+                return max(good, spent or 0)
+        return spent
 
     def stays_empty(self, task: Task, version: int) -> bool:
         """Give the slot up, if its next task would run again what has run to its end."""

@@ -12,6 +12,8 @@ from .restarts import next_try
 
 def tend_staged(slot: SlotEditor, staged: Task) -> None:
     main, version = slot.main, staged.spec.version
+    if version == slot.standing.target and slot.standing.failing:
+        return  # The watcher's verdict wakes every slot.
     if main and _waits_for_room(slot, main, staged):
         if not main.finished:
             slot.decision.guard(staged, "placement")
@@ -52,7 +54,7 @@ def _why_make_way(slot: SlotEditor, main: Task, staged: Task) -> str | None:
     if main.status.lost:
         return f"its node, {main.node}, went down" if slot.is_replaceable(main) else None
     if standing.rolling and version == standing.target != main.spec.version:
-        return None if standing.failing else f"it was replaced by version {version}"
+        return f"it was replaced by version {version}"
     if unmet := slot.broken_constraint(main):
         return f"its node no longer meets {unmet}"
     return f"its node, {main.node}, was drained" if slot.on_draining_node(main) else None

@@ -146,6 +146,7 @@ class Checks:
 
     def starting(self, machine, run):
         """A `fence` slot is judged by what the machines run, whatever the store says."""
+        self.safety.starting(machine, run)
         if not lease_of(run.spec):
             return
         everywhere = self._region.machines.values()

@@ -8,7 +8,7 @@ class Faults:
         self._clock, self._random, self._operator = clock, clock.random, operator
         self._endings = []
         self._choices = [self._crash, self._freeze, self._restart_store, self._stop_bus]
-        self._choices += [self._cut_all_nodes]
+        self._choices += [self._cut_all_nodes, self._fill_disk]
         self._choices += [self._roll_back, self._cut_node] * 2 + [self._kill_agent, self._kill_task]
         self._choices += {
             "regions": [self._cut_region] * 5,
@@ -16,6 +16,7 @@ class Faults:
         }.get(theme, [self._join, self._forget])
 
     def strike(self, region):
+        region.build += 1  # The tags are pushed again.
         self._random.choice(self._choices)(region)
 
     def end_all(self):
@@ -91,6 +92,11 @@ class Faults:
         seconds = self._random.choice([10, 20, LONGEST])
         for machine in region.machines.values():
             self._cut_node(region, machine, seconds + self._random.random())
+
+    def _fill_disk(self, region):
+        machine = self._machine(region)
+        machine.fill_disk(True)
+        self._for_a_while(machine, "has a full disk", lambda: machine.fill_disk(False))
 
     def _cut_region(self, region):
         region.cut_off = True

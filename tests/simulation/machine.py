@@ -7,7 +7,7 @@ from covey.agent.session import Session
 from covey.agent.workload import lease_of
 from covey.bus.sealing import NOTICE, JoinEnvelope
 from covey.schemas import ServiceSpec, TaskState
-from covey.schemas.node import Capacity
+from covey.schemas.node import Capacity, Condition, ConditionType
 from covey.schemas.protocol import Assignment, Join, NodeInfo, Report
 from covey.schemas.task import Cause
 
@@ -27,6 +27,8 @@ class Run:
     may_start: bool = True
     released: bool = False
     expires: float = 0.0
+    images: dict | None = None
+    awaits_images: bool = False
 
     @property
     def slot(self):
@@ -35,12 +37,12 @@ class Run:
 
 class Machine:
     """A program called `crash` exits soon while faults last. `linger` takes all its grace.
-    `missing` can be neither prepared nor started."""
+    While faults last, `missing` can be neither prepared nor started."""
 
     def __init__(self, region, name):
         self.region, self.name, self.clock = region, name, region.clock
         self.runs, self.freed = {}, set()
-        self.cut_off = False
+        self.cut_off = self.disk_full = False
         self._boots = 0
         self.session = None
         self._due = float("inf")
@@ -64,12 +66,19 @@ class Machine:
                 capacity=CAPACITY,
                 arch="amd64",
                 os="linux",
-                drivers=("process",),
+                drivers=("process", "docker"),
                 prepares=True,
                 labels={"zone": "a"},
             )
             place = f"boot-{self._boots}"
             self.session = Session(info, IDENTITY.secret.hex(), self, self.clock.monotonic, place)
+            self.fill_disk(self.disk_full)
+
+    def fill_disk(self, full):
+        self.disk_full = full
+        if self.session:
+            condition = Condition(type=ConditionType.DISK_FULL, message="Its disk is full.")
+            self.session.set_conditions((condition,) * full)
             self._stir()
 
     def kill_agent(self):
@@ -137,7 +146,9 @@ class Machine:
             if assignment.started_before or uid in self.freed:
                 self.end(run, TaskState.ORPHANED)
         run.assigned = run.may_start = True
-        run.released = assignment.run
+        run.released, run.awaits_images = assignment.run, assignment.awaits_images
+        if (image := spec.task.image) and not run.alive:
+            run.images = assignment.images or {image: f"{image}@sha256:{self.region.build}"}
         if not assignment.wanted or assignment.ports != run.assignment.ports:
             self._stop(run)
         elif assignment.prepare:
@@ -168,18 +179,22 @@ class Machine:
     # What really runs
 
     def _prepare(self, run):
-        if run.report.state is not TaskState.STARTING:
-            return
-        if run.spec.task.command[0] == "missing":
-            self.end(run, TaskState.FAILED, Cause.PULL)
-        else:
+        if run.report.state is TaskState.STARTING and self._preflight(run):
             self._say(run, TaskState.STARTING, prepared=True)
+
+    def _preflight(self, run, version=None):
+        if self.disk_full:
+            self.end(run, TaskState.FAILED, Cause.NODE)
+        elif run.spec.task.command[0] == "missing" and self.region.stormy:
+            self.end(run, TaskState.FAILED, Cause.PULL)
+        elif run.awaits_images and run.report.images != run.images:
+            self._say(run, TaskState.STARTING, version=version)
+        return not (run.report.state.finished or run.awaits_images)
 
     def _try_to_start(self, run, version=None):
         if run.alive or run.report.state.finished or not (run.may_start and run.released):
             return
-        if run.spec.task.command[0] == "missing":
-            self.end(run, TaskState.FAILED, Cause.PULL)
+        if not self._preflight(run, version):
             return
         if version:
             run.report = Report(uid=run.report.uid, state=TaskState.STARTING, version=version)
@@ -236,7 +251,7 @@ class Machine:
 
     def _say(self, run, state, **details):
         pid = 1 if run.alive else None
-        run.report = Report(uid=run.report.uid, state=state, pid=pid, **details)
+        run.report = Report(uid=run.report.uid, state=state, pid=pid, images=run.images, **details)
         if self.session:
             self.session.report(run.report)
             self._stir()

@@ -44,13 +44,14 @@ class Operator:
         return pick([spec, spec, {"mode": "global"}]) | {
             "task": self._task(),
             "disconnect": pick(self._policies),
-            "restart": {"delay": "2s", "attempts": pick([None, None, 0, 1])},
+            "restart": {"delay": "2s", "attempts": pick([None, None, 0, 0, 1])},
         }
 
     def _task(self):
         pick, sizes = self._pick, ["0", "1Gi", "2Gi", "3Gi"]
         task = {
-            "command": [pick(["run", "run", "linger", "linger", "crash"]), pick("123")],
+            "command": [pick(["run", "run", "linger", "linger", "crash", "missing"]), pick("123")],
+            "image": pick([None, "app:1"]),
             "stop": {"grace": "2s"},
             "ports": pick([{}, {"http": {}}, {"http": {"host": 80}}]),
         }

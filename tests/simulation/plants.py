@@ -6,10 +6,11 @@ from datetime import timedelta
 from unittest.mock import patch
 
 from covey.bus.ownership import OWNERSHIP
-from covey.controllers.dispatcher import controller, silence
+from covey.controllers.dispatcher import assignments, controller, silence
 from covey.controllers.orchestration.editor import SlotEditor
 from covey.controllers.rules import regions
-from covey.schemas import Task
+from covey.controllers.rules.standing import Standing
+from covey.schemas import Deployment, Task
 
 from . import promises
 
@@ -72,11 +73,41 @@ def _waiting_regions():
     return patch.object(regions, "rules_of", planted)
 
 
+def _stopped_too_soon():
+    """An update stops the old task before it knows that the new one can start."""
+    return patch.object(SlotEditor, "replace_safely", SlotEditor.replace)
+
+
+def _blames_the_nodes():
+    """When no node is heard, each is taken for dead."""
+    return patch.object(silence, "_in_company", lambda view, node: False)
+
+
+def _good_untried():
+    """A deployment with no task to run makes its version a good one."""
+    return patch.object(Deployment, "proved", property(lambda d: d.status.state == "successful"))
+
+
+def _rerun():
+    """A rollback starts the good version in every slot."""
+    return patch.object(Standing, "is_spent", lambda *_: False)
+
+
+def _moving_tag():
+    """Each task resolves its image's tag anew."""
+    return patch.object(assignments, "pins_of", lambda view, task: (None, False))
+
+
 PLANTS = {
     "unsent": (_unsent, promises.REACHES),
     "dead-but-wanted": (_dead_but_wanted, promises.TRUTH),
     "two-in-a-slot": (_two_in_a_slot, promises.SLOT),
     "dropped-ports": (_dropped_ports, promises.IN_PLACE),
     "waiting-regions": (_waiting_regions, promises.REGIONS),
+    "stopped-too-soon": (_stopped_too_soon, promises.KEPT),
+    "blames-the-nodes": (_blames_the_nodes, promises.SILENCE),
+    "good-untried": (_good_untried, promises.GOOD),
+    "rerun": (_rerun, promises.RERUN),
+    "moving-tag": (_moving_tag, promises.SAME),
 }
 """Each with the promise that it breaks."""

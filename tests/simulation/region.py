@@ -64,6 +64,8 @@ class Region:
         self.checks = Checks(self)
         self.store = Store(clock, self.checks.committed)
         self.stormy = True
+        self.build = 0
+        """What every tag in its registry points at just now."""
         self.store_down = self.cut_off = False
         self.bus_down_since, self.bus_up_since = None, 0.0
         self._makers = {

@@ -2,6 +2,7 @@
 
 from covey.schemas import Deployment, DeploymentState, Node, NodeState, Service, Task, TaskState
 from covey.schemas.federation import Federation
+from covey.schemas.strangers import Strangers
 
 from .promises import CONVERGES, IN_PLACE, REACHES, TRUTH, require, tasks_of
 
@@ -17,6 +18,7 @@ def require_converged(region):
         session = region.leader("dispatcher").board.session(name)
         joined = session and session.informed and session.id == machine.session.id
         require(joined or machine.removed, CONVERGES, f"{machine} has yet to join again")
+    require(not view.all(Strangers), CONVERGES, "nodes are taken for another store's")
     _tasks(region)
     for deployment in view.all(Deployment).values():
         require(deployment.status.state.finished, CONVERGES, f"{region.name} waits", deployment)

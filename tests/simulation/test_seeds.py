@@ -35,6 +35,6 @@ def test_a_seed_tells_the_same_story_every_time():
 @pytest.mark.parametrize("name", PLANTS)
 def test_a_planted_fault_is_caught(name):
     """It stops at the first seed that catches it, so the range is wide and costs little."""
-    ran = simulate("--plant", name, "--seeds", "500")
+    ran = simulate("--plant", name, "--seeds", "1000")
     assert ran.returncode == 1
     assert f": {PLANTS[name][1]}: " in ran.stdout, ran.stdout + ran.stderr
