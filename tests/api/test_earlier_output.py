@@ -1,15 +1,18 @@
 """Earlier builds stored a failed task's stderr. It is neither served nor published again."""
 
 import json
+from dataclasses import replace
 
 import pytest
 import redis
 
+from covey.api.regional.standing import regional_rollout
 from covey.bus.snapshot import take_snapshot
 from covey.cli.evidence import output_of
 from covey.controllers.relay.events import KINDS, Composer
 from covey.controllers.relay.places import Break
 from tests.backup.format_1 import DUMP, load
+from tests.regions.simulated import Regions
 from tests.support.objects import START
 
 STORED = DUMP.read_text()
@@ -43,3 +46,13 @@ async def test_a_task_that_is_gone_or_out_of_reach_is_explained(client, http):
     assert await output_of(client, "default", "web-1-0") == (
         "\nThe output of web-1-0 is gone: the task was collected."
     )
+
+
+def test_a_regions_report_is_served_without_it():
+    regions = Regions()
+    regions.deploy()
+    known = regions.known("east")
+    reports = {name: replace(each, stderr="no") for name, each in known.ledger.reports.items()}
+    stored = replace(known, ledger=replace(known.ledger, reports=reports))
+    rollout = regional_rollout(regions["east"].view, stored, "east", watched=True)
+    assert [row.report.stderr for row in rollout.regions] == [None] * 3
