@@ -131,11 +131,11 @@ class LogReads:
         elif not resumed:
             asked = str(time.time_ns() // 1000)
             turn = asyncio.create_task(self._begin(query, None))
-        elif position and asked.isascii() and asked.isdigit() and len(asked) <= 17:
+        elif asked.isascii() and asked.isdigit() and len(asked) <= 17:
             until = EPOCH + timedelta(microseconds=int(asked))
-            turn = asyncio.create_task(self._begin(replace(query, cursor=position), until))
+            turn = asyncio.create_task(self._begin(replace(query, cursor=position or None), until))
         else:
-            return LogPage(error=f"{BAD_CURSOR}, or its read has expired")
+            return LogPage(error=BAD_CURSOR)
         await asyncio.wait([turn], timeout=_PATIENCE)
         page = LogPage(cursor=position, more=True)
         if turn.done():

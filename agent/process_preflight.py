@@ -20,7 +20,7 @@ from .runner.surroundings import require_enforced, unenforced_mounts
 _INTERPRETER = re.compile(rb"#![ \t]*(/[^ \t\n\0]+)[ \t\n]")
 _FIRST_WORD = re.compile(r"\s*(?:exec +)?([\w./+-]+)(?: +[^|;&\n(]*)?(?:&&[^|;&\n]*)*\s*")
 """Of a shell script that fails if that word does: one command, or several joined by `&&`."""
-_NOT_FOUND = "command not found: {}"
+_NOT_FOUND = "command not found"
 
 
 def check_launch(
@@ -70,9 +70,11 @@ class _Place:
     def check_command(self) -> None:
         match self._launch.command:
             case ("/bin/sh", "-c", script) if found := _FIRST_WORD.fullmatch(script):
-                self._check("/bin/sh")
-                if not _is_shell_word(found[1]):
+                try:
                     self._check(found[1])
+                except users.Unstartable:
+                    if not _is_shell_word(found[1]):
+                        raise
             case (word, *_):
                 self._check(word)
             case _:
@@ -80,12 +82,13 @@ class _Place:
 
     def _check(self, word: str) -> None:
         folders = [""] if "/" in word else self._search_path
-        flaws = [self._flaw(os.path.join(self._cwd, folder, word)) for folder in folders]
-        if None not in flaws:
-            telling = next((flaw for flaw in flaws if flaw and flaw != _NOT_FOUND), None)
-            raise users.Unstartable(
-                f"cannot run {word}: {telling}" if telling else _NOT_FOUND.format(word)
-            )
+        telling = None
+        for folder in folders:
+            if (flaw := self._flaw(os.path.join(self._cwd, folder, word))) is None:
+                return
+            if flaw != _NOT_FOUND:
+                telling = telling or f"cannot run {word}: {flaw}"
+        raise users.Unstartable(telling or f"{_NOT_FOUND}: {word}")
 
     def _flaw(self, path: str) -> str | None:
         """Why this file could not be run, if that is certain."""

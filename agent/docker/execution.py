@@ -47,6 +47,7 @@ class Execution:
         self._writing = asyncio.Lock()
         self._path: str | None = None
         self._code: int | None = None
+        self._mid_line = False
 
     async def start(self, command: Sequence[str]) -> None:
         try:
@@ -107,12 +108,15 @@ class Execution:
     async def write(self, data: bytes) -> None:
         # Input for a command that has ended is dropped, and `read` tells of the end.
         async with self._writing:
+            if data:
+                self._mid_line = not data.endswith((b"\n", b"\r", _END_OF_INPUT))
             with suppress(OSError):
                 await asyncio.get_running_loop().sock_sendall(self._input, data)
 
     async def end_input(self) -> None:
         if self._terminal:
-            await self.write(_END_OF_INPUT)
+            # After part of a line, the first only passes that part on.
+            await self.write(_END_OF_INPUT * (2 if self._mid_line else 1))
         else:
             _shut(self._input)
 

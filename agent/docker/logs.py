@@ -10,7 +10,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import NamedTuple
 
@@ -23,7 +23,17 @@ from ..log_drivers import (
     may_have_rotated,
     restore_newlines,
 )
-from ..log_reads import BAD_CURSOR, LOOK_BACK, ROTATED, LogReads, Page, Pages, Piece, find_tail
+from ..log_reads import (
+    BAD_CURSOR,
+    EPOCH,
+    LOOK_BACK,
+    ROTATED,
+    LogReads,
+    Page,
+    Pages,
+    Piece,
+    find_tail,
+)
 from .engine import NOT_FOUND, Engine, EngineError, Json, Refused, api_version
 
 _FULL = "earlier output may be missing: the node keeps only the end of a long log"
@@ -31,6 +41,9 @@ _FIRST_WINDOW, _GROWTH, _LARGEST_WINDOW = 16, 16, 10_000
 _STDERR_CHARACTERS = 2048
 _STAMP = re.compile(rb"[0-9]{4}-[0-9-]{5}T[0-9:]{8}\.[0-9]{9}Z ")
 _CURSOR = re.compile(r"(?:([oe][0-9TZ:.-]{30})/([0-9]{1,10}))?~([0-9]{1,9})")
+
+_CURSOR_OF_TIMES = re.compile(r"([0-9]{1,19})\.[0-9]+-?:([0-9]{1,19})\.[0-9]+-?")
+"""From the agent before an upgrade, which a follower outlasts."""
 
 
 class Position(NamedTuple):
@@ -68,7 +81,10 @@ class ContainerLogs:
 
     async def _snapshot(self, query: LogQuery, until: datetime | None) -> Pages:
         position = None
-        if query.cursor is not None:
+        if times := _CURSOR_OF_TIMES.fullmatch(query.cursor or ""):
+            latest = timedelta(microseconds=max(map(int, times.groups())) // 1000 + 1)
+            query = LogQuery(uid=query.uid, since=EPOCH + latest)
+        elif query.cursor is not None:
             if not (cursor := _CURSOR.fullmatch(query.cursor)):
                 return iter([LogPage(error=BAD_CURSOR)])
             position = Position((cursor[1] or "").encode(), int(cursor[2] or 0), int(cursor[3]))

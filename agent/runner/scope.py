@@ -13,6 +13,7 @@ from pathlib import Path
 from . import cgroups
 from .cgroups import CONTROLLERS, Home
 
+_BOOTED_WITH_SYSTEMD = Path("/run/systemd/system")
 _PROPERTIES = (f"Delegate={' '.join(CONTROLLERS)}", "TasksMax=infinity")
 _SEARCH_PATH = "/usr/bin:/bin:/run/current-system/sw/bin"
 
@@ -20,7 +21,7 @@ _SEARCH_PATH = "/usr/bin:/bin:/run/current-system/sw/bin"
 def settle_homes() -> dict[str, Home]:
     """Where the runner makes its tasks' cgroups, by controller."""
     homes, own = cgroups.find_homes(CONTROLLERS), cgroups.unified_cgroup(Path("/proc/self"))
-    if not (own and os.path.isdir("/run/systemd/system") and cgroups.controllers_of(own[-1])):
+    if not (own and _BOOTED_WITH_SYSTEMD.is_dir() and cgroups.controllers_of(own[-1])):
         return homes
     homes = {name: home for name, home in homes.items() if home.version == 1}
     try:
@@ -34,8 +35,8 @@ def settle_homes() -> dict[str, Home]:
 def _move_to_scope(own: Path) -> dict[str, Home]:
     """A scope needs a process from the start, so `cat` holds it until the runner has moved in."""
     uid = os.geteuid()
-    if uid and f"user-{uid}.slice" not in own.parts:
-        raise PermissionError("the agent is neither root nor in a user's session")
+    if uid and f"user@{uid}.service" not in own.parts:
+        raise PermissionError("the agent is neither root nor under its user's own systemd")
     command = ["systemd-run", "--user" if uid else "--system", "--scope", "--quiet", "--collect"]
     command += [f"--unit=covey-tasks-{os.urandom(4).hex()}", "--description=Covey's tasks"]
     command += [*(f"--property={each}" for each in _PROPERTIES), "cat"]

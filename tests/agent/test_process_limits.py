@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from covey.agent.driver import End
-from covey.agent.runner import cgroups
+from covey.agent.runner import cgroups, scope
 from covey.agent.runner.control import runner_pid
 from covey.agent.runner.files import RunnerFiles
 from covey.agent.runner.state import load_run
@@ -146,3 +146,42 @@ async def test_a_limit_that_the_kernel_refuses_stops_the_start_unless_best_effor
     assert seen.exit_code == 0
     assert seen.warning.startswith("the cpu limit is not enforced")
     assert not any(cgroup.exists() for uid in "ab" for cgroup in cgroups_of(processes, uid))
+
+
+@pytest.fixture
+def under_systemd(tmp_path, monkeypatch):
+    """An imitation of a machine with cgroup v2, whose slice would do until root logs out."""
+    unit, delegated = tmp_path / "covey-agent.service", tmp_path / "covey-tasks.scope"
+    for directory in (tmp_path, unit, delegated):
+        directory.mkdir(exist_ok=True)
+        (directory / "cgroup.controllers").write_text("cpu memory pids")
+    in_slice = dict.fromkeys(WANTED, cgroups.Home(tmp_path, 2))
+    monkeypatch.setattr(cgroups, "find_homes", lambda _: in_slice)
+    monkeypatch.setattr(
+        cgroups, "unified_cgroup", lambda of: [unit if of.name == "self" else delegated, tmp_path]
+    )
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    monkeypatch.setattr(scope, "_BOOTED_WITH_SYSTEMD", tmp_path)
+    monkeypatch.setattr(scope, "_SEARCH_PATH", str(tmp_path))
+    return delegated
+
+
+def test_under_systemd_tasks_are_in_a_delegated_scope_that_holds_no_process(
+    under_systemd, tmp_path
+):
+    stand_in = tmp_path / "systemd-run"
+    stand_in.write_text(f'#!/bin/sh\necho "$@" > {tmp_path}/asked; exec /bin/cat\n')
+    stand_in.chmod(0o755)
+    assert scope.settle_homes() == dict.fromkeys(WANTED, (under_systemd, 2))
+    assert "--property=Delegate=cpu memory" in (tmp_path / "asked").read_text()
+    assert (under_systemd / "runner/cgroup.procs").read_text() == "0"
+    assert (under_systemd / "cgroup.subtree_control").read_text() == "+cpu +memory"
+
+
+def test_under_systemd_a_cgroup_that_was_not_delegated_is_never_used(under_systemd):
+    assert scope.settle_homes() == {}
+
+
+def test_the_agents_unit_is_delegated_and_leaves_its_tasks_running():
+    unit = (Path(__file__).parents[2] / "deploy/systemd/covey-agent.service").read_text()
+    assert {"Delegate=cpu memory", "KillMode=process"} <= set(unit.splitlines())

@@ -105,6 +105,14 @@ async def test_a_terminal_has_its_size_from_the_start_and_no_key_detaches(rig):
         await rig.driver.attach("a", ["no-such-command"], Size(30, 100))
 
 
+async def test_a_terminals_input_can_end_in_the_middle_of_a_line(rig):
+    await rig.running("a")
+    attached = await rig.driver.attach("a", ["cat"], Size(24, 80))
+    await attached.write(b"abc")
+    await attached.end_input()
+    assert await read_all(attached) == (b"abcabc", b"", 0)
+
+
 @pytest.mark.parametrize("terminal", [None, Size(24, 80)])
 async def test_closing_ends_a_command_and_its_children(rig, terminal):
     await assert_closing_ends_a_command(rig, terminal)

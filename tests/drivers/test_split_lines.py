@@ -53,3 +53,10 @@ async def test_following_from_a_tail_gets_the_rest_of_a_line_that_began_long_bef
     rig.cue("1")
     await rig.logged("a", "end")
     assert [line.data for line in (await rig.page("a", cursor=tail.cursor)).lines] == [b"end\n"]
+
+
+async def test_a_follower_goes_on_from_a_cursor_that_an_earlier_agent_gave(rig):
+    await rig.run("a", "echo one; sleep 0.01; echo two")
+    at = (await rig.page("a")).lines[0].at
+    cursor = f"{int(at.timestamp())}{at.microsecond:06}999.1:0.0"
+    assert await rig.lines("a", cursor=cursor) == ["two"]
