@@ -102,7 +102,6 @@ class Observation:
     """Nothing of it runs any more, and the rest is final."""
     exit_code: int | None = None
     reason: str = ""
-    stderr: str = ""
     lasted: float = 0
     cause: Cause | None = None
     """Set for a failed pull, an out-of-memory kill, and a fault of the node."""

@@ -10,7 +10,6 @@ from typing import Any
 from .docker.engine import Engine, EngineError, find_socket, usual_sockets
 
 _PATIENCE = 2.0
-_RETRY = 2.0
 _CONTEXTS = "Covey does not follow `docker context`, so give the socket as COVEY_DOCKER_SOCKET"
 
 
@@ -38,9 +37,8 @@ class EngineFinder:
         version = await self._ask("/version")
         return version is not None and not _is_podman(version)
 
-    async def wait(self) -> None:
-        while not await self.answers():  # noqa: ASYNC110
-            await asyncio.sleep(_RETRY)
+    async def is_podman(self) -> bool:
+        return _is_podman(await self._ask("/version") or {})
 
     async def data_root(self) -> Path | None:
         """Where the Engine keeps its images and containers."""

@@ -3,8 +3,12 @@
 import asyncio
 import json
 import math
+import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
+from signal import SIGKILL
 from typing import NamedTuple
 
 from ..durable import read_steady, rewrite_file
@@ -69,6 +73,16 @@ def exit_behind_shell(files: DockerFiles, uid: str) -> int | None:
         return None
 
 
+def processes_of(container: str) -> list[int]:
+    """Those that this process can see. The Engine names their cgroup after the container's id."""
+    pids: list[int] = []
+    for path in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if re.search(rf"[/-]{re.escape(container)}\b", (path / "cgroup").read_text()):
+                pids.append(int(path.name))
+    return pids
+
+
 class Enforcer:
     """Ends each container whose time has come. Any number of these may work side by side."""
 
@@ -84,11 +98,29 @@ class Enforcer:
         now = lease_clock()
         due = [uid for uid in deadlines if deadlines[uid].due <= now and uid not in self._endings]
         for uid in due:
-            self._endings[uid] = asyncio.create_task(self._end(uid, deadlines[uid]))
+            self._endings[uid] = asyncio.create_task(self._end_surely(uid, deadlines[uid]))
         return due
 
     def finished(self, deadlines: Mapping[str, Deadline]) -> bool:
         return all(uid in self._endings and self._endings[uid].done() for uid in deadlines)
+
+    async def _end_surely(self, uid: str, deadline: Deadline) -> None:
+        """Its replacement may start once a lease and its grace are over, Engine or no Engine."""
+
+        def kill() -> None:
+            if pids := processes_of(deadline.container):
+                self._claim_signal(uid, deadline)
+            for pid in pids:
+                with suppress(OSError):
+                    os.kill(pid, SIGKILL)
+
+        left = deadline.expires + deadline.grace - lease_clock()
+        timer = asyncio.get_running_loop().call_later(left, kill) if left < math.inf else None
+        try:
+            await self._end(uid, deadline)
+        finally:
+            if timer:
+                timer.cancel()
 
     async def _end(self, uid: str, deadline: Deadline) -> None:
         path = f"/containers/{deadline.container}"

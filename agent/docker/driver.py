@@ -16,12 +16,12 @@ from ...schemas.manifest import Stop
 from ...schemas.protocol import LogPage, LogQuery
 from ..driver import Attached, DriverUnavailable, End, Launch, Observation, Size
 from ..runner.processes import process_table
-from .engine import NOT_FOUND, Engine, EngineError, Refused
+from .engine import Engine, EngineError
 from .execution import Execution, run_check
 from .fence import Fence
 from .files import UID_LABEL, DockerFiles
 from .launcher import Launcher
-from .logs import read_page
+from .logs import ContainerLogs
 from .pausing import resume
 from .records import Container, Records, load_containers, same_task
 from .states import unstartable
@@ -39,6 +39,7 @@ class DockerDriver:
         self._files = files = DockerFiles(directory)
         files.create(socket)
         self._engine = engine = Engine(socket)
+        self._logs = ContainerLogs(engine)
         self._boot = boot = process_table().boot()
         self._changed: Callable[[str], None] = lambda _: None
         self._launches: dict[str, asyncio.Task[None]] = {}
@@ -136,12 +137,7 @@ class DockerDriver:
 
     async def read_logs(self, query: LogQuery) -> LogPage:
         record = self._records.all.get(query.uid)
-        try:
-            return await read_page(self._engine, record.id if record else None, query)
-        except EngineError as error:
-            if isinstance(error, Refused) and error.status == NOT_FOUND:
-                return LogPage(error="the log was removed together with the task's container")
-            return LogPage(error=f"cannot read the log: {error}")
+        return await self._logs.read(record.id if record else None, query)
 
     async def remove(self, uid: str) -> None:
         record = self._records.all.get(uid)

@@ -42,6 +42,9 @@ class Image:
     build: str
     """Its `NAME@sha256:...`, or else its id."""
     id: str
+    tags: tuple[str, ...]
+    entrypoint: tuple[str, ...]
+    command: tuple[str, ...]
     user: str
     volumes: tuple[str, ...]
     stop_signal: str
@@ -52,6 +55,9 @@ class Image:
         return cls(
             build=build_of(name, found),
             id=found["Id"],
+            tags=tuple(found.get("RepoTags") or ()),
+            entrypoint=tuple(config.get("Entrypoint") or ()),
+            command=tuple(config.get("Cmd") or ()),
             user=config.get("User") or "",
             volumes=tuple(config.get("Volumes") or ()),
             stop_signal=config.get("StopSignal") or "SIGTERM",

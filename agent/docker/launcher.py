@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import TypeVar
 
@@ -15,8 +14,9 @@ from .engine import CONFLICT, Engine, Refused, Unreachable
 from .fence import Fence
 from .files import OWNER_LABEL, DockerFiles
 from .host import Host
+from .image_volumes import ImageVolumes
 from .images import Image, Images, Progress
-from .mounts import describe_loose, make_mount_points, mounts_of, sort_volumes
+from .mounts import describe_loose, make_mount_points, mounts_of
 from .ownership import Ownership
 from .pausing import paused
 from .preflight import Preflight
@@ -45,6 +45,7 @@ class Launcher:
         self.images = Images(engine, files)
         self._preflight = Preflight(engine, scratch)
         self._publisher = Publisher(engine, scratch)
+        self._volumes = ImageVolumes(engine, scratch)
         self._seeder = Seeder(scratch)
         self._ownership = Ownership(engine, scratch, files.handed)
         self._turns = asyncio.Semaphore(_STARTS_AT_ONCE)
@@ -93,11 +94,11 @@ class Launcher:
             return
         image = await self.images.get(launch, progress)
         host = Host.of(await self._engine.info())
-        nested, _ = sort_volumes(image.volumes, mounts_of(launch))
+        nested, _ = await self._volumes.sort(launch, image)
         # A program that is running could swap a directory for a link before the Engine mounts it.
         in_use = not (host.rootless or all(each.outer.first for each in nested))
-        others = self._records.containers_beside(uid)
-        async with paused(self._engine, self._files, others) if in_use else nullcontext():
+        others = self._records.containers_beside(uid) if in_use else []
+        async with paused(self._engine, self._files, others):
             async with self._turns:
                 container = await self._assemble(launch, image, host)
                 if not launch.leased or self._fence.valid(uid):
@@ -112,7 +113,7 @@ class Launcher:
         """Create the container, and make ready all that it mounts."""
         launch.directory.mkdir(parents=True, exist_ok=True)
         directory, *given = mounts_of(launch)
-        nested, loose = sort_volumes(image.volumes, given)
+        nested, loose = await self._volumes.sort(launch, image)
         await self.rescuer.rescue({each.outer.source for each in nested})
         seeded = [each.source for each in given if await self._seeder.seed_volume(image.id, each)]
         kept = [await self._seeder.keep(image.id, each) for each in nested]
@@ -148,6 +149,10 @@ class Launcher:
             ours = made["Config"]["Labels"].get(OWNER_LABEL) == self._owner
             if not ours or made["State"]["Status"] != "created":
                 raise
+        created = await self._engine.call("GET", f"/containers/{made['Id']}/json")
+        if created["Image"] != image.id:
+            await self._engine.discard(made["Id"])
+            raise Unreachable("the image's tag has just moved")
         return made["Id"], list(made.get("Warnings") or ())
 
     async def _start(self, launch: Launch, container: str, image: Image) -> None:

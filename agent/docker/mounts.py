@@ -2,11 +2,11 @@
 
 import os
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from ..driver import CONTAINER_TASK_DIR, Launch, Mount
 
@@ -18,10 +18,12 @@ class Nested(NamedTuple):
 
     target: str
     outer: Mount
+    relative: PurePosixPath
+    """Where it is within `outer`."""
 
-    @property
-    def relative(self) -> PurePosixPath:
-        return PurePosixPath(self.target).relative_to(self.outer.target)
+    @classmethod
+    def under(cls, outer: Mount, target: str) -> Self:
+        return cls(target, outer, PurePosixPath(target).relative_to(outer.target))
 
 
 def inside(path: str) -> str:
@@ -50,8 +52,21 @@ def sort_volumes(
         if outer is None or outer.target == CONTAINER_TASK_DIR:
             loose.append(path)
         elif outer.target != path:
-            nested.append(Nested(path, outer))
+            nested.append(Nested.under(outer, path))
     return nested, loose
+
+
+def linked_volumes(
+    loose: Iterable[str], mounts: Sequence[Mount], real: Mapping[str, PurePosixPath]
+) -> list[Nested]:
+    """Those that lie under a mount once the image's links are followed, as `real` has them."""
+    resolved = {replace(mount, target=str(real[mount.target])): mount for mount in mounts}
+    outers = ((path, enclosing(str(real[path]), resolved)) for path in loose)
+    return [
+        Nested(path, resolved[outer], real[path].relative_to(outer.target))
+        for path, outer in outers
+        if outer
+    ]
 
 
 def describe_loose(paths: Sequence[str]) -> str:
@@ -67,7 +82,7 @@ def make_mount_points(mounts: Sequence[Mount], root: tuple[int, int]) -> None:
         outer = enclosing(posixpath.dirname(mount.target), mounts)
         if outer and outer.own and outer is not mount:
             with suppress(OSError):  # The Engine may still manage, and says so if it does not.
-                _make(Nested(mount.target, outer), root, directory=mount.source.is_dir())
+                _make(Nested.under(outer, mount.target), root, directory=mount.source.is_dir())
 
 
 def _make(point: Nested, root: tuple[int, int], *, directory: bool) -> None:

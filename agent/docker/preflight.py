@@ -6,15 +6,15 @@ import posixpath
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import PurePosixPath
 
 from ...bus.background import cancel
 from ...schemas.errors import CoveyError
 from ..driver import Launch
 from .engine import Engine, Json, Refused
+from .image_files import ImageFiles
 from .images import Image
 from .mounts import mounts_of
-from .scratch import Scratch, stat_path
+from .scratch import Scratch
 from .spec import program_spec
 from .users import USER_FILES, find_user
 
@@ -54,51 +54,26 @@ class Preflight:
     async def _try(self, image: Image, spec: Json, mounted: Sequence[str]) -> None:
         async with self._scratch.container(image.id, spec) as container:
             made = await self._engine.call("GET", f"/containers/{container}/json")
-            files = _Files(self._engine, container, mounted)
+            files = ImageFiles(self._engine, container)
             try:
                 await find_user(self._engine, container, made["Config"]["User"])
             except CoveyError:
-                if not await files.any_mounted(USER_FILES):
+                if not await _any_mounted(files, USER_FILES, mounted):
                     raise
             with suppress(Refused):  # What the Engine cannot tell is left to the start.
-                await _check_program(files, made["Path"], made["Config"])
+                await _check_program(files, made["Path"], made["Config"], mounted)
 
 
-class _Files:
-    """An image's files. Those that a mount will cover are unknown."""
-
-    def __init__(self, engine: Engine, container: str, mounted: Sequence[str]) -> None:
-        self._engine, self._container, self._mounted = engine, container, mounted
-
-    async def mode(self, path: str) -> int | None:
-        found = await stat_path(self._engine, self._container, path)
-        if found and found["linkTarget"]:
-            found = await stat_path(self._engine, self._container, found["linkTarget"])
-        return found["mode"] if found else None
-
-    async def any_mounted(self, paths: Iterable[str]) -> bool:
-        targets = [await self._resolved(target) for target in self._mounted]
-        for path in paths:
-            steps = await self._steps(path)
-            if any(step.is_relative_to(target) for step in steps for target in targets):
-                return True
-        return False
-
-    async def _resolved(self, path: str) -> PurePosixPath:
-        return (await self._steps(path))[-1]
-
-    async def _steps(self, path: str) -> list[PurePosixPath]:
-        """Each place on the way to a path, with links followed."""
-        steps = [PurePosixPath("/")]
-        for name in PurePosixPath(path).parts[1:]:
-            steps.append(steps[-1] / name)
-            found = await stat_path(self._engine, self._container, str(steps[-1]))
-            if found and found["linkTarget"]:
-                steps.append(PurePosixPath(found["linkTarget"]))
-        return steps
+async def _any_mounted(files: ImageFiles, paths: Iterable[str], mounted: Sequence[str]) -> bool:
+    """Whether a mount may bring what the image lacks."""
+    targets = [await files.resolve(target) for target in mounted]
+    steps = [step for path in paths for step in await files.steps(path)]
+    return any(step.is_relative_to(target) for step in steps for target in targets)
 
 
-async def _check_program(files: _Files, program: str, config: Json) -> None:
+async def _check_program(
+    files: ImageFiles, program: str, config: Json, mounted: Sequence[str]
+) -> None:
     variables: list[str] = config["Env"] or []
     path = next((each[5:] for each in variables if each.startswith("PATH=")), _DEFAULT_PATH)
     folders = [""] if "/" in program else path.split(":")
@@ -112,5 +87,5 @@ async def _check_program(files: _Files, program: str, config: Json) -> None:
             if mode & _EXECUTABLE and not mode & _GO_DIRECTORY:
                 return
             problem = "Permission denied"
-    if not await files.any_mounted(places):
+    if not await _any_mounted(files, places, mounted):
         raise CoveyError(f"cannot run {program}: {problem}")

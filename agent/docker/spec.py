@@ -11,9 +11,11 @@ from .files import OWNER_LABEL, UID_LABEL
 from .host import Host
 from .images import Image
 from .mounts import inside, mounts_of
+from .references import with_tag
 from .scratch import bind
 
 _LOGGED_LABELS = "covey.namespace,covey.service,covey.task,covey.sidecar"
+_INITS = re.compile(r"(/usr)?(/sbin)?/init|(.*/)?(systemd|tini|tini-static|dumb-init)")
 _CPU_PERIOD = 100_000
 _LEAST_CPU_QUOTA = 1000
 
@@ -37,8 +39,6 @@ def program_spec(launch: Launch) -> Json:
         "StopSignal": launch.stop.signal or "",
         "StopTimeout": math.ceil(launch.stop.grace.total_seconds()),
         "HostConfig": {
-            # The kernel drops a signal for which PID 1 has no handler, so the program is not it.
-            "Init": True,
             "NetworkMode": launch.network,
             "Memory": program.limits.memory,
             "MemorySwap": program.limits.memory,
@@ -62,16 +62,20 @@ def container_spec(
     for port in launch.ports if network == "bridge" else ():
         bindings = published.setdefault(f"{port.container}/{port.protocol}", [])
         bindings.append({"HostIp": port.address, "HostPort": str(port.host)})
+    tag = with_tag(launch.program.image or "")
     hostname = "" if beside else launch.hostname or ""
     mounts = [bind(m.source, m.target, read_only=m.read_only) for m in mounts_of(launch)]
     return spec | {
-        "Image": image.build,
+        # People know it by its tag.
+        "Image": tag if tag in image.tags else image.build,
         "Hostname": hostname,
         "Env": [f"{name}={value}" for name, value in launch.env.items()],
         "Labels": launch.labels | {OWNER_LABEL: owner, UID_LABEL: launch.uid},
         "ExposedPorts": {port: {} for port in published},
         "HostConfig": spec["HostConfig"]
         | {
+            # The kernel drops a signal for which PID 1 has no handler, so the program is not it.
+            "Init": not _has_own_init(launch, image),
             "NetworkMode": network,
             # On a bridge, the Engine makes the name resolve.
             "ExtraHosts": [f"{hostname}:127.0.0.1"] if hostname and network == "host" else [],
@@ -80,6 +84,16 @@ def container_spec(
             "LogConfig": _log_config(host.log_driver),
         },
     }
+
+
+def _has_own_init(launch: Launch, image: Image) -> bool:
+    """s6-overlay and systemd run only as PID 1, and tini complains if it is not."""
+    entrypoint = launch.program.entrypoint
+    if entrypoint is None:
+        words = (*image.entrypoint, *(launch.command or image.command))
+    else:
+        words = (*entrypoint, *launch.command)
+    return bool(words and _INITS.fullmatch(words[0]))
 
 
 def _log_config(driver: str) -> Json:

@@ -46,7 +46,6 @@ def after_exit(seen: Observation, state: Json, stderr: str, *, out_of_memory: bo
         exit_code=code,
         reason=reason,
         cause=cause,
-        stderr=stderr,
         lasted=max(ran.total_seconds(), 0),
     )
 

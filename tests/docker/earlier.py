@@ -11,7 +11,8 @@ def earlier_container(rig, uid, image, command, binds=None):
     """It runs, and the rig adopts it when it next opens. Its anonymous volumes go afterwards."""
     labels = {"covey.agent": DockerFiles(rig.directory).owner(), "covey.uid": uid}
     mounts = [{"Type": "bind", "Source": str(at), "Target": to} for to, at in (binds or {}).items()]
-    host = {"Init": True, "NetworkMode": "host", "Mounts": mounts, "LogConfig": {"Type": "local"}}
+    log = {"Type": "local", "Config": {"max-size": "2097152", "max-file": "5"}}
+    host = {"Init": True, "NetworkMode": "host", "Mounts": mounts, "LogConfig": log}
     spec = {"Image": image, "Cmd": command, "Labels": labels, "HostConfig": host}
     with engine_client(rig.socket) as engine:
         path = "/containers/" + engine.post("/containers/create", json=spec).json()["Id"]

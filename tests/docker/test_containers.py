@@ -14,7 +14,7 @@ from covey.agent.driver import End, Mount, Published
 from covey.schemas.manifest import Capabilities, Resources
 from covey.schemas.task import Cause
 from tests.drivers.rig import FOREVER, NOW, PATIENCE, opened
-from tests.support.docker import built_image, containers, engine_client
+from tests.support.docker import built_image, containers, engine_client, file
 from tests.support.waiting import until
 
 SERVE = "echo hello > /tmp/index.html; exec httpd -f -h /tmp -p {}".format
@@ -77,6 +77,16 @@ async def test_an_images_own_user_entrypoint_and_command(rig):
         assert await rig.output("a", command=(), program={"image": image}) == ["from the image"]
         program = {"image": image, "entrypoint": ()}
         assert await rig.output("b", "touch $SHARED/mine && id -u", program=program) == ["1234"]
+
+
+async def test_an_images_own_init_is_pid_1(rig):
+    files = {"init": file("#!/bin/sh\necho $$ $1\n", 0o755)}
+    with built_image(rig.socket, 'ENTRYPOINT ["/init"]', files=files) as image:
+        assert await rig.output("a", command=("up",), program={"image": image}) == ["1 up"]
+        assert containers_of(rig)[0]["Image"] == image
+        assert await rig.output("b", "echo $PPID", program={"image": image, "entrypoint": ()}) == [
+            "1"
+        ]
 
 
 async def test_an_images_own_health_check(rig):

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from covey.agent.driver import DriverUnavailable, End
+from covey.schemas.manifest import Stop
 from tests.drivers.rig import FOREVER, LONG, NOW, PATIENCE, on_cue, opened
 from tests.drivers.test_inside import assert_closing_ends_a_command
 from tests.drivers.test_lifecycle import COUNTED, IDLE, is_alive
@@ -153,3 +154,17 @@ async def test_containers_outlast_an_outage_and_its_news_is_caught_up(
         assert (await rig.gone("stopped")).end is End.STOPPED
         assert rig.driver.observe("kept") == kept
         assert await rig.written("starts") == "once\n"
+
+
+async def test_a_fence_holds_while_the_engine_is_away(proxy, busybox_image, tmp_path):
+    async with opened(tmp_path / "agent", proxy.socket, busybox_image) as rig:
+        kept = await rig.running("b")
+        rig.lease("a", 4)
+        fenced = await rig.running("a", leased=True, stop=Stop(grace=NOW))
+        proxy.cut()
+        try:
+            await until(lambda: not is_alive(fenced.pid), PATIENCE)
+            assert is_alive(kept.pid)
+        finally:
+            await proxy.open()
+        assert (await rig.gone("a")).end is End.FENCED

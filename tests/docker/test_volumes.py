@@ -9,9 +9,10 @@ from covey.agent.docker.seeding import drafted
 from covey.agent.driver import End, Mount
 from tests.docker.earlier import earlier_container
 from tests.drivers.rig import FOREVER, NOW
-from tests.support.docker import built_image, file, folder
+from tests.support.docker import built_image, file, folder, link
 
 DATABASE = {
+    "db": link("var/lib/db"),
     "var": folder(),
     "var/lib": folder(),
     "var/lib/db": folder(0o750, 999),
@@ -68,6 +69,13 @@ async def test_a_new_volume_starts_as_the_image_has_it_and_keeps_all_beneath(rig
         ". 999:999 750",
     ]
     assert [path.name for path in volume.parent.iterdir()] == ["v1"]
+
+
+async def test_the_image_s_links_hide_no_volume(rig, database, volume):
+    await rig.output("a", "echo row > /var/lib/db/data/table", **using(database, volume, "/db"))
+    assert (volume / "data/table").read_text() == "row\n"
+    assert (volume / "seed").stat().st_uid == 999
+    assert "VOLUME /cache is not kept" in rig.driver.observe("a").warning
 
 
 async def test_a_host_path_keeps_all_beneath_and_a_volume_may_lie_beneath_too(
