@@ -104,8 +104,7 @@ async def run_agent(settings: AgentSettings) -> None:
             await first_to_end(messenger.run(), link.run())
 
         async def offer_drivers() -> None:
-            # A node that has run containers stays fit for them while its Engine restarts.
-            while not (engine.off or engine.used or await engine.answers()):
+            while not (engine.off or await _runs_containers(engine)):
                 problem = await engine.problem()
                 linked = stay_linked(docker=False, problem=problem)
                 await first_to_end(linked, _engine_changes(engine, problem))
@@ -120,6 +119,11 @@ async def run_agent(settings: AgentSettings) -> None:
                 settings.metrics_listen, lambda: link.unready() if link else "starting"
             ),
         )
+
+
+async def _runs_containers(engine: EngineFinder) -> bool:
+    """A node that has run containers stays fit for them while its Engine restarts."""
+    return (engine.used and not await engine.is_podman()) or await engine.answers()
 
 
 async def _engine_changes(engine: EngineFinder, problem: str | None) -> None:

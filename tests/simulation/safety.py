@@ -48,18 +48,20 @@ class Safety:
     def committed(self, view, old, new):
         if isinstance(new, Task):
             self._task(view, old, new)
-        elif isinstance(new, Deployment) and (good := new.spec.last_good):
-            ran = (new.metadata.owner_uid, good) in self._ran or not new.metadata.owner
+        elif isinstance(new, Deployment):
+            self._deployment(view, new)
+
+    def _deployment(self, view, new):
+        spec, status, owner = new.spec, new.status, new.metadata.owner_uid
+        if spec.last_good and owner:
             # A region that was rewound learns from its peers what it had proved.
-            ran |= bool(self._region.store.rewound_era) and len(self._region.regions) > 1
-            require(ran, GOOD, f"version {good} never ran", new)
-            status = new.status
-            if status.state == "successful" and new.spec.rollback_to and not status.untried:
-                self._ran.add((new.metadata.owner_uid, new.spec.version))  # It may rerun nothing.
-        if isinstance(new, Deployment) and new.status.failed_task:
-            task = view.get(Task, f"default/{new.status.failed_task}")
-            blameless = task and task.status.cause is Cause.NODE
-            require(not blameless, GOOD, "its node's fault counted against it", new)
+            told = self._region.store.rewound_era and len(self._region.regions) > 1
+            ran = told or (owner, spec.last_good) in self._ran
+            require(ran, GOOD, f"version {spec.last_good} never ran", new)
+        if status.state == "successful" and spec.automatic and not status.untried:
+            self._ran.add((owner, spec.version))  # Its spec may have run to its end before.
+        if task := view.get(Task, f"default/{status.failed_task}"):
+            require(task.status.cause is not Cause.NODE, GOOD, "its node was at fault", new)
 
     def _task(self, view, old, new):
         slot, era = (new.metadata.owner_uid, new.slot), self._region.store.position.era
@@ -72,7 +74,10 @@ class Safety:
         elif not old and (service := view.get(Service, new.service_key)):
             spec = view.get(Deployment, service.deployment_key).spec
             ended = self._ended.get(slot, {}).get(spec.rollback_to)
-            again = spec.automatic and new.spec.version == spec.version
+            again = ended and spec.automatic and new.spec.version == spec.version
+            # Across regions, a rollback's spec comes from the plan, and may be another.
+            earlier = again and view.get(ServiceVersion, service.version_key(spec.rollback_to))
+            again = earlier and earlier.spec == view.get(ServiceVersion, new.version_key).spec
             unasked = ended == (era, service.rollout.retries)
             require(not (again and unasked), RERUN, f"version {spec.rollback_to} had ended", new)
 
