@@ -11,7 +11,6 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from functools import cache
 from typing import NamedTuple
 
 from ...schemas.protocol import LogPage, LogQuery
@@ -208,13 +207,6 @@ def _position(window: Window, read: int) -> Position:
         if first:
             return Position(entry[: HEAD - 1], _checksum(entry), read - 1 - number)
     return Position(after=read)
-
-
-_logs_of = cache(ContainerLogs)
-
-
-async def read_page(engine: Engine, container: str | None, query: LogQuery) -> LogPage:
-    return await _logs_of(engine).read(container, query)
 
 
 async def last_errors(engine: Engine, container: str) -> str:
