@@ -46,7 +46,7 @@ class Launcher:
         self._preflight = Preflight(engine, scratch)
         self._publisher = Publisher(engine, scratch)
         self._volumes = ImageVolumes(engine, scratch)
-        self._seeder = Seeder(scratch)
+        self._seeder = Seeder(engine, scratch)
         self._ownership = Ownership(engine, scratch, files.handed)
         self._turns = asyncio.Semaphore(_STARTS_AT_ONCE)
 

@@ -7,13 +7,16 @@ import secrets
 import shutil
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from glob import escape
 from pathlib import Path
 
 from ...schemas.errors import CoveyError
 from ..driver import Mount
+from .engine import Engine
+from .image_files import ImageFiles
 from .mounts import Nested
-from .scratch import Scratch
+from .scratch import Scratch, bind
 
 
 def is_vacant(path: Path) -> bool:
@@ -66,16 +69,29 @@ def source_of(nested: Nested) -> Path:
     outer = nested.outer.source.resolve()
     path = (outer / nested.relative).resolve()
     if not path.is_relative_to(outer):
-        raise CoveyError(
-            f"the image's VOLUME {nested.target} is a link out of the volume at "
-            f"{nested.outer.target}; mount a volume at {nested.target} itself"
-        )
+        raise _leads_out(nested)
     return path
 
 
+def _leads_out(nested: Nested) -> CoveyError:
+    return CoveyError(
+        f"the image's VOLUME {nested.target} is a link out of the volume at "
+        f"{nested.outer.target}; mount a volume at {nested.target} itself"
+    )
+
+
+def _is_hidden(path: Path) -> bool:
+    """Whether it is in a directory that an agent that is not root cannot enter."""
+    try:
+        path.lstat()
+    except OSError as error:
+        return error.errno == errno.EACCES
+    return False
+
+
 class Seeder:
-    def __init__(self, scratch: Scratch) -> None:
-        self._scratch = scratch
+    def __init__(self, engine: Engine, scratch: Scratch) -> None:
+        self._engine, self._scratch = engine, scratch
         self._host_paths = asyncio.Lock()
         """Tasks share them, and one must not replace the directory that another has just got."""
 
@@ -89,6 +105,10 @@ class Seeder:
     async def keep(self, image: str, nested: Nested) -> Mount:
         """A mount that keeps a `VOLUME` in the outer one. The Engine would put it elsewhere."""
         outer, path = nested.outer, source_of(nested)
+        mount = replace(outer, source=path, target=nested.target)
+        if _is_hidden(path):
+            await self._refuse_links(image, nested)
+            return replace(mount, own=False)
         if outer.own:
             if is_vacant(path) if outer.first else not path.exists():
                 await self._seed(image, nested.target, path)
@@ -96,7 +116,14 @@ class Seeder:
             async with self._host_paths:
                 if not (path.exists() or outer.read_only):
                     await self._seed(image, nested.target, path)
-        return Mount(source=path, target=nested.target, read_only=outer.read_only, own=outer.own)
+        return mount
+
+    async def _refuse_links(self, image: str, nested: Nested) -> None:
+        spec = {"HostConfig": {"Mounts": [bind(nested.outer.source, "/covey")]}}
+        path = "/covey" / nested.relative
+        async with self._scratch.container(image, spec) as container:
+            if len(await ImageFiles(self._engine, container).steps(str(path))) != len(path.parts):
+                raise _leads_out(nested)
 
     async def _seed(self, image: str, target: str, path: Path) -> None:
         """The Engine fills a volume of its own when a container is created, so it is given one."""

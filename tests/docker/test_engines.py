@@ -64,7 +64,7 @@ def more_ids(short_path):
 async def test_an_engine_with_userns_remap(short_path, more_ids):
     with (
         own_engine(short_path, more_ids, **{"userns-remap": "nobody:nogroup"}) as engine,
-        built_image(engine.socket, files=DATABASE) as image,
+        built_image(engine.socket, "VOLUME /var/lib/db/data", files=DATABASE) as image,
     ):
         async with opened(short_path / "root", engine.socket, image) as rig:
             await assert_users_have_their_files(rig, network="bridge")
@@ -73,6 +73,16 @@ async def test_an_engine_with_userns_remap(short_path, more_ids):
         with as_nobody():
             async with opened(short_path / "nobody", engine.socket, image) as rig:
                 await assert_users_have_their_files(rig, network="bridge")
+                # This agent cannot look into the volume, and still mounts no link from it.
+                volume = {"source": rig.directory / "root/seeded"}
+                relink = "rmdir /v/data && ln -s /covey /v/data"
+                mounts = (Mount(target="/v", **volume),)
+                await rig.output("relink", relink, mounts=mounts, network="bridge")
+                mounts = (Mount(target="/var/lib/db", **volume),)
+                assert (
+                    "is a link"
+                    in (await rig.run("b", "true", mounts=mounts, network="bridge")).reason
+                )
 
 
 async def test_a_rootless_engine(short_path, more_ids):
@@ -84,7 +94,7 @@ async def test_a_rootless_engine(short_path, more_ids):
     )
     with (
         own_engine(short_path, more_ids, under) as engine,
-        built_image(engine.socket, files=DATABASE) as image,
+        built_image(engine.socket, "VOLUME /var/lib/db/data", files=DATABASE) as image,
         as_nobody(),
     ):
         async with opened(short_path / "agent", engine.socket, image) as rig:
