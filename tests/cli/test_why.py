@@ -52,7 +52,7 @@ def test_a_crash_loop_is_told_while_its_task_is_up_and_until_a_stable_run(world)
     assert value(world, "covey_service_crash_looping_slots") == 0
 
 
-@pytest.mark.parametrize("health", set(Health) - {Health.HEALTHY})
+@pytest.mark.parametrize("health", sorted(set(Health) - {Health.HEALTHY}))
 @pytest.mark.parametrize("reason", ["", "It runs on an earlier value of a secret."])
 def test_only_a_healthy_service_has_nothing_missing(world, health, reason):
     world.deploy()
