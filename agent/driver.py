@@ -47,6 +47,8 @@ class Published:
     address: str
     """An IP address that the manifest chose, or else the node's, which may be a host name."""
     chosen: bool = False
+    outbound: str | None = None
+    """The address from which the node reaches NATS, for when its name tells nothing."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -26,6 +26,8 @@ class Site:
     address: str
     region: str
     task_directories: Path
+    outbound: str | None = None
+    """The address from which it reaches NATS."""
     loopback_only: bool = False
     """No port is published beyond loopback, as under `covey dev`."""
 
@@ -82,6 +84,7 @@ def published_ports(site: Site, plan: Plan) -> dict[str, Published]:
             protocol=port.protocol,
             address=chosen or site.address,
             chosen=chosen is not None,
+            outbound=site.outbound,
         )
     return published
 

@@ -40,6 +40,13 @@ def describe_machine(settings: AgentSettings) -> NodeInfo:
     )
 
 
+def outbound_address(settings: AgentSettings) -> str | None:
+    try:
+        return _address_towards(settings.nats_url)
+    except CoveyError:
+        return None
+
+
 def _address_towards(nats_urls: str) -> str:
     """The local end of the route to NATS. Connecting a UDP socket sends nothing."""
     url = nats_urls.split(",")[0].strip()

@@ -18,7 +18,7 @@ from .engine_finder import EngineFinder
 from .identity import load_identity, place_of
 from .invited import check_invitation, keep_invitation, with_invitation
 from .link import Link
-from .machine import describe_machine
+from .machine import describe_machine, outbound_address
 from .settings import AgentSettings
 from .supervisor import Supervisor
 
@@ -64,6 +64,7 @@ async def run_agent(settings: AgentSettings) -> None:
             directory,
             node=node,
             address=info.address,
+            outbound=outbound_address(settings),
             region=settings.region,
             # A session begins with every report, so none is lost before there is a link.
             report=lambda report: link.report(report) if link else None,

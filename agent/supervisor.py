@@ -46,6 +46,7 @@ class Supervisor:
         address: str,
         region: str,
         report: ReportSink,
+        outbound: str | None = None,
         on_conditions: Callable[[tuple[Condition, ...]], None] = lambda _: None,
         allows: frozenset[str] = frozenset(Permission),
         best_effort: bool = False,
@@ -67,6 +68,7 @@ class Supervisor:
             site=Site(
                 node=node,
                 address=address,
+                outbound=outbound,
                 region=region,
                 task_directories=self._records.task_directories,
                 loopback_only=best_effort,

@@ -20,7 +20,7 @@ from .mounts import describe_loose, make_mount_points, mounts_of
 from .ownership import Ownership
 from .pausing import paused
 from .preflight import Preflight
-from .publishing import ALL, Publisher
+from .publishing import Publisher
 from .records import Records
 from .scratch import Scratch
 from .seeding import Seeder
@@ -123,11 +123,6 @@ class Launcher:
         container, warnings = await self._create(complete, image, host)
         user = await find_user(self._engine, container, launch.program.user or image.user)
         await self._ownership.hand_over(complete, image.id, user, host, seeded)
-        if any(port.address == ALL for port in ports):
-            warnings.append(
-                "its ports are open on all addresses, since the node's address does not name one "
-                "of the machine's; give the agent --address, or the port an address"
-            )
         warning = "; ".join(filter(None, [*warnings, describe_loose(loose)]))
         self._records.note(launch.uid, image=image.build, warning=warning)
         return container

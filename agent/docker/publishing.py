@@ -13,7 +13,6 @@ from ..ports import is_own_address, source_address
 from .engine import Engine, Refused
 from .scratch import NO_PROGRAM, Scratch
 
-ALL = ""
 _REMEMBERED = 60.0
 
 
@@ -32,15 +31,15 @@ class Publisher:
                     f"{port.address} is not an address of this node; change the port's address, "
                     "or keep the service to a node that has it"
                 )
-            addresses = [port.address] if port.chosen else await self._of_node(image, port.address)
+            addresses = [port.address] if port.chosen else await self._of_node(image, port)
             resolved += (replace(port, address=address) for address in addresses)
         return tuple(resolved)
 
-    async def _of_node(self, image: str, name: str) -> list[str]:
-        addresses = await _look_up(name)
-        if _is_own_name(name, addresses):
+    async def _of_node(self, image: str, port: Published) -> list[str]:
+        addresses = await _look_up(port.address)
+        if _is_own_name(port.address, addresses) and port.outbound:
             # A machine often knows its own name as 127.0.1.1, which tells nothing of its network.
-            return [ALL]
+            addresses = list(dict.fromkeys([*addresses, port.outbound]))
         if own := [each for each in addresses if await self._can_bind(image, each)]:
             return own
         # Behind NAT, connections come in on the address that leads out.
@@ -48,7 +47,10 @@ class Publisher:
             with suppress(OSError):
                 if await self._engine_can_bind(image, inner := source_address(address)):
                     return [inner]
-        return [ALL]
+        raise CoveyError(
+            f"the Docker Engine cannot publish a port on the node's address, {port.address}; give "
+            "the agent another --address, or the port an address, where 0.0.0.0 means all"
+        )
 
     async def _can_bind(self, image: str, address: str) -> bool:
         return is_own_address(address) or await self._engine_can_bind(image, address)

@@ -41,7 +41,7 @@ def programs():
 
 
 @contextmanager
-def image():
+def image(repository):
     folder = programs()
     root = Root(
         *(f"ENV PATH={folder}:/usr/local/bin:/usr/bin", f"ENV PGDATA={DATA}", f"VOLUME {DATA}"),
@@ -58,7 +58,7 @@ def image():
     root.copy("/usr/share/zoneinfo/UTC")
     root.copy("/usr/bin/setpriv")
     root.write("/usr/local/bin/docker-entrypoint.sh", _ENTRYPOINT)
-    name = f"localhost/covey-test-postgres:{secrets.token_hex(6)}"
+    name = f"{repository}:{secrets.token_hex(6)}"
     changes = [f"--change={each}" for each in root.instructions]
     _docker("import", *changes, "-", f"{name}-base", input=root.busybox().archive())
     try:

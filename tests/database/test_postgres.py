@@ -30,8 +30,8 @@ SILENCE = 20
 
 
 @pytest.fixture
-def image(docker_socket):
-    with postgres.image() as name:
+def image(docker_socket, registry):
+    with postgres.image(f"{registry.address}/postgres") as name:
         yield name
 
 

@@ -7,11 +7,12 @@ from pathlib import Path
 import pytest
 
 from covey.agent.docker.engine import Engine
-from covey.agent.docker.publishing import ALL, Publisher
+from covey.agent.docker.publishing import Publisher
 from covey.agent.docker.scratch import Scratch
 from covey.agent.driver import Published
 from covey.agent.launch import Site, prepare
 from covey.agent.lifecycle import Plan
+from covey.schemas import CoveyError
 from covey.schemas.base import adapter
 from covey.schemas.manifest import TaskTemplate
 from covey.schemas.protocol import Assignment
@@ -121,13 +122,18 @@ async def test_addresses_that_are_names_or_that_the_agent_cannot_see(
     publisher = Publisher(engine, Scratch(engine, busybox_image))
 
     async def bound(address):
-        port = Published(host=1, container=1, protocol="tcp", address=address)
+        port = Published(host=1, container=1, protocol="tcp", address=address, outbound="127.0.0.6")
         return [each.address for each in await publisher.resolve(busybox_image, (port,))]
 
     assert "127.0.0.1" in await bound("localhost")
-    assert await bound("127.1") == [ALL], "a name that leads to loopback tells nothing"
+    assert await bound("127.1") == ["127.0.0.1", "127.0.0.6"], (
+        "a name that leads to loopback tells nothing"
+    )
     # As for an agent in a container, on a machine behind NAT.
     monkeypatch.setattr("covey.agent.docker.publishing.is_own_address", lambda _: False)
     monkeypatch.setattr("covey.agent.docker.publishing.source_address", lambda _: "127.0.0.5")
     assert await bound("127.0.0.4") == ["127.0.0.4"]
     assert await bound("192.0.2.1") == ["127.0.0.5"]
+    monkeypatch.setattr("covey.agent.docker.publishing.source_address", lambda address: address)
+    with pytest.raises(CoveyError, match="cannot publish a port on the node's address"):
+        await bound("192.0.2.1")

@@ -88,4 +88,7 @@ def test_a_member_whose_token_is_refused_exits(cluster, ensemble):
     ensemble.assert_taken_over({1: newer})
     [failed] = [task for task in cluster.tasks("member") if task["status"]["state"] == "failed"]
     assert failed["metadata"]["uid"] == overtaken["metadata"]["uid"]
-    assert "a newer member 1 has taken over" in cluster.covey("logs", failed["metadata"]["name"]).stdout
+    assert (
+        "a newer member 1 has taken over"
+        in cluster.covey("logs", failed["metadata"]["name"]).stdout
+    )
