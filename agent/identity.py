@@ -64,6 +64,10 @@ def forget_if_removed(directory: Path) -> bool:
     return removed
 
 
+def has_identity(directory: Path) -> bool:
+    return (directory / _FILE).exists()
+
+
 def load_identity(directory: Path, node: str, join_token: str | None) -> Identity:
     """The stored identity, or a new one."""
     path = directory / _FILE

@@ -15,12 +15,13 @@ from ..bus.telemetry import serve_telemetry
 from ..schemas import CoveyError
 from .copies import disown_copied_tasks
 from .engine_finder import EngineFinder
-from .identity import load_identity, place_of
+from .identity import has_identity, load_identity, place_of
 from .invited import check_invitation, keep_invitation, with_invitation
 from .link import Link
 from .machine import describe_machine, outbound_address
 from .settings import AgentSettings
 from .supervisor import Supervisor
+from .token_request import fetch_join_token
 
 log = structlog.get_logger()
 
@@ -32,6 +33,8 @@ async def run_agent(settings: AgentSettings) -> None:
     directory = settings.agent_dir.absolute()
     with _sole_use_of(directory):
         settings = with_invitation(settings, directory)
+        if settings.fetch_join_token and not (settings.join_token or has_identity(directory)):
+            settings = settings.model_copy(update={"join_token": await fetch_join_token(settings)})
         node = settings.node_name
         identity = load_identity(directory, node, settings.join_token)
         disown_copied_tasks(directory)

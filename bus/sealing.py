@@ -22,6 +22,8 @@ from ..schemas import CoveyError
 from ..schemas.base import from_json, to_json
 
 JOIN, SEALED, CLUSTER, NOTICE = b"J", b"S", b"C", b"N"
+TOKEN = b"T"
+"""Alone, it asks for the seed's join token. The answer is this, and then the token."""
 CLUSTER_IDENTITY = "cluster/identity"
 """Its id in the store's side hash."""
 

@@ -33,6 +33,8 @@ class ControllerSettings(ControlPlaneSettings):
     """How long a node may be silent before it is down."""
     orphan_after: Timeout = timedelta(hours=24)
     """How long a task stays lost before Covey stops waiting for news of it."""
+    share_join_token: bool = False
+    """The dispatcher gives the seed's join token to any agent that can reach it over NATS."""
     task_history: Annotated[int, Field(ge=0, le=1000)] = 5
     """How many finished tasks are kept per slot."""
     events_max_age: Timeout = timedelta(hours=24)

@@ -72,7 +72,7 @@ controllers:
 # Makes Kubernetes nodes into Covey nodes. Each needs a Docker Engine, which runs the tasks.
 agent:
   enabled: false
-  # Without a Secret, an init container derives the token from the cluster's seed.
+  # Without a Secret, a new agent asks the dispatcher for the cluster's first token.
   joinToken: {existingSecret: "", key: join-token}
   dockerSocket: /var/run/docker.sock
   directory: /var/lib/covey

@@ -13,7 +13,7 @@ from ...bus.errors import Unavailable
 from ...bus.identity import cluster_identity
 from ...bus.keyring import Keyring
 from ...bus.messenger import Message, Messenger
-from ...bus.sealing import ClusterIdentity
+from ...bus.sealing import TOKEN, ClusterIdentity, JoinToken
 from ...bus.view import Change, View
 from ...schemas import Metadata, Node, NodeState, Service, ServiceVersion, Task
 from ...schemas.contents import HELD_KEYS, ContentRevision, HeldKeys, HeldKeysSpec
@@ -237,8 +237,13 @@ class Dispatcher(Controller[str]):
             self._messenger.send(subjects.to_node(self._region, node), envelope)
 
     def _from_node(self, message: Message) -> None:
-        if switchboard := self._switchboard():
-            self._admission.receive(switchboard, subjects.node_of(message.subject), message.data)
+        node, seed = subjects.node_of(message.subject), self._settings.cluster_seed
+        if message.data == TOKEN:
+            # Never the store's own token, so that a rotation still keeps machines out.
+            if seed and self._settings.share_join_token:
+                self._to_node(node, TOKEN + str(JoinToken.from_seed(seed)).encode())
+        elif switchboard := self._switchboard():
+            self._admission.receive(switchboard, node, message.data)
 
     def _from_api(self, message: Message) -> None:
         if switchboard := self._switchboard():

@@ -116,10 +116,11 @@ def test_every_variable_is_a_setting(values):
 
 
 def test_an_agent_holds_only_the_agents_password():
-    spec = pods(EVERYTHING)["covey-agent"]["spec"]
-    assert secrets_in([spec["containers"], spec["volumes"]]) == {"covey-nats-agent-password"}
+    assert secrets_in(pods(EVERYTHING)["covey-agent"]) == {"covey-nats-agent-password"}
+    assert "COVEY_SHARE_JOIN_TOKEN" in variables(pods(EVERYTHING)["covey-dispatcher"])
     given = {"agent": {"enabled": True, "joinToken": {"existingSecret": "join"}}}
     assert secrets_in(pods(given)["covey-agent"]) == {"covey-nats-agent-password", "join"}
+    assert "COVEY_SHARE_JOIN_TOKEN" not in variables(pods(given)["covey-dispatcher"])
 
 
 def test_no_pod_holds_the_authoritys_key_and_only_two_the_secrets_key():

@@ -7,12 +7,15 @@ from redis.asyncio import Redis
 
 from covey.agent.identity import Identity
 from covey.agent.link import Link
+from covey.agent.settings import AgentSettings
+from covey.agent.token_request import fetch_join_token
 from covey.api.main import run_api
 from covey.api.settings import ApiSettings
 from covey.bus import subjects
 from covey.bus.background import cancel
 from covey.bus.messenger import Message, Messenger
 from covey.bus.sealing import NOTICE, Channel, JoinToken, Unreadable, new_private_key
+from covey.bus.sealing import TOKEN as TOKEN_REQUEST
 from covey.client import Client
 from covey.controllers.main import run_controllers
 from covey.controllers.settings import ControllerSettings
@@ -178,6 +181,30 @@ async def test_rotating_the_token_keeps_out_a_removed_machine_and_disturbs_no_ot
     await cancel(*fleet.jobs[2:4])
     restarted = await fleet.join("kept", token, kept.key)
     await until(lambda: task.metadata.uid in restarted.tasks)
+
+
+@pytest.fixture
+def sharing(monkeypatch):
+    monkeypatch.setenv("COVEY_SHARE_JOIN_TOKEN", "true")
+
+
+async def test_the_dispatcher_shares_only_the_seeds_token(sharing, fleet, token):
+    settings = AgentSettings(nats_url=fleet.agent_url, node_name="a")
+    await fleet.join("a", JoinToken.parse(await fetch_join_token(settings)))
+    await fleet.client.rotate_join_token()
+    stale = JoinToken.parse(await fetch_join_token(settings))
+    await fleet.start("late", stale).refused("the join token is not valid")
+
+
+async def test_by_default_it_shares_none(fleet, token):
+    heard, asker = [], Messenger(fleet.agent_url, "asker")
+    asker.subscribe(subjects.to_node("local", "b"), lambda message: heard.append(message.data))
+    fleet.run(asker.run())
+    await fleet.join("a", token)
+    await until(asker.connected.is_set)
+    for message in (TOKEN_REQUEST, b"answered with a notice"):
+        asker.send(subjects.to_dispatcher("local", "b"), message)
+    assert await until(lambda: heard) == [NOTICE]
 
 
 async def test_a_wiped_store_with_the_same_seed_stops_no_task(fleet, token, redis_server):

@@ -1,7 +1,6 @@
 {{- if .Values.agent.enabled -}}
 {{- $agent := list . "agent" -}}
 {{- $values := .Values.agent -}}
-{{- $derived := not $values.joinToken.existingSecret -}}
 {{- $credentials := dict "NATS_AGENT_PASSWORD" "natsAgentPassword" -}}
 {{- $labels := list -}}
 {{- range $key, $value := $values.labels }}{{ $labels = append $labels (printf "%s=%s" $key $value) }}{{ end -}}
@@ -21,20 +20,6 @@ spec:
       # Tasks' ports are the node's, and the agent probes and checks them.
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
-      {{- if $derived }}
-      initContainers:
-        - name: join-token
-          {{- include "covey.container" (list . .Values.image $values.resources) | nindent 10 }}
-          command:
-            - sh
-            - -ec
-            - token=`covey node join-token --from-seed`; echo "COVEY_JOIN_TOKEN=$token" > /etc/covey/join/covey.env
-          env:
-            {{- include "covey.credential.env" (list . (dict "COVEY_CLUSTER_SEED" "clusterSeed")) | trim | nindent 12 }}
-            - {name: COVEY_REGION, value: {{ quote .Values.region }}}
-          volumeMounts:
-            - {name: join, mountPath: /etc/covey/join}
-      {{- end }}
       containers:
         - name: agent
           {{- /* It hands tasks' files to their users, and deletes what they leave. */}}
@@ -44,8 +29,8 @@ spec:
             {{- include "covey.credential.env" (list . $credentials) | trim | nindent 12 }}
             {{- include "covey.processEnv" . | nindent 12 }}
             - {name: COVEY_NATS_URL, value: {{ include "covey.natsUrl" (list . "agent" list) | quote }}}
-            {{- if $derived }}
-            - {name: COVEY_ENV_FILE, value: /etc/covey/join/covey.env}
+            {{- if not $values.joinToken.existingSecret }}
+            - {name: COVEY_FETCH_JOIN_TOKEN, value: "true"}
             {{- else }}
             - name: COVEY_JOIN_TOKEN
               valueFrom: {secretKeyRef: {name: {{ quote $values.joinToken.existingSecret }}, key: {{ quote $values.joinToken.key }}}}
@@ -68,14 +53,8 @@ spec:
           {{- include "covey.probes" (list "metrics" "http") | nindent 10 }}
           volumeMounts:
             {{- include "covey.node.mounts" . | nindent 12 }}
-            {{- if $derived }}
-            - {name: join, mountPath: /etc/covey/join, readOnly: true}
-            {{- end }}
             {{- include "covey.trust.mount" . | nindent 12 }}
       volumes:
         {{- include "covey.node.volumes" . | nindent 8 }}
-        {{- if $derived }}
-        - {name: join, emptyDir: {medium: Memory}}
-        {{- end }}
         {{- include "covey.trust.volume" . | nindent 8 }}
 {{- end }}

@@ -34,6 +34,9 @@ spec:
             - {name: COVEY_LEASE, value: {{ quote $values.lease }}}
             - {name: COVEY_NODE_TIMEOUT, value: {{ quote $values.nodeTimeout }}}
             - {name: COVEY_EVENTS_REPLICAS, value: {{ quote $.Values.nats.external.feedReplicas }}}
+            {{- if and (eq $name "dispatcher") $.Values.agent.enabled (not $.Values.agent.joinToken.existingSecret) }}
+            - {name: COVEY_SHARE_JOIN_TOKEN, value: "true"}
+            {{- end }}
             {{- range $values.env }}
             - {{ toJson . }}
             {{- end }}

@@ -1,0 +1,38 @@
+"""Asking the dispatcher for a join token, so that a node need not hold the cluster's seed."""
+
+import asyncio
+
+import structlog
+
+from ..bus import subjects
+from ..bus.background import first_to_end, wait_for_event
+from ..bus.messenger import Message, Messenger
+from ..bus.sealing import TOKEN
+from .settings import AgentSettings
+
+log = structlog.get_logger()
+
+_RETRY = 1.0
+
+
+async def fetch_join_token(settings: AgentSettings) -> str:
+    """It waits for as long as it takes. NATS lets only the control plane answer."""
+    region, node = settings.region, settings.node_name
+    messenger = Messenger(settings.nats_url, f"agent/{node}", settings.ca_file)
+    tokens, answered = list[str](), asyncio.Event()
+
+    def take(message: Message) -> None:
+        if message.data.startswith(TOKEN):
+            tokens.append(message.data.removeprefix(TOKEN).decode())
+            answered.set()
+
+    async def ask() -> None:
+        while not tokens:
+            await messenger.connected.wait()
+            messenger.send(subjects.to_dispatcher(region, node), TOKEN)
+            await wait_for_event(answered, _RETRY)
+
+    log.info("asking for a join token; the dispatcher must have COVEY_SHARE_JOIN_TOKEN")
+    messenger.subscribe(subjects.to_node(region, node), take)
+    await first_to_end(messenger.run(), ask())
+    return tokens[0]
