@@ -60,7 +60,7 @@ class DeploymentWait:
     async def _verdict(self, deployment: Deployment) -> str:
         """What to say of a deployment that is followed no further, or `No`."""
         subject, state = self._subject, deployment.status.state
-        if state in (DeploymentState.FAILED, DeploymentState.CANCELLED):
+        if state.given_up:
             raise No(await self._cause(deployment))
         service = await subject.service()
         if state is DeploymentState.SUCCESSFUL:

@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import partial
 
 from ..client import NotFound
-from ..schemas import Deployment, DeploymentState, Desired, Health, Service, Task
+from ..schemas import Deployment, Desired, Health, Service, Task
 from .evidence import output_of
 from .outcome import No, Progress
 from .patience import Patience
@@ -112,7 +112,7 @@ class Wait:
 def _stays_empty(task: Task, service: Service, deployment: Deployment) -> bool:
     """Whether a task that gave up leaves a desired slot empty, with no retry or update to come."""
     spec, rollout = task.spec, service.rollout
-    halted = deployment.status.state in (DeploymentState.FAILED, DeploymentState.CANCELLED)
+    halted = deployment.status.state.given_up
     return (
         task.metadata.owner_uid == service.metadata.uid
         and spec.desired is Desired.SHUTDOWN

@@ -19,7 +19,11 @@ class DeploymentState(StrEnum):
 
     @property
     def finished(self) -> bool:
-        return self in (self.SUCCESSFUL, self.FAILED, self.CANCELLED)
+        return self is self.SUCCESSFUL or self.given_up
+
+    @property
+    def given_up(self) -> bool:
+        return self in (self.FAILED, self.CANCELLED)
 
 
 @model

@@ -1,7 +1,7 @@
 """A task: one run of a service's template, on one node, in one slot."""
 
 from dataclasses import field
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 
 from .base import model
@@ -10,6 +10,17 @@ from .service import version_name
 
 Slot = int | str
 """A number for a replicated service, a node's name for a global one."""
+
+_UNIX_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+
+
+def epoch_at(time: datetime) -> int:
+    """The least epoch of a task that is created then."""
+    return (time - _UNIX_EPOCH) // _MICROSECOND
+
+
+def time_of(epoch: int) -> datetime:
+    return _UNIX_EPOCH + epoch * _MICROSECOND
 
 
 class Desired(StrEnum):

@@ -9,7 +9,7 @@ from itertools import count, islice
 from typing import Generic, TypeVar
 
 from ...bus.view import Change, View
-from ...schemas import Deployment, DeploymentState, Mode, Service, Task
+from ...schemas import Deployment, Mode, Service, Task
 from ...schemas.forecast import Stall
 from ...schemas.volume import Volume
 from ..deployment_watcher import DeploymentWatcher
@@ -32,7 +32,6 @@ ORCHESTRATORS: dict[Mode, Orchestrator] = {
 }
 _SCHEDULER = Scheduler()
 _WATCHER = DeploymentWatcher()
-_GIVEN_UP = (DeploymentState.FAILED, DeploymentState.CANCELLED)
 
 
 class _Queue(Generic[K]):
@@ -228,7 +227,7 @@ def _stall_in(decision: Decision, service: Service) -> Stall | None:
         if (
             isinstance(new, Deployment)
             and new.metadata.key == service.deployment_key
-            and new.status.state in _GIVEN_UP
+            and new.status.state.given_up
         ):
             return Stall(reason=new.status.reason, rolls_back=bool(new.status.rolled_back_by))
     return None

@@ -2,13 +2,13 @@
 
 from collections.abc import Container
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from ...schemas import Desired, Metadata, Node, NodeState, Task, TaskState
 from ...schemas.constraints import unmet_constraint
 from ...schemas.effects import Effect
-from ...schemas.task import Restarts, Slot, TaskSpec
+from ...schemas.task import Restarts, Slot, TaskSpec, epoch_at
 from ..rules.indexes import TasksBySlot
 from ..rules.partitions import is_fenced, replaceable_at
 from ..rules.readiness import is_confirmed, proven_at
@@ -16,8 +16,6 @@ from ..rules.standing import Standing, spec_of
 from ..rules.volumes import make_volumes
 from ..runtime.decision import Decision, Moment
 from .restarts import next_restart
-
-_UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def retire(
@@ -27,6 +25,10 @@ def retire(
     if task.wanted:
         fields |= {"retired_at": now, "retired_because": because}
     decision.update(task, spec=replace(task.spec, desired=desired, **fields))
+
+
+def may_be_at_work(task: Task) -> bool:
+    return task.status.state is TaskState.RUNNING or task.status.lost
 
 
 class SlotEditor:
@@ -70,6 +72,12 @@ class SlotEditor:
         if not (unmet or task.placement or self.belongs(task.spec.version)):
             return "its need for drivers and permissions"
         return unmet
+
+    def must_leave(self, surge: Task) -> bool:
+        """Whether a slot's second task is of no use where it is."""
+        return bool(
+            surge.status.lost or self.on_draining_node(surge) or self.broken_constraint(surge)
+        )
 
     def on_draining_node(self, task: Task) -> bool:
         return self._drain_by(task) is not None
@@ -181,7 +189,7 @@ class SlotEditor:
 
     def replace_safely(self, task: Task, version: int, because: str, **fields: Any) -> None:
         """The same, but a task that may be at work stays until its replacement is prepared."""
-        if task.status.state is not TaskState.RUNNING and not task.status.lost:
+        if not may_be_at_work(task):
             self.replace(task, version, because, **fields)
         elif not self.stays_empty(task, version):
             staging: dict[str, Any] = {"surge": True, "replaces": task.metadata.uid}
@@ -224,7 +232,7 @@ class SlotEditor:
             service=service.metadata.name,
             slot=slot if isinstance(slot, int) else None,
             node=slot if isinstance(slot, str) else None,
-            epoch=max(latest + 1, (self.now - _UNIX_EPOCH) // timedelta(microseconds=1)),
+            epoch=max(latest + 1, epoch_at(self.now)),
             version=version,
             desired=Desired.STANDBY if waits else Desired.RUNNING,
             surge=surge,

@@ -5,11 +5,11 @@ Each pass takes one step. The slot is looked at again as soon as that step has l
 
 from dataclasses import replace
 
-from ...schemas import Task, TaskState
-from ..rules.readiness import how_it_ended
+from ...schemas import Task
+from ..rules.readiness import ended_by_itself, how_it_ended
 from ..rules.standing import spec_of
 from ..rules.volumes import volumes_gone
-from .editor import SlotEditor
+from .editor import SlotEditor, may_be_at_work
 from .restarts import next_restart, stable_run
 from .staging import tend_staged
 from .surges import tend_surge
@@ -62,7 +62,7 @@ def _restart(slot: SlotEditor, task: Task) -> None:
         version = task.spec.version
     if slot.node_down:
         slot.retire(task, because)  # An orphaned global task: the slot waits for its node.
-    elif slot.gave_up and slot.gave_up.spec.replaces == task.metadata.uid:
+    elif _may_have_made_way(slot, task):
         slot.retire(task, because)  # After a restore: its replacement may have done its work.
     elif slot.standing.rolling and version == slot.standing.target != task.spec.version:
         if slot.belongs(version):
@@ -74,6 +74,11 @@ def _restart(slot: SlotEditor, task: Task) -> None:
     else:
         restarts, delay = restart
         slot.replace(task, version, because, restarts=restarts, delay=delay)
+
+
+def _may_have_made_way(slot: SlotEditor, task: Task) -> bool:
+    behind_it = slot.gave_up is not None and slot.gave_up.spec.replaces == task.metadata.uid
+    return behind_it and not ended_by_itself(task)
 
 
 def _replace_lost(slot: SlotEditor, task: Task) -> None:
@@ -92,7 +97,7 @@ def _leave_node(slot: SlotEditor, task: Task, because: str) -> None:
     version = slot.next_version(task)
     if not slot.belongs(version):
         slot.vacate(because)
-    elif task.status.state is not TaskState.RUNNING and not task.status.lost:
+    elif not may_be_at_work(task):
         slot.replace(task, version, because)
     elif slot.open and not (slot.surge or task.status.lost):
         slot.replace_safely(task, version, because)

@@ -27,7 +27,7 @@ def tend_staged(slot: SlotEditor, staged: Task) -> None:
         if slot.decision.due((staged.status.finished_at or slot.now) + delay, slot.now):
             uid = main.metadata.uid
             slot.replace(staged, version, how_it_ended(staged), restarts=restarts, replaces=uid)
-    elif staged.status.lost or slot.on_draining_node(staged) or slot.broken_constraint(staged):
+    elif slot.must_leave(staged):
         slot.retire(staged, f"it could not stay on {staged.node or staged.spec.node}")
     elif volumes_gone(slot.view, staged):
         slot.retire(staged, "its volume was deleted")

@@ -16,7 +16,7 @@ def tend_surge(slot: SlotEditor, surge: Task) -> None:
         slot.replace(surge, surge.spec.version, how_it_ended(surge), restarts=restarts, delay=delay)
     elif surge.status.lost and surge.status.lost_at is None:
         return  # Every node is silent, so it is presumed to run.
-    elif surge.status.lost or slot.on_draining_node(surge) or slot.broken_constraint(surge):
+    elif slot.must_leave(surge):
         slot.retire(surge, f"it could not stay on {surge.node or surge.spec.node}")
     elif slot.is_canary(surge):
         slot.release(surge)

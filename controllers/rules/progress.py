@@ -4,12 +4,14 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from ...schemas import Mode, Node, Task
+from ...schemas import Availability, Mode, Node, Task
 from ...schemas.deployment import DeploymentStatus
+from ...schemas.task import Cause
 from ...schemas.units import format_duration
 from ..runtime.decision import Decision, Moment
 from .census import SlotState, Trouble
 from .explain import NO_NODE_TO_TRY, describe_trouble, explain_slot, sentence, why_outdated
+from .maintenance import ClosedNodes
 from .readiness import early_failure, how_it_ended, is_confirmed, proven_at
 from .standing import SlotTest, Standing
 
@@ -54,7 +56,7 @@ def assess(
         # After an outage of the controllers, they first get a chance to move.
         deadline = max(deadline, moment.term_began + min(policy.deadline, _GRACE))
     if decision.due(deadline, now):
-        if _waits_for_a_drain(standing):
+        if _waits_for_a_drain(standing) or _waits_for_surplus(standing):
             return replace(status, progress_at=now)
         reason = f"It made no progress for {format_duration(policy.deadline)}. {_blocker(standing)}"
         return Failure(reason.strip())
@@ -68,10 +70,20 @@ def _waits_for_a_drain(standing: Standing) -> bool:
     slots = standing.slots(
         lambda s: s.paced and not (s.surge_stuck and s.surge_version == target != s.version)
     )
-    moving = (standing.census.occupants(slot).main for slot in slots)
-    return any(
-        (node := task and nodes.get(task.node or "")) and node.spec.drain_by for task in moving
-    )
+    draining = standing.view.index(ClosedNodes)[Availability.DRAINING]
+    for task in filter(None, (standing.census.occupants(slot).main for slot in slots)):
+        node = nodes.get(task.node or "")
+        parked = task.placement is None and task.status.cause is Cause.VOLUME
+        if (node and node.spec.drain_by) or (parked and draining):
+            return True
+    return False
+
+
+def _waits_for_surplus(standing: Standing) -> bool:
+    """A surplus task may hold the very room that a slot waits for, and has a deadline too."""
+    stopping = any(state.stopping for state, _ in standing.census.by_state())
+    unplaced = standing.count(lambda slot: slot.trouble is Trouble.UNPLACEABLE)
+    return bool(unplaced and (standing.surplus() or stopping))
 
 
 def _failure(standing: Standing) -> Failure | None:

@@ -160,7 +160,7 @@ def _remembered(federation: Federation, here: str, state: State) -> Step | None:
     said = federation.ledger.reports.get(here)
     if said is None or _rank(said.state) <= _rank(state):
         return None
-    if said.state in (State.FAILED, State.CANCELLED):
+    if said.state.given_up:
         return Step(Event.FAIL if said.state is State.FAILED else Event.CANCEL, said.reason)
     if state is State.PENDING:
         return Step(Event.START)

@@ -14,8 +14,10 @@ from .occasion import Occasion
 from .versions import spec_changes, version_spec
 
 
-def same_release(one: ServiceVersion, other: ServiceVersion) -> bool:
+def same_release(view: View, one: ServiceVersion, other: ServiceVersion) -> bool:
     """Whether two versions differ in nothing but their secrets."""
+    if builds_differ(view, one, other):
+        return False
     return one.spec == other.spec and _configs(one.contents) == _configs(other.contents)
 
 
@@ -27,7 +29,7 @@ def contents_to_restore(
     Configs return with the spec that they were written for. A secret may have been changed because
     it leaked, so it returns only where secrets are all that there is to roll back.
     """
-    if same_release(leaving, earlier) and not keep_secrets:
+    if same_release(view, leaving, earlier) and not keep_secrets:
         return earlier.contents
     current = newest(view, earlier.metadata.namespace, earlier.spec)
     return earlier.contents | {key: now for key, now in current.items() if is_secret(key)}
@@ -68,6 +70,11 @@ def _last_good_with(view: View, service: Service, spec: ServiceSpec) -> ServiceV
 
 def builds_of(view: View, version: ServiceVersion | None) -> ImagePins | None:
     return view.get(ImagePins, version.metadata.key) if version else None
+
+
+def builds_differ(view: View, one: ServiceVersion | None, other: ServiceVersion | None) -> bool:
+    ours, theirs = builds_of(view, one), builds_of(view, other)
+    return ours is not None and theirs is not None and ours.spec != theirs.spec
 
 
 def builds_to_keep(

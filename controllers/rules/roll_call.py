@@ -7,19 +7,18 @@ heard, a `RollCall` keeps the scheduler from starting a slot on the wrong data, 
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 
 from ...bus.view import View
 from ...schemas import Metadata, Node, NodeState
 from ...schemas.inventory import ROLL_CALL, HeldVolume, Inventory, RollCall, RollCallSpec
 from ...schemas.metadata import object_key
 from ...schemas.names import check_name
-from ...schemas.task import Slot
+from ...schemas.task import Slot, epoch_at, time_of
 from ...schemas.volume import RemovedVolume, Volume, VolumeSpec
 from ..runtime.decision import Decision
 from .volumes import VolumesBySlot, mark_removed, new_volume, tasks_given
 
-_UNIX_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 _UID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")
 
 Claims = dict[tuple[str, Slot], dict[str, list[HeldVolume]]]
@@ -81,7 +80,7 @@ def label_of(volume: Volume) -> HeldVolume:
         service=spec.service,
         slot=spec.slot,
         name=spec.name,
-        epoch=((metadata.created_at or _UNIX_EPOCH) - _UNIX_EPOCH) // _MICROSECOND,
+        epoch=epoch_at(metadata.created_at) if metadata.created_at else 0,
     )
 
 
@@ -196,5 +195,5 @@ def _recovered(held: HeldVolume, node: str, now: datetime) -> Volume:
     spec = VolumeSpec(
         service=held.service, slot=held.slot, name=held.name, node=node, recovered=True
     )
-    made = _UNIX_EPOCH + min(held.epoch, (now - _UNIX_EPOCH) // _MICROSECOND) * _MICROSECOND
+    made = time_of(min(held.epoch, epoch_at(now)))
     return new_volume(spec, held.namespace, held.uid, made)

@@ -26,7 +26,14 @@ from .contents import Pins, choose_pins, hold, newest, objection
 from .occasion import Occasion
 from .partitions import is_fenced
 from .replicas import with_count, with_default_count, with_live_count
-from .reuse import builds_of, builds_to_keep, contents_to_keep, restored_version, retries_dead_build
+from .reuse import (
+    builds_differ,
+    builds_of,
+    builds_to_keep,
+    contents_to_keep,
+    restored_version,
+    retries_dead_build,
+)
 from .versions import effect_between, version_spec
 
 
@@ -203,6 +210,8 @@ def put_into_effect(
         restarted_in = view.all(ServiceVersion)[
             service.version_key(occasion.rollback_to)
         ].restarted_in
+    if succeeded and builds_differ(view, restored, leaving):
+        restarted_in = number  # The spec may be the same, but the tasks run another build.
     is_new = number != service.rollout.version
     idle = previous.status.untried and not service.spec.replicas
     service = _amend(service, decision, wanted.labels, spec, rollout)
@@ -273,7 +282,7 @@ def _check_alone(view: View, service: Service) -> None:
 
 def _gave_up(view: View, service: Service) -> bool:
     state = current_deployment(view, service).status.state
-    return state in (DeploymentState.FAILED, DeploymentState.CANCELLED)
+    return state.given_up
 
 
 def _needs_version(view: View, service: Service, spec: ServiceSpec, region: str | None) -> bool:

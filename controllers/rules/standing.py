@@ -40,14 +40,13 @@ class Standing:
     @property
     def given_up(self) -> bool:
         """An abort counts from when it is asked for, however slow the watcher is."""
-        ended = (DeploymentState.FAILED, DeploymentState.CANCELLED)
-        return self.deployment.status.state in ended or self.deployment.spec.aborted
+        return self.deployment.status.state.given_up or self.deployment.spec.aborted
 
     @property
     def failing(self) -> bool:
         """The target has failed, and the watcher, which may be slow or dead, has yet to act."""
-        over = self.deployment.status.state.finished
-        return not over and early_failure(self.view, self.service) is not None
+        judged = self.deployment.status.state is DeploymentState.RUNNING
+        return judged and early_failure(self.view, self.service) is not None
 
     @property
     def held_up(self) -> bool:

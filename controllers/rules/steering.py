@@ -76,7 +76,7 @@ def _last_good_other(view: View, service: Service) -> int | None:
         if version is None or (version.spec, version.contents) == (current.spec, current.contents):
             continue
         # The rollback has just kept the new secrets, and an undo after it does not give them up.
-        if not (deployment.spec.new_secrets and same_release(version, current)):
+        if not (deployment.spec.new_secrets and same_release(view, version, current)):
             return number
     return None
 

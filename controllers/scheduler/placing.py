@@ -74,7 +74,7 @@ def _place_staged(
     view: View, key: QueueKey, needs: Needs, queue: Queue, decision: Decision, moment: Moment
 ) -> Queue:
     """Place each staged task as if its predecessor had ended. Returns a queue of the others."""
-    others = Queue()
+    others, detailed = Queue(), DETAILED_SLOTS
     with view.supposing() as keep:
         for turn, task in [(turn, queue.wanted[turn]) for turn in queue.turns]:
             if decision.full:
@@ -87,9 +87,11 @@ def _place_staged(
             with view.supposing() as suppose:
                 ended = replace(earlier.status, state=TaskState.STOPPED)
                 suppose(Change(earlier, replace(earlier, status=ended)))
-                _place(view, key, needs, alone, decision, moment)
+                _place(view, key, needs, alone, decision, moment, detailed)
             for change in decision.changes[written:]:
                 keep(change)
+            if detailed and view.all(Task)[task.metadata.key].placement is None:
+                detailed -= 1
     return others
 
 
@@ -101,7 +103,13 @@ def _room_giver(view: View, task: Task) -> Task | None:
 
 
 def _place(
-    view: View, key: QueueKey, needs: Needs, queue: Queue, decision: Decision, moment: Moment
+    view: View,
+    key: QueueKey,
+    needs: Needs,
+    queue: Queue,
+    decision: Decision,
+    moment: Moment,
+    detailed: int = DETAILED_SLOTS,
 ) -> None:
     service = queue.wanted[queue.turns[0]].service_key
     draft = Draft(view, service, needs, key.node)
@@ -135,7 +143,7 @@ def _place(
     if ranking.best():
         verdicts = ((task, _held_back_by(task, predecessors, ranking)) for task in held_back)
     else:
-        verdicts = _verdicts(queue, placed, diagnose(draft, eligible))
+        verdicts = _verdicts(queue, placed, diagnose(draft, eligible), detailed)
     for task, (cause, reason) in verdicts:
         if decision.full:
             return
@@ -177,9 +185,11 @@ def _held_back_by(task: Task, predecessors: Predecessors, ranking: Ranking) -> V
     return behind(max(in_the_way, key=lambda other: other.spec.epoch))
 
 
-def _verdicts(queue: Queue, placed: set[Turn], found: Diagnosis) -> Iterator[tuple[Task, Verdict]]:
+def _verdicts(
+    queue: Queue, placed: set[Turn], found: Diagnosis, detailed: int
+) -> Iterator[tuple[Task, Verdict]]:
     """The lowest slots get the numbers. The others keep what they have, while it is true."""
-    first = list(islice((turn for turn in queue.turns if turn not in placed), DETAILED_SLOTS))
+    first = list(islice((turn for turn in queue.turns if turn not in placed), detailed))
     for turn in first:
         yield queue.wanted[turn], found.detailed
     for verdict, tasks in queue.by_verdict.items():

@@ -120,3 +120,15 @@ def test_a_staged_task_is_not_run_again_if_it_may_have_done_its_work(handed_over
     restored(world)
     world.wait("1m")
     assert (2 in {task.spec.version for task in world.live()}) is not handed_over
+
+
+def test_a_task_that_outlives_the_restore_keeps_its_restart_policy():
+    world = World(nodes=2)
+    world.deploy(restart={"when": "on-failure"}, task=VOLUME)
+    node = world.task(1).node
+    world.cut_off(node)
+    restored(world)
+    world.reconnect(node)
+    world.crash(1)
+    world.wait("1m")
+    assert world.status().health == "healthy"

@@ -4,6 +4,7 @@ import pytest
 
 from covey.controllers.rules.why import findings
 from covey.controllers.scheduler.occupancy import Rooms
+from tests.regions.simulated import Regions
 from tests.support.world import World
 
 VOLUME = {"volumes": [{"name": "data", "path": "data"}]}
@@ -226,3 +227,46 @@ def test_tasks_with_volumes_are_drained_at_the_pace_of_an_update(world):
         world.set_availability(name, "active")
     world.wait("6s")
     assert (min(ready), world.status().health) == (2, "healthy")
+
+
+def test_an_update_waits_for_a_drained_volume_and_then_goes_on(world):
+    world.deploy(replicas=3, task=VOLUME)
+    drained = world.task(1).node
+    world.drain(drained)
+    world.apply(replicas=3, command="new", task=VOLUME)
+    world.wait("2h")
+    assert (world.deployment().spec.version, world.status().ready) == (2, 2)
+    world.set_availability(drained, "active")
+    world.wait("1m")
+    assert (world.versions(), world.status().health) == ([2, 2, 2], "healthy")
+
+
+def test_a_version_is_not_blamed_for_the_port_that_a_surplus_task_holds():
+    world, task = World(nodes=2), {"ports": {"http": {"host": 80}}}
+    world.deploy(replicas=2, task=task)
+    world.delete_node(world.task(1).node)
+    world.deploy(replicas=1, command="new", task=task)
+    assert world.versions() == [2]
+
+
+def test_only_the_first_blocked_replacements_quote_the_free_room(world):
+    world.deploy(replicas=6)
+    world.apply(replicas=6, task={"resources": {"memory": "512Gi"}}, update={"parallelism": 6})
+    quoting = ["the most free" in task.status.reason for task in world.surges()]
+    assert quoting == [True] * 3 + [False] * 3
+
+
+def test_a_lost_task_is_replaced_in_a_region_that_waits_for_others():
+    regions = Regions(("east", "west"))
+    east = regions["east"]
+    east.add_node("node-2")
+    regions.deploy(spec={"replicas": 2})
+    regions.cut.add("west")
+    regions.apply(command="two", spec={"replicas": 2})
+    regions.run("2m")
+    for _ in range(2):
+        east.crash(1)
+        east.wait("3s")
+    east.cut_off(east.task(2).node)
+    east.wait("1m")
+    assert (east.deployment().status.state, east.status().ready) == ("blocked", 2)

@@ -8,7 +8,7 @@ from covey.controllers.rules import rollouts
 from covey.schemas import ServiceVersion
 from covey.schemas.service import ImagePins, ImagePinsSpec
 from tests.secrets.objects import uses
-from tests.secrets.test_rolling import set_secret
+from tests.secrets.test_rolling import in_use, set_secret
 from tests.support.objects import manifest
 from tests.support.world import World
 
@@ -121,3 +121,30 @@ def test_a_restart_does_not_release_a_version_that_is_held_by_a_pause():
     world.rollout("resume")
     world.wait("1m")
     assert world.versions() == [3, 3, 3]
+
+
+def restarted_on_a_moved_tag(task):
+    world = World(drivers=("process", "docker"))
+    first_secret = set_secret(world)
+    world.fleet.tags["app"] = "app@sha256:a"
+    world.deploy(replicas=2, task=task | {"image": "app"})
+    world.fleet.tags["app"] = "app@sha256:b"
+    world.rollout("restart")
+    return world, first_secret
+
+
+def test_undoing_a_moved_tag_brings_back_the_earlier_build():
+    world, _ = restarted_on_a_moved_tag({})
+    world.wait("1m")
+    world.rollout("undo", to=1)
+    world.wait("1m")
+    assert [task.status.images for task in world.live()] == [{"app": "app@sha256:a"}] * 2
+
+
+def test_a_bad_build_does_not_bring_back_a_rotated_secret():
+    world, leaked = restarted_on_a_moved_tag(uses("db"))
+    set_secret(world)
+    world.run_until(lambda: 3 in world.versions())
+    world.exit(next(task for task in world.live() if task.spec.version == 3))
+    world.wait("5m")
+    assert (world.status().health, leaked in in_use(world)) == ("healthy", False)

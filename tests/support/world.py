@@ -69,6 +69,8 @@ class Fleet(Controller):
         self.silent_since = {}
         self.rejecting = set()
         self.faulty = set()
+        self.tags = {}
+        """The build that each image's name leads to. While it is empty, no image is pinned."""
         self.started = []
         self.fencing = Fencing(lambda: 0, float("-inf"))
 
@@ -82,7 +84,12 @@ class Fleet(Controller):
             template = view.get(ServiceVersion, assignment.spec_key).spec.task
             check = template.check and template.check.command
             command = _CHECKS.get(check) or next(iter(template.command), "")
-            session.reports[uid] = self._act(key, assignment, command, session.reports.get(uid))
+            last = session.reports.get(uid)
+            report = self._act(key, assignment, command, last)
+            if self.tags and template.image and not report.images:
+                found = {template.image: self.tags[template.image]}
+                report = replace(report, images=assignment.images or found)
+            session.reports[uid] = report
         decision = record_presence(view, session, moment)
         if not decision.changes:
             confirm_readiness(view, key, moment.now, decision, moment.now)
