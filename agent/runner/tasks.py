@@ -247,6 +247,7 @@ class Tasks:
         self._finish(uid)
 
     def _on_gone(self, uid: str) -> None:
+        self._children.reap()  # The program's exit status may still be waiting in a zombie.
         guarded(self._own.pop(uid).output.close)
         self._finish(uid)
 

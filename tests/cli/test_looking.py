@@ -56,7 +56,7 @@ def test_logs_name_the_task_only_when_there_are_several(covey, cluster):
     script = r"seq 20000; printf '\033[31mred\033[0m\tand \033[2J\n'; exec sleep 600"
     assert covey("apply", "-f", "-", input=manifest(script=script, replicas=2)).code == 0
     tasks = sorted(cluster.running("web"), key=lambda task: task["spec"]["slot"])
-    names, last = [task["metadata"]["name"] for task in tasks], "red\tand \\x1b[2J"
+    names, last = [task["metadata"]["name"] for task in tasks], "\x1b[31mred\x1b[0m\tand \x1b[2J"
     expected = [f"{name} | {last}" for name in names]
     eventually(lambda: covey("logs", "web", "--tail", 1).out.splitlines() == expected)
     assert covey("logs", names[0]).out.splitlines() == [*map(str, range(1, 20001)), last]

@@ -178,7 +178,8 @@ def test_alarms_conditions_and_a_staged_task_are_shown(api, page, visit):
     api.alarms = [{"type": "cloned", "message": f"Node n{n}: {HOSTILE}"} for n in range(3)]
     visit()
     expect(page.locator(".notices p")).to_contain_text([f"{HOSTILE} The same goes for 2 more"])
-    expect(page.get_by_role("row", name="web").get_by_role("cell", name="7")).to_be_visible()
+    row = page.get_by_role("row", name="web")
+    expect(row.get_by_role("cell", name="7", exact=True)).to_be_visible()
     page.get_by_role("link", name="web").click()
     expect(page.locator(".slot")).to_have_text(["1✓v1◇v2"])
     expect(page.get_by_role("row", name="web-1-v2")).to_contain_text("staged")

@@ -23,9 +23,10 @@ def test_history_and_directories_stay_bounded_through_thousands_of_failures(star
     eventually(lambda: f"{replicas} of {replicas} replicas ended" in reason(cluster), timeout=150)
     spent = [t["spec"]["restarts"]["attempts"] for t in cluster.tasks("web") if t["spec"]["gaveUp"]]
     assert spent == [attempts] * replicas
-    eventually(lambda: len(cluster.tasks("web")) == replicas * 5)
+    kept = replicas * 5 + 1  # Also the task that failed the deployment.
+    eventually(lambda: len(cluster.tasks("web")) == kept)
     directories = cluster.directory / "regions/local/nodes/node-1/tasks"
-    eventually(lambda: len(list(directories.iterdir())) == replicas * 5)
+    eventually(lambda: len(list(directories.iterdir())) == kept)
 
 
 def reason(cluster):
