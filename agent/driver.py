@@ -14,6 +14,7 @@ from ..schemas.protocol import LogPage, LogQuery
 from ..schemas.task import Cause
 
 CONTAINER_TASK_DIR = "/covey/task"
+DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 class DriverUnavailable(CoveyError):

@@ -1,6 +1,7 @@
 """Files that must get through a power cut or a full disk. The runner uses this too."""
 
 import os
+import sys
 from pathlib import Path
 
 from .runner.files import replace_file
@@ -15,6 +16,32 @@ def sync_directory(directory: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def sync_file_system(directory: Path) -> None:
+    """Sync the one that holds this directory. Another may be slow, or a dead network mount."""
+    if sys.platform != "linux":
+        os.sync()
+        return
+    import ctypes
+
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    finally:
+        os.close(descriptor)
+
+
+def write_synced(path: Path, content: bytes) -> None:
+    """Even after a power cut, the file is the old one or the new. Only its owner can read it."""
+    draft = path.with_name(f".{path.name}")
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file)
+    draft.replace(path)
+    sync_directory(path.parent)
 
 
 def rewrite_file(path: Path, text: bytes) -> None:

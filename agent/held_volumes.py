@@ -15,7 +15,7 @@ from ..schemas.base import from_json, to_json
 from ..schemas.inventory import HeldVolume, Inventory, VolumeOrders
 from ..schemas.protocol import Assignment
 from ..schemas.task import Cause
-from .durable import sync_directory
+from .durable import sync_directory, write_synced
 from .lifecycle import Record
 from .records import usable_uid
 
@@ -154,12 +154,5 @@ def _make_directory(path: Path, mode: int) -> None:
 
 
 def _write(path: Path, data: bytes) -> None:
-    """Even after a power cut, the file is the old one or the new."""
     _make_directory(path.parent, 0o700)
-    draft = path.with_name(f".{path.name}")
-    with draft.open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file)
-    draft.replace(path)
-    sync_directory(path.parent)
+    write_synced(path, data)

@@ -1,7 +1,6 @@
 """What a node remembers of itself: its name, its key, and the cluster that it joined."""
 
 import hashlib
-import os
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from pydantic import ValidationError
 from ..bus.sealing import JoinToken, new_private_key
 from ..schemas import CoveyError
 from ..schemas.base import from_json, model, to_json
-from .durable import sync_directory
+from .durable import write_synced
 from .runner.processes import process_table
 
 _FILE = "identity.json"
@@ -32,17 +31,7 @@ class Identity:
         return JoinToken.parse(self.join_token)
 
     def save(self, directory: Path) -> None:
-        write_secret(directory / _FILE, to_json(self))
-
-
-def write_secret(path: Path, content: bytes) -> None:
-    draft = path.with_name(f"{path.name}.new")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
-    sync_directory(path.parent)
+        write_synced(directory / _FILE, to_json(self))
 
 
 def place_of(directory: Path) -> str:

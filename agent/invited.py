@@ -8,7 +8,8 @@ from ..bus.invitation import NodeInvitation
 from ..bus.tls import with_authority_of
 from ..schemas import CoveyError
 from ..schemas.base import from_json, model, to_json
-from .identity import Identity, write_secret
+from .durable import write_synced
+from .identity import Identity
 from .settings import AgentSettings
 
 _FILE = "invitation.json"
@@ -53,7 +54,7 @@ def keep_invitation(settings: AgentSettings, directory: Path) -> None:
         name = settings.node_name if "node_name" in settings.model_fields_set else None
         kept = _Kept(invitation=settings.join, name=name)
         if kept != _read(directory / _FILE):
-            write_secret(directory / _FILE, to_json(kept))
+            write_synced(directory / _FILE, to_json(kept))
 
 
 def _read(path: Path) -> _Kept | None:

@@ -22,6 +22,7 @@ from .runner.files import RunnerFiles
 from .runner.state import READ_ONLY
 
 _START_ATTEMPTS = 5
+_SUCCESSOR_RETRY = 1.0
 
 
 class ProcessDriver:
@@ -31,6 +32,7 @@ class ProcessDriver:
         self._base = base_environment(os.environ)
         self._current = RunnerClient(directory, _START_ATTEMPTS)
         self._runners = [self._current]
+        self._unopened = RunnerFiles(directory)
 
     @property
     def enforces_limits(self) -> bool:
@@ -43,9 +45,15 @@ class ProcessDriver:
     async def open(self, changed: Callable[[str], None]) -> None:
         files, self._runners = RunnerFiles(self._directory), list[RunnerClient]()
         while not self._runners or self._runners[-1].outdated or files.root.exists():
-            self._runners.append(await self._open_runner(files))
+            try:
+                self._runners.append(await self._open_runner(files))
+            except OSError:
+                if not self._runners:
+                    raise
+                break  # On a full disk, the earlier runner's tasks must still be managed.
             files = files.successor
-        self._current = next(runner for runner in self._runners if not runner.outdated)
+        self._unopened = files
+        self._current = next((r for r in self._runners if not r.outdated), self._runners[-1])
         while self._runners[-1] is not self._current and not self._runners[-1].uids():
             await self._runners.pop().retire(forget=True)
         for runner in self._runners:
@@ -61,7 +69,19 @@ class ProcessDriver:
         return runner
 
     async def run(self) -> None:
-        await first_to_end(*(runner.run() for runner in self._runners))
+        await first_to_end(*(runner.run() for runner in self._runners), self._run_late_successor())
+
+    async def _run_late_successor(self) -> None:
+        while self._current.outdated:
+            await asyncio.sleep(_SUCCESSOR_RETRY)
+            try:
+                successor = await self._open_runner(self._unopened)
+            except OSError:
+                continue
+            successor.changed, self._current = self._current.changed, successor
+            self._runners.append(successor)
+            await successor.run()
+        await asyncio.Future()
 
     def uids(self) -> Iterable[str]:
         return [uid for runner in self._runners for uid in runner.uids()]

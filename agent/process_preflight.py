@@ -9,6 +9,7 @@ import stat
 import subprocess
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from .driver import Launch, Unstartable
 from .process_terms import limits_of
@@ -135,6 +136,8 @@ class _Place:
     def _may_execute(self, path: str) -> bool:
         if not (user := self._user):
             return os.access(path, os.X_OK)
+        if any(not link.own and Path(path).is_relative_to(link.source) for link in self._links):
+            return True  # The task is given a way through the directories above its host paths.
         # Only the kernel knows all that counts, such as ACLs and the directories above.
         test = ("/bin/sh", "-c", 'test -x "$0"', path)
         done = subprocess.run(

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..schemas.manifest import Program, Stop
 from ..schemas.task import Cause
-from .driver import End, Launch, Mount, Observation
+from .driver import DEFAULT_PATH, End, Launch, Mount, Observation
 from .process_attached import exit_code
 from .runner.directory import Link
 from .runner.state import Run
@@ -19,13 +19,12 @@ _INHERITED = frozenset(
     | {"SSL_CERT_FILE", "SSL_CERT_DIR"}
 )
 _PERSONAL = frozenset({"HOME", "USER", "LOGNAME", "TMPDIR"})
-_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 def base_environment(own: Mapping[str, str]) -> dict[str, str]:
     """What a task inherits. It is a list of what may pass, so that no credential does."""
     kept = {name: own[name] for name in own if name in _INHERITED or name.startswith("LC_")}
-    return {"PATH": _DEFAULT_PATH, "HOME": os.path.expanduser("~"), "LANG": "C.UTF-8"} | kept
+    return {"PATH": DEFAULT_PATH, "HOME": os.path.expanduser("~"), "LANG": "C.UTF-8"} | kept
 
 
 def start_order(launch: Launch, base: Mapping[str, str], *, best_effort: bool) -> Message:

@@ -184,6 +184,8 @@ async def run_check(
     except DriverUnavailable:
         raise
     except CoveyError as error:
+        if "is paused" in str(error):  # For a moment, while another container is started.
+            raise DriverUnavailable(str(error)) from error
         return str(error)
     finally:
         await execution.close()

@@ -6,7 +6,7 @@ import secrets
 from contextlib import suppress
 from pathlib import Path
 
-from ..durable import sync_directory
+from ..durable import write_synced
 from ..runner.files import replace_file
 
 OWNER_LABEL, UID_LABEL = "covey.agent", "covey.uid"
@@ -32,14 +32,9 @@ class DockerFiles:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.records.mkdir(exist_ok=True)
         self.signalled.mkdir(exist_ok=True)
-        for directory in (self.paused, self.handed, self.image_access):
-            with suppress(OSError):  # On a full disk, the containers must still be found.
-                directory.mkdir()
         if not (self._owner.exists() and self.owner()):
-            replace_file(self._owner, secrets.token_hex(16).encode())
-            with self._owner.open("ab") as file:
-                os.fsync(file)  # Without it, no container could be found again.
-            sync_directory(self.root)
+            # Without it, no container could be found again.
+            write_synced(self._owner, secrets.token_hex(16).encode())
         address = os.fsencode(socket.absolute())
         if not (self.socket.exists() and self.socket.read_bytes() == address):
             replace_file(self.socket, address)

@@ -19,12 +19,14 @@ class ImageAccess:
     def restrict(self, name: str) -> None:
         """Make a repository, or an image's id, private."""
         if not (fact := self._fact("private", name)).exists():
+            self._directory.mkdir(exist_ok=True)
             fact.touch()
             sync_directory(self._directory)
 
     def grant(self, namespace: str, found: Json) -> None:
         # On a full disk the registry is asked again next time.
         with suppress(OSError):
+            self._directory.mkdir(exist_ok=True)
             self._fact("granted", namespace, found["Id"]).touch()
 
     def allows(self, namespace: str, found: Json) -> bool:

@@ -18,7 +18,7 @@ from .image_volumes import ImageVolumes
 from .images import Image, Images, Progress
 from .mounts import describe_loose, make_mount_points, mounts_of
 from .ownership import Ownership
-from .pausing import paused
+from .pausing import Stillness
 from .preflight import Preflight
 from .publishing import Publisher
 from .records import Records
@@ -48,6 +48,7 @@ class Launcher:
         self._volumes = ImageVolumes(engine, scratch)
         self._seeder = Seeder(engine, scratch)
         self._ownership = Ownership(engine, scratch, files.handed)
+        self._stillness = Stillness(engine, files)
         self._turns = asyncio.Semaphore(_STARTS_AT_ONCE)
 
     async def close(self) -> None:
@@ -95,26 +96,29 @@ class Launcher:
         image = await self.images.get(launch, progress)
         host = Host.of(await self._engine.info())
         nested, _ = await self._volumes.sort(launch, image)
-        # A program that is running could swap a directory for a link before the Engine mounts it.
-        in_use = not (host.rootless or all(each.outer.first for each in nested))
-        others = self._records.containers_beside(uid) if in_use else []
-        async with paused(self._engine, self._files, others):
+        exposed = [] if host.rootless else [each.outer for each in nested]
+        if not all(mount.own and mount.first for mount in exposed):
+            await self._await_lease(launch, progress)  # Nothing stays paused for that.
+        async with self._stillness.of_writers(exposed, self._records.containers_beside(uid)):
             async with self._turns:
                 container = await self._assemble(launch, image, host)
                 if not launch.leased or self._fence.valid(uid):
                     await self._start(launch, container, image)
                     return
-            progress("waiting for a lease from the control plane")
-            while not self._fence.valid(uid):  # noqa: ASYNC110
-                await asyncio.sleep(LEASE_POLL)
+            await self._await_lease(launch, progress)
             await self._start(launch, container, image)
+
+    async def _await_lease(self, launch: Launch, progress: Progress) -> None:
+        while launch.leased and not self._fence.valid(launch.uid):
+            progress("waiting for a lease from the control plane")
+            await asyncio.sleep(LEASE_POLL)
 
     async def _assemble(self, launch: Launch, image: Image, host: Host) -> str:
         """Create the container, and make ready all that it mounts."""
         launch.directory.mkdir(parents=True, exist_ok=True)
         directory, *given = mounts_of(launch)
         nested, loose = await self._volumes.sort(launch, image)
-        await self.rescuer.rescue({each.outer.source for each in nested})
+        await self.rescuer.rescue({each.source for each in given if each.source.is_dir()})
         seeded = [each.source for each in given if await self._seeder.seed_volume(image.id, each)]
         kept = [await self._seeder.keep(image.id, each) for each in nested]
         make_mount_points([directory, *given, *kept], host.first_id)

@@ -1,5 +1,6 @@
 """Handing what Covey made for a container to the user that it runs as."""
 
+import hashlib
 import io
 import os
 import stat
@@ -45,7 +46,11 @@ class Ownership:
         elif paths := [path for path in (*files, *volumes) if path.stat().st_uid != uid]:
             await self._give_through_engine(image, paths, user)
         for path in volumes if user.uid else ():
-            (self._handed / path.name).write_text(str(path.stat().st_uid))
+            self._handed.mkdir(exist_ok=True)
+            self._note(path).write_text(str(path.stat().st_uid))
+
+    def _note(self, volume: Path) -> Path:
+        return self._handed / hashlib.sha256(os.fsencode(volume)).hexdigest()
 
     def _takes(self, volume: Mount, user: User, host: Host, *, seeded: bool) -> bool:
         """A volume is never taken from a user that an image or another program chose."""
@@ -56,7 +61,7 @@ class Ownership:
             return owner == os.geteuid() and host.first_id[0] != 0
         if owner in (0, os.geteuid(), host.on_node(0), host.on_node(user.uid)):
             return True
-        note = self._handed / volume.source.name
+        note = self._note(volume.source)
         return volume.first and (seeded or (note.exists() and note.read_text() == str(owner)))
 
     async def _give_through_engine(self, image: str, paths: Sequence[Path], user: User) -> None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ...bus.background import cancel
 from ...schemas.errors import CoveyError
-from ..driver import Launch
+from ..driver import DEFAULT_PATH, Launch
 from .engine import Engine, Json, Refused
 from .image_files import ImageFiles
 from .images import Image
@@ -18,7 +18,6 @@ from .scratch import Scratch
 from .spec import program_spec
 from .users import USER_FILES, find_user
 
-_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _MADE_AT_START = ("/proc", "/dev", "/sys", "/sbin/docker-init")
 _GO_DIRECTORY, _EXECUTABLE = 1 << 31, 0o111
 _REMEMBERED = 256
@@ -75,8 +74,10 @@ async def _check_program(
     files: ImageFiles, program: str, config: Json, mounted: Sequence[str]
 ) -> None:
     variables: list[str] = config["Env"] or []
-    path = next((each[5:] for each in variables if each.startswith("PATH=")), _DEFAULT_PATH)
+    path = next((each[5:] for each in variables if each.startswith("PATH=")), DEFAULT_PATH)
     folders = [""] if "/" in program else path.split(":")
+    if any(".." in each.split("/") for each in (program, *folders)):
+        return  # Where that leads depends on the links before it.
     places = [
         posixpath.normpath(posixpath.join("/", config["WorkingDir"], folder, program))
         for folder in folders

@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from .engine import NOT_FOUND, Engine, EngineError, Json, Refused
+from .engine import NOT_FOUND, Engine, EngineError, Json, Refused, Unreachable
 from .files import OWNER_LABEL, owned_by
 
 _LABEL = "covey.scratch"
@@ -22,6 +22,8 @@ class Scratch:
         self._engine, self._owner = engine, owner
         self._run = secrets.token_hex(8)
         self._swept = False
+        self._left: set[str] = set()
+        """Those that the Engine was not there to remove."""
 
     @asynccontextmanager
     async def container(self, image: str, spec: Json) -> AsyncGenerator[str]:
@@ -35,7 +37,15 @@ class Scratch:
             yield (await asyncio.shield(creating))["Id"]
         finally:
             with suppress(EngineError):
-                await self._engine.discard((await creating)["Id"])
+                await self._discard((await creating)["Id"])
+
+    async def _discard(self, container: str) -> None:
+        due, self._left = [*self._left, container], set()
+        for each in due:
+            try:
+                await self._engine.discard(each)
+            except Unreachable:
+                self._left.add(each)
 
     async def _sweep(self) -> None:
         """Remove those that an earlier agent left."""

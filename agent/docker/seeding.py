@@ -9,14 +9,19 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from glob import escape
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+
+import psutil
 
 from ...schemas.errors import CoveyError
 from ..driver import Mount
+from ..durable import sync_directory, sync_file_system
 from .engine import Engine
 from .image_files import ImageFiles
 from .mounts import Nested
 from .scratch import Scratch, bind
+
+_MOST_LINKS = 40
 
 
 def is_vacant(path: Path) -> bool:
@@ -31,7 +36,7 @@ def is_vacant(path: Path) -> bool:
 @asynccontextmanager
 async def drafted(path: Path) -> AsyncGenerator[Path]:
     """A directory to fill, which then takes the place of a vacant `path`: whole, or not at all."""
-    if await asyncio.to_thread(path.is_mount):  # A disk of its own cannot be renamed over.
+    if await asyncio.to_thread(_is_mount_point, path):  # A disk of its own cannot be renamed over.
         yield path
         return
     prefix = f".covey-draft-{path.name}~"
@@ -47,13 +52,19 @@ async def drafted(path: Path) -> AsyncGenerator[Path]:
         await asyncio.to_thread(shutil.rmtree, draft, ignore_errors=True)
 
 
+def _is_mount_point(path: Path) -> bool:
+    """`Path.is_mount` misses a bind mount from the same file system."""
+    return any(each.mountpoint == str(path) for each in psutil.disk_partitions(all=True))
+
+
 def _commit(draft: Path, path: Path, blank: tuple[int, int, int]) -> None:
     if not is_vacant(draft):
-        os.sync()
+        sync_file_system(draft.parent)
     elif _attributes(draft) == blank and path.exists():
         return
     try:
         draft.rename(path)  # The kernel refuses if `path` holds anything.
+        sync_directory(path.parent)
     except OSError as error:
         if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
             raise
@@ -66,10 +77,19 @@ def _attributes(path: Path) -> tuple[int, int, int]:
 
 def source_of(nested: Nested) -> Path:
     """Where it is on the node. A container can write links there, so none may lead outside."""
-    outer = nested.outer.source.resolve()
-    path = (outer / nested.relative).resolve()
-    if not path.is_relative_to(outer):
-        raise _leads_out(nested)
+    path = outer = nested.outer.source.resolve()
+    names, links = list(nested.relative.parts), 0
+    while names:
+        name = names.pop(0)
+        if os.path.islink(path / name):
+            target, links = PurePosixPath(os.readlink(path / name)), links + 1
+            if target.is_relative_to(nested.outer.target):  # It is in the container's terms.
+                path, target = outer, target.relative_to(nested.outer.target)
+            names[:0] = target.parts  # Any other absolute one begins with the node's root.
+        else:
+            path = path.parent if name == ".." else path / name
+        if links > _MOST_LINKS or not path.is_relative_to(outer):
+            raise _leads_out(nested)
     return path
 
 

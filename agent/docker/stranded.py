@@ -6,7 +6,7 @@ where it belongs once they have ended, and the anonymous volume is then left for
 
 import asyncio
 from collections.abc import Collection
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import structlog
 
@@ -19,6 +19,8 @@ from .scratch import Scratch, bind
 from .seeding import drafted, is_vacant, source_of
 
 log = structlog.get_logger()
+
+_DATA = "/covey/data"
 
 
 def stranded_in(container: Json) -> list[Nested]:
@@ -78,15 +80,18 @@ class Rescuer:
             return
         log.info("copying data out of an anonymous volume", inside=nested.target, to=str(path))
         async with drafted(path) as draft:
-            mounts = [bind(draft, f"/covey/{PurePosixPath(nested.target).name}")]
-            spec = {"HostConfig": {"Mounts": mounts}}
-            route = f"/containers/{container['Id']}/archive"
+            # The container itself cannot be read once a file that it mounted has been withdrawn.
+            name = next(m["Name"] for m in container["Mounts"] if m["Destination"] == nested.target)
+            old = {"Type": "volume", "Source": name, "Target": _DATA}
+            old |= {"VolumeOptions": {"NoCopy": True}}
+            image, scratch = container["ImageID"], self._scratch.container
             async with (
-                self._scratch.container(container["ImageID"], spec) as scratch,
-                engine.stream("GET", route, path=nested.target) as archive,
+                scratch(image, {"HostConfig": {"Mounts": [old]}}) as reader,
+                scratch(image, {"HostConfig": {"Mounts": [bind(draft, _DATA)]}}) as writer,
+                engine.stream("GET", f"/containers/{reader}/archive", path=_DATA) as archive,
             ):
                 await engine.upload(
-                    f"/containers/{scratch}/archive", archive.pieces(), path="/covey"
+                    f"/containers/{writer}/archive", archive.pieces(), path="/covey"
                 )
 
 

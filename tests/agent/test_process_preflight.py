@@ -134,3 +134,13 @@ def test_what_cannot_be_enforced_is_refused_unless_best_effort(tmp_path, needed,
     check(launch, best_effort=True)
     with pytest.raises(Unstartable, match="cannot be enforced"):
         check(launch, enforces=["cpu"])
+
+
+@needs_root
+def test_a_command_in_a_host_path_under_a_closed_directory_is_not_refused(node_files):
+    node_files.chmod(0o700)
+    volumes, command = (VolumeUse(host=str(node_files), path="app"),), [str(node_files / "good")]
+    with pytest.raises(Unstartable, match="permission denied"):
+        check_launch(launch_of(node_files, command, user="nobody"), {}, (), best_effort=False)
+    launch = launch_of(node_files, command, user="nobody", volumes=volumes)
+    check_launch(launch, {}, (), best_effort=False)

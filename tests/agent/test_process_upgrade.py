@@ -1,11 +1,13 @@
 """A runner from before an upgrade keeps its tasks, and gets no new ones."""
 
 import asyncio
+import errno
 from datetime import timedelta
 
 import psutil
 
 from covey.agent.driver import End
+from covey.agent.process_driver import ProcessDriver
 from covey.agent.process_runner import RunnerClient
 from covey.agent.runner.control import runner_pid, stop_runner
 from covey.agent.runner.files import RunnerFiles
@@ -73,3 +75,22 @@ async def test_stopping_the_node_stops_both_runners(processes, monkeypatch):
     await asyncio.to_thread(stop_runner, processes.directory)
     assert not any(map(alive, pids))
     await processes.open()
+
+
+async def test_with_no_room_for_a_successor_the_tasks_are_managed_until_there_is(
+    processes, monkeypatch
+):
+    successor = RunnerFiles(processes.directory).successor.agent_directory
+    full, open_runner = [True], ProcessDriver._open_runner
+
+    async def opening(files):
+        if full and files.agent_directory == successor:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return await open_runner(files)
+
+    monkeypatch.setattr(ProcessDriver, "_open_runner", staticmethod(opening))
+    await upgrade_with_a_task(processes, monkeypatch)
+    assert alive(processes.driver.observe("old").pid)
+    full.clear()
+    await until(lambda: not processes.driver._current.outdated)
+    assert psutil.Process((await processes.running("new")).pid).ppid() == runner_pid(successor)

@@ -17,6 +17,7 @@ def test_apply_says_what_blocks_a_replacement_while_the_old_task_runs_on(covey, 
 def test_apply_says_that_a_new_check_is_failing_and_what_it_printed(covey):
     assert covey("apply", "-f", "-", input=manifest()).code == 0
     check = {"command": ["sh", "-c", "echo no such db; exit 2"], "interval": "1s", "failures": 5}
+    check["startPeriod"] = "1s"
     edited = covey("apply", "-f", "-", input=manifest(task={"check": check}))
     assert edited.code == 3
     assert "has yet to take version 2: the new check failed" in edited.out

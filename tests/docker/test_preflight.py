@@ -13,7 +13,7 @@ from covey.agent.driver import Mount, Published, Unstartable
 from covey.schemas.manifest import Capabilities, Resources
 from covey.schemas.task import Cause
 from tests.docker.test_containers import containers_of
-from tests.support.docker import built_image, engine_client, file, link
+from tests.support.docker import built_image, engine_client, file, folder, link
 
 FILES = {
     "usr/share/passwd": file("root:x:0:0::/:\napp:x:1234:2345::/:\n"),
@@ -111,3 +111,11 @@ async def test_an_id_is_run_where_the_node_has_it_and_the_tag_elsewhere(rig, ima
 )
 def test_a_node_s_faults_are_told_from_a_version_s(error, cause):
     assert cause_of(error) is cause
+
+
+async def test_a_command_above_a_linked_directory_is_not_refused(rig):
+    files = {"opt/release/1": folder(), "opt/release/run": file("", 0o755)}
+    with built_image(
+        rig.socket, "WORKDIR /app", files=files | {"app": link("/opt/release/1")}
+    ) as name:
+        assert await preflight(rig, program={"image": name}, command=("../run",))

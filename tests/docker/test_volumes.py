@@ -1,15 +1,20 @@
 """Volumes, and the `VOLUME`s and files that an image has at their paths."""
 
+import subprocess
 from pathlib import Path
 
 import pytest
 
+from covey.agent.docker.launcher import Launcher
 from covey.agent.docker.mounts import sort_volumes
 from covey.agent.docker.seeding import drafted
 from covey.agent.driver import End, Mount
+from tests.agent.processes import needs_root
 from tests.docker.earlier import earlier_container
+from tests.docker.test_containers import containers_of
 from tests.drivers.rig import FOREVER, NOW
 from tests.support.docker import built_image, file, folder, link
+from tests.support.waiting import until
 
 DATABASE = {
     "db": link("var/lib/db"),
@@ -163,3 +168,64 @@ async def test_mount_points_within_mounts_are_made_first(rig, volume):
         Mount(source=key, target="/data/key", read_only=True),
     )
     assert await rig.output("a", "cat $SHARED/etc/key /data/key", mounts=mounts) == ["sesame"] * 2
+
+
+async def test_that_data_comes_home_after_a_secret_was_withdrawn_and_to_any_image(
+    rig, database, volume
+):
+    (secret := rig.directory / "secret").write_text("sesame")
+    command = ["sh", "-c", "echo rows > /var/lib/db/data/table"]
+    await rig.close()
+    with earlier_container(rig, "old", database, command, {"/var/lib/db": volume, "/key": secret}):
+        await rig.open()
+        await rig.gone("old")
+        secret.unlink()
+        mounts = (Mount(source=volume, target="/var/lib/db"),)
+        assert await rig.output("new", "cat /var/lib/db/data/table", mounts=mounts) == ["rows"]
+
+
+async def test_a_declared_volume_may_be_an_absolute_link_within_its_volume(rig, volume):
+    files = {"db": folder(), "db/v1": folder(), "db/data": link("/db/v1")}
+    with built_image(rig.socket, "VOLUME /db/data", files=files) as image:
+        await rig.output("a", "touch /db/data/table", **using(image, volume, "/db"))
+    assert (volume / "v1/table").exists()
+
+
+async def test_each_volume_remembers_its_own_user(rig, volume):
+    (other := volume.with_name("v2")).mkdir()
+    with built_image(rig.socket, "VOLUME /db/data", files={"db/data": folder()}) as image:
+        for source, user in [(volume, "1000"), (other, "2000"), (volume, "1001")]:
+            said = await rig.output(
+                user, "stat -c %u /db/data", **using(image, source, "/db", user)
+            )
+            assert said == [user]
+
+
+@needs_root
+async def test_a_volume_that_is_a_bind_mount_is_filled_in_place(rig, database, volume):
+    (disk := rig.directory / "disk").mkdir()
+    subprocess.run(["mount", "--bind", disk, volume], check=True)
+    try:
+        await rig.output("a", "true", **using(database, volume))
+    finally:
+        subprocess.run(["umount", volume], check=True)
+    assert (disk / "seed").read_text() == "from the image\n"
+
+
+async def test_whatever_shares_a_host_path_is_still_while_a_directory_in_it_is_mounted(
+    rig, database, volume, monkeypatch
+):
+    def states():
+        return [each["State"] for each in containers_of(rig) if each["State"] != "created"]
+
+    async def create(*arguments):
+        seen.append(states())
+        return await original(*arguments)
+
+    shared, seen, original = using(database, volume, own=False), [], Launcher._create
+    rig.driver.start(rig.launch("one", f"echo up; {FOREVER}", **shared))
+    await rig.logged("one", "up")
+    monkeypatch.setattr(Launcher, "_create", create)
+    await rig.output("two", "true", **shared)
+    assert seen == [["paused"]]
+    await until(lambda: sorted(states()) == ["exited", "running"])
