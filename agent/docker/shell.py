@@ -70,6 +70,7 @@ end() {
     echo $((status & 127 ? 128 + (status & 127) : status >> 8))
   fi
   kill -TERM $1; kill -CONT $1
+  [ $1 = $top ] || while runs $1; do sleep 0.05; done
 }
 find_shell 1 && kill -0 $top && echo found && end $top
 """
