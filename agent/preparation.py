@@ -137,6 +137,8 @@ class Preparation:
                 if driver := around.drivers.of(record, part):
                     programs.append((part, driver, launch))
             for port in self.held_ports(plan) if order.prepare else ():
+                if port.number in (order.ceded_ports or ()):
+                    continue
                 if not around.succession.will_free(record, port):
                     return lifecycle.refused(record, port)
             preflight.want(job)

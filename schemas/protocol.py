@@ -56,6 +56,8 @@ class Assignment:
     prepare: bool = False
     """Do all that can be done short of starting it, and report `prepared` or a failure. Its slot's
     earlier task may still be running. It never stops a task that has started."""
+    ceded_ports: tuple[int, ...] | None = None
+    """Those that it takes over from its predecessor on another node of the same machine."""
     images: dict[str, str] | None = None
     """What its version's images are pinned to, in the form of `Report.images`."""
     awaits_images: bool = False

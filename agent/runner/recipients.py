@@ -1,7 +1,7 @@
 """Which of a task's processes get its stop signal, and when.
 
 As in a container, the signal is for the program, which ends its own workers. Three things are added
-so that nothing is killed unwarned. A shell passes no signal on, so the commands that it runs get it
+so that nothing is killed unwarned. A shell with no trap passes no signal on, so its commands get it
 too. A process gets it once it has lost its parent. And a filter with no handler, as in
 `serve | tee log`, waits for the others, since its end would break their output.
 """
@@ -20,9 +20,10 @@ def due_for_signal(members: Mapping[int, Member], signalled: Collection[int]) ->
     def reached(pid: int) -> bool:
         # What a shell starts once it has had the signal is its way of stopping.
         parent = members[pid].parent
-        return parent not in members or (
-            members[parent].is_shell and parent not in signalled and reached(parent)
-        )
+        if parent not in members:
+            return True
+        passes_on = members[parent].is_shell and not members[parent].catches
+        return passes_on and parent not in signalled and reached(parent)
 
     due = {pid for pid in members if pid not in signalled and reached(pid)}
     filters = {pid for pid in members if members[pid].reads_pipe and not members[pid].catches}

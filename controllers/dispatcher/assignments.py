@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ...bus.view import View
-from ...schemas import Desired, ServiceSpec, ServiceVersion, Task, TaskState
+from ...schemas import Desired, Node, ServiceSpec, ServiceVersion, Task, TaskState
 from ...schemas.base import to_json
 from ...schemas.node import Tenure
 from ...schemas.protocol import Assignment, Report, Update
 from ...schemas.task import TaskSpec
-from ..rules.indexes import TasksByNode
+from ..rules.indexes import TasksByNode, TasksBySlot
 from .fencing import Fencing
 from .pinning import pins_of
 
@@ -26,6 +26,7 @@ class _Terms(NamedTuple):
     run: bool
     prepare: bool
     started_before: bool
+    ceded_ports: tuple[int, ...] | None
     images: dict[str, str] | None
     awaits_images: bool
 
@@ -46,6 +47,19 @@ def _assignment(task: Task, terms: _Terms) -> Assignment:
         restarted=spec.restarts is not None and spec.restarts.streak > 0,
         **terms._asdict(),
     )
+
+
+def _ceded_ports(view: View, task: Task) -> tuple[int, ...] | None:
+    """Nodes with one address share a machine, as under `covey dev`."""
+    if not ((own := task.placement) and own.ports):
+        return None
+    earlier = view.index(TasksBySlot)[task.service_key, task.slot].get(task.spec.replaces or "")
+    if not (earlier and (held := earlier.placement) and held.node != own.node):
+        return None
+    here, there = view.get(Node, own.node), view.get(Node, held.node)
+    if not (here and there and here.status.address == there.status.address):
+        return None
+    return tuple(port for port in own.ports.values() if port in held.ports.values()) or None
 
 
 class Assignments:
@@ -77,6 +91,7 @@ class Assignments:
                 wanted and not waits and task.spec.desired is Desired.RUNNING,
                 waits,
                 unrecorded and not waits,
+                _ceded_ports(view, task) if task.staged else None,
                 *(pins_of(view, task) if wanted else (None, False)),
             )
             if not made or made[0] is not task.spec or made[1] != terms:

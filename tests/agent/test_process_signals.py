@@ -61,3 +61,16 @@ async def test_the_program_has_one_signal_and_its_grace_and_ends_its_own_worker(
     assert await processes.lines("a") == ["signals 1 worker 0"]
     assert not (shared / "next").exists()
     assert seen.exit_code == 7 or "|" in script
+
+
+async def test_a_script_with_a_trap_gets_the_signal_alone(processes):
+    (shared := processes.shared).mkdir(parents=True)
+    script = "sleep 300 & trap 'sleep 0.3; kill $! && echo alive; exit 0' TERM; touch up; wait"
+    (shared / "wrapper").write_text(script)
+    command, stop = ("/bin/sh", "-c", "true && sh wrapper; true"), Stop(grace=timedelta(minutes=5))
+    processes.driver.start(
+        Launch(uid="a", command=command, env={}, directory=shared, stop=stop, leased=False)
+    )
+    await until((shared / "up").exists)
+    processes.driver.stop("a", timedelta())
+    assert ((await processes.gone("a")).exit_code, await processes.lines("a")) == (0, ["alive"])

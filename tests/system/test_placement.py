@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import sys
 from collections import Counter
 from datetime import datetime, timedelta
 from itertools import pairwise
@@ -185,3 +186,15 @@ def test_a_changed_spec_replaces_every_process(cluster):
     after = processes(cluster.wait_healthy("web"))
     assert [process.cmdline() for process in after.values()] == [["sleep", "601"]] * 3
     assert not any(process.is_running() for process in before.values())
+
+
+def test_a_fixed_port_passes_between_two_nodes_of_one_machine(cluster, free_port):
+    listen = (
+        "import os, socket; socket.create_server(('', int(os.environ['COVEY_PORT_P']))).accept()"
+    )
+    task = {"command": [sys.executable, "-c", listen], "ports": {"p": {"host": free_port()}}}
+    for node in ("node-1", "node-2"):
+        placement = {"constraints": [f"node.name == {node}"]}
+        cluster.apply("web", task=task, placement=placement, update={"minHealthy": "1s"})
+        cluster.covey("rollout", "status", "web")
+        assert [each["placement"]["node"] for each in cluster.running("web")] == [node]
