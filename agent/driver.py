@@ -85,6 +85,12 @@ class Launch:
     pinned_image: str | None = None
     """The build to run in place of `program.image`, as `Driver.preflight` names builds."""
 
+    @property
+    def check_program(self) -> str | None:
+        """What its check looks for on the PATH. One with a path may be made as the task runs."""
+        command = self.program.check and self.program.check.command
+        return command[0] if command and "/" not in command[0] else None
+
 
 class End(StrEnum):
     UNSTARTABLE = "unstartable"

@@ -1,7 +1,7 @@
 """All that comes before a task's programs start: admission, the preflight, and their launches."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..schemas.abilities import drivers_needed, granted, permissions_needed
 from ..schemas.contents import Contents, keys_used, spoken
@@ -134,6 +134,8 @@ class Preparation:
                     launch = prepare(around.site, plan, part, self.contents, mounts)
                 except Unstartable as error:
                     return self._failed(record, part, error)
+                if not order.prepare:  # With no task to protect, a check gets its chance.
+                    launch = replace(launch, program=replace(launch.program, check=None))
                 if driver := around.drivers.of(record, part):
                     programs.append((part, driver, launch))
             for port in self.held_ports(plan) if order.prepare else ():

@@ -40,6 +40,8 @@ def check_launch(
         place = _Place(launch, links, user if user and users.must_switch(user) else None, env)
         place.check_directory()
         place.check_command()
+        if launch.check_program:
+            place.check_program(launch.check_program)
     except users.Unstartable as error:
         raise Unstartable(str(error)) from None
 
@@ -72,16 +74,16 @@ class _Place:
         match self._launch.command:
             case ("/bin/sh", "-c", script) if found := _FIRST_WORD.fullmatch(script):
                 try:
-                    self._check(found[1])
+                    self.check_program(found[1])
                 except users.Unstartable:
                     if not _is_shell_word(found[1]):
                         raise
             case (word, *_):
-                self._check(word)
+                self.check_program(word)
             case _:
                 raise users.Unstartable("there is no command to run")
 
-    def _check(self, word: str) -> None:
+    def check_program(self, word: str) -> None:
         folders = [""] if "/" in word else self._search_path
         telling = None
         for folder in folders:

@@ -49,6 +49,7 @@ def _record(
         deployment=deployment and deployment.metadata.name,
         state=deployment and deployment.status.state,
         reason=deployment.status.reason if deployment else "",
+        untried=deployment is not None and deployment.status.untried,
         rollback_to=deployment and deployment.spec.rollback_to,
         restart=version.restarted_in == number,
         compared_with=before and before.metadata.generation,

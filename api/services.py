@@ -9,9 +9,11 @@ from pydantic import Field
 
 from ..bus.view import View
 from ..controllers.rules import rollouts
+from ..controllers.rules.alarms import alarms
+from ..controllers.rules.outages import strangers
 from ..controllers.rules.volume_changes import volumes_changed
 from ..controllers.runtime.decision import Decision, Moment
-from ..schemas import Manifest, Service
+from ..schemas import Manifest, Node, Service
 from ..schemas.api import Applied, ApplyAnswer, Outcome, ScaleRequest
 from ..schemas.federation import Federation
 from ..schemas.reader import MAX_REPLICAS, InvalidManifest, Problem
@@ -122,6 +124,9 @@ def admitted(
         sender.require_reading(manifest.metadata.namespace)
     if sender.grant.namespaces and (attempt := next(trespasses(view, manifests, sender.grant), "")):
         raise sender.forbidden(attempt)
+    if strangers(view).store_lost and not view.all(Node):
+        # Nothing could run, and a restore needs a store with no services.
+        raise rollouts.NotAllowed(alarms(view)[0].message)
     check_names(view, here, manifests, skip)
     for manifest in manifests:
         if not manifest.spec.multiregion:

@@ -18,7 +18,7 @@ def history_table(records: Sequence[VersionRecord]) -> str:
             record.version,
             record.created_at and record.created_at.astimezone().isoformat(timespec="seconds"),
             record.changed_by,
-            record.state,
+            "untried" if record.untried else record.state,
             _summary(record),
         )
         for record in records

@@ -209,7 +209,8 @@ def _notes(forecast: Forecast) -> Iterator[str]:
         then = "wait for `covey rollout promote`" if forecast.needs_promotion else "follow unasked"
         yield f"{first} first, and the rest {then}."
     if forecast.deferred:
-        yield f"{counted(forecast.deferred, 'task')} on cordoned or down nodes would follow later."
+        tasks = counted(forecast.deferred, "task")
+        yield f"{tasks} on nodes that are cordoned, down or out of disk space would follow later."
     if forecast.hurried:
         yield "The dry run moved the later tasks many at a time, so a tight fit may differ."
 

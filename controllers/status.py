@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from ..bus.view import Change, View
-from ..schemas import Deployment, Health, Mode, Node, Service, ServiceVersion, Task
-from ..schemas.service import ServiceStatus
+from ..schemas import Deployment, DeploymentState, Health, Mode, Node, Service, ServiceVersion, Task
+from ..schemas.service import ImagePins, ServiceStatus
 from .rules.explain import NO_NODE_TO_TRY, describe_trouble, why_outdated
 from .rules.faults import describe_faults, describe_kept_tasks
 from .rules.restart_count import count_restarts
@@ -17,7 +17,7 @@ from .runtime.decision import Decision, Moment
 
 class StatusController(Controller[str]):
     name = "status"
-    watches = (Service, ServiceVersion, Deployment, Task, Node)
+    watches = (Service, ServiceVersion, ImagePins, Deployment, Task, Node)
 
     def keys(self, view: View) -> Iterable[str]:
         return view.all(Service)
@@ -63,6 +63,8 @@ def service_status(standing: Standing, now: datetime) -> ServiceStatus:
 def _health(standing: Standing, desired: int, ready: int, up_to_date: int) -> tuple[Health, str]:
     whole = ready == up_to_date == desired and not standing.unrunnable
     problem = "" if whole else describe_trouble(standing) or why_outdated(standing)
+    if not (whole or problem):
+        problem = _failed_to_start(standing)
     faults = describe_faults(standing) if desired else ""
     if problem or faults:
         serving = ready or standing.surplus() or not problem
@@ -75,6 +77,15 @@ def _health(standing: Standing, desired: int, ready: int, up_to_date: int) -> tu
     if standing.count(lambda slot: slot.version != standing.target):
         return Health.PROGRESSING, _stage(standing)
     return Health.PROGRESSING, f"Starting {desired - ready} of {desired}."
+
+
+def _failed_to_start(standing: Standing) -> str:
+    """A task that is still starting after its deployment has failed is not on its way."""
+    status = standing.deployment.status
+    starting = standing.count(lambda slot: slot.version == standing.target and not slot.ready)
+    if starting and status.state is DeploymentState.FAILED:
+        return f"The deployment of version {standing.target} failed. {status.reason}"
+    return ""
 
 
 def _stage(standing: Standing) -> str:

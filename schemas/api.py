@@ -112,6 +112,8 @@ class VersionRecord:
     """Null once it has been collected, and then so are `state` and `rollbackTo`."""
     state: DeploymentState | None
     reason: str
+    untried: bool = False
+    """It succeeded with no task to run."""
     rollback_to: int | None
     restart: bool
     """Whether `rollout restart` made it."""

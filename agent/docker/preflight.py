@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 from ...bus.background import cancel
 from ...schemas.errors import CoveyError
@@ -13,7 +14,7 @@ from ..driver import DEFAULT_PATH, Launch
 from .engine import Engine, Json, Refused
 from .image_files import ImageFiles
 from .images import Image
-from .mounts import mounts_of
+from .mounts import inside, mounts_of
 from .scratch import Scratch
 from .spec import program_spec
 from .users import USER_FILES, find_user
@@ -37,10 +38,13 @@ class Preflight:
         spec = program_spec(replace(launch, command=launch.command[:1], program=program))
         spec["Env"] = [f"PATH={launch.env['PATH']}"] if "PATH" in launch.env else []
         mounted = [*_MADE_AT_START, *(mount.target for mount in mounts_of(launch))]
-        key = json.dumps([image.id, spec, mounted])
+        volumes = [inside(use.path) for use in launch.program.volumes if use.name]
+        key = json.dumps([image.id, spec, mounted, volumes, launch.check_program])
         trial = self._trials.pop(key, None)
         if trial is None or (trial.done() and (trial.cancelled() or trial.exception())):
-            trial = asyncio.create_task(self._try(image, spec, mounted))
+            trial = asyncio.create_task(
+                self._try(image, spec, mounted, volumes, launch.check_program)
+            )
             trial.add_done_callback(lambda done: done.cancelled() or done.exception())
         self._trials[key] = trial
         if len(self._trials) > _REMEMBERED:
@@ -50,7 +54,14 @@ class Preflight:
     async def close(self) -> None:
         await cancel(*(trial for trial in self._trials.values() if not trial.done()))
 
-    async def _try(self, image: Image, spec: Json, mounted: Sequence[str]) -> None:
+    async def _try(
+        self,
+        image: Image,
+        spec: Json,
+        mounted: Sequence[str],
+        volumes: Sequence[str],
+        check: str | None,
+    ) -> None:
         async with self._scratch.container(image.id, spec) as container:
             made = await self._engine.call("GET", f"/containers/{container}/json")
             files = ImageFiles(self._engine, container)
@@ -60,7 +71,17 @@ class Preflight:
                 if not await _any_mounted(files, USER_FILES, mounted):
                     raise
             with suppress(Refused):  # What the Engine cannot tell is left to the start.
-                await _check_program(files, made["Path"], made["Config"], mounted)
+                for program in filter(None, (made["Path"], check)):
+                    await _check_program(files, program, made["Config"], mounted)
+                for path in volumes:
+                    await _check_mount_point(files, path, mounted)
+
+
+async def _check_mount_point(files: ImageFiles, path: str, mounted: Sequence[str]) -> None:
+    mode = await files.mode(path)
+    hidden = any(PurePosixPath(each) in PurePosixPath(path).parents for each in mounted)
+    if mode is not None and not (mode & _GO_DIRECTORY or hidden):
+        raise CoveyError(f"a volume cannot be mounted at {path}, which is a file in the image")
 
 
 async def _any_mounted(files: ImageFiles, paths: Iterable[str], mounted: Sequence[str]) -> bool:

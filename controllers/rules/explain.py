@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from ...schemas import DeploymentState, Mode, Node, Task
-from ...schemas.task import Slot
+from ...schemas.task import Cause, Slot
 from .census import SlotState, Trouble
 from .eligibility import EligibleNodes, Requirements
 from .partitions import is_fenced, replaceable_at
@@ -115,10 +115,18 @@ def why_outdated(standing: Standing) -> str:
             return sentence(f"{short}: {kept}: {task.rejection.reason}")
     stuck = standing.slots(lambda slot: slot.surge_stuck and slot.surge_version == target)
     if outdated and (slot := next(stuck, None)) is not None:
-        return f"{short}: the new task of slot {slot} is held up. {explain_slot(standing, slot)}"
+        story = f"{explain_slot(standing, slot)} {_start_first_advice(standing, slot)}".strip()
+        return f"{short}: the new task of slot {slot} is held up. {story}"
     if outdated and outdated == standing.count_excused(is_outdated):
         return f"{short}: their nodes are cordoned, down or out of disk space."
     return ""
+
+
+def _start_first_advice(standing: Standing, slot: Slot) -> str:
+    surge = standing.census.occupants(slot).surge
+    crowded = surge and not surge.staged and surge.status.cause in (Cause.PORT, Cause.MAX_PER_NODE)
+    advice = "It must fit beside the old tasks, unless the update is stop-first, with no canaries."
+    return advice if crowded else ""
 
 
 def _why_unrunnable(standing: Standing) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ...bus.view import Index
 from ...schemas import Task, TaskState
+from ...schemas.service import ImagePins
 from .explain import explain_slot, sentence
 from .standing import Standing
 
@@ -61,13 +62,21 @@ def _mixed_builds(standing: Standing) -> Iterator[str]:
     counts = standing.view.index(BuildsByVersion).counts.get(key, Counter[tuple[str, str]]())
     builds: dict[str, list[str]] = {}
     for (image, build), count in sorted(counts.items()):
-        builds.setdefault(image, []).append(f"{count} of {build.rpartition(':')[2][:12]}")
+        builds.setdefault(image, []).append(f"{count} of {_short(build)}")
+    pins = standing.view.get(ImagePins, key)
     for image, found in builds.items():
+        pinned = pins and pins.spec.images.get(image)
         if len(found) > 1:
-            yield (
-                f"Its tasks run {len(found)} different builds of {image} ({', '.join(found)}). "
-                "Give every node the same one, or use a registry; then `covey rollout restart`."
-            )
+            mix = f"Its tasks run {len(found)} different builds of {image} ({', '.join(found)})."
+        elif pinned and (image, pinned) not in counts:
+            mix = f"Its tasks run another build of {image} than it first ran, {_short(pinned)}."
+        else:
+            continue
+        yield f"{mix} Give all nodes the same one, or use a registry; then `covey rollout restart`."
+
+
+def _short(build: str) -> str:
+    return build.rpartition(":")[2][:12]
 
 
 def _old_values(standing: Standing) -> Iterator[str]:

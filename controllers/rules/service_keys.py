@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from ...bus.view import Change, Grouping, View
 from ...schemas import Deployment, Mode, Node, Service, Task
+from ...schemas.metadata import object_key
+from ...schemas.service import ImagePins
 
 
 class ServicesByMode(Grouping[Mode, Service]):
@@ -29,6 +31,8 @@ def services_affected(view: View, change: Change) -> Iterable[str]:
     match change.obj:
         case Task() | Deployment() as obj:
             return (obj.service_key,)
+        case ImagePins(metadata=metadata) if metadata.owner:
+            return (object_key(metadata.namespace, metadata.owner.name),)
         case Service() as service if not only_status_changed(change):
             return (service.metadata.key,)
         case Node() if change.new is None:

@@ -83,6 +83,8 @@ def _missing(standing: Standing, slot: Slot, now: datetime) -> Finding:
     if main and (at := main.spec.not_before) and at > now:
         wait = timedelta(seconds=round((at - now).total_seconds()) or 1)
         text += f" The next try is in {format_duration(wait)}, at {clock(at)}."
+    elif gave_up and not main and standing.is_spent(gave_up.spec.spent, standing.launch_version):
+        text += " To run it again, apply that version's manifest."
     elif gave_up and not main:
         text += " Apply the manifest again to retry it."
     failing = not main or main.finished or (main.spec.restarts and main.spec.restarts.streak)

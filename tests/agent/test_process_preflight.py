@@ -5,7 +5,7 @@ import pytest
 
 from covey.agent.driver import End, Launch, Unstartable
 from covey.agent.process_preflight import check_launch
-from covey.schemas.manifest import ContentUse, Program, Resources, Stop, VolumeUse
+from covey.schemas.manifest import Check, ContentUse, Program, Resources, Stop, VolumeUse
 from tests.agent.processes import needs_root, processes
 
 __all__ = ["processes"]
@@ -144,3 +144,13 @@ def test_a_command_in_a_host_path_under_a_closed_directory_is_not_refused(node_f
         check_launch(launch_of(node_files, command, user="nobody"), {}, (), best_effort=False)
     launch = launch_of(node_files, command, user="nobody", volumes=volumes)
     check_launch(launch, {}, (), best_effort=False)
+
+
+def test_a_check_s_program_is_looked_for_unless_it_has_a_path(tmp_path):
+    def try_check(program):
+        launch = launch_of(tmp_path, ["true"], check=Check(command=(program,)))
+        check_launch(launch, {}, (), best_effort=False)
+
+    try_check("./made-at-start")
+    with pytest.raises(Unstartable, match="command not found: pg_isreddy"):
+        try_check("pg_isreddy")

@@ -108,3 +108,31 @@ def test_two_builds_under_one_version_are_reported():
         world.report(task, replace(last, images={"web:1": f"sha256:{build * 64}"}))
     assert world.status().health == "degraded"
     assert "2 different builds of web:1" in world.status().reason
+
+
+def test_a_build_other_than_the_pinned_one_is_reported():
+    world = World(drivers=("docker",))
+    world.fleet.tags["app"] = "sha256:first"
+    world.deploy(task={"image": "app"})
+    task = world.task(1)
+    last = world.fleet.sessions[task.node].reports[task.metadata.uid]
+    world.report(task, replace(last, images={"app": "sha256:second"}))
+    assert (world.status().health, "another build" in world.status().reason) == ("degraded", True)
+
+
+def test_a_crash_loop_fails_a_deployment_that_is_under_way(world):
+    world.deploy(replicas=6)
+    world.apply(replicas=6, command="lasts-8s")
+    for _ in range(2):
+        world.wait("8s")
+        world.crash(1)
+    assert "crashed twice in a row" in world.deployment(version=2).status.reason
+    world.wait("1m")
+    assert (world.deployment().spec.rollback_to, world.status().health) == (1, "healthy")
+
+
+def test_a_first_version_that_never_turns_ready_is_down_once_its_deployment_fails(world):
+    world.apply(command="unready")
+    assert world.status().health == "progressing"
+    world.wait("11m")
+    assert (world.status().health, "no progress" in world.status().reason) == ("down", True)

@@ -10,7 +10,7 @@ from covey.agent.docker.engine import Refused
 from covey.agent.docker.images import PullFailed
 from covey.agent.docker.states import cause_of
 from covey.agent.driver import Mount, Published, Unstartable
-from covey.schemas.manifest import Capabilities, Resources
+from covey.schemas.manifest import Capabilities, Check, Resources, VolumeUse
 from covey.schemas.task import Cause
 from tests.docker.test_containers import containers_of
 from tests.support.docker import built_image, engine_client, file, folder, link
@@ -42,6 +42,10 @@ async def test_what_cannot_start_is_found_and_nothing_is_left(rig, image):
         "cannot run ./sh: No such file": {"program": {"entrypoint": ("./sh",)}},
         "cannot run /opt/notes: Permission denied": {"command": ("/opt/notes",)},
         "cannot run sh: No such file": {"env": {"PATH": "/opt"}},
+        "cannot run pg_isreddy: No such": {"program": {"check": Check(command=("pg_isreddy",))}},
+        "/opt/notes, which is a file": {
+            "program": {"volumes": (VolumeUse(name="d", path="/opt/notes"),)}
+        },
         "6MB": {"program": {"limits": Resources(memory=1024 * 1024)}},
         "CAP_FLY": {"program": {"capabilities": Capabilities(drop=("FLY",))}},
         "192.0.2.1 is not an address of this node": {"ports": (elsewhere,)},

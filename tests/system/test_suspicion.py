@@ -61,6 +61,13 @@ def test_from_a_flush_to_the_restore_discovery_refuses_and_status_says_why(start
     status = cluster.covey("status", check=False)
     assert status.returncode == 3
     assert "node-1" in status.stdout + status.stderr
+    document = {
+        "apiVersion": "covey/v1",
+        "kind": "Service",
+        "metadata": {"name": "web"},
+        "spec": WEB,
+    }
+    assert cluster.http.post("/v1/apply", json={"items": [document]}).status_code == 409
     assert restore(cluster.info["redis"], file).returncode == 0
     assert targets(cluster) == listed
     assert processes(cluster.wait_healthy("web")) == before
