@@ -16,7 +16,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple, get_type_hints
 
 from ..schemas.base import adapter, json_reader, to_json
-from ..schemas.kinds import Kind, Stored, claims_of
+from ..schemas.kinds import Kind, Stored, claims_moved
 from .commit import Guard, Position, Revisions, Write
 
 DELETED = b"d"
@@ -56,11 +56,8 @@ def encode_guards(guards: Mapping[Guard, int]) -> str:
 
 def encode_write(write: Write) -> bytes:
     kind, key, old, new, revisions = write
-    before, after = claims_of(old), claims_of(new)
+    taken, freed = ("|".join(map(_plain, claims)) for claims in claims_moved(old, new))
     op = "c" if old is None else "d" if new is None else "u"
-    taken = freed = ""
-    if before != after:
-        taken, freed = "|".join(map(_plain, after - before)), "|".join(map(_plain, before - after))
     expected = _format_revisions(revisions)
     line = [f"{op}\t{kind.__name__}\t{_plain(key)}\t{expected}\t{taken}\t{freed}".encode()]
     for name, _, default in _parts(kind):

@@ -138,7 +138,8 @@ class SlotEditor:
         due = self.decision.due(task.spec.not_before or self.now, self.now)
         itself, node = [task.metadata.uid], task.node or ""
         if due and self.clear_to_start(task.spec.version, but=itself, node=node):
-            self.decision.guard(task, "placement")  # A staged task claims its ports from here on.
+            if task.staged:  # It claims its ports from here on, and only its end frees them.
+                self.decision.guard(task, "placement", "status")
             self.amend(task, desired=Desired.RUNNING, replaces=None)
             make_volumes(self.view, task, task.placement, self.decision, self.now)
         return True

@@ -74,6 +74,18 @@ async def test_a_port_is_held_until_the_exit_is_observed(peer):
     await peer.write("scheduler", placing(peer.get("b")))
 
 
+async def test_a_staged_tasks_end_frees_its_port_even_if_its_release_was_not_seen(peer):
+    first = task("a", desired="standby")
+    await peer.create(replace(first, spec=replace(first.spec, replaces="z")), task("b", slot=2))
+    await peer.write("scheduler", placing(peer.get("a")))
+    ending = await peer.prepare("dispatcher", reporting(peer.get("a"), "stopped"))
+    await peer.write(ORCHESTRATOR, wanting(peer.get("a"), "running", replaces=None))
+    with pytest.raises(ClaimTaken, match="8080/tcp"):
+        await peer.write("scheduler", placing(peer.get("b")))
+    await peer.cache.commit(ending)
+    await peer.write("scheduler", placing(peer.get("b")))
+
+
 async def test_an_expired_leader_can_neither_write_nor_renew(peer):
     old, new = Lease(peer.bus, ORCHESTRATOR, 0.05), Lease(peer.bus, ORCHESTRATOR, 60)
     assert await old.acquire()

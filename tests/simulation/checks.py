@@ -118,6 +118,8 @@ class Checks:
     def decided(self, controller, view, decision):
         """Status is judged by the view that it was drawn from."""
         self.safety.decided(view, decision)
+        if decision.changes:  # So that a write which is on its way does not pass for rest.
+            self.last_write = self._clock.time
         if controller != "status":
             return
         for _, service in decision.changes:

@@ -7,7 +7,7 @@ from covey.bus.commit import Commit, Position, merge
 from covey.bus.errors import ClaimTaken, Conflict, NotLeader, NotOwner
 from covey.bus.ownership import API, OWNERSHIP
 from covey.bus.view import View
-from covey.schemas.kinds import KINDS, PARTS, assemble, claims_of
+from covey.schemas.kinds import KINDS, PARTS, assemble, claims_moved, claims_of
 
 _UNWRITTEN = {
     kind: [None if f.default_factory is MISSING else f.default_factory() for f in fields(kind)]
@@ -152,12 +152,12 @@ class Store(Replica):
 
     def _check_claims(self, writes):
         """As on Redis, a write names the claims that it takes and frees by the writer's view."""
-        moves = [(w.kind, w.key, claims_of(w.old), claims_of(w.new)) for w in writes]
+        moves = [(w.kind, w.key, *claims_moved(w.old, w.new)) for w in writes]
         holders = {}
-        for _, key, before, after in moves:
-            holders |= {claim: None for claim in before - after if self._claims.get(claim) == key}
-        for kind, key, before, after in moves:
-            for claim in after - before:
+        for _, key, _, freed in moves:
+            holders |= {claim: None for claim in freed if self._claims.get(claim) == key}
+        for kind, key, taken, _ in moves:
+            for claim in taken:
                 if holders.get(claim, self._claims.get(claim)) not in (None, key):
                     raise ClaimTaken(f"it needs {claim}", (kind.__name__, key))
                 holders[claim] = key
