@@ -18,6 +18,7 @@ def require_converged(region):
         session = region.leader("dispatcher").board.session(name)
         joined = session and session.informed and session.id == machine.session.id
         require(joined or machine.removed, CONVERGES, f"{machine} has yet to join again")
+        require(not (there and node.disk_full), TRUTH, f"{machine} reads as full")
     require(not view.all(Strangers), CONVERGES, "nodes are taken for another store's")
     _tasks(region)
     for deployment in view.all(Deployment).values():
