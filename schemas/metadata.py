@@ -35,6 +35,10 @@ class Metadata:
         return object_key(self.namespace, self.name)
 
     @property
+    def owner_key(self) -> str:
+        return object_key(self.namespace, self.owner.name if self.owner else "")
+
+    @property
     def owner_uid(self) -> str:
         return self.owner.uid if self.owner else ""
 

@@ -14,7 +14,6 @@ from ..runtime.decision import Decision, Moment
 from .outcomes import next_status, with_rollback
 from .returning import without_a_part, without_starting
 
-_LOST = (DeploymentState.FAILED, DeploymentState.CANCELLED)
 _TIME_TO_READ = timedelta(seconds=5)
 """A failed task's output goes with its service, and `apply` fetches it first."""
 
@@ -55,14 +54,14 @@ def advance(
                 progress = max(status.progress, said.progress)
                 status = replace(status, progress=progress, untried=status.untried or said.untried)
             in_force = service and service.deployment_key == stored.metadata.key
-            if service and in_force and status.state in _LOST:
+            if service and in_force and status.state.given_up:
                 status = with_rollback(view, service, plan, status, decision, moment)
             deployment = replace(stored, status=status)
         elif service and deployment == stored and stored.status.state is DeploymentState.RUNNING:
             status = next_status(Standing(view, service), plan, decision, moment)
             deployment = replace(stored, status=status)
         never_ran = stored.status.state is DeploymentState.PENDING
-        if never_ran and deployment.status.state in _LOST and plan.reaches(here):
+        if never_ran and deployment.status.state.given_up and plan.reaches(here):
             status = without_starting(
                 view, service, plan, here, deployment.status, decision, moment
             )

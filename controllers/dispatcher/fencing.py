@@ -5,7 +5,6 @@ from datetime import datetime
 
 from ...bus.view import Grouping, View
 from ...schemas import Node, ServiceVersion, Task
-from ...schemas.metadata import object_key
 from ...schemas.node import Tenure
 from ..rules.indexes import TasksByVersion, VersionsByService
 from ..rules.partitions import fence_time, is_fenced
@@ -18,12 +17,7 @@ class FencedVersions(Grouping[str, ServiceVersion]):
     kinds = (ServiceVersion,)
 
     def group_of(self, version: ServiceVersion) -> str | None:
-        return _service_of(version) if is_fenced(version.spec) else None
-
-
-def _service_of(version: ServiceVersion) -> str:
-    owner = version.metadata.owner
-    return object_key(version.metadata.namespace, owner.name if owner else "")
+        return version.metadata.owner_key if is_fenced(version.spec) else None
 
 
 def fence_times(view: View, since: datetime | None = None) -> dict[str, float]:
@@ -74,7 +68,7 @@ class Fencing:
 
     def notice(self, version: ServiceVersion) -> bool:
         """Add a new version to `times` ahead of its first lease, and say whether that changed."""
-        service, seconds = _service_of(version), fence_time(version.spec).total_seconds()
+        service, seconds = version.metadata.owner_key, fence_time(version.spec).total_seconds()
         longer = is_fenced(version.spec) and seconds > self.times.get(service, 0)
         if longer:
             self.times = self.times | {service: seconds}

@@ -162,10 +162,10 @@ class SlotEditor:
 
     def stays_empty(self, task: Task, version: int) -> bool:
         """Give the slot up, if its next task would run again what has run to its end."""
-        if task.spec.surge or not self.standing.is_spent(self.spent(task), version):
+        spent = self.spent(task)
+        if task.spec.surge or not self.standing.is_spent(spent, version):
             return False
-        retries = self.standing.service.rollout.retries
-        spent = max(self.spent(task) or 0, version)
+        retries, spent = self.standing.service.rollout.retries, max(spent or 0, version)
         because = f"version {task.spec.version} was rolled back"
         self.retire(task, because, gave_up=True, retries=retries, spent=spent)
         return True

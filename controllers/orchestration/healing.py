@@ -30,7 +30,7 @@ def heal(slot: SlotEditor) -> None:
     elif task.status.lost and task.spec.slot:
         _replace_lost(slot, task)
     elif unmet := slot.broken_constraint(task):
-        _leave_node(slot, task, f"its node no longer meets {unmet}")
+        _move(slot, task, f"its node no longer meets {unmet}")
     elif not task.status.lost:
         slot.release(task)
     if task and not slot.decision.changes:
@@ -65,10 +65,7 @@ def _restart(slot: SlotEditor, task: Task) -> None:
     elif _may_have_made_way(slot, task):
         slot.retire(task, because)  # After a restore: its replacement may have done its work.
     elif slot.standing.rolling and version == slot.standing.target != task.spec.version:
-        if slot.belongs(version):
-            slot.replace(task, version, because)
-        else:
-            slot.vacate(because)
+        _move(slot, task, because)
     elif (restart := next_restart(task, spec_of(slot.view, task).restart)) is None:
         slot.retire(task, because, gave_up=True, retries=slot.standing.service.rollout.retries)
     else:
@@ -93,7 +90,8 @@ def _replace_lost(slot: SlotEditor, task: Task) -> None:
         slot.replace_safely(task, version, because)
 
 
-def _leave_node(slot: SlotEditor, task: Task, because: str) -> None:
+def _move(slot: SlotEditor, task: Task, because: str) -> None:
+    """Replace a task through no fault of its own."""
     version = slot.next_version(task)
     if not slot.belongs(version):
         slot.vacate(because)

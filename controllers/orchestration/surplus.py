@@ -35,7 +35,4 @@ def scaled_down(replicas: int | None) -> str:
 
 def _is_needed(slot: SlotEditor) -> bool:
     standing = slot.standing
-    if not isinstance(slot.slot, int):
-        return False
-    short = standing.desired - standing.count(lambda state: state.ready)
-    return standing.surplus_rank(slot.slot) < short
+    return isinstance(slot.slot, int) and standing.surplus_rank(slot.slot) < standing.shortfall

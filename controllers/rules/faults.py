@@ -35,7 +35,7 @@ def describe_faults(standing: Standing) -> str:
 def describe_kept_tasks(standing: Standing) -> str:
     """The tasks that run on although they were to stop, since nothing can take their place."""
     sentences: list[str] = []
-    short = standing.desired - standing.count(lambda slot: slot.ready)
+    short = standing.shortfall
     if kept := short > 0 and standing.surplus()[:short]:
         slots = f"Slot {kept[0]} runs" if len(kept) == 1 else f"{len(kept)} surplus slots run"
         sentences.append(f"{slots} on until the remaining ones are ready.")

@@ -2,7 +2,6 @@
 
 from ...bus.view import Grouping
 from ...schemas import Deployment, ServiceVersion, Task
-from ...schemas.metadata import object_key
 from ...schemas.task import Slot
 
 
@@ -55,5 +54,4 @@ class VersionsByService(Grouping[str, ServiceVersion]):
     kinds = (ServiceVersion,)
 
     def group_of(self, version: ServiceVersion) -> str:
-        owner = version.metadata.owner
-        return object_key(version.metadata.namespace, owner.name if owner else "")
+        return version.metadata.owner_key

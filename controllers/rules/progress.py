@@ -12,7 +12,7 @@ from ..runtime.decision import Decision, Moment
 from .census import SlotState, Trouble
 from .explain import NO_NODE_TO_TRY, describe_trouble, explain_slot, sentence, why_outdated
 from .maintenance import ClosedNodes
-from .readiness import early_failure, ended_by_itself, how_it_ended, is_confirmed, proven_at
+from .readiness import early_failure, how_it_ended, is_confirmed, proven_at
 from .standing import SlotTest, Standing
 
 _GRACE = timedelta(minutes=1)
@@ -101,8 +101,7 @@ def _failure(standing: Standing) -> Failure | None:
         text = f"Task {task.metadata.name} on {task.node} ended before it {goal}"
         return Failure(sentence(f"{text}: {how_it_ended(task)}"), task)
     for slot in standing.slots(lambda s: s.crash_looping and s.version == standing.target):
-        ended = filter(ended_by_itself, standing.census.tasks[slot].values())
-        task = max(ended, key=lambda task: task.spec.epoch, default=None)
+        task = next(iter(standing.failures(slot)), None)
         last = f": {how_it_ended(task)}" if task else ""
         return Failure(sentence(f"Slot {slot} crashed twice in a row{last}"), task)
     # A slot that gave up on an older version, or before this deployment, is about to be retried.

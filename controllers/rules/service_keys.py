@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from ...bus.view import Change, Grouping, View
 from ...schemas import Deployment, Mode, Node, Service, Task
-from ...schemas.metadata import object_key
 from ...schemas.service import ImagePins
 
 
@@ -32,7 +31,7 @@ def services_affected(view: View, change: Change) -> Iterable[str]:
         case Task() | Deployment() as obj:
             return (obj.service_key,)
         case ImagePins(metadata=metadata) if metadata.owner:
-            return (object_key(metadata.namespace, metadata.owner.name),)
+            return (metadata.owner_key,)
         case Service() as service if not only_status_changed(change):
             return (service.metadata.key,)
         case Node() if change.new is None:

@@ -13,7 +13,7 @@ from ...schemas.task import Slot
 from .census import Census, SlotState
 from .eligibility import EligibleNodes, Requirements
 from .maintenance import ClosedNodes
-from .readiness import early_failure
+from .readiness import early_failure, ended_by_itself
 from .rollouts import current_deployment
 from .versions import Effects
 
@@ -129,6 +129,16 @@ class Standing:
         """Whether a global service's target would run on a node that takes no tasks just now."""
         wanted, nodes = self.requirements(self.target), self.view.all(Node)
         return any(wanted.met_by(nodes[name]) for name in self.view.index(ClosedNodes).names())
+
+    @property
+    def shortfall(self) -> int:
+        """How many desired slots are not ready."""
+        return self.desired - self.count(lambda slot: slot.ready)
+
+    def failures(self, slot: Slot) -> list[Task]:
+        """The slot's tasks that ended by themselves and are still on record, newest first."""
+        ended = filter(ended_by_itself, self.census.tasks[slot].values())
+        return sorted(ended, key=lambda task: task.spec.epoch, reverse=True)
 
     def surplus(self) -> list[int]:
         """The ready slots past `replicas`, lowest first."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from heapq import nlargest
 from itertools import islice
 
 from ...bus.view import View
@@ -13,7 +12,7 @@ from ...schemas.units import format_duration
 from .census import SlotState
 from .explain import clock, explain_slot, sentence, why_outdated
 from .faults import describe_faults, describe_kept_tasks
-from .readiness import ended_by_itself, how_it_ended
+from .readiness import how_it_ended
 from .standing import SlotTest, Standing
 
 _MOST_SLOTS = 20
@@ -96,8 +95,7 @@ def _missing(standing: Standing, slot: Slot, now: datetime) -> Finding:
 
 
 def _with_failures(standing: Standing, slot: Slot, text: str) -> Finding:
-    ended = filter(ended_by_itself, standing.census.tasks[slot].values())
-    failures = tuple(map(_failure, nlargest(_MOST_FAILURES, ended, lambda task: task.spec.epoch)))
+    failures = tuple(map(_failure, standing.failures(slot)[:_MOST_FAILURES]))
     last = failures[0].task if failures else None
     return Finding(slot=slot, text=text, failures=failures, task=last)
 
