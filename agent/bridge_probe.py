@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from pathlib import Path
 
-from .driver import CONTAINER_TASK_DIR
+from covey.agent.driver import CONTAINER_TASK_DIR
 
 _LISTENING = "0A"
 _LOOPBACK_6 = "00000000000000000000000001000000"

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import structlog
 
-from .docker.files import DockerFiles
-from .runner.files import RunnerFiles, replace_file
+from covey.agent.docker.files import DockerFiles
+from covey.agent.runner.files import RunnerFiles, replace_file
 
 log = structlog.get_logger()
 

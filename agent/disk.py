@@ -9,9 +9,9 @@ from pathlib import Path
 
 import structlog
 
-from ..schemas.node import Condition, ConditionType
-from ..schemas.units import describe_size
-from .runner.files import replace_file
+from covey.agent.runner.files import replace_file
+from covey.schemas.node import Condition, ConditionType
+from covey.schemas.units import describe_size
 
 log = structlog.get_logger()
 

@@ -7,11 +7,11 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
-from ..schemas.errors import CoveyError
-from ..schemas.manifest import Program, Stop
-from ..schemas.metadata import DEFAULT_NAMESPACE
-from ..schemas.protocol import LogPage, LogQuery
-from ..schemas.task import Cause
+from covey.schemas.errors import CoveyError
+from covey.schemas.manifest import Program, Stop
+from covey.schemas.metadata import DEFAULT_NAMESPACE
+from covey.schemas.protocol import LogPage, LogQuery
+from covey.schemas.task import Cause
 
 CONTAINER_TASK_DIR = "/covey/task"
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

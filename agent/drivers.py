@@ -7,11 +7,11 @@ from pathlib import Path
 
 import structlog
 
-from ..bus.background import first_to_end
-from .driver import Driver, DriverUnavailable
-from .engine_finder import EngineFinder
-from .lifecycle import Part, Record, program_uid
-from .process_driver import ProcessDriver
+from covey.agent.driver import Driver, DriverUnavailable
+from covey.agent.engine_finder import EngineFinder
+from covey.agent.lifecycle import Part, Record, program_uid
+from covey.agent.process_driver import ProcessDriver
+from covey.bus.background import first_to_end
 
 log = structlog.get_logger()
 
@@ -87,7 +87,7 @@ class Drivers:
     async def _open_docker(self) -> None:
         if not (socket := self.engine.socket()):
             return
-        from .docker.driver import DockerDriver
+        from covey.agent.docker.driver import DockerDriver
 
         try:
             self.engine.note_use()

@@ -6,11 +6,11 @@ fails instead, the whole edit is rejected and the task runs on as it was.
 
 from dataclasses import replace
 
-from ..schemas.manifest import Check, TaskTemplate
-from ..schemas.task import Rejection
-from .lifecycle import Edit, Part, Record, Seen, with_readiness
-from .readiness import READY, Readiness, after_probe
-from .reports import about
+from covey.agent.lifecycle import Edit, Part, Record, Seen, with_readiness
+from covey.agent.readiness import READY, Readiness, after_probe
+from covey.agent.reports import about
+from covey.schemas.manifest import Check, TaskTemplate
+from covey.schemas.task import Rejection
 
 
 def edited(record: Record, version: int, template: TaskTemplate, seen: Seen) -> Record:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .docker.engine import Engine, EngineError, find_socket, usual_sockets
+from covey.agent.docker.engine import Engine, EngineError, find_socket, usual_sockets
 
 _PATIENCE = 2.0
 _CONTEXTS = "Covey does not follow `docker context`, so give the socket as COVEY_DOCKER_SOCKET"

@@ -7,9 +7,11 @@ from dataclasses import replace
 
 import structlog
 
-from ..bus.background import first_to_end
-from ..schemas import CoveyError
-from ..schemas.execution import (
+from covey.agent.driver import Attached, Size
+from covey.agent.execution_backlog import Backlog
+from covey.bus.background import first_to_end
+from covey.schemas import CoveyError
+from covey.schemas.execution import (
     HOLD_SECONDS,
     PAGE_BYTES,
     ExecInput,
@@ -20,8 +22,6 @@ from ..schemas.execution import (
     decode,
     encode,
 )
-from .driver import Attached, Size
-from .execution_backlog import Backlog
 
 log = structlog.get_logger()
 

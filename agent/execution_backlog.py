@@ -3,8 +3,8 @@
 from collections import deque
 from itertools import islice
 
-from ..schemas.execution import PAGE_BYTES
-from .driver import Output
+from covey.agent.driver import Output
+from covey.schemas.execution import PAGE_BYTES
 
 _PIECES_PER_PAGE = 1000
 """Each costs bytes of its own in a message, however little it holds."""

@@ -4,9 +4,11 @@ import asyncio
 import secrets
 from functools import partial
 
-from ..bus.background import cancel
-from ..schemas import CoveyError
-from ..schemas.execution import (
+from covey.agent.execution import Execution, size_of
+from covey.agent.workload import Workload
+from covey.bus.background import cancel
+from covey.schemas import CoveyError
+from covey.schemas.execution import (
     ABANDONED_SECONDS,
     ExecCommand,
     ExecInput,
@@ -15,8 +17,6 @@ from ..schemas.execution import (
     ExecRefusal,
     ExecState,
 )
-from .execution import Execution, size_of
-from .workload import Workload
 
 MOST_AT_ONCE = 100
 _CLOSING_SECONDS = 5

@@ -11,13 +11,13 @@ from urllib.parse import quote, unquote
 
 import structlog
 
-from ..schemas.base import from_json, to_json
-from ..schemas.inventory import HeldVolume, Inventory, VolumeOrders
-from ..schemas.protocol import Assignment
-from ..schemas.task import Cause
-from .durable import sync_directory, write_synced
-from .lifecycle import Record
-from .records import usable_uid
+from covey.agent.durable import sync_directory, write_synced
+from covey.agent.lifecycle import Record
+from covey.agent.records import usable_uid
+from covey.schemas.base import from_json, to_json
+from covey.schemas.inventory import HeldVolume, Inventory, VolumeOrders
+from covey.schemas.protocol import Assignment
+from covey.schemas.task import Cause
 
 log = structlog.get_logger()
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from ..bus.sealing import JoinToken, new_private_key
-from ..schemas import CoveyError
-from ..schemas.base import from_json, model, to_json
-from .durable import write_synced
-from .runner.processes import process_table
+from covey.agent.durable import write_synced
+from covey.agent.runner.system import process_table
+from covey.bus.sealing import JoinToken, new_private_key
+from covey.schemas import CoveyError
+from covey.schemas.base import from_json, model, to_json
 
 _FILE = "identity.json"
 

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from ..bus.invitation import NodeInvitation
-from ..bus.tls import with_authority_of
-from ..schemas import CoveyError
-from ..schemas.base import from_json, model, to_json
-from .durable import write_synced
-from .identity import Identity
-from .settings import AgentSettings
+from covey.agent.durable import write_synced
+from covey.agent.identity import Identity
+from covey.agent.settings import AgentSettings
+from covey.bus.invitation import NodeInvitation
+from covey.bus.tls import with_authority_of
+from covey.schemas import CoveyError
+from covey.schemas.base import from_json, model, to_json
 
 _FILE = "invitation.json"
 

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from ..schemas.addresses import chosen_address, reachable_address
-from ..schemas.contents import Contents, secret_key, spoken
-from ..schemas.manifest import Check, Program
-from ..schemas.templates import port_variable, render, volume_variable
-from .driver import CONTAINER_TASK_DIR, Launch, Mount, Published, Unstartable
-from .lifecycle import Part, Plan, program_uid
-from .provisions import contents_used
+from covey.agent.driver import CONTAINER_TASK_DIR, Launch, Mount, Published, Unstartable
+from covey.agent.lifecycle import Part, Plan, program_uid
+from covey.agent.provisions import contents_used
+from covey.schemas.addresses import chosen_address, reachable_address
+from covey.schemas.contents import Contents, secret_key, spoken
+from covey.schemas.manifest import Check, Program
+from covey.schemas.templates import port_variable, render, volume_variable
 
 _LARGEST_VARIABLE = 128 * 1024 - 2
 """Linux's bound on a name and its value together."""

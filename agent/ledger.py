@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
-from ..bus.background import wait_for_event
-from .durable import sync_directory
-from .runner.files import append
+from covey.agent.durable import sync_directory
+from covey.agent.runner.files import append
+from covey.bus.background import wait_for_event
 
 KEPT = 20_000
 

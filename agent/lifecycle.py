@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import field, replace
 from enum import StrEnum
 
-from ..schemas.base import model
-from ..schemas.manifest import Check, TaskTemplate
-from ..schemas.protocol import Assignment, Report
-from ..schemas.task import Cause, Rejection, TaskState
-from .driver import End, Observation
-from .ports import HeldPort
-from .readiness import READY, Readiness
+from covey.agent.driver import End, Observation
+from covey.agent.ports import HeldPort
+from covey.agent.readiness import READY, Readiness
+from covey.schemas.base import model
+from covey.schemas.manifest import Check, TaskTemplate
+from covey.schemas.protocol import Assignment, Report
+from covey.schemas.task import Cause, Rejection, TaskState
 
 PROVING_TIME = 1.0
 """How long a restarted task without a check must stay up, so that a crash loop is never ready."""

@@ -7,10 +7,16 @@ from dataclasses import replace
 
 import structlog
 
-from ..bus import subjects
-from ..bus.background import cancel, wait_for_event
-from ..bus.messenger import Message, Messenger
-from ..bus.sealing import (
+from covey.agent.executions import Executions
+from covey.agent.held_volumes import HeldVolumes
+from covey.agent.identity import Identity
+from covey.agent.runner.leases import lease_clock
+from covey.agent.session import Session
+from covey.agent.workload import Workload
+from covey.bus import subjects
+from covey.bus.background import cancel, wait_for_event
+from covey.bus.messenger import Message, Messenger
+from covey.bus.sealing import (
     ANY_CLUSTER,
     CLUSTER,
     NOTICE,
@@ -19,11 +25,11 @@ from ..bus.sealing import (
     Unreadable,
     public_key_of,
 )
-from ..schemas import CoveyError
-from ..schemas.execution import ExecQuery
-from ..schemas.inventory import VolumeOrders, VolumeReport
-from ..schemas.node import Condition
-from ..schemas.protocol import (
+from covey.schemas import CoveyError
+from covey.schemas.execution import ExecQuery
+from covey.schemas.inventory import VolumeOrders, VolumeReport
+from covey.schemas.node import Condition
+from covey.schemas.protocol import (
     Answer,
     Downward,
     Join,
@@ -36,12 +42,6 @@ from ..schemas.protocol import (
     TaggedDownward,
     Welcome,
 )
-from .executions import Executions
-from .held_volumes import HeldVolumes
-from .identity import Identity
-from .runner.leases import lease_clock
-from .session import Session
-from .workload import Workload
 
 log = structlog.get_logger()
 

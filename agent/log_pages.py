@@ -10,9 +10,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from ..schemas.protocol import LogPage, LogQuery
-from .log_reads import BAD_CURSOR, EPOCH, ROTATED, Page, Pages, Piece, find_tail
-from .runner.logs import STDERR, gap_file, segments
+from covey.agent.log_reads import BAD_CURSOR, EPOCH, ROTATED, Page, Pages, Piece, find_tail
+from covey.agent.runner.logs import STDERR, gap_file, segments
+from covey.schemas.protocol import LogPage, LogQuery
 
 _UNWRITTEN = "output is missing here: the node could not write it, as when its disk is full"
 _RECORD = re.compile(rb"(?:([0-9]{1,17}) )?(?:([oeOE]) )?")

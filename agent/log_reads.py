@@ -13,7 +13,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from ..schemas.protocol import LogLine, LogPage, LogQuery
+from covey.schemas.protocol import LogLine, LogPage, LogQuery
 
 EPOCH = datetime.fromtimestamp(0, UTC)
 BAD_CURSOR = "the cursor is not from an earlier page"

@@ -8,11 +8,11 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from ..schemas import CoveyError
-from ..schemas.abilities import Permission, parse_allows
-from ..schemas.node import Capacity
-from ..schemas.protocol import NodeInfo
-from .settings import AgentSettings, parse_labels
+from covey.agent.settings import AgentSettings, parse_labels
+from covey.schemas import CoveyError
+from covey.schemas.abilities import Permission, parse_allows
+from covey.schemas.node import Capacity
+from covey.schemas.protocol import NodeInfo
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 

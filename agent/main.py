@@ -9,19 +9,19 @@ from pathlib import Path
 
 import structlog
 
-from ..bus.background import first_to_end
-from ..bus.messenger import Messenger
-from ..bus.telemetry import serve_telemetry
-from ..schemas import CoveyError
-from .copies import disown_copied_tasks
-from .engine_finder import EngineFinder
-from .identity import has_identity, load_identity, place_of
-from .invited import check_invitation, keep_invitation, with_invitation
-from .link import Link
-from .machine import describe_machine, outbound_address
-from .settings import AgentSettings
-from .supervisor import Supervisor
-from .token_request import fetch_join_token
+from covey.agent.copies import disown_copied_tasks
+from covey.agent.engine_finder import EngineFinder
+from covey.agent.identity import has_identity, load_identity, place_of
+from covey.agent.invited import check_invitation, keep_invitation, with_invitation
+from covey.agent.link import Link
+from covey.agent.machine import describe_machine, outbound_address
+from covey.agent.settings import AgentSettings
+from covey.agent.supervisor import Supervisor
+from covey.agent.token_request import fetch_join_token
+from covey.bus.background import first_to_end
+from covey.bus.messenger import Messenger
+from covey.bus.telemetry import serve_telemetry
+from covey.schemas import CoveyError
 
 log = structlog.get_logger()
 

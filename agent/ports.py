@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 from pathlib import Path
 
-from ..schemas.manifest import Port
-from .driver import Published
+from covey.agent.driver import Published
+from covey.schemas.manifest import Port
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import structlog
 
-from .driver import Driver, DriverUnavailable, Launch, Unstartable
-from .lifecycle import Part
-from .reports import about
+from covey.agent.driver import Driver, DriverUnavailable, Launch, Unstartable
+from covey.agent.lifecycle import Part
+from covey.agent.reports import about
 
 log = structlog.get_logger()
 

@@ -3,21 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from ..schemas.abilities import drivers_needed, granted, permissions_needed
-from ..schemas.contents import Contents, keys_used, spoken
-from ..schemas.protocol import Assignment
-from ..schemas.task import Cause, TaskState
-from . import lifecycle, reports
-from .disk import Disk
-from .driver import Launch, Unstartable
-from .drivers import Drivers
-from .launch import Site, prepare, published_ports
-from .ledger import Ledger
-from .lifecycle import Part, Plan, Record, Seen, program_uid
-from .ports import HeldPort, held_ports
-from .preflight import Images, Job, Preflight, pinned
-from .provisions import Provisions
-from .succession import Succession
+from covey.agent import lifecycle, reports
+from covey.agent.disk import Disk
+from covey.agent.driver import Launch, Unstartable
+from covey.agent.drivers import Drivers
+from covey.agent.launch import Site, prepare, published_ports
+from covey.agent.ledger import Ledger
+from covey.agent.lifecycle import Part, Plan, Record, Seen, program_uid
+from covey.agent.ports import HeldPort, held_ports
+from covey.agent.preflight import Images, Job, Preflight, pinned
+from covey.agent.provisions import Provisions
+from covey.agent.succession import Succession
+from covey.schemas.abilities import drivers_needed, granted, permissions_needed
+from covey.schemas.contents import Contents, keys_used, spoken
+from covey.schemas.protocol import Assignment
+from covey.schemas.task import Cause, TaskState
 
 NO_ENGINE = "waiting for the Docker Engine"
 _SOON_OVER = ""

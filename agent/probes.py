@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import quote
 
-from ..schemas.manifest import Check
-from .bridge_probe import probe_behind_proxy
+from covey.agent.bridge_probe import probe_behind_proxy
+from covey.schemas.manifest import Check
 
 _STATUS_LINE = re.compile(rb"HTTP/\d(?:\.\d)? +(\d{3})\b")
 _LARGEST_BODY = 64 * 1024

@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Literal
 
-from ..schemas.errors import CoveyError
-from .driver import DriverUnavailable, Output, Size
-from .runner.files import RunnerFiles
-from .runner.state import encode
+from covey.agent.driver import DriverUnavailable, Output, Size
+from covey.agent.runner.files import RunnerFiles
+from covey.agent.runner.state import encode
+from covey.schemas.errors import CoveyError
 
 _CHUNK = 32 * 1024
 _LARGEST_PIPE = 1024 * 1024

@@ -10,16 +10,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 
-from ..bus.background import first_to_end
-from ..schemas.manifest import Stop
-from ..schemas.protocol import LogPage, LogQuery
-from .driver import Attached, Launch, Observation, Size
-from .process_preflight import check_launch
-from .process_runner import RunnerClient
-from .process_terms import base_environment, environment, start_order
-from .runner.cgroups import CONTROLLERS
-from .runner.files import RunnerFiles
-from .runner.state import READ_ONLY
+from covey.agent.driver import Attached, Launch, Observation, Size
+from covey.agent.process_preflight import check_launch
+from covey.agent.process_runner import RunnerClient
+from covey.agent.process_terms import base_environment, environment, start_order
+from covey.agent.runner.cgroups import CONTROLLERS
+from covey.agent.runner.files import RunnerFiles
+from covey.agent.runner.state import READ_ONLY
+from covey.bus.background import first_to_end
+from covey.schemas.manifest import Stop
+from covey.schemas.protocol import LogPage, LogQuery
 
 _START_ATTEMPTS = 5
 _SUCCESSOR_RETRY = 1.0

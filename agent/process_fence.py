@@ -9,14 +9,21 @@ from functools import partial
 
 import structlog
 
-from ..bus.background import wait_for_event
-from .runner.control import runner_pid
-from .runner.files import RunnerFiles
-from .runner.leases import LEASE_POLL, claim_stop_signal, lease_clock, read_leases, write_leases
-from .runner.loop import Callback
-from .runner.processes import Tree, process_table
-from .runner.state import Run, load_run, tree_of
-from .runner.sweeper import Sweeper
+from covey.agent.runner.control import runner_pid
+from covey.agent.runner.files import RunnerFiles
+from covey.agent.runner.leases import (
+    LEASE_POLL,
+    claim_stop_signal,
+    lease_clock,
+    read_leases,
+    write_leases,
+)
+from covey.agent.runner.loop import Callback
+from covey.agent.runner.processes import Tree
+from covey.agent.runner.state import Run, load_run, tree_of
+from covey.agent.runner.sweeper import Sweeper
+from covey.agent.runner.system import process_table
+from covey.bus.background import wait_for_event
 
 log = structlog.get_logger()
 

@@ -11,12 +11,12 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from .driver import Launch, Unstartable
-from .process_terms import limits_of
-from .runner import cgroups, users
-from .runner.directory import Link, check_layout, holder_of, path_names
-from .runner.state import READ_ONLY
-from .runner.surroundings import require_enforced, unenforced_mounts
+from covey.agent.driver import Launch, Unstartable
+from covey.agent.process_terms import limits_of
+from covey.agent.runner import cgroups, users
+from covey.agent.runner.directory import Link, check_layout, holder_of, path_names
+from covey.agent.runner.state import READ_ONLY
+from covey.agent.runner.surroundings import require_enforced, unenforced_mounts
 
 _INTERPRETER = re.compile(rb"#![ \t]*(/[^ \t\n\0]+)[ \t\n]")
 _FIRST_WORD = re.compile(r"\s*(?:exec +)?([\w./+-]+)(?: +[^|;&\n(]*)?(?:&&[^|;&\n]*)*\s*")

@@ -14,23 +14,18 @@ from typing import Any
 
 import structlog
 
-from ..bus.background import first_to_end
-from ..schemas.manifest import Stop
-from ..schemas.protocol import LogPage, LogQuery
-from .driver import Attached, DriverUnavailable, End, Observation, Size
-from .log_pages import read_pages
-from .log_reads import LogReads, Pages
-from .process_attached import attach
-from .process_fence import ProcessFence
-from .process_terms import (
-    Message,
-    describe_exit,
-    observation,
-    stop_rule,
-)
-from .runner.control import start_runner, stop_one_runner
-from .runner.files import RunnerFiles
-from .runner.state import PROTOCOL, Run, encode, run_from
+from covey.agent.driver import Attached, DriverUnavailable, End, Observation, Size
+from covey.agent.log_pages import read_pages
+from covey.agent.log_reads import LogReads, Pages
+from covey.agent.process_attached import attach
+from covey.agent.process_fence import ProcessFence
+from covey.agent.process_terms import Message, describe_exit, observation, stop_rule
+from covey.agent.runner.control import start_runner, stop_one_runner
+from covey.agent.runner.files import RunnerFiles
+from covey.agent.runner.state import PROTOCOL, Run, encode, run_from
+from covey.bus.background import first_to_end
+from covey.schemas.manifest import Stop
+from covey.schemas.protocol import LogPage, LogQuery
 
 log = structlog.get_logger()
 

@@ -5,12 +5,12 @@ import signal
 from collections.abc import Mapping
 from typing import Any
 
-from ..schemas.manifest import Program, Stop
-from ..schemas.task import Cause
-from .driver import DEFAULT_PATH, End, Launch, Mount, Observation
-from .process_attached import exit_code
-from .runner.directory import Link
-from .runner.state import Run
+from covey.agent.driver import DEFAULT_PATH, End, Launch, Mount, Observation
+from covey.agent.process_attached import exit_code
+from covey.agent.runner.directory import Link
+from covey.agent.runner.state import Run
+from covey.schemas.manifest import Program, Stop
+from covey.schemas.task import Cause
 
 Message = dict[str, Any]
 

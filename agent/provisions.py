@@ -6,15 +6,15 @@ from collections.abc import Container, Iterator
 from pathlib import Path
 from urllib.parse import quote
 
-from ..schemas.contents import Contents, config_key, secret_key
-from ..schemas.manifest import ContentUse, Program, VolumeUse
-from ..schemas.protocol import Assignment
-from ..schemas.task import Cause
-from ..schemas.wording import quoted
-from .driver import Mount, Unstartable
-from .held_volumes import HeldVolumes
-from .lifecycle import Part
-from .records import usable_uid
+from covey.agent.driver import Mount, Unstartable
+from covey.agent.held_volumes import HeldVolumes
+from covey.agent.lifecycle import Part
+from covey.agent.records import usable_uid
+from covey.schemas.contents import Contents, config_key, secret_key
+from covey.schemas.manifest import ContentUse, Program, VolumeUse
+from covey.schemas.protocol import Assignment
+from covey.schemas.task import Cause
+from covey.schemas.wording import quoted
 
 _SECRET_MODE, _CONFIG_MODE = 0o400, 0o444
 

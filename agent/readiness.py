@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from ..schemas.base import model
-from ..schemas.manifest import Check
+from covey.schemas.base import model
+from covey.schemas.manifest import Check
 
 _QUICKEST_PROBE = 0.025
 

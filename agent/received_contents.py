@@ -3,8 +3,8 @@
 import base64
 from collections.abc import Mapping, Set
 
-from ..schemas.contents import Contents, keys_used
-from ..schemas.manifest import ServiceSpec
+from covey.schemas.contents import Contents, keys_used
+from covey.schemas.manifest import ServiceSpec
 
 
 class ReceivedContents:

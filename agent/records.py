@@ -8,10 +8,10 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from ..schemas.base import from_json, to_json
-from .ledger import Ledger
-from .lifecycle import Record
-from .runner.files import save_state, saved_states, state_files
+from covey.agent.ledger import Ledger
+from covey.agent.lifecycle import Record
+from covey.agent.runner.files import save_state, saved_states, state_files
+from covey.schemas.base import from_json, to_json
 
 _FILE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")
 

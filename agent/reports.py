@@ -6,10 +6,10 @@ Reports are stored and published, so they never hold what a task or its check ha
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..schemas.protocol import Report
-from ..schemas.task import Cause, TaskState
-from .driver import End, Observation
-from .lifecycle import Halt, Part, Record, Seen, end_of
+from covey.agent.driver import End, Observation
+from covey.agent.lifecycle import Halt, Part, Record, Seen, end_of
+from covey.schemas.protocol import Report
+from covey.schemas.task import Cause, TaskState
 
 DISK_FULL = "the node's disk is full"
 

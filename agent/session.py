@@ -7,9 +7,11 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from ..schemas.manifest import ServiceSpec
-from ..schemas.node import Condition
-from ..schemas.protocol import (
+from covey.agent.received_contents import ReceivedContents
+from covey.agent.workload import Workload, lease_of
+from covey.schemas.manifest import ServiceSpec
+from covey.schemas.node import Condition
+from covey.schemas.protocol import (
     Assignment,
     Claim,
     Heard,
@@ -23,9 +25,7 @@ from ..schemas.protocol import (
     Update,
     Welcome,
 )
-from ..schemas.task import TaskState
-from .received_contents import ReceivedContents
-from .workload import Workload, lease_of
+from covey.schemas.task import TaskState
 
 _FIRST_RETRY = 1.0
 _LONGEST_JOIN_RETRY = 2.0

@@ -7,11 +7,11 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from ..bus.settings import ProcessSettings
-from ..schemas.abilities import parse_allows
-from ..schemas.names import check_label_key, check_label_value, check_node_name
-from ..schemas.units import Cores, Size
-from ..schemas.wording import quoted
+from covey.bus.settings import ProcessSettings
+from covey.schemas.abilities import parse_allows
+from covey.schemas.names import check_label_key, check_label_value, check_node_name
+from covey.schemas.units import Cores, Size
+from covey.schemas.wording import quoted
 
 
 def parse_labels(text: str) -> dict[str, str]:

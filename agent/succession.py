@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import psutil
 
-from .lifecycle import Record, Seen
-from .ports import HeldPort
+from covey.agent.lifecycle import Record, Seen
+from covey.agent.ports import HeldPort
 
 Slot = tuple[str, str, int | None] | None
 """None for a task whose record is lost. It could be in any slot, so it holds up all."""

@@ -11,17 +11,17 @@ from typing import NamedTuple
 
 import structlog
 
-from ..schemas.contents import Contents
-from ..schemas.manifest import ServiceSpec
-from ..schemas.protocol import Assignment, Report
-from ..schemas.task import Cause, TaskState
-from . import lifecycle, reports
-from .driver import Driver, Observation
-from .edits import edited
-from .lifecycle import Halt, Part, Record, Seen, program_uid
-from .preparation import NO_ENGINE, Preparation, Surroundings
-from .records import Records
-from .watching import Watch
+from covey.agent import lifecycle, reports
+from covey.agent.driver import Driver, Observation
+from covey.agent.edits import edited
+from covey.agent.lifecycle import Halt, Part, Record, Seen, program_uid
+from covey.agent.preparation import NO_ENGINE, Preparation, Surroundings
+from covey.agent.records import Records
+from covey.agent.watching import Watch
+from covey.schemas.contents import Contents
+from covey.schemas.manifest import ServiceSpec
+from covey.schemas.protocol import Assignment, Report
+from covey.schemas.task import Cause, TaskState
 
 log = structlog.get_logger()
 

@@ -7,28 +7,28 @@ from pathlib import Path
 
 import structlog
 
-from ..bus.background import first_to_end, wait_for_event
-from ..schemas.abilities import Permission
-from ..schemas.contents import Contents
-from ..schemas.errors import CoveyError
-from ..schemas.manifest import ServiceSpec
-from ..schemas.node import Condition
-from ..schemas.protocol import Assignment, LogPage, LogQuery, Report
-from ..schemas.task import Cause, TaskState
-from ..schemas.wording import quoted, suggest
-from .disk import Disk
-from .driver import Attached, Driver, DriverUnavailable, Size
-from .drivers import Drivers
-from .engine_finder import EngineFinder
-from .launch import Site
-from .lifecycle import Halt, Part, Plan, Progress, Record, halted, program_uid
-from .preparation import Surroundings
-from .provisions import Provisions
-from .records import Records, usable_uid
-from .runner.processes import process_table
-from .succession import Succession
-from .supervised import Outlets, SupervisedTask
-from .workload import ReportSink, lease_of
+from covey.agent.disk import Disk
+from covey.agent.driver import Attached, Driver, DriverUnavailable, Size
+from covey.agent.drivers import Drivers
+from covey.agent.engine_finder import EngineFinder
+from covey.agent.launch import Site
+from covey.agent.lifecycle import Halt, Part, Plan, Progress, Record, halted, program_uid
+from covey.agent.preparation import Surroundings
+from covey.agent.provisions import Provisions
+from covey.agent.records import Records, usable_uid
+from covey.agent.runner.system import process_table
+from covey.agent.succession import Succession
+from covey.agent.supervised import Outlets, SupervisedTask
+from covey.agent.workload import ReportSink, lease_of
+from covey.bus.background import first_to_end, wait_for_event
+from covey.schemas.abilities import Permission
+from covey.schemas.contents import Contents
+from covey.schemas.errors import CoveyError
+from covey.schemas.manifest import ServiceSpec
+from covey.schemas.node import Condition
+from covey.schemas.protocol import Assignment, LogPage, LogQuery, Report
+from covey.schemas.task import Cause, TaskState
+from covey.schemas.wording import quoted, suggest
 
 log = structlog.get_logger()
 

@@ -4,11 +4,11 @@ import asyncio
 
 import structlog
 
-from ..bus import subjects
-from ..bus.background import first_to_end, wait_for_event
-from ..bus.messenger import Message, Messenger
-from ..bus.sealing import TOKEN
-from .settings import AgentSettings
+from covey.agent.settings import AgentSettings
+from covey.bus import subjects
+from covey.bus.background import first_to_end, wait_for_event
+from covey.bus.messenger import Message, Messenger
+from covey.bus.sealing import TOKEN
 
 log = structlog.get_logger()
 

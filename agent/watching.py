@@ -6,14 +6,23 @@ import time
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
-from ..schemas.manifest import Check
-from .driver import DriverUnavailable
-from .drivers import Drivers
-from .edits import tried
-from .launch import Site, check_address, listening_ports, render_command
-from .lifecycle import PROVING_TIME, Part, Plan, Record, Seen, in_doubt_until, probed, program_uid
-from .probes import Bridge, probe_port
-from .readiness import after_probe, pause_before_probe
+from covey.agent.driver import DriverUnavailable
+from covey.agent.drivers import Drivers
+from covey.agent.edits import tried
+from covey.agent.launch import Site, check_address, listening_ports, render_command
+from covey.agent.lifecycle import (
+    PROVING_TIME,
+    Part,
+    Plan,
+    Record,
+    Seen,
+    in_doubt_until,
+    probed,
+    program_uid,
+)
+from covey.agent.probes import Bridge, probe_port
+from covey.agent.readiness import after_probe, pause_before_probe
+from covey.schemas.manifest import Check
 
 
 class Watched(Protocol):

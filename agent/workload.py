@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Sequence, Set
 from typing import Protocol
 
-from ..schemas.contents import Contents
-from ..schemas.manifest import ServiceSpec
-from ..schemas.protocol import Assignment, LogPage, LogQuery, Report
-from .driver import Attached, Size
+from covey.agent.driver import Attached, Size
+from covey.schemas.contents import Contents
+from covey.schemas.manifest import ServiceSpec
+from covey.schemas.protocol import Assignment, LogPage, LogQuery, Report
 
 ReportSink = Callable[[Report], None]
 """Takes a task's whole current state whenever that changes. It never blocks."""

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from ..schemas.token import Role
-from .caller import CALLER, Caller, unauthorized
-from .inputs import ThisRegion
-from .tokens import identify
+from covey.api.caller import CALLER, Caller, unauthorized
+from covey.api.inputs import ThisRegion
+from covey.api.tokens import identify
+from covey.schemas.token import Role
 
 _BEARER = HTTPBearer(auto_error=False)
 

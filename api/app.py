@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.routing import APIRoute
 
-from . import (
+from covey.api import (
     backup,
     collection,
     contents,
@@ -29,10 +29,10 @@ from . import (
     tokens,
     volumes,
 )
-from .access import ACCESS, Access, access_check
-from .errors import answer_errors
-from .openapi import component_schemas, error_responses
-from .region import Region
+from covey.api.access import ACCESS, Access, access_check
+from covey.api.errors import answer_errors
+from covey.api.openapi import component_schemas, error_responses
+from covey.api.region import Region
 
 
 class _Application(FastAPI):

@@ -2,11 +2,11 @@
 
 from fastapi import APIRouter, Response
 
-from ..bus.backup import take_backup
-from ..schemas.backup import Backup
-from .documents import answer
-from .inputs import NO_PARAMETERS, ThisRegion
-from .openapi import shapes
+from covey.api.documents import answer
+from covey.api.inputs import NO_PARAMETERS, ThisRegion
+from covey.api.openapi import shapes
+from covey.bus.backup import take_backup
+from covey.schemas.backup import Backup
 
 router = APIRouter(prefix="/v1", dependencies=[NO_PARAMETERS])
 

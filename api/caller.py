@@ -8,9 +8,9 @@ from shlex import quote
 
 from fastapi import HTTPException
 
-from ..bus.view import View
-from ..schemas.token import Grant, Role, Token, reaches
-from ..schemas.wording import quoted
+from covey.bus.view import View
+from covey.schemas.token import Grant, Role, Token, reaches
+from covey.schemas.wording import quoted
 
 
 def unauthorized(problem: str) -> HTTPException:

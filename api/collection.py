@@ -4,15 +4,15 @@ import time
 
 from fastapi import APIRouter, HTTPException, Response
 
-from ..bus.view import View
-from ..controllers.runtime.decision import Decision, Moment
-from ..schemas import Metadata, Task
-from ..schemas.api import MAX_WAIT_SECONDS, Collected
-from ..schemas.sweep import Sweep
-from .documents import answer
-from .inputs import NO_PARAMETERS, ThisRegion
-from .openapi import shapes
-from .region import Region
+from covey.api.documents import answer
+from covey.api.inputs import NO_PARAMETERS, ThisRegion
+from covey.api.openapi import shapes
+from covey.api.region import Region
+from covey.bus.view import View
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Metadata, Task
+from covey.schemas.api import MAX_WAIT_SECONDS, Collected
+from covey.schemas.sweep import Sweep
 
 router = APIRouter(prefix="/v1", dependencies=[NO_PARAMETERS])
 

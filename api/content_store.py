@@ -4,18 +4,18 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from ..bus.keyring import KeyProblem, Keyring
-from ..bus.values import open_value, seal_value
-from ..bus.view import View
-from ..controllers.rules.contents import ServicesByContent, dispatcher_lacks
-from ..controllers.rules.refreshing import refresh
-from ..controllers.runtime.decision import Decision, Moment
-from ..schemas import Config, Metadata, Secret, Service
-from ..schemas.api import Outcome
-from ..schemas.contents import ContentRevision, ContentSpec, RevisionSpec, content_key, spoken
-from ..schemas.contents_api import KeyRotation
-from ..schemas.metadata import object_key
-from .region import Region
+from covey.api.region import Region
+from covey.bus.keyring import KeyProblem, Keyring
+from covey.bus.values import open_value, seal_value
+from covey.bus.view import View
+from covey.controllers.rules.contents import ServicesByContent, dispatcher_lacks
+from covey.controllers.rules.refreshing import refresh
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Config, Metadata, Secret, Service
+from covey.schemas.api import Outcome
+from covey.schemas.contents import ContentRevision, ContentSpec, RevisionSpec, content_key, spoken
+from covey.schemas.contents_api import KeyRotation
+from covey.schemas.metadata import object_key
 
 _SERVICES_PER_COMMIT = 20
 """Each adds two copies of its spec to an entry that is published whole."""

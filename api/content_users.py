@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from ..bus.view import View
-from ..controllers.rules import regions
-from ..controllers.rules.contents import ServicesByContent
-from ..controllers.rules.indexes import DeploymentsByService, TasksByVersion
-from ..controllers.rules.refreshing import hindrance
-from ..controllers.rules.rollouts import current_version
-from ..schemas import Config, Secret, Service, ServiceVersion
-from ..schemas.contents import content_key, keys_used
-from ..schemas.contents_api import ContentUser
-from ..schemas.federation import Federation
+from covey.bus.view import View
+from covey.controllers.rules import regions
+from covey.controllers.rules.contents import ServicesByContent
+from covey.controllers.rules.indexes import DeploymentsByService, TasksByVersion
+from covey.controllers.rules.refreshing import hindrance
+from covey.controllers.rules.rollouts import current_version
+from covey.schemas import Config, Secret, Service, ServiceVersion
+from covey.schemas.contents import content_key, keys_used
+from covey.schemas.contents_api import ContentUser
+from covey.schemas.federation import Federation
 
 
 def users_of(view: View, obj: Secret | Config) -> tuple[ContentUser, ...]:

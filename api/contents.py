@@ -9,24 +9,24 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import Field
 
-from ..bus.view import View
-from ..controllers.rules.rollouts import NotAllowed
-from ..controllers.runtime.decision import Decision, Moment
-from ..schemas import Config, Secret
-from ..schemas.api import Outcome
-from ..schemas.base import adapter
-from ..schemas.contents import MAX_VALUE_BYTES, TOO_LARGE
-from ..schemas.contents_api import ContentSet, ContentUsers, KeyRotation, Value
-from ..schemas.kinds import Stored
-from ..schemas.problems import InvalidManifest, Problem
-from .content_store import read_value, rotate_key, set_value
-from .content_users import holders_of, users_of
-from .documents import answer
-from .inputs import NO_PARAMETERS, Name, Parameters, ThisRegion, read_body
-from .objects import Wait, find, get_object, list_objects
-from .openapi import shapes
-from .region import Region
-from .selection import ListQuery
+from covey.api.content_store import read_value, rotate_key, set_value
+from covey.api.content_users import holders_of, users_of
+from covey.api.documents import answer
+from covey.api.inputs import NO_PARAMETERS, Name, Parameters, ThisRegion, read_body
+from covey.api.objects import Wait, find, get_object, list_objects
+from covey.api.openapi import shapes
+from covey.api.region import Region
+from covey.api.selection import ListQuery
+from covey.bus.view import View
+from covey.controllers.rules.rollouts import NotAllowed
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Config, Secret
+from covey.schemas.api import Outcome
+from covey.schemas.base import adapter
+from covey.schemas.contents import MAX_VALUE_BYTES, TOO_LARGE
+from covey.schemas.contents_api import ContentSet, ContentUsers, KeyRotation, Value
+from covey.schemas.kinds import Stored
+from covey.schemas.problems import InvalidManifest, Problem
 
 router = APIRouter(prefix="/v1")
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 
 from fastapi import Response
 
-from ..bus.cache import Cache
-from ..bus.view import Change
-from ..schemas import Task
-from ..schemas.base import API_VERSION, adapter
-from ..schemas.kinds import KINDS, Stored
-from ..schemas.served import served_task
+from covey.bus.cache import Cache
+from covey.bus.view import Change
+from covey.schemas import Task
+from covey.schemas.base import API_VERSION, adapter
+from covey.schemas.kinds import KINDS, Stored
+from covey.schemas.served import served_task
 
 _OPENINGS = {
     kind: f'{{"apiVersion":"{API_VERSION}","kind":"{name}",'.encode()

@@ -8,14 +8,14 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from ..bus.errors import Conflict, Incompatible, StoreFull, Unavailable
-from ..bus.keyring import KeyProblem
-from ..controllers.rules.rollouts import NotAllowed
-from ..schemas.api import ErrorAnswer, Failure
-from ..schemas.problems import InvalidManifest, Problem
-from ..schemas.wording import printable, shortened
-from .documents import answer
-from .events_cursor import Gone
+from covey.api.documents import answer
+from covey.api.events_cursor import Gone
+from covey.bus.errors import Conflict, Incompatible, StoreFull, Unavailable
+from covey.bus.keyring import KeyProblem
+from covey.controllers.rules.rollouts import NotAllowed
+from covey.schemas.api import ErrorAnswer, Failure
+from covey.schemas.problems import InvalidManifest, Problem
+from covey.schemas.wording import printable, shortened
 
 _CODES = {
     400: "bad-request",

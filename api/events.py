@@ -10,19 +10,19 @@ from fastapi import APIRouter, Depends, Header, HTTPException, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import AfterValidator, Field
 
-from ..bus.errors import Unavailable
-from ..bus.feed_reading import Record
-from ..schemas.api import PLURALS, Leaders
-from ..schemas.events import Event
-from ..schemas.token import Grant
-from ..schemas.wording import quoted, suggest
-from .caller import Caller, caller
-from .documents import answer
-from .errors import error_answer
-from .events_cursor import MOST_RECENT, Cursor, Gone, commit_of
-from .inputs import NO_PARAMETERS, Name, ObjectName, Parameters, ThisRegion
-from .openapi import shapes
-from .region import Region
+from covey.api.caller import Caller, caller
+from covey.api.documents import answer
+from covey.api.errors import error_answer
+from covey.api.events_cursor import MOST_RECENT, Cursor, Gone, commit_of
+from covey.api.inputs import NO_PARAMETERS, Name, ObjectName, Parameters, ThisRegion
+from covey.api.openapi import shapes
+from covey.api.region import Region
+from covey.bus.errors import Unavailable
+from covey.bus.feed_reading import Record
+from covey.schemas.api import PLURALS, Leaders
+from covey.schemas.events import Event
+from covey.schemas.token import Grant
+from covey.schemas.wording import quoted, suggest
 
 router = APIRouter(prefix="/v1")
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Self
 
-from ..bus.commit import Position
-from ..bus.feed_reading import PAGE, Extent, FeedStream, Record
-from ..bus.store import Store
-from ..schemas import CoveyError
-from ..schemas.events import after_commit, sequence_of
+from covey.bus.commit import Position
+from covey.bus.feed_reading import PAGE, Extent, FeedStream, Record
+from covey.bus.store import Store
+from covey.schemas import CoveyError
+from covey.schemas.events import after_commit, sequence_of
 
 MOST_RECENT = 10_000
 """How far back the recent events are looked for."""

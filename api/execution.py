@@ -6,8 +6,15 @@ import structlog
 from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
 from pydantic import Field
 
-from ..schemas import Task, TaskState
-from ..schemas.execution import (
+from covey.api.caller import caller
+from covey.api.documents import answer
+from covey.api.inputs import NO_PARAMETERS, Name, ObjectName, Parameters, ThisRegion, read_model
+from covey.api.inside import ask_node, check_sidecar
+from covey.api.objects import find
+from covey.api.openapi import shapes
+from covey.api.region import Region
+from covey.schemas import Task, TaskState
+from covey.schemas.execution import (
     HOLD_SECONDS,
     ExecCommand,
     ExecEnd,
@@ -18,13 +25,6 @@ from ..schemas.execution import (
     ExecState,
     ExecStep,
 )
-from .caller import caller
-from .documents import answer
-from .inputs import NO_PARAMETERS, Name, ObjectName, Parameters, ThisRegion, read_model
-from .inside import ask_node, check_sidecar
-from .objects import find
-from .openapi import shapes
-from .region import Region
 
 log = structlog.get_logger()
 

@@ -7,15 +7,15 @@ from dataclasses import replace
 from functools import partial
 from random import Random
 
-from ..bus.view import View
-from ..controllers.forecast import copy_of, forecast
-from ..controllers.rules.contents import newest
-from ..controllers.rules.rollouts import current_version
-from ..controllers.rules.versions import content_changes
-from ..controllers.runtime.decision import Moment
-from ..schemas import Manifest, Service
-from ..schemas.forecast import Difference, Forecast
-from .region import Region
+from covey.api.region import Region
+from covey.bus.view import View
+from covey.controllers.forecast import copy_of, forecast
+from covey.controllers.rules.contents import newest
+from covey.controllers.rules.rollouts import current_version
+from covey.controllers.rules.versions import content_changes
+from covey.controllers.runtime.decision import Moment
+from covey.schemas import Manifest, Service
+from covey.schemas.forecast import Difference, Forecast
 
 # Threads of their own, so that long plans cannot take those on which an apply is checked.
 _PLANNERS = ThreadPoolExecutor(max_workers=2, thread_name_prefix="plan")

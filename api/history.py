@@ -1,11 +1,11 @@
 """A service's versions: what each one changed, and how its deployment ended."""
 
-from ..bus.view import View
-from ..controllers.rules.indexes import DeploymentsByService, VersionsByService
-from ..controllers.rules.versions import content_changes, spec_changes
-from ..schemas import Deployment, Service, ServiceVersion
-from ..schemas.api import History, SpecChange, VersionRecord
-from ..schemas.service import ImagePins
+from covey.bus.view import View
+from covey.controllers.rules.indexes import DeploymentsByService, VersionsByService
+from covey.controllers.rules.versions import content_changes, spec_changes
+from covey.schemas import Deployment, Service, ServiceVersion
+from covey.schemas.api import History, SpecChange, VersionRecord
+from covey.schemas.service import ImagePins
 
 
 def history(view: View, service: Service) -> History:

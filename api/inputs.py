@@ -7,13 +7,13 @@ from typing import Annotated, TypeVar
 from fastapi import Depends, HTTPException, Query, Request
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
-from ..schemas.base import adapter
-from ..schemas.names import check_name, check_node_name
-from ..schemas.reader import MAX_FILE_BYTES, InvalidManifest, decode_json
-from ..schemas.units import describe_size
-from ..schemas.wording import quoted
-from .errors import problems_of
-from .region import Region
+from covey.api.errors import problems_of
+from covey.api.region import Region
+from covey.schemas.base import adapter
+from covey.schemas.names import check_name, check_node_name
+from covey.schemas.reader import MAX_FILE_BYTES, InvalidManifest, decode_json
+from covey.schemas.units import describe_size
+from covey.schemas.wording import quoted
 
 T = TypeVar("T")
 

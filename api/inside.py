@@ -2,14 +2,14 @@
 
 from fastapi import HTTPException
 
-from ..bus import subjects
-from ..bus.errors import Unavailable
-from ..bus.view import View
-from ..schemas import ServiceVersion, Task
-from ..schemas.base import json_reader, to_json
-from ..schemas.protocol import LogPage, NodeAnswer, NodeQuery, OrderedNodeAnswer, RelayedQuery
-from ..schemas.wording import quoted
-from .region import Region
+from covey.api.region import Region
+from covey.bus import subjects
+from covey.bus.errors import Unavailable
+from covey.bus.view import View
+from covey.schemas import ServiceVersion, Task
+from covey.schemas.base import json_reader, to_json
+from covey.schemas.protocol import LogPage, NodeAnswer, NodeQuery, OrderedNodeAnswer, RelayedQuery
+from covey.schemas.wording import quoted
 
 _TIMEOUT_SECONDS = 8
 """Longer than a node holds a request."""

@@ -7,21 +7,21 @@ from typing import NamedTuple, Self
 
 from fastapi import APIRouter, Response
 
-from ..bus.errors import Unavailable
-from ..bus.keyring import KeyProblem
-from ..bus.values import open_value
-from ..bus.view import View
-from ..schemas import Node, NodeState, ServiceVersion, Task
-from ..schemas.contents import ContentRevision
-from ..schemas.finding import LastLines
-from ..schemas.protocol import LogLine, LogPage, LogQuery
-from .documents import answer
-from .excerpts import LINES_SHOWN, excerpt
-from .inputs import NO_PARAMETERS, Name, ObjectName, ThisRegion
-from .inside import ask_node
-from .objects import find
-from .openapi import shapes
-from .region import Region
+from covey.api.documents import answer
+from covey.api.excerpts import LINES_SHOWN, excerpt
+from covey.api.inputs import NO_PARAMETERS, Name, ObjectName, ThisRegion
+from covey.api.inside import ask_node
+from covey.api.objects import find
+from covey.api.openapi import shapes
+from covey.api.region import Region
+from covey.bus.errors import Unavailable
+from covey.bus.keyring import KeyProblem
+from covey.bus.values import open_value
+from covey.bus.view import View
+from covey.schemas import Node, NodeState, ServiceVersion, Task
+from covey.schemas.contents import ContentRevision
+from covey.schemas.finding import LastLines
+from covey.schemas.protocol import LogLine, LogPage, LogQuery
 
 router = APIRouter(prefix="/v1")
 

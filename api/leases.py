@@ -5,15 +5,15 @@ from collections.abc import AsyncIterator
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
-from ..bus.errors import NotLeader
-from ..bus.lease import ON_BEHALF
-from ..schemas.leases import HOLDER_PATTERN, LEASE_HEADER, LeaseAnswer, LeaseRequest, LeaseVerb
-from ..schemas.metadata import object_key
-from .caller import caller
-from .documents import answer
-from .inputs import NO_PARAMETERS, Name, ThisRegion, read_model
-from .openapi import shapes
-from .region import Region
+from covey.api.caller import caller
+from covey.api.documents import answer
+from covey.api.inputs import NO_PARAMETERS, Name, ThisRegion, read_model
+from covey.api.openapi import shapes
+from covey.api.region import Region
+from covey.bus.errors import NotLeader
+from covey.bus.lease import ON_BEHALF
+from covey.schemas.leases import HOLDER_PATTERN, LEASE_HEADER, LeaseAnswer, LeaseRequest, LeaseVerb
+from covey.schemas.metadata import object_key
 
 router = APIRouter(prefix="/v1")
 

@@ -3,10 +3,10 @@
 import socket
 import ssl
 
-from ..bus.telemetry import split_address
-from ..client.transport import is_loopback
-from ..schemas import CoveyError
-from .settings import ApiSettings
+from covey.api.settings import ApiSettings
+from covey.bus.telemetry import split_address
+from covey.client.transport import is_loopback
+from covey.schemas import CoveyError
 
 _BACKLOG = 2048
 

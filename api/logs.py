@@ -5,13 +5,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from pydantic import AwareDatetime, Field
 
-from ..schemas import Task, TaskState
-from ..schemas.protocol import LogPage, LogQuery
-from .documents import answer
-from .inputs import Name, ObjectName, Parameters, ThisRegion
-from .inside import ask_node, check_sidecar
-from .objects import find
-from .openapi import shapes
+from covey.api.documents import answer
+from covey.api.inputs import Name, ObjectName, Parameters, ThisRegion
+from covey.api.inside import ask_node, check_sidecar
+from covey.api.objects import find
+from covey.api.openapi import shapes
+from covey.schemas import Task, TaskState
+from covey.schemas.protocol import LogPage, LogQuery
 
 router = APIRouter(prefix="/v1")
 

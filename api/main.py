@@ -7,13 +7,13 @@ from contextlib import contextmanager
 import structlog
 import uvicorn
 
-from ..bus.background import cancel, first_to_end
-from .accepting import Acceptor
-from .app import build_app
-from .listening import check_protection, listen
-from .region import Region
-from .regional.checking import serve_prechecks
-from .settings import ApiSettings
+from covey.api.accepting import Acceptor
+from covey.api.app import build_app
+from covey.api.listening import check_protection, listen
+from covey.api.region import Region
+from covey.api.regional.checking import serve_prechecks
+from covey.api.settings import ApiSettings
+from covey.bus.background import cancel, first_to_end
 
 log = structlog.get_logger()
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ..schemas import Manifest
-from ..schemas.reader import InvalidManifest, Problem, check_manifests
-from .discovery.traefik_tags import BadTags, read_tags
+from covey.api.discovery.traefik_tags import BadTags, read_tags
+from covey.schemas import Manifest
+from covey.schemas.reader import InvalidManifest, Problem, check_manifests
 
 
 def checked(document: object) -> list[Manifest]:

@@ -6,10 +6,10 @@ from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from ..schemas import Service
-from .inputs import ThisRegion
-from .metrics_state import ClusterState
-from .objects import Reading
+from covey.api.inputs import ThisRegion
+from covey.api.metrics_state import ClusterState
+from covey.api.objects import Reading
+from covey.schemas import Service
 
 router = APIRouter(default_response_class=PlainTextResponse)
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from ..bus.view import View
-from ..controllers.rules.federating import deployment_key
-from ..controllers.rules.indexes import DeploymentsByService
-from ..controllers.rules.rollouts import current_deployment
-from ..schemas import Deployment, DeploymentState, Service
-from ..schemas.federation import Federation
+from covey.bus.view import View
+from covey.controllers.rules.federating import deployment_key
+from covey.controllers.rules.indexes import DeploymentsByService
+from covey.controllers.rules.rollouts import current_deployment
+from covey.schemas import Deployment, DeploymentState, Service
+from covey.schemas.federation import Federation
 
 
 class RolloutFacts(NamedTuple):

@@ -8,17 +8,26 @@ from typing import NamedTuple, Self
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from ..bus.view import Index, View
-from ..controllers.names import CONTROLLER_NAMES
-from ..controllers.rules.alarms import alarms
-from ..controllers.scheduler.counting import count_in
-from ..controllers.scheduler.occupancy import Rooms
-from ..schemas import Availability, DeploymentState, Desired, Health, Node, NodeState, Service, Task
-from ..schemas.finding import AlarmType
-from ..schemas.node import Capacity, ConditionType
-from ..schemas.region import Region as Peer
-from ..schemas.served import with_served_status
-from .metrics_rollouts import RolloutFacts, rollout_facts
+from covey.api.metrics_rollouts import RolloutFacts, rollout_facts
+from covey.bus.view import Index, View
+from covey.controllers.names import CONTROLLER_NAMES
+from covey.controllers.rules.alarms import alarms
+from covey.controllers.scheduler.counting import count_in
+from covey.controllers.scheduler.occupancy import Rooms
+from covey.schemas import (
+    Availability,
+    DeploymentState,
+    Desired,
+    Health,
+    Node,
+    NodeState,
+    Service,
+    Task,
+)
+from covey.schemas.finding import AlarmType
+from covey.schemas.node import Capacity, ConditionType
+from covey.schemas.region import Region as Peer
+from covey.schemas.served import with_served_status
 
 Samples = Iterable[tuple[list[str], float]]
 

@@ -5,26 +5,26 @@ from dataclasses import replace
 
 from fastapi import APIRouter, Request, Response
 
-from ..bus.identity import cluster_identity
-from ..bus.invitation import NodeInvitation
-from ..bus.ownership import API
-from ..bus.sealing import CLUSTER_IDENTITY, ClusterIdentity
-from ..bus.tls import with_authority
-from ..bus.view import View
-from ..controllers.rules import maintenance
-from ..controllers.rules.rollouts import NotAllowed
-from ..controllers.runtime.decision import Decision, Moment
-from ..schemas import Availability, Node
-from ..schemas.api import AvailabilityRequest, JoinTokenAnswer, LabelRequest
-from ..schemas.joining import NodeInvitationAnswer
-from ..schemas.names import check_label_key, check_label_value
-from ..schemas.reader import InvalidManifest, Problem
-from ..schemas.reader.limits import MAX_LABELS, MAX_PROBLEMS
-from ..schemas.wording import shortened
-from .documents import answer
-from .inputs import NO_PARAMETERS, NodeName, ThisRegion, read_model
-from .objects import find, one
-from .openapi import shapes
+from covey.api.documents import answer
+from covey.api.inputs import NO_PARAMETERS, NodeName, ThisRegion, read_model
+from covey.api.objects import find, one
+from covey.api.openapi import shapes
+from covey.bus.identity import cluster_identity
+from covey.bus.invitation import NodeInvitation
+from covey.bus.ownership import API
+from covey.bus.sealing import CLUSTER_IDENTITY, ClusterIdentity
+from covey.bus.tls import with_authority
+from covey.bus.view import View
+from covey.controllers.rules import maintenance
+from covey.controllers.rules.rollouts import NotAllowed
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Availability, Node
+from covey.schemas.api import AvailabilityRequest, JoinTokenAnswer, LabelRequest
+from covey.schemas.joining import NodeInvitationAnswer
+from covey.schemas.names import check_label_key, check_label_value
+from covey.schemas.reader import InvalidManifest, Problem
+from covey.schemas.reader.limits import MAX_LABELS, MAX_PROBLEMS
+from covey.schemas.wording import shortened
 
 router = APIRouter(prefix="/v1", dependencies=[NO_PARAMETERS])
 

@@ -5,23 +5,32 @@ from typing import Annotated, NamedTuple, Self, cast
 from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import Field
 
-from ..bus.cache import Cache
-from ..bus.view import View
-from ..schemas import Config, Deployment, Node, Secret, Service, ServiceVersion, Task, TaskTemplate
-from ..schemas.api import MAX_WAIT_SECONDS
-from ..schemas.events import after_commit
-from ..schemas.federation import Federation
-from ..schemas.kinds import Kind, S
-from ..schemas.metadata import object_key
-from ..schemas.region import Region as Peer
-from ..schemas.served import served_deployment, with_served_status
-from ..schemas.wording import closest, quoted
-from .caller import caller
-from .documents import answer, encoded_list_answer, list_answer
-from .inputs import NO_PARAMETERS, Name, NodeName, ObjectName, Parameters, ThisRegion
-from .openapi import shapes
-from .region import Region
-from .selection import ListQuery, NamespacedQuery, TaskQuery, select
+from covey.api.caller import caller
+from covey.api.documents import answer, encoded_list_answer, list_answer
+from covey.api.inputs import NO_PARAMETERS, Name, NodeName, ObjectName, Parameters, ThisRegion
+from covey.api.openapi import shapes
+from covey.api.region import Region
+from covey.api.selection import ListQuery, NamespacedQuery, TaskQuery, select
+from covey.bus.cache import Cache
+from covey.bus.view import View
+from covey.schemas import (
+    Config,
+    Deployment,
+    Node,
+    Secret,
+    Service,
+    ServiceVersion,
+    Task,
+    TaskTemplate,
+)
+from covey.schemas.api import MAX_WAIT_SECONDS
+from covey.schemas.events import after_commit
+from covey.schemas.federation import Federation
+from covey.schemas.kinds import Kind, S
+from covey.schemas.metadata import object_key
+from covey.schemas.region import Region as Peer
+from covey.schemas.served import served_deployment, with_served_status
+from covey.schemas.wording import closest, quoted
 
 router = APIRouter(prefix="/v1")
 

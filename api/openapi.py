@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from ..schemas.api import PLURALS, ErrorAnswer
-from ..schemas.base import API_VERSION, adapter
-from ..schemas.endpoints import Endpoints
-from ..schemas.token import Token
+from covey.schemas.api import PLURALS, ErrorAnswer
+from covey.schemas.base import API_VERSION, adapter
+from covey.schemas.endpoints import Endpoints
+from covey.schemas.token import Token
 
 _REFERENCE = "#/components/schemas/{model}"
 _named: set[type] = set()

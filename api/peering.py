@@ -6,21 +6,21 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from ..bus.identity import cluster_identity
-from ..bus.sealing import Channel, Unreadable, new_private_key, public_key_of
-from ..bus.tls import split_authority, with_authority
-from ..bus.view import View
-from ..controllers.rules import peering
-from ..controllers.rules.rollouts import NotAllowed
-from ..controllers.runtime.decision import Decision, Moment
-from ..schemas.problems import InvalidManifest, Problem
-from ..schemas.region import Invitation, Region
-from ..schemas.wording import quoted
-from .documents import answer
-from .inputs import NO_PARAMETERS, Name, Parameters, ThisRegion, read_model
-from .objects import find, one
-from .openapi import shapes
-from .settings import check_nats_urls
+from covey.api.documents import answer
+from covey.api.inputs import NO_PARAMETERS, Name, Parameters, ThisRegion, read_model
+from covey.api.objects import find, one
+from covey.api.openapi import shapes
+from covey.api.settings import check_nats_urls
+from covey.bus.identity import cluster_identity
+from covey.bus.sealing import Channel, Unreadable, new_private_key, public_key_of
+from covey.bus.tls import split_authority, with_authority
+from covey.bus.view import View
+from covey.controllers.rules import peering
+from covey.controllers.rules.rollouts import NotAllowed
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas.problems import InvalidManifest, Problem
+from covey.schemas.region import Invitation, Region
+from covey.schemas.wording import quoted
 
 router = APIRouter(prefix="/v1")
 

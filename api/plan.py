@@ -6,15 +6,15 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from ..schemas import Manifest
-from ..schemas.forecast import PlanAnswer
-from .documents import answer
-from .forecasts import forecasts
-from .inputs import ThisRegion, read_json
-from .manifests import checked
-from .openapi import shapes
-from .regional.planning import forecasts_elsewhere, rows
-from .services import RegionsQuery, admitted
+from covey.api.documents import answer
+from covey.api.forecasts import forecasts
+from covey.api.inputs import ThisRegion, read_json
+from covey.api.manifests import checked
+from covey.api.openapi import shapes
+from covey.api.regional.planning import forecasts_elsewhere, rows
+from covey.api.services import RegionsQuery, admitted
+from covey.schemas import Manifest
+from covey.schemas.forecast import PlanAnswer
 
 router = APIRouter(prefix="/v1")
 

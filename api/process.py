@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
 
-from .inputs import ThisRegion
+from covey.api.inputs import ThisRegion
 
 probes = APIRouter(default_response_class=PlainTextResponse)
 

@@ -8,24 +8,24 @@ from typing import TypeVar
 
 import structlog
 
-from ..bus.background import first_to_end, wait_for_event
-from ..bus.cache import Cache
-from ..bus.connection import Bus
-from ..bus.errors import Conflict, Unavailable
-from ..bus.feed_reading import FeedStream
-from ..bus.keyring import Keyring
-from ..bus.open_files import open_files_limit
-from ..bus.ownership import API
-from ..bus.peers import Peers
-from ..bus.view import Change, View
-from ..controllers.rules.authorship import signed
-from ..controllers.runtime.decision import Decision, Moment
-from ..schemas.kinds import KINDS, Kind
-from ..schemas.region import Region as Peer
-from .caller import CALLER
-from .documents import EncodedTasks
-from .settings import ApiSettings
-from .streams import Capacity, Quota
+from covey.api.caller import CALLER
+from covey.api.documents import EncodedTasks
+from covey.api.settings import ApiSettings
+from covey.api.streams import Capacity, Quota
+from covey.bus.background import first_to_end, wait_for_event
+from covey.bus.cache import Cache
+from covey.bus.connection import Bus
+from covey.bus.errors import Conflict, Unavailable
+from covey.bus.feed_reading import FeedStream
+from covey.bus.keyring import Keyring
+from covey.bus.open_files import open_files_limit
+from covey.bus.ownership import API
+from covey.bus.peers import Peers
+from covey.bus.view import Change, View
+from covey.controllers.rules.authorship import signed
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas.kinds import KINDS, Kind
+from covey.schemas.region import Region as Peer
 
 log = structlog.get_logger()
 

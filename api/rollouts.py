@@ -4,20 +4,20 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from ..controllers.rules.rollouts import NotAllowed
-from ..schemas import Deployment, Service
-from ..schemas.api import History, UndoRequest
-from ..schemas.federation import Federation
-from ..schemas.metadata import object_key
-from ..schemas.region_api import RegionalRollout, Steering
-from .documents import answer
-from .history import history
-from .inputs import NO_PARAMETERS, Name, ThisRegion, read_model
-from .objects import Reading, Wait, find, one
-from .openapi import shapes
-from .region import Region
-from .regional.actions import OnlyQuery, require_federation, steer
-from .regional.standing import governing, regional_rollout
+from covey.api.documents import answer
+from covey.api.history import history
+from covey.api.inputs import NO_PARAMETERS, Name, ThisRegion, read_model
+from covey.api.objects import Reading, Wait, find, one
+from covey.api.openapi import shapes
+from covey.api.region import Region
+from covey.api.regional.actions import OnlyQuery, require_federation, steer
+from covey.api.regional.standing import governing, regional_rollout
+from covey.controllers.rules.rollouts import NotAllowed
+from covey.schemas import Deployment, Service
+from covey.schemas.api import History, UndoRequest
+from covey.schemas.federation import Federation
+from covey.schemas.metadata import object_key
+from covey.schemas.region_api import RegionalRollout, Steering
 
 router = APIRouter(prefix="/v1/namespaces/{namespace}/services/{name}")
 

@@ -6,14 +6,14 @@ from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, Field
 
-from ..bus.view import View
-from ..controllers.rules.indexes import DeploymentsByService, TasksByNode, TasksByService
-from ..schemas import Deployment, Service, Task
-from ..schemas.kinds import Kind, Stored
-from ..schemas.metadata import object_key
-from ..schemas.selectors import labels_of, parse_selector
-from ..schemas.token import Grant
-from .inputs import Name, NodeName, Parameters
+from covey.api.inputs import Name, NodeName, Parameters
+from covey.bus.view import View
+from covey.controllers.rules.indexes import DeploymentsByService, TasksByNode, TasksByService
+from covey.schemas import Deployment, Service, Task
+from covey.schemas.kinds import Kind, Stored
+from covey.schemas.metadata import object_key
+from covey.schemas.selectors import labels_of, parse_selector
+from covey.schemas.token import Grant
 
 
 def _check_selector(selector: str) -> str:

@@ -7,29 +7,29 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from ..bus.view import View
-from ..controllers.rules import rollouts
-from ..controllers.rules.alarms import alarms
-from ..controllers.rules.outages import strangers
-from ..controllers.rules.volume_changes import volumes_changed
-from ..controllers.runtime.decision import Decision, Moment
-from ..schemas import Manifest, Node, Service
-from ..schemas.api import Applied, ApplyAnswer, Outcome, ScaleRequest
-from ..schemas.federation import Federation
-from ..schemas.reader import MAX_REPLICAS, InvalidManifest, Problem
-from ..schemas.wording import quoted
-from .caller import caller
-from .discovery.traefik_bounds import trespasses
-from .documents import answer
-from .inputs import NO_PARAMETERS, Name, Parameters, ThisRegion, read_json, read_model
-from .manifests import checked
-from .objects import find, one
-from .openapi import shapes
-from .region import Region
-from .regional.actions import OnlyQuery, delete
-from .regional.applying import apply_across, refuse_if_awaited
-from .regional.asking import check_names, survey
-from .regional.standing import as_written, planned_service
+from covey.api.caller import caller
+from covey.api.discovery.traefik_bounds import trespasses
+from covey.api.documents import answer
+from covey.api.inputs import NO_PARAMETERS, Name, Parameters, ThisRegion, read_json, read_model
+from covey.api.manifests import checked
+from covey.api.objects import find, one
+from covey.api.openapi import shapes
+from covey.api.region import Region
+from covey.api.regional.actions import OnlyQuery, delete
+from covey.api.regional.applying import apply_across, refuse_if_awaited
+from covey.api.regional.asking import check_names, survey
+from covey.api.regional.standing import as_written, planned_service
+from covey.bus.view import View
+from covey.controllers.rules import rollouts
+from covey.controllers.rules.alarms import alarms
+from covey.controllers.rules.outages import strangers
+from covey.controllers.rules.volume_changes import volumes_changed
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Manifest, Node, Service
+from covey.schemas.api import Applied, ApplyAnswer, Outcome, ScaleRequest
+from covey.schemas.federation import Federation
+from covey.schemas.reader import MAX_REPLICAS, InvalidManifest, Problem
+from covey.schemas.wording import quoted
 
 router = APIRouter(prefix="/v1")
 

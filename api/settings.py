@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from ..bus.settings import ControlPlaneSettings
+from covey.bus.settings import ControlPlaneSettings
 
 
 def _fits_in_a_header(token: str) -> str:

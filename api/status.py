@@ -8,26 +8,26 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import Field
 
-from ..bus.view import View
-from ..controllers.names import CONTROLLER_NAMES
-from ..controllers.rules.alarms import alarms
-from ..controllers.rules.outages import strangers
-from ..controllers.rules.why import findings
-from ..schemas import Health, Service, Task
-from ..schemas.api import ControllerStatus, Explanation, RegionStatus
-from ..schemas.base import to_data
-from ..schemas.finding import AlarmType, Finding, LastLines
-from ..schemas.kinds import to_document
-from ..schemas.metadata import DEFAULT_NAMESPACE, object_key
-from ..schemas.region import Region as Peer
-from ..schemas.wording import quoted
-from .caller import caller
-from .documents import answer, list_answer
-from .inputs import Name, Parameters, ThisRegion
-from .last_lines import Source, last_lines
-from .objects import Reading, find
-from .openapi import shapes
-from .region import Region
+from covey.api.caller import caller
+from covey.api.documents import answer, list_answer
+from covey.api.inputs import Name, Parameters, ThisRegion
+from covey.api.last_lines import Source, last_lines
+from covey.api.objects import Reading, find
+from covey.api.openapi import shapes
+from covey.api.region import Region
+from covey.bus.view import View
+from covey.controllers.names import CONTROLLER_NAMES
+from covey.controllers.rules.alarms import alarms
+from covey.controllers.rules.outages import strangers
+from covey.controllers.rules.why import findings
+from covey.schemas import Health, Service, Task
+from covey.schemas.api import ControllerStatus, Explanation, RegionStatus
+from covey.schemas.base import to_data
+from covey.schemas.finding import AlarmType, Finding, LastLines
+from covey.schemas.kinds import to_document
+from covey.schemas.metadata import DEFAULT_NAMESPACE, object_key
+from covey.schemas.region import Region as Peer
+from covey.schemas.wording import quoted
 
 router = APIRouter(prefix="/v1")
 

@@ -9,13 +9,19 @@ from datetime import timedelta
 
 from fastapi import APIRouter, Request, Response
 
-from ..bus.view import View
-from ..controllers.rules.rollouts import NotAllowed
-from ..controllers.runtime.decision import Decision, Moment
-from ..schemas import Metadata
-from ..schemas.names import check_name
-from ..schemas.problems import InvalidManifest, Problem
-from ..schemas.token import (
+from covey.api.caller import Caller, caller, unauthorized
+from covey.api.documents import answer, list_answer
+from covey.api.inputs import NO_PARAMETERS, Name, ThisRegion, read_model
+from covey.api.objects import find
+from covey.api.openapi import shapes
+from covey.api.region import Region
+from covey.bus.view import View
+from covey.controllers.rules.rollouts import NotAllowed
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Metadata
+from covey.schemas.names import check_name
+from covey.schemas.problems import InvalidManifest, Problem
+from covey.schemas.token import (
     EVERY_REGION,
     FIRST_ADMIN,
     Grant,
@@ -25,12 +31,6 @@ from ..schemas.token import (
     Token,
     TokenRequest,
 )
-from .caller import Caller, caller, unauthorized
-from .documents import answer, list_answer
-from .inputs import NO_PARAMETERS, Name, ThisRegion, read_model
-from .objects import find
-from .openapi import shapes
-from .region import Region
 
 router = APIRouter(prefix="/v1", dependencies=[NO_PARAMETERS])
 

@@ -4,16 +4,16 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from ..bus.view import View
-from ..controllers.rules.volumes import remove_volume
-from ..controllers.runtime.decision import Decision, Moment
-from ..schemas.kinds import Stored
-from ..schemas.volume import Volume
-from .documents import answer
-from .inputs import NO_PARAMETERS, Name, NodeName, ObjectName, ThisRegion
-from .objects import Wait, find, get_object, list_objects
-from .openapi import shapes
-from .selection import NamespacedQuery
+from covey.api.documents import answer
+from covey.api.inputs import NO_PARAMETERS, Name, NodeName, ObjectName, ThisRegion
+from covey.api.objects import Wait, find, get_object, list_objects
+from covey.api.openapi import shapes
+from covey.api.selection import NamespacedQuery
+from covey.bus.view import View
+from covey.controllers.rules.volumes import remove_volume
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas.kinds import Stored
+from covey.schemas.volume import Volume
 
 router = APIRouter(prefix="/v1")
 

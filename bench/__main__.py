@@ -8,11 +8,11 @@ import traceback
 from dataclasses import fields
 from functools import partial
 
-from . import cases, containers, scale, takeover
-from .figures import COVEY, Figure, Rows, Skipped, compare, describe
-from .isolation import Case, isolated
-from .nomad import cases as nomad
-from .options import Options
+from bench import cases, containers, scale, takeover
+from bench.figures import COVEY, Figure, Rows, Skipped, compare, describe
+from bench.isolation import Case, isolated
+from bench.nomad import cases as nomad
+from bench.options import Options
 
 
 def _nomad(case: Case) -> Case:

@@ -7,13 +7,12 @@ from collections.abc import Iterator
 
 import psutil
 
+from bench.clusters import await_quiet, await_running, await_success, dev_cluster, pids
+from bench.figures import COVEY, Figure, Rows, median_of
+from bench.meters import SLEEP, Usage, announcing_command, own_memory, status_command
+from bench.options import Options
 from tests.support.cluster import COVEY as COVEY_COMMAND
 from tests.support.waiting import eventually
-
-from .clusters import await_quiet, await_running, await_success, dev_cluster, pids
-from .figures import COVEY, Figure, Rows, median_of
-from .meters import SLEEP, Usage, announcing_command, own_memory, status_command
-from .options import Options
 
 
 def submit_to_started(options: Options) -> Iterator[Figure]:

@@ -14,15 +14,14 @@ from pathlib import Path
 import httpx2
 import psutil
 
+from bench.clusters import POLL_SECONDS, await_running, dev_cluster, poll
+from bench.figures import COVEY, Figure, amount, median_of
+from bench.isolation import require_isolation
+from bench.meters import SLEEP
+from bench.options import Options
 from tests.support.cluster import Cluster
 from tests.support.docker import built_image, containers, engine_client
 from tests.support.waiting import eventually
-
-from .clusters import POLL_SECONDS, await_running, dev_cluster, poll
-from .figures import COVEY, Figure, amount, median_of
-from .isolation import require_isolation
-from .meters import SLEEP
-from .options import Options
 
 CGROUP = "coveybench"
 _SWARM = "Docker Swarm"

@@ -4,7 +4,7 @@ import statistics
 from dataclasses import dataclass
 from typing import Literal
 
-from .options import Options
+from bench.options import Options
 
 COVEY = "Covey"
 

@@ -19,8 +19,8 @@ from pathlib import Path
 
 import psutil
 
-from .figures import Figure, Skipped
-from .options import Options
+from bench.figures import Figure, Skipped
+from bench.options import Options
 
 Case = Callable[[Options], Iterator[Figure]]
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from .figures import Figure, Rows, amount, median_of
+from bench.figures import Figure, Rows, amount, median_of
 
 SLEEP = ["sleep", "3600"]
 

@@ -5,9 +5,7 @@ import time
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 
-from tests.support.cluster import Cluster
-
-from .clusters import (
+from bench.clusters import (
     await_quiet,
     await_running,
     await_success,
@@ -18,9 +16,10 @@ from .clusters import (
     ready_since,
     simulated_fleet,
 )
-from .figures import Figure, Rows, amount, median_of
-from .meters import SLEEP, Usage
-from .options import Options
+from bench.figures import Figure, Rows, amount, median_of
+from bench.meters import SLEEP, Usage
+from bench.options import Options
+from tests.support.cluster import Cluster
 
 _TASK = {"command": SLEEP, "resources": {"cpu": 0.1, "memory": "64Mi"}}
 _BATCH = 250

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Literal, NamedTuple, Protocol
 
-from ..schemas.kinds import Kind
-from .commit import Commit, Position
-from .wire import Entry
+from covey.bus.commit import Commit, Position
+from covey.bus.wire import Entry
+from covey.schemas.kinds import Kind
 
 LeaseAction = Literal["acquire", "renew", "release", "check"]
 

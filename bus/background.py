@@ -6,7 +6,7 @@ import signal
 from collections.abc import Coroutine
 from typing import Any
 
-from .open_files import raise_open_files_limit
+from covey.bus.open_files import raise_open_files_limit
 
 
 async def first_to_end(*jobs: Coroutine[Any, Any, object]) -> None:

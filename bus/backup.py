@@ -3,15 +3,15 @@
 import asyncio
 from typing import cast
 
-from ..schemas.backup import Backup
-from ..schemas.kinds import KINDS
-from .backend import Backend, LogSlice
-from .backup_file import pack
-from .backup_scripts import run_script
-from .commit import Position
-from .errors import Unavailable
-from .snapshot import take_snapshot
-from .store import Store
+from covey.bus.backend import Backend, LogSlice
+from covey.bus.backup_file import pack
+from covey.bus.backup_scripts import run_script
+from covey.bus.commit import Position
+from covey.bus.errors import Unavailable
+from covey.bus.snapshot import take_snapshot
+from covey.bus.store import Store
+from covey.schemas.backup import Backup
+from covey.schemas.kinds import KINDS
 
 _TRIES = 3
 

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from datetime import datetime
 
-from ..schemas.token import Token
-from .backup_file import Saved
-from .sealing import CLUSTER_IDENTITY, ClusterIdentity
-from .view import Change
+from covey.bus.backup_file import Saved
+from covey.bus.sealing import CLUSTER_IDENTITY, ClusterIdentity
+from covey.bus.view import Change
+from covey.schemas.token import Token
 
 
 def disable_tokens(saved: Saved, now: datetime) -> list[Token]:

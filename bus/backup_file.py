@@ -15,15 +15,15 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from ..schemas.backup import BACKUP_FORMAT, Backup, BackupHeader, BadBackup, checksum
-from ..schemas.base import from_json, to_json
-from ..schemas.kinds import KINDS, PARTS, Kind, Stored
-from ..schemas.wording import quoted
-from .commit import Revisions
-from .snapshot import Snapshot
-from .store import FORMAT
-from .view import Change, View
-from .wire import decode_record
+from covey.bus.commit import Revisions
+from covey.bus.snapshot import Snapshot
+from covey.bus.store import FORMAT
+from covey.bus.view import Change, View
+from covey.bus.wire import decode_record
+from covey.schemas.backup import BACKUP_FORMAT, Backup, BackupHeader, BadBackup, checksum
+from covey.schemas.base import from_json, to_json
+from covey.schemas.kinds import KINDS, PARTS, Kind, Stored
+from covey.schemas.wording import quoted
 
 _PRIVATE = b"p"
 

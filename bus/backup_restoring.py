@@ -6,14 +6,14 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from ..schemas import CoveyError, Service
-from ..schemas.kinds import claims_of
-from .backup_file import Saved
-from .backup_scripts import link_of, run_script
-from .commit import Position
-from .errors import Refused, Unavailable
-from .ownership import script_rules
-from .store import Store
+from covey.bus.backup_file import Saved
+from covey.bus.backup_scripts import link_of, run_script
+from covey.bus.commit import Position
+from covey.bus.errors import Refused, Unavailable
+from covey.bus.ownership import script_rules
+from covey.bus.store import Store
+from covey.schemas import CoveyError, Service
+from covey.schemas.kinds import claims_of
 
 RESTORED_AT = "cluster/restored-at"
 """In the side hash, the time of the latest restore in ms."""

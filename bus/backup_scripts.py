@@ -4,9 +4,9 @@
 
 from typing import Any, Literal
 
-from .redis_link import RedisLink
-from .redis_requirements import RESTORING
-from .store import LOG_CAP, Store, _script
+from covey.bus.redis_link import RedisLink
+from covey.bus.redis_requirements import RESTORING
+from covey.bus.store import LOG_CAP, Store, _script
 
 
 def link_of(store: Store) -> RedisLink:

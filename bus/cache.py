@@ -7,17 +7,17 @@ from dataclasses import replace
 
 import structlog
 
-from ..schemas import Task
-from ..schemas.kinds import Kind, S
-from .backend import Backend
-from .background import wait_for_event
-from .commit import Commit, Guard, Position, Revisions, merge
-from .errors import Conflict, Unavailable
-from .interest import Interest, can_wait
-from .lease import ON_BEHALF
-from .snapshot import take_snapshot
-from .view import Change, Listener, View
-from .wire import DELETED, Entry, decode_record, parse_revisions
+from covey.bus.backend import Backend
+from covey.bus.background import wait_for_event
+from covey.bus.commit import Commit, Guard, Position, Revisions, merge
+from covey.bus.errors import Conflict, Unavailable
+from covey.bus.interest import Interest, can_wait
+from covey.bus.lease import ON_BEHALF
+from covey.bus.snapshot import take_snapshot
+from covey.bus.view import Change, Listener, View
+from covey.bus.wire import DELETED, Entry, decode_record, parse_revisions
+from covey.schemas import Task
+from covey.schemas.kinds import Kind, S
 
 log = structlog.get_logger()
 

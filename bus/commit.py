@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..schemas.kinds import PARTS, Kind, Stored
-from .view import Change
+from covey.bus.view import Change
+from covey.schemas.kinds import PARTS, Kind, Stored
 
 Revisions = tuple[int, ...]
 """For each part of an object, the sequence number of the commit that wrote it; 0 for none."""

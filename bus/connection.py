@@ -5,15 +5,15 @@ from collections.abc import Callable
 
 import structlog
 
-from . import subjects
-from .background import first_to_end
-from .commit import Commit, Position
-from .errors import Unavailable, Unsuitable
-from .messenger import Message, Messenger
-from .settings import ControlPlaneSettings
-from .store import Store
-from .telemetry import measured_commit
-from .wire import Entry
+from covey.bus import subjects
+from covey.bus.background import first_to_end
+from covey.bus.commit import Commit, Position
+from covey.bus.errors import Unavailable, Unsuitable
+from covey.bus.messenger import Message, Messenger
+from covey.bus.settings import ControlPlaneSettings
+from covey.bus.store import Store
+from covey.bus.telemetry import measured_commit
+from covey.bus.wire import Entry
 
 log = structlog.get_logger()
 

@@ -1,6 +1,6 @@
 """What can go wrong between a process and Redis or NATS."""
 
-from ..schemas import CoveyError
+from covey.schemas import CoveyError
 
 
 class Unavailable(CoveyError):

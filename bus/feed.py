@@ -8,10 +8,10 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..schemas.events import CONTENT_TYPE, stream_name
-from . import subjects
-from .errors import Unavailable
-from .messenger import Messenger
+from covey.bus import subjects
+from covey.bus.errors import Unavailable
+from covey.bus.messenger import Messenger
+from covey.schemas.events import CONTENT_TYPE, stream_name
 
 _TIMEOUT_SECONDS = 5
 _HEADER_BYTES = 512

@@ -8,10 +8,10 @@ from collections import OrderedDict
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ..schemas.events import RESET, stream_name
-from .background import wait_for_event
-from .errors import Unavailable
-from .messenger import Messenger
+from covey.bus.background import wait_for_event
+from covey.bus.errors import Unavailable
+from covey.bus.messenger import Messenger
+from covey.schemas.events import RESET, stream_name
 
 PAGE = 64
 

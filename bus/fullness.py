@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from ..schemas.sweep import Sweep
-from .commit import Commit, Write
-from .ownership import API
-from .view import Change
+from covey.bus.commit import Commit, Write
+from covey.bus.ownership import API
+from covey.bus.view import Change
+from covey.schemas.sweep import Sweep
 
 
 def adds_objects(changes: Iterable[Change | Write]) -> bool:

@@ -1,7 +1,7 @@
 """The cluster's identity in the store."""
 
-from .sealing import CLUSTER_IDENTITY, ClusterIdentity
-from .store import Store
+from covey.bus.sealing import CLUSTER_IDENTITY, ClusterIdentity
+from covey.bus.store import Store
 
 
 async def cluster_identity(store: Store, seed: str | None) -> ClusterIdentity:

@@ -2,8 +2,8 @@
 
 from enum import IntEnum
 
-from ..schemas import TaskState
-from .commit import Revisions
+from covey.bus.commit import Revisions
+from covey.schemas import TaskState
 
 _UNDER_WAY = tuple(f'{{"state":"{state}"'.encode() for state in TaskState if not state.finished)
 _PLACEMENT = 2

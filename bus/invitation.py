@@ -4,10 +4,10 @@ import base64
 import json
 from typing import NamedTuple, Self
 
-from ..schemas import CoveyError
-from ..schemas.names import check_name
-from .sealing import JoinToken
-from .tls import split_authority
+from covey.bus.sealing import JoinToken
+from covey.bus.tls import split_authority
+from covey.schemas import CoveyError
+from covey.schemas.names import check_name
 
 _PREFIX = "covey-join1."
 

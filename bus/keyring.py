@@ -7,7 +7,7 @@ associated data, so that it cannot be passed off as another secret or revision.
 import hashlib
 import secrets
 
-from ..schemas import CoveyError
+from covey.schemas import CoveyError
 
 _SHORTEST_KEY = 32
 _FINGERPRINT_BYTES = 4

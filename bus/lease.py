@@ -6,9 +6,9 @@ import uuid
 from contextlib import suppress
 from contextvars import ContextVar
 
-from .backend import LeaseAction, Leases
-from .background import wait_for_event
-from .errors import NotLeader, Unavailable
+from covey.bus.backend import LeaseAction, Leases
+from covey.bus.background import wait_for_event
+from covey.bus.errors import NotLeader, Unavailable
 
 ON_BEHALF = ContextVar("on_behalf", default="")
 """`NAMESPACE/NAME TOKEN`, while the API serves the holder of a user's lease. Commits carry it."""

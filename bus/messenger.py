@@ -16,13 +16,13 @@ import structlog
 from nats.aio.msg import Msg
 from nats.errors import Error as NatsError
 
-from ..schemas.certificates import with_advice
-from . import subjects
-from .background import first_to_end, wait_for_event
-from .errors import Unavailable
-from .nats_client import Client
-from .settings import ProcessSettings
-from .tls import client_context, split_authority
+from covey.bus import subjects
+from covey.bus.background import first_to_end, wait_for_event
+from covey.bus.errors import Unavailable
+from covey.bus.nats_client import Client
+from covey.bus.settings import ProcessSettings
+from covey.bus.tls import client_context, split_authority
+from covey.schemas.certificates import with_advice
 
 log = structlog.get_logger()
 

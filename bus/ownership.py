@@ -4,18 +4,18 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
-from ..schemas import Deployment, Node, Service, ServiceVersion, Task
-from ..schemas.contents import Config, ContentRevision, HeldKeys, Secret
-from ..schemas.federation import Federation
-from ..schemas.inventory import RollCall
-from ..schemas.kinds import PARTS, Kind
-from ..schemas.node import RemovedNode
-from ..schemas.region import Region
-from ..schemas.service import ImagePins
-from ..schemas.strangers import Strangers
-from ..schemas.sweep import Sweep
-from ..schemas.token import Token
-from ..schemas.volume import RemovedVolume, Volume
+from covey.schemas import Deployment, Node, Service, ServiceVersion, Task
+from covey.schemas.contents import Config, ContentRevision, HeldKeys, Secret
+from covey.schemas.federation import Federation
+from covey.schemas.inventory import RollCall
+from covey.schemas.kinds import PARTS, Kind
+from covey.schemas.node import RemovedNode
+from covey.schemas.region import Region
+from covey.schemas.service import ImagePins
+from covey.schemas.strangers import Strangers
+from covey.schemas.sweep import Sweep
+from covey.schemas.token import Token
+from covey.schemas.volume import RemovedVolume, Volume
 
 API = "api"
 """The one writer that needs no lease: any number of copies may serve requests."""

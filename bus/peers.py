@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import structlog
 
-from ..schemas.region import Region
-from . import subjects
-from .background import cancel
-from .connection import Bus
-from .errors import Unavailable
-from .messenger import Message, Messenger
-from .sealing import CLUSTER_IDENTITY, NOTICE, Channel, ClusterIdentity, Unreadable
+from covey.bus import subjects
+from covey.bus.background import cancel
+from covey.bus.connection import Bus
+from covey.bus.errors import Unavailable
+from covey.bus.messenger import Message, Messenger
+from covey.bus.sealing import CLUSTER_IDENTITY, NOTICE, Channel, ClusterIdentity, Unreadable
+from covey.schemas.region import Region
 
 T = TypeVar("T")
 

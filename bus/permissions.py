@@ -3,8 +3,8 @@
 import json
 from collections.abc import Mapping
 
-from ..schemas.events import stream_name
-from . import subjects
+from covey.bus import subjects
+from covey.schemas.events import stream_name
 
 USERS = ("control", "agent", "subscriber", "peer")
 

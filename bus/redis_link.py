@@ -8,12 +8,12 @@ from typing import Any
 from redis import exceptions
 from redis.asyncio import BlockingConnectionPool, Redis
 
-from ..schemas import CoveyError
-from ..schemas.certificates import with_advice
-from .errors import StoreFull, Unavailable, Unsuitable
-from .redis_requirements import REPLICATED, REPLICATING, STORING, TOO_OLD, require
-from .redis_sentinel import SCHEMES, SentinelPool, SentinelUrl
-from .tls import client_context
+from covey.bus.errors import StoreFull, Unavailable, Unsuitable
+from covey.bus.redis_requirements import REPLICATED, REPLICATING, STORING, TOO_OLD, require
+from covey.bus.redis_sentinel import SCHEMES, SentinelPool, SentinelUrl
+from covey.bus.tls import client_context
+from covey.schemas import CoveyError
+from covey.schemas.certificates import with_advice
 
 _CONNECTIONS = 16
 _FULL = (

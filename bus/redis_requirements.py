@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from redis import exceptions
 
-from .errors import Unsuitable
+from covey.bus.errors import Unsuitable
 
 REPLICATED = "covey:replicated"
 """The channel to which Covey publishes before it waits for replicas."""

@@ -18,8 +18,8 @@ from nacl.exceptions import CryptoError
 from nacl.public import Box, PrivateKey, PublicKey
 from pydantic import ValidationError
 
-from ..schemas import CoveyError
-from ..schemas.base import from_json, to_json
+from covey.schemas import CoveyError
+from covey.schemas.base import from_json, to_json
 
 JOIN, SEALED, CLUSTER, NOTICE = b"J", b"S", b"C", b"N"
 TOKEN = b"T"

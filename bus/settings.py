@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from ..schemas import CoveyError
-from ..schemas.names import check_name
-from .keyring import check_keys
+from covey.bus.keyring import check_keys
+from covey.schemas import CoveyError
+from covey.schemas.names import check_name
 
 
 def _env_files() -> list[Path]:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..schemas.kinds import Kind
-from .backend import Backend
-from .commit import Position
-from .wire import DELETED
+from covey.bus.backend import Backend
+from covey.bus.commit import Position
+from covey.bus.wire import DELETED
+from covey.schemas.kinds import Kind
 
 
 class Snapshot(NamedTuple):

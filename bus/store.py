@@ -9,10 +9,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from ..schemas.kinds import Kind
-from .backend import LeaseAction, LogSlice
-from .commit import Commit, Position
-from .errors import (
+from covey.bus.backend import LeaseAction, LogSlice
+from covey.bus.commit import Commit, Position
+from covey.bus.errors import (
     ClaimTaken,
     Conflict,
     Incompatible,
@@ -21,11 +20,12 @@ from .errors import (
     Refused,
     Unavailable,
 )
-from .fullness import needs_room
-from .ownership import script_rules
-from .redis_link import RedisLink, translated
-from .redis_requirements import durability_warnings
-from .wire import Entry, encode_guards, encode_write
+from covey.bus.fullness import needs_room
+from covey.bus.ownership import script_rules
+from covey.bus.redis_link import RedisLink, translated
+from covey.bus.redis_requirements import durability_warnings
+from covey.bus.wire import Entry, encode_guards, encode_write
+from covey.schemas.kinds import Kind
 
 FORMAT = 1
 LOG_CAP = 100_000

@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 import structlog
 from prometheus_client import CONTENT_TYPE_LATEST, Counter, Histogram, generate_latest
 
-from ..schemas import CoveyError
-from .errors import Conflict, Refused, Unavailable
+from covey.bus.errors import Conflict, Refused, Unavailable
+from covey.schemas import CoveyError
 
 _COMMITS = Counter(
     "covey_commits",

@@ -6,7 +6,7 @@ import ssl
 from functools import cache
 from pathlib import Path
 
-from ..schemas import CoveyError
+from covey.schemas import CoveyError
 
 _CERTIFICATE = re.compile(
     r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE-----"

@@ -1,7 +1,7 @@
 """How the value of a secret or a config sits in the side hash."""
 
-from ..schemas.contents import ContentRevision
-from .keyring import KeyProblem, Keyring
+from covey.bus.keyring import KeyProblem, Keyring
+from covey.schemas.contents import ContentRevision
 
 _PLAIN = b"="
 """Starts a config, since the side hash cannot hold an empty value."""

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from types import MappingProxyType
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from ..schemas.kinds import Kind, S, Stored
+from covey.schemas.kinds import Kind, S, Stored
 
 K = TypeVar("K", bound=Hashable)
 IndexT = TypeVar("IndexT", bound="Index")

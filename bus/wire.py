@@ -15,9 +15,9 @@ from functools import cache, lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple, get_type_hints
 
-from ..schemas.base import adapter, json_reader, to_json
-from ..schemas.kinds import Kind, Stored, claims_moved
-from .commit import Guard, Position, Revisions, Write
+from covey.bus.commit import Guard, Position, Revisions, Write
+from covey.schemas.base import adapter, json_reader, to_json
+from covey.schemas.kinds import Kind, Stored, claims_moved
 
 DELETED = b"d"
 

@@ -1,3 +1,3 @@
-from .main import main
+from covey.cli.main import main
 
 main()

@@ -6,21 +6,21 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from ..schemas import Manifest, ServiceSpec
-from ..schemas.api import Applied, Outcome
-from ..schemas.units import format_duration
-from .connection import connect
-from .deploying import DeploymentWait
-from .exits import Exit, UsageError
-from .files import load_manifests, regions_to_skip
-from .options import Adopt, Detach, Region, SkipRegions, Timeout, whole_number
-from .outcome import outcome_of
-from .patience import Patience
-from .regional.following import RegionalWait
-from .subject import Subject
-from .text import say, service_label
-from .volume_notes import say_volumes
-from .waiting import Wait
+from covey.cli.connection import connect
+from covey.cli.deploying import DeploymentWait
+from covey.cli.exits import Exit, UsageError
+from covey.cli.files import load_manifests, regions_to_skip
+from covey.cli.options import Adopt, Detach, Region, SkipRegions, Timeout, whole_number
+from covey.cli.outcome import outcome_of
+from covey.cli.patience import Patience
+from covey.cli.regional.following import RegionalWait
+from covey.cli.subject import Subject
+from covey.cli.text import say, service_label
+from covey.cli.volume_notes import say_volumes
+from covey.cli.waiting import Wait
+from covey.schemas import Manifest, ServiceSpec
+from covey.schemas.api import Applied, Outcome
+from covey.schemas.units import format_duration
 
 _FILES = Parameter(name=["--file", "-f"], allow_leading_hyphen=True, json_list=False)
 

@@ -8,22 +8,22 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from ..bus.backup_credentials import disable_tokens, replace_join_token
-from ..bus.backup_file import Saved, header_of, unpack
-from ..bus.backup_restoring import restore_backup
-from ..bus.keyring import Keyring
-from ..bus.settings import ControlPlaneSettings
-from ..bus.store import Store
-from ..controllers.orchestration.restoring import end_unplaced
-from ..controllers.rules.roll_call import await_every_node
-from ..schemas import CoveyError
-from ..schemas.backup import BadBackup, parse_backup
-from ..schemas.base import to_json
-from .backup_advice import after_restore, inventory
-from .connection import connect
-from .exits import UsageError
-from .options import Region
-from .text import say, warn
+from covey.bus.backup_credentials import disable_tokens, replace_join_token
+from covey.bus.backup_file import Saved, header_of, unpack
+from covey.bus.backup_restoring import restore_backup
+from covey.bus.keyring import Keyring
+from covey.bus.settings import ControlPlaneSettings
+from covey.bus.store import Store
+from covey.cli.backup_advice import after_restore, inventory
+from covey.cli.connection import connect
+from covey.cli.exits import UsageError
+from covey.cli.options import Region
+from covey.cli.text import say, warn
+from covey.controllers.orchestration.restoring import end_unplaced
+from covey.controllers.rules.roll_call import await_every_node
+from covey.schemas import CoveyError
+from covey.schemas.backup import BadBackup, parse_backup
+from covey.schemas.base import to_json
 
 File = Annotated[str, Parameter(allow_leading_hyphen=True)]
 

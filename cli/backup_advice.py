@@ -3,16 +3,16 @@
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 
-from ..bus.backup_file import Saved
-from ..bus.view import Change
-from ..schemas import Node, Secret, ServiceVersion, Task
-from ..schemas.backup import BackupHeader
-from ..schemas.contents import ContentRevision
-from ..schemas.kinds import Kind
-from ..schemas.region import Region
-from ..schemas.token import Token
-from .text import counted, service_label
-from .volume_notes import some_of
+from covey.bus.backup_file import Saved
+from covey.bus.view import Change
+from covey.cli.text import counted, service_label
+from covey.cli.volume_notes import some_of
+from covey.schemas import Node, Secret, ServiceVersion, Task
+from covey.schemas.backup import BackupHeader
+from covey.schemas.contents import ContentRevision
+from covey.schemas.kinds import Kind
+from covey.schemas.region import Region
+from covey.schemas.token import Token
 
 _ALWAYS_COUNTED = ("Service", "Task", "Node")
 _COUNTED = (*_ALWAYS_COUNTED, "Secret", "Config", "Volume", "Token")

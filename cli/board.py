@@ -11,7 +11,7 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from .text import clean, clean_lines
+from covey.cli.text import clean, clean_lines
 
 _BAR_WIDTH = 16
 

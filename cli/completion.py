@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from .main import _build  # pyright: ignore[reportPrivateUsage]
+from covey.cli.main import _build  # pyright: ignore[reportPrivateUsage]
 
 # A flag that takes a file takes `-` too, so it is text to the parser, which then offers nothing.
 _OFFER_FILES = {

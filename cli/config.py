@@ -44,7 +44,7 @@ def find_target(region: str | None = None) -> Target:
         )
     regions = read_client_file(path)
     if region and region not in regions:
-        from ..schemas.wording import quoted, suggest
+        from covey.schemas.wording import quoted, suggest
 
         raise _refusal(f"{path} has no region {quoted(region)}; {suggest(region, regions)}")
     target = regions[region or next(iter(regions))]
@@ -103,6 +103,6 @@ def _decode(raw: bytes, path: Path) -> Any:
 
 
 def _refusal(message: str) -> Exception:
-    from ..schemas import CoveyError  # It brings pydantic, which `covey status` does without.
+    from covey.schemas import CoveyError  # It brings pydantic, which `covey status` does without.
 
     return CoveyError(message)

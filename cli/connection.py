@@ -1,7 +1,7 @@
 """The client for the API that the command was pointed at."""
 
-from ..client import Client
-from .config import find_target
+from covey.cli.config import find_target
+from covey.client import Client
 
 
 def connect(region: str | None) -> Client:

@@ -9,18 +9,18 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from ..schemas import Config, CoveyError, Secret
-from ..schemas.api import Outcome
-from ..schemas.contents import MAX_VALUE_BYTES
-from ..schemas.metadata import DEFAULT_NAMESPACE
-from .connection import connect
-from .deploying import DeploymentWait
-from .exits import Exit
-from .options import Detach, Namespace, Region, Timeout
-from .outcome import outcome_of
-from .patience import Patience
-from .subject import Subject
-from .text import clean_lines, counted, say, service_label, warn
+from covey.cli.connection import connect
+from covey.cli.deploying import DeploymentWait
+from covey.cli.exits import Exit
+from covey.cli.options import Detach, Namespace, Region, Timeout
+from covey.cli.outcome import outcome_of
+from covey.cli.patience import Patience
+from covey.cli.subject import Subject
+from covey.cli.text import clean_lines, counted, say, service_label, warn
+from covey.schemas import Config, CoveyError, Secret
+from covey.schemas.api import Outcome
+from covey.schemas.contents import MAX_VALUE_BYTES
+from covey.schemas.metadata import DEFAULT_NAMESPACE
 
 secret = App(name="secret")
 config = App(name="config")
@@ -96,7 +96,7 @@ async def get_config(
 @secret.command(name="new-key")
 def new_key() -> None:
     """Print a new key for COVEY_SECRETS_KEY."""
-    from ..bus import keyring
+    from covey.bus import keyring
 
     print(keyring.new_key())
 

@@ -3,23 +3,23 @@
 from dataclasses import replace
 from functools import partial
 
-from ..schemas import Config, Node, Secret, Service, Volume
-from ..schemas.api import PLURALS
-from ..schemas.metadata import DEFAULT_NAMESPACE
-from .connection import connect
-from .emptying import NodeWait
-from .exits import Exit, UsageError
-from .kinds import parse_kind
-from .options import Detach, Namespace, OnlyRegion, Region, Timeout
-from .outcome import outcome_of
-from .patience import Patience
-from .regional.deleting import waits_elsewhere
-from .regional.reaching import own_api, rollout_of
-from .subject import Subject
-from .tables import volume_directory
-from .text import say, service_label
-from .volume_notes import say_volumes_left, say_volumes_stranded
-from .waiting import Wait
+from covey.cli.connection import connect
+from covey.cli.emptying import NodeWait
+from covey.cli.exits import Exit, UsageError
+from covey.cli.kinds import parse_kind
+from covey.cli.options import Detach, Namespace, OnlyRegion, Region, Timeout
+from covey.cli.outcome import outcome_of
+from covey.cli.patience import Patience
+from covey.cli.regional.deleting import waits_elsewhere
+from covey.cli.regional.reaching import own_api, rollout_of
+from covey.cli.subject import Subject
+from covey.cli.tables import volume_directory
+from covey.cli.text import say, service_label
+from covey.cli.volume_notes import say_volumes_left, say_volumes_stranded
+from covey.cli.waiting import Wait
+from covey.schemas import Config, Node, Secret, Service, Volume
+from covey.schemas.api import PLURALS
+from covey.schemas.metadata import DEFAULT_NAMESPACE
 
 
 async def delete(

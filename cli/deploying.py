@@ -5,14 +5,14 @@ import time
 from contextlib import suppress
 from functools import partial
 
-from ..client import ClientError
-from ..schemas import Deployment, DeploymentState, Health, Service
-from . import phrases
-from .evidence import evidence
-from .outcome import LINE_SECONDS, No, Progress
-from .patience import Patience
-from .subject import Subject
-from .text import say, warn
+from covey.cli import phrases
+from covey.cli.evidence import evidence
+from covey.cli.outcome import LINE_SECONDS, No, Progress
+from covey.cli.patience import Patience
+from covey.cli.subject import Subject
+from covey.cli.text import say, warn
+from covey.client import ClientError
+from covey.schemas import Deployment, DeploymentState, Health, Service
 
 _CATCH_UP_SECONDS = 5
 _STALL_SECONDS = 2

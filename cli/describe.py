@@ -3,21 +3,14 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from ..client import Client
-from ..schemas import Config, Deployment, Node, Secret, Service, Task, TaskTemplate, Volume
-from ..schemas.base import adapter
-from ..schemas.contents_api import ContentUser
-from ..schemas.kinds import Stored
-from ..schemas.metadata import DEFAULT_NAMESPACE
-from ..schemas.region import Region
-from . import options
-from .connection import connect
-from .evidence import crashed, output_of
-from .formats import as_yaml
-from .kinds import parse_kind
-from .options import Namespace
-from .phrases import canaries
-from .tables import (
+from covey.cli import options
+from covey.cli.connection import connect
+from covey.cli.evidence import crashed, output_of
+from covey.cli.formats import as_yaml
+from covey.cli.kinds import parse_kind
+from covey.cli.options import Namespace
+from covey.cli.phrases import canaries
+from covey.cli.tables import (
     Surroundings,
     local_time,
     object_table,
@@ -27,9 +20,16 @@ from .tables import (
     task_state,
     volume_directory,
 )
-from .templates import template_facts
-from .text import age, clean, counted, indented, table
-from .timeline import timeline
+from covey.cli.templates import template_facts
+from covey.cli.text import age, clean, counted, indented, table
+from covey.cli.timeline import timeline
+from covey.client import Client
+from covey.schemas import Config, Deployment, Node, Secret, Service, Task, TaskTemplate, Volume
+from covey.schemas.base import adapter
+from covey.schemas.contents_api import ContentUser
+from covey.schemas.kinds import Stored
+from covey.schemas.metadata import DEFAULT_NAMESPACE
+from covey.schemas.region import Region
 
 
 async def describe(

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from ..client import Client, NotFound
-from ..schemas import Availability, Node, NodeState, Service, Task
-from ..schemas.volume import Volume
-from .outcome import LINE_SECONDS, No, Progress, missing_leaders
-from .patience import Patience
-from .text import counted, say, service_label
-from .volume_notes import some_of
+from covey.cli.outcome import LINE_SECONDS, No, Progress, missing_leaders
+from covey.cli.patience import Patience
+from covey.cli.text import counted, say, service_label
+from covey.cli.volume_notes import some_of
+from covey.client import Client, NotFound
+from covey.schemas import Availability, Node, NodeState, Service, Task
+from covey.schemas.volume import Volume
 
 _MOST_EXPLAINED = 5
 

@@ -6,19 +6,19 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from ..client import Client, Unavailable
-from ..client.mirror import object_of
-from ..schemas import Config, Deployment, Node, Secret, Service, Task, Volume
-from ..schemas.base import to_data
-from ..schemas.events import RESET, Event
-from ..schemas.kinds import Stored
-from ..schemas.region import Region as Peer
-from .connection import connect
-from .exits import UsageError
-from .kinds import parse_kind
-from .options import Region, whole_number
-from .tables import node_state, task_state
-from .text import clean, no_leader, say, service_label, warn
+from covey.cli.connection import connect
+from covey.cli.exits import UsageError
+from covey.cli.kinds import parse_kind
+from covey.cli.options import Region, whole_number
+from covey.cli.tables import node_state, task_state
+from covey.cli.text import clean, no_leader, say, service_label, warn
+from covey.client import Client, Unavailable
+from covey.client.mirror import object_of
+from covey.schemas import Config, Deployment, Node, Secret, Service, Task, Volume
+from covey.schemas.base import to_data
+from covey.schemas.events import RESET, Event
+from covey.schemas.kinds import Stored
+from covey.schemas.region import Region as Peer
 
 _RECENT = 50
 

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
-from ..client import Client, ClientError, NotFound
-from ..schemas import Deployment, DeploymentState, Task, TaskState
-from ..schemas.finding import LastLines
-from .patience import Patience
-from .subject import Subject
-from .text import clean, indented
+from covey.cli.patience import Patience
+from covey.cli.subject import Subject
+from covey.cli.text import clean, indented
+from covey.client import Client, ClientError, NotFound
+from covey.schemas import Deployment, DeploymentState, Task, TaskState
+from covey.schemas.finding import LastLines
 
 
 async def evidence(subject: Subject, deployment: Deployment) -> str:

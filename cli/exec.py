@@ -8,13 +8,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from ..bus.background import first_to_end, wait_for_event
-from ..client import Client, ClientError
-from ..client.execution import Execution
-from ..schemas import CoveyError, Task, TaskState
-from ..schemas.metadata import DEFAULT_NAMESPACE
-from .connection import connect
-from .exec_terminal import (
+from covey.bus.background import first_to_end, wait_for_event
+from covey.cli.connection import connect
+from covey.cli.exec_terminal import (
     STDERR,
     STDIN,
     STDOUT,
@@ -26,10 +22,14 @@ from .exec_terminal import (
     window_size,
     write_output,
 )
-from .exits import Exit, UsageError
-from .options import Namespace, Region
-from .sources import current_tasks, find_source, tasks_of
-from .text import warn
+from covey.cli.exits import Exit, UsageError
+from covey.cli.options import Namespace, Region
+from covey.cli.sources import current_tasks, find_source, tasks_of
+from covey.cli.text import warn
+from covey.client import Client, ClientError
+from covey.client.execution import Execution
+from covey.schemas import CoveyError, Task, TaskState
+from covey.schemas.metadata import DEFAULT_NAMESPACE
 
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 

@@ -11,8 +11,8 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import NamedTuple, TypeVar
 
-from ..schemas import CoveyError
-from ..schemas.execution import PAGE_BYTES
+from covey.schemas import CoveyError
+from covey.schemas.execution import PAGE_BYTES
 
 T = TypeVar("T")
 

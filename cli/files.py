@@ -4,9 +4,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..schemas import CoveyError, Manifest
-from ..schemas.reader import MAX_FILE_BYTES, InvalidManifest, Problem, read_manifests
-from ..schemas.wording import quoted, suggest
+from covey.schemas import CoveyError, Manifest
+from covey.schemas.reader import MAX_FILE_BYTES, InvalidManifest, Problem, read_manifests
+from covey.schemas.wording import quoted, suggest
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _ENOUGH = MAX_FILE_BYTES + 1

@@ -1,8 +1,8 @@
 """`covey gc`."""
 
-from .connection import connect
-from .options import Region
-from .text import counted, say
+from covey.cli.connection import connect
+from covey.cli.options import Region
+from covey.cli.text import counted, say
 
 
 async def gc(*, region: Region = None) -> None:

@@ -4,24 +4,24 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from ..client import NotFound
-from ..client.mirror import Scope
-from ..schemas import Config, Node, Secret, Task, Volume
-from ..schemas.api import PLURALS, is_namespaced
-from ..schemas.base import API_VERSION, to_data
-from ..schemas.endpoints import Endpoints
-from ..schemas.kinds import Stored, to_document
-from ..schemas.metadata import DEFAULT_NAMESPACE
-from ..schemas.wording import quoted
-from .connection import connect
-from .exits import UsageError
-from .formats import as_document
-from .kinds import ENDPOINTS, TOKENS, parse_kind
-from .options import AllNamespaces, Namespace, Output, Region
-from .tables import endpoints_table, object_table, surroundings
-from .text import clean, no_leader, warn
-from .token import list_tokens
-from .watch import watch_objects
+from covey.cli.connection import connect
+from covey.cli.exits import UsageError
+from covey.cli.formats import as_document
+from covey.cli.kinds import ENDPOINTS, TOKENS, parse_kind
+from covey.cli.options import AllNamespaces, Namespace, Output, Region
+from covey.cli.tables import endpoints_table, object_table, surroundings
+from covey.cli.text import clean, no_leader, warn
+from covey.cli.token import list_tokens
+from covey.cli.watch import watch_objects
+from covey.client import NotFound
+from covey.client.mirror import Scope
+from covey.schemas import Config, Node, Secret, Task, Volume
+from covey.schemas.api import PLURALS, is_namespaced
+from covey.schemas.base import API_VERSION, to_data
+from covey.schemas.endpoints import Endpoints
+from covey.schemas.kinds import Stored, to_document
+from covey.schemas.metadata import DEFAULT_NAMESPACE
+from covey.schemas.wording import quoted
 
 
 async def get(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ..schemas.wording import closest, odd_character
+from covey.schemas.wording import closest, odd_character
 
 _GUESS = re.compile(r' Did you mean "?([\w-]+)"?(?: instead of \S+)?\?')
 

@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from ..schemas.api import SpecChange, VersionRecord
-from .tables import cut, local_time
-from .text import clean, table
+from covey.cli.tables import cut, local_time
+from covey.cli.text import clean, table
+from covey.schemas.api import SpecChange, VersionRecord
 
 _MOST_CHANGES = 3
 _VALUE_WIDTH = 24

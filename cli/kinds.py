@@ -1,10 +1,10 @@
 """What the command line calls each kind of object."""
 
-from ..schemas import Deployment, Service
-from ..schemas.api import PLURALS
-from ..schemas.kinds import Kind
-from ..schemas.wording import closest, quoted, suggest
-from .exits import UsageError
+from covey.cli.exits import UsageError
+from covey.schemas import Deployment, Service
+from covey.schemas.api import PLURALS
+from covey.schemas.kinds import Kind
+from covey.schemas.wording import closest, quoted, suggest
 
 _WORDS: dict[str, Kind] = {
     **{plural: kind for kind, plural in PLURALS.items()},

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from ..schemas.protocol import LogLine
-from .text import clean
+from covey.cli.text import clean
+from covey.schemas.protocol import LogLine
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

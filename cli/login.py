@@ -12,14 +12,14 @@ from urllib.parse import urlsplit
 
 from cyclopts import Parameter
 
-from ..client import Client
-from ..client.transport import is_loopback
-from ..schemas import CoveyError
-from ..schemas.token import Identity
-from .config import Target, login_file, read_client_file
-from .exits import UsageError
-from .text import say, warn
-from .token import powers
+from covey.cli.config import Target, login_file, read_client_file
+from covey.cli.exits import UsageError
+from covey.cli.text import say, warn
+from covey.cli.token import powers
+from covey.client import Client
+from covey.client.transport import is_loopback
+from covey.schemas import CoveyError
+from covey.schemas.token import Identity
 
 
 def login(

@@ -9,18 +9,25 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from ..client import Client, Invalid, NotFound, Unavailable
-from ..schemas import Task
-from ..schemas.metadata import DEFAULT_NAMESPACE
-from ..schemas.units import parse_duration
-from ..schemas.wording import quoted
-from .connection import connect
-from .exits import Exit, UsageError
-from .log_lines import LineWriter
-from .options import Namespace, Region
-from .patience import Patience
-from .sources import current_tasks, find_source, has_run, previous_tasks, scaled_away, tasks_of
-from .text import warn
+from covey.cli.connection import connect
+from covey.cli.exits import Exit, UsageError
+from covey.cli.log_lines import LineWriter
+from covey.cli.options import Namespace, Region
+from covey.cli.patience import Patience
+from covey.cli.sources import (
+    current_tasks,
+    find_source,
+    has_run,
+    previous_tasks,
+    scaled_away,
+    tasks_of,
+)
+from covey.cli.text import warn
+from covey.client import Client, Invalid, NotFound, Unavailable
+from covey.schemas import Task
+from covey.schemas.metadata import DEFAULT_NAMESPACE
+from covey.schemas.units import parse_duration
+from covey.schemas.wording import quoted
 
 _POLL_SECONDS = 0.25
 

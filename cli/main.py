@@ -5,8 +5,8 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
-from .exits import Exit, UsageError
-from .text import warn
+from covey.cli.exits import Exit, UsageError
+from covey.cli.text import warn
 
 if TYPE_CHECKING:
     from io import TextIOWrapper
@@ -77,7 +77,7 @@ def _check_verb(word: str) -> None:
     # The parser would import every verb's module to make this suggestion.
     verbs = [name for name, *_ in _COMMANDS]
     if word not in verbs and not word.startswith("-"):
-        from ..schemas.wording import quoted, suggest
+        from covey.schemas.wording import quoted, suggest
 
         raise UsageError(f"{quoted(word)} is not a command; {suggest(word, verbs)}")
 
@@ -85,7 +85,7 @@ def _check_verb(word: str) -> None:
 def _dispatch(arguments: list[str]) -> object:
     # Scripts call `covey status [SERVICE]` in loops, and loading the parser would double its cost.
     if arguments[:1] == ["status"] and len(arguments) <= 2 and not arguments[-1].startswith("-"):
-        from .status_report import show_status
+        from covey.cli.status_report import show_status
 
         return show_status(arguments[1] if arguments[1:] else None)
     from cyclopts import CycloptsError, UnknownOptionError
@@ -93,7 +93,7 @@ def _dispatch(arguments: list[str]) -> object:
     try:
         return _build()(arguments)
     except CycloptsError as error:
-        from .hints import checked_complaint
+        from covey.cli.hints import checked_complaint
 
         warn(checked_complaint(str(error), arguments))
         if isinstance(error, UnknownOptionError) and arguments[0] == "exec":
@@ -120,7 +120,9 @@ def _run(arguments: list[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return Exit.BROKEN_PIPE
     except Exception as error:
-        from ..schemas import CoveyError  # It brings pydantic, which `covey status` does without.
+        from covey.schemas import (
+            CoveyError,  # It brings pydantic, which `covey status` does without.
+        )
 
         if not isinstance(error, CoveyError):
             raise

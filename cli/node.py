@@ -4,16 +4,16 @@ from collections.abc import Iterable
 
 from cyclopts import App
 
-from ..schemas import Availability
-from ..schemas.wording import quoted
-from .connection import connect
-from .emptying import NodeWait, name_pinned_tasks
-from .exits import Exit, UsageError
-from .options import Detach, Region, Timeout
-from .outcome import outcome_of
-from .patience import Patience, duration_flag
-from .tables import local_time, pairs
-from .text import say
+from covey.cli.connection import connect
+from covey.cli.emptying import NodeWait, name_pinned_tasks
+from covey.cli.exits import Exit, UsageError
+from covey.cli.options import Detach, Region, Timeout
+from covey.cli.outcome import outcome_of
+from covey.cli.patience import Patience, duration_flag
+from covey.cli.tables import local_time, pairs
+from covey.cli.text import say
+from covey.schemas import Availability
+from covey.schemas.wording import quoted
 
 node = App(name="node")
 
@@ -129,8 +129,8 @@ async def join_token(
 
 
 def _seeded_token() -> str:
-    from ..bus.sealing import JoinToken
-    from ..bus.settings import ControlPlaneSettings
+    from covey.bus.sealing import JoinToken
+    from covey.bus.settings import ControlPlaneSettings
 
     seed = ControlPlaneSettings.load().cluster_seed
     if seed is None:

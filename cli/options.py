@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from .exits import UsageError
+from covey.cli.exits import UsageError
 
 Format = Literal["json", "yaml", "wide", "name"]
 

@@ -10,13 +10,13 @@ from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ..client import Client, ClientError
-from .exits import Exit
-from .patience import Patience
-from .text import no_leader, say, warn
+from covey.cli.exits import Exit
+from covey.cli.patience import Patience
+from covey.cli.text import no_leader, say, warn
+from covey.client import Client, ClientError
 
 if TYPE_CHECKING:
-    from .board import Board, Row
+    from covey.cli.board import Board, Row
 
 _ROW: ContextVar["Row | None"] = ContextVar("row", default=None)
 """Where the running wait shows its progress, on a terminal."""
@@ -58,7 +58,7 @@ async def outcome_of(waits: Iterable[Callable[[], Awaitable[None]]]) -> Exit:
 def _board() -> "Board | None":
     if not sys.stdout.isatty() or os.environ.get("TERM") in ("dumb", "unknown"):
         return None
-    from .board import Board  # A pipe need not wait for rich to load.
+    from covey.cli.board import Board  # A pipe need not wait for rich to load.
 
     return Board()
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Self, TypeVar
 
-from ..client import Unavailable
-from ..schemas.units import parse_duration
-from .exits import UsageError
-from .text import warn
+from covey.cli.exits import UsageError
+from covey.cli.text import warn
+from covey.client import Unavailable
+from covey.schemas.units import parse_duration
 
 T = TypeVar("T")
 

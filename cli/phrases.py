@@ -1,7 +1,7 @@
 """How a service and its deployment stand, in words."""
 
-from ..schemas import Deployment, DeploymentState, Health, Service
-from ..schemas.units import format_duration
+from covey.schemas import Deployment, DeploymentState, Health, Service
+from covey.schemas.units import format_duration
 
 
 def summary(service: Service) -> str:

@@ -10,18 +10,18 @@ from typing import Annotated, Literal, NamedTuple, cast
 
 from cyclopts import Parameter
 
-from ..schemas import Manifest
-from ..schemas.api import Outcome
-from ..schemas.base import to_data
-from ..schemas.effects import Effect
-from ..schemas.forecast import Difference, Forecast, PlanAnswer, RegionForecast
-from .connection import connect
-from .exits import Exit
-from .files import load_manifests, regions_to_skip
-from .formats import as_json, as_yaml
-from .options import Adopt, Region, SkipRegions
-from .text import clean, counted, service_label, table, unheard, warn
-from .volume_notes import volume_notes
+from covey.cli.connection import connect
+from covey.cli.exits import Exit
+from covey.cli.files import load_manifests, regions_to_skip
+from covey.cli.formats import as_json, as_yaml
+from covey.cli.options import Adopt, Region, SkipRegions
+from covey.cli.text import clean, counted, service_label, table, unheard, warn
+from covey.cli.volume_notes import volume_notes
+from covey.schemas import Manifest
+from covey.schemas.api import Outcome
+from covey.schemas.base import to_data
+from covey.schemas.effects import Effect
+from covey.schemas.forecast import Difference, Forecast, PlanAnswer, RegionForecast
 
 _FILES = Parameter(name=["--file", "-f"], allow_leading_hyphen=True, json_list=False)
 _EFFECTS = {Effect.NONE: "", Effect.IN_PLACE: "  (in place)", Effect.REPLACE: "  (replaces tasks)"}

@@ -6,10 +6,10 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from ..bus.background import run_until_signalled
-from ..bus.telemetry import configure_logs
-from ..schemas.wording import quoted, suggest
-from .exits import UsageError
+from covey.bus.background import run_until_signalled
+from covey.bus.telemetry import configure_logs
+from covey.cli.exits import UsageError
+from covey.schemas.wording import quoted, suggest
 
 Region = Annotated[str | None, Parameter(help="The region's name. [COVEY_REGION]")]
 Redis = Annotated[str | None, Parameter(help="Redis's URL. [COVEY_REDIS_URL]")]
@@ -37,9 +37,9 @@ def controller(
     node_timeout
         How long a node may be silent before it is down. [COVEY_NODE_TIMEOUT]
     """
-    from ..controllers.main import run_controllers
-    from ..controllers.names import CONTROLLER_NAMES
-    from ..controllers.settings import ControllerSettings
+    from covey.controllers.main import run_controllers
+    from covey.controllers.names import CONTROLLER_NAMES
+    from covey.controllers.settings import ControllerSettings
 
     chosen = _choose_controllers(names, CONTROLLER_NAMES)
     settings = ControllerSettings.load(
@@ -89,8 +89,8 @@ def api(
     allow_plain_http
         Serve without TLS off loopback, behind a proxy that adds it. [COVEY_ALLOW_PLAIN_HTTP]
     """
-    from ..api.main import run_api
-    from ..api.settings import ApiSettings
+    from covey.api.main import run_api
+    from covey.api.settings import ApiSettings
 
     settings = ApiSettings.load(
         listen=listen,
@@ -154,8 +154,8 @@ def agent(
         The path of the Docker Engine's socket, or `off` to run no containers. By default it is
         looked for in the usual places. [COVEY_DOCKER_SOCKET]
     """
-    from ..agent.main import run_agent
-    from ..agent.settings import AgentSettings
+    from covey.agent.main import run_agent
+    from covey.agent.settings import AgentSettings
 
     settings = AgentSettings.load(
         node_name=name,

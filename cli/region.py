@@ -9,16 +9,16 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from ..client import Client, ClientError, Forbidden, NotFound, UnknownAuthority
-from ..schemas import CoveyError
-from ..schemas.region import Region
-from ..schemas.wording import quoted
-from . import options
-from .config import Target, client_file_regions
-from .connection import connect
-from .exits import UsageError
-from .login import read_token
-from .text import say, warn
+from covey.cli import options
+from covey.cli.config import Target, client_file_regions
+from covey.cli.connection import connect
+from covey.cli.exits import UsageError
+from covey.cli.login import read_token
+from covey.cli.text import say, warn
+from covey.client import Client, ClientError, Forbidden, NotFound, UnknownAuthority
+from covey.schemas import CoveyError
+from covey.schemas.region import Region
+from covey.schemas.wording import quoted
 
 region = App(name="region")
 

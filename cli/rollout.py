@@ -8,22 +8,30 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from ..schemas import Deployment, Service
-from ..schemas.base import to_data
-from ..schemas.kinds import to_document
-from ..schemas.metadata import DEFAULT_NAMESPACE
-from .connection import connect
-from .deploying import DeploymentWait
-from .exits import Exit
-from .formats import as_document
-from .history import history_table
-from .options import DataOutput, Detach, Namespace, OnlyRegion, Region, Timeout, whole_number
-from .outcome import outcome_of
-from .patience import Patience
-from .regional.following import RegionalWait
-from .regional.reaching import asked_for, rollout_in_force
-from .steering import Request, steer
-from .subject import Subject
+from covey.cli.connection import connect
+from covey.cli.deploying import DeploymentWait
+from covey.cli.exits import Exit
+from covey.cli.formats import as_document
+from covey.cli.history import history_table
+from covey.cli.options import (
+    DataOutput,
+    Detach,
+    Namespace,
+    OnlyRegion,
+    Region,
+    Timeout,
+    whole_number,
+)
+from covey.cli.outcome import outcome_of
+from covey.cli.patience import Patience
+from covey.cli.regional.following import RegionalWait
+from covey.cli.regional.reaching import asked_for, rollout_in_force
+from covey.cli.steering import Request, steer
+from covey.cli.subject import Subject
+from covey.schemas import Deployment, Service
+from covey.schemas.base import to_data
+from covey.schemas.kinds import to_document
+from covey.schemas.metadata import DEFAULT_NAMESPACE
 
 rollout = App(name="rollout")
 

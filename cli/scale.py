@@ -2,18 +2,18 @@
 
 from functools import partial
 
-from ..schemas import Service
-from ..schemas.metadata import DEFAULT_NAMESPACE
-from .connection import connect
-from .deploying import DeploymentWait
-from .exits import Exit
-from .options import Detach, Namespace, Region, Timeout, whole_number
-from .outcome import outcome_of
-from .patience import Patience
-from .subject import Subject
-from .text import counted, say, service_label
-from .volume_notes import say_volumes, volumes_scaled
-from .waiting import Wait
+from covey.cli.connection import connect
+from covey.cli.deploying import DeploymentWait
+from covey.cli.exits import Exit
+from covey.cli.options import Detach, Namespace, Region, Timeout, whole_number
+from covey.cli.outcome import outcome_of
+from covey.cli.patience import Patience
+from covey.cli.subject import Subject
+from covey.cli.text import counted, say, service_label
+from covey.cli.volume_notes import say_volumes, volumes_scaled
+from covey.cli.waiting import Wait
+from covey.schemas import Service
+from covey.schemas.metadata import DEFAULT_NAMESPACE
 
 
 async def scale(

@@ -2,7 +2,7 @@
 
 import json
 
-from ..schemas.json_schema import manifest_schema
+from covey.schemas.json_schema import manifest_schema
 
 
 def schema() -> None:

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from ..client import Client, Invalid, NotFound
-from ..schemas import Service, Task
-from ..schemas.task import Slot
+from covey.client import Client, Invalid, NotFound
+from covey.schemas import Service, Task
+from covey.schemas.task import Slot
 
 
 def current_tasks(tasks: Iterable[Task]) -> list[Task]:

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from .exits import Exit
-from .options import AllNamespaces, Output, Region
-from .status_report import show_status
+from covey.cli.exits import Exit
+from covey.cli.options import AllNamespaces, Output, Region
+from covey.cli.status_report import show_status
 
 
 def status(

@@ -17,13 +17,13 @@ from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import TYPE_CHECKING, Any
 from urllib.parse import SplitResult, urlencode, urlsplit
 
-from .config import Target, find_target
-from .exits import Exit
-from .formats import as_json, as_yaml
-from .text import clean, counted, no_leader, service_label, table, unheard
+from covey.cli.config import Target, find_target
+from covey.cli.exits import Exit
+from covey.cli.formats import as_json, as_yaml
+from covey.cli.text import clean, counted, no_leader, service_label, table, unheard
 
 if TYPE_CHECKING:
-    from .options import Format
+    from covey.cli.options import Format
 
 _QUICK_SECONDS = 2
 
@@ -70,9 +70,9 @@ def _connection(url: SplitResult, ca_file: str | None) -> HTTPConnection:
 def _ask_with_client(target: Target, query: dict[str, str | None]) -> dict[str, Any]:
     import asyncio
 
-    from ..client import Client
-    from ..schemas.base import to_data
-    from ..schemas.kinds import to_document
+    from covey.client import Client
+    from covey.schemas.base import to_data
+    from covey.schemas.kinds import to_document
 
     async def ask() -> dict[str, Any]:
         async with Client(*target) as client:

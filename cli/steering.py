@@ -3,18 +3,18 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ..client import Client
-from ..schemas import Deployment
-from ..schemas.region_api import Steering
-from .connection import connect
-from .deploying import DeploymentWait
-from .exits import Exit
-from .outcome import outcome_of
-from .patience import Patience
-from .regional import steering as across
-from .regional.reaching import not_regional, own_api, rollout_in_force, rollout_of
-from .subject import Subject
-from .text import say
+from covey.cli.connection import connect
+from covey.cli.deploying import DeploymentWait
+from covey.cli.exits import Exit
+from covey.cli.outcome import outcome_of
+from covey.cli.patience import Patience
+from covey.cli.regional import steering as across
+from covey.cli.regional.reaching import not_regional, own_api, rollout_in_force, rollout_of
+from covey.cli.subject import Subject
+from covey.cli.text import say
+from covey.client import Client
+from covey.schemas import Deployment
+from covey.schemas.region_api import Steering
 
 _NEWS: dict[Steering, str] = {
     "pause": "version {0.version} is paused",

@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from ..client import Client, NotFound
-from ..schemas import Service
-from ..schemas.kinds import S
-from ..schemas.metadata import DEFAULT_NAMESPACE
-from .outcome import No, missing_leaders
-from .patience import Patience
-from .text import service_label
+from covey.cli.outcome import No, missing_leaders
+from covey.cli.patience import Patience
+from covey.cli.text import service_label
+from covey.client import Client, NotFound
+from covey.schemas import Service
+from covey.schemas.kinds import S
+from covey.schemas.metadata import DEFAULT_NAMESPACE
 
 
 @dataclass(frozen=True)

@@ -4,19 +4,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from shlex import join
 
-from ..client import Client
-from ..schemas import Config, Deployment, Node, Secret, Service, Task, Volume
-from ..schemas.addresses import reachable_address
-from ..schemas.endpoints import Endpoints
-from ..schemas.kinds import Kind, Stored
-from ..schemas.manifest import Port
-from ..schemas.node import NodeStatus
-from ..schemas.region import Region
-from ..schemas.task import Placement
-from ..schemas.units import describe_size
-from .phrases import canaries
-from .templates import template_columns
-from .text import age, table
+from covey.cli.phrases import canaries
+from covey.cli.templates import template_columns
+from covey.cli.text import age, table
+from covey.client import Client
+from covey.schemas import Config, Deployment, Node, Secret, Service, Task, Volume
+from covey.schemas.addresses import reachable_address
+from covey.schemas.endpoints import Endpoints
+from covey.schemas.kinds import Kind, Stored
+from covey.schemas.manifest import Port
+from covey.schemas.node import NodeStatus
+from covey.schemas.region import Region
+from covey.schemas.task import Placement
+from covey.schemas.units import describe_size
 
 Row = dict[str, object]
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from ..schemas import TaskTemplate
-from ..schemas.manifest import ContentUse, Program, VolumeUse
-from ..schemas.units import describe_size
+from covey.schemas import TaskTemplate
+from covey.schemas.manifest import ContentUse, Program, VolumeUse
+from covey.schemas.units import describe_size
 
 
 def limits(program: Program) -> str:

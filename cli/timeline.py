@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from ..schemas import Task
+from covey.schemas import Task
 
 
 def timeline(task: Task) -> list[tuple[datetime, str]]:

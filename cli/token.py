@@ -5,16 +5,16 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from ..schemas.base import to_data
-from ..schemas.kinds import to_document
-from ..schemas.token import Grant, Role, Token
-from .connection import connect
-from .exits import UsageError
-from .formats import as_document
-from .options import DataOutput, Output, Region
-from .patience import duration_flag
-from .tables import local_time
-from .text import age, say, table, warn
+from covey.cli.connection import connect
+from covey.cli.exits import UsageError
+from covey.cli.formats import as_document
+from covey.cli.options import DataOutput, Output, Region
+from covey.cli.patience import duration_flag
+from covey.cli.tables import local_time
+from covey.cli.text import age, say, table, warn
+from covey.schemas.base import to_data
+from covey.schemas.kinds import to_document
+from covey.schemas.token import Grant, Role, Token
 
 token = App(name="token")
 

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 
-from ..client import Client
-from ..schemas import Service, Volume
-from ..schemas.volume_changes import VolumeChanges, volume_changes
-from .text import say, service_label
+from covey.cli.text import say, service_label
+from covey.client import Client
+from covey.schemas import Service, Volume
+from covey.schemas.volume_changes import VolumeChanges, volume_changes
 
 _MOST_NAMED = 10
 

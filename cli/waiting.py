@@ -4,14 +4,14 @@ from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 
-from ..client import NotFound
-from ..schemas import Deployment, Desired, Health, Service, Task
-from .evidence import output_of
-from .outcome import No, Progress
-from .patience import Patience
-from .phrases import is_news, stays_degraded, summary
-from .subject import Subject
-from .text import counted, say, warn
+from covey.cli.evidence import output_of
+from covey.cli.outcome import No, Progress
+from covey.cli.patience import Patience
+from covey.cli.phrases import is_news, stays_degraded, summary
+from covey.cli.subject import Subject
+from covey.cli.text import counted, say, warn
+from covey.client import NotFound
+from covey.schemas import Deployment, Desired, Health, Service, Task
 
 
 class Wait:

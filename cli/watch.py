@@ -4,17 +4,17 @@ import json
 import time
 from contextlib import aclosing, suppress
 
-from ..client import Change, Client, Snapshot, Unavailable
-from ..client.mirror import Scope
-from ..schemas import Node, Task
-from ..schemas.api import PLURALS, is_namespaced
-from ..schemas.kinds import Kind, Stored, to_document
-from ..schemas.metadata import DEFAULT_NAMESPACE
-from .events import tell_outage, warn_without_relay
-from .formats import as_yaml
-from .options import Output
-from .tables import Row, Surroundings, object_rows, surroundings
-from .text import clean, say, warn
+from covey.cli.events import tell_outage, warn_without_relay
+from covey.cli.formats import as_yaml
+from covey.cli.options import Output
+from covey.cli.tables import Row, Surroundings, object_rows, surroundings
+from covey.cli.text import clean, say, warn
+from covey.client import Change, Client, Snapshot, Unavailable
+from covey.client.mirror import Scope
+from covey.schemas import Node, Task
+from covey.schemas.api import PLURALS, is_namespaced
+from covey.schemas.kinds import Kind, Stored, to_document
+from covey.schemas.metadata import DEFAULT_NAMESPACE
 
 _NODE_USE_SECONDS = 1
 _LEAST_WIDTHS = {"EVENT": 7, "HEALTH": 11, "STATE": 10, "DESIRED": 8, "AGE": 4}

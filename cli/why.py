@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
-from ..schemas import Health
-from ..schemas.api import Explanation
-from ..schemas.base import to_data
-from ..schemas.finding import Finding, TaskFailure
-from ..schemas.metadata import DEFAULT_NAMESPACE
-from ..schemas.units import format_duration
-from .connection import connect
-from .evidence import paragraphs
-from .formats import as_document
-from .options import DataOutput, Namespace, Region
-from .tables import local_time
-from .text import clean, indented, no_leader, service_label
+from covey.cli.connection import connect
+from covey.cli.evidence import paragraphs
+from covey.cli.formats import as_document
+from covey.cli.options import DataOutput, Namespace, Region
+from covey.cli.tables import local_time
+from covey.cli.text import clean, indented, no_leader, service_label
+from covey.schemas import Health
+from covey.schemas.api import Explanation
+from covey.schemas.base import to_data
+from covey.schemas.finding import Finding, TaskFailure
+from covey.schemas.metadata import DEFAULT_NAMESPACE
+from covey.schemas.units import format_duration
 
 
 async def why(

@@ -1,7 +1,7 @@
 """The Python client of Covey's HTTP API."""
 
-from .client import Client
-from .errors import (
+from covey.client.client import Client
+from covey.client.errors import (
     ClientError,
     Conflict,
     Forbidden,
@@ -14,7 +14,7 @@ from .errors import (
     Unavailable,
     UnknownAuthority,
 )
-from .mirror import Change, Snapshot
+from covey.client.mirror import Change, Snapshot
 
 __all__ = [
     "Change",

@@ -1,9 +1,9 @@
 """The call that copies the store."""
 
-from ..schemas.api import MAX_WAIT_SECONDS
-from ..schemas.backup import Backup, BadBackup, verified
-from .errors import ClientError
-from .transport import Calls
+from covey.client.errors import ClientError
+from covey.client.transport import Calls
+from covey.schemas.api import MAX_WAIT_SECONDS
+from covey.schemas.backup import Backup, BadBackup, verified
 
 
 class BackupCalls(Calls):

@@ -5,8 +5,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, Self, cast
 
-from ..schemas import Manifest, Service, Task, TaskTemplate
-from ..schemas.api import (
+from covey.client.backup import BackupCalls
+from covey.client.contents import ContentCalls
+from covey.client.inside import InsideCalls
+from covey.client.leases import LeaseCalls
+from covey.client.nodes import NodeCalls
+from covey.client.paths import path_of, plural
+from covey.client.regions import RegionCalls
+from covey.client.rollouts import RolloutCalls
+from covey.client.tokens import TokenCalls
+from covey.client.transport import Transport
+from covey.client.watching import WatchCalls
+from covey.schemas import Manifest, Service, Task, TaskTemplate
+from covey.schemas.api import (
     MAX_WAIT_SECONDS,
     Applied,
     ApplyAnswer,
@@ -14,23 +25,12 @@ from ..schemas.api import (
     Explanation,
     RegionStatus,
 )
-from ..schemas.base import model, to_data
-from ..schemas.endpoints import Endpoints
-from ..schemas.finding import LastLines
-from ..schemas.forecast import Forecast, PlanAnswer
-from ..schemas.kinds import S
-from ..schemas.metadata import DEFAULT_NAMESPACE
-from .backup import BackupCalls
-from .contents import ContentCalls
-from .inside import InsideCalls
-from .leases import LeaseCalls
-from .nodes import NodeCalls
-from .paths import path_of, plural
-from .regions import RegionCalls
-from .rollouts import RolloutCalls
-from .tokens import TokenCalls
-from .transport import Transport
-from .watching import WatchCalls
+from covey.schemas.base import model, to_data
+from covey.schemas.endpoints import Endpoints
+from covey.schemas.finding import LastLines
+from covey.schemas.forecast import Forecast, PlanAnswer
+from covey.schemas.kinds import S
+from covey.schemas.metadata import DEFAULT_NAMESPACE
 
 
 @model

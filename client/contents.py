@@ -2,14 +2,14 @@
 
 import base64
 
-from ..schemas import Config, Secret
-from ..schemas.api import MAX_WAIT_SECONDS
-from ..schemas.contents import MAX_VALUE_BYTES, TOO_LARGE
-from ..schemas.contents_api import ContentSet, ContentUser, ContentUsers, KeyRotation, Value
-from ..schemas.metadata import DEFAULT_NAMESPACE
-from .errors import Invalid
-from .paths import path_of
-from .transport import Calls
+from covey.client.errors import Invalid
+from covey.client.paths import path_of
+from covey.client.transport import Calls
+from covey.schemas import Config, Secret
+from covey.schemas.api import MAX_WAIT_SECONDS
+from covey.schemas.contents import MAX_VALUE_BYTES, TOO_LARGE
+from covey.schemas.contents_api import ContentSet, ContentUser, ContentUsers, KeyRotation, Value
+from covey.schemas.metadata import DEFAULT_NAMESPACE
 
 
 class ContentCalls(Calls):

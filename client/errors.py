@@ -1,7 +1,7 @@
 """What a `Client` raises. All are `CoveyError`s."""
 
-from ..schemas import CoveyError
-from ..schemas.problems import Problem
+from covey.schemas import CoveyError
+from covey.schemas.problems import Problem
 
 
 class ClientError(CoveyError):

@@ -6,7 +6,9 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from ..schemas.execution import (
+from covey.client.errors import ClientError, Refused
+from covey.client.transport import Transport
+from covey.schemas.execution import (
     ABANDONED_SECONDS,
     HOLD_SECONDS,
     PAGE_BYTES,
@@ -14,8 +16,6 @@ from ..schemas.execution import (
     decode,
     encode,
 )
-from .errors import ClientError, Refused
-from .transport import Transport
 
 _RETRY_SECONDS = 0.25
 _FAREWELL_SECONDS = 3

@@ -5,11 +5,11 @@ from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
 from typing import Any
 
-from ..schemas.api import ErrorAnswer
-from ..schemas.base import from_json
-from ..schemas.events import Event
-from .errors import ClientError, Gone, Unauthorized, Unavailable
-from .transport import Transport
+from covey.client.errors import ClientError, Gone, Unauthorized, Unavailable
+from covey.client.transport import Transport
+from covey.schemas.api import ErrorAnswer
+from covey.schemas.base import from_json
+from covey.schemas.events import Event
 
 OnOutage = Callable[[Unavailable | None], None]
 """Told why when the feed is lost, and None when it is back."""

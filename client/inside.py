@@ -5,13 +5,13 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime
 
-from ..schemas import Task
-from ..schemas.execution import ExecState
-from ..schemas.metadata import DEFAULT_NAMESPACE
-from ..schemas.protocol import LogPage
-from .execution import Execution
-from .paths import path_of, segment
-from .transport import Calls
+from covey.client.execution import Execution
+from covey.client.paths import path_of, segment
+from covey.client.transport import Calls
+from covey.schemas import Task
+from covey.schemas.execution import ExecState
+from covey.schemas.metadata import DEFAULT_NAMESPACE
+from covey.schemas.protocol import LogPage
 
 
 class InsideCalls(Calls):

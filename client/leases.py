@@ -2,11 +2,11 @@
 
 from datetime import timedelta
 
-from ..schemas.leases import LEASE_HEADER, LeaseAnswer, LeaseVerb
-from ..schemas.metadata import DEFAULT_NAMESPACE
-from ..schemas.units import format_duration
-from .paths import segment
-from .transport import Calls
+from covey.client.paths import segment
+from covey.client.transport import Calls
+from covey.schemas.leases import LEASE_HEADER, LeaseAnswer, LeaseVerb
+from covey.schemas.metadata import DEFAULT_NAMESPACE
+from covey.schemas.units import format_duration
 
 
 class LeaseCalls(Calls):

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Generic, Literal, NamedTuple
 
-from ..schemas import Service, Task, Volume
-from ..schemas.base import adapter
-from ..schemas.events import Event
-from ..schemas.kinds import S
-from ..schemas.selectors import labels_of, parse_selector
-from .errors import Invalid
+from covey.client.errors import Invalid
+from covey.schemas import Service, Task, Volume
+from covey.schemas.base import adapter
+from covey.schemas.events import Event
+from covey.schemas.kinds import S
+from covey.schemas.selectors import labels_of, parse_selector
 
 
 @dataclass(frozen=True, slots=True)

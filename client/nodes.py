@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from datetime import timedelta
 
-from ..schemas import Availability, Node
-from ..schemas.api import AvailabilityRequest, JoinTokenAnswer
-from ..schemas.base import to_data
-from ..schemas.joining import NodeInvitationAnswer
-from .paths import path_of
-from .transport import Calls
+from covey.client.paths import path_of
+from covey.client.transport import Calls
+from covey.schemas import Availability, Node
+from covey.schemas.api import AvailabilityRequest, JoinTokenAnswer
+from covey.schemas.base import to_data
+from covey.schemas.joining import NodeInvitationAnswer
 
 
 class NodeCalls(Calls):

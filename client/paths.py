@@ -2,10 +2,10 @@
 
 from urllib.parse import quote
 
-from ..schemas.api import PLURALS, is_namespaced
-from ..schemas.kinds import Kind
-from ..schemas.wording import quoted
-from .errors import ClientError, Invalid
+from covey.client.errors import ClientError, Invalid
+from covey.schemas.api import PLURALS, is_namespaced
+from covey.schemas.kinds import Kind
+from covey.schemas.wording import quoted
 
 
 def plural(kind: Kind) -> str:

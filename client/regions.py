@@ -1,12 +1,12 @@
 """The calls that join regions, and follow and steer a rollout across them."""
 
-from ..schemas import Service
-from ..schemas.base import to_data
-from ..schemas.metadata import DEFAULT_NAMESPACE
-from ..schemas.region import Invitation, Region
-from ..schemas.region_api import RegionalRollout, Steering
-from .paths import path_of, segment
-from .transport import Calls
+from covey.client.paths import path_of, segment
+from covey.client.transport import Calls
+from covey.schemas import Service
+from covey.schemas.base import to_data
+from covey.schemas.metadata import DEFAULT_NAMESPACE
+from covey.schemas.region import Invitation, Region
+from covey.schemas.region_api import RegionalRollout, Steering
 
 
 class RegionCalls(Calls):

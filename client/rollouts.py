@@ -1,10 +1,10 @@
 """The calls that steer a service's deployments."""
 
-from ..schemas import Deployment, Service
-from ..schemas.api import History, VersionRecord
-from ..schemas.metadata import DEFAULT_NAMESPACE
-from .paths import path_of
-from .transport import Calls
+from covey.client.paths import path_of
+from covey.client.transport import Calls
+from covey.schemas import Deployment, Service
+from covey.schemas.api import History, VersionRecord
+from covey.schemas.metadata import DEFAULT_NAMESPACE
 
 
 class RolloutCalls(Calls):

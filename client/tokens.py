@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from datetime import timedelta
 
-from ..schemas.base import model, to_data
-from ..schemas.token import Identity, IssuedToken, Role, Token, TokenRequest
-from .paths import segment
-from .transport import Calls
+from covey.client.paths import segment
+from covey.client.transport import Calls
+from covey.schemas.base import model, to_data
+from covey.schemas.token import Identity, IssuedToken, Role, Token, TokenRequest
 
 
 @model

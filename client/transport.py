@@ -12,11 +12,7 @@ from typing import Any, TypeVar
 import httpx2
 from pydantic import ValidationError
 
-from ..schemas.api import ErrorAnswer
-from ..schemas.base import from_json
-from ..schemas.certificates import with_advice
-from ..schemas.wording import quoted
-from .errors import (
+from covey.client.errors import (
     ClientError,
     Conflict,
     Forbidden,
@@ -28,6 +24,10 @@ from .errors import (
     Unavailable,
     UnknownAuthority,
 )
+from covey.schemas.api import ErrorAnswer
+from covey.schemas.base import from_json
+from covey.schemas.certificates import with_advice
+from covey.schemas.wording import quoted
 
 T = TypeVar("T")
 

@@ -6,17 +6,17 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any, Generic, cast
 
-from ..schemas import Deployment, Health, Service, Task, Volume
-from ..schemas.api import Leaders
-from ..schemas.base import model
-from ..schemas.events import RESET, Event
-from ..schemas.kinds import S
-from ..schemas.served import with_health, with_served_status
-from .errors import Gone, Invalid, Unavailable
-from .following import LAST_RETRY, Follower, OnOutage
-from .mirror import Change, Mirror, Scope, Snapshot, object_of
-from .paths import plural
-from .transport import Transport
+from covey.client.errors import Gone, Invalid, Unavailable
+from covey.client.following import LAST_RETRY, Follower, OnOutage
+from covey.client.mirror import Change, Mirror, Scope, Snapshot, object_of
+from covey.client.paths import plural
+from covey.client.transport import Transport
+from covey.schemas import Deployment, Health, Service, Task, Volume
+from covey.schemas.api import Leaders
+from covey.schemas.base import model
+from covey.schemas.events import RESET, Event
+from covey.schemas.kinds import S
+from covey.schemas.served import with_health, with_served_status
 
 
 @model

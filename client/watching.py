@@ -4,17 +4,17 @@ import asyncio
 from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing
 
-from ..schemas import Deployment, Health, Service
-from ..schemas.api import Leaders
-from ..schemas.events import Event
-from ..schemas.kinds import Kind, S, Stored
-from ..schemas.metadata import DEFAULT_NAMESPACE
-from .errors import TimedOut, Unavailable
-from .following import Follower, OnOutage
-from .mirror import Change, Scope, Snapshot
-from .paths import path_of, plural
-from .transport import Calls
-from .watcher import Watcher
+from covey.client.errors import TimedOut, Unavailable
+from covey.client.following import Follower, OnOutage
+from covey.client.mirror import Change, Scope, Snapshot
+from covey.client.paths import path_of, plural
+from covey.client.transport import Calls
+from covey.client.watcher import Watcher
+from covey.schemas import Deployment, Health, Service
+from covey.schemas.api import Leaders
+from covey.schemas.events import Event
+from covey.schemas.kinds import Kind, S, Stored
+from covey.schemas.metadata import DEFAULT_NAMESPACE
 
 _HOLD_SECONDS = 1
 """A controller gaining or losing its leader changes no revision, so ask again this often."""

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from ..bus.interest import Interest
-from ..bus.view import View
-from ..schemas import Mode, Node, Service, Task
-from ..schemas.task import Slot
-from .orchestration.orchestrator import Key, Orchestrator
-from .rules.indexes import TasksByNode
-from .runtime.decision import Decision, Moment
+from covey.bus.interest import Interest
+from covey.bus.view import View
+from covey.controllers.orchestration.orchestrator import Key, Orchestrator
+from covey.controllers.rules.indexes import TasksByNode
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Mode, Node, Service, Task
+from covey.schemas.task import Slot
 
 
 class GlobalOrchestrator(Orchestrator):

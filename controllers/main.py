@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Iterable
 
-from ..bus.background import first_to_end
-from ..bus.cache import Cache
-from ..bus.connection import Bus
-from ..bus.telemetry import serve_telemetry
-from .registry import build
-from .runtime.shell import run_controller
-from .settings import ControllerSettings
+from covey.bus.background import first_to_end
+from covey.bus.cache import Cache
+from covey.bus.connection import Bus
+from covey.bus.telemetry import serve_telemetry
+from covey.controllers.registry import build
+from covey.controllers.runtime.shell import run_controller
+from covey.controllers.settings import ControllerSettings
 
 
 async def run_controllers(settings: ControllerSettings, names: Iterable[str]) -> None:

@@ -8,26 +8,31 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from ..bus.interest import Interest
-from ..bus.store import Store
-from ..bus.view import Change, View
-from ..schemas import Deployment, Desired, Service, ServiceVersion, Task
-from ..schemas.contents import Config, ContentRevision, Secret
-from ..schemas.federation import Federation
-from ..schemas.kinds import Stored
-from ..schemas.metadata import object_key
-from ..schemas.service import ImagePins
-from ..schemas.sweep import Sweep
-from ..schemas.task import Slot
-from .rules.census import is_crash_looping
-from .rules.contents import is_needed
-from .rules.federating import deployment_key
-from .rules.indexes import DeploymentsByService, TasksBySlot, TasksByVersion, VersionsByService
-from .rules.readiness import EndedTasksByVersion, early_failure
-from .rules.rollouts import current_deployment
-from .rules.service_keys import only_status_changed
-from .runtime.controller import Controller, Term
-from .runtime.decision import Decision, Moment
+from covey.bus.interest import Interest
+from covey.bus.store import Store
+from covey.bus.view import Change, View
+from covey.controllers.rules.census import is_crash_looping
+from covey.controllers.rules.contents import is_needed
+from covey.controllers.rules.federating import deployment_key
+from covey.controllers.rules.indexes import (
+    DeploymentsByService,
+    TasksBySlot,
+    TasksByVersion,
+    VersionsByService,
+)
+from covey.controllers.rules.readiness import EndedTasksByVersion, early_failure
+from covey.controllers.rules.rollouts import current_deployment
+from covey.controllers.rules.service_keys import only_status_changed
+from covey.controllers.runtime.controller import Controller, Term
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Deployment, Desired, Service, ServiceVersion, Task
+from covey.schemas.contents import Config, ContentRevision, Secret
+from covey.schemas.federation import Federation
+from covey.schemas.kinds import Stored
+from covey.schemas.metadata import object_key
+from covey.schemas.service import ImagePins
+from covey.schemas.sweep import Sweep
+from covey.schemas.task import Slot
 
 VERSION_HISTORY = 10
 """How many versions and deployments of a service are kept to look at and return to."""

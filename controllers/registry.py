@@ -2,44 +2,44 @@
 
 from typing import Any
 
-from ..bus.connection import Bus
-from ..schemas import CoveyError
-from .runtime.controller import Controller
-from .settings import ControllerSettings
+from covey.bus.connection import Bus
+from covey.controllers.runtime.controller import Controller
+from covey.controllers.settings import ControllerSettings
+from covey.schemas import CoveyError
 
 
 def build(name: str, settings: ControllerSettings, bus: Bus) -> Controller[Any]:
     match name:
         case "replicated-orchestrator":
-            from .replicated_orchestrator import ReplicatedOrchestrator
+            from covey.controllers.replicated_orchestrator import ReplicatedOrchestrator
 
             return ReplicatedOrchestrator()
         case "global-orchestrator":
-            from .global_orchestrator import GlobalOrchestrator
+            from covey.controllers.global_orchestrator import GlobalOrchestrator
 
             return GlobalOrchestrator()
         case "scheduler":
-            from .scheduler import Scheduler
+            from covey.controllers.scheduler import Scheduler
 
             return Scheduler()
         case "dispatcher":
-            from .dispatcher import Dispatcher
+            from covey.controllers.dispatcher import Dispatcher
 
             return Dispatcher(settings, bus)
         case "deployment-watcher":
-            from .deployment_watcher.exchange import ConnectedWatcher
+            from covey.controllers.deployment_watcher.exchange import ConnectedWatcher
 
             return ConnectedWatcher(settings.region, bus)
         case "status":
-            from .status import StatusController
+            from covey.controllers.status import StatusController
 
             return StatusController()
         case "reaper":
-            from .reaper import Reaper
+            from covey.controllers.reaper import Reaper
 
             return Reaper(bus, settings.task_history)
         case "relay":
-            from .relay import Relay
+            from covey.controllers.relay import Relay
 
             return Relay(settings, bus)
         case _:

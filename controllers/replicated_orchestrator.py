@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from ..bus.view import View
-from ..schemas import Mode, Service
-from ..schemas.task import Slot
-from .orchestration.orchestrator import Orchestrator
-from .orchestration.surplus import scaled_down
-from .runtime.decision import Decision, Moment
+from covey.bus.view import View
+from covey.controllers.orchestration.orchestrator import Orchestrator
+from covey.controllers.orchestration.surplus import scaled_down
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Mode, Service
+from covey.schemas.task import Slot
 
 
 class ReplicatedOrchestrator(Orchestrator):

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from ..bus.settings import ControlPlaneSettings
-from ..schemas.units import Duration, Size
+from covey.bus.settings import ControlPlaneSettings
+from covey.schemas.units import Duration, Size
 
 
 def _at_least_a_second(duration: timedelta) -> timedelta:

@@ -3,16 +3,25 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from ..bus.view import Change, View
-from ..schemas import Deployment, DeploymentState, Health, Mode, Node, Service, ServiceVersion, Task
-from ..schemas.service import ImagePins, ServiceStatus
-from .rules.explain import NO_NODE_TO_TRY, describe_trouble, why_outdated
-from .rules.faults import describe_faults, describe_kept_tasks
-from .rules.restart_count import count_restarts
-from .rules.service_keys import services_affected
-from .rules.standing import Standing
-from .runtime.controller import Controller
-from .runtime.decision import Decision, Moment
+from covey.bus.view import Change, View
+from covey.controllers.rules.explain import NO_NODE_TO_TRY, describe_trouble, why_outdated
+from covey.controllers.rules.faults import describe_faults, describe_kept_tasks
+from covey.controllers.rules.restart_count import count_restarts
+from covey.controllers.rules.service_keys import services_affected
+from covey.controllers.rules.standing import Standing
+from covey.controllers.runtime.controller import Controller
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import (
+    Deployment,
+    DeploymentState,
+    Health,
+    Mode,
+    Node,
+    Service,
+    ServiceVersion,
+    Task,
+)
+from covey.schemas.service import ImagePins, ServiceStatus
 
 
 class StatusController(Controller[str]):

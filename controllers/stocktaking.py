@@ -7,15 +7,15 @@ from datetime import timedelta
 
 import structlog
 
-from ..bus.background import wait_for_event
-from ..bus.view import Change, View
-from ..schemas import Node
-from ..schemas.inventory import ROLL_CALL, Inventory, RollCall, VolumeOrders
-from ..schemas.names import check_node_name
-from ..schemas.volume import RemovedVolume, Volume
-from .rules.roll_call import Answers, label_of, settle_volumes
-from .runtime.controller import Term
-from .runtime.decision import Decision, Moment
+from covey.bus.background import wait_for_event
+from covey.bus.view import Change, View
+from covey.controllers.rules.roll_call import Answers, label_of, settle_volumes
+from covey.controllers.runtime.controller import Term
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Node
+from covey.schemas.inventory import ROLL_CALL, Inventory, RollCall, VolumeOrders
+from covey.schemas.names import check_node_name
+from covey.schemas.volume import RemovedVolume, Volume
 
 log = structlog.get_logger()
 

@@ -1,14 +1,14 @@
 """Every stored object and message. Nothing here does I/O."""
 
-from .contents import Config, Secret
-from .deployment import Deployment, DeploymentState
-from .errors import CoveyError
-from .manifest import Manifest, ManifestMetadata, Mode, ServiceSpec, TaskTemplate
-from .metadata import Metadata
-from .node import Availability, Node, NodeState
-from .service import Health, Service, ServiceVersion
-from .task import Desired, Task, TaskState
-from .volume import Volume
+from covey.schemas.contents import Config, Secret
+from covey.schemas.deployment import Deployment, DeploymentState
+from covey.schemas.errors import CoveyError
+from covey.schemas.manifest import Manifest, ManifestMetadata, Mode, ServiceSpec, TaskTemplate
+from covey.schemas.metadata import Metadata
+from covey.schemas.node import Availability, Node, NodeState
+from covey.schemas.service import Health, Service, ServiceVersion
+from covey.schemas.task import Desired, Task, TaskState
+from covey.schemas.volume import Volume
 
 __all__ = [
     "Availability",

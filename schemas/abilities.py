@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable, Iterator
 from enum import StrEnum
 from typing import NamedTuple, Self
 
-from .manifest import TaskTemplate
-from .metadata import DEFAULT_NAMESPACE
-from .names import check_name
-from .node import Node, NodeStatus
-from .wording import quoted, suggest
+from covey.schemas.manifest import TaskTemplate
+from covey.schemas.metadata import DEFAULT_NAMESPACE
+from covey.schemas.names import check_name
+from covey.schemas.node import Node, NodeStatus
+from covey.schemas.wording import quoted, suggest
 
 
 class Permission(StrEnum):

@@ -6,20 +6,20 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from .base import model
-from .contents import Config, Secret
-from .deployment import Deployment, DeploymentState, RolloutId, SteeringRequest
-from .effects import Effect
-from .finding import Alarm, Finding
-from .kinds import Kind
-from .node import Availability, Node
-from .problems import Problem
-from .region import Region
-from .service import Service, ServiceStatus
-from .task import Task
-from .units import Duration
-from .volume import Volume
-from .volume_changes import VolumeChanges
+from covey.schemas.base import model
+from covey.schemas.contents import Config, Secret
+from covey.schemas.deployment import Deployment, DeploymentState, RolloutId, SteeringRequest
+from covey.schemas.effects import Effect
+from covey.schemas.finding import Alarm, Finding
+from covey.schemas.kinds import Kind
+from covey.schemas.node import Availability, Node
+from covey.schemas.problems import Problem
+from covey.schemas.region import Region
+from covey.schemas.service import Service, ServiceStatus
+from covey.schemas.task import Task
+from covey.schemas.units import Duration
+from covey.schemas.volume import Volume
+from covey.schemas.volume_changes import VolumeChanges
 
 PLURALS: dict[Kind, str] = {
     Service: "services",

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from pydantic import ValidationError
 
-from .base import from_json, model
-from .errors import CoveyError
+from covey.schemas.base import from_json, model
+from covey.schemas.errors import CoveyError
 
 BACKUP_FORMAT = 1
 

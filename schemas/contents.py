@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 
-from .base import model
-from .manifest import TaskTemplate
-from .metadata import Metadata
+from covey.schemas.base import model
+from covey.schemas.manifest import TaskTemplate
+from covey.schemas.metadata import Metadata
 
 MAX_VALUE_BYTES = 500 * 1024
 TOO_LARGE = f"a secret or config may hold at most {MAX_VALUE_BYTES // 1024}Ki; nothing was changed"

@@ -1,7 +1,7 @@
 """The HTTP API's requests and answers for secrets and configs."""
 
-from .api import Outcome
-from .base import model
+from covey.schemas.api import Outcome
+from covey.schemas.base import model
 
 
 @model

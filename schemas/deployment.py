@@ -3,10 +3,10 @@
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from .base import model
-from .metadata import Metadata, object_key
-from .service import version_name
-from .units import Duration
+from covey.schemas.base import model
+from covey.schemas.metadata import Metadata, object_key
+from covey.schemas.service import version_name
+from covey.schemas.units import Duration
 
 
 class DeploymentState(StrEnum):

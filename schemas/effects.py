@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 
 from pydantic.alias_generators import to_camel
 
-from .base import adapter, to_data
+from covey.schemas.base import adapter, to_data
 
 
 class Effect(StrEnum):

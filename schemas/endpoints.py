@@ -1,7 +1,7 @@
 """Where a service can be reached. The API derives these from ready tasks; none is ever stored."""
 
-from .base import model
-from .metadata import Metadata, object_key
+from covey.schemas.base import model
+from covey.schemas.metadata import Metadata, object_key
 
 
 @model

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from .base import model
+from covey.schemas.base import model
 
 RESET = "covey.feed.reset"
 CONTENT_TYPE = "application/cloudevents+json"

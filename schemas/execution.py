@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from .base import model
+from covey.schemas.base import model
 
 ABANDONED_SECONDS = 30
 """The node ends a command that no request has named for this long."""

@@ -7,11 +7,11 @@ order, so no region coordinates and any message may be lost, late or repeated.
 from dataclasses import field
 from datetime import datetime
 
-from .base import model
-from .deployment import DeploymentState, RolloutId
-from .manifest import Manifest
-from .metadata import Metadata
-from .token import EVERY_REGION, reaches
+from covey.schemas.base import model
+from covey.schemas.deployment import DeploymentState, RolloutId
+from covey.schemas.manifest import Manifest
+from covey.schemas.metadata import Metadata
+from covey.schemas.token import EVERY_REGION, reaches
 
 
 @model

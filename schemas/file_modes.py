@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
-from .wording import quoted
+from covey.schemas.wording import quoted
 
 _HIGHEST = 0o777
 _READ, _WRITE = 4, 2

@@ -3,7 +3,7 @@
 from datetime import datetime
 from enum import StrEnum
 
-from .base import model
+from covey.schemas.base import model
 
 
 @model

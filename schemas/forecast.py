@@ -3,11 +3,11 @@
 from datetime import datetime
 from typing import Any
 
-from .api import Outcome
-from .base import model
-from .effects import Effect
-from .task import Cause
-from .volume_changes import VolumeChanges
+from covey.schemas.api import Outcome
+from covey.schemas.base import model
+from covey.schemas.effects import Effect
+from covey.schemas.task import Cause
+from covey.schemas.volume_changes import VolumeChanges
 
 
 @model

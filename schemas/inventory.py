@@ -3,8 +3,8 @@
 from datetime import datetime
 from typing import Literal
 
-from .base import model
-from .metadata import Metadata
+from covey.schemas.base import model
+from covey.schemas.metadata import Metadata
 
 ROLL_CALL = "volumes"
 """The name of the one `RollCall`."""

@@ -1,6 +1,6 @@
 """Inviting a machine to become a node."""
 
-from .base import model
+from covey.schemas.base import model
 
 
 @model

@@ -7,13 +7,13 @@ from dataclasses import MISSING, fields
 from enum import Enum
 from typing import Any, Literal, get_args, get_origin
 
-from .base import adapter
-from .descriptions import DESCRIPTIONS
-from .file_modes import FileMode
-from .manifest import Manifest, ManifestMetadata, Program, TaskTemplate
-from .reader.convert import EXTENSION_PREFIX
-from .reader.shapes import fields_of, is_model
-from .units import Cores, Duration, Size
+from covey.schemas.base import adapter
+from covey.schemas.descriptions import DESCRIPTIONS
+from covey.schemas.file_modes import FileMode
+from covey.schemas.manifest import Manifest, ManifestMetadata, Program, TaskTemplate
+from covey.schemas.reader.convert import EXTENSION_PREFIX
+from covey.schemas.reader.shapes import fields_of, is_model
+from covey.schemas.units import Cores, Duration, Size
 
 Schema = dict[str, Any]
 

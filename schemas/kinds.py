@@ -4,19 +4,19 @@ from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any, TypeVar, get_args
 
-from .base import API_VERSION, to_data
-from .contents import Config, ContentRevision, HeldKeys, Secret
-from .deployment import Deployment
-from .federation import Federation
-from .inventory import RollCall
-from .node import Node, RemovedNode
-from .region import Region
-from .service import ImagePins, Service, ServiceVersion
-from .strangers import Strangers
-from .sweep import Sweep
-from .task import Task
-from .token import Token
-from .volume import RemovedVolume, Volume
+from covey.schemas.base import API_VERSION, to_data
+from covey.schemas.contents import Config, ContentRevision, HeldKeys, Secret
+from covey.schemas.deployment import Deployment
+from covey.schemas.federation import Federation
+from covey.schemas.inventory import RollCall
+from covey.schemas.node import Node, RemovedNode
+from covey.schemas.region import Region
+from covey.schemas.service import ImagePins, Service, ServiceVersion
+from covey.schemas.strangers import Strangers
+from covey.schemas.sweep import Sweep
+from covey.schemas.task import Task
+from covey.schemas.token import Token
+from covey.schemas.volume import RemovedVolume, Volume
 
 Stored = (
     Service

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, StringConstraints
 
-from .base import model
-from .units import Duration
+from covey.schemas.base import model
+from covey.schemas.units import Duration
 
 LEASE_HEADER = "Covey-Lease"
 """`NAMESPACE/NAME HOLDER`. A write that carries it is refused unless that lease holds."""

@@ -5,11 +5,11 @@ from datetime import timedelta
 from enum import StrEnum
 from typing import Literal
 
-from .base import model
-from .effects import BY_FIELD, IN_PLACE, NO_EFFECT, REPLACES
-from .file_modes import FileMode
-from .metadata import DEFAULT_NAMESPACE, object_key
-from .units import Cores, Duration, Size
+from covey.schemas.base import model
+from covey.schemas.effects import BY_FIELD, IN_PLACE, NO_EFFECT, REPLACES
+from covey.schemas.file_modes import FileMode
+from covey.schemas.metadata import DEFAULT_NAMESPACE, object_key
+from covey.schemas.units import Cores, Duration, Size
 
 
 class Mode(StrEnum):

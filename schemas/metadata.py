@@ -3,7 +3,7 @@
 from dataclasses import field
 from datetime import datetime
 
-from .base import model
+from covey.schemas.base import model
 
 DEFAULT_NAMESPACE = "default"
 

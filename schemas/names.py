@@ -2,8 +2,8 @@
 
 import re
 
-from .templates import PORT_VARIABLE_PREFIX, TASK_VARIABLES
-from .wording import explained, odd_character, quoted
+from covey.schemas.templates import PORT_VARIABLE_PREFIX, TASK_VARIABLES
+from covey.schemas.wording import explained, odd_character, quoted
 
 _NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 _NODE_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,126}[a-z0-9])?")

@@ -4,8 +4,8 @@ from dataclasses import field
 from datetime import datetime
 from enum import StrEnum
 
-from .base import model
-from .metadata import Metadata
+from covey.schemas.base import model
+from covey.schemas.metadata import Metadata
 
 
 class Availability(StrEnum):

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from .base import model
-from .errors import CoveyError
-from .wording import printable
+from covey.schemas.base import model
+from covey.schemas.errors import CoveyError
+from covey.schemas.wording import printable
 
 
 @model

@@ -10,12 +10,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from .base import model
-from .execution import ExecQuery, ExecRefusal, ExecState
-from .inventory import Inventory, VolumeOrders, VolumeReport
-from .manifest import ServiceSpec
-from .node import Capacity, Condition
-from .task import Cause, Rejection, TaskState, VolumeHold
+from covey.schemas.base import model
+from covey.schemas.execution import ExecQuery, ExecRefusal, ExecState
+from covey.schemas.inventory import Inventory, VolumeOrders, VolumeReport
+from covey.schemas.manifest import ServiceSpec
+from covey.schemas.node import Capacity, Condition
+from covey.schemas.task import Cause, Rejection, TaskState, VolumeHold
 
 
 @model

@@ -3,8 +3,8 @@
 from dataclasses import field
 from datetime import datetime
 
-from .base import model
-from .metadata import Metadata
+from covey.schemas.base import model
+from covey.schemas.metadata import Metadata
 
 
 @model

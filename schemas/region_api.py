@@ -4,12 +4,12 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal
 
-from .base import model
-from .deployment import DeploymentState, RolloutId
-from .federation import Federation, RegionReport
-from .forecast import Forecast
-from .manifest import Manifest
-from .token import Grant
+from covey.schemas.base import model
+from covey.schemas.deployment import DeploymentState, RolloutId
+from covey.schemas.federation import Federation, RegionReport
+from covey.schemas.forecast import Forecast
+from covey.schemas.manifest import Manifest
+from covey.schemas.token import Grant
 
 Steering = Literal["pause", "resume", "promote", "abort", "unblock", "skip", "undo", "restart"]
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from .deployment import Deployment
-from .kinds import Stored
-from .names import check_label_key, check_label_value
-from .service import Service
-from .task import Task
-from .wording import quoted
+from covey.schemas.deployment import Deployment
+from covey.schemas.kinds import Stored
+from covey.schemas.names import check_label_key, check_label_value
+from covey.schemas.service import Service
+from covey.schemas.task import Task
+from covey.schemas.wording import quoted
 
 _TERM = re.compile(r"!(?P<absent>[^=!]+)|(?P<key>[^=!]+)(?:(?P<operator>==|=|!=)(?P<value>.*))?")
 

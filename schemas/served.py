@@ -3,10 +3,10 @@
 from collections.abc import Set
 from dataclasses import replace
 
-from .deployment import Deployment, RegionState
-from .federation import RegionReport
-from .service import Health, Service
-from .task import Task
+from covey.schemas.deployment import Deployment, RegionState
+from covey.schemas.federation import RegionReport
+from covey.schemas.service import Health, Service
+from covey.schemas.task import Task
 
 _WITNESSES = ("status", "dispatcher")
 """Without either, the stored status stops following what happens on the nodes."""

@@ -4,9 +4,9 @@ from dataclasses import field
 from datetime import datetime
 from enum import StrEnum
 
-from .base import model
-from .manifest import ServiceSpec
-from .metadata import Metadata, Owner, object_key
+from covey.schemas.base import model
+from covey.schemas.manifest import ServiceSpec
+from covey.schemas.metadata import Metadata, Owner, object_key
 
 
 class Health(StrEnum):

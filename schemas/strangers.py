@@ -1,7 +1,7 @@
 """The dispatcher's record of nodes that belong to another store."""
 
-from .base import model
-from .metadata import Metadata
+from covey.schemas.base import model
+from covey.schemas.metadata import Metadata
 
 STRANGERS = "dispatcher"
 """The name of the one `Strangers`."""

@@ -1,7 +1,7 @@
 """An operator's request to the reaper."""
 
-from .base import model
-from .metadata import Metadata
+from covey.schemas.base import model
+from covey.schemas.metadata import Metadata
 
 
 @model

@@ -4,9 +4,9 @@ from dataclasses import field
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 
-from .base import model
-from .metadata import Metadata, object_key
-from .service import version_name
+from covey.schemas.base import model
+from covey.schemas.metadata import Metadata, object_key
+from covey.schemas.service import version_name
 
 Slot = int | str
 """A number for a replicated service, a node's name for a global one."""

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from datetime import datetime
 from enum import StrEnum
 
-from .base import model
-from .metadata import Metadata
-from .units import Duration
+from covey.schemas.base import model
+from covey.schemas.metadata import Metadata
+from covey.schemas.units import Duration
 
 FIRST_ADMIN = "admin"
 """The name of COVEY_ADMIN_TOKEN, which is not stored."""

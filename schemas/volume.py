@@ -1,7 +1,7 @@
 """A slot's named volume: a directory on one node, which pins the slot there."""
 
-from .base import model
-from .metadata import Metadata, object_key
+from covey.schemas.base import model
+from covey.schemas.metadata import Metadata, object_key
 
 
 @model

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable
 
-from .base import model
-from .manifest import Mode, ServiceSpec
-from .volume import Volume, VolumeSpec, volume_name
+from covey.schemas.base import model
+from covey.schemas.manifest import Mode, ServiceSpec
+from covey.schemas.volume import Volume, VolumeSpec, volume_name
 
 
 @model

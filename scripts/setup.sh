@@ -114,6 +114,8 @@ ensure_venv() {
             --constraint constraints.txt --editable '.[dev]')
         install_inputs >"$stamp"
     fi
+    # The type checker cannot follow an editable install, so it finds `covey` by this link.
+    [ -L "$venv/source/covey" ] || { mkdir -p "$venv/source" && ln -s ../.. "$venv/source/covey"; }
     export PATH=$venv/bin:$PATH
 }
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import pytest
 
-from ..client import Client
-from .cluster import Cluster
+from covey.client import Client
+from covey.testing.cluster import Cluster
 
 __all__ = ["Cluster", "covey_client", "covey_cluster"]
 

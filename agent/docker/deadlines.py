@@ -11,11 +11,11 @@ from pathlib import Path
 from signal import SIGKILL
 from typing import NamedTuple
 
-from ..durable import read_steady, rewrite_file
-from ..runner.leases import LEASE_POLL, lease_clock
-from .engine import Engine, EngineError, Json, Refused, Unreachable
-from .files import DockerFiles
-from .shell import relay, relay_command
+from covey.agent.docker.engine import Engine, EngineError, Json, Refused, Unreachable
+from covey.agent.docker.files import DockerFiles
+from covey.agent.docker.shell import relay, relay_command
+from covey.agent.durable import read_steady, rewrite_file
+from covey.agent.runner.leases import LEASE_POLL, lease_clock
 
 _RETRY = 0.25
 

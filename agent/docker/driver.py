@@ -10,22 +10,22 @@ from pathlib import Path
 
 import structlog
 
-from ...bus.background import cancel, first_to_end
-from ...schemas.errors import CoveyError
-from ...schemas.manifest import Stop
-from ...schemas.protocol import LogPage, LogQuery
-from ..driver import Attached, DriverUnavailable, End, Launch, Observation, Size
-from ..runner.processes import process_table
-from .engine import Engine, EngineError
-from .execution import Execution, run_check
-from .fence import Fence
-from .files import UID_LABEL, DockerFiles
-from .launcher import Launcher
-from .logs import ContainerLogs
-from .pausing import resume
-from .records import Container, Records, load_containers, same_task
-from .states import unstartable
-from .tracker import Tracker
+from covey.agent.docker.engine import Engine, EngineError
+from covey.agent.docker.execution import Execution, run_check
+from covey.agent.docker.fence import Fence
+from covey.agent.docker.files import UID_LABEL, DockerFiles
+from covey.agent.docker.launcher import Launcher
+from covey.agent.docker.logs import ContainerLogs
+from covey.agent.docker.pausing import resume
+from covey.agent.docker.records import Container, Records, load_containers, same_task
+from covey.agent.docker.states import unstartable
+from covey.agent.docker.tracker import Tracker
+from covey.agent.driver import Attached, DriverUnavailable, End, Launch, Observation, Size
+from covey.agent.runner.system import process_table
+from covey.bus.background import cancel, first_to_end
+from covey.schemas.errors import CoveyError
+from covey.schemas.manifest import Stop
+from covey.schemas.protocol import LogPage, LogQuery
 
 log = structlog.get_logger()
 

@@ -11,10 +11,18 @@ from pathlib import Path
 
 import psutil
 
-from ...schemas.errors import CoveyError
-from ..driver import DriverUnavailable, Output, Size
-from .engine import Engine, EngineError, Json, Refused, Response, Unreachable, api_version
-from .states import KILLED, describe_failure, last_line
+from covey.agent.docker.engine import (
+    Engine,
+    EngineError,
+    Json,
+    Refused,
+    Response,
+    Unreachable,
+    api_version,
+)
+from covey.agent.docker.states import KILLED, describe_failure, last_line
+from covey.agent.driver import DriverUnavailable, Output, Size
+from covey.schemas.errors import CoveyError
 
 _UPGRADE = {"Connection": "Upgrade", "Upgrade": "tcp"}
 _END_OF_INPUT = b"\x04"

@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping
 
 import structlog
 
-from ...bus.background import wait_for_event
-from ..runner.leases import LEASE_POLL, lease_clock
-from .deadlines import Deadline, Enforcer, read_deadlines, write_deadlines
-from .engine import Engine
-from .files import DockerFiles
-from .records import Container
-from .watchdog import Watchdog
+from covey.agent.docker.deadlines import Deadline, Enforcer, read_deadlines, write_deadlines
+from covey.agent.docker.engine import Engine
+from covey.agent.docker.files import DockerFiles
+from covey.agent.docker.records import Container
+from covey.agent.docker.watchdog import Watchdog
+from covey.agent.runner.leases import LEASE_POLL, lease_clock
+from covey.bus.background import wait_for_event
 
 log = structlog.get_logger()
 

@@ -6,8 +6,8 @@ import secrets
 from contextlib import suppress
 from pathlib import Path
 
-from ..durable import write_synced
-from ..runner.files import replace_file
+from covey.agent.durable import write_synced
+from covey.agent.runner.files import replace_file
 
 OWNER_LABEL, UID_LABEL = "covey.agent", "covey.uid"
 

@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple, Self
 
-from .engine import Json
+from covey.agent.docker.engine import Json
 
 
 class Host(NamedTuple):

@@ -7,9 +7,9 @@ import hashlib
 from contextlib import suppress
 from pathlib import Path
 
-from ..durable import sync_directory
-from .engine import Json
-from .references import digests, repository
+from covey.agent.docker.engine import Json
+from covey.agent.docker.references import digests, repository
+from covey.agent.durable import sync_directory
 
 
 class ImageAccess:

@@ -2,8 +2,8 @@
 
 from pathlib import PurePosixPath
 
-from .engine import Engine
-from .scratch import stat_path
+from covey.agent.docker.engine import Engine
+from covey.agent.docker.scratch import stat_path
 
 
 class ImageFiles:

@@ -3,12 +3,12 @@
 import asyncio
 from pathlib import PurePosixPath
 
-from ..driver import Launch
-from .engine import Engine
-from .image_files import ImageFiles
-from .images import Image
-from .mounts import Nested, linked_volumes, mounts_of, sort_volumes
-from .scratch import Scratch
+from covey.agent.docker.engine import Engine
+from covey.agent.docker.image_files import ImageFiles
+from covey.agent.docker.images import Image
+from covey.agent.docker.mounts import Nested, linked_volumes, mounts_of, sort_volumes
+from covey.agent.docker.scratch import Scratch
+from covey.agent.driver import Launch
 
 
 class ImageVolumes:

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from typing import Self
 from weakref import WeakValueDictionary
 
-from ...schemas.task import Cause
-from ..driver import Launch, Unstartable
-from ..records import Records
-from .engine import Engine, Json, Refused
-from .files import DockerFiles
-from .image_access import ImageAccess
-from .references import build_of, digests, is_id, repository, with_tag
+from covey.agent.docker.engine import Engine, Json, Refused
+from covey.agent.docker.files import DockerFiles
+from covey.agent.docker.image_access import ImageAccess
+from covey.agent.docker.references import build_of, digests, is_id, repository, with_tag
+from covey.agent.driver import Launch, Unstartable
+from covey.agent.records import Records
+from covey.schemas.task import Cause
 
 _PROGRESS_EVERY = 1.0
 _LONGEST_SILENCE = 600.0

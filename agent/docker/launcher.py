@@ -6,28 +6,28 @@ from collections.abc import Awaitable, Callable, Collection
 from dataclasses import replace
 from typing import TypeVar
 
-from ...schemas.errors import CoveyError
-from ...schemas.task import Cause
-from ..driver import End, Launch, Unstartable
-from ..runner.leases import LEASE_POLL
-from .engine import CONFLICT, Engine, Refused, Unreachable
-from .fence import Fence
-from .files import OWNER_LABEL, DockerFiles
-from .host import Host
-from .image_volumes import ImageVolumes
-from .images import Image, Images, Progress
-from .mounts import describe_loose, make_mount_points, mounts_of
-from .ownership import Ownership
-from .pausing import Stillness
-from .preflight import Preflight
-from .publishing import Publisher
-from .records import Records
-from .scratch import Scratch
-from .seeding import Seeder
-from .spec import container_name, container_spec
-from .states import cause_of, unstartable, vanished
-from .stranded import Rescuer
-from .users import find_user
+from covey.agent.docker.engine import CONFLICT, Engine, Refused, Unreachable
+from covey.agent.docker.fence import Fence
+from covey.agent.docker.files import OWNER_LABEL, DockerFiles
+from covey.agent.docker.host import Host
+from covey.agent.docker.image_volumes import ImageVolumes
+from covey.agent.docker.images import Image, Images, Progress
+from covey.agent.docker.mounts import describe_loose, make_mount_points, mounts_of
+from covey.agent.docker.ownership import Ownership
+from covey.agent.docker.pausing import Stillness
+from covey.agent.docker.preflight import Preflight
+from covey.agent.docker.publishing import Publisher
+from covey.agent.docker.records import Records
+from covey.agent.docker.scratch import Scratch
+from covey.agent.docker.seeding import Seeder
+from covey.agent.docker.spec import container_name, container_spec
+from covey.agent.docker.states import cause_of, unstartable, vanished
+from covey.agent.docker.stranded import Rescuer
+from covey.agent.docker.users import find_user
+from covey.agent.driver import End, Launch, Unstartable
+from covey.agent.runner.leases import LEASE_POLL
+from covey.schemas.errors import CoveyError
+from covey.schemas.task import Cause
 
 T = TypeVar("T")
 

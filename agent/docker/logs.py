@@ -13,8 +13,8 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from ...schemas.protocol import LogPage, LogQuery
-from ..log_drivers import (
+from covey.agent.docker.engine import NOT_FOUND, Engine, EngineError, Json, Refused, api_version
+from covey.agent.log_drivers import (
     HEAD,
     KEEPS_NEWLINES_FROM,
     Entry,
@@ -22,7 +22,7 @@ from ..log_drivers import (
     may_have_rotated,
     restore_newlines,
 )
-from ..log_reads import (
+from covey.agent.log_reads import (
     BAD_CURSOR,
     EPOCH,
     LOOK_BACK,
@@ -33,7 +33,7 @@ from ..log_reads import (
     Piece,
     find_tail,
 )
-from .engine import NOT_FOUND, Engine, EngineError, Json, Refused, api_version
+from covey.schemas.protocol import LogPage, LogQuery
 
 _FULL = "earlier output may be missing: the node keeps only the end of a long log"
 _FIRST_WINDOW, _GROWTH, _LARGEST_WINDOW = 16, 16, 10_000

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import NamedTuple, Self
 
-from ..driver import CONTAINER_TASK_DIR, Launch, Mount
+from covey.agent.driver import CONTAINER_TASK_DIR, Launch, Mount
 
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY
 

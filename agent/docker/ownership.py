@@ -8,12 +8,12 @@ import tarfile
 from collections.abc import AsyncGenerator, Collection, Sequence
 from pathlib import Path
 
-from ...schemas.errors import CoveyError
-from ..driver import Launch, Mount
-from .engine import Engine
-from .host import Host
-from .scratch import Scratch, bind
-from .users import User
+from covey.agent.docker.engine import Engine
+from covey.agent.docker.host import Host
+from covey.agent.docker.scratch import Scratch, bind
+from covey.agent.docker.users import User
+from covey.agent.driver import Launch, Mount
+from covey.schemas.errors import CoveyError
 
 _SHARED_DIRECTORY = 0o1777
 

@@ -5,9 +5,9 @@ from collections.abc import AsyncGenerator, Collection, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
-from ..driver import Mount
-from .engine import CONFLICT, NOT_FOUND, Engine, Json, Refused
-from .files import DockerFiles, owned_by
+from covey.agent.docker.engine import CONFLICT, NOT_FOUND, Engine, Json, Refused
+from covey.agent.docker.files import DockerFiles, owned_by
+from covey.agent.driver import Mount
 
 
 class Stillness:

@@ -8,16 +8,16 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from ...bus.background import cancel
-from ...schemas.errors import CoveyError
-from ..driver import DEFAULT_PATH, Launch
-from .engine import Engine, Json, Refused
-from .image_files import ImageFiles
-from .images import Image
-from .mounts import inside, mounts_of
-from .scratch import Scratch
-from .spec import program_spec
-from .users import USER_FILES, find_user
+from covey.agent.docker.engine import Engine, Json, Refused
+from covey.agent.docker.image_files import ImageFiles
+from covey.agent.docker.images import Image
+from covey.agent.docker.mounts import inside, mounts_of
+from covey.agent.docker.scratch import Scratch
+from covey.agent.docker.spec import program_spec
+from covey.agent.docker.users import USER_FILES, find_user
+from covey.agent.driver import DEFAULT_PATH, Launch
+from covey.bus.background import cancel
+from covey.schemas.errors import CoveyError
 
 _MADE_AT_START = ("/proc", "/dev", "/sys", "/sbin/docker-init")
 _GO_DIRECTORY, _EXECUTABLE = 1 << 31, 0o111

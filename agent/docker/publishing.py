@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 from ipaddress import ip_address
 
-from ...schemas.errors import CoveyError
-from ..driver import Published
-from ..ports import is_own_address, source_address
-from .engine import Engine, Refused
-from .scratch import NO_PROGRAM, Scratch
+from covey.agent.docker.engine import Engine, Refused
+from covey.agent.docker.scratch import NO_PROGRAM, Scratch
+from covey.agent.driver import Published
+from covey.agent.ports import is_own_address, source_address
+from covey.schemas.errors import CoveyError
 
 _REMEMBERED = 60.0
 

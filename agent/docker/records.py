@@ -7,11 +7,11 @@ from typing import Any
 
 import structlog
 
-from ...schemas.base import from_json, model, to_json
-from ...schemas.manifest import Stop
-from ..driver import Observation
-from ..runner.files import save_state, saved_states, state_files
-from .files import DockerFiles
+from covey.agent.docker.files import DockerFiles
+from covey.agent.driver import Observation
+from covey.agent.runner.files import save_state, saved_states, state_files
+from covey.schemas.base import from_json, model, to_json
+from covey.schemas.manifest import Stop
 
 log = structlog.get_logger()
 

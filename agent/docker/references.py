@@ -2,7 +2,7 @@
 
 import re
 
-from .engine import Json
+from covey.agent.docker.engine import Json
 
 _ID = re.compile(r"(sha256:)?[0-9a-f]{4,64}")
 

@@ -10,8 +10,8 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from .engine import NOT_FOUND, Engine, EngineError, Json, Refused, Unreachable
-from .files import OWNER_LABEL, owned_by
+from covey.agent.docker.engine import NOT_FOUND, Engine, EngineError, Json, Refused, Unreachable
+from covey.agent.docker.files import OWNER_LABEL, owned_by
 
 _LABEL = "covey.scratch"
 NO_PROGRAM = "/covey/no-such-program"

@@ -13,13 +13,13 @@ from pathlib import Path, PurePosixPath
 
 import psutil
 
-from ...schemas.errors import CoveyError
-from ..driver import Mount
-from ..durable import sync_directory, sync_file_system
-from .engine import Engine
-from .image_files import ImageFiles
-from .mounts import Nested
-from .scratch import Scratch, bind
+from covey.agent.docker.engine import Engine
+from covey.agent.docker.image_files import ImageFiles
+from covey.agent.docker.mounts import Nested
+from covey.agent.docker.scratch import Scratch, bind
+from covey.agent.driver import Mount
+from covey.agent.durable import sync_directory, sync_file_system
+from covey.schemas.errors import CoveyError
 
 _MOST_LINKS = 40
 

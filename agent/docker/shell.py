@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 
-from .engine import Engine, Json, Refused
+from covey.agent.docker.engine import Engine, Json, Refused
 
 # By Linux's numbers, which are not those of every machine that an agent runs on.
 _SIGNALS = (

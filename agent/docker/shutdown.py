@@ -7,18 +7,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from ...schemas.errors import CoveyError
-from ..runner.leases import LEASE_POLL, lease_clock
-from ..runner.processes import process_table
-from .deadlines import Enforcer
-from .engine import Engine, EngineError
-from .fence import deadline_of
-from .files import DockerFiles
-from .records import Records, load_containers
-from .scratch import Scratch
-from .stranded import Rescuer
-from .tracker import Tracker
-from .watchdog import watchdog_pid
+from covey.agent.docker.deadlines import Enforcer
+from covey.agent.docker.engine import Engine, EngineError
+from covey.agent.docker.fence import deadline_of
+from covey.agent.docker.files import DockerFiles
+from covey.agent.docker.records import Records, load_containers
+from covey.agent.docker.scratch import Scratch
+from covey.agent.docker.stranded import Rescuer
+from covey.agent.docker.tracker import Tracker
+from covey.agent.docker.watchdog import watchdog_pid
+from covey.agent.runner.leases import LEASE_POLL, lease_clock
+from covey.agent.runner.system import process_table
+from covey.schemas.errors import CoveyError
 
 
 def stop_containers(directory: Path, insisted: Callable[[], bool] = lambda: False) -> None:

@@ -4,15 +4,15 @@ import hashlib
 import math
 import re
 
-from ..driver import Launch
-from ..runner.logs import SEGMENT_BYTES, SEGMENTS_KEPT
-from .engine import Json
-from .files import OWNER_LABEL, UID_LABEL
-from .host import Host
-from .images import Image
-from .mounts import inside, mounts_of
-from .references import with_tag
-from .scratch import bind
+from covey.agent.docker.engine import Json
+from covey.agent.docker.files import OWNER_LABEL, UID_LABEL
+from covey.agent.docker.host import Host
+from covey.agent.docker.images import Image
+from covey.agent.docker.mounts import inside, mounts_of
+from covey.agent.docker.references import with_tag
+from covey.agent.docker.scratch import bind
+from covey.agent.driver import Launch
+from covey.agent.runner.logs import SEGMENT_BYTES, SEGMENTS_KEPT
 
 _LOGGED_LABELS = "covey.namespace,covey.service,covey.task,covey.sidecar"
 _INITS = re.compile(r"(/usr)?(/sbin)?/init|(.*/)?(systemd|tini|tini-static|dumb-init)")

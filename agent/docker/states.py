@@ -4,9 +4,9 @@ import re
 from dataclasses import replace
 from datetime import datetime
 
-from ...schemas.task import Cause
-from ..driver import End, Observation, Unstartable
-from .engine import Json
+from covey.agent.docker.engine import Json
+from covey.agent.driver import End, Observation, Unstartable
+from covey.schemas.task import Cause
 
 KILLED = 137
 

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import structlog
 
-from ..driver import Mount
-from .engine import Engine, Json
-from .files import UID_LABEL, owned_by
-from .mounts import Nested, sort_volumes
-from .records import same_task
-from .scratch import Scratch, bind
-from .seeding import drafted, is_vacant, source_of
+from covey.agent.docker.engine import Engine, Json
+from covey.agent.docker.files import UID_LABEL, owned_by
+from covey.agent.docker.mounts import Nested, sort_volumes
+from covey.agent.docker.records import same_task
+from covey.agent.docker.scratch import Scratch, bind
+from covey.agent.docker.seeding import drafted, is_vacant, source_of
+from covey.agent.driver import Mount
 
 log = structlog.get_logger()
 

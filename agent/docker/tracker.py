@@ -8,15 +8,15 @@ from dataclasses import replace
 
 import structlog
 
-from ...bus.background import first_to_end
-from ..driver import End, Observation
-from .deadlines import exit_behind_shell, signalled
-from .engine import Engine, EngineError, Json, Refused, Unreachable
-from .files import UID_LABEL, DockerFiles, owned_by
-from .images import Image
-from .logs import last_errors
-from .records import Container, Records
-from .states import KILLED, after_exit, vanished, while_running
+from covey.agent.docker.deadlines import exit_behind_shell, signalled
+from covey.agent.docker.engine import Engine, EngineError, Json, Refused, Unreachable
+from covey.agent.docker.files import UID_LABEL, DockerFiles, owned_by
+from covey.agent.docker.images import Image
+from covey.agent.docker.logs import last_errors
+from covey.agent.docker.records import Container, Records
+from covey.agent.docker.states import KILLED, after_exit, vanished, while_running
+from covey.agent.driver import End, Observation
+from covey.bus.background import first_to_end
 
 log = structlog.get_logger()
 

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from ...schemas.errors import CoveyError
-from .engine import Engine
-from .scratch import read_file
+from covey.agent.docker.engine import Engine
+from covey.agent.docker.scratch import read_file
+from covey.schemas.errors import CoveyError
 
 USER_FILES = ("/etc/passwd", "/etc/group")
 

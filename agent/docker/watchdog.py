@@ -13,12 +13,12 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from ..runner.files import replace_file
-from ..runner.leases import LEASE_POLL
-from ..runner.processes import process_table
-from .deadlines import Deadline, Enforcer, read_deadlines
-from .engine import Engine
-from .files import DockerFiles
+from covey.agent.docker.deadlines import Deadline, Enforcer, read_deadlines
+from covey.agent.docker.engine import Engine
+from covey.agent.docker.files import DockerFiles
+from covey.agent.runner.files import replace_file
+from covey.agent.runner.leases import LEASE_POLL
+from covey.agent.runner.system import process_table
 
 
 class Watchdog:

@@ -9,11 +9,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from ..durable import rewrite_file
-from .files import RunnerFiles
-from .loop import Loop, catch
-from .processes import process_table
-from .server import Server
+from covey.agent.durable import rewrite_file
+from covey.agent.runner.files import RunnerFiles
+from covey.agent.runner.loop import Loop, catch
+from covey.agent.runner.server import Server
+from covey.agent.runner.system import process_table
 
 _OPEN_FILES = (65536, 10240)
 _PR_SET_CHILD_SUBREAPER = 36

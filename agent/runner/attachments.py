@@ -12,12 +12,12 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from .children import Children, why_unstartable
-from .loop import Loop
-from .processes import Tree
-from .state import encode
-from .surroundings import Surroundings
-from .sweeper import Sweeper
+from covey.agent.runner.children import Children, why_unstartable
+from covey.agent.runner.loop import Loop
+from covey.agent.runner.processes import Tree
+from covey.agent.runner.state import encode
+from covey.agent.runner.surroundings import Surroundings
+from covey.agent.runner.sweeper import Sweeper
 
 Admit = Callable[[str], tuple[Surroundings, int, set["Attachment"]] | None]
 """For a running task: its surroundings, a mark, and its set of commands that still run."""

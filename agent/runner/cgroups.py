@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from .mounts import unescape
+from covey.agent.runner.mounts import unescape
 
 CONTROLLERS = ("cpu", "memory")
 

@@ -9,10 +9,10 @@ import termios
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from .loop import Loop, guarded
-from .processes import ProcessTable
-from .surroundings import Surroundings
-from .users import Unstartable
+from covey.agent.runner.loop import Loop, guarded
+from covey.agent.runner.processes import ProcessTable
+from covey.agent.runner.surroundings import Surroundings
+from covey.agent.runner.users import Unstartable
 
 OnExit = Callable[[int], None]
 

@@ -11,9 +11,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
-from .files import RunnerFiles
-from .processes import process_table
-from .state import load_runs
+from covey.agent.runner.files import RunnerFiles
+from covey.agent.runner.state import load_runs
+from covey.agent.runner.system import process_table
 
 _POLL = 0.01
 _LARGEST_OWN_LOG = 1024 * 1024

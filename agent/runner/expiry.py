@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from .files import RunnerFiles
-from .leases import LEASE_POLL, lease_clock, read_leases
-from .loop import Loop, guarded
+from covey.agent.runner.files import RunnerFiles
+from covey.agent.runner.leases import LEASE_POLL, lease_clock, read_leases
+from covey.agent.runner.loop import Loop, guarded
 
 
 class Expiry:

@@ -7,9 +7,9 @@ import json
 import sys
 import time
 
-from ..durable import read_steady, rewrite_file
-from .files import RunnerFiles
-from .state import encode
+from covey.agent.durable import read_steady, rewrite_file
+from covey.agent.runner.files import RunnerFiles
+from covey.agent.runner.state import encode
 
 LEASE_POLL = 0.1
 """Timers stand still during a suspend, so none that guards a lease is longer than this."""

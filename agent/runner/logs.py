@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from .files import append
+from covey.agent.runner.files import append
 
 STDOUT, STDERR = b"o", b"e"
 SEGMENT_BYTES = 2 * 1024 * 1024

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from .logs import STDERR, STDOUT, LogWriter, split_output
-from .loop import Loop
+from covey.agent.runner.logs import STDERR, STDOUT, LogWriter, split_output
+from covey.agent.runner.loop import Loop
 
 _CHUNK = 32 * 1024
 _LARGEST_PIPE = 1024 * 1024

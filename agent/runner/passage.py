@@ -10,8 +10,8 @@ import stat
 from collections.abc import Sequence
 from pathlib import Path
 
-from .mounts import bind, enter_namespace, mount
-from .users import Unstartable, User
+from covey.agent.runner.mounts import bind, enter_namespace, mount
+from covey.agent.runner.users import Unstartable, User
 
 
 def open_passage(paths: Sequence[str], user: User) -> None:

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 import psutil
 
-from .processes import Member
+from covey.agent.runner.processes import Member
 
 _MARK = "COVEY_MARK"
 

@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from .children import Children, why_unstartable
-from .loop import Loop
-from .output import Pipe
-from .processes import Tree, signal_tree
-from .surroundings import Surroundings
-from .sweeper import Sweeper
+from covey.agent.runner.children import Children, why_unstartable
+from covey.agent.runner.loop import Loop
+from covey.agent.runner.output import Pipe
+from covey.agent.runner.processes import Tree, signal_tree
+from covey.agent.runner.surroundings import Surroundings
+from covey.agent.runner.sweeper import Sweeper
 
 
 class Outcome(NamedTuple):

@@ -9,7 +9,6 @@ import resource
 import sys
 from collections.abc import Collection, Generator, Iterable
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import cache
 from signal import SIGINT
 from typing import NamedTuple, Protocol
 
@@ -138,18 +137,6 @@ def _link(path: str) -> str:
         return os.readlink(path)
     except OSError:
         return ""
-
-
-@cache
-def process_table() -> ProcessTable:
-    if sys.platform == "linux":
-        table, mark = LinuxTable(), new_mark()
-        with suppress(OSError, ValueError, OverflowError), table.marking(mark, {}):
-            if table.mark_of(os.getpid()) == mark:
-                return table
-    from .portable import PortableTable
-
-    return PortableTable()
 
 
 def new_mark() -> int:

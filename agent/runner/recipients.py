@@ -8,7 +8,7 @@ too. A process gets it once it has lost its parent. And a filter with no handler
 
 from collections.abc import Collection, Mapping
 
-from .processes import Member
+from covey.agent.runner.processes import Member
 
 
 def due_for_signal(members: Mapping[int, Member], signalled: Collection[int]) -> list[int]:

@@ -10,13 +10,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .directory import Link
-from .files import RunnerFiles
-from .loop import Loop, guarded
-from .processes import ProcessTable
-from .state import PROTOCOL, Run, encode
-from .surroundings import Request
-from .tasks import Tasks
+from covey.agent.runner.directory import Link
+from covey.agent.runner.files import RunnerFiles
+from covey.agent.runner.loop import Loop, guarded
+from covey.agent.runner.processes import ProcessTable
+from covey.agent.runner.state import PROTOCOL, Run, encode
+from covey.agent.runner.surroundings import Request
+from covey.agent.runner.tasks import Tasks
 
 Message = dict[str, Any]
 

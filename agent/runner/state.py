@@ -5,8 +5,8 @@ import signal
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from .files import RunnerFiles, saved_states, state_files
-from .processes import ProcessTable, Tree
+from covey.agent.runner.files import RunnerFiles, saved_states, state_files
+from covey.agent.runner.processes import ProcessTable, Tree
 
 End = Literal["unstartable", "exited", "stopped", "orphaned", "fenced"]
 

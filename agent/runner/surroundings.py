@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from . import cgroups
-from .directory import (
+from covey.agent.runner import cgroups
+from covey.agent.runner.directory import (
     Link,
     check_layout,
     choose_mount_points,
@@ -16,9 +16,9 @@ from .directory import (
     reuse_copies,
     working_directory,
 )
-from .mounts import bind, enter_namespace
-from .passage import open_passage
-from .users import Unstartable, User, find_user, must_switch
+from covey.agent.runner.mounts import bind, enter_namespace
+from covey.agent.runner.passage import open_passage
+from covey.agent.runner.users import Unstartable, User, find_user, must_switch
 
 
 class Request(NamedTuple):

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol
 
-from .loop import Callback, guarded
-from .processes import ProcessTable, Tree, find_members, in_session, signal_tree
-from .recipients import due_for_signal, is_waiting_shell, program_under_shell
+from covey.agent.runner.loop import Callback, guarded
+from covey.agent.runner.processes import ProcessTable, Tree, find_members, in_session, signal_tree
+from covey.agent.runner.recipients import due_for_signal, is_waiting_shell, program_under_shell
 
 _POLL = 0.05
 

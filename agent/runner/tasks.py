@@ -7,22 +7,28 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from . import cgroups
-from .attachments import Attachment
-from .children import Children, is_node_fault, why_unstartable
-from .expiry import Expiry
-from .files import RunnerFiles, save_state
-from .leases import claim_stop_signal, lease_clock
-from .logs import delete_log
-from .loop import Loop, guarded
-from .mounts import can_mount
-from .output import Output
-from .probe import Outcome, Probe
-from .processes import PROBES_PER_MARK, ProcessTable, Tree, new_mark
-from .scope import settle_homes
-from .state import READ_ONLY, End, Run, encode, load_runs, tree_of
-from .surroundings import Request, Surroundings, prepare, require_enforced, unenforced_mounts
-from .sweeper import Sweeper
+from covey.agent.runner import cgroups
+from covey.agent.runner.attachments import Attachment
+from covey.agent.runner.children import Children, is_node_fault, why_unstartable
+from covey.agent.runner.expiry import Expiry
+from covey.agent.runner.files import RunnerFiles, save_state
+from covey.agent.runner.leases import claim_stop_signal, lease_clock
+from covey.agent.runner.logs import delete_log
+from covey.agent.runner.loop import Loop, guarded
+from covey.agent.runner.mounts import can_mount
+from covey.agent.runner.output import Output
+from covey.agent.runner.probe import Outcome, Probe
+from covey.agent.runner.processes import PROBES_PER_MARK, ProcessTable, Tree, new_mark
+from covey.agent.runner.scope import settle_homes
+from covey.agent.runner.state import READ_ONLY, End, Run, encode, load_runs, tree_of
+from covey.agent.runner.surroundings import (
+    Request,
+    Surroundings,
+    prepare,
+    require_enforced,
+    unenforced_mounts,
+)
+from covey.agent.runner.sweeper import Sweeper
 
 _MARKS_PER_KIND = PROBES_PER_MARK // 2 - 1
 _REMOVAL_ATTEMPTS = 40

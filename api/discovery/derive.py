@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...bus.view import View
-from ...controllers.rules.indexes import TasksByService
-from ...schemas import Metadata, Node, Service, ServiceVersion, Task
-from ...schemas.addresses import reachable_address
-from ...schemas.endpoints import Address, Endpoints
+from covey.bus.view import View
+from covey.controllers.rules.indexes import TasksByService
+from covey.schemas import Metadata, Node, Service, ServiceVersion, Task
+from covey.schemas.addresses import reachable_address
+from covey.schemas.endpoints import Address, Endpoints
 
 
 class _Offer(NamedTuple):

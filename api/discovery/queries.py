@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from ...bus.view import View
-from ...schemas import Service
-from ...schemas.endpoints import Endpoints
-from ..caller import caller
-from ..inputs import Name, Parameters
-from ..selection import ListQuery, parse_selector, token_after
-from .derive import endpoints_of
+from covey.api.caller import caller
+from covey.api.discovery.derive import endpoints_of
+from covey.api.inputs import Name, Parameters
+from covey.api.selection import ListQuery, parse_selector, token_after
+from covey.bus.view import View
+from covey.schemas import Service
+from covey.schemas.endpoints import Endpoints
 
 
 class DiscoveryQuery(Parameters):

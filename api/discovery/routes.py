@@ -7,21 +7,21 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse
 
-from ...bus.cache import Cache
-from ...bus.errors import Unavailable
-from ...bus.view import View
-from ...controllers.rules.outages import strangers
-from ...schemas import Node, Service
-from ...schemas.base import API_VERSION, to_data
-from ...schemas.endpoints import Endpoints
-from ...schemas.metadata import object_key
-from ..inputs import ThisRegion
-from ..openapi import shapes
-from ..region import Region
-from .derive import tasks_of
-from .prometheus import target_groups
-from .queries import DiscoveryQuery, EndpointsQuery, matching, page_of
-from .traefik import configuration
+from covey.api.discovery.derive import tasks_of
+from covey.api.discovery.prometheus import target_groups
+from covey.api.discovery.queries import DiscoveryQuery, EndpointsQuery, matching, page_of
+from covey.api.discovery.traefik import configuration
+from covey.api.inputs import ThisRegion
+from covey.api.openapi import shapes
+from covey.api.region import Region
+from covey.bus.cache import Cache
+from covey.bus.errors import Unavailable
+from covey.bus.view import View
+from covey.controllers.rules.outages import strangers
+from covey.schemas import Node, Service
+from covey.schemas.base import API_VERSION, to_data
+from covey.schemas.endpoints import Endpoints
+from covey.schemas.metadata import object_key
 
 router = APIRouter(prefix="/v1")
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import cast
 
-from ...schemas.endpoints import Endpoints
-from .traefik_tags import BadTags, Tree, read_tags
-from .traefik_values import Reference
+from covey.api.discovery.traefik_tags import BadTags, Tree, read_tags
+from covey.api.discovery.traefik_values import Reference
+from covey.schemas.endpoints import Endpoints
 
 _DEFAULT = "default"
 

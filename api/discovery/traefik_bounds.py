@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from typing import cast
 
-from ...bus.view import View
-from ...schemas import Manifest, Metadata, Service
-from ...schemas.endpoints import Endpoints
-from ...schemas.token import Grant
-from ...schemas.wording import quoted
-from .traefik import routing_of
-from .traefik_rules import Hosts, hosts_of
-from .traefik_tags import BadTags, Tree
-from .traefik_values import Reference
+from covey.api.discovery.traefik import routing_of
+from covey.api.discovery.traefik_rules import Hosts, hosts_of
+from covey.api.discovery.traefik_tags import BadTags, Tree
+from covey.api.discovery.traefik_values import Reference
+from covey.bus.view import View
+from covey.schemas import Manifest, Metadata, Service
+from covey.schemas.endpoints import Endpoints
+from covey.schemas.token import Grant
+from covey.schemas.wording import quoted
 
 
 def trespasses(view: View, manifests: Sequence[Manifest], grant: Grant) -> Iterator[str]:

@@ -8,7 +8,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from .traefik_values import boolean, duration, integer, reference, references, scheme, text, texts
+from covey.api.discovery.traefik_values import (
+    boolean,
+    duration,
+    integer,
+    reference,
+    references,
+    scheme,
+    text,
+    texts,
+)
 
 Reader: TypeAlias = Callable[[str], object]
 Shape: TypeAlias = "Reader | Group | Named | Numbered"

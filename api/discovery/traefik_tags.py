@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ...schemas import CoveyError
-from ...schemas.wording import closest, quoted
-from .traefik_options import OPTIONS, Group, Named, Numbered, Shape
-from .traefik_values import boolean
+from covey.api.discovery.traefik_options import OPTIONS, Group, Named, Numbered, Shape
+from covey.api.discovery.traefik_values import boolean
+from covey.schemas import CoveyError
+from covey.schemas.wording import closest, quoted
 
 Tree = dict[Any, Any]
 """Its keys are names, or numbers for the entries of a list."""

@@ -6,21 +6,21 @@ from functools import partial
 from fastapi import HTTPException
 from pydantic import Field
 
-from ...bus.view import View
-from ...controllers.rules import federating, region_steering, regions, steering
-from ...controllers.rules.authorship import note_request
-from ...controllers.rules.rollouts import NotAllowed, current_deployment
-from ...controllers.runtime.decision import Decision, Moment
-from ...schemas import Deployment, DeploymentState, Manifest, Service
-from ...schemas.federation import Federation
-from ...schemas.metadata import object_key
-from ...schemas.region_api import Steering
-from ..caller import caller
-from ..inputs import Name, Parameters
-from ..objects import find
-from ..region import Region
-from .asking import Survey, survey
-from .standing import busy, governing, listed, planned_service
+from covey.api.caller import caller
+from covey.api.inputs import Name, Parameters
+from covey.api.objects import find
+from covey.api.region import Region
+from covey.api.regional.asking import Survey, survey
+from covey.api.regional.standing import busy, governing, listed, planned_service
+from covey.bus.view import View
+from covey.controllers.rules import federating, region_steering, regions, steering
+from covey.controllers.rules.authorship import note_request
+from covey.controllers.rules.rollouts import NotAllowed, current_deployment
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Deployment, DeploymentState, Manifest, Service
+from covey.schemas.federation import Federation
+from covey.schemas.metadata import object_key
+from covey.schemas.region_api import Steering
 
 _LOCAL: dict[Steering, Callable[[View, Service, Decision, Moment], Service | Deployment]] = {
     "pause": steering.pause,

@@ -3,19 +3,19 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from ...bus.view import View
-from ...controllers.rules import federating, regions
-from ...controllers.rules.rollouts import NotAllowed
-from ...controllers.rules.volume_changes import volumes_changed
-from ...controllers.runtime.decision import Decision, Moment
-from ...schemas import Manifest, Service
-from ...schemas.api import Applied, Outcome
-from ...schemas.federation import Federation
-from ...schemas.region_api import Question
-from ..caller import caller
-from .asking import Survey
-from .checking import judge
-from .standing import busy, governing, listed, planned_service
+from covey.api.caller import caller
+from covey.api.regional.asking import Survey
+from covey.api.regional.checking import judge
+from covey.api.regional.standing import busy, governing, listed, planned_service
+from covey.bus.view import View
+from covey.controllers.rules import federating, regions
+from covey.controllers.rules.rollouts import NotAllowed
+from covey.controllers.rules.volume_changes import volumes_changed
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Manifest, Service
+from covey.schemas.api import Applied, Outcome
+from covey.schemas.federation import Federation
+from covey.schemas.region_api import Question
 
 
 def apply_across(

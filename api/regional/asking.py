@@ -4,21 +4,21 @@ import asyncio
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ...bus.errors import Unavailable
-from ...bus.view import View
-from ...controllers.rules.federating import all_known
-from ...controllers.rules.regions import members
-from ...controllers.rules.rollouts import NotAllowed
-from ...schemas import Manifest
-from ...schemas.federation import Federation
-from ...schemas.problems import InvalidManifest, Problem
-from ...schemas.region import Region as Peer
-from ...schemas.region_api import Precheck, PrecheckAnswer, Prechecked, Question
-from ...schemas.wording import closest, printable, quoted
-from ..caller import caller
-from ..region import Region
-from .checking import TOPIC, how_many_fit, precheck
-from .standing import NOT_JOINED, listed
+from covey.api.caller import caller
+from covey.api.region import Region
+from covey.api.regional.checking import TOPIC, how_many_fit, precheck
+from covey.api.regional.standing import NOT_JOINED, listed
+from covey.bus.errors import Unavailable
+from covey.bus.view import View
+from covey.controllers.rules.federating import all_known
+from covey.controllers.rules.regions import members
+from covey.controllers.rules.rollouts import NotAllowed
+from covey.schemas import Manifest
+from covey.schemas.federation import Federation
+from covey.schemas.problems import InvalidManifest, Problem
+from covey.schemas.region import Region as Peer
+from covey.schemas.region_api import Precheck, PrecheckAnswer, Prechecked, Question
+from covey.schemas.wording import closest, printable, quoted
 
 _CHECK_SECONDS, _FORECAST_SECONDS = 5, 45
 _COURTESY_SECONDS = 2

@@ -6,25 +6,25 @@ from dataclasses import replace
 from itertools import accumulate
 from random import Random
 
-from ...bus.view import View
-from ...controllers.rules import rollouts
-from ...controllers.rules.federating import has_part, own_service
-from ...controllers.rules.replicas import localized
-from ...controllers.rules.rollouts import NotAllowed
-from ...controllers.rules.versions import version_spec
-from ...controllers.runtime.decision import Decision, Moment
-from ...schemas import Manifest, Service
-from ...schemas.base import to_data, to_json
-from ...schemas.federation import Federation
-from ...schemas.problems import InvalidManifest
-from ...schemas.region import Region as Peer
-from ...schemas.region_api import Precheck, PrecheckAnswer, Prechecked, Question
-from ...schemas.token import Grant, reaches
-from ..discovery.traefik_bounds import trespasses
-from ..forecasts import forecasts
-from ..manifests import checked
-from ..region import Region
-from .standing import listed
+from covey.api.discovery.traefik_bounds import trespasses
+from covey.api.forecasts import forecasts
+from covey.api.manifests import checked
+from covey.api.region import Region
+from covey.api.regional.standing import listed
+from covey.bus.view import View
+from covey.controllers.rules import rollouts
+from covey.controllers.rules.federating import has_part, own_service
+from covey.controllers.rules.replicas import localized
+from covey.controllers.rules.rollouts import NotAllowed
+from covey.controllers.rules.versions import version_spec
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Manifest, Service
+from covey.schemas.base import to_data, to_json
+from covey.schemas.federation import Federation
+from covey.schemas.problems import InvalidManifest
+from covey.schemas.region import Region as Peer
+from covey.schemas.region_api import Precheck, PrecheckAnswer, Prechecked, Question
+from covey.schemas.token import Grant, reaches
 
 TOPIC = "precheck"
 _MESSAGE_BYTES = 700_000

@@ -2,16 +2,16 @@
 
 from collections.abc import Collection, Sequence
 
-from ...bus.view import View
-from ...controllers.rules.federating import last_success
-from ...controllers.rules.regions import members
-from ...schemas import Manifest
-from ...schemas.forecast import Forecast, RegionForecast
-from ...schemas.region_api import Question
-from ..region import Region
-from .applying import refuse_if_foreign
-from .asking import Survey, ask, survey
-from .standing import contact_with, listed
+from covey.api.region import Region
+from covey.api.regional.applying import refuse_if_foreign
+from covey.api.regional.asking import Survey, ask, survey
+from covey.api.regional.standing import contact_with, listed
+from covey.bus.view import View
+from covey.controllers.rules.federating import last_success
+from covey.controllers.rules.regions import members
+from covey.schemas import Manifest
+from covey.schemas.forecast import Forecast, RegionForecast
+from covey.schemas.region_api import Question
 
 
 async def forecasts_elsewhere(

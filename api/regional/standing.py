@@ -2,19 +2,19 @@
 
 from dataclasses import replace
 
-from ...bus.view import View
-from ...controllers.rules import regions
-from ...controllers.rules.federating import deployment_key
-from ...controllers.rules.region_steering import under_way
-from ...controllers.rules.replicas import count_in, localized, with_default_count
-from ...controllers.rules.rollouts import current_deployment
-from ...schemas import Deployment, Manifest, Metadata, Service
-from ...schemas.federation import Federation
-from ...schemas.region import Contact
-from ...schemas.region import Region as Peer
-from ...schemas.region_api import RegionalRollout, RegionRow, Verdict
-from ...schemas.served import served_report
-from ...schemas.service import Rollout
+from covey.bus.view import View
+from covey.controllers.rules import regions
+from covey.controllers.rules.federating import deployment_key
+from covey.controllers.rules.region_steering import under_way
+from covey.controllers.rules.replicas import count_in, localized, with_default_count
+from covey.controllers.rules.rollouts import current_deployment
+from covey.schemas import Deployment, Manifest, Metadata, Service
+from covey.schemas.federation import Federation
+from covey.schemas.region import Contact
+from covey.schemas.region import Region as Peer
+from covey.schemas.region_api import RegionalRollout, RegionRow, Verdict
+from covey.schemas.served import served_report
+from covey.schemas.service import Rollout
 
 NOT_JOINED = "it is not joined with this region"
 

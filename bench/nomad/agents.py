@@ -11,9 +11,8 @@ from typing import Any
 
 import httpx2
 
+from bench.isolation import require_isolation
 from tests.support.waiting import eventually
-
-from ..isolation import require_isolation
 
 Json = dict[str, Any]
 

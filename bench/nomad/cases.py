@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import psutil
 
-from ..clusters import POLL_SECONDS, poll
-from ..figures import Figure, Rows, median_of
-from ..meters import SLEEP, Usage, announcing_command, own_memory, status_command
-from ..options import Options
-from .agents import NOMAD, Json, Nomad
+from bench.clusters import POLL_SECONDS, poll
+from bench.figures import Figure, Rows, median_of
+from bench.meters import SLEEP, Usage, announcing_command, own_memory, status_command
+from bench.nomad.agents import NOMAD, Json, Nomad
+from bench.options import Options
 
 _LEAST = {"CPU": 1, "MemoryMB": 10}
 

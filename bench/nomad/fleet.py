@@ -8,9 +8,9 @@ from typing import Any
 
 import msgpack
 
-from ..fleet import RACKS
-from ..isolation import require_loopback_only
-from .agents import LOOPBACK, RPC_PORT, Json
+from bench.fleet import RACKS
+from bench.isolation import require_loopback_only
+from bench.nomad.agents import LOOPBACK, RPC_PORT, Json
 
 _NOMAD_RPC = b"\x01"
 _JOINS_AT_ONCE = 32

@@ -5,17 +5,17 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 
-from ...bus.open_files import raise_open_files_limit
-from ...controllers.settings import ControllerSettings
-from ...schemas import CoveyError
-from .children import Child, end_processes
-from .console import offer_dashboard, say, summary
-from .directory import DevDirectory
-from .options import Options
-from .ports import Ports
-from .region import Region
-from .shutdown import clear_nodes, shut_down
-from .signals import StopRequests
+from covey.bus.open_files import raise_open_files_limit
+from covey.cli.dev.children import Child, end_processes
+from covey.cli.dev.console import offer_dashboard, say, summary
+from covey.cli.dev.directory import DevDirectory
+from covey.cli.dev.options import Options
+from covey.cli.dev.ports import Ports
+from covey.cli.dev.region import Region
+from covey.cli.dev.shutdown import clear_nodes, shut_down
+from covey.cli.dev.signals import StopRequests
+from covey.controllers.settings import ControllerSettings
+from covey.schemas import CoveyError
 
 _START_SECONDS = 120
 _POLL_SECONDS = 0.1

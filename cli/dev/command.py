@@ -7,13 +7,13 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 from pydantic import TypeAdapter, ValidationError
 
-from ...controllers.settings import Timeout
-from ...schemas.names import check_name
-from ...schemas.units import parse_cores, parse_size
-from ..config import default_dev_dir
-from ..exits import UsageError
-from .cluster import run_cluster
-from .options import Options
+from covey.cli.config import default_dev_dir
+from covey.cli.dev.cluster import run_cluster
+from covey.cli.dev.options import Options
+from covey.cli.exits import UsageError
+from covey.controllers.settings import Timeout
+from covey.schemas.names import check_name
+from covey.schemas.units import parse_cores, parse_size
 
 _MOST_NODES = 100
 _LAST_PORT = 65535

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 
-from ..config import default_dev_dir, login_file
-from ..text import clean_lines, counted
-from .options import Options
+from covey.cli.config import default_dev_dir, login_file
+from covey.cli.dev.options import Options
+from covey.cli.text import clean_lines, counted
 
 
 def say(text: str) -> None:

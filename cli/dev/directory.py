@@ -7,9 +7,9 @@ from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ...schemas import CoveyError
-from .children import ProcessId
-from .files import write_private
+from covey.cli.dev.children import ProcessId
+from covey.cli.dev.files import write_private
+from covey.schemas import CoveyError
 
 
 class DevDirectory:

@@ -4,8 +4,8 @@ from typing import Any
 
 import httpx2
 
-from ...schemas import CoveyError, NodeState, TaskState
-from .children import Child
+from covey.cli.dev.children import Child
+from covey.schemas import CoveyError, NodeState, TaskState
 
 _ON_A_NODE = (TaskState.STARTING, TaskState.RUNNING)
 

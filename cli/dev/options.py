@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...controllers.settings import ControllerSettings
+from covey.controllers.settings import ControllerSettings
 
 _WIRING = {
     "region",

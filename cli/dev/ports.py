@@ -4,7 +4,7 @@ import random
 import socket
 from pathlib import Path
 
-from ...schemas import CoveyError
+from covey.schemas import CoveyError
 
 LOOPBACK = "127.0.0.1"
 

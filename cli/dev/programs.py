@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from ...schemas import CoveyError
+from covey.schemas import CoveyError
 
 # Debian puts nats-server in /usr/sbin, which is not on an ordinary user's PATH.
 USUAL_PLACES = ("/usr/sbin", "/usr/local/sbin", "/usr/local/bin", "/opt/homebrew/bin")

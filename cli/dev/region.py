@@ -6,18 +6,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ...agent.docker.files import DockerFiles
-from ...agent.identity import forget_if_removed
-from ...agent.runner.control import runner_pid
-from ...controllers.names import CONTROLLER_NAMES
-from .children import Child, stop_children
-from .directory import DevDirectory
-from .observer import Observer
-from .options import Options, child_environment
-from .ports import LOOPBACK, Ports
-from .programs import NATS, REDIS, find_programs
-from .servers import NatsServer, RedisServer
-from .wiring import Wiring
+from covey.agent.docker.files import DockerFiles
+from covey.agent.identity import forget_if_removed
+from covey.agent.runner.control import runner_pid
+from covey.cli.dev.children import Child, stop_children
+from covey.cli.dev.directory import DevDirectory
+from covey.cli.dev.observer import Observer
+from covey.cli.dev.options import Options, child_environment
+from covey.cli.dev.ports import LOOPBACK, Ports
+from covey.cli.dev.programs import NATS, REDIS, find_programs
+from covey.cli.dev.servers import NatsServer, RedisServer
+from covey.cli.dev.wiring import Wiring
+from covey.controllers.names import CONTROLLER_NAMES
 
 # -P keeps the working directory off the module path.
 _COVEY = (sys.executable, "-P", "-m", "covey.cli")

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import psutil
 
-from ...agent.docker.shutdown import remove_containers, stop_containers
-from ...agent.runner.control import runner_pid, stop_runner
-from .children import stop_children
-from .console import say
-from .region import Region
-from .signals import StopRequests
+from covey.agent.docker.shutdown import remove_containers, stop_containers
+from covey.agent.runner.control import runner_pid, stop_runner
+from covey.cli.dev.children import stop_children
+from covey.cli.dev.console import say
+from covey.cli.dev.region import Region
+from covey.cli.dev.signals import StopRequests
 
 _REPORT_SECONDS = 15.0
 _PATIENCE_SECONDS = 3.0

@@ -6,10 +6,10 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
-from ...bus.keyring import new_key
-from ...schemas import CoveyError
-from .files import write_private
-from .ports import LOOPBACK, Ports
+from covey.bus.keyring import new_key
+from covey.cli.dev.files import write_private
+from covey.cli.dev.ports import LOOPBACK, Ports
+from covey.schemas import CoveyError
 
 
 def _secret() -> str:

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ...bus.permissions import authorization_block
-from ...bus.settings import ProcessSettings
-from ...schemas import CoveyError
-from ...schemas.names import check_name
-from ..exits import UsageError
-from ..text import say, warn
-from .site import PORTS, Address, Rotatable, Server, Site, check_host
+from covey.bus.permissions import authorization_block
+from covey.bus.settings import ProcessSettings
+from covey.cli.exits import UsageError
+from covey.cli.install.site import PORTS, Address, Rotatable, Server, Site, check_host
+from covey.cli.text import say, warn
+from covey.schemas import CoveyError
+from covey.schemas.names import check_name
 
 
 def init(
@@ -52,7 +52,7 @@ def init(
     rotate
         Replace the first admin's token, Redis's password, or a NATS user's; may be repeated.
     """
-    from .folders import load_site, write_folders  # It brings cryptography.
+    from covey.cli.install.folders import load_site, write_folders  # It brings cryptography.
 
     root = directory.expanduser().absolute()
     if re.search(r"""["'\\$#\x00-\x1f]""", str(root)):

@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from ...bus.permissions import authorization_block
-from ...bus.sealing import JoinToken
-from .site import Site
+from covey.bus.permissions import authorization_block
+from covey.bus.sealing import JoinToken
+from covey.cli.install.site import Site
 
 DURABLE_REDIS = ("appendonly yes", "appendfsync always", 'save ""', "maxmemory-policy noeviction")
 TRUSTING = ("redis", "nats", "controllers", "api", "agent", "subscriber", "client")

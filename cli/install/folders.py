@@ -7,12 +7,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from ...schemas import CoveyError
-from ..dev.files import write_private
-from . import certificates
-from .certificates import Pair
-from .contents import TRUSTING, settings_files
-from .site import PORTS, Site
+from covey.cli.dev.files import write_private
+from covey.cli.install import certificates
+from covey.cli.install.certificates import Pair
+from covey.cli.install.contents import TRUSTING, settings_files
+from covey.cli.install.site import PORTS, Site
+from covey.schemas import CoveyError
 
 _SITE = "ca/site.json"
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Self, get_args
 
 from pydantic import BaseModel
 
-from ...schemas.wording import quoted
+from covey.schemas.wording import quoted
 
 Rotatable = Literal["admin", "redis", "control", "agent", "subscriber", "peer"]
 Server = Literal["redis", "nats", "api"]

@@ -5,14 +5,14 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from ...client import Client, ClientError, NotFound
-from ...schemas import Service, Task
-from ...schemas.region_api import RegionalRollout
-from ..config import Target, client_file_regions
-from ..subject import Subject
-from ..text import say
-from ..volume_notes import say_volumes_left
-from ..waiting import Wait
+from covey.cli.config import Target, client_file_regions
+from covey.cli.subject import Subject
+from covey.cli.text import say
+from covey.cli.volume_notes import say_volumes_left
+from covey.cli.waiting import Wait
+from covey.client import Client, ClientError, NotFound
+from covey.schemas import Service, Task
+from covey.schemas.region_api import RegionalRollout
 
 _ANSWER_SECONDS = 5
 _HEARING_SECONDS = 15

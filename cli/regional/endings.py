@@ -3,12 +3,12 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from ...schemas import DeploymentState as State
-from ...schemas import ServiceSpec
-from ...schemas.deployment import RolloutId
-from ...schemas.manifest import UpdatePolicy
-from ...schemas.region_api import RegionalRollout, RegionRow, Verdict
-from .rows import Command, awaits_promotion, gist, is_paused, rollback
+from covey.cli.regional.rows import Command, awaits_promotion, gist, is_paused, rollback
+from covey.schemas import DeploymentState as State
+from covey.schemas import ServiceSpec
+from covey.schemas.deployment import RolloutId
+from covey.schemas.manifest import UpdatePolicy
+from covey.schemas.region_api import RegionalRollout, RegionRow, Verdict
 
 _WATCHER_SECONDS = 30
 """How late a deployment watcher may be with its verdict."""

@@ -2,11 +2,11 @@
 
 import asyncio
 
-from ...client import Client
-from ...schemas.region_api import RegionalRollout
-from ..config import client_file_regions
-from ..evidence import output_of
-from ..subject import Subject
+from covey.cli.config import client_file_regions
+from covey.cli.evidence import output_of
+from covey.cli.subject import Subject
+from covey.client import Client
+from covey.schemas.region_api import RegionalRollout
 
 
 async def regional_evidence(subject: Subject, rollout: RegionalRollout) -> str:

@@ -4,19 +4,19 @@ import asyncio
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 
-from ...client import ClientError, NotFound
-from ...schemas import DeploymentState, Health, Service, ServiceSpec
-from ...schemas.deployment import RolloutId
-from ...schemas.region_api import RegionalRollout, Verdict
-from ..outcome import No, Progress
-from ..patience import Patience
-from ..subject import Subject
-from ..text import indented, say
-from . import endings
-from .endings import Ending, Goal
-from .evidence import regional_evidence
-from .rows import changes, rollout_table
-from .source import Source
+from covey.cli.outcome import No, Progress
+from covey.cli.patience import Patience
+from covey.cli.regional import endings
+from covey.cli.regional.endings import Ending, Goal
+from covey.cli.regional.evidence import regional_evidence
+from covey.cli.regional.rows import changes, rollout_table
+from covey.cli.regional.source import Source
+from covey.cli.subject import Subject
+from covey.cli.text import indented, say
+from covey.client import ClientError, NotFound
+from covey.schemas import DeploymentState, Health, Service, ServiceSpec
+from covey.schemas.deployment import RolloutId
+from covey.schemas.region_api import RegionalRollout, Verdict
 
 _CATCH_UP_SECONDS = 5
 

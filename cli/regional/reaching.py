@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from ...client import Client, NotFound
-from ...schemas import CoveyError, Deployment, Service
-from ...schemas.region_api import RegionalRollout
-from ...schemas.wording import quoted
-from ..config import client_file_regions
-from ..connection import connect
-from ..text import service_label
+from covey.cli.config import client_file_regions
+from covey.cli.connection import connect
+from covey.cli.text import service_label
+from covey.client import Client, NotFound
+from covey.schemas import CoveyError, Deployment, Service
+from covey.schemas.region_api import RegionalRollout
+from covey.schemas.wording import quoted
 
 
 async def rollout_of(client: Client, namespace: str, name: str) -> RegionalRollout | None:

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from ...schemas import DeploymentState as State
-from ...schemas.region_api import RegionalRollout, RegionRow, Verdict
-from ..text import table, unheard
+from covey.cli.text import table, unheard
+from covey.schemas import DeploymentState as State
+from covey.schemas.region_api import RegionalRollout, RegionRow, Verdict
 
 Command = Callable[..., str]
 """The `covey rollout` command with a verb and further words, ready to paste."""

@@ -4,12 +4,12 @@ import asyncio
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 
-from ...client import Client, ClientError, Unavailable
-from ...schemas.region_api import RegionalRollout
-from ..config import client_file_regions
-from ..patience import Patience
-from ..subject import Subject
-from ..text import warn
+from covey.cli.config import client_file_regions
+from covey.cli.patience import Patience
+from covey.cli.subject import Subject
+from covey.cli.text import warn
+from covey.client import Client, ClientError, Unavailable
+from covey.schemas.region_api import RegionalRollout
 
 _ANSWER_SECONDS = 5
 """An API that takes longer is left for another, if there is one."""

@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from ...schemas import DeploymentState
-from ...schemas.region_api import RegionalRollout, Steering
-from ..exits import Exit
-from ..outcome import outcome_of
-from ..subject import Subject
-from ..text import say
-from . import endings
-from .following import RegionalWait
+from covey.cli.exits import Exit
+from covey.cli.outcome import outcome_of
+from covey.cli.regional import endings
+from covey.cli.regional.following import RegionalWait
+from covey.cli.subject import Subject
+from covey.cli.text import say
+from covey.schemas import DeploymentState
+from covey.schemas.region_api import RegionalRollout, Steering
 
 _NEWS: dict[Steering, str] = {
     "pause": "paused in {}",

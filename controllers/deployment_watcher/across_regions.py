@@ -3,16 +3,16 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from ...bus.view import View
-from ...schemas import Deployment, DeploymentState, Service
-from ...schemas.federation import Federation
-from ..rules import federating, regions, rollouts
-from ..rules.region_reports import region_states, with_report
-from ..rules.standing import Standing
-from ..rules.transitions import Event, after
-from ..runtime.decision import Decision, Moment
-from .outcomes import next_status, with_rollback
-from .returning import without_a_part, without_starting
+from covey.bus.view import View
+from covey.controllers.deployment_watcher.outcomes import next_status, with_rollback
+from covey.controllers.deployment_watcher.returning import without_a_part, without_starting
+from covey.controllers.rules import federating, regions, rollouts
+from covey.controllers.rules.region_reports import region_states, with_report
+from covey.controllers.rules.standing import Standing
+from covey.controllers.rules.transitions import Event, after
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Deployment, DeploymentState, Service
+from covey.schemas.federation import Federation
 
 _TIME_TO_READ = timedelta(seconds=5)
 """A failed task's output goes with its service, and `apply` fetches it first."""

@@ -2,22 +2,22 @@
 
 from collections.abc import Iterable
 
-from ...bus.view import Change, Grouping, View
-from ...schemas import Deployment, Node, Service, ServiceVersion, Task
-from ...schemas.contents import Config, ContentRevision, HeldKeys, Secret, content_key
-from ...schemas.federation import Federation
-from ...schemas.region import Contact, Region
-from ...schemas.service import ImagePins
-from ..rules import federating
-from ..rules.contents import ServicesByContent
-from ..rules.refreshing import refresh
-from ..rules.service_keys import services_affected
-from ..rules.standing import Standing
-from ..rules.transitions import Event, after
-from ..runtime.controller import Controller
-from ..runtime.decision import Decision, Moment
-from .across_regions import advance
-from .outcomes import next_status
+from covey.bus.view import Change, Grouping, View
+from covey.controllers.deployment_watcher.across_regions import advance
+from covey.controllers.deployment_watcher.outcomes import next_status
+from covey.controllers.rules import federating
+from covey.controllers.rules.contents import ServicesByContent
+from covey.controllers.rules.refreshing import refresh
+from covey.controllers.rules.service_keys import services_affected
+from covey.controllers.rules.standing import Standing
+from covey.controllers.rules.transitions import Event, after
+from covey.controllers.runtime.controller import Controller
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Deployment, Node, Service, ServiceVersion, Task
+from covey.schemas.contents import Config, ContentRevision, HeldKeys, Secret, content_key
+from covey.schemas.federation import Federation
+from covey.schemas.region import Contact, Region
+from covey.schemas.service import ImagePins
 
 
 class UnfinishedDeployments(Grouping[str, Deployment]):

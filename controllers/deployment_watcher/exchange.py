@@ -5,17 +5,17 @@ import time
 import uuid
 from collections.abc import Callable, Iterable
 
-from ...bus.background import cancel, wait_for_event
-from ...bus.connection import Bus
-from ...bus.errors import Unavailable
-from ...bus.peers import Peers
-from ...bus.view import Change
-from ...schemas.base import to_json
-from ...schemas.federation import Federation, News, Receipt
-from ...schemas.region import Contact, Region
-from ..rules.federating import all_known, is_namesake
-from ..runtime.controller import Term
-from .controller import DeploymentWatcher
+from covey.bus.background import cancel, wait_for_event
+from covey.bus.connection import Bus
+from covey.bus.errors import Unavailable
+from covey.bus.peers import Peers
+from covey.bus.view import Change
+from covey.controllers.deployment_watcher.controller import DeploymentWatcher
+from covey.controllers.rules.federating import all_known, is_namesake
+from covey.controllers.runtime.controller import Term
+from covey.schemas.base import to_json
+from covey.schemas.federation import Federation, News, Receipt
+from covey.schemas.region import Contact, Region
 
 _TOPIC = "news"
 _PING_SECONDS, _RETRY_SECONDS, _ANSWER_SECONDS = 1.0, 0.1, 2.0

@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
-from ...bus.view import View
-from ...schemas import DeploymentState, Service, ServiceSpec, ServiceVersion
-from ...schemas.deployment import DeploymentSpec, DeploymentStatus
-from ...schemas.federation import Plan
-from ..rules import rollouts
-from ..rules.progress import Done, Failure, assess
-from ..rules.replicas import count_in, localized, with_live_count
-from ..rules.standing import Standing
-from ..rules.transitions import Event, after
-from ..runtime.decision import Decision, Moment
+from covey.bus.view import View
+from covey.controllers.rules import rollouts
+from covey.controllers.rules.progress import Done, Failure, assess
+from covey.controllers.rules.replicas import count_in, localized, with_live_count
+from covey.controllers.rules.standing import Standing
+from covey.controllers.rules.transitions import Event, after
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import DeploymentState, Service, ServiceSpec, ServiceVersion
+from covey.schemas.deployment import DeploymentSpec, DeploymentStatus
+from covey.schemas.federation import Plan
 
 
 def next_status(

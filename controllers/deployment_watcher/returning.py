@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
-from ...bus.view import View
-from ...schemas import DeploymentState, Service
-from ...schemas.deployment import DeploymentStatus
-from ...schemas.federation import Plan
-from ..rules import rollouts
-from ..rules.occasion import Occasion
-from ..rules.replicas import localized
-from ..rules.versions import version_spec
-from ..runtime.decision import Decision, Moment
-from .outcomes import with_rollback
+from covey.bus.view import View
+from covey.controllers.deployment_watcher.outcomes import with_rollback
+from covey.controllers.rules import rollouts
+from covey.controllers.rules.occasion import Occasion
+from covey.controllers.rules.replicas import localized
+from covey.controllers.rules.versions import version_spec
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import DeploymentState, Service
+from covey.schemas.deployment import DeploymentStatus
+from covey.schemas.federation import Plan
 
 
 def without_starting(

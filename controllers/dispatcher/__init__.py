@@ -1,5 +1,5 @@
 """The dispatcher: the control plane's end of every agent's session."""
 
-from .controller import Dispatcher
+from covey.controllers.dispatcher.controller import Dispatcher
 
 __all__ = ["Dispatcher"]

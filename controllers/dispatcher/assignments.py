@@ -6,15 +6,15 @@ It never asks which field of a task changed, so no kind of change can go unsent.
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ...bus.view import View
-from ...schemas import Desired, Node, ServiceSpec, ServiceVersion, Task, TaskState
-from ...schemas.base import to_json
-from ...schemas.node import Tenure
-from ...schemas.protocol import Assignment, Report, Update
-from ...schemas.task import TaskSpec
-from ..rules.indexes import TasksByNode, TasksBySlot
-from .fencing import Fencing
-from .pinning import pins_of
+from covey.bus.view import View
+from covey.controllers.dispatcher.fencing import Fencing
+from covey.controllers.dispatcher.pinning import pins_of
+from covey.controllers.rules.indexes import TasksByNode, TasksBySlot
+from covey.schemas import Desired, Node, ServiceSpec, ServiceVersion, Task, TaskState
+from covey.schemas.base import to_json
+from covey.schemas.node import Tenure
+from covey.schemas.protocol import Assignment, Report, Update
+from covey.schemas.task import TaskSpec
 
 _CHUNK_TASKS = 200
 _CHUNK_SPEC_BYTES = 256 * 1024

@@ -6,9 +6,9 @@ Nothing on a disk tells a restart from a copy. Only the holder can, by answering
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from ...schemas.node import Condition, ConditionType, Tenure
-from ...schemas.protocol import Join
-from .session import Session
+from covey.controllers.dispatcher.session import Session
+from covey.schemas.node import Condition, ConditionType, Tenure
+from covey.schemas.protocol import Join
 
 _WAIT_IN_SAME_PLACE, _WAIT_ELSEWHERE = 0.5, 3.0
 """How long the holder has to answer. An agent that restarts in place has leases to renew."""

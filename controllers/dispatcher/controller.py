@@ -5,35 +5,35 @@ import time
 from collections.abc import Callable, Iterable
 from datetime import timedelta
 
-from ...bus import subjects
-from ...bus.background import first_to_end, wait_for_event
-from ...bus.backup_restoring import RESTORED_AT
-from ...bus.connection import Bus
-from ...bus.errors import Unavailable
-from ...bus.identity import cluster_identity
-from ...bus.keyring import Keyring
-from ...bus.messenger import Message, Messenger
-from ...bus.sealing import TOKEN, ClusterIdentity, JoinToken
-from ...bus.view import Change, View
-from ...schemas import Metadata, Node, NodeState, Service, ServiceVersion, Task
-from ...schemas.contents import HELD_KEYS, ContentRevision, HeldKeys, HeldKeysSpec
-from ...schemas.node import RemovedNode
-from ...schemas.protocol import Rejoin
-from ...schemas.service import ImagePins
-from ...schemas.strangers import Strangers
-from .. import stocktaking
-from ..rules.indexes import TasksByNode
-from ..runtime.controller import Controller, Term
-from ..runtime.decision import Decision, Moment
-from ..settings import ControllerSettings
-from .admission import Admission
-from .gathering import Gathering, ends_burst
-from .hearing import Hearing
-from .pinning import nodes_using
-from .questions import Questions
-from .recording import confirm_readiness, record_presence
-from .silence import Silence, record_silence
-from .switchboard import HEARTBEATS_PER_TIMEOUT, Switchboard
+from covey.bus import subjects
+from covey.bus.background import first_to_end, wait_for_event
+from covey.bus.backup_restoring import RESTORED_AT
+from covey.bus.connection import Bus
+from covey.bus.errors import Unavailable
+from covey.bus.identity import cluster_identity
+from covey.bus.keyring import Keyring
+from covey.bus.messenger import Message, Messenger
+from covey.bus.sealing import TOKEN, ClusterIdentity, JoinToken
+from covey.bus.view import Change, View
+from covey.controllers import stocktaking
+from covey.controllers.dispatcher.admission import Admission
+from covey.controllers.dispatcher.gathering import Gathering, ends_burst
+from covey.controllers.dispatcher.hearing import Hearing
+from covey.controllers.dispatcher.pinning import nodes_using
+from covey.controllers.dispatcher.questions import Questions
+from covey.controllers.dispatcher.recording import confirm_readiness, record_presence
+from covey.controllers.dispatcher.silence import Silence, record_silence
+from covey.controllers.dispatcher.switchboard import HEARTBEATS_PER_TIMEOUT, Switchboard
+from covey.controllers.rules.indexes import TasksByNode
+from covey.controllers.runtime.controller import Controller, Term
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.controllers.settings import ControllerSettings
+from covey.schemas import Metadata, Node, NodeState, Service, ServiceVersion, Task
+from covey.schemas.contents import HELD_KEYS, ContentRevision, HeldKeys, HeldKeysSpec
+from covey.schemas.node import RemovedNode
+from covey.schemas.protocol import Rejoin
+from covey.schemas.service import ImagePins
+from covey.schemas.strangers import Strangers
 
 _OWN_KEYS = ""
 """The key under which it records its keys for secrets, and strangers. No node has this name."""

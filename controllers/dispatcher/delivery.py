@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ...bus.view import View
-from ...schemas import ServiceVersion
-from ...schemas.base import to_json
-from ...schemas.contents import keys_used, spoken
-from ...schemas.protocol import Assignment, Update
-from .values import Values, Withheld
+from covey.bus.view import View
+from covey.controllers.dispatcher.values import Values, Withheld
+from covey.schemas import ServiceVersion
+from covey.schemas.base import to_json
+from covey.schemas.contents import keys_used, spoken
+from covey.schemas.protocol import Assignment, Update
 
 _UPDATE_BYTES = 900 * 1024
 """Under the 1 MiB that NATS allows, and over the largest value in base64."""

@@ -6,15 +6,15 @@ that a fenced task has ended, or has not begun, counts only once that task's lea
 
 from datetime import datetime
 
-from ...bus.view import View
-from ...schemas import Node, TaskState
-from ...schemas.node import ConditionType
-from ...schemas.protocol import Report
-from ...schemas.task import Cause
-from ..rules.indexes import TasksByNode
-from ..rules.partitions import fence_time, is_fenced
-from ..rules.standing import spec_of
-from .session import Session
+from covey.bus.view import View
+from covey.controllers.dispatcher.session import Session
+from covey.controllers.rules.indexes import TasksByNode
+from covey.controllers.rules.partitions import fence_time, is_fenced
+from covey.controllers.rules.standing import spec_of
+from covey.schemas import Node, TaskState
+from covey.schemas.node import ConditionType
+from covey.schemas.protocol import Report
+from covey.schemas.task import Cause
 
 MAY_RUN_ELSEWHERE = "its node was restarted or copied, and its lease has yet to run out"
 

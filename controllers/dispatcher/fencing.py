@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 
-from ...bus.view import Grouping, View
-from ...schemas import Node, ServiceVersion, Task
-from ...schemas.node import Tenure
-from ..rules.indexes import TasksByVersion, VersionsByService
-from ..rules.partitions import fence_time, is_fenced
-from ..rules.standing import spec_of
+from covey.bus.view import Grouping, View
+from covey.controllers.rules.indexes import TasksByVersion, VersionsByService
+from covey.controllers.rules.partitions import fence_time, is_fenced
+from covey.controllers.rules.standing import spec_of
+from covey.schemas import Node, ServiceVersion, Task
+from covey.schemas.node import Tenure
 
 
 class FencedVersions(Grouping[str, ServiceVersion]):

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from ...bus.view import View
-from ...schemas import Service, Task
+from covey.bus.view import View
+from covey.schemas import Service, Task
 
 _WIDE = 100
 _QUIET_SECONDS, _LONGEST_SECONDS = 0.3, 3.0

@@ -4,8 +4,8 @@ import asyncio
 import time
 import uuid
 
-from ...bus import subjects
-from ...bus.messenger import Message, Messenger
+from covey.bus import subjects
+from covey.bus.messenger import Message, Messenger
 
 
 class Hearing:

@@ -1,9 +1,9 @@
 """Why a machine may not join, in the words that its agent logs."""
 
-from ...bus.view import View
-from ...schemas.names import check_label_key, check_label_value, check_node_name
-from ...schemas.protocol import NodeInfo
-from ..rules.indexes import TasksByNode
+from covey.bus.view import View
+from covey.controllers.rules.indexes import TasksByNode
+from covey.schemas.names import check_label_key, check_label_value, check_node_name
+from covey.schemas.protocol import NodeInfo
 
 NOT_INVITED = (
     "the join token is not valid; it may have been replaced, so start the agent with a new "

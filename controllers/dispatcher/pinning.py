@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 
-from ...bus.view import View
-from ...schemas import Metadata, ServiceVersion, Task, TaskState
-from ...schemas.protocol import Report
-from ...schemas.service import ImagePins, ImagePinsSpec
-from ..rules.indexes import TasksByVersion
-from ..runtime.decision import Decision, Moment
+from covey.bus.view import View
+from covey.controllers.rules.indexes import TasksByVersion
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Metadata, ServiceVersion, Task, TaskState
+from covey.schemas.protocol import Report
+from covey.schemas.service import ImagePins, ImagePinsSpec
 
 
 def pins_of(view: View, task: Task) -> tuple[dict[str, str] | None, bool]:

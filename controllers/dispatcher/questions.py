@@ -3,9 +3,9 @@
 import uuid
 from collections.abc import Callable
 
-from ...schemas.base import from_json, to_json
-from ...schemas.protocol import Answer, LogPage, Question, RelayedQuery
-from .switchboard import Switchboard
+from covey.controllers.dispatcher.switchboard import Switchboard
+from covey.schemas.base import from_json, to_json
+from covey.schemas.protocol import Answer, LogPage, Question, RelayedQuery
 
 _MOST_OUTSTANDING = 10_000
 

@@ -3,19 +3,19 @@
 from dataclasses import replace
 from datetime import datetime
 
-from ...bus.view import View
-from ...schemas import Metadata, Node, NodeState, Task, TaskState
-from ...schemas.node import NodeStatus
-from ...schemas.protocol import Report
-from ...schemas.task import TaskStatus
-from ..rules.indexes import TasksByNode
-from ..rules.readiness import is_confirmed, proven_at
-from ..rules.standing import spec_of
-from ..runtime.decision import Decision, Moment
-from .earlier_leases import MAY_RUN_ELSEWHERE, earlier_leases
-from .pinning import pin_images
-from .session import Session
-from .silence import as_lost
+from covey.bus.view import View
+from covey.controllers.dispatcher.earlier_leases import MAY_RUN_ELSEWHERE, earlier_leases
+from covey.controllers.dispatcher.pinning import pin_images
+from covey.controllers.dispatcher.session import Session
+from covey.controllers.dispatcher.silence import as_lost
+from covey.controllers.rules.indexes import TasksByNode
+from covey.controllers.rules.readiness import is_confirmed, proven_at
+from covey.controllers.rules.standing import spec_of
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Metadata, Node, NodeState, Task, TaskState
+from covey.schemas.node import NodeStatus
+from covey.schemas.protocol import Report
+from covey.schemas.task import TaskStatus
 
 _HELD = "it is fenced, and waits until every lease that another copy may hold has run out"
 

@@ -3,17 +3,17 @@
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
-from ...bus.view import View
-from ...schemas.inventory import Inventory
-from ...schemas.node import Condition, Tenure
-from ...schemas.protocol import Assignment, NodeInfo, Report, Sync, Update
-from ..rules.indexes import TasksByNode
-from ..rules.partitions import is_fenced
-from ..rules.standing import spec_of
-from .assignments import Assignments, next_update
-from .delivery import Delivery
-from .fencing import Fencing
-from .values import Values
+from covey.bus.view import View
+from covey.controllers.dispatcher.assignments import Assignments, next_update
+from covey.controllers.dispatcher.delivery import Delivery
+from covey.controllers.dispatcher.fencing import Fencing
+from covey.controllers.dispatcher.values import Values
+from covey.controllers.rules.indexes import TasksByNode
+from covey.controllers.rules.partitions import is_fenced
+from covey.controllers.rules.standing import spec_of
+from covey.schemas.inventory import Inventory
+from covey.schemas.node import Condition, Tenure
+from covey.schemas.protocol import Assignment, NodeInfo, Report, Sync, Update
 
 
 @dataclass(slots=True, eq=False)

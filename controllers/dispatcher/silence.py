@@ -7,14 +7,14 @@ If no node is heard, the control plane may be the one that is cut off. A task is
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from ...bus.view import View
-from ...schemas import Node, NodeState, Task, TaskState
-from ...schemas.task import TaskStatus
-from ...schemas.units import format_duration
-from ..rules.indexes import TasksByNode
-from ..rules.partitions import fence_time, is_fenced, replaceable_at
-from ..rules.standing import spec_of
-from ..runtime.decision import Decision
+from covey.bus.view import View
+from covey.controllers.rules.indexes import TasksByNode
+from covey.controllers.rules.partitions import fence_time, is_fenced, replaceable_at
+from covey.controllers.rules.standing import spec_of
+from covey.controllers.runtime.decision import Decision
+from covey.schemas import Node, NodeState, Task, TaskState
+from covey.schemas.task import TaskStatus
+from covey.schemas.units import format_duration
 
 _LOOK_AGAIN = timedelta(milliseconds=100)
 

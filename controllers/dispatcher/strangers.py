@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from ...bus.view import View
-from ...schemas import Metadata, Node
-from ...schemas.names import check_node_name
-from ...schemas.strangers import STRANGERS, Strangers, StrangersSpec
-from ..rules.outages import strangers
-from ..runtime.decision import Decision, Moment
+from covey.bus.view import View
+from covey.controllers.rules.outages import strangers
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Metadata, Node
+from covey.schemas.names import check_node_name
+from covey.schemas.strangers import STRANGERS, Strangers, StrangersSpec
 
 _MOST = 100
 _SHORTEST_MEMORY = 5.0

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import structlog
 
-from ...bus.sealing import (
+from covey.bus.sealing import (
     ANY_CLUSTER,
     CLUSTER,
     JOIN,
@@ -18,11 +18,25 @@ from ...bus.sealing import (
     JoinEnvelope,
     Unreadable,
 )
-from ...bus.view import View
-from ...schemas import Node
-from ...schemas.inventory import VolumeReport
-from ...schemas.node import RemovedNode, Tenure
-from ...schemas.protocol import (
+from covey.bus.view import View
+from covey.controllers.dispatcher.claims import Claims, Verdict
+from covey.controllers.dispatcher.fencing import Fencing, fence_times
+from covey.controllers.dispatcher.objections import (
+    NOT_INVITED,
+    another_cluster,
+    name_taken,
+    objection_to_new,
+)
+from covey.controllers.dispatcher.session import Session
+from covey.controllers.dispatcher.silence import Company
+from covey.controllers.dispatcher.strangers import StrangerLog
+from covey.controllers.dispatcher.traffic import Traffic
+from covey.controllers.dispatcher.values import Values
+from covey.controllers.stocktaking import Stocktaking
+from covey.schemas import Node
+from covey.schemas.inventory import VolumeReport
+from covey.schemas.node import RemovedNode, Tenure
+from covey.schemas.protocol import (
     Answer,
     Downward,
     Heard,
@@ -34,15 +48,6 @@ from ...schemas.protocol import (
     TaggedUpward,
     Welcome,
 )
-from ..stocktaking import Stocktaking
-from .claims import Claims, Verdict
-from .fencing import Fencing, fence_times
-from .objections import NOT_INVITED, another_cluster, name_taken, objection_to_new
-from .session import Session
-from .silence import Company
-from .strangers import StrangerLog
-from .traffic import Traffic
-from .values import Values
 
 log = structlog.get_logger()
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import structlog
 
-from ...bus.background import wait_for_event
-from ...bus.errors import Unavailable
-from ...bus.keyring import KeyProblem, Keyring
-from ...bus.values import open_value
-from ...bus.view import View
-from ...schemas.contents import ContentRevision, spoken
+from covey.bus.background import wait_for_event
+from covey.bus.errors import Unavailable
+from covey.bus.keyring import KeyProblem, Keyring
+from covey.bus.values import open_value
+from covey.bus.view import View
+from covey.schemas.contents import ContentRevision, spoken
 
 log = structlog.get_logger()
 

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from ...bus.view import View
-from ...schemas import Desired, Node, NodeState, Service, Task, TaskState
-from ...schemas.protocol import Report
-from ..dispatcher.recording import after_report
-from ..runtime.decision import Decision
+from covey.bus.view import View
+from covey.controllers.dispatcher.recording import after_report
+from covey.controllers.runtime.decision import Decision
+from covey.schemas import Desired, Node, NodeState, Service, Task, TaskState
+from covey.schemas.protocol import Report
 
 _FOR_EVER = datetime.max.replace(tzinfo=UTC)
 

@@ -3,18 +3,18 @@
 from collections import Counter
 from dataclasses import replace
 
-from ...bus.view import View
-from ...schemas import Deployment, Service, Task
-from ...schemas.effects import Effect
-from ...schemas.forecast import TaskCounts
-from ...schemas.reader.limits import MAX_COUNT
-from ...schemas.task import Slot
-from ..orchestration.orchestrator import Key
-from ..rules.census import Census, Occupants
-from ..rules.rollouts import current_deployment
-from ..rules.standing import Standing
-from ..runtime.decision import Moment
-from .rehearsal import ORCHESTRATORS, set_parallelism
+from covey.bus.view import View
+from covey.controllers.forecast.rehearsal import ORCHESTRATORS, set_parallelism
+from covey.controllers.orchestration.orchestrator import Key
+from covey.controllers.rules.census import Census, Occupants
+from covey.controllers.rules.rollouts import current_deployment
+from covey.controllers.rules.standing import Standing
+from covey.controllers.runtime.decision import Moment
+from covey.schemas import Deployment, Service, Task
+from covey.schemas.effects import Effect
+from covey.schemas.forecast import TaskCounts
+from covey.schemas.reader.limits import MAX_COUNT
+from covey.schemas.task import Slot
 
 Roster = dict[Slot, Occupants]
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...schemas import Service, ServiceSpec
-from ...schemas.effects import Effect
-from ...schemas.forecast import Difference
-from ...schemas.manifest import Network, TaskTemplate
-from ..rules.versions import spec_changes, version_spec
+from covey.controllers.rules.versions import spec_changes, version_spec
+from covey.schemas import Service, ServiceSpec
+from covey.schemas.effects import Effect
+from covey.schemas.forecast import Difference
+from covey.schemas.manifest import Network, TaskTemplate
 
 
 def differences(old: Service | None, new: Service) -> Iterator[Difference]:

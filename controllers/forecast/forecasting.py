@@ -4,22 +4,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ...bus.view import View
-from ...schemas import Manifest, Service, Task
-from ...schemas.api import Outcome
-from ...schemas.federation import Federation
-from ...schemas.forecast import Forecast, Stall, Unfit
-from ...schemas.kinds import KINDS
-from ...schemas.task import Cause
-from ...schemas.volume_changes import VolumeChanges
-from ..rules import rollouts
-from ..rules.replicas import localized
-from ..rules.standing import Standing
-from ..rules.volume_changes import volumes_changed
-from ..runtime.decision import Decision, Moment
-from .counting import Roster, count_tasks, lift_pace, roster_of
-from .differences import differences
-from .rehearsal import Rehearsal, outdated_in
+from covey.bus.view import View
+from covey.controllers.forecast.counting import Roster, count_tasks, lift_pace, roster_of
+from covey.controllers.forecast.differences import differences
+from covey.controllers.forecast.rehearsal import Rehearsal, outdated_in
+from covey.controllers.rules import rollouts
+from covey.controllers.rules.replicas import localized
+from covey.controllers.rules.standing import Standing
+from covey.controllers.rules.volume_changes import volumes_changed
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Manifest, Service, Task
+from covey.schemas.api import Outcome
+from covey.schemas.federation import Federation
+from covey.schemas.forecast import Forecast, Stall, Unfit
+from covey.schemas.kinds import KINDS
+from covey.schemas.task import Cause
+from covey.schemas.volume_changes import VolumeChanges
 
 _HURRIED_PARALLELISM = 100
 

@@ -8,21 +8,21 @@ from heapq import heappop, heappush
 from itertools import count, islice
 from typing import Generic, TypeVar
 
-from ...bus.view import Change, View
-from ...schemas import Deployment, Mode, Service, Task
-from ...schemas.forecast import Stall
-from ...schemas.volume import Volume
-from ..deployment_watcher import DeploymentWatcher
-from ..global_orchestrator import GlobalOrchestrator
-from ..orchestration.orchestrator import Key, Orchestrator
-from ..replicated_orchestrator import ReplicatedOrchestrator
-from ..rules.indexes import TasksByService, VersionsByService
-from ..rules.rollouts import current_deployment
-from ..rules.standing import SlotTest, Standing
-from ..runtime.decision import BATCH_OBJECTS, Decision, Moment
-from ..scheduler import Scheduler
-from ..scheduler.waiting import QueueKey
-from .agents import obey
+from covey.bus.view import Change, View
+from covey.controllers.deployment_watcher import DeploymentWatcher
+from covey.controllers.forecast.agents import obey
+from covey.controllers.global_orchestrator import GlobalOrchestrator
+from covey.controllers.orchestration.orchestrator import Key, Orchestrator
+from covey.controllers.replicated_orchestrator import ReplicatedOrchestrator
+from covey.controllers.rules.indexes import TasksByService, VersionsByService
+from covey.controllers.rules.rollouts import current_deployment
+from covey.controllers.rules.standing import SlotTest, Standing
+from covey.controllers.runtime.decision import BATCH_OBJECTS, Decision, Moment
+from covey.controllers.scheduler import Scheduler
+from covey.controllers.scheduler.waiting import QueueKey
+from covey.schemas import Deployment, Mode, Service, Task
+from covey.schemas.forecast import Stall
+from covey.schemas.volume import Volume
 
 K = TypeVar("K", bound=Hashable)
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ...schemas import Availability, Mode, Task
-from ..rules.maintenance import ClosedNodes
-from .pacing import Pass
+from covey.controllers.orchestration.pacing import Pass
+from covey.controllers.rules.maintenance import ClosedNodes
+from covey.schemas import Availability, Mode, Task
 
 
 def drain(look: Pass) -> None:

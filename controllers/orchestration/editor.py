@@ -5,17 +5,17 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from ...schemas import Desired, Metadata, Node, NodeState, Task, TaskState
-from ...schemas.constraints import unmet_constraint
-from ...schemas.effects import Effect
-from ...schemas.task import Restarts, Slot, TaskSpec, epoch_at
-from ..rules.indexes import TasksBySlot
-from ..rules.partitions import is_fenced, replaceable_at
-from ..rules.readiness import is_confirmed, proven_at
-from ..rules.standing import Standing, spec_of
-from ..rules.volumes import make_volumes
-from ..runtime.decision import Decision, Moment
-from .restarts import next_restart
+from covey.controllers.orchestration.restarts import next_restart
+from covey.controllers.rules.indexes import TasksBySlot
+from covey.controllers.rules.partitions import is_fenced, replaceable_at
+from covey.controllers.rules.readiness import is_confirmed, proven_at
+from covey.controllers.rules.standing import Standing, spec_of
+from covey.controllers.rules.volumes import make_volumes
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Desired, Metadata, Node, NodeState, Task, TaskState
+from covey.schemas.constraints import unmet_constraint
+from covey.schemas.effects import Effect
+from covey.schemas.task import Restarts, Slot, TaskSpec, epoch_at
 
 
 def retire(

@@ -5,14 +5,14 @@ Each pass takes one step. The slot is looked at again as soon as that step has l
 
 from dataclasses import replace
 
-from ...schemas import Task
-from ..rules.readiness import ended_by_itself, how_it_ended
-from ..rules.standing import spec_of
-from ..rules.volumes import volumes_gone
-from .editor import SlotEditor, may_be_at_work
-from .restarts import next_restart, stable_run
-from .staging import tend_staged
-from .surges import tend_surge
+from covey.controllers.orchestration.editor import SlotEditor, may_be_at_work
+from covey.controllers.orchestration.restarts import next_restart, stable_run
+from covey.controllers.orchestration.staging import tend_staged
+from covey.controllers.orchestration.surges import tend_surge
+from covey.controllers.rules.readiness import ended_by_itself, how_it_ended
+from covey.controllers.rules.standing import spec_of
+from covey.controllers.rules.volumes import volumes_gone
+from covey.schemas import Task
 
 
 def heal(slot: SlotEditor) -> None:

@@ -4,22 +4,22 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import ClassVar, NamedTuple
 
-from ...bus.view import Change, View
-from ...schemas import Deployment, Desired, Mode, Node, Service, ServiceVersion, Task
-from ...schemas.kinds import Stored
-from ...schemas.task import Slot
-from ...schemas.volume import Volume
-from ..rules.indexes import TasksByNode, TasksByService, TasksBySlot
-from ..rules.service_keys import ServicesByMode, only_status_changed
-from ..rules.standing import Standing
-from ..runtime.controller import Controller
-from ..runtime.decision import Decision, Moment
-from .draining import drain
-from .editor import SlotEditor, retire
-from .healing import heal
-from .pacing import Pass
-from .surplus import shed, shed_surplus
-from .updating import update
+from covey.bus.view import Change, View
+from covey.controllers.orchestration.draining import drain
+from covey.controllers.orchestration.editor import SlotEditor, retire
+from covey.controllers.orchestration.healing import heal
+from covey.controllers.orchestration.pacing import Pass
+from covey.controllers.orchestration.surplus import shed, shed_surplus
+from covey.controllers.orchestration.updating import update
+from covey.controllers.rules.indexes import TasksByNode, TasksByService, TasksBySlot
+from covey.controllers.rules.service_keys import ServicesByMode, only_status_changed
+from covey.controllers.rules.standing import Standing
+from covey.controllers.runtime.controller import Controller
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Deployment, Desired, Mode, Node, Service, ServiceVersion, Task
+from covey.schemas.kinds import Stored
+from covey.schemas.task import Slot
+from covey.schemas.volume import Volume
 
 
 class Key(NamedTuple):

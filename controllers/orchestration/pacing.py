@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from ...bus.view import Grouping
-from ...schemas import Task
-from ...schemas.task import Slot
-from ..rules.census import SlotState
-from ..rules.standing import SlotTest, Standing
-from ..runtime.decision import Decision, Moment
-from .editor import SlotEditor
+from covey.bus.view import Grouping
+from covey.controllers.orchestration.editor import SlotEditor
+from covey.controllers.rules.census import SlotState
+from covey.controllers.rules.standing import SlotTest, Standing
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Task
+from covey.schemas.task import Slot
 
 
 class WantedByOwnerAndNode(Grouping[tuple[str, str], Task]):

@@ -7,11 +7,11 @@ so they are ended. A task that had a node needs nothing: its agent never starts 
 from dataclasses import replace
 from datetime import datetime
 
-from ...bus.view import View
-from ...schemas import Desired, Service, Task, TaskState
-from ...schemas.task import TaskStatus
-from ..rules.standing import spec_of
-from ..runtime.decision import Decision
+from covey.bus.view import View
+from covey.controllers.rules.standing import spec_of
+from covey.controllers.runtime.decision import Decision
+from covey.schemas import Desired, Service, Task, TaskState
+from covey.schemas.task import TaskStatus
 
 _MAY_HAVE_RUN = "it had no node in the restored backup, and may have run since"
 

@@ -3,11 +3,11 @@
 So a task is stopped only for one that has room and has its images. The two never run at once.
 """
 
-from ...schemas import Task
-from ..rules.readiness import how_it_ended
-from ..rules.volumes import volumes_gone
-from .editor import SlotEditor
-from .restarts import next_try
+from covey.controllers.orchestration.editor import SlotEditor
+from covey.controllers.orchestration.restarts import next_try
+from covey.controllers.rules.readiness import how_it_ended
+from covey.controllers.rules.volumes import volumes_gone
+from covey.schemas import Task
 
 
 def tend_staged(slot: SlotEditor, staged: Task) -> None:

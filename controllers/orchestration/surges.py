@@ -1,10 +1,10 @@
 """A slot's second task, which starts beside the first and takes its place once it is proven."""
 
-from ...schemas import Task, TaskState
-from ..rules.readiness import how_it_ended
-from ..rules.standing import spec_of
-from .editor import SlotEditor
-from .restarts import next_try
+from covey.controllers.orchestration.editor import SlotEditor
+from covey.controllers.orchestration.restarts import next_try
+from covey.controllers.rules.readiness import how_it_ended
+from covey.controllers.rules.standing import spec_of
+from covey.schemas import Task, TaskState
 
 
 def tend_surge(slot: SlotEditor, surge: Task) -> None:

@@ -1,7 +1,7 @@
 """Scaling down. A ready task past `replicas` stands in while a remaining slot is not ready."""
 
-from .editor import SlotEditor
-from .pacing import Pass
+from covey.controllers.orchestration.editor import SlotEditor
+from covey.controllers.orchestration.pacing import Pass
 
 
 def shed(slot: SlotEditor, because: str) -> None:

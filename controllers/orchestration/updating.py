@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ...schemas import Node, Task
-from ...schemas.constraints import unmet_constraint
-from ...schemas.effects import Effect
-from ..rules.census import SlotState
-from ..rules.standing import SlotTest
-from .editor import SlotEditor
-from .pacing import Pass
+from covey.controllers.orchestration.editor import SlotEditor
+from covey.controllers.orchestration.pacing import Pass
+from covey.controllers.rules.census import SlotState
+from covey.controllers.rules.standing import SlotTest
+from covey.schemas import Node, Task
+from covey.schemas.constraints import unmet_constraint
+from covey.schemas.effects import Effect
 
 
 def update(look: Pass) -> None:

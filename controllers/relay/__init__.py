@@ -1,5 +1,5 @@
 """The relay: turns the store's log into the public event feed."""
 
-from .controller import Relay
+from covey.controllers.relay.controller import Relay
 
 __all__ = ["Relay"]

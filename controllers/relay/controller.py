@@ -7,16 +7,16 @@ from contextlib import suppress
 import structlog
 from prometheus_client import Gauge
 
-from ...bus.background import first_to_end
-from ...bus.connection import Bus
-from ...bus.errors import Unavailable
-from ...bus.feed import Feed, Retention
-from ...bus.view import Change, View
-from ..runtime.controller import Controller, Term
-from ..runtime.decision import Decision, Moment
-from ..settings import ControllerSettings
-from .places import Cursor
-from .pump import READER, EndMoved, Pump, saved_checkpoint
+from covey.bus.background import first_to_end
+from covey.bus.connection import Bus
+from covey.bus.errors import Unavailable
+from covey.bus.feed import Feed, Retention
+from covey.bus.view import Change, View
+from covey.controllers.relay.places import Cursor
+from covey.controllers.relay.pump import READER, EndMoved, Pump, saved_checkpoint
+from covey.controllers.runtime.controller import Controller, Term
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.controllers.settings import ControllerSettings
 
 log = structlog.get_logger()
 

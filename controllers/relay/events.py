@@ -7,19 +7,19 @@ from dataclasses import replace
 from datetime import datetime
 from functools import cache
 
-from ...bus import subjects
-from ...bus.commit import Position
-from ...bus.feed import Publication
-from ...bus.snapshot import Snapshot
-from ...bus.wire import Entry, decode_record, parse_revisions
-from ...schemas import Deployment, Metadata, Service, Task
-from ...schemas.api import PLURALS
-from ...schemas.base import API_VERSION, adapter, from_json
-from ...schemas.events import RESET, sequence_of
-from ...schemas.kinds import Kind
-from ...schemas.served import served_deployment, served_service, served_task
-from .places import Break, Cursor, Place
-from .spelling import Speller
+from covey.bus import subjects
+from covey.bus.commit import Position
+from covey.bus.feed import Publication
+from covey.bus.snapshot import Snapshot
+from covey.bus.wire import Entry, decode_record, parse_revisions
+from covey.controllers.relay.places import Break, Cursor, Place
+from covey.controllers.relay.spelling import Speller
+from covey.schemas import Deployment, Metadata, Service, Task
+from covey.schemas.api import PLURALS
+from covey.schemas.base import API_VERSION, adapter, from_json
+from covey.schemas.events import RESET, sequence_of
+from covey.schemas.kinds import Kind
+from covey.schemas.served import served_deployment, served_service, served_task
 
 KINDS = {kind.__name__.encode(): kind for kind in PLURALS}
 

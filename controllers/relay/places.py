@@ -3,8 +3,8 @@
 from enum import StrEnum
 from typing import NamedTuple, Self
 
-from ...bus.backend import LogSlice
-from ...bus.commit import Position
+from covey.bus.backend import LogSlice
+from covey.bus.commit import Position
 
 
 class Break(StrEnum):

@@ -6,14 +6,22 @@ from collections.abc import Callable, Iterable, Iterator
 
 import structlog
 
-from ...bus.background import wait_for_event
-from ...bus.connection import Bus
-from ...bus.errors import NotLeader
-from ...bus.feed import Feed, Publication, Rejected
-from ...bus.snapshot import take_snapshot
-from ...bus.wire import Entry
-from .events import KINDS, Composer
-from .places import BEGINNING, Break, Checkpoint, Cursor, find_break, parse_place, resume
+from covey.bus.background import wait_for_event
+from covey.bus.connection import Bus
+from covey.bus.errors import NotLeader
+from covey.bus.feed import Feed, Publication, Rejected
+from covey.bus.snapshot import take_snapshot
+from covey.bus.wire import Entry
+from covey.controllers.relay.events import KINDS, Composer
+from covey.controllers.relay.places import (
+    BEGINNING,
+    Break,
+    Checkpoint,
+    Cursor,
+    find_break,
+    parse_place,
+    resume,
+)
 
 log = structlog.get_logger()
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from ...bus.view import View
-from ...schemas import Node
-from ...schemas.finding import Alarm, AlarmType
-from .explain import sentence
-from .outages import presumed_up, strangers
+from covey.bus.view import View
+from covey.controllers.rules.explain import sentence
+from covey.controllers.rules.outages import presumed_up, strangers
+from covey.schemas import Node
+from covey.schemas.finding import Alarm, AlarmType
 
 _MOST_NAMES = 5
 

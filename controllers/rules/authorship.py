@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 
-from ...bus.view import Change
-from ...schemas import Config, Deployment, Node, Secret, Service
-from ...schemas.deployment import SteeringRequest
-from ...schemas.federation import Federation
-from ...schemas.kinds import PARTS, assemble
-from ...schemas.region import Region
-from ..runtime.decision import Decision
+from covey.bus.view import Change
+from covey.controllers.runtime.decision import Decision
+from covey.schemas import Config, Deployment, Node, Secret, Service
+from covey.schemas.deployment import SteeringRequest
+from covey.schemas.federation import Federation
+from covey.schemas.kinds import PARTS, assemble
+from covey.schemas.region import Region
 
 _MOST_REQUESTS = 20
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from sortedcontainers import SortedList
 
-from ...bus.view import Index
-from ...schemas import Desired, Task, TaskState
-from ...schemas.task import Slot
+from covey.bus.view import Index
+from covey.schemas import Desired, Task, TaskState
+from covey.schemas.task import Slot
 
 
 class Trouble(IntEnum):

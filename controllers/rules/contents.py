@@ -5,9 +5,10 @@ from collections.abc import Mapping, Set
 from dataclasses import replace
 from typing import NamedTuple
 
-from ...bus.view import Index, View
-from ...schemas import Service, ServiceSpec, ServiceVersion
-from ...schemas.contents import (
+from covey.bus.view import Index, View
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Service, ServiceSpec, ServiceVersion
+from covey.schemas.contents import (
     HELD_KEYS,
     Config,
     ContentRevision,
@@ -16,8 +17,7 @@ from ...schemas.contents import (
     keys_used,
     spoken,
 )
-from ...schemas.metadata import object_key
-from ..runtime.decision import Decision, Moment
+from covey.schemas.metadata import object_key
 
 
 class Pins(NamedTuple):

@@ -3,10 +3,10 @@
 from collections.abc import Set
 from typing import NamedTuple, Self
 
-from ...bus.view import Index
-from ...schemas import Node, ServiceSpec
-from ...schemas.abilities import Abilities
-from ...schemas.constraints import unmet_constraint
+from covey.bus.view import Index
+from covey.schemas import Node, ServiceSpec
+from covey.schemas.abilities import Abilities
+from covey.schemas.constraints import unmet_constraint
 
 _REMEMBERED = 256
 

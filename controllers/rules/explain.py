@@ -2,13 +2,13 @@
 
 from datetime import datetime
 
-from ...schemas import DeploymentState, Mode, Node, Task
-from ...schemas.task import Cause, Slot
-from .census import SlotState, Trouble
-from .eligibility import EligibleNodes, Requirements
-from .partitions import is_fenced, replaceable_at
-from .readiness import how_it_ended
-from .standing import Standing, spec_of
+from covey.controllers.rules.census import SlotState, Trouble
+from covey.controllers.rules.eligibility import EligibleNodes, Requirements
+from covey.controllers.rules.partitions import is_fenced, replaceable_at
+from covey.controllers.rules.readiness import how_it_ended
+from covey.controllers.rules.standing import Standing, spec_of
+from covey.schemas import DeploymentState, Mode, Node, Task
+from covey.schemas.task import Cause, Slot
 
 _SUMMARY = {
     Trouble.GAVE_UP: "ended and will not be restarted",

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ...bus.view import Index
-from ...schemas import Task, TaskState
-from ...schemas.service import ImagePins
-from .explain import explain_slot, sentence
-from .standing import Standing
+from covey.bus.view import Index
+from covey.controllers.rules.explain import explain_slot, sentence
+from covey.controllers.rules.standing import Standing
+from covey.schemas import Task, TaskState
+from covey.schemas.service import ImagePins
 
 
 class BuildsByVersion(Index):

@@ -3,19 +3,19 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from ...bus.view import View
-from ...schemas import Deployment, DeploymentState, Manifest, Metadata, Service
-from ...schemas.deployment import DeploymentSpec, DeploymentStatus, RolloutId, Takeover
-from ...schemas.federation import Federation, Ledger, Plan, Requests
-from ...schemas.metadata import object_key
-from ...schemas.token import EVERY_REGION
-from ..runtime.decision import Decision, Moment
-from . import regions, rollouts
-from .authorship import planner, signed
-from .occasion import Occasion
-from .region_reports import region_states, with_report
-from .replicas import count_in, localized, with_live_count
-from .transitions import Event, after
+from covey.bus.view import View
+from covey.controllers.rules import regions, rollouts
+from covey.controllers.rules.authorship import planner, signed
+from covey.controllers.rules.occasion import Occasion
+from covey.controllers.rules.region_reports import region_states, with_report
+from covey.controllers.rules.replicas import count_in, localized, with_live_count
+from covey.controllers.rules.transitions import Event, after
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Deployment, DeploymentState, Manifest, Metadata, Service
+from covey.schemas.deployment import DeploymentSpec, DeploymentStatus, RolloutId, Takeover
+from covey.schemas.federation import Federation, Ledger, Plan, Requests
+from covey.schemas.metadata import object_key
+from covey.schemas.token import EVERY_REGION
 
 
 def all_known(copies: Iterable[Federation | None]) -> Federation | None:

@@ -1,8 +1,8 @@
 """Ways to find tasks and owned objects without a scan."""
 
-from ...bus.view import Grouping
-from ...schemas import Deployment, ServiceVersion, Task
-from ...schemas.task import Slot
+from covey.bus.view import Grouping
+from covey.schemas import Deployment, ServiceVersion, Task
+from covey.schemas.task import Slot
 
 
 class TasksBySlot(Grouping[tuple[str, Slot], Task]):

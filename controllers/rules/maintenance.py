@@ -2,10 +2,10 @@
 
 from datetime import timedelta
 
-from ...bus.view import Grouping
-from ...schemas import Availability, Metadata, Node
-from ...schemas.node import NodeSpec, RemovedNode
-from ..runtime.decision import Decision, Moment
+from covey.bus.view import Grouping
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Availability, Metadata, Node
+from covey.schemas.node import NodeSpec, RemovedNode
 
 DRAIN_DEADLINE = timedelta(hours=1)
 

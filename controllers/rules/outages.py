@@ -1,8 +1,8 @@
 """Signs that the control plane is at fault, so that the store does not show what really runs."""
 
-from ...bus.view import View
-from ...schemas import Node
-from ...schemas.strangers import STRANGERS, Strangers, StrangersSpec
+from covey.bus.view import View
+from covey.schemas import Node
+from covey.schemas.strangers import STRANGERS, Strangers, StrangersSpec
 
 
 def strangers(view: View) -> StrangersSpec:

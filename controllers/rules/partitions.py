@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from ...schemas import ServiceSpec, Task
+from covey.schemas import ServiceSpec, Task
 
 _MARGIN = timedelta(seconds=1)
 _CLOCK_DRIFT = 1.01

@@ -2,13 +2,13 @@
 
 from urllib.parse import urlsplit
 
-from ...bus.view import View
-from ...schemas import Metadata
-from ...schemas.federation import Federation
-from ...schemas.region import Invitation, Region, RegionSpec
-from ..runtime.decision import Decision, Moment
-from .regions import counted, gone_from
-from .rollouts import NotAllowed
+from covey.bus.view import View
+from covey.controllers.rules.regions import counted, gone_from
+from covey.controllers.rules.rollouts import NotAllowed
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Metadata
+from covey.schemas.federation import Federation
+from covey.schemas.region import Invitation, Region, RegionSpec
 
 
 def add_region(

@@ -4,16 +4,22 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from ...schemas import Availability, Mode, Node, Task
-from ...schemas.deployment import DeploymentStatus
-from ...schemas.task import Cause
-from ...schemas.units import format_duration
-from ..runtime.decision import Decision, Moment
-from .census import SlotState, Trouble
-from .explain import NO_NODE_TO_TRY, describe_trouble, explain_slot, sentence, why_outdated
-from .maintenance import ClosedNodes
-from .readiness import early_failure, how_it_ended, is_confirmed, proven_at
-from .standing import SlotTest, Standing
+from covey.controllers.rules.census import SlotState, Trouble
+from covey.controllers.rules.explain import (
+    NO_NODE_TO_TRY,
+    describe_trouble,
+    explain_slot,
+    sentence,
+    why_outdated,
+)
+from covey.controllers.rules.maintenance import ClosedNodes
+from covey.controllers.rules.readiness import early_failure, how_it_ended, is_confirmed, proven_at
+from covey.controllers.rules.standing import SlotTest, Standing
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Availability, Mode, Node, Task
+from covey.schemas.deployment import DeploymentStatus
+from covey.schemas.task import Cause
+from covey.schemas.units import format_duration
 
 _GRACE = timedelta(minutes=1)
 

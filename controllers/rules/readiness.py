@@ -2,10 +2,10 @@
 
 from datetime import datetime, timedelta
 
-from ...bus.view import Grouping, View
-from ...schemas import Service, Task, TaskState
-from ...schemas.task import Cause
-from .rollouts import current_deployment
+from covey.bus.view import Grouping, View
+from covey.controllers.rules.rollouts import current_deployment
+from covey.schemas import Service, Task, TaskState
+from covey.schemas.task import Cause
 
 
 def ended_by_itself(task: Task) -> bool:

@@ -4,12 +4,12 @@ The API does it at once. The deployment watcher does it for any service that is 
 race nor a crash between two commits leaves one on the old value.
 """
 
-from ...bus.view import View
-from ...schemas import DeploymentState, Service
-from ..runtime.decision import Decision, Moment
-from . import rollouts
-from .contents import objection, untried
-from .indexes import DeploymentsByService
+from covey.bus.view import View
+from covey.controllers.rules import rollouts
+from covey.controllers.rules.contents import objection, untried
+from covey.controllers.rules.indexes import DeploymentsByService
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import DeploymentState, Service
 
 
 def refresh(

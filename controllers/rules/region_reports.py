@@ -3,13 +3,13 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from ...bus.view import View
-from ...schemas import Deployment, DeploymentState
-from ...schemas.deployment import RegionState
-from ...schemas.federation import Federation, RegionReport
-from ...schemas.metadata import object_key
-from ..runtime.decision import Moment
-from . import regions
+from covey.bus.view import View
+from covey.controllers.rules import regions
+from covey.controllers.runtime.decision import Moment
+from covey.schemas import Deployment, DeploymentState
+from covey.schemas.deployment import RegionState
+from covey.schemas.federation import Federation, RegionReport
+from covey.schemas.metadata import object_key
 
 _TICK = timedelta(microseconds=1)
 

@@ -6,11 +6,11 @@ A request is added to the stored ledger, and reaches the other regions with the 
 from dataclasses import replace
 from typing import Literal
 
-from ...schemas import DeploymentState as State
-from ...schemas.federation import Federation, Requests
-from ..runtime.decision import Decision
-from . import regions
-from .rollouts import NotAllowed
+from covey.controllers.rules import regions
+from covey.controllers.rules.rollouts import NotAllowed
+from covey.controllers.runtime.decision import Decision
+from covey.schemas import DeploymentState as State
+from covey.schemas.federation import Federation, Requests
 
 Verb = Literal["pause", "resume", "promote", "abort", "unblock", "skip"]
 PACING = ("pause", "resume", "promote")

@@ -6,10 +6,10 @@ News of the others may be arbitrarily stale. That can delay a region, and never 
 from dataclasses import replace
 from typing import NamedTuple
 
-from ...schemas import DeploymentState as State
-from ...schemas.federation import Federation, Ledger, Plan, RegionReport, Requests
-from ...schemas.manifest import MultiRegion
-from .transitions import Event
+from covey.controllers.rules.transitions import Event
+from covey.schemas import DeploymentState as State
+from covey.schemas.federation import Federation, Ledger, Plan, RegionReport, Requests
+from covey.schemas.manifest import MultiRegion
 
 _RANK = {State.PENDING: 0, State.RUNNING: 1, State.BLOCKED: 2}
 _FINAL_RANK = 3

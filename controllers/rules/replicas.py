@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from ...schemas import Mode, Service, ServiceSpec
-from ...schemas.manifest import RegionOverride
+from covey.schemas import Mode, Service, ServiceSpec
+from covey.schemas.manifest import RegionOverride
 
 
 def count_in(spec: ServiceSpec, region: str | None) -> int | None:

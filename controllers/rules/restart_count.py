@@ -4,10 +4,10 @@ from datetime import datetime
 
 from sortedcontainers import SortedList
 
-from ...bus.view import Index, View
-from ...schemas import Service, Task
-from ...schemas.service import RestartsCounted
-from .readiness import ended_by_itself, how_it_ended
+from covey.bus.view import Index, View
+from covey.controllers.rules.readiness import ended_by_itself, how_it_ended
+from covey.schemas import Service, Task
+from covey.schemas.service import RestartsCounted
 
 
 def _restarted_at(task: Task) -> datetime | None:

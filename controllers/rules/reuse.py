@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from ...bus.view import View
-from ...schemas import Service, ServiceSpec, ServiceVersion
-from ...schemas.contents import is_secret
-from ...schemas.effects import Effect
-from ...schemas.service import ImagePins
-from .contents import newest
-from .indexes import DeploymentsByService, TasksByVersion
-from .occasion import Occasion
-from .versions import spec_changes, version_spec
+from covey.bus.view import View
+from covey.controllers.rules.contents import newest
+from covey.controllers.rules.indexes import DeploymentsByService, TasksByVersion
+from covey.controllers.rules.occasion import Occasion
+from covey.controllers.rules.versions import spec_changes, version_spec
+from covey.schemas import Service, ServiceSpec, ServiceVersion
+from covey.schemas.contents import is_secret
+from covey.schemas.effects import Effect
+from covey.schemas.service import ImagePins
 
 
 def same_release(view: View, one: ServiceVersion, other: ServiceVersion) -> bool:

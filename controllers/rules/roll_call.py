@@ -9,15 +9,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from ...bus.view import View
-from ...schemas import Metadata, Node, NodeState
-from ...schemas.inventory import ROLL_CALL, HeldVolume, Inventory, RollCall, RollCallSpec
-from ...schemas.metadata import object_key
-from ...schemas.names import check_name
-from ...schemas.task import Slot, epoch_at, time_of
-from ...schemas.volume import RemovedVolume, Volume, VolumeSpec
-from ..runtime.decision import Decision
-from .volumes import VolumesBySlot, mark_removed, new_volume, tasks_given
+from covey.bus.view import View
+from covey.controllers.rules.volumes import VolumesBySlot, mark_removed, new_volume, tasks_given
+from covey.controllers.runtime.decision import Decision
+from covey.schemas import Metadata, Node, NodeState
+from covey.schemas.inventory import ROLL_CALL, HeldVolume, Inventory, RollCall, RollCallSpec
+from covey.schemas.metadata import object_key
+from covey.schemas.names import check_name
+from covey.schemas.task import Slot, epoch_at, time_of
+from covey.schemas.volume import RemovedVolume, Volume, VolumeSpec
 
 _UID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")
 

@@ -3,8 +3,23 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ...bus.view import View
-from ...schemas import (
+from covey.bus.view import View
+from covey.controllers.rules.census import Census, Trouble
+from covey.controllers.rules.contents import Pins, choose_pins, hold, newest, objection
+from covey.controllers.rules.occasion import Occasion
+from covey.controllers.rules.partitions import is_fenced
+from covey.controllers.rules.replicas import with_count, with_default_count, with_live_count
+from covey.controllers.rules.reuse import (
+    builds_differ,
+    builds_of,
+    builds_to_keep,
+    contents_to_keep,
+    restored_version,
+    retries_dead_build,
+)
+from covey.controllers.rules.versions import effect_between, version_spec
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import (
     CoveyError,
     Deployment,
     DeploymentState,
@@ -16,25 +31,10 @@ from ...schemas import (
     ServiceSpec,
     ServiceVersion,
 )
-from ...schemas.deployment import DeploymentSpec, DeploymentStatus, Takeover
-from ...schemas.effects import Effect
-from ...schemas.federation import Federation
-from ...schemas.service import ImagePins, Rollout, version_name
-from ..runtime.decision import Decision, Moment
-from .census import Census, Trouble
-from .contents import Pins, choose_pins, hold, newest, objection
-from .occasion import Occasion
-from .partitions import is_fenced
-from .replicas import with_count, with_default_count, with_live_count
-from .reuse import (
-    builds_differ,
-    builds_of,
-    builds_to_keep,
-    contents_to_keep,
-    restored_version,
-    retries_dead_build,
-)
-from .versions import effect_between, version_spec
+from covey.schemas.deployment import DeploymentSpec, DeploymentStatus, Takeover
+from covey.schemas.effects import Effect
+from covey.schemas.federation import Federation
+from covey.schemas.service import ImagePins, Rollout, version_name
 
 
 class NotAllowed(CoveyError):

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from ...bus.view import Change, Grouping, View
-from ...schemas import Deployment, Mode, Node, Service, Task
-from ...schemas.service import ImagePins
+from covey.bus.view import Change, Grouping, View
+from covey.schemas import Deployment, Mode, Node, Service, Task
+from covey.schemas.service import ImagePins
 
 
 class ServicesByMode(Grouping[Mode, Service]):

@@ -6,16 +6,16 @@ from itertools import islice
 
 from sortedcontainers import SortedList
 
-from ...bus.view import View
-from ...schemas import DeploymentState, Mode, Node, Service, ServiceSpec, ServiceVersion, Task
-from ...schemas.effects import Effect
-from ...schemas.task import Slot
-from .census import Census, SlotState
-from .eligibility import EligibleNodes, Requirements
-from .maintenance import ClosedNodes
-from .readiness import early_failure, ended_by_itself
-from .rollouts import current_deployment
-from .versions import Effects
+from covey.bus.view import View
+from covey.controllers.rules.census import Census, SlotState
+from covey.controllers.rules.eligibility import EligibleNodes, Requirements
+from covey.controllers.rules.maintenance import ClosedNodes
+from covey.controllers.rules.readiness import early_failure, ended_by_itself
+from covey.controllers.rules.rollouts import current_deployment
+from covey.controllers.rules.versions import Effects
+from covey.schemas import DeploymentState, Mode, Node, Service, ServiceSpec, ServiceVersion, Task
+from covey.schemas.effects import Effect
+from covey.schemas.task import Slot
 
 SlotTest = Callable[[SlotState], object]
 

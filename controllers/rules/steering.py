@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
-from ...bus.view import View
-from ...schemas import Deployment, DeploymentState, Service, ServiceVersion
-from ..runtime.decision import Decision, Moment
-from . import rollouts
-from .contents import objection
-from .indexes import DeploymentsByService
-from .reuse import contents_to_restore, same_release
-from .rollouts import NotAllowed, current_deployment, current_version
+from covey.bus.view import View
+from covey.controllers.rules import rollouts
+from covey.controllers.rules.contents import objection
+from covey.controllers.rules.indexes import DeploymentsByService
+from covey.controllers.rules.reuse import contents_to_restore, same_release
+from covey.controllers.rules.rollouts import NotAllowed, current_deployment, current_version
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Deployment, DeploymentState, Service, ServiceVersion
 
 restart = rollouts.restart
 

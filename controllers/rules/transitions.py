@@ -5,8 +5,8 @@ from datetime import datetime
 from enum import Enum, auto
 from typing import Any
 
-from ...schemas import DeploymentState as State
-from ...schemas.deployment import DeploymentStatus
+from covey.schemas import DeploymentState as State
+from covey.schemas.deployment import DeploymentStatus
 
 
 class Event(Enum):

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ...bus.view import Index
-from ...schemas import ServiceSpec, ServiceVersion
-from ...schemas.effects import Effect, FieldChange, field_changes
-from .partitions import is_fenced
+from covey.bus.view import Index
+from covey.controllers.rules.partitions import is_fenced
+from covey.schemas import ServiceSpec, ServiceVersion
+from covey.schemas.effects import Effect, FieldChange, field_changes
 
 
 def spec_changes(old: ServiceSpec, new: ServiceSpec) -> list[FieldChange]:

@@ -3,12 +3,12 @@
 from collections.abc import Set
 from dataclasses import replace
 
-from ...bus.view import Grouping, View
-from ...schemas import Mode, Service
-from ...schemas.inventory import ROLL_CALL, RollCall
-from ...schemas.volume import Volume
-from ...schemas.volume_changes import VolumeChanges, volume_changes
-from .eligibility import EligibleNodes, Requirements
+from covey.bus.view import Grouping, View
+from covey.controllers.rules.eligibility import EligibleNodes, Requirements
+from covey.schemas import Mode, Service
+from covey.schemas.inventory import ROLL_CALL, RollCall
+from covey.schemas.volume import Volume
+from covey.schemas.volume_changes import VolumeChanges, volume_changes
 
 
 class VolumesByService(Grouping[str, Volume]):

@@ -2,13 +2,13 @@
 
 from datetime import datetime
 
-from ...bus.view import Grouping, View
-from ...schemas import Metadata, Task
-from ...schemas.task import Placement, Slot
-from ...schemas.volume import RemovedVolume, RemovedVolumeSpec, Volume, VolumeSpec, volume_name
-from ..runtime.decision import Decision
-from .indexes import TasksBySlot
-from .rollouts import NotAllowed
+from covey.bus.view import Grouping, View
+from covey.controllers.rules.indexes import TasksBySlot
+from covey.controllers.rules.rollouts import NotAllowed
+from covey.controllers.runtime.decision import Decision
+from covey.schemas import Metadata, Task
+from covey.schemas.task import Placement, Slot
+from covey.schemas.volume import RemovedVolume, RemovedVolumeSpec, Volume, VolumeSpec, volume_name
 
 
 class VolumesBySlot(Grouping[tuple[str, Slot], Volume]):

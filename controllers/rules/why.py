@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import islice
 
-from ...bus.view import View
-from ...schemas import DeploymentState, Health, Service, Task, TaskState
-from ...schemas.finding import Finding, TaskFailure
-from ...schemas.task import Slot
-from ...schemas.units import format_duration
-from .census import SlotState
-from .explain import clock, explain_slot, sentence, why_outdated
-from .faults import describe_faults, describe_kept_tasks
-from .readiness import how_it_ended
-from .standing import SlotTest, Standing
+from covey.bus.view import View
+from covey.controllers.rules.census import SlotState
+from covey.controllers.rules.explain import clock, explain_slot, sentence, why_outdated
+from covey.controllers.rules.faults import describe_faults, describe_kept_tasks
+from covey.controllers.rules.readiness import how_it_ended
+from covey.controllers.rules.standing import SlotTest, Standing
+from covey.schemas import DeploymentState, Health, Service, Task, TaskState
+from covey.schemas.finding import Finding, TaskFailure
+from covey.schemas.task import Slot
+from covey.schemas.units import format_duration
 
 _MOST_SLOTS = 20
 _MOST_FAILURES = 5

@@ -7,18 +7,18 @@ from typing import TypeVar
 
 import structlog
 
-from ...bus.background import cancel
-from ...bus.errors import NotLeader
-from ...bus.lease import Lease
-from ...bus.view import View
-from ...client import Client, Conflict
-from ...schemas import CoveyError
-from . import metrics
-from .agenda import QUIET_CONFLICTS, Agenda
-from .controller import Context, Controller
-from .decision import Moment
-from .mirror import Mirror
-from .writes import calls_for
+from covey.bus.background import cancel
+from covey.bus.errors import NotLeader
+from covey.bus.lease import Lease
+from covey.bus.view import View
+from covey.client import Client, Conflict
+from covey.controllers.runtime import metrics
+from covey.controllers.runtime.agenda import QUIET_CONFLICTS, Agenda
+from covey.controllers.runtime.controller import Context, Controller
+from covey.controllers.runtime.decision import Moment
+from covey.controllers.runtime.mirror import Mirror
+from covey.controllers.runtime.writes import calls_for
+from covey.schemas import CoveyError
 
 K = TypeVar("K", bound=Hashable)
 

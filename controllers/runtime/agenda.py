@@ -7,11 +7,11 @@ from datetime import datetime
 from random import Random
 from typing import Generic, TypeVar
 
-from ...bus.background import first_to_end
-from ...bus.view import Change, Listener, View
-from . import metrics
-from .controller import Controller
-from .queue import WorkQueue
+from covey.bus.background import first_to_end
+from covey.bus.view import Change, Listener, View
+from covey.controllers.runtime import metrics
+from covey.controllers.runtime.controller import Controller
+from covey.controllers.runtime.queue import WorkQueue
 
 K = TypeVar("K", bound=Hashable)
 

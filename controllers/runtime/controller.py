@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, ClassVar, Generic, Protocol, TypeVar, cast
 
-from ...bus.interest import Interest
-from ...bus.view import Change, Listener, View
-from ...schemas import Task
-from ...schemas.kinds import Kind
-from ...schemas.metadata import object_key
-from .decision import Decision, Moment
+from covey.bus.interest import Interest
+from covey.bus.view import Change, Listener, View
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Task
+from covey.schemas.kinds import Kind
+from covey.schemas.metadata import object_key
 
 if TYPE_CHECKING:
-    from ...client import Client  # Built-in controllers do without it, and it is slow to load.
+    from covey.client import Client  # Built-in controllers do without it, and it is slow to load.
 
 K = TypeVar("K", bound=Hashable)
 K_contra = TypeVar("K_contra", bound=Hashable, contravariant=True)

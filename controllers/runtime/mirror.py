@@ -6,11 +6,11 @@ from contextlib import aclosing
 
 import structlog
 
-from ...bus.background import first_to_end
-from ...bus.view import Change, Listener, View
-from ...client import Client, ClientError, Refused, Snapshot
-from ...schemas.api import is_namespaced
-from ...schemas.kinds import Kind, Stored
+from covey.bus.background import first_to_end
+from covey.bus.view import Change, Listener, View
+from covey.client import Client, ClientError, Refused, Snapshot
+from covey.schemas.api import is_namespaced
+from covey.schemas.kinds import Kind, Stored
 
 log = structlog.get_logger()
 

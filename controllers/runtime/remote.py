@@ -9,22 +9,22 @@ from typing import Any
 
 from pydantic import Field
 
-from ... import client as api
-from ...bus.backend import LeaseAction
-from ...bus.background import first_to_end, run_until_signalled
-from ...bus.errors import Unavailable
-from ...bus.lease import Lease
-from ...bus.settings import ProcessSettings
-from ...bus.telemetry import configure_logs, serve_telemetry
-from ...schemas import CoveyError
-from ...schemas.api import PLURALS
-from ...schemas.leases import LeaseDuration, check_lease_duration
-from ...schemas.metadata import DEFAULT_NAMESPACE, object_key
-from ...schemas.names import check_name
-from .acting import Acting, acts
-from .controller import Controller
-from .mirror import Mirror
-from .shell import campaign
+from covey import client as api
+from covey.bus.backend import LeaseAction
+from covey.bus.background import first_to_end, run_until_signalled
+from covey.bus.errors import Unavailable
+from covey.bus.lease import Lease
+from covey.bus.settings import ProcessSettings
+from covey.bus.telemetry import configure_logs, serve_telemetry
+from covey.controllers.runtime.acting import Acting, acts
+from covey.controllers.runtime.controller import Controller
+from covey.controllers.runtime.mirror import Mirror
+from covey.controllers.runtime.shell import campaign
+from covey.schemas import CoveyError
+from covey.schemas.api import PLURALS
+from covey.schemas.leases import LeaseDuration, check_lease_duration
+from covey.schemas.metadata import DEFAULT_NAMESPACE, object_key
+from covey.schemas.names import check_name
 
 _LEASE = timedelta(seconds=6)
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import structlog
 
-from ...bus.backend import Backend, Leases
-from ...bus.background import first_to_end
-from ...bus.cache import Cache
-from ...bus.errors import NotLeader, Unavailable
-from ...bus.lease import Lease
-from . import metrics
-from .controller import Controller
-from .term import Leadership
+from covey.bus.backend import Backend, Leases
+from covey.bus.background import first_to_end
+from covey.bus.cache import Cache
+from covey.bus.errors import NotLeader, Unavailable
+from covey.bus.lease import Lease
+from covey.controllers.runtime import metrics
+from covey.controllers.runtime.controller import Controller
+from covey.controllers.runtime.term import Leadership
 
 log = structlog.get_logger()
 

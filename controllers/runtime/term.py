@@ -8,16 +8,16 @@ from typing import TypeVar
 
 import structlog
 
-from ...bus.backend import Backend
-from ...bus.cache import Cache
-from ...bus.errors import Conflict, NotLeader, Refused, StoreFull
-from ...bus.fullness import adds_objects
-from ...bus.lease import Lease
-from ...bus.view import Change, View
-from . import metrics
-from .agenda import QUIET_CONFLICTS, Agenda
-from .controller import Controller
-from .decision import BATCH_OBJECTS, Decision, Moment
+from covey.bus.backend import Backend
+from covey.bus.cache import Cache
+from covey.bus.errors import Conflict, NotLeader, Refused, StoreFull
+from covey.bus.fullness import adds_objects
+from covey.bus.lease import Lease
+from covey.bus.view import Change, View
+from covey.controllers.runtime import metrics
+from covey.controllers.runtime.agenda import QUIET_CONFLICTS, Agenda
+from covey.controllers.runtime.controller import Controller
+from covey.controllers.runtime.decision import BATCH_OBJECTS, Decision, Moment
 
 K = TypeVar("K", bound=Hashable)
 

@@ -4,11 +4,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
-from ...bus.view import Change
-from ...client import Client
-from ...schemas import CoveyError, Manifest, ManifestMetadata, Node, Service
-from ...schemas.metadata import DEFAULT_NAMESPACE
-from .decision import Decision
+from covey.bus.view import Change
+from covey.client import Client
+from covey.controllers.runtime.decision import Decision
+from covey.schemas import CoveyError, Manifest, ManifestMetadata, Node, Service
+from covey.schemas.metadata import DEFAULT_NAMESPACE
 
 Call = Callable[[], Awaitable[object]]
 

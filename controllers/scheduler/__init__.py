@@ -1,5 +1,5 @@
 """Finds a node for each task that is wanted and has none, or says why there is no such node."""
 
-from .controller import Scheduler
+from covey.controllers.scheduler.controller import Scheduler
 
 __all__ = ["Scheduler"]

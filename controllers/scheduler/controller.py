@@ -2,20 +2,20 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from ...bus.interest import Interest
-from ...bus.view import Change, View
-from ...schemas import Node, ServiceVersion, Task
-from ...schemas.inventory import RollCall
-from ...schemas.volume import Volume
-from ..runtime.controller import Controller, Term
-from ..runtime.decision import Decision, Moment
-from .directory import Directory
-from .latency import PlacementTimer
-from .occupancy import Predecessors, Replicas, Rooms, holding
-from .placing import place_wanted, stop_retired
-from .ports import HeldPorts
-from .volumes import wakes_waiting
-from .waiting import QueueKey, Waiting, queue_key
+from covey.bus.interest import Interest
+from covey.bus.view import Change, View
+from covey.controllers.runtime.controller import Controller, Term
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.controllers.scheduler.directory import Directory
+from covey.controllers.scheduler.latency import PlacementTimer
+from covey.controllers.scheduler.occupancy import Predecessors, Replicas, Rooms, holding
+from covey.controllers.scheduler.placing import place_wanted, stop_retired
+from covey.controllers.scheduler.ports import HeldPorts
+from covey.controllers.scheduler.volumes import wakes_waiting
+from covey.controllers.scheduler.waiting import QueueKey, Waiting, queue_key
+from covey.schemas import Node, ServiceVersion, Task
+from covey.schemas.inventory import RollCall
+from covey.schemas.volume import Volume
 
 INDEXES = (Waiting, Directory, Rooms, Replicas, Predecessors, HeldPorts)
 

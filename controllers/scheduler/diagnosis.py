@@ -3,12 +3,12 @@
 from collections.abc import Set
 from typing import NamedTuple
 
-from ...schemas import Task
-from ...schemas.task import Cause
-from .draft import Draft
-from .eligibility import eligibility_filters
-from .filters import Filter, room_filters
-from .wording import listing
+from covey.controllers.scheduler.draft import Draft
+from covey.controllers.scheduler.eligibility import eligibility_filters
+from covey.controllers.scheduler.filters import Filter, room_filters
+from covey.controllers.scheduler.wording import listing
+from covey.schemas import Task
+from covey.schemas.task import Cause
 
 
 class Verdict(NamedTuple):

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterator, Sequence, Set
 
-from ...bus.view import Index
-from ...schemas import Node
-from ...schemas.abilities import grants_of, grants_on, restrictions_on
-from ...schemas.constraints import ATTRIBUTES, LABEL_PREFIX, attribute_of, parse_constraint
-from .counting import enrol
-from .needs import Needs
+from covey.bus.view import Index
+from covey.controllers.scheduler.counting import enrol
+from covey.controllers.scheduler.needs import Needs
+from covey.schemas import Node
+from covey.schemas.abilities import grants_of, grants_on, restrictions_on
+from covey.schemas.constraints import ATTRIBUTES, LABEL_PREFIX, attribute_of, parse_constraint
 
 Domain = tuple[str | None, ...]
 """A node's values for the attributes of `spread`, or for the first few of them."""

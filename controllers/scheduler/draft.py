@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Set
 from itertools import repeat
 
-from ...bus.view import View
-from ...schemas import Node
-from ...schemas.task import Placement
-from ..runtime.decision import Moment
-from .needs import Needs
-from .occupancy import Replicas, Room, Rooms
-from .ports import HeldPorts, PortPlan
+from covey.bus.view import View
+from covey.controllers.runtime.decision import Moment
+from covey.controllers.scheduler.needs import Needs
+from covey.controllers.scheduler.occupancy import Replicas, Room, Rooms
+from covey.controllers.scheduler.ports import HeldPorts, PortPlan
+from covey.schemas import Node
+from covey.schemas.task import Placement
 
 
 class Draft:

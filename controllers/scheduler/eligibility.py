@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from ...schemas import Node, NodeState
-from ...schemas.abilities import Permission, Restriction, grants_of, grants_on, restrictions_on
-from ...schemas.constraints import unmet_constraint
-from ...schemas.metadata import DEFAULT_NAMESPACE
-from ...schemas.node import Availability
-from ...schemas.task import Cause
-from .draft import Draft
-from .filters import Filter
-from .wording import listing, subject
+from covey.controllers.scheduler.draft import Draft
+from covey.controllers.scheduler.filters import Filter
+from covey.controllers.scheduler.wording import listing, subject
+from covey.schemas import Node, NodeState
+from covey.schemas.abilities import Permission, Restriction, grants_of, grants_on, restrictions_on
+from covey.schemas.constraints import unmet_constraint
+from covey.schemas.metadata import DEFAULT_NAMESPACE
+from covey.schemas.node import Availability
+from covey.schemas.task import Cause
 
 OUT_OF_DISK = "out of disk space"
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 from typing import ClassVar
 
-from ...schemas.task import Cause
-from ...schemas.units import describe_size
-from .draft import Draft
-from .occupancy import Room
-from .ports import DYNAMIC_PORTS
-from .wording import listing, subject
+from covey.controllers.scheduler.draft import Draft
+from covey.controllers.scheduler.occupancy import Room
+from covey.controllers.scheduler.ports import DYNAMIC_PORTS
+from covey.controllers.scheduler.wording import listing, subject
+from covey.schemas.task import Cause
+from covey.schemas.units import describe_size
 
 
 class Filter(ABC):

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from prometheus_client import Histogram
 
-from ...bus.view import Change
-from ...schemas import Desired, Task
+from covey.bus.view import Change
+from covey.schemas import Desired, Task
 
 SCHEDULING_SECONDS = Histogram(
     "covey_scheduling_latency_seconds",

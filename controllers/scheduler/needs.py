@@ -2,9 +2,9 @@
 
 from typing import NamedTuple, Self
 
-from ...schemas import ServiceSpec
-from ...schemas.abilities import Abilities
-from ...schemas.manifest import PlacementRules, Port
+from covey.schemas import ServiceSpec
+from covey.schemas.abilities import Abilities
+from covey.schemas.manifest import PlacementRules, Port
 
 
 def millicores(cores: float) -> int:

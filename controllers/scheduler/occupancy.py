@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from sortedcontainers import SortedList
 
-from ...bus.view import Grouping, Index
-from ...schemas import Node, Task
-from ...schemas.node import Capacity
-from ...schemas.task import Placement, Slot
-from .counting import count_in
-from .needs import Amounts, millicores
+from covey.bus.view import Grouping, Index
+from covey.controllers.scheduler.counting import count_in
+from covey.controllers.scheduler.needs import Amounts, millicores
+from covey.schemas import Node, Task
+from covey.schemas.node import Capacity
+from covey.schemas.task import Placement, Slot
 
 
 def holding(task: Task | None) -> Placement | None:

@@ -4,20 +4,25 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from ...bus.view import Change, View
-from ...schemas import Node, ServiceVersion, Task, TaskState
-from ...schemas.task import Cause, Placement, Slot, TaskStatus
-from ..rules.indexes import TasksBySlot
-from ..rules.volumes import volumes_of
-from ..runtime.decision import Decision, Moment
-from .diagnosis import Diagnosis, Verdict, behind, diagnose
-from .directory import Directory
-from .draft import Draft
-from .needs import Needs
-from .occupancy import Predecessors, holding
-from .ranking import Ranking
-from .volumes import awaiting_roll_call, holder_of, obstacles, with_volumes
-from .waiting import Queue, QueueKey, Turn, verdict_on
+from covey.bus.view import Change, View
+from covey.controllers.rules.indexes import TasksBySlot
+from covey.controllers.rules.volumes import volumes_of
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.controllers.scheduler.diagnosis import Diagnosis, Verdict, behind, diagnose
+from covey.controllers.scheduler.directory import Directory
+from covey.controllers.scheduler.draft import Draft
+from covey.controllers.scheduler.needs import Needs
+from covey.controllers.scheduler.occupancy import Predecessors, holding
+from covey.controllers.scheduler.ranking import Ranking
+from covey.controllers.scheduler.volumes import (
+    awaiting_roll_call,
+    holder_of,
+    obstacles,
+    with_volumes,
+)
+from covey.controllers.scheduler.waiting import Queue, QueueKey, Turn, verdict_on
+from covey.schemas import Node, ServiceVersion, Task, TaskState
+from covey.schemas.task import Cause, Placement, Slot, TaskStatus
 
 DETAILED_SLOTS = 3
 """How many of a queue's tasks carry the fleet's numbers, and so are rewritten when those shift."""

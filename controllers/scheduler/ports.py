@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from itertools import chain
 from random import Random
 
-from ...bus.view import Index
-from ...schemas import Node, Task
-from ...schemas.manifest import Port
-from ...schemas.task import Placement
-from .occupancy import holding
+from covey.bus.view import Index
+from covey.controllers.scheduler.occupancy import holding
+from covey.schemas import Node, Task
+from covey.schemas.manifest import Port
+from covey.schemas.task import Placement
 
 DYNAMIC_PORTS = range(20000, 30000)
 """Kubernetes gives out NodePorts from 30000."""

@@ -9,13 +9,13 @@ from collections.abc import Collection, Iterator, Sequence, Set
 from functools import cached_property
 from itertools import islice
 
-from ...schemas.task import Placement
-from ..runtime.decision import Moment
-from .directory import Directory, Domain
-from .draft import Draft
-from .filters import room_filters
-from .occupancy import Room
-from .tree import Rank, SpreadTree
+from covey.controllers.runtime.decision import Moment
+from covey.controllers.scheduler.directory import Directory, Domain
+from covey.controllers.scheduler.draft import Draft
+from covey.controllers.scheduler.filters import room_filters
+from covey.controllers.scheduler.occupancy import Room
+from covey.controllers.scheduler.tree import Rank, SpreadTree
+from covey.schemas.task import Placement
 
 _FIRST_READ = 4
 _FEW = 16

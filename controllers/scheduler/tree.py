@@ -3,7 +3,7 @@
 from collections import defaultdict
 from heapq import heappop, heappush
 
-from .directory import Domain
+from covey.controllers.scheduler.directory import Domain
 
 Rank = tuple[float, ...]
 """Lower is better."""

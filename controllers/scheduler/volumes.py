@@ -3,19 +3,19 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from ...bus.view import Change, View
-from ...schemas import Node, NodeState, Task, TaskState
-from ...schemas.inventory import ROLL_CALL, RollCall
-from ...schemas.metadata import DEFAULT_NAMESPACE
-from ...schemas.task import Cause, Placement, VolumeHold
-from ...schemas.volume import Volume
-from ..rules.volumes import make_volumes, tasks_given, volumes_of
-from ..runtime.decision import Decision, Moment
-from .diagnosis import Verdict, behind
-from .draft import Draft
-from .eligibility import OUT_OF_DISK, closure, eligibility_filters
-from .filters import room_filters
-from .wording import listing, subject
+from covey.bus.view import Change, View
+from covey.controllers.rules.volumes import make_volumes, tasks_given, volumes_of
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.controllers.scheduler.diagnosis import Verdict, behind
+from covey.controllers.scheduler.draft import Draft
+from covey.controllers.scheduler.eligibility import OUT_OF_DISK, closure, eligibility_filters
+from covey.controllers.scheduler.filters import room_filters
+from covey.controllers.scheduler.wording import listing, subject
+from covey.schemas import Node, NodeState, Task, TaskState
+from covey.schemas.inventory import ROLL_CALL, RollCall
+from covey.schemas.metadata import DEFAULT_NAMESPACE
+from covey.schemas.task import Cause, Placement, VolumeHold
+from covey.schemas.volume import Volume
 
 
 def wakes_waiting(change: Change) -> bool:

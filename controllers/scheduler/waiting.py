@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from sortedcontainers import SortedList
 
-from ...bus.view import Index
-from ...schemas import Desired, Task
-from ...schemas.task import Cause
-from .counting import count_in
-from .diagnosis import Verdict
-from .filters import roomiest_in
+from covey.bus.view import Index
+from covey.controllers.scheduler.counting import count_in
+from covey.controllers.scheduler.diagnosis import Verdict
+from covey.controllers.scheduler.filters import roomiest_in
+from covey.schemas import Desired, Task
+from covey.schemas.task import Cause
 
 _NO_EXIT_HELPS = frozenset({None, Cause.NO_NODE, Cause.CONSTRAINT, Cause.DRIVER, Cause.PERMISSION})
 

@@ -3,9 +3,9 @@
 The rules live here and not in the models, so that a stored spec still loads after they tighten.
 """
 
-from ..problems import InvalidManifest, Problem
-from .documents import check_manifests, decode_json, read_manifests
-from .limits import MAX_FILE_BYTES, MAX_REPLICAS
+from covey.schemas.problems import InvalidManifest, Problem
+from covey.schemas.reader.documents import check_manifests, decode_json, read_manifests
+from covey.schemas.reader.limits import MAX_FILE_BYTES, MAX_REPLICAS
 
 __all__ = [
     "MAX_FILE_BYTES",

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from ..manifest import Program, ServiceSpec
-from ..templates import volume_variable
-from ..wording import quoted
-from .programs import TASK, programs_of
-from .report import Findings, Report, format_path
-from .tree import Path
+from covey.schemas.manifest import Program, ServiceSpec
+from covey.schemas.reader.programs import TASK, programs_of
+from covey.schemas.reader.report import Findings, Report, format_path
+from covey.schemas.reader.tree import Path
+from covey.schemas.templates import volume_variable
+from covey.schemas.wording import quoted
 
 _TASK_DIR = PurePosixPath("/covey/task")
 

@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from ..templates import without_padding
+from covey.schemas.templates import without_padding
 
 _QUOTED = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*+"?|\\.""", re.DOTALL)
 _SHELL_SYNTAX = re.compile(r"[|&;<>()$`*?\[\n]|(?:^|\s)[#~]|^[A-Za-z_]\w*=")

@@ -2,17 +2,17 @@
 
 from typing import Any, NamedTuple, get_args, get_origin
 
-from ..base import API_VERSION
-from ..manifest import Manifest
-from ..units import Size
-from ..wording import closest, printable, quoted, suggest
-from .commands import split_command
-from .limits import MAX_SPEC_BYTES
-from .misplaced import home_of
-from .report import Report, format_path
-from .shapes import fields_of, is_model, read_scalar, stand_in
-from .tree import COMPLEX_KEY, Node, Path
-from .values import KEY_RULES, VALUE_RULES, read_size
+from covey.schemas.base import API_VERSION
+from covey.schemas.manifest import Manifest
+from covey.schemas.reader.commands import split_command
+from covey.schemas.reader.limits import MAX_SPEC_BYTES
+from covey.schemas.reader.misplaced import home_of
+from covey.schemas.reader.report import Report, format_path
+from covey.schemas.reader.shapes import fields_of, is_model, read_scalar, stand_in
+from covey.schemas.reader.tree import COMPLEX_KEY, Node, Path
+from covey.schemas.reader.values import KEY_RULES, VALUE_RULES, read_size
+from covey.schemas.units import Size
+from covey.schemas.wording import closest, printable, quoted, suggest
 
 EXTENSION_PREFIX = "x-"
 _SERVER_OWNED = {"status", "rollout"} | {

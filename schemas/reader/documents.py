@@ -5,16 +5,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from ..manifest import Manifest
-from ..problems import InvalidManifest, Problem
-from ..wording import closest, printable, quoted
-from .convert import EXTENSION_PREFIX, convert
-from .encoding import decode_text
-from .from_json import NotJson, data_document, json_documents, without_extensions
-from .limits import MAX_DOCUMENTS
-from .relations import settle
-from .report import Report
-from .tree import TOO_MANY, Budget, Document, Flaw, Node, Path, Unreadable
+from covey.schemas.manifest import Manifest
+from covey.schemas.problems import InvalidManifest, Problem
+from covey.schemas.reader.convert import EXTENSION_PREFIX, convert
+from covey.schemas.reader.encoding import decode_text
+from covey.schemas.reader.from_json import (
+    NotJson,
+    data_document,
+    json_documents,
+    without_extensions,
+)
+from covey.schemas.reader.limits import MAX_DOCUMENTS
+from covey.schemas.reader.relations import settle
+from covey.schemas.reader.report import Report
+from covey.schemas.reader.tree import TOO_MANY, Budget, Document, Flaw, Node, Path, Unreadable
+from covey.schemas.wording import closest, printable, quoted
 
 _NAMESPACE = ("metadata", "namespace")
 _LIST_FIELDS = {"items", "continue", "apiVersion", "kind"}
@@ -74,7 +79,9 @@ def _parse(name: str, raw: bytes) -> Iterator[Document]:
             if name.lower().endswith(".json"):
                 raise
             json_error = error
-    from .from_yaml import yaml_documents  # Most commands read no YAML, and ruamel is slow to load.
+    from covey.schemas.reader.from_yaml import (
+        yaml_documents,  # Most commands read no YAML, and ruamel is slow to load.
+    )
 
     for document in yaml_documents(text):
         if json_error and document.root is None and "\n---" not in text:

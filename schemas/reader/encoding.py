@@ -2,9 +2,9 @@
 
 import json
 
-from ..units import describe_size
-from .limits import MAX_FILE_BYTES
-from .tree import Unreadable
+from covey.schemas.reader.limits import MAX_FILE_BYTES
+from covey.schemas.reader.tree import Unreadable
+from covey.schemas.units import describe_size
 
 
 def decode_text(raw: bytes) -> str:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Self, cast
 
-from .tree import TOO_DEEP, Budget, Builder, Document, Node, Unreadable
+from covey.schemas.reader.tree import TOO_DEEP, Budget, Builder, Document, Node, Unreadable
 
 _STRING = r'"(?:[^"\\]|\\.)*+"?'
 _TOKEN = re.compile(_STRING + r'|[{}\[\]\n]|[^\s,:{}\[\]"]+')

@@ -9,9 +9,18 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scanner import Scanner
 
-from ..wording import shortened
-from .limits import MAX_DOCUMENTS, MAX_VALUES
-from .tree import TOO_MANY, Budget, Builder, Document, Flaw, Node, Unreadable, Weight
+from covey.schemas.reader.limits import MAX_DOCUMENTS, MAX_VALUES
+from covey.schemas.reader.tree import (
+    TOO_MANY,
+    Budget,
+    Builder,
+    Document,
+    Flaw,
+    Node,
+    Unreadable,
+    Weight,
+)
+from covey.schemas.wording import shortened
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|map|seq|merge)")

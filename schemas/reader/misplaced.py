@@ -2,9 +2,16 @@
 
 from typing import Any
 
-from ..manifest import Manifest, ManifestMetadata, Program, Resources, ServiceSpec, TaskTemplate
-from .shapes import fields_of
-from .tree import Path
+from covey.schemas.manifest import (
+    Manifest,
+    ManifestMetadata,
+    Program,
+    Resources,
+    ServiceSpec,
+    TaskTemplate,
+)
+from covey.schemas.reader.shapes import fields_of
+from covey.schemas.reader.tree import Path
 
 _OUTLINE: dict[Any, Path] = {
     Manifest: (),

@@ -3,8 +3,8 @@
 import re
 from ipaddress import ip_address
 
-from ..templates import with_each_template_as
-from ..wording import explained, quoted
+from covey.schemas.templates import with_each_template_as
+from covey.schemas.wording import explained, quoted
 
 _LONGEST_HOSTNAME = 63
 _HOSTNAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?")

@@ -3,8 +3,8 @@
 import posixpath
 import re
 
-from ..names import check_printable
-from ..wording import closest, explained, quoted
+from covey.schemas.names import check_printable
+from covey.schemas.wording import closest, explained, quoted
 
 _LABEL = r"[A-Za-z0-9](?:[A-Za-z0-9-]*[A-Za-z0-9])?"
 _REGISTRY = re.compile(rf"(?:{_LABEL}(?:\.{_LABEL})*|\[[0-9A-Fa-f:]+\])(?::[0-9]{{1,5}})?")

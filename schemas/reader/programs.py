@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from ..manifest import Program, ServiceSpec, TaskTemplate
-from ..units import format_size
-from ..wording import quoted
-from .report import Findings, Report
-from .shapes import fields_of
-from .tree import Path
+from covey.schemas.manifest import Program, ServiceSpec, TaskTemplate
+from covey.schemas.reader.report import Findings, Report
+from covey.schemas.reader.shapes import fields_of
+from covey.schemas.reader.tree import Path
+from covey.schemas.units import format_size
+from covey.schemas.wording import quoted
 
 TASK = ("spec", "task")
 

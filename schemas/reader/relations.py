@@ -7,16 +7,22 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
 
-from ..base import to_json
-from ..manifest import Check, Mode, Network, Port, Program, ServiceSpec, TaskTemplate
-from ..templates import template_mistakes
-from ..units import describe_size, format_duration
-from ..wording import quoted, suggest
-from .clashes import path_clashes, variable_clashes
-from .limits import MAX_SPEC_BYTES
-from .programs import TASK, hostname_mistakes, network_mistakes, program_mistakes, programs_of
-from .report import Findings, Report
-from .tree import Path
+from covey.schemas.base import to_json
+from covey.schemas.manifest import Check, Mode, Network, Port, Program, ServiceSpec, TaskTemplate
+from covey.schemas.reader.clashes import path_clashes, variable_clashes
+from covey.schemas.reader.limits import MAX_SPEC_BYTES
+from covey.schemas.reader.programs import (
+    TASK,
+    hostname_mistakes,
+    network_mistakes,
+    program_mistakes,
+    programs_of,
+)
+from covey.schemas.reader.report import Findings, Report
+from covey.schemas.reader.tree import Path
+from covey.schemas.templates import template_mistakes
+from covey.schemas.units import describe_size, format_duration
+from covey.schemas.wording import quoted, suggest
 
 _PORTS = (*TASK, "ports")
 _MODE = ("spec", "mode")

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from ..problems import InvalidManifest, Problem
-from ..wording import printable, shortened
-from .limits import MAX_PROBLEMS
-from .tree import Path
+from covey.schemas.problems import InvalidManifest, Problem
+from covey.schemas.reader.limits import MAX_PROBLEMS
+from covey.schemas.reader.tree import Path
+from covey.schemas.wording import printable, shortened
 
 Findings = Iterator[tuple[Path, str]]
 """What a rule finds wrong, and where."""

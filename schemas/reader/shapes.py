@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 from pydantic import PlainValidator
 from pydantic.alias_generators import to_camel
 
-from ..wording import quoted, suggest
+from covey.schemas.wording import quoted, suggest
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 

@@ -6,7 +6,13 @@ Scalars stay text until a field says what they are, so `no` and `1.10` lose noth
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .limits import MAX_CHARACTERS, MAX_DEPTH, MAX_DOCUMENTS, MAX_PROBLEMS, MAX_VALUES
+from covey.schemas.reader.limits import (
+    MAX_CHARACTERS,
+    MAX_DEPTH,
+    MAX_DOCUMENTS,
+    MAX_PROBLEMS,
+    MAX_VALUES,
+)
 
 Path = tuple[str | int, ...]
 

@@ -10,17 +10,15 @@ from datetime import timedelta
 from signal import Signals
 from typing import Any
 
-from ..constraints import check_attribute, check_constraint
-from ..names import (
+from covey.schemas.constraints import check_attribute, check_constraint
+from covey.schemas.names import (
     check_label_key,
     check_label_value,
     check_name,
     check_printable,
     check_variable_name,
 )
-from ..units import format_size, parse_size
-from ..wording import explained, one_of, quoted, suggest
-from .limits import (
+from covey.schemas.reader.limits import (
     MAX_CORES,
     MAX_COUNT,
     MAX_LABELS,
@@ -31,8 +29,8 @@ from .limits import (
     MIN_CPU_LIMIT,
     MIN_SIZE,
 )
-from .network_values import check_address, check_hostname
-from .program_values import (
+from covey.schemas.reader.network_values import check_address, check_hostname
+from covey.schemas.reader.program_values import (
     check_capability,
     check_host_path,
     check_image,
@@ -41,6 +39,8 @@ from .program_values import (
     check_target,
     check_user,
 )
+from covey.schemas.units import format_size, parse_size
+from covey.schemas.wording import explained, one_of, quoted, suggest
 
 Rule = Callable[[Any], Any]
 

@@ -11,9 +11,8 @@ from covey.cli import status_report
 from covey.cli.config import default_dev_dir, find_target, login_file
 from covey.client import Client, Unavailable
 from covey.schemas import CoveyError
+from tests.access.conftest import api_in_thread
 from tests.api.conftest import TOKEN, document
-
-from .conftest import api_in_thread
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,7 @@ from covey.agent.runner import expiry, leases
 from covey.agent.runner.control import runner_pid
 from covey.agent.runner.files import RunnerFiles
 from covey.agent.runner.leases import lease_clock
-from covey.agent.runner.processes import process_table
+from covey.agent.runner.system import process_table
 from covey.schemas.task import Cause, TaskState
 from tests.agent.node import FOREVER, alive, sh
 from tests.agent.test_recovery import agent_to_kill, kill_runner

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from covey.agent.runner.control import stop_runner
-from covey.agent.runner.processes import process_table
+from covey.agent.runner.system import process_table
 from covey.schemas.task import TaskState
 from tests.agent.node import FOREVER, sh
 from tests.support.waiting import until

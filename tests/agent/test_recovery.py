@@ -13,7 +13,8 @@ import pytest
 from covey.agent import ledger, records
 from covey.agent.runner.control import runner_pid, stop_runner
 from covey.agent.runner.portable import PortableTable
-from covey.agent.runner.processes import Tree, find_members, new_mark, process_table
+from covey.agent.runner.processes import Tree, find_members, new_mark
+from covey.agent.runner.system import process_table
 from covey.schemas.task import TaskState
 from tests.agent.node import FOREVER, UNTIL_GO, alive, sh
 from tests.support.waiting import eventually, until

@@ -10,9 +10,8 @@ from covey.bus.background import cancel
 from covey.client import Client, Conflict, Invalid, NotFound
 from covey.schemas import Deployment, Service
 from covey.schemas.region import Region
+from tests.api.conftest import TOKEN, document, gauge
 from tests.support.servers import redis_in
-
-from .conftest import TOKEN, document, gauge
 
 
 def across(*regions, name="web", command="sleep", parallel=0, **spec):

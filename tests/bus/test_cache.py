@@ -12,9 +12,8 @@ from covey.bus.errors import Conflict, NotLeader, Unavailable
 from covey.bus.store import Store
 from covey.schemas import Task
 from covey.schemas.task import TaskStatus
+from tests.bus.conftest import ORCHESTRATOR, task
 from tests.support.waiting import until
-
-from .conftest import ORCHESTRATOR, task
 
 
 async def caught_up(peer):

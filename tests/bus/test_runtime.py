@@ -12,10 +12,9 @@ from covey.controllers.replicated_orchestrator import ReplicatedOrchestrator
 from covey.controllers.rules import rollouts
 from covey.controllers.runtime.shell import run_controller
 from covey.schemas import Task
+from tests.bus.conftest import ORCHESTRATOR, task
 from tests.support.objects import manifest
 from tests.support.waiting import until
-
-from .conftest import ORCHESTRATOR, task
 
 
 @pytest.fixture

@@ -11,10 +11,9 @@ from covey.bus.store import FORMAT, Store
 from covey.bus.view import Change
 from covey.schemas import Task
 from covey.schemas.task import Placement, TaskStatus
+from tests.bus.conftest import ORCHESTRATOR, task
 from tests.support.objects import START
 from tests.support.waiting import until
-
-from .conftest import ORCHESTRATOR, task
 
 
 def wanting(stored, desired, **fields):

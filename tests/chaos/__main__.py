@@ -9,13 +9,12 @@ import tempfile
 import time
 from pathlib import Path
 
+from tests.chaos.forks import detach_forks
+from tests.chaos.plan import CONTROLLERS, Timing, plan
+from tests.chaos.report import report
+from tests.chaos.rig import Rig
+from tests.chaos.run import run
 from tests.support import warm
-
-from .forks import detach_forks
-from .plan import CONTROLLERS, Timing, plan
-from .report import report
-from .rig import Rig
-from .run import run
 
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

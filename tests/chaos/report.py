@@ -3,10 +3,10 @@
 from collections import Counter
 from itertools import pairwise
 
-from . import memory
-from .plan import CUTS
-from .verdicts import objects_in, overlaps, slots
-from .workload import JOBS
+from tests.chaos import memory
+from tests.chaos.plan import CUTS
+from tests.chaos.verdicts import objects_in, overlaps, slots
+from tests.chaos.workload import JOBS
 
 _SHOWN = 5
 

@@ -10,12 +10,11 @@ import redis
 from covey.cli.dev.ports import LOOPBACK, Ports
 from covey.cli.dev.programs import NATS, REDIS, find_programs
 from covey.cli.dev.servers import NatsServer, RedisServer
+from tests.chaos.links import Links
+from tests.chaos.members import Member, Runner
+from tests.chaos.plan import COPIES, EXPOSED, SHELTERED
 from tests.support.cluster import Cluster, clean_environment
 from tests.support.waiting import eventually
-
-from .links import Links
-from .members import Member, Runner
-from .plan import COPIES, EXPOSED, SHELTERED
 
 _PATIENCE = 120
 

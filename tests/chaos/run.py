@@ -9,11 +9,10 @@ from pathlib import Path
 
 import psutil
 
+from tests.chaos import memory, verdicts
+from tests.chaos.injector import Injector
+from tests.chaos.workload import STAMPER, Workload
 from tests.feed.subscriber import pulling
-
-from . import memory, verdicts
-from .injector import Injector
-from .workload import STAMPER, Workload
 
 _PATIENCE = 120
 _QUIET = 2

@@ -6,8 +6,8 @@ from itertools import combinations
 
 import pytest
 
-from .links import Links
-from .plan import CONTROLLERS, CUTS, EXPOSED, Timing, plan
+from tests.chaos.links import Links
+from tests.chaos.plan import CONTROLLERS, CUTS, EXPOSED, Timing, plan
 
 
 def test_a_seed_gives_one_plan_which_strikes_everything_in_every_way():

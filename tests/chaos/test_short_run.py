@@ -4,13 +4,12 @@ from contextlib import closing
 
 import pytest
 
+from tests.chaos.plan import Fault, Timing
+from tests.chaos.report import report
+from tests.chaos.rig import Rig
+from tests.chaos.run import run, task_processes
+from tests.chaos.verdicts import objects_in
 from tests.conftest import show_logs_on_failure
-
-from .plan import Fault, Timing
-from .report import report
-from .rig import Rig
-from .run import run, task_processes
-from .verdicts import objects_in
 
 # Nothing here comes near these, however slow the machine.
 _PATIENT = Timing(lease=6, node_timeout=60, fence=120)

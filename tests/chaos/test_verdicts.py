@@ -2,10 +2,9 @@
 
 import pytest
 
+from tests.chaos import memory, verdicts
+from tests.chaos.workload import Life, Reading, Write
 from tests.partition.witness import Copy
-
-from . import memory, verdicts
-from .workload import Life, Reading, Write
 
 
 def life(service, first, last, *, release=1, epoch=None, slot="1"):

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from itertools import combinations, pairwise
 
-from .plan import SHELTERED
-from .workload import JOBS
+from tests.chaos.plan import SHELTERED
+from tests.chaos.workload import JOBS
 
 KINDS = ("service", "task", "node", "deployment")
 

@@ -2,7 +2,7 @@
 
 import json
 
-from .conftest import manifest
+from tests.cli.conftest import manifest
 
 
 def without_replicas(**options):

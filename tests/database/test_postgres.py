@@ -6,9 +6,8 @@ import time
 
 import pytest
 
+from tests.database import postgres
 from tests.support.waiting import eventually
-
-from . import postgres
 
 MANIFEST = """
 apiVersion: covey/v1

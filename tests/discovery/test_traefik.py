@@ -10,9 +10,8 @@ import httpx2
 
 from covey.api.discovery import traefik_values as values
 from covey.api.discovery.traefik_options import OPTIONS, Group, Named, Numbered
+from tests.discovery.conftest import EXAMPLE
 from tests.support.waiting import eventually
-
-from .conftest import EXAMPLE
 
 ON = "traefik.enable=true"
 CLIENTS = 4

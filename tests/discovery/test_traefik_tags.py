@@ -3,8 +3,7 @@
 import pytest
 
 from covey.api.discovery.traefik import configuration
-
-from .conftest import endpoints
+from tests.discovery.conftest import endpoints
 
 ON = "traefik.enable=true"
 ROUTER = "traefik.http.routers.r"

@@ -3,9 +3,8 @@ from contextlib import ExitStack, closing
 import pytest
 
 from tests.conftest import show_logs_on_failure
-
-from .plane import Plane
-from .servers import Redises
+from tests.failover.plane import Plane
+from tests.failover.servers import Redises
 
 
 @pytest.fixture

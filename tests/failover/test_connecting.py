@@ -6,10 +6,9 @@ from covey.bus.errors import Unavailable
 from covey.bus.redis_sentinel import SentinelUrl
 from covey.bus.store import Store
 from covey.schemas import CoveyError
+from tests.failover.servers import PASSWORD, certify
+from tests.failover.test_replicas import answered
 from tests.support.waiting import until
-
-from .servers import PASSWORD, certify
-from .test_replicas import answered
 
 
 async def write(url, **options):

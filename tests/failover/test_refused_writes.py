@@ -9,9 +9,8 @@ from redis import Redis
 
 from covey.bus.errors import Unavailable
 from covey.bus.store import Store
+from tests.failover.plane import SLEEP
 from tests.support.waiting import eventually
-
-from .plane import SLEEP
 
 
 @pytest.fixture

@@ -10,12 +10,11 @@ from nats import connect
 from covey.bus.background import cancel
 from covey.client import Client, Unavailable
 from tests.api.conftest import document
+from tests.failover.plane import SLEEP
+from tests.failover.servers import NatsCluster
 from tests.feed.conftest import STREAM
 from tests.feed.subscriber import Mirror
 from tests.support.waiting import until
-
-from .plane import SLEEP
-from .servers import NatsCluster
 
 WRITERS = 3
 

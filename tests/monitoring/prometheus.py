@@ -8,9 +8,8 @@ from contextlib import contextmanager, suppress
 
 import httpx2
 
+from tests.monitoring.conftest import ALERTS, ROOT
 from tests.support.waiting import eventually
-
-from .conftest import ALERTS, ROOT
 
 MANUAL = (ROOT / "docs/monitoring.md").read_text()
 _PATIENCE = 90

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from .conftest import ROOT, alert_rules, needs
+from tests.monitoring.conftest import ROOT, alert_rules, needs
 
 CASES = Path(__file__).with_name("alerts_test.yml")
 

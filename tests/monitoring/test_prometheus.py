@@ -10,10 +10,9 @@ import time
 import pytest
 
 from covey.bus.sealing import new_private_key, public_key_of
+from tests.monitoring.conftest import ALERTS, DASHBOARD, needs
+from tests.monitoring.prometheus import MANUAL, prometheus_for
 from tests.support.waiting import eventually
-
-from .conftest import ALERTS, DASHBOARD, needs
-from .prometheus import MANUAL, prometheus_for
 
 SLEEP = {"command": ["sleep", "600"]}
 EXPORTER = """

@@ -3,11 +3,10 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from tests.partition.network import why_unavailable
+from tests.partition.remote import RemoteNode
+from tests.partition.witness import Witness
 from tests.support.cluster import Cluster
-
-from .network import why_unavailable
-from .remote import RemoteNode
-from .witness import Witness
 
 HOME = "node-1"
 """The node on the control plane's side of every partition."""

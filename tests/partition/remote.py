@@ -8,10 +8,9 @@ from urllib.parse import urlsplit
 
 from covey.agent.docker.shutdown import remove_containers
 from covey.agent.runner.control import runner_pid, stop_runner
+from tests.partition.network import Link
 from tests.support.cluster import COVEY, clean_environment
 from tests.support.waiting import eventually
-
-from .network import Link
 
 
 class RemoteNode:

@@ -2,9 +2,8 @@
 
 import pytest
 
+from tests.partition.conftest import FENCE, HOME
 from tests.support.waiting import eventually
-
-from .conftest import FENCE, HOME
 
 pytestmark = pytest.mark.timeout(360)
 

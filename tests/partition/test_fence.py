@@ -8,8 +8,8 @@ import signal
 
 import pytest
 
-from .conftest import FENCE, HOME, started
-from .remote import RemoteNode
+from tests.partition.conftest import FENCE, HOME, started
+from tests.partition.remote import RemoteNode
 
 # A test here may start a cluster and five more agents, which is slow on a loaded machine.
 pytestmark = pytest.mark.timeout(360)

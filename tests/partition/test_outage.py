@@ -4,9 +4,8 @@ import signal
 
 import pytest
 
+from tests.partition.conftest import FENCE, HOME, started
 from tests.support.waiting import eventually
-
-from .conftest import FENCE, HOME, started
 
 
 @pytest.mark.parametrize("process", ["controllers", "redis"])

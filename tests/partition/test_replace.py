@@ -3,9 +3,8 @@
 import os
 import signal
 
+from tests.partition.conftest import HOME, NODE_TIMEOUT, metric, started
 from tests.support.waiting import eventually
-
-from .conftest import HOME, NODE_TIMEOUT, metric, started
 
 
 def test_a_replacement_overlaps_visibly_until_the_node_returns(remote, cluster, deploy):

@@ -2,7 +2,7 @@
 
 import time
 
-from .conftest import HOME, started
+from tests.partition.conftest import HOME, started
 
 _SHORT_WAIT = 7
 

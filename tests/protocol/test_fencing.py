@@ -6,9 +6,8 @@ from covey.controllers import Decision
 from covey.controllers.rules import maintenance, rollouts
 from covey.schemas import Node, Task, TaskState
 from covey.schemas.protocol import Report
+from tests.protocol.test_sessions import Agent, Rig
 from tests.support.objects import manifest, node
-
-from .test_sessions import Agent, Rig
 
 
 def fenced_rig():

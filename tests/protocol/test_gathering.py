@@ -3,8 +3,7 @@ import pytest
 from covey.controllers.dispatcher.gathering import Gathering, ends_burst
 from covey.schemas import Metadata, Task
 from covey.schemas.task import TaskSpec
-
-from .rig import Rig
+from tests.protocol.rig import Rig
 
 MANY = {f"node-{number}" for number in range(200)}
 

@@ -7,8 +7,7 @@ import pytest
 
 from covey.controllers.rules.regions import counted, merge
 from covey.controllers.rules.rollouts import NotAllowed
-
-from .simulated import NAMES, Regions
+from tests.regions.simulated import NAMES, Regions
 
 WATCHER = "deployment-watcher"
 

@@ -9,10 +9,9 @@ from covey.controllers.rules.rollouts import NotAllowed
 from covey.controllers.runtime.decision import Decision
 from covey.schemas import Metadata
 from covey.schemas.region import Region, RegionSpec
+from tests.regions.simulated import KEY, NAMES, Regions
+from tests.regions.test_rules import ONE, TWO, break_new_tasks, deployed, regions
 from tests.support.objects import manifest
-
-from .simulated import KEY, NAMES, Regions
-from .test_rules import ONE, TWO, break_new_tasks, deployed, regions
 
 __all__ = ["deployed", "regions"]
 

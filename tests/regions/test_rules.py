@@ -6,8 +6,7 @@ from covey.controllers.rules.replicas import localized
 from covey.controllers.rules.rollouts import NotAllowed
 from covey.controllers.rules.standing import spec_of
 from covey.schemas.kinds import KINDS
-
-from .simulated import NAMES, Regions
+from tests.regions.simulated import NAMES, Regions
 
 ONE, TWO = {"one"}, {"two"}
 

@@ -5,11 +5,10 @@ from contextlib import closing
 
 import pytest
 
+from tests.rollouts.app import App
 from tests.support.cluster import Cluster
 from tests.support.waiting import eventually
 from tests.system.conftest import node_of, node_states
-
-from .app import App
 
 
 @pytest.fixture(scope="module")

@@ -2,9 +2,8 @@
 
 import pytest
 
+from tests.rollouts.app import App
 from tests.support.waiting import eventually
-
-from .app import App
 
 CANARY = {"canaries": 1}
 QUICK_RETRY = {"delay": "10ms"}

@@ -15,9 +15,8 @@ from covey.schemas import Config, Secret, Service
 from covey.schemas.contents import HELD_KEYS, MAX_VALUE_BYTES, ContentRevision, HeldKeys
 from tests.api.conftest import TOKEN, document
 from tests.api.test_regions import west
+from tests.secrets.objects import uses
 from tests.support.waiting import until
-
-from .objects import uses
 
 __all__ = ["west"]
 

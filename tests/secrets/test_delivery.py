@@ -15,9 +15,8 @@ from covey.schemas import Task, TaskState
 from covey.schemas.contents import MAX_VALUE_BYTES
 from covey.schemas.protocol import Report, TaggedDownward, Update
 from tests.protocol.test_sessions import Agent, Rig
+from tests.secrets.objects import store_secret, uses
 from tests.support.objects import manifest
-
-from .objects import store_secret, uses
 
 KEYRING = Keyring(new_key(), "the API")
 

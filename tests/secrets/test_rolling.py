@@ -9,10 +9,9 @@ from covey.controllers.rules.rollouts import NotAllowed
 from covey.schemas import Metadata, ServiceVersion
 from covey.schemas.contents import HELD_KEYS, ContentRevision, HeldKeys, HeldKeysSpec
 from tests.regions.simulated import Regions
+from tests.secrets.objects import store_secret, uses
 from tests.support.objects import manifest
 from tests.support.world import World
-
-from .objects import store_secret, uses
 
 
 def set_secret(world, name="db"):

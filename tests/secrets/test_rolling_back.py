@@ -6,10 +6,9 @@ from covey.controllers.rules.refreshing import refresh
 from covey.controllers.rules.rollouts import NotAllowed, current_version
 from covey.schemas import Config, ServiceVersion
 from tests.regions.simulated import Regions
+from tests.secrets.objects import store_secret, uses
+from tests.secrets.test_rolling import in_use, propose, set_secret, uids
 from tests.support.world import World
-
-from .objects import store_secret, uses
-from .test_rolling import in_use, propose, set_secret, uids
 
 TASK = uses("db")
 

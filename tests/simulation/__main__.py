@@ -16,7 +16,7 @@ _HASH_SEED = "0"
 def main():
     import structlog
 
-    from .plants import PLANTS
+    from tests.simulation.plants import PLANTS
 
     parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
     add = parser.add_argument
@@ -41,7 +41,7 @@ def _positive(text):
 
 
 def _replay(seed):
-    from .scenario import run_seed
+    from tests.simulation.scenario import run_seed
 
     story = []
     problem = run_seed(seed, story)
@@ -50,7 +50,7 @@ def _replay(seed):
 
 
 def _run(options, stop_at):
-    from .scenario import run_seed
+    from tests.simulation.scenario import run_seed
 
     seeds, began = range(options.first, options.first + options.seeds), time.monotonic()
     ran = failed = 0

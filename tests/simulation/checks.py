@@ -6,8 +6,7 @@ from covey.agent.workload import lease_of
 from covey.schemas import Deployment, Desired, Health, Node, ServiceVersion, Task
 from covey.schemas import DeploymentState as State
 from covey.schemas.federation import Federation
-
-from .promises import (
+from tests.simulation.promises import (
     FORWARD,
     IN_PLACE,
     PORTS,
@@ -19,8 +18,8 @@ from .promises import (
     require,
     tasks_of,
 )
-from .safety import Safety
-from .story import describe
+from tests.simulation.safety import Safety
+from tests.simulation.story import describe
 
 _DESIRED = {desired: rank for rank, desired in enumerate(Desired)}
 _STATES = {state: min(rank, 3) for rank, state in enumerate(State)}

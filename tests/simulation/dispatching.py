@@ -7,9 +7,8 @@ from covey.bus.keyring import Keyring
 from covey.bus.sealing import SEALED, ClusterIdentity
 from covey.controllers.dispatcher import controller as real
 from covey.controllers.dispatcher.switchboard import Switchboard
+from tests.simulation.process import LEASE, Process
 from tests.support.objects import START
-
-from .process import LEASE, Process
 
 NODE_TIMEOUT = 15.0
 IDENTITY = ClusterIdentity(b"cluster1", bytes(32), bytes(16))

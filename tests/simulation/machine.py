@@ -10,8 +10,7 @@ from covey.schemas import ServiceSpec, TaskState
 from covey.schemas.node import Capacity, Condition, ConditionType
 from covey.schemas.protocol import Assignment, Join, NodeInfo, Report
 from covey.schemas.task import Cause
-
-from .dispatching import IDENTITY
+from tests.simulation.dispatching import IDENTITY
 
 CAPACITY = Capacity(cpu=2, memory=4 * 2**30, disk=4 * 2**30)
 

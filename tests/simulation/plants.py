@@ -11,8 +11,7 @@ from covey.controllers.orchestration.editor import SlotEditor
 from covey.controllers.rules import regions
 from covey.controllers.rules.standing import Standing
 from covey.schemas import Deployment, Task
-
-from . import promises
+from tests.simulation import promises
 
 
 def _unsent():

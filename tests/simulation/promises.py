@@ -1,8 +1,7 @@
 """What the simulation holds Covey to, and how a check says that it does not hold."""
 
 from covey.schemas import Task
-
-from .story import describe
+from tests.simulation.story import describe
 
 REACHES = "an assigned task reaches its node"
 TRUTH = "status tells the truth"

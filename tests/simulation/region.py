@@ -14,12 +14,11 @@ from covey.controllers.rules.rollouts import NotAllowed
 from covey.controllers.scheduler import Scheduler
 from covey.controllers.status import StatusController
 from covey.schemas.federation import Federation
-
-from .checks import Checks
-from .dispatching import DispatcherProcess
-from .machine import Machine
-from .process import LEASE, Process
-from .store import Store
+from tests.simulation.checks import Checks
+from tests.simulation.dispatching import DispatcherProcess
+from tests.simulation.machine import Machine
+from tests.simulation.process import LEASE, Process
+from tests.simulation.store import Store
 
 
 class WatcherProcess(Process):

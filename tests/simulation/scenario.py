@@ -4,14 +4,13 @@ import traceback
 from unittest.mock import patch
 
 from covey.controllers.dispatcher import controller, switchboard
-
-from .clock import Clock
-from .dispatching import Postbox
-from .faults import Faults
-from .operators import Operator
-from .promises import QUIET, Broken, require
-from .region import Region
-from .settling import require_converged
+from tests.simulation.clock import Clock
+from tests.simulation.dispatching import Postbox
+from tests.simulation.faults import Faults
+from tests.simulation.operators import Operator
+from tests.simulation.promises import QUIET, Broken, require
+from tests.simulation.region import Region
+from tests.simulation.settling import require_converged
 
 _LOOK_EVERY, _PATIENCE, _QUIET_SECONDS = 3, 600, 10
 

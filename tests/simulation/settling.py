@@ -3,8 +3,7 @@
 from covey.schemas import Deployment, DeploymentState, Node, NodeState, Service, Task, TaskState
 from covey.schemas.federation import Federation
 from covey.schemas.strangers import Strangers
-
-from .promises import CONVERGES, IN_PLACE, REACHES, TRUTH, require, tasks_of
+from tests.simulation.promises import CONVERGES, IN_PLACE, REACHES, TRUTH, require, tasks_of
 
 
 def require_converged(region):

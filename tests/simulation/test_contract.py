@@ -16,10 +16,9 @@ from covey.bus.view import Change
 from covey.schemas import Task
 from tests.bus.conftest import ORCHESTRATOR, task
 from tests.bus.test_store import placing, reporting, wanting
+from tests.simulation.clock import Clock
+from tests.simulation.store import Replica, Store
 from tests.support.waiting import until
-
-from .clock import Clock
-from .store import Replica, Store
 
 WRITERS = (ORCHESTRATOR, "scheduler", "dispatcher", "reaper")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from .plants import PLANTS
+from tests.simulation.plants import PLANTS
 
 
 def simulate(*arguments, hash_seed="0"):

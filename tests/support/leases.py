@@ -3,7 +3,7 @@
 from covey.agent.docker.deadlines import Deadline, write_deadlines
 from covey.agent.docker.files import DockerFiles
 from covey.agent.runner.leases import lease_clock
-from covey.agent.runner.processes import process_table
+from covey.agent.runner.system import process_table
 
 
 def leave_lease(directory, container, seconds):

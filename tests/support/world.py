@@ -41,8 +41,7 @@ from covey.schemas.protocol import NodeInfo, Report
 from covey.schemas.sweep import Sweep
 from covey.schemas.task import Cause, Rejection
 from covey.schemas.units import parse_duration
-
-from .objects import START, manifest, node
+from tests.support.objects import START, manifest, node
 
 _CHECKS = {("false",): "unready", ("mistyped",): "mistyped"}
 

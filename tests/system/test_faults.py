@@ -12,9 +12,8 @@ import redis
 from covey.agent.runner.control import stop_runner
 from covey.controllers.names import CONTROLLER_NAMES
 from tests.support.waiting import eventually
-
-from . import dies_before_publishing
-from .conftest import SLEEP, in_state, node_states, processes, shell
+from tests.system import dies_before_publishing
+from tests.system.conftest import SLEEP, in_state, node_states, processes, shell
 
 SHORT_LEASE = {"COVEY_LEASE": "3s"}
 

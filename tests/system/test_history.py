@@ -1,8 +1,7 @@
 """Restart budgets and history on a real cluster."""
 
 from tests.support.waiting import eventually
-
-from .conftest import in_state, shell
+from tests.system.conftest import in_state, shell
 
 
 def test_a_new_version_has_a_full_budget_of_attempts(cluster):

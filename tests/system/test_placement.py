@@ -9,8 +9,17 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 
 from tests.support.waiting import eventually
-
-from .conftest import QUICK, SLEEP, in_state, lingering, node_of, on, processes, shell, state
+from tests.system.conftest import (
+    QUICK,
+    SLEEP,
+    in_state,
+    lingering,
+    node_of,
+    on,
+    processes,
+    shell,
+    state,
+)
 
 
 def moment(task, field):

@@ -9,8 +9,7 @@ import redis
 from covey.agent.runner.control import stop_runner
 from tests.backup.test_on_a_cluster import restore
 from tests.support.waiting import eventually
-
-from .conftest import QUICK, SLEEP, node_states, processes, shell
+from tests.system.conftest import QUICK, SLEEP, node_states, processes, shell
 
 ROUTES = ("/v1/endpoints", "/v1/discovery/prometheus", "/v1/discovery/traefik")
 WEB = {"task": SLEEP | {"ports": {"a": {}}}, "endpoints": {"a": {"port": "a"}}, "update": QUICK}
