@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from covey.agent.runner.files import replace_file
+from covey.agent.drivers.process.runner.files import replace_file
 
 _SPARE_BYTES = 2048
 

@@ -9,18 +9,18 @@ from pathlib import Path
 
 import structlog
 
-from covey.agent.copies import disown_copied_tasks
-from covey.agent.engine_finder import EngineFinder
-from covey.agent.identity import has_identity, load_identity, place_of
-from covey.agent.invited import check_invitation, keep_invitation, with_invitation
-from covey.agent.link import Link
-from covey.agent.machine import describe_machine, outbound_address
+from covey.agent.drivers.docker.engine_finder import EngineFinder
+from covey.agent.node.clones import disown_copied_tasks
+from covey.agent.node.identity import has_identity, load_identity, place_of
+from covey.agent.node.invitation import check_invitation, keep_invitation, with_invitation
+from covey.agent.node.machine import describe_machine, outbound_address
+from covey.agent.session.connection import Link
+from covey.agent.session.token_request import fetch_join_token
 from covey.agent.settings import AgentSettings
-from covey.agent.supervisor import Supervisor
-from covey.agent.token_request import fetch_join_token
-from covey.bus.background import first_to_end
-from covey.bus.messenger import Messenger
-from covey.bus.telemetry import serve_telemetry
+from covey.agent.tasks.supervisor import Supervisor
+from covey.bus.messaging.client import Messenger
+from covey.common.background import first_to_end
+from covey.common.telemetry import serve_telemetry
 from covey.schemas import CoveyError
 
 log = structlog.get_logger()

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from covey.bus.settings import ProcessSettings
-from covey.schemas.abilities import parse_allows
+from covey.common.settings import ProcessSettings
+from covey.schemas.manifest.capabilities import parse_allows
 from covey.schemas.names import check_label_key, check_label_value, check_node_name
 from covey.schemas.units import Cores, Size
 from covey.schemas.wording import quoted

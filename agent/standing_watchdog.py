@@ -11,12 +11,12 @@ import signal
 import sys
 from pathlib import Path
 
-from covey.agent.docker.deadlines import Deadline, Enforcer, read_deadlines
-from covey.agent.docker.engine import Engine
-from covey.agent.docker.files import DockerFiles
-from covey.agent.runner.leases import LEASE_POLL
-from covey.agent.runner.system import process_table
-from covey.bus.open_files import raise_open_files_limit
+from covey.agent.drivers.docker.deadlines import Deadline, Enforcer, read_deadlines
+from covey.agent.drivers.docker.engine import Engine
+from covey.agent.drivers.docker.files import DockerFiles
+from covey.agent.drivers.shared.leases import LEASE_POLL
+from covey.agent.drivers.shared.system import process_table
+from covey.common.open_files import raise_open_files_limit
 
 
 async def watch(directory: Path, socket: Path) -> None:

@@ -7,13 +7,13 @@ from contextlib import contextmanager
 import structlog
 import uvicorn
 
-from covey.api.accepting import Acceptor
-from covey.api.app import build_app
-from covey.api.listening import check_protection, listen
-from covey.api.region import Region
-from covey.api.regional.checking import serve_prechecks
+from covey.api.context import Region
+from covey.api.multiregion.precheck import serve_prechecks
+from covey.api.server.acceptor import Acceptor
+from covey.api.server.app import build_app
+from covey.api.server.listener import check_protection, listen
 from covey.api.settings import ApiSettings
-from covey.bus.background import cancel, first_to_end
+from covey.common.background import cancel, first_to_end
 
 log = structlog.get_logger()
 

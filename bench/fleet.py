@@ -5,16 +5,16 @@ import os
 import sys
 from collections.abc import Sequence
 
-from covey.agent.driver import Attached, Size
-from covey.agent.identity import Identity
-from covey.agent.link import Link
-from covey.bus.background import first_to_end, run_until_signalled
-from covey.bus.messenger import Messenger
-from covey.bus.sealing import new_private_key
-from covey.bus.telemetry import configure_logs
+from covey.agent.drivers.base import Attached, Size
+from covey.agent.node.identity import Identity
+from covey.agent.session.connection import Link
+from covey.bus.crypto.sealing import new_private_key
+from covey.bus.messaging.client import Messenger
+from covey.common.background import first_to_end, run_until_signalled
+from covey.common.telemetry import configure_logs
 from covey.schemas import CoveyError, ServiceSpec, TaskState
-from covey.schemas.contents import Contents
-from covey.schemas.node import Capacity
+from covey.schemas.objects.node import Capacity
+from covey.schemas.objects.secrets import Contents
 from covey.schemas.protocol import Assignment, LogPage, LogQuery, NodeInfo, Report
 
 NODES_PER_CONNECTION = 100

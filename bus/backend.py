@@ -4,9 +4,9 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Literal, NamedTuple, Protocol
 
-from covey.bus.commit import Commit, Position
-from covey.bus.wire import Entry
-from covey.schemas.kinds import Kind
+from covey.bus.store.commit import Commit, Position
+from covey.bus.store.wire import Entry
+from covey.schemas.objects.kinds import Kind
 
 LeaseAction = Literal["acquire", "renew", "release", "check"]
 

@@ -5,15 +5,15 @@ from collections.abc import Callable
 
 import structlog
 
-from covey.bus import subjects
-from covey.bus.background import first_to_end
-from covey.bus.commit import Commit, Position
 from covey.bus.errors import Unavailable, Unsuitable
-from covey.bus.messenger import Message, Messenger
+from covey.bus.messaging import subjects
+from covey.bus.messaging.client import Message, Messenger
 from covey.bus.settings import ControlPlaneSettings
-from covey.bus.store import Store
-from covey.bus.telemetry import measured_commit
-from covey.bus.wire import Entry
+from covey.bus.store.client import Store
+from covey.bus.store.commit import Commit, Position
+from covey.bus.store.metrics import measured_commit
+from covey.bus.store.wire import Entry
+from covey.common.background import first_to_end
 
 log = structlog.get_logger()
 

@@ -2,8 +2,8 @@
 
 from covey.cli.exits import UsageError
 from covey.schemas import Deployment, Service
-from covey.schemas.api import PLURALS
-from covey.schemas.kinds import Kind
+from covey.schemas.api.core import PLURALS
+from covey.schemas.objects.kinds import Kind
 from covey.schemas.wording import closest, quoted, suggest
 
 _WORDS: dict[str, Kind] = {

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
 from covey.cli.exits import Exit, UsageError
-from covey.cli.text import warn
+from covey.cli.output.text import warn
 
 if TYPE_CHECKING:
     from io import TextIOWrapper
@@ -16,35 +16,40 @@ if TYPE_CHECKING:
 _GROUPS = _SERVICES, _INSPECT, _CLUSTER, _TOOLS = "Services", "Looking", "Cluster", "Tools"
 
 _COMMANDS = (
-    ("apply", "apply", _SERVICES, "Create or update services, and wait for the outcome."),
-    ("plan", "plan", _SERVICES, "Say what applying manifests would change."),
-    ("rollout", "rollout", _SERVICES, "Follow, steer and undo a service's deployments."),
-    ("scale", "scale", _SERVICES, "Change how many replicas a service has."),
-    ("delete", "delete", _SERVICES, "Delete a service, node, secret, config or volume."),
-    ("secret", "contents", _SERVICES, "Set secrets, and rotate the key that encrypts them."),
-    ("config", "contents", _SERVICES, "Set and show configs."),
-    ("status", "status", _INSPECT, "Say whether everything that should run is running."),
-    ("why", "why", _INSPECT, "Say why a service's missing replicas are missing."),
-    ("get", "get", _INSPECT, "List services, tasks, nodes, secrets or other objects."),
-    ("describe", "describe", _INSPECT, "Show one object in detail."),
-    ("events", "events", _INSPECT, "Print what has changed, or follow the changes."),
-    ("logs", "logs", _INSPECT, "Print the output of a service or a task."),
-    ("exec", "exec", _INSPECT, "Run a command inside a task."),
-    ("node", "node", _CLUSTER, "Cordon, drain and label nodes, and invite new ones."),
-    ("region", "region", _CLUSTER, "Join this region with another, or part them."),
-    ("gc", "gc", _CLUSTER, "Delete finished tasks now."),
-    ("token", "token", _CLUSTER, "Create, list and revoke API tokens."),
-    ("login", "login", _CLUSTER, "Save an API's address and a token."),
-    ("backup", "backup", _CLUSTER, "Save a consistent copy of the region's state."),
-    ("restore", "backup", _CLUSTER, "Put a backup into an empty store."),
+    ("apply", "commands.apply", _SERVICES, "Create or update services, and wait for the outcome."),
+    ("plan", "commands.plan", _SERVICES, "Say what applying manifests would change."),
+    ("rollout", "commands.rollout", _SERVICES, "Follow, steer and undo a service's deployments."),
+    ("scale", "commands.scale", _SERVICES, "Change how many replicas a service has."),
+    ("delete", "commands.delete", _SERVICES, "Delete a service, node, secret, config or volume."),
+    (
+        "secret",
+        "commands.secrets",
+        _SERVICES,
+        "Set secrets, and rotate their encryption key.",
+    ),
+    ("config", "commands.secrets", _SERVICES, "Set and show configs."),
+    ("status", "commands.status", _INSPECT, "Say whether everything that should run is running."),
+    ("why", "commands.why", _INSPECT, "Say why a service's missing replicas are missing."),
+    ("get", "commands.get", _INSPECT, "List services, tasks, nodes, secrets or other objects."),
+    ("describe", "commands.describe", _INSPECT, "Show one object in detail."),
+    ("events", "commands.events", _INSPECT, "Print what has changed, or follow the changes."),
+    ("logs", "commands.logs", _INSPECT, "Print the output of a service or a task."),
+    ("exec", "commands.exec", _INSPECT, "Run a command inside a task."),
+    ("node", "commands.node", _CLUSTER, "Cordon, drain and label nodes, and invite new ones."),
+    ("region", "commands.region", _CLUSTER, "Join this region with another, or part them."),
+    ("gc", "commands.gc", _CLUSTER, "Delete finished tasks now."),
+    ("token", "commands.token", _CLUSTER, "Create, list and revoke API tokens."),
+    ("login", "commands.login", _CLUSTER, "Save an API's address and a token."),
+    ("backup", "commands.backup", _CLUSTER, "Save a consistent copy of the region's state."),
+    ("restore", "commands.backup", _CLUSTER, "Put a backup into an empty store."),
     ("init", "install.command", _CLUSTER, "Make a control plane's credentials and settings."),
     ("nats-config", "install.command", _CLUSTER, "Print the users that NATS needs."),
     ("dev", "dev.command", _CLUSTER, "Run a whole cluster on this machine."),
-    ("controller", "processes", _CLUSTER, "Run controllers."),
-    ("api", "processes", _CLUSTER, "Run the HTTP API."),
-    ("agent", "processes", _CLUSTER, "Run a node's agent."),
-    ("schema", "schema", _TOOLS, "Print the manifest's JSON Schema, for editors."),
-    ("completion", "completion", _TOOLS, "Print a shell's completion script."),
+    ("controller", "commands.processes", _CLUSTER, "Run controllers."),
+    ("api", "commands.processes", _CLUSTER, "Run the HTTP API."),
+    ("agent", "commands.processes", _CLUSTER, "Run a node's agent."),
+    ("schema", "commands.schema", _TOOLS, "Print the manifest's JSON Schema, for editors."),
+    ("completion", "commands.completion", _TOOLS, "Print a shell's completion script."),
 )
 
 
@@ -85,7 +90,7 @@ def _check_verb(word: str) -> None:
 def _dispatch(arguments: list[str]) -> object:
     # Scripts call `covey status [SERVICE]` in loops, and loading the parser would double its cost.
     if arguments[:1] == ["status"] and len(arguments) <= 2 and not arguments[-1].startswith("-"):
-        from covey.cli.status_report import show_status
+        from covey.cli.output.status import show_status
 
         return show_status(arguments[1] if arguments[1:] else None)
     from cyclopts import CycloptsError, UnknownOptionError

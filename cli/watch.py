@@ -4,17 +4,17 @@ import json
 import time
 from contextlib import aclosing, suppress
 
-from covey.cli.events import tell_outage, warn_without_relay
-from covey.cli.formats import as_yaml
+from covey.cli.commands.events import tell_outage, warn_without_relay
 from covey.cli.options import Output
-from covey.cli.tables import Row, Surroundings, object_rows, surroundings
-from covey.cli.text import clean, say, warn
+from covey.cli.output.formats import as_yaml
+from covey.cli.output.tables import Row, Surroundings, object_rows, surroundings
+from covey.cli.output.text import clean, say, warn
 from covey.client import Change, Client, Snapshot, Unavailable
-from covey.client.mirror import Scope
+from covey.client.watch.filter import Scope
 from covey.schemas import Node, Task
-from covey.schemas.api import PLURALS, is_namespaced
-from covey.schemas.kinds import Kind, Stored, to_document
-from covey.schemas.metadata import DEFAULT_NAMESPACE
+from covey.schemas.api.core import PLURALS, is_namespaced
+from covey.schemas.objects.kinds import Kind, Stored, to_document
+from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 
 _NODE_USE_SECONDS = 1
 _LEAST_WIDTHS = {"EVENT": 7, "HEALTH": 11, "STATE": 10, "DESIRED": 8, "AGE": 4}

@@ -14,7 +14,7 @@ from covey.client.errors import (
     Unavailable,
     UnknownAuthority,
 )
-from covey.client.mirror import Change, Snapshot
+from covey.client.watch.filter import Change, Snapshot
 
 __all__ = [
     "Change",

@@ -5,19 +5,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, Self, cast
 
-from covey.client.backup import BackupCalls
-from covey.client.contents import ContentCalls
-from covey.client.inside import InsideCalls
-from covey.client.leases import LeaseCalls
-from covey.client.nodes import NodeCalls
+from covey.client.calls.backup import BackupCalls
+from covey.client.calls.leases import LeaseCalls
+from covey.client.calls.nodes import NodeCalls
+from covey.client.calls.regions import RegionCalls
+from covey.client.calls.rollouts import RolloutCalls
+from covey.client.calls.secrets import ContentCalls
+from covey.client.calls.tasks import InsideCalls
+from covey.client.calls.tokens import TokenCalls
+from covey.client.calls.watch import WatchCalls
 from covey.client.paths import path_of, plural
-from covey.client.regions import RegionCalls
-from covey.client.rollouts import RolloutCalls
-from covey.client.tokens import TokenCalls
 from covey.client.transport import Transport
-from covey.client.watching import WatchCalls
 from covey.schemas import Manifest, Service, Task, TaskTemplate
-from covey.schemas.api import (
+from covey.schemas.api.core import (
     MAX_WAIT_SECONDS,
     Applied,
     ApplyAnswer,
@@ -25,12 +25,12 @@ from covey.schemas.api import (
     Explanation,
     RegionStatus,
 )
+from covey.schemas.api.endpoints import Endpoints
+from covey.schemas.api.findings import LastLines
+from covey.schemas.api.plan import Forecast, PlanAnswer
 from covey.schemas.base import model, to_data
-from covey.schemas.endpoints import Endpoints
-from covey.schemas.finding import LastLines
-from covey.schemas.forecast import Forecast, PlanAnswer
-from covey.schemas.kinds import S
-from covey.schemas.metadata import DEFAULT_NAMESPACE
+from covey.schemas.objects.kinds import S
+from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 
 
 @model

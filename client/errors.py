@@ -1,7 +1,7 @@
 """What a `Client` raises. All are `CoveyError`s."""
 
 from covey.schemas import CoveyError
-from covey.schemas.problems import Problem
+from covey.schemas.manifest.problems import Problem
 
 
 class ClientError(CoveyError):

@@ -3,8 +3,8 @@
 from urllib.parse import quote
 
 from covey.client.errors import ClientError, Invalid
-from covey.schemas.api import PLURALS, is_namespaced
-from covey.schemas.kinds import Kind
+from covey.schemas.api.core import PLURALS, is_namespaced
+from covey.schemas.objects.kinds import Kind
 from covey.schemas.wording import quoted
 
 

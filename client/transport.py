@@ -24,9 +24,9 @@ from covey.client.errors import (
     Unavailable,
     UnknownAuthority,
 )
-from covey.schemas.api import ErrorAnswer
+from covey.common.certificates import with_advice
+from covey.schemas.api.core import ErrorAnswer
 from covey.schemas.base import from_json
-from covey.schemas.certificates import with_advice
 from covey.schemas.wording import quoted
 
 T = TypeVar("T")

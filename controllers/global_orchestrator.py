@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from covey.bus.interest import Interest
-from covey.bus.view import View
+from covey.bus.cache.interest import Interest
+from covey.bus.cache.view import View
+from covey.controllers.domain.indexes import TasksByNode
 from covey.controllers.orchestration.orchestrator import Key, Orchestrator
-from covey.controllers.rules.indexes import TasksByNode
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Mode, Node, Service, Task
-from covey.schemas.task import Slot
+from covey.schemas.objects.task import Slot
 
 
 class GlobalOrchestrator(Orchestrator):

@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Iterable
 
-from covey.bus.background import first_to_end
-from covey.bus.cache import Cache
+from covey.bus.cache.cache import Cache
 from covey.bus.connection import Bus
-from covey.bus.telemetry import serve_telemetry
+from covey.common.background import first_to_end
+from covey.common.telemetry import serve_telemetry
 from covey.controllers.registry import build
-from covey.controllers.runtime.shell import run_controller
+from covey.controllers.runtime.leader_election import run_controller
 from covey.controllers.settings import ControllerSettings
 
 

@@ -8,31 +8,31 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from covey.bus.interest import Interest
-from covey.bus.store import Store
-from covey.bus.view import Change, View
-from covey.controllers.rules.census import is_crash_looping
-from covey.controllers.rules.contents import is_needed
-from covey.controllers.rules.federating import deployment_key
-from covey.controllers.rules.indexes import (
+from covey.bus.cache.interest import Interest
+from covey.bus.cache.view import Change, View
+from covey.bus.store.client import Store
+from covey.controllers.domain.indexes import (
     DeploymentsByService,
     TasksBySlot,
     TasksByVersion,
     VersionsByService,
 )
-from covey.controllers.rules.readiness import EndedTasksByVersion, early_failure
-from covey.controllers.rules.rollouts import current_deployment
-from covey.controllers.rules.service_keys import only_status_changed
+from covey.controllers.domain.regions.plans import deployment_key
+from covey.controllers.domain.rollouts.readiness import EndedTasksByVersion, early_failure
+from covey.controllers.domain.rollouts.start import current_deployment
+from covey.controllers.domain.secrets import is_needed
+from covey.controllers.domain.services.keys import only_status_changed
+from covey.controllers.domain.services.slot_index import is_crash_looping
 from covey.controllers.runtime.controller import Controller, Term
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, Desired, Service, ServiceVersion, Task
-from covey.schemas.contents import Config, ContentRevision, Secret
-from covey.schemas.federation import Federation
-from covey.schemas.kinds import Stored
-from covey.schemas.metadata import object_key
-from covey.schemas.service import ImagePins
-from covey.schemas.sweep import Sweep
-from covey.schemas.task import Slot
+from covey.schemas.objects.federation import Federation
+from covey.schemas.objects.gc import Sweep
+from covey.schemas.objects.kinds import Stored
+from covey.schemas.objects.metadata import object_key
+from covey.schemas.objects.secrets import Config, ContentRevision, Secret
+from covey.schemas.objects.service import ImagePins
+from covey.schemas.objects.task import Slot
 
 VERSION_HISTORY = 10
 """How many versions and deployments of a service are kept to look at and return to."""

@@ -27,7 +27,7 @@ def build(name: str, settings: ControllerSettings, bus: Bus) -> Controller[Any]:
 
             return Dispatcher(settings, bus)
         case "deployment-watcher":
-            from covey.controllers.deployment_watcher.exchange import ConnectedWatcher
+            from covey.controllers.deployment_watcher.peer_sync import ConnectedWatcher
 
             return ConnectedWatcher(settings.region, bus)
         case "status":

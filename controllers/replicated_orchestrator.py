@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from covey.bus.view import View
+from covey.bus.cache.view import View
 from covey.controllers.orchestration.orchestrator import Orchestrator
-from covey.controllers.orchestration.surplus import scaled_down
+from covey.controllers.orchestration.scale_down import scaled_down
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Mode, Service
-from covey.schemas.task import Slot
+from covey.schemas.objects.task import Slot
 
 
 class ReplicatedOrchestrator(Orchestrator):

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from covey.bus.view import Change, View
-from covey.controllers.rules.explain import NO_NODE_TO_TRY, describe_trouble, why_outdated
-from covey.controllers.rules.faults import describe_faults, describe_kept_tasks
-from covey.controllers.rules.restart_count import count_restarts
-from covey.controllers.rules.service_keys import services_affected
-from covey.controllers.rules.standing import Standing
+from covey.bus.cache.view import Change, View
+from covey.controllers.domain.services.explain import NO_NODE_TO_TRY, describe_trouble, why_outdated
+from covey.controllers.domain.services.faults import describe_faults, describe_kept_tasks
+from covey.controllers.domain.services.keys import services_affected
+from covey.controllers.domain.services.restart_count import count_restarts
+from covey.controllers.domain.services.state import Standing
 from covey.controllers.runtime.controller import Controller
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import (
@@ -21,7 +21,7 @@ from covey.schemas import (
     ServiceVersion,
     Task,
 )
-from covey.schemas.service import ImagePins, ServiceStatus
+from covey.schemas.objects.service import ImagePins, ServiceStatus
 
 
 class StatusController(Controller[str]):

@@ -1,14 +1,20 @@
 """Every stored object and message. Nothing here does I/O."""
 
-from covey.schemas.contents import Config, Secret
-from covey.schemas.deployment import Deployment, DeploymentState
 from covey.schemas.errors import CoveyError
-from covey.schemas.manifest import Manifest, ManifestMetadata, Mode, ServiceSpec, TaskTemplate
-from covey.schemas.metadata import Metadata
-from covey.schemas.node import Availability, Node, NodeState
-from covey.schemas.service import Health, Service, ServiceVersion
-from covey.schemas.task import Desired, Task, TaskState
-from covey.schemas.volume import Volume
+from covey.schemas.manifest.models import (
+    Manifest,
+    ManifestMetadata,
+    Mode,
+    ServiceSpec,
+    TaskTemplate,
+)
+from covey.schemas.objects.deployment import Deployment, DeploymentState
+from covey.schemas.objects.metadata import Metadata
+from covey.schemas.objects.node import Availability, Node, NodeState
+from covey.schemas.objects.secrets import Config, Secret
+from covey.schemas.objects.service import Health, Service, ServiceVersion
+from covey.schemas.objects.task import Desired, Task, TaskState
+from covey.schemas.objects.volume import Volume
 
 __all__ = [
     "Availability",

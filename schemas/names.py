@@ -2,7 +2,7 @@
 
 import re
 
-from covey.schemas.templates import PORT_VARIABLE_PREFIX, TASK_VARIABLES
+from covey.schemas.manifest.templates import PORT_VARIABLE_PREFIX, TASK_VARIABLES
 from covey.schemas.wording import explained, odd_character, quoted
 
 _NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")

@@ -10,12 +10,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from covey.schemas.api.exec import ExecQuery, ExecRefusal, ExecState
 from covey.schemas.base import model
-from covey.schemas.execution import ExecQuery, ExecRefusal, ExecState
-from covey.schemas.inventory import Inventory, VolumeOrders, VolumeReport
-from covey.schemas.manifest import ServiceSpec
-from covey.schemas.node import Capacity, Condition
-from covey.schemas.task import Cause, Rejection, TaskState, VolumeHold
+from covey.schemas.manifest.models import ServiceSpec
+from covey.schemas.objects.node import Capacity, Condition
+from covey.schemas.objects.task import Cause, Rejection, TaskState, VolumeHold
+from covey.schemas.objects.volume_inventory import Inventory, VolumeOrders, VolumeReport
 
 
 @model

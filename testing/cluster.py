@@ -11,11 +11,11 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from covey.bus.background import cancel
 from covey.client import Client, NotFound
+from covey.common.background import cancel
 from covey.controllers import Controller, serve
 from covey.schemas import Availability, Config, CoveyError, Node, Secret, Service, Task, Volume
-from covey.schemas.metadata import DEFAULT_NAMESPACE
+from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 
 _START_SECONDS = 150
 _STOP_SECONDS = 90

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from covey.schemas.endpoints import Endpoints
+from covey.schemas.api.endpoints import Endpoints
 
 
 def target_groups(region: str, found: Iterable[Endpoints]) -> list[dict[str, object]]:

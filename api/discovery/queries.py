@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from covey.api.caller import caller
-from covey.api.discovery.derive import endpoints_of
-from covey.api.inputs import Name, Parameters
-from covey.api.selection import ListQuery, parse_selector, token_after
-from covey.bus.view import View
+from covey.api.auth.caller import caller
+from covey.api.routes.selection import ListQuery, parse_selector, token_after
+from covey.api.server.inputs import Name, Parameters
+from covey.bus.cache.view import View
+from covey.controllers.domain.endpoints import endpoints_of
 from covey.schemas import Service
-from covey.schemas.endpoints import Endpoints
+from covey.schemas.api.endpoints import Endpoints
 
 
 class DiscoveryQuery(Parameters):

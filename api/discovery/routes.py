@@ -7,21 +7,21 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse
 
-from covey.api.discovery.derive import tasks_of
+from covey.api.context import Region
 from covey.api.discovery.prometheus import target_groups
 from covey.api.discovery.queries import DiscoveryQuery, EndpointsQuery, matching, page_of
-from covey.api.discovery.traefik import configuration
-from covey.api.inputs import ThisRegion
-from covey.api.openapi import shapes
-from covey.api.region import Region
-from covey.bus.cache import Cache
+from covey.api.discovery.traefik.config import configuration
+from covey.api.server.inputs import ThisRegion
+from covey.api.server.openapi import shapes
+from covey.bus.cache.cache import Cache
+from covey.bus.cache.view import View
 from covey.bus.errors import Unavailable
-from covey.bus.view import View
-from covey.controllers.rules.outages import strangers
+from covey.controllers.domain.endpoints import tasks_of
+from covey.controllers.domain.outages import strangers
 from covey.schemas import Node, Service
+from covey.schemas.api.endpoints import Endpoints
 from covey.schemas.base import API_VERSION, to_data
-from covey.schemas.endpoints import Endpoints
-from covey.schemas.metadata import object_key
+from covey.schemas.objects.metadata import object_key
 
 router = APIRouter(prefix="/v1")
 

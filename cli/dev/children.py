@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from covey.agent.runner.system import process_table
-from covey.cli.text import indented
+from covey.agent.drivers.shared.system import process_table
+from covey.cli.output.text import indented
 from covey.schemas import CoveyError
 
 _FIRST_DELAY, _LONGEST_DELAY, _STABLE_AFTER = 0.25, 8.0, 10.0

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 
-from covey.bus.open_files import raise_open_files_limit
 from covey.cli.dev.children import Child, end_processes
 from covey.cli.dev.console import offer_dashboard, say, summary
 from covey.cli.dev.directory import DevDirectory
@@ -14,6 +13,7 @@ from covey.cli.dev.ports import Ports
 from covey.cli.dev.region import Region
 from covey.cli.dev.shutdown import clear_nodes, shut_down
 from covey.cli.dev.signals import StopRequests
+from covey.common.open_files import raise_open_files_limit
 from covey.controllers.settings import ControllerSettings
 from covey.schemas import CoveyError
 

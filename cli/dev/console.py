@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from covey.cli.config import default_dev_dir, login_file
 from covey.cli.dev.options import Options
-from covey.cli.text import clean_lines, counted
+from covey.cli.output.text import clean_lines, counted
 
 
 def say(text: str) -> None:

@@ -9,10 +9,10 @@ import socket
 from dataclasses import dataclass
 from pathlib import Path
 
-from covey.bus.permissions import authorization_block
+from covey.bus.messaging.permissions import authorization_block
 from covey.cli.dev.files import write_private
 from covey.cli.dev.ports import LOOPBACK
-from covey.cli.install.contents import DURABLE_REDIS
+from covey.cli.install.env_files import DURABLE_REDIS
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import psutil
 
-from covey.agent.docker.shutdown import remove_containers, stop_containers
-from covey.agent.runner.control import runner_pid, stop_runner
+from covey.agent.drivers.docker.shutdown import remove_containers, stop_containers
+from covey.agent.drivers.process.runner.control import runner_pid, stop_runner
 from covey.cli.dev.children import stop_children
 from covey.cli.dev.console import say
 from covey.cli.dev.region import Region

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from covey.bus.permissions import authorization_block
-from covey.bus.settings import ProcessSettings
+from covey.bus.messaging.permissions import authorization_block
 from covey.cli.exits import UsageError
 from covey.cli.install.site import PORTS, Address, Rotatable, Server, Site, check_host
-from covey.cli.text import say, warn
+from covey.cli.output.text import say, warn
+from covey.common.settings import ProcessSettings
 from covey.schemas import CoveyError
 from covey.schemas.names import check_name
 

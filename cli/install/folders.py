@@ -10,7 +10,7 @@ from typing import NamedTuple
 from covey.cli.dev.files import write_private
 from covey.cli.install import certificates
 from covey.cli.install.certificates import Pair
-from covey.cli.install.contents import TRUSTING, settings_files
+from covey.cli.install.env_files import TRUSTING, settings_files
 from covey.cli.install.site import PORTS, Site
 from covey.schemas import CoveyError
 

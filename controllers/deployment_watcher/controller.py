@@ -2,22 +2,22 @@
 
 from collections.abc import Iterable
 
-from covey.bus.view import Change, Grouping, View
-from covey.controllers.deployment_watcher.across_regions import advance
+from covey.bus.cache.view import Change, Grouping, View
+from covey.controllers.deployment_watcher.multiregion import advance
 from covey.controllers.deployment_watcher.outcomes import next_status
-from covey.controllers.rules import federating
-from covey.controllers.rules.contents import ServicesByContent
-from covey.controllers.rules.refreshing import refresh
-from covey.controllers.rules.service_keys import services_affected
-from covey.controllers.rules.standing import Standing
-from covey.controllers.rules.transitions import Event, after
+from covey.controllers.domain.regions import plans
+from covey.controllers.domain.rollouts.secret_refresh import refresh
+from covey.controllers.domain.rollouts.transitions import Event, after
+from covey.controllers.domain.secrets import ServicesByContent
+from covey.controllers.domain.services.keys import services_affected
+from covey.controllers.domain.services.state import Standing
 from covey.controllers.runtime.controller import Controller
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, Node, Service, ServiceVersion, Task
-from covey.schemas.contents import Config, ContentRevision, HeldKeys, Secret, content_key
-from covey.schemas.federation import Federation
-from covey.schemas.region import Contact, Region
-from covey.schemas.service import ImagePins
+from covey.schemas.objects.federation import Federation
+from covey.schemas.objects.region import Contact, Region
+from covey.schemas.objects.secrets import Config, ContentRevision, HeldKeys, Secret, content_key
+from covey.schemas.objects.service import ImagePins
 
 
 class UnfinishedDeployments(Grouping[str, Deployment]):
@@ -84,8 +84,8 @@ class DeploymentWatcher(Controller[str]):
             decision.update(region, status=self.contacts.get(key, region.status))
             return decision
         news = self.inbox.pop(key, None)
-        if news and not federating.is_namesake(view, news, self.region):
-            federating.take_in(view, news, self.region, decision, moment)
+        if news and not plans.is_namesake(view, news, self.region):
+            plans.take_in(view, news, self.region, decision, moment)
         service, federation = view.get(Service, key), view.get(Federation, key)
         for deployment in view.index(UnfinishedDeployments)[key].values():
             if decision.changes:

@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
-from covey.bus.view import View
-from covey.controllers.rules import rollouts
-from covey.controllers.rules.progress import Done, Failure, assess
-from covey.controllers.rules.replicas import count_in, localized, with_live_count
-from covey.controllers.rules.standing import Standing
-from covey.controllers.rules.transitions import Event, after
+from covey.bus.cache.view import View
+from covey.controllers.domain.rollouts import start
+from covey.controllers.domain.rollouts.progress import Done, Failure, assess
+from covey.controllers.domain.rollouts.transitions import Event, after
+from covey.controllers.domain.services.replicas import count_in, localized, with_live_count
+from covey.controllers.domain.services.state import Standing
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import DeploymentState, Service, ServiceSpec, ServiceVersion
-from covey.schemas.deployment import DeploymentSpec, DeploymentStatus
-from covey.schemas.federation import Plan
+from covey.schemas.objects.deployment import DeploymentSpec, DeploymentStatus
+from covey.schemas.objects.federation import Plan
 
 
 def next_status(
@@ -44,7 +44,7 @@ def with_rollback(
     own_failure: bool = False,
 ) -> DeploymentStatus:
     """Restore the last good spec, if that is called for, and say so in the ended status."""
-    in_force = rollouts.current_deployment(view, service).spec
+    in_force = start.current_deployment(view, service).spec
     policy = plan.manifest.spec.update if plan and plan.manifest else service.spec.update
     cancelled = ended.state is DeploymentState.CANCELLED
     # Regions that an aborted undo never reached are on the newer spec, so the rest return to it.
@@ -61,7 +61,7 @@ def with_rollback(
             return ended
         text = "The service is removed from this region, which did not have it before."
         return replace(ended, reason=f"{ended.reason} {text}", withdrawn=True)
-    restored = rollouts.roll_back(
+    restored = start.roll_back(
         view,
         service,
         good,
@@ -79,7 +79,7 @@ def with_rollback(
 
 
 def _taken_over(view: View, service: Service) -> int | None:
-    takeover = rollouts.current_deployment(view, service).spec.takeover
+    takeover = start.current_deployment(view, service).spec.takeover
     number = takeover and takeover.version
     return number if number and view.get(ServiceVersion, service.version_key(number)) else None
 

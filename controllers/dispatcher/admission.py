@@ -4,10 +4,10 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
 
-from covey.bus.background import wait_for_event
+from covey.bus.crypto.sealing import JOIN, ClusterIdentity
 from covey.bus.errors import Unavailable
-from covey.bus.sealing import JOIN, ClusterIdentity
-from covey.controllers.dispatcher.switchboard import Switchboard
+from covey.common.background import wait_for_event
+from covey.controllers.dispatcher.sessions import Switchboard
 
 _MOST_WAITING = 10_000
 

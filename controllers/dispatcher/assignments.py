@@ -6,15 +6,15 @@ It never asks which field of a task changed, so no kind of change can go unsent.
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from covey.bus.view import View
+from covey.bus.cache.view import View
 from covey.controllers.dispatcher.fencing import Fencing
-from covey.controllers.dispatcher.pinning import pins_of
-from covey.controllers.rules.indexes import TasksByNode, TasksBySlot
+from covey.controllers.dispatcher.image_pins import pins_of
+from covey.controllers.domain.indexes import TasksByNode, TasksBySlot
 from covey.schemas import Desired, Node, ServiceSpec, ServiceVersion, Task, TaskState
 from covey.schemas.base import to_json
-from covey.schemas.node import Tenure
+from covey.schemas.objects.node import Tenure
+from covey.schemas.objects.task import TaskSpec
 from covey.schemas.protocol import Assignment, Report, Update
-from covey.schemas.task import TaskSpec
 
 _CHUNK_TASKS = 200
 _CHUNK_SPEC_BYTES = 256 * 1024

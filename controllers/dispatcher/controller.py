@@ -5,35 +5,35 @@ import time
 from collections.abc import Callable, Iterable
 from datetime import timedelta
 
-from covey.bus import subjects
-from covey.bus.background import first_to_end, wait_for_event
-from covey.bus.backup_restoring import RESTORED_AT
+from covey.bus.backup.restore import RESTORED_AT
+from covey.bus.cache.view import Change, View
 from covey.bus.connection import Bus
+from covey.bus.crypto.keyring import Keyring
+from covey.bus.crypto.sealing import TOKEN, ClusterIdentity, JoinToken
 from covey.bus.errors import Unavailable
-from covey.bus.identity import cluster_identity
-from covey.bus.keyring import Keyring
-from covey.bus.messenger import Message, Messenger
-from covey.bus.sealing import TOKEN, ClusterIdentity, JoinToken
-from covey.bus.view import Change, View
-from covey.controllers import stocktaking
+from covey.bus.messaging import subjects
+from covey.bus.messaging.client import Message, Messenger
+from covey.bus.store.identity import cluster_identity
+from covey.common.background import first_to_end, wait_for_event
+from covey.controllers.dispatcher import volume_inventory
 from covey.controllers.dispatcher.admission import Admission
-from covey.controllers.dispatcher.gathering import Gathering, ends_burst
-from covey.controllers.dispatcher.hearing import Hearing
-from covey.controllers.dispatcher.pinning import nodes_using
-from covey.controllers.dispatcher.questions import Questions
-from covey.controllers.dispatcher.recording import confirm_readiness, record_presence
-from covey.controllers.dispatcher.silence import Silence, record_silence
-from covey.controllers.dispatcher.switchboard import HEARTBEATS_PER_TIMEOUT, Switchboard
-from covey.controllers.rules.indexes import TasksByNode
+from covey.controllers.dispatcher.bus_check import Hearing
+from covey.controllers.dispatcher.flow_control import Gathering, ends_burst
+from covey.controllers.dispatcher.image_pins import nodes_using
+from covey.controllers.dispatcher.node_requests import Questions
+from covey.controllers.dispatcher.node_timeout import Silence, record_silence
+from covey.controllers.dispatcher.reports import confirm_readiness, record_presence
+from covey.controllers.dispatcher.sessions import HEARTBEATS_PER_TIMEOUT, Switchboard
+from covey.controllers.domain.indexes import TasksByNode
 from covey.controllers.runtime.controller import Controller, Term
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.controllers.settings import ControllerSettings
 from covey.schemas import Metadata, Node, NodeState, Service, ServiceVersion, Task
-from covey.schemas.contents import HELD_KEYS, ContentRevision, HeldKeys, HeldKeysSpec
-from covey.schemas.node import RemovedNode
+from covey.schemas.objects.node import RemovedNode
+from covey.schemas.objects.secrets import HELD_KEYS, ContentRevision, HeldKeys, HeldKeysSpec
+from covey.schemas.objects.service import ImagePins
+from covey.schemas.objects.strangers import Strangers
 from covey.schemas.protocol import Rejoin
-from covey.schemas.service import ImagePins
-from covey.schemas.strangers import Strangers
 
 _OWN_KEYS = ""
 """The key under which it records its keys for secrets, and strangers. No node has this name."""
@@ -51,7 +51,7 @@ class Dispatcher(Controller[str]):
         ContentRevision,
         HeldKeys,
         Strangers,
-        *stocktaking.WATCHES,
+        *volume_inventory.WATCHES,
     )
 
     def __init__(self, settings: ControllerSettings, bus: Bus) -> None:
@@ -81,7 +81,7 @@ class Dispatcher(Controller[str]):
     def reconcile(self, view: View, key: str, moment: Moment) -> Decision:
         assert self._leading, "keys are reconciled only once `lead` has started"
         term, switchboard = self._leading
-        if key == stocktaking.VOLUMES:
+        if key == volume_inventory.VOLUMES:
             return switchboard.stocktaking.reconcile(view, moment)
         if key == _OWN_KEYS:
             decision = self._record_keys(view, moment)

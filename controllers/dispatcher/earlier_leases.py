@@ -6,15 +6,15 @@ that a fenced task has ended, or has not begun, counts only once that task's lea
 
 from datetime import datetime
 
-from covey.bus.view import View
+from covey.bus.cache.view import View
 from covey.controllers.dispatcher.session import Session
-from covey.controllers.rules.indexes import TasksByNode
-from covey.controllers.rules.partitions import fence_time, is_fenced
-from covey.controllers.rules.standing import spec_of
+from covey.controllers.domain.disconnect import fence_time, is_fenced
+from covey.controllers.domain.indexes import TasksByNode
+from covey.controllers.domain.services.state import spec_of
 from covey.schemas import Node, TaskState
-from covey.schemas.node import ConditionType
+from covey.schemas.objects.node import ConditionType
+from covey.schemas.objects.task import Cause
 from covey.schemas.protocol import Report
-from covey.schemas.task import Cause
 
 MAY_RUN_ELSEWHERE = "its node was restarted or copied, and its lease has yet to run out"
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 
-from covey.bus.view import Grouping, View
-from covey.controllers.rules.indexes import TasksByVersion, VersionsByService
-from covey.controllers.rules.partitions import fence_time, is_fenced
-from covey.controllers.rules.standing import spec_of
+from covey.bus.cache.view import Grouping, View
+from covey.controllers.domain.disconnect import fence_time, is_fenced
+from covey.controllers.domain.indexes import TasksByVersion, VersionsByService
+from covey.controllers.domain.services.state import spec_of
 from covey.schemas import Node, ServiceVersion, Task
-from covey.schemas.node import Tenure
+from covey.schemas.objects.node import Tenure
 
 
 class FencedVersions(Grouping[str, ServiceVersion]):

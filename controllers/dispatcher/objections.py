@@ -1,7 +1,7 @@
 """Why a machine may not join, in the words that its agent logs."""
 
-from covey.bus.view import View
-from covey.controllers.rules.indexes import TasksByNode
+from covey.bus.cache.view import View
+from covey.controllers.domain.indexes import TasksByNode
 from covey.schemas.names import check_label_key, check_label_value, check_node_name
 from covey.schemas.protocol import NodeInfo
 

@@ -3,16 +3,16 @@
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
-from covey.bus.view import View
+from covey.bus.cache.view import View
 from covey.controllers.dispatcher.assignments import Assignments, next_update
-from covey.controllers.dispatcher.delivery import Delivery
 from covey.controllers.dispatcher.fencing import Fencing
-from covey.controllers.dispatcher.values import Values
-from covey.controllers.rules.indexes import TasksByNode
-from covey.controllers.rules.partitions import is_fenced
-from covey.controllers.rules.standing import spec_of
-from covey.schemas.inventory import Inventory
-from covey.schemas.node import Condition, Tenure
+from covey.controllers.dispatcher.secret_delivery import Delivery
+from covey.controllers.dispatcher.secret_values import Values
+from covey.controllers.domain.disconnect import is_fenced
+from covey.controllers.domain.indexes import TasksByNode
+from covey.controllers.domain.services.state import spec_of
+from covey.schemas.objects.node import Condition, Tenure
+from covey.schemas.objects.volume_inventory import Inventory
 from covey.schemas.protocol import Assignment, NodeInfo, Report, Sync, Update
 
 

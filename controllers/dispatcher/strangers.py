@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from covey.bus.view import View
-from covey.controllers.rules.outages import strangers
+from covey.bus.cache.view import View
+from covey.controllers.domain.outages import strangers
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Metadata, Node
 from covey.schemas.names import check_node_name
-from covey.schemas.strangers import STRANGERS, Strangers, StrangersSpec
+from covey.schemas.objects.strangers import STRANGERS, Strangers, StrangersSpec
 
 _MOST = 100
 _SHORTEST_MEMORY = 5.0

@@ -4,22 +4,22 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import ClassVar, NamedTuple
 
-from covey.bus.view import Change, View
-from covey.controllers.orchestration.draining import drain
-from covey.controllers.orchestration.editor import SlotEditor, retire
-from covey.controllers.orchestration.healing import heal
+from covey.bus.cache.view import Change, View
+from covey.controllers.domain.indexes import TasksByNode, TasksByService, TasksBySlot
+from covey.controllers.domain.services.keys import ServicesByMode, only_status_changed
+from covey.controllers.domain.services.state import Standing
+from covey.controllers.orchestration.drain import drain
+from covey.controllers.orchestration.heal import heal
 from covey.controllers.orchestration.pacing import Pass
-from covey.controllers.orchestration.surplus import shed, shed_surplus
-from covey.controllers.orchestration.updating import update
-from covey.controllers.rules.indexes import TasksByNode, TasksByService, TasksBySlot
-from covey.controllers.rules.service_keys import ServicesByMode, only_status_changed
-from covey.controllers.rules.standing import Standing
+from covey.controllers.orchestration.scale_down import shed, shed_surplus
+from covey.controllers.orchestration.slot import SlotEditor, retire
+from covey.controllers.orchestration.update import update
 from covey.controllers.runtime.controller import Controller
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, Desired, Mode, Node, Service, ServiceVersion, Task
-from covey.schemas.kinds import Stored
-from covey.schemas.task import Slot
-from covey.schemas.volume import Volume
+from covey.schemas.objects.kinds import Stored
+from covey.schemas.objects.task import Slot
+from covey.schemas.objects.volume import Volume
 
 
 class Key(NamedTuple):

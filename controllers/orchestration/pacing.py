@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from covey.bus.view import Grouping
-from covey.controllers.orchestration.editor import SlotEditor
-from covey.controllers.rules.census import SlotState
-from covey.controllers.rules.standing import SlotTest, Standing
+from covey.bus.cache.view import Grouping
+from covey.controllers.domain.services.slot_index import SlotState
+from covey.controllers.domain.services.state import SlotTest, Standing
+from covey.controllers.orchestration.slot import SlotEditor
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Task
-from covey.schemas.task import Slot
+from covey.schemas.objects.task import Slot
 
 
 class WantedByOwnerAndNode(Grouping[tuple[str, str], Task]):

@@ -3,15 +3,15 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from covey.controllers.rules.readiness import (
+from covey.controllers.domain.rollouts.readiness import (
     ended_by_itself,
     failed_by_its_node,
     how_it_ended,
     stayed_ready,
 )
 from covey.schemas import Task, TaskState
-from covey.schemas.manifest import RestartPolicy
-from covey.schemas.task import Restarts
+from covey.schemas.manifest.models import RestartPolicy
+from covey.schemas.objects.task import Restarts
 
 _SHORTEST_STABLE_RUN = timedelta(seconds=10)
 _NODES_REMEMBERED = 5

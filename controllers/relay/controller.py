@@ -7,13 +7,13 @@ from contextlib import suppress
 import structlog
 from prometheus_client import Gauge
 
-from covey.bus.background import first_to_end
+from covey.bus.cache.view import Change, View
 from covey.bus.connection import Bus
 from covey.bus.errors import Unavailable
-from covey.bus.feed import Feed, Retention
-from covey.bus.view import Change, View
-from covey.controllers.relay.places import Cursor
-from covey.controllers.relay.pump import READER, EndMoved, Pump, saved_checkpoint
+from covey.bus.feed.writer import Feed, Retention
+from covey.common.background import first_to_end
+from covey.controllers.relay.cursor import Cursor
+from covey.controllers.relay.publisher import READER, EndMoved, Pump, saved_checkpoint
 from covey.controllers.runtime.controller import Controller, Term
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.controllers.settings import ControllerSettings

@@ -7,19 +7,19 @@ from dataclasses import replace
 from datetime import datetime
 from functools import cache
 
-from covey.bus import subjects
-from covey.bus.commit import Position
-from covey.bus.feed import Publication
-from covey.bus.snapshot import Snapshot
-from covey.bus.wire import Entry, decode_record, parse_revisions
-from covey.controllers.relay.places import Break, Cursor, Place
+from covey.bus.feed.writer import Publication
+from covey.bus.messaging import subjects
+from covey.bus.store.commit import Position
+from covey.bus.store.snapshot import Snapshot
+from covey.bus.store.wire import Entry, decode_record, parse_revisions
+from covey.controllers.relay.cursor import Break, Cursor, Place
 from covey.controllers.relay.spelling import Speller
 from covey.schemas import Deployment, Metadata, Service, Task
-from covey.schemas.api import PLURALS
+from covey.schemas.api.core import PLURALS
+from covey.schemas.api.events import RESET, sequence_of
+from covey.schemas.api.served import served_deployment, served_service, served_task
 from covey.schemas.base import API_VERSION, adapter, from_json
-from covey.schemas.events import RESET, sequence_of
-from covey.schemas.kinds import Kind
-from covey.schemas.served import served_deployment, served_service, served_task
+from covey.schemas.objects.kinds import Kind
 
 KINDS = {kind.__name__.encode(): kind for kind in PLURALS}
 

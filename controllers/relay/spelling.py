@@ -2,9 +2,9 @@
 
 from collections import OrderedDict
 
-from covey.bus.wire import DELETED, spelled_out
+from covey.bus.store.wire import DELETED, spelled_out
 from covey.schemas import Task, TaskState
-from covey.schemas.kinds import Kind
+from covey.schemas.objects.kinds import Kind
 
 _MOST_TASKS = 12_000
 """In a burst, about this many tasks are placed before the first of them is reported running."""

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, ClassVar, Generic, Protocol, TypeVar, cast
 
-from covey.bus.interest import Interest
-from covey.bus.view import Change, Listener, View
+from covey.bus.cache.interest import Interest
+from covey.bus.cache.view import Change, Listener, View
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Task
-from covey.schemas.kinds import Kind
-from covey.schemas.metadata import object_key
+from covey.schemas.objects.kinds import Kind
+from covey.schemas.objects.metadata import object_key
 
 if TYPE_CHECKING:
     from covey.client import Client  # Built-in controllers do without it, and it is slow to load.

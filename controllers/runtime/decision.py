@@ -5,9 +5,9 @@ from datetime import datetime
 from random import Random
 from typing import Any
 
-from covey.bus.commit import Guard
-from covey.bus.view import Change
-from covey.schemas.kinds import PARTS, S, Stored, assemble
+from covey.bus.cache.view import Change
+from covey.bus.store.commit import Guard
+from covey.schemas.objects.kinds import PARTS, S, Stored, assemble
 
 BATCH_OBJECTS = 200
 """How many objects a commit aims to hold at most."""

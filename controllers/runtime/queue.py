@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Generic, TypeVar
 
-from covey.bus.background import wait_for_event
+from covey.common.background import wait_for_event
 
 K = TypeVar("K", bound=Hashable)
 

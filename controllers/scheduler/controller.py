@@ -2,20 +2,20 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from covey.bus.interest import Interest
-from covey.bus.view import Change, View
+from covey.bus.cache.interest import Interest
+from covey.bus.cache.view import Change, View
 from covey.controllers.runtime.controller import Controller, Term
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.controllers.scheduler.directory import Directory
-from covey.controllers.scheduler.latency import PlacementTimer
-from covey.controllers.scheduler.occupancy import Predecessors, Replicas, Rooms, holding
-from covey.controllers.scheduler.placing import place_wanted, stop_retired
+from covey.controllers.scheduler.metrics import PlacementTimer
+from covey.controllers.scheduler.node_index import Directory
+from covey.controllers.scheduler.place import place_wanted, stop_retired
 from covey.controllers.scheduler.ports import HeldPorts
+from covey.controllers.scheduler.queue import QueueKey, Waiting, queue_key
+from covey.controllers.scheduler.usage import Predecessors, Replicas, Rooms, holding
 from covey.controllers.scheduler.volumes import wakes_waiting
-from covey.controllers.scheduler.waiting import QueueKey, Waiting, queue_key
 from covey.schemas import Node, ServiceVersion, Task
-from covey.schemas.inventory import RollCall
-from covey.schemas.volume import Volume
+from covey.schemas.objects.volume import Volume
+from covey.schemas.objects.volume_inventory import RollCall
 
 INDEXES = (Waiting, Directory, Rooms, Replicas, Predecessors, HeldPorts)
 

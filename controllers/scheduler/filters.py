@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 from typing import ClassVar
 
-from covey.controllers.scheduler.draft import Draft
-from covey.controllers.scheduler.occupancy import Room
 from covey.controllers.scheduler.ports import DYNAMIC_PORTS
+from covey.controllers.scheduler.state import Draft
+from covey.controllers.scheduler.usage import Room
 from covey.controllers.scheduler.wording import listing, subject
-from covey.schemas.task import Cause
+from covey.schemas.objects.task import Cause
 from covey.schemas.units import describe_size
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from itertools import chain
 from random import Random
 
-from covey.bus.view import Index
-from covey.controllers.scheduler.occupancy import holding
+from covey.bus.cache.view import Index
+from covey.controllers.scheduler.usage import holding
 from covey.schemas import Node, Task
-from covey.schemas.manifest import Port
-from covey.schemas.task import Placement
+from covey.schemas.manifest.models import Port
+from covey.schemas.objects.task import Placement
 
 DYNAMIC_PORTS = range(20000, 30000)
 """Kubernetes gives out NodePorts from 30000."""

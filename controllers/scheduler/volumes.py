@@ -3,19 +3,19 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from covey.bus.view import Change, View
-from covey.controllers.rules.volumes import make_volumes, tasks_given, volumes_of
+from covey.bus.cache.view import Change, View
+from covey.controllers.domain.volumes.slots import make_volumes, tasks_given, volumes_of
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.controllers.scheduler.diagnosis import Verdict, behind
-from covey.controllers.scheduler.draft import Draft
-from covey.controllers.scheduler.eligibility import OUT_OF_DISK, closure, eligibility_filters
 from covey.controllers.scheduler.filters import room_filters
+from covey.controllers.scheduler.pending_reason import Verdict, behind
+from covey.controllers.scheduler.state import Draft
+from covey.controllers.scheduler.static_filters import OUT_OF_DISK, closure, eligibility_filters
 from covey.controllers.scheduler.wording import listing, subject
 from covey.schemas import Node, NodeState, Task, TaskState
-from covey.schemas.inventory import ROLL_CALL, RollCall
-from covey.schemas.metadata import DEFAULT_NAMESPACE
-from covey.schemas.task import Cause, Placement, VolumeHold
-from covey.schemas.volume import Volume
+from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
+from covey.schemas.objects.task import Cause, Placement, VolumeHold
+from covey.schemas.objects.volume import Volume
+from covey.schemas.objects.volume_inventory import ROLL_CALL, RollCall
 
 
 def wakes_waiting(change: Change) -> bool:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from covey.client import Client, ClientError, NotFound, Unauthorized, Unavailable
-from covey.schemas.token import Role
+from covey.schemas.objects.token import Role
 
 API, NAME = "https://api:7700", "compose-prometheus"
 CLIENT, TOKEN = Path("/etc/covey/client"), Path("/etc/covey/prometheus/token")

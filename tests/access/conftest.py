@@ -9,7 +9,7 @@ from structlog.testing import capture_logs
 
 from covey.api.main import run_api
 from covey.client import Client
-from covey.schemas.token import Role
+from covey.schemas.objects.token import Role
 from tests.api.conftest import api, client, controllers, http
 from tests.cli.conftest import offline
 from tests.secrets.conftest import settings

@@ -2,17 +2,18 @@ from random import Random
 
 from structlog.testing import capture_logs
 
-from covey.bus.view import View
-from covey.cli.events import event_line
-from covey.cli.history import history_table
-from covey.controllers.rules import federating, rollouts
+from covey.bus.cache.view import View
+from covey.cli.commands.events import event_line
+from covey.cli.output.history import history_table
+from covey.controllers.domain.regions import plans
+from covey.controllers.domain.rollouts import start
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, Metadata, Node, Secret, Service, ServiceVersion
-from covey.schemas.events import Event
-from covey.schemas.federation import Federation
-from covey.schemas.kinds import KINDS, to_document
-from covey.schemas.node import Availability
-from covey.schemas.region import Region
+from covey.schemas.api.events import Event
+from covey.schemas.objects.federation import Federation
+from covey.schemas.objects.kinds import KINDS, to_document
+from covey.schemas.objects.node import Availability
+from covey.schemas.objects.region import Region
 from tests.api import test_regions
 from tests.api.conftest import document
 
@@ -60,7 +61,7 @@ async def test_each_change_names_who_asked(client, bearer, controllers):
 
     view, by_covey = await controllers.view(), Decision()
     moment = Moment(controllers.bus.now(), Random())
-    rollouts.roll_back(view, view.get(Service, "default/web"), 1, by_covey, moment)
+    start.roll_back(view, view.get(Service, "default/web"), 1, by_covey, moment)
     assert {change.new.metadata.changed_by for change in by_covey.changes} == {None}
 
     with capture_logs() as log:
@@ -83,6 +84,6 @@ async def test_a_rollout_names_its_author_in_every_region(client, west, bearer, 
 
     there = Decision()
     moment = Moment(controllers.bus.now(), Random())
-    federating.take_in(View(KINDS.values()), news, "west", there, moment)
+    plans.take_in(View(KINDS.values()), news, "west", there, moment)
     authors = {type(change.new): change.new.metadata.changed_by for change in there.changes}
     assert [authors[kind] for kind in (Service, ServiceVersion, Deployment)] == ["ann@east"] * 3

@@ -2,10 +2,10 @@
 
 import pytest
 
-from covey.api.caller import Caller
+from covey.api.auth.caller import Caller
 from covey.client import Conflict, Forbidden
 from covey.schemas import Service
-from covey.schemas.token import Role
+from covey.schemas.objects.token import Role
 from tests.api.conftest import document
 from tests.api.test_regions import across, west
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from covey.api.access import ACCESS
+from covey.api.auth.access import ACCESS
 from covey.client import Forbidden, NotFound
 from covey.schemas import Config, Deployment, Secret, Service
 from tests.api.conftest import document
@@ -25,7 +25,7 @@ def allowed(method, path, role, namespace):
 async def test_every_route_has_a_decision_and_keeps_to_it(http, bearer, controllers):
     paths = (await http.get("/openapi.json")).json()["paths"]
     names = [operation["operationId"] for path in paths.values() for operation in path.values()]
-    assert sorted(names) == sorted(ACCESS), "say in api/access.py who may use each route"
+    assert sorted(names) == sorted(ACCESS), "say in api/auth/access.py who may use each route"
     routes = [(path, method) for path in paths for method in paths[path]]
     deployer, viewer = await bearer("ci", "deployer", "shop"), await bearer("eye", "viewer")
     before = await controllers.position()

@@ -4,11 +4,11 @@ import subprocess
 
 import pytest
 
-from covey.api.listening import check_protection
 from covey.api.main import run_api
+from covey.api.server.listener import check_protection
 from covey.api.settings import ApiSettings
-from covey.cli import status_report
 from covey.cli.config import default_dev_dir, find_target, login_file
+from covey.cli.output import status
 from covey.client import Client, Unavailable
 from covey.schemas import CoveyError
 from tests.access.conftest import api_in_thread
@@ -91,8 +91,8 @@ def test_from_login_to_revocation(covey, secure, pems, monkeypatch):
     assert covey("login", secure, "--ca", pems / "api.crt", input=f"{TOKEN}\n").code == 0
     assert login_file().stat().st_mode & 0o777 == 0o600
     with monkeypatch.context() as patient:
-        patient.setattr(status_report, "_QUICK_SECONDS", 60)
-        assert status_report._ask_quickly(find_target(), {})["region"] == "east"
+        patient.setattr(status, "_QUICK_SECONDS", 60)
+        assert status._ask_quickly(find_target(), {})["region"] == "east"
 
     token = covey("token", "create", "ci", "--role", "deployer", "-n", "shop", "--expires", "1d")
     row = covey("token", "list").out.splitlines()[1]

@@ -5,10 +5,10 @@ from datetime import timedelta
 import pytest
 
 from covey.api.main import run_api
-from covey.bus.background import cancel
 from covey.client import Client, Conflict, Invalid, Unauthorized
+from covey.common.background import cancel
 from covey.schemas import Config, Service
-from covey.schemas.token import Role, Token
+from covey.schemas.objects.token import Role, Token
 from tests.api.conftest import document
 
 

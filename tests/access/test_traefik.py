@@ -1,6 +1,6 @@
 import pytest
 
-from covey.api.discovery.traefik_rules import hosts_of
+from covey.api.discovery.traefik.rules import hosts_of
 from covey.client import Forbidden
 from tests.api.conftest import document
 

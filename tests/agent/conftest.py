@@ -1,7 +1,7 @@
 import pytest
 
-from covey.agent.docker.shutdown import remove_containers
-from covey.agent.runner.control import stop_runner
+from covey.agent.drivers.docker.shutdown import remove_containers
+from covey.agent.drivers.process.runner.control import stop_runner
 from tests.agent.node import Node
 
 

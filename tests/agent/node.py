@@ -7,11 +7,11 @@ from collections import defaultdict
 
 import psutil
 
-from covey.agent.runner.leases import lease_clock
-from covey.agent.supervisor import Supervisor
-from covey.bus.background import cancel
+from covey.agent.drivers.shared.leases import lease_clock
+from covey.agent.tasks.supervisor import Supervisor
+from covey.common.background import cancel
 from covey.schemas.base import adapter
-from covey.schemas.manifest import ServiceSpec
+from covey.schemas.manifest.models import ServiceSpec
 from covey.schemas.protocol import Assignment, LogQuery
 from tests.support.waiting import until
 

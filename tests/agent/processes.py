@@ -7,11 +7,11 @@ from datetime import timedelta
 
 import pytest
 
-from covey.agent.driver import Launch
-from covey.agent.process_driver import ProcessDriver
-from covey.agent.runner.control import stop_runner
-from covey.bus.background import cancel
-from covey.schemas.manifest import Program, Stop
+from covey.agent.drivers.base import Launch
+from covey.agent.drivers.process.driver import ProcessDriver
+from covey.agent.drivers.process.runner.control import stop_runner
+from covey.common.background import cancel
+from covey.schemas.manifest.models import Program, Stop
 from covey.schemas.protocol import LogQuery
 from tests.support.waiting import until
 

@@ -4,10 +4,10 @@ from datetime import timedelta
 
 import pytest
 
-from covey.agent.probes import probe_port
-from covey.agent.readiness import READY, Readiness, after_probe, pause_before_probe
-from covey.schemas.manifest import Check
-from covey.schemas.task import Cause, TaskState
+from covey.agent.health.probes import probe_port
+from covey.agent.health.readiness import READY, Readiness, after_probe, pause_before_probe
+from covey.schemas.manifest.models import Check
+from covey.schemas.objects.task import Cause, TaskState
 from tests.agent.node import FOREVER, alive, free_port, python, sh
 from tests.support.waiting import until
 

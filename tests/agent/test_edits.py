@@ -1,10 +1,10 @@
 """A check that is edited in place must pass before it replaces the earlier one."""
 
-from covey.agent.driver import Observation
-from covey.agent.edits import edited, tried
-from covey.agent.lifecycle import Plan, Record, probed
-from covey.agent.readiness import READY, Readiness
-from covey.schemas.manifest import Check, Program, Stop, TaskTemplate
+from covey.agent.drivers.base import Observation
+from covey.agent.health.readiness import READY, Readiness
+from covey.agent.tasks.in_place import edited, tried
+from covey.agent.tasks.lifecycle import Plan, Record, probed
+from covey.schemas.manifest.models import Check, Program, Stop, TaskTemplate
 from covey.schemas.protocol import Assignment
 from tests.agent.node import FOREVER, sh
 

@@ -9,14 +9,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from covey.agent import process_driver
-from covey.agent.driver import DriverUnavailable
-from covey.agent.runner import expiry, leases
-from covey.agent.runner.control import runner_pid
-from covey.agent.runner.files import RunnerFiles
-from covey.agent.runner.leases import lease_clock
-from covey.agent.runner.system import process_table
-from covey.schemas.task import Cause, TaskState
+from covey.agent.drivers.base import DriverUnavailable
+from covey.agent.drivers.process import driver
+from covey.agent.drivers.process.runner import expiry
+from covey.agent.drivers.process.runner.control import runner_pid
+from covey.agent.drivers.process.runner.files import RunnerFiles
+from covey.agent.drivers.shared import leases
+from covey.agent.drivers.shared.leases import lease_clock
+from covey.agent.drivers.shared.system import process_table
+from covey.schemas.objects.task import Cause, TaskState
 from tests.agent.node import FOREVER, alive, sh
 from tests.agent.test_recovery import agent_to_kill, kill_runner
 from tests.support.waiting import eventually, until
@@ -245,7 +246,7 @@ async def test_an_agent_that_can_get_no_runner_ends_fence_tasks_before_it_exits(
     node.renew()
     await node.stop()
     kill_runner(node)
-    monkeypatch.setattr(process_driver, "_START_ATTEMPTS", 0)
+    monkeypatch.setattr(driver, "_START_ATTEMPTS", 0)
     with pytest.raises(DriverUnavailable):
         await node.start()
     assert not any(map(alive, pids))

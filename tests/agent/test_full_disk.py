@@ -10,13 +10,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from covey.agent.disk import Disk, shortage
-from covey.agent.docker.shutdown import remove_containers
-from covey.agent.runner.control import stop_runner
-from covey.agent.runner.leases import lease_clock
-from covey.bus.background import cancel
-from covey.schemas.node import ConditionType
-from covey.schemas.task import Cause, TaskState
+from covey.agent.drivers.docker.shutdown import remove_containers
+from covey.agent.drivers.process.runner.control import stop_runner
+from covey.agent.drivers.shared.leases import lease_clock
+from covey.agent.node.disk import Disk, shortage
+from covey.common.background import cancel
+from covey.schemas.objects.node import ConditionType
+from covey.schemas.objects.task import Cause, TaskState
 from tests.agent.node import FOREVER, UNTIL_GO, Node, alive, sh
 from tests.support.waiting import eventually, until
 
@@ -215,7 +215,7 @@ def test_the_threshold(disk, closes, stays_closed):
 
 def test_a_log_on_a_full_disk_ends_no_process():
     script = (
-        "import os, structlog; from covey.bus.telemetry import configure_logs;"
+        "import os, structlog; from covey.common.telemetry import configure_logs;"
         "configure_logs('agent'); structlog.get_logger().warning('full'); os._exit(7)"
     )
     with open("/dev/full", "w") as full:

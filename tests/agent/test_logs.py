@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from covey.agent.log_pages import read_pages
-from covey.agent.log_reads import ROTATED, LogReads, find_tail
-from covey.agent.runner import logs
+from covey.agent.drivers.process.logs import read_pages
+from covey.agent.drivers.process.runner import logs
+from covey.agent.drivers.shared.log_reads import ROTATED, LogReads, find_tail
 from covey.schemas.base import to_json
 from covey.schemas.protocol import LogQuery
 from tests.agent.node import UNTIL_GO, python, sh

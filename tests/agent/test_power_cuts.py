@@ -6,9 +6,9 @@ import threading
 
 import pytest
 
-from covey.agent.runner.control import stop_runner
-from covey.agent.runner.system import process_table
-from covey.schemas.task import TaskState
+from covey.agent.drivers.process.runner.control import stop_runner
+from covey.agent.drivers.shared.system import process_table
+from covey.schemas.objects.task import TaskState
 from tests.agent.node import FOREVER, sh
 from tests.support.waiting import until
 

@@ -5,9 +5,9 @@ from datetime import timedelta
 import psutil
 import pytest
 
-from covey.agent.driver import Size
-from covey.agent.runner.control import runner_pid
-from covey.agent.runner.leases import lease_clock
+from covey.agent.drivers.base import Size
+from covey.agent.drivers.process.runner.control import runner_pid
+from covey.agent.drivers.shared.leases import lease_clock
 from covey.schemas.errors import CoveyError
 from tests.agent.node import alive
 from tests.agent.processes import processes, read_all
@@ -96,7 +96,9 @@ async def test_a_command_ends_when_its_task_is_fenced(processes, monkeypatch):
     processes.driver.renew({"a": lease_clock() + 600})
     await processes.running("a", leased=True)
     attached, pids = await stubborn(processes)
-    monkeypatch.setattr("covey.agent.process_fence.lease_clock", lambda: lease_clock() + 1000)
+    monkeypatch.setattr(
+        "covey.agent.drivers.process.fence.lease_clock", lambda: lease_clock() + 1000
+    )
     processes.driver.renew({})
     assert (await read_all(attached))[2] == 137
     await attached.close()

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from covey.agent.driver import End
-from covey.agent.runner import cgroups, scope
-from covey.agent.runner.control import runner_pid
-from covey.agent.runner.files import RunnerFiles
-from covey.agent.runner.state import load_run
-from covey.schemas.manifest import Resources
-from covey.schemas.task import Cause
+from covey.agent.drivers.base import End
+from covey.agent.drivers.process.runner import cgroups, scope
+from covey.agent.drivers.process.runner.control import runner_pid
+from covey.agent.drivers.process.runner.files import RunnerFiles
+from covey.agent.drivers.process.runner.state import load_run
+from covey.schemas.manifest.models import Resources
+from covey.schemas.objects.task import Cause
 from tests.agent.processes import processes, read_all
 
 __all__ = ["processes"]

@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from covey.agent.driver import End, Launch, Unstartable
-from covey.agent.process_preflight import check_launch
-from covey.schemas.manifest import Check, ContentUse, Program, Resources, Stop, VolumeUse
+from covey.agent.drivers.base import End, Launch, Unstartable
+from covey.agent.drivers.process.preflight import check_launch
+from covey.schemas.manifest.models import Check, ContentUse, Program, Resources, Stop, VolumeUse
 from tests.agent.processes import needs_root, processes
 
 __all__ = ["processes"]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from covey.agent.driver import End, Mount
+from covey.agent.drivers.base import End, Mount
 from tests.agent.processes import needs_root, processes, read_all, runner_with
 
 __all__ = ["processes"]
@@ -12,7 +12,9 @@ __all__ = ["processes"]
 pytestmark = needs_root
 
 TRY = "cat data/kept; touch data/new 2>&1 | grep -o Read-only; touch own && echo wrote"
-NO_MOUNTING = "from covey.agent.runner import mounts; mounts.can_mount = lambda: False"
+NO_MOUNTING = (
+    "from covey.agent.drivers.process.runner import mounts; mounts.can_mount = lambda: False"
+)
 
 
 @pytest.fixture

@@ -8,11 +8,11 @@ from datetime import timedelta
 
 import pytest
 
-from covey.agent.driver import End
-from covey.agent.runner.control import runner_pid, stop_runner
-from covey.agent.runner.leases import lease_clock
+from covey.agent.drivers.base import End
+from covey.agent.drivers.process.runner.control import runner_pid, stop_runner
+from covey.agent.drivers.shared.leases import lease_clock
+from covey.schemas.objects.task import Cause
 from covey.schemas.protocol import LogQuery
-from covey.schemas.task import Cause
 from tests.agent.processes import Processes, needs_root, processes, runner_with
 from tests.support.waiting import until
 

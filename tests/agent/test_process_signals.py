@@ -6,8 +6,8 @@ from datetime import timedelta
 
 import pytest
 
-from covey.agent.driver import Launch
-from covey.schemas.manifest import Stop
+from covey.agent.drivers.base import Launch
+from covey.schemas.manifest.models import Stop
 from tests.agent.processes import processes
 from tests.support.waiting import until
 

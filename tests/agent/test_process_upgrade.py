@@ -6,13 +6,13 @@ from datetime import timedelta
 
 import psutil
 
-from covey.agent.driver import End
-from covey.agent.process_driver import ProcessDriver
-from covey.agent.process_runner import RunnerClient
-from covey.agent.runner.control import runner_pid, stop_runner
-from covey.agent.runner.files import RunnerFiles
-from covey.agent.runner.leases import lease_clock
-from covey.bus.background import cancel
+from covey.agent.drivers.base import End
+from covey.agent.drivers.process.driver import ProcessDriver
+from covey.agent.drivers.process.runner.control import runner_pid, stop_runner
+from covey.agent.drivers.process.runner.files import RunnerFiles
+from covey.agent.drivers.process.runner_client import RunnerClient
+from covey.agent.drivers.shared.leases import lease_clock
+from covey.common.background import cancel
 from covey.schemas.protocol import LogQuery
 from tests.agent.node import alive
 from tests.agent.processes import processes, runner_with
@@ -20,7 +20,7 @@ from tests.support.waiting import until
 
 __all__ = ["processes"]
 
-EARLIER = "from covey.agent.runner import state; state.PROTOCOL = 2"
+EARLIER = "from covey.agent.drivers.process.runner import state; state.PROTOCOL = 2"
 
 
 async def upgrade_with_a_task(processes, monkeypatch):

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from covey.agent import ledger, records
-from covey.agent.runner.control import runner_pid, stop_runner
-from covey.agent.runner.portable import PortableTable
-from covey.agent.runner.processes import Tree, find_members, new_mark
-from covey.agent.runner.system import process_table
-from covey.schemas.task import TaskState
+from covey.agent.drivers.process.runner.control import runner_pid, stop_runner
+from covey.agent.drivers.shared.portable_processes import PortableTable
+from covey.agent.drivers.shared.processes import Tree, find_members, new_mark
+from covey.agent.drivers.shared.system import process_table
+from covey.agent.tasks import ledger, records
+from covey.schemas.objects.task import TaskState
 from tests.agent.node import FOREVER, UNTIL_GO, alive, sh
 from tests.support.waiting import eventually, until
 

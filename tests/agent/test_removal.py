@@ -5,13 +5,13 @@ from contextlib import asynccontextmanager
 
 from structlog.testing import capture_logs
 
-from covey.agent.identity import forget_if_removed, load_identity
 from covey.agent.main import run_agent
+from covey.agent.node.identity import forget_if_removed, load_identity
 from covey.agent.settings import AgentSettings
-from covey.bus import subjects
-from covey.bus.background import cancel
-from covey.bus.messenger import Messenger
-from covey.bus.sealing import Channel, ClusterIdentity, JoinEnvelope
+from covey.bus.crypto.sealing import Channel, ClusterIdentity, JoinEnvelope
+from covey.bus.messaging import subjects
+from covey.bus.messaging.client import Messenger
+from covey.common.background import cancel
 from covey.schemas.protocol import Join, Refusal
 from tests.agent.node import alive, sh
 from tests.agent.test_recovery import POLITE, POLITE_STOP

@@ -3,10 +3,10 @@
 import math
 from itertools import pairwise
 
-from covey.agent.session import Session
+from covey.agent.session.state import Session
 from covey.schemas import ServiceSpec, TaskState
 from covey.schemas.base import adapter
-from covey.schemas.node import Capacity
+from covey.schemas.objects.node import Capacity
 from covey.schemas.protocol import Assignment, Heard, NodeInfo, Refusal, Report, Update, Welcome
 
 INFO = NodeInfo(address="a", capacity=Capacity(), arch="amd64", os="linux", drivers=("process",))

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from covey.schemas.task import Cause, TaskState, VolumeHold
+from covey.schemas.objects.task import Cause, TaskState, VolumeHold
 from tests.agent.node import FOREVER, free_port, python, sh
 from tests.support.docker import built_image, engine_client
 from tests.support.waiting import until

@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from covey.schemas.task import TaskState
+from covey.schemas.objects.task import TaskState
 from tests.agent.node import FOREVER, UNTIL_GO, alive, free_port, python, sh
 from tests.support.waiting import until
 

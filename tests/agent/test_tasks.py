@@ -6,8 +6,8 @@ import time
 import psutil
 import pytest
 
-from covey.agent.runner.control import runner_pid
-from covey.schemas.task import Cause, TaskState
+from covey.agent.drivers.process.runner.control import runner_pid
+from covey.schemas.objects.task import Cause, TaskState
 from tests.agent.node import FOREVER, UNTIL_GO, alive, free_port, python, sh
 from tests.support.waiting import until
 

@@ -9,12 +9,12 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from covey.api.main import run_api
 from covey.api.settings import ApiSettings
-from covey.bus.background import cancel
-from covey.bus.cache import Cache
+from covey.bus.cache.cache import Cache
+from covey.bus.cache.view import Change
 from covey.bus.connection import Bus
-from covey.bus.view import Change
 from covey.client import Client
-from covey.schemas.kinds import KINDS
+from covey.common.background import cancel
+from covey.schemas.objects.kinds import KINDS
 from tests.support.waiting import until
 
 TOKEN = "test-token"

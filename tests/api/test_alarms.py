@@ -8,8 +8,8 @@ import pytest
 
 from covey.controllers.names import CONTROLLER_NAMES
 from covey.schemas import Metadata, NodeState
-from covey.schemas.node import Condition
-from covey.schemas.strangers import STRANGERS, Strangers, StrangersSpec
+from covey.schemas.objects.node import Condition
+from covey.schemas.objects.strangers import STRANGERS, Strangers, StrangersSpec
 from tests.api.conftest import TOKEN, gauge
 from tests.support import warm
 from tests.support.cluster import clean_environment

@@ -12,7 +12,7 @@ import httpx2
 import psutil
 import pytest
 
-from covey.api.streams import Capacity
+from covey.api.server.limits import Capacity
 from tests.api.conftest import TOKEN, document
 from tests.support.cluster import clean_environment
 from tests.support.waiting import eventually, until
@@ -121,7 +121,7 @@ def test_every_address_means_both_families():
     """In a network namespace of its own, so that nothing listens on the machine's addresses."""
     script = """
 import socket, subprocess, sys
-from covey.api.listening import listen
+from covey.api.server.listener import listen
 subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
 def reaches(*hosts):
     with listen("[::]:7700"):

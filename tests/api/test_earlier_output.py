@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 import redis
 
-from covey.api.regional.standing import regional_rollout
-from covey.bus.snapshot import take_snapshot
-from covey.cli.evidence import output_of
+from covey.api.multiregion.state import regional_rollout
+from covey.bus.store.snapshot import take_snapshot
+from covey.cli.wait.last_lines import output_of
+from covey.controllers.relay.cursor import Break
 from covey.controllers.relay.events import KINDS, Composer
-from covey.controllers.relay.places import Break
 from tests.backup.format_1 import DUMP, load
 from tests.regions.simulated import Regions
 from tests.support.objects import START

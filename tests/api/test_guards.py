@@ -6,7 +6,7 @@ import pytest
 from covey.api.main import run_api
 from covey.client import Client, ClientError, Invalid, Unauthorized
 from covey.schemas import CoveyError, Service
-from covey.schemas.reader import MAX_FILE_BYTES
+from covey.schemas.manifest.reader import MAX_FILE_BYTES
 from tests.api.conftest import TOKEN, document
 
 OPEN = {"/healthz", "/readyz"}

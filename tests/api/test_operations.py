@@ -8,9 +8,9 @@ import pytest
 
 from covey.client import Invalid, NotFound, Unavailable
 from covey.schemas import Availability, Health, Node, Service
-from covey.schemas.node import RemovedNode
-from covey.schemas.service import ServiceStatus
-from covey.schemas.sweep import Sweep
+from covey.schemas.objects.gc import Sweep
+from covey.schemas.objects.node import RemovedNode
+from covey.schemas.objects.service import ServiceStatus
 from tests.api.conftest import document, gauge
 from tests.support.objects import node
 from tests.support.waiting import until

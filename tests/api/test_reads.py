@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import pytest
 
-from covey.bus.background import cancel
 from covey.client import NotFound, Unavailable
+from covey.common.background import cancel
 from covey.controllers.names import CONTROLLER_NAMES
 from covey.schemas import Deployment, Health, Node, Service
-from covey.schemas.service import ServiceStatus
+from covey.schemas.objects.service import ServiceStatus
 from tests.api.conftest import document
 from tests.support.objects import node
 

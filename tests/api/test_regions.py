@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 
 from covey.api.main import run_api
-from covey.bus.background import cancel
 from covey.client import Client, Conflict, Invalid, NotFound
+from covey.common.background import cancel
 from covey.schemas import Deployment, Service
-from covey.schemas.region import Region
+from covey.schemas.objects.region import Region
 from tests.api.conftest import TOKEN, document, gauge
 from tests.support.servers import redis_in
 

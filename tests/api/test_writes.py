@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import pytest
 
-from covey.bus.sealing import JoinToken
+from covey.bus.crypto.sealing import JoinToken
 from covey.client import Conflict, Invalid, NotFound
 from covey.schemas import Deployment, DeploymentState, Node, Service
-from covey.schemas.kinds import to_document
-from covey.schemas.reader.limits import MAX_DOCUMENTS
+from covey.schemas.manifest.reader.limits import MAX_DOCUMENTS
+from covey.schemas.objects.kinds import to_document
 from tests.api.conftest import document
 from tests.support.objects import node
 

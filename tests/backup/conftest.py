@@ -3,11 +3,11 @@ from contextlib import aclosing
 import pytest
 import redis
 
-from covey.bus.backup import take_backup
-from covey.bus.backup_file import unpack
-from covey.bus.cache import Cache
-from covey.bus.store import Store
-from covey.schemas.kinds import KINDS
+from covey.bus.backup.file import unpack
+from covey.bus.backup.take import take_backup
+from covey.bus.cache.cache import Cache
+from covey.bus.store.client import Store
+from covey.schemas.objects.kinds import KINDS
 from tests.agent.conftest import idle_node, node
 
 __all__ = ["idle_node", "node"]

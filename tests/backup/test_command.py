@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from covey.bus.backup_file import unpack
+from covey.bus.backup.file import unpack
 from covey.schemas import Task
-from covey.schemas.backup import parse_backup
+from covey.schemas.api.backup import parse_backup
 from tests.backup.conftest import everything
 from tests.backup.format_1 import BACKUP, FACTS
 from tests.backup.test_on_a_cluster import restore

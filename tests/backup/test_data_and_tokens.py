@@ -5,10 +5,10 @@ import json
 import pytest
 import redis
 
-from covey.bus.backup_file import unpack
-from covey.bus.sealing import CLUSTER_IDENTITY, ClusterIdentity
-from covey.schemas.backup import parse_backup
-from covey.schemas.token import Token
+from covey.bus.backup.file import unpack
+from covey.bus.crypto.sealing import CLUSTER_IDENTITY, ClusterIdentity
+from covey.schemas.api.backup import parse_backup
+from covey.schemas.objects.token import Token
 from tests.backup.conftest import everything
 from tests.backup.format_1 import BACKUP
 from tests.backup.test_on_a_cluster import restore

@@ -2,10 +2,10 @@
 
 import asyncio
 
-from covey.bus.background import cancel
-from covey.bus.cache import Cache
-from covey.bus.lease import Lease
-from covey.controllers.runtime.term import Leadership
+from covey.bus.cache.cache import Cache
+from covey.bus.store.lease import Lease
+from covey.common.background import cancel
+from covey.controllers.runtime.store_loop import Leadership
 from covey.controllers.scheduler import Scheduler
 from tests.protocol.test_fencing import add_fenced_task, fenced_rig, run
 from tests.protocol.test_sessions import Agent

@@ -8,18 +8,18 @@ import pytest
 
 from covey.api.main import run_api
 from covey.api.settings import ApiSettings
-from covey.bus.background import cancel
-from covey.bus.backup_file import unpack
-from covey.bus.backup_restoring import restore_backup
-from covey.bus.keyring import Keyring
-from covey.bus.values import open_value
+from covey.bus.backup.file import unpack
+from covey.bus.backup.restore import restore_backup
+from covey.bus.crypto.keyring import Keyring
+from covey.bus.store.secret_values import open_value
 from covey.client import Client
 from covey.client.errors import Refused
+from covey.common.background import cancel
 from covey.schemas import Service
-from covey.schemas.backup import parse_backup
+from covey.schemas.api.backup import parse_backup
 from covey.schemas.base import to_data
-from covey.schemas.contents import ContentRevision
-from covey.schemas.kinds import claims_of
+from covey.schemas.objects.kinds import claims_of
+from covey.schemas.objects.secrets import ContentRevision
 from tests.backup.conftest import everything
 from tests.backup.format_1 import BACKUP, DUMP, FACTS, dump, load
 from tests.support.world import World

@@ -7,18 +7,18 @@ from dataclasses import replace
 
 import pytest
 
-from covey.bus import backup_restoring
-from covey.bus.backup_file import unpack
-from covey.bus.backup_restoring import RESTORED_AT, Occupied, restore_backup
-from covey.bus.cache import Cache
+from covey.bus.backup import restore
+from covey.bus.backup.file import unpack
+from covey.bus.backup.restore import RESTORED_AT, Occupied, restore_backup
+from covey.bus.cache.cache import Cache
+from covey.bus.cache.view import Change
+from covey.bus.crypto.sealing import CLUSTER_IDENTITY
 from covey.bus.errors import Conflict, Incompatible, StoreFull, Unavailable
-from covey.bus.sealing import CLUSTER_IDENTITY
-from covey.bus.view import Change
-from covey.controllers.relay.places import Break, Cursor, find_break
+from covey.controllers.relay.cursor import Break, Cursor, find_break
 from covey.schemas import Metadata, Task
-from covey.schemas.backup import BadBackup, checksum, parse_backup
-from covey.schemas.kinds import KINDS
-from covey.schemas.sweep import Sweep
+from covey.schemas.api.backup import BadBackup, checksum, parse_backup
+from covey.schemas.objects.gc import Sweep
+from covey.schemas.objects.kinds import KINDS
 from tests.backup.conftest import everything, objects_in, saved_from
 from tests.backup.format_1 import BACKUP, dump
 
@@ -79,7 +79,7 @@ async def test_a_store_with_services_is_refused_and_untouched(store, saved, raw)
 async def test_one_that_fails_half_way_changes_nothing_and_can_be_repeated(
     store, cache, saved, raw, monkeypatch, fault
 ):
-    before, stage = dump(raw), backup_restoring._stage
+    before, stage = dump(raw), restore._stage
 
     async def stage_badly(store, key, fields):
         if key.endswith("Task:spec") and fault == "memory":
@@ -91,7 +91,7 @@ async def test_one_that_fails_half_way_changes_nothing_and_can_be_repeated(
             raw.delete(key)
 
     with monkeypatch.context() as patch:
-        patch.setattr(backup_restoring, "_stage", stage_badly)
+        patch.setattr(restore, "_stage", stage_badly)
         with pytest.raises(StoreFull if fault == "memory" else Unavailable):
             await restore_backup(store, saved)
     raw.config_set("maxmemory", 0)

@@ -7,13 +7,13 @@ from functools import partial
 
 import pytest
 
-from covey.bus.background import cancel
-from covey.bus.cache import Cache
+from covey.bus.cache.cache import Cache
+from covey.bus.cache.view import Change
 from covey.bus.errors import Unavailable
-from covey.bus.ownership import OWNERSHIP
-from covey.bus.view import Change
+from covey.bus.store.ownership import OWNERSHIP
+from covey.common.background import cancel
 from covey.schemas import Metadata
-from covey.schemas.contents import Config, ContentRevision, ContentSpec, RevisionSpec
+from covey.schemas.objects.secrets import Config, ContentRevision, ContentSpec, RevisionSpec
 from tests.backup.conftest import Unannounced, saved_from
 from tests.support.objects import START
 from tests.support.waiting import until

@@ -3,15 +3,15 @@ import asyncio
 import pytest
 from redis.asyncio import Redis
 
-from covey.bus.background import cancel
-from covey.bus.cache import Cache
+from covey.bus.cache.cache import Cache
+from covey.bus.cache.view import Change
 from covey.bus.connection import Bus
-from covey.bus.lease import Lease
 from covey.bus.settings import ControlPlaneSettings
-from covey.bus.view import Change
+from covey.bus.store.lease import Lease
+from covey.common.background import cancel
 from covey.schemas import Metadata, Task
-from covey.schemas.kinds import KINDS
-from covey.schemas.task import TaskSpec
+from covey.schemas.objects.kinds import KINDS
+from covey.schemas.objects.task import TaskSpec
 
 ORCHESTRATOR = "replicated-orchestrator"
 

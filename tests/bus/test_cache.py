@@ -7,11 +7,11 @@ from random import Random
 
 import pytest
 
-from covey.bus.cache import Cache
+from covey.bus.cache.cache import Cache
 from covey.bus.errors import Conflict, NotLeader, Unavailable
-from covey.bus.store import Store
+from covey.bus.store.client import Store
 from covey.schemas import Task
-from covey.schemas.task import TaskStatus
+from covey.schemas.objects.task import TaskStatus
 from tests.bus.conftest import ORCHESTRATOR, task
 from tests.support.waiting import until
 

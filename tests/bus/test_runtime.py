@@ -5,12 +5,12 @@ from random import Random
 
 import pytest
 
-from covey.bus.background import cancel
 from covey.bus.errors import Unavailable
+from covey.common.background import cancel
 from covey.controllers import Controller, Decision, Moment
+from covey.controllers.domain.rollouts import start as rollouts
 from covey.controllers.replicated_orchestrator import ReplicatedOrchestrator
-from covey.controllers.rules import rollouts
-from covey.controllers.runtime.shell import run_controller
+from covey.controllers.runtime.leader_election import run_controller
 from covey.schemas import Task
 from tests.bus.conftest import ORCHESTRATOR, task
 from tests.support.objects import manifest

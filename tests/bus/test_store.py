@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from covey.bus.commit import Guard, Position
+from covey.bus.cache.view import Change
 from covey.bus.errors import ClaimTaken, Conflict, Incompatible, NotLeader, NotOwner, StoreFull
-from covey.bus.lease import Lease
-from covey.bus.store import FORMAT, Store
-from covey.bus.view import Change
+from covey.bus.store.client import FORMAT, Store
+from covey.bus.store.commit import Guard, Position
+from covey.bus.store.lease import Lease
 from covey.schemas import Task
-from covey.schemas.task import Placement, TaskStatus
+from covey.schemas.objects.task import Placement, TaskStatus
 from tests.bus.conftest import ORCHESTRATOR, task
 from tests.support.objects import START
 from tests.support.waiting import until

@@ -1,6 +1,6 @@
 from datetime import timedelta
 
-from covey.bus.commit import Position
+from covey.bus.store.commit import Position
 from covey.controllers.reaper import Reaper
 from tests.bus.conftest import task
 

@@ -5,7 +5,7 @@ import signal
 import subprocess
 from contextlib import suppress
 
-from covey.agent.runner.control import runner_pid
+from covey.agent.drivers.process.runner.control import runner_pid
 from tests.support import warm
 
 

@@ -4,9 +4,9 @@ import asyncio
 import gc
 import weakref
 
-from covey.bus import messenger
-from covey.bus.background import cancel
-from covey.bus.nats_client import Client
+from covey.bus.messaging import client as messenger
+from covey.bus.messaging.nats_client import Client
+from covey.common.background import cancel
 from covey.schemas import Task
 from tests.protocol.test_fencing import run
 from tests.protocol.test_sessions import Agent, Rig

@@ -2,7 +2,7 @@
 
 import re
 
-from covey.cli.tables import Surroundings
+from covey.cli.output.tables import Surroundings
 from covey.schemas import Node
 from tests.cli.conftest import manifest
 from tests.support.docker import built_image

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from covey.api.excerpts import excerpt
+from covey.api.routes.excerpts import excerpt
 from tests.cli.conftest import manifest
 from tests.support.waiting import eventually
 

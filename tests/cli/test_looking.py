@@ -2,7 +2,7 @@ import json
 import os
 import signal
 
-from covey.bus.sealing import JoinToken
+from covey.bus.crypto.sealing import JoinToken
 from tests.cli.conftest import in_background, manifest
 from tests.support.waiting import eventually
 

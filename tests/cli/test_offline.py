@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from covey.cli.config import Target, default_dev_dir, find_target
-from covey.cli.formats import as_yaml
+from covey.cli.output.formats import as_yaml
 from covey.schemas import CoveyError
 from tests.cli.conftest import manifest
 
@@ -110,7 +110,7 @@ def test_yaml_output_keeps_strings_and_holds_no_control_characters(words):
 
 
 def test_status_loads_none_of_the_slow_libraries():
-    code = "import sys, covey.cli.main, covey.cli.status; print(*sys.modules)"
+    code = "import sys, covey.cli.main, covey.cli.commands.status; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-P", "-c", code], text=True).split()
-    assert "covey.cli.status" in loaded
+    assert "covey.cli.commands.status" in loaded
     assert not {"pydantic", "httpx2", "rich", "ruamel.yaml", "fastapi", "redis"} & set(loaded)

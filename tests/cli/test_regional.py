@@ -6,21 +6,21 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from covey.cli import plan
-from covey.cli.patience import Patience
-from covey.cli.regional import endings, rows
-from covey.cli.regional.reaching import asked_for, is_overtaken
-from covey.cli.regional.steering import chosen
-from covey.cli.subject import Subject
+from covey.cli.commands import plan
+from covey.cli.multiregion import endings, rows
+from covey.cli.multiregion.actions import chosen
+from covey.cli.multiregion.routing import asked_for, is_overtaken
+from covey.cli.wait.deadline import Patience
+from covey.cli.wait.target import Subject
 from covey.schemas import Deployment, Metadata, Service
 from covey.schemas import DeploymentState as State
-from covey.schemas.api import Outcome
-from covey.schemas.deployment import DeploymentSpec, DeploymentStatus, RolloutId
-from covey.schemas.federation import RegionReport
-from covey.schemas.forecast import Forecast, RegionForecast, TaskCounts
-from covey.schemas.reader import read_manifests
-from covey.schemas.region_api import RegionalRollout, RegionRow, Verdict
-from covey.schemas.service import Rollout
+from covey.schemas.api.core import Outcome
+from covey.schemas.api.plan import Forecast, RegionForecast, TaskCounts
+from covey.schemas.api.regions import RegionalRollout, RegionRow, Verdict
+from covey.schemas.manifest.reader import read_manifests
+from covey.schemas.objects.deployment import DeploymentSpec, DeploymentStatus, RolloutId
+from covey.schemas.objects.federation import RegionReport
+from covey.schemas.objects.service import Rollout
 from tests.cli.conftest import manifest
 
 ID = RolloutId(counter=2, origin="east", nonce="abc")

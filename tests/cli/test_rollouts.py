@@ -3,8 +3,8 @@
 import json
 from dataclasses import replace
 
-from covey.cli.deploying import awaits_promotion, patience_for
-from covey.cli.patience import Patience
+from covey.cli.wait.deadline import Patience
+from covey.cli.wait.deployment import awaits_promotion, patience_for
 from covey.schemas import Deployment, Service
 from covey.schemas.base import from_json
 from tests.cli.conftest import in_background, manifest

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from covey.cli.tables import Surroundings, object_rows
-from covey.cli.why import _lines
-from covey.controllers.rules.why import findings
+from covey.cli.commands.why import _lines
+from covey.cli.output.tables import Surroundings, object_rows
+from covey.controllers.domain.services.why import findings
 from covey.schemas import Health
-from covey.schemas.api import Explanation
+from covey.schemas.api.core import Explanation
 from tests.monitoring.test_state import by, crash, value
 from tests.support.world import World
 

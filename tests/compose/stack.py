@@ -11,7 +11,7 @@ import time
 import httpx2
 import pytest
 
-from covey.agent.docker.files import OWNER_LABEL, DockerFiles
+from covey.agent.drivers.docker.files import OWNER_LABEL, DockerFiles
 from tests.support.cluster import clean_environment
 from tests.support.docker import containers, engine_client
 from tests.support.images import ROOT

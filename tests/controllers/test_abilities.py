@@ -1,4 +1,4 @@
-from covey.schemas.task import Cause
+from covey.schemas.objects.task import Cause
 from tests.plan.test_forecast import plan
 
 BOX = {"image": "shop/web"}

@@ -6,8 +6,8 @@ from random import Random
 
 import pytest
 
-from covey.controllers.rules.rollouts import NotAllowed
-from covey.controllers.rules.standing import spec_of
+from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.controllers.domain.services.state import spec_of
 from tests.support.world import World
 
 NODES = ["node-1", "node-2", "node-3"]

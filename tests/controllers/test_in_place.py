@@ -3,7 +3,7 @@ from typing import get_args, get_origin, get_type_hints
 
 import pytest
 
-from covey.controllers.rules.versions import spec_changes
+from covey.controllers.domain.services.versions import spec_changes
 from covey.schemas import ServiceSpec
 from tests.support.objects import manifest
 from tests.support.world import World

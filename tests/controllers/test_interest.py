@@ -4,13 +4,13 @@ from random import Random
 
 import pytest
 
-from covey.bus.cache import Cache
-from covey.bus.commit import Position
-from covey.bus.wire import Entry
+from covey.bus.cache.cache import Cache
+from covey.bus.store.commit import Position
+from covey.bus.store.wire import Entry
 from covey.controllers import Moment
 from covey.schemas import Task
 from covey.schemas.base import to_json
-from covey.schemas.kinds import KINDS, PARTS
+from covey.schemas.objects.kinds import KINDS, PARTS
 from tests.controllers.test_anything_mid_way import disturb
 from tests.support.world import World
 

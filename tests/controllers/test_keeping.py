@@ -2,8 +2,8 @@
 
 import pytest
 
-from covey.controllers.rules.why import findings
-from covey.controllers.scheduler.occupancy import Rooms
+from covey.controllers.domain.services.why import findings
+from covey.controllers.scheduler.usage import Rooms
 from tests.regions.simulated import Regions
 from tests.support.world import World
 

@@ -2,8 +2,8 @@ from datetime import timedelta
 
 import pytest
 
+from covey.schemas.objects.task import Cause
 from covey.schemas.protocol import Report
-from covey.schemas.task import Cause
 from tests.support.world import World
 
 

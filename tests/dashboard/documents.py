@@ -3,9 +3,9 @@
 from datetime import UTC, datetime
 
 from covey.schemas import Deployment, Service, Task
+from covey.schemas.api.regions import RegionalRollout
 from covey.schemas.base import adapter, to_data
-from covey.schemas.kinds import to_document
-from covey.schemas.region_api import RegionalRollout
+from covey.schemas.objects.kinds import to_document
 from tests.support import objects
 
 NOW = datetime.now(UTC)

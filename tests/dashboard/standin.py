@@ -12,7 +12,7 @@ from fastapi.responses import JSONResponse, StreamingResponse
 
 from covey.api import dashboard
 from covey.controllers.names import CONTROLLER_NAMES
-from covey.schemas.events import RESET, after_commit, sequence_of
+from covey.schemas.api.events import RESET, after_commit, sequence_of
 
 TOKEN = "stand+in/token"
 

@@ -3,7 +3,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from covey.schemas.events import after_commit
+from covey.schemas.api.events import after_commit
 from tests.dashboard.documents import node, service, task
 from tests.dashboard.standin import refusal
 from tests.support.waiting import eventually

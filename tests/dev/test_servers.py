@@ -6,13 +6,13 @@ import nats
 import pytest
 import redis
 
-from covey.bus.background import cancel
-from covey.bus.messenger import Messenger
+from covey.bus.messaging.client import Messenger
 from covey.cli.dev import programs
 from covey.cli.dev.ports import Ports
 from covey.cli.dev.programs import NATS, REDIS, find_programs, install_command
+from covey.common.background import cancel
 from covey.schemas import CoveyError
-from covey.schemas.events import stream_name
+from covey.schemas.api.events import stream_name
 from tests.support.waiting import until
 
 

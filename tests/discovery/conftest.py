@@ -9,7 +9,7 @@ import httpx2
 import pytest
 
 from covey.schemas import Metadata
-from covey.schemas.endpoints import Address, Endpoints
+from covey.schemas.api.endpoints import Address, Endpoints
 from tests.support.cluster import clean_environment
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "traefik"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from covey.api.discovery.derive import endpoints_of
+from covey.controllers.domain.endpoints import endpoints_of
 from tests.support.world import World
 
 TASK = {"ports": {"http": {}}}

@@ -6,7 +6,7 @@ import httpx2
 
 from covey.api.main import run_api
 from covey.api.settings import ApiSettings
-from covey.bus.background import cancel
+from covey.common.background import cancel
 
 PATHS = ("/v1/endpoints", "/v1/discovery/prometheus", "/v1/discovery/traefik")
 

@@ -8,8 +8,8 @@ from threading import Event
 
 import httpx2
 
-from covey.api.discovery import traefik_values as values
-from covey.api.discovery.traefik_options import OPTIONS, Group, Named, Numbered
+from covey.api.discovery.traefik import values as values
+from covey.api.discovery.traefik.options import OPTIONS, Group, Named, Numbered
 from tests.discovery.conftest import EXAMPLE
 from tests.support.waiting import eventually
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from covey.api.discovery.traefik import configuration
+from covey.api.discovery.traefik.config import configuration
 from tests.discovery.conftest import endpoints
 
 ON = "traefik.enable=true"

@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from covey.agent.docker.files import DockerFiles
+from covey.agent.drivers.docker.files import DockerFiles
 from tests.support.docker import engine_client
 
 

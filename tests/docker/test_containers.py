@@ -7,12 +7,12 @@ import httpx2
 import psutil
 import pytest
 
-from covey.agent.docker.engine import api_version
-from covey.agent.docker.files import DockerFiles
-from covey.agent.docker.watchdog import watchdog_pid
-from covey.agent.driver import End, Mount, Published
-from covey.schemas.manifest import Capabilities, Resources
-from covey.schemas.task import Cause
+from covey.agent.drivers.base import End, Mount, Published
+from covey.agent.drivers.docker.engine import api_version
+from covey.agent.drivers.docker.files import DockerFiles
+from covey.agent.drivers.docker.watchdog import watchdog_pid
+from covey.schemas.manifest.models import Capabilities, Resources
+from covey.schemas.objects.task import Cause
 from tests.drivers.rig import FOREVER, NOW, PATIENCE, opened
 from tests.support.docker import built_image, containers, engine_client, file
 from tests.support.waiting import until

@@ -1,6 +1,6 @@
 """Containers under `covey dev`."""
 
-from covey.agent.docker.files import DockerFiles
+from covey.agent.drivers.docker.files import DockerFiles
 from tests.docker.test_containers import SERVE, fetch
 from tests.support.docker import containers
 from tests.support.waiting import eventually

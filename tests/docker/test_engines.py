@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from covey.agent.driver import Mount
-from covey.agent.engine_finder import EngineFinder
+from covey.agent.drivers.base import Mount
+from covey.agent.drivers.docker.engine_finder import EngineFinder
 from tests.docker.test_outages import own_engine
 from tests.docker.test_volumes import DATABASE, OWNERS
 from tests.drivers.rig import opened

@@ -11,8 +11,8 @@ import httpx2
 import psutil
 import pytest
 
-from covey.agent.driver import DriverUnavailable, End
-from covey.schemas.manifest import Stop
+from covey.agent.drivers.base import DriverUnavailable, End
+from covey.schemas.manifest.models import Stop
 from tests.drivers.rig import FOREVER, LONG, NOW, PATIENCE, on_cue, opened
 from tests.drivers.test_inside import assert_closing_ends_a_command
 from tests.drivers.test_lifecycle import COUNTED, IDLE, is_alive

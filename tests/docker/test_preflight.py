@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import pytest
 
-from covey.agent.docker.engine import Refused
-from covey.agent.docker.images import PullFailed
-from covey.agent.docker.states import cause_of
-from covey.agent.driver import Mount, Published, Unstartable
-from covey.schemas.manifest import Capabilities, Check, Resources, VolumeUse
-from covey.schemas.task import Cause
+from covey.agent.drivers.base import Mount, Published, Unstartable
+from covey.agent.drivers.docker.engine import Refused
+from covey.agent.drivers.docker.images import PullFailed
+from covey.agent.drivers.docker.states import cause_of
+from covey.schemas.manifest.models import Capabilities, Check, Resources, VolumeUse
+from covey.schemas.objects.task import Cause
 from tests.docker.test_containers import containers_of
 from tests.support.docker import built_image, engine_client, file, folder, link
 

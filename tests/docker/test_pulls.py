@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 
-from covey.agent.docker.files import DockerFiles
-from covey.agent.docker.images import after_progress, describe_progress
-from covey.agent.docker.references import repository, with_tag
-from covey.agent.driver import End, Unstartable
-from covey.schemas.task import Cause
+from covey.agent.drivers.base import End, Unstartable
+from covey.agent.drivers.docker.files import DockerFiles
+from covey.agent.drivers.docker.images import after_progress, describe_progress
+from covey.agent.drivers.docker.references import repository, with_tag
+from covey.schemas.objects.task import Cause
 from tests.agent.node import sh
 from tests.drivers.rig import NOW, Rig
 from tests.support.docker import built_image, containers, engine_client

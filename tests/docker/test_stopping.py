@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from covey.agent.docker.shutdown import stop_containers
-from covey.agent.driver import End
-from covey.schemas.manifest import Stop
+from covey.agent.drivers.base import End
+from covey.agent.drivers.docker.shutdown import stop_containers
+from covey.schemas.manifest.models import Stop
 from tests.docker.earlier import earlier_container
 from tests.docker.test_containers import containers_of
 from tests.drivers.rig import LONG, NOW

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from covey.agent.docker.engine import Engine
-from covey.agent.docker.publishing import Publisher
-from covey.agent.docker.scratch import Scratch
-from covey.agent.driver import Published
-from covey.agent.launch import Site, prepare
-from covey.agent.lifecycle import Plan
+from covey.agent.drivers.base import Published
+from covey.agent.drivers.docker.engine import Engine
+from covey.agent.drivers.docker.publishing import Publisher
+from covey.agent.drivers.docker.scratch import Scratch
+from covey.agent.tasks.launch import Site, prepare
+from covey.agent.tasks.lifecycle import Plan
 from covey.schemas import CoveyError
 from covey.schemas.base import adapter
-from covey.schemas.manifest import TaskTemplate
+from covey.schemas.manifest.models import TaskTemplate
 from covey.schemas.protocol import Assignment
 from tests.agent.node import FOREVER, sh
 from tests.docker.test_containers import SERVE
@@ -130,10 +130,14 @@ async def test_addresses_that_are_names_or_that_the_agent_cannot_see(
         "a name that leads to loopback tells nothing"
     )
     # As for an agent in a container, on a machine behind NAT.
-    monkeypatch.setattr("covey.agent.docker.publishing.is_own_address", lambda _: False)
-    monkeypatch.setattr("covey.agent.docker.publishing.source_address", lambda _: "127.0.0.5")
+    monkeypatch.setattr("covey.agent.drivers.docker.publishing.is_own_address", lambda _: False)
+    monkeypatch.setattr(
+        "covey.agent.drivers.docker.publishing.source_address", lambda _: "127.0.0.5"
+    )
     assert await bound("127.0.0.4") == ["127.0.0.4"]
     assert await bound("192.0.2.1") == ["127.0.0.5"]
-    monkeypatch.setattr("covey.agent.docker.publishing.source_address", lambda address: address)
+    monkeypatch.setattr(
+        "covey.agent.drivers.docker.publishing.source_address", lambda address: address
+    )
     with pytest.raises(CoveyError, match="cannot publish a port on the node's address"):
         await bound("192.0.2.1")

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from covey.agent.docker.launcher import Launcher
-from covey.agent.docker.mounts import sort_volumes
-from covey.agent.docker.seeding import drafted
-from covey.agent.driver import End, Mount
+from covey.agent.drivers.base import End, Mount
+from covey.agent.drivers.docker.launcher import Launcher
+from covey.agent.drivers.docker.mounts import sort_volumes
+from covey.agent.drivers.docker.seeding import drafted
 from tests.agent.processes import needs_root
 from tests.docker.earlier import earlier_container
 from tests.docker.test_containers import containers_of

@@ -6,14 +6,14 @@ from contextlib import asynccontextmanager
 from datetime import timedelta
 from pathlib import Path
 
-from covey.agent.docker.driver import DockerDriver
-from covey.agent.docker.shutdown import remove_containers
-from covey.agent.driver import CONTAINER_TASK_DIR, Launch
-from covey.agent.process_driver import ProcessDriver
-from covey.agent.runner.control import stop_runner
-from covey.agent.runner.leases import lease_clock
-from covey.bus.background import cancel
-from covey.schemas.manifest import Program, Stop
+from covey.agent.drivers.base import CONTAINER_TASK_DIR, Launch
+from covey.agent.drivers.docker.driver import DockerDriver
+from covey.agent.drivers.docker.shutdown import remove_containers
+from covey.agent.drivers.process.driver import ProcessDriver
+from covey.agent.drivers.process.runner.control import stop_runner
+from covey.agent.drivers.shared.leases import lease_clock
+from covey.common.background import cancel
+from covey.schemas.manifest.models import Program, Stop
 from covey.schemas.protocol import LogQuery
 from tests.support.waiting import until
 

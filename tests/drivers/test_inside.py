@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from covey.agent.driver import Size
+from covey.agent.drivers.base import Size
 from covey.schemas import CoveyError
 from covey.schemas.protocol import LogQuery
 from tests.drivers.rig import FOREVER, LONG, NOW, PATIENCE, on_cue, read_all, read_until, texts

@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from covey.agent.driver import End, Mount
-from covey.schemas.manifest import Stop
+from covey.agent.drivers.base import End, Mount
+from covey.schemas.manifest.models import Stop
 from tests.drivers.rig import FOREVER, NOW, PATIENCE, on_cue
 from tests.support.waiting import until
 

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from covey.bus.background import cancel
+from covey.common.background import cancel
 from covey.controllers import serve
 from covey.controllers.main import run_controllers
 from covey.controllers.settings import ControllerSettings

@@ -5,7 +5,7 @@ from functools import cache
 
 import pytest
 
-from covey.cli.completion import completion
+from covey.cli.commands.completion import completion
 
 COMPLETE = """
 source "$1"; shift

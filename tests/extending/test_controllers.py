@@ -10,13 +10,13 @@ import pytest
 from redis import Redis
 
 from covey.api.main import run_api
-from covey.bus.background import cancel
 from covey.client import Unauthorized, Unavailable
+from covey.common.background import cancel
 from covey.controllers import Controller, Decision, serve
-from covey.controllers.runtime.mirror import Mirror
-from covey.controllers.runtime.writes import calls_for
+from covey.controllers.runtime.external.informer import Mirror
+from covey.controllers.runtime.external.writes import calls_for
 from covey.schemas import CoveyError, Metadata, Node, Service, ServiceVersion
-from covey.schemas.node import Availability
+from covey.schemas.objects.node import Availability
 from covey.testing import Cluster
 from tests.api.conftest import TOKEN, document
 from tests.support.cluster import clean_environment

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from covey.bus.store import Store
+from covey.bus.store.client import Store
 from covey.client import Client, Conflict, Invalid
 from covey.schemas import Service
 from tests.api.conftest import TOKEN, document

@@ -6,10 +6,10 @@ import pytest
 from jsonschema import Draft7Validator
 from ruamel.yaml import YAML
 
-from covey.cli.schema import schema
+from covey.cli.commands.schema import schema
 from covey.schemas.base import to_data
-from covey.schemas.json_schema import manifest_schema
-from covey.schemas.reader import InvalidManifest, read_manifests
+from covey.schemas.manifest.json_schema import manifest_schema
+from covey.schemas.manifest.reader import InvalidManifest, read_manifests
 
 ROOT = Path(__file__).parents[2]
 VALIDATOR = Draft7Validator(manifest_schema())

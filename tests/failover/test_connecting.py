@@ -3,8 +3,8 @@
 import pytest
 
 from covey.bus.errors import Unavailable
-from covey.bus.redis_sentinel import SentinelUrl
-from covey.bus.store import Store
+from covey.bus.store.client import Store
+from covey.bus.store.sentinel import SentinelUrl
 from covey.schemas import CoveyError
 from tests.failover.servers import PASSWORD, certify
 from tests.failover.test_replicas import answered

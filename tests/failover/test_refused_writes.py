@@ -8,7 +8,7 @@ import pytest
 from redis import Redis
 
 from covey.bus.errors import Unavailable
-from covey.bus.store import Store
+from covey.bus.store.client import Store
 from tests.failover.plane import SLEEP
 from tests.support.waiting import eventually
 

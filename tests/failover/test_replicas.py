@@ -6,12 +6,12 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from covey.api.region import Region
+from covey.api.context import Region
 from covey.api.settings import ApiSettings
-from covey.bus.commit import Position
 from covey.bus.errors import Unavailable
-from covey.bus.store import Store
-from covey.controllers.rules import rollouts
+from covey.bus.store.client import Store
+from covey.bus.store.commit import Position
+from covey.controllers.domain.rollouts import start
 from covey.schemas import Service
 from tests.support.objects import manifest
 from tests.support.waiting import until
@@ -52,7 +52,7 @@ async def refused(ask):
 
 
 def apply_web(view, decision, moment):
-    rollouts.apply(view, manifest(), decision, moment)
+    start.apply(view, manifest(), decision, moment)
 
 
 async def test_what_a_replica_lacks_is_neither_acknowledged_nor_shown(redises):

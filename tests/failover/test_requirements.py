@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 from redis import Redis
 
-from covey.bus.backup_scripts import run_script
+from covey.bus.backup.scripts import run_script
 from covey.bus.errors import Unavailable, Unsuitable
-from covey.bus.redis_requirements import REPLICATING, RESTORING, STORING, Findings, shortcoming
 from covey.bus.settings import ControlPlaneSettings
-from covey.bus.store import Store
+from covey.bus.store.client import Store
+from covey.bus.store.requirements import REPLICATING, RESTORING, STORING, Findings, shortcoming
 from tests.support import warm
 from tests.support.cluster import clean_environment
 
@@ -98,7 +98,7 @@ async def test_a_command_that_is_denied_later_is_named_until_it_is_allowed(as_us
 
 
 def test_every_command_of_the_scripts_is_checked_for():
-    sources = [*(ROOT / "bus/lua").glob("*.lua"), ROOT / "bus/backup_restoring.py"]
+    sources = [*(ROOT / "bus/store/lua").glob("*.lua"), ROOT / "bus/backup/restore.py"]
     used = {name for path in sources for name in re.findall(r"call\('(\w+)'", path.read_text())}
     assert "XADD" in used
     assert used <= NEEDED

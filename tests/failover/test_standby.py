@@ -2,10 +2,10 @@
 
 import asyncio
 
-from covey.bus.background import cancel
-from covey.bus.store import Store
+from covey.bus.store.client import Store
+from covey.common.background import cancel
 from covey.controllers import Controller
-from covey.controllers.runtime.shell import campaign
+from covey.controllers.runtime.leader_election import campaign
 from tests.support.waiting import until
 
 

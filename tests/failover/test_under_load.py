@@ -7,8 +7,8 @@ from itertools import count
 import psutil
 from nats import connect
 
-from covey.bus.background import cancel
 from covey.client import Client, Unavailable
+from covey.common.background import cancel
 from tests.api.conftest import document
 from tests.failover.plane import SLEEP
 from tests.failover.servers import NatsCluster

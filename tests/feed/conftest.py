@@ -10,14 +10,14 @@ import nats
 import pytest
 from nats.js.errors import NotFoundError
 
-from covey.bus.background import cancel
 from covey.bus.errors import Unavailable
+from covey.common.background import cancel
 from covey.controllers.main import run_controllers
-from covey.controllers.relay.places import Cursor
-from covey.controllers.relay.pump import saved_checkpoint
+from covey.controllers.relay.cursor import Cursor
+from covey.controllers.relay.publisher import saved_checkpoint
 from covey.controllers.settings import ControllerSettings
 from covey.schemas import Task
-from covey.schemas.kinds import to_document
+from covey.schemas.objects.kinds import to_document
 from tests.bus.conftest import Peer, task
 from tests.feed.subscriber import Mirror, pulling
 from tests.support.waiting import until

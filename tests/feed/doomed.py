@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 
-from covey.bus.feed import Feed
+from covey.bus.feed.writer import Feed
 from covey.controllers.main import run_controllers
 from covey.controllers.settings import ControllerSettings
 

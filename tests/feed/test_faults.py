@@ -8,9 +8,9 @@ from datetime import timedelta
 import pytest
 from redis.asyncio import Redis
 
-from covey.bus.background import cancel
-from covey.bus.feed import Feed, Publication, Retention
-from covey.bus.store import Store
+from covey.bus.feed.writer import Feed, Publication, Retention
+from covey.bus.store.client import Store
+from covey.common.background import cancel
 from tests.feed.conftest import STREAM
 from tests.support.waiting import until
 

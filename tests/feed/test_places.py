@@ -1,9 +1,9 @@
 import pytest
 
 from covey.bus.backend import LogSlice
-from covey.bus.commit import Position
-from covey.bus.wire import Entry
-from covey.controllers.relay.places import BEGINNING, Break, Checkpoint, Cursor, find_break, resume
+from covey.bus.store.commit import Position
+from covey.bus.store.wire import Entry
+from covey.controllers.relay.cursor import BEGINNING, Break, Checkpoint, Cursor, find_break, resume
 
 AT = Position(7, 10)
 

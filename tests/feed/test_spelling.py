@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from covey.bus.wire import spelled_out
+from covey.bus.store.wire import spelled_out
 from covey.controllers.relay import spelling
 from covey.controllers.relay.spelling import Speller
 from covey.schemas import Task

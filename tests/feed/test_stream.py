@@ -8,7 +8,7 @@ import nats
 import pytest
 from prometheus_client import REGISTRY
 
-from covey.bus import subjects
+from covey.bus.messaging import subjects
 from covey.controllers.settings import ControllerSettings
 from covey.schemas import CoveyError
 from tests.bus.conftest import task

@@ -6,15 +6,14 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from covey.agent.driver import Output, Size
-from covey.agent.executions import MOST_AT_ONCE, Executions
-from covey.bus.background import cancel
+from covey.agent.drivers.base import Output, Size
+from covey.agent.exec.registry import MOST_AT_ONCE, Executions
 from covey.client import Conflict, Unavailable
-from covey.client import execution as client_side
-from covey.client.inside import InsideCalls
+from covey.client import exec as client_side
+from covey.client.calls.tasks import InsideCalls
+from covey.common.background import cancel
 from covey.schemas import CoveyError
-from covey.schemas.base import adapter, from_json, to_json
-from covey.schemas.execution import (
+from covey.schemas.api.exec import (
     PAGE_BYTES,
     ExecCommand,
     ExecEnd,
@@ -24,6 +23,7 @@ from covey.schemas.execution import (
     ExecRefusal,
     TerminalSize,
 )
+from covey.schemas.base import adapter, from_json, to_json
 from covey.schemas.protocol import Answer, LogPage, LogQuery, Question
 from tests.support.waiting import until
 

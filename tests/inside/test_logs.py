@@ -3,7 +3,7 @@
 import subprocess
 from base64 import b64encode
 
-from covey.cli.log_lines import LineWriter
+from covey.cli.output.log_lines import LineWriter
 from covey.schemas.protocol import LogLine
 from tests.inside.conftest import deploy
 from tests.inside.terminal import on_a_terminal

@@ -2,9 +2,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from covey.cli.exec_terminal import choose_mode
+from covey.cli.commands.logs import parse_since
 from covey.cli.exits import UsageError
-from covey.cli.logs import parse_since
+from covey.cli.output.terminal import choose_mode
 
 NOW = datetime(2030, 1, 31, 12, tzinfo=UTC)
 

@@ -6,10 +6,10 @@ from datetime import timedelta
 import pytest
 from prometheus_client import REGISTRY
 
+from covey.bus.cache.view import Change
 from covey.bus.errors import ClaimTaken, StoreFull, Unavailable
-from covey.bus.telemetry import measured_commit
-from covey.bus.view import Change
-from covey.controllers.scheduler.latency import PlacementTimer
+from covey.bus.store.metrics import measured_commit
+from covey.controllers.scheduler.metrics import PlacementTimer
 from covey.schemas import Task
 from tests.support.world import World
 

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from covey.bus.sealing import new_private_key, public_key_of
+from covey.bus.crypto.sealing import new_private_key, public_key_of
 from tests.monitoring.conftest import ALERTS, DASHBOARD, needs
 from tests.monitoring.prometheus import MANUAL, prometheus_for
 from tests.support.waiting import eventually

@@ -7,7 +7,7 @@ import pstats
 import pytest
 from prometheus_client import generate_latest
 
-from covey.api.metrics_state import ClusterState
+from covey.api.metrics.state import ClusterState
 from covey.controllers.names import CONTROLLER_NAMES
 from tests.api.conftest import gauge
 from tests.regions.simulated import Regions

@@ -6,8 +6,8 @@ import subprocess
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from covey.agent.docker.shutdown import remove_containers
-from covey.agent.runner.control import runner_pid, stop_runner
+from covey.agent.drivers.docker.shutdown import remove_containers
+from covey.agent.drivers.process.runner.control import runner_pid, stop_runner
 from tests.partition.network import Link
 from tests.support.cluster import COVEY, clean_environment
 from tests.support.waiting import eventually

@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from covey.schemas.forecast import TaskCounts
+from covey.schemas.api.plan import TaskCounts
 from tests.plan.test_forecast import needing, plan
 from tests.support.world import World
 

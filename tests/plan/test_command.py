@@ -1,6 +1,6 @@
 import json
 
-from covey.cli.plan import paint, render
+from covey.cli.commands.plan import paint, render
 from tests.cli.conftest import manifest
 from tests.plan.test_forecast import deployed, needing, plan
 

@@ -3,10 +3,10 @@ from random import Random
 import pytest
 
 from covey.controllers import Moment
-from covey.controllers.forecast import Limits, forecast
-from covey.controllers.rules.rollouts import NotAllowed
-from covey.schemas.forecast import TaskCounts
-from covey.schemas.kinds import KINDS
+from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.controllers.plan import Limits, forecast
+from covey.schemas.api.plan import TaskCounts
+from covey.schemas.objects.kinds import KINDS
 from tests.support.objects import manifest
 from tests.support.world import World
 

@@ -1,6 +1,6 @@
 import pytest
 
-from covey.controllers.dispatcher import controller, switchboard
+from covey.controllers.dispatcher import controller, sessions
 from tests.protocol.plane import Plane
 from tests.simulation.clock import Clock
 from tests.simulation.dispatching import Postbox
@@ -11,7 +11,7 @@ def start_plane(monkeypatch):
     def start(nodes, seed=0):
         clock, postbox = Clock(seed), Postbox()
         monkeypatch.setattr(controller, "time", clock)
-        monkeypatch.setattr(switchboard, "Channel", lambda *keys: postbox)
+        monkeypatch.setattr(sessions, "Channel", lambda *keys: postbox)
         return Plane(clock, postbox, nodes)
 
     return start

@@ -1,7 +1,7 @@
 """The simulation's region, with faults that a test chooses and none left to chance."""
 
-from covey.api.discovery.derive import endpoints_of
-from covey.controllers.rules import rollouts
+from covey.controllers.domain.endpoints import endpoints_of
+from covey.controllers.domain.rollouts import start
 from covey.schemas import Node, Service, Task
 from tests.simulation.region import Region
 from tests.support.objects import manifest
@@ -19,7 +19,7 @@ class Plane(Region):
         spec["task"] = {"ports": {"http": {}}, "stop": {"grace": "2s"}} | spec.get("task", {})
         spec = {"endpoints": {"web": {"port": "http"}}, "update": {"minHealthy": "0s"}} | spec
         wanted = manifest(name, **spec)
-        self.request("apply", lambda view, *rest: rollouts.apply(view, wanted, *rest))
+        self.request("apply", lambda view, *rest: start.apply(view, wanted, *rest))
         self.run(1)
 
     def fence(self, after, name="web", **spec):

@@ -2,8 +2,9 @@
 
 from random import Random
 
-from covey.agent.session import Session
-from covey.bus.sealing import (
+from covey.agent.session.state import Session
+from covey.bus.cache.view import View
+from covey.bus.crypto.sealing import (
     NOTICE,
     Channel,
     ClusterIdentity,
@@ -11,16 +12,15 @@ from covey.bus.sealing import (
     new_private_key,
     public_key_of,
 )
-from covey.bus.view import View
 from covey.controllers import Decision, Moment
-from covey.controllers.dispatcher.recording import record_presence
-from covey.controllers.dispatcher.switchboard import Switchboard
-from covey.controllers.rules import rollouts
+from covey.controllers.dispatcher.reports import record_presence
+from covey.controllers.dispatcher.sessions import Switchboard
+from covey.controllers.domain.rollouts import start
 from covey.schemas import Metadata, Node, Task, TaskState
-from covey.schemas.kinds import KINDS
-from covey.schemas.node import Capacity, NodeStatus
+from covey.schemas.objects.kinds import KINDS
+from covey.schemas.objects.node import Capacity, NodeStatus
+from covey.schemas.objects.task import Placement, TaskSpec, TaskStatus
 from covey.schemas.protocol import Join, NodeInfo, Refusal, Report, TaggedDownward
-from covey.schemas.task import Placement, TaskSpec, TaskStatus
 from tests.support.objects import START, manifest
 
 INFO = NodeInfo(address="a", capacity=Capacity(), arch="amd64", os="linux", drivers=("process",))
@@ -80,7 +80,7 @@ class Rig:
         self.moment = Moment(START, self.random)
         self.agents, self.wire, self.history = [], [], []
         decision = Decision()
-        self.service = rollouts.apply(self.view, manifest(**spec), decision, self.moment)
+        self.service = start.apply(self.view, manifest(**spec), decision, self.moment)
         self.commit(decision)
         self.new_leader()
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from covey.schemas.node import ConditionType
+from covey.schemas.objects.node import ConditionType
 
 LEASE = 30
 

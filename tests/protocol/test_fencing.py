@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from covey.controllers import Decision
-from covey.controllers.rules import maintenance, rollouts
+from covey.controllers.domain import nodes
+from covey.controllers.domain.rollouts import start
 from covey.schemas import Node, Task, TaskState
 from covey.schemas.protocol import Report
 from tests.protocol.test_sessions import Agent, Rig
@@ -14,7 +15,7 @@ def fenced_rig():
     """A new era has just begun."""
     rig, decision = Rig(), Decision()
     fenced = manifest("lock", disconnect={"policy": "fence", "after": "20s"})
-    rig.service = rollouts.apply(rig.view, fenced, decision, rig.moment)
+    rig.service = start.apply(rig.view, fenced, decision, rig.moment)
     rig.commit(decision)
     rig.board.fencing.old_leases_end = 0
     return rig
@@ -74,7 +75,7 @@ def test_a_deleted_node_stays_out_and_its_name_is_free_once_its_tasks_have_ended
     rig.add_task()
     run(rig, 2)
     decision = Decision()
-    maintenance.remove_node(rig.view.get(Node, "node-1"), decision, rig.moment)
+    nodes.remove_node(rig.view.get(Node, "node-1"), decision, rig.moment)
     rig.commit(decision)
     new = Agent(rig)
     run(rig, 5)

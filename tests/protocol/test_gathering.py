@@ -1,8 +1,8 @@
 import pytest
 
-from covey.controllers.dispatcher.gathering import Gathering, ends_burst
+from covey.controllers.dispatcher.flow_control import Gathering, ends_burst
 from covey.schemas import Metadata, Task
-from covey.schemas.task import TaskSpec
+from covey.schemas.objects.task import TaskSpec
 from tests.protocol.rig import Rig
 
 MANY = {f"node-{number}" for number in range(200)}

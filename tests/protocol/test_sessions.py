@@ -4,15 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from covey.bus.sealing import (
-    ClusterIdentity,
-)
-from covey.bus.view import View
-from covey.controllers.dispatcher.recording import after_report
+from covey.bus.cache.view import View
+from covey.bus.crypto.sealing import ClusterIdentity
+from covey.controllers.dispatcher.reports import after_report
 from covey.schemas import Node, Task
-from covey.schemas.kinds import KINDS
+from covey.schemas.objects.kinds import KINDS
+from covey.schemas.objects.task import TaskStatus
 from covey.schemas.protocol import Report
-from covey.schemas.task import TaskStatus
 from tests.protocol.rig import Agent, Rig
 from tests.support.objects import START
 

@@ -5,13 +5,13 @@ from datetime import timedelta
 
 import pytest
 
-from covey.agent.session import Session
-from covey.controllers.dispatcher.silence import Silence, record_silence
+from covey.agent.session.state import Session
+from covey.controllers.dispatcher.node_timeout import Silence, record_silence
 from covey.schemas import Desired, Node, Task, TaskState
-from covey.schemas.node import Condition, ConditionType
+from covey.schemas.objects.node import Condition, ConditionType
+from covey.schemas.objects.service import ImagePins
+from covey.schemas.objects.task import Rejection
 from covey.schemas.protocol import Report
-from covey.schemas.service import ImagePins
-from covey.schemas.task import Rejection
 from tests.protocol.rig import INFO, Agent, Rig
 from tests.support.objects import START
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from covey.bus.sealing import ClusterIdentity
-from covey.bus.view import View
+from covey.bus.cache.view import View
+from covey.bus.crypto.sealing import ClusterIdentity
 from covey.controllers import Decision
-from covey.controllers.rules.outages import strangers
-from covey.schemas.kinds import KINDS
-from covey.schemas.strangers import StrangersSpec
+from covey.controllers.domain.outages import strangers
+from covey.schemas.objects.kinds import KINDS
+from covey.schemas.objects.strangers import StrangersSpec
 from tests.protocol.rig import Agent, Rig
 
 

@@ -1,9 +1,9 @@
 """Several simulated regions, between which a test carries the news."""
 
-from covey.controllers.rules import federating, region_steering
-from covey.controllers.rules.standing import spec_of
+from covey.controllers.domain.regions import plans, requests
+from covey.controllers.domain.services.state import spec_of
 from covey.schemas import Deployment
-from covey.schemas.federation import Federation
+from covey.schemas.objects.federation import Federation
 from covey.schemas.units import parse_duration
 from tests.support.objects import manifest
 from tests.support.world import World
@@ -25,11 +25,9 @@ class Regions(dict):
     def propose(self, origin, wanted, **options):
         """As the API does, after a pre-check that reached every region that is not cut off."""
         world = self[origin]
-        known = federating.all_known(
-            self.known(n) for n in self if n == origin or n not in self.cut
-        )
-        news = federating.propose(known, KEY, wanted, origin, world.moment, **options)
-        world.request(lambda d: federating.take_in(world.view, news, origin, d, world.moment))
+        known = plans.all_known(self.known(n) for n in self if n == origin or n not in self.cut)
+        news = plans.propose(known, KEY, wanted, origin, world.moment, **options)
+        world.request(lambda d: plans.take_in(world.view, news, origin, d, world.moment))
 
     def apply(self, origin="east", command="one", regions=None, skip=(), spec=None, **rules):
         listed = [{"name": r} if isinstance(r, str) else r for r in regions or self]
@@ -43,7 +41,7 @@ class Regions(dict):
         assert set(self.states(self.known("east").plan.regions)) == {"successful"}
 
     def ask(self, verb, origin="east", only=None):
-        self[origin].request(lambda d: region_steering.request(self.known(origin), verb, only, d))
+        self[origin].request(lambda d: requests.request(self.known(origin), verb, only, d))
 
     def exchange(self):
         reachable = [name for name in self if name not in self.cut]
@@ -62,7 +60,7 @@ class Regions(dict):
 
     def deployment(self, name):
         known = self.known(name)
-        return known and self[name].view.get(Deployment, federating.deployment_key(known))
+        return known and self[name].view.get(Deployment, plans.deployment_key(known))
 
     def states(self, names=None):
         found = map(self.deployment, names or self)

@@ -5,8 +5,8 @@ from random import Random
 
 import pytest
 
-from covey.controllers.rules.regions import counted, merge
-from covey.controllers.rules.rollouts import NotAllowed
+from covey.controllers.domain.regions.rules import counted, merge
+from covey.controllers.domain.rollouts.start import NotAllowed
 from tests.regions.simulated import NAMES, Regions
 
 WATCHER = "deployment-watcher"

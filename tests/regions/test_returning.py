@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from covey.controllers.rules import federating, peering
-from covey.controllers.rules.rollouts import NotAllowed
+from covey.controllers.domain.regions import peering, plans
+from covey.controllers.domain.rollouts.start import NotAllowed
 from covey.controllers.runtime.decision import Decision
 from covey.schemas import Metadata
-from covey.schemas.region import Region, RegionSpec
+from covey.schemas.objects.region import Region, RegionSpec
 from tests.regions.simulated import KEY, NAMES, Regions
 from tests.regions.test_rules import ONE, TWO, break_new_tasks, deployed, regions
 from tests.support.objects import manifest
@@ -146,10 +146,10 @@ def test_adopting_a_service_of_other_regions_neither_deletes_it_first_nor_return
     regions["west"] = other["west"]
     uid, east = regions["west"].service().metadata.uid, regions["east"]
     options = {"adopt": True, "adopted": [regions.known("west")]}
-    news = federating.propose(
+    news = plans.propose(
         regions.known("east"), KEY, across("unready"), "east", east.moment, **options
     )
-    east.request(lambda d: federating.take_in(east.view, news, "east", d, east.moment))
+    east.request(lambda d: plans.take_in(east.view, news, "east", d, east.moment))
     regions.run("9s")
     assert regions.commands()[1] == {"unready"}
     regions.ask("abort")

@@ -2,10 +2,10 @@
 
 import pytest
 
-from covey.controllers.rules.replicas import localized
-from covey.controllers.rules.rollouts import NotAllowed
-from covey.controllers.rules.standing import spec_of
-from covey.schemas.kinds import KINDS
+from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.controllers.domain.services.replicas import localized
+from covey.controllers.domain.services.state import spec_of
+from covey.schemas.objects.kinds import KINDS
 from tests.regions.simulated import NAMES, Regions
 
 ONE, TWO = {"one"}, {"two"}

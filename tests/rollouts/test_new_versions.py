@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from covey.controllers.rules import rollouts
+from covey.controllers.domain.rollouts import start
 from covey.schemas import ServiceVersion
-from covey.schemas.service import ImagePins, ImagePinsSpec
+from covey.schemas.objects.service import ImagePins, ImagePinsSpec
 from tests.secrets.objects import uses
 from tests.secrets.test_rolling import in_use, set_secret
 from tests.support.objects import manifest
@@ -16,7 +16,7 @@ from tests.support.world import World
 def apply_without_replicas(world, command):
     wanted = manifest(task={"command": [command]})
     wanted = replace(wanted, spec=replace(wanted.spec, replicas=None))
-    world.request(lambda d: rollouts.apply(world.view, wanted, d, world.moment))
+    world.request(lambda d: start.apply(world.view, wanted, d, world.moment))
     world.wait("1m")
 
 
@@ -43,7 +43,7 @@ def test_a_version_that_never_ran_is_tried_and_rolled_back_when_it_is_scaled_up(
     world.scale(2) if by == "scale" else world.apply(replicas=2, **bad)
     world.wait("1m")
     assert (world.deployment().spec.rollback_to, world.status().ready) == (2, 2)
-    with pytest.raises(rollouts.NotAllowed, match="no earlier successful version"):
+    with pytest.raises(start.NotAllowed, match="no earlier successful version"):
         world.rollout("undo")
 
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 from itertools import count
 from random import Random
 
-from covey.bus.view import View
+from covey.bus.cache.view import View
 from covey.controllers.runtime.decision import Moment
 from covey.controllers.scheduler import Scheduler
 from covey.schemas import Desired, Metadata, Node, ServiceVersion, Task, TaskState
-from covey.schemas.metadata import Owner
-from covey.schemas.service import version_name
-from covey.schemas.task import Placement, TaskSpec, TaskStatus
+from covey.schemas.objects.metadata import Owner
+from covey.schemas.objects.service import version_name
+from covey.schemas.objects.task import Placement, TaskSpec, TaskStatus
 from tests.support.objects import START, manifest, node
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from covey.controllers.scheduler.occupancy import Rooms
-from covey.controllers.scheduler.placing import DETAILED_SLOTS
-from covey.controllers.scheduler.ranking import Ranking
+from covey.controllers.scheduler.place import DETAILED_SLOTS
+from covey.controllers.scheduler.score import Ranking
+from covey.controllers.scheduler.usage import Rooms
 from tests.scheduler.fleet import needing
 
 NODES = 400

@@ -2,10 +2,10 @@
 
 import pytest
 
-from covey.bus.commit import Guard
+from covey.bus.store.commit import Guard
 from covey.controllers.runtime.decision import BATCH_OBJECTS
 from covey.schemas import Availability, Desired, Node, NodeState, Task, TaskState
-from covey.schemas.task import Cause, Placement, TaskStatus
+from covey.schemas.objects.task import Cause, Placement, TaskStatus
 from tests.scheduler.fleet import needing
 from tests.support.objects import START
 

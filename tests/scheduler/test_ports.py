@@ -1,7 +1,7 @@
 """No host port is handed out twice."""
 
 from covey.controllers.scheduler.ports import DYNAMIC_PORTS
-from covey.schemas.task import Cause
+from covey.schemas.objects.task import Cause
 from tests.scheduler.fleet import needing
 
 ANY_PORT = needing(ports={"http": {}})

@@ -6,10 +6,10 @@ from random import Random
 import pytest
 
 from covey.controllers.scheduler.controller import INDEXES
-from covey.controllers.scheduler.occupancy import Rooms
+from covey.controllers.scheduler.usage import Rooms
 from covey.schemas import Availability, Desired, Node, NodeState, ServiceVersion, Task
-from covey.schemas.constraints import attribute_of, unmet_constraint
-from covey.schemas.task import Restarts
+from covey.schemas.manifest.constraints import attribute_of, unmet_constraint
+from covey.schemas.objects.task import Restarts
 from tests.scheduler.fleet import Fleet, needing
 
 SERVICES = ("a", "b", "c", "d", "daemon")

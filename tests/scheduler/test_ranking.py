@@ -1,6 +1,6 @@
 """Which of the nodes that fit is chosen."""
 
-from covey.schemas.task import Restarts
+from covey.schemas.objects.task import Restarts
 from tests.scheduler.fleet import Fleet, needing
 
 GI = 2**30

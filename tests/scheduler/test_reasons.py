@@ -2,9 +2,9 @@
 
 import pytest
 
-from covey.controllers.scheduler.placing import DETAILED_SLOTS
+from covey.controllers.scheduler.place import DETAILED_SLOTS
 from covey.schemas import Availability, NodeState, TaskState
-from covey.schemas.task import Cause
+from covey.schemas.objects.task import Cause
 from tests.scheduler.fleet import needing
 
 GI = 2**30

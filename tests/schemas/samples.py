@@ -1,6 +1,6 @@
 import pytest
 
-from covey.schemas.reader import InvalidManifest, read_manifests
+from covey.schemas.manifest.reader import InvalidManifest, read_manifests
 
 HEAD = "apiVersion: covey/v1\nkind: Service\nmetadata: {name: web}\n"
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from covey.schemas import Manifest
 from covey.schemas.base import from_json, to_data, to_json
-from covey.schemas.reader import InvalidManifest, check_manifests, decode_json
+from covey.schemas.manifest.reader import InvalidManifest, check_manifests, decode_json
 from tests.schemas.samples import WEB, read
 
 seeded = settings(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from covey.schemas.reader import InvalidManifest, read_manifests
+from covey.schemas.manifest.reader import InvalidManifest, read_manifests
 from covey.schemas.units import parse_size
 from tests.schemas.samples import manifest, problem, spec_of
 

@@ -7,9 +7,14 @@ import pytest
 
 from covey.schemas import Metadata, Service
 from covey.schemas.base import to_data
-from covey.schemas.kinds import to_document
-from covey.schemas.reader import InvalidManifest, check_manifests, decode_json, read_manifests
-from covey.schemas.service import Rollout
+from covey.schemas.manifest.reader import (
+    InvalidManifest,
+    check_manifests,
+    decode_json,
+    read_manifests,
+)
+from covey.schemas.objects.kinds import to_document
+from covey.schemas.objects.service import Rollout
 from tests.schemas.samples import HEAD, WEB, manifest, problem, problems, read, refusal, spec_of
 
 WEB_DATA = to_data(read(WEB)[0])
@@ -174,7 +179,7 @@ def test_a_request_body_is_one_strict_json_value(body):
 
 def test_ruamel_is_loaded_only_for_yaml():
     script = (
-        "import sys; from covey.schemas.reader import read_manifests;"
+        "import sys; from covey.schemas.manifest.reader import read_manifests;"
         "read_manifests([('-', sys.stdin.buffer.read())]); print('ruamel.yaml' in sys.modules)"
     )
     for text, loaded in ((WEB_JSON, b"False\n"), (WEB, b"True\n")):

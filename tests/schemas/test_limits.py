@@ -2,7 +2,12 @@ import json
 
 import pytest
 
-from covey.schemas.reader import MAX_FILE_BYTES, InvalidManifest, check_manifests, decode_json
+from covey.schemas.manifest.reader import (
+    MAX_FILE_BYTES,
+    InvalidManifest,
+    check_manifests,
+    decode_json,
+)
 from tests.schemas.samples import manifest, problem, problems, read
 
 

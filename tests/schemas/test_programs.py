@@ -5,7 +5,7 @@ import pytest
 
 from covey.schemas import ServiceSpec
 from covey.schemas.base import from_json, to_data
-from covey.schemas.effects import Effect, field_changes
+from covey.schemas.manifest.diff import Effect, field_changes
 from tests.schemas.samples import HEAD, manifest, problem, read, spec_of
 
 EVERYTHING = f"""{HEAD}\

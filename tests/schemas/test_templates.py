@@ -1,4 +1,4 @@
-from covey.schemas.templates import port_variable, render, template_mistakes
+from covey.schemas.manifest.templates import port_variable, render, template_mistakes
 
 FOREIGN = "{{.Ports}} {{ .State.Status }} {{name}} ${A} {} {{.Task.Slot"
 

@@ -3,7 +3,7 @@
 import pytest
 
 from covey.api.settings import ApiSettings
-from covey.bus.keyring import new_key
+from covey.bus.crypto.keyring import new_key
 from tests.api.conftest import TOKEN, api, client, controllers, http
 from tests.cli.conftest import covey, offline
 

@@ -1,7 +1,7 @@
 """Secrets as the API stores them, for tests without one."""
 
 from covey.schemas import Metadata, Secret
-from covey.schemas.contents import ContentRevision, ContentSpec, RevisionSpec, content_key
+from covey.schemas.objects.secrets import ContentRevision, ContentSpec, RevisionSpec, content_key
 
 
 def uses(*names):

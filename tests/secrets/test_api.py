@@ -6,13 +6,13 @@ from contextlib import asynccontextmanager
 import pytest
 
 from covey.api.main import run_api
-from covey.bus.background import cancel
-from covey.bus.keyring import Keyring, new_key
+from covey.bus.crypto.keyring import Keyring, new_key
 from covey.client import Client, Conflict, NotFound
+from covey.common.background import cancel
 from covey.controllers.main import run_controllers
 from covey.controllers.settings import ControllerSettings
 from covey.schemas import Config, Secret, Service
-from covey.schemas.contents import HELD_KEYS, MAX_VALUE_BYTES, ContentRevision, HeldKeys
+from covey.schemas.objects.secrets import HELD_KEYS, MAX_VALUE_BYTES, ContentRevision, HeldKeys
 from tests.api.conftest import TOKEN, document
 from tests.api.test_regions import west
 from tests.secrets.objects import uses

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import pytest
 
-from covey.bus.background import cancel
-from covey.bus.keyring import Keyring, new_key
-from covey.bus.values import seal_value
+from covey.bus.crypto.keyring import Keyring, new_key
+from covey.bus.store.secret_values import seal_value
+from covey.common.background import cancel
 from covey.controllers import Decision
-from covey.controllers.rules import rollouts
+from covey.controllers.domain.rollouts import start
 from covey.schemas import Task, TaskState
-from covey.schemas.contents import MAX_VALUE_BYTES
+from covey.schemas.objects.secrets import MAX_VALUE_BYTES
 from covey.schemas.protocol import Report, TaggedDownward, Update
 from tests.protocol.test_sessions import Agent, Rig
 from tests.secrets.objects import store_secret, uses
@@ -43,7 +43,7 @@ class SecretsRig(Rig):
             revision = store_secret(self.view, name, decision, self.moment, KEYRING.first)
             self.side_hash[revision.value_id] = seal_value(revision, value, KEYRING)
         self.commit(decision)
-        self.service = rollouts.apply(
+        self.service = start.apply(
             self.view, manifest("web", "default", task=uses(*values)), decision, self.moment
         )
         self.commit(decision)

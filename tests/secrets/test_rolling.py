@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from covey.controllers.domain.rollouts.start import NotAllowed
 from covey.controllers.reaper import VERSION_HISTORY
-from covey.controllers.rules.rollouts import NotAllowed
 from covey.schemas import Metadata, ServiceVersion
-from covey.schemas.contents import HELD_KEYS, ContentRevision, HeldKeys, HeldKeysSpec
+from covey.schemas.objects.secrets import HELD_KEYS, ContentRevision, HeldKeys, HeldKeysSpec
 from tests.regions.simulated import Regions
 from tests.secrets.objects import store_secret, uses
 from tests.support.objects import manifest

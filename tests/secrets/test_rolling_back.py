@@ -2,8 +2,8 @@
 
 import pytest
 
-from covey.controllers.rules.refreshing import refresh
-from covey.controllers.rules.rollouts import NotAllowed, current_version
+from covey.controllers.domain.rollouts.secret_refresh import refresh
+from covey.controllers.domain.rollouts.start import NotAllowed, current_version
 from covey.schemas import Config, ServiceVersion
 from tests.regions.simulated import Regions
 from tests.secrets.objects import store_secret, uses

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from covey.agent.runner.control import stop_runner
+from covey.agent.drivers.process.runner.control import stop_runner
 from covey.cli.dev.programs import NATS, REDIS, find_programs
 from covey.cli.install.command import init
 from covey.cli.install.folders import load_site

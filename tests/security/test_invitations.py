@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from covey.agent.identity import load_identity
-from covey.agent.invited import check_invitation, keep_invitation, with_invitation
+from covey.agent.node.identity import load_identity
+from covey.agent.node.invitation import check_invitation, keep_invitation, with_invitation
 from covey.agent.settings import AgentSettings
-from covey.bus.invitation import NodeInvitation
-from covey.bus.sealing import JoinToken
-from covey.bus.tls import with_authority
+from covey.bus.crypto.invitation import NodeInvitation
+from covey.bus.crypto.sealing import JoinToken
+from covey.common.tls import with_authority
 from covey.schemas import CoveyError
 
 INVITATION = NodeInvitation("east", "tls://agent:pw@nats:4222", JoinToken.from_seed("a" * 32))

@@ -5,22 +5,22 @@ import asyncio
 import pytest
 from redis.asyncio import Redis
 
-from covey.agent.identity import Identity
-from covey.agent.link import Link
+from covey.agent.node.identity import Identity
+from covey.agent.session.connection import Link
+from covey.agent.session.token_request import fetch_join_token
 from covey.agent.settings import AgentSettings
-from covey.agent.token_request import fetch_join_token
 from covey.api.main import run_api
 from covey.api.settings import ApiSettings
-from covey.bus import subjects
-from covey.bus.background import cancel
-from covey.bus.messenger import Message, Messenger
-from covey.bus.sealing import NOTICE, Channel, JoinToken, Unreadable, new_private_key
-from covey.bus.sealing import TOKEN as TOKEN_REQUEST
+from covey.bus.crypto.sealing import NOTICE, Channel, JoinToken, Unreadable, new_private_key
+from covey.bus.crypto.sealing import TOKEN as TOKEN_REQUEST
+from covey.bus.messaging import subjects
+from covey.bus.messaging.client import Message, Messenger
 from covey.client import Client
+from covey.common.background import cancel
 from covey.controllers.main import run_controllers
 from covey.controllers.settings import ControllerSettings
 from covey.schemas import Node, Task, TaskState
-from covey.schemas.node import Capacity
+from covey.schemas.objects.node import Capacity
 from covey.schemas.protocol import NodeInfo, Report, Sync, TaggedDownward, Welcome
 from tests.api.conftest import TOKEN, document
 from tests.support.waiting import until

@@ -3,10 +3,10 @@
 import asyncio
 import json
 
-from covey.bus.sealing import new_private_key, public_key_of
-from covey.bus.tls import with_authority
+from covey.bus.crypto.sealing import new_private_key, public_key_of
 from covey.client import Client
-from covey.schemas.region import Invitation
+from covey.common.tls import with_authority
+from covey.schemas.objects.region import Invitation
 from tests.support.waiting import eventually
 
 

@@ -8,13 +8,13 @@ import nats
 import pytest
 from structlog.testing import capture_logs
 
-from covey.bus import subjects
-from covey.bus.messenger import Messenger
-from covey.bus.permissions import USERS
-from covey.bus.tls import client_context, with_authority
+from covey.bus.messaging import subjects
+from covey.bus.messaging.client import Messenger
+from covey.bus.messaging.permissions import USERS
 from covey.cli.dev.programs import NATS, find_programs
 from covey.cli.install.command import nats_config
-from covey.schemas.events import stream_name
+from covey.common.tls import client_context, with_authority
+from covey.schemas.api.events import stream_name
 from tests.agent.test_removal import running
 from tests.support.waiting import until
 

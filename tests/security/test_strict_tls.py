@@ -8,8 +8,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 
 from covey.bus.errors import Unavailable
-from covey.bus.messenger import _distrust, _explain
-from covey.bus.redis_link import translated
+from covey.bus.messaging.client import _distrust, _explain
+from covey.bus.store.pool import translated
 from covey.cli.install.certificates import Pair, authority, server
 from covey.client.transport import Transport
 

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from covey.schemas.task import Cause, TaskState
+from covey.schemas.objects.task import Cause, TaskState
 from tests.agent.node import FOREVER, UNTIL_GO, free_port, sh
 from tests.support.docker import built_image, engine_client
 from tests.support.waiting import until

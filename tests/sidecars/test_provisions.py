@@ -2,11 +2,11 @@
 
 import pytest
 
-from covey.agent.machine import describe_machine
+from covey.agent.node.machine import describe_machine
 from covey.agent.settings import AgentSettings
-from covey.schemas.abilities import Permission
 from covey.schemas.errors import CoveyError
-from covey.schemas.task import Cause, TaskState, VolumeHold
+from covey.schemas.manifest.capabilities import Permission
+from covey.schemas.objects.task import Cause, TaskState, VolumeHold
 from tests.agent.node import FOREVER, UNTIL_GO, sh
 
 VALUE = b"correct-horse"

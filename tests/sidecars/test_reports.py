@@ -1,11 +1,11 @@
 """What the drivers' news means for a task, at moments that are hard to catch on a real node."""
 
-from covey.agent.driver import End, Observation
-from covey.agent.lifecycle import Plan, Record, observed
-from covey.agent.reports import current_report, final_report
-from covey.schemas.manifest import Program, TaskTemplate
+from covey.agent.drivers.base import End, Observation
+from covey.agent.tasks.lifecycle import Plan, Record, observed
+from covey.agent.tasks.reports import current_report, final_report
+from covey.schemas.manifest.models import Program, TaskTemplate
+from covey.schemas.objects.task import Cause, TaskState
 from covey.schemas.protocol import Assignment
-from covey.schemas.task import Cause, TaskState
 
 _ASSIGNMENT = Assignment(
     uid="a", name="a", namespace="n", service="s", epoch=1, version=1, spec_key="k", run=True

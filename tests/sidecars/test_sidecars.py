@@ -3,7 +3,7 @@
 import pytest
 
 from covey.schemas.errors import CoveyError
-from covey.schemas.task import Cause, TaskState
+from covey.schemas.objects.task import Cause, TaskState
 from tests.agent.node import FOREVER, UNTIL_GO, alive, free_port, sh
 from tests.support.waiting import until
 

@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from covey.agent.workload import lease_of
+from covey.agent.session.workload import lease_of
 from covey.schemas import Deployment, Desired, Health, Node, ServiceVersion, Task
 from covey.schemas import DeploymentState as State
-from covey.schemas.federation import Federation
+from covey.schemas.objects.federation import Federation
 from tests.simulation.promises import (
     FORWARD,
     IN_PLACE,

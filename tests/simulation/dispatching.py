@@ -3,10 +3,10 @@
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
-from covey.bus.keyring import Keyring
-from covey.bus.sealing import SEALED, ClusterIdentity
+from covey.bus.crypto.keyring import Keyring
+from covey.bus.crypto.sealing import SEALED, ClusterIdentity
 from covey.controllers.dispatcher import controller as real
-from covey.controllers.dispatcher.switchboard import Switchboard
+from covey.controllers.dispatcher.sessions import Switchboard
 from tests.simulation.process import LEASE, Process
 from tests.support.objects import START
 

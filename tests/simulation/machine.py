@@ -3,13 +3,13 @@
 from copy import deepcopy
 from dataclasses import dataclass
 
-from covey.agent.session import Session
-from covey.agent.workload import lease_of
-from covey.bus.sealing import NOTICE, JoinEnvelope
+from covey.agent.session.state import Session
+from covey.agent.session.workload import lease_of
+from covey.bus.crypto.sealing import NOTICE, JoinEnvelope
 from covey.schemas import ServiceSpec, TaskState
-from covey.schemas.node import Capacity, Condition, ConditionType
+from covey.schemas.objects.node import Capacity, Condition, ConditionType
+from covey.schemas.objects.task import Cause
 from covey.schemas.protocol import Assignment, Join, NodeInfo, Report
-from covey.schemas.task import Cause
 from tests.simulation.dispatching import IDENTITY
 
 CAPACITY = Capacity(cpu=2, memory=4 * 2**30, disk=4 * 2**30)

@@ -3,18 +3,13 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from covey.controllers.rules import (
-    federating,
-    maintenance,
-    region_steering,
-    regions,
-    rollouts,
-    steering,
-)
-from covey.controllers.rules.explain import NO_NODE_TO_TRY
+from covey.controllers.domain import nodes
+from covey.controllers.domain.regions import plans, requests, rules
+from covey.controllers.domain.rollouts import actions, start
+from covey.controllers.domain.services.explain import NO_NODE_TO_TRY
 from covey.schemas import Availability, Deployment, Metadata, Node, Service
-from covey.schemas.federation import Federation
-from covey.schemas.sweep import Sweep
+from covey.schemas.objects.federation import Federation
+from covey.schemas.objects.gc import Sweep
 from tests.support.objects import manifest
 
 _FENCES = [{"policy": "fence", "after": after} for after in ("12s", "24s")]
@@ -85,12 +80,12 @@ class Operator:
     def act(self):
         region, name = self._pick(list(self._regions.values())), self._pick(self.names)
         if self._across:
-            actions = [self.apply] * 4 + [self._steer_across] * 5 + [self._delete_across]
+            choices = [self.apply] * 4 + [self._steer_across] * 5 + [self._delete_across]
         else:
-            actions = [self.apply] * 4 + [self._steer, self._tend_node] * 3
-            actions += [self._scale, self._scale, self._delete, self._collect]
-            actions += [self._scale] * 8 * self._crowded
-        self._pick(actions)(region, name)
+            choices = [self.apply] * 4 + [self._steer, self._tend_node] * 3
+            choices += [self._scale, self._scale, self._delete, self._collect]
+            choices += [self._scale] * 8 * self._crowded
+        self._pick(choices)(region, name)
 
     def apply(self, region, name, first=False):
         spec, pick = (
@@ -99,7 +94,7 @@ class Operator:
         )
         if not self._across:
             wanted = manifest(name, **spec)
-            region.request(f"apply {name} {spec}", lambda v, d, m: rollouts.apply(v, wanted, d, m))
+            region.request(f"apply {name} {spec}", lambda v, d, m: start.apply(v, wanted, d, m))
             return
         names = [each for each in self._regions if each == region.name or pick(range(8))]
         spec["multiregion"] = {
@@ -121,12 +116,10 @@ class Operator:
         skip = sorted(skip)
 
         def decide(view, decision, moment):
-            known = federating.all_known(each.view.get(Federation, key) for each in heard)
+            known = plans.all_known(each.view.get(Federation, key) for each in heard)
             if known or wanted:
-                news = federating.propose(
-                    known, key, wanted, region.name, moment, skip=skip, adopt=True
-                )
-                federating.take_in(view, news, region.name, decision, moment)
+                news = plans.propose(known, key, wanted, region.name, moment, skip=skip, adopt=True)
+                plans.take_in(view, news, region.name, decision, moment)
 
         region.request(f"{what}, skipping {skip}", decide)
 
@@ -140,7 +133,7 @@ class Operator:
             federation = view.get(Federation, f"default/{name}")
             if federation and federation.plan.manifest:
                 decision.guard(federation, "plan", "ledger")
-                region_steering.request(federation, verb, only, decision)
+                requests.request(federation, verb, only, decision)
 
         region.request(f"{verb} {name} in {only or 'every region'}", decide)
 
@@ -154,11 +147,11 @@ class Operator:
 
     def _steer(self, region, name):
         verb = self._pick(["pause", "resume", "promote", "abort", "undo", "restart"])
-        self._ask(region, name, verb, getattr(steering, verb))
+        self._ask(region, name, verb, getattr(actions, verb))
 
     def _scale(self, region, name):
         to = self._pick(range(4))
-        self._ask(region, name, f"scale to {to}", lambda v, s, d, m: rollouts.scale(v, s, to, d, m))
+        self._ask(region, name, f"scale to {to}", lambda v, s, d, m: start.scale(v, s, to, d, m))
 
     def _delete(self, region, name):
         self._ask(region, name, "delete", lambda v, service, d, m: d.delete(service))
@@ -176,12 +169,12 @@ class Operator:
             if (node := view.get(Node, name)) is None:
                 return
             if what == "delete":
-                maintenance.remove_node(node, decision, moment)
+                nodes.remove_node(node, decision, moment)
             elif what == "label":
                 labels = {} if node.metadata.labels else {"zone": "a"}
                 decision.update(node, metadata=replace(node.metadata, labels=labels))
             else:
-                maintenance.set_availability(node, what, decision, moment, timedelta(seconds=10))
+                nodes.set_availability(node, what, decision, moment, timedelta(seconds=10))
 
         region.request(f"node {name}: {what}", decide)
 
@@ -197,10 +190,8 @@ class Operator:
             verb = "resume" if spec.paused else "promote" if status.awaiting_promotion else None
             verb = "abort" if status.reason == NO_NODE_TO_TRY else verb
             if spec.rollout:
-                hopeless = regions.cannot_succeed(
-                    region.view.get(Federation, deployment.service_key)
-                )
+                hopeless = rules.cannot_succeed(region.view.get(Federation, deployment.service_key))
                 if verb := "abort" if hopeless else verb:
                     self._ask_across(region, spec.service, verb)
             elif verb:
-                self._ask(region, spec.service, verb, getattr(steering, verb))
+                self._ask(region, spec.service, verb, getattr(actions, verb))

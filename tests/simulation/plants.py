@@ -5,11 +5,11 @@ from dataclasses import replace
 from datetime import timedelta
 from unittest.mock import patch
 
-from covey.bus.ownership import OWNERSHIP
-from covey.controllers.dispatcher import assignments, controller, silence
-from covey.controllers.orchestration.editor import SlotEditor
-from covey.controllers.rules import regions
-from covey.controllers.rules.standing import Standing
+from covey.bus.store.ownership import OWNERSHIP
+from covey.controllers.dispatcher import assignments, controller, node_timeout
+from covey.controllers.domain.regions import rules
+from covey.controllers.domain.services.state import Standing
+from covey.controllers.orchestration.slot import SlotEditor
 from covey.schemas import Deployment, Task
 from tests.simulation import promises
 
@@ -39,12 +39,12 @@ def _dead_but_wanted():
 
 def _two_in_a_slot():
     """A cut-off node's fenced task is replaced without waiting for it to have ended."""
-    orphaning = silence._orphaning
+    orphaning = node_timeout._orphaning
 
     def planted(view, task, node, heard, now):
         return orphaning(view, task, node, replace(heard, certain=timedelta(days=1)), now)
 
-    return patch.object(silence, "_orphaning", planted)
+    return patch.object(node_timeout, "_orphaning", planted)
 
 
 @contextmanager
@@ -64,12 +64,12 @@ def _dropped_ports():
 
 def _waiting_regions():
     """With no `maxParallel`, regions wait for the first."""
-    rules_of = regions.rules_of
+    rules_of = rules.rules_of
 
     def planted(plan):
         return replace(rules_of(plan), max_parallel=rules_of(plan).max_parallel or 1)
 
-    return patch.object(regions, "rules_of", planted)
+    return patch.object(rules, "rules_of", planted)
 
 
 def _stopped_too_soon():
@@ -79,7 +79,7 @@ def _stopped_too_soon():
 
 def _blames_the_nodes():
     """When no node is heard, each is taken for dead."""
-    return patch.object(silence, "_in_company", lambda view, node: False)
+    return patch.object(node_timeout, "_in_company", lambda view, node: False)
 
 
 def _good_untried():

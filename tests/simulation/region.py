@@ -3,17 +3,17 @@
 from functools import partial
 
 from covey.bus.errors import Conflict
-from covey.bus.ownership import API
+from covey.bus.store.ownership import API
 from covey.controllers import Decision, Moment
 from covey.controllers.deployment_watcher import DeploymentWatcher
+from covey.controllers.domain.regions.plans import all_known
+from covey.controllers.domain.rollouts.start import NotAllowed
 from covey.controllers.global_orchestrator import GlobalOrchestrator
 from covey.controllers.reaper import Reaper
 from covey.controllers.replicated_orchestrator import ReplicatedOrchestrator
-from covey.controllers.rules.federating import all_known
-from covey.controllers.rules.rollouts import NotAllowed
 from covey.controllers.scheduler import Scheduler
 from covey.controllers.status import StatusController
-from covey.schemas.federation import Federation
+from covey.schemas.objects.federation import Federation
 from tests.simulation.checks import Checks
 from tests.simulation.dispatching import DispatcherProcess
 from tests.simulation.machine import Machine

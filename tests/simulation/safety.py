@@ -6,7 +6,7 @@ by the view that it was drawn from.
 
 from covey.schemas import Deployment, Desired, Node, NodeState, Service, ServiceVersion, Task
 from covey.schemas import TaskState as State
-from covey.schemas.task import Cause
+from covey.schemas.objects.task import Cause
 from tests.simulation.dispatching import NODE_TIMEOUT
 from tests.simulation.promises import GOOD, KEPT, RERUN, SAME, SILENCE, require, tasks_of
 

@@ -3,7 +3,7 @@
 import traceback
 from unittest.mock import patch
 
-from covey.controllers.dispatcher import controller, switchboard
+from covey.controllers.dispatcher import controller, sessions
 from tests.simulation.clock import Clock
 from tests.simulation.dispatching import Postbox
 from tests.simulation.faults import Faults
@@ -20,7 +20,7 @@ def run_seed(seed, story=None):
     clock, postbox = Clock(seed, story), Postbox()
     with (
         patch.object(controller, "time", clock),
-        patch.object(switchboard, "Channel", lambda *keys: postbox),
+        patch.object(sessions, "Channel", lambda *keys: postbox),
     ):
         try:
             _play(clock, postbox)

@@ -1,8 +1,8 @@
 """What must be true once the faults have stopped."""
 
 from covey.schemas import Deployment, DeploymentState, Node, NodeState, Service, Task, TaskState
-from covey.schemas.federation import Federation
-from covey.schemas.strangers import Strangers
+from covey.schemas.objects.federation import Federation
+from covey.schemas.objects.strangers import Strangers
 from tests.simulation.promises import CONVERGES, IN_PLACE, REACHES, TRUTH, require, tasks_of
 
 

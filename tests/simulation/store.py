@@ -3,11 +3,11 @@
 from dataclasses import MISSING, fields
 from typing import NamedTuple
 
-from covey.bus.commit import Commit, Position, merge
+from covey.bus.cache.view import View
 from covey.bus.errors import ClaimTaken, Conflict, NotLeader, NotOwner
-from covey.bus.ownership import API, OWNERSHIP
-from covey.bus.view import View
-from covey.schemas.kinds import KINDS, PARTS, assemble, claims_moved, claims_of
+from covey.bus.store.commit import Commit, Position, merge
+from covey.bus.store.ownership import API, OWNERSHIP
+from covey.schemas.objects.kinds import KINDS, PARTS, assemble, claims_moved, claims_of
 
 _UNWRITTEN = {
     kind: [None if f.default_factory is MISSING else f.default_factory() for f in fields(kind)]

@@ -1,7 +1,7 @@
 """Stored objects in a line each, for a replay and for a broken promise."""
 
 from covey.schemas import Deployment, Node, Service, Task
-from covey.schemas.federation import Federation
+from covey.schemas.objects.federation import Federation
 
 
 def describe(obj):

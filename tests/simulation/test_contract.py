@@ -7,12 +7,12 @@ from random import Random
 import pytest
 from redis import Redis
 
-from covey.bus import store as on_redis
-from covey.bus.backup_restoring import RESTORED_AT
-from covey.bus.cache import Cache
-from covey.bus.commit import Guard
+from covey.bus.backup.restore import RESTORED_AT
+from covey.bus.cache.cache import Cache
+from covey.bus.cache.view import Change
 from covey.bus.errors import ClaimTaken, Conflict, NotLeader, NotOwner, Refused, Unavailable
-from covey.bus.view import Change
+from covey.bus.store import client as on_redis
+from covey.bus.store.commit import Guard
 from covey.schemas import Task
 from tests.bus.conftest import ORCHESTRATOR, task
 from tests.bus.test_store import placing, reporting, wanting

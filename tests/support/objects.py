@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from covey.schemas import Manifest, Metadata, Node, NodeState
 from covey.schemas.base import adapter
-from covey.schemas.node import Capacity, NodeStatus
+from covey.schemas.objects.node import Capacity, NodeStatus
 from covey.schemas.units import parse_size
 
 START = datetime(2030, 1, 1, tzinfo=UTC)

@@ -115,7 +115,7 @@ def _serve():
 
 def _load_everything():
     from covey.schemas.base import adapter
-    from covey.schemas.kinds import KINDS
+    from covey.schemas.objects.kinds import KINDS
 
     for name in ("schemas", "bus", "client", "controllers", "agent", "api", "cli"):
         package = importlib.import_module(f"covey.{name}")

@@ -9,20 +9,21 @@ from dataclasses import replace
 from datetime import timedelta
 from random import Random
 
-from covey.bus.ownership import API, OWNERSHIP
-from covey.bus.view import View
+from covey.bus.cache.view import View
+from covey.bus.store.ownership import API, OWNERSHIP
 from covey.controllers import Controller, Decision, Moment
 from covey.controllers.deployment_watcher import DeploymentWatcher
 from covey.controllers.dispatcher.controller import Dispatcher
 from covey.controllers.dispatcher.fencing import Fencing
-from covey.controllers.dispatcher.recording import confirm_readiness, record_presence
+from covey.controllers.dispatcher.node_timeout import Silence, record_silence
+from covey.controllers.dispatcher.reports import confirm_readiness, record_presence
 from covey.controllers.dispatcher.session import Session
-from covey.controllers.dispatcher.silence import Silence, record_silence
+from covey.controllers.domain import nodes as maintenance
+from covey.controllers.domain.indexes import TasksByService
+from covey.controllers.domain.rollouts import actions, start
 from covey.controllers.global_orchestrator import GlobalOrchestrator
 from covey.controllers.reaper import Reaper
 from covey.controllers.replicated_orchestrator import ReplicatedOrchestrator
-from covey.controllers.rules import maintenance, rollouts, steering
-from covey.controllers.rules.indexes import TasksByService
 from covey.controllers.scheduler import Scheduler
 from covey.controllers.status import StatusController
 from covey.schemas import (
@@ -36,10 +37,10 @@ from covey.schemas import (
     Task,
     TaskState,
 )
-from covey.schemas.kinds import KINDS, PARTS, claims_of
+from covey.schemas.objects.gc import Sweep
+from covey.schemas.objects.kinds import KINDS, PARTS, claims_of
+from covey.schemas.objects.task import Cause, Rejection
 from covey.schemas.protocol import NodeInfo, Report
-from covey.schemas.sweep import Sweep
-from covey.schemas.task import Cause, Rejection
 from covey.schemas.units import parse_duration
 from tests.support.objects import START, manifest, node
 
@@ -177,7 +178,7 @@ class World:
         if command:
             spec["task"] = spec.get("task", {}) | {"command": command.split()}
         wanted = manifest(name, **spec)
-        return self.request(lambda d: rollouts.apply(self.view, wanted, d, self.moment))
+        return self.request(lambda d: start.apply(self.view, wanted, d, self.moment))
 
     def deploy(self, name="web", **spec):
         """Apply, and wait for the deployment to succeed."""
@@ -187,15 +188,13 @@ class World:
         assert self.deployment(name).spec.rollback_to is None
 
     def scale(self, replicas, name="web"):
-        self.request(
-            lambda d: rollouts.scale(self.view, self.service(name), replicas, d, self.moment)
-        )
+        self.request(lambda d: start.scale(self.view, self.service(name), replicas, d, self.moment))
 
     def delete(self, name="web"):
         self.request(lambda decision: decision.delete(self.service(name)))
 
     def rollout(self, verb, name="web", **options):
-        act = getattr(steering, verb)
+        act = getattr(actions, verb)
         self.request(lambda d: act(self.view, self.service(name), d, self.moment, **options))
 
     def label(self, name, **labels):

@@ -3,8 +3,8 @@
 import os
 import signal
 
-from covey.bus.background import run_until_signalled
-from covey.bus.messenger import Messenger
+from covey.bus.messaging.client import Messenger
+from covey.common.background import run_until_signalled
 from covey.controllers.main import run_controllers
 from covey.controllers.settings import ControllerSettings
 

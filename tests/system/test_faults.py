@@ -9,7 +9,7 @@ import httpx2
 import pytest
 import redis
 
-from covey.agent.runner.control import stop_runner
+from covey.agent.drivers.process.runner.control import stop_runner
 from covey.controllers.names import CONTROLLER_NAMES
 from tests.support.waiting import eventually
 from tests.system import dies_before_publishing

@@ -6,7 +6,7 @@ import subprocess
 import psutil
 import redis
 
-from covey.agent.runner.control import stop_runner
+from covey.agent.drivers.process.runner.control import stop_runner
 from tests.backup.test_on_a_cluster import restore
 from tests.support.waiting import eventually
 from tests.system.conftest import QUICK, SLEEP, node_states, processes, shell

@@ -2,9 +2,9 @@
 
 import pytest
 
-from covey.controllers.rules.volumes import new_volume
-from covey.schemas.volume import VolumeSpec
-from covey.schemas.volume_changes import volume_changes
+from covey.controllers.domain.volumes.slots import new_volume
+from covey.schemas.manifest.volume_changes import volume_changes
+from covey.schemas.objects.volume import VolumeSpec
 from tests.support.objects import START, manifest
 
 STORED = [

@@ -2,10 +2,10 @@
 
 import pytest
 
-from covey.controllers.rules.eligibility import Requirements
-from covey.schemas.abilities import parse_allows
-from covey.schemas.node import Condition, ConditionType
-from covey.schemas.task import Cause
+from covey.controllers.domain.services.eligible_nodes import Requirements
+from covey.schemas.manifest.capabilities import parse_allows
+from covey.schemas.objects.node import Condition, ConditionType
+from covey.schemas.objects.task import Cause
 from tests.scheduler.fleet import Fleet
 from tests.support.objects import manifest
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from covey.agent import provisions
-from covey.agent.driver import Unstartable
-from covey.agent.provisions import Provisions
-from covey.schemas.inventory import HeldVolume, VolumeOrders
-from covey.schemas.manifest import ContentUse, Program, VolumeUse
+from covey.agent.drivers.base import Unstartable
+from covey.agent.tasks import mounts
+from covey.agent.tasks.mounts import Provisions
+from covey.schemas.manifest.models import ContentUse, Program, VolumeUse
+from covey.schemas.objects.task import Cause, VolumeHold
+from covey.schemas.objects.volume_inventory import HeldVolume, VolumeOrders
 from covey.schemas.protocol import Assignment
-from covey.schemas.task import Cause, VolumeHold
 from tests.agent.conftest import idle_node, node
 from tests.agent.node import FOREVER, sh
 
@@ -124,7 +124,7 @@ def test_a_full_disk_is_the_nodes_fault(tmp_path, monkeypatch):
     def full(path: Path, *_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(provisions, "_write_once", full)
+    monkeypatch.setattr(mounts, "_write_once", full)
     program = Program(secrets=(ContentUse(name="key", file="k"),))
     with pytest.raises(Unstartable, match="private: No space left") as raised:
         Provisions(tmp_path).mounts(assignment(), program, CONTENTS)

@@ -3,11 +3,11 @@ from random import Random
 
 import pytest
 
-from covey.controllers.rules.rollouts import NotAllowed
-from covey.controllers.rules.volumes import remove_volume
+from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.controllers.domain.volumes.slots import remove_volume
 from covey.schemas import Node
-from covey.schemas.task import Cause
-from covey.schemas.volume import Volume
+from covey.schemas.objects.task import Cause
+from covey.schemas.objects.volume import Volume
 from tests.plan.test_forecast import plan
 from tests.support.world import World
 

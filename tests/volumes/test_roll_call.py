@@ -5,14 +5,14 @@ from datetime import timedelta
 
 import pytest
 
-from covey.bus.view import View
-from covey.controllers.rules.roll_call import Answers, await_every_node, settle_volumes
-from covey.controllers.rules.volumes import remove_volume
+from covey.bus.cache.view import View
+from covey.controllers.domain.volumes.roll_call import Answers, await_every_node, settle_volumes
+from covey.controllers.domain.volumes.slots import remove_volume
 from covey.controllers.runtime.decision import Decision
 from covey.schemas import Node, NodeState, Volume
-from covey.schemas.inventory import HeldVolume, Inventory
-from covey.schemas.kinds import KINDS
-from covey.schemas.volume import RemovedVolume
+from covey.schemas.objects.kinds import KINDS
+from covey.schemas.objects.volume import RemovedVolume
+from covey.schemas.objects.volume_inventory import HeldVolume, Inventory
 from tests.scheduler.fleet import Fleet
 from tests.support.objects import START
 

@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 import nats
 import pytest
 
-from covey.bus.background import cancel
+from covey.common.background import cancel
+from covey.schemas.api.events import RESET, Event, sequence_of, stream_name
 from covey.schemas.base import to_json
-from covey.schemas.events import RESET, Event, sequence_of, stream_name
-from covey.schemas.kinds import to_document
+from covey.schemas.objects.kinds import to_document
 from tests.api import conftest as shared
 from tests.support.waiting import until
 

@@ -2,15 +2,15 @@ import asyncio
 
 import pytest
 
-from covey.api.events_cursor import gap_at
 from covey.api.main import run_api
-from covey.bus.background import cancel
+from covey.api.routes.events_cursor import gap_at
 from covey.bus.errors import Unavailable as BusUnavailable
-from covey.bus.feed_reading import FeedStream, Record
-from covey.bus.messenger import Messenger
+from covey.bus.feed.reader import FeedStream, Record
+from covey.bus.messaging.client import Messenger
 from covey.client import Gone, Invalid, Unavailable
+from covey.common.background import cancel
 from covey.schemas import Node, Service
-from covey.schemas.events import RESET, after_commit, sequence_of
+from covey.schemas.api.events import RESET, after_commit, sequence_of
 from tests.api.conftest import document
 from tests.support.waiting import until
 from tests.watching.conftest import STREAM

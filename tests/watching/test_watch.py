@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 
 from covey.client import Change, Gone, NotFound, Snapshot, TimedOut
-from covey.client.mirror import Mirror, Scope
+from covey.client.watch.filter import Mirror, Scope
 from covey.schemas import Health, Node, Service, Task
-from covey.schemas.events import sequence_of
+from covey.schemas.api.events import sequence_of
 from tests.api.conftest import document
 from tests.support.objects import node
 from tests.support.waiting import until

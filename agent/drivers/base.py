@@ -1,0 +1,220 @@
+"""What the agent needs of anything that runs tasks."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from enum import StrEnum
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
+
+from covey.schemas.errors import CoveyError
+from covey.schemas.manifest.models import Program, Stop
+from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
+from covey.schemas.objects.task import Cause
+from covey.schemas.protocol import LogPage, LogQuery
+
+CONTAINER_TASK_DIR = "/covey/task"
+DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+class DriverUnavailable(CoveyError):
+    """The driver cannot act now. That says nothing about the task."""
+
+
+class Unstartable(CoveyError):
+    def __init__(self, reason: str, cause: Cause = Cause.START) -> None:
+        super().__init__(reason)
+        self.cause = cause
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Mount:
+    """A file or directory on the node, which exists. A process finds it by a link instead."""
+
+    source: Path
+    target: str
+    read_only: bool = False
+    own: bool = True
+    """Covey made it, so it is handed to the program's user. A host path is not."""
+    first: bool = True
+    """No earlier program of the task has this volume, so none can be using it yet."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Published:
+    host: int
+    container: int
+    protocol: str
+    address: str
+    """An IP address that the manifest chose, or else the node's, which may be a host name."""
+    chosen: bool = False
+    outbound: str | None = None
+    """The address from which the node reaches NATS, for when its name tells nothing."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Launch:
+    """One program with its templates filled in. The driver adds its own base environment."""
+
+    uid: str
+    """The task's, or for a sidecar `TASK.SIDECAR`."""
+    command: tuple[str, ...]
+    env: dict[str, str] = field(repr=False)
+    """It may hold secrets, so it is written to no log and no lasting file."""
+    directory: Path
+    """Shared by the task's programs. A container has it at `CONTAINER_TASK_DIR`."""
+    stop: Stop
+    leased: bool
+    """It starts, and runs on, only under a lease from `Driver.renew`."""
+    program: Program = field(default_factory=Program)
+    """For its image, user, limits and the like. Its command, env and files are given above."""
+    name: str = ""
+    """For people, such as `web-1-abc12`."""
+    namespace: str = DEFAULT_NAMESPACE
+    hostname: str | None = None
+    labels: dict[str, str] = field(default_factory=dict[str, str])
+    """What a container is labelled with, for log shippers and the like."""
+    mounts: tuple[Mount, ...] = ()
+    network: Literal["host", "bridge"] = "host"
+    ports: tuple[Published, ...] = ()
+    """What a bridge network publishes."""
+    beside: str | None = None
+    """The uid of the running container whose bridge network this one shares."""
+    registry_login: bytes | None = field(default=None, repr=False)
+    """`USER:PASSWORD`."""
+    pinned_image: str | None = None
+    """The build to run in place of `program.image`, as `Driver.preflight` names builds."""
+
+    @property
+    def check_program(self) -> str | None:
+        """What its check looks for on the PATH. One with a path may be made as the task runs."""
+        command = self.program.check and self.program.check.command
+        return command[0] if command and "/" not in command[0] else None
+
+
+class End(StrEnum):
+    UNSTARTABLE = "unstartable"
+    EXITED = "exited"
+    STOPPED = "stopped"
+    ORPHANED = "orphaned"
+    FENCED = "fenced"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Observation:
+    pid: int | None = None
+    started: float = 0
+    """On the monotonic clock."""
+    end: End | None = None
+    """Set from when the task begins to end."""
+    gone: bool = False
+    """Nothing of it runs any more, and the rest is final."""
+    exit_code: int | None = None
+    reason: str = ""
+    lasted: float = 0
+    cause: Cause | None = None
+    """Set for a failed pull, an out-of-memory kill, and a fault of the node."""
+    image: str | None = None
+    """The build that a container runs, as `Driver.preflight` names builds."""
+    preparing: str | None = None
+    """It has not started yet, and this is what goes on, such as a pull's progress."""
+    healthy: bool | None = None
+    """By the image's own HEALTHCHECK, if it has one: False until that first passes."""
+    unhealthy: str | None = None
+    """Set once that check has failed for good, to what it said."""
+    warning: str = ""
+    """Something asked for that does not hold, such as a limit that the node cannot enforce."""
+
+
+class Size(NamedTuple):
+    rows: int
+    columns: int
+
+
+class Output(NamedTuple):
+    stream: Literal["stdout", "stderr"]
+    data: bytes
+
+
+class Attached(Protocol):
+    """A command that a user runs inside a task."""
+
+    async def read(self) -> Output | int:
+        """The next output, and after the last the exit code. Unread output holds the command up."""
+        ...
+
+    async def write(self, data: bytes) -> None: ...
+
+    async def end_input(self) -> None: ...
+
+    async def resize(self, size: Size) -> None: ...
+
+    async def close(self) -> None:
+        """End the command if it still runs, and free everything."""
+        ...
+
+
+class Driver(Protocol):
+    """Every verb may be repeated.
+
+    The plain verbs return at once, and their effect shows in `observe`. A driver that may have
+    dropped one announces a change, and the agent gives it again.
+    """
+
+    async def open(self, changed: Callable[[str], None]) -> None:
+        """Find the tasks of earlier agents. `changed` gets a uid whenever there may be news."""
+        ...
+
+    async def run(self) -> None:
+        """Follow the tasks until cancelled, which leaves them running."""
+        ...
+
+    def uids(self) -> Iterable[str]: ...
+
+    def observe(self, uid: str) -> Observation | None: ...
+
+    async def preflight(self, launch: Launch, progress: Callable[[str], None]) -> str | None:
+        """Fetch the image and check what can be checked, while the slot's earlier task may run.
+
+        It starts nothing, leaves nothing to remove, and changes no volume. It waits for an Engine
+        that is away. Returns the image's `NAME@sha256:...` or else its id, and None for a process.
+        Raises `Unstartable`.
+        """
+        ...
+
+    def start(self, launch: Launch) -> None: ...
+
+    def renew(self, expiries: Mapping[str, float]) -> None:
+        """Grant or extend leases, on the lease clock. One that lapsed on a started task stays so.
+
+        At its expiry a task gets its stop signal, and SIGKILL after its grace, with or without
+        the agent.
+        """
+        ...
+
+    def has_lease(self, uid: str) -> bool: ...
+
+    def configure(self, uid: str, stop: Stop) -> None:
+        """Change how the task will be stopped."""
+        ...
+
+    def stop(self, uid: str, delay: timedelta) -> None:
+        """End the task, with or without the agent from here on. One not yet started never is."""
+        ...
+
+    async def execute(self, uid: str, command: Sequence[str], timeout: timedelta) -> str | None:
+        """Run a command in the task's surroundings. Returns how it failed, if it did."""
+        ...
+
+    async def attach(self, uid: str, command: Sequence[str], terminal: Size | None) -> Attached:
+        """Start a command with the task's user, environment and limits. It ends with the task.
+
+        Raises a `CoveyError` that says why, if it cannot.
+        """
+        ...
+
+    async def read_logs(self, query: LogQuery) -> LogPage: ...
+
+    async def remove(self, uid: str) -> None:
+        """Free all that the driver keeps of a task that is gone."""
+        ...

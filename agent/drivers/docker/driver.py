@@ -1,0 +1,191 @@
+"""Runs tasks as containers. The Engine keeps them, their exit codes and their logs."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+
+import structlog
+
+from covey.agent.drivers.base import Attached, DriverUnavailable, End, Launch, Observation, Size
+from covey.agent.drivers.docker.engine import Engine, EngineError
+from covey.agent.drivers.docker.exec import Execution, run_check
+from covey.agent.drivers.docker.fence import Fence
+from covey.agent.drivers.docker.files import UID_LABEL, DockerFiles
+from covey.agent.drivers.docker.launcher import Launcher
+from covey.agent.drivers.docker.logs import ContainerLogs
+from covey.agent.drivers.docker.pausing import resume
+from covey.agent.drivers.docker.records import Container, Records, load_containers, same_task
+from covey.agent.drivers.docker.states import unstartable
+from covey.agent.drivers.docker.tracker import Tracker
+from covey.agent.drivers.shared.system import process_table
+from covey.common.background import cancel, first_to_end
+from covey.schemas.errors import CoveyError
+from covey.schemas.manifest.models import Stop
+from covey.schemas.protocol import LogPage, LogQuery
+
+log = structlog.get_logger()
+
+_OPENING_PATIENCE = 15.0
+_RETRY = 1.0
+_NOT_RUNNING = "the task is not running"
+
+
+class DockerDriver:
+    def __init__(self, directory: Path, *, socket: Path) -> None:
+        self._files = files = DockerFiles(directory)
+        files.create(socket)
+        self._engine = engine = Engine(socket)
+        self._logs = ContainerLogs(engine)
+        self._boot = boot = process_table().boot()
+        self._changed: Callable[[str], None] = lambda _: None
+        self._launches: dict[str, asyncio.Task[None]] = {}
+        self._records = records = Records(files, self._on_change)
+        self._fence = Fence(files, engine, boot)
+        self._launcher = Launcher(engine, files, records, self._fence)
+        self._tracker = Tracker(engine, files, records, boot, self._launches.__contains__)
+
+    async def open(self, changed: Callable[[str], None]) -> None:
+        """If the Engine is away, its containers are taken to be as they were last seen."""
+        self._records.all.update(load_containers(self._files))
+        with suppress(EngineError, TimeoutError):
+            async with asyncio.timeout(_OPENING_PATIENCE):
+                await self._tracker.catch_up()
+        for uid, record in self._records.all.items():
+            if record.seen.gone or not record.id:
+                self._fence.forget(uid)
+            elif record.seen.end:
+                self._fence.stop(record, record.id, 0)
+            elif record.leased:
+                self._fence.guard(record, record.id)
+        self._changed = changed
+
+    async def run(self) -> None:
+        try:
+            await first_to_end(self._tracker.run(), self._fence.run(self._announce), self._tidy())
+        finally:
+            await cancel(*self._launches.values())
+            await self._launcher.close()
+
+    def uids(self) -> Iterable[str]:
+        return self._records.all.keys()
+
+    def observe(self, uid: str) -> Observation | None:
+        if uid not in self._records.all:
+            return None
+        seen = self._records.all[uid].seen
+        return replace(seen, end=End.FENCED) if not seen.end and self._fence.lapsed(uid) else seen
+
+    async def preflight(self, launch: Launch, progress: Callable[[str], None]) -> str:
+        return await self._launcher.preflight(launch, progress)
+
+    def start(self, launch: Launch) -> None:
+        uid = launch.uid
+        if uid in self._records.all:
+            return
+        if launch.leased and not self._fence.valid(uid):
+            self._announce(uid)
+            return
+        seen = Observation(preparing="starting its container")
+        self._records.put(
+            Container(uid=uid, boot=self._boot, stop=launch.stop, leased=launch.leased, seen=seen)
+        )
+        earlier = [task for other, task in self._launches.items() if same_task(other, uid)]
+        self._launches[uid] = asyncio.create_task(self._launcher.launch(launch, earlier))
+        self._launches[uid].add_done_callback(partial(self._on_launched, uid))
+
+    def renew(self, expiries: Mapping[str, float]) -> None:
+        self._fence.renew(expiries)
+
+    def has_lease(self, uid: str) -> bool:
+        return self._fence.valid(uid)
+
+    def configure(self, uid: str, stop: Stop) -> None:
+        record = self._records.all.get(uid)
+        if record and record.stop != stop and not (record.seen.end or self._fence.lapsed(uid)):
+            self._records.put(replace(record, stop=stop))
+
+    def stop(self, uid: str, delay: timedelta) -> None:
+        record = self._records.all.get(uid) or Container(uid=uid)
+        if record.seen.end:
+            return
+        if record.id:
+            end = End.FENCED if self._fence.lapsed(uid) else End.STOPPED
+            self._fence.stop(record, record.id, delay.total_seconds())
+            self._records.note(uid, end=end)
+            return
+        if launching := self._launches.get(uid):
+            launching.cancel()
+        self._records.put(replace(record, seen=Observation(end=End.STOPPED, gone=True)))
+
+    async def execute(self, uid: str, command: Sequence[str], timeout: timedelta) -> str | None:
+        container = self._running(uid)
+        if container is None:
+            return _NOT_RUNNING
+        return await run_check(self._engine, container, command, timeout)
+
+    async def attach(self, uid: str, command: Sequence[str], terminal: Size | None) -> Attached:
+        container = self._running(uid)
+        if container is None:
+            raise CoveyError(_NOT_RUNNING)
+        execution = Execution(self._engine, container, terminal)
+        await execution.start(command)
+        return execution
+
+    async def read_logs(self, query: LogQuery) -> LogPage:
+        record = self._records.all.get(query.uid)
+        return await self._logs.read(record.id if record else None, query)
+
+    async def remove(self, uid: str) -> None:
+        record = self._records.all.get(uid)
+        if record and not record.seen.gone:
+            raise DriverUnavailable("the task's container has yet to end")
+        try:
+            if record and record.id:
+                if found := await self._engine.find(f"/containers/{record.id}/json"):
+                    await self._launcher.rescuer.discard(found)
+            elif record:  # It may have got as far as a container.
+                for found in await self._tracker.listed():
+                    if found["Labels"].get(UID_LABEL) == uid:
+                        await self._engine.discard(found["Id"])
+        except (EngineError, CoveyError) as error:
+            raise DriverUnavailable(str(error)) from error
+        self._fence.forget(uid)
+        self._records.delete(uid)
+
+    async def _tidy(self) -> None:
+        """Finish what an earlier agent left undone, as soon as the Engine answers."""
+        left = [path.name for path in self._files.paused.glob("*")]
+        while True:
+            with suppress(EngineError, OSError):
+                await resume(self._engine, self._files, left)
+                left = []
+                await self._launcher.images.note_earlier_uses()
+                await asyncio.Future()
+            await asyncio.sleep(_RETRY)
+
+    def _running(self, uid: str) -> str | None:
+        seen = self.observe(uid)
+        return self._records.all[uid].id if seen and seen.pid and not seen.end else None
+
+    def _on_launched(self, uid: str, launch: asyncio.Task[None]) -> None:
+        del self._launches[uid]
+        if not launch.cancelled() and (error := launch.exception()):
+            log.error("cannot start a container", task=uid, exc_info=error)
+            if uid in self._records.all and not self._records.all[uid].id:
+                self._records.see(uid, unstartable(f"cannot start its container: {error!r}"))
+        self._tracker.look_at(uid)
+
+    def _on_change(self, record: Container) -> None:
+        if record.seen.gone:
+            self._fence.forget(record.uid)
+        elif not self._fence.lapsed(record.uid):
+            self._fence.configure(record)
+        self._announce(record.uid)
+
+    def _announce(self, uid: str) -> None:
+        """Never from inside a verb, since the agent answers news with more verbs."""
+        asyncio.get_running_loop().call_soon(self._changed, uid)

@@ -1,0 +1,248 @@
+"""Commands inside a running container: a user's, and checks."""
+
+import asyncio
+import os
+import secrets
+import socket
+from collections.abc import Generator, Sequence
+from contextlib import AsyncExitStack, contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+
+import psutil
+
+from covey.agent.drivers.base import DriverUnavailable, Output, Size
+from covey.agent.drivers.docker.engine import (
+    Engine,
+    EngineError,
+    Json,
+    Refused,
+    Response,
+    Unreachable,
+    api_version,
+)
+from covey.agent.drivers.docker.states import KILLED, describe_failure, last_line
+from covey.schemas.errors import CoveyError
+
+_UPGRADE = {"Connection": "Upgrade", "Upgrade": "tcp"}
+_END_OF_INPUT = b"\x04"
+_SIZED_FROM = "1.42"
+"""The first API in which a command can start with its terminal's size."""
+_WAITING = b"."
+_AFTER_RESIZE = 'command -v "$0" >/dev/null || exit; printf .; read -r _; exec "$0" "$@"'
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.5
+_OUTPUT_KEPT = 2048
+_KILL_ROUNDS = 5
+_KILL_MARKED = """for p in /proc/[0-9]*; do
+  case "$(cat "$p/environ" 2>/dev/null)" in *"$0"*) kill -9 "${p#/proc/}";; esac
+done"""
+
+
+class _NotStarted(CoveyError):
+    pass
+
+
+class Execution:
+    """The `Attached` of a container."""
+
+    _response: Response
+    _input: socket.socket
+
+    def __init__(self, engine: Engine, container: str, terminal: Size | None) -> None:
+        self._engine, self._container, self._terminal = engine, container, terminal
+        self._mark = f"COVEY_EXEC={secrets.token_hex(8)}"
+        self._connection = AsyncExitStack()
+        self._writing = asyncio.Lock()
+        self._path: str | None = None
+        self._code: int | None = None
+        self._mid_line = False
+
+    async def start(self, command: Sequence[str]) -> None:
+        try:
+            with _explained():
+                if not (self._terminal and await self._start_once_sized(command)):
+                    await self._start(command)
+        except BaseException:
+            await self.close()
+            raise
+
+    async def _start_once_sized(self, command: Sequence[str]) -> bool:
+        """On an older Engine, a shell holds the command back until its terminal has a size.
+
+        False if there is no need, or the image lacks the shell or the command.
+        """
+        if api_version(await self._engine.call("GET", "/version")) >= _SIZED_FROM:
+            return False
+        with suppress(_NotStarted):
+            await self._start(["/bin/sh", "-c", _AFTER_RESIZE, *command])
+            if await self._response.some() == _WAITING:
+                await self.write(_END_OF_INPUT)  # A terminal does not echo it.
+                return True
+        await self._connection.aclose()
+        return False
+
+    async def _start(self, command: Sequence[str]) -> None:
+        terminal = {"Tty": bool(self._terminal), "ConsoleSize": self._terminal}
+        streams = {"AttachStdin": True, "AttachStdout": True, "AttachStderr": True}
+        spec: Json = {"Cmd": list(command), "Env": [self._mark], **streams, **terminal}
+        spec["DetachKeys"] = _unguessable_keys()
+        made = await self._engine.call("POST", f"/containers/{self._container}/exec", spec)
+        self._path = f"/exec/{made['Id']}"
+        self._response = await self._connection.enter_async_context(
+            self._engine.stream("POST", f"{self._path}/start", terminal, _UPGRADE)
+        )
+        # A failed write on the transport would end its reading too.
+        self._input = way_in = self._response.transport.get_extra_info("socket").dup()
+        self._connection.push_async_callback(self._close_input)
+        # After the command's end, the Engine neither reads input nor refuses it, for minutes.
+        self._response.hung_up.add_done_callback(lambda _: _shut(way_in))
+        if self._terminal:
+            await self.resize(self._terminal)
+        if not (await self._state(started=True)).get("Pid"):
+            # The Engine sends its complaint as if it were the command's output.
+            said = await self._output()
+            why = last_line(said.data.decode(errors="replace")) if said else "the task has ended"
+            why = why.removesuffix(": unknown").rpartition('": ')[2]
+            raise _NotStarted(f"cannot run {command[0]}: {why}")
+
+    async def read(self) -> Output | int:
+        with _explained():
+            if self._code is None and (output := await self._output()):
+                return output
+            code = (await self._state())["ExitCode"] if self._code is None else self._code
+        self._code = code
+        return code
+
+    async def write(self, data: bytes) -> None:
+        # Input for a command that has ended is dropped, and `read` tells of the end.
+        async with self._writing:
+            if data:
+                self._mid_line = not data.endswith((b"\n", b"\r", _END_OF_INPUT))
+            with suppress(OSError):
+                await asyncio.get_running_loop().sock_sendall(self._input, data)
+
+    async def end_input(self) -> None:
+        if self._terminal:
+            # After part of a line, the first only passes that part on.
+            await self.write(_END_OF_INPUT * (2 if self._mid_line else 1))
+        else:
+            _shut(self._input)
+
+    async def resize(self, size: Size) -> None:
+        with suppress(EngineError):
+            await self._engine.call("POST", f"{self._path}/resize", h=size.rows, w=size.columns)
+
+    async def close(self) -> None:
+        """The Engine has no call that ends a command, and hanging up does not."""
+        try:
+            with suppress(EngineError):
+                if self._path and self._code is None:
+                    await self._kill()
+        finally:
+            self._code = KILLED if self._code is None else self._code
+            await self._connection.aclose()
+
+    async def _close_input(self) -> None:
+        with suppress(OSError):
+            self._input.shutdown(socket.SHUT_RDWR)  # This ends a write that is held up.
+        async with self._writing:
+            self._input.close()
+
+    async def _kill(self) -> None:
+        state = await self._state(started=True, patience=2)
+        if state["ExitCode"] is not None:
+            return
+        pid = state.get("Pid", 0)
+        if not await asyncio.to_thread(_kill_from_outside, pid, self._container):
+            spec = {"Cmd": ["sh", "-c", _KILL_MARKED, self._mark], "AttachStdout": True}
+            made = await self._engine.call("POST", f"/containers/{self._container}/exec", spec)
+            await self._engine.fetch("POST", f"/exec/{made['Id']}/start", {})
+
+    async def _output(self) -> Output | None:
+        if self._terminal:
+            data = await self._response.some()
+            return Output("stdout", data) if data else None
+        frame = await self._response.frame()
+        return Output("stderr" if frame[0] else "stdout", frame[1]) if frame else None
+
+    async def _state(self, *, started: bool = False, patience: float = float("inf")) -> Json:
+        """Wait for the command's end, or only for its start."""
+        pause = _FIRST_PAUSE
+        while True:
+            state = await self._engine.find(f"{self._path}/json") or {"ExitCode": KILLED}
+            if state["ExitCode"] is not None or (started and state["Pid"]) or patience <= 0:
+                return state
+            await asyncio.sleep(pause)
+            patience, pause = patience - pause, min(2 * pause, _LONGEST_PAUSE)
+
+
+async def run_check(
+    engine: Engine, container: str, command: Sequence[str], timeout: timedelta
+) -> str | None:
+    """How the command failed, if it did. The time that the Engine takes to start it is free."""
+    execution, said = Execution(engine, container, None), b""
+    try:
+        await execution.start(command)
+        await execution.end_input()
+        async with asyncio.timeout(timeout.total_seconds()):
+            while isinstance(result := await execution.read(), Output):
+                said = (said + result.data)[-_OUTPUT_KEPT:]
+    except TimeoutError:
+        return f"timed out after {timeout.total_seconds():g}s"
+    except DriverUnavailable:
+        raise
+    except CoveyError as error:
+        if "is paused" in str(error):  # For a moment, while another container is started.
+            raise DriverUnavailable(str(error)) from error
+        return str(error)
+    finally:
+        await execution.close()
+    return describe_failure(result, said.decode(errors="replace")) if result else None
+
+
+def _unguessable_keys() -> str:
+    """The Engine always watches a terminal for keys that detach, and holds back the first of them.
+
+    Only ASCII will do, and Ctrl-^ is the least used of that.
+    """
+    return ",".join(["ctrl-^", "ctrl-@", *secrets.token_hex(16)])
+
+
+def _shut(way_in: socket.socket) -> None:
+    with suppress(OSError):
+        way_in.shutdown(socket.SHUT_WR)
+
+
+@contextmanager
+def _explained() -> Generator[None]:
+    try:
+        yield
+    except Unreachable as error:
+        raise DriverUnavailable(str(error)) from error
+    except Refused as refusal:
+        raise CoveyError(str(refusal)) from refusal
+
+
+def _kill_from_outside(pid: int, container: str) -> bool:
+    """Kill a command's session and descendants. False if the agent cannot see or signal them."""
+    try:
+        # The number is the Engine's, and means something else in another PID namespace.
+        if container not in Path(f"/proc/{pid}/cgroup").read_text():
+            return False
+        doomed = {psutil.Process(pid), *psutil.Process(pid).children(recursive=True)}
+        for _ in range(_KILL_ROUNDS):
+            for process in doomed:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            if not (doomed := set(_session(pid))):
+                break
+    except (OSError, psutil.Error):
+        return False
+    return True
+
+
+def _session(leader: int) -> Generator[psutil.Process]:
+    for pid in psutil.pids():
+        with suppress(OSError, psutil.NoSuchProcess):
+            if os.getsid(pid) == leader:
+                yield psutil.Process(pid)

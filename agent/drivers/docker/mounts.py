@@ -1,0 +1,102 @@
+"""How a container's mounts lie within each other, and within its image's `VOLUME`s."""
+
+import os
+import posixpath
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import NamedTuple, Self
+
+from covey.agent.drivers.base import CONTAINER_TASK_DIR, Launch, Mount
+
+_DIRECTORY = os.O_RDONLY | os.O_DIRECTORY
+
+
+class Nested(NamedTuple):
+    """A path in a container that lies under a mount."""
+
+    target: str
+    outer: Mount
+    relative: PurePosixPath
+    """Where it is within `outer`."""
+
+    @classmethod
+    def under(cls, outer: Mount, target: str) -> Self:
+        return cls(target, outer, PurePosixPath(target).relative_to(outer.target))
+
+
+def inside(path: str) -> str:
+    return posixpath.normpath(posixpath.join(CONTAINER_TASK_DIR, path))
+
+
+def mounts_of(launch: Launch) -> list[Mount]:
+    """The task's directory first, and all with absolute paths."""
+    mounts = (Mount(source=launch.directory, target=CONTAINER_TASK_DIR), *launch.mounts)
+    return [replace(m, source=m.source.absolute(), target=inside(m.target)) for m in mounts]
+
+
+def enclosing(path: str, mounts: Iterable[Mount]) -> Mount | None:
+    """The mount that a path is in, or is."""
+    around = (mount for mount in mounts if PurePosixPath(path).is_relative_to(mount.target))
+    return max(around, key=lambda mount: len(mount.target), default=None)
+
+
+def sort_volumes(
+    declared: Iterable[str], mounts: Sequence[Mount]
+) -> tuple[list[Nested], list[str]]:
+    """An image's `VOLUME`s that lie under a mount, outermost first, and those outside any."""
+    nested, loose = list[Nested](), list[str]()
+    for path in sorted({posixpath.normpath("/" + each.lstrip("/")) for each in declared}):
+        outer = enclosing(path, mounts)
+        if outer is None or outer.target == CONTAINER_TASK_DIR:
+            loose.append(path)
+        elif outer.target != path:
+            nested.append(Nested.under(outer, path))
+    return nested, loose
+
+
+def linked_volumes(
+    loose: Iterable[str], mounts: Sequence[Mount], real: Mapping[str, PurePosixPath]
+) -> list[Nested]:
+    """Those that lie under a mount once the image's links are followed, as `real` has them."""
+    resolved = {replace(mount, target=str(real[mount.target])): mount for mount in mounts}
+    outers = ((path, enclosing(str(real[path]), resolved)) for path in loose)
+    return [
+        Nested(path, resolved[outer], real[path].relative_to(outer.target))
+        for path, outer in outers
+        if outer
+    ]
+
+
+def describe_loose(paths: Sequence[str]) -> str:
+    if not paths:
+        return ""
+    subject = f"VOLUME {paths[0]} is" if len(paths) == 1 else f"VOLUMEs {', '.join(paths)} are"
+    return f"the image's {subject} not kept; to keep data there, mount a named volume"
+
+
+def make_mount_points(mounts: Sequence[Mount], root: tuple[int, int]) -> None:
+    """Docker Desktop cannot make one inside another mount, and no Engine can in a read-only one."""
+    for mount in mounts:
+        outer = enclosing(posixpath.dirname(mount.target), mounts)
+        if outer and outer.own and outer is not mount:
+            with suppress(OSError):  # The Engine may still manage, and says so if it does not.
+                _make(Nested.under(outer, mount.target), root, directory=mount.source.is_dir())
+
+
+def _make(point: Nested, root: tuple[int, int], *, directory: bool) -> None:
+    """It follows no link, since another program of the task may already be writing there."""
+    names = point.relative.parts
+    with ExitStack() as opened:
+        parent = os.open(point.outer.source, _DIRECTORY)
+        opened.callback(os.close, parent)
+        for name in names if directory else names[:-1]:
+            with suppress(FileExistsError):
+                os.mkdir(name, dir_fd=parent)
+                if any(root) and os.geteuid() == 0:
+                    os.chown(name, *root, dir_fd=parent, follow_symlinks=False)
+            parent = os.open(name, _DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+            opened.callback(os.close, parent)
+        if not directory:
+            os.close(os.open(names[-1], os.O_CREAT | os.O_EXCL, 0o444, dir_fd=parent))

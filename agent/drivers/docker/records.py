@@ -1,0 +1,82 @@
+"""What the driver knows of each container, kept on disk from just before its start."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import field, replace
+from typing import Any
+
+import structlog
+
+from covey.agent.drivers.base import Observation
+from covey.agent.drivers.docker.files import DockerFiles
+from covey.agent.drivers.process.runner.files import save_state, saved_states, state_files
+from covey.schemas.base import from_json, model, to_json
+from covey.schemas.manifest.models import Stop
+
+log = structlog.get_logger()
+
+
+@model
+class Container:
+    uid: str
+    id: str | None = None
+    """Set once the Engine may have been asked to start it, which it never is again."""
+    boot: str = ""
+    stop: Stop = field(default_factory=Stop)
+    image_signal: str = "SIGTERM"
+    leased: bool = False
+    seen: Observation = field(default_factory=Observation)
+
+    @property
+    def signal(self) -> str:
+        return self.stop.signal or self.image_signal
+
+
+def same_task(uid: str, other: str) -> bool:
+    return uid.partition(".")[0] == other.partition(".")[0]
+
+
+def load_containers(files: DockerFiles) -> dict[str, Container]:
+    """One whose record is unreadable is left out, and found again by its labels."""
+    found: dict[str, Container] = {}
+    for path in state_files(files.records):
+        for state in saved_states(path):
+            with suppress(ValueError):
+                found[path.name] = from_json(Container, state)
+                break
+    return found
+
+
+class Records:
+    def __init__(self, files: DockerFiles, changed: Callable[[Container], None]) -> None:
+        self._files, self._changed = files, changed
+        self.all: dict[str, Container] = {}
+
+    def put(self, container: Container) -> None:
+        if container == self.all.get(container.uid):
+            return
+        self.all[container.uid] = container
+        if container.id or container.seen.gone:
+            try:
+                save_state(self._files.records / container.uid, to_json(container))
+            except OSError as error:
+                log.warning("cannot record a container", task=container.uid, error=str(error))
+        self._changed(container)
+
+    def see(self, uid: str, seen: Observation) -> None:
+        if not self.all[uid].seen.gone:
+            self.put(replace(self.all[uid], seen=seen))
+
+    def note(self, uid: str, **changes: Any) -> None:
+        self.see(uid, replace(self.all[uid].seen, **changes))
+
+    def containers_beside(self, uid: str) -> list[str]:
+        """The ids of its task's other containers that may be running."""
+        others = (each for each in self.all.values() if same_task(each.uid, uid))
+        return [each.id for each in others if each.id and each.uid != uid and not each.seen.gone]
+
+    def delete(self, uid: str) -> None:
+        self._files.exit_note(uid).unlink(missing_ok=True)
+        (self._files.signalled / uid).unlink(missing_ok=True)
+        (self._files.records / uid).unlink(missing_ok=True)
+        self.all.pop(uid, None)

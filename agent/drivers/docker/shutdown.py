@@ -1,0 +1,74 @@
+"""Ending all of an agent directory's containers from outside, as `covey dev` does. It blocks."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from covey.agent.drivers.docker.deadlines import Enforcer
+from covey.agent.drivers.docker.engine import Engine, EngineError
+from covey.agent.drivers.docker.fence import deadline_of
+from covey.agent.drivers.docker.files import DockerFiles
+from covey.agent.drivers.docker.records import Records, load_containers
+from covey.agent.drivers.docker.scratch import Scratch
+from covey.agent.drivers.docker.stranded import Rescuer
+from covey.agent.drivers.docker.tracker import Tracker
+from covey.agent.drivers.docker.watchdog import watchdog_pid
+from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock
+from covey.agent.drivers.shared.system import process_table
+from covey.schemas.errors import CoveyError
+
+
+def stop_containers(directory: Path, insisted: Callable[[], bool] = lambda: False) -> None:
+    """Stop each with its own signal and grace, or at once when `insisted` says so."""
+    _with_engine(directory, insisted, remove=False)
+
+
+def remove_containers(directory: Path, insisted: Callable[[], bool] = lambda: False) -> None:
+    """Stop them, record their exits for the next agent, and remove them. Stop the agent first."""
+    _with_engine(directory, insisted, remove=True)
+
+
+def _with_engine(directory: Path, insisted: Callable[[], bool], *, remove: bool) -> None:
+    files = DockerFiles(directory)
+    if not files.socket.exists():
+        return
+    engine = Engine(Path(files.socket.read_text()))
+    try:
+        asyncio.run(_stop(files, engine, insisted))
+        if remove:
+            asyncio.run(_remove(files, engine))
+    except EngineError as error:
+        if any(record.id for record in load_containers(files).values()):
+            raise CoveyError(f"the containers of {directory} are left: {error}") from error
+
+
+async def _stop(files: DockerFiles, engine: Engine, insisted: Callable[[], bool]) -> None:
+    now = lease_clock()
+    deadlines = {
+        uid: deadline_of(record, record.id)._replace(stop_at=now)
+        for uid, record in load_containers(files).items()
+        if record.id and not record.seen.gone
+    }
+    enforcer = Enforcer(files, engine)
+    enforcer.enforce(deadlines)
+    while not enforcer.finished(deadlines):
+        await engine.call("GET", "/version")  # The enforcer would wait for the Engine for ever.
+        enforcer.without_grace = insisted()
+        await asyncio.sleep(LEASE_POLL)
+
+
+async def _remove(files: DockerFiles, engine: Engine) -> None:
+    records = Records(files, lambda _: None)
+    records.all.update(load_containers(files))
+    tracker = Tracker(engine, files, records, process_table().boot(), lambda _: False)
+    await tracker.catch_up()
+    rescuer = Rescuer(engine, Scratch(engine, files.owner()), files.owner())
+    await asyncio.gather(*map(rescuer.discard, await tracker.listed()))
+    files.deadlines.unlink(missing_ok=True)
+    while pid := watchdog_pid(files):
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+        await asyncio.sleep(LEASE_POLL / 10)

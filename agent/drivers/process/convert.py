@@ -1,0 +1,91 @@
+"""Between the driver's terms and the runner's."""
+
+import os
+import signal
+from collections.abc import Mapping
+from typing import Any
+
+from covey.agent.drivers.base import DEFAULT_PATH, End, Launch, Mount, Observation
+from covey.agent.drivers.process.exec import exit_code
+from covey.agent.drivers.process.runner.directory import Link
+from covey.agent.drivers.process.runner.state import Run
+from covey.schemas.manifest.models import Program, Stop
+from covey.schemas.objects.task import Cause
+
+Message = dict[str, Any]
+
+_INHERITED = frozenset(
+    {"PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "TMPDIR"}
+    | {"SSL_CERT_FILE", "SSL_CERT_DIR"}
+)
+_PERSONAL = frozenset({"HOME", "USER", "LOGNAME", "TMPDIR"})
+
+
+def base_environment(own: Mapping[str, str]) -> dict[str, str]:
+    """What a task inherits. It is a list of what may pass, so that no credential does."""
+    kept = {name: own[name] for name in own if name in _INHERITED or name.startswith("LC_")}
+    return {"PATH": DEFAULT_PATH, "HOME": os.path.expanduser("~"), "LANG": "C.UTF-8"} | kept
+
+
+def start_order(launch: Launch, base: Mapping[str, str], *, best_effort: bool) -> Message:
+    return stop_rule(launch.stop) | {
+        "command": launch.command,
+        "env": environment(launch, base),
+        "cwd": str(launch.directory.absolute()),
+        "leased": launch.leased,
+        "user": launch.program.user,
+        "working_dir": launch.program.working_dir,
+        "limits": limits_of(launch.program),
+        "links": [link_of(mount) for mount in launch.mounts],
+        "best_effort": best_effort,
+    }
+
+
+def environment(launch: Launch, base: Mapping[str, str]) -> dict[str, str]:
+    other_user = bool(launch.program.user)
+    return {
+        name: base[name] for name in base if not (other_user and name in _PERSONAL)
+    } | launch.env
+
+
+def limits_of(program: Program) -> dict[str, float]:
+    """By controller."""
+    limits = {"cpu": program.limits.cpu, "memory": program.limits.memory}
+    return {controller: amount for controller, amount in limits.items() if amount}
+
+
+def link_of(mount: Mount) -> Link:
+    # A file that Covey made is the task's own copy, so writing to it harms nothing else.
+    read_only = mount.read_only and not (mount.own and mount.source.is_file())
+    return Link(str(mount.source.absolute()), mount.target, mount.own, read_only)
+
+
+def stop_rule(stop: Stop) -> Message:
+    # A manifest can name a signal that this system lacks.
+    number = signal.Signals.__members__.get(stop.signal or "", signal.SIGTERM)
+    return {"signal": int(number), "grace": stop.grace.total_seconds()}
+
+
+def describe_exit(status: int) -> str:
+    if status >= 0:
+        return f"exited with code {status}"
+    try:
+        return f"killed by {signal.Signals(-status).name}"
+    except ValueError:
+        return f"killed by signal {-status}"
+
+
+def observation(run: Run) -> Observation:
+    status = run.status
+    reason = run.error if status is None else describe_exit(status)
+    return Observation(
+        pid=run.pid,
+        started=run.started,
+        end=End(run.end) if run.end else None,
+        gone=run.gone,
+        exit_code=None if status is None else exit_code(status),
+        reason=f"ran out of memory ({reason})" if run.oom else reason,
+        lasted=run.lasted,
+        cause=Cause.OUT_OF_MEMORY if run.oom else Cause.NODE if run.node_fault else None,
+        warning=run.warning,
+    )

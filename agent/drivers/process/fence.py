@@ -1,0 +1,162 @@
+"""The agent's hold on the leases of process tasks. It never waits for the runner."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+
+import structlog
+
+from covey.agent.drivers.process.runner.control import runner_pid
+from covey.agent.drivers.process.runner.files import RunnerFiles
+from covey.agent.drivers.process.runner.loop import Callback
+from covey.agent.drivers.process.runner.state import Run, load_run, tree_of
+from covey.agent.drivers.process.runner.sweeper import Sweeper
+from covey.agent.drivers.shared.leases import (
+    LEASE_POLL,
+    claim_stop_signal,
+    lease_clock,
+    read_leases,
+    write_leases,
+)
+from covey.agent.drivers.shared.processes import Tree
+from covey.agent.drivers.shared.system import process_table
+from covey.common.background import wait_for_event
+
+log = structlog.get_logger()
+
+_RUNNERS_TURN = 1.0
+"""How long the runner has to tell of an end, which it does with the exit code."""
+
+
+class ProcessFence:
+    def __init__(self, files: RunnerFiles, changed: Callable[[str], None]) -> None:
+        self._files, self._changed = files, changed
+        self._table = process_table()
+        self._boot = self._table.boot()
+        self._expiries = read_leases(files, self._boot)
+        self._sweeper = Sweeper(self, self._table, partial(runner_pid, files.agent_directory))
+        self._timer: tuple[float, Callback] | None = None
+        self._stirred, self._emptied = asyncio.Event(), asyncio.Event()
+        self._lapsed: dict[str, Run] = {}
+        self._ending: dict[str, Tree] = {}
+        self._emptied_at: dict[str, float] = {}
+        self._gone: set[str] = set()
+
+    def valid(self, uid: str) -> bool:
+        return uid not in self._lapsed and lease_clock() < self._expiries.get(uid, 0)
+
+    def lapsed(self, uid: str) -> bool:
+        return uid in self._lapsed
+
+    def gone(self, uid: str) -> bool:
+        """Whether the agent has seen for itself that nothing of the task is left."""
+        return uid in self._gone
+
+    def renew(self, expiries: Mapping[str, float]) -> None:
+        expired = self._note_lapses()
+        renewed = self._expiries | {
+            uid: max(expires, self._expiries.get(uid, 0))
+            for uid, expires in expiries.items()
+            if uid not in expired
+        }
+        try:
+            write_leases(self._files, self._boot, renewed)
+        except OSError as error:
+            log.error("cannot renew the leases of fence tasks", error=str(error))
+            return
+        self._expiries = renewed
+        self._stirred.set()
+
+    def follow(self, run: Run) -> None:
+        """Take the runner's news."""
+        if run.gone:
+            self.forget(run.uid)
+        elif run.expires is not None and (run.lapsed or run.uid not in self._expiries):
+            self._expiries[run.uid] = run.expires
+            self._stirred.set()
+
+    def forget(self, uid: str) -> None:
+        for known in (self._expiries, self._lapsed, self._ending, self._emptied_at):
+            known.pop(uid, None)
+        self._gone.discard(uid)
+
+    async def run(self) -> None:
+        while True:
+            await wait_for_event(self._stirred, self._enforce())
+
+    async def end_all(self) -> None:
+        """Give up every lease, and wait for the tasks to end. `run` must be going."""
+        now = lease_clock()
+        self._expiries = {uid: min(expires, now) for uid, expires in self._expiries.items()}
+        self._enforce()
+        while self._ending:
+            await wait_for_event(self._emptied, LEASE_POLL)
+
+    def call_at(self, when: float, callback: Callback) -> None:
+        """For the sweeper, whose latest timer is the only one that counts."""
+        self._timer = when, callback
+
+    def _enforce(self) -> float | None:
+        """Do what is due, and return how long the next step can wait."""
+        self._note_lapses()
+        for uid, run in list(self._lapsed.items()):
+            if uid not in self._emptied_at:
+                self._end(run)
+            elif uid not in self._gone and time.monotonic() > self._emptied_at[uid] + _RUNNERS_TURN:
+                self._gone.add(uid)
+                self._changed(uid)
+        if self._timer and self._timer[0] <= time.monotonic():
+            sweep, self._timer = self._timer[1], None
+            sweep()
+        if not (self._expiries or self._timer):
+            return None
+        now, sweep_at = lease_clock(), self._timer[0] if self._timer else math.inf
+        waits = [expires - now for expires in self._expiries.values() if expires > now]
+        return min(LEASE_POLL, sweep_at - time.monotonic(), *waits)
+
+    def _note_lapses(self) -> set[str]:
+        """Returns the tasks whose leases cannot be renewed."""
+        now = lease_clock()
+        expired = {uid for uid, expires in self._expiries.items() if expires <= now}
+        for uid in expired - self._lapsed.keys():
+            try:
+                run = load_run(self._files, uid)
+            except OSError:
+                continue  # It is tried again in a moment.
+            if run and not run.gone:
+                log.warning("a task's lease has run out; stopping it", task=uid)
+                self._lapsed[uid] = run
+                self._stirred.set()
+                self._changed(uid)
+            else:
+                # The runner records a task and then looks at its lease. So one with no record
+                # by now cannot start under the old lease, and may wait for a new one.
+                self.forget(uid)
+        return expired & self._expiries.keys()
+
+    def _end(self, run: Run) -> None:
+        uid = run.uid
+        if uid not in self._ending:
+            self._ending[uid] = tree = tree_of(run, self._table)
+            self._sweeper.end(
+                tree,
+                partial(self._on_empty, run),
+                unreaped=False,
+                number=run.signal,
+                grace=run.grace,
+                may_signal=partial(claim_stop_signal, self._files, uid),
+            )
+        self._sweeper.hasten(self._ending[uid], self._expiries[uid] + run.grace - lease_clock())
+
+    def _on_empty(self, run: Run) -> None:
+        if self._ending.pop(run.uid, None) is None:
+            return
+        self._emptied.set()
+        if run.pid:
+            self._emptied_at[run.uid] = time.monotonic()
+        else:  # The runner was caught in the middle of starting it, and may yet go on.
+            with suppress(OSError):
+                self._lapsed[run.uid] = load_run(self._files, run.uid) or run

@@ -1,0 +1,151 @@
+"""The runner's side of its socket: lines of JSON, to and from one agent at a time.
+
+The agent first gets every run, and then each run again whenever it changes. A command that has
+an `id` is answered with that id. A start that finds no valid lease is `put_off`.
+"""
+
+import json
+import socket
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from covey.agent.drivers.process.runner.directory import Link
+from covey.agent.drivers.process.runner.environment import Request
+from covey.agent.drivers.process.runner.files import RunnerFiles
+from covey.agent.drivers.process.runner.loop import Loop, guarded
+from covey.agent.drivers.process.runner.state import PROTOCOL, Run, encode
+from covey.agent.drivers.process.runner.tasks import Tasks
+from covey.agent.drivers.shared.processes import ProcessTable
+
+Message = dict[str, Any]
+
+
+class Connection:
+    def __init__(
+        self, loop: Loop, peer: socket.socket, obey: Callable[["Connection", Message], None]
+    ) -> None:
+        self._loop = loop
+        self._peer = peer
+        self._obey = obey
+        self._received = b""
+        self._unsent = bytearray()
+        self._blocked = False
+        self._open = True
+        peer.setblocking(False)
+        loop.watch(peer.fileno(), self._on_ready)
+
+    def send(self, message: Message) -> None:
+        if self._open:
+            self._unsent += encode(message) + b"\n"
+            self._flush()
+
+    def close(self) -> None:
+        """Obey what the agent sent before it went, so that its successor sees the results."""
+        while self._open and self._receive():
+            pass
+        self._shut()
+
+    def _on_ready(self) -> None:
+        self._flush()
+        self._receive()
+
+    def _flush(self) -> None:
+        try:
+            if self._unsent:
+                del self._unsent[: self._peer.send(self._unsent)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._unsent.clear()  # The agent is gone, but its last commands are still to be read.
+        if self._blocked != bool(self._unsent):
+            self._blocked = bool(self._unsent)
+            self._loop.watch(self._peer.fileno(), self._on_ready, writing=self._blocked)
+
+    def _receive(self) -> bool:
+        try:
+            data = self._peer.recv(16 * 1024)
+        except BlockingIOError:
+            return False
+        except OSError:
+            data = b""
+        if not data:
+            self._shut()
+            return False
+        *lines, self._received = (self._received + data).split(b"\n")
+        for line in lines:
+            guarded(partial(self._take, line))
+        return True
+
+    def _take(self, line: bytes) -> None:
+        self._obey(self, json.loads(line))
+
+    def _shut(self) -> None:
+        if self._open:
+            self._open = False
+            self._loop.unwatch(self._peer.fileno())
+            self._peer.close()
+
+
+class Server:
+    def __init__(
+        self, files: RunnerFiles, loop: Loop, table: ProcessTable, listener: socket.socket
+    ) -> None:
+        self._loop = loop
+        self._listener = listener
+        self._agent: Connection | None = None
+        self.tasks = Tasks(files, loop, table, self._publish)
+        listener.setblocking(False)
+        loop.watch(listener.fileno(), self._accept)
+        attaching = files.listen(files.attach_socket)
+        attaching.setblocking(False)
+        loop.watch(attaching.fileno(), lambda: self.tasks.attach(attaching.accept()[0]))
+
+    def _accept(self) -> None:
+        peer, _ = self._listener.accept()
+        if self._agent:
+            self._agent.close()
+        self._agent = Connection(self._loop, peer, self._obey)
+        runs = [run._asdict() for run in self.tasks.runs.values()]
+        self._agent.send({"runs": runs, "protocol": PROTOCOL, "enforces": self.tasks.enforces})
+
+    def _publish(self, run: Run) -> None:
+        if self._agent:
+            self._agent.send({"run": run._asdict()})
+
+    def _obey(self, agent: Connection, order: Message) -> None:
+        tasks, uid = self.tasks, order["uid"]
+        match order["verb"]:
+            case "start":
+                rule, leased = (order["signal"], order["grace"]), order.get("leased", False)
+                if not tasks.start(uid, _request(order), *rule, leased=leased):
+                    agent.send({"put_off": uid})
+            case "configure":
+                tasks.configure(uid, order["signal"], order["grace"])
+            case "stop":
+                tasks.stop(uid, order["delay"])
+            case "execute":
+                tasks.execute(
+                    uid,
+                    order["command"],
+                    order["timeout"],
+                    lambda outcome: agent.send({"id": order["id"], **outcome._asdict()}),
+                )
+            case "remove":
+                guarded(partial(tasks.remove, uid))
+                agent.send({"id": order["id"]})
+            case verb:
+                raise ValueError(f"unknown verb {verb!r}")
+
+
+def _request(order: Message) -> Request:
+    return Request(
+        command=order["command"],
+        env=order["env"],
+        directory=order["cwd"],
+        user=order.get("user"),
+        working_dir=order.get("working_dir"),
+        links=[Link(*link) for link in order.get("links", ())],
+        limits=order.get("limits", {}),
+        best_effort=order.get("best_effort", False),
+    )

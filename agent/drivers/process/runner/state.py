@@ -1,0 +1,86 @@
+"""What the runner knows of a task, as it stores it and as it tells the agent."""
+
+import json
+import signal
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from covey.agent.drivers.process.runner.files import RunnerFiles, saved_states, state_files
+from covey.agent.drivers.shared.processes import ProcessTable, Tree
+
+End = Literal["unstartable", "exited", "stopped", "orphaned", "fenced"]
+
+PROTOCOL = 3
+"""A runner with a lower number gets no new task. The first did not give its number."""
+
+READ_ONLY = "read-only"
+"""Listed beside the cgroup controllers, in what a runner says that it enforces."""
+
+
+class Run(NamedTuple):
+    """One task's process tree. Times are on the machine's monotonic clock."""
+
+    uid: str
+    boot: str = ""
+    mark: int = 0
+    """Inherited by every process of the tree. It is stored before the first one exists."""
+    pid: int | None = None
+    birth: str | None = None
+    """Tells the main process from a later one with the same pid."""
+    started: float = 0
+    signal: int = signal.SIGTERM
+    grace: float = 0
+    expires: float | None = None
+    """For a task with a lease, on the lease clock. Renewals are in the file of leases."""
+    lapsed: bool = False
+    """The lease ran out at `expires`, for good."""
+    end: End | None = None
+    """Set once, when the run begins to end."""
+    status: int | None = None
+    """The main process's exit code, or minus the signal that ended it."""
+    lasted: float = 0
+    error: str = ""
+    gone: bool = False
+    """No process is left, and the record is final."""
+    cgroups: Sequence[str] = ()
+    """Their directories. They are stored before they are made."""
+    oom: bool = False
+    """It failed after the kernel had killed one of its processes for want of memory."""
+    warning: str = ""
+    node_fault: bool = False
+    """It could not start for a reason that lies with the node, such as a full disk."""
+
+
+def run_from(fields: dict[str, Any]) -> Run:
+    """A runner outlives an upgrade of its agent, so unknown fields are passed over."""
+    return Run(**{name: value for name, value in fields.items() if name in Run._fields})
+
+
+def encode(message: dict[str, Any]) -> bytes:
+    return json.dumps(message, separators=(",", ":")).encode()
+
+
+def load_runs(files: RunnerFiles) -> list[Run]:
+    return [_newest(path.name, saved_states(path)) for path in state_files(files.runs)]
+
+
+def load_run(files: RunnerFiles, uid: str) -> Run | None:
+    try:
+        return _newest(uid, saved_states(files.runs / uid))
+    except FileNotFoundError:
+        return None
+
+
+def tree_of(run: Run, table: ProcessTable) -> Tree:
+    """For anyone but its parent, to whom the pid may since have come to mean another process."""
+    alive = run.boot == table.boot() and run.pid and run.birth and table.birth(run.pid) == run.birth
+    return Tree(run.mark, run.pid if alive else None)
+
+
+def _newest(uid: str, states: list[bytes]) -> Run:
+    for state in states:
+        try:
+            return run_from(json.loads(state))
+        except (ValueError, TypeError, AttributeError):
+            continue
+    return Run(uid, end="orphaned", gone=True)

@@ -1,0 +1,276 @@
+"""The runner's tasks, from the record that precedes a process to the one that outlasts it."""
+
+import itertools
+import socket
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from covey.agent.drivers.process.runner import cgroups
+from covey.agent.drivers.process.runner.children import Children, is_node_fault, why_unstartable
+from covey.agent.drivers.process.runner.environment import (
+    Request,
+    Surroundings,
+    prepare,
+    require_enforced,
+    unenforced_mounts,
+)
+from covey.agent.drivers.process.runner.exec import Attachment
+from covey.agent.drivers.process.runner.expiry import Expiry
+from covey.agent.drivers.process.runner.files import RunnerFiles, save_state
+from covey.agent.drivers.process.runner.logs import delete_log
+from covey.agent.drivers.process.runner.loop import Loop, guarded
+from covey.agent.drivers.process.runner.mounts import can_mount
+from covey.agent.drivers.process.runner.output import Output
+from covey.agent.drivers.process.runner.probe import Outcome, Probe
+from covey.agent.drivers.process.runner.scope import settle_homes
+from covey.agent.drivers.process.runner.state import READ_ONLY, End, Run, encode, load_runs, tree_of
+from covey.agent.drivers.process.runner.sweeper import Sweeper
+from covey.agent.drivers.shared.leases import claim_stop_signal, lease_clock
+from covey.agent.drivers.shared.processes import PROBES_PER_MARK, ProcessTable, Tree, new_mark
+
+_MARKS_PER_KIND = PROBES_PER_MARK // 2 - 1
+_REMOVAL_ATTEMPTS = 40
+_REMOVAL_PAUSE = 0.05
+
+
+class Child(NamedTuple):
+    """What is kept of a task that this runner started, until its tree is gone."""
+
+    tree: Tree
+    output: Output
+    around: Surroundings
+    attached: set[Attachment]
+
+
+class Tasks:
+    """Every verb may be repeated."""
+
+    def __init__(
+        self, files: RunnerFiles, loop: Loop, table: ProcessTable, publish: Callable[[Run], None]
+    ) -> None:
+        self.runs = {run.uid: run for run in load_runs(files)}
+        self._files = files
+        self._loop = loop
+        self._table = table
+        self._boot = table.boot()
+        self._publish = publish
+        self._sweeper = Sweeper(loop, table)
+        self._children = Children(loop, table, self._on_any_exit)
+        self._own: dict[str, Child] = {}
+        self._inherited: dict[str, Tree] = {}
+        self._expiry = Expiry(files, loop, self._boot, self._on_lapse)
+        self._probe_numbers = itertools.count()
+        self._attachment_numbers = itertools.count()
+        self._closing = False
+        self._homes, self._can_mount = settle_homes(), can_mount()
+        self.enforces = [*self._homes, *([READ_ONLY] if self._can_mount else [])]
+
+    def end_inherited(self, end: End) -> None:
+        """Stop what an earlier runner left. Its pipes and exit statuses went with that runner."""
+        for run in [run for run in self.runs.values() if not run.gone]:
+            if run.boot == self._boot:
+                if run.expires is not None:
+                    self._expiry.watch(run.uid, run.expires, lapsed=run.lapsed)
+                self._change(run.uid, end=self._end_of(run, end))
+            elif run.end != "exited":
+                self._change(run.uid, end="orphaned")
+            tree = self._inherited[run.uid] = tree_of(run, self._table)
+            self._sweeper.end(
+                tree,
+                partial(self._on_inherited_gone, run.uid),
+                unreaped=False,
+                number=run.signal,
+                grace=0 if run.end == "exited" else run.grace,
+                may_signal=partial(self._may_signal, run),
+            )
+
+    def start(self, uid: str, request: Request, signal: int, grace: float, *, leased: bool) -> bool:
+        """False if the task has to wait for a lease, and be asked for again."""
+        if uid in self.runs or self._closing:
+            return True
+        expires = self._expiry.granted(uid) if leased else None
+        if leased and expires is None:
+            return False
+        run = Run(uid, self._boot, new_mark(), signal=signal, grace=grace, expires=expires)
+        homes = {name: home for name, home in self._homes.items() if name in request.limits}
+        limits = cgroups.Cgroups(f"covey-{run.mark:x}", request.limits, homes)
+        self.runs[uid] = run._replace(cgroups=limits.directories)
+        self._spawn(self.runs[uid], request, limits)
+        return True
+
+    def _spawn(self, run: Run, request: Request, limits: cgroups.Cgroups) -> None:
+        uid, command = run.uid, request.command
+        try:
+            self._save(run)
+            joined, unenforced = limits.create()
+            if not self._can_mount:
+                unenforced += unenforced_mounts(request.links)
+            require_enforced(unenforced, best_effort=request.best_effort)
+            running = (child.around for child in self._own.values())
+            around = prepare(request, running, can_mount=self._can_mount)
+            around = around._replace(cgroups=joined)
+            if run.expires is not None:
+                # Looked at again now that the agent can find the task: the disk may have stalled.
+                self._expiry.watch(uid, run.expires)
+                if self._expiry.has_lapsed(uid):
+                    cgroups.remove(run.cgroups)
+                    self._change(uid, end="fenced", gone=True)
+                    return
+            output = Output(self._loop, self._files.logs / uid)
+            pid, unjoined = self._children.spawn(
+                command,
+                around,
+                mark=run.mark,
+                stdout=output.stdout.inlet,
+                stderr=output.stderr.inlet,
+                on_exit=partial(self._on_exit, uid),
+            )
+        except (OSError, ValueError) as error:
+            cgroups.remove(run.cgroups)
+            why, node_fault = why_unstartable(error, command), is_node_fault(error)
+            self._change(uid, end="unstartable", error=why, node_fault=node_fault, gone=True)
+            return
+        self._own[uid] = Child(Tree(run.mark, pid), output, around, set())
+        warning = "; ".join(filter(None, (*unenforced, unjoined)))
+        birth = self._table.birth(pid)
+        self._change(uid, pid=pid, birth=birth, started=time.monotonic(), warning=warning)
+
+    def configure(self, uid: str, signal: int, grace: float) -> None:
+        """Set how the task is to be stopped, unless that has begun."""
+        run = self.runs.get(uid)
+        if run and not run.end and (run.signal, run.grace) != (signal, grace):
+            self._change(uid, signal=signal, grace=grace)
+
+    def stop(self, uid: str, delay: float = 0) -> None:
+        self._children.reap()  # A task that has just crashed must not pass for stopped.
+        if uid not in self.runs:
+            self.runs[uid] = Run(uid)
+            self._change(uid, end="stopped", gone=True)
+        run = self.runs[uid]
+        if run.end:
+            return
+        self._change(uid, end=self._end_of(run, "stopped"))
+        self._sweeper.end(
+            self._own[uid].tree,
+            partial(self._on_gone, uid),
+            unreaped=True,
+            number=run.signal,
+            delay=delay,
+            grace=run.grace,
+            may_signal=partial(self._may_signal, run),
+        )
+
+    def execute(
+        self, uid: str, command: Sequence[str], timeout: float, done: Callable[[Outcome], None]
+    ) -> None:
+        """Run a command in the task's surroundings."""
+        child = self._own.get(uid)
+        if not child or self.runs[uid].end:
+            done(Outcome(None, error="the task is not running"))
+            return
+        try:
+            probe = Probe(self._loop, self._sweeper, done)
+        except OSError as error:
+            done(Outcome(None, error=why_unstartable(error, command)))
+            return
+        mark = child.tree.mark + 1 + next(self._probe_numbers) % _MARKS_PER_KIND
+        probe.start(self._children, command, child.around, mark=mark, timeout=timeout)
+
+    def attach(self, peer: socket.socket) -> None:
+        Attachment(self._loop, self._sweeper, self._children, peer, self._admit)
+
+    def _admit(self, uid: str) -> tuple[Surroundings, int, set[Attachment]] | None:
+        child = self._own.get(uid)
+        if not child or self.runs[uid].end or self._expiry.has_lapsed(uid):
+            return None
+        # Apart from the checks' marks, which come round again while a shell stays open.
+        number = 1 + _MARKS_PER_KIND + next(self._attachment_numbers) % _MARKS_PER_KIND
+        return child.around, child.tree.mark + number, child.attached
+
+    def remove(self, uid: str) -> None:
+        """Forget a task that is gone, and delete its log."""
+        if uid in self.runs and self.runs[uid].gone:
+            cgroups.remove(self.runs[uid].cgroups)
+            delete_log(self._files.logs / uid)
+            (self._files.signalled / uid).unlink(missing_ok=True)
+            (self._files.runs / uid).unlink(missing_ok=True)
+            del self.runs[uid]
+
+    def close(self) -> None:
+        """Stop every task, and start no more."""
+        self._closing = True
+        for uid in list(self._own):
+            self.stop(uid)
+
+    def closed(self) -> bool:
+        return self._closing and all(run.gone for run in self.runs.values())
+
+    def _end_of(self, run: Run, otherwise: End) -> End:
+        """While this runner was frozen or not yet there, the agent may have fenced the task."""
+        return run.end or ("fenced" if self._expiry.has_lapsed(run.uid) else otherwise)
+
+    def _may_signal(self, run: Run) -> bool:
+        return run.expires is None or claim_stop_signal(self._files, run.uid)
+
+    def _on_lapse(self, uid: str, expires: float) -> None:
+        if not self.runs[uid].lapsed:
+            self.stop(uid)
+            self._change(uid, expires=expires, lapsed=True)
+        tree = self._inherited.get(uid) or self._own[uid].tree
+        self._sweeper.hasten(tree, expires + self.runs[uid].grace - lease_clock())
+
+    def _on_exit(self, uid: str, status: int) -> None:
+        run, tree = self.runs[uid], self._own[uid].tree
+        end, lasted = self._end_of(run, "exited"), time.monotonic() - run.started
+        oom = end == "exited" and status != 0 and cgroups.killed_for_memory(run.cgroups)
+        self._change(uid, end=end, status=status, lasted=lasted, oom=oom)
+        for attachment in self._own[uid].attached:
+            attachment.kill()  # A shell ignores the stop signal, and would use up the grace.
+        if run.end:
+            self._sweeper.reaped(tree)
+        elif end == "fenced":
+            self._sweeper.end(
+                tree,
+                partial(self._on_gone, uid),
+                unreaped=False,
+                number=run.signal,
+                grace=run.grace,
+                may_signal=partial(self._may_signal, run),
+            )
+        else:
+            self._sweeper.end(tree, partial(self._on_gone, uid), unreaped=False)
+
+    def _on_any_exit(self, pid: int, status: int) -> None:
+        for uid, child in self._own.items():
+            if child.tree.program == pid:
+                self._change(uid, status=status)
+        self._sweeper.look()
+
+    def _on_inherited_gone(self, uid: str) -> None:
+        del self._inherited[uid]
+        self._finish(uid)
+
+    def _on_gone(self, uid: str) -> None:
+        self._children.reap()  # The program's exit status may still be waiting in a zombie.
+        guarded(self._own.pop(uid).output.close)
+        self._finish(uid)
+
+    def _finish(self, uid: str, attempts: int = _REMOVAL_ATTEMPTS) -> None:
+        self._expiry.forget(uid)
+        if cgroups.remove(self.runs[uid].cgroups) or not attempts:
+            self._change(uid, gone=True)
+        else:
+            again = partial(self._finish, uid, attempts - 1)
+            self._loop.call_at(time.monotonic() + _REMOVAL_PAUSE, again)
+
+    def _change(self, uid: str, **changes: Any) -> None:
+        run = self.runs[uid] = self.runs[uid]._replace(**changes)
+        if run.gone:
+            self._expiry.forget(uid)
+        guarded(partial(self._save, run))  # On a full disk, the agent must still hear of it.
+        self._publish(run)
+
+    def _save(self, run: Run) -> None:
+        save_state(self._files.runs / run.uid, encode(run._asdict()))

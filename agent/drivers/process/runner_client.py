@@ -1,0 +1,218 @@
+"""The agent's connection to one runner, and what it knows of that runner's tasks."""
+
+import asyncio
+import itertools
+import json
+import shutil
+import threading
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import structlog
+
+from covey.agent.drivers.base import Attached, DriverUnavailable, End, Observation, Size
+from covey.agent.drivers.process.convert import Message, describe_exit, observation, stop_rule
+from covey.agent.drivers.process.exec import attach
+from covey.agent.drivers.process.fence import ProcessFence
+from covey.agent.drivers.process.logs import read_pages
+from covey.agent.drivers.process.runner.control import start_runner, stop_one_runner
+from covey.agent.drivers.process.runner.files import RunnerFiles
+from covey.agent.drivers.process.runner.state import PROTOCOL, Run, encode, run_from
+from covey.agent.drivers.shared.log_reads import LogReads, Pages
+from covey.common.background import first_to_end
+from covey.schemas.manifest.models import Stop
+from covey.schemas.protocol import LogPage, LogQuery
+
+log = structlog.get_logger()
+
+_LARGEST_MESSAGE = 1 << 30
+_RETRY = 0.02
+_SLOW_GREETING = 5.0
+
+
+class RunnerClient:
+    def __init__(self, directory: Path, start_attempts: int) -> None:
+        self._start_attempts = start_attempts
+        self.outdated = False
+        """The runner is from an earlier Covey."""
+        self.enforces: Collection[str] = ()
+        self._files = RunnerFiles(directory)
+        self._runs: dict[str, Run] = {}
+        self.changed: Callable[[str], None] = lambda _: None
+        self._link: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
+        self._unconfirmed: set[str] = set()
+        self._answers: dict[int, asyncio.Future[Message | None]] = {}
+        self._log_reads = LogReads(self._log_pages)
+        self._ids = itertools.count()
+        self._fence = ProcessFence(self._files, lambda uid: self.changed(uid))
+
+    @property
+    def idle(self) -> bool:
+        return all(run.gone for run in self._runs.values())
+
+    async def open(self) -> None:
+        await first_to_end(self._connect(), self._fence.run())
+
+    async def run(self) -> None:
+        await first_to_end(self._follow(), self._fence.run())
+
+    async def retire(self, *, forget: bool = False) -> None:
+        """End a runner that is idle. Unless forgotten, its records and logs stay for the next."""
+        self._disconnect()
+        await asyncio.to_thread(stop_one_runner, self._files)
+        if forget:
+            shutil.rmtree(self._files.agent_directory)
+
+    async def _follow(self) -> None:
+        try:
+            while True:
+                reader = self._link[0] if self._link else await self._connect()
+                while message := await _receive(reader):
+                    self._take(message)
+                log.warning("the runner has ended; starting another")
+                self._disconnect()
+        finally:
+            self._disconnect()
+
+    def uids(self) -> Collection[str]:
+        return self._runs.keys()
+
+    def observe(self, uid: str) -> Observation | None:
+        if uid not in self._runs:
+            return None
+        seen = observation(self._runs[uid])
+        if self._fence.lapsed(uid):
+            return replace(seen, end=seen.end or End.FENCED, gone=self._fence.gone(uid))
+        return seen
+
+    def start(self, uid: str, order: Message) -> None:
+        if uid not in self._runs:
+            self._unconfirmed.add(uid)
+            self._send("start", uid, **order)
+
+    def renew(self, expiries: Mapping[str, float]) -> None:
+        self._fence.renew(expiries)
+
+    def has_lease(self, uid: str) -> bool:
+        return self._fence.valid(uid)
+
+    def configure(self, uid: str, stop: Stop) -> None:
+        run, rule = self._runs.get(uid), stop_rule(stop)
+        if not run or rule != {"signal": run.signal, "grace": run.grace}:
+            self._send("configure", uid, **rule)
+
+    def stop(self, uid: str, delay: timedelta) -> None:
+        self._unconfirmed.add(uid)
+        self._send("stop", uid, delay=delay.total_seconds())
+
+    async def execute(self, uid: str, command: Sequence[str], timeout: timedelta) -> str | None:
+        seconds = timeout.total_seconds()
+        answer = await self._ask("execute", uid, command=command, timeout=seconds)
+        if answer["status"] is None:
+            return answer["error"] or f"timed out after {seconds:g}s"
+        if answer["status"] == 0:
+            return None
+        last_line = answer["output"].rpartition("\n")[2][:200]
+        return describe_exit(answer["status"]) + (f": {last_line}" if last_line else "")
+
+    async def attach(self, uid: str, command: Sequence[str], terminal: Size | None) -> Attached:
+        return await attach(self._files, uid, command, terminal)
+
+    async def read_logs(self, query: LogQuery) -> LogPage:
+        return await self._log_reads.read(query)
+
+    async def _log_pages(self, query: LogQuery, until: datetime | None) -> Pages:
+        return read_pages(self._files.logs / query.uid, query, until)
+
+    async def remove(self, uid: str) -> None:
+        if run := self._runs.get(uid):
+            await self._ask("remove", uid)
+            if not run.gone:
+                raise DriverUnavailable("the runner has yet to see the end of a fenced task")
+            self._runs.pop(uid, None)
+        self._fence.forget(uid)
+
+    async def _connect(self) -> asyncio.StreamReader:
+        started = 0
+        while started < self._start_attempts:
+            if runner := start_runner(self._files):
+                started += 1
+                threading.Thread(target=runner.wait, name="reap-runner", daemon=True).start()
+            with suppress(ConnectionError, FileNotFoundError, BlockingIOError):
+                return await self._greet()
+            await asyncio.sleep(_RETRY * 2**started)
+        await self._fence.end_all()  # The agent is about to exit, and then nothing would.
+        raise DriverUnavailable(f"the runner does not start; see {self._files.own_log}")
+
+    async def _greet(self) -> asyncio.StreamReader:
+        reader, writer = await asyncio.open_unix_connection(
+            sock=self._files.connect(), limit=_LARGEST_MESSAGE
+        )
+        warning = asyncio.get_running_loop().call_later(
+            _SLOW_GREETING, log.warning, "the runner does not answer; waiting for it"
+        )
+        try:
+            greeting = await _receive(reader)
+            if greeting is None:
+                raise ConnectionResetError
+        except BaseException:
+            writer.close()
+            raise
+        finally:
+            warning.cancel()
+        self._link = reader, writer
+        self.outdated = greeting.get("protocol", 1) < PROTOCOL
+        self.enforces = greeting.get("enforces", ())
+        earlier, self._runs = self._runs, {run["uid"]: run_from(run) for run in greeting["runs"]}
+        for run in self._runs.values():
+            self._fence.follow(run)
+        unconfirmed, self._unconfirmed = self._unconfirmed, set()
+        for uid in {*earlier, *self._runs, *unconfirmed}:
+            self.changed(uid)
+        return reader
+
+    def _disconnect(self) -> None:
+        if self._link:
+            self._link[1].close()
+            self._link = None
+        for answer in self._answers.values():
+            if not answer.done():
+                answer.set_result(None)
+
+    def _take(self, message: Message) -> None:
+        if "run" in message:
+            run = run_from(message["run"])
+            self._runs[run.uid] = run
+            self._unconfirmed.discard(run.uid)
+            self._fence.follow(run)
+            self.changed(run.uid)
+        elif "put_off" in message:
+            self.changed(message["put_off"])
+        elif (answer := self._answers.get(message.get("id", -1))) and not answer.done():
+            answer.set_result(message)
+
+    def _send(self, verb: str, uid: str, **fields: Any) -> None:
+        if self._link and not self._link[1].is_closing():
+            self._link[1].write(encode({"verb": verb, "uid": uid, **fields}) + b"\n")
+
+    async def _ask(self, verb: str, uid: str, **fields: Any) -> Message:
+        number = next(self._ids)
+        self._answers[number] = asyncio.get_running_loop().create_future()
+        try:
+            self._send(verb, uid, id=number, **fields)
+            if self._link and (answer := await self._answers[number]):
+                return answer
+        finally:
+            del self._answers[number]
+        raise DriverUnavailable("the runner is not there")
+
+
+async def _receive(reader: asyncio.StreamReader) -> Message | None:
+    try:
+        return json.loads(await reader.readuntil())
+    except (asyncio.IncompleteReadError, OSError):
+        return None

@@ -1,0 +1,20 @@
+"""The process table that suits this machine."""
+
+import os
+import sys
+from contextlib import suppress
+from functools import cache
+
+from covey.agent.drivers.shared.processes import LinuxTable, ProcessTable, new_mark
+
+
+@cache
+def process_table() -> ProcessTable:
+    if sys.platform == "linux":
+        table, mark = LinuxTable(), new_mark()
+        with suppress(OSError, ValueError, OverflowError), table.marking(mark, {}):
+            if table.mark_of(os.getpid()) == mark:
+                return table
+    from covey.agent.drivers.shared.portable_processes import PortableTable
+
+    return PortableTable()

@@ -1,0 +1,47 @@
+"""A directory that was copied on the machine where its original is still in use."""
+
+import fcntl
+import filecmp
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import structlog
+
+from covey.agent.drivers.docker.files import DockerFiles
+from covey.agent.drivers.process.runner.files import RunnerFiles, replace_file
+
+log = structlog.get_logger()
+
+
+def disown_copied_tasks(directory: Path) -> None:
+    """A copy names the original's processes and containers, and would end them as leftovers.
+
+    Call it before the drivers open. A directory that was moved keeps its tasks.
+    """
+    note, original = directory / "location", None
+    with suppress(FileNotFoundError):
+        original = Path(os.fsdecode(note.read_bytes()))
+    if original == directory:
+        return
+    if original and _runs_the_same_node(original, directory):
+        aside = Path(tempfile.mkdtemp(prefix="copied-", dir=directory))
+        log.warning("this directory is a copy, so its tasks are left alone", of=str(original))
+        for part in (RunnerFiles(directory).root, DockerFiles(directory).root):
+            with suppress(FileNotFoundError):
+                part.rename(aside / part.name)
+    with suppress(OSError):  # An agent must start on a full disk.
+        replace_file(note, os.fsencode(directory))
+
+
+def _runs_the_same_node(other: Path, directory: Path) -> bool:
+    with suppress(OSError):
+        same_node = filecmp.cmp(other / "identity.json", directory / "identity.json", shallow=False)
+        if same_node and not other.samefile(directory):
+            with (other / "agent.lock").open() as lock:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    return True
+    return False

@@ -1,0 +1,93 @@
+"""What a node remembers of itself: its name, its key, and the cluster that it joined."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from covey.agent.drivers.shared.system import process_table
+from covey.agent.durable import write_synced
+from covey.bus.crypto.sealing import JoinToken, new_private_key
+from covey.schemas import CoveyError
+from covey.schemas.base import from_json, model, to_json
+
+_FILE = "identity.json"
+
+
+@model
+class Identity:
+    node: str
+    private_key: str
+    join_token: str
+    joined: bool = False
+    """From then on the node belongs to the token's cluster, whatever token it is given."""
+    removed: bool = False
+    """The cluster has deleted the node, so it runs nothing and no longer asks to join."""
+
+    @property
+    def token(self) -> JoinToken:
+        return JoinToken.parse(self.join_token)
+
+    def save(self, directory: Path) -> None:
+        write_synced(directory / _FILE, to_json(self))
+
+
+def place_of(directory: Path) -> str:
+    """It stays the same when the agent restarts, and differs after a reboot or in a copy."""
+    found = directory.stat()
+    facts = f"{process_table().boot()} {found.st_dev} {found.st_ino}"
+    return hashlib.blake2b(facts.encode(), digest_size=8).hexdigest()
+
+
+def forget_if_removed(directory: Path) -> bool:
+    """Delete the identity of a node that was deleted, so that its next agent joins as a new one."""
+    path = directory / _FILE
+    try:
+        removed = from_json(Identity, path.read_bytes()).removed
+    except (FileNotFoundError, ValidationError):
+        return False
+    if removed:
+        path.unlink()
+    return removed
+
+
+def has_identity(directory: Path) -> bool:
+    return (directory / _FILE).exists()
+
+
+def load_identity(directory: Path, node: str, join_token: str | None) -> Identity:
+    """The stored identity, or a new one."""
+    path = directory / _FILE
+    try:
+        identity = from_json(Identity, path.read_bytes())
+    except FileNotFoundError:
+        identity = None
+    except ValidationError as error:
+        raise CoveyError(f"{path} is damaged; restore it, or join as a new node") from error
+    if identity and identity.joined:
+        if identity.node != node:
+            raise CoveyError(f"{directory} belongs to node {identity.node}, not to {node}")
+        return _with_secret_of(identity, join_token)
+    if identity and not join_token:
+        join_token = identity.join_token
+    if not join_token:
+        raise CoveyError(
+            "a new node needs --join, which `covey node invite` prints, or else "
+            "--join-token or COVEY_JOIN_TOKEN"
+        )
+    token = str(JoinToken.parse(join_token))
+    fresh = Identity(node=node, private_key=new_private_key().hex(), join_token=token)
+    identity = replace(fresh, private_key=identity.private_key) if identity else fresh
+    identity.save(directory)
+    return identity
+
+
+def _with_secret_of(identity: Identity, join_token: str | None) -> Identity:
+    """A store that was restored from before the node joined asks it for the current secret."""
+    with suppress(CoveyError):
+        given, own = JoinToken.parse(join_token or ""), identity.token
+        if given.public_key == own.public_key:
+            return replace(identity, join_token=str(own._replace(secret=given.secret)))
+    return identity

@@ -1,0 +1,66 @@
+"""The invitation that a node was given, which it keeps so that later starts need no flags."""
+
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from covey.agent.durable import write_synced
+from covey.agent.node.identity import Identity
+from covey.agent.settings import AgentSettings
+from covey.bus.crypto.invitation import NodeInvitation
+from covey.common.tls import with_authority_of
+from covey.schemas import CoveyError
+from covey.schemas.base import from_json, model, to_json
+
+_FILE = "invitation.json"
+
+
+@model
+class _Kept:
+    invitation: str
+    name: str | None = None
+    """Unless it is the host's: a copy of the disk on another host must not pass for this node."""
+
+
+def with_invitation(settings: AgentSettings, directory: Path) -> AgentSettings:
+    """Fill in what was not given from the invitation: the given one, or else the kept one."""
+    kept = _read(directory / _FILE)
+    text = settings.join or (kept and kept.invitation)
+    if not text:
+        return settings
+    invitation, given = NodeInvitation.parse(text), settings.model_fields_set
+    offered = {"region": invitation.region, "join_token": str(invitation.token)}
+    if kept and kept.name:
+        offered["node_name"] = kept.name
+    filled = {name: value for name, value in offered.items() if name not in given}
+    if "nats_url" not in given:
+        filled["nats_url"] = invitation.nats_url
+    elif settings.ca_file is None:
+        filled["nats_url"] = with_authority_of(settings.nats_url, invitation.nats_url)
+    return settings.model_copy(update=filled)
+
+
+def check_invitation(settings: AgentSettings, identity: Identity, directory: Path) -> None:
+    given = settings.join and NodeInvitation.parse(settings.join)
+    if given and identity.joined and given.token.public_key != identity.token.public_key:
+        raise CoveyError(
+            f"the invitation is to another cluster than the one that {identity.node} has joined; "
+            f"to move the node, delete it there and then delete {directory}"
+        )
+
+
+def keep_invitation(settings: AgentSettings, directory: Path) -> None:
+    if settings.join:
+        name = settings.node_name if "node_name" in settings.model_fields_set else None
+        kept = _Kept(invitation=settings.join, name=name)
+        if kept != _read(directory / _FILE):
+            write_synced(directory / _FILE, to_json(kept))
+
+
+def _read(path: Path) -> _Kept | None:
+    try:
+        return from_json(_Kept, path.read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValidationError:
+        raise CoveyError(f"{path} is damaged; delete it, and give --join again") from None

@@ -1,0 +1,97 @@
+"""Whether something on this machine holds a port that a task was given."""
+
+import errno
+import socket
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from ipaddress import ip_address
+from pathlib import Path
+
+from covey.agent.drivers.base import Published
+from covey.schemas.manifest.models import Port
+
+
+@dataclass(frozen=True, slots=True)
+class HeldPort:
+    name: str
+    number: int
+    dynamic: bool
+
+    def __str__(self) -> str:
+        return f"port {self.number} ({self.name}) is held by another process"
+
+
+def held_ports(
+    ports: Mapping[str, Port],
+    given: Mapping[str, int],
+    address: str,
+    published: Mapping[str, Published] | None = None,
+) -> list[HeldPort]:
+    """The fixed ones first, since another try cannot get round those."""
+    held = [
+        HeldPort(name, given[name], dynamic=port.host is None)
+        for name, port in ports.items()
+        if name in given
+        and _is_held(given[name], port.protocol, _hosts(address, (published or {}).get(name)))
+    ]
+    return sorted(held, key=lambda port: port.dynamic)
+
+
+def is_own_address(address: str) -> bool:
+    """Whether it is an IP address that this process can listen on."""
+    try:
+        return _bind(str(ip_address(address)), 0, "udp") is None
+    except ValueError:
+        return False
+
+
+def source_address(destination: str) -> str:
+    """The local end of the route to an IP address. Connecting a UDP socket sends nothing."""
+    family = socket.AF_INET6 if ":" in destination else socket.AF_INET
+    with socket.socket(family, socket.SOCK_DGRAM) as probe:
+        probe.connect((destination, 1))
+        return probe.getsockname()[0]
+
+
+def _hosts(address: str, published: Published | None) -> tuple[str, ...]:
+    """Where the port must be free. A program that binds it itself may do so anywhere."""
+    if published and is_own_address(published.address):
+        return (published.address,)
+    # On BSD, the wildcard can be bound beside a listener on a single address.
+    return ("0.0.0.0", "::") if sys.platform == "linux" else ("0.0.0.0", "::", "127.0.0.1", address)
+
+
+def _is_held(port: int, protocol: str, hosts: Iterable[str]) -> bool:
+    if not any(_bind(host, port, protocol) == errno.EADDRINUSE for host in hosts):
+        return False
+    return protocol == "udp" or not _only_lingering(port)
+
+
+def _bind(host: str, port: int, protocol: str) -> int | None:
+    """The error's number, if it cannot be bound."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    kind = socket.SOCK_DGRAM if protocol == "udp" else socket.SOCK_STREAM
+    try:
+        with socket.socket(family, kind) as trial:
+            if protocol == "tcp":
+                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            trial.bind((host, port))
+    except OSError as error:
+        return error.errno or errno.EINVAL
+    return None
+
+
+def _only_lingering(port: int) -> bool:
+    """Whether the port's only sockets are closed ones, which no process holds.
+
+    Linux refuses a bind over TIME_WAIT if the closed socket did not itself set SO_REUSEADDR.
+    """
+    inodes: set[str] = set()
+    suffix = f":{port:04X}"
+    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
+        with suppress(OSError):
+            rows = (row.split() for row in Path(table).read_text().splitlines() if suffix in row)
+            inodes.update(row[9] for row in rows if row[1].endswith(suffix))
+    return inodes == {"0"}

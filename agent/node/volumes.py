@@ -1,0 +1,158 @@
+"""The volumes on this node's disk. A label beside each says whose it is, or that it was deleted.
+
+The labels outlast the store, which forgets volumes when an older backup is restored.
+"""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+import structlog
+
+from covey.agent.durable import sync_directory, write_synced
+from covey.agent.tasks.lifecycle import Record
+from covey.agent.tasks.records import usable_uid
+from covey.schemas.base import from_json, to_json
+from covey.schemas.objects.task import Cause
+from covey.schemas.objects.volume_inventory import HeldVolume, Inventory, VolumeOrders
+from covey.schemas.protocol import Assignment
+
+log = structlog.get_logger()
+
+_MOST_REPORTED = 2000
+"""Of each sort, so that an inventory fits in one message."""
+
+
+class HeldVolumes:
+    def __init__(self, directory: Path) -> None:
+        self._data = directory / "volumes"
+        self._labels = directory / "volume-labels"
+        self._deleted = directory / "deleted-volumes"
+        self._links = directory / "forgotten-volumes"
+
+    def path(self, uid: str) -> Path:
+        return self._data / uid
+
+    def make(self, assignment: Assignment) -> None:
+        """Label the task's volumes, and make those on which nothing has run yet."""
+        for label in _labels_in(assignment):
+            self._label(label)
+            if self.forgotten(assignment, label.name):
+                continue
+            self._link(assignment, label.name).unlink(missing_ok=True)
+            if not assignment.volumes[label.name].used:
+                _make_directory(self._data, 0o711)
+                _make_directory(self.path(label.uid), 0o777)
+
+    def forgotten(self, assignment: Assignment, name: str) -> Path | None:
+        """The slot's data, if an earlier release linked to it and gave the slot another volume."""
+        link = self._link(assignment, name)
+        data = self.path(link.readlink().name) if link.is_symlink() else None
+        return (
+            data if data and data.is_dir() and data.name != assignment.volumes[name].uid else None
+        )
+
+    def note(self, assignment: Assignment) -> None:
+        """The store takes a volume to exist from here on, even if this task fails to start."""
+        if assignment.run and assignment.volumes:
+            try:
+                self.make(assignment)
+            except OSError as error:
+                log.warning("cannot record a volume", task=assignment.name, error=str(error))
+
+    def recognise(self, records: Iterable[Record]) -> None:
+        """Label what an earlier release made, where a task's record or a link tells its slot."""
+        in_use = (_labels_in(r.plan.assignment) for r in records if r.plan and _meant_to_run(r))
+        found = [label for labels in in_use for label in labels] + list(self._linked())
+        with suppress(OSError):  # The dispatcher sends the labels that the store knows.
+            for label in found:
+                if self.path(label.uid).is_dir():
+                    self._label(label)
+
+    def follow(self, orders: VolumeOrders) -> None:
+        try:
+            for uid in filter(usable_uid, orders.mark_deleted):
+                _write(self._deleted / uid, b"")
+            for label in orders.label:
+                if usable_uid(label.uid):
+                    self._label(label)
+        except OSError as error:
+            log.warning("cannot record a volume", error=str(error))
+
+    def inventory(self) -> Inventory:
+        deleted = _newest_first(self._deleted)
+        present = {uid for uid in _newest_first(self._data) if self.path(uid).is_dir()}
+        labels = {uid: self._read(uid) for uid in sorted(present.difference(deleted))}
+        held = sorted(filter(None, labels.values()), key=lambda label: -label.epoch)
+        return Inventory(
+            held=tuple(held[:_MOST_REPORTED]),
+            deleted=tuple(deleted[:_MOST_REPORTED]),
+            unlabelled=tuple(uid for uid, label in labels.items() if not label)[:_MOST_REPORTED],
+        )
+
+    def _label(self, label: HeldVolume) -> None:
+        known = self._read(label.uid)
+        if known is None or known.epoch < label.epoch:
+            _write(self._labels / label.uid, to_json(label))
+
+    def _read(self, uid: str) -> HeldVolume | None:
+        with suppress(OSError, ValueError):
+            return from_json(HeldVolume, (self._labels / uid).read_bytes())
+        return None
+
+    def _link(self, assignment: Assignment, name: str) -> Path:
+        words = (assignment.namespace, assignment.service, name, assignment.slot or "global")
+        return self._links / quote(".".join(map(str, words)), safe="")
+
+    def _linked(self) -> Iterator[HeldVolume]:
+        """An earlier release linked to forgotten data from `NAMESPACE.SERVICE.VOLUME.SLOT`."""
+        for link in self._links.glob("*"):
+            with suppress(OSError, ValueError):
+                namespace, service, name, slot = unquote(link.name).split(".")
+                yield HeldVolume(
+                    uid=link.readlink().name,
+                    namespace=namespace,
+                    service=service,
+                    slot=None if slot == "global" else int(slot),
+                    name=name,
+                    epoch=link.lstat().st_mtime_ns // 1000,
+                )
+
+
+def _labels_in(assignment: Assignment) -> Iterator[HeldVolume]:
+    for name, hold in assignment.volumes.items():
+        if usable_uid(hold.uid):
+            yield HeldVolume(
+                uid=hold.uid,
+                namespace=assignment.namespace,
+                service=assignment.service,
+                slot=assignment.slot,
+                name=name,
+                epoch=assignment.epoch,
+            )
+
+
+def _meant_to_run(record: Record) -> bool:
+    """The volume of one that was told to stop may have been deleted since."""
+    return record.final.cause is Cause.FENCED if record.final else not record.halt
+
+
+def _newest_first(directory: Path) -> list[str]:
+    with suppress(OSError), os.scandir(directory) as entries:
+        usable = [entry for entry in entries if usable_uid(entry.name)]
+        usable.sort(key=lambda entry: -entry.stat(follow_symlinks=False).st_mtime_ns)
+        return [entry.name for entry in usable]
+    return []
+
+
+def _make_directory(path: Path, mode: int) -> None:
+    if not path.is_dir():
+        path.mkdir(mode=mode)
+        sync_directory(path.parent)
+
+
+def _write(path: Path, data: bytes) -> None:
+    _make_directory(path.parent, 0o700)
+    write_synced(path, data)

@@ -1,0 +1,308 @@
+"""The agent's side of its session. No I/O: messages and the time in, messages out."""
+
+import math
+import secrets
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+from covey.agent.session.secrets import ReceivedContents
+from covey.agent.session.workload import Workload, lease_of
+from covey.schemas.manifest.models import ServiceSpec
+from covey.schemas.objects.node import Condition
+from covey.schemas.objects.task import TaskState
+from covey.schemas.protocol import (
+    Assignment,
+    Claim,
+    Heard,
+    Join,
+    NodeInfo,
+    Ping,
+    Refusal,
+    Rejoin,
+    Report,
+    Sync,
+    Update,
+    Welcome,
+)
+
+_FIRST_RETRY = 1.0
+_LONGEST_JOIN_RETRY = 2.0
+_REPORTS_PER_SYNC = 100
+_SYNCS_REMEMBERED = 16
+_HEARTBEATS_PER_LEASE = 4
+_CROWD, _CROWD_SECONDS = 8, 0.5
+"""While this many tasks are starting, those that have started are reported together."""
+
+
+class Sent(NamedTuple):
+    at: float
+    nonce: str
+    reports: tuple[Report, ...]
+    renews: bool
+    """The node had this session's whole set, so no intent from an earlier one was left."""
+
+
+class Session:
+    """Feed it messages and reports, and send whatever `poll` returns by `due`.
+
+    Leases are measured on its clock, which must count suspend.
+    """
+
+    def __init__(
+        self,
+        info: NodeInfo,
+        secret: str,
+        workload: Workload,
+        clock: Callable[[], float],
+        place: str = "",
+    ) -> None:
+        self._info, self._secret, self._workload, self._clock = info, secret, workload, clock
+        self.id: str | None = None
+        self.removed = False
+        self._era = 0
+        self._claim = Claim(place=place)
+        self._fence_times: dict[str, float] = {}
+        self._conditions: tuple[Condition, ...] = ()
+        self._heartbeat = _LONGEST_JOIN_RETRY
+        self._nonce: str | None = None
+        self._join_due = self._sync_due = math.inf
+        self._join_retry = self._sync_retry = _FIRST_RETRY
+        self._serial = self._heard = self._applied = self._applied_sent = 0
+        self._assigned: dict[str, Assignment] = {}
+        self._contents = ReceivedContents()
+        self._specs: dict[str, ServiceSpec] = {}
+        self._unheard: dict[str, Report] = {}
+        self._sent: dict[int, Sent] = {}
+        self._complete = False
+        self._to_run: dict[str, Assignment] = {}
+        """Kept back until the set is complete, since they may have to wait for tasks that stop."""
+        self._leases: dict[str, float] = {}
+        """Those of the unfinished `fence` tasks, in seconds."""
+        self._finished: set[str] = set()
+        self._starting: set[str] = set()
+        self.join()
+
+    @property
+    def due(self) -> float:
+        """When `poll` next has something to send."""
+        return min(self._join_due, self._sync_due)
+
+    @property
+    def joining(self) -> bool:
+        return self._nonce is not None
+
+    def join(self) -> None:
+        """Ask for a new session. The present one goes on until a welcome replaces it."""
+        if self._nonce is None and not self.removed:
+            self._nonce = secrets.token_hex(12)
+            self._join_due, self._join_retry = self._clock(), _FIRST_RETRY
+
+    def leave(self) -> None:
+        """The node was deleted: stop every task, and say no more."""
+        self.removed, self.id, self._nonce = True, None, None
+        self._join_due = self._sync_due = math.inf
+        self._workload.retain(frozenset())
+
+    def reconnected(self) -> None:
+        """Whatever was sent on the old connection may be lost, so speak up at once."""
+        if self._nonce:
+            self._join_due = self._clock()
+        if self.id:
+            self._sync_due = self._clock()
+
+    def answers_join(self, answer: Welcome | Refusal) -> bool:
+        """A copy of this machine gets its answers on the same subject, under the same key."""
+        return answer.nonce == self._nonce
+
+    def set_conditions(self, conditions: tuple[Condition, ...]) -> None:
+        if conditions != self._conditions:
+            self._conditions = conditions
+            self._sync_soon()
+
+    def report(self, report: Report) -> None:
+        self._unheard[report.uid] = report
+        if report.state.finished:
+            self._finished.add(report.uid)
+            self._leases.pop(report.uid, None)
+        has_started = report.state is TaskState.RUNNING and report.uid in self._starting
+        if report.state is TaskState.STARTING and not report.prepared:
+            self._starting.add(report.uid)
+        else:
+            self._starting.discard(report.uid)
+        # Each heartbeat with news costs the control plane three commits.
+        self._sync_soon(_CROWD_SECONDS if has_started and len(self._starting) >= _CROWD else 0)
+
+    def receive(self, message: Welcome | Refusal | Rejoin | Heard | Ping | Update) -> None:
+        if isinstance(message, Welcome):
+            if self.answers_join(message) and not self._is_deposed(message):
+                self._begin(message)
+        elif isinstance(message, Refusal):
+            if self.answers_join(message):
+                self._take_refusal(message)
+        elif isinstance(message, Rejoin):
+            if message.session is None and self._nonce:
+                self._join_due = self._clock()
+            elif message.session in (None, self.id):
+                self.join()
+        elif message.session == self.id:
+            if isinstance(message, Heard):
+                self._take_heard(message)
+            elif isinstance(message, Ping):
+                self._sync_due = self._clock()
+            else:
+                self._take_update(message)
+
+    def poll(self) -> list[Join | Sync]:
+        now = self._clock()
+        messages: list[Join | Sync] = []
+        if self._nonce and self._join_due <= now:
+            self._join_due = now + min(self._join_retry, self._pace)
+            self._join_retry = min(self._join_retry * 2, _LONGEST_JOIN_RETRY)
+            messages.append(
+                Join(
+                    nonce=self._nonce,
+                    secret=self._secret,
+                    info=self._info,
+                    claim=self._claim,
+                    fence_times=self._fence_times,
+                )
+            )
+        if self.id and self._sync_due <= now:
+            messages.append(self._next_sync(self.id, now))
+        return messages
+
+    @property
+    def _pace(self) -> float:
+        """The longest pause between heartbeats that the leases allow."""
+        return min(self._leases.values(), default=math.inf) / _HEARTBEATS_PER_LEASE
+
+    def _next_sync(self, session: str, now: float) -> Sync:
+        self._serial += 1
+        reports = tuple(islice(self._unheard.values(), _REPORTS_PER_SYNC))
+        nonce = secrets.token_hex(6)
+        self._sent[self._serial] = Sent(now, nonce, reports, renews=self._complete)
+        self._sent.pop(self._serial - _SYNCS_REMEMBERED, None)
+        self._applied_sent = self._applied
+        self._sync_due = now + min(self._sync_retry, self._heartbeat, self._pace)
+        self._sync_retry = min(self._sync_retry * 2, self._heartbeat)
+        return Sync(
+            session=session,
+            serial=self._serial,
+            nonce=nonce,
+            applied=self._applied,
+            reports=reports,
+            conditions=self._conditions,
+            more=len(self._unheard) > len(reports),
+        )
+
+    def _is_deposed(self, welcome: Welcome) -> bool:
+        """A new era voids a lease before its holder can know, and that one lacks the new tasks."""
+        return welcome.era is not None and welcome.era < self._era
+
+    def _begin(self, welcome: Welcome) -> None:
+        self._era = welcome.era or self._era
+        self._claim = Claim(place=self._claim.place, tenure=welcome.tenure, session=welcome.session)
+        self.id, self._heartbeat = welcome.session, welcome.heartbeat
+        self._nonce, self._join_due = None, math.inf
+        self._serial = self._heard = self._applied = self._applied_sent = 0
+        self._assigned, self._specs, self._sent = {}, {}, {}
+        self._complete, self._to_run, self._contents = False, {}, ReceivedContents()
+        self._unheard = {report.uid: report for report in self._workload.reports()}
+        self._finished = {uid for uid, report in self._unheard.items() if report.state.finished}
+        self._sync_due, self._sync_retry = self._clock(), _FIRST_RETRY
+
+    def _take_refusal(self, refusal: Refusal) -> None:
+        if refusal.removed:
+            self.leave()
+        elif refusal.cloned and not self._claim.refused:
+            self._give_way(refused=True)
+            for uid in self._leases.keys() & self._assigned.keys():
+                called_off = replace(self._assigned[uid], run=False, prepare=False)
+                self._workload.assign(called_off, self._specs[called_off.spec_key])
+            self._join_due = self._clock()
+
+    def _give_way(self, *, refused: bool) -> None:
+        """Another machine holds the node, so ask to join as any newcomer must."""
+        self._claim = Claim(place=self._claim.place, refused=refused)
+        self.id, self._sync_due = None, math.inf
+        self.join()
+
+    def _take_heard(self, heard: Heard) -> None:
+        sent = self._sent.get(heard.serial)
+        if heard.nonce and (sent.nonce != heard.nonce if sent else heard.serial > self._serial):
+            self._give_way(refused=False)  # The running machine was copied, and the other is heard.
+        else:
+            self._take_acknowledgement(heard.serial)
+
+    def _sync_soon(self, within: float = 0) -> None:
+        # While one heartbeat is unanswered, news gathers for the next: batching without a timer.
+        if self.id and self._heard == self._serial:
+            self._sync_due = min(self._sync_due, self._clock() + within)
+
+    def _take_acknowledgement(self, serial: int) -> None:
+        if serial <= self._heard:
+            return
+        self._heard, self._sync_retry = serial, _FIRST_RETRY
+        sent = self._sent.pop(serial, None)
+        if sent is None:
+            return
+        # A dispatcher that answers late is behind, and early repeats would keep it there.
+        self._sync_retry = max(_FIRST_RETRY, 2 * (self._clock() - sent.at))
+        for report in sent.reports:
+            if self._unheard.get(report.uid) is report:
+                del self._unheard[report.uid]
+        if sent.renews:
+            self._workload.renew(sent.at)
+        if self._unheard or self._applied != self._applied_sent:
+            self._sync_soon()
+        elif serial == self._serial:
+            self._sync_due = min(self._clock() + self._heartbeat, sent.at + self._pace)
+
+    def _take_update(self, update: Update) -> None:
+        if update.number == self._applied + 1:
+            self._applied = update.number
+            if update.fence_times is not None:
+                self._fence_times = update.fence_times
+            specs = self._specs | update.specs
+            for uid in update.removed:
+                del self._assigned[uid]
+                self._to_run.pop(uid, None)
+            for assignment in update.assigned:
+                self._assigned[assignment.uid] = assignment
+                if assignment.wanted:
+                    self._to_run[assignment.uid] = assignment
+                else:
+                    self._to_run.pop(assignment.uid, None)
+                    self._assign(assignment, specs[assignment.spec_key])
+            self._specs = {each.spec_key: specs[each.spec_key] for each in self._assigned.values()}
+            self._take_contents(update)
+            if update.complete:
+                self._take_whole_set()
+            self._sync_due = min(self._sync_due, self._clock() + self._pace)
+        self._sync_soon()
+
+    def _take_contents(self, update: Update) -> None:
+        to_run = [assignment for assignment in self._assigned.values() if assignment.wanted]
+        self._contents.take(update.contents, {assignment.spec_key for assignment in to_run})
+        self._to_run |= {each.uid: each for each in to_run if each.spec_key in update.contents}
+
+    def _take_whole_set(self) -> None:
+        uids = frozenset(self._assigned)
+        self._workload.retain(uids)
+        for assignment in self._to_run.values():
+            self._assign(assignment, self._specs[assignment.spec_key])
+        self._complete, self._to_run = True, {}
+        self._finished &= uids
+        self._starting &= uids
+        self._leases = {uid: lease for uid, lease in self._leases.items() if uid in uids}
+
+    def _assign(self, assignment: Assignment, spec: ServiceSpec) -> None:
+        # One that is stopping still needs its lease, or its stop.delay would be cut short.
+        if (lease := lease_of(spec)) and assignment.uid not in self._finished:
+            self._leases[assignment.uid] = lease
+        if contents := assignment.wanted and self._contents.whole(assignment.spec_key, spec):
+            self._workload.assign(assignment, spec, contents)
+        else:
+            self._workload.assign(assignment, spec)

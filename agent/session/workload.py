@@ -1,0 +1,54 @@
+"""The seam between an agent's session with the dispatcher and whatever runs its tasks."""
+
+from collections.abc import Callable, Iterable, Sequence, Set
+from typing import Protocol
+
+from covey.agent.drivers.base import Attached, Size
+from covey.schemas.manifest.models import ServiceSpec
+from covey.schemas.objects.secrets import Contents
+from covey.schemas.protocol import Assignment, LogPage, LogQuery, Report
+
+ReportSink = Callable[[Report], None]
+"""Takes a task's whole current state whenever that changes. It never blocks."""
+
+
+def lease_of(spec: ServiceSpec) -> float | None:
+    """How many seconds a task may outlive the sending of a heartbeat, if that is limited."""
+    disconnect = spec.disconnect
+    fenced = disconnect.policy == "fence"
+    return disconnect.after.total_seconds() if fenced and disconnect.after else None
+
+
+class Workload(Protocol):
+    """A node's tasks. The plain methods only record intent, and each may be repeated."""
+
+    def assign(
+        self, assignment: Assignment, spec: ServiceSpec, contents: Contents | None = None
+    ) -> None:
+        """Start, update or stop one task. A task is never started a second time.
+
+        One that uses secrets or configs starts only when it is given them, perhaps by a later call.
+        """
+        ...
+
+    def retain(self, uids: Set[str]) -> None:
+        """These are all the assigned tasks: stop any other, then free its directory and logs."""
+        ...
+
+    def renew(self, sent_at: float) -> None:
+        """A heartbeat sent then, on the lease clock, was heard, and the assignments are current."""
+        ...
+
+    def reports(self) -> Iterable[Report]:
+        """The current state of every task that the node has a record of."""
+        ...
+
+    async def read_logs(self, query: LogQuery) -> LogPage:
+        """One page, of at most about 128 KiB."""
+        ...
+
+    async def attach(
+        self, uid: str, sidecar: str | None, command: Sequence[str], terminal: Size | None
+    ) -> Attached:
+        """Start a command in a running task, or raise a `CoveyError` that says why not."""
+        ...

@@ -1,0 +1,215 @@
+"""Turning a task's template into what runs: each program's command, environment and files."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from covey.agent.drivers.base import CONTAINER_TASK_DIR, Launch, Mount, Published, Unstartable
+from covey.agent.tasks.lifecycle import Part, Plan, program_uid
+from covey.agent.tasks.mounts import contents_used
+from covey.schemas.manifest.models import Check, Program
+from covey.schemas.manifest.templates import port_variable, render, volume_variable
+from covey.schemas.objects.addresses import chosen_address, reachable_address
+from covey.schemas.objects.secrets import Contents, secret_key, spoken
+
+_LARGEST_VARIABLE = 128 * 1024 - 2
+"""Linux's bound on a name and its value together."""
+_LONGEST_HOSTNAME = 63
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Site:
+    """Where this node's tasks run."""
+
+    node: str
+    address: str
+    region: str
+    task_directories: Path
+    outbound: str | None = None
+    """The address from which it reaches NATS."""
+    loopback_only: bool = False
+    """No port is published beyond loopback, as under `covey dev`."""
+
+
+def prepare(
+    site: Site, plan: Plan, part: Part, contents: Contents, mounts: Sequence[Mount]
+) -> Launch:
+    assignment, template = plan.assignment, plan.template
+    program, bridged = template.programs[part], template.network_mode == "bridge"
+    directory = site.task_directories / assignment.uid
+    if program.entrypoint:
+        program = replace(program, entrypoint=render_command(site, plan, program.entrypoint))
+    if program.image:
+        earlier = _volumes_before(plan, part)
+        mounts = [
+            replace(
+                each,
+                target=_inside(program, directory, each.target),
+                first=each.source.name not in earlier,
+            )
+            for each in mounts
+        ]
+    return Launch(
+        uid=program_uid(assignment.uid, part),
+        name=f"{assignment.name}-{part}" if part else assignment.name,
+        namespace=assignment.namespace,
+        hostname=_hostname(site, plan),
+        labels=_labels(site, plan, part),
+        command=render_command(site, plan, program.command),
+        env=_environment(site, plan, program, contents),
+        directory=directory,
+        stop=template.stop,
+        leased=plan.lease is not None,
+        program=program,
+        mounts=tuple(mounts),
+        network=template.network_mode,
+        ports=() if part else tuple(published_ports(site, plan).values()),
+        beside=assignment.uid if bridged and part else None,
+        registry_login=contents[secret_key(program.pull_secret)] if program.pull_secret else None,
+    )
+
+
+def published_ports(site: Site, plan: Plan) -> dict[str, Published]:
+    """By name. A task on the host's network has none, and binds its ports itself."""
+    if plan.template.network_mode == "host":
+        return {}
+    inner, published = listening_ports(plan), dict[str, Published]()
+    for name, number in plan.assignment.ports.items():
+        port = plan.template.ports[name]
+        chosen = chosen_address(port, loopback_only=site.loopback_only)
+        published[name] = Published(
+            host=number,
+            container=inner[name],
+            protocol=port.protocol,
+            address=chosen or site.address,
+            chosen=chosen is not None,
+            outbound=site.outbound,
+        )
+    return published
+
+
+def check_address(site: Site, plan: Plan, check: Check) -> str:
+    """Where an HTTP or TCP check connects."""
+    ports = plan.template.ports
+    port = ports.get(check.port or next(iter(ports), ""))
+    if port is None:
+        return site.address
+    return reachable_address(port, site.address, loopback_only=site.loopback_only)
+
+
+def listening_ports(plan: Plan) -> dict[str, int]:
+    """The task's ports as its programs see them."""
+    ports, given = plan.template.ports, plan.assignment.ports
+    if plan.template.network_mode == "host":
+        return given
+    return {name: ports[name].container or port for name, port in given.items()}
+
+
+def render_command(site: Site, plan: Plan, command: Iterable[str]) -> tuple[str, ...]:
+    values = _values(site, plan)
+    return tuple(render(word, values) for word in command)
+
+
+def _volumes_before(plan: Plan, part: Part) -> set[str]:
+    """The directories' names of the volumes that the task's earlier programs mount."""
+    programs, holds = plan.template.programs, plan.assignment.volumes
+    earlier = list(programs.values())[: list(programs).index(part)]
+    names = (use.name for program in earlier for use in program.volumes)
+    return {holds[name].uid for name in names if name in holds}
+
+
+def _hostname(site: Site, plan: Plan) -> str | None:
+    """None on the host's network, where the machine's name comes with its addresses."""
+    assignment, template = plan.assignment, plan.template
+    if template.hostname:
+        name = re.sub(r"[^A-Za-z0-9._-]", "-", render(template.hostname, _values(site, plan)))
+    elif template.network_mode == "host":
+        return None
+    elif assignment.slot is None:
+        name = site.node
+    else:
+        name = f"{assignment.service}-{assignment.slot}"
+    if len(name) <= _LONGEST_HOSTNAME:
+        return name
+    # The middle is dropped, since the slot at the end is what tells replicas apart.
+    return f"{name[:40].rstrip('.-')}-{name[-22:].lstrip('.-')}"
+
+
+def _labels(site: Site, plan: Plan, part: Part) -> dict[str, str]:
+    assignment = plan.assignment
+    labels = {
+        "region": site.region,
+        "node": site.node,
+        "namespace": assignment.namespace,
+        "service": assignment.service,
+        "slot": assignment.slot,
+        "task": assignment.name,
+        "version": assignment.version,
+        "sidecar": part,
+    }
+    return {f"covey.{name}": str(value) for name, value in labels.items() if value is not None}
+
+
+def _environment(site: Site, plan: Plan, program: Program, contents: Contents) -> dict[str, str]:
+    assignment, values = plan.assignment, _values(site, plan)
+    directory = site.task_directories / assignment.uid
+    env = {"COVEY_NAMESPACE": assignment.namespace}  # The manifest may set it otherwise.
+    env |= {name: render(value, values) for name, value in program.env.items()}
+    for key, use in contents_used(program):
+        if use.env:
+            env[use.env] = _as_variable(use.env, key, contents[key])
+    env |= {port_variable(name): str(port) for name, port in listening_ports(plan).items()}
+    if plan.template.network_mode == "bridge":
+        env |= {_host_port_variable(name): str(port) for name, port in assignment.ports.items()}
+    for volume in program.volumes:
+        if volume.name:
+            env[volume_variable(volume.name)] = _inside(program, directory, volume.path)
+    return env | {
+        "COVEY_SERVICE": assignment.service,
+        "COVEY_TASK": assignment.name,
+        "COVEY_SLOT": values["Task.Slot"],
+        "COVEY_EPOCH": values["Task.Epoch"],
+        "COVEY_NODE": site.node,
+        "COVEY_REGION": site.region,
+        "COVEY_TASK_DIR": CONTAINER_TASK_DIR if program.image else str(directory),
+    }
+
+
+def _host_port_variable(name: str) -> str:
+    return port_variable(name).replace("COVEY_", "COVEY_HOST_", 1)
+
+
+def _inside(program: Program, directory: Path, target: str) -> str:
+    """A mount's path as the program sees it."""
+    if program.image:
+        return str(PurePosixPath(CONTAINER_TASK_DIR, target))
+    return str(directory / target.lstrip("/"))
+
+
+def _as_variable(name: str, key: str, value: bytes) -> str:
+    if b"\0" in value:
+        flaw = "holds a NUL byte"
+    elif len(name) + len(value) > _LARGEST_VARIABLE:
+        flaw = "is over 128 KiB"
+    else:
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            flaw = "is not UTF-8 text"
+    what = spoken(key)
+    raise Unstartable(f"{what} {flaw}, so it cannot be the variable {name}; give it as a file")
+
+
+def _values(site: Site, plan: Plan) -> dict[str, str]:
+    assignment = plan.assignment
+    return {
+        "Service.Name": assignment.service,
+        "Service.Namespace": assignment.namespace,
+        "Task.Name": assignment.name,
+        "Task.Slot": "" if assignment.slot is None else str(assignment.slot),
+        "Task.Epoch": str(assignment.epoch),
+        "Node.Name": site.node,
+        "Node.Address": site.address,
+        "Region.Name": site.region,
+    } | {f"Ports.{name}": str(port) for name, port in listening_ports(plan).items()}

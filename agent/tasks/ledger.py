@@ -1,0 +1,88 @@
+"""The uids of the tasks that this node may have started, or has freed. It starts none again."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from pathlib import Path
+
+from covey.agent.drivers.process.runner.files import append
+from covey.agent.durable import sync_directory
+from covey.common.background import wait_for_event
+
+KEPT = 20_000
+
+
+class Ledger:
+    """It is synced before a task starts, so it tells the truth after a power cut.
+
+    It is one file for all tasks, so that a batch of starts waits for a single sync.
+    """
+
+    def __init__(self, directory: Path) -> None:
+        self._file = directory / "freed"
+        self._uids: dict[str, None] = {}
+        self._writing = threading.Lock()
+        self._name_synced = False
+        self._requested: set[str] = set()
+        self._has_requests = asyncio.Event()
+
+    def load(self) -> None:
+        with suppress(FileNotFoundError):
+            self._take(self._file.read_text(errors="replace").split())
+            with suppress(OSError):  # An earlier agent may have been killed before its sync.
+                self._sync(self._file)
+
+    def __contains__(self, uid: str) -> bool:
+        return uid in self._uids
+
+    def request(self, uid: str) -> None:
+        """Have `run` add it."""
+        self._requested.add(uid)
+        self._has_requests.set()
+
+    async def run(self, done: Callable[[str, OSError | None], None]) -> None:
+        while True:
+            await wait_for_event(self._has_requests, None)
+            uids, failure = set(self._requested), None
+            try:
+                if uids:
+                    await asyncio.to_thread(self.add, uids)
+            except OSError as error:
+                failure = error
+            self._requested -= uids
+            for uid in uids:
+                done(uid, failure)
+
+    def add(self, uids: Collection[str]) -> None:
+        """It blocks until they are on the disk."""
+        with self._writing:
+            append(self._file, "".join(f"\n{uid}" for uid in uids).encode())
+            self._sync(self._file)
+            self._take(uids)
+            if len(self._uids) > 2 * KEPT:
+                self._trim()
+
+    def _take(self, uids: Collection[str]) -> None:
+        """A uid's place is that of its last entry, so a long-running task is not the first out."""
+        known = dict(self._uids)  # The loop reads the old one meanwhile.
+        for uid in uids:
+            known.pop(uid, None)
+            known[uid] = None
+        self._uids = known
+
+    def _trim(self) -> None:
+        kept, draft = list(self._uids)[-KEPT:], self._file.with_name(".freed")
+        draft.unlink(missing_ok=True)
+        append(draft, "\n".join(kept).encode())
+        self._sync(draft)
+        draft.replace(self._file)
+        self._uids, self._name_synced = dict.fromkeys(kept), False
+
+    def _sync(self, path: Path) -> None:
+        with path.open("ab") as file:
+            os.fsync(file)
+        if not self._name_synced:
+            sync_directory(path.parent)
+            self._name_synced = True

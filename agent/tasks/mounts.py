@@ -1,0 +1,112 @@
+"""What a program is given from the node's disk: secrets and configs as files, and volumes."""
+
+import os
+import shutil
+from collections.abc import Container, Iterator
+from pathlib import Path
+from urllib.parse import quote
+
+from covey.agent.drivers.base import Mount, Unstartable
+from covey.agent.node.volumes import HeldVolumes
+from covey.agent.tasks.lifecycle import Part
+from covey.agent.tasks.records import usable_uid
+from covey.schemas.manifest.models import ContentUse, Program, VolumeUse
+from covey.schemas.objects.secrets import Contents, config_key, secret_key
+from covey.schemas.objects.task import Cause
+from covey.schemas.protocol import Assignment
+from covey.schemas.wording import quoted
+
+_SECRET_MODE, _CONFIG_MODE = 0o400, 0o444
+
+
+def contents_used(program: Program) -> Iterator[tuple[str, ContentUse]]:
+    """Each with its key in `Contents`."""
+    yield from ((secret_key(use.name), use) for use in program.secrets)
+    yield from ((config_key(use.name), use) for use in program.configs)
+
+
+class Provisions:
+    def __init__(self, directory: Path) -> None:
+        self._private = directory / "private"
+        self.volumes = HeldVolumes(directory)
+
+    def planned_mounts(
+        self, assignment: Assignment, program: Program, part: Part = None
+    ) -> list[Mount]:
+        """What `mounts` would give, or raise. Nothing is made, so a source may not exist yet."""
+        volumes = [self._volume(assignment, use) for use in program.volumes]
+        return volumes + [mount for mount, _, _ in self._files(assignment.uid, program, part)]
+
+    def mounts(
+        self, assignment: Assignment, program: Program, contents: Contents, part: Part = None
+    ) -> list[Mount]:
+        """Make whatever is missing. It may be repeated until the program has started."""
+        try:
+            mounts = self.planned_mounts(assignment, program, part)
+            self.volumes.make(assignment)
+            for mount, key, mode in self._files(assignment.uid, program, part):
+                self._make_folder(mount.source.parent, program)
+                _write_once(mount.source, contents[key], mode)
+        except OSError as error:
+            where = error.filename or self._private
+            reason = f"the node cannot write {where}: {error.strerror}"
+            raise Unstartable(reason, Cause.NODE) from None
+        return mounts
+
+    def withdraw(self, uid: str) -> None:
+        shutil.rmtree(self._private / uid, ignore_errors=True)
+
+    def withdraw_all_but(self, uids: Container[str]) -> None:
+        for path in self._private.glob("*"):
+            if path.name not in uids:
+                self.withdraw(path.name)
+
+    def _files(self, uid: str, program: Program, part: Part) -> Iterator[tuple[Mount, str, int]]:
+        """Each with its key and its mode. Programs differ in user, so none shares a copy."""
+        folder = self._private / uid / (f"{program.driver}.{part}" if part else program.driver)
+        for key, use in contents_used(program):
+            if use.file:
+                usual = _SECRET_MODE if key == secret_key(use.name) else _CONFIG_MODE
+                mode = usual if use.mode is None else use.mode
+                source = folder / f"{quote(key, safe='')}.{mode:o}"
+                yield Mount(source=source, target=use.file, read_only=True), key, mode
+
+    def _make_folder(self, folder: Path, program: Program) -> None:
+        """A process's user must pass through it. A container's never does, and may be anyone."""
+        for each in (self._private, folder.parent, folder):
+            each.mkdir(mode=0o700, exist_ok=True)
+            each.chmod(0o700 if program.image and each is folder else 0o711)
+
+    def _volume(self, assignment: Assignment, use: VolumeUse) -> Mount:
+        if use.host:
+            if not Path(use.host).exists():
+                raise Unstartable(f"the host path {quoted(use.host)} does not exist on this node")
+            return Mount(source=Path(use.host), target=use.path, read_only=use.read_only, own=False)
+        name, hold = quoted(use.name or ""), assignment.volumes.get(use.name or "")
+        if hold is None or not usable_uid(hold.uid):
+            raise Unstartable(f"it was placed without its volume {name}", Cause.VOLUME)
+        path = self.volumes.path(hold.uid)
+        if other := self.volumes.forgotten(assignment, use.name or ""):
+            raise Unstartable(
+                f"volume {name} has earlier data in {other}; move that directory to {path} to "
+                "use it, or elsewhere to go without",
+                Cause.VOLUME,
+            )
+        if hold.used and not path.is_dir():
+            raise Unstartable(
+                f"the data of volume {name} is missing from {path}; restore it, or make that "
+                "directory to start empty",
+                Cause.VOLUME,
+            )
+        return Mount(source=path, target=use.path, read_only=use.read_only)
+
+
+def _write_once(path: Path, value: bytes, mode: int) -> None:
+    if path.exists():
+        return
+    draft = path.with_name("draft")
+    draft.unlink(missing_ok=True)
+    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(value)
+    draft.chmod(mode)
+    draft.replace(path)

@@ -1,0 +1,95 @@
+"""A task's preflight: its images are fetched, and all is checked that can be before it starts."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import structlog
+
+from covey.agent.drivers.base import Driver, DriverUnavailable, Launch, Unstartable
+from covey.agent.tasks.lifecycle import Part
+from covey.agent.tasks.reports import about
+
+log = structlog.get_logger()
+
+Images = dict[str, str]
+
+_RETRY = 0.5
+
+
+class Job(NamedTuple):
+    programs: Sequence[tuple[Part, Driver, Launch]]
+    pins: Images | None
+
+
+class Preflight:
+    def __init__(self, changed: Callable[[], None]) -> None:
+        self.progress = ""
+        self.failure: Unstartable | None = None
+        self._changed = changed
+        self._wanted: Job | None = None
+        self._running: tuple[Job, asyncio.Task[None]] | None = None
+        self._passed: tuple[Images | None, Images] | None = None
+        """The pins that it was run with, and the images that it found."""
+
+    @property
+    def has_passed(self) -> bool:
+        return self._passed is not None
+
+    def result(self, pins: Images | None) -> Images | None:
+        """The images that it found, if it has passed and that holds for these pins."""
+        return self._passed[1] if self._passed and pins in self._passed else None
+
+    def under_way(self, pins: Images | None) -> bool:
+        return self._wanted is not None and self._wanted.pins == pins
+
+    def want(self, job: Job | None) -> None:
+        """`keep_up` then starts it, and cancels any other."""
+        self._wanted, self.progress = job, ""
+
+    def keep_up(self, group: asyncio.TaskGroup) -> None:
+        if self._running and self._running[0] is not self._wanted:
+            self._running[1].cancel()
+            self._running = None
+        if self._wanted and not self._running:
+            self._running = self._wanted, group.create_task(self._run(self._wanted))
+
+    async def _run(self, job: Job) -> None:
+        found: Images = {}
+        failure = None
+        for part, driver, launch in job.programs:
+            try:
+                build = await self._check(part, driver, pinned(launch, job.pins or found))
+            except Unstartable as error:
+                failure = Unstartable(about(part, str(error)), error.cause)
+                break
+            if build and launch.program.image:
+                found[launch.program.image] = build
+        if job is self._wanted:
+            self.want(None)
+            self.failure, self._passed = failure, None if failure else (job.pins, found)
+            self._changed()
+
+    async def _check(self, part: Part, driver: Driver, launch: Launch) -> str | None:
+        while True:
+            try:
+                return await driver.preflight(launch, partial(self._note, part))
+            except DriverUnavailable as error:
+                self._note(part, str(error))
+            except Unstartable:
+                raise
+            except Exception as error:  # One odd image must not end the agent.
+                log.exception("cannot prepare a task", task=launch.uid)
+                raise Unstartable(f"cannot prepare it: {error!r}") from error
+            await asyncio.sleep(_RETRY)
+
+    def _note(self, part: Part, progress: str) -> None:
+        if self._wanted:
+            self.progress = about(part, progress)
+            self._changed()
+
+
+def pinned(launch: Launch, pins: Mapping[str, str] | None) -> Launch:
+    return replace(launch, pinned_image=pins.get(launch.program.image or "") if pins else None)

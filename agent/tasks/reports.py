@@ -1,0 +1,155 @@
+"""How a task's record and its drivers' news become a report.
+
+Reports are stored and published, so they never hold what a task or its check has printed.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from covey.agent.drivers.base import End, Observation
+from covey.agent.tasks.lifecycle import Halt, Part, Record, Seen, end_of
+from covey.schemas.objects.task import Cause, TaskState
+from covey.schemas.protocol import Report
+
+DISK_FULL = "the node's disk is full"
+
+_START_UP_TIME = 5.0
+
+
+def current_report(record: Record, seen: Seen, obstacle: str = "") -> Report:
+    """A task runs once all its programs do. `obstacle` is what keeps one from starting."""
+    if record.final:
+        return record.final
+    main = seen.get(None)
+    ending = bool(record.halt or (main and main.end))
+    reason = _why_ending(record, seen) if ending else next(_remarks(record, seen, obstacle), "")
+    started = all(part in seen and seen[part].pid is not None for part in record.parts)
+    if main is None or main.pid is None or not (started or ending):
+        return Report(uid=record.uid, state=TaskState.STARTING, reason=reason)
+    return Report(
+        uid=record.uid,
+        state=TaskState.RUNNING,
+        ready=record.ready and not ending,
+        reason=reason,
+        pid=main.pid,
+        version=record.version,
+        rejected=record.rejected,
+        images=_images(record, seen),
+    )
+
+
+def final_report(record: Record, seen: Seen) -> Report:
+    """The culprit's end is the task's."""
+    last = end_of(seen, record.culprit)
+    state, cause, reason = _outcome(record, last)
+    return Report(
+        uid=record.uid,
+        state=state,
+        reason=about(record.culprit, reason) if state is TaskState.FAILED else reason,
+        cause=cause,
+        exit_code=last.exit_code,
+        pid=end_of(seen, None).pid,
+        version=record.version,
+        rejected=record.rejected,
+        images=_images(record, seen),
+    )
+
+
+def may_have_lost_a_port(record: Record, seen: Seen, report: Report) -> bool:
+    """Whether a port that was taken after the agent's own look could explain this end.
+
+    Early readiness proves little: there may be no check, or the port's holder answered it.
+    """
+    if record.plan and record.plan.template.network_mode == "bridge":
+        # It is the Engine that binds the port, before the container starts.
+        return report.cause is Cause.START and record.culprit is None
+    return _failed_early(record, seen, report)
+
+
+def may_have_lacked_room(record: Record, seen: Seen, report: Report, *, repeatable: bool) -> bool:
+    """Whether a full disk could explain this end.
+
+    A task that the node is blamed for runs again, so one that has run must be fit for that.
+    """
+    if record.halt is Halt.START or end_of(seen, record.culprit).end is End.UNSTARTABLE:
+        return True
+    return repeatable and _failed_early(record, seen, report)
+
+
+def blamed_on_disk(record: Record) -> Record:
+    final = record.final
+    if final is None or final.cause is Cause.NODE:
+        return record
+    reason = f"{final.reason}; {DISK_FULL}"
+    return replace(record, final=replace(final, cause=Cause.NODE, reason=reason))
+
+
+def about(part: Part, text: str) -> str:
+    return f"sidecar {part}: {text}" if part and text else text
+
+
+def _failed_early(record: Record, seen: Seen, report: Report) -> bool:
+    passed = record.progress(record.culprit).readiness.passed
+    early = not passed or end_of(seen, record.culprit).lasted < _START_UP_TIME
+    return early and report.cause in (Cause.EXIT, Cause.CHECK)
+
+
+def _images(record: Record, seen: Seen) -> dict[str, str] | None:
+    """All or none, since a version's pins may be made from them."""
+    images: dict[str, str] = {}
+    for part, program in record.plan.template.programs.items() if record.plan else ():
+        if program.image:
+            if not (build := part in seen and seen[part].image):
+                return None
+            images.setdefault(program.image, build)
+    return images or None
+
+
+def _outcome(record: Record, last: Observation) -> tuple[TaskState, Cause | None, str]:
+    if record.halt is Halt.START:
+        return TaskState.FAILED, Cause.START, record.progress(record.culprit).readiness.reason
+    if last.end is End.UNSTARTABLE:
+        return TaskState.FAILED, last.cause or Cause.START, last.reason
+    if last.end is End.FENCED:
+        reason = "its node lost touch with the control plane, and its lease ran out"
+        return TaskState.STOPPED, Cause.FENCED, reason
+    if record.halt is Halt.CHECK:
+        return TaskState.FAILED, Cause.CHECK, record.progress(record.culprit).readiness.reason
+    # A sidecar is meant to last as long as the main program, so even a clean exit is a failure.
+    if last.end is End.EXITED and last.exit_code == 0 and not (record.culprit or last.cause):
+        return TaskState.COMPLETED, None, last.reason
+    if last.end is End.EXITED:
+        return TaskState.FAILED, last.cause or Cause.EXIT, last.reason or "it has ended"
+    if record.halt is Halt.UNKNOWN:
+        return TaskState.ORPHANED, None, "the node lost its record of the task"
+    if last.end is End.ORPHANED:
+        return TaskState.ORPHANED, None, _why_orphaned(record, last)
+    return TaskState.STOPPED, None, ""
+
+
+def _why_orphaned(record: Record, last: Observation) -> str:
+    if record.plan and record.plan.template.programs[record.culprit].image:
+        return about(record.culprit, last.reason or "its container is gone")
+    return "the node or its runner restarted"
+
+
+def _why_ending(record: Record, seen: Seen) -> str:
+    if record.halt in (Halt.CHECK, Halt.START):
+        return about(record.culprit, record.progress(record.culprit).readiness.reason)
+    if record.halt is Halt.SIDECAR:
+        return about(record.culprit, end_of(seen, record.culprit).reason or "it has ended")
+    return ""
+
+
+def _remarks(record: Record, seen: Seen, obstacle: str) -> Iterator[str]:
+    """The most pressing first."""
+    if obstacle:
+        yield obstacle
+    yield from (about(part, each.preparing) for part, each in seen.items() if each.preparing)
+    for part in record.parts:
+        if reason := record.progress(part).readiness.reason:
+            yield about(part, reason)
+    for part in record.parts:
+        if (trial := record.trial(part)) and trial.reason:
+            yield about(part, trial.reason)
+    yield from (about(part, each.warning) for part, each in seen.items() if each.warning)

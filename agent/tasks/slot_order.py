@@ -1,0 +1,66 @@
+"""On one node, a slot's next task waits for the processes of those that are leaving it."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import psutil
+
+from covey.agent.node.ports import HeldPort
+from covey.agent.tasks.lifecycle import Record, Seen
+
+Slot = tuple[str, str, int | None] | None
+"""None for a task whose record is lost. It could be in any slot, so it holds up all."""
+
+
+def slot_of(record: Record) -> Slot:
+    if record.plan is None:
+        return None
+    assignment = record.plan.assignment
+    return assignment.namespace, assignment.service, assignment.slot
+
+
+class Succession:
+    def __init__(self) -> None:
+        self._leaving: dict[Slot, set[str]] = {}
+        self._waiting: set[str] = set()
+        self._running: dict[Slot, dict[str, tuple[Record, Seen]]] = {}
+
+    def will_free(self, record: Record, port: HeldPort) -> bool:
+        """Whether it is an earlier task of the slot that has the port, given to it or not."""
+        for earlier, seen in self._running.get(slot_of(record), {}).values():
+            given = earlier.plan.assignment.ports.values() if earlier.plan else ()
+            if port.number in given or port.number in _bound_ports(seen):
+                return True
+        return False
+
+    def must_wait(self, record: Record) -> bool:
+        """If so, a later `note` names the task when it is worth asking again."""
+        held = slot_of(record) in self._leaving or None in self._leaving
+        if held:
+            self._waiting.add(record.uid)
+        return held
+
+    def note(self, record: Record, seen: Seen, *, leaving: bool) -> set[str]:
+        """Take a task's state, and return the uids of those that may now be free to start."""
+        slot = slot_of(record)
+        if seen and not record.final:
+            self._running.setdefault(slot, {})[record.uid] = record, seen
+        elif self._running.get(slot, {}).pop(record.uid, None) and not self._running[slot]:
+            del self._running[slot]
+        if leaving:
+            self._leaving.setdefault(slot, set()).add(record.uid)
+        elif slot in self._leaving:
+            self._leaving[slot].discard(record.uid)
+            if not self._leaving[slot]:
+                del self._leaving[slot]
+                woken, self._waiting = self._waiting, set()
+                return woken
+        return set()
+
+
+def _bound_ports(seen: Seen) -> Iterator[int]:
+    for pid in (each.pid for each in seen.values() if each.pid and not each.gone):
+        with suppress(psutil.Error):
+            for process in (psutil.Process(pid), *psutil.Process(pid).children(recursive=True)):
+                with suppress(psutil.Error):
+                    yield from (each.laddr[1] for each in process.net_connections() if each.laddr)

@@ -1,0 +1,281 @@
+"""All of a node's tasks: recovered from disk, started, checked, stopped and freed."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Sequence, Set
+from dataclasses import replace
+from pathlib import Path
+
+import structlog
+
+from covey.agent.drivers.base import Attached, Driver, DriverUnavailable, Size
+from covey.agent.drivers.docker.engine_finder import EngineFinder
+from covey.agent.drivers.registry import Drivers
+from covey.agent.drivers.shared.system import process_table
+from covey.agent.node.disk import Disk
+from covey.agent.session.workload import ReportSink, lease_of
+from covey.agent.tasks.launch import Site
+from covey.agent.tasks.lifecycle import Halt, Part, Plan, Progress, Record, halted, program_uid
+from covey.agent.tasks.mounts import Provisions
+from covey.agent.tasks.prepare import Surroundings
+from covey.agent.tasks.records import Records, usable_uid
+from covey.agent.tasks.slot_order import Succession
+from covey.agent.tasks.task import Outlets, SupervisedTask
+from covey.common.background import first_to_end, wait_for_event
+from covey.schemas.errors import CoveyError
+from covey.schemas.manifest.capabilities import Permission
+from covey.schemas.manifest.models import ServiceSpec
+from covey.schemas.objects.node import Condition
+from covey.schemas.objects.secrets import Contents
+from covey.schemas.objects.task import Cause, TaskState
+from covey.schemas.protocol import Assignment, LogPage, LogQuery, Report
+from covey.schemas.wording import quoted, suggest
+
+log = structlog.get_logger()
+
+_FREE_RETRY = 1.0
+
+
+class Supervisor:
+    """The `Workload` of a real node. Call `open`, and then keep `run` going."""
+
+    def __init__(
+        self,
+        directory: Path,
+        *,
+        node: str,
+        address: str,
+        region: str,
+        report: ReportSink,
+        outbound: str | None = None,
+        on_conditions: Callable[[tuple[Condition, ...]], None] = lambda _: None,
+        allows: frozenset[str] = frozenset(Permission),
+        best_effort: bool = False,
+        docker_socket: str = "auto",
+    ) -> None:
+        directory = directory.resolve()
+        self._records = Records(directory)
+        engine = EngineFinder(directory, docker_socket)
+        self.drivers = Drivers(
+            directory, engine, self._on_news, self._take_stock, best_effort=best_effort
+        )
+        self._boot = process_table().boot()
+        self._on_conditions = on_conditions
+        self._disk = Disk(directory, self._on_disk_change)
+        self._outlets = Outlets(self._records, report, self._on_step)
+        provisions = Provisions(directory)
+        self.volumes = provisions.volumes
+        self._around = Surroundings(
+            site=Site(
+                node=node,
+                address=address,
+                outbound=outbound,
+                region=region,
+                task_directories=self._records.task_directories,
+                loopback_only=best_effort,
+            ),
+            drivers=self.drivers,
+            allows=allows,
+            disk=self._disk,
+            ledger=self._records.ledger,
+            provisions=provisions,
+            succession=Succession(),
+        )
+        self._tasks: dict[str, SupervisedTask] = {}
+        self._leases: dict[SupervisedTask, Plan] = {}
+        """The unfinished `fence` tasks."""
+        self._stepped: set[SupervisedTask] = set()
+        self._has_stepped = asyncio.Event()
+        self._has_garbage = asyncio.Event()
+
+    async def open(self) -> None:
+        """Reach the drivers and recover every task, so that `reports` is complete and true."""
+        records = self._records.load()
+        self.volumes.recognise(records)
+        self._disk.look()
+        await self.drivers.open()
+        for saved in records:
+            record = saved
+            if record.plan is None:
+                record = halted(record, Halt.UNKNOWN)
+            elif record.boot != self._boot:
+                # A power cut can lose every sign that it started, except the ledger's.
+                released = not record.plan.assignment.prepare or record.uid in self._records.ledger
+                record = replace(record, boot=self._boot, launched=record.launched or released)
+            self._add(record, saved=saved)
+        self._around.provisions.withdraw_all_but(self._tasks)
+        self._take_stock()
+
+    async def run(self) -> None:
+        """Until cancelled, which leaves the tasks running."""
+        await first_to_end(
+            self.drivers.run(),
+            self._records.ledger.run(self._on_entry),
+            self._disk.run(),
+            self._disk.follow_engine(self.drivers.engine.data_root),
+            self._keep_watching(),
+            self._keep_freeing(),
+        )
+
+    @property
+    def conditions(self) -> tuple[Condition, ...]:
+        return (self._disk.condition,) if self._disk.condition else ()
+
+    def assign(
+        self, assignment: Assignment, spec: ServiceSpec, contents: Contents | None = None
+    ) -> None:
+        uid = assignment.uid
+        if not usable_uid(uid):
+            reason = "its uid cannot be a file's name"
+            failure = Report(uid=uid, state=TaskState.FAILED, cause=Cause.START, reason=reason)
+            self._outlets.report(failure)
+            return
+        self.volumes.note(assignment)
+        if uid not in self._tasks:
+            record = Record(uid=uid)
+            if not (assignment.started_before or uid in self._records.ledger):
+                plan = Plan(assignment=assignment, template=spec.task, lease=lease_of(spec))
+                record = Record(uid=uid, plan=plan, boot=self._boot, version=assignment.version)
+            self._add(record, saved=None)
+        self._tasks[uid].assign(assignment, spec, contents)
+
+    def retain(self, uids: Set[str]) -> None:
+        for uid, task in list(self._tasks.items()):
+            if uid in uids:
+                task.assigned = True
+            elif task.assigned:
+                task.unassign()
+
+    def renew(self, sent_at: float) -> None:
+        processes: dict[str, float] = {}
+        containers: dict[str, float] = {}
+        for task, plan in self._leases.items():
+            for part in task.renewable():
+                expiries = containers if plan.template.programs[part].image else processes
+                expiries[program_uid(task.uid, part)] = sent_at + (plan.lease or 0)
+        self.drivers.renew(processes, containers)
+        for task in list(self._leases):
+            task.renewed()
+
+    def reports(self) -> Iterable[Report]:
+        return [task.report for task in self._tasks.values()]
+
+    async def read_logs(self, query: LogQuery) -> LogPage:
+        try:
+            driver, uid = self._program(query.uid, query.sidecar)
+            said = self._tasks[query.uid].watch.check_output(query.sidecar)
+            page = await driver.read_logs(replace(query, uid=uid, sidecar=None))
+            return replace(page, check_output=said) if said else page
+        except CoveyError as error:
+            return LogPage(error=str(error))
+
+    async def attach(
+        self, uid: str, sidecar: str | None, command: Sequence[str], terminal: Size | None
+    ) -> Attached:
+        driver, program = self._program(uid, sidecar)
+        seen = driver.observe(program)
+        if seen is None or seen.pid is None or seen.gone:
+            what = f"the sidecar {quoted(sidecar)}" if sidecar else "the task"
+            raise CoveyError(f"{what} is not running")
+        return await driver.attach(program, command, terminal)
+
+    def _add(self, record: Record, *, saved: Record | None) -> None:
+        self._tasks[record.uid] = SupervisedTask(self._around, self._outlets, record, saved=saved)
+
+    def _program(self, uid: str, part: Part) -> tuple[Driver, str]:
+        node, task = self._around.site.node, self._tasks.get(uid)
+        if task is None:
+            raise CoveyError(f"{node} has no record of this task")
+        if part is not None and part not in task.record.parts:
+            names = [name for name in task.record.parts if name]
+            advice = suggest(part, names) if names else "it has none"
+            raise CoveyError(f"the task has no sidecar {quoted(part)}; {advice}")
+        if not (driver := self.drivers.of(task.record, part)):
+            raise DriverUnavailable(f"{node} has not reached its Docker Engine")
+        return driver, program_uid(uid, part)
+
+    def _take_stock(self) -> None:
+        """Give every program that a driver has found a task, and act on them all."""
+        for found in list(self.drivers.uids()):
+            uid, _, sidecar = (found, "", "") if found in self._tasks else found.partition(".")
+            if uid not in self._tasks:
+                record = halted(Record(uid=uid), Halt.UNKNOWN)
+                self._add(record, saved=None)
+            task = self._tasks[uid]
+            if sidecar and not task.record.plan:
+                sidecars = task.record.sidecars | {sidecar: Progress()}
+                task.record = replace(task.record, sidecars=sidecars)
+        for task in list(self._tasks.values()):
+            task.step()
+
+    def _on_news(self, uid: str) -> None:
+        if task := self._tasks.get(uid) or self._tasks.get(uid.partition(".")[0]):
+            task.step()
+
+    def _on_entry(self, uid: str, failure: OSError | None) -> None:
+        if task := self._tasks.get(uid):
+            task.entered(failure)
+
+    def _on_disk_change(self) -> None:
+        self._on_conditions(self.conditions)
+        if not self._disk.condition:  # Write the records that had to wait.
+            asyncio.get_running_loop().call_soon(self._take_stock)
+
+    def _on_step(self, task: SupervisedTask) -> None:
+        self._stepped.add(task)
+        self._has_stepped.set()
+        if _is_garbage(task):
+            self._has_garbage.set()
+        record = task.record
+        if record.plan and record.plan.lease and not record.final:
+            self._leases[task] = record.plan
+        else:
+            self._leases.pop(task, None)
+        for uid in self._around.succession.note(record, task.observe(), leaving=task.leaving):
+            self._on_news(uid)
+
+    async def _keep_watching(self) -> None:
+        self._stepped.update(self._tasks.values())
+        async with asyncio.TaskGroup() as group:
+            while True:
+                while self._stepped:
+                    task = self._stepped.pop()
+                    task.watch.keep_up(group)
+                    task.preparation.preflight.keep_up(group)
+                await wait_for_event(self._has_stepped, None)
+
+    async def _keep_freeing(self) -> None:
+        while True:
+            garbage = [task for task in self._tasks.values() if _is_garbage(task)]
+            removed = [task for task in garbage if await _remove_programs(task)]
+            freed = await self._free(removed) and len(removed) == len(garbage)
+            await wait_for_event(self._has_garbage, None if freed else _FREE_RETRY)
+
+    async def _free(self, tasks: list[SupervisedTask]) -> bool:
+        if not tasks:
+            return True
+        try:
+            await asyncio.to_thread(self._records.free, [task.uid for task in tasks])
+        except OSError as error:
+            log.warning("cannot free finished tasks yet", error=str(error))
+            return False
+        for task in tasks:
+            if not task.assigned:  # One that was assigned again meanwhile keeps its report.
+                del self._tasks[task.uid]
+        return True
+
+
+async def _remove_programs(task: SupervisedTask) -> bool:
+    try:
+        # Sidecars first, since they may be in the main container's network.
+        for _, driver, uid in reversed(list(task.programs())):
+            await driver.remove(uid)
+    except (DriverUnavailable, OSError) as error:
+        log.warning("cannot free a finished task yet", task=task.uid, error=str(error))
+        return False
+    return True
+
+
+def _is_garbage(task: SupervisedTask) -> bool:
+    if task.assigned or not task.record.final or task.out_of_sight:
+        return False
+    return all(seen.gone for seen in task.observe().values())

@@ -1,0 +1,120 @@
+"""Deciding an apply of a multi-region manifest, once every region has agreed to it."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from covey.api.auth.caller import caller
+from covey.api.multiregion.peers import Survey
+from covey.api.multiregion.precheck import judge
+from covey.api.multiregion.state import busy, governing, listed, planned_service
+from covey.bus.cache.view import View
+from covey.controllers.domain.regions import plans, rules
+from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.controllers.domain.volumes.changes import volumes_changed
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Manifest, Service
+from covey.schemas.api.core import Applied, Outcome
+from covey.schemas.api.regions import Question
+from covey.schemas.objects.federation import Federation
+
+
+def apply_across(
+    view: View,
+    manifest: Manifest,
+    heard: Survey,
+    skip: Collection[str],
+    here: str,
+    decision: Decision,
+    moment: Moment,
+    *,
+    adopt: bool,
+) -> Applied:
+    key = manifest.metadata.key
+    stored, before = view.get(Federation, key), view.get(Service, key)
+    answers = heard.answers[key]
+    if here not in skip:  # This region may have changed while the others were asked.
+        answers = answers | {here: judge(view, here, moment, Question(key=key, manifest=manifest))}
+        if problem := answers[here].problem:
+            raise NotAllowed(f"{here} refuses {manifest.metadata.name}: {problem}")
+    if before:
+        decision.guard(before, "metadata")
+    known = heard.known(view, key)
+    heard.require_reach(view, key, manifest, here)
+    refuse_if_foreign(known, here, adopt=adopt)
+    adopting = any(answer.adopted for answer in answers.values())
+    drifted = any(answer.would_change for answer in answers.values())
+    # A rollout that may not take over is no substitute for one that may.
+    enough = known and (known.plan.adopt or not adopting)
+    news = _already_planned(known, manifest, skip, drifted) if known and enough else None
+    if news:
+        outcome = Outcome.UNCHANGED
+    else:
+        exists = before or adopting or (known and known.plan.manifest)
+        outcome = Outcome.UPDATED if exists else Outcome.CREATED
+        news = plans.propose(
+            known,
+            key,
+            manifest,
+            here,
+            moment,
+            skip=skip,
+            adopt=adopt,
+            adopted=heard.adopted(key),
+            reach=caller().grant.regions,
+        )
+    if stored is None or (stored.plan.id, stored.ledger.requests) != (
+        news.plan.id,
+        news.ledger.requests,
+    ):
+        plans.take_in(view, news, here, decision, moment)
+
+    written = (change.new for change in reversed(decision.changes))
+    service = next((s for s in written if isinstance(s, Service) and s.metadata.key == key), before)
+    return Applied(
+        name=manifest.metadata.name,
+        namespace=manifest.metadata.namespace,
+        uid=service.metadata.uid if service else "",
+        outcome=outcome,
+        generation=(service and service.metadata.generation) or 0,
+        version=service.rollout.version if service else 1,
+        retrying=bool(before and service and service.rollout.retries > before.rollout.retries),
+        rollout=news.plan.id,
+        volumes=volumes_changed(view, before, planned_service(news, here, before)),
+    )
+
+
+def _already_planned(
+    known: Federation, manifest: Manifest, skip: Collection[str], drifted: bool
+) -> Federation | None:
+    """The rollout that does all that a new one would, with the regions that are newly skipped."""
+    if known.plan.manifest != manifest:
+        return None
+    if rules.succeeded(known):
+        return None if drifted else known
+    requests, counted = known.ledger.requests, set(rules.counted(known))
+    if rules.cannot_succeed(known) or counted & requests.aborted or counted.issubset(skip):
+        return None
+    skipped = requests.skipped | frozenset(skip).intersection(listed(manifest))
+    return replace(known, ledger=replace(known.ledger, requests=replace(requests, skipped=skipped)))
+
+
+def refuse_if_foreign(known: Federation | None, here: str, *, adopt: bool) -> None:
+    """A region that was dropped takes the service over if it plans again, whatever it lists."""
+    holders = rules.members(known)
+    if known and holders and here not in holders and not adopt:
+        raise NotAllowed(
+            f"{known.metadata.name} runs in {', '.join(sorted(holders))}, and not in {here}; apply "
+            "it there, or take it over with --adopt"
+        )
+
+
+def refuse_if_awaited(view: View, manifest: Manifest, here: str) -> None:
+    """A rollout that has yet to reach this region would overwrite a manifest of its own."""
+    key = manifest.metadata.key
+    federation, service = governing(view, key, here), view.get(Service, key)
+    untouched = not (service and service.rollout.region)
+    if federation and untouched and here in federation.plan.regions and busy(federation, here):
+        raise NotAllowed(
+            f"{manifest.metadata.name} is being rolled out across regions, "
+            "and this manifest has no multiregion; let that rollout end, or abort it, first"
+        )

@@ -1,0 +1,170 @@
+"""Asking every region that a change concerns, all at once."""
+
+import asyncio
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from covey.api.auth.caller import caller
+from covey.api.context import Region
+from covey.api.multiregion.precheck import TOPIC, how_many_fit, precheck
+from covey.api.multiregion.state import NOT_JOINED, listed
+from covey.bus.cache.view import View
+from covey.bus.errors import Unavailable
+from covey.controllers.domain.regions.plans import all_known
+from covey.controllers.domain.regions.rules import members
+from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.schemas import Manifest
+from covey.schemas.api.regions import Precheck, PrecheckAnswer, Prechecked, Question
+from covey.schemas.manifest.problems import InvalidManifest, Problem
+from covey.schemas.objects.federation import Federation
+from covey.schemas.objects.region import Region as Peer
+from covey.schemas.wording import closest, printable, quoted
+
+_CHECK_SECONDS, _FORECAST_SECONDS = 5, 45
+_COURTESY_SECONDS = 2
+"""For a region whose answer is welcome, but not needed."""
+_MOST_QUESTIONS = 100
+_MOST_REFUSALS = 20
+
+
+@dataclass
+class Survey:
+    answers: dict[str, dict[str, Prechecked]] = field(
+        default_factory=dict[str, dict[str, Prechecked]]
+    )
+    """By service key, and then by region."""
+    silent: dict[str, str] = field(default_factory=dict[str, str])
+    """Why each region that did not answer could not be reached."""
+
+    def known(self, view: View, key: str) -> Federation | None:
+        """All that this region now knows of the service, and that the others knew."""
+        theirs = (each.known for each in self.answers.get(key, {}).values() if not each.adopted)
+        return all_known([view.get(Federation, key), *theirs])
+
+    def adopted(self, key: str) -> list[Federation]:
+        """What the regions whose service would be taken over know of theirs."""
+        answers = self.answers.get(key, {}).values()
+        return [each.known for each in answers if each.adopted and each.known]
+
+    def require_reach(self, view: View, key: str, manifest: Manifest | None, here: str) -> None:
+        """A plan changes the regions that it lists, and those that it takes the service from."""
+        losing = map(members, [self.known(view, key), *self.adopted(key)])
+        caller().require_reaching(set(listed(manifest)).union(*losing), here)
+
+    def require_consent(self, manifests: Sequence[Manifest], skip: Collection[str]) -> None:
+        refusals: dict[str, str] = {}
+        may_skip = True
+        for manifest in manifests:
+            for name in listed(manifest):
+                answer = self.answers.get(manifest.metadata.key, {}).get(name)
+                if answer is None and name not in skip:
+                    refusals[f"{name} cannot be reached: {self.silent[name]}"] = name
+                elif answer and answer.problem and (answer.forbidden or name not in skip):
+                    refusals[f"{name} refuses {manifest.metadata.name}: {answer.problem}"] = name
+                    may_skip = may_skip and not answer.forbidden
+        if refusals:
+            reasons = ". ".join(list(refusals)[:_MOST_REFUSALS])
+            flags = " ".join(f"--skip-region {name}" for name in dict.fromkeys(refusals.values()))
+            advice = f". To go on regardless, apply the manifest with {flags}" if may_skip else ""
+            raise NotAllowed(printable(f"{reasons}. Nothing was changed in any region") + advice)
+
+
+def check_names(
+    view: View, here: str, manifests: Sequence[Manifest], skip: Collection[str]
+) -> None:
+    """Refuse what is wrong with the regions' names, which needs nobody to be asked."""
+    joined = [here, *sorted(view.all(Peer))]
+    problems = [
+        Problem(path=f"spec.multiregion.regions{path}", message=message, document=index)
+        for index, manifest in enumerate(manifests)
+        if manifest.spec.multiregion
+        for path, message in _misnamed(listed(manifest), joined, skip)
+    ]
+    problems += [
+        Problem(path="skipRegion", message=_unknown(name, joined))
+        for name in skip
+        if name not in joined
+    ]
+    if problems:
+        raise InvalidManifest(problems)
+
+
+def _misnamed(
+    names: list[str], joined: list[str], skip: Collection[str]
+) -> Iterator[tuple[str, str]]:
+    for index, name in enumerate(names):
+        if name not in joined:
+            yield f"[{index}].name", _unknown(name, joined)
+    if joined[0] not in names:
+        yield "", f"does not list this region, {joined[0]}; apply it in one that it lists"
+    if all(name in skip for name in names):
+        yield "", "every one of them is skipped"
+
+
+def _unknown(name: str, joined: list[str]) -> str:
+    meant = closest(name, joined)
+    advice = f"did you mean {quoted(meant)}?" if meant else "see `covey region add`"
+    return f"{joined[0]} is not joined with a region {quoted(name)}; {advice}"
+
+
+async def survey(
+    region: Region,
+    wanted: Mapping[str, Manifest | None],
+    skip: Collection[str] = (),
+    *,
+    adopt: bool = False,
+) -> Survey:
+    """Have the listed regions check each manifest. Others that had a part say what they know."""
+    if not wanted:
+        return Survey()
+    view = await region.fresh()
+    questions: dict[str, list[Question]] = {}
+    for key, manifest in wanted.items():
+        stored, names = view.get(Federation, key), listed(manifest)
+        caller().require_reaching({*names, *members(stored)}, region.name)
+        for name in {*names, *(stored.ledger.audience if stored else ())}:
+            shown = manifest if name in names else None
+            question = Question(key=key, manifest=shown, skipped=name in skip, adopt=adopt)
+            questions.setdefault(name, []).append(question)
+    return await ask(region, questions)
+
+
+async def ask(
+    region: Region, questions: Mapping[str, Sequence[Question]], *, forecast: bool = False
+) -> Survey:
+    found = Survey()
+
+    async def hear(name: str) -> None:
+        try:
+            answers = await _ask_one(region, name, questions[name], forecast)
+        except Unavailable as error:
+            if name == region.name:
+                raise
+            found.silent[name] = str(error)
+            return
+        for question, answer in zip(questions[name], answers, strict=True):
+            found.answers.setdefault(question.key, {})[name] = answer
+
+    await region.drop_old_peers()
+    await asyncio.gather(*map(hear, questions))
+    return found
+
+
+async def _ask_one(
+    region: Region, name: str, questions: Sequence[Question], forecast: bool
+) -> list[Prechecked]:
+    if name == region.name:
+        return await precheck(region, name, Precheck(items=tuple(questions), forecast=forecast))
+    if (peer := region.cache.view.get(Peer, name)) is None:
+        raise Unavailable(NOT_JOINED)
+    needed = any(question.manifest and not question.skipped for question in questions)
+    seconds = _FORECAST_SECONDS if forecast else _CHECK_SECONDS if needed else _COURTESY_SECONDS
+    answers: list[Prechecked] = []
+    while rest := questions[len(answers) :][:_MOST_QUESTIONS]:
+        fitting = tuple(rest[: how_many_fit(rest)])
+        asked = Precheck(items=fitting, forecast=forecast, grant=caller().grant)
+        items = (await region.peers.ask(peer, TOPIC, asked, PrecheckAnswer, seconds)).items
+        if not 0 < len(items) <= len(asked.items):
+            raise Unavailable("its answer does not match the question")
+        answers += items
+    return answers

@@ -1,0 +1,127 @@
+"""What a region says of a manifest before any region stores it."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate
+from random import Random
+
+from covey.api.context import Region
+from covey.api.discovery.traefik.isolation import trespasses
+from covey.api.multiregion.state import listed
+from covey.api.routes.forecasts import forecasts
+from covey.api.routes.manifests import checked
+from covey.bus.cache.view import View
+from covey.controllers.domain.regions.plans import has_part, own_service
+from covey.controllers.domain.rollouts import start
+from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.controllers.domain.services.replicas import localized
+from covey.controllers.domain.services.versions import version_spec
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Manifest, Service
+from covey.schemas.api.regions import Precheck, PrecheckAnswer, Prechecked, Question
+from covey.schemas.base import to_data, to_json
+from covey.schemas.manifest.problems import InvalidManifest
+from covey.schemas.objects.federation import Federation
+from covey.schemas.objects.region import Region as Peer
+from covey.schemas.objects.token import Grant, reaches
+
+TOPIC = "precheck"
+_MESSAGE_BYTES = 700_000
+"""Well under the 1 MiB that NATS allows."""
+
+
+def serve_prechecks(region: Region) -> None:
+    """Call it before the region runs."""
+
+    async def reply(sender: Peer, asked: Precheck) -> PrecheckAnswer:
+        items = await precheck(region, sender.metadata.name, asked)
+        return PrecheckAnswer(items=tuple(items[: how_many_fit(items)]))
+
+    region.peers.serve(TOPIC, Precheck, lambda name: region.cache.view.get(Peer, name), reply)
+
+
+def how_many_fit(items: Sequence[object]) -> int:
+    """In one message, from the first on. It is at least one, so that a conversation gets on."""
+    for count, size in enumerate(accumulate(len(to_json(item)) for item in items)):
+        if size > _MESSAGE_BYTES:
+            return max(count, 1)
+    return len(items)
+
+
+async def precheck(region: Region, origin: str, asked: Precheck) -> list[Prechecked]:
+    flaws = await asyncio.to_thread(lambda: [_flaw(each.manifest) for each in asked.items])
+    view, moment = await region.fresh(), Moment(region.bus.now(), Random())
+    here = region.name
+
+    def reply(question: Question, flaw: str | None) -> Prechecked:
+        if origin == here:
+            return Prechecked(problem=flaw) if flaw else judge(view, here, moment, question)
+        if asked.grant and not reaches(asked.grant.regions, here):
+            return Prechecked(problem=f"the token was not made to reach {here}", forbidden=True)
+        if flaw:
+            return Prechecked(problem=flaw)
+        adopted = _is_foreign(view, question.key, origin)
+        if adopted and question.manifest is None:
+            return Prechecked()  # It knows only of a namesake, which the change is not to reach.
+        found = replace(judge(view, here, moment, question), adopted=adopted)
+        if found.problem:
+            return found
+        if adopted and not question.adopt:
+            problem = own_service(question.key.partition("/")[2], "it")
+        else:
+            problem = _trespass(view, question.manifest, asked.grant)
+        return replace(found, problem=problem, forbidden=True) if problem else found
+
+    items = list(map(reply, asked.items, flaws))
+    if asked.forecast:
+        sound = {
+            index: question.manifest
+            for index, question in enumerate(asked.items)
+            if question.manifest and not items[index].problem
+        }
+        for index, found in zip(sound, await forecasts(region, [*sound.values()]), strict=True):
+            items[index] = replace(items[index], forecast=found)
+    return items
+
+
+def judge(view: View, here: str, moment: Moment, question: Question) -> Prechecked:
+    """Whether the manifest can be put into effect here, and whether that would change anything."""
+    known, manifest = view.get(Federation, question.key), question.manifest
+    if manifest is None or question.skipped:
+        return Prechecked(known=known)
+    if strangers := [n for n in listed(manifest) if n != here and not view.get(Peer, n)]:
+        problem = f"it is not joined with {', '.join(strangers)}; see `covey region add`"
+        return Prechecked(known=known, problem=problem)
+    trial, own = Decision(), replace(manifest, spec=localized(manifest.spec, here))
+    try:
+        start.apply(view, own, trial, moment, region=here)
+    except NotAllowed as error:
+        return Prechecked(known=known, problem=str(error))
+    service = view.get(Service, question.key)
+    in_force = service and start.current_version(view, service).spec
+    other_spec = in_force != version_spec(manifest.spec, here)
+    return Prechecked(known=known, would_change=bool(trial.changes), other_spec=other_spec)
+
+
+def _is_foreign(view: View, key: str, origin: str) -> bool:
+    """Whether this region has a service of that name, in which `origin` has had no part."""
+    service, federation = view.get(Service, key), view.get(Federation, key)
+    return service is not None and not (service.rollout.region and has_part(federation, origin))
+
+
+def _trespass(view: View, manifest: Manifest | None, grant: Grant | None) -> str | None:
+    if not (manifest and grant and grant.namespaces):
+        return None
+    attempt = next(trespasses(view, [manifest], grant), None)
+    return attempt and f"the token may not {attempt}"
+
+
+def _flaw(manifest: Manifest | None) -> str | None:
+    """The region that asks may run a build with other rules."""
+    try:
+        if manifest:
+            checked(to_data(manifest))
+    except InvalidManifest as error:
+        return "; ".join(map(str, error.problems[:5]))
+    return None

@@ -1,0 +1,146 @@
+"""The event feed over HTTP, as server-sent events."""
+
+import re
+import time
+from collections.abc import AsyncIterator
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Response
+from fastapi.responses import StreamingResponse
+from pydantic import AfterValidator, Field
+
+from covey.api.auth.caller import Caller, caller
+from covey.api.context import Region
+from covey.api.routes.events_cursor import MOST_RECENT, Cursor, Gone, commit_of
+from covey.api.server.errors import error_answer
+from covey.api.server.inputs import NO_PARAMETERS, Name, ObjectName, Parameters, ThisRegion
+from covey.api.server.openapi import shapes
+from covey.api.server.responses import answer
+from covey.bus.errors import Unavailable
+from covey.bus.feed.reader import Record
+from covey.schemas.api.core import PLURALS, Leaders
+from covey.schemas.api.events import Event
+from covey.schemas.objects.token import Grant
+from covey.schemas.wording import quoted, suggest
+
+router = APIRouter(prefix="/v1")
+
+_PULSE_SECONDS = 1
+_STALE_SECONDS = 2
+_KINDS = {plural: kind.__name__.lower() for kind, plural in PLURALS.items()}
+_HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+
+
+def _check_position(text: str) -> str:
+    if not re.fullmatch(r"[0-9]{15}-[0-9]{15}-[0-9]{8}", text):
+        raise ValueError(
+            f"{quoted(text)} is not a position; use an event's `sequence` or a list's `position`"
+        )
+    return text
+
+
+def _check_kind(word: str) -> str:
+    kind = _KINDS.get(word.lower(), word.lower())
+    if kind not in _KINDS.values():
+        raise ValueError(f"{quoted(word)} is not a kind; {suggest(word, list(_KINDS.values()))}")
+    return kind
+
+
+FeedPosition = Annotated[str, AfterValidator(_check_position)]
+
+
+class EventQuery(Parameters):
+    after: FeedPosition | None = Field(default=None, description="Without it, from now.")
+    recent: int = Field(default=0, ge=0, le=MOST_RECENT, description="Begin with the last so many.")
+    follow: bool = Field(default=True, description="If false, it ends with the newest event.")
+    kind: list[Annotated[str, AfterValidator(_check_kind)]] = Field(default=[])
+    namespace: Name | None = None
+    service: Name | None = None
+    name: ObjectName | None = None
+
+    def admits(self, grant: Grant, record: Record) -> bool:
+        return record.is_reset or (
+            grant.covers(record.namespace)
+            and (not self.kind or record.kind in self.kind)
+            and self.namespace in (None, record.namespace)
+            and self.service in (None, record.service)
+            and self.name in (None, record.name)
+        )
+
+
+async def _count_stream(region: ThisRegion) -> AsyncIterator[None]:
+    """FastAPI leaves a dependency only once the response has ended."""
+    with region.streams.one():
+        yield
+
+
+@router.get(
+    "/events",
+    response_class=StreamingResponse,
+    dependencies=[Depends(_count_stream)],
+    openapi_extra=shapes(stream=Event),
+)
+async def follow_events(
+    region: ThisRegion,
+    query: Annotated[EventQuery, Query()],
+    last_event_id: Annotated[FeedPosition | None, Header()] = None,
+) -> Response:
+    """Every change to an object, in order. A position that cannot be resumed from is a 410."""
+    if query.after and query.recent:
+        raise HTTPException(400, "give `after` or `recent`, not both")
+    await region.feed.reachable()
+    # A browser that reconnects repeats its first URL, so the header is the newer of the two.
+    if after := last_event_id or query.after:
+        cursor = await Cursor.after(region.feed, region.bus, after)
+    else:
+        admits = partial(query.admits, caller().grant)
+        cursor = await Cursor.before_last(region.feed, region.bus, query.recent, admits)
+    return StreamingResponse(
+        _messages(region, caller(), cursor, query), 200, _HEADERS, "text/event-stream"
+    )
+
+
+@router.get("/leaders", dependencies=[NO_PARAMETERS], openapi_extra=shapes(Leaders))
+async def list_leaders(region: ThisRegion) -> Response:
+    """Losing a leader makes no event, so whatever shows health live asks this too."""
+    return answer(Leaders(leaders=tuple(sorted(await region.bus.leaders()))))
+
+
+async def _messages(
+    region: Region, sender: Caller, cursor: Cursor, query: EventQuery
+) -> AsyncIterator[bytes]:
+    """A page is read only once the one before is sent, so a slow reader holds just that."""
+    try:
+        yield _pulse(cursor)
+        sent_at = time.monotonic()
+        while query.follow or not cursor.at_end:
+            region.feed.check_open()
+            if cursor.at_end:
+                await cursor.wait(sent_at + _PULSE_SECONDS - time.monotonic())
+            records = filter(partial(query.admits, sender.grant), await cursor.advance())
+            await _check_token(region, sender, cursor)
+            text = b"".join(
+                b"id: %b\ndata: %b\n\n" % (r.position.encode(), r.text) for r in records
+            )
+            if text or time.monotonic() >= sent_at + _PULSE_SECONDS:
+                yield text or _pulse(cursor)
+                sent_at = time.monotonic()
+    except (Gone, Unavailable, HTTPException) as error:
+        yield b"event: error\ndata: %b\n\n" % error_answer(error).body
+
+
+async def _check_token(region: Region, sender: Caller, cursor: Cursor) -> None:
+    """A revocation is a commit, so a view that has reached the cursor knows of any before it."""
+    if sender.stored is None:
+        return
+    cache = region.cache
+    behind = cursor.position and cache.position < commit_of(cursor.position)
+    if behind or cache.age > _STALE_SECONDS:
+        await region.fresh()
+    sender.require_valid(cache.view, region.bus.now())
+
+
+def _pulse(cursor: Cursor) -> bytes:
+    """Its id moves a reader past what was filtered out, so that its position does not age."""
+    return f": alive\nid: {cursor.position}\n\n".encode() if cursor.position else b": alive\n\n"

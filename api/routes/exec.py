@@ -1,0 +1,114 @@
+"""Commands that users run inside tasks. The API keeps nothing of them, so any copy will do."""
+
+from typing import Annotated
+
+import structlog
+from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
+from pydantic import Field
+
+from covey.api.auth.caller import caller
+from covey.api.context import Region
+from covey.api.routes.node_requests import ask_node, check_sidecar
+from covey.api.routes.objects import find
+from covey.api.server.inputs import (
+    NO_PARAMETERS,
+    Name,
+    ObjectName,
+    Parameters,
+    ThisRegion,
+    read_model,
+)
+from covey.api.server.openapi import shapes
+from covey.api.server.responses import answer
+from covey.schemas import Task, TaskState
+from covey.schemas.api.exec import (
+    HOLD_SECONDS,
+    ExecCommand,
+    ExecEnd,
+    ExecInput,
+    ExecQuery,
+    ExecRead,
+    ExecRefusal,
+    ExecState,
+    ExecStep,
+)
+
+log = structlog.get_logger()
+
+router = APIRouter(prefix="/v1/namespaces/{namespace}/tasks/{name}/exec")
+
+Id = Annotated[str, Path(pattern=r"^[a-z0-9]{1,64}$")]
+
+
+class ReadParameters(Parameters):
+    offset: int = Field(
+        default=0, ge=0, lt=2**63, description="How many bytes of output have arrived so far."
+    )
+    wait: float = Field(
+        default=HOLD_SECONDS,
+        ge=0,
+        le=HOLD_SECONDS,
+        description="The most seconds to wait for more.",
+    )
+
+
+@router.post("", dependencies=[NO_PARAMETERS], openapi_extra=shapes(ExecState, body=ExecCommand))
+async def create_exec(
+    region: ThisRegion, namespace: Name, name: ObjectName, request: Request
+) -> Response:
+    """Prepare a command. It starts with the first request for its output or input."""
+    command = await read_model(request, ExecCommand)
+    # Not the command itself, whose arguments may hold secrets.
+    log.info("asked for an exec", by=caller().name, task=f"{namespace}/{name}")
+    return await _pass_on(region, namespace, name, "", command)
+
+
+@router.get("/{id}/output", openapi_extra=shapes(ExecState))
+async def read_exec_output(
+    region: ThisRegion,
+    namespace: Name,
+    name: ObjectName,
+    id: Id,
+    query: Annotated[ReadParameters, Query()],
+) -> Response:
+    """The output after `offset`, and with the last of it the exit code."""
+    read = ExecRead(offset=query.offset, wait=query.wait)
+    return await _pass_on(region, namespace, name, id, read)
+
+
+@router.post(
+    "/{id}/input", dependencies=[NO_PARAMETERS], openapi_extra=shapes(ExecState, body=ExecInput)
+)
+async def write_exec_input(
+    region: ThisRegion, namespace: Name, name: ObjectName, id: Id, request: Request
+) -> Response:
+    """Send input or a terminal's size. Send again whatever lies beyond the `inputOffset`."""
+    given = await read_model(request, ExecInput, optional=True)
+    return await _pass_on(region, namespace, name, id, given)
+
+
+@router.delete("/{id}", dependencies=[NO_PARAMETERS], openapi_extra=shapes(ExecState))
+async def end_exec(region: ThisRegion, namespace: Name, name: ObjectName, id: Id) -> Response:
+    """End the command if it still runs, and forget it."""
+    return await _pass_on(region, namespace, name, id, ExecEnd())
+
+
+async def _pass_on(region: Region, namespace: str, name: str, id: str, step: ExecStep) -> Response:
+    view = await region.fresh()
+    task = find(view, Task, namespace, name)
+    failure = f"cannot run the command in {name}"
+    # Once a command has begun, its last output can be read even if the task has ended.
+    beginning = isinstance(step, ExecCommand)
+    if task.node is None or (beginning and task.finished) or _not_started(task):
+        raise HTTPException(409, f"{failure}: its state is {task.status.state}, not running")
+    if beginning:
+        check_sidecar(view, task, step.sidecar)
+    query = ExecQuery(task=task.metadata.uid, id=id, step=step)
+    state = await ask_node(region, task.node, query, f"cannot reach {name} on {task.node}")
+    if isinstance(state, ExecRefusal):
+        raise HTTPException(404 if state.unknown else 409, f"{name}: {state.refused}")
+    return answer(state)
+
+
+def _not_started(task: Task) -> bool:
+    return task.status.state.step < TaskState.STARTING.step

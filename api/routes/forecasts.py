@@ -1,0 +1,41 @@
+"""Running a forecast without holding up other requests."""
+
+import asyncio
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from random import Random
+
+from covey.api.context import Region
+from covey.bus.cache.view import View
+from covey.controllers.domain.rollouts.start import current_version
+from covey.controllers.domain.secrets import newest
+from covey.controllers.domain.services.versions import content_changes
+from covey.controllers.plan import copy_of, forecast
+from covey.controllers.runtime.decision import Moment
+from covey.schemas import Manifest, Service
+from covey.schemas.api.plan import Difference, Forecast
+
+# Threads of their own, so that long plans cannot take those on which an apply is checked.
+_PLANNERS = ThreadPoolExecutor(max_workers=2, thread_name_prefix="plan")
+
+
+async def forecasts(region: Region, manifests: Sequence[Manifest]) -> list[Forecast]:
+    fresh = await region.fresh()
+    contents = [_content_differences(fresh, manifest) for manifest in manifests]
+    view = copy_of(fresh)  # The cache goes on changing its own view.
+    job = partial(forecast, view, manifests, Moment(region.bus.now(), Random()), region=region.name)
+    found = await asyncio.get_running_loop().run_in_executor(_PLANNERS, job)
+    return [
+        replace(each, changes=(*each.changes, *more))
+        for each, more in zip(found, contents, strict=True)
+    ]
+
+
+def _content_differences(view: View, manifest: Manifest) -> list[Difference]:
+    """A service that was rolled back to earlier secrets or configs takes the current ones."""
+    service = view.get(Service, manifest.metadata.key)
+    pinned = current_version(view, service).contents if service else {}
+    current = newest(view, manifest.metadata.namespace, manifest.spec)
+    return [Difference(**change._asdict()) for change in content_changes(pinned, current)]

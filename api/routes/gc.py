@@ -1,0 +1,59 @@
+"""Asking the reaper to collect now."""
+
+import time
+
+from fastapi import APIRouter, HTTPException, Response
+
+from covey.api.context import Region
+from covey.api.server.inputs import NO_PARAMETERS, ThisRegion
+from covey.api.server.openapi import shapes
+from covey.api.server.responses import answer
+from covey.bus.cache.view import View
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Metadata, Task
+from covey.schemas.api.core import MAX_WAIT_SECONDS, Collected
+from covey.schemas.objects.gc import Sweep
+
+router = APIRouter(prefix="/v1", dependencies=[NO_PARAMETERS])
+
+_LEADER_CHECK_SECONDS = 1
+
+
+@router.post("/gc", openapi_extra=shapes(Collected))
+async def collect_garbage(region: ThisRegion) -> Response:
+    """Have the reaper delete all the history that it can, and wait until it has."""
+    deadline = time.monotonic() + MAX_WAIT_SECONDS
+    await _require_reaper(region)
+    before = set((await region.fresh()).all(Task))
+    own = False
+    while not own:
+        sweep, own = await region.write(_request_sweep)
+        await _until_done(region, sweep, deadline)
+    return answer(Collected(tasks=len(before - region.cache.view.all(Task).keys())))
+
+
+def _request_sweep(view: View, decision: Decision, moment: Moment) -> tuple[Sweep, bool]:
+    """The sweep to wait for, and whether it is this request's own.
+
+    Requests take turns, so none pile up behind a stuck reaper. They do not share a sweep,
+    since an earlier one may already have passed over what has ended since.
+    """
+    if earlier := next(iter(view.all(Sweep).values()), None):
+        return earlier, False
+    uid = moment.new_uid()
+    return decision.create(Sweep(metadata=Metadata(name=uid, uid=uid, created_at=moment.now))), True
+
+
+async def _until_done(region: Region, sweep: Sweep, deadline: float) -> None:
+    key = sweep.metadata.key
+    while stored := region.cache.view.get(Sweep, key):
+        if time.monotonic() > deadline:
+            raise HTTPException(503, f"the reaper has not finished after {MAX_WAIT_SECONDS}s")
+        revision = region.cache.with_revision(stored).metadata.revision or 0
+        await _require_reaper(region)
+        await region.changed(Sweep, key, revision, _LEADER_CHECK_SECONDS)
+
+
+async def _require_reaper(region: Region) -> None:
+    if "reaper" not in await region.bus.leaders():
+        raise HTTPException(503, "cannot collect: the reaper controller has no leader")

@@ -1,0 +1,125 @@
+"""The last lines of a task's two streams, read from its node for those who may read its logs."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+from fastapi import APIRouter, Response
+
+from covey.api.context import Region
+from covey.api.routes.excerpts import LINES_SHOWN, excerpt
+from covey.api.routes.node_requests import ask_node
+from covey.api.routes.objects import find
+from covey.api.server.inputs import NO_PARAMETERS, Name, ObjectName, ThisRegion
+from covey.api.server.openapi import shapes
+from covey.api.server.responses import answer
+from covey.bus.cache.view import View
+from covey.bus.crypto.keyring import KeyProblem
+from covey.bus.errors import Unavailable
+from covey.bus.store.secret_values import open_value
+from covey.schemas import Node, NodeState, ServiceVersion, Task
+from covey.schemas.api.findings import LastLines
+from covey.schemas.objects.secrets import ContentRevision
+from covey.schemas.protocol import LogLine, LogPage, LogQuery
+
+router = APIRouter(prefix="/v1")
+
+_PATIENCE = 3
+"""Seconds. The lines only accompany a verdict, and must not hold it up."""
+_TAILS = (20 * LINES_SHOWN, 500 * LINES_SHOWN)
+"""The longer is read when one stream has crowded the other out of the shorter."""
+
+
+class Source(NamedTuple):
+    """All that reading a task's last lines needs of the view, which an `await` outdates."""
+
+    task: Task
+    node: Node | None
+    sidecar: str | None
+    secrets: list[ContentRevision]
+
+    @classmethod
+    def of(cls, view: View, task: Task) -> Self:
+        version = view.all(ServiceVersion)[task.version_key]
+        reason = task.status.reason
+        blamed = (name for name in version.spec.task.sidecars if f"sidecar {name}: " in reason)
+        revisions = (view.get(ContentRevision, name) for name in version.contents.values())
+        secrets = [each for each in revisions if each and each.spec.key]
+        return cls(task, view.get(Node, task.node or ""), next(blamed, None), secrets)
+
+
+@router.get(
+    "/namespaces/{namespace}/tasks/{name}/last-lines",
+    dependencies=[NO_PARAMETERS],
+    openapi_extra=shapes(LastLines),
+)
+async def get_last_lines(region: ThisRegion, namespace: Name, name: ObjectName) -> Response:
+    """The end of each stream. If the node does not answer soon, `outputProblem` says so."""
+    view = await region.fresh()
+    return answer(await last_lines(region, Source.of(view, find(view, Task, namespace, name))))
+
+
+async def last_lines(region: Region, source: Source) -> LastLines:
+    task, node = source.task, source.node
+    name, status = task.metadata.name, task.status
+    if not (status.started_at or status.exit_code is not None or source.sidecar):
+        return LastLines()
+    if node is None:
+        return _unavailable(f"The output of {name} is on {task.node}, which has been deleted.")
+    if node.status.state is NodeState.DOWN:
+        return _unavailable(f"The output of {name} is on {task.node}, which is down.")
+    page: LogPage | None = None
+    secrets: list[bytes] = []
+    problem = f"The output of {name} is on {task.node}, which did not answer in time."
+    try:
+        async with asyncio.timeout(_PATIENCE):
+            secrets = await _values(region, source.secrets)
+            for tail in _TAILS:
+                page = await _read(region, source, tail)
+                if len(page.lines) < tail or len({line.stream for line in page.lines}) > 1:
+                    break
+    except TimeoutError:
+        pass
+    except Unavailable as error:
+        problem = f"The output of {name} cannot be shown: {error}."
+    if page is None:
+        return _unavailable(problem)
+    return LastLines(
+        stdout=excerpt(_text(page, "stdout"), secrets),
+        stderr=excerpt(_text(page, "stderr"), secrets),
+        check=excerpt(page.check_output or "", secrets),
+        sidecar=source.sidecar,
+    )
+
+
+def _text(page: LogPage, stream: str) -> str:
+    """A long line comes in pieces, which could cut a secret in two."""
+    written = b"".join(line.data for line in page.lines if line.stream == stream)
+    return written.decode(errors="replace")
+
+
+def _unavailable(problem: str) -> LastLines:
+    return LastLines(output_problem=problem)
+
+
+async def _read(region: Region, source: Source, tail: int) -> LogPage:
+    task, node = source.task, source.task.node or ""
+    query = LogQuery(uid=task.metadata.uid, tail=tail, sidecar=source.sidecar)
+    lines: list[LogLine] = []
+    while True:
+        page = await ask_node(region, node, query, f"asking {node} failed")
+        assert isinstance(page, LogPage)
+        lines += page.lines
+        if not page.more:
+            return replace(page, lines=tuple(lines))
+        query = LogQuery(uid=query.uid, cursor=page.cursor, sidecar=query.sidecar)
+
+
+async def _values(region: Region, secrets: list[ContentRevision]) -> list[bytes]:
+    values: list[bytes] = []
+    for revision in secrets:
+        stored = await region.bus.private(revision.value_id)
+        with suppress(KeyProblem):
+            values.append(open_value(revision, stored, region.keyring))
+    return values

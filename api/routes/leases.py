@@ -1,0 +1,86 @@
+"""Leases for users' own controllers, and the fence that keeps out a deposed leader's writes."""
+
+import re
+from collections.abc import AsyncIterator
+
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
+
+from covey.api.auth.caller import caller
+from covey.api.context import Region
+from covey.api.server.inputs import NO_PARAMETERS, Name, ThisRegion, read_model
+from covey.api.server.openapi import shapes
+from covey.api.server.responses import answer
+from covey.bus.errors import NotLeader
+from covey.bus.store.lease import ON_BEHALF
+from covey.schemas.api.leases import (
+    HOLDER_PATTERN,
+    LEASE_HEADER,
+    LeaseAnswer,
+    LeaseRequest,
+    LeaseVerb,
+)
+from covey.schemas.objects.metadata import object_key
+
+router = APIRouter(prefix="/v1")
+
+_LEASE = "/namespaces/{namespace}/leases/{name}"
+_SHAPES = shapes(LeaseAnswer, body=LeaseRequest)
+_CLAIM = re.compile(f"([a-z0-9-]{{1,63}}/[a-z0-9-]{{1,63}}) ({HOLDER_PATTERN})")
+
+
+@router.post(f"{_LEASE}/acquire", dependencies=[NO_PARAMETERS], openapi_extra=_SHAPES)
+async def acquire_lease(
+    region: ThisRegion, namespace: Name, name: Name, request: Request
+) -> Response:
+    """Take the lease, unless another holds it."""
+    return await _use("acquire", region, namespace, name, request)
+
+
+@router.post(f"{_LEASE}/renew", dependencies=[NO_PARAMETERS], openapi_extra=_SHAPES)
+async def renew_lease(
+    region: ThisRegion, namespace: Name, name: Name, request: Request
+) -> Response:
+    """A lease that has run out cannot be renewed, since another may have led in between."""
+    return await _use("renew", region, namespace, name, request)
+
+
+@router.post(f"{_LEASE}/release", dependencies=[NO_PARAMETERS], openapi_extra=_SHAPES)
+async def release_lease(
+    region: ThisRegion, namespace: Name, name: Name, request: Request
+) -> Response:
+    """Give the lease up. Another holder's is left alone."""
+    return await _use("release", region, namespace, name, request)
+
+
+async def _use(
+    verb: LeaseVerb, region: Region, namespace: str, name: str, request: Request
+) -> Response:
+    asked = await read_model(request, LeaseRequest)
+    seconds = asked.duration.total_seconds()
+    done = await region.bus.lease(verb, object_key(namespace, name), asked.holder, seconds, False)
+    return answer(LeaseAnswer(held=done and verb != "release"))
+
+
+async def _fence(region: ThisRegion, request: Request) -> AsyncIterator[None]:
+    claim = request.headers.get(LEASE_HEADER)
+    if claim is None or request.method == "GET":
+        yield
+        return
+    if not (found := _CLAIM.fullmatch(claim)):
+        raise HTTPException(400, f'write the header as "{LEASE_HEADER}: NAMESPACE/NAME HOLDER"')
+    name, holder = found.groups()
+    caller().require_deploying(name.partition("/")[0])
+    deposed = HTTPException(409, f"the sender no longer holds the lease {name}")
+    # The commit checks too. This is for requests that act without one, such as an exec.
+    if not await region.bus.lease("check", name, holder, 0, False):
+        raise deposed
+    ON_BEHALF.set(claim)
+    try:
+        yield
+    except NotLeader:
+        raise deposed from None
+    finally:
+        ON_BEHALF.set("")  # The connection's next request may inherit this context.
+
+
+FENCE = Depends(_fence)

@@ -1,0 +1,119 @@
+"""Changing and deleting nodes, and inviting new ones."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from fastapi import APIRouter, Request, Response
+
+from covey.api.routes.objects import find, one
+from covey.api.server.inputs import NO_PARAMETERS, NodeName, ThisRegion, read_model
+from covey.api.server.openapi import shapes
+from covey.api.server.responses import answer
+from covey.bus.cache.view import View
+from covey.bus.crypto.invitation import NodeInvitation
+from covey.bus.crypto.sealing import CLUSTER_IDENTITY, ClusterIdentity
+from covey.bus.store.identity import cluster_identity
+from covey.bus.store.ownership import API
+from covey.common.tls import with_authority
+from covey.controllers.domain import nodes
+from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Availability, Node
+from covey.schemas.api.core import AvailabilityRequest, JoinTokenAnswer, LabelRequest
+from covey.schemas.api.joining import NodeInvitationAnswer
+from covey.schemas.manifest.reader import InvalidManifest, Problem
+from covey.schemas.manifest.reader.limits import MAX_LABELS, MAX_PROBLEMS
+from covey.schemas.names import check_label_key, check_label_value
+from covey.schemas.wording import shortened
+
+router = APIRouter(prefix="/v1", dependencies=[NO_PARAMETERS])
+
+
+@router.patch("/nodes/{name}/labels", openapi_extra=shapes(Node, body=LabelRequest))
+async def label_node(region: ThisRegion, name: NodeName, request: Request) -> Response:
+    """Set and remove labels."""
+    changes = (await read_model(request, LabelRequest)).labels
+    _check_labels(changes)
+
+    def decide(view: View, decision: Decision, _: Moment) -> None:
+        node = find(view, Node, None, name)
+        merged = node.metadata.labels | changes
+        labels = {key: value for key, value in merged.items() if value is not None}
+        if len(labels) > MAX_LABELS:
+            message = f"a node may have at most {MAX_LABELS} labels"
+            raise InvalidManifest([Problem(path="labels", message=message)])
+        decision.update(node, metadata=replace(node.metadata, labels=labels))
+
+    await region.write(decide)
+    return await one(region, Node, None, name)
+
+
+@router.put("/nodes/{name}/availability", openapi_extra=shapes(Node, body=AvailabilityRequest))
+async def set_node_availability(region: ThisRegion, name: NodeName, request: Request) -> Response:
+    """Cordon, uncordon or drain a node. It does not wait for a drain."""
+    wanted = await read_model(request, AvailabilityRequest)
+    if wanted.deadline is not None and wanted.availability is not Availability.DRAINING:
+        raise InvalidManifest([Problem(path="deadline", message="goes only with draining")])
+
+    def decide(view: View, decision: Decision, moment: Moment) -> None:
+        node = find(view, Node, None, name)
+        nodes.set_availability(node, wanted.availability, decision, moment, wanted.deadline)
+
+    await region.write(decide)
+    return await one(region, Node, None, name)
+
+
+@router.delete("/nodes/{name}", openapi_extra=shapes(Node))
+async def delete_node(region: ThisRegion, name: NodeName) -> Response:
+    """Delete a node, and give it as it last was stored. Its tasks are orphaned afterwards."""
+
+    def decide(view: View, decision: Decision, moment: Moment) -> Node:
+        node = find(view, Node, None, name)
+        nodes.remove_node(node, decision, moment)
+        return region.cache.with_revision(node)
+
+    return answer(await region.write(decide))
+
+
+@router.get("/join-token", openapi_extra=shapes(JoinTokenAnswer))
+async def get_join_token(region: ThisRegion) -> Response:
+    """What an agent needs to join this region."""
+    return answer(JoinTokenAnswer(token=str((await _identity(region)).join_token)))
+
+
+@router.post("/join-token/rotate", openapi_extra=shapes(JoinTokenAnswer))
+async def rotate_join_token(region: ThisRegion) -> Response:
+    """Make earlier tokens and invitations useless. Nodes that have joined are unaffected."""
+    await region.fresh()
+    stored = (await _identity(region)).with_new_secret()
+    await region.cache.commit(region.cache.prepare(API, [], private={CLUSTER_IDENTITY: stored}))
+    return answer(JoinTokenAnswer(token=str(ClusterIdentity.load(stored).join_token)))
+
+
+@router.get("/node-invitation", openapi_extra=shapes(NodeInvitationAnswer))
+async def get_node_invitation(region: ThisRegion) -> Response:
+    """The join token, with NATS's address, credentials and authority."""
+    if region.agent_url is None:
+        raise NotAllowed(
+            f"{region.name} cannot invite nodes: start its API with COVEY_AGENT_URL, the URL of "
+            "its NATS as nodes reach it, with the credentials for agents"
+        )
+    url = with_authority(region.agent_url, region.ca_file)
+    invitation = NodeInvitation(region.name, url, (await _identity(region)).join_token)
+    return answer(NodeInvitationAnswer(invitation=str(invitation)))
+
+
+async def _identity(region: ThisRegion) -> ClusterIdentity:
+    return await cluster_identity(region.bus, region.seed)
+
+
+def _check_labels(changes: Mapping[str, str | None]) -> None:
+    problems: list[Problem] = []
+    for key, value in changes.items():
+        try:
+            check_label_key(key)
+            check_label_value(value or "")
+        except ValueError as error:
+            problems.append(Problem(path=f"labels.{shortened(key)}", message=str(error)))
+    if problems:
+        raise InvalidManifest(problems[:MAX_PROBLEMS])

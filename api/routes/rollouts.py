@@ -1,0 +1,128 @@
+"""Steering a service's rollout, following it across regions, and listing its versions."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from covey.api.context import Region
+from covey.api.multiregion.actions import OnlyQuery, require_federation, steer
+from covey.api.multiregion.state import governing, regional_rollout
+from covey.api.routes.history import history
+from covey.api.routes.objects import Reading, Wait, find, one
+from covey.api.server.inputs import NO_PARAMETERS, Name, ThisRegion, read_model
+from covey.api.server.openapi import shapes
+from covey.api.server.responses import answer
+from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.schemas import Deployment, Service
+from covey.schemas.api.core import History, UndoRequest
+from covey.schemas.api.regions import RegionalRollout, Steering
+from covey.schemas.objects.federation import Federation
+from covey.schemas.objects.metadata import object_key
+
+router = APIRouter(prefix="/v1/namespaces/{namespace}/services/{name}")
+
+Only = Annotated[OnlyQuery, Query()]
+
+
+@router.post("/rollout/pause", openapi_extra=shapes(Deployment))
+async def pause_rollout(region: ThisRegion, namespace: Name, name: Name, query: Only) -> Response:
+    """Update no more slots, and stop the deadline."""
+    return await _steer(region, namespace, name, "pause", query)
+
+
+@router.post("/rollout/resume", openapi_extra=shapes(Deployment))
+async def resume_rollout(region: ThisRegion, namespace: Name, name: Name, query: Only) -> Response:
+    """Go on after a pause."""
+    return await _steer(region, namespace, name, "resume", query)
+
+
+@router.post("/rollout/promote", openapi_extra=shapes(Deployment))
+async def promote_rollout(region: ThisRegion, namespace: Name, name: Name, query: Only) -> Response:
+    """Accept healthy canaries, and update the other slots."""
+    return await _steer(region, namespace, name, "promote", query)
+
+
+@router.post("/rollout/abort", openapi_extra=shapes(Deployment))
+async def abort_rollout(region: ThisRegion, namespace: Name, name: Name, query: Only) -> Response:
+    """Have the deployment cancelled and rolled back. It gives the one that is to be cancelled."""
+    return await _steer(region, namespace, name, "abort", query)
+
+
+@router.post("/rollout/unblock", openapi_extra=shapes(Deployment))
+async def unblock_rollout(region: ThisRegion, namespace: Name, name: Name, query: Only) -> Response:
+    """Keep the new version in the regions that are blocked."""
+    return await _steer(region, namespace, name, "unblock", query)
+
+
+@router.post("/rollout/skip", openapi_extra=shapes(Deployment))
+async def skip_region(region: ThisRegion, namespace: Name, name: Name, query: Only) -> Response:
+    """Go on without `onlyRegion`."""
+    return await _steer(region, namespace, name, "skip", query)
+
+
+@router.post("/rollout/restart", openapi_extra=shapes(Deployment))
+async def restart_rollout(region: ThisRegion, namespace: Name, name: Name, query: Only) -> Response:
+    """Replace every task with the same spec, at the pace of an update."""
+    return await _steer(region, namespace, name, "restart", query)
+
+
+@router.post("/rollout/undo", openapi_extra=shapes(Deployment, body=UndoRequest, optional=True))
+async def undo_rollout(
+    region: ThisRegion, namespace: Name, name: Name, request: Request, query: Only
+) -> Response:
+    """Deploy an earlier version's spec as a new version."""
+    to = (await read_model(request, UndoRequest, optional=True)).to
+    return await _steer(region, namespace, name, "undo", query, to)
+
+
+@router.get("/regions", openapi_extra=shapes(RegionalRollout))
+async def get_regional_rollout(
+    region: ThisRegion, namespace: Name, name: Name, query: Wait
+) -> Response:
+    """A multi-region service's newest rollout, or its deletion, with a row for each region."""
+    if query.after is not None:
+        await region.changed(Federation, object_key(namespace, name), query.after, query.wait)
+    return await _regional(region, namespace, name)
+
+
+@router.post("/regions/{verb}", openapi_extra=shapes(RegionalRollout))
+async def steer_regions(
+    region: ThisRegion, namespace: Name, name: Name, verb: Steering, query: Only
+) -> Response:
+    """As `rollout/{verb}`, for a multi-region service only, answered with every region's row."""
+    require_federation(await region.fresh(), namespace, name, region.name)
+    await steer(region, namespace, name, verb, query.only_region, None)
+    return await _regional(region, namespace, name)
+
+
+@router.get("/versions", dependencies=[NO_PARAMETERS], openapi_extra=shapes(History))
+async def list_versions(region: ThisRegion, namespace: Name, name: Name) -> Response:
+    """The versions that are kept, oldest first, with what each changed and how it fared."""
+    view = await region.fresh()
+    return answer(history(view, find(view, Service, namespace, name)))
+
+
+async def _steer(
+    region: Region,
+    namespace: str,
+    name: str,
+    verb: Steering,
+    query: OnlyQuery,
+    to: int | None = None,
+) -> Response:
+    federation = governing(await region.fresh(), object_key(namespace, name), region.name)
+    if federation and federation.plan.manifest and region.name not in federation.plan.regions:
+        raise NotAllowed(
+            f"{region.name} has no deployment in the rollout of {name}; use regions/{verb}, or "
+            f"ask one of {', '.join(federation.plan.regions)}"
+        )
+    # By name: a newer deployment would have the caller wait for someone else's change.
+    deployment = await steer(region, namespace, name, verb, query.only_region, to)
+    return await one(region, Deployment, namespace, deployment)
+
+
+async def _regional(region: Region, namespace: str, name: str) -> Response:
+    cache, leaders, here = await Reading.of(region, Service)
+    federation = cache.with_revision(require_federation(cache.view, namespace, name, here))
+    watched = "deployment-watcher" in leaders
+    return answer(regional_rollout(cache.view, federation, here, watched=watched))

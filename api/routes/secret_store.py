@@ -1,0 +1,130 @@
+"""Writing the values of secrets and configs, and encrypting them anew."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from covey.api.context import Region
+from covey.bus.cache.view import View
+from covey.bus.crypto.keyring import KeyProblem, Keyring
+from covey.bus.store.secret_values import open_value, seal_value
+from covey.controllers.domain.rollouts.secret_refresh import refresh
+from covey.controllers.domain.secrets import ServicesByContent, dispatcher_lacks
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Config, Metadata, Secret, Service
+from covey.schemas.api.core import Outcome
+from covey.schemas.api.secrets import KeyRotation
+from covey.schemas.objects.metadata import object_key
+from covey.schemas.objects.secrets import (
+    ContentRevision,
+    ContentSpec,
+    RevisionSpec,
+    content_key,
+    spoken,
+)
+
+_SERVICES_PER_COMMIT = 20
+"""Each adds two copies of its spec to an entry that is published whole."""
+
+
+async def read_value(region: Region, obj: Secret | Config) -> bytes:
+    """`obj` is of the present view, with no `await` since."""
+    revision = region.cache.view.all(ContentRevision)[obj.spec.revision]
+    return open_value(revision, await region.bus.private(revision.value_id), region.keyring)
+
+
+async def set_value(
+    region: Region, kind: type[Secret | Config], namespace: str, name: str, value: bytes
+) -> tuple[Outcome, tuple[str, ...]]:
+    """Store it unless it is the current value, then begin the rollouts that are due.
+
+    With the outcome come the services that try the same value again.
+    """
+    key, same = object_key(namespace, name), None
+    if before := (await region.fresh()).get(kind, key):
+        with suppress(KeyProblem):  # Setting it again is how a lost key is got over.
+            same = before.spec.revision if await read_value(region, before) == value else None
+
+    def decide(view: View, decision: Decision, moment: Moment) -> Outcome:
+        stored = view.get(kind, key)
+        if stored and stored.spec.revision == same:
+            return Outcome.UNCHANGED
+        uid = moment.new_uid()
+        revision = ContentRevision(
+            metadata=Metadata(name=uid, uid=uid, created_at=moment.now),
+            spec=RevisionSpec(
+                namespace=namespace,
+                content=content_key(kind, name),
+                key=_encrypting_key(view, region.keyring) if kind is Secret else None,
+            ),
+        )
+        decision.create(revision)
+        decision.private[revision.value_id] = seal_value(revision, value, region.keyring)
+        spec = ContentSpec(revision=uid, updated_at=moment.now)
+        if stored:
+            metadata = replace(stored.metadata, generation=(stored.metadata.generation or 0) + 1)
+            decision.update(stored, metadata=metadata, spec=spec)
+            return Outcome.UPDATED
+        metadata = Metadata(
+            name=name,
+            namespace=namespace,
+            uid=moment.new_uid(),
+            generation=1,
+            created_at=moment.now,
+        )
+        decision.create(kind(metadata=metadata, spec=spec))
+        return Outcome.CREATED
+
+    outcome = await region.write(decide)
+    content = content_key(kind, name)
+    users = sorted(region.cache.view.index(ServicesByContent).using(namespace, content))
+    retried: list[str] = []
+    for start in range(0, len(users), _SERVICES_PER_COMMIT):
+        some = users[start : start + _SERVICES_PER_COMMIT]
+        retried += await region.write(partial(_refresh_all, some, content))
+    return outcome, tuple(retried) if outcome is Outcome.UNCHANGED else ()
+
+
+def _refresh_all(
+    keys: list[str], content: str, view: View, decision: Decision, moment: Moment
+) -> list[str]:
+    """Returns the names of the services whose rollout it began."""
+    services = filter(None, (view.get(Service, key) for key in keys))
+    return [s.metadata.name for s in services if refresh(view, s, decision, moment, content)]
+
+
+async def rotate_key(region: Region) -> KeyRotation:
+    """One commit for each value, so one that is cut short can simply be run again."""
+    view = await region.fresh()
+    key = _encrypting_key(view, region.keyring)
+    due = [each for each in view.all(ContentRevision).values() if each.spec.key not in (None, key)]
+    encrypted, unreadable = 0, list[str]()
+    for revision in due:
+        if (stored := await region.bus.private(revision.value_id)) is None:
+            continue  # It was collected meanwhile.
+        try:
+            sealed = seal_value(
+                revision, open_value(revision, stored, region.keyring), region.keyring
+            )
+        except KeyProblem as problem:
+            what = f"{spoken(revision.spec.content)} in namespace {revision.spec.namespace}"
+            unreadable.append(f"{what}, revision {revision.metadata.name}: {problem}")
+        else:
+            encrypted += await region.write(partial(_reseal, revision.metadata.name, key, sealed))
+    return KeyRotation(key=key, encrypted=encrypted, unreadable=tuple(unreadable))
+
+
+def _reseal(name: str, key: str, sealed: bytes, view: View, decision: Decision, _: Moment) -> bool:
+    if revision := view.get(ContentRevision, name):
+        decision.update(revision, spec=replace(revision.spec, key=key))
+        decision.private[revision.value_id] = sealed
+    return revision is not None
+
+
+def _encrypting_key(view: View, keyring: Keyring) -> str:
+    if dispatcher_lacks(view, keyring.first):
+        raise KeyProblem(
+            f"the API encrypts with key {keyring.first}, which the dispatcher lacks; give both "
+            "the same COVEY_SECRETS_KEY, and restart the dispatcher. Nothing was changed"
+        )
+    return keyring.first

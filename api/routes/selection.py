@@ -1,0 +1,117 @@
+"""Which objects a list holds: filters, label selectors and pages."""
+
+import base64
+from collections.abc import Iterable
+from typing import Annotated, NamedTuple
+
+from pydantic import AfterValidator, Field
+
+from covey.api.server.inputs import Name, NodeName, Parameters
+from covey.bus.cache.view import View
+from covey.controllers.domain.indexes import DeploymentsByService, TasksByNode, TasksByService
+from covey.schemas import Deployment, Service, Task
+from covey.schemas.objects.kinds import Kind, Stored
+from covey.schemas.objects.metadata import object_key
+from covey.schemas.objects.token import Grant
+from covey.schemas.selectors import labels_of, parse_selector
+
+
+def _check_selector(selector: str) -> str:
+    parse_selector(selector)
+    return selector
+
+
+_TOKEN_PREFIX = "after "
+
+
+def token_after(key: str) -> str:
+    return base64.urlsafe_b64encode((_TOKEN_PREFIX + key).encode()).decode().rstrip("=")
+
+
+def _key_of_token(token: str) -> str:
+    try:
+        text = base64.urlsafe_b64decode(token + "==").decode()
+    except ValueError:
+        text = ""
+    if token and not text.startswith(_TOKEN_PREFIX):
+        raise ValueError("is not a value that an earlier page gave")
+    return text.removeprefix(_TOKEN_PREFIX)
+
+
+class ListQuery(Parameters):
+    selector: list[Annotated[str, AfterValidator(_check_selector)]] = Field(
+        default=[], description="Terms `k=v`, `k!=v`, `k` or `!k`, joined by commas. All must hold."
+    )
+    limit: int | None = Field(default=None, ge=1, description="Without it, the list is complete.")
+    after: Annotated[str, AfterValidator(_key_of_token)] = Field(
+        default="", alias="continue", description="The `continue` of the page before."
+    )
+
+    def candidates(self, view: View, kind: Kind) -> Iterable[Stored]:
+        return view.all(kind).values()
+
+    def admits(self, obj: Stored) -> bool:
+        return True
+
+
+class NamespacedQuery(ListQuery):
+    namespace: Name | None = Field(default=None, description="Without it, every namespace.")
+    service: Name | None = None
+
+    def candidates(self, view: View, kind: Kind) -> Iterable[Stored]:
+        if self.namespace and self.service:
+            key = object_key(self.namespace, self.service)
+            if kind is Task:
+                return view.index(TasksByService)[key].values()
+            if kind is Deployment:
+                return view.index(DeploymentsByService)[key].values()
+        return super().candidates(view, kind)
+
+    def admits(self, obj: Stored) -> bool:
+        service = obj.spec.service if isinstance(obj, Task | Deployment) else obj.metadata.name
+        return self.namespace in (None, obj.metadata.namespace) and self.service in (None, service)
+
+
+class TaskQuery(NamespacedQuery):
+    node: NodeName | None = None
+    live: bool | None = Field(default=None, description="Whether neither finished nor lost.")
+    finished: bool | None = Field(default=None, description="A lost task is not finished.")
+    surge: bool | None = None
+    gave_up: bool | None = Field(default=None, alias="gaveUp")
+
+    def candidates(self, view: View, kind: Kind) -> Iterable[Stored]:
+        if self.node:
+            return view.index(TasksByNode)[self.node].values()
+        return super().candidates(view, kind)
+
+    def admits(self, obj: Stored) -> bool:
+        assert isinstance(obj, Task)
+        return (
+            super().admits(obj)
+            and self.node in (None, obj.node)
+            and self.live in (None, not obj.finished and not obj.status.lost)
+            and self.finished in (None, obj.finished)
+            and self.surge in (None, obj.spec.surge)
+            and self.gave_up in (None, obj.spec.gave_up)
+        )
+
+
+class Page(NamedTuple):
+    items: list[Stored]
+    continues: str | None
+
+
+def select(view: View, kind: Kind, query: ListQuery, grant: Grant) -> Page:
+    """In order of key, so an object that exists throughout is on exactly one page."""
+    terms = [term for selector in query.selector for term in parse_selector(selector)]
+    chosen = {
+        key: obj
+        for obj in query.candidates(view, kind)
+        if (key := obj.metadata.key) > query.after
+        and grant.covers(obj.metadata.namespace)
+        and query.admits(obj)
+        and all(term.holds(labels_of(obj, view.all(Service))) for term in terms)
+    }
+    keys = sorted(chosen)[: query.limit]
+    continues = token_after(keys[-1]) if len(keys) < len(chosen) else None
+    return Page([chosen[key] for key in keys], continues)

@@ -1,0 +1,126 @@
+"""Whether everything that should be running is running, and why not."""
+
+import asyncio
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Query, Response
+from pydantic import Field
+
+from covey.api.auth.caller import caller
+from covey.api.context import Region
+from covey.api.routes.last_lines import Source, last_lines
+from covey.api.routes.objects import Reading, find
+from covey.api.server.inputs import Name, Parameters, ThisRegion
+from covey.api.server.openapi import shapes
+from covey.api.server.responses import answer, list_answer
+from covey.bus.cache.view import View
+from covey.controllers.domain.alarms import alarms
+from covey.controllers.domain.outages import strangers
+from covey.controllers.domain.services.why import findings
+from covey.controllers.names import CONTROLLER_NAMES
+from covey.schemas import Health, Service, Task
+from covey.schemas.api.core import ControllerStatus, Explanation, RegionStatus
+from covey.schemas.api.findings import AlarmType, Finding, LastLines
+from covey.schemas.base import to_data
+from covey.schemas.objects.kinds import to_document
+from covey.schemas.objects.metadata import DEFAULT_NAMESPACE, object_key
+from covey.schemas.objects.region import Region as Peer
+from covey.schemas.wording import quoted
+
+router = APIRouter(prefix="/v1")
+
+
+class StatusQuery(Parameters):
+    namespace: Name | None = Field(default=None, description="Without it, every namespace.")
+    service: Name | None = Field(
+        default=None, description="Only this one, of `namespace` or else `default`. It must exist."
+    )
+
+
+class WhyQuery(Parameters):
+    output: bool = Field(default=True, description="If false, no node is asked for last lines.")
+
+
+@router.get("/status", openapi_extra=shapes(RegionStatus))
+async def get_status(region: ThisRegion, query: Annotated[StatusQuery, Query()]) -> Response:
+    """The services, which controllers have a leader, and what is wrong with the nodes."""
+    reading = await Reading.of(region, Service)
+    view, leaders = reading.view, reading.leaders
+    raised = alarms(view)
+    if query.service:
+        namespace = query.namespace or DEFAULT_NAMESPACE
+        forgotten = _may_be_forgotten(view, namespace, query.service)
+        chosen = [] if forgotten else [find(view, Service, namespace, query.service)]
+    else:
+        chosen = [
+            service
+            for _, service in sorted(view.all(Service).items())
+            if query.namespace in (None, service.metadata.namespace)
+            and caller().grant.covers(service.metadata.namespace)
+        ]
+    services = list(map(reading.served, chosen))
+    controllers = _controllers(leaders)
+    healthy = (
+        leaders.issuperset(CONTROLLER_NAMES)
+        and all(service.status.health is Health.HEALTHY for service in services)
+        and not any(alarm.unhealthy for alarm in raised)
+    )
+    silent = [peer for _, peer in sorted(view.all(Peer).items()) if not peer.status.reachable]
+    return list_answer(
+        services,
+        region=region.name,
+        healthy=healthy,
+        controllers=list(map(to_data, controllers)),
+        unreachable=[to_document(reading.served(peer)) for peer in silent],
+        alarms=list(map(to_data, raised)),
+    )
+
+
+@router.get("/namespaces/{namespace}/services/{name}/why", openapi_extra=shapes(Explanation))
+async def explain_service(
+    region: ThisRegion, namespace: Name, name: Name, query: Annotated[WhyQuery, Query()]
+) -> Response:
+    """Why the service is not healthy, with the last lines of the tasks that failed."""
+    reading = await Reading.of(region, Service)
+    view = reading.view
+    raised = alarms(view)
+    if _may_be_forgotten(view, namespace, name):
+        cause = next(each.message for each in raised if each.type is AlarmType.OTHER_STORE)
+        raise HTTPException(404, f"the store knows no service {quoted(name)}. {cause}")
+    service = find(view, Service, namespace, name)
+    explanation = Explanation(
+        name=name,
+        namespace=namespace,
+        status=reading.served(service).status,
+        controllers=_controllers(reading.leaders),
+        findings=tuple(findings(view, service, region.bus.now())),
+        alarms=tuple(raised),
+    )
+    if query.output:
+        found = explanation.findings
+        tasks = (view.get(Task, object_key(namespace, each.task or "")) for each in found)
+        sources = [task and Source.of(view, task) for task in tasks]
+        told = await asyncio.gather(*map(partial(_with_output, region), found, sources))
+        explanation = replace(explanation, findings=tuple(told))
+    return answer(explanation)
+
+
+def _may_be_forgotten(view: View, namespace: str, name: str) -> bool:
+    """A store that has lost its data cannot say that there is no such service."""
+    caller().require_reading(namespace)
+    return strangers(view).store_lost and not view.get(Service, object_key(namespace, name))
+
+
+async def _with_output(region: Region, finding: Finding, source: Source | None) -> Finding:
+    if finding.task is None:
+        return finding
+    lines = await last_lines(region, source) if source else LastLines.collected(finding.task)
+    return replace(finding, **asdict(lines))
+
+
+def _controllers(leaders: frozenset[str]) -> tuple[ControllerStatus, ...]:
+    return tuple(
+        ControllerStatus(name=name, has_leader=name in leaders) for name in CONTROLLER_NAMES
+    )

@@ -1,0 +1,89 @@
+"""The HTTP application: which routes there are, and which of them need a token."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.routing import APIRoute
+
+from covey.api import dashboard, discovery
+from covey.api.auth import tokens
+from covey.api.auth.access import ACCESS, Access, access_check
+from covey.api.context import Region
+from covey.api.metrics import routes
+from covey.api.routes import (
+    backup,
+    events,
+    exec,
+    gc,
+    health,
+    last_lines,
+    leases,
+    logs,
+    nodes,
+    objects,
+    plan,
+    regions,
+    rollouts,
+    secrets,
+    services,
+    status,
+    volumes,
+)
+from covey.api.server.errors import answer_errors
+from covey.api.server.openapi import component_schemas, error_responses
+
+
+class _Application(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()  # It is built once, and kept.
+        if "schemas" not in document["components"]:
+            document["components"]["schemas"] = component_schemas()
+            for operations in document["paths"].values():
+                for operation in operations.values():
+                    operation["x-access"] = ACCESS.get(operation["operationId"], Access.ADMIN)
+        return document
+
+
+def _operation_id(route: APIRoute) -> str:
+    return route.name
+
+
+def build_app(region: Region, token: str) -> FastAPI:
+    app = _Application(
+        title="Covey",
+        version=version("covey"),
+        docs_url=None,  # Both pages would load scripts from elsewhere.
+        redoc_url=None,
+        redirect_slashes=False,
+        responses=error_responses(),
+        generate_unique_id_function=_operation_id,
+    )
+    app.state.region = region
+    answer_errors(app)
+    app.include_router(health.probes)
+    app.include_router(dashboard.router)
+    authorised = access_check(token)
+    for module in (
+        objects,
+        services,
+        secrets,
+        volumes,
+        plan,
+        rollouts,
+        nodes,
+        regions,
+        logs,
+        last_lines,
+        exec,
+        backup,
+        tokens,
+        events,
+        leases,
+        discovery,
+        status,
+        gc,
+        routes,
+    ):
+        app.include_router(module.router, dependencies=[authorised, leases.FENCE])
+    return app

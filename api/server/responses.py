@@ -1,0 +1,68 @@
+"""Answers as JSON. Objects are written straight to bytes, since a list may hold very many."""
+
+import json
+from collections.abc import Iterable
+
+from fastapi import Response
+
+from covey.bus.cache.cache import Cache
+from covey.bus.cache.view import Change
+from covey.schemas import Task
+from covey.schemas.api.served import served_task
+from covey.schemas.base import API_VERSION, adapter
+from covey.schemas.objects.kinds import KINDS, Stored
+
+_OPENINGS = {
+    kind: f'{{"apiVersion":"{API_VERSION}","kind":"{name}",'.encode()
+    for name, kind in KINDS.items()
+}
+
+
+def answer(value: object, status: int = 200) -> Response:
+    """A stored object as `to_document` gives it, or any other model with all its fields."""
+    return _response(_encode(value), status)
+
+
+def list_answer(items: Iterable[Stored], **others: object) -> Response:
+    """`items` beside other fields, which are plain JSON data."""
+    return encoded_list_answer(map(_encode, items), **others)
+
+
+def encoded_list_answer(items: Iterable[bytes], **others: object) -> Response:
+    fields = "".join(f'"{name}":{json.dumps(value)},' for name, value in others.items())
+    return _response(b'{%b"items":[%b]}' % (fields.encode(), b",".join(items)))
+
+
+class EncodedTasks:
+    """Each listed task's JSON, kept until it changes. Encoding is most of a long list's cost."""
+
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+        self._texts: dict[str, bytes] = {}
+        cache.listeners.append(self._forget)
+
+    def of(self, task: Stored) -> bytes:
+        key = task.metadata.key
+        if key not in self._texts:
+            self._texts[key] = _encode(self._cache.with_revision(task))
+        return self._texts[key]
+
+    def _forget(self, changes: list[Change] | None) -> None:
+        if changes is None:
+            self._texts.clear()
+        elif self._texts:
+            for change in changes:
+                if isinstance(change.obj, Task):
+                    self._texts.pop(change.obj.metadata.key, None)
+
+
+def _encode(value: object) -> bytes:
+    shape: type = type(value)
+    text = adapter(shape).serializer.to_json(
+        served_task(value) if isinstance(value, Task) else value
+    )
+    return _OPENINGS[shape] + text[1:] if shape in _OPENINGS else text
+
+
+def _response(body: bytes, status: int = 200) -> Response:
+    return Response(body, status, {"Cache-Control": "no-store"}, "application/json")

@@ -1,0 +1,196 @@
+"""The event feed's stream, read by message number. That takes no consumer, so leaves none."""
+
+import asyncio
+import base64
+import json
+import time
+from collections import OrderedDict
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from covey.bus.errors import Unavailable
+from covey.bus.messaging.client import Messenger
+from covey.common.background import wait_for_event
+from covey.schemas.api.events import RESET, stream_name
+
+PAGE = 64
+
+_KEPT_BYTES = 16 * 2**20
+_TIMEOUT = 5
+_SOONEST, _LATEST = 0.02, 0.5
+"""Seconds between looks at the stream's end. They grow with the time since something happened."""
+_NO_STREAM, _NO_MESSAGE = 10059, 10037
+
+
+class Record(NamedTuple):
+    """An event as it was published, and what readers choose it by."""
+
+    number: int
+    position: str
+    type: str
+    namespace: str | None
+    name: str | None
+    service: str | None
+    text: bytes
+
+    @property
+    def is_reset(self) -> bool:
+        return self.type == RESET
+
+    @property
+    def kind(self) -> str:
+        return self.type.split(".")[1]
+
+
+class Extent(NamedTuple):
+    """The numbers of the messages that are kept. With none, `first` is past `last`."""
+
+    first: int
+    last: int
+    numbering: int
+    """Changes whenever a number may have come to mean another message."""
+
+
+class FeedStream:
+    """Shared by a process's readers, so that those who keep up cost NATS as much as one."""
+
+    def __init__(self, messenger: Messenger, region: str) -> None:
+        self._messenger = messenger
+        self._name = stream_name(region)
+        self._extent = Extent(1, 0, 0)
+        self._created: str | None = None
+        self._numbering = 0
+        self._asked_at = self._stirred_at = float("-inf")
+        self._asking, self._fetching = asyncio.Lock(), asyncio.Lock()
+        self._kept: OrderedDict[int, Record] = OrderedDict()
+        self._kept_bytes = 0
+        self._waiters: set[asyncio.Event] = set()
+        self._limits: set[asyncio.Timeout] = set()
+        self._closed = False
+        messenger.on_connect.append(self._renumber)
+
+    def stir(self, _: object = None) -> None:
+        """Say that events are likely to follow."""
+        self._stirred_at = time.monotonic()
+        for waiter in self._waiters:
+            waiter.set()
+
+    def close(self) -> None:
+        """End every read, since the answers that they wait for may never come."""
+        self._closed = True
+        while self._limits:
+            self._limits.pop().reschedule(0)
+        self.stir()
+
+    def check_open(self) -> None:
+        if self._closed:
+            raise Unavailable("the API is shutting down")
+
+    async def reachable(self) -> None:
+        """Give NATS a moment to connect, as it needs just after the process has started."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(1):
+                await self._messenger.connected.wait()
+
+    async def extent(self, max_age: float = 0) -> Extent:
+        since = time.monotonic() - max_age
+        async with self._asking:
+            if self._asked_at <= since:
+                asked_at = time.monotonic()
+                info = await self._ask("INFO", b"")
+                state: dict[str, int] = info["state"] if info else {"first_seq": 1, "last_seq": 0}
+                created = info["created"] if info else None
+                if self._created not in (None, created) or state["last_seq"] < self._extent.last:
+                    self._renumber()
+                self._created, self._asked_at = created, asked_at
+                self._extent = Extent(state["first_seq"] or 1, state["last_seq"], self._numbering)
+            return self._extent
+
+    async def grown(self, known: Extent, seconds: float) -> Extent:
+        """The extent once it ends later than `known`, or else after that long."""
+        deadline = time.monotonic() + seconds
+        waiter = asyncio.Event()
+        self._waiters.add(waiter)
+        try:
+            while True:
+                pause = min(max(time.monotonic() - self._stirred_at, _SOONEST), _LATEST)
+                extent = _same_numbering(known, await self.extent(pause / 2))
+                if extent.last > known.last:
+                    self._stirred_at = time.monotonic()
+                    return extent
+                if self._closed or (left := deadline - time.monotonic()) <= 0:
+                    return extent
+                await asyncio.sleep(_SOONEST)
+                await wait_for_event(waiter, min(pause - _SOONEST, left))
+        finally:
+            self._waiters.remove(waiter)
+
+    async def read(self, known: Extent, numbers: range) -> list[Record | None]:
+        """None stands for a message that is no longer kept. Ask for at most a `PAGE`."""
+        await asyncio.sleep(0)  # A reader with much to catch up on must not hold the loop.
+        if known.numbering == self._numbering and all(n in self._kept for n in numbers):
+            return [self._kept[n] for n in numbers]
+        async with self._fetching:
+            found = {number: self._kept.get(number) for number in numbers}
+            missing = [number for number, record in found.items() if record is None]
+            fetched = await asyncio.gather(*map(self._fetch, missing))
+            # Asked afterwards, this shows that they all came from the stream that is `known`.
+            _same_numbering(known, await self.extent(0 if missing else _LATEST))
+            for record in filter(None, fetched):
+                found[record.number] = record
+                self._keep(record)
+            return list(found.values())
+
+    async def _fetch(self, number: int) -> Record | None:
+        answer = await self._ask("MSG.GET", b'{"seq":%d}' % number)
+        return _record(number, base64.b64decode(answer["message"]["data"])) if answer else None
+
+    async def _ask(self, verb: str, body: bytes) -> dict[str, Any] | None:
+        self.check_open()
+        subject, limit = f"$JS.API.STREAM.{verb}.{self._name}", asyncio.timeout(None)
+        try:
+            async with limit:
+                self._limits.add(limit)
+                answer = json.loads(await self._messenger.request(subject, body, _TIMEOUT))
+        except (Unavailable, TimeoutError) as error:
+            self.check_open()
+            raise Unavailable(f"cannot read the event feed from JetStream: {error}") from None
+        finally:
+            self._limits.discard(limit)
+        if not (error := answer.get("error")):
+            return answer
+        if error.get("err_code") in (_NO_STREAM, _NO_MESSAGE):
+            return None
+        raise Unavailable(f"cannot read the event feed from JetStream: {error['description']}")
+
+    def _keep(self, record: Record) -> None:
+        self._kept[record.number] = record
+        self._kept_bytes += len(record.text)
+        while self._kept_bytes > _KEPT_BYTES:
+            self._kept_bytes -= len(self._kept.popitem(last=False)[1].text)
+
+    def _renumber(self) -> None:
+        self._numbering += 1
+        self._asked_at = float("-inf")
+        self._kept.clear()
+        self._kept_bytes = 0
+
+
+def _same_numbering(known: Extent, extent: Extent) -> Extent:
+    if extent.numbering != known.numbering:
+        raise Unavailable("the event feed was interrupted; resume from the last position")
+    return extent
+
+
+def _record(number: int, text: bytes) -> Record:
+    event = json.loads(text)
+    data = event["data"]
+    metadata = data.get("metadata", {})
+    name = metadata.get("name")
+    owner = metadata.get("owner")  # An event that was too large has no spec.
+    service = data.get("spec", {}).get("service") or (owner and owner["name"])
+    if data.get("kind") == "Service":
+        service = name
+    return Record(
+        number, event["sequence"], event["type"], metadata.get("namespace"), name, service, text
+    )

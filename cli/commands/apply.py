@@ -1,0 +1,128 @@
+"""`covey apply`."""
+
+import asyncio
+from functools import partial
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from covey.cli.connection import connect
+from covey.cli.exits import Exit, UsageError
+from covey.cli.manifest_files import load_manifests, regions_to_skip
+from covey.cli.multiregion.wait import RegionalWait
+from covey.cli.options import Adopt, Detach, Region, SkipRegions, Timeout, whole_number
+from covey.cli.output.text import say, service_label
+from covey.cli.output.volume_notes import say_volumes
+from covey.cli.wait.deadline import Patience
+from covey.cli.wait.deployment import DeploymentWait
+from covey.cli.wait.outcome import outcome_of
+from covey.cli.wait.service import Wait
+from covey.cli.wait.target import Subject
+from covey.schemas import Manifest, ServiceSpec
+from covey.schemas.api.core import Applied, Outcome
+from covey.schemas.units import format_duration
+
+_FILES = Parameter(name=["--file", "-f"], allow_leading_hyphen=True, json_list=False)
+
+
+def apply(
+    *,
+    file: Annotated[list[str], _FILES],
+    namespace: Annotated[str | None, Parameter(name=["--namespace", "-n"])] = None,
+    if_generation: str | None = None,
+    skip_region: SkipRegions = None,
+    adopt: Adopt = False,
+    detach: Detach = False,
+    timeout: Timeout = None,
+    region: Region = None,
+) -> Exit:
+    """Store all of the manifests or none, then wait for each service's outcome.
+
+    Parameters
+    ----------
+    file
+        A YAML or JSON file, a directory of them, or - for standard input. May be repeated.
+    namespace
+        Where to put the services. A manifest that names another namespace is refused.
+    if_generation
+        Refuse unless the service's metadata.generation is this; 0 if it must not exist yet.
+    """
+    expected = None if if_generation is None else whole_number("--if-generation", if_generation)
+    patience = Patience.from_flag(timeout)
+    manifests = load_manifests(file, namespace)  # Off the event loop, so Ctrl-C can end a read.
+    if expected is not None and len(manifests) != 1:
+        raise UsageError(f"--if-generation goes with exactly one service, not {len(manifests)}")
+    skipped = regions_to_skip(skip_region, manifests)
+    return asyncio.run(
+        _apply(manifests, expected, skipped, adopt, None if detach else patience, region)
+    )
+
+
+async def _apply(
+    manifests: list[Manifest],
+    if_generation: int | None,
+    skipped: list[str],
+    adopt: bool,
+    patience: Patience | None,
+    region: str | None,
+) -> Exit:
+    async with connect(region) as client:
+        results = await client.apply(
+            manifests, if_generation=if_generation, skip_regions=skipped, adopt=adopt
+        )
+        for manifest, applied in zip(manifests, results, strict=True):
+            label = service_label(applied.namespace, applied.name)
+            say(f"{label}: {_news(manifest, applied)}")
+            say_volumes(label, applied.volumes)
+            if price := _price_of_fence(manifest.spec):
+                say(f"{label}: {price}")
+        if patience is None:
+            return Exit.YES
+        return await outcome_of(
+            partial(
+                _wait,
+                Subject(client, each.namespace, each.name, each.uid, patience, region),
+                manifest,
+                each,
+            )
+            for manifest, each in zip(manifests, results, strict=True)
+        )
+
+
+def _news(manifest: Manifest, applied: Applied) -> str:
+    news: str = applied.outcome
+    if (rules := manifest.spec.multiregion) and applied.outcome is not Outcome.UNCHANGED:
+        news += f", deploying to {', '.join(region.name for region in rules.regions)}"
+    elif applied.deployment:
+        still = "still " if applied.outcome is Outcome.UNCHANGED else ""
+        news += f", {still}deploying version {applied.version}"
+    return f"{news}; retrying the slots that had given up" if applied.retrying else news
+
+
+def _price_of_fence(spec: ServiceSpec) -> str | None:
+    after = spec.disconnect.after
+    if spec.disconnect.policy != "fence" or after is None:
+        return None
+    return (
+        "with disconnect.policy fence, a partition or a control-plane outage longer than "
+        f"{format_duration(after)} stops its tasks, and a dead node's tasks are replaced only "
+        f"after about {format_duration(after + spec.task.stop.grace)}"
+    )
+
+
+async def _wait(subject: Subject, manifest: Manifest, applied: Applied) -> None:
+    if applied.rollout:
+        request = partial(
+            subject.client.regional_rollout, subject.name, namespace=subject.namespace
+        )
+        rollout = await subject.patience.ask(request)
+        await RegionalWait(
+            subject, rollout, manifest.spec, followed=applied.rollout
+        ).until_deployed()
+    elif applied.deployment:
+        await DeploymentWait(subject).until_deployed(applied.deployment)
+    else:
+        replicas = manifest.spec.replicas
+        if replicas is None:
+            replicas = (await subject.service()).spec.replicas
+        await Wait(subject).until_settled(replicas)

@@ -1,0 +1,141 @@
+"""`covey exec`."""
+
+import asyncio
+import os
+import signal
+from contextlib import AsyncExitStack, suppress
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from covey.cli.connection import connect
+from covey.cli.exits import Exit, UsageError
+from covey.cli.options import Namespace, Region
+from covey.cli.output.terminal import (
+    STDERR,
+    STDIN,
+    STDOUT,
+    Mode,
+    choose_mode,
+    in_background,
+    raw_terminal,
+    read_input,
+    window_size,
+    write_output,
+)
+from covey.cli.output.text import warn
+from covey.cli.task_lookup import current_tasks, find_source, tasks_of
+from covey.client import Client, ClientError
+from covey.client.exec import Execution
+from covey.common.background import first_to_end, wait_for_event
+from covey.schemas import CoveyError, Task, TaskState
+from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
+
+_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+
+
+async def exec(
+    name: str,
+    /,
+    *command: str,
+    stdin: Annotated[bool | None, Parameter(name=["--stdin", "-i"], negative="--no-stdin")] = None,
+    tty: Annotated[bool | None, Parameter(name=["--tty", "-t"], negative="--no-tty")] = None,
+    sidecar: str | None = None,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+    region: Region = None,
+) -> int:
+    """Run a command inside a task, and exit with its code.
+
+    Parameters
+    ----------
+    name
+        A task; or a service, for one of its running tasks.
+    command
+        The program and its arguments, after `--`. No shell reads them.
+    stdin
+        Pass on stdin. By default it is, unless it is a terminal and stdout is not.
+    tty
+        Give the command a terminal. By default it gets one if no stream is redirected.
+    sidecar
+        Run it in this sidecar instead of the main program.
+    """
+    if not command:
+        raise UsageError(f"give a command to run, as in `covey exec {name} -- sh`")
+    if stdin is None and in_background():
+        stdin = False
+    mode = choose_mode(stdin, tty, set(filter(os.isatty, (STDIN, STDOUT, STDERR))))
+    code: int = Exit.REFUSED
+
+    async def run() -> None:
+        nonlocal code
+        async with connect(region) as client:
+            task = await _choose_task(client, namespace, name)
+            size = window_size() if mode.terminal else None
+            running = client.exec(
+                task, command, namespace=namespace, sidecar=sidecar, terminal=size
+            )
+            async with AsyncExitStack() as stack:
+                # Before the command starts, or this terminal would act on the first keys.
+                if all(mode) and os.isatty(STDIN):
+                    stack.enter_context(raw_terminal())
+                execution = await stack.enter_async_context(running)
+                await _converse(execution, mode, size)
+                assert execution.exit_code is not None
+                code = execution.exit_code
+
+    def stop(number: int) -> None:
+        nonlocal code
+        code = 128 + number
+        signalled.set()
+
+    signalled = asyncio.Event()
+    for number in _ENDING_SIGNALS:
+        if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
+            asyncio.get_running_loop().add_signal_handler(number, stop, number)
+    await first_to_end(run(), signalled.wait())
+    return code
+
+
+async def _choose_task(client: Client, namespace: str, name: str) -> str:
+    source = await find_source(client, namespace, name)
+    if isinstance(source, Task):
+        return name
+    tasks = current_tasks(await tasks_of(client, namespace, source))
+    running = [t for t in tasks if t.status.state is TaskState.RUNNING and not t.status.lost]
+    if not running:
+        raise CoveyError(f"{name} has no running task; `covey why {name}` says why")
+    chosen = min(running, key=lambda task: (not task.serving, not task.wanted)).metadata.name
+    if len(running) > 1 and os.isatty(STDERR):
+        warn(f"Using {chosen}, one of {len(running)} running tasks.")
+    return chosen
+
+
+async def _converse(execution: Execution, mode: Mode, size: tuple[int, int] | None) -> None:
+    jobs = [_print_output(execution), _send_input(execution, mode)]
+    if size:
+        jobs.append(_send_sizes(execution, size))
+    await first_to_end(*jobs)
+
+
+async def _print_output(execution: Execution) -> None:
+    async for stream, data in execution.output():
+        await write_output(STDOUT if stream == "stdout" else STDERR, data)
+
+
+async def _send_input(execution: Execution, mode: Mode) -> None:
+    while mode.stdin and (data := await read_input()):
+        if not await execution.write(data):
+            break
+    await execution.end_input()
+    await asyncio.Event().wait()  # Only the output's end ends the conversation.
+
+
+async def _send_sizes(execution: Execution, sent: tuple[int, int]) -> None:
+    resized = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGWINCH, resized.set)
+    while True:
+        if (size := window_size()) != sent:
+            with suppress(ClientError):  # Reading the output says what went wrong.
+                await execution.resize(*size)
+            sent = size
+        await wait_for_event(resized, None)

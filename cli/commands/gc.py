@@ -1,0 +1,12 @@
+"""`covey gc`."""
+
+from covey.cli.connection import connect
+from covey.cli.options import Region
+from covey.cli.output.text import counted, say
+
+
+async def gc(*, region: Region = None) -> None:
+    """Delete finished tasks now, with their logs. What runs and what status says stay the same."""
+    async with connect(region) as client:
+        collected = await client.collect_garbage()
+    say(f"Collected {counted(collected.tasks, 'task')}.")

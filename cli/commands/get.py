@@ -1,0 +1,137 @@
+"""`covey get`."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from covey.cli.commands.token import list_tokens
+from covey.cli.connection import connect
+from covey.cli.exits import UsageError
+from covey.cli.kinds import ENDPOINTS, TOKENS, parse_kind
+from covey.cli.options import AllNamespaces, Namespace, Output, Region
+from covey.cli.output.formats import as_document
+from covey.cli.output.tables import endpoints_table, object_table, surroundings
+from covey.cli.output.text import clean, no_leader, warn
+from covey.cli.watch import watch_objects
+from covey.client import NotFound
+from covey.client.watch.filter import Scope
+from covey.schemas import Config, Node, Secret, Task, Volume
+from covey.schemas.api.core import PLURALS, is_namespaced
+from covey.schemas.api.endpoints import Endpoints
+from covey.schemas.base import API_VERSION, to_data
+from covey.schemas.objects.kinds import Stored, to_document
+from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
+from covey.schemas.wording import quoted
+
+
+async def get(
+    kind: str,
+    name: str | None = None,
+    /,
+    *,
+    service: str | None = None,
+    node: str | None = None,
+    selector: Annotated[list[str] | None, Parameter(name=["--selector", "-l"])] = None,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+    all_namespaces: AllNamespaces = False,
+    watch: Annotated[bool, Parameter(name=["--watch", "-w"])] = False,
+    after: str | None = None,
+    output: Output = None,
+    region: Region = None,
+) -> None:
+    """List objects, or show one.
+
+    Parameters
+    ----------
+    kind
+        services, tasks, nodes, deployments, endpoints, regions, secrets, configs or volumes.
+    name
+        Show only this one.
+    service
+        Only those of this service.
+    node
+        Only the tasks or volumes on this node.
+    selector
+        Only those with these labels: k=v, k!=v, k or !k, joined by commas.
+    watch
+        Go on, with a row for each change.
+    after
+        With --watch, start at this position of the event feed, and not with a list.
+    """
+    if after is not None and not watch:
+        raise UsageError("--after resumes a watch; add -w")
+    labels = ",".join(selector) if selector else None
+    if kind.lower() in ENDPOINTS:
+        if watch:
+            raise UsageError("endpoints are derived from ready tasks; watch `covey get tasks -w`")
+        if node is not None:
+            raise UsageError("--node applies only to tasks")
+        scope = None if all_namespaces else namespace
+        async with connect(region) as client:
+            found = await client.endpoints(namespace=scope, service=service, selector=labels)
+        _print_endpoints(found, name, scope, output)
+        return
+    if kind.lower() in TOKENS and not (name or service or node or selector or watch):
+        await list_tokens(output=output, region=region)
+        return
+    wanted = parse_kind(kind, also=ENDPOINTS[:1])
+    if name is not None and (service or node or selector or all_namespaces):
+        raise UsageError("--service, --node, -l and -A choose from a list; leave out the name")
+    if service is not None and wanted is Node:
+        raise UsageError("nodes belong to no service; `covey get tasks --service` shows its nodes")
+    if service is not None and wanted in (Secret, Config):
+        raise UsageError(f"`covey describe service SERVICE` shows the {PLURALS[wanted]} it uses")
+    if service is not None and not is_namespaced(wanted):
+        raise UsageError("`covey rollout status SERVICE --detach` shows a service's regions")
+    if node is not None and wanted not in (Task, Volume):
+        raise UsageError("--node applies only to tasks and volumes")
+    scope = namespace if is_namespaced(wanted) and not all_namespaces else None
+    async with connect(region) as client:
+        if watch:
+            chosen = Scope(name, scope, service, labels, node)
+            await watch_objects(client, wanted, chosen, after, output)
+            return
+        objects: list[Stored]
+        if name is not None:
+            objects = [await client.get(wanted, name, namespace=namespace)]
+        else:
+            objects = await client.list(
+                wanted, namespace=scope, service=service, node=node, selector=labels
+            )
+        if output in ("json", "yaml"):
+            documents = list(map(to_document, objects))
+            data = {"items": documents} if name is None else documents[0]
+            print(as_document(data, output))
+        elif output == "name":
+            for obj in objects:
+                print(clean(obj.metadata.name))
+        elif objects:
+            around = await surroundings(client, wanted)
+            namespaces = all_namespaces and is_namespaced(wanted)
+            print(object_table(objects, around, wide=output == "wide", namespaces=namespaces))
+            if wanted in (Task, Node) and "dispatcher" not in await client.leaders():
+                warn(f"{no_leader('dispatcher')} These states are the last that were reported.")
+        else:
+            warn(f"No {PLURALS[wanted]} found{f' in namespace {scope}' if scope else ''}.")
+
+
+def _print_endpoints(
+    found: list[Endpoints], name: str | None, scope: str | None, output: Output
+) -> None:
+    """Several services may have an endpoint of one name; then even a name gives a list."""
+    found = [each for each in found if name in (None, each.metadata.name)]
+    where = f" in namespace {scope}" if scope else ""
+    if name is not None and not found:
+        raise NotFound(f"there is no endpoint {quoted(name)}{where}", 404)
+    if output in ("json", "yaml"):
+        heading = {"apiVersion": API_VERSION, "kind": "Endpoints"}
+        documents = [heading | to_data(each) for each in found]
+        single = name is not None and len(found) == 1
+        print(as_document(documents[0] if single else {"items": documents}, output))
+    elif output == "name":
+        for each in found:
+            print(clean(each.metadata.name))
+    elif found:
+        print(endpoints_table(found, namespaces=scope is None))
+    else:
+        warn(f"No endpoints found{where}.")

@@ -1,0 +1,118 @@
+"""`covey login`. A token is never an argument, where `ps` would show it."""
+
+import asyncio
+import getpass
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from cyclopts import Parameter
+
+from covey.cli.commands.token import powers
+from covey.cli.config import Target, login_file, read_client_file
+from covey.cli.exits import UsageError
+from covey.cli.output.text import say, warn
+from covey.client import Client
+from covey.client.transport import is_loopback
+from covey.schemas import CoveyError
+from covey.schemas.objects.token import Identity
+
+
+def login(
+    url: str,
+    /,
+    *,
+    ca: Path | None = None,
+    token_file: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    default: bool = False,
+) -> None:
+    """Check a token with an API, and save both for later commands.
+
+    The token comes from --token-file, else COVEY_TOKEN, else a prompt or standard input.
+
+    Parameters
+    ----------
+    url
+        The API, such as https://covey.example.com:7700.
+    ca
+        The certificate of the CA that signed the API's. Its path is saved, so keep the file.
+    token_file
+        The file that holds the token; - is standard input.
+    default
+        Use this region when a command has no --region. Otherwise the first that was saved is.
+    """
+    path = login_file()
+    known = read_client_file(path) if path.exists() and path.stat().st_size else {}
+    url = url.strip().rstrip("/")
+    trusted = ca or os.environ.get("COVEY_CA_FILE") or _saved_ca(known, url)
+    if ca and url.startswith("http://"):
+        raise UsageError("--ca goes with an https:// URL")
+    target = Target(url, read_token(token_file), os.path.abspath(trusted) if trusted else None)
+    identity = asyncio.run(_identify(target))
+    region, before = identity.region, known.get(identity.region)
+    regions = ({region: target} if default else {}) | known | {region: target}
+    _save(path, regions)
+    say(f"Logged in to region {region} as {identity.name}, who may {powers(identity.grant)}.")
+    say(
+        f"Saved in {path}" + (f", in place of {before.url}" if before and before.url != url else "")
+    )
+    if (first := next(iter(regions))) != region:
+        warn(f"Commands go to {first} unless given --region {region}; `--default` changes that.")
+    for name in ("COVEY_URL", "COVEY_TOKEN"):
+        if os.environ.get(name):
+            warn(f"{name} is set, and wins over what is saved; unset it.")
+    if url.startswith("http://") and not is_loopback(urlsplit(url).hostname or ""):
+        warn("This is plain HTTP, so the token crosses the network unencrypted.")
+
+
+def _saved_ca(known: dict[str, Target], url: str) -> str | None:
+    return next((each.ca_file for each in known.values() if each.url == url), None)
+
+
+def read_token(file: str | None) -> str:
+    try:
+        if file not in (None, "-"):
+            raw = Path(file).read_bytes()
+        elif file is None and (given := os.environ.get("COVEY_TOKEN")):
+            warn("Using the token in COVEY_TOKEN.")
+            raw = os.fsencode(given)
+        else:
+            raw = getpass.getpass("Token: ").encode() if sys.stdin.isatty() else _first_line()
+    except OSError as error:
+        raise CoveyError(f"cannot read {file or 'the token'}: {error.strerror}") from None
+    except EOFError:
+        raw = b""
+    if not (token := raw.decode(errors="replace").strip()):
+        raise UsageError("no token was given; an admin makes one with `covey token create`")
+    return token
+
+
+def _first_line() -> bytes:
+    return sys.stdin.buffer.readline(4096)
+
+
+async def _identify(target: Target) -> Identity:
+    async with Client(*target) as client:
+        return await client.whoami()
+
+
+def _save(path: Path, regions: dict[str, Target]) -> None:
+    """As JSON, which is YAML too, and which `covey status` reads far sooner."""
+    entries = {
+        name: {"url": url, "token": token} | ({"ca": ca} if ca else {})
+        for name, (url, token, ca) in regions.items()
+    }
+    path = path.resolve()  # A link stays a link.
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as private:
+            draft = Path(private) / path.name
+            draft.touch(mode=0o600)
+            draft.write_text(json.dumps({"regions": entries}, indent=2) + "\n")
+            draft.replace(path)
+    except OSError as error:
+        raise CoveyError(f"cannot write {path}: {error.strerror}") from None

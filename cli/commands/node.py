@@ -1,0 +1,154 @@
+"""`covey node`."""
+
+from collections.abc import Iterable
+
+from cyclopts import App
+
+from covey.cli.connection import connect
+from covey.cli.exits import Exit, UsageError
+from covey.cli.options import Detach, Region, Timeout
+from covey.cli.output.tables import local_time, pairs
+from covey.cli.output.text import say
+from covey.cli.wait.deadline import Patience, duration_flag
+from covey.cli.wait.node import NodeWait, name_pinned_tasks
+from covey.cli.wait.outcome import outcome_of
+from covey.schemas import Availability
+from covey.schemas.wording import quoted
+
+node = App(name="node")
+
+
+@node.command
+async def cordon(name: str, /, *, region: Region = None) -> None:
+    """Give a node no new tasks. It keeps those that it has, and a drain is called off.
+
+    Parameters
+    ----------
+    name
+        The node's name.
+    """
+    async with connect(region) as client:
+        await client.set_availability(name, Availability.CORDONED)
+    say(f"{name}: cordoned")
+
+
+@node.command
+async def uncordon(name: str, /, *, region: Region = None) -> None:
+    """Let a cordoned or drained node take tasks again.
+
+    Parameters
+    ----------
+    name
+        The node's name.
+    """
+    async with connect(region) as client:
+        await client.set_availability(name, Availability.ACTIVE)
+    say(f"{name}: active")
+
+
+@node.command
+async def drain(
+    name: str,
+    /,
+    *,
+    deadline: str | None = None,
+    detach: Detach = False,
+    timeout: Timeout = None,
+    region: Region = None,
+) -> Exit:
+    """Move a node's tasks elsewhere, and wait until each has ended there.
+
+    Tasks with named volumes cannot move. They are named first, and then stop at their service's
+    update.parallelism.
+
+    Parameters
+    ----------
+    name
+        The node's name.
+    deadline
+        After this long, stop the remaining tasks without waiting for their replacements.
+        The default is 1h, or the deadline of a drain that is under way.
+    """
+    patience = Patience.from_flag(timeout)
+    allowed = None if deadline is None else duration_flag("--deadline", deadline)
+    async with connect(region) as client:
+        await name_pinned_tasks(client, name)
+        draining = await client.set_availability(name, Availability.DRAINING, deadline=allowed)
+        by = draining.spec.drain_by
+        say(f"{name}: draining{f', with a deadline of {local_time(by)}' if by else ''}")
+        if detach:
+            return Exit.YES
+        return await outcome_of([NodeWait(client, draining, patience).until_drained])
+
+
+@node.command
+async def label(name: str, /, *changes: str, region: Region = None) -> None:
+    """Set and remove a node's labels.
+
+    Parameters
+    ----------
+    name
+        The node's name.
+    changes
+        KEY=VALUE sets a label, and KEY- removes it.
+    """
+    labels = _parse_changes(changes)
+    async with connect(region) as client:
+        labelled = await client.label_node(name, labels)
+    say(f"{name}: {pairs(labelled.metadata.labels) or 'no labels'}")
+
+
+@node.command
+async def invite(*, region: Region = None) -> None:
+    """Print the command that makes a machine a node. It holds credentials, and can be reused."""
+    async with connect(region) as client:
+        say(f"covey agent --join {await client.node_invitation()}")
+
+
+@node.command
+async def join_token(
+    *, rotate: bool = False, from_seed: bool = False, region: Region = None
+) -> None:
+    """Print the token that an agent needs to join.
+
+    Parameters
+    ----------
+    rotate
+        Replace it first. Earlier tokens and invitations then admit no machine, and the nodes
+        that have joined are unaffected.
+    from_seed
+        Work out a store's first token from COVEY_CLUSTER_SEED, without asking the API.
+    """
+    if from_seed and rotate:
+        raise UsageError("give --rotate or --from-seed, not both")
+    if from_seed:
+        say(_seeded_token())
+        return
+    async with connect(region) as client:
+        say(await (client.rotate_join_token() if rotate else client.join_token()))
+
+
+def _seeded_token() -> str:
+    from covey.bus.crypto.sealing import JoinToken
+    from covey.bus.settings import ControlPlaneSettings
+
+    seed = ControlPlaneSettings.load().cluster_seed
+    if seed is None:
+        raise UsageError("--from-seed needs COVEY_CLUSTER_SEED")
+    return str(JoinToken.from_seed(seed))
+
+
+def _parse_changes(changes: Iterable[str]) -> dict[str, str | None]:
+    labels: dict[str, str | None] = {}
+    for change in changes:
+        key, sets, value = change.partition("=")
+        if not sets:
+            if not key.endswith("-"):
+                raise UsageError(f"{quoted(change)} is neither KEY=VALUE nor KEY-")
+            key = key[:-1]
+        if key in labels:
+            raise UsageError(f"the label {quoted(key)} is named twice")
+        labels[key] = value if sets else None
+    if not labels:
+        raise UsageError("name the labels: KEY=VALUE sets one, and KEY- removes one")
+    return labels

@@ -1,0 +1,168 @@
+"""`covey region`."""
+
+import asyncio
+import os
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from covey.cli import options
+from covey.cli.commands.login import read_token
+from covey.cli.config import Target, client_file_regions
+from covey.cli.connection import connect
+from covey.cli.exits import UsageError
+from covey.cli.output.text import say, warn
+from covey.client import Client, ClientError, Forbidden, NotFound, UnknownAuthority
+from covey.schemas import CoveyError
+from covey.schemas.objects.region import Region
+from covey.schemas.wording import quoted
+
+region = App(name="region")
+
+_TOKEN_VARIABLE = "COVEY_PEER_TOKEN"
+_CONTACT_SECONDS = 5
+_POLL_SECONDS = 0.1
+
+RegionName = Annotated[str, Parameter(help="The other region's name.")]
+Url = Annotated[str | None, Parameter(help="Its API, if the client file does not have it.")]
+TokenFile = Annotated[
+    str | None,
+    Parameter(
+        help=f"Holds the token for --url; - is standard input. By default it is {_TOKEN_VARIABLE}.",
+        allow_leading_hyphen=True,
+    ),
+]
+Ca = Annotated[Path | None, Parameter(help="The certificate of the authority to trust for --url.")]
+Force = Annotated[
+    bool, Parameter(help="Even if it may still run a service that was deleted while it was away.")
+]
+
+
+@region.command
+async def add(
+    name: RegionName,
+    /,
+    *,
+    url: Url = None,
+    token_file: TokenFile = None,
+    ca: Ca = None,
+    region: options.Region = None,
+) -> None:
+    """Join this region and another, in both directions. Repeating it is harmless."""
+    target = _other_api(name, url, token_file, ca)
+    async with connect(region) as here:
+        ours = await here.invitation()
+        if ours.name == name:
+            raise CoveyError(f"this region is itself {name}; pick another with --region")
+        if target is None:
+            raise CoveyError(
+                f"no client file has a region {quoted(name)}; "
+                "`covey login` to its API, or give it with --url"
+            )
+        async with Client(*target) as there:
+            with _asking(name, url):
+                theirs = await there.invitation()
+            if theirs.name != name:
+                raise CoveyError(f"that API is of region {quoted(theirs.name)}, not {quoted(name)}")
+            await here.add_region(theirs)
+            try:
+                await there.add_region(ours)
+            except ClientError as error:
+                raise CoveyError(
+                    f"{ours.name} knows {name}, but not the other way round: {error}. "
+                    "Run this again."
+                ) from error
+            say(f"{ours.name} and {name} are joined")
+            await asyncio.gather(
+                _await_contact(here, ours.name, name), _await_contact(there, name, ours.name)
+            )
+
+
+@region.command
+async def remove(
+    name: RegionName,
+    /,
+    *,
+    url: Url = None,
+    token_file: TokenFile = None,
+    ca: Ca = None,
+    force: Force = False,
+    region: options.Region = None,
+) -> None:
+    """Part this region and another, on both sides if the other can be reached."""
+    target = _other_api(name, url, token_file, ca)
+    async with connect(region) as here:
+        own = (await here.status()).region
+        if own == name:
+            raise CoveyError(f"this region is itself {name}; pick another with --region")
+        forgot_here = await _forget(here, name, force)
+    try:
+        with _asking(name, url):
+            forgot_there = await _forget_there(target, name, own, force)
+    except CoveyError as error:
+        if forgot_here:
+            say(f"{own} has parted from {name}")
+            warn(f"{name} may still know {own}: {error}. Run this again once that is put right.")
+            return
+        raise CoveyError(
+            f"{own} does not know {quoted(name)}. As for the other side: {error}"
+        ) from error
+    say(f"{own} and {name} are parted" if forgot_here or forgot_there else "They were not joined.")
+
+
+def _other_api(
+    name: str, url: str | None, token_file: str | None, ca: Path | None
+) -> Target | None:
+    if url is None:
+        if token_file or ca:
+            raise UsageError(f"{'--token-file' if token_file else '--ca'} goes with --url")
+        return client_file_regions().get(name)
+    token = read_token(token_file) if token_file else os.environ.get(_TOKEN_VARIABLE)
+    if not token:
+        raise UsageError(f"--url needs that API's token, in --token-file or {_TOKEN_VARIABLE}")
+    return Target(url, token, str(ca) if ca else None)
+
+
+@contextmanager
+def _asking(name: str, url: str | None) -> Generator[None]:
+    """Two APIs are in play, so a refusal says whose it is, and advice fits how it was named."""
+    try:
+        yield
+    except Forbidden as error:
+        raise CoveyError(f"in {name}, {error}") from error
+    except UnknownAuthority as error:
+        if url is None:
+            raise
+        raise CoveyError(f"{error.fault}; name its CA's certificate with --ca FILE") from error
+
+
+async def _await_contact(client: Client, own: str, other: str) -> None:
+    """So that an apply which comes next finds the other region reachable."""
+    reason = "its API did not say"
+    with suppress(TimeoutError, ClientError):
+        async with asyncio.timeout(_CONTACT_SECONDS):
+            while not (contact := (await client.get(Region, other)).status).reachable:
+                reason = contact.reason
+                await asyncio.sleep(_POLL_SECONDS)
+            return
+    warn(f"{own} has not reached {other} yet, and keeps trying: {reason}")
+
+
+async def _forget(client: Client, name: str, force: bool) -> bool:
+    """Whether it was known."""
+    with suppress(NotFound):
+        await client.remove_region(name, force=force)
+        return True
+    return False
+
+
+async def _forget_there(target: Target | None, name: str, own: str, force: bool) -> bool:
+    if target is None:
+        raise CoveyError("its API is not in the client file, nor given with --url")
+    async with Client(*target, timeout=_CONTACT_SECONDS) as there:
+        if (answering := (await there.status()).region) != name:
+            raise CoveyError(f"that API is of region {quoted(answering)}")
+        return await _forget(there, own, force)

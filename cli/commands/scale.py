@@ -1,0 +1,57 @@
+"""`covey scale`."""
+
+from functools import partial
+
+from covey.cli.connection import connect
+from covey.cli.exits import Exit
+from covey.cli.options import Detach, Namespace, Region, Timeout, whole_number
+from covey.cli.output.text import counted, say, service_label
+from covey.cli.output.volume_notes import say_volumes, volumes_scaled
+from covey.cli.wait.deadline import Patience
+from covey.cli.wait.deployment import DeploymentWait
+from covey.cli.wait.outcome import outcome_of
+from covey.cli.wait.service import Wait
+from covey.cli.wait.target import Subject
+from covey.schemas import Service
+from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
+
+
+async def scale(
+    service: str,
+    replicas: str,
+    /,
+    *,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+    detach: Detach = False,
+    timeout: Timeout = None,
+    region: Region = None,
+) -> Exit:
+    """Set a service's replicas, and wait until they are ready and any others have ended.
+
+    Parameters
+    ----------
+    service
+        The service's name.
+    replicas
+        How many it should have.
+    """
+    patience = Patience.from_flag(timeout)
+    count = whole_number("the number of replicas", replicas)
+    async with connect(region) as client:
+        before = await client.get(Service, service, namespace=namespace)
+        volumes = await volumes_scaled(client, before, count)
+        scaled = await client.scale(service, count, namespace=namespace)
+        rollout, news = scaled.rollout, f"scaled to {counted(count, 'replica')}"
+        if began := rollout.deployment != before.rollout.deployment:
+            news += f", deploying version {rollout.version}"
+        label = service_label(namespace, service)
+        say(f"{label}: {news}")
+        say_volumes(label, volumes)
+        if detach:
+            return Exit.YES
+        subject = Subject(client, namespace, service, scaled.metadata.uid, patience, region)
+        if began:
+            wait = partial(DeploymentWait(subject).until_deployed, rollout.deployment)
+        else:
+            wait = partial(Wait(subject).until_settled, count)
+        return await outcome_of([wait])

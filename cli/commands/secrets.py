@@ -1,0 +1,172 @@
+"""`covey secret` and `covey config`. A value is never an argument, where `ps` would show it."""
+
+import asyncio
+import getpass
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from covey.cli.connection import connect
+from covey.cli.exits import Exit
+from covey.cli.options import Detach, Namespace, Region, Timeout
+from covey.cli.output.text import clean_lines, counted, say, service_label, warn
+from covey.cli.wait.deadline import Patience
+from covey.cli.wait.deployment import DeploymentWait
+from covey.cli.wait.outcome import outcome_of
+from covey.cli.wait.target import Subject
+from covey.schemas import Config, CoveyError, Secret
+from covey.schemas.api.core import Outcome
+from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
+from covey.schemas.objects.secrets import MAX_VALUE_BYTES
+
+secret = App(name="secret")
+config = App(name="config")
+
+Name = Annotated[str, Parameter(help="Its name.")]
+AllowEmpty = Annotated[bool, Parameter(help="Take a value that is empty, or only white space.")]
+FromFile = Annotated[
+    str,
+    Parameter(
+        name=["--from-file", "-f"],
+        allow_leading_hyphen=True,
+        help="The file that holds the value, byte for byte; - is standard input.",
+    ),
+]
+
+
+@secret.command(name="set")
+def set_secret(
+    name: Name,
+    /,
+    *,
+    from_file: FromFile = "-",
+    allow_empty: AllowEmpty = False,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+    detach: Detach = False,
+    timeout: Timeout = None,
+    region: Region = None,
+) -> Exit:
+    """Create or change a secret, and wait for the services that use it to roll."""
+    patience = Patience.from_flag(timeout)
+    typed = from_file == "-" and sys.stdin.isatty()
+    value = _ask_for(name) if typed else _read(from_file)
+    return asyncio.run(
+        _set(Secret, namespace, name, value, allow_empty, None if detach else patience, region)
+    )
+
+
+@config.command(name="set")
+def set_config(
+    name: Name,
+    /,
+    *,
+    from_file: FromFile = "-",
+    allow_empty: AllowEmpty = False,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+    detach: Detach = False,
+    timeout: Timeout = None,
+    region: Region = None,
+) -> Exit:
+    """Create or change a config, and wait for the services that use it to roll."""
+    patience = Patience.from_flag(timeout)
+    if from_file == "-" and sys.stdin.isatty():
+        warn("Type the config, and end it with Ctrl-D.")
+    value = _read(from_file)
+    return asyncio.run(
+        _set(Config, namespace, name, value, allow_empty, None if detach else patience, region)
+    )
+
+
+@config.command(name="get")
+async def get_config(
+    name: Name, /, *, namespace: Namespace = DEFAULT_NAMESPACE, region: Region = None
+) -> None:
+    """Print a config's value; byte for byte, unless to a terminal."""
+    async with connect(region) as client:
+        value = await client.config_value(name, namespace=namespace)
+    if sys.stdout.isatty():
+        print(clean_lines(value.decode(errors="backslashreplace").removesuffix("\n")))
+    else:
+        sys.stdout.buffer.write(value)
+
+
+@secret.command(name="new-key")
+def new_key() -> None:
+    """Print a new key for COVEY_SECRETS_KEY."""
+    from covey.bus.crypto import keyring
+
+    print(keyring.new_key())
+
+
+@secret.command(name="rotate-key")
+async def rotate_key(*, region: Region = None) -> Exit:
+    """Encrypt every stored secret with the first key of COVEY_SECRETS_KEY. No service rolls."""
+    async with connect(region) as client:
+        rotation = await client.rotate_secrets_key()
+    say(f"Encrypted {counted(rotation.encrypted, 'stored value')} anew, with key {rotation.key}.")
+    for problem in rotation.unreadable:
+        warn(problem)
+    if rotation.unreadable:
+        return Exit.NO
+    say("No secret needs any other key now.")
+    return Exit.YES
+
+
+def _ask_for(name: str) -> bytes:
+    try:
+        return getpass.getpass(f"Value of {clean_lines(name)}: ").encode()
+    except EOFError:
+        raise CoveyError("no value was given; nothing was changed") from None
+
+
+def _read(source: str) -> bytes:
+    """One byte more than is allowed is enough to refuse an endless file."""
+    if source == "-":
+        return sys.stdin.buffer.read(MAX_VALUE_BYTES + 1)
+    try:
+        with Path(source).open("rb") as file:
+            return file.read(MAX_VALUE_BYTES + 1)
+    except OSError as error:
+        raise CoveyError(f"cannot read {source}: {error.strerror}") from None
+
+
+async def _set(
+    kind: type[Secret | Config],
+    namespace: str,
+    name: str,
+    value: bytes,
+    allow_empty: bool,
+    patience: Patience | None,
+    region: str | None,
+) -> Exit:
+    async with connect(region) as client:
+        store = client.set_secret if kind is Secret else client.set_config
+        done = await store(name, value, namespace=namespace, allow_empty=allow_empty)
+        empty = "" if value else "; it is empty"
+        say(f"{kind.__name__.lower()} {service_label(namespace, name)}: {done.outcome}{empty}")
+        changed = done.outcome is not Outcome.UNCHANGED
+        rolling = {
+            user: user.deployment
+            for user in done.services
+            if user.deployment and (changed or user.name in done.retried)
+        }
+        for user in done.services:
+            label = service_label(namespace, user.name)
+            if user.behind:
+                say(f"{label}: {user.behind}")
+            elif user in rolling:
+                say(f"{label}: deploying version {user.version}")
+        if patience is None:
+            return Exit.YES
+        return await outcome_of(
+            partial(
+                DeploymentWait(
+                    Subject(client, namespace, user.name, user.uid, patience, region)
+                ).until_deployed,
+                deployment,
+            )
+            for user, deployment in rolling.items()
+        )

@@ -1,0 +1,30 @@
+"""`covey status`."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from covey.cli.exits import Exit
+from covey.cli.options import AllNamespaces, Output, Region
+from covey.cli.output.status import show_status
+
+
+def status(
+    service: str | None = None,
+    /,
+    *,
+    namespace: Annotated[str | None, Parameter(name=["--namespace", "-n"])] = None,
+    all_namespaces: AllNamespaces = False,
+    output: Output = None,
+    region: Region = None,
+) -> Exit:
+    """Exit 0 if every service is healthy and the cluster can vouch for that, and 3 if not.
+
+    Parameters
+    ----------
+    service
+        Look only at this service.
+    namespace
+        Look only at this namespace. Without a service, the default is all of them.
+    """
+    return show_status(service, None if all_namespaces else namespace, output, region)

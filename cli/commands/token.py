@@ -1,0 +1,115 @@
+"""`covey token`."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from cyclopts import App, Parameter
+
+from covey.cli.connection import connect
+from covey.cli.exits import UsageError
+from covey.cli.options import DataOutput, Output, Region
+from covey.cli.output.formats import as_document
+from covey.cli.output.tables import local_time
+from covey.cli.output.text import age, say, table, warn
+from covey.cli.wait.deadline import duration_flag
+from covey.schemas.base import to_data
+from covey.schemas.objects.kinds import to_document
+from covey.schemas.objects.token import Grant, Role, Token
+
+token = App(name="token")
+
+
+@token.command(name="create")
+async def create_token(
+    name: str,
+    /,
+    *,
+    role: Literal["admin", "deployer", "viewer"],
+    namespace: Annotated[
+        list[str] | None, Parameter(name=["--namespace", "-n"], json_list=False)
+    ] = None,
+    regions: Annotated[list[str] | None, Parameter(json_list=False)] = None,
+    expires: str | None = None,
+    output: DataOutput = None,
+    region: Region = None,
+) -> None:
+    """Print a new token. It is shown only this once.
+
+    Parameters
+    ----------
+    name
+        Who or what it is for. Each change that it makes is recorded under this name.
+    role
+        An admin may do everything, a deployer run services in its namespaces, a viewer only read.
+    namespace
+        A namespace of a deployer, or one to limit a viewer to. May be repeated.
+    regions
+        The other regions that it may act in from this one, with commas between, or '*' for all.
+    expires
+        How long it lasts, such as 12h or 90d; by default until it is revoked.
+    """
+    namespaces = _names(namespace)
+    if role == "deployer" and not namespaces:
+        raise UsageError("a deployer needs its namespaces; add -n NAMESPACE for each")
+    life = None if expires is None else duration_flag("--expires", expires)
+    async with connect(region) as client:
+        issued = await client.create_token(
+            name, Role(role), namespaces=namespaces, regions=_names(regions), expires_in=life
+        )
+    say(as_document(to_data(issued), output) if output else issued.token)
+    warn(f"The token {name} may {powers(issued.grant)}. Save it now: it is not shown again.")
+
+
+@token.command(name="list")
+async def list_tokens(*, output: Output = None, region: Region = None) -> None:
+    """List the tokens, without their text. The API's COVEY_ADMIN_TOKEN is not among them."""
+    async with connect(region) as client:
+        tokens = await client.tokens()
+    if output in ("json", "yaml"):
+        print(as_document({"items": list(map(to_document, tokens))}, output))
+    elif output == "name":
+        for each in tokens:
+            say(each.metadata.name)
+    elif tokens:
+        headings = ("NAME", "ROLE", "NAMESPACES", "BY", "AGE", "EXPIRES", "REGIONS")
+        print(table(headings, map(_row, tokens)))
+    else:
+        warn("No tokens found.")
+
+
+@token.command(name="revoke")
+async def revoke_token(name: str, /, *, region: Region = None) -> None:
+    """Have a token refused from now on.
+
+    Parameters
+    ----------
+    name
+        Its name, as `covey token list` shows it.
+    """
+    if "_" in name:  # It would travel in a URL, and come back in the error.
+        raise UsageError("give the token's name, not its text; `covey token list` shows the names")
+    async with connect(region) as client:
+        await client.revoke_token(name)
+    say(f"The token {name} is revoked.")
+
+
+def powers(grant: Grant) -> str:
+    return grant.in_words + (f", until {local_time(grant.expires_at)}" if grant.expires_at else "")
+
+
+def _names(flags: list[str] | None) -> list[str]:
+    return [each.strip() for given in flags or () for each in given.split(",")]
+
+
+def _row(stored: Token) -> tuple[object, ...]:
+    metadata, grant = stored.metadata, stored.spec
+    expires = local_time(grant.expires_at) if grant.expires_at else "never"
+    return (
+        metadata.name,
+        grant.role,
+        ",".join(grant.namespaces) or "*",
+        metadata.changed_by,
+        age(metadata.created_at),
+        expires + (" (expired)" if grant.expired(datetime.now(UTC)) else ""),
+        ",".join(grant.regions) or None,
+    )

@@ -1,0 +1,52 @@
+"""A region's passwords and ports. They are kept, so that its URLs outlast a restart."""
+
+import secrets
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, Field
+
+from covey.bus.crypto.keyring import new_key
+from covey.cli.dev.files import write_private
+from covey.cli.dev.ports import LOOPBACK, Ports
+from covey.schemas import CoveyError
+
+
+def _secret() -> str:
+    return secrets.token_hex(20)
+
+
+class Wiring(BaseModel):
+    token: str = Field(default_factory=_secret)
+    redis_password: str = Field(default_factory=_secret)
+    control_password: str = Field(default_factory=_secret)
+    agent_password: str = Field(default_factory=_secret)
+    subscriber_password: str = Field(default_factory=_secret)
+    peer_password: str = Field(default_factory=_secret)
+    secrets_key: str = Field(default_factory=new_key, exclude=True)
+    """Stored secrets depend on it, so it has a file of its own, which is never written over."""
+    api_port: int = 0
+    redis_port: int = 0
+    nats_port: int = 0
+
+    @classmethod
+    def settle(cls, path: Path, ports: Ports, api_port: int) -> Self:
+        """Reserve the last run's ports where they are free. An `api_port` of 0 means any."""
+        try:
+            wiring = cls.model_validate_json(path.read_bytes())
+        except (FileNotFoundError, ValueError):
+            wiring = cls()  # The data does not depend on any of it.
+        key_file = path.with_name("secrets.key")
+        if not key_file.exists():
+            write_private(key_file, f"{wiring.secrets_key}\n")
+        wiring.secrets_key = key_file.read_text().strip()
+        if api_port and not ports.claim(api_port):
+            raise CoveyError(
+                f"cannot listen on {LOOPBACK}:{api_port}: the port is in use, or not allowed; "
+                "choose another with --port, or a free one with --port 0"
+            )
+        wiring.api_port = api_port or ports.pick(wiring.api_port)
+        wiring.redis_port = ports.pick(wiring.redis_port)
+        wiring.nats_port = ports.pick(wiring.nats_port)
+        write_private(path, wiring.model_dump_json(indent=2))
+        return wiring

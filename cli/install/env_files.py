@@ -1,0 +1,94 @@
+"""The settings in each consumer's folder. A folder holds only what its consumer may know."""
+
+import json
+from pathlib import Path
+
+from covey.bus.crypto.sealing import JoinToken
+from covey.bus.messaging.permissions import authorization_block
+from covey.cli.install.site import Site
+
+DURABLE_REDIS = ("appendonly yes", "appendfsync always", 'save ""', "maxmemory-policy noeviction")
+TRUSTING = ("redis", "nats", "controllers", "api", "agent", "subscriber", "client")
+"""The folders that get a copy of the authority's certificate."""
+
+
+def settings_files(site: Site, root: Path) -> dict[str, str]:
+    """By their paths under `root`."""
+    secret = site.credentials
+
+    def nats_url(user: str) -> str:
+        return f"tls://{user}:{secret[user]}@{site.address('nats')}"
+
+    def environment(folder: str, user: str, **more: object) -> str:
+        shared = {"region": site.region, "ca_file": root / folder / "ca.crt"}
+        settings = shared | {"nats_url": nats_url(user)} | more
+        return "".join(f"COVEY_{name.upper()}={value}\n" for name, value in settings.items())
+
+    control_plane = {
+        "redis_url": f"rediss://:{secret['redis']}@{site.address('redis')}",
+        "cluster_seed": secret["seed"],
+        "secrets_key": secret["secrets"],
+    }
+    return {
+        "redis/redis.conf": _redis(site, root / "redis"),
+        "nats/nats.conf": _nats(site, root / "nats"),
+        "controllers/covey.env": environment("controllers", "control", **control_plane),
+        "api/covey.env": environment(
+            "api",
+            "control",
+            **control_plane,
+            listen=site.address("api").listening,
+            tls_cert=root / "api" / "tls.crt",
+            tls_key=root / "api" / "tls.key",
+            admin_token=secret["admin"],
+            agent_url=nats_url("agent"),
+            peer_url=nats_url("peer"),
+        ),
+        "agent/covey.env": environment(
+            "agent", "agent", join_token=JoinToken.from_seed(secret["seed"])
+        ),
+        "subscriber/covey.env": environment("subscriber", "subscriber"),
+        "client/client.yaml": _client(site, root / "client"),
+    }
+
+
+def _redis(site: Site, folder: Path) -> str:
+    host, port = site.address("redis").listening
+    lines = [
+        "# Redis keeps its data in its working directory.",
+        f"bind {host}",
+        "port 0",
+        f"tls-port {port}",
+        f'tls-cert-file "{folder}/tls.crt"',
+        f'tls-key-file "{folder}/tls.key"',
+        f'tls-ca-cert-file "{folder}/ca.crt"',
+        "tls-auth-clients no",
+        "tls-replication yes",
+        f"requirepass {site.credentials['redis']}",
+        f"masterauth {site.credentials['redis']}",
+        *DURABLE_REDIS,
+    ]
+    return "\n".join([*lines, ""])
+
+
+def _nats(site: Site, folder: Path) -> str:
+    lines = [
+        "# NATS keeps the event feed in its working directory.",
+        f'listen: "{site.address("nats").listening}"',
+        'jetstream { store_dir: "." }',
+        "tls {",
+        f'  cert_file: "{folder}/tls.crt"',
+        f'  key_file: "{folder}/tls.key"',
+        "  timeout: 10",
+        "}",
+    ]
+    return "\n".join([*lines, authorization_block(site.region, site.credentials)])
+
+
+def _client(site: Site, folder: Path) -> str:
+    entry = {
+        "url": f"https://{site.address('api')}",
+        "token": site.credentials["admin"],
+        "ca": str(folder / "ca.crt"),
+    }
+    return json.dumps({"regions": {site.region: entry}}, indent=2) + "\n"

@@ -1,0 +1,64 @@
+"""Reading the manifests that `-f` names."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from covey.schemas import CoveyError, Manifest
+from covey.schemas.manifest.reader import MAX_FILE_BYTES, InvalidManifest, Problem, read_manifests
+from covey.schemas.wording import quoted, suggest
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_ENOUGH = MAX_FILE_BYTES + 1
+"""Enough for the reader to refuse a file that is too large, without reading all of it."""
+
+
+def load_manifests(sources: Sequence[str], namespace: str | None) -> list[Manifest]:
+    """From files, directories and `-`, or InvalidManifest with the problems of all of them."""
+    files: dict[str, bytes] = {}
+    problems: list[Problem] = []
+    for source in dict.fromkeys(sources):
+        if source == "-":
+            files["stdin"] = sys.stdin.buffer.read(_ENOUGH)
+            continue
+        try:
+            paths = _expand(Path(source))
+            if not paths:
+                problems.append(Problem(file=source, message="holds no .yaml, .yml or .json files"))
+            for path in paths:
+                with path.open("rb") as file:
+                    files[str(path)] = file.read(_ENOUGH)
+        except OSError as error:
+            place = str(error.filename or source)
+            problems.append(Problem(file=place, message=f"cannot be read: {error.strerror}"))
+    try:
+        manifests = read_manifests(list(files.items()), namespace) if files else []
+    except InvalidManifest as error:
+        raise InvalidManifest([*problems, *error.problems]) from None
+    if problems:
+        raise InvalidManifest(problems)
+    return manifests
+
+
+def _expand(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    return sorted(
+        entry
+        for entry in path.iterdir()
+        if entry.suffix.lower() in _SUFFIXES
+        and not entry.name.startswith(".")
+        and not entry.is_dir()
+    )
+
+
+def regions_to_skip(names: list[str] | None, manifests: list[Manifest]) -> list[str]:
+    """What `--skip-region` named. A misspelt one must not pass for skipped."""
+    rules = filter(None, (manifest.spec.multiregion for manifest in manifests))
+    listed = list(dict.fromkeys(region.name for each in rules for region in each.regions))
+    for name in names or ():
+        if not listed:
+            raise CoveyError("--skip-region is for manifests with spec.multiregion")
+        if name not in listed:
+            raise CoveyError(f"no manifest lists a region {quoted(name)}; {suggest(name, listed)}")
+    return names or []

@@ -1,0 +1,151 @@
+"""When a wait across regions is over, and what it then says. None means that it goes on."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import NamedTuple
+
+from covey.cli.multiregion.rows import Command, awaits_promotion, gist, is_paused, rollback
+from covey.schemas import DeploymentState as State
+from covey.schemas import ServiceSpec
+from covey.schemas.api.regions import RegionalRollout, RegionRow, Verdict
+from covey.schemas.manifest.models import UpdatePolicy
+from covey.schemas.objects.deployment import RolloutId
+
+_WATCHER_SECONDS = 30
+"""How late a deployment watcher may be with its verdict."""
+_LOST = (State.FAILED, State.CANCELLED)
+
+
+class Ending(NamedTuple):
+    yes: bool
+    text: str
+
+
+Goal = Callable[[RegionalRollout, Command], Ending | None]
+
+
+def superseded(followed: RolloutId, rollout: RegionalRollout) -> Ending | None:
+    if rollout.id == followed:
+        return None
+    if rollout.deleting:
+        return Ending(False, "the service was deleted meanwhile")
+    return Ending(False, f"superseded by another rollout, which began in {rollout.id.origin}")
+
+
+def deployed(on_failure: str | None, rollout: RegionalRollout, command: Command) -> Ending | None:
+    """`on_failure` is the manifest's, if that is at hand."""
+    if rollout.verdict is Verdict.SUCCESSFUL:
+        return Ending(True, _success(rollout))
+    if rollout.verdict is Verdict.UNSUCCESSFUL:
+        lines = [*_causes(rollout.regions), _way_out(rollout, on_failure, command)]
+        return Ending(False, "\n".join(["the rollout cannot succeed.", *lines]))
+    moving = [
+        row
+        for row in _counted(rollout)
+        if row.state is State.RUNNING and row.reachable and not is_paused(row)
+    ]
+    waiting = [row for row in _counted(rollout) if awaits_promotion(row)]
+    # Canaries that are still starting elsewhere may yet fail, and a promotion covers them too.
+    if waiting and all(map(awaits_promotion, moving)):
+        return Ending(
+            True,
+            f"the canaries in {_names(waiting)} are healthy. "
+            f"Go on with {command('promote')}, or back with {command('abort')}.",
+        )
+    return None
+
+
+def aborted(chosen: Collection[str], rollout: RegionalRollout, _: Command) -> Ending | None:
+    rows = [row for row in rollout.regions if row.name in chosen]
+    absent = [row for row in rows if row.skipped and not row.reachable and not _at_rest(row)]
+    rows = [row for row in rows if row not in absent]
+    if not all(map(_at_rest, rows)):
+        return None
+    if late := [row for row in rows if row.state is State.SUCCESSFUL]:
+        return Ending(False, f"the abort came too late: it had succeeded in {_names(late)}")
+    if stuck := [row for row in rows if rollback(row) in _LOST]:
+        return Ending(False, f"aborted, but the rollback did not succeed in {_names(stuck)}")
+    parts = {
+        "Rolled back in {}.": [row for row in rows if rollback(row)],
+        "Nothing is rolled back in {}.": [row for row in rows if not rollback(row)],
+        "It takes effect in {} once that can be reached.": absent,
+    }
+    sentences = [text.format(_names(some)) for text, some in parts.items() if some]
+    return Ending(True, " ".join(["aborted.", *sentences]))
+
+
+def unblocked(chosen: Collection[str], rollout: RegionalRollout, _: Command) -> Ending | None:
+    rows = [row for row in rollout.regions if row.name in chosen]
+    if causes := list(_causes(rows)):
+        return Ending(False, "\n".join(["the unblock came too late.", *causes]))
+    if all(row.state is State.SUCCESSFUL for row in rows):
+        return Ending(True, f"unblocked; the new version stays in {_names(rows)}")
+    return None
+
+
+def stragglers(rollout: RegionalRollout) -> bool:
+    """Whether a region that can be reached has yet to act on the rollout's success."""
+    behind = (row.reachable and not row.state.finished for row in _counted(rollout))
+    return rollout.verdict is Verdict.SUCCESSFUL and any(behind)
+
+
+def has_moved(before: RegionalRollout, now: RegionalRollout) -> bool:
+    return list(map(gist, before.regions)) != list(map(gist, now.regions))
+
+
+def quiet_limit(rollout: RegionalRollout, spec: ServiceSpec | None) -> float:
+    """How many seconds may pass with no change before a verdict is overdue."""
+    if any(is_paused(row) and not row.aborted for row in rollout.regions):
+        return float("inf")
+    deadline = (spec.update if spec else UpdatePolicy()).deadline.total_seconds()
+    bake = spec.multiregion.bake.total_seconds() if spec and spec.multiregion else 0
+    return deadline + bake + _WATCHER_SECONDS
+
+
+def _counted(rollout: RegionalRollout) -> list[RegionRow]:
+    return [row for row in rollout.regions if not (row.skipped or row.dropped)]
+
+
+def _names(rows: Iterable[RegionRow]) -> str:
+    return ", ".join(row.name for row in rows)
+
+
+def _at_rest(row: RegionRow) -> bool:
+    undone = rollback(row)
+    return row.state.finished and (undone is None or undone.finished)
+
+
+def _success(rollout: RegionalRollout) -> str:
+    listed = [row for row in rollout.regions if not row.dropped]
+    left_out = [row for row in listed if row.skipped and row.state is not State.SUCCESSFUL]
+    text = f"deployed in {_names(row for row in listed if row not in left_out)}"
+    return f"{text}, without {_names(left_out)}" if left_out else text
+
+
+def _causes(rows: Iterable[RegionRow]) -> Iterator[str]:
+    for row in rows:
+        if row.state in _LOST and row.report:
+            how = "failed" if row.state is State.FAILED else "was cancelled"
+            yield f"{row.name} {how}: {row.report.reason}"
+
+
+def _way_out(rollout: RegionalRollout, on_failure: str | None, command: Command) -> str:
+    if not (held := _left_blocked(rollout, on_failure)):
+        return "Put the cause right, and run `covey apply` again."
+    if on_failure:
+        where = f"It waits, blocked, in {_names(held)}."
+    else:
+        where = f"It waits, blocked, in {_names(held)}, unless the failure spreads there."
+    return (
+        f"{where} Keep the new version there with {command('unblock')}, "
+        f"or roll it back with {command('abort')}."
+    )
+
+
+def _left_blocked(rollout: RegionalRollout, on_failure: str | None) -> list[RegionRow]:
+    """The regions that are blocked or will be, as they do not follow another into failure."""
+    rows = _counted(rollout)
+    if on_failure == "fail-all" or any(row.state is State.CANCELLED for row in rows):
+        return []
+    if on_failure == "fail-remaining":
+        rows = rows[: next((i for i, row in enumerate(rows) if row.state in _LOST), None)]
+    return [row for row in rows if not (row.state.finished or row.aborted)]

@@ -1,0 +1,102 @@
+"""How a multi-region rollout stands, in words: a row for each region."""
+
+from collections.abc import Callable, Iterator
+
+from covey.cli.output.text import table, unheard
+from covey.schemas import DeploymentState as State
+from covey.schemas.api.regions import RegionalRollout, RegionRow, Verdict
+
+Command = Callable[..., str]
+"""The `covey rollout` command with a verb and further words, ready to paste."""
+
+_ROLLBACKS = {
+    State.SUCCESSFUL: "Rolled back.",
+    State.FAILED: "The rollback failed.",
+    State.CANCELLED: "The rollback was cancelled.",
+}
+
+
+def rollout_table(rollout: RegionalRollout, command: Command) -> str:
+    rows = [
+        (row.name, state(row), _version(row), _updated(row), note(row)) for row in rollout.regions
+    ]
+    headings = ("REGION", "STATE", "VERSION", "UPDATED", "NOTE")
+    return "\n".join([table(headings, rows), *remarks(rollout, command)])
+
+
+def changes(before: RegionalRollout | None, now: RegionalRollout, command: Command) -> list[str]:
+    """A line for each region that is not as it was. News growing older is no change."""
+    known = {row.name: gist(row) for row in before.regions} if before else {}
+    said = set(remarks(before, command)) if before else set[str]()
+    lines = [_line(row) for row in now.regions if gist(row) != known.get(row.name)]
+    return lines + [remark for remark in remarks(now, command) if remark not in said]
+
+
+def gist(row: RegionRow) -> tuple[object, ...]:
+    return state(row), row.reachable, _version(row), _updated(row), _doing(row)
+
+
+def state(row: RegionRow) -> str:
+    """One word, for `awk`."""
+    if row.dropped:
+        return "dropped"
+    flags = {"paused": is_paused(row), "skipped": row.skipped and not row.aborted}
+    return ",".join([row.state, *(flag for flag, raised in flags.items() if raised)])
+
+
+def note(row: RegionRow) -> str:
+    silence = "" if row.reachable else f"Unreachable, {unheard(row.last_heard, row.problem)}."
+    return " ".join(filter(None, [silence, _doing(row)]))
+
+
+def is_paused(row: RegionRow) -> bool:
+    return bool(row.report and row.report.paused)
+
+
+def awaits_promotion(row: RegionRow) -> bool:
+    """The report alone can be behind a promotion or an abort."""
+    waiting = row.state is State.RUNNING and bool(row.report and row.report.awaiting_promotion)
+    return waiting and not (row.promoted or row.aborted)
+
+
+def rollback(row: RegionRow) -> State | None:
+    return row.report.rollback if row.report else None
+
+
+def remarks(rollout: RegionalRollout, command: Command) -> Iterator[str]:
+    if not rollout.watched:
+        yield (
+            f"The deployment watcher of {rollout.region} has no leader, "
+            "so nothing moves there and this news may be old."
+        )
+    for row in rollout.regions:
+        settled = row.state.finished or rollout.verdict is Verdict.SUCCESSFUL
+        if not (row.reachable or row.skipped or row.dropped or settled):
+            yield f"{row.name} is retried. Go on without it with {command('skip', row.name)}."
+    if any(map(is_paused, rollout.regions)):
+        yield f"Go on from the pause with {command('resume')}."
+
+
+def _line(row: RegionRow) -> str:
+    counts = f", version {_version(row)}, {_updated(row)} updated" if _version(row) else ""
+    return f"{row.name}: {state(row)}{counts}{f'. {note(row)}' if note(row) else ''}"
+
+
+def _version(row: RegionRow) -> int | None:
+    return row.report.version if row.report else None
+
+
+def _updated(row: RegionRow) -> int | None:
+    return row.report.progress if row.report and row.report.version else None
+
+
+def _doing(row: RegionRow) -> str:
+    if row.dropped:
+        return "It loses the service once the rollout has succeeded."
+    if row.aborted and not row.state.finished:
+        return "Aborting."
+    if awaits_promotion(row):
+        return "Its canaries are healthy, and await promotion."
+    undone = rollback(row)
+    after = _ROLLBACKS.get(undone, "Rolling back.") if undone else ""
+    return " ".join(filter(None, [row.report and row.report.reason, after]))

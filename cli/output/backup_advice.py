@@ -1,0 +1,81 @@
+"""What a backup holds, and what the operator must see to after restoring it."""
+
+from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime
+
+from covey.bus.backup.file import Saved
+from covey.bus.cache.view import Change
+from covey.cli.output.text import counted, service_label
+from covey.cli.output.volume_notes import some_of
+from covey.schemas import Node, Secret, ServiceVersion, Task
+from covey.schemas.api.backup import BackupHeader
+from covey.schemas.objects.kinds import Kind
+from covey.schemas.objects.region import Region
+from covey.schemas.objects.secrets import ContentRevision
+from covey.schemas.objects.token import Token
+
+_ALWAYS_COUNTED = ("Service", "Task", "Node")
+_COUNTED = (*_ALWAYS_COUNTED, "Secret", "Config", "Volume", "Token")
+_MOST_SLOTS = 20
+_REVIVED: dict[Kind, str] = {
+    Node: "Drains are forgotten. Delete again any of these nodes that you have deleted since",
+    Region: "Remove again any of these regions that you have removed since",
+    Secret: "Set again any of these secrets that you have changed since",
+}
+
+
+def inventory(header: BackupHeader) -> str:
+    kinds = (kind for kind in _COUNTED if kind in _ALWAYS_COUNTED or kind in header.counts)
+    return ", ".join(counted(header.counts.get(kind, 0), kind.lower()) for kind in kinds)
+
+
+def after_restore(
+    saved: Saved,
+    ended: Iterable[Change],
+    disabled: Collection[Token] | None,
+    keys: Collection[str],
+    now: datetime,
+) -> Iterator[str]:
+    """`disabled` is None if tokens were kept. `keys` are the fingerprints of the keys at hand."""
+    objects = [record.obj for record in saved.records.values()]
+    yield "Every change since then is undone:"
+    yield "  Tasks that the backup knows carry on. Tasks that were started since are stopped."
+    yield "  Nodes report the volumes that they hold, so each slot returns to its data."
+    for kind, what in _REVIVED.items():
+        found = (each.metadata for each in objects if isinstance(each, kind))
+        if names := sorted(service_label(m.namespace or "default", m.name) for m in found):
+            yield f"  {what}: {some_of(names)}."
+    yield from _tokens(disabled)
+    needed = {obj.spec.key for obj in objects if isinstance(obj, ContentRevision) and obj.spec.key}
+    for key in sorted(needed - set(keys)):
+        yield f"Its secrets need the key with the fingerprint {key} in COVEY_SECRETS_KEY."
+    if any(isinstance(o, ServiceVersion) and o.spec.disconnect.policy == "fence" for o in objects):
+        yield "New tasks of `fence` services wait for one lease, in case others still run."
+    if now < saved.header.taken_at:
+        yield "Redis's clock is behind the backup's time. Correct it, or epochs may not rise."
+    yield from _empty_slots(ended)
+
+
+def _tokens(disabled: Collection[Token] | None) -> Iterator[str]:
+    if disabled is None:
+        yield "The backup's tokens and join token were kept. Any revoked since work again."
+        return
+    if names := sorted(token.metadata.name for token in disabled):
+        yield f"Stored tokens are disabled, since they may have been revoked: {some_of(names)}."
+        yield "  COVEY_ADMIN_TOKEN still works. Make them again with `covey token create`."
+    yield "The join token is replaced. Nodes that the backup knows get back in by themselves."
+    yield "  Any other needs `covey node invite` or `covey node join-token`: earlier invitations,"
+    yield "  and the token of `covey init` and --from-seed, no longer work."
+
+
+def _empty_slots(ended: Iterable[Change]) -> Iterator[str]:
+    tasks = [new for _, new in ended if isinstance(new, Task) and new.spec.gave_up]
+    tasks.sort(key=lambda task: (task.service_key, str(task.slot).zfill(9)))
+    if tasks:
+        yield "These slots stay empty until you apply their service's manifest again:"
+    for task in tasks[:_MOST_SLOTS]:
+        service = service_label(task.metadata.namespace, task.spec.service)
+        unless = " (unless its old task still runs)" if task.spec.surge else ""
+        yield f"  {service}, slot {task.slot}{unless}: {task.status.reason}"
+    if len(tasks) > _MOST_SLOTS:
+        yield f"  and {len(tasks) - _MOST_SLOTS} more, which `covey status` shows"

@@ -1,0 +1,296 @@
+"""The columns that each kind of object is listed with."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from shlex import join
+
+from covey.cli.output.phrases import canaries
+from covey.cli.output.task_template import template_columns
+from covey.cli.output.text import age, table
+from covey.client import Client
+from covey.schemas import Config, Deployment, Node, Secret, Service, Task, Volume
+from covey.schemas.api.endpoints import Endpoints
+from covey.schemas.manifest.models import Port
+from covey.schemas.objects.addresses import reachable_address
+from covey.schemas.objects.kinds import Kind, Stored
+from covey.schemas.objects.node import NodeStatus
+from covey.schemas.objects.region import Region
+from covey.schemas.objects.task import Placement
+from covey.schemas.units import describe_size
+
+Row = dict[str, object]
+
+
+class Surroundings:
+    """What a row needs from other objects: a task's host, and what is reserved on a node."""
+
+    def __init__(self, nodes: Iterable[Node] = (), tasks: Iterable[Task] = ()) -> None:
+        self._hosts = {node.metadata.name: node.status for node in nodes}
+        self._holders: dict[str, list[Task]] = {}
+        for task in tasks:
+            if task.node and not task.finished:
+                self._holders.setdefault(task.node, []).append(task)
+
+    def knows_host(self, task: Task) -> bool:
+        return task.node is None or task.node in self._hosts
+
+    def addresses(self, task: Task) -> dict[str, str]:
+        """HOST:PORT by port name, while the task holds them."""
+        if not task.placement or task.finished or task.staged:
+            return {}
+        placement = task.placement
+        node = self._hosts.get(placement.node) or NodeStatus(address=placement.node)
+
+        def host(name: str) -> str:
+            port = Port(address=(placement.addresses or {}).get(name))
+            address = reachable_address(port, node.address, loopback_only=node.best_effort)
+            return f"[{address}]" if ":" in address else address
+
+        return {name: f"{host(name)}:{port}" for name, port in placement.ports.items()}
+
+    def holders(self, node: Node) -> list[Task]:
+        return self._holders.get(node.metadata.name, [])
+
+    def reserved(self, node: Node) -> dict[str, str]:
+        """Each resource as reserved/capacity."""
+        # A task and the one that is staged behind it never run at once, so the larger counts.
+        pairs: dict[str, list[Placement]] = {}
+        for task in self.holders(node):
+            if task.placement:
+                pairs.setdefault(task.spec.replaces or task.metadata.uid, []).append(task.placement)
+        cpu, memory, disk = (
+            sum(max(getattr(each, resource) for each in pair) for pair in pairs.values())
+            for resource in ("cpu", "memory", "disk")
+        )
+        capacity = node.status.capacity
+        return {
+            "cpu": f"{round(cpu, 3):g}/{capacity.cpu:g}",
+            "memory": f"{_size(memory)}/{_size(capacity.memory)}",
+            "disk": f"{_size(disk)}/{_size(capacity.disk)}",
+        }
+
+
+def object_table(
+    objects: Sequence[Stored], around: Surroundings, *, wide: bool = False, namespaces: bool = False
+) -> str:
+    """Of one kind, and at least one."""
+    rows = object_rows(objects, around, wide=wide, namespaces=namespaces)
+    return table(list(rows[0]), (list(row.values()) for row in rows))
+
+
+def object_rows(
+    objects: Sequence[Stored], around: Surroundings, *, wide: bool, namespaces: bool
+) -> list[Row]:
+    rows: list[Row] = []
+    for obj in sorted(objects, key=_order):
+        scope: Row = {"NAMESPACE": obj.metadata.namespace} if namespaces else {}
+        rows.append(scope | {"NAME": obj.metadata.name} | _row(obj, around, wide))
+    return rows
+
+
+async def surroundings(client: Client, kind: Kind) -> Surroundings:
+    if kind is Task:
+        return Surroundings(nodes=await client.list(Node))
+    if kind is Node:
+        return Surroundings(tasks=await client.list(Task, finished=False))
+    return Surroundings()
+
+
+def endpoints_table(endpoints: Sequence[Endpoints], *, namespaces: bool) -> str:
+    """Of at least one."""
+    rows: list[Row] = []
+    for each in endpoints:
+        scope: Row = {"NAMESPACE": each.metadata.namespace} if namespaces else {}
+        addresses = ",".join(address.authority for address in each.addresses)
+        named: Row = {"NAME": each.metadata.name, "SERVICE": each.service}
+        rows.append(scope | named | {"ADDRESSES": addresses, "TAGS": ",".join(each.tags)})
+    return table(list(rows[0]), (list(row.values()) for row in rows))
+
+
+def local_time(at: datetime) -> str:
+    return f"{at.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+
+
+def pairs(values: Mapping[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in sorted(values.items()))
+
+
+def task_state(task: Task) -> str:
+    if task.finished:
+        return task.status.state
+    if task.status.lost:
+        return "lost"
+    if task.staged and task.placement:
+        return "prepared" if task.status.prepared else "preparing"
+    return task.status.state
+
+
+def staging(task: Task) -> str | None:
+    """What a staged task is waiting for, in a sentence."""
+    if not task.staged or task.finished:
+        return None
+    if task.status.prepared:
+        return "it starts once the task that it replaces has stopped"
+    return "the task that it replaces runs on until this one is placed and prepared"
+
+
+def node_state(node: Node) -> str:
+    return ",".join([node.status.state, *(each.type for each in node.status.conditions)])
+
+
+def _desired(task: Task) -> str:
+    if task.staged:
+        return "staged"
+    return f"{task.spec.desired}{',surge' if task.spec.surge and task.wanted else ''}"
+
+
+def _size(size: int) -> str:
+    return describe_size(size).removesuffix(" bytes")
+
+
+def _order(obj: Stored) -> tuple[str, str, int, str, int]:
+    namespace = obj.metadata.namespace or ""
+    match obj:
+        case Task(spec=spec):
+            return namespace, spec.service, spec.slot or 0, spec.node or "", spec.epoch
+        case Deployment():
+            began = obj.metadata.created_at
+            return namespace, obj.spec.service, 0, str(began), obj.metadata.generation or 0
+        case Volume(spec=spec):
+            return namespace, spec.service, spec.slot or 0, obj.metadata.name, 0
+        case _:
+            return namespace, obj.metadata.name, 0, "", 0
+
+
+def _row(obj: Stored, around: Surroundings, wide: bool) -> Row:
+    """The last column is the one that may hold spaces."""
+    match obj:
+        case Service():
+            usual, extra, last = _service(obj)
+        case Task():
+            usual, extra, last = _task(obj, around)
+        case Node():
+            usual, extra, last = _node(obj, around)
+        case Region():
+            usual, extra, last = _region(obj)
+        case Secret() | Config():
+            usual, extra, last = _content(obj)
+        case Volume():
+            usual, extra, last = _volume(obj)
+        case _:
+            assert isinstance(obj, Deployment)
+            usual, extra, last = _deployment(obj)
+    return usual | {"AGE": age(obj.metadata.created_at)} | (extra if wide else {}) | last
+
+
+def _service(service: Service) -> tuple[Row, Row, Row]:
+    status = service.status
+    usual: Row = {
+        "MODE": service.spec.mode,
+        "HEALTH": status.health,
+        "READY": f"{status.ready}/{status.desired}",
+        "UP-TO-DATE": status.up_to_date,
+        "VERSION": service.rollout.version,
+        "RESTARTS": status.restarts,
+    }
+    extra: Row = {
+        "LABELS": pairs(service.metadata.labels),
+        **template_columns(service.spec.task),
+        "COMMAND": cut(join(service.spec.task.command)),
+    }
+    return usual, extra, {"REASON": status.reason}
+
+
+def _task(task: Task, around: Surroundings) -> tuple[Row, Row, Row]:
+    usual: Row = {
+        "SLOT": task.spec.slot,
+        "VERSION": task.spec.version,
+        "DESIRED": _desired(task),
+        "STATE": task_state(task),
+        "READY": "yes" if task.serving else "no",
+        "NODE": task.node or task.spec.node,
+        "ADDRESS": ",".join(around.addresses(task).values()),
+    }
+    extra: Row = {
+        "EPOCH": task.spec.epoch,
+        "PID": task.status.pid,
+        "EXIT": task.status.exit_code,
+        "RESTARTS": task.spec.restarts.attempts if task.spec.restarts else 0,
+    }
+    reason = task.status.reason or task.spec.retired_because or staging(task)
+    return usual, extra, {"REASON": reason}
+
+
+def _node(node: Node, around: Surroundings) -> tuple[Row, Row, Row]:
+    status, reserved = node.status, around.reserved(node)
+    usual: Row = {
+        "STATE": node_state(node),
+        "AVAILABILITY": node.spec.availability,
+        "ADDRESS": status.address,
+        "TASKS": len(around.holders(node)),
+        "CPU": reserved["cpu"],
+        "MEMORY": reserved["memory"],
+    }
+    extra: Row = {
+        "DISK": reserved["disk"],
+        "PLATFORM": f"{status.os}/{status.arch}",
+        "DRIVERS": ",".join(status.drivers),
+        "ALLOWS": ",".join(status.allows),
+        "PROCESS-LIMITS": "yes" if status.enforces_limits else "no",
+    }
+    return usual, extra, {"LABELS": pairs(node.metadata.labels)}
+
+
+def _deployment(deployment: Deployment) -> tuple[Row, Row, Row]:
+    spec, status = deployment.spec, deployment.status
+    usual: Row = {
+        "SERVICE": spec.service,
+        "VERSION": spec.version,
+        "STATE": f"{status.state}{',paused' if spec.paused and not status.state.finished else ''}",
+        "CANARIES": f"{spec.canaries},{canaries(deployment)}" if spec.canaries else None,
+        "ROLLBACK-TO": spec.rollback_to,
+        "REGIONS": region_states(deployment),
+    }
+    extra: Row = {"LAST-GOOD": spec.last_good, "FAILED-TASK": status.failed_task}
+    return usual, extra, {"REASON": status.reason}
+
+
+def region_states(deployment: Deployment) -> str:
+    """In the rollout's order."""
+    return ",".join(f"{region.name}={region.state}" for region in deployment.status.regions)
+
+
+def _region(region: Region) -> tuple[Row, Row, Row]:
+    contact = region.status
+    usual: Row = {
+        "STATE": "reachable" if contact.reachable else "unreachable",
+        "LAST-HEARD": None if contact.reachable else age(contact.last_heard) or "never",
+        "ADDRESS": region.spec.address,
+    }
+    extra: Row = {"PUBLIC-KEY": region.spec.public_key}
+    return usual, extra, {"REASON": None if contact.reachable else contact.reason}
+
+
+def _content(obj: Secret | Config) -> tuple[Row, Row, Row]:
+    usual: Row = {"GENERATION": obj.metadata.generation, "CHANGED": age(obj.spec.updated_at)}
+    return usual, {"REVISION": obj.spec.revision}, {}
+
+
+def _volume(volume: Volume) -> tuple[Row, Row, Row]:
+    spec = volume.spec
+    usual: Row = {
+        "SERVICE": spec.service,
+        "SLOT": spec.slot,
+        "VOLUME": spec.name,
+        "NODE": spec.node,
+    }
+    return usual, {"DIRECTORY": volume_directory(volume)}, {}
+
+
+def volume_directory(volume: Volume) -> str:
+    """Under the directory of its node's agent."""
+    return f"volumes/{volume.metadata.uid}"
+
+
+def cut(text: str, width: int = 60) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."

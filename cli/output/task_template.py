@@ -1,0 +1,58 @@
+"""What a task is made of, in a few words. Of secrets and configs there are only names."""
+
+from collections.abc import Mapping
+
+from covey.schemas import TaskTemplate
+from covey.schemas.manifest.models import ContentUse, Program, VolumeUse
+from covey.schemas.units import describe_size
+
+
+def limits(program: Program) -> str:
+    cpu, memory = program.limits.cpu, program.limits.memory
+    parts = (f"cpu={cpu:g}" if cpu else "", f"memory={describe_size(memory)}" if memory else "")
+    return ",".join(filter(None, parts))
+
+
+def template_facts(template: TaskTemplate, builds: Mapping[str, str] | None) -> dict[str, object]:
+    """`builds` has what each image turned out to be, once that is known."""
+    pinned = [
+        build if image == template.image else f"{build} (for {image})"
+        for image, build in (builds or {}).items()
+    ]
+    programs = template.programs.values()
+    secrets = [_content(use) for program in programs for use in program.secrets]
+    secrets += [f"{each.pull_secret} (to pull)" for each in programs if each.pull_secret]
+    configs = [_content(use) for program in programs for use in program.configs]
+    volumes = [_volume(use) for program in programs for use in program.volumes]
+    return {
+        "Image": template.image,
+        "Pinned to": ", ".join(pinned),
+        "Limits": limits(template),
+        "Sidecars": ", ".join(_sidecar(*each) for each in template.sidecars.items()),
+        "Secrets": ", ".join(dict.fromkeys(secrets)),
+        "Configs": ", ".join(dict.fromkeys(configs)),
+        "Volumes": ", ".join(dict.fromkeys(volumes)),
+    }
+
+
+def template_columns(template: TaskTemplate) -> dict[str, object]:
+    uses = (use for program in template.programs.values() for use in program.secrets)
+    return {
+        "IMAGE": template.image,
+        "SIDECARS": ",".join(template.sidecars),
+        "LIMITS": limits(template),
+        "VOLUMES": ",".join(sorted(template.volume_names)),
+        "SECRETS": ",".join(sorted({use.name for use in uses})),
+    }
+
+
+def _sidecar(name: str, program: Program) -> str:
+    return f"{name} ({' '.join(filter(None, (program.image or 'process', limits(program))))})"
+
+
+def _content(use: ContentUse) -> str:
+    return f"{use.name} (${use.env})" if use.env else f"{use.name} ({use.file})"
+
+
+def _volume(use: VolumeUse) -> str:
+    return f"{use.name or use.host} at {use.path}{' (read-only)' if use.read_only else ''}"

@@ -1,0 +1,107 @@
+"""The user's side of `covey exec`: standard streams as bytes, and the terminal."""
+
+import asyncio
+import os
+import select
+import termios
+import threading
+import tty
+from collections.abc import Callable, Generator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from typing import NamedTuple, TypeVar
+
+from covey.schemas import CoveyError
+from covey.schemas.api.exec import PAGE_BYTES
+
+T = TypeVar("T")
+
+STDIN, STDOUT, STDERR = 0, 1, 2
+
+
+class Mode(NamedTuple):
+    stdin: bool
+    terminal: bool
+
+
+def choose_mode(stdin: bool | None, terminal: bool | None, terminals: set[int]) -> Mode:
+    """Fill in the flags that were not given, from which standard streams are terminals."""
+    if stdin is None:
+        # In `covey exec ... | less`, the keys are meant for less.
+        stdin = STDIN not in terminals or STDOUT in terminals or bool(terminal)
+    if terminal is None:
+        terminal = stdin and terminals == {STDIN, STDOUT, STDERR}
+    return Mode(stdin, terminal)
+
+
+def in_background() -> bool:
+    """Whether the shell would stop this process for reading its terminal."""
+    try:
+        return os.tcgetpgrp(STDIN) != os.getpgrp()
+    except OSError:
+        return False
+
+
+def window_size() -> tuple[int, int]:
+    """Rows and columns."""
+    for stream in (STDOUT, STDIN, STDERR):
+        with suppress(OSError):
+            columns, rows = os.get_terminal_size(stream)
+            if rows and columns:
+                return rows, columns
+    return 24, 80
+
+
+@contextmanager
+def raw_terminal() -> Generator[None]:
+    """Every key, Ctrl-C too, is passed on as it is typed."""
+    before = termios.tcgetattr(STDIN)
+    try:
+        tty.setraw(STDIN, termios.TCSANOW)  # The default would drop what was typed ahead.
+        yield
+    finally:
+        with suppress(termios.error):  # The terminal may have hung up.
+            termios.tcsetattr(STDIN, termios.TCSANOW, before)
+
+
+async def read_input() -> bytes:
+    """Empty at the end."""
+
+    def read() -> bytes:
+        select.select([STDIN], [], [])  # It may have been left non-blocking.
+        return os.read(STDIN, PAGE_BYTES)
+
+    try:
+        return await _in_thread(read)
+    except OSError as error:
+        raise CoveyError(f"cannot read stdin: {error.strerror}") from error
+
+
+async def write_output(stream: int, data: bytes) -> None:
+    def write() -> None:
+        rest = memoryview(data)
+        while rest:
+            select.select([], [stream], [])
+            rest = rest[os.write(stream, rest) :]
+
+    try:
+        await _in_thread(write)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise CoveyError(f"cannot write the command's output: {error.strerror}") from error
+
+
+async def _in_thread(call: Callable[[], T]) -> T:
+    """Unlike with `asyncio.to_thread`, a call that never returns does not hold up the exit."""
+    outcome: Future[T] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except OSError as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(outcome)

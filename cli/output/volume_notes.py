@@ -1,0 +1,66 @@
+"""Telling the user which volumes a command keeps, reuses or makes."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
+
+from covey.cli.output.text import say, service_label
+from covey.client import Client
+from covey.schemas import Service, Volume
+from covey.schemas.manifest.volume_changes import VolumeChanges, volume_changes
+
+_MOST_NAMED = 10
+
+
+def volume_notes(changes: VolumeChanges | None) -> Iterator[str]:
+    if changes is None:
+        return
+    if changes.reused:
+        yield f"Volumes reused, with the data that they hold: {_with_nodes(changes.reused)}."
+    if changes.new:
+        unless = ", unless a node reports that it has them" if changes.awaiting_nodes else ""
+        yield f"Volumes that are new, with no earlier data{unless}: {some_of(changes.new)}."
+    if changes.kept:
+        yield f"Volumes kept, with their data, but not in use: {_with_nodes(changes.kept)}."
+
+
+def say_volumes(label: str, changes: VolumeChanges | None) -> None:
+    for note in volume_notes(changes):
+        say(f"{label}: {note}")
+
+
+async def volumes_scaled(client: Client, service: Service, replicas: int) -> VolumeChanges | None:
+    """Ask before scaling, which makes the new ones."""
+    if not service.spec.task.volume_names:
+        return None
+    name, namespace = service.metadata.name, service.metadata.namespace
+    volumes = await client.list(Volume, namespace=namespace, service=name)
+    return volume_changes(name, service.spec, replace(service.spec, replicas=replicas), volumes)
+
+
+async def say_volumes_left(client: Client, deleted: Service, region: str | None = None) -> None:
+    name, namespace = deleted.metadata.name, deleted.metadata.namespace
+    volumes = await client.list(Volume, namespace=namespace, service=name)
+    if changes := volume_changes(name, deleted.spec, None, volumes):
+        label = service_label(namespace, name) + (f" in {region}" if region else "")
+        say_volumes(label, changes)
+        say(f"{label}: A new service of this name reuses them; `covey delete volume` gives one up.")
+
+
+async def say_volumes_stranded(client: Client, node: str) -> None:
+    """For a node that was deleted."""
+    if volumes := await client.list(Volume, node=node):
+        names = [service_label(each.metadata.namespace, each.metadata.name) for each in volumes]
+        say(
+            f"{node}: Volumes kept, whose slots wait for a node of this name: {some_of(names)}. "
+            "Their data is in `volumes` in the agent's directory, so save it before deleting that."
+        )
+
+
+def some_of(names: Collection[str]) -> str:
+    more = f", and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(islice(names, _MOST_NAMED)) + more
+
+
+def _with_nodes(volumes: Mapping[str, str]) -> str:
+    return some_of([f"{name} on {node}" for name, node in volumes.items()])

@@ -1,0 +1,93 @@
+"""Carrying out a `covey rollout` verb, on one region's deployment or across regions."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from covey.cli.connection import connect
+from covey.cli.exits import Exit
+from covey.cli.multiregion import actions as across
+from covey.cli.multiregion.routing import not_regional, own_api, rollout_in_force, rollout_of
+from covey.cli.output.text import say
+from covey.cli.wait.deadline import Patience
+from covey.cli.wait.deployment import DeploymentWait
+from covey.cli.wait.outcome import outcome_of
+from covey.cli.wait.target import Subject
+from covey.client import Client
+from covey.schemas import Deployment
+from covey.schemas.api.regions import Steering
+
+_NEWS: dict[Steering, str] = {
+    "pause": "version {0.version} is paused",
+    "resume": "resuming version {0.version}",
+    "promote": "promoting version {0.version}",
+    "abort": "aborting version {0.version}",
+    "restart": "restarting, as version {0.version}",
+    "undo": "returning to the spec of version {0.rollback_to}, as version {0.version}",
+}
+"""Each is formatted with the deployment's spec."""
+
+
+@dataclass(frozen=True)
+class Request:
+    verb: Steering
+    service: str
+    namespace: str
+    only_region: str | None
+    detach: bool
+    timeout: str | None
+    region: str | None
+    to: int | None = None
+    """For an undo."""
+
+
+async def steer(request: Request) -> Exit:
+    patience = Patience.from_flag(request.timeout)
+    verb, name, namespace = request.verb, request.service, request.namespace
+    only, region = request.only_region, request.region
+    begins_another = verb in ("undo", "restart")
+    if begins_another and only is not None:
+        region = await own_api(only, region, namespace, name)
+    async with connect(region) as client:
+        subject = Subject(client, namespace, name, "", patience, region)
+        if begins_another:
+            return await _deployment(subject, request)
+        if rollout := await rollout_in_force(client, namespace, name):
+            return await across.steer(subject, rollout, verb, only, detach=request.detach)
+        if only is None and verb != "unblock":
+            return await _deployment(subject, request)
+        if not (rollout := await rollout_of(client, namespace, name)):
+            what = "--only-region" if verb in _NEWS else f"`covey rollout {verb}`"
+            raise await not_regional(client, namespace, name, what)
+        if only == rollout.region and verb in _NEWS:  # It has a later deployment of its own.
+            return await _deployment(subject, request)
+        return await across.steer(subject, rollout, verb, only, detach=request.detach)
+
+
+async def _deployment(subject: Subject, request: Request) -> Exit:
+    """Ask the region itself. An undo or a restart may turn out to be for every region."""
+    verb, client = request.verb, subject.client
+    deployment = await _send(client, request)
+    if deployment.spec.rollout:
+        rollout = await client.regional_rollout(subject.name, namespace=subject.namespace)
+        regions = [region.name for region in deployment.status.regions]
+        return await across.follow(subject, rollout, verb, regions, detach=request.detach)
+    subject = replace(subject, uid=deployment.metadata.owner_uid, place=request.only_region)
+    news = f"{subject.label}: {_NEWS[verb].format(deployment.spec)}"
+    say(f"{news}; go on with {subject.command('resume')}" if verb == "pause" else news)
+    if request.detach:
+        return Exit.YES
+    wait = DeploymentWait(subject)
+    until = wait.until_aborted if verb == "abort" else wait.until_deployed
+    return await outcome_of([partial(until, deployment.metadata.name)])
+
+
+async def _send(client: Client, request: Request) -> Deployment:
+    calls = {
+        "pause": client.pause,
+        "resume": client.resume,
+        "promote": client.promote,
+        "abort": client.abort,
+        "restart": partial(client.restart, only_region=request.only_region),
+        "undo": partial(client.undo, to=request.to, only_region=request.only_region),
+    }
+    return await calls[request.verb](request.service, namespace=request.namespace)

@@ -1,0 +1,65 @@
+"""Which tasks a name stands for, when it may be a service's or a task's."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from covey.client import Client, Invalid, NotFound
+from covey.schemas import Service, Task
+from covey.schemas.objects.task import Slot
+
+
+def current_tasks(tasks: Iterable[Task]) -> list[Task]:
+    """Each slot's running tasks or, when it has none, the newest that ran."""
+    slots: dict[Slot, list[Task]] = {}
+    for task in sorted(filter(has_run, tasks), key=lambda task: task.spec.epoch):
+        slots.setdefault(task.slot, []).append(task)
+    chosen: list[Task] = []
+    for slot in sorted(slots, key=lambda slot: (isinstance(slot, str), slot)):
+        running = [task for task in slots[slot] if not task.finished and not task.status.lost]
+        chosen += running or slots[slot][-1:]
+    return chosen
+
+
+def scaled_away(task: Task, source: Service | Task) -> bool:
+    replicas = source.spec.replicas if isinstance(source, Service) else None
+    return task.finished and replicas is not None and (task.spec.slot or 0) > replicas
+
+
+def has_run(task: Task) -> bool:
+    return task.status.started_at is not None or task.status.exit_code is not None
+
+
+async def find_source(client: Client, namespace: str, name: str) -> Service | Task:
+    try:
+        return await client.get(Service, name, namespace=namespace)
+    except Invalid:  # A task's name can be longer than a service's.
+        return await client.get(Task, name, namespace=namespace)
+    except NotFound as error:
+        with suppress(NotFound):
+            return await client.get(Task, name, namespace=namespace)
+        message = str(error).replace("no service", "no service or task", 1)
+        raise NotFound(message, error.status) from None
+
+
+async def tasks_of(client: Client, namespace: str, source: Service | Task) -> list[Task]:
+    name = source.metadata.name
+    if isinstance(source, Task):
+        return [await client.get(Task, name, namespace=namespace)]
+    service = await client.get(Service, name, namespace=namespace)
+    tasks = await client.list(Task, namespace=namespace, service=name)
+    return [task for task in tasks if task.metadata.owner_uid == service.metadata.uid]
+
+
+async def previous_tasks(client: Client, namespace: str, source: Service | Task) -> list[Task]:
+    """Each slot's last task that ended or, of a task, the last that ran before it in its slot."""
+    if isinstance(source, Service):
+        tasks = await tasks_of(client, namespace, source)
+        return current_tasks(t for t in tasks if t.finished and not scaled_away(t, source))
+    earlier = [
+        task
+        for task in await client.list(Task, namespace=namespace, service=source.spec.service)
+        if (task.metadata.owner_uid, task.slot) == (source.metadata.owner_uid, source.slot)
+        and task.spec.epoch < source.spec.epoch
+        and has_run(task)
+    ]
+    return sorted(earlier, key=lambda task: task.spec.epoch)[-1:]

@@ -1,0 +1,78 @@
+"""What failed tasks can say about the cause. Trouble in fetching that never hides a verdict."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+
+from covey.cli.output.text import clean, indented
+from covey.cli.wait.deadline import Patience
+from covey.cli.wait.target import Subject
+from covey.client import Client, ClientError, NotFound
+from covey.schemas import Deployment, DeploymentState, Task, TaskState
+from covey.schemas.api.findings import LastLines
+
+
+async def evidence(subject: Subject, deployment: Deployment) -> str:
+    """Lines to follow the deployment's reason."""
+    status, client, namespace = deployment.status, subject.client, subject.namespace
+    if status.failed_task:
+        return await output_of(client, namespace, status.failed_task)
+    text = ""
+    if status.state is DeploymentState.FAILED:
+        request = partial(client.list, Task, namespace=namespace, service=subject.name)
+        with suppress(ClientError):
+            if task := suspect(deployment, await Patience().at_most(0).ask(request)):
+                name = task.metadata.name
+                if crashed(task):
+                    text = (
+                        f"\nTask {name} on {task.node}: {task.status.reason or task.status.state}"
+                    )
+                text += await output_of(client, namespace, name)
+    return text
+
+
+async def output_of(client: Client, namespace: str, task: str) -> str:
+    """The task's last lines, to follow a sentence: each paragraph begins with a line break."""
+    request = partial(client.last_lines, task, namespace=namespace)
+    try:
+        lines = await Patience().at_most(0).ask(request)
+    except NotFound:
+        lines = LastLines.collected(task)
+    except ClientError as error:
+        lines = LastLines(output_problem=f"The output of {task} cannot be shown: {error}.")
+    return "".join(f"\n{paragraph}" for paragraph in paragraphs(task, lines))
+
+
+def paragraphs(task: str, lines: LastLines) -> list[str]:
+    if lines.output_problem:
+        return [clean(lines.output_problem)]
+    source = clean(f"sidecar {lines.sidecar} of {task}" if lines.sidecar else task)
+    streams = {"stdout": lines.stdout, "stderr": lines.stderr, "the failed check": lines.check}
+    return [
+        f"Last lines of {stream} of {source}:\n{indented(text)}"
+        for stream, text in streams.items()
+        if text
+    ]
+
+
+def suspect(deployment: Deployment, tasks: Iterable[Task]) -> Task | None:
+    """For a missed deadline: the task that the reason names, or a crash, or one never ready."""
+
+    def is_named(task: Task) -> bool:
+        return f"Task {task.metadata.name} " in deployment.status.reason
+
+    def is_amiss(task: Task) -> bool:
+        own = task.spec.version == deployment.spec.version
+        return own and (crashed(task) or task.status.ready_at is None)
+
+    suspects = [
+        task
+        for task in tasks
+        if task.metadata.owner_uid == deployment.metadata.owner_uid and task.status.started_at
+        if is_named(task) or is_amiss(task)
+    ]
+    return max(suspects, key=lambda t: (crashed(t), is_named(t), t.spec.epoch), default=None)
+
+
+def crashed(task: Task) -> bool:
+    return task.status.state in (TaskState.FAILED, TaskState.COMPLETED)

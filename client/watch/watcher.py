@@ -1,0 +1,161 @@
+"""A watch: list, follow the feed from there, and list again after a break."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any, Generic, cast
+
+from covey.client.errors import Gone, Invalid, Unavailable
+from covey.client.paths import plural
+from covey.client.transport import Transport
+from covey.client.watch.events import LAST_RETRY, Follower, OnOutage
+from covey.client.watch.filter import Change, Mirror, Scope, Snapshot, object_of
+from covey.schemas import Deployment, Health, Service, Task, Volume
+from covey.schemas.api.core import Leaders
+from covey.schemas.api.events import RESET, Event
+from covey.schemas.api.served import with_health, with_served_status
+from covey.schemas.base import model
+from covey.schemas.objects.kinds import S
+
+
+@model
+class _Listed(Generic[S]):
+    items: list[S]
+    position: str
+
+
+class Watcher(Generic[S]):
+    def __init__(
+        self, transport: Transport, kind: type[S], scope: Scope, on_outage: OnOutage | None
+    ) -> None:
+        if scope.node is not None and kind not in (Task, Volume):
+            raise Invalid("node: applies only to tasks and volumes", 400)
+        self._transport = transport
+        self._kind = kind
+        self._scope = scope
+        self._mirror = Mirror[S](scope)
+        self._by_service_labels = bool(scope.selector) and kind in (Task, Deployment)
+        query = {"namespace": scope.namespace, "service": scope.service}
+        if self._by_service_labels:
+            query = {**query, "kind": [plural(kind), plural(Service)]}
+        else:
+            query = {**query, "kind": plural(kind), "name": scope.name}
+        self._follower = Follower(transport, query, None, on_outage)
+        self._listed_at = 0.0
+        self._leaders = frozenset[str]()
+        self._doubt: str | None = None
+        """Why the feed may not be telling what becomes of services."""
+
+    async def run(self, after: str | None) -> AsyncGenerator[Snapshot[S] | Change[S]]:
+        follower, reset = self._follower, None
+        if after is None:
+            follower.position = await self._relist()
+            follower.started = True
+            yield Snapshot(list(self._mirror.matching.values()), follower.position)
+        else:
+            follower.position = after
+            await self._list_services()
+        while True:
+            try:
+                async with aclosing(self._changes()) as changes:
+                    async for change in changes:
+                        yield change
+            except Gone as error:
+                if not follower.started:
+                    raise
+                reset = str(error).partition(";")[0]
+            while True:
+                await asyncio.sleep(self._listed_at + LAST_RETRY - time.monotonic())
+                try:
+                    follower.position = await self._relist()
+                    break
+                except Unavailable as error:
+                    follower.report(error)
+                for change in await self._restate():
+                    yield change
+            yield Snapshot(list(self._mirror.matching.values()), follower.position, reset)
+
+    async def _changes(self) -> AsyncGenerator[Change[S]]:
+        """It ends only by raising `Gone`."""
+        position = self._follower.position or ""
+        async with aclosing(self._follower.batches()) as batches:
+            async for batch in batches:
+                for change in await self._restate(position):
+                    yield change
+                for event in batch:
+                    if event.type == RESET:
+                        raise Gone(f"the feed was reset: {event.data.get('message')}", 410)
+                    if event.truncated:
+                        raise Gone(f"{event.subject} is too large for the feed", 410)
+                    for change in self._take(event):
+                        yield change
+                position = self._follower.position or position
+
+    def _take(self, event: Event) -> list[Change[S]]:
+        _, kind, verb = event.type.split(".")
+        if kind != self._kind.__name__.lower():
+            return self._mirror.take_service(verb, object_of(event, Service), event.sequence)
+        obj = object_of(event, self._kind)
+        if self._scope.name not in (None, obj.metadata.name):
+            return []
+        return self._mirror.take(verb, self._vouched(obj), event.sequence)
+
+    async def _relist(self) -> str:
+        self._listed_at = time.monotonic()
+        await self._ask_leaders()  # First, so that a change during the list is noticed afterwards.
+        listed = await self._list(self._kind)
+        await self._list_services()
+        named = (obj for obj in listed.items if self._scope.name in (None, obj.metadata.name))
+        self._mirror.fill(map(self._vouched, named))
+        return listed.position
+
+    async def _list_services(self) -> None:
+        if self._by_service_labels:
+            services = (await self._list(Service)).items
+            self._mirror.services = {service.metadata.key: service for service in services}
+
+    async def _list(self, kind: type[Any]) -> _Listed[Any]:
+        query = {"namespace": self._scope.namespace, "service": self._scope.service}
+        shape: type[_Listed[Any]] = cast("Any", _Listed)[kind]
+        return await self._transport.request(shape, "GET", f"/v1/{plural(kind)}", query=query)
+
+    async def _ask_leaders(self) -> None:
+        if self._kind is not Service:
+            return
+        try:
+            answer = await self._transport.request(Leaders, "GET", "/v1/leaders")
+        except Unavailable:
+            self._doubt = "the API or its store cannot be reached"
+            return
+        self._leaders = frozenset(answer.leaders)
+        self._doubt = None if "relay" in self._leaders else "the relay controller has no leader"
+        if self._follower.outage:
+            self._doubt = "the event feed cannot be reached"
+
+    def _vouched(self, obj: S) -> S:
+        if not isinstance(obj, Service):
+            return obj
+        if self._doubt:
+            return cast("S", with_health(obj, Health.UNKNOWN, self._doubt))
+        return cast("S", with_served_status(obj, self._leaders))
+
+    async def _restate(self, position: str | None = None) -> list[Change[S]]:
+        """Changes of health that no event tells of, since they come from who has a leader."""
+        before = self._leaders, self._doubt
+        await self._ask_leaders()
+        if (self._leaders, self._doubt) == before:
+            return []
+        try:
+            listed: list[S] = [] if self._doubt else (await self._list(Service)).items
+        except Unavailable:
+            listed, self._doubt = [], "the API or its store cannot be reached"
+        current = {(obj.metadata.uid, obj.metadata.revision): obj for obj in listed}
+        position = position or self._follower.position or ""
+        changes: list[Change[S]] = []
+        for known in list(self._mirror.matching.values()):
+            # One that has changed since will come by the feed, in its turn.
+            now = self._vouched(current.get((known.metadata.uid, known.metadata.revision), known))
+            if now != known:
+                changes += self._mirror.take("updated", now, position)
+        return changes

@@ -1,0 +1,154 @@
+"""The watcher's I/O: it tells every peer what this region has stored, until the peer has too."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import Callable, Iterable
+
+from covey.bus.cache.view import Change
+from covey.bus.connection import Bus
+from covey.bus.errors import Unavailable
+from covey.bus.messaging.peers import Peers
+from covey.common.background import cancel, wait_for_event
+from covey.controllers.deployment_watcher.controller import DeploymentWatcher
+from covey.controllers.domain.regions.plans import all_known, is_namesake
+from covey.controllers.runtime.controller import Term
+from covey.schemas.base import to_json
+from covey.schemas.objects.federation import Federation, News, Receipt
+from covey.schemas.objects.region import Contact, Region
+
+_TOPIC = "news"
+_PING_SECONDS, _RETRY_SECONDS, _ANSWER_SECONDS = 1.0, 0.1, 2.0
+_SILENCE_SECONDS = 3.0
+"""How long a region may fail to answer before it is shown as unreachable."""
+_NEWS_BYTES = 400_000
+
+
+class ConnectedWatcher(DeploymentWatcher):
+    def __init__(self, region: str, bus: Bus) -> None:
+        super().__init__(region)
+        self._peers = Peers(bus, region)
+        self._leading: tuple[Term[str], str] | None = None
+        self._peers.serve(_TOPIC, News, self._find, self._take_news, active=self._leads)
+
+    async def attend(self) -> None:
+        await self._peers.run()
+
+    async def lead(self, term: Term[str], started: Callable[[], None]) -> None:
+        self._leading = term, uuid.uuid4().hex
+        self.contacts.clear()
+        talks: dict[str, tuple[_Talk, asyncio.Task[None]]] = {}
+        regions_changed = asyncio.Event()
+
+        def note(changes: list[Change] | None) -> None:
+            if changes is None or any(isinstance(change.obj, Region) for change in changes):
+                regions_changed.set()
+            keys = term.view.all(Federation) if changes is None else _federations(changes)
+            for talk, _ in talks.values():
+                talk.mention(keys)
+
+        term.listen(note)
+        started()
+        try:
+            while True:
+                wanted = {r.spec.credentials: r for r in term.view.all(Region).values()}
+                await cancel(*(talks.pop(id_)[1] for id_ in talks.keys() - wanted.keys()))
+                await self._peers.keep_only(wanted)
+                for id_ in wanted.keys() - talks.keys():
+                    talk = _Talk(self._peers, term, wanted[id_], self.contacts)
+                    talks[id_] = talk, asyncio.create_task(talk.run())
+                    talks[id_][1].add_done_callback(lambda _: regions_changed.set())
+                await wait_for_event(regions_changed, None)
+                for _, job in talks.values():
+                    if job.done():
+                        job.result()
+        finally:
+            await cancel(*(job for _, job in talks.values()))
+
+    def _leads(self) -> bool:
+        return self._leading is not None and self._leading[0].valid
+
+    def _find(self, name: str) -> Region | None:
+        return self._leading[0].view.get(Region, name) if self._leading else None
+
+    async def _take_news(self, sender: Region, news: News) -> Receipt:
+        assert self._leading
+        term, term_id = self._leading
+        stored: list[str] = []
+        for item in news.items:
+            key = item.metadata.key
+            ours = term.view.get(Federation, key)
+            nothing_new = ours and all_known((ours, item)) is ours
+            if nothing_new or is_namesake(term.view, item, self.region):
+                stored.append(key)
+            elif merged := all_known((self.inbox.get(key), item)):
+                self.inbox[key] = merged
+                term.wake(key)
+        return Receipt(term=term_id, stored=tuple(stored))
+
+
+def _federations(changes: list[Change]) -> list[str]:
+    return [change.obj.metadata.key for change in changes if isinstance(change.obj, Federation)]
+
+
+class _Talk:
+    """This region's half of the conversation with one peer."""
+
+    def __init__(
+        self, peers: Peers, term: Term[str], region: Region, contacts: dict[str, Contact]
+    ) -> None:
+        self._peers, self._term, self._region, self._contacts = peers, term, region, contacts
+        self._name = region.metadata.name
+        self._unsaid: dict[str, None] = {}
+        self._has_news = asyncio.Event()
+
+    def mention(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            if self._name in self._term.view.all(Federation)[key].ledger.audience:
+                self._unsaid[key] = None
+                self._has_news.set()
+
+    async def run(self) -> None:
+        their_term, answered = None, time.monotonic()
+        last_heard = None if self._region.status.reachable else self._region.status.last_heard
+        while True:
+            items = self._next_items()
+            try:
+                news = News(items=tuple(items))
+                receipt = await self._peers.ask(
+                    self._region, _TOPIC, news, Receipt, _ANSWER_SECONDS
+                )
+            except Unavailable as error:
+                if time.monotonic() - answered > _SILENCE_SECONDS:
+                    self._note(Contact(reachable=False, reason=str(error), last_heard=last_heard))
+                await asyncio.sleep(_PING_SECONDS / 2)
+                continue
+            answered, last_heard = time.monotonic(), self._term.now()
+            self._note(Contact(reachable=True, reason=""))
+            current = self._term.view.all(Federation)
+            for item in items:
+                key = item.metadata.key
+                del self._unsaid[key]
+                if key not in receipt.stored or current.get(key) is not item:
+                    self._unsaid[key] = None  # To the back, so that it holds up no other.
+            if receipt.term != their_term:
+                their_term = receipt.term
+                self.mention(current)
+            await wait_for_event(self._has_news, _RETRY_SECONDS if self._unsaid else _PING_SECONDS)
+
+    def _next_items(self) -> list[Federation]:
+        items: list[Federation] = []
+        size = 0
+        for key in list(self._unsaid):
+            if (item := self._term.view.get(Federation, key)) is None:
+                del self._unsaid[key]
+                continue
+            if (size := size + len(to_json(item))) > _NEWS_BYTES and items:
+                break
+            items.append(item)
+        return items
+
+    def _note(self, contact: Contact) -> None:
+        if self._contacts.get(self._name) != contact:
+            self._contacts[self._name] = contact
+            self._term.wake(self._name)

@@ -1,0 +1,123 @@
+"""Which agent speaks for a node, when a copy of its machine has the same name and key.
+
+Nothing on a disk tells a restart from a copy. Only the holder can, by answering.
+"""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from covey.controllers.dispatcher.session import Session
+from covey.schemas.objects.node import Condition, ConditionType, Tenure
+from covey.schemas.protocol import Join
+
+_WAIT_IN_SAME_PLACE, _WAIT_ELSEWHERE = 0.5, 3.0
+"""How long the holder has to answer. An agent that restarts in place has leases to renew."""
+_ANSWERS = 2
+"""One heartbeat may have been on its way when its agent died."""
+_KNOCK_LASTS = 5.0
+"""An agent repeats its join every two seconds."""
+_ADVICE = "stop its agent, delete that agent's directory, and join it under another name"
+
+
+class Verdict(Enum):
+    ADMIT = auto()
+    WAIT = auto()
+    REFUSE = auto()
+
+
+@dataclass(slots=True)
+class _Knock:
+    join: Join
+    first: float
+    latest: float
+    answers: int = 0
+    """How often the holder has been heard since."""
+    refusals: int = 0
+
+    @property
+    def rival(self) -> bool:
+        claim = self.join.claim
+        return self.answers >= _ANSWERS or (claim is not None and claim.refused)
+
+
+class Claims:
+    """Those to one node."""
+
+    def __init__(self, tenure: Tenure | None, timeout: float) -> None:
+        self.tenure = tenure
+        """The holder's."""
+        self.offered: str | None = None
+        """The id of the session that was last offered."""
+        self._session: str | None = None
+        self._timeout = timeout
+        self._knocks: dict[str, _Knock] = {}
+
+    @property
+    def contested(self) -> bool:
+        return bool(self._knocks)
+
+    def is_holder(self, join: Join) -> bool:
+        """Agents that await their upgrade cannot be told apart."""
+        claim, tenure = join.claim, self.tenure
+        if claim is None or tenure is None:
+            return claim is None and tenure is None
+        # A machine that was restored from a snapshot has the tenure, but an earlier session.
+        current = self._session is None or claim.session in (self._session, self.offered)
+        return claim.tenure == tenure.id and current
+
+    def begin(self, session: Session) -> None:
+        self.tenure, self._session = session.tenure, session.id
+        session.clash = self.clash()
+
+    def knock(self, join: Join, now: float) -> None:
+        knock = self._knocks.setdefault(join.nonce, _Knock(join, now, now))
+        knock.join, knock.latest = join, now
+
+    def holder_spoke(self) -> bool:
+        """Returns whether it should be asked to speak again."""
+        for knock in self._knocks.values():
+            knock.answers += 1
+        return not all(knock.rival for knock in self._knocks.values())
+
+    def waiting(self, now: float) -> list[Join]:
+        """The joins that have had no answer. Those that are no longer repeated are forgotten."""
+        knocks = self._knocks.items()
+        self._knocks = {nonce: each for nonce, each in knocks if now - each.latest < _KNOCK_LASTS}
+        return [knock.join for knock in self._knocks.values() if not knock.refusals]
+
+    def judge(self, join: Join, session: Session | None, heard: float, now: float) -> Verdict:
+        """For a join that has knocked. `heard` is when the holder last spoke."""
+        knock = self._knocks[join.nonce]
+        unanswered = now - max(knock.first, heard)
+        if knock.rival:
+            # A pause of the holder's, or an outage that both sat through, must not hand it over.
+            if unanswered <= self._timeout:
+                knock.refusals += 1
+                return Verdict.REFUSE
+        elif session or self.tenure:
+            moved = self.tenure and join.claim and join.claim.place != self.tenure.place
+            wait = _WAIT_ELSEWHERE if moved else _WAIT_IN_SAME_PLACE
+            if unanswered < wait and now - heard < self._timeout / 2:
+                return Verdict.WAIT
+        del self._knocks[join.nonce]
+        return Verdict.ADMIT
+
+    def refusal(self, node: str, session: Session | None) -> str:
+        where = f", at {session.info.address}" if session else ""
+        return (
+            f"another machine is running as node {node}{where}. If this one is the copy, "
+            f"{_ADVICE}. If the other is, stop its agent, and this one gets in "
+            f"{self._timeout:g}s later"
+        )
+
+    def clash(self) -> Condition | None:
+        """Only for one that goes on after its refusal, unlike a join that was merely late."""
+        for knock in self._knocks.values():
+            claim = knock.join.claim
+            if knock.refusals and (claim is None or claim.refused):
+                message = (
+                    f"A second machine, at {knock.join.info.address}, has this node's identity "
+                    f"and is being refused. On the one that is a copy, {_ADVICE}."
+                )
+                return Condition(type=ConditionType.CLONED, message=message)
+        return None

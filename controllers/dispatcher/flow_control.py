@@ -1,0 +1,62 @@
+"""Which nodes to send an update to, and when."""
+
+from collections.abc import Iterable
+
+from covey.bus.cache.view import View
+from covey.schemas import Service, Task
+
+_WIDE = 100
+_QUIET_SECONDS, _LONGEST_SECONDS = 0.3, 3.0
+_SECONDS_PER_NODE = 0.003
+"""In a larger fleet, a burst takes longer to come round to each node again."""
+
+
+def ends_burst(view: View, placed: Iterable[Task]) -> bool:
+    """Whether a large service's last slot is among them. The scheduler places that one last."""
+    last = max(placed, key=lambda task: task.spec.slot or 0, default=None)
+    if last is None or (last.spec.slot or 0) < _WIDE:
+        return False
+    service = view.get(Service, last.service_key)
+    return service is not None and service.spec.replicas == last.spec.slot
+
+
+class Gathering:
+    """A large service reaches each node a task at a time, over many commits, and a message per
+    task would cost more than all else. So the nodes of a commit that places tasks on very many
+    wait for the commits that follow. Any other change goes out at once, and takes those along."""
+
+    def __init__(self) -> None:
+        self._now: set[str] = set()
+        self._later: set[str] = set()
+        self._began = self._latest = 0.0
+
+    def note(self, placed_on: set[str], otherwise: Iterable[str], now: float) -> None:
+        """The nodes that one commit concerns."""
+        self._now.update(otherwise)
+        if len(placed_on) < _WIDE:
+            self._now |= placed_on
+            return
+        if not self._later:
+            self._began = now
+        self._later |= placed_on
+        self._latest = now
+
+    def release(self) -> None:
+        """No more commits are expected, so the gathered nodes are due."""
+        self._latest = float("-inf")
+
+    def wait(self, now: float) -> float | None:
+        """Seconds until the gathered nodes are due; None if there are none."""
+        longest = max(_LONGEST_SECONDS, _SECONDS_PER_NODE * len(self._later))
+        due = min(self._latest + _QUIET_SECONDS, self._began + longest)
+        return max(0, due - now) if self._later else None
+
+    def take_ordinary(self) -> set[str]:
+        due, self._now = self._now, set()
+        return due
+
+    def take_gathered(self, now: float) -> set[str]:
+        if (wait := self.wait(now)) is None or wait > 0:
+            return set()
+        due, self._later = self._later, set()
+        return due

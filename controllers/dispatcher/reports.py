@@ -1,0 +1,154 @@
+"""Bringing a node's stored status, and its tasks', in line with what has been heard from it."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from covey.bus.cache.view import View
+from covey.controllers.dispatcher.earlier_leases import MAY_RUN_ELSEWHERE, earlier_leases
+from covey.controllers.dispatcher.image_pins import pin_images
+from covey.controllers.dispatcher.node_timeout import as_lost
+from covey.controllers.dispatcher.session import Session
+from covey.controllers.domain.indexes import TasksByNode
+from covey.controllers.domain.rollouts.readiness import is_confirmed, proven_at
+from covey.controllers.domain.services.state import spec_of
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Metadata, Node, NodeState, Task, TaskState
+from covey.schemas.objects.node import NodeStatus
+from covey.schemas.objects.task import TaskStatus
+from covey.schemas.protocol import Report
+
+_HELD = "it is fenced, and waits until every lease that another copy may hold has run out"
+
+
+def record_presence(view: View, session: Session, moment: Moment) -> Decision:
+    """For a node that is being heard from."""
+    decision, now = Decision(), moment.now
+    node = view.get(Node, session.node)
+    leases = earlier_leases(view, node, session, now) if node else {}
+    status = _node_status(node, session, leases, now)
+    if node:
+        decision.update(node, status=status)
+    else:
+        uid, labels = moment.new_uid(), session.info.labels
+        metadata = Metadata(name=session.node, uid=uid, labels=labels, created_at=now)
+        decision.create(Node(metadata=metadata, status=status))
+    if leases:
+        decision.wake(min(leases.values()))
+    tasks = [task for task in view.index(TasksByNode)[session.node].values() if not task.finished]
+    pin_images(view, tasks, session.reports, decision, moment)
+    for task in tasks:
+        report = _report_on(task, session)
+        if report and report.state.finished and report.uid in leases:
+            if not task.status.lost or task.status.lost_at is None:
+                decision.update(task, status=as_lost(task.status, now, MAY_RUN_ELSEWHERE))
+        elif report:
+            if (reported := after_report(task.status, report, now)) is not task.status:
+                decision.update(task, status=reported)
+        elif task.status.lost and task.status.state is TaskState.ASSIGNED:
+            decision.update(task, status=replace(task.status, lost=False, reason=""))
+        if decision.full:
+            break
+    return decision
+
+
+def _node_status(
+    node: Node | None, session: Session, leases: dict[str, datetime], now: datetime
+) -> NodeStatus:
+    info = session.info
+    was_ready = node is not None and node.status.state is NodeState.READY
+    return NodeStatus(
+        state=NodeState.READY,
+        since=node.status.since if node and was_ready else now,
+        address=info.address,
+        capacity=info.capacity,
+        arch=info.arch,
+        os=info.os,
+        drivers=info.drivers,
+        allows=info.allows,
+        driver_problems=info.driver_problems,
+        enforces_limits=info.enforces_limits,
+        enforces_read_only=info.enforces_read_only,
+        best_effort=info.best_effort,
+        conditions=(*session.conditions, session.clash) if session.clash else session.conditions,
+        public_key=session.public_key,
+        tenure=session.tenure,
+        earlier_leases=leases,
+    )
+
+
+def _report_on(task: Task, session: Session) -> Report | None:
+    """The agent's word, except where only the dispatcher knows why a task is waiting."""
+    uid, withheld = task.metadata.uid, session.delivery.withheld
+    report = session.reports.get(uid)
+    if not task.wanted or (report and report.state.step >= TaskState.RUNNING.step):
+        return report
+    reason = withheld.get(task.version_key) if withheld else None
+    # One that is held is not prepared, so that no task is stopped to make way for it.
+    if reason := reason or (_HELD if uid in session.assignments.held else None):
+        waiting = report or Report(uid=uid, state=TaskState.ASSIGNED)
+        return replace(waiting, reason=reason, prepared=False)
+    if task.staged and not session.info.prepares and session.informed:
+        return Report(uid=uid, state=task.status.state, prepared=True)
+    if report is None and task.status.reason == _HELD:
+        return Report(uid=uid, state=task.status.state)
+    return report
+
+
+def confirm_readiness(
+    view: View, node: str, heard: datetime, decision: Decision, now: datetime
+) -> bool:
+    """Record which tasks have been ready for `minHealthy` by the node's own, later, word.
+
+    Returns whether one waits only for a heartbeat newer than `heard`.
+    """
+    waiting = False
+    for task in view.index(TasksByNode)[node].values():
+        if not (task.spec.paced or task.spec.surge):
+            continue
+        min_healthy = spec_of(view, task).update.min_healthy
+        proven = proven_at(task, min_healthy)
+        if proven and not is_confirmed(task, min_healthy) and decision.due(proven, now):
+            if heard < proven:
+                waiting = True
+            elif not decision.full:
+                decision.update(task, status=replace(task.status, confirmed_at=now))
+    return waiting
+
+
+def after_report(status: TaskStatus, report: Report, now: datetime) -> TaskStatus:
+    """States only move forward. Times are the control plane's, whatever the node's clock says."""
+    state = report.state
+    if status.state.finished or state.step < status.state.step:
+        return status
+    ready = report.ready and state is TaskState.RUNNING
+    version, images = report.version or status.version, report.images or status.images
+    said = (state, ready, False, report.reason, version)
+    same = said == (status.state, status.ready, status.lost, status.reason, status.version)
+    details = (report.prepared, report.rejected, images)
+    if same and details == (status.prepared, status.rejected, status.images):
+        return status
+    if ready == status.ready:
+        ready_at, unready_at = status.ready_at, status.unready_at
+    else:
+        ready_at, unready_at = (now, None) if ready else (status.ready_at, now)
+    edited = status.version and report.version and report.version != status.version
+    ran = state is TaskState.RUNNING or report.exit_code is not None
+    return TaskStatus(
+        state=state,
+        ready=ready,
+        prepared=report.prepared,
+        reason=report.reason,
+        cause=report.cause,
+        exit_code=report.exit_code,
+        pid=report.pid or status.pid,
+        version=version,
+        version_at=now if edited else status.version_at,
+        rejected=report.rejected,
+        images=images,
+        started_at=status.started_at or (now if ran else None),
+        ready_at=ready_at,
+        confirmed_at=status.confirmed_at,
+        lost_at=status.lost_at,
+        unready_at=unready_at,
+        finished_at=now if state.finished else None,
+    )

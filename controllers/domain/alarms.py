@@ -1,0 +1,52 @@
+"""What is wrong with a region and its nodes, beyond the health of its services."""
+
+from collections.abc import Iterator, Sequence
+
+from covey.bus.cache.view import View
+from covey.controllers.domain.outages import presumed_up, strangers
+from covey.controllers.domain.services.explain import sentence
+from covey.schemas import Node
+from covey.schemas.api.findings import Alarm, AlarmType
+
+_MOST_NAMES = 5
+
+
+def alarms(view: View) -> list[Alarm]:
+    return [*_of_region(view), *_of_nodes(view)]
+
+
+def _of_region(view: View) -> Iterator[Alarm]:
+    knocking = strangers(view)
+    if knocking.store_lost:
+        message = (
+            f"Nodes of another store are trying to join ({_names(knocking.nodes)}), so Redis may "
+            "have lost its data. Their tasks run on, and are not shown here. Apply nothing, and "
+            "restore a backup with `covey restore FILE`. To start afresh instead, stop those "
+            "agents and join them as new nodes."
+        )
+        yield Alarm(type=AlarmType.OTHER_STORE, message=message)
+    elif knocking.nodes:
+        message = (
+            f"Agents of another store are being refused ({_names(knocking.nodes)}). "
+            "Stop them, or join them as new nodes."
+        )
+        yield Alarm(type=AlarmType.STRAY_AGENTS, message=message)
+    if silent := presumed_up(view):
+        message = (
+            f"Nodes went silent together ({_names(silent)}), so the control plane's link to them "
+            "is suspected. Their tasks count as lost, but keep their addresses and are not "
+            "replaced."
+        )
+        yield Alarm(type=AlarmType.ALL_SILENT, message=message)
+
+
+def _of_nodes(view: View) -> Iterator[Alarm]:
+    for name, node in sorted(view.all(Node).items()):
+        for condition in node.status.conditions:
+            message = f"Node {name}: {sentence(condition.message)}"
+            yield Alarm(type=AlarmType(condition.type), node=name, message=message)
+
+
+def _names(nodes: Sequence[str]) -> str:
+    more = len(nodes) - _MOST_NAMES
+    return ", ".join(nodes[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")

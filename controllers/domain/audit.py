@@ -1,0 +1,62 @@
+"""Recording who asked for a change, on writes that are being made anyway."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime
+
+from covey.bus.cache.view import Change
+from covey.controllers.runtime.decision import Decision
+from covey.schemas import Config, Deployment, Node, Secret, Service
+from covey.schemas.objects.deployment import SteeringRequest
+from covey.schemas.objects.federation import Federation
+from covey.schemas.objects.kinds import PARTS, assemble
+from covey.schemas.objects.region import Region
+
+_MOST_REQUESTS = 20
+
+
+def signed(changes: Iterable[Change], by: str | None) -> list[Change]:
+    return [_signed(change, by) for change in changes]
+
+
+def _signed(change: Change, by: str | None) -> Change:
+    old, new = change
+    if new is None or not _is_authored(change):
+        return change
+    metadata = new.metadata
+    # A plan that came from another region names its own author.
+    if metadata.changed_by == by or metadata.changed_by not in (
+        None,
+        old and old.metadata.changed_by,
+    ):
+        return change
+    # The other parts must stay the same objects, or they would count as written.
+    others = (getattr(new, part) for part in PARTS[type(new)][1:])
+    return Change(old, assemble(type(new), (replace(metadata, changed_by=by), *others)))
+
+
+def _is_authored(change: Change) -> bool:
+    """A deployment keeps the name of whoever began it, and a federation that of its planner."""
+    match change:
+        case (None, _) | (_, Service() | Node() | Secret() | Config() | Region()):
+            return True
+        case (Federation() as old, Federation() as new):
+            return old.plan.id != new.plan.id and new.metadata.changed_by is None
+        case _:
+            return False
+
+
+def planner(federation: Federation, here: str) -> str | None:
+    """Each region has tokens of its own, so another's are named with their region."""
+    by, origin = federation.metadata.changed_by, federation.plan.id.origin
+    return f"{by}@{origin}" if by and origin != here else by
+
+
+def note_request(
+    deployment: Deployment, verb: str, by: str, now: datetime, decision: Decision
+) -> None:
+    """Only if the request changed something."""
+    if decision.changes:
+        requests = (*deployment.spec.requests, SteeringRequest(verb=verb, by=by, at=now))
+        spec = replace(deployment.spec, requests=requests[-_MOST_REQUESTS:])
+        decision.update(deployment, spec=spec)

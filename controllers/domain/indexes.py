@@ -1,0 +1,57 @@
+"""Ways to find tasks and owned objects without a scan."""
+
+from covey.bus.cache.view import Grouping
+from covey.schemas import Deployment, ServiceVersion, Task
+from covey.schemas.objects.task import Slot
+
+
+class TasksBySlot(Grouping[tuple[str, Slot], Task]):
+    """By service key and slot. It includes the tasks of a deleted service of the same name."""
+
+    kinds = (Task,)
+
+    def group_of(self, task: Task) -> tuple[str, Slot]:
+        return task.service_key, task.slot
+
+
+class TasksByService(Grouping[str, Task]):
+    """By service key, a deleted namesake's included."""
+
+    kinds = (Task,)
+
+    def group_of(self, task: Task) -> str:
+        return task.service_key
+
+
+class TasksByNode(Grouping[str, Task]):
+    """Placed tasks, finished ones included."""
+
+    kinds = (Task,)
+
+    def group_of(self, task: Task) -> str | None:
+        return task.node
+
+
+class TasksByVersion(Grouping[str, Task]):
+    kinds = (Task,)
+
+    def group_of(self, task: Task) -> str:
+        return task.version_key
+
+
+class DeploymentsByService(Grouping[str, Deployment]):
+    """By service key, a deleted namesake's included."""
+
+    kinds = (Deployment,)
+
+    def group_of(self, deployment: Deployment) -> str:
+        return deployment.service_key
+
+
+class VersionsByService(Grouping[str, ServiceVersion]):
+    """By service key, a deleted namesake's included."""
+
+    kinds = (ServiceVersion,)
+
+    def group_of(self, version: ServiceVersion) -> str:
+        return version.metadata.owner_key

@@ -1,0 +1,221 @@
+"""How far a running deployment has come in this region."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from covey.controllers.domain.nodes import ClosedNodes
+from covey.controllers.domain.rollouts.readiness import (
+    early_failure,
+    how_it_ended,
+    is_confirmed,
+    proven_at,
+)
+from covey.controllers.domain.services.explain import (
+    NO_NODE_TO_TRY,
+    describe_trouble,
+    explain_slot,
+    sentence,
+    why_outdated,
+)
+from covey.controllers.domain.services.slot_index import SlotState, Trouble
+from covey.controllers.domain.services.state import SlotTest, Standing
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Availability, Mode, Node, Task
+from covey.schemas.objects.deployment import DeploymentStatus
+from covey.schemas.objects.task import Cause
+from covey.schemas.units import format_duration
+
+_GRACE = timedelta(minutes=1)
+
+
+class Failure(NamedTuple):
+    reason: str
+    task: Task | None = None
+
+
+class Done(NamedTuple):
+    """Every slot has proved itself on the target version."""
+
+    untried: bool = False
+    """There was no slot to try it in."""
+
+
+def assess(
+    standing: Standing, decision: Decision, moment: Moment
+) -> Failure | Done | DeploymentStatus:
+    """An outcome, or else the status to go on with. It sets the decision's timer."""
+    now = moment.now
+    deployment, policy = standing.deployment, standing.service.spec.update
+    if failure := _failure(standing):
+        return failure
+    witnesses = _witnesses(standing)
+    waiting = witnesses == [] and _awaits_a_node(standing)
+    done_at = None if witnesses is None or waiting else _all_proven_at(standing, witnesses, now)
+    if done_at and decision.due(done_at + deployment.spec.bake, now):
+        return Done(untried=not (witnesses or standing.count(_is_spent(standing))))
+    status = _with_canaries(standing, _with_progress(standing, now), decision, now)
+    if waiting:
+        return replace(status, reason=NO_NODE_TO_TRY)
+    if status.reason == NO_NODE_TO_TRY:
+        status = replace(status, reason="", progress_at=now)  # The deadline runs from here.
+    if done_at or status.awaiting_promotion or deployment.spec.paused:
+        return status
+    since = max(status.progress_at, deployment.spec.resumed_at or status.progress_at)
+    deadline = since + policy.deadline + deployment.spec.bake
+    if moment.term_began:
+        # After an outage of the controllers, they first get a chance to move.
+        deadline = max(deadline, moment.term_began + min(policy.deadline, _GRACE))
+    if decision.due(deadline, now):
+        if _waits_for_a_drain(standing) or _waits_for_surplus(standing):
+            return replace(status, progress_at=now)
+        reason = f"It made no progress for {format_duration(policy.deadline)}. {_blocker(standing)}"
+        return Failure(reason.strip())
+    return status
+
+
+def _waits_for_a_drain(standing: Standing) -> bool:
+    """A drain shares the budget, and has a deadline of its own."""
+    nodes, target = standing.view.all(Node), standing.target
+    # Where it is the target that cannot start, the drain waits for the deployment instead.
+    slots = standing.slots(
+        lambda s: s.paced and not (s.surge_stuck and s.surge_version == target != s.version)
+    )
+    draining = standing.view.index(ClosedNodes)[Availability.DRAINING]
+    for task in filter(None, (standing.census.occupants(slot).main for slot in slots)):
+        node = nodes.get(task.node or "")
+        parked = task.placement is None and task.status.cause is Cause.VOLUME
+        if (node and node.spec.drain_by) or (parked and draining):
+            return True
+    return False
+
+
+def _waits_for_surplus(standing: Standing) -> bool:
+    """A surplus task may hold the very room that a slot waits for, and has a deadline too."""
+    stopping = any(state.stopping for state, _ in standing.census.by_state())
+    unplaced = standing.count(lambda slot: slot.trouble is Trouble.UNPLACEABLE)
+    return bool(unplaced and (standing.surplus() or stopping))
+
+
+def _failure(standing: Standing) -> Failure | None:
+    if task := early_failure(standing.view, standing.service):
+        if rejection := task.rejection:
+            text = f"Task {task.metadata.name} on {task.node} could not take it, and runs on"
+            return Failure(sentence(f"{text} as it was: {rejection.reason}"), task)
+        if task.spec.replaces:
+            text = f"Task {task.metadata.name} on {task.node} could not start"
+            kept = "The task that it was to replace was not stopped."
+            failure = sentence(f"{text}: {how_it_ended(task)}")
+            return Failure(f"{failure} {kept}" if task.spec.surge else failure, task)
+        min_healthy = standing.service.spec.update.min_healthy + standing.deployment.spec.bake
+        goal = f"had been ready for {format_duration(min_healthy)}" if min_healthy else "was ready"
+        text = f"Task {task.metadata.name} on {task.node} ended before it {goal}"
+        return Failure(sentence(f"{text}: {how_it_ended(task)}"), task)
+    for slot in standing.slots(lambda s: s.crash_looping and s.version == standing.target):
+        task = next(iter(standing.failures(slot)), None)
+        last = f": {how_it_ended(task)}" if task else ""
+        return Failure(sentence(f"Slot {slot} crashed twice in a row{last}"), task)
+    # A slot that gave up on an older version, or before this deployment, is about to be retried.
+    for slot in standing.slots(lambda slot: slot.trouble is Trouble.GAVE_UP):
+        task = standing.census.occupants(slot).gave_up
+        final = task and (task.spec.retries or 0) >= standing.service.rollout.retries
+        if task and final and task.spec.version == standing.target:
+            return Failure(explain_slot(standing, slot), task)
+    return None
+
+
+def _with_progress(standing: Standing, now: datetime) -> DeploymentStatus:
+    status, target = standing.deployment.status, standing.target
+    progress = standing.count(
+        lambda s: (s.ready and s.version == target) or (s.surge_ready and s.surge_version == target)
+    )
+    if progress > status.progress:
+        return replace(status, progress=progress, progress_at=now)
+    return status
+
+
+def _with_canaries(
+    standing: Standing, status: DeploymentStatus, decision: Decision, now: datetime
+) -> DeploymentStatus:
+    if not standing.canarying:
+        return status
+    proven = _canaries_proven_at(standing, now)
+    healthy = proven is not None and decision.due(proven, now)
+    spec, none_fit = standing.deployment.spec, not (standing.canaries_wanted or standing.excused())
+    if (
+        healthy
+        and not spec.paused
+        and (spec.promoted or standing.service.spec.update.auto_promote or none_fit)
+    ):
+        return replace(status, promoted=True, awaiting_promotion=False, progress_at=now)
+    if healthy != status.awaiting_promotion:
+        return replace(status, awaiting_promotion=healthy, progress_at=now)
+    return status
+
+
+def _canaries_proven_at(standing: Standing, now: datetime) -> datetime | None:
+    excused = standing.excused()
+    slots = standing.slots(lambda slot: slot.surge_version == standing.target)
+    canaries = [standing.census.occupants(slot).surge for slot in slots if slot not in excused]
+    if len(canaries) < standing.canaries_wanted:
+        return None
+    return _all_proven_at(standing, canaries, now)
+
+
+def _is_spent(standing: Standing) -> SlotTest:
+    """Such a slot has nothing left to do for a rollback."""
+    return lambda slot: slot.version is None and standing.is_spent(slot.spent, standing.target)
+
+
+def _witnesses(standing: Standing) -> list[Task | None] | None:
+    """The tasks that are to prove the target, once every slot has one; until then None."""
+    spent = _is_spent(standing)
+
+    def arrived(slot: SlotState) -> bool:
+        return slot.ready and slot.version == standing.target
+
+    def settled(slot: SlotState) -> bool:
+        return arrived(slot) or bool(spent(slot))
+
+    if standing.unrunnable:
+        return None
+    excused = set(standing.excused())
+    if standing.count(settled) - standing.count_excused(settled) < standing.desired - len(excused):
+        return None
+    if any(state.stopping for state, _ in standing.census.by_state()):
+        return None
+    slots = list(standing.slots(arrived))
+    slots = [slot for slot in slots if slot not in excused] or slots
+    return [standing.census.occupants(slot).main for slot in slots]
+
+
+def _awaits_a_node(standing: Standing) -> bool:
+    """Whether a global service's deployment must wait, if it has no task to prove it.
+
+    A rollback's spec has run before. A first version that no node is meant for risks nothing.
+    """
+    spec = standing.deployment.spec
+    if standing.service.spec.mode is Mode.REPLICATED or spec.rollback_to:
+        return False
+    return spec.last_good is not None or standing.has_closed_node_for_target
+
+
+def _all_proven_at(standing: Standing, tasks: list[Task | None], now: datetime) -> datetime | None:
+    latest = standing.deployment.status.started_at or now
+    for task in tasks:
+        min_healthy = standing.service.spec.update.min_healthy
+        proven = task and is_confirmed(task, min_healthy) and proven_at(task, min_healthy)
+        if not proven:
+            return None
+        latest = max(latest, proven)
+    return latest
+
+
+def _blocker(standing: Standing) -> str:
+    if trouble := describe_trouble(standing) or why_outdated(standing):
+        return trouble
+    target = standing.target
+    waiting = standing.slots(
+        lambda s: not s.ready or (s.surge_version == target and not s.surge_ready)
+    )
+    return next((explain_slot(standing, slot) for slot in waiting), "")

@@ -1,0 +1,100 @@
+"""When a task has proved itself, and when it has failed to."""
+
+from datetime import datetime, timedelta
+
+from covey.bus.cache.view import Grouping, View
+from covey.controllers.domain.rollouts.start import current_deployment
+from covey.schemas import Service, Task, TaskState
+from covey.schemas.objects.task import Cause
+
+
+def ended_by_itself(task: Task) -> bool:
+    """Whether the end is the service's own doing, unlike a stop or a fault of its node."""
+    status = task.status
+    by_itself = status.state is TaskState.FAILED or status.state is TaskState.COMPLETED
+    return by_itself and not failed_by_its_node(task)
+
+
+def failed_by_its_node(task: Task) -> bool:
+    return task.status.cause is Cause.PORT_TAKEN or task.status.cause is Cause.NODE
+
+
+def stayed_ready(task: Task, length: timedelta) -> bool:
+    """Whether a finished task's last stretch of readiness was that long."""
+    start, end = task.status.ready_at, task.status.unready_at
+    return start is not None and end is not None and end - start >= length
+
+
+def proven_at(task: Task, min_healthy: timedelta) -> datetime | None:
+    """When the task will have been ready for `min_healthy`; None while it is not ready."""
+    since = _ready_on_version_since(task)
+    return since + min_healthy if since and task.serving else None
+
+
+def is_confirmed(task: Task, min_healthy: timedelta) -> bool:
+    """Stored readiness can be old news. Before another task is stopped on the strength of it,
+    the node must have been heard from after `min_healthy` had passed."""
+    if not (min_healthy and (task.spec.paced or task.spec.surge)):
+        return True
+    since, confirmed = _ready_on_version_since(task), task.status.confirmed_at
+    return since is not None and confirmed is not None and confirmed > since
+
+
+def _had_proved(task: Task, min_healthy: timedelta, bake: timedelta) -> bool:
+    since, end = _ready_on_version_since(task), task.status.unready_at
+    lasted = (
+        since is not None and end is not None and since < end and end - since >= min_healthy + bake
+    )
+    return lasted and is_confirmed(task, min_healthy)
+
+
+def _is_to_blame(task: Task, since: datetime | None) -> bool:
+    """Not if it ended before the deployment began, or before an edit in place had reached it."""
+    status = task.status
+    if since and status.finished_at and status.finished_at < since:
+        return False
+    return not task.spec.edited_at or status.version in (None, task.spec.version)
+
+
+def _ready_on_version_since(task: Task) -> datetime | None:
+    """Readiness from before an edit in place says nothing of the new version."""
+    status = task.status
+    if status.ready_at is None or not task.spec.edited_at:
+        return status.ready_at
+    if status.version != task.spec.version:
+        return None
+    return max(status.ready_at, status.version_at or status.ready_at)
+
+
+def how_it_ended(task: Task) -> str:
+    return task.status.reason or str(task.status.state)
+
+
+class EndedTasksByVersion(Grouping[str, Task]):
+    kinds = (Task,)
+
+    def group_of(self, task: Task) -> str | None:
+        return task.version_key if ended_by_itself(task) else None
+
+
+class RejectionsByVersion(Grouping[str, Task]):
+    kinds = (Task,)
+
+    def group_of(self, task: Task) -> str | None:
+        return task.version_key if task.status.rejected and task.rejection else None
+
+
+def early_failure(view: View, service: Service) -> Task | None:
+    """The first task that ended before it had proved the target version, or could not take it."""
+    target = service.version_key(service.rollout.version)
+    ended = view.index(EndedTasksByVersion)[target]
+    deployment = current_deployment(view, service)
+    since, bake = deployment.status.started_at, deployment.spec.bake
+    min_healthy = service.spec.update.min_healthy
+    early = (
+        task
+        for task in ended.values()
+        if _is_to_blame(task, since) and not _had_proved(task, min_healthy, bake)
+    )
+    rejecting = view.index(RejectionsByVersion)[target].values()
+    return min((*early, *rejecting), key=lambda task: task.spec.epoch, default=None)

@@ -1,0 +1,44 @@
+"""Deploying a changed secret or config: a new version of each spec in force that uses it.
+
+The API does it at once. The deployment watcher does it for any service that is left, so neither a
+race nor a crash between two commits leaves one on the old value.
+"""
+
+from covey.bus.cache.view import View
+from covey.controllers.domain.indexes import DeploymentsByService
+from covey.controllers.domain.rollouts import start
+from covey.controllers.domain.secrets import objection, untried
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import DeploymentState, Service
+
+
+def refresh(
+    view: View, service: Service, decision: Decision, moment: Moment, retry: str | None = None
+) -> bool:
+    """Begin the rollout, if one is due and nothing holds it back. Returns whether it did.
+
+    `retry` is a secret or config whose value is due even if the service was rolled back from it.
+    """
+    version = start.current_version(view, service)
+    news = untried(view, version, retry)
+    if not news or hindrance(view, service, retry):
+        return False
+    start.with_contents(view, service, version.contents | news, decision, moment)
+    return True
+
+
+def hindrance(view: View, service: Service, retry: str | None = None) -> str | None:
+    """Why the service cannot take new values yet."""
+    in_force = start.current_deployment(view, service)
+    state = in_force.status.state
+    if in_force.spec.aborted and not state.finished:
+        return "its deployment is being aborted"
+    deployments = view.index(DeploymentsByService)[service.metadata.key].values()
+    across = any(each.spec.rollout and not each.status.state.finished for each in deployments)
+    superseded = state is DeploymentState.CANCELLED
+    if across and in_force.spec.rollout and (superseded or not state.finished):
+        return "its rollout across regions is under way"
+    version = start.current_version(view, service)
+    pins = version.contents | untried(view, version, retry)
+    problem = objection(view, service.metadata.namespace or "", version.spec, pins)
+    return problem and f"it {problem}"

@@ -1,0 +1,160 @@
+"""Which revisions of secrets and configs a version uses, and who uses each."""
+
+from collections import Counter
+from collections.abc import Mapping, Set
+from dataclasses import replace
+from typing import NamedTuple
+
+from covey.bus.cache.view import Index, View
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Service, ServiceSpec, ServiceVersion
+from covey.schemas.objects.metadata import object_key
+from covey.schemas.objects.secrets import (
+    HELD_KEYS,
+    Config,
+    ContentRevision,
+    HeldKeys,
+    Secret,
+    keys_used,
+    spoken,
+)
+
+
+class Pins(NamedTuple):
+    """A version's `contents` and `passed_over`."""
+
+    contents: dict[str, str]
+    passed_over: dict[str, str]
+
+
+class ServicesByContent(Index):
+    """The keys of the services whose spec in force uses a secret or config."""
+
+    kinds = (Service,)
+
+    def __init__(self) -> None:
+        self._users: dict[tuple[str | None, str], set[str]] = {}
+        self.services: set[str] = set()
+        """Those that use any."""
+
+    def using(self, namespace: str | None, content: str) -> Set[str]:
+        return self._users.get((namespace, content), frozenset())
+
+    def update(self, old: Service | None, new: Service | None) -> None:
+        if old and new and old.spec is new.spec:
+            return
+        if old:
+            self.services.discard(old.metadata.key)
+            for content in set(keys_used(old.spec.task)):
+                users = self._users[old.metadata.namespace, content]
+                users.remove(old.metadata.key)
+                if not users:
+                    del self._users[old.metadata.namespace, content]
+        if new:
+            for content in keys_used(new.spec.task):
+                self.services.add(new.metadata.key)
+                users = self._users.setdefault((new.metadata.namespace, content), set())
+                users.add(new.metadata.key)
+
+
+class PinnedRevisions(Index):
+    """How many versions use each revision."""
+
+    kinds = (ServiceVersion,)
+
+    def __init__(self) -> None:
+        self.counts = Counter[str]()
+
+    def update(self, old: ServiceVersion | None, new: ServiceVersion | None) -> None:
+        self.counts.update(new.contents.values() if new else ())
+        for revision in old.contents.values() if old else ():
+            self.counts[revision] -= 1
+            if not self.counts[revision]:
+                del self.counts[revision]
+
+
+def find_content(view: View, namespace: str | None, content: str) -> Secret | Config | None:
+    kind, _, name = content.partition("/")
+    return view.get(Secret if kind == "secret" else Config, object_key(namespace, name))
+
+
+def newest(view: View, namespace: str | None, spec: ServiceSpec) -> dict[str, str]:
+    """The current revision of each that the spec uses, and that exists."""
+    found = {content: find_content(view, namespace, content) for content in keys_used(spec.task)}
+    return {content: obj.spec.revision for content, obj in found.items() if obj}
+
+
+def untried(view: View, version: ServiceVersion, retry: str | None = None) -> dict[str, str]:
+    """The current revisions that the version neither uses nor, `retry` apart, has passed over."""
+    known = version.contents | {k: v for k, v in version.passed_over.items() if k != retry}
+    current = newest(view, version.metadata.namespace, version.spec)
+    return {content: now for content, now in current.items() if known.get(content) != now}
+
+
+def choose_pins(
+    view: View,
+    namespace: str,
+    spec: ServiceSpec,
+    leaving: ServiceVersion | None,
+    keep: Mapping[str, str],
+) -> Pins:
+    """The revisions in `keep`, and the current ones for the rest. One that is missing has none."""
+    current = newest(view, namespace, spec)
+    chosen = current | {
+        content: keep[content] for content in keys_used(spec.task) if content in keep
+    }
+    # A value that was set meanwhile, and never tried, is not passed over: it is deployed next.
+    tried = current | (leaving.contents | leaving.passed_over if leaving else {})
+    passed_over = {
+        content: now
+        for content, now in current.items()
+        if now != chosen[content] and now == tried[content]
+    }
+    return Pins(chosen, passed_over)
+
+
+def objection(view: View, namespace: str, spec: ServiceSpec, pins: Mapping[str, str]) -> str | None:
+    """Why tasks with these revisions could not start. It follows the service's name."""
+    if missing := [
+        content for content in dict.fromkeys(keys_used(spec.task)) if content not in pins
+    ]:
+        kind, _, name = missing[0].partition("/")
+        scope = "" if namespace == "default" else f" -n {namespace}"
+        return (
+            f"uses {', '.join(map(spoken, missing))}, which "
+            f"{'does' if len(missing) == 1 else 'do'} not exist in namespace {namespace}; "
+            f"create {'it' if len(missing) == 1 else 'each'} first, with "
+            f"`covey {kind} set {name}{scope}`"
+        )
+    for content, revision in pins.items():
+        key = view.all(ContentRevision)[revision].spec.key
+        if key and dispatcher_lacks(view, key):
+            return (
+                f"uses {spoken(content)}, which is encrypted with key {key}, and the dispatcher "
+                "lacks that key; add it to the dispatcher's COVEY_SECRETS_KEY"
+            )
+    return None
+
+
+def dispatcher_lacks(view: View, key: str) -> bool:
+    held = view.get(HeldKeys, HELD_KEYS)
+    return held is not None and key not in held.spec.fingerprints
+
+
+def hold(
+    view: View, namespace: str, pins: Mapping[str, str], decision: Decision, moment: Moment
+) -> None:
+    """Make a new version conflict with the collection of a revision that it uses."""
+    for content, revision in pins.items():
+        obj = find_content(view, namespace, content)
+        if obj and obj.spec.revision == revision:
+            decision.guard(obj, "spec")
+        else:
+            stored = view.all(ContentRevision)[revision]
+            decision.update(stored, spec=replace(stored.spec, restored_at=moment.now))
+
+
+def is_needed(view: View, revision: ContentRevision) -> bool:
+    name = revision.metadata.name
+    obj = find_content(view, revision.spec.namespace, revision.spec.content)
+    return bool(obj and obj.spec.revision == name) or name in view.index(PinnedRevisions).counts

@@ -1,0 +1,161 @@
+"""Plain sentences on why a service is short of replicas."""
+
+from datetime import datetime
+
+from covey.controllers.domain.disconnect import is_fenced, replaceable_at
+from covey.controllers.domain.rollouts.readiness import how_it_ended
+from covey.controllers.domain.services.eligible_nodes import EligibleNodes, Requirements
+from covey.controllers.domain.services.slot_index import SlotState, Trouble
+from covey.controllers.domain.services.state import Standing, spec_of
+from covey.schemas import DeploymentState, Mode, Node, Task
+from covey.schemas.objects.task import Cause, Slot
+
+_SUMMARY = {
+    Trouble.GAVE_UP: "ended and will not be restarted",
+    Trouble.FAILING: "failing",
+    Trouble.UNPLACEABLE: "cannot be placed",
+    Trouble.LOST: "lost",
+}
+NO_NODE_TO_TRY = "No node that it is meant for takes tasks, so it waits for one to try it on."
+_ENDINGS = {DeploymentState.FAILED: "failed", DeploymentState.CANCELLED: "was cancelled"}
+
+
+def sentence(text: str) -> str:
+    return text if text.endswith((".", "?", "!")) else f"{text}."
+
+
+def clock(at: datetime) -> str:
+    return at.strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def describe_trouble(standing: Standing) -> str:
+    """Each kind of trouble with its count and its first slot's story; empty if there is none."""
+    noun = "replicas" if standing.service.spec.mode is Mode.REPLICATED else "tasks"
+    sentences: list[str] = []
+    for trouble, summary in _SUMMARY.items():
+        count = standing.count(lambda state, trouble=trouble: state.trouble is trouble)
+        if count:
+            first = next(standing.slots(lambda state, trouble=trouble: state.trouble is trouble))
+            verb = "" if trouble in (Trouble.GAVE_UP, Trouble.UNPLACEABLE) else " are"
+            verb = " is" if verb and count == 1 else verb
+            story = explain_slot(standing, first)
+            sentences.append(f"{count} of {standing.desired} {noun}{verb} {summary}. {story}")
+    return " ".join(sentences)
+
+
+def explain_slot(standing: Standing, slot: Slot) -> str:
+    """Why the slot is not ready."""
+    main, surge, gave_up, leaving = standing.census.occupants(slot)
+    if surge and not surge.serving and (main is None or main.serving):
+        return _why_not_ready(surge, leaving)
+    if main is None:
+        return _why_given_up(standing, gave_up) if gave_up else "Its task is yet to be created."
+    lost = [task for task in (main, *leaving) if task.status.lost]
+    sentences = [_why_lost(standing, task) for task in lost[:1]]
+    if not main.status.lost:
+        sentences.append(_why_not_ready(main, leaving))
+    if surge and surge.staged:
+        sentences.append(_why_not_ready(surge, leaving))
+    return " ".join(sentences)
+
+
+def _why_given_up(standing: Standing, task: Task) -> str:
+    if standing.is_spent(task.spec.spent, standing.launch_version):
+        return (
+            "The last good version had already run to its end in this slot, and was not to "
+            "restart, so the rollback does not run it again."
+        )
+    if task.placement is None:  # A restore ended it.
+        ending = f"Task {task.metadata.name} was not started: {how_it_ended(task)}."
+        return f"{ending} Apply the manifest again to start the slot."
+    policy = spec_of(standing.view, task).restart
+    spent = task.spec.restarts.attempts if task.spec.restarts else 0
+    rule = (
+        f"its {spent} restart attempts are used up"
+        if spent and spent == policy.attempts
+        else f"restart.when is {policy.when}"
+    )
+    return f"Task {task.metadata.name} on {task.node}: {how_it_ended(task)}, and {rule}."
+
+
+def _why_lost(standing: Standing, task: Task) -> str:
+    node = standing.view.get(Node, task.node or "")
+    heard = node.status.last_heard if node else None
+    when = f" at {clock(heard)}" if heard else ""
+    text = f"Node {task.node} went silent{when}." if node else f"Node {task.node} was deleted."
+    if node and task.metadata.uid in (node.status.earlier_leases or ()):
+        text = f"Node {task.node} was restarted or copied."
+    elif node and node.status.presumed_up:
+        text += " So did all the others: the control plane may be cut off, so nothing is replaced."
+    spec = spec_of(standing.view, task)
+    if is_fenced(spec):
+        return f"{text} Its task is fenced, so no other starts until its lease has surely run out."
+    if spec.disconnect.policy == "wait" and task.wanted and not task.spec.node:
+        until = replaceable_at(task, spec)
+        return f"{text} Its task is not replaced before {clock(until)}." if until else text
+    return text
+
+
+def why_outdated(standing: Standing) -> str:
+    """Why some tasks are not on their way to the target version; empty if they all are."""
+    target, status = standing.target, standing.deployment.status
+    if standing.unrunnable:
+        return _why_unrunnable(standing)
+
+    def is_outdated(slot: SlotState) -> bool:
+        return slot.version not in (None, target) or slot.rejected
+
+    outdated = standing.count(is_outdated)
+    short = f"Version {target} has not reached {outdated} of {standing.desired}"
+    if outdated and status.state.finished and not standing.rolling:
+        return f"{short}: its deployment {_ENDINGS[status.state]}. {status.reason}"
+    for slot in standing.slots(lambda slot: slot.rejected and slot.version == target):
+        if (task := standing.census.occupants(slot).main) and task.rejection:
+            kept = f"{task.metadata.name} could not take it, and runs on as it was"
+            return sentence(f"{short}: {kept}: {task.rejection.reason}")
+    stuck = standing.slots(lambda slot: slot.surge_stuck and slot.surge_version == target)
+    if outdated and (slot := next(stuck, None)) is not None:
+        story = f"{explain_slot(standing, slot)} {_start_first_advice(standing, slot)}".strip()
+        return f"{short}: the new task of slot {slot} is held up. {story}"
+    if outdated and outdated == standing.count_excused(is_outdated):
+        return f"{short}: their nodes are cordoned, down or out of disk space."
+    return ""
+
+
+def _start_first_advice(standing: Standing, slot: Slot) -> str:
+    surge = standing.census.occupants(slot).surge
+    crowded = surge and not surge.staged and surge.status.cause in (Cause.PORT, Cause.MAX_PER_NODE)
+    advice = "It must fit beside the old tasks, unless the update is stop-first, with no canaries."
+    return advice if crowded else ""
+
+
+def _why_unrunnable(standing: Standing) -> str:
+    constraints, needed = standing.requirements(standing.target)
+    if not standing.view.index(EligibleNodes)[Requirements(constraints)]:
+        return (
+            f"No node meets the constraints of version {standing.target}: "
+            f"{', '.join(constraints)}. The running tasks are kept."
+        )
+    listed = " and ".join(needed.named())
+    advice = needed.advice_for(node for node in standing.view.all(Node).values() if node.open)
+    return f"No node can run version {standing.target}, which needs {listed}. {advice}"
+
+
+def _why_not_ready(task: Task, leaving: list[Task]) -> str:
+    name, status, restarts = task.metadata.name, task.status, task.spec.restarts
+    if task.finished:
+        return sentence(f"Task {name} on {task.node}: {how_it_ended(task)}")
+    if task.placement is None and status.reason:
+        return sentence(status.reason)
+    if task.placement and status.reason:
+        return sentence(f"Task {name} on {task.node} is not ready: {status.reason}")
+    if restarts and restarts.streak:
+        row = f", {restarts.streak} times in a row" if restarts.streak > 1 else ""
+        return f"The last task ended{row}: {sentence(restarts.last_failure)}"
+    if task.placement and task.staged and not status.prepared:
+        return f"Task {name} is being prepared on {task.node}."
+    if task.placement and not (task.staged and leaving):
+        return f"Task {name} is starting on {task.node}."
+    if leaving:
+        return f"It waits for {leaving[0].metadata.name} on {leaving[0].node} to end."
+    return f"Task {name} is about to be placed."

@@ -1,0 +1,210 @@
+"""Bringing the store's volumes in line with those that the nodes hold.
+
+A restore or a failover can lose volumes, and bring back deleted ones. Until the nodes have been
+heard, a `RollCall` keeps the scheduler from starting a slot on the wrong data, or on none.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from covey.bus.cache.view import View
+from covey.controllers.domain.volumes.slots import (
+    VolumesBySlot,
+    mark_removed,
+    new_volume,
+    tasks_given,
+)
+from covey.controllers.runtime.decision import Decision
+from covey.schemas import Metadata, Node, NodeState
+from covey.schemas.names import check_name
+from covey.schemas.objects.metadata import object_key
+from covey.schemas.objects.task import Slot, epoch_at, time_of
+from covey.schemas.objects.volume import RemovedVolume, Volume, VolumeSpec
+from covey.schemas.objects.volume_inventory import (
+    ROLL_CALL,
+    HeldVolume,
+    Inventory,
+    RollCall,
+    RollCallSpec,
+)
+
+_UID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")
+
+Claims = dict[tuple[str, Slot], dict[str, list[HeldVolume]]]
+"""Volumes that the store lacks, by service key and slot, and then by node."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Answers:
+    """What the dispatcher has learnt in its term."""
+
+    era_began: datetime
+    rewound_at: int | None
+    listen_until: datetime
+    members: dict[str, Inventory] = field(default_factory=dict[str, Inventory])
+    strangers: dict[str, Inventory] = field(default_factory=dict[str, Inventory])
+    """From nodes that were refused. After a restore, those that joined since the backup are."""
+
+
+def settle_volumes(view: View, answers: Answers, now: datetime) -> Decision:
+    """One step. The roll call moves on only when the volumes need no more changes."""
+    decision, stored = Decision(), view.get(RollCall, ROLL_CALL)
+    call = _current_call(view, stored, answers)
+    closing = call.listening and decision.due(answers.listen_until, now)
+    if stored and stored.spec == call:
+        _forget_deleted(view, answers.members, decision)
+        if not decision.changes:
+            _recover(view, answers.members, call, decision, now)
+        if closing and not decision.changes:
+            _recover(view, answers.strangers, None, decision, now)
+        if decision.changes:
+            return decision
+        nodes = view.all(Node)
+        awaited = tuple(n for n in call.awaited if n in nodes and n not in answers.members)
+        call = replace(call, awaited=awaited, listening=call.listening and not closing)
+    _store(stored, call, decision)
+    return decision
+
+
+def await_every_node(view: View, now: datetime) -> Decision:
+    """For a restore. Even a node that was down may have come back and been given a volume since."""
+    decision = Decision()
+    spec = RollCallSpec(era_began=now, listening=True, awaited=tuple(sorted(view.all(Node))))
+    _store(view.get(RollCall, ROLL_CALL), spec, decision)
+    return decision
+
+
+def _store(stored: RollCall | None, spec: RollCallSpec, decision: Decision) -> None:
+    if stored:
+        decision.update(stored, spec=spec)
+    else:
+        decision.create(RollCall(metadata=Metadata(name=ROLL_CALL, uid=ROLL_CALL), spec=spec))
+
+
+def label_of(volume: Volume) -> HeldVolume:
+    metadata, spec = volume.metadata, volume.spec
+    return HeldVolume(
+        uid=metadata.uid,
+        namespace=metadata.namespace or "",
+        service=spec.service,
+        slot=spec.slot,
+        name=spec.name,
+        epoch=epoch_at(metadata.created_at) if metadata.created_at else 0,
+    )
+
+
+def _current_call(view: View, stored: RollCall | None, answers: Answers) -> RollCallSpec:
+    call = stored.spec if stored else RollCallSpec(era_began=answers.era_began)
+    if call.rewound_at == answers.rewound_at:
+        return replace(call, era_began=answers.era_began)
+    # A failover loses moments, in which a node that was down got nothing. A restore names them all.
+    up = (name for name, node in view.all(Node).items() if node.status.state is NodeState.READY)
+    return RollCallSpec(
+        era_began=answers.era_began,
+        rewound_at=answers.rewound_at,
+        listening=True,
+        awaited=tuple(sorted({*call.awaited, *up})),
+    )
+
+
+def _forget_deleted(view: View, members: Mapping[str, Inventory], decision: Decision) -> None:
+    """Once a node has noted a deletion, its word keeps the volume out."""
+    deleted = {(node, uid) for node, inventory in members.items() for uid in inventory.deleted}
+    for each in (*view.all(Volume).values(), *view.all(RemovedVolume).values()) if deleted else ():
+        if (each.spec.node, each.metadata.uid) in deleted and not decision.full:
+            decision.delete(each)
+
+
+def _recover(
+    view: View,
+    inventories: Mapping[str, Inventory],
+    call: RollCallSpec | None,
+    decision: Decision,
+    now: datetime,
+) -> None:
+    """A slot gets the volumes that it used last. Without a `call`, claims only fill empty slots."""
+    last_used = {each.uid: each.epoch for held in inventories.values() for each in held.held}
+    for slot, by_node in _claims(view, inventories).items():
+        if decision.full:
+            return
+        stored = list(view.index(VolumesBySlot)[slot].values())
+        node = max(by_node, key=lambda name: max(each.epoch for each in by_node[name]))
+        claimed = _latest_of_each_name(by_node[node])
+        rivals = [v for v in stored if v.spec.node != node or v.spec.name in claimed]
+        if not rivals and (call or not stored):
+            for held in claimed.values():
+                decision.create(_recovered(held, node, now))
+        elif call is None:
+            continue
+        elif (call.listening or node in call.awaited) and (
+            outdated := list(_outdated(view, rivals, node, claimed, last_used))
+        ):
+            for volume in outdated:
+                decision.delete(volume)
+                mark_removed(view, volume.metadata.uid, volume.spec.node, decision)
+        else:
+            for held in claimed.values():
+                if any(_in_the_way(volume, node, held) for volume in rivals):
+                    mark_removed(view, held.uid, node, decision)
+
+
+def _claims(view: View, inventories: Mapping[str, Inventory]) -> Claims:
+    known = {volume.metadata.uid for volume in view.all(Volume).values()}
+    removed = view.all(RemovedVolume)
+    claims: Claims = {}
+    for node, inventory in sorted(inventories.items()):
+        for held in inventory.held:
+            if held.uid not in known and held.uid not in removed and _is_sound(held):
+                known.add(held.uid)
+                slot = object_key(held.namespace, held.service), held.slot or node
+                claims.setdefault(slot, {}).setdefault(node, []).append(held)
+    return claims
+
+
+def _is_sound(held: HeldVolume) -> bool:
+    try:
+        for name in (held.namespace, held.service, held.name):
+            check_name(name)
+    except ValueError:
+        return False
+    return (
+        bool(_UID.fullmatch(held.uid)) and (held.slot is None or held.slot > 0) and held.epoch > 0
+    )
+
+
+def _latest_of_each_name(held: Iterable[HeldVolume]) -> dict[str, HeldVolume]:
+    return {each.name: each for each in sorted(held, key=lambda each: each.epoch)}
+
+
+def _in_the_way(volume: Volume, node: str, held: HeldVolume) -> bool:
+    return volume.spec.node != node or volume.spec.name == held.name
+
+
+def _outdated(
+    view: View,
+    rivals: list[Volume],
+    node: str,
+    claimed: Mapping[str, HeldVolume],
+    last_used: Mapping[str, int],
+) -> Iterator[Volume]:
+    """The stored volumes that a claim was used after. Those of another node go together."""
+
+    def used_at(volume: Volume) -> int:
+        ran = (task.spec.epoch for task in tasks_given(view, volume) if not task.spec.replaces)
+        return max(label_of(volume).epoch, last_used.get(volume.metadata.uid, 0), *ran)
+
+    for held in claimed.values():
+        against = [volume for volume in rivals if _in_the_way(volume, node, held)]
+        if against and held.epoch > max(map(used_at, against)):
+            yield from against
+            return
+
+
+def _recovered(held: HeldVolume, node: str, now: datetime) -> Volume:
+    spec = VolumeSpec(
+        service=held.service, slot=held.slot, name=held.name, node=node, recovered=True
+    )
+    made = time_of(min(held.epoch, epoch_at(now)))
+    return new_volume(spec, held.namespace, held.uid, made)

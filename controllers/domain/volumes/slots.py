@@ -1,0 +1,114 @@
+"""A slot's volumes, the tasks that hold them, and when one is made or may be deleted."""
+
+from datetime import datetime
+
+from covey.bus.cache.view import Grouping, View
+from covey.controllers.domain.indexes import TasksBySlot
+from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.controllers.runtime.decision import Decision
+from covey.schemas import Metadata, Task
+from covey.schemas.objects.task import Placement, Slot
+from covey.schemas.objects.volume import (
+    RemovedVolume,
+    RemovedVolumeSpec,
+    Volume,
+    VolumeSpec,
+    volume_name,
+)
+
+
+class VolumesBySlot(Grouping[tuple[str, Slot], Volume]):
+    """By service key and slot. All of a slot's volumes are on one node."""
+
+    kinds = (Volume,)
+
+    def group_of(self, volume: Volume) -> tuple[str, Slot]:
+        return volume.service_key, volume.slot
+
+
+def volumes_of(view: View, task: Task) -> list[Volume]:
+    """Those that its version does not use count too, or a slot's could end up on two nodes."""
+    volumes = view.index(VolumesBySlot)[task.service_key, task.slot].values()
+    return sorted(volumes, key=lambda volume: volume.spec.name)
+
+
+def tasks_given(view: View, volume: Volume) -> list[Task]:
+    """Those that were placed with the volume and are still on record, finished ones included."""
+    return [
+        task
+        for task in view.index(TasksBySlot)[volume.service_key, volume.slot].values()
+        if task.placement
+        and (hold := task.placement.volumes.get(volume.spec.name))
+        and hold.uid == volume.metadata.uid
+    ]
+
+
+def new_volume(spec: VolumeSpec, namespace: str | None, uid: str, now: datetime) -> Volume:
+    metadata = Metadata(name=volume_name(spec), namespace=namespace, uid=uid, created_at=now)
+    return Volume(metadata=metadata, spec=spec)
+
+
+def make_volumes(
+    view: View, task: Task, placement: Placement | None, decision: Decision, now: datetime
+) -> None:
+    """Create those of the placement's volumes that the slot lacks, as the task is let run.
+
+    For a staged task that is when it is released, so one that never starts pins nothing.
+    """
+    if not (placement and placement.volumes):
+        return
+    existing = {volume.spec.name: volume for volume in volumes_of(view, task)}
+    service, slot = task.spec.service, task.spec.slot
+    for name, hold in placement.volumes.items():
+        if volume := existing.get(name):
+            decision.guard(volume, "metadata")
+        else:
+            spec = VolumeSpec(service=service, slot=slot, name=name, node=placement.node)
+            decision.create(new_volume(spec, task.metadata.namespace, hold.uid, now))
+
+
+def volumes_gone(view: View, task: Task) -> bool:
+    """Whether the task was placed with volumes that are not its slot's, and so must give way."""
+    if not (task.placement and task.placement.volumes):
+        return False
+    volumes = volumes_of(view, task)
+    uids = {volume.spec.name: volume.metadata.uid for volume in volumes}
+    return any(volume.spec.node != task.node for volume in volumes) or any(
+        uids[name] != hold.uid if name in uids else hold.used or not task.staged
+        for name, hold in task.placement.volumes.items()
+    )
+
+
+def mark_removed(view: View, uid: str, node: str, decision: Decision) -> None:
+    """Have the node note that the volume is not to come back."""
+    if view.get(RemovedVolume, uid) is None:
+        metadata = Metadata(name=uid, uid=uid)
+        decision.create(RemovedVolume(metadata=metadata, spec=RemovedVolumeSpec(node=node)))
+
+
+def remove_volume(view: View, volume: Volume, decision: Decision) -> None:
+    """A lost task lets go once a replacement waits for it, and a staged one holds nothing yet."""
+    in_slot = view.index(TasksBySlot)[volume.service_key, volume.slot].values()
+    being_replaced = {task.spec.replaces for task in in_slot if task.staged}
+    for task in tasks_given(view, volume):
+        given_up = task.status.lost and (not task.wanted or task.metadata.uid in being_replaced)
+        if not (task.finished or given_up or task.spec.replaces):
+            raise NotAllowed(
+                f"the volume {volume.metadata.name} is in use by the task {task.metadata.name}; "
+                + _how_to_end(task)
+            )
+        if not task.finished:
+            decision.guard(task, "spec", "status")
+    for task in in_slot:
+        if task.placement is None:
+            decision.guard(task, "placement")  # The scheduler may be giving it the volume just now.
+    decision.delete(volume)
+    mark_removed(view, volume.metadata.uid, volume.spec.node, decision)
+
+
+def _how_to_end(task: Task) -> str:
+    if task.status.lost:
+        return f"its node is down, and `covey delete node {task.node}` gives the task up"
+    if not task.wanted:
+        return "it is stopping, so try again in a moment"
+    return f"drain {task.node}, or scale down or delete the service first"

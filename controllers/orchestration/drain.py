@@ -1,0 +1,49 @@
+"""Moving a replicated service's tasks off the nodes that are being drained."""
+
+from collections.abc import Iterator
+
+from covey.controllers.domain.nodes import ClosedNodes
+from covey.controllers.orchestration.pacing import Pass
+from covey.schemas import Availability, Mode, Task
+
+
+def drain(look: Pass) -> None:
+    tasks = sorted(_to_move(look), key=lambda task: task.spec.slot or 0)
+    budget = look.budget() if tasks else 0
+    for task in tasks:
+        slot = look.editor(task.slot)
+        version, because = slot.next_version(task), f"its node, {task.node}, was drained"
+        pinned, surge = slot.is_pinned(task, version), slot.surge
+        if pinned:
+            because += "; its volumes stay there, so the slot waits for that node"
+        if look.decision.full or (surge and not (pinned or slot.is_canary(surge))):
+            continue
+        if pinned and surge:
+            slot.retire(surge, "its node was drained")
+        elif not task.serving or slot.past_drain_deadline(task):
+            slot.replace(task, version, because, paced=task.spec.paced or pinned)
+        elif task.spec.paced or budget > 0:
+            budget -= not task.spec.paced
+            if pinned:
+                # Its slot keeps this share of the budget until the node takes tasks again.
+                slot.replace(task, version, because, paced=True)
+            elif surge and not surge.serving:
+                slot.retire(surge, "a drain needed its place")  # It is started again later.
+            elif surge:
+                slot.replace(task, version, because, paced=True)  # The canary serves the slot.
+            elif slot.may_surge(task, version):
+                slot.start(version, surge=True, paced=True)
+            else:
+                slot.replace_safely(task, version, because, paced=True)
+
+
+def _to_move(look: Pass) -> Iterator[Task]:
+    """Global tasks do not move. Healing sees to a task that has ended or is lost."""
+    view, spec = look.standing.view, look.standing.service.spec
+    if spec.mode is Mode.GLOBAL:
+        return
+    for node in view.index(ClosedNodes)[Availability.DRAINING].values():
+        for task in look.wanted_on(node.metadata.name):
+            surplus = (task.spec.slot or 0) > (spec.replicas or 0)
+            if not (task.spec.surge or task.finished or task.status.lost or surplus):
+                yield task

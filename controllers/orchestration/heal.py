@@ -1,0 +1,114 @@
+"""Keeping one slot filled: first tasks, restarts, lost nodes and broken constraints.
+
+Each pass takes one step. The slot is looked at again as soon as that step has landed.
+"""
+
+from dataclasses import replace
+
+from covey.controllers.domain.rollouts.readiness import ended_by_itself, how_it_ended
+from covey.controllers.domain.services.state import spec_of
+from covey.controllers.domain.volumes.slots import volumes_gone
+from covey.controllers.orchestration.restarts import next_restart, stable_run
+from covey.controllers.orchestration.slot import SlotEditor, may_be_at_work
+from covey.controllers.orchestration.stage import tend_staged
+from covey.controllers.orchestration.surge import tend_surge
+from covey.schemas import Task
+
+
+def heal(slot: SlotEditor) -> None:
+    if slot.surge:
+        (tend_staged if slot.surge.staged else tend_surge)(slot, slot.surge)
+        if slot.decision.changes:
+            return
+    task = slot.main
+    if task is None:
+        _fill(slot)
+    elif task.finished:
+        _restart(slot, task)
+    elif volumes_gone(slot.view, task):
+        slot.replace(task, slot.next_version(task), "its volume was deleted")
+    elif task.status.lost and task.spec.slot:
+        _replace_lost(slot, task)
+    elif unmet := slot.broken_constraint(task):
+        _move(slot, task, f"its node no longer meets {unmet}")
+    elif not task.status.lost:
+        slot.release(task)
+    if task and not slot.decision.changes:
+        _settle(slot, task)
+
+
+def _fill(slot: SlotEditor) -> None:
+    standing, version, spent = slot.standing, slot.standing.launch_version, None
+    if ended := slot.gave_up:
+        if ended.spec.node and slot.broken_constraint(ended):
+            slot.vacate("its node is no longer eligible")
+            return
+        retried = (ended.spec.retries or 0) < standing.service.rollout.retries
+        if not (retried or (standing.rolling and ended.spec.version != version)):
+            return
+        version, spent = slot.next_version(ended), slot.spent(ended)
+        if not retried and slot.stays_empty(ended, version):
+            return
+        spent = None if standing.is_spent(spent, version) else spent  # The operator asked for it.
+        slot.amend(ended, gave_up=False)
+    if slot.belongs(version) and slot.open:
+        slot.decision.final = not slot.tasks  # A slot's first task has nothing to wait for.
+        slot.start(version, spent=spent)
+
+
+def _restart(slot: SlotEditor, task: Task) -> None:
+    version, because = slot.next_version(task), how_it_ended(task)
+    if slot.standing.held_up and version == slot.standing.target:
+        version = task.spec.version
+    if slot.node_down:
+        slot.retire(task, because)  # An orphaned global task: the slot waits for its node.
+    elif _may_have_made_way(slot, task):
+        slot.retire(task, because)  # After a restore: its replacement may have done its work.
+    elif slot.standing.rolling and version == slot.standing.target != task.spec.version:
+        _move(slot, task, because)
+    elif (restart := next_restart(task, spec_of(slot.view, task).restart)) is None:
+        slot.retire(task, because, gave_up=True, retries=slot.standing.service.rollout.retries)
+    else:
+        restarts, delay = restart
+        slot.replace(task, version, because, restarts=restarts, delay=delay)
+
+
+def _may_have_made_way(slot: SlotEditor, task: Task) -> bool:
+    behind_it = slot.gave_up is not None and slot.gave_up.spec.replaces == task.metadata.uid
+    return behind_it and not ended_by_itself(task)
+
+
+def _replace_lost(slot: SlotEditor, task: Task) -> None:
+    """A global task has nowhere else to go, and a fenced one is ended by the dispatcher alone."""
+    version, because = slot.next_version(task), f"its node, {task.node}, went down"
+    if not ((task.staged and task.status.lost_at) or slot.is_replaceable(task)):
+        return
+    slot.decision.guard(task, "status")  # A node that is back just in time keeps its task.
+    if task.staged or (slot.surge and slot.is_canary(slot.surge)):
+        slot.replace(task, version, because)
+    elif not slot.surge:
+        slot.replace_safely(task, version, because)
+
+
+def _move(slot: SlotEditor, task: Task, because: str) -> None:
+    """Replace a task through no fault of its own."""
+    version = slot.next_version(task)
+    if not slot.belongs(version):
+        slot.vacate(because)
+    elif not may_be_at_work(task):
+        slot.replace(task, version, because)
+    elif slot.open and not (slot.surge or task.status.lost):
+        slot.replace_safely(task, version, because)
+
+
+def _settle(slot: SlotEditor, task: Task) -> None:
+    """Drop the marks that a task has outgrown."""
+    spec, ready_at = task.spec, task.status.ready_at
+    if spec.surplus_since:
+        slot.amend(task, surplus_since=None)
+    elif spec.paced and (task.rejection or slot.has_proved(task)):
+        slot.amend(task, paced=False)
+    elif spec.restarts and spec.restarts.streak and task.serving and ready_at:
+        stable_at = ready_at + stable_run(spec_of(slot.view, task).restart)
+        if slot.decision.due(stable_at, slot.now):
+            slot.amend(task, restarts=replace(spec.restarts, streak=0, failed_on=()))

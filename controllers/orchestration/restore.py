@@ -1,0 +1,50 @@
+"""What a restore does with the tasks that had no node when the backup was taken.
+
+Any of them may have run since. Only that node would know, and the scheduler could choose another,
+so they are ended. A task that had a node needs nothing: its agent never starts it twice.
+"""
+
+from dataclasses import replace
+from datetime import datetime
+
+from covey.bus.cache.view import View
+from covey.controllers.domain.services.state import spec_of
+from covey.controllers.runtime.decision import Decision
+from covey.schemas import Desired, Service, Task, TaskState
+from covey.schemas.objects.task import TaskStatus
+
+_MAY_HAVE_RUN = "it had no node in the restored backup, and may have run since"
+
+
+def end_unplaced(view: View, now: datetime) -> Decision:
+    """Their slots get new tasks, except those that give up until the operator has looked."""
+    decision = Decision()
+    for task in view.all(Task).values():
+        if task.placement or task.finished:
+            continue
+        doubt = _doubt(view, task)
+        reason = doubt or _MAY_HAVE_RUN
+        status = TaskStatus(state=TaskState.ORPHANED, reason=reason, finished_at=now)
+        spec = task.spec
+        service = view.get(Service, task.service_key)
+        if doubt and service and service.metadata.uid == task.metadata.owner_uid:
+            spec = replace(
+                spec,
+                desired=Desired.SHUTDOWN,
+                gave_up=True,
+                retries=service.rollout.retries,
+                retired_at=now,
+                retired_because=reason,
+            )
+        decision.update(task, spec=spec, status=status)
+    return decision
+
+
+def _doubt(view: View, task: Task) -> str | None:
+    """Why a new task in its place could do harm."""
+    # A staged task has run only if the one ahead of it has ended, which healing then finds out.
+    if not task.wanted or (task.spec.surge and not task.staged):
+        return None
+    if spec_of(view, task).restart.when != "always":
+        return "it had no node in the restored backup, and may have completed since"
+    return None

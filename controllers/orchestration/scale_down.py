@@ -1,0 +1,38 @@
+"""Scaling down. A ready task past `replicas` stands in while a remaining slot is not ready."""
+
+from covey.controllers.orchestration.pacing import Pass
+from covey.controllers.orchestration.slot import SlotEditor
+
+
+def shed(slot: SlotEditor, because: str) -> None:
+    """Empty a slot that the service no longer has, unless its task is still needed."""
+    task = slot.main
+    if not (task and task.serving and _is_needed(slot)) or slot.past_drain_deadline(task):
+        slot.vacate(because)
+    elif slot.surge:
+        slot.retire(slot.surge, because)
+    elif task.spec.surplus_since is None:
+        slot.amend(task, surplus_since=slot.now)
+    elif slot.decision.due(
+        task.spec.surplus_since + slot.standing.service.spec.update.deadline, slot.now
+    ):
+        slot.vacate(because)
+
+
+def shed_surplus(look: Pass) -> None:
+    """For when the remaining slots turn ready, which does not wake the others."""
+    standing = look.standing
+    for slot in reversed(standing.surplus()):
+        editor = look.editor(slot)
+        if look.decision.full or _is_needed(editor):
+            return
+        editor.vacate(scaled_down(standing.desired))
+
+
+def scaled_down(replicas: int | None) -> str:
+    return f"the service was scaled to {replicas}"
+
+
+def _is_needed(slot: SlotEditor) -> bool:
+    standing = slot.standing
+    return isinstance(slot.slot, int) and standing.surplus_rank(slot.slot) < standing.shortfall

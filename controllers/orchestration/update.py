@@ -1,0 +1,121 @@
+"""Bringing a service's slots to its target version: canaries, then in place or by replacement."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from covey.controllers.domain.services.slot_index import SlotState
+from covey.controllers.domain.services.state import SlotTest
+from covey.controllers.orchestration.pacing import Pass
+from covey.controllers.orchestration.slot import SlotEditor
+from covey.schemas import Node, Task
+from covey.schemas.manifest.constraints import unmet_constraint
+from covey.schemas.manifest.diff import Effect
+
+
+def update(look: Pass) -> None:
+    standing = look.standing
+    if not (standing.rolling or (standing.canarying and not standing.deployment.spec.paused)):
+        return
+    if standing.failing:
+        return
+    if standing.canarying:
+        _start_canaries(look)
+    else:
+        _Update(look).run()
+
+
+def _start_canaries(look: Pass) -> None:
+    standing, target = look.standing, look.standing.target
+    missing = standing.canaries_wanted - standing.count(lambda slot: slot.surge_version == target)
+    for slot in look.editors(lambda slot: slot.surge_version is None):
+        if missing <= 0:
+            return
+        if (
+            slot.open
+            and slot.belongs(target)
+            and (not slot.main or slot.may_surge(slot.main, target))
+        ):
+            slot.start(target, surge=True)
+            missing -= 1
+
+
+class _Update:
+    def __init__(self, look: Pass) -> None:
+        self._look = look
+        self._standing = look.standing
+        self._target = look.standing.target
+        self._spec = look.standing.spec(self._target)
+        self._kept_on: Counter[str] = Counter()
+
+    def run(self) -> None:
+        standing = self._standing
+        versions = {state.version for state, _ in standing.census.by_state()}
+        effects = {v: standing.effect(v) for v in versions if v and v != self._target}
+        if not effects:
+            return
+
+        def unchanged(slot: SlotState) -> bool:
+            return effects.get(slot.version or 0) is Effect.NONE and not slot.rejected
+
+        def changed(slot: SlotState) -> bool:
+            return slot.version in effects and not unchanged(slot)
+
+        # These cost no availability, so they need none of the budget.
+        for slot, task in self._movable(unchanged):
+            if task.placement:
+                slot.amend(task, version=self._target, restarts=None, edited_at=None)
+            elif slot.open:
+                self._move(slot, task, Effect.REPLACE, paced=task.spec.paced)
+        for slot, task in self._movable(lambda slot: changed(slot) and not slot.ready):
+            if slot.open and not standing.held_up:
+                self._move(slot, task, effects[task.spec.version], paced=task.spec.paced)
+
+        budget = self._look.budget()
+        for slot, task in self._movable(lambda s: changed(s) and s.ready and not s.paced):
+            if budget <= 0:
+                return
+            if slot.open and (slot.belongs(self._target) or self._may_leave_a_node()):
+                self._move(slot, task, effects[task.spec.version], paced=True)
+                budget -= 1
+
+    def _may_leave_a_node(self) -> bool:
+        """A global service leaves nodes in step, and only once it is ready on its new ones."""
+        standing = self._standing
+
+        def is_starting(slot: SlotState) -> bool:
+            return slot.version == self._target and not slot.ready
+
+        starting = standing.count(is_starting) - standing.count_excused(is_starting)
+        leaving = any(s.stopping and not s.occupied for s, _ in standing.census.by_state())
+        proved = standing.count(lambda s: s.version == self._target and s.ready and not s.paced)
+        return bool(proved) and not (starting or leaving or standing.vacant_nodes())
+
+    def _movable(self, test: SlotTest) -> Iterator[tuple[SlotEditor, Task]]:
+        for slot in self._look.editors(test):
+            if slot.main and not (slot.surge or slot.main.finished or slot.main.status.lost):
+                yield slot, slot.main
+
+    def _move(self, slot: SlotEditor, task: Task, effect: Effect, *, paced: bool) -> None:
+        target = self._target
+        start_first = self._spec.update.order == "start-first" and task.serving
+        if not slot.belongs(target):
+            slot.vacate(f"version {target} does not run on this node")
+        elif slot.stays_empty(task, target):
+            return
+        elif effect is not Effect.REPLACE and task.node and self._may_stay(task.node):
+            self._kept_on[task.node] += 1
+            slot.amend(task, version=target, paced=paced, restarts=None, edited_at=slot.now)
+        elif start_first and slot.may_surge(task, target):
+            slot.start(target, surge=True, paced=True)
+        else:
+            slot.replace_safely(task, target, f"it was replaced by version {target}", paced=paced)
+
+    def _may_stay(self, name: str) -> bool:
+        """Whether one more task on this node would meet the new placement rules."""
+        node, rules = self._standing.view.get(Node, name), self._spec.placement
+        if node is None or unmet_constraint(node, rules.constraints):
+            return False
+        if rules.max_per_node is None:
+            return True
+        updated = sum(task.spec.version == self._target for task in self._look.wanted_on(name))
+        return updated + self._kept_on[name] < rules.max_per_node

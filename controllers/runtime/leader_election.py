@@ -1,0 +1,66 @@
+"""The shell around a controller: follow the store, stand by, and lead when the lease is free."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import structlog
+
+from covey.bus.backend import Backend, Leases
+from covey.bus.cache.cache import Cache
+from covey.bus.errors import NotLeader, Unavailable
+from covey.bus.store.lease import Lease
+from covey.common.background import first_to_end
+from covey.controllers.runtime import metrics
+from covey.controllers.runtime.controller import Controller
+from covey.controllers.runtime.store_loop import Leadership
+
+log = structlog.get_logger()
+
+_STANDBY_SECONDS = 0.4
+
+
+async def run_controller(
+    controller: Controller[Any], backend: Backend, cache: Cache, lease_seconds: float
+) -> None:
+    """Run until cancelled, then give up the lease. The caller keeps the cache running."""
+    metrics.WATCH_LAG.labels(controller.name).set_function(lambda: cache.lag)
+
+    async def lead(lease: Lease) -> None:
+        await Leadership(controller, backend, cache, lease).run()
+
+    await campaign(controller, controller.name, backend, lease_seconds, cache.warm, lead)
+
+
+async def campaign(
+    controller: Controller[Any],
+    name: str,
+    backend: Leases,
+    lease_seconds: float,
+    warm: asyncio.Event,
+    lead: Callable[[Lease], Coroutine[Any, Any, None]],
+) -> None:
+    """Once the cache is `warm`, stand by for the lease, and `lead` for as long as it holds."""
+    structlog.contextvars.bind_contextvars(controller=name)
+    leader = metrics.LEADER.labels(name)
+    await warm.wait()
+    while True:
+        await controller.prepare()
+        lease = Lease(backend, name, lease_seconds)
+        led = False
+        try:
+            while not await lease.acquire():
+                await asyncio.sleep(_STANDBY_SECONDS)
+                await controller.prepare()
+            led = True
+            leader.set(1)
+            log.info("leading")
+            await first_to_end(lease.keep(), lead(lease))
+        except (NotLeader, Unavailable) as error:
+            # A commit may be in doubt. Under a new token it has either landed or never will.
+            if led:
+                log.warning("no longer leading", problem=str(error))
+        finally:
+            leader.set(0)
+            await lease.release()
+        await asyncio.sleep(_STANDBY_SECONDS / 2)

@@ -1,0 +1,98 @@
+"""What every term of leadership has: a queue that changes and a periodic pass keep filled."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from datetime import datetime
+from random import Random
+from typing import Generic, TypeVar
+
+from covey.bus.cache.view import Change, Listener, View
+from covey.common.background import first_to_end
+from covey.controllers.runtime import metrics
+from covey.controllers.runtime.controller import Controller
+from covey.controllers.runtime.queue import WorkQueue
+
+K = TypeVar("K", bound=Hashable)
+
+QUIET_CONFLICTS = 8
+"""How many conflicts in a row a key may have before they are logged."""
+
+_SWEEP_SECONDS = 300
+
+
+class Agenda(ABC, Generic[K]):
+    def __init__(self, controller: Controller[K], name: str, began: datetime) -> None:
+        self._controller = controller
+        self._name = name
+        self._began = began
+        self._queue = WorkQueue[K]()
+        self._random = Random()
+        self._started = asyncio.Event()
+        self._listeners: list[Listener] = [self._queue_affected]
+
+    @property
+    @abstractmethod
+    def view(self) -> View: ...
+
+    @property
+    @abstractmethod
+    def valid(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def era_began(self) -> datetime: ...
+
+    @abstractmethod
+    def now(self) -> datetime: ...
+
+    @abstractmethod
+    async def _take_keys(self) -> None:
+        """Work through the queue for as long as the term lasts."""
+
+    def wake(self, key: K) -> None:
+        self._queue.add(key)
+
+    def listen(self, listener: Listener) -> None:
+        self._listeners.append(listener)
+
+    async def _follow(self, listeners: list[Listener]) -> None:
+        """Join a cache's listeners, and work until something raises."""
+        for result in ("ok", "conflict", "error"):
+            self._count(result, 0)  # `rate` misses a series' first step.
+        depth = metrics.QUEUE_DEPTH.labels(self._name)
+        depth.set_function(self._queue.__len__)
+        listeners.append(self._notify)
+        try:
+            await first_to_end(self._work(), self._lead())
+        finally:
+            listeners.remove(self._notify)
+            depth.set_function(lambda: 0)
+
+    def _notify(self, changes: list[Change] | None) -> None:
+        for listener in self._listeners:
+            listener(changes)
+
+    def _queue_affected(self, changes: list[Change] | None) -> None:
+        if changes is None:
+            self._queue.sweep(self._controller.keys(self.view))
+        for change in changes or ():
+            for key in self._controller.affected(self.view, change):
+                self._queue.add(key)
+
+    async def _lead(self) -> None:
+        await self._controller.lead(self, self._started.set)
+        await asyncio.Event().wait()
+
+    async def _work(self) -> None:
+        await self._started.wait()
+        self._queue_affected(None)
+        await first_to_end(self._take_keys(), self._sweep_now_and_then())
+
+    async def _sweep_now_and_then(self) -> None:
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            self._queue_affected(None)
+
+    def _count(self, result: str, keys: int = 1) -> None:
+        metrics.RECONCILES.labels(self._name, result).inc(keys)

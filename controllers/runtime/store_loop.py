@@ -1,0 +1,161 @@
+"""One term of leadership: take keys, decide, and commit the decisions in batches."""
+
+import asyncio
+import time
+from collections.abc import Hashable
+from datetime import UTC, datetime
+from typing import TypeVar
+
+import structlog
+
+from covey.bus.backend import Backend
+from covey.bus.cache.cache import Cache
+from covey.bus.cache.view import Change, View
+from covey.bus.errors import Conflict, NotLeader, Refused, StoreFull
+from covey.bus.store.fullness import adds_objects
+from covey.bus.store.lease import Lease
+from covey.controllers.runtime import metrics
+from covey.controllers.runtime.controller import Controller
+from covey.controllers.runtime.decision import BATCH_OBJECTS, Decision, Moment
+from covey.controllers.runtime.loop import QUIET_CONFLICTS, Agenda
+
+K = TypeVar("K", bound=Hashable)
+
+log = structlog.get_logger()
+
+_BATCH_SECONDS = 0.05
+"""How long deciding may keep the event loop from everything else."""
+
+
+class Leadership(Agenda[K]):
+    def __init__(
+        self, controller: Controller[K], backend: Backend, cache: Cache, lease: Lease
+    ) -> None:
+        super().__init__(controller, controller.name, backend.now())
+        self._backend = backend
+        self._cache = cache
+        self._lease = lease
+        self._era: int | None = None
+
+    @property
+    def view(self) -> View:
+        return self._cache.view
+
+    @property
+    def valid(self) -> bool:
+        """A new era voids the lease, and the view can show that before a renewal does."""
+        return self._lease.valid and self._cache.position.era == self._era
+
+    @property
+    def era_began(self) -> datetime:
+        return datetime.fromtimestamp(self._cache.position.era / 1000, UTC)
+
+    def now(self) -> datetime:
+        return self._backend.now()
+
+    async def run(self) -> None:
+        """Work until something raises. The view first takes in all that earlier terms wrote."""
+        await self._cache.catch_up()
+        self._era = self._cache.position.era
+        try:
+            await self._follow(self._cache.listeners)
+        finally:
+            self._queue.close()
+
+    async def _take_keys(self) -> None:
+        seconds = metrics.RECONCILE_SECONDS.labels(self._controller.name)
+        while True:
+            if not self._queue.sweeping:
+                self._lease.settle()
+            await self._queue.wait()
+            with seconds.time():
+                if batch := self._decide():
+                    await self._commit(batch)
+            await asyncio.sleep(0)
+
+    def _decide(self) -> list[tuple[K, Decision]]:
+        """Decide for the queued keys, each on top of the ones before. Returns those that write."""
+        batch: list[tuple[K, Decision]] = []
+        moment = Moment(self.now(), self._random, self._began, self.era_began)
+        deadline = time.monotonic() + _BATCH_SECONDS
+        objects = quiet = 0
+        unseen: list[Change] = []
+        finished: set[K] = set()
+        with self.view.supposing() as suppose:
+            for key in self._queue.drain():
+                if key in finished:
+                    continue
+                while unseen:
+                    suppose(unseen.pop())
+                try:
+                    decision = self._controller.reconcile(self.view, key, moment)
+                except Exception:
+                    log.exception("a decision failed", key=key)
+                    self._count("error", 1)
+                    self._queue.failed(key)
+                    break
+                wait = decision.wake_at and (decision.wake_at - moment.now).total_seconds()
+                self._queue.schedule(key, wait)
+                if decision.changes:
+                    batch.append((key, decision))
+                    objects += len(decision.changes)
+                    if decision.final:
+                        finished.add(key)
+                    else:
+                        unseen = decision.changes[::-1]
+                elif batch:
+                    # It may have had nothing to do only because of writes that are yet to land.
+                    batch.append((key, decision))
+                else:
+                    self._queue.succeeded(key)
+                    quiet += 1
+                if objects >= BATCH_OBJECTS or time.monotonic() > deadline:
+                    break
+        self._count("ok", quiet)
+        return batch
+
+    async def _commit(self, batch: list[tuple[K, Decision]]) -> None:
+        writing = [decision for _, decision in batch if decision.changes]
+        commit = self._cache.prepare(
+            self._controller.name,
+            (change for decision in writing for change in decision.changes),
+            (guard for decision in writing for guard in decision.guards),
+            token=self._lease.token,
+            private={id_: value for each in writing for id_, value in each.private.items()},
+        )
+        try:
+            await self._cache.commit(commit)
+        except NotLeader:
+            raise
+        except StoreFull as refusal:
+            self._wait_for_room(batch, refusal)
+            return
+        except Refused as refusal:
+            self._retry(batch, refusal)
+            return
+        self._count("ok", len(batch))
+        for key, decision in batch:
+            self._queue.succeeded(key)
+            if decision.changes and not decision.final:
+                self._queue.add(key)
+
+    def _retry(self, batch: list[tuple[K, Decision]], refusal: Refused) -> None:
+        """Only the keys at fault back off, so that one of them cannot hold up the rest."""
+        stale = isinstance(refusal, Conflict)
+        for key, decision in batch:
+            if refusal.subject is None or refusal.subject in decision.subjects():
+                self._count("conflict" if stale else "error", 1)
+                if self._queue.failed(key) > QUIET_CONFLICTS or not stale:
+                    log.warning("the store refused a decision", key=key, problem=str(refusal))
+            else:
+                self._queue.add(key)
+
+    def _wait_for_room(self, batch: list[tuple[K, Decision]], refusal: StoreFull) -> None:
+        """Keys that add nothing go on without the others, so that what is stored stays true."""
+        log.warning("cannot create objects", problem=str(refusal))
+        for key, decision in batch:
+            if adds_objects(decision.changes):
+                self._count("error", 1)
+                self._queue.failed(key)
+            else:
+                self._queue.add(key)

@@ -1,0 +1,85 @@
+"""Nodes by what they are: their attributes, what they offer, and whether they take tasks."""
+
+from collections.abc import Collection, Iterator, Sequence, Set
+
+from covey.bus.cache.view import Index
+from covey.controllers.scheduler.counting import enrol
+from covey.controllers.scheduler.requests import Needs
+from covey.schemas import Node
+from covey.schemas.manifest.capabilities import grants_of, grants_on, restrictions_on
+from covey.schemas.manifest.constraints import (
+    ATTRIBUTES,
+    LABEL_PREFIX,
+    attribute_of,
+    parse_constraint,
+)
+
+Domain = tuple[str | None, ...]
+"""A node's values for the attributes of `spread`, or for the first few of them."""
+
+_NOBODY: Set[str] = frozenset()
+
+
+class Directory(Index):
+    kinds = (Node,)
+
+    def __init__(self) -> None:
+        self._open_by_driver: dict[str, set[str]] = {}
+        self._by_grant: dict[str, set[str]] = {}
+        self._by_restriction: dict[str, set[str]] = {}
+        self._by_value: dict[tuple[str, str], set[str]] = {}
+        self._values: dict[str, dict[str, str]] = {}
+
+    def update(self, old: Node | None, new: Node | None) -> None:
+        if old:
+            self._file(old, -1)
+        if new:
+            self._file(new, +1)
+
+    def _file(self, node: Node, step: int) -> None:
+        name = node.metadata.name
+        for driver in node.status.drivers if node.open else ():
+            enrol(self._open_by_driver, driver, name, step)
+        for grant in grants_on(node.status):
+            enrol(self._by_grant, grant, name, step)
+        for restriction in restrictions_on(node.status):
+            enrol(self._by_restriction, restriction, name, step)
+        for attribute in (*ATTRIBUTES, *(LABEL_PREFIX + label for label in node.metadata.labels)):
+            value = attribute_of(node, attribute) or ""
+            enrol(self._by_value, (attribute, value), name, step)
+            values = self._values.setdefault(attribute, {})
+            if step > 0:
+                values[name] = value
+            else:
+                del values[name]
+                if not values:
+                    del self._values[attribute]
+
+    def eligible(self, needs: Needs, only: str | None) -> Set[str]:
+        """The open nodes that have the abilities and meet the constraints, full ones included."""
+        abilities = needs.abilities
+        names, *others = (
+            *(self._open_by_driver.get(driver, _NOBODY) for driver in abilities.drivers),
+            *(self._allowing(each, abilities.namespace) for each in abilities.permissions),
+            *(self._by_restriction.get(each, _NOBODY) for each in abilities.restrictions),
+        )
+        if only is not None:
+            names = names & {only}
+        for offering in others:
+            names = names & offering
+        for text in needs.rules.constraints:
+            attribute, equal, value = parse_constraint(text)
+            having = self._by_value.get((attribute, value), _NOBODY)
+            names = names & having if equal else names - having
+        return names
+
+    def _allowing(self, permission: str, namespace: str | None) -> Set[str]:
+        to_all, to_one = (self._by_grant.get(g, _NOBODY) for g in grants_of(permission, namespace))
+        return to_all | to_one if to_one else to_all
+
+    def domains(self, spread: Sequence[str], nodes: Collection[str]) -> Iterator[Domain]:
+        """Each node's domain, in the order of `nodes`."""
+        if not spread:
+            return (() for _ in nodes)
+        columns = (map(self._values.get(attribute, {}).get, nodes) for attribute in spread)
+        return zip(*columns, strict=True)

@@ -1,0 +1,39 @@
+"""What one task of a service version asks of a node."""
+
+from typing import NamedTuple, Self
+
+from covey.schemas import ServiceSpec
+from covey.schemas.manifest.capabilities import Abilities
+from covey.schemas.manifest.models import PlacementRules, Port
+
+
+def millicores(cores: float) -> int:
+    return round(cores * 1000)
+
+
+class Amounts(NamedTuple):
+    """Integers, so that sums can be undone exactly: millicores and bytes."""
+
+    cpu: int = 0
+    memory: int = 0
+    disk: int = 0
+
+
+class Needs(NamedTuple):
+    amounts: Amounts
+    abilities: Abilities
+    network: str
+    ports: dict[str, Port]
+    rules: PlacementRules
+    volumes: frozenset[str]
+
+    @classmethod
+    def of(cls, spec: ServiceSpec, namespace: str | None) -> Self:
+        task = spec.task
+        reserved = [program.resources for program in task.programs.values()]
+        cpu = sum(millicores(each.cpu) for each in reserved)
+        amounts = Amounts(cpu, sum(each.memory for each in reserved), task.disk)
+        abilities = Abilities.needed_by(task, namespace)
+        return cls(
+            amounts, abilities, task.network_mode, task.ports, spec.placement, task.volume_names
+        )

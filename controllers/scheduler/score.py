@@ -1,0 +1,141 @@
+"""The choice among the nodes that fit.
+
+From first to last, a node is ranked by the service's wanted tasks in each of its `spread` domains,
+by those on the node itself (not under `binpack`), and by load. Nodes are read in order of load,
+and only until none of the unread could beat the best so far.
+"""
+
+from collections.abc import Collection, Iterator, Sequence, Set
+from functools import cached_property
+from itertools import islice
+
+from covey.controllers.runtime.decision import Moment
+from covey.controllers.scheduler.filters import room_filters
+from covey.controllers.scheduler.node_index import Directory, Domain
+from covey.controllers.scheduler.spread_tree import Rank, SpreadTree
+from covey.controllers.scheduler.state import Draft
+from covey.controllers.scheduler.usage import Room
+from covey.schemas.objects.task import Placement
+
+_FIRST_READ = 4
+_FEW = 16
+"""Where fewer than one node in this many is eligible, sorting those beats walking past the rest."""
+
+
+class Ranking:
+    def __init__(self, draft: Draft, directory: Directory, eligible: Set[str]) -> None:
+        rules = draft.needs.rules
+        self._draft = draft
+        self._directory = directory
+        self._eligible = eligible
+        self._filters = list(room_filters(draft))
+        self._packing = rules.strategy == "binpack"
+        self._spread = rules.spread if len(eligible) > 1 else ()
+        self._tree = SpreadTree(len(self._spread))
+        self._unread: Iterator[Room] | None = self._walk()
+        self._last_read: Rank = ()
+        self._floors = [0] * (len(self._spread) + 1)
+        self._exact_floors: set[int] = set()
+        if self._spread:
+            self._count_domains()
+
+    def fits(self, node: str) -> bool:
+        return node in self._eligible and not any(test.refuses(node) for test in self._filters)
+
+    def best(self) -> str | None:
+        """The best node that fits, or None if there is none."""
+        while True:
+            entry = self._tree.best()
+            if entry and not self.fits(entry[1]):
+                self._tree.pop(entry[1])  # Room only shrinks during a decision.
+            elif self._unread is None or (entry and self._unbeatable(entry[0])):
+                return entry[1] if entry else None
+            else:
+                self._read(self._unread)
+
+    def place(
+        self, barred: Collection[str | None], failed_on: Sequence[str], moment: Moment
+    ) -> Placement | None:
+        """Reserve the best node that is not barred. One in `failed_on` is the last resort."""
+        drawn: list[str] = []
+        while node := self.best():
+            self._tree.pop(node)
+            drawn.append(node)
+            if node not in barred and node not in failed_on:
+                break
+        else:
+            latest_first = dict.fromkeys(reversed(failed_on))
+            node = next((n for n in reversed(latest_first) if n in drawn and n not in barred), None)
+
+        placement = None
+        if node:
+            placement = self._draft.reserve(node, moment)
+            self._tree.count(self._tree.domains[node], 1)
+            self._exact_floors.clear()
+        for name in drawn:
+            self._tree.push(name, self._tree.domains[name], self._rank(self._draft.room(name)))
+        return placement
+
+    def _rank(self, room: Room) -> Rank:
+        if self._packing:
+            return 0, -room.load, -room.tasks
+        return self._draft.wanted_on(room.node), room.load, room.tasks
+
+    def _walk(self) -> Iterator[Room]:
+        rooms, eligible = self._draft.rooms, self._eligible
+        few = len(eligible) * _FEW < len(self._draft.nodes)
+        ordered = sorted(map(rooms.room, eligible)) if few else rooms.by_load()
+        cpu, memory, disk = self._draft.needs.amounts
+        return (
+            room
+            for room in (reversed(ordered) if self._packing else ordered)
+            if room.cpu >= cpu and room.memory >= memory and room.disk >= disk
+            if room.node in eligible
+        )
+
+    def _read(self, unread: Iterator[Room]) -> None:
+        """Double the number of nodes in the tree."""
+        wanted = max(_FIRST_READ, len(self._tree.domains))
+        rooms = list(islice(unread, wanted))
+        domains = self._directory.domains(self._spread, [room.node for room in rooms])
+        for room, domain in zip(rooms, domains, strict=True):
+            self._last_read = self._rank(room)
+            self._tree.push(room.node, domain, self._last_read)
+        if len(rooms) < wanted:
+            self._unread = None
+
+    def _unbeatable(self, rank: Rank) -> bool:
+        """Whether no unread node can have lower counts, or the same counts and a better load."""
+        for level, floor in enumerate(self._floors):
+            # Counts only rise, so an old floor is still a bound. Renew it only if it is in the way.
+            if rank[level] > floor and level not in self._exact_floors:
+                self._floors[level] = self._lowest_count(level)
+                self._exact_floors.add(level)
+            if rank[level] > self._floors[level]:
+                return False
+        return rank[len(self._floors) :] <= self._last_read[1:]
+
+    def _lowest_count(self, level: int) -> int:
+        if level == len(self._spread):
+            return self._draft.fewest_wanted(self._eligible)
+        counts = self._tree.counts
+        # A small service leaves most domains empty, and a sample then saves listing them all.
+        sample = self._directory.domains(self._spread, list(islice(self._eligible, _FIRST_READ)))
+        if any(domain[: level + 1] not in counts for domain in sample):
+            return 0
+        return min(counts.get(domain[: level + 1], 0) for domain in self._eligible_domains)
+
+    @cached_property
+    def _eligible_domains(self) -> set[Domain]:
+        return set(self._directory.domains(self._spread, self._eligible))
+
+    def _count_domains(self) -> None:
+        wanted = self._draft.wanted_before
+        if not wanted.keys() <= self._draft.nodes.keys():
+            wanted = {node: tasks for node, tasks in wanted.items() if node in self._draft.nodes}
+        totals: dict[Domain, int] = {}
+        domains = self._directory.domains(self._spread, wanted)
+        for domain, tasks in zip(domains, wanted.values(), strict=True):
+            totals[domain] = totals.get(domain, 0) + tasks
+        for domain, tasks in totals.items():
+            self._tree.count(domain, tasks)

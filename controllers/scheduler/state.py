@@ -1,0 +1,71 @@
+"""The fleet as one decision sees it: the view, plus the tasks that it has placed so far."""
+
+from collections.abc import Mapping, Set
+from itertools import repeat
+
+from covey.bus.cache.view import View
+from covey.controllers.runtime.decision import Moment
+from covey.controllers.scheduler.ports import HeldPorts, PortPlan
+from covey.controllers.scheduler.requests import Needs
+from covey.controllers.scheduler.usage import Replicas, Room, Rooms
+from covey.schemas import Node
+from covey.schemas.objects.task import Placement
+
+
+class Draft:
+    """Every task in it has the same service and the same needs."""
+
+    def __init__(self, view: View, service: str, needs: Needs, pinned_to: str | None) -> None:
+        self.needs = needs
+        self.pinned_to = pinned_to
+        self.nodes = view.all(Node)
+        self.rooms = view.index(Rooms)
+        self.ports = PortPlan(view.index(HeldPorts), needs.ports)
+        replicas, pairs = view.index(Replicas), self.rooms.handovers
+        self.wanted_before = _less(replicas.wanted.get(service, {}), pairs.outgoing.get(service))
+        self._unfinished_before = _less(
+            replicas.unfinished.get(service, {}), pairs.doubled.get(service)
+        )
+        self._placed: dict[str, int] = {}
+        self._rooms: dict[str, Room] = {}
+
+    def room(self, node: str) -> Room:
+        return self._rooms.get(node) or self.rooms.room(node)
+
+    def all_rooms(self) -> Mapping[str, Room]:
+        return {**self.rooms.by_node(), **self._rooms} if self._rooms else self.rooms.by_node()
+
+    def wanted_on(self, node: str) -> int:
+        return self.wanted_before.get(node, 0) + self._placed.get(node, 0)
+
+    def fewest_wanted(self, nodes: Set[str]) -> int:
+        if len(self.wanted_before) + len(self._placed) < len(nodes):
+            return 0
+        wanted = self.wanted_before | {node: self.wanted_on(node) for node in self._placed}
+        return min(map(wanted.get, nodes, repeat(0)))
+
+    def unfinished_on(self, node: str) -> int:
+        return self._unfinished_before.get(node, 0) + self._placed.get(node, 0)
+
+    def reserve(self, node: str, moment: Moment) -> Placement:
+        """Set aside what one task needs, on a node that has passed the filters."""
+        needs = self.needs
+        placed = self._placed[node] = self._placed.get(node, 0) + 1
+        self._rooms[node] = self.rooms.room(node, placed, needs.amounts)
+        return Placement(
+            node=node,
+            ports=self.ports.take(node, moment.random),
+            udp=tuple(name for name, port in needs.ports.items() if port.protocol == "udp"),
+            addresses={name: p.address for name, p in needs.ports.items() if p.address} or None,
+            network=needs.network,
+            cpu=needs.amounts.cpu / 1000,
+            memory=needs.amounts.memory,
+            disk=needs.amounts.disk,
+            at=moment.now,
+        )
+
+
+def _less(counts: dict[str, int], deducted: dict[str, int] | None) -> dict[str, int]:
+    if not deducted:
+        return counts
+    return counts | {node: counts.get(node, 0) - count for node, count in deducted.items()}

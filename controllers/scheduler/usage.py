@@ -1,0 +1,214 @@
+"""What placed tasks hold. A task holds it until it has finished, wanted or not, lost or not."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from sortedcontainers import SortedList
+
+from covey.bus.cache.view import Grouping, Index
+from covey.controllers.scheduler.counting import count_in
+from covey.controllers.scheduler.requests import Amounts, millicores
+from covey.schemas import Node, Task
+from covey.schemas.objects.node import Capacity
+from covey.schemas.objects.task import Placement, Slot
+
+
+def holding(task: Task | None) -> Placement | None:
+    return task.placement if task and task.placement and not task.finished else None
+
+
+Usage = tuple[int, int, int, int]
+"""A number of tasks, then their `Amounts`. A plain tuple, since every placement makes several."""
+
+_UNUSED: Usage = (0, 0, 0, 0)
+_NOTHING = Amounts()
+
+
+class Room(NamedTuple):
+    """What a node has free. Rooms sort from the emptiest to the fullest."""
+
+    load: float
+    """The reserved share of the node's scarcest resource."""
+    tasks: int
+    node: str
+    cpu: int
+    memory: int
+    disk: int
+
+
+@dataclass(slots=True)
+class Handovers:
+    """Staged tasks, paired with the tasks that they replace. The two never run at once."""
+
+    _held: dict[str, Placement] = field(default_factory=dict[str, Placement])
+    _heirs: dict[str, dict[str, Task]] = field(default_factory=dict[str, dict[str, Task]])
+    """By the uid of the task that they replace, and then by their own."""
+    outgoing: dict[str, dict[str, int]] = field(default_factory=dict[str, dict[str, int]])
+    """By service and node, the wanted tasks that have a replacement staged behind them."""
+    doubled: dict[str, dict[str, int]] = field(default_factory=dict[str, dict[str, int]])
+    """By service and node, the pairs of which both are on that node."""
+
+    def account(self, task: Task, step: int) -> list[Placement]:
+        """Add or remove a task. Returns, for each of its pairs on one node, what both reserve."""
+        uid, pairs = task.metadata.uid, list[tuple[Placement, Task]]()
+        if held := holding(task):
+            if step > 0:
+                self._held[uid] = held
+            else:
+                del self._held[uid]
+            if uid in self._heirs:
+                pairs += ((held, heir) for heir in self._heirs[uid].values())
+        if (earlier := task.spec.replaces) and not task.finished:
+            if step > 0:
+                self._heirs.setdefault(earlier, {})[uid] = task
+            else:
+                del self._heirs[earlier][uid]
+                if not self._heirs[earlier]:
+                    del self._heirs[earlier]
+            if earlier in self._held:
+                pairs.append((self._held[earlier], task))
+        return [both for old, heir in pairs if (both := self._pair(old, heir, step))]
+
+    def _pair(self, old: Placement, heir: Task, step: int) -> Placement | None:
+        if heir.wanted and heir.spec.surge:
+            count_in(self.outgoing, heir.service_key, old.node, step)
+        if (new := heir.placement) is None or new.node != old.node:
+            return None
+        count_in(self.doubled, heir.service_key, old.node, step)
+        return replace(
+            old,
+            cpu=min(old.cpu, new.cpu),
+            memory=min(old.memory, new.memory),
+            disk=min(old.disk, new.disk),
+        )
+
+
+class Rooms(Index):
+    """Every node's free resources, by name and in order of load.
+
+    A task and its staged replacement on the same node reserve only the larger of their needs.
+    """
+
+    kinds = (Node, Task)
+
+    def __init__(self) -> None:
+        self._capacity: dict[str, Amounts] = {}
+        self._used: dict[str, Usage] = {}
+        self._by_load: SortedList[Room] = SortedList()
+        self._filed: dict[str, Room] = {}
+        self._changed: set[str] = set()
+        self.handovers = Handovers()
+
+    def update(self, old: Node | Task | None, new: Node | Task | None) -> None:
+        if isinstance(new, Node):
+            size = new.status.capacity
+            self._capacity[new.metadata.name] = Amounts(
+                millicores(size.cpu), size.memory, size.disk
+            )
+            self._changed.add(new.metadata.name)
+        elif isinstance(old, Node):
+            del self._capacity[old.metadata.name]
+            self._changed.add(old.metadata.name)
+        elif (
+            holding(old) is not holding(new)
+            or (old and old.spec.replaces)
+            or (new and new.spec.replaces)
+        ):
+            if old:
+                self._account(old, -1)
+            if new:
+                self._account(new, +1)
+
+    def _account(self, task: Task, step: int) -> None:
+        held = holding(task)
+        if held:
+            self._reserve(held, step)
+        if held or task.spec.replaces:
+            for overlap in self.handovers.account(task, step):
+                self._reserve(overlap, -step)
+
+    def _reserve(self, held: Placement, step: int) -> None:
+        tasks, cpu, memory, disk = self._used.pop(held.node, _UNUSED)
+        usage = (
+            tasks + step,
+            cpu + step * millicores(held.cpu),
+            memory + step * held.memory,
+            disk + step * held.disk,
+        )
+        if usage != _UNUSED:
+            self._used[held.node] = usage
+        self._changed.add(held.node)
+
+    def room(self, node: str, more: int = 0, each: Amounts = _NOTHING) -> Room:
+        """What the node has free, or would have with `more` tasks that reserve `each`."""
+        if not more and node not in self._changed:
+            return self._filed[node]
+        tasks, cpu, memory, disk = self._used.get(node, _UNUSED)
+        cpu, memory, disk = (
+            cpu + more * each.cpu,
+            memory + more * each.memory,
+            disk + more * each.disk,
+        )
+        size = self._capacity[node]
+        load = max(cpu / (size.cpu or 1), memory / (size.memory or 1), disk / (size.disk or 1))
+        # A node may come back smaller than what is reserved on it.
+        free = max(size.cpu - cpu, 0), max(size.memory - memory, 0), max(size.disk - disk, 0)
+        return Room(load, tasks + more, node, *free)
+
+    def reserved(self, node: str) -> tuple[int, Capacity]:
+        """How many tasks hold something on the node, and how much."""
+        tasks, cpu, memory, disk = self._used.get(node, _UNUSED)
+        return tasks, Capacity(cpu=cpu / 1000, memory=memory, disk=disk)
+
+    def by_node(self) -> Mapping[str, Room]:
+        self._refile()
+        return self._filed
+
+    def by_load(self) -> Sequence[Room]:
+        self._refile()
+        return self._by_load
+
+    def _refile(self) -> None:
+        """Nodes move only when the order is asked for, so a change and its undoing cost little."""
+        for node in self._changed:
+            if room := self._filed.pop(node, None):
+                self._by_load.remove(room)
+            if node in self._capacity:
+                room = self._filed[node] = self.room(node)
+                self._by_load.add(room)
+        self._changed.clear()
+
+
+class Replicas(Index):
+    """How many unfinished tasks each service has on each node, and how many of them are wanted."""
+
+    kinds = (Task,)
+
+    def __init__(self) -> None:
+        self.unfinished: dict[str, dict[str, int]] = {}
+        self.wanted: dict[str, dict[str, int]] = {}
+
+    def update(self, old: Task | None, new: Task | None) -> None:
+        before, after = holding(old), holding(new)
+        if old and new and before is after and old.spec is new.spec:
+            return
+        if old and before:
+            self._count(old, before.node, -1)
+        if new and after:
+            self._count(new, after.node, +1)
+
+    def _count(self, task: Task, node: str, step: int) -> None:
+        service = task.service_key
+        count_in(self.unfinished, service, node, step)
+        if task.wanted:
+            count_in(self.wanted, service, node, step)
+
+
+class Predecessors(Grouping[tuple[str, Slot], Task]):
+    """Tasks that are no longer wanted and may still be running, by service key and slot."""
+
+    kinds = (Task,)
+
+    def group_of(self, task: Task) -> tuple[str, Slot] | None:
+        return (task.service_key, task.slot) if not task.wanted and holding(task) else None

@@ -1,0 +1,192 @@
+"""The HTTP API's requests and answers, where they are not manifests or stored objects."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from covey.schemas.api.findings import Alarm, Finding
+from covey.schemas.base import model
+from covey.schemas.manifest.diff import Effect
+from covey.schemas.manifest.problems import Problem
+from covey.schemas.manifest.volume_changes import VolumeChanges
+from covey.schemas.objects.deployment import Deployment, DeploymentState, RolloutId, SteeringRequest
+from covey.schemas.objects.kinds import Kind
+from covey.schemas.objects.node import Availability, Node
+from covey.schemas.objects.region import Region
+from covey.schemas.objects.secrets import Config, Secret
+from covey.schemas.objects.service import Service, ServiceStatus
+from covey.schemas.objects.task import Task
+from covey.schemas.objects.volume import Volume
+from covey.schemas.units import Duration
+
+PLURALS: dict[Kind, str] = {
+    Service: "services",
+    Task: "tasks",
+    Node: "nodes",
+    Deployment: "deployments",
+    Region: "regions",
+    Secret: "secrets",
+    Config: "configs",
+    Volume: "volumes",
+}
+"""The kinds that the API serves, and what a URL calls them."""
+
+MAX_WAIT_SECONDS = 60
+
+
+def is_namespaced(kind: Kind) -> bool:
+    return kind not in (Node, Region)
+
+
+@model
+class Failure:
+    code: str
+    """For programs, such as `not-found`."""
+    message: str
+    problems: tuple[Problem, ...] = ()
+    """For a request that is not valid, each thing that is wrong with it."""
+
+
+@model
+class ErrorAnswer:
+    error: Failure
+
+
+class Outcome(StrEnum):
+    CREATED = "created"
+    UPDATED = "updated"
+    UNCHANGED = "unchanged"
+
+
+@model
+class Applied:
+    name: str
+    namespace: str
+    uid: str
+    outcome: Outcome
+    generation: int
+    version: int
+    deployment: str | None = None
+    """The deployment to wait for: one that this apply began, or one that is still under way."""
+    retrying: bool = False
+    """Slots that had given up start afresh."""
+    rollout: RolloutId | None = None
+    """For a multi-region manifest, in place of `deployment`. If it is `unchanged`, this may have
+    succeeded already. Where the service does not exist yet, `uid` is empty and `generation` 0."""
+    volumes: VolumeChanges | None = None
+    """Those that it makes, reuses or leaves behind in this region."""
+
+
+@model
+class ApplyAnswer:
+    items: tuple[Applied, ...]
+
+
+@model
+class ScaleRequest:
+    replicas: Annotated[int, Field(strict=True)]
+
+
+@model
+class UndoRequest:
+    to: Annotated[int, Field(strict=True, ge=1)] | None = None
+    """Left out, the last successful version that had another spec."""
+
+
+@model
+class SpecChange:
+    path: str
+    old: Any
+    new: Any
+    """Both are null where the field is left out."""
+    effect: Effect
+
+
+@model
+class VersionRecord:
+    version: int
+    created_at: datetime | None
+    deployment: str | None
+    """Null once it has been collected, and then so are `state` and `rollbackTo`."""
+    state: DeploymentState | None
+    reason: str
+    untried: bool = False
+    """It succeeded with no task to run."""
+    rollback_to: int | None
+    restart: bool
+    """Whether `rollout restart` made it."""
+    compared_with: int | None
+    """The version before it, of those that are kept. `changes` lead from there."""
+    changes: tuple[SpecChange, ...]
+    changed_by: str | None = None
+    """The token that asked for it. Null if Covey made it by itself, as for a rollback."""
+    requests: tuple[SteeringRequest, ...] = ()
+    """Who steered its deployment."""
+    images: dict[str, str] | None = None
+    """The build that it runs of each image: `NAME@sha256:...`, or an id. Null until it has run."""
+
+
+@model
+class History:
+    items: tuple[VersionRecord, ...]
+
+
+@model
+class LabelRequest:
+    labels: dict[str, str | None]
+    """Null removes a label. Those that are not named stay as they are."""
+
+
+@model
+class AvailabilityRequest:
+    availability: Availability
+    deadline: Duration | None = None
+    """For a drain, from now. Left out, a new drain gets an hour and one under way keeps its own."""
+
+
+@model
+class Collected:
+    tasks: int
+    """How many were deleted while the request ran."""
+
+
+@model
+class JoinTokenAnswer:
+    token: str
+
+
+@model
+class ControllerStatus:
+    name: str
+    has_leader: bool
+
+
+@model
+class Leaders:
+    leaders: tuple[str, ...]
+    """The controllers that have a leader."""
+
+
+@model
+class RegionStatus:
+    region: str
+    healthy: bool
+    """Every one of `items` is healthy, every controller has a leader, and no alarm denies it."""
+    controllers: tuple[ControllerStatus, ...]
+    items: tuple[Service, ...]
+    unreachable: tuple[Region, ...] = ()
+    """Joined regions that do not answer. They have no bearing on `healthy`."""
+    alarms: tuple[Alarm, ...] = ()
+
+
+@model
+class Explanation:
+    name: str
+    namespace: str
+    status: ServiceStatus
+    controllers: tuple[ControllerStatus, ...]
+    findings: tuple[Finding, ...]
+    """Empty when nothing is wrong."""
+    alarms: tuple[Alarm, ...] = ()

@@ -1,0 +1,18 @@
+"""From what users write to checked manifests, or to every problem with it at once.
+
+The rules live here and not in the models, so that a stored spec still loads after they tighten.
+"""
+
+from covey.schemas.manifest.problems import InvalidManifest, Problem
+from covey.schemas.manifest.reader.documents import check_manifests, decode_json, read_manifests
+from covey.schemas.manifest.reader.limits import MAX_FILE_BYTES, MAX_REPLICAS
+
+__all__ = [
+    "MAX_FILE_BYTES",
+    "MAX_REPLICAS",
+    "InvalidManifest",
+    "Problem",
+    "check_manifests",
+    "decode_json",
+    "read_manifests",
+]

@@ -1,0 +1,190 @@
+"""The entry points: finds the manifests in files or requests, and checks them as one set."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from covey.schemas.manifest.models import Manifest
+from covey.schemas.manifest.problems import InvalidManifest, Problem
+from covey.schemas.manifest.reader.convert import EXTENSION_PREFIX, convert
+from covey.schemas.manifest.reader.encoding import decode_text
+from covey.schemas.manifest.reader.from_json import (
+    NotJson,
+    data_document,
+    json_documents,
+    without_extensions,
+)
+from covey.schemas.manifest.reader.limits import MAX_DOCUMENTS
+from covey.schemas.manifest.reader.relations import settle
+from covey.schemas.manifest.reader.report import Report
+from covey.schemas.manifest.reader.tree import (
+    TOO_MANY,
+    Budget,
+    Document,
+    Flaw,
+    Node,
+    Path,
+    Unreadable,
+)
+from covey.schemas.wording import closest, printable, quoted
+
+_NAMESPACE = ("metadata", "namespace")
+_LIST_FIELDS = {"items", "continue", "apiVersion", "kind"}
+_STARTS_LIKE_JSON = re.compile(r'\s*(?:/[/*]|(?:\[\s*)?\{\s*["/}]|\[\s*[/\]])')
+
+
+def read_manifests(
+    files: Sequence[tuple[str, bytes]], namespace: str | None = None
+) -> list[Manifest]:
+    """The manifests in YAML or JSON files, each given as its display name and its bytes.
+
+    Defaults are applied. Raises InvalidManifest with the problems of all files.
+    With `namespace`, a manifest that names none goes there. One that names another is refused.
+    """
+    batch = _Batch(namespace)
+    for name, raw in files:
+        batch.add(name, _parse(name, raw))
+    return batch.finish(files[0][0] if len(files) == 1 else None)
+
+
+def check_manifests(documents: Sequence[object]) -> list[Manifest]:
+    """As `read_manifests`, for decoded JSON. A list of manifests counts as all that it holds."""
+    batch, budget = _Batch(), Budget()
+    batch.add(None, (data_document(data, budget) for data in documents))
+    return batch.finish(None)
+
+
+def decode_json(body: bytes) -> object:
+    """One strict JSON value, within the limits and without repeated keys, or InvalidManifest."""
+    problems: list[Problem] = []
+    report = Report(problems, None, None)
+    try:
+        values = json_documents(decode_text(body))
+        first = next(values, None)
+        if first is None or next(values, None):
+            raise Unreadable("must be exactly one JSON value")
+    except Unreadable as error:
+        report.add((), f"request body: {error}", error.line)
+        raise InvalidManifest(problems) from None
+    value, document = first
+    for flaw in document.flaws:
+        report.add(flaw.path, flaw.message, flaw.line)
+    if problems:
+        raise InvalidManifest(problems)
+    return value
+
+
+def _parse(name: str, raw: bytes) -> Iterator[Document]:
+    text = decode_text(raw)
+    json_error = None
+    if _STARTS_LIKE_JSON.match(text):
+        try:
+            values = islice(json_documents(without_extensions(text)), MAX_DOCUMENTS + 1)
+            yield from [document for _, document in values]
+            return
+        except NotJson as error:
+            if name.lower().endswith(".json"):
+                raise
+            json_error = error
+    from covey.schemas.manifest.reader.from_yaml import (
+        yaml_documents,  # Most commands read no YAML, and ruamel is slow to load.
+    )
+
+    for document in yaml_documents(text):
+        if json_error and document.root is None and "\n---" not in text:
+            raise json_error
+        yield document
+
+
+class _Batch:
+    def __init__(self, namespace: str | None = None) -> None:
+        self._namespace = namespace
+        self._manifests: list[Manifest] = []
+        self._problems: list[Problem] = []
+        self._places: dict[str, str] = {}
+
+    def add(self, file: str | None, documents: Iterable[Document]) -> None:
+        start = len(self._problems)
+        found: list[Document] = []
+        try:
+            for count, document in enumerate(documents, start=1):
+                found += _unwrap(document, Report(self._problems, file, None))
+                if max(count, len(self._manifests) + len(found)) > MAX_DOCUMENTS:
+                    too_many = Problem(message=TOO_MANY, file=file and printable(file))
+                    raise InvalidManifest([*self._problems, too_many])
+        except Unreadable as error:
+            Report(self._problems, file, None).add((), str(error), error.line)
+        for index, document in enumerate(found):
+            self._check(document, Report(self._problems, file, index))
+        self._problems[start:] = sorted(self._problems[start:], key=lambda p: p.line or 0)
+
+    def finish(self, only_file: str | None) -> list[Manifest]:
+        if not self._manifests and not self._problems:
+            Report(self._problems, only_file, None).add((), "no manifests found")
+        if self._problems:
+            raise InvalidManifest(self._problems)
+        return self._manifests
+
+    def _check(self, document: Document, report: Report) -> None:
+        for flaw in document.flaws:
+            report.add(flaw.path, flaw.message, flaw.line)
+        if document.root is None or _is_another_kind(document.root, report):
+            return
+        manifest = convert(document.root, report)
+        if self._namespace is not None:
+            manifest = _in_namespace(manifest, self._namespace, report)
+        self._manifests.append(replace(manifest, spec=settle(manifest.spec, report)))
+        key, name = manifest.metadata.key, ("metadata", "name")
+        if report.sound(name, _NAMESPACE):
+            if key in self._places:
+                report.add(name, f"the service {key} is also defined at {self._places[key]}")
+            self._places.setdefault(key, report.place(name))
+
+
+def _in_namespace(manifest: Manifest, namespace: str, report: Report) -> Manifest:
+    metadata = manifest.metadata
+    if report.given(_NAMESPACE) and report.sound(_NAMESPACE) and metadata.namespace != namespace:
+        report.reject(
+            _NAMESPACE,
+            f"{metadata.name} is in {metadata.namespace}, but -n asks for {namespace}; "
+            "leave out one of the two",
+        )
+    return replace(manifest, metadata=replace(metadata, namespace=namespace))
+
+
+def _is_another_kind(root: Node, report: Report) -> bool:
+    """A file meant for something else gets one message, and not one for each of its fields."""
+    kind = root.value.get("kind") if isinstance(root.value, dict) else None
+    if not kind or kind.null or not isinstance(kind.value, str) or closest(kind.value, ["Service"]):
+        return False
+    report.add(("kind",), f"only a Service can be applied, not {quoted(kind.value)}", kind.line)
+    return True
+
+
+def _unwrap(document: Document, report: Report) -> list[Document]:
+    """The manifests in a document, which may be empty, one manifest, a list or `{items: [...]}`."""
+    root = document.root
+    if root and root.null and not document.flaws:
+        return []
+    items = root.value if root else None
+    prefix: Path = ()
+    if isinstance(items, dict) and "items" in items and "spec" not in items:
+        for name, node in items.items():
+            if name not in _LIST_FIELDS and not name.startswith(EXTENSION_PREFIX):
+                report.add((name,), 'unknown field beside "items"', node.line)
+        listed, prefix = items["items"], ("items",)
+        if not isinstance(listed.value, list):
+            report.add(prefix, "must be a list of manifests", listed.line)
+            return []
+        items = listed.value
+    if not isinstance(items, list):
+        return [document]
+    found = [Document(item, []) for item in items]
+    for path, line, message in document.flaws:
+        index = path[len(prefix)] if path[: len(prefix)] == prefix and path != prefix else None
+        if isinstance(index, int) and index < len(found):
+            found[index].flaws.append(Flaw(path[len(prefix) + 1 :], line, message))
+        else:
+            report.add(path, message, line)
+    return found

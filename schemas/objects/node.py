@@ -1,0 +1,118 @@
+"""A machine that runs tasks."""
+
+from dataclasses import field
+from datetime import datetime
+from enum import StrEnum
+
+from covey.schemas.base import model
+from covey.schemas.objects.metadata import Metadata
+
+
+class Availability(StrEnum):
+    ACTIVE = "active"
+    CORDONED = "cordoned"
+    DRAINING = "draining"
+
+
+class NodeState(StrEnum):
+    READY = "ready"
+    DOWN = "down"
+
+
+@model
+class Capacity:
+    cpu: float = 0
+    """In cores."""
+    memory: int = 0
+    """In bytes, like `disk`."""
+    disk: int = 0
+
+
+@model
+class NodeSpec:
+    availability: Availability = Availability.ACTIVE
+    drain_by: datetime | None = None
+    """When a drain stops waiting for replacements, and stops whatever is left."""
+
+
+class ConditionType(StrEnum):
+    DISK_FULL = "disk-full"
+    """The node takes no new tasks, and goes on managing those that it has."""
+    CLONED = "cloned"
+    """A second machine with this node's identity is being refused."""
+
+
+@model
+class Condition:
+    """Something wrong with a node that is heard from."""
+
+    type: ConditionType
+    message: str
+    """A sentence that says what is wrong and what to do."""
+
+
+@model
+class Tenure:
+    """One agent process's hold on the node's identity. It lasts over many sessions."""
+
+    id: str
+    place: str
+    """Stands for the boot of the machine and the directory that the agent runs in."""
+
+
+@model
+class NodeStatus:
+    state: NodeState = NodeState.DOWN
+    since: datetime | None = None
+    """When `state` last changed."""
+    last_heard: datetime | None = None
+    """When a node that is down went silent."""
+    presumed_up: bool = False
+    """It is down, but no other node has been heard steadily either, so the control plane may be
+    the one that is cut off. Its tasks keep their addresses, and are not replaced."""
+    address: str = ""
+    capacity: Capacity = field(default_factory=Capacity)
+    arch: str = ""
+    os: str = ""
+    drivers: tuple[str, ...] = ()
+    allows: tuple[str, ...] = ()
+    """What its agent grants to tasks: `PERMISSION`, or `PERMISSION:NAMESPACE` for one namespace."""
+    driver_problems: dict[str, str] = field(default_factory=dict[str, str])
+    """By driver, a sentence on why the node lacks one that it could have had, and what to do."""
+    enforces_limits: bool = False
+    """Whether `limits` hold for processes. They always do for containers."""
+    enforces_read_only: bool = False
+    """The same for a volume's `readOnly`."""
+    best_effort: bool = False
+    """It runs a process without what it cannot enforce, with a warning. Only `covey dev` does."""
+    conditions: tuple[Condition, ...] = ()
+    public_key: str = ""
+    """Pinned when the node first joins."""
+    tenure: Tenure | None = None
+    earlier_leases: dict[str, datetime] = field(default_factory=dict[str, datetime])
+    """By uid, the fenced tasks that an earlier agent may be running elsewhere, and until when."""
+
+
+@model
+class Node:
+    metadata: Metadata
+    spec: NodeSpec = field(default_factory=NodeSpec)
+    status: NodeStatus = field(default_factory=NodeStatus)
+
+    @property
+    def open(self) -> bool:
+        """Whether it takes new tasks."""
+        status = self.status
+        active = status.state is NodeState.READY and self.spec.availability is Availability.ACTIVE
+        return active and not (status.conditions and self.disk_full)
+
+    @property
+    def disk_full(self) -> bool:
+        return any(each.type is ConditionType.DISK_FULL for each in self.status.conditions)
+
+
+@model
+class RemovedNode:
+    """Keeps a deleted node's agent out. Its name is that agent's public key."""
+
+    metadata: Metadata

@@ -1,0 +1,21 @@
+"""The dispatcher's record of nodes that belong to another store."""
+
+from covey.schemas.base import model
+from covey.schemas.objects.metadata import Metadata
+
+STRANGERS = "dispatcher"
+"""The name of the one `Strangers`."""
+
+
+@model
+class StrangersSpec:
+    nodes: tuple[str, ...] = ()
+    """The nodes of another store that are asking to join, up to 100 of them."""
+    store_lost: bool = False
+    """They began when this store had no node of its own, so it has probably replaced theirs."""
+
+
+@model
+class Strangers:
+    metadata: Metadata
+    spec: StrangersSpec

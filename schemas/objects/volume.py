@@ -1,0 +1,50 @@
+"""A slot's named volume: a directory on one node, which pins the slot there."""
+
+from covey.schemas.base import model
+from covey.schemas.objects.metadata import Metadata, object_key
+
+
+@model
+class VolumeSpec:
+    service: str
+    slot: int | None = None
+    """None for a global service, whose slot is the node."""
+    name: str
+    node: str
+    recovered: bool = False
+    """The store had lost it, and its node reported it."""
+
+
+@model
+class Volume:
+    """It outlives its service, and a new service of the same name finds it again."""
+
+    metadata: Metadata
+    spec: VolumeSpec
+
+    @property
+    def service_key(self) -> str:
+        return object_key(self.metadata.namespace, self.spec.service)
+
+    @property
+    def slot(self) -> int | str:
+        return self.spec.slot or self.spec.node
+
+
+@model
+class RemovedVolumeSpec:
+    node: str
+
+
+@model
+class RemovedVolume:
+    """Keeps a deleted volume out until its node has noted that. Its name is the volume's uid."""
+
+    metadata: Metadata
+    spec: RemovedVolumeSpec
+
+
+def volume_name(spec: VolumeSpec) -> str:
+    """Such as `db.data.1`. Dots, which the first two parts cannot hold, keep names distinct."""
+    node = f".{spec.node}" if spec.node.isdigit() else spec.node  # Or it would read as a slot.
+    return f"{spec.service}.{spec.name}.{spec.slot or node}"

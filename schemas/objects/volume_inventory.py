@@ -1,0 +1,67 @@
+"""What a node says of the volumes on its disk, so that a store that lost them finds them again."""
+
+from datetime import datetime
+from typing import Literal
+
+from covey.schemas.base import model
+from covey.schemas.objects.metadata import Metadata
+
+ROLL_CALL = "volumes"
+"""The name of the one `RollCall`."""
+
+
+@model
+class HeldVolume:
+    uid: str
+    namespace: str
+    service: str
+    slot: int | None = None
+    name: str
+    epoch: int
+    """That of the latest task to run on it. Of two volumes for one slot, the later one counts."""
+
+
+@model
+class Inventory:
+    held: tuple[HeldVolume, ...] = ()
+    deleted: tuple[str, ...] = ()
+    """The uids of those that were deleted on purpose. Their directories may still be there."""
+    unlabelled: tuple[str, ...] = ()
+    """Directories whose slot the node does not know, since an earlier release made them."""
+
+
+@model
+class VolumeOrders:
+    """From the dispatcher, and repeated until a `VolumeReport` shows them carried out."""
+
+    type: Literal["volume-orders"] = "volume-orders"
+    session: str
+    label: tuple[HeldVolume, ...] = ()
+    mark_deleted: tuple[str, ...] = ()
+
+
+@model
+class VolumeReport:
+    type: Literal["volume-report"] = "volume-report"
+    session: str
+    inventory: Inventory
+
+
+@model
+class RollCallSpec:
+    era_began: datetime
+    """The era that the dispatcher has looked at. Any later one may have lost volumes."""
+    rewound_at: int | None = None
+    """The latest restore or failover that it has seen, in ms."""
+    listening: bool = False
+    """That was so recent that nodes which the store does not know may yet turn up."""
+    awaited: tuple[str, ...] = ()
+    """The nodes that have not said since then which volumes they hold."""
+
+
+@model
+class RollCall:
+    """While it lasts, no slot is given a new volume: some node may have its data."""
+
+    metadata: Metadata
+    spec: RollCallSpec
