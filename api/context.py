@@ -36,7 +36,7 @@ _PATIENCE = 8
 """Seconds. Without it, requests would queue one Redis timeout after another."""
 
 
-class Region:
+class ApiContext:
     """Keep `run` going for as long as it is used."""
 
     def __init__(self, settings: ApiSettings) -> None:

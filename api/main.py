@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import structlog
 import uvicorn
 
-from covey.api.context import Region
+from covey.api.context import ApiContext
 from covey.api.multiregion.precheck import serve_prechecks
 from covey.api.server.acceptor import Acceptor
 from covey.api.server.app import build_app
@@ -22,7 +22,7 @@ async def run_api(settings: ApiSettings) -> None:
     """Serve until cancelled. Signals are left to the caller."""
     check_protection(settings)
     with listen(settings.listen) as listener:
-        region = Region(settings)
+        region = ApiContext(settings)
         serve_prechecks(region)
         config = uvicorn.Config(
             build_app(region, settings.admin_token),
@@ -56,7 +56,7 @@ class _Server(uvicorn.Server):
         yield
 
 
-async def _serve(server: _Server, region: Region) -> None:
+async def _serve(server: _Server, region: ApiContext) -> None:
     serving = asyncio.create_task(server.serve(sockets=[]))  # The acceptor feeds it.
     try:
         await asyncio.shield(serving)

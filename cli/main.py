@@ -25,7 +25,7 @@ _COMMANDS = (
         "secret",
         "commands.secrets",
         _SERVICES,
-        "Set secrets, and rotate their encryption key.",
+        "Set secrets, and rotate the key that encrypts them.",
     ),
     ("config", "commands.secrets", _SERVICES, "Set and show configs."),
     ("status", "commands.status", _INSPECT, "Say whether everything that should run is running."),

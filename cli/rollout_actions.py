@@ -8,10 +8,10 @@ from covey.cli.exits import Exit
 from covey.cli.multiregion import actions as across
 from covey.cli.multiregion.routing import not_regional, own_api, rollout_in_force, rollout_of
 from covey.cli.output.text import say
-from covey.cli.wait.deadline import Patience
+from covey.cli.wait.deadline import Deadline
 from covey.cli.wait.deployment import DeploymentWait
 from covey.cli.wait.outcome import outcome_of
-from covey.cli.wait.target import Subject
+from covey.cli.wait.target import WaitTarget
 from covey.client import Client
 from covey.schemas import Deployment
 from covey.schemas.api.regions import Steering
@@ -41,14 +41,14 @@ class Request:
 
 
 async def steer(request: Request) -> Exit:
-    patience = Patience.from_flag(request.timeout)
+    patience = Deadline.from_flag(request.timeout)
     verb, name, namespace = request.verb, request.service, request.namespace
     only, region = request.only_region, request.region
     begins_another = verb in ("undo", "restart")
     if begins_another and only is not None:
         region = await own_api(only, region, namespace, name)
     async with connect(region) as client:
-        subject = Subject(client, namespace, name, "", patience, region)
+        subject = WaitTarget(client, namespace, name, "", patience, region)
         if begins_another:
             return await _deployment(subject, request)
         if rollout := await rollout_in_force(client, namespace, name):
@@ -63,7 +63,7 @@ async def steer(request: Request) -> Exit:
         return await across.steer(subject, rollout, verb, only, detach=request.detach)
 
 
-async def _deployment(subject: Subject, request: Request) -> Exit:
+async def _deployment(subject: WaitTarget, request: Request) -> Exit:
     """Ask the region itself. An undo or a restart may turn out to be for every region."""
     verb, client = request.verb, subject.client
     deployment = await _send(client, request)

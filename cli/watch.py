@@ -7,7 +7,7 @@ from contextlib import aclosing, suppress
 from covey.cli.commands.events import tell_outage, warn_without_relay
 from covey.cli.options import Output
 from covey.cli.output.formats import as_yaml
-from covey.cli.output.tables import Row, Surroundings, object_rows, surroundings
+from covey.cli.output.tables import Row, TableContext, object_rows, surroundings
 from covey.cli.output.text import clean, say, warn
 from covey.client import Change, Client, Snapshot, Unavailable
 from covey.client.watch.filter import Scope
@@ -62,7 +62,7 @@ class _Table:
         self._kind = kind
         self._wide = wide
         self._namespaces = namespaces
-        self._around = Surroundings()
+        self._around = TableContext()
         self._looked_at = float("-inf")
         self._widths: dict[str, int] = {}
         self._shown: dict[tuple[object, object], Row] = {}

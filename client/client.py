@@ -10,8 +10,8 @@ from covey.client.calls.leases import LeaseCalls
 from covey.client.calls.nodes import NodeCalls
 from covey.client.calls.regions import RegionCalls
 from covey.client.calls.rollouts import RolloutCalls
-from covey.client.calls.secrets import ContentCalls
-from covey.client.calls.tasks import InsideCalls
+from covey.client.calls.secrets import SecretCalls
+from covey.client.calls.tasks import TaskCalls
 from covey.client.calls.tokens import TokenCalls
 from covey.client.calls.watch import WatchCalls
 from covey.client.paths import path_of, plural
@@ -27,7 +27,7 @@ from covey.schemas.api.core import (
 )
 from covey.schemas.api.endpoints import Endpoints
 from covey.schemas.api.findings import LastLines
-from covey.schemas.api.plan import Forecast, PlanAnswer
+from covey.schemas.api.plan import Plan, PlanAnswer
 from covey.schemas.base import model, to_data
 from covey.schemas.objects.kinds import S
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
@@ -45,8 +45,8 @@ class _EndpointsItems:
 
 class Client(
     BackupCalls,
-    ContentCalls,
-    InsideCalls,
+    SecretCalls,
+    TaskCalls,
     LeaseCalls,
     NodeCalls,
     RegionCalls,
@@ -103,7 +103,7 @@ class Client(
         *,
         skip_regions: Iterable[str] = (),
         adopt: bool = False,
-    ) -> list[Forecast]:
+    ) -> list[Plan]:
         """What applying the manifests would do. Nothing is stored."""
         query = {"skipRegion": tuple(skip_regions), "adopt": adopt or None}
         body = _as_items(manifests)

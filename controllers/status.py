@@ -8,7 +8,7 @@ from covey.controllers.domain.services.explain import NO_NODE_TO_TRY, describe_t
 from covey.controllers.domain.services.faults import describe_faults, describe_kept_tasks
 from covey.controllers.domain.services.keys import services_affected
 from covey.controllers.domain.services.restart_count import count_restarts
-from covey.controllers.domain.services.state import Standing
+from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.runtime.controller import Controller
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import (
@@ -37,11 +37,11 @@ class StatusController(Controller[str]):
     def reconcile(self, view: View, key: str, moment: Moment) -> Decision:
         decision = Decision()
         if service := view.get(Service, key):
-            decision.update(service, status=service_status(Standing(view, service), moment.now))
+            decision.update(service, status=service_status(ServiceState(view, service), moment.now))
         return decision
 
 
-def service_status(standing: Standing, now: datetime) -> ServiceStatus:
+def service_status(standing: ServiceState, now: datetime) -> ServiceStatus:
     service, desired = standing.service, standing.desired
     running = standing.count(lambda slot: slot.running)
     ready = standing.count(lambda slot: slot.ready)
@@ -69,7 +69,9 @@ def service_status(standing: Standing, now: datetime) -> ServiceStatus:
     )
 
 
-def _health(standing: Standing, desired: int, ready: int, up_to_date: int) -> tuple[Health, str]:
+def _health(
+    standing: ServiceState, desired: int, ready: int, up_to_date: int
+) -> tuple[Health, str]:
     whole = ready == up_to_date == desired and not standing.unrunnable
     problem = "" if whole else describe_trouble(standing) or why_outdated(standing)
     if not (whole or problem):
@@ -88,7 +90,7 @@ def _health(standing: Standing, desired: int, ready: int, up_to_date: int) -> tu
     return Health.PROGRESSING, f"Starting {desired - ready} of {desired}."
 
 
-def _failed_to_start(standing: Standing) -> str:
+def _failed_to_start(standing: ServiceState) -> str:
     """A task that is still starting after its deployment has failed is not on its way."""
     status = standing.deployment.status
     starting = standing.count(lambda slot: slot.version == standing.target and not slot.ready)
@@ -97,7 +99,7 @@ def _failed_to_start(standing: Standing) -> str:
     return ""
 
 
-def _stage(standing: Standing) -> str:
+def _stage(standing: ServiceState) -> str:
     deployment, target = standing.deployment, standing.target
     if deployment.status.awaiting_promotion:
         return f"The canaries of version {target} are healthy, and await promotion."

@@ -229,7 +229,7 @@ class Rejoin:
 
 
 @model
-class Heard:
+class HeartbeatAck:
     type: Literal["heard"] = "heard"
     session: str
     serial: int
@@ -265,7 +265,7 @@ class Update:
 
 
 @model
-class Question:
+class NodeRequest:
     type: Literal["log-request"] = "log-request"
     session: str
     request: str
@@ -273,6 +273,6 @@ class Question:
 
 
 Upward = Join | Sync | Answer | VolumeReport
-Downward = Welcome | Refusal | Rejoin | Heard | Ping | Update | Question | VolumeOrders
+Downward = Welcome | Refusal | Rejoin | HeartbeatAck | Ping | Update | NodeRequest | VolumeOrders
 TaggedUpward = Annotated[Upward, Field(discriminator="type")]
 TaggedDownward = Annotated[Downward, Field(discriminator="type")]

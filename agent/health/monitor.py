@@ -11,13 +11,13 @@ from covey.agent.drivers.registry import Drivers
 from covey.agent.health.probes import Bridge, probe_port
 from covey.agent.health.readiness import after_probe, pause_before_probe
 from covey.agent.tasks.in_place import tried
-from covey.agent.tasks.launch import Site, check_address, listening_ports, render_command
+from covey.agent.tasks.launch import NodeContext, check_address, listening_ports, render_command
 from covey.agent.tasks.lifecycle import (
     PROVING_TIME,
     Part,
-    Plan,
     Record,
     Seen,
+    TaskConfig,
     in_doubt_until,
     probed,
     program_uid,
@@ -44,7 +44,7 @@ class Job(NamedTuple):
 
 
 class Watch:
-    def __init__(self, task: Watched, site: Site, drivers: Drivers) -> None:
+    def __init__(self, task: Watched, site: NodeContext, drivers: Drivers) -> None:
         self._task, self._site, self._drivers = task, site, drivers
         self._jobs: dict[Job, asyncio.Task[None]] = {}
         self._doubt: asyncio.Task[None] | None = None
@@ -103,7 +103,7 @@ class Watch:
             readiness = trial or record.progress(job.part).readiness
             await asyncio.sleep(pause_before_probe(readiness, check, time.monotonic() - started))
 
-    async def _probe(self, part: Part, check: Check, plan: Plan) -> str | None:
+    async def _probe(self, part: Part, check: Check, plan: TaskConfig) -> str | None:
         if check.command is None:
             bridged = plan.template.network_mode == "bridge" and self._task.observe().get(part)
             bridge = Bridge(bridged.pid, listening_ports(plan)) if bridged else None

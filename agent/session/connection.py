@@ -35,7 +35,7 @@ from covey.schemas.protocol import (
     Join,
     LogPage,
     NodeInfo,
-    Question,
+    NodeRequest,
     Refusal,
     Report,
     Sync,
@@ -143,7 +143,7 @@ class Link:
                 self._volumes.follow(message)
                 report = VolumeReport(session=message.session, inventory=self._volumes.inventory())
                 self._messenger.send(self._subject, self._channel.seal(report))
-        elif isinstance(message, Question):
+        elif isinstance(message, NodeRequest):
             if message.session == self._session.id:
                 answering = asyncio.create_task(self._answer(message))
                 self._answering.add(answering)
@@ -184,7 +184,7 @@ class Link:
             self._refusal = reason
             log.error("cannot join; running tasks are kept", reason=reason)
 
-    async def _answer(self, request: Question) -> None:
+    async def _answer(self, request: NodeRequest) -> None:
         try:
             if isinstance(request.query, ExecQuery):
                 page = await self._executions.answer(request.query)

@@ -15,7 +15,7 @@ from covey.schemas.objects.task import TaskState
 from covey.schemas.protocol import (
     Assignment,
     Claim,
-    Heard,
+    HeartbeatAck,
     Join,
     NodeInfo,
     Ping,
@@ -134,7 +134,7 @@ class Session:
         # Each heartbeat with news costs the control plane three commits.
         self._sync_soon(_CROWD_SECONDS if has_started and len(self._starting) >= _CROWD else 0)
 
-    def receive(self, message: Welcome | Refusal | Rejoin | Heard | Ping | Update) -> None:
+    def receive(self, message: Welcome | Refusal | Rejoin | HeartbeatAck | Ping | Update) -> None:
         if isinstance(message, Welcome):
             if self.answers_join(message) and not self._is_deposed(message):
                 self._begin(message)
@@ -147,7 +147,7 @@ class Session:
             elif message.session in (None, self.id):
                 self.join()
         elif message.session == self.id:
-            if isinstance(message, Heard):
+            if isinstance(message, HeartbeatAck):
                 self._take_heard(message)
             elif isinstance(message, Ping):
                 self._sync_due = self._clock()
@@ -229,7 +229,7 @@ class Session:
         self.id, self._sync_due = None, math.inf
         self.join()
 
-    def _take_heard(self, heard: Heard) -> None:
+    def _take_heard(self, heard: HeartbeatAck) -> None:
         sent = self._sent.get(heard.serial)
         if heard.nonce and (sent.nonce != heard.nonce if sent else heard.serial > self._serial):
             self._give_way(refused=False)  # The running machine was copied, and the other is heard.

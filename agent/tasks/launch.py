@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from covey.agent.drivers.base import CONTAINER_TASK_DIR, Launch, Mount, Published, Unstartable
-from covey.agent.tasks.lifecycle import Part, Plan, program_uid
+from covey.agent.tasks.lifecycle import Part, TaskConfig, program_uid
 from covey.agent.tasks.mounts import contents_used
 from covey.schemas.manifest.models import Check, Program
 from covey.schemas.manifest.templates import port_variable, render, volume_variable
@@ -19,7 +19,7 @@ _LONGEST_HOSTNAME = 63
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Site:
+class NodeContext:
     """Where this node's tasks run."""
 
     node: str
@@ -33,7 +33,7 @@ class Site:
 
 
 def prepare(
-    site: Site, plan: Plan, part: Part, contents: Contents, mounts: Sequence[Mount]
+    site: NodeContext, plan: TaskConfig, part: Part, contents: Contents, mounts: Sequence[Mount]
 ) -> Launch:
     assignment, template = plan.assignment, plan.template
     program, bridged = template.programs[part], template.network_mode == "bridge"
@@ -70,7 +70,7 @@ def prepare(
     )
 
 
-def published_ports(site: Site, plan: Plan) -> dict[str, Published]:
+def published_ports(site: NodeContext, plan: TaskConfig) -> dict[str, Published]:
     """By name. A task on the host's network has none, and binds its ports itself."""
     if plan.template.network_mode == "host":
         return {}
@@ -89,7 +89,7 @@ def published_ports(site: Site, plan: Plan) -> dict[str, Published]:
     return published
 
 
-def check_address(site: Site, plan: Plan, check: Check) -> str:
+def check_address(site: NodeContext, plan: TaskConfig, check: Check) -> str:
     """Where an HTTP or TCP check connects."""
     ports = plan.template.ports
     port = ports.get(check.port or next(iter(ports), ""))
@@ -98,7 +98,7 @@ def check_address(site: Site, plan: Plan, check: Check) -> str:
     return reachable_address(port, site.address, loopback_only=site.loopback_only)
 
 
-def listening_ports(plan: Plan) -> dict[str, int]:
+def listening_ports(plan: TaskConfig) -> dict[str, int]:
     """The task's ports as its programs see them."""
     ports, given = plan.template.ports, plan.assignment.ports
     if plan.template.network_mode == "host":
@@ -106,12 +106,12 @@ def listening_ports(plan: Plan) -> dict[str, int]:
     return {name: ports[name].container or port for name, port in given.items()}
 
 
-def render_command(site: Site, plan: Plan, command: Iterable[str]) -> tuple[str, ...]:
+def render_command(site: NodeContext, plan: TaskConfig, command: Iterable[str]) -> tuple[str, ...]:
     values = _values(site, plan)
     return tuple(render(word, values) for word in command)
 
 
-def _volumes_before(plan: Plan, part: Part) -> set[str]:
+def _volumes_before(plan: TaskConfig, part: Part) -> set[str]:
     """The directories' names of the volumes that the task's earlier programs mount."""
     programs, holds = plan.template.programs, plan.assignment.volumes
     earlier = list(programs.values())[: list(programs).index(part)]
@@ -119,7 +119,7 @@ def _volumes_before(plan: Plan, part: Part) -> set[str]:
     return {holds[name].uid for name in names if name in holds}
 
 
-def _hostname(site: Site, plan: Plan) -> str | None:
+def _hostname(site: NodeContext, plan: TaskConfig) -> str | None:
     """None on the host's network, where the machine's name comes with its addresses."""
     assignment, template = plan.assignment, plan.template
     if template.hostname:
@@ -136,7 +136,7 @@ def _hostname(site: Site, plan: Plan) -> str | None:
     return f"{name[:40].rstrip('.-')}-{name[-22:].lstrip('.-')}"
 
 
-def _labels(site: Site, plan: Plan, part: Part) -> dict[str, str]:
+def _labels(site: NodeContext, plan: TaskConfig, part: Part) -> dict[str, str]:
     assignment = plan.assignment
     labels = {
         "region": site.region,
@@ -151,7 +151,9 @@ def _labels(site: Site, plan: Plan, part: Part) -> dict[str, str]:
     return {f"covey.{name}": str(value) for name, value in labels.items() if value is not None}
 
 
-def _environment(site: Site, plan: Plan, program: Program, contents: Contents) -> dict[str, str]:
+def _environment(
+    site: NodeContext, plan: TaskConfig, program: Program, contents: Contents
+) -> dict[str, str]:
     assignment, values = plan.assignment, _values(site, plan)
     directory = site.task_directories / assignment.uid
     env = {"COVEY_NAMESPACE": assignment.namespace}  # The manifest may set it otherwise.
@@ -201,7 +203,7 @@ def _as_variable(name: str, key: str, value: bytes) -> str:
     raise Unstartable(f"{what} {flaw}, so it cannot be the variable {name}; give it as a file")
 
 
-def _values(site: Site, plan: Plan) -> dict[str, str]:
+def _values(site: NodeContext, plan: TaskConfig) -> dict[str, str]:
     assignment = plan.assignment
     return {
         "Service.Name": assignment.service,

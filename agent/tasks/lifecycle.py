@@ -39,7 +39,7 @@ class Halt(StrEnum):
 
 
 @model
-class Plan:
+class TaskConfig:
     assignment: Assignment
     template: TaskTemplate
     lease: float | None = None
@@ -66,7 +66,7 @@ class Record(Progress):
     """The progress that it inherits is the main program's."""
 
     uid: str
-    plan: Plan | None = None
+    plan: TaskConfig | None = None
     """None for a task that this node will not start."""
     boot: str = ""
     launched: bool = False

@@ -25,7 +25,7 @@ def contents_used(program: Program) -> Iterator[tuple[str, ContentUse]]:
     yield from ((config_key(use.name), use) for use in program.configs)
 
 
-class Provisions:
+class Mounts:
     def __init__(self, directory: Path) -> None:
         self._private = directory / "private"
         self.volumes = HeldVolumes(directory)

@@ -8,12 +8,12 @@ from covey.agent.drivers.registry import Drivers
 from covey.agent.node.disk import Disk
 from covey.agent.node.ports import HeldPort, held_ports
 from covey.agent.tasks import lifecycle, reports
-from covey.agent.tasks.launch import Site, prepare, published_ports
+from covey.agent.tasks.launch import NodeContext, prepare, published_ports
 from covey.agent.tasks.ledger import Ledger
-from covey.agent.tasks.lifecycle import Part, Plan, Record, Seen, program_uid
-from covey.agent.tasks.mounts import Provisions
+from covey.agent.tasks.lifecycle import Part, Record, Seen, TaskConfig, program_uid
+from covey.agent.tasks.mounts import Mounts
 from covey.agent.tasks.preflight import Images, Job, Preflight, pinned
-from covey.agent.tasks.slot_order import Succession
+from covey.agent.tasks.slot_order import SlotOrder
 from covey.schemas.manifest.capabilities import drivers_needed, granted, permissions_needed
 from covey.schemas.objects.secrets import Contents, keys_used, spoken
 from covey.schemas.objects.task import Cause, TaskState
@@ -25,18 +25,18 @@ _SOON_OVER = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Surroundings:
-    site: Site
+class TaskDeps:
+    site: NodeContext
     allows: frozenset[str]
     drivers: Drivers
     disk: Disk
     ledger: Ledger
-    provisions: Provisions
-    succession: Succession
+    provisions: Mounts
+    succession: SlotOrder
 
 
 class Preparation:
-    def __init__(self, around: Surroundings, record: Record, changed: Callable[[], None]) -> None:
+    def __init__(self, around: TaskDeps, record: Record, changed: Callable[[], None]) -> None:
         self.order: Assignment | None = None
         """The latest. A record alone starts nothing: the task may have been called off since."""
         self.contents: Contents = {}
@@ -72,7 +72,7 @@ class Preparation:
         self.contents, self._launches = {}, {}
         self.preflight.want(None)
 
-    def advance(self, record: Record, plan: Plan, seen: Seen, *, begun: bool) -> Record:
+    def advance(self, record: Record, plan: TaskConfig, seen: Seen, *, begun: bool) -> Record:
         """Work out every program's launch before the first starts, so none starts in vain."""
         order, part = self.order, None
         try:
@@ -99,11 +99,11 @@ class Preparation:
             self.obstacle = _SOON_OVER
         return record
 
-    def held_ports(self, plan: Plan) -> list[HeldPort]:
+    def held_ports(self, plan: TaskConfig) -> list[HeldPort]:
         site, given = self._around.site, plan.assignment.ports
         return held_ports(plan.template.ports, given, site.address, published_ports(site, plan))
 
-    def _admit(self, plan: Plan) -> None:
+    def _admit(self, plan: TaskConfig) -> None:
         around, namespace = self._around, plan.assignment.namespace
         if lacking := sorted(permissions_needed(plan.template) - granted(around.allows, namespace)):
             grants = ",".join(f"{each}:{namespace}" for each in lacking)
@@ -118,7 +118,7 @@ class Preparation:
         if not self.preflight.has_passed and around.disk.look():
             raise Unstartable(reports.DISK_FULL, Cause.NODE)
 
-    def _prepare(self, record: Record, plan: Plan, order: Assignment) -> Record:
+    def _prepare(self, record: Record, plan: TaskConfig, order: Assignment) -> Record:
         """It changes no volume and writes no secret, since the slot's earlier task may run on."""
         around, preflight = self._around, self.preflight
         if preflight.failure:
@@ -152,7 +152,7 @@ class Preparation:
         record = lifecycle.ended(record, TaskState.FAILED, reason, error.cause)
         return reports.blamed_on_disk(record) if self._around.disk.look() else record
 
-    def _find_obstacle(self, record: Record, plan: Plan, seen: Seen) -> str | None:
+    def _find_obstacle(self, record: Record, plan: TaskConfig, seen: Seen) -> str | None:
         if missing := self._missing_engine():
             return missing
         if not seen and self._around.succession.must_wait(record):
@@ -172,6 +172,6 @@ class Preparation:
             return NO_ENGINE
         return None
 
-    def _missing_contents(self, plan: Plan) -> str | None:
+    def _missing_contents(self, plan: TaskConfig) -> str | None:
         missing = (key for key in keys_used(plan.template) if key not in self.contents)
         return next((f"waiting for {spoken(key)}" for key in missing), None)

@@ -19,7 +19,7 @@ def slot_of(record: Record) -> Slot:
     return assignment.namespace, assignment.service, assignment.slot
 
 
-class Succession:
+class SlotOrder:
     def __init__(self) -> None:
         self._leaving: dict[Slot, set[str]] = {}
         self._waiting: set[str] = set()

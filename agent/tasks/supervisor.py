@@ -13,12 +13,20 @@ from covey.agent.drivers.registry import Drivers
 from covey.agent.drivers.shared.system import process_table
 from covey.agent.node.disk import Disk
 from covey.agent.session.workload import ReportSink, lease_of
-from covey.agent.tasks.launch import Site
-from covey.agent.tasks.lifecycle import Halt, Part, Plan, Progress, Record, halted, program_uid
-from covey.agent.tasks.mounts import Provisions
-from covey.agent.tasks.prepare import Surroundings
+from covey.agent.tasks.launch import NodeContext
+from covey.agent.tasks.lifecycle import (
+    Halt,
+    Part,
+    Progress,
+    Record,
+    TaskConfig,
+    halted,
+    program_uid,
+)
+from covey.agent.tasks.mounts import Mounts
+from covey.agent.tasks.prepare import TaskDeps
 from covey.agent.tasks.records import Records, usable_uid
-from covey.agent.tasks.slot_order import Succession
+from covey.agent.tasks.slot_order import SlotOrder
 from covey.agent.tasks.task import Outlets, SupervisedTask
 from covey.common.background import first_to_end, wait_for_event
 from covey.schemas.errors import CoveyError
@@ -62,10 +70,10 @@ class Supervisor:
         self._on_conditions = on_conditions
         self._disk = Disk(directory, self._on_disk_change)
         self._outlets = Outlets(self._records, report, self._on_step)
-        provisions = Provisions(directory)
+        provisions = Mounts(directory)
         self.volumes = provisions.volumes
-        self._around = Surroundings(
-            site=Site(
+        self._around = TaskDeps(
+            site=NodeContext(
                 node=node,
                 address=address,
                 outbound=outbound,
@@ -78,10 +86,10 @@ class Supervisor:
             disk=self._disk,
             ledger=self._records.ledger,
             provisions=provisions,
-            succession=Succession(),
+            succession=SlotOrder(),
         )
         self._tasks: dict[str, SupervisedTask] = {}
-        self._leases: dict[SupervisedTask, Plan] = {}
+        self._leases: dict[SupervisedTask, TaskConfig] = {}
         """The unfinished `fence` tasks."""
         self._stepped: set[SupervisedTask] = set()
         self._has_stepped = asyncio.Event()
@@ -133,7 +141,7 @@ class Supervisor:
         if uid not in self._tasks:
             record = Record(uid=uid)
             if not (assignment.started_before or uid in self._records.ledger):
-                plan = Plan(assignment=assignment, template=spec.task, lease=lease_of(spec))
+                plan = TaskConfig(assignment=assignment, template=spec.task, lease=lease_of(spec))
                 record = Record(uid=uid, plan=plan, boot=self._boot, version=assignment.version)
             self._add(record, saved=None)
         self._tasks[uid].assign(assignment, spec, contents)

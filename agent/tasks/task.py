@@ -16,7 +16,7 @@ from covey.agent.health.monitor import Watch
 from covey.agent.tasks import lifecycle, reports
 from covey.agent.tasks.in_place import edited
 from covey.agent.tasks.lifecycle import Halt, Part, Record, Seen, program_uid
-from covey.agent.tasks.prepare import NO_ENGINE, Preparation, Surroundings
+from covey.agent.tasks.prepare import NO_ENGINE, Preparation, TaskDeps
 from covey.agent.tasks.records import Records
 from covey.schemas.manifest.models import ServiceSpec
 from covey.schemas.objects.secrets import Contents
@@ -36,7 +36,7 @@ class Outlets(NamedTuple):
 
 class SupervisedTask:
     def __init__(
-        self, around: Surroundings, outlets: Outlets, record: Record, *, saved: Record | None
+        self, around: TaskDeps, outlets: Outlets, record: Record, *, saved: Record | None
     ) -> None:
         """`saved` is what an earlier agent left on disk."""
         self.uid = record.uid

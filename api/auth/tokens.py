@@ -10,7 +10,7 @@ from datetime import timedelta
 from fastapi import APIRouter, Request, Response
 
 from covey.api.auth.caller import Caller, caller, unauthorized
-from covey.api.context import Region
+from covey.api.context import ApiContext
 from covey.api.routes.objects import find
 from covey.api.server.inputs import NO_PARAMETERS, Name, ThisRegion, read_model
 from covey.api.server.openapi import shapes
@@ -39,7 +39,7 @@ _MOST_NAMES = 100
 _LONGEST_LIFE = timedelta(days=3650)
 
 
-async def identify(region: Region, text: str, admin_token: str) -> Caller:
+async def identify(region: ApiContext, text: str, admin_token: str) -> Caller:
     """The store is asked each time, so a revocation holds at once on every copy of the API."""
     if hmac.compare_digest(text.encode(), admin_token.encode()):
         return Caller(FIRST_ADMIN, Grant(role=Role.ADMIN, regions=(EVERY_REGION,)))

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse
 
-from covey.api.context import Region
+from covey.api.context import ApiContext
 from covey.api.discovery.prometheus import target_groups
 from covey.api.discovery.queries import DiscoveryQuery, EndpointsQuery, matching, page_of
 from covey.api.discovery.traefik.config import configuration
@@ -52,7 +52,7 @@ async def discover_for_traefik(region: ThisRegion, query: Filters) -> Response:
     return _json(configuration(matching(await _trusted(region), query)))
 
 
-async def _trusted(region: Region) -> View:
+async def _trusted(region: ApiContext) -> View:
     """The store, unless it may have been emptied under running tasks."""
     view = await region.fresh()
     if strangers(view).store_lost:

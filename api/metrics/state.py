@@ -13,7 +13,7 @@ from covey.bus.cache.view import Index, View
 from covey.controllers.domain.alarms import alarms
 from covey.controllers.names import CONTROLLER_NAMES
 from covey.controllers.scheduler.counting import count_in
-from covey.controllers.scheduler.usage import Rooms
+from covey.controllers.scheduler.usage import ResourceIndex
 from covey.schemas import (
     Availability,
     DeploymentState,
@@ -92,7 +92,7 @@ class ClusterState(Collector):
 
     @classmethod
     def of(cls, region: str, view: View, leaders: Set[str]) -> Self:
-        rooms, pending = view.index(Rooms), view.index(PendingTasks).counts
+        rooms, pending = view.index(ResourceIndex), view.index(PendingTasks).counts
         return cls(
             region,
             [with_served_status(service, leaders) for service in view.all(Service).values()],

@@ -7,7 +7,7 @@ from fastapi import HTTPException
 from pydantic import Field
 
 from covey.api.auth.caller import caller
-from covey.api.context import Region
+from covey.api.context import ApiContext
 from covey.api.multiregion.peers import Survey, survey
 from covey.api.multiregion.state import busy, governing, listed, planned_service
 from covey.api.routes.objects import find
@@ -39,7 +39,7 @@ class OnlyQuery(Parameters):
 
 
 async def steer(
-    region: Region, namespace: str, name: str, verb: Steering, only: str | None, to: int | None
+    region: ApiContext, namespace: str, name: str, verb: Steering, only: str | None, to: int | None
 ) -> str:
     """Returns the name of this region's deployment to follow."""
     here, key = region.name, object_key(namespace, name)
@@ -87,7 +87,7 @@ async def steer(
     return await region.write(decide)
 
 
-async def delete(region: Region, namespace: str, name: str, only: str | None) -> Service:
+async def delete(region: ApiContext, namespace: str, name: str, only: str | None) -> Service:
     """Returns the service as it was stored here, or else as it was planned."""
     here, key = region.name, object_key(namespace, name)
     everywhere = only is None and governing(await region.fresh(), key, here)
@@ -143,7 +143,7 @@ def _check_local(federation: Federation | None, name: str, only: str | None, her
         )
 
 
-async def _propose_again(region: Region, federation: Federation, *, undo: bool) -> Federation:
+async def _propose_again(region: ApiContext, federation: Federation, *, undo: bool) -> Federation:
     here, key = region.name, federation.metadata.key
     choose = _to_undo_to if undo else _to_restart
     manifest = choose(federation)

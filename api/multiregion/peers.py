@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from covey.api.auth.caller import caller
-from covey.api.context import Region
+from covey.api.context import ApiContext
 from covey.api.multiregion.precheck import TOPIC, how_many_fit, precheck
 from covey.api.multiregion.state import NOT_JOINED, listed
 from covey.bus.cache.view import View
@@ -108,7 +108,7 @@ def _unknown(name: str, joined: list[str]) -> str:
 
 
 async def survey(
-    region: Region,
+    region: ApiContext,
     wanted: Mapping[str, Manifest | None],
     skip: Collection[str] = (),
     *,
@@ -130,7 +130,7 @@ async def survey(
 
 
 async def ask(
-    region: Region, questions: Mapping[str, Sequence[Question]], *, forecast: bool = False
+    region: ApiContext, questions: Mapping[str, Sequence[Question]], *, forecast: bool = False
 ) -> Survey:
     found = Survey()
 
@@ -151,7 +151,7 @@ async def ask(
 
 
 async def _ask_one(
-    region: Region, name: str, questions: Sequence[Question], forecast: bool
+    region: ApiContext, name: str, questions: Sequence[Question], forecast: bool
 ) -> list[Prechecked]:
     if name == region.name:
         return await precheck(region, name, Precheck(items=tuple(questions), forecast=forecast))

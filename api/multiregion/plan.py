@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from covey.api.context import Region
+from covey.api.context import ApiContext
 from covey.api.multiregion.apply import refuse_if_foreign
 from covey.api.multiregion.peers import Survey, ask, survey
 from covey.api.multiregion.state import contact_with, listed
@@ -10,12 +10,12 @@ from covey.bus.cache.view import View
 from covey.controllers.domain.regions.plans import last_success
 from covey.controllers.domain.regions.rules import members
 from covey.schemas import Manifest
-from covey.schemas.api.plan import Forecast, RegionForecast
+from covey.schemas.api.plan import Plan, RegionPlan
 from covey.schemas.api.regions import Question
 
 
 async def forecasts_elsewhere(
-    region: Region, manifests: Sequence[Manifest], skip: Collection[str], *, adopt: bool
+    region: ApiContext, manifests: Sequence[Manifest], skip: Collection[str], *, adopt: bool
 ) -> Survey:
     """A quick check comes first, so that a silent region is not given a forecast's long wait."""
     heard = await survey(region, {each.metadata.key: each for each in manifests}, skip, adopt=adopt)
@@ -38,25 +38,25 @@ async def forecasts_elsewhere(
 
 
 def rows(
-    view: View, manifest: Manifest, own: Forecast, heard: Survey, skip: Collection[str], here: str
-) -> tuple[RegionForecast, ...]:
+    view: View, manifest: Manifest, own: Plan, heard: Survey, skip: Collection[str], here: str
+) -> tuple[RegionPlan, ...]:
     key, names = manifest.metadata.key, listed(manifest)
 
-    def row(name: str) -> RegionForecast:
+    def row(name: str) -> RegionPlan:
         if name in skip:
-            return RegionForecast(region=name, skipped=True)
+            return RegionPlan(region=name, skipped=True)
         if name in heard.silent:
-            return RegionForecast(
+            return RegionPlan(
                 region=name,
                 problem=f"cannot be reached: {heard.silent[name]}",
                 last_heard=contact_with(view, name, here).last_heard,
             )
         answer = heard.answers[key][name]
         found = own if name == here else answer.forecast
-        return RegionForecast(region=name, forecast=found, problem=answer.problem)
+        return RegionPlan(region=name, forecast=found, problem=answer.problem)
 
     known = heard.known(view, key)
     before = dict.fromkeys([*known.plan.regions, *listed(last_success(known))] if known else [])
     before |= dict.fromkeys(name for each in heard.adopted(key) for name in sorted(members(each)))
-    dropped = (RegionForecast(region=n, loses_service=True) for n in before if n not in names)
+    dropped = (RegionPlan(region=n, loses_service=True) for n in before if n not in names)
     return (*map(row, names), *dropped)

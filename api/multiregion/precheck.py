@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import accumulate
 from random import Random
 
-from covey.api.context import Region
+from covey.api.context import ApiContext
 from covey.api.discovery.traefik.isolation import trespasses
 from covey.api.multiregion.state import listed
 from covey.api.routes.forecasts import forecasts
@@ -31,7 +31,7 @@ _MESSAGE_BYTES = 700_000
 """Well under the 1 MiB that NATS allows."""
 
 
-def serve_prechecks(region: Region) -> None:
+def serve_prechecks(region: ApiContext) -> None:
     """Call it before the region runs."""
 
     async def reply(sender: Peer, asked: Precheck) -> PrecheckAnswer:
@@ -49,7 +49,7 @@ def how_many_fit(items: Sequence[object]) -> int:
     return len(items)
 
 
-async def precheck(region: Region, origin: str, asked: Precheck) -> list[Prechecked]:
+async def precheck(region: ApiContext, origin: str, asked: Precheck) -> list[Prechecked]:
     flaws = await asyncio.to_thread(lambda: [_flaw(each.manifest) for each in asked.items])
     view, moment = await region.fresh(), Moment(region.bus.now(), Random())
     here = region.name

@@ -11,7 +11,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import AfterValidator, Field
 
 from covey.api.auth.caller import Caller, caller
-from covey.api.context import Region
+from covey.api.context import ApiContext
 from covey.api.routes.events_cursor import MOST_RECENT, Cursor, Gone, commit_of
 from covey.api.server.errors import error_answer
 from covey.api.server.inputs import NO_PARAMETERS, Name, ObjectName, Parameters, ThisRegion
@@ -108,7 +108,7 @@ async def list_leaders(region: ThisRegion) -> Response:
 
 
 async def _messages(
-    region: Region, sender: Caller, cursor: Cursor, query: EventQuery
+    region: ApiContext, sender: Caller, cursor: Cursor, query: EventQuery
 ) -> AsyncIterator[bytes]:
     """A page is read only once the one before is sent, so a slow reader holds just that."""
     try:
@@ -130,7 +130,7 @@ async def _messages(
         yield b"event: error\ndata: %b\n\n" % error_answer(error).body
 
 
-async def _check_token(region: Region, sender: Caller, cursor: Cursor) -> None:
+async def _check_token(region: ApiContext, sender: Caller, cursor: Cursor) -> None:
     """A revocation is a commit, so a view that has reached the cursor knows of any before it."""
     if sender.stored is None:
         return

@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
 from pydantic import Field
 
 from covey.api.auth.caller import caller
-from covey.api.context import Region
+from covey.api.context import ApiContext
 from covey.api.routes.node_requests import ask_node, check_sidecar
 from covey.api.routes.objects import find
 from covey.api.server.inputs import (
@@ -93,7 +93,9 @@ async def end_exec(region: ThisRegion, namespace: Name, name: ObjectName, id: Id
     return await _pass_on(region, namespace, name, id, ExecEnd())
 
 
-async def _pass_on(region: Region, namespace: str, name: str, id: str, step: ExecStep) -> Response:
+async def _pass_on(
+    region: ApiContext, namespace: str, name: str, id: str, step: ExecStep
+) -> Response:
     view = await region.fresh()
     task = find(view, Task, namespace, name)
     failure = f"cannot run the command in {name}"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from random import Random
 
-from covey.api.context import Region
+from covey.api.context import ApiContext
 from covey.bus.cache.view import View
 from covey.controllers.domain.rollouts.start import current_version
 from covey.controllers.domain.secrets import newest
@@ -15,13 +15,13 @@ from covey.controllers.domain.services.versions import content_changes
 from covey.controllers.plan import copy_of, forecast
 from covey.controllers.runtime.decision import Moment
 from covey.schemas import Manifest, Service
-from covey.schemas.api.plan import Difference, Forecast
+from covey.schemas.api.plan import Difference, Plan
 
 # Threads of their own, so that long plans cannot take those on which an apply is checked.
 _PLANNERS = ThreadPoolExecutor(max_workers=2, thread_name_prefix="plan")
 
 
-async def forecasts(region: Region, manifests: Sequence[Manifest]) -> list[Forecast]:
+async def forecasts(region: ApiContext, manifests: Sequence[Manifest]) -> list[Plan]:
     fresh = await region.fresh()
     contents = [_content_differences(fresh, manifest) for manifest in manifests]
     view = copy_of(fresh)  # The cache goes on changing its own view.

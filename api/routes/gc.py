@@ -4,7 +4,7 @@ import time
 
 from fastapi import APIRouter, HTTPException, Response
 
-from covey.api.context import Region
+from covey.api.context import ApiContext
 from covey.api.server.inputs import NO_PARAMETERS, ThisRegion
 from covey.api.server.openapi import shapes
 from covey.api.server.responses import answer
@@ -44,7 +44,7 @@ def _request_sweep(view: View, decision: Decision, moment: Moment) -> tuple[Swee
     return decision.create(Sweep(metadata=Metadata(name=uid, uid=uid, created_at=moment.now))), True
 
 
-async def _until_done(region: Region, sweep: Sweep, deadline: float) -> None:
+async def _until_done(region: ApiContext, sweep: Sweep, deadline: float) -> None:
     key = sweep.metadata.key
     while stored := region.cache.view.get(Sweep, key):
         if time.monotonic() > deadline:
@@ -54,6 +54,6 @@ async def _until_done(region: Region, sweep: Sweep, deadline: float) -> None:
         await region.changed(Sweep, key, revision, _LEADER_CHECK_SECONDS)
 
 
-async def _require_reaper(region: Region) -> None:
+async def _require_reaper(region: ApiContext) -> None:
     if "reaper" not in await region.bus.leaders():
         raise HTTPException(503, "cannot collect: the reaper controller has no leader")

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 from fastapi import APIRouter, Response
 
-from covey.api.context import Region
+from covey.api.context import ApiContext
 from covey.api.routes.excerpts import LINES_SHOWN, excerpt
 from covey.api.routes.node_requests import ask_node
 from covey.api.routes.objects import find
@@ -60,7 +60,7 @@ async def get_last_lines(region: ThisRegion, namespace: Name, name: ObjectName) 
     return answer(await last_lines(region, Source.of(view, find(view, Task, namespace, name))))
 
 
-async def last_lines(region: Region, source: Source) -> LastLines:
+async def last_lines(region: ApiContext, source: Source) -> LastLines:
     task, node = source.task, source.node
     name, status = task.metadata.name, task.status
     if not (status.started_at or status.exit_code is not None or source.sidecar):
@@ -103,7 +103,7 @@ def _unavailable(problem: str) -> LastLines:
     return LastLines(output_problem=problem)
 
 
-async def _read(region: Region, source: Source, tail: int) -> LogPage:
+async def _read(region: ApiContext, source: Source, tail: int) -> LogPage:
     task, node = source.task, source.task.node or ""
     query = LogQuery(uid=task.metadata.uid, tail=tail, sidecar=source.sidecar)
     lines: list[LogLine] = []
@@ -116,7 +116,7 @@ async def _read(region: Region, source: Source, tail: int) -> LogPage:
         query = LogQuery(uid=query.uid, cursor=page.cursor, sidecar=query.sidecar)
 
 
-async def _values(region: Region, secrets: list[ContentRevision]) -> list[bytes]:
+async def _values(region: ApiContext, secrets: list[ContentRevision]) -> list[bytes]:
     values: list[bytes] = []
     for revision in secrets:
         stored = await region.bus.private(revision.value_id)

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
 from covey.api.auth.caller import caller
-from covey.api.context import Region
+from covey.api.context import ApiContext
 from covey.api.server.inputs import NO_PARAMETERS, Name, ThisRegion, read_model
 from covey.api.server.openapi import shapes
 from covey.api.server.responses import answer
@@ -53,7 +53,7 @@ async def release_lease(
 
 
 async def _use(
-    verb: LeaseVerb, region: Region, namespace: str, name: str, request: Request
+    verb: LeaseVerb, region: ApiContext, namespace: str, name: str, request: Request
 ) -> Response:
     asked = await read_model(request, LeaseRequest)
     seconds = asked.duration.total_seconds()

@@ -2,7 +2,7 @@
 
 from fastapi import HTTPException
 
-from covey.api.context import Region
+from covey.api.context import ApiContext
 from covey.bus.cache.view import View
 from covey.bus.errors import Unavailable
 from covey.bus.messaging import subjects
@@ -24,7 +24,7 @@ def check_sidecar(view: View, task: Task, sidecar: str | None) -> None:
     raise HTTPException(400, problem)
 
 
-async def ask_node(region: Region, node: str, query: NodeQuery, failure: str) -> NodeAnswer:
+async def ask_node(region: ApiContext, node: str, query: NodeQuery, failure: str) -> NodeAnswer:
     """`failure` opens the error's text, if there is no answer."""
     request = to_json(RelayedQuery(node=node, query=query))
     if len(request) > region.bus.messenger.max_payload:

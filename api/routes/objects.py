@@ -6,7 +6,7 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import Field
 
 from covey.api.auth.caller import caller
-from covey.api.context import Region
+from covey.api.context import ApiContext
 from covey.api.routes.selection import ListQuery, NamespacedQuery, TaskQuery, select
 from covey.api.server.inputs import (
     NO_PARAMETERS,
@@ -81,7 +81,7 @@ def find(view: View, kind: type[S], namespace: str | None, name: str) -> S:
     raise HTTPException(404, message)
 
 
-class Reading(NamedTuple):
+class ReadView(NamedTuple):
     """The store as it is now. Never keep one across an `await`."""
 
     cache: Cache
@@ -89,7 +89,7 @@ class Reading(NamedTuple):
     region: str
 
     @classmethod
-    async def of(cls, region: Region, kind: Kind) -> Self:
+    async def of(cls, region: ApiContext, kind: Kind) -> Self:
         # Leaders first: the view then holds what each of them wrote in its first pass.
         leaders = await region.bus.leaders() if kind is Service else frozenset[str]()
         await region.fresh()
@@ -110,22 +110,22 @@ class Reading(NamedTuple):
 
 
 async def one(
-    region: Region, kind: Kind, namespace: str | None, name: str, status: int = 200
+    region: ApiContext, kind: Kind, namespace: str | None, name: str, status: int = 200
 ) -> Response:
-    reading = await Reading.of(region, kind)
+    reading = await ReadView.of(region, kind)
     return answer(reading.served(find(reading.view, kind, namespace, name)), status)
 
 
 async def get_object(
-    region: Region, kind: Kind, namespace: str | None, name: str, query: WaitQuery
+    region: ApiContext, kind: Kind, namespace: str | None, name: str, query: WaitQuery
 ) -> Response:
     if query.after is not None:
         await region.changed(kind, object_key(namespace, name), query.after, query.wait)
     return await one(region, kind, namespace, name)
 
 
-async def list_objects(region: Region, kind: Kind, query: ListQuery) -> Response:
-    reading = await Reading.of(region, kind)
+async def list_objects(region: ApiContext, kind: Kind, query: ListQuery) -> Response:
+    reading = await ReadView.of(region, kind)
     page = select(reading.view, kind, query, caller().grant)
     more = {"continue": page.continues} if page.continues else {}
     position = after_commit(*reading.cache.position)

@@ -4,11 +4,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from covey.api.context import Region
+from covey.api.context import ApiContext
 from covey.api.multiregion.actions import OnlyQuery, require_federation, steer
 from covey.api.multiregion.state import governing, regional_rollout
 from covey.api.routes.history import history
-from covey.api.routes.objects import Reading, Wait, find, one
+from covey.api.routes.objects import ReadView, Wait, find, one
 from covey.api.server.inputs import NO_PARAMETERS, Name, ThisRegion, read_model
 from covey.api.server.openapi import shapes
 from covey.api.server.responses import answer
@@ -103,7 +103,7 @@ async def list_versions(region: ThisRegion, namespace: Name, name: Name) -> Resp
 
 
 async def _steer(
-    region: Region,
+    region: ApiContext,
     namespace: str,
     name: str,
     verb: Steering,
@@ -121,8 +121,8 @@ async def _steer(
     return await one(region, Deployment, namespace, deployment)
 
 
-async def _regional(region: Region, namespace: str, name: str) -> Response:
-    cache, leaders, here = await Reading.of(region, Service)
+async def _regional(region: ApiContext, namespace: str, name: str) -> Response:
+    cache, leaders, here = await ReadView.of(region, Service)
     federation = cache.with_revision(require_federation(cache.view, namespace, name, here))
     watched = "deployment-watcher" in leaders
     return answer(regional_rollout(cache.view, federation, here, watched=watched))

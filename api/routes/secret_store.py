@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from covey.api.context import Region
+from covey.api.context import ApiContext
 from covey.bus.cache.view import View
 from covey.bus.crypto.keyring import KeyProblem, Keyring
 from covey.bus.store.secret_values import open_value, seal_value
@@ -27,14 +27,14 @@ _SERVICES_PER_COMMIT = 20
 """Each adds two copies of its spec to an entry that is published whole."""
 
 
-async def read_value(region: Region, obj: Secret | Config) -> bytes:
+async def read_value(region: ApiContext, obj: Secret | Config) -> bytes:
     """`obj` is of the present view, with no `await` since."""
     revision = region.cache.view.all(ContentRevision)[obj.spec.revision]
     return open_value(revision, await region.bus.private(revision.value_id), region.keyring)
 
 
 async def set_value(
-    region: Region, kind: type[Secret | Config], namespace: str, name: str, value: bytes
+    region: ApiContext, kind: type[Secret | Config], namespace: str, name: str, value: bytes
 ) -> tuple[Outcome, tuple[str, ...]]:
     """Store it unless it is the current value, then begin the rollouts that are due.
 
@@ -93,7 +93,7 @@ def _refresh_all(
     return [s.metadata.name for s in services if refresh(view, s, decision, moment, content)]
 
 
-async def rotate_key(region: Region) -> KeyRotation:
+async def rotate_key(region: ApiContext) -> KeyRotation:
     """One commit for each value, so one that is cut short can simply be run again."""
     view = await region.fresh()
     key = _encrypting_key(view, region.keyring)

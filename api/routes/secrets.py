@@ -9,7 +9,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import Field
 
-from covey.api.context import Region
+from covey.api.context import ApiContext
 from covey.api.routes.objects import Wait, find, get_object, list_objects
 from covey.api.routes.secret_store import read_value, rotate_key, set_value
 from covey.api.routes.secret_users import holders_of, users_of
@@ -129,7 +129,7 @@ async def rotate_secrets_key(region: ThisRegion) -> Response:
 
 
 async def _set(
-    region: Region,
+    region: ApiContext,
     kind: type[Secret | Config],
     namespace: str,
     name: str,
@@ -168,7 +168,7 @@ def _value_in(body: bytes) -> bytes:
 
 
 async def _delete(
-    region: Region, kind: type[Secret | Config], namespace: str, name: str
+    region: ApiContext, kind: type[Secret | Config], namespace: str, name: str
 ) -> Response:
     def decide(view: View, decision: Decision, _: Moment) -> Secret | Config:
         obj = find(view, kind, namespace, name)

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
 from covey.api.auth.caller import caller
-from covey.api.context import Region
+from covey.api.context import ApiContext
 from covey.api.discovery.traefik.isolation import trespasses
 from covey.api.multiregion.actions import OnlyQuery, delete
 from covey.api.multiregion.apply import apply_across, refuse_if_awaited
@@ -150,7 +150,7 @@ def _in_namespace(document: Any, namespace: str) -> object:
 
 
 async def _apply(
-    region: Region, manifests: Sequence[Manifest], query: ApplyQuery
+    region: ApiContext, manifests: Sequence[Manifest], query: ApplyQuery
 ) -> tuple[Applied, ...]:
     here, skip, if_generation = region.name, query.skip_regions, query.if_generation
     for manifest in manifests:

@@ -9,9 +9,9 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import Field
 
 from covey.api.auth.caller import caller
-from covey.api.context import Region
+from covey.api.context import ApiContext
 from covey.api.routes.last_lines import Source, last_lines
-from covey.api.routes.objects import Reading, find
+from covey.api.routes.objects import ReadView, find
 from covey.api.server.inputs import Name, Parameters, ThisRegion
 from covey.api.server.openapi import shapes
 from covey.api.server.responses import answer, list_answer
@@ -46,7 +46,7 @@ class WhyQuery(Parameters):
 @router.get("/status", openapi_extra=shapes(RegionStatus))
 async def get_status(region: ThisRegion, query: Annotated[StatusQuery, Query()]) -> Response:
     """The services, which controllers have a leader, and what is wrong with the nodes."""
-    reading = await Reading.of(region, Service)
+    reading = await ReadView.of(region, Service)
     view, leaders = reading.view, reading.leaders
     raised = alarms(view)
     if query.service:
@@ -83,7 +83,7 @@ async def explain_service(
     region: ThisRegion, namespace: Name, name: Name, query: Annotated[WhyQuery, Query()]
 ) -> Response:
     """Why the service is not healthy, with the last lines of the tasks that failed."""
-    reading = await Reading.of(region, Service)
+    reading = await ReadView.of(region, Service)
     view = reading.view
     raised = alarms(view)
     if _may_be_forgotten(view, namespace, name):
@@ -113,7 +113,7 @@ def _may_be_forgotten(view: View, namespace: str, name: str) -> bool:
     return strangers(view).store_lost and not view.get(Service, object_key(namespace, name))
 
 
-async def _with_output(region: Region, finding: Finding, source: Source | None) -> Finding:
+async def _with_output(region: ApiContext, finding: Finding, source: Source | None) -> Finding:
     if finding.task is None:
         return finding
     lines = await last_lines(region, source) if source else LastLines.collected(finding.task)

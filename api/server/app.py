@@ -9,7 +9,7 @@ from fastapi.routing import APIRoute
 from covey.api import dashboard, discovery
 from covey.api.auth import tokens
 from covey.api.auth.access import ACCESS, Access, access_check
-from covey.api.context import Region
+from covey.api.context import ApiContext
 from covey.api.metrics import routes
 from covey.api.routes import (
     backup,
@@ -49,7 +49,7 @@ def _operation_id(route: APIRoute) -> str:
     return route.name
 
 
-def build_app(region: Region, token: str) -> FastAPI:
+def build_app(region: ApiContext, token: str) -> FastAPI:
     app = _Application(
         title="Covey",
         version=version("covey"),

@@ -7,7 +7,7 @@ from typing import Annotated, TypeVar
 from fastapi import Depends, HTTPException, Query, Request
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
-from covey.api.context import Region
+from covey.api.context import ApiContext
 from covey.api.server.errors import problems_of
 from covey.schemas.base import adapter
 from covey.schemas.manifest.reader import MAX_FILE_BYTES, InvalidManifest, decode_json
@@ -43,11 +43,11 @@ async def _no_parameters(_: Annotated[Parameters, Query()]) -> None:
 NO_PARAMETERS = Depends(_no_parameters)
 
 
-async def _region(request: Request) -> Region:
+async def _region(request: Request) -> ApiContext:
     return request.app.state.region
 
 
-ThisRegion = Annotated[Region, Depends(_region)]
+ThisRegion = Annotated[ApiContext, Depends(_region)]
 
 
 async def read_body(request: Request) -> bytes:

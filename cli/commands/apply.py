@@ -13,11 +13,11 @@ from covey.cli.multiregion.wait import RegionalWait
 from covey.cli.options import Adopt, Detach, Region, SkipRegions, Timeout, whole_number
 from covey.cli.output.text import say, service_label
 from covey.cli.output.volume_notes import say_volumes
-from covey.cli.wait.deadline import Patience
+from covey.cli.wait.deadline import Deadline
 from covey.cli.wait.deployment import DeploymentWait
 from covey.cli.wait.outcome import outcome_of
 from covey.cli.wait.service import Wait
-from covey.cli.wait.target import Subject
+from covey.cli.wait.target import WaitTarget
 from covey.schemas import Manifest, ServiceSpec
 from covey.schemas.api.core import Applied, Outcome
 from covey.schemas.units import format_duration
@@ -48,7 +48,7 @@ def apply(
         Refuse unless the service's metadata.generation is this; 0 if it must not exist yet.
     """
     expected = None if if_generation is None else whole_number("--if-generation", if_generation)
-    patience = Patience.from_flag(timeout)
+    patience = Deadline.from_flag(timeout)
     manifests = load_manifests(file, namespace)  # Off the event loop, so Ctrl-C can end a read.
     if expected is not None and len(manifests) != 1:
         raise UsageError(f"--if-generation goes with exactly one service, not {len(manifests)}")
@@ -63,7 +63,7 @@ async def _apply(
     if_generation: int | None,
     skipped: list[str],
     adopt: bool,
-    patience: Patience | None,
+    patience: Deadline | None,
     region: str | None,
 ) -> Exit:
     async with connect(region) as client:
@@ -81,7 +81,7 @@ async def _apply(
         return await outcome_of(
             partial(
                 _wait,
-                Subject(client, each.namespace, each.name, each.uid, patience, region),
+                WaitTarget(client, each.namespace, each.name, each.uid, patience, region),
                 manifest,
                 each,
             )
@@ -110,7 +110,7 @@ def _price_of_fence(spec: ServiceSpec) -> str | None:
     )
 
 
-async def _wait(subject: Subject, manifest: Manifest, applied: Applied) -> None:
+async def _wait(subject: WaitTarget, manifest: Manifest, applied: Applied) -> None:
     if applied.rollout:
         request = partial(
             subject.client.regional_rollout, subject.name, namespace=subject.namespace

@@ -12,11 +12,11 @@ from covey.cli.options import Detach, Namespace, OnlyRegion, Region, Timeout
 from covey.cli.output.tables import volume_directory
 from covey.cli.output.text import say, service_label
 from covey.cli.output.volume_notes import say_volumes_left, say_volumes_stranded
-from covey.cli.wait.deadline import Patience
+from covey.cli.wait.deadline import Deadline
 from covey.cli.wait.node import NodeWait
 from covey.cli.wait.outcome import outcome_of
 from covey.cli.wait.service import Wait
-from covey.cli.wait.target import Subject
+from covey.cli.wait.target import WaitTarget
 from covey.schemas import Config, Node, Secret, Service, Volume
 from covey.schemas.api.core import PLURALS
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
@@ -46,7 +46,7 @@ async def delete(
     name
         Its name.
     """
-    patience = Patience.from_flag(timeout)
+    patience = Deadline.from_flag(timeout)
     if (wanted := parse_kind(kind)) not in (Service, Node, Secret, Config, Volume):
         hint = "; `covey region remove` parts two regions" if PLURALS[wanted] == "regions" else ""
         raise UsageError(
@@ -78,7 +78,7 @@ async def delete(
         rollout = None if only_region else await rollout_of(client, namespace, name)
         deleted = await client.delete(Service, name, namespace=namespace, only_region=only_region)
         place = rollout.region if rollout else only_region
-        subject = Subject(client, namespace, name, deleted.metadata.uid, patience, place=place)
+        subject = WaitTarget(client, namespace, name, deleted.metadata.uid, patience, place=place)
         say(f"{subject.label}: deleted")
         await say_volumes_left(client, deleted, place)
         others = waits_elsewhere(replace(subject, place=None), rollout, deleted) if rollout else []

@@ -10,7 +10,7 @@ from covey.cli.options import Namespace
 from covey.cli.output.formats import as_yaml
 from covey.cli.output.phrases import canaries
 from covey.cli.output.tables import (
-    Surroundings,
+    TableContext,
     local_time,
     object_table,
     pairs,
@@ -55,7 +55,7 @@ async def describe(
             case Service():
                 sections = await _service(client, obj)
             case Task():
-                around = Surroundings(nodes=await client.list(Node))
+                around = TableContext(nodes=await client.list(Node))
                 sections = _task(obj, around, await client.template_of(obj))
                 unready = obj.wanted and obj.status.started_at and not obj.status.ready
                 if crashed(obj) or unready or obj.status.rejected:
@@ -81,7 +81,7 @@ async def _service(client: Client, service: Service) -> list[str]:
     metadata, status = service.metadata, service.status
     tasks = await client.list(Task, namespace=metadata.namespace, service=metadata.name)
     deployments = await client.list(Deployment, namespace=metadata.namespace, service=metadata.name)
-    around = Surroundings(nodes=await client.list(Node))
+    around = TableContext(nodes=await client.list(Node))
     versions = await client.history(
         metadata.name, namespace=metadata.namespace or DEFAULT_NAMESPACE
     )
@@ -112,7 +112,7 @@ async def _service(client: Client, service: Service) -> list[str]:
     ]
 
 
-def _task(task: Task, around: Surroundings, template: TaskTemplate) -> list[str]:
+def _task(task: Task, around: TableContext, template: TaskTemplate) -> list[str]:
     spec, status = task.spec, task.status
     facts = {
         "Service": spec.service,
@@ -144,7 +144,7 @@ def _task(task: Task, around: Surroundings, template: TaskTemplate) -> list[str]
 
 
 def _node(node: Node, tasks: Sequence[Task]) -> list[str]:
-    status, around = node.status, Surroundings([node], tasks)
+    status, around = node.status, TableContext([node], tasks)
     reserved = around.reserved(node)
     facts = {
         "State": status.state,
@@ -267,7 +267,7 @@ def _section(title: str, text: str | None) -> str:
 
 
 def _listing(
-    title: str, objects: Sequence[Stored], around: Surroundings, *, namespaces: bool = False
+    title: str, objects: Sequence[Stored], around: TableContext, *, namespaces: bool = False
 ) -> str:
     return _section(title, object_table(objects, around, namespaces=namespaces)) if objects else ""
 

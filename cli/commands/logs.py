@@ -22,7 +22,7 @@ from covey.cli.task_lookup import (
     scaled_away,
     tasks_of,
 )
-from covey.cli.wait.deadline import Patience
+from covey.cli.wait.deadline import Deadline
 from covey.client import Client, Invalid, NotFound, Unavailable
 from covey.schemas import Task
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
@@ -90,7 +90,7 @@ async def logs(
                 return Exit.YES
             await asyncio.sleep(_POLL_SECONDS)
             try:
-                tasks = await Patience().ask(lambda: tasks_of(client, namespace, source))
+                tasks = await Deadline().ask(lambda: tasks_of(client, namespace, source))
             except NotFound:
                 await printer.print_news()
                 return Exit.YES

@@ -9,7 +9,7 @@ from covey.cli.exits import Exit, UsageError
 from covey.cli.options import Detach, Region, Timeout
 from covey.cli.output.tables import local_time, pairs
 from covey.cli.output.text import say
-from covey.cli.wait.deadline import Patience, duration_flag
+from covey.cli.wait.deadline import Deadline, duration_flag
 from covey.cli.wait.node import NodeWait, name_pinned_tasks
 from covey.cli.wait.outcome import outcome_of
 from covey.schemas import Availability
@@ -69,7 +69,7 @@ async def drain(
         After this long, stop the remaining tasks without waiting for their replacements.
         The default is 1h, or the deadline of a drain that is under way.
     """
-    patience = Patience.from_flag(timeout)
+    patience = Deadline.from_flag(timeout)
     allowed = None if deadline is None else duration_flag("--deadline", deadline)
     async with connect(region) as client:
         await name_pinned_tasks(client, name)

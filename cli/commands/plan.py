@@ -19,7 +19,7 @@ from covey.cli.output.text import clean, counted, service_label, table, unheard,
 from covey.cli.output.volume_notes import volume_notes
 from covey.schemas import Manifest
 from covey.schemas.api.core import Outcome
-from covey.schemas.api.plan import Difference, Forecast, PlanAnswer, RegionForecast
+from covey.schemas.api.plan import Difference, Plan, PlanAnswer, RegionPlan
 from covey.schemas.base import to_data
 from covey.schemas.manifest.diff import Effect
 
@@ -79,13 +79,13 @@ def plan(
 
 async def _ask(
     manifests: list[Manifest], skipped: list[str], adopt: bool, region: str | None
-) -> list[Forecast]:
+) -> list[Plan]:
     async with connect(region) as client:
         return await client.plan(manifests, skip_regions=skipped, adopt=adopt)
 
 
 def _apply_command(
-    forecast: Forecast,
+    forecast: Plan,
     files: list[str],
     namespace: str | None,
     skipped: list[str],
@@ -106,7 +106,7 @@ def paint(line: Line, colour: bool) -> str:
     return f"\x1b[{line.style}m{text}\x1b[0m" if colour and line.style else text
 
 
-def render(forecast: Forecast) -> Iterator[Line]:
+def render(forecast: Plan) -> Iterator[Line]:
     """One service. The differences are those of the region that was asked."""
     label = service_label(forecast.namespace, forecast.name)
     yield Line(f"{label}: {_headline(forecast)}", _BOLD)
@@ -119,7 +119,7 @@ def render(forecast: Forecast) -> Iterator[Line]:
     yield from (Line(f"  {warning}", _RED) for warning in _warnings(forecast))
 
 
-def _regions(rows: tuple[RegionForecast, ...]) -> Iterator[Line]:
+def _regions(rows: tuple[RegionPlan, ...]) -> Iterator[Line]:
     lines = table(("REGION", "OUTCOME", "VERSION", "TASKS"), map(_region_row, rows))
     yield from (Line(f"  {line}") for line in lines.split("\n"))
     for row in rows:
@@ -128,7 +128,7 @@ def _regions(rows: tuple[RegionForecast, ...]) -> Iterator[Line]:
             yield from (Line(f"  {row.region}: {text}", _RED) for text in _warnings(forecast))
 
 
-def _region_row(row: RegionForecast) -> tuple[object, ...]:
+def _region_row(row: RegionPlan) -> tuple[object, ...]:
     if row.loses_service:
         return row.region, "dropped", None, "all to stop, once the rollout has succeeded"
     if row.skipped:
@@ -139,7 +139,7 @@ def _region_row(row: RegionForecast) -> tuple[object, ...]:
     return row.region, row.forecast.outcome, row.forecast.next_version, _counts(row.forecast)
 
 
-def _refusals(forecast: Forecast) -> Iterator[str]:
+def _refusals(forecast: Plan) -> Iterator[str]:
     label = service_label(forecast.namespace, forecast.name)
     for row in forecast.regions:
         if row.problem and not (row.skipped or row.loses_service):
@@ -149,7 +149,7 @@ def _refusals(forecast: Forecast) -> Iterator[str]:
             )
 
 
-def _headline(forecast: Forecast) -> str:
+def _headline(forecast: Plan) -> str:
     if forecast.regions and forecast.changes_anything:
         return (
             "would change in these regions"
@@ -181,7 +181,7 @@ def _without_nulls(value: object) -> object:
     return {name: _without_nulls(each) for name, each in fields.items() if each is not None}
 
 
-def _counts(forecast: Forecast) -> str:
+def _counts(forecast: Plan) -> str:
     tasks = forecast.tasks
     counts = {
         "to start": tasks.start,
@@ -193,7 +193,7 @@ def _counts(forecast: Forecast) -> str:
     return ", ".join(f"{count} {what}" for what, count in counts.items() if count) or "none"
 
 
-def _notes(forecast: Forecast) -> Iterator[str]:
+def _notes(forecast: Plan) -> Iterator[str]:
     tasks = forecast.tasks
     if forecast.next_version and not forecast.changes:
         yield "No field differs, but the last deployment did not succeed, so another would begin."
@@ -215,7 +215,7 @@ def _notes(forecast: Forecast) -> Iterator[str]:
         yield "The dry run moved the later tasks many at a time, so a tight fit may differ."
 
 
-def _warnings(forecast: Forecast) -> Iterator[str]:
+def _warnings(forecast: Plan) -> Iterator[str]:
     for unfit in forecast.unfit:
         yield f"{counted(unfit.tasks, 'task')} would not fit. {unfit.reason}"
     so_far = f"{forecast.reached} of {forecast.desired}"

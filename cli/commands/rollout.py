@@ -24,10 +24,10 @@ from covey.cli.options import (
 from covey.cli.output.formats import as_document
 from covey.cli.output.history import history_table
 from covey.cli.rollout_actions import Request, steer
-from covey.cli.wait.deadline import Patience
+from covey.cli.wait.deadline import Deadline
 from covey.cli.wait.deployment import DeploymentWait
 from covey.cli.wait.outcome import outcome_of
-from covey.cli.wait.target import Subject
+from covey.cli.wait.target import WaitTarget
 from covey.schemas import Deployment, Service
 from covey.schemas.base import to_data
 from covey.schemas.objects.kinds import to_document
@@ -50,9 +50,9 @@ async def status(
     region: Region = None,
 ) -> Exit:
     """Wait for the outcome of the latest deployment. One that was rolled back exits 3."""
-    patience = Patience.from_flag(timeout)
+    patience = Deadline.from_flag(timeout)
     async with connect(region) as client:
-        subject = Subject(client, namespace, service, "", patience, region)
+        subject = WaitTarget(client, namespace, service, "", patience, region)
         with redirect_stdout(sys.stderr) if output else nullcontext():
             outcome, document = await _status(subject, detach)
     if output and document:
@@ -60,7 +60,7 @@ async def status(
     return outcome
 
 
-async def _status(subject: Subject, detach: bool) -> tuple[Exit, object]:
+async def _status(subject: WaitTarget, detach: bool) -> tuple[Exit, object]:
     """The exit code, and what it is about as data."""
     client, namespace, service = subject.client, subject.namespace, subject.name
     if across := await rollout_in_force(client, namespace, service):

@@ -7,11 +7,11 @@ from covey.cli.exits import Exit
 from covey.cli.options import Detach, Namespace, Region, Timeout, whole_number
 from covey.cli.output.text import counted, say, service_label
 from covey.cli.output.volume_notes import say_volumes, volumes_scaled
-from covey.cli.wait.deadline import Patience
+from covey.cli.wait.deadline import Deadline
 from covey.cli.wait.deployment import DeploymentWait
 from covey.cli.wait.outcome import outcome_of
 from covey.cli.wait.service import Wait
-from covey.cli.wait.target import Subject
+from covey.cli.wait.target import WaitTarget
 from covey.schemas import Service
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 
@@ -35,7 +35,7 @@ async def scale(
     replicas
         How many it should have.
     """
-    patience = Patience.from_flag(timeout)
+    patience = Deadline.from_flag(timeout)
     count = whole_number("the number of replicas", replicas)
     async with connect(region) as client:
         before = await client.get(Service, service, namespace=namespace)
@@ -49,7 +49,7 @@ async def scale(
         say_volumes(label, volumes)
         if detach:
             return Exit.YES
-        subject = Subject(client, namespace, service, scaled.metadata.uid, patience, region)
+        subject = WaitTarget(client, namespace, service, scaled.metadata.uid, patience, region)
         if began:
             wait = partial(DeploymentWait(subject).until_deployed, rollout.deployment)
         else:

@@ -13,10 +13,10 @@ from covey.cli.connection import connect
 from covey.cli.exits import Exit
 from covey.cli.options import Detach, Namespace, Region, Timeout
 from covey.cli.output.text import clean_lines, counted, say, service_label, warn
-from covey.cli.wait.deadline import Patience
+from covey.cli.wait.deadline import Deadline
 from covey.cli.wait.deployment import DeploymentWait
 from covey.cli.wait.outcome import outcome_of
-from covey.cli.wait.target import Subject
+from covey.cli.wait.target import WaitTarget
 from covey.schemas import Config, CoveyError, Secret
 from covey.schemas.api.core import Outcome
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
@@ -50,7 +50,7 @@ def set_secret(
     region: Region = None,
 ) -> Exit:
     """Create or change a secret, and wait for the services that use it to roll."""
-    patience = Patience.from_flag(timeout)
+    patience = Deadline.from_flag(timeout)
     typed = from_file == "-" and sys.stdin.isatty()
     value = _ask_for(name) if typed else _read(from_file)
     return asyncio.run(
@@ -71,7 +71,7 @@ def set_config(
     region: Region = None,
 ) -> Exit:
     """Create or change a config, and wait for the services that use it to roll."""
-    patience = Patience.from_flag(timeout)
+    patience = Deadline.from_flag(timeout)
     if from_file == "-" and sys.stdin.isatty():
         warn("Type the config, and end it with Ctrl-D.")
     value = _read(from_file)
@@ -139,7 +139,7 @@ async def _set(
     name: str,
     value: bytes,
     allow_empty: bool,
-    patience: Patience | None,
+    patience: Deadline | None,
     region: str | None,
 ) -> Exit:
     async with connect(region) as client:
@@ -164,7 +164,7 @@ async def _set(
         return await outcome_of(
             partial(
                 DeploymentWait(
-                    Subject(client, namespace, user.name, user.uid, patience, region)
+                    WaitTarget(client, namespace, user.name, user.uid, patience, region)
                 ).until_deployed,
                 deployment,
             )

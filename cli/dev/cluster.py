@@ -10,7 +10,7 @@ from covey.cli.dev.console import offer_dashboard, say, summary
 from covey.cli.dev.directory import DevDirectory
 from covey.cli.dev.options import Options
 from covey.cli.dev.ports import Ports
-from covey.cli.dev.region import Region
+from covey.cli.dev.region import DevRegion
 from covey.cli.dev.shutdown import clear_nodes, shut_down
 from covey.cli.dev.signals import StopRequests
 from covey.common.open_files import raise_open_files_limit
@@ -42,13 +42,13 @@ class _Cluster:
     def __init__(self, options: Options, directory: DevDirectory, ports: Ports) -> None:
         self._options, self._directory, self._ports = options, directory, ports
         self._stop = StopRequests()
-        self._regions: list[Region] = []
+        self._regions: list[DevRegion] = []
 
     def run(self) -> None:
         self._directory.withdraw()
         self._end_leftovers()
         names = self._options.regions
-        self._regions = [Region(n, self._options, self._directory, self._ports) for n in names]
+        self._regions = [DevRegion(n, self._options, self._directory, self._ports) for n in names]
         nodes = [node for region in self._regions for node in region.nodes.values()]
         try:
             with suppress(_StopRequested):
@@ -76,28 +76,28 @@ class _Cluster:
         say(f"Starting Covey in {self._directory.root}")
         for region in self._regions:
             region.start_servers()
-        self._wait_for(Region.unready_servers)
+        self._wait_for(DevRegion.unready_servers)
         for region in self._regions:
             region.start_control_plane()
         self._wait_for(_start_agents_once_invited)
         self._wait_for(self._join_the_others)
-        self._wait_for(Region.unready_processes)
+        self._wait_for(DevRegion.unready_processes)
         self._wait_for(self._out_of_touch)
         self._publish()
         say(summary(self._options, {region.name: region.url for region in self._regions}))
         offer_dashboard(**self._regions[0].client_entry())
 
-    def _join_the_others(self, region: Region) -> Iterator[str]:
+    def _join_the_others(self, region: DevRegion) -> Iterator[str]:
         for other in self._regions:
             if other is not region and not region.observer.join(other.observer):
                 yield "api"
 
-    def _out_of_touch(self, region: Region) -> Iterator[str]:
+    def _out_of_touch(self, region: DevRegion) -> Iterator[str]:
         others = {other.name for other in self._regions if other is not region}
         if others and others - region.observer.reachable_regions():
             yield region.process_of("deployment-watcher")
 
-    def _wait_for(self, unready: Callable[[Region], Iterator[str]]) -> None:
+    def _wait_for(self, unready: Callable[[DevRegion], Iterator[str]]) -> None:
         """A child that dies now would only do so again, so it ends the start."""
         self._record_children()
         deadline = time.monotonic() + _START_SECONDS
@@ -151,7 +151,7 @@ class _Cluster:
         )
 
 
-def _start_agents_once_invited(region: Region) -> Iterator[str]:
+def _start_agents_once_invited(region: DevRegion) -> Iterator[str]:
     if token := region.observer.join_token():
         region.start_agents(token)
     else:

@@ -23,7 +23,7 @@ from covey.controllers.names import CONTROLLER_NAMES
 _COVEY = (sys.executable, "-P", "-m", "covey.cli")
 
 
-class Region:
+class DevRegion:
     def __init__(self, name: str, options: Options, directory: DevDirectory, ports: Ports) -> None:
         self.name = name
         self._options, self._directory, self._ports = options, directory, ports

@@ -13,14 +13,14 @@ from covey.agent.drivers.docker.shutdown import remove_containers, stop_containe
 from covey.agent.drivers.process.runner.control import runner_pid, stop_runner
 from covey.cli.dev.children import stop_children
 from covey.cli.dev.console import say
-from covey.cli.dev.region import Region
+from covey.cli.dev.region import DevRegion
 from covey.cli.dev.signals import StopRequests
 
 _REPORT_SECONDS = 15.0
 _PATIENCE_SECONDS = 3.0
 
 
-def shut_down(regions: Sequence[Region], nodes: Sequence[Path], stop: StopRequests) -> None:
+def shut_down(regions: Sequence[DevRegion], nodes: Sequence[Path], stop: StopRequests) -> None:
     children = [child for region in regions for child in region.children.values()]
     for child in children:
         if child.id:
@@ -36,7 +36,7 @@ def shut_down(regions: Sequence[Region], nodes: Sequence[Path], stop: StopReques
 
 
 def _end_tasks_on_record(
-    regions: Sequence[Region], nodes: Sequence[Path], stop: StopRequests
+    regions: Sequence[DevRegion], nodes: Sequence[Path], stop: StopRequests
 ) -> None:
     stop_children([c for region in regions for c in region.controllers if c.name != "dispatcher"])
     awaited = {region: tasks for region in regions if (tasks := _reportable_tasks(region))}
@@ -54,7 +54,7 @@ def _end_tasks_on_record(
             time.sleep(0.05)
 
 
-def _reportable_tasks(region: Region) -> set[str]:
+def _reportable_tasks(region: DevRegion) -> set[str]:
     path = region.named("redis", "nats", "api")
     heard = {agent.name.removeprefix("agent/") for agent in region.agents if agent.running}
     if heard and all(child.running for child in path):

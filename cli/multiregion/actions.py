@@ -7,7 +7,7 @@ from covey.cli.multiregion import endings
 from covey.cli.multiregion.wait import RegionalWait
 from covey.cli.output.text import say
 from covey.cli.wait.outcome import outcome_of
-from covey.cli.wait.target import Subject
+from covey.cli.wait.target import WaitTarget
 from covey.schemas import DeploymentState
 from covey.schemas.api.regions import RegionalRollout, Steering
 
@@ -24,7 +24,7 @@ _NEWS: dict[Steering, str] = {
 
 
 async def steer(
-    subject: Subject, before: RegionalRollout, verb: Steering, only: str | None, *, detach: bool
+    subject: WaitTarget, before: RegionalRollout, verb: Steering, only: str | None, *, detach: bool
 ) -> Exit:
     rollout = await subject.client.steer_regions(
         verb, subject.name, namespace=subject.namespace, only_region=only
@@ -33,7 +33,12 @@ async def steer(
 
 
 async def follow(
-    subject: Subject, rollout: RegionalRollout, verb: Steering, regions: list[str], *, detach: bool
+    subject: WaitTarget,
+    rollout: RegionalRollout,
+    verb: Steering,
+    regions: list[str],
+    *,
+    detach: bool,
 ) -> Exit:
     """Say what was asked of the `regions`, and wait for what comes of it."""
     news = f"{subject.label}: {_NEWS[verb].format(', '.join(regions))}"

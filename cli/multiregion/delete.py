@@ -9,7 +9,7 @@ from covey.cli.config import Target, client_file_regions
 from covey.cli.output.text import say
 from covey.cli.output.volume_notes import say_volumes_left
 from covey.cli.wait.service import Wait
-from covey.cli.wait.target import Subject
+from covey.cli.wait.target import WaitTarget
 from covey.client import Client, ClientError, NotFound
 from covey.schemas import Service, Task
 from covey.schemas.api.regions import RegionalRollout
@@ -19,7 +19,7 @@ _HEARING_SECONDS = 15
 
 
 def waits_elsewhere(
-    subject: Subject, rollout: RegionalRollout, deleted: Service
+    subject: WaitTarget, rollout: RegionalRollout, deleted: Service
 ) -> list[Callable[[], Awaitable[None]]]:
     """A wait for each other region that can be asked. It names those that cannot."""
     targets = client_file_regions()
@@ -36,7 +36,7 @@ def waits_elsewhere(
     return waits
 
 
-async def _until_gone(subject: Subject, deleted: Service, region: str, target: Target) -> None:
+async def _until_gone(subject: WaitTarget, deleted: Service, region: str, target: Target) -> None:
     try:
         async with Client(*target, timeout=_ANSWER_SECONDS) as client:
             await _until_stopped(replace(subject, client=client, place=region), deleted)
@@ -44,7 +44,7 @@ async def _until_gone(subject: Subject, deleted: Service, region: str, target: T
         _leave(subject, region)
 
 
-async def _until_stopped(there: Subject, deleted: Service) -> None:
+async def _until_stopped(there: WaitTarget, deleted: Service) -> None:
     client, name, namespace = there.client, there.name, there.namespace
     hearing = there.patience.at_most(_HEARING_SECONDS)
     with suppress(NotFound):
@@ -62,5 +62,5 @@ async def _until_stopped(there: Subject, deleted: Service) -> None:
     await say_volumes_left(client, deleted, there.place)
 
 
-def _leave(subject: Subject, region: str) -> None:
+def _leave(subject: WaitTarget, region: str) -> None:
     say(f"{subject.label}: {region} cannot be reached, and will delete it when it returns")

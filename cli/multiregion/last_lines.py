@@ -4,12 +4,12 @@ import asyncio
 
 from covey.cli.config import client_file_regions
 from covey.cli.wait.last_lines import output_of
-from covey.cli.wait.target import Subject
+from covey.cli.wait.target import WaitTarget
 from covey.client import Client
 from covey.schemas.api.regions import RegionalRollout
 
 
-async def regional_evidence(subject: Subject, rollout: RegionalRollout) -> str:
+async def regional_evidence(subject: WaitTarget, rollout: RegionalRollout) -> str:
     """Lines to follow the rollout's verdict."""
 
     async def fetch(region: str, task: str) -> str:

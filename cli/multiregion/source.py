@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from covey.cli.config import client_file_regions
 from covey.cli.output.text import warn
-from covey.cli.wait.deadline import Patience
-from covey.cli.wait.target import Subject
+from covey.cli.wait.deadline import Deadline
+from covey.cli.wait.target import WaitTarget
 from covey.client import Client, ClientError, Unavailable
 from covey.schemas.api.regions import RegionalRollout
 
@@ -16,12 +16,12 @@ _ANSWER_SECONDS = 5
 
 
 class Source:
-    def __init__(self, subject: Subject, clients: AsyncExitStack) -> None:
+    def __init__(self, subject: WaitTarget, clients: AsyncExitStack) -> None:
         self.subject = subject
         """It moves to whichever region is asked, so suggested commands name one that answers."""
         self._clients = clients
 
-    async def next(self, known: RegionalRollout, patience: Patience) -> RegionalRollout:
+    async def next(self, known: RegionalRollout, patience: Deadline) -> RegionalRollout:
         """The rollout once it differs from `known`, or after a moment."""
         return await patience.ask(lambda: self._from_any(known, patience.hold))
 

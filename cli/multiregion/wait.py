@@ -10,9 +10,9 @@ from covey.cli.multiregion.last_lines import regional_evidence
 from covey.cli.multiregion.rows import changes, rollout_table
 from covey.cli.multiregion.source import Source
 from covey.cli.output.text import indented, say
-from covey.cli.wait.deadline import Patience
-from covey.cli.wait.outcome import No, Progress
-from covey.cli.wait.target import Subject
+from covey.cli.wait.deadline import Deadline
+from covey.cli.wait.outcome import Progress, WaitFailed
+from covey.cli.wait.target import WaitTarget
 from covey.client import ClientError, NotFound
 from covey.schemas import DeploymentState, Health, Service, ServiceSpec
 from covey.schemas.api.regions import RegionalRollout, Verdict
@@ -24,7 +24,7 @@ _CATCH_UP_SECONDS = 5
 class RegionalWait:
     def __init__(
         self,
-        subject: Subject,
+        subject: WaitTarget,
         rollout: RegionalRollout,
         spec: ServiceSpec | None = None,
         *,
@@ -45,7 +45,7 @@ class RegionalWait:
         self._shown: RegionalRollout | None = None
 
     async def until_deployed(self) -> None:
-        """Raises `No` unless it succeeds or awaits promotion."""
+        """Raises `WaitFailed` unless it succeeds or awaits promotion."""
         rules = self._spec and self._spec.multiregion
         await self.until(partial(endings.deployed, rules.on_failure if rules else None))
 
@@ -54,7 +54,7 @@ class RegionalWait:
             try:
                 ending = await self._follow(goal)
             except NotFound:
-                raise No(f"{self._label}: it is no longer a multi-region service") from None
+                raise WaitFailed(f"{self._label}: it is no longer a multi-region service") from None
             if ending.yes and self.rollout.verdict is Verdict.SUCCESSFUL and not self._detached:
                 with suppress(ClientError, TimeoutError):
                     await self._catch_up()
@@ -63,7 +63,7 @@ class RegionalWait:
         if not ending.yes:
             own = self.rollout.id == self._id
             output = await regional_evidence(self._source.subject, self.rollout) if own else ""
-            raise No(f"{self._label}: {ending.text}{output}")
+            raise WaitFailed(f"{self._label}: {ending.text}{output}")
         say(f"{self._label}: {ending.text}")
 
     def _command(self, verb: str, *words: str) -> str:
@@ -102,7 +102,7 @@ class RegionalWait:
             request = partial(
                 subject.client.get, Service, subject.name, namespace=subject.namespace
             )
-            return (await Patience().at_most(0).ask(request)).spec
+            return (await Deadline().at_most(0).ask(request)).spec
         return None
 
     async def _catch_up(self) -> None:

@@ -21,7 +21,7 @@ from covey.schemas.units import describe_size
 Row = dict[str, object]
 
 
-class Surroundings:
+class TableContext:
     """What a row needs from other objects: a task's host, and what is reserved on a node."""
 
     def __init__(self, nodes: Iterable[Node] = (), tasks: Iterable[Task] = ()) -> None:
@@ -71,7 +71,7 @@ class Surroundings:
 
 
 def object_table(
-    objects: Sequence[Stored], around: Surroundings, *, wide: bool = False, namespaces: bool = False
+    objects: Sequence[Stored], around: TableContext, *, wide: bool = False, namespaces: bool = False
 ) -> str:
     """Of one kind, and at least one."""
     rows = object_rows(objects, around, wide=wide, namespaces=namespaces)
@@ -79,7 +79,7 @@ def object_table(
 
 
 def object_rows(
-    objects: Sequence[Stored], around: Surroundings, *, wide: bool, namespaces: bool
+    objects: Sequence[Stored], around: TableContext, *, wide: bool, namespaces: bool
 ) -> list[Row]:
     rows: list[Row] = []
     for obj in sorted(objects, key=_order):
@@ -88,12 +88,12 @@ def object_rows(
     return rows
 
 
-async def surroundings(client: Client, kind: Kind) -> Surroundings:
+async def surroundings(client: Client, kind: Kind) -> TableContext:
     if kind is Task:
-        return Surroundings(nodes=await client.list(Node))
+        return TableContext(nodes=await client.list(Node))
     if kind is Node:
-        return Surroundings(tasks=await client.list(Task, finished=False))
-    return Surroundings()
+        return TableContext(tasks=await client.list(Task, finished=False))
+    return TableContext()
 
 
 def endpoints_table(endpoints: Sequence[Endpoints], *, namespaces: bool) -> str:
@@ -162,7 +162,7 @@ def _order(obj: Stored) -> tuple[str, str, int, str, int]:
             return namespace, obj.metadata.name, 0, "", 0
 
 
-def _row(obj: Stored, around: Surroundings, wide: bool) -> Row:
+def _row(obj: Stored, around: TableContext, wide: bool) -> Row:
     """The last column is the one that may hold spaces."""
     match obj:
         case Service():
@@ -201,7 +201,7 @@ def _service(service: Service) -> tuple[Row, Row, Row]:
     return usual, extra, {"REASON": status.reason}
 
 
-def _task(task: Task, around: Surroundings) -> tuple[Row, Row, Row]:
+def _task(task: Task, around: TableContext) -> tuple[Row, Row, Row]:
     usual: Row = {
         "SLOT": task.spec.slot,
         "VERSION": task.spec.version,
@@ -221,7 +221,7 @@ def _task(task: Task, around: Surroundings) -> tuple[Row, Row, Row]:
     return usual, extra, {"REASON": reason}
 
 
-def _node(node: Node, around: Surroundings) -> tuple[Row, Row, Row]:
+def _node(node: Node, around: TableContext) -> tuple[Row, Row, Row]:
     status, reserved = node.status, around.reserved(node)
     usual: Row = {
         "STATE": node_state(node),

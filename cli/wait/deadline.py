@@ -30,7 +30,7 @@ def duration_flag(flag: str, value: str) -> timedelta:
 
 
 @dataclass(frozen=True)
-class Patience:
+class Deadline:
     ends_at: float = math.inf
     """On the monotonic clock."""
 
@@ -58,7 +58,7 @@ class Patience:
 
     async def ask(self, request: Callable[[], Awaitable[T]]) -> T:
         """Repeat a read through an outage, unless that lasts too long."""
-        outage: Patience | None = None
+        outage: Deadline | None = None
         while True:
             try:
                 return await self._once(request)

@@ -7,10 +7,10 @@ from functools import partial
 
 from covey.cli.output import phrases
 from covey.cli.output.text import say, warn
-from covey.cli.wait.deadline import Patience
+from covey.cli.wait.deadline import Deadline
 from covey.cli.wait.last_lines import evidence
-from covey.cli.wait.outcome import LINE_SECONDS, No, Progress
-from covey.cli.wait.target import Subject
+from covey.cli.wait.outcome import LINE_SECONDS, Progress, WaitFailed
+from covey.cli.wait.target import WaitTarget
 from covey.client import ClientError
 from covey.schemas import Deployment, DeploymentState, Health, Service
 
@@ -22,7 +22,7 @@ _WATCHER_SECONDS = 30
 
 
 class DeploymentWait:
-    def __init__(self, subject: Subject, *, detached: bool = False) -> None:
+    def __init__(self, subject: WaitTarget, *, detached: bool = False) -> None:
         """A `detached` one only says how things stand."""
         self._subject = subject
         self._detached = detached
@@ -31,14 +31,14 @@ class DeploymentWait:
         """Each deployment that was followed, by name, as it was last read."""
 
     async def until_deployed(self, name: str) -> None:
-        """Raises `No` unless it succeeds or awaits promotion, however well a rollback goes."""
+        """Raises `WaitFailed` unless it succeeds or awaits promotion, even after a rollback."""
         deployment = await self._follow(name)
         if deployment.status.rolled_back_by:
-            raise No(await self._verdict(await self._last_rollback(deployment)))
+            raise WaitFailed(await self._verdict(await self._last_rollback(deployment)))
         say(await self._verdict(deployment))
 
     async def until_aborted(self, name: str) -> None:
-        """Raises `No` if there is a good version to return to, and the service does not."""
+        """Raises `WaitFailed` if there is a good version to return to, and the service does not."""
         deployment = await self._follow(name)
         spec, status = deployment.spec, deployment.status
         if status.rolled_back_by:
@@ -48,7 +48,7 @@ class DeploymentWait:
             why = "it was itself a rollback" if spec.rollback_to else "no version has succeeded"
             say(f"{self._subject.label}: aborted. Nothing is rolled back, because {why}.")
         else:
-            raise No(await self._verdict(deployment))
+            raise WaitFailed(await self._verdict(deployment))
 
     async def _last_rollback(self, deployment: Deployment) -> Deployment:
         """A rollback that takes new secrets can fail, and be rolled back in turn."""
@@ -58,10 +58,10 @@ class DeploymentWait:
         return deployment
 
     async def _verdict(self, deployment: Deployment) -> str:
-        """What to say of a deployment that is followed no further, or `No`."""
+        """What to say of a deployment that is followed no further, or `WaitFailed`."""
         subject, state = self._subject, deployment.status.state
         if state.given_up:
-            raise No(await self._cause(deployment))
+            raise WaitFailed(await self._cause(deployment))
         service = await subject.service()
         if state is DeploymentState.SUCCESSFUL:
             service = await self._caught_up(service, deployment)
@@ -146,7 +146,7 @@ class DeploymentWait:
                 subject.client.why, subject.name, namespace=subject.namespace, output=False
             )
             with suppress(ClientError):
-                findings = (await Patience().at_most(0).ask(request)).findings
+                findings = (await Deadline().at_most(0).ask(request)).findings
                 holdup = next((each.text for each in findings if each.slot is not None), "")
         return self._standing(deployment, service, holdup)
 
@@ -166,7 +166,7 @@ def awaits_promotion(deployment: Deployment, service: Service) -> bool:
     )
 
 
-def patience_for(deployment: Deployment, service: Service, given: Patience) -> Patience:
+def patience_for(deployment: Deployment, service: Service, given: Deadline) -> Deadline:
     """The watcher enforces the deadline. This ends the wait when its verdict is overdue."""
     if deployment.spec.paused and not deployment.spec.aborted:
         return given  # No verdict is due, however long it takes.

@@ -5,14 +5,14 @@ from contextlib import suppress
 from functools import partial
 
 from covey.cli.output.text import clean, indented
-from covey.cli.wait.deadline import Patience
-from covey.cli.wait.target import Subject
+from covey.cli.wait.deadline import Deadline
+from covey.cli.wait.target import WaitTarget
 from covey.client import Client, ClientError, NotFound
 from covey.schemas import Deployment, DeploymentState, Task, TaskState
 from covey.schemas.api.findings import LastLines
 
 
-async def evidence(subject: Subject, deployment: Deployment) -> str:
+async def evidence(subject: WaitTarget, deployment: Deployment) -> str:
     """Lines to follow the deployment's reason."""
     status, client, namespace = deployment.status, subject.client, subject.namespace
     if status.failed_task:
@@ -21,7 +21,7 @@ async def evidence(subject: Subject, deployment: Deployment) -> str:
     if status.state is DeploymentState.FAILED:
         request = partial(client.list, Task, namespace=namespace, service=subject.name)
         with suppress(ClientError):
-            if task := suspect(deployment, await Patience().at_most(0).ask(request)):
+            if task := suspect(deployment, await Deadline().at_most(0).ask(request)):
                 name = task.metadata.name
                 if crashed(task):
                     text = (
@@ -35,7 +35,7 @@ async def output_of(client: Client, namespace: str, task: str) -> str:
     """The task's last lines, to follow a sentence: each paragraph begins with a line break."""
     request = partial(client.last_lines, task, namespace=namespace)
     try:
-        lines = await Patience().at_most(0).ask(request)
+        lines = await Deadline().at_most(0).ask(request)
     except NotFound:
         lines = LastLines.collected(task)
     except ClientError as error:

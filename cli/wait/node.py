@@ -7,8 +7,8 @@ from functools import partial
 
 from covey.cli.output.text import counted, say, service_label
 from covey.cli.output.volume_notes import some_of
-from covey.cli.wait.deadline import Patience
-from covey.cli.wait.outcome import LINE_SECONDS, No, Progress, missing_leaders
+from covey.cli.wait.deadline import Deadline
+from covey.cli.wait.outcome import LINE_SECONDS, Progress, WaitFailed, missing_leaders
 from covey.client import Client, NotFound
 from covey.schemas import Availability, Node, NodeState, Service, Task
 from covey.schemas.objects.volume import Volume
@@ -29,7 +29,7 @@ async def name_pinned_tasks(client: Client, node: str) -> None:
 
 
 class NodeWait:
-    def __init__(self, client: Client, node: Node, patience: Patience) -> None:
+    def __init__(self, client: Client, node: Node, patience: Deadline) -> None:
         self._client = client
         self._name, self._uid = node.metadata.name, node.metadata.uid
         self._patience = patience
@@ -46,7 +46,7 @@ class NodeWait:
                 return
             left = counted(len(tasks), "task")
             if node.status.state is NodeState.DOWN:
-                raise No(
+                raise WaitFailed(
                     f"{self._name}: the node is down, so the end of {left} cannot be confirmed. "
                     "It stays draining; `covey delete node` gives them up."
                 )
@@ -76,9 +76,9 @@ class NodeWait:
             node = await self._patience.ask(partial(self._client.get, Node, self._name))
             if node.metadata.uid == self._uid:
                 if (now := node.spec.availability) is not Availability.DRAINING:
-                    raise No(f"{self._name}: the drain was called off; the node is {now}")
+                    raise WaitFailed(f"{self._name}: the drain was called off; the node is {now}")
                 return node
-        raise No(f"{self._name}: the node was deleted meanwhile")
+        raise WaitFailed(f"{self._name}: the node was deleted meanwhile")
 
     async def _obstacles(self, tasks: Sequence[Task]) -> list[str]:
         """What each of the first few tasks waits for, those with a replacement first."""
@@ -111,7 +111,7 @@ class NodeWait:
         reasons = reasons + await missing_leaders(self._client, tasks[0].metadata.namespace)
         text = "\n  ".join([left, *reasons])
         if not self._patience.left:
-            raise No(f"{self._name}: timed out with {text}")
+            raise WaitFailed(f"{self._name}: timed out with {text}")
         self._progress.show(text)
         soonest = min(tasks, key=lambda task: task.wanted)
         with suppress(NotFound):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from covey.cli.exits import Exit
 from covey.cli.output.text import no_leader, say, warn
-from covey.cli.wait.deadline import Patience
+from covey.cli.wait.deadline import Deadline
 from covey.client import Client, ClientError
 
 if TYPE_CHECKING:
@@ -25,12 +25,12 @@ LINE_SECONDS = 0.25
 """Between progress lines, so that a large change does not print thousands."""
 
 
-class No(Exception):
+class WaitFailed(Exception):
     """The outcome is not the one that was asked for."""
 
 
 async def outcome_of(waits: Iterable[Callable[[], Awaitable[None]]]) -> Exit:
-    """Run the waits. One that raises `No` does not stop the others."""
+    """Run the waits. One that raises `WaitFailed` does not stop the others."""
     turns = asyncio.Semaphore(_AT_ONCE)
     board = _board()
 
@@ -40,7 +40,7 @@ async def outcome_of(waits: Iterable[Callable[[], Awaitable[None]]]) -> Exit:
                 with board.row() if board else nullcontext() as row:
                     _ROW.set(row)
                     await wait()
-            except No as no:
+            except WaitFailed as no:
                 warn(str(no))
                 return False
             return True
@@ -86,7 +86,7 @@ class Progress:
 async def missing_leaders(client: Client, namespace: str | None) -> list[str]:
     """A sentence for each controller without a leader. `namespace` only keeps the answer small."""
     try:
-        report = await Patience().at_most(0).ask(partial(client.status, namespace=namespace))
+        report = await Deadline().at_most(0).ask(partial(client.status, namespace=namespace))
     except ClientError:
         return []
     return [no_leader(each.name) for each in report.controllers if not each.has_leader]

@@ -6,16 +6,16 @@ from functools import partial
 
 from covey.cli.output.phrases import is_news, stays_degraded, summary
 from covey.cli.output.text import counted, say, warn
-from covey.cli.wait.deadline import Patience
+from covey.cli.wait.deadline import Deadline
 from covey.cli.wait.last_lines import output_of
-from covey.cli.wait.outcome import No, Progress
-from covey.cli.wait.target import Subject
+from covey.cli.wait.outcome import Progress, WaitFailed
+from covey.cli.wait.target import WaitTarget
 from covey.client import NotFound
 from covey.schemas import Deployment, Desired, Health, Service, Task
 
 
 class Wait:
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: WaitTarget) -> None:
         self._subject = subject
         self._label = subject.label
         self._progress = Progress(self._label)
@@ -30,7 +30,7 @@ class Wait:
         while True:
             if service.spec.replicas != replicas:
                 now = counted(service.spec.replicas or 0, "replica")
-                raise No(f"{self._label}: superseded by another change, to {now}")
+                raise WaitFailed(f"{self._label}: superseded by another change, to {now}")
             if service.status.health is not Health.HEALTHY and not stays_degraded(service):
                 await self._refuse_if_given_up(service, patience)
                 if not patience.left:
@@ -42,7 +42,7 @@ class Wait:
             elif replicas is not None and await self._still_stopping(service, replicas, patience):
                 service = await self._subject.service()
             elif stays_degraded(service):
-                raise No(f"{self._label}: {summary(service)}")
+                raise WaitFailed(f"{self._label}: {summary(service)}")
             else:
                 say(f"{self._label}: {summary(service)}")
                 return
@@ -57,7 +57,7 @@ class Wait:
         while await self._still_stopping(deleted, 0, patience):
             pass
 
-    async def _refuse_if_given_up(self, service: Service, patience: Patience) -> None:
+    async def _refuse_if_given_up(self, service: Service, patience: Deadline) -> None:
         """A slot that has given up stays empty, so waiting for health would be in vain."""
         status = service.status
         short = status.health in (Health.DEGRADED, Health.DOWN)
@@ -71,13 +71,13 @@ class Wait:
             place = f"slot {task.spec.slot}" if task.spec.slot else f"its slot on {task.spec.node}"
             name, reason = task.metadata.name, task.status.reason or task.status.state
             output = await output_of(self._subject.client, self._subject.namespace, name)
-            raise No(
+            raise WaitFailed(
                 f"{self._label}: cannot become healthy, because {place} has given up. "
                 f"Task {name} on {task.node}: {reason}{output}\n"
                 "Applying the manifest again retries it."
             )
 
-    async def _still_stopping(self, service: Service, keep: int, patience: Patience) -> bool:
+    async def _still_stopping(self, service: Service, keep: int, patience: Deadline) -> bool:
         """Whether tasks beyond the first `keep` slots remain. If so, it waits for news of one.
 
         Lost ones count only under `fence`, where their end is sure to be known soon.

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from covey.cli.output.text import service_label
-from covey.cli.wait.deadline import Patience
-from covey.cli.wait.outcome import No, missing_leaders
+from covey.cli.wait.deadline import Deadline
+from covey.cli.wait.outcome import WaitFailed, missing_leaders
 from covey.client import Client, NotFound
 from covey.schemas import Service
 from covey.schemas.objects.kinds import S
@@ -16,12 +16,12 @@ from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 
 
 @dataclass(frozen=True)
-class Subject:
+class WaitTarget:
     client: Client
     namespace: str
     name: str
     uid: str
-    patience: Patience
+    patience: Deadline
     region: str | None = None
     """The `--region` that was given, to repeat in the commands that are suggested."""
     place: str | None = None
@@ -46,18 +46,18 @@ class Subject:
         request = partial(self.client.get, kind, name, namespace=self.namespace)
         return await self._still_there(request, self.patience)
 
-    async def next(self, obj: S, patience: Patience) -> S:
+    async def next(self, obj: S, patience: Deadline) -> S:
         return await self._still_there(
             lambda: self.client.changed(obj, wait=patience.hold), patience
         )
 
-    async def timed_out(self, doing: str) -> No:
+    async def timed_out(self, doing: str) -> WaitFailed:
         leaderless = await missing_leaders(self.client, self.namespace)
-        return No("\n".join([f"{self.label}: timed out {doing}", *leaderless]))
+        return WaitFailed("\n".join([f"{self.label}: timed out {doing}", *leaderless]))
 
-    async def _still_there(self, request: Callable[[], Awaitable[S]], patience: Patience) -> S:
+    async def _still_there(self, request: Callable[[], Awaitable[S]], patience: Deadline) -> S:
         with suppress(NotFound):
             obj = await patience.ask(request)
             if self.uid in (obj.metadata.uid, obj.metadata.owner_uid):
                 return obj
-        raise No(f"{self.label}: the service was deleted meanwhile")
+        raise WaitFailed(f"{self.label}: the service was deleted meanwhile")

@@ -12,7 +12,7 @@ from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.secrets import MAX_VALUE_BYTES, TOO_LARGE
 
 
-class ContentCalls(Calls):
+class SecretCalls(Calls):
     async def set_secret(
         self,
         name: str,

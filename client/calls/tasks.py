@@ -14,7 +14,7 @@ from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.protocol import LogPage
 
 
-class InsideCalls(Calls):
+class TaskCalls(Calls):
     async def logs(
         self,
         task: str,

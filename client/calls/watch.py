@@ -7,7 +7,7 @@ from contextlib import aclosing
 from covey.client.errors import TimedOut, Unavailable
 from covey.client.paths import path_of, plural
 from covey.client.transport import Calls
-from covey.client.watch.events import Follower, OnOutage
+from covey.client.watch.events import EventStream, OnOutage
 from covey.client.watch.filter import Change, Scope, Snapshot
 from covey.client.watch.watcher import Watcher
 from covey.schemas import Deployment, Health, Service
@@ -45,7 +45,7 @@ class WatchCalls(Calls):
         kinds = [kind] if isinstance(kind, type) else kind
         query = {"kind": list(map(plural, kinds)), "follow": follow}
         query |= {"namespace": namespace, "service": service, "name": name}
-        follower = Follower(self._transport, query, after, on_outage)
+        follower = EventStream(self._transport, query, after, on_outage)
         async with aclosing(follower.batches(recent)) as batches:
             async for batch in batches:
                 for event in batch:

@@ -17,7 +17,7 @@ OnOutage = Callable[[Unavailable | None], None]
 FIRST_RETRY, LAST_RETRY = 0.1, 1.0
 
 
-class Follower:
+class EventStream:
     def __init__(
         self,
         transport: Transport,

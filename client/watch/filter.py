@@ -42,7 +42,7 @@ def object_of(event: Event, kind: type[S]) -> S:
     return adapter(kind).validator.validate_python(event.data, extra="ignore")
 
 
-class Mirror(Generic[S]):
+class WatchFilter(Generic[S]):
     """Applies the filters that an object can move in and out of: labels, and its node."""
 
     def __init__(self, scope: Scope) -> None:

@@ -9,8 +9,8 @@ from typing import Any, Generic, cast
 from covey.client.errors import Gone, Invalid, Unavailable
 from covey.client.paths import plural
 from covey.client.transport import Transport
-from covey.client.watch.events import LAST_RETRY, Follower, OnOutage
-from covey.client.watch.filter import Change, Mirror, Scope, Snapshot, object_of
+from covey.client.watch.events import LAST_RETRY, EventStream, OnOutage
+from covey.client.watch.filter import Change, Scope, Snapshot, WatchFilter, object_of
 from covey.schemas import Deployment, Health, Service, Task, Volume
 from covey.schemas.api.core import Leaders
 from covey.schemas.api.events import RESET, Event
@@ -34,14 +34,14 @@ class Watcher(Generic[S]):
         self._transport = transport
         self._kind = kind
         self._scope = scope
-        self._mirror = Mirror[S](scope)
+        self._mirror = WatchFilter[S](scope)
         self._by_service_labels = bool(scope.selector) and kind in (Task, Deployment)
         query = {"namespace": scope.namespace, "service": scope.service}
         if self._by_service_labels:
             query = {**query, "kind": [plural(kind), plural(Service)]}
         else:
             query = {**query, "kind": plural(kind), "name": scope.name}
-        self._follower = Follower(transport, query, None, on_outage)
+        self._follower = EventStream(transport, query, None, on_outage)
         self._listed_at = 0.0
         self._leaders = frozenset[str]()
         self._doubt: str | None = None

@@ -10,7 +10,7 @@ from covey.controllers.domain.rollouts.secret_refresh import refresh
 from covey.controllers.domain.rollouts.transitions import Event, after
 from covey.controllers.domain.secrets import ServicesByContent
 from covey.controllers.domain.services.keys import services_affected
-from covey.controllers.domain.services.state import Standing
+from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.runtime.controller import Controller
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, Node, Service, ServiceVersion, Task
@@ -95,7 +95,7 @@ class DeploymentWatcher(Controller[str]):
                 decision.update(deployment, status=status)
             elif service and not deployment.spec.rollout:
                 decision.guard(deployment, "spec")
-                status = next_status(Standing(view, service), None, decision, moment)
+                status = next_status(ServiceState(view, service), None, decision, moment)
                 decision.update(deployment, status=status)
         if federation and not decision.changes:
             advance(view, federation, self.region, decision, moment)

@@ -10,7 +10,7 @@ from covey.controllers.domain.regions import plans, rules
 from covey.controllers.domain.regions.reports import region_states, with_report
 from covey.controllers.domain.rollouts import start
 from covey.controllers.domain.rollouts.transitions import Event, after
-from covey.controllers.domain.services.state import Standing
+from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, DeploymentState, Service
 from covey.schemas.objects.federation import Federation
@@ -59,7 +59,7 @@ def advance(
                 status = with_rollback(view, service, plan, status, decision, moment)
             deployment = replace(stored, status=status)
         elif service and deployment == stored and stored.status.state is DeploymentState.RUNNING:
-            status = next_status(Standing(view, service), plan, decision, moment)
+            status = next_status(ServiceState(view, service), plan, decision, moment)
             deployment = replace(stored, status=status)
         never_ran = stored.status.state is DeploymentState.PENDING
         if never_ran and deployment.status.state.given_up and plan.reaches(here):

@@ -7,7 +7,7 @@ from covey.controllers.domain.rollouts import start
 from covey.controllers.domain.rollouts.progress import Done, Failure, assess
 from covey.controllers.domain.rollouts.transitions import Event, after
 from covey.controllers.domain.services.replicas import count_in, localized, with_live_count
-from covey.controllers.domain.services.state import Standing
+from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import DeploymentState, Service, ServiceSpec, ServiceVersion
 from covey.schemas.objects.deployment import DeploymentSpec, DeploymentStatus
@@ -15,7 +15,7 @@ from covey.schemas.objects.federation import Plan
 
 
 def next_status(
-    standing: Standing, plan: Plan | None, decision: Decision, moment: Moment
+    standing: ServiceState, plan: Plan | None, decision: Decision, moment: Moment
 ) -> DeploymentStatus:
     view, service, status = standing.view, standing.service, standing.deployment.status
     if standing.deployment.spec.aborted:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from covey.bus.cache.view import View
 from covey.controllers.deployment_watcher.outcomes import with_rollback
 from covey.controllers.domain.rollouts import start
-from covey.controllers.domain.rollouts.options import Occasion
+from covey.controllers.domain.rollouts.options import RolloutOptions
 from covey.controllers.domain.services.replicas import localized
 from covey.controllers.domain.services.versions import version_spec
 from covey.controllers.runtime.decision import Decision, Moment
@@ -61,7 +61,7 @@ def _catch_up(
         has_it = start.current_version(view, service).spec == version_spec(spec, here)
         if has_it or not service.rollout.region or service.rollout.counter >= counter:
             return None
-    occasion = Occasion(region=here, counter=counter)
+    occasion = RolloutOptions(region=here, counter=counter)
     try:
         service = start.begin(view, previous.metadata, spec, decision, moment, occasion)
     except start.NotAllowed as error:

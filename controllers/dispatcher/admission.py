@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from covey.bus.crypto.sealing import JOIN, ClusterIdentity
 from covey.bus.errors import Unavailable
 from covey.common.background import wait_for_event
-from covey.controllers.dispatcher.sessions import Switchboard
+from covey.controllers.dispatcher.sessions import SessionManager
 
 _MOST_WAITING = 10_000
 
@@ -19,7 +19,7 @@ class Admission:
         self._waiting: deque[tuple[str, bytes]] = deque(maxlen=_MOST_WAITING)
         self._knocked = asyncio.Event()
 
-    def receive(self, switchboard: Switchboard, node: str, envelope: bytes) -> None:
+    def receive(self, switchboard: SessionManager, node: str, envelope: bytes) -> None:
         if envelope.startswith(JOIN) and not switchboard.knows(node):
             self._waiting.append((node, envelope))
             self._knocked.set()
@@ -27,7 +27,7 @@ class Admission:
             switchboard.receive(node, envelope)
 
     async def run(
-        self, switchboard: Switchboard, read_identity: Callable[[], Awaitable[ClusterIdentity]]
+        self, switchboard: SessionManager, read_identity: Callable[[], Awaitable[ClusterIdentity]]
     ) -> None:
         self._waiting.clear()
         while True:

@@ -8,7 +8,7 @@ from covey.bus.messaging import subjects
 from covey.bus.messaging.client import Message, Messenger
 
 
-class Hearing:
+class BusCheck:
     """Sends itself an echo over the connection that heartbeats arrive on."""
 
     def __init__(self, messenger: Messenger, region: str, node_timeout: float) -> None:

@@ -17,13 +17,13 @@ from covey.bus.store.identity import cluster_identity
 from covey.common.background import first_to_end, wait_for_event
 from covey.controllers.dispatcher import volume_inventory
 from covey.controllers.dispatcher.admission import Admission
-from covey.controllers.dispatcher.bus_check import Hearing
-from covey.controllers.dispatcher.flow_control import Gathering, ends_burst
+from covey.controllers.dispatcher.bus_check import BusCheck
+from covey.controllers.dispatcher.flow_control import UpdateBatcher, ends_burst
 from covey.controllers.dispatcher.image_pins import nodes_using
-from covey.controllers.dispatcher.node_requests import Questions
-from covey.controllers.dispatcher.node_timeout import Silence, record_silence
+from covey.controllers.dispatcher.node_requests import NodeRequests
+from covey.controllers.dispatcher.node_timeout import NodeTimeout, record_silence
 from covey.controllers.dispatcher.reports import confirm_readiness, record_presence
-from covey.controllers.dispatcher.sessions import HEARTBEATS_PER_TIMEOUT, Switchboard
+from covey.controllers.dispatcher.sessions import HEARTBEATS_PER_TIMEOUT, SessionManager
 from covey.controllers.domain.indexes import TasksByNode
 from covey.controllers.runtime.controller import Controller, Term
 from covey.controllers.runtime.decision import Decision, Moment
@@ -63,10 +63,10 @@ class Dispatcher(Controller[str]):
         self._messenger = Messenger(settings.nats_url, "dispatcher-sessions", settings.ca_file)
         self._messenger.subscribe(subjects.to_dispatcher(region, "*"), self._from_node)
         self._messenger.subscribe(subjects.node_queries(region), self._from_api)
-        self._hearing = Hearing(self._messenger, region, self._timeout)
-        self._questions = Questions(self._messenger.send)
+        self._hearing = BusCheck(self._messenger, region, self._timeout)
+        self._questions = NodeRequests(self._messenger.send)
         self._admission = Admission()
-        self._leading: tuple[Term[str], Switchboard] | None = None
+        self._leading: tuple[Term[str], SessionManager] | None = None
 
     def keys(self, view: View) -> Iterable[str]:
         return view.all(Node).keys() | view.index(TasksByNode).groups.keys()
@@ -98,7 +98,7 @@ class Dispatcher(Controller[str]):
         if node and node.status.state is NodeState.READY and not self._timed_out(last_heard):
             return Decision()
         last_renewal = max(last_heard, switchboard.fencing.old_leases_end)
-        silence = Silence(
+        silence = NodeTimeout(
             last_heard=heard,
             certain=timedelta(seconds=self._hearing.silence(last_renewal)),
             timeout=self._settings.node_timeout,
@@ -131,7 +131,7 @@ class Dispatcher(Controller[str]):
         identity = await self._identity()
         # A leader of the era before may not have noticed the new one until its lease ran out.
         old_leases_end = term.era_began + self._settings.lease - term.now()
-        switchboard = Switchboard(
+        switchboard = SessionManager(
             identity,
             self._timeout / HEARTBEATS_PER_TIMEOUT,
             view=lambda: term.view,
@@ -163,7 +163,7 @@ class Dispatcher(Controller[str]):
             ),
         )
 
-    def take_over(self, term: Term[str], switchboard: Switchboard) -> None:
+    def take_over(self, term: Term[str], switchboard: SessionManager) -> None:
         if self._leading:
             switchboard.fencing.recall(self._leading[1].fencing.times)
         self._leading = term, switchboard
@@ -174,8 +174,8 @@ class Dispatcher(Controller[str]):
     async def _identity(self) -> ClusterIdentity:
         return await cluster_identity(self._bus, self._settings.cluster_seed)
 
-    async def _push(self, term: Term[str], switchboard: Switchboard) -> None:
-        gathering, changed = Gathering(), asyncio.Event()
+    async def _push(self, term: Term[str], switchboard: SessionManager) -> None:
+        gathering, changed = UpdateBatcher(), asyncio.Event()
 
         def note(changes: list[Change] | None) -> None:
             placed: list[Task] = []
@@ -202,14 +202,14 @@ class Dispatcher(Controller[str]):
                 if count % 100 == 0:
                     await asyncio.sleep(0)
 
-    async def _keep_time(self, term: Term[str], switchboard: Switchboard) -> None:
+    async def _keep_time(self, term: Term[str], switchboard: SessionManager) -> None:
         """A leader that is deaf steps down, so status reads unknown."""
         while self._hearing.able:
             self.tick(term, switchboard)
             await asyncio.sleep(min(0.5, self._timeout / 10))
         raise Unavailable("cannot hear the bus")
 
-    def tick(self, term: Term[str], switchboard: Switchboard) -> None:
+    def tick(self, term: Term[str], switchboard: SessionManager) -> None:
         """Resend, end the waits that are over, and notice silence."""
         switchboard.resend()
         switchboard.release_fenced()
@@ -228,7 +228,7 @@ class Dispatcher(Controller[str]):
     def _timed_out(self, last_heard: float) -> bool:
         return self._hearing.silence(last_heard) > self._timeout
 
-    def _switchboard(self) -> Switchboard | None:
+    def _switchboard(self) -> SessionManager | None:
         """Only while the lease holds: a deposed leader must not speak to agents."""
         return self._leading[1] if self._leading and self._leading[0].valid else None
 
@@ -250,7 +250,7 @@ class Dispatcher(Controller[str]):
             self._questions.ask(switchboard, message.data, message.reply)
 
 
-def nodes_to_update(view: View, switchboard: Switchboard, change: Change) -> Iterable[str]:
+def nodes_to_update(view: View, switchboard: SessionManager, change: Change) -> Iterable[str]:
     """Let the switchboard take in a change, and say which nodes may be behind after it."""
     match change.old, change.new:
         case (ContentRevision() as revision, _):

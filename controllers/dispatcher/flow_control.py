@@ -20,7 +20,7 @@ def ends_burst(view: View, placed: Iterable[Task]) -> bool:
     return service is not None and service.spec.replicas == last.spec.slot
 
 
-class Gathering:
+class UpdateBatcher:
     """A large service reaches each node a task at a time, over many commits, and a message per
     task would cost more than all else. So the nodes of a commit that places tasks on very many
     wait for the commits that follow. Any other change goes out at once, and takes those along."""

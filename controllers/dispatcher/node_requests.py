@@ -3,19 +3,19 @@
 import uuid
 from collections.abc import Callable
 
-from covey.controllers.dispatcher.sessions import Switchboard
+from covey.controllers.dispatcher.sessions import SessionManager
 from covey.schemas.base import from_json, to_json
-from covey.schemas.protocol import Answer, LogPage, Question, RelayedQuery
+from covey.schemas.protocol import Answer, LogPage, NodeRequest, RelayedQuery
 
 _MOST_OUTSTANDING = 10_000
 
 
-class Questions:
+class NodeRequests:
     def __init__(self, send: Callable[[str, bytes], None]) -> None:
         self._send = send
         self._askers: dict[tuple[str, str], str] = {}
 
-    def ask(self, switchboard: Switchboard, body: bytes, reply_to: str) -> None:
+    def ask(self, switchboard: SessionManager, body: bytes, reply_to: str) -> None:
         asked = from_json(RelayedQuery, body)
         session = switchboard.session(asked.node)
         if session is None:
@@ -23,7 +23,7 @@ class Questions:
             return
         if len(self._askers) == _MOST_OUTSTANDING:
             del self._askers[next(iter(self._askers))]
-        request = Question(session=session.id, request=uuid.uuid4().hex, query=asked.query)
+        request = NodeRequest(session=session.id, request=uuid.uuid4().hex, query=asked.query)
         self._askers[asked.node, request.request] = reply_to
         switchboard.tell(asked.node, request)
 

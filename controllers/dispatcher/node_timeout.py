@@ -20,7 +20,7 @@ _LOOK_AGAIN = timedelta(milliseconds=100)
 
 
 @dataclass(frozen=True, slots=True)
-class Silence:
+class NodeTimeout:
     last_heard: datetime
     certain: timedelta
     """How long it has certainly lasted, with no lease renewed by this or any earlier leader."""
@@ -51,7 +51,7 @@ class Company:
         return now - self._latest <= self._longest_gap and now - self._since >= self._timeout
 
 
-def record_silence(view: View, name: str, silence: Silence, now: datetime) -> Decision:
+def record_silence(view: View, name: str, silence: NodeTimeout, now: datetime) -> Decision:
     """For a node with no session that is down, has timed out, or was deleted."""
     decision = Decision()
     node = view.get(Node, name)
@@ -106,7 +106,7 @@ def as_lost(status: TaskStatus, now: datetime, reason: str) -> TaskStatus:
 
 
 def _orphaning(
-    view: View, task: Task, node: Node | None, silence: Silence, now: datetime
+    view: View, task: Task, node: Node | None, silence: NodeTimeout, now: datetime
 ) -> tuple[datetime | None, str]:
     """When to stop waiting for news of a lost task, and why."""
     spec = spec_of(view, task)
@@ -125,7 +125,7 @@ def _orphaning(
     return max(at, earliest), f"its node was down for {format_duration(at - lost_at)}"
 
 
-def _never_released(task: Task, silence: Silence) -> bool:
+def _never_released(task: Task, silence: NodeTimeout) -> bool:
     """A task is told to run only after the write that clears `replaces`, and so holds no lease."""
     placed, era_began = task.placement, silence.era_began
     return bool(task.spec.replaces and placed and era_began and placed.at > era_began)

@@ -31,15 +31,15 @@ from covey.controllers.dispatcher.objections import (
 from covey.controllers.dispatcher.secret_values import Values
 from covey.controllers.dispatcher.session import Session
 from covey.controllers.dispatcher.strangers import StrangerLog
-from covey.controllers.dispatcher.traffic import Traffic
-from covey.controllers.dispatcher.volume_inventory import Stocktaking
+from covey.controllers.dispatcher.traffic import SendWindow
+from covey.controllers.dispatcher.volume_inventory import VolumeInventory
 from covey.schemas import Node
 from covey.schemas.objects.node import RemovedNode, Tenure
 from covey.schemas.objects.volume_inventory import VolumeReport
 from covey.schemas.protocol import (
     Answer,
     Downward,
-    Heard,
+    HeartbeatAck,
     Join,
     Ping,
     Refusal,
@@ -60,7 +60,7 @@ def stretched(heartbeat: float, nodes: int) -> float:
 
 
 @dataclass(slots=True)
-class Line:
+class NodeConnection:
     """What is known of one node."""
 
     channel: Channel
@@ -72,7 +72,7 @@ class Line:
     """It becomes the session with the agent's first heartbeat, so a replayed join ends none."""
 
 
-class Switchboard:
+class SessionManager:
     def __init__(
         self,
         identity: ClusterIdentity,
@@ -102,9 +102,9 @@ class Switchboard:
         self._contested: set[str] = set()
         """The nodes that a newcomer has asked to take over."""
         self.values = Values()
-        self.stocktaking = Stocktaking()
-        self._lines: dict[str, Line] = {}
-        self._traffic = Traffic()
+        self.stocktaking = VolumeInventory()
+        self._lines: dict[str, NodeConnection] = {}
+        self._traffic = SendWindow()
 
     def session(self, node: str) -> Session | None:
         line = self._lines.get(node)
@@ -214,12 +214,12 @@ class Switchboard:
                 self.strangers.note(node)  # Its join, which would say so, is seconds away.
             self._send(node, NOTICE)
 
-    def _line(self, name: str) -> Line | None:
+    def _line(self, name: str) -> NodeConnection | None:
         if name not in self._lines and (node := self._view().get(Node, name)):
             key = node.status.public_key
             channel = Channel(self._identity.private_key, bytes.fromhex(key))
             claims = Claims(node.status.tenure, self._timeout)
-            self._lines[name] = Line(channel, key, self._began, claims)
+            self._lines[name] = NodeConnection(channel, key, self._began, claims)
         return self._lines.get(name)
 
     def _join(self, node: str, envelope: JoinEnvelope) -> None:
@@ -249,7 +249,7 @@ class Switchboard:
             log.warning("refused a node", node=node, problem=problem)
             self._send(node, channel.seal(Refusal(nonce=join.nonce, reason=problem)))
             return
-        line = line or Line(channel, key, self._clock(), Claims(None, self._timeout))
+        line = line or NodeConnection(channel, key, self._clock(), Claims(None, self._timeout))
         self._lines[node] = line
         self.fencing.recall(join.fence_times)
         offer = next((s for s in (line.session, line.offer) if s and s.nonce == join.nonce), None)
@@ -262,7 +262,7 @@ class Switchboard:
             self._contested.add(node)
             self._judge(node, line, join)
 
-    def _judge(self, node: str, line: Line, join: Join) -> None:
+    def _judge(self, node: str, line: NodeConnection, join: Join) -> None:
         """For an agent that has the node's key, but is not the one that was last heard."""
         match line.claims.judge(join, line.session, line.heard, self._clock()):
             case Verdict.ADMIT:
@@ -277,7 +277,7 @@ class Switchboard:
             case Verdict.WAIT:
                 pass  # The holder was asked to join when this term began.
 
-    def _offer(self, node: str, line: Line, join: Join, tenure: Tenure | None) -> None:
+    def _offer(self, node: str, line: NodeConnection, join: Join, tenure: Tenure | None) -> None:
         line.offer = Session(
             secrets.token_hex(12),
             node,
@@ -303,7 +303,9 @@ class Switchboard:
         )
         self.tell(offer.node, welcome)
 
-    def _objection(self, node: str, line: Line | None, key: str, join: Join) -> str | None:
+    def _objection(
+        self, node: str, line: NodeConnection | None, key: str, join: Join
+    ) -> str | None:
         if line:
             return None if line.public_key == key else name_taken(node)
         if not hmac.compare_digest(join.secret.encode(), self.join_secret.hex().encode()):
@@ -311,7 +313,7 @@ class Switchboard:
             return NOT_INVITED
         return objection_to_new(self._view(), node, join.info)
 
-    def _sync(self, node: str, line: Line, sync: Sync) -> None:
+    def _sync(self, node: str, line: NodeConnection, sync: Sync) -> None:
         fresh = line.offer if line.offer and line.offer.id == sync.session else None
         if fresh:
             last_renewal = max(line.heard, self.fencing.old_leases_end)
@@ -328,7 +330,7 @@ class Switchboard:
             return
         line.heard = self._clock()
         self.company.heard(line.heard)
-        self.tell(node, Heard(session=session.id, serial=sync.serial, nonce=sync.nonce))
+        self.tell(node, HeartbeatAck(session=session.id, serial=sync.serial, nonce=sync.nonce))
         if line.claims.holder_spoke():
             self.tell(node, Ping(session=session.id))
         if fresh or sync.reports or session.word_awaited or session.conditions != conditions:

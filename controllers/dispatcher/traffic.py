@@ -7,7 +7,7 @@ WINDOW = 128
 _FIRST_RESEND, _LONGEST_RESEND = 1.0, 8.0
 
 
-class Traffic:
+class SendWindow:
     """Only `WINDOW` nodes at a time have a new update to answer, and the others take turns.
 
     If a whole fleet answered at once, the answers would queue for so long that both sides would

@@ -28,7 +28,7 @@ _MOST_PER_ORDER = 500
 _MOST_STRANGERS = 1000
 
 
-class Stocktaking:
+class VolumeInventory:
     """For one term. It does nothing until `run` has begun."""
 
     def __init__(self) -> None:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from covey.controllers.domain.nodes import ClosedNodes
-from covey.controllers.orchestration.pacing import Pass
+from covey.controllers.orchestration.pacing import ServicePass
 from covey.schemas import Availability, Mode, Task
 
 
-def drain(look: Pass) -> None:
+def drain(look: ServicePass) -> None:
     tasks = sorted(_to_move(look), key=lambda task: task.spec.slot or 0)
     budget = look.budget() if tasks else 0
     for task in tasks:
@@ -37,7 +37,7 @@ def drain(look: Pass) -> None:
                 slot.replace_safely(task, version, because, paced=True)
 
 
-def _to_move(look: Pass) -> Iterator[Task]:
+def _to_move(look: ServicePass) -> Iterator[Task]:
     """Global tasks do not move. Healing sees to a task that has ended or is lost."""
     view, spec = look.standing.view, look.standing.service.spec
     if spec.mode is Mode.GLOBAL:

@@ -7,10 +7,10 @@ from typing import ClassVar, NamedTuple
 from covey.bus.cache.view import Change, View
 from covey.controllers.domain.indexes import TasksByNode, TasksByService, TasksBySlot
 from covey.controllers.domain.services.keys import ServicesByMode, only_status_changed
-from covey.controllers.domain.services.state import Standing
+from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.orchestration.drain import drain
 from covey.controllers.orchestration.heal import heal
-from covey.controllers.orchestration.pacing import Pass
+from covey.controllers.orchestration.pacing import ServicePass
 from covey.controllers.orchestration.scale_down import shed, shed_surplus
 from covey.controllers.orchestration.slot import SlotEditor, retire
 from covey.controllers.orchestration.update import update
@@ -99,9 +99,9 @@ class Orchestrator(Controller[Key]):
             self._remove_strays(view, key.service, key.slot, service, decision, moment)
         if service is None or decision.changes:
             return decision
-        standing = Standing(view, service)
+        standing = ServiceState(view, service)
         if key.slot is None:
-            look = Pass(standing, decision, moment)
+            look = ServicePass(standing, decision, moment)
             for step in (shed_surplus, drain, update):
                 if not decision.changes:
                     step(look)

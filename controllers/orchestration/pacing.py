@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from covey.bus.cache.view import Grouping
 from covey.controllers.domain.services.slot_index import SlotState
-from covey.controllers.domain.services.state import SlotTest, Standing
+from covey.controllers.domain.services.state import ServiceState, SlotTest
 from covey.controllers.orchestration.slot import SlotEditor
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Task
@@ -18,10 +18,10 @@ class WantedByOwnerAndNode(Grouping[tuple[str, str], Task]):
         return (task.metadata.owner_uid, task.node) if task.node and task.wanted else None
 
 
-class Pass:
+class ServicePass:
     """One look at all of a service's slots. Each may be edited once in it."""
 
-    def __init__(self, standing: Standing, decision: Decision, moment: Moment) -> None:
+    def __init__(self, standing: ServiceState, decision: Decision, moment: Moment) -> None:
         self.standing, self.decision, self._moment = standing, decision, moment
 
     def budget(self) -> int:

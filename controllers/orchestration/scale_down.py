@@ -1,6 +1,6 @@
 """Scaling down. A ready task past `replicas` stands in while a remaining slot is not ready."""
 
-from covey.controllers.orchestration.pacing import Pass
+from covey.controllers.orchestration.pacing import ServicePass
 from covey.controllers.orchestration.slot import SlotEditor
 
 
@@ -19,7 +19,7 @@ def shed(slot: SlotEditor, because: str) -> None:
         slot.vacate(because)
 
 
-def shed_surplus(look: Pass) -> None:
+def shed_surplus(look: ServicePass) -> None:
     """For when the remaining slots turn ready, which does not wake the others."""
     standing = look.standing
     for slot in reversed(standing.surplus()):

@@ -8,7 +8,7 @@ from typing import Any
 from covey.controllers.domain.disconnect import is_fenced, replaceable_at
 from covey.controllers.domain.indexes import TasksBySlot
 from covey.controllers.domain.rollouts.readiness import is_confirmed, proven_at
-from covey.controllers.domain.services.state import Standing, spec_of
+from covey.controllers.domain.services.state import ServiceState, spec_of
 from covey.controllers.domain.volumes.slots import make_volumes
 from covey.controllers.orchestration.restarts import next_restart
 from covey.controllers.runtime.decision import Decision, Moment
@@ -32,7 +32,9 @@ def may_be_at_work(task: Task) -> bool:
 
 
 class SlotEditor:
-    def __init__(self, standing: Standing, slot: Slot, decision: Decision, moment: Moment) -> None:
+    def __init__(
+        self, standing: ServiceState, slot: Slot, decision: Decision, moment: Moment
+    ) -> None:
         self.standing = standing
         self.view = standing.view
         self.slot = slot

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from covey.controllers.domain.services.slot_index import SlotState
 from covey.controllers.domain.services.state import SlotTest
-from covey.controllers.orchestration.pacing import Pass
+from covey.controllers.orchestration.pacing import ServicePass
 from covey.controllers.orchestration.slot import SlotEditor
 from covey.schemas import Node, Task
 from covey.schemas.manifest.constraints import unmet_constraint
 from covey.schemas.manifest.diff import Effect
 
 
-def update(look: Pass) -> None:
+def update(look: ServicePass) -> None:
     standing = look.standing
     if not (standing.rolling or (standing.canarying and not standing.deployment.spec.paused)):
         return
@@ -24,7 +24,7 @@ def update(look: Pass) -> None:
         _Update(look).run()
 
 
-def _start_canaries(look: Pass) -> None:
+def _start_canaries(look: ServicePass) -> None:
     standing, target = look.standing, look.standing.target
     missing = standing.canaries_wanted - standing.count(lambda slot: slot.surge_version == target)
     for slot in look.editors(lambda slot: slot.surge_version is None):
@@ -40,7 +40,7 @@ def _start_canaries(look: Pass) -> None:
 
 
 class _Update:
-    def __init__(self, look: Pass) -> None:
+    def __init__(self, look: ServicePass) -> None:
         self._look = look
         self._standing = look.standing
         self._target = look.standing.target

@@ -7,15 +7,15 @@ from typing import NamedTuple
 from covey.bus.cache.view import View
 from covey.controllers.domain.rollouts import start as rollouts
 from covey.controllers.domain.services.replicas import localized
-from covey.controllers.domain.services.state import Standing
+from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.domain.volumes.changes import volumes_changed
 from covey.controllers.plan.diff import differences
-from covey.controllers.plan.simulator import Rehearsal, outdated_in
+from covey.controllers.plan.simulator import Simulator, outdated_in
 from covey.controllers.plan.task_counts import Roster, count_tasks, lift_pace, roster_of
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Manifest, Service, Task
 from covey.schemas.api.core import Outcome
-from covey.schemas.api.plan import Forecast, Stall, Unfit
+from covey.schemas.api.plan import Plan, Stall, Unfit
 from covey.schemas.manifest.volume_changes import VolumeChanges
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.kinds import KINDS
@@ -61,7 +61,7 @@ def forecast(
     limits: Limits = _LIMITS,
     *,
     region: str = "local",
-) -> list[Forecast]:
+) -> list[Plan]:
     """One for each manifest. It raises what the apply would, and leaves `view` as it is.
 
     A multi-region manifest is forecast for `region` alone, as if its turn had come.
@@ -70,7 +70,7 @@ def forecast(
     starts = [_apply(view, manifest, region, moment) for manifest in manifests]
     for key in list(view.all(Federation)):
         view.put(Federation, key, None)
-    rehearsal = Rehearsal(view, [start.new for start in starts], moment)
+    rehearsal = Simulator(view, [start.new for start in starts], moment)
     if not (ended := rehearsal.run(limits.exact)):
         rehearsal.hurry(_HURRIED_PARALLELISM)
         ended = rehearsal.run(limits.hurried)
@@ -84,14 +84,14 @@ def _apply(view: View, manifest: Manifest, region: str, moment: Moment) -> _Star
     new = rollouts.apply(view, manifest, decision, moment, region=here)
     for change in decision.changes:
         view.put(type(change.obj), change.obj.metadata.key, change.new)
-    standing = Standing(view, new)
+    standing = ServiceState(view, new)
     canaries = standing.canaries_wanted if standing.canarying else 0
     return _Start(old, new, roster_of(view, new), canaries, volumes_changed(view, old, new))
 
 
-def _read(rehearsal: Rehearsal, start: _Start, ended: bool) -> Forecast:
+def _read(rehearsal: Simulator, start: _Start, ended: bool) -> Plan:
     view, (old, new, roster, canaries, volumes) = rehearsal.view, start
-    standing = Standing(view, new)
+    standing = ServiceState(view, new)
     unfinished = not standing.deployment.status.state.finished
     stall = rehearsal.stalls.get(new.metadata.key)
     if unfinished and standing.deployment.spec.paused:
@@ -105,12 +105,12 @@ def _read(rehearsal: Rehearsal, start: _Start, ended: bool) -> Forecast:
     arrived = {task.slot for task in wanted if task.node and task.spec.version == standing.target}
     if unfinished or not ended:
         lift_pace(view, new, roster, rehearsal.moment)
-        standing = Standing(view, new)
+        standing = ServiceState(view, new)
 
     began = old is None or old.rollout.version != new.rollout.version
     changes = tuple(differences(old, new))
     outcome = Outcome.UPDATED if began or changes else Outcome.UNCHANGED
-    return Forecast(
+    return Plan(
         name=new.metadata.name,
         namespace=new.metadata.namespace or "",
         outcome=outcome if old else Outcome.CREATED,

@@ -12,7 +12,7 @@ from covey.bus.cache.view import Change, View
 from covey.controllers.deployment_watcher import DeploymentWatcher
 from covey.controllers.domain.indexes import TasksByService, VersionsByService
 from covey.controllers.domain.rollouts.start import current_deployment
-from covey.controllers.domain.services.state import SlotTest, Standing
+from covey.controllers.domain.services.state import ServiceState, SlotTest
 from covey.controllers.global_orchestrator import GlobalOrchestrator
 from covey.controllers.orchestration.orchestrator import Key, Orchestrator
 from covey.controllers.plan.agents import obey
@@ -56,7 +56,7 @@ class _Queue(Generic[K]):
             yield key
 
 
-class Rehearsal:
+class Simulator:
     """Only the keys of `services` run. Every other task holds what it holds, and stays put."""
 
     def __init__(self, view: View, services: Sequence[Service], moment: Moment) -> None:
@@ -105,7 +105,7 @@ class Rehearsal:
     def hurry(self, parallelism: int) -> None:
         """Move at least so many tasks at a time from here on, which takes far fewer decisions."""
         for key in self._orchestrators:
-            standing = Standing(self.view, self.view.all(Service)[key])
+            standing = ServiceState(self.view, self.view.all(Service)[key])
             slow = standing.service.spec.update.parallelism < parallelism
             if slow and key not in self.stalls and standing.count(outdated_in(standing)):
                 set_parallelism(self.view, standing.service, parallelism)
@@ -208,7 +208,7 @@ class Rehearsal:
         return fired
 
 
-def outdated_in(standing: Standing) -> SlotTest:
+def outdated_in(standing: ServiceState) -> SlotTest:
     return lambda slot: slot.version not in (None, standing.target)
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.rollouts.start import current_deployment
-from covey.controllers.domain.services.slot_index import Census, Occupants
-from covey.controllers.domain.services.state import Standing
+from covey.controllers.domain.services.slot_index import SlotIndex, SlotTasks
+from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.orchestration.orchestrator import Key
 from covey.controllers.plan.simulator import ORCHESTRATORS, set_parallelism
 from covey.controllers.runtime.decision import Moment
@@ -16,14 +16,14 @@ from covey.schemas.manifest.diff import Effect
 from covey.schemas.manifest.reader.limits import MAX_COUNT
 from covey.schemas.objects.task import Slot
 
-Roster = dict[Slot, Occupants]
+Roster = dict[Slot, SlotTasks]
 
 _BY_EFFECT = {Effect.NONE: "leave", Effect.IN_PLACE: "in_place", Effect.REPLACE: "replace"}
 
 
 def roster_of(view: View, service: Service) -> Roster:
     """The slots that have a wanted task."""
-    census = view.index(Census)[service.metadata.uid]
+    census = view.index(SlotIndex)[service.metadata.uid]
     slots = ((slot, census.occupants(slot)) for slot in census.tasks)
     return {slot: tasks for slot, tasks in slots if tasks.main or tasks.surge}
 
@@ -41,7 +41,7 @@ def lift_pace(view: View, service: Service, before: Roster, moment: Moment) -> N
                 view.put(Task, change.obj.metadata.key, change.new)
 
 
-def count_tasks(standing: Standing, before: Roster) -> TaskCounts:
+def count_tasks(standing: ServiceState, before: Roster) -> TaskCounts:
     counts = Counter[str]()
     excused = set(standing.excused())
     versions = {task.spec.version for tasks in before.values() for task in tasks[:2] if task}

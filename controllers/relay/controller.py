@@ -13,7 +13,7 @@ from covey.bus.errors import Unavailable
 from covey.bus.feed.writer import Feed, Retention
 from covey.common.background import first_to_end
 from covey.controllers.relay.cursor import Cursor
-from covey.controllers.relay.publisher import READER, EndMoved, Pump, saved_checkpoint
+from covey.controllers.relay.publisher import READER, EndMoved, Publisher, saved_checkpoint
 from covey.controllers.runtime.controller import Controller, Term
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.controllers.settings import ControllerSettings
@@ -38,7 +38,7 @@ class Relay(Controller[str]):
         self._bus = bus
         self._region = settings.region
         self._feed = Feed(settings.nats_url, settings.region, retention, settings.ca_file)
-        self._pump: Pump | None = None
+        self._pump: Publisher | None = None
         self._pause = 0.0
         self._news = asyncio.Event()
         bus.watch(lambda _: self._news.set())
@@ -62,7 +62,7 @@ class Relay(Controller[str]):
     async def lead(self, term: Term[str], started: Callable[[], None]) -> None:
         """Trouble with NATS ends the term, since another copy may have none."""
         while True:
-            pump = Pump(self._bus, self._feed, self._region, lambda: term.valid)
+            pump = Publisher(self._bus, self._feed, self._region, lambda: term.valid)
             self._pause = min(2 * self._pause + _RETRY_SECONDS, _LONGEST_RETRY_SECONDS)
             await pump.open()
             self._pump, self._pause = pump, 0

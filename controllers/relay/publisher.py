@@ -42,7 +42,7 @@ async def saved_checkpoint(store: Bus) -> Checkpoint | None:
     return Checkpoint.parse(note) if note else None
 
 
-class Pump:
+class Publisher:
     """Good for one unbroken run: `open`, then `run` until it raises."""
 
     def __init__(self, store: Bus, feed: Feed, region: str, leading: Callable[[], bool]) -> None:

@@ -13,7 +13,7 @@ from covey.bus.store.lease import Lease
 from covey.common.background import first_to_end
 from covey.controllers.runtime import metrics
 from covey.controllers.runtime.controller import Controller
-from covey.controllers.runtime.store_loop import Leadership
+from covey.controllers.runtime.store_loop import StoreLoop
 
 log = structlog.get_logger()
 
@@ -27,7 +27,7 @@ async def run_controller(
     metrics.WATCH_LAG.labels(controller.name).set_function(lambda: cache.lag)
 
     async def lead(lease: Lease) -> None:
-        await Leadership(controller, backend, cache, lease).run()
+        await StoreLoop(controller, backend, cache, lease).run()
 
     await campaign(controller, controller.name, backend, lease_seconds, cache.warm, lead)
 

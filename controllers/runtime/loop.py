@@ -21,7 +21,7 @@ QUIET_CONFLICTS = 8
 _SWEEP_SECONDS = 300
 
 
-class Agenda(ABC, Generic[K]):
+class ReconcileLoop(ABC, Generic[K]):
     def __init__(self, controller: Controller[K], name: str, began: datetime) -> None:
         self._controller = controller
         self._name = name

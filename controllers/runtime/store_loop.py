@@ -17,7 +17,7 @@ from covey.bus.store.lease import Lease
 from covey.controllers.runtime import metrics
 from covey.controllers.runtime.controller import Controller
 from covey.controllers.runtime.decision import BATCH_OBJECTS, Decision, Moment
-from covey.controllers.runtime.loop import QUIET_CONFLICTS, Agenda
+from covey.controllers.runtime.loop import QUIET_CONFLICTS, ReconcileLoop
 
 K = TypeVar("K", bound=Hashable)
 
@@ -27,7 +27,7 @@ _BATCH_SECONDS = 0.05
 """How long deciding may keep the event loop from everything else."""
 
 
-class Leadership(Agenda[K]):
+class StoreLoop(ReconcileLoop[K]):
     def __init__(
         self, controller: Controller[K], backend: Backend, cache: Cache, lease: Lease
     ) -> None:

@@ -7,17 +7,17 @@ from covey.bus.cache.view import Change, View
 from covey.controllers.runtime.controller import Controller, Term
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.controllers.scheduler.metrics import PlacementTimer
-from covey.controllers.scheduler.node_index import Directory
+from covey.controllers.scheduler.node_index import NodeIndex
 from covey.controllers.scheduler.place import place_wanted, stop_retired
 from covey.controllers.scheduler.ports import HeldPorts
-from covey.controllers.scheduler.queue import QueueKey, Waiting, queue_key
-from covey.controllers.scheduler.usage import Predecessors, Replicas, Rooms, holding
+from covey.controllers.scheduler.queue import PendingQueues, QueueKey, queue_key
+from covey.controllers.scheduler.usage import Predecessors, Replicas, ResourceIndex, holding
 from covey.controllers.scheduler.volumes import wakes_waiting
 from covey.schemas import Node, ServiceVersion, Task
 from covey.schemas.objects.volume import Volume
 from covey.schemas.objects.volume_inventory import RollCall
 
-INDEXES = (Waiting, Directory, Rooms, Replicas, Predecessors, HeldPorts)
+INDEXES = (PendingQueues, NodeIndex, ResourceIndex, Replicas, Predecessors, HeldPorts)
 
 
 class Scheduler(Controller[QueueKey]):
@@ -31,11 +31,11 @@ class Scheduler(Controller[QueueKey]):
     def keys(self, view: View) -> Iterable[QueueKey]:
         for shape in INDEXES:
             view.index(shape)  # Built at the start of a term, so that no task waits for it later.
-        view.index(Rooms).by_load()
-        return list(view.index(Waiting).queues)
+        view.index(ResourceIndex).by_load()
+        return list(view.index(PendingQueues).queues)
 
     def affected(self, view: View, change: Change) -> Iterable[QueueKey]:
-        waiting = view.index(Waiting)
+        waiting = view.index(PendingQueues)
         old, new = change
         if isinstance(old, Task | None) and isinstance(new, Task | None):
             return [*_own_queues(waiting, old, new), *_sharing_node(view, waiting, old, new)]
@@ -48,7 +48,7 @@ class Scheduler(Controller[QueueKey]):
 
     def reconcile(self, view: View, key: QueueKey, moment: Moment) -> Decision:
         decision = Decision()
-        if queue := view.index(Waiting).queues.get(key):
+        if queue := view.index(PendingQueues).queues.get(key):
             stop_retired(queue, decision, moment)
             place_wanted(view, key, queue, decision, moment)
         return decision
@@ -58,7 +58,7 @@ class Scheduler(Controller[QueueKey]):
         started()
 
 
-def _own_queues(waiting: Waiting, old: Task | None, new: Task | None) -> Iterable[QueueKey]:
+def _own_queues(waiting: PendingQueues, old: Task | None, new: Task | None) -> Iterable[QueueKey]:
     """The queue that a task joins, and the one that it leaves, where others move up."""
     before, after = queue_key(old), queue_key(new)
     if old and new and before == after and old.spec is new.spec:
@@ -67,7 +67,7 @@ def _own_queues(waiting: Waiting, old: Task | None, new: Task | None) -> Iterabl
 
 
 def _sharing_node(
-    view: View, waiting: Waiting, old: Task | None, new: Task | None
+    view: View, waiting: PendingQueues, old: Task | None, new: Task | None
 ) -> Iterator[QueueKey]:
     before, after = holding(old), holding(new)
     if before is after:

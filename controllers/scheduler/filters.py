@@ -7,8 +7,8 @@ from operator import attrgetter
 from typing import ClassVar
 
 from covey.controllers.scheduler.ports import DYNAMIC_PORTS
-from covey.controllers.scheduler.state import Draft
-from covey.controllers.scheduler.usage import Room
+from covey.controllers.scheduler.state import SchedulingState
+from covey.controllers.scheduler.usage import NodeResources
 from covey.controllers.scheduler.wording import listing, subject
 from covey.schemas.objects.task import Cause
 from covey.schemas.units import describe_size
@@ -17,7 +17,7 @@ from covey.schemas.units import describe_size
 class Filter(ABC):
     cause: ClassVar[Cause]
 
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: SchedulingState) -> None:
         self.draft = draft
 
     @abstractmethod
@@ -46,12 +46,12 @@ class Filter(ABC):
 class Resource(Filter):
     noun: ClassVar[str]
     field: ClassVar[str]
-    """Its name in `Amounts` and in `Room`."""
+    """Its name in `Amounts` and in `NodeResources`."""
 
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: SchedulingState) -> None:
         super().__init__(draft)
         self._amount: int = getattr(draft.needs.amounts, self.field)
-        self._free: Callable[[Room], int] = attrgetter(self.field)
+        self._free: Callable[[NodeResources], int] = attrgetter(self.field)
 
     def describe(self, amount: int) -> str:
         return describe_size(amount)
@@ -130,7 +130,7 @@ class FixedPorts(Filter):
 class DynamicPorts(Filter):
     cause = Cause.PORT
 
-    def __init__(self, draft: Draft, protocol: str) -> None:
+    def __init__(self, draft: SchedulingState, protocol: str) -> None:
         super().__init__(draft)
         self._protocol = protocol
         self._amount = draft.ports.dynamic[protocol]
@@ -156,7 +156,7 @@ class DynamicPorts(Filter):
 class MaxPerNode(Filter):
     cause = Cause.MAX_PER_NODE
 
-    def __init__(self, draft: Draft, limit: int) -> None:
+    def __init__(self, draft: SchedulingState, limit: int) -> None:
         super().__init__(draft)
         self._limit = limit
 
@@ -173,7 +173,7 @@ class MaxPerNode(Filter):
         return f"{subject(refused, 'is', 'are')} at maxPerNode"
 
 
-def room_filters(draft: Draft) -> Iterator[Filter]:
+def room_filters(draft: SchedulingState) -> Iterator[Filter]:
     """Those that depend on the node's other tasks, if the template gives them anything to test."""
     for resource, amount in zip((Cpu, Memory, Disk), draft.needs.amounts, strict=True):
         if amount:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence, Set
 
 from covey.bus.cache.view import Index
 from covey.controllers.scheduler.counting import enrol
-from covey.controllers.scheduler.requests import Needs
+from covey.controllers.scheduler.requests import Requests
 from covey.schemas import Node
 from covey.schemas.manifest.capabilities import grants_of, grants_on, restrictions_on
 from covey.schemas.manifest.constraints import (
@@ -20,7 +20,7 @@ Domain = tuple[str | None, ...]
 _NOBODY: Set[str] = frozenset()
 
 
-class Directory(Index):
+class NodeIndex(Index):
     kinds = (Node,)
 
     def __init__(self) -> None:
@@ -55,7 +55,7 @@ class Directory(Index):
                 if not values:
                     del self._values[attribute]
 
-    def eligible(self, needs: Needs, only: str | None) -> Set[str]:
+    def eligible(self, needs: Requests, only: str | None) -> Set[str]:
         """The open nodes that have the abilities and meet the constraints, full ones included."""
         abilities = needs.abilities
         names, *others = (

@@ -4,26 +4,26 @@ from collections.abc import Set
 from typing import NamedTuple
 
 from covey.controllers.scheduler.filters import Filter, room_filters
-from covey.controllers.scheduler.state import Draft
+from covey.controllers.scheduler.state import SchedulingState
 from covey.controllers.scheduler.static_filters import eligibility_filters
 from covey.controllers.scheduler.wording import listing
 from covey.schemas import Task
 from covey.schemas.objects.task import Cause
 
 
-class Verdict(NamedTuple):
+class PendingReason(NamedTuple):
     cause: Cause | None
     reason: str
 
 
 class Diagnosis(NamedTuple):
-    detailed: Verdict
+    detailed: PendingReason
     """With the fleet's present numbers."""
-    lasting: list[Verdict]
+    lasting: list[PendingReason]
     """One for each filter that refuses some node, nearest miss first. They have no such numbers."""
 
 
-def diagnose(draft: Draft, eligible: Set[str]) -> Diagnosis:
+def diagnose(draft: SchedulingState, eligible: Set[str]) -> Diagnosis:
     """Explain a template that fits nowhere. The nearest miss passed the most filters."""
     names = draft.nodes.keys() & {draft.pinned_to} if draft.pinned_to else draft.nodes.keys()
     misses = [
@@ -32,7 +32,9 @@ def diagnose(draft: Draft, eligible: Set[str]) -> Diagnosis:
     ][::-1]
     if not misses:
         absent = f"Its node, {draft.pinned_to}, is not in the cluster."
-        verdict = Verdict(Cause.NO_NODE, absent if draft.pinned_to else "The cluster has no nodes.")
+        verdict = PendingReason(
+            Cause.NO_NODE, absent if draft.pinned_to else "The cluster has no nodes."
+        )
         return Diagnosis(verdict, [verdict])
 
     (nearest, refused), *others = misses
@@ -42,12 +44,12 @@ def diagnose(draft: Draft, eligible: Set[str]) -> Diagnosis:
     if advice := nearest.advice():
         reason += f" {advice}"
     lasting = [
-        Verdict(
+        PendingReason(
             test.cause, f"It needs {test.need()}, and waits behind lower slots that fit nowhere."
         )
         for test, _ in misses
     ]
-    return Diagnosis(Verdict(nearest.cause, reason), lasting)
+    return Diagnosis(PendingReason(nearest.cause, reason), lasting)
 
 
 def _sift(nodes: list[str], filters: list[Filter]) -> list[tuple[Filter, list[str]]]:
@@ -62,9 +64,9 @@ def _sift(nodes: list[str], filters: list[Filter]) -> list[tuple[Filter, list[st
     return misses
 
 
-def behind(predecessor: Task) -> Verdict:
+def behind(predecessor: Task) -> PendingReason:
     """For a task that fits only where its slot's earlier tasks have yet to exit."""
-    return Verdict(
+    return PendingReason(
         Cause.PREDECESSOR,
         f"It waits for its slot's earlier task, {predecessor.metadata.name}, to exit on "
         f"{predecessor.node}; no other node can take it.",

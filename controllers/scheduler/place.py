@@ -8,12 +8,12 @@ from covey.bus.cache.view import Change, View
 from covey.controllers.domain.indexes import TasksBySlot
 from covey.controllers.domain.volumes.slots import volumes_of
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.controllers.scheduler.node_index import Directory
-from covey.controllers.scheduler.pending_reason import Diagnosis, Verdict, behind, diagnose
-from covey.controllers.scheduler.queue import Queue, QueueKey, Turn, verdict_on
-from covey.controllers.scheduler.requests import Needs
+from covey.controllers.scheduler.node_index import NodeIndex
+from covey.controllers.scheduler.pending_reason import Diagnosis, PendingReason, behind, diagnose
+from covey.controllers.scheduler.queue import Queue, QueueKey, QueueOrder, verdict_on
+from covey.controllers.scheduler.requests import Requests
 from covey.controllers.scheduler.score import Ranking
-from covey.controllers.scheduler.state import Draft
+from covey.controllers.scheduler.state import SchedulingState
 from covey.controllers.scheduler.usage import Predecessors, holding
 from covey.controllers.scheduler.volumes import (
     awaiting_roll_call,
@@ -43,7 +43,7 @@ def stop_retired(queue: Queue, decision: Decision, moment: Moment) -> None:
 @dataclass(slots=True)
 class _Assigner:
     view: View
-    draft: Draft
+    draft: SchedulingState
     decision: Decision
     moment: Moment
     nodes: set[str] = field(default_factory=set[str])
@@ -66,7 +66,7 @@ def place_wanted(
     version = view.get(ServiceVersion, key.version)
     if version is None or not queue.wanted:
         return
-    needs = Needs.of(version.spec, version.metadata.namespace)
+    needs = Requests.of(version.spec, version.metadata.namespace)
     if queue.staged:
         written = len(decision.changes)
         queue = _place_staged(view, key, needs, queue, decision, moment)
@@ -76,7 +76,7 @@ def place_wanted(
 
 
 def _place_staged(
-    view: View, key: QueueKey, needs: Needs, queue: Queue, decision: Decision, moment: Moment
+    view: View, key: QueueKey, needs: Requests, queue: Queue, decision: Decision, moment: Moment
 ) -> Queue:
     """Place each staged task as if its predecessor had ended. Returns a queue of the others."""
     others, detailed = Queue(), DETAILED_SLOTS
@@ -110,24 +110,24 @@ def _room_giver(view: View, task: Task) -> Task | None:
 def _place(
     view: View,
     key: QueueKey,
-    needs: Needs,
+    needs: Requests,
     queue: Queue,
     decision: Decision,
     moment: Moment,
     detailed: int = DETAILED_SLOTS,
 ) -> None:
     service = queue.wanted[queue.turns[0]].service_key
-    draft = Draft(view, service, needs, key.node)
+    draft = SchedulingState(view, service, needs, key.node)
     assigner = _Assigner(view, draft, decision, moment)
     if draft.needs.volumes:
         queue = _place_pinned(assigner, queue)
         if assigner.nodes or not queue.wanted:
             return  # A ranking starts from the view, so the rest wait for the next look.
-    directory, predecessors = view.index(Directory), view.index(Predecessors)
+    directory, predecessors = view.index(NodeIndex), view.index(Predecessors)
     eligible = directory.eligible(draft.needs, key.node)
     ranking = Ranking(draft, directory, eligible)
 
-    placed: set[Turn] = set()
+    placed: set[QueueOrder] = set()
     held_back: list[Task] = []
     for turn in queue.turns:
         if decision.full:
@@ -184,15 +184,15 @@ def _place_pinned(assigner: _Assigner, queue: Queue) -> Queue:
     return others
 
 
-def _held_back_by(task: Task, predecessors: Predecessors, ranking: Ranking) -> Verdict:
+def _held_back_by(task: Task, predecessors: Predecessors, ranking: Ranking) -> PendingReason:
     earlier = predecessors[task.service_key, task.slot].values()
     in_the_way = (other for other in earlier if other.node and ranking.fits(other.node))
     return behind(max(in_the_way, key=lambda other: other.spec.epoch))
 
 
 def _verdicts(
-    queue: Queue, placed: set[Turn], found: Diagnosis, detailed: int
-) -> Iterator[tuple[Task, Verdict]]:
+    queue: Queue, placed: set[QueueOrder], found: Diagnosis, detailed: int
+) -> Iterator[tuple[Task, PendingReason]]:
     """The lowest slots get the numbers. The others keep what they have, while it is true."""
     first = list(islice((turn for turn in queue.turns if turn not in placed), detailed))
     for turn in first:

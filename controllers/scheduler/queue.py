@@ -8,7 +8,7 @@ from sortedcontainers import SortedList
 from covey.bus.cache.view import Index
 from covey.controllers.scheduler.counting import count_in
 from covey.controllers.scheduler.filters import roomiest_in
-from covey.controllers.scheduler.pending_reason import Verdict
+from covey.controllers.scheduler.pending_reason import PendingReason
 from covey.schemas import Desired, Task
 from covey.schemas.objects.task import Cause
 
@@ -32,34 +32,34 @@ def queue_key(task: Task | None) -> QueueKey | None:
     return QueueKey(task.version_key, task.spec.node)
 
 
-def verdict_on(task: Task) -> Verdict:
-    return Verdict(task.status.cause, task.status.reason)
+def verdict_on(task: Task) -> PendingReason:
+    return PendingReason(task.status.cause, task.status.reason)
 
 
-Turn = tuple[int, str]
+QueueOrder = tuple[int, str]
 
 
 @dataclass(slots=True)
 class Queue:
-    wanted: dict[Turn, Task] = field(default_factory=dict[Turn, Task])
-    turns: SortedList[Turn] = field(default_factory=SortedList[Turn])
+    wanted: dict[QueueOrder, Task] = field(default_factory=dict[QueueOrder, Task])
+    turns: SortedList[QueueOrder] = field(default_factory=SortedList[QueueOrder])
     """The keys of `wanted`, lower slots first."""
-    by_verdict: dict[Verdict, dict[Turn, Task]] = field(
-        default_factory=dict[Verdict, dict[Turn, Task]]
+    by_verdict: dict[PendingReason, dict[QueueOrder, Task]] = field(
+        default_factory=dict[PendingReason, dict[QueueOrder, Task]]
     )
     """The wanted tasks again, so that those with an outdated reason are found without a scan."""
-    retired: dict[Turn, Task] = field(default_factory=dict[Turn, Task])
+    retired: dict[QueueOrder, Task] = field(default_factory=dict[QueueOrder, Task])
     staged: int = 0
     """How many of `wanted` are staged."""
 
-    def add_wanted(self, turn: Turn, task: Task) -> None:
+    def add_wanted(self, turn: QueueOrder, task: Task) -> None:
         self.wanted[turn] = task
         self.turns.add(turn)
         self.staged += task.staged
         self.by_verdict.setdefault(verdict_on(task), {})[turn] = task
 
 
-class Waiting(Index):
+class PendingQueues(Index):
     kinds = (Task,)
 
     def __init__(self) -> None:
@@ -120,5 +120,5 @@ class Waiting(Index):
                 count_in(self.quoting, None, key, step)
 
 
-def _turn(task: Task) -> Turn:
+def _turn(task: Task) -> QueueOrder:
     return task.spec.slot or 0, task.metadata.name

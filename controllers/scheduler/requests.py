@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 from covey.schemas import ServiceSpec
-from covey.schemas.manifest.capabilities import Abilities
+from covey.schemas.manifest.capabilities import NodeCapabilities
 from covey.schemas.manifest.models import PlacementRules, Port
 
 
@@ -19,9 +19,9 @@ class Amounts(NamedTuple):
     disk: int = 0
 
 
-class Needs(NamedTuple):
+class Requests(NamedTuple):
     amounts: Amounts
-    abilities: Abilities
+    abilities: NodeCapabilities
     network: str
     ports: dict[str, Port]
     rules: PlacementRules
@@ -33,7 +33,7 @@ class Needs(NamedTuple):
         reserved = [program.resources for program in task.programs.values()]
         cpu = sum(millicores(each.cpu) for each in reserved)
         amounts = Amounts(cpu, sum(each.memory for each in reserved), task.disk)
-        abilities = Abilities.needed_by(task, namespace)
+        abilities = NodeCapabilities.needed_by(task, namespace)
         return cls(
             amounts, abilities, task.network_mode, task.ports, spec.placement, task.volume_names
         )

@@ -11,10 +11,10 @@ from itertools import islice
 
 from covey.controllers.runtime.decision import Moment
 from covey.controllers.scheduler.filters import room_filters
-from covey.controllers.scheduler.node_index import Directory, Domain
+from covey.controllers.scheduler.node_index import Domain, NodeIndex
 from covey.controllers.scheduler.spread_tree import Rank, SpreadTree
-from covey.controllers.scheduler.state import Draft
-from covey.controllers.scheduler.usage import Room
+from covey.controllers.scheduler.state import SchedulingState
+from covey.controllers.scheduler.usage import NodeResources
 from covey.schemas.objects.task import Placement
 
 _FIRST_READ = 4
@@ -23,7 +23,7 @@ _FEW = 16
 
 
 class Ranking:
-    def __init__(self, draft: Draft, directory: Directory, eligible: Set[str]) -> None:
+    def __init__(self, draft: SchedulingState, directory: NodeIndex, eligible: Set[str]) -> None:
         rules = draft.needs.rules
         self._draft = draft
         self._directory = directory
@@ -32,7 +32,7 @@ class Ranking:
         self._packing = rules.strategy == "binpack"
         self._spread = rules.spread if len(eligible) > 1 else ()
         self._tree = SpreadTree(len(self._spread))
-        self._unread: Iterator[Room] | None = self._walk()
+        self._unread: Iterator[NodeResources] | None = self._walk()
         self._last_read: Rank = ()
         self._floors = [0] * (len(self._spread) + 1)
         self._exact_floors: set[int] = set()
@@ -76,12 +76,12 @@ class Ranking:
             self._tree.push(name, self._tree.domains[name], self._rank(self._draft.room(name)))
         return placement
 
-    def _rank(self, room: Room) -> Rank:
+    def _rank(self, room: NodeResources) -> Rank:
         if self._packing:
             return 0, -room.load, -room.tasks
         return self._draft.wanted_on(room.node), room.load, room.tasks
 
-    def _walk(self) -> Iterator[Room]:
+    def _walk(self) -> Iterator[NodeResources]:
         rooms, eligible = self._draft.rooms, self._eligible
         few = len(eligible) * _FEW < len(self._draft.nodes)
         ordered = sorted(map(rooms.room, eligible)) if few else rooms.by_load()
@@ -93,7 +93,7 @@ class Ranking:
             if room.node in eligible
         )
 
-    def _read(self, unread: Iterator[Room]) -> None:
+    def _read(self, unread: Iterator[NodeResources]) -> None:
         """Double the number of nodes in the tree."""
         wanted = max(_FIRST_READ, len(self._tree.domains))
         rooms = list(islice(unread, wanted))

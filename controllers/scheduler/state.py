@@ -6,20 +6,20 @@ from itertools import repeat
 from covey.bus.cache.view import View
 from covey.controllers.runtime.decision import Moment
 from covey.controllers.scheduler.ports import HeldPorts, PortPlan
-from covey.controllers.scheduler.requests import Needs
-from covey.controllers.scheduler.usage import Replicas, Room, Rooms
+from covey.controllers.scheduler.requests import Requests
+from covey.controllers.scheduler.usage import NodeResources, Replicas, ResourceIndex
 from covey.schemas import Node
 from covey.schemas.objects.task import Placement
 
 
-class Draft:
+class SchedulingState:
     """Every task in it has the same service and the same needs."""
 
-    def __init__(self, view: View, service: str, needs: Needs, pinned_to: str | None) -> None:
+    def __init__(self, view: View, service: str, needs: Requests, pinned_to: str | None) -> None:
         self.needs = needs
         self.pinned_to = pinned_to
         self.nodes = view.all(Node)
-        self.rooms = view.index(Rooms)
+        self.rooms = view.index(ResourceIndex)
         self.ports = PortPlan(view.index(HeldPorts), needs.ports)
         replicas, pairs = view.index(Replicas), self.rooms.handovers
         self.wanted_before = _less(replicas.wanted.get(service, {}), pairs.outgoing.get(service))
@@ -27,12 +27,12 @@ class Draft:
             replicas.unfinished.get(service, {}), pairs.doubled.get(service)
         )
         self._placed: dict[str, int] = {}
-        self._rooms: dict[str, Room] = {}
+        self._rooms: dict[str, NodeResources] = {}
 
-    def room(self, node: str) -> Room:
+    def room(self, node: str) -> NodeResources:
         return self._rooms.get(node) or self.rooms.room(node)
 
-    def all_rooms(self) -> Mapping[str, Room]:
+    def all_rooms(self) -> Mapping[str, NodeResources]:
         return {**self.rooms.by_node(), **self._rooms} if self._rooms else self.rooms.by_node()
 
     def wanted_on(self, node: str) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from covey.controllers.scheduler.filters import Filter
-from covey.controllers.scheduler.state import Draft
+from covey.controllers.scheduler.state import SchedulingState
 from covey.controllers.scheduler.wording import listing, subject
 from covey.schemas import Node, NodeState
 from covey.schemas.manifest.capabilities import (
@@ -85,7 +85,7 @@ class Ability(Filter):
 class Driver(Ability):
     cause = Cause.DRIVER
 
-    def __init__(self, draft: Draft, driver: str) -> None:
+    def __init__(self, draft: SchedulingState, driver: str) -> None:
         super().__init__(draft)
         self._driver = driver
 
@@ -105,7 +105,7 @@ class Driver(Ability):
 class Allowed(Ability):
     cause = Cause.PERMISSION
 
-    def __init__(self, draft: Draft, permission: Permission) -> None:
+    def __init__(self, draft: SchedulingState, permission: Permission) -> None:
         super().__init__(draft)
         self._permission = permission
         self._namespace = namespace = draft.needs.abilities.namespace
@@ -129,7 +129,7 @@ class Allowed(Ability):
 class Enforced(Ability):
     cause = Cause.DRIVER
 
-    def __init__(self, draft: Draft, restriction: Restriction) -> None:
+    def __init__(self, draft: SchedulingState, restriction: Restriction) -> None:
         super().__init__(draft)
         self._restriction = restriction
 
@@ -146,7 +146,7 @@ class Enforced(Ability):
         return f"{self.shortfall(refused)} enforce {self._restriction}"
 
 
-def eligibility_filters(draft: Draft) -> list[Filter]:
+def eligibility_filters(draft: SchedulingState) -> list[Filter]:
     abilities = draft.needs.abilities
     return [
         Constraints(draft),

@@ -25,8 +25,8 @@ _UNUSED: Usage = (0, 0, 0, 0)
 _NOTHING = Amounts()
 
 
-class Room(NamedTuple):
-    """What a node has free. Rooms sort from the emptiest to the fullest."""
+class NodeResources(NamedTuple):
+    """What a node has free. These sort from the emptiest to the fullest."""
 
     load: float
     """The reserved share of the node's scarcest resource."""
@@ -84,7 +84,7 @@ class Handovers:
         )
 
 
-class Rooms(Index):
+class ResourceIndex(Index):
     """Every node's free resources, by name and in order of load.
 
     A task and its staged replacement on the same node reserve only the larger of their needs.
@@ -95,8 +95,8 @@ class Rooms(Index):
     def __init__(self) -> None:
         self._capacity: dict[str, Amounts] = {}
         self._used: dict[str, Usage] = {}
-        self._by_load: SortedList[Room] = SortedList()
-        self._filed: dict[str, Room] = {}
+        self._by_load: SortedList[NodeResources] = SortedList()
+        self._filed: dict[str, NodeResources] = {}
         self._changed: set[str] = set()
         self.handovers = Handovers()
 
@@ -140,7 +140,7 @@ class Rooms(Index):
             self._used[held.node] = usage
         self._changed.add(held.node)
 
-    def room(self, node: str, more: int = 0, each: Amounts = _NOTHING) -> Room:
+    def room(self, node: str, more: int = 0, each: Amounts = _NOTHING) -> NodeResources:
         """What the node has free, or would have with `more` tasks that reserve `each`."""
         if not more and node not in self._changed:
             return self._filed[node]
@@ -154,18 +154,18 @@ class Rooms(Index):
         load = max(cpu / (size.cpu or 1), memory / (size.memory or 1), disk / (size.disk or 1))
         # A node may come back smaller than what is reserved on it.
         free = max(size.cpu - cpu, 0), max(size.memory - memory, 0), max(size.disk - disk, 0)
-        return Room(load, tasks + more, node, *free)
+        return NodeResources(load, tasks + more, node, *free)
 
     def reserved(self, node: str) -> tuple[int, Capacity]:
         """How many tasks hold something on the node, and how much."""
         tasks, cpu, memory, disk = self._used.get(node, _UNUSED)
         return tasks, Capacity(cpu=cpu / 1000, memory=memory, disk=disk)
 
-    def by_node(self) -> Mapping[str, Room]:
+    def by_node(self) -> Mapping[str, NodeResources]:
         self._refile()
         return self._filed
 
-    def by_load(self) -> Sequence[Room]:
+    def by_load(self) -> Sequence[NodeResources]:
         self._refile()
         return self._by_load
 

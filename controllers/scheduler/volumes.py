@@ -7,8 +7,8 @@ from covey.bus.cache.view import Change, View
 from covey.controllers.domain.volumes.slots import make_volumes, tasks_given, volumes_of
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.controllers.scheduler.filters import room_filters
-from covey.controllers.scheduler.pending_reason import Verdict, behind
-from covey.controllers.scheduler.state import Draft
+from covey.controllers.scheduler.pending_reason import PendingReason, behind
+from covey.controllers.scheduler.state import SchedulingState
 from covey.controllers.scheduler.static_filters import OUT_OF_DISK, closure, eligibility_filters
 from covey.controllers.scheduler.wording import listing, subject
 from covey.schemas import Node, NodeState, Task, TaskState
@@ -30,11 +30,13 @@ def holder_of(view: View, volumes: list[Volume]) -> Task | None:
 
 def awaiting_roll_call(
     view: View, task: Task, names: Collection[str], moment: Moment
-) -> Verdict | None:
+) -> PendingReason | None:
     """Why the task must wait, if the store may have lost track of its slot's volumes."""
     stored = view.get(RollCall, ROLL_CALL)
     if moment.era_began and (stored is None or stored.spec.era_began != moment.era_began):
-        return Verdict(None, "It waits for the dispatcher to check which volumes the nodes hold.")
+        return PendingReason(
+            None, "It waits for the dispatcher to check which volumes the nodes hold."
+        )
     if stored is None:
         return None
     call, volumes = stored.spec, volumes_of(view, task)
@@ -51,9 +53,9 @@ def awaiting_roll_call(
     if not waits:
         return None
     if call.listening:
-        return Verdict(Cause.VOLUME, f"{since} the nodes to report their volumes.")
+        return PendingReason(Cause.VOLUME, f"{since} the nodes to report their volumes.")
     awaited = [task.spec.node] if task.spec.node else call.awaited
-    return Verdict(
+    return PendingReason(
         Cause.VOLUME,
         f"{since} the nodes to report their volumes; {subject(awaited, 'has', 'have')} not, "
         f"and may hold its data. If {awaited[0]} is gone for good, run "
@@ -61,7 +63,9 @@ def awaiting_roll_call(
     )
 
 
-def obstacles(draft: Draft, volumes: list[Volume], earlier: Task | None) -> Iterator[Verdict]:
+def obstacles(
+    draft: SchedulingState, volumes: list[Volume], earlier: Task | None
+) -> Iterator[PendingReason]:
     """Why the volumes' node cannot take the task. None has numbers that could go stale."""
     name = volumes[0].spec.node
     node = draft.nodes.get(name)
@@ -89,7 +93,7 @@ def _how_to_open(node: Node) -> str:
     return f"It starts after `covey node uncordon {node.metadata.name}`."
 
 
-def _remedy(cause: Cause, draft: Draft, node: Node) -> str:
+def _remedy(cause: Cause, draft: SchedulingState, node: Node) -> str:
     name = node.metadata.name
     match cause:
         case Cause.PORT if clash := draft.ports.clash(name):
@@ -112,9 +116,11 @@ def _last_resort(volumes: list[Volume]) -> str:
     return f"If it is gone for good, {commands} lets the slot start elsewhere with no data."
 
 
-def _pinned(volumes: list[Volume], problem: str, advice: str) -> Verdict:
+def _pinned(volumes: list[Volume], problem: str, advice: str) -> PendingReason:
     whose = "Its volume is" if len(volumes) == 1 else "Its volumes are"
-    return Verdict(Cause.VOLUME, f"{whose} on {volumes[0].spec.node}, which {problem}. {advice}")
+    return PendingReason(
+        Cause.VOLUME, f"{whose} on {volumes[0].spec.node}, which {problem}. {advice}"
+    )
 
 
 def with_volumes(

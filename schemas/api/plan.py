@@ -48,7 +48,7 @@ class Stall:
 
 
 @model
-class Forecast:
+class Plan:
     name: str
     namespace: str
     outcome: Outcome
@@ -73,7 +73,7 @@ class Forecast:
     """To save time, the later part of the dry run moved more tasks at once than `parallelism`."""
     cut_short: bool = False
     """The dry run hit its limit, so the fit is known only as far as `reached`."""
-    regions: "tuple[RegionForecast, ...]" = ()
+    regions: "tuple[RegionPlan, ...]" = ()
     """For a multi-region manifest, every region in order. The rest is the answering region's."""
 
     @property
@@ -86,9 +86,9 @@ class Forecast:
 
 
 @model
-class RegionForecast:
+class RegionPlan:
     region: str
-    forecast: Forecast | None = None
+    forecast: Plan | None = None
     problem: str | None = None
     """Why there is no forecast: it refuses, or cannot be reached."""
     last_heard: datetime | None = None
@@ -100,4 +100,4 @@ class RegionForecast:
 
 @model
 class PlanAnswer:
-    items: tuple[Forecast, ...]
+    items: tuple[Plan, ...]

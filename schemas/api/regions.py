@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal
 
-from covey.schemas.api.plan import Forecast
+from covey.schemas.api.plan import Plan
 from covey.schemas.base import model
 from covey.schemas.manifest.models import Manifest
 from covey.schemas.objects.deployment import DeploymentState, RolloutId
@@ -91,7 +91,7 @@ class Prechecked:
     would_change: bool = False
     other_spec: bool = False
     """It has another spec than the manifest's, or lacks the service."""
-    forecast: Forecast | None = None
+    forecast: Plan | None = None
 
 
 @model

@@ -100,7 +100,7 @@ def restrictions_needed(template: TaskTemplate) -> frozenset[Restriction]:
     return frozenset(needed)
 
 
-class Abilities(NamedTuple):
+class NodeCapabilities(NamedTuple):
     """All that one task needs."""
 
     drivers: frozenset[str] = frozenset()

@@ -3,7 +3,7 @@
 from covey.agent.drivers.base import Observation
 from covey.agent.health.readiness import READY, Readiness
 from covey.agent.tasks.in_place import edited, tried
-from covey.agent.tasks.lifecycle import Plan, Record, probed
+from covey.agent.tasks.lifecycle import Record, TaskConfig, probed
 from covey.schemas.manifest.models import Check, Program, Stop, TaskTemplate
 from covey.schemas.protocol import Assignment
 from tests.agent.node import FOREVER, sh
@@ -58,7 +58,7 @@ def running(template, readiness=READY):
     assignment = Assignment(
         uid="a", name="a", namespace="n", service="s", epoch=1, version=1, spec_key="k", run=True
     )
-    plan = Plan(assignment=assignment, template=template)
+    plan = TaskConfig(assignment=assignment, template=template)
     record = Record(uid="a", plan=plan, launched=True, version=1)
     for part in template.programs:
         record = probed(record, part, readiness)

@@ -7,7 +7,15 @@ from covey.agent.session.state import Session
 from covey.schemas import ServiceSpec, TaskState
 from covey.schemas.base import adapter
 from covey.schemas.objects.node import Capacity
-from covey.schemas.protocol import Assignment, Heard, NodeInfo, Refusal, Report, Update, Welcome
+from covey.schemas.protocol import (
+    Assignment,
+    HeartbeatAck,
+    NodeInfo,
+    Refusal,
+    Report,
+    Update,
+    Welcome,
+)
 
 INFO = NodeInfo(address="a", capacity=Capacity(), arch="amd64", os="linux", drivers=("process",))
 HEARTBEAT = 3
@@ -62,7 +70,7 @@ class Agent:
 
     def hear(self, sync):
         self.time += 0.125
-        self.session.receive(Heard(session=sync.session, serial=sync.serial))
+        self.session.receive(HeartbeatAck(session=sync.session, serial=sync.serial))
 
     def longest_pause(self, *, heard):
         times = []

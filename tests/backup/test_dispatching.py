@@ -5,7 +5,7 @@ import asyncio
 from covey.bus.cache.cache import Cache
 from covey.bus.store.lease import Lease
 from covey.common.background import cancel
-from covey.controllers.runtime.store_loop import Leadership
+from covey.controllers.runtime.store_loop import StoreLoop
 from covey.controllers.scheduler import Scheduler
 from tests.protocol.test_fencing import add_fenced_task, fenced_rig, run
 from tests.protocol.test_sessions import Agent
@@ -16,7 +16,7 @@ async def test_a_leader_is_silent_once_its_view_is_of_a_wiped_store(store, raw):
     """Its lease still looks good, and a dispatcher would tell its nodes that they have no tasks."""
     cache, lease = Cache(store, Scheduler.watches), Lease(store, Scheduler.name, 3600)
     assert await lease.acquire()
-    term = Leadership(Scheduler(), store, cache, lease)
+    term = StoreLoop(Scheduler(), store, cache, lease)
     leading = asyncio.create_task(term.run())
     try:
         await until(lambda: cache.listeners and term.valid)

@@ -2,7 +2,7 @@
 
 import re
 
-from covey.cli.output.tables import Surroundings
+from covey.cli.output.tables import TableContext
 from covey.schemas import Node
 from tests.cli.conftest import manifest
 from tests.support.docker import built_image
@@ -32,4 +32,4 @@ def test_a_staged_task_and_the_one_that_it_replaces_reserve_the_larger_of_their_
     world.apply(command="new", task={"resources": {"memory": "6Gi"}})
     assert [task.staged for task in world.tasks() if task.placement] == [False, True]
     node = world.view.get(Node, "node-1")
-    assert Surroundings(tasks=world.tasks()).reserved(node)["memory"] == "6Gi/8Gi"
+    assert TableContext(tasks=world.tasks()).reserved(node)["memory"] == "6Gi/8Gi"

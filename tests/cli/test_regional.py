@@ -10,12 +10,12 @@ from covey.cli.commands import plan
 from covey.cli.multiregion import endings, rows
 from covey.cli.multiregion.actions import chosen
 from covey.cli.multiregion.routing import asked_for, is_overtaken
-from covey.cli.wait.deadline import Patience
-from covey.cli.wait.target import Subject
+from covey.cli.wait.deadline import Deadline
+from covey.cli.wait.target import WaitTarget
 from covey.schemas import Deployment, Metadata, Service
 from covey.schemas import DeploymentState as State
 from covey.schemas.api.core import Outcome
-from covey.schemas.api.plan import Forecast, RegionForecast, TaskCounts
+from covey.schemas.api.plan import Plan, RegionPlan, TaskCounts
 from covey.schemas.api.regions import RegionalRollout, RegionRow, Verdict
 from covey.schemas.manifest.reader import read_manifests
 from covey.schemas.objects.deployment import DeploymentSpec, DeploymentStatus, RolloutId
@@ -25,7 +25,7 @@ from tests.cli.conftest import manifest
 
 ID = RolloutId(counter=2, origin="east", nonce="abc")
 NOW = datetime.now(UTC)
-COMMAND = Subject(None, "default", "web", "", Patience()).command
+COMMAND = WaitTarget(None, "default", "web", "", Deadline()).command
 SILENT = {"reachable": False, "problem": "no answer", "last_heard": NOW - timedelta(hours=3)}
 
 
@@ -177,7 +177,7 @@ def test_only_a_later_local_deployment_takes_the_place_of_the_rollout(current, a
 
 
 def test_a_plan_has_a_row_for_each_region():
-    east = Forecast(
+    east = Plan(
         name="web",
         namespace="default",
         outcome=Outcome.UPDATED,
@@ -188,9 +188,9 @@ def test_a_plan_has_a_row_for_each_region():
         reached=3,
     )
     regions = (
-        RegionForecast(region="east", forecast=east),
-        RegionForecast(region="west", problem="no answer", last_heard=SILENT["last_heard"]),
-        RegionForecast(region="south", loses_service=True),
+        RegionPlan(region="east", forecast=east),
+        RegionPlan(region="west", problem="no answer", last_heard=SILENT["last_heard"]),
+        RegionPlan(region="south", loses_service=True),
     )
     lines = [" ".join(line.text.split()) for line in plan.render(replace(east, regions=regions))]
     assert lines[2:4] == [

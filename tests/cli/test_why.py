@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from covey.cli.commands.why import _lines
-from covey.cli.output.tables import Surroundings, object_rows
+from covey.cli.output.tables import TableContext, object_rows
 from covey.controllers.domain.services.why import findings
 from covey.schemas import Health
 from covey.schemas.api.core import Explanation
@@ -28,7 +28,7 @@ def why(world, service=None):
 
 
 def rows(objects):
-    return object_rows(objects, Surroundings(), wide=False, namespaces=False)
+    return object_rows(objects, TableContext(), wide=False, namespaces=False)
 
 
 def test_a_crash_loop_is_told_while_its_task_is_up_and_until_a_stable_run(world):

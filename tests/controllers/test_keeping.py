@@ -3,7 +3,7 @@
 import pytest
 
 from covey.controllers.domain.services.why import findings
-from covey.controllers.scheduler.usage import Rooms
+from covey.controllers.scheduler.usage import ResourceIndex
 from tests.regions.simulated import Regions
 from tests.support.world import World
 
@@ -80,7 +80,7 @@ def test_a_replacement_counts_the_room_that_its_predecessor_frees(spec):
     spec = {"replicas": 4, "update": {"parallelism": 4}} | spec
     world.deploy(**spec)
     nodes = [task.node for task in world.live()]
-    rooms = world.view.index(Rooms)
+    rooms = world.view.index(ResourceIndex)
     reserved = world.record(lambda: rooms.reserved("node-1")[1].memory)
     health = world.record(lambda: world.status().health)
     together = world.record(lambda: len(world.live()))

@@ -10,8 +10,8 @@ from covey.agent.drivers.base import Published
 from covey.agent.drivers.docker.engine import Engine
 from covey.agent.drivers.docker.publishing import Publisher
 from covey.agent.drivers.docker.scratch import Scratch
-from covey.agent.tasks.launch import Site, prepare
-from covey.agent.tasks.lifecycle import Plan
+from covey.agent.tasks.launch import NodeContext, prepare
+from covey.agent.tasks.lifecycle import TaskConfig
 from covey.schemas import CoveyError
 from covey.schemas.base import adapter
 from covey.schemas.manifest.models import TaskTemplate
@@ -24,7 +24,7 @@ QUICK = {"stop": {"signal": "SIGKILL"}}
 
 
 def launch_of(task, *, loopback_only=False, **fields):
-    site = Site(
+    site = NodeContext(
         node="node-1.example",
         address="10.0.0.1",
         region="east",
@@ -34,7 +34,7 @@ def launch_of(task, *, loopback_only=False, **fields):
     usual = {"uid": "a", "name": "db-2-a", "namespace": "shop", "service": "db", "slot": 2}
     assignment = Assignment(**usual | fields, epoch=1, version=3, spec_key="", run=True)
     template = adapter(TaskTemplate).validate_python({"image": "db"} | task)
-    return prepare(site, Plan(assignment=assignment, template=template), None, {}, ())
+    return prepare(site, TaskConfig(assignment=assignment, template=template), None, {}, ())
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from covey.api.main import run_api
 from covey.client import Unauthorized, Unavailable
 from covey.common.background import cancel
 from covey.controllers import Controller, Decision, serve
-from covey.controllers.runtime.external.informer import Mirror
+from covey.controllers.runtime.external.informer import Informer
 from covey.controllers.runtime.external.writes import calls_for
 from covey.schemas import CoveyError, Metadata, Node, Service, ServiceVersion
 from covey.schemas.objects.node import Availability
@@ -123,7 +123,7 @@ async def test_the_view_outlasts_the_api_and_an_emptied_store(
 async def test_a_deletion_that_the_feed_never_showed_is_told_as_a_change(background, client):
     """No relay runs here."""
     await client.apply([document()])
-    mirror, gone = Mirror(client, [Service], None), []
+    mirror, gone = Informer(client, [Service], None), []
     mirror.listeners.append(lambda changes: gone.extend(c.old for c in changes if not c.new))
     background(mirror.run())
     await mirror.catch_up()

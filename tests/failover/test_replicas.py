@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from covey.api.context import Region
+from covey.api.context import ApiContext
 from covey.api.settings import ApiSettings
 from covey.bus.errors import Unavailable
 from covey.bus.store.client import Store
@@ -57,7 +57,7 @@ def apply_web(view, decision, moment):
 
 async def test_what_a_replica_lacks_is_neither_acknowledged_nor_shown(redises):
     settings = {"redis_url": redises.url, "admin_token": "token"}
-    careful, careless = (Region(ApiSettings(redis_replicas=n, **settings)) for n in (1, 0))
+    careful, careless = (ApiContext(ApiSettings(redis_replicas=n, **settings)) for n in (1, 0))
     store = Store(redises.url, replicas=1, timeout=1)
     try:
         await answered(careful.fresh)
@@ -118,7 +118,7 @@ async def test_with_sentinel_and_no_replica_left_the_default_refuses_and_says_ho
     new_redises,
 ):
     settings = {"redis_url": new_redises().start(0).watch(1).url, "admin_token": "token"}
-    default, alone = (Region(ApiSettings(**settings, **n)) for n in ({}, {"redis_replicas": 0}))
+    default, alone = (ApiContext(ApiSettings(**settings, **n)) for n in ({}, {"redis_replicas": 0}))
     try:
         await refused(lambda: default.write(apply_web))
         assert not (await answered(alone.fresh)).all(Service)

@@ -10,7 +10,7 @@ from covey.agent.drivers.base import Output, Size
 from covey.agent.exec.registry import MOST_AT_ONCE, Executions
 from covey.client import Conflict, Unavailable
 from covey.client import exec as client_side
-from covey.client.calls.tasks import InsideCalls
+from covey.client.calls.tasks import TaskCalls
 from covey.common.background import cancel
 from covey.schemas import CoveyError
 from covey.schemas.api.exec import (
@@ -24,7 +24,7 @@ from covey.schemas.api.exec import (
     TerminalSize,
 )
 from covey.schemas.base import adapter, from_json, to_json
-from covey.schemas.protocol import Answer, LogPage, LogQuery, Question
+from covey.schemas.protocol import Answer, LogPage, LogQuery, NodeRequest
 from tests.support.waiting import until
 
 
@@ -55,7 +55,7 @@ class Cat:
         self.closed = True
 
 
-class Node(InsideCalls):
+class Node(TaskCalls):
     """A workload, and a client whose messages to it are lost, repeated and overtaken."""
 
     def __init__(self, faults=0.0, **options):
@@ -190,8 +190,8 @@ async def test_what_cannot_be_done_is_explained():
 
 def test_logs_and_commands_are_told_apart_on_the_wire():
     for query in (LogQuery(uid="u"), ExecQuery(task="u", step=ExecEnd())):
-        request = Question(session="s", request="r", query=query)
-        assert from_json(Question, to_json(request)) == request
+        request = NodeRequest(session="s", request="r", query=query)
+        assert from_json(NodeRequest, to_json(request)) == request
     for page in (LogPage(), LogPage(error="no"), ExecRefusal(refused="no")):
         reply = Answer(session="s", request="r", page=page)
         assert from_json(Answer, to_json(reply)) == reply

@@ -14,7 +14,7 @@ from covey.bus.crypto.sealing import (
 )
 from covey.controllers import Decision, Moment
 from covey.controllers.dispatcher.reports import record_presence
-from covey.controllers.dispatcher.sessions import Switchboard
+from covey.controllers.dispatcher.sessions import SessionManager
 from covey.controllers.domain.rollouts import start
 from covey.schemas import Metadata, Node, Task, TaskState
 from covey.schemas.objects.kinds import KINDS
@@ -85,7 +85,7 @@ class Rig:
         self.new_leader()
 
     def new_leader(self, era=None):
-        self.board = Switchboard(
+        self.board = SessionManager(
             self.identity,
             1.0,
             view=lambda: self.view,

@@ -1,6 +1,6 @@
 import pytest
 
-from covey.controllers.dispatcher.flow_control import Gathering, ends_burst
+from covey.controllers.dispatcher.flow_control import UpdateBatcher, ends_burst
 from covey.schemas import Metadata, Task
 from covey.schemas.objects.task import TaskSpec
 from tests.protocol.rig import Rig
@@ -9,14 +9,14 @@ MANY = {f"node-{number}" for number in range(200)}
 
 
 def test_an_ordinary_change_never_waits_even_during_a_burst():
-    gathering = Gathering()
+    gathering = UpdateBatcher()
     gathering.note(MANY, (), now=0)
     gathering.note({"node-1"}, ["node-2"], now=0.1)
     assert gathering.take_ordinary() == {"node-1", "node-2"}
 
 
 def test_a_burst_goes_out_once_it_pauses():
-    gathering = Gathering()
+    gathering = UpdateBatcher()
     gathering.note(MANY, (), now=0)
     assert gathering.take_gathered(0.2) == set()
     assert gathering.take_gathered(0.2 + gathering.wait(0.2) + 0.001) == MANY
@@ -24,7 +24,7 @@ def test_a_burst_goes_out_once_it_pauses():
 
 
 def test_a_burst_that_never_pauses_still_goes_out():
-    gathering, sent = Gathering(), []
+    gathering, sent = UpdateBatcher(), []
     for tick in range(35):
         gathering.note(MANY, (), now=tick / 10)
         sent.append(gathering.take_gathered(tick / 10))
@@ -32,7 +32,7 @@ def test_a_burst_that_never_pauses_still_goes_out():
 
 
 def test_a_larger_fleet_gathers_for_longer():
-    gathering, fleet = Gathering(), {f"node-{number}" for number in range(2000)}
+    gathering, fleet = UpdateBatcher(), {f"node-{number}" for number in range(2000)}
     for tick in range(60):
         gathering.note(fleet, (), now=tick / 10)
         assert not gathering.take_gathered(tick / 10)
@@ -40,7 +40,7 @@ def test_a_larger_fleet_gathers_for_longer():
 
 
 def test_a_released_burst_goes_out_at_once_and_the_next_one_waits_again():
-    gathering = Gathering()
+    gathering = UpdateBatcher()
     gathering.note(MANY, (), now=0)
     gathering.release()
     assert gathering.wait(0) == 0

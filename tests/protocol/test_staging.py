@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from covey.agent.session.state import Session
-from covey.controllers.dispatcher.node_timeout import Silence, record_silence
+from covey.controllers.dispatcher.node_timeout import NodeTimeout, record_silence
 from covey.schemas import Desired, Node, Task, TaskState
 from covey.schemas.objects.node import Condition, ConditionType
 from covey.schemas.objects.service import ImagePins
@@ -109,7 +109,7 @@ def test_only_a_task_that_was_surely_never_released_is_spared_the_fence(released
     if released:
         release(rig, uid)
     began = START + timedelta(seconds=era_began)
-    silence = Silence(START, seconds, timedelta(seconds=15), timedelta(days=1), era_began=began)
+    silence = NodeTimeout(START, seconds, timedelta(seconds=15), timedelta(days=1), era_began=began)
     for _ in range(2):
         rig.commit(record_silence(rig.view, "node-1", silence, START + seconds))
     assert stored(rig, uid).finished == ends

@@ -4,7 +4,7 @@ import pytest
 
 from covey.controllers.scheduler.place import DETAILED_SLOTS
 from covey.controllers.scheduler.score import Ranking
-from covey.controllers.scheduler.usage import Rooms
+from covey.controllers.scheduler.usage import ResourceIndex
 from tests.scheduler.fleet import needing
 
 NODES = 400
@@ -31,8 +31,8 @@ def visits(fleet, monkeypatch):
         def __reversed__(self):
             return (seen.append(room.node) or room for room in super().__reversed__())
 
-    by_load = Rooms.by_load
-    monkeypatch.setattr(Rooms, "by_load", lambda rooms: CountedRooms(by_load(rooms)))
+    by_load = ResourceIndex.by_load
+    monkeypatch.setattr(ResourceIndex, "by_load", lambda rooms: CountedRooms(by_load(rooms)))
     fits = Ranking.fits
     monkeypatch.setattr(Ranking, "fits", lambda self, n: seen.append(n) or fits(self, n))
     return seen

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from covey.controllers.scheduler.controller import INDEXES
-from covey.controllers.scheduler.usage import Rooms
+from covey.controllers.scheduler.usage import ResourceIndex
 from covey.schemas import Availability, Desired, Node, NodeState, ServiceVersion, Task
 from covey.schemas.manifest.constraints import attribute_of, unmet_constraint
 from covey.schemas.objects.task import Restarts
@@ -124,7 +124,7 @@ def disturb(fleet, random):
 
 
 def indexes(fleet):
-    fleet.view.index(Rooms).by_load()
+    fleet.view.index(ResourceIndex).by_load()
     return [vars(fleet.view.index(shape)) for shape in INDEXES]
 
 

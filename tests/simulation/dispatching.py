@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from covey.bus.crypto.keyring import Keyring
 from covey.bus.crypto.sealing import SEALED, ClusterIdentity
 from covey.controllers.dispatcher import controller as real
-from covey.controllers.dispatcher.sessions import Switchboard
+from covey.controllers.dispatcher.sessions import SessionManager
 from tests.simulation.process import LEASE, Process
 from tests.support.objects import START
 
@@ -54,7 +54,7 @@ class DispatcherProcess(Process):
         return until - max(last_heard, region.bus_up_since, self.frozen_until)
 
     def begin_term(self, token):
-        self.board = Switchboard(
+        self.board = SessionManager(
             IDENTITY,
             NODE_TIMEOUT / 5,
             view=lambda: self.view,

@@ -8,7 +8,7 @@ from unittest.mock import patch
 from covey.bus.store.ownership import OWNERSHIP
 from covey.controllers.dispatcher import assignments, controller, node_timeout
 from covey.controllers.domain.regions import rules
-from covey.controllers.domain.services.state import Standing
+from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.orchestration.slot import SlotEditor
 from covey.schemas import Deployment, Task
 from tests.simulation import promises
@@ -89,7 +89,7 @@ def _good_untried():
 
 def _rerun():
     """A rollback starts the good version in every slot."""
-    return patch.object(Standing, "is_spent", lambda *_: False)
+    return patch.object(ServiceState, "is_spent", lambda *_: False)
 
 
 def _moving_tag():

@@ -117,7 +117,7 @@ def _load_everything():
     from covey.schemas.base import adapter
     from covey.schemas.objects.kinds import KINDS
 
-    for name in ("schemas", "bus", "client", "controllers", "agent", "api", "cli"):
+    for name in ("schemas", "common", "bus", "client", "controllers", "agent", "api", "cli"):
         package = importlib.import_module(f"covey.{name}")
         for module in pkgutil.walk_packages(package.__path__, f"covey.{name}."):
             if not module.name.endswith("__main__"):

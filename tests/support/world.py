@@ -15,7 +15,7 @@ from covey.controllers import Controller, Decision, Moment
 from covey.controllers.deployment_watcher import DeploymentWatcher
 from covey.controllers.dispatcher.controller import Dispatcher
 from covey.controllers.dispatcher.fencing import Fencing
-from covey.controllers.dispatcher.node_timeout import Silence, record_silence
+from covey.controllers.dispatcher.node_timeout import NodeTimeout, record_silence
 from covey.controllers.dispatcher.reports import confirm_readiness, record_presence
 from covey.controllers.dispatcher.session import Session
 from covey.controllers.domain import nodes as maintenance
@@ -76,7 +76,7 @@ class Fleet(Controller):
 
     def reconcile(self, view, key, moment):
         if since := self.silent_since.get(key):
-            silence = Silence(since, moment.now - since, timedelta(), timedelta(hours=24))
+            silence = NodeTimeout(since, moment.now - since, timedelta(), timedelta(hours=24))
             return record_silence(view, key, silence, moment.now)
         session = self.sessions[key]
         assignments = session.assignments.current(view, session.reports, self.fencing)

@@ -9,7 +9,7 @@ import pytest
 
 from covey.agent.drivers.base import Unstartable
 from covey.agent.tasks import mounts
-from covey.agent.tasks.mounts import Provisions
+from covey.agent.tasks.mounts import Mounts
 from covey.schemas.manifest.models import ContentUse, Program, VolumeUse
 from covey.schemas.objects.task import Cause, VolumeHold
 from covey.schemas.objects.volume_inventory import HeldVolume, VolumeOrders
@@ -97,7 +97,7 @@ def test_planning_mounts_makes_nothing_and_finds_missing_data(tmp_path):
     program = Program(
         volumes=(VolumeUse(name="data", path="d"),), secrets=(ContentUse(name="key", file="k"),)
     )
-    given, fresh = Provisions(tmp_path), assignment(data=VolumeHold(uid="v"))
+    given, fresh = Mounts(tmp_path), assignment(data=VolumeHold(uid="v"))
     planned = given.planned_mounts(fresh, program)
     with pytest.raises(Unstartable, match="is missing"):
         given.planned_mounts(assignment(data=VolumeHold(uid="v", used=True)), program)
@@ -110,10 +110,7 @@ def test_each_program_has_its_own_copy_of_a_file_with_its_own_mode(tmp_path, ima
     secrets = (ContentUse(name="key", file="a"), ContentUse(name="key", file="b", mode=0o640))
     program = Program(image=image, secrets=secrets, configs=(ContentUse(name="motd", file="c"),))
     main, side = (
-        [
-            mount.source
-            for mount in Provisions(tmp_path).mounts(assignment(), program, CONTENTS, part)
-        ]
+        [mount.source for mount in Mounts(tmp_path).mounts(assignment(), program, CONTENTS, part)]
         for part in (None, "side")
     )
     assert [stat.S_IMODE(path.stat().st_mode) for path in main] == [0o400, 0o640, 0o444]
@@ -127,5 +124,5 @@ def test_a_full_disk_is_the_nodes_fault(tmp_path, monkeypatch):
     monkeypatch.setattr(mounts, "_write_once", full)
     program = Program(secrets=(ContentUse(name="key", file="k"),))
     with pytest.raises(Unstartable, match="private: No space left") as raised:
-        Provisions(tmp_path).mounts(assignment(), program, CONTENTS)
+        Mounts(tmp_path).mounts(assignment(), program, CONTENTS)
     assert raised.value.cause is Cause.NODE

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from covey.client import Change, Gone, NotFound, Snapshot, TimedOut
-from covey.client.watch.filter import Mirror, Scope
+from covey.client.watch.filter import Scope, WatchFilter
 from covey.schemas import Health, Node, Service, Task
 from covey.schemas.api.events import sequence_of
 from tests.api.conftest import document
@@ -88,7 +88,7 @@ async def test_wait_takes_a_condition(client):
 
 
 def test_a_watch_from_a_position_reports_objects_that_it_never_listed():
-    mirror = Mirror[Node](Scope(selector="zone=a"))
+    mirror = WatchFilter[Node](Scope(selector="zone=a"))
     inside, outside = node("in", labels={"zone": "a"}), node("out")
     assert list(map(told, mirror.take("deleted", inside, ""))) == [("deleted", "in")]
     assert mirror.take("deleted", outside, "") == []

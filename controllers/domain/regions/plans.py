@@ -8,7 +8,7 @@ from covey.controllers.domain.audit import planner, signed
 from covey.controllers.domain.regions import rules
 from covey.controllers.domain.regions.reports import region_states, with_report
 from covey.controllers.domain.rollouts import start
-from covey.controllers.domain.rollouts.options import Occasion
+from covey.controllers.domain.rollouts.options import RolloutOptions
 from covey.controllers.domain.rollouts.transitions import Event, after
 from covey.controllers.domain.services.replicas import count_in, localized, with_live_count
 from covey.controllers.runtime.decision import Decision, Moment
@@ -200,7 +200,7 @@ def started(
             wanted,
             decision,
             moment,
-            Occasion(
+            RolloutOptions(
                 region=here,
                 counter=plan.id.counter,
                 deployment=pending.metadata.name,

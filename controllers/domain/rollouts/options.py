@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 
-class Occasion(NamedTuple):
+class RolloutOptions(NamedTuple):
     """What a rollout is for, beyond its spec."""
 
     region: str | None = None

@@ -18,8 +18,8 @@ from covey.controllers.domain.services.explain import (
     sentence,
     why_outdated,
 )
-from covey.controllers.domain.services.slot_index import SlotState, Trouble
-from covey.controllers.domain.services.state import SlotTest, Standing
+from covey.controllers.domain.services.slot_index import SlotProblem, SlotState
+from covey.controllers.domain.services.state import ServiceState, SlotTest
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Availability, Mode, Node, Task
 from covey.schemas.objects.deployment import DeploymentStatus
@@ -42,7 +42,7 @@ class Done(NamedTuple):
 
 
 def assess(
-    standing: Standing, decision: Decision, moment: Moment
+    standing: ServiceState, decision: Decision, moment: Moment
 ) -> Failure | Done | DeploymentStatus:
     """An outcome, or else the status to go on with. It sets the decision's timer."""
     now = moment.now
@@ -74,7 +74,7 @@ def assess(
     return status
 
 
-def _waits_for_a_drain(standing: Standing) -> bool:
+def _waits_for_a_drain(standing: ServiceState) -> bool:
     """A drain shares the budget, and has a deadline of its own."""
     nodes, target = standing.view.all(Node), standing.target
     # Where it is the target that cannot start, the drain waits for the deployment instead.
@@ -90,14 +90,14 @@ def _waits_for_a_drain(standing: Standing) -> bool:
     return False
 
 
-def _waits_for_surplus(standing: Standing) -> bool:
+def _waits_for_surplus(standing: ServiceState) -> bool:
     """A surplus task may hold the very room that a slot waits for, and has a deadline too."""
     stopping = any(state.stopping for state, _ in standing.census.by_state())
-    unplaced = standing.count(lambda slot: slot.trouble is Trouble.UNPLACEABLE)
+    unplaced = standing.count(lambda slot: slot.trouble is SlotProblem.UNPLACEABLE)
     return bool(unplaced and (standing.surplus() or stopping))
 
 
-def _failure(standing: Standing) -> Failure | None:
+def _failure(standing: ServiceState) -> Failure | None:
     if task := early_failure(standing.view, standing.service):
         if rejection := task.rejection:
             text = f"Task {task.metadata.name} on {task.node} could not take it, and runs on"
@@ -116,7 +116,7 @@ def _failure(standing: Standing) -> Failure | None:
         last = f": {how_it_ended(task)}" if task else ""
         return Failure(sentence(f"Slot {slot} crashed twice in a row{last}"), task)
     # A slot that gave up on an older version, or before this deployment, is about to be retried.
-    for slot in standing.slots(lambda slot: slot.trouble is Trouble.GAVE_UP):
+    for slot in standing.slots(lambda slot: slot.trouble is SlotProblem.GAVE_UP):
         task = standing.census.occupants(slot).gave_up
         final = task and (task.spec.retries or 0) >= standing.service.rollout.retries
         if task and final and task.spec.version == standing.target:
@@ -124,7 +124,7 @@ def _failure(standing: Standing) -> Failure | None:
     return None
 
 
-def _with_progress(standing: Standing, now: datetime) -> DeploymentStatus:
+def _with_progress(standing: ServiceState, now: datetime) -> DeploymentStatus:
     status, target = standing.deployment.status, standing.target
     progress = standing.count(
         lambda s: (s.ready and s.version == target) or (s.surge_ready and s.surge_version == target)
@@ -135,7 +135,7 @@ def _with_progress(standing: Standing, now: datetime) -> DeploymentStatus:
 
 
 def _with_canaries(
-    standing: Standing, status: DeploymentStatus, decision: Decision, now: datetime
+    standing: ServiceState, status: DeploymentStatus, decision: Decision, now: datetime
 ) -> DeploymentStatus:
     if not standing.canarying:
         return status
@@ -153,7 +153,7 @@ def _with_canaries(
     return status
 
 
-def _canaries_proven_at(standing: Standing, now: datetime) -> datetime | None:
+def _canaries_proven_at(standing: ServiceState, now: datetime) -> datetime | None:
     excused = standing.excused()
     slots = standing.slots(lambda slot: slot.surge_version == standing.target)
     canaries = [standing.census.occupants(slot).surge for slot in slots if slot not in excused]
@@ -162,12 +162,12 @@ def _canaries_proven_at(standing: Standing, now: datetime) -> datetime | None:
     return _all_proven_at(standing, canaries, now)
 
 
-def _is_spent(standing: Standing) -> SlotTest:
+def _is_spent(standing: ServiceState) -> SlotTest:
     """Such a slot has nothing left to do for a rollback."""
     return lambda slot: slot.version is None and standing.is_spent(slot.spent, standing.target)
 
 
-def _witnesses(standing: Standing) -> list[Task | None] | None:
+def _witnesses(standing: ServiceState) -> list[Task | None] | None:
     """The tasks that are to prove the target, once every slot has one; until then None."""
     spent = _is_spent(standing)
 
@@ -189,7 +189,7 @@ def _witnesses(standing: Standing) -> list[Task | None] | None:
     return [standing.census.occupants(slot).main for slot in slots]
 
 
-def _awaits_a_node(standing: Standing) -> bool:
+def _awaits_a_node(standing: ServiceState) -> bool:
     """Whether a global service's deployment must wait, if it has no task to prove it.
 
     A rollback's spec has run before. A first version that no node is meant for risks nothing.
@@ -200,7 +200,9 @@ def _awaits_a_node(standing: Standing) -> bool:
     return spec.last_good is not None or standing.has_closed_node_for_target
 
 
-def _all_proven_at(standing: Standing, tasks: list[Task | None], now: datetime) -> datetime | None:
+def _all_proven_at(
+    standing: ServiceState, tasks: list[Task | None], now: datetime
+) -> datetime | None:
     latest = standing.deployment.status.started_at or now
     for task in tasks:
         min_healthy = standing.service.spec.update.min_healthy
@@ -211,7 +213,7 @@ def _all_proven_at(standing: Standing, tasks: list[Task | None], now: datetime) 
     return latest
 
 
-def _blocker(standing: Standing) -> str:
+def _blocker(standing: ServiceState) -> str:
     if trouble := describe_trouble(standing) or why_outdated(standing):
         return trouble
     target = standing.target

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.indexes import DeploymentsByService, TasksByVersion
-from covey.controllers.domain.rollouts.options import Occasion
+from covey.controllers.domain.rollouts.options import RolloutOptions
 from covey.controllers.domain.secrets import newest
 from covey.controllers.domain.services.versions import spec_changes, version_spec
 from covey.schemas import Service, ServiceSpec, ServiceVersion
@@ -36,7 +36,7 @@ def contents_to_restore(
 
 
 def contents_to_keep(
-    view: View, leaving: ServiceVersion, restored: ServiceVersion | None, occasion: Occasion
+    view: View, leaving: ServiceVersion, restored: ServiceVersion | None, occasion: RolloutOptions
 ) -> Mapping[str, str]:
     """The revisions that the occasion settles. Any others are the current ones."""
     if restored:
@@ -48,7 +48,7 @@ def contents_to_keep(
 
 
 def restored_version(
-    view: View, service: Service, spec: ServiceSpec, occasion: Occasion
+    view: View, service: Service, spec: ServiceSpec, occasion: RolloutOptions
 ) -> ServiceVersion | None:
     """The version that a rollback or an undo returns to, if this region has had it."""
     if occasion.rollback_to:
@@ -90,7 +90,7 @@ def builds_to_keep(
 
 
 def retries_dead_build(
-    view: View, failed: ServiceVersion, spec: ServiceSpec, occasion: Occasion
+    view: View, failed: ServiceVersion, spec: ServiceSpec, occasion: RolloutOptions
 ) -> bool:
     """Whether a failed spec, of which no task is ready, is applied again: its tag may be fixed."""
     if occasion.rollback_to or occasion.undo or occasion.contents:

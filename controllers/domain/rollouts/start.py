@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.disconnect import is_fenced
-from covey.controllers.domain.rollouts.options import Occasion
+from covey.controllers.domain.rollouts.options import RolloutOptions
 from covey.controllers.domain.rollouts.reuse import (
     builds_differ,
     builds_of,
@@ -20,7 +20,7 @@ from covey.controllers.domain.services.replicas import (
     with_default_count,
     with_live_count,
 )
-from covey.controllers.domain.services.slot_index import Census, Trouble
+from covey.controllers.domain.services.slot_index import SlotIndex, SlotProblem
 from covey.controllers.domain.services.versions import effect_between, version_spec
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import (
@@ -77,7 +77,7 @@ def apply(
         _check_alone(view, service)
     spec = with_default_count(spec, service, region)
     if service is None or _needs_version(view, service, spec, region):
-        return begin(view, wanted, spec, decision, moment, Occasion(region=region))
+        return begin(view, wanted, spec, decision, moment, RolloutOptions(region=region))
     decision.guard(service, "metadata")
     _guard_first_run(view, service, spec, decision)
     rollout = replace(service.rollout, region=region, retries=_retries(view, service))
@@ -95,7 +95,7 @@ def scale(
         )
     spec = with_count(service.spec, service.rollout.region, replicas)
     if awaits_first_run(view, service, spec):
-        occasion = Occasion(region=service.rollout.region)
+        occasion = RolloutOptions(region=service.rollout.region)
         return begin(view, _identity(service), spec, decision, moment, occasion)
     _guard_first_run(view, service, spec, decision)
     return _amend(service, decision, service.metadata.labels, spec, service.rollout)
@@ -116,7 +116,7 @@ def _guard_first_run(view: View, service: Service, spec: ServiceSpec, decision: 
 
 def restart(view: View, service: Service, decision: Decision, moment: Moment) -> Service:
     """Replace every task with the same spec and the current secrets, at the pace of an update."""
-    occasion = Occasion(region=service.rollout.region, restart=True)
+    occasion = RolloutOptions(region=service.rollout.region, restart=True)
     return _begin_again(view, service, decision, moment, occasion)
 
 
@@ -124,12 +124,12 @@ def with_contents(
     view: View, service: Service, contents: Mapping[str, str], decision: Decision, moment: Moment
 ) -> Service:
     """Deploy the spec in force with other revisions."""
-    occasion = Occasion(region=service.rollout.region, contents=contents)
+    occasion = RolloutOptions(region=service.rollout.region, contents=contents)
     return _begin_again(view, service, decision, moment, occasion)
 
 
 def _begin_again(
-    view: View, service: Service, decision: Decision, moment: Moment, occasion: Occasion
+    view: View, service: Service, decision: Decision, moment: Moment, occasion: RolloutOptions
 ) -> Service:
     """A rollout that is paused stays so, since this one brings the spec that it holds back."""
     in_force = current_deployment(view, service)
@@ -160,7 +160,7 @@ def roll_back(
     elif spec is None:
         unchanged = version_spec(service.spec, region) == earlier.spec
         spec = service.spec if unchanged else with_live_count(earlier.spec, service, region)
-    occasion = Occasion(
+    occasion = RolloutOptions(
         region=region, rollback_to=to, automatic=automatic, keep_secrets=keep_secrets
     )
     return begin(view, wanted, spec, decision, moment, occasion)
@@ -172,7 +172,7 @@ def put_into_effect(
     spec: ServiceSpec,
     decision: Decision,
     moment: Moment,
-    occasion: Occasion,
+    occasion: RolloutOptions,
 ) -> tuple[Service, DeploymentSpec]:
     """Write the service and its next version, and say what the deployment of that is to be."""
     service = view.get(Service, wanted.key)
@@ -243,7 +243,7 @@ def begin(
     spec: ServiceSpec,
     decision: Decision,
     moment: Moment,
-    occasion: Occasion,
+    occasion: RolloutOptions,
     *,
     paused: bool = False,
 ) -> Service:
@@ -260,7 +260,7 @@ def _pins(
     wanted: ManifestMetadata,
     service: Service | None,
     spec: ServiceSpec,
-    occasion: Occasion,
+    occasion: RolloutOptions,
     restored: ServiceVersion | None,
 ) -> Pins:
     """An apply and a restart take the current secrets and configs."""
@@ -299,8 +299,8 @@ def _needs_version(view: View, service: Service, spec: ServiceSpec, region: str 
 
 
 def _retries(view: View, service: Service) -> int:
-    slots = view.index(Census)[service.metadata.uid].by_state()
-    return service.rollout.retries + any(state.trouble is Trouble.GAVE_UP for state, _ in slots)
+    slots = view.index(SlotIndex)[service.metadata.uid].by_state()
+    return service.rollout.retries + any(state.trouble is SlotProblem.GAVE_UP for state, _ in slots)
 
 
 def _amend(
@@ -325,7 +325,7 @@ def _identity(service: Service) -> ManifestMetadata:
 
 
 def _new_service(
-    wanted: ManifestMetadata, spec: ServiceSpec, occasion: Occasion, moment: Moment
+    wanted: ManifestMetadata, spec: ServiceSpec, occasion: RolloutOptions, moment: Moment
 ) -> Service:
     metadata = Metadata(
         name=wanted.name,

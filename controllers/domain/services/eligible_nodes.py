@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from covey.bus.cache.view import Index
 from covey.schemas import Node, ServiceSpec
-from covey.schemas.manifest.capabilities import Abilities
+from covey.schemas.manifest.capabilities import NodeCapabilities
 from covey.schemas.manifest.constraints import unmet_constraint
 
 _REMEMBERED = 256
@@ -15,11 +15,11 @@ class Requirements(NamedTuple):
     """What a global service asks of a node before it starts a task there."""
 
     constraints: tuple[str, ...]
-    abilities: Abilities = Abilities()
+    abilities: NodeCapabilities = NodeCapabilities()
 
     @classmethod
     def of(cls, spec: ServiceSpec, namespace: str | None) -> Self:
-        return cls(spec.placement.constraints, Abilities.needed_by(spec.task, namespace))
+        return cls(spec.placement.constraints, NodeCapabilities.needed_by(spec.task, namespace))
 
     def met_by(self, node: Node) -> bool:
         return self.abilities.offered_by(node) and unmet_constraint(node, self.constraints) is None

@@ -5,16 +5,16 @@ from datetime import datetime
 from covey.controllers.domain.disconnect import is_fenced, replaceable_at
 from covey.controllers.domain.rollouts.readiness import how_it_ended
 from covey.controllers.domain.services.eligible_nodes import EligibleNodes, Requirements
-from covey.controllers.domain.services.slot_index import SlotState, Trouble
-from covey.controllers.domain.services.state import Standing, spec_of
+from covey.controllers.domain.services.slot_index import SlotProblem, SlotState
+from covey.controllers.domain.services.state import ServiceState, spec_of
 from covey.schemas import DeploymentState, Mode, Node, Task
 from covey.schemas.objects.task import Cause, Slot
 
 _SUMMARY = {
-    Trouble.GAVE_UP: "ended and will not be restarted",
-    Trouble.FAILING: "failing",
-    Trouble.UNPLACEABLE: "cannot be placed",
-    Trouble.LOST: "lost",
+    SlotProblem.GAVE_UP: "ended and will not be restarted",
+    SlotProblem.FAILING: "failing",
+    SlotProblem.UNPLACEABLE: "cannot be placed",
+    SlotProblem.LOST: "lost",
 }
 NO_NODE_TO_TRY = "No node that it is meant for takes tasks, so it waits for one to try it on."
 _ENDINGS = {DeploymentState.FAILED: "failed", DeploymentState.CANCELLED: "was cancelled"}
@@ -28,7 +28,7 @@ def clock(at: datetime) -> str:
     return at.strftime("%Y-%m-%d %H:%M:%S UTC")
 
 
-def describe_trouble(standing: Standing) -> str:
+def describe_trouble(standing: ServiceState) -> str:
     """Each kind of trouble with its count and its first slot's story; empty if there is none."""
     noun = "replicas" if standing.service.spec.mode is Mode.REPLICATED else "tasks"
     sentences: list[str] = []
@@ -36,14 +36,14 @@ def describe_trouble(standing: Standing) -> str:
         count = standing.count(lambda state, trouble=trouble: state.trouble is trouble)
         if count:
             first = next(standing.slots(lambda state, trouble=trouble: state.trouble is trouble))
-            verb = "" if trouble in (Trouble.GAVE_UP, Trouble.UNPLACEABLE) else " are"
+            verb = "" if trouble in (SlotProblem.GAVE_UP, SlotProblem.UNPLACEABLE) else " are"
             verb = " is" if verb and count == 1 else verb
             story = explain_slot(standing, first)
             sentences.append(f"{count} of {standing.desired} {noun}{verb} {summary}. {story}")
     return " ".join(sentences)
 
 
-def explain_slot(standing: Standing, slot: Slot) -> str:
+def explain_slot(standing: ServiceState, slot: Slot) -> str:
     """Why the slot is not ready."""
     main, surge, gave_up, leaving = standing.census.occupants(slot)
     if surge and not surge.serving and (main is None or main.serving):
@@ -59,7 +59,7 @@ def explain_slot(standing: Standing, slot: Slot) -> str:
     return " ".join(sentences)
 
 
-def _why_given_up(standing: Standing, task: Task) -> str:
+def _why_given_up(standing: ServiceState, task: Task) -> str:
     if standing.is_spent(task.spec.spent, standing.launch_version):
         return (
             "The last good version had already run to its end in this slot, and was not to "
@@ -78,7 +78,7 @@ def _why_given_up(standing: Standing, task: Task) -> str:
     return f"Task {task.metadata.name} on {task.node}: {how_it_ended(task)}, and {rule}."
 
 
-def _why_lost(standing: Standing, task: Task) -> str:
+def _why_lost(standing: ServiceState, task: Task) -> str:
     node = standing.view.get(Node, task.node or "")
     heard = node.status.last_heard if node else None
     when = f" at {clock(heard)}" if heard else ""
@@ -96,7 +96,7 @@ def _why_lost(standing: Standing, task: Task) -> str:
     return text
 
 
-def why_outdated(standing: Standing) -> str:
+def why_outdated(standing: ServiceState) -> str:
     """Why some tasks are not on their way to the target version; empty if they all are."""
     target, status = standing.target, standing.deployment.status
     if standing.unrunnable:
@@ -122,14 +122,14 @@ def why_outdated(standing: Standing) -> str:
     return ""
 
 
-def _start_first_advice(standing: Standing, slot: Slot) -> str:
+def _start_first_advice(standing: ServiceState, slot: Slot) -> str:
     surge = standing.census.occupants(slot).surge
     crowded = surge and not surge.staged and surge.status.cause in (Cause.PORT, Cause.MAX_PER_NODE)
     advice = "It must fit beside the old tasks, unless the update is stop-first, with no canaries."
     return advice if crowded else ""
 
 
-def _why_unrunnable(standing: Standing) -> str:
+def _why_unrunnable(standing: ServiceState) -> str:
     constraints, needed = standing.requirements(standing.target)
     if not standing.view.index(EligibleNodes)[Requirements(constraints)]:
         return (

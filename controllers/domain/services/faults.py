@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from covey.bus.cache.view import Index
 from covey.controllers.domain.services.explain import explain_slot, sentence
-from covey.controllers.domain.services.state import Standing
+from covey.controllers.domain.services.state import ServiceState
 from covey.schemas import Task, TaskState
 from covey.schemas.objects.service import ImagePins
 
@@ -27,12 +27,12 @@ class BuildsByVersion(Index):
                     self.counts[task.version_key] = counts
 
 
-def describe_faults(standing: Standing) -> str:
+def describe_faults(standing: ServiceState) -> str:
     """Each of these makes the service degraded. Empty if there is none."""
     return " ".join((*_crash_loops(standing), *_mixed_builds(standing), *_old_values(standing)))
 
 
-def describe_kept_tasks(standing: Standing) -> str:
+def describe_kept_tasks(standing: ServiceState) -> str:
     """The tasks that run on although they were to stop, since nothing can take their place."""
     sentences: list[str] = []
     short = standing.shortfall
@@ -45,7 +45,7 @@ def describe_kept_tasks(standing: Standing) -> str:
     return " ".join(sentences)
 
 
-def _crash_loops(standing: Standing) -> Iterator[str]:
+def _crash_loops(standing: ServiceState) -> Iterator[str]:
     """Those that are up between two crashes. The others are in trouble, and explained as such."""
     slots = list(standing.slots(lambda slot: slot.crash_looping and slot.ready))
     task = standing.census.occupants(slots[0]).main if slots else None
@@ -57,7 +57,7 @@ def _crash_loops(standing: Standing) -> Iterator[str]:
         )
 
 
-def _mixed_builds(standing: Standing) -> Iterator[str]:
+def _mixed_builds(standing: ServiceState) -> Iterator[str]:
     key = standing.service.version_key(standing.target)
     counts = standing.view.index(BuildsByVersion).counts.get(key, Counter[tuple[str, str]]())
     builds: dict[str, list[str]] = {}
@@ -79,7 +79,7 @@ def _short(build: str) -> str:
     return build.rpartition(":")[2][:12]
 
 
-def _old_values(standing: Standing) -> Iterator[str]:
+def _old_values(standing: ServiceState) -> Iterator[str]:
     for content in standing.version(standing.target).passed_over:
         kind, _, name = content.partition("/")
         yield (

@@ -11,7 +11,7 @@ from covey.schemas import Desired, Task, TaskState
 from covey.schemas.objects.task import Slot
 
 
-class Trouble(IntEnum):
+class SlotProblem(IntEnum):
     """Why a slot that is not ready is not simply on its way."""
 
     GAVE_UP = 1
@@ -20,7 +20,7 @@ class Trouble(IntEnum):
     LOST = 4
 
 
-class Occupants(NamedTuple):
+class SlotTasks(NamedTuple):
     """The tasks that matter in a slot."""
 
     main: Task | None
@@ -30,7 +30,7 @@ class Occupants(NamedTuple):
     """No longer wanted, but not known to have ended."""
 
     @classmethod
-    def of(cls, tasks: Iterable[Task]) -> "Occupants":
+    def of(cls, tasks: Iterable[Task]) -> "SlotTasks":
         main = surge = gave_up = None
         leaving: list[Task] = []
         for task in tasks:
@@ -57,7 +57,7 @@ class SlotState(NamedTuple):
     contested: bool
     paced: bool
     stopping: bool
-    trouble: Trouble | None
+    trouble: SlotProblem | None
     surge_version: int | None
     surge_ready: bool
     surge_stuck: bool
@@ -70,7 +70,7 @@ class SlotState(NamedTuple):
 
 def slot_state(tasks: Iterable[Task]) -> SlotState | None:
     """None for a slot with nothing but history."""
-    main, surge, gave_up, leaving = Occupants.of(tasks)
+    main, surge, gave_up, leaving = SlotTasks.of(tasks)
     wanted = [task for task in (main, surge) if task]
     if not (wanted or gave_up or leaving):
         return None
@@ -91,7 +91,7 @@ def slot_state(tasks: Iterable[Task]) -> SlotState | None:
         contested=left_behind and any(task.placement and not task.finished for task in wanted),
         paced=paced,
         stopping=not all(task.status.lost for task in leaving),
-        trouble=None if ready else Trouble.LOST if lost else _trouble(main, gave_up),
+        trouble=None if ready else SlotProblem.LOST if lost else _trouble(main, gave_up),
         surge_version=surge.spec.version if surge else None,
         surge_ready=surge is not None and surge.serving,
         surge_stuck=surge is not None and not surge.serving and bool(_trouble(surge, None)),
@@ -108,14 +108,14 @@ def is_crash_looping(task: Task) -> bool:
     return restarts is not None and min(restarts.streak, restarts.attempts) >= 2
 
 
-def _trouble(main: Task | None, gave_up: Task | None) -> Trouble | None:
+def _trouble(main: Task | None, gave_up: Task | None) -> SlotProblem | None:
     if main is None:
-        return Trouble.GAVE_UP if gave_up else None
+        return SlotProblem.GAVE_UP if gave_up else None
     if main.placement is None and main.status.cause and not main.finished:
-        return Trouble.UNPLACEABLE
+        return SlotProblem.UNPLACEABLE
     failed_before = main.spec.restarts is not None and main.spec.restarts.streak > 0
     if main.finished or failed_before or main.status.ready_at:
-        return Trouble.FAILING
+        return SlotProblem.FAILING
     return None
 
 
@@ -143,7 +143,7 @@ def _likeness(task: Task) -> Hashable:
 _NOT_YET_RUNNING = frozenset({TaskState.PENDING, TaskState.ASSIGNED, TaskState.STARTING})
 
 
-class ServiceCensus:
+class ServiceSlots:
     """One service's slots. States are brought up to date when they are asked for."""
 
     def __init__(self) -> None:
@@ -152,8 +152,8 @@ class ServiceCensus:
         self._slots: dict[SlotState, SortedList[Slot]] = {}
         self.stale: set[Slot] = set()
 
-    def occupants(self, slot: Slot) -> Occupants:
-        return Occupants.of(self.tasks.get(slot, {}).values())
+    def occupants(self, slot: Slot) -> SlotTasks:
+        return SlotTasks.of(self.tasks.get(slot, {}).values())
 
     def state(self, slot: Slot) -> SlotState | None:
         self._refresh()
@@ -185,22 +185,22 @@ class ServiceCensus:
         self.stale.clear()
 
 
-class Census(Index):
+class SlotIndex(Index):
     """By the service's uid."""
 
     kinds = (Task,)
 
     def __init__(self) -> None:
-        self._services: dict[str, ServiceCensus] = {}
+        self._services: dict[str, ServiceSlots] = {}
 
-    def __getitem__(self, uid: str) -> ServiceCensus:
-        return self._services.get(uid) or ServiceCensus()
+    def __getitem__(self, uid: str) -> ServiceSlots:
+        return self._services.get(uid) or ServiceSlots()
 
     def update(self, old: Task | None, new: Task | None) -> None:
         task = new or old
         assert task is not None
         owner, slot = task.metadata.owner_uid, task.slot
-        census = self._services.get(owner) or self._services.setdefault(owner, ServiceCensus())
+        census = self._services.get(owner) or self._services.setdefault(owner, ServiceSlots())
         if new:
             tasks = census.tasks.setdefault(slot, {})
             tasks[task.metadata.uid] = new

@@ -11,7 +11,7 @@ from covey.controllers.domain.nodes import ClosedNodes
 from covey.controllers.domain.rollouts.readiness import early_failure, ended_by_itself
 from covey.controllers.domain.rollouts.start import current_deployment
 from covey.controllers.domain.services.eligible_nodes import EligibleNodes, Requirements
-from covey.controllers.domain.services.slot_index import Census, SlotState
+from covey.controllers.domain.services.slot_index import SlotIndex, SlotState
 from covey.controllers.domain.services.versions import Effects
 from covey.schemas import DeploymentState, Mode, Node, Service, ServiceSpec, ServiceVersion, Task
 from covey.schemas.manifest.diff import Effect
@@ -26,7 +26,7 @@ def spec_of(view: View, task: Task) -> ServiceSpec:
     return version.spec
 
 
-class Standing:
+class ServiceState:
     """Orchestrators, status and deployments all read a service through this, so they agree."""
 
     def __init__(self, view: View, service: Service) -> None:
@@ -34,7 +34,7 @@ class Standing:
         self.service = service
         self.target = service.rollout.version
         self.deployment = current_deployment(view, service)
-        self.census = view.index(Census)[service.metadata.uid]
+        self.census = view.index(SlotIndex)[service.metadata.uid]
         self._groups: list[tuple[SlotState, SortedList[Slot], int]] | None = None
 
     @property

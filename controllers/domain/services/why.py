@@ -9,7 +9,7 @@ from covey.controllers.domain.rollouts.readiness import how_it_ended
 from covey.controllers.domain.services.explain import clock, explain_slot, sentence, why_outdated
 from covey.controllers.domain.services.faults import describe_faults, describe_kept_tasks
 from covey.controllers.domain.services.slot_index import SlotState
-from covey.controllers.domain.services.state import SlotTest, Standing
+from covey.controllers.domain.services.state import ServiceState, SlotTest
 from covey.schemas import DeploymentState, Health, Service, Task, TaskState
 from covey.schemas.api.findings import Finding, TaskFailure
 from covey.schemas.objects.task import Slot
@@ -20,7 +20,7 @@ _MOST_FAILURES = 5
 
 
 def findings(view: View, service: Service, now: datetime) -> list[Finding]:
-    standing = Standing(view, service)
+    standing = ServiceState(view, service)
     found = list(_of_slots(standing, now))
     status, deployment = service.status, standing.deployment.status
     if outdated := why_outdated(standing):
@@ -39,7 +39,7 @@ def findings(view: View, service: Service, now: datetime) -> list[Finding]:
     return found
 
 
-def _of_slots(standing: Standing, now: datetime) -> Iterator[Finding]:
+def _of_slots(standing: ServiceState, now: datetime) -> Iterator[Finding]:
     def some(test: SlotTest) -> list[Slot]:
         return list(islice(standing.slots(test), _MOST_SLOTS))
 
@@ -64,7 +64,7 @@ def _is_being_replaced(slot: SlotState) -> bool:
     return slot.ready and on_its_way
 
 
-def _edit_on_trial(standing: Standing, slot: Slot) -> Iterator[Finding]:
+def _edit_on_trial(standing: ServiceState, slot: Slot) -> Iterator[Finding]:
     task = standing.census.occupants(slot).main
     if task and task.spec.edited_at and task.status.version != task.spec.version:
         name, reason = task.metadata.name, task.status.reason
@@ -76,7 +76,7 @@ def _is_missing(slot: SlotState) -> bool:
     return not slot.ready
 
 
-def _missing(standing: Standing, slot: Slot, now: datetime) -> Finding:
+def _missing(standing: ServiceState, slot: Slot, now: datetime) -> Finding:
     text = explain_slot(standing, slot)
     main, _, gave_up, _ = standing.census.occupants(slot)
     if main and (at := main.spec.not_before) and at > now:
@@ -94,7 +94,7 @@ def _missing(standing: Standing, slot: Slot, now: datetime) -> Finding:
     return Finding(slot=slot, text=text, task=main.metadata.name if main and unready else None)
 
 
-def _with_failures(standing: Standing, slot: Slot, text: str) -> Finding:
+def _with_failures(standing: ServiceState, slot: Slot, text: str) -> Finding:
     failures = tuple(map(_failure, standing.failures(slot)[:_MOST_FAILURES]))
     last = failures[0].task if failures else None
     return Finding(slot=slot, text=text, failures=failures, task=last)
@@ -110,7 +110,7 @@ def _failure(task: Task) -> TaskFailure:
     )
 
 
-def _contested(standing: Standing, slot: Slot) -> Finding:
+def _contested(standing: ServiceState, slot: Slot) -> Finding:
     old = next(task for task in standing.census.occupants(slot).leaving if task.status.lost)
     text = (
         f"Task {old.metadata.name} may still be running on {old.node}, which is down, beside its "

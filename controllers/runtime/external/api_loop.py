@@ -15,9 +15,9 @@ from covey.common.background import cancel
 from covey.controllers.runtime import metrics
 from covey.controllers.runtime.controller import Context, Controller
 from covey.controllers.runtime.decision import Moment
-from covey.controllers.runtime.external.informer import Mirror
+from covey.controllers.runtime.external.informer import Informer
 from covey.controllers.runtime.external.writes import calls_for
-from covey.controllers.runtime.loop import QUIET_CONFLICTS, Agenda
+from covey.controllers.runtime.loop import QUIET_CONFLICTS, ReconcileLoop
 from covey.schemas import CoveyError
 
 K = TypeVar("K", bound=Hashable)
@@ -32,9 +32,9 @@ def acts(controller: Controller[K]) -> bool:
     return type(controller).act is not Controller[K].act
 
 
-class Acting(Agenda[K]):
+class ApiLoop(ReconcileLoop[K]):
     def __init__(
-        self, controller: Controller[K], name: str, mirror: Mirror, client: Client, lease: Lease
+        self, controller: Controller[K], name: str, mirror: Informer, client: Client, lease: Lease
     ) -> None:
         super().__init__(controller, name, self.now())
         self._mirror = mirror

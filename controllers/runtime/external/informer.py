@@ -17,7 +17,7 @@ log = structlog.get_logger()
 _RETRY_SECONDS = 1
 
 
-class Mirror:
+class Informer:
     """Keep `run` going. Each kind is in order, but one may be a little ahead of another."""
 
     def __init__(self, client: Client, kinds: Iterable[Kind], namespace: str | None) -> None:

@@ -17,8 +17,8 @@ from covey.common.background import first_to_end, run_until_signalled
 from covey.common.settings import ProcessSettings
 from covey.common.telemetry import configure_logs, serve_telemetry
 from covey.controllers.runtime.controller import Controller
-from covey.controllers.runtime.external.api_loop import Acting, acts
-from covey.controllers.runtime.external.informer import Mirror
+from covey.controllers.runtime.external.api_loop import ApiLoop, acts
+from covey.controllers.runtime.external.informer import Informer
 from covey.controllers.runtime.leader_election import campaign
 from covey.schemas import CoveyError
 from covey.schemas.api.core import PLURALS
@@ -82,13 +82,13 @@ async def serve(
     _checked("the lease", check_lease_duration, lease)
     name = object_key(namespace, controller.name)
     async with api.Client(url, token, ca_file) as client:
-        mirror = Mirror(client, controller.watches, None if all_namespaces else namespace)
+        mirror = Informer(client, controller.watches, None if all_namespaces else namespace)
         leases = _Leases(client, namespace, controller.name)
 
         async def lead(held: Lease) -> None:
             async with api.Client(url, token, ca_file) as fenced:
                 fenced.fence(controller.name, held.token, namespace=namespace)
-                await Acting(controller, name, mirror, fenced, held).run()
+                await ApiLoop(controller, name, mirror, fenced, held).run()
 
         await first_to_end(
             mirror.run(),

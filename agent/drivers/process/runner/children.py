@@ -9,7 +9,7 @@ import termios
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from covey.agent.drivers.process.runner.environment import Surroundings
+from covey.agent.drivers.process.runner.environment import ProcessEnv
 from covey.agent.drivers.process.runner.loop import Loop, guarded
 from covey.agent.drivers.process.runner.users import Unstartable
 from covey.agent.drivers.shared.processes import ProcessTable
@@ -33,7 +33,7 @@ class Children:
     def spawn(
         self,
         command: Sequence[str],
-        around: Surroundings,
+        around: ProcessEnv,
         *,
         mark: int,
         stdin: int | None = None,
@@ -87,7 +87,7 @@ class Children:
 
 
 def _start_within(
-    start: Callable[..., subprocess.Popen[bytes]], around: Surroundings, *, terminal: bool
+    start: Callable[..., subprocess.Popen[bytes]], around: ProcessEnv, *, terminal: bool
 ) -> tuple[subprocess.Popen[bytes], str]:
     """`subprocess` drops the text of a child's exception, so that comes back by a pipe."""
     outlet, inlet = os.pipe()

@@ -36,7 +36,7 @@ class Request(NamedTuple):
     """What cannot be enforced is a warning, instead of a reason not to start."""
 
 
-class Surroundings(NamedTuple):
+class ProcessEnv(NamedTuple):
     """The environment may hold secrets, so this is kept only in memory."""
 
     env: dict[str, str]
@@ -108,7 +108,7 @@ def unenforced_mounts(links: Iterable[Link]) -> list[str]:
     ]
 
 
-def prepare(request: Request, running: Iterable[Surroundings], *, can_mount: bool) -> Surroundings:
+def prepare(request: Request, running: Iterable[ProcessEnv], *, can_mount: bool) -> ProcessEnv:
     """Make all but the cgroups."""
     directory, links = request.directory, request.links
     if not can_mount:
@@ -126,7 +126,7 @@ def prepare(request: Request, running: Iterable[Surroundings], *, can_mount: boo
     if named:
         home = named.home if named.home and os.path.isdir(named.home) else directory
         env |= {"HOME": home, "USER": named.name, "LOGNAME": named.name}
-    return Surroundings(env | request.env, directory, cwd, user, links, (), request.best_effort)
+    return ProcessEnv(env | request.env, directory, cwd, user, links, (), request.best_effort)
 
 
 def _hand_over_streams(user: User) -> None:

@@ -13,13 +13,13 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from covey.agent.drivers.process.runner.children import Children, why_unstartable
-from covey.agent.drivers.process.runner.environment import Surroundings
+from covey.agent.drivers.process.runner.environment import ProcessEnv
 from covey.agent.drivers.process.runner.loop import Loop
 from covey.agent.drivers.process.runner.state import encode
 from covey.agent.drivers.process.runner.sweeper import Sweeper
 from covey.agent.drivers.shared.processes import Tree
 
-Admit = Callable[[str], tuple[Surroundings, int, set["Attachment"]] | None]
+Admit = Callable[[str], tuple[ProcessEnv, int, set["Attachment"]] | None]
 """For a running task: its surroundings, a mark, and its set of commands that still run."""
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from covey.agent.drivers.process.runner.children import Children, why_unstartable
-from covey.agent.drivers.process.runner.environment import Surroundings
+from covey.agent.drivers.process.runner.environment import ProcessEnv
 from covey.agent.drivers.process.runner.loop import Loop
 from covey.agent.drivers.process.runner.output import Pipe
 from covey.agent.drivers.process.runner.sweeper import Sweeper
@@ -34,7 +34,7 @@ class Probe:
         self,
         children: Children,
         command: Sequence[str],
-        around: Surroundings,
+        around: ProcessEnv,
         *,
         mark: int,
         timeout: float,

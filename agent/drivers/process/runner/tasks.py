@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from covey.agent.drivers.process.runner import cgroups
 from covey.agent.drivers.process.runner.children import Children, is_node_fault, why_unstartable
 from covey.agent.drivers.process.runner.environment import (
+    ProcessEnv,
     Request,
-    Surroundings,
     prepare,
     require_enforced,
     unenforced_mounts,
@@ -40,7 +40,7 @@ class Child(NamedTuple):
 
     tree: Tree
     output: Output
-    around: Surroundings
+    around: ProcessEnv
     attached: set[Attachment]
 
 
@@ -181,7 +181,7 @@ class Tasks:
     def attach(self, peer: socket.socket) -> None:
         Attachment(self._loop, self._sweeper, self._children, peer, self._admit)
 
-    def _admit(self, uid: str) -> tuple[Surroundings, int, set[Attachment]] | None:
+    def _admit(self, uid: str) -> tuple[ProcessEnv, int, set[Attachment]] | None:
         child = self._own.get(uid)
         if not child or self.runs[uid].end or self._expiry.has_lapsed(uid):
             return None
