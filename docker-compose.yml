@@ -1,4 +1,4 @@
-# One region on one machine: `docker compose up --build --detach --wait`. See docs/compose.md.
+# One region on one machine: `docker compose up --build --detach --wait`. See docs/operate/compose.md.
 name: covey
 
 x-locked: &locked

@@ -1,4 +1,4 @@
-"""What agents and the dispatcher say to each other. docs/architecture.md has the conversation.
+"""What agents and the dispatcher say to each other. See docs/internals/architecture.md.
 
 Any message may be lost, repeated or overtaken, so each states a level and not an edge.
 """

@@ -1,4 +1,4 @@
-# docs/helm.md explains these. values.schema.json refuses any other.
+# docs/operate/helm.md explains these. values.schema.json refuses any other.
 
 # The region's name. It is part of every NATS subject, so choose it before the first install.
 region: local

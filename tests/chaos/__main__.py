@@ -1,4 +1,4 @@
-"""Kills, freezes and partitions against a real region on loopback. See docs/chaos.md."""
+"""Kills, freezes and partitions against a real region on loopback. See docs/internals/chaos.md."""
 
 import argparse
 import json

@@ -27,14 +27,18 @@ def read(text):
 
 def test_the_published_schema_is_current(capsys):
     schema()
-    published = (ROOT / "docs/manifest.schema.json").read_text()
-    assert capsys.readouterr().out == published, "run: covey schema > docs/manifest.schema.json"
+    published = (ROOT / "docs/reference/manifest.schema.json").read_text()
+    assert capsys.readouterr().out == published, (
+        "run: covey schema > docs/reference/manifest.schema.json"
+    )
     Draft7Validator.check_schema(json.loads(published))
 
 
 def test_every_example_is_valid_as_written_and_as_served():
     texts = [path.read_text() for path in ROOT.glob("examples/**/*.yaml")]
-    texts += re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/manifest.md").read_text(), re.DOTALL)
+    texts += re.findall(
+        r"```yaml\n(.*?)```", (ROOT / "docs/reference/manifest.md").read_text(), re.DOTALL
+    )
     texts = [text for text in texts if "covey/v1" in text]
     assert len(texts) > 6
     for text in texts:

@@ -1,4 +1,4 @@
-"""Redis with Sentinel, and a NATS cluster, on the configurations that docs/failover.md gives."""
+"""Redis with Sentinel, and a NATS cluster, configured as docs/operate/failover.md says."""
 
 import json
 import os
@@ -19,7 +19,7 @@ from tests.support.waiting import eventually
 
 PASSWORD = "secret-of-the-test"
 
-_PAGE = Path(__file__).parents[2] / "docs" / "failover.md"
+_PAGE = Path(__file__).parents[2] / "docs/operate/failover.md"
 _REDIS, _SENTINEL, _TLS, _NATS = re.findall(r"```text\n(.*?)```", _PAGE.read_text(), re.DOTALL)
 
 

@@ -178,7 +178,7 @@ def test_the_generated_certificates_pass_strict_verification(server, tmp_path):
 
 
 def test_the_documented_values_for_external_servers_render():
-    page = (CHART.parents[1] / "docs/helm.md").read_text()
+    page = (CHART.parents[1] / "docs/operate/helm.md").read_text()
     section = page.split("## External Redis and NATS")[1]
     values = YAML(typ="safe").load(section.split("```yaml")[1].split("```")[0])
     assert not rendered(values, "StatefulSet")

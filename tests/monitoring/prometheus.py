@@ -1,4 +1,4 @@
-"""A real Prometheus on loopback, configured by the commands in docs/monitoring.md."""
+"""A real Prometheus on loopback, configured by the commands in docs/operate/monitoring.md."""
 
 import math
 import os
@@ -11,7 +11,7 @@ import httpx2
 from tests.monitoring.conftest import ALERTS, ROOT
 from tests.support.waiting import eventually
 
-MANUAL = (ROOT / "docs/monitoring.md").read_text()
+MANUAL = (ROOT / "docs/operate/monitoring.md").read_text()
 _PATIENCE = 90
 
 

@@ -158,7 +158,7 @@ def test_a_stored_spec_loads_though_the_rules_would_refuse_it():
 
 
 def test_the_examples_in_the_reference_are_valid():
-    page = (Path(__file__).parents[2] / "docs" / "manifest.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/manifest.md").read_text(encoding="utf-8")
     examples = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
     assert examples
     assert all(read(example) for example in examples)

@@ -1,4 +1,4 @@
-"""docs/install.md, on loopback and without systemd."""
+"""docs/operate/install.md, on loopback and without systemd."""
 
 import json
 import signal

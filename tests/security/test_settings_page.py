@@ -1,4 +1,4 @@
-"""docs/settings.md lists what the code reads."""
+"""docs/reference/settings.md lists what the code reads."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,7 @@ from covey.agent.settings import AgentSettings
 from covey.api.settings import ApiSettings
 from covey.controllers.settings import ControllerSettings
 
-PAGE = (Path(__file__).parents[2] / "docs/settings.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/reference/settings.md").read_text()
 
 
 def documented(*headings):

@@ -1,4 +1,4 @@
-"""Run the real decisions under simulated faults. docs/simulation.md explains it."""
+"""Run the real decisions under simulated faults. docs/internals/simulation.md explains it."""
 
 import argparse
 import gc

@@ -1,4 +1,4 @@
-"""How much input is too much. docs/manifest.md states each of these."""
+"""How much input is too much. docs/reference/manifest.md states each of these."""
 
 MAX_FILE_BYTES = 4 * 2**20
 MAX_DEPTH = 32
