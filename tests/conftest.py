@@ -10,7 +10,7 @@ from covey.cli.dev.ports import Ports
 from tests.support.cluster import Cluster
 from tests.support.servers import nats_in, redis_in
 
-pytest_plugins = ["tests.support.docker", "tests.support.images", "tests.support.registry"]
+pytest_plugins = ["tests.support.docker.engine", "tests.support.images", "tests.support.registry"]
 
 _CLUSTERS = pytest.StashKey[list[Cluster]]()
 

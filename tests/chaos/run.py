@@ -12,7 +12,7 @@ import psutil
 from tests.chaos import memory, verdicts
 from tests.chaos.injector import Injector
 from tests.chaos.workload import STAMPER, Workload
-from tests.feed.subscriber import pulling
+from tests.support.feed.subscriber import pulling
 
 _PATIENCE = 120
 _QUIET = 2

@@ -8,8 +8,8 @@ from covey.bus.messaging import client as messenger
 from covey.bus.messaging.nats_client import Client
 from covey.common.background import cancel
 from covey.schemas import Task
-from tests.protocol.test_fencing import run
-from tests.protocol.test_sessions import Agent, Rig
+from tests.support.dispatcher.fencing import run
+from tests.support.dispatcher.rig import Agent, Rig
 from tests.support.waiting import until
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.chaos import memory, verdicts
 from tests.chaos.workload import Life, Reading, Write
-from tests.partition.witness import Copy
+from tests.support.partition.witness import Copy
 
 
 def life(service, first, last, *, release=1, epoch=None, slot="1"):

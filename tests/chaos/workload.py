@@ -11,7 +11,7 @@ from pathlib import Path
 
 import httpx2
 
-from tests.partition import witness
+from tests.support.partition import witness
 from tests.support.waiting import eventually
 
 STAMPER = str(Path(witness.__file__).with_name("stamper.py"))

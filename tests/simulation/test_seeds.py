@@ -3,17 +3,17 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from tests.simulation.plants import PLANTS
+from tests.support.paths import ROOT
 
 
 def simulate(*arguments, hash_seed="0"):
     return subprocess.run(
         [sys.executable, "-m", "tests.simulation", "--jobs", "1", *arguments],
-        cwd=Path(__file__).parents[2],
+        cwd=ROOT,
         env=os.environ | {"PYTHONHASHSEED": hash_seed},
         capture_output=True,
         text=True,

@@ -22,8 +22,8 @@ from pathlib import Path
 import pytest
 
 from tests.support import stand_ins
+from tests.support.paths import ROOT
 
-ROOT = Path(__file__).parents[2]
 PREBUILT = "COVEY_TEST_IMAGES"
 
 

@@ -1,0 +1,3 @@
+from tests.support.cli.fixtures import covey, offline
+
+__all__ = ["covey", "offline"]

@@ -1,0 +1,129 @@
+"""Real Traefik, polling a real cluster."""
+
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from threading import Event
+
+import httpx2
+
+from covey.api.discovery.traefik import values as values
+from covey.api.discovery.traefik.options import OPTIONS, Group, Named, Numbered
+from tests.support.discovery.fixtures import EXAMPLE
+from tests.support.waiting import eventually
+
+ON = "traefik.enable=true"
+CLIENTS = 4
+PAUSE_SECONDS = 0.02
+MOST_REQUESTS_EACH = 10_000
+SAMPLES = {
+    values.text: 'é😀 "\\ #: {{',
+    values.texts: "a, ║, 1",
+    values.reference: "a",
+    values.references: "a, b@file",
+    values.boolean: "true",
+    values.integer: "9" * 18,
+    values.duration: "99999h1.5µs",
+    values.scheme: "h2c",
+}
+
+
+@contextmanager
+def steady_load(url):
+    """Gives a list that gains the status and text of each answer. Nothing is retried."""
+    answers, done = [], Event()
+
+    def client():
+        with httpx2.Client(timeout=30, trust_env=False) as http:
+            for _ in range(MOST_REQUESTS_EACH):
+                response = http.get(url)
+                answers.append((response.status_code, response.text))
+                if done.wait(PAUSE_SECONDS):
+                    return
+
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        clients = [pool.submit(client) for _ in range(CLIENTS)]
+        try:
+            yield answers
+        finally:
+            done.set()
+        for finished in clients:
+            finished.result()
+
+
+def test_no_request_fails_through_an_update_and_a_drain(start_traefik, start_cluster):
+    cluster = start_cluster()
+    traefik = start_traefik(cluster.url, cluster.token)
+    manifest = (EXAMPLE / "hello.yaml").read_text()
+    cluster.covey("apply", "-f", EXAMPLE / "hello.yaml")
+    eventually(lambda: traefik.status() == 200)
+
+    def settled():
+        """Once the old tasks have exited, and each of the four new ones has answered since."""
+        tasks = eventually(lambda: len(found := cluster.running("hello")) == 4 and found, 60)
+        wanted = {f"v2 from slot {t['spec']['slot']} on {t['placement']['node']}\n" for t in tasks}
+        start = len(answers)
+        eventually(lambda: wanted <= {text for _, text in answers[start:]})
+        return {task["placement"]["node"] for task in tasks}
+
+    with steady_load(traefik.url) as answers:
+        eventually(lambda: answers)
+        cluster.covey("apply", "-f", "-", input=manifest.replace("VERSION: v1", "VERSION: v2"))
+        drained = min(settled())
+        cluster.covey("node", "drain", drained)
+        assert drained not in settled()
+
+    assert [answer for answer in answers if answer[0] != 200] == []
+    versions = Counter(text.split()[0] for _, text in answers)
+    assert sorted(versions) == ["v1", "v2"]
+    print(f"{len(answers)} requests, none failed: {dict(versions)}")
+
+
+def every_option(key, shape):
+    match shape:
+        case Group():
+            if shape.switch:
+                yield f"{key}=true"
+            for name, field in shape.fields.items():
+                yield from every_option(f"{key}.{name.lower()}", field)
+        case Named():
+            yield from every_option(f"{key}.a", shape.each)
+        case Numbered():
+            yield from every_option(f"{key}[3]", shape.each)
+        case _:
+            yield f"{key}={SAMPLES[shape]}"
+
+
+def test_no_tag_and_no_emptiness_leaves_traefik_with_stale_routes(start_traefik, cluster):
+    traefik = start_traefik(cluster.url, cluster.token)
+    server = [sys.executable, "-m", "http.server", "{{.Ports.http}}", "-b", "{{.Node.Address}}"]
+    task = {"command": server, "ports": {"http": {}}, "check": {"tcp": True, "interval": "200ms"}}
+
+    def apply(name, replicas, *tag_lists):
+        entries = {f"e{n}": {"port": "http", "tags": [ON, *t]} for n, t in enumerate(tag_lists)}
+        cluster.apply(name, replicas=replicas, task=task, endpoints=entries)
+
+    # Each option alone, on a service with no task, so that Traefik has nothing to connect to.
+    options = [[tag] for tag in every_option("traefik", OPTIONS) if tag != ON]
+    apply("options", 0, *options)
+    apply("typo", 0, ["traefik.http.routers.r.rule=Host(("])
+    assert "skipped" not in cluster.get("/v1/discovery/traefik")
+
+    shop = [
+        "traefik.http.routers.r.rule=Host(`shop.test`)",
+        "traefik.http.routers.r.middlewares=all",
+        "traefik.http.middlewares.all.chain.middlewares=strip,mark",
+        "traefik.http.middlewares.strip.stripprefix.prefixes=/shop",
+        "traefik.http.middlewares.mark.headers.customresponseheaders.X-Shop=open",
+    ]
+    apply("shop", 1, shop)
+    eventually(lambda: traefik.status("/shop/", "shop.test") == 200)
+    assert traefik.get("/shop/", "shop.test").headers["X-Shop"] == "open"
+
+    apply("shop", 0, shop)
+    eventually(lambda: traefik.status("/", "shop.test") == 503)
+
+    cluster.delete_services()
+    assert cluster.get("/v1/discovery/traefik") == {}
+    eventually(lambda: traefik.status("/", "shop.test") == 404)

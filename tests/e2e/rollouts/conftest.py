@@ -1,0 +1,3 @@
+from tests.support.rollouts.fixtures import spawn
+
+__all__ = ["spawn"]

@@ -1,0 +1,3 @@
+from tests.support.system.fixtures import spawn
+
+__all__ = ["spawn"]

@@ -1,0 +1,102 @@
+"""A check that is edited in place must pass before it replaces the earlier one."""
+
+from covey.agent.drivers.base import Observation
+from covey.agent.health.readiness import READY, Readiness
+from covey.agent.tasks.in_place import edited, tried
+from covey.agent.tasks.lifecycle import Record, TaskConfig, probed
+from covey.schemas.manifest.models import Check, Program, Stop, TaskTemplate
+from covey.schemas.protocol import Assignment
+from tests.support.agent.node import FOREVER, sh
+
+GOOD, TYPO = Check(http="/health"), Check(http="/helth")
+
+
+def checked(script, **more):
+    return {"check": {"command": sh(script), "interval": "30ms", "timeout": "20s", **more}}
+
+
+async def test_a_mistyped_check_is_rejected_and_the_task_stays_ready(node):
+    command, good = sh(f"touch ok; {FOREVER}"), checked("test -e ok", failures=10_000)
+    node.assign("a", command, task=good)
+    pid = (await node.ready("a")).pid
+    node.history.clear()
+    node.assign("a", command, task=checked("echo no such table; exit 4"), version=2)
+    report = await node.reaches("a", lambda report: report.rejected)
+    assert report.rejected.version == 2
+    assert report.rejected.reason == "the new check failed: exited with code 4"
+    assert {(each.ready, each.pid, each.version) for each in node.history["a"]} == {(True, pid, 1)}
+
+    await node.restart()
+    node.assign("a", command, task=checked("echo no such table; exit 4"), version=2)
+    assert node.report("a") == report
+    node.file("a", "ok").unlink()
+    await node.reaches("a", lambda report: not report.ready)
+    node.file("a", "ok").touch()
+    await node.ready("a")
+
+    node.assign("a", command, task=checked("echo no such table; exit 4"), version=3)
+    assert node.report("a").rejected is None
+    await node.reaches("a", lambda report: report.rejected)
+    node.assign("a", command, task=good, version=4)
+    assert (node.report("a").version, node.report("a").rejected) == (4, None)
+    assert (await node.page("a")).check_output == "exited with code 4: no such table"
+
+
+async def test_readiness_follows_the_earlier_check_until_the_new_one_passes(node):
+    command = sh(f"touch old; {FOREVER}")
+    node.assign("a", command, task=checked("test -e old", failures=1))
+    await node.ready("a")
+    node.assign("a", command, task=checked("test -e new", failures=10_000), version=2)
+    await node.reaches("a", lambda report: report.ready and "the new check" in report.reason)
+    node.file("a", "old").unlink()
+    assert (await node.reaches("a", lambda report: not report.ready)).version == 1
+    node.file("a", "new").touch()
+    assert (await node.ready("a")).version == 2
+
+
+def running(template, readiness=READY):
+    assignment = Assignment(
+        uid="a", name="a", namespace="n", service="s", epoch=1, version=1, spec_key="k", run=True
+    )
+    plan = TaskConfig(assignment=assignment, template=template)
+    record = Record(uid="a", plan=plan, launched=True, version=1)
+    for part in template.programs:
+        record = probed(record, part, readiness)
+    return record
+
+
+def missed(record, part, ages):
+    for age in ages:
+        record = tried(record, part, "status 404", age)
+    return record
+
+
+def test_an_added_check_gets_the_start_period_and_a_changed_one_does_not():
+    added = edited(running(TaskTemplate()), 2, TaskTemplate(check=TYPO), {})
+    assert missed(added, None, [1, 3, 5]).rejected is None
+    assert missed(added, None, [31, 33, 35]).rejected
+    changed = edited(running(TaskTemplate(check=GOOD)), 2, TaskTemplate(check=TYPO), {})
+    assert missed(changed, None, [1, 3, 5]).rejected
+
+
+def test_one_sidecar_s_failure_rejects_the_whole_edit():
+    before = running(TaskTemplate(check=GOOD, sidecars={"x": Program(check=GOOD)}))
+    new = TaskTemplate(
+        check=Check(tcp=True), stop=Stop(signal="SIGINT"), sidecars={"x": Program(check=TYPO)}
+    )
+    record = missed(tried(edited(before, 2, new, {}), None, None, 60), "x", [60, 62, 64])
+    assert record.rejected.reason == "sidecar x: the new check failed: status 404"
+    assert (record.plan, record.version, record.ready) == (before.plan, 1, True)
+
+
+def test_a_task_that_was_never_ready_takes_the_edit_at_once():
+    stuck = running(TaskTemplate(check=TYPO), Readiness(misses=2))
+    record = edited(stuck, 2, TaskTemplate(check=GOOD), {})
+    assert (record.check(None), record.version, record.readiness) == (GOOD, 2, Readiness())
+
+
+def test_a_check_is_not_removed_where_the_image_s_own_would_kill_the_task():
+    record = running(TaskTemplate(check=GOOD))
+    sick = {None: Observation(pid=1, unhealthy="exited with code 1")}
+    assert edited(record, 2, TaskTemplate(), sick).rejected
+    assert edited(record, 2, TaskTemplate(), {None: Observation(pid=1)}).version == 2

@@ -1,0 +1,143 @@
+"""A restore replaces a store's contents wholly or not at all."""
+
+import base64
+import gzip
+import json
+from dataclasses import replace
+
+import pytest
+
+from covey.bus.backup import restore
+from covey.bus.backup.file import unpack
+from covey.bus.backup.restore import RESTORED_AT, Occupied, restore_backup
+from covey.bus.cache.cache import Cache
+from covey.bus.cache.view import Change
+from covey.bus.crypto.sealing import CLUSTER_IDENTITY
+from covey.bus.errors import Conflict, Incompatible, StoreFull, Unavailable
+from covey.controllers.relay.cursor import Break, Cursor, find_break
+from covey.schemas import Metadata, Task
+from covey.schemas.api.backup import BadBackup, checksum, parse_backup
+from covey.schemas.objects.gc import Sweep
+from covey.schemas.objects.kinds import KINDS
+from tests.support.backup.fixtures import everything, objects_in, saved_from
+from tests.support.backup.format_1 import BACKUP, dump
+
+LEFTOVER = Sweep(metadata=Metadata(name="leftover", uid="leftover"))
+
+
+@pytest.fixture
+def saved():
+    return unpack(parse_backup(BACKUP.read_bytes()))
+
+
+@pytest.fixture
+async def cache(store):
+    """Of a store that controllers have begun to use, with an identity of its own."""
+    cache = Cache(store, KINDS.values())
+    await cache.catch_up()
+    private = {CLUSTER_IDENTITY: b"another", "leftover": b"value"}
+    await cache.commit(cache.prepare("api", [Change(None, LEFTOVER)], private=private))
+    assert await store.lease("acquire", "scheduler", "old", 600, True)
+    return cache
+
+
+async def test_it_replaces_what_controllers_had_begun_and_they_notice(store, cache, saved, raw):
+    before = cache.position
+    stale = cache.prepare("api", [Change(None, Sweep(metadata=Metadata(name="late", uid="late")))])
+    head = await restore_backup(store, saved)
+
+    assert head.era > max(before.era, saved.header.era)
+    assert not await store.lease("renew", "scheduler", "old", 600, True)
+    assert find_break(Cursor(before), await store.read_log(before)) is Break.STORE_REWOUND
+    with pytest.raises(Conflict, match="new era"):
+        await cache.commit(stale)
+    assert objects_in(cache.view) == objects_in(saved.view())
+    again = await saved_from(store)
+    assert again.private.pop(RESTORED_AT)
+    assert again.private == saved.private
+    assert again.records == saved.records
+    assert all(raw.ttl(key) == -1 for key in raw.scan_iter() if b":outcome:" not in key)
+
+
+async def test_fields_of_a_later_build_pass_through(store):
+    saved = unpack(edited(b'"desired":', b'"later":1,"desired":'))
+    await restore_backup(store, saved)
+    assert all(b'"later":1' in line for line in await store.scan(Task))
+
+
+async def test_a_store_with_services_is_refused_and_untouched(store, saved, raw):
+    await restore_backup(store, saved)
+    before = dump(raw)
+    with pytest.raises(Occupied, match="already been restored"):
+        await restore_backup(store, saved)
+    with pytest.raises(Occupied, match=r"has \d+ services, so nothing was changed"):
+        await restore_backup(store, replace(saved, checksum="another"))
+    assert dump(raw) == before
+
+
+@pytest.mark.parametrize("fault", ["connection", "loss", "memory"])
+async def test_one_that_fails_half_way_changes_nothing_and_can_be_repeated(
+    store, cache, saved, raw, monkeypatch, fault
+):
+    before, stage = dump(raw), restore._stage
+
+    async def stage_badly(store, key, fields):
+        if key.endswith("Task:spec") and fault == "memory":
+            raw.config_set("maxmemory", 1)
+        await stage(store, key, fields)
+        if key.endswith("Task:spec"):
+            if fault == "connection":
+                raise Unavailable("the connection was lost")
+            raw.delete(key)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(restore, "_stage", stage_badly)
+        with pytest.raises(StoreFull if fault == "memory" else Unavailable):
+            await restore_backup(store, saved)
+    raw.config_set("maxmemory", 0)
+    assert dump(raw) == before
+    await restore_backup(store, saved)
+    assert await everything(store) == objects_in(saved.view())
+
+
+async def test_a_store_of_a_newer_format_is_refused(store, saved, raw):
+    raw.hset("covey:head", "format", 99)
+    with pytest.raises(Incompatible):
+        await restore_backup(store, saved)
+    assert raw.keys() == [b"covey:head"]
+
+
+def test_a_file_that_is_cut_short_or_has_one_wrong_byte_is_refused():
+    text = BACKUP.read_bytes()
+    for at in {*range(120), *range(0, len(text), 97), *range(len(text) - 8, len(text))}:
+        for broken in (text[:at], text[:at] + bytes([text[at] ^ 1]) + text[at + 1 :]):
+            with pytest.raises(BadBackup):
+                parse_backup(broken)
+
+
+def edited(old, new):
+    """The fixture with a change, and a checksum to match."""
+    backup = parse_backup(BACKUP.read_bytes())
+    text = gzip.decompress(base64.b64decode(backup.data))
+    assert old in text
+    data = base64.b64encode(gzip.compress(text.replace(old, new))).decode()
+    return replace(backup, data=data, sha256=checksum(data))
+
+
+@pytest.mark.parametrize(
+    "old, new, problem",
+    [
+        (b'"storeFormat":1', b'"storeFormat":99', "a store of format 99.*upgrade Covey"),
+        (b"Sweep", b"CronJob", "kind .CronJob.*upgrade Covey"),
+        (b'"placement","status"]', b'"lodging","status"]', "part .lodging.*upgrade Covey"),
+        (b'"desired":"running"', b'"desired":7', r"cannot be read, on line \d+"),
+    ],
+)
+def test_what_this_build_cannot_read_is_refused_rather_than_dropped(old, new, problem):
+    with pytest.raises(BadBackup, match=problem):
+        unpack(edited(old, new))
+
+
+def test_a_file_of_a_newer_format_says_so():
+    with pytest.raises(BadBackup, match=r"has format 99.*upgrade Covey"):
+        parse_backup(json.dumps({"coveyBackup": 99, "quite": "different"}).encode())

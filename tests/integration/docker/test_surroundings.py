@@ -1,0 +1,143 @@
+"""What a container is called, what it is labelled with, and where its ports are."""
+
+import json
+import socket
+from pathlib import Path
+
+import pytest
+
+from covey.agent.drivers.base import Published
+from covey.agent.drivers.docker.engine import Engine
+from covey.agent.drivers.docker.publishing import Publisher
+from covey.agent.drivers.docker.scratch import Scratch
+from covey.agent.tasks.launch import NodeContext, prepare
+from covey.agent.tasks.lifecycle import TaskConfig
+from covey.schemas import CoveyError
+from covey.schemas.base import adapter
+from covey.schemas.manifest.models import TaskTemplate
+from covey.schemas.protocol import Assignment
+from tests.support.agent.node import FOREVER, sh
+from tests.support.docker.containers import SERVE
+from tests.support.docker.engine import containers, engine_client
+
+QUICK = {"stop": {"signal": "SIGKILL"}}
+
+
+def launch_of(task, *, loopback_only=False, **fields):
+    site = NodeContext(
+        node="node-1.example",
+        address="10.0.0.1",
+        region="east",
+        task_directories=Path("/tasks"),
+        loopback_only=loopback_only,
+    )
+    usual = {"uid": "a", "name": "db-2-a", "namespace": "shop", "service": "db", "slot": 2}
+    assignment = Assignment(**usual | fields, epoch=1, version=3, spec_key="", run=True)
+    template = adapter(TaskTemplate).validate_python({"image": "db"} | task)
+    return prepare(site, TaskConfig(assignment=assignment, template=template), None, {}, ())
+
+
+@pytest.mark.parametrize(
+    ("task", "fields", "name"),
+    [
+        ({}, {}, "db-2"),
+        ({}, {"slot": None}, "node-1.example"),
+        ({}, {"service": "s" * 63, "slot": 12}, f"{'s' * 40}-{'s' * 19}-12"),
+        ({"hostname": "{{.Service.Namespace}}-{{.Task.Slot}}"}, {}, "shop-2"),
+        ({"network": {"mode": "host"}}, {}, None),
+    ],
+)
+def test_host_names(task, fields, name):
+    assert launch_of(task, **fields).hostname == name
+
+
+def test_the_manifest_may_set_the_namespace_s_variable():
+    assert launch_of({}).env["COVEY_NAMESPACE"] == "shop"
+    assert launch_of({"env": {"COVEY_NAMESPACE": "lab"}}).env["COVEY_NAMESPACE"] == "lab"
+
+
+@pytest.mark.parametrize(
+    ("address", "dev", "bound"),
+    [
+        (None, False, "10.0.0.1"),
+        ("::", False, "::"),
+        ("::", True, "10.0.0.1"),
+        ("::1", True, "::1"),
+    ],
+)
+def test_a_port_is_on_the_node_s_address_unless_it_chooses_one(address, dev, bound):
+    launch = launch_of(
+        {"ports": {"sql": {"address": address}}}, loopback_only=dev, ports={"sql": 5}
+    )
+    assert [port.address for port in launch.ports] == [bound]
+
+
+async def test_a_container_and_its_sidecar(node, busybox_image, docker_socket, free_port):
+    def telling(name):
+        return f"echo up; echo $(hostname; stat -c '%u %a' /run/key) > $COVEY_TASK_DIR/{name}; "
+
+    own, chosen, key = free_port(), free_port(), {"name": "key", "file": "/run/key"}
+    side = {"image": busybox_image, "user": "nobody", "secrets": [key | {"mode": "0640"}]}
+    task = QUICK | {
+        "image": busybox_image,
+        "user": "app",
+        "secrets": [key],
+        "ports": {
+            "own": {"container": 8080},
+            "chosen": {"container": 8080, "address": "127.0.0.2"},
+        },
+        "check": {"http": "/", "port": "chosen", "interval": "200ms"},
+        "sidecars": {"side": side | {"command": sh(telling("side") + FOREVER)}},
+    }
+    fields = {"ports": {"own": own, "chosen": chosen}, "contents": {"secret/key": b"sesame"}}
+    with socket.create_server(("127.0.0.3", own)):  # That is no clash, and shows it is not taken.
+        node.assign("a", sh(telling("main") + SERVE(8080)), task=task, namespace="shop", **fields)
+        await node.ready("a")
+    assert await node.written("a", "main") == ["web-1", "1234", "400"]
+    assert await node.written("a", "side") == ["web-1", "65534", "640"]
+
+    tag = f"covey-test={busybox_image.rpartition(':')[2]}"
+    sidecar, main = sorted(
+        containers(docker_socket, tag, "covey.task=web.a"), key=lambda c: len(c["Ports"])
+    )
+    bound = {(port["IP"], port["PublicPort"]) for port in main["Ports"]}
+    assert bound == {("127.0.0.1", own), ("127.0.0.2", chosen)}
+    labels = {"region": "east", "namespace": "shop", "service": "web", "slot": "1", "version": "1"}
+    assert {name: main["Labels"][f"covey.{name}"] for name in labels} == labels
+    assert sidecar["Labels"]["covey.sidecar"] == "side"
+    with engine_client(docker_socket) as engine:
+        log = Path(engine.get(f"/containers/{main['Id']}/json").json()["LogPath"])
+    line = json.loads(log.read_text().partition("\n")[0])
+    assert (line["log"], line["attrs"]["covey.namespace"]) == ("up\n", "shop")
+
+
+async def test_a_host_name_on_the_host_s_network_resolves(rig):
+    assert await rig.output("a", "hostname; hostname -i", hostname="db") == ["db", "127.0.0.1"]
+
+
+async def test_addresses_that_are_names_or_that_the_agent_cannot_see(
+    docker_socket, busybox_image, monkeypatch
+):
+    engine = Engine(docker_socket)
+    publisher = Publisher(engine, Scratch(engine, busybox_image))
+
+    async def bound(address):
+        port = Published(host=1, container=1, protocol="tcp", address=address, outbound="127.0.0.6")
+        return [each.address for each in await publisher.resolve(busybox_image, (port,))]
+
+    assert "127.0.0.1" in await bound("localhost")
+    assert await bound("127.1") == ["127.0.0.1", "127.0.0.6"], (
+        "a name that leads to loopback tells nothing"
+    )
+    # As for an agent in a container, on a machine behind NAT.
+    monkeypatch.setattr("covey.agent.drivers.docker.publishing.is_own_address", lambda _: False)
+    monkeypatch.setattr(
+        "covey.agent.drivers.docker.publishing.source_address", lambda _: "127.0.0.5"
+    )
+    assert await bound("127.0.0.4") == ["127.0.0.4"]
+    assert await bound("192.0.2.1") == ["127.0.0.5"]
+    monkeypatch.setattr(
+        "covey.agent.drivers.docker.publishing.source_address", lambda address: address
+    )
+    with pytest.raises(CoveyError, match="cannot publish a port on the node's address"):
+        await bound("192.0.2.1")

@@ -1,0 +1,3 @@
+from tests.support.feed.fixtures import bench
+
+__all__ = ["bench"]

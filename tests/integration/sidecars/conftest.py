@@ -1,0 +1,3 @@
+from tests.support.sidecars.fixtures import idle_node, node
+
+__all__ = ["idle_node", "node"]

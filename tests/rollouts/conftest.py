@@ -1,3 +1,0 @@
-from tests.system.conftest import spawn
-
-__all__ = ["spawn"]

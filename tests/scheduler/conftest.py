@@ -1,8 +1,0 @@
-import pytest
-
-from tests.scheduler.fleet import Fleet
-
-
-@pytest.fixture
-def fleet():
-    return Fleet()

@@ -1,0 +1,24 @@
+from random import Random
+
+from covey.controllers import Moment
+from covey.controllers.plan import forecast
+from tests.support.objects import manifest
+from tests.support.world import World
+
+
+def plan_all(world, *manifests, **options):
+    return forecast(world.view, manifests, Moment(world.now, Random("plan")), **options)
+
+
+def plan(world, **spec):
+    return plan_all(world, manifest(**spec))[0]
+
+
+def needing(memory, command="old"):
+    return {"command": [command], "resources": {"memory": memory}}
+
+
+def deployed(nodes=3, **spec):
+    world = World(nodes=nodes)
+    world.deploy(**spec)
+    return world

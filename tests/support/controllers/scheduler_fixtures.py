@@ -1,0 +1,8 @@
+import pytest
+
+from tests.support.controllers.fleet import Fleet
+
+
+@pytest.fixture
+def fleet():
+    return Fleet()

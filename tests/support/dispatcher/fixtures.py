@@ -1,0 +1,17 @@
+import pytest
+
+from covey.controllers.dispatcher import controller, sessions
+from tests.simulation.clock import Clock
+from tests.simulation.dispatching import Postbox
+from tests.support.dispatcher.plane import Plane
+
+
+@pytest.fixture
+def start_plane(monkeypatch):
+    def start(nodes, seed=0):
+        clock, postbox = Clock(seed), Postbox()
+        monkeypatch.setattr(controller, "time", clock)
+        monkeypatch.setattr(sessions, "Channel", lambda *keys: postbox)
+        return Plane(clock, postbox, nodes)
+
+    return start

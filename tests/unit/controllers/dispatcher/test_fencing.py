@@ -1,0 +1,61 @@
+"""The dispatcher's part in fencing, when the store cannot be taken at its word."""
+
+from covey.controllers import Decision
+from covey.controllers.domain import nodes
+from covey.schemas import Node, Task, TaskState
+from covey.schemas.protocol import Report
+from tests.support.dispatcher.fencing import add_fenced_task, fenced_rig, run
+from tests.support.dispatcher.rig import Agent, Rig
+from tests.support.objects import node
+
+
+def test_in_a_new_era_a_fenced_task_waits_out_a_node_that_has_not_reported():
+    rig = fenced_rig()
+    agent = Agent(rig)
+    rig.view.put(Node, "silent", node("silent"))
+    run(rig, 2)
+    uid = add_fenced_task(rig)
+    run(rig, 28)
+    assert not agent.tasks
+    run(rig, 3)
+    assert uid in agent.tasks
+
+
+def test_it_starts_as_soon_as_every_node_has_reported_and_no_forgotten_task_runs():
+    rig = fenced_rig()
+    agent = Agent(rig)
+    agent.tasks["forgotten"] = Report(uid="forgotten", state=TaskState.RUNNING)
+    run(rig, 2)
+    uid = add_fenced_task(rig)
+    run(rig, 5)
+    assert uid not in agent.tasks
+    agent.session.report(Report(uid="forgotten", state=TaskState.STOPPED))
+    run(rig, 1)
+    assert uid in agent.tasks
+
+
+def test_a_task_whose_orphaning_is_still_being_committed_is_not_started():
+    rig = Rig()
+    agent = Agent(rig)
+    rig.add_task()
+    rig.board.fencing.condemned.update(t.metadata.uid for t in rig.view.all(Task).values())
+    run(rig, 2)
+    assert [report.state for report in agent.tasks.values()] == ["stopped"]
+
+
+def test_a_deleted_node_stays_out_and_its_name_is_free_once_its_tasks_have_ended():
+    rig = Rig()
+    old = Agent(rig)
+    rig.add_task()
+    run(rig, 2)
+    decision = Decision()
+    nodes.remove_node(rig.view.get(Node, "node-1"), decision, rig.moment)
+    rig.commit(decision)
+    new = Agent(rig)
+    run(rig, 5)
+    assert "node node-1 was deleted" in old.refusals
+    assert "may still be running tasks" in new.refusals[-1]
+    assert not rig.view.all(Node)
+    rig.view.put(Task, next(iter(rig.view.all(Task))), None)
+    run(rig, 5)
+    assert rig.board.session("node-1").id == new.session.id

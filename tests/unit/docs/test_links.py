@@ -1,0 +1,46 @@
+"""The manual's links lead somewhere."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from tests.support.paths import ROOT
+
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/*.md")]
+
+
+def prose(page: Path) -> str:
+    return re.sub(r"(?ms)^ *```.*?^ *```$", "", page.read_text(encoding="utf-8"))
+
+
+def anchors(page: Path) -> set[str]:
+    """As GitHub makes them, with a number for a repeated heading."""
+    headings = re.findall(r"(?m)^#+ (.+)$", prose(page))
+    slugs = Counter(re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings)
+    return {*slugs, *(f"{slug}-{n}" for slug, count in slugs.items() for n in range(1, count))}
+
+
+def links(page: Path) -> Iterator[tuple[str, Path, str]]:
+    """Each link within the repository: as it is written, its file, and its anchor."""
+    for link in re.findall(r"\]\(([^)\s]+)\)", re.sub(r"(`+).+?\1", "", prose(page))):
+        if "://" not in link:
+            path, _, anchor = link.partition("#")
+            yield link, (page.parent / path if path else page).resolve(), anchor
+
+
+def test_every_link_and_anchor_exists():
+    broken = [
+        f"{page.relative_to(ROOT)}: {link}"
+        for page in PAGES
+        for link, target, anchor in links(page)
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert broken == []
+
+
+def test_anchors_are_made_of_headings_and_not_of_comments_in_code(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("## 4. Join `covey`\n```sh\n# note\n```\n## Keys\n## Keys\n[a](#keys) `[b](c)`")
+    assert anchors(page) == {"4-join-covey", "keys", "keys-1"}
+    assert list(links(page)) == [("#keys", page.resolve(), "keys")]
