@@ -8,8 +8,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from covey.agent.drivers.shared.system import process_table
-from covey.agent.durable import write_synced
 from covey.bus.crypto.sealing import JoinToken, new_private_key
+from covey.common.files import write_synced
 from covey.schemas import CoveyError
 from covey.schemas.base import from_json, model, to_json
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from covey.agent.durable import write_synced
 from covey.agent.node.identity import Identity
 from covey.agent.settings import AgentSettings
 from covey.bus.crypto.invitation import NodeInvitation
+from covey.common.files import write_synced
 from covey.common.tls import with_authority_of
 from covey.schemas import CoveyError
 from covey.schemas.base import from_json, model, to_json

@@ -11,9 +11,9 @@ from urllib.parse import quote, unquote
 
 import structlog
 
-from covey.agent.durable import sync_directory, write_synced
 from covey.agent.tasks.lifecycle import Record
 from covey.agent.tasks.records import usable_uid
+from covey.common.files import sync_directory, write_synced
 from covey.schemas.base import from_json, to_json
 from covey.schemas.objects.task import Cause
 from covey.schemas.objects.volume_inventory import HeldVolume, Inventory, VolumeOrders

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from covey.agent.drivers.process.runner.files import append
-from covey.agent.durable import sync_directory
 from covey.common.background import wait_for_event
+from covey.common.files import sync_directory
 
 KEPT = 20_000
 

@@ -15,7 +15,7 @@ from covey.agent.drivers.docker.engine import Engine, EngineError, Json, Refused
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.docker.shell import relay, relay_command
 from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock
-from covey.agent.durable import read_steady, rewrite_file
+from covey.common.files import read_steady, rewrite_file
 
 _RETRY = 0.25
 

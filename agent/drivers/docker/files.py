@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from covey.agent.drivers.process.runner.files import replace_file
-from covey.agent.durable import write_synced
+from covey.common.files import write_synced
 
 OWNER_LABEL, UID_LABEL = "covey.agent", "covey.uid"
 

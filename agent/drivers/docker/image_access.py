@@ -9,7 +9,7 @@ from pathlib import Path
 
 from covey.agent.drivers.docker.engine import Json
 from covey.agent.drivers.docker.references import digests, repository
-from covey.agent.durable import sync_directory
+from covey.common.files import sync_directory
 
 
 class ImageAccess:

@@ -18,7 +18,7 @@ from covey.agent.drivers.docker.engine import Engine
 from covey.agent.drivers.docker.image_files import ImageFiles
 from covey.agent.drivers.docker.mounts import Nested
 from covey.agent.drivers.docker.scratch import Scratch, bind
-from covey.agent.durable import sync_directory, sync_file_system
+from covey.common.files import sync_directory, sync_file_system
 from covey.schemas.errors import CoveyError
 
 _MOST_LINKS = 40

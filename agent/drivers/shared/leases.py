@@ -9,7 +9,7 @@ import time
 
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.state import encode
-from covey.agent.durable import read_steady, rewrite_file
+from covey.common.files import read_steady, rewrite_file
 
 LEASE_POLL = 0.1
 """Timers stand still during a suspend, so none that guards a lease is longer than this."""

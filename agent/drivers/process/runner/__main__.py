@@ -13,7 +13,7 @@ from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.loop import Loop, catch
 from covey.agent.drivers.process.runner.server import Server
 from covey.agent.drivers.shared.system import process_table
-from covey.agent.durable import rewrite_file
+from covey.common.files import rewrite_file
 
 _OPEN_FILES = (65536, 10240)
 _PR_SET_CHILD_SUBREAPER = 36
