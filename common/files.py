@@ -1,12 +1,41 @@
-"""Files that must get through a power cut or a full disk. The runner uses this too."""
+"""Writing files so that a crash, a power cut or a full disk never leaves half of one.
+
+The runner imports this, so it uses only the standard library.
+"""
 
 import os
 import sys
 from pathlib import Path
 
-from covey.agent.drivers.process.runner.files import replace_file
-
 _SPARE_BYTES = 2048
+
+
+def replace_file(path: Path, content: bytes, *, mode: int = 0o600, sync: bool = False) -> None:
+    """Replace the file atomically. Nobody else can read it before it has `mode`.
+
+    With `sync`, it is the old file or the whole new one even after a power cut.
+    """
+    temporary = path.with_name(f".tmp-{os.urandom(8).hex()}")
+    try:
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(content)
+            if mode != 0o600:
+                os.fchmod(file.fileno(), mode)
+            if sync:
+                file.flush()
+                os.fsync(file)
+        temporary.replace(path)
+    except BaseException:
+        temporary.unlink(missing_ok=True)
+        raise
+    if sync:
+        sync_directory(path.parent)
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace a file that holds secrets, and make its directory if there is none."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    replace_file(path, text.encode())
 
 
 def sync_directory(directory: Path) -> None:
@@ -31,17 +60,6 @@ def sync_file_system(directory: Path) -> None:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     finally:
         os.close(descriptor)
-
-
-def write_synced(path: Path, content: bytes) -> None:
-    """Even after a power cut, the file is the old one or the new. Only its owner can read it."""
-    draft = path.with_name(f".{path.name}")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file)
-    draft.replace(path)
-    sync_directory(path.parent)
 
 
 def rewrite_file(path: Path, text: bytes) -> None:

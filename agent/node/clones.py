@@ -10,7 +10,8 @@ from pathlib import Path
 import structlog
 
 from covey.agent.drivers.docker.files import DockerFiles
-from covey.agent.drivers.process.runner.files import RunnerFiles, replace_file
+from covey.agent.drivers.process.runner.files import RunnerFiles
+from covey.common.files import replace_file
 
 log = structlog.get_logger()
 

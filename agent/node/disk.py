@@ -9,7 +9,7 @@ from pathlib import Path
 
 import structlog
 
-from covey.agent.drivers.process.runner.files import replace_file
+from covey.common.files import replace_file
 from covey.schemas.objects.node import Condition, ConditionType
 from covey.schemas.units import describe_size
 

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from covey.agent.drivers.shared.system import process_table
 from covey.bus.crypto.sealing import JoinToken, new_private_key
-from covey.common.files import write_synced
+from covey.common.files import replace_file
 from covey.schemas import CoveyError
 from covey.schemas.base import from_json, model, to_json
 
@@ -31,7 +31,7 @@ class Identity:
         return JoinToken.parse(self.join_token)
 
     def save(self, directory: Path) -> None:
-        write_synced(directory / _FILE, to_json(self))
+        replace_file(directory / _FILE, to_json(self), sync=True)
 
 
 def place_of(directory: Path) -> str:

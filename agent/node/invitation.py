@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from covey.agent.node.identity import Identity
 from covey.agent.settings import AgentSettings
 from covey.bus.crypto.invitation import NodeInvitation
-from covey.common.files import write_synced
+from covey.common.files import replace_file
 from covey.common.tls import with_authority_of
 from covey.schemas import CoveyError
 from covey.schemas.base import from_json, model, to_json
@@ -54,7 +54,7 @@ def keep_invitation(settings: AgentSettings, directory: Path) -> None:
         name = settings.node_name if "node_name" in settings.model_fields_set else None
         kept = _Kept(invitation=settings.join, name=name)
         if kept != _read(directory / _FILE):
-            write_synced(directory / _FILE, to_json(kept))
+            replace_file(directory / _FILE, to_json(kept), sync=True)
 
 
 def _read(path: Path) -> _Kept | None:

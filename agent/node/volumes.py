@@ -13,7 +13,7 @@ import structlog
 
 from covey.agent.tasks.lifecycle import Record
 from covey.agent.tasks.records import usable_uid
-from covey.common.files import sync_directory, write_synced
+from covey.common.files import replace_file, sync_directory
 from covey.schemas.base import from_json, to_json
 from covey.schemas.objects.task import Cause
 from covey.schemas.objects.volume_inventory import HeldVolume, Inventory, VolumeOrders
@@ -155,4 +155,4 @@ def _make_directory(path: Path, mode: int) -> None:
 
 def _write(path: Path, data: bytes) -> None:
     _make_directory(path.parent, 0o700)
-    write_synced(path, data)
+    replace_file(path, data, sync=True)

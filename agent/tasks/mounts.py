@@ -1,6 +1,5 @@
 """What a program is given from the node's disk: secrets and configs as files, and volumes."""
 
-import os
 import shutil
 from collections.abc import Container, Iterator
 from pathlib import Path
@@ -10,6 +9,7 @@ from covey.agent.drivers.base import Mount, Unstartable
 from covey.agent.node.volumes import HeldVolumes
 from covey.agent.tasks.lifecycle import Part
 from covey.agent.tasks.records import usable_uid
+from covey.common.files import replace_file
 from covey.schemas.manifest.models import ContentUse, Program, VolumeUse
 from covey.schemas.objects.secrets import Contents, config_key, secret_key
 from covey.schemas.objects.task import Cause
@@ -102,11 +102,5 @@ class Mounts:
 
 
 def _write_once(path: Path, value: bytes, mode: int) -> None:
-    if path.exists():
-        return
-    draft = path.with_name("draft")
-    draft.unlink(missing_ok=True)
-    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(value)
-    draft.chmod(mode)
-    draft.replace(path)
+    if not path.exists():
+        replace_file(path, value, mode=mode)

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -19,6 +18,7 @@ from covey.cli.exits import UsageError
 from covey.cli.options import Region
 from covey.cli.output.backup_advice import after_restore, inventory
 from covey.cli.output.text import say, warn
+from covey.common.files import replace_file
 from covey.controllers.domain.volumes.roll_call import await_every_node
 from covey.controllers.orchestration.restore import end_unplaced
 from covey.schemas import CoveyError
@@ -130,19 +130,6 @@ def _write(file: str, content: bytes) -> None:
     try:
         if path.exists() and not path.is_file():
             raise CoveyError(f"cannot write {file}: it is not a file; for a pipe, use -")
-        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".covey-backup.")
-        try:
-            with open(descriptor, "wb") as opened:
-                opened.write(content)
-                opened.flush()
-                os.fsync(descriptor)
-            os.replace(draft, path)
-        finally:
-            Path(draft).unlink(missing_ok=True)
-        directory = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(directory)
-        finally:
-            os.close(directory)
+        replace_file(path, content, sync=True)
     except OSError as error:
         raise CoveyError(f"cannot write {file}: {error.strerror}") from None

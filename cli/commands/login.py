@@ -5,7 +5,6 @@ import getpass
 import json
 import os
 import sys
-import tempfile
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -18,6 +17,7 @@ from covey.cli.exits import UsageError
 from covey.cli.output.text import say, warn
 from covey.client import Client
 from covey.client.transport import is_loopback
+from covey.common.files import write_private
 from covey.schemas import CoveyError
 from covey.schemas.objects.token import Identity
 
@@ -108,11 +108,6 @@ def _save(path: Path, regions: dict[str, Target]) -> None:
     }
     path = path.resolve()  # A link stays a link.
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as private:
-            draft = Path(private) / path.name
-            draft.touch(mode=0o600)
-            draft.write_text(json.dumps({"regions": entries}, indent=2) + "\n")
-            draft.replace(path)
+        write_private(path, json.dumps({"regions": entries}, indent=2) + "\n")
     except OSError as error:
         raise CoveyError(f"cannot write {path}: {error.strerror}") from None

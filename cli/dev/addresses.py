@@ -7,8 +7,8 @@ from typing import Self
 from pydantic import BaseModel, Field
 
 from covey.bus.crypto.keyring import new_key
-from covey.cli.dev.files import write_private
 from covey.cli.dev.ports import LOOPBACK, Ports
+from covey.common.files import write_private
 from covey.schemas import CoveyError
 
 

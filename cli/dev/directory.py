@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from covey.cli.dev.children import ProcessId
-from covey.cli.dev.files import write_private
+from covey.common.files import write_private
 from covey.schemas import CoveyError
 
 

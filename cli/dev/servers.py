@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from covey.bus.messaging.permissions import authorization_block
-from covey.cli.dev.files import write_private
 from covey.cli.dev.ports import LOOPBACK
 from covey.cli.install.env_files import DURABLE_REDIS
+from covey.common.files import write_private
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from covey.cli.dev.files import write_private
 from covey.cli.install import certificates
 from covey.cli.install.certificates import Pair
 from covey.cli.install.env_files import TRUSTING, settings_files
 from covey.cli.install.site import PORTS, Site
+from covey.common.files import write_private
 from covey.schemas import CoveyError
 
 _SITE = "ca/site.json"

@@ -6,8 +6,7 @@ import secrets
 from contextlib import suppress
 from pathlib import Path
 
-from covey.agent.drivers.process.runner.files import replace_file
-from covey.common.files import write_synced
+from covey.common.files import replace_file
 
 OWNER_LABEL, UID_LABEL = "covey.agent", "covey.uid"
 
@@ -34,7 +33,7 @@ class DockerFiles:
         self.signalled.mkdir(exist_ok=True)
         if not (self._owner.exists() and self.owner()):
             # Without it, no container could be found again.
-            write_synced(self._owner, secrets.token_hex(16).encode())
+            replace_file(self._owner, secrets.token_hex(16).encode(), sync=True)
         address = os.fsencode(socket.absolute())
         if not (self.socket.exists() and self.socket.read_bytes() == address):
             replace_file(self.socket, address)

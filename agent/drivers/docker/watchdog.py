@@ -16,9 +16,9 @@ from pathlib import Path
 from covey.agent.drivers.docker.deadlines import Deadline, Enforcer, read_deadlines
 from covey.agent.drivers.docker.engine import Engine
 from covey.agent.drivers.docker.files import DockerFiles
-from covey.agent.drivers.process.runner.files import replace_file
 from covey.agent.drivers.shared.leases import LEASE_POLL
 from covey.agent.drivers.shared.system import process_table
+from covey.common.files import replace_file
 
 
 class Watchdog:

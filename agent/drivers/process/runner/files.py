@@ -6,6 +6,8 @@ from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
 
+from covey.common.files import replace_file
+
 _COMPACT_AT = 64 * 1024
 _LONGEST_SOCKET_PATH = 100
 
@@ -91,13 +93,6 @@ def save_state(path: Path, state: bytes) -> None:
 def saved_states(path: Path) -> list[bytes]:
     """The newest first. Take the first that parses."""
     return path.read_bytes().split(b"\n")[::-1]
-
-
-def replace_file(path: Path, data: bytes) -> None:
-    draft = path.with_name(f".{path.name}")
-    draft.unlink(missing_ok=True)
-    append(draft, data)
-    draft.replace(path)
 
 
 def state_files(directory: Path) -> list[Path]:
