@@ -20,7 +20,7 @@ from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.region import Region as Peer
 from covey.schemas.wording import closest, printable, quoted
 
-_CHECK_SECONDS, _FORECAST_SECONDS = 5, 45
+_CHECK_SECONDS, _PLAN_SECONDS = 5, 45
 _COURTESY_SECONDS = 2
 """For a region whose answer is welcome, but not needed."""
 _MOST_QUESTIONS = 100
@@ -130,13 +130,13 @@ async def survey(
 
 
 async def ask(
-    region: ApiContext, questions: Mapping[str, Sequence[Question]], *, forecast: bool = False
+    region: ApiContext, questions: Mapping[str, Sequence[Question]], *, plan: bool = False
 ) -> Survey:
     found = Survey()
 
     async def hear(name: str) -> None:
         try:
-            answers = await _ask_one(region, name, questions[name], forecast)
+            answers = await _ask_one(region, name, questions[name], plan)
         except Unavailable as error:
             if name == region.name:
                 raise
@@ -151,18 +151,18 @@ async def ask(
 
 
 async def _ask_one(
-    region: ApiContext, name: str, questions: Sequence[Question], forecast: bool
+    region: ApiContext, name: str, questions: Sequence[Question], plan: bool
 ) -> list[Prechecked]:
     if name == region.name:
-        return await precheck(region, name, Precheck(items=tuple(questions), forecast=forecast))
+        return await precheck(region, name, Precheck(items=tuple(questions), forecast=plan))
     if (peer := region.cache.view.get(Peer, name)) is None:
         raise Unavailable(NOT_JOINED)
     needed = any(question.manifest and not question.skipped for question in questions)
-    seconds = _FORECAST_SECONDS if forecast else _CHECK_SECONDS if needed else _COURTESY_SECONDS
+    seconds = _PLAN_SECONDS if plan else _CHECK_SECONDS if needed else _COURTESY_SECONDS
     answers: list[Prechecked] = []
     while rest := questions[len(answers) :][:_MOST_QUESTIONS]:
         fitting = tuple(rest[: how_many_fit(rest)])
-        asked = Precheck(items=fitting, forecast=forecast, grant=caller().grant)
+        asked = Precheck(items=fitting, forecast=plan, grant=caller().grant)
         items = (await region.peers.ask(peer, TOPIC, asked, PrecheckAnswer, seconds)).items
         if not 0 < len(items) <= len(asked.items):
             raise Unavailable("its answer does not match the question")

@@ -1,4 +1,4 @@
-"""A forecast from each region."""
+"""A plan from each region."""
 
 from collections.abc import Collection, Sequence
 
@@ -14,10 +14,10 @@ from covey.schemas.api.plan import Plan, RegionPlan
 from covey.schemas.api.regions import Question
 
 
-async def forecasts_elsewhere(
+async def plans_elsewhere(
     region: ApiContext, manifests: Sequence[Manifest], skip: Collection[str], *, adopt: bool
 ) -> Survey:
-    """A quick check comes first, so that a silent region is not given a forecast's long wait."""
+    """A quick check comes first, so that a silent region is not given a plan's long wait."""
     heard = await survey(region, {each.metadata.key: each for each in manifests}, skip, adopt=adopt)
     if any(answer.forbidden for each in heard.answers.values() for answer in each.values()):
         heard.require_consent(manifests, skip)  # A row would advise skipping, which cannot help.
@@ -30,7 +30,7 @@ async def forecasts_elsewhere(
         for name in set(listed(manifest)).difference(skip, heard.silent, [region.name]):
             question = Question(key=manifest.metadata.key, manifest=manifest, adopt=adopt)
             questions.setdefault(name, []).append(question)
-    told = await ask(region, questions, forecast=True)
+    told = await ask(region, questions, plan=True)
     heard.silent |= told.silent
     for key, answers in told.answers.items():
         heard.answers[key] |= answers

@@ -9,8 +9,8 @@ from random import Random
 from covey.api.context import ApiContext
 from covey.api.discovery.traefik.isolation import trespasses
 from covey.api.multiregion.state import listed
-from covey.api.routes.forecasts import forecasts
 from covey.api.routes.manifests import checked
+from covey.api.routes.plan_runner import run_plans
 from covey.bus.cache.view import View
 from covey.controllers.domain.regions.plans import has_part, own_service
 from covey.controllers.domain.rollouts import start
@@ -80,7 +80,7 @@ async def precheck(region: ApiContext, origin: str, asked: Precheck) -> list[Pre
             for index, question in enumerate(asked.items)
             if question.manifest and not items[index].problem
         }
-        for index, found in zip(sound, await forecasts(region, [*sound.values()]), strict=True):
+        for index, found in zip(sound, await run_plans(region, [*sound.values()]), strict=True):
             items[index] = replace(items[index], forecast=found)
     return items
 

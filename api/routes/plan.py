@@ -6,9 +6,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from covey.api.multiregion.plan import forecasts_elsewhere, rows
-from covey.api.routes.forecasts import forecasts
+from covey.api.multiregion.plan import plans_elsewhere, rows
 from covey.api.routes.manifests import checked
+from covey.api.routes.plan_runner import run_plans
 from covey.api.routes.services import RegionsQuery, admitted
 from covey.api.server.inputs import ThisRegion, read_json
 from covey.api.server.openapi import shapes
@@ -29,7 +29,7 @@ async def plan(
     manifests = admitted(await region.fresh(), region.name, manifests, skip)
     regional = [manifest for manifest in manifests if manifest.spec.multiregion]
     own, heard = await asyncio.gather(
-        forecasts(region, manifests), forecasts_elsewhere(region, regional, skip, adopt=query.adopt)
+        run_plans(region, manifests), plans_elsewhere(region, regional, skip, adopt=query.adopt)
     )
     view = await region.fresh()
     items = (

@@ -56,16 +56,16 @@ def plan(
     """
     manifests = load_manifests(file, namespace)
     skipped = regions_to_skip(skip_region, manifests)
-    forecasts = asyncio.run(_ask(manifests, skipped, adopt, region))
-    refusals = [refusal for forecast in forecasts for refusal in _refusals(forecast)]
-    changing = any(forecast.changes_anything for forecast in forecasts)
+    plans = asyncio.run(_ask(manifests, skipped, adopt, region))
+    refusals = [refusal for plan in plans for refusal in _refusals(plan)]
+    changing = any(plan.changes_anything for plan in plans)
     if output:
-        data = to_data(PlanAnswer(items=tuple(forecasts)))
+        data = to_data(PlanAnswer(items=tuple(plans)))
         print(as_json(data) if output == "json" else as_yaml(data))
     else:
-        blocks = [list(render(forecast)) for forecast in forecasts]
-        if changing and not refusals and len(forecasts) == 1:
-            command = _apply_command(forecasts[0], file, namespace, skipped, region)
+        blocks = [list(render(plan)) for plan in plans]
+        if changing and not refusals and len(plans) == 1:
+            command = _apply_command(plans[0], file, namespace, skipped, region)
             command += " --adopt" if adopt else ""
             blocks.append([Line("To apply it, unless the service changes first:"), Line(command)])
         colour = _wants_colour()
@@ -85,13 +85,13 @@ async def _ask(
 
 
 def _apply_command(
-    forecast: Plan,
+    plan: Plan,
     files: list[str],
     namespace: str | None,
     skipped: list[str],
     region: str | None,
 ) -> str:
-    words = ["covey", "apply", "--if-generation", str(forecast.generation)]
+    words = ["covey", "apply", "--if-generation", str(plan.generation)]
     flags = [*(("-f", file) for file in files), ("-n", namespace), ("--region", region)]
     flags += [("--skip-region", name) for name in skipped]
     return "  " + shlex.join([*words, *(w for flag, v in flags if v for w in (flag, v))])
@@ -106,26 +106,26 @@ def paint(line: Line, colour: bool) -> str:
     return f"\x1b[{line.style}m{text}\x1b[0m" if colour and line.style else text
 
 
-def render(forecast: Plan) -> Iterator[Line]:
+def render(plan: Plan) -> Iterator[Line]:
     """One service. The differences are those of the region that was asked."""
-    label = service_label(forecast.namespace, forecast.name)
-    yield Line(f"{label}: {_headline(forecast)}", _BOLD)
-    yield from map(_difference, forecast.changes)
-    if forecast.regions:
-        yield from _regions(forecast.regions)
+    label = service_label(plan.namespace, plan.name)
+    yield Line(f"{label}: {_headline(plan)}", _BOLD)
+    yield from map(_difference, plan.changes)
+    if plan.regions:
+        yield from _regions(plan.regions)
         return
-    yield Line(f"  Tasks: {_counts(forecast)}.")
-    yield from (Line(f"  {note}") for note in _notes(forecast))
-    yield from (Line(f"  {warning}", _RED) for warning in _warnings(forecast))
+    yield Line(f"  Tasks: {_counts(plan)}.")
+    yield from (Line(f"  {note}") for note in _notes(plan))
+    yield from (Line(f"  {warning}", _RED) for warning in _warnings(plan))
 
 
 def _regions(rows: tuple[RegionPlan, ...]) -> Iterator[Line]:
     lines = table(("REGION", "OUTCOME", "VERSION", "TASKS"), map(_region_row, rows))
     yield from (Line(f"  {line}") for line in lines.split("\n"))
     for row in rows:
-        if forecast := row.forecast:
-            yield from (Line(f"  {row.region}: {note}") for note in _notes(forecast))
-            yield from (Line(f"  {row.region}: {text}", _RED) for text in _warnings(forecast))
+        if plan := row.forecast:
+            yield from (Line(f"  {row.region}: {note}") for note in _notes(plan))
+            yield from (Line(f"  {row.region}: {text}", _RED) for text in _warnings(plan))
 
 
 def _region_row(row: RegionPlan) -> tuple[object, ...]:
@@ -139,9 +139,9 @@ def _region_row(row: RegionPlan) -> tuple[object, ...]:
     return row.region, row.forecast.outcome, row.forecast.next_version, _counts(row.forecast)
 
 
-def _refusals(forecast: Plan) -> Iterator[str]:
-    label = service_label(forecast.namespace, forecast.name)
-    for row in forecast.regions:
+def _refusals(plan: Plan) -> Iterator[str]:
+    label = service_label(plan.namespace, plan.name)
+    for row in plan.regions:
         if row.problem and not (row.skipped or row.loses_service):
             yield (
                 f"{label}: the apply would be refused because of {row.region}; "
@@ -149,17 +149,13 @@ def _refusals(forecast: Plan) -> Iterator[str]:
             )
 
 
-def _headline(forecast: Plan) -> str:
-    if forecast.regions and forecast.changes_anything:
-        return (
-            "would change in these regions"
-            if not forecast.changes
-            else f"would be {forecast.outcome}"
-        )
-    if forecast.outcome is Outcome.UNCHANGED:
+def _headline(plan: Plan) -> str:
+    if plan.regions and plan.changes_anything:
+        return "would change in these regions" if not plan.changes else f"would be {plan.outcome}"
+    if plan.outcome is Outcome.UNCHANGED:
         return "unchanged"
-    version = f"as version {forecast.next_version}" if forecast.next_version else "no new version"
-    return f"would be {forecast.outcome}, {version}"
+    version = f"as version {plan.next_version}" if plan.next_version else "no new version"
+    return f"would be {plan.outcome}, {version}"
 
 
 def _difference(change: Difference) -> Line:
@@ -181,8 +177,8 @@ def _without_nulls(value: object) -> object:
     return {name: _without_nulls(each) for name, each in fields.items() if each is not None}
 
 
-def _counts(forecast: Plan) -> str:
-    tasks = forecast.tasks
+def _counts(plan: Plan) -> str:
+    tasks = plan.tasks
     counts = {
         "to start": tasks.start,
         "to stop": tasks.stop,
@@ -193,35 +189,33 @@ def _counts(forecast: Plan) -> str:
     return ", ".join(f"{count} {what}" for what, count in counts.items() if count) or "none"
 
 
-def _notes(forecast: Plan) -> Iterator[str]:
-    tasks = forecast.tasks
-    if forecast.next_version and not forecast.changes:
+def _notes(plan: Plan) -> Iterator[str]:
+    tasks = plan.tasks
+    if plan.next_version and not plan.changes:
         yield "No field differs, but the last deployment did not succeed, so another would begin."
-    yield from volume_notes(forecast.volumes)
-    if forecast.retrying:
+    yield from volume_notes(plan.volumes)
+    if plan.retrying:
         yield "The slots that had given up would be retried."
-    if not forecast.changes_anything and (
-        tasks.start or tasks.stop or tasks.replace or tasks.in_place
-    ):
+    if not plan.changes_anything and (tasks.start or tasks.stop or tasks.replace or tasks.in_place):
         yield "That is already under way, with or without an apply."
-    if forecast.canaries:
-        first = "1 canary goes" if forecast.canaries == 1 else f"{forecast.canaries} canaries go"
-        then = "wait for `covey rollout promote`" if forecast.needs_promotion else "follow unasked"
+    if plan.canaries:
+        first = "1 canary goes" if plan.canaries == 1 else f"{plan.canaries} canaries go"
+        then = "wait for `covey rollout promote`" if plan.needs_promotion else "follow unasked"
         yield f"{first} first, and the rest {then}."
-    if forecast.deferred:
-        tasks = counted(forecast.deferred, "task")
+    if plan.deferred:
+        tasks = counted(plan.deferred, "task")
         yield f"{tasks} on nodes that are cordoned, down or out of disk space would follow later."
-    if forecast.hurried:
+    if plan.hurried:
         yield "The dry run moved the later tasks many at a time, so a tight fit may differ."
 
 
-def _warnings(forecast: Plan) -> Iterator[str]:
-    for unfit in forecast.unfit:
+def _warnings(plan: Plan) -> Iterator[str]:
+    for unfit in plan.unfit:
         yield f"{counted(unfit.tasks, 'task')} would not fit. {unfit.reason}"
-    so_far = f"{forecast.reached} of {forecast.desired}"
-    if stall := forecast.stall:
+    so_far = f"{plan.reached} of {plan.desired}"
+    if stall := plan.stall:
         ending = ", and be rolled back." if stall.rolls_back else "."
-        why = "" if any(u.reason in stall.reason for u in forecast.unfit) else f" {stall.reason}"
+        why = "" if any(u.reason in stall.reason for u in plan.unfit) else f" {stall.reason}"
         yield f"The rollout would stall at {so_far}{ending}{why}"
-    if forecast.cut_short:
+    if plan.cut_short:
         yield f"The dry run hit its limit at {so_far}, so it cannot say whether the rest would fit."

@@ -11,11 +11,11 @@ from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import DeploymentState, Service, ServiceSpec, ServiceVersion
 from covey.schemas.objects.deployment import DeploymentSpec, DeploymentStatus
-from covey.schemas.objects.federation import Plan
+from covey.schemas.objects.federation import RolloutPlan
 
 
 def next_status(
-    standing: ServiceState, plan: Plan | None, decision: Decision, moment: Moment
+    standing: ServiceState, plan: RolloutPlan | None, decision: Decision, moment: Moment
 ) -> DeploymentStatus:
     view, service, status = standing.view, standing.service, standing.deployment.status
     if standing.deployment.spec.aborted:
@@ -36,7 +36,7 @@ def next_status(
 def with_rollback(
     view: View,
     service: Service,
-    plan: Plan | None,
+    plan: RolloutPlan | None,
     ended: DeploymentStatus,
     decision: Decision,
     moment: Moment,
@@ -84,7 +84,7 @@ def _taken_over(view: View, service: Service) -> int | None:
     return number if number and view.get(ServiceVersion, service.version_key(number)) else None
 
 
-def _was_added(in_force: DeploymentSpec, plan: Plan, *, own_failure: bool) -> bool:
+def _was_added(in_force: DeploymentSpec, plan: RolloutPlan, *, own_failure: bool) -> bool:
     """Whether this region, which has no good version, is to be without the service again.
 
     A new service stays where it failed, as in a single region, so that its tasks can be looked at.
@@ -95,7 +95,7 @@ def _was_added(in_force: DeploymentSpec, plan: Plan, *, own_failure: bool) -> bo
     return plan.previous is not None or (created_it and not own_failure)
 
 
-def _agreed_spec(plan: Plan | None, service: Service) -> ServiceSpec | None:
+def _agreed_spec(plan: RolloutPlan | None, service: Service) -> ServiceSpec | None:
     """What the plan tells every region to return to, if this region had a part in that."""
     here = service.rollout.region
     if not (here and plan and plan.manifest and plan.previous):

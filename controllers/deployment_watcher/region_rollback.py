@@ -11,13 +11,13 @@ from covey.controllers.domain.services.versions import version_spec
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import DeploymentState, Service
 from covey.schemas.objects.deployment import DeploymentStatus
-from covey.schemas.objects.federation import Plan
+from covey.schemas.objects.federation import RolloutPlan
 
 
 def without_starting(
     view: View,
     service: Service | None,
-    plan: Plan,
+    plan: RolloutPlan,
     here: str,
     ended: DeploymentStatus,
     decision: Decision,
@@ -31,7 +31,7 @@ def without_starting(
 
 
 def without_a_part(
-    view: View, service: Service, plan: Plan, here: str, decision: Decision, moment: Moment
+    view: View, service: Service, plan: RolloutPlan, here: str, decision: Decision, moment: Moment
 ) -> None:
     """For a region that the failed plan would have dropped."""
     if _superseded(view, service, plan):
@@ -42,7 +42,7 @@ def without_a_part(
         _catch_up(view, service, plan, here, decision, moment)
 
 
-def _superseded(view: View, service: Service, plan: Plan) -> bool:
+def _superseded(view: View, service: Service, plan: RolloutPlan) -> bool:
     """Whether it runs the version of an earlier rollout that never came to an outcome."""
     in_force = start.current_deployment(view, service)
     earlier = in_force.spec.rollout not in (None, plan.id)
@@ -50,7 +50,12 @@ def _superseded(view: View, service: Service, plan: Plan) -> bool:
 
 
 def _catch_up(
-    view: View, service: Service | None, plan: Plan, here: str, decision: Decision, moment: Moment
+    view: View,
+    service: Service | None,
+    plan: RolloutPlan,
+    here: str,
+    decision: Decision,
+    moment: Moment,
 ) -> str | None:
     """Deploy the manifest that succeeded while this region was skipped, if it still lacks that."""
     counter, previous = plan.behind.get(here), plan.previous

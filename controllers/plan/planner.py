@@ -1,4 +1,4 @@
-"""From manifests to forecasts: apply them to a copy, rehearse what follows, and read the result."""
+"""From manifests to plans: apply them to a copy, simulate what follows, and read the result."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -54,7 +54,7 @@ def copy_of(view: View) -> View:
     return copy
 
 
-def forecast(
+def plan_manifests(
     view: View,
     manifests: Sequence[Manifest],
     moment: Moment,
@@ -64,17 +64,17 @@ def forecast(
 ) -> list[Plan]:
     """One for each manifest. It raises what the apply would, and leaves `view` as it is.
 
-    A multi-region manifest is forecast for `region` alone, as if its turn had come.
+    A multi-region manifest is planned for `region` alone, as if its turn had come.
     """
     view = copy_of(view)
     starts = [_apply(view, manifest, region, moment) for manifest in manifests]
     for key in list(view.all(Federation)):
         view.put(Federation, key, None)
-    rehearsal = Simulator(view, [start.new for start in starts], moment)
-    if not (ended := rehearsal.run(limits.exact)):
-        rehearsal.hurry(_HURRIED_PARALLELISM)
-        ended = rehearsal.run(limits.hurried)
-    return [_read(rehearsal, start, ended) for start in starts]
+    simulator = Simulator(view, [start.new for start in starts], moment)
+    if not (ended := simulator.run(limits.exact)):
+        simulator.hurry(_HURRIED_PARALLELISM)
+        ended = simulator.run(limits.hurried)
+    return [_read(simulator, start, ended) for start in starts]
 
 
 def _apply(view: View, manifest: Manifest, region: str, moment: Moment) -> _Start:
@@ -89,11 +89,11 @@ def _apply(view: View, manifest: Manifest, region: str, moment: Moment) -> _Star
     return _Start(old, new, roster_of(view, new), canaries, volumes_changed(view, old, new))
 
 
-def _read(rehearsal: Simulator, start: _Start, ended: bool) -> Plan:
-    view, (old, new, roster, canaries, volumes) = rehearsal.view, start
+def _read(simulator: Simulator, start: _Start, ended: bool) -> Plan:
+    view, (old, new, roster, canaries, volumes) = simulator.view, start
     standing = ServiceState(view, new)
     unfinished = not standing.deployment.status.state.finished
-    stall = rehearsal.stalls.get(new.metadata.key)
+    stall = simulator.stalls.get(new.metadata.key)
     if unfinished and standing.deployment.spec.paused:
         stall = stall or Stall(reason="Its deployment is paused.")
     wanted = [
@@ -104,7 +104,7 @@ def _read(rehearsal: Simulator, start: _Start, ended: bool) -> Plan:
     ]
     arrived = {task.slot for task in wanted if task.node and task.spec.version == standing.target}
     if unfinished or not ended:
-        lift_pace(view, new, roster, rehearsal.moment)
+        lift_pace(view, new, roster, simulator.moment)
         standing = ServiceState(view, new)
 
     began = old is None or old.rollout.version != new.rollout.version
@@ -127,7 +127,7 @@ def _read(rehearsal: Simulator, start: _Start, ended: bool) -> Plan:
         unfit=_unfit(wanted),
         stall=stall,
         volumes=volumes,
-        hurried=new.metadata.key in rehearsal.hurried,
+        hurried=new.metadata.key in simulator.hurried,
         cut_short=not ended and stall is None and len(arrived) < standing.desired,
     )
 

@@ -89,13 +89,14 @@ class Plan:
 class RegionPlan:
     region: str
     forecast: Plan | None = None
+    """The region's own plan."""
     problem: str | None = None
-    """Why there is no forecast: it refuses, or cannot be reached."""
+    """Why there is no plan: it refuses, or cannot be reached."""
     last_heard: datetime | None = None
     loses_service: bool = False
     """It is dropped from the list."""
     skipped: bool = False
-    """It was not asked, so it has neither a forecast nor a problem."""
+    """It was not asked, so it has neither a plan nor a problem."""
 
 
 @model

@@ -15,7 +15,7 @@ from covey.schemas.objects.token import EVERY_REGION, reaches
 
 
 @model
-class Plan:
+class RolloutPlan:
     id: RolloutId
     manifest: Manifest | None = None
     """None deletes the service."""
@@ -102,7 +102,7 @@ class Federation:
     """It has the service's namespace and name, and outlives it as a tombstone."""
 
     metadata: Metadata
-    plan: Plan
+    plan: RolloutPlan
     ledger: Ledger
 
 

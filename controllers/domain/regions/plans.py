@@ -14,7 +14,7 @@ from covey.controllers.domain.services.replicas import count_in, localized, with
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, DeploymentState, Manifest, Metadata, Service
 from covey.schemas.objects.deployment import DeploymentSpec, DeploymentStatus, RolloutId, Takeover
-from covey.schemas.objects.federation import Federation, Ledger, Plan, Requests
+from covey.schemas.objects.federation import Federation, Ledger, Requests, RolloutPlan
 from covey.schemas.objects.metadata import object_key
 from covey.schemas.objects.token import EVERY_REGION
 
@@ -53,7 +53,7 @@ def propose(
     namespace, _, name = key.partition("/")
     copies = [known, *adopted] if known else adopted
     counter = 1 + max((copy.plan.id.counter for copy in copies), default=0)
-    plan = Plan(
+    plan = RolloutPlan(
         id=RolloutId(counter=counter, origin=here, nonce=moment.new_uid()[:8]),
         manifest=manifest,
         previous=last_success(known) if manifest else None,
@@ -77,7 +77,7 @@ def propose(
     return Federation(metadata=Metadata(name=name, namespace=namespace), plan=plan, ledger=ledger)
 
 
-def _following(known: Federation, plan: Plan) -> Plan:
+def _following(known: Federation, plan: RolloutPlan) -> RolloutPlan:
     """With what it needs to remember of the plan before."""
     last = known.plan
     if plan.manifest is None or last.manifest is None:
@@ -97,7 +97,7 @@ def _following(known: Federation, plan: Plan) -> Plan:
     )
 
 
-def _unasked(known: Federation | None, plan: Plan, skip: set[str]) -> frozenset[str]:
+def _unasked(known: Federation | None, plan: RolloutPlan, skip: set[str]) -> frozenset[str]:
     added = skip.intersection(plan.regions).difference(known.ledger.audience if known else ())
     silent = known.plan.unasked.difference(known.ledger.reports) if known else frozenset[str]()
     return (silent - set(plan.regions).difference(skip)) | added
@@ -219,7 +219,7 @@ def started(
     )
 
 
-def _check_allowed(plan: Plan, service: Service | None, here: str) -> None:
+def _check_allowed(plan: RolloutPlan, service: Service | None, here: str) -> None:
     """The API has checked both, unless this region was out of reach or has changed since."""
     if not plan.reaches(here):
         raise start.NotAllowed(f"The token behind it was not made to reach {here}")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from covey.controllers.domain.rollouts.transitions import Event
 from covey.schemas import DeploymentState as State
 from covey.schemas.manifest.models import MultiRegion
-from covey.schemas.objects.federation import Federation, Ledger, Plan, RegionReport, Requests
+from covey.schemas.objects.federation import Federation, Ledger, RegionReport, Requests, RolloutPlan
 
 _RANK = {State.PENDING: 0, State.RUNNING: 1, State.BLOCKED: 2}
 _FINAL_RANK = 3
@@ -94,7 +94,7 @@ def counted(federation: Federation) -> list[str]:
     return [region for region in federation.plan.regions if region not in skipped]
 
 
-def rules_of(plan: Plan) -> MultiRegion:
+def rules_of(plan: RolloutPlan) -> MultiRegion:
     assert plan.manifest and plan.manifest.spec.multiregion, "a deletion has no deployments"
     return plan.manifest.spec.multiregion
 

@@ -5,7 +5,7 @@ from tests.support.cli.fixtures import manifest
 from tests.support.controllers.plan import deployed, needing, plan
 
 
-def test_a_forecast_reads_as_a_diff_then_counts_then_trouble():
+def test_a_plan_reads_as_a_diff_then_counts_then_trouble():
     world = deployed(replicas=3, task=needing("5Gi"), labels={"team": "shop"})
     found = plan(world, replicas=3, task=needing("4Gi"), update={"canaries": 1})
     assert [line.text for line in render(found)] == [

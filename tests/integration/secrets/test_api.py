@@ -90,15 +90,15 @@ async def test_a_plan_names_a_missing_or_changed_secret_and_never_a_value(client
         await client.plan([user()])
     await client.set_secret("db", "hunter2")
     both = user(multiregion={"regions": [{"name": "east"}, {"name": "west"}]})
-    [forecast] = await client.plan([both])
-    assert "uses secret db" in forecast.regions[1].problem
+    [plan] = await client.plan([both])
+    assert "uses secret db" in plan.regions[1].problem
 
     await client.apply([user()])
     await client.set_secret("db", "hunter3")
     await client.undo("web", to=1)
-    [forecast] = await client.plan([user()])
-    assert [(each.path, each.effect) for each in forecast.changes] == [("secret/db", "replace")]
-    assert "hunter" not in repr(forecast)
+    [plan] = await client.plan([user()])
+    assert [(each.path, each.effect) for each in plan.changes] == [("secret/db", "replace")]
+    assert "hunter" not in repr(plan)
 
 
 async def test_every_one_of_many_users_rolls_in_commits_of_the_usual_size(client, controllers):

@@ -1,13 +1,13 @@
 from random import Random
 
 from covey.controllers import Moment
-from covey.controllers.plan import forecast
+from covey.controllers.plan.planner import plan_manifests
 from tests.support.objects import manifest
 from tests.support.world import World
 
 
 def plan_all(world, *manifests, **options):
-    return forecast(world.view, manifests, Moment(world.now, Random("plan")), **options)
+    return plan_manifests(world.view, manifests, Moment(world.now, Random("plan")), **options)
 
 
 def plan(world, **spec):

@@ -34,7 +34,7 @@ def fate(old, new):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_the_forecast_is_what_then_happens(seed):
+def test_the_plan_is_what_then_happens(seed):
     random, world = Random(seed), World(seed=seed)
     mode = random.choice(["replicated", "replicated", "global"])
     for _ in range(4):

@@ -1,7 +1,7 @@
 import pytest
 
 from covey.controllers.domain.rollouts.start import NotAllowed
-from covey.controllers.plan import Limits
+from covey.controllers.plan.planner import Limits
 from covey.schemas.api.plan import TaskCounts
 from covey.schemas.objects.kinds import KINDS
 from tests.support.controllers.plan import deployed, needing, plan, plan_all

@@ -1,4 +1,4 @@
-"""Running a forecast without holding up other requests."""
+"""Runs plans in threads, so that they do not hold up other requests."""
 
 import asyncio
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from covey.bus.cache.view import View
 from covey.controllers.domain.rollouts.start import current_version
 from covey.controllers.domain.secrets import newest
 from covey.controllers.domain.services.versions import content_changes
-from covey.controllers.plan import copy_of, forecast
+from covey.controllers.plan.planner import copy_of, plan_manifests
 from covey.controllers.runtime.decision import Moment
 from covey.schemas import Manifest, Service
 from covey.schemas.api.plan import Difference, Plan
@@ -21,11 +21,13 @@ from covey.schemas.api.plan import Difference, Plan
 _PLANNERS = ThreadPoolExecutor(max_workers=2, thread_name_prefix="plan")
 
 
-async def forecasts(region: ApiContext, manifests: Sequence[Manifest]) -> list[Plan]:
+async def run_plans(region: ApiContext, manifests: Sequence[Manifest]) -> list[Plan]:
     fresh = await region.fresh()
     contents = [_content_differences(fresh, manifest) for manifest in manifests]
     view = copy_of(fresh)  # The cache goes on changing its own view.
-    job = partial(forecast, view, manifests, Moment(region.bus.now(), Random()), region=region.name)
+    job = partial(
+        plan_manifests, view, manifests, Moment(region.bus.now(), Random()), region=region.name
+    )
     found = await asyncio.get_running_loop().run_in_executor(_PLANNERS, job)
     return [
         replace(each, changes=(*each.changes, *more))
