@@ -4,14 +4,15 @@ import asyncio
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, Generic, Protocol, TypeVar, cast
 
 from covey.bus.cache.interest import Interest
 from covey.bus.cache.view import Change, Listener, View
 from covey.controllers.runtime.decision import Decision, Moment
+from covey.controllers.runtime.wiring import Wiring
 from covey.schemas import Task
 from covey.schemas.objects.kinds import Kind
-from covey.schemas.objects.metadata import object_key
 
 if TYPE_CHECKING:
     from covey.client import Client  # Built-in controllers do without it, and it is slow to load.
@@ -63,6 +64,7 @@ class Controller(Generic[K]):
 
     name: ClassVar[str]
     watches: ClassVar[tuple[Kind, ...]]
+    """The kinds in its view."""
 
     def keys(self, view: View) -> Iterable[K]:
         """Every key, for the pass at the start of a term and the periodic one.
@@ -71,16 +73,21 @@ class Controller(Generic[K]):
         """
         return cast("Iterable[K]", view.all(self.watches[0]))
 
-    def affected(self, view: View, change: Change) -> Iterable[K]:
-        """The keys to look at after a change, which the view already holds.
+    def wiring(self) -> Wiring[K]:
+        """Which keys a change to each of the watched kinds queues. It is called once.
 
         By default, that of the object or of its owner, whichever is of the first kind.
         """
-        kind, metadata = self.watches[0], change.obj.metadata
-        if isinstance(change.obj, kind):
-            yield cast("K", metadata.key)
-        elif metadata.owner and metadata.owner.kind == kind.__name__:
-            yield cast("K", object_key(metadata.namespace, metadata.owner.name))
+        primary, *owned = dict.fromkeys(self.watches)
+        return cast("Wiring[K]", Wiring[str]().for_(primary).owns(*owned))
+
+    def affected(self, view: View, change: Change) -> Iterable[K]:
+        """The keys to reconcile after a change, which the view already holds."""
+        return self._declared_wiring.affected(view, change)
+
+    @cached_property
+    def _declared_wiring(self) -> Wiring[K]:
+        return self.wiring()
 
     def reconcile(self, view: View, key: K, moment: Moment) -> Decision:
         """Decide, with no I/O. The view includes what earlier keys of the batch decided."""

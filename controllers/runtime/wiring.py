@@ -1,0 +1,59 @@
+"""Declares which keys a change queues, in the terms of controller-runtime: for, owns, watches."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Generic, Self, TypeVar
+
+from covey.bus.cache.view import Change, View
+from covey.schemas.objects.kinds import Kind
+
+K = TypeVar("K", bound=Hashable)
+
+KeysFor = Callable[[View, Change], Iterable[K]]
+Predicate = Callable[[Change], bool]
+
+
+class Wiring(Generic[K]):
+    """One rule for each kind. A change to a kind that has no rule queues nothing.
+
+    `unless` names the changes that a rule passes over. `for_` and `owns` are for controllers whose
+    keys are objects' keys.
+    """
+
+    def __init__(self) -> None:
+        self._rules: dict[Kind, tuple[KeysFor[K], Predicate | None]] = {}
+        self._primary: str | None = None
+
+    def for_(self: "Wiring[str]", kind: Kind, *, unless: Predicate | None = None) -> "Wiring[str]":
+        """The kind that is reconciled: a change to an object queues its own key."""
+        self._primary = kind.__name__
+        return self.watches(kind, keys=own_key, unless=unless)
+
+    def owns(self: "Wiring[str]", *kinds: Kind, unless: Predicate | None = None) -> "Wiring[str]":
+        """A change to an object queues its owner's key, if the owner is of the kind of `for_`."""
+        if self._primary is None:
+            raise TypeError("name the owner's kind with `for_` before `owns`")
+        return self.watches(*kinds, keys=self._owner_key, unless=unless)
+
+    def watches(self, *kinds: Kind, keys: KeysFor[K], unless: Predicate | None = None) -> Self:
+        """A change to an object queues whatever `keys` returns."""
+        for kind in kinds:
+            if kind in self._rules:
+                raise TypeError(f"{kind.__name__} already has a rule")
+            self._rules[kind] = keys, unless
+        return self
+
+    def affected(self, view: View, change: Change) -> Iterable[K]:
+        rule = self._rules.get(type(change.obj))
+        if rule is None:
+            return ()
+        keys, unless = rule
+        return () if unless and unless(change) else keys(view, change)
+
+    def _owner_key(self, _: View, change: Change) -> Iterable[str]:
+        metadata = change.obj.metadata
+        owned = metadata.owner and metadata.owner.kind == self._primary
+        return (metadata.owner_key,) if owned else ()
+
+
+def own_key(_: View, change: Change) -> Iterable[str]:
+    return (change.obj.metadata.key,)
