@@ -19,11 +19,11 @@ def build(name: str, settings: ControllerSettings, bus: Bus) -> Controller[Any]:
 
             return GlobalOrchestrator()
         case "scheduler":
-            from covey.controllers.scheduler import Scheduler
+            from covey.controllers.scheduler.controller import Scheduler
 
             return Scheduler()
         case "dispatcher":
-            from covey.controllers.dispatcher import Dispatcher
+            from covey.controllers.dispatcher.controller import Dispatcher
 
             return Dispatcher(settings, bus)
         case "deployment-watcher":

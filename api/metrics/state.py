@@ -9,10 +9,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from covey.api.metrics.rollouts import RolloutFacts, rollout_facts
-from covey.bus.cache.view import Index, View
+from covey.bus.cache.view import Index, View, count_in
 from covey.controllers.domain.alarms import alarms
 from covey.controllers.names import CONTROLLER_NAMES
-from covey.controllers.scheduler.counting import count_in
 from covey.controllers.scheduler.usage import ResourceIndex
 from covey.schemas import (
     Availability,

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from covey.schemas.objects.kinds import Kind, S, Stored
 
+G = TypeVar("G", bound=Hashable)
 K = TypeVar("K", bound=Hashable)
 IndexT = TypeVar("IndexT", bound="Index")
 
@@ -71,6 +72,29 @@ class Grouping(Index, Generic[K, S]):
 
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
+
+
+def count_in(groups: dict[G, dict[K, int]], group: G, key: K, step: int) -> None:
+    """Add `step` to a count. What reaches zero is dropped, so an undone change leaves no trace."""
+    counts = groups.get(group)
+    if counts is None:
+        groups[group] = {key: step}
+    elif total := counts.get(key, 0) + step:
+        counts[key] = total
+    elif len(counts) > 1:
+        del counts[key]
+    else:
+        del groups[group]
+
+
+def enrol(groups: dict[G, set[K]], group: G, member: K, step: int) -> None:
+    """Add the member for a positive step, and remove it for a negative one."""
+    if step > 0:
+        groups.setdefault(group, set()).add(member)
+    elif members := groups.get(group):
+        members.discard(member)
+        if not members:
+            del groups[group]
 
 
 class View:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from covey.bus.crypto.sealing import JOIN, ClusterIdentity
 from covey.bus.errors import Unavailable
 from covey.common.background import wait_for_event
-from covey.controllers.dispatcher.sessions import SessionManager
+from covey.controllers.dispatcher.session_manager import SessionManager
 
 _MOST_WAITING = 10_000
 

@@ -20,10 +20,10 @@ from covey.controllers.dispatcher.admission import Admission
 from covey.controllers.dispatcher.bus_check import BusCheck
 from covey.controllers.dispatcher.flow_control import UpdateBatcher, ends_burst
 from covey.controllers.dispatcher.image_pins import nodes_using
+from covey.controllers.dispatcher.node_down import NodeTimeout, record_silence
 from covey.controllers.dispatcher.node_requests import NodeRequests
-from covey.controllers.dispatcher.node_timeout import NodeTimeout, record_silence
 from covey.controllers.dispatcher.reports import confirm_readiness, record_presence
-from covey.controllers.dispatcher.sessions import HEARTBEATS_PER_TIMEOUT, SessionManager
+from covey.controllers.dispatcher.session_manager import HEARTBEATS_PER_TIMEOUT, SessionManager
 from covey.controllers.domain.indexes import TasksByNode
 from covey.controllers.runtime.controller import Controller, Term
 from covey.controllers.runtime.decision import Decision, Moment

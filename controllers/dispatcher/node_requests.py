@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Callable
 
-from covey.controllers.dispatcher.sessions import SessionManager
+from covey.controllers.dispatcher.session_manager import SessionManager
 from covey.schemas.base import from_json, to_json
 from covey.schemas.protocol import Answer, LogPage, NodeRequest, RelayedQuery
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 from datetime import datetime
 
 from covey.bus.cache.view import View
-from covey.controllers.dispatcher.earlier_leases import MAY_RUN_ELSEWHERE, earlier_leases
+from covey.controllers.dispatcher.clones import MAY_RUN_ELSEWHERE, earlier_leases
 from covey.controllers.dispatcher.image_pins import pin_images
-from covey.controllers.dispatcher.node_timeout import as_lost
+from covey.controllers.dispatcher.node_down import as_lost
 from covey.controllers.dispatcher.session import Session
 from covey.controllers.domain.indexes import TasksByNode
 from covey.controllers.domain.rollouts.readiness import is_confirmed, proven_at

@@ -6,8 +6,7 @@ from datetime import timedelta
 from covey.bus.cache.view import View
 from covey.controllers.dispatcher.assignments import Assignments, next_update
 from covey.controllers.dispatcher.fencing import Fencing
-from covey.controllers.dispatcher.secret_delivery import Delivery
-from covey.controllers.dispatcher.secret_values import Values
+from covey.controllers.dispatcher.secret_delivery import Delivery, Values
 from covey.controllers.domain.disconnect import is_fenced
 from covey.controllers.domain.indexes import TasksByNode
 from covey.controllers.domain.services.state import spec_of

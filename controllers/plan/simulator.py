@@ -18,7 +18,7 @@ from covey.controllers.orchestration.orchestrator import Key, Orchestrator
 from covey.controllers.plan.agents import obey
 from covey.controllers.replicated_orchestrator import ReplicatedOrchestrator
 from covey.controllers.runtime.decision import BATCH_OBJECTS, Decision, Moment
-from covey.controllers.scheduler import Scheduler
+from covey.controllers.scheduler.controller import Scheduler
 from covey.controllers.scheduler.queue import QueueKey
 from covey.schemas import Deployment, Mode, Service, Task
 from covey.schemas.api.plan import Stall

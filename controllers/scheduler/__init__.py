@@ -1,5 +1,1 @@
-"""Finds a node for each task that is wanted and has none, or says why there is no such node."""
-
-from covey.controllers.scheduler.controller import Scheduler
-
-__all__ = ["Scheduler"]
+"""The scheduler: finds a node for each wanted task that has none, or says why no node fits."""

@@ -9,7 +9,6 @@ from typing import ClassVar
 from covey.controllers.scheduler.ports import DYNAMIC_PORTS
 from covey.controllers.scheduler.state import SchedulingState
 from covey.controllers.scheduler.usage import NodeResources
-from covey.controllers.scheduler.wording import listing, subject
 from covey.schemas.objects.task import Cause
 from covey.schemas.units import describe_size
 
@@ -184,3 +183,12 @@ def room_filters(draft: SchedulingState) -> Iterator[Filter]:
         yield DynamicPorts(draft, protocol)
     if (limit := draft.needs.rules.max_per_node) is not None:
         yield MaxPerNode(draft, limit)
+
+
+def listing(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))
+
+
+def subject(nodes: Sequence[str], singular: str, plural: str) -> str:
+    """One node by name or several by number, with the verb to match."""
+    return f"{nodes[0]} {singular}" if len(nodes) == 1 else f"{len(nodes)} nodes {plural}"

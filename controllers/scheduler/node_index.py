@@ -2,8 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence, Set
 
-from covey.bus.cache.view import Index
-from covey.controllers.scheduler.counting import enrol
+from covey.bus.cache.view import Index, enrol
 from covey.controllers.scheduler.requests import Requests
 from covey.schemas import Node
 from covey.schemas.manifest.capabilities import grants_of, grants_on, restrictions_on

@@ -3,10 +3,9 @@
 from collections.abc import Set
 from typing import NamedTuple
 
-from covey.controllers.scheduler.filters import Filter, room_filters
+from covey.controllers.scheduler.filters import Filter, listing, room_filters
 from covey.controllers.scheduler.state import SchedulingState
 from covey.controllers.scheduler.static_filters import eligibility_filters
-from covey.controllers.scheduler.wording import listing
 from covey.schemas import Task
 from covey.schemas.objects.task import Cause
 

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from sortedcontainers import SortedList
 
-from covey.bus.cache.view import Index
-from covey.controllers.scheduler.counting import count_in
+from covey.bus.cache.view import Index, count_in
 from covey.controllers.scheduler.filters import roomiest_in
 from covey.controllers.scheduler.pending_reason import PendingReason
 from covey.schemas import Desired, Task

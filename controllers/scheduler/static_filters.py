@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from covey.controllers.scheduler.filters import Filter
+from covey.controllers.scheduler.filters import Filter, listing, subject
 from covey.controllers.scheduler.state import SchedulingState
-from covey.controllers.scheduler.wording import listing, subject
 from covey.schemas import Node, NodeState
 from covey.schemas.manifest.capabilities import (
     Permission,

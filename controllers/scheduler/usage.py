@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from sortedcontainers import SortedList
 
-from covey.bus.cache.view import Grouping, Index
-from covey.controllers.scheduler.counting import count_in
+from covey.bus.cache.view import Grouping, Index, count_in
 from covey.controllers.scheduler.requests import Amounts, millicores
 from covey.schemas import Node, Task
 from covey.schemas.objects.node import Capacity

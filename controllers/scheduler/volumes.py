@@ -6,11 +6,10 @@ from dataclasses import replace
 from covey.bus.cache.view import Change, View
 from covey.controllers.domain.volumes.slots import make_volumes, tasks_given, volumes_of
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.controllers.scheduler.filters import room_filters
+from covey.controllers.scheduler.filters import listing, room_filters, subject
 from covey.controllers.scheduler.pending_reason import PendingReason, behind
 from covey.controllers.scheduler.state import SchedulingState
 from covey.controllers.scheduler.static_filters import OUT_OF_DISK, closure, eligibility_filters
-from covey.controllers.scheduler.wording import listing, subject
 from covey.schemas import Node, NodeState, Task, TaskState
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.task import Cause, Placement, VolumeHold

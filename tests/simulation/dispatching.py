@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from covey.bus.crypto.keyring import Keyring
 from covey.bus.crypto.sealing import SEALED, ClusterIdentity
 from covey.controllers.dispatcher import controller as real
-from covey.controllers.dispatcher.sessions import SessionManager
+from covey.controllers.dispatcher.session_manager import SessionManager
 from tests.simulation.process import LEASE, Process
 from tests.support.objects import START
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from unittest.mock import patch
 
 from covey.bus.store.ownership import OWNERSHIP
-from covey.controllers.dispatcher import assignments, controller, node_timeout
+from covey.controllers.dispatcher import assignments, controller, node_down
 from covey.controllers.domain.regions import rules
 from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.orchestration.slot import SlotEditor
@@ -39,12 +39,12 @@ def _dead_but_wanted():
 
 def _two_in_a_slot():
     """A cut-off node's fenced task is replaced without waiting for it to have ended."""
-    orphaning = node_timeout._orphaning
+    orphaning = node_down._orphaning
 
     def planted(view, task, node, heard, now):
         return orphaning(view, task, node, replace(heard, certain=timedelta(days=1)), now)
 
-    return patch.object(node_timeout, "_orphaning", planted)
+    return patch.object(node_down, "_orphaning", planted)
 
 
 @contextmanager
@@ -79,7 +79,7 @@ def _stopped_too_soon():
 
 def _blames_the_nodes():
     """When no node is heard, each is taken for dead."""
-    return patch.object(node_timeout, "_in_company", lambda view, node: False)
+    return patch.object(node_down, "_in_company", lambda view, node: False)
 
 
 def _good_untried():

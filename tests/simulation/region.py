@@ -11,7 +11,7 @@ from covey.controllers.domain.rollouts.start import NotAllowed
 from covey.controllers.global_orchestrator import GlobalOrchestrator
 from covey.controllers.reaper import Reaper
 from covey.controllers.replicated_orchestrator import ReplicatedOrchestrator
-from covey.controllers.scheduler import Scheduler
+from covey.controllers.scheduler.controller import Scheduler
 from covey.controllers.status import StatusController
 from covey.schemas.objects.federation import Federation
 from tests.simulation.checks import Checks

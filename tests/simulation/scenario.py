@@ -3,7 +3,7 @@
 import traceback
 from unittest.mock import patch
 
-from covey.controllers.dispatcher import controller, sessions
+from covey.controllers.dispatcher import controller, session_manager
 from tests.simulation.clock import Clock
 from tests.simulation.dispatching import Postbox
 from tests.simulation.faults import Faults
@@ -20,7 +20,7 @@ def run_seed(seed, story=None):
     clock, postbox = Clock(seed, story), Postbox()
     with (
         patch.object(controller, "time", clock),
-        patch.object(sessions, "Channel", lambda *keys: postbox),
+        patch.object(session_manager, "Channel", lambda *keys: postbox),
     ):
         try:
             _play(clock, postbox)

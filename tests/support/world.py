@@ -15,7 +15,7 @@ from covey.controllers import Controller, Decision, Moment
 from covey.controllers.deployment_watcher import DeploymentWatcher
 from covey.controllers.dispatcher.controller import Dispatcher
 from covey.controllers.dispatcher.fencing import Fencing
-from covey.controllers.dispatcher.node_timeout import NodeTimeout, record_silence
+from covey.controllers.dispatcher.node_down import NodeTimeout, record_silence
 from covey.controllers.dispatcher.reports import confirm_readiness, record_presence
 from covey.controllers.dispatcher.session import Session
 from covey.controllers.domain import nodes as maintenance
@@ -24,7 +24,7 @@ from covey.controllers.domain.rollouts import actions, start
 from covey.controllers.global_orchestrator import GlobalOrchestrator
 from covey.controllers.reaper import Reaper
 from covey.controllers.replicated_orchestrator import ReplicatedOrchestrator
-from covey.controllers.scheduler import Scheduler
+from covey.controllers.scheduler.controller import Scheduler
 from covey.controllers.status import StatusController
 from covey.schemas import (
     Availability,

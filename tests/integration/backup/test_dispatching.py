@@ -6,7 +6,7 @@ from covey.bus.cache.cache import Cache
 from covey.bus.store.lease import Lease
 from covey.common.background import cancel
 from covey.controllers.runtime.store_loop import StoreLoop
-from covey.controllers.scheduler import Scheduler
+from covey.controllers.scheduler.controller import Scheduler
 from tests.support.dispatcher.fencing import add_fenced_task, fenced_rig, run
 from tests.support.dispatcher.rig import Agent
 from tests.support.waiting import until

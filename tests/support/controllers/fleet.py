@@ -7,7 +7,7 @@ from random import Random
 
 from covey.bus.cache.view import View
 from covey.controllers.runtime.decision import Moment
-from covey.controllers.scheduler import Scheduler
+from covey.controllers.scheduler.controller import Scheduler
 from covey.schemas import Desired, Metadata, Node, ServiceVersion, Task, TaskState
 from covey.schemas.objects.metadata import Owner
 from covey.schemas.objects.service import version_name

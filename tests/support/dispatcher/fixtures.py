@@ -1,6 +1,6 @@
 import pytest
 
-from covey.controllers.dispatcher import controller, sessions
+from covey.controllers.dispatcher import controller, session_manager
 from tests.simulation.clock import Clock
 from tests.simulation.dispatching import Postbox
 from tests.support.dispatcher.plane import Plane
@@ -11,7 +11,7 @@ def start_plane(monkeypatch):
     def start(nodes, seed=0):
         clock, postbox = Clock(seed), Postbox()
         monkeypatch.setattr(controller, "time", clock)
-        monkeypatch.setattr(sessions, "Channel", lambda *keys: postbox)
+        monkeypatch.setattr(session_manager, "Channel", lambda *keys: postbox)
         return Plane(clock, postbox, nodes)
 
     return start

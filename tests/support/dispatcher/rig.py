@@ -14,7 +14,7 @@ from covey.bus.crypto.sealing import (
 )
 from covey.controllers import Decision, Moment
 from covey.controllers.dispatcher.reports import record_presence
-from covey.controllers.dispatcher.sessions import SessionManager
+from covey.controllers.dispatcher.session_manager import SessionManager
 from covey.controllers.domain.rollouts import start
 from covey.schemas import Metadata, Node, Task, TaskState
 from covey.schemas.objects.kinds import KINDS

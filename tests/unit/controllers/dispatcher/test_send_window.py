@@ -2,7 +2,7 @@
 
 import pytest
 
-from covey.controllers.dispatcher.traffic import WINDOW
+from covey.controllers.dispatcher.flow_control import WINDOW
 from covey.schemas.protocol import Rejoin
 from tests.support.dispatcher.rig import Agent, Rig
 

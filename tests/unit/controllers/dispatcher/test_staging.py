@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from covey.agent.session.state import Session
-from covey.controllers.dispatcher.node_timeout import NodeTimeout, record_silence
+from covey.controllers.dispatcher.node_down import NodeTimeout, record_silence
 from covey.schemas import Desired, Node, Task, TaskState
 from covey.schemas.objects.node import Condition, ConditionType
 from covey.schemas.objects.service import ImagePins

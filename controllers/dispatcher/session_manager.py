@@ -21,17 +21,17 @@ from covey.bus.crypto.sealing import (
 )
 from covey.controllers.dispatcher.clones import Claims, Verdict
 from covey.controllers.dispatcher.fencing import Fencing, fence_times
-from covey.controllers.dispatcher.node_timeout import Company
+from covey.controllers.dispatcher.flow_control import SendWindow
+from covey.controllers.dispatcher.node_down import Company
 from covey.controllers.dispatcher.objections import (
     NOT_INVITED,
     another_cluster,
     name_taken,
     objection_to_new,
 )
-from covey.controllers.dispatcher.secret_values import Values
+from covey.controllers.dispatcher.secret_delivery import Values
 from covey.controllers.dispatcher.session import Session
 from covey.controllers.dispatcher.strangers import StrangerLog
-from covey.controllers.dispatcher.traffic import SendWindow
 from covey.controllers.dispatcher.volume_inventory import VolumeInventory
 from covey.schemas import Node
 from covey.schemas.objects.node import RemovedNode, Tenure
