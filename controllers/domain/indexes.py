@@ -6,20 +6,20 @@ from covey.schemas.objects.task import Slot
 
 
 class TasksBySlot(Grouping[tuple[str, Slot], Task]):
-    """By service key and slot. It includes the tasks of a deleted service of the same name."""
+    """By owner key and slot. It includes the tasks of a deleted owner of the same name."""
 
     kinds = (Task,)
 
     def group_of(self, task: Task) -> tuple[str, Slot]:
-        return task.service_key, task.slot
+        return task.owner_key, task.slot
 
 
 class TasksByService(Grouping[str, Task]):
-    """By service key, a deleted namesake's included."""
+    """By service key, with those of a deleted service of that name. Other owners' are left out."""
 
     kinds = (Task,)
 
-    def group_of(self, task: Task) -> str:
+    def group_of(self, task: Task) -> str | None:
         return task.service_key
 
 
@@ -40,7 +40,7 @@ class TasksByVersion(Grouping[str, Task]):
 
 
 class DeploymentsByService(Grouping[str, Deployment]):
-    """By service key, a deleted namesake's included."""
+    """By service key, with those of a deleted service of that name."""
 
     kinds = (Deployment,)
 
@@ -49,7 +49,7 @@ class DeploymentsByService(Grouping[str, Deployment]):
 
 
 class VersionsByService(Grouping[str, ServiceVersion]):
-    """By service key, a deleted namesake's included."""
+    """By owner key, with those of a deleted owner of that name."""
 
     kinds = (ServiceVersion,)
 

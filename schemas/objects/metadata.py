@@ -6,10 +6,13 @@ from datetime import datetime
 from covey.schemas.base import model
 
 DEFAULT_NAMESPACE = "default"
+SERVICE = "Service"
 
 
 @model
 class Owner:
+    """The object that another belongs to, in the same namespace. Deleting it deletes the other."""
+
     kind: str
     name: str
     uid: str
@@ -36,7 +39,12 @@ class Metadata:
 
     @property
     def owner_key(self) -> str:
-        return object_key(self.namespace, self.owner.name if self.owner else "")
+        kind, name = (self.owner.kind, self.owner.name) if self.owner else (SERVICE, "")
+        return owner_key(kind, self.namespace, name)
+
+    @property
+    def owner_kind(self) -> str | None:
+        return self.owner.kind if self.owner else None
 
     @property
     def owner_uid(self) -> str:
@@ -45,3 +53,12 @@ class Metadata:
 
 def object_key(namespace: str | None, name: str) -> str:
     return f"{namespace}/{name}" if namespace else name
+
+
+def owner_key(kind: str, namespace: str | None, name: str) -> str:
+    """Names an owner among those of all kinds, as in `Run/default/web`.
+
+    A Service's is its plain key, `default/web`, which stored claims and nodes' records hold.
+    """
+    key = object_key(namespace, name)
+    return key if kind == SERVICE else f"{kind}/{key}"

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from covey.schemas.base import model
 from covey.schemas.manifest.models import ServiceSpec
-from covey.schemas.objects.metadata import Metadata, Owner, object_key
+from covey.schemas.objects.metadata import SERVICE, Metadata, Owner, object_key
 
 
 class Health(StrEnum):
@@ -75,7 +75,7 @@ class Service:
 
     @property
     def as_owner(self) -> Owner:
-        return Owner(kind="Service", name=self.metadata.name, uid=self.metadata.uid)
+        return Owner(kind=SERVICE, name=self.metadata.name, uid=self.metadata.uid)
 
     @property
     def deployment_key(self) -> str:
@@ -88,7 +88,10 @@ class Service:
 
 @model
 class ServiceVersion:
-    """A spec without its `replicas`. Its number is `metadata.generation`."""
+    """What tasks are made from: a spec without `replicas`. Its number is `metadata.generation`.
+
+    Despite the name, an owner of any kind keeps its tasks' spec in one.
+    """
 
     metadata: Metadata
     spec: ServiceSpec
@@ -114,6 +117,6 @@ class ImagePins:
     spec: ImagePinsSpec
 
 
-def version_name(service: str, service_uid: str, version: int) -> str:
-    # The uid keeps a recreated service apart from the tasks of its namesake that still run.
-    return f"{service}-{service_uid[:8]}-v{version}"
+def version_name(owner: str, owner_uid: str, version: int) -> str:
+    # The uid tells apart owners of one name: of two kinds, or a new one and a deleted one.
+    return f"{owner}-{owner_uid[:8]}-v{version}"

@@ -1,11 +1,11 @@
-"""A task: one run of a service's template, on one node, in one slot."""
+"""A task: one run of its owner's template, on one node, in one slot."""
 
 from dataclasses import field
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 
 from covey.schemas.base import model
-from covey.schemas.objects.metadata import Metadata, object_key
+from covey.schemas.objects.metadata import SERVICE, Metadata, object_key, owner_key
 from covey.schemas.objects.service import version_name
 
 Slot = int | str
@@ -102,6 +102,7 @@ class Restarts:
 @model
 class TaskSpec:
     service: str
+    """The name of its owner, which need not be a Service. `metadata.owner` has the kind."""
     slot: int | None = None
     node: str | None = None
     """The only node that a global service's task may run on."""
@@ -242,7 +243,18 @@ class Task:
         return self.placement.node if self.placement else None
 
     @property
-    def service_key(self) -> str:
+    def owner_key(self) -> str:
+        """With `slot`, it names the task's slot. Owners of different kinds never share one."""
+        metadata = self.metadata
+        kind = metadata.owner.kind if metadata.owner else SERVICE
+        return owner_key(kind, metadata.namespace, self.spec.service)
+
+    @property
+    def service_key(self) -> str | None:
+        """The key of the Service that it belongs to. None if its owner is of another kind."""
+        owner = self.metadata.owner
+        if owner and owner.kind != SERVICE:
+            return None
         return object_key(self.metadata.namespace, self.spec.service)
 
     @property

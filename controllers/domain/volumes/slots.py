@@ -28,7 +28,7 @@ class VolumesBySlot(Grouping[tuple[str, Slot], Volume]):
 
 def volumes_of(view: View, task: Task) -> list[Volume]:
     """Those that its version does not use count too, or a slot's could end up on two nodes."""
-    volumes = view.index(VolumesBySlot)[task.service_key, task.slot].values()
+    volumes = view.index(VolumesBySlot)[task.owner_key, task.slot].values()
     return sorted(volumes, key=lambda volume: volume.spec.name)
 
 
