@@ -19,11 +19,11 @@ from covey.bus.crypto.keyring import Keyring
 from covey.bus.errors import Conflict, Unavailable
 from covey.bus.feed.reader import FeedStream
 from covey.bus.messaging.peers import Peers
-from covey.bus.store.ownership import API
 from covey.common.background import first_to_end, wait_for_event
 from covey.common.open_files import open_files_limit
 from covey.controllers.domain.audit import signed
 from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas.objects.kind_info import API
 from covey.schemas.objects.kinds import KINDS, Kind
 from covey.schemas.objects.region import Region as Peer
 

@@ -1,16 +1,13 @@
 """What the command line calls each kind of object."""
 
 from covey.cli.exits import UsageError
-from covey.schemas import Deployment, Service
-from covey.schemas.api.core import PLURALS
-from covey.schemas.objects.kinds import Kind
+from covey.schemas.objects.kinds import RESOURCES, Kind
 from covey.schemas.wording import closest, quoted, suggest
 
 _WORDS: dict[str, Kind] = {
-    **{plural: kind for kind, plural in PLURALS.items()},
-    **{kind.__name__.lower(): kind for kind in PLURALS},
-    "svc": Service,
-    "deploy": Deployment,
+    **{each.plural: kind for kind, each in RESOURCES.items()},
+    **{kind.__name__.lower(): kind for kind in RESOURCES},
+    **{name: kind for kind, each in RESOURCES.items() for name in each.short_names},
 }
 
 
@@ -28,5 +25,7 @@ def parse_kind(word: str, also: tuple[str, ...] = ()) -> Kind:
     if word.lower() in TOKENS:
         raise UsageError("for tokens, use `covey token list` and `covey token revoke NAME`")
     known = [*_WORDS, *also]
-    choices = known if closest(word, known) else [*PLURALS.values(), *also]
+    choices = (
+        known if closest(word, known) else [*(each.plural for each in RESOURCES.values()), *also]
+    )
     raise UsageError(f"{quoted(word)} is not a kind of object; {suggest(word, choices)}")

@@ -3,19 +3,18 @@
 from urllib.parse import quote
 
 from covey.client.errors import ClientError, Invalid
-from covey.schemas.api.core import PLURALS, is_namespaced
-from covey.schemas.objects.kinds import Kind
+from covey.schemas.objects.kinds import RESOURCES, Kind
 from covey.schemas.wording import quoted
 
 
 def plural(kind: Kind) -> str:
-    if kind not in PLURALS:
+    if kind not in RESOURCES:
         raise ClientError(f"the API does not serve {kind.__name__} objects")
-    return PLURALS[kind]
+    return RESOURCES[kind].plural
 
 
 def path_of(kind: Kind, namespace: str, name: str) -> str:
-    scope = f"/namespaces/{segment(namespace)}" if is_namespaced(kind) else ""
+    scope = f"/namespaces/{segment(namespace)}" if RESOURCES[kind].namespaced else ""
     return f"/v1{scope}/{plural(kind)}/{segment(name)}"
 
 

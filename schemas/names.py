@@ -21,6 +21,13 @@ def check_node_name(name: str) -> str:
     return _matching(_NODE_NAME, name, "node name", allowed)
 
 
+def check_generated_name(name: str) -> str:
+    """Tasks, deployments and volumes are named after their service and node, so can be long."""
+    if not re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,254}", name):
+        raise ValueError(f"{quoted(name)} is not a valid name")
+    return name
+
+
 def check_label_key(key: str) -> str:
     return _matching(_LABEL_KEY, key, "label key", "128 letters, digits and . _ / -")
 

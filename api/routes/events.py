@@ -19,8 +19,9 @@ from covey.api.server.openapi import shapes
 from covey.api.server.responses import answer
 from covey.bus.errors import Unavailable
 from covey.bus.feed.reader import Record
-from covey.schemas.api.core import PLURALS, Leaders
+from covey.schemas.api.core import Leaders
 from covey.schemas.api.events import Event
+from covey.schemas.objects.kinds import RESOURCES
 from covey.schemas.objects.token import Grant
 from covey.schemas.wording import quoted, suggest
 
@@ -28,7 +29,7 @@ router = APIRouter(prefix="/v1")
 
 _PULSE_SECONDS = 1
 _STALE_SECONDS = 2
-_KINDS = {plural: kind.__name__.lower() for kind, plural in PLURALS.items()}
+_KINDS = {each.plural: each.singular for each in RESOURCES.values()}
 _HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 
 

@@ -13,7 +13,6 @@ from covey.bus.cache.view import View
 from covey.bus.crypto.invitation import NodeInvitation
 from covey.bus.crypto.sealing import CLUSTER_IDENTITY, ClusterIdentity
 from covey.bus.store.identity import cluster_identity
-from covey.bus.store.ownership import API
 from covey.common.tls import with_authority
 from covey.controllers.domain import nodes
 from covey.controllers.domain.rollouts.start import NotAllowed
@@ -24,6 +23,7 @@ from covey.schemas.api.joining import NodeInvitationAnswer
 from covey.schemas.manifest.reader import InvalidManifest, Problem
 from covey.schemas.manifest.reader.limits import MAX_LABELS, MAX_PROBLEMS
 from covey.schemas.names import check_label_key, check_label_value
+from covey.schemas.objects.kind_info import API
 from covey.schemas.wording import shortened
 
 router = APIRouter(prefix="/v1", dependencies=[NO_PARAMETERS])

@@ -1,7 +1,6 @@
 """What a request may carry: names in its path, query parameters and a bounded body."""
 
 import asyncio
-import re
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, HTTPException, Query, Request
@@ -11,23 +10,15 @@ from covey.api.context import ApiContext
 from covey.api.server.errors import problems_of
 from covey.schemas.base import adapter
 from covey.schemas.manifest.reader import MAX_FILE_BYTES, InvalidManifest, decode_json
-from covey.schemas.names import check_name, check_node_name
+from covey.schemas.names import check_generated_name, check_name, check_node_name
 from covey.schemas.units import describe_size
-from covey.schemas.wording import quoted
 
 T = TypeVar("T")
 
 
-def _check_object_name(name: str) -> str:
-    """Tasks and deployments are named after their service and node, so theirs can be long."""
-    if not re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,254}", name):
-        raise ValueError(f"{quoted(name)} is not a valid name")
-    return name
-
-
 Name = Annotated[str, AfterValidator(check_name)]
 NodeName = Annotated[str, AfterValidator(check_node_name)]
-ObjectName = Annotated[str, AfterValidator(_check_object_name)]
+ObjectName = Annotated[str, AfterValidator(check_generated_name)]
 
 
 class Parameters(BaseModel):

@@ -4,9 +4,10 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from covey.schemas.api.core import PLURALS, ErrorAnswer
+from covey.schemas.api.core import ErrorAnswer
 from covey.schemas.api.endpoints import Endpoints
 from covey.schemas.base import API_VERSION, adapter
+from covey.schemas.objects.kinds import RESOURCES
 from covey.schemas.objects.token import Token
 
 _REFERENCE = "#/components/schemas/{model}"
@@ -36,7 +37,7 @@ def shapes(
     if items:
         page = _list_of(items)
         page["properties"]["continue"] = {"type": "string", "description": "If there is more."}
-        if items in PLURALS:
+        if items in RESOURCES:
             position = {"type": "string", "description": "Where `/v1/events` goes on from."}
             page["properties"]["position"] = position
         described["responses"] = {"200": _content(page)}
@@ -59,7 +60,7 @@ def component_schemas() -> dict[str, Any]:
     )
     schemas: dict[str, Any] = definitions["$defs"]
     heading = ["apiVersion", "kind"]
-    for name in (kind.__name__ for kind in (*PLURALS, Endpoints, Token)):
+    for name in (kind.__name__ for kind in (*RESOURCES, Endpoints, Token)):
         constants = {"apiVersion": {"const": API_VERSION}, "kind": {"const": name}}
         schemas[name]["properties"] = constants | schemas[name]["properties"]
         schemas[name]["required"] = heading + schemas[name]["required"]

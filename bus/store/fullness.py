@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from covey.bus.cache.view import Change
 from covey.bus.store.commit import Commit, Write
-from covey.bus.store.ownership import API
 from covey.schemas.objects.gc import Sweep
+from covey.schemas.objects.kind_info import API
 
 
 def adds_objects(changes: Iterable[Change | Write]) -> bool:

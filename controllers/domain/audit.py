@@ -6,11 +6,11 @@ from datetime import datetime
 
 from covey.bus.cache.view import Change
 from covey.controllers.runtime.decision import Decision
-from covey.schemas import Config, Deployment, Node, Secret, Service
+from covey.schemas import Deployment
 from covey.schemas.objects.deployment import SteeringRequest
 from covey.schemas.objects.federation import Federation
-from covey.schemas.objects.kinds import PARTS, assemble
-from covey.schemas.objects.region import Region
+from covey.schemas.objects.kind_info import API
+from covey.schemas.objects.kinds import OWNERSHIP, PARTS, RESOURCES, assemble
 
 _MOST_REQUESTS = 20
 
@@ -38,12 +38,13 @@ def _signed(change: Change, by: str | None) -> Change:
 def _is_authored(change: Change) -> bool:
     """A deployment keeps the name of whoever began it, and a federation that of its planner."""
     match change:
-        case (None, _) | (_, Service() | Node() | Secret() | Config() | Region()):
+        case (None, _):
             return True
         case (Federation() as old, Federation() as new):
             return old.plan.id != new.plan.id and new.metadata.changed_by is None
-        case _:
-            return False
+        case _:  # Of the kinds that users see, those that they can edit.
+            kind = type(change.obj)
+            return kind in RESOURCES and API in OWNERSHIP[kind].update.get("metadata", ())
 
 
 def planner(federation: Federation, here: str) -> str | None:

@@ -11,33 +11,19 @@ from covey.schemas.base import model
 from covey.schemas.manifest.diff import Effect
 from covey.schemas.manifest.problems import Problem
 from covey.schemas.manifest.volume_changes import VolumeChanges
-from covey.schemas.objects.deployment import Deployment, DeploymentState, RolloutId, SteeringRequest
-from covey.schemas.objects.kinds import Kind
-from covey.schemas.objects.node import Availability, Node
+from covey.schemas.objects.deployment import DeploymentState, RolloutId, SteeringRequest
+from covey.schemas.objects.kinds import RESOURCES, Kind
+from covey.schemas.objects.node import Availability
 from covey.schemas.objects.region import Region
-from covey.schemas.objects.secrets import Config, Secret
 from covey.schemas.objects.service import Service, ServiceStatus
-from covey.schemas.objects.task import Task
-from covey.schemas.objects.volume import Volume
 from covey.schemas.units import Duration
 
-PLURALS: dict[Kind, str] = {
-    Service: "services",
-    Task: "tasks",
-    Node: "nodes",
-    Deployment: "deployments",
-    Region: "regions",
-    Secret: "secrets",
-    Config: "configs",
-    Volume: "volumes",
-}
-"""The kinds that the API serves, and what a URL calls them."""
-
+PLURALS = {kind: resource.plural for kind, resource in RESOURCES.items()}
 MAX_WAIT_SECONDS = 60
 
 
 def is_namespaced(kind: Kind) -> bool:
-    return kind not in (Node, Region)
+    return RESOURCES[kind].namespaced
 
 
 @model

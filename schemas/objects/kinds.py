@@ -1,13 +1,30 @@
-"""The kinds of stored object, their parts, and the unique claims that an object holds."""
+"""The registry: every kind of stored object, each described once.
 
-from collections.abc import Iterable
+The store's rules, the API's routes, the event feed, the client, the command line, backups and the
+dashboard's lists all follow from it. docs/internals/extending.md shows how to add a kind.
+"""
+
+from collections.abc import Iterable, Set
 from dataclasses import fields
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 from covey.schemas.base import API_VERSION, to_data
+from covey.schemas.manifest.models import Manifest
+from covey.schemas.names import check_generated_name, check_node_name
 from covey.schemas.objects.deployment import Deployment
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.gc import Sweep
+from covey.schemas.objects.kind_info import (
+    API,
+    Access,
+    AnyManifest,
+    Column,
+    KindInfo,
+    Ownership,
+    Resource,
+    Writers,
+    written_by_users,
+)
 from covey.schemas.objects.node import Node, RemovedNode
 from covey.schemas.objects.region import Region
 from covey.schemas.objects.secrets import Config, ContentRevision, HeldKeys, Secret
@@ -42,7 +59,134 @@ Stored = (
 Kind = type[Stored]
 S = TypeVar("S", bound=Stored)
 
-KINDS: dict[str, Kind] = {kind.__name__: kind for kind in get_args(Stored)}
+_ORCHESTRATORS = {"replicated-orchestrator", "global-orchestrator"}
+_WATCHER, _DISPATCHER, _REAPER = {"deployment-watcher"}, {"dispatcher"}, {"reaper"}
+_BEGIN_ROLLOUTS = {API, *_WATCHER}
+_NOBODY = frozenset[str]()
+
+
+def _whole(kind: Kind, writers: Set[str]) -> Writers:
+    return {part.name: writers for part in fields(kind)}
+
+
+def _immutable(kind: Kind, create: Set[str], delete: Set[str]) -> Ownership:
+    return Ownership(_whole(kind, create), {}, delete)
+
+
+def _dispatchers_record(kind: Kind, delete: Set[str] = _NOBODY) -> KindInfo:
+    return KindInfo(kind, Ownership(_whole(kind, _DISPATCHER), {"spec": _DISPATCHER}, delete))
+
+
+_SERVICE_PARTS = dict.fromkeys(("metadata", "spec", "rollout"), _BEGIN_ROLLOUTS)
+_SECRET_COLUMNS = (
+    Column("GENERATION", "metadata.generation"),
+    Column("CHANGED", "spec.updatedAt", age=True),
+    Column("REVISION", "spec.revision", wide=True),
+)
+
+REGISTRY: tuple[KindInfo, ...] = (
+    Resource(
+        Service,
+        Ownership(_SERVICE_PARTS, _SERVICE_PARTS | {"status": {"status"}}, _BEGIN_ROLLOUTS),
+        plural="services",
+        short_names=("svc",),
+        write=Access.DEPLOY,
+        manifest=Manifest,
+    ),
+    KindInfo(ServiceVersion, _immutable(ServiceVersion, _BEGIN_ROLLOUTS, _REAPER)),
+    KindInfo(ImagePins, _immutable(ImagePins, _DISPATCHER | _BEGIN_ROLLOUTS, _REAPER)),
+    Resource(
+        Task,
+        Ownership(
+            create={"metadata": _ORCHESTRATORS, "spec": _ORCHESTRATORS},
+            update={"spec": _ORCHESTRATORS, "placement": {"scheduler"}, "status": {"scheduler"}},
+            handover=("placement", {"spec": _ORCHESTRATORS, "status": _DISPATCHER}),
+            delete=_REAPER,
+        ),
+        plural="tasks",
+        check_name=check_generated_name,
+    ),
+    Resource(
+        Node,
+        Ownership(
+            create={"metadata": _DISPATCHER, "status": _DISPATCHER},
+            update={"metadata": {API}, "spec": {API}, "status": _DISPATCHER},
+            delete={API},
+        ),
+        plural="nodes",
+        namespaced=False,
+        write=Access.ADMIN,
+        check_name=check_node_name,
+    ),
+    Resource(
+        Deployment,
+        Ownership(
+            create=_whole(Deployment, _BEGIN_ROLLOUTS),
+            update={"metadata": _WATCHER, "spec": _BEGIN_ROLLOUTS, "status": _WATCHER},
+            delete=_REAPER,
+        ),
+        plural="deployments",
+        short_names=("deploy",),
+        columns=(
+            Column("SERVICE", "spec.service"),
+            Column("VERSION", "spec.version"),
+            Column("STATE", "status.state"),
+            Column("REASON", "status.reason"),
+        ),
+        check_name=check_generated_name,
+    ),
+    KindInfo(RemovedNode, _immutable(RemovedNode, {API}, _NOBODY)),
+    KindInfo(Sweep, _immutable(Sweep, {API}, _REAPER)),
+    Resource(
+        Region,
+        written_by_users(status="deployment-watcher"),
+        plural="regions",
+        namespaced=False,
+        write=Access.ADMIN,
+        columns=(Column("REACHABLE", "status.reachable"), Column("ADDRESS", "spec.address")),
+    ),
+    KindInfo(
+        Federation,
+        Ownership(
+            _whole(Federation, _BEGIN_ROLLOUTS), _whole(Federation, _BEGIN_ROLLOUTS), _NOBODY
+        ),
+    ),
+    Resource(
+        Secret, written_by_users(), plural="secrets", write=Access.DEPLOY, columns=_SECRET_COLUMNS
+    ),
+    Resource(
+        Config, written_by_users(), plural="configs", write=Access.DEPLOY, columns=_SECRET_COLUMNS
+    ),
+    KindInfo(
+        ContentRevision,
+        Ownership(_whole(ContentRevision, {API}), {"spec": _BEGIN_ROLLOUTS}, _REAPER),
+    ),
+    _dispatchers_record(HeldKeys),
+    Resource(
+        Volume,
+        _immutable(Volume, {"scheduler", *_DISPATCHER, *_ORCHESTRATORS}, {API, *_DISPATCHER}),
+        plural="volumes",
+        write=Access.DEPLOY,
+        columns=(
+            Column("SERVICE", "spec.service"),
+            Column("SLOT", "spec.slot"),
+            Column("VOLUME", "spec.name"),
+            Column("NODE", "spec.node"),
+        ),
+        check_name=check_generated_name,
+    ),
+    KindInfo(RemovedVolume, _immutable(RemovedVolume, {API, *_DISPATCHER}, _DISPATCHER)),
+    _dispatchers_record(RollCall),
+    _dispatchers_record(Strangers, delete=_DISPATCHER),
+    KindInfo(Token, _immutable(Token, {API}, {API})),
+)
+
+KINDS: dict[str, Kind] = {info.model.__name__: info.model for info in REGISTRY}
+OWNERSHIP: dict[Kind, Ownership] = {info.model: info.ownership for info in REGISTRY}
+RESOURCES: dict[Kind, Resource] = {i.model: i for i in REGISTRY if isinstance(i, Resource)}
+MANIFESTS: dict[str, type[AnyManifest]] = {
+    kind.__name__: resource.manifest for kind, resource in RESOURCES.items() if resource.manifest
+}
 PARTS: dict[Kind, tuple[str, ...]] = {
     kind: tuple(part.name for part in fields(kind)) for kind in KINDS.values()
 }

@@ -5,12 +5,12 @@ from dataclasses import replace
 from datetime import timedelta
 from unittest.mock import patch
 
-from covey.bus.store.ownership import OWNERSHIP
 from covey.controllers.dispatcher import assignments, controller, node_down
 from covey.controllers.domain.regions import rules
 from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.orchestration.slot import SlotEditor
 from covey.schemas import Deployment, Task
+from covey.schemas.objects.kinds import OWNERSHIP
 from tests.simulation import promises
 
 

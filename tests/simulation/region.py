@@ -3,7 +3,6 @@
 from functools import partial
 
 from covey.bus.errors import Conflict
-from covey.bus.store.ownership import API
 from covey.controllers import Decision, Moment
 from covey.controllers.deployment_watcher import DeploymentWatcher
 from covey.controllers.domain.regions.plans import all_known
@@ -14,6 +13,7 @@ from covey.controllers.replicated_orchestrator import ReplicatedOrchestrator
 from covey.controllers.scheduler.controller import Scheduler
 from covey.controllers.status import StatusController
 from covey.schemas.objects.federation import Federation
+from covey.schemas.objects.kind_info import API
 from tests.simulation.checks import Checks
 from tests.simulation.dispatching import DispatcherProcess
 from tests.simulation.machine import Machine

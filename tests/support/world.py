@@ -10,7 +10,6 @@ from datetime import timedelta
 from random import Random
 
 from covey.bus.cache.view import View
-from covey.bus.store.ownership import API, OWNERSHIP
 from covey.controllers import Controller, Decision, Moment
 from covey.controllers.deployment_watcher import DeploymentWatcher
 from covey.controllers.dispatcher.controller import Dispatcher
@@ -38,7 +37,8 @@ from covey.schemas import (
     TaskState,
 )
 from covey.schemas.objects.gc import Sweep
-from covey.schemas.objects.kinds import KINDS, PARTS, claims_of
+from covey.schemas.objects.kind_info import API
+from covey.schemas.objects.kinds import KINDS, OWNERSHIP, PARTS, claims_of
 from covey.schemas.objects.task import Cause, Rejection
 from covey.schemas.protocol import NodeInfo, Report
 from covey.schemas.units import parse_duration

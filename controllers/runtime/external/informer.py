@@ -9,8 +9,7 @@ import structlog
 from covey.bus.cache.view import Change, Listener, View
 from covey.client import Client, ClientError, Refused, Snapshot
 from covey.common.background import first_to_end
-from covey.schemas.api.core import is_namespaced
-from covey.schemas.objects.kinds import Kind, Stored
+from covey.schemas.objects.kinds import RESOURCES, Kind, Stored
 
 log = structlog.get_logger()
 
@@ -58,7 +57,7 @@ class Informer:
                 log.warning("cannot follow the API; retrying", problem=str(outage))
             self._outages[kind] = str(outage)
 
-        namespace = self._namespace if is_namespaced(kind) else None
+        namespace = self._namespace if RESOURCES[kind].namespaced else None
         while True:
             try:
                 watch = self._client.watch(kind, namespace=namespace, on_outage=report)

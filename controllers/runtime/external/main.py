@@ -21,9 +21,9 @@ from covey.controllers.runtime.external.api_loop import ApiLoop, acts
 from covey.controllers.runtime.external.informer import Informer
 from covey.controllers.runtime.leader_election import campaign
 from covey.schemas import CoveyError
-from covey.schemas.api.core import PLURALS
 from covey.schemas.api.leases import LeaseDuration, check_lease_duration
 from covey.schemas.names import check_name
+from covey.schemas.objects.kinds import RESOURCES
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE, object_key
 
 _LEASE = timedelta(seconds=6)
@@ -130,8 +130,8 @@ def _check(controller: Controller[Any]) -> None:
     shape = type(controller)
     _checked(f"{shape.__name__}.name", check_name, getattr(controller, "name", ""))
     watches: Any = getattr(controller, "watches", None)
-    if isinstance(watches, type) or not watches or not set(watches) <= PLURALS.keys():
-        kinds = ", ".join(kind.__name__ for kind in PLURALS)
+    if isinstance(watches, type) or not watches or not set(watches) <= RESOURCES.keys():
+        kinds = ", ".join(kind.__name__ for kind in RESOURCES)
         raise CoveyError(f"{shape.__name__}.watches must be a tuple of kinds from {kinds}")
     decides = shape.reconcile is not Controller[Any].reconcile
     if acts(controller) == decides or not inspect.iscoroutinefunction(shape.act):

@@ -10,9 +10,9 @@ import pytest
 from covey.bus.cache.cache import Cache
 from covey.bus.cache.view import Change
 from covey.bus.errors import Unavailable
-from covey.bus.store.ownership import OWNERSHIP
 from covey.common.background import cancel
 from covey.schemas import Metadata
+from covey.schemas.objects.kinds import OWNERSHIP
 from covey.schemas.objects.secrets import Config, ContentRevision, ContentSpec, RevisionSpec
 from tests.support.backup.fixtures import Unannounced, saved_from
 from tests.support.objects import START
