@@ -7,6 +7,7 @@ from typing import Any
 
 from redis import exceptions
 from redis.asyncio import BlockingConnectionPool, Redis
+from redis.asyncio.sentinel import MasterNotFoundError
 
 from covey.bus.errors import StoreFull, Unavailable, Unsuitable
 from covey.bus.store.requirements import REPLICATED, REPLICATING, STORING, TOO_OLD, require
@@ -19,6 +20,10 @@ _CONNECTIONS = 16
 _FULL = (
     "Redis is out of memory, so nothing was stored; raise its maxmemory, or make room with "
     "`covey gc` or `covey delete`"
+)
+_NO_MASTER = (
+    "a Sentinel that reports no error watches no master of that name, or has yet to replace one "
+    "that is down"
 )
 _READ_ONLY = {
     "readonly": "it is a replica; point COVEY_REDIS_URL at the master or at its Sentinels",
@@ -103,6 +108,8 @@ def translated() -> Generator[None]:
         why = next((why for words, why in _READ_ONLY.items() if words in refusal), None)
         problem = f"Redis is read-only: {why}" if why else f"cannot use Redis: {error}"
         raise Unavailable(problem) from error
+    except MasterNotFoundError as error:
+        raise Unavailable(f"cannot use Redis: {with_advice(str(error), _NO_MASTER)}") from error
     except (exceptions.RedisError, OSError) as error:
         problem = with_advice(str(error) or type(error).__name__)
         raise Unavailable(f"cannot use Redis: {problem}") from error

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from redis import exceptions
 from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.retry import Retry
-from redis.asyncio.sentinel import SentinelConnectionPool
+from redis.asyncio.sentinel import Sentinel, SentinelConnectionPool
 from redis.backoff import NoBackoff
 
 SCHEMES = ("redis+sentinel", "rediss+sentinel")
@@ -68,45 +67,23 @@ def _address(text: str) -> Address:
     raise ValueError(f"each Sentinel must be HOST:PORT, as in {_FORM}")
 
 
-class _Sentinels:
-    """In place of redis-py's, whose one error does not say what any Sentinel answered."""
-
-    def __init__(self, url: SentinelUrl, options: Mapping[str, Any]) -> None:
-        given: dict[str, Any] = {**options, **url.sentinel_login, "retry": Retry(NoBackoff(), 0)}
-        given |= {"socket_timeout": _ASK_SECONDS, "socket_connect_timeout": _ASK_SECONDS}
-        self._clients: dict[Address, Any] = {
-            (host, port): Redis(host=host, port=port, ssl=url.tls, **given)
-            for host, port in url.sentinels
-        }
-
-    async def discover_master(self, name: str) -> Address:
-        problems: dict[Address, str] = {}
-        for address, client in list(self._clients.items()):
-            try:
-                master = (await client.sentinel_masters()).get(name)
-            except (exceptions.RedisError, OSError) as error:
-                problems[address] = str(error).rstrip(".") or type(error).__name__
-                continue
-            if master is None:
-                problems[address] = "it watches no master of that name"
-            elif master["is_sdown"] or master["is_odown"]:
-                problems[address] = "the master is down, and no replica has taken over yet"
-            else:
-                self._clients = {address: client} | self._clients  # Ask this one first from now on.
-                return master["ip"], master["port"]
-        answers = "; ".join(f"{host}:{port}: {why}" for (host, port), why in problems.items())
-        raise exceptions.ConnectionError(f"no Sentinel names a master for {name!r} ({answers})")
-
-    async def close(self) -> None:
-        for client in list(self._clients.values()):
-            await client.aclose()
+class _SentinelClient(Redis):
+    def __str__(self) -> str:
+        """redis-py's errors name a Sentinel by this, which by default lists every option."""
+        return "{host}:{port}".format_map(self.connection_pool.connection_kwargs)
 
 
 class SentinelPool(SentinelConnectionPool, BlockingConnectionPool):  # pyright: ignore[reportIncompatibleMethodOverride]
     """Each new connection asks where the master is."""
 
     def __init__(self, url: SentinelUrl, limits: Mapping[str, Any], **options: Any) -> None:
-        self._sentinels = _Sentinels(url, options)
+        given: dict[str, Any] = {**options, **url.sentinel_login, "retry": Retry(NoBackoff(), 0)}
+        given |= {"socket_timeout": _ASK_SECONDS, "socket_connect_timeout": _ASK_SECONDS}
+        self._sentinels = Sentinel([])
+        self._sentinels.sentinels.extend(
+            _SentinelClient(host=host, port=port, ssl=url.tls, **given)
+            for host, port in url.sentinels
+        )
         setup: Any = SentinelConnectionPool
         setup.__init__(
             self, url.master, self._sentinels, ssl=url.tls, **limits, **url.login, **options
@@ -114,4 +91,4 @@ class SentinelPool(SentinelConnectionPool, BlockingConnectionPool):  # pyright: 
 
     async def aclose(self) -> None:
         await super().aclose()
-        await self._sentinels.close()
+        await self._sentinels.aclose()

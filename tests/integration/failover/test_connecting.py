@@ -51,8 +51,10 @@ async def test_the_master_is_found_past_a_dead_sentinel(
 
 async def test_each_sentinels_answer_is_passed_on(new_redises):
     url = new_redises().start(0).watch(1).url
-    await fails_with("it watches no master of that name", url.replace("/covey", "/other"))
-    await fails_with("password", url.replace(PASSWORD, "wrong"))
+    await fails_with(
+        "No master found for 'other'; a Sentinel that", url.replace("/covey", "/other")
+    )
+    await fails_with("invalid username-password", url.replace(PASSWORD, "wrong"))
 
 
 async def test_certificates_are_verified(new_redises, tmp_path):
