@@ -93,24 +93,22 @@ class Transport:
             )
         return self._read(shape, response)
 
-    async def stream(self, path: str, query: Mapping[str, Any]) -> AsyncGenerator[list[bytes]]:
-        """Server-sent events: the whole messages that each read brings."""
+    async def stream(
+        self, path: str, query: Mapping[str, Any]
+    ) -> AsyncGenerator[httpx2.ServerSentEvent]:
+        """Server-sent events. The first is an empty one, which says that the stream is open."""
         timeout = max(self._timeout, _LEAST_SILENCE)
         with self._translated(timeout):
-            request = self._http.build_request("GET", path, params=_given(query), timeout=timeout)
-            response = await self._http.send(request, stream=True)
-            try:
+            request = self._http.stream("GET", path, params=_given(query), timeout=timeout)
+            async with request as response:
                 if not response.headers.get("Content-Type", "").startswith("text/event-stream"):
                     await response.aread()
                     self._read(ErrorAnswer, response)
                     raise ClientError(f"{self._shown} did not answer with a stream of events")
-                rest, self._answered = b"", True
-                async for chunk in response.aiter_bytes():
-                    *messages, rest = (rest + chunk).split(b"\n\n")
-                    if messages:
-                        yield messages
-            finally:
-                await response.aclose()
+                self._answered = True
+                yield httpx2.ServerSentEvent()
+                async for message in httpx2.EventSource(response, max_event_size=None):
+                    yield message
 
     @contextmanager
     def _translated(self, timeout: float) -> Generator[None]:

@@ -45,10 +45,10 @@ class WatchCalls(Calls):
         kinds = [kind] if isinstance(kind, type) else kind
         query = {"kind": list(map(plural, kinds)), "follow": follow}
         query |= {"namespace": namespace, "service": service, "name": name}
-        follower = EventStream(self._transport, query, after, on_outage)
-        async with aclosing(follower.batches(recent)) as batches:
-            async for batch in batches:
-                for event in batch:
+        stream = EventStream(self._transport, query, after, on_outage)
+        async with aclosing(stream.read(recent)) as events:
+            async for event in events:
+                if event:
                     yield event
 
     async def leaders(self) -> frozenset[str]:
@@ -71,7 +71,7 @@ class WatchCalls(Calls):
 
         It resumes by itself. After a break in the feed comes another `Snapshot`, which replaces
         all that was known. With `after` there is no first one, and a position that cannot be
-        resumed from raises `Gone`. A service's health is `unknown` while it cannot be vouched for.
+        resumed from raises `Gone`. A service's health is `unknown` while it may be out of date.
         """
         scope = Scope(name, namespace, service, selector, node)
         return Watcher(self._transport, kind, scope, on_outage).run(after)
@@ -92,7 +92,7 @@ class WatchCalls(Calls):
         """
         if until is None and kind not in (Service, Deployment):
             raise ValueError(f"say what to wait for: a {kind.__name__} needs `until`")
-        path, holds = path_of(kind, namespace, name), until or _settled
+        path, holds = path_of(kind, namespace, name), until or _is_settled
         revision, last = None, "the API has not answered"
         limit = asyncio.timeout(timeout)
         try:
@@ -109,7 +109,7 @@ class WatchCalls(Calls):
                         continue
                     if holds(obj):
                         return obj
-                    revision, last = obj.metadata.revision, _standing(obj)
+                    revision, last = obj.metadata.revision, _summary(obj)
         except TimeoutError:
             if not limit.expired():
                 raise
@@ -117,13 +117,13 @@ class WatchCalls(Calls):
             raise TimedOut(f"gave up waiting for {what} after {timeout:g}s: {last}") from None
 
 
-def _settled(obj: Stored) -> bool:
+def _is_settled(obj: Stored) -> bool:
     if isinstance(obj, Deployment):
         return obj.status.state.finished
     return isinstance(obj, Service) and obj.status.health is Health.HEALTHY
 
 
-def _standing(obj: Stored) -> str:
+def _summary(obj: Stored) -> str:
     if not isinstance(obj, Service | Deployment):
         return "the condition does not hold"
     state = obj.status.health if isinstance(obj, Service) else obj.status.state

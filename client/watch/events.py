@@ -33,21 +33,21 @@ class EventStream:
         """Until it is, an outage is an error, since the address may well be wrong."""
         self.outage: Unavailable | None = None
 
-    async def batches(self, recent: int | None = None) -> AsyncGenerator[list[Event]]:
-        """Events as they arrive, and an empty batch about every second, in an outage too."""
+    async def read(self, recent: int | None = None) -> AsyncGenerator[Event | None]:
+        """Events as they arrive, and None about every second without one, in an outage too."""
         follow, pause = self._query.get("follow", True), FIRST_RETRY
         while True:
             start = {"recent": recent} if self.position is None else {"after": self.position}
             try:
                 stream = self._transport.stream("/v1/events", {**self._query, **start})
                 async with aclosing(stream):
-                    async for messages in stream:
+                    async for message in stream:
                         self.started, pause = True, FIRST_RETRY
                         self.report(None)
-                        events, error = self._read(messages)
-                        yield events
-                        if error:
-                            raise error
+                        if message.event == "error":
+                            raise _error(from_json(ErrorAnswer, message.data))
+                        self.position = message.id or self.position
+                        yield from_json(Event, message.data) if message.data else None
                 if not follow:
                     return
                 raise Unavailable("the API ended the stream of events")
@@ -55,7 +55,7 @@ class EventStream:
                 if not (self.started and follow):
                     raise
                 self.report(error)
-            yield []
+            yield None
             await asyncio.sleep(pause)
             pause = min(pause * 2, LAST_RETRY)
 
@@ -65,19 +65,9 @@ class EventStream:
         if changed and self._on_outage:
             self._on_outage(outage)
 
-    def _read(self, messages: list[bytes]) -> tuple[list[Event], ClientError | None]:
-        events: list[Event] = []
-        for message in messages:
-            lines = (line.partition(b": ") for line in message.split(b"\n"))
-            fields = {name: value for name, _, value in lines}
-            if fields.get(b"event") == b"error":
-                failure = from_json(ErrorAnswer, fields[b"data"]).error
-                if failure.code == "unauthorized":
-                    return events, Unauthorized(failure.message, 401)
-                gone = failure.code == "gone"
-                return events, Gone(failure.message, 410) if gone else Unavailable(failure.message)
-            if b"data" in fields:
-                events.append(from_json(Event, fields[b"data"]))
-            if b"id" in fields:
-                self.position = fields[b"id"].decode()
-        return events, None
+
+def _error(answer: ErrorAnswer) -> ClientError:
+    code, message = answer.error.code, answer.error.message
+    if code == "unauthorized":
+        return Unauthorized(message, 401)
+    return Gone(message, 410) if code == "gone" else Unavailable(message)

@@ -18,6 +18,9 @@ from covey.schemas.api.served import with_health, with_served_status
 from covey.schemas.base import model
 from covey.schemas.objects.kinds import S
 
+_LEADERS_SECONDS = 0.05
+"""Events that arrive within this time share one check of which controllers have a leader."""
+
 
 @model
 class _Listed(Generic[S]):
@@ -34,27 +37,27 @@ class Watcher(Generic[S]):
         self._transport = transport
         self._kind = kind
         self._scope = scope
-        self._mirror = WatchFilter[S](scope)
+        self._filter = WatchFilter[S](scope)
         self._by_service_labels = bool(scope.selector) and kind in (Task, Deployment)
         query = {"namespace": scope.namespace, "service": scope.service}
         if self._by_service_labels:
             query = {**query, "kind": [plural(kind), plural(Service)]}
         else:
             query = {**query, "kind": plural(kind), "name": scope.name}
-        self._follower = EventStream(transport, query, None, on_outage)
+        self._stream = EventStream(transport, query, None, on_outage)
         self._listed_at = 0.0
         self._leaders = frozenset[str]()
-        self._doubt: str | None = None
-        """Why the feed may not be telling what becomes of services."""
+        self._stale_reason: str | None = None
+        """Why services' health in the feed may be out of date."""
 
     async def run(self, after: str | None) -> AsyncGenerator[Snapshot[S] | Change[S]]:
-        follower, reset = self._follower, None
+        stream, reset = self._stream, None
         if after is None:
-            follower.position = await self._relist()
-            follower.started = True
-            yield Snapshot(list(self._mirror.matching.values()), follower.position)
+            stream.position = await self._relist()
+            stream.started = True
+            yield Snapshot(list(self._filter.matching.values()), stream.position)
         else:
-            follower.position = after
+            stream.position = after
             await self._list_services()
         while True:
             try:
@@ -62,44 +65,46 @@ class Watcher(Generic[S]):
                     async for change in changes:
                         yield change
             except Gone as error:
-                if not follower.started:
+                if not stream.started:
                     raise
                 reset = str(error).partition(";")[0]
             while True:
                 await asyncio.sleep(self._listed_at + LAST_RETRY - time.monotonic())
                 try:
-                    follower.position = await self._relist()
+                    stream.position = await self._relist()
                     break
                 except Unavailable as error:
-                    follower.report(error)
-                for change in await self._restate():
+                    stream.report(error)
+                for change in await self._health_changes():
                     yield change
-            yield Snapshot(list(self._mirror.matching.values()), follower.position, reset)
+            yield Snapshot(list(self._filter.matching.values()), stream.position, reset)
 
     async def _changes(self) -> AsyncGenerator[Change[S]]:
         """It ends only by raising `Gone`."""
-        position = self._follower.position or ""
-        async with aclosing(self._follower.batches()) as batches:
-            async for batch in batches:
-                for change in await self._restate(position):
-                    yield change
-                for event in batch:
-                    if event.type == RESET:
-                        raise Gone(f"the feed was reset: {event.data.get('message')}", 410)
-                    if event.truncated:
-                        raise Gone(f"{event.subject} is too large for the feed", 410)
-                    for change in self._take(event):
+        position = self._stream.position or ""
+        checked_at = float("-inf")
+        async with aclosing(self._stream.read()) as events:
+            async for event in events:
+                if time.monotonic() >= checked_at + _LEADERS_SECONDS or not event:
+                    for change in await self._health_changes(position):
                         yield change
-                position = self._follower.position or position
+                    checked_at = time.monotonic()
+                if event and event.type == RESET:
+                    raise Gone(f"the feed was reset: {event.data.get('message')}", 410)
+                if event and event.truncated:
+                    raise Gone(f"{event.subject} is too large for the feed", 410)
+                for change in self._take(event) if event else ():
+                    yield change
+                position = self._stream.position or position
 
     def _take(self, event: Event) -> list[Change[S]]:
         _, kind, verb = event.type.split(".")
         if kind != self._kind.__name__.lower():
-            return self._mirror.take_service(verb, object_of(event, Service), event.sequence)
+            return self._filter.take_service(verb, object_of(event, Service), event.sequence)
         obj = object_of(event, self._kind)
         if self._scope.name not in (None, obj.metadata.name):
             return []
-        return self._mirror.take(verb, self._vouched(obj), event.sequence)
+        return self._filter.take(verb, self._with_health(obj), event.sequence)
 
     async def _relist(self) -> str:
         self._listed_at = time.monotonic()
@@ -107,13 +112,13 @@ class Watcher(Generic[S]):
         listed = await self._list(self._kind)
         await self._list_services()
         named = (obj for obj in listed.items if self._scope.name in (None, obj.metadata.name))
-        self._mirror.fill(map(self._vouched, named))
+        self._filter.fill(map(self._with_health, named))
         return listed.position
 
     async def _list_services(self) -> None:
         if self._by_service_labels:
             services = (await self._list(Service)).items
-            self._mirror.services = {service.metadata.key: service for service in services}
+            self._filter.services = {service.metadata.key: service for service in services}
 
     async def _list(self, kind: type[Any]) -> _Listed[Any]:
         query = {"namespace": self._scope.namespace, "service": self._scope.service}
@@ -126,36 +131,40 @@ class Watcher(Generic[S]):
         try:
             answer = await self._transport.request(Leaders, "GET", "/v1/leaders")
         except Unavailable:
-            self._doubt = "the API or its store cannot be reached"
+            self._stale_reason = "the API or its store cannot be reached"
             return
         self._leaders = frozenset(answer.leaders)
-        self._doubt = None if "relay" in self._leaders else "the relay controller has no leader"
-        if self._follower.outage:
-            self._doubt = "the event feed cannot be reached"
+        self._stale_reason = (
+            None if "relay" in self._leaders else "the relay controller has no leader"
+        )
+        if self._stream.outage:
+            self._stale_reason = "the event feed cannot be reached"
 
-    def _vouched(self, obj: S) -> S:
+    def _with_health(self, obj: S) -> S:
         if not isinstance(obj, Service):
             return obj
-        if self._doubt:
-            return cast("S", with_health(obj, Health.UNKNOWN, self._doubt))
+        if self._stale_reason:
+            return cast("S", with_health(obj, Health.UNKNOWN, self._stale_reason))
         return cast("S", with_served_status(obj, self._leaders))
 
-    async def _restate(self, position: str | None = None) -> list[Change[S]]:
-        """Changes of health that no event tells of, since they come from who has a leader."""
-        before = self._leaders, self._doubt
+    async def _health_changes(self, position: str | None = None) -> list[Change[S]]:
+        """Health changes when a controller gains or loses its leader, which makes no event."""
+        before = self._leaders, self._stale_reason
         await self._ask_leaders()
-        if (self._leaders, self._doubt) == before:
+        if (self._leaders, self._stale_reason) == before:
             return []
         try:
-            listed: list[S] = [] if self._doubt else (await self._list(Service)).items
+            listed: list[S] = [] if self._stale_reason else (await self._list(Service)).items
         except Unavailable:
-            listed, self._doubt = [], "the API or its store cannot be reached"
+            listed, self._stale_reason = [], "the API or its store cannot be reached"
         current = {(obj.metadata.uid, obj.metadata.revision): obj for obj in listed}
-        position = position or self._follower.position or ""
+        position = position or self._stream.position or ""
         changes: list[Change[S]] = []
-        for known in list(self._mirror.matching.values()):
+        for known in list(self._filter.matching.values()):
             # One that has changed since will come by the feed, in its turn.
-            now = self._vouched(current.get((known.metadata.uid, known.metadata.revision), known))
+            now = self._with_health(
+                current.get((known.metadata.uid, known.metadata.revision), known)
+            )
             if now != known:
-                changes += self._mirror.take("updated", now, position)
+                changes += self._filter.take("updated", now, position)
         return changes
