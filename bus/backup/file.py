@@ -19,7 +19,7 @@ from covey.bus.cache.view import Change, View
 from covey.bus.store.client import FORMAT
 from covey.bus.store.commit import Revisions
 from covey.bus.store.snapshot import Snapshot
-from covey.bus.store.wire import decode_record
+from covey.bus.store.wire import Record, decode_record
 from covey.schemas.api.backup import BACKUP_FORMAT, Backup, BackupHeader, BadBackup, checksum
 from covey.schemas.base import from_json, to_json
 from covey.schemas.objects.kinds import KINDS, PARTS, Kind, Stored
@@ -28,7 +28,7 @@ from covey.schemas.wording import quoted
 _PRIVATE = b"p"
 
 
-class Record(NamedTuple):
+class SavedObject(NamedTuple):
     obj: Stored
     revisions: Revisions
     parts: list[bytes]
@@ -39,7 +39,7 @@ class Record(NamedTuple):
 class Saved:
     header: BackupHeader
     checksum: str
-    records: dict[tuple[Kind, str], Record]
+    records: dict[tuple[Kind, str], SavedObject]
     private: dict[str, bytes]
 
     def view(self) -> View:
@@ -58,7 +58,7 @@ class Saved:
         for index, name in enumerate(names):
             if (part := getattr(change.obj, name)) is not getattr(old, name, None):
                 revisions[index], parts[index] = self.header.sequence + 1, to_json(part)
-        self.records[subject] = Record(change.obj, tuple(revisions), parts)
+        self.records[subject] = SavedObject(change.obj, tuple(revisions), parts)
 
 
 def pack(snapshot: Snapshot, private: Mapping[bytes, bytes], region: str, now: datetime) -> Backup:
@@ -89,12 +89,13 @@ def unpack(backup: Backup) -> Saved:
     saved = Saved(header, backup.sha256, {}, {})
     for number, line in enumerate(lines, start=2):
         try:
-            fields = line.split(b"\t")
-            if fields[0] == _PRIVATE:
-                saved.private[fields[1].decode()] = base64.b64decode(fields[2], validate=True)
+            if line.startswith(_PRIVATE + b"\t"):
+                _, id_, value = line.split(b"\t")
+                saved.private[id_.decode()] = base64.b64decode(value, validate=True)
             else:
-                record = _record(header, fields)
-                saved.records[type(record.obj), fields[2].decode()] = record
+                record = Record.parse(line)
+                loaded = _load(header, record)
+                saved.records[type(loaded.obj), record.key] = loaded
         except (ValueError, LookupError):
             raise BadBackup(f"has a record that cannot be read, on line {number}") from None
     return saved
@@ -108,18 +109,19 @@ def _opened(backup: Backup) -> tuple[BackupHeader, Iterator[bytes]]:
         raise BadBackup("is damaged: its data cannot be unpacked") from None
 
 
-def _record(header: BackupHeader, fields: list[bytes]) -> Record:
-    name = fields[1].decode()
+def _load(header: BackupHeader, record: Record) -> SavedObject:
+    """The header names each kind's parts, so a build with more of them can still read it."""
+    name = record.kind_name
     if (kind := KINDS.get(name)) is None:
         raise _too_new(f"objects of the kind {quoted(name)}")
     names = header.parts[name]
-    texts = dict(zip(names, fields[4:], strict=True))
-    numbers = dict(zip(names, fields[3].split(), strict=True))
+    texts = dict(zip(names, record.parts, strict=True))
+    numbers = dict(zip(names, record.revisions, strict=True))
     if unknown := [part for part in names if texts[part] and part not in PARTS[kind]]:
         raise _too_new(f"the part {quoted(unknown[0])} of a {name}")
     parts = [texts.get(part, b"") for part in PARTS[kind]]
-    revisions = b" ".join(numbers.get(part, b"0") for part in PARTS[kind])
-    return Record(*decode_record(kind, [*fields[:3], revisions, *parts], None, ()), parts)
+    revisions = tuple(numbers.get(part, 0) for part in PARTS[kind])
+    return SavedObject(*decode_record(kind, Record.of(kind, record.key, revisions, parts)), parts)
 
 
 def _too_new(what: str) -> BadBackup:

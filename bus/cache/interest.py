@@ -1,12 +1,13 @@
-"""How closely a process follows a task. Parsing what it will not look at is much of its work."""
+"""How closely a process follows tasks. Skipping what it never reads saves much of its CPU."""
 
 from enum import IntEnum
 
 from covey.bus.store.commit import Revisions
-from covey.schemas import TaskState
+from covey.bus.store.wire import Record
+from covey.schemas import Task
+from covey.schemas.objects.kinds import PARTS
 
-_UNDER_WAY = tuple(f'{{"state":"{state}"'.encode() for state in TaskState if not state.finished)
-_PLACEMENT = 2
+_PLACEMENT = PARTS[Task].index("placement")
 
 
 class Interest(IntEnum):
@@ -19,10 +20,11 @@ class Interest(IntEnum):
     EVERYTHING = 3
 
 
-def can_wait(interest: Interest, held: Revisions, revisions: Revisions, status: bytes) -> bool:
-    """Whether an update to a task, which the view holds at other revisions, can be passed over."""
-    if interest is Interest.EVERYTHING or not status.startswith(_UNDER_WAY):
+def can_skip(interest: Interest, held: Revisions, record: Record) -> bool:
+    """Whether the cache may skip this update to a task, which it holds at the revisions `held`."""
+    if interest is Interest.EVERYTHING or (state := record.task_state) is None or state.finished:
         return False
+    revisions = record.revisions
     if held[:_PLACEMENT] != revisions[:_PLACEMENT]:
         return False
     return interest is Interest.END or held[_PLACEMENT] == revisions[_PLACEMENT] != 0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from covey.bus.backend import Backend
 from covey.bus.store.commit import Position
-from covey.bus.store.wire import DELETED
+from covey.bus.store.wire import Record
 from covey.schemas.objects.kinds import Kind
 
 
@@ -20,7 +20,7 @@ async def take_snapshot(backend: Backend, kinds: Mapping[bytes, Kind]) -> Snapsh
     records: dict[tuple[Kind, str], bytes] = {}
     for kind in kinds.values():
         for line in await backend.scan(kind):
-            records[kind, line.split(b"\t", 3)[2].decode()] = line
+            records[kind, Record.parse(line).key] = line
     target = None
     while target is None or position < target:
         head, entries = await backend.read_log(position)
@@ -32,8 +32,8 @@ async def take_snapshot(backend: Backend, kinds: Mapping[bytes, Kind]) -> Snapsh
                 return None
             position = entry.position
             for kind, record in entry.records(kinds):
-                if record[0] == DELETED:
-                    records.pop((kind, record[2].decode()), None)
+                if record.operation == "deleted":
+                    records.pop((kind, record.key), None)
                 else:
-                    records[kind, record[2].decode()] = b"\t".join(record)
+                    records[kind, record.key] = bytes(record)
     return Snapshot(position, records)

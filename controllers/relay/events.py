@@ -1,37 +1,60 @@
 """CloudEvents from the store's records. The same commit always gives the same events."""
 
 import json
-import re
+from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
-from functools import cache
 
 from covey.bus.feed.writer import Publication
 from covey.bus.messaging import subjects
 from covey.bus.store.commit import Position
 from covey.bus.store.snapshot import Snapshot
-from covey.bus.store.wire import Entry, decode_record, parse_revisions
+from covey.bus.store.wire import Entry, Record, decode_record, document_json, expand_parts
 from covey.controllers.relay.cursor import Break, Cursor, Place
-from covey.controllers.relay.spelling import Speller
-from covey.schemas import Deployment, Metadata, Service, Task
+from covey.schemas import Deployment, Metadata, Service, Task, TaskState
 from covey.schemas.api.core import PLURALS
 from covey.schemas.api.events import RESET, sequence_of
 from covey.schemas.api.served import served_deployment, served_service, served_task
-from covey.schemas.base import API_VERSION, adapter, from_json
+from covey.schemas.base import adapter, from_json
 from covey.schemas.objects.kinds import Kind
 
 KINDS = {kind.__name__.encode(): kind for kind in PLURALS}
 
-_VERBS = {b"c": "created", b"u": "updated", b"d": "deleted"}
-_REVISION = re.compile(rb'"revision":\w+')
+_MAX_CACHED_TASKS = 12_000
+"""In a burst, about this many tasks are placed before the first of them is reported running."""
 
 
-class Composer:
+class PartCache:
+    """Expands records' parts, and reuses a task's from one step of its start to the next.
+
+    A task is forgotten once it has started, so the cache is empty in a steady cluster.
+    """
+
+    def __init__(self) -> None:
+        self._starting: OrderedDict[str, dict[bytes, bytes]] = OrderedDict()
+
+    def __len__(self) -> int:
+        return len(self._starting)
+
+    def expand(self, kind: Kind, record: Record) -> dict[str, bytes]:
+        if kind is not Task:
+            return expand_parts(kind, record, {})
+        key, state = record.key, record.task_state
+        parts = expand_parts(kind, record, self._starting.pop(key, {}))
+        if record.operation != "deleted" and state and state.step < TaskState.RUNNING.step:
+            known = self._starting[key] = dict(zip(record.parts, parts.values(), strict=True))
+            known.pop(b"", None)  # What an unwritten part means depends on the part.
+            if len(self._starting) > _MAX_CACHED_TASKS:
+                self._starting.popitem(last=False)
+        return parts
+
+
+class EventEncoder:
     def __init__(self, region: str, largest_body: int) -> None:
         self._region = region
         self._largest_body = largest_body
-        self._speller = Speller()
+        self._parts = PartCache()
 
     def commit(self, entry: Entry) -> list[Publication]:
         records, time = list(entry.records(KINDS)), _stamp(entry.time)
@@ -39,7 +62,7 @@ class Composer:
             self._change(
                 kind,
                 record,
-                _VERBS[record[0]],
+                record.operation,
                 _sequence(entry.position, count - 1),
                 time,
                 Cursor(entry.follows, count) if count < len(records) else Cursor(entry.position),
@@ -60,29 +83,26 @@ class Composer:
         yield Publication(subjects.event(self._region, "feed", "", "reset"), body, str(place(0)))
         for count, ((kind, _), line) in enumerate(records.items(), 1):
             sequence = _sequence(position, count)
-            yield self._change(kind, line.split(b"\t"), "created", sequence, time, place(count))
+            yield self._change(kind, Record.parse(line), "created", sequence, time, place(count))
 
     def _change(
-        self, kind: Kind, record: list[bytes], verb: str, sequence: str, time: str, place: Place
+        self, kind: Kind, record: Record, verb: str, sequence: str, time: str, place: Place
     ) -> Publication:
-        key, word = record[2].decode(), kind.__name__.lower()
+        key, word = record.key, kind.__name__.lower()
         type_, about = f"covey.{word}.{verb}", f'"subject":{json.dumps(key)},'
         parts = self._as_served(kind, record)
-        body = self._envelope(type_, sequence, time, about, _document(kind, parts))
+        body = self._envelope(type_, sequence, time, about, document_json(kind, record, parts))
         if len(body) > self._largest_body:
             identity = replace(from_json(Metadata, parts["metadata"]), labels={})
-            data = _document(kind, {"metadata": _json(identity)})
+            data = document_json(kind, record, {"metadata": _json(identity)})
             body = self._envelope(type_, sequence, time, about + '"truncated":true,', data)
         namespace, _, name = key.rpartition("/")
         return Publication(subjects.event(self._region, word, namespace, name), body, str(place))
 
-    def _as_served(self, kind: Kind, record: list[bytes]) -> dict[str, bytes]:
-        parts = self._speller.parts(kind, record)
-        revision = b'"revision":%d' % max(parse_revisions(record[3]))
-        # The first match is the field: only names come before it, and labels after.
-        parts["metadata"] = _REVISION.sub(revision, parts["metadata"], 1)
-        if kind in (Service, Deployment) or b'"stderr":' in record[-1]:
-            obj, _ = decode_record(kind, record, None, ())
+    def _as_served(self, kind: Kind, record: Record) -> dict[str, bytes]:
+        parts = self._parts.expand(kind, record)
+        if kind in (Service, Deployment) or record.status_may_have("stderr"):
+            obj, _ = decode_record(kind, record)
             if isinstance(obj, Service):
                 parts["status"] = _json(served_service(obj).status)
             elif isinstance(obj, Deployment):
@@ -98,16 +118,6 @@ class Composer:
             f'"sequence":"{sequence}","data":'
         )
         return b"%b%b}" % (opening.encode(), data)
-
-
-def _document(kind: Kind, parts: dict[str, bytes]) -> bytes:
-    return _outline(kind, *parts) % tuple(parts.values())
-
-
-@cache
-def _outline(kind: Kind, *parts: str) -> bytes:
-    blanks = ",".join(f'"{name}":%b' for name in parts)
-    return f'{{"apiVersion":"{API_VERSION}","kind":"{kind.__name__}",{blanks}}}'.encode()
 
 
 def _json(part: object) -> bytes:

@@ -21,7 +21,7 @@ from covey.controllers.relay.cursor import (
     parse_place,
     resume,
 )
-from covey.controllers.relay.events import KINDS, Composer
+from covey.controllers.relay.events import KINDS, EventEncoder
 
 log = structlog.get_logger()
 
@@ -49,7 +49,7 @@ class Publisher:
         self._store = store
         self._feed = feed
         self._leading = leading
-        self._composer = Composer(region, feed.largest_body)
+        self._encoder = EventEncoder(region, feed.largest_body)
         self._saved: Checkpoint | None = None
         self._proven = False
         self.reached = Checkpoint(0, BEGINNING)
@@ -114,7 +114,7 @@ class Publisher:
         def unpublished() -> Iterator[Publication]:
             nonlocal position, published
             for entry in entries:
-                events = self._composer.commit(entry)
+                events = self._encoder.commit(entry)
                 yield from events[published:]
                 position, published = entry.position, max(0, published - len(events))
 
@@ -127,7 +127,7 @@ class Publisher:
         # A position that no event has had, so that sequences rise even if nothing has changed.
         await self._store.advance(READER)
         if snapshot := await take_snapshot(self._store, KINDS):
-            await self._publish(self._composer.reset(why, snapshot, self._store.now()))
+            await self._publish(self._encoder.reset(why, snapshot, self._store.now()))
             await self.save()
 
     async def _publish(self, events: Iterable[Publication]) -> None:
