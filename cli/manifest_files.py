@@ -6,6 +6,7 @@ from pathlib import Path
 
 from covey.schemas import CoveyError, Manifest
 from covey.schemas.manifest.reader import MAX_FILE_BYTES, InvalidManifest, Problem, read_manifests
+from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.wording import quoted, suggest
 
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -13,7 +14,7 @@ _ENOUGH = MAX_FILE_BYTES + 1
 """Enough for the reader to refuse a file that is too large, without reading all of it."""
 
 
-def load_manifests(sources: Sequence[str], namespace: str | None) -> list[Manifest]:
+def load_manifests(sources: Sequence[str], namespace: str | None) -> list[AnyManifest]:
     """From files, directories and `-`, or InvalidManifest with the problems of all of them."""
     files: dict[str, bytes] = {}
     problems: list[Problem] = []
@@ -52,9 +53,11 @@ def _expand(path: Path) -> list[Path]:
     )
 
 
-def regions_to_skip(names: list[str] | None, manifests: list[Manifest]) -> list[str]:
+def regions_to_skip(names: list[str] | None, manifests: Sequence[AnyManifest]) -> list[str]:
     """What `--skip-region` named. A misspelt one must not pass for skipped."""
-    rules = filter(None, (manifest.spec.multiregion for manifest in manifests))
+    rules = filter(
+        None, (each.spec.multiregion for each in manifests if isinstance(each, Manifest))
+    )
     listed = list(dict.fromkeys(region.name for each in rules for region in each.regions))
     for name in names or ():
         if not listed:

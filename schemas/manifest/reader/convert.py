@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple, get_args, get_origin
 
 from covey.schemas.base import API_VERSION
-from covey.schemas.manifest.models import Manifest
 from covey.schemas.manifest.reader.commands import split_command
 from covey.schemas.manifest.reader.limits import MAX_SPEC_BYTES
 from covey.schemas.manifest.reader.misplaced import home_of
@@ -37,9 +36,9 @@ class _At(NamedTuple):
         return _At((*self.path, key), f"{self.pattern}.*")
 
 
-def convert(root: Node, report: Report) -> Manifest:
+def convert(model: Any, root: Node, report: Report) -> Any:
     """The manifest as written. Where `report` is not sound, it holds a default or a stand-in."""
-    return _value(Manifest, root, _At(), report) or stand_in(Manifest)
+    return _value(model, root, _At(), report) or stand_in(model)
 
 
 def _value(shape: Any, node: Node, at: _At, report: Report) -> Any:

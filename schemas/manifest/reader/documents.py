@@ -27,7 +27,9 @@ from covey.schemas.manifest.reader.tree import (
     Path,
     Unreadable,
 )
-from covey.schemas.wording import closest, printable, quoted
+from covey.schemas.objects.kind_info import AnyManifest
+from covey.schemas.objects.kinds import MANIFESTS
+from covey.schemas.wording import closest, one_of, printable, quoted
 
 _NAMESPACE = ("metadata", "namespace")
 _LIST_FIELDS = {"items", "continue", "apiVersion", "kind"}
@@ -36,7 +38,7 @@ _STARTS_LIKE_JSON = re.compile(r'\s*(?:/[/*]|(?:\[\s*)?\{\s*["/}]|\[\s*[/\]])')
 
 def read_manifests(
     files: Sequence[tuple[str, bytes]], namespace: str | None = None
-) -> list[Manifest]:
+) -> list[AnyManifest]:
     """The manifests in YAML or JSON files, each given as its display name and its bytes.
 
     Defaults are applied. Raises InvalidManifest with the problems of all files.
@@ -48,7 +50,7 @@ def read_manifests(
     return batch.finish(files[0][0] if len(files) == 1 else None)
 
 
-def check_manifests(documents: Sequence[object]) -> list[Manifest]:
+def check_manifests(documents: Sequence[object]) -> list[AnyManifest]:
     """As `read_manifests`, for decoded JSON. A list of manifests counts as all that it holds."""
     batch, budget = _Batch(), Budget()
     batch.add(None, (data_document(data, budget) for data in documents))
@@ -100,9 +102,9 @@ def _parse(name: str, raw: bytes) -> Iterator[Document]:
 class _Batch:
     def __init__(self, namespace: str | None = None) -> None:
         self._namespace = namespace
-        self._manifests: list[Manifest] = []
+        self._manifests: list[AnyManifest] = []
         self._problems: list[Problem] = []
-        self._places: dict[str, str] = {}
+        self._places: dict[tuple[object, str], str] = {}
 
     def add(self, file: str | None, documents: Iterable[Document]) -> None:
         start = len(self._problems)
@@ -119,7 +121,7 @@ class _Batch:
             self._check(document, Report(self._problems, file, index))
         self._problems[start:] = sorted(self._problems[start:], key=lambda p: p.line or 0)
 
-    def finish(self, only_file: str | None) -> list[Manifest]:
+    def finish(self, only_file: str | None) -> list[AnyManifest]:
         if not self._manifests and not self._problems:
             Report(self._problems, only_file, None).add((), "no manifests found")
         if self._problems:
@@ -129,20 +131,22 @@ class _Batch:
     def _check(self, document: Document, report: Report) -> None:
         for flaw in document.flaws:
             report.add(flaw.path, flaw.message, flaw.line)
-        if document.root is None or _is_another_kind(document.root, report):
+        if document.root is None or not (kind := _kind_of(document.root, report)):
             return
-        manifest = convert(document.root, report)
+        manifest = convert(MANIFESTS[kind], document.root, report)
         if self._namespace is not None:
             manifest = _in_namespace(manifest, self._namespace, report)
-        self._manifests.append(replace(manifest, spec=settle(manifest.spec, report)))
+        if isinstance(manifest, Manifest):
+            manifest = replace(manifest, spec=settle(manifest.spec, report))
+        self._manifests.append(manifest)
         key, name = manifest.metadata.key, ("metadata", "name")
         if report.sound(name, _NAMESPACE):
-            if key in self._places:
-                report.add(name, f"the service {key} is also defined at {self._places[key]}")
-            self._places.setdefault(key, report.place(name))
+            if first := self._places.get((kind, key)):
+                report.add(name, f"the {kind.lower()} {key} is also defined at {first}")
+            self._places.setdefault((kind, key), report.place(name))
 
 
-def _in_namespace(manifest: Manifest, namespace: str, report: Report) -> Manifest:
+def _in_namespace(manifest: AnyManifest, namespace: str, report: Report) -> AnyManifest:
     metadata = manifest.metadata
     if report.given(_NAMESPACE) and report.sound(_NAMESPACE) and metadata.namespace != namespace:
         report.reject(
@@ -153,13 +157,19 @@ def _in_namespace(manifest: Manifest, namespace: str, report: Report) -> Manifes
     return replace(manifest, metadata=replace(metadata, namespace=namespace))
 
 
-def _is_another_kind(root: Node, report: Report) -> bool:
-    """A file meant for something else gets one message, and not one for each of its fields."""
+def _kind_of(root: Node, report: Report) -> str | None:
+    """The kind to read a manifest as. One that names none is checked as the first, a Service.
+
+    A kind that cannot be applied gets one message, and not one for each of its fields.
+    """
     kind = root.value.get("kind") if isinstance(root.value, dict) else None
-    if not kind or kind.null or not isinstance(kind.value, str) or closest(kind.value, ["Service"]):
-        return False
-    report.add(("kind",), f"only a Service can be applied, not {quoted(kind.value)}", kind.line)
-    return True
+    if not kind or kind.null or not isinstance(kind.value, str):
+        return next(iter(MANIFESTS))
+    if meant := kind.value if kind.value in MANIFESTS else closest(kind.value, MANIFESTS):
+        return meant
+    message = f"only a {one_of(MANIFESTS)} can be applied, not {quoted(kind.value)}"
+    report.add(("kind",), message, kind.line)
+    return None
 
 
 def _unwrap(document: Document, report: Report) -> list[Document]:
