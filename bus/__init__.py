@@ -1,0 +1,1 @@
+"""The store on Redis and the messages on NATS. No other package talks to either."""

@@ -1,4 +1,4 @@
-"""The little that a cache and the controller runtime need: list, watch, commit and lease."""
+"""What a cache and the controller runtime need: list, watch, commit and lease."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -41,7 +41,7 @@ class Backend(Leases, Protocol):
         ...
 
     def watch(self, receive: Callable[[Entry | None], None]) -> None:
-        """Hear of commits, unreliably. None is a hint that there is something in the log."""
+        """Follow commits, which may be missed. None is a hint to read the log."""
         ...
 
     async def commit(self, commit: Commit) -> Entry | Position:

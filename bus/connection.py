@@ -28,8 +28,8 @@ class Bus(Store):
         self._subject = subjects.commits(settings.region)
         self._watchers: list[Callable[[Entry | None], None]] = []
         self.messenger = Messenger(settings.nats_url, name, settings.ca_file)
-        self.messenger.subscribe(self._subject, self._hear)
-        self.messenger.on_connect.append(lambda: self._tell(None))
+        self.messenger.subscribe(self._subject, self._receive)
+        self.messenger.on_connect.append(lambda: self._notify(None))
 
     async def run(self) -> None:
         try:
@@ -49,10 +49,10 @@ class Bus(Store):
         await self.messenger.give_way()
         return outcome
 
-    def _hear(self, message: Message) -> None:
-        self._tell(Entry.parse(message.data) if message.data else None)
+    def _receive(self, message: Message) -> None:
+        self._notify(Entry.parse(message.data) if message.data else None)
 
-    def _tell(self, entry: Entry | None) -> None:
+    def _notify(self, entry: Entry | None) -> None:
         for receive in self._watchers:
             receive(entry)
 
@@ -60,7 +60,7 @@ class Bus(Store):
         """A Redis that is unsuitable from the start ends the process. Later, that is an outage."""
         while True:
             try:
-                await self._link.check()
+                await self.pool.check()
                 break
             except Unsuitable:
                 raise

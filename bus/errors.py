@@ -8,7 +8,7 @@ class Unavailable(CoveyError):
 
 
 class Unsuitable(Unavailable):
-    """Redis answers, but lacks something that Covey needs. Only an operator can mend that."""
+    """Redis answers, but lacks something that Covey needs. Only an operator can fix that."""
 
 
 class Incompatible(CoveyError):

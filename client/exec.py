@@ -18,7 +18,7 @@ from covey.schemas.api.exec import (
 )
 
 _RETRY_SECONDS = 0.25
-_FAREWELL_SECONDS = 3
+_CLOSE_SECONDS = 3
 
 
 class Output(NamedTuple):
@@ -86,7 +86,7 @@ class Execution:
     async def close(self) -> None:
         """End the command. If this does not get through, the node ends it after a while."""
         with suppress(ClientError, TimeoutError):
-            async with asyncio.timeout(_FAREWELL_SECONDS):
+            async with asyncio.timeout(_CLOSE_SECONDS):
                 await self._transport.request(ExecState, "DELETE", self._path)
 
     async def _ask(

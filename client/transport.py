@@ -24,7 +24,7 @@ from covey.client.errors import (
     Unavailable,
     UnknownAuthority,
 )
-from covey.common.certificates import with_advice
+from covey.common.tls import with_advice
 from covey.schemas.api.core import ErrorAnswer
 from covey.schemas.base import from_json
 from covey.schemas.wording import quoted

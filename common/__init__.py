@@ -1,0 +1,1 @@
+"""Plumbing that every process uses, and that knows nothing of the store."""

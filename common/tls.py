@@ -1,4 +1,4 @@
-"""Whom a process trusts when it connects over TLS."""
+"""Whom a process trusts over TLS, and advice for certificates that it refuses."""
 
 import base64
 import re
@@ -50,3 +50,34 @@ def split_authority(urls: str) -> tuple[str, ssl.SSLContext | None]:
     except (ValueError, OSError):
         raise ValueError(f"what follows {_AUTHORITY} in the URL is not a certificate") from None
     return servers, context
+
+
+_KEY_USAGE = (
+    "the CA's certificate needs a key usage extension with keyCertSign, as Python 3.13 and later "
+    "insist. Issue it again with the same key and name, and "
+    "`-addext keyUsage=critical,keyCertSign,cRLSign`"
+)
+_ADVICE = {
+    "does not include key usage extension": _KEY_USAGE,
+    "key usage does not include certificate signing": _KEY_USAGE,
+    "without key usage keycertsign": _KEY_USAGE,
+    "basic constraints of ca cert not marked critical": (
+        "the CA's certificate needs `basicConstraints=critical,CA:TRUE`, as Python 3.13 and later "
+        "insist"
+    ),
+    "missing subject key identifier": (
+        "the CA's certificate needs `subjectKeyIdentifier=hash`, as Python 3.13 and later insist"
+    ),
+    "missing authority key identifier": (
+        "the server's certificate needs `authorityKeyIdentifier=keyid`, as Python 3.13 and later "
+        "insist"
+    ),
+}
+"""For what only strict verification refuses, by OpenSSL's words.
+redis-py passes on only those, and not the error's code."""
+
+
+def with_advice(problem: str, otherwise: str = "") -> str:
+    """The problem, followed by what the certificate lacks where OpenSSL says."""
+    advice = next((a for words, a in _ADVICE.items() if words in problem.lower()), otherwise)
+    return f"{problem.rstrip('.')}; {advice}" if advice else problem

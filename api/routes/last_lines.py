@@ -17,7 +17,7 @@ from covey.api.server.responses import answer
 from covey.bus.cache.view import View
 from covey.bus.crypto.keyring import KeyProblem
 from covey.bus.errors import Unavailable
-from covey.bus.store.secret_values import open_value
+from covey.bus.store.side_hash import open_value
 from covey.schemas import Node, NodeState, ServiceVersion, Task
 from covey.schemas.api.findings import LastLines
 from covey.schemas.objects.secrets import ContentRevision

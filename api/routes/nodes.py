@@ -12,7 +12,7 @@ from covey.api.server.responses import answer
 from covey.bus.cache.view import View
 from covey.bus.crypto.invitation import NodeInvitation
 from covey.bus.crypto.sealing import CLUSTER_IDENTITY, ClusterIdentity
-from covey.bus.store.identity import cluster_identity
+from covey.bus.store.side_hash import cluster_identity
 from covey.common.tls import with_authority
 from covey.controllers.domain import nodes
 from covey.controllers.domain.rollouts.start import NotAllowed

@@ -13,7 +13,7 @@ from covey.api.server.responses import answer
 from covey.api.settings import check_nats_urls
 from covey.bus.cache.view import View
 from covey.bus.crypto.sealing import Channel, Unreadable, new_private_key, public_key_of
-from covey.bus.store.identity import cluster_identity
+from covey.bus.store.side_hash import cluster_identity
 from covey.common.tls import split_authority, with_authority
 from covey.controllers.domain.regions import peering
 from covey.controllers.domain.rollouts.start import NotAllowed

@@ -7,7 +7,7 @@ from functools import partial
 from covey.api.context import ApiContext
 from covey.bus.cache.view import View
 from covey.bus.crypto.keyring import KeyProblem, Keyring
-from covey.bus.store.secret_values import open_value, seal_value
+from covey.bus.store.side_hash import open_value, seal_value
 from covey.controllers.domain.rollouts.secret_refresh import refresh
 from covey.controllers.domain.secrets import ServicesByContent, dispatcher_lacks
 from covey.controllers.runtime.decision import Decision, Moment

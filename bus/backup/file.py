@@ -36,7 +36,7 @@ class SavedObject(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Saved:
+class BackupContents:
     header: BackupHeader
     checksum: str
     records: dict[tuple[Kind, str], SavedObject]
@@ -81,12 +81,12 @@ def header_of(backup: Backup) -> BackupHeader:
     return _opened(backup)[0]
 
 
-def unpack(backup: Backup) -> Saved:
+def unpack(backup: Backup) -> BackupContents:
     """Every object is parsed, so that one which this build cannot read never reaches a store."""
     header, lines = _opened(backup)
     if header.store_format > FORMAT:
         raise _too_new(f"a store of format {header.store_format}")
-    saved = Saved(header, backup.sha256, {}, {})
+    saved = BackupContents(header, backup.sha256, {}, {})
     for number, line in enumerate(lines, start=2):
         try:
             if line.startswith(_PRIVATE + b"\t"):

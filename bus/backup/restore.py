@@ -3,17 +3,22 @@
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from covey.bus.backup.file import Saved
-from covey.bus.backup.scripts import link_of, run_script
+from covey.bus.backup.file import BackupContents
+from covey.bus.cache.view import Change
+from covey.bus.crypto.sealing import CLUSTER_IDENTITY, ClusterIdentity
 from covey.bus.errors import Refused, Unavailable
 from covey.bus.store.client import Store
 from covey.bus.store.commit import Position
 from covey.bus.store.ownership import script_rules
+from covey.bus.store.requirements import RESTORING
 from covey.schemas import CoveyError, Service
 from covey.schemas.objects.kinds import claims_of
+from covey.schemas.objects.token import Token
 
 RESTORED_AT = "cluster/restored-at"
 """In the side hash, the time of the latest restore in ms."""
@@ -29,11 +34,11 @@ return redis.call('EXPIRE', KEYS[1], ARGV[1])"""
 Hashes = dict[str, dict[str, bytes]]
 
 
-class Occupied(Refused):
+class StoreNotEmpty(Refused):
     """The store has services, which a restore would wipe out."""
 
 
-def hashes_of(saved: Saved) -> Hashes:
+def hashes_of(saved: BackupContents) -> Hashes:
     """Every hash that a restore replaces, by its key. Claims follow from the objects."""
     layout = script_rules()["kinds"]
     hashes: Hashes = {_CLAIMS: {}, _PRIVATE: saved.private}
@@ -49,11 +54,12 @@ def hashes_of(saved: Saved) -> Hashes:
     return hashes
 
 
-async def restore_backup(store: Store, saved: Saved) -> Position:
+async def restore_backup(store: Store, saved: BackupContents) -> Position:
     """Replace all that a store without services holds, or nothing. Returns the new head."""
+    await store.pool.check(RESTORING)
     staging, hashes = f"covey:restoring:{uuid.uuid4().hex}:", hashes_of(saved)
     try:
-        # An occupied store is refused before staging can use up its memory.
+        # A store with services is refused before staging can use up its memory.
         await _swap(store, saved, staging, {_CLAIMS: -1})
         for name, fields in hashes.items():
             await _stage(store, staging + name, fields)
@@ -63,7 +69,7 @@ async def restore_backup(store: Store, saved: Saved) -> Position:
         raise Unavailable("Redis lost part of the backup; nothing was changed, so try again")
     finally:
         with suppress(CoveyError):
-            await link_of(store).ask(lambda redis: redis.unlink(*(staging + n for n in hashes)))
+            await store.pool.ask(lambda redis: redis.unlink(*(staging + n for n in hashes)))
 
 
 async def _stage(store: Store, key: str, fields: Mapping[str, bytes]) -> None:
@@ -73,26 +79,46 @@ async def _stage(store: Store, key: str, fields: Mapping[str, bytes]) -> None:
         def write(redis: Any, batch: list[str | bytes] = batch) -> Any:
             return redis.eval(_STAGE, 1, key, _STAGED_SECONDS, *batch)
 
-        await link_of(store).ask(write)
+        await store.pool.ask(write)
 
 
 async def _swap(
-    store: Store, saved: Saved, staging: str, sizes: Mapping[str, int]
+    store: Store, saved: BackupContents, staging: str, sizes: Mapping[str, int]
 ) -> Position | None:
     """None, with nothing changed, unless each staged hash has the size that is given for it."""
     services = script_rules()["kinds"][Service.__name__]["revisions_key"]
     named = (staging, services, saved.checksum, saved.header.era, saved.header.sequence + 1)
     pairs = (each for pair in sizes.items() for each in pair)
-    outcome, *details = await run_script(store, "restore", *named, RESTORED_AT, *pairs)
+    outcome, *details = await store.run_script("restore", *named, RESTORED_AT, *pairs)
     if outcome == b"occupied":
         count, last_restored = details
         if last_restored == saved.checksum.encode():
-            raise Occupied(
+            raise StoreNotEmpty(
                 "this backup has already been restored here, and the store has services; "
                 "nothing was changed"
             )
-        raise Occupied(
+        raise StoreNotEmpty(
             f"the store has {count} service{'' if count == 1 else 's'}, so nothing was changed; "
             "restore into an empty Redis. Do not delete the services, which would stop their tasks"
         )
     return Position(int(details[0]), details[1]) if outcome == b"ok" else None
+
+
+def disable_tokens(saved: BackupContents, now: datetime) -> list[Token]:
+    """Any token may have been revoked since the backup, so none works after a restore.
+
+    Each stays listed, as expired, so that the operator can see what to make again.
+    """
+    tokens = [record.obj for record in saved.records.values() if isinstance(record.obj, Token)]
+    working = [token for token in tokens if not token.spec.expired(now)]
+    for token in tokens:
+        saved.private.pop(token.hash_id, None)
+    for token in working:
+        saved.amend(Change(token, replace(token, spec=replace(token.spec, expires_at=now))))
+    return working
+
+
+def replace_join_token(saved: BackupContents) -> None:
+    """The cluster keeps its id and key, so the nodes that the backup knows get back in."""
+    if stored := saved.private.get(CLUSTER_IDENTITY):
+        saved.private[CLUSTER_IDENTITY] = ClusterIdentity.load(stored).with_new_secret()

@@ -5,7 +5,6 @@ from typing import cast
 
 from covey.bus.backend import Backend, LogSlice
 from covey.bus.backup.file import pack
-from covey.bus.backup.scripts import run_script
 from covey.bus.errors import Unavailable
 from covey.bus.store.client import Store
 from covey.bus.store.commit import Position
@@ -27,7 +26,7 @@ class _UpToSideHash:
 
     async def read_log(self, after: Position | None) -> LogSlice:
         if after and not self._end:
-            _, era, sequence, fields = await run_script(self._store, "backup")
+            _, era, sequence, fields = await self._store.run_script("backup")
             self._end = Position(int(era), sequence)
             self.private = dict(zip(fields[::2], fields[1::2], strict=True))
         log, end = await self._store.read_log(after), self._end

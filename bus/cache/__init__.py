@@ -1,0 +1,1 @@
+"""Each process's copy of the store, kept current from the log."""

@@ -1,4 +1,4 @@
-"""The event feed's stream, read by message number. That takes no consumer, so leaves none."""
+"""The event feed's stream, read by message number, so that no consumer is made or left behind."""
 
 import asyncio
 import base64
@@ -15,10 +15,10 @@ from covey.schemas.api.events import RESET, stream_name
 
 PAGE = 64
 
-_KEPT_BYTES = 16 * 2**20
+_CACHE_BYTES = 16 * 2**20
 _TIMEOUT = 5
-_SOONEST, _LATEST = 0.02, 0.5
-"""Seconds between looks at the stream's end. They grow with the time since something happened."""
+_MIN_POLL, _MAX_POLL = 0.02, 0.5
+"""Seconds between polls of the stream's end. The interval grows while nothing happens."""
 _NO_STREAM, _NO_MESSAGE = 10059, 10037
 
 
@@ -52,7 +52,7 @@ class Extent(NamedTuple):
 
 
 class FeedStream:
-    """Shared by a process's readers, so that those who keep up cost NATS as much as one."""
+    """Shared by a process's readers: those that keep up cost NATS no more than one does."""
 
     def __init__(self, messenger: Messenger, region: str) -> None:
         self._messenger = messenger
@@ -60,26 +60,26 @@ class FeedStream:
         self._extent = Extent(1, 0, 0)
         self._created: str | None = None
         self._numbering = 0
-        self._asked_at = self._stirred_at = float("-inf")
+        self._asked_at = self._active_at = float("-inf")
         self._asking, self._fetching = asyncio.Lock(), asyncio.Lock()
-        self._kept: OrderedDict[int, Record] = OrderedDict()
-        self._kept_bytes = 0
+        self._cache: OrderedDict[int, Record] = OrderedDict()
+        self._cached_bytes = 0
         self._waiters: set[asyncio.Event] = set()
-        self._limits: set[asyncio.Timeout] = set()
+        self._timeouts: set[asyncio.Timeout] = set()
         self._closed = False
         messenger.on_connect.append(self._renumber)
 
     def stir(self, _: object = None) -> None:
         """Say that events are likely to follow."""
-        self._stirred_at = time.monotonic()
+        self._active_at = time.monotonic()
         for waiter in self._waiters:
             waiter.set()
 
     def close(self) -> None:
         """End every read, since the answers that they wait for may never come."""
         self._closed = True
-        while self._limits:
-            self._limits.pop().reschedule(0)
+        while self._timeouts:
+            self._timeouts.pop().reschedule(0)
         self.stir()
 
     def check_open(self) -> None:
@@ -113,32 +113,32 @@ class FeedStream:
         self._waiters.add(waiter)
         try:
             while True:
-                pause = min(max(time.monotonic() - self._stirred_at, _SOONEST), _LATEST)
+                pause = min(max(time.monotonic() - self._active_at, _MIN_POLL), _MAX_POLL)
                 extent = _same_numbering(known, await self.extent(pause / 2))
                 if extent.last > known.last:
-                    self._stirred_at = time.monotonic()
+                    self._active_at = time.monotonic()
                     return extent
                 if self._closed or (left := deadline - time.monotonic()) <= 0:
                     return extent
-                await asyncio.sleep(_SOONEST)
-                await wait_for_event(waiter, min(pause - _SOONEST, left))
+                await asyncio.sleep(_MIN_POLL)
+                await wait_for_event(waiter, min(pause - _MIN_POLL, left))
         finally:
             self._waiters.remove(waiter)
 
     async def read(self, known: Extent, numbers: range) -> list[Record | None]:
         """None stands for a message that is no longer kept. Ask for at most a `PAGE`."""
         await asyncio.sleep(0)  # A reader with much to catch up on must not hold the loop.
-        if known.numbering == self._numbering and all(n in self._kept for n in numbers):
-            return [self._kept[n] for n in numbers]
+        if known.numbering == self._numbering and all(n in self._cache for n in numbers):
+            return [self._cache[n] for n in numbers]
         async with self._fetching:
-            found = {number: self._kept.get(number) for number in numbers}
+            found = {number: self._cache.get(number) for number in numbers}
             missing = [number for number, record in found.items() if record is None]
             fetched = await asyncio.gather(*map(self._fetch, missing))
             # Asked afterwards, this shows that they all came from the stream that is `known`.
-            _same_numbering(known, await self.extent(0 if missing else _LATEST))
+            _same_numbering(known, await self.extent(0 if missing else _MAX_POLL))
             for record in filter(None, fetched):
                 found[record.number] = record
-                self._keep(record)
+                self._add_to_cache(record)
             return list(found.values())
 
     async def _fetch(self, number: int) -> Record | None:
@@ -150,30 +150,30 @@ class FeedStream:
         subject, limit = f"$JS.API.STREAM.{verb}.{self._name}", asyncio.timeout(None)
         try:
             async with limit:
-                self._limits.add(limit)
+                self._timeouts.add(limit)
                 answer = json.loads(await self._messenger.request(subject, body, _TIMEOUT))
         except (Unavailable, TimeoutError) as error:
             self.check_open()
             raise Unavailable(f"cannot read the event feed from JetStream: {error}") from None
         finally:
-            self._limits.discard(limit)
+            self._timeouts.discard(limit)
         if not (error := answer.get("error")):
             return answer
         if error.get("err_code") in (_NO_STREAM, _NO_MESSAGE):
             return None
         raise Unavailable(f"cannot read the event feed from JetStream: {error['description']}")
 
-    def _keep(self, record: Record) -> None:
-        self._kept[record.number] = record
-        self._kept_bytes += len(record.text)
-        while self._kept_bytes > _KEPT_BYTES:
-            self._kept_bytes -= len(self._kept.popitem(last=False)[1].text)
+    def _add_to_cache(self, record: Record) -> None:
+        self._cache[record.number] = record
+        self._cached_bytes += len(record.text)
+        while self._cached_bytes > _CACHE_BYTES:
+            self._cached_bytes -= len(self._cache.popitem(last=False)[1].text)
 
     def _renumber(self) -> None:
         self._numbering += 1
         self._asked_at = float("-inf")
-        self._kept.clear()
-        self._kept_bytes = 0
+        self._cache.clear()
+        self._cached_bytes = 0
 
 
 def _same_numbering(known: Extent, extent: Extent) -> Extent:

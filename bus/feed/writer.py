@@ -33,7 +33,7 @@ class Publication(NamedTuple):
     """For whoever finds this message at the stream's end."""
 
 
-class Rejected(Unavailable):
+class JetStreamError(Unavailable):
     """JetStream answered with an error."""
 
     def __init__(self, error: dict[str, Any]) -> None:
@@ -41,7 +41,7 @@ class Rejected(Unavailable):
         self.code = error.get("err_code")
 
 
-class Feed:
+class FeedWriter:
     """Keep `messenger.run` going. It is a connection of its own, so a burst delays nothing else."""
 
     def __init__(
@@ -74,11 +74,13 @@ class Feed:
         await self._ask("CREATE", self._settings | {"storage": "file", "retention": "limits"})
 
     async def configure(self) -> None:
-        """Bring the stream to these settings. Those that Covey has no view on are kept."""
+        """Bring the stream to these settings. Those that Covey does not set are kept."""
         info = await self._ask("INFO")
         if self._retention.replicas > 1 and not info.get("cluster", {}).get("name"):
             # A lone NATS 2.9 accepts this update, and then loses the stream when it restarts.
-            raise Rejected({"description": "COVEY_EVENTS_REPLICAS above 1 needs a NATS cluster"})
+            raise JetStreamError(
+                {"description": "COVEY_EVENTS_REPLICAS above 1 needs a NATS cluster"}
+            )
         current = info["config"]
         if (wanted := current | self._settings) != current:
             await self._ask("UPDATE", wanted)
@@ -87,7 +89,7 @@ class Feed:
         """How many messages the stream has ever taken. None if there is no stream."""
         try:
             return (await self._ask("INFO"))["state"]["last_seq"]
-        except Rejected as error:
+        except JetStreamError as error:
             if error.code == _NO_STREAM:
                 return None
             raise
@@ -96,7 +98,7 @@ class Feed:
         """A message's note, empty if it has none. None if retention has dropped the message."""
         try:
             message = (await self._ask("MSG.GET", {"seq": number}))["message"]
-        except Rejected as error:
+        except JetStreamError as error:
             if error.code == _NO_MESSAGE:
                 return None
             raise
@@ -128,7 +130,7 @@ class Feed:
                 continue
             try:
                 return (await self._request(subject, body, headers))["seq"] == length + len(batch)
-            except Rejected as error:
+            except JetStreamError as error:
                 if error.code in (_WRONG_LAST_ID, _WRONG_LAST_SEQUENCE):
                     return False
                 raise
@@ -150,5 +152,5 @@ class Feed:
             ) from None
         answer = json.loads(reply)
         if "error" in answer:
-            raise Rejected(answer["error"])
+            raise JetStreamError(answer["error"])
         return answer

@@ -13,16 +13,15 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 import structlog
+from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.errors import Error as NatsError
 
 from covey.bus.errors import Unavailable
 from covey.bus.messaging import subjects
-from covey.bus.messaging.nats_client import Client
 from covey.common.background import first_to_end, wait_for_event
-from covey.common.certificates import with_advice
 from covey.common.settings import ProcessSettings
-from covey.common.tls import client_context, split_authority
+from covey.common.tls import client_context, split_authority, with_advice
 
 log = structlog.get_logger()
 
@@ -35,15 +34,26 @@ class Message(NamedTuple):
     data: bytes
     reply: str = ""
     headers: dict[str, str] | None = None
-    """Only of messages that are sent."""
+    """Set only on outgoing messages."""
 
 
 Handler = Callable[[Message], None]
 
 
+class _Client(Client):
+    """nats-py's client, with one fault fixed."""
+
+    async def _close(self, status: int, do_cbs: bool = True) -> None:
+        # nats-py first writes out its buffer. On a broken connection that raises or hangs, and
+        # then the subscriptions and the socket are never closed, and nobody is told.
+        self._pending.clear()
+        self._pending_data_size = 0
+        await super()._close(status, do_cbs)
+
+
 class Messenger:
     """Subscribe, then keep `run` going. What is sent while disconnected is dropped, not saved:
-    every conversation heals by itself, and a stale heartbeat must not arrive late."""
+    every protocol here repeats what is lost, and a stale heartbeat must not arrive late."""
 
     def __init__(self, urls: str, name: str, ca_file: Path | None = None) -> None:
         """For `tls://` it trusts what the URLs carry, else `ca_file`, else COVEY_CA_FILE."""
@@ -54,7 +64,7 @@ class Messenger:
         self._name = name
         self._handlers: dict[str, Handler] = {}
         self._outbox: deque[Message] = deque(maxlen=_OUTBOX_LIMIT)
-        self._has_mail = asyncio.Event()
+        self._has_outgoing = asyncio.Event()
         self._inbox = ""
         self._waiting: dict[str, asyncio.Future[bytes]] = {}
         self.connected = asyncio.Event()
@@ -77,11 +87,11 @@ class Messenger:
     ) -> None:
         if self.connected.is_set():
             self._outbox.append(Message(subject, data, reply, headers))
-            self._has_mail.set()
+            self._has_outgoing.set()
 
     async def give_way(self) -> None:
         """Let what was just sent reach the socket before the caller gets busy. It never blocks."""
-        await asyncio.sleep(0)  # One turn for `_deliver`,
+        await asyncio.sleep(0)  # One turn for `_flush_outbox`,
         await asyncio.sleep(0)  # and one for nats-py's flusher.
 
     async def request(
@@ -116,22 +126,22 @@ class Messenger:
 
     async def run(self) -> None:
         # nats-py's own reconnection replays buffered messages and in the end closes for good.
-        complaint = None
+        last_problem = None
         while True:
             try:
-                await self._hold_connection()
+                await self._run_connection()
                 problem = "the connection closed"
             except (NatsError, OSError, ValueError) as error:
                 problem, self.distrust = _explain(error), _distrust(error)
-            if problem != complaint:
+            if problem != last_problem:
                 log.warning("cannot use NATS; retrying", connection=self._name, problem=problem)
-            complaint = problem
+            last_problem = problem
             await asyncio.sleep(_RECONNECT_SECONDS * random.uniform(0.5, 1.5))
             # Each attempt leaves a client in reference cycles, and a process that is waiting for
             # NATS allocates too little to set off a collection. The youngest generation is cheap.
             gc.collect(0)
 
-    async def _hold_connection(self) -> None:
+    async def _run_connection(self) -> None:
         closed = asyncio.Event()
 
         async def on_closed() -> None:
@@ -141,7 +151,7 @@ class Messenger:
             if self.connected.is_set():
                 log.warning("NATS reported a problem", connection=self._name, problem=str(error))
 
-        client: Any = Client()
+        client: Any = _Client()
         url = random.choice(self._urls)
         try:
             await client.connect(
@@ -159,14 +169,14 @@ class Messenger:
                 error_cb=on_error,
             )
             for subject, handler in self._handlers.items():
-                await client.subscribe(subject, cb=_guarded(handler))
+                await client.subscribe(subject, cb=_logging_errors(handler))
             self.max_payload = client.max_payload
             self.distrust = None
             self.connected.set()
             log.debug("connected to NATS", connection=self._name)
             for callback in self.on_connect:
                 callback()
-            await first_to_end(self._deliver(client), closed.wait())
+            await first_to_end(self._flush_outbox(client), closed.wait())
         finally:
             self.connected.clear()
             self._outbox.clear()
@@ -174,9 +184,9 @@ class Messenger:
                 async with asyncio.timeout(1):
                     await client.close()
 
-    async def _deliver(self, client: Client) -> None:
+    async def _flush_outbox(self, client: Client) -> None:
         while True:
-            await wait_for_event(self._has_mail, None)
+            await wait_for_event(self._has_outgoing, None)
             while self._outbox:
                 subject, data, reply, headers = self._outbox.popleft()
                 if len(data) > self.max_payload:
@@ -206,7 +216,7 @@ def _distrust(error: Exception) -> str | None:
     return "refuses the password" if "authorization violation" in str(error).lower() else None
 
 
-def _guarded(handler: Handler) -> Callable[[Msg], Any]:
+def _logging_errors(handler: Handler) -> Callable[[Msg], Any]:
     async def receive(message: Msg) -> None:
         try:
             handler(Message(message.subject, message.data, message.reply))

@@ -42,7 +42,7 @@ class Peers:
             await cancel(*self._answering, *(job for _, job in self._connections.values()))
 
     async def keep_only(self, credentials: Container[str]) -> None:
-        """Hang up on regions that were removed, or whose credentials were replaced."""
+        """Disconnect from regions that were removed, or whose credentials were replaced."""
         gone = [id_ for id_ in self._connections if id_ not in credentials]
         await cancel(*(self._connections.pop(id_).job for id_ in gone))
 
@@ -74,7 +74,7 @@ class Peers:
         *,
         active: Callable[[], bool] = lambda: True,
     ) -> None:
-        """Answer the regions that `find` knows, while `active`. Questions must be repeatable."""
+        """Answer the regions that `find` knows, while `active`. Requests must be safe to repeat."""
 
         async def reply(message: Message) -> None:
             name = message.subject.rpartition(".")[2]

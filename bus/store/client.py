@@ -19,10 +19,9 @@ from covey.bus.errors import (
     Refused,
     Unavailable,
 )
-from covey.bus.store.commit import Commit, Position
-from covey.bus.store.fullness import needs_room
+from covey.bus.store.commit import Commit, Position, needs_room
 from covey.bus.store.ownership import script_rules
-from covey.bus.store.pool import RedisLink, translated
+from covey.bus.store.pool import RedisPool, translated
 from covey.bus.store.requirements import durability_warnings
 from covey.bus.store.wire import Entry, encode_guards, encode_write
 from covey.schemas.objects.kinds import Kind
@@ -59,32 +58,31 @@ class Store:
         timeout: float = 5,
         log_cap: int = LOG_CAP,
     ) -> None:
-        self._link = RedisLink(url, ca_file, replicas, timeout)
-        self._redis = self._link.redis
-        self._scripts = {
-            name: self._redis.register_script(_script(name, log_cap))
-            for name in ("commit", "read", "scan", "lease", "trim", "bookmark", "advance")
-        }
-        self._scripts["commit-if-room"] = self._redis.register_script(
-            _script("commit", log_cap, needs_room=True)
-        )
+        self.pool = RedisPool(url, ca_file, replicas, timeout)
+        self._log_cap = log_cap
+        self._scripts: dict[tuple[str, bool], Any] = {}
         self._clock_offset = 0.0
         self._latest = 0.0
         # A stopping process closes while its leases are released. A release that was cut off
         # would keep the standby waiting for the whole lease.
-        self._leaving = asyncio.Lock()
+        self._closing = asyncio.Lock()
 
     async def close(self) -> None:
-        async with self._leaving:
-            await self._link.close()
+        async with self._closing:
+            await self.pool.close()
 
     def now(self) -> datetime:
         self._latest = max(self._latest, time.time() + self._clock_offset)
         return datetime.fromtimestamp(self._latest, UTC)
 
-    async def _run(self, script: str, *args: str | bytes | int) -> list[Any]:
-        run = self._scripts[script]
-        reply: list[Any] = await self._link.ask(lambda redis: run(args=args, client=redis))
+    async def run_script(
+        self, name: str, *args: str | bytes | int, needs_room: bool = False
+    ) -> list[Any]:
+        """Run `lua/NAME.lua`. With `needs_room`, a full Redis refuses it."""
+        if (run := self._scripts.get((name, needs_room))) is None:
+            source = _script(name, self._log_cap, needs_room=needs_room)
+            run = self._scripts[name, needs_room] = self.pool.redis.register_script(source)
+        reply: list[Any] = await self.pool.ask(lambda redis: run(args=args, client=redis))
         if reply[0] == b"format":
             raise Incompatible(
                 f"the store has format {int(reply[1])}, and this build of Covey knows only "
@@ -96,14 +94,14 @@ class Store:
         records: list[bytes] = []
         cursor = b"0"
         while True:
-            _, cursor, page = await self._run("scan", kind.__name__, cursor)
+            _, cursor, page = await self.run_script("scan", kind.__name__, cursor)
             records += page
             if cursor == b"0":
                 return records
 
     async def read_log(self, after: Position | None) -> LogSlice:
         asked = time.time()
-        _, era, sequence, micros, entries = await self._run(
+        _, era, sequence, micros, entries = await self.run_script(
             "read", str(after), _LOG_PAGE if after else 0
         )
         # Redis read its clock between the two times; move ours no further than that requires.
@@ -118,9 +116,11 @@ class Store:
         tries = 0
         while True:
             # A repeat must get as far as finding out whether the first try landed.
-            script = "commit-if-room" if needs_room(commit) and not tries else "commit"
+            room = needs_room(commit) and not tries
             try:
-                outcome, *details = await self._run(script, *args, writes, *private)
+                outcome, *details = await self.run_script(
+                    "commit", *args, writes, *private, needs_room=room
+                )
                 break
             except Unavailable:
                 # Safe to repeat: the commit's id makes a second landing impossible.
@@ -136,45 +136,47 @@ class Store:
     async def lease(
         self, action: LeaseAction, name: str, token: str, seconds: float, settled: bool
     ) -> bool:
-        async with self._leaving if action == "release" else nullcontext():
-            reply = await self._run("lease", action, name, token, int(seconds * 1000), int(settled))
+        async with self._closing if action == "release" else nullcontext():
+            reply = await self.run_script(
+                "lease", action, name, token, int(seconds * 1000), int(settled)
+            )
         return bool(reply[1])
 
     async def leaders(self) -> frozenset[str]:
         """The controllers that have a leader which has finished its first pass."""
-        return frozenset(name.decode() for name in (await self._run("lease", "list"))[1])
+        return frozenset(name.decode() for name in (await self.run_script("lease", "list"))[1])
 
     async def trim_log(self, keep_from: Position) -> int:
         """Drop older entries, but none that a bookmark still needs. Returns how many."""
-        return (await self._run("trim", *keep_from))[1]
+        return (await self.run_script("trim", *keep_from))[1]
 
     async def bookmark(self, reader: str, position: Position, note: str = "") -> None:
         """Keep the log from `position` on for a reader that must miss nothing, up to the cap."""
-        await self._run("bookmark", reader, str(position), note)
+        await self.run_script("bookmark", reader, str(position), note)
 
     async def bookmark_note(self, reader: str) -> str:
         """What the reader saved with its bookmark, if anything."""
-        note = await self._link.ask(lambda redis: redis.hget("covey:bookmark-notes", reader))
+        note = await self.pool.ask(lambda redis: redis.hget("covey:bookmark-notes", reader))
         return (note or b"").decode()
 
     async def advance(self, writer: str) -> None:
         """Move the head on by an entry that changes nothing."""
-        await self._run("advance", writer)
+        await self.run_script("advance", writer)
 
     async def private(self, id_: str) -> bytes | None:
         """A value from the side hash."""
-        return await self._link.ask(lambda redis: redis.hget(_PRIVATE, id_))
+        return await self.pool.ask(lambda redis: redis.hget(_PRIVATE, id_))
 
     async def private_or(self, id_: str, first_value: bytes) -> bytes:
         """A value from the side hash that is set once, by whoever asks first."""
         while (value := await self.private(id_)) is None:
-            await self._link.ask(lambda redis: redis.hsetnx(_PRIVATE, id_, first_value))
+            await self.pool.ask(lambda redis: redis.hsetnx(_PRIVATE, id_, first_value))
         return value
 
     async def durability_warnings(self) -> list[str]:
         """Redis settings under which an acknowledged write can be lost."""
         with translated():
-            return await durability_warnings(self._redis)
+            return await durability_warnings(self.pool.redis)
 
 
 def _refusal(writer: str, outcome: str, details: list[str]) -> Refused:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from covey.bus.cache.view import Change
+from covey.schemas.objects.gc import Sweep
+from covey.schemas.objects.kind_info import API
 from covey.schemas.objects.kinds import PARTS, Kind, Stored
 
 Revisions = tuple[int, ...]
@@ -66,3 +68,18 @@ def merge(changes: Iterable[Change], revisions: Callable[[Kind, str], Revisions]
         expected = revisions(kind, key) if old else (0,) * len(PARTS[kind])
         writes[kind, key] = Write(kind, key, old, change.new, expected)
     return [write for write in writes.values() if write.old or write.new]
+
+
+def adds_objects(changes: Iterable[Change | Write]) -> bool:
+    """A request to collect garbage does not count."""
+    return any(each.old is None and not isinstance(each.new, Sweep) for each in changes)
+
+
+def needs_room(commit: Commit) -> bool:
+    """Whether a full Redis refuses the commit. It takes those that report or make room.
+
+    A controller's updates add little but log entries, which are trimmed. A user's may add tasks.
+    """
+    if commit.writer != API:
+        return adds_objects(commit.writes)
+    return not any(write.new is None or write.kind is Sweep for write in commit.writes)

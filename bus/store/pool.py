@@ -1,4 +1,4 @@
-"""The way to Redis: connecting from a URL, waiting for replicas, and explaining failures."""
+"""Connections to Redis: opening them from a URL, waiting for replicas, and explaining failures."""
 
 from collections.abc import Awaitable, Callable, Generator, Sequence
 from contextlib import contextmanager, suppress
@@ -12,8 +12,7 @@ from redis.asyncio.sentinel import MasterNotFoundError
 from covey.bus.errors import StoreFull, Unavailable, Unsuitable
 from covey.bus.store.requirements import REPLICATED, REPLICATING, STORING, TOO_OLD, require
 from covey.bus.store.sentinel import SCHEMES, SentinelPool, SentinelUrl
-from covey.common.certificates import with_advice
-from covey.common.tls import client_context
+from covey.common.tls import client_context, with_advice
 from covey.schemas import CoveyError
 
 _CONNECTIONS = 16
@@ -34,7 +33,7 @@ _READ_ONLY = {
 """By words in Redis's refusal, which differ between its versions and for scripts."""
 
 
-class RedisLink:
+class RedisPool:
     """It never repeats a command by itself, since a script might then run twice."""
 
     def __init__(self, url: str, ca_file: Path | None, replicas: int, timeout: float) -> None:

@@ -1,4 +1,4 @@
-"""What Covey needs of a Redis, and the words for a server that lacks it.
+"""What Covey needs of a Redis, and the message for a server that lacks it.
 
 A script has no rollback, so a command that Redis refused half-way would leave half a commit.
 The server is therefore asked before it is used.
@@ -48,14 +48,14 @@ return {denied, type(info) == 'string' and string.find(info, 'master_replid:') o
 """
 
 
-class Findings(NamedTuple):
+class ServerFacts(NamedTuple):
     info: Mapping[str, Any]
     """Empty if INFO was denied."""
     denied: Sequence[str]
     scripts_read_info: bool
 
 
-def shortcoming(found: Findings) -> str | None:
+def unmet_requirement(found: ServerFacts) -> str | None:
     """Why Covey cannot keep its store on this server, and what to do."""
     info = found.info
     if "sentinel" in (info.get("redis_mode"), info.get("server_mode")):
@@ -96,8 +96,8 @@ async def require(redis: Any, commands: Sequence[str]) -> None:
         raise failure
     in_scripts, read_info = (list[bytes](), 0) if isinstance(probed, Exception) else probed
     denied = list(dict.fromkeys([*denied, *(name.decode() for name in in_scripts)]))
-    found = Findings({} if isinstance(info, Exception) else info, denied, bool(read_info))
-    if problem := shortcoming(found):
+    found = ServerFacts({} if isinstance(info, Exception) else info, denied, bool(read_info))
+    if problem := unmet_requirement(found):
         raise Unsuitable(problem)
 
 

@@ -7,9 +7,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from covey.bus.backup.credentials import disable_tokens, replace_join_token
-from covey.bus.backup.file import Saved, header_of, unpack
-from covey.bus.backup.restore import restore_backup
+from covey.bus.backup.file import BackupContents, header_of, unpack
+from covey.bus.backup.restore import disable_tokens, replace_join_token, restore_backup
 from covey.bus.crypto.keyring import Keyring
 from covey.bus.settings import ControlPlaneSettings
 from covey.bus.store.client import Store
@@ -112,7 +111,7 @@ def _check_argument(file: str) -> None:
         raise UsageError(f"name a file, or - for a pipe; write ./{file or 'NAME'} for such a file")
 
 
-def _read(file: str) -> Saved:
+def _read(file: str) -> BackupContents:
     name = "stdin" if file == "-" else file
     try:
         return unpack(

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 
-from covey.bus.backup.file import Saved
+from covey.bus.backup.file import BackupContents
 from covey.bus.cache.view import Change
 from covey.cli.output.text import counted, service_label
 from covey.cli.output.volume_notes import some_of
@@ -30,7 +30,7 @@ def inventory(header: BackupHeader) -> str:
 
 
 def after_restore(
-    saved: Saved,
+    saved: BackupContents,
     ended: Iterable[Change],
     disabled: Collection[Token] | None,
     keys: Collection[str],

@@ -1,4 +1,4 @@
-"""The calls that look after nodes, and decide which machines may join."""
+"""The calls that maintain nodes, and decide which machines may join."""
 
 from collections.abc import Mapping
 from datetime import timedelta

@@ -1,4 +1,4 @@
-"""The calls that join regions, and follow and steer a rollout across them."""
+"""The calls that join regions, and follow and act on a rollout across them."""
 
 from covey.client.paths import path_of, segment
 from covey.client.transport import Calls
@@ -34,7 +34,7 @@ class RegionCalls(Calls):
         namespace: str = DEFAULT_NAMESPACE,
         only_region: str | None = None,
     ) -> RegionalRollout:
-        """Steer a multi-region rollout everywhere, or in `only_region`, which `skip` needs.
+        """Act on a multi-region rollout everywhere, or in `only_region`, which `skip` needs.
 
         An undo or restart in one region makes a deployment and no rollout. To follow that, call
         `undo` or `restart` with `only_region` instead.

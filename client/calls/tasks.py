@@ -1,4 +1,4 @@
-"""The calls that reach inside a task."""
+"""The calls for a task's logs, and for running a command in it."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Sequence

@@ -1,0 +1,1 @@
+"""Following the event feed, and keeping a list current from it."""

@@ -13,7 +13,7 @@ from covey.bus.crypto.sealing import TOKEN, ClusterIdentity, JoinToken
 from covey.bus.errors import Unavailable
 from covey.bus.messaging import subjects
 from covey.bus.messaging.client import Message, Messenger
-from covey.bus.store.identity import cluster_identity
+from covey.bus.store.side_hash import cluster_identity
 from covey.common.background import first_to_end, wait_for_event
 from covey.controllers.dispatcher import volume_inventory
 from covey.controllers.dispatcher.admission import Admission

@@ -11,7 +11,7 @@ import structlog
 from covey.bus.cache.view import View
 from covey.bus.crypto.keyring import KeyProblem, Keyring
 from covey.bus.errors import Unavailable
-from covey.bus.store.secret_values import open_value
+from covey.bus.store.side_hash import open_value
 from covey.common.background import wait_for_event
 from covey.schemas import ServiceVersion
 from covey.schemas.base import to_json

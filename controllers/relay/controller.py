@@ -10,10 +10,10 @@ from prometheus_client import Gauge
 from covey.bus.cache.view import Change, View
 from covey.bus.connection import Bus
 from covey.bus.errors import Unavailable
-from covey.bus.feed.writer import Feed, Retention
+from covey.bus.feed.writer import FeedWriter, Retention
 from covey.common.background import first_to_end
 from covey.controllers.relay.cursor import Cursor
-from covey.controllers.relay.publisher import READER, EndMoved, Publisher, saved_checkpoint
+from covey.controllers.relay.publisher import READER, Publisher, StreamChanged, saved_checkpoint
 from covey.controllers.runtime.controller import Controller, Term
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.controllers.settings import ControllerSettings
@@ -37,11 +37,11 @@ class Relay(Controller[str]):
         )
         self._bus = bus
         self._region = settings.region
-        self._feed = Feed(settings.nats_url, settings.region, retention, settings.ca_file)
-        self._pump: Publisher | None = None
+        self._feed = FeedWriter(settings.nats_url, settings.region, retention, settings.ca_file)
+        self._publisher: Publisher | None = None
         self._pause = 0.0
-        self._news = asyncio.Event()
-        bus.watch(lambda _: self._news.set())
+        self._committed = asyncio.Event()
+        bus.watch(lambda _: self._committed.set())
 
     def keys(self, view: View) -> Iterable[str]:
         return ()
@@ -60,22 +60,22 @@ class Relay(Controller[str]):
         await self._feed.messenger.connected.wait()
 
     async def lead(self, term: Term[str], started: Callable[[], None]) -> None:
-        """Trouble with NATS ends the term, since another copy may have none."""
+        """A NATS error ends the term, since another copy may still reach NATS."""
         while True:
-            pump = Publisher(self._bus, self._feed, self._region, lambda: term.valid)
+            publisher = Publisher(self._bus, self._feed, self._region, lambda: term.valid)
             self._pause = min(2 * self._pause + _RETRY_SECONDS, _LONGEST_RETRY_SECONDS)
-            await pump.open()
-            self._pump, self._pause = pump, 0
+            await publisher.open()
+            self._publisher, self._pause = publisher, 0
             started()
             try:
-                await pump.run(self._news)
-            except EndMoved:
+                await publisher.run(self._committed)
+            except StreamChanged:
                 log.info("the stream's end has moved; finding it again")
             finally:
-                self._pump = None
+                self._publisher = None
                 with suppress(Unavailable, TimeoutError):
                     async with asyncio.timeout(0.5):
-                        await pump.save()
+                        await publisher.save()
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _measure_lag(self) -> None:
@@ -84,7 +84,11 @@ class Relay(Controller[str]):
         while True:
             with suppress(Unavailable):
                 head = (await self._bus.read_log(None)).head
-                reached = self._pump.reached if self._pump else await saved_checkpoint(self._bus)
+                reached = (
+                    self._publisher.reached
+                    if self._publisher
+                    else await saved_checkpoint(self._bus)
+                )
                 if reached and isinstance(reached.place, Cursor):
                     position = reached.place.position
                 LAG.set(max(0, head.sequence - (position.sequence if position else 0)))

@@ -7,7 +7,7 @@ from covey.bus.backend import LogSlice
 from covey.bus.store.commit import Position
 
 
-class Break(StrEnum):
+class ResetReason(StrEnum):
     """Why the feed cannot go on, and starts over with a snapshot."""
 
     LOG_TRIMMED = "log-trimmed"
@@ -22,11 +22,11 @@ class Break(StrEnum):
 
 
 _MESSAGES = {
-    Break.LOG_TRIMMED: "the store's log no longer has changes that were never published",
-    Break.STORE_REWOUND: "the store has lost changes that were published",
-    Break.STREAM_LOST: "the stream has lost events",
-    Break.INTERRUPTED: "the last snapshot was not finished",
-    Break.PLACE_UNKNOWN: "neither the stream nor the store says what was published last",
+    ResetReason.LOG_TRIMMED: "the store's log no longer has changes that were never published",
+    ResetReason.STORE_REWOUND: "the store has lost changes that were published",
+    ResetReason.STREAM_LOST: "the stream has lost events",
+    ResetReason.INTERRUPTED: "the last snapshot was not finished",
+    ResetReason.PLACE_UNKNOWN: "neither the stream nor the store says what was published last",
 }
 
 
@@ -40,18 +40,18 @@ class Cursor(NamedTuple):
         return f"{self.position}-{self.extra}"
 
 
-Place = Cursor | Break
+ResumePoint = Cursor | ResetReason
 
 BEGINNING = Cursor(Position(0, 0))
 
 
-def parse_place(text: str) -> Place:
+def parse_resume_point(text: str) -> ResumePoint:
     try:
         if text in _MESSAGES:
-            return Break(text)
+            return ResetReason(text)
         era, sequence, extra = map(int, text.split("-"))
     except ValueError:
-        return Break.PLACE_UNKNOWN
+        return ResetReason.PLACE_UNKNOWN
     return Cursor(Position(era, sequence), extra)
 
 
@@ -59,7 +59,7 @@ class Checkpoint(NamedTuple):
     """The place that the feed had reached when the stream had taken `length` messages."""
 
     length: int
-    place: Place
+    place: ResumePoint
 
     def __str__(self) -> str:
         return f"{self.length} {self.place}"
@@ -67,29 +67,29 @@ class Checkpoint(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> Self:
         length, place = text.split()
-        return cls(int(length), parse_place(place))
+        return cls(int(length), parse_resume_point(place))
 
 
-def resume(saved: Checkpoint | None, length: int, last_note: str | None) -> Place:
+def resume(saved: Checkpoint | None, length: int, last_note: str | None) -> ResumePoint:
     """Where to go on, from the store's checkpoint and the stream's end. The store may lag."""
     if saved and saved.length > length:
-        return Break.STREAM_LOST
+        return ResetReason.STREAM_LOST
     if saved and saved.length == length:
         return saved.place
     if length == 0:
         return BEGINNING
     if last_note is not None:
-        return parse_place(last_note)
+        return parse_resume_point(last_note)
     if saved and isinstance(saved.place, Cursor):
         # Retention took the last message, but the log gives the same events each time.
         return Cursor(saved.place.position, saved.place.extra + length - saved.length)
-    return Break.PLACE_UNKNOWN
+    return ResetReason.PLACE_UNKNOWN
 
 
-def find_break(cursor: Cursor, log: LogSlice) -> Break | None:
+def reset_reason(cursor: Cursor, log: LogSlice) -> ResetReason | None:
     """Whether the log, read after the cursor, fails to continue from it."""
     reached = log.entries[0].follows if log.entries else log.head
     if reached == cursor.position:
         has_more = log.entries and log.entries[0].position.era == reached.era
-        return Break.STORE_REWOUND if cursor.extra and not has_more else None
-    return Break.STORE_REWOUND if reached < cursor.position else Break.LOG_TRIMMED
+        return ResetReason.STORE_REWOUND if cursor.extra and not has_more else None
+    return ResetReason.STORE_REWOUND if reached < cursor.position else ResetReason.LOG_TRIMMED

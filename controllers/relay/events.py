@@ -11,7 +11,7 @@ from covey.bus.messaging import subjects
 from covey.bus.store.commit import Position
 from covey.bus.store.snapshot import Snapshot
 from covey.bus.store.wire import Entry, Record, decode_record, document_json, expand_parts
-from covey.controllers.relay.cursor import Break, Cursor, Place
+from covey.controllers.relay.cursor import Cursor, ResetReason, ResumePoint
 from covey.schemas import Deployment, Metadata, Service, Task, TaskState
 from covey.schemas.api.core import PLURALS
 from covey.schemas.api.events import RESET, sequence_of
@@ -70,13 +70,13 @@ class EventEncoder:
             for count, (kind, record) in enumerate(records, 1)
         ]
 
-    def reset(self, why: Break, snapshot: Snapshot, now: datetime) -> Iterator[Publication]:
+    def reset(self, why: ResetReason, snapshot: Snapshot, now: datetime) -> Iterator[Publication]:
         """The announcement, then every object."""
         position, records = snapshot
         time = _stamp(now)
 
-        def place(count: int) -> Place:
-            return Break.INTERRUPTED if count < len(records) else Cursor(position)
+        def place(count: int) -> ResumePoint:
+            return ResetReason.INTERRUPTED if count < len(records) else Cursor(position)
 
         data = json.dumps({"reason": why, "message": why.message, "objects": len(records)})
         body = self._envelope(RESET, _sequence(position, 0), time, "", data.encode())
@@ -86,7 +86,7 @@ class EventEncoder:
             yield self._change(kind, Record.parse(line), "created", sequence, time, place(count))
 
     def _change(
-        self, kind: Kind, record: Record, verb: str, sequence: str, time: str, place: Place
+        self, kind: Kind, record: Record, verb: str, sequence: str, time: str, place: ResumePoint
     ) -> Publication:
         key, word = record.key, kind.__name__.lower()
         type_, about = f"covey.{word}.{verb}", f'"subject":{json.dumps(key)},'

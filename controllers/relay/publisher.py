@@ -8,17 +8,17 @@ import structlog
 
 from covey.bus.connection import Bus
 from covey.bus.errors import NotLeader
-from covey.bus.feed.writer import Feed, Publication, Rejected
+from covey.bus.feed.writer import FeedWriter, JetStreamError, Publication
 from covey.bus.store.snapshot import take_snapshot
 from covey.bus.store.wire import Entry
 from covey.common.background import wait_for_event
 from covey.controllers.relay.cursor import (
     BEGINNING,
-    Break,
     Checkpoint,
     Cursor,
-    find_break,
-    parse_place,
+    ResetReason,
+    parse_resume_point,
+    reset_reason,
     resume,
 )
 from covey.controllers.relay.events import KINDS, EventEncoder
@@ -29,12 +29,12 @@ READER = "relay"
 
 _BATCH_EVENTS = 256
 _BATCH_BYTES = 2**20
-_TEND_SECONDS = 1.0
-"""How often the place is saved, which costs Redis a write to disk, and the stream is checked."""
+_CHECKPOINT_SECONDS = 1.0
+"""How often the stream is checked and the checkpoint saved, which costs Redis a disk write."""
 
 
-class EndMoved(Exception):
-    """The stream does not end where this pump left it. A new one can find out why."""
+class StreamChanged(Exception):
+    """The stream does not end where this publisher left it. A new one can find out why."""
 
 
 async def saved_checkpoint(store: Bus) -> Checkpoint | None:
@@ -43,15 +43,17 @@ async def saved_checkpoint(store: Bus) -> Checkpoint | None:
 
 
 class Publisher:
-    """Good for one unbroken run: `open`, then `run` until it raises."""
+    """Call `open`, then `run` until it raises. After that, make a new one."""
 
-    def __init__(self, store: Bus, feed: Feed, region: str, leading: Callable[[], bool]) -> None:
+    def __init__(
+        self, store: Bus, feed: FeedWriter, region: str, leading: Callable[[], bool]
+    ) -> None:
         self._store = store
         self._feed = feed
         self._leading = leading
         self._encoder = EventEncoder(region, feed.largest_body)
         self._saved: Checkpoint | None = None
-        self._proven = False
+        self._has_appended = False
         self.reached = Checkpoint(0, BEGINNING)
 
     async def open(self) -> None:
@@ -63,26 +65,26 @@ class Publisher:
         else:
             try:
                 await self._feed.configure()
-            except Rejected as error:
+            except JetStreamError as error:
                 log.error("the stream keeps its old retention", problem=str(error))
         length = length or 0
         note = await self._feed.note_at(length) if length else None
         self.reached = Checkpoint(length, resume(self._saved, length, note))
 
-    async def run(self, news: asyncio.Event) -> None:
-        tend_at = 0.0
+    async def run(self, committed: asyncio.Event) -> None:
+        checkpoint_at = 0.0
         while True:
             caught_up = await self._step()
-            if time.monotonic() >= tend_at:
+            if time.monotonic() >= checkpoint_at:
                 await self.save()
                 if await self._feed.length() != self.reached.length:
-                    raise EndMoved
-                tend_at = time.monotonic() + _TEND_SECONDS
+                    raise StreamChanged
+                checkpoint_at = time.monotonic() + _CHECKPOINT_SECONDS
             if caught_up:
-                await wait_for_event(news, max(0, tend_at - time.monotonic()))
+                await wait_for_event(committed, max(0, checkpoint_at - time.monotonic()))
 
     async def save(self) -> None:
-        """Note the place in the store, which lets the log be trimmed up to it."""
+        """Save the checkpoint in the store, which lets the log be trimmed up to it."""
         reached = self.reached
         if reached != self._saved and self._leading():
             if isinstance(reached.place, Cursor):
@@ -95,11 +97,11 @@ class Publisher:
     async def _step(self) -> bool:
         """Publish a page of the log, or a snapshot. Returns whether that was all there is."""
         place = self.reached.place
-        if isinstance(place, Break):
-            await self._start_over(place)
+        if isinstance(place, ResetReason):
+            await self._reset(place)
             return False
         page = await self._store.read_log(place.position)
-        if broken := find_break(place, page):
+        if broken := reset_reason(place, page):
             self.reached = self.reached._replace(place=broken)
             return False
         # A cursor's extra events are of its own era, so the next era's entries wait their turn.
@@ -121,7 +123,7 @@ class Publisher:
         await self._publish(unpublished())
         self.reached = self.reached._replace(place=Cursor(position, published))
 
-    async def _start_over(self, why: Break) -> None:
+    async def _reset(self, why: ResetReason) -> None:
         log.warning("the feed starts over with a snapshot", reason=why.message)
         await self.save()
         # A position that no event has had, so that sequences rise even if nothing has changed.
@@ -137,7 +139,7 @@ class Publisher:
             batch.append(event)
             size += len(event.body)
             # The first goes alone: only a batch's last message is told why it was refused.
-            if len(batch) == _BATCH_EVENTS or size > _BATCH_BYTES or not self._proven:
+            if len(batch) == _BATCH_EVENTS or size > _BATCH_BYTES or not self._has_appended:
                 await self._append(batch)
                 batch, size = [], 0
         if batch:
@@ -147,6 +149,8 @@ class Publisher:
         if not self._leading():
             raise NotLeader(f"{READER} no longer holds its lease")
         if not await self._feed.append(self.reached.length, batch):
-            raise EndMoved
-        self._proven = True
-        self.reached = Checkpoint(self.reached.length + len(batch), parse_place(batch[-1].note))
+            raise StreamChanged
+        self._has_appended = True
+        self.reached = Checkpoint(
+            self.reached.length + len(batch), parse_resume_point(batch[-1].note)
+        )

@@ -12,7 +12,7 @@ from covey.bus.backend import Backend
 from covey.bus.cache.cache import Cache
 from covey.bus.cache.view import Change, View
 from covey.bus.errors import Conflict, NotLeader, Refused, StoreFull
-from covey.bus.store.fullness import adds_objects
+from covey.bus.store.commit import adds_objects
 from covey.bus.store.lease import Lease
 from covey.controllers.runtime import metrics
 from covey.controllers.runtime.controller import Controller

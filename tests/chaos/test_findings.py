@@ -5,7 +5,6 @@ import gc
 import weakref
 
 from covey.bus.messaging import client as messenger
-from covey.bus.messaging.nats_client import Client
 from covey.common.background import cancel
 from covey.schemas import Task
 from tests.support.dispatcher.fencing import run
@@ -16,12 +15,12 @@ from tests.support.waiting import until
 async def test_failed_connections_to_nats_do_not_pile_up(free_port, monkeypatch):
     clients = []
 
-    class Counted(messenger.Client):
+    class Counted(messenger._Client):
         def __init__(self):
             super().__init__()
             clients.append(weakref.ref(self))
 
-    monkeypatch.setattr(messenger, "Client", Counted)
+    monkeypatch.setattr(messenger, "_Client", Counted)
     monkeypatch.setattr(messenger, "_RECONNECT_SECONDS", 0.001)
     gc.disable()  # As good as off in an idle process, with the thresholds that Covey sets.
     running = asyncio.create_task(messenger.Messenger(f"nats://127.0.0.1:{free_port()}", "x").run())
@@ -42,7 +41,7 @@ async def test_a_connection_that_breaks_with_unsent_messages_still_closes(nats_s
     async def broken():
         raise BrokenPipeError
 
-    client = Client()
+    client = messenger._Client()
     await client.connect(nats_server.url, allow_reconnect=False, closed_cb=on_closed)
     client._transport.drain = broken
     await client.publish("somewhere", b"unsent")

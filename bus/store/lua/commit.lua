@@ -58,7 +58,7 @@ for n, line in each(write_lines, '\n') do
   for index, part in ipairs(rules.parts) do
     local written = fields[FIRST_PART + index] ~= ''
     if written and not (owners[part] and owners[part][writer]) then
-      -- Losing a race to the handover is a stale view, not a trespass.
+      -- Losing a race to the handover is a stale view, not a write by the wrong owner.
       local raced = op == 'u' and rules.handover
         and expected[rules.handover] ~= revisions[rules.handover]
       return {raced and 'conflict' or 'owner', kind, key, part}

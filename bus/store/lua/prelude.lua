@@ -1,5 +1,5 @@
 -- Runs at the top of every script: refuses a newer format, and begins an era when one is due.
--- `FORMAT`, `LOG_CAP` and `RULES` are defined above this text by store.py.
+-- `FORMAT`, `LOG_CAP` and `RULES` are defined above this text by store/client.py.
 local HEAD, LOG, LEASES, PRIVATE = 'covey:head', 'covey:log', 'covey:leases', 'covey:private'
 
 local function int(number) return string.format('%d', number) end

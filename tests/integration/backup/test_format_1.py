@@ -11,7 +11,7 @@ from covey.api.settings import ApiSettings
 from covey.bus.backup.file import unpack
 from covey.bus.backup.restore import restore_backup
 from covey.bus.crypto.keyring import Keyring
-from covey.bus.store.secret_values import open_value
+from covey.bus.store.side_hash import open_value
 from covey.client import Client
 from covey.client.errors import Refused
 from covey.common.background import cancel

@@ -9,12 +9,12 @@ import pytest
 
 from covey.bus.backup import restore
 from covey.bus.backup.file import unpack
-from covey.bus.backup.restore import RESTORED_AT, Occupied, restore_backup
+from covey.bus.backup.restore import RESTORED_AT, StoreNotEmpty, restore_backup
 from covey.bus.cache.cache import Cache
 from covey.bus.cache.view import Change
 from covey.bus.crypto.sealing import CLUSTER_IDENTITY
 from covey.bus.errors import Conflict, Incompatible, StoreFull, Unavailable
-from covey.controllers.relay.cursor import Break, Cursor, find_break
+from covey.controllers.relay.cursor import Cursor, ResetReason, reset_reason
 from covey.schemas import Metadata, Task
 from covey.schemas.api.backup import BadBackup, checksum, parse_backup
 from covey.schemas.objects.gc import Sweep
@@ -48,7 +48,7 @@ async def test_it_replaces_what_controllers_had_begun_and_they_notice(store, cac
 
     assert head.era > max(before.era, saved.header.era)
     assert not await store.lease("renew", "scheduler", "old", 600, True)
-    assert find_break(Cursor(before), await store.read_log(before)) is Break.STORE_REWOUND
+    assert reset_reason(Cursor(before), await store.read_log(before)) is ResetReason.STORE_REWOUND
     with pytest.raises(Conflict, match="new era"):
         await cache.commit(stale)
     assert objects_in(cache.view) == objects_in(saved.view())
@@ -68,9 +68,9 @@ async def test_fields_of_a_later_build_pass_through(store):
 async def test_a_store_with_services_is_refused_and_untouched(store, saved, raw):
     await restore_backup(store, saved)
     before = dump(raw)
-    with pytest.raises(Occupied, match="already been restored"):
+    with pytest.raises(StoreNotEmpty, match="already been restored"):
         await restore_backup(store, saved)
-    with pytest.raises(Occupied, match=r"has \d+ services, so nothing was changed"):
+    with pytest.raises(StoreNotEmpty, match=r"has \d+ services, so nothing was changed"):
         await restore_backup(store, replace(saved, checksum="another"))
     assert dump(raw) == before
 

@@ -5,11 +5,19 @@ import re
 import pytest
 from redis import Redis
 
-from covey.bus.backup.scripts import run_script
+from covey.bus.backup.file import unpack
+from covey.bus.backup.restore import restore_backup
+from covey.bus.backup.take import take_backup
 from covey.bus.errors import Unavailable, Unsuitable
 from covey.bus.settings import ControlPlaneSettings
 from covey.bus.store.client import Store
-from covey.bus.store.requirements import REPLICATING, RESTORING, STORING, Findings, shortcoming
+from covey.bus.store.requirements import (
+    REPLICATING,
+    RESTORING,
+    STORING,
+    ServerFacts,
+    unmet_requirement,
+)
 from tests.support import warm
 from tests.support.cluster import clean_environment
 from tests.support.paths import ROOT
@@ -61,11 +69,11 @@ def restart_with(server, *lines):
     ],
 )
 def test_each_shortcoming_is_named(info, scripts_read_info, words):
-    assert re.search(words, shortcoming(Findings(info, [], scripts_read_info)))
+    assert re.search(words, unmet_requirement(ServerFacts(info, [], scripts_read_info)))
 
 
 def test_a_version_is_compared_as_a_number():
-    assert shortcoming(Findings({"redis_version": "10.0.1"}, [], True)) is None
+    assert unmet_requirement(ServerFacts({"redis_version": "10.0.1"}, [], True)) is None
 
 
 async def test_a_denied_command_is_named_before_anything_is_written(as_user, store_at, redis):
@@ -81,7 +89,8 @@ async def test_a_denied_command_is_named_before_anything_is_written(as_user, sto
         await store_at(as_user("~* +@all -wait"), replicas=1).advance("test")
     assert redis.keys() == []
     with pytest.raises(Unsuitable, match="needs RENAME, "):
-        await run_script(store_at(as_user("~* +@all -rename")), "restore")
+        store = store_at(as_user("~* +@all -rename"))
+        await restore_backup(store, unpack(await take_backup(store, "local")))
 
 
 async def test_a_command_that_is_denied_later_is_named_until_it_is_allowed(as_user, store_at):

@@ -8,7 +8,7 @@ from datetime import timedelta
 import pytest
 from redis.asyncio import Redis
 
-from covey.bus.feed.writer import Feed, Publication, Retention
+from covey.bus.feed.writer import FeedWriter, Publication, Retention
 from covey.bus.store.client import Store
 from covey.common.background import cancel
 from tests.support.feed.fixtures import STREAM
@@ -150,7 +150,7 @@ async def test_a_stream_that_retention_has_emptied_is_continued(bench):
 
 @asynccontextmanager
 async def connected_feed(url):
-    feed = Feed(url, "local", Retention(timedelta(hours=1), 2**20, 1))
+    feed = FeedWriter(url, "local", Retention(timedelta(hours=1), 2**20, 1))
     running = asyncio.create_task(feed.messenger.run())
     try:
         await feed.messenger.connected.wait()

@@ -5,11 +5,11 @@ import os
 import signal
 import sys
 
-from covey.bus.feed.writer import Feed
+from covey.bus.feed.writer import FeedWriter
 from covey.controllers.main import run_controllers
 from covey.controllers.settings import ControllerSettings
 
-append = Feed.append
+append = FeedWriter.append
 
 
 async def append_until_killed(feed, length, batch):
@@ -21,5 +21,5 @@ async def append_until_killed(feed, length, batch):
 
 
 if __name__ == "__main__":
-    Feed.append = append_until_killed
+    FeedWriter.append = append_until_killed
     asyncio.run(run_controllers(ControllerSettings.load(), ["relay"]))

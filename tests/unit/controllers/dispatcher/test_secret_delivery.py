@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from covey.bus.crypto.keyring import Keyring, new_key
-from covey.bus.store.secret_values import seal_value
+from covey.bus.store.side_hash import seal_value
 from covey.common.background import cancel
 from covey.controllers import Decision
 from covey.controllers.domain.rollouts import start

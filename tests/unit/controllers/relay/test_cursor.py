@@ -3,7 +3,14 @@ import pytest
 from covey.bus.backend import LogSlice
 from covey.bus.store.commit import Position
 from covey.bus.store.wire import Entry
-from covey.controllers.relay.cursor import BEGINNING, Break, Checkpoint, Cursor, find_break, resume
+from covey.controllers.relay.cursor import (
+    BEGINNING,
+    Checkpoint,
+    Cursor,
+    ResetReason,
+    reset_reason,
+    resume,
+)
 
 AT = Position(7, 10)
 
@@ -15,11 +22,11 @@ AT = Position(7, 10)
         (Checkpoint(5, Cursor(AT)), 5, "7-8-0", Cursor(AT)),
         (Checkpoint(3, BEGINNING), 5, "7-10-2", Cursor(AT, 2)),
         (Checkpoint(3, Cursor(AT, 1)), 5, None, Cursor(AT, 3)),
-        (Checkpoint(6, Cursor(AT)), 5, "7-9-0", Break.STREAM_LOST),
-        (Checkpoint(0, Break.STREAM_LOST), 0, None, Break.STREAM_LOST),
-        (Checkpoint(3, Break.LOG_TRIMMED), 5, None, Break.PLACE_UNKNOWN),
-        (None, 5, None, Break.PLACE_UNKNOWN),
-        (None, 5, "", Break.PLACE_UNKNOWN),
+        (Checkpoint(6, Cursor(AT)), 5, "7-9-0", ResetReason.STREAM_LOST),
+        (Checkpoint(0, ResetReason.STREAM_LOST), 0, None, ResetReason.STREAM_LOST),
+        (Checkpoint(3, ResetReason.LOG_TRIMMED), 5, None, ResetReason.PLACE_UNKNOWN),
+        (None, 5, None, ResetReason.PLACE_UNKNOWN),
+        (None, 5, "", ResetReason.PLACE_UNKNOWN),
     ],
 )
 def test_the_feed_resumes_from_the_later_of_checkpoint_and_stream(saved, length, note, place):
@@ -28,5 +35,5 @@ def test_the_feed_resumes_from_the_later_of_checkpoint_and_stream(saved, length,
 
 def test_a_restart_is_a_break_only_if_it_lost_a_commit_that_was_partly_published():
     restarted = LogSlice(Position(8, 11), [Entry(Position(8, 11), AT, b"")])
-    assert find_break(Cursor(AT), restarted) is None
-    assert find_break(Cursor(AT, 1), restarted) is Break.STORE_REWOUND
+    assert reset_reason(Cursor(AT), restarted) is None
+    assert reset_reason(Cursor(AT, 1), restarted) is ResetReason.STORE_REWOUND

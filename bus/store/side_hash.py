@@ -1,7 +1,17 @@
-"""How the value of a secret or a config sits in the side hash."""
+"""Values kept out of the log: the cluster's identity, and secrets' and configs' values."""
 
 from covey.bus.crypto.keyring import KeyProblem, Keyring
+from covey.bus.crypto.sealing import CLUSTER_IDENTITY, ClusterIdentity
+from covey.bus.store.client import Store
 from covey.schemas.objects.secrets import ContentRevision
+
+
+async def cluster_identity(store: Store, seed: str | None) -> ClusterIdentity:
+    """A store that has none is given one, which the seed decides if there is one."""
+    stored = await store.private(CLUSTER_IDENTITY)
+    stored = stored or await store.private_or(CLUSTER_IDENTITY, ClusterIdentity.generate(seed))
+    return ClusterIdentity.load(stored)
+
 
 _PLAIN = b"="
 """Starts a config, since the side hash cannot hold an empty value."""
