@@ -87,7 +87,7 @@ def count_in(groups: dict[G, dict[K, int]], group: G, key: K, step: int) -> None
         del groups[group]
 
 
-def enrol(groups: dict[G, set[K]], group: G, member: K, step: int) -> None:
+def add_or_discard(groups: dict[G, set[K]], group: G, member: K, step: int) -> None:
     """Add the member for a positive step, and remove it for a negative one."""
     if step > 0:
         groups.setdefault(group, set()).add(member)

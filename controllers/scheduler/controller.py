@@ -1,4 +1,4 @@
-"""The scheduler's keys, and the changes that wake them."""
+"""The scheduler as a controller: its keys are queues of pending tasks, woken by these changes."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -11,13 +11,18 @@ from covey.controllers.scheduler.node_index import NodeIndex
 from covey.controllers.scheduler.place import place_wanted, stop_retired
 from covey.controllers.scheduler.ports import HeldPorts
 from covey.controllers.scheduler.queue import PendingQueues, QueueKey, queue_key
-from covey.controllers.scheduler.usage import Predecessors, Replicas, ResourceIndex, holding
-from covey.controllers.scheduler.volumes import wakes_waiting
+from covey.controllers.scheduler.usage import (
+    Predecessors,
+    ReplicaCounts,
+    ResourceIndex,
+    reservation_of,
+)
+from covey.controllers.scheduler.volumes import affects_pending
 from covey.schemas import Node, ServiceVersion, Task
 from covey.schemas.objects.volume import Volume
 from covey.schemas.objects.volume_inventory import RollCall
 
-INDEXES = (PendingQueues, NodeIndex, ResourceIndex, Replicas, Predecessors, HeldPorts)
+INDEXES = (PendingQueues, NodeIndex, ResourceIndex, ReplicaCounts, Predecessors, HeldPorts)
 
 
 class Scheduler(Controller[QueueKey]):
@@ -35,16 +40,16 @@ class Scheduler(Controller[QueueKey]):
         return list(view.index(PendingQueues).queues)
 
     def affected(self, view: View, change: Change) -> Iterable[QueueKey]:
-        waiting = view.index(PendingQueues)
+        pending = view.index(PendingQueues)
         old, new = change
         if isinstance(old, Task | None) and isinstance(new, Task | None):
-            return [*_own_queues(waiting, old, new), *_sharing_node(view, waiting, old, new)]
+            return [*_own_queues(pending, old, new), *_sharing_node(view, pending, old, new)]
         if isinstance(change.obj, Volume | RollCall):
-            return list(waiting.queues) if wakes_waiting(change) else ()
+            return list(pending.queues) if affects_pending(change) else ()
         key = change.obj.metadata.key
         if isinstance(change.obj, Node):
-            return [*waiting.by_node.get(key, ()), *waiting.by_node.get(None, ())]
-        return list(waiting.by_version.get(key, ()))
+            return [*pending.by_node.get(key, ()), *pending.by_node.get(None, ())]
+        return list(pending.by_version.get(key, ()))
 
     def reconcile(self, view: View, key: QueueKey, moment: Moment) -> Decision:
         decision = Decision()
@@ -58,25 +63,25 @@ class Scheduler(Controller[QueueKey]):
         started()
 
 
-def _own_queues(waiting: PendingQueues, old: Task | None, new: Task | None) -> Iterable[QueueKey]:
+def _own_queues(pending: PendingQueues, old: Task | None, new: Task | None) -> Iterable[QueueKey]:
     """The queue that a task joins, and the one that it leaves, where others move up."""
     before, after = queue_key(old), queue_key(new)
     if old and new and before == after and old.spec is new.spec:
         return ()
-    return [key for key in (before, after) if key and key in waiting.queues]
+    return [key for key in (before, after) if key and key in pending.queues]
 
 
 def _sharing_node(
-    view: View, waiting: PendingQueues, old: Task | None, new: Task | None
+    view: View, pending: PendingQueues, old: Task | None, new: Task | None
 ) -> Iterator[QueueKey]:
-    before, after = holding(old), holding(new)
+    before, after = reservation_of(old), reservation_of(new)
     if before is after:
         return
-    # Queues that have not been refused yet are not in these tables: they are due in any case.
+    # A queue that has not been tried yet is not in these tables, and is due in any case.
     if before and (node := view.get(Node, before.node)) and node.open:
-        yield from waiting.for_room.get(before.node, ())
-        yield from waiting.for_room.get(None, ())
+        yield from pending.awaiting_exit.get(before.node, ())
+        yield from pending.awaiting_exit.get(None, ())
     if after and (after.cpu or after.memory or after.disk or after.ports):
-        # This makes no room, but a reason that quotes the node would now overstate it.
-        yield from waiting.quoting.get(after.node, ())
-        yield from waiting.quoting.get(None, ())
+        # A placement frees nothing, but a reason that quotes the node is now out of date.
+        yield from pending.quoting.get(after.node, ())
+        yield from pending.quoting.get(None, ())

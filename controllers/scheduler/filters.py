@@ -1,4 +1,4 @@
-"""The tests that a node must pass to take a task. Each explains its own refusal."""
+"""The filters that depend on what else runs on a node. Each explains why it refuses a node."""
 
 import re
 from abc import ABC, abstractmethod
@@ -16,8 +16,8 @@ from covey.schemas.units import describe_size
 class Filter(ABC):
     cause: ClassVar[Cause]
 
-    def __init__(self, draft: SchedulingState) -> None:
-        self.draft = draft
+    def __init__(self, state: SchedulingState) -> None:
+        self.state = state
 
     @abstractmethod
     def refuses(self, node: str) -> bool: ...
@@ -27,14 +27,14 @@ class Filter(ABC):
 
     @abstractmethod
     def need(self) -> str:
-        """What follows "It needs". It depends on the template alone, so it stays true."""
+        """The words after "It needs". They depend on the template alone, so they stay true."""
 
     @abstractmethod
     def shortfall(self, refused: Sequence[str]) -> str:
         """A clause that says, with the numbers, how these nodes fall short of the need."""
 
     def summary(self, refused: Sequence[str]) -> str:
-        """A few words that count these nodes, when others came nearer."""
+        """A few words that count these nodes, used when other nodes passed more filters."""
         return self.shortfall(refused)
 
     def advice(self) -> str:
@@ -47,36 +47,36 @@ class Resource(Filter):
     field: ClassVar[str]
     """Its name in `Amounts` and in `NodeResources`."""
 
-    def __init__(self, draft: SchedulingState) -> None:
-        super().__init__(draft)
-        self._amount: int = getattr(draft.needs.amounts, self.field)
+    def __init__(self, state: SchedulingState) -> None:
+        super().__init__(state)
+        self._amount: int = getattr(state.requests.amounts, self.field)
         self._free: Callable[[NodeResources], int] = attrgetter(self.field)
 
     def describe(self, amount: int) -> str:
         return describe_size(amount)
 
     def refuses(self, node: str) -> bool:
-        return self._free(self.draft.room(node)) < self._amount
+        return self._free(self.state.free_on(node)) < self._amount
 
     def refused(self, nodes: Sequence[str]) -> list[str]:
         # In a full cluster this scan runs for every waiting service, so it avoids a call per node.
-        rooms, free, amount = self.draft.all_rooms(), self._free, self._amount
-        return [node for node in nodes if free(rooms[node]) < amount]
+        by_node, free, amount = self.state.free_by_node(), self._free, self._amount
+        return [node for node in nodes if free(by_node[node]) < amount]
 
     def need(self) -> str:
         return f"{self.describe(self._amount)} of {self.noun}"
 
     def shortfall(self, refused: Sequence[str]) -> str:
-        room = max(map(self.draft.all_rooms().__getitem__, refused), key=self._free)
-        node, free = room.node, self.describe(self._free(room))
+        best = max(map(self.state.free_by_node().__getitem__, refused), key=self._free)
+        node, free = best.node, self.describe(self._free(best))
         if free == self.describe(self._amount):
             free = "slightly less"
-        if self.draft.pinned_to:
+        if self.state.pinned_to:
             return f"{node} has {free} free"
         return f"the most free is {free}, on {node}"
 
     def summary(self, refused: Sequence[str]) -> str:
-        return f"{subject(refused, 'is', 'are')} short of {self.noun}"
+        return f"{nodes_phrase(refused, 'is', 'are')} short of {self.noun}"
 
 
 def roomiest_in(reason: str) -> str | None:
@@ -107,20 +107,20 @@ class FixedPorts(Filter):
     cause = Cause.PORT
 
     def refuses(self, node: str) -> bool:
-        return self.draft.ports.clash(node) is not None
+        return self.state.ports.clash(node) is not None
 
     def need(self) -> str:
-        ports = [f"{port}/{protocol}" for port, protocol in self.draft.ports.fixed]
-        return f"host port{'s' * (len(ports) > 1)} {listing(ports)}"
+        ports = [f"{port}/{protocol}" for port, protocol in self.state.ports.fixed]
+        return f"host port{'s' * (len(ports) > 1)} {and_list(ports)}"
 
     def shortfall(self, refused: Sequence[str]) -> str:
         clashes: dict[tuple[int, str], list[str]] = {}
         for node in refused:
-            if clash := self.draft.ports.clash(node):
+            if clash := self.state.ports.clash(node):
                 clashes.setdefault(clash, []).append(node)
-        return listing(
+        return and_list(
             [
-                f"{subject(nodes, 'has', 'have')} port {port} in use"
+                f"{nodes_phrase(nodes, 'has', 'have')} port {port} in use"
                 for (port, _), nodes in clashes.items()
             ]
         )
@@ -129,10 +129,10 @@ class FixedPorts(Filter):
 class DynamicPorts(Filter):
     cause = Cause.PORT
 
-    def __init__(self, draft: SchedulingState, protocol: str) -> None:
-        super().__init__(draft)
+    def __init__(self, state: SchedulingState, protocol: str) -> None:
+        super().__init__(state)
         self._protocol = protocol
-        self._amount = draft.ports.dynamic[protocol]
+        self._amount = state.ports.dynamic[protocol]
 
     def refuses(self, node: str) -> bool:
         return self._spare(node) < self._amount
@@ -146,49 +146,49 @@ class DynamicPorts(Filter):
         return f"{node} has {self._spare(node)} left"
 
     def summary(self, refused: Sequence[str]) -> str:
-        return f"{subject(refused, 'is', 'are')} short of {self._protocol.upper()} ports"
+        return f"{nodes_phrase(refused, 'is', 'are')} short of {self._protocol.upper()} ports"
 
     def _spare(self, node: str) -> int:
-        return self.draft.ports.spare(node, self._protocol)
+        return self.state.ports.spare(node, self._protocol)
 
 
 class MaxPerNode(Filter):
     cause = Cause.MAX_PER_NODE
 
-    def __init__(self, draft: SchedulingState, limit: int) -> None:
-        super().__init__(draft)
+    def __init__(self, state: SchedulingState, limit: int) -> None:
+        super().__init__(state)
         self._limit = limit
 
     def refuses(self, node: str) -> bool:
-        return self.draft.unfinished_on(node) >= self._limit
+        return self.state.unfinished_on(node) >= self._limit
 
     def need(self) -> str:
         return f"a node below its maxPerNode of {self._limit}"
 
     def shortfall(self, refused: Sequence[str]) -> str:
-        return f"{subject(refused, 'has', 'have')} reached it"
+        return f"{nodes_phrase(refused, 'has', 'have')} reached it"
 
     def summary(self, refused: Sequence[str]) -> str:
-        return f"{subject(refused, 'is', 'are')} at maxPerNode"
+        return f"{nodes_phrase(refused, 'is', 'are')} at maxPerNode"
 
 
-def room_filters(draft: SchedulingState) -> Iterator[Filter]:
-    """Those that depend on the node's other tasks, if the template gives them anything to test."""
-    for resource, amount in zip((Cpu, Memory, Disk), draft.needs.amounts, strict=True):
+def capacity_filters(state: SchedulingState) -> Iterator[Filter]:
+    """The filters for the resources, ports and `maxPerNode` that the template asks for."""
+    for resource, amount in zip((Cpu, Memory, Disk), state.requests.amounts, strict=True):
         if amount:
-            yield resource(draft)
-    if draft.ports.fixed:
-        yield FixedPorts(draft)
-    for protocol in draft.ports.dynamic:
-        yield DynamicPorts(draft, protocol)
-    if (limit := draft.needs.rules.max_per_node) is not None:
-        yield MaxPerNode(draft, limit)
+            yield resource(state)
+    if state.ports.fixed:
+        yield FixedPorts(state)
+    for protocol in state.ports.dynamic:
+        yield DynamicPorts(state, protocol)
+    if (limit := state.requests.rules.max_per_node) is not None:
+        yield MaxPerNode(state, limit)
 
 
-def listing(items: Sequence[str]) -> str:
+def and_list(items: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))
 
 
-def subject(nodes: Sequence[str], singular: str, plural: str) -> str:
+def nodes_phrase(nodes: Sequence[str], singular: str, plural: str) -> str:
     """One node by name or several by number, with the verb to match."""
     return f"{nodes[0]} {singular}" if len(nodes) == 1 else f"{len(nodes)} nodes {plural}"

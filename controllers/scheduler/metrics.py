@@ -17,7 +17,7 @@ SCHEDULING_SECONDS = Histogram(
 
 
 class PlacementTimer:
-    """A listener for one term. A wait for room is kept apart, since it says nothing of speed."""
+    """Listens for one term. Tasks that had to wait for capacity get a label of their own."""
 
     def __init__(self, now: Callable[[], datetime]) -> None:
         self._now = now

@@ -1,8 +1,8 @@
-"""Nodes by what they are: their attributes, what they offer, and whether they take tasks."""
+"""An index of nodes by their attributes and capabilities, and by whether they take tasks."""
 
 from collections.abc import Collection, Iterator, Sequence, Set
 
-from covey.bus.cache.view import Index, enrol
+from covey.bus.cache.view import Index, add_or_discard
 from covey.controllers.scheduler.requests import Requests
 from covey.schemas import Node
 from covey.schemas.manifest.capabilities import grants_of, grants_on, restrictions_on
@@ -16,7 +16,7 @@ from covey.schemas.manifest.constraints import (
 Domain = tuple[str | None, ...]
 """A node's values for the attributes of `spread`, or for the first few of them."""
 
-_NOBODY: Set[str] = frozenset()
+_NO_NODES: Set[str] = frozenset()
 
 
 class NodeIndex(Index):
@@ -31,21 +31,21 @@ class NodeIndex(Index):
 
     def update(self, old: Node | None, new: Node | None) -> None:
         if old:
-            self._file(old, -1)
+            self._account(old, -1)
         if new:
-            self._file(new, +1)
+            self._account(new, +1)
 
-    def _file(self, node: Node, step: int) -> None:
+    def _account(self, node: Node, step: int) -> None:
         name = node.metadata.name
         for driver in node.status.drivers if node.open else ():
-            enrol(self._open_by_driver, driver, name, step)
+            add_or_discard(self._open_by_driver, driver, name, step)
         for grant in grants_on(node.status):
-            enrol(self._by_grant, grant, name, step)
+            add_or_discard(self._by_grant, grant, name, step)
         for restriction in restrictions_on(node.status):
-            enrol(self._by_restriction, restriction, name, step)
+            add_or_discard(self._by_restriction, restriction, name, step)
         for attribute in (*ATTRIBUTES, *(LABEL_PREFIX + label for label in node.metadata.labels)):
             value = attribute_of(node, attribute) or ""
-            enrol(self._by_value, (attribute, value), name, step)
+            add_or_discard(self._by_value, (attribute, value), name, step)
             values = self._values.setdefault(attribute, {})
             if step > 0:
                 values[name] = value
@@ -54,26 +54,28 @@ class NodeIndex(Index):
                 if not values:
                     del self._values[attribute]
 
-    def eligible(self, needs: Requests, only: str | None) -> Set[str]:
-        """The open nodes that have the abilities and meet the constraints, full ones included."""
-        abilities = needs.abilities
+    def eligible(self, requests: Requests, only: str | None) -> Set[str]:
+        """The open nodes with the capabilities that meet the constraints, full ones included."""
+        capabilities = requests.capabilities
         names, *others = (
-            *(self._open_by_driver.get(driver, _NOBODY) for driver in abilities.drivers),
-            *(self._allowing(each, abilities.namespace) for each in abilities.permissions),
-            *(self._by_restriction.get(each, _NOBODY) for each in abilities.restrictions),
+            *(self._open_by_driver.get(driver, _NO_NODES) for driver in capabilities.drivers),
+            *(self._allowing(each, capabilities.namespace) for each in capabilities.permissions),
+            *(self._by_restriction.get(each, _NO_NODES) for each in capabilities.restrictions),
         )
         if only is not None:
             names = names & {only}
         for offering in others:
             names = names & offering
-        for text in needs.rules.constraints:
+        for text in requests.rules.constraints:
             attribute, equal, value = parse_constraint(text)
-            having = self._by_value.get((attribute, value), _NOBODY)
+            having = self._by_value.get((attribute, value), _NO_NODES)
             names = names & having if equal else names - having
         return names
 
     def _allowing(self, permission: str, namespace: str | None) -> Set[str]:
-        to_all, to_one = (self._by_grant.get(g, _NOBODY) for g in grants_of(permission, namespace))
+        to_all, to_one = (
+            self._by_grant.get(g, _NO_NODES) for g in grants_of(permission, namespace)
+        )
         return to_all | to_one if to_one else to_all
 
     def domains(self, spread: Sequence[str], nodes: Collection[str]) -> Iterator[Domain]:

@@ -1,4 +1,4 @@
-"""The decision for one queue: end what is no longer wanted, place what fits, explain the rest."""
+"""Places a queue's tasks on nodes, says why the rest fit nowhere, and ends the unwanted ones."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -9,23 +9,28 @@ from covey.controllers.domain.indexes import TasksBySlot
 from covey.controllers.domain.volumes.slots import volumes_of
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.controllers.scheduler.node_index import NodeIndex
-from covey.controllers.scheduler.pending_reason import Diagnosis, PendingReason, behind, diagnose
-from covey.controllers.scheduler.queue import Queue, QueueKey, QueueOrder, verdict_on
+from covey.controllers.scheduler.pending_reason import (
+    Diagnosis,
+    PendingReason,
+    diagnose,
+    waits_for_predecessor,
+)
+from covey.controllers.scheduler.queue import Queue, QueueKey, QueueOrder, stored_reason
 from covey.controllers.scheduler.requests import Requests
 from covey.controllers.scheduler.score import Ranking
 from covey.controllers.scheduler.state import SchedulingState
-from covey.controllers.scheduler.usage import Predecessors, holding
+from covey.controllers.scheduler.usage import Predecessors, reservation_of
 from covey.controllers.scheduler.volumes import (
-    awaiting_roll_call,
     holder_of,
-    obstacles,
+    pinned_reasons,
+    roll_call_reason,
     with_volumes,
 )
 from covey.schemas import Node, ServiceVersion, Task, TaskState
 from covey.schemas.objects.task import Cause, Placement, Slot, TaskStatus
 
 DETAILED_SLOTS = 3
-"""How many of a queue's tasks carry the fleet's numbers, and so are rewritten when those shift."""
+"""How many of a queue's tasks quote the nodes' figures, and so are rewritten when those change."""
 
 _ASSIGNED = TaskStatus(state=TaskState.ASSIGNED)
 
@@ -43,21 +48,21 @@ def stop_retired(queue: Queue, decision: Decision, moment: Moment) -> None:
 @dataclass(slots=True)
 class _Assigner:
     view: View
-    draft: SchedulingState
+    state: SchedulingState
     decision: Decision
     moment: Moment
     nodes: set[str] = field(default_factory=set[str])
-    """Those that the decision has placed a task on."""
+    """The nodes that the decision has placed a task on."""
 
     def assign(self, task: Task, placement: Placement) -> None:
         decision = self.decision
-        if names := self.draft.needs.volumes:
+        if names := self.state.requests.volumes:
             placement = with_volumes(self.view, task, placement, names, decision, self.moment)
         decision.update(task, placement=placement, status=_ASSIGNED)
         decision.guard(task, "spec")
         if placement.node not in self.nodes:
             self.nodes.add(placement.node)
-            decision.guard(self.draft.nodes[placement.node], "metadata", "spec", "status")
+            decision.guard(self.state.nodes[placement.node], "metadata", "spec", "status")
 
 
 def place_wanted(
@@ -66,33 +71,33 @@ def place_wanted(
     version = view.get(ServiceVersion, key.version)
     if version is None or not queue.wanted:
         return
-    needs = Requests.of(version.spec, version.metadata.namespace)
+    requests = Requests.of(version.spec, version.metadata.namespace)
     if queue.staged:
         written = len(decision.changes)
-        queue = _place_staged(view, key, needs, queue, decision, moment)
+        queue = _place_staged(view, key, requests, queue, decision, moment)
         if len(decision.changes) > written or not queue.wanted:
-            return  # The rest must see what these took, so they wait for the next look.
-    _place(view, key, needs, queue, decision, moment)
+            return  # The rest must see what these took, so they wait for the next pass.
+    _place(view, key, requests, queue, decision, moment)
 
 
 def _place_staged(
-    view: View, key: QueueKey, needs: Requests, queue: Queue, decision: Decision, moment: Moment
+    view: View, key: QueueKey, requests: Requests, queue: Queue, decision: Decision, moment: Moment
 ) -> Queue:
     """Place each staged task as if its predecessor had ended. Returns a queue of the others."""
     others, detailed = Queue(), DETAILED_SLOTS
     with view.supposing() as keep:
-        for turn, task in [(turn, queue.wanted[turn]) for turn in queue.turns]:
+        for order, task in [(order, queue.wanted[order]) for order in queue.in_order]:
             if decision.full:
                 break
-            if not (earlier := _room_giver(view, task)):
-                others.add_wanted(turn, task)
+            if not (earlier := _replaced_task(view, task)):
+                others.add_wanted(order, task)
                 continue
             alone, written = Queue(), len(decision.changes)
-            alone.add_wanted(turn, task)
+            alone.add_wanted(order, task)
             with view.supposing() as suppose:
                 ended = replace(earlier.status, state=TaskState.STOPPED)
                 suppose(Change(earlier, replace(earlier, status=ended)))
-                _place(view, key, needs, alone, decision, moment, detailed)
+                _place(view, key, requests, alone, decision, moment, detailed)
             for change in decision.changes[written:]:
                 keep(change)
             if detailed and view.all(Task)[task.metadata.key].placement is None:
@@ -100,43 +105,43 @@ def _place_staged(
     return others
 
 
-def _room_giver(view: View, task: Task) -> Task | None:
-    """The task that this one is staged behind, if the room that it holds could be used."""
+def _replaced_task(view: View, task: Task) -> Task | None:
+    """The task that this one is staged behind, if the resources that it holds could be reused."""
     earlier = view.index(TasksBySlot)[task.service_key, task.slot].get(task.spec.replaces or "")
-    held = holding(earlier)
+    held = reservation_of(earlier)
     return earlier if held and (node := view.get(Node, held.node)) and node.open else None
 
 
 def _place(
     view: View,
     key: QueueKey,
-    needs: Requests,
+    requests: Requests,
     queue: Queue,
     decision: Decision,
     moment: Moment,
     detailed: int = DETAILED_SLOTS,
 ) -> None:
-    service = queue.wanted[queue.turns[0]].service_key
-    draft = SchedulingState(view, service, needs, key.node)
-    assigner = _Assigner(view, draft, decision, moment)
-    if draft.needs.volumes:
+    service = queue.wanted[queue.in_order[0]].service_key
+    state = SchedulingState(view, service, requests, key.node)
+    assigner = _Assigner(view, state, decision, moment)
+    if state.requests.volumes:
         queue = _place_pinned(assigner, queue)
         if assigner.nodes or not queue.wanted:
-            return  # A ranking starts from the view, so the rest wait for the next look.
-    directory, predecessors = view.index(NodeIndex), view.index(Predecessors)
-    eligible = directory.eligible(draft.needs, key.node)
-    ranking = Ranking(draft, directory, eligible)
+            return  # A ranking starts from the view, so the rest wait for the next pass.
+    node_index, predecessors = view.index(NodeIndex), view.index(Predecessors)
+    eligible = node_index.eligible(state.requests, key.node)
+    ranking = Ranking(state, node_index, eligible)
 
     placed: set[QueueOrder] = set()
     held_back: list[Task] = []
-    for turn in queue.turns:
+    for order in queue.in_order:
         if decision.full:
             return
-        task = queue.wanted[turn]
-        barred = [earlier.node for earlier in predecessors[service, task.slot].values()]
+        task = queue.wanted[order]
+        excluded = [earlier.node for earlier in predecessors[service, task.slot].values()]
         failed_on = task.spec.restarts.failed_on if task.spec.restarts else ()
-        if placement := ranking.place(barred, failed_on, moment):
-            placed.add(turn)
+        if placement := ranking.place(excluded, failed_on, moment):
+            placed.add(order)
             assigner.assign(task, placement)
         elif ranking.best():
             held_back.append(task)
@@ -146,40 +151,40 @@ def _place(
     if len(placed) == len(queue.wanted):
         return
     if ranking.best():
-        verdicts = ((task, _held_back_by(task, predecessors, ranking)) for task in held_back)
+        reasons = ((task, _held_back_by(task, predecessors, ranking)) for task in held_back)
     else:
-        verdicts = _verdicts(queue, placed, diagnose(draft, eligible), detailed)
-    for task, (cause, reason) in verdicts:
+        reasons = _outdated_reasons(queue, placed, diagnose(state, eligible), detailed)
+    for task, (cause, reason) in reasons:
         if decision.full:
             return
         decision.update(task, status=replace(task.status, cause=cause, reason=reason))
 
 
 def _place_pinned(assigner: _Assigner, queue: Queue) -> Queue:
-    """See to the tasks whose volumes fix their node. Returns a queue of the others."""
-    view, draft, decision = assigner.view, assigner.draft, assigner.decision
+    """Place or explain the tasks whose volumes fix their node. Returns a queue of the others."""
+    view, state, decision = assigner.view, assigner.state, assigner.decision
     others = Queue()
     slots: set[Slot] = set()
-    for turn in queue.turns:
-        task = queue.wanted[turn]
+    for order in queue.in_order:
+        task = queue.wanted[order]
         if decision.full or task.slot in slots:
             continue
         slots.add(task.slot)  # Its second task must see what became of the first.
-        if held := awaiting_roll_call(view, task, draft.needs.volumes, assigner.moment):
+        if held := roll_call_reason(view, task, state.requests.volumes, assigner.moment):
             decision.update(task, status=replace(task.status, cause=held.cause, reason=held.reason))
             continue
         if not (volumes := volumes_of(view, task)):
-            others.add_wanted(turn, task)
+            others.add_wanted(order, task)
             continue
         node = volumes[0].spec.node
         leaving = view.index(Predecessors)[task.service_key, task.slot].values()
         earlier = holder_of(view, volumes) or next((t for t in leaving if t.node == node), None)
-        if not (verdicts := list(obstacles(draft, volumes, earlier))):
-            assigner.assign(task, draft.reserve(node, assigner.moment))
-        elif draft.pinned_to and verdicts[0].cause is Cause.VOLUME:
-            others.add_wanted(turn, task)  # Without its volume, a global task would be no freer.
-        elif verdict_on(task) not in verdicts:
-            cause, reason = verdicts[0]
+        if not (reasons := list(pinned_reasons(state, volumes, earlier))):
+            assigner.assign(task, state.reserve(node, assigner.moment))
+        elif state.pinned_to and reasons[0].cause is Cause.VOLUME:
+            others.add_wanted(order, task)  # A global task has no other node, volume or not.
+        elif stored_reason(task) not in reasons:
+            cause, reason = reasons[0]
             decision.update(task, status=replace(task.status, cause=cause, reason=reason))
     return others
 
@@ -187,18 +192,18 @@ def _place_pinned(assigner: _Assigner, queue: Queue) -> Queue:
 def _held_back_by(task: Task, predecessors: Predecessors, ranking: Ranking) -> PendingReason:
     earlier = predecessors[task.service_key, task.slot].values()
     in_the_way = (other for other in earlier if other.node and ranking.fits(other.node))
-    return behind(max(in_the_way, key=lambda other: other.spec.epoch))
+    return waits_for_predecessor(max(in_the_way, key=lambda other: other.spec.epoch))
 
 
-def _verdicts(
+def _outdated_reasons(
     queue: Queue, placed: set[QueueOrder], found: Diagnosis, detailed: int
 ) -> Iterator[tuple[Task, PendingReason]]:
-    """The lowest slots get the numbers. The others keep what they have, while it is true."""
-    first = list(islice((turn for turn in queue.turns if turn not in placed), detailed))
-    for turn in first:
-        yield queue.wanted[turn], found.detailed
-    for verdict, tasks in queue.by_verdict.items():
-        if verdict not in found.lasting:
-            for turn, task in tasks.items():
-                if turn not in placed and turn not in first:
-                    yield task, found.lasting[0]
+    """The lowest slots get the detailed reason. The others keep theirs while it is true."""
+    first = list(islice((order for order in queue.in_order if order not in placed), detailed))
+    for order in first:
+        yield queue.wanted[order], found.detailed
+    for reason, tasks in queue.by_reason.items():
+        if reason not in found.generic:
+            for order, task in tasks.items():
+                if order not in placed and order not in first:
+                    yield task, found.generic[0]

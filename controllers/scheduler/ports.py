@@ -6,7 +6,7 @@ from itertools import chain
 from random import Random
 
 from covey.bus.cache.view import Index
-from covey.controllers.scheduler.usage import holding
+from covey.controllers.scheduler.usage import reservation_of
 from covey.schemas import Node, Task
 from covey.schemas.manifest.models import Port
 from covey.schemas.objects.task import Placement
@@ -16,7 +16,7 @@ DYNAMIC_PORTS = range(20000, 30000)
 _PROTOCOLS = ("tcp", "udp")
 _GUESSES = 16
 
-Place = tuple[str, str]
+PortScope = tuple[str, str]
 """A node's name or address, and a protocol."""
 
 
@@ -30,13 +30,13 @@ class _Held:
 _NONE_HELD = _Held()
 
 
-def _hold(table: dict[Place, _Held], place: Place, port: int, step: int) -> None:
-    held = table.get(place) or table.setdefault(place, _Held())
+def _hold(table: dict[PortScope, _Held], scope: PortScope, port: int, step: int) -> None:
+    held = table.get(scope) or table.setdefault(scope, _Held())
     before = held.holders.pop(port, 0)
     if after := before + step:
         held.holders[port] = after
     elif not held.holders:
-        del table[place]
+        del table[scope]
     if not (before and after) and port in DYNAMIC_PORTS:
         held.dynamic += 1 if after else -1
 
@@ -48,15 +48,15 @@ class HeldPorts(Index):
 
     def __init__(self) -> None:
         self.addresses: dict[str, str] = {}
-        self.by_node: dict[Place, _Held] = {}
-        self.by_address: dict[Place, _Held] = {}
+        self.by_node: dict[PortScope, _Held] = {}
+        self.by_address: dict[PortScope, _Held] = {}
 
     def update(self, old: Node | Task | None, new: Node | Task | None) -> None:
         if isinstance(new, Node):
             self._move(new.metadata.name, new.status.address)
         elif isinstance(old, Node):
             self._move(old.metadata.name, None)
-        elif (before := holding(old)) is not (after := holding(new)):
+        elif (before := reservation_of(old)) is not (after := reservation_of(new)):
             if before and before.ports:
                 self._reserve(before, -1)
             if after and after.ports:
@@ -84,7 +84,7 @@ class HeldPorts(Index):
 
 
 class _Pool:
-    """One place's ports: those in the index, and those handed out by the decision in hand."""
+    """The ports of one node or address: those in the index, and those taken by this decision."""
 
     def __init__(self, held: _Held) -> None:
         self._held = held.holders
@@ -106,8 +106,8 @@ class PortPlan:
     def __init__(self, held: HeldPorts, ports: Mapping[str, Port]) -> None:
         self._held = held
         self._ports = ports
-        self._nodes: dict[Place, _Pool] = {}
-        self._hosts: dict[Place, _Pool] = {}
+        self._nodes: dict[PortScope, _Pool] = {}
+        self._hosts: dict[PortScope, _Pool] = {}
         self.fixed = [(port.host, port.protocol) for port in ports.values() if port.host]
         self._fixed_in_range = [kind for port, kind in self.fixed if port in DYNAMIC_PORTS]
         dynamic = [port.protocol for port in ports.values() if not port.host]
@@ -149,8 +149,10 @@ class PortPlan:
         return _pool(self._hosts, self._held.by_address, (self._held.addresses[node], protocol))
 
 
-def _pool(pools: dict[Place, _Pool], table: Mapping[Place, _Held], place: Place) -> _Pool:
-    return pools.get(place) or pools.setdefault(place, _Pool(table.get(place, _NONE_HELD)))
+def _pool(
+    pools: dict[PortScope, _Pool], table: Mapping[PortScope, _Held], scope: PortScope
+) -> _Pool:
+    return pools.get(scope) or pools.setdefault(scope, _Pool(table.get(scope, _NONE_HELD)))
 
 
 def _pick(is_free: Callable[[int], bool], random: Random) -> int:

@@ -1,4 +1,4 @@
-"""The scheduler's work: unplaced tasks in queues, and the queues by what they wait for."""
+"""The queues of unplaced tasks, indexed by the changes that could let them be placed."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -31,7 +31,7 @@ def queue_key(task: Task | None) -> QueueKey | None:
     return QueueKey(task.version_key, task.spec.node)
 
 
-def verdict_on(task: Task) -> PendingReason:
+def stored_reason(task: Task) -> PendingReason:
     return PendingReason(task.status.cause, task.status.reason)
 
 
@@ -41,9 +41,9 @@ QueueOrder = tuple[int, str]
 @dataclass(slots=True)
 class Queue:
     wanted: dict[QueueOrder, Task] = field(default_factory=dict[QueueOrder, Task])
-    turns: SortedList[QueueOrder] = field(default_factory=SortedList[QueueOrder])
+    in_order: SortedList[QueueOrder] = field(default_factory=SortedList[QueueOrder])
     """The keys of `wanted`, lower slots first."""
-    by_verdict: dict[PendingReason, dict[QueueOrder, Task]] = field(
+    by_reason: dict[PendingReason, dict[QueueOrder, Task]] = field(
         default_factory=dict[PendingReason, dict[QueueOrder, Task]]
     )
     """The wanted tasks again, so that those with an outdated reason are found without a scan."""
@@ -51,11 +51,11 @@ class Queue:
     staged: int = 0
     """How many of `wanted` are staged."""
 
-    def add_wanted(self, turn: QueueOrder, task: Task) -> None:
-        self.wanted[turn] = task
-        self.turns.add(turn)
+    def add_wanted(self, order: QueueOrder, task: Task) -> None:
+        self.wanted[order] = task
+        self.in_order.add(order)
         self.staged += task.staged
-        self.by_verdict.setdefault(verdict_on(task), {})[turn] = task
+        self.by_reason.setdefault(stored_reason(task), {})[order] = task
 
 
 class PendingQueues(Index):
@@ -65,12 +65,12 @@ class PendingQueues(Index):
         self.queues: dict[QueueKey, Queue] = {}
         self.by_version: dict[str, dict[QueueKey, int]] = {}
         self.by_node: dict[str | None, dict[QueueKey, int]] = {}
-        """Under None are those that may go anywhere, here and in `for_room`."""
-        self.for_room: dict[str | None, dict[QueueKey, int]] = {}
-        """Queues with tasks that another's exit could let in, and how many."""
+        """Queues that may use any node are under None, here and in `awaiting_exit`."""
+        self.awaiting_exit: dict[str | None, dict[QueueKey, int]] = {}
+        """Queues with tasks that another task's exit could make fit, and how many such tasks."""
         self.quoting: dict[str | None, dict[QueueKey, int]] = {}
-        """By the node whose free resources their reason gives. Under None are those for which
-        some node has the CPU, and so may come to fall short of an earlier filter."""
+        """Queues by the node whose free resources their reason quotes. Under None are those that
+        got past the CPU filter somewhere, since any placement can change which filter refuses."""
 
     def update(self, old: Task | None, new: Task | None) -> None:
         if old and (key := queue_key(old)):
@@ -82,42 +82,42 @@ class PendingQueues(Index):
         queue = self.queues.get(key)
         if queue is None:
             queue = self.queues[key] = Queue()
-            self._enrol(key, +1)
-        turn = _turn(task)
+            self._count_queue(key, +1)
+        order = _order_of(task)
         if task.wanted:
-            queue.add_wanted(turn, task)
+            queue.add_wanted(order, task)
             self._count(key, task, +1)
         else:
-            queue.retired[turn] = task
+            queue.retired[order] = task
 
     def _remove(self, key: QueueKey, task: Task) -> None:
-        queue, turn = self.queues[key], _turn(task)
+        queue, order = self.queues[key], _order_of(task)
         if task.wanted:
-            verdict = verdict_on(task)
-            queue.turns.remove(turn)
+            reason = stored_reason(task)
+            queue.in_order.remove(order)
             queue.staged -= task.staged
-            del queue.wanted[turn], queue.by_verdict[verdict][turn]
-            if not queue.by_verdict[verdict]:
-                del queue.by_verdict[verdict]
+            del queue.wanted[order], queue.by_reason[reason][order]
+            if not queue.by_reason[reason]:
+                del queue.by_reason[reason]
             self._count(key, task, -1)
         else:
-            del queue.retired[turn]
+            del queue.retired[order]
         if not queue.wanted and not queue.retired:
             del self.queues[key]
-            self._enrol(key, -1)
+            self._count_queue(key, -1)
 
-    def _enrol(self, key: QueueKey, step: int) -> None:
+    def _count_queue(self, key: QueueKey, step: int) -> None:
         count_in(self.by_version, key.version, key, step)
         count_in(self.by_node, key.node, key, step)
 
     def _count(self, key: QueueKey, task: Task, step: int) -> None:
         if task.status.cause not in _NO_EXIT_HELPS:
-            count_in(self.for_room, key.node, key, step)
+            count_in(self.awaiting_exit, key.node, key, step)
             if quoted := key.node or roomiest_in(task.status.reason):
                 count_in(self.quoting, quoted, key, step)
             if not key.node and task.status.cause is not Cause.CPU:
                 count_in(self.quoting, None, key, step)
 
 
-def _turn(task: Task) -> QueueOrder:
+def _order_of(task: Task) -> QueueOrder:
     return task.spec.slot or 0, task.metadata.name

@@ -21,7 +21,7 @@ class Amounts(NamedTuple):
 
 class Requests(NamedTuple):
     amounts: Amounts
-    abilities: NodeCapabilities
+    capabilities: NodeCapabilities
     network: str
     ports: dict[str, Port]
     rules: PlacementRules
@@ -33,7 +33,7 @@ class Requests(NamedTuple):
         reserved = [program.resources for program in task.programs.values()]
         cpu = sum(millicores(each.cpu) for each in reserved)
         amounts = Amounts(cpu, sum(each.memory for each in reserved), task.disk)
-        abilities = NodeCapabilities.needed_by(task, namespace)
+        capabilities = NodeCapabilities.needed_by(task, namespace)
         return cls(
-            amounts, abilities, task.network_mode, task.ports, spec.placement, task.volume_names
+            amounts, capabilities, task.network_mode, task.ports, spec.placement, task.volume_names
         )

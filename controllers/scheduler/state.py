@@ -1,4 +1,4 @@
-"""The fleet as one decision sees it: the view, plus the tasks that it has placed so far."""
+"""The nodes as one decision sees them: the view, plus the tasks that it has placed so far."""
 
 from collections.abc import Mapping, Set
 from itertools import repeat
@@ -7,33 +7,35 @@ from covey.bus.cache.view import View
 from covey.controllers.runtime.decision import Moment
 from covey.controllers.scheduler.ports import HeldPorts, PortPlan
 from covey.controllers.scheduler.requests import Requests
-from covey.controllers.scheduler.usage import NodeResources, Replicas, ResourceIndex
+from covey.controllers.scheduler.usage import NodeResources, ReplicaCounts, ResourceIndex
 from covey.schemas import Node
 from covey.schemas.objects.task import Placement
 
 
 class SchedulingState:
-    """Every task in it has the same service and the same needs."""
+    """Every task that it places has the same owner and the same requests."""
 
-    def __init__(self, view: View, service: str, needs: Requests, pinned_to: str | None) -> None:
-        self.needs = needs
+    def __init__(self, view: View, service: str, requests: Requests, pinned_to: str | None) -> None:
+        self.requests = requests
         self.pinned_to = pinned_to
         self.nodes = view.all(Node)
-        self.rooms = view.index(ResourceIndex)
-        self.ports = PortPlan(view.index(HeldPorts), needs.ports)
-        replicas, pairs = view.index(Replicas), self.rooms.handovers
+        self.resources = view.index(ResourceIndex)
+        self.ports = PortPlan(view.index(HeldPorts), requests.ports)
+        replicas, pairs = view.index(ReplicaCounts), self.resources.staged_pairs
         self.wanted_before = _less(replicas.wanted.get(service, {}), pairs.outgoing.get(service))
         self._unfinished_before = _less(
-            replicas.unfinished.get(service, {}), pairs.doubled.get(service)
+            replicas.unfinished.get(service, {}), pairs.colocated.get(service)
         )
         self._placed: dict[str, int] = {}
-        self._rooms: dict[str, NodeResources] = {}
+        self._free: dict[str, NodeResources] = {}
 
-    def room(self, node: str) -> NodeResources:
-        return self._rooms.get(node) or self.rooms.room(node)
+    def free_on(self, node: str) -> NodeResources:
+        return self._free.get(node) or self.resources.free_on(node)
 
-    def all_rooms(self) -> Mapping[str, NodeResources]:
-        return {**self.rooms.by_node(), **self._rooms} if self._rooms else self.rooms.by_node()
+    def free_by_node(self) -> Mapping[str, NodeResources]:
+        return (
+            {**self.resources.by_node(), **self._free} if self._free else self.resources.by_node()
+        )
 
     def wanted_on(self, node: str) -> int:
         return self.wanted_before.get(node, 0) + self._placed.get(node, 0)
@@ -49,18 +51,18 @@ class SchedulingState:
 
     def reserve(self, node: str, moment: Moment) -> Placement:
         """Set aside what one task needs, on a node that has passed the filters."""
-        needs = self.needs
+        requests = self.requests
         placed = self._placed[node] = self._placed.get(node, 0) + 1
-        self._rooms[node] = self.rooms.room(node, placed, needs.amounts)
+        self._free[node] = self.resources.free_on(node, placed, requests.amounts)
         return Placement(
             node=node,
             ports=self.ports.take(node, moment.random),
-            udp=tuple(name for name, port in needs.ports.items() if port.protocol == "udp"),
-            addresses={name: p.address for name, p in needs.ports.items() if p.address} or None,
-            network=needs.network,
-            cpu=needs.amounts.cpu / 1000,
-            memory=needs.amounts.memory,
-            disk=needs.amounts.disk,
+            udp=tuple(name for name, port in requests.ports.items() if port.protocol == "udp"),
+            addresses={name: p.address for name, p in requests.ports.items() if p.address} or None,
+            network=requests.network,
+            cpu=requests.amounts.cpu / 1000,
+            memory=requests.amounts.memory,
+            disk=requests.amounts.disk,
             at=moment.now,
         )
 

@@ -1,8 +1,8 @@
-"""The filters that no task's exit can satisfy. `Directory.eligible` applies them all at once."""
+"""The filters that no task's exit can satisfy. `NodeIndex.eligible` applies them all at once."""
 
 from collections.abc import Sequence
 
-from covey.controllers.scheduler.filters import Filter, listing, subject
+from covey.controllers.scheduler.filters import Filter, and_list, nodes_phrase
 from covey.controllers.scheduler.state import SchedulingState
 from covey.schemas import Node, NodeState
 from covey.schemas.manifest.capabilities import (
@@ -27,28 +27,30 @@ class Constraints(Filter):
         return self._unmet(node) is not None
 
     def need(self) -> str:
-        return f"a node where {listing(self.draft.needs.rules.constraints)}"
+        return f"a node where {and_list(self.state.requests.rules.constraints)}"
 
     def shortfall(self, refused: Sequence[str]) -> str:
         failing: dict[str | None, list[str]] = {}
         for node in refused:
             failing.setdefault(self._unmet(node), []).append(node)
-        if len(self.draft.needs.rules.constraints) == 1:
-            return f"{subject(refused, 'does', 'do')} not match"
-        return listing([f'{subject(nodes, "fails", "fail")} "{c}"' for c, nodes in failing.items()])
+        if len(self.state.requests.rules.constraints) == 1:
+            return f"{nodes_phrase(refused, 'does', 'do')} not match"
+        return and_list(
+            [f'{nodes_phrase(nodes, "fails", "fail")} "{c}"' for c, nodes in failing.items()]
+        )
 
     def summary(self, refused: Sequence[str]) -> str:
-        return f"{subject(refused, 'fails', 'fail')} its constraints"
+        return f"{nodes_phrase(refused, 'fails', 'fail')} its constraints"
 
     def _unmet(self, node: str) -> str | None:
-        return unmet_constraint(self.draft.nodes[node], self.draft.needs.rules.constraints)
+        return unmet_constraint(self.state.nodes[node], self.state.requests.rules.constraints)
 
 
 class Open(Filter):
     cause = Cause.NO_NODE
 
     def refuses(self, node: str) -> bool:
-        return not self.draft.nodes[node].open
+        return not self.state.nodes[node].open
 
     def need(self) -> str:
         return "a node that takes new tasks"
@@ -56,11 +58,13 @@ class Open(Filter):
     def shortfall(self, refused: Sequence[str]) -> str:
         closed: dict[str, list[str]] = {}
         for node in refused:
-            closed.setdefault(closure(self.draft.nodes[node]), []).append(node)
-        return listing([f"{subject(closed[how], 'is', 'are')} {how}" for how in sorted(closed)])
+            closed.setdefault(closed_because(self.state.nodes[node]), []).append(node)
+        return and_list(
+            [f"{nodes_phrase(closed[how], 'is', 'are')} {how}" for how in sorted(closed)]
+        )
 
 
-def closure(node: Node) -> str:
+def closed_because(node: Node) -> str:
     """Why a node takes no tasks, as it would follow "is"."""
     if node.status.state is NodeState.DOWN:
         return NodeState.DOWN
@@ -68,89 +72,89 @@ def closure(node: Node) -> str:
     return OUT_OF_DISK if active and node.disk_full else node.spec.availability
 
 
-class Ability(Filter):
-    """Something that a node's agent offers. The advice covers all that the task needs of one."""
+class Capability(Filter):
+    """Something that a node's agent offers. The advice covers every capability that is missing."""
 
     def advice(self) -> str:
-        nodes, needs = self.draft.nodes, self.draft.needs
-        named = [nodes[self.draft.pinned_to]] if self.draft.pinned_to else nodes.values()
-        return needs.abilities.advice_for(
+        nodes, requests = self.state.nodes, self.state.requests
+        named = [nodes[self.state.pinned_to]] if self.state.pinned_to else nodes.values()
+        return requests.capabilities.advice_for(
             node
             for node in named
-            if node.open and not unmet_constraint(node, needs.rules.constraints)
+            if node.open and not unmet_constraint(node, requests.rules.constraints)
         )
 
 
-class Driver(Ability):
+class Driver(Capability):
     cause = Cause.DRIVER
 
-    def __init__(self, draft: SchedulingState, driver: str) -> None:
-        super().__init__(draft)
+    def __init__(self, state: SchedulingState, driver: str) -> None:
+        super().__init__(state)
         self._driver = driver
 
     def refuses(self, node: str) -> bool:
-        return self._driver not in self.draft.nodes[node].status.drivers
+        return self._driver not in self.state.nodes[node].status.drivers
 
     def need(self) -> str:
         return f"the {self._driver} driver"
 
     def shortfall(self, refused: Sequence[str]) -> str:
-        return f"{subject(refused, 'lacks', 'lack')} it"
+        return f"{nodes_phrase(refused, 'lacks', 'lack')} it"
 
     def summary(self, refused: Sequence[str]) -> str:
-        return f"{subject(refused, 'lacks', 'lack')} {self.need()}"
+        return f"{nodes_phrase(refused, 'lacks', 'lack')} {self.need()}"
 
 
-class Allowed(Ability):
+class Allowed(Capability):
     cause = Cause.PERMISSION
 
-    def __init__(self, draft: SchedulingState, permission: Permission) -> None:
-        super().__init__(draft)
+    def __init__(self, state: SchedulingState, permission: Permission) -> None:
+        super().__init__(state)
         self._permission = permission
-        self._namespace = namespace = draft.needs.abilities.namespace
+        self._namespace = namespace = state.requests.capabilities.namespace
         whose = "" if namespace == DEFAULT_NAMESPACE else f" in the namespace {namespace}"
         self._what = f"{permission}{whose}"
 
     def refuses(self, node: str) -> bool:
-        allows = grants_on(self.draft.nodes[node].status)
+        allows = grants_on(self.state.nodes[node].status)
         return not any(grant in allows for grant in grants_of(self._permission, self._namespace))
 
     def need(self) -> str:
         return f"a node that allows {self._what}"
 
     def shortfall(self, refused: Sequence[str]) -> str:
-        return f"{subject(refused, 'does', 'do')} not"
+        return f"{nodes_phrase(refused, 'does', 'do')} not"
 
     def summary(self, refused: Sequence[str]) -> str:
         return f"{self.shortfall(refused)} allow {self._what}"
 
 
-class Enforced(Ability):
+class Enforced(Capability):
     cause = Cause.DRIVER
 
-    def __init__(self, draft: SchedulingState, restriction: Restriction) -> None:
-        super().__init__(draft)
+    def __init__(self, state: SchedulingState, restriction: Restriction) -> None:
+        super().__init__(state)
         self._restriction = restriction
 
     def refuses(self, node: str) -> bool:
-        return self._restriction not in restrictions_on(self.draft.nodes[node].status)
+        return self._restriction not in restrictions_on(self.state.nodes[node].status)
 
     def need(self) -> str:
         return f"a node that enforces {self._restriction} on processes"
 
     def shortfall(self, refused: Sequence[str]) -> str:
-        return f"{subject(refused, 'does', 'do')} not"
+        return f"{nodes_phrase(refused, 'does', 'do')} not"
 
     def summary(self, refused: Sequence[str]) -> str:
         return f"{self.shortfall(refused)} enforce {self._restriction}"
 
 
-def eligibility_filters(draft: SchedulingState) -> list[Filter]:
-    abilities = draft.needs.abilities
+def eligibility_filters(state: SchedulingState) -> list[Filter]:
+    capabilities = state.requests.capabilities
     return [
-        Constraints(draft),
-        Open(draft),
-        *(Driver(draft, driver) for driver in sorted(abilities.drivers)),
-        *(Allowed(draft, permission) for permission in sorted(abilities.permissions)),
-        *(Enforced(draft, restriction) for restriction in sorted(abilities.restrictions)),
+        Constraints(state),
+        Open(state),
+        *(Driver(state, driver) for driver in sorted(capabilities.drivers)),
+        *(Allowed(state, permission) for permission in sorted(capabilities.permissions)),
+        *(Enforced(state, restriction) for restriction in sorted(capabilities.restrictions)),
     ]

@@ -1,4 +1,4 @@
-"""What placed tasks hold. A task holds it until it has finished, wanted or not, lost or not."""
+"""What placed tasks reserve on each node. Even an unwanted or lost task does, until it ends."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,7 +13,7 @@ from covey.schemas.objects.node import Capacity
 from covey.schemas.objects.task import Placement, Slot
 
 
-def holding(task: Task | None) -> Placement | None:
+def reservation_of(task: Task | None) -> Placement | None:
     return task.placement if task and task.placement and not task.finished else None
 
 
@@ -37,44 +37,44 @@ class NodeResources(NamedTuple):
 
 
 @dataclass(slots=True)
-class Handovers:
+class StagedPairs:
     """Staged tasks, paired with the tasks that they replace. The two never run at once."""
 
     _held: dict[str, Placement] = field(default_factory=dict[str, Placement])
-    _heirs: dict[str, dict[str, Task]] = field(default_factory=dict[str, dict[str, Task]])
+    _staged: dict[str, dict[str, Task]] = field(default_factory=dict[str, dict[str, Task]])
     """By the uid of the task that they replace, and then by their own."""
     outgoing: dict[str, dict[str, int]] = field(default_factory=dict[str, dict[str, int]])
     """By service and node, the wanted tasks that have a replacement staged behind them."""
-    doubled: dict[str, dict[str, int]] = field(default_factory=dict[str, dict[str, int]])
+    colocated: dict[str, dict[str, int]] = field(default_factory=dict[str, dict[str, int]])
     """By service and node, the pairs of which both are on that node."""
 
     def account(self, task: Task, step: int) -> list[Placement]:
         """Add or remove a task. Returns, for each of its pairs on one node, what both reserve."""
         uid, pairs = task.metadata.uid, list[tuple[Placement, Task]]()
-        if held := holding(task):
+        if held := reservation_of(task):
             if step > 0:
                 self._held[uid] = held
             else:
                 del self._held[uid]
-            if uid in self._heirs:
-                pairs += ((held, heir) for heir in self._heirs[uid].values())
+            if uid in self._staged:
+                pairs += ((held, staged) for staged in self._staged[uid].values())
         if (earlier := task.spec.replaces) and not task.finished:
             if step > 0:
-                self._heirs.setdefault(earlier, {})[uid] = task
+                self._staged.setdefault(earlier, {})[uid] = task
             else:
-                del self._heirs[earlier][uid]
-                if not self._heirs[earlier]:
-                    del self._heirs[earlier]
+                del self._staged[earlier][uid]
+                if not self._staged[earlier]:
+                    del self._staged[earlier]
             if earlier in self._held:
                 pairs.append((self._held[earlier], task))
-        return [both for old, heir in pairs if (both := self._pair(old, heir, step))]
+        return [both for old, staged in pairs if (both := self._pair(old, staged, step))]
 
-    def _pair(self, old: Placement, heir: Task, step: int) -> Placement | None:
-        if heir.wanted and heir.spec.surge:
-            count_in(self.outgoing, heir.service_key, old.node, step)
-        if (new := heir.placement) is None or new.node != old.node:
+    def _pair(self, old: Placement, staged: Task, step: int) -> Placement | None:
+        if staged.wanted and staged.spec.surge:
+            count_in(self.outgoing, staged.service_key, old.node, step)
+        if (new := staged.placement) is None or new.node != old.node:
             return None
-        count_in(self.doubled, heir.service_key, old.node, step)
+        count_in(self.colocated, staged.service_key, old.node, step)
         return replace(
             old,
             cpu=min(old.cpu, new.cpu),
@@ -95,9 +95,9 @@ class ResourceIndex(Index):
         self._capacity: dict[str, Amounts] = {}
         self._used: dict[str, Usage] = {}
         self._by_load: SortedList[NodeResources] = SortedList()
-        self._filed: dict[str, NodeResources] = {}
+        self._free: dict[str, NodeResources] = {}
         self._changed: set[str] = set()
-        self.handovers = Handovers()
+        self.staged_pairs = StagedPairs()
 
     def update(self, old: Node | Task | None, new: Node | Task | None) -> None:
         if isinstance(new, Node):
@@ -110,7 +110,7 @@ class ResourceIndex(Index):
             del self._capacity[old.metadata.name]
             self._changed.add(old.metadata.name)
         elif (
-            holding(old) is not holding(new)
+            reservation_of(old) is not reservation_of(new)
             or (old and old.spec.replaces)
             or (new and new.spec.replaces)
         ):
@@ -120,11 +120,11 @@ class ResourceIndex(Index):
                 self._account(new, +1)
 
     def _account(self, task: Task, step: int) -> None:
-        held = holding(task)
+        held = reservation_of(task)
         if held:
             self._reserve(held, step)
         if held or task.spec.replaces:
-            for overlap in self.handovers.account(task, step):
+            for overlap in self.staged_pairs.account(task, step):
                 self._reserve(overlap, -step)
 
     def _reserve(self, held: Placement, step: int) -> None:
@@ -139,10 +139,10 @@ class ResourceIndex(Index):
             self._used[held.node] = usage
         self._changed.add(held.node)
 
-    def room(self, node: str, more: int = 0, each: Amounts = _NOTHING) -> NodeResources:
+    def free_on(self, node: str, more: int = 0, each: Amounts = _NOTHING) -> NodeResources:
         """What the node has free, or would have with `more` tasks that reserve `each`."""
         if not more and node not in self._changed:
-            return self._filed[node]
+            return self._free[node]
         tasks, cpu, memory, disk = self._used.get(node, _UNUSED)
         cpu, memory, disk = (
             cpu + more * each.cpu,
@@ -161,25 +161,25 @@ class ResourceIndex(Index):
         return tasks, Capacity(cpu=cpu / 1000, memory=memory, disk=disk)
 
     def by_node(self) -> Mapping[str, NodeResources]:
-        self._refile()
-        return self._filed
+        self._refresh()
+        return self._free
 
     def by_load(self) -> Sequence[NodeResources]:
-        self._refile()
+        self._refresh()
         return self._by_load
 
-    def _refile(self) -> None:
-        """Nodes move only when the order is asked for, so a change and its undoing cost little."""
+    def _refresh(self) -> None:
+        """Nodes are sorted again only on demand, so a change and its undoing cost little."""
         for node in self._changed:
-            if room := self._filed.pop(node, None):
-                self._by_load.remove(room)
+            if free := self._free.pop(node, None):
+                self._by_load.remove(free)
             if node in self._capacity:
-                room = self._filed[node] = self.room(node)
-                self._by_load.add(room)
+                free = self._free[node] = self.free_on(node)
+                self._by_load.add(free)
         self._changed.clear()
 
 
-class Replicas(Index):
+class ReplicaCounts(Index):
     """How many unfinished tasks each service has on each node, and how many of them are wanted."""
 
     kinds = (Task,)
@@ -189,7 +189,7 @@ class Replicas(Index):
         self.wanted: dict[str, dict[str, int]] = {}
 
     def update(self, old: Task | None, new: Task | None) -> None:
-        before, after = holding(old), holding(new)
+        before, after = reservation_of(old), reservation_of(new)
         if old and new and before is after and old.spec is new.spec:
             return
         if old and before:
@@ -210,4 +210,4 @@ class Predecessors(Grouping[tuple[str, Slot], Task]):
     kinds = (Task,)
 
     def group_of(self, task: Task) -> tuple[str, Slot] | None:
-        return (task.service_key, task.slot) if not task.wanted and holding(task) else None
+        return (task.service_key, task.slot) if not task.wanted and reservation_of(task) else None

@@ -6,10 +6,14 @@ from dataclasses import replace
 from covey.bus.cache.view import Change, View
 from covey.controllers.domain.volumes.slots import make_volumes, tasks_given, volumes_of
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.controllers.scheduler.filters import listing, room_filters, subject
-from covey.controllers.scheduler.pending_reason import PendingReason, behind
+from covey.controllers.scheduler.filters import and_list, capacity_filters, nodes_phrase
+from covey.controllers.scheduler.pending_reason import PendingReason, waits_for_predecessor
 from covey.controllers.scheduler.state import SchedulingState
-from covey.controllers.scheduler.static_filters import OUT_OF_DISK, closure, eligibility_filters
+from covey.controllers.scheduler.static_filters import (
+    OUT_OF_DISK,
+    closed_because,
+    eligibility_filters,
+)
 from covey.schemas import Node, NodeState, Task, TaskState
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.task import Cause, Placement, VolumeHold
@@ -17,8 +21,8 @@ from covey.schemas.objects.volume import Volume
 from covey.schemas.objects.volume_inventory import ROLL_CALL, RollCall
 
 
-def wakes_waiting(change: Change) -> bool:
-    """For a volume or the roll call. The scheduler knows of the volumes that it makes itself."""
+def affects_pending(change: Change) -> bool:
+    """Whether a change to a volume or the roll call matters. The scheduler's own volumes do not."""
     return not isinstance(change.new, Volume) or change.new.spec.recovered
 
 
@@ -27,7 +31,7 @@ def holder_of(view: View, volumes: list[Volume]) -> Task | None:
     return next((task for task in given if not task.finished), None)
 
 
-def awaiting_roll_call(
+def roll_call_reason(
     view: View, task: Task, names: Collection[str], moment: Moment
 ) -> PendingReason | None:
     """Why the task must wait, if the store may have lost track of its slot's volumes."""
@@ -45,7 +49,7 @@ def awaiting_roll_call(
     elif not volumes:
         waits = call.listening or bool(call.awaited)
     else:
-        # It may have moved since. But a slot that has data does not wait for a node that is down.
+        # The slot may have moved since. But with data, it does not wait for a node that is down.
         home = volumes[0].spec.node
         incomplete = not {volume.spec.name for volume in volumes}.issuperset(names)
         waits = bool(call.listening and call.awaited) or (incomplete and home in call.awaited)
@@ -56,18 +60,18 @@ def awaiting_roll_call(
     awaited = [task.spec.node] if task.spec.node else call.awaited
     return PendingReason(
         Cause.VOLUME,
-        f"{since} the nodes to report their volumes; {subject(awaited, 'has', 'have')} not, "
+        f"{since} the nodes to report their volumes; {nodes_phrase(awaited, 'has', 'have')} not, "
         f"and may hold its data. If {awaited[0]} is gone for good, run "
         f"`covey delete node {awaited[0]}`.",
     )
 
 
-def obstacles(
-    draft: SchedulingState, volumes: list[Volume], earlier: Task | None
+def pinned_reasons(
+    state: SchedulingState, volumes: list[Volume], earlier: Task | None
 ) -> Iterator[PendingReason]:
-    """Why the volumes' node cannot take the task. None has numbers that could go stale."""
+    """Why the volumes' node cannot take the task. No reason quotes figures that could go stale."""
     name = volumes[0].spec.node
-    node = draft.nodes.get(name)
+    node = state.nodes.get(name)
     if node is None or node.status.state is NodeState.DOWN:
         problem, until = (
             ("is down", "is back") if node else ("is no longer in the cluster", "joins")
@@ -76,32 +80,32 @@ def obstacles(
             volumes, problem, f"It starts when that node {until}. {_last_resort(volumes)}"
         )
     elif not node.open:
-        yield _pinned(volumes, f"is {closure(node)}", _how_to_open(node))
+        yield _pinned(volumes, f"is {closed_because(node)}", _how_to_open(node))
     elif earlier:
-        yield behind(earlier)
+        yield waits_for_predecessor(earlier)
     else:
-        for test in (*eligibility_filters(draft), *room_filters(draft)):
-            if test.refuses(name):
-                problem = f"cannot take it: it needs {test.need()}"
-                yield _pinned(volumes, problem, _remedy(test.cause, draft, node))
+        for check in (*eligibility_filters(state), *capacity_filters(state)):
+            if check.refuses(name):
+                problem = f"cannot take it: it needs {check.need()}"
+                yield _pinned(volumes, problem, _remedy(check.cause, state, node))
 
 
 def _how_to_open(node: Node) -> str:
-    if closure(node) == OUT_OF_DISK:
+    if closed_because(node) == OUT_OF_DISK:
         return "It starts once you have freed some."
     return f"It starts after `covey node uncordon {node.metadata.name}`."
 
 
-def _remedy(cause: Cause, draft: SchedulingState, node: Node) -> str:
+def _remedy(cause: Cause, state: SchedulingState, node: Node) -> str:
     name = node.metadata.name
     match cause:
-        case Cause.PORT if clash := draft.ports.clash(name):
+        case Cause.PORT if clash := state.ports.clash(name):
             taken = f"Another task has port {clash[0]} in use there."
             return f"{taken} Choose another port, or move that task off {name}."
         case Cause.CONSTRAINT:
             return f"Change its constraints, or the labels of {name}."
         case Cause.DRIVER | Cause.PERMISSION:
-            return draft.needs.abilities.advice_for([node])
+            return state.requests.capabilities.advice_for([node])
         case Cause.MAX_PER_NODE:
             return "Raise placement.maxPerNode."
         case _:
@@ -111,7 +115,7 @@ def _remedy(cause: Cause, draft: SchedulingState, node: Node) -> str:
 def _last_resort(volumes: list[Volume]) -> str:
     namespace = volumes[0].metadata.namespace
     flag = "" if namespace == DEFAULT_NAMESPACE else f" -n {namespace}"
-    commands = listing([f"`covey delete volume {each.metadata.name}{flag}`" for each in volumes])
+    commands = and_list([f"`covey delete volume {each.metadata.name}{flag}`" for each in volumes])
     return f"If it is gone for good, {commands} lets the slot start elsewhere with no data."
 
 

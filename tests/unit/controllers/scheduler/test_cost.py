@@ -24,15 +24,15 @@ def visits(fleet, monkeypatch):
     for n in range(NODES):
         fleet.node(f"node-{n:03}", labels={"rack": str(n % 10)})
 
-    class CountedRooms(list):
+    class CountedNodes(list):
         def __iter__(self):
-            return (seen.append(room.node) or room for room in super().__iter__())
+            return (seen.append(free.node) or free for free in super().__iter__())
 
         def __reversed__(self):
-            return (seen.append(room.node) or room for room in super().__reversed__())
+            return (seen.append(free.node) or free for free in super().__reversed__())
 
     by_load = ResourceIndex.by_load
-    monkeypatch.setattr(ResourceIndex, "by_load", lambda rooms: CountedRooms(by_load(rooms)))
+    monkeypatch.setattr(ResourceIndex, "by_load", lambda index: CountedNodes(by_load(index)))
     fits = Ranking.fits
     monkeypatch.setattr(Ranking, "fits", lambda self, n: seen.append(n) or fits(self, n))
     return seen

@@ -10,14 +10,14 @@ from tests.support.controllers.fleet import needing
 GI = 2**30
 
 
-def verdict(task):
+def pending_reason(task):
     assert task.placement is None and task.status.state is TaskState.PENDING
     return task.status.cause, task.status.reason
 
 
 def test_an_empty_cluster_says_so_until_a_node_joins(fleet):
     [task] = fleet.deploy()
-    assert verdict(task) == (Cause.NO_NODE, "The cluster has no nodes.")
+    assert pending_reason(task) == (Cause.NO_NODE, "The cluster has no nodes.")
     fleet.nodes(1)
     assert fleet.settled(task).node == "node-1"
 
@@ -28,7 +28,7 @@ def test_closed_nodes_are_told_apart(fleet):
     fleet.edit(draining, "spec", availability=Availability.DRAINING)
     for node in down:
         fleet.edit(node, "status", state=NodeState.DOWN)
-    assert verdict(*fleet.deploy()) == (
+    assert pending_reason(*fleet.deploy()) == (
         Cause.NO_NODE,
         "It needs a node that takes new tasks; "
         "node-1 is cordoned, 2 nodes are down and node-2 is draining.",
@@ -40,7 +40,7 @@ def test_a_missing_driver_is_named(fleet):
     expected = (
         "It needs the process driver; node-1 lacks it. Start an agent with `--allow process`."
     )
-    assert verdict(*fleet.deploy()) == (Cause.DRIVER, expected)
+    assert pending_reason(*fleet.deploy()) == (Cause.DRIVER, expected)
 
 
 @pytest.mark.parametrize(
@@ -89,14 +89,14 @@ def test_a_refusal_gives_the_need_and_the_shortfall(fleet, spec, cause, reason):
     fleet.node("node-2")
     *placed, last = fleet.deploy(**spec)
     assert all(task.placement for task in placed)
-    assert verdict(last) == (cause, reason)
+    assert pending_reason(last) == (cause, reason)
 
 
 def test_mixed_causes_give_the_nearest_miss_and_count_the_rest(fleet):
     down, *_ = fleet.nodes(3, cpu=1)
     fleet.edit(down, "status", state=NodeState.DOWN)
     fleet.node("node-4", memory="2.5Gi")
-    assert verdict(*fleet.deploy(task=needing(cpu=2, memory="4Gi"))) == (
+    assert pending_reason(*fleet.deploy(task=needing(cpu=2, memory="4Gi"))) == (
         Cause.MEMORY,
         "It needs 4Gi of memory; the most free is 2.5Gi, on node-4. "
         "Of the rest, 2 nodes are short of CPU and node-1 is down.",
@@ -119,7 +119,7 @@ def test_a_stopping_task_counts_towards_max_per_node(fleet):
     fleet.nodes(1)
     old = fleet.retire(fleet.running(on="node-1", slot=7))
     [task] = fleet.deploy(placement={"maxPerNode": 1})
-    assert verdict(task)[0] is Cause.MAX_PER_NODE
+    assert pending_reason(task)[0] is Cause.MAX_PER_NODE
     fleet.finish(old)
     assert fleet.settled(task).node == "node-1"
 
@@ -129,7 +129,7 @@ def test_a_task_never_joins_its_stopping_predecessor_and_holds_up_no_other_slot(
     old = fleet.retire(fleet.running(on="node-1", slot=1))
     first, second = fleet.deploy(replicas=2)
     assert second.node == "node-1"
-    assert verdict(first) == (
+    assert pending_reason(first) == (
         Cause.PREDECESSOR,
         "It waits for its slot's earlier task, web.1, to exit on node-1; "
         "no other node can take it.",
@@ -158,13 +158,13 @@ def test_a_reason_follows_a_placement_on_a_node_that_it_does_not_quote(fleet):
 def test_only_the_lowest_slots_carry_numbers_and_the_next_moves_up(fleet):
     fleet.nodes(1)
     tasks = fleet.deploy(replicas=DETAILED_SLOTS + 1, task=needing(memory="9Gi"))
-    lasting = "It needs 9Gi of memory, and waits behind lower slots that fit nowhere."
-    assert verdict(tasks[-1]) == (Cause.MEMORY, lasting)
+    generic = "It needs 9Gi of memory, and waits behind lower slots that fit nowhere."
+    assert pending_reason(tasks[-1]) == (Cause.MEMORY, generic)
     fleet.delete(tasks[0])
-    assert verdict(fleet.settled(tasks[-1])) == verdict(tasks[0])
+    assert pending_reason(fleet.settled(tasks[-1])) == pending_reason(tasks[0])
 
 
 def test_a_reason_without_numbers_is_replaced_once_it_is_untrue(fleet):
     last = fleet.deploy(replicas=DETAILED_SLOTS + 1, task=needing(memory="9Gi"))[-1]
     fleet.nodes(1)
-    assert verdict(fleet.settled(last))[0] is Cause.MEMORY
+    assert pending_reason(fleet.settled(last))[0] is Cause.MEMORY
