@@ -44,7 +44,8 @@ def record_presence(view: View, session: Session, moment: Moment) -> Decision:
         elif report:
             if (reported := after_report(task.status, report, now)) is not task.status:
                 decision.update(task, status=reported)
-        elif task.status.lost and task.status.state is TaskState.ASSIGNED:
+        elif task.status.state is TaskState.ASSIGNED and (task.status.lost or task.status.reason):
+            # Its agent has said nothing, so the reason was the dispatcher's, and no longer holds.
             decision.update(task, status=replace(task.status, lost=False, reason=""))
         if decision.full:
             break
@@ -89,8 +90,6 @@ def _report_on(task: Task, session: Session) -> Report | None:
         return replace(waiting, reason=reason, prepared=False)
     if task.staged and not session.info.prepares and session.informed:
         return Report(uid=uid, state=task.status.state, prepared=True)
-    if report is None and task.status.reason == _HELD:
-        return Report(uid=uid, state=task.status.state)
     return report
 
 

@@ -1,6 +1,5 @@
 """The filters that depend on what else runs on a node. Each explains why it refuses a node."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
@@ -32,6 +31,10 @@ class Filter(ABC):
     @abstractmethod
     def shortfall(self, refused: Sequence[str]) -> str:
         """A clause that says, with the numbers, how these nodes fall short of the need."""
+
+    def closest(self, refused: Sequence[str]) -> str | None:
+        """The node that falls short by the least, if `shortfall` quotes only that one."""
+        return None
 
     def summary(self, refused: Sequence[str]) -> str:
         """A few words that count these nodes, used when other nodes passed more filters."""
@@ -66,9 +69,12 @@ class Resource(Filter):
     def need(self) -> str:
         return f"{self.describe(self._amount)} of {self.noun}"
 
+    def closest(self, refused: Sequence[str]) -> str:
+        return max(map(self.state.free_by_node().__getitem__, refused), key=self._free).node
+
     def shortfall(self, refused: Sequence[str]) -> str:
-        best = max(map(self.state.free_by_node().__getitem__, refused), key=self._free)
-        node, free = best.node, self.describe(self._free(best))
+        node = self.closest(refused)
+        free = self.describe(self._free(self.state.free_on(node)))
         if free == self.describe(self._amount):
             free = "slightly less"
         if self.state.pinned_to:
@@ -77,12 +83,6 @@ class Resource(Filter):
 
     def summary(self, refused: Sequence[str]) -> str:
         return f"{nodes_phrase(refused, 'is', 'are')} short of {self.noun}"
-
-
-def roomiest_in(reason: str) -> str | None:
-    """The node that a reason names as having the most free."""
-    found = re.search(r"; the most free is [^,]+, on (\S+)\.(?: |$)", reason)
-    return found[1] if found else None
 
 
 class Cpu(Resource):

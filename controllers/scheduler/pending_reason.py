@@ -1,8 +1,10 @@
 """Why no node can take a task."""
 
 from collections.abc import Set
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, Self
 
+from covey.controllers.runtime.decision import Decision
 from covey.controllers.scheduler.filters import Filter, and_list, capacity_filters
 from covey.controllers.scheduler.state import SchedulingState
 from covey.controllers.scheduler.static_filters import eligibility_filters
@@ -11,8 +13,18 @@ from covey.schemas.objects.task import Cause
 
 
 class PendingReason(NamedTuple):
+    """The fields of a pending task's status. Only people read `reason`."""
+
     cause: Cause | None
     reason: str
+    closest_node: str | None = None
+
+    @classmethod
+    def of(cls, task: Task) -> Self:
+        return cls(task.status.cause, task.status.reason, task.status.closest_node)
+
+    def record(self, task: Task, decision: Decision) -> None:
+        decision.update(task, status=replace(task.status, **self._asdict()))
 
 
 class Diagnosis(NamedTuple):
@@ -31,13 +43,14 @@ def diagnose(state: SchedulingState, eligible: Set[str]) -> Diagnosis:
     ][::-1]
     if not misses:
         absent = f"Its node, {state.pinned_to}, is not in the cluster."
-        reason = PendingReason(
+        empty = PendingReason(
             Cause.NO_NODE, absent if state.pinned_to else "The cluster has no nodes."
         )
-        return Diagnosis(reason, [reason])
+        return Diagnosis(empty, [empty])
 
     (nearest, refused), *others = misses
-    reason = f"It needs {nearest.need()}; {nearest.shortfall(refused)}."
+    closest = nearest.closest(refused)
+    reason = f"It needs {nearest.need()}; {nearest.shortfall([closest] if closest else refused)}."
     if others:
         reason += f" Of the rest, {and_list([check.summary(nodes) for check, nodes in others])}."
     if advice := nearest.advice():
@@ -48,7 +61,7 @@ def diagnose(state: SchedulingState, eligible: Set[str]) -> Diagnosis:
         )
         for check, _ in misses
     ]
-    return Diagnosis(PendingReason(nearest.cause, reason), generic)
+    return Diagnosis(PendingReason(nearest.cause, reason, closest), generic)
 
 
 def _group_by_filter(nodes: list[str], filters: list[Filter]) -> list[tuple[Filter, list[str]]]:

@@ -1,6 +1,6 @@
 """Places a queue's tasks on nodes, says why the rest fit nowhere, and ends the unwanted ones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
@@ -15,7 +15,7 @@ from covey.controllers.scheduler.pending_reason import (
     diagnose,
     waits_for_predecessor,
 )
-from covey.controllers.scheduler.queue import Queue, QueueKey, QueueOrder, stored_reason
+from covey.controllers.scheduler.queue import Queue, QueueKey, QueueOrder
 from covey.controllers.scheduler.requests import Requests
 from covey.controllers.scheduler.score import Ranking
 from covey.controllers.scheduler.state import SchedulingState
@@ -154,10 +154,14 @@ def _place(
         reasons = ((task, _held_back_by(task, predecessors, ranking)) for task in held_back)
     else:
         reasons = _outdated_reasons(queue, placed, diagnose(state, eligible), detailed)
-    for task, (cause, reason) in reasons:
+    _explain(reasons, decision)
+
+
+def _explain(reasons: Iterable[tuple[Task, PendingReason]], decision: Decision) -> None:
+    for task, reason in reasons:
         if decision.full:
             return
-        decision.update(task, status=replace(task.status, cause=cause, reason=reason))
+        reason.record(task, decision)
 
 
 def _place_pinned(assigner: _Assigner, queue: Queue) -> Queue:
@@ -171,7 +175,7 @@ def _place_pinned(assigner: _Assigner, queue: Queue) -> Queue:
             continue
         slots.add(task.slot)  # Its second task must see what became of the first.
         if held := roll_call_reason(view, task, state.requests.volumes, assigner.moment):
-            decision.update(task, status=replace(task.status, cause=held.cause, reason=held.reason))
+            held.record(task, decision)
             continue
         if not (volumes := volumes_of(view, task)):
             others.add_wanted(order, task)
@@ -183,9 +187,8 @@ def _place_pinned(assigner: _Assigner, queue: Queue) -> Queue:
             assigner.assign(task, state.reserve(node, assigner.moment))
         elif state.pinned_to and reasons[0].cause is Cause.VOLUME:
             others.add_wanted(order, task)  # A global task has no other node, volume or not.
-        elif stored_reason(task) not in reasons:
-            cause, reason = reasons[0]
-            decision.update(task, status=replace(task.status, cause=cause, reason=reason))
+        elif PendingReason.of(task) not in reasons:
+            reasons[0].record(task, decision)
     return others
 
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from sortedcontainers import SortedList
 
 from covey.bus.cache.view import Index, count_in
-from covey.controllers.scheduler.filters import roomiest_in
 from covey.controllers.scheduler.pending_reason import PendingReason
 from covey.schemas import Desired, Task
 from covey.schemas.objects.task import Cause
@@ -31,10 +30,6 @@ def queue_key(task: Task | None) -> QueueKey | None:
     return QueueKey(task.version_key, task.spec.node)
 
 
-def stored_reason(task: Task) -> PendingReason:
-    return PendingReason(task.status.cause, task.status.reason)
-
-
 QueueOrder = tuple[int, str]
 
 
@@ -55,7 +50,7 @@ class Queue:
         self.wanted[order] = task
         self.in_order.add(order)
         self.staged += task.staged
-        self.by_reason.setdefault(stored_reason(task), {})[order] = task
+        self.by_reason.setdefault(PendingReason.of(task), {})[order] = task
 
 
 class PendingQueues(Index):
@@ -93,7 +88,7 @@ class PendingQueues(Index):
     def _remove(self, key: QueueKey, task: Task) -> None:
         queue, order = self.queues[key], _order_of(task)
         if task.wanted:
-            reason = stored_reason(task)
+            reason = PendingReason.of(task)
             queue.in_order.remove(order)
             queue.staged -= task.staged
             del queue.wanted[order], queue.by_reason[reason][order]
@@ -113,7 +108,8 @@ class PendingQueues(Index):
     def _count(self, key: QueueKey, task: Task, step: int) -> None:
         if task.status.cause not in _NO_EXIT_HELPS:
             count_in(self.awaiting_exit, key.node, key, step)
-            if quoted := key.node or roomiest_in(task.status.reason):
+            # A status from before `closest_node` existed gains it in a term's first full pass.
+            if quoted := key.node or task.status.closest_node:
                 count_in(self.quoting, quoted, key, step)
             if not key.node and task.status.cause is not Cause.CPU:
                 count_in(self.quoting, None, key, step)

@@ -17,8 +17,6 @@ from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.node import Availability
 from covey.schemas.objects.task import Cause
 
-OUT_OF_DISK = "out of disk space"
-
 
 class Constraints(Filter):
     cause = Cause.CONSTRAINT
@@ -69,7 +67,7 @@ def closed_because(node: Node) -> str:
     if node.status.state is NodeState.DOWN:
         return NodeState.DOWN
     active = node.spec.availability is Availability.ACTIVE
-    return OUT_OF_DISK if active and node.disk_full else node.spec.availability
+    return "out of disk space" if active and node.disk_full else node.spec.availability
 
 
 class Capability(Filter):

@@ -10,11 +10,10 @@ from covey.controllers.scheduler.filters import and_list, capacity_filters, node
 from covey.controllers.scheduler.pending_reason import PendingReason, waits_for_predecessor
 from covey.controllers.scheduler.state import SchedulingState
 from covey.controllers.scheduler.static_filters import (
-    OUT_OF_DISK,
     closed_because,
     eligibility_filters,
 )
-from covey.schemas import Node, NodeState, Task, TaskState
+from covey.schemas import Availability, Node, NodeState, Task, TaskState
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.task import Cause, Placement, VolumeHold
 from covey.schemas.objects.volume import Volume
@@ -91,7 +90,7 @@ def pinned_reasons(
 
 
 def _how_to_open(node: Node) -> str:
-    if closed_because(node) == OUT_OF_DISK:
+    if node.spec.availability is Availability.ACTIVE:  # So its disk is full.
         return "It starts once you have freed some."
     return f"It starts after `covey node uncordon {node.metadata.name}`."
 

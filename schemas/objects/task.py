@@ -180,6 +180,8 @@ class TaskStatus:
     """It was ready when all nodes went silent together, so discovery still lists it."""
     reason: str = ""
     cause: Cause | None = None
+    closest_node: str | None = None
+    """For a task that fits nowhere: the node whose free resources `reason` quotes."""
     exit_code: int | None = None
     """128 plus the signal's number, if a signal ended it."""
     stderr: str | None = None

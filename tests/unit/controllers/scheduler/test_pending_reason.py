@@ -147,6 +147,28 @@ def test_the_numbers_follow_the_node_that_they_quote(fleet):
     assert "the most free is 3Gi" in fleet.settled(task).status.reason
 
 
+def test_the_quoted_node_is_stored_and_only_a_placement_there_wakes_the_task(fleet):
+    fleet.node("node-1", cpu=2)
+    fleet.node("node-2", cpu=3)
+    [task] = fleet.deploy(task=needing(cpu=4))
+    assert task.status.closest_node == "node-2"
+    fleet.edit(task, "status", reason="Worded by another release.")
+    fleet.running("db", on="node-1", cpu=1)
+    assert task.version_key not in [key.version for key in fleet.woken]
+    fleet.running("db", on="node-2", slot=2, cpu=2.5)
+    assert fleet.settled(task).status.closest_node == "node-1"
+
+
+def test_a_task_that_was_stored_without_its_quoted_node_is_still_woken(fleet):
+    fleet.nodes(1, cpu=3)
+    [task] = fleet.deploy(task=needing(cpu=4))
+    fleet.edit(task, "status", closest_node=None)
+    fleet.restart()
+    assert fleet.settled(task).status == task.status
+    fleet.running("db", on="node-1", cpu=1)
+    assert "the most free is 2 cores" in fleet.settled(task).status.reason
+
+
 def test_a_reason_follows_a_placement_on_a_node_that_it_does_not_quote(fleet):
     fleet.node("node-1", memory="4Gi", disk="2Gi")
     fleet.node("node-2", memory="4Gi", disk="1Gi")
