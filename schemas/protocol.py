@@ -44,6 +44,9 @@ class Assignment:
     name: str
     namespace: str
     service: str
+    """The name of the task's owner."""
+    owner_kind: str | None = None
+    """None for a Service."""
     slot: int | None = None
     epoch: int
     version: int
@@ -258,7 +261,7 @@ class Update:
     """By spec key, the secrets and configs of tasks that are yet to run, each in base64."""
     removed: tuple[str, ...] = ()
     fence_times: dict[str, float] | None = None
-    """By service, the seconds that its longest lease takes to end, if that has changed. Every node
+    """By owner key, the seconds that its longest lease takes to end, if that has changed. Each node
     keeps these, since a store that fails over can forget the version that granted one."""
     complete: bool
     """With this, the node has its whole set, and any other task there is no longer assigned."""

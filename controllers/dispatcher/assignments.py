@@ -38,6 +38,7 @@ def _assignment(task: Task, terms: _Terms) -> Assignment:
         name=task.metadata.name,
         namespace=task.metadata.namespace or "",
         service=spec.service,
+        owner_kind=None if task.service_key else task.metadata.owner_kind,
         slot=spec.slot,
         epoch=spec.epoch,
         version=spec.version,
@@ -53,7 +54,7 @@ def _ceded_ports(view: View, task: Task) -> tuple[int, ...] | None:
     """Nodes with one address share a machine, as under `covey dev`."""
     if not ((own := task.placement) and own.ports):
         return None
-    earlier = view.index(TasksBySlot)[task.service_key, task.slot].get(task.spec.replaces or "")
+    earlier = view.index(TasksBySlot)[task.owner_key, task.slot].get(task.spec.replaces or "")
     if not (earlier and (held := earlier.placement) and held.node != own.node):
         return None
     here, there = view.get(Node, own.node), view.get(Node, held.node)

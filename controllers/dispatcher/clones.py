@@ -11,7 +11,7 @@ from covey.bus.cache.view import View
 from covey.controllers.dispatcher.session import Session
 from covey.controllers.domain.disconnect import fence_time, is_fenced
 from covey.controllers.domain.indexes import TasksByNode
-from covey.controllers.domain.services.state import spec_of
+from covey.controllers.domain.run_specs import run_spec
 from covey.schemas import Node, TaskState
 from covey.schemas.objects.node import Condition, ConditionType, Tenure
 from covey.schemas.objects.task import Cause
@@ -143,7 +143,7 @@ def earlier_leases(view: View, node: Node, session: Session, now: datetime) -> d
     if session.tenure != node.status.tenure:
         same_machine = _same_machine(node, session)
         for uid, task in tasks.items():
-            if task.finished or task.staged or not is_fenced(spec := spec_of(view, task)):
+            if task.finished or task.staged or not is_fenced(spec := run_spec(view, task)):
                 continue
             if not same_machine or _as_a_copy_would_say(session.reports.get(uid)):
                 until = now - session.silence_before + fence_time(spec)

@@ -6,13 +6,13 @@ from datetime import datetime
 from covey.bus.cache.view import Grouping, View
 from covey.controllers.domain.disconnect import fence_time, is_fenced
 from covey.controllers.domain.indexes import TasksByVersion, VersionsByService
-from covey.controllers.domain.services.state import spec_of
+from covey.controllers.domain.run_specs import run_spec
 from covey.schemas import Node, ServiceVersion, Task
 from covey.schemas.objects.node import Tenure
 
 
 class FencedVersions(Grouping[str, ServiceVersion]):
-    """By service key."""
+    """By owner key."""
 
     kinds = (ServiceVersion,)
 
@@ -21,16 +21,16 @@ class FencedVersions(Grouping[str, ServiceVersion]):
 
 
 def fence_times(view: View, since: datetime | None = None) -> dict[str, float]:
-    """By service, the longest `fence_time` of the versions in use, or in use at any time since."""
+    """By owner key, the longest `fence_time` of the versions in use now or at any time since."""
     times: dict[str, float] = {}
-    for service, versions in view.index(FencedVersions).groups.items():
-        used = (each for each in versions.values() if _in_use(view, service, each, since))
+    for owner, versions in view.index(FencedVersions).groups.items():
+        used = (each for each in versions.values() if _in_use(view, owner, each, since))
         if longest := max((fence_time(each.spec) for each in used), default=None):
-            times[service] = longest.total_seconds()
+            times[owner] = longest.total_seconds()
     return times
 
 
-def _in_use(view: View, service: str, version: ServiceVersion, since: datetime | None) -> bool:
+def _in_use(view: View, owner: str, version: ServiceVersion, since: datetime | None) -> bool:
     def before(at: datetime | None) -> bool:
         return since is None or (at is not None and at < since)
 
@@ -38,7 +38,7 @@ def _in_use(view: View, service: str, version: ServiceVersion, since: datetime |
         each.metadata.owner_uid == version.metadata.owner_uid
         and (each.metadata.generation or 0) > (version.metadata.generation or 0)
         and before(each.metadata.created_at)
-        for each in view.index(VersionsByService)[service].values()
+        for each in view.index(VersionsByService)[owner].values()
     )
     tasks = view.index(TasksByVersion)[version.metadata.key].values()
     return not (superseded and all(t.finished and before(t.status.finished_at) for t in tasks))
@@ -63,15 +63,15 @@ class Fencing:
 
     def recall(self, times: Mapping[str, float]) -> None:
         """Take in what the store, a node or an earlier term knows of the leases granted."""
-        for service, seconds in times.items():
-            self._recalled[service] = max(seconds, self._recalled.get(service, 0))
+        for owner, seconds in times.items():
+            self._recalled[owner] = max(seconds, self._recalled.get(owner, 0))
 
     def notice(self, version: ServiceVersion) -> bool:
         """Add a new version to `times` ahead of its first lease, and say whether that changed."""
-        service, seconds = version.metadata.owner_key, fence_time(version.spec).total_seconds()
-        longer = is_fenced(version.spec) and seconds > self.times.get(service, 0)
+        owner, seconds = version.metadata.owner_key, fence_time(version.spec).total_seconds()
+        longer = is_fenced(version.spec) and seconds > self.times.get(owner, 0)
         if longer:
-            self.times = self.times | {service: seconds}
+            self.times = self.times | {owner: seconds}
         return longer
 
     def refresh(self, view: View) -> bool:
@@ -84,7 +84,7 @@ class Fencing:
 
     def holds_back(self, view: View, task: Task, tenure: Tenure | None) -> bool:
         """Whether a copy that the store does not know of may be holding the task's slot."""
-        if not is_fenced(spec := spec_of(view, task)):
+        if not is_fenced(spec := run_spec(view, task)):
             return False
         node = view.get(Node, task.node or "")
         if node and node.status.tenure not in (None, tenure):
@@ -93,7 +93,7 @@ class Fencing:
             return True
         # A rewound store may have forgotten the task that holds the slot, so wait that out.
         last_renewal = self.unknown_nodes_end if self.all_accounted_for else self.old_leases_end
-        longest = max(fence_time(spec).total_seconds(), self._recalled.get(task.service_key, 0))
+        longest = max(fence_time(spec).total_seconds(), self._recalled.get(task.owner_key, 0))
         if last_renewal is None or self._clock() >= last_renewal + longest:
             return False
         self._holding.add(task.node or "")

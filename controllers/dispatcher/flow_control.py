@@ -17,7 +17,7 @@ def ends_burst(view: View, placed: Iterable[Task]) -> bool:
     last = max(placed, key=lambda task: task.spec.slot or 0, default=None)
     if last is None or (last.spec.slot or 0) < _WIDE:
         return False
-    service = view.get(Service, last.service_key)
+    service = view.get(Service, last.owner_key)
     return service is not None and service.spec.replicas == last.spec.slot
 
 

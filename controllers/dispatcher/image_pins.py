@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.indexes import TasksByVersion
+from covey.controllers.domain.run_specs import run_spec
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Metadata, ServiceVersion, Task, TaskState
 from covey.schemas.objects.service import ImagePins, ImagePinsSpec
@@ -12,10 +13,9 @@ from covey.schemas.protocol import Report
 
 def pins_of(view: View, task: Task) -> tuple[dict[str, str] | None, bool]:
     """The pins of the task's version, and whether it has images that are yet to be pinned."""
-    key = task.version_key
-    if pins := view.get(ImagePins, key):
+    if pins := view.get(ImagePins, task.version_key):
         return pins.spec.images, False
-    programs = view.all(ServiceVersion)[key].spec.task.programs.values()
+    programs = run_spec(view, task).task.programs.values()
     return None, any(program.image for program in programs)
 
 

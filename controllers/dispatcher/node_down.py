@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from covey.bus.cache.view import View
 from covey.controllers.domain.disconnect import fence_time, is_fenced, replaceable_at
 from covey.controllers.domain.indexes import TasksByNode
-from covey.controllers.domain.services.state import spec_of
+from covey.controllers.domain.run_specs import run_spec
 from covey.controllers.runtime.decision import Decision
 from covey.schemas import Node, NodeState, Task, TaskState
 from covey.schemas.objects.task import TaskStatus
@@ -109,7 +109,7 @@ def _orphaning(
     view: View, task: Task, node: Node | None, silence: NodeTimeout, now: datetime
 ) -> tuple[datetime | None, str]:
     """When to stop waiting for news of a lost task, and why."""
-    spec = spec_of(view, task)
+    spec = run_spec(view, task)
     # However old the loss, a new leader first gives the node a chance to speak.
     earliest = now + silence.timeout - silence.certain if node else now
     if is_fenced(spec) and not _never_released(task, silence):

@@ -10,7 +10,7 @@ from covey.controllers.dispatcher.node_down import as_lost
 from covey.controllers.dispatcher.session import Session
 from covey.controllers.domain.indexes import TasksByNode
 from covey.controllers.domain.rollouts.readiness import is_confirmed, proven_at
-from covey.controllers.domain.services.state import spec_of
+from covey.controllers.domain.run_specs import min_healthy_of
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Metadata, Node, NodeState, Task, TaskState
 from covey.schemas.objects.node import NodeStatus
@@ -104,7 +104,7 @@ def confirm_readiness(
     for task in view.index(TasksByNode)[node].values():
         if not (task.spec.paced or task.spec.surge):
             continue
-        min_healthy = spec_of(view, task).update.min_healthy
+        min_healthy = min_healthy_of(view, task)
         proven = proven_at(task, min_healthy)
         if proven and not is_confirmed(task, min_healthy) and decision.due(proven, now):
             if heard < proven:

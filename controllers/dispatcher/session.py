@@ -9,7 +9,7 @@ from covey.controllers.dispatcher.fencing import Fencing
 from covey.controllers.dispatcher.secret_delivery import Delivery, Values
 from covey.controllers.domain.disconnect import is_fenced
 from covey.controllers.domain.indexes import TasksByNode
-from covey.controllers.domain.services.state import spec_of
+from covey.controllers.domain.run_specs import run_spec
 from covey.schemas.objects.node import Condition, Tenure
 from covey.schemas.objects.volume_inventory import Inventory
 from covey.schemas.protocol import Assignment, NodeInfo, Report, Sync, Update
@@ -82,7 +82,7 @@ class Session:
     def lease_awaits_set(self, view: View) -> bool:
         """An agent renews no fence lease in a session until it has had its whole set."""
         return not self.has_had_whole_set and any(
-            not task.finished and is_fenced(spec_of(view, task))
+            not task.finished and is_fenced(run_spec(view, task))
             for task in view.index(TasksByNode)[self.node].values()
         )
 

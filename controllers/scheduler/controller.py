@@ -6,6 +6,7 @@ from covey.bus.cache.interest import Interest
 from covey.bus.cache.view import Change, View
 from covey.controllers.runtime.controller import Controller, Term
 from covey.controllers.runtime.decision import Decision, Moment
+from covey.controllers.runtime.wiring import Wiring
 from covey.controllers.scheduler.metrics import PlacementTimer
 from covey.controllers.scheduler.node_index import NodeIndex
 from covey.controllers.scheduler.place import place_wanted, stop_retired
@@ -17,7 +18,7 @@ from covey.controllers.scheduler.usage import (
     ResourceIndex,
     reservation_of,
 )
-from covey.controllers.scheduler.volumes import affects_pending
+from covey.controllers.scheduler.volumes import is_own_volume
 from covey.schemas import Node, ServiceVersion, Task
 from covey.schemas.objects.volume import Volume
 from covey.schemas.objects.volume_inventory import RollCall
@@ -39,17 +40,14 @@ class Scheduler(Controller[QueueKey]):
         view.index(ResourceIndex).by_load()
         return list(view.index(PendingQueues).queues)
 
-    def affected(self, view: View, change: Change) -> Iterable[QueueKey]:
-        pending = view.index(PendingQueues)
-        old, new = change
-        if isinstance(old, Task | None) and isinstance(new, Task | None):
-            return [*_own_queues(pending, old, new), *_sharing_node(view, pending, old, new)]
-        if isinstance(change.obj, Volume | RollCall):
-            return list(pending.queues) if affects_pending(change) else ()
-        key = change.obj.metadata.key
-        if isinstance(change.obj, Node):
-            return [*pending.by_node.get(key, ()), *pending.by_node.get(None, ())]
-        return list(pending.by_version.get(key, ()))
+    def wiring(self) -> Wiring[QueueKey]:
+        return (
+            Wiring[QueueKey]()
+            .watches(Task, keys=_queues_after_task)
+            .watches(Node, keys=_queues_for_node)
+            .watches(ServiceVersion, keys=_queues_of_version)
+            .watches(Volume, RollCall, keys=_all_queues, unless=is_own_volume)
+        )
 
     def reconcile(self, view: View, key: QueueKey, moment: Moment) -> Decision:
         decision = Decision()
@@ -61,6 +59,25 @@ class Scheduler(Controller[QueueKey]):
     async def lead(self, term: Term[QueueKey], started: Callable[[], None]) -> None:
         term.listen(PlacementTimer(term.now))
         started()
+
+
+def _all_queues(view: View, _: Change) -> list[QueueKey]:
+    return list(view.index(PendingQueues).queues)
+
+
+def _queues_of_version(view: View, change: Change) -> list[QueueKey]:
+    return list(view.index(PendingQueues).by_version.get(change.obj.metadata.key, ()))
+
+
+def _queues_for_node(view: View, change: Change) -> list[QueueKey]:
+    by_node = view.index(PendingQueues).by_node
+    return [*by_node.get(change.obj.metadata.key, ()), *by_node.get(None, ())]
+
+
+def _queues_after_task(view: View, change: Change) -> list[QueueKey]:
+    pending, (old, new) = view.index(PendingQueues), change
+    assert isinstance(old, Task | None) and isinstance(new, Task | None)
+    return [*_own_queues(pending, old, new), *_sharing_node(view, pending, old, new)]
 
 
 def _own_queues(pending: PendingQueues, old: Task | None, new: Task | None) -> Iterable[QueueKey]:

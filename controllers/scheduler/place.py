@@ -6,6 +6,7 @@ from itertools import islice
 
 from covey.bus.cache.view import Change, View
 from covey.controllers.domain.indexes import TasksBySlot
+from covey.controllers.domain.run_specs import find_run_spec
 from covey.controllers.domain.volumes.slots import volumes_of
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.controllers.scheduler.node_index import NodeIndex
@@ -26,7 +27,7 @@ from covey.controllers.scheduler.volumes import (
     roll_call_reason,
     with_volumes,
 )
-from covey.schemas import Node, ServiceVersion, Task, TaskState
+from covey.schemas import Node, Task, TaskState
 from covey.schemas.objects.task import Cause, Placement, Slot, TaskStatus
 
 DETAILED_SLOTS = 3
@@ -68,10 +69,18 @@ class _Assigner:
 def place_wanted(
     view: View, key: QueueKey, queue: Queue, decision: Decision, moment: Moment
 ) -> None:
-    version = view.get(ServiceVersion, key.version)
-    if version is None or not queue.wanted:
+    if not queue.wanted:
         return
-    requests = Requests.of(version.spec, version.metadata.namespace)
+    first, spec = queue.wanted[queue.in_order[0]], find_run_spec(view, key.version)
+    if spec is None:
+        reason = PendingReason(None, f"Its version, {key.version}, is not stored.")
+        _explain_all(queue, reason, decision)
+        return
+    requests = Requests.of(spec, first.metadata.namespace)
+    if requests.volumes and first.service_key is None:
+        reason = PendingReason(Cause.VOLUME, "Only the tasks of a service can have named volumes.")
+        _explain_all(queue, reason, decision)
+        return
     if queue.staged:
         written = len(decision.changes)
         queue = _place_staged(view, key, requests, queue, decision, moment)
@@ -107,7 +116,7 @@ def _place_staged(
 
 def _replaced_task(view: View, task: Task) -> Task | None:
     """The task that this one is staged behind, if the resources that it holds could be reused."""
-    earlier = view.index(TasksBySlot)[task.service_key, task.slot].get(task.spec.replaces or "")
+    earlier = view.index(TasksBySlot)[task.owner_key, task.slot].get(task.spec.replaces or "")
     held = reservation_of(earlier)
     return earlier if held and (node := view.get(Node, held.node)) and node.open else None
 
@@ -121,8 +130,8 @@ def _place(
     moment: Moment,
     detailed: int = DETAILED_SLOTS,
 ) -> None:
-    service = queue.wanted[queue.in_order[0]].service_key
-    state = SchedulingState(view, service, requests, key.node)
+    owner = queue.wanted[queue.in_order[0]].owner_key
+    state = SchedulingState(view, owner, requests, key.node)
     assigner = _Assigner(view, state, decision, moment)
     if state.requests.volumes:
         queue = _place_pinned(assigner, queue)
@@ -138,7 +147,7 @@ def _place(
         if decision.full:
             return
         task = queue.wanted[order]
-        excluded = [earlier.node for earlier in predecessors[service, task.slot].values()]
+        excluded = [earlier.node for earlier in predecessors[owner, task.slot].values()]
         failed_on = task.spec.restarts.failed_on if task.spec.restarts else ()
         if placement := ranking.place(excluded, failed_on, moment):
             placed.add(order)
@@ -164,6 +173,11 @@ def _explain(reasons: Iterable[tuple[Task, PendingReason]], decision: Decision) 
         reason.record(task, decision)
 
 
+def _explain_all(queue: Queue, reason: PendingReason, decision: Decision) -> None:
+    outdated = (tasks for stored, tasks in queue.by_reason.items() if stored != reason)
+    _explain(((task, reason) for tasks in outdated for task in tasks.values()), decision)
+
+
 def _place_pinned(assigner: _Assigner, queue: Queue) -> Queue:
     """Place or explain the tasks whose volumes fix their node. Returns a queue of the others."""
     view, state, decision = assigner.view, assigner.state, assigner.decision
@@ -181,7 +195,7 @@ def _place_pinned(assigner: _Assigner, queue: Queue) -> Queue:
             others.add_wanted(order, task)
             continue
         node = volumes[0].spec.node
-        leaving = view.index(Predecessors)[task.service_key, task.slot].values()
+        leaving = view.index(Predecessors)[task.owner_key, task.slot].values()
         earlier = holder_of(view, volumes) or next((t for t in leaving if t.node == node), None)
         if not (reasons := list(pinned_reasons(state, volumes, earlier))):
             assigner.assign(task, state.reserve(node, assigner.moment))
@@ -193,7 +207,7 @@ def _place_pinned(assigner: _Assigner, queue: Queue) -> Queue:
 
 
 def _held_back_by(task: Task, predecessors: Predecessors, ranking: Ranking) -> PendingReason:
-    earlier = predecessors[task.service_key, task.slot].values()
+    earlier = predecessors[task.owner_key, task.slot].values()
     in_the_way = (other for other in earlier if other.node and ranking.fits(other.node))
     return waits_for_predecessor(max(in_the_way, key=lambda other: other.spec.epoch))
 

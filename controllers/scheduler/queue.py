@@ -18,7 +18,7 @@ class QueueKey(NamedTuple):
 
     version: str
     node: str | None
-    """The node of a global service's task, so that each waits by itself."""
+    """The only node that the task may run on, as for a global service. Each waits by itself."""
 
 
 def queue_key(task: Task | None) -> QueueKey | None:

@@ -1,10 +1,10 @@
-"""What one task of a service version asks of a node."""
+"""What one task asks of a node."""
 
 from typing import NamedTuple, Self
 
-from covey.schemas import ServiceSpec
 from covey.schemas.manifest.capabilities import NodeCapabilities
 from covey.schemas.manifest.models import PlacementRules, Port
+from covey.schemas.objects.run_spec import RunSpec
 
 
 def millicores(cores: float) -> int:
@@ -28,7 +28,7 @@ class Requests(NamedTuple):
     volumes: frozenset[str]
 
     @classmethod
-    def of(cls, spec: ServiceSpec, namespace: str | None) -> Self:
+    def of(cls, spec: RunSpec, namespace: str | None) -> Self:
         task = spec.task
         reserved = [program.resources for program in task.programs.values()]
         cpu = sum(millicores(each.cpu) for each in reserved)

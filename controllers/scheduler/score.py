@@ -1,6 +1,6 @@
 """Ranks the nodes that fit a task, and picks the best.
 
-From first to last, a node is ranked by the service's wanted tasks in each of its `spread` domains,
+From first to last, a node is ranked by the owner's wanted tasks in each of its `spread` domains,
 by those on the node itself (not under `binpack`), and by load. Nodes are read in order of load,
 and only until none of the unread could beat the best so far.
 """

@@ -15,16 +15,16 @@ from covey.schemas.objects.task import Placement
 class SchedulingState:
     """Every task that it places has the same owner and the same requests."""
 
-    def __init__(self, view: View, service: str, requests: Requests, pinned_to: str | None) -> None:
+    def __init__(self, view: View, owner: str, requests: Requests, pinned_to: str | None) -> None:
         self.requests = requests
         self.pinned_to = pinned_to
         self.nodes = view.all(Node)
         self.resources = view.index(ResourceIndex)
         self.ports = PortPlan(view.index(HeldPorts), requests.ports)
         replicas, pairs = view.index(ReplicaCounts), self.resources.staged_pairs
-        self.wanted_before = _less(replicas.wanted.get(service, {}), pairs.outgoing.get(service))
+        self.wanted_before = _less(replicas.wanted.get(owner, {}), pairs.outgoing.get(owner))
         self._unfinished_before = _less(
-            replicas.unfinished.get(service, {}), pairs.colocated.get(service)
+            replicas.unfinished.get(owner, {}), pairs.colocated.get(owner)
         )
         self._placed: dict[str, int] = {}
         self._free: dict[str, NodeResources] = {}

@@ -44,9 +44,9 @@ class StagedPairs:
     _staged: dict[str, dict[str, Task]] = field(default_factory=dict[str, dict[str, Task]])
     """By the uid of the task that they replace, and then by their own."""
     outgoing: dict[str, dict[str, int]] = field(default_factory=dict[str, dict[str, int]])
-    """By service and node, the wanted tasks that have a replacement staged behind them."""
+    """By owner key and node, the wanted tasks that have a replacement staged behind them."""
     colocated: dict[str, dict[str, int]] = field(default_factory=dict[str, dict[str, int]])
-    """By service and node, the pairs of which both are on that node."""
+    """By owner key and node, the pairs of which both are on that node."""
 
     def account(self, task: Task, step: int) -> list[Placement]:
         """Add or remove a task. Returns, for each of its pairs on one node, what both reserve."""
@@ -71,10 +71,10 @@ class StagedPairs:
 
     def _pair(self, old: Placement, staged: Task, step: int) -> Placement | None:
         if staged.wanted and staged.spec.surge:
-            count_in(self.outgoing, staged.service_key, old.node, step)
+            count_in(self.outgoing, staged.owner_key, old.node, step)
         if (new := staged.placement) is None or new.node != old.node:
             return None
-        count_in(self.colocated, staged.service_key, old.node, step)
+        count_in(self.colocated, staged.owner_key, old.node, step)
         return replace(
             old,
             cpu=min(old.cpu, new.cpu),
@@ -180,7 +180,7 @@ class ResourceIndex(Index):
 
 
 class ReplicaCounts(Index):
-    """How many unfinished tasks each service has on each node, and how many of them are wanted."""
+    """How many unfinished tasks each owner has on each node, and how many of them are wanted."""
 
     kinds = (Task,)
 
@@ -198,16 +198,16 @@ class ReplicaCounts(Index):
             self._count(new, after.node, +1)
 
     def _count(self, task: Task, node: str, step: int) -> None:
-        service = task.service_key
-        count_in(self.unfinished, service, node, step)
+        owner = task.owner_key
+        count_in(self.unfinished, owner, node, step)
         if task.wanted:
-            count_in(self.wanted, service, node, step)
+            count_in(self.wanted, owner, node, step)
 
 
 class Predecessors(Grouping[tuple[str, Slot], Task]):
-    """Tasks that are no longer wanted and may still be running, by service key and slot."""
+    """Tasks that are no longer wanted and may still be running, by owner key and slot."""
 
     kinds = (Task,)
 
     def group_of(self, task: Task) -> tuple[str, Slot] | None:
-        return (task.service_key, task.slot) if not task.wanted and reservation_of(task) else None
+        return (task.owner_key, task.slot) if not task.wanted and reservation_of(task) else None

@@ -20,9 +20,9 @@ from covey.schemas.objects.volume import Volume
 from covey.schemas.objects.volume_inventory import ROLL_CALL, RollCall
 
 
-def affects_pending(change: Change) -> bool:
-    """Whether a change to a volume or the roll call matters. The scheduler's own volumes do not."""
-    return not isinstance(change.new, Volume) or change.new.spec.recovered
+def is_own_volume(change: Change) -> bool:
+    """Whether it is a volume that placing a task made, and so is no news to the scheduler."""
+    return isinstance(change.new, Volume) and not change.new.spec.recovered
 
 
 def holder_of(view: View, volumes: list[Volume]) -> Task | None:

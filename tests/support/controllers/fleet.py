@@ -15,8 +15,8 @@ from covey.schemas.objects.task import Placement, TaskSpec, TaskStatus
 from tests.support.objects import START, manifest, node
 
 
-def owner(service):
-    return Owner(kind="Service", name=service, uid=f"uid-{service}")
+def owner(name, kind="Service"):
+    return Owner(kind=kind, name=name, uid=f"uid-{name}" if kind == "Service" else f"{kind}-{name}")
 
 
 def needing(ports=None, disk=0, **resources):
@@ -60,17 +60,17 @@ class Fleet:
     def nodes(self, how_many, **shape):
         return [self.node(f"node-{n}", **shape) for n in range(1, how_many + 1)]
 
-    def version(self, service="web", number=1, **spec):
-        name = version_name(service, owner(service).uid, number)
+    def version(self, service="web", number=1, kind="Service", **spec):
+        name = version_name(service, owner(service, kind).uid, number)
         metadata = Metadata(
-            name=name, namespace="default", uid=name, generation=number, owner=owner(service)
+            name=name, namespace="default", uid=name, generation=number, owner=owner(service, kind)
         )
         return self.put(ServiceVersion(metadata=metadata, spec=manifest(service, **spec).spec))
 
-    def task(self, service="web", **spec):
+    def task(self, service="web", kind="Service", **spec):
         epoch = next(self._epochs)
         name = f"{service}.{epoch}"
-        metadata = Metadata(name=name, namespace="default", uid=name, owner=owner(service))
+        metadata = Metadata(name=name, namespace="default", uid=name, owner=owner(service, kind))
         spec = {"version": 1, "desired": Desired.RUNNING} | spec
         return self.put(
             Task(metadata=metadata, spec=TaskSpec(service=service, epoch=epoch, **spec))

@@ -82,10 +82,11 @@ def test_a_placed_task_is_not_the_schedulers_to_stop(fleet):
     assert not fleet.woken
 
 
-def test_a_task_is_placed_when_its_missing_version_appears(fleet):
+def test_a_task_says_that_its_version_is_missing_and_is_placed_when_it_appears(fleet):
     fleet.nodes(1)
-    task = fleet.task(slot=1)
-    assert fleet.settle() == []
+    task = fleet.settled(fleet.task(slot=1))
+    assert task.placement is None
+    assert task.status.reason == f"Its version, {task.version_key}, is not stored."
     fleet.version()
     assert fleet.settled(task).node == "node-1"
 
@@ -179,3 +180,18 @@ def test_an_exit_does_not_wake_a_task_that_no_node_is_eligible_for(fleet):
     fleet.deploy(placement={"constraints": ["node.os == plan9"]})
     fleet.finish(other)
     assert not fleet.woken
+
+
+def test_owners_of_two_kinds_with_one_name_share_no_slot_and_no_count(fleet):
+    fleet.nodes(1)
+    fleet.retire(fleet.running("web", on="node-1", slot=1))
+    fleet.version("web", kind="Run", placement={"maxPerNode": 1})
+    assert fleet.settled(fleet.task("web", kind="Run", slot=1)).node == "node-1"
+
+
+def test_a_task_of_another_kind_of_owner_is_refused_named_volumes(fleet):
+    fleet.nodes(1)
+    fleet.version(kind="Run", task={"volumes": [{"name": "data", "path": "data"}]})
+    task = fleet.settled(fleet.task(kind="Run", slot=1))
+    assert task.placement is None
+    assert task.status.reason == "Only the tasks of a service can have named volumes."
