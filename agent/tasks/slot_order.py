@@ -8,7 +8,7 @@ import psutil
 from covey.agent.node.ports import HeldPort
 from covey.agent.tasks.lifecycle import Record, Seen
 
-Slot = tuple[str, str, int | None] | None
+Slot = tuple[str | None, str, str, int | None] | None
 """None for a task whose record is lost. It could be in any slot, so it holds up all."""
 
 
@@ -16,7 +16,7 @@ def slot_of(record: Record) -> Slot:
     if record.plan is None:
         return None
     assignment = record.plan.assignment
-    return assignment.namespace, assignment.service, assignment.slot
+    return assignment.owner_kind, assignment.namespace, assignment.service, assignment.slot
 
 
 class SlotOrder:
