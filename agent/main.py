@@ -9,7 +9,7 @@ from pathlib import Path
 
 import structlog
 
-from covey.agent.drivers.docker.engine_finder import EngineFinder
+from covey.agent.drivers.docker.engine.finder import EngineFinder
 from covey.agent.node.clones import disown_copied_tasks
 from covey.agent.node.identity import has_identity, load_identity, place_of
 from covey.agent.node.invitation import check_invitation, keep_invitation, with_invitation

@@ -11,8 +11,8 @@ import signal
 import sys
 from pathlib import Path
 
-from covey.agent.drivers.docker.deadlines import Deadline, Enforcer, read_deadlines
-from covey.agent.drivers.docker.engine import Engine
+from covey.agent.drivers.docker.engine.base import Engine
+from covey.agent.drivers.docker.fence.enforcer import Deadline, Enforcer, read_deadlines
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.shared.leases import LEASE_POLL
 from covey.agent.drivers.shared.system import process_table

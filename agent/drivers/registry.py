@@ -8,7 +8,7 @@ from pathlib import Path
 import structlog
 
 from covey.agent.drivers.base import Driver, DriverUnavailable
-from covey.agent.drivers.docker.engine_finder import EngineFinder
+from covey.agent.drivers.docker.engine.finder import EngineFinder
 from covey.agent.drivers.process.driver import ProcessDriver
 from covey.agent.tasks.lifecycle import Part, Record, program_uid
 from covey.common.background import first_to_end

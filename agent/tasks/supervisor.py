@@ -8,7 +8,7 @@ from pathlib import Path
 import structlog
 
 from covey.agent.drivers.base import Attached, Driver, DriverUnavailable, Size
-from covey.agent.drivers.docker.engine_finder import EngineFinder
+from covey.agent.drivers.docker.engine.finder import EngineFinder
 from covey.agent.drivers.registry import Drivers
 from covey.agent.drivers.shared.system import process_table
 from covey.agent.node.disk import Disk

@@ -1,6 +1,6 @@
 """Leaving a container's lease in an agent's directory, as an agent that has since gone would."""
 
-from covey.agent.drivers.docker.deadlines import Deadline, write_deadlines
+from covey.agent.drivers.docker.fence.enforcer import Deadline, write_deadlines
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.shared.leases import lease_clock
 from covey.agent.drivers.shared.system import process_table

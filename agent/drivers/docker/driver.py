@@ -11,16 +11,21 @@ from pathlib import Path
 import structlog
 
 from covey.agent.drivers.base import Attached, DriverUnavailable, End, Launch, Observation, Size
-from covey.agent.drivers.docker.engine import Engine, EngineError
+from covey.agent.drivers.docker.containers.launcher import Launcher
+from covey.agent.drivers.docker.containers.records import (
+    Container,
+    Records,
+    load_containers,
+    same_task,
+)
+from covey.agent.drivers.docker.containers.states import unstartable
+from covey.agent.drivers.docker.containers.tracker import Tracker
+from covey.agent.drivers.docker.engine.base import Engine, EngineError
 from covey.agent.drivers.docker.exec import Execution, run_check
-from covey.agent.drivers.docker.fence import Fence
+from covey.agent.drivers.docker.fence.leases import Fence
 from covey.agent.drivers.docker.files import UID_LABEL, DockerFiles
-from covey.agent.drivers.docker.launcher import Launcher
 from covey.agent.drivers.docker.logs import ContainerLogs
-from covey.agent.drivers.docker.pausing import resume
-from covey.agent.drivers.docker.records import Container, Records, load_containers, same_task
-from covey.agent.drivers.docker.states import unstartable
-from covey.agent.drivers.docker.tracker import Tracker
+from covey.agent.drivers.docker.volumes.pause import resume
 from covey.agent.drivers.shared.system import process_table
 from covey.common.background import cancel, first_to_end
 from covey.schemas.errors import CoveyError

@@ -12,7 +12,8 @@ from pathlib import Path
 import psutil
 
 from covey.agent.drivers.base import DriverUnavailable, Output, Size
-from covey.agent.drivers.docker.engine import (
+from covey.agent.drivers.docker.containers.states import KILLED, describe_failure, last_line
+from covey.agent.drivers.docker.engine.base import (
     Engine,
     EngineError,
     Json,
@@ -21,7 +22,6 @@ from covey.agent.drivers.docker.engine import (
     Unreachable,
     api_version,
 )
-from covey.agent.drivers.docker.states import KILLED, describe_failure, last_line
 from covey.schemas.errors import CoveyError
 
 _UPGRADE = {"Connection": "Upgrade", "Upgrade": "tcp"}

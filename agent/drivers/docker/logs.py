@@ -13,7 +13,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from covey.agent.drivers.docker.engine import (
+from covey.agent.drivers.docker.engine.base import (
     NOT_FOUND,
     Engine,
     EngineError,
@@ -29,7 +29,7 @@ from covey.agent.drivers.docker.log_drivers import (
     may_have_rotated,
     restore_newlines,
 )
-from covey.agent.drivers.shared.log_reads import (
+from covey.agent.drivers.shared.logs import (
     BAD_CURSOR,
     EPOCH,
     LOOK_BACK,

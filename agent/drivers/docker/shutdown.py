@@ -7,15 +7,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from covey.agent.drivers.docker.deadlines import Enforcer
-from covey.agent.drivers.docker.engine import Engine, EngineError
-from covey.agent.drivers.docker.fence import deadline_of
+from covey.agent.drivers.docker.containers.helpers import Scratch
+from covey.agent.drivers.docker.containers.records import Records, load_containers
+from covey.agent.drivers.docker.containers.tracker import Tracker
+from covey.agent.drivers.docker.engine.base import Engine, EngineError
+from covey.agent.drivers.docker.fence.enforcer import Enforcer
+from covey.agent.drivers.docker.fence.leases import deadline_of
+from covey.agent.drivers.docker.fence.watchdog import watchdog_pid
 from covey.agent.drivers.docker.files import DockerFiles
-from covey.agent.drivers.docker.records import Records, load_containers
-from covey.agent.drivers.docker.scratch import Scratch
-from covey.agent.drivers.docker.stranded import Rescuer
-from covey.agent.drivers.docker.tracker import Tracker
-from covey.agent.drivers.docker.watchdog import watchdog_pid
+from covey.agent.drivers.docker.volumes.migrate import Rescuer
 from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock
 from covey.agent.drivers.shared.system import process_table
 from covey.schemas.errors import CoveyError

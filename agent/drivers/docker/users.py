@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from covey.agent.drivers.docker.engine import Engine
-from covey.agent.drivers.docker.scratch import read_file
+from covey.agent.drivers.docker.containers.helpers import read_file
+from covey.agent.drivers.docker.engine.base import Engine
 from covey.schemas.errors import CoveyError
 
 USER_FILES = ("/etc/passwd", "/etc/group")

@@ -7,7 +7,7 @@ from typing import Any
 
 from covey.agent.drivers.base import DEFAULT_PATH, End, Launch, Mount, Observation
 from covey.agent.drivers.process.exec import exit_code
-from covey.agent.drivers.process.runner.directory import Link
+from covey.agent.drivers.process.runner.isolation.directory import Link
 from covey.agent.drivers.process.runner.state import Run
 from covey.schemas.manifest.models import Program, Stop
 from covey.schemas.objects.task import Cause

@@ -13,8 +13,8 @@ from pathlib import Path
 from covey.agent.drivers.base import Attached, Launch, Observation, Size
 from covey.agent.drivers.process.convert import base_environment, environment, start_order
 from covey.agent.drivers.process.preflight import check_launch
-from covey.agent.drivers.process.runner.cgroups import CONTROLLERS
 from covey.agent.drivers.process.runner.files import RunnerFiles
+from covey.agent.drivers.process.runner.isolation.cgroups import CONTROLLERS
 from covey.agent.drivers.process.runner.state import READ_ONLY
 from covey.agent.drivers.process.runner_client import RunnerClient
 from covey.common.background import first_to_end

@@ -9,11 +9,11 @@ from functools import partial
 
 import structlog
 
+from covey.agent.drivers.process.runner.children.terminator import Sweeper
 from covey.agent.drivers.process.runner.control import runner_pid
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.loop import Callback
 from covey.agent.drivers.process.runner.state import Run, load_run, tree_of
-from covey.agent.drivers.process.runner.sweeper import Sweeper
 from covey.agent.drivers.shared.leases import (
     LEASE_POLL,
     claim_stop_signal,
@@ -21,7 +21,7 @@ from covey.agent.drivers.shared.leases import (
     read_leases,
     write_leases,
 )
-from covey.agent.drivers.shared.processes import Tree
+from covey.agent.drivers.shared.process_table import Tree
 from covey.agent.drivers.shared.system import process_table
 from covey.common.background import wait_for_event
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from covey.agent.drivers.process.runner.logs import STDERR, gap_file, segments
-from covey.agent.drivers.shared.log_reads import (
+from covey.agent.drivers.shared.logs import (
     BAD_CURSOR,
     EPOCH,
     ROTATED,

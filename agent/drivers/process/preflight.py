@@ -13,9 +13,17 @@ from pathlib import Path
 
 from covey.agent.drivers.base import Launch, Unstartable
 from covey.agent.drivers.process.convert import limits_of
-from covey.agent.drivers.process.runner import cgroups, users
-from covey.agent.drivers.process.runner.directory import Link, check_layout, holder_of, path_names
-from covey.agent.drivers.process.runner.environment import require_enforced, unenforced_mounts
+from covey.agent.drivers.process.runner.isolation import cgroups, users
+from covey.agent.drivers.process.runner.isolation.directory import (
+    Link,
+    check_layout,
+    holder_of,
+    path_names,
+)
+from covey.agent.drivers.process.runner.isolation.environment import (
+    require_enforced,
+    unenforced_mounts,
+)
 from covey.agent.drivers.process.runner.state import READ_ONLY
 
 _INTERPRETER = re.compile(rb"#![ \t]*(/[^ \t\n\0]+)[ \t\n]")

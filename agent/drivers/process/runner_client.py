@@ -22,7 +22,7 @@ from covey.agent.drivers.process.logs import read_pages
 from covey.agent.drivers.process.runner.control import start_runner, stop_one_runner
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.state import PROTOCOL, Run, encode, run_from
-from covey.agent.drivers.shared.log_reads import LogReads, Pages
+from covey.agent.drivers.shared.logs import LogReads, Pages
 from covey.common.background import first_to_end
 from covey.schemas.manifest.models import Stop
 from covey.schemas.protocol import LogPage, LogQuery

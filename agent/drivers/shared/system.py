@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 from functools import cache
 
-from covey.agent.drivers.shared.processes import LinuxTable, ProcessTable, new_mark
+from covey.agent.drivers.shared.process_table import LinuxTable, ProcessTable, new_mark
 
 
 @cache
@@ -15,6 +15,6 @@ def process_table() -> ProcessTable:
         with suppress(OSError, ValueError, OverflowError), table.marking(mark, {}):
             if table.mark_of(os.getpid()) == mark:
                 return table
-    from covey.agent.drivers.shared.portable_processes import PortableTable
+    from covey.agent.drivers.shared.portable_process_table import PortableTable
 
     return PortableTable()

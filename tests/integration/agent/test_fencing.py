@@ -11,7 +11,7 @@ import pytest
 
 from covey.agent.drivers.base import DriverUnavailable
 from covey.agent.drivers.process import driver
-from covey.agent.drivers.process.runner import expiry
+from covey.agent.drivers.process.runner import leases as expiry
 from covey.agent.drivers.process.runner.control import runner_pid
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.shared import leases

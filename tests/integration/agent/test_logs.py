@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from covey.agent.drivers.process.logs import read_pages
 from covey.agent.drivers.process.runner import logs
-from covey.agent.drivers.shared.log_reads import ROTATED, LogReads, find_tail
+from covey.agent.drivers.shared.logs import ROTATED, LogReads, find_tail
 from covey.schemas.base import to_json
 from covey.schemas.protocol import LogQuery
 from tests.support.agent.node import UNTIL_GO, python, sh

@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from covey.agent.drivers.base import End
-from covey.agent.drivers.process.runner import cgroups, scope
+from covey.agent.drivers.process.runner import scope
 from covey.agent.drivers.process.runner.control import runner_pid
 from covey.agent.drivers.process.runner.files import RunnerFiles
+from covey.agent.drivers.process.runner.isolation import cgroups
 from covey.agent.drivers.process.runner.state import load_run
 from covey.schemas.manifest.models import Resources
 from covey.schemas.objects.task import Cause

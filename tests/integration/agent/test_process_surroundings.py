@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from covey.agent.drivers.base import End, Mount
-from covey.agent.drivers.process.runner.users import Unstartable, find_user, must_switch
+from covey.agent.drivers.process.runner.isolation.users import Unstartable, find_user, must_switch
 from tests.support.agent.processes import needs_root, processes, read_all
 
 __all__ = ["processes"]

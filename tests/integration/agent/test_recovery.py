@@ -9,8 +9,8 @@ import time
 import pytest
 
 from covey.agent.drivers.process.runner.control import runner_pid, stop_runner
-from covey.agent.drivers.shared.portable_processes import PortableTable
-from covey.agent.drivers.shared.processes import Tree, find_members, new_mark
+from covey.agent.drivers.shared.portable_process_table import PortableTable
+from covey.agent.drivers.shared.process_table import Tree, find_members, new_mark
 from covey.agent.drivers.shared.system import process_table
 from covey.agent.tasks import ledger, records
 from covey.schemas.objects.task import TaskState

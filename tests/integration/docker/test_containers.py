@@ -6,9 +6,9 @@ import psutil
 import pytest
 
 from covey.agent.drivers.base import End, Mount, Published
-from covey.agent.drivers.docker.engine import api_version
+from covey.agent.drivers.docker.engine.base import api_version
+from covey.agent.drivers.docker.fence.watchdog import watchdog_pid
 from covey.agent.drivers.docker.files import DockerFiles
-from covey.agent.drivers.docker.watchdog import watchdog_pid
 from covey.schemas.manifest.models import Capabilities, Resources
 from covey.schemas.objects.task import Cause
 from tests.support.docker.containers import SERVE, containers_of, fetch

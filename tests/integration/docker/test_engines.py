@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from covey.agent.drivers.base import Mount
-from covey.agent.drivers.docker.engine_finder import EngineFinder
+from covey.agent.drivers.docker.engine.finder import EngineFinder
 from tests.support.docker.engine import built_image
 from tests.support.docker.own_engine import own_engine
 from tests.support.docker.volumes import DATABASE, OWNERS

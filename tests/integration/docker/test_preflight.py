@@ -7,9 +7,9 @@ from dataclasses import replace
 import pytest
 
 from covey.agent.drivers.base import Mount, Published, Unstartable
-from covey.agent.drivers.docker.engine import Refused
-from covey.agent.drivers.docker.images import PullFailed
-from covey.agent.drivers.docker.states import cause_of
+from covey.agent.drivers.docker.containers.states import cause_of
+from covey.agent.drivers.docker.engine.base import Refused
+from covey.agent.drivers.docker.images.pull import PullFailed
 from covey.schemas.manifest.models import Capabilities, Check, Resources, VolumeUse
 from covey.schemas.objects.task import Cause
 from tests.support.docker.containers import containers_of

@@ -7,8 +7,8 @@ import pytest
 
 from covey.agent.drivers.base import End, Unstartable
 from covey.agent.drivers.docker.files import DockerFiles
-from covey.agent.drivers.docker.images import after_progress, describe_progress
-from covey.agent.drivers.docker.references import repository, with_tag
+from covey.agent.drivers.docker.images.pull import after_progress, describe_progress
+from covey.agent.drivers.docker.images.references import repository, with_tag
 from covey.schemas.objects.task import Cause
 from tests.support.agent.node import sh
 from tests.support.docker.engine import built_image, containers, engine_client

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from covey.agent.drivers.base import Published
-from covey.agent.drivers.docker.engine import Engine
-from covey.agent.drivers.docker.publishing import Publisher
-from covey.agent.drivers.docker.scratch import Scratch
+from covey.agent.drivers.docker.containers.helpers import Scratch
+from covey.agent.drivers.docker.containers.ports import Publisher
+from covey.agent.drivers.docker.engine.base import Engine
 from covey.agent.tasks.launch import NodeContext, prepare
 from covey.agent.tasks.lifecycle import TaskConfig
 from covey.schemas import CoveyError
@@ -130,14 +130,16 @@ async def test_addresses_that_are_names_or_that_the_agent_cannot_see(
         "a name that leads to loopback tells nothing"
     )
     # As for an agent in a container, on a machine behind NAT.
-    monkeypatch.setattr("covey.agent.drivers.docker.publishing.is_own_address", lambda _: False)
     monkeypatch.setattr(
-        "covey.agent.drivers.docker.publishing.source_address", lambda _: "127.0.0.5"
+        "covey.agent.drivers.docker.containers.ports.is_own_address", lambda _: False
+    )
+    monkeypatch.setattr(
+        "covey.agent.drivers.docker.containers.ports.source_address", lambda _: "127.0.0.5"
     )
     assert await bound("127.0.0.4") == ["127.0.0.4"]
     assert await bound("192.0.2.1") == ["127.0.0.5"]
     monkeypatch.setattr(
-        "covey.agent.drivers.docker.publishing.source_address", lambda address: address
+        "covey.agent.drivers.docker.containers.ports.source_address", lambda address: address
     )
     with pytest.raises(CoveyError, match="cannot publish a port on the node's address"):
         await bound("192.0.2.1")

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from covey.agent.drivers.base import End, Mount
-from covey.agent.drivers.docker.launcher import Launcher
-from covey.agent.drivers.docker.mounts import sort_volumes
-from covey.agent.drivers.docker.seeding import drafted
+from covey.agent.drivers.docker.containers.launcher import Launcher
+from covey.agent.drivers.docker.volumes.mounts import sort_volumes
+from covey.agent.drivers.docker.volumes.populate import drafted
 from tests.support.agent.processes import needs_root
 from tests.support.docker.containers import containers_of
 from tests.support.docker.earlier import earlier_container

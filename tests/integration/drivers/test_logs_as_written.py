@@ -2,7 +2,7 @@
 
 import pytest
 
-from covey.agent.drivers.docker.host import Host
+from covey.agent.drivers.docker.engine.setup import Host
 from tests.support.drivers.rig import FOREVER, NOW, PATIENCE, on_cue
 from tests.support.waiting import until
 

@@ -10,8 +10,8 @@ import stat
 from collections.abc import Sequence
 from pathlib import Path
 
-from covey.agent.drivers.process.runner.mounts import bind, enter_namespace, mount
-from covey.agent.drivers.process.runner.users import Unstartable, User
+from covey.agent.drivers.process.runner.isolation.mounts import bind, enter_namespace, mount
+from covey.agent.drivers.process.runner.isolation.users import Unstartable, User
 
 
 def open_passage(paths: Sequence[str], user: User) -> None:

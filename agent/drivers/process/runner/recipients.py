@@ -8,7 +8,7 @@ too. A process gets it once it has lost its parent. And a filter with no handler
 
 from collections.abc import Collection, Mapping
 
-from covey.agent.drivers.shared.processes import Member
+from covey.agent.drivers.shared.process_table import Member
 
 
 def due_for_signal(members: Mapping[int, Member], signalled: Collection[int]) -> list[int]:

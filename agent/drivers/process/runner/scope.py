@@ -10,8 +10,8 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from covey.agent.drivers.process.runner import cgroups
-from covey.agent.drivers.process.runner.cgroups import CONTROLLERS, Home
+from covey.agent.drivers.process.runner.isolation import cgroups
+from covey.agent.drivers.process.runner.isolation.cgroups import CONTROLLERS, Home
 
 _BOOTED_WITH_SYSTEMD = Path("/run/systemd/system")
 _PROPERTIES = (f"Delegate={' '.join(CONTROLLERS)}", "TasksMax=infinity")

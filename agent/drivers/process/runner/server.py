@@ -10,13 +10,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from covey.agent.drivers.process.runner.directory import Link
-from covey.agent.drivers.process.runner.environment import Request
 from covey.agent.drivers.process.runner.files import RunnerFiles
+from covey.agent.drivers.process.runner.isolation.directory import Link
+from covey.agent.drivers.process.runner.isolation.environment import Request
 from covey.agent.drivers.process.runner.loop import Loop, guarded
 from covey.agent.drivers.process.runner.state import PROTOCOL, Run, encode
 from covey.agent.drivers.process.runner.tasks import Tasks
-from covey.agent.drivers.shared.processes import ProcessTable
+from covey.agent.drivers.shared.process_table import ProcessTable
 
 Message = dict[str, Any]
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from covey.agent.drivers.process.runner.files import RunnerFiles, saved_states, state_files
-from covey.agent.drivers.shared.processes import ProcessTable, Tree
+from covey.agent.drivers.shared.process_table import ProcessTable, Tree
 
 End = Literal["unstartable", "exited", "stopped", "orphaned", "fenced"]
 

@@ -1,0 +1,98 @@
+"""Containers that run nothing, through which the Engine reads an image or writes on the node."""
+
+import asyncio
+import base64
+import io
+import json
+import secrets
+import tarfile
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from covey.agent.drivers.docker.engine.base import (
+    NOT_FOUND,
+    Engine,
+    EngineError,
+    Json,
+    Refused,
+    Unreachable,
+)
+from covey.agent.drivers.docker.files import OWNER_LABEL, owned_by
+
+_LABEL = "covey.scratch"
+NO_PROGRAM = "/covey/no-such-program"
+
+
+class Scratch:
+    def __init__(self, engine: Engine, owner: str) -> None:
+        self._engine, self._owner = engine, owner
+        self._run = secrets.token_hex(8)
+        self._swept = False
+        self._left: set[str] = set()
+        """Those that the Engine was not there to remove."""
+
+    @asynccontextmanager
+    async def container(self, image: str, spec: Json) -> AsyncGenerator[str]:
+        """Its id. Unless `spec` says otherwise, it has no network and no program."""
+        await self._sweep()
+        labels = {OWNER_LABEL: self._owner, _LABEL: self._run}
+        spec = {"Entrypoint": [NO_PROGRAM], **spec, "Image": image, "Labels": labels}
+        spec["HostConfig"] = {"NetworkMode": "none", **spec.get("HostConfig", {})}
+        creating = asyncio.create_task(self._engine.call("POST", "/containers/create", spec))
+        try:
+            yield (await asyncio.shield(creating))["Id"]
+        finally:
+            with suppress(EngineError):
+                await self._discard((await creating)["Id"])
+
+    async def _discard(self, container: str) -> None:
+        due, self._left = [*self._left, container], set()
+        for each in due:
+            try:
+                await self._engine.discard(each)
+            except Unreachable:
+                self._left.add(each)
+
+    async def _sweep(self) -> None:
+        """Remove those that an earlier agent left."""
+        if self._swept:
+            return
+        filters = owned_by(self._owner, status=["created"])
+        for found in await self._engine.call("GET", "/containers/json", all=1, filters=filters):
+            if found["Labels"].get(_LABEL, self._run) != self._run:
+                with suppress(Refused):
+                    await self._engine.discard(found["Id"])
+        self._swept = True
+
+
+def bind(source: Path, target: str, *, read_only: bool = False) -> Json:
+    return {"Type": "bind", "Source": str(source), "Target": target, "ReadOnly": read_only}
+
+
+async def stat_path(engine: Engine, container: str, path: str) -> Json | None:
+    """Its `mode`, and for a symbolic link the `linkTarget` that it finally leads to."""
+    try:
+        async with engine.stream("HEAD", f"/containers/{container}/archive", path=path) as got:
+            return json.loads(base64.b64decode(got.header("X-Docker-Container-Path-Stat")))
+    except Refused as refusal:
+        if refusal.status != NOT_FOUND:
+            raise
+        return None
+
+
+async def read_file(engine: Engine, container: str, path: str) -> str:
+    """Empty if there is no such file. A symbolic link is followed."""
+    try:
+        archive = await engine.fetch("GET", f"/containers/{container}/archive", path=path)
+    except Refused as refusal:
+        if refusal.status != NOT_FOUND:
+            raise
+        return ""
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        member = tar.next()
+        if member and member.isfile() and (file := tar.extractfile(member)):
+            return file.read().decode(errors="replace")
+    found = await stat_path(engine, container, path)
+    target: str = found["linkTarget"] if found else ""
+    return await read_file(engine, container, target) if target and target != path else ""

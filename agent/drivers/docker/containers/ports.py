@@ -1,0 +1,94 @@
+"""The IP addresses on which the Engine publishes a container's ports."""
+
+import asyncio
+import socket
+import time
+from contextlib import suppress
+from dataclasses import replace
+from ipaddress import ip_address
+
+from covey.agent.drivers.base import Published
+from covey.agent.drivers.docker.containers.helpers import NO_PROGRAM, Scratch
+from covey.agent.drivers.docker.engine.base import Engine, Refused
+from covey.agent.node.ports import is_own_address, source_address
+from covey.schemas.errors import CoveyError
+
+_REMEMBERED = 60.0
+
+
+class Publisher:
+    def __init__(self, engine: Engine, scratch: Scratch) -> None:
+        self._engine, self._scratch = engine, scratch
+        self._trials: dict[str, tuple[bool, float]] = {}
+        self._trying = asyncio.Lock()
+
+    async def resolve(self, image: str, ports: tuple[Published, ...]) -> tuple[Published, ...]:
+        """Each port once for each IP address that it is bound on."""
+        resolved: list[Published] = []
+        for port in ports:
+            if port.chosen and not await self._can_bind(image, port.address):
+                raise CoveyError(
+                    f"{port.address} is not an address of this node; change the port's address, "
+                    "or keep the service to a node that has it"
+                )
+            addresses = [port.address] if port.chosen else await self._of_node(image, port)
+            resolved += (replace(port, address=address) for address in addresses)
+        return tuple(resolved)
+
+    async def _of_node(self, image: str, port: Published) -> list[str]:
+        addresses = await _look_up(port.address)
+        if _is_own_name(port.address, addresses) and port.outbound:
+            # A machine often knows its own name as 127.0.1.1, which tells nothing of its network.
+            addresses = list(dict.fromkeys([*addresses, port.outbound]))
+        if own := [each for each in addresses if await self._can_bind(image, each)]:
+            return own
+        # Behind NAT, connections come in on the address that leads out.
+        for address in addresses:
+            with suppress(OSError):
+                if await self._engine_can_bind(image, inner := source_address(address)):
+                    return [inner]
+        raise CoveyError(
+            f"the Docker Engine cannot publish a port on the node's address, {port.address}; give "
+            "the agent another --address, or the port an address, where 0.0.0.0 means all"
+        )
+
+    async def _can_bind(self, image: str, address: str) -> bool:
+        return is_own_address(address) or await self._engine_can_bind(image, address)
+
+    async def _engine_can_bind(self, image: str, address: str) -> bool:
+        """An agent in a container does not see the machine's addresses, so the Engine must try."""
+        async with self._trying:
+            works, until = self._trials.get(address, (False, 0))
+            if time.monotonic() > until:
+                works = await self._try(image, address)
+                self._trials[address] = works, time.monotonic() + _REMEMBERED
+        return works
+
+    async def _try(self, image: str, address: str) -> bool:
+        """The Engine binds the ports before it finds that there is no program to start."""
+        bindings = {"1/tcp": [{"HostIp": address}]}
+        config = {"NetworkMode": "bridge", "PortBindings": bindings, "Init": False}
+        spec = {"ExposedPorts": {"1/tcp": dict[str, str]()}, "HostConfig": config, "User": "0"}
+        async with self._scratch.container(image, spec) as container:
+            try:
+                await self._engine.call("POST", f"/containers/{container}/start")
+            except Refused as refusal:
+                if NO_PROGRAM not in str(refusal) and address not in str(refusal):
+                    raise
+                return NO_PROGRAM in str(refusal)
+        return True
+
+
+async def _look_up(name: str) -> list[str]:
+    with suppress(ValueError):
+        return [str(ip_address(name))]
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(name, 0, type=socket.SOCK_STREAM)
+    except socket.gaierror:
+        return []
+    return list(dict.fromkeys(str(each[4][0]) for each in found))
+
+
+def _is_own_name(name: str, addresses: list[str]) -> bool:
+    meant = name in addresses or name.rpartition(".")[2] == "localhost"
+    return not meant and all(ip_address(each).is_loopback for each in addresses)

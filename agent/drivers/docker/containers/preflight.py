@@ -1,0 +1,113 @@
+"""Finding what would keep a container from starting, on one that is created and never started."""
+
+import asyncio
+import json
+import posixpath
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from covey.agent.drivers.base import DEFAULT_PATH, Launch
+from covey.agent.drivers.docker.containers.helpers import Scratch
+from covey.agent.drivers.docker.containers.spec import program_spec
+from covey.agent.drivers.docker.engine.base import Engine, Json, Refused
+from covey.agent.drivers.docker.images.files import ImageFiles
+from covey.agent.drivers.docker.images.pull import Image
+from covey.agent.drivers.docker.users import USER_FILES, find_user
+from covey.agent.drivers.docker.volumes.mounts import inside, mounts_of
+from covey.common.background import cancel
+from covey.schemas.errors import CoveyError
+
+_MADE_AT_START = ("/proc", "/dev", "/sys", "/sbin/docker-init")
+_GO_DIRECTORY, _EXECUTABLE = 1 << 31, 0o111
+_REMEMBERED = 256
+
+
+class Preflight:
+    """Tasks that are alike share one trial, and one that has passed is not repeated."""
+
+    def __init__(self, engine: Engine, scratch: Scratch) -> None:
+        self._engine, self._scratch = engine, scratch
+        self._trials: dict[str, asyncio.Task[None]] = {}
+
+    async def check(self, launch: Launch, image: Image) -> None:
+        entrypoint = launch.program.entrypoint
+        # Only the first word is checked, and the others may differ from slot to slot.
+        program = replace(launch.program, entrypoint=entrypoint and entrypoint[:1])
+        spec = program_spec(replace(launch, command=launch.command[:1], program=program))
+        spec["Env"] = [f"PATH={launch.env['PATH']}"] if "PATH" in launch.env else []
+        mounted = [*_MADE_AT_START, *(mount.target for mount in mounts_of(launch))]
+        volumes = [inside(use.path) for use in launch.program.volumes if use.name]
+        key = json.dumps([image.id, spec, mounted, volumes, launch.check_program])
+        trial = self._trials.pop(key, None)
+        if trial is None or (trial.done() and (trial.cancelled() or trial.exception())):
+            trial = asyncio.create_task(
+                self._try(image, spec, mounted, volumes, launch.check_program)
+            )
+            trial.add_done_callback(lambda done: done.cancelled() or done.exception())
+        self._trials[key] = trial
+        if len(self._trials) > _REMEMBERED:
+            del self._trials[next(iter(self._trials))]
+        await asyncio.shield(trial)
+
+    async def close(self) -> None:
+        await cancel(*(trial for trial in self._trials.values() if not trial.done()))
+
+    async def _try(
+        self,
+        image: Image,
+        spec: Json,
+        mounted: Sequence[str],
+        volumes: Sequence[str],
+        check: str | None,
+    ) -> None:
+        async with self._scratch.container(image.id, spec) as container:
+            made = await self._engine.call("GET", f"/containers/{container}/json")
+            files = ImageFiles(self._engine, container)
+            try:
+                await find_user(self._engine, container, made["Config"]["User"])
+            except CoveyError:
+                if not await _any_mounted(files, USER_FILES, mounted):
+                    raise
+            with suppress(Refused):  # What the Engine cannot tell is left to the start.
+                for program in filter(None, (made["Path"], check)):
+                    await _check_program(files, program, made["Config"], mounted)
+                for path in volumes:
+                    await _check_mount_point(files, path, mounted)
+
+
+async def _check_mount_point(files: ImageFiles, path: str, mounted: Sequence[str]) -> None:
+    mode = await files.mode(path)
+    hidden = any(PurePosixPath(each) in PurePosixPath(path).parents for each in mounted)
+    if mode is not None and not (mode & _GO_DIRECTORY or hidden):
+        raise CoveyError(f"a volume cannot be mounted at {path}, which is a file in the image")
+
+
+async def _any_mounted(files: ImageFiles, paths: Iterable[str], mounted: Sequence[str]) -> bool:
+    """Whether a mount may bring what the image lacks."""
+    targets = [await files.resolve(target) for target in mounted]
+    steps = [step for path in paths for step in await files.steps(path)]
+    return any(step.is_relative_to(target) for step in steps for target in targets)
+
+
+async def _check_program(
+    files: ImageFiles, program: str, config: Json, mounted: Sequence[str]
+) -> None:
+    variables: list[str] = config["Env"] or []
+    path = next((each[5:] for each in variables if each.startswith("PATH=")), DEFAULT_PATH)
+    folders = [""] if "/" in program else path.split(":")
+    if any(".." in each.split("/") for each in (program, *folders)):
+        return  # Where that leads depends on the links before it.
+    places = [
+        posixpath.normpath(posixpath.join("/", config["WorkingDir"], folder, program))
+        for folder in folders
+    ]
+    problem = "No such file or directory"
+    for place in places:
+        if (mode := await files.mode(place)) is not None:
+            if mode & _EXECUTABLE and not mode & _GO_DIRECTORY:
+                return
+            problem = "Permission denied"
+    if not await _any_mounted(files, places, mounted):
+        raise CoveyError(f"cannot run {program}: {problem}")

@@ -1,0 +1,104 @@
+"""What the Engine is asked to create for a launch."""
+
+import hashlib
+import math
+import re
+
+from covey.agent.drivers.base import Launch
+from covey.agent.drivers.docker.containers.helpers import bind
+from covey.agent.drivers.docker.engine.base import Json
+from covey.agent.drivers.docker.engine.setup import Host
+from covey.agent.drivers.docker.files import OWNER_LABEL, UID_LABEL
+from covey.agent.drivers.docker.images.pull import Image
+from covey.agent.drivers.docker.images.references import with_tag
+from covey.agent.drivers.docker.volumes.mounts import inside, mounts_of
+from covey.agent.drivers.process.runner.logs import SEGMENT_BYTES, SEGMENTS_KEPT
+
+_LOGGED_LABELS = "covey.namespace,covey.service,covey.task,covey.sidecar"
+_INITS = re.compile(r"(/usr)?(/sbin)?/init|(.*/)?(systemd|tini|tini-static|dumb-init)")
+_CPU_PERIOD = 100_000
+_LEAST_CPU_QUOTA = 1000
+
+
+def container_name(launch: Launch, owner: str) -> str:
+    """Always the same for one launch, so that a repeated request makes no second container."""
+    readable = re.sub(r"[^A-Za-z0-9_.-]", "-", launch.name or launch.uid)[:100]
+    return f"covey-{readable}-{hashlib.sha256(f'{owner}/{launch.uid}'.encode()).hexdigest()[:10]}"
+
+
+def program_spec(launch: Launch) -> Json:
+    """The part that says what runs and within which limits."""
+    program = launch.program
+    quota = max(round(program.limits.cpu * _CPU_PERIOD), _LEAST_CPU_QUOTA)
+    return {
+        "Cmd": launch.command or None,
+        # To the Engine, one empty word means no entrypoint, and None means the image's.
+        "Entrypoint": None if program.entrypoint is None else program.entrypoint or [""],
+        "User": program.user or "",
+        "WorkingDir": inside(program.working_dir) if program.working_dir else "",
+        "StopSignal": launch.stop.signal or "",
+        "StopTimeout": math.ceil(launch.stop.grace.total_seconds()),
+        "HostConfig": {
+            "NetworkMode": launch.network,
+            "Memory": program.limits.memory,
+            "MemorySwap": program.limits.memory,
+            "CpuPeriod": _CPU_PERIOD if program.limits.cpu else 0,
+            "CpuQuota": quota if program.limits.cpu else 0,
+            "ReadonlyRootfs": program.read_only,
+            "CapAdd": program.capabilities.add,
+            "CapDrop": program.capabilities.drop,
+            "Privileged": program.privileged,
+        },
+    }
+
+
+def container_spec(
+    launch: Launch, image: Image, host: Host, owner: str, beside: str | None
+) -> Json:
+    """`beside` is the id of the container whose network, and so whose host name, it shares."""
+    spec = program_spec(launch)
+    network = f"container:{beside}" if beside else launch.network
+    published: dict[str, list[Json]] = {}
+    for port in launch.ports if network == "bridge" else ():
+        bindings = published.setdefault(f"{port.container}/{port.protocol}", [])
+        bindings.append({"HostIp": port.address, "HostPort": str(port.host)})
+    tag = with_tag(launch.program.image or "")
+    hostname = "" if beside else launch.hostname or ""
+    mounts = [bind(m.source, m.target, read_only=m.read_only) for m in mounts_of(launch)]
+    return spec | {
+        # People know it by its tag.
+        "Image": tag if tag in image.tags else image.build,
+        "Hostname": hostname,
+        "Env": [f"{name}={value}" for name, value in launch.env.items()],
+        "Labels": launch.labels | {OWNER_LABEL: owner, UID_LABEL: launch.uid},
+        "ExposedPorts": {port: {} for port in published},
+        "HostConfig": spec["HostConfig"]
+        | {
+            # The kernel drops a signal for which PID 1 has no handler, so the program is not it.
+            "Init": not _has_own_init(launch, image),
+            "NetworkMode": network,
+            # On a bridge, the Engine makes the name resolve.
+            "ExtraHosts": [f"{hostname}:127.0.0.1"] if hostname and network == "host" else [],
+            "PortBindings": published,
+            "Mounts": mounts,
+            "LogConfig": _log_config(host.log_driver),
+        },
+    }
+
+
+def _has_own_init(launch: Launch, image: Image) -> bool:
+    """s6-overlay and systemd run only as PID 1, and tini complains if it is not."""
+    entrypoint = launch.program.entrypoint
+    if entrypoint is None:
+        words = (*image.entrypoint, *(launch.command or image.command))
+    else:
+        words = (*entrypoint, *launch.command)
+    return bool(words and _INITS.fullmatch(words[0]))
+
+
+def _log_config(driver: str) -> Json:
+    options = {"max-size": str(SEGMENT_BYTES), "max-file": str(SEGMENTS_KEPT), "compress": "false"}
+    if driver == "json-file":
+        # A shipper that reads the files sees only what is on each line. That takes more room.
+        options |= {"labels": _LOGGED_LABELS, "max-size": str(2 * SEGMENT_BYTES)}
+    return {"Type": driver, "Config": options}

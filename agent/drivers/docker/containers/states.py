@@ -1,0 +1,75 @@
+"""What the Engine's account of a container means for its task."""
+
+import re
+from dataclasses import replace
+from datetime import datetime
+
+from covey.agent.drivers.base import End, Observation, Unstartable
+from covey.agent.drivers.docker.engine.base import Json
+from covey.schemas.objects.task import Cause
+
+KILLED = 137
+
+_NOT_EXECUTED = re.compile(r"\[FATAL tini \(\d+\)\] exec (.*) failed: (.*)")
+_NODE_FAULT = re.compile(
+    "no space left on device|disk quota exceeded|input/output error|too many open files"
+    "|no available IPv4 addresses|exchange full",
+    re.IGNORECASE,
+)
+
+
+def while_running(seen: Observation, state: Json) -> Observation:
+    health: Json = state.get("Health") or {}
+    unhealthy = seen.unhealthy
+    if health.get("Status") == "unhealthy" and not unhealthy:
+        results: list[Json] = health.get("Log") or [{}]
+        code, output = results[-1].get("ExitCode", 1), results[-1].get("Output", "")
+        # A negative code is the Engine's own, such as for a timeout.
+        unhealthy = describe_failure(code, output) if code > 0 else last_line(output) or "failed"
+    healthy = health["Status"] == "healthy" if health else None
+    return replace(seen, pid=state["Pid"], preparing=None, healthy=healthy, unhealthy=unhealthy)
+
+
+def after_exit(seen: Observation, state: Json, stderr: str, *, out_of_memory: bool) -> Observation:
+    code, end, cause = state["ExitCode"], seen.end or End.EXITED, None
+    ran = datetime.fromisoformat(state["FinishedAt"]) - datetime.fromisoformat(state["StartedAt"])
+    reason = f"exited with code {code}"
+    if end is End.EXITED and code and (out_of_memory or state["OOMKilled"]):
+        cause, reason = Cause.OUT_OF_MEMORY, "killed for running out of memory"
+    elif end is End.EXITED and code and (missing := _NOT_EXECUTED.fullmatch(stderr)):
+        return unstartable(f"cannot run {missing[1]}: {missing[2]}")
+    return replace(
+        seen,
+        end=end,
+        gone=True,
+        preparing=None,
+        exit_code=code,
+        reason=reason,
+        cause=cause,
+        lasted=max(ran.total_seconds(), 0),
+    )
+
+
+def vanished(seen: Observation) -> Observation:
+    """Its container was removed, or can no longer start."""
+    return replace(seen, end=seen.end or End.ORPHANED, gone=True, preparing=None)
+
+
+def unstartable(reason: str, cause: Cause | None = None) -> Observation:
+    return Observation(end=End.UNSTARTABLE, gone=True, reason=reason, cause=cause)
+
+
+def cause_of(error: Exception) -> Cause | None:
+    """The Engine tells of a full disk and the like only in words."""
+    if _NODE_FAULT.search(str(error)):
+        return Cause.NODE
+    return error.cause if isinstance(error, Unstartable) else None
+
+
+def describe_failure(code: int, output: str) -> str:
+    said = last_line(output)
+    return f"exited with code {code}" + (f": {said}" if said else "")
+
+
+def last_line(output: str) -> str:
+    return output.strip().rpartition("\n")[2][:200]

@@ -1,0 +1,179 @@
+"""Keeping the records in line with the Engine, by its events."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import structlog
+
+from covey.agent.drivers.base import End, Observation
+from covey.agent.drivers.docker.containers.records import Container, Records
+from covey.agent.drivers.docker.containers.states import KILLED, after_exit, vanished, while_running
+from covey.agent.drivers.docker.engine.base import Engine, EngineError, Json, Refused, Unreachable
+from covey.agent.drivers.docker.fence.enforcer import exit_behind_shell, signalled
+from covey.agent.drivers.docker.files import UID_LABEL, DockerFiles, owned_by
+from covey.agent.drivers.docker.images.pull import Image
+from covey.agent.drivers.docker.logs import last_errors
+from covey.common.background import first_to_end
+
+log = structlog.get_logger()
+
+_EVENTS = ["die", "destroy", "oom", "kill", "health_status"]
+_RETRY = 0.5
+_LOOKS_AT_ONCE = 8
+_OOM_EVENT_LAG = 0.5
+
+
+class Tracker:
+    def __init__(
+        self,
+        engine: Engine,
+        files: DockerFiles,
+        records: Records,
+        boot: str,
+        launching: Callable[[str], bool],
+    ) -> None:
+        self._engine, self._files, self._records = engine, files, records
+        self._owner, self._boot, self._launching = files.owner(), boot, launching
+        self._stale: set[str] = set()
+        self._queue = asyncio.Queue[str]()
+        self._looking: set[str] = set()
+        self._out_of_memory: set[str] = set()
+        self._signalled: set[str] = set()
+        self._interrupted: set[str] = set()
+        """Signalled just before the Engine went away, as it does when it shuts down."""
+
+    def look_at(self, uid: str) -> None:
+        if uid not in self._stale:
+            self._stale.add(uid)
+            if uid not in self._looking:
+                self._queue.put_nowait(uid)
+
+    async def listed(self) -> list[Json]:
+        filters = owned_by(self._owner)
+        return await self._engine.call("GET", "/containers/json", all=1, filters=filters)
+
+    async def catch_up(self) -> None:
+        await self._adopt()
+        for uid in list(self._records.all):
+            await self._look(uid)
+
+    async def run(self) -> None:
+        await first_to_end(self._follow(), *(self._keep_looking() for _ in range(_LOOKS_AT_ONCE)))
+
+    async def _follow(self) -> None:
+        filters, away = owned_by(self._owner, type=["container"], event=_EVENTS), False
+        while True:
+            # The Engine answers before it subscribes, and `since` covers that gap.
+            request = self._engine.stream("GET", "/events", filters=filters, since=int(time.time()))
+            with suppress(EngineError):
+                async with request as events:
+                    await self._adopt()
+                    if away:
+                        log.info("the Docker Engine answers again")
+                    away = False
+                    for uid in self._records.all:
+                        self.look_at(uid)
+                    while event := await events.message():
+                        self._take(event)
+            if not away:
+                log.warning("the Docker Engine does not answer", socket=str(self._engine.socket))
+            away = True
+            self._engine.forget()
+            self._interrupted |= self._signalled
+            self._signalled.clear()
+            await asyncio.sleep(_RETRY)
+
+    def _take(self, event: Json) -> None:
+        uid = event["Actor"]["Attributes"].get(UID_LABEL)
+        if uid not in self._records.all or self._records.all[uid].seen.gone:
+            return
+        if event["Action"] == "kill":
+            self._signalled.add(uid)
+            return
+        if event["Action"] == "oom":
+            self._out_of_memory.add(uid)
+        self.look_at(uid)
+
+    async def _adopt(self) -> None:
+        """Take in containers that have no record, and remove those of them that never started."""
+        known = set(self._records.all)
+        for found in await self.listed():
+            uid = found["Labels"].get(UID_LABEL, "")
+            if uid in known or uid in self._records.all or not uid or "/" in uid:
+                continue
+            if found["State"] == "created":
+                with suppress(Refused):
+                    await self._engine.discard(found["Id"])
+            else:
+                seen = Observation(started=time.monotonic())
+                self._records.put(Container(uid=uid, id=found["Id"], boot=self._boot, seen=seen))
+
+    async def _keep_looking(self) -> None:
+        """No container is looked at twice at once, so an old answer cannot overtake a new one."""
+        while True:
+            uid = await self._queue.get()
+            self._stale.discard(uid)
+            self._looking.add(uid)
+            try:
+                await self._look(uid)
+            except EngineError as error:
+                if not isinstance(error, Unreachable):
+                    log.warning("cannot inspect a container", task=uid, error=str(error))
+                self._stale.add(uid)
+                await asyncio.sleep(_RETRY)
+            finally:
+                self._looking.discard(uid)
+                if uid in self._stale:
+                    self._queue.put_nowait(uid)
+
+    async def _look(self, uid: str) -> None:
+        record = self._records.all.get(uid)
+        if not (record and record.id) or record.seen.gone or self._launching(uid):
+            return
+        found = await self._engine.find(f"/containers/{record.id}/json")
+        if found and record.seen.image is None:
+            await self._learn_image(uid, found)
+        if found and found["State"]["Running"]:
+            self._interrupted.discard(uid)
+            self._records.see(uid, while_running(self._records.all[uid].seen, found["State"]))
+            return
+        if found and found["State"]["Status"] != "created":
+            await self._record_exit(uid, found)
+        else:
+            if found:  # An earlier agent's start may still be on its way.
+                await self._engine.discard(record.id)
+            self._records.see(uid, vanished(self._ending(uid)))
+        for known in (self._out_of_memory, self._signalled, self._interrupted):
+            known.discard(uid)
+
+    async def _learn_image(self, uid: str, container: Json) -> None:
+        """For a container that this agent did not start."""
+        if found := await self._engine.find(f"/images/{container['Image']}/json"):
+            image, record = Image.of(container["Config"]["Image"], found), self._records.all[uid]
+            seen = replace(record.seen, image=image.build)
+            self._records.put(replace(record, image_signal=image.stop_signal, seen=seen))
+
+    async def _record_exit(self, uid: str, found: Json) -> None:
+        state, stderr = found["State"], ""
+        with suppress(Refused):
+            stderr = await last_errors(self._engine, found["Id"])
+        unexplained = not (self._ending(uid).end or state["OOMKilled"])
+        if unexplained and state["ExitCode"] == KILLED and found["HostConfig"]["Memory"]:
+            await asyncio.sleep(_OOM_EVENT_LAG)  # The Engine can hear of the exit first.
+        if (code := exit_behind_shell(self._files, uid)) is not None:
+            state = state | {"ExitCode": code}
+        starved = uid in self._out_of_memory
+        self._records.see(uid, after_exit(self._ending(uid), state, stderr, out_of_memory=starved))
+
+    def _ending(self, uid: str) -> Observation:
+        """With `end` set, unless the container ended by itself."""
+        record = self._records.all[uid]
+        if record.seen.end:
+            return record.seen
+        if sent := signalled(self._files, uid):
+            return replace(record.seen, end=End(sent.why))
+        cut_short = record.boot != self._boot or uid in self._interrupted
+        return replace(record.seen, end=End.ORPHANED if cut_short else None)

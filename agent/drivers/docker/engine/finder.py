@@ -1,0 +1,103 @@
+"""Whether this node has a Docker Engine, and if not why, told without loading the driver."""
+
+import asyncio
+import os
+import pwd
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from covey.agent.drivers.docker.engine.base import Engine, EngineError, find_socket, usual_sockets
+
+_PATIENCE = 2.0
+_CONTEXTS = "Covey does not follow `docker context`, so give the socket as COVEY_DOCKER_SOCKET"
+
+
+class EngineFinder:
+    def __init__(self, directory: Path, setting: str) -> None:
+        """`setting` is a socket's path, `auto` or `off`."""
+        self.off = setting == "off"
+        self._setting = setting
+        self._mark = directory / "uses-docker"
+
+    @property
+    def used(self) -> bool:
+        """Whether containers of this agent may exist."""
+        return self._mark.exists()
+
+    def note_use(self) -> None:
+        self._mark.touch()
+
+    def socket(self) -> Path | None:
+        if self._setting != "auto":
+            return None if self.off else Path(self._setting)
+        return find_socket()
+
+    async def answers(self) -> bool:
+        version = await self._ask("/version")
+        return version is not None and not _is_podman(version)
+
+    async def is_podman(self) -> bool:
+        return _is_podman(await self._ask("/version") or {})
+
+    async def data_root(self) -> Path | None:
+        """Where the Engine keeps its images and containers."""
+        info = await self._ask("/info")
+        return Path(info["DockerRootDir"]) if info and info.get("DockerRootDir") else None
+
+    async def problem(self) -> str | None:
+        """Why the Engine cannot be used, and what to do. None if it can, or there is none."""
+        if self.off:
+            return None
+        if (version := await self._ask("/version")) is None:
+            return self._why_silent()
+        if _is_podman(version):
+            return (
+                f"{self.socket()} is Podman's socket, and Covey runs containers only on a Docker "
+                "Engine. Install one, and give its socket as COVEY_DOCKER_SOCKET."
+            )
+        return None
+
+    def _why_silent(self) -> str | None:
+        given = self._setting != "auto"
+        host = "" if given else os.environ.get("DOCKER_HOST", "")
+        if host and not host.startswith("unix://"):
+            return "DOCKER_HOST is not a unix:// address. Run the agent on the Engine's machine."
+        places = [found] if (found := self.socket()) else usual_sockets()
+        for place in places:
+            try:
+                place.stat()
+            except PermissionError:
+                return _denied(place)
+            except OSError:
+                continue
+            if not os.access(place, os.R_OK | os.W_OK):
+                return _denied(place)
+            return f"The Docker Engine does not answer at {place}. Start it; or {_CONTEXTS}."
+        if given or host:
+            return f"There is no socket at {places[0]}. Start the Docker Engine, or correct that."
+        return None
+
+    async def _ask(self, route: str) -> dict[str, Any] | None:
+        if socket := self.socket():
+            with suppress(EngineError, TimeoutError):
+                return await asyncio.wait_for(Engine(socket).call("GET", route), _PATIENCE)
+        return None
+
+
+def _is_podman(version: dict[str, Any]) -> bool:
+    components: list[dict[str, str]] = version.get("Components") or []
+    return any("Podman" in each["Name"] for each in components)
+
+
+def _denied(socket: Path) -> str:
+    user, advice = f"user {os.geteuid()}", "give it access"
+    with suppress(KeyError, OSError):
+        user = pwd.getpwuid(os.geteuid()).pw_name
+    with suppress(KeyError, OSError):
+        if socket.stat().st_gid:
+            advice = f"add it to the group {socket.group()} and log in again"
+    return (
+        f"The agent runs as {user}, which has no permission to open {socket}. "
+        f"Run the agent as root, or {advice}."
+    )

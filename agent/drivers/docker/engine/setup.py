@@ -1,0 +1,32 @@
+"""How the Engine is set up, where that changes what a container needs."""
+
+import os
+import re
+from typing import NamedTuple, Self
+
+from covey.agent.drivers.docker.engine.base import Json
+
+
+class Host(NamedTuple):
+    rootless: bool = False
+    first_id: tuple[int, int] = (0, 0)
+    """Under `userns-remap`, the user and group on the node that a container's root is."""
+    log_driver: str = "json-file"
+
+    @classmethod
+    def of(cls, info: Json) -> Self:
+        options: list[str] = info.get("SecurityOptions") or []
+        # The Engine tells its mapping only by the name of its directory.
+        ids = "name=userns" in options and re.search(r"/(\d+)\.(\d+)$", info["DockerRootDir"])
+        return cls(
+            rootless="name=rootless" in options,
+            first_id=(int(ids[1]), int(ids[2])) if ids else (0, 0),
+            # Of the Engine's log drivers, these two bound the log and can read it back.
+            log_driver="local" if info.get("LoggingDriver") == "local" else "json-file",
+        )
+
+    def on_node(self, uid: int) -> int | None:
+        """Who a container's user is on the node. None if only the Engine can tell."""
+        if self.rootless:
+            return None if uid else os.geteuid()
+        return self.first_id[0] + uid

@@ -1,0 +1,105 @@
+"""Getting the stop signal to the programs behind `/bin/sh -c`.
+
+The shell would end at the signal, and the container with it. So a second shell in the container
+holds the first still, signals its children, and ends it once they have ended.
+"""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+
+from covey.agent.drivers.docker.engine.base import Engine, Json, Refused
+
+# By Linux's numbers, which are not those of every machine that an agent runs on.
+_SIGNALS = (
+    "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP "
+    "TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"
+)
+_NUMBERS = {name: number for number, name in enumerate(_SIGNALS.split(), 1)}
+
+_RELAY = r"""
+exec 2>/dev/null; trap '' PIPE
+signal=$1 text=$2
+look() {
+  IFS= read -r stat <"/proc/$1/stat" || return
+  name=${stat#*\(}; name=${name%\)*}
+  set -- ${stat##*\) }
+  state=$1 parent=$2 caught=${32} status=${50}
+}
+is_shell() {
+  line=; IFS= read -r line <"/proc/$1/cmdline"
+  [ "$line" = "/bin/sh-c$text" ] && look $1 && [ "$name" = sh ]
+}
+children() {
+  kids=
+  for each in $(cd /proc && echo [0-9]*); do
+    look $each && [ $parent = $1 ] && kids="$kids $each"
+  done
+}
+find_shell() {
+  is_shell $1 && top=$1 && return
+  children $1
+  for kid in $kids; do find_shell $kid && return; done
+  return 1
+}
+# A reader in a pipeline that the signal would kill is spared until its writers have ended.
+is_spared() {
+  [ -p /proc/$1/fd/0 ] && ! [ /proc/$1/fd/0 -ef /proc/$2/fd/0 ] || return
+  is_shell $1 || { look $1 && [ $((caught >> (signal - 1) & 1)) = 0 ]; }
+}
+runs() { look $1 && [ $state != Z ]; }
+end() {
+  if ! is_shell $1; then
+    kill -$signal $1
+    while runs $1; do sleep 0.05; done
+    return
+  fi
+  kill -STOP $1
+  children $1
+  spared= last=0
+  for kid in $kids; do
+    if is_spared $kid $1; then spared="$spared $kid"; else end $kid & fi
+    [ $kid -gt $last ] && last=$kid
+  done
+  wait
+  for kid in $spared; do
+    for try in 1 2 3 4 5 6 7 8 9 10; do runs $kid && sleep 0.1; done
+    (end $kid)
+  done
+  if [ $1 = $top ] && look $last; then
+    echo $((status & 127 ? 128 + (status & 127) : status >> 8))
+  fi
+  kill -TERM $1; kill -CONT $1
+  [ $1 = $top ] || while runs $1; do sleep 0.05; done
+}
+find_shell 1 && kill -0 $top && echo found && end $top
+"""
+
+
+def relay_command(config: Json, signal: str) -> list[str] | None:
+    """What to run in the container, unless the signal can simply be sent to it."""
+    words: list[str] = config.get("Cmd") or []
+    name = signal.upper().removeprefix("SIG")
+    number = int(name) if name.isdecimal() else _NUMBERS.get(name)
+    if len(words) != 3 or words[:2] != ["/bin/sh", "-c"] or number in (None, _NUMBERS["KILL"]):
+        return None
+    if re.search(rf"\btrap\s.*\s(SIG)?({name}|{number})\b", words[2], re.DOTALL):
+        return None  # The script handles the signal itself.
+    return ["/bin/sh", "-c", _RELAY, "covey-stop", str(number), words[2].partition("\n")[0]]
+
+
+async def relay(
+    engine: Engine, container: str, command: list[str], exited: Callable[[int], None]
+) -> bool:
+    """False if no shell was found, as when it has made way for the program with `exec`."""
+    found = False
+    with suppress(Refused):
+        spec = {"Cmd": command, "AttachStdout": True, "WorkingDir": "/"}
+        made = await engine.call("POST", f"/containers/{container}/exec", spec)
+        async with engine.stream("POST", f"/exec/{made['Id']}/start", {}) as output:
+            while frame := await output.frame():
+                for word in frame[1].split():
+                    if found and word.isdigit():
+                        exited(int(word))
+                    found = found or frame[1].startswith(b"found\n")
+    return found

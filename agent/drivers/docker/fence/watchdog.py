@@ -1,0 +1,104 @@
+"""A small process that ends containers on time when their agent is dead or frozen.
+
+The agent starts it with the first deadline, and writes to its stdin when there is another.
+Without an agent, it lasts until every deadline is met or a later agent's watchdog takes over.
+"""
+
+import asyncio
+import os
+import select
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from covey.agent.drivers.docker.engine.base import Engine
+from covey.agent.drivers.docker.fence.enforcer import Deadline, Enforcer, read_deadlines
+from covey.agent.drivers.docker.files import DockerFiles
+from covey.agent.drivers.shared.leases import LEASE_POLL
+from covey.agent.drivers.shared.system import process_table
+from covey.common.files import replace_file
+
+
+class Watchdog:
+    """The agent's end."""
+
+    def __init__(self, files: DockerFiles) -> None:
+        self._files = files
+        self._process: subprocess.Popen[bytes] | None = None
+        self._pipe: int | None = None
+
+    @property
+    def alive(self) -> bool:
+        return self._process is not None and self._process.returncode is None
+
+    def wake(self) -> None:
+        if not self.alive:
+            self._spawn()
+        if self._pipe is not None:
+            with suppress(BlockingIOError, BrokenPipeError):
+                os.write(self._pipe, b".")
+
+    def release(self) -> None:
+        if self._pipe is not None:
+            os.close(self._pipe)
+        self._process = self._pipe = None
+
+    def _spawn(self) -> None:
+        self.release()
+        # The agent's environment can hold credentials, and the watchdog needs none of it.
+        env = {name: os.environ[name] for name in os.environ if name.startswith(("PYTHON", "LD_"))}
+        outlet, self._pipe = os.pipe()
+        os.set_blocking(self._pipe, False)
+        with open(outlet, "rb") as stdin, self._files.watchdog_log.open("ab") as log:
+            self._process = process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(self._files.agent_directory)],
+                env=env | {"HOME": os.path.expanduser("~")},
+                stdin=stdin,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        threading.Thread(target=process.wait, name="reap-watchdog", daemon=True).start()
+        table = process_table()
+        identity = f"{process.pid} {table.birth(process.pid)} {table.boot()}"
+        replace_file(self._files.watchdog, identity.encode())
+
+
+def watchdog_pid(files: DockerFiles) -> int | None:
+    """The pid of the directory's latest watchdog, if it is alive."""
+    try:
+        number, birth, boot = files.watchdog.read_text().split()
+        pid = int(number)
+    except (OSError, ValueError):
+        return None
+    table = process_table()
+    return pid if (table.birth(pid), table.boot()) == (birth, boot) else None
+
+
+def _agent_is_there(wait: float | None) -> bool:
+    return not select.select([0], [], [], wait)[0] or bool(os.read(0, 4096))
+
+
+async def _watch(files: DockerFiles) -> None:
+    enforcer = Enforcer(files, Engine(Path(files.socket.read_text())))
+    boot = process_table().boot()
+    deadlines: dict[str, Deadline] = {}
+    while True:
+        attended = _agent_is_there(0)
+        if (stored := read_deadlines(files, boot)) is not None:
+            deadlines = stored
+        enforcer.enforce(deadlines)
+        if not attended and watchdog_pid(files) not in (None, os.getpid()):
+            return
+        if not enforcer.finished(deadlines):
+            await asyncio.sleep(LEASE_POLL)
+        elif attended:
+            await asyncio.to_thread(_agent_is_there, None)
+        else:
+            return
+
+
+if __name__ == "__main__":
+    asyncio.run(_watch(DockerFiles(Path(sys.argv[1]))))

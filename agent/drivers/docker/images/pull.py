@@ -1,0 +1,229 @@
+"""Finding images, and pulling each once however many tasks wait for it."""
+
+import asyncio
+import base64
+import json
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Self
+from weakref import WeakValueDictionary
+
+from covey.agent.drivers.base import Launch, Unstartable
+from covey.agent.drivers.docker.engine.base import Engine, Json, Refused
+from covey.agent.drivers.docker.files import DockerFiles
+from covey.agent.drivers.docker.images.access import ImageAccess
+from covey.agent.drivers.docker.images.references import (
+    build_of,
+    digests,
+    is_id,
+    repository,
+    with_tag,
+)
+from covey.agent.tasks.records import Records
+from covey.schemas.objects.task import Cause
+
+_PROGRESS_EVERY = 1.0
+_LONGEST_SILENCE = 600.0
+_MIB = 1024 * 1024
+_DENIED = re.compile("denied|unauthori[sz]ed|forbidden|credentials|authentication", re.IGNORECASE)
+
+Progress = Callable[[str], None]
+
+
+class PullFailed(Unstartable):
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason, Cause.PULL)
+
+
+@dataclass
+class _Pull:
+    task: asyncio.Task[None] | None = None
+    listeners: list[Progress] = field(default_factory=list[Progress])
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    build: str
+    """Its `NAME@sha256:...`, or else its id."""
+    id: str
+    tags: tuple[str, ...]
+    entrypoint: tuple[str, ...]
+    command: tuple[str, ...]
+    user: str
+    volumes: tuple[str, ...]
+    stop_signal: str
+
+    @classmethod
+    def of(cls, name: str, found: Json) -> Self:
+        config: Json = found.get("Config") or {}
+        return cls(
+            build=build_of(name, found),
+            id=found["Id"],
+            tags=tuple(found.get("RepoTags") or ()),
+            entrypoint=tuple(config.get("Entrypoint") or ()),
+            command=tuple(config.get("Cmd") or ()),
+            user=config.get("User") or "",
+            volumes=tuple(config.get("Volumes") or ()),
+            stop_signal=config.get("StopSignal") or "SIGTERM",
+        )
+
+
+class Images:
+    def __init__(self, engine: Engine, files: DockerFiles) -> None:
+        self._engine, self._files = engine, files
+        self._access = ImageAccess(files.image_access)
+        self._pulls = WeakValueDictionary[tuple[str, bytes | None], _Pull]()
+
+    async def get(self, launch: Launch, progress: Progress) -> Image:
+        """The build to run, once the node has it and the task's namespace may use it."""
+        try:
+            await self.note_earlier_uses()
+            name, found = await self._obtain(launch, progress)
+        except Refused as refusal:
+            raise _failed(launch.program.image or "", launch.registry_login, refusal) from None
+        if not self._access.allows(launch.namespace, found):
+            await self._prove_access(launch, name, found)
+        self._access.grant(launch.namespace, found)
+        return Image.of(name, found)
+
+    async def note_earlier_uses(self) -> None:
+        """Once, learn from the agent's tasks which images came with a login, and who runs them."""
+        if self._files.access_noted.exists():
+            return
+        for record in Records(self._files.agent_directory).load():
+            plan = record.plan if record.launched else None
+            for program in plan.template.programs.values() if plan else ():
+                if plan and program.image and (found := await self._find(program.image)):
+                    self._access.grant(plan.assignment.namespace, found)
+                    if program.pull_secret:
+                        self._access.restrict(repository(program.image))
+        self._files.access_noted.touch()
+
+    async def _find(self, image: str) -> Json | None:
+        return await self._engine.find(f"/images/{image}/json")
+
+    async def _obtain(self, launch: Launch, progress: Progress) -> tuple[str, Json]:
+        image, pin = launch.program.image or "", launch.pinned_image
+        if pin and (found := await self._find(pin)):
+            return pin, found
+        if pin and "@" in pin:
+            try:
+                return pin, await self._fetch(launch, pin, progress)
+            except (PullFailed, Refused) as error:
+                found = await self._find(image)
+                if not (found and _has_no_registry(launch, found, error)):
+                    raise
+                return image, found
+        found = None if launch.program.pull == "always" else await self._find(image)
+        return image, found or await self._fetch(launch, image, progress)
+
+    async def _fetch(self, launch: Launch, image: str, progress: Progress) -> Json:
+        if launch.program.pull == "never":
+            raise PullFailed(f"the node does not have the image {image}, and `pull` is never")
+        if login := launch.registry_login:
+            self._access.restrict(repository(image))  # Before any of it can be on the node.
+        progress(f"pulling {image}")
+        await self._join_pull(image, login, progress)
+        found = await self._engine.call("GET", f"/images/{image}/json")
+        if login:
+            self._access.restrict(found["Id"])  # It can lose its name to a later build.
+        if "@" not in image:  # A digest may have come from the Engine's cache, with no login.
+            self._access.grant(launch.namespace, found)
+        return found
+
+    async def _prove_access(self, launch: Launch, name: str, found: Json) -> None:
+        """Ask the registry whether it would give the image to this task."""
+        origin = next(iter(digests(found)), "") if is_id(name, found) else build_of(name, found)
+        login, answer = launch.registry_login, "name it by its registry"
+        if "@" in origin:
+            headers = {"X-Registry-Auth": registry_auth(name, login)} if login else {}
+            try:
+                async with self._engine.stream(
+                    "GET", f"/distribution/{origin}/json", None, headers
+                ):
+                    return
+            except Refused as refusal:
+                answer = f"the registry said: {refusal}"
+        raise PullFailed(
+            f"cannot use {launch.program.image}: the node got it with a login, so the namespace "
+            f"{launch.namespace} needs one of its own, as pullSecret; {answer}"
+        )
+
+    async def _join_pull(self, image: str, login: bytes | None, progress: Progress) -> None:
+        pull = self._pulls.setdefault((image, login), _Pull())
+        if pull.task is None or pull.task.done():
+            pull.task = asyncio.create_task(self._pull(image, login, pull.listeners))
+        task = pull.task
+        pull.listeners.append(progress)
+        try:
+            await asyncio.shield(task)
+        finally:
+            pull.listeners.remove(progress)
+            if not pull.listeners and task is pull.task:
+                task.cancel()
+                pull.task = None
+
+    async def _pull(self, image: str, login: bytes | None, listeners: list[Progress]) -> None:
+        headers = {"X-Registry-Auth": registry_auth(image, login)} if login else {}
+        layers: dict[str, tuple[int, int]] = {}
+        told_at = 0.0
+        request = self._engine.stream(
+            "POST", "/images/create", None, headers, fromImage=with_tag(image)
+        )
+        try:
+            async with asyncio.timeout(_LONGEST_SILENCE) as patience, request as response:
+                while message := await response.message():
+                    patience.reschedule(asyncio.get_running_loop().time() + _LONGEST_SILENCE)
+                    if error := message.get("errorDetail", {}).get("message", message.get("error")):
+                        raise _failed(image, login, error)
+                    layers = after_progress(layers, message)
+                    if layers and time.monotonic() > told_at + _PROGRESS_EVERY:
+                        told_at = time.monotonic()
+                        for listener in list(listeners):
+                            listener(describe_progress(image, layers))
+        except TimeoutError:
+            silence = f"no progress for {_LONGEST_SILENCE:g}s"
+            raise PullFailed(f"cannot pull {image}: {silence}") from None
+
+
+def _has_no_registry(launch: Launch, found: Json, error: Exception) -> bool:
+    """Whether the image was built or loaded on each node, so that a pin cannot be pulled.
+
+    Newer Engines give even such an image a digest, which Docker Hub then denies.
+    """
+    denied = not launch.registry_login and bool(_DENIED.search(str(error)))
+    policy = launch.program.pull
+    return policy == "never" or (policy == "if-missing" and (denied or not digests(found)))
+
+
+def _failed(image: str, login: bytes | None, answer: object) -> PullFailed:
+    message = f"cannot pull {image}: {answer}"
+    if not login and _DENIED.search(str(answer)):
+        message += "; if it is private, give a pullSecret, since Covey does not use `docker login`"
+    return PullFailed(message)
+
+
+def registry_auth(image: str, login: bytes) -> str:
+    user, colon, password = login.decode(errors="replace").rstrip("\r\n").partition(":")
+    if not colon:
+        raise PullFailed(f"cannot pull {image}: its pullSecret must hold USER:PASSWORD")
+    credentials = json.dumps({"username": user, "password": password})
+    return base64.urlsafe_b64encode(credentials.encode()).decode()
+
+
+def after_progress(layers: dict[str, tuple[int, int]], message: Json) -> dict[str, tuple[int, int]]:
+    """The bytes fetched and the bytes in all, of each layer whose download has begun."""
+    layer, status = message.get("id", ""), message.get("status")
+    detail: Json = message.get("progressDetail") or {}
+    if status == "Downloading" and detail.get("total"):
+        return layers | {layer: (detail.get("current", 0), detail["total"])}
+    if status == "Download complete" and layer in layers:
+        return layers | {layer: (layers[layer][1], layers[layer][1])}
+    return layers
+
+
+def describe_progress(image: str, layers: dict[str, tuple[int, int]]) -> str:
+    fetched, total = (sum(sizes) / _MIB for sizes in zip(*layers.values(), strict=True))
+    return f"pulling {image}: {fetched:.1f} of {total:.1f} MiB"

@@ -1,0 +1,70 @@
+"""Holding containers still for a moment, so that none stays so if the agent dies meanwhile."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Collection, Iterable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+
+from covey.agent.drivers.base import Mount
+from covey.agent.drivers.docker.engine.base import CONFLICT, NOT_FOUND, Engine, Json, Refused
+from covey.agent.drivers.docker.files import DockerFiles, owned_by
+
+
+class Stillness:
+    """A running program could swap a directory for a link before the Engine mounts it."""
+
+    def __init__(self, engine: Engine, files: DockerFiles) -> None:
+        self._engine, self._files = engine, files
+        self._host_paths = asyncio.Lock()
+        """So that one launch does not resume what another has paused."""
+
+    @asynccontextmanager
+    async def of_writers(
+        self, mounts: Sequence[Mount], beside: Collection[str]
+    ) -> AsyncGenerator[None]:
+        """Pause whatever could write in these. `beside` are the task's other containers."""
+        writers = set[str]() if all(mount.first for mount in mounts) else set(beside)
+        async with AsyncExitStack() as held:
+            if shared := [mount.source for mount in mounts if not mount.own]:
+                await held.enter_async_context(self._host_paths)
+                writers.update(await self._writing_in(shared))
+            await held.enter_async_context(_paused(self._engine, self._files, writers))
+            yield
+
+    async def _writing_in(self, paths: Sequence[Path]) -> list[str]:
+        def overlaps(mount: Json) -> bool:
+            source = Path(mount["Source"])
+            return any(source.is_relative_to(path) or path.is_relative_to(source) for path in paths)
+
+        filters = owned_by(self._files.owner(), status=["running"])
+        running = await self._engine.call("GET", "/containers/json", filters=filters)
+        return [
+            container["Id"]
+            for container in running
+            if any(mount["RW"] and overlaps(mount) for mount in container["Mounts"])
+        ]
+
+
+@asynccontextmanager
+async def _paused(
+    engine: Engine, files: DockerFiles, containers: Collection[str]
+) -> AsyncGenerator[None]:
+    try:
+        for container in containers:
+            files.paused.mkdir(exist_ok=True)
+            (files.paused / container).touch()
+            try:
+                await engine.call("POST", f"/containers/{container}/pause")
+            except Refused as refusal:
+                if refusal.status not in (CONFLICT, NOT_FOUND):  # It has ended.
+                    raise
+        yield
+    finally:
+        await resume(engine, files, containers)
+
+
+async def resume(engine: Engine, files: DockerFiles, containers: Iterable[str]) -> None:
+    for container in containers:
+        with suppress(Refused):
+            await engine.call("POST", f"/containers/{container}/unpause")
+        (files.paused / container).unlink(missing_ok=True)

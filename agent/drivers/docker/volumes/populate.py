@@ -1,0 +1,155 @@
+"""Giving an empty directory on the node the files, owner and mode that an image has for it."""
+
+import asyncio
+import errno
+import os
+import secrets
+import shutil
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from glob import escape
+from pathlib import Path, PurePosixPath
+
+import psutil
+
+from covey.agent.drivers.base import Mount
+from covey.agent.drivers.docker.containers.helpers import Scratch, bind
+from covey.agent.drivers.docker.engine.base import Engine
+from covey.agent.drivers.docker.images.files import ImageFiles
+from covey.agent.drivers.docker.volumes.mounts import Nested
+from covey.common.files import sync_directory, sync_file_system
+from covey.schemas.errors import CoveyError
+
+_MOST_LINKS = 40
+
+
+def is_vacant(path: Path) -> bool:
+    """Whether it is missing or empty. One that the agent may not read is taken to have data."""
+    try:
+        with os.scandir(path) as entries:
+            return not any(entries)
+    except OSError as error:
+        return error.errno == errno.ENOENT
+
+
+@asynccontextmanager
+async def drafted(path: Path) -> AsyncGenerator[Path]:
+    """A directory to fill, which then takes the place of a vacant `path`: whole, or not at all."""
+    if await asyncio.to_thread(_is_mount_point, path):  # A disk of its own cannot be renamed over.
+        yield path
+        return
+    prefix = f".covey-draft-{path.name}~"
+    for stale in path.parent.glob(f"{escape(prefix)}*"):
+        await asyncio.to_thread(shutil.rmtree, stale, ignore_errors=True)
+    draft = path.with_name(prefix + secrets.token_hex(4))
+    draft.mkdir(parents=True)
+    blank = _attributes(draft)
+    try:
+        yield draft
+        await asyncio.to_thread(_commit, draft, path, blank)
+    finally:
+        await asyncio.to_thread(shutil.rmtree, draft, ignore_errors=True)
+
+
+def _is_mount_point(path: Path) -> bool:
+    """`Path.is_mount` misses a bind mount from the same file system."""
+    return any(each.mountpoint == str(path) for each in psutil.disk_partitions(all=True))
+
+
+def _commit(draft: Path, path: Path, blank: tuple[int, int, int]) -> None:
+    if not is_vacant(draft):
+        sync_file_system(draft.parent)
+    elif _attributes(draft) == blank and path.exists():
+        return
+    try:
+        draft.rename(path)  # The kernel refuses if `path` holds anything.
+        sync_directory(path.parent)
+    except OSError as error:
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+            raise
+
+
+def _attributes(path: Path) -> tuple[int, int, int]:
+    found = path.stat()
+    return found.st_uid, found.st_gid, found.st_mode
+
+
+def source_of(nested: Nested) -> Path:
+    """Where it is on the node. A container can write links there, so none may lead outside."""
+    path = outer = nested.outer.source.resolve()
+    names, links = list(nested.relative.parts), 0
+    while names:
+        name = names.pop(0)
+        if os.path.islink(path / name):
+            target, links = PurePosixPath(os.readlink(path / name)), links + 1
+            if target.is_relative_to(nested.outer.target):  # It is in the container's terms.
+                path, target = outer, target.relative_to(nested.outer.target)
+            names[:0] = target.parts  # Any other absolute one begins with the node's root.
+        else:
+            path = path.parent if name == ".." else path / name
+        if links > _MOST_LINKS or not path.is_relative_to(outer):
+            raise _leads_out(nested)
+    return path
+
+
+def _leads_out(nested: Nested) -> CoveyError:
+    return CoveyError(
+        f"the image's VOLUME {nested.target} is a link out of the volume at "
+        f"{nested.outer.target}; mount a volume at {nested.target} itself"
+    )
+
+
+def _is_hidden(path: Path) -> bool:
+    """Whether it is in a directory that an agent that is not root cannot enter."""
+    try:
+        path.lstat()
+    except OSError as error:
+        return error.errno == errno.EACCES
+    return False
+
+
+class Seeder:
+    def __init__(self, engine: Engine, scratch: Scratch) -> None:
+        self._engine, self._scratch = engine, scratch
+        self._host_paths = asyncio.Lock()
+        """Tasks share them, and one must not replace the directory that another has just got."""
+
+    async def seed_volume(self, image: str, volume: Mount) -> bool:
+        """Returns whether it was empty. One that another program may be using is left alone."""
+        if not (volume.own and volume.first and is_vacant(volume.source)):
+            return False
+        await self._seed(image, volume.target, volume.source.resolve())
+        return True
+
+    async def keep(self, image: str, nested: Nested) -> Mount:
+        """A mount that keeps a `VOLUME` in the outer one. The Engine would put it elsewhere."""
+        outer, path = nested.outer, source_of(nested)
+        mount = replace(outer, source=path, target=nested.target)
+        if _is_hidden(path):
+            await self._refuse_links(image, nested)
+            return replace(mount, own=False)
+        if outer.own:
+            if is_vacant(path) if outer.first else not path.exists():
+                await self._seed(image, nested.target, path)
+        else:
+            async with self._host_paths:
+                if not (path.exists() or outer.read_only):
+                    await self._seed(image, nested.target, path)
+        return mount
+
+    async def _refuse_links(self, image: str, nested: Nested) -> None:
+        spec = {"HostConfig": {"Mounts": [bind(nested.outer.source, "/covey")]}}
+        path = "/covey" / nested.relative
+        async with self._scratch.container(image, spec) as container:
+            if len(await ImageFiles(self._engine, container).steps(str(path))) != len(path.parts):
+                raise _leads_out(nested)
+
+    async def _seed(self, image: str, target: str, path: Path) -> None:
+        """The Engine fills a volume of its own when a container is created, so it is given one."""
+        async with drafted(path) as draft:
+            options = {"type": "none", "o": "bind", "device": str(draft)}
+            driver = {"DriverConfig": {"Name": "local", "Options": options}}
+            mounts = [{"Type": "volume", "Target": target, "VolumeOptions": driver}]
+            async with self._scratch.container(image, {"HostConfig": {"Mounts": mounts}}):
+                pass

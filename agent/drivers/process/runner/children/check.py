@@ -1,0 +1,69 @@
+"""One run of a check command. The runner owns it, so a killed agent leaves none behind."""
+
+import signal
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from covey.agent.drivers.process.runner.children.output import Pipe
+from covey.agent.drivers.process.runner.children.spawn import Children, why_unstartable
+from covey.agent.drivers.process.runner.children.terminator import Sweeper
+from covey.agent.drivers.process.runner.isolation.environment import ProcessEnv
+from covey.agent.drivers.process.runner.loop import Loop
+from covey.agent.drivers.shared.process_table import Tree, signal_tree
+
+
+class Outcome(NamedTuple):
+    status: int | None
+    """As in `Run`. None if the command did not start or ran out of time."""
+    output: str = ""
+    error: str = ""
+
+
+class Probe:
+    def __init__(self, loop: Loop, sweeper: Sweeper, done: Callable[[Outcome], None]) -> None:
+        self._loop = loop
+        self._sweeper = sweeper
+        self._done = done
+        self._pipe = Pipe(loop)
+        self._tree = Tree(0, None)
+        self._exited = False
+        self._late = False
+
+    def start(
+        self,
+        children: Children,
+        command: Sequence[str],
+        around: ProcessEnv,
+        *,
+        mark: int,
+        timeout: float,
+    ) -> None:
+        inlet = self._pipe.inlet
+        try:
+            pid, _ = children.spawn(
+                command, around, mark=mark, stdout=inlet, stderr=inlet, on_exit=self._on_exit
+            )
+        except (OSError, ValueError) as error:
+            self._finish(None, why_unstartable(error, command))
+            return
+        self._tree = Tree(mark, pid)
+        self._loop.call_at(time.monotonic() + timeout, self._on_timeout)
+
+    def _on_exit(self, status: int) -> None:
+        self._exited = True
+        if self._late:
+            self._sweeper.reaped(self._tree)
+            return
+        # Checks are too frequent for a sweep each. What left the group ends with the task.
+        signal_tree(self._tree, (), signal.SIGKILL)
+        self._finish(status)
+
+    def _on_timeout(self) -> None:
+        if not self._exited:
+            self._late = True
+            self._sweeper.end(self._tree, lambda: self._finish(None), unreaped=True)
+
+    def _finish(self, status: int | None, error: str = "") -> None:
+        self._pipe.close()
+        self._done(Outcome(status, self._pipe.tail(), error))

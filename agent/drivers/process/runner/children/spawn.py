@@ -1,0 +1,142 @@
+"""Starting the runner's child processes, and collecting their exit statuses."""
+
+import errno
+import fcntl
+import os
+import signal
+import subprocess
+import termios
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from covey.agent.drivers.process.runner.isolation.environment import ProcessEnv
+from covey.agent.drivers.process.runner.isolation.users import Unstartable
+from covey.agent.drivers.process.runner.loop import Loop, guarded
+from covey.agent.drivers.shared.process_table import ProcessTable
+
+OnExit = Callable[[int], None]
+
+_LONGEST_NOTE = 2048
+_NODE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO, errno.EMFILE, errno.ENFILE)
+
+
+class Children:
+    def __init__(
+        self, loop: Loop, table: ProcessTable, on_any_exit: Callable[[int, int], None]
+    ) -> None:
+        """`on_any_exit` gets a pid and its status."""
+        self._table = table
+        self._on_any_exit = on_any_exit
+        self._living: dict[int, tuple[subprocess.Popen[bytes], OnExit]] = {}
+        loop.on_signal(signal.SIGCHLD, self.reap)
+
+    def spawn(
+        self,
+        command: Sequence[str],
+        around: ProcessEnv,
+        *,
+        mark: int,
+        stdin: int | None = None,
+        stdout: int,
+        stderr: int,
+        on_exit: OnExit,
+    ) -> tuple[int, str]:
+        """Start a session's leader, and return its pid and any warning.
+
+        The descriptors are closed, whatever happens.
+        """
+        terminal = stdin is not None and os.isatty(stdin)
+        try:
+            with self._table.marking(mark, around.env) as marked:
+                start = partial(
+                    subprocess.Popen[bytes],
+                    command,
+                    env=marked,
+                    cwd=around.cwd if around.plain else None,
+                    stdin=subprocess.DEVNULL if stdin is None else stdin,
+                    stdout=stdout,
+                    stderr=stderr,
+                    start_new_session=True,
+                )
+                # Code in the child costs a whole fork, so a plain task runs none.
+                if terminal or not around.plain:
+                    child, warning = _start_within(start, around, terminal=terminal)
+                else:
+                    child, warning = start(), ""
+        finally:
+            for fd in {stdin, stdout, stderr}:
+                if fd is not None:
+                    os.close(fd)
+        self._living[child.pid] = child, on_exit
+        return child.pid, warning
+
+    def reap(self) -> None:
+        """Collect every child that has ended, the adopted ones too."""
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return
+            if not pid:
+                return
+            if pid in self._living:
+                child, on_exit = self._living.pop(pid)
+                child.returncode = os.waitstatus_to_exitcode(status)
+                guarded(partial(on_exit, child.returncode))
+            self._on_any_exit(pid, os.waitstatus_to_exitcode(status))
+
+
+def _start_within(
+    start: Callable[..., subprocess.Popen[bytes]], around: ProcessEnv, *, terminal: bool
+) -> tuple[subprocess.Popen[bytes], str]:
+    """`subprocess` drops the text of a child's exception, so that comes back by a pipe."""
+    outlet, inlet = os.pipe()
+
+    def enter() -> None:
+        said = ""
+        try:
+            if terminal:
+                fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+            said = "; ".join(around.enter())
+        except Exception as error:
+            known = isinstance(error, Unstartable)
+            said = str(error) if known else f"cannot set up the process: {error}"
+            raise
+        finally:
+            os.write(inlet, said.encode(errors="replace")[:_LONGEST_NOTE] + b"\n")
+
+    def heard() -> str:
+        try:
+            return os.read(outlet, _LONGEST_NOTE).decode(errors="replace").strip()
+        except BlockingIOError:
+            return ""
+
+    try:
+        os.set_blocking(outlet, False)
+        return start(preexec_fn=enter), heard()
+    except subprocess.SubprocessError as error:
+        raise Unstartable(heard() or str(error)) from None
+    finally:
+        os.close(outlet)
+        os.close(inlet)
+
+
+def is_node_fault(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in _NODE_FAULTS
+
+
+def why_unstartable(error: Exception, command: Sequence[str]) -> str:
+    program = command[0] if command else ""
+    if isinstance(error, Unstartable):
+        return str(error)
+    if not isinstance(error, OSError):
+        return f"cannot run {program}: {error}"
+    if is_node_fault(error):
+        return f"the node cannot start it: {error.strerror}"
+    if error.filename not in (None, program):
+        return f"cannot use {error.filename}: {error.strerror}"
+    if error.errno != errno.ENOENT:
+        return f"cannot run {program}: {(error.strerror or str(error)).lower()}"
+    if os.path.isabs(program) and os.path.exists(program):
+        return f"cannot run {program}: its interpreter was not found"
+    return f"command not found: {program}"

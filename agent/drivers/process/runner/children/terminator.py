@@ -1,0 +1,146 @@
+"""Ending process trees: the signal, the grace, SIGKILL, and seeing that nothing is left."""
+
+import math
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Protocol
+
+from covey.agent.drivers.process.runner.loop import Callback, guarded
+from covey.agent.drivers.process.runner.recipients import (
+    due_for_signal,
+    is_waiting_shell,
+    program_under_shell,
+)
+from covey.agent.drivers.shared.process_table import (
+    ProcessTable,
+    Tree,
+    find_members,
+    in_session,
+    signal_tree,
+)
+
+_POLL = 0.05
+
+
+class Timers(Protocol):
+    def call_at(self, when: float, callback: Callback) -> None: ...
+
+
+class Ending:
+    def __init__(self, done: Callback, number: int, delay: float, grace: float) -> None:
+        self.done = done
+        self.signal = number
+        self.in_grace = False
+        self.signalled: set[int] | None = None
+        """Who has had the signal. None unless it is this sweeper that sends it."""
+        self.grace = grace
+        self.due = time.monotonic() + delay
+        self.kill_by = math.inf
+        self.unreaped = False
+        self.may_signal: Callable[[], bool] | None = None
+
+
+class Sweeper:
+    """All the trees that are ending share each pass over the process table."""
+
+    def __init__(
+        self, loop: Timers, table: ProcessTable, runner: Callable[[], int | None] = os.getpid
+    ) -> None:
+        self._runner = runner
+        self._loop = loop
+        self._table = table
+        self._endings: dict[Tree, Ending] = {}
+        self._next = math.inf
+        self._rested_at = 0.0
+
+    def end(
+        self,
+        tree: Tree,
+        done: Callback,
+        *,
+        unreaped: bool,
+        number: int = signal.SIGKILL,
+        delay: float = 0,
+        grace: float = 0,
+        may_signal: Callable[[], bool] | None = None,
+    ) -> None:
+        """`unreaped` says that the main process is our child, and `reaped` will be called."""
+        self._endings[tree] = ending = Ending(done, number, delay, grace)
+        ending.unreaped, ending.may_signal = unreaped, may_signal
+        self._sweep_by(ending.due)
+
+    def hasten(self, tree: Tree, kill_in: float) -> None:
+        """Skip what is left of the delay, and send SIGKILL within this many seconds."""
+        ending, now = self._endings[tree], time.monotonic()
+        ending.kill_by = min(ending.kill_by, now + kill_in)
+        ending.due = min(ending.due, ending.kill_by if ending.in_grace else now)
+        self._sweep_by(ending.due)
+
+    def reaped(self, tree: Tree) -> None:
+        self._endings[tree].unreaped = False
+        self.look()
+
+    def look(self) -> None:
+        """Some process has ended, perhaps the last of a tree."""
+        if self._endings:
+            self._sweep_by(time.monotonic())
+
+    def _sweep_by(self, when: float) -> None:
+        when = max(when, self._rested_at)
+        if when < self._next:
+            self._next = when
+            self._loop.call_at(when, self._sweep)
+
+    def _sweep(self) -> None:
+        now = time.monotonic()
+        if now < self._next:
+            return
+        self._next = math.inf
+        try:
+            # While its main process lives, a tree needs no look before its next step is due.
+            trees = [tree for tree, e in self._endings.items() if e.due <= now or not e.unreaped]
+            found = find_members(self._table, trees, self._runner()) if trees else {}
+            self._rested_at = 2 * time.monotonic() - now
+            for tree, members in found.items():
+                self._advance(tree, members, now)
+        finally:
+            poll = time.monotonic() + _POLL
+            for ending in self._endings.values():
+                self._sweep_by(ending.due if ending.unreaped else min(ending.due, poll))
+
+    def _advance(self, tree: Tree, members: set[int], now: float) -> None:
+        ending = self._endings[tree]
+        if not ending.unreaped:
+            if not members:
+                guarded(self._endings.pop(tree).done)
+                return
+            if not any(in_session(pid, tree.session) for pid in members):
+                tree.session = None  # Its number is free for another process now.
+        if now < ending.due:
+            self._pass_signal(tree, ending, members)
+        elif ending.in_grace or ending.signal == signal.SIGKILL or now >= ending.kill_by:
+            signal_tree(tree, members, signal.SIGKILL)
+            ending.in_grace, ending.due = True, now + _POLL
+        else:
+            if ending.may_signal is None or ending.may_signal():
+                ending.signalled = set()
+                self._pass_signal(tree, ending, members)
+            signal_tree(tree, members, signal.SIGCONT)  # A suspended process must wake to act.
+            ending.in_grace, ending.due = True, min(time.monotonic() + ending.grace, ending.kill_by)
+
+    def _pass_signal(self, tree: Tree, ending: Ending, members: set[int]) -> None:
+        if ending.signalled is None or members <= ending.signalled:
+            return
+        known = {pid: each for pid in members if (each := self._table.member(pid, ending.signal))}
+        due = due_for_signal(known, ending.signalled)
+        if tree.session in due and is_waiting_shell(tree.session, known):
+            tree.program = program_under_shell(known, set(due) - {tree.session})
+        for pid in due:
+            ending.signalled.add(pid)
+            # A shell would dump core on SIGQUIT, and go on to its next command after SIGWINCH.
+            in_the_way = not known[pid].catches and is_waiting_shell(pid, known)
+            with suppress(OSError):
+                os.kill(pid, signal.SIGTERM if in_the_way else ending.signal)

@@ -1,0 +1,152 @@
+"""Limits on a task's CPU and memory, by cgroups v1 or v2. Only cgroups made here are changed."""
+
+import errno
+import os
+import re
+import signal
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from covey.agent.drivers.process.runner.isolation.mounts import unescape
+
+CONTROLLERS = ("cpu", "memory")
+
+_PERIOD = 100_000
+_LEAST_QUOTA = 1000
+
+
+class Home(NamedTuple):
+    """A cgroup under which a controller can be used."""
+
+    directory: Path
+    version: int
+
+
+def find_homes(wanted: Iterable[str], process: Path = Path("/proc/self")) -> dict[str, Home]:
+    """By controller. One that this process cannot use is left out."""
+    own = _own_cgroups(_read(process / "cgroup"), _read(process / "mountinfo"))
+    homes = {name: Home(own[name][0], 1) for name in wanted if name in own}
+    homes = {name: home for name, home in homes.items() if _writable(home.directory)}
+    # A v2 cgroup with processes cannot pass controllers down, so one above ours has to. And a
+    # process is in only one v2 cgroup, so the controllers must share it.
+    offers = [
+        (directory, set(wanted) & set(_read(directory / "cgroup.subtree_control").split()))
+        for directory in own.get("", ())
+        if _writable(directory)
+    ]
+    if offers:
+        directory, names = max(offers, key=lambda offer: len(offer[1]))
+        homes |= {name: Home(directory, 2) for name in names}
+    return homes
+
+
+def unified_cgroup(process: Path) -> list[Path]:
+    """The process's v2 cgroup and then those above it, if v2 is mounted."""
+    return _own_cgroups(_read(process / "cgroup"), _read(process / "mountinfo")).get("", [])
+
+
+def controllers_of(directory: Path) -> set[str]:
+    return set(_read(directory / "cgroup.controllers").split())
+
+
+def _own_cgroups(memberships: str, mounts: str) -> dict[str, list[Path]]:
+    """This process's cgroup and then those above it, by v1 controller. v2's name is empty."""
+    rows = (line.split(":", 2) for line in memberships.splitlines())
+    paths = {name: Path(path) for _, names, path in rows for name in names.split(",")}
+    found: dict[str, list[Path]] = {}
+    for line in mounts.splitlines():
+        mount, _, system = (part.split(" ") for part in line.partition(" - "))
+        names = {"cgroup": system[-1].split(","), "cgroup2": [""]}.get(system[0], ())
+        for name in paths.keys() & names:
+            root, point = (Path(unescape(field)) for field in mount[3:5])
+            if paths[name].is_relative_to(root) and ".." not in paths[name].parts:
+                inner = paths[name].relative_to(root)
+                found[name] = [point / level for level in (inner, *inner.parents)]
+    return found
+
+
+class Cgroups:
+    """One program's. They are named before they are made, so that a record can come first."""
+
+    def __init__(self, name: str, limits: dict[str, float], homes: dict[str, Home]) -> None:
+        self._name, self._limits, self._homes = name, limits, homes
+        self.directories = tuple({str(home.directory / name): None for home in homes.values()})
+
+    def create(self) -> tuple[tuple[str, ...], list[str]]:
+        """Returns the cgroups to join, and a warning for each limit that does not hold."""
+        made: dict[str, None] = {}
+        warnings: list[str] = []
+        for controller, amount in self._limits.items():
+            if not (home := self._homes.get(controller)):
+                warnings.append(unenforced(controller))
+                continue
+            directory = home.directory / self._name
+            try:
+                directory.mkdir(exist_ok=True)
+                _set_limit(directory, home.version, controller, amount)
+                made[str(directory)] = None
+            except OSError as error:
+                warnings.append(
+                    unenforced(controller, f"cannot set it in {directory}: {error.strerror}")
+                )
+        return tuple(made), warnings
+
+
+def unenforced(controller: str, why: str = "") -> str:
+    why = why or f"the agent has no {controller} cgroup to write to"
+    return f"the {controller} limit is not enforced: {why}"
+
+
+def _set_limit(directory: Path, version: int, controller: str, amount: float) -> None:
+    if controller == "cpu":
+        quota = max(round(amount * _PERIOD), _LEAST_QUOTA)
+        if version == 1:
+            (directory / "cpu.cfs_period_us").write_text(str(_PERIOD))
+            (directory / "cpu.cfs_quota_us").write_text(str(quota))
+        else:
+            (directory / "cpu.max").write_text(f"{quota} {_PERIOD}")
+        return
+    size = str(int(amount))
+    (directory / ("memory.limit_in_bytes" if version == 1 else "memory.max")).write_text(size)
+    swap, most = ("memory.memsw.limit_in_bytes", size) if version == 1 else ("memory.swap.max", "0")
+    with suppress(OSError):  # Not every kernel accounts for swap.
+        (directory / swap).write_text(most)
+
+
+def join(directory: str) -> None:
+    Path(directory, "cgroup.procs").write_bytes(b"0")
+
+
+def killed_for_memory(directories: Iterable[str]) -> bool:
+    names = ("memory.oom_control", "memory.events")
+    counts = (_read(Path(directory, name)) for directory in directories for name in names)
+    return any(re.search(r"^oom_kill [1-9]", text, re.MULTILINE) for text in counts)
+
+
+def remove(directories: Iterable[str]) -> bool:
+    """False if one still has processes. They are the task's, so they are killed."""
+    removed = True
+    for directory in directories:
+        try:
+            os.rmdir(directory)
+        except OSError as error:
+            if error.errno == errno.EBUSY:
+                removed = False
+                # One in another pid namespace is listed as 0.
+                for pid in filter(None, map(int, _read(Path(directory, "cgroup.procs")).split())):
+                    with suppress(OSError):
+                        os.kill(pid, signal.SIGKILL)
+    return removed
+
+
+def _writable(directory: Path) -> bool:
+    return os.access(directory, os.W_OK) and os.access(directory / "cgroup.procs", os.W_OK)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(errors="surrogateescape")
+    except OSError:
+        return ""

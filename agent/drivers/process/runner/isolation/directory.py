@@ -1,0 +1,171 @@
+"""Furnishing a task's directory. The task can write to it, so no link in it is followed."""
+
+import errno
+import os
+import stat
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from covey.agent.drivers.process.runner.isolation.users import Unstartable, User
+
+_DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class Link(NamedTuple):
+    source: str
+    target: str
+    own: bool
+    read_only: bool = False
+    bound: bool = False
+    """The target is a mount point instead of a link, filled only in the program's namespace."""
+    copy: str | None = None
+    """The program's own file, which covers the source in its namespace."""
+
+
+def check_layout(links: Sequence[Link]) -> None:
+    targets = [path_names(link.target) for link in links]
+    for link, names in zip(links, targets, strict=True):
+        failure = f"cannot mount {link.target}"
+        if not names or ".." in names:
+            raise Unstartable(f"{failure}: a process needs a path inside the task's directory")
+        if any(names[:length] in targets for length in range(1, len(names))):
+            raise Unstartable(f"{failure}: it is inside another mount; choose another path")
+
+
+def choose_mount_points(links: Sequence[Link], placed: Sequence[Link]) -> list[Link]:
+    """A read-only volume gets one, unless another of the task's programs has a link there."""
+
+    def choose(link: Link) -> Link:
+        names = path_names(link.target)
+        other = next((each for each in placed if path_names(each.target) == names), None)
+        if other and other.source != link.source and (other.bound or link.read_only):
+            raise _occupied(link)
+        return link._replace(bound=other.bound if other else link.read_only)
+
+    return [choose(link) for link in links]
+
+
+def reuse_copies(links: Sequence[Link], placed: Sequence[Link], *, can_mount: bool) -> list[Link]:
+    """Each program has its own copy of a secret, but one link can lead to only one of them."""
+    copies = {tuple(path_names(link.target)): link for link in placed if link.own}
+
+    def choose(link: Link) -> Link:
+        if link.own and (other := copies.get(tuple(path_names(link.target)))):
+            with suppress(OSError):
+                if Path(link.source).read_bytes() == Path(other.source).read_bytes():
+                    own = link.source if can_mount and link.source != other.source else None
+                    return link._replace(source=other.source, copy=own)
+        return link
+
+    return [choose(link) for link in links]
+
+
+def furnish(directory: str, links: Sequence[Link], user: User | None) -> None:
+    os.makedirs(directory, exist_ok=True)
+    if user:
+        for path in (directory, *(link.copy or link.source for link in links if link.own)):
+            _hand_over(path, user)
+    for link in links:
+        _place(directory, link, user)
+
+
+def working_directory(
+    directory: str, wanted: str | None, links: Sequence[Link], user: User | None
+) -> str:
+    """An absolute path is the node's, unless it is in a mount. A missing relative one is made."""
+    if not wanted:
+        return directory
+    names, mounted = path_names(wanted), holder_of(wanted, links)
+    if os.path.isabs(wanted) and not mounted:
+        return wanted
+    path = os.path.join(directory, *names)
+    if not mounted and ".." not in names and not os.path.isdir(path):
+        with _opened(directory, names, user, f"cannot make the working directory {wanted}"):
+            pass
+    return path
+
+
+def holder_of(path: str, links: Sequence[Link]) -> Link | None:
+    """The mount that has this path of the task's directory in it."""
+    names = path_names(path)
+    targets = ((link, path_names(link.target)) for link in links)
+    return next((link for link, target in targets if names[: len(target)] == target), None)
+
+
+def _place(directory: str, link: Link, user: User | None) -> None:
+    names, failure = path_names(link.target), f"cannot mount {link.target}"
+    if os.path.join(directory, *names) == link.source:
+        return
+    with _opened(directory, names[:-1], user, failure) as parent:
+        with suppress(OSError):
+            if os.readlink(names[-1], dir_fd=parent) == link.source:
+                return  # Another of the task's programs has the same mount.
+        try:
+            if not link.bound:
+                os.symlink(link.source, names[-1], dir_fd=parent)
+            elif os.path.isdir(link.source):
+                os.mkdir(names[-1], dir_fd=parent)
+            else:
+                os.close(os.open(names[-1], os.O_CREAT | os.O_EXCL, 0o444, dir_fd=parent))
+        except FileExistsError:
+            found = os.stat(names[-1], dir_fd=parent, follow_symlinks=False)
+            if not link.bound or stat.S_ISLNK(found.st_mode):
+                raise _occupied(link) from None
+
+
+def _occupied(link: Link) -> Unstartable:
+    return Unstartable(
+        f"cannot mount {link.target}: the task's directory, which its programs share, has "
+        "something else there; choose another path"
+    )
+
+
+@contextmanager
+def _opened(root: str, names: Sequence[str], user: User | None, failure: str) -> Generator[int]:
+    """A directory under the root, made if it is missing."""
+    fd = os.open(root, _DIRECTORY)
+    try:
+        for name in names:
+            made = False
+            with suppress(FileExistsError):
+                os.mkdir(name, dir_fd=fd)
+                made = True
+            try:
+                parent, fd = fd, os.open(name, _DIRECTORY, dir_fd=fd)
+            except OSError as error:
+                if error.errno not in (errno.ENOTDIR, errno.ELOOP):
+                    raise
+                raise Unstartable(
+                    f"{failure}: {name} is a file, a link or another mount; choose another path"
+                ) from None
+            os.close(parent)
+            if made and user:
+                os.fchown(fd, user.uid, user.gid)
+        yield fd
+    finally:
+        os.close(fd)
+
+
+def _hand_over(path: str, user: User) -> None:
+    fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        found = os.fstat(fd)
+        if found.st_uid in (0, user.uid):
+            os.fchown(fd, user.uid, user.gid)
+        elif user.uid:
+            # Another user's program shares it, and only a closed directory keeps the rest out.
+            if all(above.stat().st_mode & stat.S_IXOTH for above in Path(path).resolve().parents):
+                raise Unstartable(
+                    f"cannot share {path} between two users; make the agent's directory private "
+                    "with chmod 700"
+                )
+            shared = 0o777 if stat.S_ISDIR(found.st_mode) else 0o444
+            os.fchmod(fd, stat.S_IMODE(found.st_mode) | shared)
+    finally:
+        os.close(fd)
+
+
+def path_names(path: str) -> list[str]:
+    return [name for name in path.split("/") if name not in ("", ".")]

@@ -1,0 +1,142 @@
+"""What a program, its checks and its attached commands all start in."""
+
+import os
+import stat
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from covey.agent.drivers.process.runner.isolation import cgroups
+from covey.agent.drivers.process.runner.isolation.directory import (
+    Link,
+    check_layout,
+    choose_mount_points,
+    furnish,
+    path_names,
+    reuse_copies,
+    working_directory,
+)
+from covey.agent.drivers.process.runner.isolation.mounts import bind, enter_namespace
+from covey.agent.drivers.process.runner.isolation.users import (
+    Unstartable,
+    User,
+    find_user,
+    must_switch,
+)
+from covey.agent.drivers.process.runner.passage import open_passage
+
+
+class Request(NamedTuple):
+    """A program, as the agent asks for it."""
+
+    command: Sequence[str]
+    env: dict[str, str]
+    directory: str
+    user: str | None
+    working_dir: str | None
+    links: Sequence[Link]
+    limits: dict[str, float]
+    """By controller."""
+    best_effort: bool
+    """What cannot be enforced is a warning, instead of a reason not to start."""
+
+
+class ProcessEnv(NamedTuple):
+    """The environment may hold secrets, so this is kept only in memory."""
+
+    env: dict[str, str]
+    directory: str
+    cwd: str
+    user: User | None = None
+    links: Sequence[Link] = ()
+    cgroups: tuple[str, ...] = ()
+    best_effort: bool = False
+
+    @property
+    def plain(self) -> bool:
+        """Whether there is nothing to `enter`."""
+        return not (self.user or self.cgroups or self._mounted)
+
+    @property
+    def _mounted(self) -> list[Link]:
+        return [link for link in self.links if link.bound or link.read_only or link.copy]
+
+    def enter(self) -> list[str]:
+        """For a child between fork and exec. Returns warnings."""
+        unenforced: list[str] = []
+        for directory in self.cgroups:
+            try:
+                cgroups.join(directory)
+            except OSError as error:
+                unenforced.append(
+                    f"a limit is not enforced: cannot join {directory}: {error.strerror}"
+                )
+        require_enforced(unenforced, best_effort=self.best_effort)
+        if self._mounted:
+            self._mount()
+        if user := self.user:
+            os.setgroups(user.groups)
+            os.setgid(user.gid)
+            linked = (link.source for link in self.links if not link.bound)
+            open_passage([self.directory, *linked], user)
+            _hand_over_streams(user)
+            os.setuid(user.uid)
+        try:
+            os.chdir(self.cwd)
+        except OSError as error:
+            who = f"user {user.name} " if user else ""
+            raise Unstartable(f"{who}cannot use {self.cwd}: {error.strerror}") from None
+        return unenforced
+
+    def _mount(self) -> None:
+        enter_namespace()
+        for link in self._mounted:
+            point = os.path.join(self.directory, *path_names(link.target))
+            source, target = link.copy or link.source, point if link.bound else link.source
+            try:
+                bind(source, target, read_only=link.read_only)
+            except OSError as error:
+                raise Unstartable(f"cannot mount {link.target}: {error.strerror}") from None
+
+
+def require_enforced(unenforced: Sequence[str], *, best_effort: bool) -> None:
+    if unenforced and not best_effort:
+        raise Unstartable(unenforced[0].replace("is not enforced", "cannot be enforced", 1))
+
+
+def unenforced_mounts(links: Iterable[Link]) -> list[str]:
+    """For a node that cannot mount."""
+    return [
+        f"readOnly on {link.target} is not enforced: the agent needs Linux and CAP_SYS_ADMIN"
+        for link in links
+        if link.read_only
+    ]
+
+
+def prepare(request: Request, running: Iterable[ProcessEnv], *, can_mount: bool) -> ProcessEnv:
+    """Make all but the cgroups."""
+    directory, links = request.directory, request.links
+    if not can_mount:
+        links = [link._replace(read_only=False) for link in links]
+    if links:
+        beside = (other for other in running if other.directory == directory)
+        placed = [link for other in beside for link in other.links]
+        check_layout([*links, *placed])
+        links = choose_mount_points(reuse_copies(links, placed, can_mount=can_mount), placed)
+    named = find_user(request.user) if request.user else None
+    user = named if named and must_switch(named) else None
+    furnish(directory, links, user)
+    cwd = working_directory(directory, request.working_dir, links, user)
+    env = {"PWD": cwd}
+    if named:
+        home = named.home if named.home and os.path.isdir(named.home) else directory
+        env |= {"HOME": home, "USER": named.name, "LOGNAME": named.name}
+    return ProcessEnv(env | request.env, directory, cwd, user, links, (), request.best_effort)
+
+
+def _hand_over_streams(user: User) -> None:
+    """Or the program could not open /dev/stdout."""
+    for fd in range(3):
+        if stat.S_ISFIFO(os.fstat(fd).st_mode) or os.isatty(fd):
+            with suppress(OSError):
+                os.fchown(fd, user.uid, -1)
