@@ -12,10 +12,14 @@ import structlog
 from covey.agent.drivers.docker.engine.finder import EngineFinder
 from covey.agent.node.clones import disown_copied_tasks
 from covey.agent.node.identity import has_identity, load_identity, place_of
-from covey.agent.node.invitation import check_invitation, keep_invitation, with_invitation
+from covey.agent.node.invitation import (
+    check_invitation,
+    fetch_join_token,
+    keep_invitation,
+    with_invitation,
+)
 from covey.agent.node.machine import describe_machine, outbound_address
 from covey.agent.session.connection import Link
-from covey.agent.session.token_request import fetch_join_token
 from covey.agent.settings import AgentSettings
 from covey.agent.tasks.supervisor import Supervisor
 from covey.bus.messaging.client import Messenger

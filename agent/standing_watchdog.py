@@ -15,7 +15,7 @@ from covey.agent.drivers.docker.engine.base import Engine
 from covey.agent.drivers.docker.fence.enforcer import Deadline, Enforcer, read_deadlines
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.shared.leases import LEASE_POLL
-from covey.agent.drivers.shared.system import process_table
+from covey.agent.drivers.shared.process_table import process_table
 from covey.common.open_files import raise_open_files_limit
 
 

@@ -1,0 +1,1 @@
+"""The drivers that run a task's programs, as containers or as processes."""

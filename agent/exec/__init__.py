@@ -1,0 +1,1 @@
+"""The commands that users run in tasks with `covey exec`."""

@@ -1,14 +1,15 @@
 """One command that a user runs in a task, driven by requests that may be lost or repeated."""
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 
 import structlog
 
-from covey.agent.drivers.base import Attached, Size
-from covey.agent.exec.backlog import Backlog
+from covey.agent.drivers.base import Attached, Output, Size
 from covey.common.background import first_to_end
 from covey.schemas import CoveyError
 from covey.schemas.api.exec import (
@@ -24,10 +25,45 @@ from covey.schemas.api.exec import (
 )
 
 log = structlog.get_logger()
+_PIECES_PER_PAGE = 1000
+"""Each costs bytes of its own in a message, however little it holds."""
 
 
 def size_of(terminal: TerminalSize | None) -> Size | None:
     return Size(terminal.rows, terminal.columns) if terminal else None
+
+
+class Backlog:
+    """A command's output that its client has not yet acknowledged."""
+
+    def __init__(self) -> None:
+        self.start = self.end = 0
+        self._pieces: deque[Output] = deque()
+
+    @property
+    def full(self) -> bool:
+        """Two pages, so that one fills while the other travels."""
+        return self.end - self.start >= 2 * PAGE_BYTES or len(self._pieces) >= 2 * _PIECES_PER_PAGE
+
+    def add(self, output: Output) -> None:
+        self._pieces.append(output)
+        self.end += len(output.data)
+
+    def forget_before(self, offset: int) -> None:
+        while self.start < offset:
+            stream, data = self._pieces.popleft()
+            if rest := data[offset - self.start :]:
+                self._pieces.appendleft(Output(stream, rest))
+            self.start += len(data) - len(rest)
+
+    def page(self) -> list[Output]:
+        page: list[Output] = []
+        room = PAGE_BYTES
+        for stream, data in islice(self._pieces, _PIECES_PER_PAGE):
+            page.append(Output(stream, data[:room]))
+            if (room := room - len(data)) <= 0:
+                break
+        return page
 
 
 class Execution:

@@ -1,0 +1,1 @@
+"""Health checks, and the readiness that follows from them."""

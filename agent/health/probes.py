@@ -5,15 +5,20 @@ import os
 import re
 import string
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from covey.agent.health.bridge_probe import probe_behind_proxy
+from covey.agent.drivers.base import CONTAINER_TASK_DIR
 from covey.schemas.manifest.models import Check
 
 _STATUS_LINE = re.compile(rb"HTTP/\d(?:\.\d)? +(\d{3})\b")
 _LARGEST_BODY = 64 * 1024
 _BODY_WAIT = 0.1
+_LISTENING = "0A"
+_LOOPBACK_6 = "00000000000000000000000001000000"
+_MAPPED_4 = "0000000000000000FFFF0000"
 
 
 class Bridge(NamedTuple):
@@ -81,3 +86,47 @@ async def _skip_body(reader: asyncio.StreamReader) -> None:
         await asyncio.wait_for(reader.readexactly(_LARGEST_BODY), _BODY_WAIT)
     except (EOFError, OSError):
         return
+
+
+async def probe_behind_proxy(
+    reader: asyncio.StreamReader, pid: int | None, port: int, patience: float
+) -> str | None:
+    """Return why an accepted connection did not reach `port` in the container, if it did not.
+
+    The Engine's proxy accepts on a published port whether or not anything listens behind it.
+    """
+    addresses = _listeners(pid, port)
+    if addresses is None:
+        # The proxy hangs up when it is refused, and few servers do so without a word.
+        with suppress(TimeoutError):
+            if not await asyncio.wait_for(reader.read(1), patience):
+                return "connection closed at once"
+        return None
+    if not addresses:
+        return f"nothing listens on port {port} in the container"
+    if all(map(_is_loopback, addresses)):
+        return f"the container listens on port {port} only on loopback; listen on 0.0.0.0"
+    return None
+
+
+def _listeners(pid: int | None, port: int) -> list[str] | None:
+    """Their addresses, in the kernel's hex. None if the container cannot be seen from here."""
+    process = Path(f"/proc/{pid}")
+    try:
+        # The pid is the Engine's, and means another process where that has its own namespace.
+        if f" {CONTAINER_TASK_DIR} ".encode() not in (process / "mountinfo").read_bytes():
+            return None
+        tables = (process / "net/tcp").read_text()
+    except OSError:
+        return None
+    with suppress(OSError):
+        tables += (process / "net/tcp6").read_text()
+    suffix = f":{port:04X}"
+    rows = (row.split() for row in tables.splitlines() if suffix in row)
+    listening = (row[1] for row in rows if row[3] == _LISTENING)
+    return [local.removesuffix(suffix) for local in listening if local.endswith(suffix)]
+
+
+def _is_loopback(address: str) -> bool:
+    four = address.removeprefix(_MAPPED_4)
+    return four.endswith("7F") if len(four) == 8 else address == _LOOPBACK_6

@@ -1,0 +1,1 @@
+"""The node itself: its identity, capacity, disk, ports and volumes."""

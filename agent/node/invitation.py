@@ -1,18 +1,29 @@
-"""The invitation that a node was given, which it keeps so that later starts need no flags."""
+"""What a node joins with: an invitation, or a token that it asks for.
 
+The node keeps its invitation, so that later starts need no flags.
+"""
+
+import asyncio
 from pathlib import Path
 
+import structlog
 from pydantic import ValidationError
 
 from covey.agent.node.identity import Identity
 from covey.agent.settings import AgentSettings
 from covey.bus.crypto.invitation import NodeInvitation
+from covey.bus.crypto.sealing import TOKEN
+from covey.bus.messaging import subjects
+from covey.bus.messaging.client import Message, Messenger
+from covey.common.background import first_to_end, wait_for_event
 from covey.common.files import replace_file
 from covey.common.tls import with_authority_of
 from covey.schemas import CoveyError
 from covey.schemas.base import from_json, model, to_json
 
 _FILE = "invitation.json"
+log = structlog.get_logger()
+_RETRY = 1.0
 
 
 @model
@@ -64,3 +75,29 @@ def _read(path: Path) -> _Kept | None:
         return None
     except ValidationError:
         raise CoveyError(f"{path} is damaged; delete it, and give --join again") from None
+
+
+async def fetch_join_token(settings: AgentSettings) -> str:
+    """Ask the dispatcher for a join token, so that the node need not hold the cluster's seed.
+
+    It waits for as long as that takes. NATS lets only the control plane answer.
+    """
+    region, node = settings.region, settings.node_name
+    messenger = Messenger(settings.nats_url, f"agent/{node}", settings.ca_file)
+    tokens, answered = list[str](), asyncio.Event()
+
+    def take(message: Message) -> None:
+        if message.data.startswith(TOKEN):
+            tokens.append(message.data.removeprefix(TOKEN).decode())
+            answered.set()
+
+    async def ask() -> None:
+        while not tokens:
+            await messenger.connected.wait()
+            messenger.send(subjects.to_dispatcher(region, node), TOKEN)
+            await wait_for_event(answered, _RETRY)
+
+    log.info("asking for a join token; the dispatcher must have COVEY_SHARE_JOIN_TOKEN")
+    messenger.subscribe(subjects.to_node(region, node), take)
+    await first_to_end(messenger.run(), ask())
+    return tokens[0]

@@ -1,16 +1,17 @@
 """The agent's side of its session. No I/O: messages and the time in, messages out."""
 
+import base64
 import math
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Set
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from covey.agent.session.secrets import ReceivedContents
 from covey.agent.session.workload import Workload, lease_of
 from covey.schemas.manifest.models import ServiceSpec
 from covey.schemas.objects.node import Condition
+from covey.schemas.objects.secrets import Contents, keys_used
 from covey.schemas.objects.task import TaskState
 from covey.schemas.protocol import (
     Assignment,
@@ -42,6 +43,28 @@ class Sent(NamedTuple):
     reports: tuple[Report, ...]
     renews: bool
     """The node had this session's whole set, so no intent from an earlier one was left."""
+
+
+class ReceivedContents:
+    """The secrets and configs that a session has been sent, by spec key and only in memory.
+
+    One spec's values may come in several updates.
+    """
+
+    def __init__(self) -> None:
+        self._values: dict[str, dict[str, bytes]] = {}
+
+    def take(self, sent: Mapping[str, Mapping[str, str]], to_run: Set[str]) -> None:
+        """Those of a spec with no task to run are dropped, as the dispatcher expects."""
+        for spec_key, values in sent.items():
+            decoded = {content: base64.b64decode(value) for content, value in values.items()}
+            self._values[spec_key] = self._values.get(spec_key, {}) | decoded
+        self._values = {key: values for key, values in self._values.items() if key in to_run}
+
+    def whole(self, spec_key: str, spec: ServiceSpec) -> Contents | None:
+        """None unless the spec uses some, and all have come."""
+        values = self._values.get(spec_key)
+        return values if values and values.keys() >= set(keys_used(spec.task)) else None
 
 
 class Session:

@@ -1,0 +1,1 @@
+"""Supervising the node's tasks, from assignment to removal."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
-from covey.agent.drivers.process.runner.files import append
+from covey.agent.drivers.shared.files import append
 from covey.common.background import wait_for_event
 from covey.common.files import sync_directory
 

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from covey.agent.drivers.process.runner.files import save_state, saved_states, state_files
+from covey.agent.drivers.shared.files import save_state, saved_states, state_files
 from covey.agent.tasks.ledger import Ledger
 from covey.agent.tasks.lifecycle import Record
 from covey.schemas.base import from_json, to_json

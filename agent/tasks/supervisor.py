@@ -10,7 +10,7 @@ import structlog
 from covey.agent.drivers.base import Attached, Driver, DriverUnavailable, Size
 from covey.agent.drivers.docker.engine.finder import EngineFinder
 from covey.agent.drivers.registry import Drivers
-from covey.agent.drivers.shared.system import process_table
+from covey.agent.drivers.shared.process_table import process_table
 from covey.agent.node.disk import Disk
 from covey.agent.session.workload import ReportSink, lease_of
 from covey.agent.tasks.launch import NodeContext

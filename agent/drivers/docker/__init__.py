@@ -1,0 +1,1 @@
+"""The Docker driver, which runs programs as containers."""

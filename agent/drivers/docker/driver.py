@@ -26,7 +26,7 @@ from covey.agent.drivers.docker.fence.leases import Fence
 from covey.agent.drivers.docker.files import UID_LABEL, DockerFiles
 from covey.agent.drivers.docker.logs import ContainerLogs
 from covey.agent.drivers.docker.volumes.pause import resume
-from covey.agent.drivers.shared.system import process_table
+from covey.agent.drivers.shared.process_table import process_table
 from covey.common.background import cancel, first_to_end
 from covey.schemas.errors import CoveyError
 from covey.schemas.manifest.models import Stop

@@ -6,6 +6,7 @@ it has that entry. If the whole log lacks it, rotation has overtaken the reader.
 """
 
 import asyncio
+import json
 import re
 import zlib
 from collections.abc import Iterator
@@ -20,14 +21,6 @@ from covey.agent.drivers.docker.engine.base import (
     Json,
     Refused,
     api_version,
-)
-from covey.agent.drivers.docker.log_drivers import (
-    HEAD,
-    KEEPS_NEWLINES_FROM,
-    Entry,
-    is_short_piece,
-    may_have_rotated,
-    restore_newlines,
 )
 from covey.agent.drivers.shared.logs import (
     BAD_CURSOR,
@@ -50,6 +43,18 @@ _CURSOR = re.compile(r"(?:([oe][0-9TZ:.-]{30})/([0-9]{1,10}))?~([0-9]{1,9})")
 
 _CURSOR_OF_TIMES = re.compile(r"([0-9]{1,19})\.[0-9]+-?:([0-9]{1,19})\.[0-9]+-?")
 """From the agent before an upgrade, which a follower outlasts."""
+
+Entry = bytes
+"""`o` or `e`, its time, a space, and the output. A log has too many to parse them all."""
+
+_HEAD = len("o2000-01-01T00:00:00.000000000Z ")
+_KEEPS_NEWLINES_FROM = "1.42"
+_PIECE_BYTES = 16 * 1024
+_MARGIN = 0.98
+_LOCAL_OVERHEAD = 30
+_JSON_OVERHEAD = len('{"log":"","stream":"stdout","time":"2000-01-01T00:00:00.000000000Z"}\n')
+_SHORT_ESCAPE = re.compile(rb'["\\\n\r\t]')
+_LONG_ESCAPE = re.compile(rb"[<>&\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
 class Position(NamedTuple):
@@ -115,7 +120,7 @@ class ContainerLogs:
             found = await self._engine.call("GET", f"/containers/{container}/json")
             local = found["HostConfig"]["LogConfig"]["Type"] == "local"
             version = api_version(await self._engine.call("GET", "/version"))
-            if local and version < KEEPS_NEWLINES_FROM:
+            if local and version < _KEEPS_NEWLINES_FROM:
                 restore_newlines(entries, running=found["State"]["Running"])
         return Window(entries, whole=size is None or len(entries) < size)
 
@@ -192,11 +197,11 @@ def pages_from(window: Window, start: Start, until: datetime | None) -> Pages:
     page, entries = Page(start.gap), window.entries
     for number in range(start.entry, len(entries)):
         entry = entries[number]
-        at = datetime.fromisoformat(entry[1 : HEAD - 1].decode())
+        at = datetime.fromisoformat(entry[1 : _HEAD - 1].decode())
         if until and at > until:
             yield page.finish(str(_position(window, number)), more=False)
             return
-        while not page.add(Piece(entry.startswith(b"e"), entry[HEAD:], at)):
+        while not page.add(Piece(entry.startswith(b"e"), entry[_HEAD:], at)):
             yield page.finish(str(_position(window, number)), more=True)
             page = Page()
     yield page.finish(str(_position(window, len(entries))), more=False)
@@ -212,11 +217,46 @@ def _position(window: Window, read: int) -> Position:
         else:
             first = window.whole and entries.index(entry) == number
         if first:
-            return Position(entry[: HEAD - 1], _checksum(entry), read - 1 - number)
+            return Position(entry[: _HEAD - 1], _checksum(entry), read - 1 - number)
     return Position(after=read)
 
 
 async def last_errors(engine: Engine, container: str) -> str:
     entries = await _entries(engine, container, _FIRST_WINDOW)
-    errors = b"".join(entry[HEAD:] for entry in entries if entry.startswith(b"e"))
+    errors = b"".join(entry[_HEAD:] for entry in entries if entry.startswith(b"e"))
     return errors.decode(errors="replace").rstrip()[-_STDERR_CHARACTERS:]
+
+
+# What follows makes up for what the Engine's log drivers do not record.
+
+
+def is_short_piece(entry: Entry) -> bool:
+    """It lacks a newline, though the Engine had no need to cut it."""
+    return not entry.endswith(b"\n") and len(entry) < _HEAD + _PIECE_BYTES
+
+
+def restore_newlines(entries: list[Entry], *, running: bool) -> None:
+    """Before Engine 23, `local` drops the newline of a line that it has cut into pieces."""
+    last = {entry[0]: number for number, entry in enumerate(entries)}
+    previous: dict[int, bytes] = {}
+    for number, entry in enumerate(entries):
+        if is_short_piece(entry):
+            was_cut = previous.get(entry[0], b"").startswith(entry[:_HEAD])
+            if running or was_cut or number < last[entry[0]]:
+                entries[number] += b"\n"
+        previous[entry[0]] = entry
+
+
+def may_have_rotated(entries: list[Entry], container: Json) -> bool:
+    """Whether a whole log fills all but one of its files. Nothing tells if one was dropped."""
+    config = container["HostConfig"]["LogConfig"]
+    options = config["Config"]
+    full = int(options["max-size"]) * (int(options["max-file"]) - 1) * _MARGIN
+    output = b"".join(entry[_HEAD:] for entry in entries)
+    if config["Type"] == "local":
+        return len(output) + _LOCAL_OVERHEAD * len(entries) >= full
+    named = options.get("labels", "").split(",")
+    labels = {name: text for name, text in container["Config"]["Labels"].items() if name in named}
+    attributes = len(json.dumps({"attrs": labels}, separators=(",", ":"))) if labels else 0
+    escapes = _SHORT_ESCAPE.subn(b"", output)[1] + 5 * _LONG_ESCAPE.subn(b"", output)[1]
+    return len(output) + escapes + (_JSON_OVERHEAD + attributes) * len(entries) >= full

@@ -17,7 +17,7 @@ from covey.agent.drivers.docker.fence.watchdog import watchdog_pid
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.docker.volumes.migrate import Rescuer
 from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock
-from covey.agent.drivers.shared.system import process_table
+from covey.agent.drivers.shared.process_table import process_table
 from covey.schemas.errors import CoveyError
 
 

@@ -1,0 +1,1 @@
+"""The process driver, which runs programs directly on the node through the runner."""

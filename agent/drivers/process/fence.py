@@ -9,20 +9,15 @@ from functools import partial
 
 import structlog
 
+from covey.agent.drivers.process.runner.children.process_tree import Tree
 from covey.agent.drivers.process.runner.children.terminator import Sweeper
 from covey.agent.drivers.process.runner.control import runner_pid
 from covey.agent.drivers.process.runner.files import RunnerFiles
+from covey.agent.drivers.process.runner.leases import claim_stop_signal, read_leases, write_leases
 from covey.agent.drivers.process.runner.loop import Callback
 from covey.agent.drivers.process.runner.state import Run, load_run, tree_of
-from covey.agent.drivers.shared.leases import (
-    LEASE_POLL,
-    claim_stop_signal,
-    lease_clock,
-    read_leases,
-    write_leases,
-)
-from covey.agent.drivers.shared.process_table import Tree
-from covey.agent.drivers.shared.system import process_table
+from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock
+from covey.agent.drivers.shared.process_table import process_table
 from covey.common.background import wait_for_event
 
 log = structlog.get_logger()

@@ -1,14 +1,11 @@
-"""Finding every process of a task, without cgroups, privileges or a helper process.
-
-A task starts in a session of its own and carries a mark, a random number that its descendants
-inherit. So a child that calls setsid and loses its parent is still found, by a later runner too.
-"""
+"""The machine's processes, and the inherited mark that tells which task each belongs to."""
 
 import os
 import resource
 import sys
-from collections.abc import Collection, Generator, Iterable
+from collections.abc import Generator, Iterable
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache
 from signal import SIGINT
 from typing import NamedTuple, Protocol
 
@@ -16,16 +13,7 @@ PROBES_PER_MARK = 1 << 16
 """The low bits of a mark number a task's checks and attached commands. Its own are 0."""
 
 _RLIMIT_LOCKS = 10
-_RESCANS = 4
 _SHELLS = frozenset({"sh", "ash", "dash", "bash", "ksh", "mksh", "zsh"})
-
-
-class Tree:
-    def __init__(self, mark: int, session: int | None) -> None:
-        self.mark = mark
-        self.session = session
-        self.program: int | None = None
-        """What the main process, a shell, was running when it got the stop signal."""
 
 
 class Member(NamedTuple):
@@ -143,60 +131,13 @@ def new_mark() -> int:
     return (1 << 45 | int.from_bytes(os.urandom(6)) >> 3) * PROBES_PER_MARK
 
 
-def find_members(
-    table: ProcessTable, trees: Collection[Tree], runner: int | None = None
-) -> dict[Tree, set[int]]:
-    """The live processes of all these trees, from one pass over the machine's.
+@cache
+def process_table() -> ProcessTable:
+    if sys.platform == "linux":
+        table, mark = LinuxTable(), new_mark()
+        with suppress(OSError, ValueError, OverflowError), table.marking(mark, {}):
+            if table.mark_of(os.getpid()) == mark:
+                return table
+    from covey.agent.drivers.shared.portable_process_table import PortableTable
 
-    The runner is never one, though it bears a task's mark while it starts that task.
-    """
-    by_mark = {tree.mark: tree for tree in trees if tree.mark}
-    by_session = {tree.session: tree for tree in trees if tree.session}
-    members = {tree: set[int]() for tree in trees}
-    seen = {0, os.getpid(), runner}
-    # A process can fork and exit between being listed and being looked at, so list again.
-    for _ in range(_RESCANS):
-        fresh = set(table.pids()) - seen
-        if not fresh:
-            break
-        seen |= fresh
-        for pid in fresh:
-            try:
-                mark = table.mark_of(pid)
-                tree = (
-                    by_mark.get(mark)
-                    or by_mark.get(mark - mark % PROBES_PER_MARK)
-                    or by_session.get(os.getsid(pid))
-                )
-            except OSError:
-                continue
-            if tree:
-                _add_with_descendants(table, pid, members[tree])
-    return members
-
-
-def _add_with_descendants(table: ProcessTable, root: int, found: set[int]) -> None:
-    waiting = [root]
-    while waiting:
-        pid = waiting.pop()
-        if pid not in found and table.birth(pid):
-            found.add(pid)
-            waiting.extend(table.children(pid))
-
-
-def signal_tree(tree: Tree, members: Iterable[int], number: int) -> None:
-    """Each member gets the signal once. The main group gets it whole, so no fork slips past."""
-    if tree.session:
-        with suppress(OSError):
-            os.killpg(tree.session, number)
-    for pid in members:
-        with suppress(OSError):
-            if os.getpgid(pid) != tree.session:
-                os.kill(pid, number)
-
-
-def in_session(pid: int, session: int | None) -> bool:
-    try:
-        return os.getsid(pid) == session
-    except OSError:
-        return False
+    return PortableTable()

@@ -11,12 +11,11 @@ import pytest
 
 from covey.agent.drivers.base import DriverUnavailable
 from covey.agent.drivers.process import driver
-from covey.agent.drivers.process.runner import leases as expiry
+from covey.agent.drivers.process.runner import leases
 from covey.agent.drivers.process.runner.control import runner_pid
 from covey.agent.drivers.process.runner.files import RunnerFiles
-from covey.agent.drivers.shared import leases
-from covey.agent.drivers.shared.leases import lease_clock
-from covey.agent.drivers.shared.system import process_table
+from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock
+from covey.agent.drivers.shared.process_table import process_table
 from covey.schemas.objects.task import Cause, TaskState
 from tests.support.agent.node import FOREVER, alive, sh
 from tests.support.agent.recovery import agent_to_kill, kill_runner
@@ -254,13 +253,13 @@ async def test_an_agent_that_can_get_no_runner_ends_fence_tasks_before_it_exits(
 
 def test_the_runner_notices_a_suspend_long_before_its_timer_would(tmp_path, monkeypatch):
     timers, lapses, now = [], [], [0]
-    monkeypatch.setattr(expiry, "lease_clock", lambda: now[0])
-    monkeypatch.setattr(expiry.time, "monotonic", lambda: 0)
+    monkeypatch.setattr(leases, "lease_clock", lambda: now[0])
+    monkeypatch.setattr(leases.time, "monotonic", lambda: 0)
     loop = SimpleNamespace(call_at=lambda *timer: timers.append(timer))
-    watch = expiry.Expiry(RunnerFiles(tmp_path), loop, "boot", lambda *lapse: lapses.append(lapse))
+    watch = leases.Expiry(RunnerFiles(tmp_path), loop, "boot", lambda *lapse: lapses.append(lapse))
     watch.watch("a", HOUR)
     timers.pop()[1]()
     now[0] = 2 * HOUR
     when, tick = timers.pop()
     tick()
-    assert (when, lapses) == (leases.LEASE_POLL, [("a", HOUR)])
+    assert (when, lapses) == (LEASE_POLL, [("a", HOUR)])

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from covey.agent.drivers.base import End
-from covey.agent.drivers.process.runner import scope
 from covey.agent.drivers.process.runner.control import runner_pid
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.isolation import cgroups
@@ -163,8 +162,8 @@ def under_systemd(tmp_path, monkeypatch):
         cgroups, "unified_cgroup", lambda of: [unit if of.name == "self" else delegated, tmp_path]
     )
     monkeypatch.setattr(os, "geteuid", lambda: 0)
-    monkeypatch.setattr(scope, "_BOOTED_WITH_SYSTEMD", tmp_path)
-    monkeypatch.setattr(scope, "_SEARCH_PATH", str(tmp_path))
+    monkeypatch.setattr(cgroups, "_BOOTED_WITH_SYSTEMD", tmp_path)
+    monkeypatch.setattr(cgroups, "_SEARCH_PATH", str(tmp_path))
     return delegated
 
 
@@ -174,14 +173,14 @@ def test_under_systemd_tasks_are_in_a_delegated_scope_that_holds_no_process(
     stand_in = tmp_path / "systemd-run"
     stand_in.write_text(f'#!/bin/sh\necho "$@" > {tmp_path}/asked; exec /bin/cat\n')
     stand_in.chmod(0o755)
-    assert scope.settle_homes() == dict.fromkeys(WANTED, (under_systemd, 2))
+    assert cgroups.settle_homes() == dict.fromkeys(WANTED, (under_systemd, 2))
     assert "--property=Delegate=cpu memory" in (tmp_path / "asked").read_text()
     assert (under_systemd / "runner/cgroup.procs").read_text() == "0"
     assert (under_systemd / "cgroup.subtree_control").read_text() == "+cpu +memory"
 
 
 def test_under_systemd_a_cgroup_that_was_not_delegated_is_never_used(under_systemd):
-    assert scope.settle_homes() == {}
+    assert cgroups.settle_homes() == {}
 
 
 def test_the_agents_unit_is_delegated_and_leaves_its_tasks_running():

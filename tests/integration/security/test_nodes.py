@@ -6,8 +6,8 @@ import pytest
 from redis.asyncio import Redis
 
 from covey.agent.node.identity import Identity
+from covey.agent.node.invitation import fetch_join_token
 from covey.agent.session.connection import Link
-from covey.agent.session.token_request import fetch_join_token
 from covey.agent.settings import AgentSettings
 from covey.api.main import run_api
 from covey.api.settings import ApiSettings

@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from covey.agent.drivers.docker.engine.base import find_socket
+from covey.agent.drivers.docker.engine.finder import find_socket
 
 _FILES = {
     "etc/passwd": "root:x:0:0::/:\nnobody:x:65534:65534::/:\napp:x:1234:2345::/:\n",

@@ -1,0 +1,1 @@
+"""Creating and starting containers, and tracking their state."""

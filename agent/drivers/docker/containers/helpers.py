@@ -1,17 +1,12 @@
 """Containers that run nothing, through which the Engine reads an image or writes on the node."""
 
 import asyncio
-import base64
-import io
-import json
 import secrets
-import tarfile
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from covey.agent.drivers.docker.engine.base import (
-    NOT_FOUND,
     Engine,
     EngineError,
     Json,
@@ -68,31 +63,3 @@ class Scratch:
 
 def bind(source: Path, target: str, *, read_only: bool = False) -> Json:
     return {"Type": "bind", "Source": str(source), "Target": target, "ReadOnly": read_only}
-
-
-async def stat_path(engine: Engine, container: str, path: str) -> Json | None:
-    """Its `mode`, and for a symbolic link the `linkTarget` that it finally leads to."""
-    try:
-        async with engine.stream("HEAD", f"/containers/{container}/archive", path=path) as got:
-            return json.loads(base64.b64decode(got.header("X-Docker-Container-Path-Stat")))
-    except Refused as refusal:
-        if refusal.status != NOT_FOUND:
-            raise
-        return None
-
-
-async def read_file(engine: Engine, container: str, path: str) -> str:
-    """Empty if there is no such file. A symbolic link is followed."""
-    try:
-        archive = await engine.fetch("GET", f"/containers/{container}/archive", path=path)
-    except Refused as refusal:
-        if refusal.status != NOT_FOUND:
-            raise
-        return ""
-    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        member = tar.next()
-        if member and member.isfile() and (file := tar.extractfile(member)):
-            return file.read().decode(errors="replace")
-    found = await stat_path(engine, container, path)
-    target: str = found["linkTarget"] if found else ""
-    return await read_file(engine, container, target) if target and target != path else ""

@@ -17,11 +17,15 @@ from covey.agent.drivers.docker.engine.base import CONFLICT, Engine, Refused, Un
 from covey.agent.drivers.docker.engine.setup import Host
 from covey.agent.drivers.docker.fence.leases import Fence
 from covey.agent.drivers.docker.files import OWNER_LABEL, DockerFiles
+from covey.agent.drivers.docker.images.files import find_user
 from covey.agent.drivers.docker.images.pull import Image, Images, Progress
-from covey.agent.drivers.docker.users import find_user
-from covey.agent.drivers.docker.volumes.declared import ImageVolumes
 from covey.agent.drivers.docker.volumes.migrate import Rescuer
-from covey.agent.drivers.docker.volumes.mounts import describe_loose, make_mount_points, mounts_of
+from covey.agent.drivers.docker.volumes.mounts import (
+    ImageVolumes,
+    describe_loose,
+    make_mount_points,
+    mounts_of,
+)
 from covey.agent.drivers.docker.volumes.ownership import Ownership
 from covey.agent.drivers.docker.volumes.pause import Stillness
 from covey.agent.drivers.docker.volumes.populate import Seeder

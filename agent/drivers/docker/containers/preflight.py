@@ -12,9 +12,8 @@ from covey.agent.drivers.base import DEFAULT_PATH, Launch
 from covey.agent.drivers.docker.containers.helpers import Scratch
 from covey.agent.drivers.docker.containers.spec import program_spec
 from covey.agent.drivers.docker.engine.base import Engine, Json, Refused
-from covey.agent.drivers.docker.images.files import ImageFiles
+from covey.agent.drivers.docker.images.files import USER_FILES, ImageFiles, find_user
 from covey.agent.drivers.docker.images.pull import Image
-from covey.agent.drivers.docker.users import USER_FILES, find_user
 from covey.agent.drivers.docker.volumes.mounts import inside, mounts_of
 from covey.common.background import cancel
 from covey.schemas.errors import CoveyError

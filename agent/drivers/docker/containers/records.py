@@ -9,7 +9,7 @@ import structlog
 
 from covey.agent.drivers.base import Observation
 from covey.agent.drivers.docker.files import DockerFiles
-from covey.agent.drivers.process.runner.files import save_state, saved_states, state_files
+from covey.agent.drivers.shared.files import save_state, saved_states, state_files
 from covey.schemas.base import from_json, model, to_json
 from covey.schemas.manifest.models import Stop
 

@@ -1,0 +1,1 @@
+"""Finding the Docker Engine, and calling its API."""

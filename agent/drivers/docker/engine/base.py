@@ -5,7 +5,6 @@ It needs only the standard library, which keeps the watchdog small.
 
 import asyncio
 import json
-import os
 import re
 from collections.abc import AsyncGenerator, AsyncIterable, Generator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -21,19 +20,6 @@ _NEWEST_API = (1, 44)
 _PATIENCE = 120.0
 _CHUNK = 64 * 1024
 _STDERR = 2
-
-
-def usual_sockets() -> list[Path]:
-    """Where the Engine may listen: by DOCKER_HOST if that is set, else in the usual places."""
-    if host := os.environ.get("DOCKER_HOST"):
-        return [Path(host.removeprefix("unix://"))] if host.startswith("unix://") else []
-    runtime = os.environ.get("XDG_RUNTIME_DIR", "/run")
-    desktop = Path(os.path.expanduser("~/.docker/run/docker.sock"))
-    return [Path("/var/run/docker.sock"), Path(runtime, "docker.sock"), desktop]
-
-
-def find_socket() -> Path | None:
-    return next((place for place in usual_sockets() if os.access(place, os.R_OK | os.W_OK)), None)
 
 
 class EngineError(Exception):

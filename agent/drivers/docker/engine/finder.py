@@ -7,10 +7,23 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from covey.agent.drivers.docker.engine.base import Engine, EngineError, find_socket, usual_sockets
+from covey.agent.drivers.docker.engine.base import Engine, EngineError
 
 _PATIENCE = 2.0
 _CONTEXTS = "Covey does not follow `docker context`, so give the socket as COVEY_DOCKER_SOCKET"
+
+
+def usual_sockets() -> list[Path]:
+    """Where the Engine may listen: by DOCKER_HOST if that is set, else in the usual places."""
+    if host := os.environ.get("DOCKER_HOST"):
+        return [Path(host.removeprefix("unix://"))] if host.startswith("unix://") else []
+    runtime = os.environ.get("XDG_RUNTIME_DIR", "/run")
+    desktop = Path(os.path.expanduser("~/.docker/run/docker.sock"))
+    return [Path("/var/run/docker.sock"), Path(runtime, "docker.sock"), desktop]
+
+
+def find_socket() -> Path | None:
+    return next((place for place in usual_sockets() if os.access(place, os.R_OK | os.W_OK)), None)
 
 
 class EngineFinder:

@@ -1,0 +1,1 @@
+"""Stopping containers on time, even when the agent is dead or frozen."""

@@ -1,0 +1,1 @@
+"""Pulling images, deciding who may use them, and reading their files."""

@@ -1,9 +1,16 @@
 """An image's files, as a container that was never started shows them."""
 
+import base64
+import io
+import json
+import tarfile
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
-from covey.agent.drivers.docker.containers.helpers import stat_path
-from covey.agent.drivers.docker.engine.base import Engine
+from covey.agent.drivers.docker.engine.base import NOT_FOUND, Engine, Json, Refused
+from covey.schemas.errors import CoveyError
+
+USER_FILES = ("/etc/passwd", "/etc/group")
 
 
 class ImageFiles:
@@ -32,3 +39,70 @@ class ImageFiles:
 
     async def resolve(self, path: str) -> PurePosixPath:
         return (await self.steps(path))[-1]
+
+
+async def stat_path(engine: Engine, container: str, path: str) -> Json | None:
+    """Its `mode`, and for a symbolic link the `linkTarget` that it finally leads to."""
+    try:
+        async with engine.stream("HEAD", f"/containers/{container}/archive", path=path) as got:
+            return json.loads(base64.b64decode(got.header("X-Docker-Container-Path-Stat")))
+    except Refused as refusal:
+        if refusal.status != NOT_FOUND:
+            raise
+        return None
+
+
+async def read_file(engine: Engine, container: str, path: str) -> str:
+    """Empty if there is no such file. A symbolic link is followed."""
+    try:
+        archive = await engine.fetch("GET", f"/containers/{container}/archive", path=path)
+    except Refused as refusal:
+        if refusal.status != NOT_FOUND:
+            raise
+        return ""
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        member = tar.next()
+        if member and member.isfile() and (file := tar.extractfile(member)):
+            return file.read().decode(errors="replace")
+    found = await stat_path(engine, container, path)
+    target: str = found["linkTarget"] if found else ""
+    return await read_file(engine, container, target) if target and target != path else ""
+
+
+class User(NamedTuple):
+    uid: int = 0
+    gid: int = 0
+
+
+async def find_user(engine: Engine, container: str, user: str) -> User:
+    """The numbers of `USER[:GROUP]`."""
+    name, _, group = user.partition(":")
+    found = User()
+    if name not in ("", "0"):
+        found = _user(name, await read_file(engine, container, "/etc/passwd"))
+    if group.isdecimal():
+        return found._replace(gid=int(group))
+    if group:
+        return found._replace(gid=_group(group, await read_file(engine, container, "/etc/group")))
+    return found
+
+
+def _user(name: str, passwd: str) -> User:
+    for fields in _rows(passwd):
+        if name in (fields[0], fields[2]):
+            return User(int(fields[2]), int(fields[3]) if fields[3].isdecimal() else 0)
+    if name.isdecimal():
+        return User(int(name))
+    raise CoveyError(f"the image has no user {name}; give one from its /etc/passwd, or a number")
+
+
+def _group(name: str, groups: str) -> int:
+    for fields in _rows(groups):
+        if fields[0] == name:
+            return int(fields[2])
+    raise CoveyError(f"the image has no group {name}; give one from its /etc/group, or a number")
+
+
+def _rows(text: str) -> list[list[str]]:
+    rows = ([*line.strip().split(":"), "", "", ""] for line in text.splitlines())
+    return [fields for fields in rows if fields[2].isdecimal()]

@@ -1,0 +1,1 @@
+"""Preparing what a container mounts."""

@@ -1,5 +1,6 @@
 """How a container's mounts lie within each other, and within its image's `VOLUME`s."""
 
+import asyncio
 import os
 import posixpath
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,6 +10,10 @@ from pathlib import PurePosixPath
 from typing import NamedTuple, Self
 
 from covey.agent.drivers.base import CONTAINER_TASK_DIR, Launch, Mount
+from covey.agent.drivers.docker.containers.helpers import Scratch
+from covey.agent.drivers.docker.engine.base import Engine
+from covey.agent.drivers.docker.images.files import ImageFiles
+from covey.agent.drivers.docker.images.pull import Image
 
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY
 
@@ -100,3 +105,28 @@ def _make(point: Nested, root: tuple[int, int], *, directory: bool) -> None:
             opened.callback(os.close, parent)
         if not directory:
             os.close(os.open(names[-1], os.O_CREAT | os.O_EXCL, 0o444, dir_fd=parent))
+
+
+class ImageVolumes:
+    def __init__(self, engine: Engine, scratch: Scratch) -> None:
+        self._engine, self._scratch = engine, scratch
+        self._real: dict[str, dict[str, PurePosixPath]] = {}
+        self._resolving = asyncio.Lock()
+
+    async def sort(self, launch: Launch, image: Image) -> tuple[list[Nested], list[str]]:
+        """Those under a volume or a host path, and those that are not kept."""
+        mounts = [mount for mount in mounts_of(launch)[1:] if mount.source.is_dir()]
+        nested, loose = sort_volumes(image.volumes, mounts)
+        if loose and mounts:
+            real = await self._resolve(image, {*loose, *(mount.target for mount in mounts)})
+            nested += linked_volumes(loose, mounts, real)
+        return nested, sorted({*loose} - {each.target for each in nested})
+
+    async def _resolve(self, image: Image, paths: set[str]) -> dict[str, PurePosixPath]:
+        async with self._resolving:
+            real = self._real.setdefault(image.id, {})
+            if unknown := paths - real.keys():
+                async with self._scratch.container(image.id, {}) as container:
+                    files = ImageFiles(self._engine, container)
+                    real |= {path: await files.resolve(path) for path in unknown}
+        return real

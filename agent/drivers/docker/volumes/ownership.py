@@ -12,7 +12,7 @@ from covey.agent.drivers.base import Launch, Mount
 from covey.agent.drivers.docker.containers.helpers import Scratch, bind
 from covey.agent.drivers.docker.engine.base import Engine
 from covey.agent.drivers.docker.engine.setup import Host
-from covey.agent.drivers.docker.users import User
+from covey.agent.drivers.docker.images.files import User
 from covey.schemas.errors import CoveyError
 
 _SHARED_DIRECTORY = 0o1777

@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from covey.agent.drivers.process.runner.files import append
+from covey.agent.drivers.shared.files import append
 
 STDOUT, STDERR = b"o", b"e"
 SEGMENT_BYTES = 2 * 1024 * 1024

@@ -5,8 +5,10 @@ import signal
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from covey.agent.drivers.process.runner.files import RunnerFiles, saved_states, state_files
-from covey.agent.drivers.shared.process_table import ProcessTable, Tree
+from covey.agent.drivers.process.runner.children.process_tree import Tree
+from covey.agent.drivers.process.runner.files import RunnerFiles
+from covey.agent.drivers.shared.files import saved_states, state_files
+from covey.agent.drivers.shared.process_table import ProcessTable
 
 End = Literal["unstartable", "exited", "stopped", "orphaned", "fenced"]
 

@@ -10,14 +10,16 @@ from typing import Any, NamedTuple
 from covey.agent.drivers.process.runner.children.check import Outcome, Probe
 from covey.agent.drivers.process.runner.children.exec import Attachment
 from covey.agent.drivers.process.runner.children.output import Output
+from covey.agent.drivers.process.runner.children.process_tree import Tree
 from covey.agent.drivers.process.runner.children.spawn import (
     Children,
     is_node_fault,
     why_unstartable,
 )
 from covey.agent.drivers.process.runner.children.terminator import Sweeper
-from covey.agent.drivers.process.runner.files import RunnerFiles, save_state
+from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.isolation import cgroups
+from covey.agent.drivers.process.runner.isolation.cgroups import settle_homes
 from covey.agent.drivers.process.runner.isolation.environment import (
     ProcessEnv,
     Request,
@@ -26,13 +28,13 @@ from covey.agent.drivers.process.runner.isolation.environment import (
     unenforced_mounts,
 )
 from covey.agent.drivers.process.runner.isolation.mounts import can_mount
-from covey.agent.drivers.process.runner.leases import Expiry
+from covey.agent.drivers.process.runner.leases import Expiry, claim_stop_signal
 from covey.agent.drivers.process.runner.logs import delete_log
 from covey.agent.drivers.process.runner.loop import Loop, guarded
-from covey.agent.drivers.process.runner.scope import settle_homes
 from covey.agent.drivers.process.runner.state import READ_ONLY, End, Run, encode, load_runs, tree_of
-from covey.agent.drivers.shared.leases import claim_stop_signal, lease_clock
-from covey.agent.drivers.shared.process_table import PROBES_PER_MARK, ProcessTable, Tree, new_mark
+from covey.agent.drivers.shared.files import save_state
+from covey.agent.drivers.shared.leases import lease_clock
+from covey.agent.drivers.shared.process_table import PROBES_PER_MARK, ProcessTable, new_mark
 
 _MARKS_PER_KIND = PROBES_PER_MARK // 2 - 1
 _REMOVAL_ATTEMPTS = 40

@@ -1,0 +1,1 @@
+"""Starting the runner's child processes, reading their output, and stopping them."""

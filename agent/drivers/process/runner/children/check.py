@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from covey.agent.drivers.process.runner.children.output import Pipe
+from covey.agent.drivers.process.runner.children.process_tree import Tree, signal_tree
 from covey.agent.drivers.process.runner.children.spawn import Children, why_unstartable
 from covey.agent.drivers.process.runner.children.terminator import Sweeper
 from covey.agent.drivers.process.runner.isolation.environment import ProcessEnv
 from covey.agent.drivers.process.runner.loop import Loop
-from covey.agent.drivers.shared.process_table import Tree, signal_tree
 
 
 class Outcome(NamedTuple):

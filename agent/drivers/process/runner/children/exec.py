@@ -12,12 +12,12 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
 
+from covey.agent.drivers.process.runner.children.process_tree import Tree
 from covey.agent.drivers.process.runner.children.spawn import Children, why_unstartable
 from covey.agent.drivers.process.runner.children.terminator import Sweeper
 from covey.agent.drivers.process.runner.isolation.environment import ProcessEnv
 from covey.agent.drivers.process.runner.loop import Loop
 from covey.agent.drivers.process.runner.state import encode
-from covey.agent.drivers.shared.process_table import Tree
 
 Admit = Callable[[str], tuple[ProcessEnv, int, set["Attachment"]] | None]
 """For a running task: its surroundings, a mark, and its set of commands that still run."""

@@ -8,19 +8,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol
 
-from covey.agent.drivers.process.runner.loop import Callback, guarded
-from covey.agent.drivers.process.runner.recipients import (
-    due_for_signal,
-    is_waiting_shell,
-    program_under_shell,
-)
-from covey.agent.drivers.shared.process_table import (
-    ProcessTable,
+from covey.agent.drivers.process.runner.children.process_tree import (
     Tree,
+    due_for_signal,
     find_members,
     in_session,
+    is_waiting_shell,
+    program_under_shell,
     signal_tree,
 )
+from covey.agent.drivers.process.runner.loop import Callback, guarded
+from covey.agent.drivers.shared.process_table import ProcessTable
 
 _POLL = 0.05
 

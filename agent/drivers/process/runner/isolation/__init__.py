@@ -1,0 +1,1 @@
+"""The user, directory, mounts and limits that a process starts with."""

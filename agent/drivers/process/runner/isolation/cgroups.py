@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import signal
+import subprocess
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,9 @@ CONTROLLERS = ("cpu", "memory")
 
 _PERIOD = 100_000
 _LEAST_QUOTA = 1000
+_BOOTED_WITH_SYSTEMD = Path("/run/systemd/system")
+_PROPERTIES = (f"Delegate={' '.join(CONTROLLERS)}", "TasksMax=infinity")
+_SEARCH_PATH = "/usr/bin:/bin:/run/current-system/sw/bin"
 
 
 class Home(NamedTuple):
@@ -150,3 +154,47 @@ def _read(path: Path) -> str:
         return path.read_text(errors="surrogateescape")
     except OSError:
         return ""
+
+
+def settle_homes() -> dict[str, Home]:
+    """Return where the runner makes its tasks' cgroups, by controller.
+
+    Under systemd with cgroup v2, the runner first moves into a scope unit of its own, since systemd
+    switches a controller off in any cgroup that it has not delegated. The agent's unit will not do:
+    once that passes controllers down, the kernel lets no process into it, and systemd could not
+    start the agent again while tasks ran.
+    """
+    homes, own = find_homes(CONTROLLERS), unified_cgroup(Path("/proc/self"))
+    if not (own and _BOOTED_WITH_SYSTEMD.is_dir() and controllers_of(own[-1])):
+        return homes
+    homes = {name: home for name, home in homes.items() if home.version == 1}
+    try:
+        return homes | _move_to_scope(own[0])
+    except OSError as error:
+        with suppress(OSError):
+            print(f"cannot get a cgroup from systemd, so limits are off: {error}", flush=True)
+        return homes
+
+
+def _move_to_scope(own: Path) -> dict[str, Home]:
+    """A scope needs a process from the start, so `cat` holds it until the runner has moved in."""
+    uid = os.geteuid()
+    if uid and f"user@{uid}.service" not in own.parts:
+        raise PermissionError("the agent is neither root nor under its user's own systemd")
+    command = ["systemd-run", "--user" if uid else "--system", "--scope", "--quiet", "--collect"]
+    command += [f"--unit=covey-tasks-{os.urandom(4).hex()}", "--description=Covey's tasks"]
+    command += [*(f"--property={each}" for each in _PROPERTIES), "cat"]
+    env = {"PATH": _SEARCH_PATH, "XDG_RUNTIME_DIR": f"/run/user/{uid}"}
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe, bufsize=0) as holder:
+        assert holder.stdin and holder.stdout
+        holder.stdin.write(b".")
+        if not holder.stdout.read(1):
+            raise ChildProcessError("systemd-run failed")
+        scope = unified_cgroup(Path(f"/proc/{holder.pid}"))[0]
+        # A cgroup that passes controllers down can hold no process itself.
+        (scope / "runner").mkdir()
+        join(str(scope / "runner"))
+    names = sorted(controllers_of(scope).intersection(CONTROLLERS))
+    (scope / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in names))
+    return dict.fromkeys(names, Home(scope, 2))

@@ -16,14 +16,13 @@ from covey.agent.drivers.process.runner.isolation.directory import (
     reuse_copies,
     working_directory,
 )
-from covey.agent.drivers.process.runner.isolation.mounts import bind, enter_namespace
+from covey.agent.drivers.process.runner.isolation.mounts import bind, enter_namespace, open_passage
 from covey.agent.drivers.process.runner.isolation.users import (
     Unstartable,
     User,
     find_user,
     must_switch,
 )
-from covey.agent.drivers.process.runner.passage import open_passage
 
 
 class Request(NamedTuple):

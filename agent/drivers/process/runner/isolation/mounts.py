@@ -1,10 +1,14 @@
-"""A mount namespace of a process's own, in which volumes can be read-only."""
+"""A program's own mount namespace: for read-only volumes, and to reach closed directories."""
 
 import errno
 import os
 import re
+import stat
 import sys
+from collections.abc import Sequence
 from pathlib import Path
+
+from covey.agent.drivers.process.runner.isolation.users import Unstartable, User
 
 _CLONE_NEWNS = 0x20000
 _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _SLAVE = 0x1, 0x20, 0x1000, 0x4000, 0x80000
@@ -74,3 +78,56 @@ def _call(function: str, *arguments: object) -> None:
         raise OSError(0, "that needs Linux")
     if getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def open_passage(paths: Sequence[str], user: User) -> None:
+    """Let the user reach these paths, though directories above them stay closed to that user.
+
+    The agent's directory is private, and those above it may be. Opening them would expose the
+    node's other tasks. So, in a mount namespace of the process's own, each closed directory is
+    covered by one that holds only these paths.
+
+    Call it in a forked child that is still root, and already has the user's groups.
+    """
+    os.seteuid(user.uid)
+    try:
+        barriers = {path: barrier for path in paths if (barrier := _first_closed(path))}
+    finally:
+        os.seteuid(0)
+    if not barriers:
+        return
+    try:
+        _cover(barriers)
+    except OSError as error:
+        path, barrier = next(iter(barriers.items()))
+        raise Unstartable(
+            f"user {user.name} cannot reach {path}, and the agent cannot mount it for that user "
+            f"({error.strerror}); give the agent CAP_SYS_ADMIN, or run `chmod o+x {barrier}`"
+        ) from None
+
+
+def _first_closed(path: str) -> str | None:
+    for parent in reversed(Path(path).parents):
+        try:
+            os.stat(f"{parent}/.")
+        except PermissionError:
+            return str(parent)
+    return None
+
+
+def _cover(barriers: dict[str, str]) -> None:
+    enter_namespace()
+    sources = {path: os.open(path, os.O_RDONLY | os.O_NONBLOCK) for path in sorted(barriers)}
+    for barrier in sorted(set(barriers.values())):
+        mount("covey", barrier, "tmpfs", 0, "mode=755")
+    mask = os.umask(0o022)
+    for path, source in sources.items():
+        if not os.path.lexists(path):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            if stat.S_ISDIR(os.fstat(source).st_mode):
+                os.mkdir(path)
+            else:
+                Path(path).touch()
+            bind(f"/proc/self/fd/{source}", path, read_only=False)
+        os.close(source)
+    os.umask(mask)
