@@ -52,7 +52,7 @@ class Writer:
 @pytest.fixture
 async def writer(redis_server, monkeypatch):
     """It may also delete revisions, which is the reaper's job, so that one commit does it all."""
-    rule = replace(OWNERSHIP[ContentRevision], delete={"api"})
+    rule = OWNERSHIP[ContentRevision]._replace(delete={"api"})
     monkeypatch.setitem(OWNERSHIP, ContentRevision, rule)
     async with aclosing(Unannounced(redis_server.url, timeout=60)) as own:
         yield Writer(own)
