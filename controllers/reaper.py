@@ -18,11 +18,11 @@ from covey.controllers.domain.indexes import (
     VersionsByService,
 )
 from covey.controllers.domain.regions.plans import deployment_key
-from covey.controllers.domain.rollouts.readiness import EndedTasksByVersion, early_failure
-from covey.controllers.domain.rollouts.start import current_deployment
+from covey.controllers.domain.rollouts.min_healthy import EndedTasksByVersion, early_failure
 from covey.controllers.domain.secrets import is_needed
-from covey.controllers.domain.services.keys import only_status_changed
 from covey.controllers.domain.services.slot_index import is_crash_looping
+from covey.controllers.domain.services.versions import current_deployment
+from covey.controllers.domain.services.watches import only_status_changed
 from covey.controllers.runtime.controller import Controller, Term
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, Desired, Service, ServiceVersion, Task

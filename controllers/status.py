@@ -4,11 +4,16 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from covey.bus.cache.view import Change, View
-from covey.controllers.domain.services.explain import NO_NODE_TO_TRY, describe_trouble, why_outdated
-from covey.controllers.domain.services.faults import describe_faults, describe_kept_tasks
-from covey.controllers.domain.services.keys import services_affected
 from covey.controllers.domain.services.restart_count import count_restarts
 from covey.controllers.domain.services.state import ServiceState
+from covey.controllers.domain.services.status_reasons import (
+    NO_NODE_TO_TRY,
+    describe_faults,
+    describe_kept_tasks,
+    describe_trouble,
+    why_outdated,
+)
+from covey.controllers.domain.services.watches import services_affected
 from covey.controllers.runtime.controller import Controller
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import (

@@ -16,7 +16,7 @@ from covey.api.server.inputs import NO_PARAMETERS, Name, ThisRegion, read_model
 from covey.api.server.openapi import shapes
 from covey.api.server.responses import answer, list_answer
 from covey.bus.cache.view import View
-from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Metadata
 from covey.schemas.manifest.problems import InvalidManifest, Problem

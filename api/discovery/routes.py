@@ -16,8 +16,8 @@ from covey.api.server.openapi import shapes
 from covey.bus.cache.cache import Cache
 from covey.bus.cache.view import View
 from covey.bus.errors import Unavailable
+from covey.controllers.domain.alarms import strangers
 from covey.controllers.domain.endpoints import tasks_of
-from covey.controllers.domain.outages import strangers
 from covey.schemas import Node, Service
 from covey.schemas.api.endpoints import Endpoints
 from covey.schemas.base import API_VERSION, to_data

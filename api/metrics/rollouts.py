@@ -7,7 +7,7 @@ from typing import NamedTuple
 from covey.bus.cache.view import View
 from covey.controllers.domain.indexes import DeploymentsByService
 from covey.controllers.domain.regions.plans import deployment_key
-from covey.controllers.domain.rollouts.start import current_deployment
+from covey.controllers.domain.services.versions import current_deployment
 from covey.schemas import Deployment, DeploymentState, Service
 from covey.schemas.objects.federation import Federation
 

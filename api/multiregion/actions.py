@@ -14,9 +14,10 @@ from covey.api.routes.objects import find
 from covey.api.server.inputs import Name, Parameters
 from covey.bus.cache.view import View
 from covey.controllers.domain.audit import note_request
-from covey.controllers.domain.regions import plans, requests, rules
+from covey.controllers.domain.errors import NotAllowed
+from covey.controllers.domain.regions import coordination, plans, requests
 from covey.controllers.domain.rollouts import actions
-from covey.controllers.domain.rollouts.start import NotAllowed, current_deployment
+from covey.controllers.domain.services.versions import current_deployment
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, DeploymentState, Manifest, Service
 from covey.schemas.api.regions import Steering
@@ -65,7 +66,7 @@ async def steer(
                 # Pacing one region decides nothing for the others. Every other request can.
                 alone = only and verb in requests.PACING
                 caller().require_reaching(
-                    [only] if only and alone else rules.members(federation), here
+                    [only] if only and alone else coordination.members(federation), here
                 )
                 requests.request(federation, verb, only, decision)
                 if own := view.get(Deployment, plans.deployment_key(federation)):
@@ -180,7 +181,7 @@ async def _propose_again(region: ApiContext, federation: Federation, *, undo: bo
 
 def _to_undo_to(federation: Federation) -> Manifest:
     plan = federation.plan
-    repeated = plan.previous == plan.manifest and rules.succeeded(federation)
+    repeated = plan.previous == plan.manifest and coordination.succeeded(federation)
     if (manifest := plan.earlier if repeated else plan.previous) is None:
         raise NotAllowed(
             f"{federation.metadata.name} has no other manifest on record that succeeded in every "
@@ -194,9 +195,9 @@ def _check_in_line(federation: Federation, heard: Survey) -> None:
     apart = sorted(
         name
         for name, answer in heard.answers[federation.metadata.key].items()
-        if answer.other_spec and rules.state_of(federation, name).finished
+        if answer.other_spec and coordination.state_of(federation, name).finished
     )
-    if apart and rules.succeeded(federation):
+    if apart and coordination.succeeded(federation):
         raise NotAllowed(
             f"{federation.metadata.name} does not have the last manifest in {', '.join(apart)}, "
             "and a restart would deploy it there; apply it first, or restart each region with "
@@ -208,9 +209,9 @@ def _to_restart(federation: Federation) -> Manifest:
     """A restart must not bring back a manifest that was rolled back, nor undo one that was kept."""
     plan = federation.plan
     assert plan.manifest
-    if not rules.cannot_succeed(federation):
+    if not coordination.cannot_succeed(federation):
         return plan.manifest
-    states = {rules.state_of(federation, name) for name in rules.counted(federation)}
+    states = {coordination.state_of(federation, name) for name in coordination.counted(federation)}
     if states <= {DeploymentState.FAILED, DeploymentState.CANCELLED}:
         return plan.previous or plan.manifest
     raise NotAllowed(

@@ -8,8 +8,8 @@ from covey.api.multiregion.peers import Survey
 from covey.api.multiregion.precheck import judge
 from covey.api.multiregion.state import busy, governing, listed, planned_service
 from covey.bus.cache.view import View
-from covey.controllers.domain.regions import plans, rules
-from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.controllers.domain.errors import NotAllowed
+from covey.controllers.domain.regions import coordination, plans
 from covey.controllers.domain.volumes.changes import volumes_changed
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Manifest, Service
@@ -89,10 +89,10 @@ def _already_planned(
     """The rollout that does all that a new one would, with the regions that are newly skipped."""
     if known.plan.manifest != manifest:
         return None
-    if rules.succeeded(known):
+    if coordination.succeeded(known):
         return None if drifted else known
-    requests, counted = known.ledger.requests, set(rules.counted(known))
-    if rules.cannot_succeed(known) or counted & requests.aborted or counted.issubset(skip):
+    requests, counted = known.ledger.requests, set(coordination.counted(known))
+    if coordination.cannot_succeed(known) or counted & requests.aborted or counted.issubset(skip):
         return None
     skipped = requests.skipped | frozenset(skip).intersection(listed(manifest))
     return replace(known, ledger=replace(known.ledger, requests=replace(requests, skipped=skipped)))
@@ -100,7 +100,7 @@ def _already_planned(
 
 def refuse_if_foreign(known: Federation | None, here: str, *, adopt: bool) -> None:
     """A region that was dropped takes the service over if it plans again, whatever it lists."""
-    holders = rules.members(known)
+    holders = coordination.members(known)
     if known and holders and here not in holders and not adopt:
         raise NotAllowed(
             f"{known.metadata.name} runs in {', '.join(sorted(holders))}, and not in {here}; apply "

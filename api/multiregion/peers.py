@@ -10,9 +10,9 @@ from covey.api.multiregion.precheck import TOPIC, how_many_fit, precheck
 from covey.api.multiregion.state import NOT_JOINED, listed
 from covey.bus.cache.view import View
 from covey.bus.errors import Unavailable
+from covey.controllers.domain.errors import NotAllowed
+from covey.controllers.domain.regions.coordination import members
 from covey.controllers.domain.regions.plans import all_known
-from covey.controllers.domain.regions.rules import members
-from covey.controllers.domain.rollouts.start import NotAllowed
 from covey.schemas import Manifest
 from covey.schemas.api.regions import Precheck, PrecheckAnswer, Prechecked, Question
 from covey.schemas.manifest.problems import InvalidManifest, Problem

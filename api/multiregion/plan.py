@@ -7,8 +7,8 @@ from covey.api.multiregion.apply import refuse_if_foreign
 from covey.api.multiregion.peers import Survey, ask, survey
 from covey.api.multiregion.state import contact_with, listed
 from covey.bus.cache.view import View
+from covey.controllers.domain.regions.coordination import members
 from covey.controllers.domain.regions.plans import last_success
-from covey.controllers.domain.regions.rules import members
 from covey.schemas import Manifest
 from covey.schemas.api.plan import Plan, RegionPlan
 from covey.schemas.api.regions import Question

@@ -12,11 +12,11 @@ from covey.api.multiregion.state import listed
 from covey.api.routes.manifests import checked
 from covey.api.routes.plan_runner import run_plans
 from covey.bus.cache.view import View
+from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions.plans import has_part, own_service
 from covey.controllers.domain.rollouts import start
-from covey.controllers.domain.rollouts.start import NotAllowed
 from covey.controllers.domain.services.replicas import localized
-from covey.controllers.domain.services.versions import version_spec
+from covey.controllers.domain.services.versions import current_version, version_spec
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Manifest, Service
 from covey.schemas.api.regions import Precheck, PrecheckAnswer, Prechecked, Question
@@ -99,7 +99,7 @@ def judge(view: View, here: str, moment: Moment, question: Question) -> Precheck
     except NotAllowed as error:
         return Prechecked(known=known, problem=str(error))
     service = view.get(Service, question.key)
-    in_force = service and start.current_version(view, service).spec
+    in_force = service and current_version(view, service).spec
     other_spec = in_force != version_spec(manifest.spec, here)
     return Prechecked(known=known, would_change=bool(trial.changes), other_spec=other_spec)
 

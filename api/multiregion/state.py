@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.regions import rules
+from covey.controllers.domain.regions import coordination
 from covey.controllers.domain.regions.plans import deployment_key
 from covey.controllers.domain.regions.requests import under_way
-from covey.controllers.domain.rollouts.start import current_deployment
 from covey.controllers.domain.services.replicas import count_in, localized, with_default_count
+from covey.controllers.domain.services.versions import current_deployment
 from covey.schemas import Deployment, Manifest, Metadata, Service
 from covey.schemas.api.regions import RegionalRollout, RegionRow, Verdict
 from covey.schemas.api.served import served_report
@@ -43,7 +43,9 @@ def governing(view: View, key: str, here: str) -> Federation | None:
 
 def busy(federation: Federation, here: str) -> bool:
     """Whether the rollout is under way, if only in this region after it was skipped."""
-    catching_up = here in federation.plan.regions and not rules.state_of(federation, here).finished
+    catching_up = (
+        here in federation.plan.regions and not coordination.state_of(federation, here).finished
+    )
     return under_way(federation) or catching_up
 
 
@@ -89,9 +91,9 @@ def regional_rollout(
     view: View, federation: Federation, here: str, *, watched: bool
 ) -> RegionalRollout:
     plan, verdict = federation.plan, Verdict.OPEN
-    if rules.succeeded(federation):
+    if coordination.succeeded(federation):
         verdict = Verdict.SUCCESSFUL
-    elif rules.cannot_succeed(federation):
+    elif coordination.cannot_succeed(federation):
         verdict = Verdict.UNSUCCESSFUL
     # The audience also holds regions that were dropped long ago.
     before = listed(plan.previous) if plan.manifest else sorted(federation.ledger.audience)
@@ -114,7 +116,7 @@ def _row(federation: Federation, name: str, contact: Contact) -> RegionRow:
     requests = federation.ledger.requests
     return RegionRow(
         name=name,
-        state=rules.state_of(federation, name),
+        state=coordination.state_of(federation, name),
         skipped=name in requests.skipped,
         dropped=name not in federation.plan.regions,
         promoted=name in requests.promoted,

@@ -15,7 +15,7 @@ from covey.bus.crypto.sealing import CLUSTER_IDENTITY, ClusterIdentity
 from covey.bus.store.side_hash import cluster_identity
 from covey.common.tls import with_authority
 from covey.controllers.domain import nodes
-from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Availability, Node
 from covey.schemas.api.core import AvailabilityRequest, JoinTokenAnswer, LabelRequest

@@ -9,9 +9,8 @@ from random import Random
 
 from covey.api.context import ApiContext
 from covey.bus.cache.view import View
-from covey.controllers.domain.rollouts.start import current_version
 from covey.controllers.domain.secrets import newest
-from covey.controllers.domain.services.versions import content_changes
+from covey.controllers.domain.services.versions import content_changes, current_version
 from covey.controllers.plan.planner import copy_of, plan_manifests
 from covey.controllers.runtime.decision import Moment
 from covey.schemas import Manifest, Service

@@ -15,8 +15,8 @@ from covey.bus.cache.view import View
 from covey.bus.crypto.sealing import Channel, Unreadable, new_private_key, public_key_of
 from covey.bus.store.side_hash import cluster_identity
 from covey.common.tls import split_authority, with_authority
+from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions import peering
-from covey.controllers.domain.rollouts.start import NotAllowed
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.objects.region import Invitation, Region

@@ -12,7 +12,7 @@ from covey.api.routes.objects import ReadView, Wait, find, one
 from covey.api.server.inputs import NO_PARAMETERS, Name, ThisRegion, read_model
 from covey.api.server.openapi import shapes
 from covey.api.server.responses import answer
-from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.controllers.domain.errors import NotAllowed
 from covey.schemas import Deployment, Service
 from covey.schemas.api.core import History, UndoRequest
 from covey.schemas.api.regions import RegionalRollout, Steering

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.indexes import DeploymentsByService, TasksByVersion
-from covey.controllers.domain.regions import rules
+from covey.controllers.domain.regions import coordination
 from covey.controllers.domain.rollouts.secret_refresh import hindrance
-from covey.controllers.domain.rollouts.start import current_version
 from covey.controllers.domain.secrets import ServicesByContent
+from covey.controllers.domain.services.versions import current_version
 from covey.schemas import Config, Secret, Service, ServiceVersion
 from covey.schemas.api.secrets import ContentUser
 from covey.schemas.objects.federation import Federation
@@ -36,7 +36,10 @@ def _holders(view: View, obj: Secret | Config, here: str) -> Iterator[str]:
     for federation in view.all(Federation).values():
         manifest = federation.plan.manifest
         if manifest and manifest.metadata.namespace == namespace:
-            due = here in federation.plan.regions and not rules.state_of(federation, here).finished
+            due = (
+                here in federation.plan.regions
+                and not coordination.state_of(federation, here).finished
+            )
             if due and content in keys_used(manifest.spec.task):
                 yield manifest.metadata.name
 

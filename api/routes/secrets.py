@@ -18,7 +18,7 @@ from covey.api.server.inputs import NO_PARAMETERS, Name, Parameters, ThisRegion,
 from covey.api.server.openapi import shapes
 from covey.api.server.responses import answer
 from covey.bus.cache.view import View
-from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Config, Secret
 from covey.schemas.api.core import Outcome

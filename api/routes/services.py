@@ -27,9 +27,10 @@ from covey.api.server.inputs import (
 from covey.api.server.openapi import shapes
 from covey.api.server.responses import answer
 from covey.bus.cache.view import View
-from covey.controllers.domain.alarms import alarms
-from covey.controllers.domain.outages import strangers
+from covey.controllers.domain.alarms import alarms, strangers
+from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.rollouts import start
+from covey.controllers.domain.services.versions import current_deployment
 from covey.controllers.domain.volumes.changes import volumes_changed
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Manifest, Node, Service
@@ -133,7 +134,7 @@ def admitted(
         raise sender.forbidden(attempt)
     if strangers(view).store_lost and not view.all(Node):
         # Nothing could run, and a restore needs a store with no services.
-        raise start.NotAllowed(alarms(view)[0].message)
+        raise NotAllowed(alarms(view)[0].message)
     check_names(view, here, manifests, skip)
     for manifest in manifests:
         if not manifest.spec.multiregion:
@@ -184,7 +185,7 @@ def _require_generation(view: View, manifest: Manifest, expected: int) -> None:
     if current != expected:
         found = f"is at generation {current}" if service else "does not exist (generation 0)"
         wanted = f"at generation {expected}" if expected else "not to exist"
-        raise start.NotAllowed(
+        raise NotAllowed(
             f"{manifest.metadata.name} {found}, but was expected {wanted}; nothing was applied"
         )
 
@@ -198,7 +199,7 @@ def _apply_one(view: View, manifest: Manifest, decision: Decision, moment: Momen
         began = service.rollout.deployment != before.rollout.deployment
         edited = (service.spec, service.metadata.labels) != (before.spec, before.metadata.labels)
         outcome = Outcome.UPDATED if began or edited else Outcome.UNCHANGED
-        deploying = began or not start.current_deployment(view, before).status.state.finished
+        deploying = began or not current_deployment(view, before).status.state.finished
         retrying = not began and service.rollout.retries > before.rollout.retries
     return Applied(
         name=manifest.metadata.name,

@@ -16,9 +16,8 @@ from covey.api.server.inputs import Name, Parameters, ThisRegion
 from covey.api.server.openapi import shapes
 from covey.api.server.responses import answer, list_answer
 from covey.bus.cache.view import View
-from covey.controllers.domain.alarms import alarms
-from covey.controllers.domain.outages import strangers
-from covey.controllers.domain.services.why import findings
+from covey.controllers.domain.alarms import alarms, strangers
+from covey.controllers.domain.services.findings import findings
 from covey.controllers.names import CONTROLLER_NAMES
 from covey.schemas import Health, Service, Task
 from covey.schemas.api.core import ControllerStatus, Explanation, RegionStatus

@@ -12,7 +12,7 @@ from covey.api.routes.events_cursor import Gone
 from covey.api.server.responses import answer
 from covey.bus.crypto.keyring import KeyProblem
 from covey.bus.errors import Conflict, Incompatible, StoreFull, Unavailable
-from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.controllers.domain.errors import NotAllowed
 from covey.schemas.api.core import ErrorAnswer, Failure
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.wording import printable, shortened

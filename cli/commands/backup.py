@@ -18,7 +18,7 @@ from covey.cli.options import Region
 from covey.cli.output.backup_advice import after_restore, inventory
 from covey.cli.output.text import say, warn
 from covey.common.files import replace_file
-from covey.controllers.domain.volumes.roll_call import await_every_node
+from covey.controllers.domain.volumes.recovery import await_every_node
 from covey.controllers.orchestration.restore import end_unplaced
 from covey.schemas import CoveyError
 from covey.schemas.api.backup import BadBackup, parse_backup

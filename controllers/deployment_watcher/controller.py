@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 from covey.bus.cache.view import Change, Grouping, View
 from covey.controllers.deployment_watcher.multiregion import advance
-from covey.controllers.deployment_watcher.outcomes import next_status
+from covey.controllers.deployment_watcher.progress import next_status
 from covey.controllers.domain.regions import plans
 from covey.controllers.domain.rollouts.secret_refresh import refresh
 from covey.controllers.domain.rollouts.transitions import Event, after
 from covey.controllers.domain.secrets import ServicesByContent
-from covey.controllers.domain.services.keys import services_affected
 from covey.controllers.domain.services.state import ServiceState
+from covey.controllers.domain.services.watches import services_affected
 from covey.controllers.runtime.controller import Controller
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, Node, Service, ServiceVersion, Task

@@ -4,13 +4,18 @@ from dataclasses import replace
 from datetime import timedelta
 
 from covey.bus.cache.view import View
-from covey.controllers.deployment_watcher.outcomes import next_status, with_rollback
-from covey.controllers.deployment_watcher.region_rollback import without_a_part, without_starting
-from covey.controllers.domain.regions import plans, rules
+from covey.controllers.deployment_watcher.progress import next_status
+from covey.controllers.domain.regions import coordination, plans
 from covey.controllers.domain.regions.reports import region_states, with_report
 from covey.controllers.domain.rollouts import start
+from covey.controllers.domain.rollouts.rollback import (
+    with_rollback,
+    without_a_part,
+    without_starting,
+)
 from covey.controllers.domain.rollouts.transitions import Event, after
 from covey.controllers.domain.services.state import ServiceState
+from covey.controllers.domain.services.versions import current_deployment
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, DeploymentState, Service
 from covey.schemas.objects.federation import Federation
@@ -35,7 +40,7 @@ def advance(
         return
     plan = federation.plan
     if here not in plan.regions:
-        if service and rules.cannot_succeed(federation) and plan.reaches(here):
+        if service and coordination.cannot_succeed(federation) and plan.reaches(here):
             without_a_part(view, service, plan, here, decision, moment)
         _acknowledge(federation, here, decision)
         return
@@ -44,7 +49,7 @@ def advance(
         return
     deployment, step = stored, None
     if not stored.status.state.finished:
-        step = rules.next_step(federation, here, stored.status.state)
+        step = coordination.next_step(federation, here, stored.status.state)
         deployment = _with_requests(stored, federation, here, moment)
         if step and step.event is Event.START:
             deployment = plans.started(view, federation, here, stored, decision, moment)
@@ -87,14 +92,14 @@ def _with_requests(
 
 
 def _withdrawn(view: View, service: Service, decision: Decision, moment: Moment) -> bool:
-    status = start.current_deployment(view, service).status
+    status = current_deployment(view, service).status
     delay = _TIME_TO_READ if status.failed_task else timedelta()
     return status.withdrawn and decision.due(status.progress_at + delay, moment.now)
 
 
 def _acknowledge(federation: Federation, here: str, decision: Decision) -> None:
     """Tell the others that this region no longer runs what was taken from it."""
-    ledger, counter = federation.ledger, rules.gone_from(federation).get(here, 0)
+    ledger, counter = federation.ledger, coordination.gone_from(federation).get(here, 0)
     if counter > ledger.cleared.get(here, 0):
         cleared = ledger.cleared | {here: counter}
         decision.update(federation, ledger=replace(ledger, cleared=cleared))

@@ -9,7 +9,7 @@ from covey.controllers.dispatcher.image_pins import pin_images
 from covey.controllers.dispatcher.node_down import as_lost
 from covey.controllers.dispatcher.session import Session
 from covey.controllers.domain.indexes import TasksByNode
-from covey.controllers.domain.rollouts.readiness import is_confirmed, proven_at
+from covey.controllers.domain.rollouts.min_healthy import is_confirmed, proven_at
 from covey.controllers.domain.run_specs import min_healthy_of
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Metadata, Node, NodeState, Task, TaskState

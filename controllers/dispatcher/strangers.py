@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.outages import strangers
+from covey.controllers.domain.alarms import strangers
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Metadata, Node
 from covey.schemas.names import check_node_name

@@ -9,7 +9,7 @@ import structlog
 
 from covey.bus.cache.view import Change, View
 from covey.common.background import wait_for_event
-from covey.controllers.domain.volumes.roll_call import Answers, label_of, settle_volumes
+from covey.controllers.domain.volumes.recovery import Answers, label_of, settle_volumes
 from covey.controllers.runtime.controller import Term
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Node

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.outages import presumed_up, strangers
-from covey.controllers.domain.services.explain import sentence
+from covey.controllers.domain.services.status_reasons import sentence
 from covey.schemas import Node
 from covey.schemas.api.findings import Alarm, AlarmType
+from covey.schemas.objects.strangers import STRANGERS, Strangers, StrangersSpec
 
 _MOST_NAMES = 5
 
@@ -50,3 +50,13 @@ def _of_nodes(view: View) -> Iterator[Alarm]:
 def _names(nodes: Sequence[str]) -> str:
     more = len(nodes) - _MOST_NAMES
     return ", ".join(nodes[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
+
+
+def strangers(view: View) -> StrangersSpec:
+    record = view.get(Strangers, STRANGERS)
+    return record.spec if record else StrangersSpec()
+
+
+def presumed_up(view: View) -> list[str]:
+    """The nodes that went silent together. They are down, but their tasks are not replaced."""
+    return sorted(name for name, node in view.all(Node).items() if node.status.presumed_up)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from covey.controllers.domain.nodes import ClosedNodes
-from covey.controllers.orchestration.pacing import ServicePass
+from covey.controllers.orchestration.update import ServicePass
 from covey.schemas import Availability, Mode, Task
 
 

@@ -5,13 +5,12 @@ Each pass takes one step. The slot is looked at again as soon as that step has l
 
 from dataclasses import replace
 
-from covey.controllers.domain.rollouts.readiness import ended_by_itself, how_it_ended
+from covey.controllers.domain.restarts import next_restart, stable_run
+from covey.controllers.domain.rollouts.min_healthy import ended_by_itself, how_it_ended
 from covey.controllers.domain.services.state import spec_of
 from covey.controllers.domain.volumes.slots import volumes_gone
-from covey.controllers.orchestration.restarts import next_restart, stable_run
 from covey.controllers.orchestration.slot import SlotEditor, may_be_at_work
-from covey.controllers.orchestration.stage import tend_staged
-from covey.controllers.orchestration.surge import tend_surge
+from covey.controllers.orchestration.surge import tend_staged, tend_surge
 from covey.schemas import Task
 
 

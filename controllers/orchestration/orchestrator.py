@@ -6,14 +6,13 @@ from typing import ClassVar, NamedTuple
 
 from covey.bus.cache.view import Change, View
 from covey.controllers.domain.indexes import TasksByNode, TasksByService, TasksBySlot
-from covey.controllers.domain.services.keys import ServicesByMode, only_status_changed
 from covey.controllers.domain.services.state import ServiceState
+from covey.controllers.domain.services.watches import ServicesByMode, only_status_changed
 from covey.controllers.orchestration.drain import drain
 from covey.controllers.orchestration.heal import heal
-from covey.controllers.orchestration.pacing import ServicePass
 from covey.controllers.orchestration.scale_down import shed, shed_surplus
 from covey.controllers.orchestration.slot import SlotEditor, retire
-from covey.controllers.orchestration.update import update
+from covey.controllers.orchestration.update import ServicePass, update
 from covey.controllers.runtime.controller import Controller
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, Desired, Mode, Node, Service, ServiceVersion, Task

@@ -1,7 +1,7 @@
 """Scaling down. A ready task past `replicas` stands in while a remaining slot is not ready."""
 
-from covey.controllers.orchestration.pacing import ServicePass
 from covey.controllers.orchestration.slot import SlotEditor
+from covey.controllers.orchestration.update import ServicePass
 
 
 def shed(slot: SlotEditor, because: str) -> None:

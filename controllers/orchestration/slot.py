@@ -7,10 +7,10 @@ from typing import Any
 
 from covey.controllers.domain.disconnect import is_fenced, replaceable_at
 from covey.controllers.domain.indexes import TasksBySlot
-from covey.controllers.domain.rollouts.readiness import is_confirmed, proven_at
+from covey.controllers.domain.restarts import next_restart
+from covey.controllers.domain.rollouts.min_healthy import is_confirmed, proven_at
 from covey.controllers.domain.services.state import ServiceState, spec_of
 from covey.controllers.domain.volumes.slots import make_volumes
-from covey.controllers.orchestration.restarts import next_restart
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Desired, Metadata, Node, NodeState, Task, TaskState
 from covey.schemas.manifest.constraints import unmet_constraint

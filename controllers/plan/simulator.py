@@ -11,8 +11,8 @@ from typing import Generic, TypeVar
 from covey.bus.cache.view import Change, View
 from covey.controllers.deployment_watcher import DeploymentWatcher
 from covey.controllers.domain.indexes import TasksByService, VersionsByService
-from covey.controllers.domain.rollouts.start import current_deployment
 from covey.controllers.domain.services.state import ServiceState, SlotTest
+from covey.controllers.domain.services.versions import current_deployment
 from covey.controllers.global_orchestrator import GlobalOrchestrator
 from covey.controllers.orchestration.orchestrator import Key, Orchestrator
 from covey.controllers.plan.agents import obey

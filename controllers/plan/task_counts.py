@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import replace
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.rollouts.start import current_deployment
 from covey.controllers.domain.services.slot_index import SlotIndex, SlotTasks
 from covey.controllers.domain.services.state import ServiceState
+from covey.controllers.domain.services.versions import current_deployment
 from covey.controllers.orchestration.orchestrator import Key
 from covey.controllers.plan.simulator import ORCHESTRATORS, set_parallelism
 from covey.controllers.runtime.decision import Moment

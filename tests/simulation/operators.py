@@ -4,9 +4,9 @@ from dataclasses import replace
 from datetime import timedelta
 
 from covey.controllers.domain import nodes
-from covey.controllers.domain.regions import plans, requests, rules
+from covey.controllers.domain.regions import coordination, plans, requests
 from covey.controllers.domain.rollouts import actions, start
-from covey.controllers.domain.services.explain import NO_NODE_TO_TRY
+from covey.controllers.domain.services.status_reasons import NO_NODE_TO_TRY
 from covey.schemas import Availability, Deployment, Metadata, Node, Service
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.gc import Sweep
@@ -190,7 +190,9 @@ class Operator:
             verb = "resume" if spec.paused else "promote" if status.awaiting_promotion else None
             verb = "abort" if status.reason == NO_NODE_TO_TRY else verb
             if spec.rollout:
-                hopeless = rules.cannot_succeed(region.view.get(Federation, deployment.service_key))
+                hopeless = coordination.cannot_succeed(
+                    region.view.get(Federation, deployment.service_key)
+                )
                 if verb := "abort" if hopeless else verb:
                     self._ask_across(region, spec.service, verb)
             elif verb:

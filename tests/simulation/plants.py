@@ -6,7 +6,7 @@ from datetime import timedelta
 from unittest.mock import patch
 
 from covey.controllers.dispatcher import assignments, controller, node_down
-from covey.controllers.domain.regions import rules
+from covey.controllers.domain.regions import coordination
 from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.orchestration.slot import SlotEditor
 from covey.schemas import Deployment, Task
@@ -64,12 +64,12 @@ def _dropped_ports():
 
 def _waiting_regions():
     """With no `maxParallel`, regions wait for the first."""
-    rules_of = rules.rules_of
+    rules_of = coordination.rules_of
 
     def planted(plan):
         return replace(rules_of(plan), max_parallel=rules_of(plan).max_parallel or 1)
 
-    return patch.object(rules, "rules_of", planted)
+    return patch.object(coordination, "rules_of", planted)
 
 
 def _stopped_too_soon():

@@ -5,8 +5,8 @@ from functools import partial
 from covey.bus.errors import Conflict
 from covey.controllers import Decision, Moment
 from covey.controllers.deployment_watcher import DeploymentWatcher
+from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions.plans import all_known
-from covey.controllers.domain.rollouts.start import NotAllowed
 from covey.controllers.global_orchestrator import GlobalOrchestrator
 from covey.controllers.reaper import Reaper
 from covey.controllers.replicated_orchestrator import ReplicatedOrchestrator

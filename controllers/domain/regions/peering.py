@@ -3,8 +3,8 @@
 from urllib.parse import urlsplit
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.regions.rules import counted, gone_from
-from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.controllers.domain.errors import NotAllowed
+from covey.controllers.domain.regions.coordination import counted, gone_from
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Metadata
 from covey.schemas.objects.federation import Federation

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.audit import planner, signed
-from covey.controllers.domain.regions import rules
+from covey.controllers.domain.errors import NotAllowed
+from covey.controllers.domain.regions import coordination
 from covey.controllers.domain.regions.reports import region_states, with_report
-from covey.controllers.domain.rollouts import start
-from covey.controllers.domain.rollouts.options import RolloutOptions
+from covey.controllers.domain.rollouts.new_version import RolloutOptions, put_into_effect
 from covey.controllers.domain.rollouts.transitions import Event, after
 from covey.controllers.domain.services.replicas import count_in, localized, with_live_count
+from covey.controllers.domain.services.versions import current_deployment
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, DeploymentState, Manifest, Metadata, Service
 from covey.schemas.objects.deployment import DeploymentSpec, DeploymentStatus, RolloutId, Takeover
@@ -22,14 +23,14 @@ from covey.schemas.objects.token import EVERY_REGION
 def all_known(copies: Iterable[Federation | None]) -> Federation | None:
     merged = None
     for copy in filter(None, copies):
-        merged = rules.merge(merged, copy) if merged else copy
+        merged = coordination.merge(merged, copy) if merged else copy
     return merged
 
 
 def last_success(known: Federation | None) -> Manifest | None:
     if known is None or known.plan.manifest is None:
         return None
-    return known.plan.manifest if rules.succeeded(known) else known.plan.previous
+    return known.plan.manifest if coordination.succeeded(known) else known.plan.previous
 
 
 def propose(
@@ -66,11 +67,13 @@ def propose(
         plan = _following(known, plan)
     if not adopt:
         plan = replace(plan, unasked=_unasked(known, plan, set(skip)))
-    held = restart and known and known.plan.manifest == manifest and not rules.succeeded(known)
+    held = (
+        restart and known and known.plan.manifest == manifest and not coordination.succeeded(known)
+    )
     pauses = known.ledger.requests.pauses if known and held else {}
     ledger = Ledger(
         audience=frozenset({here, *plan.regions}).union(*(c.ledger.audience for c in copies)),
-        gone=rules.gone_from(known) if known else {},
+        gone=coordination.gone_from(known) if known else {},
         cleared=known.ledger.cleared if known else {},
         requests=Requests(skipped=frozenset(skip).intersection(plan.regions), pauses=pauses),
     )
@@ -82,7 +85,11 @@ def _following(known: Federation, plan: RolloutPlan) -> RolloutPlan:
     last = known.plan
     if plan.manifest is None or last.manifest is None:
         return plan
-    behind = dict.fromkeys(last.regions, last.id.counter) if rules.succeeded(known) else last.behind
+    behind = (
+        dict.fromkeys(last.regions, last.id.counter)
+        if coordination.succeeded(known)
+        else last.behind
+    )
     earlier = last.earlier if last.previous == plan.manifest else last.previous
     same_count = (
         name
@@ -92,7 +99,7 @@ def _following(known: Federation, plan: RolloutPlan) -> RolloutPlan:
     return replace(
         plan,
         earlier=earlier if plan.manifest == plan.previous else None,
-        behind={r: n for r, n in behind.items() if not rules.state_of(known, r).finished},
+        behind={r: n for r, n in behind.items() if not coordination.state_of(known, r).finished},
         keeps_replicas=frozenset(same_count if plan.undo or plan.restart else ()),
     )
 
@@ -106,7 +113,7 @@ def _unasked(known: Federation | None, plan: RolloutPlan, skip: set[str]) -> fro
 def is_namesake(view: View, news: Federation, here: str) -> bool:
     """Whether it is about another service of the same name, which must not merge with this one."""
     stored = view.get(Federation, news.metadata.key)
-    separate = here in rules.members(stored) and not has_part(stored, news.plan.id.origin)
+    separate = here in coordination.members(stored) and not has_part(stored, news.plan.id.origin)
     return separate and here in news.plan.unasked
 
 
@@ -118,7 +125,9 @@ def is_left_over(service: Service | None, federation: Federation) -> bool:
     """Whether it was deleted or dropped here, perhaps by a plan that this region never saw."""
     here = service and service.rollout.region
     return bool(
-        service and here and rules.gone_from(federation).get(here, 0) > service.rollout.counter
+        service
+        and here
+        and coordination.gone_from(federation).get(here, 0) > service.rollout.counter
     )
 
 
@@ -132,7 +141,7 @@ def take_in(
 ) -> Federation:
     """Store what is new. A new plan's deployment is created with it, running if its turn is now."""
     stored = view.get(Federation, news.metadata.key)
-    merged = rules.merge(stored, news) if stored else news
+    merged = coordination.merge(stored, news) if stored else news
     is_new = stored is None or stored.plan.id != merged.plan.id
     if is_new and here in merged.plan.regions:
         merged = with_report(
@@ -165,7 +174,7 @@ def _first_deployment(
         ),
         status=DeploymentStatus(state=DeploymentState.PENDING, progress_at=moment.now),
     )
-    step = rules.next_step(federation, here, DeploymentState.PENDING)
+    step = coordination.next_step(federation, here, DeploymentState.PENDING)
     starts = (
         step is not None and step.event is Event.START and not is_left_over(service, federation)
     )
@@ -194,7 +203,7 @@ def started(
     earlier = len(decision.changes)
     try:
         _check_allowed(plan, before, here)
-        service, spec = start.put_into_effect(
+        service, spec = put_into_effect(
             view,
             plan.manifest.metadata,
             wanted,
@@ -208,13 +217,15 @@ def started(
                 restart=plan.restart,
             ),
         )
-    except start.NotAllowed as error:
+    except NotAllowed as error:
         return replace(pending, status=after(pending.status, Event.FAIL, moment.now, f"{error}."))
     decision.changes[earlier:] = signed(decision.changes[earlier:], planner(federation, here))
     spec = replace(spec, requests=pending.spec.requests)
     return Deployment(
         metadata=replace(pending.metadata, owner=service.as_owner, generation=spec.version),
-        spec=replace(spec, rollout=plan.id, takeover=takeover, bake=rules.rules_of(plan).bake),
+        spec=replace(
+            spec, rollout=plan.id, takeover=takeover, bake=coordination.rules_of(plan).bake
+        ),
         status=replace(after(pending.status, Event.START, moment.now), started_at=moment.now),
     )
 
@@ -222,9 +233,9 @@ def started(
 def _check_allowed(plan: RolloutPlan, service: Service | None, here: str) -> None:
     """The API has checked both, unless this region was out of reach or has changed since."""
     if not plan.reaches(here):
-        raise start.NotAllowed(f"The token behind it was not made to reach {here}")
+        raise NotAllowed(f"The token behind it was not made to reach {here}")
     if service and not (service.rollout.region or plan.adopt or plan.id.origin == here):
-        raise start.NotAllowed(own_service(service.metadata.name, here))
+        raise NotAllowed(own_service(service.metadata.name, here))
 
 
 def own_service(name: str, holder: str) -> str:
@@ -237,5 +248,5 @@ def _takeover(view: View, service: Service | None) -> Takeover | None:
     if service.rollout.region is None:
         version, labels = service.rollout.version, service.metadata.labels
         return Takeover(replicas=service.spec.replicas, version=version, labels=labels)
-    in_force = start.current_deployment(view, service)
+    in_force = current_deployment(view, service)
     return None if in_force.status.state is DeploymentState.SUCCESSFUL else in_force.spec.takeover

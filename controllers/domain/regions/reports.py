@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.regions import rules
+from covey.controllers.domain.regions import coordination
 from covey.controllers.runtime.decision import Moment
 from covey.schemas import Deployment, DeploymentState
 from covey.schemas.objects.deployment import RegionState
@@ -18,7 +18,9 @@ def region_states(
     federation: Federation, here: str, own: DeploymentState
 ) -> tuple[RegionState, ...]:
     return tuple(
-        RegionState(name=name, state=own if name == here else rules.state_of(federation, name))
+        RegionState(
+            name=name, state=own if name == here else coordination.state_of(federation, name)
+        )
         for name in federation.plan.regions
     )
 
@@ -53,7 +55,7 @@ def with_report(
     if report == said:
         return federation
     report = replace(report, at=max(moment.now, report.at + _TICK))
-    reports = ledger.reports | {here: rules.later(said, report)}
+    reports = ledger.reports | {here: coordination.later(said, report)}
     return replace(federation, ledger=replace(ledger, reports=reports))
 
 

@@ -4,11 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from covey.bus.cache.view import View
+from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.indexes import DeploymentsByService
 from covey.controllers.domain.rollouts import start
-from covey.controllers.domain.rollouts.reuse import contents_to_restore, same_release
-from covey.controllers.domain.rollouts.start import NotAllowed, current_deployment, current_version
+from covey.controllers.domain.rollouts.pins import contents_to_restore, same_release
+from covey.controllers.domain.rollouts.rollback import roll_back
 from covey.controllers.domain.secrets import objection
+from covey.controllers.domain.services.versions import current_deployment, current_version
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, DeploymentState, Service, ServiceVersion
 
@@ -53,7 +55,7 @@ def undo(
     contents = contents_to_restore(view, current_version(view, service), earlier)
     if problem := objection(view, service.metadata.namespace or "", earlier.spec, contents):
         raise NotAllowed(f"version {to} of {name} {problem}")
-    return start.roll_back(view, service, to, decision, moment)
+    return roll_back(view, service, to, decision, moment)
 
 
 def _last_good_other(view: View, service: Service) -> int | None:

@@ -8,6 +8,7 @@ from covey.bus.cache.view import View
 from covey.controllers.domain.indexes import DeploymentsByService
 from covey.controllers.domain.rollouts import start
 from covey.controllers.domain.secrets import objection, untried
+from covey.controllers.domain.services.versions import current_deployment, current_version
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import DeploymentState, Service
 
@@ -19,7 +20,7 @@ def refresh(
 
     `retry` is a secret or config whose value is due even if the service was rolled back from it.
     """
-    version = start.current_version(view, service)
+    version = current_version(view, service)
     news = untried(view, version, retry)
     if not news or hindrance(view, service, retry):
         return False
@@ -29,7 +30,7 @@ def refresh(
 
 def hindrance(view: View, service: Service, retry: str | None = None) -> str | None:
     """Why the service cannot take new values yet."""
-    in_force = start.current_deployment(view, service)
+    in_force = current_deployment(view, service)
     state = in_force.status.state
     if in_force.spec.aborted and not state.finished:
         return "its deployment is being aborted"
@@ -38,7 +39,7 @@ def hindrance(view: View, service: Service, retry: str | None = None) -> str | N
     superseded = state is DeploymentState.CANCELLED
     if across and in_force.spec.rollout and (superseded or not state.finished):
         return "its rollout across regions is under way"
-    version = start.current_version(view, service)
+    version = current_version(view, service)
     pins = version.contents | untried(view, version, retry)
     problem = objection(view, service.metadata.namespace or "", version.spec, pins)
     return problem and f"it {problem}"

@@ -8,11 +8,10 @@ from sortedcontainers import SortedList
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.nodes import ClosedNodes
-from covey.controllers.domain.rollouts.readiness import early_failure, ended_by_itself
-from covey.controllers.domain.rollouts.start import current_deployment
+from covey.controllers.domain.rollouts.min_healthy import early_failure, ended_by_itself
 from covey.controllers.domain.services.eligible_nodes import EligibleNodes, Requirements
 from covey.controllers.domain.services.slot_index import SlotIndex, SlotState
-from covey.controllers.domain.services.versions import Effects
+from covey.controllers.domain.services.versions import Effects, current_deployment
 from covey.schemas import DeploymentState, Mode, Node, Service, ServiceSpec, ServiceVersion, Task
 from covey.schemas.manifest.diff import Effect
 from covey.schemas.objects.task import Slot

@@ -1,12 +1,22 @@
-"""What it takes to bring a task from one version to another."""
+"""A service's versions: the current one, and what it takes to go from one to another."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
-from covey.bus.cache.view import Index
+from covey.bus.cache.view import Index, View
 from covey.controllers.domain.disconnect import is_fenced
-from covey.schemas import ServiceSpec, ServiceVersion
+from covey.schemas import Deployment, Service, ServiceSpec, ServiceVersion
 from covey.schemas.manifest.diff import Effect, FieldChange, field_changes
+
+
+def current_version(view: View, service: Service) -> ServiceVersion:
+    return view.all(ServiceVersion)[service.version_key(service.rollout.version)]
+
+
+def current_deployment(view: View, service: Service) -> Deployment:
+    deployment = view.get(Deployment, service.deployment_key)
+    assert deployment, "a service and its deployment are written in one commit"
+    return deployment
 
 
 def spec_changes(old: ServiceSpec, new: ServiceSpec) -> list[FieldChange]:

@@ -3,8 +3,8 @@
 from datetime import datetime
 
 from covey.bus.cache.view import Grouping, View
+from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.indexes import TasksBySlot
-from covey.controllers.domain.rollouts.start import NotAllowed
 from covey.controllers.runtime.decision import Decision
 from covey.schemas import Metadata, Task
 from covey.schemas.objects.task import Placement, Slot

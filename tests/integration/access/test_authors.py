@@ -6,7 +6,7 @@ from covey.bus.cache.view import View
 from covey.cli.commands.events import event_line
 from covey.cli.output.history import history_table
 from covey.controllers.domain.regions import plans
-from covey.controllers.domain.rollouts import start
+from covey.controllers.domain.rollouts.rollback import roll_back
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, Metadata, Node, Secret, Service, ServiceVersion
 from covey.schemas.api.events import Event
@@ -61,7 +61,7 @@ async def test_each_change_names_who_asked(client, bearer, controllers):
 
     view, by_covey = await controllers.view(), Decision()
     moment = Moment(controllers.bus.now(), Random())
-    start.roll_back(view, view.get(Service, "default/web"), 1, by_covey, moment)
+    roll_back(view, view.get(Service, "default/web"), 1, by_covey, moment)
     assert {change.new.metadata.changed_by for change in by_covey.changes} == {None}
 
     with capture_logs() as log:

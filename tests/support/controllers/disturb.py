@@ -1,6 +1,6 @@
 from contextlib import suppress
 
-from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.controllers.domain.errors import NotAllowed
 
 NODES = ["node-1", "node-2", "node-3"]
 

@@ -1,6 +1,6 @@
 """Status is the spec against live tasks, never history."""
 
-from covey.controllers.domain.services.why import findings
+from covey.controllers.domain.services.findings import findings
 from tests.support.world import World
 
 

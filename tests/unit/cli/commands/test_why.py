@@ -6,7 +6,7 @@ import pytest
 
 from covey.cli.commands.why import _lines
 from covey.cli.output.tables import TableContext, object_rows
-from covey.controllers.domain.services.why import findings
+from covey.controllers.domain.services.findings import findings
 from covey.schemas import Health
 from covey.schemas.api.core import Explanation
 from tests.support.monitoring.samples import by, crash, value

@@ -2,7 +2,7 @@
 
 import pytest
 
-from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.controllers.domain.errors import NotAllowed
 from tests.support.world import World
 
 START_FIRST = {"order": "start-first"}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from covey.controllers.domain.outages import presumed_up
+from covey.controllers.domain.alarms import presumed_up
 from covey.schemas import TaskState
 
 

@@ -5,7 +5,7 @@ import pytest
 from covey.bus.cache.view import View
 from covey.bus.crypto.sealing import ClusterIdentity
 from covey.controllers import Decision
-from covey.controllers.domain.outages import strangers
+from covey.controllers.domain.alarms import strangers
 from covey.schemas.objects.kinds import KINDS
 from covey.schemas.objects.strangers import StrangersSpec
 from tests.support.dispatcher.rig import Agent, Rig

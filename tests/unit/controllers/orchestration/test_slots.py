@@ -2,7 +2,7 @@
 
 import pytest
 
-from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.controllers.domain.errors import NotAllowed
 from covey.schemas import Deployment, ServiceVersion
 from tests.support.world import World
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from covey.controllers.domain.services.why import findings
+from covey.controllers.domain.services.findings import findings
 from covey.controllers.scheduler.usage import ResourceIndex
 from tests.support.controllers.simulated import Regions
 from tests.support.world import World

@@ -1,6 +1,6 @@
 import pytest
 
-from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.plan.planner import Limits
 from covey.schemas.api.plan import TaskCounts
 from covey.schemas.objects.kinds import KINDS

@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.volumes.slots import remove_volume
 from covey.schemas import Node
 from covey.schemas.objects.task import Cause

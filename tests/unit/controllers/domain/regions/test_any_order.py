@@ -5,8 +5,8 @@ from random import Random
 
 import pytest
 
-from covey.controllers.domain.regions.rules import counted, merge
-from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.controllers.domain.errors import NotAllowed
+from covey.controllers.domain.regions.coordination import counted, merge
 from tests.support.controllers.simulated import NAMES, Regions
 
 WATCHER = "deployment-watcher"

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions import peering, plans
-from covey.controllers.domain.rollouts.start import NotAllowed
 from covey.controllers.runtime.decision import Decision
 from covey.schemas import Metadata
 from covey.schemas.objects.region import Region, RegionSpec

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.rollouts import start
 from covey.schemas import ServiceVersion
 from covey.schemas.objects.service import ImagePins, ImagePinsSpec
@@ -43,7 +44,7 @@ def test_a_version_that_never_ran_is_tried_and_rolled_back_when_it_is_scaled_up(
     world.scale(2) if by == "scale" else world.apply(replicas=2, **bad)
     world.wait("1m")
     assert (world.deployment().spec.rollback_to, world.status().ready) == (2, 2)
-    with pytest.raises(start.NotAllowed, match="no earlier successful version"):
+    with pytest.raises(NotAllowed, match="no earlier successful version"):
         world.rollout("undo")
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.reaper import VERSION_HISTORY
 from covey.schemas import Metadata
 from covey.schemas.objects.secrets import HELD_KEYS, ContentRevision, HeldKeys, HeldKeysSpec

@@ -2,8 +2,9 @@
 
 import pytest
 
+from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.rollouts.secret_refresh import refresh
-from covey.controllers.domain.rollouts.start import NotAllowed, current_version
+from covey.controllers.domain.services.versions import current_version
 from covey.schemas import Config, ServiceVersion
 from tests.support.controllers.secrets import in_use, propose, set_secret, uids
 from tests.support.controllers.simulated import Regions

@@ -3,26 +3,9 @@
 from datetime import datetime, timedelta
 
 from covey.bus.cache.view import Grouping, View
-from covey.controllers.domain.rollouts.start import current_deployment
-from covey.schemas import Service, Task, TaskState
-from covey.schemas.objects.task import Cause
-
-
-def ended_by_itself(task: Task) -> bool:
-    """Whether the end is the service's own doing, unlike a stop or a fault of its node."""
-    status = task.status
-    by_itself = status.state is TaskState.FAILED or status.state is TaskState.COMPLETED
-    return by_itself and not failed_by_its_node(task)
-
-
-def failed_by_its_node(task: Task) -> bool:
-    return task.status.cause is Cause.PORT_TAKEN or task.status.cause is Cause.NODE
-
-
-def stayed_ready(task: Task, length: timedelta) -> bool:
-    """Whether a finished task's last stretch of readiness was that long."""
-    start, end = task.status.ready_at, task.status.unready_at
-    return start is not None and end is not None and end - start >= length
+from covey.controllers.domain.restarts import ended_by_itself
+from covey.controllers.domain.services.versions import current_deployment
+from covey.schemas import Service, Task
 
 
 def proven_at(task: Task, min_healthy: timedelta) -> datetime | None:
@@ -64,10 +47,6 @@ def _ready_on_version_since(task: Task) -> datetime | None:
     if status.version != task.spec.version:
         return None
     return max(status.ready_at, status.version_at or status.ready_at)
-
-
-def how_it_ended(task: Task) -> str:
-    return task.status.reason or str(task.status.state)
 
 
 class EndedTasksByVersion(Grouping[str, Task]):

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.volumes.roll_call import Answers, await_every_node, settle_volumes
+from covey.controllers.domain.volumes.recovery import Answers, await_every_node, settle_volumes
 from covey.controllers.domain.volumes.slots import remove_volume
 from covey.controllers.runtime.decision import Decision
 from covey.schemas import Node, NodeState, Volume

@@ -5,11 +5,17 @@ from datetime import datetime, timedelta
 from itertools import islice
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.rollouts.readiness import how_it_ended
-from covey.controllers.domain.services.explain import clock, explain_slot, sentence, why_outdated
-from covey.controllers.domain.services.faults import describe_faults, describe_kept_tasks
+from covey.controllers.domain.rollouts.min_healthy import how_it_ended
 from covey.controllers.domain.services.slot_index import SlotState
 from covey.controllers.domain.services.state import ServiceState, SlotTest
+from covey.controllers.domain.services.status_reasons import (
+    clock,
+    describe_faults,
+    describe_kept_tasks,
+    explain_slot,
+    sentence,
+    why_outdated,
+)
 from covey.schemas import DeploymentState, Health, Service, Task, TaskState
 from covey.schemas.api.findings import Finding, TaskFailure
 from covey.schemas.objects.task import Slot

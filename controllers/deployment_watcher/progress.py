@@ -1,30 +1,54 @@
-"""How far a running deployment has come in this region."""
+"""A running deployment's next status in this region, and the rollback that may come with it."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from covey.controllers.domain.nodes import ClosedNodes
-from covey.controllers.domain.rollouts.readiness import (
-    early_failure,
-    how_it_ended,
-    is_confirmed,
-    proven_at,
-)
-from covey.controllers.domain.services.explain import (
+from covey.controllers.domain.restarts import how_it_ended
+from covey.controllers.domain.rollouts.min_healthy import early_failure, is_confirmed, proven_at
+from covey.controllers.domain.rollouts.rollback import with_rollback
+from covey.controllers.domain.rollouts.transitions import Event, after
+from covey.controllers.domain.services.slot_index import SlotProblem, SlotState
+from covey.controllers.domain.services.state import ServiceState, SlotTest
+from covey.controllers.domain.services.status_reasons import (
     NO_NODE_TO_TRY,
     describe_trouble,
     explain_slot,
     sentence,
     why_outdated,
 )
-from covey.controllers.domain.services.slot_index import SlotProblem, SlotState
-from covey.controllers.domain.services.state import ServiceState, SlotTest
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.schemas import Availability, Mode, Node, Task
+from covey.schemas import (
+    Availability,
+    Mode,
+    Node,
+    Task,
+)
 from covey.schemas.objects.deployment import DeploymentStatus
+from covey.schemas.objects.federation import RolloutPlan
 from covey.schemas.objects.task import Cause
 from covey.schemas.units import format_duration
+
+
+def next_status(
+    standing: ServiceState, plan: RolloutPlan | None, decision: Decision, moment: Moment
+) -> DeploymentStatus:
+    view, service, status = standing.view, standing.service, standing.deployment.status
+    if standing.deployment.spec.aborted:
+        ended = after(status, Event.CANCEL, moment.now, "It was aborted.")
+        return with_rollback(view, service, plan, ended, decision, moment)
+    match assess(standing, decision, moment):
+        case Failure(reason, task):
+            failed_task = task and task.metadata.name
+            ended = after(status, Event.FAIL, moment.now, reason, failed_task=failed_task)
+            return with_rollback(view, service, plan, ended, decision, moment, own_failure=True)
+        case Done(untried=untried):
+            event = Event.FINISH_HERE if plan else Event.FINISH
+            return after(status, event, moment.now, untried=untried)
+        case going_on:
+            return going_on
+
 
 _GRACE = timedelta(minutes=1)
 

@@ -1,21 +1,36 @@
-"""What follows a task that ended while it was wanted."""
+"""How a task ended, and whether and when its restart policy replaces it."""
 
 from dataclasses import replace
 from datetime import timedelta
 
-from covey.controllers.domain.rollouts.readiness import (
-    ended_by_itself,
-    failed_by_its_node,
-    how_it_ended,
-    stayed_ready,
-)
 from covey.schemas import Task, TaskState
 from covey.schemas.manifest.models import RestartPolicy
-from covey.schemas.objects.task import Restarts
+from covey.schemas.objects.task import Cause, Restarts
 
 _SHORTEST_STABLE_RUN = timedelta(seconds=10)
 _NODES_REMEMBERED = 5
 _QUICK_RETRIES = 3
+
+
+def ended_by_itself(task: Task) -> bool:
+    """Whether the end is the service's own doing, unlike a stop or a fault of its node."""
+    status = task.status
+    by_itself = status.state is TaskState.FAILED or status.state is TaskState.COMPLETED
+    return by_itself and not failed_by_its_node(task)
+
+
+def failed_by_its_node(task: Task) -> bool:
+    return task.status.cause is Cause.PORT_TAKEN or task.status.cause is Cause.NODE
+
+
+def stayed_ready(task: Task, length: timedelta) -> bool:
+    """Whether a finished task's last stretch of readiness was that long."""
+    start, end = task.status.ready_at, task.status.unready_at
+    return start is not None and end is not None and end - start >= length
+
+
+def how_it_ended(task: Task) -> str:
+    return task.status.reason or str(task.status.state)
 
 
 def stable_run(policy: RestartPolicy) -> timedelta:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from covey.controllers.domain.rollouts.start import NotAllowed
+from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.services.replicas import localized
 from covey.controllers.domain.services.state import spec_of
 from covey.schemas.objects.kinds import KINDS

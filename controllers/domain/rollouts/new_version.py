@@ -1,0 +1,289 @@
+"""Writing a service's next version, and the deployment that rolls it out."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from covey.bus.cache.view import View
+from covey.controllers.domain.disconnect import is_fenced
+from covey.controllers.domain.errors import NotAllowed
+from covey.controllers.domain.indexes import DeploymentsByService, TasksByVersion
+from covey.controllers.domain.rollouts.pins import (
+    builds_differ,
+    builds_of,
+    builds_to_keep,
+    contents_to_restore,
+)
+from covey.controllers.domain.secrets import Pins, choose_pins, hold, newest, objection
+from covey.controllers.domain.services.replicas import (
+    with_default_count,
+)
+from covey.controllers.domain.services.slot_index import SlotIndex, SlotProblem
+from covey.controllers.domain.services.versions import (
+    current_deployment,
+    current_version,
+    effect_between,
+    version_spec,
+)
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import (
+    Deployment,
+    DeploymentState,
+    ManifestMetadata,
+    Metadata,
+    Service,
+    ServiceSpec,
+    ServiceVersion,
+)
+from covey.schemas.manifest.diff import Effect
+from covey.schemas.objects.deployment import DeploymentSpec, DeploymentStatus
+from covey.schemas.objects.service import ImagePins, Rollout, version_name
+
+
+class RolloutOptions(NamedTuple):
+    """What a rollout is for, beyond its spec."""
+
+    region: str | None = None
+    """This region's name, if the service is a multi-region one."""
+    counter: int = 0
+    deployment: str | None = None
+    """The name of a multi-region rollout's deployment, which the caller writes."""
+    rollback_to: int | None = None
+    automatic: bool = False
+    keep_secrets: bool = False
+    """The rollback has its cause in another region, so this one's secrets are not to blame."""
+    undo: bool = False
+    """It returns to an earlier multi-region manifest, whose version here is not known."""
+    restart: bool = False
+    contents: Mapping[str, str] | None = None
+    """The revisions of secrets and configs to use, if this rollout is for those."""
+
+
+def check_mode(service: Service | None, spec: ServiceSpec) -> None:
+    if service and spec.mode is not service.spec.mode:
+        raise NotAllowed(
+            f"{service.metadata.name} is a {service.spec.mode} service, and a mode cannot be "
+            "changed; delete the service first"
+        )
+
+
+def put_into_effect(
+    view: View,
+    wanted: ManifestMetadata,
+    spec: ServiceSpec,
+    decision: Decision,
+    moment: Moment,
+    occasion: RolloutOptions,
+) -> tuple[Service, DeploymentSpec]:
+    """Write the service and its next version, and say what the deployment of that is to be."""
+    service = view.get(Service, wanted.key)
+    check_mode(service, spec)
+    spec = with_default_count(spec, service, occasion.region)
+    restored = service and restored_version(
+        view, service, version_spec(spec, occasion.region), occasion
+    )
+    pins = _pins(view, wanted, service, spec, occasion, restored)
+    hold(view, wanted.namespace, pins.contents, decision, moment)
+    if service is None:
+        service = decision.create(_new_service(wanted, spec, occasion, moment))
+        decision.create(_newest_version(service, None, pins, moment))
+        return service, DeploymentSpec(service=wanted.name, version=1)
+
+    previous = current_deployment(view, service)
+    decision.guard(previous, "status")
+    succeeded = previous.status.state is DeploymentState.SUCCESSFUL
+    last_good = previous.spec.version if previous.proved else previous.spec.last_good
+    good = view.get(ServiceVersion, service.version_key(last_good)) if last_good else None
+    version = leaving = current_version(view, service)
+    # A multi-region rollout has a deployment even in a region where it changes only `replicas`.
+    same = version.spec == version_spec(spec, occasion.region) and not occasion.restart
+    same = same and version.contents == pins.contents
+    number = service.rollout.version + (not (occasion.deployment and succeeded and same))
+    rollout = Rollout(
+        version=number,
+        deployment=occasion.deployment or version_name(wanted.name, service.metadata.uid, number),
+        retries=next_retries(view, service) if occasion.deployment else service.rollout.retries,
+        region=occasion.region,
+        counter=occasion.counter or service.rollout.counter,
+    )
+    afresh = occasion.restart or (
+        current_deployment(view, service).status.state.given_up
+        and retries_dead_build(view, leaving, spec, occasion)
+    )
+    restarted_in = number if afresh else version.restarted_in
+    if occasion.rollback_to and not succeeded:
+        # A restart that did not get through is undone too; one that did is not repeated.
+        restarted_in = view.all(ServiceVersion)[
+            service.version_key(occasion.rollback_to)
+        ].restarted_in
+    if succeeded and builds_differ(view, restored, leaving):
+        restarted_in = number  # The spec may be the same, but the tasks run another build.
+    is_new = number != service.rollout.version
+    idle = previous.status.untried and not service.spec.replicas
+    service = amend(service, decision, wanted.labels, spec, rollout)
+    if is_new:
+        version = decision.create(_newest_version(service, restarted_in, pins, moment))
+        if builds := builds_of(view, restored) or builds_to_keep(view, version, (leaving, good)):
+            decision.create(ImagePins(metadata=_owned(service, moment), spec=builds.spec))
+
+    rollback_to = last_good if occasion.undo else occasion.rollback_to
+    risky = good and effect_between(good, version) is Effect.REPLACE and not is_fenced(good.spec)
+    return service, DeploymentSpec(
+        service=wanted.name,
+        version=number,
+        last_good=last_good,
+        rollback_to=rollback_to,
+        new_secrets=bool(restored and restored.contents != pins.contents),
+        automatic=occasion.automatic,
+        canaries=spec.update.canaries if risky and not (rollback_to or idle) else 0,
+    )
+
+
+def begin(
+    view: View,
+    wanted: ManifestMetadata,
+    spec: ServiceSpec,
+    decision: Decision,
+    moment: Moment,
+    occasion: RolloutOptions,
+    *,
+    paused: bool = False,
+) -> Service:
+    service, deployment = put_into_effect(view, wanted, spec, decision, moment, occasion)
+    deployment = replace(deployment, paused=paused)
+    now = moment.now
+    status = DeploymentStatus(state=DeploymentState.RUNNING, started_at=now, progress_at=now)
+    decision.create(Deployment(metadata=_owned(service, moment), spec=deployment, status=status))
+    return service
+
+
+def _pins(
+    view: View,
+    wanted: ManifestMetadata,
+    service: Service | None,
+    spec: ServiceSpec,
+    occasion: RolloutOptions,
+    restored: ServiceVersion | None,
+) -> Pins:
+    """An apply and a restart take the current secrets and configs."""
+    leaving = current_version(view, service) if service else None
+    keep = contents_to_keep(view, leaving, restored, occasion) if leaving else dict[str, str]()
+    pins = choose_pins(view, wanted.namespace, spec, leaving, keep)
+    # A rollback is never refused: the watcher has nobody to tell.
+    problem = not occasion.rollback_to and objection(view, wanted.namespace, spec, pins.contents)
+    if problem:
+        raise NotAllowed(f"{wanted.name} {problem}")
+    return pins
+
+
+def contents_to_keep(
+    view: View, leaving: ServiceVersion, restored: ServiceVersion | None, occasion: RolloutOptions
+) -> Mapping[str, str]:
+    """The revisions that the occasion settles. Any others are the current ones."""
+    if restored:
+        return contents_to_restore(view, leaving, restored, keep_secrets=occasion.keep_secrets)
+    if occasion.restart or occasion.rollback_to:
+        # The current ones too, unless one has been deleted.
+        return leaving.contents | newest(view, leaving.metadata.namespace, leaving.spec)
+    return occasion.contents or {}
+
+
+def restored_version(
+    view: View, service: Service, spec: ServiceSpec, occasion: RolloutOptions
+) -> ServiceVersion | None:
+    """The version that a rollback or an undo returns to, if this region has had it."""
+    if occasion.rollback_to:
+        named = view.all(ServiceVersion)[service.version_key(occasion.rollback_to)]
+        # All regions return to one manifest, which need not be what this one last ran well.
+        return named if named.spec == spec else _last_good_with(view, service, spec)
+    return _last_good_with(view, service, spec) if occasion.undo else None
+
+
+def _last_good_with(view: View, service: Service, spec: ServiceSpec) -> ServiceVersion | None:
+    good = (
+        view.get(ServiceVersion, each.version_key)
+        for each in view.index(DeploymentsByService)[service.metadata.key].values()
+        if each.metadata.owner == service.as_owner and each.proved
+    )
+    alike = (version for version in good if version and version.spec == spec)
+    return max(alike, key=lambda version: version.metadata.generation or 0, default=None)
+
+
+def retries_dead_build(
+    view: View, failed: ServiceVersion, spec: ServiceSpec, occasion: RolloutOptions
+) -> bool:
+    """Whether a failed spec, of which no task is ready, is applied again: its tag may be fixed."""
+    if occasion.rollback_to or occasion.undo or occasion.contents:
+        return False
+    again = replace(failed, spec=version_spec(spec, occasion.region))
+    tasks = view.index(TasksByVersion)[failed.metadata.key].values()
+    return bool(builds_to_keep(view, again, [failed])) and not any(t.serving for t in tasks)
+
+
+def next_retries(view: View, service: Service) -> int:
+    slots = view.index(SlotIndex)[service.metadata.uid].by_state()
+    return service.rollout.retries + any(state.trouble is SlotProblem.GAVE_UP for state, _ in slots)
+
+
+def amend(
+    service: Service,
+    decision: Decision,
+    labels: dict[str, str],
+    spec: ServiceSpec,
+    rollout: Rollout,
+) -> Service:
+    if (labels, spec, rollout) == (service.metadata.labels, service.spec, service.rollout):
+        return service
+    generation = (service.metadata.generation or 0) + 1
+    metadata = replace(service.metadata, labels=labels, generation=generation, changed_by=None)
+    return decision.update(service, metadata=metadata, spec=spec, rollout=rollout)
+
+
+def identity_of(service: Service) -> ManifestMetadata:
+    stored = service.metadata
+    return ManifestMetadata(
+        name=stored.name, namespace=stored.namespace or "", labels=stored.labels
+    )
+
+
+def _new_service(
+    wanted: ManifestMetadata, spec: ServiceSpec, occasion: RolloutOptions, moment: Moment
+) -> Service:
+    metadata = Metadata(
+        name=wanted.name,
+        namespace=wanted.namespace,
+        uid=moment.new_uid(),
+        generation=1,
+        labels=wanted.labels,
+        created_at=moment.now,
+    )
+    deployment = occasion.deployment or version_name(wanted.name, metadata.uid, 1)
+    rollout = Rollout(
+        version=1, deployment=deployment, region=occasion.region, counter=occasion.counter
+    )
+    return Service(metadata=metadata, spec=spec, rollout=rollout)
+
+
+def _newest_version(
+    service: Service, restarted_in: int | None, pins: Pins, moment: Moment
+) -> ServiceVersion:
+    spec = version_spec(service.spec, service.rollout.region)
+    return ServiceVersion(
+        metadata=_owned(service, moment),
+        spec=spec,
+        restarted_in=restarted_in,
+        contents=pins.contents,
+        passed_over=pins.passed_over,
+    )
+
+
+def _owned(service: Service, moment: Moment) -> Metadata:
+    """For the service's newest version, and for the deployment of it. They share a name."""
+    return Metadata(
+        name=version_name(service.metadata.name, service.metadata.uid, service.rollout.version),
+        namespace=service.metadata.namespace,
+        uid=moment.new_uid(),
+        generation=service.rollout.version,
+        owner=service.as_owner,
+        created_at=moment.now,
+    )

@@ -1,0 +1,185 @@
+"""Whether a deployment that failed or was aborted is rolled back, and to which spec."""
+
+from dataclasses import replace
+
+from covey.bus.cache.view import View
+from covey.controllers.domain.errors import NotAllowed
+from covey.controllers.domain.rollouts.new_version import (
+    RolloutOptions,
+    begin,
+    identity_of,
+)
+from covey.controllers.domain.services.replicas import count_in, localized, with_live_count
+from covey.controllers.domain.services.versions import (
+    current_deployment,
+    current_version,
+    version_spec,
+)
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import DeploymentState, Service, ServiceSpec, ServiceVersion
+from covey.schemas.objects.deployment import DeploymentSpec, DeploymentStatus, Takeover
+from covey.schemas.objects.federation import RolloutPlan
+
+
+def with_rollback(
+    view: View,
+    service: Service,
+    plan: RolloutPlan | None,
+    ended: DeploymentStatus,
+    decision: Decision,
+    moment: Moment,
+    *,
+    own_failure: bool = False,
+) -> DeploymentStatus:
+    """Restore the last good spec, if that is called for, and say so in the ended status."""
+    in_force = current_deployment(view, service).spec
+    policy = plan.manifest.spec.update if plan and plan.manifest else service.spec.update
+    cancelled = ended.state is DeploymentState.CANCELLED
+    # Regions that an aborted undo never reached are on the newer spec, so the rest return to it.
+    is_rollback = in_force.rollback_to and not (cancelled and in_force.rollout)
+    if (is_rollback and not in_force.new_secrets) or (
+        policy.on_failure == "halt" and not cancelled
+    ):
+        return ended
+    agreed = None if in_force.takeover else _agreed_spec(plan, service)
+    # The plan can name a good spec that this region never got to call good.
+    good = in_force.last_good or (agreed and in_force.version) or _taken_over(view, service)
+    if not good:
+        if not (plan and _was_added(in_force, plan, own_failure=own_failure)):
+            return ended
+        text = "The service is removed from this region, which did not have it before."
+        return replace(ended, reason=f"{ended.reason} {text}", withdrawn=True)
+    restored = roll_back(
+        view,
+        service,
+        good,
+        decision,
+        moment,
+        spec=agreed,
+        takeover=in_force.takeover,
+        automatic=True,
+        keep_secrets=plan is not None and not own_failure,
+    )
+    text = f"Version {restored.rollout.version} restores the last good spec."
+    return replace(
+        ended, reason=f"{ended.reason} {text}", rolled_back_by=restored.rollout.deployment
+    )
+
+
+def _taken_over(view: View, service: Service) -> int | None:
+    takeover = current_deployment(view, service).spec.takeover
+    number = takeover and takeover.version
+    return number if number and view.get(ServiceVersion, service.version_key(number)) else None
+
+
+def _was_added(in_force: DeploymentSpec, plan: RolloutPlan, *, own_failure: bool) -> bool:
+    """Whether this region, which has no good version, is to be without the service again.
+
+    A new service stays where it failed, as in a single region, so that its tasks can be looked at.
+    """
+    if in_force.takeover:
+        return False
+    created_it = in_force.version == 1 and in_force.rollout == plan.id
+    return plan.previous is not None or (created_it and not own_failure)
+
+
+def _agreed_spec(plan: RolloutPlan | None, service: Service) -> ServiceSpec | None:
+    """What the plan tells every region to return to, if this region had a part in that."""
+    here = service.rollout.region
+    if not (here and plan and plan.manifest and plan.previous):
+        return None
+    spec = plan.previous.spec
+    listed = spec.multiregion and any(each.name == here for each in spec.multiregion.regions)
+    if not listed or spec.mode is not service.spec.mode:
+        return None
+    spec = localized(spec, here)
+    count_untouched = here in plan.keeps_replicas or count_in(plan.manifest.spec, here) is None
+    return with_live_count(spec, service, here) if count_untouched else spec
+
+
+def roll_back(
+    view: View,
+    service: Service,
+    to: int,
+    decision: Decision,
+    moment: Moment,
+    *,
+    spec: ServiceSpec | None = None,
+    takeover: Takeover | None = None,
+    automatic: bool = False,
+    keep_secrets: bool = False,
+) -> Service:
+    """Make version `to`'s spec, at the present `replicas`, the next version; or else `spec`."""
+    earlier = view.all(ServiceVersion)[service.version_key(to)]
+    region = None if takeover else service.rollout.region
+    wanted = identity_of(service)
+    if takeover:
+        spec = replace(earlier.spec, replicas=takeover.replicas)
+        wanted = wanted if takeover.labels is None else replace(wanted, labels=takeover.labels)
+    elif spec is None:
+        unchanged = version_spec(service.spec, region) == earlier.spec
+        spec = service.spec if unchanged else with_live_count(earlier.spec, service, region)
+    occasion = RolloutOptions(
+        region=region, rollback_to=to, automatic=automatic, keep_secrets=keep_secrets
+    )
+    return begin(view, wanted, spec, decision, moment, occasion)
+
+
+def without_starting(
+    view: View,
+    service: Service | None,
+    plan: RolloutPlan,
+    here: str,
+    ended: DeploymentStatus,
+    decision: Decision,
+    moment: Moment,
+) -> DeploymentStatus:
+    """For a deployment that ends while it is pending. The status says what is done."""
+    if service and _superseded(view, service, plan):
+        return with_rollback(view, service, plan, ended, decision, moment)
+    news = _catch_up(view, service, plan, here, decision, moment)
+    return replace(ended, reason=f"{ended.reason} {news}") if news else ended
+
+
+def without_a_part(
+    view: View, service: Service, plan: RolloutPlan, here: str, decision: Decision, moment: Moment
+) -> None:
+    """For a region that the failed plan would have dropped."""
+    if _superseded(view, service, plan):
+        in_force = current_deployment(view, service)
+        status = with_rollback(view, service, plan, in_force.status, decision, moment)
+        decision.update(in_force, status=status)
+    else:
+        _catch_up(view, service, plan, here, decision, moment)
+
+
+def _superseded(view: View, service: Service, plan: RolloutPlan) -> bool:
+    """Whether it runs the version of an earlier rollout that never came to an outcome."""
+    in_force = current_deployment(view, service)
+    earlier = in_force.spec.rollout not in (None, plan.id)
+    return earlier and in_force.status.state is DeploymentState.CANCELLED
+
+
+def _catch_up(
+    view: View,
+    service: Service | None,
+    plan: RolloutPlan,
+    here: str,
+    decision: Decision,
+    moment: Moment,
+) -> str | None:
+    """Deploy the manifest that succeeded while this region was skipped, if it still lacks that."""
+    counter, previous = plan.behind.get(here), plan.previous
+    if counter is None or previous is None:
+        return None
+    spec = localized(previous.spec, here)
+    if service:
+        has_it = current_version(view, service).spec == version_spec(spec, here)
+        if has_it or not service.rollout.region or service.rollout.counter >= counter:
+            return None
+    occasion = RolloutOptions(region=here, counter=counter)
+    try:
+        service = begin(view, previous.metadata, spec, decision, moment, occasion)
+    except NotAllowed as error:
+        return f"It cannot catch up with the other regions: {error}."
+    return f"Version {service.rollout.version} catches up with the other regions."
