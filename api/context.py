@@ -21,7 +21,7 @@ from covey.bus.feed.reader import FeedStream
 from covey.bus.messaging.peers import Peers
 from covey.common.background import first_to_end, wait_for_event
 from covey.common.open_files import open_files_limit
-from covey.controllers.domain.audit import signed
+from covey.controllers.domain.audit import with_author
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas.objects.kind_info import API
 from covey.schemas.objects.kinds import KINDS, Kind
@@ -106,7 +106,7 @@ class ApiContext:
         if sender and sender.stored:
             decision.guard(sender.stored, "metadata")  # Nothing lands after a revocation.
         by = sender.name if sender else None
-        changes = signed(decision.changes, by)
+        changes = with_author(decision.changes, by)
         commit = self.cache.prepare(API, changes, decision.guards, private=decision.private)
         await self.cache.commit(commit)
         done: dict[str, list[str]] = {}

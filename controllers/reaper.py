@@ -15,7 +15,7 @@ from covey.controllers.domain.indexes import (
     DeploymentsByService,
     TasksBySlot,
     TasksByVersion,
-    VersionsByService,
+    VersionsByOwner,
 )
 from covey.controllers.domain.regions.plans import deployment_key
 from covey.controllers.domain.rollouts.min_healthy import EndedTasksByVersion, early_failure
@@ -79,7 +79,7 @@ class Reaper(Controller[Key]):
 
     def keys(self, view: View) -> Iterator[Key]:
         yield from (Key(*slot) for slot in view.index(TasksBySlot).groups)
-        owning = view.index(VersionsByService).groups.keys()
+        owning = view.index(VersionsByOwner).groups.keys()
         yield from map(Key, owning | view.index(DeploymentsByService).groups.keys())
         yield from (Key("", revision=name) for name in view.all(ContentRevision))
         yield from (Key("", pins=key) for key in view.all(ImagePins))
@@ -213,7 +213,7 @@ def _failed_tasks(view: View, service_key: str) -> Iterator[Task]:
 def _old_versions(view: View, service_key: str) -> Iterator[ServiceVersion]:
     service = view.get(Service, service_key)
     in_use = view.index(TasksByVersion)
-    for version in view.index(VersionsByService)[service_key].values():
+    for version in view.index(VersionsByOwner)[service_key].values():
         number = version.metadata.generation or 0
         if service and service.metadata.uid == version.metadata.owner_uid:
             recent = number > service.rollout.version - VERSION_HISTORY

@@ -46,15 +46,15 @@ class StatusController(Controller[str]):
         return decision
 
 
-def service_status(standing: ServiceState, now: datetime) -> ServiceStatus:
-    service, desired = standing.service, standing.desired
-    running = standing.count(lambda slot: slot.running)
-    ready = standing.count(lambda slot: slot.ready)
-    lost = standing.count(lambda slot: slot.lost)
-    up_to_date = standing.count(lambda slot: slot.version == standing.target and not slot.rejected)
-    given_up = standing.count(lambda slot: slot.version is None and not slot.running)
-    health, reason = _health(standing, desired, ready, up_to_date)
-    restarts, counted = count_restarts(standing.view, service)
+def service_status(state: ServiceState, now: datetime) -> ServiceStatus:
+    service, desired = state.service, state.desired
+    running = state.count(lambda slot: slot.running)
+    ready = state.count(lambda slot: slot.ready)
+    lost = state.count(lambda slot: slot.lost)
+    up_to_date = state.count(lambda slot: slot.version == state.target and not slot.rejected)
+    given_up = state.count(lambda slot: slot.version is None and not slot.running)
+    health, reason = _health(state, desired, ready, up_to_date)
+    restarts, counted = count_restarts(state.view, service)
     return ServiceStatus(
         health=health,
         desired=desired,
@@ -63,54 +63,52 @@ def service_status(standing: ServiceState, now: datetime) -> ServiceStatus:
         up_to_date=up_to_date,
         pending=max(0, desired - running - lost - given_up),
         lost=lost,
-        contested=standing.count(lambda slot: slot.contested),
-        crash_looping=standing.count(lambda slot: slot.crash_looping),
-        reason=" ".join(filter(None, (reason, describe_kept_tasks(standing)))),
+        contested=state.count(lambda slot: slot.contested),
+        crash_looping=state.count(lambda slot: slot.crash_looping),
+        reason=" ".join(filter(None, (reason, describe_kept_tasks(state)))),
         since=service.status.since if health is service.status.health else now,
-        version=standing.target,
+        version=state.target,
         observed_generation=service.metadata.generation or 0,
         restarts=restarts,
         restarts_counted=counted,
     )
 
 
-def _health(
-    standing: ServiceState, desired: int, ready: int, up_to_date: int
-) -> tuple[Health, str]:
-    whole = ready == up_to_date == desired and not standing.unrunnable
-    problem = "" if whole else describe_trouble(standing) or why_outdated(standing)
+def _health(state: ServiceState, desired: int, ready: int, up_to_date: int) -> tuple[Health, str]:
+    whole = ready == up_to_date == desired and not state.unrunnable
+    problem = "" if whole else describe_trouble(state) or why_outdated(state)
     if not (whole or problem):
-        problem = _failed_to_start(standing)
-    faults = describe_faults(standing) if desired else ""
+        problem = _failed_to_start(state)
+    faults = describe_faults(state) if desired else ""
     if problem or faults:
-        serving = ready or standing.surplus() or not problem
+        serving = ready or state.surplus() or not problem
         return Health.DEGRADED if serving else Health.DOWN, f"{problem} {faults}".strip()
-    if standing.deployment.status.reason == NO_NODE_TO_TRY:
+    if state.deployment.status.reason == NO_NODE_TO_TRY:
         return Health.PROGRESSING, NO_NODE_TO_TRY
     if whole:
-        nowhere = desired == 0 and standing.service.spec.mode is Mode.GLOBAL
+        nowhere = desired == 0 and state.service.spec.mode is Mode.GLOBAL
         return Health.HEALTHY, "No node is eligible." if nowhere else ""
-    if standing.count(lambda slot: slot.version != standing.target):
-        return Health.PROGRESSING, _stage(standing)
+    if state.count(lambda slot: slot.version != state.target):
+        return Health.PROGRESSING, _stage(state)
     return Health.PROGRESSING, f"Starting {desired - ready} of {desired}."
 
 
-def _failed_to_start(standing: ServiceState) -> str:
+def _failed_to_start(state: ServiceState) -> str:
     """A task that is still starting after its deployment has failed is not on its way."""
-    status = standing.deployment.status
-    starting = standing.count(lambda slot: slot.version == standing.target and not slot.ready)
+    status = state.deployment.status
+    starting = state.count(lambda slot: slot.version == state.target and not slot.ready)
     if starting and status.state is DeploymentState.FAILED:
-        return f"The deployment of version {standing.target} failed. {status.reason}"
+        return f"The deployment of version {state.target} failed. {status.reason}"
     return ""
 
 
-def _stage(standing: ServiceState) -> str:
-    deployment, target = standing.deployment, standing.target
+def _stage(state: ServiceState) -> str:
+    deployment, target = state.deployment, state.target
     if deployment.status.awaiting_promotion:
         return f"The canaries of version {target} are healthy, and await promotion."
     if deployment.spec.paused and not deployment.status.state.finished:
         return f"The update to version {target} is paused."
-    if standing.canarying:
+    if state.canarying:
         return f"Trying canaries of version {target}."
     if deployment.spec.rollback_to:
         return f"Rolling back to the spec of version {deployment.spec.rollback_to}."

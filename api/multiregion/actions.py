@@ -100,7 +100,7 @@ async def delete(region: ApiContext, namespace: str, name: str, only: str | None
             heard.require_reach(view, key, None, here)
             known, reach = heard.known(view, key), caller().grant.regions
             news = plans.propose(known, key, None, here, moment, reach=reach)
-            plans.take_in(view, news, here, decision, moment)
+            plans.store_federation(view, news, here, decision, moment)
             if here in federation.plan.regions and view.get(Service, key) is None:
                 return planned_service(federation, here)
         else:
@@ -174,7 +174,7 @@ async def _propose_again(region: ApiContext, federation: Federation, *, undo: bo
             adopt=adopt,
             reach=caller().grant.regions,
         )
-        return plans.take_in(view, news, here, decision, moment)
+        return plans.store_federation(view, news, here, decision, moment)
 
     return await region.write(decide)
 

@@ -66,7 +66,7 @@ def apply_across(
         news.plan.id,
         news.ledger.requests,
     ):
-        plans.take_in(view, news, here, decision, moment)
+        plans.store_federation(view, news, here, decision, moment)
 
     written = (change.new for change in reversed(decision.changes))
     service = next((s for s in written if isinstance(s, Service) and s.metadata.key == key), before)

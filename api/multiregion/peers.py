@@ -12,7 +12,7 @@ from covey.bus.cache.view import View
 from covey.bus.errors import Unavailable
 from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions.coordination import members
-from covey.controllers.domain.regions.plans import all_known
+from covey.controllers.domain.regions.plans import merge_all
 from covey.schemas import Manifest
 from covey.schemas.api.regions import Precheck, PrecheckAnswer, Prechecked, Question
 from covey.schemas.manifest.problems import InvalidManifest, Problem
@@ -39,7 +39,7 @@ class Survey:
     def known(self, view: View, key: str) -> Federation | None:
         """All that this region now knows of the service, and that the others knew."""
         theirs = (each.known for each in self.answers.get(key, {}).values() if not each.adopted)
-        return all_known([view.get(Federation, key), *theirs])
+        return merge_all([view.get(Federation, key), *theirs])
 
     def adopted(self, key: str) -> list[Federation]:
         """What the regions whose service would be taken over know of theirs."""

@@ -13,7 +13,7 @@ from covey.api.routes.manifests import checked
 from covey.api.routes.plan_runner import run_plans
 from covey.bus.cache.view import View
 from covey.controllers.domain.errors import NotAllowed
-from covey.controllers.domain.regions.plans import has_part, own_service
+from covey.controllers.domain.regions.plans import adoption_needed, has_part
 from covey.controllers.domain.rollouts import start
 from covey.controllers.domain.services.replicas import localized
 from covey.controllers.domain.services.versions import current_version, version_spec
@@ -68,7 +68,7 @@ async def precheck(region: ApiContext, origin: str, asked: Precheck) -> list[Pre
         if found.problem:
             return found
         if adopted and not question.adopt:
-            problem = own_service(question.key.partition("/")[2], "it")
+            problem = adoption_needed(question.key.partition("/")[2], "it")
         else:
             problem = _trespass(view, question.manifest, asked.grant)
         return replace(found, problem=problem, forbidden=True) if problem else found

@@ -1,7 +1,7 @@
 """A service's versions: what each one changed, and how its deployment ended."""
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.indexes import DeploymentsByService, VersionsByService
+from covey.controllers.domain.indexes import DeploymentsByService, VersionsByOwner
 from covey.controllers.domain.services.versions import content_changes, spec_changes
 from covey.schemas import Deployment, Service, ServiceVersion
 from covey.schemas.api.core import History, SpecChange, VersionRecord
@@ -22,7 +22,7 @@ def history(view: View, service: Service) -> History:
     }
     versions = {
         version.metadata.generation or 0: version
-        for version in view.index(VersionsByService)[service.metadata.key].values()
+        for version in view.index(VersionsByOwner)[service.metadata.key].values()
         if version.metadata.owner_uid == service.metadata.uid
     }
     records: list[VersionRecord] = []

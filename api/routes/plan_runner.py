@@ -9,7 +9,7 @@ from random import Random
 
 from covey.api.context import ApiContext
 from covey.bus.cache.view import View
-from covey.controllers.domain.secrets import newest
+from covey.controllers.domain.secrets import current_revisions
 from covey.controllers.domain.services.versions import content_changes, current_version
 from covey.controllers.plan.planner import copy_of, plan_manifests
 from covey.controllers.runtime.decision import Moment
@@ -38,5 +38,5 @@ def _content_differences(view: View, manifest: Manifest) -> list[Difference]:
     """A service that was rolled back to earlier secrets or configs takes the current ones."""
     service = view.get(Service, manifest.metadata.key)
     pinned = current_version(view, service).contents if service else {}
-    current = newest(view, manifest.metadata.namespace, manifest.spec)
+    current = current_revisions(view, manifest.metadata.namespace, manifest.spec)
     return [Difference(**change._asdict()) for change in content_changes(pinned, current)]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from covey.bus.cache.view import View
 from covey.controllers.domain.indexes import DeploymentsByService, TasksByVersion
 from covey.controllers.domain.regions import coordination
-from covey.controllers.domain.rollouts.secret_refresh import hindrance
+from covey.controllers.domain.rollouts.secret_refresh import why_deferred
 from covey.controllers.domain.secrets import ServicesByContent
 from covey.controllers.domain.services.versions import current_version
 from covey.schemas import Config, Secret, Service, ServiceVersion
@@ -47,11 +47,11 @@ def _holders(view: View, obj: Secret | Config, here: str) -> Iterator[str]:
 def _user(view: View, service: Service, content: str, revision: str) -> ContentUser:
     version, behind = current_version(view, service), None
     if version.passed_over.get(content) == revision:
-        cause = hindrance(view, service, content)
+        cause = why_deferred(view, service, content)
         when = f", but not while {cause}" if cause else ""
         behind = f"it was rolled back to an earlier value; setting this one again retries it{when}"
     elif version.contents.get(content) != revision:
-        cause = hindrance(view, service)
+        cause = why_deferred(view, service)
         behind = f"it follows later, because {cause}" if cause else "its rollout is about to begin"
 
     def has_it(number: int) -> bool:

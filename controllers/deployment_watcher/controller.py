@@ -85,7 +85,7 @@ class DeploymentWatcher(Controller[str]):
             return decision
         news = self.inbox.pop(key, None)
         if news and not plans.is_namesake(view, news, self.region):
-            plans.take_in(view, news, self.region, decision, moment)
+            plans.store_federation(view, news, self.region, decision, moment)
         service, federation = view.get(Service, key), view.get(Federation, key)
         for deployment in view.index(UnfinishedDeployments)[key].values():
             if decision.changes:

@@ -9,9 +9,9 @@ from covey.controllers.domain.regions import coordination, plans
 from covey.controllers.domain.regions.reports import region_states, with_report
 from covey.controllers.domain.rollouts import start
 from covey.controllers.domain.rollouts.rollback import (
+    roll_back_dropped,
+    roll_back_pending,
     with_rollback,
-    without_a_part,
-    without_starting,
 )
 from covey.controllers.domain.rollouts.transitions import Event, after
 from covey.controllers.domain.services.state import ServiceState
@@ -41,7 +41,7 @@ def advance(
     plan = federation.plan
     if here not in plan.regions:
         if service and coordination.cannot_succeed(federation) and plan.reaches(here):
-            without_a_part(view, service, plan, here, decision, moment)
+            roll_back_dropped(view, service, plan, here, decision, moment)
         _acknowledge(federation, here, decision)
         return
     stored = view.get(Deployment, plans.deployment_key(federation))
@@ -68,7 +68,7 @@ def advance(
             deployment = replace(stored, status=status)
         never_ran = stored.status.state is DeploymentState.PENDING
         if never_ran and deployment.status.state.given_up and plan.reaches(here):
-            status = without_starting(
+            status = roll_back_pending(
                 view, service, plan, here, deployment.status, decision, moment
             )
             deployment = replace(deployment, status=status)

@@ -11,7 +11,7 @@ from covey.bus.errors import Unavailable
 from covey.bus.messaging.peers import Peers
 from covey.common.background import cancel, wait_for_event
 from covey.controllers.deployment_watcher.controller import DeploymentWatcher
-from covey.controllers.domain.regions.plans import all_known, is_namesake
+from covey.controllers.domain.regions.plans import is_namesake, merge_all
 from covey.controllers.runtime.controller import Term
 from covey.schemas.base import to_json
 from covey.schemas.objects.federation import Federation, News, Receipt
@@ -37,7 +37,7 @@ class ConnectedWatcher(DeploymentWatcher):
     async def lead(self, term: Term[str], started: Callable[[], None]) -> None:
         self._leading = term, uuid.uuid4().hex
         self.contacts.clear()
-        talks: dict[str, tuple[_Talk, asyncio.Task[None]]] = {}
+        talks: dict[str, tuple[_PeerLink, asyncio.Task[None]]] = {}
         regions_changed = asyncio.Event()
 
         def note(changes: list[Change] | None) -> None:
@@ -55,7 +55,7 @@ class ConnectedWatcher(DeploymentWatcher):
                 await cancel(*(talks.pop(id_)[1] for id_ in talks.keys() - wanted.keys()))
                 await self._peers.keep_only(wanted)
                 for id_ in wanted.keys() - talks.keys():
-                    talk = _Talk(self._peers, term, wanted[id_], self.contacts)
+                    talk = _PeerLink(self._peers, term, wanted[id_], self.contacts)
                     talks[id_] = talk, asyncio.create_task(talk.run())
                     talks[id_][1].add_done_callback(lambda _: regions_changed.set())
                 await wait_for_event(regions_changed, None)
@@ -78,10 +78,10 @@ class ConnectedWatcher(DeploymentWatcher):
         for item in news.items:
             key = item.metadata.key
             ours = term.view.get(Federation, key)
-            nothing_new = ours and all_known((ours, item)) is ours
+            nothing_new = ours and merge_all((ours, item)) is ours
             if nothing_new or is_namesake(term.view, item, self.region):
                 stored.append(key)
-            elif merged := all_known((self.inbox.get(key), item)):
+            elif merged := merge_all((self.inbox.get(key), item)):
                 self.inbox[key] = merged
                 term.wake(key)
         return Receipt(term=term_id, stored=tuple(stored))
@@ -91,7 +91,7 @@ def _federations(changes: list[Change]) -> list[str]:
     return [change.obj.metadata.key for change in changes if isinstance(change.obj, Federation)]
 
 
-class _Talk:
+class _PeerLink:
     """This region's half of the conversation with one peer."""
 
     def __init__(

@@ -32,13 +32,13 @@ from covey.schemas.units import format_duration
 
 
 def next_status(
-    standing: ServiceState, plan: RolloutPlan | None, decision: Decision, moment: Moment
+    state: ServiceState, plan: RolloutPlan | None, decision: Decision, moment: Moment
 ) -> DeploymentStatus:
-    view, service, status = standing.view, standing.service, standing.deployment.status
-    if standing.deployment.spec.aborted:
+    view, service, status = state.view, state.service, state.deployment.status
+    if state.deployment.spec.aborted:
         ended = after(status, Event.CANCEL, moment.now, "It was aborted.")
         return with_rollback(view, service, plan, ended, decision, moment)
-    match assess(standing, decision, moment):
+    match assess(state, decision, moment):
         case Failure(reason, task):
             failed_task = task and task.metadata.name
             ended = after(status, Event.FAIL, moment.now, reason, failed_task=failed_task)
@@ -66,19 +66,19 @@ class Done(NamedTuple):
 
 
 def assess(
-    standing: ServiceState, decision: Decision, moment: Moment
+    state: ServiceState, decision: Decision, moment: Moment
 ) -> Failure | Done | DeploymentStatus:
     """An outcome, or else the status to go on with. It sets the decision's timer."""
     now = moment.now
-    deployment, policy = standing.deployment, standing.service.spec.update
-    if failure := _failure(standing):
+    deployment, policy = state.deployment, state.service.spec.update
+    if failure := _failure(state):
         return failure
-    witnesses = _witnesses(standing)
-    waiting = witnesses == [] and _awaits_a_node(standing)
-    done_at = None if witnesses is None or waiting else _all_proven_at(standing, witnesses, now)
+    witnesses = _witnesses(state)
+    waiting = witnesses == [] and _awaits_a_node(state)
+    done_at = None if witnesses is None or waiting else _all_proven_at(state, witnesses, now)
     if done_at and decision.due(done_at + deployment.spec.bake, now):
-        return Done(untried=not (witnesses or standing.count(_is_spent(standing))))
-    status = _with_canaries(standing, _with_progress(standing, now), decision, now)
+        return Done(untried=not (witnesses or state.count(_is_spent(state))))
+    status = _with_canaries(state, _with_progress(state, now), decision, now)
     if waiting:
         return replace(status, reason=NO_NODE_TO_TRY)
     if status.reason == NO_NODE_TO_TRY:
@@ -91,22 +91,22 @@ def assess(
         # After an outage of the controllers, they first get a chance to move.
         deadline = max(deadline, moment.term_began + min(policy.deadline, _GRACE))
     if decision.due(deadline, now):
-        if _waits_for_a_drain(standing) or _waits_for_surplus(standing):
+        if _waits_for_a_drain(state) or _waits_for_surplus(state):
             return replace(status, progress_at=now)
-        reason = f"It made no progress for {format_duration(policy.deadline)}. {_blocker(standing)}"
+        reason = f"It made no progress for {format_duration(policy.deadline)}. {_blocker(state)}"
         return Failure(reason.strip())
     return status
 
 
-def _waits_for_a_drain(standing: ServiceState) -> bool:
+def _waits_for_a_drain(state: ServiceState) -> bool:
     """A drain shares the budget, and has a deadline of its own."""
-    nodes, target = standing.view.all(Node), standing.target
+    nodes, target = state.view.all(Node), state.target
     # Where it is the target that cannot start, the drain waits for the deployment instead.
-    slots = standing.slots(
+    slots = state.slots(
         lambda s: s.paced and not (s.surge_stuck and s.surge_version == target != s.version)
     )
-    draining = standing.view.index(ClosedNodes)[Availability.DRAINING]
-    for task in filter(None, (standing.census.occupants(slot).main for slot in slots)):
+    draining = state.view.index(ClosedNodes)[Availability.DRAINING]
+    for task in filter(None, (state.slot_index.occupants(slot).main for slot in slots)):
         node = nodes.get(task.node or "")
         parked = task.placement is None and task.status.cause is Cause.VOLUME
         if (node and node.spec.drain_by) or (parked and draining):
@@ -114,15 +114,15 @@ def _waits_for_a_drain(standing: ServiceState) -> bool:
     return False
 
 
-def _waits_for_surplus(standing: ServiceState) -> bool:
+def _waits_for_surplus(state: ServiceState) -> bool:
     """A surplus task may hold the very room that a slot waits for, and has a deadline too."""
-    stopping = any(state.stopping for state, _ in standing.census.by_state())
-    unplaced = standing.count(lambda slot: slot.trouble is SlotProblem.UNPLACEABLE)
-    return bool(unplaced and (standing.surplus() or stopping))
+    stopping = any(slot.stopping for slot, _ in state.slot_index.by_state())
+    unplaced = state.count(lambda slot: slot.trouble is SlotProblem.UNPLACEABLE)
+    return bool(unplaced and (state.surplus() or stopping))
 
 
-def _failure(standing: ServiceState) -> Failure | None:
-    if task := early_failure(standing.view, standing.service):
+def _failure(state: ServiceState) -> Failure | None:
+    if task := early_failure(state.view, state.service):
         if rejection := task.rejection:
             text = f"Task {task.metadata.name} on {task.node} could not take it, and runs on"
             return Failure(sentence(f"{text} as it was: {rejection.reason}"), task)
@@ -131,26 +131,26 @@ def _failure(standing: ServiceState) -> Failure | None:
             kept = "The task that it was to replace was not stopped."
             failure = sentence(f"{text}: {how_it_ended(task)}")
             return Failure(f"{failure} {kept}" if task.spec.surge else failure, task)
-        min_healthy = standing.service.spec.update.min_healthy + standing.deployment.spec.bake
+        min_healthy = state.service.spec.update.min_healthy + state.deployment.spec.bake
         goal = f"had been ready for {format_duration(min_healthy)}" if min_healthy else "was ready"
         text = f"Task {task.metadata.name} on {task.node} ended before it {goal}"
         return Failure(sentence(f"{text}: {how_it_ended(task)}"), task)
-    for slot in standing.slots(lambda s: s.crash_looping and s.version == standing.target):
-        task = next(iter(standing.failures(slot)), None)
+    for slot in state.slots(lambda s: s.crash_looping and s.version == state.target):
+        task = next(iter(state.failures(slot)), None)
         last = f": {how_it_ended(task)}" if task else ""
         return Failure(sentence(f"Slot {slot} crashed twice in a row{last}"), task)
     # A slot that gave up on an older version, or before this deployment, is about to be retried.
-    for slot in standing.slots(lambda slot: slot.trouble is SlotProblem.GAVE_UP):
-        task = standing.census.occupants(slot).gave_up
-        final = task and (task.spec.retries or 0) >= standing.service.rollout.retries
-        if task and final and task.spec.version == standing.target:
-            return Failure(explain_slot(standing, slot), task)
+    for slot in state.slots(lambda slot: slot.trouble is SlotProblem.GAVE_UP):
+        task = state.slot_index.occupants(slot).gave_up
+        final = task and (task.spec.retries or 0) >= state.service.rollout.retries
+        if task and final and task.spec.version == state.target:
+            return Failure(explain_slot(state, slot), task)
     return None
 
 
-def _with_progress(standing: ServiceState, now: datetime) -> DeploymentStatus:
-    status, target = standing.deployment.status, standing.target
-    progress = standing.count(
+def _with_progress(state: ServiceState, now: datetime) -> DeploymentStatus:
+    status, target = state.deployment.status, state.target
+    progress = state.count(
         lambda s: (s.ready and s.version == target) or (s.surge_ready and s.surge_version == target)
     )
     if progress > status.progress:
@@ -159,17 +159,17 @@ def _with_progress(standing: ServiceState, now: datetime) -> DeploymentStatus:
 
 
 def _with_canaries(
-    standing: ServiceState, status: DeploymentStatus, decision: Decision, now: datetime
+    state: ServiceState, status: DeploymentStatus, decision: Decision, now: datetime
 ) -> DeploymentStatus:
-    if not standing.canarying:
+    if not state.canarying:
         return status
-    proven = _canaries_proven_at(standing, now)
+    proven = _canaries_proven_at(state, now)
     healthy = proven is not None and decision.due(proven, now)
-    spec, none_fit = standing.deployment.spec, not (standing.canaries_wanted or standing.excused())
+    spec, none_fit = state.deployment.spec, not (state.canaries_wanted or state.excused())
     if (
         healthy
         and not spec.paused
-        and (spec.promoted or standing.service.spec.update.auto_promote or none_fit)
+        and (spec.promoted or state.service.spec.update.auto_promote or none_fit)
     ):
         return replace(status, promoted=True, awaiting_promotion=False, progress_at=now)
     if healthy != status.awaiting_promotion:
@@ -177,59 +177,57 @@ def _with_canaries(
     return status
 
 
-def _canaries_proven_at(standing: ServiceState, now: datetime) -> datetime | None:
-    excused = standing.excused()
-    slots = standing.slots(lambda slot: slot.surge_version == standing.target)
-    canaries = [standing.census.occupants(slot).surge for slot in slots if slot not in excused]
-    if len(canaries) < standing.canaries_wanted:
+def _canaries_proven_at(state: ServiceState, now: datetime) -> datetime | None:
+    excused = state.excused()
+    slots = state.slots(lambda slot: slot.surge_version == state.target)
+    canaries = [state.slot_index.occupants(slot).surge for slot in slots if slot not in excused]
+    if len(canaries) < state.canaries_wanted:
         return None
-    return _all_proven_at(standing, canaries, now)
+    return _all_proven_at(state, canaries, now)
 
 
-def _is_spent(standing: ServiceState) -> SlotTest:
+def _is_spent(state: ServiceState) -> SlotTest:
     """Such a slot has nothing left to do for a rollback."""
-    return lambda slot: slot.version is None and standing.is_spent(slot.spent, standing.target)
+    return lambda slot: slot.version is None and state.is_spent(slot.spent, state.target)
 
 
-def _witnesses(standing: ServiceState) -> list[Task | None] | None:
+def _witnesses(state: ServiceState) -> list[Task | None] | None:
     """The tasks that are to prove the target, once every slot has one; until then None."""
-    spent = _is_spent(standing)
+    spent = _is_spent(state)
 
     def arrived(slot: SlotState) -> bool:
-        return slot.ready and slot.version == standing.target
+        return slot.ready and slot.version == state.target
 
     def settled(slot: SlotState) -> bool:
         return arrived(slot) or bool(spent(slot))
 
-    if standing.unrunnable:
+    if state.unrunnable:
         return None
-    excused = set(standing.excused())
-    if standing.count(settled) - standing.count_excused(settled) < standing.desired - len(excused):
+    excused = set(state.excused())
+    if state.count(settled) - state.count_excused(settled) < state.desired - len(excused):
         return None
-    if any(state.stopping for state, _ in standing.census.by_state()):
+    if any(slot.stopping for slot, _ in state.slot_index.by_state()):
         return None
-    slots = list(standing.slots(arrived))
+    slots = list(state.slots(arrived))
     slots = [slot for slot in slots if slot not in excused] or slots
-    return [standing.census.occupants(slot).main for slot in slots]
+    return [state.slot_index.occupants(slot).main for slot in slots]
 
 
-def _awaits_a_node(standing: ServiceState) -> bool:
+def _awaits_a_node(state: ServiceState) -> bool:
     """Whether a global service's deployment must wait, if it has no task to prove it.
 
     A rollback's spec has run before. A first version that no node is meant for risks nothing.
     """
-    spec = standing.deployment.spec
-    if standing.service.spec.mode is Mode.REPLICATED or spec.rollback_to:
+    spec = state.deployment.spec
+    if state.service.spec.mode is Mode.REPLICATED or spec.rollback_to:
         return False
-    return spec.last_good is not None or standing.has_closed_node_for_target
+    return spec.last_good is not None or state.has_closed_node_for_target
 
 
-def _all_proven_at(
-    standing: ServiceState, tasks: list[Task | None], now: datetime
-) -> datetime | None:
-    latest = standing.deployment.status.started_at or now
+def _all_proven_at(state: ServiceState, tasks: list[Task | None], now: datetime) -> datetime | None:
+    latest = state.deployment.status.started_at or now
     for task in tasks:
-        min_healthy = standing.service.spec.update.min_healthy
+        min_healthy = state.service.spec.update.min_healthy
         proven = task and is_confirmed(task, min_healthy) and proven_at(task, min_healthy)
         if not proven:
             return None
@@ -237,11 +235,11 @@ def _all_proven_at(
     return latest
 
 
-def _blocker(standing: ServiceState) -> str:
-    if trouble := describe_trouble(standing) or why_outdated(standing):
+def _blocker(state: ServiceState) -> str:
+    if trouble := describe_trouble(state) or why_outdated(state):
         return trouble
-    target = standing.target
-    waiting = standing.slots(
+    target = state.target
+    waiting = state.slots(
         lambda s: not s.ready or (s.surge_version == target and not s.surge_ready)
     )
-    return next((explain_slot(standing, slot) for slot in waiting), "")
+    return next((explain_slot(state, slot) for slot in waiting), "")

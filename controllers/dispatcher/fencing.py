@@ -5,7 +5,7 @@ from datetime import datetime
 
 from covey.bus.cache.view import Grouping, View
 from covey.controllers.domain.disconnect import fence_time, is_fenced
-from covey.controllers.domain.indexes import TasksByVersion, VersionsByService
+from covey.controllers.domain.indexes import TasksByVersion, VersionsByOwner
 from covey.controllers.domain.run_specs import run_spec
 from covey.schemas import Node, ServiceVersion, Task
 from covey.schemas.objects.node import Tenure
@@ -38,7 +38,7 @@ def _in_use(view: View, owner: str, version: ServiceVersion, since: datetime | N
         each.metadata.owner_uid == version.metadata.owner_uid
         and (each.metadata.generation or 0) > (version.metadata.generation or 0)
         and before(each.metadata.created_at)
-        for each in view.index(VersionsByService)[owner].values()
+        for each in view.index(VersionsByOwner)[owner].values()
     )
     tasks = view.index(TasksByVersion)[version.metadata.key].values()
     return not (superseded and all(t.finished and before(t.status.finished_at) for t in tasks))

@@ -9,7 +9,7 @@ import structlog
 
 from covey.bus.cache.view import Change, View
 from covey.common.background import wait_for_event
-from covey.controllers.domain.volumes.recovery import Answers, label_of, settle_volumes
+from covey.controllers.domain.volumes.recovery import NodeInventories, label_of, settle_volumes
 from covey.controllers.runtime.controller import Term
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Node
@@ -36,7 +36,7 @@ class VolumeInventory:
         """Of the nodes whose agents follow orders."""
         self._members: dict[str, Inventory] = {}
         self._strangers: dict[str, Inventory] = {}
-        self._leading: tuple[Term[str], Answers] | None = None
+        self._leading: tuple[Term[str], NodeInventories] | None = None
         self._stirred = asyncio.Event()
 
     def heard(self, node: str, session: str, inventory: Inventory | None) -> None:
@@ -85,7 +85,7 @@ class VolumeInventory:
         rewound_at: int | None,
         node_timeout: timedelta,
     ) -> None:
-        answers = Answers(
+        answers = NodeInventories(
             era_began=term.era_began,
             rewound_at=rewound_at,
             listen_until=term.now() + node_timeout,

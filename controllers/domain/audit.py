@@ -7,7 +7,7 @@ from datetime import datetime
 from covey.bus.cache.view import Change
 from covey.controllers.runtime.decision import Decision
 from covey.schemas import Deployment
-from covey.schemas.objects.deployment import SteeringRequest
+from covey.schemas.objects.deployment import RolloutActionRequest
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.kind_info import API
 from covey.schemas.objects.kinds import OWNERSHIP, PARTS, RESOURCES, assemble
@@ -15,11 +15,11 @@ from covey.schemas.objects.kinds import OWNERSHIP, PARTS, RESOURCES, assemble
 _MOST_REQUESTS = 20
 
 
-def signed(changes: Iterable[Change], by: str | None) -> list[Change]:
-    return [_signed(change, by) for change in changes]
+def with_author(changes: Iterable[Change], by: str | None) -> list[Change]:
+    return [_with_author(change, by) for change in changes]
 
 
-def _signed(change: Change, by: str | None) -> Change:
+def _with_author(change: Change, by: str | None) -> Change:
     old, new = change
     if new is None or not _is_authored(change):
         return change
@@ -47,7 +47,7 @@ def _is_authored(change: Change) -> bool:
             return kind in RESOURCES and API in OWNERSHIP[kind].update.get("metadata", ())
 
 
-def planner(federation: Federation, here: str) -> str | None:
+def plan_author(federation: Federation, here: str) -> str | None:
     """Each region has tokens of its own, so another's are named with their region."""
     by, origin = federation.metadata.changed_by, federation.plan.id.origin
     return f"{by}@{origin}" if by and origin != here else by
@@ -58,6 +58,6 @@ def note_request(
 ) -> None:
     """Only if the request changed something."""
     if decision.changes:
-        requests = (*deployment.spec.requests, SteeringRequest(verb=verb, by=by, at=now))
+        requests = (*deployment.spec.requests, RolloutActionRequest(verb=verb, by=by, at=now))
         spec = replace(deployment.spec, requests=requests[-_MOST_REQUESTS:])
         decision.update(deployment, spec=spec)

@@ -48,7 +48,7 @@ class DeploymentsByService(Grouping[str, Deployment]):
         return deployment.service_key
 
 
-class VersionsByService(Grouping[str, ServiceVersion]):
+class VersionsByOwner(Grouping[str, ServiceVersion]):
     """By owner key, with those of a deleted owner of that name."""
 
     kinds = (ServiceVersion,)

@@ -78,16 +78,18 @@ def find_content(view: View, namespace: str | None, content: str) -> Secret | Co
     return view.get(Secret if kind == "secret" else Config, object_key(namespace, name))
 
 
-def newest(view: View, namespace: str | None, spec: ServiceSpec) -> dict[str, str]:
+def current_revisions(view: View, namespace: str | None, spec: ServiceSpec) -> dict[str, str]:
     """The current revision of each that the spec uses, and that exists."""
     found = {content: find_content(view, namespace, content) for content in keys_used(spec.task)}
     return {content: obj.spec.revision for content, obj in found.items() if obj}
 
 
-def untried(view: View, version: ServiceVersion, retry: str | None = None) -> dict[str, str]:
+def untried_revisions(
+    view: View, version: ServiceVersion, retry: str | None = None
+) -> dict[str, str]:
     """The current revisions that the version neither uses nor, `retry` apart, has passed over."""
     known = version.contents | {k: v for k, v in version.passed_over.items() if k != retry}
-    current = newest(view, version.metadata.namespace, version.spec)
+    current = current_revisions(view, version.metadata.namespace, version.spec)
     return {content: now for content, now in current.items() if known.get(content) != now}
 
 
@@ -99,7 +101,7 @@ def choose_pins(
     keep: Mapping[str, str],
 ) -> Pins:
     """The revisions in `keep`, and the current ones for the rest. One that is missing has none."""
-    current = newest(view, namespace, spec)
+    current = current_revisions(view, namespace, spec)
     chosen = current | {
         content: keep[content] for content in keys_used(spec.task) if content in keep
     }
@@ -113,7 +115,9 @@ def choose_pins(
     return Pins(chosen, passed_over)
 
 
-def objection(view: View, namespace: str, spec: ServiceSpec, pins: Mapping[str, str]) -> str | None:
+def why_unusable(
+    view: View, namespace: str, spec: ServiceSpec, pins: Mapping[str, str]
+) -> str | None:
     """Why tasks with these revisions could not start. It follows the service's name."""
     if missing := [
         content for content in dict.fromkeys(keys_used(spec.task)) if content not in pins
@@ -141,7 +145,7 @@ def dispatcher_lacks(view: View, key: str) -> bool:
     return held is not None and key not in held.spec.fingerprints
 
 
-def hold(
+def guard_revisions(
     view: View, namespace: str, pins: Mapping[str, str], decision: Decision, moment: Moment
 ) -> None:
     """Make a new version conflict with the collection of a revision that it uses."""

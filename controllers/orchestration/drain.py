@@ -7,16 +7,16 @@ from covey.controllers.orchestration.update import ServicePass
 from covey.schemas import Availability, Mode, Task
 
 
-def drain(look: ServicePass) -> None:
-    tasks = sorted(_to_move(look), key=lambda task: task.spec.slot or 0)
-    budget = look.budget() if tasks else 0
+def drain(service_pass: ServicePass) -> None:
+    tasks = sorted(_to_move(service_pass), key=lambda task: task.spec.slot or 0)
+    budget = service_pass.budget() if tasks else 0
     for task in tasks:
-        slot = look.editor(task.slot)
+        slot = service_pass.editor(task.slot)
         version, because = slot.next_version(task), f"its node, {task.node}, was drained"
         pinned, surge = slot.is_pinned(task, version), slot.surge
         if pinned:
             because += "; its volumes stay there, so the slot waits for that node"
-        if look.decision.full or (surge and not (pinned or slot.is_canary(surge))):
+        if service_pass.decision.full or (surge and not (pinned or slot.is_canary(surge))):
             continue
         if pinned and surge:
             slot.retire(surge, "its node was drained")
@@ -37,13 +37,13 @@ def drain(look: ServicePass) -> None:
                 slot.replace_safely(task, version, because, paced=True)
 
 
-def _to_move(look: ServicePass) -> Iterator[Task]:
+def _to_move(service_pass: ServicePass) -> Iterator[Task]:
     """Global tasks do not move. Healing sees to a task that has ended or is lost."""
-    view, spec = look.standing.view, look.standing.service.spec
+    view, spec = service_pass.state.view, service_pass.state.service.spec
     if spec.mode is Mode.GLOBAL:
         return
     for node in view.index(ClosedNodes)[Availability.DRAINING].values():
-        for task in look.wanted_on(node.metadata.name):
+        for task in service_pass.wanted_on(node.metadata.name):
             surplus = (task.spec.slot or 0) > (spec.replicas or 0)
             if not (task.spec.surge or task.finished or task.status.lost or surplus):
                 yield task

@@ -5,18 +5,22 @@ Each pass takes one step. The slot is looked at again as soon as that step has l
 
 from dataclasses import replace
 
-from covey.controllers.domain.restarts import next_restart, stable_run
-from covey.controllers.domain.rollouts.min_healthy import ended_by_itself, how_it_ended
+from covey.controllers.domain.restarts import (
+    ended_by_itself,
+    how_it_ended,
+    next_restart,
+    stable_run,
+)
 from covey.controllers.domain.services.state import spec_of
 from covey.controllers.domain.volumes.slots import volumes_gone
 from covey.controllers.orchestration.slot import SlotEditor, may_be_at_work
-from covey.controllers.orchestration.surge import tend_staged, tend_surge
+from covey.controllers.orchestration.surge import reconcile_staged, reconcile_surge
 from covey.schemas import Task
 
 
 def heal(slot: SlotEditor) -> None:
     if slot.surge:
-        (tend_staged if slot.surge.staged else tend_surge)(slot, slot.surge)
+        (reconcile_staged if slot.surge.staged else reconcile_surge)(slot, slot.surge)
         if slot.decision.changes:
             return
     task = slot.main
@@ -37,18 +41,18 @@ def heal(slot: SlotEditor) -> None:
 
 
 def _fill(slot: SlotEditor) -> None:
-    standing, version, spent = slot.standing, slot.standing.launch_version, None
+    state, version, spent = slot.service_state, slot.service_state.launch_version, None
     if ended := slot.gave_up:
         if ended.spec.node and slot.broken_constraint(ended):
             slot.vacate("its node is no longer eligible")
             return
-        retried = (ended.spec.retries or 0) < standing.service.rollout.retries
-        if not (retried or (standing.rolling and ended.spec.version != version)):
+        retried = (ended.spec.retries or 0) < state.service.rollout.retries
+        if not (retried or (state.rolling and ended.spec.version != version)):
             return
         version, spent = slot.next_version(ended), slot.spent(ended)
         if not retried and slot.stays_empty(ended, version):
             return
-        spent = None if standing.is_spent(spent, version) else spent  # The operator asked for it.
+        spent = None if state.is_spent(spent, version) else spent  # The operator asked for it.
         slot.amend(ended, gave_up=False)
     if slot.belongs(version) and slot.open:
         slot.decision.final = not slot.tasks  # A slot's first task has nothing to wait for.
@@ -57,16 +61,16 @@ def _fill(slot: SlotEditor) -> None:
 
 def _restart(slot: SlotEditor, task: Task) -> None:
     version, because = slot.next_version(task), how_it_ended(task)
-    if slot.standing.held_up and version == slot.standing.target:
+    if slot.service_state.held_up and version == slot.service_state.target:
         version = task.spec.version
     if slot.node_down:
         slot.retire(task, because)  # An orphaned global task: the slot waits for its node.
     elif _may_have_made_way(slot, task):
         slot.retire(task, because)  # After a restore: its replacement may have done its work.
-    elif slot.standing.rolling and version == slot.standing.target != task.spec.version:
+    elif slot.service_state.rolling and version == slot.service_state.target != task.spec.version:
         _move(slot, task, because)
     elif (restart := next_restart(task, spec_of(slot.view, task).restart)) is None:
-        slot.retire(task, because, gave_up=True, retries=slot.standing.service.rollout.retries)
+        slot.retire(task, because, gave_up=True, retries=slot.service_state.service.rollout.retries)
     else:
         restarts, delay = restart
         slot.replace(task, version, because, restarts=restarts, delay=delay)

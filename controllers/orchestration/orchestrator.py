@@ -98,21 +98,19 @@ class Orchestrator(Controller[Key]):
             self._remove_strays(view, key.service, key.slot, service, decision, moment)
         if service is None or decision.changes:
             return decision
-        standing = ServiceState(view, service)
+        state = ServiceState(view, service)
         if key.slot is None:
-            look = ServicePass(standing, decision, moment)
+            service_pass = ServicePass(state, decision, moment)
             for step in (shed_surplus, drain, update):
                 if not decision.changes:
-                    step(look)
+                    step(service_pass)
         elif because := self.why_gone(view, service, key.slot, decision, moment):
-            shed(SlotEditor(standing, key.slot, decision, moment), because)
+            shed(SlotEditor(state, key.slot, decision, moment), because)
         else:
-            heal(SlotEditor(standing, key.slot, decision, moment))
+            heal(SlotEditor(state, key.slot, decision, moment))
         if decision.changes:
             decision.guard(service, "metadata")
-            decision.guard(
-                standing.deployment, "spec"
-            )  # Nothing more moves once a pause is stored.
+            decision.guard(state.deployment, "spec")  # Nothing more moves once a pause is stored.
         return decision
 
     def _remove_strays(

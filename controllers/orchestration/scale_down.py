@@ -14,19 +14,19 @@ def shed(slot: SlotEditor, because: str) -> None:
     elif task.spec.surplus_since is None:
         slot.amend(task, surplus_since=slot.now)
     elif slot.decision.due(
-        task.spec.surplus_since + slot.standing.service.spec.update.deadline, slot.now
+        task.spec.surplus_since + slot.service_state.service.spec.update.deadline, slot.now
     ):
         slot.vacate(because)
 
 
-def shed_surplus(look: ServicePass) -> None:
+def shed_surplus(service_pass: ServicePass) -> None:
     """For when the remaining slots turn ready, which does not wake the others."""
-    standing = look.standing
-    for slot in reversed(standing.surplus()):
-        editor = look.editor(slot)
-        if look.decision.full or _is_needed(editor):
+    state = service_pass.state
+    for slot in reversed(state.surplus()):
+        editor = service_pass.editor(slot)
+        if service_pass.decision.full or _is_needed(editor):
             return
-        editor.vacate(scaled_down(standing.desired))
+        editor.vacate(scaled_down(state.desired))
 
 
 def scaled_down(replicas: int | None) -> str:
@@ -34,5 +34,5 @@ def scaled_down(replicas: int | None) -> str:
 
 
 def _is_needed(slot: SlotEditor) -> bool:
-    standing = slot.standing
-    return isinstance(slot.slot, int) and standing.surplus_rank(slot.slot) < standing.shortfall
+    state = slot.service_state
+    return isinstance(slot.slot, int) and state.surplus_rank(slot.slot) < state.shortfall

@@ -32,17 +32,15 @@ def may_be_at_work(task: Task) -> bool:
 
 
 class SlotEditor:
-    def __init__(
-        self, standing: ServiceState, slot: Slot, decision: Decision, moment: Moment
-    ) -> None:
-        self.standing = standing
-        self.view = standing.view
+    def __init__(self, state: ServiceState, slot: Slot, decision: Decision, moment: Moment) -> None:
+        self.service_state = state
+        self.view = state.view
         self.slot = slot
         self.decision = decision
         self.now = moment.now
         self._moment = moment
-        self.main, self.surge, self.gave_up, _ = standing.census.occupants(slot)
-        self.tasks = self.view.index(TasksBySlot)[standing.service.metadata.key, slot].values()
+        self.main, self.surge, self.gave_up, _ = state.slot_index.occupants(slot)
+        self.tasks = self.view.index(TasksBySlot)[state.service.metadata.key, slot].values()
         """Every task of the slot, those of a deleted service of the same name included."""
         self._own_node = self.view.get(Node, slot) if isinstance(slot, str) else None
 
@@ -58,14 +56,14 @@ class SlotEditor:
     def belongs(self, version: int) -> bool:
         """False for a global service's slot on a node that this version does not run on."""
         node = self._own_node
-        return node is None or self.standing.requirements(version).met_by(node)
+        return node is None or self.service_state.requirements(version).met_by(node)
 
     def next_version(self, task: Task) -> int:
         """A slot that has moved to the target stays there, even if the rollout has since halted."""
-        standing = self.standing
-        if task.spec.version == standing.target:
-            return standing.target
-        return (standing.failing and standing.deployment.spec.last_good) or standing.launch_version
+        state = self.service_state
+        if task.spec.version == state.target:
+            return state.target
+        return (state.failing and state.deployment.spec.last_good) or state.launch_version
 
     def broken_constraint(self, task: Task) -> str | None:
         node = self._own_node or self.view.get(Node, task.node or "")
@@ -103,17 +101,17 @@ class SlotEditor:
 
     def may_surge(self, task: Task, version: int) -> bool:
         """Whether a task of `version` may run beside this one."""
-        spec = self.standing.spec(version)
+        spec = self.service_state.spec(version)
         fenced = is_fenced(spec_of(self.view, task)) or is_fenced(spec)
         return self.surge is None and not fenced and not spec.task.volume_names
 
     def is_pinned(self, task: Task, version: int) -> bool:
         """Whether volumes hold this task's successor of `version` to the same node."""
         holds = task.placement and task.placement.volumes
-        return bool(holds and self.standing.spec(version).task.volume_names)
+        return bool(holds and self.service_state.spec(version).task.volume_names)
 
     def is_canary(self, surge: Task) -> bool:
-        return self.standing.canarying and surge.spec.version == self.standing.target
+        return self.service_state.canarying and surge.spec.version == self.service_state.target
 
     def clear_to_start(self, version: int, *, but: Container[str] = (), node: str = "") -> bool:
         """Whether each earlier task has ended, or is lost and its policy allows a replacement.
@@ -124,7 +122,7 @@ class SlotEditor:
         for task in self.tasks:
             if task.finished or task.metadata.uid in but:
                 continue
-            if is_fenced(self.standing.spec(version)) or task.node == node:
+            if is_fenced(self.service_state.spec(version)) or task.node == node:
                 return False
             if not task.wanted:
                 clear &= self._is_out_of_the_way(task)
@@ -153,21 +151,21 @@ class SlotEditor:
 
     def spent(self, task: Task) -> int | None:
         """The `spec.spent` of the task that follows this one."""
-        standing, spent = self.standing, task.spec.spent
-        policy, deployment = spec_of(self.view, task).restart, standing.deployment.spec
+        state, spent = self.service_state, task.spec.spent
+        policy, deployment = spec_of(self.view, task).restart, state.deployment.spec
         if not (task.finished and (task.spec.gave_up or next_restart(task, policy) is None)):
             return spent
-        for good in (deployment.automatic and standing.target, deployment.last_good):
-            if good and standing.effect(task.spec.version, to=good) is not Effect.REPLACE:
+        for good in (deployment.automatic and state.target, deployment.last_good):
+            if good and state.effect(task.spec.version, to=good) is not Effect.REPLACE:
                 return max(good, spent or 0)
         return spent
 
     def stays_empty(self, task: Task, version: int) -> bool:
         """Give the slot up, if its next task would run again what has run to its end."""
         spent = self.spent(task)
-        if task.spec.surge or not self.standing.is_spent(spent, version):
+        if task.spec.surge or not self.service_state.is_spent(spent, version):
             return False
-        retries, spent = self.standing.service.rollout.retries, max(spent or 0, version)
+        retries, spent = self.service_state.service.rollout.retries, max(spent or 0, version)
         because = f"version {task.spec.version} was rolled back"
         self.retire(task, because, gave_up=True, retries=retries, spent=spent)
         return True
@@ -219,7 +217,7 @@ class SlotEditor:
         spent: int | None = None,
     ) -> None:
         """Create the slot's next task. `after` is a task that this same decision retires."""
-        service, slot = self.standing.service, self.slot
+        service, slot = self.service_state.service, self.slot
         waits = bool(delay or replaces) or not self.clear_to_start(version)
         waits |= bool(after and not (after.finished or self._is_out_of_the_way(after)))
         latest = max((task.spec.epoch for task in self.tasks), default=0)

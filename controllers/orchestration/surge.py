@@ -1,14 +1,13 @@
 """A slot's second task, which starts beside the first and takes its place once it is proven."""
 
-from covey.controllers.domain.restarts import next_try
-from covey.controllers.domain.rollouts.min_healthy import how_it_ended
+from covey.controllers.domain.restarts import how_it_ended, next_try
 from covey.controllers.domain.services.state import spec_of
 from covey.controllers.domain.volumes.slots import volumes_gone
 from covey.controllers.orchestration.slot import SlotEditor
 from covey.schemas import Task, TaskState
 
 
-def tend_surge(slot: SlotEditor, surge: Task) -> None:
+def reconcile_surge(slot: SlotEditor, surge: Task) -> None:
     main = slot.main
     if not _has_purpose(slot, surge):
         slot.retire(surge, "the move that it was started for was called off")
@@ -37,24 +36,24 @@ def tend_surge(slot: SlotEditor, surge: Task) -> None:
 
 def _has_purpose(slot: SlotEditor, surge: Task) -> bool:
     """It is there for an update that has not been given up, or for a drain."""
-    main, standing, version = slot.main, slot.standing, surge.spec.version
+    main, state, version = slot.main, slot.service_state, surge.spec.version
     if not slot.open:
         return False
-    updates = version == standing.target and not (main and main.spec.version == version)
-    if updates and not standing.given_up:
+    updates = version == state.target and not (main and main.spec.version == version)
+    if updates and not state.given_up:
         return True
     if main is None or not slot.on_draining_node(main):
         return False
     return version in (
         main.spec.version,
-        standing.deployment.spec.last_good,
-        standing.launch_version,
+        state.deployment.spec.last_good,
+        state.launch_version,
     )
 
 
-def tend_staged(slot: SlotEditor, staged: Task) -> None:
+def reconcile_staged(slot: SlotEditor, staged: Task) -> None:
     main, version = slot.main, staged.spec.version
-    if version == slot.standing.target and slot.standing.failing:
+    if version == slot.service_state.target and slot.service_state.failing:
         return  # The watcher's verdict wakes every slot.
     if main and _waits_for_room(slot, main, staged):
         if not main.finished:
@@ -65,7 +64,7 @@ def tend_staged(slot: SlotEditor, staged: Task) -> None:
     if not (main and because):
         slot.retire(staged, "the move that it was made for was called off")
     elif staged.finished:
-        restarts, delay = next_try(staged, slot.standing.spec(version).restart)
+        restarts, delay = next_try(staged, slot.service_state.spec(version).restart)
         if slot.decision.due((staged.status.finished_at or slot.now) + delay, slot.now):
             uid = main.metadata.uid
             slot.replace(staged, version, how_it_ended(staged), restarts=restarts, replaces=uid)
@@ -81,21 +80,21 @@ def tend_staged(slot: SlotEditor, staged: Task) -> None:
 
 def _waits_for_room(slot: SlotEditor, main: Task, staged: Task) -> bool:
     """While an update fits nowhere, a task that ends is restarted as it was, ahead of it."""
-    standing = slot.standing
-    stuck = staged.placement is None and not staged.finished and standing.held_up
-    updates = standing.rolling and staged.spec.version == standing.target != main.spec.version
+    state = slot.service_state
+    stuck = staged.placement is None and not staged.finished and state.held_up
+    updates = state.rolling and staged.spec.version == state.target != main.spec.version
     return stuck and updates and (main.finished or staged.spec.replaces != main.metadata.uid)
 
 
 def _why_make_way(slot: SlotEditor, main: Task, staged: Task) -> str | None:
     """None if the task is no longer to be replaced, or not by this one."""
-    standing, version = slot.standing, staged.spec.version
+    state, version = slot.service_state, staged.spec.version
     behind_it = staged.spec.replaces == main.metadata.uid and not main.finished
     if not (behind_it and slot.open and version == slot.next_version(main)):
         return None
     if main.status.lost:
         return f"its node, {main.node}, went down" if slot.is_replaceable(main) else None
-    if standing.rolling and version == standing.target != main.spec.version:
+    if state.rolling and version == state.target != main.spec.version:
         return f"it was replaced by version {version}"
     if unmet := slot.broken_constraint(main):
         return f"its node no longer meets {unmet}"

@@ -24,52 +24,52 @@ class WantedByOwnerAndNode(Grouping[tuple[str, str], Task]):
 class ServicePass:
     """One look at all of a service's slots. Each may be edited once in it."""
 
-    def __init__(self, standing: ServiceState, decision: Decision, moment: Moment) -> None:
-        self.standing, self.decision, self._moment = standing, decision, moment
+    def __init__(self, state: ServiceState, decision: Decision, moment: Moment) -> None:
+        self.state, self.decision, self._moment = state, decision, moment
 
     def budget(self) -> int:
         """How many more slots may be disrupted now."""
-        standing = self.standing
+        state = self.state
 
         def is_moving(slot: SlotState) -> bool:
             # What a halted rollout broke will stay broken, and must not hold up a drain.
-            broken = standing.given_up and slot.trouble and slot.version == standing.target
+            broken = state.given_up and slot.trouble and slot.version == state.target
             return slot.paced and not broken
 
-        busy = standing.count(is_moving) - standing.count_excused(is_moving)
-        return standing.service.spec.update.parallelism - busy
+        busy = state.count(is_moving) - state.count_excused(is_moving)
+        return state.service.spec.update.parallelism - busy
 
     def editor(self, slot: Slot) -> SlotEditor:
-        return SlotEditor(self.standing, slot, self.decision, self._moment)
+        return SlotEditor(self.state, slot, self.decision, self._moment)
 
     def editors(self, test: SlotTest) -> Iterator[SlotEditor]:
         """Lowest first, for as long as the decision has room."""
-        for slot in self.standing.slots(test):
+        for slot in self.state.slots(test):
             if self.decision.full:
                 return
             yield self.editor(slot)
 
     def wanted_on(self, node: str) -> list[Task]:
-        index = self.standing.view.index(WantedByOwnerAndNode)
-        return list(index[self.standing.service.metadata.uid, node].values())
+        index = self.state.view.index(WantedByOwnerAndNode)
+        return list(index[self.state.service.metadata.uid, node].values())
 
 
-def update(look: ServicePass) -> None:
-    standing = look.standing
-    if not (standing.rolling or (standing.canarying and not standing.deployment.spec.paused)):
+def update(service_pass: ServicePass) -> None:
+    state = service_pass.state
+    if not (state.rolling or (state.canarying and not state.deployment.spec.paused)):
         return
-    if standing.failing:
+    if state.failing:
         return
-    if standing.canarying:
-        _start_canaries(look)
+    if state.canarying:
+        _start_canaries(service_pass)
     else:
-        _Update(look).run()
+        _Update(service_pass).run()
 
 
-def _start_canaries(look: ServicePass) -> None:
-    standing, target = look.standing, look.standing.target
-    missing = standing.canaries_wanted - standing.count(lambda slot: slot.surge_version == target)
-    for slot in look.editors(lambda slot: slot.surge_version is None):
+def _start_canaries(service_pass: ServicePass) -> None:
+    state, target = service_pass.state, service_pass.state.target
+    missing = state.canaries_wanted - state.count(lambda slot: slot.surge_version == target)
+    for slot in service_pass.editors(lambda slot: slot.surge_version is None):
         if missing <= 0:
             return
         if (
@@ -82,17 +82,17 @@ def _start_canaries(look: ServicePass) -> None:
 
 
 class _Update:
-    def __init__(self, look: ServicePass) -> None:
-        self._look = look
-        self._standing = look.standing
-        self._target = look.standing.target
-        self._spec = look.standing.spec(self._target)
+    def __init__(self, service_pass: ServicePass) -> None:
+        self._pass = service_pass
+        self._state = service_pass.state
+        self._target = service_pass.state.target
+        self._spec = service_pass.state.spec(self._target)
         self._kept_on: Counter[str] = Counter()
 
     def run(self) -> None:
-        standing = self._standing
-        versions = {state.version for state, _ in standing.census.by_state()}
-        effects = {v: standing.effect(v) for v in versions if v and v != self._target}
+        state = self._state
+        versions = {slot.version for slot, _ in state.slot_index.by_state()}
+        effects = {v: state.effect(v) for v in versions if v and v != self._target}
         if not effects:
             return
 
@@ -109,10 +109,10 @@ class _Update:
             elif slot.open:
                 self._move(slot, task, Effect.REPLACE, paced=task.spec.paced)
         for slot, task in self._movable(lambda slot: changed(slot) and not slot.ready):
-            if slot.open and not standing.held_up:
+            if slot.open and not state.held_up:
                 self._move(slot, task, effects[task.spec.version], paced=task.spec.paced)
 
-        budget = self._look.budget()
+        budget = self._pass.budget()
         for slot, task in self._movable(lambda s: changed(s) and s.ready and not s.paced):
             if budget <= 0:
                 return
@@ -122,18 +122,18 @@ class _Update:
 
     def _may_leave_a_node(self) -> bool:
         """A global service leaves nodes in step, and only once it is ready on its new ones."""
-        standing = self._standing
+        state = self._state
 
         def is_starting(slot: SlotState) -> bool:
             return slot.version == self._target and not slot.ready
 
-        starting = standing.count(is_starting) - standing.count_excused(is_starting)
-        leaving = any(s.stopping and not s.occupied for s, _ in standing.census.by_state())
-        proved = standing.count(lambda s: s.version == self._target and s.ready and not s.paced)
-        return bool(proved) and not (starting or leaving or standing.vacant_nodes())
+        starting = state.count(is_starting) - state.count_excused(is_starting)
+        leaving = any(s.stopping and not s.occupied for s, _ in state.slot_index.by_state())
+        proved = state.count(lambda s: s.version == self._target and s.ready and not s.paced)
+        return bool(proved) and not (starting or leaving or state.vacant_nodes())
 
     def _movable(self, test: SlotTest) -> Iterator[tuple[SlotEditor, Task]]:
-        for slot in self._look.editors(test):
+        for slot in self._pass.editors(test):
             if slot.main and not (slot.surge or slot.main.finished or slot.main.status.lost):
                 yield slot, slot.main
 
@@ -154,10 +154,10 @@ class _Update:
 
     def _may_stay(self, name: str) -> bool:
         """Whether one more task on this node would meet the new placement rules."""
-        node, rules = self._standing.view.get(Node, name), self._spec.placement
+        node, rules = self._state.view.get(Node, name), self._spec.placement
         if node is None or unmet_constraint(node, rules.constraints):
             return False
         if rules.max_per_node is None:
             return True
-        updated = sum(task.spec.version == self._target for task in self._look.wanted_on(name))
+        updated = sum(task.spec.version == self._target for task in self._pass.wanted_on(name))
         return updated + self._kept_on[name] < rules.max_per_node

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 from covey.bus.cache.view import Change, View
 from covey.controllers.deployment_watcher import DeploymentWatcher
-from covey.controllers.domain.indexes import TasksByService, VersionsByService
+from covey.controllers.domain.indexes import TasksByService, VersionsByOwner
 from covey.controllers.domain.services.state import ServiceState, SlotTest
 from covey.controllers.domain.services.versions import current_deployment
 from covey.controllers.global_orchestrator import GlobalOrchestrator
@@ -68,7 +68,7 @@ class Simulator:
         """The services whose `parallelism` was raised part of the way."""
         self._steps = 0
         self._orchestrators = {s.metadata.key: ORCHESTRATORS[s.spec.mode] for s in services}
-        versions = view.index(VersionsByService)
+        versions = view.index(VersionsByOwner)
         self._owners = {
             version.metadata.key: key
             for key in self._orchestrators

@@ -47,7 +47,7 @@ def count_tasks(standing: ServiceState, before: Roster) -> TaskCounts:
     versions = {task.spec.version for tasks in before.values() for task in tasks[:2] if task}
     effects = {version: standing.effect(version) for version in versions}
     for slot, (main, surge, _, _) in before.items():
-        was, now = main or surge, standing.census.occupants(slot)
+        was, now = main or surge, standing.slot_index.occupants(slot)
         successor = now.surge or now.main
         assert was is not None
         if successor is None:

@@ -11,7 +11,7 @@ from covey.schemas.base import model
 from covey.schemas.manifest.diff import Effect
 from covey.schemas.manifest.problems import Problem
 from covey.schemas.manifest.volume_changes import VolumeChanges
-from covey.schemas.objects.deployment import DeploymentState, RolloutId, SteeringRequest
+from covey.schemas.objects.deployment import DeploymentState, RolloutActionRequest, RolloutId
 from covey.schemas.objects.kinds import RESOURCES, Kind
 from covey.schemas.objects.node import Availability
 from covey.schemas.objects.region import Region
@@ -108,7 +108,7 @@ class VersionRecord:
     changes: tuple[SpecChange, ...]
     changed_by: str | None = None
     """The token that asked for it. Null if Covey made it by itself, as for a rollback."""
-    requests: tuple[SteeringRequest, ...] = ()
+    requests: tuple[RolloutActionRequest, ...] = ()
     """Who steered its deployment."""
     images: dict[str, str] | None = None
     """The build that it runs of each image: `NAME@sha256:...`, or an id. Null until it has run."""

@@ -51,7 +51,7 @@ class Takeover:
 
 
 @model
-class SteeringRequest:
+class RolloutActionRequest:
     verb: str
     by: str
     at: datetime
@@ -80,7 +80,7 @@ class DeploymentSpec:
     promoted: bool = False
     """Like `aborted`, an operator's request. The status says when it has taken effect."""
     aborted: bool = False
-    requests: tuple[SteeringRequest, ...] = ()
+    requests: tuple[RolloutActionRequest, ...] = ()
     """Who paused, resumed, promoted or aborted it through this region's API, oldest first."""
 
 

@@ -116,10 +116,10 @@ class Operator:
         skip = sorted(skip)
 
         def decide(view, decision, moment):
-            known = plans.all_known(each.view.get(Federation, key) for each in heard)
+            known = plans.merge_all(each.view.get(Federation, key) for each in heard)
             if known or wanted:
                 news = plans.propose(known, key, wanted, region.name, moment, skip=skip, adopt=True)
-                plans.take_in(view, news, region.name, decision, moment)
+                plans.store_federation(view, news, region.name, decision, moment)
 
         region.request(f"{what}, skipping {skip}", decide)
 

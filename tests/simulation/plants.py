@@ -64,12 +64,12 @@ def _dropped_ports():
 
 def _waiting_regions():
     """With no `maxParallel`, regions wait for the first."""
-    rules_of = coordination.rules_of
+    policy_of = coordination.policy_of
 
     def planted(plan):
-        return replace(rules_of(plan), max_parallel=rules_of(plan).max_parallel or 1)
+        return replace(policy_of(plan), max_parallel=policy_of(plan).max_parallel or 1)
 
-    return patch.object(coordination, "rules_of", planted)
+    return patch.object(coordination, "policy_of", planted)
 
 
 def _stopped_too_soon():

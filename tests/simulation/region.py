@@ -6,7 +6,7 @@ from covey.bus.errors import Conflict
 from covey.controllers import Decision, Moment
 from covey.controllers.deployment_watcher import DeploymentWatcher
 from covey.controllers.domain.errors import NotAllowed
-from covey.controllers.domain.regions.plans import all_known
+from covey.controllers.domain.regions.plans import merge_all
 from covey.controllers.global_orchestrator import GlobalOrchestrator
 from covey.controllers.reaper import Reaper
 from covey.controllers.replicated_orchestrator import ReplicatedOrchestrator
@@ -50,10 +50,10 @@ class WatcherProcess(Process):
             return
         key, inbox = news.metadata.key, self.controller.inbox
         ours = self.view.get(Federation, key)
-        if ours and all_known((ours, news)) is ours:
+        if ours and merge_all((ours, news)) is ours:
             self.clock.send(sender._receipts.update, {(self.region.name, key): (news, self.token)})
         else:
-            inbox[key] = all_known((inbox.get(key), news))
+            inbox[key] = merge_all((inbox.get(key), news))
             self.wake(key)
 
 

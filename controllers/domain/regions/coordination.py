@@ -94,14 +94,14 @@ def counted(federation: Federation) -> list[str]:
     return [region for region in federation.plan.regions if region not in skipped]
 
 
-def rules_of(plan: RolloutPlan) -> MultiRegion:
+def policy_of(plan: RolloutPlan) -> MultiRegion:
     assert plan.manifest and plan.manifest.spec.multiregion, "a deletion has no deployments"
     return plan.manifest.spec.multiregion
 
 
 def may_start(federation: Federation, region: str) -> bool:
     """Whether `region` fits in the window. This is the only place that says so."""
-    rules, regions = rules_of(federation.plan), counted(federation)
+    rules, regions = policy_of(federation.plan), counted(federation)
     if region not in regions:
         return _others_succeeded(federation)
     done = {State.BLOCKED, State.SUCCESSFUL}
@@ -198,7 +198,7 @@ def _all_hold(federation: Federation, here: str) -> bool:
 
 
 def _following_others(federation: Federation, here: str) -> Step | None:
-    on_failure, order = rules_of(federation.plan).on_failure, federation.plan.regions
+    on_failure, order = policy_of(federation.plan).on_failure, federation.plan.regions
     for name in counted(federation):
         state, earlier = state_of(federation, name), order.index(name) < order.index(here)
         if state is State.CANCELLED and name != here:

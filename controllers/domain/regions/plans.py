@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.audit import planner, signed
+from covey.controllers.domain.audit import plan_author, with_author
 from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions import coordination
 from covey.controllers.domain.regions.reports import region_states, with_report
-from covey.controllers.domain.rollouts.new_version import RolloutOptions, put_into_effect
+from covey.controllers.domain.rollouts.new_version import RolloutOptions, write_version
 from covey.controllers.domain.rollouts.transitions import Event, after
 from covey.controllers.domain.services.replicas import count_in, localized, with_live_count
 from covey.controllers.domain.services.versions import current_deployment
@@ -20,7 +20,7 @@ from covey.schemas.objects.metadata import object_key
 from covey.schemas.objects.token import EVERY_REGION
 
 
-def all_known(copies: Iterable[Federation | None]) -> Federation | None:
+def merge_all(copies: Iterable[Federation | None]) -> Federation | None:
     merged = None
     for copy in filter(None, copies):
         merged = coordination.merge(merged, copy) if merged else copy
@@ -136,7 +136,7 @@ def deployment_key(federation: Federation) -> str:
     return object_key(metadata.namespace, f"{metadata.name}-{id_.nonce}-r{id_.counter}")
 
 
-def take_in(
+def store_federation(
     view: View, news: Federation, here: str, decision: Decision, moment: Moment
 ) -> Federation:
     """Store what is new. A new plan's deployment is created with it, running if its turn is now."""
@@ -165,7 +165,7 @@ def _first_deployment(
             namespace=federation.metadata.namespace,
             uid=moment.new_uid(),
             created_at=moment.now,
-            changed_by=planner(federation, here),
+            changed_by=plan_author(federation, here),
         ),
         spec=DeploymentSpec(
             service=federation.metadata.name,
@@ -203,7 +203,7 @@ def started(
     earlier = len(decision.changes)
     try:
         _check_allowed(plan, before, here)
-        service, spec = put_into_effect(
+        service, spec = write_version(
             view,
             plan.manifest.metadata,
             wanted,
@@ -219,12 +219,14 @@ def started(
         )
     except NotAllowed as error:
         return replace(pending, status=after(pending.status, Event.FAIL, moment.now, f"{error}."))
-    decision.changes[earlier:] = signed(decision.changes[earlier:], planner(federation, here))
+    decision.changes[earlier:] = with_author(
+        decision.changes[earlier:], plan_author(federation, here)
+    )
     spec = replace(spec, requests=pending.spec.requests)
     return Deployment(
         metadata=replace(pending.metadata, owner=service.as_owner, generation=spec.version),
         spec=replace(
-            spec, rollout=plan.id, takeover=takeover, bake=coordination.rules_of(plan).bake
+            spec, rollout=plan.id, takeover=takeover, bake=coordination.policy_of(plan).bake
         ),
         status=replace(after(pending.status, Event.START, moment.now), started_at=moment.now),
     )
@@ -235,10 +237,10 @@ def _check_allowed(plan: RolloutPlan, service: Service | None, here: str) -> Non
     if not plan.reaches(here):
         raise NotAllowed(f"The token behind it was not made to reach {here}")
     if service and not (service.rollout.region or plan.adopt or plan.id.origin == here):
-        raise NotAllowed(own_service(service.metadata.name, here))
+        raise NotAllowed(adoption_needed(service.metadata.name, here))
 
 
-def own_service(name: str, holder: str) -> str:
+def adoption_needed(name: str, holder: str) -> str:
     return f"{holder} has a service {name} of its own; to take that over, apply with --adopt"
 
 

@@ -9,7 +9,7 @@ from covey.controllers.domain.indexes import DeploymentsByService
 from covey.controllers.domain.rollouts import start
 from covey.controllers.domain.rollouts.pins import contents_to_restore, same_release
 from covey.controllers.domain.rollouts.rollback import roll_back
-from covey.controllers.domain.secrets import objection
+from covey.controllers.domain.secrets import why_unusable
 from covey.controllers.domain.services.versions import current_deployment, current_version
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, DeploymentState, Service, ServiceVersion
@@ -53,7 +53,7 @@ def undo(
     if (earlier := view.get(ServiceVersion, service.version_key(to))) is None:
         raise NotAllowed(f"{name} has no version {to}; `covey rollout history {name}` lists them")
     contents = contents_to_restore(view, current_version(view, service), earlier)
-    if problem := objection(view, service.metadata.namespace or "", earlier.spec, contents):
+    if problem := why_unusable(view, service.metadata.namespace or "", earlier.spec, contents):
         raise NotAllowed(f"version {to} of {name} {problem}")
     return roll_back(view, service, to, decision, moment)
 

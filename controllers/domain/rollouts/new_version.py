@@ -14,7 +14,13 @@ from covey.controllers.domain.rollouts.pins import (
     builds_to_keep,
     contents_to_restore,
 )
-from covey.controllers.domain.secrets import Pins, choose_pins, hold, newest, objection
+from covey.controllers.domain.secrets import (
+    Pins,
+    choose_pins,
+    current_revisions,
+    guard_revisions,
+    why_unusable,
+)
 from covey.controllers.domain.services.replicas import (
     with_default_count,
 )
@@ -67,25 +73,25 @@ def check_mode(service: Service | None, spec: ServiceSpec) -> None:
         )
 
 
-def put_into_effect(
+def write_version(
     view: View,
     wanted: ManifestMetadata,
     spec: ServiceSpec,
     decision: Decision,
     moment: Moment,
-    occasion: RolloutOptions,
+    options: RolloutOptions,
 ) -> tuple[Service, DeploymentSpec]:
     """Write the service and its next version, and say what the deployment of that is to be."""
     service = view.get(Service, wanted.key)
     check_mode(service, spec)
-    spec = with_default_count(spec, service, occasion.region)
+    spec = with_default_count(spec, service, options.region)
     restored = service and restored_version(
-        view, service, version_spec(spec, occasion.region), occasion
+        view, service, version_spec(spec, options.region), options
     )
-    pins = _pins(view, wanted, service, spec, occasion, restored)
-    hold(view, wanted.namespace, pins.contents, decision, moment)
+    pins = _pins(view, wanted, service, spec, options, restored)
+    guard_revisions(view, wanted.namespace, pins.contents, decision, moment)
     if service is None:
-        service = decision.create(_new_service(wanted, spec, occasion, moment))
+        service = decision.create(_new_service(wanted, spec, options, moment))
         decision.create(_newest_version(service, None, pins, moment))
         return service, DeploymentSpec(service=wanted.name, version=1)
 
@@ -96,37 +102,37 @@ def put_into_effect(
     good = view.get(ServiceVersion, service.version_key(last_good)) if last_good else None
     version = leaving = current_version(view, service)
     # A multi-region rollout has a deployment even in a region where it changes only `replicas`.
-    same = version.spec == version_spec(spec, occasion.region) and not occasion.restart
+    same = version.spec == version_spec(spec, options.region) and not options.restart
     same = same and version.contents == pins.contents
-    number = service.rollout.version + (not (occasion.deployment and succeeded and same))
+    number = service.rollout.version + (not (options.deployment and succeeded and same))
     rollout = Rollout(
         version=number,
-        deployment=occasion.deployment or version_name(wanted.name, service.metadata.uid, number),
-        retries=next_retries(view, service) if occasion.deployment else service.rollout.retries,
-        region=occasion.region,
-        counter=occasion.counter or service.rollout.counter,
+        deployment=options.deployment or version_name(wanted.name, service.metadata.uid, number),
+        retries=next_retries(view, service) if options.deployment else service.rollout.retries,
+        region=options.region,
+        counter=options.counter or service.rollout.counter,
     )
-    afresh = occasion.restart or (
+    afresh = options.restart or (
         current_deployment(view, service).status.state.given_up
-        and retries_dead_build(view, leaving, spec, occasion)
+        and retries_dead_build(view, leaving, spec, options)
     )
     restarted_in = number if afresh else version.restarted_in
-    if occasion.rollback_to and not succeeded:
+    if options.rollback_to and not succeeded:
         # A restart that did not get through is undone too; one that did is not repeated.
         restarted_in = view.all(ServiceVersion)[
-            service.version_key(occasion.rollback_to)
+            service.version_key(options.rollback_to)
         ].restarted_in
     if succeeded and builds_differ(view, restored, leaving):
         restarted_in = number  # The spec may be the same, but the tasks run another build.
     is_new = number != service.rollout.version
     idle = previous.status.untried and not service.spec.replicas
-    service = amend(service, decision, wanted.labels, spec, rollout)
+    service = update_service(service, decision, wanted.labels, spec, rollout)
     if is_new:
         version = decision.create(_newest_version(service, restarted_in, pins, moment))
         if builds := builds_of(view, restored) or builds_to_keep(view, version, (leaving, good)):
             decision.create(ImagePins(metadata=_owned(service, moment), spec=builds.spec))
 
-    rollback_to = last_good if occasion.undo else occasion.rollback_to
+    rollback_to = last_good if options.undo else options.rollback_to
     risky = good and effect_between(good, version) is Effect.REPLACE and not is_fenced(good.spec)
     return service, DeploymentSpec(
         service=wanted.name,
@@ -134,22 +140,22 @@ def put_into_effect(
         last_good=last_good,
         rollback_to=rollback_to,
         new_secrets=bool(restored and restored.contents != pins.contents),
-        automatic=occasion.automatic,
+        automatic=options.automatic,
         canaries=spec.update.canaries if risky and not (rollback_to or idle) else 0,
     )
 
 
-def begin(
+def begin_rollout(
     view: View,
     wanted: ManifestMetadata,
     spec: ServiceSpec,
     decision: Decision,
     moment: Moment,
-    occasion: RolloutOptions,
+    options: RolloutOptions,
     *,
     paused: bool = False,
 ) -> Service:
-    service, deployment = put_into_effect(view, wanted, spec, decision, moment, occasion)
+    service, deployment = write_version(view, wanted, spec, decision, moment, options)
     deployment = replace(deployment, paused=paused)
     now = moment.now
     status = DeploymentStatus(state=DeploymentState.RUNNING, started_at=now, progress_at=now)
@@ -162,41 +168,41 @@ def _pins(
     wanted: ManifestMetadata,
     service: Service | None,
     spec: ServiceSpec,
-    occasion: RolloutOptions,
+    options: RolloutOptions,
     restored: ServiceVersion | None,
 ) -> Pins:
     """An apply and a restart take the current secrets and configs."""
     leaving = current_version(view, service) if service else None
-    keep = contents_to_keep(view, leaving, restored, occasion) if leaving else dict[str, str]()
+    keep = contents_to_keep(view, leaving, restored, options) if leaving else dict[str, str]()
     pins = choose_pins(view, wanted.namespace, spec, leaving, keep)
     # A rollback is never refused: the watcher has nobody to tell.
-    problem = not occasion.rollback_to and objection(view, wanted.namespace, spec, pins.contents)
+    problem = not options.rollback_to and why_unusable(view, wanted.namespace, spec, pins.contents)
     if problem:
         raise NotAllowed(f"{wanted.name} {problem}")
     return pins
 
 
 def contents_to_keep(
-    view: View, leaving: ServiceVersion, restored: ServiceVersion | None, occasion: RolloutOptions
+    view: View, leaving: ServiceVersion, restored: ServiceVersion | None, options: RolloutOptions
 ) -> Mapping[str, str]:
-    """The revisions that the occasion settles. Any others are the current ones."""
+    """The revisions that the options settles. Any others are the current ones."""
     if restored:
-        return contents_to_restore(view, leaving, restored, keep_secrets=occasion.keep_secrets)
-    if occasion.restart or occasion.rollback_to:
+        return contents_to_restore(view, leaving, restored, keep_secrets=options.keep_secrets)
+    if options.restart or options.rollback_to:
         # The current ones too, unless one has been deleted.
-        return leaving.contents | newest(view, leaving.metadata.namespace, leaving.spec)
-    return occasion.contents or {}
+        return leaving.contents | current_revisions(view, leaving.metadata.namespace, leaving.spec)
+    return options.contents or {}
 
 
 def restored_version(
-    view: View, service: Service, spec: ServiceSpec, occasion: RolloutOptions
+    view: View, service: Service, spec: ServiceSpec, options: RolloutOptions
 ) -> ServiceVersion | None:
     """The version that a rollback or an undo returns to, if this region has had it."""
-    if occasion.rollback_to:
-        named = view.all(ServiceVersion)[service.version_key(occasion.rollback_to)]
+    if options.rollback_to:
+        named = view.all(ServiceVersion)[service.version_key(options.rollback_to)]
         # All regions return to one manifest, which need not be what this one last ran well.
         return named if named.spec == spec else _last_good_with(view, service, spec)
-    return _last_good_with(view, service, spec) if occasion.undo else None
+    return _last_good_with(view, service, spec) if options.undo else None
 
 
 def _last_good_with(view: View, service: Service, spec: ServiceSpec) -> ServiceVersion | None:
@@ -210,12 +216,12 @@ def _last_good_with(view: View, service: Service, spec: ServiceSpec) -> ServiceV
 
 
 def retries_dead_build(
-    view: View, failed: ServiceVersion, spec: ServiceSpec, occasion: RolloutOptions
+    view: View, failed: ServiceVersion, spec: ServiceSpec, options: RolloutOptions
 ) -> bool:
     """Whether a failed spec, of which no task is ready, is applied again: its tag may be fixed."""
-    if occasion.rollback_to or occasion.undo or occasion.contents:
+    if options.rollback_to or options.undo or options.contents:
         return False
-    again = replace(failed, spec=version_spec(spec, occasion.region))
+    again = replace(failed, spec=version_spec(spec, options.region))
     tasks = view.index(TasksByVersion)[failed.metadata.key].values()
     return bool(builds_to_keep(view, again, [failed])) and not any(t.serving for t in tasks)
 
@@ -225,7 +231,7 @@ def next_retries(view: View, service: Service) -> int:
     return service.rollout.retries + any(state.trouble is SlotProblem.GAVE_UP for state, _ in slots)
 
 
-def amend(
+def update_service(
     service: Service,
     decision: Decision,
     labels: dict[str, str],
@@ -239,7 +245,7 @@ def amend(
     return decision.update(service, metadata=metadata, spec=spec, rollout=rollout)
 
 
-def identity_of(service: Service) -> ManifestMetadata:
+def manifest_metadata(service: Service) -> ManifestMetadata:
     stored = service.metadata
     return ManifestMetadata(
         name=stored.name, namespace=stored.namespace or "", labels=stored.labels
@@ -247,7 +253,7 @@ def identity_of(service: Service) -> ManifestMetadata:
 
 
 def _new_service(
-    wanted: ManifestMetadata, spec: ServiceSpec, occasion: RolloutOptions, moment: Moment
+    wanted: ManifestMetadata, spec: ServiceSpec, options: RolloutOptions, moment: Moment
 ) -> Service:
     metadata = Metadata(
         name=wanted.name,
@@ -257,9 +263,9 @@ def _new_service(
         labels=wanted.labels,
         created_at=moment.now,
     )
-    deployment = occasion.deployment or version_name(wanted.name, metadata.uid, 1)
+    deployment = options.deployment or version_name(wanted.name, metadata.uid, 1)
     rollout = Rollout(
-        version=1, deployment=deployment, region=occasion.region, counter=occasion.counter
+        version=1, deployment=deployment, region=options.region, counter=options.counter
     )
     return Service(metadata=metadata, spec=spec, rollout=rollout)
 

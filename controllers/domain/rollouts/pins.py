@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.secrets import newest
+from covey.controllers.domain.secrets import current_revisions
 from covey.controllers.domain.services.versions import spec_changes
 from covey.schemas import ServiceVersion
 from covey.schemas.manifest.diff import Effect
@@ -28,7 +28,7 @@ def contents_to_restore(
     """
     if same_release(view, leaving, earlier) and not keep_secrets:
         return earlier.contents
-    current = newest(view, earlier.metadata.namespace, earlier.spec)
+    current = current_revisions(view, earlier.metadata.namespace, earlier.spec)
     return earlier.contents | {key: now for key, now in current.items() if is_secret(key)}
 
 

@@ -6,8 +6,8 @@ from covey.bus.cache.view import View
 from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.rollouts.new_version import (
     RolloutOptions,
-    begin,
-    identity_of,
+    begin_rollout,
+    manifest_metadata,
 )
 from covey.controllers.domain.services.replicas import count_in, localized, with_live_count
 from covey.controllers.domain.services.versions import (
@@ -112,20 +112,20 @@ def roll_back(
     """Make version `to`'s spec, at the present `replicas`, the next version; or else `spec`."""
     earlier = view.all(ServiceVersion)[service.version_key(to)]
     region = None if takeover else service.rollout.region
-    wanted = identity_of(service)
+    wanted = manifest_metadata(service)
     if takeover:
         spec = replace(earlier.spec, replicas=takeover.replicas)
         wanted = wanted if takeover.labels is None else replace(wanted, labels=takeover.labels)
     elif spec is None:
         unchanged = version_spec(service.spec, region) == earlier.spec
         spec = service.spec if unchanged else with_live_count(earlier.spec, service, region)
-    occasion = RolloutOptions(
+    options = RolloutOptions(
         region=region, rollback_to=to, automatic=automatic, keep_secrets=keep_secrets
     )
-    return begin(view, wanted, spec, decision, moment, occasion)
+    return begin_rollout(view, wanted, spec, decision, moment, options)
 
 
-def without_starting(
+def roll_back_pending(
     view: View,
     service: Service | None,
     plan: RolloutPlan,
@@ -141,7 +141,7 @@ def without_starting(
     return replace(ended, reason=f"{ended.reason} {news}") if news else ended
 
 
-def without_a_part(
+def roll_back_dropped(
     view: View, service: Service, plan: RolloutPlan, here: str, decision: Decision, moment: Moment
 ) -> None:
     """For a region that the failed plan would have dropped."""
@@ -177,9 +177,9 @@ def _catch_up(
         has_it = current_version(view, service).spec == version_spec(spec, here)
         if has_it or not service.rollout.region or service.rollout.counter >= counter:
             return None
-    occasion = RolloutOptions(region=here, counter=counter)
+    options = RolloutOptions(region=here, counter=counter)
     try:
-        service = begin(view, previous.metadata, spec, decision, moment, occasion)
+        service = begin_rollout(view, previous.metadata, spec, decision, moment, options)
     except NotAllowed as error:
         return f"It cannot catch up with the other regions: {error}."
     return f"Version {service.rollout.version} catches up with the other regions."

@@ -7,7 +7,7 @@ race nor a crash between two commits leaves one on the old value.
 from covey.bus.cache.view import View
 from covey.controllers.domain.indexes import DeploymentsByService
 from covey.controllers.domain.rollouts import start
-from covey.controllers.domain.secrets import objection, untried
+from covey.controllers.domain.secrets import untried_revisions, why_unusable
 from covey.controllers.domain.services.versions import current_deployment, current_version
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import DeploymentState, Service
@@ -21,14 +21,14 @@ def refresh(
     `retry` is a secret or config whose value is due even if the service was rolled back from it.
     """
     version = current_version(view, service)
-    news = untried(view, version, retry)
-    if not news or hindrance(view, service, retry):
+    news = untried_revisions(view, version, retry)
+    if not news or why_deferred(view, service, retry):
         return False
-    start.with_contents(view, service, version.contents | news, decision, moment)
+    start.deploy_revisions(view, service, version.contents | news, decision, moment)
     return True
 
 
-def hindrance(view: View, service: Service, retry: str | None = None) -> str | None:
+def why_deferred(view: View, service: Service, retry: str | None = None) -> str | None:
     """Why the service cannot take new values yet."""
     in_force = current_deployment(view, service)
     state = in_force.status.state
@@ -40,6 +40,6 @@ def hindrance(view: View, service: Service, retry: str | None = None) -> str | N
     if across and in_force.spec.rollout and (superseded or not state.finished):
         return "its rollout across regions is under way"
     version = current_version(view, service)
-    pins = version.contents | untried(view, version, retry)
-    problem = objection(view, service.metadata.namespace or "", version.spec, pins)
+    pins = version.contents | untried_revisions(view, version, retry)
+    problem = why_unusable(view, service.metadata.namespace or "", version.spec, pins)
     return problem and f"it {problem}"

@@ -7,12 +7,12 @@ from covey.bus.cache.view import View
 from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.rollouts.new_version import (
     RolloutOptions,
-    amend,
-    begin,
-    identity_of,
+    begin_rollout,
+    manifest_metadata,
     next_retries,
+    update_service,
 )
-from covey.controllers.domain.secrets import newest
+from covey.controllers.domain.secrets import current_revisions
 from covey.controllers.domain.services.replicas import (
     with_count,
     with_default_count,
@@ -47,11 +47,11 @@ def apply(
         _check_alone(view, service)
     spec = with_default_count(spec, service, region)
     if service is None or _needs_version(view, service, spec, region):
-        return begin(view, wanted, spec, decision, moment, RolloutOptions(region=region))
+        return begin_rollout(view, wanted, spec, decision, moment, RolloutOptions(region=region))
     decision.guard(service, "metadata")
     _guard_first_run(view, service, spec, decision)
     rollout = replace(service.rollout, region=region, retries=next_retries(view, service))
-    return amend(service, decision, wanted.labels, spec, rollout)
+    return update_service(service, decision, wanted.labels, spec, rollout)
 
 
 def scale(
@@ -65,10 +65,10 @@ def scale(
         )
     spec = with_count(service.spec, service.rollout.region, replicas)
     if awaits_first_run(view, service, spec):
-        occasion = RolloutOptions(region=service.rollout.region)
-        return begin(view, identity_of(service), spec, decision, moment, occasion)
+        options = RolloutOptions(region=service.rollout.region)
+        return begin_rollout(view, manifest_metadata(service), spec, decision, moment, options)
     _guard_first_run(view, service, spec, decision)
-    return amend(service, decision, service.metadata.labels, spec, service.rollout)
+    return update_service(service, decision, service.metadata.labels, spec, service.rollout)
 
 
 def awaits_first_run(view: View, service: Service, spec: ServiceSpec) -> bool:
@@ -86,27 +86,27 @@ def _guard_first_run(view: View, service: Service, spec: ServiceSpec, decision: 
 
 def restart(view: View, service: Service, decision: Decision, moment: Moment) -> Service:
     """Replace every task with the same spec and the current secrets, at the pace of an update."""
-    occasion = RolloutOptions(region=service.rollout.region, restart=True)
-    return _begin_again(view, service, decision, moment, occasion)
+    options = RolloutOptions(region=service.rollout.region, restart=True)
+    return _begin_again(view, service, decision, moment, options)
 
 
-def with_contents(
+def deploy_revisions(
     view: View, service: Service, contents: Mapping[str, str], decision: Decision, moment: Moment
 ) -> Service:
     """Deploy the spec in force with other revisions."""
-    occasion = RolloutOptions(region=service.rollout.region, contents=contents)
-    return _begin_again(view, service, decision, moment, occasion)
+    options = RolloutOptions(region=service.rollout.region, contents=contents)
+    return _begin_again(view, service, decision, moment, options)
 
 
 def _begin_again(
-    view: View, service: Service, decision: Decision, moment: Moment, occasion: RolloutOptions
+    view: View, service: Service, decision: Decision, moment: Moment, options: RolloutOptions
 ) -> Service:
     """A rollout that is paused stays so, since this one brings the spec that it holds back."""
     in_force = current_deployment(view, service)
     decision.guard(in_force, "spec")
     paused = in_force.spec.paused and not in_force.status.state.finished
-    return begin(
-        view, identity_of(service), service.spec, decision, moment, occasion, paused=paused
+    return begin_rollout(
+        view, manifest_metadata(service), service.spec, decision, moment, options, paused=paused
     )
 
 
@@ -127,5 +127,5 @@ def _needs_version(view: View, service: Service, spec: ServiceSpec, region: str 
         return True
     version = current_version(view, service)
     # One that was deleted after a rollback brought it back is no reason for a new version.
-    contents = version.contents | newest(view, service.metadata.namespace, spec)
+    contents = version.contents | current_revisions(view, service.metadata.namespace, spec)
     return version_spec(spec, region) != version.spec or contents != version.contents

@@ -15,14 +15,14 @@ class Requirements(NamedTuple):
     """What a global service asks of a node before it starts a task there."""
 
     constraints: tuple[str, ...]
-    abilities: NodeCapabilities = NodeCapabilities()
+    capabilities: NodeCapabilities = NodeCapabilities()
 
     @classmethod
     def of(cls, spec: ServiceSpec, namespace: str | None) -> Self:
         return cls(spec.placement.constraints, NodeCapabilities.needed_by(spec.task, namespace))
 
     def met_by(self, node: Node) -> bool:
-        return self.abilities.offered_by(node) and unmet_constraint(node, self.constraints) is None
+        return self.capabilities.offered_by(node) and not unmet_constraint(node, self.constraints)
 
 
 class EligibleNodes(Index):

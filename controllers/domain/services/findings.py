@@ -5,14 +5,14 @@ from datetime import datetime, timedelta
 from itertools import islice
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.rollouts.min_healthy import how_it_ended
+from covey.controllers.domain.restarts import how_it_ended
 from covey.controllers.domain.services.slot_index import SlotState
 from covey.controllers.domain.services.state import ServiceState, SlotTest
 from covey.controllers.domain.services.status_reasons import (
-    clock,
     describe_faults,
     describe_kept_tasks,
     explain_slot,
+    format_time,
     sentence,
     why_outdated,
 )
@@ -26,42 +26,42 @@ _MOST_FAILURES = 5
 
 
 def findings(view: View, service: Service, now: datetime) -> list[Finding]:
-    standing = ServiceState(view, service)
-    found = list(_of_slots(standing, now))
-    status, deployment = service.status, standing.deployment.status
-    if outdated := why_outdated(standing):
+    state = ServiceState(view, service)
+    found = list(_of_slots(state, now))
+    status, deployment = service.status, state.deployment.status
+    if outdated := why_outdated(state):
         found.append(Finding(text=outdated, task=deployment.failed_task))
-    others = (describe_faults(standing) if standing.desired else "", describe_kept_tasks(standing))
+    others = (describe_faults(state) if state.desired else "", describe_kept_tasks(state))
     found += (Finding(text=text) for text in others if text)
     # Whatever else keeps a service from health, its status names it.
     unexplained = not found and status.health not in (Health.HEALTHY, Health.UNKNOWN)
     if unexplained and status.reason not in ("", deployment.reason):
         found.append(Finding(text=status.reason))
-    state = deployment.state
-    notable = not state.finished or (found and state is not DeploymentState.SUCCESSFUL)
+    phase = deployment.state
+    notable = not phase.finished or (found and phase is not DeploymentState.SUCCESSFUL)
     if notable and not outdated:
-        text = f"Deployment of version {standing.target}: {state}. {deployment.reason}"
+        text = f"Deployment of version {state.target}: {phase}. {deployment.reason}"
         found.append(Finding(text=text.strip()))
     return found
 
 
-def _of_slots(standing: ServiceState, now: datetime) -> Iterator[Finding]:
+def _of_slots(state: ServiceState, now: datetime) -> Iterator[Finding]:
     def some(test: SlotTest) -> list[Slot]:
-        return list(islice(standing.slots(test), _MOST_SLOTS))
+        return list(islice(state.slots(test), _MOST_SLOTS))
 
     missing = some(_is_missing)
-    yield from (_missing(standing, slot, now) for slot in missing)
-    if (more := standing.count(_is_missing) - len(missing)) > 0:
+    yield from (_missing(state, slot, now) for slot in missing)
+    if (more := state.count(_is_missing) - len(missing)) > 0:
         yield Finding(text=f"{more} more slots are not ready.")
-    if (empty := standing.desired - standing.count(lambda slot: True)) > 0:
+    if (empty := state.desired - state.count(lambda slot: True)) > 0:
         yield Finding(text=f"The orchestrator has yet to create {empty} of its tasks.")
     for slot in some(lambda slot: slot.crash_looping and slot.ready):
-        yield _with_failures(standing, slot, "It is up between crashes.")
-    yield from (_contested(standing, slot) for slot in some(lambda slot: slot.contested))
+        yield _with_failures(state, slot, "It is up between crashes.")
+    yield from (_contested(state, slot) for slot in some(lambda slot: slot.contested))
     for slot in some(_is_being_replaced):
-        yield Finding(slot=slot, text=explain_slot(standing, slot))
+        yield Finding(slot=slot, text=explain_slot(state, slot))
     for slot in some(lambda slot: slot.ready and slot.paced and not slot.rejected):
-        yield from _edit_on_trial(standing, slot)
+        yield from _edit_on_trial(state, slot)
 
 
 def _is_being_replaced(slot: SlotState) -> bool:
@@ -70,8 +70,8 @@ def _is_being_replaced(slot: SlotState) -> bool:
     return slot.ready and on_its_way
 
 
-def _edit_on_trial(standing: ServiceState, slot: Slot) -> Iterator[Finding]:
-    task = standing.census.occupants(slot).main
+def _edit_on_trial(state: ServiceState, slot: Slot) -> Iterator[Finding]:
+    task = state.slot_index.occupants(slot).main
     if task and task.spec.edited_at and task.status.version != task.spec.version:
         name, reason = task.metadata.name, task.status.reason
         text = f"Task {name} has yet to take version {task.spec.version}"
@@ -82,26 +82,26 @@ def _is_missing(slot: SlotState) -> bool:
     return not slot.ready
 
 
-def _missing(standing: ServiceState, slot: Slot, now: datetime) -> Finding:
-    text = explain_slot(standing, slot)
-    main, _, gave_up, _ = standing.census.occupants(slot)
+def _missing(state: ServiceState, slot: Slot, now: datetime) -> Finding:
+    text = explain_slot(state, slot)
+    main, _, gave_up, _ = state.slot_index.occupants(slot)
     if main and (at := main.spec.not_before) and at > now:
         wait = timedelta(seconds=round((at - now).total_seconds()) or 1)
-        text += f" The next try is in {format_duration(wait)}, at {clock(at)}."
-    elif gave_up and not main and standing.is_spent(gave_up.spec.spent, standing.launch_version):
+        text += f" The next try is in {format_duration(wait)}, at {format_time(at)}."
+    elif gave_up and not main and state.is_spent(gave_up.spec.spent, state.launch_version):
         text += " To run it again, apply that version's manifest."
     elif gave_up and not main:
         text += " Apply the manifest again to retry it."
     failing = not main or main.finished or (main.spec.restarts and main.spec.restarts.streak)
     if failing:
-        return _with_failures(standing, slot, text)
+        return _with_failures(state, slot, text)
     # It runs and does not pass its check, so its own output may say why.
     unready = main and main.status.state is TaskState.RUNNING and not main.status.lost
     return Finding(slot=slot, text=text, task=main.metadata.name if main and unready else None)
 
 
-def _with_failures(standing: ServiceState, slot: Slot, text: str) -> Finding:
-    failures = tuple(map(_failure, standing.failures(slot)[:_MOST_FAILURES]))
+def _with_failures(state: ServiceState, slot: Slot, text: str) -> Finding:
+    failures = tuple(map(_failure, state.failures(slot)[:_MOST_FAILURES]))
     last = failures[0].task if failures else None
     return Finding(slot=slot, text=text, failures=failures, task=last)
 
@@ -116,8 +116,8 @@ def _failure(task: Task) -> TaskFailure:
     )
 
 
-def _contested(standing: ServiceState, slot: Slot) -> Finding:
-    old = next(task for task in standing.census.occupants(slot).leaving if task.status.lost)
+def _contested(state: ServiceState, slot: Slot) -> Finding:
+    old = next(task for task in state.slot_index.occupants(slot).leaving if task.status.lost)
     text = (
         f"Task {old.metadata.name} may still be running on {old.node}, which is down, beside its "
         "replacement. It is stopped when the node returns."

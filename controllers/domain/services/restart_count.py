@@ -5,7 +5,7 @@ from datetime import datetime
 from sortedcontainers import SortedList
 
 from covey.bus.cache.view import Index, View
-from covey.controllers.domain.rollouts.min_healthy import ended_by_itself, how_it_ended
+from covey.controllers.domain.restarts import ended_by_itself, how_it_ended
 from covey.schemas import Service, Task
 from covey.schemas.objects.service import RestartsCounted
 

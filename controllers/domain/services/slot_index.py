@@ -200,16 +200,16 @@ class SlotIndex(Index):
         task = new or old
         assert task is not None
         owner, slot = task.metadata.owner_uid, task.slot
-        census = self._services.get(owner) or self._services.setdefault(owner, ServiceSlots())
+        slot_index = self._services.get(owner) or self._services.setdefault(owner, ServiceSlots())
         if new:
-            tasks = census.tasks.setdefault(slot, {})
+            tasks = slot_index.tasks.setdefault(slot, {})
             tasks[task.metadata.uid] = new
             if not (old and len(tasks) == 1 and _likeness(old) == _likeness(new)):
-                census.stale.add(slot)
+                slot_index.stale.add(slot)
             return
-        census.stale.add(slot)
-        del census.tasks[slot][task.metadata.uid]
-        if not census.tasks[slot]:
-            del census.tasks[slot]
-        if not census.tasks:
+        slot_index.stale.add(slot)
+        del slot_index.tasks[slot][task.metadata.uid]
+        if not slot_index.tasks[slot]:
+            del slot_index.tasks[slot]
+        if not slot_index.tasks:
             del self._services[owner]

@@ -8,7 +8,8 @@ from sortedcontainers import SortedList
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.nodes import ClosedNodes
-from covey.controllers.domain.rollouts.min_healthy import early_failure, ended_by_itself
+from covey.controllers.domain.restarts import ended_by_itself
+from covey.controllers.domain.rollouts.min_healthy import early_failure
 from covey.controllers.domain.services.eligible_nodes import EligibleNodes, Requirements
 from covey.controllers.domain.services.slot_index import SlotIndex, SlotState
 from covey.controllers.domain.services.versions import Effects, current_deployment
@@ -33,7 +34,7 @@ class ServiceState:
         self.service = service
         self.target = service.rollout.version
         self.deployment = current_deployment(view, service)
-        self.census = view.index(SlotIndex)[service.metadata.uid]
+        self.slot_index = view.index(SlotIndex)[service.metadata.uid]
         self._groups: list[tuple[SlotState, SortedList[Slot], int]] | None = None
 
     @property
@@ -136,20 +137,20 @@ class ServiceState:
 
     def failures(self, slot: Slot) -> list[Task]:
         """The slot's tasks that ended by themselves and are still on record, newest first."""
-        ended = filter(ended_by_itself, self.census.tasks[slot].values())
+        ended = filter(ended_by_itself, self.slot_index.tasks[slot].values())
         return sorted(ended, key=lambda task: task.spec.epoch, reverse=True)
 
     def surplus(self) -> list[int]:
         """The ready slots past `replicas`, lowest first."""
         if (highest := self.service.spec.replicas) is None:
             return []
-        groups = (slots for state, slots in self.census.by_state() if state.ready)
+        groups = (slots for state, slots in self.slot_index.by_state() if state.ready)
         return [int(slot) for slot in merge(*(slots.irange(highest + 1) for slots in groups))]
 
     def surplus_rank(self, slot: int) -> int:
         """How many of those are below this slot."""
         highest = self.service.spec.replicas or 0
-        groups = (slots for state, slots in self.census.by_state() if state.ready)
+        groups = (slots for state, slots in self.slot_index.by_state() if state.ready)
         return sum(slots.bisect_left(slot) - slots.bisect_right(highest) for slots in groups)
 
     def is_spent(self, spent: int | None, version: int) -> bool:
@@ -173,10 +174,12 @@ class ServiceState:
         if self.service.spec.mode is Mode.REPLICATED:
             return []
         closed = self.view.index(ClosedNodes).names()
-        return [name for name in closed if (state := self.census.state(name)) and state.occupied]
+        return [
+            name for name in closed if (state := self.slot_index.state(name)) and state.occupied
+        ]
 
     def count_excused(self, test: SlotTest) -> int:
-        states = map(self.census.state, self.excused())
+        states = map(self.slot_index.state, self.excused())
         return sum(bool(state and test(state)) for state in states)
 
     def slots(self, test: SlotTest) -> Iterator[Slot]:
@@ -190,7 +193,7 @@ class ServiceState:
             highest = self.service.spec.replicas
             self._groups = [
                 (state, slots, len(slots) if highest is None else slots.bisect_right(highest))
-                for state, slots in self.census.by_state()
+                for state, slots in self.slot_index.by_state()
                 if state.occupied
             ]
         return self._groups

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from covey.bus.cache.view import Index
 from covey.controllers.domain.disconnect import is_fenced, replaceable_at
-from covey.controllers.domain.rollouts.min_healthy import how_it_ended
+from covey.controllers.domain.restarts import how_it_ended
 from covey.controllers.domain.services.eligible_nodes import EligibleNodes, Requirements
 from covey.controllers.domain.services.slot_index import SlotProblem, SlotState
 from covey.controllers.domain.services.state import ServiceState, spec_of
@@ -28,34 +28,34 @@ def sentence(text: str) -> str:
     return text if text.endswith((".", "?", "!")) else f"{text}."
 
 
-def clock(at: datetime) -> str:
+def format_time(at: datetime) -> str:
     return at.strftime("%Y-%m-%d %H:%M:%S UTC")
 
 
-def describe_trouble(standing: ServiceState) -> str:
+def describe_trouble(state: ServiceState) -> str:
     """Each kind of trouble with its count and its first slot's story; empty if there is none."""
-    noun = "replicas" if standing.service.spec.mode is Mode.REPLICATED else "tasks"
+    noun = "replicas" if state.service.spec.mode is Mode.REPLICATED else "tasks"
     sentences: list[str] = []
     for trouble, summary in _SUMMARY.items():
-        count = standing.count(lambda state, trouble=trouble: state.trouble is trouble)
+        count = state.count(lambda slot, trouble=trouble: slot.trouble is trouble)
         if count:
-            first = next(standing.slots(lambda state, trouble=trouble: state.trouble is trouble))
+            first = next(state.slots(lambda slot, trouble=trouble: slot.trouble is trouble))
             verb = "" if trouble in (SlotProblem.GAVE_UP, SlotProblem.UNPLACEABLE) else " are"
             verb = " is" if verb and count == 1 else verb
-            story = explain_slot(standing, first)
-            sentences.append(f"{count} of {standing.desired} {noun}{verb} {summary}. {story}")
+            story = explain_slot(state, first)
+            sentences.append(f"{count} of {state.desired} {noun}{verb} {summary}. {story}")
     return " ".join(sentences)
 
 
-def explain_slot(standing: ServiceState, slot: Slot) -> str:
+def explain_slot(state: ServiceState, slot: Slot) -> str:
     """Why the slot is not ready."""
-    main, surge, gave_up, leaving = standing.census.occupants(slot)
+    main, surge, gave_up, leaving = state.slot_index.occupants(slot)
     if surge and not surge.serving and (main is None or main.serving):
         return _why_not_ready(surge, leaving)
     if main is None:
-        return _why_given_up(standing, gave_up) if gave_up else "Its task is yet to be created."
+        return _why_given_up(state, gave_up) if gave_up else "Its task is yet to be created."
     lost = [task for task in (main, *leaving) if task.status.lost]
-    sentences = [_why_lost(standing, task) for task in lost[:1]]
+    sentences = [_why_lost(state, task) for task in lost[:1]]
     if not main.status.lost:
         sentences.append(_why_not_ready(main, leaving))
     if surge and surge.staged:
@@ -63,8 +63,8 @@ def explain_slot(standing: ServiceState, slot: Slot) -> str:
     return " ".join(sentences)
 
 
-def _why_given_up(standing: ServiceState, task: Task) -> str:
-    if standing.is_spent(task.spec.spent, standing.launch_version):
+def _why_given_up(state: ServiceState, task: Task) -> str:
+    if state.is_spent(task.spec.spent, state.launch_version):
         return (
             "The last good version had already run to its end in this slot, and was not to "
             "restart, so the rollback does not run it again."
@@ -72,7 +72,7 @@ def _why_given_up(standing: ServiceState, task: Task) -> str:
     if task.placement is None:  # A restore ended it.
         ending = f"Task {task.metadata.name} was not started: {how_it_ended(task)}."
         return f"{ending} Apply the manifest again to start the slot."
-    policy = spec_of(standing.view, task).restart
+    policy = spec_of(state.view, task).restart
     spent = task.spec.restarts.attempts if task.spec.restarts else 0
     rule = (
         f"its {spent} restart attempts are used up"
@@ -82,67 +82,67 @@ def _why_given_up(standing: ServiceState, task: Task) -> str:
     return f"Task {task.metadata.name} on {task.node}: {how_it_ended(task)}, and {rule}."
 
 
-def _why_lost(standing: ServiceState, task: Task) -> str:
-    node = standing.view.get(Node, task.node or "")
+def _why_lost(state: ServiceState, task: Task) -> str:
+    node = state.view.get(Node, task.node or "")
     heard = node.status.last_heard if node else None
-    when = f" at {clock(heard)}" if heard else ""
+    when = f" at {format_time(heard)}" if heard else ""
     text = f"Node {task.node} went silent{when}." if node else f"Node {task.node} was deleted."
     if node and task.metadata.uid in (node.status.earlier_leases or ()):
         text = f"Node {task.node} was restarted or copied."
     elif node and node.status.presumed_up:
         text += " So did all the others: the control plane may be cut off, so nothing is replaced."
-    spec = spec_of(standing.view, task)
+    spec = spec_of(state.view, task)
     if is_fenced(spec):
         return f"{text} Its task is fenced, so no other starts until its lease has surely run out."
     if spec.disconnect.policy == "wait" and task.wanted and not task.spec.node:
         until = replaceable_at(task, spec)
-        return f"{text} Its task is not replaced before {clock(until)}." if until else text
+        return f"{text} Its task is not replaced before {format_time(until)}." if until else text
     return text
 
 
-def why_outdated(standing: ServiceState) -> str:
+def why_outdated(state: ServiceState) -> str:
     """Why some tasks are not on their way to the target version; empty if they all are."""
-    target, status = standing.target, standing.deployment.status
-    if standing.unrunnable:
-        return _why_unrunnable(standing)
+    target, status = state.target, state.deployment.status
+    if state.unrunnable:
+        return _why_unrunnable(state)
 
     def is_outdated(slot: SlotState) -> bool:
         return slot.version not in (None, target) or slot.rejected
 
-    outdated = standing.count(is_outdated)
-    short = f"Version {target} has not reached {outdated} of {standing.desired}"
-    if outdated and status.state.finished and not standing.rolling:
+    outdated = state.count(is_outdated)
+    short = f"Version {target} has not reached {outdated} of {state.desired}"
+    if outdated and status.state.finished and not state.rolling:
         return f"{short}: its deployment {_ENDINGS[status.state]}. {status.reason}"
-    for slot in standing.slots(lambda slot: slot.rejected and slot.version == target):
-        if (task := standing.census.occupants(slot).main) and task.rejection:
+    for slot in state.slots(lambda slot: slot.rejected and slot.version == target):
+        if (task := state.slot_index.occupants(slot).main) and task.rejection:
             kept = f"{task.metadata.name} could not take it, and runs on as it was"
             return sentence(f"{short}: {kept}: {task.rejection.reason}")
-    stuck = standing.slots(lambda slot: slot.surge_stuck and slot.surge_version == target)
+    stuck = state.slots(lambda slot: slot.surge_stuck and slot.surge_version == target)
     if outdated and (slot := next(stuck, None)) is not None:
-        story = f"{explain_slot(standing, slot)} {_start_first_advice(standing, slot)}".strip()
+        story = f"{explain_slot(state, slot)} {_start_first_advice(state, slot)}".strip()
         return f"{short}: the new task of slot {slot} is held up. {story}"
-    if outdated and outdated == standing.count_excused(is_outdated):
+    if outdated and outdated == state.count_excused(is_outdated):
         return f"{short}: their nodes are cordoned, down or out of disk space."
     return ""
 
 
-def _start_first_advice(standing: ServiceState, slot: Slot) -> str:
-    surge = standing.census.occupants(slot).surge
+def _start_first_advice(state: ServiceState, slot: Slot) -> str:
+    surge = state.slot_index.occupants(slot).surge
     crowded = surge and not surge.staged and surge.status.cause in (Cause.PORT, Cause.MAX_PER_NODE)
     advice = "It must fit beside the old tasks, unless the update is stop-first, with no canaries."
     return advice if crowded else ""
 
 
-def _why_unrunnable(standing: ServiceState) -> str:
-    constraints, needed = standing.requirements(standing.target)
-    if not standing.view.index(EligibleNodes)[Requirements(constraints)]:
+def _why_unrunnable(state: ServiceState) -> str:
+    constraints, needed = state.requirements(state.target)
+    if not state.view.index(EligibleNodes)[Requirements(constraints)]:
         return (
-            f"No node meets the constraints of version {standing.target}: "
+            f"No node meets the constraints of version {state.target}: "
             f"{', '.join(constraints)}. The running tasks are kept."
         )
     listed = " and ".join(needed.named())
-    advice = needed.advice_for(node for node in standing.view.all(Node).values() if node.open)
-    return f"No node can run version {standing.target}, which needs {listed}. {advice}"
+    advice = needed.advice_for(node for node in state.view.all(Node).values() if node.open)
+    return f"No node can run version {state.target}, which needs {listed}. {advice}"
 
 
 def _why_not_ready(task: Task, leaving: list[Task]) -> str:
@@ -182,28 +182,28 @@ class BuildsByVersion(Index):
                     self.counts[task.version_key] = counts
 
 
-def describe_faults(standing: ServiceState) -> str:
+def describe_faults(state: ServiceState) -> str:
     """Each of these makes the service degraded. Empty if there is none."""
-    return " ".join((*_crash_loops(standing), *_mixed_builds(standing), *_old_values(standing)))
+    return " ".join((*_crash_loops(state), *_mixed_builds(state), *_old_values(state)))
 
 
-def describe_kept_tasks(standing: ServiceState) -> str:
+def describe_kept_tasks(state: ServiceState) -> str:
     """The tasks that run on although they were to stop, since nothing can take their place."""
     sentences: list[str] = []
-    short = standing.shortfall
-    if kept := short > 0 and standing.surplus()[:short]:
+    short = state.shortfall
+    if kept := short > 0 and state.surplus()[:short]:
         slots = f"Slot {kept[0]} runs" if len(kept) == 1 else f"{len(kept)} surplus slots run"
         sentences.append(f"{slots} on until the remaining ones are ready.")
-    blocked = standing.slots(lambda s: s.ready and s.surge_stuck and s.surge_version == s.version)
+    blocked = state.slots(lambda s: s.ready and s.surge_stuck and s.surge_version == s.version)
     if (slot := next(blocked, None)) is not None:
-        sentences.append(f"Slot {slot} has yet to leave its node. {explain_slot(standing, slot)}")
+        sentences.append(f"Slot {slot} has yet to leave its node. {explain_slot(state, slot)}")
     return " ".join(sentences)
 
 
-def _crash_loops(standing: ServiceState) -> Iterator[str]:
+def _crash_loops(state: ServiceState) -> Iterator[str]:
     """Those that are up between two crashes. The others are in trouble, and explained as such."""
-    slots = list(standing.slots(lambda slot: slot.crash_looping and slot.ready))
-    task = standing.census.occupants(slots[0]).main if slots else None
+    slots = list(state.slots(lambda slot: slot.crash_looping and slot.ready))
+    task = state.slot_index.occupants(slots[0]).main if slots else None
     if task and (restarts := task.spec.restarts):
         others = f", like {len(slots) - 1} more" if slots[1:] else ""
         yield (
@@ -212,13 +212,13 @@ def _crash_loops(standing: ServiceState) -> Iterator[str]:
         )
 
 
-def _mixed_builds(standing: ServiceState) -> Iterator[str]:
-    key = standing.service.version_key(standing.target)
-    counts = standing.view.index(BuildsByVersion).counts.get(key, Counter[tuple[str, str]]())
+def _mixed_builds(state: ServiceState) -> Iterator[str]:
+    key = state.service.version_key(state.target)
+    counts = state.view.index(BuildsByVersion).counts.get(key, Counter[tuple[str, str]]())
     builds: dict[str, list[str]] = {}
     for (image, build), count in sorted(counts.items()):
         builds.setdefault(image, []).append(f"{count} of {_short(build)}")
-    pins = standing.view.get(ImagePins, key)
+    pins = state.view.get(ImagePins, key)
     for image, found in builds.items():
         pinned = pins and pins.spec.images.get(image)
         if len(found) > 1:
@@ -234,8 +234,8 @@ def _short(build: str) -> str:
     return build.rpartition(":")[2][:12]
 
 
-def _old_values(standing: ServiceState) -> Iterator[str]:
-    for content in standing.version(standing.target).passed_over:
+def _old_values(state: ServiceState) -> Iterator[str]:
+    for content in state.version(state.target).passed_over:
         kind, _, name = content.partition("/")
         yield (
             f"It runs an earlier value of {kind} {name}, because the current one was rolled back. "

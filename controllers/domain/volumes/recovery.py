@@ -37,7 +37,7 @@ Claims = dict[tuple[str, Slot], dict[str, list[HeldVolume]]]
 
 
 @dataclass(slots=True, kw_only=True)
-class Answers:
+class NodeInventories:
     """What the dispatcher has learnt in its term."""
 
     era_began: datetime
@@ -48,7 +48,7 @@ class Answers:
     """From nodes that were refused. After a restore, those that joined since the backup are."""
 
 
-def settle_volumes(view: View, answers: Answers, now: datetime) -> Decision:
+def settle_volumes(view: View, answers: NodeInventories, now: datetime) -> Decision:
     """One step. The roll call moves on only when the volumes need no more changes."""
     decision, stored = Decision(), view.get(RollCall, ROLL_CALL)
     call = _current_call(view, stored, answers)
@@ -95,7 +95,7 @@ def label_of(volume: Volume) -> HeldVolume:
     )
 
 
-def _current_call(view: View, stored: RollCall | None, answers: Answers) -> RollCallSpec:
+def _current_call(view: View, stored: RollCall | None, answers: NodeInventories) -> RollCallSpec:
     call = stored.spec if stored else RollCallSpec(era_began=answers.era_began)
     if call.rewound_at == answers.rewound_at:
         return replace(call, era_began=answers.era_began)

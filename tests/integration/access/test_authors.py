@@ -84,6 +84,6 @@ async def test_a_rollout_names_its_author_in_every_region(client, west, bearer, 
 
     there = Decision()
     moment = Moment(controllers.bus.now(), Random())
-    plans.take_in(View(KINDS.values()), news, "west", there, moment)
+    plans.store_federation(View(KINDS.values()), news, "west", there, moment)
     authors = {type(change.new): change.new.metadata.changed_by for change in there.changes}
     assert [authors[kind] for kind in (Service, ServiceVersion, Deployment)] == ["ann@east"] * 3

@@ -25,9 +25,9 @@ class Regions(dict):
     def propose(self, origin, wanted, **options):
         """As the API does, after a pre-check that reached every region that is not cut off."""
         world = self[origin]
-        known = plans.all_known(self.known(n) for n in self if n == origin or n not in self.cut)
+        known = plans.merge_all(self.known(n) for n in self if n == origin or n not in self.cut)
         news = plans.propose(known, KEY, wanted, origin, world.moment, **options)
-        world.request(lambda d: plans.take_in(world.view, news, origin, d, world.moment))
+        world.request(lambda d: plans.store_federation(world.view, news, origin, d, world.moment))
 
     def apply(self, origin="east", command="one", regions=None, skip=(), spec=None, **rules):
         listed = [{"name": r} if isinstance(r, str) else r for r in regions or self]

@@ -149,7 +149,7 @@ def test_adopting_a_service_of_other_regions_neither_deletes_it_first_nor_return
     news = plans.propose(
         regions.known("east"), KEY, across("unready"), "east", east.moment, **options
     )
-    east.request(lambda d: plans.take_in(east.view, news, "east", d, east.moment))
+    east.request(lambda d: plans.store_federation(east.view, news, "east", d, east.moment))
     regions.run("9s")
     assert regions.commands()[1] == {"unready"}
     regions.ask("abort")

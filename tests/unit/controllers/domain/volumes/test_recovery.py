@@ -6,7 +6,11 @@ from datetime import timedelta
 import pytest
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.volumes.recovery import Answers, await_every_node, settle_volumes
+from covey.controllers.domain.volumes.recovery import (
+    NodeInventories,
+    await_every_node,
+    settle_volumes,
+)
 from covey.controllers.domain.volumes.slots import remove_volume
 from covey.controllers.runtime.decision import Decision
 from covey.schemas import Node, NodeState, Volume
@@ -38,7 +42,9 @@ class Region(Fleet):
         now = self.moment.now + timedelta(days=1)
         self.moment = replace(self.moment, now=now, era_began=now)
         rewound_at = int(now.timestamp()) if rewound else None
-        self.answers = Answers(era_began=now, rewound_at=rewound_at, listen_until=now + WINDOW)
+        self.answers = NodeInventories(
+            era_began=now, rewound_at=rewound_at, listen_until=now + WINDOW
+        )
 
     def commit(self, decision):
         for old, new in decision.changes:
