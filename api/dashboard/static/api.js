@@ -20,13 +20,13 @@ export class Api {
     this.#onRejected = onRejected;
   }
 
-  async request(path, { method = "GET", query, signal, patience = ANSWER_MS } = {}) {
-    const timeout = AbortSignal.timeout(patience);
+  async request(path, { method = "GET", query, signal, timeoutMs = ANSWER_MS } = {}) {
+    const timeout = AbortSignal.timeout(timeoutMs);
     try {
       const either = signal ? AbortSignal.any([signal, timeout]) : timeout;
       return await (await this.#send(method, path, query, either)).json();
     } catch (error) {
-      throw explained(error, timeout.aborted && patience);
+      throw explained(error, timeout.aborted && timeoutMs);
     }
   }
 

@@ -1,9 +1,9 @@
 // What the page knows of the region, and how far that can be trusted.
 //
 // Services come from /v1/status and never from events: only the API's answer says "unknown" when
-// the controllers that vouch for a stored health are gone.
+// the controllers that keep a stored health current are gone.
 
-import { Mirror } from "./mirror.js";
+import { Informer } from "./informer.js";
 import { Poll } from "./polling.js";
 
 const STALE_MS = 15_000;
@@ -14,8 +14,8 @@ export class Cluster {
 
   constructor(api, signal, onChange) {
     this.status = new Poll(() => this.#askStatus(api, signal), signal, onChange);
-    this.mirror = new Mirror(api, signal, (kinds) => {
-      if (kinds.has("service") || kinds.has("region")) this.status.hurry();
+    this.informer = new Informer(api, signal, (kinds) => {
+      if (kinds.has("service") || kinds.has("region")) this.status.refresh();
       onChange();
     });
     /** The feed is connected, but has been caught not delivering. */
@@ -39,7 +39,7 @@ export class Cluster {
 
   /** The same for tasks and nodes, which also depend on the dispatcher and on the feed. */
   get reportsStale() {
-    return this.stale || Boolean(this.mirror.error) || this.leaderless.includes("dispatcher");
+    return this.stale || Boolean(this.informer.error) || this.leaderless.includes("dispatcher");
   }
 
   async #askStatus(api, signal) {
@@ -51,17 +51,18 @@ export class Cluster {
 
   /** `revision` is a commit that is known to have made an event. */
   #checkFeed(revision) {
-    const { mirror } = this;
-    if (mirror.heardAt > mirror.listedAt) this.feedStalled = false;
+    const { informer } = this;
+    if (informer.heardAt > informer.listedAt) this.feedStalled = false;
     // A deletion or a rewound store can take away what was owed.
     const owed =
-      this.#owed && mirror.commit < this.#owed.revision && this.#owed.revision <= revision;
-    if (!owed || !mirror.following) {
+      this.#owed && informer.commit < this.#owed.revision && this.#owed.revision <= revision;
+    if (!owed || !informer.following) {
       this.#owed = { revision, since: Date.now() };
     } else if (Date.now() - this.#owed.since > STALE_MS) {
       this.feedStalled = true;
     }
     const silent = this.feedStalled || this.leaderless.includes("relay");
-    if (silent && mirror.following && Date.now() - mirror.listedAt > STALE_MS) mirror.relist();
+    const old = Date.now() - informer.listedAt > STALE_MS;
+    if (silent && informer.following && old) informer.relist();
   }
 }

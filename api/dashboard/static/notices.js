@@ -25,13 +25,13 @@ const ALARMS = {
 
 /** The tone and the word for the header. */
 export function liveness(cluster) {
-  const { status, mirror } = cluster;
+  const { status, informer } = cluster;
   if (status.error) return ["bad", "Disconnected"];
   if (cluster.stale) return ["bad", "Stale"];
-  if (mirror.error || cluster.feedStalled || cluster.leaderless.includes("relay")) {
+  if (informer.error || cluster.feedStalled || cluster.leaderless.includes("relay")) {
     return ["warn", "Delayed"];
   }
-  return status.value && mirror.following ? ["good", "Live"] : ["idle", "Connecting"];
+  return status.value && informer.following ? ["good", "Live"] : ["idle", "Connecting"];
 }
 
 export function notices(cluster) {
@@ -66,10 +66,10 @@ function alarm([type, [first, ...others]]) {
   return notice(tone, lead, first.message + more);
 }
 
-function feed({ mirror, feedStalled }) {
-  if (!mirror.error && !feedStalled) return false;
-  const cause = mirror.error ? sentence(mirror.error.message) : "The event feed is behind.";
-  const asOf = mirror.heardAt ? ` They are as of ${clock(mirror.heardAt)}.` : "";
+function feed({ informer, feedStalled }) {
+  if (!informer.error && !feedStalled) return false;
+  const cause = informer.error ? sentence(informer.error.message) : "The event feed is behind.";
+  const asOf = informer.heardAt ? ` They are as of ${clock(informer.heardAt)}.` : "";
   return notice(
     "warn",
     "Tasks, nodes and rollouts are not live.",

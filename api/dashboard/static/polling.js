@@ -12,21 +12,21 @@ export class Poll {
   value = null;
   error = null;
   answeredAt = null;
-  #hurry = () => {};
+  #refresh = () => {};
 
   constructor(ask, signal, onChange) {
     this.#run(ask, signal, onChange);
   }
 
   /** Ask again without the usual wait. */
-  hurry() {
-    this.#hurry();
+  refresh() {
+    this.#refresh();
   }
 
   async #run(ask, signal, onChange) {
     while (!signal.aborted) {
       const began = Date.now();
-      const hurried = new Promise((resolve) => (this.#hurry = resolve));
+      const refreshed = new Promise((resolve) => (this.#refresh = resolve));
       try {
         this.value = await ask();
         this.error = null;
@@ -38,7 +38,7 @@ export class Poll {
       onChange();
       // An API that is slow gets a longer rest.
       await sleep(Math.min(EVERY_MS, REST_MS + Date.now() - began));
-      await Promise.race([hurried, sleep(EVERY_MS - REST_MS)]);
+      await Promise.race([refreshed, sleep(EVERY_MS - REST_MS)]);
     }
   }
 }

@@ -1,7 +1,7 @@
 // A table with a filter and pages.
 
 import { h } from "./dom.js";
-import { keyOf } from "./mirror.js";
+import { keyOf } from "./informer.js";
 import { Pager, card, quiet } from "./widgets.js";
 
 export class Table {

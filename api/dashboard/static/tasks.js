@@ -59,8 +59,8 @@ export function sortedTasks({ tasks }) {
 }
 
 /** By the service's uid, which tells it from a deleted namesake. */
-export function tasksByOwner(mirror) {
-  return grouped(mirror.derived(sortedTasks), (task) => task.metadata.owner?.uid);
+export function tasksByOwner(informer) {
+  return grouped(informer.derived(sortedTasks), (task) => task.metadata.owner?.uid);
 }
 
 /** A task holds its share until it has finished, wanted or not, lost or not. */

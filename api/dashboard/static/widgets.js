@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { age, number, printable, sentence } from "./format.js";
 
 // Every state has a sign as well as a colour. They are listed worst first.
-const LOOKS = {
+const STYLES = {
   down: ["bad", "✕"],
   failed: ["bad", "✕"],
   "gave up": ["bad", "⊘"],
@@ -34,18 +34,18 @@ const LOOKS = {
   ready: ["good", "✓"],
   successful: ["good", "✓"],
 };
-const RANKS = new Map(Object.keys(LOOKS).map((state, rank) => [state, rank]));
+const RANKS = new Map(Object.keys(STYLES).map((state, rank) => [state, rank]));
 
-export const lookOf = (state) => LOOKS[state] ?? ["idle", "–"];
+export const styleOf = (state) => STYLES[state] ?? ["idle", "–"];
 export const rankOf = (state) => RANKS.get(state) ?? RANKS.size;
-export const sign = (state) => h("span.sign", { "aria-hidden": true }, lookOf(state)[1]);
+export const sign = (state) => h("span.sign", { "aria-hidden": true }, styleOf(state)[1]);
 
 export function badge(state) {
-  return h("span.badge", { class: lookOf(state)[0] }, sign(state), state);
+  return h("span.badge", { class: styleOf(state)[0] }, sign(state), state);
 }
 
 /** Old news is never shown as healthy. */
-export function verdict(state, stale) {
+export function stateBadge(state, stale) {
   return stale ? h("span.badge.idle", null, sign("unknown"), `was ${state}`) : badge(state);
 }
 

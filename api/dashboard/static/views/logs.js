@@ -29,7 +29,7 @@ export function logsPanel({ ask, poll, redraw }, namespace, name, exists) {
       lines: [...into.lines, ...lines].slice(-KEPT),
       read: true,
     });
-    if (page.more) reading.hurry();
+    if (page.more) reading.refresh();
   });
 
   function choose(sidecar) {
@@ -39,7 +39,7 @@ export function logsPanel({ ask, poll, redraw }, namespace, name, exists) {
 
   function follow(wanted) {
     following = wanted;
-    reading.hurry();
+    reading.refresh();
     redraw();
   }
 

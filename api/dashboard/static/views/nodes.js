@@ -17,17 +17,17 @@ import {
   missing,
   quiet,
   rankOf,
-  verdict,
+  stateBadge,
 } from "../widgets.js";
 import { tasksPanel } from "./tasks.js";
 
 const NEARLY_FULL = 0.9;
 
-const useOf = (mirror, node, what) =>
-  mirror.derived(useByNode).get(node.metadata.name)?.[what] ?? 0;
+const useOf = (informer, node, what) =>
+  informer.derived(useByNode).get(node.metadata.name)?.[what] ?? 0;
 
-function gauge(mirror, node, resource) {
-  const [used, capacity] = [useOf(mirror, node, resource), node.status.capacity[resource]];
+function gauge(informer, node, resource) {
+  const [used, capacity] = [useOf(informer, node, resource), node.status.capacity[resource]];
   const show = resource === "cpu" ? cores : size;
   const tone = used > capacity * NEARLY_FULL ? "warn" : "busy";
   return h(
@@ -38,11 +38,11 @@ function gauge(mirror, node, resource) {
   );
 }
 
-function standing({ spec, status }, stale) {
+function nodeState({ spec, status }, stale) {
   return h(
     "span.inline",
     null,
-    verdict(status.state, stale),
+    stateBadge(status.state, stale),
     spec.availability !== "active" && badge(spec.availability),
     status.conditions.map(({ type }) => badge(type)),
   );
@@ -60,18 +60,18 @@ function sortedNodes({ nodes }) {
 }
 
 export function nodesView({ cluster, redraw }) {
-  const { mirror } = cluster;
+  const { informer } = cluster;
   const table = new Table({
     noun: "nodes",
     redraw,
     textOf: (node) => [node.metadata.name, ...statesOf(node), node.status.address, ...labelText(node)],
     columns: {
       Node: ({ metadata: { name } }) => h("a.name", { href: href("nodes", name) }, name),
-      State: (node) => standing(node, cluster.reportsStale),
-      Tasks: (node) => number(useOf(mirror, node, "tasks")),
-      CPU: (node) => gauge(mirror, node, "cpu"),
-      Memory: (node) => gauge(mirror, node, "memory"),
-      Disk: (node) => gauge(mirror, node, "disk"),
+      State: (node) => nodeState(node, cluster.reportsStale),
+      Tasks: (node) => number(useOf(informer, node, "tasks")),
+      CPU: (node) => gauge(informer, node, "cpu"),
+      Memory: (node) => gauge(informer, node, "memory"),
+      Disk: (node) => gauge(informer, node, "disk"),
       Labels: labels,
     },
   });
@@ -79,8 +79,8 @@ export function nodesView({ cluster, redraw }) {
     heading(null, "Nodes"),
     table.render(
       "All nodes",
-      mirror.derived(sortedNodes),
-      mirror.listedAt ? "No node has joined." : "Loading…",
+      informer.derived(sortedNodes),
+      informer.listedAt ? "No node has joined." : "Loading…",
     ),
     quiet("CPU, memory and disk are what tasks have reserved, not what they consume."),
   ];
@@ -89,14 +89,14 @@ export function nodesView({ cluster, redraw }) {
 
 export function nodeView(context, name) {
   const { cluster } = context;
-  const { mirror } = cluster;
+  const { informer } = cluster;
   const tasks = tasksPanel(context, "Node");
 
   function render() {
-    const node = mirror.nodes.get(name);
+    const node = informer.nodes.get(name);
     const trail = [link("Nodes", "nodes")];
     if (!node)
-      return mirror.listedAt ? missing(trail, name, "there is no such node") : quiet("Loading…");
+      return informer.listedAt ? missing(trail, name, "there is no such node") : quiet("Loading…");
     const { spec, status } = node;
     const about = facts([
       ["Address", status.address],
@@ -113,16 +113,16 @@ export function nodeView(context, name) {
     ];
     const resources = Object.entries({ CPU: "cpu", Memory: "memory", Disk: "disk" });
     return [
-      heading(trail, name, standing(node, cluster.reportsStale), labels(node)),
+      heading(trail, name, nodeState(node, cluster.reportsStale), labels(node)),
       h("div.summary", null, troubles.map((text) => h("p.reason", null, text)), about),
       card(
         "Reserved",
         null,
-        facts(resources.map(([title, resource]) => [title, gauge(mirror, node, resource)])),
+        facts(resources.map(([title, resource]) => [title, gauge(informer, node, resource)])),
       ),
       tasks(
         "Tasks",
-        mirror.derived(sortedTasks).filter((task) => task.placement?.node === name),
+        informer.derived(sortedTasks).filter((task) => task.placement?.node === name),
       ),
     ];
   }

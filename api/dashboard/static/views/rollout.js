@@ -4,8 +4,8 @@ import { pathOf } from "../api.js";
 import { h } from "../dom.js";
 import { clock, counted, number } from "../format.js";
 import { lastLines } from "../output.js";
-import { ago, badge, card, link, lookOf, meter, problem, quiet } from "../widgets.js";
-import { steering } from "./steering.js";
+import { ago, badge, card, link, styleOf, meter, problem, quiet } from "../widgets.js";
+import { rolloutActions } from "./rollout_actions.js";
 
 export const underWay = ({ status }) => ["pending", "running", "blocked"].includes(status.state);
 
@@ -22,7 +22,7 @@ export function rolloutPanel(context, namespace, name, findService) {
   const { cluster, ask, poll } = context;
   const path = pathOf("services", namespace, name);
   const deployments = () =>
-    [...cluster.mirror.deployments.values()].filter(
+    [...cluster.informer.deployments.values()].filter(
       (each) => each.metadata.namespace === namespace && each.spec.service === name,
     );
   const mayBeRegional = () => {
@@ -43,7 +43,7 @@ export function rolloutPanel(context, namespace, name, findService) {
     }
   });
   const output = lastLines(context, namespace);
-  const steer = steering(context, path, name, () => regional.hurry());
+  const controls = rolloutActions(context, path, name, () => regional.refresh());
 
   return () => {
     const service = findService();
@@ -51,11 +51,11 @@ export function rolloutPanel(context, namespace, name, findService) {
     const deployment = all.find((each) => each.metadata.name === service?.rollout.deployment);
     const across = regional.value;
     const unsure = across === null && mayBeRegional();
-    if (unsure && !regional.error) regional.hurry();
+    if (unsure && !regional.error) regional.refresh();
     if (!deployment && !across) return false;
     // Nothing is offered before it is known which regions it would act on.
     const choices = across ? regionalChoices(across) : unsure ? {} : localChoices(deployment);
-    const { buttons, outcome, dialog } = steer(choices);
+    const { buttons, outcome, dialog } = controls(choices);
     const undone = all.find(
       (each) => deployment && each.status.rolledBackBy === deployment.metadata.name,
     );
@@ -137,7 +137,7 @@ function evidence({ metadata, status: { failedTask } }, output) {
   return [quiet("The task that failed: ", task), output(failedTask)];
 }
 
-function regions({ regions, region: here, verdict, watched, deleting }) {
+function regions({ regions, region: here, stateBadge, watched, deleting }) {
   const what = deleting ? "Deletion" : "Rollout";
   return h(
     "div",
@@ -149,7 +149,7 @@ function regions({ regions, region: here, verdict, watched, deleting }) {
       { "aria-label": "Regions" },
       regions.map((row) => region(row, here)),
     ),
-    verdict !== "open" && h("p.inline", null, `${what} across the regions:`, badge(verdict)),
+    stateBadge !== "open" && h("p.inline", null, `${what} across the regions:`, badge(verdict)),
   );
 }
 
@@ -165,7 +165,7 @@ function region(row, here) {
   const reached = progress > 0 && `, ${counted(progress, "slot")} ready`;
   return h(
     "li",
-    { key: row.name, class: lookOf(row.reachable ? state : "unreachable")[0] },
+    { key: row.name, class: styleOf(row.reachable ? state : "unreachable")[0] },
     h(
       "p.inline",
       null,

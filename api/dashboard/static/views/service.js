@@ -3,10 +3,10 @@
 import { pathOf } from "../api.js";
 import { h } from "../dom.js";
 import { age, clock, number, sentence } from "../format.js";
-import { keyOf } from "../mirror.js";
+import { keyOf } from "../informer.js";
 import { lastLines } from "../output.js";
 import { tasksByOwner } from "../tasks.js";
-import { card, facts, heading, labels, link, missing, problem, verdict } from "../widgets.js";
+import { card, facts, heading, labels, link, missing, problem, stateBadge } from "../widgets.js";
 import { rolloutPanel } from "./rollout.js";
 import { slotsPanel } from "./slots.js";
 import { tasksPanel } from "./tasks.js";
@@ -29,19 +29,20 @@ export function serviceView(context, namespace, name) {
       const text = `there is no service ${name} in namespace ${namespace} of this region`;
       return [missing(trail, name, text), rollout()];
     }
-    const deployment = cluster.mirror.deployments.get(`${namespace}/${service.rollout.deployment}`);
+    const key = `${namespace}/${service.rollout.deployment}`;
+    const deployment = cluster.informer.deployments.get(key);
     const latest = Math.max(service.metadata.revision, deployment?.metadata.revision ?? 0);
-    if (revision !== latest) why.hurry();
+    if (revision !== latest) why.refresh();
     revision = latest;
-    const own = cluster.mirror.derived(tasksByOwner).get(service.metadata.uid) ?? [];
+    const own = cluster.informer.derived(tasksByOwner).get(service.metadata.uid) ?? [];
     return [
-      heading(trail, name, verdict(service.status.health, cluster.stale), labels(service)),
+      heading(trail, name, stateBadge(service.status.health, cluster.stale), labels(service)),
       summary(service),
       // Findings come and go, so they sit below the buttons and cannot move them.
       rollout(),
       !cluster.stale && problem("Cannot ask why", why.error),
       findings(why.error ? [] : (why.value?.findings ?? []), namespace, output),
-      cluster.mirror.listedAt && slots(service, own),
+      cluster.informer.listedAt && slots(service, own),
       tasks("Tasks", own),
     ];
   }

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { age, number } from "../format.js";
-import { keyOf } from "../mirror.js";
+import { keyOf } from "../informer.js";
 import { Table, labelText } from "../table.js";
 import { grouped } from "../tasks.js";
 import {
@@ -11,18 +11,18 @@ import {
   heading,
   href,
   link,
-  lookOf,
+  styleOf,
   meter,
   rankOf,
   sign,
-  verdict,
+  stateBadge,
 } from "../widgets.js";
 import { phaseOf, underWay } from "./rollout.js";
 
 export function servicesView({ cluster, redraw }) {
-  const { mirror } = cluster;
+  const { informer } = cluster;
   const rollout = ({ metadata, rollout }) => {
-    const deployment = mirror.deployments.get(`${metadata.namespace}/${rollout.deployment}`);
+    const deployment = informer.deployments.get(`${metadata.namespace}/${rollout.deployment}`);
     const notable = deployment && deployment.status.state !== "successful";
     return h("span.inline", null, `v${rollout.version}`, notable && badge(phaseOf(deployment)));
   };
@@ -32,7 +32,7 @@ export function servicesView({ cluster, redraw }) {
     textOf: (each) => [keyOf(each), each.status.health, each.status.reason, ...labelText(each)],
     columns: {
       Service: ({ metadata: { namespace, name } }) => serviceLink(namespace, name),
-      Health: ({ status }) => verdict(status.health, cluster.stale),
+      Health: ({ status }) => stateBadge(status.health, cluster.stale),
       Ready: ({ status }) => readiness(status),
       Version: rollout,
       Restarts: ({ status }) => number(status.restarts),
@@ -68,31 +68,31 @@ function serviceLink(namespace, name) {
 
 function readiness({ ready, desired, health }) {
   const count = h("span.count", null, `${number(ready)}/${number(desired)}`);
-  return h("span.gauge", null, count, meter(ready, desired, lookOf(health)[0]));
+  return h("span.gauge", null, count, meter(ready, desired, styleOf(health)[0]));
 }
 
-function tiles(services, { mirror, stale }) {
+function tiles(services, { informer, stale }) {
   const tile = (tone, figure, ...caption) =>
     h("li", { class: tone }, h("strong", null, figure), h("span", null, caption));
   const healths = [...grouped(services, (service) => service.status.health)].map(([health, some]) =>
-    tile(lookOf(health)[0], number(some.length), sign(health), stale ? `was ${health}` : health),
+    tile(styleOf(health)[0], number(some.length), sign(health), stale ? `was ${health}` : health),
   );
   const sum = (field) => number(services.reduce((total, each) => total + each.status[field], 0));
-  const up = [...mirror.nodes.values()].filter((node) => node.status.state === "ready").length;
-  const nodes = `${number(up)}/${number(mirror.nodes.size)}`;
+  const up = [...informer.nodes.values()].filter((node) => node.status.state === "ready").length;
+  const nodes = `${number(up)}/${number(informer.nodes.size)}`;
   return h(
     "ul.tiles",
     { "aria-label": "Summary" },
     healths,
     tile(null, `${sum("ready")}/${sum("desired")}`, "replicas ready"),
-    mirror.listedAt && tile(up < mirror.nodes.size && "bad", nodes, "nodes up"),
+    informer.listedAt && tile(up < informer.nodes.size && "bad", nodes, "nodes up"),
   );
 }
 
 /** Multi-region services that exist here only once this region's turn has come. */
-function arriving({ services, mirror }) {
+function arriving({ services, informer }) {
   const known = new Set(services.map(keyOf));
-  const waiting = [...mirror.deployments.values()].filter(
+  const waiting = [...informer.deployments.values()].filter(
     (each) =>
       each.spec.rollout &&
       underWay(each) &&

@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { number } from "../format.js";
 import { grouped, reasonOf, slotsOf, stateOf } from "../tasks.js";
-import { Pager, button, card, href, lookOf, quiet, rankOf, sign } from "../widgets.js";
+import { Pager, button, card, href, styleOf, quiet, rankOf, sign } from "../widgets.js";
 
 const PAGE = 500;
 const ROOMY = 100;
@@ -45,7 +45,7 @@ export function slotsPanel({ cluster, redraw }) {
       "div.tools",
       { role: "group", "aria-label": "Show only" },
       states.map(([state, count]) =>
-        chip("state", state, count, [sign(state), state], lookOf(state)[0]),
+        chip("state", state, count, [sign(state), state], styleOf(state)[0]),
       ),
       versions.map(([version, count]) => chip("version", version, count, `v${version}`, "idle")),
     );
@@ -64,7 +64,7 @@ export function slotsPanel({ cluster, redraw }) {
       "a.slot",
       {
         key: slot,
-        class: `${lookOf(state)[0]}${task && version !== target ? " outdated" : ""}`,
+        class: `${styleOf(state)[0]}${task && version !== target ? " outdated" : ""}`,
         href: task && href("tasks", task.metadata.namespace, task.metadata.name),
         role: "link",
         tabindex: tabbable ? 0 : -1,
@@ -81,7 +81,7 @@ export function slotsPanel({ cluster, redraw }) {
       surge &&
         h(
           "span.surge",
-          { class: lookOf(stateOf(surge))[0] },
+          { class: styleOf(stateOf(surge))[0] },
           sign(stateOf(surge)),
           `v${surge.spec.version}`,
         ),

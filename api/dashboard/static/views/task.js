@@ -4,14 +4,14 @@ import { h } from "../dom.js";
 import { clock } from "../format.js";
 import { lastLines } from "../output.js";
 import { reasonOf, slotOf, stateOf, tasksByOwner, timeline, versionOf } from "../tasks.js";
-import { ago, card, facts, heading, link, missing, quiet, verdict } from "../widgets.js";
+import { ago, card, facts, heading, link, missing, quiet, stateBadge } from "../widgets.js";
 import { logsPanel } from "./logs.js";
 
 export function taskView(context, namespace, name) {
   const { cluster } = context;
-  const { mirror } = cluster;
-  const find = () => mirror.tasks.get(`${namespace}/${name}`);
-  const logs = logsPanel(context, namespace, name, () => !mirror.listedAt || find());
+  const { informer } = cluster;
+  const find = () => informer.tasks.get(`${namespace}/${name}`);
+  const logs = logsPanel(context, namespace, name, () => !informer.listedAt || find());
   const output = lastLines(context, namespace);
   let lastSeen;
 
@@ -20,7 +20,7 @@ export function taskView(context, namespace, name) {
     const task = (lastSeen = find() ?? lastSeen);
     const gone = "there is no such task; finished ones are collected after a while";
     if (!task)
-      return mirror.listedAt ? missing([link("Tasks", "tasks")], name, gone) : quiet("Loading…");
+      return informer.listedAt ? missing([link("Tasks", "tasks")], name, gone) : quiet("Loading…");
     const { spec, status } = task;
     const trail = [
       link("Services", "services"),
@@ -28,7 +28,7 @@ export function taskView(context, namespace, name) {
       link(spec.service, "services", namespace, spec.service),
     ];
     return [
-      heading(trail, name, verdict(stateOf(task), cluster.reportsStale || !find())),
+      heading(trail, name, stateBadge(stateOf(task), cluster.reportsStale || !find())),
       !find() &&
         h(
           "p.notice.warn",
@@ -50,7 +50,7 @@ export function taskView(context, namespace, name) {
   }
 
   function others(task) {
-    const family = mirror.derived(tasksByOwner).get(task.metadata.owner?.uid) ?? [];
+    const family = informer.derived(tasksByOwner).get(task.metadata.owner?.uid) ?? [];
     const row = (other) => {
       const { name, createdAt } = other.metadata;
       const title = other === task ? h("strong", null, name) : link(name, "tasks", namespace, name);
@@ -58,7 +58,7 @@ export function taskView(context, namespace, name) {
       return h(
         "p.inline",
         { key: name },
-        verdict(stateOf(other), cluster.reportsStale),
+        stateBadge(stateOf(other), cluster.reportsStale),
         title,
         when,
       );

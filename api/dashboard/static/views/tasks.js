@@ -2,17 +2,17 @@
 
 import { h } from "../dom.js";
 import { age } from "../format.js";
-import { keyOf } from "../mirror.js";
+import { keyOf } from "../informer.js";
 import { Table } from "../table.js";
 import { finished, reasonOf, slotOf, sortedTasks, stateOf, versionOf } from "../tasks.js";
-import { button, heading, href, link, verdict } from "../widgets.js";
+import { button, heading, href, link, stateBadge } from "../widgets.js";
 
 /** `implied` is the column that would say the same in every row. */
 export function tasksPanel({ cluster, redraw }, implied) {
   const columns = {
     Task: ({ metadata: { namespace, name } }) =>
       h("a.name", { href: href("tasks", namespace, name) }, name),
-    State: (task) => verdict(stateOf(task), cluster.reportsStale),
+    State: (task) => stateBadge(stateOf(task), cluster.reportsStale),
     Service: ({ metadata, spec }) =>
       link(spec.service, "services", metadata.namespace, spec.service),
     Slot: slotOf,
@@ -39,7 +39,7 @@ export function tasksPanel({ cluster, redraw }, implied) {
   return (title, tasks) => {
     const current = (task) =>
       !finished(task) || (task.spec.gaveUp && task.spec.desired === "shutdown");
-    const empty = cluster.mirror.listedAt ? "No tasks to show." : "Loading…";
+    const empty = cluster.informer.listedAt ? "No tasks to show." : "Loading…";
     const history = button("Show finished", toggle, { "aria-pressed": withFinished });
     return table.render(title, withFinished ? tasks : tasks.filter(current), empty, history);
   };
@@ -49,7 +49,7 @@ export function tasksView(context) {
   const panel = tasksPanel(context);
   const render = () => [
     heading(null, "Tasks"),
-    panel("All tasks", context.cluster.mirror.derived(sortedTasks)),
+    panel("All tasks", context.cluster.informer.derived(sortedTasks)),
   ];
   return { title: "Tasks", render };
 }

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { clock, sentence } from "../format.js";
 import { button } from "../widgets.js";
 
-const PATIENCE_MS = 30_000;
+const TIMEOUT_MS = 30_000;
 const ACCEPTED_MS = 15_000; // A refusal stays until the next request.
 const VERBS = {
   promote: {
@@ -20,7 +20,7 @@ const VERBS = {
 };
 
 /** Gives a function from what can be done just now to the controls. */
-export function steering({ api, cluster, redraw }, path, name, onDone) {
+export function rolloutActions({ api, cluster, redraw }, path, name, onDone) {
   let choices, asked, outcome;
   let busy = false;
   const dialog = () => document.querySelector("dialog");
@@ -46,14 +46,14 @@ export function steering({ api, cluster, redraw }, path, name, onDone) {
     redraw();
     try {
       const route = `${path}/${choices.regions ? "regions" : "rollout"}/${verb}`;
-      await api.request(route, { method: "POST", patience: PATIENCE_MS });
+      await api.request(route, { method: "POST", timeoutMs: TIMEOUT_MS });
       const accepted = (outcome = ["good", `${title} was accepted`, `at ${clock(Date.now())}.`]);
       setTimeout(() => outcome === accepted && (outcome = null), ACCEPTED_MS);
     } catch (error) {
       outcome = ["bad", ...failure(title, error)];
     }
     busy = false;
-    cluster.status.hurry();
+    cluster.status.refresh();
     onDone();
     redraw();
   }

@@ -18,7 +18,7 @@ function needsList({ type, truncated }) {
   return type === RESET || (truncated && type.split(".")[1] in PLURALS);
 }
 
-export class Mirror {
+export class Informer {
   tasks = new Map();
   nodes = new Map();
   deployments = new Map();
@@ -56,7 +56,7 @@ export class Mirror {
     this.#stream?.abort();
   }
 
-  /** `derive(mirror)`, worked out once for each change. */
+  /** `derive(informer)`, worked out once for each change. */
   derived(derive) {
     if (!this.#derived.has(derive)) this.#derived.set(derive, derive(this));
     return this.#derived.get(derive);
@@ -83,7 +83,7 @@ export class Mirror {
 
   async #list(signal) {
     const plurals = Object.values(PLURALS);
-    const options = { signal, patience: LIST_MS };
+    const options = { signal, timeoutMs: LIST_MS };
     const lists = await Promise.all(plurals.map((plural) => this.#api.request(plural, options)));
     lists.forEach(({ items, position }, index) => {
       this[plurals[index]] = new Map(items.map((item) => [keyOf(item), item]));
