@@ -12,7 +12,7 @@ from typing import Any
 
 import httpx2
 
-from covey.api.routes.events_cursor import commit_of
+from covey.api.read.feed_cursor import commit_of
 from tests.support.cluster import Cluster
 
 Json = dict[str, Any]

@@ -8,7 +8,7 @@ from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from covey.api.auth.caller import CALLER, Caller, unauthorized
-from covey.api.auth.tokens import identify
+from covey.api.routes.tokens import identify
 from covey.api.server.inputs import ThisRegion
 from covey.schemas.objects.token import Role
 

@@ -1,5 +1,1 @@
 """Where services can be reached: as a list, and in the forms that other programs poll."""
-
-from covey.api.discovery.routes import router
-
-__all__ = ["router"]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pydantic import Field
 
 from covey.api.auth.caller import caller
-from covey.api.routes.selection import ListQuery, parse_selector, token_after
+from covey.api.read.lists import ListQuery, parse_selector, token_after
 from covey.api.server.inputs import Name, Parameters
 from covey.bus.cache.view import View
 from covey.controllers.domain.endpoints import endpoints_of

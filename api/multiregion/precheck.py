@@ -6,11 +6,11 @@ from dataclasses import replace
 from itertools import accumulate
 from random import Random
 
+from covey.api.apply.admission import checked
+from covey.api.apply.services import run_plans
 from covey.api.context import ApiContext
 from covey.api.discovery.traefik.isolation import trespasses
 from covey.api.multiregion.state import listed
-from covey.api.routes.manifests import checked
-from covey.api.routes.plan_runner import run_plans
 from covey.bus.cache.view import View
 from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions.plans import adoption_needed, has_part

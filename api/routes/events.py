@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field
 
 from covey.api.auth.caller import Caller, caller
 from covey.api.context import ApiContext
-from covey.api.routes.events_cursor import MOST_RECENT, Cursor, Gone, commit_of
+from covey.api.read.feed_cursor import MOST_RECENT, Cursor, Gone, commit_of
 from covey.api.server.errors import error_answer
 from covey.api.server.inputs import NO_PARAMETERS, Name, ObjectName, Parameters, ThisRegion
 from covey.api.server.openapi import shapes

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from covey.api.auth.caller import caller
 from covey.api.context import ApiContext
-from covey.api.routes.node_requests import ask_node, check_sidecar
+from covey.api.read.node_requests import ask_node, check_sidecar
 from covey.api.routes.objects import find
 from covey.api.server.inputs import (
     NO_PARAMETERS,

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from pydantic import AwareDatetime, Field
 
-from covey.api.routes.node_requests import ask_node, check_sidecar
+from covey.api.read.node_requests import ask_node, check_sidecar
 from covey.api.routes.objects import find
 from covey.api.server.inputs import Name, ObjectName, Parameters, ThisRegion
 from covey.api.server.openapi import shapes

@@ -18,8 +18,12 @@ from covey.controllers.domain import nodes
 from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Availability, Node
-from covey.schemas.api.core import AvailabilityRequest, JoinTokenAnswer, LabelRequest
-from covey.schemas.api.joining import NodeInvitationAnswer
+from covey.schemas.api.core import (
+    AvailabilityRequest,
+    JoinTokenAnswer,
+    LabelRequest,
+    NodeInvitationAnswer,
+)
 from covey.schemas.manifest.reader import InvalidManifest, Problem
 from covey.schemas.manifest.reader.limits import MAX_LABELS, MAX_PROBLEMS
 from covey.schemas.names import check_label_key, check_label_value

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from covey.api.auth.caller import caller
 from covey.api.context import ApiContext
-from covey.api.routes.selection import ListQuery, NamespacedQuery, TaskQuery, select
+from covey.api.read.lists import ListQuery, NamespacedQuery, TaskQuery, select
 from covey.api.server.inputs import (
     NO_PARAMETERS,
     Name,

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
+from covey.api.apply.admission import checked
+from covey.api.apply.services import run_plans
 from covey.api.multiregion.plan import plans_elsewhere, rows
-from covey.api.routes.manifests import checked
-from covey.api.routes.plan_runner import run_plans
 from covey.api.routes.services import RegionsQuery, admitted
 from covey.api.server.inputs import ThisRegion, read_json
 from covey.api.server.openapi import shapes

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 from covey.api.context import ApiContext
 from covey.api.multiregion.actions import OnlyQuery, require_federation, steer
 from covey.api.multiregion.state import governing, regional_rollout
-from covey.api.routes.history import history
+from covey.api.read.history import history
 from covey.api.routes.objects import ReadView, Wait, find, one
 from covey.api.server.inputs import NO_PARAMETERS, Name, ThisRegion, read_model
 from covey.api.server.openapi import shapes

@@ -10,10 +10,10 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import Field
 
 from covey.api.context import ApiContext
+from covey.api.read.lists import ListQuery
 from covey.api.routes.objects import Wait, find, get_object, list_objects
-from covey.api.routes.secret_store import read_value, rotate_key, set_value
-from covey.api.routes.secret_users import holders_of, users_of
-from covey.api.routes.selection import ListQuery
+from covey.api.secrets.users import holders_of, users_of
+from covey.api.secrets.values import read_value, rotate_key, set_value
 from covey.api.server.inputs import NO_PARAMETERS, Name, Parameters, ThisRegion, read_body
 from covey.api.server.openapi import shapes
 from covey.api.server.responses import answer

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
+from covey.api.apply.admission import checked
 from covey.api.auth.caller import caller
 from covey.api.context import ApiContext
 from covey.api.discovery.traefik.isolation import trespasses
@@ -14,7 +15,6 @@ from covey.api.multiregion.actions import OnlyQuery, delete
 from covey.api.multiregion.apply import apply_across, refuse_if_awaited
 from covey.api.multiregion.peers import check_names, survey
 from covey.api.multiregion.state import as_written, planned_service
-from covey.api.routes.manifests import checked
 from covey.api.routes.objects import find, one
 from covey.api.server.inputs import (
     NO_PARAMETERS,

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from covey.api.auth.caller import caller
 from covey.api.context import ApiContext
-from covey.api.routes.last_lines import Source, last_lines
+from covey.api.read.last_lines import Source, last_lines
 from covey.api.routes.objects import ReadView, find
 from covey.api.server.inputs import Name, Parameters, ThisRegion
 from covey.api.server.openapi import shapes

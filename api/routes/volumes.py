@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from covey.api.read.lists import NamespacedQuery
 from covey.api.routes.objects import Wait, find, get_object, list_objects
-from covey.api.routes.selection import NamespacedQuery
 from covey.api.server.inputs import NO_PARAMETERS, Name, NodeName, ObjectName, ThisRegion
 from covey.api.server.openapi import shapes
 from covey.api.server.responses import answer

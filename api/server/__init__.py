@@ -1,0 +1,1 @@
+"""The HTTP plumbing: listening, limits, request bodies, responses and errors."""

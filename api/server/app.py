@@ -6,20 +6,19 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.routing import APIRoute
 
-from covey.api import dashboard, discovery
-from covey.api.auth import tokens
+from covey.api import dashboard
 from covey.api.auth.access import ACCESS, Access, access_check
 from covey.api.context import ApiContext
-from covey.api.metrics import routes
+from covey.api.read import last_lines
 from covey.api.routes import (
     backup,
+    discovery,
     events,
     exec,
     gc,
-    health,
-    last_lines,
     leases,
     logs,
+    monitoring,
     nodes,
     objects,
     plan,
@@ -28,6 +27,7 @@ from covey.api.routes import (
     secrets,
     services,
     status,
+    tokens,
     volumes,
 )
 from covey.api.server.errors import answer_errors
@@ -61,7 +61,7 @@ def build_app(region: ApiContext, token: str) -> FastAPI:
     )
     app.state.region = region
     answer_errors(app)
-    app.include_router(health.probes)
+    app.include_router(monitoring.probes)
     app.include_router(dashboard.router)
     authorised = access_check(token)
     for module in (
@@ -83,7 +83,7 @@ def build_app(region: ApiContext, token: str) -> FastAPI:
         discovery,
         status,
         gc,
-        routes,
+        monitoring,
     ):
         app.include_router(module.router, dependencies=[authorised, leases.FENCE])
     return app

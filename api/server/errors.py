@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from covey.api.routes.events_cursor import Gone
+from covey.api.read.feed_cursor import Gone
 from covey.api.server.responses import answer
 from covey.bus.crypto.keyring import KeyProblem
 from covey.bus.errors import Conflict, Incompatible, StoreFull, Unavailable

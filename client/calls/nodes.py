@@ -6,8 +6,7 @@ from datetime import timedelta
 from covey.client.paths import path_of
 from covey.client.transport import Calls
 from covey.schemas import Availability, Node
-from covey.schemas.api.core import AvailabilityRequest, JoinTokenAnswer
-from covey.schemas.api.joining import NodeInvitationAnswer
+from covey.schemas.api.core import AvailabilityRequest, JoinTokenAnswer, NodeInvitationAnswer
 from covey.schemas.base import to_data
 
 

@@ -176,3 +176,9 @@ class Explanation:
     findings: tuple[Finding, ...]
     """Empty when nothing is wrong."""
     alarms: tuple[Alarm, ...] = ()
+
+
+@model
+class NodeInvitationAnswer:
+    invitation: str
+    """For `covey agent --join`. It holds credentials."""

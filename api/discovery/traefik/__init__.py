@@ -1,0 +1,1 @@
+"""Traefik's configuration, from endpoints' tags."""

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from covey.api.routes.excerpts import excerpt
+from covey.api.read.last_lines import excerpt
 from tests.support.cli.fixtures import manifest
 from tests.support.waiting import eventually
 

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from covey.api.main import run_api
-from covey.api.routes.events_cursor import gap_at
+from covey.api.read.feed_cursor import gap_at
 from covey.bus.errors import Unavailable as BusUnavailable
 from covey.bus.feed.reader import FeedStream, Record
 from covey.bus.messaging.client import Messenger

@@ -1,4 +1,4 @@
-"""Prometheus metrics. The cluster's are built at each scrape, so a deleted object leaves none."""
+"""The health of the API process itself, and Prometheus metrics."""
 
 import asyncio
 
@@ -6,17 +6,33 @@ from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from covey.api.metrics.state import ClusterState
+from covey.api.metrics import ClusterState
 from covey.api.routes.objects import ReadView
 from covey.api.server.inputs import ThisRegion
 from covey.schemas import Service
+
+probes = APIRouter(default_response_class=PlainTextResponse)
+
+
+@probes.get("/healthz")
+async def healthz() -> str:
+    """The process answers."""
+    return "ok\n"
+
+
+@probes.get("/readyz")
+async def readyz(region: ThisRegion) -> str:
+    """The process can read the store."""
+    await region.fresh()
+    return "ok\n"
+
 
 router = APIRouter(default_response_class=PlainTextResponse)
 
 
 @router.get("/metrics")
 async def metrics(region: ThisRegion) -> Response:
-    """The cluster's state, and the API process's own metrics."""
+    """The API process's metrics, and the cluster's, which are built at each scrape."""
     reading = await ReadView.of(region, Service)
     state = ClusterState.of(region.name, reading.view, reading.leaders)
     text = await asyncio.to_thread(generate_latest, state)  # Many services take a while.

@@ -2,19 +2,23 @@
 
 from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass
+from datetime import datetime
 from operator import attrgetter
 from typing import NamedTuple, Self
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from covey.api.metrics.rollouts import RolloutFacts, rollout_facts
 from covey.bus.cache.view import Index, View, count_in
 from covey.controllers.domain.alarms import alarms
+from covey.controllers.domain.indexes import DeploymentsByService
+from covey.controllers.domain.regions.plans import deployment_key
+from covey.controllers.domain.services.versions import current_deployment
 from covey.controllers.names import CONTROLLER_NAMES
 from covey.controllers.scheduler.usage import ResourceIndex
 from covey.schemas import (
     Availability,
+    Deployment,
     DeploymentState,
     Desired,
     Health,
@@ -25,8 +29,55 @@ from covey.schemas import (
 )
 from covey.schemas.api.findings import AlarmType
 from covey.schemas.api.served import with_served_status
+from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.node import Capacity, ConditionType
 from covey.schemas.objects.region import Region as Peer
+
+
+class RolloutFacts(NamedTuple):
+    service_key: str
+    state: DeploymentState
+    waiting_for: str | None
+    """None once it has finished."""
+    moved_at: datetime
+    failed_at: datetime | None
+
+
+def rollout_facts(view: View) -> Iterator[RolloutFacts]:
+    newest = {key: current_deployment(view, service) for key, service in view.all(Service).items()}
+    for key, federation in view.all(Federation).items():
+        # Until its turn comes the Service does not point at it, and may not even exist.
+        waiting = view.get(Deployment, deployment_key(federation))
+        if waiting and waiting.status.state is DeploymentState.PENDING:
+            newest[key] = waiting
+    for key, deployment in newest.items():
+        status = deployment.status
+        moved_at = max(status.progress_at, deployment.spec.resumed_at or status.progress_at)
+        failed_at = _failed_at(view, deployment)
+        yield RolloutFacts(key, status.state, _waiting_for(deployment), moved_at, failed_at)
+
+
+def _waiting_for(deployment: Deployment) -> str | None:
+    if deployment.status.state.finished:
+        return None
+    if deployment.spec.paused:
+        return "resume"
+    if deployment.status.state is not DeploymentState.RUNNING:
+        return "regions"
+    return "promotion" if deployment.status.awaiting_promotion else "tasks"
+
+
+def _failed_at(view: View, newest: Deployment) -> datetime | None:
+    """A rollback begins in the commit that records the failure, so no scrape sees `failed`."""
+    if newest.status.state is DeploymentState.FAILED:
+        return newest.status.finished_at
+    if newest.spec.rollback_to:
+        for earlier in view.index(DeploymentsByService)[newest.service_key].values():
+            status = earlier.status
+            if status.rolled_back_by == newest.metadata.name:
+                return status.finished_at if status.state is DeploymentState.FAILED else None
+    return None
+
 
 Samples = Iterable[tuple[list[str], float]]
 

@@ -1,6 +1,8 @@
 """The last lines of a task's two streams, read from its node for those who may read its logs."""
 
 import asyncio
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, Self
@@ -8,8 +10,7 @@ from typing import NamedTuple, Self
 from fastapi import APIRouter, Response
 
 from covey.api.context import ApiContext
-from covey.api.routes.excerpts import LINES_SHOWN, excerpt
-from covey.api.routes.node_requests import ask_node
+from covey.api.read.node_requests import ask_node
 from covey.api.routes.objects import find
 from covey.api.server.inputs import NO_PARAMETERS, Name, ObjectName, ThisRegion
 from covey.api.server.openapi import shapes
@@ -25,6 +26,9 @@ from covey.schemas.protocol import LogLine, LogPage, LogQuery
 
 router = APIRouter(prefix="/v1")
 
+LINES_SHOWN = 10
+_LONGEST_LINE = 1000
+_SHORTEST_PIECE = 4
 _PATIENCE = 3
 """Seconds. The lines only accompany a verdict, and must not hold it up."""
 _TAILS = (20 * LINES_SHOWN, 500 * LINES_SHOWN)
@@ -123,3 +127,23 @@ async def _values(region: ApiContext, secrets: list[ContentRevision]) -> list[by
         with suppress(KeyProblem):
             values.append(open_value(revision, stored, region.keyring))
     return values
+
+
+def excerpt(text: str, secrets: Iterable[bytes]) -> str | None:
+    """These lines are printed unasked, often into a CI log, so secrets in them are hidden."""
+    pieces = sorted({piece for value in secrets for piece in _pieces(value)}, key=len, reverse=True)
+    text = text.replace("\r\n", "\n").rstrip()
+    if pieces:
+        text = re.sub("|".join(map(re.escape, pieces)), "[secret]", text)
+    return "\n".join(map(_cut, text.split("\n")[-LINES_SHOWN:])) or None
+
+
+def _pieces(value: bytes) -> set[str]:
+    """A task may print one line of a longer value."""
+    text = value.decode(errors="replace").replace("\r\n", "\n").strip()
+    lines = {line.strip() for line in text.splitlines()}
+    return {text, *(line for line in lines if len(line) >= _SHORTEST_PIECE)} - {""}
+
+
+def _cut(line: str) -> str:
+    return line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}..."

@@ -1,0 +1,1 @@
+"""The values of secrets and configs, and the services that use them."""
