@@ -25,32 +25,32 @@ from covey.controllers.domain.audit import with_author
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas.objects.kind_info import API
 from covey.schemas.objects.kinds import KINDS, Kind
-from covey.schemas.objects.region import Region as Peer
+from covey.schemas.objects.region import Region
 
 log = structlog.get_logger()
 
 T = TypeVar("T")
 
 _WRITE_TRIES = 20
-_PATIENCE = 8
-"""Seconds. Without it, requests would queue one Redis timeout after another."""
+_TIMEOUT_SECONDS = 8
+"""Without it, requests would queue one Redis timeout after another."""
 
 
 class ApiContext:
     """Keep `run` going for as long as it is used."""
 
     def __init__(self, settings: ApiSettings) -> None:
-        self.name = settings.region
+        self.region = settings.region
         self.peer_url = settings.peer_url
         self.agent_url = settings.agent_url
         self.ca_file, self.seed = settings.ca_file, settings.cluster_seed
         self.keyring = Keyring(settings.secrets_key, "the API")
         self.bus = Bus(settings, API)
         self.bus.messenger.expect_replies()
-        self.peers = Peers(self.bus, self.name)
+        self.peers = Peers(self.bus, self.region)
         self.cache = Cache(self.bus, KINDS.values())
         self.cache.listeners.append(self._wake)
-        self.feed = FeedStream(self.bus.messenger, self.name)
+        self.feed = FeedStream(self.bus.messenger, self.region)
         self.cache.listeners.append(self.feed.stir)
         self.encoded_tasks = EncodedTasks(self.cache)
         self.capacity = Capacity.within(open_files_limit(), settings.max_streams)
@@ -67,15 +67,17 @@ class ApiContext:
 
     async def drop_old_peers(self) -> None:
         """Hang up on regions that were removed, or added again with other credentials."""
-        await self.peers.keep_only({p.spec.credentials for p in self.cache.view.all(Peer).values()})
+        await self.peers.keep_only(
+            {p.spec.credentials for p in self.cache.view.all(Region).values()}
+        )
 
     async def fresh(self) -> View:
         """A view with every commit made before the call. Never keep it across an `await`."""
         try:
-            async with asyncio.timeout(_PATIENCE):
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
                 await self.cache.catch_up()
         except TimeoutError:
-            raise Unavailable(f"could not read the store within {_PATIENCE}s") from None
+            raise Unavailable(f"could not read the store within {_TIMEOUT_SECONDS}s") from None
         self._check_caller()
         return self.cache.view
 

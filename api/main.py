@@ -22,10 +22,10 @@ async def run_api(settings: ApiSettings) -> None:
     """Serve until cancelled. Signals are left to the caller."""
     check_protection(settings)
     with listen(settings.listen) as listener:
-        region = ApiContext(settings)
-        serve_prechecks(region)
+        context = ApiContext(settings)
+        serve_prechecks(context)
         config = uvicorn.Config(
-            build_app(region, settings.admin_token),
+            build_app(context, settings.admin_token),
             lifespan="off",
             ws="none",
             log_config=None,
@@ -41,12 +41,12 @@ async def run_api(settings: ApiSettings) -> None:
             "serving the API",
             address=settings.listen,
             tls=bool(settings.tls_cert),
-            max_streams=region.capacity.streams,
+            max_streams=context.capacity.streams,
         )
         await first_to_end(
-            _serve(server, region),
-            Acceptor(server, listener, region.capacity.connections).run(),
-            region.run(),
+            _serve(server, context),
+            Acceptor(server, listener, context.capacity.connections).run(),
+            context.run(),
         )
 
 
@@ -56,13 +56,13 @@ class _Server(uvicorn.Server):
         yield
 
 
-async def _serve(server: _Server, region: ApiContext) -> None:
+async def _serve(server: _Server, context: ApiContext) -> None:
     serving = asyncio.create_task(server.serve(sockets=[]))  # The acceptor feeds it.
     try:
         await asyncio.shield(serving)
     finally:
         server.should_exit = True
-        region.stop_waiting()
+        context.stop_waiting()
         try:
             await asyncio.wait([serving], timeout=0.8)
         finally:

@@ -31,7 +31,7 @@ from covey.schemas.api.findings import AlarmType
 from covey.schemas.api.served import with_served_status
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.node import Capacity, ConditionType
-from covey.schemas.objects.region import Region as Peer
+from covey.schemas.objects.region import Region
 
 
 class RolloutFacts(NamedTuple):
@@ -136,20 +136,20 @@ class ClusterState(Collector):
     pending: list[tuple[str, str, int]]
     rollouts: list[RolloutFacts]
     nodes: list[_NodeUse]
-    peers: list[Peer]
+    peers: list[Region]
     leaders: Set[str]
     alarms: Set[AlarmType]
 
     @classmethod
     def of(cls, region: str, view: View, leaders: Set[str]) -> Self:
-        rooms, pending = view.index(ResourceIndex), view.index(PendingTasks).counts
+        resources, pending = view.index(ResourceIndex), view.index(PendingTasks).counts
         return cls(
             region,
             [with_served_status(service, leaders) for service in view.all(Service).values()],
             [(key, *count) for key in view.all(Service) for count in pending.get(key, {}).items()],
             list(rollout_facts(view)),
-            [_NodeUse(node, *rooms.reserved(name)) for name, node in view.all(Node).items()],
-            list(view.all(Peer).values()),
+            [_NodeUse(node, *resources.reserved(name)) for name, node in view.all(Node).items()],
+            list(view.all(Region).values()),
             leaders,
             {alarm.type for alarm in alarms(view)},
         )

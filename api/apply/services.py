@@ -20,12 +20,12 @@ from covey.schemas.api.plan import Difference, Plan
 _PLANNERS = ThreadPoolExecutor(max_workers=2, thread_name_prefix="plan")
 
 
-async def run_plans(region: ApiContext, manifests: Sequence[Manifest]) -> list[Plan]:
-    fresh = await region.fresh()
+async def run_plans(context: ApiContext, manifests: Sequence[Manifest]) -> list[Plan]:
+    fresh = await context.fresh()
     contents = [_content_differences(fresh, manifest) for manifest in manifests]
     view = copy_of(fresh)  # The cache goes on changing its own view.
     job = partial(
-        plan_manifests, view, manifests, Moment(region.bus.now(), Random()), region=region.name
+        plan_manifests, view, manifests, Moment(context.bus.now(), Random()), region=context.region
     )
     found = await asyncio.get_running_loop().run_in_executor(_PLANNERS, job)
     return [

@@ -9,7 +9,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from covey.api.auth.caller import CALLER, Caller, unauthorized
 from covey.api.routes.tokens import identify
-from covey.api.server.inputs import ThisRegion
+from covey.api.server.inputs import Context
 from covey.schemas.objects.token import Role
 
 _BEARER = HTTPBearer(auto_error=False)
@@ -80,14 +80,14 @@ def access_check(admin_token: str) -> Any:
     """A dependency that refuses the request, or else makes its sender the `caller()`."""
 
     async def check(
-        region: ThisRegion,
+        context: Context,
         request: Request,
         given: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)],
     ) -> AsyncIterator[None]:
         CALLER.set(None)
         if given is None:
             raise unauthorized('send "Authorization: Bearer TOKEN"')
-        sender = await identify(region, given.credentials, admin_token)
+        sender = await identify(context, given.credentials, admin_token)
         namespace = request.path_params.get("namespace") or request.query_params.get("namespace")
         authorise(sender, request.scope["route"].name, namespace)
         CALLER.set(sender)

@@ -8,8 +8,8 @@ from pydantic import Field
 
 from covey.api.auth.caller import caller
 from covey.api.context import ApiContext
-from covey.api.multiregion.peers import Survey, survey
-from covey.api.multiregion.state import busy, governing, listed, planned_service
+from covey.api.multiregion.peers import Prechecks, precheck_regions
+from covey.api.multiregion.state import federation_of, in_progress, listed_regions, planned_service
 from covey.api.routes.objects import find
 from covey.api.server.inputs import Name, Parameters
 from covey.bus.cache.view import View
@@ -39,23 +39,23 @@ class OnlyQuery(Parameters):
     )
 
 
-async def steer(
-    region: ApiContext, namespace: str, name: str, verb: Steering, only: str | None, to: int | None
+async def request_action(
+    context: ApiContext, namespace: str, name: str, verb: Steering, only: str | None, to: int | None
 ) -> str:
     """Returns the name of this region's deployment to follow."""
-    here, key = region.name, object_key(namespace, name)
+    here, key = context.region, object_key(namespace, name)
     if verb in ("undo", "restart") and only is None:
-        federation = governing(await region.fresh(), key, here)
+        federation = federation_of(await context.fresh(), key, here)
         if federation and federation.plan.manifest:
             if to is not None:
                 raise NotAllowed(
                     f"version numbers are per region, so a version of {name} can be chosen only "
                     f"with --only-region {here}"
                 )
-            return _deployment_name(await _propose_again(region, federation, undo=verb == "undo"))
+            return _deployment_name(await _propose_again(context, federation, undo=verb == "undo"))
 
     def decide(view: View, decision: Decision, moment: Moment) -> str:
-        federation = governing(view, key, here)
+        federation = federation_of(view, key, here)
         if federation and federation.plan.manifest:
             decision.guard(federation, "plan", "ledger")
             if verb not in ("undo", "restart") and not _is_local(
@@ -85,20 +85,20 @@ async def steer(
         note_request(result, verb, caller().name, moment.now, decision)
         return result.metadata.name
 
-    return await region.write(decide)
+    return await context.write(decide)
 
 
-async def delete(region: ApiContext, namespace: str, name: str, only: str | None) -> Service:
+async def delete(context: ApiContext, namespace: str, name: str, only: str | None) -> Service:
     """Returns the service as it was stored here, or else as it was planned."""
-    here, key = region.name, object_key(namespace, name)
-    everywhere = only is None and governing(await region.fresh(), key, here)
-    heard = await survey(region, {key: None} if everywhere else {})
+    here, key = context.region, object_key(namespace, name)
+    everywhere = only is None and federation_of(await context.fresh(), key, here)
+    prechecks = await precheck_regions(context, {key: None} if everywhere else {})
 
     def decide(view: View, decision: Decision, moment: Moment) -> Service:
-        federation = governing(view, key, here)
+        federation = federation_of(view, key, here)
         if federation and only is None:
-            heard.require_reach(view, key, None, here)
-            known, reach = heard.known(view, key), caller().grant.regions
+            prechecks.require_reach(view, key, None, here)
+            known, reach = prechecks.known(view, key), caller().grant.regions
             news = plans.propose(known, key, None, here, moment, reach=reach)
             plans.store_federation(view, news, here, decision, moment)
             if here in federation.plan.regions and view.get(Service, key) is None:
@@ -109,13 +109,13 @@ async def delete(region: ApiContext, namespace: str, name: str, only: str | None
                 decision.guard(federation, "plan")
         service = find(view, Service, namespace, name)
         decision.delete(service)
-        return region.cache.with_revision(service)
+        return context.cache.with_revision(service)
 
-    return await region.write(decide)
+    return await context.write(decide)
 
 
 def require_federation(view: View, namespace: str, name: str, here: str) -> Federation:
-    if federation := governing(view, object_key(namespace, name), here):
+    if federation := federation_of(view, object_key(namespace, name), here):
         return federation
     find(view, Service, namespace, name)
     raise HTTPException(404, f"{name} is not a multi-region service")
@@ -126,7 +126,12 @@ def _is_local(
 ) -> bool:
     """After the rollout, a region can have a deployment of its own, such as a rollback."""
     service = view.get(Service, federation.metadata.key)
-    if service is None or verb not in _LOCAL or only not in (None, here) or busy(federation, here):
+    if (
+        service is None
+        or verb not in _LOCAL
+        or only not in (None, here)
+        or in_progress(federation, here)
+    ):
         return False
     return not current_deployment(view, service).status.state.finished
 
@@ -137,31 +142,35 @@ def _check_local(federation: Federation | None, name: str, only: str | None, her
             f"this is {here}, which cannot do that in {only} alone; ask that region, with "
             f"--region {only}"
         )
-    if federation and busy(federation, here):
+    if federation and in_progress(federation, here):
         raise NotAllowed(
             f"the rollout of {name} across regions is under way, so that cannot be done in {here} "
             "alone; let it end, or abort it, first"
         )
 
 
-async def _propose_again(region: ApiContext, federation: Federation, *, undo: bool) -> Federation:
-    here, key = region.name, federation.metadata.key
+async def _propose_again(context: ApiContext, federation: Federation, *, undo: bool) -> Federation:
+    here, key = context.region, federation.metadata.key
     choose = _to_undo_to if undo else _to_restart
     manifest = choose(federation)
-    adopt = federation.plan.adopt and busy(federation, here)  # It may have yet to take over.
-    if here not in listed(manifest):
-        raise NotAllowed(f"that leaves {here} out; ask one of {', '.join(listed(manifest))}")
-    heard = await survey(region, {key: manifest}, adopt=adopt)
-    skip = federation.ledger.requests.skipped.intersection(heard.silent)  # They are still away.
-    heard.require_consent([manifest], skip)
+    adopt = federation.plan.adopt and in_progress(federation, here)  # It may have yet to take over.
+    if here not in listed_regions(manifest):
+        raise NotAllowed(
+            f"that leaves {here} out; ask one of {', '.join(listed_regions(manifest))}"
+        )
+    prechecks = await precheck_regions(context, {key: manifest}, adopt=adopt)
+    skip = federation.ledger.requests.skipped.intersection(
+        prechecks.unreachable
+    )  # They are still away.
+    prechecks.require_consent([manifest], skip)
     if not undo:
-        _check_in_line(federation, heard)
+        _check_in_line(federation, prechecks)
 
     def decide(view: View, decision: Decision, moment: Moment) -> Federation:
-        known = heard.known(view, key)
+        known = prechecks.known(view, key)
         if known is None or known.plan.id != federation.plan.id or choose(known) != manifest:
             raise NotAllowed(f"the rollout of {manifest.metadata.name} has moved on; look again")
-        heard.require_reach(view, key, manifest, here)
+        prechecks.require_reach(view, key, manifest, here)
         news = plans.propose(
             known,
             key,
@@ -176,7 +185,7 @@ async def _propose_again(region: ApiContext, federation: Federation, *, undo: bo
         )
         return plans.store_federation(view, news, here, decision, moment)
 
-    return await region.write(decide)
+    return await context.write(decide)
 
 
 def _to_undo_to(federation: Federation) -> Manifest:
@@ -190,11 +199,11 @@ def _to_undo_to(federation: Federation) -> Manifest:
     return manifest
 
 
-def _check_in_line(federation: Federation, heard: Survey) -> None:
+def _check_in_line(federation: Federation, prechecks: Prechecks) -> None:
     """A restart must not bring a region back in line that was undone, aborted or deleted alone."""
     apart = sorted(
         name
-        for name, answer in heard.answers[federation.metadata.key].items()
+        for name, answer in prechecks.answers[federation.metadata.key].items()
         if answer.other_spec and coordination.state_of(federation, name).finished
     )
     if apart and coordination.succeeded(federation):

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from covey.api.auth.caller import caller
-from covey.api.multiregion.peers import Survey
-from covey.api.multiregion.precheck import judge
-from covey.api.multiregion.state import busy, governing, listed, planned_service
+from covey.api.multiregion.peers import Prechecks
+from covey.api.multiregion.precheck import evaluate
+from covey.api.multiregion.state import federation_of, in_progress, listed_regions, planned_service
 from covey.bus.cache.view import View
 from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions import coordination, plans
@@ -14,14 +14,14 @@ from covey.controllers.domain.volumes.changes import volumes_changed
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Manifest, Service
 from covey.schemas.api.core import Applied, Outcome
-from covey.schemas.api.regions import Question
+from covey.schemas.api.regions import PrecheckItem
 from covey.schemas.objects.federation import Federation
 
 
 def apply_across(
     view: View,
     manifest: Manifest,
-    heard: Survey,
+    prechecks: Prechecks,
     skip: Collection[str],
     here: str,
     decision: Decision,
@@ -31,15 +31,17 @@ def apply_across(
 ) -> Applied:
     key = manifest.metadata.key
     stored, before = view.get(Federation, key), view.get(Service, key)
-    answers = heard.answers[key]
+    answers = prechecks.answers[key]
     if here not in skip:  # This region may have changed while the others were asked.
-        answers = answers | {here: judge(view, here, moment, Question(key=key, manifest=manifest))}
+        answers = answers | {
+            here: evaluate(view, here, moment, PrecheckItem(key=key, manifest=manifest))
+        }
         if problem := answers[here].problem:
             raise NotAllowed(f"{here} refuses {manifest.metadata.name}: {problem}")
     if before:
         decision.guard(before, "metadata")
-    known = heard.known(view, key)
-    heard.require_reach(view, key, manifest, here)
+    known = prechecks.known(view, key)
+    prechecks.require_reach(view, key, manifest, here)
     refuse_if_foreign(known, here, adopt=adopt)
     adopting = any(answer.adopted for answer in answers.values())
     drifted = any(answer.would_change for answer in answers.values())
@@ -59,7 +61,7 @@ def apply_across(
             moment,
             skip=skip,
             adopt=adopt,
-            adopted=heard.adopted(key),
+            adopted=prechecks.adopted(key),
             reach=caller().grant.regions,
         )
     if stored is None or (stored.plan.id, stored.ledger.requests) != (
@@ -94,7 +96,7 @@ def _already_planned(
     requests, counted = known.ledger.requests, set(coordination.counted(known))
     if coordination.cannot_succeed(known) or counted & requests.aborted or counted.issubset(skip):
         return None
-    skipped = requests.skipped | frozenset(skip).intersection(listed(manifest))
+    skipped = requests.skipped | frozenset(skip).intersection(listed_regions(manifest))
     return replace(known, ledger=replace(known.ledger, requests=replace(requests, skipped=skipped)))
 
 
@@ -111,9 +113,14 @@ def refuse_if_foreign(known: Federation | None, here: str, *, adopt: bool) -> No
 def refuse_if_awaited(view: View, manifest: Manifest, here: str) -> None:
     """A rollout that has yet to reach this region would overwrite a manifest of its own."""
     key = manifest.metadata.key
-    federation, service = governing(view, key, here), view.get(Service, key)
+    federation, service = federation_of(view, key, here), view.get(Service, key)
     untouched = not (service and service.rollout.region)
-    if federation and untouched and here in federation.plan.regions and busy(federation, here):
+    if (
+        federation
+        and untouched
+        and here in federation.plan.regions
+        and in_progress(federation, here)
+    ):
         raise NotAllowed(
             f"{manifest.metadata.name} is being rolled out across regions, "
             "and this manifest has no multiregion; let that rollout end, or abort it, first"

@@ -7,33 +7,33 @@ from dataclasses import dataclass, field
 from covey.api.auth.caller import caller
 from covey.api.context import ApiContext
 from covey.api.multiregion.precheck import TOPIC, how_many_fit, precheck
-from covey.api.multiregion.state import NOT_JOINED, listed
+from covey.api.multiregion.state import NOT_JOINED, listed_regions
 from covey.bus.cache.view import View
 from covey.bus.errors import Unavailable
 from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions.coordination import members
 from covey.controllers.domain.regions.plans import merge_all
 from covey.schemas import Manifest
-from covey.schemas.api.regions import Precheck, PrecheckAnswer, Prechecked, Question
+from covey.schemas.api.regions import Precheck, PrecheckAnswer, PrecheckItem, PrecheckResult
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.objects.federation import Federation
-from covey.schemas.objects.region import Region as Peer
+from covey.schemas.objects.region import Region
 from covey.schemas.wording import closest, printable, quoted
 
 _CHECK_SECONDS, _PLAN_SECONDS = 5, 45
-_COURTESY_SECONDS = 2
+_OPTIONAL_SECONDS = 2
 """For a region whose answer is welcome, but not needed."""
 _MOST_QUESTIONS = 100
 _MOST_REFUSALS = 20
 
 
 @dataclass
-class Survey:
-    answers: dict[str, dict[str, Prechecked]] = field(
-        default_factory=dict[str, dict[str, Prechecked]]
+class Prechecks:
+    answers: dict[str, dict[str, PrecheckResult]] = field(
+        default_factory=dict[str, dict[str, PrecheckResult]]
     )
     """By service key, and then by region."""
-    silent: dict[str, str] = field(default_factory=dict[str, str])
+    unreachable: dict[str, str] = field(default_factory=dict[str, str])
     """Why each region that did not answer could not be reached."""
 
     def known(self, view: View, key: str) -> Federation | None:
@@ -49,16 +49,16 @@ class Survey:
     def require_reach(self, view: View, key: str, manifest: Manifest | None, here: str) -> None:
         """A plan changes the regions that it lists, and those that it takes the service from."""
         losing = map(members, [self.known(view, key), *self.adopted(key)])
-        caller().require_reaching(set(listed(manifest)).union(*losing), here)
+        caller().require_reaching(set(listed_regions(manifest)).union(*losing), here)
 
     def require_consent(self, manifests: Sequence[Manifest], skip: Collection[str]) -> None:
         refusals: dict[str, str] = {}
         may_skip = True
         for manifest in manifests:
-            for name in listed(manifest):
+            for name in listed_regions(manifest):
                 answer = self.answers.get(manifest.metadata.key, {}).get(name)
                 if answer is None and name not in skip:
-                    refusals[f"{name} cannot be reached: {self.silent[name]}"] = name
+                    refusals[f"{name} cannot be reached: {self.unreachable[name]}"] = name
                 elif answer and answer.problem and (answer.forbidden or name not in skip):
                     refusals[f"{name} refuses {manifest.metadata.name}: {answer.problem}"] = name
                     may_skip = may_skip and not answer.forbidden
@@ -73,12 +73,12 @@ def check_names(
     view: View, here: str, manifests: Sequence[Manifest], skip: Collection[str]
 ) -> None:
     """Refuse what is wrong with the regions' names, which needs nobody to be asked."""
-    joined = [here, *sorted(view.all(Peer))]
+    joined = [here, *sorted(view.all(Region))]
     problems = [
         Problem(path=f"spec.multiregion.regions{path}", message=message, document=index)
         for index, manifest in enumerate(manifests)
         if manifest.spec.multiregion
-        for path, message in _misnamed(listed(manifest), joined, skip)
+        for path, message in _misnamed(listed_regions(manifest), joined, skip)
     ]
     problems += [
         Problem(path="skipRegion", message=_unknown(name, joined))
@@ -107,63 +107,63 @@ def _unknown(name: str, joined: list[str]) -> str:
     return f"{joined[0]} is not joined with a region {quoted(name)}; {advice}"
 
 
-async def survey(
-    region: ApiContext,
+async def precheck_regions(
+    context: ApiContext,
     wanted: Mapping[str, Manifest | None],
     skip: Collection[str] = (),
     *,
     adopt: bool = False,
-) -> Survey:
+) -> Prechecks:
     """Have the listed regions check each manifest. Others that had a part say what they know."""
     if not wanted:
-        return Survey()
-    view = await region.fresh()
-    questions: dict[str, list[Question]] = {}
+        return Prechecks()
+    view = await context.fresh()
+    questions: dict[str, list[PrecheckItem]] = {}
     for key, manifest in wanted.items():
-        stored, names = view.get(Federation, key), listed(manifest)
-        caller().require_reaching({*names, *members(stored)}, region.name)
+        stored, names = view.get(Federation, key), listed_regions(manifest)
+        caller().require_reaching({*names, *members(stored)}, context.region)
         for name in {*names, *(stored.ledger.audience if stored else ())}:
             shown = manifest if name in names else None
-            question = Question(key=key, manifest=shown, skipped=name in skip, adopt=adopt)
+            question = PrecheckItem(key=key, manifest=shown, skipped=name in skip, adopt=adopt)
             questions.setdefault(name, []).append(question)
-    return await ask(region, questions)
+    return await ask(context, questions)
 
 
 async def ask(
-    region: ApiContext, questions: Mapping[str, Sequence[Question]], *, plan: bool = False
-) -> Survey:
-    found = Survey()
+    context: ApiContext, questions: Mapping[str, Sequence[PrecheckItem]], *, plan: bool = False
+) -> Prechecks:
+    found = Prechecks()
 
     async def hear(name: str) -> None:
         try:
-            answers = await _ask_one(region, name, questions[name], plan)
+            answers = await _ask_one(context, name, questions[name], plan)
         except Unavailable as error:
-            if name == region.name:
+            if name == context.region:
                 raise
-            found.silent[name] = str(error)
+            found.unreachable[name] = str(error)
             return
         for question, answer in zip(questions[name], answers, strict=True):
             found.answers.setdefault(question.key, {})[name] = answer
 
-    await region.drop_old_peers()
+    await context.drop_old_peers()
     await asyncio.gather(*map(hear, questions))
     return found
 
 
 async def _ask_one(
-    region: ApiContext, name: str, questions: Sequence[Question], plan: bool
-) -> list[Prechecked]:
-    if name == region.name:
-        return await precheck(region, name, Precheck(items=tuple(questions), forecast=plan))
-    if (peer := region.cache.view.get(Peer, name)) is None:
+    context: ApiContext, name: str, questions: Sequence[PrecheckItem], plan: bool
+) -> list[PrecheckResult]:
+    if name == context.region:
+        return await precheck(context, name, Precheck(items=tuple(questions), forecast=plan))
+    if (peer := context.cache.view.get(Region, name)) is None:
         raise Unavailable(NOT_JOINED)
     needed = any(question.manifest and not question.skipped for question in questions)
-    seconds = _PLAN_SECONDS if plan else _CHECK_SECONDS if needed else _COURTESY_SECONDS
-    answers: list[Prechecked] = []
+    seconds = _PLAN_SECONDS if plan else _CHECK_SECONDS if needed else _OPTIONAL_SECONDS
+    answers: list[PrecheckResult] = []
     while rest := questions[len(answers) :][:_MOST_QUESTIONS]:
         fitting = tuple(rest[: how_many_fit(rest)])
         asked = Precheck(items=fitting, forecast=plan, grant=caller().grant)
-        items = (await region.peers.ask(peer, TOPIC, asked, PrecheckAnswer, seconds)).items
+        items = (await context.peers.ask(peer, TOPIC, asked, PrecheckAnswer, seconds)).items
         if not 0 < len(items) <= len(asked.items):
             raise Unavailable("its answer does not match the question")
         answers += items

@@ -9,8 +9,8 @@ from random import Random
 from covey.api.apply.admission import checked
 from covey.api.apply.services import run_plans
 from covey.api.context import ApiContext
-from covey.api.discovery.traefik.isolation import trespasses
-from covey.api.multiregion.state import listed
+from covey.api.discovery.traefik.isolation import violations
+from covey.api.multiregion.state import listed_regions
 from covey.bus.cache.view import View
 from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions.plans import adoption_needed, has_part
@@ -19,11 +19,11 @@ from covey.controllers.domain.services.replicas import localized
 from covey.controllers.domain.services.versions import current_version, version_spec
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Manifest, Service
-from covey.schemas.api.regions import Precheck, PrecheckAnswer, Prechecked, Question
+from covey.schemas.api.regions import Precheck, PrecheckAnswer, PrecheckItem, PrecheckResult
 from covey.schemas.base import to_data, to_json
 from covey.schemas.manifest.problems import InvalidManifest
 from covey.schemas.objects.federation import Federation
-from covey.schemas.objects.region import Region as Peer
+from covey.schemas.objects.region import Region
 from covey.schemas.objects.token import Grant, reaches
 
 TOPIC = "precheck"
@@ -31,14 +31,14 @@ _MESSAGE_BYTES = 700_000
 """Well under the 1 MiB that NATS allows."""
 
 
-def serve_prechecks(region: ApiContext) -> None:
+def serve_prechecks(context: ApiContext) -> None:
     """Call it before the region runs."""
 
-    async def reply(sender: Peer, asked: Precheck) -> PrecheckAnswer:
-        items = await precheck(region, sender.metadata.name, asked)
+    async def reply(sender: Region, asked: Precheck) -> PrecheckAnswer:
+        items = await precheck(context, sender.metadata.name, asked)
         return PrecheckAnswer(items=tuple(items[: how_many_fit(items)]))
 
-    region.peers.serve(TOPIC, Precheck, lambda name: region.cache.view.get(Peer, name), reply)
+    context.peers.serve(TOPIC, Precheck, lambda name: context.cache.view.get(Region, name), reply)
 
 
 def how_many_fit(items: Sequence[object]) -> int:
@@ -49,59 +49,63 @@ def how_many_fit(items: Sequence[object]) -> int:
     return len(items)
 
 
-async def precheck(region: ApiContext, origin: str, asked: Precheck) -> list[Prechecked]:
-    flaws = await asyncio.to_thread(lambda: [_flaw(each.manifest) for each in asked.items])
-    view, moment = await region.fresh(), Moment(region.bus.now(), Random())
-    here = region.name
+async def precheck(context: ApiContext, origin: str, asked: Precheck) -> list[PrecheckResult]:
+    errors = await asyncio.to_thread(lambda: [_invalid(each.manifest) for each in asked.items])
+    view, moment = await context.fresh(), Moment(context.bus.now(), Random())
+    here = context.region
 
-    def reply(question: Question, flaw: str | None) -> Prechecked:
+    def reply(question: PrecheckItem, error: str | None) -> PrecheckResult:
         if origin == here:
-            return Prechecked(problem=flaw) if flaw else judge(view, here, moment, question)
+            return (
+                PrecheckResult(problem=error) if error else evaluate(view, here, moment, question)
+            )
         if asked.grant and not reaches(asked.grant.regions, here):
-            return Prechecked(problem=f"the token was not made to reach {here}", forbidden=True)
-        if flaw:
-            return Prechecked(problem=flaw)
+            return PrecheckResult(problem=f"the token was not made to reach {here}", forbidden=True)
+        if error:
+            return PrecheckResult(problem=error)
         adopted = _is_foreign(view, question.key, origin)
         if adopted and question.manifest is None:
-            return Prechecked()  # It knows only of a namesake, which the change is not to reach.
-        found = replace(judge(view, here, moment, question), adopted=adopted)
+            return (
+                PrecheckResult()
+            )  # It knows only of a namesake, which the change is not to reach.
+        found = replace(evaluate(view, here, moment, question), adopted=adopted)
         if found.problem:
             return found
         if adopted and not question.adopt:
             problem = adoption_needed(question.key.partition("/")[2], "it")
         else:
-            problem = _trespass(view, question.manifest, asked.grant)
+            problem = _tag_violation(view, question.manifest, asked.grant)
         return replace(found, problem=problem, forbidden=True) if problem else found
 
-    items = list(map(reply, asked.items, flaws))
+    items = list(map(reply, asked.items, errors))
     if asked.forecast:
         sound = {
             index: question.manifest
             for index, question in enumerate(asked.items)
             if question.manifest and not items[index].problem
         }
-        for index, found in zip(sound, await run_plans(region, [*sound.values()]), strict=True):
+        for index, found in zip(sound, await run_plans(context, [*sound.values()]), strict=True):
             items[index] = replace(items[index], forecast=found)
     return items
 
 
-def judge(view: View, here: str, moment: Moment, question: Question) -> Prechecked:
+def evaluate(view: View, here: str, moment: Moment, question: PrecheckItem) -> PrecheckResult:
     """Whether the manifest can be put into effect here, and whether that would change anything."""
     known, manifest = view.get(Federation, question.key), question.manifest
     if manifest is None or question.skipped:
-        return Prechecked(known=known)
-    if strangers := [n for n in listed(manifest) if n != here and not view.get(Peer, n)]:
+        return PrecheckResult(known=known)
+    if strangers := [n for n in listed_regions(manifest) if n != here and not view.get(Region, n)]:
         problem = f"it is not joined with {', '.join(strangers)}; see `covey region add`"
-        return Prechecked(known=known, problem=problem)
+        return PrecheckResult(known=known, problem=problem)
     trial, own = Decision(), replace(manifest, spec=localized(manifest.spec, here))
     try:
         start.apply(view, own, trial, moment, region=here)
     except NotAllowed as error:
-        return Prechecked(known=known, problem=str(error))
+        return PrecheckResult(known=known, problem=str(error))
     service = view.get(Service, question.key)
     in_force = service and current_version(view, service).spec
     other_spec = in_force != version_spec(manifest.spec, here)
-    return Prechecked(known=known, would_change=bool(trial.changes), other_spec=other_spec)
+    return PrecheckResult(known=known, would_change=bool(trial.changes), other_spec=other_spec)
 
 
 def _is_foreign(view: View, key: str, origin: str) -> bool:
@@ -110,14 +114,14 @@ def _is_foreign(view: View, key: str, origin: str) -> bool:
     return service is not None and not (service.rollout.region and has_part(federation, origin))
 
 
-def _trespass(view: View, manifest: Manifest | None, grant: Grant | None) -> str | None:
+def _tag_violation(view: View, manifest: Manifest | None, grant: Grant | None) -> str | None:
     if not (manifest and grant and grant.namespaces):
         return None
-    attempt = next(trespasses(view, [manifest], grant), None)
+    attempt = next(violations(view, [manifest], grant), None)
     return attempt and f"the token may not {attempt}"
 
 
-def _flaw(manifest: Manifest | None) -> str | None:
+def _invalid(manifest: Manifest | None) -> str | None:
     """The region that asks may run a build with other rules."""
     try:
         if manifest:

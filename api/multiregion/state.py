@@ -12,19 +12,18 @@ from covey.schemas import Deployment, Manifest, Metadata, Service
 from covey.schemas.api.regions import RegionalRollout, RegionRow, Verdict
 from covey.schemas.api.served import served_report
 from covey.schemas.objects.federation import Federation
-from covey.schemas.objects.region import Contact
-from covey.schemas.objects.region import Region as Peer
+from covey.schemas.objects.region import Contact, Region
 from covey.schemas.objects.service import Rollout
 
 NOT_JOINED = "it is not joined with this region"
 
 
-def listed(manifest: Manifest | None) -> list[str]:
+def listed_regions(manifest: Manifest | None) -> list[str]:
     multiregion = manifest and manifest.spec.multiregion
     return [region.name for region in multiregion.regions] if multiregion else []
 
 
-def governing(view: View, key: str, here: str) -> Federation | None:
+def federation_of(view: View, key: str, here: str) -> Federation | None:
     """The service's federation, unless the name now belongs to a service of this region alone."""
     federation, service = view.get(Federation, key), view.get(Service, key)
     if federation is None or service is None or service.rollout.region:
@@ -38,10 +37,10 @@ def governing(view: View, key: str, here: str) -> Federation | None:
     )
     made, other = ours and ours.metadata.created_at, in_force.metadata.created_at
     is_newest = made and other and made > other
-    return federation if is_newest or busy(federation, here) else None
+    return federation if is_newest or in_progress(federation, here) else None
 
 
-def busy(federation: Federation, here: str) -> bool:
+def in_progress(federation: Federation, here: str) -> bool:
     """Whether the rollout is under way, if only in this region after it was skipped."""
     catching_up = (
         here in federation.plan.regions and not coordination.state_of(federation, here).finished
@@ -83,7 +82,7 @@ def planned_service(federation: Federation, here: str, live: Service | None = No
 def contact_with(view: View, name: str, here: str) -> Contact:
     if name == here:
         return Contact(reachable=True, reason="")
-    peer = view.get(Peer, name)
+    peer = view.get(Region, name)
     return peer.status if peer else Contact(reason=NOT_JOINED)
 
 
@@ -96,7 +95,7 @@ def regional_rollout(
     elif coordination.cannot_succeed(federation):
         verdict = Verdict.UNSUCCESSFUL
     # The audience also holds regions that were dropped long ago.
-    before = listed(plan.previous) if plan.manifest else sorted(federation.ledger.audience)
+    before = listed_regions(plan.previous) if plan.manifest else sorted(federation.ledger.audience)
     names = dict.fromkeys([*plan.regions, *before])
     return RegionalRollout(
         name=federation.metadata.name,

@@ -12,9 +12,9 @@ from fastapi import APIRouter, Response
 from covey.api.context import ApiContext
 from covey.api.read.node_requests import ask_node
 from covey.api.routes.objects import find
-from covey.api.server.inputs import NO_PARAMETERS, Name, ObjectName, ThisRegion
+from covey.api.server.inputs import NO_PARAMETERS, Context, Name, ObjectName
 from covey.api.server.openapi import shapes
-from covey.api.server.responses import answer
+from covey.api.server.responses import json_response
 from covey.bus.cache.view import View
 from covey.bus.crypto.keyring import KeyProblem
 from covey.bus.errors import Unavailable
@@ -29,8 +29,8 @@ router = APIRouter(prefix="/v1")
 LINES_SHOWN = 10
 _LONGEST_LINE = 1000
 _SHORTEST_PIECE = 4
-_PATIENCE = 3
-"""Seconds. The lines only accompany a verdict, and must not hold it up."""
+_TIMEOUT_SECONDS = 3
+"""The lines only accompany a verdict, and must not hold it up."""
 _TAILS = (20 * LINES_SHOWN, 500 * LINES_SHOWN)
 """The longer is read when one stream has crowded the other out of the shorter."""
 
@@ -58,13 +58,15 @@ class Source(NamedTuple):
     dependencies=[NO_PARAMETERS],
     openapi_extra=shapes(LastLines),
 )
-async def get_last_lines(region: ThisRegion, namespace: Name, name: ObjectName) -> Response:
+async def get_last_lines(context: Context, namespace: Name, name: ObjectName) -> Response:
     """The end of each stream. If the node does not answer soon, `outputProblem` says so."""
-    view = await region.fresh()
-    return answer(await last_lines(region, Source.of(view, find(view, Task, namespace, name))))
+    view = await context.fresh()
+    return json_response(
+        await last_lines(context, Source.of(view, find(view, Task, namespace, name)))
+    )
 
 
-async def last_lines(region: ApiContext, source: Source) -> LastLines:
+async def last_lines(context: ApiContext, source: Source) -> LastLines:
     task, node = source.task, source.node
     name, status = task.metadata.name, task.status
     if not (status.started_at or status.exit_code is not None or source.sidecar):
@@ -77,10 +79,10 @@ async def last_lines(region: ApiContext, source: Source) -> LastLines:
     secrets: list[bytes] = []
     problem = f"The output of {name} is on {task.node}, which did not answer in time."
     try:
-        async with asyncio.timeout(_PATIENCE):
-            secrets = await _values(region, source.secrets)
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
+            secrets = await _values(context, source.secrets)
             for tail in _TAILS:
-                page = await _read(region, source, tail)
+                page = await _read(context, source, tail)
                 if len(page.lines) < tail or len({line.stream for line in page.lines}) > 1:
                     break
     except TimeoutError:
@@ -107,12 +109,12 @@ def _unavailable(problem: str) -> LastLines:
     return LastLines(output_problem=problem)
 
 
-async def _read(region: ApiContext, source: Source, tail: int) -> LogPage:
+async def _read(context: ApiContext, source: Source, tail: int) -> LogPage:
     task, node = source.task, source.task.node or ""
     query = LogQuery(uid=task.metadata.uid, tail=tail, sidecar=source.sidecar)
     lines: list[LogLine] = []
     while True:
-        page = await ask_node(region, node, query, f"asking {node} failed")
+        page = await ask_node(context, node, query, f"asking {node} failed")
         assert isinstance(page, LogPage)
         lines += page.lines
         if not page.more:
@@ -120,12 +122,12 @@ async def _read(region: ApiContext, source: Source, tail: int) -> LogPage:
         query = LogQuery(uid=query.uid, cursor=page.cursor, sidecar=query.sidecar)
 
 
-async def _values(region: ApiContext, secrets: list[ContentRevision]) -> list[bytes]:
+async def _values(context: ApiContext, secrets: list[ContentRevision]) -> list[bytes]:
     values: list[bytes] = []
     for revision in secrets:
-        stored = await region.bus.private(revision.value_id)
+        stored = await context.bus.private(revision.value_id)
         with suppress(KeyProblem):
-            values.append(open_value(revision, stored, region.keyring))
+            values.append(open_value(revision, stored, context.keyring))
     return values
 
 

@@ -24,14 +24,14 @@ def check_sidecar(view: View, task: Task, sidecar: str | None) -> None:
     raise HTTPException(400, problem)
 
 
-async def ask_node(region: ApiContext, node: str, query: NodeQuery, failure: str) -> NodeAnswer:
+async def ask_node(context: ApiContext, node: str, query: NodeQuery, failure: str) -> NodeAnswer:
     """`failure` opens the error's text, if there is no answer."""
     request = to_json(RelayedQuery(node=node, query=query))
-    if len(request) > region.bus.messenger.max_payload:
+    if len(request) > context.bus.messenger.max_payload:
         raise HTTPException(413, f"{failure}: the request is over NATS's max_payload")
     try:
-        reply = await region.bus.messenger.request(
-            subjects.node_queries(region.name), request, _TIMEOUT_SECONDS
+        reply = await context.bus.messenger.request(
+            subjects.node_queries(context.region), request, _TIMEOUT_SECONDS
         )
     except Unavailable as error:
         raise Unavailable(f"{failure}, through the dispatcher: {error}") from error

@@ -11,7 +11,7 @@ from covey.api.context import ApiContext
 from covey.api.discovery.prometheus import target_groups
 from covey.api.discovery.queries import DiscoveryQuery, EndpointsQuery, matching, page_of
 from covey.api.discovery.traefik.config import configuration
-from covey.api.server.inputs import ThisRegion
+from covey.api.server.inputs import Context
 from covey.api.server.openapi import shapes
 from covey.bus.cache.cache import Cache
 from covey.bus.cache.view import View
@@ -29,10 +29,10 @@ Filters = Annotated[DiscoveryQuery, Query()]
 
 
 @router.get("/endpoints", openapi_extra=shapes(items=Endpoints))
-async def list_endpoints(region: ThisRegion, query: Annotated[EndpointsQuery, Query()]) -> Response:
+async def list_endpoints(context: Context, query: Annotated[EndpointsQuery, Query()]) -> Response:
     """The addresses of ready tasks, for each service and endpoint name."""
-    page = page_of(await _trusted(region), query)
-    revision_of = cache(partial(_revision, region.cache))
+    page = page_of(await _trusted(context), query)
+    revision_of = cache(partial(_revision, context.cache))
     items = [
         _document(item, revision_of(object_key(item.metadata.namespace, item.service)))
         for item in page.items
@@ -41,20 +41,20 @@ async def list_endpoints(region: ThisRegion, query: Annotated[EndpointsQuery, Qu
 
 
 @router.get("/discovery/prometheus")
-async def discover_for_prometheus(region: ThisRegion, query: Filters) -> Response:
+async def discover_for_prometheus(context: Context, query: Filters) -> Response:
     """Targets for Prometheus's `http_sd_configs`."""
-    return _json(target_groups(region.name, matching(await _trusted(region), query)))
+    return _json(target_groups(context.region, matching(await _trusted(context), query)))
 
 
 @router.get("/discovery/traefik")
-async def discover_for_traefik(region: ThisRegion, query: Filters) -> Response:
+async def discover_for_traefik(context: Context, query: Filters) -> Response:
     """Routes for Traefik's HTTP provider, from the endpoints tagged `traefik.enable=true`."""
-    return _json(configuration(matching(await _trusted(region), query)))
+    return _json(configuration(matching(await _trusted(context), query)))
 
 
-async def _trusted(region: ApiContext) -> View:
+async def _trusted(context: ApiContext) -> View:
     """The store, unless it may have been emptied under running tasks."""
-    view = await region.fresh()
+    view = await context.fresh()
     if strangers(view).store_lost:
         raise Unavailable(
             "nodes of another store are asking to join, so this one does not know their tasks; "

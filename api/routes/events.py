@@ -13,10 +13,10 @@ from pydantic import AfterValidator, Field
 from covey.api.auth.caller import Caller, caller
 from covey.api.context import ApiContext
 from covey.api.read.feed_cursor import MOST_RECENT, Cursor, Gone, commit_of
-from covey.api.server.errors import error_answer
-from covey.api.server.inputs import NO_PARAMETERS, Name, ObjectName, Parameters, ThisRegion
+from covey.api.server.errors import error_response
+from covey.api.server.inputs import NO_PARAMETERS, Context, Name, ObjectName, Parameters
 from covey.api.server.openapi import shapes
-from covey.api.server.responses import answer
+from covey.api.server.responses import json_response
 from covey.bus.errors import Unavailable
 from covey.bus.feed.reader import Record
 from covey.schemas.api.core import Leaders
@@ -27,7 +27,7 @@ from covey.schemas.wording import quoted, suggest
 
 router = APIRouter(prefix="/v1")
 
-_PULSE_SECONDS = 1
+_KEEPALIVE_SECONDS = 1
 _STALE_SECONDS = 2
 _KINDS = {each.plural: each.singular for each in RESOURCES.values()}
 _HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
@@ -70,9 +70,9 @@ class EventQuery(Parameters):
         )
 
 
-async def _count_stream(region: ThisRegion) -> AsyncIterator[None]:
+async def _count_stream(context: Context) -> AsyncIterator[None]:
     """FastAPI leaves a dependency only once the response has ended."""
-    with region.streams.one():
+    with context.streams.one():
         yield
 
 
@@ -83,65 +83,65 @@ async def _count_stream(region: ThisRegion) -> AsyncIterator[None]:
     openapi_extra=shapes(stream=Event),
 )
 async def follow_events(
-    region: ThisRegion,
+    context: Context,
     query: Annotated[EventQuery, Query()],
     last_event_id: Annotated[FeedPosition | None, Header()] = None,
 ) -> Response:
     """Every change to an object, in order. A position that cannot be resumed from is a 410."""
     if query.after and query.recent:
         raise HTTPException(400, "give `after` or `recent`, not both")
-    await region.feed.reachable()
+    await context.feed.reachable()
     # A browser that reconnects repeats its first URL, so the header is the newer of the two.
     if after := last_event_id or query.after:
-        cursor = await Cursor.after(region.feed, region.bus, after)
+        cursor = await Cursor.after(context.feed, context.bus, after)
     else:
         admits = partial(query.admits, caller().grant)
-        cursor = await Cursor.before_last(region.feed, region.bus, query.recent, admits)
+        cursor = await Cursor.before_last(context.feed, context.bus, query.recent, admits)
     return StreamingResponse(
-        _messages(region, caller(), cursor, query), 200, _HEADERS, "text/event-stream"
+        _messages(context, caller(), cursor, query), 200, _HEADERS, "text/event-stream"
     )
 
 
 @router.get("/leaders", dependencies=[NO_PARAMETERS], openapi_extra=shapes(Leaders))
-async def list_leaders(region: ThisRegion) -> Response:
+async def list_leaders(context: Context) -> Response:
     """Losing a leader makes no event, so whatever shows health live asks this too."""
-    return answer(Leaders(leaders=tuple(sorted(await region.bus.leaders()))))
+    return json_response(Leaders(leaders=tuple(sorted(await context.bus.leaders()))))
 
 
 async def _messages(
-    region: ApiContext, sender: Caller, cursor: Cursor, query: EventQuery
+    context: ApiContext, sender: Caller, cursor: Cursor, query: EventQuery
 ) -> AsyncIterator[bytes]:
     """A page is read only once the one before is sent, so a slow reader holds just that."""
     try:
-        yield _pulse(cursor)
+        yield _keepalive(cursor)
         sent_at = time.monotonic()
         while query.follow or not cursor.at_end:
-            region.feed.check_open()
+            context.feed.check_open()
             if cursor.at_end:
-                await cursor.wait(sent_at + _PULSE_SECONDS - time.monotonic())
+                await cursor.wait(sent_at + _KEEPALIVE_SECONDS - time.monotonic())
             records = filter(partial(query.admits, sender.grant), await cursor.advance())
-            await _check_token(region, sender, cursor)
+            await _check_token(context, sender, cursor)
             text = b"".join(
                 b"id: %b\ndata: %b\n\n" % (r.position.encode(), r.text) for r in records
             )
-            if text or time.monotonic() >= sent_at + _PULSE_SECONDS:
-                yield text or _pulse(cursor)
+            if text or time.monotonic() >= sent_at + _KEEPALIVE_SECONDS:
+                yield text or _keepalive(cursor)
                 sent_at = time.monotonic()
     except (Gone, Unavailable, HTTPException) as error:
-        yield b"event: error\ndata: %b\n\n" % error_answer(error).body
+        yield b"event: error\ndata: %b\n\n" % error_response(error).body
 
 
-async def _check_token(region: ApiContext, sender: Caller, cursor: Cursor) -> None:
+async def _check_token(context: ApiContext, sender: Caller, cursor: Cursor) -> None:
     """A revocation is a commit, so a view that has reached the cursor knows of any before it."""
     if sender.stored is None:
         return
-    cache = region.cache
+    cache = context.cache
     behind = cursor.position and cache.position < commit_of(cursor.position)
     if behind or cache.age > _STALE_SECONDS:
-        await region.fresh()
-    sender.require_valid(cache.view, region.bus.now())
+        await context.fresh()
+    sender.require_valid(cache.view, context.bus.now())
 
 
-def _pulse(cursor: Cursor) -> bytes:
+def _keepalive(cursor: Cursor) -> bytes:
     """Its id moves a reader past what was filtered out, so that its position does not age."""
     return f": alive\nid: {cursor.position}\n\n".encode() if cursor.position else b": alive\n\n"

@@ -12,14 +12,14 @@ from covey.api.read.node_requests import ask_node, check_sidecar
 from covey.api.routes.objects import find
 from covey.api.server.inputs import (
     NO_PARAMETERS,
+    Context,
     Name,
     ObjectName,
     Parameters,
-    ThisRegion,
     read_model,
 )
 from covey.api.server.openapi import shapes
-from covey.api.server.responses import answer
+from covey.api.server.responses import json_response
 from covey.schemas import Task, TaskState
 from covey.schemas.api.exec import (
     HOLD_SECONDS,
@@ -54,18 +54,18 @@ class ReadParameters(Parameters):
 
 @router.post("", dependencies=[NO_PARAMETERS], openapi_extra=shapes(ExecState, body=ExecCommand))
 async def create_exec(
-    region: ThisRegion, namespace: Name, name: ObjectName, request: Request
+    context: Context, namespace: Name, name: ObjectName, request: Request
 ) -> Response:
     """Prepare a command. It starts with the first request for its output or input."""
     command = await read_model(request, ExecCommand)
     # Not the command itself, whose arguments may hold secrets.
     log.info("asked for an exec", by=caller().name, task=f"{namespace}/{name}")
-    return await _pass_on(region, namespace, name, "", command)
+    return await _relay(context, namespace, name, "", command)
 
 
 @router.get("/{id}/output", openapi_extra=shapes(ExecState))
 async def read_exec_output(
-    region: ThisRegion,
+    context: Context,
     namespace: Name,
     name: ObjectName,
     id: Id,
@@ -73,30 +73,30 @@ async def read_exec_output(
 ) -> Response:
     """The output after `offset`, and with the last of it the exit code."""
     read = ExecRead(offset=query.offset, wait=query.wait)
-    return await _pass_on(region, namespace, name, id, read)
+    return await _relay(context, namespace, name, id, read)
 
 
 @router.post(
     "/{id}/input", dependencies=[NO_PARAMETERS], openapi_extra=shapes(ExecState, body=ExecInput)
 )
 async def write_exec_input(
-    region: ThisRegion, namespace: Name, name: ObjectName, id: Id, request: Request
+    context: Context, namespace: Name, name: ObjectName, id: Id, request: Request
 ) -> Response:
     """Send input or a terminal's size. Send again whatever lies beyond the `inputOffset`."""
     given = await read_model(request, ExecInput, optional=True)
-    return await _pass_on(region, namespace, name, id, given)
+    return await _relay(context, namespace, name, id, given)
 
 
 @router.delete("/{id}", dependencies=[NO_PARAMETERS], openapi_extra=shapes(ExecState))
-async def end_exec(region: ThisRegion, namespace: Name, name: ObjectName, id: Id) -> Response:
+async def end_exec(context: Context, namespace: Name, name: ObjectName, id: Id) -> Response:
     """End the command if it still runs, and forget it."""
-    return await _pass_on(region, namespace, name, id, ExecEnd())
+    return await _relay(context, namespace, name, id, ExecEnd())
 
 
-async def _pass_on(
-    region: ApiContext, namespace: str, name: str, id: str, step: ExecStep
+async def _relay(
+    context: ApiContext, namespace: str, name: str, id: str, step: ExecStep
 ) -> Response:
-    view = await region.fresh()
+    view = await context.fresh()
     task = find(view, Task, namespace, name)
     failure = f"cannot run the command in {name}"
     # Once a command has begun, its last output can be read even if the task has ended.
@@ -106,10 +106,10 @@ async def _pass_on(
     if beginning:
         check_sidecar(view, task, step.sidecar)
     query = ExecQuery(task=task.metadata.uid, id=id, step=step)
-    state = await ask_node(region, task.node, query, f"cannot reach {name} on {task.node}")
+    state = await ask_node(context, task.node, query, f"cannot reach {name} on {task.node}")
     if isinstance(state, ExecRefusal):
         raise HTTPException(404 if state.unknown else 409, f"{name}: {state.refused}")
-    return answer(state)
+    return json_response(state)
 
 
 def _not_started(task: Task) -> bool:

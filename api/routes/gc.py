@@ -5,9 +5,9 @@ import time
 from fastapi import APIRouter, HTTPException, Response
 
 from covey.api.context import ApiContext
-from covey.api.server.inputs import NO_PARAMETERS, ThisRegion
+from covey.api.server.inputs import NO_PARAMETERS, Context
 from covey.api.server.openapi import shapes
-from covey.api.server.responses import answer
+from covey.api.server.responses import json_response
 from covey.bus.cache.view import View
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Metadata, Task
@@ -20,16 +20,16 @@ _LEADER_CHECK_SECONDS = 1
 
 
 @router.post("/gc", openapi_extra=shapes(Collected))
-async def collect_garbage(region: ThisRegion) -> Response:
+async def collect_garbage(context: Context) -> Response:
     """Have the reaper delete all the history that it can, and wait until it has."""
     deadline = time.monotonic() + MAX_WAIT_SECONDS
-    await _require_reaper(region)
-    before = set((await region.fresh()).all(Task))
+    await _require_reaper(context)
+    before = set((await context.fresh()).all(Task))
     own = False
     while not own:
-        sweep, own = await region.write(_request_sweep)
-        await _until_done(region, sweep, deadline)
-    return answer(Collected(tasks=len(before - region.cache.view.all(Task).keys())))
+        sweep, own = await context.write(_request_sweep)
+        await _until_done(context, sweep, deadline)
+    return json_response(Collected(tasks=len(before - context.cache.view.all(Task).keys())))
 
 
 def _request_sweep(view: View, decision: Decision, moment: Moment) -> tuple[Sweep, bool]:
@@ -44,16 +44,16 @@ def _request_sweep(view: View, decision: Decision, moment: Moment) -> tuple[Swee
     return decision.create(Sweep(metadata=Metadata(name=uid, uid=uid, created_at=moment.now))), True
 
 
-async def _until_done(region: ApiContext, sweep: Sweep, deadline: float) -> None:
+async def _until_done(context: ApiContext, sweep: Sweep, deadline: float) -> None:
     key = sweep.metadata.key
-    while stored := region.cache.view.get(Sweep, key):
+    while stored := context.cache.view.get(Sweep, key):
         if time.monotonic() > deadline:
             raise HTTPException(503, f"the reaper has not finished after {MAX_WAIT_SECONDS}s")
-        revision = region.cache.with_revision(stored).metadata.revision or 0
-        await _require_reaper(region)
-        await region.changed(Sweep, key, revision, _LEADER_CHECK_SECONDS)
+        revision = context.cache.with_revision(stored).metadata.revision or 0
+        await _require_reaper(context)
+        await context.changed(Sweep, key, revision, _LEADER_CHECK_SECONDS)
 
 
-async def _require_reaper(region: ApiContext) -> None:
-    if "reaper" not in await region.bus.leaders():
+async def _require_reaper(context: ApiContext) -> None:
+    if "reaper" not in await context.bus.leaders():
         raise HTTPException(503, "cannot collect: the reaper controller has no leader")

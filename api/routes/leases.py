@@ -7,9 +7,9 @@ from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
 from covey.api.auth.caller import caller
 from covey.api.context import ApiContext
-from covey.api.server.inputs import NO_PARAMETERS, Name, ThisRegion, read_model
+from covey.api.server.inputs import NO_PARAMETERS, Context, Name, read_model
 from covey.api.server.openapi import shapes
-from covey.api.server.responses import answer
+from covey.api.server.responses import json_response
 from covey.bus.errors import NotLeader
 from covey.bus.store.lease import ON_BEHALF
 from covey.schemas.api.leases import (
@@ -30,38 +30,36 @@ _CLAIM = re.compile(f"([a-z0-9-]{{1,63}}/[a-z0-9-]{{1,63}}) ({HOLDER_PATTERN})")
 
 @router.post(f"{_LEASE}/acquire", dependencies=[NO_PARAMETERS], openapi_extra=_SHAPES)
 async def acquire_lease(
-    region: ThisRegion, namespace: Name, name: Name, request: Request
+    context: Context, namespace: Name, name: Name, request: Request
 ) -> Response:
     """Take the lease, unless another holds it."""
-    return await _use("acquire", region, namespace, name, request)
+    return await _use("acquire", context, namespace, name, request)
 
 
 @router.post(f"{_LEASE}/renew", dependencies=[NO_PARAMETERS], openapi_extra=_SHAPES)
-async def renew_lease(
-    region: ThisRegion, namespace: Name, name: Name, request: Request
-) -> Response:
+async def renew_lease(context: Context, namespace: Name, name: Name, request: Request) -> Response:
     """A lease that has run out cannot be renewed, since another may have led in between."""
-    return await _use("renew", region, namespace, name, request)
+    return await _use("renew", context, namespace, name, request)
 
 
 @router.post(f"{_LEASE}/release", dependencies=[NO_PARAMETERS], openapi_extra=_SHAPES)
 async def release_lease(
-    region: ThisRegion, namespace: Name, name: Name, request: Request
+    context: Context, namespace: Name, name: Name, request: Request
 ) -> Response:
     """Give the lease up. Another holder's is left alone."""
-    return await _use("release", region, namespace, name, request)
+    return await _use("release", context, namespace, name, request)
 
 
 async def _use(
-    verb: LeaseVerb, region: ApiContext, namespace: str, name: str, request: Request
+    verb: LeaseVerb, context: ApiContext, namespace: str, name: str, request: Request
 ) -> Response:
     asked = await read_model(request, LeaseRequest)
     seconds = asked.duration.total_seconds()
-    done = await region.bus.lease(verb, object_key(namespace, name), asked.holder, seconds, False)
-    return answer(LeaseAnswer(held=done and verb != "release"))
+    done = await context.bus.lease(verb, object_key(namespace, name), asked.holder, seconds, False)
+    return json_response(LeaseAnswer(held=done and verb != "release"))
 
 
-async def _fence(region: ThisRegion, request: Request) -> AsyncIterator[None]:
+async def _fence(context: Context, request: Request) -> AsyncIterator[None]:
     claim = request.headers.get(LEASE_HEADER)
     if claim is None or request.method == "GET":
         yield
@@ -72,7 +70,7 @@ async def _fence(region: ThisRegion, request: Request) -> AsyncIterator[None]:
     caller().require_deploying(name.partition("/")[0])
     deposed = HTTPException(409, f"the sender no longer holds the lease {name}")
     # The commit checks too. This is for requests that act without one, such as an exec.
-    if not await region.bus.lease("check", name, holder, 0, False):
+    if not await context.bus.lease("check", name, holder, 0, False):
         raise deposed
     ON_BEHALF.set(claim)
     try:

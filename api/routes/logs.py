@@ -7,9 +7,9 @@ from pydantic import AwareDatetime, Field
 
 from covey.api.read.node_requests import ask_node, check_sidecar
 from covey.api.routes.objects import find
-from covey.api.server.inputs import Name, ObjectName, Parameters, ThisRegion
+from covey.api.server.inputs import Context, Name, ObjectName, Parameters
 from covey.api.server.openapi import shapes
-from covey.api.server.responses import answer
+from covey.api.server.responses import json_response
 from covey.schemas import Task, TaskState
 from covey.schemas.protocol import LogPage, LogQuery
 
@@ -29,14 +29,14 @@ class LogParameters(Parameters):
 
 @router.get("/namespaces/{namespace}/tasks/{name}/logs", openapi_extra=shapes(LogPage))
 async def get_logs(
-    region: ThisRegion, namespace: Name, name: ObjectName, query: Annotated[LogParameters, Query()]
+    context: Context, namespace: Name, name: ObjectName, query: Annotated[LogParameters, Query()]
 ) -> Response:
     """One page of lines. To follow a task, keep asking with the latest cursor."""
-    view = await region.fresh()
+    view = await context.fresh()
     task = find(view, Task, namespace, name)
     check_sidecar(view, task, query.sidecar)
     if task.node is None or task.status.state is TaskState.ASSIGNED:
-        return answer(LogPage(cursor=query.cursor))
+        return json_response(LogPage(cursor=query.cursor))
     wanted = LogQuery(uid=task.metadata.uid, **query.model_dump())
     failure = f"cannot get the logs of {name} from {task.node}"
-    return answer(await ask_node(region, task.node, wanted, failure))
+    return json_response(await ask_node(context, task.node, wanted, failure))

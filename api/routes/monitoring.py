@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from covey.api.metrics import ClusterState
 from covey.api.routes.objects import ReadView
-from covey.api.server.inputs import ThisRegion
+from covey.api.server.inputs import Context
 from covey.schemas import Service
 
 probes = APIRouter(default_response_class=PlainTextResponse)
@@ -21,9 +21,9 @@ async def healthz() -> str:
 
 
 @probes.get("/readyz")
-async def readyz(region: ThisRegion) -> str:
+async def readyz(context: Context) -> str:
     """The process can read the store."""
-    await region.fresh()
+    await context.fresh()
     return "ok\n"
 
 
@@ -31,10 +31,10 @@ router = APIRouter(default_response_class=PlainTextResponse)
 
 
 @router.get("/metrics")
-async def metrics(region: ThisRegion) -> Response:
+async def metrics(context: Context) -> Response:
     """The API process's metrics, and the cluster's, which are built at each scrape."""
-    reading = await ReadView.of(region, Service)
-    state = ClusterState.of(region.name, reading.view, reading.leaders)
+    current = await ReadView.of(context, Service)
+    state = ClusterState.of(context.region, current.view, current.leaders)
     text = await asyncio.to_thread(generate_latest, state)  # Many services take a while.
     return Response(
         text + generate_latest(), 200, {"Cache-Control": "no-store"}, CONTENT_TYPE_LATEST

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from fastapi import APIRouter, Request, Response
 
-from covey.api.routes.objects import find, one
-from covey.api.server.inputs import NO_PARAMETERS, NodeName, ThisRegion, read_model
+from covey.api.routes.objects import find, object_response
+from covey.api.server.inputs import NO_PARAMETERS, Context, NodeName, read_model
 from covey.api.server.openapi import shapes
-from covey.api.server.responses import answer
+from covey.api.server.responses import json_response
 from covey.bus.cache.view import View
 from covey.bus.crypto.invitation import NodeInvitation
 from covey.bus.crypto.sealing import CLUSTER_IDENTITY, ClusterIdentity
@@ -34,7 +34,7 @@ router = APIRouter(prefix="/v1", dependencies=[NO_PARAMETERS])
 
 
 @router.patch("/nodes/{name}/labels", openapi_extra=shapes(Node, body=LabelRequest))
-async def label_node(region: ThisRegion, name: NodeName, request: Request) -> Response:
+async def label_node(context: Context, name: NodeName, request: Request) -> Response:
     """Set and remove labels."""
     changes = (await read_model(request, LabelRequest)).labels
     _check_labels(changes)
@@ -48,12 +48,12 @@ async def label_node(region: ThisRegion, name: NodeName, request: Request) -> Re
             raise InvalidManifest([Problem(path="labels", message=message)])
         decision.update(node, metadata=replace(node.metadata, labels=labels))
 
-    await region.write(decide)
-    return await one(region, Node, None, name)
+    await context.write(decide)
+    return await object_response(context, Node, None, name)
 
 
 @router.put("/nodes/{name}/availability", openapi_extra=shapes(Node, body=AvailabilityRequest))
-async def set_node_availability(region: ThisRegion, name: NodeName, request: Request) -> Response:
+async def set_node_availability(context: Context, name: NodeName, request: Request) -> Response:
     """Cordon, uncordon or drain a node. It does not wait for a drain."""
     wanted = await read_model(request, AvailabilityRequest)
     if wanted.deadline is not None and wanted.availability is not Availability.DRAINING:
@@ -63,52 +63,52 @@ async def set_node_availability(region: ThisRegion, name: NodeName, request: Req
         node = find(view, Node, None, name)
         nodes.set_availability(node, wanted.availability, decision, moment, wanted.deadline)
 
-    await region.write(decide)
-    return await one(region, Node, None, name)
+    await context.write(decide)
+    return await object_response(context, Node, None, name)
 
 
 @router.delete("/nodes/{name}", openapi_extra=shapes(Node))
-async def delete_node(region: ThisRegion, name: NodeName) -> Response:
+async def delete_node(context: Context, name: NodeName) -> Response:
     """Delete a node, and give it as it last was stored. Its tasks are orphaned afterwards."""
 
     def decide(view: View, decision: Decision, moment: Moment) -> Node:
         node = find(view, Node, None, name)
         nodes.remove_node(node, decision, moment)
-        return region.cache.with_revision(node)
+        return context.cache.with_revision(node)
 
-    return answer(await region.write(decide))
+    return json_response(await context.write(decide))
 
 
 @router.get("/join-token", openapi_extra=shapes(JoinTokenAnswer))
-async def get_join_token(region: ThisRegion) -> Response:
+async def get_join_token(context: Context) -> Response:
     """What an agent needs to join this region."""
-    return answer(JoinTokenAnswer(token=str((await _identity(region)).join_token)))
+    return json_response(JoinTokenAnswer(token=str((await _identity(context)).join_token)))
 
 
 @router.post("/join-token/rotate", openapi_extra=shapes(JoinTokenAnswer))
-async def rotate_join_token(region: ThisRegion) -> Response:
+async def rotate_join_token(context: Context) -> Response:
     """Make earlier tokens and invitations useless. Nodes that have joined are unaffected."""
-    await region.fresh()
-    stored = (await _identity(region)).with_new_secret()
-    await region.cache.commit(region.cache.prepare(API, [], private={CLUSTER_IDENTITY: stored}))
-    return answer(JoinTokenAnswer(token=str(ClusterIdentity.load(stored).join_token)))
+    await context.fresh()
+    stored = (await _identity(context)).with_new_secret()
+    await context.cache.commit(context.cache.prepare(API, [], private={CLUSTER_IDENTITY: stored}))
+    return json_response(JoinTokenAnswer(token=str(ClusterIdentity.load(stored).join_token)))
 
 
 @router.get("/node-invitation", openapi_extra=shapes(NodeInvitationAnswer))
-async def get_node_invitation(region: ThisRegion) -> Response:
+async def get_node_invitation(context: Context) -> Response:
     """The join token, with NATS's address, credentials and authority."""
-    if region.agent_url is None:
+    if context.agent_url is None:
         raise NotAllowed(
-            f"{region.name} cannot invite nodes: start its API with COVEY_AGENT_URL, the URL of "
+            f"{context.region} cannot invite nodes: start its API with COVEY_AGENT_URL, the URL of "
             "its NATS as nodes reach it, with the credentials for agents"
         )
-    url = with_authority(region.agent_url, region.ca_file)
-    invitation = NodeInvitation(region.name, url, (await _identity(region)).join_token)
-    return answer(NodeInvitationAnswer(invitation=str(invitation)))
+    url = with_authority(context.agent_url, context.ca_file)
+    invitation = NodeInvitation(context.region, url, (await _identity(context)).join_token)
+    return json_response(NodeInvitationAnswer(invitation=str(invitation)))
 
 
-async def _identity(region: ThisRegion) -> ClusterIdentity:
-    return await cluster_identity(region.bus, region.seed)
+async def _identity(context: Context) -> ClusterIdentity:
+    return await cluster_identity(context.bus, context.seed)
 
 
 def _check_labels(changes: Mapping[str, str | None]) -> None:

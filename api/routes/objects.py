@@ -10,14 +10,14 @@ from covey.api.context import ApiContext
 from covey.api.read.lists import ListQuery, NamespacedQuery, TaskQuery, select
 from covey.api.server.inputs import (
     NO_PARAMETERS,
+    Context,
     Name,
     NodeName,
     ObjectName,
     Parameters,
-    ThisRegion,
 )
 from covey.api.server.openapi import shapes
-from covey.api.server.responses import answer, encoded_list_answer, list_answer
+from covey.api.server.responses import encoded_list_response, json_response, list_response
 from covey.bus.cache.cache import Cache
 from covey.bus.cache.view import View
 from covey.schemas import (
@@ -36,7 +36,7 @@ from covey.schemas.api.served import served_deployment, with_served_status
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.kinds import Kind, S
 from covey.schemas.objects.metadata import object_key
-from covey.schemas.objects.region import Region as Peer
+from covey.schemas.objects.region import Region
 from covey.schemas.wording import closest, quoted
 
 router = APIRouter(prefix="/v1")
@@ -69,7 +69,7 @@ def find(view: View, kind: type[S], namespace: str | None, name: str) -> S:
         message += f" in this region; `covey rollout status {name}` shows it in each of its regions"
     # Generated names all look alike, so only chosen ones are worth suggesting.
     elif (
-        kind in (Service, Node, Peer, Secret, Config)
+        kind in (Service, Node, Region, Secret, Config)
         and len(others := view.all(kind)) <= _MOST_TO_COMPARE
     ):
         covers = caller().grant.covers
@@ -89,11 +89,11 @@ class ReadView(NamedTuple):
     region: str
 
     @classmethod
-    async def of(cls, region: ApiContext, kind: Kind) -> Self:
+    async def of(cls, context: ApiContext, kind: Kind) -> Self:
         # Leaders first: the view then holds what each of them wrote in its first pass.
-        leaders = await region.bus.leaders() if kind is Service else frozenset[str]()
-        await region.fresh()
-        return cls(region.cache, leaders, region.name)
+        leaders = await context.bus.leaders() if kind is Service else frozenset[str]()
+        await context.fresh()
+        return cls(context.cache, leaders, context.region)
 
     @property
     def view(self) -> View:
@@ -109,73 +109,73 @@ class ReadView(NamedTuple):
         return obj
 
 
-async def one(
-    region: ApiContext, kind: Kind, namespace: str | None, name: str, status: int = 200
+async def object_response(
+    context: ApiContext, kind: Kind, namespace: str | None, name: str, status: int = 200
 ) -> Response:
-    reading = await ReadView.of(region, kind)
-    return answer(reading.served(find(reading.view, kind, namespace, name)), status)
+    current = await ReadView.of(context, kind)
+    return json_response(current.served(find(current.view, kind, namespace, name)), status)
 
 
 async def get_object(
-    region: ApiContext, kind: Kind, namespace: str | None, name: str, query: WaitQuery
+    context: ApiContext, kind: Kind, namespace: str | None, name: str, query: WaitQuery
 ) -> Response:
     if query.after is not None:
-        await region.changed(kind, object_key(namespace, name), query.after, query.wait)
-    return await one(region, kind, namespace, name)
+        await context.changed(kind, object_key(namespace, name), query.after, query.wait)
+    return await object_response(context, kind, namespace, name)
 
 
-async def list_objects(region: ApiContext, kind: Kind, query: ListQuery) -> Response:
-    reading = await ReadView.of(region, kind)
-    page = select(reading.view, kind, query, caller().grant)
+async def list_objects(context: ApiContext, kind: Kind, query: ListQuery) -> Response:
+    current = await ReadView.of(context, kind)
+    page = select(current.view, kind, query, caller().grant)
     more = {"continue": page.continues} if page.continues else {}
-    position = after_commit(*reading.cache.position)
+    position = after_commit(*current.cache.position)
     if kind is Task:
-        texts = map(region.encoded_tasks.of, page.items)
-        return encoded_list_answer(texts, position=position, **more)
-    return list_answer(map(reading.served, page.items), position=position, **more)
+        texts = map(context.encoded_tasks.of, page.items)
+        return encoded_list_response(texts, position=position, **more)
+    return list_response(map(current.served, page.items), position=position, **more)
 
 
 @router.get("/services", openapi_extra=shapes(items=Service))
-async def list_services(region: ThisRegion, query: Annotated[NamespacedQuery, Query()]) -> Response:
-    return await list_objects(region, Service, query)
+async def list_services(context: Context, query: Annotated[NamespacedQuery, Query()]) -> Response:
+    return await list_objects(context, Service, query)
 
 
 @router.get("/tasks", openapi_extra=shapes(items=Task))
-async def list_tasks(region: ThisRegion, query: Annotated[TaskQuery, Query()]) -> Response:
-    return await list_objects(region, Task, query)
+async def list_tasks(context: Context, query: Annotated[TaskQuery, Query()]) -> Response:
+    return await list_objects(context, Task, query)
 
 
 @router.get("/deployments", openapi_extra=shapes(items=Deployment))
 async def list_deployments(
-    region: ThisRegion, query: Annotated[NamespacedQuery, Query()]
+    context: Context, query: Annotated[NamespacedQuery, Query()]
 ) -> Response:
-    return await list_objects(region, Deployment, query)
+    return await list_objects(context, Deployment, query)
 
 
 @router.get("/nodes", openapi_extra=shapes(items=Node))
-async def list_nodes(region: ThisRegion, query: Annotated[ListQuery, Query()]) -> Response:
-    return await list_objects(region, Node, query)
+async def list_nodes(context: Context, query: Annotated[ListQuery, Query()]) -> Response:
+    return await list_objects(context, Node, query)
 
 
-@router.get("/regions", openapi_extra=shapes(items=Peer))
-async def list_regions(region: ThisRegion, query: Annotated[ListQuery, Query()]) -> Response:
+@router.get("/regions", openapi_extra=shapes(items=Region))
+async def list_regions(context: Context, query: Annotated[ListQuery, Query()]) -> Response:
     """The other regions that this one is joined with."""
-    return await list_objects(region, Peer, query)
+    return await list_objects(context, Region, query)
 
 
-@router.get("/regions/{name}", openapi_extra=shapes(Peer))
-async def get_region(region: ThisRegion, name: Name, query: Wait) -> Response:
-    return await get_object(region, Peer, None, name, query)
+@router.get("/regions/{name}", openapi_extra=shapes(Region))
+async def get_region(context: Context, name: Name, query: Wait) -> Response:
+    return await get_object(context, Region, None, name, query)
 
 
 @router.get("/namespaces/{namespace}/services/{name}", openapi_extra=shapes(Service))
-async def get_service(region: ThisRegion, namespace: Name, name: Name, query: Wait) -> Response:
-    return await get_object(region, Service, namespace, name, query)
+async def get_service(context: Context, namespace: Name, name: Name, query: Wait) -> Response:
+    return await get_object(context, Service, namespace, name, query)
 
 
 @router.get("/namespaces/{namespace}/tasks/{name}", openapi_extra=shapes(Task))
-async def get_task(region: ThisRegion, namespace: Name, name: ObjectName, query: Wait) -> Response:
-    return await get_object(region, Task, namespace, name, query)
+async def get_task(context: Context, namespace: Name, name: ObjectName, query: Wait) -> Response:
+    return await get_object(context, Task, namespace, name, query)
 
 
 @router.get(
@@ -183,20 +183,20 @@ async def get_task(region: ThisRegion, namespace: Name, name: ObjectName, query:
     dependencies=[NO_PARAMETERS],
     openapi_extra=shapes(TaskTemplate),
 )
-async def get_task_template(region: ThisRegion, namespace: Name, name: ObjectName) -> Response:
+async def get_task_template(context: Context, namespace: Name, name: ObjectName) -> Response:
     """`spec.task` of the version that the task has."""
-    view = await region.fresh()
+    view = await context.fresh()
     task = find(view, Task, namespace, name)
-    return answer(view.all(ServiceVersion)[task.version_key].spec.task)
+    return json_response(view.all(ServiceVersion)[task.version_key].spec.task)
 
 
 @router.get("/namespaces/{namespace}/deployments/{name}", openapi_extra=shapes(Deployment))
 async def get_deployment(
-    region: ThisRegion, namespace: Name, name: ObjectName, query: Wait
+    context: Context, namespace: Name, name: ObjectName, query: Wait
 ) -> Response:
-    return await get_object(region, Deployment, namespace, name, query)
+    return await get_object(context, Deployment, namespace, name, query)
 
 
 @router.get("/nodes/{name}", openapi_extra=shapes(Node))
-async def get_node(region: ThisRegion, name: NodeName, query: Wait) -> Response:
-    return await get_object(region, Node, None, name, query)
+async def get_node(context: Context, name: NodeName, query: Wait) -> Response:
+    return await get_object(context, Node, None, name, query)

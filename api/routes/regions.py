@@ -6,10 +6,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from covey.api.routes.objects import find, one
-from covey.api.server.inputs import NO_PARAMETERS, Name, Parameters, ThisRegion, read_model
+from covey.api.routes.objects import find, object_response
+from covey.api.server.inputs import NO_PARAMETERS, Context, Name, Parameters, read_model
 from covey.api.server.openapi import shapes
-from covey.api.server.responses import answer
+from covey.api.server.responses import json_response
 from covey.api.settings import check_nats_urls
 from covey.bus.cache.view import View
 from covey.bus.crypto.sealing import Channel, Unreadable, new_private_key, public_key_of
@@ -32,48 +32,48 @@ class RemovalQuery(Parameters):
 
 
 @router.get("/invitation", dependencies=[NO_PARAMETERS], openapi_extra=shapes(Invitation))
-async def get_invitation(region: ThisRegion) -> Response:
+async def get_invitation(context: Context) -> Response:
     """What another region needs in order to reach this one. It holds credentials."""
-    if region.peer_url is None:
+    if context.peer_url is None:
         raise NotAllowed(
-            f"{region.name} cannot be joined: start its API with COVEY_PEER_URL, the URL of its "
+            f"{context.region} cannot be joined: start its API with COVEY_PEER_URL, the URL of its "
             "NATS as other regions reach it, with the credentials for peers"
         )
-    key = public_key_of((await cluster_identity(region.bus, region.seed)).private_key)
-    url = with_authority(region.peer_url, region.ca_file)
-    return answer(Invitation(name=region.name, public_key=key.hex(), nats_url=url))
+    key = public_key_of((await cluster_identity(context.bus, context.seed)).private_key)
+    url = with_authority(context.peer_url, context.ca_file)
+    return json_response(Invitation(name=context.region, public_key=key.hex(), nats_url=url))
 
 
 @router.put(
     "/regions/{name}", dependencies=[NO_PARAMETERS], openapi_extra=shapes(Region, body=Invitation)
 )
-async def add_region(region: ThisRegion, name: Name, request: Request) -> Response:
+async def add_region(context: Context, name: Name, request: Request) -> Response:
     """Accept another region's invitation. It must accept this one's too."""
     invitation = await read_model(request, Invitation)
     if problems := list(_problems(invitation, name)):
         raise InvalidManifest(problems)
 
     def decide(view: View, decision: Decision, moment: Moment) -> None:
-        peering.add_region(view, region.name, invitation, decision, moment)
+        peering.add_region(view, context.region, invitation, decision, moment)
 
-    await region.write(decide)
-    return await one(region, Region, None, name)
+    await context.write(decide)
+    return await object_response(context, Region, None, name)
 
 
 @router.delete("/regions/{name}", openapi_extra=shapes(Region))
 async def remove_region(
-    region: ThisRegion, name: Name, query: Annotated[RemovalQuery, Query()]
+    context: Context, name: Name, query: Annotated[RemovalQuery, Query()]
 ) -> Response:
     """Forget a region and its credentials, unless it shares a service with this one."""
 
     def decide(view: View, decision: Decision, _: Moment) -> Region:
         peer = find(view, Region, None, name)
-        peering.remove_region(view, region.name, peer, decision, force=query.force)
-        return region.cache.with_revision(peer)
+        peering.remove_region(view, context.region, peer, decision, force=query.force)
+        return context.cache.with_revision(peer)
 
-    removed = await region.write(decide)
-    await region.drop_old_peers()
-    return answer(removed)
+    removed = await context.write(decide)
+    await context.drop_old_peers()
+    return json_response(removed)
 
 
 def _problems(invitation: Invitation, name: str) -> Iterator[Problem]:

@@ -14,9 +14,9 @@ from covey.api.read.lists import ListQuery
 from covey.api.routes.objects import Wait, find, get_object, list_objects
 from covey.api.secrets.users import holders_of, users_of
 from covey.api.secrets.values import read_value, rotate_key, set_value
-from covey.api.server.inputs import NO_PARAMETERS, Name, Parameters, ThisRegion, read_body
+from covey.api.server.inputs import NO_PARAMETERS, Context, Name, Parameters, read_body
 from covey.api.server.openapi import shapes
-from covey.api.server.responses import answer
+from covey.api.server.responses import json_response
 from covey.bus.cache.view import View
 from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.runtime.decision import Decision, Moment
@@ -54,82 +54,82 @@ Setting = Annotated[SetQuery, Query()]
 
 
 @router.get("/secrets", openapi_extra=shapes(items=Secret))
-async def list_secrets(region: ThisRegion, query: Annotated[ContentQuery, Query()]) -> Response:
-    return await list_objects(region, Secret, query)
+async def list_secrets(context: Context, query: Annotated[ContentQuery, Query()]) -> Response:
+    return await list_objects(context, Secret, query)
 
 
 @router.get("/configs", openapi_extra=shapes(items=Config))
-async def list_configs(region: ThisRegion, query: Annotated[ContentQuery, Query()]) -> Response:
-    return await list_objects(region, Config, query)
+async def list_configs(context: Context, query: Annotated[ContentQuery, Query()]) -> Response:
+    return await list_objects(context, Config, query)
 
 
 @router.get(_SECRET, openapi_extra=shapes(Secret))
-async def get_secret(region: ThisRegion, namespace: Name, name: Name, query: Wait) -> Response:
-    return await get_object(region, Secret, namespace, name, query)
+async def get_secret(context: Context, namespace: Name, name: Name, query: Wait) -> Response:
+    return await get_object(context, Secret, namespace, name, query)
 
 
 @router.get(_CONFIG, openapi_extra=shapes(Config))
-async def get_config(region: ThisRegion, namespace: Name, name: Name, query: Wait) -> Response:
-    return await get_object(region, Config, namespace, name, query)
+async def get_config(context: Context, namespace: Name, name: Name, query: Wait) -> Response:
+    return await get_object(context, Config, namespace, name, query)
 
 
 @router.get(f"{_CONFIG}/value", dependencies=[NO_PARAMETERS], openapi_extra=shapes(Value))
-async def get_config_value(region: ThisRegion, namespace: Name, name: Name) -> Response:
-    value = await read_value(region, find(await region.fresh(), Config, namespace, name))
+async def get_config_value(context: Context, namespace: Name, name: Name) -> Response:
+    value = await read_value(context, find(await context.fresh(), Config, namespace, name))
     text = None
     with suppress(UnicodeDecodeError):
         text = value.decode()
-    return answer(Value(text=text, base64=base64.b64encode(value).decode()))
+    return json_response(Value(text=text, base64=base64.b64encode(value).decode()))
 
 
 @router.get(f"{_SECRET}/users", dependencies=[NO_PARAMETERS], openapi_extra=shapes(ContentUsers))
-async def list_secret_users(region: ThisRegion, namespace: Name, name: Name) -> Response:
-    view = await region.fresh()
-    return answer(ContentUsers(items=users_of(view, find(view, Secret, namespace, name))))
+async def list_secret_users(context: Context, namespace: Name, name: Name) -> Response:
+    view = await context.fresh()
+    return json_response(ContentUsers(items=users_of(view, find(view, Secret, namespace, name))))
 
 
 @router.get(f"{_CONFIG}/users", dependencies=[NO_PARAMETERS], openapi_extra=shapes(ContentUsers))
-async def list_config_users(region: ThisRegion, namespace: Name, name: Name) -> Response:
-    view = await region.fresh()
-    return answer(ContentUsers(items=users_of(view, find(view, Config, namespace, name))))
+async def list_config_users(context: Context, namespace: Name, name: Name) -> Response:
+    view = await context.fresh()
+    return json_response(ContentUsers(items=users_of(view, find(view, Config, namespace, name))))
 
 
 @router.put(_SECRET, openapi_extra=_SETTING)
 async def set_secret(
-    region: ThisRegion, namespace: Name, name: Name, request: Request, query: Setting
+    context: Context, namespace: Name, name: Name, request: Request, query: Setting
 ) -> Response:
     """Create or change a secret. A change makes a new version of each service that uses it."""
-    return await _set(region, Secret, namespace, name, request, query)
+    return await _set(context, Secret, namespace, name, request, query)
 
 
 @router.put(_CONFIG, openapi_extra=_SETTING)
 async def set_config(
-    region: ThisRegion, namespace: Name, name: Name, request: Request, query: Setting
+    context: Context, namespace: Name, name: Name, request: Request, query: Setting
 ) -> Response:
     """Create or change a config. A change makes a new version of each service that uses it."""
-    return await _set(region, Config, namespace, name, request, query)
+    return await _set(context, Config, namespace, name, request, query)
 
 
 @router.delete(_SECRET, dependencies=[NO_PARAMETERS], openapi_extra=shapes(Secret))
-async def delete_secret(region: ThisRegion, namespace: Name, name: Name) -> Response:
+async def delete_secret(context: Context, namespace: Name, name: Name) -> Response:
     """Refused while it is in use."""
-    return await _delete(region, Secret, namespace, name)
+    return await _delete(context, Secret, namespace, name)
 
 
 @router.delete(_CONFIG, dependencies=[NO_PARAMETERS], openapi_extra=shapes(Config))
-async def delete_config(region: ThisRegion, namespace: Name, name: Name) -> Response:
+async def delete_config(context: Context, namespace: Name, name: Name) -> Response:
     """Refused while it is in use."""
-    return await _delete(region, Config, namespace, name)
+    return await _delete(context, Config, namespace, name)
 
 
 @router.post("/secrets/rotate-key", dependencies=[NO_PARAMETERS], openapi_extra=shapes(KeyRotation))
-async def rotate_secrets_key(region: ThisRegion) -> Response:
+async def rotate_secrets_key(context: Context) -> Response:
     """Encrypt every stored secret with the API's first key. No service rolls."""
-    return answer(await rotate_key(region))
+    return json_response(await rotate_key(context))
 
 
 async def _set(
-    region: ApiContext,
+    context: ApiContext,
     kind: type[Secret | Config],
     namespace: str,
     name: str,
@@ -142,8 +142,8 @@ async def _set(
     if not (value.removeprefix(BOM_UTF8).strip() or query.allow_empty):
         what = "only white space, as from `echo` of an unset variable" if value else "empty"
         raise InvalidManifest([Problem(path="", message=f"the value is {what}; {_IF_MEANT}")])
-    outcome, retried = await set_value(region, kind, namespace, name, value)
-    view = await region.fresh()
+    outcome, retried = await set_value(context, kind, namespace, name, value)
+    view = await context.fresh()
     obj = find(view, kind, namespace, name)
     done = ContentSet(
         name=name,
@@ -153,7 +153,7 @@ async def _set(
         services=users_of(view, obj),
         retried=retried,
     )
-    return answer(done, 201 if outcome is Outcome.CREATED else 200)
+    return json_response(done, 201 if outcome is Outcome.CREATED else 200)
 
 
 def _value_in(body: bytes) -> bytes:
@@ -168,17 +168,17 @@ def _value_in(body: bytes) -> bytes:
 
 
 async def _delete(
-    region: ApiContext, kind: type[Secret | Config], namespace: str, name: str
+    context: ApiContext, kind: type[Secret | Config], namespace: str, name: str
 ) -> Response:
     def decide(view: View, decision: Decision, _: Moment) -> Secret | Config:
         obj = find(view, kind, namespace, name)
-        if holders := holders_of(view, obj, region.name):
+        if holders := holders_of(view, obj, context.region):
             more = f" and {extra} more" if (extra := len(holders) - _MOST_NAMED) > 0 else ""
             raise NotAllowed(
                 f"{kind.__name__.lower()} {name} is in use by {', '.join(holders[:_MOST_NAMED])}"
                 f"{more}; first apply a manifest without it for each"
             )
         decision.delete(obj)
-        return region.cache.with_revision(obj)
+        return context.cache.with_revision(obj)
 
-    return answer(await region.write(decide))
+    return json_response(await context.write(decide))

@@ -10,22 +10,22 @@ from pydantic import Field
 from covey.api.apply.admission import checked
 from covey.api.auth.caller import caller
 from covey.api.context import ApiContext
-from covey.api.discovery.traefik.isolation import trespasses
+from covey.api.discovery.traefik.isolation import violations
 from covey.api.multiregion.actions import OnlyQuery, delete
 from covey.api.multiregion.apply import apply_across, refuse_if_awaited
-from covey.api.multiregion.peers import check_names, survey
+from covey.api.multiregion.peers import check_names, precheck_regions
 from covey.api.multiregion.state import as_written, planned_service
-from covey.api.routes.objects import find, one
+from covey.api.routes.objects import find, object_response
 from covey.api.server.inputs import (
     NO_PARAMETERS,
+    Context,
     Name,
     Parameters,
-    ThisRegion,
     read_json,
     read_model,
 )
 from covey.api.server.openapi import shapes
-from covey.api.server.responses import answer
+from covey.api.server.responses import json_response
 from covey.bus.cache.view import View
 from covey.controllers.domain.alarms import alarms, strangers
 from covey.controllers.domain.errors import NotAllowed
@@ -64,16 +64,16 @@ class ApplyQuery(RegionsQuery):
 
 @router.post("/apply", openapi_extra=shapes(ApplyAnswer, body_items=Manifest))
 async def apply(
-    region: ThisRegion, request: Request, query: Annotated[ApplyQuery, Query()]
+    context: Context, request: Request, query: Annotated[ApplyQuery, Query()]
 ) -> Response:
     """Create or update several services in one commit: all of them, or none."""
     manifests = await asyncio.to_thread(checked, await read_json(request))
-    return answer(ApplyAnswer(items=await _apply(region, manifests, query)))
+    return json_response(ApplyAnswer(items=await _apply(context, manifests, query)))
 
 
 @router.put(_SERVICE, openapi_extra=shapes(Service, body=Manifest, creates=True, defers=True))
 async def put_service(
-    region: ThisRegion,
+    context: Context,
     namespace: Name,
     name: Name,
     request: Request,
@@ -85,13 +85,13 @@ async def put_service(
     if [manifest.metadata.key for manifest in manifests] != [f"{namespace}/{name}"]:
         message = f"must name the service in the URL, {quoted(name)} in {quoted(namespace)}"
         raise InvalidManifest([Problem(path="metadata", message=message)])
-    [applied] = await _apply(region, manifests, query)
-    view, key = await region.fresh(), manifests[0].metadata.key
+    [applied] = await _apply(context, manifests, query)
+    view, key = await context.fresh(), manifests[0].metadata.key
     federation = view.get(Federation, key)
     if federation and federation.plan.id == applied.rollout and not applied.uid:
-        return answer(planned_service(federation, region.name), 202)
+        return json_response(planned_service(federation, context.region), 202)
     status = 201 if applied.outcome is Outcome.CREATED else 200
-    return await one(region, Service, namespace, name, status)
+    return await object_response(context, Service, namespace, name, status)
 
 
 @router.put(
@@ -100,7 +100,7 @@ async def put_service(
     openapi_extra=shapes(Service, body=ScaleRequest),
 )
 async def scale_service(
-    region: ThisRegion, namespace: Name, name: Name, request: Request
+    context: Context, namespace: Name, name: Name, request: Request
 ) -> Response:
     """Set `replicas`. That begins a deployment only if the version has never run."""
     replicas = (await read_model(request, ScaleRequest)).replicas
@@ -111,16 +111,16 @@ async def scale_service(
     def decide(view: View, decision: Decision, moment: Moment) -> None:
         start.scale(view, find(view, Service, namespace, name), replicas, decision, moment)
 
-    await region.write(decide)
-    return await one(region, Service, namespace, name)
+    await context.write(decide)
+    return await object_response(context, Service, namespace, name)
 
 
 @router.delete(_SERVICE, openapi_extra=shapes(Service))
 async def delete_service(
-    region: ThisRegion, namespace: Name, name: Name, query: Annotated[OnlyQuery, Query()]
+    context: Context, namespace: Name, name: Name, query: Annotated[OnlyQuery, Query()]
 ) -> Response:
     """Delete a service, and give it as it last was stored. Its tasks stop afterwards."""
-    return answer(await delete(region, namespace, name, query.only_region))
+    return json_response(await delete(context, namespace, name, query.only_region))
 
 
 def admitted(
@@ -130,7 +130,7 @@ def admitted(
     sender = caller()
     for manifest in manifests:
         sender.require_reading(manifest.metadata.namespace)
-    if sender.grant.namespaces and (attempt := next(trespasses(view, manifests, sender.grant), "")):
+    if sender.grant.namespaces and (attempt := next(violations(view, manifests, sender.grant), "")):
         raise sender.forbidden(attempt)
     if strangers(view).store_lost and not view.all(Node):
         # Nothing could run, and a restore needs a store with no services.
@@ -151,31 +151,31 @@ def _in_namespace(document: Any, namespace: str) -> object:
 
 
 async def _apply(
-    region: ApiContext, manifests: Sequence[Manifest], query: ApplyQuery
+    context: ApiContext, manifests: Sequence[Manifest], query: ApplyQuery
 ) -> tuple[Applied, ...]:
-    here, skip, if_generation = region.name, query.skip_regions, query.if_generation
+    here, skip, if_generation = context.region, query.skip_regions, query.if_generation
     for manifest in manifests:
         caller().require_deploying(manifest.metadata.namespace)
     if if_generation is not None and len(manifests) != 1:
         message = f"ifGeneration goes with exactly one service, not {len(manifests)}"
         raise InvalidManifest([Problem(path="items", message=message)])
-    manifests = admitted(await region.fresh(), here, manifests, skip)
+    manifests = admitted(await context.fresh(), here, manifests, skip)
     regional = [manifest for manifest in manifests if manifest.spec.multiregion]
     wanted = {manifest.metadata.key: manifest for manifest in regional}
-    heard = await survey(region, wanted, skip, adopt=query.adopt)
-    heard.require_consent(regional, skip)
+    prechecks = await precheck_regions(context, wanted, skip, adopt=query.adopt)
+    prechecks.require_consent(regional, skip)
 
     def decide(view: View, decision: Decision, moment: Moment) -> tuple[Applied, ...]:
         if if_generation is not None:
             _require_generation(view, manifests[0], if_generation)
         return tuple(
-            apply_across(view, manifest, heard, skip, here, decision, moment, adopt=query.adopt)
+            apply_across(view, manifest, prechecks, skip, here, decision, moment, adopt=query.adopt)
             if manifest.spec.multiregion
             else _apply_one(view, manifest, decision, moment)
             for manifest in manifests
         )
 
-    return await region.write(decide)
+    return await context.write(decide)
 
 
 def _require_generation(view: View, manifest: Manifest, expected: int) -> None:

@@ -12,9 +12,9 @@ from covey.api.auth.caller import caller
 from covey.api.context import ApiContext
 from covey.api.read.last_lines import Source, last_lines
 from covey.api.routes.objects import ReadView, find
-from covey.api.server.inputs import Name, Parameters, ThisRegion
+from covey.api.server.inputs import Context, Name, Parameters
 from covey.api.server.openapi import shapes
-from covey.api.server.responses import answer, list_answer
+from covey.api.server.responses import json_response, list_response
 from covey.bus.cache.view import View
 from covey.controllers.domain.alarms import alarms, strangers
 from covey.controllers.domain.services.findings import findings
@@ -25,7 +25,7 @@ from covey.schemas.api.findings import AlarmType, Finding, LastLines
 from covey.schemas.base import to_data
 from covey.schemas.objects.kinds import to_document
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE, object_key
-from covey.schemas.objects.region import Region as Peer
+from covey.schemas.objects.region import Region
 from covey.schemas.wording import quoted
 
 router = APIRouter(prefix="/v1")
@@ -43,10 +43,10 @@ class WhyQuery(Parameters):
 
 
 @router.get("/status", openapi_extra=shapes(RegionStatus))
-async def get_status(region: ThisRegion, query: Annotated[StatusQuery, Query()]) -> Response:
+async def get_status(context: Context, query: Annotated[StatusQuery, Query()]) -> Response:
     """The services, which controllers have a leader, and what is wrong with the nodes."""
-    reading = await ReadView.of(region, Service)
-    view, leaders = reading.view, reading.leaders
+    current = await ReadView.of(context, Service)
+    view, leaders = current.view, current.leaders
     raised = alarms(view)
     if query.service:
         namespace = query.namespace or DEFAULT_NAMESPACE
@@ -59,31 +59,31 @@ async def get_status(region: ThisRegion, query: Annotated[StatusQuery, Query()])
             if query.namespace in (None, service.metadata.namespace)
             and caller().grant.covers(service.metadata.namespace)
         ]
-    services = list(map(reading.served, chosen))
+    services = list(map(current.served, chosen))
     controllers = _controllers(leaders)
     healthy = (
         leaders.issuperset(CONTROLLER_NAMES)
         and all(service.status.health is Health.HEALTHY for service in services)
         and not any(alarm.unhealthy for alarm in raised)
     )
-    silent = [peer for _, peer in sorted(view.all(Peer).items()) if not peer.status.reachable]
-    return list_answer(
+    silent = [peer for _, peer in sorted(view.all(Region).items()) if not peer.status.reachable]
+    return list_response(
         services,
-        region=region.name,
+        region=context.region,
         healthy=healthy,
         controllers=list(map(to_data, controllers)),
-        unreachable=[to_document(reading.served(peer)) for peer in silent],
+        unreachable=[to_document(current.served(peer)) for peer in silent],
         alarms=list(map(to_data, raised)),
     )
 
 
 @router.get("/namespaces/{namespace}/services/{name}/why", openapi_extra=shapes(Explanation))
 async def explain_service(
-    region: ThisRegion, namespace: Name, name: Name, query: Annotated[WhyQuery, Query()]
+    context: Context, namespace: Name, name: Name, query: Annotated[WhyQuery, Query()]
 ) -> Response:
     """Why the service is not healthy, with the last lines of the tasks that failed."""
-    reading = await ReadView.of(region, Service)
-    view = reading.view
+    current = await ReadView.of(context, Service)
+    view = current.view
     raised = alarms(view)
     if _may_be_forgotten(view, namespace, name):
         cause = next(each.message for each in raised if each.type is AlarmType.OTHER_STORE)
@@ -92,18 +92,18 @@ async def explain_service(
     explanation = Explanation(
         name=name,
         namespace=namespace,
-        status=reading.served(service).status,
-        controllers=_controllers(reading.leaders),
-        findings=tuple(findings(view, service, region.bus.now())),
+        status=current.served(service).status,
+        controllers=_controllers(current.leaders),
+        findings=tuple(findings(view, service, context.bus.now())),
         alarms=tuple(raised),
     )
     if query.output:
         found = explanation.findings
         tasks = (view.get(Task, object_key(namespace, each.task or "")) for each in found)
         sources = [task and Source.of(view, task) for task in tasks]
-        told = await asyncio.gather(*map(partial(_with_output, region), found, sources))
+        told = await asyncio.gather(*map(partial(_with_output, context), found, sources))
         explanation = replace(explanation, findings=tuple(told))
-    return answer(explanation)
+    return json_response(explanation)
 
 
 def _may_be_forgotten(view: View, namespace: str, name: str) -> bool:
@@ -112,10 +112,10 @@ def _may_be_forgotten(view: View, namespace: str, name: str) -> bool:
     return strangers(view).store_lost and not view.get(Service, object_key(namespace, name))
 
 
-async def _with_output(region: ApiContext, finding: Finding, source: Source | None) -> Finding:
+async def _with_output(context: ApiContext, finding: Finding, source: Source | None) -> Finding:
     if finding.task is None:
         return finding
-    lines = await last_lines(region, source) if source else LastLines.collected(finding.task)
+    lines = await last_lines(context, source) if source else LastLines.collected(finding.task)
     return replace(finding, **asdict(lines))
 
 

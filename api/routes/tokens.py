@@ -12,9 +12,9 @@ from fastapi import APIRouter, Request, Response
 from covey.api.auth.caller import Caller, caller, unauthorized
 from covey.api.context import ApiContext
 from covey.api.routes.objects import find
-from covey.api.server.inputs import NO_PARAMETERS, Name, ThisRegion, read_model
+from covey.api.server.inputs import NO_PARAMETERS, Context, Name, read_model
 from covey.api.server.openapi import shapes
-from covey.api.server.responses import answer, list_answer
+from covey.api.server.responses import json_response, list_response
 from covey.bus.cache.view import View
 from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.runtime.decision import Decision, Moment
@@ -39,17 +39,17 @@ _MOST_NAMES = 100
 _LONGEST_LIFE = timedelta(days=3650)
 
 
-async def identify(region: ApiContext, text: str, admin_token: str) -> Caller:
+async def identify(context: ApiContext, text: str, admin_token: str) -> Caller:
     """The store is asked each time, so a revocation holds at once on every copy of the API."""
     if hmac.compare_digest(text.encode(), admin_token.encode()):
         return Caller(FIRST_ADMIN, Grant(role=Role.ADMIN, regions=(EVERY_REGION,)))
-    if (found := _FORM.fullmatch(text)) and (token := (await region.fresh()).get(Token, found[1])):
-        known = await region.bus.private(token.hash_id)
+    if (found := _FORM.fullmatch(text)) and (token := (await context.fresh()).get(Token, found[1])):
+        known = await context.bus.private(token.hash_id)
         if known and hmac.compare_digest(known, _hashed(text)):
             sender = Caller(token.metadata.name, token.spec, token)
-            sender.require_valid(region.cache.view, region.bus.now())
+            sender.require_valid(context.cache.view, context.bus.now())
             return sender
-    why = f" in region {region.name}; it may have been revoked, or disabled by a restore"
+    why = f" in region {context.region}; it may have been revoked, or disabled by a restore"
     raise unauthorized(f"the token is not valid{why if found else ''}")
 
 
@@ -59,25 +59,25 @@ def _hashed(text: str) -> bytes:
 
 
 @router.get("/whoami", openapi_extra=shapes(Identity))
-async def whoami(region: ThisRegion) -> Response:
+async def whoami(context: Context) -> Response:
     """The name of the request's token, and what it may do."""
-    return answer(Identity(name=caller().name, grant=caller().grant, region=region.name))
+    return json_response(Identity(name=caller().name, grant=caller().grant, region=context.region))
 
 
 @router.get("/tokens", openapi_extra=shapes(items=Token))
-async def list_tokens(region: ThisRegion) -> Response:
+async def list_tokens(context: Context) -> Response:
     """Expired ones too, until they are revoked."""
-    tokens = sorted((await region.fresh()).all(Token).items())
-    return list_answer(region.cache.with_revision(token) for _, token in tokens)
+    tokens = sorted((await context.fresh()).all(Token).items())
+    return list_response(context.cache.with_revision(token) for _, token in tokens)
 
 
 @router.post("/tokens", openapi_extra=shapes(IssuedToken, body=TokenRequest))
-async def create_token(region: ThisRegion, request: Request) -> Response:
+async def create_token(context: Context, request: Request) -> Response:
     """Only this answer has the token's text."""
     asked = await read_model(request, TokenRequest)
     if problems := list(_problems(asked)):
         raise InvalidManifest(problems)
-    caller().require_reaching(asked.regions, region.name, "make a token that reaches")
+    caller().require_reaching(asked.regions, context.region, "make a token that reaches")
     text = f"covey_{asked.name}_{secrets.token_hex(32)}"
 
     def decide(view: View, decision: Decision, moment: Moment) -> Grant:
@@ -96,11 +96,13 @@ async def create_token(region: ThisRegion, request: Request) -> Response:
         decision.private[token.hash_id] = _hashed(text)
         return grant
 
-    return answer(IssuedToken(name=asked.name, grant=await region.write(decide), token=text))
+    return json_response(
+        IssuedToken(name=asked.name, grant=await context.write(decide), token=text)
+    )
 
 
 @router.delete("/tokens/{name}", openapi_extra=shapes(Token))
-async def revoke_token(region: ThisRegion, name: Name) -> Response:
+async def revoke_token(context: Context, name: Name) -> Response:
     """It is refused from now on, and its open event streams end."""
     if name == FIRST_ADMIN:
         raise NotAllowed(f"{name} is the API's COVEY_ADMIN_TOKEN; change that, and restart the API")
@@ -109,9 +111,9 @@ async def revoke_token(region: ThisRegion, name: Name) -> Response:
         token = find(view, Token, None, name)
         decision.delete(token)
         decision.private[token.hash_id] = None
-        return region.cache.with_revision(token)
+        return context.cache.with_revision(token)
 
-    return answer(await region.write(decide))
+    return json_response(await context.write(decide))
 
 
 def _problems(asked: TokenRequest) -> Iterator[Problem]:

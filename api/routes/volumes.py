@@ -6,9 +6,9 @@ from fastapi import APIRouter, Query, Response
 
 from covey.api.read.lists import NamespacedQuery
 from covey.api.routes.objects import Wait, find, get_object, list_objects
-from covey.api.server.inputs import NO_PARAMETERS, Name, NodeName, ObjectName, ThisRegion
+from covey.api.server.inputs import NO_PARAMETERS, Context, Name, NodeName, ObjectName
 from covey.api.server.openapi import shapes
-from covey.api.server.responses import answer
+from covey.api.server.responses import json_response
 from covey.bus.cache.view import View
 from covey.controllers.domain.volumes.slots import remove_volume
 from covey.controllers.runtime.decision import Decision, Moment
@@ -33,24 +33,22 @@ class VolumeQuery(NamespacedQuery):
 
 
 @router.get("/volumes", openapi_extra=shapes(items=Volume))
-async def list_volumes(region: ThisRegion, query: Annotated[VolumeQuery, Query()]) -> Response:
-    return await list_objects(region, Volume, query)
+async def list_volumes(context: Context, query: Annotated[VolumeQuery, Query()]) -> Response:
+    return await list_objects(context, Volume, query)
 
 
 @router.get(_ONE, openapi_extra=shapes(Volume))
-async def get_volume(
-    region: ThisRegion, namespace: Name, name: ObjectName, query: Wait
-) -> Response:
-    return await get_object(region, Volume, namespace, name, query)
+async def get_volume(context: Context, namespace: Name, name: ObjectName, query: Wait) -> Response:
+    return await get_object(context, Volume, namespace, name, query)
 
 
 @router.delete(_ONE, dependencies=[NO_PARAMETERS], openapi_extra=shapes(Volume))
-async def delete_volume(region: ThisRegion, namespace: Name, name: ObjectName) -> Response:
+async def delete_volume(context: Context, namespace: Name, name: ObjectName) -> Response:
     """Let its slot start anywhere, empty. The data stays in its agent's `volumes/UID`."""
 
     def decide(view: View, decision: Decision, _: Moment) -> Volume:
         volume = find(view, Volume, namespace, name)
         remove_volume(view, volume, decision)
-        return region.cache.with_revision(volume)
+        return context.cache.with_revision(volume)
 
-    return answer(await region.write(decide))
+    return json_response(await context.write(decide))

@@ -27,23 +27,23 @@ _SERVICES_PER_COMMIT = 20
 """Each adds two copies of its spec to an entry that is published whole."""
 
 
-async def read_value(region: ApiContext, obj: Secret | Config) -> bytes:
+async def read_value(context: ApiContext, obj: Secret | Config) -> bytes:
     """`obj` is of the present view, with no `await` since."""
-    revision = region.cache.view.all(ContentRevision)[obj.spec.revision]
-    return open_value(revision, await region.bus.private(revision.value_id), region.keyring)
+    revision = context.cache.view.all(ContentRevision)[obj.spec.revision]
+    return open_value(revision, await context.bus.private(revision.value_id), context.keyring)
 
 
 async def set_value(
-    region: ApiContext, kind: type[Secret | Config], namespace: str, name: str, value: bytes
+    context: ApiContext, kind: type[Secret | Config], namespace: str, name: str, value: bytes
 ) -> tuple[Outcome, tuple[str, ...]]:
     """Store it unless it is the current value, then begin the rollouts that are due.
 
     With the outcome come the services that try the same value again.
     """
     key, same = object_key(namespace, name), None
-    if before := (await region.fresh()).get(kind, key):
+    if before := (await context.fresh()).get(kind, key):
         with suppress(KeyProblem):  # Setting it again is how a lost key is got over.
-            same = before.spec.revision if await read_value(region, before) == value else None
+            same = before.spec.revision if await read_value(context, before) == value else None
 
     def decide(view: View, decision: Decision, moment: Moment) -> Outcome:
         stored = view.get(kind, key)
@@ -55,11 +55,11 @@ async def set_value(
             spec=RevisionSpec(
                 namespace=namespace,
                 content=content_key(kind, name),
-                key=_encrypting_key(view, region.keyring) if kind is Secret else None,
+                key=_encrypting_key(view, context.keyring) if kind is Secret else None,
             ),
         )
         decision.create(revision)
-        decision.private[revision.value_id] = seal_value(revision, value, region.keyring)
+        decision.private[revision.value_id] = seal_value(revision, value, context.keyring)
         spec = ContentSpec(revision=uid, updated_at=moment.now)
         if stored:
             metadata = replace(stored.metadata, generation=(stored.metadata.generation or 0) + 1)
@@ -75,13 +75,13 @@ async def set_value(
         decision.create(kind(metadata=metadata, spec=spec))
         return Outcome.CREATED
 
-    outcome = await region.write(decide)
+    outcome = await context.write(decide)
     content = content_key(kind, name)
-    users = sorted(region.cache.view.index(ServicesByContent).using(namespace, content))
+    users = sorted(context.cache.view.index(ServicesByContent).using(namespace, content))
     retried: list[str] = []
     for start in range(0, len(users), _SERVICES_PER_COMMIT):
         some = users[start : start + _SERVICES_PER_COMMIT]
-        retried += await region.write(partial(_refresh_all, some, content))
+        retried += await context.write(partial(_refresh_all, some, content))
     return outcome, tuple(retried) if outcome is Outcome.UNCHANGED else ()
 
 
@@ -93,24 +93,24 @@ def _refresh_all(
     return [s.metadata.name for s in services if refresh(view, s, decision, moment, content)]
 
 
-async def rotate_key(region: ApiContext) -> KeyRotation:
+async def rotate_key(context: ApiContext) -> KeyRotation:
     """One commit for each value, so one that is cut short can simply be run again."""
-    view = await region.fresh()
-    key = _encrypting_key(view, region.keyring)
+    view = await context.fresh()
+    key = _encrypting_key(view, context.keyring)
     due = [each for each in view.all(ContentRevision).values() if each.spec.key not in (None, key)]
     encrypted, unreadable = 0, list[str]()
     for revision in due:
-        if (stored := await region.bus.private(revision.value_id)) is None:
+        if (stored := await context.bus.private(revision.value_id)) is None:
             continue  # It was collected meanwhile.
         try:
             sealed = seal_value(
-                revision, open_value(revision, stored, region.keyring), region.keyring
+                revision, open_value(revision, stored, context.keyring), context.keyring
             )
         except KeyProblem as problem:
             what = f"{spoken(revision.spec.content)} in namespace {revision.spec.namespace}"
             unreadable.append(f"{what}, revision {revision.metadata.name}: {problem}")
         else:
-            encrypted += await region.write(partial(_reseal, revision.metadata.name, key, sealed))
+            encrypted += await context.write(partial(_reseal, revision.metadata.name, key, sealed))
     return KeyRotation(key=key, encrypted=encrypted, unreadable=tuple(unreadable))
 
 

@@ -30,7 +30,7 @@ class Acceptor:
         self._listener.setblocking(False)
         async with asyncio.TaskGroup() as handshakes:
             while True:
-                await self._make_room()
+                await self._wait_for_capacity()
                 try:
                     connection, _ = await loop.sock_accept(self._listener)
                 except OSError:  # The client gave up, or the machine is short of something.
@@ -48,7 +48,7 @@ class Acceptor:
                 lambda: protocol, connection, ssl=self._server.config.ssl
             )
 
-    async def _make_room(self) -> None:
+    async def _wait_for_capacity(self) -> None:
         while len(self._open) >= self._most:
             for protocol, (connection, _) in list(self._open.items()):
                 if connection.fileno() < 0:

@@ -30,7 +30,7 @@ from covey.api.routes import (
     tokens,
     volumes,
 )
-from covey.api.server.errors import answer_errors
+from covey.api.server.errors import handle_errors
 from covey.api.server.openapi import component_schemas, error_responses
 
 
@@ -49,7 +49,7 @@ def _operation_id(route: APIRoute) -> str:
     return route.name
 
 
-def build_app(region: ApiContext, token: str) -> FastAPI:
+def build_app(context: ApiContext, token: str) -> FastAPI:
     app = _Application(
         title="Covey",
         version=version("covey"),
@@ -59,8 +59,8 @@ def build_app(region: ApiContext, token: str) -> FastAPI:
         responses=error_responses(),
         generate_unique_id_function=_operation_id,
     )
-    app.state.region = region
-    answer_errors(app)
+    app.state.context = context
+    handle_errors(app)
     app.include_router(monitoring.probes)
     app.include_router(dashboard.router)
     authorised = access_check(token)

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from covey.api.read.feed_cursor import Gone
-from covey.api.server.responses import answer
+from covey.api.server.responses import json_response
 from covey.bus.crypto.keyring import KeyProblem
 from covey.bus.errors import Conflict, Incompatible, StoreFull, Unavailable
 from covey.controllers.domain.errors import NotAllowed
@@ -43,7 +43,7 @@ _STATUSES: dict[type[Exception], int] = {
 _EXPECTED = (HTTPException, RequestValidationError, InvalidManifest, ClientDisconnect, *_STATUSES)
 
 
-def answer_errors(app: FastAPI) -> None:
+def handle_errors(app: FastAPI) -> None:
     for error in (*_EXPECTED, Exception):
         app.add_exception_handler(error, _handle)
 
@@ -64,10 +64,10 @@ def problems_of(errors: Sequence[Mapping[str, Any]], skip: int = 0) -> list[Prob
 
 
 async def _handle(_: Request, error: Exception) -> Response:
-    return error_answer(error)
+    return error_response(error)
 
 
-def error_answer(error: Exception) -> Response:
+def error_response(error: Exception) -> Response:
     match error:
         case HTTPException():
             return _failure(error.status_code, printable(error.detail), headers=error.headers)
@@ -95,6 +95,6 @@ def _failure(
     headers: Mapping[str, str] | None = None,
 ) -> Response:
     failure = Failure(code=_CODES.get(status, "error"), message=message, problems=tuple(problems))
-    response = answer(ErrorAnswer(error=failure), status)
+    response = json_response(ErrorAnswer(error=failure), status)
     response.headers.update(headers or {})
     return response

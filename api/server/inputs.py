@@ -34,11 +34,11 @@ async def _no_parameters(_: Annotated[Parameters, Query()]) -> None:
 NO_PARAMETERS = Depends(_no_parameters)
 
 
-async def _region(request: Request) -> ApiContext:
-    return request.app.state.region
+async def _context(request: Request) -> ApiContext:
+    return request.app.state.context
 
 
-ThisRegion = Annotated[ApiContext, Depends(_region)]
+Context = Annotated[ApiContext, Depends(_context)]
 
 
 async def read_body(request: Request) -> bytes:

@@ -18,17 +18,17 @@ _OPENINGS = {
 }
 
 
-def answer(value: object, status: int = 200) -> Response:
+def json_response(value: object, status: int = 200) -> Response:
     """A stored object as `to_document` gives it, or any other model with all its fields."""
     return _response(_encode(value), status)
 
 
-def list_answer(items: Iterable[Stored], **others: object) -> Response:
+def list_response(items: Iterable[Stored], **others: object) -> Response:
     """`items` beside other fields, which are plain JSON data."""
-    return encoded_list_answer(map(_encode, items), **others)
+    return encoded_list_response(map(_encode, items), **others)
 
 
-def encoded_list_answer(items: Iterable[bytes], **others: object) -> Response:
+def encoded_list_response(items: Iterable[bytes], **others: object) -> Response:
     fields = "".join(f'"{name}":{json.dumps(value)},' for name, value in others.items())
     return _response(b'{%b"items":[%b]}' % (fields.encode(), b",".join(items)))
 

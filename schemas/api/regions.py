@@ -61,7 +61,7 @@ class RegionalRollout:
 
 
 @model
-class Question:
+class PrecheckItem:
     key: str
     manifest: Manifest | None = None
     """Without one, it asks only what the region knows of the service."""
@@ -72,14 +72,14 @@ class Question:
 
 @model
 class Precheck:
-    items: tuple[Question, ...]
+    items: tuple[PrecheckItem, ...]
     forecast: bool = False
     grant: Grant | None = None
     """That of the token behind the request."""
 
 
 @model
-class Prechecked:
+class PrecheckResult:
     """One region's answer for one manifest."""
 
     problem: str | None = None
@@ -96,5 +96,5 @@ class Prechecked:
 
 @model
 class PrecheckAnswer:
-    items: tuple[Prechecked, ...]
+    items: tuple[PrecheckResult, ...]
     """For the first questions, as many as fit in a message. The others are to be asked again."""

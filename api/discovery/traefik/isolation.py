@@ -15,7 +15,7 @@ from covey.schemas.objects.token import Grant
 from covey.schemas.wording import quoted
 
 
-def trespasses(view: View, manifests: Sequence[Manifest], grant: Grant) -> Iterator[str]:
+def violations(view: View, manifests: Sequence[Manifest], grant: Grant) -> Iterator[str]:
     """What the tags attempt beyond the grant. Tags that are stored already may stay as they are."""
     taken = cache(partial(_hosts_of_others, view, grant))
     for manifest in manifests:
