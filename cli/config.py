@@ -3,7 +3,10 @@
 import json
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from covey.client import Client
 
 _FORM = "regions: {NAME: {url: URL, token: TOKEN}}"
 
@@ -106,3 +109,9 @@ def _refusal(message: str) -> Exception:
     from covey.schemas import CoveyError  # It brings pydantic, which `covey status` does without.
 
     return CoveyError(message)
+
+
+def connect(region: str | None) -> "Client":
+    from covey.client import Client  # It brings pydantic, which `covey status` does without.
+
+    return Client(*find_target(region))

@@ -1,6 +1,7 @@
 """The `covey` command. A verb's module is imported only when that verb is used."""
 
 import os
+import re
 import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
@@ -16,41 +17,37 @@ if TYPE_CHECKING:
 _GROUPS = _SERVICES, _INSPECT, _CLUSTER, _TOOLS = "Services", "Looking", "Cluster", "Tools"
 
 _COMMANDS = (
-    ("apply", "commands.apply", _SERVICES, "Create or update services, and wait for the outcome."),
-    ("plan", "commands.plan", _SERVICES, "Say what applying manifests would change."),
-    ("rollout", "commands.rollout", _SERVICES, "Follow, steer and undo a service's deployments."),
-    ("scale", "commands.scale", _SERVICES, "Change how many replicas a service has."),
-    ("delete", "commands.delete", _SERVICES, "Delete a service, node, secret, config or volume."),
-    (
-        "secret",
-        "commands.secrets",
-        _SERVICES,
-        "Set secrets, and rotate the key that encrypts them.",
-    ),
-    ("config", "commands.secrets", _SERVICES, "Set and show configs."),
-    ("status", "commands.status", _INSPECT, "Say whether everything that should run is running."),
-    ("why", "commands.why", _INSPECT, "Say why a service's missing replicas are missing."),
-    ("get", "commands.get", _INSPECT, "List services, tasks, nodes, secrets or other objects."),
-    ("describe", "commands.describe", _INSPECT, "Show one object in detail."),
-    ("events", "commands.events", _INSPECT, "Print what has changed, or follow the changes."),
-    ("logs", "commands.logs", _INSPECT, "Print the output of a service or a task."),
-    ("exec", "commands.exec", _INSPECT, "Run a command inside a task."),
-    ("node", "commands.node", _CLUSTER, "Cordon, drain and label nodes, and invite new ones."),
-    ("region", "commands.region", _CLUSTER, "Join this region with another, or part them."),
-    ("gc", "commands.gc", _CLUSTER, "Delete finished tasks now."),
-    ("token", "commands.token", _CLUSTER, "Create, list and revoke API tokens."),
-    ("login", "commands.login", _CLUSTER, "Save an API's address and a token."),
-    ("backup", "commands.backup", _CLUSTER, "Save a consistent copy of the region's state."),
-    ("restore", "commands.backup", _CLUSTER, "Put a backup into an empty store."),
-    ("init", "install.command", _CLUSTER, "Make a control plane's credentials and settings."),
-    ("nats-config", "install.command", _CLUSTER, "Print the users that NATS needs."),
-    ("dev", "dev.command", _CLUSTER, "Run a whole cluster on this machine."),
-    ("controller", "commands.processes", _CLUSTER, "Run controllers."),
-    ("api", "commands.processes", _CLUSTER, "Run the HTTP API."),
-    ("agent", "commands.processes", _CLUSTER, "Run a node's agent."),
-    ("schema", "commands.schema", _TOOLS, "Print the manifest's JSON Schema, for editors."),
-    ("completion", "commands.completion", _TOOLS, "Print a shell's completion script."),
+    ("apply", _SERVICES, "Create or update services, and wait for the outcome."),
+    ("plan", _SERVICES, "Say what applying manifests would change."),
+    ("rollout", _SERVICES, "Follow, steer and undo a service's deployments."),
+    ("scale", _SERVICES, "Change how many replicas a service has."),
+    ("delete", _SERVICES, "Delete a service, node, secret, config or volume."),
+    ("secret", _SERVICES, "Set secrets, and rotate the key that encrypts them."),
+    ("config", _SERVICES, "Set and show configs."),
+    ("status", _INSPECT, "Say whether everything that should run is running."),
+    ("why", _INSPECT, "Say why a service's missing replicas are missing."),
+    ("get", _INSPECT, "List services, tasks, nodes, secrets or other objects."),
+    ("describe", _INSPECT, "Show one object in detail."),
+    ("events", _INSPECT, "Print what has changed, or follow the changes."),
+    ("logs", _INSPECT, "Print the output of a service or a task."),
+    ("exec", _INSPECT, "Run a command inside a task."),
+    ("node", _CLUSTER, "Cordon, drain and label nodes, and invite new ones."),
+    ("region", _CLUSTER, "Join this region with another, or part them."),
+    ("gc", _CLUSTER, "Delete finished tasks now."),
+    ("token", _CLUSTER, "Create, list and revoke API tokens."),
+    ("login", _CLUSTER, "Save an API's address and a token."),
+    ("backup", _CLUSTER, "Save a consistent copy of the region's state."),
+    ("restore", _CLUSTER, "Put a backup into an empty store."),
+    ("init", _CLUSTER, "Make a control plane's credentials and settings."),
+    ("nats-config", _CLUSTER, "Print the users that NATS needs."),
+    ("dev", _CLUSTER, "Run a whole cluster on this machine."),
+    ("controller", _CLUSTER, "Run controllers."),
+    ("api", _CLUSTER, "Run the HTTP API."),
+    ("agent", _CLUSTER, "Run a node's agent."),
+    ("schema", _TOOLS, "Print the manifest's JSON Schema, for editors."),
+    ("completion", _TOOLS, "Print a shell's completion script."),
 )
+"""Each verb is the function or `App` of its name, in the module of its name in `commands`."""
 
 
 def _version() -> str:
@@ -72,8 +69,9 @@ def _build() -> "App":
         print_error=False,
         exit_on_error=False,
     )
-    for name, module, group, summary in _COMMANDS:
-        function = f"{__package__}.{module}:{name.replace('-', '_')}"
+    for name, group, summary in _COMMANDS:
+        module = name.replace("-", "_")
+        function = f"covey.cli.commands.{module}:{module}"
         app.command(function, name=name, group=groups[group], help=summary)
     return app
 
@@ -87,6 +85,20 @@ def _check_verb(word: str) -> None:
         raise UsageError(f"{quoted(word)} is not a command; {suggest(word, verbs)}")
 
 
+def _usage_message(message: str, arguments: list[str]) -> str:
+    """The parser's error, without guesses that mean something else, as `drain` for `undrain`."""
+    from covey.schemas.wording import closest, odd_character
+
+    words = {argument.partition("=")[0] for argument in arguments}
+
+    def if_misspelt(guess: re.Match[str]) -> str:
+        return guess[0] if any(closest(word, [guess[1]]) for word in words - {guess[1]}) else ""
+
+    message = re.sub(r' Did you mean "?([\w-]+)"?(?: instead of \S+)?\?', if_misspelt, message)
+    odd = odd_character(message.replace("\n", ""))
+    return f"{message} It has the character {odd}." if odd else message
+
+
 def _dispatch(arguments: list[str]) -> object:
     # Scripts call `covey status [SERVICE]` in loops, and loading the parser would double its cost.
     if arguments[:1] == ["status"] and len(arguments) <= 2 and not arguments[-1].startswith("-"):
@@ -98,9 +110,7 @@ def _dispatch(arguments: list[str]) -> object:
     try:
         return _build()(arguments)
     except CycloptsError as error:
-        from covey.cli.hints import checked_complaint
-
-        warn(checked_complaint(str(error), arguments))
+        warn(_usage_message(str(error), arguments))
         if isinstance(error, UnknownOptionError) and arguments[0] == "exec":
             warn("If that is the command's own, put `--` first: `covey exec web -- ls -l`.")
         return Exit.USAGE

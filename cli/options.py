@@ -40,3 +40,12 @@ def whole_number(what: str, text: str, least: int = 0) -> int:
     if not (text.isascii() and text.isdigit() and len(text) < 20 and int(text) >= least):
         raise UsageError(f"{what} must be a whole number, {least} or more")
     return int(text)
+
+
+OwnRegion = Annotated[str | None, Parameter(help="The region's name. [COVEY_REGION]")]
+Redis = Annotated[str | None, Parameter(help="Redis's URL. [COVEY_REDIS_URL]")]
+Nats = Annotated[str | None, Parameter(help="NATS URLs, with commas between. [COVEY_NATS_URL]")]
+MetricsListen = Annotated[
+    str | None,
+    Parameter(help="HOST:PORT for /metrics, /healthz and /readyz. [COVEY_METRICS_LISTEN]"),
+]

@@ -3,14 +3,13 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from covey.cli.connection import connect
+from covey.cli.config import connect
 from covey.cli.exits import Exit
 from covey.cli.multiregion import actions as across
-from covey.cli.multiregion.routing import not_regional, own_api, rollout_in_force, rollout_of
+from covey.cli.multiregion.lookup import not_regional, own_api, rollout_in_force, rollout_of
 from covey.cli.output.text import say
-from covey.cli.wait.deadline import Deadline
 from covey.cli.wait.deployment import DeploymentWait
-from covey.cli.wait.outcome import outcome_of
+from covey.cli.wait.loop import Deadline, outcome_of
 from covey.cli.wait.target import WaitTarget
 from covey.client import Client
 from covey.schemas import Deployment

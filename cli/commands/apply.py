@@ -6,16 +6,15 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from covey.cli.connection import connect
+from covey.cli.config import connect
 from covey.cli.exits import Exit, UsageError
 from covey.cli.manifest_files import load_manifests, regions_to_skip
 from covey.cli.multiregion.wait import RegionalWait
 from covey.cli.options import Adopt, Detach, Region, SkipRegions, Timeout, whole_number
 from covey.cli.output.text import say, service_label
-from covey.cli.output.volume_notes import say_volumes
-from covey.cli.wait.deadline import Deadline
+from covey.cli.output.volumes import say_volumes
 from covey.cli.wait.deployment import DeploymentWait
-from covey.cli.wait.outcome import outcome_of
+from covey.cli.wait.loop import Deadline, outcome_of
 from covey.cli.wait.service import Wait
 from covey.cli.wait.target import WaitTarget
 from covey.schemas import Manifest, ServiceSpec

@@ -3,18 +3,17 @@
 from dataclasses import replace
 from functools import partial
 
-from covey.cli.connection import connect
+from covey.cli.config import connect
 from covey.cli.exits import Exit, UsageError
 from covey.cli.kinds import parse_kind
 from covey.cli.multiregion.delete import waits_elsewhere
-from covey.cli.multiregion.routing import own_api, rollout_of
+from covey.cli.multiregion.lookup import own_api, rollout_of
 from covey.cli.options import Detach, Namespace, OnlyRegion, Region, Timeout
 from covey.cli.output.tables import volume_directory
 from covey.cli.output.text import say, service_label
-from covey.cli.output.volume_notes import say_volumes_left, say_volumes_stranded
-from covey.cli.wait.deadline import Deadline
+from covey.cli.output.volumes import say_volumes_left, say_volumes_stranded
+from covey.cli.wait.loop import Deadline, outcome_of
 from covey.cli.wait.node import NodeWait
-from covey.cli.wait.outcome import outcome_of
 from covey.cli.wait.service import Wait
 from covey.cli.wait.target import WaitTarget
 from covey.schemas import Config, Node, Secret, Service, Volume

@@ -4,24 +4,21 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from covey.cli import options
-from covey.cli.connection import connect
+from covey.cli.config import connect
 from covey.cli.kinds import parse_kind
 from covey.cli.options import Namespace
+from covey.cli.output.deployments import canaries
 from covey.cli.output.formats import as_yaml
-from covey.cli.output.phrases import canaries
 from covey.cli.output.tables import (
     TableContext,
-    local_time,
     object_table,
-    pairs,
     region_states,
     staging,
     task_state,
     volume_directory,
 )
-from covey.cli.output.task_template import template_facts
-from covey.cli.output.text import age, clean, counted, indented, table
-from covey.cli.output.timeline import timeline
+from covey.cli.output.tasks import template_facts, timeline
+from covey.cli.output.text import age, clean, counted, indented, local_time, pairs, table
 from covey.cli.wait.last_lines import crashed, output_of
 from covey.client import Client
 from covey.schemas import Config, Deployment, Node, Secret, Service, Task, TaskTemplate, Volume

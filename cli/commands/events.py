@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from covey.cli.connection import connect
+from covey.cli.config import connect
 from covey.cli.exits import UsageError
 from covey.cli.kinds import parse_kind
 from covey.cli.options import Region, whole_number

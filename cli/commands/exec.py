@@ -8,7 +8,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from covey.cli.connection import connect
+from covey.cli.config import connect
 from covey.cli.exits import Exit, UsageError
 from covey.cli.options import Namespace, Region
 from covey.cli.output.terminal import (

@@ -1,6 +1,6 @@
 """`covey gc`."""
 
-from covey.cli.connection import connect
+from covey.cli.config import connect
 from covey.cli.options import Region
 from covey.cli.output.text import counted, say
 

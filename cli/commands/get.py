@@ -5,14 +5,14 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from covey.cli.commands.token import list_tokens
-from covey.cli.connection import connect
+from covey.cli.config import connect
 from covey.cli.exits import UsageError
 from covey.cli.kinds import ENDPOINTS, TOKENS, parse_kind
 from covey.cli.options import AllNamespaces, Namespace, Output, Region
 from covey.cli.output.formats import as_document
 from covey.cli.output.tables import endpoints_table, object_table, surroundings
 from covey.cli.output.text import clean, no_leader, warn
-from covey.cli.watch import watch_objects
+from covey.cli.output.watch import watch_objects
 from covey.client import NotFound
 from covey.client.watch.filter import Scope
 from covey.schemas import Config, Node, Secret, Task, Volume

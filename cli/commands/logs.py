@@ -9,10 +9,10 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from covey.cli.connection import connect
+from covey.cli.config import connect
 from covey.cli.exits import Exit, UsageError
 from covey.cli.options import Namespace, Region
-from covey.cli.output.log_lines import LineWriter
+from covey.cli.output.logs import LineWriter
 from covey.cli.output.text import warn
 from covey.cli.task_lookup import (
     current_tasks,
@@ -22,7 +22,7 @@ from covey.cli.task_lookup import (
     scaled_away,
     tasks_of,
 )
-from covey.cli.wait.deadline import Deadline
+from covey.cli.wait.loop import Deadline
 from covey.client import Client, Invalid, NotFound, Unavailable
 from covey.schemas import Task
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE

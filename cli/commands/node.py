@@ -4,14 +4,12 @@ from collections.abc import Iterable
 
 from cyclopts import App
 
-from covey.cli.connection import connect
+from covey.cli.config import connect
 from covey.cli.exits import Exit, UsageError
 from covey.cli.options import Detach, Region, Timeout
-from covey.cli.output.tables import local_time, pairs
-from covey.cli.output.text import say
-from covey.cli.wait.deadline import Deadline, duration_flag
+from covey.cli.output.text import local_time, pairs, say
+from covey.cli.wait.loop import Deadline, duration_flag, outcome_of
 from covey.cli.wait.node import NodeWait, name_pinned_tasks
-from covey.cli.wait.outcome import outcome_of
 from covey.schemas import Availability
 from covey.schemas.wording import quoted
 

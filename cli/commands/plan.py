@@ -10,13 +10,13 @@ from typing import Annotated, Literal, NamedTuple, cast
 
 from cyclopts import Parameter
 
-from covey.cli.connection import connect
+from covey.cli.config import connect
 from covey.cli.exits import Exit
 from covey.cli.manifest_files import load_manifests, regions_to_skip
 from covey.cli.options import Adopt, Region, SkipRegions
 from covey.cli.output.formats import as_json, as_yaml
 from covey.cli.output.text import clean, counted, service_label, table, unheard, warn
-from covey.cli.output.volume_notes import volume_notes
+from covey.cli.output.volumes import volume_notes
 from covey.schemas import Manifest
 from covey.schemas.api.core import Outcome
 from covey.schemas.api.plan import Difference, Plan, PlanAnswer, RegionPlan

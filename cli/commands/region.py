@@ -11,8 +11,7 @@ from cyclopts import App, Parameter
 
 from covey.cli import options
 from covey.cli.commands.login import read_token
-from covey.cli.config import Target, client_file_regions
-from covey.cli.connection import connect
+from covey.cli.config import Target, client_file_regions, connect
 from covey.cli.exits import UsageError
 from covey.cli.output.text import say, warn
 from covey.client import Client, ClientError, Forbidden, NotFound, UnknownAuthority

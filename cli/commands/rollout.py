@@ -8,9 +8,9 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from covey.cli.connection import connect
+from covey.cli.config import connect
 from covey.cli.exits import Exit
-from covey.cli.multiregion.routing import asked_for, rollout_in_force
+from covey.cli.multiregion.lookup import asked_for, rollout_in_force
 from covey.cli.multiregion.wait import RegionalWait
 from covey.cli.options import (
     DataOutput,
@@ -21,12 +21,11 @@ from covey.cli.options import (
     Timeout,
     whole_number,
 )
+from covey.cli.output.deployments import history_table
 from covey.cli.output.formats import as_document
-from covey.cli.output.history import history_table
 from covey.cli.rollout_actions import Request, steer
-from covey.cli.wait.deadline import Deadline
 from covey.cli.wait.deployment import DeploymentWait
-from covey.cli.wait.outcome import outcome_of
+from covey.cli.wait.loop import Deadline, outcome_of
 from covey.cli.wait.target import WaitTarget
 from covey.schemas import Deployment, Service
 from covey.schemas.base import to_data

@@ -2,14 +2,13 @@
 
 from functools import partial
 
-from covey.cli.connection import connect
+from covey.cli.config import connect
 from covey.cli.exits import Exit
 from covey.cli.options import Detach, Namespace, Region, Timeout, whole_number
 from covey.cli.output.text import counted, say, service_label
-from covey.cli.output.volume_notes import say_volumes, volumes_scaled
-from covey.cli.wait.deadline import Deadline
+from covey.cli.output.volumes import say_volumes, volumes_scaled
 from covey.cli.wait.deployment import DeploymentWait
-from covey.cli.wait.outcome import outcome_of
+from covey.cli.wait.loop import Deadline, outcome_of
 from covey.cli.wait.service import Wait
 from covey.cli.wait.target import WaitTarget
 from covey.schemas import Service

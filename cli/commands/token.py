@@ -5,13 +5,12 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from covey.cli.connection import connect
+from covey.cli.config import connect
 from covey.cli.exits import UsageError
 from covey.cli.options import DataOutput, Output, Region
 from covey.cli.output.formats import as_document
-from covey.cli.output.tables import local_time
-from covey.cli.output.text import age, say, table, warn
-from covey.cli.wait.deadline import duration_flag
+from covey.cli.output.text import age, local_time, say, table, warn
+from covey.cli.wait.loop import duration_flag
 from covey.schemas.base import to_data
 from covey.schemas.objects.kinds import to_document
 from covey.schemas.objects.token import Grant, Role, Token

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
-from covey.cli.connection import connect
+from covey.cli.config import connect
 from covey.cli.options import DataOutput, Namespace, Region
 from covey.cli.output.formats import as_document
-from covey.cli.output.tables import local_time
-from covey.cli.output.text import clean, indented, no_leader, service_label
+from covey.cli.output.text import clean, indented, local_time, no_leader, service_label
 from covey.cli.wait.last_lines import paragraphs
 from covey.schemas import Health
 from covey.schemas.api.core import Explanation

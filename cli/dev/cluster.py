@@ -8,11 +8,10 @@ from contextlib import closing, suppress
 from covey.cli.dev.children import Child, end_processes
 from covey.cli.dev.console import offer_dashboard, say, summary
 from covey.cli.dev.directory import DevDirectory
-from covey.cli.dev.options import Options
 from covey.cli.dev.ports import Ports
 from covey.cli.dev.region import DevRegion
-from covey.cli.dev.shutdown import clear_nodes, shut_down
-from covey.cli.dev.signals import StopRequests
+from covey.cli.dev.settings import Options
+from covey.cli.dev.shutdown import StopRequests, clear_nodes, shut_down
 from covey.common.open_files import raise_open_files_limit
 from covey.controllers.settings import ControllerSettings
 from covey.schemas import CoveyError

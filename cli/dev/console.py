@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from covey.cli.config import default_dev_dir, login_file
-from covey.cli.dev.options import Options
+from covey.cli.dev.settings import Options
 from covey.cli.output.text import clean_lines, counted
 
 

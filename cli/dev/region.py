@@ -9,14 +9,12 @@ from typing import Any
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.process.runner.control import runner_pid
 from covey.agent.node.identity import forget_if_removed
-from covey.cli.dev.addresses import Wiring
 from covey.cli.dev.children import Child, stop_children
 from covey.cli.dev.directory import DevDirectory
-from covey.cli.dev.observer import Observer
-from covey.cli.dev.options import Options, child_environment
 from covey.cli.dev.ports import LOOPBACK, Ports
-from covey.cli.dev.programs import NATS, REDIS, find_programs
-from covey.cli.dev.servers import NatsServer, RedisServer
+from covey.cli.dev.probe import Observer
+from covey.cli.dev.servers import NATS, REDIS, NatsServer, RedisServer, find_programs
+from covey.cli.dev.settings import Options, Wiring, child_environment
 from covey.controllers.names import CONTROLLER_NAMES
 
 # -P keeps the working directory off the module path.

@@ -14,7 +14,33 @@ from covey.agent.drivers.process.runner.control import runner_pid, stop_runner
 from covey.cli.dev.children import stop_children
 from covey.cli.dev.console import say
 from covey.cli.dev.region import DevRegion
-from covey.cli.dev.signals import StopRequests
+
+_REPEAT_SECONDS = 1.0
+
+
+class StopRequests:
+    """A signal only sets a flag here, so it never interrupts a step."""
+
+    def __init__(self) -> None:
+        self._first: float | None = None
+        self.insisted = False
+        """Whether the user has asked again."""
+        signal.signal(signal.SIGINT, self._take)
+        signal.signal(signal.SIGTERM, self._take)
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # It is under nohup.
+            signal.signal(signal.SIGHUP, self._take)
+
+    @property
+    def made(self) -> bool:
+        return self._first is not None
+
+    def _take(self, *_: object) -> None:
+        # One Ctrl-C can arrive twice: from the terminal, and passed on by a wrapper script.
+        if self._first is None:
+            self._first = time.monotonic()
+        elif time.monotonic() - self._first > _REPEAT_SECONDS:
+            self.insisted = True
+
 
 _REPORT_SECONDS = 15.0
 _PATIENCE_SECONDS = 3.0

@@ -3,10 +3,10 @@
 from functools import partial
 
 from covey.cli.exits import Exit
-from covey.cli.multiregion import endings
+from covey.cli.multiregion import checks
 from covey.cli.multiregion.wait import RegionalWait
 from covey.cli.output.text import say
-from covey.cli.wait.outcome import outcome_of
+from covey.cli.wait.loop import outcome_of
 from covey.cli.wait.target import WaitTarget
 from covey.schemas import DeploymentState
 from covey.schemas.api.regions import RegionalRollout, Steering
@@ -49,7 +49,7 @@ async def follow(
     if detach:
         return Exit.YES
     wait = RegionalWait(subject, rollout)
-    goal = {"abort": endings.aborted, "unblock": endings.unblocked}.get(verb)
+    goal = {"abort": checks.aborted, "unblock": checks.unblocked}.get(verb)
     return await outcome_of(
         [partial(wait.until, partial(goal, regions)) if goal else wait.until_deployed]
     )

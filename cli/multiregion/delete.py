@@ -7,7 +7,7 @@ from functools import partial
 
 from covey.cli.config import Target, client_file_regions
 from covey.cli.output.text import say
-from covey.cli.output.volume_notes import say_volumes_left
+from covey.cli.output.volumes import say_volumes_left
 from covey.cli.wait.service import Wait
 from covey.cli.wait.target import WaitTarget
 from covey.client import Client, ClientError, NotFound

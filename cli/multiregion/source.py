@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from covey.cli.config import client_file_regions
 from covey.cli.output.text import warn
-from covey.cli.wait.deadline import Deadline
+from covey.cli.wait.loop import Deadline
 from covey.cli.wait.target import WaitTarget
 from covey.client import Client, ClientError, Unavailable
 from covey.schemas.api.regions import RegionalRollout

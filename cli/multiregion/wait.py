@@ -4,14 +4,13 @@ import asyncio
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 
-from covey.cli.multiregion import endings
-from covey.cli.multiregion.endings import Ending, Goal
+from covey.cli.multiregion import checks
+from covey.cli.multiregion.checks import Ending, Goal
 from covey.cli.multiregion.last_lines import regional_evidence
-from covey.cli.multiregion.rows import changes, rollout_table
 from covey.cli.multiregion.source import Source
+from covey.cli.output.multiregion import changes, rollout_table
 from covey.cli.output.text import indented, say
-from covey.cli.wait.deadline import Deadline
-from covey.cli.wait.outcome import Progress, WaitFailed
+from covey.cli.wait.loop import Deadline, Progress, WaitFailed
 from covey.cli.wait.target import WaitTarget
 from covey.client import ClientError, NotFound
 from covey.schemas import DeploymentState, Health, Service, ServiceSpec
@@ -47,7 +46,7 @@ class RegionalWait:
     async def until_deployed(self) -> None:
         """Raises `WaitFailed` unless it succeeds or awaits promotion."""
         rules = self._spec and self._spec.multiregion
-        await self.until(partial(endings.deployed, rules.on_failure if rules else None))
+        await self.until(partial(checks.deployed, rules.on_failure if rules else None))
 
     async def until(self, goal: Goal) -> None:
         async with self._clients:
@@ -71,10 +70,10 @@ class RegionalWait:
 
     async def _follow(self, goal: Goal) -> Ending:
         spec = self._spec or await self._spec_here()
-        patience = self._patience.or_else(endings.quiet_limit(self.rollout, spec))
+        patience = self._patience.or_else(checks.quiet_limit(self.rollout, spec))
         while True:
             before = self.rollout
-            if ending := endings.superseded(self._id, before) or goal(before, self._command):
+            if ending := checks.superseded(self._id, before) or goal(before, self._command):
                 return ending
             if self._detached:
                 return Ending(True, "the rollout is under way")
@@ -83,9 +82,9 @@ class RegionalWait:
                 return Ending(False, f"timed out{why}. Follow on with {self._command('status')}.")
             self._show()
             self.rollout = await self._source.next(before, patience)
-            if endings.has_moved(before, self.rollout):
+            if checks.has_moved(before, self.rollout):
                 spec = self._spec or await self._spec_here() or spec
-                patience = self._patience.or_else(endings.quiet_limit(self.rollout, spec))
+                patience = self._patience.or_else(checks.quiet_limit(self.rollout, spec))
 
     def _show(self) -> None:
         if self._progress.is_live:
@@ -110,7 +109,7 @@ class RegionalWait:
         subject, briefly = self._source.subject, self._patience.at_most(_CATCH_UP_SECONDS)
         client, name, namespace = subject.client, subject.name, subject.namespace
         async with asyncio.timeout(briefly.left):
-            while endings.stragglers(self.rollout):
+            while checks.stragglers(self.rollout):
                 rollout = await client.regional_rollout(
                     name, namespace=namespace, after=self.rollout.revision, wait=briefly.hold
                 )

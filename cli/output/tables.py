@@ -1,12 +1,11 @@
 """The columns that each kind of object is listed with."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Iterable, Sequence
 from shlex import join
 
-from covey.cli.output.phrases import canaries
-from covey.cli.output.task_template import template_columns
-from covey.cli.output.text import age, table
+from covey.cli.output.deployments import canaries
+from covey.cli.output.tasks import template_columns
+from covey.cli.output.text import age, cut, pairs, table
 from covey.client import Client
 from covey.schemas import Config, Deployment, Node, Secret, Service, Task, Volume
 from covey.schemas.api.endpoints import Endpoints
@@ -105,14 +104,6 @@ def endpoints_table(endpoints: Sequence[Endpoints], *, namespaces: bool) -> str:
         named: Row = {"NAME": each.metadata.name, "SERVICE": each.service}
         rows.append(scope | named | {"ADDRESSES": addresses, "TAGS": ",".join(each.tags)})
     return table(list(rows[0]), (list(row.values()) for row in rows))
-
-
-def local_time(at: datetime) -> str:
-    return f"{at.astimezone():%Y-%m-%d %H:%M:%S %Z}"
-
-
-def pairs(values: Mapping[str, str]) -> str:
-    return ",".join(f"{key}={value}" for key, value in sorted(values.items()))
 
 
 def task_state(task: Task) -> str:
@@ -290,7 +281,3 @@ def _volume(volume: Volume) -> tuple[Row, Row, Row]:
 def volume_directory(volume: Volume) -> str:
     """Under the directory of its node's agent."""
     return f"volumes/{volume.metadata.uid}"
-
-
-def cut(text: str, width: int = 60) -> str:
-    return text if len(text) <= width else f"{text[: width - 3]}..."

@@ -1,8 +1,11 @@
 """Plain text for a terminal or a pipe. Nothing that a user wrote can act on the terminal."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from itertools import islice
+
+_MOST_NAMED = 10
 
 
 def clean(text: str) -> str:
@@ -65,3 +68,20 @@ def say(text: str) -> None:
 
 def warn(text: str) -> None:
     print(clean_lines(text), file=sys.stderr, flush=True)
+
+
+def local_time(at: datetime) -> str:
+    return f"{at.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+
+
+def pairs(values: Mapping[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in sorted(values.items()))
+
+
+def cut(text: str, width: int = 60) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
+def some_of(names: Collection[str]) -> str:
+    more = f", and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(islice(names, _MOST_NAMED)) + more

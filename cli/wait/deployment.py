@@ -5,11 +5,10 @@ import time
 from contextlib import suppress
 from functools import partial
 
-from covey.cli.output import phrases
+from covey.cli.output import deployments
 from covey.cli.output.text import say, warn
-from covey.cli.wait.deadline import Deadline
 from covey.cli.wait.last_lines import evidence
-from covey.cli.wait.outcome import LINE_SECONDS, Progress, WaitFailed
+from covey.cli.wait.loop import LINE_SECONDS, Deadline, Progress, WaitFailed
 from covey.cli.wait.target import WaitTarget
 from covey.client import ClientError
 from covey.schemas import Deployment, DeploymentState, Health, Service
@@ -65,7 +64,8 @@ class DeploymentWait:
         service = await subject.service()
         if state is DeploymentState.SUCCESSFUL:
             service = await self._caught_up(service, deployment)
-            return f"{subject.label}: {phrases.success(deployment)}; {phrases.summary(service)}"
+            done = deployments.success(deployment)
+            return f"{subject.label}: {done}; {deployments.summary(service)}"
         version = deployment.spec.version
         if awaits_promotion(deployment, service):
             resume = f" It is paused until {subject.command('resume')}."
@@ -81,14 +81,14 @@ class DeploymentWait:
 
     async def _cause(self, deployment: Deployment) -> str:
         details = await evidence(self._subject, deployment)
-        return f"{self._subject.label}: {phrases.ending(deployment)}{details}"
+        return f"{self._subject.label}: {deployments.ending(deployment)}{details}"
 
     async def _caught_up(self, service: Service, deployment: Deployment) -> Service:
         """The status follows a moment later, and a `covey status` that comes next should agree."""
         briefly = self._subject.patience.at_most(0 if self._detached else _CATCH_UP_SECONDS)
         while (
             service.status.health is not Health.HEALTHY
-            and not phrases.stays_degraded(service)
+            and not deployments.stays_degraded(service)
             and service.rollout.deployment == deployment.metadata.name
             and briefly.left
         ):
@@ -124,7 +124,7 @@ class DeploymentWait:
         last, moved_at = "", time.monotonic()
         while True:
             deployment = self.seen[name]
-            current = service.rollout.deployment == name and phrases.is_news(service)
+            current = service.rollout.deployment == name and deployments.is_news(service)
             if current or deployment.spec.paused:
                 steps = (deployment.status.progress, service.status.desired)
                 text = self._standing(deployment, service)
@@ -152,7 +152,7 @@ class DeploymentWait:
 
     def _standing(self, deployment: Deployment, service: Service, holdup: str = "") -> str:
         if not deployment.spec.paused:
-            return phrases.progress(deployment, service, holdup)
+            return deployments.progress(deployment, service, holdup)
         done = f"{service.status.up_to_date}/{service.status.desired} up to date"
         return f"paused with {done}; go on with {self._subject.command('resume')}"
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from covey.cli.output.text import clean, indented
-from covey.cli.wait.deadline import Deadline
+from covey.cli.wait.loop import Deadline
 from covey.cli.wait.target import WaitTarget
 from covey.client import Client, ClientError, NotFound
 from covey.schemas import Deployment, DeploymentState, Task, TaskState

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from covey.cli.output.text import counted, say, service_label
-from covey.cli.output.volume_notes import some_of
-from covey.cli.wait.deadline import Deadline
-from covey.cli.wait.outcome import LINE_SECONDS, Progress, WaitFailed, missing_leaders
+from covey.cli.output.text import counted, say, service_label, some_of
+from covey.cli.wait.loop import LINE_SECONDS, Deadline, Progress, WaitFailed, missing_leaders
 from covey.client import Client, NotFound
 from covey.schemas import Availability, Node, NodeState, Service, Task
 from covey.schemas.objects.volume import Volume

@@ -4,11 +4,10 @@ from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 
-from covey.cli.output.phrases import is_news, stays_degraded, summary
+from covey.cli.output.deployments import is_news, stays_degraded, summary
 from covey.cli.output.text import counted, say, warn
-from covey.cli.wait.deadline import Deadline
 from covey.cli.wait.last_lines import output_of
-from covey.cli.wait.outcome import Progress, WaitFailed
+from covey.cli.wait.loop import Deadline, Progress, WaitFailed
 from covey.cli.wait.target import WaitTarget
 from covey.client import NotFound
 from covey.schemas import Deployment, Desired, Health, Service, Task

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from covey.cli.output.text import service_label
-from covey.cli.wait.deadline import Deadline
-from covey.cli.wait.outcome import WaitFailed, missing_leaders
+from covey.cli.wait.loop import Deadline, WaitFailed, missing_leaders
 from covey.client import Client, NotFound
 from covey.schemas import Service
 from covey.schemas.objects.kinds import S

@@ -10,8 +10,8 @@ import sys
 from pathlib import Path
 from stat import S_IROTH, S_IXOTH
 
-from covey.cli.install.folders import load_site
-from covey.cli.install.site import Address, Site, check_host
+from covey.cli.install.directory import load_site
+from covey.cli.install.state import Address, Site, check_host
 from covey.cli.main import main as covey
 from covey.controllers.names import CONTROLLER_NAMES
 

@@ -8,8 +8,7 @@ import psutil
 import redis
 
 from covey.cli.dev.ports import LOOPBACK, Ports
-from covey.cli.dev.programs import NATS, REDIS, find_programs
-from covey.cli.dev.servers import NatsServer, RedisServer
+from covey.cli.dev.servers import NATS, REDIS, NatsServer, RedisServer, find_programs
 from tests.chaos.links import Links
 from tests.chaos.members import Member, Runner
 from tests.chaos.plan import COPIES, EXPOSED, SHELTERED

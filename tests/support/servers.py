@@ -3,8 +3,7 @@
 import secrets
 import subprocess
 
-from covey.cli.dev.programs import NATS, REDIS, find_programs
-from covey.cli.dev.servers import NatsServer, RedisServer
+from covey.cli.dev.servers import NATS, REDIS, NatsServer, RedisServer, find_programs
 from tests.support.waiting import eventually
 
 

@@ -7,10 +7,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from covey.cli.commands import plan
-from covey.cli.multiregion import endings, rows
+from covey.cli.multiregion import checks
 from covey.cli.multiregion.actions import chosen
-from covey.cli.multiregion.routing import asked_for, is_overtaken
-from covey.cli.wait.deadline import Deadline
+from covey.cli.multiregion.lookup import asked_for, is_overtaken
+from covey.cli.output import multiregion
+from covey.cli.wait.loop import Deadline
 from covey.cli.wait.target import WaitTarget
 from covey.schemas import Deployment, Metadata, Service
 from covey.schemas import DeploymentState as State
@@ -48,11 +49,11 @@ def spec(**fields):
 
 def test_a_silent_region_shows_the_age_of_its_news_and_how_to_go_on_without_it():
     now = rollout(row("east", "blocked"), row("west", "running", **SILENT), watched=False)
-    text = rows.rollout_table(now, COMMAND)
+    text = multiregion.rollout_table(now, COMMAND)
     assert "Unreachable, last heard 3h ago: no answer." in text.splitlines()[2]
     assert "`covey rollout skip web west`" in text
     assert "watcher of east has no leader" in text
-    assert endings.deployed("fail-all", now, COMMAND) is None
+    assert checks.deployed("fail-all", now, COMMAND) is None
 
 
 def test_a_pipe_gets_a_line_for_a_change_and_none_for_news_growing_older():
@@ -60,14 +61,16 @@ def test_a_pipe_gets_a_line_for_a_change_and_none_for_news_growing_older():
     before = rollout(row("east", "running"), west)
     older = rollout(row("east", "running"), replace(west, last_heard=NOW - timedelta(days=3)))
     later = rollout(row("east", "blocked", {"progress": 3}), west)
-    assert rows.changes(before, older, COMMAND) == []
-    assert rows.changes(before, later, COMMAND) == ["east: blocked, version 2, 3 updated"]
-    assert endings.has_moved(before, later)
-    assert not endings.has_moved(before, older)
+    assert multiregion.changes(before, older, COMMAND) == []
+    assert multiregion.changes(before, later, COMMAND) == ["east: blocked, version 2, 3 updated"]
+    assert checks.has_moved(before, later)
+    assert not checks.has_moved(before, older)
 
 
 def test_a_reason_cannot_act_on_the_terminal_or_add_a_row():
-    text = rows.rollout_table(rollout(row("east", "failed", {"reason": "\x1b[2J\nx"})), COMMAND)
+    text = multiregion.rollout_table(
+        rollout(row("east", "failed", {"reason": "\x1b[2J\nx"})), COMMAND
+    )
     assert "\x1b" not in text
     assert len(text.splitlines()) == 2
 
@@ -84,7 +87,7 @@ def test_a_reason_cannot_act_on_the_terminal_or_add_a_row():
 def test_a_failure_ends_the_wait_at_once_with_its_cause_and_the_next_command(on_failure, advice):
     west = row("west", "failed", {"reason": "It crashed."})
     now = rollout(row("east", "running"), west, row("south", "pending"), verdict="unsuccessful")
-    yes, text = endings.deployed(on_failure, now, COMMAND)
+    yes, text = checks.deployed(on_failure, now, COMMAND)
     assert not yes
     assert "west failed: It crashed." in text
     assert advice in text
@@ -95,7 +98,7 @@ def test_canaries_end_the_wait_once_all_that_have_started_are_healthy():
     east = row("east", "running", {"awaiting_promotion": True})
 
     def ending(*regions):
-        return endings.deployed(None, rollout(*regions), COMMAND)
+        return checks.deployed(None, rollout(*regions), COMMAND)
 
     assert ending(east, row("west", "running")) is None
     assert ending(replace(east, promoted=True)) is None
@@ -107,20 +110,20 @@ def test_canaries_end_the_wait_once_all_that_have_started_are_healthy():
 def test_success_names_a_region_that_was_left_out():
     west = row("west", "pending", skipped=True, **SILENT)
     now = rollout(row("east", "successful"), west, verdict="successful")
-    assert endings.deployed(None, now, COMMAND) == (True, "deployed in east, without west")
-    assert not endings.stragglers(now)
+    assert checks.deployed(None, now, COMMAND) == (True, "deployed in east, without west")
+    assert not checks.stragglers(now)
 
 
 def test_no_skip_is_suggested_once_the_rollout_has_succeeded():
     now = rollout(row("east", "blocked", **SILENT), row("west", "successful"), verdict="successful")
-    assert "skip" not in rows.rollout_table(now, COMMAND)
+    assert "skip" not in multiregion.rollout_table(now, COMMAND)
 
 
 def test_another_rollout_ends_the_wait_with_no():
     other = rollout(id=replace(ID, origin="west"))
-    assert endings.superseded(ID, rollout()) is None
-    assert not endings.superseded(ID, other).yes
-    assert "began in west" in endings.superseded(ID, other).text
+    assert checks.superseded(ID, rollout()) is None
+    assert not checks.superseded(ID, other).yes
+    assert "began in west" in checks.superseded(ID, other).text
 
 
 @pytest.mark.parametrize(
@@ -136,7 +139,7 @@ def test_another_rollout_ends_the_wait_with_no():
 )
 def test_an_abort_waits_for_the_rollback_of_the_chosen_regions_alone(state, rollback, yes):
     now = rollout(row("east", state, {"rollback": rollback}), row("west", "running"))
-    ending = endings.aborted(["east"], now, COMMAND)
+    ending = checks.aborted(["east"], now, COMMAND)
     assert (ending and ending.yes) is yes
 
 
@@ -144,14 +147,14 @@ def test_an_unblock_is_about_the_blocked_regions_even_if_they_were_quick():
     before = rollout(row("east", "blocked"), row("west", "failed"), verdict="unsuccessful")
     after = replace(before, regions=(row("east", "successful"), row("west", "failed")))
     assert chosen(before, after, "unblock", None) == ["east"]
-    assert endings.unblocked(["east"], before, COMMAND) is None
-    assert endings.unblocked(["east"], after, COMMAND).yes
+    assert checks.unblocked(["east"], before, COMMAND) is None
+    assert checks.unblocked(["east"], after, COMMAND).yes
 
 
 def test_silence_is_borne_for_the_deadline_and_the_bake_or_for_ever_while_paused():
     given = spec(update={"deadline": "1m"}, multiregion={"bake": "10s", "regions": [{"name": "a"}]})
-    assert endings.quiet_limit(rollout(row("east", "running")), given) == 100
-    assert endings.quiet_limit(rollout(row("east", "running", {"paused": True})), given) == math.inf
+    assert checks.quiet_limit(rollout(row("east", "running")), given) == 100
+    assert checks.quiet_limit(rollout(row("east", "running", {"paused": True})), given) == math.inf
 
 
 def deployment(name, minute, rollout=None, rolled_back_by=None):

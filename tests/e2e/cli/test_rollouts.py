@@ -3,8 +3,8 @@
 import json
 from dataclasses import replace
 
-from covey.cli.wait.deadline import Deadline
 from covey.cli.wait.deployment import awaits_promotion, patience_for
+from covey.cli.wait.loop import Deadline
 from covey.schemas import Deployment, Service
 from covey.schemas.base import from_json
 from tests.support.cli.fixtures import in_background, manifest

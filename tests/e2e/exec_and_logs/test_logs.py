@@ -3,7 +3,7 @@
 import subprocess
 from base64 import b64encode
 
-from covey.cli.output.log_lines import LineWriter
+from covey.cli.output.logs import LineWriter
 from covey.schemas.protocol import LogLine
 from tests.support.cluster import COVEY
 from tests.support.exec_and_logs.fixtures import deploy

@@ -11,8 +11,8 @@ from structlog.testing import capture_logs
 from covey.bus.messaging import subjects
 from covey.bus.messaging.client import Messenger
 from covey.bus.messaging.permissions import USERS
-from covey.cli.dev.programs import NATS, find_programs
-from covey.cli.install.command import nats_config
+from covey.cli.commands.nats_config import nats_config
+from covey.cli.dev.servers import NATS, find_programs
 from covey.common.tls import client_context, with_authority
 from covey.schemas.api.events import stream_name
 from tests.support.agent.removal import running

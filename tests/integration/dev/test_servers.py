@@ -7,9 +7,9 @@ import pytest
 import redis
 
 from covey.bus.messaging.client import Messenger
-from covey.cli.dev import programs
+from covey.cli.dev import servers
 from covey.cli.dev.ports import Ports
-from covey.cli.dev.programs import NATS, REDIS, find_programs, install_command
+from covey.cli.dev.servers import NATS, REDIS, find_programs, install_command
 from covey.common.background import cancel
 from covey.schemas import CoveyError
 from covey.schemas.api.events import stream_name
@@ -91,7 +91,7 @@ def test_the_install_command_suits_the_system(families, command):
 
 def test_valkey_stands_in_for_redis_and_only_what_is_missing_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(programs, "USUAL_PLACES", ())
+    monkeypatch.setattr(servers, "USUAL_PLACES", ())
     (tmp_path / "valkey-server").touch(mode=0o755)
     assert find_programs(REDIS) == [str(tmp_path / "valkey-server")]
     with pytest.raises(CoveyError, match=r"cannot find nats-server\. To install:\n.* nats-server$"):

@@ -11,7 +11,7 @@ from redis import Redis, RedisError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from covey.cli.dev.programs import NATS, REDIS, find_programs
+from covey.cli.dev.servers import NATS, REDIS, find_programs
 from tests.support import warm
 from tests.support.cluster import clean_environment
 from tests.support.paths import ROOT

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from covey.agent.drivers.process.runner.control import stop_runner
-from covey.cli.dev.programs import NATS, REDIS, find_programs
-from covey.cli.install.command import init
-from covey.cli.install.folders import load_site
+from covey.cli.commands.init import init
+from covey.cli.dev.servers import NATS, REDIS, find_programs
+from covey.cli.install.directory import load_site
 from tests.support import warm
 from tests.support.cluster import clean_environment
 from tests.support.paths import ROOT

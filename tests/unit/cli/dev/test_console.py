@@ -1,6 +1,6 @@
 from covey.cli.config import default_dev_dir, login_file
 from covey.cli.dev.console import summary
-from covey.cli.dev.options import Options
+from covey.cli.dev.settings import Options
 
 
 def test_the_suggested_commands_do_not_go_to_a_saved_login(monkeypatch, tmp_path):

@@ -5,9 +5,9 @@ import pytest
 from cryptography import x509
 from cryptography.x509.verification import PolicyBuilder, Store
 
+from covey.cli.commands.init import init
 from covey.cli.exits import UsageError
-from covey.cli.install.command import init
-from covey.cli.install.folders import load_site, write_folders
+from covey.cli.install.directory import load_site, write_folders
 from covey.schemas import CoveyError
 
 SERVERS = {f"{role}/tls.{part}" for role in ("redis", "nats", "api") for part in ("crt", "key")}

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from covey.cli.install import certificates
 from covey.cli.install.certificates import Pair
-from covey.cli.install.env_files import TRUSTING, settings_files
-from covey.cli.install.site import PORTS, Site
+from covey.cli.install.config_files import TRUSTING, settings_files
+from covey.cli.install.state import PORTS, Site
 from covey.common.files import write_private
 from covey.schemas import CoveyError
 

@@ -1,4 +1,4 @@
-"""`covey init` and `covey nats-config`."""
+"""`covey init`."""
 
 import re
 from collections.abc import Generator
@@ -6,11 +6,9 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from covey.bus.messaging.permissions import authorization_block
 from covey.cli.exits import UsageError
-from covey.cli.install.site import PORTS, Address, Rotatable, Server, Site, check_host
+from covey.cli.install.state import PORTS, Address, Rotatable, Server, Site, check_host
 from covey.cli.output.text import say, warn
-from covey.common.settings import ProcessSettings
 from covey.schemas import CoveyError
 from covey.schemas.names import check_name
 
@@ -52,7 +50,7 @@ def init(
     rotate
         Replace the first admin's token, Redis's password, or a NATS user's; may be repeated.
     """
-    from covey.cli.install.folders import load_site, write_folders  # It brings cryptography.
+    from covey.cli.install.directory import load_site, write_folders  # It brings cryptography.
 
     root = directory.expanduser().absolute()
     if re.search(r"""["'\\$#\x00-\x1f]""", str(root)):
@@ -87,20 +85,6 @@ def init(
         say(f"Keep {root / 'ca'} private, and a copy of it elsewhere: it holds every credential.")
     elif folders:
         say("Copy those folders to where they are used, and restart what uses them.")
-
-
-def nats_config(*, region: str | None = None) -> None:
-    """Print the authorization block for a NATS that you configure yourself.
-
-    NATS reads the passwords from COVEY_NATS_CONTROL_PASSWORD, and likewise for AGENT, SUBSCRIBER
-    and PEER. It parses them, so use letters and digits, and begin each with a letter.
-
-    Parameters
-    ----------
-    region
-        The region's name. [COVEY_REGION]
-    """
-    print(authorization_block(ProcessSettings.load(region=region).region), end="")
 
 
 @contextmanager

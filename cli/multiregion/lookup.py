@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from covey.cli.config import client_file_regions
-from covey.cli.connection import connect
+from covey.cli.config import client_file_regions, connect
 from covey.cli.output.text import service_label
 from covey.client import Client, NotFound
 from covey.schemas import CoveyError, Deployment, Service

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from covey.bus.crypto.sealing import JoinToken
 from covey.bus.messaging.permissions import authorization_block
-from covey.cli.install.site import Site
+from covey.cli.install.state import Site
 
 DURABLE_REDIS = ("appendonly yes", "appendfsync always", 'save ""', "maxmemory-policy noeviction")
 TRUSTING = ("redis", "nats", "controllers", "api", "agent", "subscriber", "client")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from covey.cli.multiregion.rows import Command, awaits_promotion, gist, is_paused, rollback
+from covey.cli.output.multiregion import Command, awaits_promotion, gist, is_paused, rollback
 from covey.schemas import DeploymentState as State
 from covey.schemas import ServiceSpec
 from covey.schemas.api.regions import RegionalRollout, RegionRow, Verdict

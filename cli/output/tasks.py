@@ -1,8 +1,9 @@
-"""What a task is made of, in a few words. Of secrets and configs there are only names."""
+"""A task's template and timeline, in words. Secrets and configs appear only by name."""
 
 from collections.abc import Mapping
+from datetime import datetime
 
-from covey.schemas import TaskTemplate
+from covey.schemas import Task, TaskTemplate
 from covey.schemas.manifest.models import ContentUse, Program, VolumeUse
 from covey.schemas.units import describe_size
 
@@ -56,3 +57,26 @@ def _content(use: ContentUse) -> str:
 
 def _volume(use: VolumeUse) -> str:
     return f"{use.name or use.host} at {use.path}{' (read-only)' if use.read_only else ''}"
+
+
+def timeline(task: Task) -> list[tuple[datetime, str]]:
+    spec, status, placement = task.spec, task.status, task.placement
+    # A task that was retired while it waited never reached the end of its delay.
+    waited = spec.not_before and not (spec.retired_at and spec.retired_at < spec.not_before)
+    events = [
+        (task.metadata.created_at, "created"),
+        (spec.not_before if waited else None, "restart delay ends"),
+        (placement and placement.at, f"assigned to {task.node}"),
+        (status.started_at, f"started, pid {status.pid}" if status.pid else "started"),
+        (status.ready_at, "ready"),
+        (spec.edited_at, f"updated in place to version {spec.version}"),
+        (status.unready_at, "no longer ready"),
+        (status.lost_at, "lost: its node went silent"),
+        (status.finished_at, _because(status.state, status.reason)),
+        (spec.retired_at, _because("no longer wanted", spec.retired_because)),
+    ]
+    return sorted(((at, event) for at, event in events if at), key=lambda entry: entry[0])
+
+
+def _because(event: str, reason: str | None) -> str:
+    return f"{event}: {reason}" if reason else event

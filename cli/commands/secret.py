@@ -1,4 +1,4 @@
-"""`covey secret` and `covey config`. A value is never an argument, where `ps` would show it."""
+"""`covey secret`. A value is never an argument, where `ps` would show it."""
 
 import asyncio
 import getpass
@@ -9,13 +9,12 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from covey.cli.connection import connect
+from covey.cli.config import connect
 from covey.cli.exits import Exit
 from covey.cli.options import Detach, Namespace, Region, Timeout
 from covey.cli.output.text import clean_lines, counted, say, service_label, warn
-from covey.cli.wait.deadline import Deadline
 from covey.cli.wait.deployment import DeploymentWait
-from covey.cli.wait.outcome import outcome_of
+from covey.cli.wait.loop import Deadline, outcome_of
 from covey.cli.wait.target import WaitTarget
 from covey.schemas import Config, CoveyError, Secret
 from covey.schemas.api.core import Outcome
@@ -23,7 +22,6 @@ from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.secrets import MAX_VALUE_BYTES
 
 secret = App(name="secret")
-config = App(name="config")
 
 Name = Annotated[str, Parameter(help="Its name.")]
 AllowEmpty = Annotated[bool, Parameter(help="Take a value that is empty, or only white space.")]
@@ -52,45 +50,10 @@ def set_secret(
     """Create or change a secret, and wait for the services that use it to roll."""
     patience = Deadline.from_flag(timeout)
     typed = from_file == "-" and sys.stdin.isatty()
-    value = _ask_for(name) if typed else _read(from_file)
+    value = _ask_for(name) if typed else read_value(from_file)
     return asyncio.run(
-        _set(Secret, namespace, name, value, allow_empty, None if detach else patience, region)
+        set_value(Secret, namespace, name, value, allow_empty, None if detach else patience, region)
     )
-
-
-@config.command(name="set")
-def set_config(
-    name: Name,
-    /,
-    *,
-    from_file: FromFile = "-",
-    allow_empty: AllowEmpty = False,
-    namespace: Namespace = DEFAULT_NAMESPACE,
-    detach: Detach = False,
-    timeout: Timeout = None,
-    region: Region = None,
-) -> Exit:
-    """Create or change a config, and wait for the services that use it to roll."""
-    patience = Deadline.from_flag(timeout)
-    if from_file == "-" and sys.stdin.isatty():
-        warn("Type the config, and end it with Ctrl-D.")
-    value = _read(from_file)
-    return asyncio.run(
-        _set(Config, namespace, name, value, allow_empty, None if detach else patience, region)
-    )
-
-
-@config.command(name="get")
-async def get_config(
-    name: Name, /, *, namespace: Namespace = DEFAULT_NAMESPACE, region: Region = None
-) -> None:
-    """Print a config's value; byte for byte, unless to a terminal."""
-    async with connect(region) as client:
-        value = await client.config_value(name, namespace=namespace)
-    if sys.stdout.isatty():
-        print(clean_lines(value.decode(errors="backslashreplace").removesuffix("\n")))
-    else:
-        sys.stdout.buffer.write(value)
 
 
 @secret.command(name="new-key")
@@ -122,7 +85,7 @@ def _ask_for(name: str) -> bytes:
         raise CoveyError("no value was given; nothing was changed") from None
 
 
-def _read(source: str) -> bytes:
+def read_value(source: str) -> bytes:
     """One byte more than is allowed is enough to refuse an endless file."""
     if source == "-":
         return sys.stdin.buffer.read(MAX_VALUE_BYTES + 1)
@@ -133,7 +96,7 @@ def _read(source: str) -> bytes:
         raise CoveyError(f"cannot read {source}: {error.strerror}") from None
 
 
-async def _set(
+async def set_value(
     kind: type[Secret | Config],
     namespace: str,
     name: str,

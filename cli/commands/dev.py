@@ -1,4 +1,4 @@
-"""The flags of `covey dev`."""
+"""`covey dev`."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from covey.cli.config import default_dev_dir
 from covey.cli.dev.cluster import run_cluster
-from covey.cli.dev.options import Options
+from covey.cli.dev.settings import Options
 from covey.cli.exits import UsageError
 from covey.controllers.settings import Timeout
 from covey.schemas.names import check_name

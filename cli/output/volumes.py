@@ -1,15 +1,12 @@
 """Telling the user which volumes a command keeps, reuses or makes."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import islice
 
-from covey.cli.output.text import say, service_label
+from covey.cli.output.text import say, service_label, some_of
 from covey.client import Client
 from covey.schemas import Service, Volume
 from covey.schemas.manifest.volume_changes import VolumeChanges, volume_changes
-
-_MOST_NAMED = 10
 
 
 def volume_notes(changes: VolumeChanges | None) -> Iterator[str]:
@@ -55,11 +52,6 @@ async def say_volumes_stranded(client: Client, node: str) -> None:
             f"{node}: Volumes kept, whose slots wait for a node of this name: {some_of(names)}. "
             "Their data is in `volumes` in the agent's directory, so save it before deleting that."
         )
-
-
-def some_of(names: Collection[str]) -> str:
-    more = f", and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(islice(names, _MOST_NAMED)) + more
 
 
 def _with_nodes(volumes: Mapping[str, str]) -> str:

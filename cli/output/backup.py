@@ -5,8 +5,7 @@ from datetime import datetime
 
 from covey.bus.backup.file import BackupContents
 from covey.bus.cache.view import Change
-from covey.cli.output.text import counted, service_label
-from covey.cli.output.volume_notes import some_of
+from covey.cli.output.text import counted, service_label, some_of
 from covey.schemas import Node, Secret, ServiceVersion, Task
 from covey.schemas.api.backup import BackupHeader
 from covey.schemas.objects.kinds import Kind
