@@ -6,10 +6,10 @@ from functools import partial
 from covey.cli.config import connect
 from covey.cli.exits import Exit
 from covey.cli.multiregion import actions as across
-from covey.cli.multiregion.lookup import not_regional, own_api, rollout_in_force, rollout_of
+from covey.cli.multiregion.lookup import api_of_region, current_rollout, not_multiregion, rollout_of
 from covey.cli.output.text import say
 from covey.cli.wait.deployment import DeploymentWait
-from covey.cli.wait.loop import Deadline, outcome_of
+from covey.cli.wait.loop import Deadline, run_waits
 from covey.cli.wait.target import WaitTarget
 from covey.client import Client
 from covey.schemas import Deployment
@@ -40,44 +40,44 @@ class Request:
 
 
 async def steer(request: Request) -> Exit:
-    patience = Deadline.from_flag(request.timeout)
+    deadline = Deadline.from_flag(request.timeout)
     verb, name, namespace = request.verb, request.service, request.namespace
     only, region = request.only_region, request.region
     begins_another = verb in ("undo", "restart")
     if begins_another and only is not None:
-        region = await own_api(only, region, namespace, name)
+        region = await api_of_region(only, region, namespace, name)
     async with connect(region) as client:
-        subject = WaitTarget(client, namespace, name, "", patience, region)
+        target = WaitTarget(client, namespace, name, "", deadline, region)
         if begins_another:
-            return await _deployment(subject, request)
-        if rollout := await rollout_in_force(client, namespace, name):
-            return await across.steer(subject, rollout, verb, only, detach=request.detach)
+            return await _deployment(target, request)
+        if rollout := await current_rollout(client, namespace, name):
+            return await across.steer(target, rollout, verb, only, detach=request.detach)
         if only is None and verb != "unblock":
-            return await _deployment(subject, request)
+            return await _deployment(target, request)
         if not (rollout := await rollout_of(client, namespace, name)):
             what = "--only-region" if verb in _NEWS else f"`covey rollout {verb}`"
-            raise await not_regional(client, namespace, name, what)
+            raise await not_multiregion(client, namespace, name, what)
         if only == rollout.region and verb in _NEWS:  # It has a later deployment of its own.
-            return await _deployment(subject, request)
-        return await across.steer(subject, rollout, verb, only, detach=request.detach)
+            return await _deployment(target, request)
+        return await across.steer(target, rollout, verb, only, detach=request.detach)
 
 
-async def _deployment(subject: WaitTarget, request: Request) -> Exit:
+async def _deployment(target: WaitTarget, request: Request) -> Exit:
     """Ask the region itself. An undo or a restart may turn out to be for every region."""
-    verb, client = request.verb, subject.client
+    verb, client = request.verb, target.client
     deployment = await _send(client, request)
     if deployment.spec.rollout:
-        rollout = await client.regional_rollout(subject.name, namespace=subject.namespace)
+        rollout = await client.regional_rollout(target.name, namespace=target.namespace)
         regions = [region.name for region in deployment.status.regions]
-        return await across.follow(subject, rollout, verb, regions, detach=request.detach)
-    subject = replace(subject, uid=deployment.metadata.owner_uid, place=request.only_region)
-    news = f"{subject.label}: {_NEWS[verb].format(deployment.spec)}"
-    say(f"{news}; go on with {subject.command('resume')}" if verb == "pause" else news)
+        return await across.follow(target, rollout, verb, regions, detach=request.detach)
+    target = replace(target, uid=deployment.metadata.owner_uid, place=request.only_region)
+    news = f"{target.label}: {_NEWS[verb].format(deployment.spec)}"
+    say(f"{news}; go on with {target.command('resume')}" if verb == "pause" else news)
     if request.detach:
         return Exit.YES
-    wait = DeploymentWait(subject)
+    wait = DeploymentWait(target)
     until = wait.until_aborted if verb == "abort" else wait.until_deployed
-    return await outcome_of([partial(until, deployment.metadata.name)])
+    return await run_waits([partial(until, deployment.metadata.name)])
 
 
 async def _send(client: Client, request: Request) -> Deployment:

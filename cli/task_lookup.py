@@ -29,7 +29,7 @@ def has_run(task: Task) -> bool:
     return task.status.started_at is not None or task.status.exit_code is not None
 
 
-async def find_source(client: Client, namespace: str, name: str) -> Service | Task:
+async def find_service_or_task(client: Client, namespace: str, name: str) -> Service | Task:
     try:
         return await client.get(Service, name, namespace=namespace)
     except Invalid:  # A task's name can be longer than a service's.

@@ -9,13 +9,13 @@ from cyclopts import Parameter
 from covey.cli.config import connect
 from covey.cli.exits import Exit, UsageError
 from covey.cli.manifest_files import load_manifests, regions_to_skip
-from covey.cli.multiregion.wait import RegionalWait
+from covey.cli.multiregion.wait import MultiregionWait
 from covey.cli.options import Adopt, Detach, Region, SkipRegions, Timeout, whole_number
 from covey.cli.output.text import say, service_label
 from covey.cli.output.volumes import say_volumes
 from covey.cli.wait.deployment import DeploymentWait
-from covey.cli.wait.loop import Deadline, outcome_of
-from covey.cli.wait.service import Wait
+from covey.cli.wait.loop import Deadline, run_waits
+from covey.cli.wait.service import ServiceWait
 from covey.cli.wait.target import WaitTarget
 from covey.schemas import Manifest, ServiceSpec
 from covey.schemas.api.core import Applied, Outcome
@@ -47,13 +47,13 @@ def apply(
         Refuse unless the service's metadata.generation is this; 0 if it must not exist yet.
     """
     expected = None if if_generation is None else whole_number("--if-generation", if_generation)
-    patience = Deadline.from_flag(timeout)
+    deadline = Deadline.from_flag(timeout)
     manifests = load_manifests(file, namespace)  # Off the event loop, so Ctrl-C can end a read.
     if expected is not None and len(manifests) != 1:
         raise UsageError(f"--if-generation goes with exactly one service, not {len(manifests)}")
     skipped = regions_to_skip(skip_region, manifests)
     return asyncio.run(
-        _apply(manifests, expected, skipped, adopt, None if detach else patience, region)
+        _apply(manifests, expected, skipped, adopt, None if detach else deadline, region)
     )
 
 
@@ -62,7 +62,7 @@ async def _apply(
     if_generation: int | None,
     skipped: list[str],
     adopt: bool,
-    patience: Deadline | None,
+    deadline: Deadline | None,
     region: str | None,
 ) -> Exit:
     async with connect(region) as client:
@@ -75,12 +75,12 @@ async def _apply(
             say_volumes(label, applied.volumes)
             if price := _price_of_fence(manifest.spec):
                 say(f"{label}: {price}")
-        if patience is None:
+        if deadline is None:
             return Exit.YES
-        return await outcome_of(
+        return await run_waits(
             partial(
                 _wait,
-                WaitTarget(client, each.namespace, each.name, each.uid, patience, region),
+                WaitTarget(client, each.namespace, each.name, each.uid, deadline, region),
                 manifest,
                 each,
             )
@@ -109,19 +109,17 @@ def _price_of_fence(spec: ServiceSpec) -> str | None:
     )
 
 
-async def _wait(subject: WaitTarget, manifest: Manifest, applied: Applied) -> None:
+async def _wait(target: WaitTarget, manifest: Manifest, applied: Applied) -> None:
     if applied.rollout:
-        request = partial(
-            subject.client.regional_rollout, subject.name, namespace=subject.namespace
-        )
-        rollout = await subject.patience.ask(request)
-        await RegionalWait(
-            subject, rollout, manifest.spec, followed=applied.rollout
+        request = partial(target.client.regional_rollout, target.name, namespace=target.namespace)
+        rollout = await target.deadline.ask(request)
+        await MultiregionWait(
+            target, rollout, manifest.spec, followed=applied.rollout
         ).until_deployed()
     elif applied.deployment:
-        await DeploymentWait(subject).until_deployed(applied.deployment)
+        await DeploymentWait(target).until_deployed(applied.deployment)
     else:
         replicas = manifest.spec.replicas
         if replicas is None:
-            replicas = (await subject.service()).spec.replicas
-        await Wait(subject).until_settled(replicas)
+            replicas = (await target.service()).spec.replicas
+        await ServiceWait(target).until_settled(replicas)

@@ -30,12 +30,12 @@ def set_config(
     region: Region = None,
 ) -> Exit:
     """Create or change a config, and wait for the services that use it to roll."""
-    patience = Deadline.from_flag(timeout)
+    deadline = Deadline.from_flag(timeout)
     if from_file == "-" and sys.stdin.isatty():
         warn("Type the config, and end it with Ctrl-D.")
     value = read_value(from_file)
     return asyncio.run(
-        set_value(Config, namespace, name, value, allow_empty, None if detach else patience, region)
+        set_value(Config, namespace, name, value, allow_empty, None if detach else deadline, region)
     )
 
 

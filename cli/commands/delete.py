@@ -6,15 +6,15 @@ from functools import partial
 from covey.cli.config import connect
 from covey.cli.exits import Exit, UsageError
 from covey.cli.kinds import parse_kind
-from covey.cli.multiregion.delete import waits_elsewhere
-from covey.cli.multiregion.lookup import own_api, rollout_of
+from covey.cli.multiregion.delete import waits_for_other_regions
+from covey.cli.multiregion.lookup import api_of_region, rollout_of
 from covey.cli.options import Detach, Namespace, OnlyRegion, Region, Timeout
 from covey.cli.output.tables import volume_directory
 from covey.cli.output.text import say, service_label
 from covey.cli.output.volumes import say_volumes_left, say_volumes_stranded
-from covey.cli.wait.loop import Deadline, outcome_of
+from covey.cli.wait.loop import Deadline, run_waits
 from covey.cli.wait.node import NodeWait
-from covey.cli.wait.service import Wait
+from covey.cli.wait.service import ServiceWait
 from covey.cli.wait.target import WaitTarget
 from covey.schemas import Config, Node, Secret, Service, Volume
 from covey.schemas.api.core import PLURALS
@@ -45,7 +45,7 @@ async def delete(
     name
         Its name.
     """
-    patience = Deadline.from_flag(timeout)
+    deadline = Deadline.from_flag(timeout)
     if (wanted := parse_kind(kind)) not in (Service, Node, Secret, Config, Volume):
         hint = "; `covey region remove` parts two regions" if PLURALS[wanted] == "regions" else ""
         raise UsageError(
@@ -56,7 +56,7 @@ async def delete(
         if wanted is not Service:
             noun = wanted.__name__.lower()
             raise UsageError(f"--only-region applies only to services; --region picks a {noun}'s")
-        region = await own_api(only_region, region, namespace, name)
+        region = await api_of_region(only_region, region, namespace, name)
     async with connect(region) as client:
         if wanted is Node:
             node = await client.delete(Node, name)
@@ -64,7 +64,7 @@ async def delete(
             await say_volumes_stranded(client, name)
             if detach:
                 return Exit.YES
-            return await outcome_of([NodeWait(client, node, patience).until_given_up])
+            return await run_waits([NodeWait(client, node, deadline).until_given_up])
         if wanted is not Service:
             gone = await client.delete(wanted, name, namespace=namespace)
             say(f"{wanted.__name__.lower()} {service_label(namespace, name)}: deleted")
@@ -77,10 +77,14 @@ async def delete(
         rollout = None if only_region else await rollout_of(client, namespace, name)
         deleted = await client.delete(Service, name, namespace=namespace, only_region=only_region)
         place = rollout.region if rollout else only_region
-        subject = WaitTarget(client, namespace, name, deleted.metadata.uid, patience, place=place)
-        say(f"{subject.label}: deleted")
+        target = WaitTarget(client, namespace, name, deleted.metadata.uid, deadline, place=place)
+        say(f"{target.label}: deleted")
         await say_volumes_left(client, deleted, place)
-        others = waits_elsewhere(replace(subject, place=None), rollout, deleted) if rollout else []
+        others = (
+            waits_for_other_regions(replace(target, place=None), rollout, deleted)
+            if rollout
+            else []
+        )
         if detach:
             return Exit.YES
-        return await outcome_of([partial(Wait(subject).until_stopped, deleted), *others])
+        return await run_waits([partial(ServiceWait(target).until_stopped, deleted), *others])

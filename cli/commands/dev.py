@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from covey.cli.config import default_dev_dir
 from covey.cli.dev.cluster import run_cluster
-from covey.cli.dev.settings import Options
+from covey.cli.dev.settings import DevOptions
 from covey.cli.exits import UsageError
 from covey.controllers.settings import Timeout
 from covey.schemas.names import check_name
@@ -63,7 +63,7 @@ def dev(
     _check("--node-cpu", node_cpu, parse_cores)
     _check("--node-memory", node_memory, parse_size)
     run_cluster(
-        Options(
+        DevOptions(
             directory=(directory or default_dev_dir()).expanduser().absolute(),
             port=port,
             nodes=nodes,

@@ -24,7 +24,7 @@ from covey.cli.output.terminal import (
     write_output,
 )
 from covey.cli.output.text import warn
-from covey.cli.task_lookup import current_tasks, find_source, tasks_of
+from covey.cli.task_lookup import current_tasks, find_service_or_task, tasks_of
 from covey.client import Client, ClientError
 from covey.client.exec import Execution
 from covey.common.background import first_to_end, wait_for_event
@@ -97,7 +97,7 @@ async def exec(
 
 
 async def _choose_task(client: Client, namespace: str, name: str) -> str:
-    source = await find_source(client, namespace, name)
+    source = await find_service_or_task(client, namespace, name)
     if isinstance(source, Task):
         return name
     tasks = current_tasks(await tasks_of(client, namespace, source))

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from covey.cli.exits import UsageError
-from covey.cli.install.state import PORTS, Address, Rotatable, Server, Site, check_host
+from covey.cli.install.state import PORTS, Address, InstallState, Rotatable, Server, check_host
 from covey.cli.output.text import say, warn
 from covey.schemas import CoveyError
 from covey.schemas.names import check_name
@@ -50,7 +50,7 @@ def init(
     rotate
         Replace the first admin's token, Redis's password, or a NATS user's; may be repeated.
     """
-    from covey.cli.install.directory import load_site, write_folders  # It brings cryptography.
+    from covey.cli.install.directory import load_state, write_directory  # It brings cryptography.
 
     root = directory.expanduser().absolute()
     if re.search(r"""["'\\$#\x00-\x1f]""", str(root)):
@@ -58,21 +58,21 @@ def init(
             "the directory's path goes into settings, so it cannot hold \" ' \\ $ or #"
         )
     try:
-        known = load_site(root)
+        known = load_state(root)
         if known and region not in (None, known.region):
             raise CoveyError(f"{root} is for region {known.region}; give another directory")
         with _flag("--region"):
-            site = known or Site(region=check_name("local" if region is None else region))
+            state = known or InstallState(region=check_name("local" if region is None else region))
         with _flag("--host"):
-            site.hosts = list(dict.fromkeys([*site.hosts, *map(check_host, host or ())]))
+            state.hosts = list(dict.fromkeys([*state.hosts, *map(check_host, host or ())]))
         given: dict[Server, str | None] = {"redis": redis_host, "nats": nats_host, "api": api_host}
         for server, text in given.items():
             if text is not None:
                 with _flag(f"--{server}-host"):
-                    site.addresses[server] = Address.parse(text, PORTS[server])
+                    state.addresses[server] = Address.parse(text, PORTS[server])
         for name in rotate or ():
-            site.credentials.pop(name, None)
-        outcome = write_folders(root, site, datetime.now(UTC), renew=renew)
+            state.credentials.pop(name, None)
+        outcome = write_directory(root, state, datetime.now(UTC), renew=renew)
     except OSError as error:
         raise CoveyError(f"cannot use {error.filename or root}: {error.strerror}") from error
     for name in outcome.edited:
@@ -81,7 +81,7 @@ def init(
     say(f"Wrote to {root}: {folders}" if folders else f"{root} is up to date.")
     say(f"The certificates last until {outcome.expires:%Y-%m-%d}.")
     if not known:
-        say(f"The API will be at https://{site.address('api')}.")
+        say(f"The API will be at https://{state.address('api')}.")
         say(f"Keep {root / 'ca'} private, and a copy of it elsewhere: it holds every credential.")
     elif folders:
         say("Copy those folders to where they are used, and restart what uses them.")

@@ -16,7 +16,7 @@ from covey.cli.output.logs import LineWriter
 from covey.cli.output.text import warn
 from covey.cli.task_lookup import (
     current_tasks,
-    find_source,
+    find_service_or_task,
     has_run,
     previous_tasks,
     scaled_away,
@@ -71,7 +71,7 @@ async def logs(
     async with AsyncExitStack() as stack:
         stack.callback(writer.break_line)
         client = await stack.enter_async_context(connect(region))
-        source = await find_source(client, namespace, name)
+        source = await find_service_or_task(client, namespace, name)
         printer = _Printer(client, namespace, start, sidecar, writer)
         if previous:
             printer.add(await previous_tasks(client, namespace, source), tail)

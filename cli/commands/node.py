@@ -8,8 +8,8 @@ from covey.cli.config import connect
 from covey.cli.exits import Exit, UsageError
 from covey.cli.options import Detach, Region, Timeout
 from covey.cli.output.text import local_time, pairs, say
-from covey.cli.wait.loop import Deadline, duration_flag, outcome_of
-from covey.cli.wait.node import NodeWait, name_pinned_tasks
+from covey.cli.wait.loop import Deadline, duration_flag, run_waits
+from covey.cli.wait.node import NodeWait, say_pinned_tasks
 from covey.schemas import Availability
 from covey.schemas.wording import quoted
 
@@ -67,16 +67,16 @@ async def drain(
         After this long, stop the remaining tasks without waiting for their replacements.
         The default is 1h, or the deadline of a drain that is under way.
     """
-    patience = Deadline.from_flag(timeout)
+    wait_until = Deadline.from_flag(timeout)
     allowed = None if deadline is None else duration_flag("--deadline", deadline)
     async with connect(region) as client:
-        await name_pinned_tasks(client, name)
+        await say_pinned_tasks(client, name)
         draining = await client.set_availability(name, Availability.DRAINING, deadline=allowed)
         by = draining.spec.drain_by
         say(f"{name}: draining{f', with a deadline of {local_time(by)}' if by else ''}")
         if detach:
             return Exit.YES
-        return await outcome_of([NodeWait(client, draining, patience).until_drained])
+        return await run_waits([NodeWait(client, draining, wait_until).until_drained])
 
 
 @node.command

@@ -15,7 +15,7 @@ from covey.cli.exits import Exit
 from covey.cli.manifest_files import load_manifests, regions_to_skip
 from covey.cli.options import Adopt, Region, SkipRegions
 from covey.cli.output.formats import as_json, as_yaml
-from covey.cli.output.text import clean, counted, service_label, table, unheard, warn
+from covey.cli.output.text import clean, counted, last_contact, service_label, table, warn
 from covey.cli.output.volumes import volume_notes
 from covey.schemas import Manifest
 from covey.schemas.api.core import Outcome
@@ -134,7 +134,9 @@ def _region_row(row: RegionPlan) -> tuple[object, ...]:
     if row.skipped:
         return row.region, "skipped", None, "it would catch up later"
     if row.forecast is None:
-        problem = f"{row.problem}; {unheard(row.last_heard)}" if row.last_heard else row.problem
+        problem = (
+            f"{row.problem}; {last_contact(row.last_heard)}" if row.last_heard else row.problem
+        )
         return row.region, "unknown", None, problem
     return row.region, row.forecast.outcome, row.forecast.next_version, _counts(row.forecast)
 

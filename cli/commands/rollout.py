@@ -10,8 +10,8 @@ from cyclopts import App, Parameter
 
 from covey.cli.config import connect
 from covey.cli.exits import Exit
-from covey.cli.multiregion.lookup import asked_for, rollout_in_force
-from covey.cli.multiregion.wait import RegionalWait
+from covey.cli.multiregion.lookup import current_rollout, requested_deployment
+from covey.cli.multiregion.wait import MultiregionWait
 from covey.cli.options import (
     DataOutput,
     Detach,
@@ -25,7 +25,7 @@ from covey.cli.output.deployments import history_table
 from covey.cli.output.formats import as_document
 from covey.cli.rollout_actions import Request, steer
 from covey.cli.wait.deployment import DeploymentWait
-from covey.cli.wait.loop import Deadline, outcome_of
+from covey.cli.wait.loop import Deadline, run_waits
 from covey.cli.wait.target import WaitTarget
 from covey.schemas import Deployment, Service
 from covey.schemas.base import to_data
@@ -49,26 +49,28 @@ async def status(
     region: Region = None,
 ) -> Exit:
     """Wait for the outcome of the latest deployment. One that was rolled back exits 3."""
-    patience = Deadline.from_flag(timeout)
+    deadline = Deadline.from_flag(timeout)
     async with connect(region) as client:
-        subject = WaitTarget(client, namespace, service, "", patience, region)
+        target = WaitTarget(client, namespace, service, "", deadline, region)
         with redirect_stdout(sys.stderr) if output else nullcontext():
-            outcome, document = await _status(subject, detach)
+            outcome, document = await _status(target, detach)
     if output and document:
         print(as_document(document, output))
     return outcome
 
 
-async def _status(subject: WaitTarget, detach: bool) -> tuple[Exit, object]:
+async def _status(target: WaitTarget, detach: bool) -> tuple[Exit, object]:
     """The exit code, and what it is about as data."""
-    client, namespace, service = subject.client, subject.namespace, subject.name
-    if across := await rollout_in_force(client, namespace, service):
-        regional = RegionalWait(subject, across, detached=detach)
-        return await outcome_of([regional.until_deployed]), to_data(regional.rollout)
+    client, namespace, service = target.client, target.namespace, target.name
+    if across := await current_rollout(client, namespace, service):
+        regional = MultiregionWait(target, across, detached=detach)
+        return await run_waits([regional.until_deployed]), to_data(regional.rollout)
     found = await client.get(Service, service, namespace=namespace)
-    name = asked_for(found, await client.list(Deployment, namespace=namespace, service=service))
-    wait = DeploymentWait(replace(subject, uid=found.metadata.uid), detached=detach)
-    outcome = await outcome_of([partial(wait.until_deployed, name)])
+    name = requested_deployment(
+        found, await client.list(Deployment, namespace=namespace, service=service)
+    )
+    wait = DeploymentWait(replace(target, uid=found.metadata.uid), detached=detach)
+    outcome = await run_waits([partial(wait.until_deployed, name)])
     return outcome, to_document(wait.seen[name]) if name in wait.seen else None
 
 

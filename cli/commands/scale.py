@@ -8,8 +8,8 @@ from covey.cli.options import Detach, Namespace, Region, Timeout, whole_number
 from covey.cli.output.text import counted, say, service_label
 from covey.cli.output.volumes import say_volumes, volumes_scaled
 from covey.cli.wait.deployment import DeploymentWait
-from covey.cli.wait.loop import Deadline, outcome_of
-from covey.cli.wait.service import Wait
+from covey.cli.wait.loop import Deadline, run_waits
+from covey.cli.wait.service import ServiceWait
 from covey.cli.wait.target import WaitTarget
 from covey.schemas import Service
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
@@ -34,7 +34,7 @@ async def scale(
     replicas
         How many it should have.
     """
-    patience = Deadline.from_flag(timeout)
+    deadline = Deadline.from_flag(timeout)
     count = whole_number("the number of replicas", replicas)
     async with connect(region) as client:
         before = await client.get(Service, service, namespace=namespace)
@@ -48,9 +48,9 @@ async def scale(
         say_volumes(label, volumes)
         if detach:
             return Exit.YES
-        subject = WaitTarget(client, namespace, service, scaled.metadata.uid, patience, region)
+        target = WaitTarget(client, namespace, service, scaled.metadata.uid, deadline, region)
         if began:
-            wait = partial(DeploymentWait(subject).until_deployed, rollout.deployment)
+            wait = partial(DeploymentWait(target).until_deployed, rollout.deployment)
         else:
-            wait = partial(Wait(subject).until_settled, count)
-        return await outcome_of([wait])
+            wait = partial(ServiceWait(target).until_settled, count)
+        return await run_waits([wait])

@@ -14,7 +14,7 @@ from covey.cli.exits import Exit
 from covey.cli.options import Detach, Namespace, Region, Timeout
 from covey.cli.output.text import clean_lines, counted, say, service_label, warn
 from covey.cli.wait.deployment import DeploymentWait
-from covey.cli.wait.loop import Deadline, outcome_of
+from covey.cli.wait.loop import Deadline, run_waits
 from covey.cli.wait.target import WaitTarget
 from covey.schemas import Config, CoveyError, Secret
 from covey.schemas.api.core import Outcome
@@ -48,11 +48,11 @@ def set_secret(
     region: Region = None,
 ) -> Exit:
     """Create or change a secret, and wait for the services that use it to roll."""
-    patience = Deadline.from_flag(timeout)
+    deadline = Deadline.from_flag(timeout)
     typed = from_file == "-" and sys.stdin.isatty()
     value = _ask_for(name) if typed else read_value(from_file)
     return asyncio.run(
-        set_value(Secret, namespace, name, value, allow_empty, None if detach else patience, region)
+        set_value(Secret, namespace, name, value, allow_empty, None if detach else deadline, region)
     )
 
 
@@ -102,7 +102,7 @@ async def set_value(
     name: str,
     value: bytes,
     allow_empty: bool,
-    patience: Deadline | None,
+    deadline: Deadline | None,
     region: str | None,
 ) -> Exit:
     async with connect(region) as client:
@@ -122,12 +122,12 @@ async def set_value(
                 say(f"{label}: {user.behind}")
             elif user in rolling:
                 say(f"{label}: deploying version {user.version}")
-        if patience is None:
+        if deadline is None:
             return Exit.YES
-        return await outcome_of(
+        return await run_waits(
             partial(
                 DeploymentWait(
-                    WaitTarget(client, namespace, user.name, user.uid, patience, region)
+                    WaitTarget(client, namespace, user.name, user.uid, deadline, region)
                 ).until_deployed,
                 deployment,
             )

@@ -10,7 +10,7 @@ from covey.cli.dev.console import offer_dashboard, say, summary
 from covey.cli.dev.directory import DevDirectory
 from covey.cli.dev.ports import Ports
 from covey.cli.dev.region import DevRegion
-from covey.cli.dev.settings import Options
+from covey.cli.dev.settings import DevOptions
 from covey.cli.dev.shutdown import StopRequests, clear_nodes, shut_down
 from covey.common.open_files import raise_open_files_limit
 from covey.controllers.settings import ControllerSettings
@@ -24,7 +24,7 @@ class _StopRequested(Exception):
     pass
 
 
-def run_cluster(options: Options) -> None:
+def run_cluster(options: DevOptions) -> None:
     """Run until a signal says to stop."""
     # Refuse a bad tunable here, rather than in the log of every child.
     ControllerSettings.load(region=options.regions[0], node_timeout=options.node_timeout)
@@ -38,7 +38,7 @@ def run_cluster(options: Options) -> None:
 
 
 class _Cluster:
-    def __init__(self, options: Options, directory: DevDirectory, ports: Ports) -> None:
+    def __init__(self, options: DevOptions, directory: DevDirectory, ports: Ports) -> None:
         self._options, self._directory, self._ports = options, directory, ports
         self._stop = StopRequests()
         self._regions: list[DevRegion] = []
@@ -60,7 +60,7 @@ class _Cluster:
                 self._directory.withdraw()
             shut_down(self._regions, nodes, self._stop)
             for region in self._regions:
-                region.observer.close()
+                region.probe.close()
         say("Stopped. The services come back at the next start.")
 
     def _end_leftovers(self) -> None:
@@ -88,12 +88,12 @@ class _Cluster:
 
     def _join_the_others(self, region: DevRegion) -> Iterator[str]:
         for other in self._regions:
-            if other is not region and not region.observer.join(other.observer):
+            if other is not region and not region.probe.join(other.probe):
                 yield "api"
 
     def _out_of_touch(self, region: DevRegion) -> Iterator[str]:
         others = {other.name for other in self._regions if other is not region}
-        if others and others - region.observer.reachable_regions():
+        if others and others - region.probe.reachable_regions():
             yield region.process_of("deployment-watcher")
 
     def _wait_for(self, unready: Callable[[DevRegion], Iterator[str]]) -> None:
@@ -151,7 +151,7 @@ class _Cluster:
 
 
 def _start_agents_once_invited(region: DevRegion) -> Iterator[str]:
-    if token := region.observer.join_token():
+    if token := region.probe.join_token():
         region.start_agents(token)
     else:
         yield "api"

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from covey.cli.config import default_dev_dir, login_file
-from covey.cli.dev.settings import Options
+from covey.cli.dev.settings import DevOptions
 from covey.cli.output.text import clean_lines, counted
 
 
@@ -17,7 +17,7 @@ def say(text: str) -> None:
         print(clean_lines(text), flush=True)
 
 
-def summary(options: Options, apis: Mapping[str, str]) -> str:
+def summary(options: DevOptions, apis: Mapping[str, str]) -> str:
     """`apis` has each region's URL."""
     spread = f" in each of {len(apis)} joined regions" if len(apis) > 1 else ""
     lines = [

@@ -10,7 +10,7 @@ from covey.schemas import CoveyError, NodeState, TaskState
 _ON_A_NODE = (TaskState.STARTING, TaskState.RUNNING)
 
 
-class Observer:
+class ApiProbe:
     def __init__(self, url: str, token: str) -> None:
         self._url = url
         self._authorization = {"Authorization": f"Bearer {token}"}
@@ -29,7 +29,7 @@ class Observer:
     def join_token(self) -> str | None:
         return self._get("/v1/join-token").get("token")
 
-    def join(self, other: "Observer") -> bool:
+    def join(self, other: "ApiProbe") -> bool:
         """Accept the other's invitation, unless it is already known by that key and address."""
         if not (invitation := other._get("/v1/invitation")):
             return False

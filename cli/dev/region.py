@@ -12,9 +12,9 @@ from covey.agent.node.identity import forget_if_removed
 from covey.cli.dev.children import Child, stop_children
 from covey.cli.dev.directory import DevDirectory
 from covey.cli.dev.ports import LOOPBACK, Ports
-from covey.cli.dev.probe import Observer
+from covey.cli.dev.probe import ApiProbe
 from covey.cli.dev.servers import NATS, REDIS, NatsServer, RedisServer, find_programs
-from covey.cli.dev.settings import Options, Wiring, child_environment
+from covey.cli.dev.settings import DevOptions, RegionSettings, child_environment
 from covey.controllers.names import CONTROLLER_NAMES
 
 # -P keeps the working directory off the module path.
@@ -22,7 +22,9 @@ _COVEY = (sys.executable, "-P", "-m", "covey.cli")
 
 
 class DevRegion:
-    def __init__(self, name: str, options: Options, directory: DevDirectory, ports: Ports) -> None:
+    def __init__(
+        self, name: str, options: DevOptions, directory: DevDirectory, ports: Ports
+    ) -> None:
         self.name = name
         self._options, self._directory, self._ports = options, directory, ports
         self._among_others = len(options.regions) > 1
@@ -30,22 +32,20 @@ class DevRegion:
         home = directory.region(name)
         redis_program, nats_program = find_programs(REDIS, NATS)
         api_port = options.port and options.port + options.regions.index(name)
-        self._wiring = wiring = Wiring.settle(home / "wiring.json", ports, api_port)
-        self._redis = RedisServer(
-            redis_program, home / "redis", wiring.redis_port, wiring.redis_password
-        )
+        self._settings = own = RegionSettings.load(home / "wiring.json", ports, api_port)
+        self._redis = RedisServer(redis_program, home / "redis", own.redis_port, own.redis_password)
         self._nats = NatsServer(
             nats_program,
             home / "nats",
-            wiring.nats_port,
+            own.nats_port,
             name,
-            wiring.control_password,
-            wiring.agent_password,
-            wiring.subscriber_password,
-            wiring.peer_password,
+            own.control_password,
+            own.agent_password,
+            own.subscriber_password,
+            own.peer_password,
         )
-        self.url = f"http://{LOOPBACK}:{wiring.api_port}"
-        self.observer = Observer(self.url, wiring.token)
+        self.url = f"http://{LOOPBACK}:{own.api_port}"
+        self.probe = ApiProbe(self.url, own.token)
         node_names = [f"node-{number + 1}" for number in range(options.nodes)]
         self.nodes = {node: directory.node(name, node) for node in node_names}
         self.children: dict[str, Child] = {}
@@ -64,11 +64,11 @@ class DevRegion:
         self._start_covey(
             "api",
             ["api"],
-            listen=f"{LOOPBACK}:{self._wiring.api_port}",
-            admin_token=self._wiring.token,
+            listen=f"{LOOPBACK}:{self._settings.api_port}",
+            admin_token=self._settings.token,
             agent_url=self._nats.agent_url,
             peer_url=self._nats.peer_url,
-            secrets_key=self._wiring.secrets_key,
+            secrets_key=self._settings.secrets_key,
             redis_url=self._redis.url,
             nats_url=self._nats.url,
         )
@@ -83,7 +83,7 @@ class DevRegion:
             redis_url=self._redis.url,
             nats_url=self._nats.url,
             node_timeout=self._options.node_timeout,
-            secrets_key=self._wiring.secrets_key,
+            secrets_key=self._settings.secrets_key,
         )
 
     def start_agents(self, join_token: str) -> None:
@@ -116,11 +116,11 @@ class DevRegion:
     def unready_processes(self) -> Iterator[str]:
         # The store still says "ready" of the last run's nodes, so each process is asked too.
         for child in self.children.values():
-            if child.telemetry and not self.observer.is_ready(child):
+            if child.telemetry and not self.probe.is_ready(child):
                 yield child.name
-        for name in sorted(set(CONTROLLER_NAMES) - self.observer.led_controllers()):
+        for name in sorted(set(CONTROLLER_NAMES) - self.probe.led_controllers()):
             yield self.process_of(name)
-        for name in sorted(self.nodes.keys() - self.observer.ready_nodes()):
+        for name in sorted(self.nodes.keys() - self.probe.ready_nodes()):
             yield f"agent/{name}"
 
     def process_of(self, controller: str) -> str:
@@ -138,7 +138,7 @@ class DevRegion:
         return [self.children[name] for name in names if name in self.children]
 
     def client_entry(self) -> dict[str, str]:
-        return {"url": self.url, "token": self._wiring.token}
+        return {"url": self.url, "token": self._settings.token}
 
     def cluster_entry(self) -> dict[str, Any]:
         processes: dict[str, dict[str, object]] = {}
@@ -152,7 +152,7 @@ class DevRegion:
                 processes[f"runner/{name}"] = {"pid": pid}
         return {
             "api": self.url,
-            "token": self._wiring.token,
+            "token": self._settings.token,
             "nats": self._nats.subscriber_url,
             "agentNats": self._nats.agent_url,
             "peerNats": self._nats.peer_url,

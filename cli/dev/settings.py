@@ -14,7 +14,7 @@ from covey.common.files import write_private
 from covey.controllers.settings import ControllerSettings
 from covey.schemas import CoveyError
 
-_WIRING = {
+_CONNECTIONS = {
     "region",
     "nats_url",
     "redis_url",
@@ -26,13 +26,13 @@ _WIRING = {
 }
 _TUNABLES = {
     f"COVEY_{name.upper()}"
-    for name in (ControllerSettings.model_fields.keys() - _WIRING)
+    for name in (ControllerSettings.model_fields.keys() - _CONNECTIONS)
     | {"docker_socket", "max_streams"}
 }
 
 
 @dataclass(frozen=True)
-class Options:
+class DevOptions:
     directory: Path
     port: int
     """The first region's API port; 0 picks free ones."""
@@ -59,7 +59,7 @@ def _secret() -> str:
     return secrets.token_hex(20)
 
 
-class Wiring(BaseModel):
+class RegionSettings(BaseModel):
     token: str = Field(default_factory=_secret)
     redis_password: str = Field(default_factory=_secret)
     control_password: str = Field(default_factory=_secret)
@@ -73,23 +73,23 @@ class Wiring(BaseModel):
     nats_port: int = 0
 
     @classmethod
-    def settle(cls, path: Path, ports: Ports, api_port: int) -> Self:
+    def load(cls, path: Path, ports: Ports, api_port: int) -> Self:
         """Reserve the last run's ports where they are free. An `api_port` of 0 means any."""
         try:
-            wiring = cls.model_validate_json(path.read_bytes())
+            settings = cls.model_validate_json(path.read_bytes())
         except (FileNotFoundError, ValueError):
-            wiring = cls()  # The data does not depend on any of it.
+            settings = cls()  # The data does not depend on any of it.
         key_file = path.with_name("secrets.key")
         if not key_file.exists():
-            write_private(key_file, f"{wiring.secrets_key}\n")
-        wiring.secrets_key = key_file.read_text().strip()
+            write_private(key_file, f"{settings.secrets_key}\n")
+        settings.secrets_key = key_file.read_text().strip()
         if api_port and not ports.claim(api_port):
             raise CoveyError(
                 f"cannot listen on {LOOPBACK}:{api_port}: the port is in use, or not allowed; "
                 "choose another with --port, or a free one with --port 0"
             )
-        wiring.api_port = api_port or ports.pick(wiring.api_port)
-        wiring.redis_port = ports.pick(wiring.redis_port)
-        wiring.nats_port = ports.pick(wiring.nats_port)
-        write_private(path, wiring.model_dump_json(indent=2))
-        return wiring
+        settings.api_port = api_port or ports.pick(settings.api_port)
+        settings.redis_port = ports.pick(settings.redis_port)
+        settings.nats_port = ports.pick(settings.nats_port)
+        write_private(path, settings.model_dump_json(indent=2))
+        return settings

@@ -84,7 +84,7 @@ def _reportable_tasks(region: DevRegion) -> set[str]:
     path = region.named("redis", "nats", "api")
     heard = {agent.name.removeprefix("agent/") for agent in region.agents if agent.running}
     if heard and all(child.running for child in path):
-        return region.observer.live_tasks(heard)
+        return region.probe.live_tasks(heard)
     return set()
 
 

@@ -23,7 +23,7 @@ _RENEW_WITHIN = timedelta(days=60)
 _CLOCK_SKEW = timedelta(days=1)
 
 
-class Pair(NamedTuple):
+class KeyPair(NamedTuple):
     certificate: x509.Certificate
     key: ec.EllipticCurvePrivateKey
 
@@ -54,7 +54,7 @@ class Pair(NamedTuple):
         return self.certificate.not_valid_after_utc
 
 
-def authority(old: Pair | None, region: str, now: datetime) -> Pair:
+def authority(old: KeyPair | None, region: str, now: datetime) -> KeyPair:
     """The old one while it outlasts a new server's certificate. After that it is extended under
     the same name and key, so that whoever trusts the old copy trusts what the new one signs."""
     if old and old.expires > now + _SERVER_LIFE:
@@ -62,14 +62,16 @@ def authority(old: Pair | None, region: str, now: datetime) -> Pair:
     key = old.key if old else _new_key()
     name = old.certificate.subject if old else _name(f"Covey {region} {secrets.token_hex(4)}")
     certificate = (
-        _draft(name, name, key, now, _AUTHORITY_LIFE)
+        _builder(name, name, key, now, _AUTHORITY_LIFE)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(_usage(signs_certificates=True), critical=True)
     )
-    return Pair(certificate.sign(key, hashes.SHA256()), key)
+    return KeyPair(certificate.sign(key, hashes.SHA256()), key)
 
 
-def server(old: Pair | None, ca: Pair, role: str, hosts: Iterable[str], now: datetime) -> Pair:
+def server(
+    old: KeyPair | None, ca: KeyPair, role: str, hosts: Iterable[str], now: datetime
+) -> KeyPair:
     """The old one while it is this authority's, has these names, and is not about to expire."""
     names = x509.SubjectAlternativeName([_host(host) for host in sorted(set(hosts))])
     if old and old.expires > now + _RENEW_WITHIN and _fits(old.certificate, ca, names):
@@ -79,17 +81,17 @@ def server(old: Pair | None, ca: Pair, role: str, hosts: Iterable[str], now: dat
     purposes = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
     signer = x509.AuthorityKeyIdentifier.from_issuer_public_key(ca.key.public_key())
     certificate = (
-        _draft(_name(f"Covey {role}"), ca.certificate.subject, key, now, _SERVER_LIFE)
+        _builder(_name(f"Covey {role}"), ca.certificate.subject, key, now, _SERVER_LIFE)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(_usage(signs_certificates=False), critical=True)
         .add_extension(x509.ExtendedKeyUsage(purposes), critical=False)
         .add_extension(signer, critical=False)
         .add_extension(names, critical=False)
     )
-    return Pair(certificate.sign(ca.key, hashes.SHA256()), key)
+    return KeyPair(certificate.sign(ca.key, hashes.SHA256()), key)
 
 
-def _fits(certificate: x509.Certificate, ca: Pair, names: x509.SubjectAlternativeName) -> bool:
+def _fits(certificate: x509.Certificate, ca: KeyPair, names: x509.SubjectAlternativeName) -> bool:
     try:
         certificate.verify_directly_issued_by(ca.certificate)
         return certificate.extensions.get_extension_for_class(type(names)).value == names
@@ -97,7 +99,7 @@ def _fits(certificate: x509.Certificate, ca: Pair, names: x509.SubjectAlternativ
         return False
 
 
-def _draft(
+def _builder(
     subject: x509.Name,
     issuer: x509.Name,
     key: ec.EllipticCurvePrivateKey,

@@ -5,39 +5,39 @@ from pathlib import Path
 
 from covey.bus.crypto.sealing import JoinToken
 from covey.bus.messaging.permissions import authorization_block
-from covey.cli.install.state import Site
+from covey.cli.install.state import InstallState
 
 DURABLE_REDIS = ("appendonly yes", "appendfsync always", 'save ""', "maxmemory-policy noeviction")
 TRUSTING = ("redis", "nats", "controllers", "api", "agent", "subscriber", "client")
 """The folders that get a copy of the authority's certificate."""
 
 
-def settings_files(site: Site, root: Path) -> dict[str, str]:
+def settings_files(state: InstallState, root: Path) -> dict[str, str]:
     """By their paths under `root`."""
-    secret = site.credentials
+    secret = state.credentials
 
     def nats_url(user: str) -> str:
-        return f"tls://{user}:{secret[user]}@{site.address('nats')}"
+        return f"tls://{user}:{secret[user]}@{state.address('nats')}"
 
     def environment(folder: str, user: str, **more: object) -> str:
-        shared = {"region": site.region, "ca_file": root / folder / "ca.crt"}
+        shared = {"region": state.region, "ca_file": root / folder / "ca.crt"}
         settings = shared | {"nats_url": nats_url(user)} | more
         return "".join(f"COVEY_{name.upper()}={value}\n" for name, value in settings.items())
 
     control_plane = {
-        "redis_url": f"rediss://:{secret['redis']}@{site.address('redis')}",
+        "redis_url": f"rediss://:{secret['redis']}@{state.address('redis')}",
         "cluster_seed": secret["seed"],
         "secrets_key": secret["secrets"],
     }
     return {
-        "redis/redis.conf": _redis(site, root / "redis"),
-        "nats/nats.conf": _nats(site, root / "nats"),
+        "redis/redis.conf": _redis(state, root / "redis"),
+        "nats/nats.conf": _nats(state, root / "nats"),
         "controllers/covey.env": environment("controllers", "control", **control_plane),
         "api/covey.env": environment(
             "api",
             "control",
             **control_plane,
-            listen=site.address("api").listening,
+            listen=state.address("api").listening,
             tls_cert=root / "api" / "tls.crt",
             tls_key=root / "api" / "tls.key",
             admin_token=secret["admin"],
@@ -48,12 +48,12 @@ def settings_files(site: Site, root: Path) -> dict[str, str]:
             "agent", "agent", join_token=JoinToken.from_seed(secret["seed"])
         ),
         "subscriber/covey.env": environment("subscriber", "subscriber"),
-        "client/client.yaml": _client(site, root / "client"),
+        "client/client.yaml": _client(state, root / "client"),
     }
 
 
-def _redis(site: Site, folder: Path) -> str:
-    host, port = site.address("redis").listening
+def _redis(state: InstallState, folder: Path) -> str:
+    host, port = state.address("redis").listening
     lines = [
         "# Redis keeps its data in its working directory.",
         f"bind {host}",
@@ -64,17 +64,17 @@ def _redis(site: Site, folder: Path) -> str:
         f'tls-ca-cert-file "{folder}/ca.crt"',
         "tls-auth-clients no",
         "tls-replication yes",
-        f"requirepass {site.credentials['redis']}",
-        f"masterauth {site.credentials['redis']}",
+        f"requirepass {state.credentials['redis']}",
+        f"masterauth {state.credentials['redis']}",
         *DURABLE_REDIS,
     ]
     return "\n".join([*lines, ""])
 
 
-def _nats(site: Site, folder: Path) -> str:
+def _nats(state: InstallState, folder: Path) -> str:
     lines = [
         "# NATS keeps the event feed in its working directory.",
-        f'listen: "{site.address("nats").listening}"',
+        f'listen: "{state.address("nats").listening}"',
         'jetstream { store_dir: "." }',
         "tls {",
         f'  cert_file: "{folder}/tls.crt"',
@@ -82,13 +82,13 @@ def _nats(site: Site, folder: Path) -> str:
         "  timeout: 10",
         "}",
     ]
-    return "\n".join([*lines, authorization_block(site.region, site.credentials)])
+    return "\n".join([*lines, authorization_block(state.region, state.credentials)])
 
 
-def _client(site: Site, folder: Path) -> str:
+def _client(state: InstallState, folder: Path) -> str:
     entry = {
-        "url": f"https://{site.address('api')}",
-        "token": site.credentials["admin"],
+        "url": f"https://{state.address('api')}",
+        "token": state.credentials["admin"],
         "ca": str(folder / "ca.crt"),
     }
-    return json.dumps({"regions": {site.region: entry}}, indent=2) + "\n"
+    return json.dumps({"regions": {state.region: entry}}, indent=2) + "\n"

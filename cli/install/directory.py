@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from covey.cli.install import certificates
-from covey.cli.install.certificates import Pair
+from covey.cli.install.certificates import KeyPair
 from covey.cli.install.config_files import TRUSTING, settings_files
-from covey.cli.install.state import PORTS, Site
+from covey.cli.install.state import PORTS, InstallState
 from covey.common.files import write_private
 from covey.schemas import CoveyError
 
-_SITE = "ca/site.json"
+_STATE_FILE = "ca/site.json"
 
 
-class Outcome(NamedTuple):
+class WriteResult(NamedTuple):
     written: list[str]
     edited: list[str]
     """Files that were changed by hand and are out of date. Each now has a `.new` beside it."""
@@ -25,55 +25,57 @@ class Outcome(NamedTuple):
     """When the first certificate does."""
 
 
-def load_site(root: Path) -> Site | None:
-    text = _read(root / _SITE)
+def load_state(root: Path) -> InstallState | None:
+    text = _read(root / _STATE_FILE)
     if text is None:
         if any((root / folder / "ca.crt").exists() for folder in TRUSTING):
             raise CoveyError(
-                f"{root} has a control plane's folders, but not {_SITE}, which holds their "
+                f"{root} has a control plane's folders, but not {_STATE_FILE}, which holds their "
                 "credentials; put the ca folder back, or run this where it is"
             )
         return None
     try:
-        return Site.model_validate_json(text)
+        return InstallState.model_validate_json(text)
     except ValueError:
-        raise CoveyError(f"{root / _SITE} is damaged; restore it from your copy") from None
+        raise CoveyError(f"{root / _STATE_FILE} is damaged; restore it from your copy") from None
 
 
-def write_folders(root: Path, site: Site, now: datetime, *, renew: bool = False) -> Outcome:
+def write_directory(
+    root: Path, state: InstallState, now: datetime, *, renew: bool = False
+) -> WriteResult:
     """The credentials are stored first, so that a run which is cut short can be repeated."""
-    ca = certificates.authority(_authority(root), site.region, now)
+    ca = certificates.authority(_authority(root), state.region, now)
     root.mkdir(parents=True, exist_ok=True)
-    site.fill_credentials()
-    _write(root / _SITE, site.model_dump_json(indent=2))
+    state.fill_credentials()
+    _write(root / _STATE_FILE, state.model_dump_json(indent=2))
     files = {"ca/ca.key": ca.key_pem}
     files |= {f"{folder}/ca.crt": ca.certificate_pem for folder in ("ca", *TRUSTING)}
     expiries: list[datetime] = []
     for role in PORTS:
         old = None if renew else _server(root / role)
-        pair = certificates.server(old, ca, role, site.names(role), now)
+        pair = certificates.server(old, ca, role, state.names(role), now)
         files |= {f"{role}/tls.key": pair.key_pem, f"{role}/tls.crt": pair.certificate_pem}
         expiries.append(pair.expires)
     edited: list[str] = []
-    for name, text in settings_files(site, root).items():
-        present, last = _read(root / name), site.written.get(name)
+    for name, text in settings_files(state, root).items():
+        present, last = _read(root / name), state.written.get(name)
         if present in (None, text) or _digest(present or "") == last:
             files[name] = text
         elif _digest(text) != last:
             files[f"{name}.new"] = text
             edited.append(name)
-        site.written[name] = _digest(text)
+        state.written[name] = _digest(text)
     written = [name for name, text in files.items() if _write(root / name, text)]
-    _write(root / _SITE, site.model_dump_json(indent=2))
-    return Outcome(written, edited, min(expiries))
+    _write(root / _STATE_FILE, state.model_dump_json(indent=2))
+    return WriteResult(written, edited, min(expiries))
 
 
-def _authority(root: Path) -> Pair | None:
+def _authority(root: Path) -> KeyPair | None:
     certificate, key = _read(root / "ca/ca.crt"), _read(root / "ca/ca.key")
     if certificate is None and key is None:
         return None
     try:
-        return Pair.parse(certificate or "", key or "")
+        return KeyPair.parse(certificate or "", key or "")
     except ValueError:
         raise CoveyError(
             f"{root / 'ca'}: ca.crt and ca.key are not a pair; restore them, "
@@ -81,9 +83,9 @@ def _authority(root: Path) -> Pair | None:
         ) from None
 
 
-def _server(folder: Path) -> Pair | None:
+def _server(folder: Path) -> KeyPair | None:
     try:
-        return Pair.parse(_read(folder / "tls.crt") or "", _read(folder / "tls.key") or "")
+        return KeyPair.parse(_read(folder / "tls.crt") or "", _read(folder / "tls.key") or "")
     except ValueError:
         return None
 

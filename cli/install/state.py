@@ -51,7 +51,7 @@ class Address(NamedTuple):
         return self._replace(host="::" if ":" in self.host else "0.0.0.0")
 
 
-class Site(BaseModel):
+class InstallState(BaseModel):
     region: str = "local"
     hosts: list[str] = []
     addresses: dict[Server, Address] = {}

@@ -4,9 +4,9 @@ from functools import partial
 
 from covey.cli.exits import Exit
 from covey.cli.multiregion import checks
-from covey.cli.multiregion.wait import RegionalWait
+from covey.cli.multiregion.wait import MultiregionWait
 from covey.cli.output.text import say
-from covey.cli.wait.loop import outcome_of
+from covey.cli.wait.loop import run_waits
 from covey.cli.wait.target import WaitTarget
 from covey.schemas import DeploymentState
 from covey.schemas.api.regions import RegionalRollout, Steering
@@ -24,16 +24,16 @@ _NEWS: dict[Steering, str] = {
 
 
 async def steer(
-    subject: WaitTarget, before: RegionalRollout, verb: Steering, only: str | None, *, detach: bool
+    target: WaitTarget, before: RegionalRollout, verb: Steering, only: str | None, *, detach: bool
 ) -> Exit:
-    rollout = await subject.client.steer_regions(
-        verb, subject.name, namespace=subject.namespace, only_region=only
+    rollout = await target.client.steer_regions(
+        verb, target.name, namespace=target.namespace, only_region=only
     )
-    return await follow(subject, rollout, verb, chosen(before, rollout, verb, only), detach=detach)
+    return await follow(target, rollout, verb, chosen(before, rollout, verb, only), detach=detach)
 
 
 async def follow(
-    subject: WaitTarget,
+    target: WaitTarget,
     rollout: RegionalRollout,
     verb: Steering,
     regions: list[str],
@@ -41,16 +41,16 @@ async def follow(
     detach: bool,
 ) -> Exit:
     """Say what was asked of the `regions`, and wait for what comes of it."""
-    news = f"{subject.label}: {_NEWS[verb].format(', '.join(regions))}"
-    say(f"{news}; go on with {subject.command('resume')}" if verb == "pause" else news)
+    news = f"{target.label}: {_NEWS[verb].format(', '.join(regions))}"
+    say(f"{news}; go on with {target.command('resume')}" if verb == "pause" else news)
     for row in rollout.regions:
         if row.name in regions and not row.reachable and verb != "skip":
-            say(f"{subject.label}: {row.name} cannot be reached, and acts on it when it hears")
+            say(f"{target.label}: {row.name} cannot be reached, and acts on it when it hears")
     if detach:
         return Exit.YES
-    wait = RegionalWait(subject, rollout)
+    wait = MultiregionWait(target, rollout)
     goal = {"abort": checks.aborted, "unblock": checks.unblocked}.get(verb)
-    return await outcome_of(
+    return await run_waits(
         [partial(wait.until, partial(goal, regions)) if goal else wait.until_deployed]
     )
 

@@ -8,7 +8,7 @@ from functools import partial
 from covey.cli.config import Target, client_file_regions
 from covey.cli.output.text import say
 from covey.cli.output.volumes import say_volumes_left
-from covey.cli.wait.service import Wait
+from covey.cli.wait.service import ServiceWait
 from covey.cli.wait.target import WaitTarget
 from covey.client import Client, ClientError, NotFound
 from covey.schemas import Service, Task
@@ -18,49 +18,49 @@ _ANSWER_SECONDS = 5
 _HEARING_SECONDS = 15
 
 
-def waits_elsewhere(
-    subject: WaitTarget, rollout: RegionalRollout, deleted: Service
+def waits_for_other_regions(
+    target: WaitTarget, rollout: RegionalRollout, deleted: Service
 ) -> list[Callable[[], Awaitable[None]]]:
     """A wait for each other region that can be asked. It names those that cannot."""
-    targets = client_file_regions()
+    apis = client_file_regions()
     waits: list[Callable[[], Awaitable[None]]] = []
     for row in rollout.regions:
         if row.name == rollout.region:
             continue
         if not row.reachable:
-            _leave(subject, row.name)
-        elif row.name in targets:
-            waits.append(partial(_until_gone, subject, deleted, row.name, targets[row.name]))
+            _leave(target, row.name)
+        elif row.name in apis:
+            waits.append(partial(_until_gone, target, deleted, row.name, apis[row.name]))
         else:
-            say(f"{subject.label}: {row.name} deletes it too, but is not in the client file to ask")
+            say(f"{target.label}: {row.name} deletes it too, but is not in the client file to ask")
     return waits
 
 
-async def _until_gone(subject: WaitTarget, deleted: Service, region: str, target: Target) -> None:
+async def _until_gone(target: WaitTarget, deleted: Service, region: str, api: Target) -> None:
     try:
-        async with Client(*target, timeout=_ANSWER_SECONDS) as client:
-            await _until_stopped(replace(subject, client=client, place=region), deleted)
+        async with Client(*api, timeout=_ANSWER_SECONDS) as client:
+            await _until_stopped(replace(target, client=client, place=region), deleted)
     except ClientError:
-        _leave(subject, region)
+        _leave(target, region)
 
 
 async def _until_stopped(there: WaitTarget, deleted: Service) -> None:
     client, name, namespace = there.client, there.name, there.namespace
-    hearing = there.patience.at_most(_HEARING_SECONDS)
+    hearing = there.deadline.at_most(_HEARING_SECONDS)
     with suppress(NotFound):
         service = await client.get(Service, name, namespace=namespace)
         while hearing.left:
             service = await client.changed(service, wait=hearing.hold)
-        if not there.patience.left:
+        if not there.deadline.left:
             raise await there.timed_out("before the service was deleted")
         say(f"{there.label}: not deleted yet; it will be when that region hears")
         return
     tasks = await client.list(Task, namespace=namespace, service=name, finished=False)
     for uid in {task.metadata.owner_uid for task in tasks}:
-        await Wait(replace(there, uid=uid)).until_stopped(deleted)
+        await ServiceWait(replace(there, uid=uid)).until_stopped(deleted)
     say(f"{there.label}: deleted")
     await say_volumes_left(client, deleted, there.place)
 
 
-def _leave(subject: WaitTarget, region: str) -> None:
-    say(f"{subject.label}: {region} cannot be reached, and will delete it when it returns")
+def _leave(target: WaitTarget, region: str) -> None:
+    say(f"{target.label}: {region} cannot be reached, and will delete it when it returns")

@@ -9,17 +9,17 @@ from covey.client import Client
 from covey.schemas.api.regions import RegionalRollout
 
 
-async def regional_evidence(subject: WaitTarget, rollout: RegionalRollout) -> str:
+async def regional_evidence(target: WaitTarget, rollout: RegionalRollout) -> str:
     """Lines to follow the rollout's verdict."""
 
     async def fetch(region: str, task: str) -> str:
         if region == rollout.region:
-            output = await output_of(subject.client, subject.namespace, task)
-        elif target := client_file_regions().get(region):
-            async with Client(*target) as client:
-                output = await output_of(client, subject.namespace, task)
+            output = await output_of(target.client, target.namespace, task)
+        elif api := client_file_regions().get(region):
+            async with Client(*api) as client:
+                output = await output_of(client, target.namespace, task)
         else:
-            command = f"`covey logs {task} -n {subject.namespace}`"
+            command = f"`covey logs {task} -n {target.namespace}`"
             output = f"\nThat region is not in the client file. Run {command} against its API."
         return output and f"\nThe task that failed in {region}:{output}"
 

@@ -19,20 +19,20 @@ async def rollout_of(client: Client, namespace: str, name: str) -> RegionalRollo
     return None
 
 
-async def not_regional(client: Client, namespace: str, name: str, what: str) -> CoveyError:
+async def not_multiregion(client: Client, namespace: str, name: str, what: str) -> CoveyError:
     """The refusal of `what`. It raises `NotFound` if there is no such service at all."""
     await client.get(Service, name, namespace=namespace)
     label = service_label(namespace, name)
     return CoveyError(f"{what} is for multi-region services, and {label} runs in one region only")
 
 
-async def own_api(only: str, region: str | None, namespace: str, name: str) -> str | None:
+async def api_of_region(only: str, region: str | None, namespace: str, name: str) -> str | None:
     """The `--region` that reaches region `only` itself, for what no other can do on its behalf."""
     known = only in client_file_regions()
     async with connect(only if known else region) as client:
         rollout = await rollout_of(client, namespace, name)
         if rollout is None:
-            raise await not_regional(client, namespace, name, "--only-region")
+            raise await not_multiregion(client, namespace, name, "--only-region")
     if rollout.region != only:
         raise CoveyError(
             f"--only-region needs the API of region {quoted(only)} itself, which is not in the "
@@ -41,7 +41,7 @@ async def own_api(only: str, region: str | None, namespace: str, name: str) -> s
     return only if known else region
 
 
-def asked_for(service: Service, deployments: Iterable[Deployment]) -> str:
+def requested_deployment(service: Service, deployments: Iterable[Deployment]) -> str:
     """The current deployment or, if that is an automatic rollback, the one that it undoes."""
     name = service.rollout.deployment
     undoes = {each.status.rolled_back_by: each.metadata.name for each in deployments}
@@ -55,7 +55,7 @@ def is_overtaken(rollout: RegionalRollout, service: Service, deployments: list[D
     own = next((row for row in rollout.regions if row.name == rollout.region), None)
     if own is None or own.dropped or not own.state.finished:
         return False
-    name = asked_for(service, deployments)
+    name = requested_deployment(service, deployments)
     asked = next((each for each in deployments if each.metadata.name == name), None)
     if asked is None or asked.spec.rollout:
         return False
@@ -65,7 +65,7 @@ def is_overtaken(rollout: RegionalRollout, service: Service, deployments: list[D
     return not (began and part_began) or began > part_began
 
 
-async def rollout_in_force(client: Client, namespace: str, name: str) -> RegionalRollout | None:
+async def current_rollout(client: Client, namespace: str, name: str) -> RegionalRollout | None:
     """The multi-region rollout, unless what this region is doing is its own affair."""
     rollout = await rollout_of(client, namespace, name)
     if rollout:

@@ -20,10 +20,10 @@ from covey.schemas.objects.deployment import RolloutId
 _CATCH_UP_SECONDS = 5
 
 
-class RegionalWait:
+class MultiregionWait:
     def __init__(
         self,
-        subject: WaitTarget,
+        target: WaitTarget,
         rollout: RegionalRollout,
         spec: ServiceSpec | None = None,
         *,
@@ -38,8 +38,8 @@ class RegionalWait:
         """As it was last read."""
         self._id, self._spec, self._detached = followed or rollout.id, spec, detached
         self._clients = AsyncExitStack()
-        self._source = Source(subject, self._clients)
-        self._label, self._patience = subject.label, subject.patience
+        self._source = Source(target, self._clients)
+        self._label, self._deadline = target.label, target.deadline
         self._progress = Progress(self._label)
         self._shown: RegionalRollout | None = None
 
@@ -61,30 +61,30 @@ class RegionalWait:
             say(indented(rollout_table(self.rollout, self._command)))
         if not ending.yes:
             own = self.rollout.id == self._id
-            output = await regional_evidence(self._source.subject, self.rollout) if own else ""
+            output = await regional_evidence(self._source.target, self.rollout) if own else ""
             raise WaitFailed(f"{self._label}: {ending.text}{output}")
         say(f"{self._label}: {ending.text}")
 
     def _command(self, verb: str, *words: str) -> str:
-        return self._source.subject.command(verb, *words)
+        return self._source.target.command(verb, *words)
 
     async def _follow(self, goal: Goal) -> Ending:
         spec = self._spec or await self._spec_here()
-        patience = self._patience.or_else(checks.quiet_limit(self.rollout, spec))
+        deadline = self._deadline.or_else(checks.quiet_limit(self.rollout, spec))
         while True:
             before = self.rollout
             if ending := checks.superseded(self._id, before) or goal(before, self._command):
                 return ending
             if self._detached:
                 return Ending(True, "the rollout is under way")
-            if not patience.left:
-                why = "" if not self._patience.left else ", as nothing has changed for too long"
+            if not deadline.left:
+                why = "" if not self._deadline.left else ", as nothing has changed for too long"
                 return Ending(False, f"timed out{why}. Follow on with {self._command('status')}.")
             self._show()
-            self.rollout = await self._source.next(before, patience)
+            self.rollout = await self._source.next(before, deadline)
             if checks.has_moved(before, self.rollout):
                 spec = self._spec or await self._spec_here() or spec
-                patience = self._patience.or_else(checks.quiet_limit(self.rollout, spec))
+                deadline = self._deadline.or_else(checks.quiet_limit(self.rollout, spec))
 
     def _show(self) -> None:
         if self._progress.is_live:
@@ -96,18 +96,16 @@ class RegionalWait:
 
     async def _spec_here(self) -> ServiceSpec | None:
         """It is the old one until the region's turn, but the best guide to the deadline."""
-        subject = self._source.subject
+        target = self._source.target
         with suppress(ClientError):
-            request = partial(
-                subject.client.get, Service, subject.name, namespace=subject.namespace
-            )
+            request = partial(target.client.get, Service, target.name, namespace=target.namespace)
             return (await Deadline().at_most(0).ask(request)).spec
         return None
 
     async def _catch_up(self) -> None:
         """The other regions and the status follow a moment later; the next command should agree."""
-        subject, briefly = self._source.subject, self._patience.at_most(_CATCH_UP_SECONDS)
-        client, name, namespace = subject.client, subject.name, subject.namespace
+        target, briefly = self._source.target, self._deadline.at_most(_CATCH_UP_SECONDS)
+        client, name, namespace = target.client, target.name, target.namespace
         async with asyncio.timeout(briefly.left):
             while checks.stragglers(self.rollout):
                 rollout = await client.regional_rollout(

@@ -16,7 +16,7 @@ from covey.cli.output.text import clean, clean_lines
 _BAR_WIDTH = 16
 
 
-class Row:
+class ProgressRow:
     def __init__(self) -> None:
         self.cells: list[RenderableType] = []
 
@@ -30,9 +30,9 @@ class Row:
         ]
 
 
-class Board:
+class LiveProgress:
     def __init__(self) -> None:
-        self._rows: list[Row] = []
+        self._rows: list[ProgressRow] = []
         self._spinner = Spinner("line" if sys.stdout.encoding != "utf-8" else "dots", style="cyan")
 
     @contextmanager
@@ -47,8 +47,8 @@ class Board:
             yield
 
     @contextmanager
-    def row(self) -> Generator[Row]:
-        self._rows.append(row := Row())
+    def row(self) -> Generator[ProgressRow]:
+        self._rows.append(row := ProgressRow())
         try:
             yield row
         finally:

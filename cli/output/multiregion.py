@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from covey.cli.output.text import table, unheard
+from covey.cli.output.text import last_contact, table
 from covey.schemas import DeploymentState as State
 from covey.schemas.api.regions import RegionalRollout, RegionRow, Verdict
 
@@ -45,7 +45,7 @@ def state(row: RegionRow) -> str:
 
 
 def note(row: RegionRow) -> str:
-    silence = "" if row.reachable else f"Unreachable, {unheard(row.last_heard, row.problem)}."
+    silence = "" if row.reachable else f"Unreachable, {last_contact(row.last_heard, row.problem)}."
     return " ".join(filter(None, [silence, _doing(row)]))
 
 

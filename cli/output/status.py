@@ -20,7 +20,7 @@ from urllib.parse import SplitResult, urlencode, urlsplit
 from covey.cli.config import Target, find_target
 from covey.cli.exits import Exit
 from covey.cli.output.formats import as_json, as_yaml
-from covey.cli.output.text import clean, counted, no_leader, service_label, table, unheard
+from covey.cli.output.text import clean, counted, last_contact, no_leader, service_label, table
 
 if TYPE_CHECKING:
     from covey.cli.options import Format
@@ -103,7 +103,7 @@ def _unreachable(region: dict[str, Any]) -> str:
     contact = region["status"]
     heard = datetime.fromisoformat(contact["lastHeard"]) if contact.get("lastHeard") else None
     name = region["metadata"]["name"]
-    return clean(f"Region {name} is unreachable, {unheard(heard, contact['reason'])}.")
+    return clean(f"Region {name} is unreachable, {last_contact(heard, contact['reason'])}.")
 
 
 def _partition_notes(service: dict[str, Any]) -> Iterator[str]:

@@ -48,7 +48,7 @@ def age(since: datetime | None) -> str:
     return f"{seconds}s"
 
 
-def unheard(last_heard: datetime | None, problem: str | None = None) -> str:
+def last_contact(last_heard: datetime | None, problem: str | None = None) -> str:
     since = f"last heard {age(last_heard)} ago" if last_heard else "never heard from"
     return f"{since}: {problem.rstrip('.')}" if problem else since
 

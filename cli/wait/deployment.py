@@ -7,7 +7,7 @@ from functools import partial
 
 from covey.cli.output import deployments
 from covey.cli.output.text import say, warn
-from covey.cli.wait.last_lines import evidence
+from covey.cli.wait.last_lines import failure_details
 from covey.cli.wait.loop import LINE_SECONDS, Deadline, Progress, WaitFailed
 from covey.cli.wait.target import WaitTarget
 from covey.client import ClientError
@@ -21,11 +21,11 @@ _WATCHER_SECONDS = 30
 
 
 class DeploymentWait:
-    def __init__(self, subject: WaitTarget, *, detached: bool = False) -> None:
+    def __init__(self, target: WaitTarget, *, detached: bool = False) -> None:
         """A `detached` one only says how things stand."""
-        self._subject = subject
+        self._target = target
         self._detached = detached
-        self._progress = Progress(subject.label)
+        self._progress = Progress(target.label)
         self.seen: dict[str, Deployment] = {}
         """Each deployment that was followed, by name, as it was last read."""
 
@@ -45,7 +45,7 @@ class DeploymentWait:
             say(await self._verdict(await self._last_rollback(rollback)))
         elif status.state is DeploymentState.CANCELLED and (spec.rollback_to or not spec.last_good):
             why = "it was itself a rollback" if spec.rollback_to else "no version has succeeded"
-            say(f"{self._subject.label}: aborted. Nothing is rolled back, because {why}.")
+            say(f"{self._target.label}: aborted. Nothing is rolled back, because {why}.")
         else:
             raise WaitFailed(await self._verdict(deployment))
 
@@ -58,62 +58,62 @@ class DeploymentWait:
 
     async def _verdict(self, deployment: Deployment) -> str:
         """What to say of a deployment that is followed no further, or `WaitFailed`."""
-        subject, state = self._subject, deployment.status.state
+        target, state = self._target, deployment.status.state
         if state.given_up:
             raise WaitFailed(await self._cause(deployment))
-        service = await subject.service()
+        service = await target.service()
         if state is DeploymentState.SUCCESSFUL:
             service = await self._caught_up(service, deployment)
             done = deployments.success(deployment)
-            return f"{subject.label}: {done}; {deployments.summary(service)}"
+            return f"{target.label}: {done}; {deployments.summary(service)}"
         version = deployment.spec.version
         if awaits_promotion(deployment, service):
-            resume = f" It is paused until {subject.command('resume')}."
+            resume = f" It is paused until {target.command('resume')}."
             return (
-                f"{subject.label}: the canaries of version {version} are healthy. "
-                f"Go on with {subject.command('promote')}, or back with {subject.command('abort')}."
+                f"{target.label}: the canaries of version {version} are healthy. "
+                f"Go on with {target.command('promote')}, or back with {target.command('abort')}."
                 f"{resume if deployment.spec.paused else ''}"
             )
         doing = f"deploying version {version}; {await self._with_holdup(deployment, service)}"
         if self._detached:
-            return f"{subject.label}: {doing}"
-        raise await subject.timed_out(doing)
+            return f"{target.label}: {doing}"
+        raise await target.timed_out(doing)
 
     async def _cause(self, deployment: Deployment) -> str:
-        details = await evidence(self._subject, deployment)
-        return f"{self._subject.label}: {deployments.ending(deployment)}{details}"
+        details = await failure_details(self._target, deployment)
+        return f"{self._target.label}: {deployments.ending(deployment)}{details}"
 
     async def _caught_up(self, service: Service, deployment: Deployment) -> Service:
         """The status follows a moment later, and a `covey status` that comes next should agree."""
-        briefly = self._subject.patience.at_most(0 if self._detached else _CATCH_UP_SECONDS)
+        briefly = self._target.deadline.at_most(0 if self._detached else _CATCH_UP_SECONDS)
         while (
             service.status.health is not Health.HEALTHY
             and not deployments.stays_degraded(service)
             and service.rollout.deployment == deployment.metadata.name
             and briefly.left
         ):
-            service = await self._subject.next(service, self._subject.patience)
+            service = await self._target.next(service, self._target.deadline)
         return service
 
     async def _follow(self, name: str) -> Deployment:
-        """Until it ends or awaits promotion, or patience runs out."""
-        subject = self._subject
-        service = await subject.service()
-        deployment = self.seen[name] = await subject.read(Deployment, name)
+        """Until it ends or awaits promotion, or deadline runs out."""
+        target = self._target
+        service = await target.service()
+        deployment = self.seen[name] = await target.read(Deployment, name)
         if self._detached or deployment.status.state.finished:
             return deployment
         reporting = asyncio.create_task(self._report(name, service))
         try:
-            patience = patience_for(deployment, service, subject.patience)
-            while not deployment.status.state.finished and patience.left:
+            deadline = deadline_for(deployment, service, target.deadline)
+            while not deployment.status.state.finished and deadline.left:
                 if deployment.status.awaiting_promotion and awaits_promotion(
-                    deployment, await subject.service()
+                    deployment, await target.service()
                 ):
                     break
                 previous = deployment
-                deployment = self.seen[name] = await subject.next(deployment, patience)
+                deployment = self.seen[name] = await target.next(deployment, deadline)
                 if deployment != previous:
-                    patience = patience_for(deployment, service, subject.patience)
+                    deadline = deadline_for(deployment, service, target.deadline)
             return deployment
         finally:
             reporting.cancel()
@@ -135,15 +135,15 @@ class DeploymentWait:
                 self._progress.show(text, steps)
             await asyncio.sleep(LINE_SECONDS)
             with suppress(ClientError):
-                hold = self._subject.patience.hold
-                service = await self._subject.client.changed(service, wait=hold)
+                hold = self._target.deadline.hold
+                service = await self._target.client.changed(service, wait=hold)
 
     async def _with_holdup(self, deployment: Deployment, service: Service) -> str:
         """A status that is not degraded leaves out such things as a slow pull."""
-        subject, holdup = self._subject, ""
+        target, holdup = self._target, ""
         if service.status.health in (Health.HEALTHY, Health.PROGRESSING):
             request = partial(
-                subject.client.why, subject.name, namespace=subject.namespace, output=False
+                target.client.why, target.name, namespace=target.namespace, output=False
             )
             with suppress(ClientError):
                 findings = (await Deadline().at_most(0).ask(request)).findings
@@ -154,7 +154,7 @@ class DeploymentWait:
         if not deployment.spec.paused:
             return deployments.progress(deployment, service, holdup)
         done = f"{service.status.up_to_date}/{service.status.desired} up to date"
-        return f"paused with {done}; go on with {self._subject.command('resume')}"
+        return f"paused with {done}; go on with {self._target.command('resume')}"
 
 
 def awaits_promotion(deployment: Deployment, service: Service) -> bool:
@@ -166,7 +166,7 @@ def awaits_promotion(deployment: Deployment, service: Service) -> bool:
     )
 
 
-def patience_for(deployment: Deployment, service: Service, given: Deadline) -> Deadline:
+def deadline_for(deployment: Deployment, service: Service, given: Deadline) -> Deadline:
     """The watcher enforces the deadline. This ends the wait when its verdict is overdue."""
     if deployment.spec.paused and not deployment.spec.aborted:
         return given  # No verdict is due, however long it takes.

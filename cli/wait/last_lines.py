@@ -12,14 +12,14 @@ from covey.schemas import Deployment, DeploymentState, Task, TaskState
 from covey.schemas.api.findings import LastLines
 
 
-async def evidence(subject: WaitTarget, deployment: Deployment) -> str:
+async def failure_details(target: WaitTarget, deployment: Deployment) -> str:
     """Lines to follow the deployment's reason."""
-    status, client, namespace = deployment.status, subject.client, subject.namespace
+    status, client, namespace = deployment.status, target.client, target.namespace
     if status.failed_task:
         return await output_of(client, namespace, status.failed_task)
     text = ""
     if status.state is DeploymentState.FAILED:
-        request = partial(client.list, Task, namespace=namespace, service=subject.name)
+        request = partial(client.list, Task, namespace=namespace, service=target.name)
         with suppress(ClientError):
             if task := suspect(deployment, await Deadline().at_most(0).ask(request)):
                 name = task.metadata.name

@@ -85,9 +85,9 @@ class Deadline:
 
 
 if TYPE_CHECKING:
-    from covey.cli.output.live_progress import Board, Row
+    from covey.cli.output.live_progress import LiveProgress, ProgressRow
 
-_ROW: ContextVar["Row | None"] = ContextVar("row", default=None)
+_ROW: ContextVar["ProgressRow | None"] = ContextVar("row", default=None)
 """Where the running wait shows its progress, on a terminal."""
 _AT_ONCE = 20
 LINE_SECONDS = 0.25
@@ -98,7 +98,7 @@ class WaitFailed(Exception):
     """The outcome is not the one that was asked for."""
 
 
-async def outcome_of(waits: Iterable[Callable[[], Awaitable[None]]]) -> Exit:
+async def run_waits(waits: Iterable[Callable[[], Awaitable[None]]]) -> Exit:
     """Run the waits. One that raises `WaitFailed` does not stop the others."""
     turns = asyncio.Semaphore(_AT_ONCE)
     board = _board()
@@ -124,12 +124,14 @@ async def outcome_of(waits: Iterable[Callable[[], Awaitable[None]]]) -> Exit:
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-def _board() -> "Board | None":
+def _board() -> "LiveProgress | None":
     if not sys.stdout.isatty() or os.environ.get("TERM") in ("dumb", "unknown"):
         return None
-    from covey.cli.output.live_progress import Board  # A pipe need not wait for rich to load.
+    from covey.cli.output.live_progress import (
+        LiveProgress,  # A pipe need not wait for rich to load.
+    )
 
-    return Board()
+    return LiveProgress()
 
 
 class Progress:

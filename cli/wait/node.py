@@ -14,7 +14,7 @@ from covey.schemas.objects.volume import Volume
 _MOST_EXPLAINED = 5
 
 
-async def name_pinned_tasks(client: Client, node: str) -> None:
+async def say_pinned_tasks(client: Client, node: str) -> None:
     """For before a drain: the tasks that it will stop, and that nothing can replace."""
     tasks = await client.list(Task, node=node, finished=False)
     if pinned := [task for task in tasks if _is_pinned(task) and task.wanted and not task.staged]:
@@ -27,10 +27,10 @@ async def name_pinned_tasks(client: Client, node: str) -> None:
 
 
 class NodeWait:
-    def __init__(self, client: Client, node: Node, patience: Deadline) -> None:
+    def __init__(self, client: Client, node: Node, deadline: Deadline) -> None:
         self._client = client
         self._name, self._uid = node.metadata.name, node.metadata.uid
-        self._patience = patience
+        self._deadline = deadline
         self._progress = Progress(self._name)
 
     async def until_drained(self) -> None:
@@ -61,17 +61,17 @@ class NodeWait:
         say(f"{self._name}: no tasks are left")
 
     async def _name_its_volumes(self) -> None:
-        volumes = await self._patience.ask(partial(self._client.list, Volume))
+        volumes = await self._deadline.ask(partial(self._client.list, Volume))
         if names := [volume.metadata.name for volume in volumes if volume.spec.node == self._name]:
             say(f"Its volumes stay there, and their slots wait for it: {some_of(names)}")
 
     async def _unfinished(self) -> list[Task]:
         request = partial(self._client.list, Task, node=self._name, finished=False)
-        return await self._patience.ask(request)
+        return await self._deadline.ask(request)
 
     async def _still_draining(self) -> Node:
         with suppress(NotFound):
-            node = await self._patience.ask(partial(self._client.get, Node, self._name))
+            node = await self._deadline.ask(partial(self._client.get, Node, self._name))
             if node.metadata.uid == self._uid:
                 if (now := node.spec.availability) is not Availability.DRAINING:
                     raise WaitFailed(f"{self._name}: the drain was called off; the node is {now}")
@@ -81,7 +81,7 @@ class NodeWait:
     async def _obstacles(self, tasks: Sequence[Task]) -> list[str]:
         """What each of the first few tasks waits for, those with a replacement first."""
         request = partial(self._client.list, Task, surge=True, finished=False)
-        surges = {(t.service_key, t.slot): t for t in await self._patience.ask(request) if t.wanted}
+        surges = {(t.service_key, t.slot): t for t in await self._deadline.ask(request) if t.wanted}
         pairs = [(task, surges.get((task.service_key, task.slot))) for task in tasks]
         pairs.sort(key=lambda pair: (pair[1] is None, pair[0].wanted))
         return [
@@ -96,7 +96,7 @@ class NodeWait:
         namespace, name = task.metadata.namespace or "", task.spec.service
         try:
             request = partial(self._client.get, Service, name, namespace=namespace)
-            parallelism = (await self._patience.ask(request)).spec.update.parallelism
+            parallelism = (await self._deadline.ask(request)).spec.update.parallelism
         except NotFound:
             return None
         return (
@@ -108,15 +108,15 @@ class NodeWait:
     async def _wait_for_news(self, tasks: Sequence[Task], left: str, reasons: list[str]) -> None:
         reasons = reasons + await missing_leaders(self._client, tasks[0].metadata.namespace)
         text = "\n  ".join([left, *reasons])
-        if not self._patience.left:
+        if not self._deadline.left:
             raise WaitFailed(f"{self._name}: timed out with {text}")
         self._progress.show(text)
         soonest = min(tasks, key=lambda task: task.wanted)
         with suppress(NotFound):
-            await self._patience.ask(
-                lambda: self._client.changed(soonest, wait=self._patience.hold)
+            await self._deadline.ask(
+                lambda: self._client.changed(soonest, wait=self._deadline.hold)
             )
-        await asyncio.sleep(min(self._patience.left, LINE_SECONDS))
+        await asyncio.sleep(min(self._deadline.left, LINE_SECONDS))
 
 
 def _is_pinned(task: Task) -> bool:

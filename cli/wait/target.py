@@ -20,7 +20,7 @@ class WaitTarget:
     namespace: str
     name: str
     uid: str
-    patience: Deadline
+    deadline: Deadline
     region: str | None = None
     """The `--region` that was given, to repeat in the commands that are suggested."""
     place: str | None = None
@@ -43,20 +43,20 @@ class WaitTarget:
 
     async def read(self, kind: type[S], name: str) -> S:
         request = partial(self.client.get, kind, name, namespace=self.namespace)
-        return await self._still_there(request, self.patience)
+        return await self._still_there(request, self.deadline)
 
-    async def next(self, obj: S, patience: Deadline) -> S:
+    async def next(self, obj: S, deadline: Deadline) -> S:
         return await self._still_there(
-            lambda: self.client.changed(obj, wait=patience.hold), patience
+            lambda: self.client.changed(obj, wait=deadline.hold), deadline
         )
 
     async def timed_out(self, doing: str) -> WaitFailed:
         leaderless = await missing_leaders(self.client, self.namespace)
         return WaitFailed("\n".join([f"{self.label}: timed out {doing}", *leaderless]))
 
-    async def _still_there(self, request: Callable[[], Awaitable[S]], patience: Deadline) -> S:
+    async def _still_there(self, request: Callable[[], Awaitable[S]], deadline: Deadline) -> S:
         with suppress(NotFound):
-            obj = await patience.ask(request)
+            obj = await deadline.ask(request)
             if self.uid in (obj.metadata.uid, obj.metadata.owner_uid):
                 return obj
         raise WaitFailed(f"{self.label}: the service was deleted meanwhile")

@@ -10,8 +10,8 @@ import sys
 from pathlib import Path
 from stat import S_IROTH, S_IXOTH
 
-from covey.cli.install.directory import load_site
-from covey.cli.install.state import Address, Site, check_host
+from covey.cli.install.directory import load_state
+from covey.cli.install.state import Address, InstallState, check_host
 from covey.cli.main import main as covey
 from covey.controllers.names import CONTROLLER_NAMES
 
@@ -52,7 +52,7 @@ def hand_out_folders() -> None:
         folder.chmod(0o750 if folder.name == "prometheus" else 0o700)
 
 
-def run_init(*hosts: str) -> Site:
+def run_init(*hosts: str) -> InstallState:
     sys.argv[1:1] = [
         *("init", str(ROOT), f"--region={os.environ['COVEY_REGION']}"),
         *("--redis-host=redis", "--nats-host=nats", "--api-host=api"),
@@ -63,12 +63,12 @@ def run_init(*hosts: str) -> Site:
     except SystemExit as end:
         if end.code:
             raise
-    site = load_site(ROOT)
+    site = load_state(ROOT)
     assert site
     return site
 
 
-def publish(site: Site, public: str, local: str) -> None:
+def publish(site: InstallState, public: str, local: str) -> None:
     """Whoever is outside the stack's network, as its own agent is, uses the published ports."""
 
     def nats_url(user: str, host: str) -> str:

@@ -9,7 +9,7 @@ import pytest
 from covey.cli.commands import plan
 from covey.cli.multiregion import checks
 from covey.cli.multiregion.actions import chosen
-from covey.cli.multiregion.lookup import asked_for, is_overtaken
+from covey.cli.multiregion.lookup import is_overtaken, requested_deployment
 from covey.cli.output import multiregion
 from covey.cli.wait.loop import Deadline
 from covey.cli.wait.target import WaitTarget
@@ -175,7 +175,7 @@ def test_only_a_later_local_deployment_takes_the_place_of_the_rollout(current, a
     service = Service(
         metadata=Metadata(name="web"), spec=spec(), rollout=Rollout(version=4, deployment=current)
     )
-    assert asked_for(service, known) == asked
+    assert requested_deployment(service, known) == asked
     assert is_overtaken(rollout(row("east", "failed")), service, known) is overtaken
 
 

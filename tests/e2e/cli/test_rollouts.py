@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from covey.cli.wait.deployment import awaits_promotion, patience_for
+from covey.cli.wait.deployment import awaits_promotion, deadline_for
 from covey.cli.wait.loop import Deadline
 from covey.schemas import Deployment, Service
 from covey.schemas.base import from_json
@@ -121,7 +121,7 @@ def test_a_pause_keeps_apply_waiting_until_it_is_resumed(covey, cluster, tmp_pat
 
         service = from_json(Service, json.dumps(cluster.service("web")))
         paused = from_json(Deployment, covey("rollout", "status", "web", "-d", "-o", "json").out)
-        assert patience_for(paused, service, Deadline()) == Deadline()
+        assert deadline_for(paused, service, Deadline()) == Deadline()
 
         (tmp_path / "gate").touch()
         assert covey("rollout", "resume", "web").code == 0

@@ -13,7 +13,7 @@ import pytest
 from covey.agent.drivers.process.runner.control import stop_runner
 from covey.cli.commands.init import init
 from covey.cli.dev.servers import NATS, REDIS, find_programs
-from covey.cli.install.directory import load_site
+from covey.cli.install.directory import load_state
 from tests.support import warm
 from tests.support.cluster import clean_environment
 from tests.support.paths import ROOT
@@ -31,7 +31,7 @@ class Installation:
         self.ca = root / "ca/ca.crt"
 
     def nats_url(self, user):
-        password = load_site(self.root).credentials[user]
+        password = load_state(self.root).credentials[user]
         return f"tls://{user}:{password}@127.0.0.1:{self.ports['nats']}"
 
     @contextmanager

@@ -7,7 +7,7 @@ from cryptography.x509.verification import PolicyBuilder, Store
 
 from covey.cli.commands.init import init
 from covey.cli.exits import UsageError
-from covey.cli.install.directory import load_site, write_folders
+from covey.cli.install.directory import load_state, write_directory
 from covey.schemas import CoveyError
 
 SERVERS = {f"{role}/tls.{part}" for role in ("redis", "nats", "api") for part in ("crt", "key")}
@@ -37,7 +37,7 @@ def verify(certificate, authority, name, at=None):
 def test_each_folder_holds_only_what_its_consumer_may_know(root):
     holders = {
         name: {path.partition("/")[0] for path, text in files(root).items() if value in text}
-        for name, value in load_site(root).credentials.items()
+        for name, value in load_state(root).credentials.items()
     }
     assert holders == {
         "admin": {"ca", "api", "client"},
@@ -73,7 +73,7 @@ def test_a_new_name_and_a_renewal_change_only_the_servers_certificates(root):
 @pytest.mark.parametrize("days", [700, 3400])
 def test_certificates_are_renewed_in_time_and_old_clients_trust_them(root, days):
     before, later = files(root), datetime.now(UTC) + timedelta(days=days)
-    write_folders(root, load_site(root), later)
+    write_directory(root, load_state(root), later)
     after = files(root)
     assert verify(after["api/tls.crt"], before["client/ca.crt"], "one.example", later)
     much_later = later + timedelta(days=700)

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import hashes
 from covey.bus.errors import Unavailable
 from covey.bus.messaging.client import _distrust, _explain
 from covey.bus.store.pool import translated
-from covey.cli.install.certificates import Pair, authority, server
+from covey.cli.install.certificates import KeyPair, authority, server
 from covey.client.transport import Transport
 from tests.support.security.tls import shake_hands
 
@@ -26,7 +26,7 @@ def without(ca, extension):
         old.not_valid_after_utc,
         [each for each in old.extensions if not isinstance(each.value, extension)],
     )
-    return Pair(builder.sign(ca.key, hashes.SHA256()), ca.key)
+    return KeyPair(builder.sign(ca.key, hashes.SHA256()), ca.key)
 
 
 def connect(ca, directory):
