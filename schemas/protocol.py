@@ -1,6 +1,6 @@
 """What agents and the dispatcher say to each other. See docs/internals/architecture.md.
 
-Any message may be lost, repeated or overtaken, so each states a level and not an edge.
+Any message may be lost, repeated or overtaken, so each gives the present state and not a change.
 """
 
 import base64
@@ -60,7 +60,7 @@ class Assignment:
     """Do all that can be done short of starting it, and report `prepared` or a failure. Its slot's
     earlier task may still be running. It never stops a task that has started."""
     ceded_ports: tuple[int, ...] | None = None
-    """Those that it takes over from its predecessor on another node of the same machine."""
+    """The ports that it takes over from its predecessor on another node of the same machine."""
     images: dict[str, str] | None = None
     """What its version's images are pinned to, in the form of `Report.images`."""
     awaits_images: bool = False
@@ -131,7 +131,7 @@ class LogPage:
     """Says that output is missing before this page's lines, and why."""
     error: str | None = None
     check_output: str | None = None
-    """What the program's check said when it last missed, unless it has passed since."""
+    """What the program's check printed when it last failed, unless it has passed since."""
 
 
 NodeQuery = LogQuery | ExecQuery
@@ -150,10 +150,10 @@ class RelayedQuery:
 
 @model
 class Claim:
-    """What tells an agent from a copy of it, which has the same name and key."""
+    """What tells an agent from a clone of it, which has the same name and key."""
 
     place: str
-    """As in `Tenure`."""
+    """Stands for the machine's boot and the agent's directory, as in `Tenure`."""
     tenure: str | None = None
     """From its latest welcome, like `session`. A process that has just started has neither."""
     session: str | None = None
@@ -187,13 +187,15 @@ class Sync:
     """The number of the last update that the agent took."""
     reports: tuple[Report, ...] = ()
     conditions: tuple[Condition, ...] = ()
-    """All that the node has now."""
+    """Every condition that the node has now."""
     more: bool = False
     """Further reports did not fit. A session gets no update until all have been heard once."""
 
 
 @model
 class Answer:
+    """An agent's reply to a `NodeRequest`."""
+
     type: Literal["log-reply"] = "log-reply"
     session: str
     request: str
@@ -208,7 +210,7 @@ class Welcome:
     heartbeat: float
     """Seconds between heartbeats."""
     era: int | None = None
-    """The store's, when the dispatcher began to lead."""
+    """The store's era when the dispatcher began to lead."""
     tenure: str | None = None
 
 
@@ -256,7 +258,7 @@ class Update:
     number: int
     assigned: tuple[Assignment, ...] = ()
     specs: dict[str, ServiceSpec] = field(default_factory=dict[str, ServiceSpec])
-    """Those that none of the node's acknowledged tasks uses."""
+    """The specs that none of the node's acknowledged tasks uses."""
     contents: dict[str, dict[str, str]] = field(default_factory=dict[str, dict[str, str]])
     """By spec key, the secrets and configs of tasks that are yet to run, each in base64."""
     removed: tuple[str, ...] = ()
@@ -269,6 +271,8 @@ class Update:
 
 @model
 class NodeRequest:
+    """A query for logs or `exec`, which the dispatcher relays from the API."""
+
     type: Literal["log-request"] = "log-request"
     session: str
     request: str

@@ -17,28 +17,28 @@ class Admission:
 
     def __init__(self) -> None:
         self._waiting: deque[tuple[str, bytes]] = deque(maxlen=_MOST_WAITING)
-        self._knocked = asyncio.Event()
+        self._arrived = asyncio.Event()
 
-    def receive(self, switchboard: SessionManager, node: str, envelope: bytes) -> None:
-        if envelope.startswith(JOIN) and not switchboard.knows(node):
+    def receive(self, sessions: SessionManager, node: str, envelope: bytes) -> None:
+        if envelope.startswith(JOIN) and not sessions.knows(node):
             self._waiting.append((node, envelope))
-            self._knocked.set()
+            self._arrived.set()
         else:
-            switchboard.receive(node, envelope)
+            sessions.receive(node, envelope)
 
     async def run(
-        self, switchboard: SessionManager, read_identity: Callable[[], Awaitable[ClusterIdentity]]
+        self, sessions: SessionManager, read_identity: Callable[[], Awaitable[ClusterIdentity]]
     ) -> None:
         self._waiting.clear()
         while True:
-            await wait_for_event(self._knocked, None)
+            await wait_for_event(self._arrived, None)
             joins = list(self._waiting)
             self._waiting.clear()
             try:
-                switchboard.join_secret = (await read_identity()).secret
+                sessions.join_secret = (await read_identity()).secret
             except Unavailable:
                 continue
             for count, (node, envelope) in enumerate(joins, start=1):
-                switchboard.receive(node, envelope)
+                sessions.receive(node, envelope)
                 if count % 100 == 0:
                     await asyncio.sleep(0)

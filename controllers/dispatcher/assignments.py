@@ -1,4 +1,4 @@
-"""What a node should see, and the difference from what it has acknowledged.
+"""The tasks that a node should have, and the difference from what it has acknowledged.
 
 It never asks which field of a task changed, so no kind of change can go unsent.
 """
@@ -20,7 +20,7 @@ _CHUNK_TASKS = 200
 _CHUNK_SPEC_BYTES = 256 * 1024
 
 
-class _Terms(NamedTuple):
+class _Inputs(NamedTuple):
     """What an assignment depends on, besides the task's spec and what never changes."""
 
     run: bool
@@ -31,7 +31,7 @@ class _Terms(NamedTuple):
     awaits_images: bool
 
 
-def _assignment(task: Task, terms: _Terms) -> Assignment:
+def _assignment(task: Task, inputs: _Inputs) -> Assignment:
     spec = task.spec
     return Assignment(
         uid=task.metadata.uid,
@@ -46,12 +46,15 @@ def _assignment(task: Task, terms: _Terms) -> Assignment:
         ports=task.placement.ports if task.placement else {},
         volumes=task.placement.volumes if task.placement else {},
         restarted=spec.restarts is not None and spec.restarts.streak > 0,
-        **terms._asdict(),
+        **inputs._asdict(),
     )
 
 
 def _ceded_ports(view: View, task: Task) -> tuple[int, ...] | None:
-    """Nodes with one address share a machine, as under `covey dev`."""
+    """The ports that the task takes over from its predecessor on another node of the same machine.
+
+    Nodes with one address share a machine, as under `covey dev`.
+    """
     if not ((own := task.placement) and own.ports):
         return None
     earlier = view.index(TasksBySlot)[task.owner_key, task.slot].get(task.spec.replaces or "")
@@ -64,11 +67,11 @@ def _ceded_ports(view: View, task: Task) -> tuple[int, ...] | None:
 
 
 class Assignments:
-    """One node's set. A task is converted again only if what it is made from has changed."""
+    """One node's assignments. Each is rebuilt only if the task's spec or its inputs changed."""
 
     def __init__(self, node: str, prepares: bool, tenure: Tenure | None) -> None:
         self._node, self._prepares, self._tenure = node, prepares, tenure
-        self._made: dict[str, tuple[TaskSpec, _Terms, Assignment]] = {}
+        self._made: dict[str, tuple[TaskSpec, _Inputs, Assignment]] = {}
         self.held: set[str] = set()
         """The fenced tasks that may not start yet."""
 
@@ -79,24 +82,24 @@ class Assignments:
         before, self._made, self.held = self._made, {}, set()
         for uid, task in view.index(TasksByNode)[self._node].items():
             made, report = before.get(uid), reports.get(uid)
-            wanted = task.wanted and not (task.finished or uid in fencing.condemned)
+            wanted = task.wanted and not (task.finished or uid in fencing.orphaning)
             released = made is not None and made[1].run
             may_hold = wanted and not released and self._unstarted(task, report)
-            if may_hold and fencing.holds_back(view, task, self._tenure):
+            if may_hold and fencing.must_wait(view, task, self._tenure):
                 self.held.add(uid)
             waits = wanted and (task.staged or uid in self.held)
             if waits and not self._prepares:
                 continue  # Its agent would take `run=False` for an order to stop.
             unrecorded = report is None and task.status.state is not TaskState.ASSIGNED
-            terms = _Terms(
+            inputs = _Inputs(
                 wanted and not waits and task.spec.desired is Desired.RUNNING,
                 waits,
                 unrecorded and not waits,
                 _ceded_ports(view, task) if task.staged else None,
                 *(pins_of(view, task) if wanted else (None, False)),
             )
-            if not made or made[0] is not task.spec or made[1] != terms:
-                made = task.spec, terms, _assignment(task, terms)
+            if not made or made[0] is not task.spec or made[1] != inputs:
+                made = task.spec, inputs, _assignment(task, inputs)
             self._made[uid] = made
         return {uid: made[2] for uid, made in self._made.items()}
 
@@ -106,7 +109,7 @@ class Assignments:
         return self._prepares and report.state.step < TaskState.RUNNING.step
 
 
-def next_update(
+def next_chunk(
     view: View,
     wanted: Mapping[str, Assignment],
     acknowledged: Mapping[str, Assignment],

@@ -24,7 +24,7 @@ class BusCheck:
         messenger.on_connect.append(self._reconnected)
 
     @property
-    def able(self) -> bool:
+    def healthy(self) -> bool:
         return time.monotonic() - self.until < self._longest_gap
 
     def silence(self, last_heard: float) -> float:

@@ -1,6 +1,7 @@
-"""Which agent speaks for a node, when a copy of its machine has the same name and key.
+"""Decides which agent holds a node when a copy of its machine has the same name and key.
 
-Nothing on a disk tells a restart from a copy. Only the holder can, by answering.
+Nothing on a disk tells a restarted agent from a clone. So the agent that holds the node is pinged,
+and the newcomer is refused if it answers. A `Tenure` names one agent process's hold on the node.
 """
 
 from dataclasses import dataclass
@@ -21,19 +22,19 @@ _WAIT_IN_SAME_PLACE, _WAIT_ELSEWHERE = 0.5, 3.0
 """How long the holder has to answer. An agent that restarts in place has leases to renew."""
 _ANSWERS = 2
 """One heartbeat may have been on its way when its agent died."""
-_KNOCK_LASTS = 5.0
+_FORGET_AFTER = 5.0
 """An agent repeats its join every two seconds."""
 _ADVICE = "stop its agent, delete that agent's directory, and join it under another name"
 
 
-class Verdict(Enum):
+class JoinOutcome(Enum):
     ADMIT = auto()
     WAIT = auto()
     REFUSE = auto()
 
 
 @dataclass(slots=True)
-class _Knock:
+class _Contender:
     join: Join
     first: float
     latest: float
@@ -42,29 +43,29 @@ class _Knock:
     refusals: int = 0
 
     @property
-    def rival(self) -> bool:
+    def is_clone(self) -> bool:
         claim = self.join.claim
         return self.answers >= _ANSWERS or (claim is not None and claim.refused)
 
 
-class Claims:
-    """Those to one node."""
+class CloneGuard:
+    """For one node: the agent that holds it, and the others that ask to join as it."""
 
     def __init__(self, tenure: Tenure | None, timeout: float) -> None:
         self.tenure = tenure
-        """The holder's."""
+        """The tenure of the agent that holds the node."""
         self.offered: str | None = None
         """The id of the session that was last offered."""
         self._session: str | None = None
         self._timeout = timeout
-        self._knocks: dict[str, _Knock] = {}
+        self._contenders: dict[str, _Contender] = {}
 
     @property
     def contested(self) -> bool:
-        return bool(self._knocks)
+        return bool(self._contenders)
 
     def is_holder(self, join: Join) -> bool:
-        """Agents that await their upgrade cannot be told apart."""
+        """Whether the join is the holder's. Agents that await an upgrade cannot be told apart."""
         claim, tenure = join.claim, self.tenure
         if claim is None or tenure is None:
             return claim is None and tenure is None
@@ -74,40 +75,42 @@ class Claims:
 
     def begin(self, session: Session) -> None:
         self.tenure, self._session = session.tenure, session.id
-        session.clash = self.clash()
+        session.clone_condition = self.clone_condition()
 
-    def knock(self, join: Join, now: float) -> None:
-        knock = self._knocks.setdefault(join.nonce, _Knock(join, now, now))
-        knock.join, knock.latest = join, now
+    def contend(self, join: Join, now: float) -> None:
+        contender = self._contenders.setdefault(join.nonce, _Contender(join, now, now))
+        contender.join, contender.latest = join, now
 
-    def holder_spoke(self) -> bool:
-        """Returns whether it should be asked to speak again."""
-        for knock in self._knocks.values():
-            knock.answers += 1
-        return not all(knock.rival for knock in self._knocks.values())
+    def holder_answered(self) -> bool:
+        """Count a heartbeat of the holder's, and return whether it should be pinged again."""
+        for contender in self._contenders.values():
+            contender.answers += 1
+        return not all(contender.is_clone for contender in self._contenders.values())
 
     def waiting(self, now: float) -> list[Join]:
         """The joins that have had no answer. Those that are no longer repeated are forgotten."""
-        knocks = self._knocks.items()
-        self._knocks = {nonce: each for nonce, each in knocks if now - each.latest < _KNOCK_LASTS}
-        return [knock.join for knock in self._knocks.values() if not knock.refusals]
+        contenders = self._contenders.items()
+        self._contenders = {
+            nonce: each for nonce, each in contenders if now - each.latest < _FORGET_AFTER
+        }
+        return [contender.join for contender in self._contenders.values() if not contender.refusals]
 
-    def judge(self, join: Join, session: Session | None, heard: float, now: float) -> Verdict:
-        """For a join that has knocked. `heard` is when the holder last spoke."""
-        knock = self._knocks[join.nonce]
-        unanswered = now - max(knock.first, heard)
-        if knock.rival:
+    def decide(self, join: Join, session: Session | None, heard: float, now: float) -> JoinOutcome:
+        """For a join that was passed to `contend`. `heard` is the holder's last heartbeat."""
+        contender = self._contenders[join.nonce]
+        unanswered = now - max(contender.first, heard)
+        if contender.is_clone:
             # A pause of the holder's, or an outage that both sat through, must not hand it over.
             if unanswered <= self._timeout:
-                knock.refusals += 1
-                return Verdict.REFUSE
+                contender.refusals += 1
+                return JoinOutcome.REFUSE
         elif session or self.tenure:
             moved = self.tenure and join.claim and join.claim.place != self.tenure.place
             wait = _WAIT_ELSEWHERE if moved else _WAIT_IN_SAME_PLACE
             if unanswered < wait and now - heard < self._timeout / 2:
-                return Verdict.WAIT
-        del self._knocks[join.nonce]
-        return Verdict.ADMIT
+                return JoinOutcome.WAIT
+        del self._contenders[join.nonce]
+        return JoinOutcome.ADMIT
 
     def refusal(self, node: str, session: Session | None) -> str:
         where = f", at {session.info.address}" if session else ""
@@ -117,13 +120,13 @@ class Claims:
             f"{self._timeout:g}s later"
         )
 
-    def clash(self) -> Condition | None:
-        """Only for one that goes on after its refusal, unlike a join that was merely late."""
-        for knock in self._knocks.values():
-            claim = knock.join.claim
-            if knock.refusals and (claim is None or claim.refused):
+    def clone_condition(self) -> Condition | None:
+        """The node's condition while a refused agent keeps trying, which a late join does not."""
+        for contender in self._contenders.values():
+            claim = contender.join.claim
+            if contender.refusals and (claim is None or claim.refused):
                 message = (
-                    f"A second machine, at {knock.join.info.address}, has this node's identity "
+                    f"A second machine, at {contender.join.info.address}, has this node's identity "
                     f"and is being refused. On the one that is a copy, {_ADVICE}."
                 )
                 return Condition(type=ConditionType.CLONED, message=message)
@@ -145,7 +148,7 @@ def earlier_leases(view: View, node: Node, session: Session, now: datetime) -> d
         for uid, task in tasks.items():
             if task.finished or task.staged or not is_fenced(spec := run_spec(view, task)):
                 continue
-            if not same_machine or _as_a_copy_would_say(session.reports.get(uid)):
+            if not same_machine or _could_be_from_a_clone(session.reports.get(uid)):
                 until = now - session.silence_before + fence_time(spec)
                 leases[uid] = max(until, leases.get(uid, until))
     return {
@@ -156,15 +159,15 @@ def earlier_leases(view: View, node: Node, session: Session, now: datetime) -> d
 
 
 def _same_machine(node: Node, session: Session) -> bool:
-    """As far as can be told: a copy of a running machine is in the same place."""
+    """A best guess, since a copy of a running machine has the same boot and directory."""
     before, after = node.status.tenure, session.tenure
     cloned = any(each.type is ConditionType.CLONED for each in node.status.conditions)
     moved = before is not None and after is not None and before.place != after.place
     return not (moved or cloned or session.was_refused)
 
 
-def _as_a_copy_would_say(report: Report | None) -> bool:
-    """A copy that nobody has heard from had no renewals, or lacks the task."""
+def _could_be_from_a_clone(report: Report | None) -> bool:
+    """A clone that was never heard from has had no lease renewed, or lacks the task."""
     return report is not None and (
         report.state is TaskState.ORPHANED or report.cause is Cause.FENCED
     )

@@ -1,4 +1,4 @@
-"""Keeps a fenced task from starting where the store's word is not enough."""
+"""Holds a fenced task back while a copy that the store does not know of may have its lease."""
 
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
@@ -50,21 +50,21 @@ class Fencing:
         self._clock = clock
         self.old_leases_end = old_leases_end
         self.unknown_nodes_end: float | None = None
-        """The same for the latest restore or failover. Nodes that it lost may never report."""
+        """Like `old_leases_end`, for the latest restore or failover, which may have lost nodes."""
         self.all_accounted_for = False
         """Every node has reported, and none runs a task that the store does not know."""
-        self.condemned: set[str] = set()
-        """Tasks whose orphaning has been decided. Its commit may yet be on its way."""
+        self.orphaning: set[str] = set()
+        """Tasks whose orphaning has been decided. The commit may still be in flight."""
         self.times: dict[str, float] = {}
         """What every node is to remember, as `Update.fence_times`. It is replaced, never edited."""
-        self._recalled: dict[str, float] = {}
-        """The same for leases of the previous era, until they have run out."""
+        self._earlier_times: dict[str, float] = {}
+        """Like `times`, for leases of the previous era, until they have run out."""
         self._holding: set[str] = set()
 
-    def recall(self, times: Mapping[str, float]) -> None:
+    def remember(self, times: Mapping[str, float]) -> None:
         """Take in what the store, a node or an earlier term knows of the leases granted."""
         for owner, seconds in times.items():
-            self._recalled[owner] = max(seconds, self._recalled.get(owner, 0))
+            self._earlier_times[owner] = max(seconds, self._earlier_times.get(owner, 0))
 
     def notice(self, version: ServiceVersion) -> bool:
         """Add a new version to `times` ahead of its first lease, and say whether that changed."""
@@ -77,12 +77,14 @@ class Fencing:
     def refresh(self, view: View) -> bool:
         """Bring `times` up to date, and say whether it changed."""
         passed = self._clock() - self.old_leases_end
-        self._recalled = {key: time for key, time in self._recalled.items() if time > passed}
+        self._earlier_times = {
+            key: time for key, time in self._earlier_times.items() if time > passed
+        }
         before, times = self.times, fence_times(view)
-        self.times = times | {k: max(t, times.get(k, 0)) for k, t in self._recalled.items()}
+        self.times = times | {k: max(t, times.get(k, 0)) for k, t in self._earlier_times.items()}
         return self.times != before
 
-    def holds_back(self, view: View, task: Task, tenure: Tenure | None) -> bool:
+    def must_wait(self, view: View, task: Task, tenure: Tenure | None) -> bool:
         """Whether a copy that the store does not know of may be holding the task's slot."""
         if not is_fenced(spec := run_spec(view, task)):
             return False
@@ -93,7 +95,7 @@ class Fencing:
             return True
         # A rewound store may have forgotten the task that holds the slot, so wait that out.
         last_renewal = self.unknown_nodes_end if self.all_accounted_for else self.old_leases_end
-        longest = max(fence_time(spec).total_seconds(), self._recalled.get(task.owner_key, 0))
+        longest = max(fence_time(spec).total_seconds(), self._earlier_times.get(task.owner_key, 0))
         if last_renewal is None or self._clock() >= last_renewal + longest:
             return False
         self._holding.add(task.node or "")

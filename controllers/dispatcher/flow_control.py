@@ -56,7 +56,7 @@ class UpdateBatcher:
         due, self._now = self._now, set()
         return due
 
-    def take_gathered(self, now: float) -> set[str]:
+    def take_batched(self, now: float) -> set[str]:
         if (wait := self.wait(now)) is None or wait > 0:
             return set()
         due, self._later = self._later, set()
@@ -87,7 +87,7 @@ class SendWindow:
     def queue(self, node: str, bulk: bool) -> None:
         (self._waiting_in_bulk if bulk else self._waiting)[node] = None
 
-    def turns(self) -> Iterator[str]:
+    def next_in_line(self) -> Iterator[str]:
         """For as long as there is room: the nodes that have waited longest, those in bulk last."""
         while not self.full and (waiting := self._waiting or self._waiting_in_bulk):
             yield waiting.popitem(last=False)[0]

@@ -1,4 +1,4 @@
-"""A version runs the builds that the first of its tasks found, on every node."""
+"""Pins a version's images to the digests that its first task found, so all nodes run the same."""
 
 from collections.abc import Iterable, Mapping
 

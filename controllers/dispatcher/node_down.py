@@ -1,4 +1,4 @@
-"""What follows a node's silence: it is down, its tasks are lost, and in the end orphaned.
+"""Declares a silent node down, marks its tasks lost, and in the end orphans them.
 
 If no node is heard, the control plane may be the one that is cut off. A task is then lost with no
 `lost_at`, from which the time to replace it would count.
@@ -16,24 +16,27 @@ from covey.schemas import Node, NodeState, Task, TaskState
 from covey.schemas.objects.task import TaskStatus
 from covey.schemas.units import format_duration
 
-_LOOK_AGAIN = timedelta(milliseconds=100)
+_SHORTEST_WAIT = timedelta(milliseconds=100)
 
 
 @dataclass(frozen=True, slots=True)
 class NodeTimeout:
+    """What is known of a node's silence."""
+
     last_heard: datetime
-    certain: timedelta
-    """How long it has certainly lasted, with no lease renewed by this or any earlier leader."""
-    timeout: timedelta
+    silent_for: timedelta
+    """The time for which certainly no leader, this one or an earlier, has renewed its leases."""
+    limit: timedelta
+    """The silence after which a node is down."""
     orphan_after: timedelta
-    witnessed: bool = True
+    fleet_reachable: bool = True
     """Other nodes have been heard for a whole timeout."""
     era_began: datetime | None = None
     """The store has forgotten nothing that was written since."""
 
 
-class Company:
-    """Whether any node at all is being heard. Only then does one node's silence say much of it."""
+class FleetHeartbeats:
+    """Whether any heartbeats arrive. If none do, a node's silence does not show that it failed."""
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
@@ -51,15 +54,15 @@ class Company:
         return now - self._latest <= self._longest_gap and now - self._since >= self._timeout
 
 
-def record_silence(view: View, name: str, silence: NodeTimeout, now: datetime) -> Decision:
-    """For a node with no session that is down, has timed out, or was deleted."""
+def record_node_down(view: View, name: str, timeout: NodeTimeout, now: datetime) -> Decision:
+    """Store what follows for a node with no session that is down, timed out, or was deleted."""
     decision = Decision()
     node = view.get(Node, name)
-    presumed_up = node is not None and not silence.witnessed and _in_company(view, node)
+    presumed_up = node is not None and not timeout.fleet_reachable and _has_live_peers(view, node)
     if node:
         status = replace(node.status, presumed_up=presumed_up)
         if status.state is not NodeState.DOWN:
-            status = replace(status, state=NodeState.DOWN, since=now, last_heard=silence.last_heard)
+            status = replace(status, state=NodeState.DOWN, since=now, last_heard=timeout.last_heard)
         decision.update(node, status=status)
     for task in view.index(TasksByNode)[name].values():
         if task.finished or decision.full:
@@ -71,18 +74,18 @@ def record_silence(view: View, name: str, silence: NodeTimeout, now: datetime) -
                 lost = replace(lost, lost_at=None, presumed_ready=status.ready)
             decision.update(task, status=lost)
             continue
-        at, reason = _orphaning(view, task, node, silence, now)
+        at, reason = _orphaning(view, task, node, timeout, now)
         if at is None:
             continue
         if at <= now:
             ended = replace(status, lost=False, presumed_ready=False, finished_at=now)
             decision.update(task, status=replace(ended, state=TaskState.ORPHANED, reason=reason))
         else:
-            decision.wake(max(at, now + _LOOK_AGAIN))
+            decision.wake(max(at, now + _SHORTEST_WAIT))
     return decision
 
 
-def _in_company(view: View, node: Node) -> bool:
+def _has_live_peers(view: View, node: Node) -> bool:
     """Whether it is one of several nodes that were not already known to be down."""
 
     def counts(each: Node) -> bool:
@@ -106,14 +109,14 @@ def as_lost(status: TaskStatus, now: datetime, reason: str) -> TaskStatus:
 
 
 def _orphaning(
-    view: View, task: Task, node: Node | None, silence: NodeTimeout, now: datetime
+    view: View, task: Task, node: Node | None, timeout: NodeTimeout, now: datetime
 ) -> tuple[datetime | None, str]:
     """When to stop waiting for news of a lost task, and why."""
     spec = run_spec(view, task)
     # However old the loss, a new leader first gives the node a chance to speak.
-    earliest = now + silence.timeout - silence.certain if node else now
-    if is_fenced(spec) and not _never_released(task, silence):
-        at = now + fence_time(spec) - silence.certain
+    earliest = now + timeout.limit - timeout.silent_for if node else now
+    if is_fenced(spec) and not _never_released(task, timeout):
+        at = now + fence_time(spec) - timeout.silent_for
         return max(at, earliest), "its lease ran out while its node was silent"
     if node is None:
         return now, "its node was deleted"
@@ -121,11 +124,11 @@ def _orphaning(
         return None, ""
     if is_fenced(spec):
         return earliest, "its node went down before it had started"
-    at = max(lost_at + silence.orphan_after, replaceable_at(task, spec) or now)
+    at = max(lost_at + timeout.orphan_after, replaceable_at(task, spec) or now)
     return max(at, earliest), f"its node was down for {format_duration(at - lost_at)}"
 
 
-def _never_released(task: Task, silence: NodeTimeout) -> bool:
+def _never_released(task: Task, timeout: NodeTimeout) -> bool:
     """A task is told to run only after the write that clears `replaces`, and so holds no lease."""
-    placed, era_began = task.placement, silence.era_began
+    placed, era_began = task.placement, timeout.era_began
     return bool(task.spec.replaces and placed and era_began and placed.at > era_began)

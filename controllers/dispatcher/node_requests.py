@@ -15,9 +15,9 @@ class NodeRequests:
         self._send = send
         self._askers: dict[tuple[str, str], str] = {}
 
-    def ask(self, switchboard: SessionManager, body: bytes, reply_to: str) -> None:
+    def ask(self, sessions: SessionManager, body: bytes, reply_to: str) -> None:
         asked = from_json(RelayedQuery, body)
-        session = switchboard.session(asked.node)
+        session = sessions.session(asked.node)
         if session is None:
             self._send(reply_to, to_json(LogPage(error=f"node {asked.node} is not connected")))
             return
@@ -25,7 +25,7 @@ class NodeRequests:
             del self._askers[next(iter(self._askers))]
         request = NodeRequest(session=session.id, request=uuid.uuid4().hex, query=asked.query)
         self._askers[asked.node, request.request] = reply_to
-        switchboard.tell(asked.node, request)
+        sessions.send(asked.node, request)
 
     def answer(self, node: str, reply: Answer) -> None:
         if reply_to := self._askers.pop((node, reply.request), None):

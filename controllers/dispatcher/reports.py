@@ -1,4 +1,4 @@
-"""Bringing a node's stored status, and its tasks', in line with what has been heard from it."""
+"""Stores what an agent reports: the status of its node and of its tasks."""
 
 from dataclasses import replace
 from datetime import datetime
@@ -20,8 +20,8 @@ from covey.schemas.protocol import Report
 _HELD = "it is fenced, and waits until every lease that another copy may hold has run out"
 
 
-def record_presence(view: View, session: Session, moment: Moment) -> Decision:
-    """For a node that is being heard from."""
+def record_node_up(view: View, session: Session, moment: Moment) -> Decision:
+    """Bring a connected node's status, and its tasks', in line with its session."""
     decision, now = Decision(), moment.now
     node = view.get(Node, session.node)
     leases = earlier_leases(view, node, session, now) if node else {}
@@ -70,7 +70,9 @@ def _node_status(
         enforces_limits=info.enforces_limits,
         enforces_read_only=info.enforces_read_only,
         best_effort=info.best_effort,
-        conditions=(*session.conditions, session.clash) if session.clash else session.conditions,
+        conditions=(*session.conditions, session.clone_condition)
+        if session.clone_condition
+        else session.conditions,
         public_key=session.public_key,
         tenure=session.tenure,
         earlier_leases=leases,
@@ -78,17 +80,17 @@ def _node_status(
 
 
 def _report_on(task: Task, session: Session) -> Report | None:
-    """The agent's word, except where only the dispatcher knows why a task is waiting."""
-    uid, withheld = task.metadata.uid, session.delivery.withheld
+    """The agent's report, except where only the dispatcher knows why a task is waiting."""
+    uid, problems = task.metadata.uid, session.delivery.problems
     report = session.reports.get(uid)
     if not task.wanted or (report and report.state.step >= TaskState.RUNNING.step):
         return report
-    reason = withheld.get(task.version_key) if withheld else None
-    # One that is held is not prepared, so that no task is stopped to make way for it.
+    reason = problems.get(task.version_key) if problems else None
+    # A waiting task does not count as prepared, so that no task is stopped to make way for it.
     if reason := reason or (_HELD if uid in session.assignments.held else None):
         waiting = report or Report(uid=uid, state=TaskState.ASSIGNED)
         return replace(waiting, reason=reason, prepared=False)
-    if task.staged and not session.info.prepares and session.informed:
+    if task.staged and not session.info.prepares and session.has_reported_all:
         return Report(uid=uid, state=task.status.state, prepared=True)
     return report
 
@@ -96,7 +98,7 @@ def _report_on(task: Task, session: Session) -> Report | None:
 def confirm_readiness(
     view: View, node: str, heard: datetime, decision: Decision, now: datetime
 ) -> bool:
-    """Record which tasks have been ready for `minHealthy` by the node's own, later, word.
+    """Record which tasks have been ready for `minHealthy` according to a later heartbeat.
 
     Returns whether one waits only for a heartbeat newer than `heard`.
     """

@@ -1,4 +1,4 @@
-"""The values of secrets and configs, read from the side hash as nodes come to need them."""
+"""Sends a node the secrets and configs of the tasks that it is to run, and no others."""
 
 import asyncio
 import base64
@@ -23,29 +23,29 @@ log = structlog.get_logger()
 _RETRY_SECONDS = 0.5
 
 
-class Withheld(NamedTuple):
+class ValueProblem(NamedTuple):
     reason: str
 
 
-class Values:
-    """`get` never waits. Keep `load` going for what it lacks."""
+class SecretCache:
+    """The values of secrets and configs. `get` never waits, and `load` reads what it lacked."""
 
     def __init__(self) -> None:
-        self._known: dict[str, str | Withheld] = {}
+        self._known: dict[str, str | ValueProblem] = {}
         self._awaited: dict[str, set[str]] = {}
         """The nodes that wait for each revision."""
         self._asked = asyncio.Event()
 
-    def get(self, revision: str, node: str) -> str | Withheld | None:
-        """In base64, or None until it has been read."""
+    def get(self, revision: str, node: str) -> str | ValueProblem | None:
+        """The value in base64, or None until it has been read."""
         if revision not in self._known:
             self._awaited.setdefault(revision, set()).add(node)
             self._asked.set()
         return self._known.get(revision)
 
     def forget(self, revision: str) -> bool:
-        """For one that was collected or encrypted anew. True if nodes may be waiting for that."""
-        return isinstance(self._known.pop(revision, None), Withheld)
+        """Drop a value that was collected or encrypted anew. True if it had been unreadable."""
+        return isinstance(self._known.pop(revision, None), ValueProblem)
 
     def forget_all(self) -> None:
         self._known.clear()
@@ -75,15 +75,15 @@ class Values:
 
 def _opened(
     revision: ContentRevision | None, stored: bytes | None, keyring: Keyring
-) -> str | Withheld:
+) -> str | ValueProblem:
     if revision is None:
-        return Withheld("its stored value is gone; set it again")
+        return ValueProblem("its stored value is gone; set it again")
     try:
         return base64.b64encode(open_value(revision, stored, keyring)).decode()
     except KeyProblem as problem:
         what = f"{spoken(revision.spec.content)} in namespace {revision.spec.namespace}"
         log.error("cannot read a value", of=what, problem=str(problem))
-        return Withheld(str(problem))
+        return ValueProblem(str(problem))
 
 
 _UPDATE_BYTES = 900 * 1024
@@ -91,13 +91,13 @@ _UPDATE_BYTES = 900 * 1024
 _ENTRY_BYTES = 16
 
 
-class Delivery:
+class SecretDelivery:
     """For one session. The agent keeps a version's values while it has a task of it to run."""
 
     def __init__(self, node: str) -> None:
         self._node = node
         self._held: dict[str, set[str]] = {}
-        self.withheld: dict[str, str] = {}
+        self.problems: dict[str, str] = {}
         """By spec key, why its tasks cannot be given their values."""
 
     def acknowledge(self, update: Update, acknowledged: Mapping[str, Assignment]) -> None:
@@ -113,9 +113,9 @@ class Delivery:
         view: View,
         wanted: Mapping[str, Assignment],
         acknowledged: Mapping[str, Assignment],
-        values: Values,
+        cache: SecretCache,
     ) -> Update:
-        """With as many of the values that the node lacks as fit. The rest follow."""
+        """The update with as many of the node's missing values as fit. The rest follow later."""
         sent = {item.uid for item in update.assigned}
         to_run = {
             item.spec_key
@@ -123,28 +123,32 @@ class Delivery:
             if item.wanted
             and (uid in sent or (held := acknowledged.get(uid)) is item or held == item)
         }
-        self.withheld = {}
+        self.problems = {}
         contents: dict[str, dict[str, str]] = {}
-        room = None
+        spare_bytes = None
         for spec_key in sorted(to_run):
-            for content, value in self._lacking(view, spec_key, values).items():
-                room = _UPDATE_BYTES - len(to_json(update)) if room is None else room
+            for content, value in self._lacking(view, spec_key, cache).items():
+                spare_bytes = (
+                    _UPDATE_BYTES - len(to_json(update)) if spare_bytes is None else spare_bytes
+                )
                 size = len(spec_key) + len(content) + len(value) + _ENTRY_BYTES
-                if size <= room:
+                if size <= spare_bytes:
                     contents.setdefault(spec_key, {})[content] = value
-                    room -= size
+                    spare_bytes -= size
         return replace(update, contents=contents) if contents else update
 
-    def _lacking(self, view: View, spec_key: str, values: Values) -> dict[str, str]:
+    def _lacking(self, view: View, spec_key: str, cache: SecretCache) -> dict[str, str]:
         version, held = view.all(ServiceVersion)[spec_key], self._held.get(spec_key, ())
         lacking: dict[str, str] = {}
         for content in keys_used(version.spec.task):
             if content in held:
                 continue
             revision = version.contents.get(content)
-            value = values.get(revision, self._node) if revision else Withheld("it does not exist")
-            if isinstance(value, Withheld):
-                self.withheld[spec_key] = f"cannot be given {spoken(content)}: {value.reason}"
+            value = (
+                cache.get(revision, self._node) if revision else ValueProblem("it does not exist")
+            )
+            if isinstance(value, ValueProblem):
+                self.problems[spec_key] = f"cannot be given {spoken(content)}: {value.reason}"
             elif value is not None:
                 lacking[content] = value
         return lacking

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 from covey.bus.cache.view import View
-from covey.controllers.dispatcher.assignments import Assignments, next_update
+from covey.controllers.dispatcher.assignments import Assignments, next_chunk
 from covey.controllers.dispatcher.fencing import Fencing
-from covey.controllers.dispatcher.secret_delivery import Delivery, Values
+from covey.controllers.dispatcher.secret_delivery import SecretCache, SecretDelivery
 from covey.controllers.domain.disconnect import is_fenced
 from covey.controllers.domain.indexes import TasksByNode
 from covey.controllers.domain.run_specs import run_spec
@@ -27,34 +27,34 @@ class Session:
     was_refused: bool = False
     """Its agent had been refused as a second machine."""
     silence_before: timedelta = timedelta()
-    """When it began, how long it had certainly been since any of the node's leases was renewed."""
+    """How long the node's leases had certainly gone unrenewed when the session began."""
     fence_times: dict[str, float] = field(default_factory=dict[str, float])
-    """As its agent has them."""
+    """The `Update.fence_times` that its agent has."""
     volumes: Inventory | None = None
-    """As of its join."""
+    """The volumes that the node listed when it joined."""
     conditions: tuple[Condition, ...] = ()
-    clash: Condition | None = None
+    clone_condition: Condition | None = None
     """Set while a second machine is being refused."""
     serial: int = 0
     reports: dict[str, Report] = field(default_factory=dict[str, Report])
-    """The agent's latest word on each task. The store is reconciled against it."""
-    informed: bool = False
+    """The agent's latest report on each task. The store is reconciled against it."""
+    has_reported_all: bool = False
     """Whether `reports` has covered every task that the node had when the session began."""
-    word_awaited: bool = False
+    heartbeat_requested: bool = False
     acknowledged: dict[str, Assignment] = field(default_factory=dict[str, Assignment])
     applied: int = 0
     has_had_whole_set: bool = False
     in_flight: Update | None = None
     assignments: Assignments = field(init=False)
-    delivery: Delivery = field(init=False)
-    values: Values = field(default_factory=Values)
+    delivery: SecretDelivery = field(init=False)
+    secrets: SecretCache = field(default_factory=SecretCache)
 
     def __post_init__(self) -> None:
         self.assignments = Assignments(self.node, self.info.prepares, self.tenure)
-        self.delivery = Delivery(self.node)
+        self.delivery = SecretDelivery(self.node)
 
-    def hear(self, sync: Sync) -> bool:
-        """Take in a heartbeat. False for one that was repeated or overtaken."""
+    def take_heartbeat(self, sync: Sync) -> bool:
+        """Returns False, and changes nothing, for a heartbeat that was repeated or overtaken."""
         if sync.serial <= self.serial:
             return False
         self.serial, self.conditions = sync.serial, sync.conditions
@@ -69,13 +69,13 @@ class Session:
             self.applied, self.in_flight = update.number, None
             self.has_had_whole_set |= update.complete
         self.reports.update((report.uid, report) for report in sync.reports)
-        self.informed |= not sync.more
+        self.has_reported_all |= not sync.more
         return True
 
     def accounted_for(self, view: View) -> bool:
         """Whether it is certain that the node runs no task which the store does not know."""
         known = view.index(TasksByNode)[self.node]
-        return self.informed and all(
+        return self.has_reported_all and all(
             uid in known or report.state.finished for uid, report in self.reports.items()
         )
 
@@ -86,20 +86,20 @@ class Session:
             for task in view.index(TasksByNode)[self.node].values()
         )
 
-    def advance(self, view: View, fencing: Fencing) -> Update | None:
+    def next_update(self, view: View, fencing: Fencing) -> Update | None:
         """The update to send now, if the node is behind and none is in flight."""
-        if self.in_flight or not self.informed:
+        if self.in_flight or not self.has_reported_all:
             return None
         wanted = self.assignments.current(view, self.reports, fencing)
         for uid in self.reports.keys() - wanted.keys():
             if self.reports[uid].state.finished:
                 del self.reports[uid]
         number = self.applied + 1
-        tasks = next_update(view, wanted, self.acknowledged, self.id, number)
+        tasks = next_chunk(view, wanted, self.acknowledged, self.id, number)
         update = tasks or Update(session=self.id, number=number, complete=True)
         if self.fence_times != fencing.times:
             update = replace(update, fence_times=fencing.times)
-        update = self.delivery.added_to(update, view, wanted, self.acknowledged, self.values)
+        update = self.delivery.added_to(update, view, wanted, self.acknowledged, self.secrets)
         has_news = tasks or update.contents or update.fence_times is not None
         self.in_flight = update if has_news else None
         return self.in_flight

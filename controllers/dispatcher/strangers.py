@@ -1,4 +1,4 @@
-"""Nodes of another store that ask to join: the sign that this store has replaced theirs."""
+"""Records nodes of another cluster that try to join, a sign that this store replaced theirs."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,21 +10,23 @@ from covey.schemas import Metadata, Node
 from covey.schemas.names import check_node_name
 from covey.schemas.objects.strangers import STRANGERS, Strangers, StrangersSpec
 
-_MOST = 100
+_MOST_NODES = 100
 _SHORTEST_MEMORY = 5.0
 """An agent repeats its join every two seconds."""
 
 
 class StrangerLog:
-    """A knock proves nothing, since it may be sealed with a key that was lost with the store. So
-    the store counts as lost only if the knocking began while it had no node, and so no address."""
+    """Their joins prove nothing, since they may be sealed with a key that was lost with the store.
+
+    So the store counts as lost only if the joins began while it had no node, and so no address.
+    """
 
     def __init__(self, view: View, clock: Callable[[], float], timeout: float) -> None:
         self._clock, self._memory = clock, max(timeout, _SHORTEST_MEMORY)
         self._heard = dict.fromkeys(strangers(view).nodes, clock())
 
     def note(self, node: str) -> None:
-        if node in self._heard or len(self._heard) < _MOST:
+        if node in self._heard or len(self._heard) < _MOST_NODES:
             with suppress(ValueError):
                 self._heard[check_node_name(node)] = self._clock()
 

@@ -1,4 +1,4 @@
-"""Hears which volumes each node holds, and tells the node what it should note about them."""
+"""Collects each node's list of volumes, and tells the node which to label or mark deleted."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -33,14 +33,14 @@ class VolumeInventory:
 
     def __init__(self) -> None:
         self._sessions: dict[str, str] = {}
-        """Of the nodes whose agents follow orders."""
+        """Session ids by node, for the agents that understand `VolumeOrders`."""
         self._members: dict[str, Inventory] = {}
         self._strangers: dict[str, Inventory] = {}
         self._leading: tuple[Term[str], NodeInventories] | None = None
-        self._stirred = asyncio.Event()
+        self._orders_changed = asyncio.Event()
 
     def heard(self, node: str, session: str, inventory: Inventory | None) -> None:
-        """An agent that awaits its upgrade has no inventory to give."""
+        """Take in a node's volumes. An agent that awaits its upgrade lists none."""
         before, now = self._members.get(node, Inventory()), inventory or Inventory()
         # A report can be overtaken, and a deletion is never taken back.
         deleted = {*before.deleted, *now.deleted}
@@ -51,12 +51,12 @@ class VolumeInventory:
             self._sessions.pop(node, None)
         elif self._sessions.get(node) != session:
             self._sessions[node] = session
-            self._stirred.set()
-        if self._leading and (now != before or _is_under_way(self._leading[0].view)):
+            self._orders_changed.set()
+        if self._leading and (now != before or _roll_call_is_open(self._leading[0].view)):
             self._leading[0].wake(VOLUMES)
 
     def refused(self, node: str, inventory: Inventory | None) -> None:
-        """For a node of this cluster whose join token is no longer valid."""
+        """Note the volumes of a node of this cluster whose join token is no longer valid."""
         if inventory and inventory.held and len(self._strangers) < _MOST_STRANGERS:
             try:
                 self._strangers[check_node_name(node)] = inventory
@@ -81,7 +81,7 @@ class VolumeInventory:
     async def run(
         self,
         term: Term[str],
-        tell: Callable[[str, VolumeOrders], None],
+        send: Callable[[str, VolumeOrders], None],
         rewound_at: int | None,
         node_timeout: timedelta,
     ) -> None:
@@ -98,20 +98,20 @@ class VolumeInventory:
         while True:
             orders = list(self._orders(term.view))
             for node, order in orders:
-                tell(node, order)
-            await wait_for_event(self._stirred, _RESEND_SECONDS if orders else None)
-            await asyncio.sleep(0.05)  # A fleet that joins together is looked at together.
+                send(node, order)
+            await wait_for_event(self._orders_changed, _RESEND_SECONDS if orders else None)
+            await asyncio.sleep(0.05)  # Nodes that join together are handled in one pass.
 
     def _notice(self, term: Term[str], changes: list[Change] | None) -> None:
         for old, new in changes or ():
             if isinstance(new, RemovedVolume):
-                self._stirred.set()
+                self._orders_changed.set()
             elif isinstance(old, Node) and new is None:
                 self._members.pop(old.metadata.name, None)
                 self._sessions.pop(old.metadata.name, None)
                 term.wake(VOLUMES)
         if changes is None:
-            self._stirred.set()
+            self._orders_changed.set()
             term.wake(VOLUMES)
 
     def _orders(self, view: View) -> Iterator[tuple[str, VolumeOrders]]:
@@ -127,6 +127,6 @@ class VolumeInventory:
                 yield node, VolumeOrders(session=session, label=(*label,), mark_deleted=(*deleted,))
 
 
-def _is_under_way(view: View) -> bool:
+def _roll_call_is_open(view: View) -> bool:
     call = view.get(RollCall, ROLL_CALL)
     return call is None or bool(call.spec.awaited)

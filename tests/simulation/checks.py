@@ -133,11 +133,11 @@ class Checks:
             whole = len(ready) == (status.desired if highest is None else highest)
             require(whole or status.health is not Health.HEALTHY, TRUTH, "it is short", service)
 
-    def dispatched(self, view, board):
+    def dispatched(self, view, sessions):
         """With nothing on its way, a node has every task that the dispatcher knows to be its."""
         for task in view.all(Task).values():
-            session = task.wanted and task.node and board.session(task.node)
-            if not session or session.in_flight or not session.informed or task.finished:
+            session = task.wanted and task.node and sessions.session(task.node)
+            if not session or session.in_flight or not session.has_reported_all or task.finished:
                 continue
             machine, uid = self._region.machines[task.node], task.metadata.uid
             if uid in machine.runs or not machine.session or machine.session.id != session.id:

@@ -36,13 +36,13 @@ class Dispatcher(real.Dispatcher):
             node_timeout=timedelta(seconds=NODE_TIMEOUT), orphan_after=timedelta(seconds=40)
         )
         self._keyring, self._timeout = Keyring(None, "the dispatcher"), NODE_TIMEOUT
-        self._hearing, self._leading = hearing, None
+        self._bus_check, self._leading = hearing, None
 
 
 class DispatcherProcess(Process):
     def __init__(self, region):
         super().__init__(region, Dispatcher(self))
-        self.board = None
+        self.sessions = None
 
     @property
     def era_began(self):
@@ -54,27 +54,27 @@ class DispatcherProcess(Process):
         return until - max(last_heard, region.bus_up_since, self.frozen_until)
 
     def begin_term(self, token):
-        self.board = SessionManager(
+        self.sessions = SessionManager(
             IDENTITY,
             NODE_TIMEOUT / 5,
             view=lambda: self.view,
             clock=self.clock.monotonic,
             send=self._to_node,
-            heard_news=self.wake,
+            wake=self.wake,
             heard_answer=lambda node, answer: None,
             old_leases_end=_old_leases_end(self.cache.position.era),
             era=self.cache.position.era,
         )
         if self.store.rewound_era:
-            self.board.fencing.unknown_nodes_end = _old_leases_end(self.store.rewound_era)
+            self.sessions.fencing.unknown_nodes_end = _old_leases_end(self.store.rewound_era)
         super().begin_term(token)
-        self.controller.take_over(self, self.board)
+        self.controller.take_over(self, self.sessions)
 
     def noticed(self, changes):
         super().noticed(changes)
-        behind = (real.nodes_to_update(self.view, self.board, each) for each in changes or ())
+        behind = (real.nodes_to_update(self.view, self.sessions, each) for each in changes or ())
         for node in self.keys() if changes is None else sorted(set().union(*behind)):
-            self.board.push(node)
+            self.sessions.push(node)
 
     def tick(self):
         deaf_since = self.region.bus_down_since
@@ -85,12 +85,12 @@ class DispatcherProcess(Process):
         super().tick()
         if not self.valid:
             return
-        self.controller.tick(self, self.board)
-        self.region.checks.dispatched(self.view, self.board)
+        self.controller.tick(self, self.sessions)
+        self.region.checks.dispatched(self.view, self.sessions)
 
     def from_node(self, node, envelope):
         if self.valid:
-            self.board.receive(node, envelope)
+            self.sessions.receive(node, envelope)
 
     def _to_node(self, node, envelope):
         for machine in self.region.machines.values():

@@ -42,7 +42,7 @@ def _two_in_a_slot():
     orphaning = node_down._orphaning
 
     def planted(view, task, node, heard, now):
-        return orphaning(view, task, node, replace(heard, certain=timedelta(days=1)), now)
+        return orphaning(view, task, node, replace(heard, silent_for=timedelta(days=1)), now)
 
     return patch.object(node_down, "_orphaning", planted)
 
@@ -79,7 +79,7 @@ def _stopped_too_soon():
 
 def _blames_the_nodes():
     """When no node is heard, each is taken for dead."""
-    return patch.object(node_down, "_in_company", lambda view, node: False)
+    return patch.object(node_down, "_has_live_peers", lambda view, node: False)
 
 
 def _good_untried():

@@ -14,8 +14,8 @@ def require_converged(region):
         node = view.get(Node, name)
         there = node is not None and node.status.state is NodeState.READY
         require(there != machine.removed, CONVERGES, f"{machine} is neither ready nor deleted")
-        session = region.leader("dispatcher").board.session(name)
-        joined = session and session.informed and session.id == machine.session.id
+        session = region.leader("dispatcher").sessions.session(name)
+        joined = session and session.has_reported_all and session.id == machine.session.id
         require(joined or machine.removed, CONVERGES, f"{machine} has yet to join again")
         require(not (there and node.disk_full), TRUTH, f"{machine} reads as full")
     require(not view.all(Strangers), CONVERGES, "nodes are taken for another store's")

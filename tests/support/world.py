@@ -14,8 +14,8 @@ from covey.controllers import Controller, Decision, Moment
 from covey.controllers.deployment_watcher import DeploymentWatcher
 from covey.controllers.dispatcher.controller import Dispatcher
 from covey.controllers.dispatcher.fencing import Fencing
-from covey.controllers.dispatcher.node_down import NodeTimeout, record_silence
-from covey.controllers.dispatcher.reports import confirm_readiness, record_presence
+from covey.controllers.dispatcher.node_down import NodeTimeout, record_node_down
+from covey.controllers.dispatcher.reports import confirm_readiness, record_node_up
 from covey.controllers.dispatcher.session import Session
 from covey.controllers.domain import nodes as maintenance
 from covey.controllers.domain.indexes import TasksByService
@@ -77,7 +77,7 @@ class Fleet(Controller):
     def reconcile(self, view, key, moment):
         if since := self.silent_since.get(key):
             silence = NodeTimeout(since, moment.now - since, timedelta(), timedelta(hours=24))
-            return record_silence(view, key, silence, moment.now)
+            return record_node_down(view, key, silence, moment.now)
         session = self.sessions[key]
         assignments = session.assignments.current(view, session.reports, self.fencing)
         for uid, assignment in assignments.items():
@@ -90,7 +90,7 @@ class Fleet(Controller):
                 found = {template.image: self.tags[template.image]}
                 report = replace(report, images=assignment.images or found)
             session.reports[uid] = report
-        decision = record_presence(view, session, moment)
+        decision = record_node_up(view, session, moment)
         if not decision.changes:
             confirm_readiness(view, key, moment.now, decision, moment.now)
         return decision

@@ -30,12 +30,12 @@ async def test_a_leader_is_silent_once_its_view_is_of_a_wiped_store(store, raw):
 
 def test_after_a_restore_a_fenced_task_waits_out_nodes_that_the_backup_does_not_know():
     rig = fenced_rig()
-    rig.board.fencing.unknown_nodes_end = 0
+    rig.sessions.fencing.unknown_nodes_end = 0
     agent = Agent(rig)
     run(rig, 2)
     uid = add_fenced_task(rig)
     run(rig, 28)
-    assert rig.board.fencing.all_accounted_for
+    assert rig.sessions.fencing.all_accounted_for
     assert not agent.tasks
     run(rig, 3)
     assert uid in agent.tasks

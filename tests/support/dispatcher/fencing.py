@@ -13,7 +13,7 @@ def fenced_rig():
     fenced = manifest("lock", disconnect={"policy": "fence", "after": "20s"})
     rig.service = start.apply(rig.view, fenced, decision, rig.moment)
     rig.commit(decision)
-    rig.board.fencing.old_leases_end = 0
+    rig.sessions.fencing.old_leases_end = 0
     return rig
 
 
@@ -28,4 +28,4 @@ def run(rig, seconds):
     for _ in range(seconds * 10):
         rig.step()
         if rig.view.all(Node):
-            rig.board.release_fenced()
+            rig.sessions.release_fenced()

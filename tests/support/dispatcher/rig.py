@@ -13,7 +13,7 @@ from covey.bus.crypto.sealing import (
     public_key_of,
 )
 from covey.controllers import Decision, Moment
-from covey.controllers.dispatcher.reports import record_presence
+from covey.controllers.dispatcher.reports import record_node_up
 from covey.controllers.dispatcher.session_manager import SessionManager
 from covey.controllers.domain.rollouts import start
 from covey.schemas import Metadata, Node, Task, TaskState
@@ -85,13 +85,13 @@ class Rig:
         self.new_leader()
 
     def new_leader(self, era=None):
-        self.board = SessionManager(
+        self.sessions = SessionManager(
             self.identity,
             1.0,
             view=lambda: self.view,
             clock=lambda: self.time,
             send=lambda node, envelope: self.post("down", node, envelope),
-            heard_news=lambda node: None,
+            wake=lambda node: None,
             heard_answer=lambda node, reply: None,
             era=era,
         )
@@ -137,15 +137,15 @@ class Rig:
             if self.random.random() < self.faults:
                 self.wire.append((direction, node, envelope))
             elif direction == "up":
-                self.board.receive(node, envelope)
+                self.sessions.receive(node, envelope)
             else:
                 for agent in self.agents:
                     if agent.name == node:
                         agent.hear(envelope)
-        if session := self.board.session("node-1"):
-            self.commit(record_presence(self.view, session, self.moment))
-        self.board.push("node-1")
-        self.board.resend()
+        if session := self.sessions.session("node-1"):
+            self.commit(record_node_up(self.view, session, self.moment))
+        self.sessions.push("node-1")
+        self.sessions.resend()
 
     def run(self, steps):
         for _ in range(steps):

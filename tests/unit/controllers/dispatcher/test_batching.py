@@ -9,44 +9,44 @@ MANY = {f"node-{number}" for number in range(200)}
 
 
 def test_an_ordinary_change_never_waits_even_during_a_burst():
-    gathering = UpdateBatcher()
-    gathering.note(MANY, (), now=0)
-    gathering.note({"node-1"}, ["node-2"], now=0.1)
-    assert gathering.take_ordinary() == {"node-1", "node-2"}
+    batcher = UpdateBatcher()
+    batcher.note(MANY, (), now=0)
+    batcher.note({"node-1"}, ["node-2"], now=0.1)
+    assert batcher.take_ordinary() == {"node-1", "node-2"}
 
 
 def test_a_burst_goes_out_once_it_pauses():
-    gathering = UpdateBatcher()
-    gathering.note(MANY, (), now=0)
-    assert gathering.take_gathered(0.2) == set()
-    assert gathering.take_gathered(0.2 + gathering.wait(0.2) + 0.001) == MANY
-    assert gathering.wait(1) is None
+    batcher = UpdateBatcher()
+    batcher.note(MANY, (), now=0)
+    assert batcher.take_batched(0.2) == set()
+    assert batcher.take_batched(0.2 + batcher.wait(0.2) + 0.001) == MANY
+    assert batcher.wait(1) is None
 
 
 def test_a_burst_that_never_pauses_still_goes_out():
-    gathering, sent = UpdateBatcher(), []
+    batcher, sent = UpdateBatcher(), []
     for tick in range(35):
-        gathering.note(MANY, (), now=tick / 10)
-        sent.append(gathering.take_gathered(tick / 10))
+        batcher.note(MANY, (), now=tick / 10)
+        sent.append(batcher.take_batched(tick / 10))
     assert sent.count(MANY) == 1
 
 
 def test_a_larger_fleet_gathers_for_longer():
-    gathering, fleet = UpdateBatcher(), {f"node-{number}" for number in range(2000)}
+    batcher, fleet = UpdateBatcher(), {f"node-{number}" for number in range(2000)}
     for tick in range(60):
-        gathering.note(fleet, (), now=tick / 10)
-        assert not gathering.take_gathered(tick / 10)
-    assert gathering.take_gathered(6.01) == fleet
+        batcher.note(fleet, (), now=tick / 10)
+        assert not batcher.take_batched(tick / 10)
+    assert batcher.take_batched(6.01) == fleet
 
 
 def test_a_released_burst_goes_out_at_once_and_the_next_one_waits_again():
-    gathering = UpdateBatcher()
-    gathering.note(MANY, (), now=0)
-    gathering.release()
-    assert gathering.wait(0) == 0
-    assert gathering.take_gathered(0) == MANY
-    gathering.note(MANY, (), now=0.1)
-    assert gathering.take_gathered(0.2) == set()
+    batcher = UpdateBatcher()
+    batcher.note(MANY, (), now=0)
+    batcher.release()
+    assert batcher.wait(0) == 0
+    assert batcher.take_batched(0) == MANY
+    batcher.note(MANY, (), now=0.1)
+    assert batcher.take_batched(0.2) == set()
 
 
 @pytest.mark.parametrize(

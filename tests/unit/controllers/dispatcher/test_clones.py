@@ -130,7 +130,7 @@ def test_a_restarted_agent_is_back_at_once_and_keeps_its_task(start_plane, besid
     machine.kill_agent()
     machine.start_agent()
     plane.run(1.1)
-    assert plane.leader("dispatcher").board.session(machine.name).id == machine.session.id
+    assert plane.leader("dispatcher").sessions.session(machine.name).id == machine.session.id
     plane.run(2 * LEASE)
     assert plane.alive(machine) == plane.listed() == before
 

@@ -38,7 +38,7 @@ def test_a_task_whose_orphaning_is_still_being_committed_is_not_started():
     rig = Rig()
     agent = Agent(rig)
     rig.add_task()
-    rig.board.fencing.condemned.update(t.metadata.uid for t in rig.view.all(Task).values())
+    rig.sessions.fencing.orphaning.update(t.metadata.uid for t in rig.view.all(Task).values())
     run(rig, 2)
     assert [report.state for report in agent.tasks.values()] == ["stopped"]
 
@@ -58,4 +58,4 @@ def test_a_deleted_node_stays_out_and_its_name_is_free_once_its_tasks_have_ended
     assert not rig.view.all(Node)
     rig.view.put(Task, next(iter(rig.view.all(Task))), None)
     run(rig, 5)
-    assert rig.board.session("node-1").id == new.session.id
+    assert rig.sessions.session("node-1").id == new.session.id

@@ -57,9 +57,9 @@ class SecretsRig(Rig):
         async def read(id_):
             return self.side_hash.get(id_)
 
-        board = self.board
+        sessions = self.sessions
         loading = asyncio.create_task(
-            board.values.load(lambda: self.view, read, keyring, board.push)
+            sessions.secrets.load(lambda: self.view, read, keyring, sessions.push)
         )
         for _ in range(steps):
             self.step()

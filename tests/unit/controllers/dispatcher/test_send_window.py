@@ -21,11 +21,11 @@ def joined_fleet(**spec):
 
 def burst(rig, agents):
     for agent in agents:
-        rig.board.push(agent.name, bulk=True)
+        rig.sessions.push(agent.name, bulk=True)
 
 
 def awaited(rig, agents):
-    return [agent for agent in agents if rig.board.session(agent.name).in_flight]
+    return [agent for agent in agents if rig.sessions.session(agent.name).in_flight]
 
 
 def test_a_burst_reaches_every_node_a_window_at_a_time():
@@ -42,7 +42,7 @@ def test_a_burst_reaches_every_node_a_window_at_a_time():
 def test_an_ordinary_change_goes_ahead_of_a_burst():
     rig, fleet = joined_fleet()
     burst(rig, fleet)
-    rig.board.push(fleet[-1].name)
+    rig.sessions.push(fleet[-1].name)
     rig.run(3)
     assert fleet[-1].tasks
     assert not fleet[-2].tasks
@@ -67,6 +67,6 @@ def test_only_a_lease_that_waits_for_a_new_sessions_set_jumps_the_queue(policy, 
     rig.run(10)
     rig.new_leader()
     for agent in fleet:
-        rig.board.tell(agent.name, Rejoin())
+        rig.sessions.send(agent.name, Rejoin())
     rig.run(4)  # Rejoin, Join, Welcome, Sync.
     assert len(awaited(rig, fleet)) == at_once

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from covey.agent.session.state import Session
-from covey.controllers.dispatcher.node_down import NodeTimeout, record_silence
+from covey.controllers.dispatcher.node_down import NodeTimeout, record_node_down
 from covey.schemas import Desired, Node, Task, TaskState
 from covey.schemas.objects.node import Condition, ConditionType
 from covey.schemas.objects.service import ImagePins
@@ -91,7 +91,7 @@ def test_a_failover_between_preparing_and_release_holds_a_fenced_task():
     rig.run(10)
     agent.say(uid, prepared=True)
     rig.run(5)
-    rig.board.fencing.old_leases_end = rig.time
+    rig.sessions.fencing.old_leases_end = rig.time
     release(rig, uid)
     rig.run(300)
     assert (agent.sent[uid].run, agent.sent[uid].prepare) == (False, True)
@@ -111,7 +111,7 @@ def test_only_a_task_that_was_surely_never_released_is_spared_the_fence(released
     began = START + timedelta(seconds=era_began)
     silence = NodeTimeout(START, seconds, timedelta(seconds=15), timedelta(days=1), era_began=began)
     for _ in range(2):
-        rig.commit(record_silence(rig.view, "node-1", silence, START + seconds))
+        rig.commit(record_node_down(rig.view, "node-1", silence, START + seconds))
     assert stored(rig, uid).finished == ends
 
 

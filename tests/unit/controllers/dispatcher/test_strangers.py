@@ -18,13 +18,13 @@ def another_identity(seed=None):
 def run(rig, seconds):
     for _ in range(seconds * 10):
         rig.step()
-        rig.board.strangers.record(rig.view, decision := Decision(), rig.moment)
+        rig.sessions.strangers.record(rig.view, decision := Decision(), rig.moment)
         rig.commit(decision)
     return strangers(rig.view)
 
 
 @pytest.mark.parametrize("seed", [None, "seed"])
-def test_an_emptied_store_is_lost_for_as_long_as_its_nodes_knock(seed):
+def test_an_emptied_store_is_lost_for_as_long_as_its_nodes_try_to_join(seed):
     rig = Rig()
     rig.identity = another_identity(seed)
     rig.new_leader()
