@@ -19,7 +19,7 @@ from covey.agent.node.invitation import (
     with_invitation,
 )
 from covey.agent.node.machine import describe_machine, outbound_address
-from covey.agent.session.connection import Link
+from covey.agent.session.connection import DispatcherClient
 from covey.agent.settings import AgentSettings
 from covey.agent.tasks.supervisor import Supervisor
 from covey.bus.messaging.client import Messenger
@@ -35,7 +35,7 @@ _ENGINE_POLL = 2.0
 async def run_agent(settings: AgentSettings) -> None:
     """Run until cancelled."""
     directory = settings.agent_dir.absolute()
-    with _sole_use_of(directory):
+    with _locked(directory):
         settings = with_invitation(settings, directory)
         if settings.fetch_join_token and not (settings.join_token or has_identity(directory)):
             settings = settings.model_copy(update={"join_token": await fetch_join_token(settings)})
@@ -49,11 +49,11 @@ async def run_agent(settings: AgentSettings) -> None:
 
         def joined() -> None:
             nonlocal identity
-            assert link
-            log.info("joined", node=node, cluster=link.cluster.hex())
+            assert client
+            log.info("joined", node=node, cluster=client.cluster.hex())
             keep_invitation(settings, directory)
             if not identity.joined:
-                token = identity.token._replace(cluster=link.cluster)
+                token = identity.token._replace(cluster=client.cluster)
                 identity = replace(identity, joined=True, join_token=str(token))
                 identity.save(directory)
 
@@ -66,7 +66,7 @@ async def run_agent(settings: AgentSettings) -> None:
             if not identity.removed:
                 replace(identity, joined=True, removed=True).save(directory)
 
-        link: Link | None = None
+        client: DispatcherClient | None = None
         supervisor = Supervisor(
             directory,
             node=node,
@@ -74,16 +74,16 @@ async def run_agent(settings: AgentSettings) -> None:
             outbound=outbound_address(settings),
             region=settings.region,
             # A session begins with every report, so none is lost before there is a link.
-            report=lambda report: link.report(report) if link else None,
-            on_conditions=lambda conditions: link.set_conditions(conditions) if link else None,
+            report=lambda report: client.report(report) if client else None,
+            on_conditions=lambda conditions: client.set_conditions(conditions) if client else None,
             allows=frozenset(info.allows),
             best_effort=settings.best_effort,
             docker_socket=settings.docker_socket,
         )
         engine = supervisor.drivers.engine
 
-        async def stay_linked(*, docker: bool, problem: str | None = None) -> None:
-            nonlocal link
+        async def stay_connected(*, docker: bool, problem: str | None = None) -> None:
+            nonlocal client
             offer = replace(
                 info,
                 drivers=(*info.drivers, "docker") if docker else info.drivers,
@@ -97,7 +97,7 @@ async def run_agent(settings: AgentSettings) -> None:
                 log.warning("this node can run nothing; start Docker, or give --allow process")
             messenger = Messenger(settings.nats_url, f"agent/{node}", settings.ca_file)
             known = load_identity(directory, node, settings.join_token)
-            link = Link(
+            client = DispatcherClient(
                 messenger,
                 settings.region,
                 known,
@@ -108,23 +108,23 @@ async def run_agent(settings: AgentSettings) -> None:
                 place=place_of(directory),
                 volumes=supervisor.volumes,
             )
-            link.set_conditions(supervisor.conditions)
-            await first_to_end(messenger.run(), link.run())
+            client.set_conditions(supervisor.conditions)
+            await first_to_end(messenger.run(), client.run())
 
         async def offer_drivers() -> None:
             while not (engine.off or await _runs_containers(engine)):
                 problem = await engine.problem()
-                linked = stay_linked(docker=False, problem=problem)
-                await first_to_end(linked, _engine_changes(engine, problem))
+                connected = stay_connected(docker=False, problem=problem)
+                await first_to_end(connected, _engine_changes(engine, problem))
                 log.info("the Docker Engine's state has changed; joining again to say so")
-            await stay_linked(docker=not engine.off)
+            await stay_connected(docker=not engine.off)
 
         await supervisor.open()
         await first_to_end(
             supervisor.run(),
             offer_drivers(),
             serve_telemetry(
-                settings.metrics_listen, lambda: link.unready() if link else "starting"
+                settings.metrics_listen, lambda: client.unready() if client else "starting"
             ),
         )
 
@@ -140,7 +140,7 @@ async def _engine_changes(engine: EngineFinder, problem: str | None) -> None:
 
 
 @contextmanager
-def _sole_use_of(directory: Path) -> Generator[None]:
+def _locked(directory: Path) -> Generator[None]:
     try:
         directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = (directory / "agent.lock").open("w")

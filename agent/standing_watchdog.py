@@ -15,7 +15,7 @@ from covey.agent.drivers.docker.engine.base import Engine
 from covey.agent.drivers.docker.fence.enforcer import Deadline, Enforcer, read_deadlines
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.shared.leases import LEASE_POLL
-from covey.agent.drivers.shared.process_table import process_table
+from covey.agent.drivers.shared.system import process_table
 from covey.common.open_files import raise_open_files_limit
 
 
@@ -33,12 +33,12 @@ async def watch(directory: Path, socket: Path) -> None:
         if (stored := read_deadlines(files, boot)) is not None:
             deadlines = stored
         enforcer.enforce(deadlines)
-        if leaving.is_set() and (enforcer.finished(deadlines) or _is_relieved(lock)):
+        if leaving.is_set() and (enforcer.finished(deadlines) or _has_successor(lock)):
             return
         await asyncio.sleep(LEASE_POLL)
 
 
-def _is_relieved(lock: int) -> bool:
+def _has_successor(lock: int) -> bool:
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

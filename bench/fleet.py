@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from covey.agent.drivers.base import Attached, Size
 from covey.agent.node.identity import Identity
-from covey.agent.session.connection import Link
+from covey.agent.session.connection import DispatcherClient
 from covey.bus.crypto.sealing import new_private_key
 from covey.bus.messaging.client import Messenger
 from covey.common.background import first_to_end, run_until_signalled
@@ -36,7 +36,7 @@ class SimulatedNode:
         )
         identity = Identity(node=name, private_key=new_private_key().hex(), join_token=join_token)
         self._tasks: dict[str, Report] = {}
-        self.link = Link(messenger, "local", identity, info, self)
+        self.link = DispatcherClient(messenger, "local", identity, info, self)
 
     def assign(
         self, assignment: Assignment, spec: ServiceSpec, contents: Contents | None = None

@@ -10,12 +10,12 @@ import structlog
 from covey.agent.drivers.base import Driver, DriverUnavailable
 from covey.agent.drivers.docker.engine.finder import EngineFinder
 from covey.agent.drivers.process.driver import ProcessDriver
-from covey.agent.tasks.lifecycle import Part, Record, program_uid
+from covey.agent.tasks.lifecycle import ProgramName, TaskRecord, program_uid
 from covey.common.background import first_to_end
 
 log = structlog.get_logger()
 
-_OPENING_TIME = 0.5
+_OPEN_TIMEOUT = 0.5
 _RETRY = 2.0
 
 
@@ -41,9 +41,9 @@ class Drivers:
         if self.engine.used and not self.engine.off:
             self._wanted.set()
             # An Engine that hangs must not keep the node's processes waiting.
-            patience = None if await self.engine.answers() else _OPENING_TIME
+            timeout = None if await self.engine.answers() else _OPEN_TIMEOUT
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._open_docker(), patience)
+                await asyncio.wait_for(self._open_docker(), timeout)
 
     async def run(self) -> None:
         await first_to_end(self.process.run(), self._run_docker())
@@ -56,10 +56,10 @@ class Drivers:
         yield from self.process.uids()
         yield from self.docker.uids() if self.docker else ()
 
-    def of(self, record: Record, part: Part) -> Driver | None:
-        if record.plan:
-            return self.docker if record.plan.template.programs[part].image else self.process
-        in_docker = self.docker and self.docker.observe(program_uid(record.uid, part))
+    def of(self, record: TaskRecord, name: ProgramName) -> Driver | None:
+        if record.config:
+            return self.docker if record.config.template.programs[name].image else self.process
+        in_docker = self.docker and self.docker.observe(program_uid(record.uid, name))
         return self.docker if in_docker else self.process
 
     def renew(self, processes: Mapping[str, float], containers: Mapping[str, float]) -> None:

@@ -58,10 +58,10 @@ class Backlog:
 
     def page(self) -> list[Output]:
         page: list[Output] = []
-        room = PAGE_BYTES
+        space = PAGE_BYTES
         for stream, data in islice(self._pieces, _PIECES_PER_PAGE):
-            page.append(Output(stream, data[:room]))
-            if (room := room - len(data)) <= 0:
+            page.append(Output(stream, data[:space]))
+            if (space := space - len(data)) <= 0:
                 break
         return page
 
@@ -119,11 +119,11 @@ class Execution:
         self._check_kept(request.offset)
         backlog.forget_before(request.offset)
 
-        def has_news() -> bool:
+        def has_answer() -> bool:
             over = self._exit_code is not None or self._failure is not None or self._ended
             return over or backlog.end > request.offset or self._started != was_started
 
-        await self._until(has_news, request.wait)
+        await self._until(has_answer, request.wait)
         self._check_kept(request.offset)  # A later read may have overtaken this one.
         page = backlog.page()
         if self._failure is not None and self._exit_code is None and not page:
@@ -139,8 +139,8 @@ class Execution:
         if request.terminal and request.resizes > self._resizes:
             self._resizes, self._new_size = request.resizes, size_of(request.terminal)
         if data := decode(request.data):
-            await self._until(lambda: self._has_room or self._input_closed, HOLD_SECONDS)
-        if self._has_room and not self._input_closed:
+            await self._until(lambda: self._has_space or self._input_closed, HOLD_SECONDS)
+        if self._has_space and not self._input_closed:
             fresh = data[self._input_offset - request.offset :]
             self._unwritten += fresh
             self._input_offset += len(fresh)
@@ -150,7 +150,7 @@ class Execution:
         return self.state
 
     @property
-    def _has_room(self) -> bool:
+    def _has_space(self) -> bool:
         return len(self._unwritten) < PAGE_BYTES
 
     def _check_kept(self, offset: int) -> None:

@@ -89,7 +89,7 @@ async def _skip_body(reader: asyncio.StreamReader) -> None:
 
 
 async def probe_behind_proxy(
-    reader: asyncio.StreamReader, pid: int | None, port: int, patience: float
+    reader: asyncio.StreamReader, pid: int | None, port: int, timeout: float
 ) -> str | None:
     """Return why an accepted connection did not reach `port` in the container, if it did not.
 
@@ -99,7 +99,7 @@ async def probe_behind_proxy(
     if addresses is None:
         # The proxy hangs up when it is refused, and few servers do so without a word.
         with suppress(TimeoutError):
-            if not await asyncio.wait_for(reader.read(1), patience):
+            if not await asyncio.wait_for(reader.read(1), timeout):
                 return "connection closed at once"
         return None
     if not addresses:

@@ -46,9 +46,9 @@ class Disk:
         self._directory, self._changed = directory, changed
         self._engine_root: Path | None = None
         self._short: set[Path] = set()
-        self._refusal: OSError | None = None
+        self._write_error: OSError | None = None
 
-    def look(self) -> Condition | None:
+    def check(self) -> Condition | None:
         """Measure now. The message holds no figure that moves, since each change is a commit."""
         problems = list(self._problems())
         condition = (
@@ -63,17 +63,17 @@ class Disk:
             self._changed()
         return condition
 
-    def refused(self, error: OSError) -> None:
+    def write_failed(self, error: OSError) -> None:
         """A write failed. A quota or a read-only remount shows in no other way."""
-        self._refusal = error
-        self.look()
+        self._write_error = error
+        self.check()
 
     async def run(self) -> None:
         while True:
             await asyncio.sleep(_INTERVAL)
-            if self._refusal:
-                self._refusal = self._try_writing()
-            self.look()
+            if self._write_error:
+                self._write_error = self._try_writing()
+            self.check()
 
     async def follow_engine(self, data_root: Callable[[], Awaitable[Path | None]]) -> None:
         while True:
@@ -91,7 +91,7 @@ class Disk:
                     )
                 else:
                     self._short.discard(path)
-        if error := self._refusal:
+        if error := self._write_error:
             yield (
                 f"The agent cannot write to {self._directory}: "
                 f"{os.strerror(error.errno or errno.EIO).lower()}. "

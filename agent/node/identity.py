@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from covey.agent.drivers.shared.process_table import process_table
+from covey.agent.drivers.shared.system import process_table
 from covey.bus.crypto.sealing import JoinToken, new_private_key
 from covey.common.files import replace_file
 from covey.schemas import CoveyError

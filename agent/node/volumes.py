@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 
 import structlog
 
-from covey.agent.tasks.lifecycle import Record
+from covey.agent.tasks.lifecycle import TaskRecord
 from covey.agent.tasks.records import usable_uid
 from covey.common.files import replace_file, sync_directory
 from covey.schemas.base import from_json, to_json
@@ -25,7 +25,7 @@ _MOST_REPORTED = 2000
 """Of each sort, so that an inventory fits in one message."""
 
 
-class HeldVolumes:
+class LocalVolumes:
     def __init__(self, directory: Path) -> None:
         self._data = directory / "volumes"
         self._labels = directory / "volume-labels"
@@ -62,9 +62,9 @@ class HeldVolumes:
             except OSError as error:
                 log.warning("cannot record a volume", task=assignment.name, error=str(error))
 
-    def recognise(self, records: Iterable[Record]) -> None:
+    def label_existing(self, records: Iterable[TaskRecord]) -> None:
         """Label what an earlier release made, where a task's record or a link tells its slot."""
-        in_use = (_labels_in(r.plan.assignment) for r in records if r.plan and _meant_to_run(r))
+        in_use = (_labels_in(r.config.assignment) for r in records if r.config and _meant_to_run(r))
         found = [label for labels in in_use for label in labels] + list(self._linked())
         with suppress(OSError):  # The dispatcher sends the labels that the store knows.
             for label in found:
@@ -134,9 +134,9 @@ def _labels_in(assignment: Assignment) -> Iterator[HeldVolume]:
             )
 
 
-def _meant_to_run(record: Record) -> bool:
+def _meant_to_run(record: TaskRecord) -> bool:
     """The volume of one that was told to stop may have been deleted since."""
-    return record.final.cause is Cause.FENCED if record.final else not record.halt
+    return record.final.cause is Cause.FENCED if record.final else not record.stop_reason
 
 
 def _newest_first(directory: Path) -> list[str]:

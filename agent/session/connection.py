@@ -10,7 +10,7 @@ import structlog
 from covey.agent.drivers.shared.leases import lease_clock
 from covey.agent.exec.registry import Executions
 from covey.agent.node.identity import Identity
-from covey.agent.node.volumes import HeldVolumes
+from covey.agent.node.volumes import LocalVolumes
 from covey.agent.session.state import Session
 from covey.agent.session.workload import Workload
 from covey.bus.crypto.sealing import (
@@ -46,7 +46,7 @@ from covey.schemas.protocol import (
 log = structlog.get_logger()
 
 
-class Link:
+class DispatcherClient:
     """Make it before the messenger runs, and keep `run` going."""
 
     def __init__(
@@ -59,7 +59,7 @@ class Link:
         on_joined: Callable[[], None] = lambda: None,
         on_removed: Callable[[], None] = lambda: None,
         place: str = "",
-        volumes: HeldVolumes | None = None,
+        volumes: LocalVolumes | None = None,
     ) -> None:
         private_key, token = bytes.fromhex(identity.private_key), identity.token
         self._messenger, self._workload, self._on_joined = messenger, workload, on_joined
@@ -71,7 +71,7 @@ class Link:
         self.cluster = token.cluster
         self._pinned = token.cluster != ANY_CLUSTER
         self._session = Session(info, token.secret.hex(), workload, lease_clock, place)
-        self._stirred = asyncio.Event()
+        self._wake = asyncio.Event()
         self._executions = Executions(workload)
         self._answering: set[asyncio.Task[None]] = set()
         self._refusal: str | None = None
@@ -88,11 +88,11 @@ class Link:
 
     def report(self, report: Report) -> None:
         self._session.report(report)
-        self._stirred.set()
+        self._wake.set()
 
     def set_conditions(self, conditions: tuple[Condition, ...]) -> None:
         self._session.set_conditions(conditions)
-        self._stirred.set()
+        self._wake.set()
 
     async def run(self) -> None:
         if self._removed_before:
@@ -104,7 +104,7 @@ class Link:
                     self._messenger.send(self._subject, self._sealed(message))
                     self._unanswered += 1
                 wait = None if self._session.removed else self._session.due - lease_clock()
-                await wait_for_event(self._stirred, wait)
+                await wait_for_event(self._wake, wait)
         finally:
             await cancel(*self._answering)
             await self._executions.close()
@@ -117,12 +117,12 @@ class Link:
 
     def _reconnected(self) -> None:
         self._session.reconnected()
-        self._stirred.set()
+        self._wake.set()
 
     def _receive(self, envelope: Message) -> None:
         if self._session.removed or self._removed_before:
             return
-        self._stirred.set()
+        self._wake.set()
         if envelope.data.startswith(CLUSTER):
             self._learn_cluster(envelope.data[1:])
             return

@@ -9,8 +9,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from covey.agent.session.workload import Workload, lease_of
-from covey.schemas.manifest.models import ServiceSpec
 from covey.schemas.objects.node import Condition
+from covey.schemas.objects.run_spec import RunSpec
 from covey.schemas.objects.secrets import Contents, keys_used
 from covey.schemas.objects.task import TaskState
 from covey.schemas.protocol import (
@@ -45,7 +45,7 @@ class Sent(NamedTuple):
     """The node had this session's whole set, so no intent from an earlier one was left."""
 
 
-class ReceivedContents:
+class ReceivedValues:
     """The secrets and configs that a session has been sent, by spec key and only in memory.
 
     One spec's values may come in several updates.
@@ -61,7 +61,7 @@ class ReceivedContents:
             self._values[spec_key] = self._values.get(spec_key, {}) | decoded
         self._values = {key: values for key, values in self._values.items() if key in to_run}
 
-    def whole(self, spec_key: str, spec: ServiceSpec) -> Contents | None:
+    def whole(self, spec_key: str, spec: RunSpec) -> Contents | None:
         """None unless the spec uses some, and all have come."""
         values = self._values.get(spec_key)
         return values if values and values.keys() >= set(keys_used(spec.task)) else None
@@ -92,11 +92,11 @@ class Session:
         self._nonce: str | None = None
         self._join_due = self._sync_due = math.inf
         self._join_retry = self._sync_retry = _FIRST_RETRY
-        self._serial = self._heard = self._applied = self._applied_sent = 0
+        self._serial = self._acked = self._applied = self._applied_sent = 0
         self._assigned: dict[str, Assignment] = {}
-        self._contents = ReceivedContents()
-        self._specs: dict[str, ServiceSpec] = {}
-        self._unheard: dict[str, Report] = {}
+        self._values = ReceivedValues()
+        self._specs: dict[str, RunSpec] = {}
+        self._unacked: dict[str, Report] = {}
         self._sent: dict[int, Sent] = {}
         self._complete = False
         self._to_run: dict[str, Assignment] = {}
@@ -145,7 +145,7 @@ class Session:
             self._sync_soon()
 
     def report(self, report: Report) -> None:
-        self._unheard[report.uid] = report
+        self._unacked[report.uid] = report
         if report.state.finished:
             self._finished.add(report.uid)
             self._leases.pop(report.uid, None)
@@ -159,7 +159,7 @@ class Session:
 
     def receive(self, message: Welcome | Refusal | Rejoin | HeartbeatAck | Ping | Update) -> None:
         if isinstance(message, Welcome):
-            if self.answers_join(message) and not self._is_deposed(message):
+            if self.answers_join(message) and not self._is_stale(message):
                 self._begin(message)
         elif isinstance(message, Refusal):
             if self.answers_join(message):
@@ -171,7 +171,7 @@ class Session:
                 self.join()
         elif message.session == self.id:
             if isinstance(message, HeartbeatAck):
-                self._take_heard(message)
+                self._take_ack(message)
             elif isinstance(message, Ping):
                 self._sync_due = self._clock()
             else:
@@ -203,7 +203,7 @@ class Session:
 
     def _next_sync(self, session: str, now: float) -> Sync:
         self._serial += 1
-        reports = tuple(islice(self._unheard.values(), _REPORTS_PER_SYNC))
+        reports = tuple(islice(self._unacked.values(), _REPORTS_PER_SYNC))
         nonce = secrets.token_hex(6)
         self._sent[self._serial] = Sent(now, nonce, reports, renews=self._complete)
         self._sent.pop(self._serial - _SYNCS_REMEMBERED, None)
@@ -217,10 +217,10 @@ class Session:
             applied=self._applied,
             reports=reports,
             conditions=self._conditions,
-            more=len(self._unheard) > len(reports),
+            more=len(self._unacked) > len(reports),
         )
 
-    def _is_deposed(self, welcome: Welcome) -> bool:
+    def _is_stale(self, welcome: Welcome) -> bool:
         """A new era voids a lease before its holder can know, and that one lacks the new tasks."""
         return welcome.era is not None and welcome.era < self._era
 
@@ -229,56 +229,58 @@ class Session:
         self._claim = Claim(place=self._claim.place, tenure=welcome.tenure, session=welcome.session)
         self.id, self._heartbeat = welcome.session, welcome.heartbeat
         self._nonce, self._join_due = None, math.inf
-        self._serial = self._heard = self._applied = self._applied_sent = 0
+        self._serial = self._acked = self._applied = self._applied_sent = 0
         self._assigned, self._specs, self._sent = {}, {}, {}
-        self._complete, self._to_run, self._contents = False, {}, ReceivedContents()
-        self._unheard = {report.uid: report for report in self._workload.reports()}
-        self._finished = {uid for uid, report in self._unheard.items() if report.state.finished}
+        self._complete, self._to_run, self._values = False, {}, ReceivedValues()
+        self._unacked = {report.uid: report for report in self._workload.reports()}
+        self._finished = {uid for uid, report in self._unacked.items() if report.state.finished}
         self._sync_due, self._sync_retry = self._clock(), _FIRST_RETRY
 
     def _take_refusal(self, refusal: Refusal) -> None:
         if refusal.removed:
             self.leave()
         elif refusal.cloned and not self._claim.refused:
-            self._give_way(refused=True)
+            self._rejoin_as_new(refused=True)
             for uid in self._leases.keys() & self._assigned.keys():
-                called_off = replace(self._assigned[uid], run=False, prepare=False)
-                self._workload.assign(called_off, self._specs[called_off.spec_key])
+                cancelled = replace(self._assigned[uid], run=False, prepare=False)
+                self._workload.assign(cancelled, self._specs[cancelled.spec_key])
             self._join_due = self._clock()
 
-    def _give_way(self, *, refused: bool) -> None:
+    def _rejoin_as_new(self, *, refused: bool) -> None:
         """Another machine holds the node, so ask to join as any newcomer must."""
         self._claim = Claim(place=self._claim.place, refused=refused)
         self.id, self._sync_due = None, math.inf
         self.join()
 
-    def _take_heard(self, heard: HeartbeatAck) -> None:
-        sent = self._sent.get(heard.serial)
-        if heard.nonce and (sent.nonce != heard.nonce if sent else heard.serial > self._serial):
-            self._give_way(refused=False)  # The running machine was copied, and the other is heard.
+    def _take_ack(self, ack: HeartbeatAck) -> None:
+        sent = self._sent.get(ack.serial)
+        if ack.nonce and (sent.nonce != ack.nonce if sent else ack.serial > self._serial):
+            self._rejoin_as_new(
+                refused=False
+            )  # The running machine was copied, and the other is heard.
         else:
-            self._take_acknowledgement(heard.serial)
+            self._acknowledge(ack.serial)
 
     def _sync_soon(self, within: float = 0) -> None:
         # While one heartbeat is unanswered, news gathers for the next: batching without a timer.
-        if self.id and self._heard == self._serial:
+        if self.id and self._acked == self._serial:
             self._sync_due = min(self._sync_due, self._clock() + within)
 
-    def _take_acknowledgement(self, serial: int) -> None:
-        if serial <= self._heard:
+    def _acknowledge(self, serial: int) -> None:
+        if serial <= self._acked:
             return
-        self._heard, self._sync_retry = serial, _FIRST_RETRY
+        self._acked, self._sync_retry = serial, _FIRST_RETRY
         sent = self._sent.pop(serial, None)
         if sent is None:
             return
         # A dispatcher that answers late is behind, and early repeats would keep it there.
         self._sync_retry = max(_FIRST_RETRY, 2 * (self._clock() - sent.at))
         for report in sent.reports:
-            if self._unheard.get(report.uid) is report:
-                del self._unheard[report.uid]
+            if self._unacked.get(report.uid) is report:
+                del self._unacked[report.uid]
         if sent.renews:
             self._workload.renew(sent.at)
-        if self._unheard or self._applied != self._applied_sent:
+        if self._unacked or self._applied != self._applied_sent:
             self._sync_soon()
         elif serial == self._serial:
             self._sync_due = min(self._clock() + self._heartbeat, sent.at + self._pace)
@@ -300,15 +302,15 @@ class Session:
                     self._to_run.pop(assignment.uid, None)
                     self._assign(assignment, specs[assignment.spec_key])
             self._specs = {each.spec_key: specs[each.spec_key] for each in self._assigned.values()}
-            self._take_contents(update)
+            self._take_values(update)
             if update.complete:
                 self._take_whole_set()
             self._sync_due = min(self._sync_due, self._clock() + self._pace)
         self._sync_soon()
 
-    def _take_contents(self, update: Update) -> None:
+    def _take_values(self, update: Update) -> None:
         to_run = [assignment for assignment in self._assigned.values() if assignment.wanted]
-        self._contents.take(update.contents, {assignment.spec_key for assignment in to_run})
+        self._values.take(update.contents, {assignment.spec_key for assignment in to_run})
         self._to_run |= {each.uid: each for each in to_run if each.spec_key in update.contents}
 
     def _take_whole_set(self) -> None:
@@ -321,11 +323,11 @@ class Session:
         self._starting &= uids
         self._leases = {uid: lease for uid, lease in self._leases.items() if uid in uids}
 
-    def _assign(self, assignment: Assignment, spec: ServiceSpec) -> None:
+    def _assign(self, assignment: Assignment, spec: RunSpec) -> None:
         # One that is stopping still needs its lease, or its stop.delay would be cut short.
         if (lease := lease_of(spec)) and assignment.uid not in self._finished:
             self._leases[assignment.uid] = lease
-        if contents := assignment.wanted and self._contents.whole(assignment.spec_key, spec):
-            self._workload.assign(assignment, spec, contents)
+        if values := assignment.wanted and self._values.whole(assignment.spec_key, spec):
+            self._workload.assign(assignment, spec, values)
         else:
             self._workload.assign(assignment, spec)

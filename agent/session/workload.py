@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence, Set
 from typing import Protocol
 
 from covey.agent.drivers.base import Attached, Size
-from covey.schemas.manifest.models import ServiceSpec
+from covey.schemas.objects.run_spec import RunSpec
 from covey.schemas.objects.secrets import Contents
 from covey.schemas.protocol import Assignment, LogPage, LogQuery, Report
 
@@ -12,7 +12,7 @@ ReportSink = Callable[[Report], None]
 """Takes a task's whole current state whenever that changes. It never blocks."""
 
 
-def lease_of(spec: ServiceSpec) -> float | None:
+def lease_of(spec: RunSpec) -> float | None:
     """How many seconds a task may outlive the sending of a heartbeat, if that is limited."""
     disconnect = spec.disconnect
     fenced = disconnect.policy == "fence"
@@ -23,7 +23,7 @@ class Workload(Protocol):
     """A node's tasks. The plain methods only record intent, and each may be repeated."""
 
     def assign(
-        self, assignment: Assignment, spec: ServiceSpec, contents: Contents | None = None
+        self, assignment: Assignment, spec: RunSpec, secrets: Contents | None = None
     ) -> None:
         """Start, update or stop one task. A task is never started a second time.
 

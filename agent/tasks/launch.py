@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from covey.agent.drivers.base import CONTAINER_TASK_DIR, Launch, Mount, Published, Unstartable
-from covey.agent.tasks.lifecycle import Part, TaskConfig, program_uid
-from covey.agent.tasks.mounts import contents_used
+from covey.agent.tasks.lifecycle import ProgramName, TaskConfig, program_uid
+from covey.agent.tasks.mounts import secrets_and_configs
 from covey.schemas.manifest.models import Check, Program
 from covey.schemas.manifest.templates import port_variable, render, volume_variable
 from covey.schemas.objects.addresses import chosen_address, reachable_address
@@ -22,7 +22,7 @@ _LONGEST_HOSTNAME = 63
 class NodeContext:
     """Where this node's tasks run."""
 
-    node: str
+    name: str
     address: str
     region: str
     task_directories: Path
@@ -33,15 +33,19 @@ class NodeContext:
 
 
 def prepare(
-    site: NodeContext, plan: TaskConfig, part: Part, contents: Contents, mounts: Sequence[Mount]
+    node: NodeContext,
+    config: TaskConfig,
+    name: ProgramName,
+    secrets: Contents,
+    mounts: Sequence[Mount],
 ) -> Launch:
-    assignment, template = plan.assignment, plan.template
-    program, bridged = template.programs[part], template.network_mode == "bridge"
-    directory = site.task_directories / assignment.uid
+    assignment, template = config.assignment, config.template
+    program, bridged = template.programs[name], template.network_mode == "bridge"
+    directory = node.task_directories / assignment.uid
     if program.entrypoint:
-        program = replace(program, entrypoint=render_command(site, plan, program.entrypoint))
+        program = replace(program, entrypoint=render_command(node, config, program.entrypoint))
     if program.image:
-        earlier = _volumes_before(plan, part)
+        earlier = _volumes_before(config, name)
         mounts = [
             replace(
                 each,
@@ -51,83 +55,85 @@ def prepare(
             for each in mounts
         ]
     return Launch(
-        uid=program_uid(assignment.uid, part),
-        name=f"{assignment.name}-{part}" if part else assignment.name,
+        uid=program_uid(assignment.uid, name),
+        name=f"{assignment.name}-{name}" if name else assignment.name,
         namespace=assignment.namespace,
-        hostname=_hostname(site, plan),
-        labels=_labels(site, plan, part),
-        command=render_command(site, plan, program.command),
-        env=_environment(site, plan, program, contents),
+        hostname=_hostname(node, config),
+        labels=_labels(node, config, name),
+        command=render_command(node, config, program.command),
+        env=_environment(node, config, program, secrets),
         directory=directory,
         stop=template.stop,
-        leased=plan.lease is not None,
+        leased=config.lease is not None,
         program=program,
         mounts=tuple(mounts),
         network=template.network_mode,
-        ports=() if part else tuple(published_ports(site, plan).values()),
-        beside=assignment.uid if bridged and part else None,
-        registry_login=contents[secret_key(program.pull_secret)] if program.pull_secret else None,
+        ports=() if name else tuple(published_ports(node, config).values()),
+        beside=assignment.uid if bridged and name else None,
+        registry_login=secrets[secret_key(program.pull_secret)] if program.pull_secret else None,
     )
 
 
-def published_ports(site: NodeContext, plan: TaskConfig) -> dict[str, Published]:
+def published_ports(node: NodeContext, config: TaskConfig) -> dict[str, Published]:
     """By name. A task on the host's network has none, and binds its ports itself."""
-    if plan.template.network_mode == "host":
+    if config.template.network_mode == "host":
         return {}
-    inner, published = listening_ports(plan), dict[str, Published]()
-    for name, number in plan.assignment.ports.items():
-        port = plan.template.ports[name]
-        chosen = chosen_address(port, loopback_only=site.loopback_only)
+    inner, published = listening_ports(config), dict[str, Published]()
+    for name, number in config.assignment.ports.items():
+        port = config.template.ports[name]
+        chosen = chosen_address(port, loopback_only=node.loopback_only)
         published[name] = Published(
             host=number,
             container=inner[name],
             protocol=port.protocol,
-            address=chosen or site.address,
+            address=chosen or node.address,
             chosen=chosen is not None,
-            outbound=site.outbound,
+            outbound=node.outbound,
         )
     return published
 
 
-def check_address(site: NodeContext, plan: TaskConfig, check: Check) -> str:
+def check_address(node: NodeContext, config: TaskConfig, check: Check) -> str:
     """Where an HTTP or TCP check connects."""
-    ports = plan.template.ports
+    ports = config.template.ports
     port = ports.get(check.port or next(iter(ports), ""))
     if port is None:
-        return site.address
-    return reachable_address(port, site.address, loopback_only=site.loopback_only)
+        return node.address
+    return reachable_address(port, node.address, loopback_only=node.loopback_only)
 
 
-def listening_ports(plan: TaskConfig) -> dict[str, int]:
+def listening_ports(config: TaskConfig) -> dict[str, int]:
     """The task's ports as its programs see them."""
-    ports, given = plan.template.ports, plan.assignment.ports
-    if plan.template.network_mode == "host":
+    ports, given = config.template.ports, config.assignment.ports
+    if config.template.network_mode == "host":
         return given
     return {name: ports[name].container or port for name, port in given.items()}
 
 
-def render_command(site: NodeContext, plan: TaskConfig, command: Iterable[str]) -> tuple[str, ...]:
-    values = _values(site, plan)
+def render_command(
+    node: NodeContext, config: TaskConfig, command: Iterable[str]
+) -> tuple[str, ...]:
+    values = _values(node, config)
     return tuple(render(word, values) for word in command)
 
 
-def _volumes_before(plan: TaskConfig, part: Part) -> set[str]:
+def _volumes_before(config: TaskConfig, name: ProgramName) -> set[str]:
     """The directories' names of the volumes that the task's earlier programs mount."""
-    programs, holds = plan.template.programs, plan.assignment.volumes
-    earlier = list(programs.values())[: list(programs).index(part)]
+    programs, holds = config.template.programs, config.assignment.volumes
+    earlier = list(programs.values())[: list(programs).index(name)]
     names = (use.name for program in earlier for use in program.volumes)
     return {holds[name].uid for name in names if name in holds}
 
 
-def _hostname(site: NodeContext, plan: TaskConfig) -> str | None:
+def _hostname(node: NodeContext, config: TaskConfig) -> str | None:
     """None on the host's network, where the machine's name comes with its addresses."""
-    assignment, template = plan.assignment, plan.template
+    assignment, template = config.assignment, config.template
     if template.hostname:
-        name = re.sub(r"[^A-Za-z0-9._-]", "-", render(template.hostname, _values(site, plan)))
+        name = re.sub(r"[^A-Za-z0-9._-]", "-", render(template.hostname, _values(node, config)))
     elif template.network_mode == "host":
         return None
     elif assignment.slot is None:
-        name = site.node
+        name = node.name
     else:
         name = f"{assignment.service}-{assignment.slot}"
     if len(name) <= _LONGEST_HOSTNAME:
@@ -136,33 +142,33 @@ def _hostname(site: NodeContext, plan: TaskConfig) -> str | None:
     return f"{name[:40].rstrip('.-')}-{name[-22:].lstrip('.-')}"
 
 
-def _labels(site: NodeContext, plan: TaskConfig, part: Part) -> dict[str, str]:
-    assignment = plan.assignment
+def _labels(node: NodeContext, config: TaskConfig, name: ProgramName) -> dict[str, str]:
+    assignment = config.assignment
     labels = {
-        "region": site.region,
-        "node": site.node,
+        "region": node.region,
+        "node": node.name,
         "namespace": assignment.namespace,
         "service": assignment.service,
         "slot": assignment.slot,
         "task": assignment.name,
         "version": assignment.version,
-        "sidecar": part,
+        "sidecar": name,
     }
     return {f"covey.{name}": str(value) for name, value in labels.items() if value is not None}
 
 
 def _environment(
-    site: NodeContext, plan: TaskConfig, program: Program, contents: Contents
+    node: NodeContext, config: TaskConfig, program: Program, secrets: Contents
 ) -> dict[str, str]:
-    assignment, values = plan.assignment, _values(site, plan)
-    directory = site.task_directories / assignment.uid
+    assignment, values = config.assignment, _values(node, config)
+    directory = node.task_directories / assignment.uid
     env = {"COVEY_NAMESPACE": assignment.namespace}  # The manifest may set it otherwise.
     env |= {name: render(value, values) for name, value in program.env.items()}
-    for key, use in contents_used(program):
+    for key, use in secrets_and_configs(program):
         if use.env:
-            env[use.env] = _as_variable(use.env, key, contents[key])
-    env |= {port_variable(name): str(port) for name, port in listening_ports(plan).items()}
-    if plan.template.network_mode == "bridge":
+            env[use.env] = _as_variable(use.env, key, secrets[key])
+    env |= {port_variable(name): str(port) for name, port in listening_ports(config).items()}
+    if config.template.network_mode == "bridge":
         env |= {_host_port_variable(name): str(port) for name, port in assignment.ports.items()}
     for volume in program.volumes:
         if volume.name:
@@ -172,8 +178,8 @@ def _environment(
         "COVEY_TASK": assignment.name,
         "COVEY_SLOT": values["Task.Slot"],
         "COVEY_EPOCH": values["Task.Epoch"],
-        "COVEY_NODE": site.node,
-        "COVEY_REGION": site.region,
+        "COVEY_NODE": node.name,
+        "COVEY_REGION": node.region,
         "COVEY_TASK_DIR": CONTAINER_TASK_DIR if program.image else str(directory),
     }
 
@@ -191,27 +197,27 @@ def _inside(program: Program, directory: Path, target: str) -> str:
 
 def _as_variable(name: str, key: str, value: bytes) -> str:
     if b"\0" in value:
-        flaw = "holds a NUL byte"
+        problem = "holds a NUL byte"
     elif len(name) + len(value) > _LARGEST_VARIABLE:
-        flaw = "is over 128 KiB"
+        problem = "is over 128 KiB"
     else:
         try:
             return value.decode()
         except UnicodeDecodeError:
-            flaw = "is not UTF-8 text"
+            problem = "is not UTF-8 text"
     what = spoken(key)
-    raise Unstartable(f"{what} {flaw}, so it cannot be the variable {name}; give it as a file")
+    raise Unstartable(f"{what} {problem}, so it cannot be the variable {name}; give it as a file")
 
 
-def _values(site: NodeContext, plan: TaskConfig) -> dict[str, str]:
-    assignment = plan.assignment
+def _values(node: NodeContext, config: TaskConfig) -> dict[str, str]:
+    assignment = config.assignment
     return {
         "Service.Name": assignment.service,
         "Service.Namespace": assignment.namespace,
         "Task.Name": assignment.name,
         "Task.Slot": "" if assignment.slot is None else str(assignment.slot),
         "Task.Epoch": str(assignment.epoch),
-        "Node.Name": site.node,
-        "Node.Address": site.address,
-        "Region.Name": site.region,
-    } | {f"Ports.{name}": str(port) for name, port in listening_ports(plan).items()}
+        "Node.Name": node.name,
+        "Node.Address": node.address,
+        "Region.Name": node.region,
+    } | {f"Ports.{name}": str(port) for name, port in listening_ports(config).items()}

@@ -73,11 +73,11 @@ class Ledger:
         self._uids = known
 
     def _trim(self) -> None:
-        kept, draft = list(self._uids)[-KEPT:], self._file.with_name(".freed")
-        draft.unlink(missing_ok=True)
-        append(draft, "\n".join(kept).encode())
-        self._sync(draft)
-        draft.replace(self._file)
+        kept, temporary = list(self._uids)[-KEPT:], self._file.with_name(".freed")
+        temporary.unlink(missing_ok=True)
+        append(temporary, "\n".join(kept).encode())
+        self._sync(temporary)
+        temporary.replace(self._file)
         self._uids, self._name_synced = dict.fromkeys(kept), False
 
     def _sync(self, path: Path) -> None:

@@ -4,6 +4,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import field, replace
 from enum import StrEnum
+from typing import Annotated
+
+from pydantic import Field
 
 from covey.agent.drivers.base import End, Observation
 from covey.agent.health.readiness import READY, Readiness
@@ -13,19 +16,19 @@ from covey.schemas.manifest.models import Check, TaskTemplate
 from covey.schemas.objects.task import Cause, Rejection, TaskState
 from covey.schemas.protocol import Assignment, Report
 
-PROVING_TIME = 1.0
+MIN_UPTIME = 1.0
 """How long a restarted task without a check must stay up, so that a crash loop is never ready."""
 
 _EARLY_EXIT_TIME = 5.0
 _EXIT_CODE = re.compile(r"exited with code \d{1,3}(?=: |$)")
 
-Part = str | None
+ProgramName = str | None
 """Which of a task's programs: a sidecar's name, or None for the main one."""
-Seen = Mapping[Part, Observation]
+Observations = Mapping[ProgramName, Observation]
 """The programs that their drivers have, the main one first."""
 
 
-class Halt(StrEnum):
+class StopReason(StrEnum):
     """Why the agent is stopping a task."""
 
     ASKED = "asked"
@@ -47,7 +50,7 @@ class TaskConfig:
 
 
 @model
-class Progress:
+class ProgramState:
     readiness: Readiness = field(default_factory=Readiness)
 
 
@@ -62,135 +65,146 @@ class Edit:
 
 
 @model
-class Record(Progress):
-    """The progress that it inherits is the main program's."""
+class TaskRecord(ProgramState):
+    """What is stored of a task. The state that it inherits is the main program's.
+
+    An upgraded agent reads its predecessor's records, so the stored names must not change.
+    """
 
     uid: str
-    plan: TaskConfig | None = None
+    config: Annotated[TaskConfig | None, Field(alias="plan")] = None
     """None for a task that this node will not start."""
     boot: str = ""
     launched: bool = False
     """The driver has been seen to start the main program."""
-    sidecars: dict[str, Progress] = field(default_factory=dict[str, Progress])
+    sidecars: dict[str, ProgramState] = field(default_factory=dict[str, ProgramState])
     """Those that a driver has been seen to start."""
     version: int | None = None
     """The one in effect."""
     edit: Edit | None = None
     rejected: Rejection | None = None
-    halt: Halt | None = None
-    culprit: Part = None
+    stop_reason: Annotated[StopReason | None, Field(alias="halt")] = None
+    culprit: ProgramName = None
     """The program whose end, or whose check, halted the task."""
     final: Report | None = None
 
     @property
-    def parts(self) -> list[Part]:
-        return [None, *(self.plan.template.sidecars if self.plan else self.sidecars)]
+    def program_names(self) -> list[ProgramName]:
+        return [None, *(self.config.template.sidecars if self.config else self.sidecars)]
 
     @property
     def ready(self) -> bool:
-        return all(self.progress(part).readiness.ready for part in self.parts)
+        return all(self.state_of(name).readiness.ready for name in self.program_names)
 
-    def progress(self, part: Part) -> Progress:
-        return self if part is None else self.sidecars.get(part) or Progress()
+    def state_of(self, name: ProgramName) -> ProgramState:
+        return self if name is None else self.sidecars.get(name) or ProgramState()
 
-    def check(self, part: Part) -> Check | None:
-        return self.plan.template.programs[part].check if self.plan else None
+    def check(self, name: ProgramName) -> Check | None:
+        return self.config.template.programs[name].check if self.config else None
 
-    def trial(self, part: Part) -> Readiness | None:
-        return self.edit.trials.get(part or "") if self.edit else None
+    def trial(self, name: ProgramName) -> Readiness | None:
+        return self.edit.trials.get(name or "") if self.edit else None
 
-    def trial_check(self, part: Part) -> Check | None:
-        return self.edit.template.programs[part].check if self.edit and self.trial(part) else None
-
-
-def program_uid(task: str, part: Part) -> str:
-    return task if part is None else f"{task}.{part}"
+    def trial_check(self, name: ProgramName) -> Check | None:
+        return self.edit.template.programs[name].check if self.edit and self.trial(name) else None
 
 
-def ended(record: Record, state: TaskState, reason: str = "", cause: Cause | None = None) -> Record:
+def program_uid(task: str, name: ProgramName) -> str:
+    return task if name is None else f"{task}.{name}"
+
+
+def ended(
+    record: TaskRecord, state: TaskState, reason: str = "", cause: Cause | None = None
+) -> TaskRecord:
     """The record of a task whose end involves no process."""
     return replace(record, final=Report(uid=record.uid, state=state, reason=reason, cause=cause))
 
 
-def refused(record: Record, port: HeldPort) -> Record:
+def refused(record: TaskRecord, port: HeldPort) -> TaskRecord:
     cause = Cause.PORT_TAKEN if port.dynamic else Cause.START
     return ended(record, TaskState.FAILED, str(port), cause)
 
 
-def halted(record: Record, why: Halt, culprit: Part = None) -> Record:
-    return record if record.halt or record.final else replace(record, halt=why, culprit=culprit)
+def stopping(record: TaskRecord, why: StopReason, culprit: ProgramName = None) -> TaskRecord:
+    return (
+        record
+        if record.stop_reason or record.final
+        else replace(record, stop_reason=why, culprit=culprit)
+    )
 
 
-def gave_up(record: Record, part: Part, reason: str) -> Record:
-    return halted(with_readiness(record, part, Readiness(reason=reason)), Halt.START, part)
+def sidecar_unstartable(record: TaskRecord, name: ProgramName, reason: str) -> TaskRecord:
+    return stopping(with_readiness(record, name, Readiness(reason=reason)), StopReason.START, name)
 
 
-def probed(record: Record, part: Part, readiness: Readiness) -> Record:
+def probed(record: TaskRecord, name: ProgramName, readiness: Readiness) -> TaskRecord:
     """The record after a result of that program's check."""
-    check, record = record.check(part), with_readiness(record, part, readiness)
+    check, record = record.check(name), with_readiness(record, name, readiness)
     # The check on trial may be meant to save the task from this one.
-    failed = check and readiness.misses >= check.failures and not record.trial(part)
-    return halted(record, Halt.CHECK, part) if failed else record
+    failed = check and readiness.misses >= check.failures and not record.trial(name)
+    return stopping(record, StopReason.CHECK, name) if failed else record
 
 
-def observed(record: Record, seen: Seen, now: float) -> Record:
+def observed(record: TaskRecord, seen: Observations, now: float) -> TaskRecord:
     """Take the drivers' news of a task that is not over."""
     # One that is still being prepared is forgotten if the agent restarts, and may be given again.
-    begun = [part for part, each in seen.items() if each.pid is not None or each.end]
+    begun = [name for name, each in seen.items() if each.pid is not None or each.end]
     if None in begun and not record.launched:
         record = replace(record, launched=True)
-    if new := [part for part in begun if part and part not in record.sidecars]:
-        record = replace(record, sidecars=record.sidecars | dict.fromkeys(new, Progress()))
+    if new := [name for name in begun if name and name not in record.sidecars]:
+        record = replace(record, sidecars=record.sidecars | dict.fromkeys(new, ProgramState()))
     main = seen.get(None)
-    if not record.plan or record.halt or not main:
+    if not record.config or record.stop_reason or not main:
         return record
     if main.end or main.gone:
         return record
-    if now < in_doubt_until(record, seen):
+    if now < sidecar_blame_time(record, seen):
         return record
     for name in record.sidecars:
         if name not in seen or seen[name].end:
-            return halted(record, Halt.SIDECAR, name)
-    for part, each in seen.items():
-        if each.pid is not None and not record.check(part):
-            record = _without_check(record, part, each, now)
+            return stopping(record, StopReason.SIDECAR, name)
+    for name, each in seen.items():
+        if each.pid is not None and not record.check(name):
+            record = _without_check(record, name, each, now)
     return record
 
 
-def in_doubt_until(record: Record, seen: Seen) -> float:
+def sidecar_blame_time(record: TaskRecord, seen: Observations) -> float:
     """Until when to wait for news of the main container, before a sidecar gets the blame.
 
     A sidecar cannot join the network of a container that has just exited, and the Engine may tell
     of that failure before it tells of the exit.
     """
-    bridged = record.plan and record.plan.template.network_mode == "bridge"
+    bridged = record.config and record.config.template.network_mode == "bridge"
     failed = any(each.end is End.UNSTARTABLE and not each.cause for each in seen.values())
     return seen[None].started + _EARLY_EXIT_TIME if bridged and failed and None in seen else 0
 
 
-def end_of(seen: Seen, part: Part) -> Observation:
+def end_of(seen: Observations, name: ProgramName) -> Observation:
     """One that was launched and that its driver no longer has is orphaned."""
-    return seen.get(part) or Observation(end=End.ORPHANED, gone=True)
+    return seen.get(name) or Observation(end=End.ORPHANED, gone=True)
 
 
-def _without_check(record: Record, part: Part, seen: Observation, now: float) -> Record:
+def _without_check(
+    record: TaskRecord, name: ProgramName, seen: Observation, now: float
+) -> TaskRecord:
     """The image's own health check decides, if there is one, and otherwise staying up does."""
-    before = after = record.progress(part).readiness
-    restarted = record.plan and record.plan.assignment.restarted
+    before = after = record.state_of(name).readiness
+    restarted = record.config and record.config.assignment.restarted
     if seen.unhealthy is not None:
         # The rest of its text is the check's output, which may hold a secret.
         how = _EXIT_CODE.match(seen.unhealthy)
         reason = "the image's health check failed" + (f": {how[0]}" if how else "")
         failed = Readiness(passed=before.passed, reason=reason)
-        return halted(with_readiness(record, part, failed), Halt.CHECK, part)
+        return stopping(with_readiness(record, name, failed), StopReason.CHECK, name)
     if seen.healthy is False:
         after = Readiness(passed=before.passed, reason="waiting for the image's health check")
-    elif seen.healthy or before.passed or not restarted or now - seen.started >= PROVING_TIME:
+    elif seen.healthy or before.passed or not restarted or now - seen.started >= MIN_UPTIME:
         after = READY
-    return record if after == before else with_readiness(record, part, after)
+    return record if after == before else with_readiness(record, name, after)
 
 
-def with_readiness(record: Record, part: Part, readiness: Readiness) -> Record:
-    if part is None:
+def with_readiness(record: TaskRecord, name: ProgramName, readiness: Readiness) -> TaskRecord:
+    if name is None:
         return replace(record, readiness=readiness)
-    return replace(record, sidecars=record.sidecars | {part: Progress(readiness=readiness)})
+    return replace(record, sidecars=record.sidecars | {name: ProgramState(readiness=readiness)})

@@ -6,8 +6,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from covey.agent.drivers.base import Mount, Unstartable
-from covey.agent.node.volumes import HeldVolumes
-from covey.agent.tasks.lifecycle import Part
+from covey.agent.node.volumes import LocalVolumes
+from covey.agent.tasks.lifecycle import ProgramName
 from covey.agent.tasks.records import usable_uid
 from covey.common.files import replace_file
 from covey.schemas.manifest.models import ContentUse, Program, VolumeUse
@@ -19,7 +19,7 @@ from covey.schemas.wording import quoted
 _SECRET_MODE, _CONFIG_MODE = 0o400, 0o444
 
 
-def contents_used(program: Program) -> Iterator[tuple[str, ContentUse]]:
+def secrets_and_configs(program: Program) -> Iterator[tuple[str, ContentUse]]:
     """Each with its key in `Contents`."""
     yield from ((secret_key(use.name), use) for use in program.secrets)
     yield from ((config_key(use.name), use) for use in program.configs)
@@ -28,43 +28,45 @@ def contents_used(program: Program) -> Iterator[tuple[str, ContentUse]]:
 class Mounts:
     def __init__(self, directory: Path) -> None:
         self._private = directory / "private"
-        self.volumes = HeldVolumes(directory)
+        self.volumes = LocalVolumes(directory)
 
-    def planned_mounts(
-        self, assignment: Assignment, program: Program, part: Part = None
+    def planned(
+        self, assignment: Assignment, program: Program, name: ProgramName = None
     ) -> list[Mount]:
-        """What `mounts` would give, or raise. Nothing is made, so a source may not exist yet."""
+        """What `make` would give, or raise. Nothing is made, so a source may not exist yet."""
         volumes = [self._volume(assignment, use) for use in program.volumes]
-        return volumes + [mount for mount, _, _ in self._files(assignment.uid, program, part)]
+        return volumes + [mount for mount, _, _ in self._files(assignment.uid, program, name)]
 
-    def mounts(
-        self, assignment: Assignment, program: Program, contents: Contents, part: Part = None
+    def make(
+        self, assignment: Assignment, program: Program, secrets: Contents, name: ProgramName = None
     ) -> list[Mount]:
         """Make whatever is missing. It may be repeated until the program has started."""
         try:
-            mounts = self.planned_mounts(assignment, program, part)
+            mounts = self.planned(assignment, program, name)
             self.volumes.make(assignment)
-            for mount, key, mode in self._files(assignment.uid, program, part):
+            for mount, key, mode in self._files(assignment.uid, program, name):
                 self._make_folder(mount.source.parent, program)
-                _write_once(mount.source, contents[key], mode)
+                _write_once(mount.source, secrets[key], mode)
         except OSError as error:
             where = error.filename or self._private
             reason = f"the node cannot write {where}: {error.strerror}"
             raise Unstartable(reason, Cause.NODE) from None
         return mounts
 
-    def withdraw(self, uid: str) -> None:
+    def remove_files(self, uid: str) -> None:
         shutil.rmtree(self._private / uid, ignore_errors=True)
 
-    def withdraw_all_but(self, uids: Container[str]) -> None:
+    def remove_files_except(self, uids: Container[str]) -> None:
         for path in self._private.glob("*"):
             if path.name not in uids:
-                self.withdraw(path.name)
+                self.remove_files(path.name)
 
-    def _files(self, uid: str, program: Program, part: Part) -> Iterator[tuple[Mount, str, int]]:
+    def _files(
+        self, uid: str, program: Program, name: ProgramName
+    ) -> Iterator[tuple[Mount, str, int]]:
         """Each with its key and its mode. Programs differ in user, so none shares a copy."""
-        folder = self._private / uid / (f"{program.driver}.{part}" if part else program.driver)
-        for key, use in contents_used(program):
+        folder = self._private / uid / (f"{program.driver}.{name}" if name else program.driver)
+        for key, use in secrets_and_configs(program):
             if use.file:
                 usual = _SECRET_MODE if key == secret_key(use.name) else _CONFIG_MODE
                 mode = usual if use.mode is None else use.mode

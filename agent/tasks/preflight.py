@@ -9,75 +9,75 @@ from typing import NamedTuple
 import structlog
 
 from covey.agent.drivers.base import Driver, DriverUnavailable, Launch, Unstartable
-from covey.agent.tasks.lifecycle import Part
+from covey.agent.tasks.lifecycle import ProgramName
 from covey.agent.tasks.reports import about
 
 log = structlog.get_logger()
 
-Images = dict[str, str]
+Builds = dict[str, str]
 
 _RETRY = 0.5
 
 
-class Job(NamedTuple):
-    programs: Sequence[tuple[Part, Driver, Launch]]
-    pins: Images | None
+class PreflightRequest(NamedTuple):
+    programs: Sequence[tuple[ProgramName, Driver, Launch]]
+    pins: Builds | None
 
 
-class Preflight:
+class TaskPreflight:
     def __init__(self, changed: Callable[[], None]) -> None:
         self.progress = ""
         self.failure: Unstartable | None = None
         self._changed = changed
-        self._wanted: Job | None = None
-        self._running: tuple[Job, asyncio.Task[None]] | None = None
-        self._passed: tuple[Images | None, Images] | None = None
+        self._wanted: PreflightRequest | None = None
+        self._running: tuple[PreflightRequest, asyncio.Task[None]] | None = None
+        self._passed: tuple[Builds | None, Builds] | None = None
         """The pins that it was run with, and the images that it found."""
 
     @property
     def has_passed(self) -> bool:
         return self._passed is not None
 
-    def result(self, pins: Images | None) -> Images | None:
+    def result(self, pins: Builds | None) -> Builds | None:
         """The images that it found, if it has passed and that holds for these pins."""
         return self._passed[1] if self._passed and pins in self._passed else None
 
-    def under_way(self, pins: Images | None) -> bool:
+    def under_way(self, pins: Builds | None) -> bool:
         return self._wanted is not None and self._wanted.pins == pins
 
-    def want(self, job: Job | None) -> None:
-        """`keep_up` then starts it, and cancels any other."""
-        self._wanted, self.progress = job, ""
+    def submit(self, request: PreflightRequest | None) -> None:
+        """`sync_tasks` then starts it, and cancels any other."""
+        self._wanted, self.progress = request, ""
 
-    def keep_up(self, group: asyncio.TaskGroup) -> None:
+    def sync_tasks(self, group: asyncio.TaskGroup) -> None:
         if self._running and self._running[0] is not self._wanted:
             self._running[1].cancel()
             self._running = None
         if self._wanted and not self._running:
             self._running = self._wanted, group.create_task(self._run(self._wanted))
 
-    async def _run(self, job: Job) -> None:
-        found: Images = {}
+    async def _run(self, request: PreflightRequest) -> None:
+        found: Builds = {}
         failure = None
-        for part, driver, launch in job.programs:
+        for name, driver, launch in request.programs:
             try:
-                build = await self._check(part, driver, pinned(launch, job.pins or found))
+                build = await self._check(name, driver, pinned(launch, request.pins or found))
             except Unstartable as error:
-                failure = Unstartable(about(part, str(error)), error.cause)
+                failure = Unstartable(about(name, str(error)), error.cause)
                 break
             if build and launch.program.image:
                 found[launch.program.image] = build
-        if job is self._wanted:
-            self.want(None)
-            self.failure, self._passed = failure, None if failure else (job.pins, found)
+        if request is self._wanted:
+            self.submit(None)
+            self.failure, self._passed = failure, None if failure else (request.pins, found)
             self._changed()
 
-    async def _check(self, part: Part, driver: Driver, launch: Launch) -> str | None:
+    async def _check(self, name: ProgramName, driver: Driver, launch: Launch) -> str | None:
         while True:
             try:
-                return await driver.preflight(launch, partial(self._note, part))
+                return await driver.preflight(launch, partial(self._note, name))
             except DriverUnavailable as error:
-                self._note(part, str(error))
+                self._note(name, str(error))
             except Unstartable:
                 raise
             except Exception as error:  # One odd image must not end the agent.
@@ -85,9 +85,9 @@ class Preflight:
                 raise Unstartable(f"cannot prepare it: {error!r}") from error
             await asyncio.sleep(_RETRY)
 
-    def _note(self, part: Part, progress: str) -> None:
+    def _note(self, name: ProgramName, progress: str) -> None:
         if self._wanted:
-            self.progress = about(part, progress)
+            self.progress = about(name, progress)
             self._changed()
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from covey.agent.drivers.shared.files import save_state, saved_states, state_files
 from covey.agent.tasks.ledger import Ledger
-from covey.agent.tasks.lifecycle import Record
+from covey.agent.tasks.lifecycle import TaskRecord
 from covey.schemas.base import from_json, to_json
 
 _FILE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")
@@ -20,7 +20,7 @@ def usable_uid(uid: str) -> bool:
     return bool(_FILE_NAME.fullmatch(uid))
 
 
-class Records:
+class TaskRecords:
     """Writes survive any kill, but only the ledger is synced: a power cut ends the tasks."""
 
     def __init__(self, directory: Path) -> None:
@@ -28,14 +28,14 @@ class Records:
         self._records = directory / "records"
         self.ledger = Ledger(directory)
 
-    def load(self) -> list[Record]:
+    def load(self) -> list[TaskRecord]:
         """An unreadable record comes back with nothing but its uid."""
         self._records.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.task_directories.mkdir(exist_ok=True)
         self.ledger.load()
         return [_read(path) for path in state_files(self._records)]
 
-    def save(self, record: Record) -> None:
+    def save(self, record: TaskRecord) -> None:
         save_state(self._records / record.uid, to_json(record))
 
     def free(self, uids: Collection[str]) -> None:
@@ -48,11 +48,11 @@ class Records:
             (self._records / uid).unlink(missing_ok=True)
 
 
-def _read(path: Path) -> Record:
+def _read(path: Path) -> TaskRecord:
     for state in saved_states(path):
         with suppress(ValueError):
-            return from_json(Record, state)
-    return Record(uid=path.name)
+            return from_json(TaskRecord, state)
+    return TaskRecord(uid=path.name)
 
 
 def _delete_tree(root: Path) -> None:

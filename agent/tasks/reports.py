@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from covey.agent.drivers.base import End, Observation
-from covey.agent.tasks.lifecycle import Halt, Part, Record, Seen, end_of
+from covey.agent.tasks.lifecycle import Observations, ProgramName, StopReason, TaskRecord, end_of
 from covey.schemas.objects.task import Cause, TaskState
 from covey.schemas.protocol import Report
 
@@ -16,14 +16,16 @@ DISK_FULL = "the node's disk is full"
 _START_UP_TIME = 5.0
 
 
-def current_report(record: Record, seen: Seen, obstacle: str = "") -> Report:
-    """A task runs once all its programs do. `obstacle` is what keeps one from starting."""
+def current_report(record: TaskRecord, seen: Observations, waiting_reason: str = "") -> Report:
+    """A task runs once all its programs do. `waiting_reason` is what keeps one from starting."""
     if record.final:
         return record.final
     main = seen.get(None)
-    ending = bool(record.halt or (main and main.end))
-    reason = _why_ending(record, seen) if ending else next(_remarks(record, seen, obstacle), "")
-    started = all(part in seen and seen[part].pid is not None for part in record.parts)
+    ending = bool(record.stop_reason or (main and main.end))
+    reason = (
+        _why_ending(record, seen) if ending else next(_reasons(record, seen, waiting_reason), "")
+    )
+    started = all(name in seen and seen[name].pid is not None for name in record.program_names)
     if main is None or main.pid is None or not (started or ending):
         return Report(uid=record.uid, state=TaskState.STARTING, reason=reason)
     return Report(
@@ -38,7 +40,7 @@ def current_report(record: Record, seen: Seen, obstacle: str = "") -> Report:
     )
 
 
-def final_report(record: Record, seen: Seen) -> Report:
+def final_report(record: TaskRecord, seen: Observations) -> Report:
     """The culprit's end is the task's."""
     last = end_of(seen, record.culprit)
     state, cause, reason = _outcome(record, last)
@@ -55,28 +57,33 @@ def final_report(record: Record, seen: Seen) -> Report:
     )
 
 
-def may_have_lost_a_port(record: Record, seen: Seen, report: Report) -> bool:
+def may_have_lost_a_port(record: TaskRecord, seen: Observations, report: Report) -> bool:
     """Whether a port that was taken after the agent's own look could explain this end.
 
     Early readiness proves little: there may be no check, or the port's holder answered it.
     """
-    if record.plan and record.plan.template.network_mode == "bridge":
+    if record.config and record.config.template.network_mode == "bridge":
         # It is the Engine that binds the port, before the container starts.
         return report.cause is Cause.START and record.culprit is None
     return _failed_early(record, seen, report)
 
 
-def may_have_lacked_room(record: Record, seen: Seen, report: Report, *, repeatable: bool) -> bool:
+def may_have_lacked_space(
+    record: TaskRecord, seen: Observations, report: Report, *, repeatable: bool
+) -> bool:
     """Whether a full disk could explain this end.
 
     A task that the node is blamed for runs again, so one that has run must be fit for that.
     """
-    if record.halt is Halt.START or end_of(seen, record.culprit).end is End.UNSTARTABLE:
+    if (
+        record.stop_reason is StopReason.START
+        or end_of(seen, record.culprit).end is End.UNSTARTABLE
+    ):
         return True
     return repeatable and _failed_early(record, seen, report)
 
 
-def blamed_on_disk(record: Record) -> Record:
+def blamed_on_disk(record: TaskRecord) -> TaskRecord:
     final = record.final
     if final is None or final.cause is Cause.NODE:
         return record
@@ -84,72 +91,72 @@ def blamed_on_disk(record: Record) -> Record:
     return replace(record, final=replace(final, cause=Cause.NODE, reason=reason))
 
 
-def about(part: Part, text: str) -> str:
-    return f"sidecar {part}: {text}" if part and text else text
+def about(name: ProgramName, text: str) -> str:
+    return f"sidecar {name}: {text}" if name and text else text
 
 
-def _failed_early(record: Record, seen: Seen, report: Report) -> bool:
-    passed = record.progress(record.culprit).readiness.passed
+def _failed_early(record: TaskRecord, seen: Observations, report: Report) -> bool:
+    passed = record.state_of(record.culprit).readiness.passed
     early = not passed or end_of(seen, record.culprit).lasted < _START_UP_TIME
     return early and report.cause in (Cause.EXIT, Cause.CHECK)
 
 
-def _images(record: Record, seen: Seen) -> dict[str, str] | None:
+def _images(record: TaskRecord, seen: Observations) -> dict[str, str] | None:
     """All or none, since a version's pins may be made from them."""
     images: dict[str, str] = {}
-    for part, program in record.plan.template.programs.items() if record.plan else ():
+    for name, program in record.config.template.programs.items() if record.config else ():
         if program.image:
-            if not (build := part in seen and seen[part].image):
+            if not (build := name in seen and seen[name].image):
                 return None
             images.setdefault(program.image, build)
     return images or None
 
 
-def _outcome(record: Record, last: Observation) -> tuple[TaskState, Cause | None, str]:
-    if record.halt is Halt.START:
-        return TaskState.FAILED, Cause.START, record.progress(record.culprit).readiness.reason
+def _outcome(record: TaskRecord, last: Observation) -> tuple[TaskState, Cause | None, str]:
+    if record.stop_reason is StopReason.START:
+        return TaskState.FAILED, Cause.START, record.state_of(record.culprit).readiness.reason
     if last.end is End.UNSTARTABLE:
         return TaskState.FAILED, last.cause or Cause.START, last.reason
     if last.end is End.FENCED:
         reason = "its node lost touch with the control plane, and its lease ran out"
         return TaskState.STOPPED, Cause.FENCED, reason
-    if record.halt is Halt.CHECK:
-        return TaskState.FAILED, Cause.CHECK, record.progress(record.culprit).readiness.reason
+    if record.stop_reason is StopReason.CHECK:
+        return TaskState.FAILED, Cause.CHECK, record.state_of(record.culprit).readiness.reason
     # A sidecar is meant to last as long as the main program, so even a clean exit is a failure.
     if last.end is End.EXITED and last.exit_code == 0 and not (record.culprit or last.cause):
         return TaskState.COMPLETED, None, last.reason
     if last.end is End.EXITED:
         return TaskState.FAILED, last.cause or Cause.EXIT, last.reason or "it has ended"
-    if record.halt is Halt.UNKNOWN:
+    if record.stop_reason is StopReason.UNKNOWN:
         return TaskState.ORPHANED, None, "the node lost its record of the task"
     if last.end is End.ORPHANED:
         return TaskState.ORPHANED, None, _why_orphaned(record, last)
     return TaskState.STOPPED, None, ""
 
 
-def _why_orphaned(record: Record, last: Observation) -> str:
-    if record.plan and record.plan.template.programs[record.culprit].image:
+def _why_orphaned(record: TaskRecord, last: Observation) -> str:
+    if record.config and record.config.template.programs[record.culprit].image:
         return about(record.culprit, last.reason or "its container is gone")
     return "the node or its runner restarted"
 
 
-def _why_ending(record: Record, seen: Seen) -> str:
-    if record.halt in (Halt.CHECK, Halt.START):
-        return about(record.culprit, record.progress(record.culprit).readiness.reason)
-    if record.halt is Halt.SIDECAR:
+def _why_ending(record: TaskRecord, seen: Observations) -> str:
+    if record.stop_reason in (StopReason.CHECK, StopReason.START):
+        return about(record.culprit, record.state_of(record.culprit).readiness.reason)
+    if record.stop_reason is StopReason.SIDECAR:
         return about(record.culprit, end_of(seen, record.culprit).reason or "it has ended")
     return ""
 
 
-def _remarks(record: Record, seen: Seen, obstacle: str) -> Iterator[str]:
+def _reasons(record: TaskRecord, seen: Observations, waiting_reason: str) -> Iterator[str]:
     """The most pressing first."""
-    if obstacle:
-        yield obstacle
-    yield from (about(part, each.preparing) for part, each in seen.items() if each.preparing)
-    for part in record.parts:
-        if reason := record.progress(part).readiness.reason:
-            yield about(part, reason)
-    for part in record.parts:
-        if (trial := record.trial(part)) and trial.reason:
-            yield about(part, trial.reason)
-    yield from (about(part, each.warning) for part, each in seen.items() if each.warning)
+    if waiting_reason:
+        yield waiting_reason
+    yield from (about(name, each.preparing) for name, each in seen.items() if each.preparing)
+    for name in record.program_names:
+        if reason := record.state_of(name).readiness.reason:
+            yield about(name, reason)
+    for name in record.program_names:
+        if (trial := record.trial(name)) and trial.reason:
+            yield about(name, trial.reason)
+    yield from (about(name, each.warning) for name, each in seen.items() if each.warning)

@@ -6,16 +6,16 @@ from contextlib import suppress
 import psutil
 
 from covey.agent.node.ports import HeldPort
-from covey.agent.tasks.lifecycle import Record, Seen
+from covey.agent.tasks.lifecycle import Observations, TaskRecord
 
 Slot = tuple[str | None, str, str, int | None] | None
 """None for a task whose record is lost. It could be in any slot, so it holds up all."""
 
 
-def slot_of(record: Record) -> Slot:
-    if record.plan is None:
+def slot_of(record: TaskRecord) -> Slot:
+    if record.config is None:
         return None
-    assignment = record.plan.assignment
+    assignment = record.config.assignment
     return assignment.owner_kind, assignment.namespace, assignment.service, assignment.slot
 
 
@@ -23,24 +23,24 @@ class SlotOrder:
     def __init__(self) -> None:
         self._leaving: dict[Slot, set[str]] = {}
         self._waiting: set[str] = set()
-        self._running: dict[Slot, dict[str, tuple[Record, Seen]]] = {}
+        self._running: dict[Slot, dict[str, tuple[TaskRecord, Observations]]] = {}
 
-    def will_free(self, record: Record, port: HeldPort) -> bool:
+    def will_free(self, record: TaskRecord, port: HeldPort) -> bool:
         """Whether it is an earlier task of the slot that has the port, given to it or not."""
         for earlier, seen in self._running.get(slot_of(record), {}).values():
-            given = earlier.plan.assignment.ports.values() if earlier.plan else ()
+            given = earlier.config.assignment.ports.values() if earlier.config else ()
             if port.number in given or port.number in _bound_ports(seen):
                 return True
         return False
 
-    def must_wait(self, record: Record) -> bool:
+    def must_wait(self, record: TaskRecord) -> bool:
         """If so, a later `note` names the task when it is worth asking again."""
         held = slot_of(record) in self._leaving or None in self._leaving
         if held:
             self._waiting.add(record.uid)
         return held
 
-    def note(self, record: Record, seen: Seen, *, leaving: bool) -> set[str]:
+    def note(self, record: TaskRecord, seen: Observations, *, leaving: bool) -> set[str]:
         """Take a task's state, and return the uids of those that may now be free to start."""
         slot = slot_of(record)
         if seen and not record.final:
@@ -58,7 +58,7 @@ class SlotOrder:
         return set()
 
 
-def _bound_ports(seen: Seen) -> Iterator[int]:
+def _bound_ports(seen: Observations) -> Iterator[int]:
     for pid in (each.pid for each in seen.values() if each.pid and not each.gone):
         with suppress(psutil.Error):
             for process in (psutil.Process(pid), *psutil.Process(pid).children(recursive=True)):

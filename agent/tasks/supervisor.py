@@ -10,29 +10,29 @@ import structlog
 from covey.agent.drivers.base import Attached, Driver, DriverUnavailable, Size
 from covey.agent.drivers.docker.engine.finder import EngineFinder
 from covey.agent.drivers.registry import Drivers
-from covey.agent.drivers.shared.process_table import process_table
+from covey.agent.drivers.shared.system import process_table
 from covey.agent.node.disk import Disk
 from covey.agent.session.workload import ReportSink, lease_of
 from covey.agent.tasks.launch import NodeContext
 from covey.agent.tasks.lifecycle import (
-    Halt,
-    Part,
-    Progress,
-    Record,
+    ProgramName,
+    ProgramState,
+    StopReason,
     TaskConfig,
-    halted,
+    TaskRecord,
     program_uid,
+    stopping,
 )
 from covey.agent.tasks.mounts import Mounts
 from covey.agent.tasks.prepare import TaskDeps
-from covey.agent.tasks.records import Records, usable_uid
+from covey.agent.tasks.records import TaskRecords, usable_uid
 from covey.agent.tasks.slot_order import SlotOrder
-from covey.agent.tasks.task import Outlets, SupervisedTask
+from covey.agent.tasks.task import SupervisedTask, TaskOutputs
 from covey.common.background import first_to_end, wait_for_event
 from covey.schemas.errors import CoveyError
 from covey.schemas.manifest.capabilities import Permission
-from covey.schemas.manifest.models import ServiceSpec
 from covey.schemas.objects.node import Condition
+from covey.schemas.objects.run_spec import RunSpec
 from covey.schemas.objects.secrets import Contents
 from covey.schemas.objects.task import Cause, TaskState
 from covey.schemas.protocol import Assignment, LogPage, LogQuery, Report
@@ -61,20 +61,20 @@ class Supervisor:
         docker_socket: str = "auto",
     ) -> None:
         directory = directory.resolve()
-        self._records = Records(directory)
+        self._records = TaskRecords(directory)
         engine = EngineFinder(directory, docker_socket)
         self.drivers = Drivers(
-            directory, engine, self._on_news, self._take_stock, best_effort=best_effort
+            directory, engine, self._on_change, self._resync, best_effort=best_effort
         )
         self._boot = process_table().boot()
         self._on_conditions = on_conditions
         self._disk = Disk(directory, self._on_disk_change)
-        self._outlets = Outlets(self._records, report, self._on_step)
-        provisions = Mounts(directory)
-        self.volumes = provisions.volumes
-        self._around = TaskDeps(
-            site=NodeContext(
-                node=node,
+        self._outputs = TaskOutputs(self._records, report, self._on_step)
+        mounts = Mounts(directory)
+        self.volumes = mounts.volumes
+        self._deps = TaskDeps(
+            node=NodeContext(
+                name=node,
                 address=address,
                 outbound=outbound,
                 region=region,
@@ -85,8 +85,8 @@ class Supervisor:
             allows=allows,
             disk=self._disk,
             ledger=self._records.ledger,
-            provisions=provisions,
-            succession=SlotOrder(),
+            mounts=mounts,
+            slot_order=SlotOrder(),
         )
         self._tasks: dict[str, SupervisedTask] = {}
         self._leases: dict[SupervisedTask, TaskConfig] = {}
@@ -98,29 +98,31 @@ class Supervisor:
     async def open(self) -> None:
         """Reach the drivers and recover every task, so that `reports` is complete and true."""
         records = self._records.load()
-        self.volumes.recognise(records)
-        self._disk.look()
+        self.volumes.label_existing(records)
+        self._disk.check()
         await self.drivers.open()
         for saved in records:
             record = saved
-            if record.plan is None:
-                record = halted(record, Halt.UNKNOWN)
+            if record.config is None:
+                record = stopping(record, StopReason.UNKNOWN)
             elif record.boot != self._boot:
                 # A power cut can lose every sign that it started, except the ledger's.
-                released = not record.plan.assignment.prepare or record.uid in self._records.ledger
+                released = (
+                    not record.config.assignment.prepare or record.uid in self._records.ledger
+                )
                 record = replace(record, boot=self._boot, launched=record.launched or released)
             self._add(record, saved=saved)
-        self._around.provisions.withdraw_all_but(self._tasks)
-        self._take_stock()
+        self._deps.mounts.remove_files_except(self._tasks)
+        self._resync()
 
     async def run(self) -> None:
         """Until cancelled, which leaves the tasks running."""
         await first_to_end(
             self.drivers.run(),
-            self._records.ledger.run(self._on_entry),
+            self._records.ledger.run(self._on_ledger_write),
             self._disk.run(),
             self._disk.follow_engine(self.drivers.engine.data_root),
-            self._keep_watching(),
+            self._keep_monitoring(),
             self._keep_freeing(),
         )
 
@@ -129,22 +131,24 @@ class Supervisor:
         return (self._disk.condition,) if self._disk.condition else ()
 
     def assign(
-        self, assignment: Assignment, spec: ServiceSpec, contents: Contents | None = None
+        self, assignment: Assignment, spec: RunSpec, secrets: Contents | None = None
     ) -> None:
         uid = assignment.uid
         if not usable_uid(uid):
             reason = "its uid cannot be a file's name"
             failure = Report(uid=uid, state=TaskState.FAILED, cause=Cause.START, reason=reason)
-            self._outlets.report(failure)
+            self._outputs.report(failure)
             return
         self.volumes.note(assignment)
         if uid not in self._tasks:
-            record = Record(uid=uid)
+            record = TaskRecord(uid=uid)
             if not (assignment.started_before or uid in self._records.ledger):
-                plan = TaskConfig(assignment=assignment, template=spec.task, lease=lease_of(spec))
-                record = Record(uid=uid, plan=plan, boot=self._boot, version=assignment.version)
+                config = TaskConfig(assignment=assignment, template=spec.task, lease=lease_of(spec))
+                record = TaskRecord(
+                    uid=uid, config=config, boot=self._boot, version=assignment.version
+                )
             self._add(record, saved=None)
-        self._tasks[uid].assign(assignment, spec, contents)
+        self._tasks[uid].assign(assignment, spec, secrets)
 
     def retain(self, uids: Set[str]) -> None:
         for uid, task in list(self._tasks.items()):
@@ -156,10 +160,10 @@ class Supervisor:
     def renew(self, sent_at: float) -> None:
         processes: dict[str, float] = {}
         containers: dict[str, float] = {}
-        for task, plan in self._leases.items():
-            for part in task.renewable():
-                expiries = containers if plan.template.programs[part].image else processes
-                expiries[program_uid(task.uid, part)] = sent_at + (plan.lease or 0)
+        for task, config in self._leases.items():
+            for name in task.renewable():
+                expiries = containers if config.template.programs[name].image else processes
+                expiries[program_uid(task.uid, name)] = sent_at + (config.lease or 0)
         self.drivers.renew(processes, containers)
         for task in list(self._leases):
             task.renewed()
@@ -170,7 +174,7 @@ class Supervisor:
     async def read_logs(self, query: LogQuery) -> LogPage:
         try:
             driver, uid = self._program(query.uid, query.sidecar)
-            said = self._tasks[query.uid].watch.check_output(query.sidecar)
+            said = self._tasks[query.uid].health.check_output(query.sidecar)
             page = await driver.read_logs(replace(query, uid=uid, sidecar=None))
             return replace(page, check_output=said) if said else page
         except CoveyError as error:
@@ -186,47 +190,47 @@ class Supervisor:
             raise CoveyError(f"{what} is not running")
         return await driver.attach(program, command, terminal)
 
-    def _add(self, record: Record, *, saved: Record | None) -> None:
-        self._tasks[record.uid] = SupervisedTask(self._around, self._outlets, record, saved=saved)
+    def _add(self, record: TaskRecord, *, saved: TaskRecord | None) -> None:
+        self._tasks[record.uid] = SupervisedTask(self._deps, self._outputs, record, saved=saved)
 
-    def _program(self, uid: str, part: Part) -> tuple[Driver, str]:
-        node, task = self._around.site.node, self._tasks.get(uid)
+    def _program(self, uid: str, name: ProgramName) -> tuple[Driver, str]:
+        node, task = self._deps.node.name, self._tasks.get(uid)
         if task is None:
             raise CoveyError(f"{node} has no record of this task")
-        if part is not None and part not in task.record.parts:
-            names = [name for name in task.record.parts if name]
-            advice = suggest(part, names) if names else "it has none"
-            raise CoveyError(f"the task has no sidecar {quoted(part)}; {advice}")
-        if not (driver := self.drivers.of(task.record, part)):
+        if name is not None and name not in task.record.program_names:
+            names = [name for name in task.record.program_names if name]
+            advice = suggest(name, names) if names else "it has none"
+            raise CoveyError(f"the task has no sidecar {quoted(name)}; {advice}")
+        if not (driver := self.drivers.of(task.record, name)):
             raise DriverUnavailable(f"{node} has not reached its Docker Engine")
-        return driver, program_uid(uid, part)
+        return driver, program_uid(uid, name)
 
-    def _take_stock(self) -> None:
+    def _resync(self) -> None:
         """Give every program that a driver has found a task, and act on them all."""
         for found in list(self.drivers.uids()):
             uid, _, sidecar = (found, "", "") if found in self._tasks else found.partition(".")
             if uid not in self._tasks:
-                record = halted(Record(uid=uid), Halt.UNKNOWN)
+                record = stopping(TaskRecord(uid=uid), StopReason.UNKNOWN)
                 self._add(record, saved=None)
             task = self._tasks[uid]
-            if sidecar and not task.record.plan:
-                sidecars = task.record.sidecars | {sidecar: Progress()}
+            if sidecar and not task.record.config:
+                sidecars = task.record.sidecars | {sidecar: ProgramState()}
                 task.record = replace(task.record, sidecars=sidecars)
         for task in list(self._tasks.values()):
             task.step()
 
-    def _on_news(self, uid: str) -> None:
+    def _on_change(self, uid: str) -> None:
         if task := self._tasks.get(uid) or self._tasks.get(uid.partition(".")[0]):
             task.step()
 
-    def _on_entry(self, uid: str, failure: OSError | None) -> None:
+    def _on_ledger_write(self, uid: str, failure: OSError | None) -> None:
         if task := self._tasks.get(uid):
-            task.entered(failure)
+            task.ledger_written(failure)
 
     def _on_disk_change(self) -> None:
         self._on_conditions(self.conditions)
         if not self._disk.condition:  # Write the records that had to wait.
-            asyncio.get_running_loop().call_soon(self._take_stock)
+            asyncio.get_running_loop().call_soon(self._resync)
 
     def _on_step(self, task: SupervisedTask) -> None:
         self._stepped.add(task)
@@ -234,21 +238,21 @@ class Supervisor:
         if _is_garbage(task):
             self._has_garbage.set()
         record = task.record
-        if record.plan and record.plan.lease and not record.final:
-            self._leases[task] = record.plan
+        if record.config and record.config.lease and not record.final:
+            self._leases[task] = record.config
         else:
             self._leases.pop(task, None)
-        for uid in self._around.succession.note(record, task.observe(), leaving=task.leaving):
-            self._on_news(uid)
+        for uid in self._deps.slot_order.note(record, task.observe(), leaving=task.leaving):
+            self._on_change(uid)
 
-    async def _keep_watching(self) -> None:
+    async def _keep_monitoring(self) -> None:
         self._stepped.update(self._tasks.values())
         async with asyncio.TaskGroup() as group:
             while True:
                 while self._stepped:
                     task = self._stepped.pop()
-                    task.watch.keep_up(group)
-                    task.preparation.preflight.keep_up(group)
+                    task.health.sync_tasks(group)
+                    task.preparation.preflight.sync_tasks(group)
                 await wait_for_event(self._has_stepped, None)
 
     async def _keep_freeing(self) -> None:
@@ -284,6 +288,6 @@ async def _remove_programs(task: SupervisedTask) -> bool:
 
 
 def _is_garbage(task: SupervisedTask) -> bool:
-    if task.assigned or not task.record.final or task.out_of_sight:
+    if task.assigned or not task.record.final or task.awaits_docker:
         return False
     return all(seen.gone for seen in task.observe().values())

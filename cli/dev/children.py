@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from covey.agent.drivers.shared.process_table import process_table
+from covey.agent.drivers.shared.system import process_table
 from covey.cli.output.text import indented
 from covey.schemas import CoveyError
 

@@ -3,7 +3,7 @@
 from covey.agent.drivers.docker.fence.enforcer import Deadline, write_deadlines
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.shared.leases import lease_clock
-from covey.agent.drivers.shared.process_table import process_table
+from covey.agent.drivers.shared.system import process_table
 
 
 def leave_lease(directory, container, seconds):

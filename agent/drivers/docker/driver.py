@@ -13,20 +13,20 @@ import structlog
 from covey.agent.drivers.base import Attached, DriverUnavailable, End, Launch, Observation, Size
 from covey.agent.drivers.docker.containers.launcher import Launcher
 from covey.agent.drivers.docker.containers.records import (
-    Container,
-    Records,
+    ContainerRecord,
+    ContainerRecords,
     load_containers,
     same_task,
 )
 from covey.agent.drivers.docker.containers.states import unstartable
 from covey.agent.drivers.docker.containers.tracker import Tracker
 from covey.agent.drivers.docker.engine.base import Engine, EngineError
-from covey.agent.drivers.docker.exec import Execution, run_check
-from covey.agent.drivers.docker.fence.leases import Fence
+from covey.agent.drivers.docker.exec import ContainerExec, run_check
+from covey.agent.drivers.docker.fence.leases import ContainerFence
 from covey.agent.drivers.docker.files import UID_LABEL, DockerFiles
 from covey.agent.drivers.docker.logs import ContainerLogs
 from covey.agent.drivers.docker.volumes.pause import resume
-from covey.agent.drivers.shared.process_table import process_table
+from covey.agent.drivers.shared.system import process_table
 from covey.common.background import cancel, first_to_end
 from covey.schemas.errors import CoveyError
 from covey.schemas.manifest.models import Stop
@@ -34,7 +34,7 @@ from covey.schemas.protocol import LogPage, LogQuery
 
 log = structlog.get_logger()
 
-_OPENING_PATIENCE = 15.0
+_OPEN_TIMEOUT = 15.0
 _RETRY = 1.0
 _NOT_RUNNING = "the task is not running"
 
@@ -48,8 +48,8 @@ class DockerDriver:
         self._boot = boot = process_table().boot()
         self._changed: Callable[[str], None] = lambda _: None
         self._launches: dict[str, asyncio.Task[None]] = {}
-        self._records = records = Records(files, self._on_change)
-        self._fence = Fence(files, engine, boot)
+        self._records = records = ContainerRecords(files, self._on_change)
+        self._fence = ContainerFence(files, engine, boot)
         self._launcher = Launcher(engine, files, records, self._fence)
         self._tracker = Tracker(engine, files, records, boot, self._launches.__contains__)
 
@@ -57,7 +57,7 @@ class DockerDriver:
         """If the Engine is away, its containers are taken to be as they were last seen."""
         self._records.all.update(load_containers(self._files))
         with suppress(EngineError, TimeoutError):
-            async with asyncio.timeout(_OPENING_PATIENCE):
+            async with asyncio.timeout(_OPEN_TIMEOUT):
                 await self._tracker.catch_up()
         for uid, record in self._records.all.items():
             if record.seen.gone or not record.id:
@@ -70,7 +70,9 @@ class DockerDriver:
 
     async def run(self) -> None:
         try:
-            await first_to_end(self._tracker.run(), self._fence.run(self._announce), self._tidy())
+            await first_to_end(
+                self._tracker.run(), self._fence.run(self._announce), self._recover()
+            )
         finally:
             await cancel(*self._launches.values())
             await self._launcher.close()
@@ -96,7 +98,9 @@ class DockerDriver:
             return
         seen = Observation(preparing="starting its container")
         self._records.put(
-            Container(uid=uid, boot=self._boot, stop=launch.stop, leased=launch.leased, seen=seen)
+            ContainerRecord(
+                uid=uid, boot=self._boot, stop=launch.stop, leased=launch.leased, seen=seen
+            )
         )
         earlier = [task for other, task in self._launches.items() if same_task(other, uid)]
         self._launches[uid] = asyncio.create_task(self._launcher.launch(launch, earlier))
@@ -114,13 +118,13 @@ class DockerDriver:
             self._records.put(replace(record, stop=stop))
 
     def stop(self, uid: str, delay: timedelta) -> None:
-        record = self._records.all.get(uid) or Container(uid=uid)
+        record = self._records.all.get(uid) or ContainerRecord(uid=uid)
         if record.seen.end:
             return
         if record.id:
             end = End.FENCED if self._fence.lapsed(uid) else End.STOPPED
             self._fence.stop(record, record.id, delay.total_seconds())
-            self._records.note(uid, end=end)
+            self._records.update(uid, end=end)
             return
         if launching := self._launches.get(uid):
             launching.cancel()
@@ -136,7 +140,7 @@ class DockerDriver:
         container = self._running(uid)
         if container is None:
             raise CoveyError(_NOT_RUNNING)
-        execution = Execution(self._engine, container, terminal)
+        execution = ContainerExec(self._engine, container, terminal)
         await execution.start(command)
         return execution
 
@@ -151,7 +155,7 @@ class DockerDriver:
         try:
             if record and record.id:
                 if found := await self._engine.find(f"/containers/{record.id}/json"):
-                    await self._launcher.rescuer.discard(found)
+                    await self._launcher.migrator.discard(found)
             elif record:  # It may have got as far as a container.
                 for found in await self._tracker.listed():
                     if found["Labels"].get(UID_LABEL) == uid:
@@ -161,14 +165,14 @@ class DockerDriver:
         self._fence.forget(uid)
         self._records.delete(uid)
 
-    async def _tidy(self) -> None:
+    async def _recover(self) -> None:
         """Finish what an earlier agent left undone, as soon as the Engine answers."""
         left = [path.name for path in self._files.paused.glob("*")]
         while True:
             with suppress(EngineError, OSError):
                 await resume(self._engine, self._files, left)
                 left = []
-                await self._launcher.images.note_earlier_uses()
+                await self._launcher.images.record_earlier_uses()
                 await asyncio.Future()
             await asyncio.sleep(_RETRY)
 
@@ -181,10 +185,12 @@ class DockerDriver:
         if not launch.cancelled() and (error := launch.exception()):
             log.error("cannot start a container", task=uid, exc_info=error)
             if uid in self._records.all and not self._records.all[uid].id:
-                self._records.see(uid, unstartable(f"cannot start its container: {error!r}"))
-        self._tracker.look_at(uid)
+                self._records.set_observation(
+                    uid, unstartable(f"cannot start its container: {error!r}")
+                )
+        self._tracker.refresh(uid)
 
-    def _on_change(self, record: Container) -> None:
+    def _on_change(self, record: ContainerRecord) -> None:
         if record.seen.gone:
             self._fence.forget(record.uid)
         elif not self._fence.lapsed(record.uid):

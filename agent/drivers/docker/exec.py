@@ -42,7 +42,7 @@ class _NotStarted(CoveyError):
     pass
 
 
-class Execution:
+class ContainerExec:
     """The `Attached` of a container."""
 
     _response: Response
@@ -59,7 +59,7 @@ class Execution:
 
     async def start(self, command: Sequence[str]) -> None:
         try:
-            with _explained():
+            with _as_driver_errors():
                 if not (self._terminal and await self._start_once_sized(command)):
                     await self._start(command)
         except BaseException:
@@ -100,13 +100,13 @@ class Execution:
             await self.resize(self._terminal)
         if not (await self._state(started=True)).get("Pid"):
             # The Engine sends its complaint as if it were the command's output.
-            said = await self._output()
-            why = last_line(said.data.decode(errors="replace")) if said else "the task has ended"
+            error = await self._output()
+            why = last_line(error.data.decode(errors="replace")) if error else "the task has ended"
             why = why.removesuffix(": unknown").rpartition('": ')[2]
             raise _NotStarted(f"cannot run {command[0]}: {why}")
 
     async def read(self) -> Output | int:
-        with _explained():
+        with _as_driver_errors():
             if self._code is None and (output := await self._output()):
                 return output
             code = (await self._state())["ExitCode"] if self._code is None else self._code
@@ -149,7 +149,7 @@ class Execution:
             self._input.close()
 
     async def _kill(self) -> None:
-        state = await self._state(started=True, patience=2)
+        state = await self._state(started=True, timeout=2)
         if state["ExitCode"] is not None:
             return
         pid = state.get("Pid", 0)
@@ -165,28 +165,28 @@ class Execution:
         frame = await self._response.frame()
         return Output("stderr" if frame[0] else "stdout", frame[1]) if frame else None
 
-    async def _state(self, *, started: bool = False, patience: float = float("inf")) -> Json:
+    async def _state(self, *, started: bool = False, timeout: float = float("inf")) -> Json:
         """Wait for the command's end, or only for its start."""
         pause = _FIRST_PAUSE
         while True:
             state = await self._engine.find(f"{self._path}/json") or {"ExitCode": KILLED}
-            if state["ExitCode"] is not None or (started and state["Pid"]) or patience <= 0:
+            if state["ExitCode"] is not None or (started and state["Pid"]) or timeout <= 0:
                 return state
             await asyncio.sleep(pause)
-            patience, pause = patience - pause, min(2 * pause, _LONGEST_PAUSE)
+            timeout, pause = timeout - pause, min(2 * pause, _LONGEST_PAUSE)
 
 
 async def run_check(
     engine: Engine, container: str, command: Sequence[str], timeout: timedelta
 ) -> str | None:
     """How the command failed, if it did. The time that the Engine takes to start it is free."""
-    execution, said = Execution(engine, container, None), b""
+    execution, output = ContainerExec(engine, container, None), b""
     try:
         await execution.start(command)
         await execution.end_input()
         async with asyncio.timeout(timeout.total_seconds()):
             while isinstance(result := await execution.read(), Output):
-                said = (said + result.data)[-_OUTPUT_KEPT:]
+                output = (output + result.data)[-_OUTPUT_KEPT:]
     except TimeoutError:
         return f"timed out after {timeout.total_seconds():g}s"
     except DriverUnavailable:
@@ -197,7 +197,7 @@ async def run_check(
         return str(error)
     finally:
         await execution.close()
-    return describe_failure(result, said.decode(errors="replace")) if result else None
+    return describe_failure(result, output.decode(errors="replace")) if result else None
 
 
 def _unguessable_keys() -> str:
@@ -214,7 +214,7 @@ def _shut(way_in: socket.socket) -> None:
 
 
 @contextmanager
-def _explained() -> Generator[None]:
+def _as_driver_errors() -> Generator[None]:
     try:
         yield
     except Unreachable as error:
@@ -229,12 +229,12 @@ def _kill_from_outside(pid: int, container: str) -> bool:
         # The number is the Engine's, and means something else in another PID namespace.
         if container not in Path(f"/proc/{pid}/cgroup").read_text():
             return False
-        doomed = {psutil.Process(pid), *psutil.Process(pid).children(recursive=True)}
+        victims = {psutil.Process(pid), *psutil.Process(pid).children(recursive=True)}
         for _ in range(_KILL_ROUNDS):
-            for process in doomed:
+            for process in victims:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
-            if not (doomed := set(_session(pid))):
+            if not (victims := set(_session(pid))):
                 break
     except (OSError, psutil.Error):
         return False

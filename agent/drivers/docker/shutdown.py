@@ -7,37 +7,37 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from covey.agent.drivers.docker.containers.helpers import Scratch
-from covey.agent.drivers.docker.containers.records import Records, load_containers
+from covey.agent.drivers.docker.containers.helpers import HelperContainers
+from covey.agent.drivers.docker.containers.records import ContainerRecords, load_containers
 from covey.agent.drivers.docker.containers.tracker import Tracker
 from covey.agent.drivers.docker.engine.base import Engine, EngineError
 from covey.agent.drivers.docker.fence.enforcer import Enforcer
 from covey.agent.drivers.docker.fence.leases import deadline_of
 from covey.agent.drivers.docker.fence.watchdog import watchdog_pid
 from covey.agent.drivers.docker.files import DockerFiles
-from covey.agent.drivers.docker.volumes.migrate import Rescuer
+from covey.agent.drivers.docker.volumes.migrate import VolumeMigrator
 from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock
-from covey.agent.drivers.shared.process_table import process_table
+from covey.agent.drivers.shared.system import process_table
 from covey.schemas.errors import CoveyError
 
 
-def stop_containers(directory: Path, insisted: Callable[[], bool] = lambda: False) -> None:
-    """Stop each with its own signal and grace, or at once when `insisted` says so."""
-    _with_engine(directory, insisted, remove=False)
+def stop_containers(directory: Path, forced: Callable[[], bool] = lambda: False) -> None:
+    """Stop each with its own signal and grace, or at once when `forced` says so."""
+    _with_engine(directory, forced, remove=False)
 
 
-def remove_containers(directory: Path, insisted: Callable[[], bool] = lambda: False) -> None:
+def remove_containers(directory: Path, forced: Callable[[], bool] = lambda: False) -> None:
     """Stop them, record their exits for the next agent, and remove them. Stop the agent first."""
-    _with_engine(directory, insisted, remove=True)
+    _with_engine(directory, forced, remove=True)
 
 
-def _with_engine(directory: Path, insisted: Callable[[], bool], *, remove: bool) -> None:
+def _with_engine(directory: Path, forced: Callable[[], bool], *, remove: bool) -> None:
     files = DockerFiles(directory)
     if not files.socket.exists():
         return
     engine = Engine(Path(files.socket.read_text()))
     try:
-        asyncio.run(_stop(files, engine, insisted))
+        asyncio.run(_stop(files, engine, forced))
         if remove:
             asyncio.run(_remove(files, engine))
     except EngineError as error:
@@ -45,7 +45,7 @@ def _with_engine(directory: Path, insisted: Callable[[], bool], *, remove: bool)
             raise CoveyError(f"the containers of {directory} are left: {error}") from error
 
 
-async def _stop(files: DockerFiles, engine: Engine, insisted: Callable[[], bool]) -> None:
+async def _stop(files: DockerFiles, engine: Engine, forced: Callable[[], bool]) -> None:
     now = lease_clock()
     deadlines = {
         uid: deadline_of(record, record.id)._replace(stop_at=now)
@@ -56,17 +56,17 @@ async def _stop(files: DockerFiles, engine: Engine, insisted: Callable[[], bool]
     enforcer.enforce(deadlines)
     while not enforcer.finished(deadlines):
         await engine.call("GET", "/version")  # The enforcer would wait for the Engine for ever.
-        enforcer.without_grace = insisted()
+        enforcer.without_grace = forced()
         await asyncio.sleep(LEASE_POLL)
 
 
 async def _remove(files: DockerFiles, engine: Engine) -> None:
-    records = Records(files, lambda _: None)
+    records = ContainerRecords(files, lambda _: None)
     records.all.update(load_containers(files))
     tracker = Tracker(engine, files, records, process_table().boot(), lambda _: False)
     await tracker.catch_up()
-    rescuer = Rescuer(engine, Scratch(engine, files.owner()), files.owner())
-    await asyncio.gather(*map(rescuer.discard, await tracker.listed()))
+    migrator = VolumeMigrator(engine, HelperContainers(engine, files.owner()), files.owner())
+    await asyncio.gather(*map(migrator.discard, await tracker.listed()))
     files.deadlines.unlink(missing_ok=True)
     while pid := watchdog_pid(files):
         with suppress(ProcessLookupError):

@@ -8,7 +8,7 @@ from typing import Any
 from covey.agent.drivers.base import DEFAULT_PATH, End, Launch, Mount, Observation
 from covey.agent.drivers.process.exec import exit_code
 from covey.agent.drivers.process.runner.isolation.directory import Link
-from covey.agent.drivers.process.runner.state import Run
+from covey.agent.drivers.process.runner.state import ProcessRun
 from covey.schemas.manifest.models import Program, Stop
 from covey.schemas.objects.task import Cause
 
@@ -27,7 +27,7 @@ def base_environment(own: Mapping[str, str]) -> dict[str, str]:
     return {"PATH": DEFAULT_PATH, "HOME": os.path.expanduser("~"), "LANG": "C.UTF-8"} | kept
 
 
-def start_order(launch: Launch, base: Mapping[str, str], *, best_effort: bool) -> Message:
+def start_request(launch: Launch, base: Mapping[str, str], *, best_effort: bool) -> Message:
     return stop_rule(launch.stop) | {
         "command": launch.command,
         "env": environment(launch, base),
@@ -75,7 +75,7 @@ def describe_exit(status: int) -> str:
         return f"killed by signal {-status}"
 
 
-def observation(run: Run) -> Observation:
+def observation(run: ProcessRun) -> Observation:
     status = run.status
     reason = run.error if status is None else describe_exit(status)
     return Observation(

@@ -11,7 +11,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from covey.agent.drivers.base import Attached, Launch, Observation, Size
-from covey.agent.drivers.process.convert import base_environment, environment, start_order
+from covey.agent.drivers.process.convert import base_environment, environment, start_request
 from covey.agent.drivers.process.preflight import check_launch
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.isolation.cgroups import CONTROLLERS
@@ -94,8 +94,8 @@ class ProcessDriver:
         await asyncio.to_thread(check_launch, launch, env, enforces, best_effort=self._best_effort)
 
     def start(self, launch: Launch) -> None:
-        order = start_order(launch, self._base, best_effort=self._best_effort)
-        self._runner_of(launch.uid).start(launch.uid, order)
+        request = start_request(launch, self._base, best_effort=self._best_effort)
+        self._runner_of(launch.uid).start(launch.uid, request)
 
     def renew(self, expiries: Mapping[str, float]) -> None:
         for runner in self._runners:

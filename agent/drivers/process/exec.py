@@ -59,9 +59,9 @@ class AttachedProcess:
         self._waits: set[Callable[[], None]] = set()
 
     async def start(self, uid: str, command: Sequence[str], terminal: Size | None) -> None:
-        order = {"uid": uid, "command": list(command), "terminal": terminal and _fit(terminal)}
+        request = {"uid": uid, "command": list(command), "terminal": terminal and _fit(terminal)}
         with suppress(OSError):
-            await self._loop.sock_sendall(self._runner, encode(order) + b"\n")
+            await self._loop.sock_sendall(self._runner, encode(request) + b"\n")
             while b"\n" not in self._received:
                 await self._wait(reading=[self._runner.fileno()])
                 data, fds, _, _ = socket.recv_fds(self._runner, _CHUNK, 3)

@@ -10,19 +10,19 @@ from functools import partial
 import structlog
 
 from covey.agent.drivers.process.runner.children.process_tree import Tree
-from covey.agent.drivers.process.runner.children.terminator import Sweeper
+from covey.agent.drivers.process.runner.children.terminator import Terminator
 from covey.agent.drivers.process.runner.control import runner_pid
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.leases import claim_stop_signal, read_leases, write_leases
 from covey.agent.drivers.process.runner.loop import Callback
-from covey.agent.drivers.process.runner.state import Run, load_run, tree_of
+from covey.agent.drivers.process.runner.state import ProcessRun, load_run, tree_of
 from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock
-from covey.agent.drivers.shared.process_table import process_table
+from covey.agent.drivers.shared.system import process_table
 from covey.common.background import wait_for_event
 
 log = structlog.get_logger()
 
-_RUNNERS_TURN = 1.0
+_RUNNER_REPORT_TIME = 1.0
 """How long the runner has to tell of an end, which it does with the exit code."""
 
 
@@ -32,10 +32,10 @@ class ProcessFence:
         self._table = process_table()
         self._boot = self._table.boot()
         self._expiries = read_leases(files, self._boot)
-        self._sweeper = Sweeper(self, self._table, partial(runner_pid, files.agent_directory))
+        self._terminator = Terminator(self, self._table, partial(runner_pid, files.agent_directory))
         self._timer: tuple[float, Callback] | None = None
-        self._stirred, self._emptied = asyncio.Event(), asyncio.Event()
-        self._lapsed: dict[str, Run] = {}
+        self._wake, self._emptied = asyncio.Event(), asyncio.Event()
+        self._lapsed: dict[str, ProcessRun] = {}
         self._ending: dict[str, Tree] = {}
         self._emptied_at: dict[str, float] = {}
         self._gone: set[str] = set()
@@ -63,15 +63,15 @@ class ProcessFence:
             log.error("cannot renew the leases of fence tasks", error=str(error))
             return
         self._expiries = renewed
-        self._stirred.set()
+        self._wake.set()
 
-    def follow(self, run: Run) -> None:
+    def follow(self, run: ProcessRun) -> None:
         """Take the runner's news."""
         if run.gone:
             self.forget(run.uid)
         elif run.expires is not None and (run.lapsed or run.uid not in self._expiries):
             self._expiries[run.uid] = run.expires
-            self._stirred.set()
+            self._wake.set()
 
     def forget(self, uid: str) -> None:
         for known in (self._expiries, self._lapsed, self._ending, self._emptied_at):
@@ -80,7 +80,7 @@ class ProcessFence:
 
     async def run(self) -> None:
         while True:
-            await wait_for_event(self._stirred, self._enforce())
+            await wait_for_event(self._wake, self._enforce())
 
     async def end_all(self) -> None:
         """Give up every lease, and wait for the tasks to end. `run` must be going."""
@@ -100,17 +100,20 @@ class ProcessFence:
         for uid, run in list(self._lapsed.items()):
             if uid not in self._emptied_at:
                 self._end(run)
-            elif uid not in self._gone and time.monotonic() > self._emptied_at[uid] + _RUNNERS_TURN:
+            elif (
+                uid not in self._gone
+                and time.monotonic() > self._emptied_at[uid] + _RUNNER_REPORT_TIME
+            ):
                 self._gone.add(uid)
                 self._changed(uid)
         if self._timer and self._timer[0] <= time.monotonic():
-            sweep, self._timer = self._timer[1], None
-            sweep()
+            callback, self._timer = self._timer[1], None
+            callback()
         if not (self._expiries or self._timer):
             return None
-        now, sweep_at = lease_clock(), self._timer[0] if self._timer else math.inf
+        now, timer_at = lease_clock(), self._timer[0] if self._timer else math.inf
         waits = [expires - now for expires in self._expiries.values() if expires > now]
-        return min(LEASE_POLL, sweep_at - time.monotonic(), *waits)
+        return min(LEASE_POLL, timer_at - time.monotonic(), *waits)
 
     def _note_lapses(self) -> set[str]:
         """Returns the tasks whose leases cannot be renewed."""
@@ -124,7 +127,7 @@ class ProcessFence:
             if run and not run.gone:
                 log.warning("a task's lease has run out; stopping it", task=uid)
                 self._lapsed[uid] = run
-                self._stirred.set()
+                self._wake.set()
                 self._changed(uid)
             else:
                 # The runner records a task and then looks at its lease. So one with no record
@@ -132,11 +135,11 @@ class ProcessFence:
                 self.forget(uid)
         return expired & self._expiries.keys()
 
-    def _end(self, run: Run) -> None:
+    def _end(self, run: ProcessRun) -> None:
         uid = run.uid
         if uid not in self._ending:
             self._ending[uid] = tree = tree_of(run, self._table)
-            self._sweeper.end(
+            self._terminator.end(
                 tree,
                 partial(self._on_empty, run),
                 unreaped=False,
@@ -144,9 +147,9 @@ class ProcessFence:
                 grace=run.grace,
                 may_signal=partial(claim_stop_signal, self._files, uid),
             )
-        self._sweeper.hasten(self._ending[uid], self._expiries[uid] + run.grace - lease_clock())
+        self._terminator.shorten(self._ending[uid], self._expiries[uid] + run.grace - lease_clock())
 
-    def _on_empty(self, run: Run) -> None:
+    def _on_empty(self, run: ProcessRun) -> None:
         if self._ending.pop(run.uid, None) is None:
             return
         self._emptied.set()

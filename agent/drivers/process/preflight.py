@@ -17,7 +17,7 @@ from covey.agent.drivers.process.runner.isolation import cgroups, users
 from covey.agent.drivers.process.runner.isolation.directory import (
     Link,
     check_layout,
-    holder_of,
+    mount_containing,
     path_names,
 )
 from covey.agent.drivers.process.runner.isolation.environment import (
@@ -44,27 +44,27 @@ def check_launch(
     try:
         require_enforced(unenforced, best_effort=best_effort)
         check_layout(links)
-        user = users.find_user(program.user) if program.user else None
-        place = _Place(launch, links, user if user and users.must_switch(user) else None, env)
-        place.check_directory()
-        place.check_command()
+        user = users.find_account(program.user) if program.user else None
+        checks = _FileChecks(launch, links, user if user and users.must_switch(user) else None, env)
+        checks.check_directory()
+        checks.check_command()
         if launch.check_program:
-            place.check_program(launch.check_program)
-    except users.Unstartable as error:
+            checks.check_program(launch.check_program)
+    except users.SetupError as error:
         raise Unstartable(str(error)) from None
 
 
-class _Place:
+class _FileChecks:
     """The node's files, as the program will find them."""
 
     def __init__(
-        self, launch: Launch, links: list[Link], user: users.User | None, env: Mapping[str, str]
+        self, launch: Launch, links: list[Link], user: users.Account | None, env: Mapping[str, str]
     ) -> None:
         self._launch, self._links, self._user = launch, links, user
         self._search_path = os.get_exec_path(env)
         self._directory = str(launch.directory.absolute())
         wanted = launch.program.working_dir or ""
-        if os.path.isabs(wanted) and not holder_of(wanted, links):
+        if os.path.isabs(wanted) and not mount_containing(wanted, links):
             self._cwd = wanted
         else:
             self._cwd = os.path.join(self._directory, *path_names(wanted))
@@ -74,37 +74,37 @@ class _Place:
         if self._in_task(cwd) is not None:
             return
         if not os.path.isdir(cwd):
-            raise users.Unstartable(f"the working directory {wanted} does not exist on this node")
+            raise users.SetupError(f"the working directory {wanted} does not exist on this node")
         if not self._may_execute(cwd):
-            raise users.Unstartable(f"{self._who} cannot use {wanted}: Permission denied")
+            raise users.SetupError(f"{self._who} cannot use {wanted}: Permission denied")
 
     def check_command(self) -> None:
         match self._launch.command:
             case ("/bin/sh", "-c", script) if found := _FIRST_WORD.fullmatch(script):
                 try:
                     self.check_program(found[1])
-                except users.Unstartable:
+                except users.SetupError:
                     if not _is_shell_word(found[1]):
                         raise
             case (word, *_):
                 self.check_program(word)
             case _:
-                raise users.Unstartable("there is no command to run")
+                raise users.SetupError("there is no command to run")
 
     def check_program(self, word: str) -> None:
         folders = [""] if "/" in word else self._search_path
-        telling = None
+        first_problem = None
         for folder in folders:
-            if (flaw := self._flaw(os.path.join(self._cwd, folder, word))) is None:
+            if (problem := self._problem(os.path.join(self._cwd, folder, word))) is None:
                 return
-            if flaw != _NOT_FOUND:
-                telling = telling or f"cannot run {word}: {flaw}"
-        raise users.Unstartable(telling or f"{_NOT_FOUND}: {word}")
+            if problem != _NOT_FOUND:
+                first_problem = first_problem or f"cannot run {word}: {problem}"
+        raise users.SetupError(first_problem or f"{_NOT_FOUND}: {word}")
 
-    def _flaw(self, path: str) -> str | None:
+    def _problem(self, path: str) -> str | None:
         """Why this file could not be run, if that is certain."""
         if (inner := self._in_task(path)) is not None:
-            return self._flaw_in_task(inner)
+            return self._problem_in_task(inner)
         if not os.path.exists(path):
             return _NOT_FOUND
         if os.path.isdir(path) or not self._may_execute(path):
@@ -120,13 +120,13 @@ class _Place:
                     return "its interpreter was not found"
         return None
 
-    def _flaw_in_task(self, inner: str) -> str | None:
+    def _problem_in_task(self, inner: str) -> str | None:
         program, names = self._launch.program, path_names(inner)
         for use in (*program.secrets, *program.configs):
             if use.file and path_names(use.file) == names:
                 runnable = (use.mode or 0) & (stat.S_IXUSR | stat.S_IXGRP | stat.S_IXOTH)
                 return None if runnable else "permission denied; give the file a mode such as 0555"
-        link = holder_of(inner, self._links)
+        link = mount_containing(inner, self._links)
         if link and not link.own and ".." not in names:
             path = os.path.join(link.source, *names[len(path_names(link.target)) :])
             return None if os.path.exists(path) else _NOT_FOUND

@@ -21,7 +21,7 @@ from covey.agent.drivers.process.fence import ProcessFence
 from covey.agent.drivers.process.logs import read_pages
 from covey.agent.drivers.process.runner.control import start_runner, stop_one_runner
 from covey.agent.drivers.process.runner.files import RunnerFiles
-from covey.agent.drivers.process.runner.state import PROTOCOL, Run, encode, run_from
+from covey.agent.drivers.process.runner.state import PROTOCOL, ProcessRun, encode, run_from
 from covey.agent.drivers.shared.logs import LogReads, Pages
 from covey.common.background import first_to_end
 from covey.schemas.manifest.models import Stop
@@ -31,7 +31,7 @@ log = structlog.get_logger()
 
 _LARGEST_MESSAGE = 1 << 30
 _RETRY = 0.02
-_SLOW_GREETING = 5.0
+_SLOW_HANDSHAKE = 5.0
 
 
 class RunnerClient:
@@ -41,9 +41,9 @@ class RunnerClient:
         """The runner is from an earlier Covey."""
         self.enforces: Collection[str] = ()
         self._files = RunnerFiles(directory)
-        self._runs: dict[str, Run] = {}
+        self._runs: dict[str, ProcessRun] = {}
         self.changed: Callable[[str], None] = lambda _: None
-        self._link: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
+        self._connection: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
         self._unconfirmed: set[str] = set()
         self._answers: dict[int, asyncio.Future[Message | None]] = {}
         self._log_reads = LogReads(self._log_pages)
@@ -70,7 +70,7 @@ class RunnerClient:
     async def _follow(self) -> None:
         try:
             while True:
-                reader = self._link[0] if self._link else await self._connect()
+                reader = self._connection[0] if self._connection else await self._connect()
                 while message := await _receive(reader):
                     self._take(message)
                 log.warning("the runner has ended; starting another")
@@ -89,10 +89,10 @@ class RunnerClient:
             return replace(seen, end=seen.end or End.FENCED, gone=self._fence.gone(uid))
         return seen
 
-    def start(self, uid: str, order: Message) -> None:
+    def start(self, uid: str, request: Message) -> None:
         if uid not in self._runs:
             self._unconfirmed.add(uid)
-            self._send("start", uid, **order)
+            self._send("start", uid, **request)
 
     def renew(self, expiries: Mapping[str, float]) -> None:
         self._fence.renew(expiries)
@@ -143,17 +143,17 @@ class RunnerClient:
                 started += 1
                 threading.Thread(target=runner.wait, name="reap-runner", daemon=True).start()
             with suppress(ConnectionError, FileNotFoundError, BlockingIOError):
-                return await self._greet()
+                return await self._handshake()
             await asyncio.sleep(_RETRY * 2**started)
         await self._fence.end_all()  # The agent is about to exit, and then nothing would.
         raise DriverUnavailable(f"the runner does not start; see {self._files.own_log}")
 
-    async def _greet(self) -> asyncio.StreamReader:
+    async def _handshake(self) -> asyncio.StreamReader:
         reader, writer = await asyncio.open_unix_connection(
             sock=self._files.connect(), limit=_LARGEST_MESSAGE
         )
         warning = asyncio.get_running_loop().call_later(
-            _SLOW_GREETING, log.warning, "the runner does not answer; waiting for it"
+            _SLOW_HANDSHAKE, log.warning, "the runner does not answer; waiting for it"
         )
         try:
             greeting = await _receive(reader)
@@ -164,7 +164,7 @@ class RunnerClient:
             raise
         finally:
             warning.cancel()
-        self._link = reader, writer
+        self._connection = reader, writer
         self.outdated = greeting.get("protocol", 1) < PROTOCOL
         self.enforces = greeting.get("enforces", ())
         earlier, self._runs = self._runs, {run["uid"]: run_from(run) for run in greeting["runs"]}
@@ -176,9 +176,9 @@ class RunnerClient:
         return reader
 
     def _disconnect(self) -> None:
-        if self._link:
-            self._link[1].close()
-            self._link = None
+        if self._connection:
+            self._connection[1].close()
+            self._connection = None
         for answer in self._answers.values():
             if not answer.done():
                 answer.set_result(None)
@@ -196,15 +196,15 @@ class RunnerClient:
             answer.set_result(message)
 
     def _send(self, verb: str, uid: str, **fields: Any) -> None:
-        if self._link and not self._link[1].is_closing():
-            self._link[1].write(encode({"verb": verb, "uid": uid, **fields}) + b"\n")
+        if self._connection and not self._connection[1].is_closing():
+            self._connection[1].write(encode({"verb": verb, "uid": uid, **fields}) + b"\n")
 
     async def _ask(self, verb: str, uid: str, **fields: Any) -> Message:
         number = next(self._ids)
         self._answers[number] = asyncio.get_running_loop().create_future()
         try:
             self._send(verb, uid, id=number, **fields)
-            if self._link and (answer := await self._answers[number]):
+            if self._connection and (answer := await self._answers[number]):
                 return answer
         finally:
             del self._answers[number]

@@ -25,7 +25,7 @@ _PAGE_BYTES = 128 * 1024
 _LINE_OVERHEAD = len(
     '{"stream":"stdout","text":,"at":"2000-01-01T00:00:00.000000Z","partial":false,"raw":""},'
 )
-_PATIENCE = 2.0
+_PAGE_TIMEOUT = 2.0
 """After this, an empty page says to ask again. The API waits only a few seconds."""
 _HOLD_TIME = 60.0
 _MOST_HELD = 16
@@ -109,7 +109,7 @@ def find_tail(backwards: Iterable[tuple[bool, bool]], count: int) -> Tail:
 
 
 class _Held(NamedTuple):
-    turn: asyncio.Task[tuple[LogPage, Pages]]
+    next_page: asyncio.Task[tuple[LogPage, Pages]]
     expiry: asyncio.TimerHandle
 
 
@@ -127,40 +127,44 @@ class LogReads:
         position, resumed, asked = (query.cursor or "").partition("@")
         if held := self._held.pop((query.uid, query.cursor), None):
             held.expiry.cancel()
-            turn = held.turn
+            next_page = held.next_page
         elif not resumed:
             asked = str(time.time_ns() // 1000)
-            turn = asyncio.create_task(self._begin(query, None))
+            next_page = asyncio.create_task(self._begin(query, None))
         elif asked.isascii() and asked.isdigit() and len(asked) <= 17:
             until = EPOCH + timedelta(microseconds=int(asked))
-            turn = asyncio.create_task(self._begin(replace(query, cursor=position or None), until))
+            next_page = asyncio.create_task(
+                self._begin(replace(query, cursor=position or None), until)
+            )
         else:
             return LogPage(error=BAD_CURSOR)
-        await asyncio.wait([turn], timeout=_PATIENCE)
+        await asyncio.wait([next_page], timeout=_PAGE_TIMEOUT)
         page = LogPage(cursor=position, more=True)
-        if turn.done():
-            page, rest = turn.result()
+        if next_page.done():
+            page, rest = next_page.result()
             if not page.more:
                 return page
-            turn = asyncio.create_task(_next_page(rest))
+            next_page = asyncio.create_task(_next_page(rest))
         page = replace(page, cursor=f"{page.cursor}@{asked}")
-        self._hold((query.uid, page.cursor), turn)
+        self._hold((query.uid, page.cursor), next_page)
         return page
 
     async def _begin(self, query: LogQuery, until: datetime | None) -> tuple[LogPage, Pages]:
         return await _next_page(await self._snapshot(query, until))
 
-    def _hold(self, key: tuple[str, str | None], turn: asyncio.Task[tuple[LogPage, Pages]]) -> None:
+    def _hold(
+        self, key: tuple[str, str | None], next_page: asyncio.Task[tuple[LogPage, Pages]]
+    ) -> None:
         self._drop(key)
         if len(self._held) >= _MOST_HELD:
             self._drop(next(iter(self._held)))
         expiry = asyncio.get_running_loop().call_later(_HOLD_TIME, self._drop, key)
-        self._held[key] = _Held(turn, expiry)
+        self._held[key] = _Held(next_page, expiry)
 
     def _drop(self, key: tuple[str, str | None]) -> None:
         if held := self._held.pop(key, None):
             held.expiry.cancel()
-            held.turn.cancel()
+            held.next_page.cancel()
 
 
 async def _next_page(pages: Pages) -> tuple[LogPage, Pages]:

@@ -5,11 +5,10 @@ import resource
 import sys
 from collections.abc import Generator, Iterable
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import cache
 from signal import SIGINT
 from typing import NamedTuple, Protocol
 
-PROBES_PER_MARK = 1 << 16
+COMMANDS_PER_MARK = 1 << 16
 """The low bits of a mark number a task's checks and attached commands. Its own are 0."""
 
 _RLIMIT_LOCKS = 10
@@ -128,16 +127,4 @@ def _link(path: str) -> str:
 
 
 def new_mark() -> int:
-    return (1 << 45 | int.from_bytes(os.urandom(6)) >> 3) * PROBES_PER_MARK
-
-
-@cache
-def process_table() -> ProcessTable:
-    if sys.platform == "linux":
-        table, mark = LinuxTable(), new_mark()
-        with suppress(OSError, ValueError, OverflowError), table.marking(mark, {}):
-            if table.mark_of(os.getpid()) == mark:
-                return table
-    from covey.agent.drivers.shared.portable_process_table import PortableTable
-
-    return PortableTable()
+    return (1 << 45 | int.from_bytes(os.urandom(6)) >> 3) * COMMANDS_PER_MARK

@@ -2,8 +2,8 @@
 
 from covey.agent.drivers.base import Observation
 from covey.agent.health.readiness import READY, Readiness
-from covey.agent.tasks.in_place import edited, tried
-from covey.agent.tasks.lifecycle import Record, TaskConfig, probed
+from covey.agent.tasks.in_place import after_trial_probe, edited
+from covey.agent.tasks.lifecycle import TaskConfig, TaskRecord, probed
 from covey.schemas.manifest.models import Check, Program, Stop, TaskTemplate
 from covey.schemas.protocol import Assignment
 from tests.support.agent.node import FOREVER, sh
@@ -58,8 +58,8 @@ def running(template, readiness=READY):
     assignment = Assignment(
         uid="a", name="a", namespace="n", service="s", epoch=1, version=1, spec_key="k", run=True
     )
-    plan = TaskConfig(assignment=assignment, template=template)
-    record = Record(uid="a", plan=plan, launched=True, version=1)
+    config = TaskConfig(assignment=assignment, template=template)
+    record = TaskRecord(uid="a", config=config, launched=True, version=1)
     for part in template.programs:
         record = probed(record, part, readiness)
     return record
@@ -67,7 +67,7 @@ def running(template, readiness=READY):
 
 def missed(record, part, ages):
     for age in ages:
-        record = tried(record, part, "status 404", age)
+        record = after_trial_probe(record, part, "status 404", age)
     return record
 
 
@@ -84,9 +84,11 @@ def test_one_sidecar_s_failure_rejects_the_whole_edit():
     new = TaskTemplate(
         check=Check(tcp=True), stop=Stop(signal="SIGINT"), sidecars={"x": Program(check=TYPO)}
     )
-    record = missed(tried(edited(before, 2, new, {}), None, None, 60), "x", [60, 62, 64])
+    record = missed(
+        after_trial_probe(edited(before, 2, new, {}), None, None, 60), "x", [60, 62, 64]
+    )
     assert record.rejected.reason == "sidecar x: the new check failed: status 404"
-    assert (record.plan, record.version, record.ready) == (before.plan, 1, True)
+    assert (record.config, record.version, record.ready) == (before.config, 1, True)
 
 
 def test_a_task_that_was_never_ready_takes_the_edit_at_once():

@@ -15,7 +15,7 @@ from covey.agent.drivers.process.runner import leases
 from covey.agent.drivers.process.runner.control import runner_pid
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock
-from covey.agent.drivers.shared.process_table import process_table
+from covey.agent.drivers.shared.system import process_table
 from covey.schemas.objects.task import Cause, TaskState
 from tests.support.agent.node import FOREVER, alive, sh
 from tests.support.agent.recovery import agent_to_kill, kill_runner
@@ -256,7 +256,9 @@ def test_the_runner_notices_a_suspend_long_before_its_timer_would(tmp_path, monk
     monkeypatch.setattr(leases, "lease_clock", lambda: now[0])
     monkeypatch.setattr(leases.time, "monotonic", lambda: 0)
     loop = SimpleNamespace(call_at=lambda *timer: timers.append(timer))
-    watch = leases.Expiry(RunnerFiles(tmp_path), loop, "boot", lambda *lapse: lapses.append(lapse))
+    watch = leases.LeaseMonitor(
+        RunnerFiles(tmp_path), loop, "boot", lambda *lapse: lapses.append(lapse)
+    )
     watch.watch("a", HOUR)
     timers.pop()[1]()
     now[0] = 2 * HOUR

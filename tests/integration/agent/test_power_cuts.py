@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from covey.agent.drivers.process.runner.control import stop_runner
-from covey.agent.drivers.shared.process_table import process_table
+from covey.agent.drivers.shared.system import process_table
 from covey.schemas.objects.task import TaskState
 from tests.support.agent.node import FOREVER, sh
 from tests.support.waiting import until

@@ -21,7 +21,7 @@ LIMITS = Resources(cpu=0.5, memory=32 << 20)
 WANTED = {"cpu": 0.5, "memory": 32 << 20}
 
 needs_cgroups = pytest.mark.skipif(
-    len(cgroups.find_homes(cgroups.CONTROLLERS)) < 2, reason="no cgroups that can be written to"
+    len(cgroups.find_parents(cgroups.CONTROLLERS)) < 2, reason="no cgroups that can be written to"
 )
 
 
@@ -95,7 +95,7 @@ def v2_tree(tmp_path, passed_down):
     point = str(root).replace(" ", "\\040")
     (tmp_path / "cgroup").write_text("0::/system.slice/covey.service\n")
     (tmp_path / "mountinfo").write_text(f"30 23 0:26 / {point} rw shared:4 - cgroup2 cgroup2 rw\n")
-    return root, cgroups.Cgroups("covey-1", WANTED, cgroups.find_homes(WANTED, tmp_path))
+    return root, cgroups.Cgroups("covey-1", WANTED, cgroups.find_parents(WANTED, tmp_path))
 
 
 def files_in(root):
@@ -132,8 +132,8 @@ def test_v1_is_found_in_a_container_and_with_joined_controllers(tmp_path):
     (tmp_path / "mountinfo").write_text(
         f"1 2 0:3 /box/1 {tmp_path}/cpu rw - cgroup cgroup rw,cpu,cpuacct\n"
     )
-    assert cgroups.find_homes(WANTED, tmp_path) == {"cpu": (tmp_path / "cpu", 1)}
-    assert cgroups.find_homes(WANTED, tmp_path / "no-proc") == {}
+    assert cgroups.find_parents(WANTED, tmp_path) == {"cpu": (tmp_path / "cpu", 1)}
+    assert cgroups.find_parents(WANTED, tmp_path / "no-proc") == {}
 
 
 @needs_cgroups
@@ -156,8 +156,8 @@ def under_systemd(tmp_path, monkeypatch):
     for directory in (tmp_path, unit, delegated):
         directory.mkdir(exist_ok=True)
         (directory / "cgroup.controllers").write_text("cpu memory pids")
-    in_slice = dict.fromkeys(WANTED, cgroups.Home(tmp_path, 2))
-    monkeypatch.setattr(cgroups, "find_homes", lambda _: in_slice)
+    in_slice = dict.fromkeys(WANTED, cgroups.CgroupParent(tmp_path, 2))
+    monkeypatch.setattr(cgroups, "find_parents", lambda _: in_slice)
     monkeypatch.setattr(
         cgroups, "unified_cgroup", lambda of: [unit if of.name == "self" else delegated, tmp_path]
     )
@@ -173,14 +173,14 @@ def test_under_systemd_tasks_are_in_a_delegated_scope_that_holds_no_process(
     stand_in = tmp_path / "systemd-run"
     stand_in.write_text(f'#!/bin/sh\necho "$@" > {tmp_path}/asked; exec /bin/cat\n')
     stand_in.chmod(0o755)
-    assert cgroups.settle_homes() == dict.fromkeys(WANTED, (under_systemd, 2))
+    assert cgroups.set_up_parents() == dict.fromkeys(WANTED, (under_systemd, 2))
     assert "--property=Delegate=cpu memory" in (tmp_path / "asked").read_text()
     assert (under_systemd / "runner/cgroup.procs").read_text() == "0"
     assert (under_systemd / "cgroup.subtree_control").read_text() == "+cpu +memory"
 
 
 def test_under_systemd_a_cgroup_that_was_not_delegated_is_never_used(under_systemd):
-    assert cgroups.settle_homes() == {}
+    assert cgroups.set_up_parents() == {}
 
 
 def test_the_agents_unit_is_delegated_and_leaves_its_tasks_running():

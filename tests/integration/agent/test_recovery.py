@@ -11,7 +11,8 @@ import pytest
 from covey.agent.drivers.process.runner.children.process_tree import Tree, find_members
 from covey.agent.drivers.process.runner.control import runner_pid, stop_runner
 from covey.agent.drivers.shared.portable_process_table import PortableTable
-from covey.agent.drivers.shared.process_table import new_mark, process_table
+from covey.agent.drivers.shared.process_table import new_mark
+from covey.agent.drivers.shared.system import process_table
 from covey.agent.tasks import ledger, records
 from covey.schemas.objects.task import TaskState
 from tests.support.agent.node import FOREVER, UNTIL_GO, alive, sh

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from covey.agent.drivers.base import Published
-from covey.agent.drivers.docker.containers.helpers import Scratch
-from covey.agent.drivers.docker.containers.ports import Publisher
+from covey.agent.drivers.docker.containers.helpers import HelperContainers
+from covey.agent.drivers.docker.containers.ports import PortResolver
 from covey.agent.drivers.docker.engine.base import Engine
 from covey.agent.tasks.launch import NodeContext, prepare
 from covey.agent.tasks.lifecycle import TaskConfig
@@ -25,7 +25,7 @@ QUICK = {"stop": {"signal": "SIGKILL"}}
 
 def launch_of(task, *, loopback_only=False, **fields):
     site = NodeContext(
-        node="node-1.example",
+        name="node-1.example",
         address="10.0.0.1",
         region="east",
         task_directories=Path("/tasks"),
@@ -119,7 +119,7 @@ async def test_addresses_that_are_names_or_that_the_agent_cannot_see(
     docker_socket, busybox_image, monkeypatch
 ):
     engine = Engine(docker_socket)
-    publisher = Publisher(engine, Scratch(engine, busybox_image))
+    publisher = PortResolver(engine, HelperContainers(engine, busybox_image))
 
     async def bound(address):
         port = Published(host=1, container=1, protocol="tcp", address=address, outbound="127.0.0.6")

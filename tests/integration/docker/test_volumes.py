@@ -8,7 +8,7 @@ import pytest
 from covey.agent.drivers.base import End, Mount
 from covey.agent.drivers.docker.containers.launcher import Launcher
 from covey.agent.drivers.docker.volumes.mounts import sort_volumes
-from covey.agent.drivers.docker.volumes.populate import drafted
+from covey.agent.drivers.docker.volumes.populate import staged
 from tests.support.agent.processes import needs_root
 from tests.support.docker.containers import containers_of
 from tests.support.docker.earlier import earlier_container
@@ -118,11 +118,11 @@ async def test_a_draft_replaces_no_data_and_an_unfinished_one_nothing(tmp_path):
     (volume := tmp_path / "v").mkdir()
     (tmp_path / ".covey-draft-v~left").mkdir()
     with pytest.raises(EOFError):
-        async with drafted(volume) as draft:
+        async with staged(volume) as draft:
             (draft / "half").touch()
             raise EOFError
     assert list(tmp_path.rglob("*")) == [volume]
-    async with drafted(volume) as draft:
+    async with staged(volume) as draft:
         (draft / "seed").touch()
         (volume / "data").touch()
     assert list(tmp_path.rglob("*")) == [volume, volume / "data"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from covey.agent.drivers.docker.engine.setup import Host
+from covey.agent.drivers.docker.engine.setup import EngineSetup
 from tests.support.drivers.rig import FOREVER, NOW, PATIENCE, on_cue
 from tests.support.waiting import until
 
@@ -18,8 +18,8 @@ def log_driver(request):
 def engine_and_image(request, log_driver, monkeypatch):
     if log_driver == "process":
         return ()
-    usual = Host.of
-    monkeypatch.setattr(Host, "of", lambda info: usual(info | {"LoggingDriver": log_driver}))
+    usual = EngineSetup.of
+    monkeypatch.setattr(EngineSetup, "of", lambda info: usual(info | {"LoggingDriver": log_driver}))
     return [request.getfixturevalue(name) for name in ("docker_socket", "busybox_image")]
 
 

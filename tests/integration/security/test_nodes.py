@@ -7,7 +7,7 @@ from redis.asyncio import Redis
 
 from covey.agent.node.identity import Identity
 from covey.agent.node.invitation import fetch_join_token
-from covey.agent.session.connection import Link
+from covey.agent.session.connection import DispatcherClient
 from covey.agent.settings import AgentSettings
 from covey.api.main import run_api
 from covey.api.settings import ApiSettings
@@ -44,7 +44,9 @@ class Machine:
         self.tasks, self.contents, self.joins, self.removed = {}, [], 0, False
         self.messenger = Messenger(url, name)
         identity = Identity(node=name, private_key=self.key.hex(), join_token=str(token))
-        self.link = Link(self.messenger, "local", identity, INFO, self, self._joined, self._removed)
+        self.link = DispatcherClient(
+            self.messenger, "local", identity, INFO, self, self._joined, self._removed
+        )
 
     def _joined(self):
         self.joins += 1

@@ -98,11 +98,11 @@ def test_planning_mounts_makes_nothing_and_finds_missing_data(tmp_path):
         volumes=(VolumeUse(name="data", path="d"),), secrets=(ContentUse(name="key", file="k"),)
     )
     given, fresh = Mounts(tmp_path), assignment(data=VolumeHold(uid="v"))
-    planned = given.planned_mounts(fresh, program)
+    planned = given.planned(fresh, program)
     with pytest.raises(Unstartable, match="is missing"):
-        given.planned_mounts(assignment(data=VolumeHold(uid="v", used=True)), program)
+        given.planned(assignment(data=VolumeHold(uid="v", used=True)), program)
     assert not list(tmp_path.iterdir())
-    assert given.mounts(fresh, program, CONTENTS) == planned
+    assert given.make(fresh, program, CONTENTS) == planned
 
 
 @pytest.mark.parametrize("image", [None, "busybox"])
@@ -110,7 +110,7 @@ def test_each_program_has_its_own_copy_of_a_file_with_its_own_mode(tmp_path, ima
     secrets = (ContentUse(name="key", file="a"), ContentUse(name="key", file="b", mode=0o640))
     program = Program(image=image, secrets=secrets, configs=(ContentUse(name="motd", file="c"),))
     main, side = (
-        [mount.source for mount in Mounts(tmp_path).mounts(assignment(), program, CONTENTS, part)]
+        [mount.source for mount in Mounts(tmp_path).make(assignment(), program, CONTENTS, part)]
         for part in (None, "side")
     )
     assert [stat.S_IMODE(path.stat().st_mode) for path in main] == [0o400, 0o640, 0o444]
@@ -124,5 +124,5 @@ def test_a_full_disk_is_the_nodes_fault(tmp_path, monkeypatch):
     monkeypatch.setattr(mounts, "_write_once", full)
     program = Program(secrets=(ContentUse(name="key", file="k"),))
     with pytest.raises(Unstartable, match="private: No space left") as raised:
-        Mounts(tmp_path).mounts(assignment(), program, CONTENTS)
+        Mounts(tmp_path).make(assignment(), program, CONTENTS)
     assert raised.value.cause is Cause.NODE

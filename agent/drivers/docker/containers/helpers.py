@@ -19,18 +19,18 @@ _LABEL = "covey.scratch"
 NO_PROGRAM = "/covey/no-such-program"
 
 
-class Scratch:
+class HelperContainers:
     def __init__(self, engine: Engine, owner: str) -> None:
         self._engine, self._owner = engine, owner
         self._run = secrets.token_hex(8)
-        self._swept = False
-        self._left: set[str] = set()
+        self._leftovers_removed = False
+        self._unremoved: set[str] = set()
         """Those that the Engine was not there to remove."""
 
     @asynccontextmanager
     async def container(self, image: str, spec: Json) -> AsyncGenerator[str]:
         """Its id. Unless `spec` says otherwise, it has no network and no program."""
-        await self._sweep()
+        await self._remove_leftovers()
         labels = {OWNER_LABEL: self._owner, _LABEL: self._run}
         spec = {"Entrypoint": [NO_PROGRAM], **spec, "Image": image, "Labels": labels}
         spec["HostConfig"] = {"NetworkMode": "none", **spec.get("HostConfig", {})}
@@ -42,23 +42,23 @@ class Scratch:
                 await self._discard((await creating)["Id"])
 
     async def _discard(self, container: str) -> None:
-        due, self._left = [*self._left, container], set()
+        due, self._unremoved = [*self._unremoved, container], set()
         for each in due:
             try:
                 await self._engine.discard(each)
             except Unreachable:
-                self._left.add(each)
+                self._unremoved.add(each)
 
-    async def _sweep(self) -> None:
+    async def _remove_leftovers(self) -> None:
         """Remove those that an earlier agent left."""
-        if self._swept:
+        if self._leftovers_removed:
             return
         filters = owned_by(self._owner, status=["created"])
         for found in await self._engine.call("GET", "/containers/json", all=1, filters=filters):
             if found["Labels"].get(_LABEL, self._run) != self._run:
                 with suppress(Refused):
                     await self._engine.discard(found["Id"])
-        self._swept = True
+        self._leftovers_removed = True
 
 
 def bind(source: Path, target: str, *, read_only: bool = False) -> Json:

@@ -7,28 +7,28 @@ from dataclasses import replace
 from typing import TypeVar
 
 from covey.agent.drivers.base import End, Launch, Unstartable
-from covey.agent.drivers.docker.containers.helpers import Scratch
-from covey.agent.drivers.docker.containers.ports import Publisher
-from covey.agent.drivers.docker.containers.preflight import Preflight
-from covey.agent.drivers.docker.containers.records import Records
+from covey.agent.drivers.docker.containers.helpers import HelperContainers
+from covey.agent.drivers.docker.containers.ports import PortResolver
+from covey.agent.drivers.docker.containers.preflight import ContainerPreflight
+from covey.agent.drivers.docker.containers.records import ContainerRecords
 from covey.agent.drivers.docker.containers.spec import container_name, container_spec
 from covey.agent.drivers.docker.containers.states import cause_of, unstartable, vanished
 from covey.agent.drivers.docker.engine.base import CONFLICT, Engine, Refused, Unreachable
-from covey.agent.drivers.docker.engine.setup import Host
-from covey.agent.drivers.docker.fence.leases import Fence
+from covey.agent.drivers.docker.engine.setup import EngineSetup
+from covey.agent.drivers.docker.fence.leases import ContainerFence
 from covey.agent.drivers.docker.files import OWNER_LABEL, DockerFiles
 from covey.agent.drivers.docker.images.files import find_user
-from covey.agent.drivers.docker.images.pull import Image, Images, Progress
-from covey.agent.drivers.docker.volumes.migrate import Rescuer
+from covey.agent.drivers.docker.images.pull import Image, Images, OnProgress
+from covey.agent.drivers.docker.volumes.migrate import VolumeMigrator
 from covey.agent.drivers.docker.volumes.mounts import (
-    ImageVolumes,
+    DeclaredVolumes,
     describe_loose,
     make_mount_points,
     mounts_of,
 )
 from covey.agent.drivers.docker.volumes.ownership import Ownership
-from covey.agent.drivers.docker.volumes.pause import Stillness
-from covey.agent.drivers.docker.volumes.populate import Seeder
+from covey.agent.drivers.docker.volumes.pause import WriterPauser
+from covey.agent.drivers.docker.volumes.populate import VolumePopulator
 from covey.agent.drivers.shared.leases import LEASE_POLL
 from covey.schemas.errors import CoveyError
 from covey.schemas.objects.task import Cause
@@ -41,32 +41,34 @@ _FAILURES = (CoveyError, Refused, OSError)
 
 
 class Launcher:
-    def __init__(self, engine: Engine, files: DockerFiles, records: Records, fence: Fence) -> None:
+    def __init__(
+        self, engine: Engine, files: DockerFiles, records: ContainerRecords, fence: ContainerFence
+    ) -> None:
         self._engine, self._files, self._records, self._fence = engine, files, records, fence
         self._owner = files.owner()
-        scratch = Scratch(engine, self._owner)
-        self.rescuer = Rescuer(engine, scratch, self._owner)
+        helpers = HelperContainers(engine, self._owner)
+        self.migrator = VolumeMigrator(engine, helpers, self._owner)
         self.images = Images(engine, files)
-        self._preflight = Preflight(engine, scratch)
-        self._publisher = Publisher(engine, scratch)
-        self._volumes = ImageVolumes(engine, scratch)
-        self._seeder = Seeder(engine, scratch)
-        self._ownership = Ownership(engine, scratch, files.handed)
-        self._stillness = Stillness(engine, files)
-        self._turns = asyncio.Semaphore(_STARTS_AT_ONCE)
+        self._preflight = ContainerPreflight(engine, helpers)
+        self._ports = PortResolver(engine, helpers)
+        self._volumes = DeclaredVolumes(engine, helpers)
+        self._populator = VolumePopulator(engine, helpers)
+        self._ownership = Ownership(engine, helpers, files.handed)
+        self._pauser = WriterPauser(engine, files)
+        self._start_slots = asyncio.Semaphore(_STARTS_AT_ONCE)
 
     async def close(self) -> None:
         await self._preflight.close()
 
-    async def preflight(self, launch: Launch, progress: Progress) -> str:
+    async def preflight(self, launch: Launch, progress: OnProgress) -> str:
         async def attempt() -> str:
             image = await self.images.get(launch, progress)
             await self._preflight.check(launch, image)
-            await self._publisher.resolve(image.id, launch.ports)
+            await self._ports.resolve(image.id, launch.ports)
             return image.build
 
         try:
-            return await _patiently(attempt, progress)
+            return await _retry_while_unreachable(attempt, progress)
         except _FAILURES as error:
             raise Unstartable(str(error), cause_of(error) or Cause.START) from error
 
@@ -76,20 +78,20 @@ class Launcher:
 
         def progress(text: str) -> None:
             if records.all[uid].id is None:
-                records.note(uid, preparing=text)
+                records.update(uid, preparing=text)
 
         if earlier and not all(mount.first for mount in launch.mounts):
             await asyncio.wait(earlier)  # One of them may yet seed a volume that this one shares.
         try:
-            await _patiently(lambda: self._attempt(launch, progress), progress)
+            await _retry_while_unreachable(lambda: self._attempt(launch, progress), progress)
         except _FAILURES as error:
             seen = records.all[uid].seen
             if self._fence.lapsed(uid):
                 seen = replace(seen, end=seen.end or End.FENCED)
             failed = unstartable(str(error), cause_of(error))
-            records.see(uid, vanished(seen) if seen.end else failed)
+            records.set_observation(uid, vanished(seen) if seen.end else failed)
 
-    async def _attempt(self, launch: Launch, progress: Progress) -> None:
+    async def _attempt(self, launch: Launch, progress: OnProgress) -> None:
         uid = launch.uid
         if container := self._records.all[uid].id:
             # The answer to the start was lost. A second would run an exited container again.
@@ -98,49 +100,53 @@ class Launcher:
                 await self._engine.discard(container)
             return
         image = await self.images.get(launch, progress)
-        host = Host.of(await self._engine.info())
+        setup = EngineSetup.of(await self._engine.info())
         nested, _ = await self._volumes.sort(launch, image)
-        exposed = [] if host.rootless else [each.outer for each in nested]
+        exposed = [] if setup.rootless else [each.outer for each in nested]
         if not all(mount.own and mount.first for mount in exposed):
             await self._await_lease(launch, progress)  # Nothing stays paused for that.
-        async with self._stillness.of_writers(exposed, self._records.containers_beside(uid)):
-            async with self._turns:
-                container = await self._assemble(launch, image, host)
+        async with self._pauser.paused(exposed, self._records.siblings(uid)):
+            async with self._start_slots:
+                container = await self._prepare(launch, image, setup)
                 if not launch.leased or self._fence.valid(uid):
                     await self._start(launch, container, image)
                     return
             await self._await_lease(launch, progress)
             await self._start(launch, container, image)
 
-    async def _await_lease(self, launch: Launch, progress: Progress) -> None:
+    async def _await_lease(self, launch: Launch, progress: OnProgress) -> None:
         while launch.leased and not self._fence.valid(launch.uid):
             progress("waiting for a lease from the control plane")
             await asyncio.sleep(LEASE_POLL)
 
-    async def _assemble(self, launch: Launch, image: Image, host: Host) -> str:
+    async def _prepare(self, launch: Launch, image: Image, setup: EngineSetup) -> str:
         """Create the container, and make ready all that it mounts."""
         launch.directory.mkdir(parents=True, exist_ok=True)
         directory, *given = mounts_of(launch)
         nested, loose = await self._volumes.sort(launch, image)
-        await self.rescuer.rescue({each.source for each in given if each.source.is_dir()})
-        seeded = [each.source for each in given if await self._seeder.seed_volume(image.id, each)]
-        kept = [await self._seeder.keep(image.id, each) for each in nested]
-        make_mount_points([directory, *given, *kept], host.first_id)
-        ports = await self._publisher.resolve(image.id, launch.ports)
+        await self.migrator.migrate({each.source for each in given if each.source.is_dir()})
+        populated = [
+            each.source for each in given if await self._populator.populate(image.id, each)
+        ]
+        kept = [await self._populator.keep(image.id, each) for each in nested]
+        make_mount_points([directory, *given, *kept], setup.first_id)
+        ports = await self._ports.resolve(image.id, launch.ports)
         complete = replace(launch, mounts=(*given, *kept), ports=ports)
-        container, warnings = await self._create(complete, image, host)
+        container, warnings = await self._create(complete, image, setup)
         user = await find_user(self._engine, container, launch.program.user or image.user)
-        await self._ownership.hand_over(complete, image.id, user, host, seeded)
+        await self._ownership.hand_over(complete, image.id, user, setup, populated)
         warning = "; ".join(filter(None, [*warnings, describe_loose(loose)]))
-        self._records.note(launch.uid, image=image.build, warning=warning)
+        self._records.update(launch.uid, image=image.build, warning=warning)
         return container
 
-    async def _create(self, launch: Launch, image: Image, host: Host) -> tuple[str, list[str]]:
+    async def _create(
+        self, launch: Launch, image: Image, setup: EngineSetup
+    ) -> tuple[str, list[str]]:
         beside = self._records.all.get(launch.beside) if launch.beside else None
         if launch.beside and not (beside and beside.id):
             raise CoveyError("the container whose network it shares is not running")
         name = container_name(launch, self._owner)
-        spec = container_spec(launch, image, host, self._owner, beside.id if beside else None)
+        spec = container_spec(launch, image, setup, self._owner, beside.id if beside else None)
         try:
             made = await self._engine.call("POST", "/containers/create", spec, name=name)
         except Refused as refusal:
@@ -166,10 +172,10 @@ class Launcher:
         seen = replace(record.seen, started=time.monotonic())
         records.put(replace(record, id=container, seen=seen))
         await self._engine.call("POST", f"/containers/{container}/start")
-        records.note(uid, started=time.monotonic())
+        records.update(uid, started=time.monotonic())
 
 
-async def _patiently(attempt: Callable[[], Awaitable[T]], progress: Progress) -> T:
+async def _retry_while_unreachable(attempt: Callable[[], Awaitable[T]], progress: OnProgress) -> T:
     """Wait for an Engine that is away."""
     while True:
         try:

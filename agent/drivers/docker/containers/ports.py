@@ -8,19 +8,19 @@ from dataclasses import replace
 from ipaddress import ip_address
 
 from covey.agent.drivers.base import Published
-from covey.agent.drivers.docker.containers.helpers import NO_PROGRAM, Scratch
+from covey.agent.drivers.docker.containers.helpers import NO_PROGRAM, HelperContainers
 from covey.agent.drivers.docker.engine.base import Engine, Refused
 from covey.agent.node.ports import is_own_address, source_address
 from covey.schemas.errors import CoveyError
 
-_REMEMBERED = 60.0
+_CACHE_SECONDS = 60.0
 
 
-class Publisher:
-    def __init__(self, engine: Engine, scratch: Scratch) -> None:
-        self._engine, self._scratch = engine, scratch
-        self._trials: dict[str, tuple[bool, float]] = {}
-        self._trying = asyncio.Lock()
+class PortResolver:
+    def __init__(self, engine: Engine, helpers: HelperContainers) -> None:
+        self._engine, self._helpers = engine, helpers
+        self._results: dict[str, tuple[bool, float]] = {}
+        self._probing = asyncio.Lock()
 
     async def resolve(self, image: str, ports: tuple[Published, ...]) -> tuple[Published, ...]:
         """Each port once for each IP address that it is bound on."""
@@ -36,7 +36,7 @@ class Publisher:
         return tuple(resolved)
 
     async def _of_node(self, image: str, port: Published) -> list[str]:
-        addresses = await _look_up(port.address)
+        addresses = await _resolve_name(port.address)
         if _is_own_name(port.address, addresses) and port.outbound:
             # A machine often knows its own name as 127.0.1.1, which tells nothing of its network.
             addresses = list(dict.fromkeys([*addresses, port.outbound]))
@@ -57,11 +57,11 @@ class Publisher:
 
     async def _engine_can_bind(self, image: str, address: str) -> bool:
         """An agent in a container does not see the machine's addresses, so the Engine must try."""
-        async with self._trying:
-            works, until = self._trials.get(address, (False, 0))
+        async with self._probing:
+            works, until = self._results.get(address, (False, 0))
             if time.monotonic() > until:
                 works = await self._try(image, address)
-                self._trials[address] = works, time.monotonic() + _REMEMBERED
+                self._results[address] = works, time.monotonic() + _CACHE_SECONDS
         return works
 
     async def _try(self, image: str, address: str) -> bool:
@@ -69,7 +69,7 @@ class Publisher:
         bindings = {"1/tcp": [{"HostIp": address}]}
         config = {"NetworkMode": "bridge", "PortBindings": bindings, "Init": False}
         spec = {"ExposedPorts": {"1/tcp": dict[str, str]()}, "HostConfig": config, "User": "0"}
-        async with self._scratch.container(image, spec) as container:
+        async with self._helpers.container(image, spec) as container:
             try:
                 await self._engine.call("POST", f"/containers/{container}/start")
             except Refused as refusal:
@@ -79,7 +79,7 @@ class Publisher:
         return True
 
 
-async def _look_up(name: str) -> list[str]:
+async def _resolve_name(name: str) -> list[str]:
     with suppress(ValueError):
         return [str(ip_address(name))]
     try:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from covey.agent.drivers.base import DEFAULT_PATH, Launch
-from covey.agent.drivers.docker.containers.helpers import Scratch
+from covey.agent.drivers.docker.containers.helpers import HelperContainers
 from covey.agent.drivers.docker.containers.spec import program_spec
 from covey.agent.drivers.docker.engine.base import Engine, Json, Refused
 from covey.agent.drivers.docker.images.files import USER_FILES, ImageFiles, find_user
@@ -20,15 +20,15 @@ from covey.schemas.errors import CoveyError
 
 _MADE_AT_START = ("/proc", "/dev", "/sys", "/sbin/docker-init")
 _GO_DIRECTORY, _EXECUTABLE = 1 << 31, 0o111
-_REMEMBERED = 256
+_CACHE_SIZE = 256
 
 
-class Preflight:
+class ContainerPreflight:
     """Tasks that are alike share one trial, and one that has passed is not repeated."""
 
-    def __init__(self, engine: Engine, scratch: Scratch) -> None:
-        self._engine, self._scratch = engine, scratch
-        self._trials: dict[str, asyncio.Task[None]] = {}
+    def __init__(self, engine: Engine, helpers: HelperContainers) -> None:
+        self._engine, self._helpers = engine, helpers
+        self._results: dict[str, asyncio.Task[None]] = {}
 
     async def check(self, launch: Launch, image: Image) -> None:
         entrypoint = launch.program.entrypoint
@@ -39,21 +39,21 @@ class Preflight:
         mounted = [*_MADE_AT_START, *(mount.target for mount in mounts_of(launch))]
         volumes = [inside(use.path) for use in launch.program.volumes if use.name]
         key = json.dumps([image.id, spec, mounted, volumes, launch.check_program])
-        trial = self._trials.pop(key, None)
-        if trial is None or (trial.done() and (trial.cancelled() or trial.exception())):
-            trial = asyncio.create_task(
-                self._try(image, spec, mounted, volumes, launch.check_program)
+        checking = self._results.pop(key, None)
+        if checking is None or (checking.done() and (checking.cancelled() or checking.exception())):
+            checking = asyncio.create_task(
+                self._check_once(image, spec, mounted, volumes, launch.check_program)
             )
-            trial.add_done_callback(lambda done: done.cancelled() or done.exception())
-        self._trials[key] = trial
-        if len(self._trials) > _REMEMBERED:
-            del self._trials[next(iter(self._trials))]
-        await asyncio.shield(trial)
+            checking.add_done_callback(lambda done: done.cancelled() or done.exception())
+        self._results[key] = checking
+        if len(self._results) > _CACHE_SIZE:
+            del self._results[next(iter(self._results))]
+        await asyncio.shield(checking)
 
     async def close(self) -> None:
-        await cancel(*(trial for trial in self._trials.values() if not trial.done()))
+        await cancel(*(checking for checking in self._results.values() if not checking.done()))
 
-    async def _try(
+    async def _check_once(
         self,
         image: Image,
         spec: Json,
@@ -61,7 +61,7 @@ class Preflight:
         volumes: Sequence[str],
         check: str | None,
     ) -> None:
-        async with self._scratch.container(image.id, spec) as container:
+        async with self._helpers.container(image.id, spec) as container:
             made = await self._engine.call("GET", f"/containers/{container}/json")
             files = ImageFiles(self._engine, container)
             try:

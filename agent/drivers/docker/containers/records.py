@@ -17,7 +17,7 @@ log = structlog.get_logger()
 
 
 @model
-class Container:
+class ContainerRecord:
     uid: str
     id: str | None = None
     """Set once the Engine may have been asked to start it, which it never is again."""
@@ -36,23 +36,23 @@ def same_task(uid: str, other: str) -> bool:
     return uid.partition(".")[0] == other.partition(".")[0]
 
 
-def load_containers(files: DockerFiles) -> dict[str, Container]:
+def load_containers(files: DockerFiles) -> dict[str, ContainerRecord]:
     """One whose record is unreadable is left out, and found again by its labels."""
-    found: dict[str, Container] = {}
+    found: dict[str, ContainerRecord] = {}
     for path in state_files(files.records):
         for state in saved_states(path):
             with suppress(ValueError):
-                found[path.name] = from_json(Container, state)
+                found[path.name] = from_json(ContainerRecord, state)
                 break
     return found
 
 
-class Records:
-    def __init__(self, files: DockerFiles, changed: Callable[[Container], None]) -> None:
+class ContainerRecords:
+    def __init__(self, files: DockerFiles, changed: Callable[[ContainerRecord], None]) -> None:
         self._files, self._changed = files, changed
-        self.all: dict[str, Container] = {}
+        self.all: dict[str, ContainerRecord] = {}
 
-    def put(self, container: Container) -> None:
+    def put(self, container: ContainerRecord) -> None:
         if container == self.all.get(container.uid):
             return
         self.all[container.uid] = container
@@ -63,14 +63,14 @@ class Records:
                 log.warning("cannot record a container", task=container.uid, error=str(error))
         self._changed(container)
 
-    def see(self, uid: str, seen: Observation) -> None:
+    def set_observation(self, uid: str, seen: Observation) -> None:
         if not self.all[uid].seen.gone:
             self.put(replace(self.all[uid], seen=seen))
 
-    def note(self, uid: str, **changes: Any) -> None:
-        self.see(uid, replace(self.all[uid].seen, **changes))
+    def update(self, uid: str, **changes: Any) -> None:
+        self.set_observation(uid, replace(self.all[uid].seen, **changes))
 
-    def containers_beside(self, uid: str) -> list[str]:
+    def siblings(self, uid: str) -> list[str]:
         """The ids of its task's other containers that may be running."""
         others = (each for each in self.all.values() if same_task(each.uid, uid))
         return [each.id for each in others if each.id and each.uid != uid and not each.seen.gone]

@@ -7,7 +7,7 @@ import re
 from covey.agent.drivers.base import Launch
 from covey.agent.drivers.docker.containers.helpers import bind
 from covey.agent.drivers.docker.engine.base import Json
-from covey.agent.drivers.docker.engine.setup import Host
+from covey.agent.drivers.docker.engine.setup import EngineSetup
 from covey.agent.drivers.docker.files import OWNER_LABEL, UID_LABEL
 from covey.agent.drivers.docker.images.pull import Image
 from covey.agent.drivers.docker.images.references import with_tag
@@ -53,7 +53,7 @@ def program_spec(launch: Launch) -> Json:
 
 
 def container_spec(
-    launch: Launch, image: Image, host: Host, owner: str, beside: str | None
+    launch: Launch, image: Image, setup: EngineSetup, owner: str, beside: str | None
 ) -> Json:
     """`beside` is the id of the container whose network, and so whose host name, it shares."""
     spec = program_spec(launch)
@@ -81,7 +81,7 @@ def container_spec(
             "ExtraHosts": [f"{hostname}:127.0.0.1"] if hostname and network == "host" else [],
             "PortBindings": published,
             "Mounts": mounts,
-            "LogConfig": _log_config(host.log_driver),
+            "LogConfig": _log_config(setup.log_driver),
         },
     }
 

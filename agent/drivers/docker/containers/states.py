@@ -67,8 +67,8 @@ def cause_of(error: Exception) -> Cause | None:
 
 
 def describe_failure(code: int, output: str) -> str:
-    said = last_line(output)
-    return f"exited with code {code}" + (f": {said}" if said else "")
+    line = last_line(output)
+    return f"exited with code {code}" + (f": {line}" if line else "")
 
 
 def last_line(output: str) -> str:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import structlog
 
 from covey.agent.drivers.base import End, Observation
-from covey.agent.drivers.docker.containers.records import Container, Records
+from covey.agent.drivers.docker.containers.records import ContainerRecord, ContainerRecords
 from covey.agent.drivers.docker.containers.states import KILLED, after_exit, vanished, while_running
 from covey.agent.drivers.docker.engine.base import Engine, EngineError, Json, Refused, Unreachable
 from covey.agent.drivers.docker.fence.enforcer import exit_behind_shell, signalled
@@ -22,7 +22,7 @@ log = structlog.get_logger()
 
 _EVENTS = ["die", "destroy", "oom", "kill", "health_status"]
 _RETRY = 0.5
-_LOOKS_AT_ONCE = 8
+_INSPECTIONS_AT_ONCE = 8
 _OOM_EVENT_LAG = 0.5
 
 
@@ -31,7 +31,7 @@ class Tracker:
         self,
         engine: Engine,
         files: DockerFiles,
-        records: Records,
+        records: ContainerRecords,
         boot: str,
         launching: Callable[[str], bool],
     ) -> None:
@@ -39,16 +39,16 @@ class Tracker:
         self._owner, self._boot, self._launching = files.owner(), boot, launching
         self._stale: set[str] = set()
         self._queue = asyncio.Queue[str]()
-        self._looking: set[str] = set()
+        self._inspecting: set[str] = set()
         self._out_of_memory: set[str] = set()
         self._signalled: set[str] = set()
         self._interrupted: set[str] = set()
         """Signalled just before the Engine went away, as it does when it shuts down."""
 
-    def look_at(self, uid: str) -> None:
+    def refresh(self, uid: str) -> None:
         if uid not in self._stale:
             self._stale.add(uid)
-            if uid not in self._looking:
+            if uid not in self._inspecting:
                 self._queue.put_nowait(uid)
 
     async def listed(self) -> list[Json]:
@@ -58,10 +58,12 @@ class Tracker:
     async def catch_up(self) -> None:
         await self._adopt()
         for uid in list(self._records.all):
-            await self._look(uid)
+            await self._inspect(uid)
 
     async def run(self) -> None:
-        await first_to_end(self._follow(), *(self._keep_looking() for _ in range(_LOOKS_AT_ONCE)))
+        await first_to_end(
+            self._follow(), *(self._keep_inspecting() for _ in range(_INSPECTIONS_AT_ONCE))
+        )
 
     async def _follow(self) -> None:
         filters, away = owned_by(self._owner, type=["container"], event=_EVENTS), False
@@ -75,7 +77,7 @@ class Tracker:
                         log.info("the Docker Engine answers again")
                     away = False
                     for uid in self._records.all:
-                        self.look_at(uid)
+                        self.refresh(uid)
                     while event := await events.message():
                         self._take(event)
             if not away:
@@ -95,7 +97,7 @@ class Tracker:
             return
         if event["Action"] == "oom":
             self._out_of_memory.add(uid)
-        self.look_at(uid)
+        self.refresh(uid)
 
     async def _adopt(self) -> None:
         """Take in containers that have no record, and remove those of them that never started."""
@@ -109,27 +111,29 @@ class Tracker:
                     await self._engine.discard(found["Id"])
             else:
                 seen = Observation(started=time.monotonic())
-                self._records.put(Container(uid=uid, id=found["Id"], boot=self._boot, seen=seen))
+                self._records.put(
+                    ContainerRecord(uid=uid, id=found["Id"], boot=self._boot, seen=seen)
+                )
 
-    async def _keep_looking(self) -> None:
+    async def _keep_inspecting(self) -> None:
         """No container is looked at twice at once, so an old answer cannot overtake a new one."""
         while True:
             uid = await self._queue.get()
             self._stale.discard(uid)
-            self._looking.add(uid)
+            self._inspecting.add(uid)
             try:
-                await self._look(uid)
+                await self._inspect(uid)
             except EngineError as error:
                 if not isinstance(error, Unreachable):
                     log.warning("cannot inspect a container", task=uid, error=str(error))
                 self._stale.add(uid)
                 await asyncio.sleep(_RETRY)
             finally:
-                self._looking.discard(uid)
+                self._inspecting.discard(uid)
                 if uid in self._stale:
                     self._queue.put_nowait(uid)
 
-    async def _look(self, uid: str) -> None:
+    async def _inspect(self, uid: str) -> None:
         record = self._records.all.get(uid)
         if not (record and record.id) or record.seen.gone or self._launching(uid):
             return
@@ -138,14 +142,16 @@ class Tracker:
             await self._learn_image(uid, found)
         if found and found["State"]["Running"]:
             self._interrupted.discard(uid)
-            self._records.see(uid, while_running(self._records.all[uid].seen, found["State"]))
+            self._records.set_observation(
+                uid, while_running(self._records.all[uid].seen, found["State"])
+            )
             return
         if found and found["State"]["Status"] != "created":
             await self._record_exit(uid, found)
         else:
             if found:  # An earlier agent's start may still be on its way.
                 await self._engine.discard(record.id)
-            self._records.see(uid, vanished(self._ending(uid)))
+            self._records.set_observation(uid, vanished(self._ending(uid)))
         for known in (self._out_of_memory, self._signalled, self._interrupted):
             known.discard(uid)
 
@@ -165,8 +171,10 @@ class Tracker:
             await asyncio.sleep(_OOM_EVENT_LAG)  # The Engine can hear of the exit first.
         if (code := exit_behind_shell(self._files, uid)) is not None:
             state = state | {"ExitCode": code}
-        starved = uid in self._out_of_memory
-        self._records.see(uid, after_exit(self._ending(uid), state, stderr, out_of_memory=starved))
+        oom = uid in self._out_of_memory
+        self._records.set_observation(
+            uid, after_exit(self._ending(uid), state, stderr, out_of_memory=oom)
+        )
 
     def _ending(self, uid: str) -> Observation:
         """With `end` set, unless the container ended by itself."""

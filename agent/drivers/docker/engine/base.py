@@ -17,7 +17,7 @@ Json = dict[str, Any]
 NOT_FOUND, CONFLICT = 404, 409
 
 _NEWEST_API = (1, 44)
-_PATIENCE = 120.0
+_TIMEOUT = 120.0
 _CHUNK = 64 * 1024
 _STDERR = 2
 
@@ -151,7 +151,7 @@ class Engine:
 
     async def fetch(self, method: str, route: str, body: Json | None = None, **query: Any) -> bytes:
         with _reaching():
-            async with asyncio.timeout(_PATIENCE), self.stream(method, route, body, **query) as got:
+            async with asyncio.timeout(_TIMEOUT), self.stream(method, route, body, **query) as got:
                 return await got.rest()
 
     async def find(self, path: str) -> Json | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from covey.agent.drivers.docker.engine.base import Engine, EngineError
 
-_PATIENCE = 2.0
+_TIMEOUT = 2.0
 _CONTEXTS = "Covey does not follow `docker context`, so give the socket as COVEY_DOCKER_SOCKET"
 
 
@@ -63,7 +63,7 @@ class EngineFinder:
         if self.off:
             return None
         if (version := await self._ask("/version")) is None:
-            return self._why_silent()
+            return self._why_unreachable()
         if _is_podman(version):
             return (
                 f"{self.socket()} is Podman's socket, and Covey runs containers only on a Docker "
@@ -71,7 +71,7 @@ class EngineFinder:
             )
         return None
 
-    def _why_silent(self) -> str | None:
+    def _why_unreachable(self) -> str | None:
         given = self._setting != "auto"
         host = "" if given else os.environ.get("DOCKER_HOST", "")
         if host and not host.startswith("unix://"):
@@ -94,7 +94,7 @@ class EngineFinder:
     async def _ask(self, route: str) -> dict[str, Any] | None:
         if socket := self.socket():
             with suppress(EngineError, TimeoutError):
-                return await asyncio.wait_for(Engine(socket).call("GET", route), _PATIENCE)
+                return await asyncio.wait_for(Engine(socket).call("GET", route), _TIMEOUT)
         return None
 
 

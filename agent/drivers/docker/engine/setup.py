@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from covey.agent.drivers.docker.engine.base import Json
 
 
-class Host(NamedTuple):
+class EngineSetup(NamedTuple):
     rootless: bool = False
     first_id: tuple[int, int] = (0, 0)
     """Under `userns-remap`, the user and group on the node that a container's root is."""

@@ -98,13 +98,13 @@ class Enforcer:
         now = lease_clock()
         due = [uid for uid in deadlines if deadlines[uid].due <= now and uid not in self._endings]
         for uid in due:
-            self._endings[uid] = asyncio.create_task(self._end_surely(uid, deadlines[uid]))
+            self._endings[uid] = asyncio.create_task(self._end_or_kill(uid, deadlines[uid]))
         return due
 
     def finished(self, deadlines: Mapping[str, Deadline]) -> bool:
         return all(uid in self._endings and self._endings[uid].done() for uid in deadlines)
 
-    async def _end_surely(self, uid: str, deadline: Deadline) -> None:
+    async def _end_or_kill(self, uid: str, deadline: Deadline) -> None:
         """Its replacement may start once a lease and its grace are over, Engine or no Engine."""
 
         def kill() -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 import structlog
 
-from covey.agent.drivers.docker.containers.records import Container
+from covey.agent.drivers.docker.containers.records import ContainerRecord
 from covey.agent.drivers.docker.engine.base import Engine
 from covey.agent.drivers.docker.fence.enforcer import (
     Deadline,
@@ -21,22 +21,22 @@ from covey.common.background import wait_for_event
 
 log = structlog.get_logger()
 
-_REVIVAL_PAUSE = 1.0
+_RESPAWN_INTERVAL = 1.0
 
 
-class Fence:
+class ContainerFence:
     def __init__(self, files: DockerFiles, engine: Engine, boot: str) -> None:
         self._files, self._boot = files, boot
         self._deadlines = read_deadlines(files, boot) or {}
-        self._offers: dict[str, float] = {}
+        self._pending: dict[str, float] = {}
         """The leases of containers that have yet to start. These may lapse and be granted anew."""
         self._enforcer = Enforcer(files, engine)
         self._watchdog = Watchdog(files)
-        self._stirred = asyncio.Event()
+        self._wake = asyncio.Event()
 
     def valid(self, uid: str) -> bool:
         deadline = self._deadlines.get(uid)
-        expires = deadline.expires if deadline else self._offers.get(uid, 0)
+        expires = deadline.expires if deadline else self._pending.get(uid, 0)
         return lease_clock() < expires < math.inf
 
     def lapsed(self, uid: str) -> bool:
@@ -44,9 +44,9 @@ class Fence:
 
     def renew(self, expiries: Mapping[str, float]) -> None:
         before, now = self._deadlines, lease_clock()
-        self._offers = {uid: until for uid, until in self._offers.items() if until > now}
+        self._pending = {uid: until for uid, until in self._pending.items() if until > now}
         for uid in expiries.keys() - before.keys():
-            self._offers[uid] = max(expiries[uid], self._offers.get(uid, 0))
+            self._pending[uid] = max(expiries[uid], self._pending.get(uid, 0))
         renewed = {
             uid: before[uid]._replace(expires=expires)
             for uid, expires in expiries.items()
@@ -60,40 +60,40 @@ class Fence:
         if in_time != renewed:
             self._publish(self._deadlines)
 
-    def guard(self, record: Container, container: str) -> bool:
+    def guard(self, record: ContainerRecord, container: str) -> bool:
         """Hold a container to its lease, for good. False if the watchdog cannot be told."""
         uid = record.uid
         if uid in self._deadlines:
             return True
-        expires = self._offers.pop(uid, 0)
+        expires = self._pending.pop(uid, 0)
         return self._set(uid, deadline_of(record, container)._replace(expires=expires))
 
-    def configure(self, record: Container) -> None:
+    def configure(self, record: ContainerRecord) -> None:
         before = self._deadlines.get(record.uid)
         signal, grace = record.signal, record.stop.grace.total_seconds()
         if before and (before.signal, before.grace) != (signal, grace):
             self._set(record.uid, before._replace(signal=signal, grace=grace))
 
-    def stop(self, record: Container, container: str, delay: float) -> None:
+    def stop(self, record: ContainerRecord, container: str, delay: float) -> None:
         deadline = self._deadlines.get(record.uid) or deadline_of(record, container)
         if deadline.stop_at == math.inf:
             self._set(record.uid, deadline._replace(stop_at=lease_clock() + delay))
 
     def forget(self, uid: str) -> None:
-        self._offers.pop(uid, None)
+        self._pending.pop(uid, None)
         if self._deadlines.pop(uid, None):
             self._publish(self._deadlines)
 
     async def run(self, changed: Callable[[str], None]) -> None:
-        revive_at = 0.0
+        respawn_at = 0.0
         try:
             while True:
                 for uid in self._enforcer.enforce(self._deadlines):
                     changed(uid)
-                if self._deadlines and not self._watchdog.alive and lease_clock() > revive_at:
-                    revive_at = lease_clock() + _REVIVAL_PAUSE
+                if self._deadlines and not self._watchdog.alive and lease_clock() > respawn_at:
+                    respawn_at = lease_clock() + _RESPAWN_INTERVAL
                     self._publish(self._deadlines)
-                await wait_for_event(self._stirred, LEASE_POLL if self._deadlines else None)
+                await wait_for_event(self._wake, LEASE_POLL if self._deadlines else None)
         finally:
             self._enforcer.enforce({})
             self._watchdog.release()
@@ -103,7 +103,7 @@ class Fence:
         return self._publish(self._deadlines)
 
     def _publish(self, deadlines: Mapping[str, Deadline]) -> bool:
-        self._stirred.set()
+        self._wake.set()
         try:
             write_deadlines(self._files, self._boot, deadlines)
             if deadlines:
@@ -114,5 +114,5 @@ class Fence:
         return True
 
 
-def deadline_of(record: Container, container: str) -> Deadline:
+def deadline_of(record: ContainerRecord, container: str) -> Deadline:
     return Deadline(container, record.signal, record.stop.grace.total_seconds())

@@ -17,7 +17,7 @@ from covey.agent.drivers.docker.engine.base import Engine
 from covey.agent.drivers.docker.fence.enforcer import Deadline, Enforcer, read_deadlines
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.shared.leases import LEASE_POLL
-from covey.agent.drivers.shared.process_table import process_table
+from covey.agent.drivers.shared.system import process_table
 from covey.common.files import replace_file
 
 
@@ -49,9 +49,9 @@ class Watchdog:
         self.release()
         # The agent's environment can hold credentials, and the watchdog needs none of it.
         env = {name: os.environ[name] for name in os.environ if name.startswith(("PYTHON", "LD_"))}
-        outlet, self._pipe = os.pipe()
+        read_end, self._pipe = os.pipe()
         os.set_blocking(self._pipe, False)
-        with open(outlet, "rb") as stdin, self._files.watchdog_log.open("ab") as log:
+        with open(read_end, "rb") as stdin, self._files.watchdog_log.open("ab") as log:
             self._process = process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(self._files.agent_directory)],
                 env=env | {"HOME": os.path.expanduser("~")},
@@ -77,7 +77,7 @@ def watchdog_pid(files: DockerFiles) -> int | None:
     return pid if (table.birth(pid), table.boot()) == (birth, boot) else None
 
 
-def _agent_is_there(wait: float | None) -> bool:
+def _agent_is_alive(wait: float | None) -> bool:
     return not select.select([0], [], [], wait)[0] or bool(os.read(0, 4096))
 
 
@@ -86,16 +86,16 @@ async def _watch(files: DockerFiles) -> None:
     boot = process_table().boot()
     deadlines: dict[str, Deadline] = {}
     while True:
-        attended = _agent_is_there(0)
+        agent_alive = _agent_is_alive(0)
         if (stored := read_deadlines(files, boot)) is not None:
             deadlines = stored
         enforcer.enforce(deadlines)
-        if not attended and watchdog_pid(files) not in (None, os.getpid()):
+        if not agent_alive and watchdog_pid(files) not in (None, os.getpid()):
             return
         if not enforcer.finished(deadlines):
             await asyncio.sleep(LEASE_POLL)
-        elif attended:
-            await asyncio.to_thread(_agent_is_there, None)
+        elif agent_alive:
+            await asyncio.to_thread(_agent_is_alive, None)
         else:
             return
 

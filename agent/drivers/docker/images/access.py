@@ -18,21 +18,21 @@ class ImageAccess:
 
     def restrict(self, name: str) -> None:
         """Make a repository, or an image's id, private."""
-        if not (fact := self._fact("private", name)).exists():
+        if not (marker := self._marker("private", name)).exists():
             self._directory.mkdir(exist_ok=True)
-            fact.touch()
+            marker.touch()
             sync_directory(self._directory)
 
     def grant(self, namespace: str, found: Json) -> None:
         # On a full disk the registry is asked again next time.
         with suppress(OSError):
             self._directory.mkdir(exist_ok=True)
-            self._fact("granted", namespace, found["Id"]).touch()
+            self._marker("granted", namespace, found["Id"]).touch()
 
     def allows(self, namespace: str, found: Json) -> bool:
         names = [found["Id"], *map(repository, digests(found))]
-        private = any(self._fact("private", name).exists() for name in names)
-        return not private or self._fact("granted", namespace, found["Id"]).exists()
+        private = any(self._marker("private", name).exists() for name in names)
+        return not private or self._marker("granted", namespace, found["Id"]).exists()
 
-    def _fact(self, kind: str, *words: str) -> Path:
+    def _marker(self, kind: str, *words: str) -> Path:
         return self._directory / f"{kind}-{hashlib.sha256(' '.join(words).encode()).hexdigest()}"

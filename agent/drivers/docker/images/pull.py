@@ -21,15 +21,15 @@ from covey.agent.drivers.docker.images.references import (
     repository,
     with_tag,
 )
-from covey.agent.tasks.records import Records
+from covey.agent.tasks.records import TaskRecords
 from covey.schemas.objects.task import Cause
 
 _PROGRESS_EVERY = 1.0
-_LONGEST_SILENCE = 600.0
+_STALL_TIMEOUT = 600.0
 _MIB = 1024 * 1024
 _DENIED = re.compile("denied|unauthori[sz]ed|forbidden|credentials|authentication", re.IGNORECASE)
 
-Progress = Callable[[str], None]
+OnProgress = Callable[[str], None]
 
 
 class PullFailed(Unstartable):
@@ -40,7 +40,7 @@ class PullFailed(Unstartable):
 @dataclass
 class _Pull:
     task: asyncio.Task[None] | None = None
-    listeners: list[Progress] = field(default_factory=list[Progress])
+    listeners: list[OnProgress] = field(default_factory=list[OnProgress])
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,10 +76,10 @@ class Images:
         self._access = ImageAccess(files.image_access)
         self._pulls = WeakValueDictionary[tuple[str, bytes | None], _Pull]()
 
-    async def get(self, launch: Launch, progress: Progress) -> Image:
+    async def get(self, launch: Launch, progress: OnProgress) -> Image:
         """The build to run, once the node has it and the task's namespace may use it."""
         try:
-            await self.note_earlier_uses()
+            await self.record_earlier_uses()
             name, found = await self._obtain(launch, progress)
         except Refused as refusal:
             raise _failed(launch.program.image or "", launch.registry_login, refusal) from None
@@ -88,15 +88,15 @@ class Images:
         self._access.grant(launch.namespace, found)
         return Image.of(name, found)
 
-    async def note_earlier_uses(self) -> None:
+    async def record_earlier_uses(self) -> None:
         """Once, learn from the agent's tasks which images came with a login, and who runs them."""
         if self._files.access_noted.exists():
             return
-        for record in Records(self._files.agent_directory).load():
-            plan = record.plan if record.launched else None
-            for program in plan.template.programs.values() if plan else ():
-                if plan and program.image and (found := await self._find(program.image)):
-                    self._access.grant(plan.assignment.namespace, found)
+        for record in TaskRecords(self._files.agent_directory).load():
+            config = record.config if record.launched else None
+            for program in config.template.programs.values() if config else ():
+                if config and program.image and (found := await self._find(program.image)):
+                    self._access.grant(config.assignment.namespace, found)
                     if program.pull_secret:
                         self._access.restrict(repository(program.image))
         self._files.access_noted.touch()
@@ -104,7 +104,7 @@ class Images:
     async def _find(self, image: str) -> Json | None:
         return await self._engine.find(f"/images/{image}/json")
 
-    async def _obtain(self, launch: Launch, progress: Progress) -> tuple[str, Json]:
+    async def _obtain(self, launch: Launch, progress: OnProgress) -> tuple[str, Json]:
         image, pin = launch.program.image or "", launch.pinned_image
         if pin and (found := await self._find(pin)):
             return pin, found
@@ -119,7 +119,7 @@ class Images:
         found = None if launch.program.pull == "always" else await self._find(image)
         return image, found or await self._fetch(launch, image, progress)
 
-    async def _fetch(self, launch: Launch, image: str, progress: Progress) -> Json:
+    async def _fetch(self, launch: Launch, image: str, progress: OnProgress) -> Json:
         if launch.program.pull == "never":
             raise PullFailed(f"the node does not have the image {image}, and `pull` is never")
         if login := launch.registry_login:
@@ -151,7 +151,7 @@ class Images:
             f"{launch.namespace} needs one of its own, as pullSecret; {answer}"
         )
 
-    async def _join_pull(self, image: str, login: bytes | None, progress: Progress) -> None:
+    async def _join_pull(self, image: str, login: bytes | None, progress: OnProgress) -> None:
         pull = self._pulls.setdefault((image, login), _Pull())
         if pull.task is None or pull.task.done():
             pull.task = asyncio.create_task(self._pull(image, login, pull.listeners))
@@ -165,27 +165,27 @@ class Images:
                 task.cancel()
                 pull.task = None
 
-    async def _pull(self, image: str, login: bytes | None, listeners: list[Progress]) -> None:
+    async def _pull(self, image: str, login: bytes | None, listeners: list[OnProgress]) -> None:
         headers = {"X-Registry-Auth": registry_auth(image, login)} if login else {}
         layers: dict[str, tuple[int, int]] = {}
-        told_at = 0.0
+        reported_at = 0.0
         request = self._engine.stream(
             "POST", "/images/create", None, headers, fromImage=with_tag(image)
         )
         try:
-            async with asyncio.timeout(_LONGEST_SILENCE) as patience, request as response:
+            async with asyncio.timeout(_STALL_TIMEOUT) as timeout, request as response:
                 while message := await response.message():
-                    patience.reschedule(asyncio.get_running_loop().time() + _LONGEST_SILENCE)
+                    timeout.reschedule(asyncio.get_running_loop().time() + _STALL_TIMEOUT)
                     if error := message.get("errorDetail", {}).get("message", message.get("error")):
                         raise _failed(image, login, error)
                     layers = after_progress(layers, message)
-                    if layers and time.monotonic() > told_at + _PROGRESS_EVERY:
-                        told_at = time.monotonic()
+                    if layers and time.monotonic() > reported_at + _PROGRESS_EVERY:
+                        reported_at = time.monotonic()
                         for listener in list(listeners):
                             listener(describe_progress(image, layers))
         except TimeoutError:
-            silence = f"no progress for {_LONGEST_SILENCE:g}s"
-            raise PullFailed(f"cannot pull {image}: {silence}") from None
+            stalled = f"no progress for {_STALL_TIMEOUT:g}s"
+            raise PullFailed(f"cannot pull {image}: {stalled}") from None
 
 
 def _has_no_registry(launch: Launch, found: Json, error: Exception) -> bool:

@@ -11,19 +11,19 @@ from pathlib import Path
 import structlog
 
 from covey.agent.drivers.base import Mount
-from covey.agent.drivers.docker.containers.helpers import Scratch, bind
+from covey.agent.drivers.docker.containers.helpers import HelperContainers, bind
 from covey.agent.drivers.docker.containers.records import same_task
 from covey.agent.drivers.docker.engine.base import Engine, Json
 from covey.agent.drivers.docker.files import UID_LABEL, owned_by
-from covey.agent.drivers.docker.volumes.mounts import Nested, sort_volumes
-from covey.agent.drivers.docker.volumes.populate import drafted, is_vacant, source_of
+from covey.agent.drivers.docker.volumes.mounts import NestedPath, sort_volumes
+from covey.agent.drivers.docker.volumes.populate import is_empty, source_of, staged
 
 log = structlog.get_logger()
 
 _DATA = "/covey/data"
 
 
-def stranded_in(container: Json) -> list[Nested]:
+def misplaced_in(container: Json) -> list[NestedPath]:
     mounts: list[Json] = container["Mounts"]
     binds = [
         Mount(source=Path(each["Source"]), target=each["Destination"])
@@ -34,19 +34,19 @@ def stranded_in(container: Json) -> list[Nested]:
     return sort_volumes(anonymous, binds)[0]
 
 
-class Rescuer:
-    def __init__(self, engine: Engine, scratch: Scratch, owner: str) -> None:
-        self._engine, self._scratch, self._owner = engine, scratch, owner
+class VolumeMigrator:
+    def __init__(self, engine: Engine, helpers: HelperContainers, owner: str) -> None:
+        self._engine, self._helpers, self._owner = engine, helpers, owner
         self._lock = asyncio.Lock()
         self._needed = True
 
     async def discard(self, container: Json) -> None:
         """Remove a container, and lose none of the data that it should have kept."""
-        sources = {nested.outer.source for nested in stranded_in(container)}
-        await self.rescue(sources)
+        sources = {nested.outer.source for nested in misplaced_in(container)}
+        await self.migrate(sources)
         await self._engine.discard(container["Id"], volumes=not sources)
 
-    async def rescue(self, sources: Collection[Path]) -> None:
+    async def migrate(self, sources: Collection[Path]) -> None:
         """Copy in the data that these directories should hold."""
         if not (sources and self._needed):
             return
@@ -54,11 +54,11 @@ class Rescuer:
             filters = owned_by(self._owner)
             listed = await self._engine.call("GET", "/containers/json", all=1, filters=filters)
             tasks = [each for each in listed if UID_LABEL in each["Labels"]]
-            self._needed = any(map(stranded_in, tasks))
+            self._needed = any(map(misplaced_in, tasks))
             for source in sources:
-                await self._rescue(source, tasks)
+                await self._migrate(source, tasks)
 
-    async def _rescue(self, source: Path, newest_first: list[Json]) -> None:
+    async def _migrate(self, source: Path, newest_first: list[Json]) -> None:
         """Each container began afresh, so only the last task's has the data that was in use."""
         users = [
             each
@@ -70,24 +70,24 @@ class Rescuer:
             return
         last = [each for each in users if same_task(_uid(each), _uid(users[0]))]
         for container in reversed(last):
-            for nested in stranded_in(container):
+            for nested in misplaced_in(container):
                 if nested.outer.source == source:
                     await self._copy(container, nested)
 
-    async def _copy(self, container: Json, nested: Nested) -> None:
+    async def _copy(self, container: Json, nested: NestedPath) -> None:
         path, engine = source_of(nested), self._engine
-        if not (nested.outer.source.is_dir() and is_vacant(path)):
+        if not (nested.outer.source.is_dir() and is_empty(path)):
             return
         log.info("copying data out of an anonymous volume", inside=nested.target, to=str(path))
-        async with drafted(path) as draft:
+        async with staged(path) as staging:
             # The container itself cannot be read once a file that it mounted has been withdrawn.
             name = next(m["Name"] for m in container["Mounts"] if m["Destination"] == nested.target)
             old = {"Type": "volume", "Source": name, "Target": _DATA}
             old |= {"VolumeOptions": {"NoCopy": True}}
-            image, scratch = container["ImageID"], self._scratch.container
+            image, helpers = container["ImageID"], self._helpers.container
             async with (
-                scratch(image, {"HostConfig": {"Mounts": [old]}}) as reader,
-                scratch(image, {"HostConfig": {"Mounts": [bind(draft, _DATA)]}}) as writer,
+                helpers(image, {"HostConfig": {"Mounts": [old]}}) as reader,
+                helpers(image, {"HostConfig": {"Mounts": [bind(staging, _DATA)]}}) as writer,
                 engine.stream("GET", f"/containers/{reader}/archive", path=_DATA) as archive,
             ):
                 await engine.upload(

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple, Self
 
 from covey.agent.drivers.base import CONTAINER_TASK_DIR, Launch, Mount
-from covey.agent.drivers.docker.containers.helpers import Scratch
+from covey.agent.drivers.docker.containers.helpers import HelperContainers
 from covey.agent.drivers.docker.engine.base import Engine
 from covey.agent.drivers.docker.images.files import ImageFiles
 from covey.agent.drivers.docker.images.pull import Image
@@ -18,7 +18,7 @@ from covey.agent.drivers.docker.images.pull import Image
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY
 
 
-class Nested(NamedTuple):
+class NestedPath(NamedTuple):
     """A path in a container that lies under a mount."""
 
     target: str
@@ -49,26 +49,26 @@ def enclosing(path: str, mounts: Iterable[Mount]) -> Mount | None:
 
 def sort_volumes(
     declared: Iterable[str], mounts: Sequence[Mount]
-) -> tuple[list[Nested], list[str]]:
+) -> tuple[list[NestedPath], list[str]]:
     """An image's `VOLUME`s that lie under a mount, outermost first, and those outside any."""
-    nested, loose = list[Nested](), list[str]()
+    nested, loose = list[NestedPath](), list[str]()
     for path in sorted({posixpath.normpath("/" + each.lstrip("/")) for each in declared}):
         outer = enclosing(path, mounts)
         if outer is None or outer.target == CONTAINER_TASK_DIR:
             loose.append(path)
         elif outer.target != path:
-            nested.append(Nested.under(outer, path))
+            nested.append(NestedPath.under(outer, path))
     return nested, loose
 
 
 def linked_volumes(
     loose: Iterable[str], mounts: Sequence[Mount], real: Mapping[str, PurePosixPath]
-) -> list[Nested]:
+) -> list[NestedPath]:
     """Those that lie under a mount once the image's links are followed, as `real` has them."""
     resolved = {replace(mount, target=str(real[mount.target])): mount for mount in mounts}
     outers = ((path, enclosing(str(real[path]), resolved)) for path in loose)
     return [
-        Nested(path, resolved[outer], real[path].relative_to(outer.target))
+        NestedPath(path, resolved[outer], real[path].relative_to(outer.target))
         for path, outer in outers
         if outer
     ]
@@ -87,10 +87,10 @@ def make_mount_points(mounts: Sequence[Mount], root: tuple[int, int]) -> None:
         outer = enclosing(posixpath.dirname(mount.target), mounts)
         if outer and outer.own and outer is not mount:
             with suppress(OSError):  # The Engine may still manage, and says so if it does not.
-                _make(Nested.under(outer, mount.target), root, directory=mount.source.is_dir())
+                _make(NestedPath.under(outer, mount.target), root, directory=mount.source.is_dir())
 
 
-def _make(point: Nested, root: tuple[int, int], *, directory: bool) -> None:
+def _make(point: NestedPath, root: tuple[int, int], *, directory: bool) -> None:
     """It follows no link, since another program of the task may already be writing there."""
     names = point.relative.parts
     with ExitStack() as opened:
@@ -107,13 +107,13 @@ def _make(point: Nested, root: tuple[int, int], *, directory: bool) -> None:
             os.close(os.open(names[-1], os.O_CREAT | os.O_EXCL, 0o444, dir_fd=parent))
 
 
-class ImageVolumes:
-    def __init__(self, engine: Engine, scratch: Scratch) -> None:
-        self._engine, self._scratch = engine, scratch
+class DeclaredVolumes:
+    def __init__(self, engine: Engine, helpers: HelperContainers) -> None:
+        self._engine, self._helpers = engine, helpers
         self._real: dict[str, dict[str, PurePosixPath]] = {}
         self._resolving = asyncio.Lock()
 
-    async def sort(self, launch: Launch, image: Image) -> tuple[list[Nested], list[str]]:
+    async def sort(self, launch: Launch, image: Image) -> tuple[list[NestedPath], list[str]]:
         """Those under a volume or a host path, and those that are not kept."""
         mounts = [mount for mount in mounts_of(launch)[1:] if mount.source.is_dir()]
         nested, loose = sort_volumes(image.volumes, mounts)
@@ -126,7 +126,7 @@ class ImageVolumes:
         async with self._resolving:
             real = self._real.setdefault(image.id, {})
             if unknown := paths - real.keys():
-                async with self._scratch.container(image.id, {}) as container:
+                async with self._helpers.container(image.id, {}) as container:
                     files = ImageFiles(self._engine, container)
                     real |= {path: await files.resolve(path) for path in unknown}
         return real

@@ -9,9 +9,9 @@ from collections.abc import AsyncGenerator, Collection, Sequence
 from pathlib import Path
 
 from covey.agent.drivers.base import Launch, Mount
-from covey.agent.drivers.docker.containers.helpers import Scratch, bind
+from covey.agent.drivers.docker.containers.helpers import HelperContainers, bind
 from covey.agent.drivers.docker.engine.base import Engine
-from covey.agent.drivers.docker.engine.setup import Host
+from covey.agent.drivers.docker.engine.setup import EngineSetup
 from covey.agent.drivers.docker.images.files import User
 from covey.schemas.errors import CoveyError
 
@@ -19,30 +19,36 @@ _SHARED_DIRECTORY = 0o1777
 
 
 class Ownership:
-    def __init__(self, engine: Engine, scratch: Scratch, handed: Path) -> None:
+    def __init__(self, engine: Engine, helpers: HelperContainers, handed: Path) -> None:
         """`handed` is a directory that says, for each volume, whom Covey last gave it to."""
-        self._engine, self._scratch, self._handed = engine, scratch, handed
+        self._engine, self._helpers, self._handed = engine, helpers, handed
 
     async def hand_over(
-        self, launch: Launch, image: str, user: User, host: Host, seeded: Collection[Path]
+        self,
+        launch: Launch,
+        image: str,
+        user: User,
+        setup: EngineSetup,
+        populated: Collection[Path],
     ) -> None:
-        _share_directory(launch.directory, user, host)
+        _share_task_directory(launch.directory, user, setup)
         own = [mount for mount in launch.mounts if mount.own]
         files = [each.source for each in own if each.source.is_file()]
         volumes = [
             each.source
             for each in own
-            if each.source.is_dir() and self._takes(each, user, host, seeded=each.source in seeded)
+            if each.source.is_dir()
+            and self._takes(each, user, setup, populated=each.source in populated)
         ]
         # An agent that is not root can no longer read a file that it has handed over.
         files = [path for path in files if path.stat().st_uid == os.geteuid()]
-        uid = host.on_node(user.uid)
+        uid = setup.on_node(user.uid)
         if os.geteuid() == 0 and uid is not None:
             for path in files:
-                os.chown(path, uid, host.first_id[1] + user.gid)
+                os.chown(path, uid, setup.first_id[1] + user.gid)
             for path in volumes:
                 if path.stat().st_uid != uid:
-                    os.chown(path, uid, host.first_id[1] + user.gid)
+                    os.chown(path, uid, setup.first_id[1] + user.gid)
         elif paths := [path for path in (*files, *volumes) if path.stat().st_uid != uid]:
             await self._give_through_engine(image, paths, user)
         for path in volumes if user.uid else ():
@@ -52,17 +58,17 @@ class Ownership:
     def _note(self, volume: Path) -> Path:
         return self._handed / hashlib.sha256(os.fsencode(volume)).hexdigest()
 
-    def _takes(self, volume: Mount, user: User, host: Host, *, seeded: bool) -> bool:
+    def _takes(self, volume: Mount, user: User, setup: EngineSetup, *, populated: bool) -> bool:
         """A volume is never taken from a user that an image or another program chose."""
         owner = volume.source.stat().st_uid
         if volume.read_only:
             return False
         if not user.uid:
-            return owner == os.geteuid() and host.first_id[0] != 0
-        if owner in (0, os.geteuid(), host.on_node(0), host.on_node(user.uid)):
+            return owner == os.geteuid() and setup.first_id[0] != 0
+        if owner in (0, os.geteuid(), setup.on_node(0), setup.on_node(user.uid)):
             return True
         note = self._note(volume.source)
-        return volume.first and (seeded or (note.exists() and note.read_text() == str(owner)))
+        return volume.first and (populated or (note.exists() and note.read_text() == str(owner)))
 
     async def _give_through_engine(self, image: str, paths: Sequence[Path], user: User) -> None:
         """Only root can give a file away, but the Engine unpacks an archive with its owners."""
@@ -83,7 +89,7 @@ class Ownership:
 
         folders = (path if path.is_dir() else path.parent for path in paths)
         mounts = [bind(folder, f"/covey/{number}") for number, folder in enumerate(folders)]
-        async with self._scratch.container(image, {"HostConfig": {"Mounts": mounts}}) as container:
+        async with self._helpers.container(image, {"HostConfig": {"Mounts": mounts}}) as container:
             await self._engine.upload(f"/containers/{container}/archive", body(), path="/covey")
 
 
@@ -96,13 +102,13 @@ def _read_whatever_its_mode(path: Path) -> bytes:
         path.chmod(mode)
 
 
-def _share_directory(directory: Path, user: User, host: Host) -> None:
+def _share_task_directory(directory: Path, user: User, setup: EngineSetup) -> None:
     """An agent that is not root keeps the task's directory, so that it can delete it."""
-    agent, uid, owner = os.geteuid(), host.on_node(user.uid), directory.stat().st_uid
+    agent, uid, owner = os.geteuid(), setup.on_node(user.uid), directory.stat().st_uid
     if uid in (0, owner) or (not user.uid and owner != agent):
         return
     if agent == 0 and uid is not None:
-        if owner in (agent, host.on_node(0)):
+        if owner in (agent, setup.on_node(0)):
             os.chown(directory, uid, -1)
         else:  # Another of the task's programs has it.
             directory.chmod(_SHARED_DIRECTORY)

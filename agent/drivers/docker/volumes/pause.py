@@ -10,7 +10,7 @@ from covey.agent.drivers.docker.engine.base import CONFLICT, NOT_FOUND, Engine, 
 from covey.agent.drivers.docker.files import DockerFiles, owned_by
 
 
-class Stillness:
+class WriterPauser:
     """A running program could swap a directory for a link before the Engine mounts it."""
 
     def __init__(self, engine: Engine, files: DockerFiles) -> None:
@@ -19,7 +19,7 @@ class Stillness:
         """So that one launch does not resume what another has paused."""
 
     @asynccontextmanager
-    async def of_writers(
+    async def paused(
         self, mounts: Sequence[Mount], beside: Collection[str]
     ) -> AsyncGenerator[None]:
         """Pause whatever could write in these. `beside` are the task's other containers."""

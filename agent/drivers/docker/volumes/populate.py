@@ -14,17 +14,17 @@ from pathlib import Path, PurePosixPath
 import psutil
 
 from covey.agent.drivers.base import Mount
-from covey.agent.drivers.docker.containers.helpers import Scratch, bind
+from covey.agent.drivers.docker.containers.helpers import HelperContainers, bind
 from covey.agent.drivers.docker.engine.base import Engine
 from covey.agent.drivers.docker.images.files import ImageFiles
-from covey.agent.drivers.docker.volumes.mounts import Nested
+from covey.agent.drivers.docker.volumes.mounts import NestedPath
 from covey.common.files import sync_directory, sync_file_system
 from covey.schemas.errors import CoveyError
 
 _MOST_LINKS = 40
 
 
-def is_vacant(path: Path) -> bool:
+def is_empty(path: Path) -> bool:
     """Whether it is missing or empty. One that the agent may not read is taken to have data."""
     try:
         with os.scandir(path) as entries:
@@ -34,7 +34,7 @@ def is_vacant(path: Path) -> bool:
 
 
 @asynccontextmanager
-async def drafted(path: Path) -> AsyncGenerator[Path]:
+async def staged(path: Path) -> AsyncGenerator[Path]:
     """A directory to fill, which then takes the place of a vacant `path`: whole, or not at all."""
     if await asyncio.to_thread(_is_mount_point, path):  # A disk of its own cannot be renamed over.
         yield path
@@ -42,14 +42,14 @@ async def drafted(path: Path) -> AsyncGenerator[Path]:
     prefix = f".covey-draft-{path.name}~"
     for stale in path.parent.glob(f"{escape(prefix)}*"):
         await asyncio.to_thread(shutil.rmtree, stale, ignore_errors=True)
-    draft = path.with_name(prefix + secrets.token_hex(4))
-    draft.mkdir(parents=True)
-    blank = _attributes(draft)
+    staging = path.with_name(prefix + secrets.token_hex(4))
+    staging.mkdir(parents=True)
+    blank = _attributes(staging)
     try:
-        yield draft
-        await asyncio.to_thread(_commit, draft, path, blank)
+        yield staging
+        await asyncio.to_thread(_commit, staging, path, blank)
     finally:
-        await asyncio.to_thread(shutil.rmtree, draft, ignore_errors=True)
+        await asyncio.to_thread(shutil.rmtree, staging, ignore_errors=True)
 
 
 def _is_mount_point(path: Path) -> bool:
@@ -57,13 +57,13 @@ def _is_mount_point(path: Path) -> bool:
     return any(each.mountpoint == str(path) for each in psutil.disk_partitions(all=True))
 
 
-def _commit(draft: Path, path: Path, blank: tuple[int, int, int]) -> None:
-    if not is_vacant(draft):
-        sync_file_system(draft.parent)
-    elif _attributes(draft) == blank and path.exists():
+def _commit(staging: Path, path: Path, blank: tuple[int, int, int]) -> None:
+    if not is_empty(staging):
+        sync_file_system(staging.parent)
+    elif _attributes(staging) == blank and path.exists():
         return
     try:
-        draft.rename(path)  # The kernel refuses if `path` holds anything.
+        staging.rename(path)  # The kernel refuses if `path` holds anything.
         sync_directory(path.parent)
     except OSError as error:
         if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
@@ -75,7 +75,7 @@ def _attributes(path: Path) -> tuple[int, int, int]:
     return found.st_uid, found.st_gid, found.st_mode
 
 
-def source_of(nested: Nested) -> Path:
+def source_of(nested: NestedPath) -> Path:
     """Where it is on the node. A container can write links there, so none may lead outside."""
     path = outer = nested.outer.source.resolve()
     names, links = list(nested.relative.parts), 0
@@ -93,7 +93,7 @@ def source_of(nested: Nested) -> Path:
     return path
 
 
-def _leads_out(nested: Nested) -> CoveyError:
+def _leads_out(nested: NestedPath) -> CoveyError:
     return CoveyError(
         f"the image's VOLUME {nested.target} is a link out of the volume at "
         f"{nested.outer.target}; mount a volume at {nested.target} itself"
@@ -109,20 +109,20 @@ def _is_hidden(path: Path) -> bool:
     return False
 
 
-class Seeder:
-    def __init__(self, engine: Engine, scratch: Scratch) -> None:
-        self._engine, self._scratch = engine, scratch
+class VolumePopulator:
+    def __init__(self, engine: Engine, helpers: HelperContainers) -> None:
+        self._engine, self._helpers = engine, helpers
         self._host_paths = asyncio.Lock()
         """Tasks share them, and one must not replace the directory that another has just got."""
 
-    async def seed_volume(self, image: str, volume: Mount) -> bool:
+    async def populate(self, image: str, volume: Mount) -> bool:
         """Returns whether it was empty. One that another program may be using is left alone."""
-        if not (volume.own and volume.first and is_vacant(volume.source)):
+        if not (volume.own and volume.first and is_empty(volume.source)):
             return False
-        await self._seed(image, volume.target, volume.source.resolve())
+        await self._populate(image, volume.target, volume.source.resolve())
         return True
 
-    async def keep(self, image: str, nested: Nested) -> Mount:
+    async def keep(self, image: str, nested: NestedPath) -> Mount:
         """A mount that keeps a `VOLUME` in the outer one. The Engine would put it elsewhere."""
         outer, path = nested.outer, source_of(nested)
         mount = replace(outer, source=path, target=nested.target)
@@ -130,26 +130,26 @@ class Seeder:
             await self._refuse_links(image, nested)
             return replace(mount, own=False)
         if outer.own:
-            if is_vacant(path) if outer.first else not path.exists():
-                await self._seed(image, nested.target, path)
+            if is_empty(path) if outer.first else not path.exists():
+                await self._populate(image, nested.target, path)
         else:
             async with self._host_paths:
                 if not (path.exists() or outer.read_only):
-                    await self._seed(image, nested.target, path)
+                    await self._populate(image, nested.target, path)
         return mount
 
-    async def _refuse_links(self, image: str, nested: Nested) -> None:
+    async def _refuse_links(self, image: str, nested: NestedPath) -> None:
         spec = {"HostConfig": {"Mounts": [bind(nested.outer.source, "/covey")]}}
         path = "/covey" / nested.relative
-        async with self._scratch.container(image, spec) as container:
+        async with self._helpers.container(image, spec) as container:
             if len(await ImageFiles(self._engine, container).steps(str(path))) != len(path.parts):
                 raise _leads_out(nested)
 
-    async def _seed(self, image: str, target: str, path: Path) -> None:
+    async def _populate(self, image: str, target: str, path: Path) -> None:
         """The Engine fills a volume of its own when a container is created, so it is given one."""
-        async with drafted(path) as draft:
-            options = {"type": "none", "o": "bind", "device": str(draft)}
+        async with staged(path) as staging:
+            options = {"type": "none", "o": "bind", "device": str(staging)}
             driver = {"DriverConfig": {"Name": "local", "Options": options}}
             mounts = [{"Type": "volume", "Target": target, "VolumeOptions": driver}]
-            async with self._scratch.container(image, {"HostConfig": {"Mounts": mounts}}):
+            async with self._helpers.container(image, {"HostConfig": {"Mounts": mounts}}):
                 pass

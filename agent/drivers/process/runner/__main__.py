@@ -12,7 +12,7 @@ from pathlib import Path
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.loop import Loop, catch
 from covey.agent.drivers.process.runner.server import Server
-from covey.agent.drivers.shared.process_table import process_table
+from covey.agent.drivers.shared.system import process_table
 from covey.common.files import rewrite_file
 
 _OPEN_FILES = (65536, 10240)

@@ -13,7 +13,7 @@ from typing import Literal
 
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.state import load_runs
-from covey.agent.drivers.shared.process_table import process_table
+from covey.agent.drivers.shared.system import process_table
 
 _POLL = 0.01
 _LARGEST_OWN_LOG = 1024 * 1024

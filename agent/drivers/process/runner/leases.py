@@ -33,7 +33,7 @@ def claim_stop_signal(files: RunnerFiles, uid: str) -> bool:
     return True
 
 
-class Expiry:
+class LeaseMonitor:
     def __init__(
         self, files: RunnerFiles, loop: Loop, boot: str, on_lapse: Callable[[str, float], None]
     ) -> None:

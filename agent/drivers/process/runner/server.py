@@ -12,9 +12,9 @@ from typing import Any
 
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.isolation.directory import Link
-from covey.agent.drivers.process.runner.isolation.environment import Request
+from covey.agent.drivers.process.runner.isolation.environment import ProcessSpec
 from covey.agent.drivers.process.runner.loop import Loop, guarded
-from covey.agent.drivers.process.runner.state import PROTOCOL, Run, encode
+from covey.agent.drivers.process.runner.state import PROTOCOL, ProcessRun, encode
 from covey.agent.drivers.process.runner.tasks import Tasks
 from covey.agent.drivers.shared.process_table import ProcessTable
 
@@ -23,11 +23,11 @@ Message = dict[str, Any]
 
 class Connection:
     def __init__(
-        self, loop: Loop, peer: socket.socket, obey: Callable[["Connection", Message], None]
+        self, loop: Loop, peer: socket.socket, handle: Callable[["Connection", Message], None]
     ) -> None:
         self._loop = loop
         self._peer = peer
-        self._obey = obey
+        self._handle = handle
         self._received = b""
         self._unsent = bytearray()
         self._blocked = False
@@ -78,7 +78,7 @@ class Connection:
         return True
 
     def _take(self, line: bytes) -> None:
-        self._obey(self, json.loads(line))
+        self._handle(self, json.loads(line))
 
     def _shut(self) -> None:
         if self._open:
@@ -105,47 +105,47 @@ class Server:
         peer, _ = self._listener.accept()
         if self._agent:
             self._agent.close()
-        self._agent = Connection(self._loop, peer, self._obey)
+        self._agent = Connection(self._loop, peer, self._handle)
         runs = [run._asdict() for run in self.tasks.runs.values()]
         self._agent.send({"runs": runs, "protocol": PROTOCOL, "enforces": self.tasks.enforces})
 
-    def _publish(self, run: Run) -> None:
+    def _publish(self, run: ProcessRun) -> None:
         if self._agent:
             self._agent.send({"run": run._asdict()})
 
-    def _obey(self, agent: Connection, order: Message) -> None:
-        tasks, uid = self.tasks, order["uid"]
-        match order["verb"]:
+    def _handle(self, agent: Connection, request: Message) -> None:
+        tasks, uid = self.tasks, request["uid"]
+        match request["verb"]:
             case "start":
-                rule, leased = (order["signal"], order["grace"]), order.get("leased", False)
-                if not tasks.start(uid, _request(order), *rule, leased=leased):
+                rule, leased = (request["signal"], request["grace"]), request.get("leased", False)
+                if not tasks.start(uid, _spec_of(request), *rule, leased=leased):
                     agent.send({"put_off": uid})
             case "configure":
-                tasks.configure(uid, order["signal"], order["grace"])
+                tasks.configure(uid, request["signal"], request["grace"])
             case "stop":
-                tasks.stop(uid, order["delay"])
+                tasks.stop(uid, request["delay"])
             case "execute":
                 tasks.execute(
                     uid,
-                    order["command"],
-                    order["timeout"],
-                    lambda outcome: agent.send({"id": order["id"], **outcome._asdict()}),
+                    request["command"],
+                    request["timeout"],
+                    lambda outcome: agent.send({"id": request["id"], **outcome._asdict()}),
                 )
             case "remove":
                 guarded(partial(tasks.remove, uid))
-                agent.send({"id": order["id"]})
+                agent.send({"id": request["id"]})
             case verb:
                 raise ValueError(f"unknown verb {verb!r}")
 
 
-def _request(order: Message) -> Request:
-    return Request(
-        command=order["command"],
-        env=order["env"],
-        directory=order["cwd"],
-        user=order.get("user"),
-        working_dir=order.get("working_dir"),
-        links=[Link(*link) for link in order.get("links", ())],
-        limits=order.get("limits", {}),
-        best_effort=order.get("best_effort", False),
+def _spec_of(request: Message) -> ProcessSpec:
+    return ProcessSpec(
+        command=request["command"],
+        env=request["env"],
+        directory=request["cwd"],
+        user=request.get("user"),
+        working_dir=request.get("working_dir"),
+        links=[Link(*link) for link in request.get("links", ())],
+        limits=request.get("limits", {}),
+        best_effort=request.get("best_effort", False),
     )

@@ -19,7 +19,7 @@ READ_ONLY = "read-only"
 """Listed beside the cgroup controllers, in what a runner says that it enforces."""
 
 
-class Run(NamedTuple):
+class ProcessRun(NamedTuple):
     """One task's process tree. Times are on the machine's monotonic clock."""
 
     uid: str
@@ -53,36 +53,38 @@ class Run(NamedTuple):
     """It could not start for a reason that lies with the node, such as a full disk."""
 
 
-def run_from(fields: dict[str, Any]) -> Run:
+def run_from(fields: dict[str, Any]) -> ProcessRun:
     """A runner outlives an upgrade of its agent, so unknown fields are passed over."""
-    return Run(**{name: value for name, value in fields.items() if name in Run._fields})
+    return ProcessRun(
+        **{name: value for name, value in fields.items() if name in ProcessRun._fields}
+    )
 
 
 def encode(message: dict[str, Any]) -> bytes:
     return json.dumps(message, separators=(",", ":")).encode()
 
 
-def load_runs(files: RunnerFiles) -> list[Run]:
+def load_runs(files: RunnerFiles) -> list[ProcessRun]:
     return [_newest(path.name, saved_states(path)) for path in state_files(files.runs)]
 
 
-def load_run(files: RunnerFiles, uid: str) -> Run | None:
+def load_run(files: RunnerFiles, uid: str) -> ProcessRun | None:
     try:
         return _newest(uid, saved_states(files.runs / uid))
     except FileNotFoundError:
         return None
 
 
-def tree_of(run: Run, table: ProcessTable) -> Tree:
+def tree_of(run: ProcessRun, table: ProcessTable) -> Tree:
     """For anyone but its parent, to whom the pid may since have come to mean another process."""
     alive = run.boot == table.boot() and run.pid and run.birth and table.birth(run.pid) == run.birth
     return Tree(run.mark, run.pid if alive else None)
 
 
-def _newest(uid: str, states: list[bytes]) -> Run:
+def _newest(uid: str, states: list[bytes]) -> ProcessRun:
     for state in states:
         try:
             return run_from(json.loads(state))
         except (ValueError, TypeError, AttributeError):
             continue
-    return Run(uid, end="orphaned", gone=True)
+    return ProcessRun(uid, end="orphaned", gone=True)

@@ -7,36 +7,43 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from covey.agent.drivers.process.runner.children.check import Outcome, Probe
+from covey.agent.drivers.process.runner.children.check import CheckCommand, CheckResult
 from covey.agent.drivers.process.runner.children.exec import Attachment
-from covey.agent.drivers.process.runner.children.output import Output
+from covey.agent.drivers.process.runner.children.output import TaskOutput
 from covey.agent.drivers.process.runner.children.process_tree import Tree
 from covey.agent.drivers.process.runner.children.spawn import (
     Children,
     is_node_fault,
     why_unstartable,
 )
-from covey.agent.drivers.process.runner.children.terminator import Sweeper
+from covey.agent.drivers.process.runner.children.terminator import Terminator
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.isolation import cgroups
-from covey.agent.drivers.process.runner.isolation.cgroups import settle_homes
+from covey.agent.drivers.process.runner.isolation.cgroups import set_up_parents
 from covey.agent.drivers.process.runner.isolation.environment import (
     ProcessEnv,
-    Request,
+    ProcessSpec,
     prepare,
     require_enforced,
     unenforced_mounts,
 )
 from covey.agent.drivers.process.runner.isolation.mounts import can_mount
-from covey.agent.drivers.process.runner.leases import Expiry, claim_stop_signal
+from covey.agent.drivers.process.runner.leases import LeaseMonitor, claim_stop_signal
 from covey.agent.drivers.process.runner.logs import delete_log
 from covey.agent.drivers.process.runner.loop import Loop, guarded
-from covey.agent.drivers.process.runner.state import READ_ONLY, End, Run, encode, load_runs, tree_of
+from covey.agent.drivers.process.runner.state import (
+    READ_ONLY,
+    End,
+    ProcessRun,
+    encode,
+    load_runs,
+    tree_of,
+)
 from covey.agent.drivers.shared.files import save_state
 from covey.agent.drivers.shared.leases import lease_clock
-from covey.agent.drivers.shared.process_table import PROBES_PER_MARK, ProcessTable, new_mark
+from covey.agent.drivers.shared.process_table import COMMANDS_PER_MARK, ProcessTable, new_mark
 
-_MARKS_PER_KIND = PROBES_PER_MARK // 2 - 1
+_MARKS_PER_KIND = COMMANDS_PER_MARK // 2 - 1
 _REMOVAL_ATTEMPTS = 40
 _REMOVAL_PAUSE = 0.05
 
@@ -45,8 +52,8 @@ class Child(NamedTuple):
     """What is kept of a task that this runner started, until its tree is gone."""
 
     tree: Tree
-    output: Output
-    around: ProcessEnv
+    output: TaskOutput
+    process_env: ProcessEnv
     attached: set[Attachment]
 
 
@@ -54,7 +61,11 @@ class Tasks:
     """Every verb may be repeated."""
 
     def __init__(
-        self, files: RunnerFiles, loop: Loop, table: ProcessTable, publish: Callable[[Run], None]
+        self,
+        files: RunnerFiles,
+        loop: Loop,
+        table: ProcessTable,
+        publish: Callable[[ProcessRun], None],
     ) -> None:
         self.runs = {run.uid: run for run in load_runs(files)}
         self._files = files
@@ -62,28 +73,28 @@ class Tasks:
         self._table = table
         self._boot = table.boot()
         self._publish = publish
-        self._sweeper = Sweeper(loop, table)
+        self._terminator = Terminator(loop, table)
         self._children = Children(loop, table, self._on_any_exit)
         self._own: dict[str, Child] = {}
         self._inherited: dict[str, Tree] = {}
-        self._expiry = Expiry(files, loop, self._boot, self._on_lapse)
-        self._probe_numbers = itertools.count()
+        self._leases = LeaseMonitor(files, loop, self._boot, self._on_lapse)
+        self._check_numbers = itertools.count()
         self._attachment_numbers = itertools.count()
         self._closing = False
-        self._homes, self._can_mount = settle_homes(), can_mount()
-        self.enforces = [*self._homes, *([READ_ONLY] if self._can_mount else [])]
+        self._cgroup_parents, self._can_mount = set_up_parents(), can_mount()
+        self.enforces = [*self._cgroup_parents, *([READ_ONLY] if self._can_mount else [])]
 
     def end_inherited(self, end: End) -> None:
         """Stop what an earlier runner left. Its pipes and exit statuses went with that runner."""
         for run in [run for run in self.runs.values() if not run.gone]:
             if run.boot == self._boot:
                 if run.expires is not None:
-                    self._expiry.watch(run.uid, run.expires, lapsed=run.lapsed)
+                    self._leases.watch(run.uid, run.expires, lapsed=run.lapsed)
                 self._change(run.uid, end=self._end_of(run, end))
             elif run.end != "exited":
                 self._change(run.uid, end="orphaned")
             tree = self._inherited[run.uid] = tree_of(run, self._table)
-            self._sweeper.end(
+            self._terminator.end(
                 tree,
                 partial(self._on_inherited_gone, run.uid),
                 unreaped=False,
@@ -92,45 +103,49 @@ class Tasks:
                 may_signal=partial(self._may_signal, run),
             )
 
-    def start(self, uid: str, request: Request, signal: int, grace: float, *, leased: bool) -> bool:
+    def start(
+        self, uid: str, spec: ProcessSpec, signal: int, grace: float, *, leased: bool
+    ) -> bool:
         """False if the task has to wait for a lease, and be asked for again."""
         if uid in self.runs or self._closing:
             return True
-        expires = self._expiry.granted(uid) if leased else None
+        expires = self._leases.granted(uid) if leased else None
         if leased and expires is None:
             return False
-        run = Run(uid, self._boot, new_mark(), signal=signal, grace=grace, expires=expires)
-        homes = {name: home for name, home in self._homes.items() if name in request.limits}
-        limits = cgroups.Cgroups(f"covey-{run.mark:x}", request.limits, homes)
+        run = ProcessRun(uid, self._boot, new_mark(), signal=signal, grace=grace, expires=expires)
+        parents = {
+            name: parent for name, parent in self._cgroup_parents.items() if name in spec.limits
+        }
+        limits = cgroups.Cgroups(f"covey-{run.mark:x}", spec.limits, parents)
         self.runs[uid] = run._replace(cgroups=limits.directories)
-        self._spawn(self.runs[uid], request, limits)
+        self._spawn(self.runs[uid], spec, limits)
         return True
 
-    def _spawn(self, run: Run, request: Request, limits: cgroups.Cgroups) -> None:
-        uid, command = run.uid, request.command
+    def _spawn(self, run: ProcessRun, spec: ProcessSpec, limits: cgroups.Cgroups) -> None:
+        uid, command = run.uid, spec.command
         try:
             self._save(run)
             joined, unenforced = limits.create()
             if not self._can_mount:
-                unenforced += unenforced_mounts(request.links)
-            require_enforced(unenforced, best_effort=request.best_effort)
-            running = (child.around for child in self._own.values())
-            around = prepare(request, running, can_mount=self._can_mount)
-            around = around._replace(cgroups=joined)
+                unenforced += unenforced_mounts(spec.links)
+            require_enforced(unenforced, best_effort=spec.best_effort)
+            running = (child.process_env for child in self._own.values())
+            process_env = prepare(spec, running, can_mount=self._can_mount)
+            process_env = process_env._replace(cgroups=joined)
             if run.expires is not None:
                 # Looked at again now that the agent can find the task: the disk may have stalled.
-                self._expiry.watch(uid, run.expires)
-                if self._expiry.has_lapsed(uid):
+                self._leases.watch(uid, run.expires)
+                if self._leases.has_lapsed(uid):
                     cgroups.remove(run.cgroups)
                     self._change(uid, end="fenced", gone=True)
                     return
-            output = Output(self._loop, self._files.logs / uid)
+            output = TaskOutput(self._loop, self._files.logs / uid)
             pid, unjoined = self._children.spawn(
                 command,
-                around,
+                process_env,
                 mark=run.mark,
-                stdout=output.stdout.inlet,
-                stderr=output.stderr.inlet,
+                stdout=output.stdout.write_end,
+                stderr=output.stderr.write_end,
                 on_exit=partial(self._on_exit, uid),
             )
         except (OSError, ValueError) as error:
@@ -138,7 +153,7 @@ class Tasks:
             why, node_fault = why_unstartable(error, command), is_node_fault(error)
             self._change(uid, end="unstartable", error=why, node_fault=node_fault, gone=True)
             return
-        self._own[uid] = Child(Tree(run.mark, pid), output, around, set())
+        self._own[uid] = Child(Tree(run.mark, pid), output, process_env, set())
         warning = "; ".join(filter(None, (*unenforced, unjoined)))
         birth = self._table.birth(pid)
         self._change(uid, pid=pid, birth=birth, started=time.monotonic(), warning=warning)
@@ -152,13 +167,13 @@ class Tasks:
     def stop(self, uid: str, delay: float = 0) -> None:
         self._children.reap()  # A task that has just crashed must not pass for stopped.
         if uid not in self.runs:
-            self.runs[uid] = Run(uid)
+            self.runs[uid] = ProcessRun(uid)
             self._change(uid, end="stopped", gone=True)
         run = self.runs[uid]
         if run.end:
             return
         self._change(uid, end=self._end_of(run, "stopped"))
-        self._sweeper.end(
+        self._terminator.end(
             self._own[uid].tree,
             partial(self._on_gone, uid),
             unreaped=True,
@@ -169,31 +184,31 @@ class Tasks:
         )
 
     def execute(
-        self, uid: str, command: Sequence[str], timeout: float, done: Callable[[Outcome], None]
+        self, uid: str, command: Sequence[str], timeout: float, done: Callable[[CheckResult], None]
     ) -> None:
         """Run a command in the task's surroundings."""
         child = self._own.get(uid)
         if not child or self.runs[uid].end:
-            done(Outcome(None, error="the task is not running"))
+            done(CheckResult(None, error="the task is not running"))
             return
         try:
-            probe = Probe(self._loop, self._sweeper, done)
+            check = CheckCommand(self._loop, self._terminator, done)
         except OSError as error:
-            done(Outcome(None, error=why_unstartable(error, command)))
+            done(CheckResult(None, error=why_unstartable(error, command)))
             return
-        mark = child.tree.mark + 1 + next(self._probe_numbers) % _MARKS_PER_KIND
-        probe.start(self._children, command, child.around, mark=mark, timeout=timeout)
+        mark = child.tree.mark + 1 + next(self._check_numbers) % _MARKS_PER_KIND
+        check.start(self._children, command, child.process_env, mark=mark, timeout=timeout)
 
     def attach(self, peer: socket.socket) -> None:
-        Attachment(self._loop, self._sweeper, self._children, peer, self._admit)
+        Attachment(self._loop, self._terminator, self._children, peer, self._admit)
 
     def _admit(self, uid: str) -> tuple[ProcessEnv, int, set[Attachment]] | None:
         child = self._own.get(uid)
-        if not child or self.runs[uid].end or self._expiry.has_lapsed(uid):
+        if not child or self.runs[uid].end or self._leases.has_lapsed(uid):
             return None
         # Apart from the checks' marks, which come round again while a shell stays open.
         number = 1 + _MARKS_PER_KIND + next(self._attachment_numbers) % _MARKS_PER_KIND
-        return child.around, child.tree.mark + number, child.attached
+        return child.process_env, child.tree.mark + number, child.attached
 
     def remove(self, uid: str) -> None:
         """Forget a task that is gone, and delete its log."""
@@ -213,11 +228,11 @@ class Tasks:
     def closed(self) -> bool:
         return self._closing and all(run.gone for run in self.runs.values())
 
-    def _end_of(self, run: Run, otherwise: End) -> End:
+    def _end_of(self, run: ProcessRun, otherwise: End) -> End:
         """While this runner was frozen or not yet there, the agent may have fenced the task."""
-        return run.end or ("fenced" if self._expiry.has_lapsed(run.uid) else otherwise)
+        return run.end or ("fenced" if self._leases.has_lapsed(run.uid) else otherwise)
 
-    def _may_signal(self, run: Run) -> bool:
+    def _may_signal(self, run: ProcessRun) -> bool:
         return run.expires is None or claim_stop_signal(self._files, run.uid)
 
     def _on_lapse(self, uid: str, expires: float) -> None:
@@ -225,7 +240,7 @@ class Tasks:
             self.stop(uid)
             self._change(uid, expires=expires, lapsed=True)
         tree = self._inherited.get(uid) or self._own[uid].tree
-        self._sweeper.hasten(tree, expires + self.runs[uid].grace - lease_clock())
+        self._terminator.shorten(tree, expires + self.runs[uid].grace - lease_clock())
 
     def _on_exit(self, uid: str, status: int) -> None:
         run, tree = self.runs[uid], self._own[uid].tree
@@ -235,9 +250,9 @@ class Tasks:
         for attachment in self._own[uid].attached:
             attachment.kill()  # A shell ignores the stop signal, and would use up the grace.
         if run.end:
-            self._sweeper.reaped(tree)
+            self._terminator.reaped(tree)
         elif end == "fenced":
-            self._sweeper.end(
+            self._terminator.end(
                 tree,
                 partial(self._on_gone, uid),
                 unreaped=False,
@@ -246,13 +261,13 @@ class Tasks:
                 may_signal=partial(self._may_signal, run),
             )
         else:
-            self._sweeper.end(tree, partial(self._on_gone, uid), unreaped=False)
+            self._terminator.end(tree, partial(self._on_gone, uid), unreaped=False)
 
     def _on_any_exit(self, pid: int, status: int) -> None:
         for uid, child in self._own.items():
             if child.tree.program == pid:
                 self._change(uid, status=status)
-        self._sweeper.look()
+        self._terminator.process_exited()
 
     def _on_inherited_gone(self, uid: str) -> None:
         del self._inherited[uid]
@@ -264,7 +279,7 @@ class Tasks:
         self._finish(uid)
 
     def _finish(self, uid: str, attempts: int = _REMOVAL_ATTEMPTS) -> None:
-        self._expiry.forget(uid)
+        self._leases.forget(uid)
         if cgroups.remove(self.runs[uid].cgroups) or not attempts:
             self._change(uid, gone=True)
         else:
@@ -274,9 +289,9 @@ class Tasks:
     def _change(self, uid: str, **changes: Any) -> None:
         run = self.runs[uid] = self.runs[uid]._replace(**changes)
         if run.gone:
-            self._expiry.forget(uid)
+            self._leases.forget(uid)
         guarded(partial(self._save, run))  # On a full disk, the agent must still hear of it.
         self._publish(run)
 
-    def _save(self, run: Run) -> None:
+    def _save(self, run: ProcessRun) -> None:
         save_state(self._files.runs / run.uid, encode(run._asdict()))

@@ -1,7 +1,7 @@
 """What the drivers' news means for a task, at moments that are hard to catch on a real node."""
 
 from covey.agent.drivers.base import End, Observation
-from covey.agent.tasks.lifecycle import Record, TaskConfig, observed
+from covey.agent.tasks.lifecycle import TaskConfig, TaskRecord, observed
 from covey.agent.tasks.reports import current_report, final_report
 from covey.schemas.manifest.models import Program, TaskTemplate
 from covey.schemas.objects.task import Cause, TaskState
@@ -11,7 +11,7 @@ _ASSIGNMENT = Assignment(
     uid="a", name="a", namespace="n", service="s", epoch=1, version=1, spec_key="k", run=True
 )
 _TEMPLATE = TaskTemplate(image="main", sidecars={"proxy": Program(image="proxy")})
-NEW = Record(uid="a", plan=TaskConfig(assignment=_ASSIGNMENT, template=_TEMPLATE))
+NEW = TaskRecord(uid="a", config=TaskConfig(assignment=_ASSIGNMENT, template=_TEMPLATE))
 RUNS = Observation(pid=10)
 
 

@@ -8,22 +8,24 @@ from typing import NamedTuple
 from covey.agent.drivers.process.runner.children.output import Pipe
 from covey.agent.drivers.process.runner.children.process_tree import Tree, signal_tree
 from covey.agent.drivers.process.runner.children.spawn import Children, why_unstartable
-from covey.agent.drivers.process.runner.children.terminator import Sweeper
+from covey.agent.drivers.process.runner.children.terminator import Terminator
 from covey.agent.drivers.process.runner.isolation.environment import ProcessEnv
 from covey.agent.drivers.process.runner.loop import Loop
 
 
-class Outcome(NamedTuple):
+class CheckResult(NamedTuple):
     status: int | None
-    """As in `Run`. None if the command did not start or ran out of time."""
+    """As in `ProcessRun`. None if the command did not start or ran out of time."""
     output: str = ""
     error: str = ""
 
 
-class Probe:
-    def __init__(self, loop: Loop, sweeper: Sweeper, done: Callable[[Outcome], None]) -> None:
+class CheckCommand:
+    def __init__(
+        self, loop: Loop, terminator: Terminator, done: Callable[[CheckResult], None]
+    ) -> None:
         self._loop = loop
-        self._sweeper = sweeper
+        self._terminator = terminator
         self._done = done
         self._pipe = Pipe(loop)
         self._tree = Tree(0, None)
@@ -34,15 +36,20 @@ class Probe:
         self,
         children: Children,
         command: Sequence[str],
-        around: ProcessEnv,
+        process_env: ProcessEnv,
         *,
         mark: int,
         timeout: float,
     ) -> None:
-        inlet = self._pipe.inlet
+        write_end = self._pipe.write_end
         try:
             pid, _ = children.spawn(
-                command, around, mark=mark, stdout=inlet, stderr=inlet, on_exit=self._on_exit
+                command,
+                process_env,
+                mark=mark,
+                stdout=write_end,
+                stderr=write_end,
+                on_exit=self._on_exit,
             )
         except (OSError, ValueError) as error:
             self._finish(None, why_unstartable(error, command))
@@ -53,7 +60,7 @@ class Probe:
     def _on_exit(self, status: int) -> None:
         self._exited = True
         if self._late:
-            self._sweeper.reaped(self._tree)
+            self._terminator.reaped(self._tree)
             return
         # Checks are too frequent for a sweep each. What left the group ends with the task.
         signal_tree(self._tree, (), signal.SIGKILL)
@@ -62,8 +69,8 @@ class Probe:
     def _on_timeout(self) -> None:
         if not self._exited:
             self._late = True
-            self._sweeper.end(self._tree, lambda: self._finish(None), unreaped=True)
+            self._terminator.end(self._tree, lambda: self._finish(None), unreaped=True)
 
     def _finish(self, status: int | None, error: str = "") -> None:
         self._pipe.close()
-        self._done(Outcome(status, self._pipe.tail(), error))
+        self._done(CheckResult(status, self._pipe.tail(), error))

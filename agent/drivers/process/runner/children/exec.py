@@ -14,7 +14,7 @@ from typing import Any
 
 from covey.agent.drivers.process.runner.children.process_tree import Tree
 from covey.agent.drivers.process.runner.children.spawn import Children, why_unstartable
-from covey.agent.drivers.process.runner.children.terminator import Sweeper
+from covey.agent.drivers.process.runner.children.terminator import Terminator
 from covey.agent.drivers.process.runner.isolation.environment import ProcessEnv
 from covey.agent.drivers.process.runner.loop import Loop
 from covey.agent.drivers.process.runner.state import encode
@@ -25,9 +25,14 @@ Admit = Callable[[str], tuple[ProcessEnv, int, set["Attachment"]] | None]
 
 class Attachment:
     def __init__(
-        self, loop: Loop, sweeper: Sweeper, children: Children, peer: socket.socket, admit: Admit
+        self,
+        loop: Loop,
+        terminator: Terminator,
+        children: Children,
+        peer: socket.socket,
+        admit: Admit,
     ) -> None:
-        self._loop, self._sweeper, self._children = loop, sweeper, children
+        self._loop, self._terminator, self._children = loop, terminator, children
         self._peer, self._admit = peer, admit
         self._received = b""
         self._tree: Tree | None = None
@@ -39,7 +44,7 @@ class Attachment:
     def kill(self) -> None:
         if self._tree and not self._killed:
             self._killed = True
-            self._sweeper.end(self._tree, lambda: None, unreaped=True)
+            self._terminator.end(self._tree, lambda: None, unreaped=True)
 
     def _receive(self) -> None:
         try:
@@ -53,24 +58,24 @@ class Attachment:
             self._hang_up()
             self.kill()
         elif data.endswith(b"\n") and not self._tree:
-            order = json.loads(self._received)
+            request = json.loads(self._received)
             try:
-                self._start(order["uid"], order["command"], order["terminal"])
+                self._start(request["uid"], request["command"], request["terminal"])
             except (OSError, ValueError) as error:
-                self._finish(error=why_unstartable(error, order["command"]))
+                self._finish(error=why_unstartable(error, request["command"]))
 
     def _start(self, uid: str, command: Sequence[str], size: tuple[int, int] | None) -> None:
         if not (admitted := self._admit(uid)):
             self._finish(error="the task is not running")
             return
-        around, mark, self._running = admitted
+        process_env, mark, self._running = admitted
         if size:
-            around = around._replace(env={"TERM": "xterm"} | around.env)
+            process_env = process_env._replace(env={"TERM": "xterm"} | process_env.env)
         near, far = _terminal(size) if size else _pipes()
         try:
             pid, _ = self._children.spawn(
                 command,
-                around,
+                process_env,
                 mark=mark,
                 stdin=near[0],
                 stdout=near[1],
@@ -91,7 +96,7 @@ class Attachment:
         tree, self._tree = self._tree, None
         self._running.discard(self)
         if tree and self._killed:
-            self._sweeper.reaped(tree)
+            self._terminator.reaped(tree)
         self._finish(status=status)
 
     def _finish(self, **message: Any) -> None:

@@ -13,20 +13,20 @@ _LARGEST_PIPE = 1024 * 1024
 _TAIL_BYTES = 2048
 _TAIL_LINES = 10
 _LOG_BYTES_PER_SECOND = 32 * 1024 * 1024
-_LINE_PATIENCE = 0.05
+_LINE_TIMEOUT = 0.05
 """How long the start of a line waits for its end, before it is stored by itself."""
 
 
 class Pipe:
-    """One stream of a child's. `inlet` is the end to give it."""
+    """One stream of a child's. `write_end` is the end to give it."""
 
     def __init__(self, loop: Loop, take: Callable[[bytes], None] | None = None) -> None:
         self._loop = loop
         self._take = take
         self._tail = b""
-        self._outlet, self.inlet = os.pipe()
+        self._read_end, self.write_end = os.pipe()
         self._closed = False
-        os.set_blocking(self._outlet, False)
+        os.set_blocking(self._read_end, False)
         self._resume()
 
     def tail(self) -> str:
@@ -34,7 +34,7 @@ class Pipe:
         return "\n".join(lines[-_TAIL_LINES:])
 
     def pause_until(self, when: float) -> None:
-        self._loop.unwatch(self._outlet)
+        self._loop.unwatch(self._read_end)
         self._loop.call_at(when, self._resume)
 
     def close(self) -> None:
@@ -46,11 +46,11 @@ class Pipe:
 
     def _resume(self) -> None:
         if not self._closed:
-            self._loop.watch(self._outlet, self._read)
+            self._loop.watch(self._read_end, self._read)
 
     def _read(self) -> bool:
         try:
-            data = os.read(self._outlet, _CHUNK)
+            data = os.read(self._read_end, _CHUNK)
         except BlockingIOError:
             return False
         if not data:
@@ -64,11 +64,11 @@ class Pipe:
     def _shut(self) -> None:
         if not self._closed:
             self._closed = True
-            self._loop.unwatch(self._outlet)
-            os.close(self._outlet)
+            self._loop.unwatch(self._read_end)
+            os.close(self._read_end)
 
 
-class Output:
+class TaskOutput:
     """A task's stdout and stderr, logged in the order in which they arrive."""
 
     def __init__(self, loop: Loop, directory: Path) -> None:
@@ -77,12 +77,12 @@ class Output:
         self._waiting: set[bytes] = set()
         self._line_began = {STDOUT: 0.0, STDERR: 0.0}
         self._unfinished = {STDOUT: b"", STDERR: b""}
-        self._paid_until = 0.0
+        self._throttled_until = 0.0
         self.stdout = Pipe(loop, lambda data: self._take(self.stdout, STDOUT, data))
         try:
             self.stderr = Pipe(loop, lambda data: self._take(self.stderr, STDERR, data))
         except OSError:
-            os.close(self.stdout.inlet)
+            os.close(self.stdout.write_end)
             raise
 
     def close(self) -> None:
@@ -97,7 +97,7 @@ class Output:
             self._log.write(stream, rest)
 
     def _await_line_end(self, stream: bytes) -> None:
-        due = self._line_began[stream] + _LINE_PATIENCE
+        due = self._line_began[stream] + _LINE_TIMEOUT
         if self._unfinished[stream] and time.monotonic() < due:
             self._waiting.add(stream)
             self._loop.call_at(due, lambda: self._await_line_end(stream))
@@ -114,6 +114,6 @@ class Output:
             self._await_line_end(stream)
         # A flood is slowed and not dropped, so that it cannot take the node's disk and a core.
         cost = sum(self._log.write(stream, piece) for piece in pieces) / _LOG_BYTES_PER_SECOND
-        self._paid_until = max(self._paid_until, now - 1) + cost
-        if self._paid_until > now:
-            pipe.pause_until(self._paid_until)
+        self._throttled_until = max(self._throttled_until, now - 1) + cost
+        if self._throttled_until > now:
+            pipe.pause_until(self._throttled_until)

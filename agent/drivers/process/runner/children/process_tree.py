@@ -8,7 +8,7 @@ import os
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
-from covey.agent.drivers.shared.process_table import PROBES_PER_MARK, Member, ProcessTable
+from covey.agent.drivers.shared.process_table import COMMANDS_PER_MARK, Member, ProcessTable
 
 _RESCANS = 4
 
@@ -43,7 +43,7 @@ def find_members(
                 mark = table.mark_of(pid)
                 tree = (
                     by_mark.get(mark)
-                    or by_mark.get(mark - mark % PROBES_PER_MARK)
+                    or by_mark.get(mark - mark % COMMANDS_PER_MARK)
                     or by_session.get(os.getsid(pid))
                 )
             except OSError:

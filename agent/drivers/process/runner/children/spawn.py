@@ -10,13 +10,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from covey.agent.drivers.process.runner.isolation.environment import ProcessEnv
-from covey.agent.drivers.process.runner.isolation.users import Unstartable
+from covey.agent.drivers.process.runner.isolation.users import SetupError
 from covey.agent.drivers.process.runner.loop import Loop, guarded
 from covey.agent.drivers.shared.process_table import ProcessTable
 
 OnExit = Callable[[int], None]
 
-_LONGEST_NOTE = 2048
+_LONGEST_MESSAGE = 2048
 _NODE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO, errno.EMFILE, errno.ENFILE)
 
 
@@ -33,7 +33,7 @@ class Children:
     def spawn(
         self,
         command: Sequence[str],
-        around: ProcessEnv,
+        process_env: ProcessEnv,
         *,
         mark: int,
         stdin: int | None = None,
@@ -47,20 +47,20 @@ class Children:
         """
         terminal = stdin is not None and os.isatty(stdin)
         try:
-            with self._table.marking(mark, around.env) as marked:
+            with self._table.marking(mark, process_env.env) as marked:
                 start = partial(
                     subprocess.Popen[bytes],
                     command,
                     env=marked,
-                    cwd=around.cwd if around.plain else None,
+                    cwd=process_env.cwd if process_env.plain else None,
                     stdin=subprocess.DEVNULL if stdin is None else stdin,
                     stdout=stdout,
                     stderr=stderr,
                     start_new_session=True,
                 )
                 # Code in the child costs a whole fork, so a plain task runs none.
-                if terminal or not around.plain:
-                    child, warning = _start_within(start, around, terminal=terminal)
+                if terminal or not process_env.plain:
+                    child, warning = _start_within(start, process_env, terminal=terminal)
                 else:
                     child, warning = start(), ""
         finally:
@@ -87,38 +87,38 @@ class Children:
 
 
 def _start_within(
-    start: Callable[..., subprocess.Popen[bytes]], around: ProcessEnv, *, terminal: bool
+    start: Callable[..., subprocess.Popen[bytes]], process_env: ProcessEnv, *, terminal: bool
 ) -> tuple[subprocess.Popen[bytes], str]:
     """`subprocess` drops the text of a child's exception, so that comes back by a pipe."""
-    outlet, inlet = os.pipe()
+    read_end, write_end = os.pipe()
 
     def enter() -> None:
-        said = ""
+        text = ""
         try:
             if terminal:
                 fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-            said = "; ".join(around.enter())
+            text = "; ".join(process_env.enter())
         except Exception as error:
-            known = isinstance(error, Unstartable)
-            said = str(error) if known else f"cannot set up the process: {error}"
+            known = isinstance(error, SetupError)
+            text = str(error) if known else f"cannot set up the process: {error}"
             raise
         finally:
-            os.write(inlet, said.encode(errors="replace")[:_LONGEST_NOTE] + b"\n")
+            os.write(write_end, text.encode(errors="replace")[:_LONGEST_MESSAGE] + b"\n")
 
-    def heard() -> str:
+    def received() -> str:
         try:
-            return os.read(outlet, _LONGEST_NOTE).decode(errors="replace").strip()
+            return os.read(read_end, _LONGEST_MESSAGE).decode(errors="replace").strip()
         except BlockingIOError:
             return ""
 
     try:
-        os.set_blocking(outlet, False)
-        return start(preexec_fn=enter), heard()
+        os.set_blocking(read_end, False)
+        return start(preexec_fn=enter), received()
     except subprocess.SubprocessError as error:
-        raise Unstartable(heard() or str(error)) from None
+        raise SetupError(received() or str(error)) from None
     finally:
-        os.close(outlet)
-        os.close(inlet)
+        os.close(read_end)
+        os.close(write_end)
 
 
 def is_node_fault(error: Exception) -> bool:
@@ -127,7 +127,7 @@ def is_node_fault(error: Exception) -> bool:
 
 def why_unstartable(error: Exception, command: Sequence[str]) -> str:
     program = command[0] if command else ""
-    if isinstance(error, Unstartable):
+    if isinstance(error, SetupError):
         return str(error)
     if not isinstance(error, OSError):
         return f"cannot run {program}: {error}"

@@ -27,7 +27,7 @@ class Timers(Protocol):
     def call_at(self, when: float, callback: Callback) -> None: ...
 
 
-class Ending:
+class Termination:
     def __init__(self, done: Callback, number: int, delay: float, grace: float) -> None:
         self.done = done
         self.signal = number
@@ -41,7 +41,7 @@ class Ending:
         self.may_signal: Callable[[], bool] | None = None
 
 
-class Sweeper:
+class Terminator:
     """All the trees that are ending share each pass over the process table."""
 
     def __init__(
@@ -50,9 +50,9 @@ class Sweeper:
         self._runner = runner
         self._loop = loop
         self._table = table
-        self._endings: dict[Tree, Ending] = {}
+        self._terminations: dict[Tree, Termination] = {}
         self._next = math.inf
-        self._rested_at = 0.0
+        self._idle_until = 0.0
 
     def end(
         self,
@@ -66,79 +66,92 @@ class Sweeper:
         may_signal: Callable[[], bool] | None = None,
     ) -> None:
         """`unreaped` says that the main process is our child, and `reaped` will be called."""
-        self._endings[tree] = ending = Ending(done, number, delay, grace)
-        ending.unreaped, ending.may_signal = unreaped, may_signal
-        self._sweep_by(ending.due)
+        self._terminations[tree] = termination = Termination(done, number, delay, grace)
+        termination.unreaped, termination.may_signal = unreaped, may_signal
+        self._scan_by(termination.due)
 
-    def hasten(self, tree: Tree, kill_in: float) -> None:
+    def shorten(self, tree: Tree, kill_in: float) -> None:
         """Skip what is left of the delay, and send SIGKILL within this many seconds."""
-        ending, now = self._endings[tree], time.monotonic()
-        ending.kill_by = min(ending.kill_by, now + kill_in)
-        ending.due = min(ending.due, ending.kill_by if ending.in_grace else now)
-        self._sweep_by(ending.due)
+        termination, now = self._terminations[tree], time.monotonic()
+        termination.kill_by = min(termination.kill_by, now + kill_in)
+        termination.due = min(termination.due, termination.kill_by if termination.in_grace else now)
+        self._scan_by(termination.due)
 
     def reaped(self, tree: Tree) -> None:
-        self._endings[tree].unreaped = False
-        self.look()
+        self._terminations[tree].unreaped = False
+        self.process_exited()
 
-    def look(self) -> None:
+    def process_exited(self) -> None:
         """Some process has ended, perhaps the last of a tree."""
-        if self._endings:
-            self._sweep_by(time.monotonic())
+        if self._terminations:
+            self._scan_by(time.monotonic())
 
-    def _sweep_by(self, when: float) -> None:
-        when = max(when, self._rested_at)
+    def _scan_by(self, when: float) -> None:
+        when = max(when, self._idle_until)
         if when < self._next:
             self._next = when
-            self._loop.call_at(when, self._sweep)
+            self._loop.call_at(when, self._scan)
 
-    def _sweep(self) -> None:
+    def _scan(self) -> None:
         now = time.monotonic()
         if now < self._next:
             return
         self._next = math.inf
         try:
             # While its main process lives, a tree needs no look before its next step is due.
-            trees = [tree for tree, e in self._endings.items() if e.due <= now or not e.unreaped]
+            trees = [
+                tree for tree, e in self._terminations.items() if e.due <= now or not e.unreaped
+            ]
             found = find_members(self._table, trees, self._runner()) if trees else {}
-            self._rested_at = 2 * time.monotonic() - now
+            self._idle_until = 2 * time.monotonic() - now
             for tree, members in found.items():
                 self._advance(tree, members, now)
         finally:
             poll = time.monotonic() + _POLL
-            for ending in self._endings.values():
-                self._sweep_by(ending.due if ending.unreaped else min(ending.due, poll))
+            for termination in self._terminations.values():
+                self._scan_by(
+                    termination.due if termination.unreaped else min(termination.due, poll)
+                )
 
     def _advance(self, tree: Tree, members: set[int], now: float) -> None:
-        ending = self._endings[tree]
-        if not ending.unreaped:
+        termination = self._terminations[tree]
+        if not termination.unreaped:
             if not members:
-                guarded(self._endings.pop(tree).done)
+                guarded(self._terminations.pop(tree).done)
                 return
             if not any(in_session(pid, tree.session) for pid in members):
                 tree.session = None  # Its number is free for another process now.
-        if now < ending.due:
-            self._pass_signal(tree, ending, members)
-        elif ending.in_grace or ending.signal == signal.SIGKILL or now >= ending.kill_by:
+        if now < termination.due:
+            self._pass_signal(tree, termination, members)
+        elif (
+            termination.in_grace
+            or termination.signal == signal.SIGKILL
+            or now >= termination.kill_by
+        ):
             signal_tree(tree, members, signal.SIGKILL)
-            ending.in_grace, ending.due = True, now + _POLL
+            termination.in_grace, termination.due = True, now + _POLL
         else:
-            if ending.may_signal is None or ending.may_signal():
-                ending.signalled = set()
-                self._pass_signal(tree, ending, members)
+            if termination.may_signal is None or termination.may_signal():
+                termination.signalled = set()
+                self._pass_signal(tree, termination, members)
             signal_tree(tree, members, signal.SIGCONT)  # A suspended process must wake to act.
-            ending.in_grace, ending.due = True, min(time.monotonic() + ending.grace, ending.kill_by)
+            termination.in_grace, termination.due = (
+                True,
+                min(time.monotonic() + termination.grace, termination.kill_by),
+            )
 
-    def _pass_signal(self, tree: Tree, ending: Ending, members: set[int]) -> None:
-        if ending.signalled is None or members <= ending.signalled:
+    def _pass_signal(self, tree: Tree, termination: Termination, members: set[int]) -> None:
+        if termination.signalled is None or members <= termination.signalled:
             return
-        known = {pid: each for pid in members if (each := self._table.member(pid, ending.signal))}
-        due = due_for_signal(known, ending.signalled)
+        known = {
+            pid: each for pid in members if (each := self._table.member(pid, termination.signal))
+        }
+        due = due_for_signal(known, termination.signalled)
         if tree.session in due and is_waiting_shell(tree.session, known):
             tree.program = program_under_shell(known, set(due) - {tree.session})
         for pid in due:
-            ending.signalled.add(pid)
+            termination.signalled.add(pid)
             # A shell would dump core on SIGQUIT, and go on to its next command after SIGWINCH.
             in_the_way = not known[pid].catches and is_waiting_shell(pid, known)
             with suppress(OSError):
-                os.kill(pid, signal.SIGTERM if in_the_way else ending.signal)
+                os.kill(pid, signal.SIGTERM if in_the_way else termination.signal)

@@ -21,18 +21,20 @@ _PROPERTIES = (f"Delegate={' '.join(CONTROLLERS)}", "TasksMax=infinity")
 _SEARCH_PATH = "/usr/bin:/bin:/run/current-system/sw/bin"
 
 
-class Home(NamedTuple):
+class CgroupParent(NamedTuple):
     """A cgroup under which a controller can be used."""
 
     directory: Path
     version: int
 
 
-def find_homes(wanted: Iterable[str], process: Path = Path("/proc/self")) -> dict[str, Home]:
+def find_parents(
+    wanted: Iterable[str], process: Path = Path("/proc/self")
+) -> dict[str, CgroupParent]:
     """By controller. One that this process cannot use is left out."""
     own = _own_cgroups(_read(process / "cgroup"), _read(process / "mountinfo"))
-    homes = {name: Home(own[name][0], 1) for name in wanted if name in own}
-    homes = {name: home for name, home in homes.items() if _writable(home.directory)}
+    parents = {name: CgroupParent(own[name][0], 1) for name in wanted if name in own}
+    parents = {name: parent for name, parent in parents.items() if _writable(parent.directory)}
     # A v2 cgroup with processes cannot pass controllers down, so one above ours has to. And a
     # process is in only one v2 cgroup, so the controllers must share it.
     offers = [
@@ -42,8 +44,8 @@ def find_homes(wanted: Iterable[str], process: Path = Path("/proc/self")) -> dic
     ]
     if offers:
         directory, names = max(offers, key=lambda offer: len(offer[1]))
-        homes |= {name: Home(directory, 2) for name in names}
-    return homes
+        parents |= {name: CgroupParent(directory, 2) for name in names}
+    return parents
 
 
 def unified_cgroup(process: Path) -> list[Path]:
@@ -74,22 +76,26 @@ def _own_cgroups(memberships: str, mounts: str) -> dict[str, list[Path]]:
 class Cgroups:
     """One program's. They are named before they are made, so that a record can come first."""
 
-    def __init__(self, name: str, limits: dict[str, float], homes: dict[str, Home]) -> None:
-        self._name, self._limits, self._homes = name, limits, homes
-        self.directories = tuple({str(home.directory / name): None for home in homes.values()})
+    def __init__(
+        self, name: str, limits: dict[str, float], parents: dict[str, CgroupParent]
+    ) -> None:
+        self._name, self._limits, self._parents = name, limits, parents
+        self.directories = tuple(
+            {str(parent.directory / name): None for parent in parents.values()}
+        )
 
     def create(self) -> tuple[tuple[str, ...], list[str]]:
         """Returns the cgroups to join, and a warning for each limit that does not hold."""
         made: dict[str, None] = {}
         warnings: list[str] = []
         for controller, amount in self._limits.items():
-            if not (home := self._homes.get(controller)):
+            if not (parent := self._parents.get(controller)):
                 warnings.append(unenforced(controller))
                 continue
-            directory = home.directory / self._name
+            directory = parent.directory / self._name
             try:
                 directory.mkdir(exist_ok=True)
-                _set_limit(directory, home.version, controller, amount)
+                _set_limit(directory, parent.version, controller, amount)
                 made[str(directory)] = None
             except OSError as error:
                 warnings.append(
@@ -156,7 +162,7 @@ def _read(path: Path) -> str:
         return ""
 
 
-def settle_homes() -> dict[str, Home]:
+def set_up_parents() -> dict[str, CgroupParent]:
     """Return where the runner makes its tasks' cgroups, by controller.
 
     Under systemd with cgroup v2, the runner first moves into a scope unit of its own, since systemd
@@ -164,19 +170,19 @@ def settle_homes() -> dict[str, Home]:
     once that passes controllers down, the kernel lets no process into it, and systemd could not
     start the agent again while tasks ran.
     """
-    homes, own = find_homes(CONTROLLERS), unified_cgroup(Path("/proc/self"))
+    parents, own = find_parents(CONTROLLERS), unified_cgroup(Path("/proc/self"))
     if not (own and _BOOTED_WITH_SYSTEMD.is_dir() and controllers_of(own[-1])):
-        return homes
-    homes = {name: home for name, home in homes.items() if home.version == 1}
+        return parents
+    parents = {name: parent for name, parent in parents.items() if parent.version == 1}
     try:
-        return homes | _move_to_scope(own[0])
+        return parents | _move_to_scope(own[0])
     except OSError as error:
         with suppress(OSError):
             print(f"cannot get a cgroup from systemd, so limits are off: {error}", flush=True)
-        return homes
+        return parents
 
 
-def _move_to_scope(own: Path) -> dict[str, Home]:
+def _move_to_scope(own: Path) -> dict[str, CgroupParent]:
     """A scope needs a process from the start, so `cat` holds it until the runner has moved in."""
     uid = os.geteuid()
     if uid and f"user@{uid}.service" not in own.parts:
@@ -197,4 +203,4 @@ def _move_to_scope(own: Path) -> dict[str, Home]:
         join(str(scope / "runner"))
     names = sorted(controllers_of(scope).intersection(CONTROLLERS))
     (scope / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in names))
-    return dict.fromkeys(names, Home(scope, 2))
+    return dict.fromkeys(names, CgroupParent(scope, 2))

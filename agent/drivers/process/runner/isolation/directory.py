@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from covey.agent.drivers.process.runner.isolation.users import Unstartable, User
+from covey.agent.drivers.process.runner.isolation.users import Account, SetupError
 
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
@@ -29,9 +29,9 @@ def check_layout(links: Sequence[Link]) -> None:
     for link, names in zip(links, targets, strict=True):
         failure = f"cannot mount {link.target}"
         if not names or ".." in names:
-            raise Unstartable(f"{failure}: a process needs a path inside the task's directory")
+            raise SetupError(f"{failure}: a process needs a path inside the task's directory")
         if any(names[:length] in targets for length in range(1, len(names))):
-            raise Unstartable(f"{failure}: it is inside another mount; choose another path")
+            raise SetupError(f"{failure}: it is inside another mount; choose another path")
 
 
 def choose_mount_points(links: Sequence[Link], placed: Sequence[Link]) -> list[Link]:
@@ -62,7 +62,7 @@ def reuse_copies(links: Sequence[Link], placed: Sequence[Link], *, can_mount: bo
     return [choose(link) for link in links]
 
 
-def furnish(directory: str, links: Sequence[Link], user: User | None) -> None:
+def set_up_directory(directory: str, links: Sequence[Link], user: Account | None) -> None:
     os.makedirs(directory, exist_ok=True)
     if user:
         for path in (directory, *(link.copy or link.source for link in links if link.own)):
@@ -72,12 +72,12 @@ def furnish(directory: str, links: Sequence[Link], user: User | None) -> None:
 
 
 def working_directory(
-    directory: str, wanted: str | None, links: Sequence[Link], user: User | None
+    directory: str, wanted: str | None, links: Sequence[Link], user: Account | None
 ) -> str:
     """An absolute path is the node's, unless it is in a mount. A missing relative one is made."""
     if not wanted:
         return directory
-    names, mounted = path_names(wanted), holder_of(wanted, links)
+    names, mounted = path_names(wanted), mount_containing(wanted, links)
     if os.path.isabs(wanted) and not mounted:
         return wanted
     path = os.path.join(directory, *names)
@@ -87,14 +87,14 @@ def working_directory(
     return path
 
 
-def holder_of(path: str, links: Sequence[Link]) -> Link | None:
+def mount_containing(path: str, links: Sequence[Link]) -> Link | None:
     """The mount that has this path of the task's directory in it."""
     names = path_names(path)
     targets = ((link, path_names(link.target)) for link in links)
     return next((link for link, target in targets if names[: len(target)] == target), None)
 
 
-def _place(directory: str, link: Link, user: User | None) -> None:
+def _place(directory: str, link: Link, user: Account | None) -> None:
     names, failure = path_names(link.target), f"cannot mount {link.target}"
     if os.path.join(directory, *names) == link.source:
         return
@@ -115,15 +115,15 @@ def _place(directory: str, link: Link, user: User | None) -> None:
                 raise _occupied(link) from None
 
 
-def _occupied(link: Link) -> Unstartable:
-    return Unstartable(
+def _occupied(link: Link) -> SetupError:
+    return SetupError(
         f"cannot mount {link.target}: the task's directory, which its programs share, has "
         "something else there; choose another path"
     )
 
 
 @contextmanager
-def _opened(root: str, names: Sequence[str], user: User | None, failure: str) -> Generator[int]:
+def _opened(root: str, names: Sequence[str], user: Account | None, failure: str) -> Generator[int]:
     """A directory under the root, made if it is missing."""
     fd = os.open(root, _DIRECTORY)
     try:
@@ -137,7 +137,7 @@ def _opened(root: str, names: Sequence[str], user: User | None, failure: str) ->
             except OSError as error:
                 if error.errno not in (errno.ENOTDIR, errno.ELOOP):
                     raise
-                raise Unstartable(
+                raise SetupError(
                     f"{failure}: {name} is a file, a link or another mount; choose another path"
                 ) from None
             os.close(parent)
@@ -148,7 +148,7 @@ def _opened(root: str, names: Sequence[str], user: User | None, failure: str) ->
         os.close(fd)
 
 
-def _hand_over(path: str, user: User) -> None:
+def _hand_over(path: str, user: Account) -> None:
     fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
         found = os.fstat(fd)
@@ -157,7 +157,7 @@ def _hand_over(path: str, user: User) -> None:
         elif user.uid:
             # Another user's program shares it, and only a closed directory keeps the rest out.
             if all(above.stat().st_mode & stat.S_IXOTH for above in Path(path).resolve().parents):
-                raise Unstartable(
+                raise SetupError(
                     f"cannot share {path} between two users; make the agent's directory private "
                     "with chmod 700"
                 )

@@ -11,21 +11,21 @@ from covey.agent.drivers.process.runner.isolation.directory import (
     Link,
     check_layout,
     choose_mount_points,
-    furnish,
     path_names,
     reuse_copies,
+    set_up_directory,
     working_directory,
 )
-from covey.agent.drivers.process.runner.isolation.mounts import bind, enter_namespace, open_passage
+from covey.agent.drivers.process.runner.isolation.mounts import bind, enter_namespace, expose_paths
 from covey.agent.drivers.process.runner.isolation.users import (
-    Unstartable,
-    User,
-    find_user,
+    Account,
+    SetupError,
+    find_account,
     must_switch,
 )
 
 
-class Request(NamedTuple):
+class ProcessSpec(NamedTuple):
     """A program, as the agent asks for it."""
 
     command: Sequence[str]
@@ -46,7 +46,7 @@ class ProcessEnv(NamedTuple):
     env: dict[str, str]
     directory: str
     cwd: str
-    user: User | None = None
+    user: Account | None = None
     links: Sequence[Link] = ()
     cgroups: tuple[str, ...] = ()
     best_effort: bool = False
@@ -77,14 +77,14 @@ class ProcessEnv(NamedTuple):
             os.setgroups(user.groups)
             os.setgid(user.gid)
             linked = (link.source for link in self.links if not link.bound)
-            open_passage([self.directory, *linked], user)
+            expose_paths([self.directory, *linked], user)
             _hand_over_streams(user)
             os.setuid(user.uid)
         try:
             os.chdir(self.cwd)
         except OSError as error:
             who = f"user {user.name} " if user else ""
-            raise Unstartable(f"{who}cannot use {self.cwd}: {error.strerror}") from None
+            raise SetupError(f"{who}cannot use {self.cwd}: {error.strerror}") from None
         return unenforced
 
     def _mount(self) -> None:
@@ -95,12 +95,12 @@ class ProcessEnv(NamedTuple):
             try:
                 bind(source, target, read_only=link.read_only)
             except OSError as error:
-                raise Unstartable(f"cannot mount {link.target}: {error.strerror}") from None
+                raise SetupError(f"cannot mount {link.target}: {error.strerror}") from None
 
 
 def require_enforced(unenforced: Sequence[str], *, best_effort: bool) -> None:
     if unenforced and not best_effort:
-        raise Unstartable(unenforced[0].replace("is not enforced", "cannot be enforced", 1))
+        raise SetupError(unenforced[0].replace("is not enforced", "cannot be enforced", 1))
 
 
 def unenforced_mounts(links: Iterable[Link]) -> list[str]:
@@ -112,9 +112,9 @@ def unenforced_mounts(links: Iterable[Link]) -> list[str]:
     ]
 
 
-def prepare(request: Request, running: Iterable[ProcessEnv], *, can_mount: bool) -> ProcessEnv:
+def prepare(spec: ProcessSpec, running: Iterable[ProcessEnv], *, can_mount: bool) -> ProcessEnv:
     """Make all but the cgroups."""
-    directory, links = request.directory, request.links
+    directory, links = spec.directory, spec.links
     if not can_mount:
         links = [link._replace(read_only=False) for link in links]
     if links:
@@ -122,18 +122,18 @@ def prepare(request: Request, running: Iterable[ProcessEnv], *, can_mount: bool)
         placed = [link for other in beside for link in other.links]
         check_layout([*links, *placed])
         links = choose_mount_points(reuse_copies(links, placed, can_mount=can_mount), placed)
-    named = find_user(request.user) if request.user else None
+    named = find_account(spec.user) if spec.user else None
     user = named if named and must_switch(named) else None
-    furnish(directory, links, user)
-    cwd = working_directory(directory, request.working_dir, links, user)
+    set_up_directory(directory, links, user)
+    cwd = working_directory(directory, spec.working_dir, links, user)
     env = {"PWD": cwd}
     if named:
         home = named.home if named.home and os.path.isdir(named.home) else directory
         env |= {"HOME": home, "USER": named.name, "LOGNAME": named.name}
-    return ProcessEnv(env | request.env, directory, cwd, user, links, (), request.best_effort)
+    return ProcessEnv(env | spec.env, directory, cwd, user, links, (), spec.best_effort)
 
 
-def _hand_over_streams(user: User) -> None:
+def _hand_over_streams(user: Account) -> None:
     """Or the program could not open /dev/stdout."""
     for fd in range(3):
         if stat.S_ISFIFO(os.fstat(fd).st_mode) or os.isatty(fd):

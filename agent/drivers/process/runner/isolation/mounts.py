@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from covey.agent.drivers.process.runner.isolation.users import Unstartable, User
+from covey.agent.drivers.process.runner.isolation.users import Account, SetupError
 
 _CLONE_NEWNS = 0x20000
 _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _SLAVE = 0x1, 0x20, 0x1000, 0x4000, 0x80000
@@ -80,7 +80,7 @@ def _call(function: str, *arguments: object) -> None:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
-def open_passage(paths: Sequence[str], user: User) -> None:
+def expose_paths(paths: Sequence[str], user: Account) -> None:
     """Let the user reach these paths, though directories above them stay closed to that user.
 
     The agent's directory is private, and those above it may be. Opening them would expose the
@@ -100,7 +100,7 @@ def open_passage(paths: Sequence[str], user: User) -> None:
         _cover(barriers)
     except OSError as error:
         path, barrier = next(iter(barriers.items()))
-        raise Unstartable(
+        raise SetupError(
             f"user {user.name} cannot reach {path}, and the agent cannot mount it for that user "
             f"({error.strerror}); give the agent CAP_SYS_ADMIN, or run `chmod o+x {barrier}`"
         ) from None

@@ -8,11 +8,11 @@ from typing import NamedTuple
 _LARGEST_ID = 2**32 - 2
 
 
-class Unstartable(ValueError):
+class SetupError(ValueError):
     """Its text is the whole reason."""
 
 
-class User(NamedTuple):
+class Account(NamedTuple):
     name: str
     uid: int
     gid: int
@@ -20,7 +20,7 @@ class User(NamedTuple):
     home: str | None
 
 
-def find_user(wanted: str) -> User:
+def find_account(wanted: str) -> Account:
     """From `USER` or `USER:GROUP`. A number needs no account, and is then its own group."""
     name, _, group = wanted.partition(":")
     uid = _number(name)
@@ -29,19 +29,19 @@ def find_user(wanted: str) -> User:
     except KeyError:
         if uid is None:
             raise _unknown("user", name) from None
-        return User(name, uid, _group(group) if group else uid, (), None)
+        return Account(name, uid, _group(group) if group else uid, (), None)
     gid = _group(group) if group else account.pw_gid
     groups = tuple(os.getgrouplist(account.pw_name, gid))
-    return User(account.pw_name, account.pw_uid, gid, groups, account.pw_dir)
+    return Account(account.pw_name, account.pw_uid, gid, groups, account.pw_dir)
 
 
-def must_switch(user: User) -> bool:
+def must_switch(user: Account) -> bool:
     """Raises if it must and cannot."""
     if os.geteuid() == 0:
         return True
     if (user.uid, user.gid) == (os.geteuid(), os.getegid()):
         return False
-    raise Unstartable(
+    raise SetupError(
         f"cannot run as user {user.name}: the agent is not root; run it as root, or remove `user`"
     )
 
@@ -58,5 +58,5 @@ def _number(name: str) -> int | None:
     return int(name) if name.isascii() and name.isdigit() and int(name) <= _LARGEST_ID else None
 
 
-def _unknown(kind: str, name: str) -> Unstartable:
-    return Unstartable(f'this node has no {kind} "{name}"; create it there, or give a number')
+def _unknown(kind: str, name: str) -> SetupError:
+    return SetupError(f'this node has no {kind} "{name}"; create it there, or give a number')
