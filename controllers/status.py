@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from covey.bus.cache.view import Change, View
+from covey.controllers.domain.restarts import how_it_ended
 from covey.controllers.domain.services.restart_count import count_restarts
 from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.domain.services.status_reasons import (
-    NO_NODE_TO_TRY,
     describe_faults,
     describe_kept_tasks,
     describe_trouble,
@@ -26,7 +26,7 @@ from covey.schemas import (
     ServiceVersion,
     Task,
 )
-from covey.schemas.objects.service import ImagePins, ServiceStatus
+from covey.schemas.objects.service import GaveUp, ImagePins, ServiceStatus
 
 
 class StatusController(Controller[str]):
@@ -71,7 +71,17 @@ def service_status(state: ServiceState, now: datetime) -> ServiceStatus:
         observed_generation=service.metadata.generation or 0,
         restarts=restarts,
         restarts_counted=counted,
+        gave_up=_gave_up(state),
     )
+
+
+def _gave_up(state: ServiceState) -> GaveUp | None:
+    """A slot that gave up on an earlier version counts only if no update is going to refill it."""
+    for task in state.given_up_tasks(lambda slot: slot.version is None and not slot.ready):
+        if task.spec.version == state.target or state.deployment.status.state.given_up:
+            reason = how_it_ended(task)
+            return GaveUp(slot=task.slot, task=task.metadata.name, node=task.node, reason=reason)
+    return None
 
 
 def _health(state: ServiceState, desired: int, ready: int, up_to_date: int) -> tuple[Health, str]:
@@ -83,8 +93,8 @@ def _health(state: ServiceState, desired: int, ready: int, up_to_date: int) -> t
     if problem or faults:
         serving = ready or state.surplus() or not problem
         return Health.DEGRADED if serving else Health.DOWN, f"{problem} {faults}".strip()
-    if state.deployment.status.reason == NO_NODE_TO_TRY:
-        return Health.PROGRESSING, NO_NODE_TO_TRY
+    if state.deployment.status.awaiting_node:
+        return Health.PROGRESSING, state.deployment.status.reason
     if whole:
         nowhere = desired == 0 and state.service.spec.mode is Mode.GLOBAL
         return Health.HEALTHY, "No node is eligible." if nowhere else ""

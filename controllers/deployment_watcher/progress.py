@@ -12,7 +12,6 @@ from covey.controllers.domain.rollouts.transitions import Event, after
 from covey.controllers.domain.services.slot_index import SlotProblem, SlotState
 from covey.controllers.domain.services.state import ServiceState, SlotTest
 from covey.controllers.domain.services.status_reasons import (
-    NO_NODE_TO_TRY,
     describe_trouble,
     explain_slot,
     sentence,
@@ -51,6 +50,7 @@ def next_status(
 
 
 _GRACE = timedelta(minutes=1)
+_AWAITING_NODE = "No node that it is meant for takes tasks, so it waits for one to try it on."
 
 
 class Failure(NamedTuple):
@@ -80,9 +80,10 @@ def assess(
         return Done(untried=not (witnesses or state.count(_is_spent(state))))
     status = _with_canaries(state, _with_progress(state, now), decision, now)
     if waiting:
-        return replace(status, reason=NO_NODE_TO_TRY)
-    if status.reason == NO_NODE_TO_TRY:
-        status = replace(status, reason="", progress_at=now)  # The deadline runs from here.
+        return replace(status, awaiting_node=True, reason=_AWAITING_NODE)
+    # An earlier build stored only the reason, and a running deployment has no other.
+    if status.awaiting_node or status.reason:
+        status = replace(status, awaiting_node=False, reason="", progress_at=now)
     if done_at or status.awaiting_promotion or deployment.spec.paused:
         return status
     since = max(status.progress_at, deployment.spec.resumed_at or status.progress_at)
@@ -139,12 +140,10 @@ def _failure(state: ServiceState) -> Failure | None:
         task = next(iter(state.failures(slot)), None)
         last = f": {how_it_ended(task)}" if task else ""
         return Failure(sentence(f"Slot {slot} crashed twice in a row{last}"), task)
-    # A slot that gave up on an older version, or before this deployment, is about to be retried.
-    for slot in state.slots(lambda slot: slot.trouble is SlotProblem.GAVE_UP):
-        task = state.slot_index.occupants(slot).gave_up
-        final = task and (task.spec.retries or 0) >= state.service.rollout.retries
-        if task and final and task.spec.version == state.target:
-            return Failure(explain_slot(state, slot), task)
+    # A slot that gave up on an older version is about to be updated.
+    for task in state.given_up_tasks(lambda slot: slot.trouble is SlotProblem.GAVE_UP):
+        if task.spec.version == state.target:
+            return Failure(explain_slot(state, task.slot), task)
     return None
 
 

@@ -102,6 +102,8 @@ class DeploymentStatus:
     """When `progress` last rose. The deadline runs from here."""
     awaiting_promotion: bool = False
     """The canaries are healthy. The deadline does not run meanwhile, nor while it is paused."""
+    awaiting_node: bool = False
+    """No node that a global service is meant for takes tasks. The deadline does not run."""
     promoted: bool = False
     untried: bool = False
     """It succeeded with no task to run, so its version does not count as a good one."""

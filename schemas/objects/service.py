@@ -42,6 +42,17 @@ class RestartsCounted:
 
 
 @model
+class GaveUp:
+    """A slot that stays empty until the manifest is applied again, with its last task."""
+
+    slot: int | str
+    task: str
+    node: str | None = None
+    reason: str
+    """How the task ended."""
+
+
+@model
 class ServiceStatus:
     """Every count but `restarts` is of slots, so two tasks in one slot count once."""
 
@@ -64,6 +75,8 @@ class ServiceStatus:
     restarts: int = 0
     """Tasks that ended by themselves and were replaced, since the service was created."""
     restarts_counted: RestartsCounted | None = None
+    gave_up: GaveUp | None = None
+    """The lowest such slot. While there is one, the service cannot become healthy."""
 
 
 @model

@@ -6,7 +6,6 @@ from datetime import timedelta
 from covey.controllers.domain import nodes
 from covey.controllers.domain.regions import coordination, plans, requests
 from covey.controllers.domain.rollouts import actions, start
-from covey.controllers.domain.services.status_reasons import NO_NODE_TO_TRY
 from covey.schemas import Availability, Deployment, Metadata, Node, Service
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.gc import Sweep
@@ -188,7 +187,7 @@ class Operator:
             if status.state.finished:
                 continue
             verb = "resume" if spec.paused else "promote" if status.awaiting_promotion else None
-            verb = "abort" if status.reason == NO_NODE_TO_TRY else verb
+            verb = "abort" if status.awaiting_node else verb
             if spec.rollout:
                 hopeless = coordination.cannot_succeed(
                     region.view.get(Federation, deployment.service_key)

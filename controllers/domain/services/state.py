@@ -140,6 +140,13 @@ class ServiceState:
         ended = filter(ended_by_itself, self.slot_index.tasks[slot].values())
         return sorted(ended, key=lambda task: task.spec.epoch, reverse=True)
 
+    def given_up_tasks(self, test: SlotTest) -> Iterator[Task]:
+        """Of the slots that pass the test, each task that gave up and that no apply has retried."""
+        for slot in self.slots(test):
+            task = self.slot_index.occupants(slot).gave_up
+            if task and (task.spec.retries or 0) >= self.service.rollout.retries:
+                yield task
+
     def surplus(self) -> list[int]:
         """The ready slots past `replicas`, lowest first."""
         if (highest := self.service.spec.replicas) is None:

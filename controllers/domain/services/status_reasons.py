@@ -20,7 +20,6 @@ _SUMMARY = {
     SlotProblem.UNPLACEABLE: "cannot be placed",
     SlotProblem.LOST: "lost",
 }
-NO_NODE_TO_TRY = "No node that it is meant for takes tasks, so it waits for one to try it on."
 _ENDINGS = {DeploymentState.FAILED: "failed", DeploymentState.CANCELLED: "was cancelled"}
 
 

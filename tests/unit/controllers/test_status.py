@@ -1,6 +1,12 @@
 """Status is the spec against live tasks, never history."""
 
+from dataclasses import replace
+
+import pytest
+
 from covey.controllers.domain.services.findings import findings
+from covey.schemas import Deployment
+from covey.schemas.objects.service import GaveUp
 from tests.support.world import World
 
 
@@ -121,3 +127,43 @@ def test_why_is_brief_about_many_slots(world):
     texts = [finding.text for finding in why(world)]
     assert "100" in texts[0]
     assert "30 more slots are not ready." in texts
+
+
+def test_the_status_names_a_slot_that_has_given_up_until_an_apply_retries_it(world):
+    world.deploy(replicas=2, restart={"when": "never"})
+    assert world.status().gave_up is None
+    ended = world.task(2)
+    world.crash(2)
+    name, reason = ended.metadata.name, "exited with code 1"
+    assert world.status().gave_up == GaveUp(slot=2, task=name, node=ended.node, reason=reason)
+
+    world.stopped.add("replicated-orchestrator")
+    world.apply(replicas=2, restart={"when": "never"})
+    assert (world.status().ready, world.status().gave_up) == (1, None)
+
+
+@pytest.mark.parametrize("change", [{"replicas": 1}, {"replicas": 2, "command": "other"}])
+def test_a_slot_has_not_given_up_if_it_is_about_to_be_removed_or_updated(world, change):
+    world.deploy(replicas=2, restart={"when": "never"})
+    world.crash(2)
+    world.stopped.add("replicated-orchestrator")
+    world.apply(restart={"when": "never"}, **change)
+    assert world.status().gave_up is None
+
+
+@pytest.mark.parametrize("stored_by_an_earlier_build", [False, True])
+def test_a_deployment_waits_for_a_node_with_its_deadline_stopped(stored_by_an_earlier_build):
+    world = World(nodes=1)
+    world.set_availability("node-1", "cordoned")
+    world.apply(mode="global", command="unready")
+    world.wait("1h")
+    waiting = world.deployment()
+    assert waiting.status.awaiting_node
+    assert (world.status().health, world.status().reason) == ("progressing", waiting.status.reason)
+    if stored_by_an_earlier_build:
+        earlier = replace(waiting, status=replace(waiting.status, awaiting_node=False))
+        world.view.put(Deployment, waiting.metadata.key, earlier)
+
+    world.set_availability("node-1", "active")
+    status = world.deployment().status
+    assert (status.state, status.awaiting_node, status.reason) == ("running", False, "")
