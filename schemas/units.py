@@ -1,4 +1,4 @@
-"""Durations, sizes and CPU amounts, as people write them and as Covey prints them."""
+"""Durations, sizes, CPU amounts and file modes, as people write them and as Covey prints them."""
 
 import re
 from datetime import timedelta
@@ -31,7 +31,7 @@ def _duration_in(text: str) -> timedelta:
     if text == "0":
         return timedelta()
     if not text or _DURATION_TERM.sub("", text):
-        raise _refusal("a duration", text, "write it with a unit, as in 10s or 1m30s")
+        raise _not_a("a duration", text, "write it with a unit, as in 10s or 1m30s")
     total = sum(Decimal(n) * _MILLISECONDS[unit] for n, unit in _DURATION_TERM.findall(text))
     if total > _LONGEST // timedelta(milliseconds=1):
         raise ValueError(f"{quoted(text)} is longer than the limit of {format_duration(_LONGEST)}")
@@ -54,7 +54,7 @@ def parse_size(value: object) -> int:
     text = str(value).strip()
     found = re.fullmatch(_NUMBER + r" ?([kmgt]i?)?b?", text.lower(), re.ASCII)
     if not found:
-        raise _refusal("a size", text, "write it as in 512Mi, 512MB or 2Gi")
+        raise _not_a("a size", text, "write it as in 512Mi, 512MB or 2Gi")
     unit = found[2] or ""
     if re.search(r"[kmgt]b?$|[mgt]B$", text):  # But kB is the SI's.
         unit += "i"
@@ -73,7 +73,7 @@ def format_size(size: int) -> str:
 
 
 def describe_size(size: int) -> str:
-    """A size for a sentence, such as `2.5Gi`. It rounds down, so room is never overstated."""
+    """A size for a sentence, such as `2.5Gi`. It rounds down, so as never to overstate."""
     for unit, factor in _BINARY.items():
         if size >= factor:
             return f"{size * 100 // factor / 100:g}{unit}"
@@ -85,14 +85,14 @@ def parse_cores(value: object) -> float:
     text = str(value).strip()
     found = re.fullmatch(_NUMBER + r"([eE][+-]?\d{1,2})?(m?)", text, re.ASCII)
     if not found:
-        raise _refusal("an amount of CPU", text, "write cores, as in 0.5 or 500m")
+        raise _not_a("an amount of CPU", text, "write cores, as in 0.5 or 500m")
     cores = float(found[1] + (found[2] or "")) / (1000 if found[3] else 1)
     if 0 < cores < 0.001:
         raise ValueError(f"{quoted(text)} is less than the smallest amount of CPU, which is 1m")
     return round(cores, 3)
 
 
-def _refusal(what: str, text: str, advice: str) -> ValueError:
+def _not_a(what: str, text: str, advice: str) -> ValueError:
     return ValueError(f"{quoted(text)} is not {what}; {explained(text, advice)}")
 
 
@@ -112,4 +112,52 @@ Cores = Annotated[
     float,
     PlainValidator(parse_cores),
     WithJsonSchema({"type": ["number", "string"], "examples": [0.5, "500m"]}),
+]
+
+
+_HIGHEST_MODE = 0o777
+_READ, _WRITE = 4, 2
+
+
+def parse_file_mode(value: object) -> int:
+    """Read `0400` or `0o400`, and also chmod's `400` and JSON's `256` where only one fits."""
+    text = f"0{value:o}" if isinstance(value, int) else str(value).strip()
+    if found := re.fullmatch("(?:0[oO]|(?=0))([0-7]{1,6})", text):
+        readings = [int(found[1], 8)]
+    elif re.fullmatch("[1-9][0-9]{2}", text):
+        readings = [int(text, 8), int(text)] if re.fullmatch("[0-7]+", text) else [int(text)]
+    else:
+        readings = []
+    readings = [mode for mode in readings if mode <= _HIGHEST_MODE]
+    if len(readings) == 2 and sum(map(_is_usual, readings)) != 1:
+        octal, decimal = map(format_file_mode, readings)
+        raise ValueError(
+            f'{text} is ambiguous; write "{octal}" if it is octal, or "{decimal}" if it is decimal'
+        )
+    if re.search("[89]", text) or len(readings) == 2:
+        readings = list(filter(_is_usual, readings))
+    if not readings:
+        raise ValueError(
+            f'{quoted(text)} is not a file mode; write it in octal, from "0000" to "0777", '
+            'as in "0400"'
+        )
+    return readings[0]
+
+
+def _is_usual(mode: int) -> bool:
+    """The owner reads, whoever writes reads, and nobody may do more than those before them."""
+    owner, group, others = mode >> 6, mode >> 3 & 7, mode & 7
+    writers_read = all(each & _READ for each in (group, others) if each & _WRITE)
+    return bool(owner & _READ) and writers_read and not (group & ~owner or others & ~group)
+
+
+def format_file_mode(mode: int) -> str:
+    return f"{mode:04o}"
+
+
+FileMode = Annotated[
+    int,
+    PlainValidator(parse_file_mode),
+    PlainSerializer(format_file_mode, return_type=str),
+    WithJsonSchema({"type": ["string", "integer"], "examples": ["0400", "0644"]}),
 ]

@@ -13,7 +13,7 @@ from covey.controllers.runtime.decision import Moment
 from covey.schemas import Deployment, Service, Task
 from covey.schemas.api.plan import TaskCounts
 from covey.schemas.manifest.diff import Effect
-from covey.schemas.manifest.reader.limits import MAX_COUNT
+from covey.schemas.manifest.limits import MAX_COUNT
 from covey.schemas.objects.task import Slot
 
 Roster = dict[Slot, SlotTasks]

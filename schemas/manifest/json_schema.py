@@ -8,12 +8,11 @@ from enum import Enum
 from typing import Any, Literal, get_args, get_origin
 
 from covey.schemas.base import adapter
-from covey.schemas.file_modes import FileMode
 from covey.schemas.manifest.descriptions import DESCRIPTIONS
+from covey.schemas.manifest.field_types import fields_of, is_model
 from covey.schemas.manifest.models import Manifest, ManifestMetadata, Program, TaskTemplate
-from covey.schemas.manifest.reader.convert import EXTENSION_PREFIX
-from covey.schemas.manifest.reader.shapes import fields_of, is_model
-from covey.schemas.units import Cores, Duration, Size
+from covey.schemas.manifest.reader.validation import EXTENSION_PREFIX
+from covey.schemas.units import Cores, Duration, FileMode, Size
 
 Schema = dict[str, Any]
 

@@ -6,10 +6,9 @@ from enum import StrEnum
 from typing import Literal
 
 from covey.schemas.base import model
-from covey.schemas.file_modes import FileMode
 from covey.schemas.manifest.diff import BY_FIELD, IN_PLACE, NO_EFFECT, REPLACES
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE, object_key
-from covey.schemas.units import Cores, Duration, Size
+from covey.schemas.units import Cores, Duration, FileMode, Size
 
 
 class Mode(StrEnum):

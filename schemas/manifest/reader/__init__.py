@@ -3,9 +3,9 @@
 The rules live here and not in the models, so that a stored spec still loads after they tighten.
 """
 
+from covey.schemas.manifest.limits import MAX_FILE_BYTES, MAX_REPLICAS
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.manifest.reader.documents import check_manifests, decode_json, read_manifests
-from covey.schemas.manifest.reader.limits import MAX_FILE_BYTES, MAX_REPLICAS
 
 __all__ = [
     "MAX_FILE_BYTES",

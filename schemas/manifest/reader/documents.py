@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
+from covey.schemas.manifest.limits import MAX_DOCUMENTS
 from covey.schemas.manifest.models import Manifest
 from covey.schemas.manifest.problems import InvalidManifest, Problem
-from covey.schemas.manifest.reader.convert import EXTENSION_PREFIX, convert
 from covey.schemas.manifest.reader.encoding import decode_text
 from covey.schemas.manifest.reader.from_json import (
     NotJson,
@@ -15,7 +15,6 @@ from covey.schemas.manifest.reader.from_json import (
     json_documents,
     without_extensions,
 )
-from covey.schemas.manifest.reader.limits import MAX_DOCUMENTS
 from covey.schemas.manifest.reader.relations import settle
 from covey.schemas.manifest.reader.report import Report
 from covey.schemas.manifest.reader.tree import (
@@ -27,6 +26,7 @@ from covey.schemas.manifest.reader.tree import (
     Path,
     Unreadable,
 )
+from covey.schemas.manifest.reader.validation import EXTENSION_PREFIX, convert
 from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.objects.kinds import MANIFESTS
 from covey.schemas.wording import closest, one_of, printable, quoted

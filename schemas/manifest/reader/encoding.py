@@ -2,7 +2,7 @@
 
 import json
 
-from covey.schemas.manifest.reader.limits import MAX_FILE_BYTES
+from covey.schemas.manifest.limits import MAX_FILE_BYTES
 from covey.schemas.manifest.reader.tree import Unreadable
 from covey.schemas.units import describe_size
 

@@ -9,7 +9,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scanner import Scanner
 
-from covey.schemas.manifest.reader.limits import MAX_DOCUMENTS, MAX_VALUES
+from covey.schemas.manifest.limits import MAX_DOCUMENTS, MAX_VALUES
 from covey.schemas.manifest.reader.tree import (
     TOO_MANY,
     Budget,

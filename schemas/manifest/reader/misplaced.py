@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from covey.schemas.manifest.field_types import fields_of
 from covey.schemas.manifest.models import (
     Manifest,
     ManifestMetadata,
@@ -10,7 +11,6 @@ from covey.schemas.manifest.models import (
     ServiceSpec,
     TaskTemplate,
 )
-from covey.schemas.manifest.reader.shapes import fields_of
 from covey.schemas.manifest.reader.tree import Path
 
 _OUTLINE: dict[Any, Path] = {

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from covey.schemas.manifest.field_types import fields_of
 from covey.schemas.manifest.models import Program, ServiceSpec, TaskTemplate
 from covey.schemas.manifest.reader.report import Findings, Report
-from covey.schemas.manifest.reader.shapes import fields_of
 from covey.schemas.manifest.reader.tree import Path
 from covey.schemas.units import format_size
 from covey.schemas.wording import quoted

@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from covey.schemas.base import to_json
+from covey.schemas.manifest.limits import MAX_SPEC_BYTES
 from covey.schemas.manifest.models import (
     Check,
     Mode,
@@ -18,7 +19,6 @@ from covey.schemas.manifest.models import (
     TaskTemplate,
 )
 from covey.schemas.manifest.reader.clashes import path_clashes, variable_clashes
-from covey.schemas.manifest.reader.limits import MAX_SPEC_BYTES
 from covey.schemas.manifest.reader.programs import (
     TASK,
     hostname_mistakes,

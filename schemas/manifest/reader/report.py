@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from covey.schemas.manifest.limits import MAX_PROBLEMS
 from covey.schemas.manifest.problems import InvalidManifest, Problem
-from covey.schemas.manifest.reader.limits import MAX_PROBLEMS
 from covey.schemas.manifest.reader.tree import Path
 from covey.schemas.wording import printable, shortened
 

@@ -6,7 +6,7 @@ Scalars stay text until a field says what they are, so `no` and `1.10` lose noth
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from covey.schemas.manifest.reader.limits import (
+from covey.schemas.manifest.limits import (
     MAX_CHARACTERS,
     MAX_DEPTH,
     MAX_DOCUMENTS,

@@ -11,7 +11,7 @@ from signal import Signals
 from typing import Any
 
 from covey.schemas.manifest.constraints import check_attribute, check_constraint
-from covey.schemas.manifest.reader.limits import (
+from covey.schemas.manifest.limits import (
     MAX_CORES,
     MAX_COUNT,
     MAX_LABELS,
@@ -22,10 +22,11 @@ from covey.schemas.manifest.reader.limits import (
     MIN_CPU_LIMIT,
     MIN_SIZE,
 )
-from covey.schemas.manifest.reader.network_values import check_address, check_hostname
-from covey.schemas.manifest.reader.program_values import (
+from covey.schemas.manifest.values import (
+    check_address,
     check_capability,
     check_host_path,
+    check_hostname,
     check_image,
     check_mount_path,
     check_path,

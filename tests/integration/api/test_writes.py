@@ -6,7 +6,7 @@ import pytest
 from covey.bus.crypto.sealing import JoinToken
 from covey.client import Conflict, Invalid, NotFound
 from covey.schemas import Deployment, DeploymentState, Node, Service
-from covey.schemas.manifest.reader.limits import MAX_DOCUMENTS
+from covey.schemas.manifest.limits import MAX_DOCUMENTS
 from covey.schemas.objects.kinds import to_document
 from tests.support.api.fixtures import document
 from tests.support.objects import node

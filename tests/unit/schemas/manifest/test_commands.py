@@ -4,7 +4,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from covey.schemas.manifest.reader.commands import split_command
+from covey.schemas.manifest.values import split_command
 from tests.support.schemas.samples import manifest, problem, spec_of
 
 

@@ -3,13 +3,13 @@
 from typing import Any, NamedTuple, get_args, get_origin
 
 from covey.schemas.base import API_VERSION
-from covey.schemas.manifest.reader.commands import split_command
-from covey.schemas.manifest.reader.limits import MAX_SPEC_BYTES
+from covey.schemas.manifest.field_types import fields_of, is_model, read_scalar, stand_in
+from covey.schemas.manifest.limits import MAX_SPEC_BYTES
 from covey.schemas.manifest.reader.misplaced import home_of
 from covey.schemas.manifest.reader.report import Report, format_path
-from covey.schemas.manifest.reader.shapes import fields_of, is_model, read_scalar, stand_in
 from covey.schemas.manifest.reader.tree import COMPLEX_KEY, Node, Path
 from covey.schemas.manifest.reader.values import KEY_RULES, VALUE_RULES, read_size
+from covey.schemas.manifest.values import split_command
 from covey.schemas.units import Size
 from covey.schemas.wording import closest, printable, quoted, suggest
 

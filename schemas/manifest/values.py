@@ -1,10 +1,39 @@
-"""The rules for a program's single values: images, users, capabilities and paths."""
+"""The syntax of commands, images, users, paths and addresses. Each check returns a normal form."""
 
 import posixpath
 import re
+import shlex
+from ipaddress import ip_address
 
+from covey.schemas.manifest.templates import with_each_template_as, without_padding
 from covey.schemas.names import check_printable
 from covey.schemas.wording import closest, explained, quoted
+
+_QUOTED = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*+"?|\\.""", re.DOTALL)
+_SHELL_SYNTAX = re.compile(r"[|&;<>()$`*?\[\n]|(?:^|\s)[#~]|^[A-Za-z_]\w*=")
+_SHELL_WORD = re.compile(
+    r"(?:[!.:{]|cd|command|eval|exec|exit|export|read|set|source|trap|ulimit|umask|unset|wait)"
+    r"(?:\s|\Z)"
+)
+
+
+def split_command(text: str) -> list[str]:
+    """Its words, if quoting is all the shell syntax that it has. Otherwise a call to the shell."""
+    line = without_padding(text.strip())
+    if _SHELL_SYNTAX.search(_QUOTED.sub(_still_special, line)) or _SHELL_WORD.match(line):
+        return ["/bin/sh", "-c", text]
+    if "\xa0" in _QUOTED.sub("", line):
+        raise ValueError("has a no-break space; use an ordinary one, or put it in quotes")
+    try:
+        return shlex.split(line)
+    except ValueError:
+        raise ValueError("has a quote that is never closed, or ends in a backslash") from None
+
+
+def _still_special(quoted: re.Match[str]) -> str:
+    """Only single quotes hide everything. shlex and the shell differ on these even if escaped."""
+    return "$" if quoted[0][0] != "'" and re.search(r"[$`]|\\\n", quoted[0]) else "-"
+
 
 _LABEL = r"[A-Za-z0-9](?:[A-Za-z0-9-]*[A-Za-z0-9])?"
 _REGISTRY = re.compile(rf"(?:{_LABEL}(?:\.{_LABEL})*|\[[0-9A-Fa-f:]+\])(?::[0-9]{{1,5}})?")
@@ -105,3 +134,36 @@ def check_host_path(path: str) -> str:
     if not path.startswith("/"):
         raise ValueError(f'{quoted(path)} is not a full path on the node; start it with "/"')
     return check_path(path)
+
+
+_LONGEST_HOSTNAME = 63
+_HOSTNAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?")
+
+
+def check_address(text: str) -> str:
+    """In its shortest form, so that equal addresses compare equal."""
+    try:
+        address = ip_address(text[1:-1] if text.startswith("[") and text.endswith("]") else text)
+    except ValueError:
+        if re.fullmatch(r"([0-9.]+|\[.*\]):[0-9]+", text):
+            advice = "put the port's number under host"
+        elif "{{" in text:
+            advice = "templates are not filled in here; leave it out for the node's address"
+        else:
+            advice = "use one such as 127.0.0.1, or 0.0.0.0 for all of the node's"
+        advice = explained(text, advice)
+        raise ValueError(f"{quoted(text)} is not an IP address; {advice}") from None
+    if address.is_multicast or "%" in text:
+        raise ValueError(f"a port cannot be published on {quoted(text)}; use one of the node's")
+    return str(address)
+
+
+def check_hostname(text: str) -> str:
+    shortest = with_each_template_as(text, "1")
+    if len(shortest) > _LONGEST_HOSTNAME or not _HOSTNAME.fullmatch(shortest):
+        advice = (
+            f"use up to {_LONGEST_HOSTNAME} letters, digits and . _ -, starting and ending with a "
+            "letter or digit, and templates such as {{.Task.Slot}}"
+        )
+        raise ValueError(f"{quoted(text)} is not a host name; {explained(text, advice)}")
+    return text
