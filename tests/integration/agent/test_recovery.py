@@ -155,11 +155,11 @@ def test_a_reused_pid_is_not_taken_for_the_runner(tmp_path):
 
 def test_the_list_of_freed_tasks_is_bounded_and_keeps_the_newest(tmp_path, monkeypatch):
     monkeypatch.setattr(ledger, "KEPT", 3)
-    kept = records.Records(tmp_path)
+    kept = records.TaskRecords(tmp_path)
     kept.load()
     for number in range(8):
         kept.free([f"t{number}"])
-    kept = records.Records(tmp_path)
+    kept = records.TaskRecords(tmp_path)
     kept.load()
     assert [number for number in range(8) if f"t{number}" in kept.ledger] == [4, 5, 6, 7]
 
