@@ -55,13 +55,18 @@ class Cluster(Region):
 
     # Its life
 
-    def launch(self):
-        """Start `covey dev`, without waiting for it."""
+    def arguments(self):
+        """What follows `covey` on the command line."""
         command = ["dev", "--dir", str(self.directory), "--port", "0"]
         command += ["--nodes", str(self.node_count), *self.args]
         command += ["--regions", ",".join(self.regions)] if self.regions else []
         command += ["--compact"] if self.compact else []
         command += ["--node-timeout", self.node_timeout] if self.node_timeout else []
+        return command
+
+    def launch(self):
+        """Start `covey dev`, without waiting for it."""
+        command = self.arguments()
         env = clean_environment() | self.env | {_MARK: self._mark}
         with self._output.open("ab") as output, open(os.devnull) as nothing:
             options = {"env": env, "stdin": nothing, "stdout": output, "stderr": output}
