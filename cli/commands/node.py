@@ -8,8 +8,9 @@ from covey.cli.config import connect
 from covey.cli.exits import Exit, UsageError
 from covey.cli.options import Detach, Region, Timeout
 from covey.cli.output.text import local_time, pairs, say
+from covey.cli.output.volumes import say_pinned_tasks
 from covey.cli.wait.loop import Deadline, duration_flag, run_waits
-from covey.cli.wait.node import NodeWait, say_pinned_tasks
+from covey.cli.wait.node import NodeWait
 from covey.schemas import Availability
 from covey.schemas.wording import quoted
 

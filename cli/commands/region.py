@@ -14,6 +14,7 @@ from covey.cli.commands.login import read_token
 from covey.cli.config import Target, client_file_regions, connect
 from covey.cli.exits import UsageError
 from covey.cli.output.text import say, warn
+from covey.cli.wait.loop import Deadline, poll_until
 from covey.client import Client, ClientError, Forbidden, NotFound, UnknownAuthority
 from covey.schemas import CoveyError
 from covey.schemas.objects.region import Region
@@ -140,13 +141,17 @@ def _asking(name: str, url: str | None) -> Generator[None]:
 
 async def _await_contact(client: Client, own: str, other: str) -> None:
     """So that an apply which comes next finds the other region reachable."""
-    reason = "its API did not say"
-    with suppress(TimeoutError, ClientError):
-        async with asyncio.timeout(_CONTACT_SECONDS):
-            while not (contact := (await client.get(Region, other)).status).reachable:
-                reason = contact.reason
-                await asyncio.sleep(_POLL_SECONDS)
+
+    async def read(last: Region | None, hold: float) -> Region:
+        await asyncio.sleep(min(hold, _POLL_SECONDS) if last else 0)
+        return await client.get(Region, other)
+
+    reason, briefly = "its API did not say", Deadline().at_most(_CONTACT_SECONDS)
+    with suppress(ClientError):
+        peer = await poll_until(read, lambda peer: peer.status.reachable, briefly, retry=False)
+        if peer.status.reachable:
             return
+        reason = peer.status.reason
     warn(f"{own} has not reached {other} yet, and keeps trying: {reason}")
 
 

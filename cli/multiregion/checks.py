@@ -1,43 +1,55 @@
-"""When a wait across regions is over, and what it then says. None means that it goes on."""
+"""When a wait for a multi-region rollout is over, and what it then says."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import NamedTuple
 
-from covey.cli.output.multiregion import Command, awaits_promotion, gist, is_paused, rollback
+from covey.cli.output.deployments import Command, promote_or_abort
+from covey.cli.output.multiregion import awaits_promotion, is_paused, progress_of, rollback
+from covey.cli.wait.loop import WATCHER_SECONDS, Failed, Pending, Result, Succeeded
 from covey.schemas import DeploymentState as State
 from covey.schemas import ServiceSpec
 from covey.schemas.api.regions import RegionalRollout, RegionRow, Verdict
 from covey.schemas.manifest.models import UpdatePolicy
 from covey.schemas.objects.deployment import RolloutId
 
-_WATCHER_SECONDS = 30
-"""How late a deployment watcher may be with its verdict."""
-_LOST = (State.FAILED, State.CANCELLED)
+Goal = Callable[[RegionalRollout, Command], Succeeded | Failed | None]
+"""`deployed`, `aborted` or `unblocked`, with its first argument. None means "not yet"."""
 
 
-class Ending(NamedTuple):
-    yes: bool
-    text: str
+def check_rollout(
+    goal: Goal,
+    followed: RolloutId,
+    spec: ServiceSpec | None,
+    rollout: RegionalRollout,
+    command: Command,
+) -> Result:
+    """Without `--timeout`, it waits for as long as the regions make progress, or are paused."""
+    if rollout.id != followed:
+        if rollout.deleting:
+            return Failed("the service was deleted meanwhile")
+        return Failed(f"superseded by another rollout, which began in {rollout.id.origin}")
+    if ended := goal(rollout, command):
+        return ended
+    if any(is_paused(row) and not row.aborted for row in rollout.regions):
+        return Pending(marker=marker(rollout))
+    deadline = (spec.update if spec else UpdatePolicy()).deadline.total_seconds()
+    bake = spec.multiregion.bake.total_seconds() if spec and spec.multiregion else 0
+    return Pending(limit=deadline + bake + WATCHER_SECONDS, marker=marker(rollout))
 
 
-Goal = Callable[[RegionalRollout, Command], Ending | None]
+def marker(rollout: RegionalRollout) -> object:
+    """It changes when a region makes progress, and not when a report merely grows older."""
+    return list(map(progress_of, rollout.regions))
 
 
-def superseded(followed: RolloutId, rollout: RegionalRollout) -> Ending | None:
-    if rollout.id == followed:
-        return None
-    if rollout.deleting:
-        return Ending(False, "the service was deleted meanwhile")
-    return Ending(False, f"superseded by another rollout, which began in {rollout.id.origin}")
-
-
-def deployed(on_failure: str | None, rollout: RegionalRollout, command: Command) -> Ending | None:
+def deployed(
+    on_failure: str | None, rollout: RegionalRollout, command: Command
+) -> Succeeded | Failed | None:
     """`on_failure` is the manifest's, if that is at hand."""
     if rollout.verdict is Verdict.SUCCESSFUL:
-        return Ending(True, _success(rollout))
+        return Succeeded(_success(rollout))
     if rollout.verdict is Verdict.UNSUCCESSFUL:
         lines = [*_causes(rollout.regions), _way_out(rollout, on_failure, command)]
-        return Ending(False, "\n".join(["the rollout cannot succeed.", *lines]))
+        return Failed("\n".join(["the rollout cannot succeed.", *lines]))
     moving = [
         row
         for row in _counted(rollout)
@@ -46,59 +58,48 @@ def deployed(on_failure: str | None, rollout: RegionalRollout, command: Command)
     waiting = [row for row in _counted(rollout) if awaits_promotion(row)]
     # Canaries that are still starting elsewhere may yet fail, and a promotion covers them too.
     if waiting and all(map(awaits_promotion, moving)):
-        return Ending(
-            True,
-            f"the canaries in {_names(waiting)} are healthy. "
-            f"Go on with {command('promote')}, or back with {command('abort')}.",
+        return Succeeded(
+            f"the canaries in {_names(waiting)} are healthy. {promote_or_abort(command)}"
         )
     return None
 
 
-def aborted(chosen: Collection[str], rollout: RegionalRollout, _: Command) -> Ending | None:
+def aborted(
+    chosen: Collection[str], rollout: RegionalRollout, _: Command
+) -> Succeeded | Failed | None:
     rows = [row for row in rollout.regions if row.name in chosen]
     absent = [row for row in rows if row.skipped and not row.reachable and not _at_rest(row)]
     rows = [row for row in rows if row not in absent]
     if not all(map(_at_rest, rows)):
         return None
     if late := [row for row in rows if row.state is State.SUCCESSFUL]:
-        return Ending(False, f"the abort came too late: it had succeeded in {_names(late)}")
-    if stuck := [row for row in rows if rollback(row) in _LOST]:
-        return Ending(False, f"aborted, but the rollback did not succeed in {_names(stuck)}")
+        return Failed(f"the abort came too late: it had succeeded in {_names(late)}")
+    if stuck := [row for row in rows if (undone := rollback(row)) and undone.given_up]:
+        return Failed(f"aborted, but the rollback did not succeed in {_names(stuck)}")
     parts = {
         "Rolled back in {}.": [row for row in rows if rollback(row)],
         "Nothing is rolled back in {}.": [row for row in rows if not rollback(row)],
         "It takes effect in {} once that can be reached.": absent,
     }
     sentences = [text.format(_names(some)) for text, some in parts.items() if some]
-    return Ending(True, " ".join(["aborted.", *sentences]))
+    return Succeeded(" ".join(["aborted.", *sentences]))
 
 
-def unblocked(chosen: Collection[str], rollout: RegionalRollout, _: Command) -> Ending | None:
+def unblocked(
+    chosen: Collection[str], rollout: RegionalRollout, _: Command
+) -> Succeeded | Failed | None:
     rows = [row for row in rollout.regions if row.name in chosen]
     if causes := list(_causes(rows)):
-        return Ending(False, "\n".join(["the unblock came too late.", *causes]))
+        return Failed("\n".join(["the unblock came too late.", *causes]))
     if all(row.state is State.SUCCESSFUL for row in rows):
-        return Ending(True, f"unblocked; the new version stays in {_names(rows)}")
+        return Succeeded(f"unblocked; the new version stays in {_names(rows)}")
     return None
 
 
-def stragglers(rollout: RegionalRollout) -> bool:
+def has_stragglers(rollout: RegionalRollout) -> bool:
     """Whether a region that can be reached has yet to act on the rollout's success."""
     behind = (row.reachable and not row.state.finished for row in _counted(rollout))
     return rollout.verdict is Verdict.SUCCESSFUL and any(behind)
-
-
-def has_moved(before: RegionalRollout, now: RegionalRollout) -> bool:
-    return list(map(gist, before.regions)) != list(map(gist, now.regions))
-
-
-def quiet_limit(rollout: RegionalRollout, spec: ServiceSpec | None) -> float:
-    """How many seconds may pass with no change before a verdict is overdue."""
-    if any(is_paused(row) and not row.aborted for row in rollout.regions):
-        return float("inf")
-    deadline = (spec.update if spec else UpdatePolicy()).deadline.total_seconds()
-    bake = spec.multiregion.bake.total_seconds() if spec and spec.multiregion else 0
-    return deadline + bake + _WATCHER_SECONDS
 
 
 def _counted(rollout: RegionalRollout) -> list[RegionRow]:
@@ -123,7 +124,7 @@ def _success(rollout: RegionalRollout) -> str:
 
 def _causes(rows: Iterable[RegionRow]) -> Iterator[str]:
     for row in rows:
-        if row.state in _LOST and row.report:
+        if row.state.given_up and row.report:
             how = "failed" if row.state is State.FAILED else "was cancelled"
             yield f"{row.name} {how}: {row.report.reason}"
 
@@ -147,5 +148,5 @@ def _left_blocked(rollout: RegionalRollout, on_failure: str | None) -> list[Regi
     if on_failure == "fail-all" or any(row.state is State.CANCELLED for row in rows):
         return []
     if on_failure == "fail-remaining":
-        rows = rows[: next((i for i, row in enumerate(rows) if row.state in _LOST), None)]
+        rows = rows[: next((i for i, row in enumerate(rows) if row.state.given_up), None)]
     return [row for row in rows if not (row.state.finished or row.aborted)]

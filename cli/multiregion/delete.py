@@ -8,6 +8,7 @@ from functools import partial
 from covey.cli.config import Target, client_file_regions
 from covey.cli.output.text import say
 from covey.cli.output.volumes import say_volumes_left
+from covey.cli.wait.loop import Pending, poll_until
 from covey.cli.wait.service import ServiceWait
 from covey.cli.wait.target import WaitTarget
 from covey.client import Client, ClientError, NotFound
@@ -15,7 +16,8 @@ from covey.schemas import Service, Task
 from covey.schemas.api.regions import RegionalRollout
 
 _ANSWER_SECONDS = 5
-_HEARING_SECONDS = 15
+_DELETION_SECONDS = 15
+"""How long to wait for another region to learn of the deletion."""
 
 
 def waits_for_other_regions(
@@ -28,7 +30,7 @@ def waits_for_other_regions(
         if row.name == rollout.region:
             continue
         if not row.reachable:
-            _leave(target, row.name)
+            _say_unreachable(target, row.name)
         elif row.name in apis:
             waits.append(partial(_until_gone, target, deleted, row.name, apis[row.name]))
         else:
@@ -41,18 +43,22 @@ async def _until_gone(target: WaitTarget, deleted: Service, region: str, api: Ta
         async with Client(*api, timeout=_ANSWER_SECONDS) as client:
             await _until_stopped(replace(target, client=client, place=region), deleted)
     except ClientError:
-        _leave(target, region)
+        _say_unreachable(target, region)
 
 
 async def _until_stopped(there: WaitTarget, deleted: Service) -> None:
     client, name, namespace = there.client, there.name, there.namespace
-    hearing = there.deadline.at_most(_HEARING_SECONDS)
-    with suppress(NotFound):
-        service = await client.get(Service, name, namespace=namespace)
-        while hearing.left:
-            service = await client.changed(service, wait=hearing.hold)
+
+    async def read(last: Service | None, hold: float) -> Service:
+        if last:
+            return await client.changed(last, wait=hold)
+        return await client.get(Service, name, namespace=namespace)
+
+    with suppress(NotFound):  # The end that it waits for.
+        briefly = there.deadline.at_most(_DELETION_SECONDS)
+        await poll_until(read, lambda _: False, briefly, retry=False)
         if not there.deadline.left:
-            raise await there.timed_out("before the service was deleted")
+            await there.finish(Pending(doing="before the service was deleted"))
         say(f"{there.label}: not deleted yet; it will be when that region hears")
         return
     tasks = await client.list(Task, namespace=namespace, service=name, finished=False)
@@ -62,5 +68,5 @@ async def _until_stopped(there: WaitTarget, deleted: Service) -> None:
     await say_volumes_left(client, deleted, there.place)
 
 
-def _leave(target: WaitTarget, region: str) -> None:
+def _say_unreachable(target: WaitTarget, region: str) -> None:
     say(f"{target.label}: {region} cannot be reached, and will delete it when it returns")

@@ -2,22 +2,31 @@
 
 import asyncio
 from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
 from functools import partial
 
+from covey.cli.config import client_file_regions
 from covey.cli.multiregion import checks
-from covey.cli.multiregion.checks import Ending, Goal
-from covey.cli.multiregion.last_lines import regional_evidence
-from covey.cli.multiregion.source import Source
 from covey.cli.output.multiregion import changes, rollout_table
-from covey.cli.output.text import indented, say
-from covey.cli.wait.loop import Deadline, Progress, WaitFailed
+from covey.cli.output.text import indented, say, warn
+from covey.cli.wait.last_lines import output_of
+from covey.cli.wait.loop import (
+    CATCH_UP_SECONDS,
+    Failed,
+    Pending,
+    Progress,
+    Result,
+    Succeeded,
+    WaitFailed,
+    ask_once,
+    poll,
+    poll_until,
+)
 from covey.cli.wait.target import WaitTarget
-from covey.client import ClientError, NotFound
+from covey.client import Client, ClientError, NotFound, Unavailable
 from covey.schemas import DeploymentState, Health, Service, ServiceSpec
 from covey.schemas.api.regions import RegionalRollout, Verdict
 from covey.schemas.objects.deployment import RolloutId
-
-_CATCH_UP_SECONDS = 5
 
 
 class MultiregionWait:
@@ -30,17 +39,18 @@ class MultiregionWait:
         followed: RolloutId | None = None,
         detached: bool = False,
     ) -> None:
-        """`spec` is the one being rolled out, if known. A `detached` wait says how things stand.
+        """`spec` is the one being rolled out, if known. A `detached` one does not wait.
 
         `followed` is for a caller whose rollout may have been superseded before it was first read.
         """
         self.rollout = rollout
         """As it was last read."""
+        self._target = target
+        """It moves to whichever region answers, so that suggested commands name that one."""
         self._id, self._spec, self._detached = followed or rollout.id, spec, detached
+        self._stored_spec: ServiceSpec | None = None
         self._clients = AsyncExitStack()
-        self._source = Source(target, self._clients)
-        self._label, self._deadline = target.label, target.deadline
-        self._progress = Progress(self._label)
+        self._progress = Progress(target.label)
         self._shown: RegionalRollout | None = None
 
     async def until_deployed(self) -> None:
@@ -48,74 +58,118 @@ class MultiregionWait:
         rules = self._spec and self._spec.multiregion
         await self.until(partial(checks.deployed, rules.on_failure if rules else None))
 
-    async def until(self, goal: Goal) -> None:
+    async def until(self, goal: checks.Goal) -> None:
+        label, deadline = self._target.label, self._target.deadline
         async with self._clients:
             try:
-                ending = await self._follow(goal)
+                _, result = await poll(self._read, partial(self._check, goal), deadline, self._show)
             except NotFound:
-                raise WaitFailed(f"{self._label}: it is no longer a multi-region service") from None
-            if ending.yes and self.rollout.verdict is Verdict.SUCCESSFUL and not self._detached:
+                raise WaitFailed(f"{label}: it is no longer a multi-region service") from None
+            successful = self.rollout.verdict is Verdict.SUCCESSFUL
+            if isinstance(result, Succeeded) and successful and not self._detached:
                 with suppress(ClientError, TimeoutError):
                     await self._catch_up()
-        if self.rollout.id == self._id:
-            say(indented(rollout_table(self.rollout, self._command)))
-        if not ending.yes:
-            own = self.rollout.id == self._id
-            output = await regional_evidence(self._source.target, self.rollout) if own else ""
-            raise WaitFailed(f"{self._label}: {ending.text}{output}")
-        say(f"{self._label}: {ending.text}")
+            if own := self.rollout.id == self._id:
+                say(indented(rollout_table(self.rollout, self._target.command)))
+            if isinstance(result, Pending):
+                why = ", as nothing has changed for too long" if deadline.left else ""
+                result = Failed(f"timed out{why}. Follow on with {self._target.command('status')}.")
+            if isinstance(result, Failed) and own:
+                result = Failed(result.text + await self._failed_tasks_output())
+        await self._target.finish(result)
 
-    def _command(self, verb: str, *words: str) -> str:
-        return self._source.target.command(verb, *words)
+    def _check(self, goal: checks.Goal, rollout: RegionalRollout) -> Result:
+        spec = self._spec or self._stored_spec
+        result = checks.check_rollout(goal, self._id, spec, rollout, self._target.command)
+        if self._detached and isinstance(result, Pending):
+            return Succeeded("the rollout is under way")
+        return result
 
-    async def _follow(self, goal: Goal) -> Ending:
-        spec = self._spec or await self._spec_here()
-        deadline = self._deadline.or_else(checks.quiet_limit(self.rollout, spec))
-        while True:
-            before = self.rollout
-            if ending := checks.superseded(self._id, before) or goal(before, self._command):
-                return ending
-            if self._detached:
-                return Ending(True, "the rollout is under way")
-            if not deadline.left:
-                why = "" if not self._deadline.left else ", as nothing has changed for too long"
-                return Ending(False, f"timed out{why}. Follow on with {self._command('status')}.")
-            self._show()
-            self.rollout = await self._source.next(before, deadline)
-            if checks.has_moved(before, self.rollout):
-                spec = self._spec or await self._spec_here() or spec
-                deadline = self._deadline.or_else(checks.quiet_limit(self.rollout, spec))
-
-    def _show(self) -> None:
+    async def _show(self, rollout: RegionalRollout, _: Pending) -> None:
         if self._progress.is_live:
-            self._progress.show(rollout_table(self.rollout, self._command))
+            self._progress.show(rollout_table(rollout, self._target.command))
             return
-        for line in changes(self._shown, self.rollout, self._command):
-            say(f"{self._label}: {line}")
-        self._shown = self.rollout
+        for line in changes(self._shown, rollout, self._target.command):
+            say(f"{self._target.label}: {line}")
+        self._shown = rollout
 
-    async def _spec_here(self) -> ServiceSpec | None:
-        """It is the old one until the region's turn, but the best guide to the deadline."""
-        target = self._source.target
-        with suppress(ClientError):
-            request = partial(target.client.get, Service, target.name, namespace=target.namespace)
-            return (await Deadline().at_most(0).ask(request)).spec
+    async def _read(self, last: RegionalRollout | None, hold: float) -> RegionalRollout:
+        if last:
+            try:
+                self.rollout = await self._ask(self._target.client, last.revision, hold)
+            except Unavailable as error:
+                if not (found := await self._fail_over(last)):
+                    raise
+                warn(f"{self._target.label}: {error}; following in {found.region} instead")
+                self.rollout = found
+        if not self._spec and not (last and checks.marker(last) == checks.marker(self.rollout)):
+            # It is the old spec until the region's turn, but the best guide to the deadline.
+            with suppress(ClientError):
+                self._stored_spec = (await ask_once(self._service)).spec
+        return self.rollout
+
+    async def _fail_over(self, last: RegionalRollout) -> RegionalRollout | None:
+        """Turn to the API of another region in the client file, if one knows this rollout."""
+        apis = client_file_regions()
+        for row in sorted(last.regions, key=lambda row: not row.reachable):
+            if row.name == last.region or row.name not in apis:
+                continue
+            with suppress(ClientError):
+                async with Client(*apis[row.name]) as client:
+                    found = await self._ask(client, None, 0)
+                if found.id.order >= last.id.order:
+                    client = await self._clients.enter_async_context(Client(*apis[row.name]))
+                    self._target = replace(self._target, client=client, region=row.name)
+                    return found
         return None
+
+    async def _ask(self, client: Client, after: int | None, hold: float) -> RegionalRollout:
+        name, namespace = self._target.name, self._target.namespace
+        ask = partial(client.regional_rollout, name, namespace=namespace, after=after, wait=hold)
+        return await ask_once(ask, hold)
+
+    async def _service(self, last: Service | None = None, hold: float = 0) -> Service:
+        target = self._target
+        if last:
+            return await target.client.changed(last, wait=hold)
+        return await target.client.get(Service, target.name, namespace=target.namespace)
 
     async def _catch_up(self) -> None:
         """The other regions and the status follow a moment later; the next command should agree."""
-        target, briefly = self._source.target, self._deadline.at_most(_CATCH_UP_SECONDS)
-        client, name, namespace = target.client, target.name, target.namespace
+        briefly = self._target.deadline.at_most(CATCH_UP_SECONDS)
+
+        async def read(last: RegionalRollout | None, hold: float) -> RegionalRollout:
+            now = await self._ask(self._target.client, last.revision, hold) if last else None
+            if now and now.id == self._id:
+                self.rollout = now
+            return now or self.rollout
+
+        def caught_up(rollout: RegionalRollout) -> bool:
+            return rollout.id != self._id or not checks.has_stragglers(rollout)
+
+        def healthy(service: Service) -> bool:
+            return service.status.health is Health.HEALTHY
+
         async with asyncio.timeout(briefly.left):
-            while checks.stragglers(self.rollout):
-                rollout = await client.regional_rollout(
-                    name, namespace=namespace, after=self.rollout.revision, wait=briefly.hold
-                )
-                if rollout.id != self._id:
-                    return
-                self.rollout = rollout
-            own = (row for row in self.rollout.regions if row.name == self.rollout.region)
-            if any(row.state is DeploymentState.SUCCESSFUL for row in own):
-                service = await client.get(Service, name, namespace=namespace)
-                while service.status.health is not Health.HEALTHY:
-                    service = await client.changed(service, wait=briefly.hold)
+            rollout = await poll_until(read, caught_up, briefly, retry=False)
+            own = (row.state for row in rollout.regions if row.name == rollout.region)
+            if rollout.id == self._id and DeploymentState.SUCCESSFUL in own:
+                await poll_until(self._service, healthy, briefly, retry=False)
+
+    async def _failed_tasks_output(self) -> str:
+        """The last lines of each task that failed it, which only the task's own region can read."""
+        namespace = self._target.namespace
+
+        async def fetch(region: str, task: str) -> str:
+            if region == self.rollout.region:
+                output = await output_of(self._target.client, namespace, task)
+            elif api := client_file_regions().get(region):
+                async with Client(*api) as client:
+                    output = await output_of(client, namespace, task)
+            else:
+                command = f"`covey logs {task} -n {namespace}`"
+                output = f"\nThat region is not in the client file. Run {command} against its API."
+            return output and f"\nThe task that failed in {region}:{output}"
+
+        tasks = ((row.name, row.report.failed_task) for row in self.rollout.regions if row.report)
+        return "".join(await asyncio.gather(*(fetch(name, task) for name, task in tasks if task)))

@@ -69,7 +69,7 @@ def _tokens(disabled: Collection[Token] | None) -> Iterator[str]:
 
 def _empty_slots(ended: Iterable[Change]) -> Iterator[str]:
     tasks = [new for _, new in ended if isinstance(new, Task) and new.spec.gave_up]
-    tasks.sort(key=lambda task: (task.service_key, str(task.slot).zfill(9)))
+    tasks.sort(key=lambda task: (task.owner_key, str(task.slot).zfill(9)))
     if tasks:
         yield "These slots stay empty until you apply their service's manifest again:"
     for task in tasks[:_MOST_SLOTS]:

@@ -1,13 +1,19 @@
 """A service's health, deployments and history, in words."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from covey.cli.output.text import clean, cut, local_time, table
 from covey.schemas import Deployment, DeploymentState, Health, Service
 from covey.schemas.api.core import SpecChange, VersionRecord
 from covey.schemas.units import format_duration
+
+Command = Callable[..., str]
+"""The `covey rollout` command with a verb and further words, ready to paste."""
+
+_MOST_CHANGES = 3
+_VALUE_WIDTH = 24
 
 
 def summary(service: Service) -> str:
@@ -18,7 +24,7 @@ def summary(service: Service) -> str:
     return f"{text}: {status.reason}" if status.reason else text
 
 
-def is_news(service: Service) -> bool:
+def status_is_current(service: Service) -> bool:
     """Whether the status is about the spec as it is now, or says why that cannot be known."""
     current = service.status.observed_generation == service.metadata.generation
     return current or service.status.health is Health.UNKNOWN
@@ -28,18 +34,26 @@ def stays_degraded(service: Service) -> bool:
     """Whether all its tasks are as they should be, so that waiting cannot make it healthy."""
     status = service.status
     complete = status.ready == status.up_to_date == status.desired and not status.crash_looping
-    return complete and status.health is Health.DEGRADED and is_news(service)
+    return complete and status.health is Health.DEGRADED and status_is_current(service)
 
 
-def progress(deployment: Deployment, service: Service, holdup: str = "") -> str:
+def has_converged(service: Service) -> bool:
+    return service.status.health is Health.HEALTHY or stays_degraded(service)
+
+
+def promote_or_abort(command: Command) -> str:
+    return f"Go on with {command('promote')}, or back with {command('abort')}."
+
+
+def progress(deployment: Deployment, service: Service, blocker: str = "") -> str:
     """The counts, and what is waited for. Never "healthy": the deployment may yet fail."""
     spec, status = deployment.spec, service.status
     doing = "rolling back: " if spec.rollback_to else ""
     if status.health not in (Health.HEALTHY, Health.PROGRESSING):
         return doing + summary(service)
     counts = f"{doing}{status.ready}/{status.desired} ready, {status.up_to_date} up to date"
-    if holdup := holdup or deployment.status.reason:
-        return f"{counts}. {holdup}"
+    if blocker := blocker or deployment.status.reason:
+        return f"{counts}. {blocker}"
     min_healthy = service.spec.update.min_healthy
     stay = f"stay ready for {format_duration(min_healthy)} (minHealthy)"
     if spec.canaries and not (spec.promoted or deployment.status.promoted):
@@ -53,7 +67,7 @@ def progress(deployment: Deployment, service: Service, holdup: str = "") -> str:
     return counts
 
 
-def ending(deployment: Deployment) -> str:
+def failure(deployment: Deployment) -> str:
     """Of one that failed or was cancelled."""
     spec, status = deployment.spec, deployment.status
     what = (
@@ -87,10 +101,6 @@ def canaries(deployment: Deployment) -> str | None:
     return "awaiting-promotion" if status.awaiting_promotion else "starting"
 
 
-_MOST_CHANGES = 3
-_VALUE_WIDTH = 24
-
-
 def history_table(records: Sequence[VersionRecord]) -> str:
     rows = [
         (
@@ -102,12 +112,12 @@ def history_table(records: Sequence[VersionRecord]) -> str:
         )
         for record in records
     ]
-    steered = [
+    requests = [
         clean(f"Version {record.version}: {asked.verb} by {asked.by} at {local_time(asked.at)}")
         for record in records
         for asked in record.requests
     ]
-    return "\n".join([table(("VERSION", "CREATED", "BY", "OUTCOME", "CHANGES"), rows), *steered])
+    return "\n".join([table(("VERSION", "CREATED", "BY", "OUTCOME", "CHANGES"), rows), *requests])
 
 
 def _summary(record: VersionRecord) -> str:

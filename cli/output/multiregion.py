@@ -1,13 +1,11 @@
 """How a multi-region rollout stands, in words: a row for each region."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
+from covey.cli.output.deployments import Command
 from covey.cli.output.text import last_contact, table
 from covey.schemas import DeploymentState as State
 from covey.schemas.api.regions import RegionalRollout, RegionRow, Verdict
-
-Command = Callable[..., str]
-"""The `covey rollout` command with a verb and further words, ready to paste."""
 
 _ROLLBACKS = {
     State.SUCCESSFUL: "Rolled back.",
@@ -26,13 +24,13 @@ def rollout_table(rollout: RegionalRollout, command: Command) -> str:
 
 def changes(before: RegionalRollout | None, now: RegionalRollout, command: Command) -> list[str]:
     """A line for each region that is not as it was. News growing older is no change."""
-    known = {row.name: gist(row) for row in before.regions} if before else {}
+    known = {row.name: progress_of(row) for row in before.regions} if before else {}
     said = set(remarks(before, command)) if before else set[str]()
-    lines = [_line(row) for row in now.regions if gist(row) != known.get(row.name)]
+    lines = [_line(row) for row in now.regions if progress_of(row) != known.get(row.name)]
     return lines + [remark for remark in remarks(now, command) if remark not in said]
 
 
-def gist(row: RegionRow) -> tuple[object, ...]:
+def progress_of(row: RegionRow) -> tuple[object, ...]:
     return state(row), row.reachable, _version(row), _updated(row), _doing(row)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from covey.cli.output.text import say, service_label, some_of
 from covey.client import Client
-from covey.schemas import Service, Volume
+from covey.schemas import Service, Task, Volume
 from covey.schemas.manifest.volume_changes import VolumeChanges, volume_changes
 
 
@@ -56,3 +56,19 @@ async def say_volumes_stranded(client: Client, node: str) -> None:
 
 def _with_nodes(volumes: Mapping[str, str]) -> str:
     return some_of([f"{name} on {node}" for name, node in volumes.items()])
+
+
+def has_volumes(task: Task) -> bool:
+    return bool(task.placement and task.placement.volumes)
+
+
+async def say_pinned_tasks(client: Client, node: str) -> None:
+    """For before a drain: the tasks that it will stop, and that nothing can replace."""
+    tasks = await client.list(Task, node=node, finished=False)
+    if pinned := [task for task in tasks if has_volumes(task) and task.wanted and not task.staged]:
+        say(
+            f"{node}: these tasks have their volumes here, so they will stop and cannot move. "
+            f"Their slots start again after `covey node uncordon {node}`."
+        )
+    for task in pinned:
+        say(f"  {service_label(task.metadata.namespace, task.metadata.name)}")

@@ -1,31 +1,98 @@
-"""Following a deployment to its verdict, and through the rollback that may come after it."""
+"""Following a deployment to its outcome, and through the rollback that may come after it."""
 
-import asyncio
+import math
 import time
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
-from covey.cli.output import deployments
+from covey.cli.output import deployments as words
 from covey.cli.output.text import say, warn
 from covey.cli.wait.last_lines import failure_details
-from covey.cli.wait.loop import LINE_SECONDS, Deadline, Progress, WaitFailed
+from covey.cli.wait.loop import (
+    CATCH_UP_SECONDS,
+    LINE_SECONDS,
+    WATCHER_SECONDS,
+    Failed,
+    Pending,
+    Progress,
+    Result,
+    Succeeded,
+    WaitFailed,
+    ask_once,
+    poll,
+    poll_until,
+)
 from covey.cli.wait.target import WaitTarget
-from covey.client import ClientError
+from covey.client import ClientError, Unavailable
 from covey.schemas import Deployment, DeploymentState, Health, Service
 
-_CATCH_UP_SECONDS = 5
 _STALL_SECONDS = 2
 """Progress that stands still this long is shown with what it waits for."""
-_WATCHER_SECONDS = 30
-"""How late the deployment watcher may be with its verdict."""
+
+
+class Deploying(NamedTuple):
+    deployment: Deployment
+    service: Service
+
+
+def check_deployed(command: words.Command, state: Deploying, blocker: str = "") -> Result:
+    """It succeeds with the deployment, or when the canaries await promotion.
+
+    `blocker` is what `covey why` says that a slot is waiting for.
+    """
+    deployment, service = state
+    spec, status = deployment.spec, service.status
+    if deployment.status.state.given_up:
+        return Failed(words.failure(deployment))
+    if deployment.status.state is DeploymentState.SUCCESSFUL:
+        return Succeeded(f"{words.success(deployment)}; {words.summary(service)}")
+    if awaits_promotion(deployment, service):
+        paused = f" It is paused until {command('resume')}." if spec.paused else ""
+        return Succeeded(
+            f"the canaries of version {spec.version} are healthy. "
+            f"{words.promote_or_abort(command)}{paused}"
+        )
+    if spec.paused:
+        done = f"{status.up_to_date}/{status.desired} up to date"
+        text = f"paused with {done}; go on with {command('resume')}"
+    else:
+        text = words.progress(deployment, service, blocker)
+    current = _is_current(deployment, service) and words.status_is_current(service)
+    # The watcher enforces the deadline, which a pause stops. This limit is for a missing watcher.
+    policy = service.spec.update
+    limit = (policy.deadline + policy.min_healthy).total_seconds() + WATCHER_SECONDS
+    return Pending(
+        text if current or spec.paused else "",
+        (deployment.status.progress, status.desired),
+        doing=f"deploying version {spec.version}; {text}",
+        limit=math.inf if spec.paused and not spec.aborted else limit,
+        marker=deployment,
+    )
+
+
+def awaits_promotion(deployment: Deployment, service: Service) -> bool:
+    """The status alone can lag behind a promotion, an abort or a newer apply."""
+    return (
+        deployment.status.awaiting_promotion
+        and not (deployment.spec.promoted or deployment.spec.aborted)
+        and _is_current(deployment, service)
+    )
+
+
+def _is_current(deployment: Deployment, service: Service) -> bool:
+    return service.rollout.deployment == deployment.metadata.name
 
 
 class DeploymentWait:
     def __init__(self, target: WaitTarget, *, detached: bool = False) -> None:
-        """A `detached` one only says how things stand."""
+        """A `detached` one reports the present state, and does not wait."""
         self._target = target
         self._detached = detached
+        self._check = partial(check_deployed, target.command)
         self._progress = Progress(target.label)
+        self._text: str = ""
+        self._text_since = self._service_read_at = time.monotonic()
         self.seen: dict[str, Deployment] = {}
         """Each deployment that was followed, by name, as it was last read."""
 
@@ -33,8 +100,8 @@ class DeploymentWait:
         """Raises `WaitFailed` unless it succeeds or awaits promotion, even after a rollback."""
         deployment = await self._follow(name)
         if deployment.status.rolled_back_by:
-            raise WaitFailed(await self._verdict(await self._last_rollback(deployment)))
-        say(await self._verdict(deployment))
+            raise WaitFailed(await self._outcome(await self._last_rollback(deployment)))
+        say(await self._outcome(deployment))
 
     async def until_aborted(self, name: str) -> None:
         """Raises `WaitFailed` if there is a good version to return to, and the service does not."""
@@ -42,133 +109,100 @@ class DeploymentWait:
         spec, status = deployment.spec, deployment.status
         if status.rolled_back_by:
             rollback = await self._follow(status.rolled_back_by)
-            say(await self._verdict(await self._last_rollback(rollback)))
+            say(await self._outcome(await self._last_rollback(rollback)))
         elif status.state is DeploymentState.CANCELLED and (spec.rollback_to or not spec.last_good):
             why = "it was itself a rollback" if spec.rollback_to else "no version has succeeded"
             say(f"{self._target.label}: aborted. Nothing is rolled back, because {why}.")
         else:
-            raise WaitFailed(await self._verdict(deployment))
+            raise WaitFailed(await self._outcome(deployment))
 
     async def _last_rollback(self, deployment: Deployment) -> Deployment:
         """A rollback that takes new secrets can fail, and be rolled back in turn."""
         while name := deployment.status.rolled_back_by:
-            warn(await self._cause(deployment))
+            warn(await self._failure(deployment))
             deployment = await self._follow(name)
         return deployment
 
-    async def _verdict(self, deployment: Deployment) -> str:
-        """What to say of a deployment that is followed no further, or `WaitFailed`."""
-        target, state = self._target, deployment.status.state
-        if state.given_up:
-            raise WaitFailed(await self._cause(deployment))
-        service = await target.service()
-        if state is DeploymentState.SUCCESSFUL:
-            service = await self._caught_up(service, deployment)
-            done = deployments.success(deployment)
-            return f"{target.label}: {done}; {deployments.summary(service)}"
-        version = deployment.spec.version
-        if awaits_promotion(deployment, service):
-            resume = f" It is paused until {target.command('resume')}."
-            return (
-                f"{target.label}: the canaries of version {version} are healthy. "
-                f"Go on with {target.command('promote')}, or back with {target.command('abort')}."
-                f"{resume if deployment.spec.paused else ''}"
-            )
-        doing = f"deploying version {version}; {await self._with_holdup(deployment, service)}"
-        if self._detached:
-            return f"{target.label}: {doing}"
-        raise await target.timed_out(doing)
-
-    async def _cause(self, deployment: Deployment) -> str:
-        details = await failure_details(self._target, deployment)
-        return f"{self._target.label}: {deployments.ending(deployment)}{details}"
-
-    async def _caught_up(self, service: Service, deployment: Deployment) -> Service:
-        """The status follows a moment later, and a `covey status` that comes next should agree."""
-        briefly = self._target.deadline.at_most(0 if self._detached else _CATCH_UP_SECONDS)
-        while (
-            service.status.health is not Health.HEALTHY
-            and not deployments.stays_degraded(service)
-            and service.rollout.deployment == deployment.metadata.name
-            and briefly.left
-        ):
-            service = await self._target.next(service, self._target.deadline)
-        return service
-
     async def _follow(self, name: str) -> Deployment:
-        """Until it ends or awaits promotion, or deadline runs out."""
+        """Until it ends, awaits promotion or times out."""
+        deadline, read = self._target.deadline, partial(self._read, name)
+        if self._detached:
+            return (await deadline.ask(partial(read, None, 0))).deployment
+        state, _ = await poll(read, self._check, deadline, self._show)
+        return state.deployment
+
+    async def _read(self, name: str, last: Deploying | None, hold: float) -> Deploying:
+        """The long poll is on the deployment. The service is read at the pace of the progress."""
         target = self._target
-        service = await target.service()
-        deployment = self.seen[name] = await target.read(Deployment, name)
-        if self._detached or deployment.status.state.finished:
-            return deployment
-        reporting = asyncio.create_task(self._report(name, service))
-        try:
-            deadline = deadline_for(deployment, service, target.deadline)
-            while not deployment.status.state.finished and deadline.left:
-                if deployment.status.awaiting_promotion and awaits_promotion(
-                    deployment, await target.service()
-                ):
-                    break
-                previous = deployment
-                deployment = self.seen[name] = await target.next(deployment, deadline)
-                if deployment != previous:
-                    deadline = deadline_for(deployment, service, target.deadline)
-            return deployment
-        finally:
-            reporting.cancel()
-            await asyncio.gather(reporting, return_exceptions=True)
+        if last is None:
+            self._text, self._text_since = "", time.monotonic()
+            deployment = await target.get(Deployment, name)
+        else:
+            hold = hold if self._stalled else min(hold, LINE_SECONDS)
+            deployment = await target.changed(last.deployment, hold)
+        self.seen[name] = deployment
+        if last is None or deployment.status.awaiting_promotion:
+            return Deploying(deployment, await target.get(Service, target.name))
+        if time.monotonic() >= self._service_read_at + LINE_SECONDS:
+            self._service_read_at = time.monotonic()
+            with suppress(ClientError):  # The deployment's next read reports it.
+                service = await target.client.get(Service, target.name, namespace=target.namespace)
+                return Deploying(deployment, service)
+        return Deploying(deployment, last.service)
 
-    async def _report(self, name: str, service: Service) -> None:
-        """Show progress until cancelled. Errors are left to the wait that it accompanies."""
-        last, moved_at = "", time.monotonic()
-        while True:
-            deployment = self.seen[name]
-            current = service.rollout.deployment == name and deployments.is_news(service)
-            if current or deployment.spec.paused:
-                steps = (deployment.status.progress, service.status.desired)
-                text = self._standing(deployment, service)
-                if text != last:
-                    last, moved_at = text, time.monotonic()
-                elif time.monotonic() > moved_at + _STALL_SECONDS:
-                    text = await self._with_holdup(deployment, service)
-                self._progress.show(text, steps)
-            await asyncio.sleep(LINE_SECONDS)
+    @property
+    def _stalled(self) -> bool:
+        return time.monotonic() > self._text_since + _STALL_SECONDS
+
+    async def _show(self, state: Deploying, pending: Pending) -> None:
+        if pending.text != self._text:
+            self._text, self._text_since = pending.text, time.monotonic()
+        elif pending.text and self._stalled:
+            pending = await self._with_blocker(state, pending)
+        await self._progress.show_pending(state, pending)
+
+    async def _with_blocker(self, state: Deploying, pending: Pending) -> Pending:
+        """A status that is not degraded leaves out such things as a slow pull, so ask for them."""
+        target = self._target
+        if state.service.status.health in (Health.HEALTHY, Health.PROGRESSING):
+            why = partial(target.client.why, target.name, namespace=target.namespace, output=False)
             with suppress(ClientError):
-                hold = self._target.deadline.hold
-                service = await self._target.client.changed(service, wait=hold)
+                findings = (await ask_once(why)).findings
+                blocker = next((each.text for each in findings if each.slot is not None), "")
+                if isinstance(explained := self._check(state, blocker), Pending):
+                    return explained
+        return pending
 
-    async def _with_holdup(self, deployment: Deployment, service: Service) -> str:
-        """A status that is not degraded leaves out such things as a slow pull."""
-        target, holdup = self._target, ""
-        if service.status.health in (Health.HEALTHY, Health.PROGRESSING):
-            request = partial(
-                target.client.why, target.name, namespace=target.namespace, output=False
-            )
-            with suppress(ClientError):
-                findings = (await Deadline().at_most(0).ask(request)).findings
-                holdup = next((each.text for each in findings if each.slot is not None), "")
-        return self._standing(deployment, service, holdup)
+    async def _outcome(self, deployment: Deployment) -> str:
+        """What to say of a deployment that is followed no further, or `WaitFailed`."""
+        target = self._target
+        if deployment.status.state.given_up:
+            raise WaitFailed(await self._failure(deployment))
+        state = Deploying(deployment, await self._service_after(deployment))
+        if not isinstance(result := self._check(state), Pending):
+            return f"{target.label}: {result.text}"
+        pending = await self._with_blocker(state, result)
+        if not self._detached:
+            await target.finish(pending)
+        return f"{target.label}: {pending.doing}"
 
-    def _standing(self, deployment: Deployment, service: Service, holdup: str = "") -> str:
-        if not deployment.spec.paused:
-            return deployments.progress(deployment, service, holdup)
-        done = f"{service.status.up_to_date}/{service.status.desired} up to date"
-        return f"paused with {done}; go on with {self._target.command('resume')}"
+    async def _failure(self, deployment: Deployment) -> str:
+        target = self._target
+        details = await failure_details(target.client, target.namespace, deployment)
+        return f"{target.label}: {words.failure(deployment)}{details}"
 
+    async def _service_after(self, deployment: Deployment) -> Service:
+        """Its status follows a success a moment later, and the next `covey status` should agree."""
+        target, first = self._target, await self._target.service()
+        if self._detached or deployment.status.state is not DeploymentState.SUCCESSFUL:
+            return first
 
-def awaits_promotion(deployment: Deployment, service: Service) -> bool:
-    """The status alone can be behind a promotion, an abort or a newer apply."""
-    return (
-        deployment.status.awaiting_promotion
-        and not (deployment.spec.promoted or deployment.spec.aborted)
-        and service.rollout.deployment == deployment.metadata.name
-    )
+        async def read(last: Service | None, hold: float) -> Service:
+            return await target.changed(last, hold) if last else first
 
+        def caught_up(service: Service) -> bool:
+            return words.has_converged(service) or not _is_current(deployment, service)
 
-def deadline_for(deployment: Deployment, service: Service, given: Deadline) -> Deadline:
-    """The watcher enforces the deadline. This ends the wait when its verdict is overdue."""
-    if deployment.spec.paused and not deployment.spec.aborted:
-        return given  # No verdict is due, however long it takes.
-    policy = service.spec.update
-    return given.or_else((policy.deadline + policy.min_healthy).total_seconds() + _WATCHER_SECONDS)
+        with suppress(Unavailable):  # The deployment has succeeded all the same.
+            return await poll_until(read, caught_up, target.deadline.at_most(CATCH_UP_SECONDS))
+        return first

@@ -5,23 +5,22 @@ from contextlib import suppress
 from functools import partial
 
 from covey.cli.output.text import clean, indented
-from covey.cli.wait.loop import Deadline
-from covey.cli.wait.target import WaitTarget
+from covey.cli.wait.loop import ask_once
 from covey.client import Client, ClientError, NotFound
 from covey.schemas import Deployment, DeploymentState, Task, TaskState
 from covey.schemas.api.findings import LastLines
 
 
-async def failure_details(target: WaitTarget, deployment: Deployment) -> str:
+async def failure_details(client: Client, namespace: str, deployment: Deployment) -> str:
     """Lines to follow the deployment's reason."""
-    status, client, namespace = deployment.status, target.client, target.namespace
+    status = deployment.status
     if status.failed_task:
         return await output_of(client, namespace, status.failed_task)
     text = ""
     if status.state is DeploymentState.FAILED:
-        request = partial(client.list, Task, namespace=namespace, service=target.name)
+        request = partial(client.list, Task, namespace=namespace, service=deployment.spec.service)
         with suppress(ClientError):
-            if task := suspect(deployment, await Deadline().at_most(0).ask(request)):
+            if task := suspect(deployment, await ask_once(request)):
                 name = task.metadata.name
                 if crashed(task):
                     text = (
@@ -35,7 +34,7 @@ async def output_of(client: Client, namespace: str, task: str) -> str:
     """The task's last lines, to follow a sentence: each paragraph begins with a line break."""
     request = partial(client.last_lines, task, namespace=namespace)
     try:
-        lines = await Deadline().at_most(0).ask(request)
+        lines = await ask_once(request)
     except NotFound:
         lines = LastLines.collected(task)
     except ClientError as error:

@@ -1,29 +1,92 @@
 """Waiting until a node that is drained or deleted has no tasks left."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from covey.cli.output.text import counted, say, service_label, some_of
-from covey.cli.wait.loop import LINE_SECONDS, Deadline, Progress, WaitFailed, missing_leaders
+from covey.cli.output.volumes import has_volumes
+from covey.cli.wait.loop import (
+    LINE_SECONDS,
+    Deadline,
+    Failed,
+    Pending,
+    Progress,
+    Read,
+    Result,
+    Succeeded,
+    WaitFailed,
+    missing_leaders,
+    poll,
+)
 from covey.client import Client, NotFound
-from covey.schemas import Availability, Node, NodeState, Service, Task
-from covey.schemas.objects.volume import Volume
+from covey.schemas import Availability, Node, NodeState, Service, Task, Volume
 
 _MOST_EXPLAINED = 5
 
 
-async def say_pinned_tasks(client: Client, node: str) -> None:
-    """For before a drain: the tasks that it will stop, and that nothing can replace."""
-    tasks = await client.list(Task, node=node, finished=False)
-    if pinned := [task for task in tasks if _is_pinned(task) and task.wanted and not task.staged]:
-        say(
-            f"{node}: these tasks have their volumes here, so they will stop and cannot move. "
-            f"Their slots start again after `covey node uncordon {node}`."
+class Blocker(NamedTuple):
+    """A task that is still on a draining node."""
+
+    task: Task
+    replacement: Task | None = None
+    parallelism: int | None = None
+    """Its service's, if it cannot move, and so stops only while the service can spare it."""
+
+
+class NodeTasks(NamedTuple):
+    tasks: Sequence[Task]
+    """Those that have not finished. Being told to stop is not enough."""
+    node: Node | None = None
+    """None once it is deleted."""
+    blockers: Sequence[Blocker] = ()
+
+
+def check_drained(state: NodeTasks) -> Result:
+    node, left = state.node, counted(len(state.tasks), "task")
+    if node is None:
+        return Failed("the node was deleted meanwhile")
+    if node.spec.availability is not Availability.DRAINING:
+        return Failed(f"the drain was called off; the node is {node.spec.availability}")
+    if not state.tasks:
+        return Succeeded("drained. It takes no tasks until `covey node uncordon`.")
+    if node.status.state is NodeState.DOWN:
+        return Failed(
+            f"the node is down, so the end of {left} cannot be confirmed. "
+            "It stays draining; `covey delete node` gives them up."
         )
-    for task in pinned:
-        say(f"  {service_label(task.metadata.namespace, task.metadata.name)}")
+    return Pending("\n  ".join([f"{left} left", *map(_explain, state.blockers)]))
+
+
+def check_vacated(state: NodeTasks) -> Result:
+    """For a deleted node."""
+    if not state.tasks:
+        return Succeeded("no tasks are left")
+    return Pending(f"{counted(len(state.tasks), 'task')} left; a fenced one waits out its lease")
+
+
+def _explain(blocker: Blocker) -> str:
+    task, replacement, parallelism = blocker
+    name = service_label(task.metadata.namespace, task.metadata.name)
+    if parallelism is not None:
+        return (
+            f"{name} waits for its turn: update.parallelism lets {counted(parallelism, 'task')} "
+            f"of {task.spec.service} be stopped at a time. It stops once another is ready again, "
+            "or at the drain's deadline"
+        )
+    if not task.wanted:
+        return f"{name} is stopping"
+    if replacement is None:
+        return f"{name} {'stops last' if task.spec.node else 'waits for its turn'}"
+    if replacement.serving:
+        return f"{name} waits for its replacement to stay ready on {replacement.node}"
+    restarts, reason = replacement.spec.restarts, replacement.status.reason
+    if not reason and restarts and restarts.last_failure:
+        reason = f"the last one ended: {restarts.last_failure}"
+    where = f" on {replacement.node}" if replacement.node else ""
+    return f"{name} waits for its replacement{where}: {reason or 'it is starting'}"
 
 
 class NodeWait:
@@ -34,106 +97,64 @@ class NodeWait:
         self._progress = Progress(self._name)
 
     async def until_drained(self) -> None:
-        """Until every task on it has been seen to end. Being told to stop is not enough."""
-        while True:
-            tasks = await self._unfinished()
-            node = await self._still_draining()
-            if not tasks:
-                say(f"{self._name}: drained. It takes no tasks until `covey node uncordon`.")
-                await self._name_its_volumes()
-                return
-            left = counted(len(tasks), "task")
-            if node.status.state is NodeState.DOWN:
-                raise WaitFailed(
-                    f"{self._name}: the node is down, so the end of {left} cannot be confirmed. "
-                    "It stays draining; `covey delete node` gives them up."
-                )
-            await self._wait_for_news(tasks, f"{left} left", await self._obstacles(tasks))
+        async def read(last: NodeTasks | None, hold: float) -> NodeTasks:
+            tasks = await self._next_tasks(last, hold)
+            with suppress(NotFound):
+                if (node := await self._client.get(Node, self._name)).metadata.uid == self._uid:
+                    return NodeTasks(tasks, node, await self._blockers(tasks) if tasks else ())
+            return NodeTasks(tasks)
 
-    async def until_given_up(self) -> None:
-        """Until every task of the deleted node is finished."""
-        tasks = await self._unfinished()
-        own = {task.metadata.uid for task in tasks}  # Another node may take the name meanwhile.
-        while tasks:
-            waiting = f"{counted(len(tasks), 'task')} left; a fenced one waits out its lease"
-            await self._wait_for_news(tasks, waiting, [])
-            tasks = [task for task in await self._unfinished() if task.metadata.uid in own]
-        say(f"{self._name}: no tasks are left")
-
-    async def _name_its_volumes(self) -> None:
+        await self._run(read, check_drained)
         volumes = await self._deadline.ask(partial(self._client.list, Volume))
         if names := [volume.metadata.name for volume in volumes if volume.spec.node == self._name]:
             say(f"Its volumes stay there, and their slots wait for it: {some_of(names)}")
 
-    async def _unfinished(self) -> list[Task]:
-        request = partial(self._client.list, Task, node=self._name, finished=False)
-        return await self._deadline.ask(request)
+    async def until_given_up(self) -> None:
+        """Until every task of the deleted node is finished."""
 
-    async def _still_draining(self) -> Node:
-        with suppress(NotFound):
-            node = await self._deadline.ask(partial(self._client.get, Node, self._name))
-            if node.metadata.uid == self._uid:
-                if (now := node.spec.availability) is not Availability.DRAINING:
-                    raise WaitFailed(f"{self._name}: the drain was called off; the node is {now}")
-                return node
-        raise WaitFailed(f"{self._name}: the node was deleted meanwhile")
+        async def read(last: NodeTasks | None, hold: float) -> NodeTasks:
+            tasks = await self._next_tasks(last, hold)
+            # Another node may take the name meanwhile.
+            own = {task.metadata.uid for task in (last.tasks if last else tasks)}
+            return NodeTasks([task for task in tasks if task.metadata.uid in own])
 
-    async def _obstacles(self, tasks: Sequence[Task]) -> list[str]:
-        """What each of the first few tasks waits for, those with a replacement first."""
-        request = partial(self._client.list, Task, surge=True, finished=False)
-        surges = {(t.service_key, t.slot): t for t in await self._deadline.ask(request) if t.wanted}
-        pairs = [(task, surges.get((task.service_key, task.slot))) for task in tasks]
+        await self._run(read, check_vacated)
+
+    async def _run(self, read: Read[NodeTasks], check: Callable[[NodeTasks], Result]) -> None:
+        async def explained(state: NodeTasks, pending: Pending) -> str:
+            leaderless = await missing_leaders(self._client, state.tasks[0].metadata.namespace)
+            return "\n  ".join([pending.text, *leaderless])
+
+        async def show(state: NodeTasks, pending: Pending) -> None:
+            self._progress.show(await explained(state, pending))
+
+        state, result = await poll(read, check, self._deadline, show)
+        if isinstance(result, Pending):
+            result = Failed(f"timed out with {await explained(state, result)}")
+        if isinstance(result, Failed):
+            raise WaitFailed(f"{self._name}: {result.text}")
+        say(f"{self._name}: {result.text}")
+
+    async def _next_tasks(self, last: NodeTasks | None, hold: float) -> list[Task]:
+        if last:
+            with suppress(NotFound):
+                await self._client.changed(min(last.tasks, key=lambda t: t.wanted), wait=hold)
+            await asyncio.sleep(min(self._deadline.left, LINE_SECONDS))
+        return await self._client.list(Task, node=self._name, finished=False)
+
+    async def _blockers(self, tasks: Sequence[Task]) -> list[Blocker]:
+        """The first few tasks, starting with those that have a replacement."""
+        surges = await self._client.list(Task, surge=True, finished=False)
+        by_slot = {(task.owner_key, task.slot): task for task in surges if task.wanted}
+        pairs = [(task, by_slot.get((task.owner_key, task.slot))) for task in tasks]
         pairs.sort(key=lambda pair: (pair[1] is None, pair[0].wanted))
-        return [
-            await self._paced(task) or _obstacle(task, surge)
-            for task, surge in pairs[:_MOST_EXPLAINED]
-        ]
+        first = pairs[:_MOST_EXPLAINED]
+        return [Blocker(task, surge, await self._parallelism(task)) for task, surge in first]
 
-    async def _paced(self, task: Task) -> str | None:
-        """For a task that cannot move, and so stops only while its service can spare it."""
-        if not (task.wanted and task.spec.slot and _is_pinned(task)) or task.staged:
-            return None
-        namespace, name = task.metadata.namespace or "", task.spec.service
-        try:
-            request = partial(self._client.get, Service, name, namespace=namespace)
-            parallelism = (await self._deadline.ask(request)).spec.update.parallelism
-        except NotFound:
-            return None
-        return (
-            f"{service_label(namespace, task.metadata.name)} waits for its turn: "
-            f"update.parallelism lets {counted(parallelism, 'task')} of {name} be stopped at a "
-            "time. It stops once another is ready again, or at the drain's deadline"
-        )
-
-    async def _wait_for_news(self, tasks: Sequence[Task], left: str, reasons: list[str]) -> None:
-        reasons = reasons + await missing_leaders(self._client, tasks[0].metadata.namespace)
-        text = "\n  ".join([left, *reasons])
-        if not self._deadline.left:
-            raise WaitFailed(f"{self._name}: timed out with {text}")
-        self._progress.show(text)
-        soonest = min(tasks, key=lambda task: task.wanted)
-        with suppress(NotFound):
-            await self._deadline.ask(
-                lambda: self._client.changed(soonest, wait=self._deadline.hold)
-            )
-        await asyncio.sleep(min(self._deadline.left, LINE_SECONDS))
-
-
-def _is_pinned(task: Task) -> bool:
-    return bool(task.placement and task.placement.volumes)
-
-
-def _obstacle(task: Task, surge: Task | None) -> str:
-    name = service_label(task.metadata.namespace, task.metadata.name)
-    if not task.wanted:
-        return f"{name} is stopping"
-    if surge is None:
-        return f"{name} {'stops last' if task.spec.node else 'waits for its turn'}"
-    if surge.serving:
-        return f"{name} waits for its replacement to stay ready on {surge.node}"
-    restarts = surge.spec.restarts
-    reason = surge.status.reason
-    if not reason and restarts and restarts.last_failure:
-        reason = f"the last one ended: {restarts.last_failure}"
-    where = f" on {surge.node}" if surge.node else ""
-    return f"{name} waits for its replacement{where}: {reason or 'it is starting'}"
+    async def _parallelism(self, task: Task) -> int | None:
+        if task.wanted and task.spec.slot and has_volumes(task) and not task.staged:
+            namespace = task.metadata.namespace or ""
+            with suppress(NotFound):
+                service = await self._client.get(Service, task.spec.service, namespace=namespace)
+                return service.spec.update.parallelism
+        return None

@@ -1,120 +1,122 @@
-"""Waiting until a service has settled or stopped, where no deployment gives a verdict."""
+"""Waiting until a service is healthy or has stopped, when there is no deployment to follow."""
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
+from typing import NamedTuple
 
-from covey.cli.output.deployments import is_news, stays_degraded, summary
-from covey.cli.output.text import counted, say, warn
-from covey.cli.wait.last_lines import output_of
-from covey.cli.wait.loop import Deadline, Progress, WaitFailed
+from covey.cli.output.deployments import has_converged, status_is_current, stays_degraded, summary
+from covey.cli.output.text import counted, warn
+from covey.cli.wait.loop import Failed, Pending, Progress, Read, Result, Succeeded, poll
 from covey.cli.wait.target import WaitTarget
 from covey.client import NotFound
-from covey.schemas import Deployment, Desired, Health, Service, Task
+from covey.schemas import Health, Service, Task
+
+
+class Replicas(NamedTuple):
+    service: Service
+    surplus: Sequence[Task] = ()
+    """Its unfinished tasks outside the slots that it should have."""
+
+    @property
+    def stopping(self) -> list[Task]:
+        """Lost tasks are waited for only under `fence`, where their end is sure to be known."""
+        fenced = self.service.spec.disconnect.policy == "fence"
+        return [task for task in self.surplus if fenced or not task.status.lost]
+
+
+def check_settled(replicas: int | None, state: Replicas) -> Result:
+    """It succeeds once the service is healthy with that many replicas, and any others ended."""
+    service, status = state.service, state.service.status
+    limit = service.spec.update.deadline.total_seconds()
+    if service.spec.replicas != replicas:
+        now = counted(service.spec.replicas or 0, "replica")
+        return Failed(f"superseded by another change, to {now}")
+    if has_converged(service):
+        if isinstance(stopped := check_stopped(state), Pending):
+            return replace(stopped, limit=limit)
+        return Failed(summary(service)) if stays_degraded(service) else Succeeded(summary(service))
+    short = status.health in (Health.DEGRADED, Health.DOWN)
+    if short and status_is_current(service) and (gave_up := status.gave_up):
+        slot = gave_up.slot
+        place = f"slot {slot}" if isinstance(slot, int) else f"its slot on {slot}"
+        return Failed(
+            f"cannot become healthy, because {place} has given up. "
+            f"Task {gave_up.task} on {gave_up.node}: {gave_up.reason}",
+            task=gave_up.task,
+            advice="Applying the manifest again retries it.",
+        )
+    return Pending(
+        summary(service) if status_is_current(service) else "",
+        (status.ready, status.desired),
+        doing=f"waiting for health; {summary(service)}",
+        limit=limit,
+    )
+
+
+def check_stopped(state: Replicas) -> Result:
+    """It succeeds once each surplus task has ended or, unless it is fenced, is lost."""
+    if not state.stopping:
+        return Succeeded()
+    spec, tasks = state.service.spec, counted(len(state.stopping), "task")
+    limit = spec.update.deadline + spec.task.stop.delay + spec.task.stop.grace
+    if spec.disconnect.policy == "fence":
+        limit += spec.disconnect.after or timedelta()
+    return Pending(
+        f"waiting for {tasks} to stop",
+        doing=f"with {tasks} still to stop",
+        limit=limit.total_seconds(),
+    )
 
 
 class ServiceWait:
     def __init__(self, target: WaitTarget) -> None:
         self._target = target
-        self._label = target.label
-        self._progress = Progress(self._label)
-        self._tasks = partial(
-            target.client.list, Task, namespace=target.namespace, service=target.name
-        )
 
     async def until_settled(self, replicas: int | None) -> None:
-        """Until it is healthy with that many replicas, and any others have ended."""
-        service = await self._target.service()
-        deadline = self._target.deadline.or_else(service.spec.update.deadline.total_seconds())
-        while True:
-            if service.spec.replicas != replicas:
-                now = counted(service.spec.replicas or 0, "replica")
-                raise WaitFailed(f"{self._label}: superseded by another change, to {now}")
-            if service.status.health is not Health.HEALTHY and not stays_degraded(service):
-                await self._refuse_if_given_up(service, deadline)
-                if not deadline.left:
-                    raise await self._target.timed_out(f"waiting for health; {summary(service)}")
-                if is_news(service):
-                    steps = (service.status.ready, service.status.desired)
-                    self._progress.show(summary(service), steps)
-                service = await self._target.next(service, deadline)
-            elif replicas is not None and await self._still_stopping(service, replicas, deadline):
-                service = await self._target.service()
-            elif stays_degraded(service):
-                raise WaitFailed(f"{self._label}: {summary(service)}")
+        async def read(last: Replicas | None, hold: float) -> Replicas:
+            if last and not last.stopping:
+                service = await self._target.changed(last.service, hold)
             else:
-                say(f"{self._label}: {summary(service)}")
-                return
+                await self._next_stop(last, hold)
+                service = await self._target.get(Service, self._target.name)
+            if replicas is None or service.spec.replicas != replicas or not has_converged(service):
+                return Replicas(service)
+            return Replicas(service, await self._surplus(replicas))
+
+        await self._run(read, partial(check_settled, replicas))
 
     async def until_stopped(self, deleted: Service) -> None:
-        """Until each task of the deleted service has ended or, unless it is fenced, is lost."""
-        stop = deleted.spec.task.stop
-        limit = deleted.spec.update.deadline + stop.delay + stop.grace
-        if deleted.spec.disconnect.policy == "fence":
-            limit += deleted.spec.disconnect.after or timedelta()
-        deadline = self._target.deadline.or_else(limit.total_seconds())
-        while await self._still_stopping(deleted, 0, deadline):
-            pass
+        async def read(last: Replicas | None, hold: float) -> Replicas:
+            await self._next_stop(last, hold)
+            return Replicas(deleted, await self._surplus(0))
 
-    async def _refuse_if_given_up(self, service: Service, deadline: Deadline) -> None:
-        """A slot that has given up stays empty, so waiting for health would be in vain."""
-        status = service.status
-        short = status.health in (Health.DEGRADED, Health.DOWN)
-        if not short or status.observed_generation != service.metadata.generation:
-            return
-        request = partial(self._tasks, gave_up=True)
-        if not (ended := await deadline.ask(request)):
-            return
-        deployment = await self._target.read(Deployment, service.rollout.deployment)
-        if task := next((t for t in ended if _stays_empty(t, service, deployment)), None):
-            place = f"slot {task.spec.slot}" if task.spec.slot else f"its slot on {task.spec.node}"
-            name, reason = task.metadata.name, task.status.reason or task.status.state
-            output = await output_of(self._target.client, self._target.namespace, name)
-            raise WaitFailed(
-                f"{self._label}: cannot become healthy, because {place} has given up. "
-                f"Task {name} on {task.node}: {reason}{output}\n"
-                "Applying the manifest again retries it."
+        await self._run(read, check_stopped)
+
+    async def _run(self, read: Read[Replicas], check: Callable[[Replicas], Result]) -> None:
+        target = self._target
+        state, result = await poll(
+            read, check, target.deadline, Progress(target.label).show_pending
+        )
+        if state.surplus and not state.stopping:
+            nodes = ", ".join(sorted({task.node or "" for task in state.surplus}))
+            warn(
+                f"{target.label}: {counted(len(state.surplus), 'lost task')} may run on until the "
+                f"control plane hears from {nodes}"
             )
+        await target.finish(result)
 
-    async def _still_stopping(self, service: Service, keep: int, deadline: Deadline) -> bool:
-        """Whether tasks beyond the first `keep` slots remain. If so, it waits for news of one.
+    async def _next_stop(self, last: Replicas | None, hold: float) -> None:
+        if last:
+            with suppress(NotFound):
+                await self._target.client.changed(last.stopping[-1], wait=hold)
 
-        Lost ones count only under `fence`, where their end is sure to be known soon.
-        """
-        request = partial(self._tasks, finished=False)
-        fenced = service.spec.disconnect.policy == "fence"
-        tasks = [
-            task
-            for task in await deadline.ask(request)
-            if task.metadata.owner_uid == self._target.uid and not 0 < (task.spec.slot or 0) <= keep
-        ]
-        if not fenced:
-            lost, tasks = tasks, [task for task in tasks if not task.status.lost]
-            if lost and not tasks:
-                nodes = ", ".join(sorted({task.node or "" for task in lost}))
-                warn(
-                    f"{self._label}: {counted(len(lost), 'lost task')} may run on until the "
-                    f"control plane hears from {nodes}"
-                )
-        if not tasks:
-            return False
-        remaining = counted(len(tasks), "task")
-        if not deadline.left:
-            raise await self._target.timed_out(f"with {remaining} still to stop")
-        self._progress.show(f"waiting for {remaining} to stop")
-        with suppress(NotFound):
-            await deadline.ask(lambda: self._target.client.changed(tasks[-1], wait=deadline.hold))
-        return True
-
-
-def _stays_empty(task: Task, service: Service, deployment: Deployment) -> bool:
-    """Whether a task that gave up leaves a desired slot empty, with no retry or update to come."""
-    spec, rollout = task.spec, service.rollout
-    halted = deployment.status.state.given_up
-    return (
-        task.metadata.owner_uid == service.metadata.uid
-        and spec.desired is Desired.SHUTDOWN
-        and (spec.slot or 0) <= (service.spec.replicas or 0)
-        and (spec.retries or 0) >= rollout.retries
-        and (spec.version == rollout.version or halted)
-    )
+    async def _surplus(self, slots: int) -> list[Task]:
+        target = self._target
+        tasks = await target.client.list(
+            Task, namespace=target.namespace, service=target.name, finished=False
+        )
+        own = (task for task in tasks if task.metadata.owner_uid == target.uid)
+        return [task for task in own if not 0 < (task.spec.slot or 0) <= slots]

@@ -1,13 +1,21 @@
 """The one service that a wait is about. A later service of the same name is not it."""
 
 import shlex
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 
-from covey.cli.output.text import service_label
-from covey.cli.wait.loop import Deadline, WaitFailed, missing_leaders
+from covey.cli.output.text import say, service_label
+from covey.cli.wait.last_lines import output_of
+from covey.cli.wait.loop import (
+    Deadline,
+    Failed,
+    Pending,
+    Result,
+    Succeeded,
+    WaitFailed,
+    missing_leaders,
+)
 from covey.client import Client, NotFound
 from covey.schemas import Service
 from covey.schemas.objects.kinds import S
@@ -24,7 +32,7 @@ class WaitTarget:
     region: str | None = None
     """The `--region` that was given, to repeat in the commands that are suggested."""
     place: str | None = None
-    """Its region, where the same service is waited for in several."""
+    """The region to name in its label, where the same service is waited for in several."""
 
     @property
     def label(self) -> str:
@@ -39,24 +47,31 @@ class WaitTarget:
         return f"`{shlex.join(words)}`"
 
     async def service(self) -> Service:
-        return await self.read(Service, self.name)
+        return await self.deadline.ask(lambda: self.get(Service, self.name))
 
-    async def read(self, kind: type[S], name: str) -> S:
-        request = partial(self.client.get, kind, name, namespace=self.namespace)
-        return await self._still_there(request, self.deadline)
+    async def get(self, kind: type[S], name: str) -> S:
+        """The service, or an object that it owns. Raises `WaitFailed` once it is deleted."""
+        return await self._unless_deleted(self.client.get(kind, name, namespace=self.namespace))
 
-    async def next(self, obj: S, deadline: Deadline) -> S:
-        return await self._still_there(
-            lambda: self.client.changed(obj, wait=deadline.hold), deadline
-        )
+    async def changed(self, obj: S, hold: float) -> S:
+        return await self._unless_deleted(self.client.changed(obj, wait=hold))
 
-    async def timed_out(self, doing: str) -> WaitFailed:
-        leaderless = await missing_leaders(self.client, self.namespace)
-        return WaitFailed("\n".join([f"{self.label}: timed out {doing}", *leaderless]))
+    async def finish(self, result: Result) -> None:
+        """Print a success. Raise `WaitFailed` for a failure, or for a wait that timed out."""
+        match result:
+            case Succeeded(text):
+                if text:
+                    say(f"{self.label}: {text}")
+            case Failed(text, task, advice):
+                output = await output_of(self.client, self.namespace, task) if task else ""
+                raise WaitFailed("\n".join(filter(None, [f"{self.label}: {text}{output}", advice])))
+            case Pending(doing=doing):
+                leaderless = await missing_leaders(self.client, self.namespace)
+                raise WaitFailed("\n".join([f"{self.label}: timed out {doing}", *leaderless]))
 
-    async def _still_there(self, request: Callable[[], Awaitable[S]], deadline: Deadline) -> S:
+    async def _unless_deleted(self, request: Awaitable[S]) -> S:
         with suppress(NotFound):
-            obj = await deadline.ask(request)
+            obj = await request
             if self.uid in (obj.metadata.uid, obj.metadata.owner_uid):
                 return obj
         raise WaitFailed(f"{self.label}: the service was deleted meanwhile")

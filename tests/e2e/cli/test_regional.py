@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from types import NoneType
 
 import pytest
 
@@ -11,7 +13,7 @@ from covey.cli.multiregion import checks
 from covey.cli.multiregion.actions import chosen
 from covey.cli.multiregion.lookup import is_overtaken, requested_deployment
 from covey.cli.output import multiregion
-from covey.cli.wait.loop import Deadline
+from covey.cli.wait.loop import Deadline, Failed, Pending, Succeeded
 from covey.cli.wait.target import WaitTarget
 from covey.schemas import Deployment, Metadata, Service
 from covey.schemas import DeploymentState as State
@@ -42,12 +44,16 @@ def rollout(*regions, verdict="open", **fields):
     )
 
 
+def check(now, given=None):
+    return checks.check_rollout(partial(checks.deployed, None), ID, given, now, COMMAND)
+
+
 def spec(**fields):
     (read,) = read_manifests([("web.json", manifest(**fields).encode())])
     return read.spec
 
 
-def test_a_silent_region_shows_the_age_of_its_news_and_how_to_go_on_without_it():
+def test_a_silent_region_shows_the_age_of_its_report_and_how_to_go_on_without_it():
     now = rollout(row("east", "blocked"), row("west", "running", **SILENT), watched=False)
     text = multiregion.rollout_table(now, COMMAND)
     assert "Unreachable, last heard 3h ago: no answer." in text.splitlines()[2]
@@ -56,15 +62,14 @@ def test_a_silent_region_shows_the_age_of_its_news_and_how_to_go_on_without_it()
     assert checks.deployed("fail-all", now, COMMAND) is None
 
 
-def test_a_pipe_gets_a_line_for_a_change_and_none_for_news_growing_older():
+def test_a_pipe_gets_a_line_for_a_change_and_none_for_a_report_growing_older():
     west = row("west", "running", **SILENT)
     before = rollout(row("east", "running"), west)
     older = rollout(row("east", "running"), replace(west, last_heard=NOW - timedelta(days=3)))
     later = rollout(row("east", "blocked", {"progress": 3}), west)
     assert multiregion.changes(before, older, COMMAND) == []
     assert multiregion.changes(before, later, COMMAND) == ["east: blocked, version 2, 3 updated"]
-    assert checks.has_moved(before, later)
-    assert not checks.has_moved(before, older)
+    assert checks.marker(older) == checks.marker(before) != checks.marker(later)
 
 
 def test_a_reason_cannot_act_on_the_terminal_or_add_a_row():
@@ -87,8 +92,9 @@ def test_a_reason_cannot_act_on_the_terminal_or_add_a_row():
 def test_a_failure_ends_the_wait_at_once_with_its_cause_and_the_next_command(on_failure, advice):
     west = row("west", "failed", {"reason": "It crashed."})
     now = rollout(row("east", "running"), west, row("south", "pending"), verdict="unsuccessful")
-    yes, text = checks.deployed(on_failure, now, COMMAND)
-    assert not yes
+    result = checks.deployed(on_failure, now, COMMAND)
+    text = result.text
+    assert isinstance(result, Failed)
     assert "west failed: It crashed." in text
     assert advice in text
     assert ("`covey rollout unblock web`" in text) == (on_failure != "fail-all")
@@ -97,21 +103,21 @@ def test_a_failure_ends_the_wait_at_once_with_its_cause_and_the_next_command(on_
 def test_canaries_end_the_wait_once_all_that_have_started_are_healthy():
     east = row("east", "running", {"awaiting_promotion": True})
 
-    def ending(*regions):
+    def deployed(*regions):
         return checks.deployed(None, rollout(*regions), COMMAND)
 
-    assert ending(east, row("west", "running")) is None
-    assert ending(replace(east, promoted=True)) is None
-    yes, text = ending(east, row("west", "pending"))
-    assert yes
-    assert "`covey rollout promote web`" in text
+    assert deployed(east, row("west", "running")) is None
+    assert deployed(replace(east, promoted=True)) is None
+    result = deployed(east, row("west", "pending"))
+    assert isinstance(result, Succeeded)
+    assert "`covey rollout promote web`" in result.text
 
 
 def test_success_names_a_region_that_was_left_out():
     west = row("west", "pending", skipped=True, **SILENT)
     now = rollout(row("east", "successful"), west, verdict="successful")
-    assert checks.deployed(None, now, COMMAND) == (True, "deployed in east, without west")
-    assert not checks.stragglers(now)
+    assert checks.deployed(None, now, COMMAND) == Succeeded("deployed in east, without west")
+    assert not checks.has_stragglers(now)
 
 
 def test_no_skip_is_suggested_once_the_rollout_has_succeeded():
@@ -119,28 +125,27 @@ def test_no_skip_is_suggested_once_the_rollout_has_succeeded():
     assert "skip" not in multiregion.rollout_table(now, COMMAND)
 
 
-def test_another_rollout_ends_the_wait_with_no():
+def test_another_rollout_ends_the_wait_as_a_failure():
     other = rollout(id=replace(ID, origin="west"))
-    assert checks.superseded(ID, rollout()) is None
-    assert not checks.superseded(ID, other).yes
-    assert "began in west" in checks.superseded(ID, other).text
+    assert isinstance(check(rollout()), Pending)
+    assert check(other) == Failed("superseded by another rollout, which began in west")
+    assert check(replace(other, deleting=True)) == Failed("the service was deleted meanwhile")
 
 
 @pytest.mark.parametrize(
-    ("state", "rollback", "yes"),
+    ("state", "rollback", "result"),
     [
-        ("blocked", None, None),
-        ("cancelled", State.RUNNING, None),
-        ("cancelled", State.SUCCESSFUL, True),
-        ("cancelled", None, True),
-        ("cancelled", State.FAILED, False),
-        ("successful", None, False),
+        ("blocked", None, NoneType),
+        ("cancelled", State.RUNNING, NoneType),
+        ("cancelled", State.SUCCESSFUL, Succeeded),
+        ("cancelled", None, Succeeded),
+        ("cancelled", State.FAILED, Failed),
+        ("successful", None, Failed),
     ],
 )
-def test_an_abort_waits_for_the_rollback_of_the_chosen_regions_alone(state, rollback, yes):
+def test_an_abort_waits_for_the_rollback_of_the_chosen_regions_alone(state, rollback, result):
     now = rollout(row("east", state, {"rollback": rollback}), row("west", "running"))
-    ending = checks.aborted(["east"], now, COMMAND)
-    assert (ending and ending.yes) is yes
+    assert isinstance(checks.aborted(["east"], now, COMMAND), result)
 
 
 def test_an_unblock_is_about_the_blocked_regions_even_if_they_were_quick():
@@ -148,13 +153,13 @@ def test_an_unblock_is_about_the_blocked_regions_even_if_they_were_quick():
     after = replace(before, regions=(row("east", "successful"), row("west", "failed")))
     assert chosen(before, after, "unblock", None) == ["east"]
     assert checks.unblocked(["east"], before, COMMAND) is None
-    assert checks.unblocked(["east"], after, COMMAND).yes
+    assert isinstance(checks.unblocked(["east"], after, COMMAND), Succeeded)
 
 
-def test_silence_is_borne_for_the_deadline_and_the_bake_or_for_ever_while_paused():
+def test_the_limit_is_the_deadline_plus_the_bake_and_there_is_none_while_paused():
     given = spec(update={"deadline": "1m"}, multiregion={"bake": "10s", "regions": [{"name": "a"}]})
-    assert checks.quiet_limit(rollout(row("east", "running")), given) == 100
-    assert checks.quiet_limit(rollout(row("east", "running", {"paused": True})), given) == math.inf
+    assert check(rollout(row("east", "running")), given).limit == 100
+    assert check(rollout(row("east", "running", {"paused": True})), given).limit == math.inf
 
 
 def deployment(name, minute, rollout=None, rolled_back_by=None):

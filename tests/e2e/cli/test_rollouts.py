@@ -1,10 +1,9 @@
 """`covey rollout`, and what `apply` says and exits with in each way that a deployment can go."""
 
 import json
-from dataclasses import replace
+import math
 
-from covey.cli.wait.deployment import awaits_promotion, deadline_for
-from covey.cli.wait.loop import Deadline
+from covey.cli.wait.deployment import Deploying, check_deployed
 from covey.schemas import Deployment, Service
 from covey.schemas.base import from_json
 from tests.support.cli.fixtures import in_background, manifest
@@ -64,19 +63,6 @@ def test_healthy_canaries_exit_0_and_promote_waits_for_the_rest(covey, cluster):
     assert "nothing to promote" in again.err
 
 
-def test_canaries_are_no_success_once_something_else_has_been_asked(covey, cluster):
-    assert apply(covey, release("a")).code == 0
-    assert apply(covey, release("b", update=CANARY)).code == 0
-    service = from_json(Service, json.dumps(cluster.service("web")))
-    waiting = from_json(Deployment, covey("rollout", "status", "web", "-o", "json").out)
-    assert awaits_promotion(waiting, service)
-    for request in ("promoted", "aborted"):
-        asked = replace(waiting, spec=replace(waiting.spec, **{request: True}))
-        assert not awaits_promotion(asked, service)
-    newer = replace(service, rollout=replace(service.rollout, deployment="newer"))
-    assert not awaits_promotion(waiting, newer)
-
-
 def test_a_rollback_exits_3_from_apply_and_from_status(covey, cluster):
     assert apply(covey, release("a")).code == 0
     broken = release("b", script="echo no licence >&2; exit 7", update={"minHealthy": "1m"})
@@ -115,13 +101,13 @@ def test_a_pause_keeps_apply_waiting_until_it_is_resumed(covey, cluster, tmp_pat
         assert reads(process, "`covey rollout resume web`")
         assert "running,paused" in covey("get", "deployments").out
         assert covey("rollout", "status", "web", "--timeout", "100ms").code == 3
-        standing = covey("rollout", "status", "web", "--detach")
-        assert standing.code == 0
-        assert "paused" in standing.out
+        detached = covey("rollout", "status", "web", "--detach")
+        assert detached.code == 0
+        assert "paused" in detached.out
 
         service = from_json(Service, json.dumps(cluster.service("web")))
         paused = from_json(Deployment, covey("rollout", "status", "web", "-d", "-o", "json").out)
-        assert deadline_for(paused, service, Deadline()) == Deadline()
+        assert check_deployed(str, Deploying(paused, service)).limit == math.inf
 
         (tmp_path / "gate").touch()
         assert covey("rollout", "resume", "web").code == 0
