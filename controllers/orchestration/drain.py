@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from covey.controllers.domain.nodes import ClosedNodes
+from covey.controllers.orchestration.service_slot import node_drained
 from covey.controllers.orchestration.update import ServicePass
 from covey.schemas import Availability, Mode, Task
 
@@ -12,7 +13,7 @@ def drain(service_pass: ServicePass) -> None:
     budget = service_pass.budget() if tasks else 0
     for task in tasks:
         slot = service_pass.editor(task.slot)
-        version, because = slot.next_version(task), f"its node, {task.node}, was drained"
+        version, because = slot.next_version(task), node_drained(task)
         pinned, surge = slot.is_pinned(task, version), slot.surge
         if pinned:
             because += "; its volumes stay there, so the slot waits for that node"
@@ -38,7 +39,7 @@ def drain(service_pass: ServicePass) -> None:
 
 
 def _to_move(service_pass: ServicePass) -> Iterator[Task]:
-    """Global tasks do not move. Healing sees to a task that has ended or is lost."""
+    """Global tasks do not move. `heal` replaces a task that has ended or is lost."""
     view, spec = service_pass.state.view, service_pass.state.service.spec
     if spec.mode is Mode.GLOBAL:
         return

@@ -1,6 +1,6 @@
 """Keeping one slot filled: first tasks, restarts, lost nodes and broken constraints.
 
-Each pass takes one step. The slot is looked at again as soon as that step has landed.
+Each call takes one step. The slot is reconciled again as soon as that step is committed.
 """
 
 from dataclasses import replace
@@ -11,14 +11,19 @@ from covey.controllers.domain.restarts import (
     next_restart,
     stable_run,
 )
-from covey.controllers.domain.services.state import spec_of
+from covey.controllers.domain.run_specs import run_spec
 from covey.controllers.domain.volumes.slots import volumes_gone
-from covey.controllers.orchestration.slot import SlotEditor, may_be_at_work
+from covey.controllers.orchestration.service_slot import (
+    VOLUME_DELETED,
+    ServiceSlot,
+    may_be_running,
+    node_went_down,
+)
 from covey.controllers.orchestration.surge import reconcile_staged, reconcile_surge
 from covey.schemas import Task
 
 
-def heal(slot: SlotEditor) -> None:
+def heal(slot: ServiceSlot) -> None:
     if slot.surge:
         (reconcile_staged if slot.surge.staged else reconcile_surge)(slot, slot.surge)
         if slot.decision.changes:
@@ -29,61 +34,61 @@ def heal(slot: SlotEditor) -> None:
     elif task.finished:
         _restart(slot, task)
     elif volumes_gone(slot.view, task):
-        slot.replace(task, slot.next_version(task), "its volume was deleted")
+        slot.replace(task, slot.next_version(task), VOLUME_DELETED)
     elif task.status.lost and task.spec.slot:
         _replace_lost(slot, task)
-    elif unmet := slot.broken_constraint(task):
-        _move(slot, task, f"its node no longer meets {unmet}")
+    elif because := slot.why_misplaced(task):
+        _move(slot, task, because)
     elif not task.status.lost:
         slot.release(task)
     if task and not slot.decision.changes:
-        _settle(slot, task)
+        _clear_marks(slot, task)
 
 
-def _fill(slot: SlotEditor) -> None:
+def _fill(slot: ServiceSlot) -> None:
     state, version, spent = slot.service_state, slot.service_state.launch_version, None
     if ended := slot.gave_up:
-        if ended.spec.node and slot.broken_constraint(ended):
+        if ended.spec.node and slot.why_misplaced(ended):
             slot.vacate("its node is no longer eligible")
             return
         retried = (ended.spec.retries or 0) < state.service.rollout.retries
         if not (retried or (state.rolling and ended.spec.version != version)):
             return
         version, spent = slot.next_version(ended), slot.spent(ended)
-        if not retried and slot.stays_empty(ended, version):
+        if not retried and slot.give_up_if_spent(ended, version):
             return
         spent = None if state.is_spent(spent, version) else spent  # The operator asked for it.
         slot.amend(ended, gave_up=False)
-    if slot.belongs(version) and slot.open:
+    if slot.is_eligible(version) and slot.open:
         slot.decision.final = not slot.tasks  # A slot's first task has nothing to wait for.
         slot.start(version, spent=spent)
 
 
-def _restart(slot: SlotEditor, task: Task) -> None:
+def _restart(slot: ServiceSlot, task: Task) -> None:
     version, because = slot.next_version(task), how_it_ended(task)
     if slot.service_state.held_up and version == slot.service_state.target:
         version = task.spec.version
     if slot.node_down:
         slot.retire(task, because)  # An orphaned global task: the slot waits for its node.
-    elif _may_have_made_way(slot, task):
+    elif _may_have_been_replaced(slot, task):
         slot.retire(task, because)  # After a restore: its replacement may have done its work.
     elif slot.service_state.rolling and version == slot.service_state.target != task.spec.version:
         _move(slot, task, because)
-    elif (restart := next_restart(task, spec_of(slot.view, task).restart)) is None:
+    elif (restart := next_restart(task, run_spec(slot.view, task).restart)) is None:
         slot.retire(task, because, gave_up=True, retries=slot.service_state.service.rollout.retries)
     else:
         restarts, delay = restart
         slot.replace(task, version, because, restarts=restarts, delay=delay)
 
 
-def _may_have_made_way(slot: SlotEditor, task: Task) -> bool:
+def _may_have_been_replaced(slot: ServiceSlot, task: Task) -> bool:
     behind_it = slot.gave_up is not None and slot.gave_up.spec.replaces == task.metadata.uid
     return behind_it and not ended_by_itself(task)
 
 
-def _replace_lost(slot: SlotEditor, task: Task) -> None:
+def _replace_lost(slot: ServiceSlot, task: Task) -> None:
     """A global task has nowhere else to go, and a fenced one is ended by the dispatcher alone."""
-    version, because = slot.next_version(task), f"its node, {task.node}, went down"
+    version, because = slot.next_version(task), node_went_down(task)
     if not ((task.staged and task.status.lost_at) or slot.is_replaceable(task)):
         return
     slot.decision.guard(task, "status")  # A node that is back just in time keeps its task.
@@ -93,25 +98,25 @@ def _replace_lost(slot: SlotEditor, task: Task) -> None:
         slot.replace_safely(task, version, because)
 
 
-def _move(slot: SlotEditor, task: Task, because: str) -> None:
+def _move(slot: ServiceSlot, task: Task, because: str) -> None:
     """Replace a task through no fault of its own."""
     version = slot.next_version(task)
-    if not slot.belongs(version):
+    if not slot.is_eligible(version):
         slot.vacate(because)
-    elif not may_be_at_work(task):
+    elif not may_be_running(task):
         slot.replace(task, version, because)
     elif slot.open and not (slot.surge or task.status.lost):
         slot.replace_safely(task, version, because)
 
 
-def _settle(slot: SlotEditor, task: Task) -> None:
-    """Drop the marks that a task has outgrown."""
+def _clear_marks(slot: ServiceSlot, task: Task) -> None:
+    """Clear `surplus_since`, `paced` or the streak of failures, once it no longer applies."""
     spec, ready_at = task.spec, task.status.ready_at
     if spec.surplus_since:
         slot.amend(task, surplus_since=None)
     elif spec.paced and (task.rejection or slot.has_proved(task)):
         slot.amend(task, paced=False)
     elif spec.restarts and spec.restarts.streak and task.serving and ready_at:
-        stable_at = ready_at + stable_run(spec_of(slot.view, task).restart)
+        stable_at = ready_at + stable_run(run_spec(slot.view, task).restart)
         if slot.decision.due(stable_at, slot.now):
             slot.amend(task, restarts=replace(spec.restarts, streak=0, failed_on=()))

@@ -10,8 +10,9 @@ from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.domain.services.watches import ServicesByMode, only_status_changed
 from covey.controllers.orchestration.drain import drain
 from covey.controllers.orchestration.heal import heal
-from covey.controllers.orchestration.scale_down import shed, shed_surplus
-from covey.controllers.orchestration.slot import SlotEditor, retire
+from covey.controllers.orchestration.scale_down import remove_slot, remove_surplus
+from covey.controllers.orchestration.service_slot import ServiceSlot
+from covey.controllers.orchestration.slot import retire
 from covey.controllers.orchestration.update import ServicePass, update
 from covey.controllers.runtime.controller import Controller
 from covey.controllers.runtime.decision import Decision, Moment
@@ -101,13 +102,13 @@ class Orchestrator(Controller[Key]):
         state = ServiceState(view, service)
         if key.slot is None:
             service_pass = ServicePass(state, decision, moment)
-            for step in (shed_surplus, drain, update):
+            for step in (remove_surplus, drain, update):
                 if not decision.changes:
                     step(service_pass)
         elif because := self.why_gone(view, service, key.slot, decision, moment):
-            shed(SlotEditor(state, key.slot, decision, moment), because)
+            remove_slot(ServiceSlot(state, key.slot, decision, moment), because)
         else:
-            heal(SlotEditor(state, key.slot, decision, moment))
+            heal(ServiceSlot(state, key.slot, decision, moment))
         if decision.changes:
             decision.guard(service, "metadata")
             decision.guard(state.deployment, "spec")  # Nothing more moves once a pause is stored.

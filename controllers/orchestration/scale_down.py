@@ -1,10 +1,10 @@
 """Scaling down. A ready task past `replicas` stands in while a remaining slot is not ready."""
 
-from covey.controllers.orchestration.slot import SlotEditor
+from covey.controllers.orchestration.service_slot import ServiceSlot
 from covey.controllers.orchestration.update import ServicePass
 
 
-def shed(slot: SlotEditor, because: str) -> None:
+def remove_slot(slot: ServiceSlot, because: str) -> None:
     """Empty a slot that the service no longer has, unless its task is still needed."""
     task = slot.main
     if not (task and task.serving and _is_needed(slot)) or slot.past_drain_deadline(task):
@@ -19,7 +19,7 @@ def shed(slot: SlotEditor, because: str) -> None:
         slot.vacate(because)
 
 
-def shed_surplus(service_pass: ServicePass) -> None:
+def remove_surplus(service_pass: ServicePass) -> None:
     """For when the remaining slots turn ready, which does not wake the others."""
     state = service_pass.state
     for slot in reversed(state.surplus()):
@@ -33,6 +33,6 @@ def scaled_down(replicas: int | None) -> str:
     return f"the service was scaled to {replicas}"
 
 
-def _is_needed(slot: SlotEditor) -> bool:
+def _is_needed(slot: ServiceSlot) -> bool:
     state = slot.service_state
     return isinstance(slot.slot, int) and state.surplus_rank(slot.slot) < state.shortfall

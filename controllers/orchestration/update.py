@@ -1,4 +1,7 @@
-"""Disruptions that can wait: updates and drains share one budget, `update.parallelism`."""
+"""Bringing a service's slots to its target version: canaries, then in place or by replacement.
+
+Updates and drains share one budget of disruptions, `update.parallelism`.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,7 +9,7 @@ from collections.abc import Iterator
 from covey.bus.cache.view import Grouping
 from covey.controllers.domain.services.slot_index import SlotState
 from covey.controllers.domain.services.state import ServiceState, SlotTest
-from covey.controllers.orchestration.slot import SlotEditor
+from covey.controllers.orchestration.service_slot import ServiceSlot, replaced_by
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Node, Task
 from covey.schemas.manifest.constraints import unmet_constraint
@@ -22,7 +25,7 @@ class WantedByOwnerAndNode(Grouping[tuple[str, str], Task]):
 
 
 class ServicePass:
-    """One look at all of a service's slots. Each may be edited once in it."""
+    """One decision about all of a service's slots. It may edit each of them once."""
 
     def __init__(self, state: ServiceState, decision: Decision, moment: Moment) -> None:
         self.state, self.decision, self._moment = state, decision, moment
@@ -39,11 +42,11 @@ class ServicePass:
         busy = state.count(is_moving) - state.count_excused(is_moving)
         return state.service.spec.update.parallelism - busy
 
-    def editor(self, slot: Slot) -> SlotEditor:
-        return SlotEditor(self.state, slot, self.decision, self._moment)
+    def editor(self, slot: Slot) -> ServiceSlot:
+        return ServiceSlot(self.state, slot, self.decision, self._moment)
 
-    def editors(self, test: SlotTest) -> Iterator[SlotEditor]:
-        """Lowest first, for as long as the decision has room."""
+    def editors(self, test: SlotTest) -> Iterator[ServiceSlot]:
+        """Lowest first, until the decision is full."""
         for slot in self.state.slots(test):
             if self.decision.full:
                 return
@@ -74,7 +77,7 @@ def _start_canaries(service_pass: ServicePass) -> None:
             return
         if (
             slot.open
-            and slot.belongs(target)
+            and slot.is_eligible(target)
             and (not slot.main or slot.may_surge(slot.main, target))
         ):
             slot.start(target, surge=True)
@@ -116,7 +119,7 @@ class _Update:
         for slot, task in self._movable(lambda s: changed(s) and s.ready and not s.paced):
             if budget <= 0:
                 return
-            if slot.open and (slot.belongs(self._target) or self._may_leave_a_node()):
+            if slot.open and (slot.is_eligible(self._target) or self._may_leave_a_node()):
                 self._move(slot, task, effects[task.spec.version], paced=True)
                 budget -= 1
 
@@ -132,17 +135,17 @@ class _Update:
         proved = state.count(lambda s: s.version == self._target and s.ready and not s.paced)
         return bool(proved) and not (starting or leaving or state.vacant_nodes())
 
-    def _movable(self, test: SlotTest) -> Iterator[tuple[SlotEditor, Task]]:
+    def _movable(self, test: SlotTest) -> Iterator[tuple[ServiceSlot, Task]]:
         for slot in self._pass.editors(test):
             if slot.main and not (slot.surge or slot.main.finished or slot.main.status.lost):
                 yield slot, slot.main
 
-    def _move(self, slot: SlotEditor, task: Task, effect: Effect, *, paced: bool) -> None:
+    def _move(self, slot: ServiceSlot, task: Task, effect: Effect, *, paced: bool) -> None:
         target = self._target
         start_first = self._spec.update.order == "start-first" and task.serving
-        if not slot.belongs(target):
+        if not slot.is_eligible(target):
             slot.vacate(f"version {target} does not run on this node")
-        elif slot.stays_empty(task, target):
+        elif slot.give_up_if_spent(task, target):
             return
         elif effect is not Effect.REPLACE and task.node and self._may_stay(task.node):
             self._kept_on[task.node] += 1
@@ -150,7 +153,7 @@ class _Update:
         elif start_first and slot.may_surge(task, target):
             slot.start(target, surge=True, paced=True)
         else:
-            slot.replace_safely(task, target, f"it was replaced by version {target}", paced=paced)
+            slot.replace_safely(task, target, replaced_by(target), paced=paced)
 
     def _may_stay(self, name: str) -> bool:
         """Whether one more task on this node would meet the new placement rules."""

@@ -8,6 +8,7 @@ from unittest.mock import patch
 from covey.controllers.dispatcher import assignments, controller, node_down
 from covey.controllers.domain.regions import coordination
 from covey.controllers.domain.services.state import ServiceState
+from covey.controllers.orchestration.service_slot import ServiceSlot
 from covey.controllers.orchestration.slot import SlotEditor
 from covey.schemas import Deployment, Task
 from covey.schemas.objects.kinds import OWNERSHIP
@@ -74,7 +75,7 @@ def _waiting_regions():
 
 def _stopped_too_soon():
     """An update stops the old task before it knows that the new one can start."""
-    return patch.object(SlotEditor, "replace_safely", SlotEditor.replace)
+    return patch.object(ServiceSlot, "replace_safely", ServiceSlot.replace)
 
 
 def _blames_the_nodes():

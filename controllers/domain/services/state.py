@@ -20,12 +20,6 @@ from covey.schemas.objects.task import Slot
 SlotTest = Callable[[SlotState], object]
 
 
-def spec_of(view: View, task: Task) -> ServiceSpec:
-    version = view.get(ServiceVersion, task.version_key)
-    assert version, "a version is kept for as long as a task points at it"
-    return version.spec
-
-
 class ServiceState:
     """Orchestrators, status and deployments all read a service through this, so they agree."""
 

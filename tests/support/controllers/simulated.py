@@ -1,7 +1,7 @@
 """Several simulated regions, between which a test carries the news."""
 
 from covey.controllers.domain.regions import plans, requests
-from covey.controllers.domain.services.state import spec_of
+from covey.controllers.domain.run_specs import run_spec
 from covey.schemas import Deployment
 from covey.schemas.objects.federation import Federation
 from covey.schemas.units import parse_duration
@@ -69,6 +69,6 @@ class Regions(dict):
     def commands(self):
         """What each region's live tasks run."""
         return [
-            {spec_of(world.view, task).task.command[0] for task in world.live()}
+            {run_spec(world.view, task).task.command[0] for task in world.live()}
             for world in self.values()
         ]

@@ -3,8 +3,8 @@
 import pytest
 
 from covey.controllers.domain.errors import NotAllowed
+from covey.controllers.domain.run_specs import run_spec
 from covey.controllers.domain.services.replicas import localized
-from covey.controllers.domain.services.state import spec_of
 from covey.schemas.objects.kinds import KINDS
 from tests.support.controllers.region_stories import ONE, TWO, break_new_tasks, deployed, regions
 from tests.support.controllers.simulated import NAMES, Regions
@@ -54,7 +54,7 @@ def test_a_pending_region_changes_nothing_out_of_turn_and_still_heals(deployed):
 def test_each_region_has_its_own_replicas_and_env(regions):
     east = {"name": "east", "replicas": 3, "env": {"DB": "east-db"}}
     regions.deploy(regions=[east, "west"], spec={"replicas": 2})
-    envs = [[spec_of(w.view, task).task.env for task in w.live()] for w in regions.values()]
+    envs = [[run_spec(w.view, task).task.env for task in w.live()] for w in regions.values()]
     assert envs == [[{"DB": "east-db"}] * 3, [{}] * 2, []]
     assert localized(regions["east"].service().spec, "west").replicas == 2
 
