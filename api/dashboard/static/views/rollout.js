@@ -137,7 +137,7 @@ function evidence({ metadata, status: { failedTask } }, output) {
   return [quiet("The task that failed: ", task), output(failedTask)];
 }
 
-function regions({ regions, region: here, stateBadge, watched, deleting }) {
+function regions({ regions, region: here, verdict, watched, deleting }) {
   const what = deleting ? "Deletion" : "Rollout";
   return h(
     "div",
@@ -149,7 +149,7 @@ function regions({ regions, region: here, stateBadge, watched, deleting }) {
       { "aria-label": "Regions" },
       regions.map((row) => region(row, here)),
     ),
-    stateBadge !== "open" && h("p.inline", null, `${what} across the regions:`, badge(verdict)),
+    verdict !== "open" && h("p.inline", null, `${what} across the regions:`, badge(verdict)),
   );
 }
 
