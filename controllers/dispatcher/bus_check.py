@@ -1,50 +1,31 @@
-"""Whether the dispatcher can hear the bus, so that it never takes its deafness for silence."""
+"""Whether the dispatcher can hear the bus, so that it never blames a node for its own outage."""
 
-import asyncio
-import time
-import uuid
-
-from covey.bus.messaging import subjects
-from covey.bus.messaging.client import Message, Messenger
+from collections.abc import Callable
 
 
 class BusCheck:
-    """Sends itself an echo over the connection that heartbeats arrive on."""
+    """Follows the echoes that the dispatcher sends itself on the heartbeats' connection."""
 
-    def __init__(self, messenger: Messenger, region: str, node_timeout: float) -> None:
-        self._messenger = messenger
-        self._subject = subjects.echo(region, uuid.uuid4().hex)
-        self.interval = min(0.25, node_timeout / 10)
+    def __init__(self, clock: Callable[[], float], node_timeout: float) -> None:
+        self._clock = clock
         self._longest_gap = max(1.0, node_timeout / 3)
-        self.until = float("-inf")
-        """On the monotonic clock: heartbeats sent before this have had their chance to arrive."""
-        self.since = float("inf")
-        """When the present unbroken stretch of hearing began."""
-        messenger.subscribe(self._subject, self._take_echo)
-        messenger.on_connect.append(self._reconnected)
+        self._until = float("-inf")
+        """Heartbeats that were sent before this have had their chance to arrive."""
+        self._since = float("inf")
+        """When the present unbroken run of echoes began."""
 
     @property
     def healthy(self) -> bool:
-        return time.monotonic() - self.until < self._longest_gap
+        return self._clock() - self._until < self._longest_gap
 
     def silence(self, last_heard: float) -> float:
-        """How long a node has certainly been silent. Any deafness gives it a fresh start."""
-        return self.until - max(last_heard, self.since)
+        """How long a node has certainly been silent. A break in the echoes restarts the count."""
+        return self._until - max(last_heard, self._since)
 
-    async def run(self) -> None:
-        while True:
-            self._send_echo()
-            await asyncio.sleep(self.interval)
+    def reconnected(self) -> None:
+        self._since = self._clock()
 
-    def _send_echo(self) -> None:
-        self._messenger.send(self._subject, repr(time.monotonic()).encode())
-
-    def _reconnected(self) -> None:
-        self.since = time.monotonic()
-        self._send_echo()
-
-    def _take_echo(self, message: Message) -> None:
-        sent = float(message.data)
-        if sent - self.until > self._longest_gap:
-            self.since = sent
-        self.until = max(self.until, sent)
+    def echoed(self, sent: float) -> None:
+        if sent - self._until > self._longest_gap:
+            self._since = sent
+        self._until = max(self._until, sent)

@@ -1,42 +1,35 @@
-"""Wires the switchboard to NATS and to the controller runtime. Its key is a node's name."""
+"""The dispatcher's I/O: connects each term's `Leader` to NATS and timers. Keys are node names."""
 
 import asyncio
 import time
+import uuid
 from collections.abc import Callable, Iterable
-from datetime import timedelta
 
 from covey.bus.backup.restore import RESTORED_AT
 from covey.bus.cache.view import Change, View
 from covey.bus.connection import Bus
 from covey.bus.crypto.keyring import Keyring
-from covey.bus.crypto.sealing import TOKEN, ClusterIdentity, JoinToken
-from covey.bus.errors import Unavailable
+from covey.bus.crypto.sealing import JOIN, TOKEN, ClusterIdentity, JoinToken
 from covey.bus.messaging import subjects
 from covey.bus.messaging.client import Message, Messenger
 from covey.bus.store.side_hash import cluster_identity
 from covey.common.background import first_to_end, wait_for_event
 from covey.controllers.dispatcher import volume_inventory
-from covey.controllers.dispatcher.admission import Admission
 from covey.controllers.dispatcher.bus_check import BusCheck
-from covey.controllers.dispatcher.flow_control import UpdateBatcher, ends_burst
-from covey.controllers.dispatcher.image_pins import nodes_using
-from covey.controllers.dispatcher.node_down import NodeTimeout, record_node_down
-from covey.controllers.dispatcher.node_requests import NodeRequests
-from covey.controllers.dispatcher.reports import confirm_readiness, record_node_up
-from covey.controllers.dispatcher.session_manager import HEARTBEATS_PER_TIMEOUT, SessionManager
+from covey.controllers.dispatcher.joins import NewNodeQueue
+from covey.controllers.dispatcher.leader import Leader, just_placed, node_of
 from covey.controllers.domain.indexes import TasksByNode
 from covey.controllers.runtime.controller import Controller, Term
 from covey.controllers.runtime.decision import Decision, Moment
+from covey.controllers.runtime.wiring import Wiring
 from covey.controllers.settings import ControllerSettings
-from covey.schemas import Metadata, Node, NodeState, Service, ServiceVersion, Task
+from covey.schemas import Node, Service, ServiceVersion, Task
+from covey.schemas.base import from_json, to_json
 from covey.schemas.objects.node import RemovedNode
-from covey.schemas.objects.secrets import HELD_KEYS, ContentRevision, HeldKeys, HeldKeysSpec
+from covey.schemas.objects.secrets import ContentRevision, HeldKeys
 from covey.schemas.objects.service import ImagePins
 from covey.schemas.objects.strangers import Strangers
-from covey.schemas.protocol import Rejoin
-
-_OWN_KEYS = ""
-"""The key under which it records its keys for secrets, and strangers. No node has this name."""
+from covey.schemas.protocol import RelayedQuery
 
 
 class Dispatcher(Controller[str]):
@@ -63,212 +56,110 @@ class Dispatcher(Controller[str]):
         self._messenger = Messenger(settings.nats_url, "dispatcher-sessions", settings.ca_file)
         self._messenger.subscribe(subjects.to_dispatcher(region, "*"), self._from_node)
         self._messenger.subscribe(subjects.node_queries(region), self._from_api)
-        self._bus_check = BusCheck(self._messenger, region, self._timeout)
-        self._questions = NodeRequests(self._messenger.send)
-        self._admission = Admission()
-        self._leading: tuple[Term[str], SessionManager] | None = None
+        self._echo_subject = subjects.echo(region, uuid.uuid4().hex)
+        self._echo_seconds = min(0.25, self._timeout / 10)
+        self._bus_check = bus_check = BusCheck(time.monotonic, self._timeout)
+        self._messenger.subscribe(
+            self._echo_subject, lambda echo: bus_check.echoed(float(echo.data))
+        )
+        self._messenger.on_connect += bus_check.reconnected, self._send_echo
+        self._new_nodes = NewNodeQueue()
+        self.leader: Leader | None = None
+        """That of the latest term, which may be over."""
 
     def keys(self, view: View) -> Iterable[str]:
         return view.all(Node).keys() | view.index(TasksByNode).groups.keys()
 
-    def affected(self, view: View, change: Change) -> Iterable[str]:
-        name = _node_of(change)
-        plain = _is_placement(change) and isinstance(change.new, Task) and not change.new.staged
-        if name and plain and (node := view.get(Node, name)) and node.open:
-            return ()  # There is nothing to record until the node reports.
-        return (name,) if name else ()
+    def wiring(self) -> Wiring[str]:
+        return Wiring[str]().for_(Node).watches(Task, keys=_node_to_reconcile)
 
     def reconcile(self, view: View, key: str, moment: Moment) -> Decision:
-        assert self._leading, "keys are reconciled only once `lead` has started"
-        term, sessions = self._leading
-        if key == volume_inventory.VOLUMES:
-            return sessions.volumes.reconcile(view, moment)
-        if key == _OWN_KEYS:
-            decision = self._record_keys(view, moment)
-            sessions.strangers.record(view, decision, moment)
-            return decision
-        node, last_heard = view.get(Node, key), sessions.last_heard(key)
-        heard = moment.now - timedelta(seconds=time.monotonic() - last_heard)
-        if session := sessions.session(key):
-            decision = record_node_up(view, session, moment)
-            settled = session.has_reported_all and not decision.changes
-            if settled and confirm_readiness(view, key, heard, decision, moment.now):
-                sessions.request_heartbeat(session)
-            return decision
-        if node and node.status.state is NodeState.READY and not self._timed_out(last_heard):
-            return Decision()
-        last_renewal = max(last_heard, sessions.fencing.old_leases_end)
-        silence = NodeTimeout(
-            last_heard=heard,
-            silent_for=timedelta(seconds=self._bus_check.silence(last_renewal)),
-            limit=self._settings.node_timeout,
-            orphan_after=self._settings.orphan_after,
-            fleet_reachable=sessions.fleet_heartbeats.steady(time.monotonic()),
-            era_began=term.era_began,
-        )
-        decision = record_node_down(view, key, silence, moment.now)
-        ending = (new for _, new in decision.changes if isinstance(new, Task) and new.finished)
-        sessions.fencing.orphaning.update(task.metadata.uid for task in ending)
-        return decision
-
-    def _record_keys(self, view: View, moment: Moment) -> Decision:
-        decision, spec = Decision(), HeldKeysSpec(fingerprints=self._keyring.fingerprints)
-        if stored := view.get(HeldKeys, HELD_KEYS):
-            decision.update(stored, spec=spec)
-        else:
-            metadata = Metadata(name=HELD_KEYS, uid=moment.new_uid(), created_at=moment.now)
-            decision.create(HeldKeys(metadata=metadata, spec=spec))
-        return decision
+        assert self.leader, "keys are reconciled only once `lead` has started"
+        return self.leader.reconcile(view, key, moment)
 
     async def attend(self) -> None:
-        await first_to_end(self._messenger.run(), self._bus_check.run())
+        await first_to_end(self._messenger.run(), _every(self._echo_seconds, self._send_echo))
 
     async def prepare(self) -> None:
         while not self._bus_check.healthy:  # noqa: ASYNC110
-            await asyncio.sleep(self._bus_check.interval / 5)
+            await asyncio.sleep(self._echo_seconds / 5)
 
     async def lead(self, term: Term[str], started: Callable[[], None]) -> None:
-        identity = await self._identity()
-        # A leader of the era before may not have noticed the new one until its lease ran out.
-        old_leases_end = term.era_began + self._settings.lease - term.now()
-        sessions = SessionManager(
+        identity, restored = await self._identity(), await self._bus.private(RESTORED_AT)
+        restored_ms = int(restored) if restored else None
+        self.leader = leader = Leader(
+            term,
+            self._settings,
             identity,
-            self._timeout / HEARTBEATS_PER_TIMEOUT,
-            view=lambda: term.view,
+            keyring=self._keyring,
+            bus_check=self._bus_check,
             clock=time.monotonic,
             send=self._to_node,
-            wake=term.wake,
-            heard_answer=self._questions.answer,
-            old_leases_end=time.monotonic() + old_leases_end.total_seconds(),
-            era=round(term.era_began.timestamp() * 1000),
+            restored_ms=restored_ms,
+            previous=self.leader,
         )
-        if restored_ms := await self._bus.private(RESTORED_AT):
-            before_this_era = term.era_began.timestamp() - int(restored_ms) / 1000
-            fencing = sessions.fencing
-            fencing.unknown_nodes_end = fencing.old_leases_end - max(0, before_this_era)
-        self.take_over(term, sessions)
         started()
+        sessions = leader.sessions
         await first_to_end(
-            self._push(term, sessions),
-            self._keep_time(term, sessions),
-            self._admission.run(sessions, self._identity),
-            sessions.volumes.run(
-                term,
-                sessions.send,
-                int(restored_ms) if restored_ms else None,
-                self._settings.node_timeout,
-            ),
+            _push_updates(leader),
+            _every(min(0.5, self._timeout / 10), leader.tick),
+            self._new_nodes.run(leader.joins, self._identity),
+            sessions.volumes.run(term, sessions.send, restored_ms, self._settings.node_timeout),
             sessions.secrets.load(
                 lambda: term.view, self._bus.private, self._keyring, sessions.push
             ),
         )
 
-    def take_over(self, term: Term[str], sessions: SessionManager) -> None:
-        if self._leading:
-            sessions.fencing.remember(self._leading[1].fencing.times)
-        self._leading = term, sessions
-        term.wake(_OWN_KEYS)
-        for node in term.view.all(Node):
-            sessions.send(node, Rejoin())
-
     async def _identity(self) -> ClusterIdentity:
         return await cluster_identity(self._bus, self._settings.cluster_seed)
 
-    async def _push(self, term: Term[str], sessions: SessionManager) -> None:
-        batcher, changed = UpdateBatcher(), asyncio.Event()
-
-        def note(changes: list[Change] | None) -> None:
-            placed: list[Task] = []
-            otherwise: set[str] = set(self.keys(term.view) if changes is None else ())
-            if changes is None:
-                sessions.secrets.forget_all()
-            for change in changes or ():
-                if _is_placement(change) and isinstance(change.new, Task) and change.new.node:
-                    placed.append(change.new)
-                else:
-                    otherwise.update(nodes_to_update(term.view, sessions, change))
-            batcher.note({task.node for task in placed if task.node}, otherwise, time.monotonic())
-            if ends_burst(term.view, placed):
-                batcher.release()
-            changed.set()
-
-        term.listen(note)
-        while True:
-            await wait_for_event(changed, batcher.wait(time.monotonic()))
-            due = [(node, False) for node in batcher.take_ordinary()]
-            due += [(node, True) for node in batcher.take_batched(time.monotonic())]
-            for count, (node, bulk) in enumerate(due, start=1):
-                sessions.push(node, bulk)
-                if count % 100 == 0:
-                    await asyncio.sleep(0)
-
-    async def _keep_time(self, term: Term[str], sessions: SessionManager) -> None:
-        """A leader that is deaf steps down, so status reads unknown."""
-        while self._bus_check.healthy:
-            self.tick(term, sessions)
-            await asyncio.sleep(min(0.5, self._timeout / 10))
-        raise Unavailable("cannot hear the bus")
-
-    def tick(self, term: Term[str], sessions: SessionManager) -> None:
-        """Resend, end the waits that are over, and notice silence."""
-        sessions.resend()
-        sessions.release_fenced()
-        sessions.settle_contests()
-        if sessions.strangers.unrecorded(term.view):
-            term.wake(_OWN_KEYS)
-        fleet_reachable = sessions.fleet_heartbeats.steady(time.monotonic())
-        for name, node in term.view.all(Node).items():
-            up = node.status.state is NodeState.READY
-            if up and self._timed_out(sessions.last_heard(name)):
-                sessions.end_session(name)
-                term.wake(name)
-            elif fleet_reachable and node.status.presumed_up:
-                term.wake(name)
-
-    def _timed_out(self, last_heard: float) -> bool:
-        return self._bus_check.silence(last_heard) > self._timeout
-
-    def _current_sessions(self) -> SessionManager | None:
-        """Only while the lease holds: a deposed leader must not speak to agents."""
-        return self._leading[1] if self._leading and self._leading[0].valid else None
+    def _send_echo(self) -> None:
+        self._messenger.send(self._echo_subject, repr(time.monotonic()).encode())
 
     def _to_node(self, node: str, envelope: bytes) -> None:
-        if self._current_sessions():
-            self._messenger.send(subjects.to_node(self._region, node), envelope)
+        self._messenger.send(subjects.to_node(self._region, node), envelope)
 
     def _from_node(self, message: Message) -> None:
-        node, seed = subjects.node_of(message.subject), self._settings.cluster_seed
-        if message.data == TOKEN:
+        leader, node, data = self.leader, subjects.node_of(message.subject), message.data
+        if not (leader and leader.term.valid):
+            return
+        if data == TOKEN:
             # Never the store's own token, so that a rotation still keeps machines out.
-            if seed and self._settings.share_join_token:
+            if (seed := self._settings.cluster_seed) and self._settings.share_join_token:
                 self._to_node(node, TOKEN + str(JoinToken.from_seed(seed)).encode())
-        elif sessions := self._current_sessions():
-            self._admission.receive(sessions, node, message.data)
+        elif data.startswith(JOIN) and not leader.sessions.name_holder(node):
+            self._new_nodes.add(node, data)
+        else:
+            leader.receive(node, data)
 
     def _from_api(self, message: Message) -> None:
-        if sessions := self._current_sessions():
-            self._questions.ask(sessions, message.data, message.reply)
+        if self.leader and self.leader.term.valid:
+            send, reply_to = self._messenger.send, message.reply
+            query = from_json(RelayedQuery, message.data)
+            self.leader.sessions.relay(query, lambda answer: send(reply_to, to_json(answer)))
 
 
-def nodes_to_update(view: View, sessions: SessionManager, change: Change) -> Iterable[str]:
-    """Let the switchboard take in a change, and say which nodes may be behind after it."""
-    match change.old, change.new:
-        case (ContentRevision() as revision, _):
-            return view.all(Node) if sessions.secrets.forget(revision.metadata.name) else ()
-        case (_, ImagePins() as pins):
-            return nodes_using(view, pins)
-        case (_, ServiceVersion() as version):
-            return view.all(Node) if sessions.fencing.notice(version) else ()
-        case _:
-            return (node,) if (node := _node_of(change)) else ()
+def _node_to_reconcile(view: View, change: Change) -> Iterable[str]:
+    if (name := node_of(change)) is None:
+        return ()
+    placed = just_placed(change)
+    if placed and not placed.staged and (node := view.get(Node, name)) and node.open:
+        return ()  # There is nothing to record until the node reports.
+    return (name,)
 
 
-def _node_of(change: Change) -> str | None:
-    obj = change.obj
-    return (
-        obj.node if isinstance(obj, Task) else obj.metadata.name if isinstance(obj, Node) else None
-    )
+async def _every(seconds: float, action: Callable[[], None]) -> None:
+    while True:
+        action()
+        await asyncio.sleep(seconds)
 
 
-def _is_placement(change: Change) -> bool:
-    return isinstance(change.old, Task) and change.old.placement is None
+async def _push_updates(leader: Leader) -> None:
+    batcher, changed = leader.batcher, asyncio.Event()
+    leader.term.listen(lambda _: changed.set())
+    while True:
+        for count, (node, bulk) in enumerate(batcher.take_due(time.monotonic()), start=1):
+            leader.sessions.push(node, bulk)
+            if count % 100 == 0:
+                await asyncio.sleep(0)
+        await wait_for_event(changed, batcher.wait(time.monotonic()))

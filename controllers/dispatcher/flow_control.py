@@ -52,6 +52,11 @@ class UpdateBatcher:
         due = min(self._latest + _QUIET_SECONDS, self._began + longest)
         return max(0, due - now) if self._later else None
 
+    def take_due(self, now: float) -> list[tuple[str, bool]]:
+        """The nodes to push to, each with whether it is part of a burst."""
+        due = [(node, False) for node in sorted(self.take_ordinary())]
+        return due + [(node, True) for node in self.take_batched(now)]
+
     def take_ordinary(self) -> set[str]:
         due, self._now = self._now, set()
         return due

@@ -47,7 +47,6 @@ class Session:
     in_flight: Update | None = None
     assignments: Assignments = field(init=False)
     delivery: SecretDelivery = field(init=False)
-    secrets: SecretCache = field(default_factory=SecretCache)
 
     def __post_init__(self) -> None:
         self.assignments = Assignments(self.node, self.info.prepares, self.tenure)
@@ -86,7 +85,7 @@ class Session:
             for task in view.index(TasksByNode)[self.node].values()
         )
 
-    def next_update(self, view: View, fencing: Fencing) -> Update | None:
+    def next_update(self, view: View, fencing: Fencing, secrets: SecretCache) -> Update | None:
         """The update to send now, if the node is behind and none is in flight."""
         if self.in_flight or not self.has_reported_all:
             return None
@@ -99,7 +98,7 @@ class Session:
         update = tasks or Update(session=self.id, number=number, complete=True)
         if self.fence_times != fencing.times:
             update = replace(update, fence_times=fencing.times)
-        update = self.delivery.added_to(update, view, wanted, self.acknowledged, self.secrets)
+        update = self.delivery.added_to(update, view, wanted, self.acknowledged, secrets)
         has_news = tasks or update.contents or update.fence_times is not None
         self.in_flight = update if has_news else None
         return self.in_flight

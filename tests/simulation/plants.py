@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 from unittest.mock import patch
 
-from covey.controllers.dispatcher import assignments, controller, node_down
+from covey.controllers.dispatcher import assignments, leader, node_down
 from covey.controllers.domain.regions import coordination
 from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.orchestration.service_slot import ServiceSlot
@@ -17,14 +17,14 @@ from tests.simulation import promises
 
 def _unsent():
     """The dispatcher ignores a change to a global task that leaves its spec as it was."""
-    node_of = controller._node_of
+    node_of = leader.node_of
 
     def planted(change):
         old, new = change
         is_global = isinstance(old, Task) and new and old.spec.node
         return None if is_global and old.spec is new.spec else node_of(change)
 
-    return patch.object(controller, "_node_of", planted)
+    return patch.object(leader, "node_of", planted)
 
 
 def _dead_but_wanted():

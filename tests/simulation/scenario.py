@@ -3,7 +3,7 @@
 import traceback
 from unittest.mock import patch
 
-from covey.controllers.dispatcher import controller, session_manager
+from covey.controllers.dispatcher import session_manager
 from tests.simulation.clock import Clock
 from tests.simulation.dispatching import Postbox
 from tests.simulation.faults import Faults
@@ -19,7 +19,6 @@ def run_seed(seed, story=None):
     """What went wrong, if anything."""
     clock, postbox = Clock(seed, story), Postbox()
     with (
-        patch.object(controller, "time", clock),
         patch.object(session_manager, "Channel", lambda *keys: postbox),
     ):
         try:

@@ -58,11 +58,12 @@ class Fleet(Controller):
     name = "dispatcher"
     watches = Dispatcher.watches
     keys = Dispatcher.keys
+    wiring = Dispatcher.wiring
 
     def affected(self, view, change):
         """Unlike the dispatcher's decision, an agent acts on a placement too."""
         placed = isinstance(change.obj, Task) and change.obj.node
-        return (placed,) if placed else Dispatcher.affected(self, view, change)
+        return (placed,) if placed else super().affected(view, change)
 
     def __init__(self):
         self.sessions = {}

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 from covey.controllers import Decision
 from covey.controllers.domain.rollouts import start
-from covey.schemas import Node, Task
+from covey.schemas import Task
 from tests.support.dispatcher.rig import Rig
 from tests.support.objects import manifest
 
@@ -25,7 +25,4 @@ def add_fenced_task(rig):
 
 
 def run(rig, seconds):
-    for _ in range(seconds * 10):
-        rig.step()
-        if rig.view.all(Node):
-            rig.sessions.release_fenced()
+    rig.run(seconds * 10)

@@ -1,6 +1,6 @@
 import pytest
 
-from covey.controllers.dispatcher import controller, session_manager
+from covey.controllers.dispatcher import session_manager
 from tests.simulation.clock import Clock
 from tests.simulation.dispatching import Postbox
 from tests.support.dispatcher.plane import Plane
@@ -10,7 +10,6 @@ from tests.support.dispatcher.plane import Plane
 def start_plane(monkeypatch):
     def start(nodes, seed=0):
         clock, postbox = Clock(seed), Postbox()
-        monkeypatch.setattr(controller, "time", clock)
         monkeypatch.setattr(session_manager, "Channel", lambda *keys: postbox)
         return Plane(clock, postbox, nodes)
 

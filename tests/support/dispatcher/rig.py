@@ -1,9 +1,12 @@
-"""A switchboard and agents' sessions, on a clock and a wire that a test controls."""
+"""The dispatcher's `Leader` and agents' sessions, on a clock and a wire that a test controls."""
 
+from datetime import UTC, datetime, timedelta
 from random import Random
+from types import SimpleNamespace
 
 from covey.agent.session.state import Session
 from covey.bus.cache.view import View
+from covey.bus.crypto.keyring import Keyring
 from covey.bus.crypto.sealing import (
     NOTICE,
     Channel,
@@ -13,8 +16,8 @@ from covey.bus.crypto.sealing import (
     public_key_of,
 )
 from covey.controllers import Decision, Moment
-from covey.controllers.dispatcher.reports import record_node_up
-from covey.controllers.dispatcher.session_manager import SessionManager
+from covey.controllers.dispatcher.bus_check import BusCheck
+from covey.controllers.dispatcher.leader import Leader
 from covey.controllers.domain.rollouts import start
 from covey.schemas import Metadata, Node, Task, TaskState
 from covey.schemas.objects.kinds import KINDS
@@ -23,6 +26,9 @@ from covey.schemas.objects.task import Placement, TaskSpec, TaskStatus
 from covey.schemas.protocol import Join, NodeInfo, Refusal, Report, TaggedDownward
 from tests.support.objects import START, manifest
 
+SETTINGS = SimpleNamespace(
+    node_timeout=timedelta(seconds=5), orphan_after=timedelta(days=1), lease=timedelta(seconds=6)
+)
 INFO = NodeInfo(address="a", capacity=Capacity(), arch="amd64", os="linux", drivers=("process",))
 
 
@@ -73,6 +79,10 @@ class Agent:
 
 
 class Rig:
+    """It is the leader's term. Tests write straight to the view, so each step pushes to node-1."""
+
+    valid = True
+
     def __init__(self, seed=0, **spec):
         self.random, self.time, self.faults = Random(seed), 0.0, 0.0
         self.identity = ClusterIdentity.load(ClusterIdentity.generate())
@@ -84,17 +94,28 @@ class Rig:
         self.commit(decision)
         self.new_leader()
 
-    def new_leader(self, era=None):
-        self.sessions = SessionManager(
+    def new_leader(self, era=1):
+        self.era_began, self._woken = datetime.fromtimestamp(era / 1000, UTC), {}
+        self._bus_check = BusCheck(lambda: self.time, SETTINGS.node_timeout.total_seconds())
+        self.leader = Leader(
+            self,
+            SETTINGS,
             self.identity,
-            1.0,
-            view=lambda: self.view,
+            keyring=Keyring(None, "the dispatcher"),
+            bus_check=self._bus_check,
             clock=lambda: self.time,
             send=lambda node, envelope: self.post("down", node, envelope),
-            wake=lambda node: None,
-            heard_answer=lambda node, reply: None,
-            era=era,
         )
+        self.sessions = self.leader.sessions
+
+    def now(self):
+        return self.moment.now
+
+    def wake(self, key):
+        self._woken[key] = None
+
+    def listen(self, listener):
+        pass
 
     def commit(self, decision):
         for change in decision.changes:
@@ -103,12 +124,15 @@ class Rig:
     def put(self, task):
         self.view.put(Task, task.metadata.key, task)
 
+    def store_node(self, agent):
+        """As if it had joined under an earlier leader."""
+        if not self.view.get(Node, name := agent.name):
+            status = NodeStatus(public_key=public_key_of(agent.key).hex())
+            self.view.put(Node, name, Node(metadata=Metadata(name=name), status=status))
+
     def add_task(self, agent=None):
         agent = agent or self.agents[0]
-        node = agent.name
-        if not self.view.get(Node, node):  # Nothing is placed on a node before it has joined.
-            status = NodeStatus(public_key=public_key_of(agent.key).hex())
-            self.view.put(Node, node, Node(metadata=Metadata(name=node), status=status))
+        self.store_node(agent)  # Nothing is placed on a node before it has joined.
         uid = self.moment.new_uid()
         self.put(
             Task(
@@ -116,7 +140,7 @@ class Rig:
                     name=uid, namespace="default", uid=uid, owner=self.service.as_owner
                 ),
                 spec=TaskSpec(service="web", slot=1, epoch=1, version=1, desired="running"),
-                placement=Placement(node=node, at=START),
+                placement=Placement(node=agent.name, at=START),
                 status=TaskStatus(state="assigned"),
             )
         )
@@ -130,6 +154,7 @@ class Rig:
 
     def step(self):
         self.time += 0.1
+        self._bus_check.echoed(self.time)
         for agent in self.agents:
             agent.speak()
         due, self.wire = self.wire, []
@@ -137,15 +162,18 @@ class Rig:
             if self.random.random() < self.faults:
                 self.wire.append((direction, node, envelope))
             elif direction == "up":
-                self.sessions.receive(node, envelope)
+                self.leader.receive(node, envelope)
             else:
                 for agent in self.agents:
                     if agent.name == node:
                         agent.hear(envelope)
-        if session := self.sessions.session("node-1"):
-            self.commit(record_node_up(self.view, session, self.moment))
+        if self.sessions.session("node-1"):
+            self.wake("node-1")
+        woken, self._woken = self._woken, {}
+        for key in woken:
+            self.commit(self.leader.reconcile(self.view, key, self.moment))
         self.sessions.push("node-1")
-        self.sessions.resend()
+        self.leader.tick()
 
     def run(self, steps):
         for _ in range(steps):

@@ -24,6 +24,7 @@ def test_in_a_new_era_a_fenced_task_waits_out_a_node_that_has_not_reported():
 def test_it_starts_as_soon_as_every_node_has_reported_and_no_forgotten_task_runs():
     rig = fenced_rig()
     agent = Agent(rig)
+    rig.store_node(agent)
     agent.tasks["forgotten"] = Report(uid="forgotten", state=TaskState.RUNNING)
     run(rig, 2)
     uid = add_fenced_task(rig)
@@ -59,3 +60,16 @@ def test_a_deleted_node_stays_out_and_its_name_is_free_once_its_tasks_have_ended
     rig.view.put(Task, next(iter(rig.view.all(Task))), None)
     run(rig, 5)
     assert rig.sessions.session("node-1").id == new.session.id
+
+
+def test_after_a_restore_a_fenced_task_waits_out_nodes_that_the_backup_does_not_know():
+    rig = fenced_rig()
+    rig.sessions.fencing.unknown_nodes_end = 0
+    agent = Agent(rig)
+    run(rig, 2)
+    uid = add_fenced_task(rig)
+    run(rig, 28)
+    assert rig.sessions.fencing.all_accounted_for
+    assert not agent.tasks
+    run(rig, 3)
+    assert uid in agent.tasks

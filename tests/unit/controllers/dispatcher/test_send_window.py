@@ -3,7 +3,6 @@
 import pytest
 
 from covey.controllers.dispatcher.flow_control import WINDOW
-from covey.schemas.protocol import Rejoin
 from tests.support.dispatcher.rig import Agent, Rig
 
 FLEET = 3 * WINDOW
@@ -66,7 +65,5 @@ def test_only_a_lease_that_waits_for_a_new_sessions_set_jumps_the_queue(policy, 
     assert len(awaited(rig, fleet)) == WINDOW
     rig.run(10)
     rig.new_leader()
-    for agent in fleet:
-        rig.sessions.send(agent.name, Rejoin())
     rig.run(4)  # Rejoin, Join, Welcome, Sync.
     assert len(awaited(rig, fleet)) == at_once

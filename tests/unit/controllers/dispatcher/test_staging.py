@@ -13,7 +13,7 @@ from covey.schemas.objects.service import ImagePins
 from covey.schemas.objects.task import Rejection
 from covey.schemas.protocol import Report
 from tests.support.dispatcher.rig import INFO, Agent, Rig
-from tests.support.objects import START
+from tests.support.objects import START, node
 
 FENCE = {"policy": "fence", "after": "20s"}
 OLD, NEW = {"app:1": "app@sha256:old"}, {"app:1": "app@sha256:new"}
@@ -87,6 +87,7 @@ def test_an_agent_that_awaits_its_upgrade_is_sent_a_task_only_to_run_it():
 
 def test_a_failover_between_preparing_and_release_holds_a_fenced_task():
     rig = Rig(disconnect=FENCE)
+    rig.view.put(Node, "silent", node("silent"))  # It may hold a lease that the store forgot.
     agent, uid = Listener(rig), stage(rig)
     rig.run(10)
     agent.say(uid, prepared=True)

@@ -4,7 +4,6 @@ import pytest
 
 from covey.bus.cache.view import View
 from covey.bus.crypto.sealing import ClusterIdentity
-from covey.controllers import Decision
 from covey.controllers.domain.alarms import strangers
 from covey.schemas.objects.kinds import KINDS
 from covey.schemas.objects.strangers import StrangersSpec
@@ -16,10 +15,7 @@ def another_identity(seed=None):
 
 
 def run(rig, seconds):
-    for _ in range(seconds * 10):
-        rig.step()
-        rig.sessions.strangers.record(rig.view, decision := Decision(), rig.moment)
-        rig.commit(decision)
+    rig.run(seconds * 10)
     return strangers(rig.view)
 
 
