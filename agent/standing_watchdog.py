@@ -11,7 +11,7 @@ import signal
 import sys
 from pathlib import Path
 
-from covey.agent.drivers.docker.engine.base import Engine
+from covey.agent.drivers.docker.engine.minimal_client import MinimalEngine
 from covey.agent.drivers.docker.fence.enforcer import Deadline, Enforcer, read_deadlines
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.shared.leases import LEASE_POLL
@@ -22,7 +22,7 @@ from covey.common.open_files import raise_open_files_limit
 async def watch(directory: Path, socket: Path) -> None:
     """After SIGTERM it goes on until every deadline is met, or another has taken over."""
     files, boot = DockerFiles(directory), process_table().boot()
-    enforcer = Enforcer(files, Engine(socket))
+    enforcer = Enforcer(files, MinimalEngine(socket))
     leaving = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, leaving.set)
     # Each watchdog that means to stay holds a shared lock on the directory.

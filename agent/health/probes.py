@@ -1,4 +1,8 @@
-"""HTTP and TCP checks. Each returns why it missed, or None for a pass."""
+"""HTTP and TCP checks. Each returns why it failed, or None for a pass.
+
+An HTTP check judges only the status line. An HTTP library would fail a server that answers with
+little more than that, as a shell script does.
+"""
 
 import asyncio
 import os

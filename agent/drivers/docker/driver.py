@@ -20,7 +20,8 @@ from covey.agent.drivers.docker.containers.records import (
 )
 from covey.agent.drivers.docker.containers.states import unstartable
 from covey.agent.drivers.docker.containers.tracker import Tracker
-from covey.agent.drivers.docker.engine.base import Engine, EngineError
+from covey.agent.drivers.docker.engine.api import EngineError
+from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.drivers.docker.exec import ContainerExec, run_check
 from covey.agent.drivers.docker.fence.leases import ContainerFence
 from covey.agent.drivers.docker.files import UID_LABEL, DockerFiles

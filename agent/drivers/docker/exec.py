@@ -3,7 +3,6 @@
 import asyncio
 import os
 import secrets
-import socket
 from collections.abc import Generator, Sequence
 from contextlib import AsyncExitStack, contextmanager, suppress
 from datetime import timedelta
@@ -13,18 +12,16 @@ import psutil
 
 from covey.agent.drivers.base import DriverUnavailable, Output, Size
 from covey.agent.drivers.docker.containers.states import KILLED, describe_failure, last_line
-from covey.agent.drivers.docker.engine.base import (
-    Engine,
+from covey.agent.drivers.docker.engine.api import (
     EngineError,
     Json,
     Refused,
-    Response,
     Unreachable,
     api_version,
 )
+from covey.agent.drivers.docker.engine.client import Engine, UpgradedConnection
 from covey.schemas.errors import CoveyError
 
-_UPGRADE = {"Connection": "Upgrade", "Upgrade": "tcp"}
 _END_OF_INPUT = b"\x04"
 _SIZED_FROM = "1.42"
 """The first API in which a command can start with its terminal's size."""
@@ -45,14 +42,12 @@ class _NotStarted(CoveyError):
 class ContainerExec:
     """The `Attached` of a container."""
 
-    _response: Response
-    _input: socket.socket
+    _connection: UpgradedConnection
 
     def __init__(self, engine: Engine, container: str, terminal: Size | None) -> None:
         self._engine, self._container, self._terminal = engine, container, terminal
         self._mark = f"COVEY_EXEC={secrets.token_hex(8)}"
-        self._connection = AsyncExitStack()
-        self._writing = asyncio.Lock()
+        self._open = AsyncExitStack()
         self._path: str | None = None
         self._code: int | None = None
         self._mid_line = False
@@ -75,10 +70,10 @@ class ContainerExec:
             return False
         with suppress(_NotStarted):
             await self._start(["/bin/sh", "-c", _AFTER_RESIZE, *command])
-            if await self._response.some() == _WAITING:
+            if await self._connection.read() == _WAITING:
                 await self.write(_END_OF_INPUT)  # A terminal does not echo it.
                 return True
-        await self._connection.aclose()
+        await self._open.aclose()
         return False
 
     async def _start(self, command: Sequence[str]) -> None:
@@ -88,14 +83,8 @@ class ContainerExec:
         spec["DetachKeys"] = _unguessable_keys()
         made = await self._engine.call("POST", f"/containers/{self._container}/exec", spec)
         self._path = f"/exec/{made['Id']}"
-        self._response = await self._connection.enter_async_context(
-            self._engine.stream("POST", f"{self._path}/start", terminal, _UPGRADE)
-        )
-        # A failed write on the transport would end its reading too.
-        self._input = way_in = self._response.transport.get_extra_info("socket").dup()
-        self._connection.push_async_callback(self._close_input)
-        # After the command's end, the Engine neither reads input nor refuses it, for minutes.
-        self._response.hung_up.add_done_callback(lambda _: _shut(way_in))
+        upgrade = self._engine.upgrade(f"{self._path}/start", terminal)
+        self._connection = await self._open.enter_async_context(upgrade)
         if self._terminal:
             await self.resize(self._terminal)
         if not (await self._state(started=True)).get("Pid"):
@@ -114,19 +103,16 @@ class ContainerExec:
         return code
 
     async def write(self, data: bytes) -> None:
-        # Input for a command that has ended is dropped, and `read` tells of the end.
-        async with self._writing:
-            if data:
-                self._mid_line = not data.endswith((b"\n", b"\r", _END_OF_INPUT))
-            with suppress(OSError):
-                await asyncio.get_running_loop().sock_sendall(self._input, data)
+        if data:
+            self._mid_line = not data.endswith((b"\n", b"\r", _END_OF_INPUT))
+        await self._connection.write(data)
 
     async def end_input(self) -> None:
         if self._terminal:
             # After part of a line, the first only passes that part on.
             await self.write(_END_OF_INPUT * (2 if self._mid_line else 1))
         else:
-            _shut(self._input)
+            self._connection.end_input()
 
     async def resize(self, size: Size) -> None:
         with suppress(EngineError):
@@ -140,13 +126,7 @@ class ContainerExec:
                     await self._kill()
         finally:
             self._code = KILLED if self._code is None else self._code
-            await self._connection.aclose()
-
-    async def _close_input(self) -> None:
-        with suppress(OSError):
-            self._input.shutdown(socket.SHUT_RDWR)  # This ends a write that is held up.
-        async with self._writing:
-            self._input.close()
+            await self._open.aclose()
 
     async def _kill(self) -> None:
         state = await self._state(started=True, timeout=2)
@@ -160,9 +140,9 @@ class ContainerExec:
 
     async def _output(self) -> Output | None:
         if self._terminal:
-            data = await self._response.some()
+            data = await self._connection.read()
             return Output("stdout", data) if data else None
-        frame = await self._response.frame()
+        frame = await self._connection.frame()
         return Output("stderr" if frame[0] else "stdout", frame[1]) if frame else None
 
     async def _state(self, *, started: bool = False, timeout: float = float("inf")) -> Json:
@@ -206,11 +186,6 @@ def _unguessable_keys() -> str:
     Only ASCII will do, and Ctrl-^ is the least used of that.
     """
     return ",".join(["ctrl-^", "ctrl-@", *secrets.token_hex(16)])
-
-
-def _shut(way_in: socket.socket) -> None:
-    with suppress(OSError):
-        way_in.shutdown(socket.SHUT_WR)
 
 
 @contextmanager

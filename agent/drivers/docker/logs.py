@@ -14,14 +14,8 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from covey.agent.drivers.docker.engine.base import (
-    NOT_FOUND,
-    Engine,
-    EngineError,
-    Json,
-    Refused,
-    api_version,
-)
+from covey.agent.drivers.docker.engine.api import NOT_FOUND, EngineError, Json, Refused, api_version
+from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.drivers.shared.logs import (
     BAD_CURSOR,
     EPOCH,

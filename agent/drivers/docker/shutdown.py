@@ -10,7 +10,8 @@ from pathlib import Path
 from covey.agent.drivers.docker.containers.helpers import HelperContainers
 from covey.agent.drivers.docker.containers.records import ContainerRecords, load_containers
 from covey.agent.drivers.docker.containers.tracker import Tracker
-from covey.agent.drivers.docker.engine.base import Engine, EngineError
+from covey.agent.drivers.docker.engine.api import EngineError
+from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.drivers.docker.fence.enforcer import Enforcer
 from covey.agent.drivers.docker.fence.leases import deadline_of
 from covey.agent.drivers.docker.fence.watchdog import watchdog_pid

@@ -45,6 +45,8 @@ async def test_a_tcp_check_passes_once_the_port_listens_without_waiting_an_inter
     [
         (b"HTTP/1.1 302 Found\r\nLocation: /gone\r\n\r\n", None),
         (b"HTTP/1.1 103 Early Hints\r\nLink: x\r\n\r\nHTTP/1.1 200 OK\r\n\r\n", None),
+        (b"HTTP/1.1 200 OK\n", None),
+        (b"HTTP/1.1 200 OK\r\nhealthy\r\n\r\n", None),
         (b"HTTP/1.0 500 Oops\r\n\r\n", "GET /a b: status 500"),
         (b"SSH-2.0\r\n", "GET /a b: no HTTP answer"),
         (b"", "GET /a b: no HTTP answer"),

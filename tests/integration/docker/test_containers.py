@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from covey.agent.drivers.base import End, Mount, Published
-from covey.agent.drivers.docker.engine.base import api_version
+from covey.agent.drivers.docker.engine.api import api_version
 from covey.agent.drivers.docker.fence.watchdog import watchdog_pid
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.schemas.manifest.models import Capabilities, Resources

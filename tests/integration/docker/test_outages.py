@@ -1,6 +1,7 @@
 """An Engine that goes away."""
 
 import asyncio
+import re
 from contextlib import suppress
 
 import pytest
@@ -58,10 +59,12 @@ class Proxy:
     async def _serve(self, reader, writer):
         answers, requests = await asyncio.open_unix_connection(self._engine)
         self._writers += [writer, requests]
-        with suppress(OSError):
-            requests.write(request := await reader.read(1 << 20))
+        with suppress(OSError, EOFError):
+            request = await reader.readuntil(b"\r\n\r\n")
+            length = re.search(rb"(?i)content-length: (\d+)", request)
+            requests.write(request + await reader.readexactly(int(length[1]) if length else 0))
             lost = bool(self.lose) and self.lose[0] in request and self.lose.pop(0)
-            while request and (data := await answers.read(1 << 16)):
+            while data := await answers.read(1 << 16):
                 if not lost:
                     writer.write(data)
         writer.close()

@@ -8,7 +8,7 @@ import pytest
 
 from covey.agent.drivers.base import Mount, Published, Unstartable
 from covey.agent.drivers.docker.containers.states import cause_of
-from covey.agent.drivers.docker.engine.base import Refused
+from covey.agent.drivers.docker.engine.api import Refused
 from covey.agent.drivers.docker.images.pull import PullFailed
 from covey.schemas.manifest.models import Capabilities, Check, Resources, VolumeUse
 from covey.schemas.objects.task import Cause

@@ -9,7 +9,7 @@ import pytest
 from covey.agent.drivers.base import Published
 from covey.agent.drivers.docker.containers.helpers import HelperContainers
 from covey.agent.drivers.docker.containers.ports import PortResolver
-from covey.agent.drivers.docker.engine.base import Engine
+from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.tasks.launch import NodeContext, prepare
 from covey.agent.tasks.lifecycle import TaskConfig
 from covey.schemas import CoveyError

@@ -6,13 +6,8 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from covey.agent.drivers.docker.engine.base import (
-    Engine,
-    EngineError,
-    Json,
-    Refused,
-    Unreachable,
-)
+from covey.agent.drivers.docker.engine.api import EngineError, Json, Refused, Unreachable
+from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.drivers.docker.files import OWNER_LABEL, owned_by
 
 _LABEL = "covey.scratch"

@@ -13,7 +13,8 @@ from covey.agent.drivers.docker.containers.preflight import ContainerPreflight
 from covey.agent.drivers.docker.containers.records import ContainerRecords
 from covey.agent.drivers.docker.containers.spec import container_name, container_spec
 from covey.agent.drivers.docker.containers.states import cause_of, unstartable, vanished
-from covey.agent.drivers.docker.engine.base import CONFLICT, Engine, Refused, Unreachable
+from covey.agent.drivers.docker.engine.api import CONFLICT, Refused, Unreachable
+from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.drivers.docker.engine.setup import EngineSetup
 from covey.agent.drivers.docker.fence.leases import ContainerFence
 from covey.agent.drivers.docker.files import OWNER_LABEL, DockerFiles

@@ -9,7 +9,8 @@ from ipaddress import ip_address
 
 from covey.agent.drivers.base import Published
 from covey.agent.drivers.docker.containers.helpers import NO_PROGRAM, HelperContainers
-from covey.agent.drivers.docker.engine.base import Engine, Refused
+from covey.agent.drivers.docker.engine.api import Refused
+from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.node.ports import is_own_address, source_address
 from covey.schemas.errors import CoveyError
 

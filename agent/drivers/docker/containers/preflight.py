@@ -11,7 +11,8 @@ from pathlib import PurePosixPath
 from covey.agent.drivers.base import DEFAULT_PATH, Launch
 from covey.agent.drivers.docker.containers.helpers import HelperContainers
 from covey.agent.drivers.docker.containers.spec import program_spec
-from covey.agent.drivers.docker.engine.base import Engine, Json, Refused
+from covey.agent.drivers.docker.engine.api import Json, Refused
+from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.drivers.docker.images.files import USER_FILES, ImageFiles, find_user
 from covey.agent.drivers.docker.images.pull import Image
 from covey.agent.drivers.docker.volumes.mounts import inside, mounts_of

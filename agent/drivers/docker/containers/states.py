@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from covey.agent.drivers.base import End, Observation, Unstartable
-from covey.agent.drivers.docker.engine.base import Json
+from covey.agent.drivers.docker.engine.api import Json
 from covey.schemas.objects.task import Cause
 
 KILLED = 137

@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from covey.agent.drivers.docker.engine.base import Engine, EngineError
+from covey.agent.drivers.docker.engine.api import EngineError
+from covey.agent.drivers.docker.engine.minimal_client import MinimalEngine
 
 _TIMEOUT = 2.0
 _CONTEXTS = "Covey does not follow `docker context`, so give the socket as COVEY_DOCKER_SOCKET"
@@ -94,7 +95,7 @@ class EngineFinder:
     async def _ask(self, route: str) -> dict[str, Any] | None:
         if socket := self.socket():
             with suppress(EngineError, TimeoutError):
-                return await asyncio.wait_for(Engine(socket).call("GET", route), _TIMEOUT)
+                return await asyncio.wait_for(MinimalEngine(socket).call("GET", route), _TIMEOUT)
         return None
 
 

@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple, Self
 
-from covey.agent.drivers.docker.engine.base import Json
+from covey.agent.drivers.docker.engine.api import Json
 
 
 class EngineSetup(NamedTuple):

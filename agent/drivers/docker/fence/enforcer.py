@@ -11,7 +11,14 @@ from pathlib import Path
 from signal import SIGKILL
 from typing import NamedTuple
 
-from covey.agent.drivers.docker.engine.base import Engine, EngineError, Json, Refused, Unreachable
+from covey.agent.drivers.docker.engine.api import (
+    EngineApi,
+    EngineError,
+    Json,
+    Refused,
+    Unreachable,
+    unreachable,
+)
 from covey.agent.drivers.docker.fence.shell import relay, relay_command
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock
@@ -86,7 +93,7 @@ def processes_of(container: str) -> list[int]:
 class Enforcer:
     """Ends each container whose time has come. Any number of these may work side by side."""
 
-    def __init__(self, files: DockerFiles, engine: Engine) -> None:
+    def __init__(self, files: DockerFiles, engine: EngineApi) -> None:
         self._files, self._engine = files, engine
         self._endings: dict[str, asyncio.Task[None]] = {}
         self.without_grace = False
@@ -193,7 +200,8 @@ class Enforcer:
         try:
             while not self.without_grace and (left := until - lease_clock()) > 0:
                 if (await asyncio.wait([exited], timeout=min(left, LEASE_POLL)))[0]:
-                    exited.result()
+                    if exited.result() is None:  # In HTTP/1.0, a cut connection is an empty body.
+                        raise unreachable(None)
                     return
         finally:
             exited.cancel()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 import structlog
 
 from covey.agent.drivers.docker.containers.records import ContainerRecord
-from covey.agent.drivers.docker.engine.base import Engine
+from covey.agent.drivers.docker.engine.api import EngineApi
 from covey.agent.drivers.docker.fence.enforcer import (
     Deadline,
     Enforcer,
@@ -25,7 +25,7 @@ _RESPAWN_INTERVAL = 1.0
 
 
 class ContainerFence:
-    def __init__(self, files: DockerFiles, engine: Engine, boot: str) -> None:
+    def __init__(self, files: DockerFiles, engine: EngineApi, boot: str) -> None:
         self._files, self._boot = files, boot
         self._deadlines = read_deadlines(files, boot) or {}
         self._pending: dict[str, float] = {}

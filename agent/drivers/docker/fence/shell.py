@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 
-from covey.agent.drivers.docker.engine.base import Engine, Json, Refused
+from covey.agent.drivers.docker.engine.api import EngineApi, Json, Refused
 
 # By Linux's numbers, which are not those of every machine that an agent runs on.
 _SIGNALS = (
@@ -89,7 +89,7 @@ def relay_command(config: Json, signal: str) -> list[str] | None:
 
 
 async def relay(
-    engine: Engine, container: str, command: list[str], exited: Callable[[int], None]
+    engine: EngineApi, container: str, command: list[str], exited: Callable[[int], None]
 ) -> bool:
     """False if no shell was found, as when it has made way for the program with `exec`."""
     found = False

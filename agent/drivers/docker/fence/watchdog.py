@@ -13,7 +13,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from covey.agent.drivers.docker.engine.base import Engine
+from covey.agent.drivers.docker.engine.minimal_client import MinimalEngine
 from covey.agent.drivers.docker.fence.enforcer import Deadline, Enforcer, read_deadlines
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.shared.leases import LEASE_POLL
@@ -82,7 +82,7 @@ def _agent_is_alive(wait: float | None) -> bool:
 
 
 async def _watch(files: DockerFiles) -> None:
-    enforcer = Enforcer(files, Engine(Path(files.socket.read_text())))
+    enforcer = Enforcer(files, MinimalEngine(Path(files.socket.read_text())))
     boot = process_table().boot()
     deadlines: dict[str, Deadline] = {}
     while True:

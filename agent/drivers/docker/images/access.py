@@ -7,7 +7,7 @@ import hashlib
 from contextlib import suppress
 from pathlib import Path
 
-from covey.agent.drivers.docker.engine.base import Json
+from covey.agent.drivers.docker.engine.api import Json
 from covey.agent.drivers.docker.images.references import digests, repository
 from covey.common.files import sync_directory
 

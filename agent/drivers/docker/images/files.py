@@ -7,7 +7,8 @@ import tarfile
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from covey.agent.drivers.docker.engine.base import NOT_FOUND, Engine, Json, Refused
+from covey.agent.drivers.docker.engine.api import NOT_FOUND, Json, Refused, ignoring
+from covey.agent.drivers.docker.engine.client import Engine
 from covey.schemas.errors import CoveyError
 
 USER_FILES = ("/etc/passwd", "/etc/group")
@@ -42,14 +43,10 @@ class ImageFiles:
 
 
 async def stat_path(engine: Engine, container: str, path: str) -> Json | None:
-    """Its `mode`, and for a symbolic link the `linkTarget` that it finally leads to."""
-    try:
+    """Return a file's `mode`, and for a symbolic link the `linkTarget` that it finally leads to."""
+    with ignoring(NOT_FOUND):
         async with engine.stream("HEAD", f"/containers/{container}/archive", path=path) as got:
-            return json.loads(base64.b64decode(got.header("X-Docker-Container-Path-Stat")))
-    except Refused as refusal:
-        if refusal.status != NOT_FOUND:
-            raise
-        return None
+            return json.loads(base64.b64decode(got.headers.get("X-Docker-Container-Path-Stat", "")))
 
 
 async def read_file(engine: Engine, container: str, path: str) -> str:

@@ -11,7 +11,8 @@ from typing import Self
 from weakref import WeakValueDictionary
 
 from covey.agent.drivers.base import Launch, Unstartable
-from covey.agent.drivers.docker.engine.base import Engine, Json, Refused
+from covey.agent.drivers.docker.engine.api import Json, Refused
+from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.docker.images.access import ImageAccess
 from covey.agent.drivers.docker.images.references import (

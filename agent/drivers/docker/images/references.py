@@ -2,7 +2,7 @@
 
 import re
 
-from covey.agent.drivers.docker.engine.base import Json
+from covey.agent.drivers.docker.engine.api import Json
 
 _ID = re.compile(r"(sha256:)?[0-9a-f]{4,64}")
 

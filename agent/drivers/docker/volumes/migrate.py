@@ -13,7 +13,8 @@ import structlog
 from covey.agent.drivers.base import Mount
 from covey.agent.drivers.docker.containers.helpers import HelperContainers, bind
 from covey.agent.drivers.docker.containers.records import same_task
-from covey.agent.drivers.docker.engine.base import Engine, Json
+from covey.agent.drivers.docker.engine.api import Json
+from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.drivers.docker.files import UID_LABEL, owned_by
 from covey.agent.drivers.docker.volumes.mounts import NestedPath, sort_volumes
 from covey.agent.drivers.docker.volumes.populate import is_empty, source_of, staged
@@ -91,7 +92,7 @@ class VolumeMigrator:
                 engine.stream("GET", f"/containers/{reader}/archive", path=_DATA) as archive,
             ):
                 await engine.upload(
-                    f"/containers/{writer}/archive", archive.pieces(), path="/covey"
+                    f"/containers/{writer}/archive", archive.chunks(), path="/covey"
                 )
 
 

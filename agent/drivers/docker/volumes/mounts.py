@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 from covey.agent.drivers.base import CONTAINER_TASK_DIR, Launch, Mount
 from covey.agent.drivers.docker.containers.helpers import HelperContainers
-from covey.agent.drivers.docker.engine.base import Engine
+from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.drivers.docker.images.files import ImageFiles
 from covey.agent.drivers.docker.images.pull import Image
 

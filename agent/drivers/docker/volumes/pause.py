@@ -6,7 +6,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from covey.agent.drivers.base import Mount
-from covey.agent.drivers.docker.engine.base import CONFLICT, NOT_FOUND, Engine, Json, Refused
+from covey.agent.drivers.docker.engine.api import CONFLICT, NOT_FOUND, Json, Refused, ignoring
+from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.drivers.docker.files import DockerFiles, owned_by
 
 
@@ -53,11 +54,8 @@ async def _paused(
         for container in containers:
             files.paused.mkdir(exist_ok=True)
             (files.paused / container).touch()
-            try:
+            with ignoring(CONFLICT, NOT_FOUND):  # It has ended.
                 await engine.call("POST", f"/containers/{container}/pause")
-            except Refused as refusal:
-                if refusal.status not in (CONFLICT, NOT_FOUND):  # It has ended.
-                    raise
         yield
     finally:
         await resume(engine, files, containers)

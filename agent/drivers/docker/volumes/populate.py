@@ -15,7 +15,7 @@ import psutil
 
 from covey.agent.drivers.base import Mount
 from covey.agent.drivers.docker.containers.helpers import HelperContainers, bind
-from covey.agent.drivers.docker.engine.base import Engine
+from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.drivers.docker.images.files import ImageFiles
 from covey.agent.drivers.docker.volumes.mounts import NestedPath
 from covey.common.files import sync_directory, sync_file_system

@@ -1,0 +1,195 @@
+"""The Docker Engine's API, whichever HTTP client carries it: versions, errors and streams."""
+
+import asyncio
+import json
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Generator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+Json = dict[str, Any]
+Body = bytes | AsyncIterable[bytes]
+
+NOT_FOUND, CONFLICT = 404, 409
+CHUNK = 64 * 1024
+
+_NEWEST_API = (1, 44)
+_TIMEOUT = 120.0
+_STDERR = 2
+
+
+class EngineError(Exception):
+    pass
+
+
+class Unreachable(EngineError):
+    """There was no answer, so the request may or may not have been carried out."""
+
+
+class Refused(EngineError):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Response:
+    """An answer whose body is read only on demand, so a slow reader holds the Engine back."""
+
+    def __init__(
+        self, status: int, headers: Mapping[str, str], read: Callable[[], Awaitable[bytes]]
+    ) -> None:
+        """`read` returns the next bytes of the body, or none at its end."""
+        self.status, self.headers, self.read = status, headers, read
+        self._buffer = bytearray()
+
+    async def chunks(self) -> AsyncGenerator[bytes]:
+        while data := await self.read():
+            yield data
+
+    async def read_all(self) -> bytes:
+        return b"".join([data async for data in self.chunks()])
+
+    async def message(self) -> Json | None:
+        """Return the next of a stream of JSON lines."""
+        while (end := self._buffer.find(b"\n")) < 0:
+            if not await self._fill():
+                return None
+        with unreachable_on(ValueError):
+            return json.loads(self._take(end + 1))
+
+    async def frame(self) -> tuple[bool, bytes] | None:
+        """Return the next piece of a container's output, after whether it is from stderr."""
+        while len(self._buffer) < (end := 8 + int.from_bytes(self._buffer[4:8])):
+            if not await self._fill():
+                return None
+        frame = self._take(end)
+        return frame[0] == _STDERR, frame[8:]
+
+    async def _fill(self) -> bool:
+        data = await self.read()
+        self._buffer += data
+        return bool(data)
+
+    def _take(self, size: int) -> bytes:
+        data = bytes(self._buffer[:size])
+        del self._buffer[:size]
+        return data
+
+
+class EngineApi(ABC):
+    """Each request has a connection of its own, so nothing goes stale when the Engine restarts."""
+
+    def __init__(self, socket: Path) -> None:
+        self.socket = socket
+        self._prefix: str | None = None
+        self._info: Json | None = None
+
+    @abstractmethod
+    def _send(
+        self, method: str, target: str, body: Body, headers: Mapping[str, str]
+    ) -> AbstractAsyncContextManager[Response]:
+        """Make one request. Any failure to send it or to read the answer is `Unreachable`."""
+
+    async def info(self) -> Json:
+        """Return how the Engine is set up. It is asked again only after it has been unreachable."""
+        info = self._info = self._info or await self.call("GET", "/info")
+        return info
+
+    def forget(self) -> None:
+        """Drop what is cached, since the Engine may come back with another version or setup."""
+        self._prefix = self._info = None
+
+    async def call(self, method: str, path: str, body: Json | None = None, **query: Any) -> Any:
+        """Return the answer's JSON, if it has any."""
+        data = await self.fetch(method, path, body, **query)
+        with unreachable_on(ValueError):
+            return json.loads(data) if data else None
+
+    async def fetch(self, method: str, route: str, body: Json | None = None, **query: Any) -> bytes:
+        with unreachable_on(TimeoutError):
+            async with asyncio.timeout(_TIMEOUT), self.stream(method, route, body, **query) as got:
+                return await got.read_all()
+
+    async def find(self, path: str) -> Json | None:
+        with ignoring(NOT_FOUND):
+            return await self.call("GET", path)
+
+    async def discard(self, container: str, *, volumes: bool = True) -> None:
+        """Remove a container and its anonymous volumes, whatever its state."""
+        with ignoring(NOT_FOUND):
+            await self.call("DELETE", f"/containers/{container}", force=1, v=int(volumes))
+
+    @asynccontextmanager
+    async def stream(
+        self,
+        method: str,
+        route: str,
+        body: Json | AsyncIterable[bytes] | None = None,
+        headers: Mapping[str, str] | None = None,
+        **query: Any,
+    ) -> AsyncGenerator[Response]:
+        """Yield the answer to a request, whose body is JSON or a tar archive. It has no timeout."""
+        content = json.dumps(body).encode() if isinstance(body, dict) else body or b""
+        form = "application/json" if isinstance(content, bytes) else "application/x-tar"
+        headers = {"Content-Type": form, "Connection": "close", **(headers or {})}
+        try:
+            prefix = "" if route == "/version" else await self._versioned()
+            target = f"{prefix}{quote(route, safe='/:@')}?{urlencode(query)}"
+            async with self._send(method, target, content, headers) as response:
+                if response.status >= 300 and response.status != 304:
+                    raise _refusal(response.status, await response.read_all())
+                yield response
+        except Unreachable:
+            self.forget()
+            raise
+
+    async def _versioned(self) -> str:
+        if self._prefix is None:
+            self._prefix = f"/v{api_version(await self.call('GET', '/version'))}"
+        return self._prefix
+
+
+def api_version(offer: Json) -> str:
+    """Return the version nearest to the one that Covey was written for, of the Engine's."""
+    newest, oldest = (
+        tuple(map(int, offer.get(key, "1.24").split(".")))
+        for key in ("ApiVersion", "MinAPIVersion")
+    )
+    return ".".join(map(str, max(oldest, min(newest, _NEWEST_API))))
+
+
+@contextmanager
+def ignoring(*statuses: int) -> Generator[None]:
+    """Suppress the Engine's refusals with these statuses."""
+    try:
+        yield
+    except Refused as refusal:
+        if refusal.status not in statuses:
+            raise
+
+
+@contextmanager
+def unreachable_on(*errors: type[Exception]) -> Generator[None]:
+    try:
+        yield
+    except errors as error:
+        raise unreachable(error) from error
+
+
+def unreachable(error: BaseException | None) -> Unreachable:
+    """Describe a client's error by the system's own, which may be several wrappers down."""
+    while error and not isinstance(error, OSError):
+        error = error.__context__
+    detail = f": {error.strerror}" if error and error.strerror else ""
+    return Unreachable(f"the Docker Engine does not answer{detail}")
+
+
+def _refusal(status: int, body: bytes) -> Refused:
+    text = body.decode(errors="replace")
+    try:
+        text = json.loads(text)["message"]
+    except (ValueError, KeyError, TypeError):
+        text = text or f"the Docker Engine answered with status {status}"
+    return Refused(status, text.strip())

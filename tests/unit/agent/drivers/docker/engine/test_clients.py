@@ -1,0 +1,131 @@
+"""Both clients of the Engine, against a socket that gives scripted answers."""
+
+import asyncio
+import json
+from contextlib import asynccontextmanager, suppress
+
+import pytest
+
+from covey.agent.drivers.docker.engine.api import Refused, Unreachable
+from covey.agent.drivers.docker.engine.client import Engine
+from covey.agent.drivers.docker.engine.minimal_client import MinimalEngine
+from tests.support.docker.fixtures import short_path
+
+__all__ = ["short_path"]
+
+both_clients = pytest.mark.parametrize("client", [Engine, MinimalEngine])
+
+OK = b"HTTP/1.1 200 OK\r\n\r\n"
+UPGRADED = b"HTTP/1.1 101 UPGRADED\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n"
+MIB = 1024 * 1024
+
+
+@asynccontextmanager
+async def serving(directory, answer):
+    """Yield the socket and the targets asked for. `answer` is bytes, or takes the connection."""
+    targets = []
+
+    async def serve(reader, writer):
+        head = await reader.readuntil(b"\r\n\r\n")
+        targets.append(head.split()[1].decode())
+        with suppress(OSError):
+            if targets[-1].startswith("/version"):
+                writer.write(OK + b'{"ApiVersion": "1.41"}')
+            elif isinstance(answer, bytes):
+                writer.write(answer)
+            else:
+                await answer(reader, writer)
+        writer.close()
+
+    async with await asyncio.start_unix_server(serve, directory / "socket"):
+        yield directory / "socket", targets
+
+
+@both_clients
+async def test_a_missing_socket_is_unreachable_and_says_why(client, short_path):
+    with pytest.raises(Unreachable, match="does not answer: No such file or directory"):
+        await client(short_path / "socket").call("GET", "/info")
+
+
+@both_clients
+@pytest.mark.parametrize("answer", [b"", b"SSH-2.0-OpenSSH\r\n\r\n", OK + b'{"Id": "cut sho'])
+async def test_no_whole_answer_is_unreachable(client, answer, short_path):
+    async with serving(short_path, answer) as (socket, _):
+        with pytest.raises(Unreachable):
+            await client(socket).find("/containers/a/json")
+
+
+@both_clients
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [(b'{"message": "in use\\n"}', "in use"), (b"plain", "plain"), (b"", "with status 409")],
+)
+async def test_an_error_status_is_a_refusal(client, body, message, short_path):
+    async with serving(short_path, b"HTTP/1.1 409 Conflict\r\n\r\n" + body) as (socket, _):
+        with pytest.raises(Refused, match=f"{message}$") as refusal:
+            await client(socket).find("/containers/a/json")
+    assert refusal.value.status == 409
+
+
+@both_clients
+async def test_a_name_reaches_the_engine_as_it_was_given(client, short_path):
+    async with serving(short_path, b"HTTP/1.1 404 Not Found\r\n\r\n") as (socket, targets):
+        assert await client(socket).find("/images/../a b?c/json") is None
+    assert targets[-1] == "/v1.41/images/../a%20b%3Fc/json?"
+
+
+@both_clients
+async def test_the_callers_own_error_is_not_taken_for_the_engines(client, short_path):
+    async with serving(short_path, OK) as (socket, _):
+        with pytest.raises(PermissionError):
+            async with client(socket).stream("GET", "/events"):
+                raise PermissionError
+
+
+async def test_a_stream_that_is_cut_is_unreachable_after_its_whole_messages(short_path):
+    line = json.dumps({"Action": "die"}).encode() + b"\n"
+    answer = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%b\r\n" % (
+        len(line),
+        line,
+    )
+    async with (
+        serving(short_path, answer) as (socket, _),
+        Engine(socket).stream("GET", "/events") as events,
+    ):
+        assert await events.message() == {"Action": "die"}
+        with pytest.raises(Unreachable):
+            await events.message()
+
+
+@pytest.mark.parametrize("head", [OK, UPGRADED], ids=["logs", "exec"])
+async def test_unread_output_holds_the_engine_back(head, short_path):
+    unsent = asyncio.Future()
+
+    async def flood(_, writer):
+        writer.write(head + bytes(16 * MIB))
+        for _ in range(5000):  # Many more turns of the loop than reading it all would take.
+            await asyncio.sleep(0)
+        unsent.set_result(writer.transport.get_write_buffer_size())
+
+    async with serving(short_path, flood) as (socket, _):
+        headers = {"Connection": "Upgrade", "Upgrade": "tcp"}
+        async with Engine(socket).stream("POST", "/exec/a/start", None, headers) as output:
+            assert await unsent > 15 * MIB
+            assert len(await output.read_all()) == 16 * MIB
+
+
+async def test_the_end_of_a_command_releases_its_input_and_loses_no_output(short_path):
+    finished = asyncio.Event()
+
+    async def end_without_reading(_, writer):
+        writer.write(UPGRADED + b"done")
+        writer.write_eof()
+        await finished.wait()
+
+    async with (
+        serving(short_path, end_without_reading) as (socket, _),
+        Engine(socket).upgrade("/exec/a/start", {}) as connection,
+    ):
+        await connection.write(bytes(16 * MIB))
+        assert await connection.read_all() == b"done"
+        finished.set()
