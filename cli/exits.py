@@ -1,5 +1,7 @@
 """How a command ends."""
 
+from collections.abc import Generator
+from contextlib import contextmanager
 from enum import IntEnum
 
 
@@ -15,3 +17,12 @@ class Exit(IntEnum):
 
 class UsageError(Exception):
     """The command line is wrong in a way that its parser cannot see."""
+
+
+@contextmanager
+def checking_flag(flag: str) -> Generator[None]:
+    """Report a `ValueError` in the block as wrong usage of this flag."""
+    try:
+        yield
+    except ValueError as error:
+        raise UsageError(f"{flag}: {error}") from None

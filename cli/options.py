@@ -8,7 +8,24 @@ from covey.cli.exits import UsageError
 
 Format = Literal["json", "yaml", "wide", "name"]
 
+ServiceName = Annotated[str, Parameter(help="The service's name.")]
+Files = Annotated[
+    list[str],
+    Parameter(
+        name=["--file", "-f"],
+        allow_leading_hyphen=True,
+        json_list=False,
+        help="A YAML or JSON file, a directory of them, or - for standard input. May be repeated.",
+    ),
+]
 Namespace = Annotated[str, Parameter(name=["--namespace", "-n"], help="The namespace to use.")]
+ManifestNamespace = Annotated[
+    str | None,
+    Parameter(
+        name=["--namespace", "-n"],
+        help="The namespace for the objects. A manifest that names another one is refused.",
+    ),
+]
 AllNamespaces = Annotated[
     bool, Parameter(name=["--all-namespaces", "-A"], help="Look in every namespace.")
 ]
@@ -35,13 +52,6 @@ Timeout = Annotated[
 ]
 
 
-def whole_number(what: str, text: str, least: int = 0) -> int:
-    """The parser's own integers would round 2.5."""
-    if not (text.isascii() and text.isdigit() and len(text) < 20 and int(text) >= least):
-        raise UsageError(f"{what} must be a whole number, {least} or more")
-    return int(text)
-
-
 OwnRegion = Annotated[str | None, Parameter(help="The region's name. [COVEY_REGION]")]
 Redis = Annotated[str | None, Parameter(help="Redis's URL. [COVEY_REDIS_URL]")]
 Nats = Annotated[str | None, Parameter(help="NATS URLs, with commas between. [COVEY_NATS_URL]")]
@@ -49,3 +59,10 @@ MetricsListen = Annotated[
     str | None,
     Parameter(help="HOST:PORT for /metrics, /healthz and /readyz. [COVEY_METRICS_LISTEN]"),
 ]
+
+
+def whole_number(what: str, text: str, least: int = 0) -> int:
+    """The parser's own integers would round 2.5."""
+    if not (text.isascii() and text.isdigit() and len(text) < 20 and int(text) >= least):
+        raise UsageError(f"{what} must be a whole number, {least} or more")
+    return int(text)

@@ -1,12 +1,11 @@
 """`covey init`."""
 
 import re
-from collections.abc import Generator
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from covey.cli.exits import UsageError
+from covey.cli.exits import UsageError, checking_flag
+from covey.cli.install.directory import load_state, write_directory
 from covey.cli.install.state import PORTS, Address, InstallState, Rotatable, Server, check_host
 from covey.cli.output.text import say, warn
 from covey.schemas import CoveyError
@@ -50,8 +49,6 @@ def init(
     rotate
         Replace the first admin's token, Redis's password, or a NATS user's; may be repeated.
     """
-    from covey.cli.install.directory import load_state, write_directory  # It brings cryptography.
-
     root = directory.expanduser().absolute()
     if re.search(r"""["'\\$#\x00-\x1f]""", str(root)):
         raise UsageError(
@@ -61,14 +58,14 @@ def init(
         known = load_state(root)
         if known and region not in (None, known.region):
             raise CoveyError(f"{root} is for region {known.region}; give another directory")
-        with _flag("--region"):
+        with checking_flag("--region"):
             state = known or InstallState(region=check_name("local" if region is None else region))
-        with _flag("--host"):
+        with checking_flag("--host"):
             state.hosts = list(dict.fromkeys([*state.hosts, *map(check_host, host or ())]))
         given: dict[Server, str | None] = {"redis": redis_host, "nats": nats_host, "api": api_host}
         for server, text in given.items():
             if text is not None:
-                with _flag(f"--{server}-host"):
+                with checking_flag(f"--{server}-host"):
                     state.addresses[server] = Address.parse(text, PORTS[server])
         for name in rotate or ():
             state.credentials.pop(name, None)
@@ -85,11 +82,3 @@ def init(
         say(f"Keep {root / 'ca'} private, and a copy of it elsewhere: it holds every credential.")
     elif folders:
         say("Copy those folders to where they are used, and restart what uses them.")
-
-
-@contextmanager
-def _flag(name: str) -> Generator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise UsageError(f"{name}: {error}") from None

@@ -11,10 +11,10 @@ from urllib.parse import urlsplit
 
 from cyclopts import Parameter
 
-from covey.cli.commands.token import powers
 from covey.cli.config import Target, login_file, read_client_file
 from covey.cli.exits import UsageError
 from covey.cli.output.text import say, warn
+from covey.cli.output.tokens import permissions
 from covey.client import Client
 from covey.client.transport import is_loopback
 from covey.common.files import write_private
@@ -56,7 +56,7 @@ def login(
     region, before = identity.region, known.get(identity.region)
     regions = ({region: target} if default else {}) | known | {region: target}
     _save(path, regions)
-    say(f"Logged in to region {region} as {identity.name}, who may {powers(identity.grant)}.")
+    say(f"Logged in to region {region} as {identity.name}, who may {permissions(identity.grant)}.")
     say(
         f"Saved in {path}" + (f", in place of {before.url}" if before and before.url != url else "")
     )

@@ -1,8 +1,9 @@
 """`covey node`."""
 
 from collections.abc import Iterable
+from typing import Annotated
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
 from covey.cli.config import connect
 from covey.cli.exits import Exit, UsageError
@@ -16,30 +17,20 @@ from covey.schemas.wording import quoted
 
 node = App(name="node")
 
+NodeName = Annotated[str, Parameter(help="The node's name.")]
+
 
 @node.command
-async def cordon(name: str, /, *, region: Region = None) -> None:
-    """Give a node no new tasks. It keeps those that it has, and a drain is called off.
-
-    Parameters
-    ----------
-    name
-        The node's name.
-    """
+async def cordon(name: NodeName, /, *, region: Region = None) -> None:
+    """Give a node no new tasks. It keeps those that it has, and a drain is called off."""
     async with connect(region) as client:
         await client.set_availability(name, Availability.CORDONED)
     say(f"{name}: cordoned")
 
 
 @node.command
-async def uncordon(name: str, /, *, region: Region = None) -> None:
-    """Let a cordoned or drained node take tasks again.
-
-    Parameters
-    ----------
-    name
-        The node's name.
-    """
+async def uncordon(name: NodeName, /, *, region: Region = None) -> None:
+    """Let a cordoned or drained node take tasks again."""
     async with connect(region) as client:
         await client.set_availability(name, Availability.ACTIVE)
     say(f"{name}: active")
@@ -47,7 +38,7 @@ async def uncordon(name: str, /, *, region: Region = None) -> None:
 
 @node.command
 async def drain(
-    name: str,
+    name: NodeName,
     /,
     *,
     deadline: str | None = None,
@@ -62,8 +53,6 @@ async def drain(
 
     Parameters
     ----------
-    name
-        The node's name.
     deadline
         After this long, stop the remaining tasks without waiting for their replacements.
         The default is 1h, or the deadline of a drain that is under way.
@@ -81,13 +70,11 @@ async def drain(
 
 
 @node.command
-async def label(name: str, /, *changes: str, region: Region = None) -> None:
+async def label(name: NodeName, /, *changes: str, region: Region = None) -> None:
     """Set and remove a node's labels.
 
     Parameters
     ----------
-    name
-        The node's name.
     changes
         KEY=VALUE sets a label, and KEY- removes it.
     """

@@ -2,7 +2,7 @@
 
 import sys
 from contextlib import nullcontext, redirect_stdout
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated
 
@@ -10,7 +10,8 @@ from cyclopts import App, Parameter
 
 from covey.cli.config import connect
 from covey.cli.exits import Exit
-from covey.cli.multiregion.lookup import current_rollout, requested_deployment
+from covey.cli.multiregion import rollout as multiregion
+from covey.cli.multiregion.lookup import api_of_region, current_rollout, requested_deployment
 from covey.cli.multiregion.wait import MultiregionWait
 from covey.cli.options import (
     DataOutput,
@@ -18,23 +19,46 @@ from covey.cli.options import (
     Namespace,
     OnlyRegion,
     Region,
+    ServiceName,
     Timeout,
     whole_number,
 )
-from covey.cli.output.deployments import history_table
+from covey.cli.output.deployments import history_table, say_action
 from covey.cli.output.formats import as_document
-from covey.cli.rollout_actions import Request, steer
 from covey.cli.wait.deployment import DeploymentWait
 from covey.cli.wait.loop import Deadline, run_waits
 from covey.cli.wait.target import WaitTarget
+from covey.client import Client
 from covey.schemas import Deployment, Service
+from covey.schemas.api.regions import Steering
 from covey.schemas.base import to_data
 from covey.schemas.objects.kinds import to_document
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 
 rollout = App(name="rollout")
 
-ServiceName = Annotated[str, Parameter(help="The service's name.")]
+_MESSAGES: dict[Steering, str] = {
+    "pause": "version {0.version} is paused",
+    "resume": "resuming version {0.version}",
+    "promote": "promoting version {0.version}",
+    "abort": "aborting version {0.version}",
+    "restart": "restarting, as version {0.version}",
+    "undo": "returning to the spec of version {0.rollback_to}, as version {0.version}",
+}
+"""Each is formatted with the deployment's spec."""
+
+
+@dataclass(frozen=True)
+class Request:
+    verb: Steering
+    service: str
+    namespace: str
+    only_region: str | None
+    detach: bool
+    timeout: str | None
+    region: str | None
+    to: int | None = None
+    """For an undo."""
 
 
 @rollout.command
@@ -62,9 +86,9 @@ async def status(
 async def _status(target: WaitTarget, detach: bool) -> tuple[Exit, object]:
     """The exit code, and what it is about as data."""
     client, namespace, service = target.client, target.namespace, target.name
-    if across := await current_rollout(client, namespace, service):
-        regional = MultiregionWait(target, across, detached=detach)
-        return await run_waits([regional.until_deployed]), to_data(regional.rollout)
+    if spanning := await current_rollout(client, namespace, service):
+        following = MultiregionWait(target, spanning, detached=detach)
+        return await run_waits([following.until_deployed]), to_data(following.rollout)
     found = await client.get(Service, service, namespace=namespace)
     name = requested_deployment(
         found, await client.list(Deployment, namespace=namespace, service=service)
@@ -112,24 +136,9 @@ async def undo(
         The version to return to. By default, the last successful one that had another spec.
     """
     version = None if to is None else whole_number("--to", to, least=1)
-    return await steer(
+    return await _act(
         Request("undo", service, namespace, only_region, detach, timeout, region, version)
     )
-
-
-@rollout.command
-async def restart(
-    service: ServiceName,
-    /,
-    *,
-    namespace: Namespace = DEFAULT_NAMESPACE,
-    only_region: OnlyRegion = None,
-    detach: Detach = False,
-    timeout: Timeout = None,
-    region: Region = None,
-) -> Exit:
-    """Replace every task at the pace of an update, and wait for the outcome."""
-    return await steer(Request("restart", service, namespace, only_region, detach, timeout, region))
 
 
 @rollout.command
@@ -142,67 +151,7 @@ async def pause(
     region: Region = None,
 ) -> Exit:
     """Update no more slots, and stop the deadline, until it is resumed."""
-    return await steer(Request("pause", service, namespace, only_region, True, None, region))
-
-
-@rollout.command
-async def resume(
-    service: ServiceName,
-    /,
-    *,
-    namespace: Namespace = DEFAULT_NAMESPACE,
-    only_region: OnlyRegion = None,
-    detach: Detach = False,
-    timeout: Timeout = None,
-    region: Region = None,
-) -> Exit:
-    """Go on with a paused deployment, and wait for the outcome."""
-    return await steer(Request("resume", service, namespace, only_region, detach, timeout, region))
-
-
-@rollout.command
-async def promote(
-    service: ServiceName,
-    /,
-    *,
-    namespace: Namespace = DEFAULT_NAMESPACE,
-    only_region: OnlyRegion = None,
-    detach: Detach = False,
-    timeout: Timeout = None,
-    region: Region = None,
-) -> Exit:
-    """Accept healthy canaries, update the other slots, and wait for the outcome."""
-    return await steer(Request("promote", service, namespace, only_region, detach, timeout, region))
-
-
-@rollout.command
-async def abort(
-    service: ServiceName,
-    /,
-    *,
-    namespace: Namespace = DEFAULT_NAMESPACE,
-    only_region: OnlyRegion = None,
-    detach: Detach = False,
-    timeout: Timeout = None,
-    region: Region = None,
-) -> Exit:
-    """Cancel the deployment, and wait until the last good spec is back."""
-    return await steer(Request("abort", service, namespace, only_region, detach, timeout, region))
-
-
-@rollout.command
-async def unblock(
-    service: ServiceName,
-    /,
-    *,
-    namespace: Namespace = DEFAULT_NAMESPACE,
-    only_region: OnlyRegion = None,
-    detach: Detach = False,
-    timeout: Timeout = None,
-    region: Region = None,
-) -> Exit:
-    """Keep the new version in the regions that are blocked, and wait until they are successful."""
-    return await steer(Request("unblock", service, namespace, only_region, detach, timeout, region))
+    return await _act(Request("pause", service, namespace, only_region, True, None, region))
 
 
 @rollout.command
@@ -217,4 +166,62 @@ async def skip(
     region: Region = None,
 ) -> Exit:
     """Go on without a region, which catches up when it returns, and wait for the outcome."""
-    return await steer(Request("skip", service, namespace, skipped, detach, timeout, region))
+    return await _act(Request("skip", service, namespace, skipped, detach, timeout, region))
+
+
+def _add_action(verb: Steering, summary: str) -> None:
+    async def action(
+        service: ServiceName,
+        /,
+        *,
+        namespace: Namespace = DEFAULT_NAMESPACE,
+        only_region: OnlyRegion = None,
+        detach: Detach = False,
+        timeout: Timeout = None,
+        region: Region = None,
+    ) -> Exit:
+        return await _act(Request(verb, service, namespace, only_region, detach, timeout, region))
+
+    rollout.command(action, name=verb, help=summary)
+
+
+_add_action("restart", "Replace every task at the pace of an update, and wait for the outcome.")
+_add_action("resume", "Continue a paused deployment, and wait for the outcome.")
+_add_action("promote", "Accept healthy canaries, update the other slots, and wait for the outcome.")
+_add_action("abort", "Cancel the deployment, and wait until the last good spec is back.")
+_add_action("unblock", "Keep the new version in the blocked regions, and wait until they succeed.")
+
+
+async def _act(request: Request) -> Exit:
+    deadline = Deadline.from_flag(request.timeout)
+    verb, name, namespace = request.verb, request.service, request.namespace
+    only, region, detach = request.only_region, request.region, request.detach
+    new_deployment = verb in ("undo", "restart")
+    if new_deployment and only is not None:
+        region = await api_of_region(only, region, namespace, name)
+    async with connect(region) as client:
+        target = WaitTarget(client, namespace, name, "", deadline, region)
+        if not new_deployment and (found := await multiregion.rollout_for(target, verb, only)):
+            return await multiregion.act(target, found, verb, only, detach=detach)
+        deployment = await _send(client, request)
+        if deployment.spec.rollout:  # An undo or a restart has turned out to be for every region.
+            return await multiregion.follow_new(target, deployment, verb, detach=detach)
+        target = replace(target, uid=deployment.metadata.owner_uid, place=only)
+        say_action(target.label, verb, _MESSAGES[verb].format(deployment.spec), target.command)
+        if detach:
+            return Exit.YES
+        wait = DeploymentWait(target)
+        until = wait.until_aborted if verb == "abort" else wait.until_deployed
+        return await run_waits([partial(until, deployment.metadata.name)])
+
+
+async def _send(client: Client, request: Request) -> Deployment:
+    calls = {
+        "pause": client.pause,
+        "resume": client.resume,
+        "promote": client.promote,
+        "abort": client.abort,
+        "restart": partial(client.restart, only_region=request.only_region),
+        "undo": partial(client.undo, to=request.to, only_region=request.only_region),
+    }
+    return await calls[request.verb](request.service, namespace=request.namespace)

@@ -1,10 +1,13 @@
 """`covey scale`."""
 
 from functools import partial
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from covey.cli.config import connect
 from covey.cli.exits import Exit
-from covey.cli.options import Detach, Namespace, Region, Timeout, whole_number
+from covey.cli.options import Detach, Namespace, Region, ServiceName, Timeout, whole_number
 from covey.cli.output.text import counted, say, service_label
 from covey.cli.output.volumes import say_volumes, volumes_scaled
 from covey.cli.wait.deployment import DeploymentWait
@@ -16,8 +19,8 @@ from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 
 
 async def scale(
-    service: str,
-    replicas: str,
+    service: ServiceName,
+    replicas: Annotated[str, Parameter(help="How many it should have.")],
     /,
     *,
     namespace: Namespace = DEFAULT_NAMESPACE,
@@ -25,15 +28,7 @@ async def scale(
     timeout: Timeout = None,
     region: Region = None,
 ) -> Exit:
-    """Set a service's replicas, and wait until they are ready and any others have ended.
-
-    Parameters
-    ----------
-    service
-        The service's name.
-    replicas
-        How many it should have.
-    """
+    """Set a service's replicas, and wait until they are ready and any others have ended."""
     deadline = Deadline.from_flag(timeout)
     count = whole_number("the number of replicas", replicas)
     async with connect(region) as client:

@@ -1,6 +1,5 @@
 """`covey token`."""
 
-from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
@@ -9,11 +8,12 @@ from covey.cli.config import connect
 from covey.cli.exits import UsageError
 from covey.cli.options import DataOutput, Output, Region
 from covey.cli.output.formats import as_document
-from covey.cli.output.text import age, local_time, say, table, warn
+from covey.cli.output.text import say, warn
+from covey.cli.output.tokens import permissions, token_table
 from covey.cli.wait.loop import duration_flag
 from covey.schemas.base import to_data
 from covey.schemas.objects.kinds import to_document
-from covey.schemas.objects.token import Grant, Role, Token
+from covey.schemas.objects.token import Role
 
 token = App(name="token")
 
@@ -56,7 +56,7 @@ async def create_token(
             name, Role(role), namespaces=namespaces, regions=_names(regions), expires_in=life
         )
     say(as_document(to_data(issued), output) if output else issued.token)
-    warn(f"The token {name} may {powers(issued.grant)}. Save it now: it is not shown again.")
+    warn(f"The token {name} may {permissions(issued.grant)}. Save it now: it is not shown again.")
 
 
 @token.command(name="list")
@@ -70,8 +70,7 @@ async def list_tokens(*, output: Output = None, region: Region = None) -> None:
         for each in tokens:
             say(each.metadata.name)
     elif tokens:
-        headings = ("NAME", "ROLE", "NAMESPACES", "BY", "AGE", "EXPIRES", "REGIONS")
-        print(table(headings, map(_row, tokens)))
+        print(token_table(tokens))
     else:
         warn("No tokens found.")
 
@@ -92,23 +91,5 @@ async def revoke_token(name: str, /, *, region: Region = None) -> None:
     say(f"The token {name} is revoked.")
 
 
-def powers(grant: Grant) -> str:
-    return grant.in_words + (f", until {local_time(grant.expires_at)}" if grant.expires_at else "")
-
-
 def _names(flags: list[str] | None) -> list[str]:
     return [each.strip() for given in flags or () for each in given.split(",")]
-
-
-def _row(stored: Token) -> tuple[object, ...]:
-    metadata, grant = stored.metadata, stored.spec
-    expires = local_time(grant.expires_at) if grant.expires_at else "never"
-    return (
-        metadata.name,
-        grant.role,
-        ",".join(grant.namespaces) or "*",
-        metadata.changed_by,
-        age(metadata.created_at),
-        expires + (" (expired)" if grant.expired(datetime.now(UTC)) else ""),
-        ",".join(grant.regions) or None,
-    )

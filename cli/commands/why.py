@@ -1,77 +1,25 @@
 """`covey why`."""
 
-from collections.abc import Iterator
-from datetime import timedelta
-
 from covey.cli.config import connect
-from covey.cli.options import DataOutput, Namespace, Region
+from covey.cli.options import DataOutput, Namespace, Region, ServiceName
 from covey.cli.output.formats import as_document
-from covey.cli.output.text import clean, indented, local_time, no_leader, service_label
-from covey.cli.wait.last_lines import paragraphs
-from covey.schemas import Health
-from covey.schemas.api.core import Explanation
-from covey.schemas.api.findings import Finding, TaskFailure
+from covey.cli.output.why import explanation_lines
 from covey.schemas.base import to_data
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
-from covey.schemas.units import format_duration
 
 
 async def why(
-    service: str,
+    service: ServiceName,
     /,
     *,
     namespace: Namespace = DEFAULT_NAMESPACE,
     output: DataOutput = None,
     region: Region = None,
 ) -> None:
-    """Say why a service is not healthy. It exits 0 whatever the answer.
-
-    Parameters
-    ----------
-    service
-        The service's name.
-    """
+    """Say why a service is not healthy. It exits 0 whatever the answer."""
     async with connect(region) as client:
         explanation = await client.why(service, namespace=namespace)
     if output:
         print(as_document(to_data(explanation), output))
     else:
-        print("\n".join(_lines(explanation)))
-
-
-def _lines(explanation: Explanation) -> Iterator[str]:
-    status = explanation.status
-    label = service_label(explanation.namespace, explanation.name)
-    last_known = " when last known" if status.health is Health.UNKNOWN else ""
-    yield f"{label}: {status.health}, {status.ready} of {status.desired} ready{last_known}"
-    yield from (no_leader(each.name) for each in explanation.controllers if not each.has_leader)
-    yield from (clean(alarm.message) for alarm in explanation.alarms)
-    for finding in explanation.findings:
-        yield from _finding(finding)
-    if explanation.findings or status.health is Health.UNKNOWN:
-        return
-    if status.reason:
-        yield clean(status.reason)
-    elif status.health is Health.HEALTHY:
-        yield "Nothing is missing."
-
-
-def _finding(finding: Finding) -> Iterator[str]:
-    if finding.slot is None:
-        yield clean(finding.text)
-    else:
-        place = "Slot" if isinstance(finding.slot, int) else "Node"
-        yield clean(f"{place} {finding.slot}: {finding.text}")
-    if finding.failures:
-        yield indented("Recent failures:")
-        yield from (indented(indented(_failure(each))) for each in finding.failures)
-    if finding.task:
-        yield from map(indented, paragraphs(finding.task, finding))
-
-
-def _failure(failure: TaskFailure) -> str:
-    start, end = failure.started_at, failure.finished_at
-    when = f"{local_time(end)}  " if end else ""
-    lasted = timedelta(seconds=round((end - start).total_seconds())) if start and end else None
-    after = f", after {format_duration(lasted)}" if lasted else ""
-    return clean(f"{when}{failure.task} on {failure.node}{after}: {failure.reason}")
+        print("\n".join(explanation_lines(explanation)))

@@ -1,0 +1,1 @@
+"""What `covey init` writes: certificates, credentials and configuration files."""

@@ -1,1 +1,1 @@
-"""Following and steering a rollout across regions."""
+"""What the commands do differently for a service that runs in several regions."""

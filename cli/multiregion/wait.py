@@ -9,19 +9,9 @@ from covey.cli.config import client_file_regions
 from covey.cli.multiregion import checks
 from covey.cli.output.multiregion import changes, rollout_table
 from covey.cli.output.text import indented, say, warn
+from covey.cli.wait import loop
 from covey.cli.wait.last_lines import output_of
-from covey.cli.wait.loop import (
-    CATCH_UP_SECONDS,
-    Failed,
-    Pending,
-    Progress,
-    Result,
-    Succeeded,
-    WaitFailed,
-    ask_once,
-    poll,
-    poll_until,
-)
+from covey.cli.wait.loop import Failed, Pending, Progress, Result, Succeeded, WaitFailed
 from covey.cli.wait.target import WaitTarget
 from covey.client import Client, ClientError, NotFound, Unavailable
 from covey.schemas import DeploymentState, Health, Service, ServiceSpec
@@ -62,7 +52,9 @@ class MultiregionWait:
         label, deadline = self._target.label, self._target.deadline
         async with self._clients:
             try:
-                _, result = await poll(self._read, partial(self._check, goal), deadline, self._show)
+                _, result = await loop.poll(
+                    self._read, partial(self._check, goal), deadline, self._show
+                )
             except NotFound:
                 raise WaitFailed(f"{label}: it is no longer a multi-region service") from None
             successful = self.rollout.verdict is Verdict.SUCCESSFUL
@@ -105,7 +97,7 @@ class MultiregionWait:
         if not self._spec and not (last and checks.marker(last) == checks.marker(self.rollout)):
             # It is the old spec until the region's turn, but the best guide to the deadline.
             with suppress(ClientError):
-                self._stored_spec = (await ask_once(self._service)).spec
+                self._stored_spec = (await loop.ask_once(self._service)).spec
         return self.rollout
 
     async def _fail_over(self, last: RegionalRollout) -> RegionalRollout | None:
@@ -126,7 +118,7 @@ class MultiregionWait:
     async def _ask(self, client: Client, after: int | None, hold: float) -> RegionalRollout:
         name, namespace = self._target.name, self._target.namespace
         ask = partial(client.regional_rollout, name, namespace=namespace, after=after, wait=hold)
-        return await ask_once(ask, hold)
+        return await loop.ask_once(ask, hold)
 
     async def _service(self, last: Service | None = None, hold: float = 0) -> Service:
         target = self._target
@@ -136,7 +128,7 @@ class MultiregionWait:
 
     async def _catch_up(self) -> None:
         """The other regions and the status follow a moment later; the next command should agree."""
-        briefly = self._target.deadline.at_most(CATCH_UP_SECONDS)
+        briefly = self._target.deadline.at_most(loop.CATCH_UP_SECONDS)
 
         async def read(last: RegionalRollout | None, hold: float) -> RegionalRollout:
             now = await self._ask(self._target.client, last.revision, hold) if last else None
@@ -151,10 +143,10 @@ class MultiregionWait:
             return service.status.health is Health.HEALTHY
 
         async with asyncio.timeout(briefly.left):
-            rollout = await poll_until(read, caught_up, briefly, retry=False)
+            rollout = await loop.poll_until(read, caught_up, briefly, retry=False)
             own = (row.state for row in rollout.regions if row.name == rollout.region)
             if rollout.id == self._id and DeploymentState.SUCCESSFUL in own:
-                await poll_until(self._service, healthy, briefly, retry=False)
+                await loop.poll_until(self._service, healthy, briefly, retry=False)
 
     async def _failed_tasks_output(self) -> str:
         """The last lines of each task that failed it, which only the task's own region can read."""

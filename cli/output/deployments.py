@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from covey.cli.output.text import clean, cut, local_time, table
+from covey.cli.output.text import clean, cut, local_time, say, table
 from covey.schemas import Deployment, DeploymentState, Health, Service
 from covey.schemas.api.core import SpecChange, VersionRecord
 from covey.schemas.units import format_duration
@@ -43,6 +43,11 @@ def has_converged(service: Service) -> bool:
 
 def promote_or_abort(command: Command) -> str:
     return f"Go on with {command('promote')}, or back with {command('abort')}."
+
+
+def say_action(label: str, verb: str, text: str, command: Command) -> None:
+    """Confirm a `covey rollout` action. A pause also says how to end it."""
+    say(f"{label}: {text}" + (f"; go on with {command('resume')}" if verb == "pause" else ""))
 
 
 def progress(deployment: Deployment, service: Service, blocker: str = "") -> str:

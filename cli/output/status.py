@@ -19,7 +19,7 @@ from urllib.parse import SplitResult, urlencode, urlsplit
 
 from covey.cli.config import Target, find_target
 from covey.cli.exits import Exit
-from covey.cli.output.formats import as_json, as_yaml
+from covey.cli.output.formats import as_document
 from covey.cli.output.text import clean, counted, last_contact, no_leader, service_label, table
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ def _ask_with_client(target: Target, query: dict[str, str | None]) -> dict[str, 
 
 def _render(report: dict[str, Any], namespace: str | None, output: Format | None) -> str:
     if output in ("json", "yaml"):
-        return as_json(report) if output == "json" else as_yaml(report)
+        return as_document(report, output)
     if output == "name":
         return "\n".join(clean(item["metadata"]["name"]) for item in report["items"])
     rows = [_row(item, wide=output == "wide") for item in report["items"]]

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from datetime import datetime
 
+from covey.cli.output.text import clean, indented
 from covey.schemas import Task, TaskTemplate
+from covey.schemas.api.findings import LastLines
 from covey.schemas.manifest.models import ContentUse, Program, VolumeUse
 from covey.schemas.units import describe_size
 
@@ -80,3 +82,15 @@ def timeline(task: Task) -> list[tuple[datetime, str]]:
 
 def _because(event: str, reason: str | None) -> str:
     return f"{event}: {reason}" if reason else event
+
+
+def last_lines_text(task: str, lines: LastLines) -> list[str]:
+    if lines.output_problem:
+        return [clean(lines.output_problem)]
+    source = clean(f"sidecar {lines.sidecar} of {task}" if lines.sidecar else task)
+    streams = {"stdout": lines.stdout, "stderr": lines.stderr, "the failed check": lines.check}
+    return [
+        f"Last lines of {stream} of {source}:\n{indented(text)}"
+        for stream, text in streams.items()
+        if text
+    ]

@@ -8,21 +8,9 @@ from typing import NamedTuple
 
 from covey.cli.output import deployments as words
 from covey.cli.output.text import say, warn
+from covey.cli.wait import loop
 from covey.cli.wait.last_lines import failure_details
-from covey.cli.wait.loop import (
-    CATCH_UP_SECONDS,
-    LINE_SECONDS,
-    WATCHER_SECONDS,
-    Failed,
-    Pending,
-    Progress,
-    Result,
-    Succeeded,
-    WaitFailed,
-    ask_once,
-    poll,
-    poll_until,
-)
+from covey.cli.wait.loop import Failed, Pending, Progress, Result, Succeeded, WaitFailed
 from covey.cli.wait.target import WaitTarget
 from covey.client import ClientError, Unavailable
 from covey.schemas import Deployment, DeploymentState, Health, Service
@@ -61,7 +49,7 @@ def check_deployed(command: words.Command, state: Deploying, blocker: str = "") 
     current = _is_current(deployment, service) and words.status_is_current(service)
     # The watcher enforces the deadline, which a pause stops. This limit is for a missing watcher.
     policy = service.spec.update
-    limit = (policy.deadline + policy.min_healthy).total_seconds() + WATCHER_SECONDS
+    limit = (policy.deadline + policy.min_healthy).total_seconds() + loop.WATCHER_SECONDS
     return Pending(
         text if current or spec.paused else "",
         (deployment.status.progress, status.desired),
@@ -128,7 +116,7 @@ class DeploymentWait:
         deadline, read = self._target.deadline, partial(self._read, name)
         if self._detached:
             return (await deadline.ask(partial(read, None, 0))).deployment
-        state, _ = await poll(read, self._check, deadline, self._show)
+        state, _ = await loop.poll(read, self._check, deadline, self._show)
         return state.deployment
 
     async def _read(self, name: str, last: Deploying | None, hold: float) -> Deploying:
@@ -138,12 +126,12 @@ class DeploymentWait:
             self._text, self._text_since = "", time.monotonic()
             deployment = await target.get(Deployment, name)
         else:
-            hold = hold if self._stalled else min(hold, LINE_SECONDS)
+            hold = hold if self._stalled else min(hold, loop.LINE_SECONDS)
             deployment = await target.changed(last.deployment, hold)
         self.seen[name] = deployment
         if last is None or deployment.status.awaiting_promotion:
             return Deploying(deployment, await target.get(Service, target.name))
-        if time.monotonic() >= self._service_read_at + LINE_SECONDS:
+        if time.monotonic() >= self._service_read_at + loop.LINE_SECONDS:
             self._service_read_at = time.monotonic()
             with suppress(ClientError):  # The deployment's next read reports it.
                 service = await target.client.get(Service, target.name, namespace=target.namespace)
@@ -167,7 +155,7 @@ class DeploymentWait:
         if state.service.status.health in (Health.HEALTHY, Health.PROGRESSING):
             why = partial(target.client.why, target.name, namespace=target.namespace, output=False)
             with suppress(ClientError):
-                findings = (await ask_once(why)).findings
+                findings = (await loop.ask_once(why)).findings
                 blocker = next((each.text for each in findings if each.slot is not None), "")
                 if isinstance(explained := self._check(state, blocker), Pending):
                     return explained
@@ -204,5 +192,7 @@ class DeploymentWait:
             return words.has_converged(service) or not _is_current(deployment, service)
 
         with suppress(Unavailable):  # The deployment has succeeded all the same.
-            return await poll_until(read, caught_up, target.deadline.at_most(CATCH_UP_SECONDS))
+            return await loop.poll_until(
+                read, caught_up, target.deadline.at_most(loop.CATCH_UP_SECONDS)
+            )
         return first

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
-from covey.cli.output.text import clean, indented
+from covey.cli.output.tasks import last_lines_text
 from covey.cli.wait.loop import ask_once
 from covey.client import Client, ClientError, NotFound
 from covey.schemas import Deployment, DeploymentState, Task, TaskState
@@ -39,19 +39,7 @@ async def output_of(client: Client, namespace: str, task: str) -> str:
         lines = LastLines.collected(task)
     except ClientError as error:
         lines = LastLines(output_problem=f"The output of {task} cannot be shown: {error}.")
-    return "".join(f"\n{paragraph}" for paragraph in paragraphs(task, lines))
-
-
-def paragraphs(task: str, lines: LastLines) -> list[str]:
-    if lines.output_problem:
-        return [clean(lines.output_problem)]
-    source = clean(f"sidecar {lines.sidecar} of {task}" if lines.sidecar else task)
-    streams = {"stdout": lines.stdout, "stderr": lines.stderr, "the failed check": lines.check}
-    return [
-        f"Last lines of {stream} of {source}:\n{indented(text)}"
-        for stream, text in streams.items()
-        if text
-    ]
+    return "".join(f"\n{paragraph}" for paragraph in last_lines_text(task, lines))
 
 
 def suspect(deployment: Deployment, tasks: Iterable[Task]) -> Task | None:

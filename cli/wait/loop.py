@@ -17,7 +17,7 @@ from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Self, TypeVar
 
-from covey.cli.exits import Exit, UsageError
+from covey.cli.exits import Exit, checking_flag
 from covey.cli.output.text import no_leader, say, warn
 from covey.client import Client, ClientError, Unavailable
 from covey.schemas.units import parse_duration
@@ -123,10 +123,8 @@ async def poll_until(
 
 
 def duration_flag(flag: str, value: str) -> timedelta:
-    try:
+    with checking_flag(flag):
         return parse_duration(value)
-    except ValueError as error:
-        raise UsageError(f"{flag}: {error}") from None
 
 
 @dataclass(frozen=True)

@@ -8,19 +8,8 @@ from typing import NamedTuple
 
 from covey.cli.output.text import counted, say, service_label, some_of
 from covey.cli.output.volumes import has_volumes
-from covey.cli.wait.loop import (
-    LINE_SECONDS,
-    Deadline,
-    Failed,
-    Pending,
-    Progress,
-    Read,
-    Result,
-    Succeeded,
-    WaitFailed,
-    missing_leaders,
-    poll,
-)
+from covey.cli.wait import loop
+from covey.cli.wait.loop import Deadline, Failed, Pending, Progress, Result, Succeeded, WaitFailed
 from covey.client import Client, NotFound
 from covey.schemas import Availability, Node, NodeState, Service, Task, Volume
 
@@ -120,15 +109,15 @@ class NodeWait:
 
         await self._run(read, check_vacated)
 
-    async def _run(self, read: Read[NodeTasks], check: Callable[[NodeTasks], Result]) -> None:
+    async def _run(self, read: loop.Read[NodeTasks], check: Callable[[NodeTasks], Result]) -> None:
         async def explained(state: NodeTasks, pending: Pending) -> str:
-            leaderless = await missing_leaders(self._client, state.tasks[0].metadata.namespace)
+            leaderless = await loop.missing_leaders(self._client, state.tasks[0].metadata.namespace)
             return "\n  ".join([pending.text, *leaderless])
 
         async def show(state: NodeTasks, pending: Pending) -> None:
             self._progress.show(await explained(state, pending))
 
-        state, result = await poll(read, check, self._deadline, show)
+        state, result = await loop.poll(read, check, self._deadline, show)
         if isinstance(result, Pending):
             result = Failed(f"timed out with {await explained(state, result)}")
         if isinstance(result, Failed):
@@ -139,7 +128,7 @@ class NodeWait:
         if last:
             with suppress(NotFound):
                 await self._client.changed(min(last.tasks, key=lambda t: t.wanted), wait=hold)
-            await asyncio.sleep(min(self._deadline.left, LINE_SECONDS))
+            await asyncio.sleep(min(self._deadline.left, loop.LINE_SECONDS))
         return await self._client.list(Task, node=self._name, finished=False)
 
     async def _blockers(self, tasks: Sequence[Task]) -> list[Blocker]:

@@ -6,16 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from covey.cli.output.text import say, service_label
+from covey.cli.wait import loop
 from covey.cli.wait.last_lines import output_of
-from covey.cli.wait.loop import (
-    Deadline,
-    Failed,
-    Pending,
-    Result,
-    Succeeded,
-    WaitFailed,
-    missing_leaders,
-)
+from covey.cli.wait.loop import Deadline, Failed, Pending, Result, Succeeded, WaitFailed
 from covey.client import Client, NotFound
 from covey.schemas import Service
 from covey.schemas.objects.kinds import S
@@ -66,7 +59,7 @@ class WaitTarget:
                 output = await output_of(self.client, self.namespace, task) if task else ""
                 raise WaitFailed("\n".join(filter(None, [f"{self.label}: {text}{output}", advice])))
             case Pending(doing=doing):
-                leaderless = await missing_leaders(self.client, self.namespace)
+                leaderless = await loop.missing_leaders(self.client, self.namespace)
                 raise WaitFailed("\n".join([f"{self.label}: timed out {doing}", *leaderless]))
 
     async def _unless_deleted(self, request: Awaitable[S]) -> S:

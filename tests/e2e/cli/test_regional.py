@@ -8,11 +8,10 @@ from types import NoneType
 
 import pytest
 
-from covey.cli.commands import plan
 from covey.cli.multiregion import checks
-from covey.cli.multiregion.actions import chosen
 from covey.cli.multiregion.lookup import is_overtaken, requested_deployment
-from covey.cli.output import multiregion
+from covey.cli.multiregion.rollout import affected_regions
+from covey.cli.output import multiregion, plan
 from covey.cli.wait.loop import Deadline, Failed, Pending, Succeeded
 from covey.cli.wait.target import WaitTarget
 from covey.schemas import Deployment, Metadata, Service
@@ -151,7 +150,7 @@ def test_an_abort_waits_for_the_rollback_of_the_chosen_regions_alone(state, roll
 def test_an_unblock_is_about_the_blocked_regions_even_if_they_were_quick():
     before = rollout(row("east", "blocked"), row("west", "failed"), verdict="unsuccessful")
     after = replace(before, regions=(row("east", "successful"), row("west", "failed")))
-    assert chosen(before, after, "unblock", None) == ["east"]
+    assert affected_regions(before, after, "unblock", None) == ["east"]
     assert checks.unblocked(["east"], before, COMMAND) is None
     assert isinstance(checks.unblocked(["east"], after, COMMAND), Succeeded)
 

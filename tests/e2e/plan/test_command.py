@@ -1,6 +1,6 @@
 import json
 
-from covey.cli.commands.plan import paint, render
+from covey.cli.output.plan import paint, render
 from tests.support.cli.fixtures import manifest
 from tests.support.controllers.plan import deployed, needing, plan
 

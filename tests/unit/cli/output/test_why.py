@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from covey.cli.commands.why import _lines
 from covey.cli.output.tables import TableContext, object_rows
+from covey.cli.output.why import explanation_lines
 from covey.controllers.domain.services.findings import findings
 from covey.schemas import Health
 from covey.schemas.api.core import Explanation
@@ -24,7 +24,7 @@ def why(world, service=None):
     told = Explanation(
         name="web", namespace="default", status=service.status, controllers=(), findings=found
     )
-    return "\n".join(_lines(told))
+    return "\n".join(explanation_lines(told))
 
 
 def rows(objects):

@@ -1,17 +1,19 @@
-"""The `covey rollout` verbs, for a rollout across regions."""
+"""The `covey rollout` actions, for a service that runs in several regions."""
 
 from functools import partial
 
 from covey.cli.exits import Exit
 from covey.cli.multiregion import checks
+from covey.cli.multiregion.lookup import current_rollout, not_multiregion, rollout_of
 from covey.cli.multiregion.wait import MultiregionWait
+from covey.cli.output.deployments import say_action
 from covey.cli.output.text import say
 from covey.cli.wait.loop import run_waits
 from covey.cli.wait.target import WaitTarget
-from covey.schemas import DeploymentState
+from covey.schemas import Deployment, DeploymentState
 from covey.schemas.api.regions import RegionalRollout, Steering
 
-_NEWS: dict[Steering, str] = {
+_MESSAGES: dict[Steering, str] = {
     "pause": "paused in {}",
     "resume": "resuming in {}",
     "promote": "promoting in {}",
@@ -23,16 +25,44 @@ _NEWS: dict[Steering, str] = {
 }
 
 
-async def steer(
+async def rollout_for(
+    target: WaitTarget, verb: Steering, only: str | None
+) -> RegionalRollout | None:
+    """The multi-region rollout to act on, or None if the action is for the local deployment."""
+    client, namespace, name = target.client, target.namespace, target.name
+    if rollout := await current_rollout(client, namespace, name):
+        return rollout
+    multiregion_only = verb in ("unblock", "skip")
+    if only is None and not multiregion_only:
+        return None
+    if not (rollout := await rollout_of(client, namespace, name)):
+        what = f"`covey rollout {verb}`" if multiregion_only else "--only-region"
+        raise await not_multiregion(client, namespace, name, what)
+    # This region has moved on from the rollout, to a deployment of its own.
+    return None if only == rollout.region and not multiregion_only else rollout
+
+
+async def act(
     target: WaitTarget, before: RegionalRollout, verb: Steering, only: str | None, *, detach: bool
 ) -> Exit:
     rollout = await target.client.steer_regions(
         verb, target.name, namespace=target.namespace, only_region=only
     )
-    return await follow(target, rollout, verb, chosen(before, rollout, verb, only), detach=detach)
+    return await _follow(
+        target, rollout, verb, affected_regions(before, rollout, verb, only), detach=detach
+    )
 
 
-async def follow(
+async def follow_new(
+    target: WaitTarget, deployment: Deployment, verb: Steering, *, detach: bool
+) -> Exit:
+    """Follow the rollout that an undo or a restart has begun."""
+    rollout = await target.client.regional_rollout(target.name, namespace=target.namespace)
+    regions = [region.name for region in deployment.status.regions]
+    return await _follow(target, rollout, verb, regions, detach=detach)
+
+
+async def _follow(
     target: WaitTarget,
     rollout: RegionalRollout,
     verb: Steering,
@@ -41,8 +71,7 @@ async def follow(
     detach: bool,
 ) -> Exit:
     """Say what was asked of the `regions`, and wait for what comes of it."""
-    news = f"{target.label}: {_NEWS[verb].format(', '.join(regions))}"
-    say(f"{news}; go on with {target.command('resume')}" if verb == "pause" else news)
+    say_action(target.label, verb, _MESSAGES[verb].format(", ".join(regions)), target.command)
     for row in rollout.regions:
         if row.name in regions and not row.reachable and verb != "skip":
             say(f"{target.label}: {row.name} cannot be reached, and acts on it when it hears")
@@ -55,7 +84,7 @@ async def follow(
     )
 
 
-def chosen(
+def affected_regions(
     before: RegionalRollout, after: RegionalRollout, verb: Steering, only: str | None
 ) -> list[str]:
     """The regions that a request bears on. Some may have acted on it by the time of the answer."""

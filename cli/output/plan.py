@@ -1,0 +1,157 @@
+"""What an apply would change, as a diff with task counts and warnings."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, cast
+
+from covey.cli.output.text import clean, counted, last_contact, service_label, table
+from covey.cli.output.volumes import volume_notes
+from covey.schemas.api.core import Outcome
+from covey.schemas.api.plan import Difference, Plan, RegionPlan
+from covey.schemas.manifest.diff import Effect
+
+_EFFECTS = {Effect.NONE: "", Effect.IN_PLACE: "  (in place)", Effect.REPLACE: "  (replaces tasks)"}
+_BOLD, _RED, _GREEN, _YELLOW = 1, 31, 32, 33
+
+
+class Line(NamedTuple):
+    text: str
+    style: int | None = None
+    """An SGR code."""
+
+
+def print_plans(plans: Iterable[Plan], apply_command: str | None) -> None:
+    blocks = [list(render(plan)) for plan in plans]
+    if apply_command:
+        advice = Line("To apply it, unless the service changes first:")
+        blocks.append([advice, Line(f"  {apply_command}")])
+    colour = _wants_colour()
+    print("\n\n".join("\n".join(paint(line, colour) for line in block) for block in blocks))
+
+
+def _wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.getenv("NO_COLOR") and os.getenv("TERM") != "dumb"
+
+
+def paint(line: Line, colour: bool) -> str:
+    text = clean(line.text)
+    return f"\x1b[{line.style}m{text}\x1b[0m" if colour and line.style else text
+
+
+def render(plan: Plan) -> Iterator[Line]:
+    """One service. The differences are those of the region that was asked."""
+    label = service_label(plan.namespace, plan.name)
+    yield Line(f"{label}: {_headline(plan)}", _BOLD)
+    yield from map(_difference, plan.changes)
+    if plan.regions:
+        yield from _regions(plan.regions)
+        return
+    yield Line(f"  Tasks: {_counts(plan)}.")
+    yield from (Line(f"  {note}") for note in _notes(plan))
+    yield from (Line(f"  {warning}", _RED) for warning in _warnings(plan))
+
+
+def _regions(rows: tuple[RegionPlan, ...]) -> Iterator[Line]:
+    lines = table(("REGION", "OUTCOME", "VERSION", "TASKS"), map(_region_row, rows))
+    yield from (Line(f"  {line}") for line in lines.split("\n"))
+    for row in rows:
+        if plan := row.forecast:
+            yield from (Line(f"  {row.region}: {note}") for note in _notes(plan))
+            yield from (Line(f"  {row.region}: {text}", _RED) for text in _warnings(plan))
+
+
+def _region_row(row: RegionPlan) -> tuple[object, ...]:
+    if row.loses_service:
+        return row.region, "dropped", None, "all to stop, once the rollout has succeeded"
+    if row.skipped:
+        return row.region, "skipped", None, "it would catch up later"
+    if row.forecast is None:
+        problem = (
+            f"{row.problem}; {last_contact(row.last_heard)}" if row.last_heard else row.problem
+        )
+        return row.region, "unknown", None, problem
+    return row.region, row.forecast.outcome, row.forecast.next_version, _counts(row.forecast)
+
+
+def refusals_of(plan: Plan) -> Iterator[str]:
+    label = service_label(plan.namespace, plan.name)
+    for row in plan.regions:
+        if row.problem and not (row.skipped or row.loses_service):
+            yield (
+                f"{label}: the apply would be refused because of {row.region}; "
+                f"`--skip-region {row.region}` goes on without it"
+            )
+
+
+def _headline(plan: Plan) -> str:
+    if plan.regions and plan.changes_anything:
+        return "would change in these regions" if not plan.changes else f"would be {plan.outcome}"
+    if plan.outcome is Outcome.UNCHANGED:
+        return "unchanged"
+    version = f"as version {plan.next_version}" if plan.next_version else "no new version"
+    return f"would be {plan.outcome}, {version}"
+
+
+def _difference(change: Difference) -> Line:
+    values = map(_without_nulls, (change.old, change.new))
+    old, new = (json.dumps(value, ensure_ascii=False) for value in values)
+    effect = _EFFECTS[change.effect]
+    if change.old is None:
+        return Line(f"  + {change.path}: {new}{effect}", _GREEN)
+    if change.new is None:
+        return Line(f"  - {change.path}: {old}{effect}", _RED)
+    return Line(f"  ~ {change.path}: {old} -> {new}{effect}", _YELLOW)
+
+
+def _without_nulls(value: object) -> object:
+    """In a manifest, a null field is one that is left out."""
+    if not isinstance(value, dict):
+        return value
+    fields = cast("dict[str, object]", value)
+    return {name: _without_nulls(each) for name, each in fields.items() if each is not None}
+
+
+def _counts(plan: Plan) -> str:
+    tasks = plan.tasks
+    counts = {
+        "to start": tasks.start,
+        "to stop": tasks.stop,
+        "to replace": tasks.replace,
+        "to update in place": tasks.in_place,
+        "left alone": tasks.leave,
+    }
+    return ", ".join(f"{count} {what}" for what, count in counts.items() if count) or "none"
+
+
+def _notes(plan: Plan) -> Iterator[str]:
+    tasks = plan.tasks
+    if plan.next_version and not plan.changes:
+        yield "No field differs, but the last deployment did not succeed, so another would begin."
+    yield from volume_notes(plan.volumes)
+    if plan.retrying:
+        yield "The slots that had given up would be retried."
+    if not plan.changes_anything and (tasks.start or tasks.stop or tasks.replace or tasks.in_place):
+        yield "That is already under way, with or without an apply."
+    if plan.canaries:
+        first = "1 canary goes" if plan.canaries == 1 else f"{plan.canaries} canaries go"
+        then = "wait for `covey rollout promote`" if plan.needs_promotion else "follow unasked"
+        yield f"{first} first, and the rest {then}."
+    if plan.deferred:
+        tasks = counted(plan.deferred, "task")
+        yield f"{tasks} on nodes that are cordoned, down or out of disk space would follow later."
+    if plan.hurried:
+        yield "The dry run moved the later tasks many at a time, so a tight fit may differ."
+
+
+def _warnings(plan: Plan) -> Iterator[str]:
+    for unfit in plan.unfit:
+        yield f"{counted(unfit.tasks, 'task')} would not fit. {unfit.reason}"
+    so_far = f"{plan.reached} of {plan.desired}"
+    if stall := plan.stall:
+        ending = ", and be rolled back." if stall.rolls_back else "."
+        why = "" if any(u.reason in stall.reason for u in plan.unfit) else f" {stall.reason}"
+        yield f"The rollout would stall at {so_far}{ending}{why}"
+    if plan.cut_short:
+        yield f"The dry run hit its limit at {so_far}, so it cannot say whether the rest would fit."
