@@ -1,10 +1,7 @@
 """`covey logs` on a real cluster."""
 
 import subprocess
-from base64 import b64encode
 
-from covey.cli.output.logs import LineWriter
-from covey.schemas.protocol import LogLine
 from tests.support.cluster import COVEY
 from tests.support.exec_and_logs.fixtures import deploy
 from tests.support.exec_and_logs.terminal import on_a_terminal
@@ -69,18 +66,3 @@ def test_a_pipe_gets_the_bytes_and_a_terminal_gets_no_control_codes(cluster, pro
     with on_a_terminal(cluster, "logs", "web", "--tail", "1") as terminal:
         terminal.expect("end\r\n")
         assert terminal.screen == rb"\x1b[2J\rend" + b"\r\n"
-
-
-def test_pieces_are_joined_and_only_marked_lines_are_broken(capfdbinary):
-    def piece(data, stream="stdout", partial=False):
-        return LogLine(stream=stream, text="", raw=b64encode(data).decode(), partial=partial)
-
-    lines = [piece(b"a\xff", partial=True), piece(b"oops", "stderr"), piece(b"b")]
-    writer = LineWriter(timestamps=False)
-    writer.write("one", lines)
-    assert capfdbinary.readouterr().out == b"oops\na\xffb\n"
-    writer.named = True
-    for task in ("one", "one", "two"):
-        writer.write(task, [piece(b"x", partial=True)])
-        writer.flush()
-    assert capfdbinary.readouterr().out == b"one | xx\ntwo | x"

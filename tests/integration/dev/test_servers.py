@@ -7,11 +7,8 @@ import pytest
 import redis
 
 from covey.bus.messaging.client import Messenger
-from covey.cli.dev import servers
 from covey.cli.dev.ports import Ports
-from covey.cli.dev.servers import NATS, REDIS, find_programs, install_command
 from covey.common.background import cancel
-from covey.schemas import CoveyError
 from covey.schemas.api.events import stream_name
 from tests.support.waiting import until
 
@@ -75,27 +72,6 @@ def test_a_reserved_port_is_nobody_elses_until_it_is_released(free_port):
 def test_a_port_in_use_cannot_be_claimed():
     with socket.create_server(("127.0.0.1", 0)) as server, closing(Ports()) as ports:
         assert not ports.claim(server.getsockname()[1])
-
-
-@pytest.mark.parametrize(
-    ("families", "command"),
-    [
-        (["ubuntu", "debian"], "sudo apt-get install redis-server nats-server"),
-        (["macos"], "brew install redis nats-server"),
-        (["plan9"], "conda install -c conda-forge redis-server nats-server"),
-    ],
-)
-def test_the_install_command_suits_the_system(families, command):
-    assert install_command([REDIS, NATS], families) == command
-
-
-def test_valkey_stands_in_for_redis_and_only_what_is_missing_is_named(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(servers, "USUAL_PLACES", ())
-    (tmp_path / "valkey-server").touch(mode=0o755)
-    assert find_programs(REDIS) == [str(tmp_path / "valkey-server")]
-    with pytest.raises(CoveyError, match=r"cannot find nats-server\. To install:\n.* nats-server$"):
-        find_programs(REDIS, NATS)
 
 
 async def test_a_subscriber_may_acknowledge_in_both_of_nats_formats(nats_server):

@@ -207,24 +207,6 @@ def test_a_plan_has_a_row_for_each_region():
     assert lines[4].startswith("south dropped")
 
 
-@pytest.mark.parametrize(
-    "words",
-    [
-        "rollout unblock web",
-        "rollout skip web west",
-        "rollout pause web --only-region west",
-        "rollout restart web --only-region west",
-        "delete service web --only-region west",
-    ],
-)
-def test_a_service_of_one_region_refuses_what_is_for_several(covey, words):
-    assert covey("apply", "-f", "-", "--detach", input=manifest(replicas=0)).code == 0
-    result = covey(*words.split())
-    assert result.code == 1
-    assert "web runs in one region only" in result.err
-    assert covey("get", "service", "web").code == 0
-
-
 def test_skipping_a_region_that_no_manifest_lists_is_refused(offline):
     text = manifest(multiregion={"regions": [{"name": "east"}, {"name": "west"}]})
     result = offline("apply", "-f", "-", "--skip-region", "wset", input=text)

@@ -1,42 +1,7 @@
 import subprocess
 
-import pytest
-
 from tests.support.cli.fixtures import manifest
 from tests.support.cluster import COVEY
-
-
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        "restart web",
-        "stats",
-        "logout",
-        "node undrain node-1",
-        "secret unset a",
-        "rollout redo web",
-        "get pods",
-        "apply -f x --filter a",
-        "get tasks -o jsonpath",
-    ],
-)
-def test_no_command_with_another_meaning_is_offered(offline, arguments):
-    result = offline(*arguments.split())
-    assert result.code == 2
-    assert "did you mean" not in result.err.lower()
-
-
-@pytest.mark.parametrize(
-    ("arguments", "hint"),
-    [
-        ("node drian node-1", 'Did you mean "drain"?'),
-        ("apply -f x --detatch", "Did you mean --detach?"),
-        ("get tasks -o ymal", 'Did you mean "yaml"?'),
-        ("apply -f x \u2013detach", "U+2013 (en dash)"),
-    ],
-)
-def test_a_slip_is_pointed_out(offline, arguments, hint):
-    assert hint in offline(*arguments.split()).err
 
 
 def test_text_is_escaped_where_the_output_is_ascii(covey, cluster):

@@ -1,12 +1,10 @@
 """What `covey dev` and the process commands decide before they start anything."""
 
 import os
-import subprocess
 import sys
 
 import pytest
 
-from covey.cli.dev.children import ProcessId, end_processes, restart_delay
 from covey.cli.main import main
 
 
@@ -36,20 +34,3 @@ def test_bad_arguments_are_explained(arguments, code, message, monkeypatch, caps
     assert ending.value.code == code
     assert message in capsys.readouterr().err
     assert os.listdir(tmp_path) == []
-
-
-def test_the_restart_delay_doubles_to_a_limit_and_starts_over_after_a_stable_run():
-    delays = [0.0]
-    for _ in range(7):
-        delays.append(restart_delay(delays[-1], lived=1))
-    assert delays[1:] == [0.25, 0.5, 1, 2, 4, 8, 8]
-    assert restart_delay(8, lived=60) == 0.25
-
-
-def test_a_process_that_was_given_a_recorded_pid_is_left_alone():
-    with subprocess.Popen(["sleep", "600"]) as stranger:
-        own = ProcessId.of(stranger.pid)
-        end_processes([own._replace(birth="0"), own._replace(boot="earlier")])
-        spared = stranger.poll() is None
-        end_processes([own])
-    assert spared

@@ -1,3 +1,0 @@
-from tests.support.cli.fixtures import covey, offline
-
-__all__ = ["covey", "offline"]

@@ -1,0 +1,14 @@
+"""Which processes `covey dev` may end."""
+
+import subprocess
+
+from covey.cli.dev.children import ProcessId, end_processes
+
+
+def test_a_process_that_was_given_a_recorded_pid_is_left_alone():
+    with subprocess.Popen(["sleep", "600"]) as stranger:
+        own = ProcessId.of(stranger.pid)
+        end_processes([own._replace(birth="0"), own._replace(boot="earlier")])
+        spared = stranger.poll() is None
+        end_processes([own])
+    assert spared

@@ -1,0 +1,3 @@
+from tests.support.cli.fixtures import offline
+
+__all__ = ["offline"]
