@@ -13,10 +13,10 @@ from covey.schemas.objects.task import Slot
 
 class GlobalOrchestrator(Orchestrator):
     name = "global-orchestrator"
-    mode = Mode.GLOBAL
+    mode, slot_type = Mode.GLOBAL, str
 
     def interest(self, task: Task) -> Interest:
-        return Interest.EVERYTHING if self._owns(task) else Interest.PLACEMENT
+        return Interest.EVERYTHING if self.service_of(task) else Interest.PLACEMENT
 
     def slots(self, view: View, service: Service) -> Iterable[str]:
         return view.all(Node)
@@ -29,7 +29,7 @@ class GlobalOrchestrator(Orchestrator):
             return "its node was deleted"
         # A drain stops global tasks last, since the others may depend on them.
         if (deadline := node.spec.drain_by) and (
-            decision.due(deadline, moment.now) or not _runs_replicas(view, node)
+            decision.due(deadline, moment.now) or not self._runs_others(view, node)
         ):
             return "its node was drained"
         return None
@@ -43,7 +43,6 @@ class GlobalOrchestrator(Orchestrator):
             yield Key(service.metadata.key, node)
             yield Key(service.metadata.key)
 
-
-def _runs_replicas(view: View, node: Node) -> bool:
-    tasks = view.index(TasksByNode)[node.metadata.name].values()
-    return any(task.spec.slot is not None and not task.finished for task in tasks)
+    def _runs_others(self, view: View, node: Node) -> bool:
+        tasks = view.index(TasksByNode)[node.metadata.name].values()
+        return any(not (task.finished or self.service_of(task)) for task in tasks)

@@ -1,11 +1,12 @@
-"""The reaper: deletes what nothing needs any more, and keeps the store's log short.
+"""The reaper: removes what deleted owners leave, prunes history, and keeps the store's log short.
 
-Collection never changes what runs or what status says.
+Pruning history never changes what runs or what status says.
 """
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
+from itertools import islice
 from typing import NamedTuple
 
 from covey.bus.cache.interest import Interest
@@ -23,12 +24,13 @@ from covey.controllers.domain.secrets import is_needed
 from covey.controllers.domain.services.slot_index import is_crash_looping
 from covey.controllers.domain.services.versions import current_deployment
 from covey.controllers.domain.services.watches import only_status_changed
+from covey.controllers.orchestration.orphans import is_orphan, owned_by, stop_orphans
 from covey.controllers.runtime.controller import Controller, Term
-from covey.controllers.runtime.decision import Decision, Moment
+from covey.controllers.runtime.decision import BATCH_OBJECTS, Decision, Moment
 from covey.schemas import Deployment, Desired, Service, ServiceVersion, Task
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.gc import Sweep
-from covey.schemas.objects.kinds import Stored
+from covey.schemas.objects.kinds import KINDS, OWNERS, OWNERSHIP, Stored
 from covey.schemas.objects.metadata import object_key
 from covey.schemas.objects.secrets import Config, ContentRevision, Secret
 from covey.schemas.objects.service import ImagePins
@@ -42,106 +44,70 @@ _LOG_KEPT = timedelta(seconds=15)
 """The log holds between once and twice this much. A cache that is further behind relists."""
 
 
-class Key(NamedTuple):
-    service: str
-    slot: Slot | None = None
-    """None for the service's versions and deployments."""
-    revision: str | None = None
-    """In place of a service, a revision of a secret or config."""
-    pins: str | None = None
-    """In place of a service, a version's image pins."""
+class ObjectKey(NamedTuple):
+    """An object that may have become garbage."""
+
+    kind: str
+    key: str
 
 
-_SWEEPS = Key("")
+class SlotKey(NamedTuple):
+    """A slot's tasks."""
+
+    owner: str
+    slot: Slot
+
+
+Key = ObjectKey | SlotKey | str
+"""A service's key stands for its old versions and deployments."""
 
 
 class Reaper(Controller[Key]):
     name = "reaper"
-    watches = (
-        Service,
-        ServiceVersion,
-        ImagePins,
-        Deployment,
-        Task,
-        Sweep,
-        Federation,
-        Secret,
-        Config,
-        ContentRevision,
-    )
 
     def __init__(self, store: Store, task_history: int) -> None:
         self._store = store
         self._task_history = task_history
+        self._deletable = [kind for kind, rule in OWNERSHIP.items() if self.name in rule.delete]
+        kinds = dict.fromkeys((*OWNERS.values(), *self._deletable, Federation, Secret, Config))
+        self.watches = tuple(kinds)  # pyright: ignore[reportAttributeAccessIssue]
 
     def interest(self, task: Task) -> Interest:
         return Interest.EVERYTHING if task.spec.restarts else Interest.END
 
     def keys(self, view: View) -> Iterator[Key]:
-        yield from (Key(*slot) for slot in view.index(TasksBySlot).groups)
-        owning = view.index(VersionsByOwner).groups.keys()
-        yield from map(Key, owning | view.index(DeploymentsByService).groups.keys())
-        yield from (Key("", revision=name) for name in view.all(ContentRevision))
-        yield from (Key("", pins=key) for key in view.all(ImagePins))
-        yield _SWEEPS
+        yield from (SlotKey(*slot) for slot in view.index(TasksBySlot).groups)
+        yield from view.index(DeploymentsByService).groups
+        for kind in self._deletable:
+            if kind is not Task:
+                yield from map(_key_of, view.all(kind).values())
 
-    def affected(self, view: View, change: Change) -> Iterable[Key]:
-        keys = self._concerned(view, change)
-        return (*keys, _SWEEPS) if view.all(Sweep) else keys
-
-    def _concerned(self, view: View, change: Change) -> Iterable[Key]:
-        match change.obj:
-            case Task() as task if task.finished:
-                return Key(task.service_key, task.slot), Key(task.service_key)
-            case ImagePins() as pins:
-                return (Key("", pins=pins.metadata.key),)
-            case Task() as task if _changed_version(change):
-                return Key(task.service_key, task.slot), Key(task.service_key)
-            case Task() as task if task.spec.restarts or change.old is None:
-                # What is kept of the slot's history depends on its newest task.
-                alone = len(view.index(TasksBySlot)[task.service_key, task.slot]) == 1
-                return () if alone else (Key(task.service_key, task.slot),)
-            case Service() as service if not only_status_changed(change):
-                key = service.metadata.key
-                return Key(key), *(Key(key, task.slot) for task in _failed_tasks(view, key))
-            case Deployment() as deployment if deployment.status.state.finished:
-                evidence = view.index(EndedTasksByVersion)[deployment.version_key].values()
-                service_key = deployment.service_key
-                evidence = (*evidence, *_failed_tasks(view, service_key))
-                return Key(service_key), *(Key(service_key, task.slot) for task in evidence)
-            case Federation() as federation:
-                return (Key(federation.metadata.key),)
-            case Secret() | Config() if isinstance(change.old, Secret | Config):
-                return (Key("", revision=change.old.spec.revision),)
-            case ServiceVersion() as version if change.new is None:
-                revisions = (Key("", revision=name) for name in version.contents.values())
-                return Key("", pins=version.metadata.key), *revisions
-            case Sweep() if change.new:
-                return self.keys(view)
-            case _:
-                return ()
+    def affected(self, view: View, change: Change) -> Iterator[Key]:
+        obj = change.obj
+        if is_orphan(view, obj):
+            yield _key_of(obj)
+        if change.new is None and type(obj).__name__ in OWNERS:
+            yield from map(_key_of, owned_by(view, obj, self._deletable))
+        if isinstance(change.new, Sweep):
+            yield from self.keys(view)
+        yield from _no_longer_needed(view, change)
+        yield from map(_key_of, view.all(Sweep).values())
 
     def reconcile(self, view: View, key: Key, moment: Moment) -> Decision:
         decision = Decision()
         garbage: Iterable[Stored] = ()
-        if key.revision is not None:
-            revision = view.get(ContentRevision, key.revision)
-            if revision and not is_needed(view, revision):
-                decision.delete(revision)
-                decision.private[revision.value_id] = None
-        elif key.pins is not None:
-            pins = view.get(ImagePins, key.pins)
-            garbage = [pins] if pins and not view.get(ServiceVersion, key.pins) else ()
-        elif key.slot is not None:
-            garbage = self._old_tasks(view, key.service, key.slot)
-        elif key != _SWEEPS:
-            garbage = (*_old_versions(view, key.service), *_old_deployments(view, key.service))
-        elif sweeps := view.all(Sweep).values():
-            slots = view.index(TasksBySlot).groups
-            garbage = () if any(self._old_tasks(view, *slot) for slot in slots) else sweeps
-        for obj in garbage:
-            if not decision.full:
-                decision.delete(obj)
+        if isinstance(key, SlotKey):
+            stop_orphans(view, view.index(TasksBySlot)[key].values(), decision, moment.now)
+            garbage = () if decision.changes else self._old_tasks(view, *key)
+        elif isinstance(key, ObjectKey):
+            obj = view.get(KINDS[key.kind], key.key)
+            garbage = [obj] if obj and self._is_garbage(view, obj) else ()
+        else:
+            garbage = (each for each in _old_rollouts(view, key) if not _is_in_use(view, each))
+        for obj in islice(garbage, BATCH_OBJECTS):
+            decision.delete(obj)
+            if isinstance(obj, ContentRevision):
+                decision.private[obj.value_id] = None
         return decision
 
     async def lead(self, term: Term[Key], started: Callable[[], None]) -> None:
@@ -151,7 +117,7 @@ class Reaper(Controller[Key]):
             await asyncio.sleep(_TRIM_SECONDS)
 
     async def trim_log(self, now: datetime) -> None:
-        """Up to its bookmark, which then moves to the head. So short terms add up to a trim."""
+        """Trim up to the stored bookmark, and move that to the head, so short terms trim too."""
         marked = await self._store.bookmark_note(self.name)
         if marked and now - datetime.fromisoformat(marked) < _LOG_KEPT:
             return
@@ -160,8 +126,20 @@ class Reaper(Controller[Key]):
             await self._store.trim_log(head)
         await self._store.bookmark(self.name, head, now.isoformat())
 
-    def _old_tasks(self, view: View, service_key: str, slot: Slot) -> list[Task]:
-        tasks = view.index(TasksBySlot)[service_key, slot].values()
+    def _is_garbage(self, view: View, obj: Stored) -> bool:
+        match obj:
+            case ContentRevision():
+                return not is_needed(view, obj)
+            case ImagePins() if view.get(ServiceVersion, obj.metadata.key) is None:
+                return True
+            case Sweep():
+                slots = view.index(TasksBySlot).groups
+                return not any(self._old_tasks(view, *slot) for slot in slots)
+            case _:
+                return is_orphan(view, obj) and not _is_in_use(view, obj)
+
+    def _old_tasks(self, view: View, owner_key: str, slot: Slot) -> list[Task]:
+        tasks = view.index(TasksBySlot)[owner_key, slot].values()
         over = [task for task in tasks if task.finished and not task.wanted]
         if not over:
             return []
@@ -172,11 +150,60 @@ class Reaper(Controller[Key]):
         failing = newest.spec.restarts and (is_crash_looping(newest) or not newest.serving)
         if newest.finished or failing:
             keep = max(keep, 1)  # `covey why` quotes its output.
-        evidence = _evidence(view, service_key) if history[keep:] else None
+        kept = _failure_to_keep(view, owner_key) if history[keep:] else None
         return [
             *(task for task in over if task.spec.desired is Desired.REMOVE),
-            *(task for task in history[keep:] if not task.spec.gave_up and task is not evidence),
+            *(task for task in history[keep:] if not task.spec.gave_up and task is not kept),
         ]
+
+
+def _key_of(obj: Stored) -> Key:
+    if isinstance(obj, Task):
+        return SlotKey(obj.owner_key, obj.slot)
+    return ObjectKey(type(obj).__name__, obj.metadata.key)
+
+
+def _is_in_use(view: View, obj: Stored) -> bool:
+    """What keeps an object that is an orphan, or too old to count as history."""
+    match obj:
+        case ServiceVersion() | ImagePins():
+            return bool(view.index(TasksByVersion)[obj.metadata.key])
+        case Deployment():
+            federation = view.get(Federation, obj.service_key)
+            reported = federation is not None and deployment_key(federation) == obj.metadata.key
+            return reported or not obj.status.state.finished
+        case _:
+            return False
+
+
+def _no_longer_needed(view: View, change: Change) -> Iterable[Key]:
+    """The keys of whatever the changed object may have been keeping."""
+    match change.obj:
+        case Task() as task if task.finished or _changed_version(change):
+            version = None if change.new else ObjectKey(ServiceVersion.__name__, task.version_key)
+            return filter(None, (_key_of(task), task.service_key, version))
+        case Task() as task if task.spec.restarts or change.old is None:
+            # What is kept of the slot's history depends on its newest task.
+            alone = len(view.index(TasksBySlot)[task.owner_key, task.slot]) == 1
+            return () if alone else (_key_of(task),)
+        case ImagePins() as pins:
+            return (_key_of(pins),)
+        case Service() as service if not only_status_changed(change):
+            key = service.metadata.key
+            return key, *map(_key_of, _failed_tasks(view, key))
+        case Deployment(service_key=key) as deployment if deployment.status.state.finished:
+            ended = view.index(EndedTasksByVersion)[deployment.version_key].values()
+            return key, *map(_key_of, (*ended, *_failed_tasks(view, key)))
+        case Federation(metadata=metadata):
+            deployments = view.index(DeploymentsByService)[metadata.key].values()
+            return metadata.key, *map(_key_of, deployments)
+        case Secret() | Config() if isinstance(change.old, Secret | Config):
+            return (ObjectKey(ContentRevision.__name__, change.old.spec.revision),)
+        case ServiceVersion() as version if change.new is None:
+            revisions = (ObjectKey(ContentRevision.__name__, n) for n in version.contents.values())
+            return ObjectKey(ImagePins.__name__, version.metadata.key), *revisions
+        case _:
+            return ()
 
 
 def _changed_version(change: Change) -> bool:
@@ -184,7 +211,7 @@ def _changed_version(change: Change) -> bool:
     return isinstance(old, Task) and isinstance(new, Task) and old.spec.version != new.spec.version
 
 
-def _evidence(view: View, service_key: str) -> Task | None:
+def _failure_to_keep(view: View, service_key: str) -> Task | None:
     """The failure that the deployment watcher has yet to act on, or the last that it acted on."""
     service = view.get(Service, service_key)
     if service is None:
@@ -210,27 +237,18 @@ def _failed_tasks(view: View, service_key: str) -> Iterator[Task]:
     return filter(None, (_failed_task(view, each) for each in deployments))
 
 
-def _old_versions(view: View, service_key: str) -> Iterator[ServiceVersion]:
-    service = view.get(Service, service_key)
-    in_use = view.index(TasksByVersion)
+def _old_rollouts(view: View, service_key: str) -> Iterator[ServiceVersion | Deployment]:
+    """The versions and deployments beyond a service's history, and those that never started."""
+    deployments = view.index(DeploymentsByService)[service_key].values()
+    yield from (each for each in deployments if each.metadata.owner is None)
+    if (service := view.get(Service, service_key)) is None:
+        return
+    uid, last_good = service.metadata.uid, current_deployment(view, service).spec.last_good
     for version in view.index(VersionsByOwner)[service_key].values():
         number = version.metadata.generation or 0
-        if service and service.metadata.uid == version.metadata.owner_uid:
-            recent = number > service.rollout.version - VERSION_HISTORY
-            if recent or number == current_deployment(view, service).spec.last_good:
-                continue
-        if not in_use[version.metadata.key]:
+        old = number <= service.rollout.version - VERSION_HISTORY
+        if version.metadata.owner_uid == uid and old and number != last_good:
             yield version
-
-
-def _old_deployments(view: View, service_key: str) -> Iterator[Deployment]:
-    service, federation = view.get(Service, service_key), view.get(Federation, service_key)
-    deployments = view.index(DeploymentsByService)[service_key].values()
-    own = [each for each in deployments if service and each.metadata.owner == service.as_owner]
+    own = [each for each in deployments if each.metadata.owner_uid == uid]
     own.sort(key=lambda each: (each.spec.version, each.metadata.created_at))
-    kept = {each.metadata.key for each in own[-VERSION_HISTORY:]}
-    kept |= {service.deployment_key} if service else set()
-    kept |= {deployment_key(federation)} if federation else set()
-    for deployment in deployments:
-        if deployment.status.state.finished and deployment.metadata.key not in kept:
-            yield deployment
+    yield from (d for d in own[:-VERSION_HISTORY] if d.metadata.key != service.deployment_key)

@@ -12,7 +12,7 @@ from covey.schemas.objects.task import Slot
 
 class ReplicatedOrchestrator(Orchestrator):
     name = "replicated-orchestrator"
-    mode = Mode.REPLICATED
+    mode, slot_type = Mode.REPLICATED, int
 
     def slots(self, view: View, service: Service) -> range:
         return range(1, (service.spec.replicas or 0) + 1)

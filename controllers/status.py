@@ -1,9 +1,8 @@
 """The status controller: what is true of each service now, from its spec and its live tasks."""
 
-from collections.abc import Iterable
 from datetime import datetime
 
-from covey.bus.cache.view import Change, View
+from covey.bus.cache.view import View
 from covey.controllers.domain.restarts import how_it_ended
 from covey.controllers.domain.services.restart_count import count_restarts
 from covey.controllers.domain.services.state import ServiceState
@@ -13,9 +12,14 @@ from covey.controllers.domain.services.status_reasons import (
     describe_trouble,
     why_outdated,
 )
-from covey.controllers.domain.services.watches import services_affected
+from covey.controllers.domain.services.watches import (
+    only_status_changed,
+    service_of_deployment,
+    services_on_node,
+)
 from covey.controllers.runtime.controller import Controller
 from covey.controllers.runtime.decision import Decision, Moment
+from covey.controllers.runtime.wiring import Wiring
 from covey.schemas import (
     Deployment,
     DeploymentState,
@@ -33,11 +37,14 @@ class StatusController(Controller[str]):
     name = "status"
     watches = (Service, ServiceVersion, ImagePins, Deployment, Task, Node)
 
-    def keys(self, view: View) -> Iterable[str]:
-        return view.all(Service)
-
-    def affected(self, view: View, change: Change) -> Iterable[str]:
-        return services_affected(view, change)
+    def wiring(self) -> Wiring[str]:
+        return (
+            Wiring[str]()
+            .for_(Service, unless=only_status_changed)
+            .owns(Task, ImagePins)
+            .watches(Deployment, keys=service_of_deployment)
+            .watches(Node, keys=services_on_node)
+        )
 
     def reconcile(self, view: View, key: str, moment: Moment) -> Decision:
         decision = Decision()

@@ -17,7 +17,7 @@ from covey.bus.store.commit import Position
 from covey.bus.store.ownership import script_rules
 from covey.bus.store.requirements import RESTORING
 from covey.schemas import CoveyError, Service
-from covey.schemas.objects.kinds import claims_of
+from covey.schemas.objects.claims import claims_of
 from covey.schemas.objects.token import Token
 
 RESTORED_AT = "cluster/restored-at"

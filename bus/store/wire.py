@@ -21,7 +21,8 @@ from typing import Any, Literal, NamedTuple, Self, get_type_hints
 from covey.bus.store.commit import Guard, Position, Revisions, Write
 from covey.schemas import TaskState
 from covey.schemas.base import API_VERSION, adapter, json_reader, to_json
-from covey.schemas.objects.kinds import Kind, Stored, claims_moved
+from covey.schemas.objects.claims import claims_moved
+from covey.schemas.objects.kinds import Kind, Stored
 
 Operation = Literal["created", "updated", "deleted"]
 

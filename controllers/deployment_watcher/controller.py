@@ -1,4 +1,4 @@
-"""The watcher's keys: a service's key, or the bare name of another region."""
+"""The deployment watcher's loop. A key is a service's, or the bare name of another region."""
 
 from collections.abc import Iterable
 
@@ -10,9 +10,14 @@ from covey.controllers.domain.rollouts.secret_refresh import refresh
 from covey.controllers.domain.rollouts.transitions import Event, after
 from covey.controllers.domain.secrets import ServicesByContent
 from covey.controllers.domain.services.state import ServiceState
-from covey.controllers.domain.services.watches import services_affected
+from covey.controllers.domain.services.watches import (
+    only_status_changed,
+    service_of_deployment,
+    services_on_node,
+)
 from covey.controllers.runtime.controller import Controller
 from covey.controllers.runtime.decision import Decision, Moment
+from covey.controllers.runtime.wiring import Wiring, own_key
 from covey.schemas import Deployment, Node, Service, ServiceVersion, Task
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.region import Contact, Region
@@ -30,7 +35,7 @@ class UnfinishedDeployments(Grouping[str, Deployment]):
 
 
 class DeploymentWatcher(Controller[str]):
-    """The decisions. `exchange.py` adds the I/O that fills `inbox` and `contacts`."""
+    """The decisions. `peer_sync.py` adds the I/O that fills `inbox` and `contacts`."""
 
     name = "deployment-watcher"
     watches = (
@@ -59,24 +64,15 @@ class DeploymentWatcher(Controller[str]):
         users = view.index(ServicesByContent).services
         return {*unfinished, *users, *view.all(Federation), *view.all(Region), *self.inbox}
 
-    def affected(self, view: View, change: Change) -> Iterable[str]:
-        obj, unfinished = change.obj, view.index(UnfinishedDeployments)
-        if isinstance(obj, Task):
-            return (key,) if (key := obj.service_key) in unfinished.groups else ()
-        if isinstance(obj, ImagePins):
-            return ()
-        if isinstance(obj, Federation | Region):
-            return (obj.metadata.key,)
-        if isinstance(obj, Secret | Config):
-            content = content_key(type(obj), obj.metadata.name)
-            return list(view.index(ServicesByContent).using(obj.metadata.namespace, content))
-        if isinstance(obj, ContentRevision):
-            return list(view.index(ServicesByContent).using(obj.spec.namespace, obj.spec.content))
-        if isinstance(obj, HeldKeys):
-            return list(view.index(ServicesByContent).services)
-        if isinstance(obj, Deployment | Service):
-            return services_affected(view, change)
-        return [key for key in services_affected(view, change) if unfinished[key]]
+    def wiring(self) -> Wiring[str]:
+        return (
+            Wiring[str]()
+            .for_(Service, unless=only_status_changed)
+            .watches(Deployment, keys=service_of_deployment)
+            .watches(Federation, Region, keys=own_key)
+            .watches(Task, Node, keys=_services_deploying)
+            .watches(Secret, Config, ContentRevision, HeldKeys, keys=_services_using)
+        )
 
     def reconcile(self, view: View, key: str, moment: Moment) -> Decision:
         decision = Decision()
@@ -104,6 +100,21 @@ class DeploymentWatcher(Controller[str]):
         if service:
             decision.guard(service, "metadata")
         return decision
+
+
+def _services_deploying(view: View, change: Change) -> Iterable[str]:
+    obj, unfinished = change.obj, view.index(UnfinishedDeployments).groups
+    keys = (obj.owner_key,) if isinstance(obj, Task) else services_on_node(view, change)
+    return [key for key in keys if key in unfinished]
+
+
+def _services_using(view: View, change: Change) -> Iterable[str]:
+    obj, users = change.obj, view.index(ServicesByContent)
+    if isinstance(obj, Secret | Config):
+        return list(users.using(obj.metadata.namespace, content_key(type(obj), obj.metadata.name)))
+    if isinstance(obj, ContentRevision):
+        return list(users.using(obj.spec.namespace, obj.spec.content))
+    return list(users.services)
 
 
 def _why_obsolete(

@@ -10,12 +10,13 @@ from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.domain.services.watches import ServicesByMode, only_status_changed
 from covey.controllers.orchestration.drain import drain
 from covey.controllers.orchestration.heal import heal
+from covey.controllers.orchestration.orphans import stop_orphans
 from covey.controllers.orchestration.scale_down import remove_slot, remove_surplus
 from covey.controllers.orchestration.service_slot import ServiceSlot
-from covey.controllers.orchestration.slot import retire
 from covey.controllers.orchestration.update import ServicePass, update
 from covey.controllers.runtime.controller import Controller
 from covey.controllers.runtime.decision import Decision, Moment
+from covey.controllers.runtime.wiring import Wiring
 from covey.schemas import Deployment, Desired, Mode, Node, Service, ServiceVersion, Task
 from covey.schemas.objects.kinds import Stored
 from covey.schemas.objects.task import Slot
@@ -31,6 +32,7 @@ class Key(NamedTuple):
 class Orchestrator(Controller[Key]):
     watches = (Service, ServiceVersion, Deployment, Task, Node, Volume)
     mode: ClassVar[Mode]
+    slot_type: ClassVar[type[Slot]]
 
     @abstractmethod
     def slots(self, view: View, service: Service) -> Iterable[Slot]:
@@ -47,7 +49,7 @@ class Orchestrator(Controller[Key]):
         return None
 
     def keys_for_foreign_task(self, view: View, task: Task) -> Iterable[Key]:
-        """For a change to a task of the other orchestrator's."""
+        """For a change to a task that belongs to a service of the other mode, or to no service."""
         return ()
 
     def keys_for_node(self, view: View, node: str) -> Iterator[Key]:
@@ -56,49 +58,33 @@ class Orchestrator(Controller[Key]):
                 yield from self._keys_for_task(task)
 
     def keys(self, view: View) -> Iterator[Key]:
-        for key in view.all(Service).keys() | view.index(TasksByService).groups.keys():
-            yield from self._keys_for_service(view, key)
+        for service in self.services(view):
+            yield from self._keys_for_service(view, service.metadata.key)
 
-    def affected(self, view: View, change: Change) -> Iterable[Key]:
-        before, now = change
-        if isinstance(now, Task) and _asks_nothing_of_its_slot(before, now):
-            return (Key(now.service_key),) if self._owns(now) else ()
-        match change:
-            case Change(Task() as task, None) | Change(_, Task() as task):
-                if not self._owns(task):
-                    return self.keys_for_foreign_task(view, task)
-                return self._keys_for_task(task)
-            case Change(Service() as old, Service() as new):
-                if only_status_changed(change) or new.spec.mode is not self.mode:
-                    return ()
-                if (slots := self.slots_affected(view, old, new)) is not None:
-                    return [Key(new.metadata.key, slot) for slot in (*slots, None)]
-                return self._keys_for_service(view, new.metadata.key)
-            case Change(Service() as service, None) | Change(None, Service() as service):
-                return self._keys_for_service(view, service.metadata.key)
-            case Change(Deployment() as old, Deployment() as new):
-                was, is_now = old.status, new.status
-                same = (was.state, was.promoted) == (is_now.state, is_now.promoted)
-                if same and old.spec is new.spec:
-                    return ()
-                return self._keys_for_service(view, new.service_key)
-            case Change(Node() as node, None) | Change(_, Node() as node):
-                return self.keys_for_node(view, node.metadata.name)
-            case Change(Volume() as volume, None) | Change(_, Volume() as volume):
-                tasks = view.index(TasksBySlot)[volume.service_key, volume.slot].values()
-                return [key for task in tasks for key in self._keys_for_task(task)]
-            case _:
-                return ()
+    def wiring(self) -> Wiring[Key]:
+        return (
+            Wiring[Key]()
+            .watches(Task, keys=self._after_task)
+            .watches(Service, keys=self._after_service, unless=only_status_changed)
+            .watches(Deployment, keys=self._after_deployment)
+            .watches(
+                Node, keys=lambda view, change: self.keys_for_node(view, change.obj.metadata.name)
+            )
+            .watches(Volume, keys=self._after_volume)
+        )
 
     def reconcile(self, view: View, key: Key, moment: Moment) -> Decision:
         decision = Decision()
         service = view.get(Service, key.service)
-        if service and service.spec.mode is not self.mode:
-            service = None
-        if key.slot is not None:
-            self._remove_strays(view, key.service, key.slot, service, decision, moment)
-        if service is None or decision.changes:
+        if service is None or service.spec.mode is not self.mode:
             return decision
+        if key.slot is not None:
+            # Frees the slot from a deleted service of this name, even while the reaper is down.
+            stop_orphans(
+                view, view.index(TasksBySlot)[key.service, key.slot].values(), decision, moment.now
+            )
+            if decision.changes:
+                return decision
         state = ServiceState(view, service)
         if key.slot is None:
             service_pass = ServicePass(state, decision, moment)
@@ -114,43 +100,60 @@ class Orchestrator(Controller[Key]):
             decision.guard(state.deployment, "spec")  # Nothing more moves once a pause is stored.
         return decision
 
-    def _remove_strays(
-        self,
-        view: View,
-        service_key: str,
-        slot: Slot,
-        service: Service | None,
-        decision: Decision,
-        moment: Moment,
-    ) -> None:
-        owner = service.metadata.uid if service else None
-        for task in view.index(TasksBySlot)[service_key, slot].values():
-            if task.metadata.owner_uid != owner and task.spec.desired is not Desired.REMOVE:
-                retire(task, Desired.REMOVE, "its service was deleted", decision, moment.now)
+    def services(self, view: View) -> Iterable[Service]:
+        return view.index(ServicesByMode)[self.mode].values()
 
-    def _owns(self, task: Task) -> bool:
-        return (task.spec.slot is None) == (self.mode is Mode.GLOBAL)
+    def service_of(self, task: Task) -> str | None:
+        """The key of the task's owner, if that is a Service of this orchestrator's mode."""
+        return task.service_key if isinstance(task.slot, self.slot_type) else None
+
+    def _after_task(self, view: View, change: Change) -> Iterable[Key]:
+        task = change.obj
+        assert isinstance(task, Task)
+        if change.new and _is_routine_progress(change.old, task):
+            return (Key(service),) if (service := self.service_of(task)) else ()
+        return self._keys_for_task(task) or self.keys_for_foreign_task(view, task)
+
+    def _after_service(self, view: View, change: Change) -> Iterable[Key]:
+        old, new = change
+        key = change.obj.metadata.key
+        slots = None
+        if isinstance(old, Service) and isinstance(new, Service) and new.spec.mode is self.mode:
+            slots = self.slots_affected(view, old, new)
+        if slots is None:
+            return self._keys_for_service(view, key)
+        return [Key(key, slot) for slot in (*slots, None)]
+
+    def _after_deployment(self, view: View, change: Change) -> Iterable[Key]:
+        old, new = change
+        if not (isinstance(old, Deployment) and isinstance(new, Deployment)):
+            return ()
+        same = (old.status.state, old.status.promoted) == (new.status.state, new.status.promoted)
+        return (
+            () if same and old.spec is new.spec else self._keys_for_service(view, new.service_key)
+        )
+
+    def _after_volume(self, view: View, change: Change) -> Iterable[Key]:
+        volume = change.obj
+        assert isinstance(volume, Volume)
+        tasks = view.index(TasksBySlot)[volume.service_key, volume.slot].values()
+        return [key for task in tasks for key in self._keys_for_task(task)]
 
     def _keys_for_task(self, task: Task) -> tuple[Key, ...]:
-        if not self._owns(task):
-            return ()
-        service = task.service_key
-        return Key(service, task.slot), Key(service)
+        service = self.service_of(task)
+        return (Key(service, task.slot), Key(service)) if service else ()
 
     def _keys_for_service(self, view: View, key: str) -> Iterator[Key]:
         service = view.get(Service, key)
         if service and service.spec.mode is self.mode:
             yield Key(key)
             yield from (Key(key, slot) for slot in self.slots(view, service))
-        tasks = view.index(TasksByService)[key].values()
-        yield from (Key(key, task.slot) for task in tasks if self._owns(task))
-
-    def services(self, view: View) -> Iterable[Service]:
-        return view.index(ServicesByMode)[self.mode].values()
+            tasks = view.index(TasksByService)[key].values()
+            yield from (Key(key, task.slot) for task in tasks if self.service_of(task))
 
 
-def _asks_nothing_of_its_slot(old: Stored | None, new: Task) -> bool:
-    """True of being created to run, being placed, starting and turning ready, for a plain task."""
+def _is_routine_progress(old: Stored | None, new: Task) -> bool:
+    """Whether a plain task was only created, placed, started or made ready."""
     spec, status = new.spec, new.status
     if spec.paced or spec.surge or spec.restarts or spec.surplus_since or new.finished:
         return False

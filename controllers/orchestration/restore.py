@@ -26,7 +26,7 @@ def end_unplaced(view: View, now: datetime) -> Decision:
         reason = doubt or _MAY_HAVE_RUN
         status = TaskStatus(state=TaskState.ORPHANED, reason=reason, finished_at=now)
         spec = task.spec
-        service = view.get(Service, task.service_key)
+        service = view.get(Service, task.service_key or "")
         if doubt and service and service.metadata.uid == task.metadata.owner_uid:
             spec = replace(
                 spec,

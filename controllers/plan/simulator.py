@@ -9,7 +9,7 @@ from itertools import count, islice
 from typing import Generic, TypeVar
 
 from covey.bus.cache.view import Change, View
-from covey.controllers.deployment_watcher import DeploymentWatcher
+from covey.controllers.deployment_watcher.controller import DeploymentWatcher
 from covey.controllers.domain.indexes import TasksByService, VersionsByOwner
 from covey.controllers.domain.services.state import ServiceState, SlotTest
 from covey.controllers.domain.services.versions import current_deployment

@@ -88,6 +88,8 @@ class KindInfo:
 
     model: type[Any]
     ownership: Ownership
+    owner: bool = False
+    """Whether objects can name one as their `metadata.owner`. Deleting it then deletes them."""
 
     def __post_init__(self) -> None:
         rule, parts = self.ownership, {part.name for part in fields(self.model)}

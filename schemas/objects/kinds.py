@@ -62,6 +62,7 @@ S = TypeVar("S", bound=Stored)
 _ORCHESTRATORS = {"replicated-orchestrator", "global-orchestrator"}
 _WATCHER, _DISPATCHER, _REAPER = {"deployment-watcher"}, {"dispatcher"}, {"reaper"}
 _BEGIN_ROLLOUTS = {API, *_WATCHER}
+_RETIRE_TASKS = _ORCHESTRATORS | _REAPER
 _NOBODY = frozenset[str]()
 
 
@@ -77,7 +78,9 @@ def _dispatchers_record(kind: Kind, delete: Set[str] = _NOBODY) -> KindInfo:
     return KindInfo(kind, Ownership(_whole(kind, _DISPATCHER), {"spec": _DISPATCHER}, delete))
 
 
-_SERVICE_PARTS = dict.fromkeys(("metadata", "spec", "rollout"), _BEGIN_ROLLOUTS)
+_SERVICE_PARTS: dict[str, Set[str]] = dict.fromkeys(
+    ("metadata", "spec", "rollout"), _BEGIN_ROLLOUTS
+)
 _SECRET_COLUMNS = (
     Column("GENERATION", "metadata.generation"),
     Column("CHANGED", "spec.updatedAt", age=True),
@@ -92,6 +95,7 @@ REGISTRY: tuple[KindInfo, ...] = (
         short_names=("svc",),
         write=Access.DEPLOY,
         manifest=Manifest,
+        owner=True,
     ),
     KindInfo(ServiceVersion, _immutable(ServiceVersion, _BEGIN_ROLLOUTS, _REAPER)),
     KindInfo(ImagePins, _immutable(ImagePins, _DISPATCHER | _BEGIN_ROLLOUTS, _REAPER)),
@@ -99,8 +103,8 @@ REGISTRY: tuple[KindInfo, ...] = (
         Task,
         Ownership(
             create={"metadata": _ORCHESTRATORS, "spec": _ORCHESTRATORS},
-            update={"spec": _ORCHESTRATORS, "placement": {"scheduler"}, "status": {"scheduler"}},
-            handover=("placement", {"spec": _ORCHESTRATORS, "status": _DISPATCHER}),
+            update={"spec": _RETIRE_TASKS, "placement": {"scheduler"}, "status": {"scheduler"}},
+            handover=("placement", {"spec": _RETIRE_TASKS, "status": _DISPATCHER}),
             delete=_REAPER,
         ),
         plural="tasks",
@@ -183,6 +187,7 @@ REGISTRY: tuple[KindInfo, ...] = (
 
 KINDS: dict[str, Kind] = {info.model.__name__: info.model for info in REGISTRY}
 OWNERSHIP: dict[Kind, Ownership] = {info.model: info.ownership for info in REGISTRY}
+OWNERS: dict[str, Kind] = {info.model.__name__: info.model for info in REGISTRY if info.owner}
 RESOURCES: dict[Kind, Resource] = {i.model: i for i in REGISTRY if isinstance(i, Resource)}
 MANIFESTS: dict[str, type[AnyManifest]] = {
     kind.__name__: resource.manifest for kind, resource in RESOURCES.items() if resource.manifest
@@ -202,32 +207,6 @@ def assemble(kind: type[S], parts: Iterable[object]) -> S:
     for put, part in zip(_SETTERS[kind], parts, strict=True):
         put(obj, part)
     return obj
-
-
-def claims_of(obj: Stored | None) -> set[str]:
-    """What no other object may hold at the same time: a slot's place, and host ports."""
-    if not isinstance(obj, Task):
-        return set()
-    claims: set[str] = set()
-    if obj.wanted:
-        claims.add(f"slot {obj.service_key} {obj.slot} {'surge' if obj.spec.surge else 'main'}")
-    # A staged task may be given its predecessor's ports, and claims them when it is released.
-    if obj.placement and obj.placement.ports and not obj.finished and obj.spec.replaces is None:
-        claims.update(_port_claims(obj))
-    return claims
-
-
-def claims_moved(old: Stored | None, new: Stored | None) -> tuple[set[str], set[str]]:
-    """Those that a write takes, and those that it frees if the object holds them."""
-    before, after = claims_of(old), claims_of(new)
-    if isinstance(new, Task) and new.spec.replaces and new.finished:
-        before.update(_port_claims(new))  # The writer may not have seen its release yet.
-    return after - before, before - after
-
-
-def _port_claims(task: Task) -> Iterable[str]:
-    ports = task.placement.host_ports() if task.placement else ()
-    return (f"port {task.node} {number}/{protocol}" for number, protocol in ports)
 
 
 def to_document(obj: Stored) -> dict[str, Any]:

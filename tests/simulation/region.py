@@ -4,7 +4,7 @@ from functools import partial
 
 from covey.bus.errors import Conflict
 from covey.controllers import Decision, Moment
-from covey.controllers.deployment_watcher import DeploymentWatcher
+from covey.controllers.deployment_watcher.controller import DeploymentWatcher
 from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions.plans import merge_all
 from covey.controllers.global_orchestrator import GlobalOrchestrator

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from covey.bus.cache.view import View
 from covey.bus.errors import ClaimTaken, Conflict, NotLeader, NotOwner
 from covey.bus.store.commit import Commit, Position, merge
+from covey.schemas.objects.claims import claims_moved, claims_of
 from covey.schemas.objects.kind_info import API
-from covey.schemas.objects.kinds import KINDS, OWNERSHIP, PARTS, assemble, claims_moved, claims_of
+from covey.schemas.objects.kinds import KINDS, OWNERSHIP, PARTS, assemble
 
 _UNWRITTEN = {
     kind: [None if f.default_factory is MISSING else f.default_factory() for f in fields(kind)]

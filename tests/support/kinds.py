@@ -14,6 +14,8 @@ def add_kind(monkeypatch, info):
     monkeypatch.setitem(kinds.OWNERSHIP, kind, info.ownership)
     monkeypatch.setitem(kinds.PARTS, kind, parts)
     monkeypatch.setitem(kinds._SETTERS, kind, [getattr(kind, part).__set__ for part in parts])
+    if info.owner:
+        monkeypatch.setitem(kinds.OWNERS, kind.__name__, kind)
     if isinstance(info, Resource):
         monkeypatch.setitem(kinds.RESOURCES, kind, info)
         if info.manifest:

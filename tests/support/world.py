@@ -11,7 +11,7 @@ from random import Random
 
 from covey.bus.cache.view import View
 from covey.controllers import Controller, Decision, Moment
-from covey.controllers.deployment_watcher import DeploymentWatcher
+from covey.controllers.deployment_watcher.controller import DeploymentWatcher
 from covey.controllers.dispatcher.controller import Dispatcher
 from covey.controllers.dispatcher.fencing import Fencing
 from covey.controllers.dispatcher.node_down import NodeTimeout, record_node_down
@@ -36,9 +36,10 @@ from covey.schemas import (
     Task,
     TaskState,
 )
+from covey.schemas.objects.claims import claims_of
 from covey.schemas.objects.gc import Sweep
 from covey.schemas.objects.kind_info import API
-from covey.schemas.objects.kinds import KINDS, OWNERSHIP, PARTS, claims_of
+from covey.schemas.objects.kinds import KINDS, OWNERSHIP, PARTS
 from covey.schemas.objects.task import Cause, Rejection
 from covey.schemas.protocol import NodeInfo, Report
 from covey.schemas.units import parse_duration

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 
 from covey.bus.cache.view import Change, Grouping, View
-from covey.schemas import Deployment, Mode, Node, Service, Task
-from covey.schemas.objects.service import ImagePins
+from covey.schemas import Deployment, Mode, Service, Task
 
 
 class ServicesByMode(Grouping[Mode, Service]):
@@ -15,10 +14,12 @@ class ServicesByMode(Grouping[Mode, Service]):
 
 
 class LostTasksByNode(Grouping[str, Task]):
+    """Those of services."""
+
     kinds = (Task,)
 
     def group_of(self, task: Task) -> str | None:
-        return task.node if task.status.lost else None
+        return task.node if task.status.lost and task.service_key else None
 
 
 def only_status_changed(change: Change) -> bool:
@@ -26,20 +27,16 @@ def only_status_changed(change: Change) -> bool:
     return bool(change.old and change.new and change.old.metadata is change.new.metadata)
 
 
-def services_affected(view: View, change: Change) -> Iterable[str]:
-    match change.obj:
-        case Task() | Deployment() as obj:
-            return (obj.service_key,)
-        case ImagePins(metadata=metadata) if metadata.owner:
-            return (metadata.owner_key,)
-        case Service() as service if not only_status_changed(change):
-            return (service.metadata.key,)
-        case Node() if change.new is None:
-            return list(view.all(Service))
-        case Node() as node:
-            everywhere = view.index(ServicesByMode)[Mode.GLOBAL].values()
-            # What is said of a lost task quotes its node.
-            lost = view.index(LostTasksByNode)[node.metadata.name].values()
-            return [*(s.metadata.key for s in everywhere), *(task.service_key for task in lost)]
-        case _:
-            return ()
+def service_of_deployment(_: View, change: Change) -> Iterable[str]:
+    """A pending deployment has no owner yet, so this goes by its spec."""
+    assert isinstance(change.obj, Deployment)
+    return (change.obj.service_key,)
+
+
+def services_on_node(view: View, change: Change) -> Iterable[str]:
+    if change.new is None:
+        return list(view.all(Service))
+    everywhere = view.index(ServicesByMode)[Mode.GLOBAL].values()
+    # The reason given for a lost task quotes its node.
+    lost = view.index(LostTasksByNode)[change.new.metadata.name].values()
+    return [*(each.metadata.key for each in everywhere), *(task.owner_key for task in lost)]

@@ -18,7 +18,7 @@ from covey.common.background import cancel
 from covey.schemas import Service
 from covey.schemas.api.backup import parse_backup
 from covey.schemas.base import to_data
-from covey.schemas.objects.kinds import claims_of
+from covey.schemas.objects.claims import claims_of
 from covey.schemas.objects.secrets import ContentRevision
 from tests.support.backup.fixtures import everything
 from tests.support.backup.format_1 import BACKUP, DUMP, FACTS, dump, load

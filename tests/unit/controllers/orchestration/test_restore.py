@@ -4,7 +4,7 @@ import pytest
 
 from covey.controllers.orchestration.restore import end_unplaced
 from covey.schemas import TaskState
-from covey.schemas.objects.kinds import claims_of
+from covey.schemas.objects.claims import claims_of
 from covey.schemas.protocol import Report
 from tests.support.world import World
 

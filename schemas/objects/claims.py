@@ -1,0 +1,32 @@
+"""The unique claims that an object holds. The commit script gives each to one object at most."""
+
+from collections.abc import Iterable
+
+from covey.schemas.objects.kinds import Stored
+from covey.schemas.objects.task import Task
+
+
+def claims_of(obj: Stored | None) -> set[str]:
+    """What no other object may hold at the same time: a slot's place, and host ports."""
+    if not isinstance(obj, Task):
+        return set()
+    claims: set[str] = set()
+    if obj.wanted:
+        claims.add(f"slot {obj.owner_key} {obj.slot} {'surge' if obj.spec.surge else 'main'}")
+    # A staged task may be given its predecessor's ports, and claims them when it is released.
+    if obj.placement and obj.placement.ports and not obj.finished and obj.spec.replaces is None:
+        claims.update(_port_claims(obj))
+    return claims
+
+
+def claims_moved(old: Stored | None, new: Stored | None) -> tuple[set[str], set[str]]:
+    """Those that a write takes, and those that it frees if the object holds them."""
+    before, after = claims_of(old), claims_of(new)
+    if isinstance(new, Task) and new.spec.replaces and new.finished:
+        before.update(_port_claims(new))  # The writer may not have seen its release yet.
+    return after - before, before - after
+
+
+def _port_claims(task: Task) -> Iterable[str]:
+    ports = task.placement.host_ports() if task.placement else ()
+    return (f"port {task.node} {number}/{protocol}" for number, protocol in ports)
