@@ -124,3 +124,13 @@ def test_a_dead_nodes_tasks_are_replaced_and_stopped_if_it_returns(world):
     assert (world.status().ready, world.status().contested) == (3, 1)
     world.reconnect("node-1")
     assert (len(world.live()), world.status().contested) == (3, 0)
+
+
+def test_a_name_can_be_used_again_while_the_reaper_is_down(world):
+    world.deploy()
+    world.stopped.add("reaper")
+    world.delete()
+    world.deploy()
+    old, new = world.tasks()
+    assert (old.status.state, old.spec.retired_because) == ("stopped", "its service was deleted")
+    assert new.serving
