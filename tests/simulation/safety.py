@@ -92,8 +92,10 @@ class Safety:
 
 
 def _may_stop(view, task, retired, now):
-    service, node = view.get(Service, task.service_key), view.get(Node, task.node)
-    if service is None or service.metadata.uid != task.metadata.owner_uid or node is None:
+    service = view.get(Service, task.service_key)
+    if service is None or service.metadata.uid != task.metadata.owner_uid:
+        return True
+    if (node := view.get(Node, task.node)) is None:
         return True
     if retired.spec.gave_up or (node.spec.drain_by and node.spec.drain_by <= now):
         return True
