@@ -5,7 +5,8 @@ import re
 from covey.schemas.manifest.templates import PORT_VARIABLE_PREFIX, TASK_VARIABLES
 from covey.schemas.wording import explained, odd_character, quoted
 
-_NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
+NAME_PATTERN = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
+_NAME = re.compile(NAME_PATTERN)
 _NODE_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,126}[a-z0-9])?")
 _LABEL_KEY = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._/-]{0,126}[A-Za-z0-9])?")
 MAX_LABEL_VALUE = 256

@@ -1,91 +1,101 @@
-"""What the models say about their fields, and how a scalar of each type is read."""
+"""The fields of a manifest's models, with their annotations taken apart."""
 
-import re
-from dataclasses import MISSING, fields, is_dataclass
-from enum import Enum
+import builtins
+from dataclasses import fields, is_dataclass
+from enum import EnumType
 from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
 
-from pydantic import PlainValidator
 from pydantic.alias_generators import to_camel
+from pydantic.fields import FieldInfo
 
-from covey.schemas.wording import quoted, suggest
+from covey.schemas.manifest.models.metadata import ManifestMetadata
+from covey.schemas.objects.kinds import KINDS, MANIFESTS
+from covey.schemas.objects.metadata import Metadata
 
-_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+M = TypeVar("M")
+
+EXTENSION_PREFIX = "x-"
+"""Top-level keys that start with this are ignored, so that YAML anchors can live there."""
 
 
-class Field(NamedTuple):
+class FieldType(NamedTuple):
+    """A type without its `| None`, and apart from what `Annotated` says about it."""
+
+    type: Any
+    """A model, `dict`, `tuple`, or the type of a single value."""
+    annotations: tuple[object, ...] = ()
+    key: "FieldType | None" = None
+    item: "FieldType | None" = None
+    """The type of a mapping's values, or of a list's entries."""
+
+    @property
+    def is_model(self) -> bool:
+        return is_dataclass(self.type)
+
+    @property
+    def holds_models(self) -> bool:
+        return self.item.holds_models if self.item else self.is_model
+
+    @property
+    def choices(self) -> list[str]:
+        """The values of a literal or an enum. Any other type has none."""
+        if get_origin(self.type) is Literal:
+            return list(get_args(self.type))
+        members: Any = self.type if isinstance(self.type, EnumType) else ()
+        return [member.value for member in members]
+
+    def marked(self, marker: "builtins.type[M]") -> list[M]:
+        return [each for each in self.annotations if isinstance(each, marker)]
+
+
+class ModelField(NamedTuple):
     name: str
-    shape: Any
+    """In Python."""
+    of: FieldType
+    info: FieldInfo
     required: bool
 
 
+def field_type(annotation: Any, *outer: object) -> FieldType:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return field_type(*arguments, *outer)
+    if origin in (Union, UnionType):
+        (only,) = (option for option in arguments if option is not NoneType)
+        return field_type(only, *outer)
+    if origin is dict:
+        return FieldType(dict, outer, field_type(arguments[0]), field_type(arguments[1]))
+    if origin is tuple:
+        return FieldType(tuple, outer, None, field_type(arguments[0]))
+    return FieldType(annotation, outer)
+
+
 @cache
-def fields_of(model: Any) -> dict[str, Field]:
-    """A model's fields, by the names that users write."""
-    hints = get_type_hints(model, include_extras=True)
+def fields_of(model: Any) -> dict[str, ModelField]:
+    """A model's fields in order, by the names that users write."""
+    # Python gives these two a default, but a file must say what it is.
+    heading = ("api_version", "kind") if is_manifest(model) else ()
+    infos: dict[str, FieldInfo] = model.__pydantic_fields__
     return {
-        to_camel(field.name): Field(
-            field.name,
-            _without_none(hints[field.name]),
-            required=field.default is MISSING and field.default_factory is MISSING,
+        info.alias or name: ModelField(
+            name,
+            field_type(info.annotation, *info.metadata),
+            info,
+            required=info.is_required() or name in heading,
         )
-        for field in fields(model)
+        for name, info in infos.items()
     }
 
 
-def is_model(shape: Any) -> bool:
-    return is_dataclass(shape)
+def is_manifest(model: Any) -> bool:
+    return model in MANIFESTS.values()
 
 
-def stand_in(shape: Any) -> Any:
-    """Takes the place of a value that could not be read, so that the rest can be checked."""
-    if is_model(shape):
-        required = (field for field in fields_of(shape).values() if field.required)
-        return shape(**{field.name: stand_in(field.shape) for field in required})
-    return (get_origin(shape) or shape)()
-
-
-def read_scalar(shape: Any, text: str) -> Any:
-    """The value that `text` means in a field of this type. Raises ValueError."""
-    if get_origin(shape) is Annotated:
-        validator: Any = next(x for x in get_args(shape) if isinstance(x, PlainValidator))
-        return validator.func(text)
-    if shape is str:
-        return _text(text)
-    if shape is int:
-        if not (found := re.fullmatch(r"([+-]?[0-9]+)(?:\.0+)?", text.strip())):
-            raise ValueError(f"{quoted(text)} is not a whole number")
-        if len(found[1]) > 30:
-            raise ValueError(f"{quoted(text)} is too large")
-        return int(found[1])
-    if shape is bool:
-        if text.lower() not in _BOOLEANS:
-            raise ValueError(f"must be true or false, not {quoted(text)}")
-        return _BOOLEANS[text.lower()]
-    choices = _choices(shape)
-    if text not in choices:
-        raise ValueError(f"unknown value {quoted(text)}; {suggest(text, choices)}")
-    return choices[text]
-
-
-def _text(text: str) -> str:
-    if "\0" in text:
-        raise ValueError("must not contain a NUL character")
-    if re.search("[\ud800-\udfff]", text):
-        raise ValueError("contains half of a surrogate pair, which is not a character")
-    return text
-
-
-def _choices(shape: Any) -> dict[str, Any]:
-    if get_origin(shape) is Literal:
-        return {choice: choice for choice in get_args(shape)}
-    members: list[Enum] = list(shape)
-    return {member.value: member for member in members}
-
-
-def _without_none(shape: Any) -> Any:
-    if get_origin(shape) in (Union, UnionType):
-        (shape,) = (option for option in get_args(shape) if option is not NoneType)
-    return shape
+def server_fields(model: Any) -> list[str]:
+    """What the stored object has beyond the model. It is ignored, as in the output of `get`."""
+    stored = {each: KINDS[kind] for kind, each in MANIFESTS.items()}.get(model)
+    stored = Metadata if model is ManifestMetadata else stored
+    names = (to_camel(each.name) for each in fields(stored)) if stored else ()
+    return [name for name in names if name not in fields_of(model)]

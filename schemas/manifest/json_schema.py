@@ -1,23 +1,35 @@
-"""The manifest as JSON Schema, made from the same models that the reader follows.
+"""The manifests as JSON Schema, made from the same models that the reader follows.
 
-It accepts whatever the reader does. Rules that span fields, and ranges, are the reader's alone.
+It accepts whatever the reader does. Rules that compare fields are the reader's alone.
 """
 
-from dataclasses import MISSING, fields
-from enum import Enum
-from typing import Any, Literal, get_args, get_origin
+import ast
+import inspect
+from dataclasses import is_dataclass
+from itertools import pairwise
+from textwrap import dedent
+from typing import Any
+
+from pydantic import PlainValidator
+from pydantic_core import PydanticUndefined
 
 from covey.schemas.base import adapter
-from covey.schemas.manifest.descriptions import DESCRIPTIONS
-from covey.schemas.manifest.field_types import fields_of, is_model
-from covey.schemas.manifest.models import Manifest, ManifestMetadata, Program, TaskTemplate
-from covey.schemas.manifest.reader.validation import EXTENSION_PREFIX
-from covey.schemas.units import Cores, Duration, FileMode, Size
+from covey.schemas.manifest.field_types import (
+    EXTENSION_PREFIX,
+    FieldType,
+    fields_of,
+    is_manifest,
+    server_fields,
+)
+from covey.schemas.manifest.rules import FromText, Rule
+from covey.schemas.objects.kinds import MANIFESTS
+from covey.schemas.units import parse_cores, parse_duration, parse_file_mode, parse_size
 
 Schema = dict[str, Any]
 
 _NUMBER = r"(\d+(\.\d+)?|\.\d+)"
 # The reader takes every scalar as text, so quotes never matter and `PORT: 80` is fine.
+# A unit is listed under its parser.
 _SCALARS: dict[Any, Schema] = {
     str: {"type": ["string", "number", "boolean"]},
     int: {"type": ["integer", "string"], "pattern": r"^\s*[+-]?\d+(\.0+)?\s*$"},
@@ -26,62 +38,60 @@ _SCALARS: dict[Any, Schema] = {
         "pattern": "^([Tt][Rr][Uu][Ee]|[Ff][Aa][Ll][Ss][Ee]"
         "|[Yy][Ee][Ss]|[Nn][Oo]|[Oo][Nn]|[Oo][Ff][Ff])$",
     },
-    Duration: {
+    parse_duration: {
         "type": ["string", "integer"],
         "pattern": rf"^\s*(0|({_NUMBER} ?(ms|[dhms]) ?)+)\s*$",
         "minimum": 0,
         "maximum": 0,
         "errorMessage": "Write a duration with a unit, as in 10s or 1m30s.",
     },
-    Size: {
+    parse_size: {
         "type": ["string", "number"],
         "pattern": rf"^\s*{_NUMBER} ?([KMGTkmgt][Ii]?)?[Bb]?\s*$",
         "minimum": 0,
         "errorMessage": "Write a size as in 512Mi, 512MB or 2Gi.",
     },
-    FileMode: {
+    parse_file_mode: {
         "type": ["string", "integer"],
         "pattern": r"^\s*(0[Oo])?\d+\s*$",
         "minimum": 0,
         "maximum": 777,
         "errorMessage": 'Write a mode in octal, as in "0400".',
     },
-    Cores: {
+    parse_cores: {
         "type": ["number", "string"],
         "pattern": rf"^\s*{_NUMBER}([eE][+-]?\d+)?m?\s*$",
         "minimum": 0,
         "errorMessage": "Write cores, as in 0.5 or 500m.",
     },
 }
-_NAME = "^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$"
 _IGNORED: Schema = {"description": "Written by Covey, and ignored here.", "doNotSuggest": True}
-_SERVER_OWNED: dict[Any, tuple[str, ...]] = {
-    Manifest: ("status", "rollout"),
-    ManifestMetadata: ("uid", "revision", "generation", "owner", "createdAt", "changedBy"),
-}
 _EXTENSIONS: Schema = {
     f"^{EXTENSION_PREFIX}": {"description": "Ignored, so YAML anchors can live here."}
 }
 
 
 def manifest_schema() -> Schema:
-    """Draft 7, for one YAML document: a manifest, a list of them, or `items`."""
+    """Draft 7, for one YAML document: a manifest, a list of them, or `items`.
+
+    It has conditions and not `anyOf`, so that an editor reports the field at fault.
+    """
     definitions: Schema = {}
-    manifest = _shape(Manifest, definitions)
+    (_, manifest), *others = (
+        (kind, _schema(FieldType(model), definitions)) for kind, model in MANIFESTS.items()
+    )
+    for kind, schema in others:
+        named = {"type": "object", "properties": {"kind": {"const": kind}}, "required": ["kind"]}
+        manifest = {"if": named, "then": schema, "else": manifest}
     listed = {"type": "array", "items": manifest, "description": "Several manifests."}
     wrapped = {
         "properties": {"items": listed} | dict.fromkeys(("continue", "apiVersion", "kind"), True),
         "patternProperties": _EXTENSIONS,
         "additionalProperties": False,
     }
-    definitions["Manifest"]["required"] = ["apiVersion", "kind", "metadata", "spec"]
-    definitions["Manifest"]["patternProperties"] = _EXTENSIONS
-    for name in ("name", "namespace"):
-        definitions["ManifestMetadata"]["properties"][name]["pattern"] = _NAME
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Covey manifest",
-        # Conditions and not `anyOf`, so that an editor reports the field at fault.
         "if": {"type": "array"},
         "then": listed,
         "else": {
@@ -93,49 +103,66 @@ def manifest_schema() -> Schema:
     }
 
 
-def _shape(shape: Any, definitions: Schema) -> Schema:
-    if shape in _SCALARS:
-        return dict(_SCALARS[shape])
-    if is_model(shape):
-        if shape.__name__ not in definitions:
-            definitions[shape.__name__] = _record(shape, definitions)
-        return {"$ref": f"#/definitions/{shape.__name__}"}
-    if get_origin(shape) is dict:
-        values = _or_null(_shape(get_args(shape)[1], definitions))
-        return {"type": ["object"], "additionalProperties": values}
-    if get_origin(shape) is tuple:
-        return {"type": ["array"], "items": _shape(get_args(shape)[0], definitions)}
-    if get_origin(shape) is Literal:
-        return {"enum": list(get_args(shape))}
-    members: list[Enum] = list(shape)
-    return {"enum": [member.value for member in members]}
+def _schema(of: FieldType, definitions: Schema) -> Schema:
+    if of.is_model:
+        if of.type.__name__ not in definitions:
+            definitions[of.type.__name__] = _model_schema(of.type, definitions)
+        return {"$ref": f"#/definitions/{of.type.__name__}"}
+    schema: Schema
+    if of.key and of.item:
+        values = _or_null(_schema(of.item, definitions))
+        schema = {"type": ["object"], "additionalProperties": values}
+    elif of.item:
+        text = _SCALARS[str]["type"] if of.marked(FromText) else ()
+        schema = {"type": ["array", *text], "items": _schema(of.item, definitions)}
+    elif of.choices:
+        schema = {"enum": of.choices}
+    else:
+        units: list[Any] = [each.func for each in of.marked(PlainValidator)]
+        schema = dict(_SCALARS[units[0] if units else of.type])
+    for rule in of.marked(Rule):
+        schema |= rule.json_schema
+    return schema
 
 
-def _record(model: Any, definitions: Schema) -> Schema:
-    known = fields_of(model)
-    defaults = {field.name: field.default for field in fields(model)}
+def _model_schema(model: Any, definitions: Schema) -> Schema:
+    descriptions = _attribute_docstrings(model)
     properties: Schema = {}
-    for name, field in known.items():
-        schema = _shape(field.shape, definitions)
-        if name in ("command", "entrypoint"):
-            schema["type"] = ["array", *_SCALARS[str]["type"]]
-        if not field.required and model is not Manifest:
+    for alias, field in fields_of(model).items():
+        schema = _schema(field.of, definitions)
+        if not field.required:
             schema = _or_null(schema)
         if "$ref" in schema:  # Draft 7 ignores whatever stands beside it.
             schema = {"allOf": [schema]} | ({"type": "object"} if field.required else {})
-        if (default := defaults[field.name]) not in (MISSING, None, ()):
-            schema["default"] = adapter(field.shape).dump_python(default, mode="json")
-        inherited = model is TaskTemplate and name in fields_of(Program)
-        owner = Program if inherited else model
-        properties[name] = {"description": DESCRIPTIONS[owner.__name__][name], **schema}
-    required = [name for name, field in known.items() if field.required]
+        if (default := field.info.default) not in (PydanticUndefined, None, ()):
+            schema["default"] = adapter(field.info.rebuild_annotation()).dump_python(
+                default, mode="json"
+            )
+        described = {"description": descriptions[field.name]} if field.name in descriptions else {}
+        properties[alias] = described | schema
+    required = [alias for alias, field in fields_of(model).items() if field.required]
     return {
         # Null is an empty record, as in `ports: {http: }`, or an empty document.
         "type": ["object", "null"],
-        "properties": properties | dict.fromkeys(_SERVER_OWNED.get(model, ()), _IGNORED),
+        "properties": properties | dict.fromkeys(server_fields(model), _IGNORED),
         **({"required": required} if required else {}),
         "additionalProperties": False,
+        **({"patternProperties": _EXTENSIONS} if is_manifest(model) else {}),
     }
+
+
+def _attribute_docstrings(model: Any) -> dict[str, str]:
+    """By field. pydantic's `use_attribute_docstrings` would read the source at every start-up."""
+    found: dict[str, str] = {}
+    for base in filter(is_dataclass, reversed(inspect.getmro(model))):
+        definition: Any = ast.parse(dedent(inspect.getsource(base))).body[0]
+        for pair in pairwise(definition.body):
+            match pair:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    found[name] = " ".join(text.split())
+                case _:
+                    pass
+    return found
 
 
 def _or_null(schema: Schema) -> Schema:

@@ -42,7 +42,7 @@ def without_padding(text: str) -> str:
     return _TEMPLATE.sub(r"{{.\1}}", text)
 
 
-def template_mistakes(text: str, ports: Collection[str] | None) -> Iterator[str]:
+def template_mistakes(text: str, ports: Collection[str] | None, ports_path: str) -> Iterator[str]:
     """A message for each template that names a known root and a member that it lacks.
 
     `ports` is None when the task's ports are not known, and then any port passes.
@@ -51,5 +51,5 @@ def template_mistakes(text: str, ports: Collection[str] | None) -> Iterator[str]
         root, _, member = key.partition(".")
         members = MEMBERS.get(root, ports)
         if members is not None and member not in members:
-            advice = suggest(member, members) if members else "declare it under spec.task.ports"
+            advice = suggest(member, members) if members else f"declare it under {ports_path}"
             yield f"unknown template {quoted('{{.' + key + '}}')}; {advice}"

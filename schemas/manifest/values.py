@@ -1,28 +1,73 @@
-"""The syntax of commands, images, users, paths and addresses. Each check returns a normal form."""
+"""Checks of single values, such as images, paths and signals. Each returns a normal form."""
 
 import posixpath
 import re
 import shlex
+from datetime import timedelta
 from ipaddress import ip_address
+from signal import Signals
 
+from covey.schemas.manifest.limits import MAX_SIZE, MAX_SPEC_BYTES, MIN_SIZE
 from covey.schemas.manifest.templates import with_each_template_as, without_padding
 from covey.schemas.names import check_printable
-from covey.schemas.wording import closest, explained, quoted
+from covey.schemas.units import format_size, parse_size
+from covey.schemas.wording import closest, explained, one_of, quoted, suggest
 
-_QUOTED = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*+"?|\\.""", re.DOTALL)
-_SHELL_SYNTAX = re.compile(r"[|&;<>()$`*?\[\n]|(?:^|\s)[#~]|^[A-Za-z_]\w*=")
-_SHELL_WORD = re.compile(
+# The patterns are not compiled here: every process imports this, and few read a manifest.
+_QUOTED = r"""(?s)'[^']*'|"(?:[^"\\]|\\.)*+"?|\\."""
+_SHELL_SYNTAX = r"[|&;<>()$`*?\[\n]|(?:^|\s)[#~]|^[A-Za-z_]\w*="
+_SHELL_WORD = (
     r"(?:[!.:{]|cd|command|eval|exec|exit|export|read|set|source|trap|ulimit|umask|unset|wait)"
     r"(?:\s|\Z)"
 )
 
+_LABEL = r"[A-Za-z0-9](?:[A-Za-z0-9-]*[A-Za-z0-9])?"
+_REGISTRY = rf"(?:{_LABEL}(?:\.{_LABEL})*|\[[0-9A-Fa-f:]+\])(?::[0-9]{{1,5}})?"
+_COMPONENT = r"[a-z0-9]++(?:(?:\.|__?|-+)[a-z0-9]++)*+"
+_REPOSITORY = (
+    rf"(?a){_COMPONENT}(?:/{_COMPONENT})*+(?::\w[\w.-]{{0,127}})?"
+    r"(?:@(?:sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}))?"
+)
+_LONGEST_IMAGE = 512
+_ACCOUNT = r"\w[\w.-]{0,63}\$?"
+_USER = rf"(?a){_ACCOUNT}(?::{_ACCOUNT})?"
+_HIGHEST_ID = 2**31 - 1
+_LONGEST_PATH = 1024
+_CAPABILITIES = """
+    ALL AUDIT_CONTROL AUDIT_READ AUDIT_WRITE BLOCK_SUSPEND BPF CHECKPOINT_RESTORE CHOWN
+    DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID IPC_LOCK IPC_OWNER KILL LEASE LINUX_IMMUTABLE
+    MAC_ADMIN MAC_OVERRIDE MKNOD NET_ADMIN NET_BIND_SERVICE NET_BROADCAST NET_RAW PERFMON SETFCAP
+    SETGID SETPCAP SETUID SYSLOG SYS_ADMIN SYS_BOOT SYS_CHROOT SYS_MODULE SYS_NICE SYS_PACCT
+    SYS_PTRACE SYS_RAWIO SYS_RESOURCE SYS_TIME SYS_TTY_CONFIG WAKE_ALARM
+""".split()  # noqa: SIM905
+
+_LONGEST_HOSTNAME = 63
+_HOSTNAME = r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?"
+
+_LEAST_LIKELY_MEBIBYTES = 32
+"""A smaller bare number may as well have been meant as Gi."""
+_SIGNALS = ("TERM", "INT", "QUIT", "HUP", "KILL", "USR1", "USR2", "WINCH", "ABRT", "ALRM")
+# Other numbers differ between systems.
+_SIGNAL_NUMBERS = {
+    "1": "HUP",
+    "2": "INT",
+    "3": "QUIT",
+    "6": "ABRT",
+    "9": "KILL",
+    "14": "ALRM",
+    "15": "TERM",
+}
+
 
 def split_command(text: str) -> list[str]:
     """Its words, if quoting is all the shell syntax that it has. Otherwise a call to the shell."""
+    if len(text) > MAX_SPEC_BYTES:
+        raise ValueError(f"is longer than the limit of {MAX_SPEC_BYTES:,} characters")
     line = without_padding(text.strip())
-    if _SHELL_SYNTAX.search(_QUOTED.sub(_still_special, line)) or _SHELL_WORD.match(line):
+    unquoted = re.sub(_QUOTED, _still_special, line)
+    if re.search(_SHELL_SYNTAX, unquoted) or re.match(_SHELL_WORD, line):
         return ["/bin/sh", "-c", text]
-    if "\xa0" in _QUOTED.sub("", line):
+    if "\xa0" in re.sub(_QUOTED, "", line):
         raise ValueError("has a no-break space; use an ordinary one, or put it in quotes")
     try:
         return shlex.split(line)
@@ -35,27 +80,10 @@ def _still_special(quoted: re.Match[str]) -> str:
     return "$" if quoted[0][0] != "'" and re.search(r"[$`]|\\\n", quoted[0]) else "-"
 
 
-_LABEL = r"[A-Za-z0-9](?:[A-Za-z0-9-]*[A-Za-z0-9])?"
-_REGISTRY = re.compile(rf"(?:{_LABEL}(?:\.{_LABEL})*|\[[0-9A-Fa-f:]+\])(?::[0-9]{{1,5}})?")
-_COMPONENT = r"[a-z0-9]++(?:(?:\.|__?|-+)[a-z0-9]++)*+"
-_REPOSITORY = re.compile(
-    rf"{_COMPONENT}(?:/{_COMPONENT})*+(?::\w[\w.-]{{0,127}})?"
-    r"(?:@(?:sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}))?",
-    re.ASCII,
-)
-_LONGEST_IMAGE = 512
-_ACCOUNT = r"\w[\w.-]{0,63}\$?"
-_USER = re.compile(rf"{_ACCOUNT}(?::{_ACCOUNT})?", re.ASCII)
-_HIGHEST_ID = 2**31 - 1
-_LONGEST_PATH = 1024
-_CAPABILITIES = re.findall(
-    r"\w+",
-    """ALL AUDIT_CONTROL AUDIT_READ AUDIT_WRITE BLOCK_SUSPEND BPF CHECKPOINT_RESTORE CHOWN
-    DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID IPC_LOCK IPC_OWNER KILL LEASE LINUX_IMMUTABLE
-    MAC_ADMIN MAC_OVERRIDE MKNOD NET_ADMIN NET_BIND_SERVICE NET_BROADCAST NET_RAW PERFMON SETFCAP
-    SETGID SETPCAP SETUID SYSLOG SYS_ADMIN SYS_BOOT SYS_CHROOT SYS_MODULE SYS_NICE SYS_PACCT
-    SYS_PTRACE SYS_RAWIO SYS_RESOURCE SYS_TIME SYS_TTY_CONFIG WAKE_ALARM""",
-)
+def check_command(words: tuple[str, ...]) -> tuple[str, ...]:
+    if not words or not words[0].strip():
+        raise ValueError("must name a program to run")
+    return words
 
 
 def check_image(image: str) -> str:
@@ -77,12 +105,12 @@ def check_image(image: str) -> str:
 def _is_image(image: str) -> bool:
     first, slash, rest = image.partition("/")
     if slash and re.search("[.:]", first):
-        return bool(_REGISTRY.fullmatch(first) and _REPOSITORY.fullmatch(rest))
-    return bool(_REPOSITORY.fullmatch(image))
+        return bool(re.fullmatch(_REGISTRY, first) and re.fullmatch(_REPOSITORY, rest))
+    return bool(re.fullmatch(_REPOSITORY, image))
 
 
 def check_user(user: str) -> str:
-    if not _USER.fullmatch(user):
+    if not re.fullmatch(_USER, user):
         advice = 'use a name or a number, with an optional :GROUP, as in nobody or "1000:1000"'
         raise ValueError(f"{quoted(user)} is not a user; {explained(user, advice)}")
     if any(part.isdigit() and int(part) > _HIGHEST_ID for part in user.split(":")):
@@ -136,10 +164,6 @@ def check_host_path(path: str) -> str:
     return check_path(path)
 
 
-_LONGEST_HOSTNAME = 63
-_HOSTNAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?")
-
-
 def check_address(text: str) -> str:
     """In its shortest form, so that equal addresses compare equal."""
     try:
@@ -160,10 +184,49 @@ def check_address(text: str) -> str:
 
 def check_hostname(text: str) -> str:
     shortest = with_each_template_as(text, "1")
-    if len(shortest) > _LONGEST_HOSTNAME or not _HOSTNAME.fullmatch(shortest):
+    if len(shortest) > _LONGEST_HOSTNAME or not re.fullmatch(_HOSTNAME, shortest):
         advice = (
             f"use up to {_LONGEST_HOSTNAME} letters, digits and . _ -, starting and ending with a "
             "letter or digit, and templates such as {{.Task.Slot}}"
         )
         raise ValueError(f"{quoted(text)} is not a host name; {explained(text, advice)}")
     return text
+
+
+def check_http_path(path: str) -> str:
+    if not path.startswith("/"):
+        raise ValueError(f'{quoted(path)} is not a path; start it with "/", as in /healthz')
+    if not re.fullmatch("[!-~]+", path):
+        advice = explained(path, "percent-encode the rest, as in %20")
+        raise ValueError(f"must be ASCII without spaces; {advice}")
+    return path
+
+
+def check_signal(text: str) -> str:
+    name = _SIGNAL_NUMBERS.get(text) or text.upper().removeprefix("SIG")
+    if name not in _SIGNALS:
+        choices = [f"SIG{known}" for known in _SIGNALS]
+        is_another = f"SIG{name}" in Signals.__members__
+        advice = f"use {one_of(choices)}" if is_another else suggest(f"SIG{name}", choices)
+        raise ValueError(f"{quoted(text)} is not a signal that can stop a task; {advice}")
+    return f"SIG{name}"
+
+
+def check_not_zero(duration: timedelta) -> timedelta:
+    if not duration:
+        raise ValueError("must be at least 1ms")
+    return duration
+
+
+def read_size(text: str) -> int:
+    """It takes the text, since the advice depends on whether that has a unit."""
+    size = parse_size(text)
+    if 0 < size < MIN_SIZE:
+        if text == str(size) and size >= _LEAST_LIKELY_MEBIBYTES:
+            advice = f"did you mean {quoted(f'{size}Mi')}?"
+        else:
+            advice = "write it as in 512Mi or 2Gi"
+        raise ValueError(f"{size} bytes is below the minimum of {format_size(MIN_SIZE)}; {advice}")
+    if size > MAX_SIZE:
+        raise ValueError(f"must be at most {format_size(MAX_SIZE)}")
+    return size

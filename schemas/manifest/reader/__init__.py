@@ -1,7 +1,4 @@
-"""From what users write to checked manifests, or to every problem with it at once.
-
-The rules live here and not in the models, so that a stored spec still loads after they tighten.
-"""
+"""From what users write to checked manifests, or to every problem with it at once."""
 
 from covey.schemas.manifest.limits import MAX_FILE_BYTES, MAX_REPLICAS
 from covey.schemas.manifest.problems import InvalidManifest, Problem

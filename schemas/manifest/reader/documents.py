@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
+from covey.schemas.manifest.field_types import EXTENSION_PREFIX
 from covey.schemas.manifest.limits import MAX_DOCUMENTS
-from covey.schemas.manifest.models import Manifest
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.manifest.reader.encoding import decode_text
 from covey.schemas.manifest.reader.from_json import (
@@ -15,7 +15,6 @@ from covey.schemas.manifest.reader.from_json import (
     json_documents,
     without_extensions,
 )
-from covey.schemas.manifest.reader.relations import settle
 from covey.schemas.manifest.reader.report import Report
 from covey.schemas.manifest.reader.tree import (
     TOO_MANY,
@@ -23,10 +22,10 @@ from covey.schemas.manifest.reader.tree import (
     Document,
     Flaw,
     Node,
-    Path,
     Unreadable,
 )
-from covey.schemas.manifest.reader.validation import EXTENSION_PREFIX, convert
+from covey.schemas.manifest.reader.validation import validate
+from covey.schemas.manifest.rules import Path
 from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.objects.kinds import MANIFESTS
 from covey.schemas.wording import closest, one_of, printable, quoted
@@ -60,7 +59,7 @@ def check_manifests(documents: Sequence[object]) -> list[AnyManifest]:
 def decode_json(body: bytes) -> object:
     """One strict JSON value, within the limits and without repeated keys, or InvalidManifest."""
     problems: list[Problem] = []
-    report = Report(problems, None, None)
+    report = Report(problems)
     try:
         values = json_documents(decode_text(body))
         first = next(values, None)
@@ -111,19 +110,19 @@ class _Batch:
         found: list[Document] = []
         try:
             for count, document in enumerate(documents, start=1):
-                found += _unwrap(document, Report(self._problems, file, None))
+                found += _unwrap(document, Report(self._problems, file))
                 if max(count, len(self._manifests) + len(found)) > MAX_DOCUMENTS:
                     too_many = Problem(message=TOO_MANY, file=file and printable(file))
                     raise InvalidManifest([*self._problems, too_many])
         except Unreadable as error:
-            Report(self._problems, file, None).add((), str(error), error.line)
+            Report(self._problems, file).add((), str(error), error.line)
         for index, document in enumerate(found):
-            self._check(document, Report(self._problems, file, index))
+            self._check(document, Report(self._problems, file, index, document.root))
         self._problems[start:] = sorted(self._problems[start:], key=lambda p: p.line or 0)
 
     def finish(self, only_file: str | None) -> list[AnyManifest]:
         if not self._manifests and not self._problems:
-            Report(self._problems, only_file, None).add((), "no manifests found")
+            Report(self._problems, only_file).add((), "no manifests found")
         if self._problems:
             raise InvalidManifest(self._problems)
         return self._manifests
@@ -133,14 +132,12 @@ class _Batch:
             report.add(flaw.path, flaw.message, flaw.line)
         if document.root is None or not (kind := _kind_of(document.root, report)):
             return
-        manifest = convert(MANIFESTS[kind], document.root, report)
+        manifest = validate(MANIFESTS[kind], document.root, report)
         if self._namespace is not None:
             manifest = _in_namespace(manifest, self._namespace, report)
-        if isinstance(manifest, Manifest):
-            manifest = replace(manifest, spec=settle(manifest.spec, report))
         self._manifests.append(manifest)
         key, name = manifest.metadata.key, ("metadata", "name")
-        if report.sound(name, _NAMESPACE):
+        if report.valid(name, _NAMESPACE):
             if first := self._places.get((kind, key)):
                 report.add(name, f"the {kind.lower()} {key} is also defined at {first}")
             self._places.setdefault((kind, key), report.place(name))
@@ -148,7 +145,7 @@ class _Batch:
 
 def _in_namespace(manifest: AnyManifest, namespace: str, report: Report) -> AnyManifest:
     metadata = manifest.metadata
-    if report.given(_NAMESPACE) and report.sound(_NAMESPACE) and metadata.namespace != namespace:
+    if report.given(_NAMESPACE) and report.valid(_NAMESPACE) and metadata.namespace != namespace:
         report.reject(
             _NAMESPACE,
             f"{metadata.name} is in {metadata.namespace}, but -n asks for {namespace}; "

@@ -1,14 +1,12 @@
-"""Collects problems, and knows which values can still be trusted."""
+"""Collects a manifest's problems, and knows which of its values can still be trusted."""
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 from covey.schemas.manifest.limits import MAX_PROBLEMS
 from covey.schemas.manifest.problems import InvalidManifest, Problem
-from covey.schemas.manifest.reader.tree import Path
+from covey.schemas.manifest.reader.tree import Node
+from covey.schemas.manifest.rules import Path
 from covey.schemas.wording import printable, shortened
-
-Findings = Iterator[tuple[Path, str]]
-"""What a rule finds wrong, and where."""
 
 
 def format_path(path: Path) -> str:
@@ -19,25 +17,19 @@ def format_path(path: Path) -> str:
 class Report:
     """The problems of one manifest. They go into `problems`, which a whole apply shares."""
 
-    def __init__(self, problems: list[Problem], file: str | None, document: int | None) -> None:
+    def __init__(
+        self,
+        problems: list[Problem],
+        file: str | None = None,
+        document: int | None = None,
+        root: Node | None = None,
+    ) -> None:
         self._problems = problems
         self._file = file and printable(file)
         self._document = document
-        self._lines: dict[Path, int | None] = {}
-        self._spoiled: set[Path] = set()
-        self._spoiled_within: set[Path] = set()
-
-    def saw(self, path: Path, line: int | None) -> None:
-        self._lines[path] = line
-
-    def given(self, path: Path) -> bool:
-        """Whether the user wrote this value, as opposed to leaving it to its default."""
-        return path in self._lines
-
-    def place(self, path: Path) -> str:
-        if self._file is None:
-            return f"document {self._document}"
-        return f"{self._file}:{self._line(path)}"
+        self._root = root
+        self._invalid: set[Path] = set()
+        self._invalid_inside: set[Path] = set()
 
     def add(self, path: Path, message: str, line: int | None = None) -> None:
         if len(self._problems) == MAX_PROBLEMS:
@@ -56,23 +48,65 @@ class Report:
     def reject(self, path: Path, message: str) -> None:
         """Add a problem that leaves the value unknown."""
         self.add(path, message)
-        self.spoil(path)
+        self.invalidate(path)
 
-    def spoil(self, path: Path) -> None:
-        self._spoiled.add(path)
-        self._spoiled_within.update(_with_parents(path))
+    def invalidate(self, path: Path) -> None:
+        self._invalid.add(path)
+        self._invalid_inside.update(_with_parents(path))
 
-    def readable(self, path: Path) -> bool:
-        """Whether the value itself was understood, though a part of it may not have been."""
-        return self._spoiled.isdisjoint(_with_parents(path))
+    def given(self, path: Path) -> bool:
+        nodes = self._nodes_to(path)
+        return len(nodes) > len(path) and not nodes[-1].null
 
-    def sound(self, *paths: Path) -> bool:
-        """Whether these values are what the user meant. Rules that compare values ask first."""
-        return all(self.readable(path) and path not in self._spoiled_within for path in paths)
+    def parsed(self, path: Path) -> bool:
+        return not self._invalid or self._invalid.isdisjoint(_with_parents(path))
+
+    def valid(self, *paths: Path) -> bool:
+        return all(self.parsed(path) and path not in self._invalid_inside for path in paths)
+
+    def place(self, path: Path) -> str:
+        if self._file is None:
+            return f"document {self._document}"
+        return f"{self._file}:{self._line(path)}"
 
     def _line(self, path: Path) -> int | None:
-        return next(filter(None, map(self._lines.get, _with_parents(path))), None)
+        """That of the value or, if it was left out, of the nearest one around it."""
+        return self._nodes_to(path)[-1].line if self._root else None
+
+    def _nodes_to(self, path: Path) -> list[Node]:
+        """From the root, as far along the path as the user wrote."""
+        nodes = [self._root] if self._root else []
+        for step in path if nodes else ():
+            if not (child := nodes[-1].child(step)):
+                break
+            nodes.append(child)
+        return nodes
+
+
+class ReportScope(NamedTuple):
+    """The `Scope` of the model at one path."""
+
+    report: Report
+    path: Path = ()
+
+    def absolute(self, path: Path | str) -> Path:
+        return (*self.path, path) if isinstance(path, str) else self.path + path
+
+    def at(self, *steps: str | int) -> "ReportScope":
+        return ReportScope(self.report, self.path + steps)
+
+    def given(self, path: Path | str) -> bool:
+        return self.report.given(self.absolute(path))
+
+    def valid(self, *paths: Path | str) -> bool:
+        return self.report.valid(*map(self.absolute, paths))
+
+    def parsed(self, path: Path | str) -> bool:
+        return self.report.parsed(self.absolute(path))
+
+    def full_path(self, *steps: str | int) -> str:
+        return format_path(self.path + steps)
 
 
 def _with_parents(path: Path) -> list[Path]:
-    return [path[:length] for length in range(len(path), -1, -1)]
+    return [path[:length] for length in range(len(path) + 1)]

@@ -13,8 +13,7 @@ from covey.schemas.manifest.limits import (
     MAX_PROBLEMS,
     MAX_VALUES,
 )
-
-Path = tuple[str | int, ...]
+from covey.schemas.manifest.rules import Path
 
 COMPLEX_KEY = "{ ... }"
 """Stands for a key that is not text, which is what YAML makes of an unquoted `{{.Task.Slot}}`."""
@@ -29,6 +28,11 @@ class Node(NamedTuple):
     """In a mapping, the line of the key."""
     null: bool = False
     """Whether it says "left out". YAML's `null` keeps its text too, for use as a variable."""
+
+    def child(self, step: str | int) -> "Node | None":
+        if isinstance(self.value, list) and isinstance(step, int):
+            return self.value[step] if step < len(self.value) else None
+        return self.value.get(str(step)) if isinstance(self.value, dict) else None
 
 
 class Flaw(NamedTuple):

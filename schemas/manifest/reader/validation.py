@@ -1,155 +1,132 @@
-"""Turns a tree into a Manifest by following the models' fields, and reports what does not fit."""
+"""Validates one manifest against its model, and words what pydantic finds for the user."""
 
-from typing import Any, NamedTuple, get_args, get_origin
+import inspect
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
 
-from covey.schemas.base import API_VERSION
-from covey.schemas.manifest.field_types import fields_of, is_model, read_scalar, stand_in
+from pydantic_core import ErrorDetails, ValidationError
+
+from covey.schemas.base import to_json
+from covey.schemas.manifest.field_types import FieldType, fields_of
 from covey.schemas.manifest.limits import MAX_SPEC_BYTES
-from covey.schemas.manifest.reader.misplaced import home_of
-from covey.schemas.manifest.reader.report import Report, format_path
-from covey.schemas.manifest.reader.tree import COMPLEX_KEY, Node, Path
-from covey.schemas.manifest.reader.values import KEY_RULES, VALUE_RULES, read_size
-from covey.schemas.manifest.values import split_command
-from covey.schemas.units import Size
-from covey.schemas.wording import closest, printable, quoted, suggest
-
-EXTENSION_PREFIX = "x-"
-_SERVER_OWNED = {"status", "rollout"} | {
-    f"metadata.{name}"
-    for name in ("uid", "revision", "generation", "owner", "createdAt", "changedBy")
-}
-_REQUIRED_DESPITE_DEFAULT = {
-    "apiVersion": f'; add "apiVersion: {API_VERSION}"',
-    "kind": '; add "kind: Service"',
-}
+from covey.schemas.manifest.models.program import Program, Resources
+from covey.schemas.manifest.models.task import TaskTemplate
+from covey.schemas.manifest.reader.report import Report, ReportScope, format_path
+from covey.schemas.manifest.reader.tree import Node
+from covey.schemas.manifest.reader.validators import FailureCount, validator
+from covey.schemas.manifest.rules import CROSS_CHECKS, Path, Unambiguous
+from covey.schemas.objects.kind_info import AnyManifest
+from covey.schemas.units import describe_size
+from covey.schemas.wording import closest, quoted, suggest
 
 
-class _At(NamedTuple):
-    path: Path = ()
-    pattern: str = ""
-    """The path as the tables of rules spell it."""
-
-    def field(self, name: str) -> "_At":
-        return _At((*self.path, name), f"{self.pattern}.{name}" if self.path else name)
-
-    def item(self, key: str | int) -> "_At":
-        return _At((*self.path, key), f"{self.pattern}.*")
-
-
-def convert(model: Any, root: Node, report: Report) -> Any:
-    """The manifest as written. Where `report` is not sound, it holds a default or a stand-in."""
-    return _value(model, root, _At(), report) or stand_in(model)
-
-
-def _value(shape: Any, node: Node, at: _At, report: Report) -> Any:
-    """None if it cannot be read."""
-    report.saw(at.path, node.line)
+def validate(model: type[AnyManifest], root: Node, report: Report) -> AnyManifest:
+    """The manifest with its defaults. A value that `report` has as invalid is a placeholder."""
     try:
-        value = _typed(shape, node, at, report)
-        if (rule := VALUE_RULES.get(at.pattern)) and report.sound(at.path):
-            value = rule(value)
-    except ValueError as error:
-        report.reject(at.path, str(error))
+        manifest = validator(model).validate_python(root, context=FailureCount())
+    except ValidationError as error:
+        # Missing fields go last, since one that was misspelt or misplaced is not missing too.
+        for each in sorted(error.errors(include_url=False), key=lambda e: e["type"] == "missing"):
+            _report_error(model, each, report)
+        manifest = validator(model, lenient=True).validate_python(root, context=FailureCount())
+    if len(to_json(manifest.spec)) > MAX_SPEC_BYTES:
+        limit = describe_size(MAX_SPEC_BYTES)
+        report.add(("spec",), f"is larger than the limit of {limit} as JSON")
+    else:
+        _cross_check(FieldType(model), manifest, ReportScope(report))
+    return manifest
+
+
+def _report_error(model: Any, error: ErrorDetails, report: Report) -> None:
+    path = error["loc"]
+    match error["type"]:
+        case "extra_forbidden":
+            report.add(path, f"unknown field; {_unknown_field_advice(model, path, report)}")
+        case "missing":
+            choices = _type_at(model, path).choices if len(path) == 1 else ()
+            advice = f'; add "{path[0]}: {choices[0]}"' if choices else ""
+            if report.valid(path):
+                report.add(path, f"is required{advice}")
+            report.invalidate(path)
+        case "literal_error":
+            text, choices = error["input"], _type_at(model, path).choices
+            report.reject(path, f"unknown value {quoted(text)}; {suggest(text, choices)}")
+        case _:
+            # pydantic marks a mapping's key, as opposed to its value, with one more step.
+            if path[-1:] == ("[key]",) and _type_at(model, path[:-2]).key:
+                path = path[:-1]
+            report.reject(path, str(error.get("ctx", {}).get("error", error["msg"])))
+
+
+def _type_at(model: Any, path: Path) -> FieldType:
+    of = FieldType(model)
+    for step in path:
+        of = of.item or fields_of(of.type)[str(step)].of
+    return of
+
+
+def _unknown_field_advice(model: Any, path: Path, report: Report) -> str:
+    """The field that was probably meant counts as invalid, so that it gets no second message."""
+    at, name = path[:-1], str(path[-1])
+    known = fields_of(_type_at(model, at).type)
+    if meant := closest(name, known):
+        report.invalidate((*at, meant))
+    elif home := _right_place(model, at, name):
+        report.invalidate(home)
+        return f"it belongs at {format_path(home)}"
+    return suggest(name, known)
+
+
+def _right_place(model: Any, at: Path, name: str) -> Path | None:
+    """Where a field that was written at `at` belongs, if it can mean only one thing."""
+    holder = _type_at(model, at).type
+    outline = dict(_outline(model, ()))
+    for path, each in outline.items():
+        for alias, field in fields_of(each).items():
+            inner = fields_of(field.of.type).get(name) if field.of.is_model else None
+            if inner and Unambiguous in inner.of.annotations:
+                return (*path, alias, name)
+    if holder is Resources and name == "limits":
+        return (*at[:-1], name)
+    if holder is Program and name in fields_of(TaskTemplate):
+        return (*at[:-2], name)
+    # Any other inner field, such as `interval`, takes its meaning from the field that it is in.
+    # And a task's own name, kind or mode would not be the service's.
+    if at not in outline or (holder is TaskTemplate and name in ("name", "kind", "mode")):
         return None
-    return value
+    return next(((*path, name) for path, each in outline.items() if name in fields_of(each)), None)
 
 
-def _typed(shape: Any, node: Node, at: _At, report: Report) -> Any:
-    content = node.value
-    if is_model(shape):
-        # `ports: {http: }` declares a port.
-        if node.null or content is None:
-            content = {}
-        if not isinstance(content, dict):
-            names = ", ".join(fields_of(shape))
-            raise ValueError(f"must be a mapping, not {_describe(node)}; its fields are {names}")
-        return _record(shape, content, at, report)
-    if get_origin(shape) is dict:
-        if not isinstance(content, dict):
-            raise ValueError(f'must be a mapping of "name: value" pairs, not {_describe(node)}')
-        return _mapping(get_args(shape)[1], content, at, report)
-    if get_origin(shape) is tuple:
-        return _sequence(get_args(shape)[0], node, at, report)
-    if isinstance(content, str):
-        return read_size(content) if shape == Size else read_scalar(shape, content)
-    if isinstance(content, dict) and COMPLEX_KEY in content:
-        raise ValueError('put quotes around a value with a template, as in "{{.Ports.http}}"')
-    if content is None and not node.null:
-        raise ValueError("has no value; inside { }, put quotes around a value with a comma")
-    advice = "; if it is text, quote it" if shape is str and not node.null else ""
-    raise ValueError(f"must be a single value, not {_describe(node)}{advice}")
+def _outline(model: Any, at: Path) -> Iterator[tuple[Path, Any]]:
+    """The models that frame a manifest: its top, its metadata, its spec and the task."""
+    yield at, model
+    for alias, field in fields_of(model).items():
+        if field.of.is_model and (field.required or field.of.type is TaskTemplate):
+            yield from _outline(field.of.type, (*at, alias))
 
 
-def _record(model: Any, entries: dict[str, Node], at: _At, report: Report) -> Any:
-    known = fields_of(model)
-    values: dict[str, Any] = {}
-    for name, node in entries.items():
-        if name not in known:
-            _foreign_field(model, name, node, at, report)
-        elif not node.null:
-            value = _value(known[name].shape, node, at.field(name), report)
-            if value is not None:
-                values[known[name].name] = value
-    for name, field in known.items():
-        path, pattern = at.field(name)
-        if field.name not in values and (field.required or pattern in _REQUIRED_DESPITE_DEFAULT):
-            if report.sound(path):
-                report.add(path, "is required" + _REQUIRED_DESPITE_DEFAULT.get(pattern, ""))
-            report.spoil(path)
-            if field.required:
-                values[field.name] = stand_in(field.shape)
-    return model(**values)
-
-
-def _foreign_field(model: Any, name: str, node: Node, at: _At, report: Report) -> None:
-    path, pattern = at.field(name)
-    extension = not at.path and name.startswith(EXTENSION_PREFIX)
-    if "." not in name and (pattern in _SERVER_OWNED or extension):
+def _cross_check(of: FieldType, value: Any, scope: ReportScope) -> None:
+    """Run the rules that compare fields, of every model in the value."""
+    if of.item:
+        for key, item in value.items() if of.key else enumerate(value):
+            _cross_check(of.item, item, scope.at(key))
         return
-    advice = suggest(name, fields_of(model))
-    if meant := closest(name, fields_of(model)):
-        report.spoil((*at.path, meant))
-    elif home := home_of(name, model, at.path):
-        advice = f"it belongs at {format_path(home)}"
-        report.spoil(home)
-    report.add(path, f"unknown field; {advice}", node.line)
+    for alias, name, inner in _nested_models(of.type):
+        if child := getattr(value, name):
+            _cross_check(inner, child, scope.at(alias))
+    for check in _cross_checks(of.type):
+        for path, message in check(value, scope):
+            scope.report.add(scope.absolute(path), message)
 
 
-def _mapping(shape: Any, entries: dict[str, Node], at: _At, report: Report) -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    for key, node in entries.items():
-        if node.null and node.value is None and not is_model(shape):
-            continue
-        value = _value(shape, node, at.item(key), report)
-        try:
-            read_scalar(str, KEY_RULES.get(at.pattern, str)(key))
-        except ValueError as error:
-            report.reject(at.item(key).path, str(error))
-        # A badly named port is still there for the fields that refer to it.
-        values[printable(key)] = stand_in(shape) if value is None else value
-    return values
+@cache
+def _nested_models(model: Any) -> list[tuple[str, str, FieldType]]:
+    fields = fields_of(model).items()
+    return [(alias, field.name, field.of) for alias, field in fields if field.of.holds_models]
 
 
-def _sequence(shape: Any, node: Node, at: _At, report: Report) -> tuple[Any, ...]:
-    items = node.value
-    if isinstance(items, str) and at.pattern.endswith((".command", ".entrypoint")):
-        if len(items) > MAX_SPEC_BYTES:
-            raise ValueError(f"is longer than the limit of {MAX_SPEC_BYTES:,} characters")
-        items = [Node(word, node.line) for word in split_command(items)]
-    if not isinstance(items, list):
-        example = "[{name: a, ...}]" if is_model(shape) else "[a, b]"
-        raise ValueError(f"must be a list, as in {example}, not {_describe(node)}")
-    values = (_value(shape, item, at.item(index), report) for index, item in enumerate(items))
-    return tuple(stand_in(shape) if value is None else value for value in values)
-
-
-def _describe(node: Node) -> str:
-    match node.value:
-        case str(text):
-            return quoted(text)
-        case list():
-            return "a list"
-        case dict():
-            return "a mapping"
-        case None:
-            return "null"
+@cache
+def _cross_checks(model: Any) -> list[Any]:
+    members = (member for base in reversed(inspect.getmro(model)) for member in vars(base).values())
+    return [member for member in members if callable(member) and member in CROSS_CHECKS]

@@ -33,6 +33,12 @@ def test_the_published_schema_is_current(capsys):
     Draft7Validator.check_schema(json.loads(published))
 
 
+def test_every_field_has_a_description():
+    for name, definition in manifest_schema()["definitions"].items():
+        for field, described in definition["properties"].items():
+            assert described.get("description"), f"give {name}.{field} a docstring"
+
+
 def test_every_example_is_valid_as_written_and_as_served():
     texts = [path.read_text() for path in ROOT.glob("examples/**/*.yaml")]
     texts += re.findall(
@@ -70,6 +76,8 @@ def test_what_the_reader_accepts_is_valid(rest):
         HEAD + "spec: {task: {command: a}}\nextra: 1",
         HEAD + "spec: {replica: 2, task: {command: a}}",
         HEAD + "spec: {replicas: many, task: {command: a}}",
+        HEAD + "spec: {replicas: -1, task: {command: a}}",
+        HEAD + "spec: {task: {command: a, ports: {a: {host: 65536}}}}",
         HEAD + "spec: {mode: everywhere, task: {command: a}}",
         HEAD + "spec: {task: {command: a, stop: {grace: 10}}}",
         HEAD + "spec: {task: {command: a, stop: {grace: soon}}}",

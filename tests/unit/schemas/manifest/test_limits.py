@@ -73,5 +73,12 @@ def test_the_list_of_problems_ends_and_says_so():
     assert found[-1] == "stopped after 1,000 problems"
 
 
+@pytest.mark.parametrize(("count", "reported"), [(999, 999), (50_000, 1001)])
+def test_invalid_entries_are_reported_up_to_the_limit(count, reported):
+    data = service(1)
+    data["spec"]["task"] = {"image": "a", "capabilities": {"add": ["NONE"] * count}}
+    assert len(problems(json.dumps(data))) == reported
+
+
 def test_yaml_with_far_too_many_items_is_refused_unparsed():
     assert "250,000 lines and commas" in problem("- a\n" * 250_001)

@@ -1,10 +1,14 @@
 import re
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
+from pydantic import ValidationError
 
 from covey.schemas import ServiceSpec
 from covey.schemas.base import from_json
+from covey.schemas.manifest.limits import MAX_REPLICAS
+from covey.schemas.manifest.models.task import Port
 from tests.support.paths import ROOT
 from tests.support.schemas.samples import WEB, manifest, problem, problems, read, spec_of
 
@@ -32,6 +36,8 @@ def test_a_signal_has_one_stored_form(written):
         ('env: {A: "\\ud800"}', "env.A: .*surrogate"),
         ("env: {COVEY_SLOT: 1}", "env.COVEY_SLOT: .*reserved"),
         ("env: {COVEY_PORT_X: 1}", "env.COVEY_PORT_X: .*reserved"),
+        ("env: {'[key]': [a]}", r"env.\[key\]: must be a single value"),
+        ('stop: {"\\ud800": 1}', r"stop.\\ud800: unknown field"),
         ("env: [A=b]", "env: must be a mapping"),
         ("env: {A: [b]}", "env.A: must be a single value"),
         ("env: {A: '{{ .Task.Slto }}'}", 'env.A: .*did you mean "Slot"'),
@@ -155,6 +161,19 @@ def test_a_bad_field_does_not_hide_a_contradiction_beside_it():
 
 def test_a_stored_spec_loads_though_the_rules_would_refuse_it():
     assert from_json(ServiceSpec, '{"task": {"command": [], "disk": "512"}}').task.disk == 512
+
+
+def test_a_stored_spec_can_be_copied_though_the_rules_would_refuse_it():
+    stored = f'{{"replicas": {MAX_REPLICAS + 1}, "task": {{"image": "NOT AN IMAGE"}}}}'
+    spec = from_json(ServiceSpec, stored)
+    copy = replace(spec, task=replace(spec.task, env={"A": "b"}))
+    assert (copy.replicas, copy.task.image) == (MAX_REPLICAS + 1, "NOT AN IMAGE")
+
+
+@pytest.mark.parametrize("number", [-5, 0, 65536])
+def test_a_port_cannot_be_constructed_with_an_impossible_number(number):
+    with pytest.raises(ValidationError):
+        Port(host=number)
 
 
 def test_the_examples_in_the_reference_are_valid():

@@ -15,11 +15,13 @@ def test_what_is_filled_in_is_not_read_again():
 
 def test_other_braces_stay_as_typed():
     assert render(FOREIGN, {"Task.Slot": "2"}) == FOREIGN
-    assert not list(template_mistakes(FOREIGN, []))
+    assert not list(template_mistakes(FOREIGN, [], "ports"))
 
 
 def test_a_wrong_member_of_a_known_root_is_a_mistake():
-    assert list(template_mistakes("{{.Task.slot}} {{.Ports.htp}} {{.Ports.http}}", ["http"])) == [
+    assert list(
+        template_mistakes("{{.Task.slot}} {{.Ports.htp}} {{.Ports.http}}", ["http"], "ports")
+    ) == [
         'unknown template "{{.Task.slot}}"; did you mean "Slot"?',
         'unknown template "{{.Ports.htp}}"; did you mean "http"?',
     ]

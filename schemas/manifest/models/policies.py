@@ -1,0 +1,119 @@
+"""Where tasks are placed, and how they are restarted, updated and given up on."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import timedelta
+from typing import Annotated, Literal, Self
+
+from covey.schemas.base import model
+from covey.schemas.manifest.constraints import check_attribute, check_constraint
+from covey.schemas.manifest.limits import MAX_COUNT, MAX_REPLICAS
+from covey.schemas.manifest.rules import (
+    Count,
+    PositiveDuration,
+    Rule,
+    Scope,
+    Unambiguous,
+    Violations,
+    between,
+    cross_check,
+)
+from covey.schemas.units import Duration, format_duration
+
+_NO_LIMIT = "; leave it out for no limit"
+_DEFAULT_AFTER = {"wait": timedelta(hours=1), "fence": timedelta(minutes=1)}
+_SHORTEST_FENCE = timedelta(seconds=1)
+
+_Constraint = Annotated[str, Rule(check_constraint)]
+_Attribute = Annotated[str, Rule(check_attribute)]
+
+
+def _distinct(items: tuple[str, ...]) -> tuple[str, ...]:
+    if len(set(items)) < len(items):
+        raise ValueError("lists the same entry twice")
+    return items
+
+
+@model
+class PlacementRules:
+    constraints: Annotated[tuple[_Constraint, ...], Unambiguous] = ()
+    """Conditions that a node must meet, such as "node.labels.zone != c"."""
+    spread: Annotated[tuple[_Attribute, ...], Rule(_distinct), Unambiguous] = ()
+    """Attributes to even the tasks out over, such as node.labels.zone."""
+    strategy: Literal["spread", "binpack"] = "spread"
+    """spread evens tasks out over nodes, and binpack fills nodes up."""
+    max_per_node: Annotated[Count | None, between(1, MAX_REPLICAS, _NO_LIMIT), Unambiguous] = None
+    """The most tasks of this service on one node."""
+
+
+@model
+class RestartPolicy:
+    when: Literal["always", "on-failure", "never"] = "always"
+    """Which exits lead to a restart."""
+    delay: Duration = timedelta(seconds=1)
+    """The wait before a restart. It doubles each time, and resets after a stable run."""
+    max_delay: Duration = timedelta(minutes=1)
+    """Where the doubling stops."""
+    attempts: Annotated[Count | None, between(0, MAX_COUNT, _NO_LIMIT)] = None
+    """Restarts allowed, per slot and per version. Left out, there is no limit."""
+
+    def with_defaults(self, given: Collection[str]) -> Self:
+        raised = self.delay > self.max_delay and "max_delay" not in given
+        return replace(self, max_delay=self.delay) if raised else self
+
+    @cross_check
+    def _delays_in_order(self, scope: Scope) -> Violations:
+        if self.delay > self.max_delay and scope.valid("delay", "maxDelay"):
+            yield "maxDelay", f"must be at least delay, which is {format_duration(self.delay)}"
+
+
+@model
+class DisconnectPolicy:
+    policy: Literal["replace", "wait", "fence"] = "replace"
+    """replace them at once, wait for the node, or fence so that no slot runs twice."""
+    after: Duration | None = None
+    """How long wait waits (1h), or the length of fence's lease (1m)."""
+
+    def with_defaults(self, given: Collection[str]) -> Self:
+        return self if "after" in given else replace(self, after=_DEFAULT_AFTER.get(self.policy))
+
+    @cross_check
+    def _after_fits_policy(self, scope: Scope) -> Violations:
+        if self.after is None:
+            return
+        if self.policy == "replace" and scope.valid("policy"):
+            yield "after", "goes only with the policies wait and fence"
+        if self.policy == "fence" and self.after < _SHORTEST_FENCE:
+            yield "after", f"must be at least {format_duration(_SHORTEST_FENCE)} with fence"
+
+
+@model
+class UpdatePolicy:
+    parallelism: Annotated[Count, between(1, MAX_REPLICAS)] = 1
+    """How many slots are updated or drained at a time."""
+    order: Literal["stop-first", "start-first"] = "stop-first"
+    """Whether the old task stops before the new one starts."""
+    min_healthy: Annotated[Duration, Unambiguous] = timedelta(seconds=5)
+    """How long a new task must stay ready."""
+    deadline: PositiveDuration = timedelta(minutes=10)
+    """The time allowed without progress before the deployment fails."""
+    canaries: Annotated[Count, between(0, MAX_REPLICAS), Unambiguous] = 0
+    """New tasks to try beside the old ones before the rest move."""
+    auto_promote: Annotated[bool, Unambiguous] = False
+    """Go on as soon as the canaries are healthy."""
+    on_failure: Literal["rollback", "halt"] = "rollback"
+    """What a failed deployment does."""
+
+    @cross_check
+    def _time_to_succeed(self, scope: Scope) -> Violations:
+        if self.min_healthy >= self.deadline and scope.valid("minHealthy", "deadline"):
+            message = (
+                f"minHealthy ({format_duration(self.min_healthy)}) must be shorter than deadline "
+                f"({format_duration(self.deadline)}), or no deployment could succeed"
+            )
+            yield ("deadline" if scope.given("deadline") else "minHealthy"), message
+
+    @cross_check
+    def _canaries_to_promote(self, scope: Scope) -> Violations:
+        if self.auto_promote and not self.canaries and scope.valid("canaries"):
+            yield "autoPromote", "needs canaries to promote"

@@ -1,0 +1,258 @@
+"""One container or process of a task, as users write it."""
+
+from collections.abc import Iterator
+from dataclasses import field
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from covey.schemas.base import model
+from covey.schemas.manifest.diff import IN_PLACE, REPLACES
+from covey.schemas.manifest.limits import MAX_CORES, MAX_COUNT, MIN_CONTAINER_MEMORY, MIN_CPU_LIMIT
+from covey.schemas.manifest.rules import (
+    Command,
+    Count,
+    Name,
+    Path,
+    PositiveDuration,
+    Rule,
+    Scope,
+    Size,
+    VariableName,
+    Violations,
+    between,
+    cross_check,
+)
+from covey.schemas.manifest.templates import volume_variable
+from covey.schemas.manifest.values import (
+    check_capability,
+    check_command,
+    check_host_path,
+    check_http_path,
+    check_image,
+    check_mount_path,
+    check_path,
+    check_target,
+    check_user,
+)
+from covey.schemas.units import Cores, Duration, FileMode, format_size
+from covey.schemas.wording import quoted
+
+NEEDS_IMAGE = "goes only with a container; add an image, or leave this out"
+
+# A container may leave its command to its image, so this one may be empty.
+_OptionalCommand = Annotated[Command, Rule(lambda words: words and check_command(words))]
+_Capability = Annotated[str, Rule(check_capability)]
+
+
+@model
+class Resources:
+    cpu: Annotated[Cores, between(0, MAX_CORES)] = 0
+    """Cores, such as 0.5 or 500m."""
+    memory: Size = 0
+    """A size, such as 512Mi or 2GB."""
+
+
+@model
+class Check:
+    http: Annotated[str | None, Rule(check_http_path)] = None
+    """A path to GET, starting with /."""
+    tcp: bool = False
+    """Pass if the port accepts a connection."""
+    command: Annotated[Command | None, Rule(check_command)] = None
+    """Pass if this exits with 0. It runs with the task's environment."""
+    port: str | None = None
+    """The name of the port to check. May be left out when there is only one."""
+    interval: PositiveDuration = timedelta(seconds=2)
+    """The time between checks."""
+    timeout: PositiveDuration = timedelta(seconds=1)
+    """The time that one check may take."""
+    failures: Annotated[Count, between(1, MAX_COUNT)] = 3
+    """This many in a row fail the task."""
+    start_period: Duration = timedelta(seconds=30)
+    """The time that a new task has before failures count."""
+
+    def methods(self, scope: Scope) -> list[str]:
+        """Which of `http`, `tcp` and `command` the user asked for, validly or not."""
+        values = {"http": self.http, "tcp": self.tcp, "command": self.command}
+        return [name for name, value in values.items() if value or not scope.valid(name)]
+
+    @cross_check
+    def _one_method(self, scope: Scope) -> Violations:
+        methods = self.methods(scope)
+        if len(methods) != 1 and scope.valid("http", "tcp", "command"):
+            yield (), "needs exactly one of http: PATH, tcp: true and command: [...]"
+        elif methods == ["command"] and self.port is not None:
+            yield "port", "goes only with an http or tcp check"
+
+
+@model
+class ContentUse:
+    """A secret or a config, given to the task in one of two ways."""
+
+    name: Name
+    """The name of the secret or config."""
+    env: VariableName | None = None
+    """The variable to put it in."""
+    file: Annotated[str | None, Rule(check_target)] = None
+    """The path to put it at."""
+    mode: FileMode | None = None
+    """The permissions of the file. By default "0400", or "0444" for a config."""
+
+    @cross_check
+    def _variable_or_file(self, scope: Scope) -> Violations:
+        if bool(self.env) == bool(self.file) and scope.valid(()):
+            yield (), "needs exactly one of env: VARIABLE and file: PATH"
+        elif self.env and self.mode is not None and scope.valid(()):
+            yield "mode", "goes only with file: PATH; a variable has no permissions"
+
+
+@model
+class VolumeUse:
+    """Either the slot's own volume, by `name`, or a path on the node, by `host`."""
+
+    name: Name | None = None
+    """The slot's own volume of this name."""
+    host: Annotated[str | None, Rule(check_host_path)] = None
+    """A full path on the node, instead of a name."""
+    path: Annotated[str, Rule(check_mount_path)]
+    """Where the program finds it."""
+    read_only: bool = False
+    """Mount it read-only."""
+
+    @cross_check
+    def _name_or_host(self, scope: Scope) -> Violations:
+        if bool(self.name) == bool(self.host) and scope.valid(()):
+            yield (), "needs exactly one of name: NAME, for the slot's own, and host: PATH"
+
+
+@model
+class Capabilities:
+    add: tuple[_Capability, ...] = ()
+    """Capabilities to add, such as NET_ADMIN."""
+    drop: tuple[_Capability, ...] = ()
+    """Capabilities to drop, or ALL."""
+
+    @cross_check
+    def _not_both(self, scope: Scope) -> Violations:
+        for index, name in enumerate(self.drop):
+            if name and name in self.add:
+                yield ("drop", index), f"{name} is also under add; choose one"
+
+
+@model
+class Program:
+    """One container or process of a task: the main one, or a sidecar."""
+
+    image: Annotated[str | None, Rule(check_image)] = field(default=None, metadata=REPLACES)
+    """[REGISTRY/]NAME[:TAG][@sha256:DIGEST]. Without one, the program is a process."""
+    command: _OptionalCommand = field(default=(), metadata=REPLACES)
+    """The program and its arguments, as a list or one string. May hold templates."""
+    env: dict[VariableName, str] = field(default_factory=dict[str, str], metadata=REPLACES)
+    """Environment variables. Values may hold templates, such as {{.Task.Slot}}."""
+    resources: Resources = field(default_factory=Resources, metadata=REPLACES)
+    """Reserved on the node when the task is placed, and not enforced."""
+    limits: Resources = field(default_factory=Resources, metadata=REPLACES)
+    """Enforced on the node."""
+    check: Check | None = field(default=None, metadata=IN_PLACE)
+    """How to tell that the program is ready: http, tcp or command."""
+    user: Annotated[str | None, Rule(check_user)] = field(default=None, metadata=REPLACES)
+    """A name or a number, with an optional :GROUP."""
+    working_dir: Annotated[str | None, Rule(check_path)] = field(default=None, metadata=REPLACES)
+    """Where it starts. By default the image's, or the task's directory."""
+    secrets: tuple[ContentUse, ...] = field(default=(), metadata=REPLACES)
+    """Secrets to give it, each as a variable or a file."""
+    configs: tuple[ContentUse, ...] = field(default=(), metadata=REPLACES)
+    """Configs to give it, each as a variable or a file."""
+    volumes: tuple[VolumeUse, ...] = field(default=(), metadata=REPLACES)
+    """The slot's own volumes, or paths on the node."""
+    entrypoint: _OptionalCommand | None = field(default=None, metadata=REPLACES)
+    """What a container's command is passed to. [] clears the image's."""
+    pull: Literal["if-missing", "always", "never"] = field(default="if-missing", metadata=REPLACES)
+    """When to pull the image."""
+    pull_secret: Name | None = field(default=None, metadata=REPLACES)
+    """A secret that holds USER:PASSWORD for the image's registry."""
+    read_only: bool = field(default=False, metadata=REPLACES)
+    """Make a container's root file system read-only."""
+    capabilities: Capabilities = field(default_factory=Capabilities, metadata=REPLACES)
+    """A container's Linux capabilities."""
+    privileged: bool = field(default=False, metadata=REPLACES)
+    """Run a privileged container. The node must allow that."""
+
+    @property
+    def driver(self) -> str:
+        return "docker" if self.image else "process"
+
+    def is_process(self, scope: Scope) -> bool:
+        """False too where it may have been meant as a container."""
+        return bool(self.command) and not self.image and scope.valid("image")
+
+    def content_uses(self) -> Iterator[tuple[Path, ContentUse]]:
+        for kind, uses in (("secrets", self.secrets), ("configs", self.configs)):
+            yield from (((kind, index), use) for index, use in enumerate(uses))
+
+    def variables(self) -> Iterator[tuple[Path, str]]:
+        """Each variable that the manifest sets for the program, after the field that sets it."""
+        for index, volume in enumerate(self.volumes):
+            if volume.name:
+                yield ("volumes", index), volume_variable(volume.name)
+        yield from ((("env", name), name) for name in self.env)
+        yield from (((*at, "env"), use.env) for at, use in self.content_uses() if use.env)
+
+    def templated_texts(self) -> Iterator[tuple[Path, str]]:
+        """Each text in which the node fills in templates."""
+        for at, words in (
+            (("entrypoint",), self.entrypoint),
+            (("command",), self.command),
+            (("check", "command"), self.check and self.check.command),
+        ):
+            yield from (((*at, index), word) for index, word in enumerate(words or ()))
+        yield from ((("env", name), value) for name, value in self.env.items())
+
+    @cross_check
+    def _runnable(self, scope: Scope) -> Violations:
+        if not (self.image or self.command) and scope.valid("command", "image"):
+            if scope.given("command"):
+                yield "command", "must name a program to run"
+            else:
+                yield "command", "is required, unless there is an image"
+
+    @cross_check
+    def _container_fields(self, scope: Scope) -> Violations:
+        if self.is_process(scope):
+            used = {
+                "entrypoint": self.entrypoint is not None,
+                "pull": self.pull != "if-missing",
+                "pullSecret": self.pull_secret,
+                "readOnly": self.read_only,
+                "capabilities": self.capabilities.add or self.capabilities.drop,
+                "privileged": self.privileged,
+            }
+            yield from ((name, NEEDS_IMAGE) for name in used if used[name])
+
+    @cross_check
+    def _limits(self, scope: Scope) -> Violations:
+        limits, reserved = self.limits, self.resources
+        cpu, memory = ("limits", "cpu"), ("limits", "memory")
+        if 0 < limits.cpu < MIN_CPU_LIMIT:
+            yield cpu, f"must be from {MIN_CPU_LIMIT} to {MAX_CORES}; leave it out for no limit"
+        elif 0 < limits.cpu < reserved.cpu:
+            yield cpu, f"must be at least resources.cpu, which is {reserved.cpu:g}"
+        if 0 < limits.memory < reserved.memory:
+            least = format_size(reserved.memory)
+            yield memory, f"must be at least resources.memory, which is {least}"
+        elif self.image and 0 < limits.memory < MIN_CONTAINER_MEMORY:
+            yield memory, f"must be at least {format_size(MIN_CONTAINER_MEMORY)} for a container"
+
+    @cross_check
+    def _distinct_variables(self, scope: Scope) -> Violations:
+        setters: dict[str, Path] = {}
+        for at, name in self.variables():
+            # One volume may be mounted twice. Its variable then names the last mount.
+            if at[0] == "volumes" or name not in setters:
+                setters[name] = at
+            else:
+                yield at, already_set(name, scope.full_path(*setters[name]))
+
+
+def already_set(variable: str, setter: str) -> str:
+    return f"the variable {quoted(variable)} is already set by {setter}"

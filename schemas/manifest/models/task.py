@@ -1,0 +1,245 @@
+"""A task as users write it: its main program, its sidecars, and what they share."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import field, replace
+from datetime import timedelta
+from pathlib import PurePosixPath
+from typing import Annotated, Literal, NamedTuple, Self
+
+from covey.schemas.base import model
+from covey.schemas.manifest.diff import BY_FIELD, IN_PLACE, REPLACES
+from covey.schemas.manifest.limits import MAX_SIDECARS
+from covey.schemas.manifest.models.program import NEEDS_IMAGE, Check, Program
+from covey.schemas.manifest.rules import (
+    Name,
+    Path,
+    PortNumber,
+    Rule,
+    Scope,
+    Size,
+    Violations,
+    at_most,
+    between,
+    cross_check,
+)
+from covey.schemas.manifest.templates import template_mistakes
+from covey.schemas.manifest.values import check_address, check_hostname, check_signal
+from covey.schemas.units import Duration
+from covey.schemas.wording import quoted, suggest
+
+_TASK_DIR = PurePosixPath("/covey/task")
+
+
+@model
+class Stop:
+    signal: Annotated[str | None, Rule(check_signal)] = None
+    """The signal that asks the task to stop. By default the image's, or SIGTERM."""
+    grace: Duration = timedelta(seconds=10)
+    """The time between that signal and SIGKILL."""
+    delay: Duration = timedelta()
+    """How long a ready task is out of discovery before it gets the signal."""
+
+
+@model
+class Port:
+    host: Annotated[PortNumber | None, between(1, 65535, "; leave it out to get a free port")] = (
+        None
+    )
+    """A fixed port on the node. Left out, a free one is picked."""
+    container: Annotated[PortNumber | None, between(1, 65535)] = None
+    """On a bridge network, where the container listens. By default the host port's number."""
+    protocol: Literal["tcp", "udp"] = "tcp"
+    """Two ports may share a number only if their protocols differ."""
+    address: Annotated[str | None, Rule(check_address)] = None
+    """On a bridge network, the IP address to publish it on. By default the node's."""
+
+
+@model
+class Network:
+    mode: Literal["host", "bridge"] | None = None
+    """By default bridge for a container, and host for a process."""
+
+
+@model
+class TaskTemplate(Program):
+    """The main program, its sidecars, and what they share."""
+
+    stop: Stop = field(default_factory=Stop, metadata=IN_PLACE)
+    """How the task is stopped."""
+    sidecars: Annotated[dict[Name, Program], at_most(MAX_SIDECARS, "sidecars")] = field(
+        default_factory=dict[str, Program], metadata=BY_FIELD
+    )
+    """Programs that run beside the main one, by name."""
+    ports: dict[Name, Port] = field(default_factory=dict[str, Port], metadata=REPLACES)
+    """Ports by name. {} gets a free one, which is {{.Ports.NAME}}."""
+    network: Network = field(default_factory=Network, metadata=REPLACES)
+    """The network that the task's programs share."""
+    disk: Size = field(default=0, metadata=REPLACES)
+    """Scratch space to reserve, such as 300Mi."""
+    # For a global service, the default is the node's name.
+    hostname: Annotated[str | None, Rule(check_hostname)] = field(default=None, metadata=REPLACES)
+    """A container's host name, by default SERVICE-SLOT. May hold templates."""
+
+    @property
+    def programs(self) -> dict[str | None, Program]:
+        """The main program first, under None, and then the sidecars by name."""
+        return {None: self, **self.sidecars}
+
+    @property
+    def network_mode(self) -> Literal["host", "bridge"]:
+        return self.network.mode or ("bridge" if self.image else "host")
+
+    @property
+    def volume_names(self) -> frozenset[str]:
+        uses = (use for program in self.programs.values() for use in program.volumes)
+        return frozenset(use.name for use in uses if use.name)
+
+    def with_defaults(self, given: Collection[str]) -> Self:
+        """The network's mode is filled in, and so is a check's port if there is only one."""
+
+        def check_of(program: Program) -> Check | None:
+            check = program.check
+            if check and (check.http or check.tcp) and check.port is None and len(self.ports) == 1:
+                return replace(check, port=next(iter(self.ports)))
+            return check
+
+        sidecars = {key: replace(each, check=check_of(each)) for key, each in self.sidecars.items()}
+        network = Network(mode=self.network_mode)
+        return replace(self, check=check_of(self), sidecars=sidecars, network=network)
+
+    def template_mistakes(self, text: str, scope: Scope) -> Iterator[str]:
+        """A message for each template in `text` that this task has no value for."""
+        if "{{" in text:
+            ports = self.ports if scope.parsed("ports") else None
+            yield from template_mistakes(text, ports, scope.full_path("ports"))
+
+    def no_such_port(self, name: str, scope: Scope) -> str:
+        declare = f"declare it under {scope.full_path('ports')}"
+        advice = suggest(name, self.ports) if self.ports else declare
+        return f"the task has no port named {quoted(name)}; {advice}"
+
+    def _programs_by_path(self) -> Iterator[tuple[Path, Program]]:
+        yield (), self
+        yield from ((("sidecars", name), each) for name, each in self.sidecars.items())
+
+    @cross_check
+    def _host_network(self, scope: Scope) -> Violations:
+        if self.network_mode != "host" or not scope.valid(("network", "mode"), "image"):
+            return
+        needs_bridge = "goes only with containers on a bridge network; on the host's"
+        for name, port in self.ports.items():
+            if port.container not in (None, port.host) and scope.valid(("ports", name)):
+                template = quoted("{{.Ports." + name + "}}")
+                advice = f"set host: {port.container}, or listen on {template}"
+                yield ("ports", name, "container"), f"{needs_bridge}, {advice}"
+            if port.address:
+                advice = 'the program chooses where it listens, such as on "{{.Node.Address}}"'
+                yield ("ports", name, "address"), f"{needs_bridge}, {advice}"
+
+    @cross_check
+    def _bridge_network(self, scope: Scope) -> Violations:
+        mode, message = ("network", "mode"), "a process cannot join a bridge network"
+        if self.network_mode != "bridge" or not scope.valid(mode, "image"):
+            return
+        if self.is_process(scope):
+            yield mode, f"{message}; add an image, or use host"
+            return
+        for at, program in self._programs_by_path():
+            if program.is_process(scope.at(*at)):
+                yield at, f"{message}; give it an image, or set {scope.full_path(*mode)} to host"
+
+    @cross_check
+    def _hostname_needs_a_container(self, scope: Scope) -> Violations:
+        programs = self._programs_by_path()
+        if self.hostname and all(each.is_process(scope.at(*at)) for at, each in programs):
+            yield "hostname", NEEDS_IMAGE
+
+    @cross_check
+    def _distinct_paths(self, scope: Scope) -> Violations:
+        """Each container has its own file system, but all programs share the task's directory."""
+        shared: dict[PurePosixPath, _Mount] = {}
+        for at, program in self._programs_by_path():
+            if not scope.valid((*at, "image")):
+                continue
+            own: dict[PurePosixPath, _Mount] = {}
+            for text, mount in _mounts(at, program):
+                path = _TASK_DIR / (text if program.image else text.lstrip("/"))
+                first = own.setdefault(path, mount)
+                if first is mount and path.is_relative_to(_TASK_DIR):
+                    earlier = shared.setdefault(path, mount)
+                    first = mount if earlier.source == mount.source else earlier
+                if first is not mount:
+                    holder = scope.full_path(*first.at)
+                    yield mount.at, f"{quoted(text)} is already taken by {holder}"
+                elif _TASK_DIR.is_relative_to(path):
+                    message = f"would hide the task's directory, {_TASK_DIR}; use another path"
+                    yield mount.at, message
+            yield from _nested_mounts({p: own[p] for p in own if p not in shared}, scope)
+        yield from _nested_mounts(shared, scope)
+
+    @cross_check
+    def _known_templates(self, scope: Scope) -> Violations:
+        yield from (("hostname", m) for m in self.template_mistakes(self.hostname or "", scope))
+        for at, program in self._programs_by_path():
+            for path, text in program.templated_texts():
+                yield from (((*at, *path), m) for m in self.template_mistakes(text, scope))
+
+    @cross_check
+    def _distinct_host_ports(self, scope: Scope) -> Violations:
+        holders: dict[tuple[int, str], str] = {}
+        for name, port in self.ports.items():
+            if port.host and scope.valid(("ports", name)):
+                holder = holders.setdefault((port.host, port.protocol), name)
+                if holder != name:
+                    message = f"{port.host}/{port.protocol} is already used by {quoted(holder)}"
+                    yield ("ports", name, "host"), message
+
+    @cross_check
+    def _checked_ports(self, scope: Scope) -> Violations:
+        for at, program in self._programs_by_path():
+            check, at_check, at_port = program.check, (*at, "check"), (*at, "check", "port")
+            if not check or check.methods(scope.at(*at_check)) not in (["http"], ["tcp"]):
+                continue
+            if not (scope.parsed("ports") and scope.valid(at_port)):
+                continue
+            if not self.ports:
+                example = scope.full_path("ports") + ": {http: {}}"
+                yield at_check, f"needs a port; declare one, as in {example}"
+            elif check.port is None:
+                if len(self.ports) > 1:
+                    advice = suggest("", self.ports)
+                    yield at_port, f"is required when the task has several ports; {advice}"
+            elif check.port not in self.ports:
+                yield at_port, self.no_such_port(check.port, scope)
+            elif self.ports[check.port].protocol != "tcp":
+                yield at_port, f"{quoted(check.port)} is a UDP port, and this check needs a TCP one"
+
+
+class _Mount(NamedTuple):
+    at: Path
+    source: tuple[object, str | None, str | None]
+    holds_others: bool
+    """Only a container's volume can have something else mounted inside it."""
+
+
+def _mounts(at: Path, program: Program) -> Iterator[tuple[str, _Mount]]:
+    """Each file and volume of the program, after the path that it is given."""
+    for entry, use in program.content_uses():
+        if use.file:
+            yield use.file, _Mount((*at, *entry, "file"), (entry[0], use.name, None), False)
+    for index, volume in enumerate(program.volumes):
+        if volume.path:
+            source = ("volumes", volume.name, volume.host)
+            yield volume.path, _Mount((*at, "volumes", index, "path"), source, bool(program.image))
+
+
+def _nested_mounts(mounts: dict[PurePosixPath, _Mount], scope: Scope) -> Violations:
+    around: list[PurePosixPath] = []
+    for path in sorted(mounts):
+        while around and not path.is_relative_to(around[-1]):
+            around.pop()
+        if around and not (outer := mounts[around[-1]]).holds_others:
+            holder = scope.full_path(*outer.at)
+            yield mounts[path].at, f"cannot be inside {holder}; put it beside that"
+        else:
+            around.append(path)
