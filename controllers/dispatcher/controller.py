@@ -23,7 +23,7 @@ from covey.controllers.runtime.controller import Controller, Term
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.controllers.runtime.wiring import Wiring
 from covey.controllers.settings import ControllerSettings
-from covey.schemas import Node, Service, ServiceVersion, Task
+from covey.schemas import Node, ServiceVersion, Task
 from covey.schemas.base import from_json, to_json
 from covey.schemas.objects.node import RemovedNode
 from covey.schemas.objects.secrets import ContentRevision, HeldKeys
@@ -38,7 +38,6 @@ class Dispatcher(Controller[str]):
         Node,
         RemovedNode,
         Task,
-        Service,
         ServiceVersion,
         ImagePins,
         ContentRevision,

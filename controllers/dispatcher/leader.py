@@ -142,18 +142,18 @@ class Leader:
 
     def _notice(self, changes: list[Change] | None) -> None:
         """Tell the batcher which nodes may be behind after a commit."""
-        placed: list[Task] = []
+        placements: list[Change] = []
         behind: set[str] = set()
         if changes is None:
             self.sessions.secrets.forget_all()
             behind.update(self.sessions.connections)
         for change in changes or ():
-            if task := just_placed(change):
-                placed.append(task)
+            if just_placed(change):
+                placements.append(change)
             else:
                 behind.update(self._nodes_behind(change))
-        self.batcher.note({task.node for task in placed if task.node}, behind, self._clock())
-        if ends_burst(self.term.view, placed):
+        self.batcher.note(set(filter(None, map(node_of, placements))), behind, self._clock())
+        if ends_burst(self.term.view, placements):
             self.batcher.release()
 
     def _nodes_behind(self, change: Change) -> Iterable[str]:
