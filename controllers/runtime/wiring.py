@@ -5,6 +5,7 @@ from typing import Generic, Self, TypeVar
 
 from covey.bus.cache.view import Change, View
 from covey.schemas.objects.kinds import Kind
+from covey.schemas.objects.metadata import object_key
 
 K = TypeVar("K", bound=Hashable)
 
@@ -51,8 +52,9 @@ class Wiring(Generic[K]):
 
     def _owner_key(self, _: View, change: Change) -> Iterable[str]:
         metadata = change.obj.metadata
-        owned = metadata.owner and metadata.owner.kind == self._primary
-        return (metadata.owner_key,) if owned else ()
+        if metadata.owner and metadata.owner.kind == self._primary:
+            return (object_key(metadata.namespace, metadata.owner.name),)
+        return ()
 
 
 def own_key(_: View, change: Change) -> Iterable[str]:

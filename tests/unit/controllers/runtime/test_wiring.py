@@ -5,6 +5,7 @@ import pytest
 from covey.controllers import Change, Controller
 from covey.controllers.runtime.wiring import Wiring
 from covey.schemas import Deployment, Node, Service, Task
+from covey.schemas.objects.metadata import Owner
 from tests.support.world import World
 
 
@@ -37,6 +38,13 @@ def test_an_object_with_no_owner_or_one_of_another_kind_queues_nothing(world):
     for owner in (None, replace(task.metadata.owner, kind="Run")):
         stray = replace(task, metadata=replace(task.metadata, owner=owner))
         assert queued(wiring, world, stray) == []
+
+
+def test_an_owner_of_any_kind_is_queued_by_its_own_key(world):
+    task, deployment = world.task(1), world.deployment().metadata
+    owner = Owner(kind="Deployment", name=deployment.name, uid=deployment.uid)
+    owned = replace(task, metadata=replace(task.metadata, owner=owner))
+    assert queued(Wiring().for_(Deployment).owns(Task), world, owned) == [deployment.key]
 
 
 def test_a_watch_maps_the_changes_that_it_does_not_pass_over(world):
