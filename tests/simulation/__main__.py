@@ -16,7 +16,7 @@ _HASH_SEED = "0"
 def main():
     import structlog
 
-    from tests.simulation.plants import PLANTS
+    from tests.simulation.planted_faults import PLANTS
 
     parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
     add = parser.add_argument

@@ -4,13 +4,13 @@ import traceback
 from unittest.mock import patch
 
 from covey.controllers.dispatcher import session_manager
-from tests.simulation.clock import Clock
-from tests.simulation.dispatching import Postbox
+from tests.simulation.convergence import require_converged
 from tests.simulation.faults import Faults
 from tests.simulation.operators import Operator
-from tests.simulation.promises import QUIET, Broken, require
-from tests.simulation.region import Region
-from tests.simulation.settling import require_converged
+from tests.support.simulation.clock import Clock
+from tests.support.simulation.dispatching import Postbox
+from tests.support.simulation.invariants import QUIET, Broken, require
+from tests.support.simulation.region import Region
 
 _LOOK_EVERY, _PATIENCE, _QUIET_SECONDS = 3, 600, 10
 

@@ -14,10 +14,10 @@ from covey.bus.errors import ClaimTaken, Conflict, NotLeader, NotOwner, Refused,
 from covey.bus.store import client as on_redis
 from covey.bus.store.commit import Guard
 from covey.schemas import Task
-from tests.simulation.clock import Clock
-from tests.simulation.store import Replica, Store
 from tests.support.bus.fixtures import ORCHESTRATOR, task
 from tests.support.bus.writes import placing, reporting, wanting
+from tests.support.simulation.clock import Clock
+from tests.support.simulation.store import Replica, Store
 from tests.support.waiting import until
 
 WRITERS = (ORCHESTRATOR, "scheduler", "dispatcher", "reaper")

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.simulation.plants import PLANTS
+from tests.simulation.planted_faults import PLANTS
 from tests.support.paths import ROOT
 
 

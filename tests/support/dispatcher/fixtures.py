@@ -1,9 +1,9 @@
 import pytest
 
 from covey.controllers.dispatcher import session_manager
-from tests.simulation.clock import Clock
-from tests.simulation.dispatching import Postbox
 from tests.support.dispatcher.plane import Plane
+from tests.support.simulation.clock import Clock
+from tests.support.simulation.dispatching import Postbox
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@
 from covey.controllers.domain.endpoints import endpoints_of
 from covey.controllers.domain.rollouts import start
 from covey.schemas import Node, Service, Task
-from tests.simulation.region import Region
 from tests.support.objects import manifest
+from tests.support.simulation.region import Region
 
 
 class Plane(Region):

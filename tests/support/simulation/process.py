@@ -2,8 +2,8 @@
 
 from covey.bus.errors import Conflict, NotLeader
 from covey.controllers import Moment
-from tests.simulation.promises import QUIET, require
-from tests.simulation.store import Entry, Replica
+from tests.support.simulation.invariants import QUIET, require
+from tests.support.simulation.store import Entry, Replica
 
 LEASE = 6.0
 _AUDITED = ("scheduler", "status", "replicated-orchestrator", "global-orchestrator")

@@ -9,7 +9,7 @@ from covey.bus.errors import Unavailable
 from covey.controllers.dispatcher.bus_check import BusCheck
 from covey.controllers.dispatcher.controller import Dispatcher
 from covey.controllers.dispatcher.leader import Leader
-from tests.simulation.process import LEASE, Process
+from tests.support.simulation.process import LEASE, Process
 
 NODE_TIMEOUT = 15.0
 SETTINGS = SimpleNamespace(

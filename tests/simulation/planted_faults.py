@@ -12,7 +12,7 @@ from covey.controllers.orchestration.service_slot import ServiceSlot
 from covey.controllers.orchestration.slot import SlotEditor
 from covey.schemas import Deployment, Task
 from covey.schemas.objects.kinds import OWNERSHIP
-from tests.simulation import promises
+from tests.support.simulation import invariants
 
 
 def _unsent():
@@ -99,15 +99,15 @@ def _moving_tag():
 
 
 PLANTS = {
-    "unsent": (_unsent, promises.REACHES),
-    "dead-but-wanted": (_dead_but_wanted, promises.TRUTH),
-    "two-in-a-slot": (_two_in_a_slot, promises.SLOT),
-    "dropped-ports": (_dropped_ports, promises.IN_PLACE),
-    "waiting-regions": (_waiting_regions, promises.REGIONS),
-    "stopped-too-soon": (_stopped_too_soon, promises.KEPT),
-    "blames-the-nodes": (_blames_the_nodes, promises.SILENCE),
-    "good-untried": (_good_untried, promises.GOOD),
-    "rerun": (_rerun, promises.RERUN),
-    "moving-tag": (_moving_tag, promises.SAME),
+    "unsent": (_unsent, invariants.REACHES),
+    "dead-but-wanted": (_dead_but_wanted, invariants.TRUTH),
+    "two-in-a-slot": (_two_in_a_slot, invariants.SLOT),
+    "dropped-ports": (_dropped_ports, invariants.IN_PLACE),
+    "waiting-regions": (_waiting_regions, invariants.REGIONS),
+    "stopped-too-soon": (_stopped_too_soon, invariants.KEPT),
+    "blames-the-nodes": (_blames_the_nodes, invariants.SILENCE),
+    "good-untried": (_good_untried, invariants.GOOD),
+    "rerun": (_rerun, invariants.RERUN),
+    "moving-tag": (_moving_tag, invariants.SAME),
 }
 """Each with the promise that it breaks."""

@@ -1,7 +1,7 @@
 """What the simulation holds Covey to, and how a check says that it does not hold."""
 
 from covey.schemas import Task
-from tests.simulation.story import describe
+from tests.support.simulation.describe import describe
 
 REACHES = "an assigned task reaches its node"
 TRUTH = "status tells the truth"

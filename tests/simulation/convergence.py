@@ -3,7 +3,14 @@
 from covey.schemas import Deployment, DeploymentState, Node, NodeState, Service, Task, TaskState
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.strangers import Strangers
-from tests.simulation.promises import CONVERGES, IN_PLACE, REACHES, TRUTH, require, tasks_of
+from tests.support.simulation.invariants import (
+    CONVERGES,
+    IN_PLACE,
+    REACHES,
+    TRUTH,
+    require,
+    tasks_of,
+)
 
 
 def require_converged(region):

@@ -14,11 +14,11 @@ from covey.controllers.scheduler.controller import Scheduler
 from covey.controllers.status import StatusController
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.kind_info import API
-from tests.simulation.checks import Checks
-from tests.simulation.dispatching import DispatcherProcess
-from tests.simulation.machine import Machine
-from tests.simulation.process import LEASE, Process
-from tests.simulation.store import Store
+from tests.support.simulation.checks import Checks
+from tests.support.simulation.dispatching import DispatcherProcess
+from tests.support.simulation.machine import Machine
+from tests.support.simulation.process import LEASE, Process
+from tests.support.simulation.store import Store
 
 
 class WatcherProcess(Process):

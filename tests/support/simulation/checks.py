@@ -6,7 +6,8 @@ from covey.agent.session.workload import lease_of
 from covey.schemas import Deployment, Desired, Health, Node, ServiceVersion, Task
 from covey.schemas import DeploymentState as State
 from covey.schemas.objects.federation import Federation
-from tests.simulation.promises import (
+from tests.support.simulation.describe import describe
+from tests.support.simulation.invariants import (
     FORWARD,
     IN_PLACE,
     PORTS,
@@ -18,8 +19,7 @@ from tests.simulation.promises import (
     require,
     tasks_of,
 )
-from tests.simulation.safety import Safety
-from tests.simulation.story import describe
+from tests.support.simulation.safety import Safety
 
 _DESIRED = {desired: rank for rank, desired in enumerate(Desired)}
 _STATES = {state: min(rank, 3) for rank, state in enumerate(State)}

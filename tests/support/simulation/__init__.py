@@ -1,0 +1,1 @@
+"""A simulated region: clock, store, controllers' processes and machines, with their checks."""
