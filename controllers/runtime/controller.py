@@ -42,7 +42,7 @@ class Term(Protocol[K_contra]):
     def wake(self, key: K_contra) -> None: ...
 
     def listen(self, listener: Listener) -> None:
-        """Be told of every commit for the rest of the term."""
+        """Call the listener for every commit for the rest of the term."""
         ...
 
 
@@ -94,7 +94,7 @@ class Controller(Generic[K]):
         raise NotImplementedError(f"{type(self).__name__} must define reconcile")
 
     async def act(self, key: K, context: Context) -> float | None:
-        """Reconcile with I/O, and return the seconds until the next look, if one is wanted.
+        """Reconcile with I/O, and return the seconds until the key is queued again, if ever.
 
         If it raises, the key is tried again with back-off. It is cancelled when the term ends.
         """
@@ -105,7 +105,7 @@ class Controller(Generic[K]):
         return Interest.EVERYTHING
 
     async def attend(self) -> None:
-        """Keep up whatever a standby needs as well, for as long as the process runs."""
+        """Do the I/O that a standby needs too, for as long as the process runs."""
         await asyncio.Event().wait()
 
     async def prepare(self) -> None:

@@ -15,12 +15,12 @@ BATCH_OBJECTS = 200
 
 @dataclass(frozen=True, slots=True)
 class Moment:
-    """The clock and the dice, passed in so that a decision can be replayed."""
+    """The time and the random numbers, passed in so that a decision can be replayed."""
 
     now: datetime
     random: Random
     term_began: datetime | None = None
-    """Since when this controller has been at work."""
+    """When this copy of the controller became the leader."""
     era_began: datetime | None = None
     """When the store last restarted or failed over, and so may have lost commits."""
 
@@ -30,10 +30,10 @@ class Moment:
 
 @dataclass(slots=True)
 class Decision:
-    """Writes that land together or not at all, and when to look at the key again.
+    """Writes that land together or not at all, and when to reconcile the key again.
 
     A write is refused if the part that it replaces has changed since the view was taken. A key
-    whose decision was committed is looked at again, so one with much to do can stop
+    whose decision was committed is reconciled again, so one with much to do can stop
     once it is `full`.
     """
 
@@ -44,7 +44,7 @@ class Decision:
     wake_at: datetime | None = None
     final: bool = False
     """These writes leave nothing to do, and no other key needs to see them before they land.
-    That spares the second look, and trying them out on the view."""
+    The key is then not reconciled again, and the writes are not tried out on the view."""
 
     @property
     def full(self) -> bool:

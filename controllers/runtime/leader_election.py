@@ -1,17 +1,17 @@
-"""The shell around a controller: follow the store, stand by, and lead when the lease is free."""
+"""Leader election: a controller stands by with a warm cache, and leads when its lease is free."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any
 
 import structlog
+from prometheus_client import Gauge
 
 from covey.bus.backend import Backend, Leases
 from covey.bus.cache.cache import Cache
 from covey.bus.errors import NotLeader, Unavailable
 from covey.bus.store.lease import Lease
 from covey.common.background import first_to_end
-from covey.controllers.runtime import metrics
 from covey.controllers.runtime.controller import Controller
 from covey.controllers.runtime.store_loop import StoreLoop
 
@@ -19,12 +19,15 @@ log = structlog.get_logger()
 
 _STANDBY_SECONDS = 0.4
 
+_WATCH_LAG = Gauge("covey_watch_lag_commits", "Known commits not yet in the cache", ["controller"])
+_LEADER = Gauge("covey_leader", "1 while this process leads the controller", ["controller"])
+
 
 async def run_controller(
     controller: Controller[Any], backend: Backend, cache: Cache, lease_seconds: float
 ) -> None:
     """Run until cancelled, then give up the lease. The caller keeps the cache running."""
-    metrics.WATCH_LAG.labels(controller.name).set_function(lambda: cache.lag)
+    _WATCH_LAG.labels(controller.name).set_function(lambda: cache.lag)
 
     async def lead(lease: Lease) -> None:
         await StoreLoop(controller, backend, cache, lease).run()
@@ -42,7 +45,7 @@ async def campaign(
 ) -> None:
     """Once the cache is `warm`, stand by for the lease, and `lead` for as long as it holds."""
     structlog.contextvars.bind_contextvars(controller=name)
-    leader = metrics.LEADER.labels(name)
+    leader = _LEADER.labels(name)
     await warm.wait()
     while True:
         await controller.prepare()

@@ -1,4 +1,4 @@
-"""What every term of leadership has: a queue that changes and a periodic pass keep filled."""
+"""The base of the loops that a leader runs: changes and a periodic resync fill a work queue."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -7,9 +7,10 @@ from datetime import datetime
 from random import Random
 from typing import Generic, TypeVar
 
+from prometheus_client import Counter, Gauge, Histogram
+
 from covey.bus.cache.view import Change, Listener, View
 from covey.common.background import first_to_end
-from covey.controllers.runtime import metrics
 from covey.controllers.runtime.controller import Controller
 from covey.controllers.runtime.queue import WorkQueue
 
@@ -18,10 +19,23 @@ K = TypeVar("K", bound=Hashable)
 QUIET_CONFLICTS = 8
 """How many conflicts in a row a key may have before they are logged."""
 
-_SWEEP_SECONDS = 300
+_RESYNC_SECONDS = 300
+
+_RECONCILES = Counter(
+    "covey_reconcile", "Keys reconciled, by result: ok, conflict or error", ["controller", "result"]
+)
+RECONCILE_SECONDS = Histogram(
+    "covey_reconcile_duration_seconds",
+    "Time to decide and commit one batch of keys",
+    ["controller"],
+    buckets=(0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5),
+)
+_QUEUE_DEPTH = Gauge("covey_workqueue_depth", "Keys waiting to be reconciled", ["controller"])
 
 
 class ReconcileLoop(ABC, Generic[K]):
+    """One term of leadership. It is the `Term` that the controller's `lead` is given."""
+
     def __init__(self, controller: Controller[K], name: str, began: datetime) -> None:
         self._controller = controller
         self._name = name
@@ -60,7 +74,7 @@ class ReconcileLoop(ABC, Generic[K]):
         """Join a cache's listeners, and work until something raises."""
         for result in ("ok", "conflict", "error"):
             self._count(result, 0)  # `rate` misses a series' first step.
-        depth = metrics.QUEUE_DEPTH.labels(self._name)
+        depth = _QUEUE_DEPTH.labels(self._name)
         depth.set_function(self._queue.__len__)
         listeners.append(self._notify)
         try:
@@ -75,7 +89,7 @@ class ReconcileLoop(ABC, Generic[K]):
 
     def _queue_affected(self, changes: list[Change] | None) -> None:
         if changes is None:
-            self._queue.sweep(self._controller.keys(self.view))
+            self._queue.resync(self._controller.keys(self.view))
         for change in changes or ():
             for key in self._controller.affected(self.view, change):
                 self._queue.add(key)
@@ -87,12 +101,12 @@ class ReconcileLoop(ABC, Generic[K]):
     async def _work(self) -> None:
         await self._started.wait()
         self._queue_affected(None)
-        await first_to_end(self._take_keys(), self._sweep_now_and_then())
+        await first_to_end(self._take_keys(), self._resync_periodically())
 
-    async def _sweep_now_and_then(self) -> None:
+    async def _resync_periodically(self) -> None:
         while True:
-            await asyncio.sleep(_SWEEP_SECONDS)
+            await asyncio.sleep(_RESYNC_SECONDS)
             self._queue_affected(None)
 
     def _count(self, result: str, keys: int = 1) -> None:
-        metrics.RECONCILES.labels(self._name, result).inc(keys)
+        _RECONCILES.labels(self._name, result).inc(keys)

@@ -15,34 +15,34 @@ _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.01, 10.0
 class WorkQueue(Generic[K]):
     def __init__(self) -> None:
         self._due: OrderedDict[K, None] = OrderedDict()
-        self._sweep: list[K] = []
+        self._resync: list[K] = []
         self._timers: dict[K, asyncio.TimerHandle] = {}
         self._failures: dict[K, int] = {}
         self._has_work = asyncio.Event()
 
     def __len__(self) -> int:
-        return len(self._due) + len(self._sweep)
+        return len(self._due) + len(self._resync)
 
     @property
-    def sweeping(self) -> bool:
-        return bool(self._sweep)
+    def resyncing(self) -> bool:
+        return bool(self._resync)
 
     def add(self, key: K) -> None:
         self._due[key] = None
         self._has_work.set()
 
-    def sweep(self, keys: Iterable[K]) -> None:
+    def resync(self, keys: Iterable[K]) -> None:
         """Queue a full pass, to be worked through without holding up other keys."""
-        self._sweep = list(keys)[::-1]
+        self._resync = list(keys)[::-1]
         self._has_work.set()
 
     def drain(self) -> Iterator[K]:
-        """Take keys until none is left. A sweep gets every other turn, so neither side starves."""
-        while self._due or self._sweep:
+        """Take keys until none is left. A resync gets every other turn, so nothing starves."""
+        while self._due or self._resync:
             if self._due:
                 yield self._due.popitem(last=False)[0]
-            if self._sweep:
-                yield self._sweep.pop()
+            if self._resync:
+                yield self._resync.pop()
 
     async def wait(self) -> None:
         while not self:
@@ -53,13 +53,16 @@ class WorkQueue(Generic[K]):
         if timer := self._timers.pop(key, None):
             timer.cancel()
         if seconds is not None:
-            self._timers[key] = asyncio.get_running_loop().call_later(seconds, self.add, key)
+            self._timers[key] = self._add_later(key, seconds)
+
+    def _add_later(self, key: K, seconds: float) -> asyncio.TimerHandle:
+        return asyncio.get_running_loop().call_later(seconds, self.add, key)
 
     def succeeded(self, key: K) -> None:
         self._failures.pop(key, None)
 
     def failed(self, key: K) -> int:
-        """Try the key again: at once the first time, then later and later. Returns its count."""
+        """Retry the key, at once and then with back-off. Returns its failures in a row."""
         failures = self._failures[key] = self._failures.get(key, 0) + 1
         if failures == 1:
             self.add(key)

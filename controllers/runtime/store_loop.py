@@ -1,4 +1,4 @@
-"""One term of leadership: take keys, decide, and commit the decisions in batches."""
+"""A built-in controller's loop: take keys, decide, and commit the decisions in batches."""
 
 import asyncio
 import time
@@ -12,22 +12,25 @@ from covey.bus.backend import Backend
 from covey.bus.cache.cache import Cache
 from covey.bus.cache.view import Change, View
 from covey.bus.errors import Conflict, NotLeader, Refused, StoreFull
-from covey.bus.store.commit import adds_objects
+from covey.bus.store.commit import Commit, adds_objects
 from covey.bus.store.lease import Lease
-from covey.controllers.runtime import metrics
 from covey.controllers.runtime.controller import Controller
 from covey.controllers.runtime.decision import BATCH_OBJECTS, Decision, Moment
-from covey.controllers.runtime.loop import QUIET_CONFLICTS, ReconcileLoop
+from covey.controllers.runtime.loop import QUIET_CONFLICTS, RECONCILE_SECONDS, ReconcileLoop
 
 K = TypeVar("K", bound=Hashable)
 
 log = structlog.get_logger()
 
-_BATCH_SECONDS = 0.05
-"""How long deciding may keep the event loop from everything else."""
+Batch = list[tuple[K, Decision]]
 
 
 class StoreLoop(ReconcileLoop[K]):
+    """Every step but sending the commit is synchronous, and the simulation runs those steps too."""
+
+    batch_seconds = 0.05
+    """How long deciding may keep the event loop from everything else."""
+
     def __init__(
         self, controller: Controller[K], backend: Backend, cache: Cache, lease: Lease
     ) -> None:
@@ -63,21 +66,21 @@ class StoreLoop(ReconcileLoop[K]):
             self._queue.close()
 
     async def _take_keys(self) -> None:
-        seconds = metrics.RECONCILE_SECONDS.labels(self._controller.name)
+        seconds = RECONCILE_SECONDS.labels(self._controller.name)
         while True:
-            if not self._queue.sweeping:
+            if not self._queue.resyncing:
                 self._lease.settle()
             await self._queue.wait()
             with seconds.time():
-                if batch := self._decide():
+                if batch := self.decide():
                     await self._commit(batch)
             await asyncio.sleep(0)
 
-    def _decide(self) -> list[tuple[K, Decision]]:
-        """Decide for the queued keys, each on top of the ones before. Returns those that write."""
-        batch: list[tuple[K, Decision]] = []
+    def decide(self) -> Batch[K]:
+        """Decide for the queued keys, each on top of the ones before. Empty if none writes."""
+        batch: Batch[K] = []
         moment = Moment(self.now(), self._random, self._began, self.era_began)
-        deadline = time.monotonic() + _BATCH_SECONDS
+        deadline = time.monotonic() + self.batch_seconds
         objects = quiet = 0
         unseen: list[Change] = []
         finished: set[K] = set()
@@ -87,12 +90,7 @@ class StoreLoop(ReconcileLoop[K]):
                     continue
                 while unseen:
                     suppose(unseen.pop())
-                try:
-                    decision = self._controller.reconcile(self.view, key, moment)
-                except Exception:
-                    log.exception("a decision failed", key=key)
-                    self._count("error", 1)
-                    self._queue.failed(key)
+                if (decision := self._reconcile(key, moment)) is None:
                     break
                 wait = decision.wake_at and (decision.wake_at - moment.now).total_seconds()
                 self._queue.schedule(key, wait)
@@ -114,48 +112,61 @@ class StoreLoop(ReconcileLoop[K]):
         self._count("ok", quiet)
         return batch
 
-    async def _commit(self, batch: list[tuple[K, Decision]]) -> None:
+    def _reconcile(self, key: K, moment: Moment) -> Decision | None:
+        try:
+            return self._controller.reconcile(self.view, key, moment)
+        except Exception:
+            log.exception("a decision failed", key=key)
+            self._count("error")
+            self._queue.failed(key)
+            return None
+
+    async def _commit(self, batch: Batch[K]) -> None:
+        try:
+            await self._cache.commit(self.prepare(batch))
+        except NotLeader:
+            raise
+        except StoreFull as refusal:
+            self._retry_when_full(batch, refusal)
+        except Refused as refusal:
+            self.refused(batch, refusal)
+        else:
+            self.committed(batch)
+
+    def prepare(self, batch: Batch[K]) -> Commit:
         writing = [decision for _, decision in batch if decision.changes]
-        commit = self._cache.prepare(
+        return self._cache.prepare(
             self._controller.name,
             (change for decision in writing for change in decision.changes),
             (guard for decision in writing for guard in decision.guards),
             token=self._lease.token,
             private={id_: value for each in writing for id_, value in each.private.items()},
         )
-        try:
-            await self._cache.commit(commit)
-        except NotLeader:
-            raise
-        except StoreFull as refusal:
-            self._wait_for_room(batch, refusal)
-            return
-        except Refused as refusal:
-            self._retry(batch, refusal)
-            return
+
+    def committed(self, batch: Batch[K]) -> None:
         self._count("ok", len(batch))
         for key, decision in batch:
             self._queue.succeeded(key)
             if decision.changes and not decision.final:
                 self._queue.add(key)
 
-    def _retry(self, batch: list[tuple[K, Decision]], refusal: Refused) -> None:
+    def refused(self, batch: Batch[K], refusal: Refused) -> None:
         """Only the keys at fault back off, so that one of them cannot hold up the rest."""
         stale = isinstance(refusal, Conflict)
         for key, decision in batch:
             if refusal.subject is None or refusal.subject in decision.subjects():
-                self._count("conflict" if stale else "error", 1)
+                self._count("conflict" if stale else "error")
                 if self._queue.failed(key) > QUIET_CONFLICTS or not stale:
                     log.warning("the store refused a decision", key=key, problem=str(refusal))
             else:
                 self._queue.add(key)
 
-    def _wait_for_room(self, batch: list[tuple[K, Decision]], refusal: StoreFull) -> None:
-        """Keys that add nothing go on without the others, so that what is stored stays true."""
+    def _retry_when_full(self, batch: Batch[K], refusal: StoreFull) -> None:
+        """Keys that create nothing go on without the others, so that statuses stay current."""
         log.warning("cannot create objects", problem=str(refusal))
         for key, decision in batch:
             if adds_objects(decision.changes):
-                self._count("error", 1)
+                self._count("error")
                 self._queue.failed(key)
             else:
                 self._queue.add(key)

@@ -92,5 +92,5 @@ def _settle(clock, regions, operator):
 
 
 def _at_rest(region):
-    busy = any(each.timers or each.queue or not each.awake for each in region.processes)
+    busy = not all(each.idle and each.awake for each in region.processes)
     return not busy and region.clock.time - region.checks.last_write > _QUIET_SECONDS

@@ -12,12 +12,11 @@ from covey.bus.errors import NotLeader
 from covey.bus.store.lease import Lease
 from covey.client import Client, Conflict
 from covey.common.background import cancel
-from covey.controllers.runtime import metrics
 from covey.controllers.runtime.controller import Context, Controller
 from covey.controllers.runtime.decision import Moment
 from covey.controllers.runtime.external.informer import Informer
 from covey.controllers.runtime.external.writes import calls_for
-from covey.controllers.runtime.loop import QUIET_CONFLICTS, ReconcileLoop
+from covey.controllers.runtime.loop import QUIET_CONFLICTS, RECONCILE_SECONDS, ReconcileLoop
 from covey.schemas import CoveyError
 
 K = TypeVar("K", bound=Hashable)
@@ -34,19 +33,20 @@ def acts(controller: Controller[K]) -> bool:
 
 class ApiLoop(ReconcileLoop[K]):
     def __init__(
-        self, controller: Controller[K], name: str, mirror: Informer, client: Client, lease: Lease
+        self, controller: Controller[K], name: str, informer: Informer, client: Client, lease: Lease
     ) -> None:
         super().__init__(controller, name, self.now())
-        self._mirror = mirror
+        self._informer = informer
         self._client = client
         self._lease = lease
-        self._places = asyncio.Semaphore(_KEYS_AT_ONCE)
+        self._workers = asyncio.Semaphore(_KEYS_AT_ONCE)
         self._active: dict[K, asyncio.Task[None]] = {}
-        self._again: set[K] = set()
+        self._dirty: set[K] = set()
+        """The active keys that were queued again meanwhile."""
 
     @property
     def view(self) -> View:
-        return self._mirror.view
+        return self._informer.view
 
     @property
     def valid(self) -> bool:
@@ -54,16 +54,16 @@ class ApiLoop(ReconcileLoop[K]):
 
     @property
     def era_began(self) -> datetime:
-        return datetime.fromtimestamp(self._mirror.era / 1000, UTC)
+        return datetime.fromtimestamp(self._informer.era / 1000, UTC)
 
     def now(self) -> datetime:
         return datetime.now(UTC)
 
     async def run(self) -> None:
         """Work until cancelled. The view first takes in all that earlier terms wrote."""
-        await self._mirror.catch_up()
+        await self._informer.catch_up()
         try:
-            await self._follow(self._mirror.listeners)
+            await self._follow(self._informer.listeners)
         finally:
             try:
                 await cancel(*self._active.values())
@@ -75,17 +75,17 @@ class ApiLoop(ReconcileLoop[K]):
             await self._queue.wait()
             for key in self._queue.drain():
                 if key in self._active:
-                    self._again.add(key)
+                    self._dirty.add(key)
                     continue
-                await self._places.acquire()
-                if not self.valid:  # As after a freeze, before the lease has had its turn.
+                await self._workers.acquire()
+                if not self.valid:  # After a freeze, this can run before the lease notices.
                     raise NotLeader(f"{self._name} no longer holds its lease")
                 self._active[key] = asyncio.create_task(self._attempt(key))
 
     async def _attempt(self, key: K) -> None:
         limit = asyncio.timeout(_ACT_SECONDS)
         try:
-            with metrics.RECONCILE_SECONDS.labels(self._name).time():
+            with RECONCILE_SECONDS.labels(self._name).time():
                 async with limit:
                     self._queue.schedule(key, await self._act(key))
         except Conflict as error:
@@ -103,9 +103,9 @@ class ApiLoop(ReconcileLoop[K]):
             self._queue.succeeded(key)
         finally:
             del self._active[key]
-            self._places.release()
-            if key in self._again:
-                self._again.remove(key)
+            self._workers.release()
+            if key in self._dirty:
+                self._dirty.remove(key)
                 self._queue.add(key)
 
     async def _act(self, key: K) -> float | None:

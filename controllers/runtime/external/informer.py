@@ -17,7 +17,7 @@ _RETRY_SECONDS = 1
 
 
 class Informer:
-    """Keep `run` going. Each kind is in order, but one may be a little ahead of another."""
+    """The view is current while `run` runs. One kind may be a little ahead of another."""
 
     def __init__(self, client: Client, kinds: Iterable[Kind], namespace: str | None) -> None:
         self._client = client
@@ -62,14 +62,14 @@ class Informer:
             try:
                 watch = self._client.watch(kind, namespace=namespace, on_outage=report)
                 async with aclosing(watch):
-                    async for news in watch:
-                        if isinstance(news, Snapshot):
+                    async for event in watch:
+                        if isinstance(event, Snapshot):
                             report(None)
-                            self.era = int(news.position.partition("-")[0])
-                            self._replace(kind, news.items)
+                            self.era = int(event.position.partition("-")[0])
+                            self._replace(kind, event.items)
                         else:
-                            new = None if news.type == "deleted" else news.object
-                            self._tell([self.view.put(kind, news.object.metadata.key, new)])
+                            new = None if event.type == "deleted" else event.object
+                            self._notify([self.view.put(kind, event.object.metadata.key, new)])
             except Refused:
                 raise
             except ClientError as error:
@@ -77,15 +77,15 @@ class Informer:
             await asyncio.sleep(_RETRY_SECONDS)
 
     def _replace(self, kind: Kind, objects: Iterable[Stored]) -> None:
-        """Told as changes, so that a controller hears of deletions that the feed never showed."""
+        """Apply a new list as changes, so that a controller sees deletions that the feed missed."""
         listed = {obj.metadata.key: obj for obj in objects}
         known = self.view.all(kind)
         differing = [key for key in {**known, **listed} if known.get(key) != listed.get(key)]
-        self._tell([self.view.put(kind, key, listed.get(key)) for key in differing])
+        self._notify([self.view.put(kind, key, listed.get(key)) for key in differing])
         self._unlisted.discard(kind)
         if not (self._unlisted or self._relist.is_set()):
             self.warm.set()
 
-    def _tell(self, changes: list[Change]) -> None:
+    def _notify(self, changes: list[Change]) -> None:
         for listener in self.listeners:
             listener(changes)

@@ -75,26 +75,26 @@ async def serve(
     """Lead or stand by until cancelled, then give up the lease.
 
     The lease is in `namespace`, and so is what it watches, unless `all_namespaces`. It outlasts
-    any outage, and raises only for what retrying cannot mend, such as a token that is refused.
+    any outage, and raises only for what retrying cannot fix, such as a token that is refused.
     """
     _check(controller)
     _checked("the namespace", check_name, namespace)
     _checked("the lease", check_lease_duration, lease)
     name = object_key(namespace, controller.name)
     async with api.Client(url, token, ca_file) as client:
-        mirror = Informer(client, controller.watches, None if all_namespaces else namespace)
+        informer = Informer(client, controller.watches, None if all_namespaces else namespace)
         leases = _Leases(client, namespace, controller.name)
 
         async def lead(held: Lease) -> None:
             async with api.Client(url, token, ca_file) as fenced:
                 fenced.fence(controller.name, held.token, namespace=namespace)
-                await ApiLoop(controller, name, mirror, fenced, held).run()
+                await ApiLoop(controller, name, informer, fenced, held).run()
 
         await first_to_end(
-            mirror.run(),
-            serve_telemetry(metrics_listen, lambda: mirror.problem or leases.problem),
+            informer.run(),
+            serve_telemetry(metrics_listen, lambda: informer.problem or leases.problem),
             controller.attend(),
-            campaign(controller, name, leases, lease.total_seconds(), mirror.warm, lead),
+            campaign(controller, name, leases, lease.total_seconds(), informer.warm, lead),
         )
 
 
@@ -127,15 +127,15 @@ def _check(controller: Controller[Any]) -> None:
     given: Any = controller
     if isinstance(given, type):
         raise CoveyError(f"pass an instance, as in {given.__name__}(), and not the class")
-    shape = type(controller)
-    _checked(f"{shape.__name__}.name", check_name, getattr(controller, "name", ""))
+    cls = type(controller)
+    _checked(f"{cls.__name__}.name", check_name, getattr(controller, "name", ""))
     watches: Any = getattr(controller, "watches", None)
     if isinstance(watches, type) or not watches or not set(watches) <= RESOURCES.keys():
         kinds = ", ".join(kind.__name__ for kind in RESOURCES)
-        raise CoveyError(f"{shape.__name__}.watches must be a tuple of kinds from {kinds}")
-    decides = shape.reconcile is not Controller[Any].reconcile
-    if acts(controller) == decides or not inspect.iscoroutinefunction(shape.act):
-        raise CoveyError(f"{shape.__name__} must define either `reconcile` or `async def act`")
+        raise CoveyError(f"{cls.__name__}.watches must be a tuple of kinds from {kinds}")
+    decides = cls.reconcile is not Controller[Any].reconcile
+    if acts(controller) == decides or not inspect.iscoroutinefunction(cls.act):
+        raise CoveyError(f"{cls.__name__} must define either `reconcile` or `async def act`")
 
 
 def _checked(what: str, check: Any, value: object) -> None:

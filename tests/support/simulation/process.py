@@ -1,7 +1,12 @@
-"""One copy of a controller: a stale view, a lease, a queue, and commits that may go wrong."""
+"""One copy of a controller: the real loop, on a stale view, with commits that may go wrong."""
+
+from datetime import UTC, datetime
+from types import SimpleNamespace
 
 from covey.bus.errors import Conflict, NotLeader
 from covey.controllers import Moment
+from covey.controllers.runtime.queue import WorkQueue
+from covey.controllers.runtime.store_loop import StoreLoop
 from tests.support.simulation.invariants import QUIET, require
 from tests.support.simulation.store import Entry, Replica
 
@@ -10,16 +15,56 @@ _AUDITED = ("scheduler", "status", "replicated-orchestrator", "global-orchestrat
 """These are given a full pass whenever they come to rest, and the others at the end."""
 
 
+class _Queue(WorkQueue):
+    """On the simulated clock."""
+
+    def __init__(self, process):
+        super().__init__()
+        self._process = process
+        self._has_work = SimpleNamespace(set=process.work_soon)
+        self.timers = self._timers
+
+    def _add_later(self, key, seconds):
+        timer = SimpleNamespace(cancel=lambda: None)
+        self._process.later(seconds, lambda: self.timers.get(key) is timer and self.add(key))
+        return timer
+
+
+class _Loop(StoreLoop):
+    """Nothing in it depends on the real clock, the order of a set, or unseeded chance."""
+
+    batch_seconds = float("inf")
+
+    def __init__(self, process):
+        lease = SimpleNamespace(token=process.token)
+        super().__init__(process.controller, process.clock, process.cache, lease)
+        self._process, self._random = process, process.clock.random
+        self._queue = self.queue = _Queue(process)
+
+    def noticed(self, changes):
+        if changes is None:
+            self.queue.resync(self._process.keys())
+        else:
+            self._queue_affected(changes)
+
+    def _reconcile(self, key, moment):
+        """A decision that raises fails the seed, where the real loop would retry it."""
+        decision = self._controller.reconcile(self.view, key, moment)
+        self._process.region.checks.decided(self._name, self.view, decision)
+        return decision
+
+
 class Process:
+    """Models the I/O around the loop: the lease, the watch, and a commit's way to the store."""
+
     def __init__(self, region, controller):
         self.region, self.controller, self.name = region, controller, controller.name
         self.clock, self.store = region.clock, region.store
         self.cache = Replica(controller.watches)
         self.alive = True
         self.frozen_until = 0.0
-        self.token = self._era = self._began = self._audited = None
+        self.token = self._loop = self._era = self._began = self._audited = None
         self._expires = 0.0
-        self.queue, self.timers = {}, {}
         self._busy = False
 
     @property
@@ -29,6 +74,15 @@ class Process:
     @property
     def awake(self):
         return self.alive and self.clock.time >= self.frozen_until
+
+    @property
+    def idle(self):
+        """It has no key queued, and no timer."""
+        return not (self._loop and (self._loop.queue or self._loop.queue.timers))
+
+    @property
+    def era_began(self):
+        return datetime.fromtimestamp(self.cache.position.era / 1000, UTC)
 
     @property
     def valid(self):
@@ -60,19 +114,20 @@ class Process:
     def require_idle(self):
         """A full pass finds nothing to do, so no wake-up was missed."""
         for key in self.keys():
-            if key not in self.timers:
+            if key not in self._loop.queue.timers:
                 for change in self.controller.reconcile(self.view, key, self.moment()).changes:
                     require(False, QUIET, f"{self.name} was not woken", *filter(None, change))
 
     def begin_term(self, token):
         self.token, self._era, self._began = token, self.cache.position.era, self.clock.now()
+        self._loop = _Loop(self)
         self.noticed(None)
 
     def end_term(self, why):
         self.clock.tell(f"{self.region.name} {self.name}", f"steps down: {why}")
         if not self.region.store_down:
             self.store.lease("release", self.name, self.token)
-        self.token, self.queue, self.timers, self._busy = None, {}, {}, False
+        self.token, self._loop, self._busy = None, None, False
 
     def hear(self, entry):
         if not self.awake or entry.position <= self.cache.position:
@@ -100,23 +155,21 @@ class Process:
             self.noticed(changes)
 
     def noticed(self, changes):
-        """None stands for anything at all."""
-        if changes is None:
-            self.wake(*self.keys())
-        for change in changes or ():
-            self.wake(*self.controller.affected(self.view, change))
+        """None means that the cache was listed again."""
+        self._loop.noticed(changes)
 
     def keys(self):
         return sorted(set(self.controller.keys(self.view)), key=str)
 
-    def wake(self, *keys):
-        for key in keys:
-            self.queue[key] = None
-        if self.queue and not self._busy:
-            self._busy = True
-            self._later(0.02 + self.clock.latency(), self._decide)
+    def wake(self, key):
+        self._loop.wake(key)
 
-    def _later(self, seconds, action, *args):
+    def work_soon(self):
+        if self._loop.queue and not self._busy:
+            self._busy = True
+            self.later(0.02 + self.clock.latency(), self._decide)
+
+    def later(self, seconds, action, *args):
         self.clock.after(seconds, self._in_term, self.token, action, args)
 
     def _in_term(self, token, action, args):
@@ -124,45 +177,19 @@ class Process:
             if self.awake:
                 action(*args)
             else:
-                self._later(self.frozen_until - self.clock.time, action, *args)
-
-    def _ring(self, key, at):
-        if self.timers.get(key) == at:
-            del self.timers[key]
-            self.wake(key)
+                self.later(self.frozen_until - self.clock.time, action, *args)
 
     def moment(self):
-        return Moment(self.clock.now(), self.clock.random, self._began)
+        return Moment(self.clock.now(), self.clock.random, self._began, self.era_began)
 
     def _decide(self):
-        """Each key on top of those before it, as the runtime does."""
-        keys, self.queue, moment = list(self.queue), {}, self.moment()
-        changes, guards, unseen, again = [], [], [], []
-        with self.view.supposing() as suppose:
-            for key in keys:
-                while unseen:
-                    suppose(unseen.pop())
-                decision = self.controller.reconcile(self.view, key, moment)
-                self.region.checks.decided(self.name, self.view, decision)
-                if not (at := decision.wake_at):
-                    self.timers.pop(key, None)
-                elif self.timers.get(key) != at:
-                    self.timers[key] = at
-                    self._later((at - moment.now).total_seconds(), self._ring, key, at)
-                if decision.changes:
-                    changes += decision.changes
-                    guards += decision.guards
-                    if not decision.final:
-                        unseen = decision.changes[::-1]
-                        again.append(key)
-        if not changes:
-            self._done(())
-            return
-        commit = self.cache.prepare(self.name, changes, guards, self.token)
-        # Once sent, it arrives whatever becomes of its writer.
-        self.clock.after(self.clock.latency(), self._land, commit, keys, again)
+        if batch := self._loop.decide():
+            # Once sent, it arrives whatever becomes of its writer.
+            self.clock.after(self.clock.latency(), self._land, self._loop.prepare(batch), batch)
+        else:
+            self._done()
 
-    def _land(self, commit, keys, again):
+    def _land(self, commit, batch):
         clock, mine = self.clock, self.alive and commit.token == self.token
         try:
             outcome = None if self.region.store_down else self.store.commit(commit)
@@ -171,7 +198,7 @@ class Process:
         except Conflict as conflict:
             clock.tell(f"{self.region.name} {self.name}", f"{conflict.subject}: {conflict}")
             if mine:
-                self._later(0.01, self._answered, keys)
+                self.later(0.01, self._answered, batch, conflict)
             return
         if not mine:
             return
@@ -181,19 +208,23 @@ class Process:
             self.region.crash(self)
         elif clock.mishap(0.5):
             clock.tell(f"{self.region.name} {self.name}", "loses the reply, and asks again")
-            self._later(0.05, self._land, commit, keys, again)
+            self.later(0.05, self._land, commit, batch)
         else:
             if isinstance(outcome, Entry):
                 self.region.publish(outcome, self)
-            self._in_term(self.token, self._answered, (again,))
+            self._in_term(self.token, self._answered, (batch,))
 
-    def _answered(self, again):
+    def _answered(self, batch, conflict=None):
         if self.region.store_down:
             self.end_term("it cannot read the store")
             return
         self.catch_up()
-        self._done(again)
+        if conflict:
+            self._loop.refused(batch, conflict)
+        else:
+            self._loop.committed(batch)
+        self._done()
 
-    def _done(self, again):
+    def _done(self):
         self._busy = False
-        self.wake(*again)
+        self.work_soon()

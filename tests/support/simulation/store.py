@@ -49,7 +49,7 @@ class Replica:
         records = [(kind, key, obj, store.revisions[kind, key]) for kind, key, obj in objects]
         self.apply(Entry(store.position, self.position, records))
 
-    def prepare(self, writer, changes, guards=(), token=""):
+    def prepare(self, writer, changes, guards=(), token="", private=None):
         writes = merge(changes, lambda kind, key: self.revisions[kind, key])
         expected = {
             guard: revisions[guard.part_number]
