@@ -14,7 +14,7 @@ from covey.controllers.domain.alarms import alarms
 from covey.controllers.domain.indexes import DeploymentsByService
 from covey.controllers.domain.regions.plans import deployment_key
 from covey.controllers.domain.services.versions import current_deployment
-from covey.controllers.names import CONTROLLER_NAMES
+from covey.controllers.registry import CONTROLLER_NAMES
 from covey.controllers.scheduler.usage import ResourceIndex
 from covey.schemas import (
     Availability,

@@ -15,7 +15,7 @@ from redis import Redis
 from bench.figures import Figure, median_of
 from bench.options import Options
 from covey.cli.dev.ports import Ports
-from covey.controllers.names import CONTROLLER_NAMES
+from covey.controllers.registry import CONTROLLER_NAMES
 from tests.support.cluster import COVEY, clean_environment
 from tests.support.servers import nats_in, redis_in
 from tests.support.waiting import eventually

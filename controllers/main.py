@@ -7,7 +7,7 @@ from covey.bus.cache.cache import Cache
 from covey.bus.connection import Bus
 from covey.common.background import first_to_end
 from covey.common.telemetry import serve_telemetry
-from covey.controllers.registry import build
+from covey.controllers.registry import CONTROLLERS
 from covey.controllers.runtime.leader_election import run_controller
 from covey.controllers.settings import ControllerSettings
 
@@ -16,7 +16,7 @@ async def run_controllers(settings: ControllerSettings, names: Iterable[str]) ->
     """Run until cancelled."""
     names = list(dict.fromkeys(names))
     bus = Bus(settings, ",".join(names))
-    controllers = [build(name, settings, bus) for name in names]
+    controllers = [CONTROLLERS[name].build(settings, bus) for name in names]
     kinds = {kind for controller in controllers for kind in controller.watches}
     cache = Cache(bus, kinds, interest=controllers[0].interest if len(names) == 1 else None)
     lease = settings.lease.total_seconds()

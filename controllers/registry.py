@@ -1,46 +1,112 @@
-"""How each built-in controller is made. Imports wait until then, to keep processes small."""
+"""Each built-in controller, described once.
 
-from typing import Any
+The `controller` command, `covey dev`, status, metrics, the dashboard, `plan` and the test worlds
+all follow from this file. A controller's module is imported only when it is built, which keeps
+each process small and the command line quick.
+"""
 
-from covey.bus.connection import Bus
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
 from covey.controllers.runtime.controller import Controller
-from covey.controllers.settings import ControllerSettings
-from covey.schemas import CoveyError
+
+if TYPE_CHECKING:
+    from covey.bus.connection import Bus
+    from covey.controllers.settings import ControllerSettings
+
+Builder = Callable[["ControllerSettings", "Bus | None"], Controller[Any]]
 
 
-def build(name: str, settings: ControllerSettings, bus: Bus) -> Controller[Any]:
-    match name:
-        case "replicated-orchestrator":
-            from covey.controllers.replicated_orchestrator import ReplicatedOrchestrator
+class Registration(NamedTuple):
+    build: Builder
+    """Without a bus, it builds a controller that only decides, to be run in memory."""
+    without_leader: str
+    """What users lose while it has no leader."""
+    needs_bus: bool
+    """It cannot be built without one, so the loops in memory leave it out or stand in for it."""
+    plan_phase: int | None
+    """`plan` runs it, while those of earlier phases have nothing to do. None is never."""
 
-            return ReplicatedOrchestrator()
-        case "global-orchestrator":
-            from covey.controllers.global_orchestrator import GlobalOrchestrator
 
-            return GlobalOrchestrator()
-        case "scheduler":
-            from covey.controllers.scheduler.controller import Scheduler
+CONTROLLERS: dict[str, Registration] = {}
+"""By name, which is also its lease's and its name as a writer, in the order that users see."""
 
-            return Scheduler()
-        case "dispatcher":
-            from covey.controllers.dispatcher.controller import Dispatcher
 
-            return Dispatcher(settings, bus)
-        case "deployment-watcher":
-            from covey.controllers.deployment_watcher.peer_sync import ConnectedWatcher
+def _register(
+    name: str, without_leader: str, *, needs_bus: bool = False, plan_phase: int | None = None
+) -> Callable[[Builder], Builder]:
+    def add(build: Builder) -> Builder:
+        CONTROLLERS[name] = Registration(build, without_leader, needs_bus, plan_phase)
+        return build
 
-            return ConnectedWatcher(settings.region, bus)
-        case "status":
-            from covey.controllers.status import StatusController
+    return add
 
-            return StatusController()
-        case "reaper":
-            from covey.controllers.reaper import Reaper
 
-            return Reaper(bus, settings.task_history)
-        case "relay":
-            from covey.controllers.relay import Relay
+@_register("replicated-orchestrator", "replicated services get no new tasks", plan_phase=1)
+def replicated_orchestrator(settings: ControllerSettings, bus: Bus | None) -> Controller[Any]:
+    from covey.controllers.replicated_orchestrator import ReplicatedOrchestrator
 
-            return Relay(settings, bus)
-        case _:
-            raise CoveyError(f"there is no controller called {name!r}")
+    return ReplicatedOrchestrator()
+
+
+@_register("global-orchestrator", "global services get no new tasks", plan_phase=1)
+def global_orchestrator(settings: ControllerSettings, bus: Bus | None) -> Controller[Any]:
+    from covey.controllers.global_orchestrator import GlobalOrchestrator
+
+    return GlobalOrchestrator()
+
+
+@_register("scheduler", "new tasks are not placed", plan_phase=1)
+def scheduler(settings: ControllerSettings, bus: Bus | None) -> Controller[Any]:
+    from covey.controllers.scheduler.controller import Scheduler
+
+    return Scheduler()
+
+
+@_register(
+    "dispatcher", "nodes are not heard, so tasks and nodes are as last reported", needs_bus=True
+)
+def dispatcher(settings: ControllerSettings, bus: Bus | None) -> Controller[Any]:
+    from covey.controllers.dispatcher.controller import Dispatcher
+
+    assert bus
+    return Dispatcher(settings, bus)
+
+
+@_register("deployment-watcher", "rollouts are not judged or moved on", plan_phase=2)
+def deployment_watcher(settings: ControllerSettings, bus: Bus | None) -> Controller[Any]:
+    from covey.controllers.deployment_watcher.controller import DeploymentWatcher
+    from covey.controllers.deployment_watcher.peer_sync import ConnectedWatcher
+
+    return ConnectedWatcher(settings.region, bus) if bus else DeploymentWatcher(settings.region)
+
+
+@_register("status", "health and counts are not updated")
+def status(settings: ControllerSettings, bus: Bus | None) -> Controller[Any]:
+    from covey.controllers.status import StatusController
+
+    return StatusController()
+
+
+@_register("reaper", "history is not collected")
+def reaper(settings: ControllerSettings, bus: Bus | None) -> Controller[Any]:
+    from covey.controllers.reaper import Reaper
+
+    return Reaper(bus, settings.task_history)
+
+
+@_register(
+    "relay",
+    "there are no events, so tasks and nodes are refreshed only every 15 s",
+    needs_bus=True,
+)
+def relay(settings: ControllerSettings, bus: Bus | None) -> Controller[Any]:
+    from covey.controllers.relay.controller import Relay
+
+    assert bus
+    return Relay(settings, bus)
+
+
+CONTROLLER_NAMES = tuple(CONTROLLERS)

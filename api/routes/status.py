@@ -18,7 +18,7 @@ from covey.api.server.responses import json_response, list_response
 from covey.bus.cache.view import View
 from covey.controllers.domain.alarms import alarms, strangers
 from covey.controllers.domain.services.findings import findings
-from covey.controllers.names import CONTROLLER_NAMES
+from covey.controllers.registry import CONTROLLER_NAMES
 from covey.schemas import Health, Service, Task
 from covey.schemas.api.core import ControllerStatus, Explanation, RegionStatus
 from covey.schemas.api.findings import AlarmType, Finding, LastLines

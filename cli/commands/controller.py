@@ -27,7 +27,7 @@ def controller(
         How long a node may be silent before it is down. [COVEY_NODE_TIMEOUT]
     """
     from covey.controllers.main import run_controllers
-    from covey.controllers.names import CONTROLLER_NAMES
+    from covey.controllers.registry import CONTROLLER_NAMES
     from covey.controllers.settings import ControllerSettings
 
     chosen = _choose_controllers(names, CONTROLLER_NAMES)

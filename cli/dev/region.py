@@ -15,7 +15,7 @@ from covey.cli.dev.ports import LOOPBACK, Ports
 from covey.cli.dev.probe import ApiProbe
 from covey.cli.dev.servers import NATS, REDIS, NatsServer, RedisServer, find_programs
 from covey.cli.dev.settings import DevOptions, RegionSettings, child_environment
-from covey.controllers.names import CONTROLLER_NAMES
+from covey.controllers.registry import CONTROLLER_NAMES
 
 # -P keeps the working directory off the module path.
 _COVEY = (sys.executable, "-P", "-m", "covey.cli")

@@ -13,7 +13,7 @@ from stat import S_IROTH, S_IXOTH
 from covey.cli.install.directory import load_state
 from covey.cli.install.state import Address, InstallState, check_host
 from covey.cli.main import main as covey
-from covey.controllers.names import CONTROLLER_NAMES
+from covey.controllers.registry import CONTROLLER_NAMES
 
 ROOT, SCRIPTS = Path("/etc/covey"), Path(__file__).parent
 COVEY = 10001

@@ -1,4 +1,10 @@
-{{- /* Refuses values that values.schema.json accepts one by one, but that do not work together. */ -}}
+{{- /* Refuses what values.schema.json cannot: unknown controllers, and values that do not work together. */ -}}
+{{- $controllers := include "covey.controllerNames" . | splitList " " -}}
+{{- range keys .Values.controllers.overrides -}}
+  {{- if not (has . $controllers) -}}
+    {{- fail (printf "controllers.overrides: there is no controller %q; choose from %s" . (join ", " $controllers)) -}}
+  {{- end -}}
+{{- end -}}
 {{- $redis := .Values.redis.external -}}
 {{- if and (not $redis.url) (or $redis.username $redis.waitForReplicas) -}}
   {{- fail "redis.external: username and waitForReplicas need a url; the bundled Redis has no replicas and one user" -}}

@@ -9,7 +9,7 @@ from contextlib import closing
 import httpx2
 import pytest
 
-from covey.controllers.names import CONTROLLER_NAMES
+from covey.controllers.registry import CONTROLLER_NAMES
 from tests.support.compose.stack import Stack, find_compose, soon
 from tests.support.images import ROOT
 from tests.support.leases import leave_lease

@@ -9,7 +9,7 @@ import httpx2
 import psutil
 import pytest
 
-from covey.controllers.names import CONTROLLER_NAMES
+from covey.controllers.registry import CONTROLLER_NAMES
 from tests.support.waiting import eventually
 
 SLEEPER = {"command": ["sleep", "600"]}

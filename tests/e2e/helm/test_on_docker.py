@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from covey.controllers.names import CONTROLLER_NAMES
+from covey.controllers.registry import CONTROLLER_NAMES
 from tests.support.docker.engine import containers
 from tests.support.helm.kubelet import NODE, Kubelet
 from tests.support.helm.kubernetes import PATIENCE, output

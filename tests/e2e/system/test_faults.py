@@ -10,7 +10,7 @@ import pytest
 import redis
 
 from covey.agent.drivers.process.runner.control import stop_runner
-from covey.controllers.names import CONTROLLER_NAMES
+from covey.controllers.registry import CONTROLLER_NAMES
 from tests.support.system import dies_before_publishing
 from tests.support.system.fixtures import SLEEP, in_state, node_states, processes, shell
 from tests.support.waiting import eventually

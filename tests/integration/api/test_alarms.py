@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from covey.controllers.names import CONTROLLER_NAMES
+from covey.controllers.registry import CONTROLLER_NAMES
 from covey.schemas import Metadata, NodeState
 from covey.schemas.objects.node import Condition
 from covey.schemas.objects.strangers import STRANGERS, Strangers, StrangersSpec

@@ -5,7 +5,7 @@ import pytest
 
 from covey.client import NotFound, Unavailable
 from covey.common.background import cancel
-from covey.controllers.names import CONTROLLER_NAMES
+from covey.controllers.registry import CONTROLLER_NAMES
 from covey.schemas import Deployment, Health, Node, Service
 from covey.schemas.objects.service import ServiceStatus
 from tests.support.api.fixtures import document

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from covey.controllers.names import CONTROLLER_NAMES
+from covey.controllers.registry import CONTROLLER_NAMES
 from tests.support.compose.stack import compose
 from tests.support.images import ROOT
 

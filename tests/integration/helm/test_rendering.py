@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 
 from covey.agent.settings import AgentSettings
 from covey.api.settings import ApiSettings
-from covey.controllers.names import CONTROLLER_NAMES
+from covey.controllers.registry import CONTROLLER_NAMES
 from covey.controllers.settings import ControllerSettings
 from tests.support.helm.kubernetes import CHART, decoded, helm, output
 from tests.support.helm.values import EVERYTHING, EXTERNAL, MONITORING, OFFICE, PEM

@@ -11,7 +11,7 @@ from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse, StreamingResponse
 
 from covey.api import dashboard
-from covey.controllers.names import CONTROLLER_NAMES
+from covey.controllers.registry import CONTROLLER_NAMES
 from covey.schemas.api.events import RESET, after_commit, sequence_of
 
 TOKEN = "stand+in/token"

@@ -2,7 +2,7 @@ import pytest
 from prometheus_client import generate_latest
 
 from covey.api.metrics import ClusterState
-from covey.controllers.names import CONTROLLER_NAMES
+from covey.controllers.registry import CONTROLLER_NAMES
 from tests.support.api.fixtures import gauge
 from tests.support.world import World
 
