@@ -11,7 +11,12 @@ from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.domain.volumes.changes import volumes_changed
 from covey.controllers.plan.diff import differences
 from covey.controllers.plan.simulator import Simulator, outdated_in
-from covey.controllers.plan.task_counts import Roster, count_tasks, lift_pace, roster_of
+from covey.controllers.plan.task_counts import (
+    WantedSlots,
+    count_tasks,
+    finish_unpaced,
+    wanted_slots,
+)
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Manifest, Service, Task
 from covey.schemas.api.core import Outcome
@@ -35,12 +40,12 @@ class Limits(NamedTuple):
 _LIMITS = Limits()
 
 
-class _Start(NamedTuple):
+class _Applied(NamedTuple):
     """A service just after the apply, before any controller has acted."""
 
     old: Service | None
     new: Service
-    roster: Roster
+    slots: WantedSlots
     canaries: int
     volumes: VolumeChanges | None
 
@@ -64,48 +69,48 @@ def plan_manifests(
 ) -> list[Plan]:
     """One for each manifest. It raises what the apply would, and leaves `view` as it is.
 
-    A multi-region manifest is planned for `region` alone, as if its turn had come.
+    A multi-region manifest is planned for `region` alone, as if no other region came first.
     """
     view = copy_of(view)
-    starts = [_apply(view, manifest, region, moment) for manifest in manifests]
+    applied = [_apply(view, manifest, region, moment) for manifest in manifests]
     for key in list(view.all(Federation)):
         view.put(Federation, key, None)
-    simulator = Simulator(view, [start.new for start in starts], moment)
+    simulator = Simulator(view, [each.new for each in applied], moment)
     if not (ended := simulator.run(limits.exact)):
         simulator.hurry(_HURRIED_PARALLELISM)
         ended = simulator.run(limits.hurried)
-    return [_read(simulator, start, ended) for start in starts]
+    return [_result(simulator, each, ended) for each in applied]
 
 
-def _apply(view: View, manifest: Manifest, region: str, moment: Moment) -> _Start:
+def _apply(view: View, manifest: Manifest, region: str, moment: Moment) -> _Applied:
     old, decision = view.get(Service, manifest.metadata.key), Decision()
     manifest = replace(manifest, spec=localized(manifest.spec, region))
     here = region if manifest.spec.multiregion else None
     new = rollouts.apply(view, manifest, decision, moment, region=here)
     for change in decision.changes:
         view.put(type(change.obj), change.obj.metadata.key, change.new)
-    standing = ServiceState(view, new)
-    canaries = standing.canaries_wanted if standing.canarying else 0
-    return _Start(old, new, roster_of(view, new), canaries, volumes_changed(view, old, new))
+    state = ServiceState(view, new)
+    canaries = state.canaries_wanted if state.canarying else 0
+    return _Applied(old, new, wanted_slots(view, new), canaries, volumes_changed(view, old, new))
 
 
-def _read(simulator: Simulator, start: _Start, ended: bool) -> Plan:
-    view, (old, new, roster, canaries, volumes) = simulator.view, start
-    standing = ServiceState(view, new)
-    unfinished = not standing.deployment.status.state.finished
+def _result(simulator: Simulator, applied: _Applied, ended: bool) -> Plan:
+    view, (old, new, slots, canaries, volumes) = simulator.view, applied
+    state = ServiceState(view, new)
+    unfinished = not state.deployment.status.state.finished
     stall = simulator.stalls.get(new.metadata.key)
-    if unfinished and standing.deployment.spec.paused:
+    if unfinished and state.deployment.spec.paused:
         stall = stall or Stall(reason="Its deployment is paused.")
     wanted = [
         task
-        for _, tasks in sorted(roster_of(view, new).items())
+        for _, tasks in sorted(wanted_slots(view, new).items())
         for task in (tasks.main, tasks.surge)
         if task
     ]
-    arrived = {task.slot for task in wanted if task.node and task.spec.version == standing.target}
+    arrived = {task.slot for task in wanted if task.node and task.spec.version == state.target}
     if unfinished or not ended:
-        lift_pace(view, new, roster, simulator.moment)
-        standing = ServiceState(view, new)
+        finish_unpaced(simulator, new, slots)
+        state = ServiceState(view, new)
 
     began = old is None or old.rollout.version != new.rollout.version
     changes = tuple(differences(old, new))
@@ -118,22 +123,22 @@ def _read(simulator: Simulator, start: _Start, ended: bool) -> Plan:
         next_version=new.rollout.version if began else None,
         retrying=old is not None and new.rollout.retries > old.rollout.retries,
         changes=changes,
-        tasks=count_tasks(standing, roster),
+        tasks=count_tasks(state, slots),
         canaries=canaries,
         needs_promotion=canaries > 0 and not new.spec.update.auto_promote,
-        deferred=standing.count_excused(outdated_in(standing)),
-        desired=standing.desired,
+        deferred=state.count_excused(outdated_in(state)),
+        desired=state.desired,
         reached=len(arrived),
         unfit=_unfit(wanted),
         stall=stall,
         volumes=volumes,
         hurried=new.metadata.key in simulator.hurried,
-        cut_short=not ended and stall is None and len(arrived) < standing.desired,
+        cut_short=not ended and stall is None and len(arrived) < state.desired,
     )
 
 
 def _unfit(wanted: Sequence[Task]) -> tuple[Unfit, ...]:
-    """The scheduler gives its fullest reason to the lowest slot, so that one speaks for a cause."""
+    """The scheduler gives its fullest reason to the lowest slot, so that one is quoted."""
     waiting: dict[Cause, list[Task]] = {}
     for task in wanted:
         if task.placement is None and task.status.cause:

@@ -1,215 +1,185 @@
-"""The real controllers at work on a private view, with instant agents and a jumping clock."""
+"""Runs the real controllers on a private view, with agents that obey at once."""
 
-from collections import deque
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
-from datetime import datetime
-from heapq import heappop, heappush
-from itertools import count, islice
-from typing import Generic, TypeVar
+from datetime import UTC, datetime
+from itertools import islice
+from typing import NamedTuple, cast
 
 from covey.bus.cache.view import Change, View
-from covey.controllers.deployment_watcher.controller import DeploymentWatcher
+from covey.controllers.dispatcher.reports import after_report
 from covey.controllers.domain.indexes import TasksByService, VersionsByOwner
 from covey.controllers.domain.services.state import ServiceState, SlotTest
 from covey.controllers.domain.services.versions import current_deployment
-from covey.controllers.global_orchestrator import GlobalOrchestrator
 from covey.controllers.orchestration.orchestrator import Key, Orchestrator
-from covey.controllers.plan.agents import obey
-from covey.controllers.replicated_orchestrator import ReplicatedOrchestrator
+from covey.controllers.registry import CONTROLLERS
+from covey.controllers.runtime.controller import Controller
 from covey.controllers.runtime.decision import BATCH_OBJECTS, Decision, Moment
-from covey.controllers.scheduler.controller import Scheduler
+from covey.controllers.runtime.memory_loop import MemoryLoop
 from covey.controllers.scheduler.queue import QueueKey
-from covey.schemas import Deployment, Mode, Service, Task
+from covey.controllers.settings import ControllerSettings
+from covey.schemas import Deployment, Desired, Node, NodeState, Service, Task, TaskState
 from covey.schemas.api.plan import Stall
-from covey.schemas.objects.volume import Volume
+from covey.schemas.protocol import Report
 
-K = TypeVar("K", bound=Hashable)
-
-ORCHESTRATORS: dict[Mode, Orchestrator] = {
-    Mode.REPLICATED: ReplicatedOrchestrator(),
-    Mode.GLOBAL: GlobalOrchestrator(),
-}
-_SCHEDULER = Scheduler()
-_WATCHER = DeploymentWatcher()
+_FOR_EVER = datetime.max.replace(tzinfo=UTC)
 
 
-class _Queue(Generic[K]):
-    """First in, first out, without duplicates."""
-
-    def __init__(self) -> None:
-        self._order: deque[K] = deque()
-        self._members: set[K] = set()
-
-    def __len__(self) -> int:
-        return len(self._order)
-
-    def add(self, key: K) -> None:
-        if key not in self._members:
-            self._members.add(key)
-            self._order.append(key)
-
-    def batch(self) -> Iterator[K]:
-        for _ in range(min(len(self._order), BATCH_OBJECTS)):
-            key = self._order.popleft()
-            self._members.remove(key)
-            yield key
-
-
-class Simulator:
-    """Only the keys of `services` run. Every other task holds what it holds, and stays put."""
+class Simulator(MemoryLoop):
+    """Only the keys of `services` run. Every other task stays where it is, with what it holds."""
 
     def __init__(self, view: View, services: Sequence[Service], moment: Moment) -> None:
-        self.view = view
-        self.moment = moment
+        defaults = ControllerSettings.model_construct()
+        planned = [
+            (r.plan_phase, r.build(defaults, None)) for r in CONTROLLERS.values() if r.plan_phase
+        ]
+        planned.append((1, _Agents()))
+        super().__init__(view, (controller for _, controller in planned), moment)
+        self._phases = [
+            [controller.name for its_phase, controller in planned if its_phase == phase]
+            for phase in sorted({phase for phase, _ in planned})
+        ]
         self.stalls: dict[str, Stall] = {}
-        """By service key. Such a service is left as it stood when the watcher gave up."""
+        """By service key. Such a service is left as it stood when its deployment gave up."""
         self.hurried: set[str] = set()
         """The services whose `parallelism` was raised part of the way."""
         self._steps = 0
-        self._orchestrators = {s.metadata.key: ORCHESTRATORS[s.spec.mode] for s in services}
+        self._services = dict.fromkeys(service.metadata.key for service in services)
         versions = view.index(VersionsByOwner)
-        self._owners = {
+        self._service_of_version = {
             version.metadata.key: key
-            for key in self._orchestrators
+            for key in self._services
             for version in versions[key].values()
         }
-        self._slots = _Queue[Key]()
-        self._tasks = _Queue[str]()
-        self._unplaced = _Queue[QueueKey]()
-        self._deployments = _Queue[str]()
-        self._timers: list[tuple[datetime, int, Key | str]] = []
-        self._wake_at: dict[Key | str, datetime] = {}
-        self._turns = count()
         # Lazy, so that a huge `replicas` costs no more than the steps allow.
-        self._first_pass = (key for s in services for key in self._keys_of(s))
+        self._first_pass = (
+            (name, key)
+            for service in services
+            for name, controller in self.controllers.items()
+            if Service in controller.watches
+            for key in list(controller.affected(view, Change(None, service)))
+        )
         for service in services:
-            self._enlist(service)
+            deployment = current_deployment(view, service)
+            promoted = replace(deployment, spec=replace(deployment.spec, promoted=True))
+            view.put(Deployment, deployment.metadata.key, promoted)
+            for task in view.index(TasksByService)[service.metadata.key].values():
+                if task.placement is None or _awaits_node(task):
+                    self.notify(Change(None, task))
 
     def run(self, steps: int) -> bool:
         """Go on until nothing is left to do, or return False after so many decisions and writes."""
         self._steps = steps
         while self._steps > 0:
-            for key in islice(self._first_pass, BATCH_OBJECTS):
-                self._slots.add(key)
-            if self._slots or self._tasks or self._unplaced:
-                self._orchestrate()
-                self._schedule()
-                self._run_agents()
-            elif self._deployments:
-                self._watch()
-            elif not self._jump():
+            for name, key in islice(self._first_pass, BATCH_OBJECTS):
+                self.queues[name][key] = None
+            if not any(map(self._run_phase, self._phases)) and not self.advance():
                 return True
         return False
 
     def hurry(self, parallelism: int) -> None:
         """Move at least so many tasks at a time from here on, which takes far fewer decisions."""
-        for key in self._orchestrators:
-            standing = ServiceState(self.view, self.view.all(Service)[key])
-            slow = standing.service.spec.update.parallelism < parallelism
-            if slow and key not in self.stalls and standing.count(outdated_in(standing)):
-                set_parallelism(self.view, standing.service, parallelism)
+        for key in self._services:
+            state = ServiceState(self.view, self.view.all(Service)[key])
+            slow = state.service.spec.update.parallelism < parallelism
+            if slow and key not in self.stalls and state.count(outdated_in(state)):
+                set_parallelism(self.view, state.service, parallelism)
                 self.hurried.add(key)
-                self._slots.add(Key(key))
+                self.wake(self.orchestrator_of(state.service).name, [Key(key)])
 
-    def _keys_of(self, service: Service) -> list[Key]:
-        return list(ORCHESTRATORS[service.spec.mode].affected(self.view, Change(None, service)))
+    def orchestrator_of(self, service: Service) -> Orchestrator:
+        orchestrators = (c for c in self.controllers.values() if isinstance(c, Orchestrator))
+        return next(each for each in orchestrators if each.mode is service.spec.mode)
 
-    def _enlist(self, service: Service) -> None:
-        deployment = current_deployment(self.view, service)
-        promoted = replace(deployment, spec=replace(deployment.spec, promoted=True))
-        self.view.put(Deployment, deployment.metadata.key, promoted)
-        self._deployments.add(service.metadata.key)
-        for task in self.view.index(TasksByService)[service.metadata.key].values():
-            if task.placement is None:
-                self._wake_scheduler(Change(None, task))
-            elif not (task.finished or (task.serving and task.status.version == task.spec.version)):
-                self._tasks.add(task.metadata.key)
+    def wake(self, name: str, keys: Iterable[Hashable]) -> None:
+        queue = self.queues[name]
+        for key in keys:
+            if key not in queue and self._service_of(key) in self._services:
+                queue[key] = None
 
-    def _orchestrate(self) -> None:
-        for key in self._slots.batch():
-            if key.service not in self.stalls:
-                decision = self._orchestrators[key.service].reconcile(self.view, key, self.moment)
-                self._set_timer(key, decision)
-                if self._commit(decision):
-                    self._slots.add(key)
-
-    def _schedule(self) -> None:
-        for key in self._unplaced.batch():
-            stalled = self._owners[key.version] in self.stalls
-            if not stalled and self._commit(_SCHEDULER.reconcile(self.view, key, self.moment)):
-                self._unplaced.add(key)
-
-    def _run_agents(self) -> None:
-        for key in self._tasks.batch():
-            self._commit(obey(self.view, self.view.all(Task)[key], self.moment.now))
-
-    def _watch(self) -> None:
-        for key in self._deployments.batch():
-            if key in self.stalls:
-                continue
-            decision = _WATCHER.reconcile(self.view, key, self.moment)
-            if stall := _stall_in(decision, self.view.all(Service)[key]):
-                self.stalls[key] = stall
-                continue
-            self._set_timer(key, decision)
-            if self._commit(decision):
-                self._deployments.add(key)
-
-    def _commit(self, decision: Decision) -> bool:
-        """Returns whether anything was written."""
+    def decide(self, name: str, key: Hashable) -> Decision:
+        service_key = self._service_of(key)
+        if service_key in self.stalls:
+            return Decision()
+        decision = super().decide(name, key)
+        for _, new in decision.changes:
+            if isinstance(new, Deployment) and (stall := self._stall_in(new, service_key)):
+                self.stalls[service_key] = stall
+                return Decision()
         self._steps -= 1 + len(decision.changes)
-        for change in decision.changes:
-            self.view.put(type(change.obj), change.obj.metadata.key, change.new)
-        for change in decision.changes:
-            old, new = change
-            if isinstance(new, Volume):
-                continue
-            assert isinstance(new, Task | Deployment), "a rollback is never committed"
-            self._deployments.add(new.service_key)
-            for orchestrator in ORCHESTRATORS.values():
-                for key in orchestrator.affected(self.view, change):
-                    if self._orchestrators.get(key.service) is orchestrator:
-                        self._slots.add(key)
-            if isinstance(new, Task):
-                self._wake_scheduler(change)
-                if isinstance(old, Task) and _news_for_node(old, new):
-                    self._tasks.add(new.metadata.key)
-        return bool(decision.changes)
+        return decision
 
-    def _wake_scheduler(self, change: Change) -> None:
-        for key in _SCHEDULER.affected(self.view, change):
-            if key.version in self._owners:
-                self._unplaced.add(key)
+    def worth_waiting_for(self, key: Hashable) -> bool:
+        """Time passes only for a deployment that is under way."""
+        service = self.view.all(Service)[self._service_of(key)]
+        return not current_deployment(self.view, service).status.state.finished
 
-    def _set_timer(self, key: Key | str, decision: Decision) -> None:
-        at = decision.wake_at
-        if at is None:
-            self._wake_at.pop(key, None)
-        elif at != self._wake_at.get(key):
-            self._wake_at[key] = at
-            heappush(self._timers, (at, next(self._turns), key))
+    def _run_phase(self, names: list[str]) -> bool:
+        """Give each controller one batch. Returns whether any had work."""
+        busy = False
+        for name in names:
+            if queue := self.queues[name]:
+                busy = True
+                for key in list(islice(queue, BATCH_OBJECTS)):
+                    self.step(name, key)
+        return busy
 
-    def _jump(self) -> bool:
-        """Move the clock to the next timer. Time passes only for a deployment under way."""
-        fired = False
-        while self._timers and not (fired and self._timers[0][0] > self.moment.now):
-            at, _, key = heappop(self._timers)
-            service = self.view.all(Service)[key if isinstance(key, str) else key.service]
-            over = current_deployment(self.view, service).status.state.finished
-            if over or self._wake_at.get(key) != at:
-                continue
-            del self._wake_at[key]
-            fired, self.moment = True, replace(self.moment, now=at)
-            if isinstance(key, str):
-                self._deployments.add(key)
-            else:
-                self._slots.add(key)
-        return fired
+    def _service_of(self, key: Hashable) -> str:
+        """A planned controller's key is a service's key, or a tuple that starts with one."""
+        if isinstance(key, QueueKey):
+            return self._service_of_version.get(key.version, "")
+        return cast("str", key[0] if isinstance(key, tuple) else key)
+
+    def _stall_in(self, deployment: Deployment, service_key: str) -> Stall | None:
+        status, service = deployment.status, self.view.all(Service)[service_key]
+        if status.state.given_up and deployment.metadata.key == service.deployment_key:
+            return Stall(reason=status.reason, rolls_back=bool(status.rolled_back_by))
+        return None
 
 
-def outdated_in(standing: ServiceState) -> SlotTest:
-    return lambda slot: slot.version not in (None, standing.target)
+class _TaskKey(NamedTuple):
+    owner: str
+    task: str
+
+
+class _Agents(Controller[_TaskKey]):
+    """Stands in for the dispatcher and the nodes. The new version always works."""
+
+    name = "dispatcher"
+    watches = (Task,)
+
+    def affected(self, view: View, change: Change) -> Iterable[_TaskKey]:
+        old, new = change
+        if not (isinstance(new, Task) and new.placement):
+            return ()
+        if isinstance(old, Task) and old.placement and _same_orders(old, new):
+            return ()
+        return (_TaskKey(new.owner_key, new.metadata.key),)
+
+    def reconcile(self, view: View, key: _TaskKey, moment: Moment) -> Decision:
+        decision, task = Decision(final=True), view.all(Task)[key.task]
+        node = view.get(Node, task.node or "")
+        if task.finished or task.status.lost or node is None or node.status.state is NodeState.DOWN:
+            return decision
+        uid, version = task.metadata.uid, task.spec.version
+        target = view.all(Service)[key.owner].rollout.version
+        if task.staged:
+            report = Report(uid=uid, state=TaskState.STARTING, prepared=True)
+        elif task.spec.desired is not Desired.RUNNING:
+            report = Report(uid=uid, state=TaskState.STOPPED)
+        elif task.status.state is not TaskState.RUNNING or version == target:
+            report = Report(uid=uid, state=TaskState.RUNNING, ready=True, version=version)
+        else:
+            return decision  # An outdated task that runs stays as healthy or as broken as it is.
+        status = after_report(task.status, report, moment.now)
+        decision.update(
+            task, status=replace(status, confirmed_at=_FOR_EVER) if report.ready else status
+        )
+        return decision
+
+
+def outdated_in(state: ServiceState) -> SlotTest:
+    return lambda slot: slot.version not in (None, state.target)
 
 
 def set_parallelism(view: View, service: Service, parallelism: int) -> None:
@@ -217,17 +187,9 @@ def set_parallelism(view: View, service: Service, parallelism: int) -> None:
     view.put(Service, service.metadata.key, replace(service, spec=spec))
 
 
-def _news_for_node(old: Task, new: Task) -> bool:
-    same = (old.spec.desired, old.spec.version) == (new.spec.desired, new.spec.version)
-    return new.placement is not None and (old.placement is None or not same)
+def _awaits_node(task: Task) -> bool:
+    return not (task.finished or (task.serving and task.status.version == task.spec.version))
 
 
-def _stall_in(decision: Decision, service: Service) -> Stall | None:
-    for _, new in decision.changes:
-        if (
-            isinstance(new, Deployment)
-            and new.metadata.key == service.deployment_key
-            and new.status.state.given_up
-        ):
-            return Stall(reason=new.status.reason, rolls_back=bool(new.status.rolled_back_by))
-    return None
+def _same_orders(old: Task, new: Task) -> bool:
+    return (old.spec.desired, old.spec.version) == (new.spec.desired, new.spec.version)

@@ -1,17 +1,17 @@
 """The real decisions in one view, with a simulated clock and simulated agents.
 
-Controllers are woken only through `affected` and their own timers, as in production. Each time
-the world settles, it checks that a full pass would write nothing: a missed wake-up fails the test.
+It is the loop that `plan` runs, in a random order. Each time the world settles, it checks that a
+full pass would write nothing, so a missed wake-up fails the test.
 """
 
 from collections import Counter
 from dataclasses import replace
 from datetime import timedelta
+from itertools import islice
 from random import Random
 
 from covey.bus.cache.view import View
 from covey.controllers import Controller, Decision, Moment
-from covey.controllers.deployment_watcher.controller import DeploymentWatcher
 from covey.controllers.dispatcher.controller import Dispatcher
 from covey.controllers.dispatcher.fencing import Fencing
 from covey.controllers.dispatcher.node_down import NodeTimeout, record_node_down
@@ -20,11 +20,9 @@ from covey.controllers.dispatcher.session import Session
 from covey.controllers.domain import nodes as maintenance
 from covey.controllers.domain.indexes import TasksByService
 from covey.controllers.domain.rollouts import actions, start
-from covey.controllers.global_orchestrator import GlobalOrchestrator
-from covey.controllers.reaper import Reaper
-from covey.controllers.replicated_orchestrator import ReplicatedOrchestrator
-from covey.controllers.scheduler.controller import Scheduler
-from covey.controllers.status import StatusController
+from covey.controllers.registry import CONTROLLERS
+from covey.controllers.runtime.memory_loop import MemoryLoop
+from covey.controllers.settings import ControllerSettings
 from covey.schemas import (
     Availability,
     Deployment,
@@ -138,30 +136,26 @@ def exited(uid, code):
     )
 
 
-class World:
-    def __init__(self, nodes=3, seed=0, region="local", **node_options):
-        self.view = View(KINDS.values())
-        self.now = self._resumed_at = START
+class World(MemoryLoop):
+    """It has the built-in controllers that need no bus, a `Fleet`, and any `controllers`."""
+
+    def __init__(self, nodes=3, seed=0, region="local", controllers=(), **node_options):
         self.random = Random(seed)
         self.fleet = Fleet()
-        self.controllers = {
-            controller.name: controller
-            for controller in (
-                ReplicatedOrchestrator(),
-                GlobalOrchestrator(),
-                Scheduler(),
-                self.fleet,
-                DeploymentWatcher(region),
-                StatusController(),
-                Reaper(store=None, task_history=5),
-            )
-        }
+        settings = ControllerSettings.model_construct(region=region)
+        built_in = (
+            self.fleet if name == self.fleet.name else each.build(settings, None)
+            for name, each in CONTROLLERS.items()
+            if name == self.fleet.name or not each.needs_bus
+        )
+        moment = Moment(START, self.random, START)
+        super().__init__(View(KINDS.values()), [*built_in, *controllers], moment)
         self.stopped = set()
         """Controllers that are not running just now."""
         self.observers = []
         """Called after every commit."""
-        self._queue = {}
-        self._timers = {}
+        self._arrivals = {}
+        """Every controller's queued keys, oldest first."""
         self._claims = Counter()
         for number in range(1, nodes + 1):
             self.add_node(f"node-{number}", **node_options)
@@ -172,7 +166,7 @@ class World:
         """Commit what the API would, and settle."""
         decision = Decision()
         result = decide(decision)
-        self._commit(API, decision)
+        self.commit(API, decision.changes)
         self.settle()
         return result
 
@@ -236,20 +230,20 @@ class World:
             prepares=True,
         )
         self.fleet.sessions[name] = Session("session", name, "nonce", f"key-{name}", info)
-        self._stir(name)
+        self._wake_node(name)
 
     def cut_off(self, name):
         """The node is marked down. Its tasks run on."""
         self.fleet.silent_since.setdefault(name, self.now)
-        self._stir(name)
+        self._wake_node(name)
 
     def reconnect(self, name):
         self.fleet.silent_since.pop(name, None)
-        self._stir(name)
+        self._wake_node(name)
 
     def report(self, task, report):
         self.fleet.sessions[task.node].reports[task.metadata.uid] = report
-        self._stir(task.node)
+        self._wake_node(task.node)
 
     def exit(self, task, code=1):
         stopping = not self.view.get(Task, task.metadata.key).wanted
@@ -267,21 +261,25 @@ class World:
         """Another region's copy of a multi-region service arrives."""
         if "deployment-watcher" not in self.stopped:
             self.controllers["deployment-watcher"].inbox[news.metadata.key] = news
-            self._queue["deployment-watcher", news.metadata.key] = None
+            self.wake("deployment-watcher", [news.metadata.key])
             self.settle()
 
     def resume(self, name):
         """Start a stopped controller again. Like a new leader, it begins with a full pass."""
         self.stopped.discard(name)
-        self._resumed_at = self.now
-        self._queue.update({(name, key): None for key in self.controllers[name].keys(self.view)})
+        self.moment = replace(self.moment, term_began=self.now)
+        self.wake(name, self.controllers[name].keys(self.view))
         self.settle()
 
     # What can be seen
 
     @property
-    def moment(self):
-        return Moment(self.now, self.random, self._resumed_at)
+    def now(self):
+        return self.moment.now
+
+    @now.setter
+    def now(self, now):
+        self.moment = Moment(now, self.random, self.moment.term_began)
 
     def service(self, name="web"):
         return self.view.get(Service, f"default/{name}")
@@ -338,66 +336,51 @@ class World:
 
     def settle(self):
         for _ in range(30_000):
-            if not self._queue:
+            if not (self._arrivals or self.advance(self.now)):
                 self._check_converged()
                 return
-            name, key = entry = self.random.choice(list(self._queue)[:8])
-            del self._queue[entry]
+            name, key = self.random.choice(list(islice(self._arrivals, 8)))
+            del self._arrivals[name, key]
             if name in self.stopped:
-                continue
-            self.now += timedelta(microseconds=1)
-            decision = self.controllers[name].reconcile(self.view, key, self.moment)
-            self._timers.pop(entry, None)
-            if decision.wake_at:
-                self._timers[entry] = decision.wake_at
-            if decision.changes:
-                self._commit(name, decision)
-                if not decision.final:
-                    self._queue[entry] = None
+                del self.queues[name][key]
+            else:
+                self.now += timedelta(microseconds=1)
+                self.step(name, key)
         raise AssertionError("the controllers never stop writing")
 
-    def _stir(self, node_name):
-        self._queue["dispatcher", node_name] = None
+    def wake(self, name, keys):
+        for key in keys:
+            self._arrivals[name, key] = self.queues[name][key] = None
+
+    def _wake_node(self, node_name):
+        self.wake("dispatcher", [node_name])
         self.settle()
 
     def _tick(self, end):
-        soonest = min(self._timers.values(), default=None)
-        if soonest is None or soonest > end:
-            return False
-        self.now = max(self.now, soonest)
-        self._fire_timers()
-        self.settle()
-        return True
+        if fired := self.advance(end):
+            self.settle()
+        return fired
 
-    def _fire_timers(self):
-        for entry, at in list(self._timers.items()):
-            if at <= self.now:
-                del self._timers[entry]
-                self._queue[entry] = None
+    # Checks
 
     def _check_converged(self):
-        self._fire_timers()
-        if self._queue:
-            self.settle()
-            return
         for name, controller in self.controllers.items():
             for key in set(controller.keys(self.view)) if name not in self.stopped else ():
-                changes = controller.reconcile(self.view, key, self.moment).changes
+                changes = self.decide(name, key).changes
                 assert not changes, f"{name} was not woken for {key}: {changes[0].new}"
 
-    def _commit(self, writer, decision):
-        for change in decision.changes:
-            _check_write(writer, *change)
-            stored = self.view.put(type(change.obj), change.obj.metadata.key, change.new).old
-            assert stored is change.old, "two writes to one object were not chained"
-            self._claims.subtract(claims_of(change.old))
-            self._claims.update(claims_of(change.new))
-        for change in decision.changes:
-            assert all(self._claims[claim] == 1 for claim in claims_of(change.new)), change.new
-            for name, controller in self.controllers.items():
-                if type(change.obj) in controller.watches:
-                    keys = controller.affected(self.view, change)
-                    self._queue.update({(name, key): None for key in keys})
+    def write(self, writer, change):
+        _check_write(writer, *change)
+        stored = self.view.get(type(change.obj), change.obj.metadata.key)
+        assert stored is change.old, "two writes to one object were not chained"
+        super().write(writer, change)
+        self._claims.subtract(claims_of(change.old))
+        self._claims.update(claims_of(change.new))
+
+    def commit(self, writer, changes):
+        super().commit(writer, changes)
+        for _, new in changes:
+            assert all(self._claims[claim] == 1 for claim in claims_of(new)), new
         for observer in self.observers:
             observer()
 

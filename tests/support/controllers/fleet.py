@@ -7,6 +7,7 @@ from random import Random
 
 from covey.bus.cache.view import View
 from covey.controllers.runtime.decision import Moment
+from covey.controllers.runtime.memory_loop import MemoryLoop
 from covey.controllers.scheduler.controller import Scheduler
 from covey.schemas import Desired, Metadata, Node, ServiceVersion, Task, TaskState
 from covey.schemas.objects.metadata import Owner
@@ -23,29 +24,34 @@ def needing(ports=None, disk=0, **resources):
     return {"resources": resources, "disk": disk, "ports": ports or {}}
 
 
-class Fleet:
+class Fleet(MemoryLoop):
     def __init__(self, seed=0):
-        self.scheduler = Scheduler()
-        self.view = View(Scheduler.watches)
-        self.moment = Moment(START, Random(seed))
-        self.woken = dict.fromkeys(self.scheduler.keys(self.view))
+        super().__init__(View(Scheduler.watches), [Scheduler()], Moment(START, Random(seed)))
         self._epochs = count(1)
+
+    @property
+    def scheduler(self):
+        return self.controllers[Scheduler.name]
+
+    @property
+    def woken(self):
+        return self.queues[Scheduler.name]
 
     def restart(self):
         """Start again from the stored objects alone."""
-        stored, self.view = self.view, View(Scheduler.watches)
+        view = View(Scheduler.watches)
         for kind in Scheduler.watches:
-            for key, obj in stored.all(kind).items():
-                self.view.put(kind, key, obj)
-        self.scheduler = Scheduler()
-        self.woken = dict.fromkeys(self.scheduler.keys(self.view))
+            for key, obj in self.view.all(kind).items():
+                view.put(kind, key, obj)
+        super().__init__(view, [Scheduler()], self.moment)
+        self.wake(Scheduler.name, self.scheduler.keys(self.view))
 
     def put(self, obj):
-        self._heard([self.view.put(type(obj), obj.metadata.key, obj)])
+        self.notify(self.view.put(type(obj), obj.metadata.key, obj))
         return obj
 
     def delete(self, obj):
-        self._heard([self.view.put(type(obj), obj.metadata.key, None)])
+        self.notify(self.view.put(type(obj), obj.metadata.key, None))
 
     def latest(self, obj):
         return self.view.get(type(obj), obj.metadata.key)
@@ -97,24 +103,19 @@ class Fleet:
     def finish(self, task):
         return self.edit(task, "status", state=TaskState.STOPPED)
 
-    def decide(self, key):
-        return self.scheduler.reconcile(self.view, key, self.moment)
+    def commit(self, writer, changes):
+        """As in production, the indexes first follow the writes and then undo them."""
+        with self.view.supposing() as suppose:
+            for change in changes:
+                suppose(change)
+        super().commit(writer, changes)
 
     def settle(self):
         """Reconcile what has been woken until nothing is. Returns the writes."""
         written = []
         while self.woken:
-            keys, self.woken = self.woken, {}
-            batch = []
-            with self.view.supposing() as suppose:
-                for key in keys:
-                    for change in self.decide(key).changes:
-                        suppose(change)
-                        batch.append(change.new)
-                        self.woken[key] = None
-            self._heard([self.view.put(type(obj), obj.metadata.key, obj) for obj in batch])
-            written += batch
-        return written
+            written += self.step(Scheduler.name, next(iter(self.woken))).changes
+        return [change.new for change in written]
 
     def settled(self, task):
         self.settle()
@@ -131,7 +132,3 @@ class Fleet:
         """The service's unfinished tasks on each node, in order of the nodes' names."""
         counts = Counter(task.node for task in self.holders(service))
         return [counts[name] for name in sorted(self.view.all(Node))]
-
-    def _heard(self, changes):
-        for change in changes:
-            self.woken.update(dict.fromkeys(self.scheduler.affected(self.view, change)))

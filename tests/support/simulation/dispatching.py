@@ -1,6 +1,6 @@
 """The real dispatcher's `Leader`, on the simulated clock and network."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from types import SimpleNamespace
 
 from covey.bus.crypto.keyring import Keyring
@@ -52,10 +52,6 @@ class DispatcherProcess(Process):
     def sessions(self):
         return self.controller.leader.sessions
 
-    @property
-    def era_began(self):
-        return datetime.fromtimestamp(self.cache.position.era / 1000, UTC)
-
     def now(self):
         return self.clock.now()
 
@@ -84,9 +80,8 @@ class DispatcherProcess(Process):
             for node, bulk in self.controller.leader.batcher.take_due(self.clock.time):
                 self.sessions.push(node, bulk)
 
-    def moment(self):
+    def before_deciding(self):
         self._echo()
-        return super().moment()
 
     def tick(self):
         self._echo()

@@ -113,9 +113,11 @@ class Process:
 
     def require_idle(self):
         """A full pass finds nothing to do, so no wake-up was missed."""
+        self.before_deciding()
+        moment = Moment(self.clock.now(), self.clock.random, self._began, self.era_began)
         for key in self.keys():
             if key not in self._loop.queue.timers:
-                for change in self.controller.reconcile(self.view, key, self.moment()).changes:
+                for change in self.controller.reconcile(self.view, key, moment).changes:
                     require(False, QUIET, f"{self.name} was not woken", *filter(None, change))
 
     def begin_term(self, token):
@@ -179,10 +181,11 @@ class Process:
             else:
                 self.later(self.frozen_until - self.clock.time, action, *args)
 
-    def moment(self):
-        return Moment(self.clock.now(), self.clock.random, self._began, self.era_began)
+    def before_deciding(self):
+        """For a subclass, to bring up to date what its controller reads besides the view."""
 
     def _decide(self):
+        self.before_deciding()
         if batch := self._loop.decide():
             # Once sent, it arrives whatever becomes of its writer.
             self.clock.after(self.clock.latency(), self._land, self._loop.prepare(batch), batch)

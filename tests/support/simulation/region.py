@@ -1,17 +1,12 @@
-"""A region: its store, its controllers' processes, its machines, and its talk with its peers."""
-
-from functools import partial
+"""A region: its store, its controllers' processes, its machines, and its link to its peers."""
 
 from covey.bus.errors import Conflict
 from covey.controllers import Decision, Moment
 from covey.controllers.deployment_watcher.controller import DeploymentWatcher
 from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions.plans import merge_all
-from covey.controllers.global_orchestrator import GlobalOrchestrator
-from covey.controllers.reaper import Reaper
-from covey.controllers.replicated_orchestrator import ReplicatedOrchestrator
-from covey.controllers.scheduler.controller import Scheduler
-from covey.controllers.status import StatusController
+from covey.controllers.registry import CONTROLLERS
+from covey.controllers.settings import ControllerSettings
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.kind_info import API
 from tests.support.simulation.checks import Checks
@@ -57,6 +52,11 @@ class WatcherProcess(Process):
             self.wake(key)
 
 
+_MODELLED = {"dispatcher": DispatcherProcess, "deployment-watcher": WatcherProcess}
+"""The controllers whose own I/O is simulated too."""
+_SETTINGS = ControllerSettings.model_construct(task_history=1)
+
+
 class Region:
     def __init__(self, name, clock, postbox, regions, nodes):
         self.name, self.clock, self.postbox, self.regions = name, clock, postbox, regions
@@ -67,16 +67,8 @@ class Region:
         """What every tag in its registry points at just now."""
         self.store_down = self.cut_off = False
         self.bus_down_since, self.bus_up_since = None, 0.0
-        self._makers = {
-            "replicated-orchestrator": lambda: Process(self, ReplicatedOrchestrator()),
-            "global-orchestrator": lambda: Process(self, GlobalOrchestrator()),
-            "scheduler": lambda: Process(self, Scheduler()),
-            "dispatcher": partial(DispatcherProcess, self),
-            "deployment-watcher": partial(WatcherProcess, self),
-            "status": lambda: Process(self, StatusController()),
-            "reaper": lambda: Process(self, Reaper(store=None, task_history=1)),
-        }
-        self.processes = [make() for make in self._makers.values()]
+        names = (name for name, c in CONTROLLERS.items() if name in _MODELLED or not c.needs_bus)
+        self.processes = [self._new_process(name) for name in names]
         self.machines = {}
         for _ in range(nodes):
             self.add_machine()
@@ -99,7 +91,12 @@ class Region:
         return [peer for peer in peers if peer is not self and not peer.cut_off]
 
     def start_copy(self, name):
-        self.processes.append(self._makers[name]())
+        self.processes.append(self._new_process(name))
+
+    def _new_process(self, name):
+        if name in _MODELLED:
+            return _MODELLED[name](self)
+        return Process(self, CONTROLLERS[name].build(_SETTINGS, None))
 
     def crash(self, process):
         self.clock.tell(f"{self.name} {process.name}", "crashes")

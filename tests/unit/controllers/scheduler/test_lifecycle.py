@@ -31,7 +31,7 @@ def test_a_placement_guards_what_it_read_and_leaves_the_spec_alone(fleet):
     fleet.version()
     task = fleet.task(slot=1)
     [key] = fleet.woken
-    decision = fleet.decide(key)
+    decision = fleet.decide("scheduler", key)
     assert decision.changes[0].new.spec is task.spec
     assert set(decision.guards) == {
         Guard(Task, task.metadata.key, "spec"),
@@ -45,7 +45,7 @@ def test_a_decision_stops_when_full_and_takes_lower_slots_first(fleet):
     for slot in range(BATCH_OBJECTS + 50, 0, -1):
         fleet.task(slot=slot)
     [key] = fleet.woken
-    slots = [change.new.slot for change in fleet.decide(key).changes]
+    slots = [change.new.slot for change in fleet.decide("scheduler", key).changes]
     assert slots == list(range(1, BATCH_OBJECTS + 1))
     fleet.settle()
     assert sum(fleet.spread()) == BATCH_OBJECTS + 50

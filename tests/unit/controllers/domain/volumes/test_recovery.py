@@ -46,7 +46,7 @@ class Region(Fleet):
             era_began=now, rewound_at=rewound_at, listen_until=now + WINDOW
         )
 
-    def commit(self, decision):
+    def store(self, decision):
         for old, new in decision.changes:
             self.put(new) if new else self.delete(old)
         if not self.woken.keys().isdisjoint(self.scheduler.keys(self.view)):
@@ -55,7 +55,7 @@ class Region(Fleet):
 
     def dispatch(self):
         """The scheduler gets a look after every step."""
-        while self.commit(settle_volumes(self.view, self.answers, self.moment.now)):
+        while self.store(settle_volumes(self.view, self.answers, self.moment.now)):
             pass
 
     def hear(self, node, inventory=None):
@@ -130,7 +130,7 @@ def test_a_plain_restart_holds_nothing_up_and_nor_does_a_task_without_volumes(re
 def test_a_node_that_was_down_is_awaited_only_after_a_restore_and_until_deleted(region, restored):
     down = region.edit(region.view.get(Node, "node-3"), "status", state=NodeState.DOWN)
     if restored:
-        region.commit(await_every_node(region.view, region.moment.now))
+        region.store(await_every_node(region.view, region.moment.now))
     region.new_era()
     region.hear("node-1"), region.hear("node-2")
     region.close_window()
@@ -166,7 +166,7 @@ def test_a_deleted_volume_stays_out_before_and_after_its_node_has_noted_that(reg
     node, uid, _ = region.used_once()
     decision = Decision()
     remove_volume(region.view, region.view.get(Volume, "default/web.data.1"), decision)
-    region.commit(decision)
+    region.store(decision)
     region.hear(node, holding(uid))
     assert (region.set_aside(), len(region.view.all(Volume))) == ({uid}, 0)
     region.hear(node, Inventory(deleted=(uid,)))
