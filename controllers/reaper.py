@@ -65,12 +65,12 @@ Key = ObjectKey | SlotKey | str
 class Reaper(Controller[Key]):
     name = "reaper"
 
-    def __init__(self, store: Store, task_history: int) -> None:
+    def __init__(self, store: Store | None, task_history: int) -> None:
         self._store = store
         self._task_history = task_history
         self._deletable = [kind for kind, rule in OWNERSHIP.items() if self.name in rule.delete]
         kinds = dict.fromkeys((*OWNERS.values(), *self._deletable, Federation, Secret, Config))
-        self.watches = tuple(kinds)  # pyright: ignore[reportAttributeAccessIssue]
+        self.watches = tuple(kinds)
 
     def interest(self, task: Task) -> Interest:
         return Interest.EVERYTHING if task.spec.restarts else Interest.END
@@ -118,6 +118,7 @@ class Reaper(Controller[Key]):
 
     async def trim_log(self, now: datetime) -> None:
         """Trim up to the stored bookmark, and move that to the head, so short terms trim too."""
+        assert self._store, "a reaper that is run in memory never leads"
         marked = await self._store.bookmark_note(self.name)
         if marked and now - datetime.fromisoformat(marked) < _LOG_KEPT:
             return

@@ -63,7 +63,7 @@ class Controller(Generic[K]):
     """
 
     name: ClassVar[str]
-    watches: ClassVar[tuple[Kind, ...]]
+    watches: tuple[Kind, ...]
     """The kinds in its view."""
 
     def keys(self, view: View) -> Iterable[K]:

@@ -52,9 +52,7 @@ def world(monkeypatch):
     for writers in (tasks.create, tasks.update, tasks.handover[1]):
         for part in writers.keys() & {"metadata", "spec"}:
             monkeypatch.setitem(writers, part, writers[part] | {BatchOrchestrator.name})
-    made = World(drivers=("process", "docker"))
-    made.controllers[BatchOrchestrator.name] = BatchOrchestrator()
-    return made
+    return World(controllers=[BatchOrchestrator()], drivers=("process", "docker"))
 
 
 def add_batch(world, name="web", slots=(1,), owner=None, **spec):
