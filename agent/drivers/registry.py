@@ -9,7 +9,9 @@ import structlog
 
 from covey.agent.drivers.base import Driver, DriverUnavailable
 from covey.agent.drivers.docker.engine.finder import EngineFinder
+from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.process.driver import ProcessDriver
+from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.tasks.lifecycle import ProgramName, TaskRecord, program_uid
 from covey.common.background import first_to_end
 
@@ -19,17 +21,23 @@ _OPEN_TIMEOUT = 0.5
 _RETRY = 2.0
 
 
+def state_directories(directory: Path) -> tuple[Path, ...]:
+    """Return where in an agent's directory the drivers record their processes and containers."""
+    return RunnerFiles(directory).root, DockerFiles(directory).root
+
+
 class Drivers:
     def __init__(
         self,
         directory: Path,
-        engine: EngineFinder,
+        docker_socket: str,
         changed: Callable[[str], None],
         docker_opened: Callable[[], None],
         *,
         best_effort: bool,
     ) -> None:
-        self.process, self.engine = ProcessDriver(directory, best_effort), engine
+        self.process = ProcessDriver(directory, best_effort)
+        self.engine = EngineFinder(directory, docker_socket)
         self.docker: Driver | None = None
         """None until it has found its containers. Nothing is known of them before."""
         self._directory, self._changed, self._docker_opened = directory, changed, docker_opened

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import structlog
 
-from covey.agent.drivers.docker.files import DockerFiles
-from covey.agent.drivers.process.runner.files import RunnerFiles
+from covey.agent.drivers.registry import state_directories
 from covey.common.files import replace_file
 
 log = structlog.get_logger()
@@ -29,9 +28,9 @@ def disown_copied_tasks(directory: Path) -> None:
     if original and _runs_the_same_node(original, directory):
         aside = Path(tempfile.mkdtemp(prefix="copied-", dir=directory))
         log.warning("this directory is a copy, so its tasks are left alone", of=str(original))
-        for part in (RunnerFiles(directory).root, DockerFiles(directory).root):
+        for state in state_directories(directory):
             with suppress(FileNotFoundError):
-                part.rename(aside / part.name)
+                state.rename(aside / state.name)
     with suppress(OSError):  # An agent must start on a full disk.
         replace_file(note, os.fsencode(directory))
 

@@ -3,11 +3,11 @@
 import os
 import platform
 import shutil
-import socket
 from urllib.parse import urlsplit
 
 import psutil
 
+from covey.agent.node.ports import source_address
 from covey.agent.settings import AgentSettings, parse_labels
 from covey.schemas import CoveyError
 from covey.schemas.manifest.capabilities import Permission, parse_allows
@@ -48,13 +48,8 @@ def outbound_address(settings: AgentSettings) -> str | None:
 
 
 def _address_towards(nats_urls: str) -> str:
-    """The local end of the route to NATS. Connecting a UDP socket sends nothing."""
     url = nats_urls.split(",")[0].strip()
     try:
-        host = urlsplit(url if "://" in url else f"nats://{url}").hostname
-        family, kind, _, _, address = socket.getaddrinfo(host, 4222, type=socket.SOCK_DGRAM)[0]
-        with socket.socket(family, kind) as probe:
-            probe.connect(address)
-            return probe.getsockname()[0]
+        return source_address(urlsplit(url if "://" in url else f"nats://{url}").hostname, 4222)
     except (OSError, ValueError) as error:
         raise CoveyError(f"cannot tell this node's address ({error}); give --address") from error

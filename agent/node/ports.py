@@ -47,11 +47,11 @@ def is_own_address(address: str) -> bool:
         return False
 
 
-def source_address(destination: str) -> str:
-    """The local end of the route to an IP address. Connecting a UDP socket sends nothing."""
-    family = socket.AF_INET6 if ":" in destination else socket.AF_INET
-    with socket.socket(family, socket.SOCK_DGRAM) as probe:
-        probe.connect((destination, 1))
+def source_address(host: str | None, port: int = 1) -> str:
+    """Return the local end of the route to a host. Connecting a UDP socket sends nothing."""
+    family, kind, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM)[0]
+    with socket.socket(family, kind) as probe:
+        probe.connect(address)
         return probe.getsockname()[0]
 
 

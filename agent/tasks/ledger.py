@@ -9,7 +9,7 @@ from pathlib import Path
 
 from covey.agent.drivers.shared.files import append
 from covey.common.background import wait_for_event
-from covey.common.files import sync_directory
+from covey.common.files import replace_file, sync_directory
 
 KEPT = 20_000
 
@@ -32,7 +32,7 @@ class Ledger:
         with suppress(FileNotFoundError):
             self._take(self._file.read_text(errors="replace").split())
             with suppress(OSError):  # An earlier agent may have been killed before its sync.
-                self._sync(self._file)
+                self._sync()
 
     def __contains__(self, uid: str) -> bool:
         return uid in self._uids
@@ -59,7 +59,7 @@ class Ledger:
         """It blocks until they are on the disk."""
         with self._writing:
             append(self._file, "".join(f"\n{uid}" for uid in uids).encode())
-            self._sync(self._file)
+            self._sync()
             self._take(uids)
             if len(self._uids) > 2 * KEPT:
                 self._trim()
@@ -73,16 +73,13 @@ class Ledger:
         self._uids = known
 
     def _trim(self) -> None:
-        kept, temporary = list(self._uids)[-KEPT:], self._file.with_name(".freed")
-        temporary.unlink(missing_ok=True)
-        append(temporary, "\n".join(kept).encode())
-        self._sync(temporary)
-        temporary.replace(self._file)
-        self._uids, self._name_synced = dict.fromkeys(kept), False
+        kept, self._name_synced = list(self._uids)[-KEPT:], False
+        replace_file(self._file, "\n".join(kept).encode(), sync=True)
+        self._uids = dict.fromkeys(kept)
 
-    def _sync(self, path: Path) -> None:
-        with path.open("ab") as file:
+    def _sync(self) -> None:
+        with self._file.open("ab") as file:
             os.fsync(file)
         if not self._name_synced:
-            sync_directory(path.parent)
+            sync_directory(self._file.parent)
             self._name_synced = True

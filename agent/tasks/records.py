@@ -6,9 +6,10 @@ import shutil
 import stat
 from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from covey.agent.drivers.shared.files import save_state, saved_states, state_files
+from covey.agent.drivers.shared.files import load_state, save_state, state_files
 from covey.agent.tasks.ledger import Ledger
 from covey.agent.tasks.lifecycle import TaskRecord
 from covey.schemas.base import from_json, to_json
@@ -49,10 +50,7 @@ class TaskRecords:
 
 
 def _read(path: Path) -> TaskRecord:
-    for state in saved_states(path):
-        with suppress(ValueError):
-            return from_json(TaskRecord, state)
-    return TaskRecord(uid=path.name)
+    return load_state(path, partial(from_json, TaskRecord)) or TaskRecord(uid=path.name)
 
 
 def _delete_tree(root: Path) -> None:

@@ -8,7 +8,6 @@ from pathlib import Path
 import structlog
 
 from covey.agent.drivers.base import Attached, Driver, DriverUnavailable, Size
-from covey.agent.drivers.docker.engine.finder import EngineFinder
 from covey.agent.drivers.registry import Drivers
 from covey.agent.drivers.shared.system import process_table
 from covey.agent.node.disk import Disk
@@ -62,9 +61,8 @@ class Supervisor:
     ) -> None:
         directory = directory.resolve()
         self._records = TaskRecords(directory)
-        engine = EngineFinder(directory, docker_socket)
         self.drivers = Drivers(
-            directory, engine, self._on_change, self._resync, best_effort=best_effort
+            directory, docker_socket, self._on_change, self._resync, best_effort=best_effort
         )
         self._boot = process_table().boot()
         self._on_conditions = on_conditions

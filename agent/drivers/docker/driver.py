@@ -27,6 +27,7 @@ from covey.agent.drivers.docker.fence.leases import ContainerFence
 from covey.agent.drivers.docker.files import UID_LABEL, DockerFiles
 from covey.agent.drivers.docker.logs import ContainerLogs
 from covey.agent.drivers.docker.volumes.pause import resume
+from covey.agent.drivers.shared.commands import NOT_RUNNING
 from covey.agent.drivers.shared.system import process_table
 from covey.common.background import cancel, first_to_end
 from covey.schemas.errors import CoveyError
@@ -37,7 +38,6 @@ log = structlog.get_logger()
 
 _OPEN_TIMEOUT = 15.0
 _RETRY = 1.0
-_NOT_RUNNING = "the task is not running"
 
 
 class DockerDriver:
@@ -134,13 +134,13 @@ class DockerDriver:
     async def execute(self, uid: str, command: Sequence[str], timeout: timedelta) -> str | None:
         container = self._running(uid)
         if container is None:
-            return _NOT_RUNNING
+            return NOT_RUNNING
         return await run_check(self._engine, container, command, timeout)
 
     async def attach(self, uid: str, command: Sequence[str], terminal: Size | None) -> Attached:
         container = self._running(uid)
         if container is None:
-            raise CoveyError(_NOT_RUNNING)
+            raise CoveyError(NOT_RUNNING)
         execution = ContainerExec(self._engine, container, terminal)
         await execution.start(command)
         return execution

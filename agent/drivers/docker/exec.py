@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from covey.agent.drivers.base import DriverUnavailable, Output, Size
-from covey.agent.drivers.docker.containers.states import KILLED, describe_failure, last_line
+from covey.agent.drivers.docker.containers.states import describe_failure
 from covey.agent.drivers.docker.engine.api import (
     EngineError,
     Json,
@@ -20,6 +20,7 @@ from covey.agent.drivers.docker.engine.api import (
     api_version,
 )
 from covey.agent.drivers.docker.engine.client import Engine, UpgradedConnection
+from covey.agent.drivers.shared.commands import KILLED, last_line
 from covey.schemas.errors import CoveyError
 
 _END_OF_INPUT = b"\x04"

@@ -14,11 +14,10 @@ from covey.agent.drivers.docker.engine.api import EngineError
 from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.drivers.docker.fence.enforcer import Enforcer
 from covey.agent.drivers.docker.fence.leases import deadline_of
-from covey.agent.drivers.docker.fence.watchdog import watchdog_pid
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.docker.volumes.migrate import VolumeMigrator
 from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock
-from covey.agent.drivers.shared.system import process_table
+from covey.agent.drivers.shared.system import live_pid, process_table
 from covey.schemas.errors import CoveyError
 
 
@@ -69,7 +68,7 @@ async def _remove(files: DockerFiles, engine: Engine) -> None:
     migrator = VolumeMigrator(engine, HelperContainers(engine, files.owner()), files.owner())
     await asyncio.gather(*map(migrator.discard, await tracker.listed()))
     files.deadlines.unlink(missing_ok=True)
-    while pid := watchdog_pid(files):
+    while pid := live_pid(files.watchdog):
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
         await asyncio.sleep(LEASE_POLL / 10)

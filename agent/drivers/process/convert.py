@@ -3,16 +3,13 @@
 import os
 import signal
 from collections.abc import Mapping
-from typing import Any
 
 from covey.agent.drivers.base import DEFAULT_PATH, End, Launch, Mount, Observation
 from covey.agent.drivers.process.exec import exit_code
 from covey.agent.drivers.process.runner.isolation.directory import Link
-from covey.agent.drivers.process.runner.state import ProcessRun
+from covey.agent.drivers.process.runner.state import Message, ProcessRun
 from covey.schemas.manifest.models import Program, Stop
 from covey.schemas.objects.task import Cause
-
-Message = dict[str, Any]
 
 _INHERITED = frozenset(
     {"PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "TMPDIR"}

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import signal
 import socket
 import termios
 from collections.abc import Callable, Sequence
@@ -13,13 +12,13 @@ from typing import Literal
 from covey.agent.drivers.base import DriverUnavailable, Output, Size
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.state import encode
+from covey.agent.drivers.shared.commands import KILLED
 from covey.schemas.errors import CoveyError
 
 _CHUNK = 32 * 1024
 _LARGEST_PIPE = 1024 * 1024
 _LARGEST_DIMENSION = 0xFFFF
 _END_OF_FILE = b"\x04"
-_KILLED = 128 + signal.SIGKILL
 
 
 def exit_code(status: int) -> int:
@@ -126,7 +125,7 @@ class AttachedProcess:
                 termios.tcsetwinsize(self._terminal, _fit(size))
 
     async def close(self) -> None:
-        self._end(_KILLED)
+        self._end(KILLED)
         self._terminal, self._input, self._outputs = None, None, {}
         self._runner.close()
         while self._fds:
@@ -145,7 +144,7 @@ class AttachedProcess:
                 data = b""
             self._received += data
             if not data:
-                self._end(_KILLED)  # The runner has died, and its successor ends the task.
+                self._end(KILLED)  # The runner has died, and its successor ends the task.
 
     def _take_output(self) -> Output | None:
         # What the command left in the background may write for ever.

@@ -13,10 +13,15 @@ from covey.agent.drivers.process.runner.children.process_tree import Tree
 from covey.agent.drivers.process.runner.children.terminator import Terminator
 from covey.agent.drivers.process.runner.control import runner_pid
 from covey.agent.drivers.process.runner.files import RunnerFiles
-from covey.agent.drivers.process.runner.leases import claim_stop_signal, read_leases, write_leases
+from covey.agent.drivers.process.runner.leases import read_leases
 from covey.agent.drivers.process.runner.loop import Callback
 from covey.agent.drivers.process.runner.state import ProcessRun, load_run, tree_of
-from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock
+from covey.agent.drivers.shared.leases import (
+    LEASE_POLL,
+    claim_stop_signal,
+    lease_clock,
+    write_lease_file,
+)
 from covey.agent.drivers.shared.system import process_table
 from covey.common.background import wait_for_event
 
@@ -58,7 +63,7 @@ class ProcessFence:
             if uid not in expired
         }
         try:
-            write_leases(self._files, self._boot, renewed)
+            write_lease_file(self._files.leases, self._boot, renewed)
         except OSError as error:
             log.error("cannot renew the leases of fence tasks", error=str(error))
             return
@@ -145,7 +150,7 @@ class ProcessFence:
                 unreaped=False,
                 number=run.signal,
                 grace=run.grace,
-                may_signal=partial(claim_stop_signal, self._files, uid),
+                may_signal=partial(claim_stop_signal, self._files.signalled / uid),
             )
         self._terminator.shorten(self._ending[uid], self._expiries[uid] + run.grace - lease_clock())
 

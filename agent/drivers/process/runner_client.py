@@ -15,13 +15,14 @@ from typing import Any
 import structlog
 
 from covey.agent.drivers.base import Attached, DriverUnavailable, End, Observation, Size
-from covey.agent.drivers.process.convert import Message, describe_exit, observation, stop_rule
+from covey.agent.drivers.process.convert import describe_exit, observation, stop_rule
 from covey.agent.drivers.process.exec import attach
 from covey.agent.drivers.process.fence import ProcessFence
 from covey.agent.drivers.process.logs import read_pages
 from covey.agent.drivers.process.runner.control import start_runner, stop_one_runner
 from covey.agent.drivers.process.runner.files import RunnerFiles
-from covey.agent.drivers.process.runner.state import PROTOCOL, ProcessRun, encode, run_from
+from covey.agent.drivers.process.runner.state import PROTOCOL, Message, ProcessRun, encode, run_from
+from covey.agent.drivers.shared.commands import with_last_line
 from covey.agent.drivers.shared.logs import LogReads, Pages
 from covey.common.background import first_to_end
 from covey.schemas.manifest.models import Stop
@@ -116,8 +117,7 @@ class RunnerClient:
             return answer["error"] or f"timed out after {seconds:g}s"
         if answer["status"] == 0:
             return None
-        last_line = answer["output"].rpartition("\n")[2][:200]
-        return describe_exit(answer["status"]) + (f": {last_line}" if last_line else "")
+        return with_last_line(describe_exit(answer["status"]), answer["output"])
 
     async def attach(self, uid: str, command: Sequence[str], terminal: Size | None) -> Attached:
         return await attach(self._files, uid, command, terminal)

@@ -1,11 +1,22 @@
-"""Files that both drivers and the supervisor keep, written to survive a kill at any moment."""
+"""Records that survive a kill at any moment, and directories made without following links."""
 
 import os
+from collections.abc import Callable, Generator, Iterable
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 from covey.common.files import replace_file
 
+T = TypeVar("T")
+
 _COMPACT_AT = 64 * 1024
+_DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class UserIds(NamedTuple):
+    uid: int = 0
+    gid: int = 0
 
 
 def append(path: Path, data: bytes) -> int:
@@ -22,10 +33,34 @@ def save_state(path: Path, state: bytes) -> None:
         replace_file(path, state)
 
 
-def saved_states(path: Path) -> list[bytes]:
-    """The newest first. Take the first that parses."""
-    return path.read_bytes().split(b"\n")[::-1]
+def load_state(path: Path, parse: Callable[[bytes], T]) -> T | None:
+    """Return the newest saved state that parses, if any does."""
+    for state in reversed(path.read_bytes().split(b"\n")):
+        with suppress(ValueError, TypeError, AttributeError):
+            return parse(state)
+    return None
 
 
 def state_files(directory: Path) -> list[Path]:
     return [path for path in directory.iterdir() if not path.name.startswith(".")]
+
+
+@contextmanager
+def open_directory(root: str | Path, names: Iterable[str], owner: UserIds | None) -> Generator[int]:
+    """Yield a descriptor of a directory under `root`. Missing ones are made, and given to `owner`.
+
+    It follows no link, since another program of the task may be writing there.
+    """
+    with ExitStack() as opened:
+        fd = os.open(root, _DIRECTORY)
+        opened.callback(os.close, fd)
+        for name in names:
+            made = False
+            with suppress(FileExistsError):
+                os.mkdir(name, dir_fd=fd)
+                made = True
+            fd = os.open(name, _DIRECTORY, dir_fd=fd)
+            opened.callback(os.close, fd)
+            if made and owner:
+                os.fchown(fd, *owner)
+        yield fd

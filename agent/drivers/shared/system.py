@@ -4,6 +4,7 @@ import os
 import sys
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 from covey.agent.drivers.shared.process_table import LinuxTable, ProcessTable, new_mark
 
@@ -18,3 +19,26 @@ def process_table() -> ProcessTable:
     from covey.agent.drivers.shared.portable_process_table import PortableTable
 
     return PortableTable()
+
+
+def identify(pid: int) -> bytes:
+    """Return a pid file's text, which tells the process from any later one with the same pid."""
+    table = process_table()
+    return f"{pid} {table.birth(pid)} {table.boot()}".encode()
+
+
+def live_pid(pid_file: Path) -> int | None:
+    """Return the pid in a pid file, if that process is still alive."""
+    try:
+        number, birth, boot = pid_file.read_text().split()
+        pid = int(number)
+    except (OSError, ValueError):
+        return None
+    table = process_table()
+    return pid if (table.birth(pid), table.boot()) == (birth, boot) else None
+
+
+def daemon_environment() -> dict[str, str]:
+    """Return only what Python needs to start, since the agent's own can hold credentials."""
+    env = {name: value for name, value in os.environ.items() if name.startswith(("PYTHON", "LD_"))}
+    return env | {"HOME": os.path.expanduser("~")}  # Python finds a user's own packages by it.

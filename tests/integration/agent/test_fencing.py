@@ -14,7 +14,7 @@ from covey.agent.drivers.process import driver
 from covey.agent.drivers.process.runner import leases
 from covey.agent.drivers.process.runner.control import runner_pid
 from covey.agent.drivers.process.runner.files import RunnerFiles
-from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock
+from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock, write_lease_file
 from covey.agent.drivers.shared.system import process_table
 from covey.schemas.objects.task import Cause, TaskState
 from tests.support.agent.node import FOREVER, alive, sh
@@ -204,7 +204,7 @@ async def test_grace_runs_from_the_expiry_and_not_from_when_it_is_noticed(node, 
     files, boot = RunnerFiles(node.directory), process_table().boot()
     with frozen(runner_pid(node.directory)):
         spent = lease_clock() - 59
-        leases.write_leases(files, boot, {"a": spent})
+        write_lease_file(files.leases, boot, {"a": spent})
         if how == "inherited":
             run = files.runs / "a"
             run.write_text(run.read_text().replace('"expires":', f'"expires":{spent},"was":'))

@@ -7,8 +7,8 @@ import pytest
 
 from covey.agent.drivers.base import End, Mount, Published
 from covey.agent.drivers.docker.engine.api import api_version
-from covey.agent.drivers.docker.fence.watchdog import watchdog_pid
 from covey.agent.drivers.docker.files import DockerFiles
+from covey.agent.drivers.shared.system import live_pid
 from covey.schemas.manifest.models import Capabilities, Resources
 from covey.schemas.objects.task import Cause
 from tests.support.docker.containers import SERVE, containers_of, fetch
@@ -98,7 +98,7 @@ async def test_agents_that_share_an_engine_keep_to_their_own(rig, tmp_path):
         await other.driver.remove("a")
         assert containers_of(other) == []
     assert [container["State"] for container in containers_of(rig)] == ["running"]
-    assert watchdog_pid(DockerFiles(rig.directory)) is None
+    assert live_pid(DockerFiles(rig.directory).watchdog) is None
 
     await rig.close()
     shutil.rmtree(DockerFiles(rig.directory).records)
@@ -113,13 +113,13 @@ async def test_a_killed_watchdog_is_replaced_and_the_last_leaves_with_its_work(r
     files = DockerFiles(rig.directory)
     rig.lease("a", 600)
     await rig.running("a", FOREVER, leased=True)
-    first = watchdog_pid(files)
+    first = live_pid(files.watchdog)
     psutil.Process(first).kill()
-    await until(lambda: watchdog_pid(files) not in (None, first), PATIENCE)
+    await until(lambda: live_pid(files.watchdog) not in (None, first), PATIENCE)
     rig.driver.stop("a", NOW)
     assert (await rig.gone("a")).end is End.STOPPED
     await rig.close()
-    await until(lambda: watchdog_pid(files) is None, PATIENCE)
+    await until(lambda: live_pid(files.watchdog) is None, PATIENCE)
 
 
 @pytest.mark.parametrize(

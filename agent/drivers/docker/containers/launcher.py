@@ -130,7 +130,7 @@ class Launcher:
             each.source for each in given if await self._populator.populate(image.id, each)
         ]
         kept = [await self._populator.keep(image.id, each) for each in nested]
-        make_mount_points([directory, *given, *kept], setup.first_id)
+        make_mount_points([directory, *given, *kept], setup.root)
         ports = await self._ports.resolve(image.id, launch.ports)
         complete = replace(launch, mounts=(*given, *kept), ports=ports)
         container, warnings = await self._create(complete, image, setup)

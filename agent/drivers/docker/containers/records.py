@@ -1,15 +1,15 @@
 """What the driver knows of each container, kept on disk from just before its start."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import field, replace
+from functools import partial
 from typing import Any
 
 import structlog
 
 from covey.agent.drivers.base import Observation
 from covey.agent.drivers.docker.files import DockerFiles
-from covey.agent.drivers.shared.files import save_state, saved_states, state_files
+from covey.agent.drivers.shared.files import load_state, save_state, state_files
 from covey.schemas.base import from_json, model, to_json
 from covey.schemas.manifest.models import Stop
 
@@ -37,14 +37,9 @@ def same_task(uid: str, other: str) -> bool:
 
 
 def load_containers(files: DockerFiles) -> dict[str, ContainerRecord]:
-    """One whose record is unreadable is left out, and found again by its labels."""
-    found: dict[str, ContainerRecord] = {}
-    for path in state_files(files.records):
-        for state in saved_states(path):
-            with suppress(ValueError):
-                found[path.name] = from_json(ContainerRecord, state)
-                break
-    return found
+    """Return the records by uid. A container with an unreadable one is found by its labels."""
+    parse, paths = partial(from_json, ContainerRecord), state_files(files.records)
+    return {path.name: record for path in paths if (record := load_state(path, parse))}
 
 
 class ContainerRecords:

@@ -12,12 +12,10 @@ from covey.agent.drivers.docker.files import OWNER_LABEL, UID_LABEL
 from covey.agent.drivers.docker.images.pull import Image
 from covey.agent.drivers.docker.images.references import with_tag
 from covey.agent.drivers.docker.volumes.mounts import inside, mounts_of
-from covey.agent.drivers.process.runner.logs import SEGMENT_BYTES, SEGMENTS_KEPT
+from covey.agent.drivers.shared.limits import CPU_PERIOD, SEGMENT_BYTES, SEGMENTS_KEPT, cpu_quota
 
 _LOGGED_LABELS = "covey.namespace,covey.service,covey.task,covey.sidecar"
 _INITS = re.compile(r"(/usr)?(/sbin)?/init|(.*/)?(systemd|tini|tini-static|dumb-init)")
-_CPU_PERIOD = 100_000
-_LEAST_CPU_QUOTA = 1000
 
 
 def container_name(launch: Launch, owner: str) -> str:
@@ -29,7 +27,6 @@ def container_name(launch: Launch, owner: str) -> str:
 def program_spec(launch: Launch) -> Json:
     """The part that says what runs and within which limits."""
     program = launch.program
-    quota = max(round(program.limits.cpu * _CPU_PERIOD), _LEAST_CPU_QUOTA)
     return {
         "Cmd": launch.command or None,
         # To the Engine, one empty word means no entrypoint, and None means the image's.
@@ -42,8 +39,8 @@ def program_spec(launch: Launch) -> Json:
             "NetworkMode": launch.network,
             "Memory": program.limits.memory,
             "MemorySwap": program.limits.memory,
-            "CpuPeriod": _CPU_PERIOD if program.limits.cpu else 0,
-            "CpuQuota": quota if program.limits.cpu else 0,
+            "CpuPeriod": CPU_PERIOD if program.limits.cpu else 0,
+            "CpuQuota": cpu_quota(program.limits.cpu) if program.limits.cpu else 0,
             "ReadonlyRootfs": program.read_only,
             "CapAdd": program.capabilities.add,
             "CapDrop": program.capabilities.drop,

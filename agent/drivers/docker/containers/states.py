@@ -6,9 +6,8 @@ from datetime import datetime
 
 from covey.agent.drivers.base import End, Observation, Unstartable
 from covey.agent.drivers.docker.engine.api import Json
+from covey.agent.drivers.shared.commands import last_line, with_last_line
 from covey.schemas.objects.task import Cause
-
-KILLED = 137
 
 _NOT_EXECUTED = re.compile(r"\[FATAL tini \(\d+\)\] exec (.*) failed: (.*)")
 _NODE_FAULT = re.compile(
@@ -67,9 +66,4 @@ def cause_of(error: Exception) -> Cause | None:
 
 
 def describe_failure(code: int, output: str) -> str:
-    line = last_line(output)
-    return f"exited with code {code}" + (f": {line}" if line else "")
-
-
-def last_line(output: str) -> str:
-    return output.strip().rpartition("\n")[2][:200]
+    return with_last_line(f"exited with code {code}", output)

@@ -10,13 +10,14 @@ import structlog
 
 from covey.agent.drivers.base import End, Observation
 from covey.agent.drivers.docker.containers.records import ContainerRecord, ContainerRecords
-from covey.agent.drivers.docker.containers.states import KILLED, after_exit, vanished, while_running
+from covey.agent.drivers.docker.containers.states import after_exit, vanished, while_running
 from covey.agent.drivers.docker.engine.api import EngineError, Json, Refused, Unreachable
 from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.drivers.docker.fence.enforcer import exit_behind_shell, signalled
 from covey.agent.drivers.docker.files import UID_LABEL, DockerFiles, owned_by
 from covey.agent.drivers.docker.images.pull import Image
 from covey.agent.drivers.docker.logs import last_errors
+from covey.agent.drivers.shared.commands import KILLED
 from covey.common.background import first_to_end
 
 log = structlog.get_logger()

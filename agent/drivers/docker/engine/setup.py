@@ -5,11 +5,12 @@ import re
 from typing import NamedTuple, Self
 
 from covey.agent.drivers.docker.engine.api import Json
+from covey.agent.drivers.shared.files import UserIds
 
 
 class EngineSetup(NamedTuple):
     rootless: bool = False
-    first_id: tuple[int, int] = (0, 0)
+    root: UserIds = UserIds()
     """Under `userns-remap`, the user and group on the node that a container's root is."""
     log_driver: str = "json-file"
 
@@ -20,7 +21,7 @@ class EngineSetup(NamedTuple):
         ids = "name=userns" in options and re.search(r"/(\d+)\.(\d+)$", info["DockerRootDir"])
         return cls(
             rootless="name=rootless" in options,
-            first_id=(int(ids[1]), int(ids[2])) if ids else (0, 0),
+            root=UserIds(int(ids[1]), int(ids[2])) if ids else UserIds(),
             # Of the Engine's log drivers, these two bound the log and can read it back.
             log_driver="local" if info.get("LoggingDriver") == "local" else "json-file",
         )
@@ -29,4 +30,4 @@ class EngineSetup(NamedTuple):
         """Who a container's user is on the node. None if only the Engine can tell."""
         if self.rootless:
             return None if uid else os.geteuid()
-        return self.first_id[0] + uid
+        return self.root.uid + uid

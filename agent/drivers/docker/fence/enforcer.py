@@ -1,7 +1,6 @@
 """When containers must end, in a file that the agent writes and the watchdog enforces too."""
 
 import asyncio
-import json
 import math
 import os
 import re
@@ -21,8 +20,12 @@ from covey.agent.drivers.docker.engine.api import (
 )
 from covey.agent.drivers.docker.fence.shell import relay, relay_command
 from covey.agent.drivers.docker.files import DockerFiles
-from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock
-from covey.common.files import read_steady, rewrite_file
+from covey.agent.drivers.shared.leases import (
+    LEASE_POLL,
+    claim_stop_signal,
+    lease_clock,
+    read_lease_file,
+)
 
 _RETRY = 0.25
 
@@ -51,16 +54,7 @@ class Signalled(NamedTuple):
 
 
 def read_deadlines(files: DockerFiles, boot: str) -> dict[str, Deadline] | None:
-    """By uid, or None if they cannot be read."""
-    try:
-        stored = json.loads(read_steady(files.deadlines)).get(boot, {})
-        return {uid: Deadline(*fields) for uid, fields in stored.items()}
-    except (OSError, ValueError, TypeError, AttributeError):
-        return None
-
-
-def write_deadlines(files: DockerFiles, boot: str, deadlines: Mapping[str, Deadline]) -> None:
-    rewrite_file(files.deadlines, json.dumps({boot: deadlines}).encode())
+    return read_lease_file(files.deadlines, boot, lambda fields: Deadline(*fields))
 
 
 def signalled(files: DockerFiles, uid: str) -> Signalled | None:
@@ -188,12 +182,7 @@ class Enforcer:
             (self._files.signalled / uid).unlink()
 
     def _claim_signal(self, uid: str, deadline: Deadline) -> bool:
-        """False if it has been sent. A link, unlike a file, appears together with what it says."""
-        try:
-            (self._files.signalled / uid).symlink_to(f"{deadline.why} {lease_clock()}")
-        except OSError as error:
-            return not isinstance(error, FileExistsError)
-        return True
+        return claim_stop_signal(self._files.signalled / uid, f"{deadline.why} {lease_clock()}")
 
     async def _wait(self, path: str, until: float) -> None:
         exited = asyncio.create_task(self._engine.call("POST", f"{path}/wait"))

@@ -8,15 +8,10 @@ import structlog
 
 from covey.agent.drivers.docker.containers.records import ContainerRecord
 from covey.agent.drivers.docker.engine.api import EngineApi
-from covey.agent.drivers.docker.fence.enforcer import (
-    Deadline,
-    Enforcer,
-    read_deadlines,
-    write_deadlines,
-)
+from covey.agent.drivers.docker.fence.enforcer import Deadline, Enforcer, read_deadlines
 from covey.agent.drivers.docker.fence.watchdog import Watchdog
 from covey.agent.drivers.docker.files import DockerFiles
-from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock
+from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock, write_lease_file
 from covey.common.background import wait_for_event
 
 log = structlog.get_logger()
@@ -105,7 +100,7 @@ class ContainerFence:
     def _publish(self, deadlines: Mapping[str, Deadline]) -> bool:
         self._wake.set()
         try:
-            write_deadlines(self._files, self._boot, deadlines)
+            write_lease_file(self._files.deadlines, self._boot, deadlines)
             if deadlines:
                 self._watchdog.wake()
         except OSError as error:

@@ -17,7 +17,7 @@ from covey.agent.drivers.docker.engine.minimal_client import MinimalEngine
 from covey.agent.drivers.docker.fence.enforcer import Deadline, Enforcer, read_deadlines
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.shared.leases import LEASE_POLL
-from covey.agent.drivers.shared.system import process_table
+from covey.agent.drivers.shared.system import daemon_environment, identify, live_pid, process_table
 from covey.common.files import replace_file
 
 
@@ -47,34 +47,19 @@ class Watchdog:
 
     def _spawn(self) -> None:
         self.release()
-        # The agent's environment can hold credentials, and the watchdog needs none of it.
-        env = {name: os.environ[name] for name in os.environ if name.startswith(("PYTHON", "LD_"))}
         read_end, self._pipe = os.pipe()
         os.set_blocking(self._pipe, False)
         with open(read_end, "rb") as stdin, self._files.watchdog_log.open("ab") as log:
             self._process = process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(self._files.agent_directory)],
-                env=env | {"HOME": os.path.expanduser("~")},
+                env=daemon_environment(),
                 stdin=stdin,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
             )
         threading.Thread(target=process.wait, name="reap-watchdog", daemon=True).start()
-        table = process_table()
-        identity = f"{process.pid} {table.birth(process.pid)} {table.boot()}"
-        replace_file(self._files.watchdog, identity.encode())
-
-
-def watchdog_pid(files: DockerFiles) -> int | None:
-    """The pid of the directory's latest watchdog, if it is alive."""
-    try:
-        number, birth, boot = files.watchdog.read_text().split()
-        pid = int(number)
-    except (OSError, ValueError):
-        return None
-    table = process_table()
-    return pid if (table.birth(pid), table.boot()) == (birth, boot) else None
+        replace_file(self._files.watchdog, identify(process.pid))
 
 
 def _agent_is_alive(wait: float | None) -> bool:
@@ -90,7 +75,7 @@ async def _watch(files: DockerFiles) -> None:
         if (stored := read_deadlines(files, boot)) is not None:
             deadlines = stored
         enforcer.enforce(deadlines)
-        if not agent_alive and watchdog_pid(files) not in (None, os.getpid()):
+        if not agent_alive and live_pid(files.watchdog) not in (None, os.getpid()):
             return
         if not enforcer.finished(deadlines):
             await asyncio.sleep(LEASE_POLL)

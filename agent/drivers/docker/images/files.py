@@ -5,10 +5,10 @@ import io
 import json
 import tarfile
 from pathlib import PurePosixPath
-from typing import NamedTuple
 
 from covey.agent.drivers.docker.engine.api import NOT_FOUND, Json, Refused, ignoring
 from covey.agent.drivers.docker.engine.client import Engine
+from covey.agent.drivers.shared.files import UserIds
 from covey.schemas.errors import CoveyError
 
 USER_FILES = ("/etc/passwd", "/etc/group")
@@ -66,15 +66,10 @@ async def read_file(engine: Engine, container: str, path: str) -> str:
     return await read_file(engine, container, target) if target and target != path else ""
 
 
-class User(NamedTuple):
-    uid: int = 0
-    gid: int = 0
-
-
-async def find_user(engine: Engine, container: str, user: str) -> User:
+async def find_user(engine: Engine, container: str, user: str) -> UserIds:
     """The numbers of `USER[:GROUP]`."""
     name, _, group = user.partition(":")
-    found = User()
+    found = UserIds()
     if name not in ("", "0"):
         found = _user(name, await read_file(engine, container, "/etc/passwd"))
     if group.isdecimal():
@@ -84,12 +79,12 @@ async def find_user(engine: Engine, container: str, user: str) -> User:
     return found
 
 
-def _user(name: str, passwd: str) -> User:
+def _user(name: str, passwd: str) -> UserIds:
     for fields in _rows(passwd):
         if name in (fields[0], fields[2]):
-            return User(int(fields[2]), int(fields[3]) if fields[3].isdecimal() else 0)
+            return UserIds(int(fields[2]), int(fields[3]) if fields[3].isdecimal() else 0)
     if name.isdecimal():
-        return User(int(name))
+        return UserIds(int(name))
     raise CoveyError(f"the image has no user {name}; give one from its /etc/passwd, or a number")
 
 

@@ -4,7 +4,7 @@ import asyncio
 import os
 import posixpath
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import NamedTuple, Self
@@ -14,8 +14,7 @@ from covey.agent.drivers.docker.containers.helpers import HelperContainers
 from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.drivers.docker.images.files import ImageFiles
 from covey.agent.drivers.docker.images.pull import Image
-
-_DIRECTORY = os.O_RDONLY | os.O_DIRECTORY
+from covey.agent.drivers.shared.files import UserIds, open_directory
 
 
 class NestedPath(NamedTuple):
@@ -81,28 +80,19 @@ def describe_loose(paths: Sequence[str]) -> str:
     return f"the image's {subject} not kept; to keep data there, mount a named volume"
 
 
-def make_mount_points(mounts: Sequence[Mount], root: tuple[int, int]) -> None:
+def make_mount_points(mounts: Sequence[Mount], root: UserIds) -> None:
     """Docker Desktop cannot make one inside another mount, and no Engine can in a read-only one."""
+    owner = root if any(root) and os.geteuid() == 0 else None
     for mount in mounts:
         outer = enclosing(posixpath.dirname(mount.target), mounts)
         if outer and outer.own and outer is not mount:
             with suppress(OSError):  # The Engine may still manage, and says so if it does not.
-                _make(NestedPath.under(outer, mount.target), root, directory=mount.source.is_dir())
+                _make(NestedPath.under(outer, mount.target), owner, directory=mount.source.is_dir())
 
 
-def _make(point: NestedPath, root: tuple[int, int], *, directory: bool) -> None:
-    """It follows no link, since another program of the task may already be writing there."""
-    names = point.relative.parts
-    with ExitStack() as opened:
-        parent = os.open(point.outer.source, _DIRECTORY)
-        opened.callback(os.close, parent)
-        for name in names if directory else names[:-1]:
-            with suppress(FileExistsError):
-                os.mkdir(name, dir_fd=parent)
-                if any(root) and os.geteuid() == 0:
-                    os.chown(name, *root, dir_fd=parent, follow_symlinks=False)
-            parent = os.open(name, _DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
-            opened.callback(os.close, parent)
+def _make(point: NestedPath, owner: UserIds | None, *, directory: bool) -> None:
+    root, names = point.outer.source.resolve(), point.relative.parts
+    with open_directory(root, names if directory else names[:-1], owner) as parent:
         if not directory:
             os.close(os.open(names[-1], os.O_CREAT | os.O_EXCL, 0o444, dir_fd=parent))
 

@@ -12,7 +12,7 @@ from covey.agent.drivers.base import Launch, Mount
 from covey.agent.drivers.docker.containers.helpers import HelperContainers, bind
 from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.drivers.docker.engine.setup import EngineSetup
-from covey.agent.drivers.docker.images.files import User
+from covey.agent.drivers.shared.files import UserIds
 from covey.schemas.errors import CoveyError
 
 _SHARED_DIRECTORY = 0o1777
@@ -27,7 +27,7 @@ class Ownership:
         self,
         launch: Launch,
         image: str,
-        user: User,
+        user: UserIds,
         setup: EngineSetup,
         populated: Collection[Path],
     ) -> None:
@@ -45,10 +45,10 @@ class Ownership:
         uid = setup.on_node(user.uid)
         if os.geteuid() == 0 and uid is not None:
             for path in files:
-                os.chown(path, uid, setup.first_id[1] + user.gid)
+                os.chown(path, uid, setup.root.gid + user.gid)
             for path in volumes:
                 if path.stat().st_uid != uid:
-                    os.chown(path, uid, setup.first_id[1] + user.gid)
+                    os.chown(path, uid, setup.root.gid + user.gid)
         elif paths := [path for path in (*files, *volumes) if path.stat().st_uid != uid]:
             await self._give_through_engine(image, paths, user)
         for path in volumes if user.uid else ():
@@ -58,19 +58,19 @@ class Ownership:
     def _note(self, volume: Path) -> Path:
         return self._handed / hashlib.sha256(os.fsencode(volume)).hexdigest()
 
-    def _takes(self, volume: Mount, user: User, setup: EngineSetup, *, populated: bool) -> bool:
+    def _takes(self, volume: Mount, user: UserIds, setup: EngineSetup, *, populated: bool) -> bool:
         """A volume is never taken from a user that an image or another program chose."""
         owner = volume.source.stat().st_uid
         if volume.read_only:
             return False
         if not user.uid:
-            return owner == os.geteuid() and setup.first_id[0] != 0
+            return owner == os.geteuid() and setup.root.uid != 0
         if owner in (0, os.geteuid(), setup.on_node(0), setup.on_node(user.uid)):
             return True
         note = self._note(volume.source)
         return volume.first and (populated or (note.exists() and note.read_text() == str(owner)))
 
-    async def _give_through_engine(self, image: str, paths: Sequence[Path], user: User) -> None:
+    async def _give_through_engine(self, image: str, paths: Sequence[Path], user: UserIds) -> None:
         """Only root can give a file away, but the Engine unpacks an archive with its owners."""
         archive = io.BytesIO()
         with tarfile.open(fileobj=archive, mode="w") as tar:
@@ -102,7 +102,7 @@ def _read_whatever_its_mode(path: Path) -> bytes:
         path.chmod(mode)
 
 
-def _share_task_directory(directory: Path, user: User, setup: EngineSetup) -> None:
+def _share_task_directory(directory: Path, user: UserIds, setup: EngineSetup) -> None:
     """An agent that is not root keeps the task's directory, so that it can delete it."""
     agent, uid, owner = os.geteuid(), setup.on_node(user.uid), directory.stat().st_uid
     if uid in (0, owner) or (not user.uid and owner != agent):

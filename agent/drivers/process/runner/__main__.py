@@ -12,7 +12,7 @@ from pathlib import Path
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.loop import Loop, catch
 from covey.agent.drivers.process.runner.server import Server
-from covey.agent.drivers.shared.system import process_table
+from covey.agent.drivers.shared.system import identify, process_table
 from covey.common.files import rewrite_file
 
 _OPEN_FILES = (65536, 10240)
@@ -29,7 +29,7 @@ def main(mode: str, directory: str, lock: int, listener: int) -> None:
     _adopt_orphans()
     tasks = Server(files, loop, table, socket.socket(fileno=listener)).tasks
     loop.on_signal(signal.SIGTERM, tasks.close)
-    identity = f"{os.getpid()} {table.birth(os.getpid())} {table.boot()}".encode()
+    identity = identify(os.getpid())
 
     def write_pid() -> None:
         try:

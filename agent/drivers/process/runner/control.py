@@ -13,21 +13,14 @@ from typing import Literal
 
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.state import load_runs
-from covey.agent.drivers.shared.system import process_table
+from covey.agent.drivers.shared.system import daemon_environment, live_pid
 
 _POLL = 0.01
 _LARGEST_OWN_LOG = 1024 * 1024
 
 
 def runner_pid(directory: Path) -> int | None:
-    """The pid of the directory's runner, if it is alive."""
-    try:
-        number, birth, boot = RunnerFiles(directory).pid.read_text().split()
-        pid = int(number)
-    except (OSError, ValueError):
-        return None
-    table = process_table()
-    return pid if (table.birth(pid), table.boot()) == (birth, boot) else None
+    return live_pid(RunnerFiles(directory).pid)
 
 
 def stop_runner(directory: Path) -> None:
@@ -88,9 +81,6 @@ def _lock(files: RunnerFiles) -> Generator[int | None]:
 def _spawn(
     files: RunnerFiles, lock: int, mode: Literal["serve", "stop"]
 ) -> subprocess.Popen[bytes]:
-    # The agent's environment can hold credentials, and the runner needs none of it.
-    env = {name: value for name, value in os.environ.items() if name.startswith(("PYTHON", "LD_"))}
-    env["HOME"] = os.path.expanduser("~")  # Python finds a user's own packages by it.
     with files.listen() as listener, files.own_log.open("ab") as log:
         if log.tell() > _LARGEST_OWN_LOG:
             log.truncate(0)
@@ -98,7 +88,7 @@ def _spawn(
         python = (sys.executable, "-P", "-X", "utf8", "-m", __name__.rpartition(".")[0])
         return subprocess.Popen(
             [*python, mode, str(files.agent_directory), *map(str, handed)],
-            env=env,
+            env=daemon_environment(),
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

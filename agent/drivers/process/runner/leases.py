@@ -1,36 +1,17 @@
 """The runner's watch on leases. It needs nothing from the agent but the file."""
 
-import json
 import time
 from collections.abc import Callable
 from functools import partial
 
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.loop import Loop, guarded
-from covey.agent.drivers.process.runner.state import encode
-from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock
-from covey.common.files import read_steady, rewrite_file
+from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock, read_lease_file
 
 
 def read_leases(files: RunnerFiles, boot: str) -> dict[str, float]:
-    """When each task's lease runs out, by uid. What cannot be read grants nothing."""
-    try:
-        return dict(json.loads(read_steady(files.leases))[boot])
-    except (OSError, ValueError, KeyError, TypeError):
-        return {}
-
-
-def write_leases(files: RunnerFiles, boot: str, expiries: dict[str, float]) -> None:
-    rewrite_file(files.leases, encode({boot: expiries}))
-
-
-def claim_stop_signal(files: RunnerFiles, uid: str) -> bool:
-    """False if it has been sent. Many programs take a second one as an order to quit at once."""
-    try:
-        (files.signalled / uid).touch(exist_ok=False)
-    except OSError as error:
-        return not isinstance(error, FileExistsError)
-    return True
+    """Return when each task's lease runs out, by uid. An unreadable file grants nothing."""
+    return read_lease_file(files.leases, boot, float) or {}
 
 
 class LeaseMonitor:

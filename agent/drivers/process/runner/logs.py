@@ -10,10 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from covey.agent.drivers.shared.files import append
+from covey.agent.drivers.shared.limits import SEGMENT_BYTES, SEGMENTS_KEPT
 
 STDOUT, STDERR = b"o", b"e"
-SEGMENT_BYTES = 2 * 1024 * 1024
-SEGMENTS_KEPT = 5
 LONGEST_LINE = 16 * 1024
 """A longer line is stored as several records."""
 

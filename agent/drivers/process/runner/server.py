@@ -8,17 +8,14 @@ import json
 import socket
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.isolation.directory import Link
 from covey.agent.drivers.process.runner.isolation.environment import ProcessSpec
 from covey.agent.drivers.process.runner.loop import Loop, guarded
-from covey.agent.drivers.process.runner.state import PROTOCOL, ProcessRun, encode
+from covey.agent.drivers.process.runner.state import PROTOCOL, Message, ProcessRun, encode
 from covey.agent.drivers.process.runner.tasks import Tasks
 from covey.agent.drivers.shared.process_table import ProcessTable
-
-Message = dict[str, Any]
 
 
 class Connection:

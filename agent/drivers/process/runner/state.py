@@ -3,13 +3,15 @@
 import json
 import signal
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from covey.agent.drivers.process.runner.children.process_tree import Tree
 from covey.agent.drivers.process.runner.files import RunnerFiles
-from covey.agent.drivers.shared.files import saved_states, state_files
+from covey.agent.drivers.shared.files import load_state, state_files
 from covey.agent.drivers.shared.process_table import ProcessTable
 
+Message = dict[str, Any]
 End = Literal["unstartable", "exited", "stopped", "orphaned", "fenced"]
 
 PROTOCOL = 3
@@ -53,24 +55,24 @@ class ProcessRun(NamedTuple):
     """It could not start for a reason that lies with the node, such as a full disk."""
 
 
-def run_from(fields: dict[str, Any]) -> ProcessRun:
+def run_from(fields: Message) -> ProcessRun:
     """A runner outlives an upgrade of its agent, so unknown fields are passed over."""
     return ProcessRun(
         **{name: value for name, value in fields.items() if name in ProcessRun._fields}
     )
 
 
-def encode(message: dict[str, Any]) -> bytes:
+def encode(message: Message) -> bytes:
     return json.dumps(message, separators=(",", ":")).encode()
 
 
 def load_runs(files: RunnerFiles) -> list[ProcessRun]:
-    return [_newest(path.name, saved_states(path)) for path in state_files(files.runs)]
+    return [_read(path) for path in state_files(files.runs)]
 
 
 def load_run(files: RunnerFiles, uid: str) -> ProcessRun | None:
     try:
-        return _newest(uid, saved_states(files.runs / uid))
+        return _read(files.runs / uid)
     except FileNotFoundError:
         return None
 
@@ -81,10 +83,6 @@ def tree_of(run: ProcessRun, table: ProcessTable) -> Tree:
     return Tree(run.mark, run.pid if alive else None)
 
 
-def _newest(uid: str, states: list[bytes]) -> ProcessRun:
-    for state in states:
-        try:
-            return run_from(json.loads(state))
-        except (ValueError, TypeError, AttributeError):
-            continue
-    return ProcessRun(uid, end="orphaned", gone=True)
+def _read(path: Path) -> ProcessRun:
+    run = load_state(path, lambda state: run_from(json.loads(state)))
+    return run or ProcessRun(path.name, end="orphaned", gone=True)

@@ -28,7 +28,7 @@ from covey.agent.drivers.process.runner.isolation.environment import (
     unenforced_mounts,
 )
 from covey.agent.drivers.process.runner.isolation.mounts import can_mount
-from covey.agent.drivers.process.runner.leases import LeaseMonitor, claim_stop_signal
+from covey.agent.drivers.process.runner.leases import LeaseMonitor
 from covey.agent.drivers.process.runner.logs import delete_log
 from covey.agent.drivers.process.runner.loop import Loop, guarded
 from covey.agent.drivers.process.runner.state import (
@@ -39,8 +39,9 @@ from covey.agent.drivers.process.runner.state import (
     load_runs,
     tree_of,
 )
+from covey.agent.drivers.shared.commands import NOT_RUNNING
 from covey.agent.drivers.shared.files import save_state
-from covey.agent.drivers.shared.leases import lease_clock
+from covey.agent.drivers.shared.leases import claim_stop_signal, lease_clock
 from covey.agent.drivers.shared.process_table import COMMANDS_PER_MARK, ProcessTable, new_mark
 
 _MARKS_PER_KIND = COMMANDS_PER_MARK // 2 - 1
@@ -189,7 +190,7 @@ class Tasks:
         """Run a command in the task's surroundings."""
         child = self._own.get(uid)
         if not child or self.runs[uid].end:
-            done(CheckResult(None, error="the task is not running"))
+            done(CheckResult(None, error=NOT_RUNNING))
             return
         try:
             check = CheckCommand(self._loop, self._terminator, done)
@@ -233,7 +234,7 @@ class Tasks:
         return run.end or ("fenced" if self._leases.has_lapsed(run.uid) else otherwise)
 
     def _may_signal(self, run: ProcessRun) -> bool:
-        return run.expires is None or claim_stop_signal(self._files, run.uid)
+        return run.expires is None or claim_stop_signal(self._files.signalled / run.uid)
 
     def _on_lapse(self, uid: str, expires: float) -> None:
         if not self.runs[uid].lapsed:

@@ -18,6 +18,7 @@ from covey.agent.drivers.process.runner.children.terminator import Terminator
 from covey.agent.drivers.process.runner.isolation.environment import ProcessEnv
 from covey.agent.drivers.process.runner.loop import Loop
 from covey.agent.drivers.process.runner.state import encode
+from covey.agent.drivers.shared.commands import NOT_RUNNING
 
 Admit = Callable[[str], tuple[ProcessEnv, int, set["Attachment"]] | None]
 """For a running task: its surroundings, a mark, and its set of commands that still run."""
@@ -66,7 +67,7 @@ class Attachment:
 
     def _start(self, uid: str, command: Sequence[str], size: tuple[int, int] | None) -> None:
         if not (admitted := self._admit(uid)):
-            self._finish(error="the task is not running")
+            self._finish(error=NOT_RUNNING)
             return
         process_env, mark, self._running = admitted
         if size:

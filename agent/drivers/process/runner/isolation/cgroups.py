@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from covey.agent.drivers.process.runner.isolation.mounts import unescape
+from covey.agent.drivers.shared.limits import CPU_PERIOD, cpu_quota
 
 CONTROLLERS = ("cpu", "memory")
 
-_PERIOD = 100_000
-_LEAST_QUOTA = 1000
 _BOOTED_WITH_SYSTEMD = Path("/run/systemd/system")
 _PROPERTIES = (f"Delegate={' '.join(CONTROLLERS)}", "TasksMax=infinity")
 _SEARCH_PATH = "/usr/bin:/bin:/run/current-system/sw/bin"
@@ -111,12 +110,12 @@ def unenforced(controller: str, why: str = "") -> str:
 
 def _set_limit(directory: Path, version: int, controller: str, amount: float) -> None:
     if controller == "cpu":
-        quota = max(round(amount * _PERIOD), _LEAST_QUOTA)
+        quota = cpu_quota(amount)
         if version == 1:
-            (directory / "cpu.cfs_period_us").write_text(str(_PERIOD))
+            (directory / "cpu.cfs_period_us").write_text(str(CPU_PERIOD))
             (directory / "cpu.cfs_quota_us").write_text(str(quota))
         else:
-            (directory / "cpu.max").write_text(f"{quota} {_PERIOD}")
+            (directory / "cpu.max").write_text(f"{quota} {CPU_PERIOD}")
         return
     size = str(int(amount))
     (directory / ("memory.limit_in_bytes" if version == 1 else "memory.max")).write_text(size)

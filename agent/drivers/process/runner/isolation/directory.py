@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from covey.agent.drivers.process.runner.isolation.users import Account, SetupError
-
-_DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+from covey.agent.drivers.shared.files import UserIds, open_directory
 
 
 class Link(NamedTuple):
@@ -124,28 +123,15 @@ def _occupied(link: Link) -> SetupError:
 
 @contextmanager
 def _opened(root: str, names: Sequence[str], user: Account | None, failure: str) -> Generator[int]:
-    """A directory under the root, made if it is missing."""
-    fd = os.open(root, _DIRECTORY)
     try:
-        for name in names:
-            made = False
-            with suppress(FileExistsError):
-                os.mkdir(name, dir_fd=fd)
-                made = True
-            try:
-                parent, fd = fd, os.open(name, _DIRECTORY, dir_fd=fd)
-            except OSError as error:
-                if error.errno not in (errno.ENOTDIR, errno.ELOOP):
-                    raise
-                raise SetupError(
-                    f"{failure}: {name} is a file, a link or another mount; choose another path"
-                ) from None
-            os.close(parent)
-            if made and user:
-                os.fchown(fd, user.uid, user.gid)
-        yield fd
-    finally:
-        os.close(fd)
+        with open_directory(root, names, user and UserIds(user.uid, user.gid)) as fd:
+            yield fd
+    except OSError as error:
+        if error.errno not in (errno.ENOTDIR, errno.ELOOP) or error.filename not in names:
+            raise
+        raise SetupError(
+            f"{failure}: {error.filename} is a file, a link or another mount; choose another path"
+        ) from None
 
 
 def _hand_over(path: str, user: Account) -> None:
