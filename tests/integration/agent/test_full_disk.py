@@ -160,7 +160,7 @@ async def test_the_engine_s_disk_counts_too(small_disk, tmp_path):
     disk = Disk(tmp_path, lambda: None)
     following = asyncio.create_task(disk.follow_engine(data_root))
     fill(small_disk)
-    assert str(small_disk) in (await until(disk.look)).message
+    assert str(small_disk) in (await until(disk.check)).message
     await cancel(following)
 
 

@@ -13,7 +13,8 @@ pytestmark = needs_root
 
 TRY = "cat data/kept; touch data/new 2>&1 | grep -o Read-only; touch own && echo wrote"
 NO_MOUNTING = (
-    "from covey.agent.drivers.process.runner import mounts; mounts.can_mount = lambda: False"
+    "from covey.agent.drivers.process.runner.isolation import mounts\n"
+    "mounts.can_mount = lambda: False"
 )
 
 
