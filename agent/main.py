@@ -43,7 +43,7 @@ async def run_agent(settings: AgentSettings) -> None:
         identity = load_identity(directory, node, settings.join_token)
         disown_copied_tasks(directory)
         check_invitation(settings, identity, directory)
-        if not identity.joined:  # Later, one that works is replaced only by one that works.
+        if not identity.joined:  # After joining, an invitation is kept only once it has worked.
             keep_invitation(settings, directory)
         info = describe_machine(settings)
 
@@ -73,7 +73,7 @@ async def run_agent(settings: AgentSettings) -> None:
             address=info.address,
             outbound=outbound_address(settings),
             region=settings.region,
-            # A session begins with every report, so none is lost before there is a link.
+            # A session begins with every report, so none is lost before there is a client.
             report=lambda report: client.report(report) if client else None,
             on_conditions=lambda conditions: client.set_conditions(conditions) if client else None,
             allows=frozenset(info.allows),
@@ -130,7 +130,7 @@ async def run_agent(settings: AgentSettings) -> None:
 
 
 async def _runs_containers(engine: EngineFinder) -> bool:
-    """A node that has run containers stays fit for them while its Engine restarts."""
+    """Whether to offer Docker. A node that has run containers does so while its Engine restarts."""
     return (engine.used and not await engine.is_podman()) or await engine.answers()
 
 

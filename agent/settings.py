@@ -57,7 +57,7 @@ class AgentSettings(ProcessSettings):
     join_token: str | None = None
     """Needed until the node has joined once."""
     fetch_join_token: bool = False
-    """A new node asks the dispatcher for its token, which that must have been set to share."""
+    """A new node asks for its token. The dispatcher must have been set to share it."""
     node_address: Annotated[str, AfterValidator(_check_address)] | None = None
     """Where its tasks can be reached. By default, the address from which it reaches NATS."""
     node_labels: Annotated[str, AfterValidator(_check_labels)] = ""

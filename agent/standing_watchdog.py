@@ -20,7 +20,7 @@ from covey.common.open_files import raise_open_files_limit
 
 
 async def watch(directory: Path, socket: Path) -> None:
-    """After SIGTERM it goes on until every deadline is met, or another has taken over."""
+    """Enforce deadlines. After SIGTERM, go on until all are met or another has taken over."""
     files, boot = DockerFiles(directory), process_table().boot()
     enforcer = Enforcer(files, MinimalEngine(socket))
     leaving = asyncio.Event()

@@ -1,4 +1,4 @@
-"""What the agent needs of anything that runs tasks."""
+"""The `Driver` protocol, and the types that pass between the supervisor and a driver."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -29,13 +29,13 @@ class Unstartable(CoveyError):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Mount:
-    """A file or directory on the node, which exists. A process finds it by a link instead."""
+    """An existing file or directory on the node. A process gets a link to it, not a mount."""
 
     source: Path
     target: str
     read_only: bool = False
     own: bool = True
-    """Covey made it, so it is handed to the program's user. A host path is not."""
+    """Covey made the source, so it is given to the program's user. A host path is not."""
     first: bool = True
     """No earlier program of the task has this volume, so none can be using it yet."""
 
@@ -49,7 +49,7 @@ class Published:
     """An IP address that the manifest chose, or else the node's, which may be a host name."""
     chosen: bool = False
     outbound: str | None = None
-    """The address from which the node reaches NATS, for when its name tells nothing."""
+    """The address from which the node reaches NATS, used if its name resolves to loopback."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,7 +57,7 @@ class Launch:
     """One program with its templates filled in. The driver adds its own base environment."""
 
     uid: str
-    """The task's, or for a sidecar `TASK.SIDECAR`."""
+    """The task's uid, or `TASK.SIDECAR` for a sidecar."""
     command: tuple[str, ...]
     env: dict[str, str] = field(repr=False)
     """It may hold secrets, so it is written to no log and no lasting file."""
@@ -65,11 +65,11 @@ class Launch:
     """Shared by the task's programs. A container has it at `CONTAINER_TASK_DIR`."""
     stop: Stop
     leased: bool
-    """It starts, and runs on, only under a lease from `Driver.renew`."""
+    """The program starts, and keeps running, only under a lease from `Driver.renew`."""
     program: Program = field(default_factory=Program)
-    """For its image, user, limits and the like. Its command, env and files are given above."""
+    """Gives the image, user, limits and the like. The command, env and files above override it."""
     name: str = ""
-    """For people, such as `web-1-abc12`."""
+    """A readable name, such as `web-1-abc12`."""
     namespace: str = DEFAULT_NAMESPACE
     hostname: str | None = None
     labels: dict[str, str] = field(default_factory=dict[str, str])
@@ -87,7 +87,7 @@ class Launch:
 
     @property
     def check_program(self) -> str | None:
-        """What its check looks for on the PATH. One with a path may be made as the task runs."""
+        """The check's program, if it is on the PATH. The task may yet create one with a path."""
         command = self.program.check and self.program.check.command
         return command[0] if command and "/" not in command[0] else None
 
@@ -108,7 +108,7 @@ class Observation:
     end: End | None = None
     """Set from when the task begins to end."""
     gone: bool = False
-    """Nothing of it runs any more, and the rest is final."""
+    """No process of the program is left, and the other fields are final."""
     exit_code: int | None = None
     reason: str = ""
     lasted: float = 0
@@ -117,13 +117,13 @@ class Observation:
     image: str | None = None
     """The build that a container runs, as `Driver.preflight` names builds."""
     preparing: str | None = None
-    """It has not started yet, and this is what goes on, such as a pull's progress."""
+    """What the program waits for before it starts, such as a pull's progress."""
     healthy: bool | None = None
-    """By the image's own HEALTHCHECK, if it has one: False until that first passes."""
+    """The result of the image's own HEALTHCHECK, if it has one. False until it first passes."""
     unhealthy: str | None = None
-    """Set once that check has failed for good, to what it said."""
+    """That check's message, once it has failed for good."""
     warning: str = ""
-    """Something asked for that does not hold, such as a limit that the node cannot enforce."""
+    """A setting that is not in effect, such as a limit that the node cannot enforce."""
 
 
 class Size(NamedTuple):
@@ -140,7 +140,7 @@ class Attached(Protocol):
     """A command that a user runs inside a task."""
 
     async def read(self) -> Output | int:
-        """The next output, and after the last the exit code. Unread output holds the command up."""
+        """Return the next output, and finally the exit code. Unread output blocks the command."""
         ...
 
     async def write(self, data: bytes) -> None: ...
@@ -155,14 +155,14 @@ class Attached(Protocol):
 
 
 class Driver(Protocol):
-    """Every verb may be repeated.
+    """Runs programs, each known by its uid. Every method may be repeated.
 
-    The plain verbs return at once, and their effect shows in `observe`. A driver that may have
-    dropped one announces a change, and the agent gives it again.
+    The plain methods return at once, and their effect shows in `observe`. A driver that may have
+    dropped one announces a change, and the agent calls it again.
     """
 
     async def open(self, changed: Callable[[str], None]) -> None:
-        """Find the tasks of earlier agents. `changed` gets a uid whenever there may be news."""
+        """Find what earlier agents started. `changed` gets a uid whenever its state may change."""
         ...
 
     async def run(self) -> None:
@@ -176,8 +176,8 @@ class Driver(Protocol):
     async def preflight(self, launch: Launch, progress: Callable[[str], None]) -> str | None:
         """Fetch the image and check what can be checked, while the slot's earlier task may run.
 
-        It starts nothing, leaves nothing to remove, and changes no volume. It waits for an Engine
-        that is away. Returns the image's `NAME@sha256:...` or else its id, and None for a process.
+        It starts nothing, leaves nothing to remove, and changes no volume. It waits for an absent
+        Engine. Returns the image's `NAME@sha256:...` or else its id, and None for a process.
         Raises `Unstartable`.
         """
         ...
@@ -185,7 +185,7 @@ class Driver(Protocol):
     def start(self, launch: Launch) -> None: ...
 
     def renew(self, expiries: Mapping[str, float]) -> None:
-        """Grant or extend leases, on the lease clock. One that lapsed on a started task stays so.
+        """Grant or extend leases, on the lease clock. A started task's lapsed lease stays lapsed.
 
         At its expiry a task gets its stop signal, and SIGKILL after its grace, with or without
         the agent.
@@ -199,11 +199,11 @@ class Driver(Protocol):
         ...
 
     def stop(self, uid: str, delay: timedelta) -> None:
-        """End the task, with or without the agent from here on. One not yet started never is."""
+        """Stop the task, even if the agent then dies. If it has not started, it never will."""
         ...
 
     async def execute(self, uid: str, command: Sequence[str], timeout: timedelta) -> str | None:
-        """Run a command in the task's surroundings. Returns how it failed, if it did."""
+        """Run a check command inside the task. Return how it failed, or None if it passed."""
         ...
 
     async def attach(self, uid: str, command: Sequence[str], terminal: Size | None) -> Attached:

@@ -39,7 +39,7 @@ class Drivers:
         self.process = ProcessDriver(directory, best_effort)
         self.engine = EngineFinder(directory, docker_socket)
         self.docker: Driver | None = None
-        """None until it has found its containers. Nothing is known of them before."""
+        """None until the driver has found its containers. Nothing is known of them before."""
         self._directory, self._changed, self._docker_opened = directory, changed, docker_opened
         self._wanted = asyncio.Event()
         self._early_leases: dict[str, float] = {}

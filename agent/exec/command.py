@@ -26,7 +26,7 @@ from covey.schemas.api.exec import (
 
 log = structlog.get_logger()
 _PIECES_PER_PAGE = 1000
-"""Each costs bytes of its own in a message, however little it holds."""
+"""Each piece adds overhead to a message, however little it holds."""
 
 
 def size_of(terminal: TerminalSize | None) -> Size | None:
@@ -42,7 +42,7 @@ class Backlog:
 
     @property
     def full(self) -> bool:
-        """Two pages, so that one fills while the other travels."""
+        """Whether it holds two pages, so that one fills while the other is being sent."""
         return self.end - self.start >= 2 * PAGE_BYTES or len(self._pieces) >= 2 * _PIECES_PER_PAGE
 
     def add(self, output: Output) -> None:
@@ -94,7 +94,7 @@ class Execution:
         )
 
     async def run(self) -> None:
-        """Until it is ended or abandoned. It outlasts the command, whose last output waits here."""
+        """Run until ended or abandoned. That outlasts the command, whose last output waits here."""
         await self._until(lambda: self._requests or self._ended, self._abandoned_after)
         if self._ended or not self._requests:
             return

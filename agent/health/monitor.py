@@ -1,4 +1,4 @@
-"""Keeps one coroutine on the readiness of each program that needs one, and on each new check."""
+"""Runs the health checks of one task's programs, including new checks that are on trial."""
 
 import asyncio
 import random
@@ -36,7 +36,7 @@ class MonitoredTask(Protocol):
 class Monitored(NamedTuple):
     name: ProgramName
     check: Check | None
-    """Without one, the program proves itself by staying up."""
+    """Without a check, the program becomes ready by staying up."""
     on_trial: bool = False
 
     def applies_to(self, record: TaskRecord) -> bool:
@@ -49,10 +49,10 @@ class HealthMonitor:
         self._running: dict[Monitored, asyncio.Task[None]] = {}
         self._blame_timer: asyncio.Task[None] | None = None
         self._last_misses: dict[ProgramName, tuple[Monitored, str]] = {}
-        """Each with what the command printed. That may hold a secret, so no report has it."""
+        """Each program's last failure, with its output. No report has it: it may hold a secret."""
 
     def check_output(self, name: ProgramName) -> str | None:
-        """What the program's check said when it last missed, unless it has passed since."""
+        """Return what the program's check printed when it last failed, unless it passed since."""
         record, seen = self._task.record, self._task.observe().get(name)
         if not record.check(name) and seen and seen.unhealthy:
             return seen.unhealthy
@@ -94,7 +94,7 @@ class HealthMonitor:
 
     async def _keep_checking(self, monitored: Monitored, check: Check, started: float) -> None:
         if not monitored.on_trial and self._task.record.state_of(monitored.name).readiness.ready:
-            # After an agent's restart, all probes at once could time out for no fault of theirs.
+            # After an agent's restart, probes could time out only because all ran at once.
             await asyncio.sleep(random.uniform(0, check.interval.total_seconds()))
         while config := self._task.record.config:
             with suppress(DriverUnavailable):
@@ -122,7 +122,7 @@ class HealthMonitor:
     ) -> None:
         record, name = self._task.record, monitored.name
         if not monitored.applies_to(record) or name not in self._live():
-            return  # The result was overtaken.
+            return  # The check or the program has changed meanwhile.
         self._remember(monitored, miss)
         if miss and check.command is not None:
             miss = miss.partition(": ")[0]
@@ -137,7 +137,7 @@ class HealthMonitor:
             self._task.step()
 
     def _remember(self, monitored: Monitored, miss: str | None) -> None:
-        """A rejected check's miss outlasts the earlier one's passes, to explain a rollback."""
+        """Keep a rejected check's failure while the old check passes, to explain a rollback."""
         last = self._last_misses.get(monitored.name)
         if miss or monitored.on_trial or not (last and last[0].on_trial):
             self._last_misses.pop(monitored.name, None)

@@ -26,7 +26,7 @@ _MAPPED_4 = "0000000000000000FFFF0000"
 
 
 class Bridge(NamedTuple):
-    """The far side of published ports."""
+    """The container behind published ports: its pid, and the ports that it listens on."""
 
     pid: int | None
     ports: Mapping[str, int]
@@ -85,7 +85,7 @@ async def _status(reader: asyncio.StreamReader) -> int:
 
 
 async def _skip_body(reader: asyncio.StreamReader) -> None:
-    """Hanging up on a server that is still writing would fill its log with resets."""
+    """Read some of the body: closing on a server that is writing fills its log with resets."""
     try:
         await asyncio.wait_for(reader.readexactly(_LARGEST_BODY), _BODY_WAIT)
     except (EOFError, OSError):
@@ -101,7 +101,7 @@ async def probe_behind_proxy(
     """
     addresses = _listeners(pid, port)
     if addresses is None:
-        # The proxy hangs up when it is refused, and few servers do so without a word.
+        # The proxy closes when it is refused, and few servers close without sending anything.
         with suppress(TimeoutError):
             if not await asyncio.wait_for(reader.read(1), timeout):
                 return "connection closed at once"
@@ -114,7 +114,7 @@ async def probe_behind_proxy(
 
 
 def _listeners(pid: int | None, port: int) -> list[str] | None:
-    """Their addresses, in the kernel's hex. None if the container cannot be seen from here."""
+    """Return the listeners' addresses in the kernel's hex. None if the container is unseen."""
     process = Path(f"/proc/{pid}")
     try:
         # The pid is the Engine's, and means another process where that has its own namespace.

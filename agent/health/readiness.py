@@ -12,9 +12,9 @@ _QUICKEST_PROBE = 0.025
 class Readiness:
     ready: bool = False
     passed: bool = False
-    """It has been ready at some time."""
+    """The program has been ready at some time."""
     misses: int = 0
-    """Those in a row that count."""
+    """Consecutive failures that count towards the check's `failures`."""
     counted_at: float = 0
     reason: str = ""
 

@@ -1,4 +1,4 @@
-"""A directory that was copied on the machine where its original is still in use."""
+"""Handles an agent's directory that was copied on the machine where the original is in use."""
 
 import fcntl
 import filecmp
@@ -16,7 +16,7 @@ log = structlog.get_logger()
 
 
 def disown_copied_tasks(directory: Path) -> None:
-    """A copy names the original's processes and containers, and would end them as leftovers.
+    """Set aside a copy's driver state, or it would stop the original's tasks as leftovers.
 
     Call it before the drivers open. A directory that was moved keeps its tasks.
     """

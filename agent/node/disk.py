@@ -21,11 +21,11 @@ _LEAST_SHARE = 0.02
 _LEAST_BYTES = 512 * 1024**2
 _LEAST_INODES = 5000
 _TO_REOPEN = 2
-"""A closed node needs this many times the least, so that it does not flap."""
+"""A full disk must get this many times the minimum free, so that the condition does not flap."""
 
 
 def shortage(usage: os.statvfs_result, *, closed: bool) -> str | None:
-    """How much must be free for the node to take tasks again, if less is.
+    """Return how much must be free for the node to take tasks again, if less is.
 
     The least is a share of a small disk, and a fixed amount of a large one. A file system that
     does not count blocks or inodes gives their total as zero.
@@ -49,7 +49,7 @@ class Disk:
         self._write_error: OSError | None = None
 
     def check(self) -> Condition | None:
-        """Measure now. The message holds no figure that moves, since each change is a commit."""
+        """Measure now. The message holds no changing figure, since each change is a commit."""
         problems = list(self._problems())
         condition = (
             Condition(type=ConditionType.DISK_FULL, message=problems[0]) if problems else None
@@ -59,12 +59,12 @@ class Disk:
             if condition:
                 log.warning("this node takes no new tasks", reason=condition.message)
             else:
-                log.info("the disk has room again")
+                log.info("the disk has free space again")
             self._changed()
         return condition
 
     def write_failed(self, error: OSError) -> None:
-        """A write failed. A quota or a read-only remount shows in no other way."""
+        """Report a failed write, which is the only sign of a quota or a read-only remount."""
         self._write_error = error
         self.check()
 

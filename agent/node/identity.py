@@ -22,7 +22,7 @@ class Identity:
     private_key: str
     join_token: str
     joined: bool = False
-    """From then on the node belongs to the token's cluster, whatever token it is given."""
+    """Once joined, the node belongs to the token's cluster, whatever token it is given later."""
     removed: bool = False
     """The cluster has deleted the node, so it runs nothing and no longer asks to join."""
 
@@ -35,7 +35,7 @@ class Identity:
 
 
 def place_of(directory: Path) -> str:
-    """It stays the same when the agent restarts, and differs after a reboot or in a copy."""
+    """Return an id that survives the agent's restart, and differs after a reboot or in a copy."""
     found = directory.stat()
     facts = f"{process_table().boot()} {found.st_dev} {found.st_ino}"
     return hashlib.blake2b(facts.encode(), digest_size=8).hexdigest()
@@ -58,7 +58,7 @@ def has_identity(directory: Path) -> bool:
 
 
 def load_identity(directory: Path, node: str, join_token: str | None) -> Identity:
-    """The stored identity, or a new one."""
+    """Return the stored identity, or make a new one."""
     path = directory / _FILE
     try:
         identity = from_json(Identity, path.read_bytes())
@@ -85,7 +85,7 @@ def load_identity(directory: Path, node: str, join_token: str | None) -> Identit
 
 
 def _with_secret_of(identity: Identity, join_token: str | None) -> Identity:
-    """A store that was restored from before the node joined asks it for the current secret."""
+    """Use the given token's secret, which a store restored from before the node joined asks for."""
     with suppress(CoveyError):
         given, own = JoinToken.parse(join_token or ""), identity.token
         if given.public_key == own.public_key:

@@ -30,7 +30,7 @@ _RETRY = 1.0
 class _Kept:
     invitation: str
     name: str | None = None
-    """Unless it is the host's: a copy of the disk on another host must not pass for this node."""
+    """Only if it was given: a copy of the disk on another host must not pass for this node."""
 
 
 def with_invitation(settings: AgentSettings, directory: Path) -> AgentSettings:

@@ -18,7 +18,7 @@ _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 def describe_machine(settings: AgentSettings) -> NodeInfo:
-    """All but what only the drivers can tell."""
+    """Return the node's description, except for what only the drivers can tell."""
     cpu, memory, disk = settings.node_cpu, settings.node_memory, settings.node_disk
     machine = platform.machine().lower()
     allows = parse_allows(settings.allow)

@@ -29,7 +29,7 @@ def held_ports(
     address: str,
     published: Mapping[str, Published] | None = None,
 ) -> list[HeldPort]:
-    """The fixed ones first, since another try cannot get round those."""
+    """Return the ports that are in use, fixed ones first, since a retry cannot avoid those."""
     held = [
         HeldPort(name, given[name], dynamic=port.host is None)
         for name, port in ports.items()
@@ -56,7 +56,7 @@ def source_address(host: str | None, port: int = 1) -> str:
 
 
 def _hosts(address: str, published: Published | None) -> tuple[str, ...]:
-    """Where the port must be free. A program that binds it itself may do so anywhere."""
+    """Return where the port must be free. A program that binds it itself may do so anywhere."""
     if published and is_own_address(published.address):
         return (published.address,)
     # On BSD, the wildcard can be bound beside a listener on a single address.
@@ -70,7 +70,7 @@ def _is_held(port: int, protocol: str, hosts: Iterable[str]) -> bool:
 
 
 def _bind(host: str, port: int, protocol: str) -> int | None:
-    """The error's number, if it cannot be bound."""
+    """Try to bind, and return the error's number if that fails."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     kind = socket.SOCK_DGRAM if protocol == "udp" else socket.SOCK_STREAM
     try:

@@ -22,7 +22,7 @@ from covey.schemas.protocol import Assignment
 log = structlog.get_logger()
 
 _MOST_REPORTED = 2000
-"""Of each sort, so that an inventory fits in one message."""
+"""For each list, so that an inventory fits in one message."""
 
 
 class LocalVolumes:
@@ -47,7 +47,7 @@ class LocalVolumes:
                 _make_directory(self.path(label.uid), 0o777)
 
     def forgotten(self, assignment: Assignment, name: str) -> Path | None:
-        """The slot's data, if an earlier release linked to it and gave the slot another volume."""
+        """Return the slot's data, if an earlier release linked to it and gave it another volume."""
         link = self._link(assignment, name)
         data = self.path(link.readlink().name) if link.is_symlink() else None
         return (
@@ -55,7 +55,7 @@ class LocalVolumes:
         )
 
     def note(self, assignment: Assignment) -> None:
-        """The store takes a volume to exist from here on, even if this task fails to start."""
+        """Make the volumes now: the store assumes that they exist, even if the task fails."""
         if assignment.run and assignment.volumes:
             try:
                 self.make(assignment)
@@ -135,7 +135,7 @@ def _labels_in(assignment: Assignment) -> Iterator[HeldVolume]:
 
 
 def _meant_to_run(record: TaskRecord) -> bool:
-    """The volume of one that was told to stop may have been deleted since."""
+    """Whether the task is still wanted. If it was told to stop, its volume may since be deleted."""
     return record.final.cause is Cause.FENCED if record.final else not record.stop_reason
 
 

@@ -1,4 +1,4 @@
-"""Carries a session over NATS, sealed."""
+"""Carries a session over NATS, encrypted, and answers the dispatcher's requests."""
 
 import asyncio
 from collections.abc import Callable
@@ -47,7 +47,7 @@ log = structlog.get_logger()
 
 
 class DispatcherClient:
-    """Make it before the messenger runs, and keep `run` going."""
+    """Create it before the messenger runs, and keep `run` going."""
 
     def __init__(
         self,
@@ -135,7 +135,7 @@ class DispatcherClient:
             return  # Sealed for another machine that claims this name.
         self._unanswered = 0
         if self.cluster == ANY_CLUSTER:
-            return  # A session must not begin before the node knows whose it is.
+            return  # A session must not begin before the node knows its cluster.
         if isinstance(message, Refusal):
             self._take_refusal(message)
         elif isinstance(message, VolumeOrders):

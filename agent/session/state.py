@@ -42,7 +42,7 @@ class Sent(NamedTuple):
     nonce: str
     reports: tuple[Report, ...]
     renews: bool
-    """The node had this session's whole set, so no intent from an earlier one was left."""
+    """The node had this session's whole set, so no assignment of an earlier session was left."""
 
 
 class ReceivedValues:
@@ -55,14 +55,14 @@ class ReceivedValues:
         self._values: dict[str, dict[str, bytes]] = {}
 
     def take(self, sent: Mapping[str, Mapping[str, str]], to_run: Set[str]) -> None:
-        """Those of a spec with no task to run are dropped, as the dispatcher expects."""
+        """Add values, and drop those of specs with no task to run, as the dispatcher expects."""
         for spec_key, values in sent.items():
             decoded = {content: base64.b64decode(value) for content, value in values.items()}
             self._values[spec_key] = self._values.get(spec_key, {}) | decoded
         self._values = {key: values for key, values in self._values.items() if key in to_run}
 
     def whole(self, spec_key: str, spec: RunSpec) -> Contents | None:
-        """None unless the spec uses some, and all have come."""
+        """Return a spec's values, or None unless it uses some and all have arrived."""
         values = self._values.get(spec_key)
         return values if values and values.keys() >= set(keys_used(spec.task)) else None
 
@@ -100,9 +100,9 @@ class Session:
         self._sent: dict[int, Sent] = {}
         self._complete = False
         self._to_run: dict[str, Assignment] = {}
-        """Kept back until the set is complete, since they may have to wait for tasks that stop."""
+        """Held back until the set is complete, since they may have to wait for tasks that stop."""
         self._leases: dict[str, float] = {}
-        """Those of the unfinished `fence` tasks, in seconds."""
+        """The lease of each unfinished `fence` task, in seconds."""
         self._finished: set[str] = set()
         self._starting: set[str] = set()
         self.join()
@@ -123,20 +123,20 @@ class Session:
             self._join_due, self._join_retry = self._clock(), _FIRST_RETRY
 
     def leave(self) -> None:
-        """The node was deleted: stop every task, and say no more."""
+        """Stop every task and send nothing more, since the node was deleted."""
         self.removed, self.id, self._nonce = True, None, None
         self._join_due = self._sync_due = math.inf
         self._workload.retain(frozenset())
 
     def reconnected(self) -> None:
-        """Whatever was sent on the old connection may be lost, so speak up at once."""
+        """Send again at once, since whatever was sent on the old connection may be lost."""
         if self._nonce:
             self._join_due = self._clock()
         if self.id:
             self._sync_due = self._clock()
 
     def answers_join(self, answer: Welcome | Refusal) -> bool:
-        """A copy of this machine gets its answers on the same subject, under the same key."""
+        """Whether this answers our join. A copy of this machine has the same subject and key."""
         return answer.nonce == self._nonce
 
     def set_conditions(self, conditions: tuple[Condition, ...]) -> None:
@@ -154,7 +154,7 @@ class Session:
             self._starting.add(report.uid)
         else:
             self._starting.discard(report.uid)
-        # Each heartbeat with news costs the control plane three commits.
+        # Each heartbeat with reports costs the control plane three commits.
         self._sync_soon(_CROWD_SECONDS if has_started and len(self._starting) >= _CROWD else 0)
 
     def receive(self, message: Welcome | Refusal | Rejoin | HeartbeatAck | Ping | Update) -> None:
@@ -221,7 +221,7 @@ class Session:
         )
 
     def _is_stale(self, welcome: Welcome) -> bool:
-        """A new era voids a lease before its holder can know, and that one lacks the new tasks."""
+        """Whether the sender is of an older era. It may not know yet, and lacks the new tasks."""
         return welcome.era is not None and welcome.era < self._era
 
     def _begin(self, welcome: Welcome) -> None:
@@ -255,14 +255,13 @@ class Session:
     def _take_ack(self, ack: HeartbeatAck) -> None:
         sent = self._sent.get(ack.serial)
         if ack.nonce and (sent.nonce != ack.nonce if sent else ack.serial > self._serial):
-            self._rejoin_as_new(
-                refused=False
-            )  # The running machine was copied, and the other is heard.
+            # The running machine was copied, and the dispatcher is answering the other copy.
+            self._rejoin_as_new(refused=False)
         else:
             self._acknowledge(ack.serial)
 
     def _sync_soon(self, within: float = 0) -> None:
-        # While one heartbeat is unanswered, news gathers for the next: batching without a timer.
+        # While a heartbeat is unanswered, reports wait for the next: batching without a timer.
         if self.id and self._acked == self._serial:
             self._sync_due = min(self._sync_due, self._clock() + within)
 
@@ -324,7 +323,7 @@ class Session:
         self._leases = {uid: lease for uid, lease in self._leases.items() if uid in uids}
 
     def _assign(self, assignment: Assignment, spec: RunSpec) -> None:
-        # One that is stopping still needs its lease, or its stop.delay would be cut short.
+        # A task that is stopping still needs its lease, or its stop.delay would be cut short.
         if (lease := lease_of(spec)) and assignment.uid not in self._finished:
             self._leases[assignment.uid] = lease
         if values := assignment.wanted and self._values.whole(assignment.spec_key, spec):

@@ -32,11 +32,11 @@ class Workload(Protocol):
         ...
 
     def retain(self, uids: Set[str]) -> None:
-        """These are all the assigned tasks: stop any other, then free its directory and logs."""
+        """Keep only these tasks. Any other is stopped, and its directory and logs are freed."""
         ...
 
     def renew(self, sent_at: float) -> None:
-        """A heartbeat sent then, on the lease clock, was heard, and the assignments are current."""
+        """Extend the leases from when an acknowledged heartbeat was sent, on the lease clock."""
         ...
 
     def reports(self) -> Iterable[Report]:

@@ -16,7 +16,7 @@ from covey.schemas.objects.task import Rejection
 def edited(
     record: TaskRecord, version: int, template: TaskTemplate, seen: Observations
 ) -> TaskRecord:
-    """The record after an assignment. All but checks and `stop` stays as the task was started."""
+    """Return the record after an assignment. Only a task's checks and `stop` can change."""
     config, edit, rejected = record.config, record.edit, record.rejected
     if config is None or record.final or record.stop_reason:
         return record
@@ -28,12 +28,12 @@ def edited(
     record = replace(record, edit=None, rejected=None)
     changed = _changed_checks(record, wanted)
     if not all(record.state_of(name).readiness.passed for name in record.program_names):
-        # It has never been ready, and the edit may be what mends that.
+        # The task has never been ready, and the edit may be what fixes that.
         return _put_into_effect(record, version, wanted, Readiness())
     for name, check in changed.items():
         if check is None and name in seen and seen[name].unhealthy is not None:
             return _reject(record, version, name, "without a check, the image's own one fails")
-    # One that had no check was ready as soon as it ran, so it may still need its start period.
+    # A program with no check was ready as soon as it ran, so it may still need its start period.
     trials = {
         name or "": Readiness(passed=record.check(name) is not None)
         for name, check in changed.items()
@@ -45,7 +45,7 @@ def edited(
 def after_trial_probe(
     record: TaskRecord, name: ProgramName, miss: str | None, age: float
 ) -> TaskRecord:
-    """The record after a result of that program's check on trial."""
+    """Return the record after a result of the program's new check, which is on trial."""
     edit, check = record.edit, record.trial_check(name)
     if edit is None or check is None:
         return record
@@ -81,7 +81,7 @@ def _advance(record: TaskRecord, edit: Edit) -> TaskRecord:
 def _put_into_effect(
     record: TaskRecord, version: int, template: TaskTemplate, readiness: Readiness
 ) -> TaskRecord:
-    """`readiness` is that of the running programs whose checks change."""
+    """Apply an edit. Running programs whose checks change get `readiness`."""
     assert record.config
     assignment = replace(record.config.assignment, version=version)
     config = replace(record.config, assignment=assignment, template=template)

@@ -1,4 +1,4 @@
-"""Turning a task's template into what runs: each program's command, environment and files."""
+"""Turns a task's template into what runs: each program's command, environment and files."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -20,14 +20,14 @@ _LONGEST_HOSTNAME = 63
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class NodeContext:
-    """Where this node's tasks run."""
+    """What a task's launch needs to know about its node."""
 
     name: str
     address: str
     region: str
     task_directories: Path
     outbound: str | None = None
-    """The address from which it reaches NATS."""
+    """The address from which the node reaches NATS."""
     loopback_only: bool = False
     """No port is published beyond loopback, as under `covey dev`."""
 
@@ -75,7 +75,7 @@ def prepare(
 
 
 def published_ports(node: NodeContext, config: TaskConfig) -> dict[str, Published]:
-    """By name. A task on the host's network has none, and binds its ports itself."""
+    """Return published ports by name. A task on the host's network has none, and binds its own."""
     if config.template.network_mode == "host":
         return {}
     inner, published = listening_ports(config), dict[str, Published]()
@@ -118,7 +118,7 @@ def render_command(
 
 
 def _volumes_before(config: TaskConfig, name: ProgramName) -> set[str]:
-    """The directories' names of the volumes that the task's earlier programs mount."""
+    """Return the directory names of the volumes that the task's earlier programs mount."""
     programs, holds = config.template.programs, config.assignment.volumes
     earlier = list(programs.values())[: list(programs).index(name)]
     names = (use.name for program in earlier for use in program.volumes)
@@ -126,7 +126,7 @@ def _volumes_before(config: TaskConfig, name: ProgramName) -> set[str]:
 
 
 def _hostname(node: NodeContext, config: TaskConfig) -> str | None:
-    """None on the host's network, where the machine's name comes with its addresses."""
+    """Return a container's host name. On the host's network it keeps the machine's by default."""
     assignment, template = config.assignment, config.template
     if template.hostname:
         name = re.sub(r"[^A-Za-z0-9._-]", "-", render(template.hostname, _values(node, config)))

@@ -15,7 +15,7 @@ KEPT = 20_000
 
 
 class Ledger:
-    """It is synced before a task starts, so it tells the truth after a power cut.
+    """It is synced before a task starts, so it is accurate after a power cut.
 
     It is one file for all tasks, so that a batch of starts waits for a single sync.
     """
@@ -38,7 +38,7 @@ class Ledger:
         return uid in self._uids
 
     def request(self, uid: str) -> None:
-        """Have `run` add it."""
+        """Ask `run` to add a uid with its next batch."""
         self._requested.add(uid)
         self._has_requests.set()
 
@@ -56,7 +56,7 @@ class Ledger:
                 done(uid, failure)
 
     def add(self, uids: Collection[str]) -> None:
-        """It blocks until they are on the disk."""
+        """Add uids, and block until they are on the disk."""
         with self._writing:
             append(self._file, "".join(f"\n{uid}" for uid in uids).encode())
             self._sync()
@@ -65,8 +65,8 @@ class Ledger:
                 self._trim()
 
     def _take(self, uids: Collection[str]) -> None:
-        """A uid's place is that of its last entry, so a long-running task is not the first out."""
-        known = dict(self._uids)  # The loop reads the old one meanwhile.
+        """Order uids by their last entry, so that a long-running task is not trimmed first."""
+        known = dict(self._uids)  # The event loop reads the old one meanwhile.
         for uid in uids:
             known.pop(uid, None)
             known[uid] = None

@@ -1,4 +1,4 @@
-"""What the agent remembers of a task, and how assignments, checks and news change that."""
+"""What the agent stores of a task, and how assignments, checks and observations change that."""
 
 import re
 from collections.abc import Mapping
@@ -25,7 +25,7 @@ _EXIT_CODE = re.compile(r"exited with code \d{1,3}(?=: |$)")
 ProgramName = str | None
 """Which of a task's programs: a sidecar's name, or None for the main one."""
 Observations = Mapping[ProgramName, Observation]
-"""The programs that their drivers have, the main one first."""
+"""What the drivers see of a task's programs, the main one first."""
 
 
 class StopReason(StrEnum):
@@ -34,11 +34,11 @@ class StopReason(StrEnum):
     ASKED = "asked"
     CHECK = "check"
     SIDECAR = "sidecar"
-    """One has ended."""
+    """A sidecar has ended."""
     START = "start"
     """A sidecar cannot be started, and the main program already runs."""
     UNKNOWN = "unknown"
-    """It runs, but its record is lost."""
+    """The task runs, but its record is lost."""
 
 
 @model
@@ -56,7 +56,7 @@ class ProgramState:
 
 @model
 class Edit:
-    """An edit in place that is on trial. The plan's checks hold until it takes effect."""
+    """An edit in place that is on trial. The current checks apply until it takes effect."""
 
     version: int
     template: TaskTemplate
@@ -78,14 +78,14 @@ class TaskRecord(ProgramState):
     launched: bool = False
     """The driver has been seen to start the main program."""
     sidecars: dict[str, ProgramState] = field(default_factory=dict[str, ProgramState])
-    """Those that a driver has been seen to start."""
+    """The sidecars that a driver has been seen to start."""
     version: int | None = None
-    """The one in effect."""
+    """The version in effect."""
     edit: Edit | None = None
     rejected: Rejection | None = None
     stop_reason: Annotated[StopReason | None, Field(alias="halt")] = None
     culprit: ProgramName = None
-    """The program whose end, or whose check, halted the task."""
+    """The program whose end, or whose check, stopped the task."""
     final: Report | None = None
 
     @property
@@ -116,7 +116,7 @@ def program_uid(task: str, name: ProgramName) -> str:
 def ended(
     record: TaskRecord, state: TaskState, reason: str = "", cause: Cause | None = None
 ) -> TaskRecord:
-    """The record of a task whose end involves no process."""
+    """Return the record of a task that ends without any process's exit."""
     return replace(record, final=Report(uid=record.uid, state=state, reason=reason, cause=cause))
 
 
@@ -138,16 +138,16 @@ def sidecar_unstartable(record: TaskRecord, name: ProgramName, reason: str) -> T
 
 
 def probed(record: TaskRecord, name: ProgramName, readiness: Readiness) -> TaskRecord:
-    """The record after a result of that program's check."""
+    """Return the record after a result of the program's check."""
     check, record = record.check(name), with_readiness(record, name, readiness)
-    # The check on trial may be meant to save the task from this one.
+    # A new check on trial may be meant to replace this failing one.
     failed = check and readiness.misses >= check.failures and not record.trial(name)
     return stopping(record, StopReason.CHECK, name) if failed else record
 
 
 def observed(record: TaskRecord, seen: Observations, now: float) -> TaskRecord:
-    """Take the drivers' news of a task that is not over."""
-    # One that is still being prepared is forgotten if the agent restarts, and may be given again.
+    """Return the record of an unfinished task, updated by what the drivers see."""
+    # A program that is being prepared is forgotten if the agent restarts, and may be started again.
     begun = [name for name, each in seen.items() if each.pid is not None or each.end]
     if None in begun and not record.launched:
         record = replace(record, launched=True)
@@ -170,7 +170,7 @@ def observed(record: TaskRecord, seen: Observations, now: float) -> TaskRecord:
 
 
 def sidecar_blame_time(record: TaskRecord, seen: Observations) -> float:
-    """Until when to wait for news of the main container, before a sidecar gets the blame.
+    """Return until when to wait for the main container's exit, before blaming a sidecar.
 
     A sidecar cannot join the network of a container that has just exited, and the Engine may tell
     of that failure before it tells of the exit.
@@ -181,14 +181,14 @@ def sidecar_blame_time(record: TaskRecord, seen: Observations) -> float:
 
 
 def end_of(seen: Observations, name: ProgramName) -> Observation:
-    """One that was launched and that its driver no longer has is orphaned."""
+    """Return a launched program's state. If its driver no longer has it, it is orphaned."""
     return seen.get(name) or Observation(end=End.ORPHANED, gone=True)
 
 
 def _without_check(
     record: TaskRecord, name: ProgramName, seen: Observation, now: float
 ) -> TaskRecord:
-    """The image's own health check decides, if there is one, and otherwise staying up does."""
+    """Judge a program with no check: by its image's HEALTHCHECK, or else by its staying up."""
     before = after = record.state_of(name).readiness
     restarted = record.config and record.config.assignment.restarted
     if seen.unhealthy is not None:

@@ -20,7 +20,7 @@ _SECRET_MODE, _CONFIG_MODE = 0o400, 0o444
 
 
 def secrets_and_configs(program: Program) -> Iterator[tuple[str, ContentUse]]:
-    """Each with its key in `Contents`."""
+    """Yield each secret and config that the program uses, with the key of its value."""
     yield from ((secret_key(use.name), use) for use in program.secrets)
     yield from ((config_key(use.name), use) for use in program.configs)
 
@@ -33,7 +33,7 @@ class Mounts:
     def planned(
         self, assignment: Assignment, program: Program, name: ProgramName = None
     ) -> list[Mount]:
-        """What `make` would give, or raise. Nothing is made, so a source may not exist yet."""
+        """Return or raise what `make` would. Nothing is made, so a source may not exist yet."""
         volumes = [self._volume(assignment, use) for use in program.volumes]
         return volumes + [mount for mount, _, _ in self._files(assignment.uid, program, name)]
 
@@ -64,7 +64,7 @@ class Mounts:
     def _files(
         self, uid: str, program: Program, name: ProgramName
     ) -> Iterator[tuple[Mount, str, int]]:
-        """Each with its key and its mode. Programs differ in user, so none shares a copy."""
+        """Yield each file's mount, key and mode. Programs differ in user, so none shares a copy."""
         folder = self._private / uid / (f"{program.driver}.{name}" if name else program.driver)
         for key, use in secrets_and_configs(program):
             if use.file:
@@ -74,7 +74,7 @@ class Mounts:
                 yield Mount(source=source, target=use.file, read_only=True), key, mode
 
     def _make_folder(self, folder: Path, program: Program) -> None:
-        """A process's user must pass through it. A container's never does, and may be anyone."""
+        """Make the folder. A process's user must pass through it, but a container's never does."""
         for each in (self._private, folder.parent, folder):
             each.mkdir(mode=0o700, exist_ok=True)
             each.chmod(0o700 if program.image and each is folder else 0o711)

@@ -1,4 +1,4 @@
-"""A task's preflight: its images are fetched, and all is checked that can be before it starts."""
+"""A task's preflight: fetch its images, and check all that can be checked before it starts."""
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
@@ -39,14 +39,14 @@ class TaskPreflight:
         return self._passed is not None
 
     def result(self, pins: Builds | None) -> Builds | None:
-        """The images that it found, if it has passed and that holds for these pins."""
+        """Return the builds that the preflight found, if it has passed for these pins."""
         return self._passed[1] if self._passed and pins in self._passed else None
 
     def under_way(self, pins: Builds | None) -> bool:
         return self._wanted is not None and self._wanted.pins == pins
 
     def submit(self, request: PreflightRequest | None) -> None:
-        """`sync_tasks` then starts it, and cancels any other."""
+        """Set the request. `sync_tasks` then starts it, and cancels any other."""
         self._wanted, self.progress = request, ""
 
     def sync_tasks(self, group: asyncio.TaskGroup) -> None:

@@ -27,7 +27,7 @@ from covey.schemas.protocol import Assignment
 
 NO_ENGINE = "waiting for the Docker Engine"
 _BRIEF_WAIT = ""
-"""A wait for a lease, a sync or the version's pins is too short to be worth a report."""
+"""A wait for a lease, a sync or the version's pins, which is too short to be worth a report."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -44,10 +44,10 @@ class TaskDeps:
 class Preparation:
     def __init__(self, deps: TaskDeps, record: TaskRecord, changed: Callable[[], None]) -> None:
         self.assignment: Assignment | None = None
-        """The latest. A record alone starts nothing: the task may have been called off since."""
+        """The latest assignment. A record alone starts nothing: it may have been cancelled."""
         self.secrets: Contents = {}
         self.waiting_reason: str | None = None
-        """What the programs that are due wait for."""
+        """Why the programs that are due cannot start yet."""
         self.needs_docker = bool(
             record.config and "docker" in drivers_needed(record.config.template)
         )
@@ -65,12 +65,12 @@ class Preparation:
 
     @property
     def prepared(self) -> bool:
-        """Not before the pins are known, since another node may have found other builds."""
+        """False until the pins are known, since another node may have found other builds."""
         assignment = self.assignment
         return bool(assignment and not assignment.awaits_images and self.images is not None)
 
     def launch(self, name: ProgramName) -> Launch | None:
-        """None while that program may not start."""
+        """Return the program's launch, or None while it may not start."""
         launch = self._launches.get(name)
         if launch and self.assignment and self.waiting_reason is None:
             return pinned(launch, self.images or self.assignment.images)
@@ -124,14 +124,14 @@ class Preparation:
             )
         if self.needs_docker and deps.drivers.engine.off:
             raise Unstartable(f"Docker is turned off on {deps.node.name}", Cause.DRIVER)
-        # The slot's earlier task may have stopped for one that was prepared, so that gets its try.
+        # The slot's earlier task may have stopped for a prepared one, so that one gets its try.
         if not self.preflight.has_passed and deps.disk.check():
             raise Unstartable(reports.DISK_FULL, Cause.NODE)
 
     def _prepare(
         self, record: TaskRecord, config: TaskConfig, assignment: Assignment
     ) -> TaskRecord:
-        """It changes no volume and writes no secret, since the slot's earlier task may run on."""
+        """Run the preflight. It writes no volume or secret: the slot's earlier task may run on."""
         deps, preflight = self._deps, self.preflight
         if preflight.failure:
             return self._failed(record, None, preflight.failure)
@@ -146,7 +146,7 @@ class Preparation:
                     launch = prepare(deps.node, config, name, self.secrets, mounts)
                 except Unstartable as error:
                     return self._failed(record, name, error)
-                if not assignment.prepare:  # With no task to protect, a check gets its chance.
+                if not assignment.prepare:  # No earlier task is at risk, so let the check try.
                     launch = replace(launch, program=replace(launch.program, check=None))
                 if driver := deps.drivers.of(record, name):
                     programs.append((name, driver, launch))

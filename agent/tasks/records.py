@@ -1,4 +1,4 @@
-"""The agent's records on disk."""
+"""The tasks' records and directories on disk."""
 
 import os
 import re
@@ -30,7 +30,7 @@ class TaskRecords:
         self.ledger = Ledger(directory)
 
     def load(self) -> list[TaskRecord]:
-        """An unreadable record comes back with nothing but its uid."""
+        """Return every record. An unreadable one comes back with nothing but its uid."""
         self._records.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.task_directories.mkdir(exist_ok=True)
         self.ledger.load()

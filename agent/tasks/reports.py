@@ -1,4 +1,4 @@
-"""How a task's record and its drivers' news become a report.
+"""Turns a task's record and its drivers' observations into a report.
 
 Reports are stored and published, so they never hold what a task or its check has printed.
 """
@@ -17,7 +17,7 @@ _START_UP_TIME = 5.0
 
 
 def current_report(record: TaskRecord, seen: Observations, waiting_reason: str = "") -> Report:
-    """A task runs once all its programs do. `waiting_reason` is what keeps one from starting."""
+    """Return a task's report. It counts as running once all its programs do."""
     if record.final:
         return record.final
     main = seen.get(None)
@@ -41,7 +41,7 @@ def current_report(record: TaskRecord, seen: Observations, waiting_reason: str =
 
 
 def final_report(record: TaskRecord, seen: Observations) -> Report:
-    """The culprit's end is the task's."""
+    """Return a finished task's report. Its outcome is that of the program that ended it."""
     last = end_of(seen, record.culprit)
     state, cause, reason = _outcome(record, last)
     return Report(
@@ -58,7 +58,7 @@ def final_report(record: TaskRecord, seen: Observations) -> Report:
 
 
 def may_have_lost_a_port(record: TaskRecord, seen: Observations, report: Report) -> bool:
-    """Whether a port that was taken after the agent's own look could explain this end.
+    """Whether a port that was taken after the agent had checked it could explain this end.
 
     Early readiness proves little: there may be no check, or the port's holder answered it.
     """
@@ -102,7 +102,7 @@ def _failed_early(record: TaskRecord, seen: Observations, report: Report) -> boo
 
 
 def _images(record: TaskRecord, seen: Observations) -> dict[str, str] | None:
-    """All or none, since a version's pins may be made from them."""
+    """Return the builds of all the images or of none, since pins may be made from them."""
     images: dict[str, str] = {}
     for name, program in record.config.template.programs.items() if record.config else ():
         if program.image:
@@ -149,7 +149,7 @@ def _why_ending(record: TaskRecord, seen: Observations) -> str:
 
 
 def _reasons(record: TaskRecord, seen: Observations, waiting_reason: str) -> Iterator[str]:
-    """The most pressing first."""
+    """Yield what the report could give as its reason, the most pressing first."""
     if waiting_reason:
         yield waiting_reason
     yield from (about(name, each.preparing) for name, each in seen.items() if each.preparing)

@@ -9,7 +9,7 @@ from covey.agent.node.ports import HeldPort
 from covey.agent.tasks.lifecycle import Observations, TaskRecord
 
 Slot = tuple[str | None, str, str, int | None] | None
-"""None for a task whose record is lost. It could be in any slot, so it holds up all."""
+"""The owner's kind, namespace and name, and the slot. A lost record's is None, and blocks all."""
 
 
 def slot_of(record: TaskRecord) -> Slot:
@@ -26,7 +26,7 @@ class SlotOrder:
         self._running: dict[Slot, dict[str, tuple[TaskRecord, Observations]]] = {}
 
     def will_free(self, record: TaskRecord, port: HeldPort) -> bool:
-        """Whether it is an earlier task of the slot that has the port, given to it or not."""
+        """Whether an earlier task of the slot holds the port, by assignment or by binding it."""
         for earlier, seen in self._running.get(slot_of(record), {}).values():
             given = earlier.config.assignment.ports.values() if earlier.config else ()
             if port.number in given or port.number in _bound_ports(seen):
@@ -34,7 +34,7 @@ class SlotOrder:
         return False
 
     def must_wait(self, record: TaskRecord) -> bool:
-        """If so, a later `note` names the task when it is worth asking again."""
+        """Whether the task must wait. If so, a later `note` returns it when it may be free."""
         held = slot_of(record) in self._leaving or None in self._leaving
         if held:
             self._waiting.add(record.uid)

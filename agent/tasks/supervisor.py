@@ -88,7 +88,7 @@ class Supervisor:
         )
         self._tasks: dict[str, SupervisedTask] = {}
         self._leases: dict[SupervisedTask, TaskConfig] = {}
-        """The unfinished `fence` tasks."""
+        """The config of each unfinished `fence` task."""
         self._stepped: set[SupervisedTask] = set()
         self._has_stepped = asyncio.Event()
         self._has_garbage = asyncio.Event()
@@ -204,7 +204,7 @@ class Supervisor:
         return driver, program_uid(uid, name)
 
     def _resync(self) -> None:
-        """Give every program that a driver has found a task, and act on them all."""
+        """Make sure that every program that a driver has found has a task, then step every task."""
         for found in list(self.drivers.uids()):
             uid, _, sidecar = (found, "", "") if found in self._tasks else found.partition(".")
             if uid not in self._tasks:
@@ -269,7 +269,7 @@ class Supervisor:
             log.warning("cannot free finished tasks yet", error=str(error))
             return False
         for task in tasks:
-            if not task.assigned:  # One that was assigned again meanwhile keeps its report.
+            if not task.assigned:  # A task that was assigned again keeps its report.
                 del self._tasks[task.uid]
         return True
 

@@ -50,14 +50,14 @@ class SupervisedTask:
         self.report = Report(uid=record.uid, state=TaskState.STARTING)
         self.assigned = True
         self.leaving = False
-        """It is on its way out, and may still have processes."""
+        """The task is ending, and may still have processes."""
         self.health = HealthMonitor(self, deps.node, deps.drivers)
         self.preparation = Preparation(deps, record, self.step)
         self._deps, self._outputs = deps, outputs
         self._saved = saved
         self._recovered = saved is not None
         self._repeatable = False
-        """Its service would run it again after a failure."""
+        """Its run spec allows running it again after a failure."""
         self._started: set[ProgramName] = set()
 
     def assign(self, assignment: Assignment, spec: RunSpec, secrets: Contents | None) -> None:
@@ -83,14 +83,14 @@ class SupervisedTask:
         self.step()
 
     def ledger_written(self, failure: OSError | None) -> None:
-        """The ledger has taken the task, or has failed to."""
+        """Continue now that the ledger has recorded the task, or has failed to."""
         if failure:
             self._cannot_record(failure, fatal=True)
         self.step()
 
     @property
     def awaits_docker(self) -> bool:
-        """It may have containers from an earlier agent, and nothing is known of them yet."""
+        """Whether it may have containers from an earlier agent, of which nothing is known yet."""
         drivers, needs_docker = self._deps.drivers, self.preparation.needs_docker
         return self._recovered and needs_docker and not drivers.docker and drivers.engine.used
 
@@ -99,7 +99,10 @@ class SupervisedTask:
         return self.record.launched or bool(self._started or self.observe())
 
     def renewable(self) -> list[ProgramName]:
-        """One that is staged or called off gets no lease to start on: a start may be under way."""
+        """Return the programs whose leases to renew.
+
+        A staged or cancelled task gets no lease to start on, since a start may be under way.
+        """
         assignment = self.preparation.assignment
         if not (assignment and self.assigned) or (assignment.prepare and not self.record.launched):
             return []
@@ -114,7 +117,7 @@ class SupervisedTask:
             self.step()
 
     def programs(self) -> Iterator[tuple[ProgramName, Driver, str]]:
-        """Those whose driver is there, each with its uid."""
+        """Yield the programs whose driver is available, each with its uid."""
         for name in self.record.program_names:
             if driver := self._deps.drivers.of(self.record, name):
                 yield name, driver, program_uid(self.uid, name)
@@ -124,7 +127,7 @@ class SupervisedTask:
         return {name: each for name, each in seen if each}
 
     def step(self) -> None:
-        """Act on how things stand. It is safe at any time, whatever has or has not changed."""
+        """Reconcile the task. It is safe to call at any time, whatever has or has not changed."""
         seen, self.preparation.waiting_reason = self.observe(), None
         if self.awaits_docker:
             self.preparation.waiting_reason = NO_ENGINE
@@ -207,7 +210,7 @@ class SupervisedTask:
             self._cannot_record(error, fatal=self._saved is None)
 
     def _cannot_record(self, error: OSError, *, fatal: bool) -> None:
-        """A task that has begun is managed from memory."""
+        """Report a failed write. A task that has begun is managed from memory."""
         log.warning("cannot record a task", task=self.uid, error=str(error))
         self._deps.disk.write_failed(error)
         if fatal and not (self.record.final or self._begun):
@@ -231,10 +234,10 @@ class SupervisedTask:
                 driver.start(replace(launch, stop=config.template.stop))
 
     def _stop_delay(self, name: ProgramName, main: Observation | None) -> timedelta | None:
-        """None unless it is this program's turn to stop."""
+        """Return the program's stop delay, or None if it is not its turn to stop."""
         record, config = self.record, self.record.config
         if record.final:
-            return timedelta()  # It turned up after the task was given up for lost.
+            return timedelta()  # It appeared after the task was declared lost.
         if name:
             return timedelta() if (main.gone if main else not self.awaits_docker) else None
         if not record.stop_reason:

@@ -55,7 +55,7 @@ class DockerDriver:
         self._tracker = Tracker(engine, files, records, boot, self._launches.__contains__)
 
     async def open(self, changed: Callable[[str], None]) -> None:
-        """If the Engine is away, its containers are taken to be as they were last seen."""
+        """If the Engine is unreachable, containers are assumed to be as they were last seen."""
         self._records.all.update(load_containers(self._files))
         with suppress(EngineError, TimeoutError):
             async with asyncio.timeout(_OPEN_TIMEOUT):
@@ -157,7 +157,7 @@ class DockerDriver:
             if record and record.id:
                 if found := await self._engine.find(f"/containers/{record.id}/json"):
                     await self._launcher.migrator.discard(found)
-            elif record:  # It may have got as far as a container.
+            elif record:  # Its container may have been created, though never started.
                 for found in await self._tracker.listed():
                     if found["Labels"].get(UID_LABEL) == uid:
                         await self._engine.discard(found["Id"])
@@ -199,5 +199,5 @@ class DockerDriver:
         self._announce(record.uid)
 
     def _announce(self, uid: str) -> None:
-        """Never from inside a verb, since the agent answers news with more verbs."""
+        """Call back later, since the supervisor reacts to a change by calling the driver again."""
         asyncio.get_running_loop().call_soon(self._changed, uid)

@@ -1,4 +1,4 @@
-"""Commands inside a running container: a user's, and checks."""
+"""Runs users' commands and health checks inside a running container."""
 
 import asyncio
 import os
@@ -41,7 +41,7 @@ class _NotStarted(CoveyError):
 
 
 class ContainerExec:
-    """The `Attached` of a container."""
+    """A command in a container. It implements `Attached`."""
 
     _connection: UpgradedConnection
 
@@ -89,7 +89,7 @@ class ContainerExec:
         if self._terminal:
             await self.resize(self._terminal)
         if not (await self._state(started=True)).get("Pid"):
-            # The Engine sends its complaint as if it were the command's output.
+            # The Engine sends its error as if it were the command's output.
             error = await self._output()
             why = last_line(error.data.decode(errors="replace")) if error else "the task has ended"
             why = why.removesuffix(": unknown").rpartition('": ')[2]
@@ -110,7 +110,7 @@ class ContainerExec:
 
     async def end_input(self) -> None:
         if self._terminal:
-            # After part of a line, the first only passes that part on.
+            # In the middle of a line, the first Ctrl-D only flushes the line.
             await self.write(_END_OF_INPUT * (2 if self._mid_line else 1))
         else:
             self._connection.end_input()
@@ -120,7 +120,7 @@ class ContainerExec:
             await self._engine.call("POST", f"{self._path}/resize", h=size.rows, w=size.columns)
 
     async def close(self) -> None:
-        """The Engine has no call that ends a command, and hanging up does not."""
+        """Kill the command. The Engine has no call for that, and disconnecting does not do it."""
         try:
             with suppress(EngineError):
                 if self._path and self._code is None:
@@ -160,7 +160,7 @@ class ContainerExec:
 async def run_check(
     engine: Engine, container: str, command: Sequence[str], timeout: timedelta
 ) -> str | None:
-    """How the command failed, if it did. The time that the Engine takes to start it is free."""
+    """Return how the command failed, if it did. The timeout runs only once it has started."""
     execution, output = ContainerExec(engine, container, None), b""
     try:
         await execution.start(command)
@@ -173,7 +173,7 @@ async def run_check(
     except DriverUnavailable:
         raise
     except CoveyError as error:
-        if "is paused" in str(error):  # For a moment, while another container is started.
+        if "is paused" in str(error):  # Briefly, while another container is started.
             raise DriverUnavailable(str(error)) from error
         return str(error)
     finally:
@@ -182,7 +182,7 @@ async def run_check(
 
 
 def _unguessable_keys() -> str:
-    """The Engine always watches a terminal for keys that detach, and holds back the first of them.
+    """Return detach keys that nobody types. The Engine always has some, and delays the first.
 
     Only ASCII will do, and Ctrl-^ is the least used of that.
     """
@@ -202,7 +202,7 @@ def _as_driver_errors() -> Generator[None]:
 def _kill_from_outside(pid: int, container: str) -> bool:
     """Kill a command's session and descendants. False if the agent cannot see or signal them."""
     try:
-        # The number is the Engine's, and means something else in another PID namespace.
+        # The pid is the Engine's, and means another process in another PID namespace.
         if container not in Path(f"/proc/{pid}/cgroup").read_text():
             return False
         victims = {psutil.Process(pid), *psutil.Process(pid).children(recursive=True)}

@@ -32,7 +32,7 @@ class DockerFiles:
         self.records.mkdir(exist_ok=True)
         self.signalled.mkdir(exist_ok=True)
         if not (self._owner.exists() and self.owner()):
-            # Without it, no container could be found again.
+            # The id is synced, since no container could be found again without it.
             replace_file(self._owner, secrets.token_hex(16).encode(), sync=True)
         address = os.fsencode(socket.absolute())
         if not (self.socket.exists() and self.socket.read_bytes() == address):

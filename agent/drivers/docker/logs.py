@@ -1,4 +1,4 @@
-"""Reading a container's log from the Engine, in pages.
+"""Reads a container's log from the Engine, in pages.
 
 Times do not give a log's order: the streams are timed apart, and all the pieces of a long line bear
 the time of the first. So a cursor names an entry, and a read takes ever more of the log's end until
@@ -36,10 +36,10 @@ _STAMP = re.compile(rb"[0-9]{4}-[0-9-]{5}T[0-9:]{8}\.[0-9]{9}Z ")
 _CURSOR = re.compile(r"(?:([oe][0-9TZ:.-]{30})/([0-9]{1,10}))?~([0-9]{1,9})")
 
 _CURSOR_OF_TIMES = re.compile(r"([0-9]{1,19})\.[0-9]+-?:([0-9]{1,19})\.[0-9]+-?")
-"""From the agent before an upgrade, which a follower outlasts."""
+"""A cursor from an earlier release's agent. `logs --follow` outlasts an upgrade."""
 
 Entry = bytes
-"""`o` or `e`, its time, a space, and the output. A log has too many to parse them all."""
+"""`o` or `e`, the time, a space, and the output. Entries stay unparsed, since they are many."""
 
 _HEAD = len("o2000-01-01T00:00:00.000000000Z ")
 _KEEPS_NEWLINES_FROM = "1.42"
@@ -52,7 +52,7 @@ _LONG_ESCAPE = re.compile(rb"[<>&\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
 class Position(NamedTuple):
-    """So many entries after the first one that has this head and checksum, or after the start."""
+    """`after` entries past the first one with this head and checksum, or past the log's start."""
 
     head: bytes = b""
     checksum: int = 0
@@ -81,7 +81,7 @@ class ContainerLogs:
         self._reads = LogReads(self._snapshot)
 
     async def read(self, container: str | None, query: LogQuery) -> LogPage:
-        """Without a container there are no lines yet, but there is a cursor to wait at."""
+        """Read a page. With no container yet, it has no lines but a cursor to wait at."""
         return await self._reads.read(replace(query, uid=container or ""))
 
     async def _snapshot(self, query: LogQuery, until: datetime | None) -> Pages:
@@ -130,13 +130,13 @@ async def _entries(engine: Engine, container: str, last: int | None) -> list[Ent
     wanted: Json = {"stdout": 1, "stderr": 1, "timestamps": 1, "tail": last or "all"}
     async with engine.stream("GET", f"/containers/{container}/logs", **wanted) as response:
         while frame := await response.frame():
-            if _STAMP.match(frame[1]):  # The Engine's own complaints have no time.
+            if _STAMP.match(frame[1]):  # The Engine's own errors have no timestamp.
                 entries.append((b"e" if frame[0] else b"o") + frame[1])
     return entries
 
 
 def _window_sizes(query: LogQuery, position: Position | None) -> Iterator[int | None]:
-    """The Engine finds the end of a log at once, but anything else only by reading all of it."""
+    """Yield growing sizes. The Engine finds a log's end at once, but must read all for the rest."""
     if position is None and query.tail is not None:
         size = query.tail + LOOK_BACK + 1
         yield size
@@ -151,7 +151,7 @@ def _window_sizes(query: LogQuery, position: Position | None) -> Iterator[int | 
 
 
 def find_start(window: Window, query: LogQuery, position: Position | None) -> Start | None:
-    """None if it takes more of the log to tell."""
+    """Return where the read starts, or None if it takes more of the log to tell."""
     entries, whole = window
     if position and position.head:
         return _start_at(window, position)
@@ -176,7 +176,7 @@ def find_start(window: Window, query: LogQuery, position: Position | None) -> St
 def _start_at(window: Window, position: Position) -> Start | None:
     for number, entry in enumerate(window.entries):
         if entry.startswith(position.head) and _checksum(entry) == position.checksum:
-            # A piece of a long line may have its like further back.
+            # A piece of a long line may have a duplicate further back.
             if not (window.whole or (entry.endswith(b"\n") and not position.after)):
                 return None
             return Start(min(number + 1 + position.after, len(window.entries)))
@@ -202,7 +202,7 @@ def pages_from(window: Window, start: Start, until: datetime | None) -> Pages:
 
 
 def _position(window: Window, read: int) -> Position:
-    """By the last entry read that has no like before it."""
+    """Return a position anchored at the last entry read that has no duplicate before it."""
     entries = window.entries
     for number in reversed(range(read)):
         entry = entries[number]
@@ -225,7 +225,7 @@ async def last_errors(engine: Engine, container: str) -> str:
 
 
 def is_short_piece(entry: Entry) -> bool:
-    """It lacks a newline, though the Engine had no need to cut it."""
+    """Whether the entry lacks a newline, though it was too short for the Engine to cut."""
     return not entry.endswith(b"\n") and len(entry) < _HEAD + _PIECE_BYTES
 
 
@@ -242,7 +242,7 @@ def restore_newlines(entries: list[Entry], *, running: bool) -> None:
 
 
 def may_have_rotated(entries: list[Entry], container: Json) -> bool:
-    """Whether a whole log fills all but one of its files. Nothing tells if one was dropped."""
+    """Whether a log fills all but one of its files. The Engine does not say if it dropped one."""
     config = container["HostConfig"]["LogConfig"]
     options = config["Config"]
     full = int(options["max-size"]) * (int(options["max-file"]) - 1) * _MARGIN

@@ -1,4 +1,4 @@
-"""Ending all of an agent directory's containers from outside, as `covey dev` does. It blocks."""
+"""Stops all containers of an agent's directory from outside, for `covey dev`. It blocks."""
 
 import asyncio
 import os
@@ -22,7 +22,7 @@ from covey.schemas.errors import CoveyError
 
 
 def stop_containers(directory: Path, forced: Callable[[], bool] = lambda: False) -> None:
-    """Stop each with its own signal and grace, or at once when `forced` says so."""
+    """Stop each container with its own signal and grace, or at once when `forced` says so."""
     _with_engine(directory, forced, remove=False)
 
 

@@ -1,4 +1,4 @@
-"""Between the driver's terms and the runner's."""
+"""Converts between the driver's types and the runner's messages."""
 
 import os
 import signal
@@ -19,7 +19,7 @@ _PERSONAL = frozenset({"HOME", "USER", "LOGNAME", "TMPDIR"})
 
 
 def base_environment(own: Mapping[str, str]) -> dict[str, str]:
-    """What a task inherits. It is a list of what may pass, so that no credential does."""
+    """Return the variables that a task inherits. It is an allow list, so no credential passes."""
     kept = {name: own[name] for name in own if name in _INHERITED or name.startswith("LC_")}
     return {"PATH": DEFAULT_PATH, "HOME": os.path.expanduser("~"), "LANG": "C.UTF-8"} | kept
 
@@ -46,7 +46,7 @@ def environment(launch: Launch, base: Mapping[str, str]) -> dict[str, str]:
 
 
 def limits_of(program: Program) -> dict[str, float]:
-    """By controller."""
+    """Return the program's limits by cgroup controller."""
     limits = {"cpu": program.limits.cpu, "memory": program.limits.memory}
     return {controller: amount for controller, amount in limits.items() if amount}
 

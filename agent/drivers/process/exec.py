@@ -1,4 +1,4 @@
-"""The agent's end of a command inside a process task. It reads only when it is asked to."""
+"""The agent's end of a command inside a process task. It reads output only on demand."""
 
 import asyncio
 import json
@@ -110,7 +110,7 @@ class AttachedProcess:
 
     async def end_input(self) -> None:
         if self._terminal is not None:
-            # After part of a line, the first only passes that part on.
+            # In the middle of a line, the first Ctrl-D only flushes the line.
             await self.write(_END_OF_FILE * (2 if self._mid_line else 1))
             return
         async with self._writing:
@@ -157,7 +157,7 @@ class AttachedProcess:
                 data = b""  # This is how a terminal ends.
             stream = self._outputs.pop(fd)
             if data:
-                self._outputs[fd] = stream  # Now the last, so that the other has its turn.
+                self._outputs[fd] = stream  # Now last, so the other stream gets its turn.
                 if self._code is not None:
                     self._left_after_exit -= len(data)
                 return Output(stream, data)
@@ -170,7 +170,7 @@ class AttachedProcess:
             wake()
 
     async def _wait(self, reading: Sequence[int] = (), writing: Sequence[int] = ()) -> None:
-        """Until one is ready, or `_end`. By then the loop has let go, so they can be closed."""
+        """Wait for a descriptor, or for `_end`. They are then unwatched, so they can be closed."""
         woken = asyncio.Event()
 
         def wake() -> None:

@@ -1,4 +1,4 @@
-"""The agent's hold on the leases of process tasks. It never waits for the runner."""
+"""The agent's enforcement of process tasks' leases. It never waits for the runner."""
 
 import asyncio
 import math
@@ -28,7 +28,7 @@ from covey.common.background import wait_for_event
 log = structlog.get_logger()
 
 _RUNNER_REPORT_TIME = 1.0
-"""How long the runner has to tell of an end, which it does with the exit code."""
+"""How long the runner has to report an end. Its report is better, since it has the exit code."""
 
 
 class ProcessFence:
@@ -71,7 +71,7 @@ class ProcessFence:
         self._wake.set()
 
     def follow(self, run: ProcessRun) -> None:
-        """Take the runner's news."""
+        """Take a state that the runner has reported."""
         if run.gone:
             self.forget(run.uid)
         elif run.expires is not None and (run.lapsed or run.uid not in self._expiries):
@@ -96,7 +96,7 @@ class ProcessFence:
             await wait_for_event(self._emptied, LEASE_POLL)
 
     def call_at(self, when: float, callback: Callback) -> None:
-        """For the sweeper, whose latest timer is the only one that counts."""
+        """Set the terminator's timer. Only its latest one counts."""
         self._timer = when, callback
 
     def _enforce(self) -> float | None:
@@ -121,7 +121,7 @@ class ProcessFence:
         return min(LEASE_POLL, timer_at - time.monotonic(), *waits)
 
     def _note_lapses(self) -> set[str]:
-        """Returns the tasks whose leases cannot be renewed."""
+        """Notice leases that have run out, and return the tasks whose leases cannot be renewed."""
         now = lease_clock()
         expired = {uid for uid, expires in self._expiries.items() if expires <= now}
         for uid in expired - self._lapsed.keys():

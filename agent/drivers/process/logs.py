@@ -1,4 +1,4 @@
-"""Reading the runner's logs in pages. A cursor is a segment's number and an offset in it."""
+"""Reads the runner's logs in pages. A cursor is a segment's number and an offset in it."""
 
 import re
 from bisect import bisect_left
@@ -33,7 +33,7 @@ class _Segment(NamedTuple):
     number: int
     offset: int
     records: bytes
-    """From the offset on, without one that is being written or that a full disk cut short."""
+    """The records from the offset on, except one that is being written or was cut short."""
     follows_gap: bool
 
 
@@ -119,7 +119,7 @@ def _start_of_tail(held: list[_Segment], count: int) -> Position:
 
 
 def _start_since(held: list[_Segment], since: datetime) -> Position:
-    """Lines are in the order of their times, unless the node's clock has been set back."""
+    """Search by time. Lines are in that order, unless the node's clock has been set back."""
     since = since if since.tzinfo else since.replace(tzinfo=UTC)
     start = 0, 0
     for segment in held:

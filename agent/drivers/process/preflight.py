@@ -1,4 +1,4 @@
-"""Finding what would keep a process from starting, while its predecessor still runs.
+"""Finds what would keep a process from starting, while its predecessor still runs.
 
 It changes nothing, and passes whatever it cannot tell yet, such as a command in a volume.
 """
@@ -28,7 +28,7 @@ from covey.agent.drivers.process.runner.state import READ_ONLY
 
 _INTERPRETER = re.compile(rb"#![ \t]*(/[^ \t\n\0]+)[ \t\n]")
 _FIRST_WORD = re.compile(r"\s*(?:exec +)?([\w./+-]+)(?: +[^|;&\n(]*)?(?:&&[^|;&\n]*)*\s*")
-"""Of a shell script that fails if that word does: one command, or several joined by `&&`."""
+"""The first word of a script that fails if it does: one command, or several joined by `&&`."""
 _NOT_FOUND = "command not found"
 
 
@@ -55,7 +55,7 @@ def check_launch(
 
 
 class _FileChecks:
-    """The node's files, as the program will find them."""
+    """Checks the node's files as the program will find them."""
 
     def __init__(
         self, launch: Launch, links: list[Link], user: users.Account | None, env: Mapping[str, str]
@@ -147,7 +147,7 @@ class _FileChecks:
         if not (user := self._user):
             return os.access(path, os.X_OK)
         if any(not link.own and Path(path).is_relative_to(link.source) for link in self._links):
-            return True  # The task is given a way through the directories above its host paths.
+            return True  # The runner opens a way through the directories above host paths.
         # Only the kernel knows all that counts, such as ACLs and the directories above.
         test = ("/bin/sh", "-c", 'test -x "$0"', path)
         done = subprocess.run(

@@ -145,7 +145,7 @@ class RunnerClient:
             with suppress(ConnectionError, FileNotFoundError, BlockingIOError):
                 return await self._handshake()
             await asyncio.sleep(_RETRY * 2**started)
-        await self._fence.end_all()  # The agent is about to exit, and then nothing would.
+        await self._fence.end_all()  # The agent is about to exit, and nothing else would end them.
         raise DriverUnavailable(f"the runner does not start; see {self._files.own_log}")
 
     async def _handshake(self) -> asyncio.StreamReader:

@@ -15,14 +15,14 @@ from covey.common.files import read_steady, rewrite_file
 T = TypeVar("T")
 
 LEASE_POLL = 0.1
-"""Timers stand still during a suspend, so none that guards a lease is longer than this."""
+"""Timers do not run during a suspend, so none that guards a lease is longer than this."""
 
 # On macOS it is CLOCK_MONOTONIC that counts sleep, and `time.monotonic` that does not.
 _CLOCK = time.CLOCK_BOOTTIME if sys.platform == "linux" else time.CLOCK_MONOTONIC
 
 
 def lease_clock() -> float:
-    """Seconds that count suspend, and are the same for every process until a reboot."""
+    """Return seconds that include suspend, and are the same for every process until a reboot."""
     return time.clock_gettime(_CLOCK)
 
 

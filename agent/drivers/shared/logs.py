@@ -26,13 +26,13 @@ _LINE_OVERHEAD = len(
     '{"stream":"stdout","text":,"at":"2000-01-01T00:00:00.000000Z","partial":false,"raw":""},'
 )
 _PAGE_TIMEOUT = 2.0
-"""After this, an empty page says to ask again. The API waits only a few seconds."""
+"""After this long, an empty page tells the client to ask again. The API waits a few seconds."""
 _HOLD_TIME = 60.0
 _MOST_HELD = 16
 
 Pages = Iterator[LogPage]
 Snapshot = Callable[[LogQuery, datetime | None], Awaitable[Pages]]
-"""Given a time, it leaves out what was written later."""
+"""Takes a snapshot of a log. Given a time, it leaves out what was written later."""
 
 
 class Piece(NamedTuple):
@@ -54,7 +54,7 @@ class Page:
         self._size = 0
 
     def add(self, piece: Piece) -> bool:
-        """False if it does not fit."""
+        """Add a piece, or return False if it does not fit."""
         line = _line_of(piece)
         # Escapes can grow a text sixfold.
         self._size += len(json.dumps(line.text)) + len(line.raw or "") + _LINE_OVERHEAD
@@ -90,7 +90,7 @@ class Tail(NamedTuple):
 
 
 def find_tail(backwards: Iterable[tuple[bool, bool]], count: int) -> Tail:
-    """The last lines, each from its start. Takes each piece's `stderr` and `ends_line`."""
+    """Find where the last lines begin, given each piece's `stderr` and `ends_line`, last first."""
     taken = lines = 0
     seen: set[bool] = set()
     unbegun: set[bool] = set()
@@ -114,7 +114,7 @@ class _Held(NamedTuple):
 
 
 class LogReads:
-    """While there is `more`, a cursor ends in the time of asking, by which its read is found.
+    """Holds reads between pages. While there is `more`, a cursor ends in the read's start time.
 
     A read that is no longer held begins again at the cursor, and still stops at that time.
     """

@@ -9,14 +9,14 @@ from signal import SIGINT
 from typing import NamedTuple, Protocol
 
 COMMANDS_PER_MARK = 1 << 16
-"""The low bits of a mark number a task's checks and attached commands. Its own are 0."""
+"""A mark's low bits number the task's checks and attached commands. They are 0 for the task."""
 
 _RLIMIT_LOCKS = 10
 _SHELLS = frozenset({"sh", "ash", "dash", "bash", "ksh", "mksh", "zsh"})
 
 
 class Member(NamedTuple):
-    """What decides when a process gets its task's stop signal."""
+    """The facts that decide when a process gets its task's stop signal."""
 
     parent: int
     program: str
@@ -31,7 +31,7 @@ class Member(NamedTuple):
 
 class ProcessTable(Protocol):
     def boot(self) -> str:
-        """Differs after a reboot."""
+        """Return an id that differs after a reboot."""
         ...
 
     def pids(self) -> Iterable[int]: ...
@@ -79,7 +79,7 @@ class LinuxTable:
         head, _, rest = _read(f"/proc/{pid}/stat").rpartition(b")")
         if not (fields := rest.split()):
             return None
-        # Its name is a script's own, and its executable may be busybox, so either can tell.
+        # A script has a name of its own, and the executable may be busybox, so check both.
         name = os.fsdecode(head.partition(b"(")[2])
         executable = os.path.basename(_link(f"/proc/{pid}/exe")).removesuffix(" (deleted)")
         member = Member(
@@ -88,7 +88,7 @@ class LinuxTable:
             catches=bool(int(fields[31]) >> (signal - 1) & 1),
             reads_pipe=_link(f"/proc/{pid}/fd/0").startswith("pipe:"),
         )
-        if signal == SIGINT and member.is_shell:  # A shell catches this one without being told to.
+        if signal == SIGINT and member.is_shell:  # A shell catches SIGINT even with no trap.
             words = _read(f"/proc/{pid}/cmdline")
             return member._replace(catches=b"\0-c\0" not in words or b"trap" in words)
         return member

@@ -1,4 +1,4 @@
-"""Containers that run nothing, through which the Engine reads an image or writes on the node."""
+"""Short-lived containers that run nothing, through which the Engine reads or writes files."""
 
 import asyncio
 import secrets
@@ -20,11 +20,11 @@ class HelperContainers:
         self._run = secrets.token_hex(8)
         self._leftovers_removed = False
         self._unremoved: set[str] = set()
-        """Those that the Engine was not there to remove."""
+        """Helpers that could not be removed because the Engine was unreachable."""
 
     @asynccontextmanager
     async def container(self, image: str, spec: Json) -> AsyncGenerator[str]:
-        """Its id. Unless `spec` says otherwise, it has no network and no program."""
+        """Yield a helper's id. Unless `spec` says otherwise, it has no network and no program."""
         await self._remove_leftovers()
         labels = {OWNER_LABEL: self._owner, _LABEL: self._run}
         spec = {"Entrypoint": [NO_PROGRAM], **spec, "Image": image, "Labels": labels}
@@ -45,7 +45,7 @@ class HelperContainers:
                 self._unremoved.add(each)
 
     async def _remove_leftovers(self) -> None:
-        """Remove those that an earlier agent left."""
+        """Remove the helpers that an earlier agent left."""
         if self._leftovers_removed:
             return
         filters = owned_by(self._owner, status=["created"])

@@ -1,4 +1,4 @@
-"""Taking a launch from its image to a started container."""
+"""Takes a launch from its image to a started container."""
 
 import asyncio
 import time
@@ -74,7 +74,7 @@ class Launcher:
             raise Unstartable(str(error), cause_of(error) or Cause.START) from error
 
     async def launch(self, launch: Launch, earlier: Collection[asyncio.Task[None]]) -> None:
-        """A failure is recorded as the task's end. `earlier` are the task's other launches."""
+        """Start a container, or record why not. `earlier` are the task's other launches."""
         uid, records = launch.uid, self._records
 
         def progress(text: str) -> None:
@@ -82,7 +82,7 @@ class Launcher:
                 records.update(uid, preparing=text)
 
         if earlier and not all(mount.first for mount in launch.mounts):
-            await asyncio.wait(earlier)  # One of them may yet seed a volume that this one shares.
+            await asyncio.wait(earlier)  # One may yet populate a volume that this one shares.
         try:
             await _retry_while_unreachable(lambda: self._attempt(launch, progress), progress)
         except _FAILURES as error:
@@ -105,7 +105,7 @@ class Launcher:
         nested, _ = await self._volumes.sort(launch, image)
         exposed = [] if setup.rootless else [each.outer for each in nested]
         if not all(mount.own and mount.first for mount in exposed):
-            await self._await_lease(launch, progress)  # Nothing stays paused for that.
+            await self._await_lease(launch, progress)  # Wait first, so nothing stays paused.
         async with self._pauser.paused(exposed, self._records.siblings(uid)):
             async with self._start_slots:
                 container = await self._prepare(launch, image, setup)
@@ -121,7 +121,7 @@ class Launcher:
             await asyncio.sleep(LEASE_POLL)
 
     async def _prepare(self, launch: Launch, image: Image, setup: EngineSetup) -> str:
-        """Create the container, and make ready all that it mounts."""
+        """Create the container, and prepare everything that it mounts."""
         launch.directory.mkdir(parents=True, exist_ok=True)
         directory, *given = mounts_of(launch)
         nested, loose = await self._volumes.sort(launch, image)
@@ -177,7 +177,6 @@ class Launcher:
 
 
 async def _retry_while_unreachable(attempt: Callable[[], Awaitable[T]], progress: OnProgress) -> T:
-    """Wait for an Engine that is away."""
     while True:
         try:
             return await attempt()

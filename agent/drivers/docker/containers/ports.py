@@ -24,7 +24,7 @@ class PortResolver:
         self._probing = asyncio.Lock()
 
     async def resolve(self, image: str, ports: tuple[Published, ...]) -> tuple[Published, ...]:
-        """Each port once for each IP address that it is bound on."""
+        """Return each port once for each IP address that it is to be bound on."""
         resolved: list[Published] = []
         for port in ports:
             if port.chosen and not await self._can_bind(image, port.address):
@@ -57,7 +57,7 @@ class PortResolver:
         return is_own_address(address) or await self._engine_can_bind(image, address)
 
     async def _engine_can_bind(self, image: str, address: str) -> bool:
-        """An agent in a container does not see the machine's addresses, so the Engine must try."""
+        """Ask the Engine, since an agent in a container does not see the machine's addresses."""
         async with self._probing:
             works, until = self._results.get(address, (False, 0))
             if time.monotonic() > until:
@@ -66,7 +66,7 @@ class PortResolver:
         return works
 
     async def _try(self, image: str, address: str) -> bool:
-        """The Engine binds the ports before it finds that there is no program to start."""
+        """Start a helper. The Engine binds its port before it finds that it has no program."""
         bindings = {"1/tcp": [{"HostIp": address}]}
         config = {"NetworkMode": "bridge", "PortBindings": bindings, "Init": False}
         spec = {"ExposedPorts": {"1/tcp": dict[str, str]()}, "HostConfig": config, "User": "0"}

@@ -1,4 +1,4 @@
-"""Finding what would keep a container from starting, on one that is created and never started."""
+"""Finds what would keep a container from starting, on a helper container that never starts."""
 
 import asyncio
 import json
@@ -25,7 +25,7 @@ _CACHE_SIZE = 256
 
 
 class ContainerPreflight:
-    """Tasks that are alike share one trial, and one that has passed is not repeated."""
+    """Tasks that are alike share one check, and a check that has passed is not repeated."""
 
     def __init__(self, engine: Engine, helpers: HelperContainers) -> None:
         self._engine, self._helpers = engine, helpers
@@ -85,7 +85,7 @@ async def _check_mount_point(files: ImageFiles, path: str, mounted: Sequence[str
 
 
 async def _any_mounted(files: ImageFiles, paths: Iterable[str], mounted: Sequence[str]) -> bool:
-    """Whether a mount may bring what the image lacks."""
+    """Whether a mount may supply one of the paths that the image lacks."""
     targets = [await files.resolve(target) for target in mounted]
     steps = [step for path in paths for step in await files.steps(path)]
     return any(step.is_relative_to(target) for step in steps for target in targets)
@@ -98,7 +98,7 @@ async def _check_program(
     path = next((each[5:] for each in variables if each.startswith("PATH=")), DEFAULT_PATH)
     folders = [""] if "/" in program else path.split(":")
     if any(".." in each.split("/") for each in (program, *folders)):
-        return  # Where that leads depends on the links before it.
+        return  # Where `..` leads depends on the links before it.
     places = [
         posixpath.normpath(posixpath.join("/", config["WorkingDir"], folder, program))
         for folder in folders

@@ -20,7 +20,7 @@ log = structlog.get_logger()
 class ContainerRecord:
     uid: str
     id: str | None = None
-    """Set once the Engine may have been asked to start it, which it never is again."""
+    """Set just before the Engine is asked to start the container, which happens only once."""
     boot: str = ""
     stop: Stop = field(default_factory=Stop)
     image_signal: str = "SIGTERM"
@@ -66,7 +66,7 @@ class ContainerRecords:
         self.set_observation(uid, replace(self.all[uid].seen, **changes))
 
     def siblings(self, uid: str) -> list[str]:
-        """The ids of its task's other containers that may be running."""
+        """Return the ids of the task's other containers that may be running."""
         others = (each for each in self.all.values() if same_task(each.uid, uid))
         return [each.id for each in others if each.id and each.uid != uid and not each.seen.gone]
 

@@ -19,13 +19,13 @@ _INITS = re.compile(r"(/usr)?(/sbin)?/init|(.*/)?(systemd|tini|tini-static|dumb-
 
 
 def container_name(launch: Launch, owner: str) -> str:
-    """Always the same for one launch, so that a repeated request makes no second container."""
+    """Return the same name for one launch, so a repeated request makes no second container."""
     readable = re.sub(r"[^A-Za-z0-9_.-]", "-", launch.name or launch.uid)[:100]
     return f"covey-{readable}-{hashlib.sha256(f'{owner}/{launch.uid}'.encode()).hexdigest()[:10]}"
 
 
 def program_spec(launch: Launch) -> Json:
-    """The part that says what runs and within which limits."""
+    """Return the part of a container's spec that says what runs, and within which limits."""
     program = launch.program
     return {
         "Cmd": launch.command or None,
@@ -52,7 +52,7 @@ def program_spec(launch: Launch) -> Json:
 def container_spec(
     launch: Launch, image: Image, setup: EngineSetup, owner: str, beside: str | None
 ) -> Json:
-    """`beside` is the id of the container whose network, and so whose host name, it shares."""
+    """Return the whole spec. `beside` is the container whose network and host name it shares."""
     spec = program_spec(launch)
     network = f"container:{beside}" if beside else launch.network
     published: dict[str, list[Json]] = {}
@@ -63,7 +63,7 @@ def container_spec(
     hostname = "" if beside else launch.hostname or ""
     mounts = [bind(m.source, m.target, read_only=m.read_only) for m in mounts_of(launch)]
     return spec | {
-        # People know it by its tag.
+        # `docker ps` should show the tag that people know.
         "Image": tag if tag in image.tags else image.build,
         "Hostname": hostname,
         "Env": [f"{name}={value}" for name, value in launch.env.items()],
@@ -71,7 +71,7 @@ def container_spec(
         "ExposedPorts": {port: {} for port in published},
         "HostConfig": spec["HostConfig"]
         | {
-            # The kernel drops a signal for which PID 1 has no handler, so the program is not it.
+            # The kernel drops a signal that PID 1 does not handle, so the program is not PID 1.
             "Init": not _has_own_init(launch, image),
             "NetworkMode": network,
             # On a bridge, the Engine makes the name resolve.
@@ -84,7 +84,7 @@ def container_spec(
 
 
 def _has_own_init(launch: Launch, image: Image) -> bool:
-    """s6-overlay and systemd run only as PID 1, and tini complains if it is not."""
+    """Whether the program is an init. s6-overlay and systemd need PID 1, and tini wants it."""
     entrypoint = launch.program.entrypoint
     if entrypoint is None:
         words = (*image.entrypoint, *(launch.command or image.command))
@@ -96,6 +96,6 @@ def _has_own_init(launch: Launch, image: Image) -> bool:
 def _log_config(driver: str) -> Json:
     options = {"max-size": str(SEGMENT_BYTES), "max-file": str(SEGMENTS_KEPT), "compress": "false"}
     if driver == "json-file":
-        # A shipper that reads the files sees only what is on each line. That takes more room.
+        # A shipper that reads the files sees only each line, so labels go there and take space.
         options |= {"labels": _LOGGED_LABELS, "max-size": str(2 * SEGMENT_BYTES)}
     return {"Type": driver, "Config": options}

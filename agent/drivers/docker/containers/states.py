@@ -1,4 +1,4 @@
-"""What the Engine's account of a container means for its task."""
+"""Turns the Engine's description of a container into an `Observation`."""
 
 import re
 from dataclasses import replace
@@ -50,7 +50,7 @@ def after_exit(seen: Observation, state: Json, stderr: str, *, out_of_memory: bo
 
 
 def vanished(seen: Observation) -> Observation:
-    """Its container was removed, or can no longer start."""
+    """Return the final state of a container that was removed, or can no longer start."""
     return replace(seen, end=seen.end or End.ORPHANED, gone=True, preparing=None)
 
 
@@ -59,7 +59,7 @@ def unstartable(reason: str, cause: Cause | None = None) -> Observation:
 
 
 def cause_of(error: Exception) -> Cause | None:
-    """The Engine tells of a full disk and the like only in words."""
+    """Classify an error. The Engine reports a full disk and the like only as text."""
     if _NODE_FAULT.search(str(error)):
         return Cause.NODE
     return error.cause if isinstance(error, Unstartable) else None

@@ -1,4 +1,4 @@
-"""Keeping the records in line with the Engine, by its events."""
+"""Keeps the containers' records up to date by following the Engine's events."""
 
 import asyncio
 import time
@@ -45,7 +45,7 @@ class Tracker:
         self._out_of_memory: set[str] = set()
         self._signalled: set[str] = set()
         self._interrupted: set[str] = set()
-        """Signalled just before the Engine went away, as it does when it shuts down."""
+        """Tasks that were signalled just before the Engine went away, as when it shuts down."""
 
     def refresh(self, uid: str) -> None:
         if uid not in self._stale:
@@ -102,7 +102,7 @@ class Tracker:
         self.refresh(uid)
 
     async def _adopt(self) -> None:
-        """Take in containers that have no record, and remove those of them that never started."""
+        """Adopt the containers that have no record, and remove those of them that never started."""
         known = set(self._records.all)
         for found in await self.listed():
             uid = found["Labels"].get(UID_LABEL, "")
@@ -118,7 +118,7 @@ class Tracker:
                 )
 
     async def _keep_inspecting(self) -> None:
-        """No container is looked at twice at once, so an old answer cannot overtake a new one."""
+        """Inspect stale containers, none twice at once, so an old answer cannot overtake a new."""
         while True:
             uid = await self._queue.get()
             self._stale.discard(uid)
@@ -158,7 +158,7 @@ class Tracker:
             known.discard(uid)
 
     async def _learn_image(self, uid: str, container: Json) -> None:
-        """For a container that this agent did not start."""
+        """Record the image of a container that this agent did not start."""
         if found := await self._engine.find(f"/images/{container['Image']}/json"):
             image, record = Image.of(container["Config"]["Image"], found), self._records.all[uid]
             seen = replace(record.seen, image=image.build)
@@ -170,7 +170,7 @@ class Tracker:
             stderr = await last_errors(self._engine, found["Id"])
         unexplained = not (self._ending(uid).end or state["OOMKilled"])
         if unexplained and state["ExitCode"] == KILLED and found["HostConfig"]["Memory"]:
-            await asyncio.sleep(_OOM_EVENT_LAG)  # The Engine can hear of the exit first.
+            await asyncio.sleep(_OOM_EVENT_LAG)  # The Engine can see the exit before the OOM kill.
         if (code := exit_behind_shell(self._files, uid)) is not None:
             state = state | {"ExitCode": code}
         oom = uid in self._out_of_memory
@@ -179,7 +179,7 @@ class Tracker:
         )
 
     def _ending(self, uid: str) -> Observation:
-        """With `end` set, unless the container ended by itself."""
+        """Return the observation with `end` set, unless the container ended by itself."""
         record = self._records.all[uid]
         if record.seen.end:
             return record.seen

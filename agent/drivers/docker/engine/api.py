@@ -60,7 +60,7 @@ class Response:
             return json.loads(self._take(end + 1))
 
     async def frame(self) -> tuple[bool, bytes] | None:
-        """Return the next piece of a container's output, after whether it is from stderr."""
+        """Return whether a container's next piece of output is from stderr, and the piece."""
         while len(self._buffer) < (end := 8 + int.from_bytes(self._buffer[4:8])):
             if not await self._fill():
                 return None
@@ -152,7 +152,7 @@ class EngineApi(ABC):
 
 
 def api_version(offer: Json) -> str:
-    """Return the version nearest to the one that Covey was written for, of the Engine's."""
+    """Return the Engine's API version that is nearest to the one that Covey was written for."""
     newest, oldest = (
         tuple(map(int, offer.get(key, "1.24").split(".")))
         for key in ("ApiVersion", "MinAPIVersion")

@@ -1,4 +1,4 @@
-"""Whether this node has a Docker Engine, and if not why, told without loading the driver."""
+"""Finds the node's Docker Engine, or explains why it is unusable, without loading the driver."""
 
 import asyncio
 import os
@@ -60,7 +60,7 @@ class EngineFinder:
         return Path(info["DockerRootDir"]) if info and info.get("DockerRootDir") else None
 
     async def problem(self) -> str | None:
-        """Why the Engine cannot be used, and what to do. None if it can, or there is none."""
+        """Return why the Engine is unusable and what to do. None if it works or there is none."""
         if self.off:
             return None
         if (version := await self._ask("/version")) is None:

@@ -11,7 +11,7 @@ from covey.agent.drivers.shared.files import UserIds
 class EngineSetup(NamedTuple):
     rootless: bool = False
     root: UserIds = UserIds()
-    """Under `userns-remap`, the user and group on the node that a container's root is."""
+    """The ids that a container's root has on the node. They differ under `userns-remap`."""
     log_driver: str = "json-file"
 
     @classmethod
@@ -27,7 +27,7 @@ class EngineSetup(NamedTuple):
         )
 
     def on_node(self, uid: int) -> int | None:
-        """Who a container's user is on the node. None if only the Engine can tell."""
+        """Return the node's uid for a container's, or None if only the Engine knows it."""
         if self.rootless:
             return None if uid else os.geteuid()
         return self.root.uid + uid

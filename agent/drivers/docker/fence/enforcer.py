@@ -1,4 +1,4 @@
-"""When containers must end, in a file that the agent writes and the watchdog enforces too."""
+"""Stops containers at their deadlines. The agent and the watchdog both run this."""
 
 import asyncio
 import math
@@ -31,7 +31,7 @@ _RETRY = 0.25
 
 
 class Deadline(NamedTuple):
-    """Times are on the lease clock."""
+    """When a container must stop, and how. Times are on the lease clock."""
 
     container: str
     signal: str
@@ -58,7 +58,7 @@ def read_deadlines(files: DockerFiles, boot: str) -> dict[str, Deadline] | None:
 
 
 def signalled(files: DockerFiles, uid: str) -> Signalled | None:
-    """Whether anyone has sent the container its stop signal."""
+    """Return why and when the container was sent its stop signal, if it was."""
     try:
         why, at = str((files.signalled / uid).readlink()).split()
         return Signalled(why, float(at))
@@ -67,7 +67,7 @@ def signalled(files: DockerFiles, uid: str) -> Signalled | None:
 
 
 def exit_behind_shell(files: DockerFiles, uid: str) -> int | None:
-    """The code of the program that was stopped, where the container's is only its shell's."""
+    """Return the stopped program's exit code, if the container's is only that of its shell."""
     try:
         return int(str(files.exit_note(uid).readlink()))
     except (OSError, ValueError):
@@ -75,7 +75,7 @@ def exit_behind_shell(files: DockerFiles, uid: str) -> int | None:
 
 
 def processes_of(container: str) -> list[int]:
-    """Those that this process can see. The Engine names their cgroup after the container's id."""
+    """Return the container's pids that are visible here. Its cgroup is named after its id."""
     pids: list[int] = []
     for path in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
@@ -93,7 +93,7 @@ class Enforcer:
         self.without_grace = False
 
     def enforce(self, deadlines: Mapping[str, Deadline]) -> list[str]:
-        """Returns the uids that have just become due. A later deadline no longer saves those."""
+        """Start what is due, and return those uids. A later deadline no longer saves them."""
         for uid in self._endings.keys() - deadlines.keys():
             self._endings.pop(uid).cancel()
         now = lease_clock()
@@ -106,7 +106,10 @@ class Enforcer:
         return all(uid in self._endings and self._endings[uid].done() for uid in deadlines)
 
     async def _end_or_kill(self, uid: str, deadline: Deadline) -> None:
-        """Its replacement may start once a lease and its grace are over, Engine or no Engine."""
+        """Stop the container through the Engine, or else by killing its processes.
+
+        Its replacement may start once the lease and the grace are over, even with no Engine.
+        """
 
         def kill() -> None:
             if pids := processes_of(deadline.container):
@@ -142,7 +145,7 @@ class Enforcer:
         path, relaying = f"/containers/{deadline.container}", None
         if self._claim_signal(uid, deadline):
             if command := relay_command(config, deadline.signal):
-                # It lasts as long as the programs do, and must not hold up the SIGKILL.
+                # The relay lasts as long as the programs do, and must not hold up the SIGKILL.
                 relaying = asyncio.create_task(self._relay(uid, deadline, command))
             else:
                 await self._signal(uid, deadline)
@@ -175,7 +178,7 @@ class Enforcer:
             self._release_signal(uid)
             raise
         except Refused:
-            pass  # It has just ended, or the Engine lacks that signal and SIGKILL must do.
+            pass  # It has just ended, or the Engine lacks that signal and SIGKILL will follow.
 
     def _release_signal(self, uid: str) -> None:
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""The agent's hold on containers' leases and stops, which it shares with the watchdog."""
+"""Keeps containers' leases and stop times, and shares them with the watchdog through a file."""
 
 import asyncio
 import math
@@ -56,7 +56,7 @@ class ContainerFence:
             self._publish(self._deadlines)
 
     def guard(self, record: ContainerRecord, container: str) -> bool:
-        """Hold a container to its lease, for good. False if the watchdog cannot be told."""
+        """Bind a container to its lease for good. Return False if the watchdog cannot be told."""
         uid = record.uid
         if uid in self._deadlines:
             return True

@@ -1,4 +1,4 @@
-"""Getting the stop signal to the programs behind `/bin/sh -c`.
+"""Delivers the stop signal to the programs behind `/bin/sh -c`.
 
 The shell would end at the signal, and the container with it. So a second shell in the container
 holds the first still, signals its children, and ends it once they have ended.
@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from covey.agent.drivers.docker.engine.api import EngineApi, Json, Refused
 
-# By Linux's numbers, which are not those of every machine that an agent runs on.
+# In the order of Linux's numbers, which the agent's own system may not share.
 _SIGNALS = (
     "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP "
     "TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"
@@ -77,7 +77,7 @@ find_shell 1 && kill -0 $top && echo found && end $top
 
 
 def relay_command(config: Json, signal: str) -> list[str] | None:
-    """What to run in the container, unless the signal can simply be sent to it."""
+    """Return the command that relays the signal, or None if it can simply be sent."""
     words: list[str] = config.get("Cmd") or []
     name = signal.upper().removeprefix("SIG")
     number = int(name) if name.isdecimal() else _NUMBERS.get(name)
@@ -91,7 +91,7 @@ def relay_command(config: Json, signal: str) -> list[str] | None:
 async def relay(
     engine: EngineApi, container: str, command: list[str], exited: Callable[[int], None]
 ) -> bool:
-    """False if no shell was found, as when it has made way for the program with `exec`."""
+    """Run the relay. Return False if it found no shell, as after the shell's `exec`."""
     found = False
     with suppress(Refused):
         spec = {"Cmd": command, "AttachStdout": True, "WorkingDir": "/"}

@@ -22,7 +22,7 @@ from covey.common.files import replace_file
 
 
 class Watchdog:
-    """The agent's end."""
+    """The agent's handle on its watchdog process."""
 
     def __init__(self, files: DockerFiles) -> None:
         self._files = files

@@ -1,4 +1,4 @@
-"""Which namespaces may run an image that came with a login. The Engine would let them all.
+"""Which namespaces may run an image that was pulled with a login. The Engine allows them all.
 
 Each fact is an empty file, so agents that share an Engine can share the directory too.
 """

@@ -1,4 +1,4 @@
-"""An image's files, as a container that was never started shows them."""
+"""Reads an image's files and users, through a container that has not been started."""
 
 import base64
 import io
@@ -19,14 +19,14 @@ class ImageFiles:
         self._engine, self._container = engine, container
 
     async def mode(self, path: str) -> int | None:
-        """In Go's form, with a link followed. None if there is no such file."""
+        """Return a file's mode in Go's form, following a link, or None if it does not exist."""
         found = await stat_path(self._engine, self._container, path)
         if found and found["linkTarget"]:
             found = await stat_path(self._engine, self._container, found["linkTarget"])
         return found["mode"] if found else None
 
     async def steps(self, path: str) -> list[PurePosixPath]:
-        """Each place on the way to a path, with links followed."""
+        """Return each path on the way to this one, with links followed."""
         steps, exists = [PurePosixPath("/")], True
         for name in PurePosixPath(path).parts[1:]:
             steps.append(steps[-1] / name)
@@ -50,7 +50,7 @@ async def stat_path(engine: Engine, container: str, path: str) -> Json | None:
 
 
 async def read_file(engine: Engine, container: str, path: str) -> str:
-    """Empty if there is no such file. A symbolic link is followed."""
+    """Return a file's text, following a symbolic link. It is empty if there is no such file."""
     try:
         archive = await engine.fetch("GET", f"/containers/{container}/archive", path=path)
     except Refused as refusal:
@@ -67,7 +67,7 @@ async def read_file(engine: Engine, container: str, path: str) -> str:
 
 
 async def find_user(engine: Engine, container: str, user: str) -> UserIds:
-    """The numbers of `USER[:GROUP]`."""
+    """Resolve `USER[:GROUP]` by the container's own /etc/passwd and /etc/group."""
     name, _, group = user.partition(":")
     found = UserIds()
     if name not in ("", "0"):

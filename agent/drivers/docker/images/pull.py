@@ -1,4 +1,4 @@
-"""Finding images, and pulling each once however many tasks wait for it."""
+"""Finds images, and pulls each once however many tasks wait for it."""
 
 import asyncio
 import base64
@@ -78,7 +78,7 @@ class Images:
         self._pulls = WeakValueDictionary[tuple[str, bytes | None], _Pull]()
 
     async def get(self, launch: Launch, progress: OnProgress) -> Image:
-        """The build to run, once the node has it and the task's namespace may use it."""
+        """Return the build to run, once the node has it and the task's namespace may use it."""
         try:
             await self.record_earlier_uses()
             name, found = await self._obtain(launch, progress)
@@ -90,7 +90,7 @@ class Images:
         return Image.of(name, found)
 
     async def record_earlier_uses(self) -> None:
-        """Once, learn from the agent's tasks which images came with a login, and who runs them."""
+        """Once, learn from the stored tasks which images came with a login, and who runs them."""
         if self._files.access_noted.exists():
             return
         for record in TaskRecords(self._files.agent_directory).load():
@@ -124,12 +124,12 @@ class Images:
         if launch.program.pull == "never":
             raise PullFailed(f"the node does not have the image {image}, and `pull` is never")
         if login := launch.registry_login:
-            self._access.restrict(repository(image))  # Before any of it can be on the node.
+            self._access.restrict(repository(image))  # Before the pull begins.
         progress(f"pulling {image}")
         await self._join_pull(image, login, progress)
         found = await self._engine.call("GET", f"/images/{image}/json")
         if login:
-            self._access.restrict(found["Id"])  # It can lose its name to a later build.
+            self._access.restrict(found["Id"])  # A later build can take its name.
         if "@" not in image:  # A digest may have come from the Engine's cache, with no login.
             self._access.grant(launch.namespace, found)
         return found
@@ -215,7 +215,7 @@ def registry_auth(image: str, login: bytes) -> str:
 
 
 def after_progress(layers: dict[str, tuple[int, int]], message: Json) -> dict[str, tuple[int, int]]:
-    """The bytes fetched and the bytes in all, of each layer whose download has begun."""
+    """Return the fetched and total bytes of each layer whose download has begun."""
     layer, status = message.get("id", ""), message.get("status")
     detail: Json = message.get("progressDetail") or {}
     if status == "Downloading" and detail.get("total"):

@@ -8,12 +8,12 @@ _ID = re.compile(r"(sha256:)?[0-9a-f]{4,64}")
 
 
 def with_tag(image: str) -> str:
-    """Without a tag or a digest, the Engine would pull every tag."""
+    """Add `:latest` if there is no tag or digest, since the Engine would pull every tag."""
     return image if ":" in image.rpartition("/")[2] else f"{image}:latest"
 
 
 def repository(image: str) -> str:
-    """In the short form that the Engine prints, which leaves out Docker Hub."""
+    """Return the repository in the Engine's short form, which leaves out Docker Hub."""
     name = re.sub(r":[^/]*$", "", image.partition("@")[0])
     return re.sub(r"^((index\.)?docker\.io/)?(library/(?=[^/]+$))?", "", name)
 

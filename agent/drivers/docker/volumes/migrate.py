@@ -1,4 +1,4 @@
-"""Data in an anonymous volume that lies under a container's own volume or host path.
+"""Moves data out of an anonymous volume that lies under a container's volume or host path.
 
 Containers that were created before Covey kept an image's `VOLUME`s can have that. It is copied to
 where it belongs once they have ended, and the anonymous volume is then left for the operator.
@@ -60,7 +60,7 @@ class VolumeMigrator:
                 await self._migrate(source, tasks)
 
     async def _migrate(self, source: Path, newest_first: list[Json]) -> None:
-        """Each container began afresh, so only the last task's has the data that was in use."""
+        """Copy only the last task's data, since each container began with an empty volume."""
         users = [
             each
             for each in newest_first
@@ -81,7 +81,7 @@ class VolumeMigrator:
             return
         log.info("copying data out of an anonymous volume", inside=nested.target, to=str(path))
         async with staged(path) as staging:
-            # The container itself cannot be read once a file that it mounted has been withdrawn.
+            # The container itself cannot be read once a file that it mounted has been removed.
             name = next(m["Name"] for m in container["Mounts"] if m["Destination"] == nested.target)
             old = {"Type": "volume", "Source": name, "Target": _DATA}
             old |= {"VolumeOptions": {"NoCopy": True}}

@@ -23,7 +23,7 @@ class NestedPath(NamedTuple):
     target: str
     outer: Mount
     relative: PurePosixPath
-    """Where it is within `outer`."""
+    """The path relative to `outer`."""
 
     @classmethod
     def under(cls, outer: Mount, target: str) -> Self:
@@ -35,13 +35,13 @@ def inside(path: str) -> str:
 
 
 def mounts_of(launch: Launch) -> list[Mount]:
-    """The task's directory first, and all with absolute paths."""
+    """Return the launch's mounts with absolute paths, the task's directory first."""
     mounts = (Mount(source=launch.directory, target=CONTAINER_TASK_DIR), *launch.mounts)
     return [replace(m, source=m.source.absolute(), target=inside(m.target)) for m in mounts]
 
 
 def enclosing(path: str, mounts: Iterable[Mount]) -> Mount | None:
-    """The mount that a path is in, or is."""
+    """Return the innermost mount at or above a path."""
     around = (mount for mount in mounts if PurePosixPath(path).is_relative_to(mount.target))
     return max(around, key=lambda mount: len(mount.target), default=None)
 
@@ -49,7 +49,7 @@ def enclosing(path: str, mounts: Iterable[Mount]) -> Mount | None:
 def sort_volumes(
     declared: Iterable[str], mounts: Sequence[Mount]
 ) -> tuple[list[NestedPath], list[str]]:
-    """An image's `VOLUME`s that lie under a mount, outermost first, and those outside any."""
+    """Split an image's `VOLUME`s into those under a mount, outermost first, and the others."""
     nested, loose = list[NestedPath](), list[str]()
     for path in sorted({posixpath.normpath("/" + each.lstrip("/")) for each in declared}):
         outer = enclosing(path, mounts)
@@ -63,7 +63,7 @@ def sort_volumes(
 def linked_volumes(
     loose: Iterable[str], mounts: Sequence[Mount], real: Mapping[str, PurePosixPath]
 ) -> list[NestedPath]:
-    """Those that lie under a mount once the image's links are followed, as `real` has them."""
+    """Return the `VOLUME`s that lie under a mount once the image's links (`real`) are followed."""
     resolved = {replace(mount, target=str(real[mount.target])): mount for mount in mounts}
     outers = ((path, enclosing(str(real[path]), resolved)) for path in loose)
     return [
@@ -81,7 +81,10 @@ def describe_loose(paths: Sequence[str]) -> str:
 
 
 def make_mount_points(mounts: Sequence[Mount], root: UserIds) -> None:
-    """Docker Desktop cannot make one inside another mount, and no Engine can in a read-only one."""
+    """Make the mount points that lie inside other mounts.
+
+    Docker Desktop cannot do that, and no Engine can in a read-only mount.
+    """
     owner = root if any(root) and os.geteuid() == 0 else None
     for mount in mounts:
         outer = enclosing(posixpath.dirname(mount.target), mounts)
@@ -104,7 +107,7 @@ class DeclaredVolumes:
         self._resolving = asyncio.Lock()
 
     async def sort(self, launch: Launch, image: Image) -> tuple[list[NestedPath], list[str]]:
-        """Those under a volume or a host path, and those that are not kept."""
+        """Return the image's `VOLUME`s that lie under a mount, and those that are not kept."""
         mounts = [mount for mount in mounts_of(launch)[1:] if mount.source.is_dir()]
         nested, loose = sort_volumes(image.volumes, mounts)
         if loose and mounts:

@@ -1,4 +1,4 @@
-"""Handing what Covey made for a container to the user that it runs as."""
+"""Gives the files and volumes that Covey made for a container to the user that it runs as."""
 
 import hashlib
 import io
@@ -59,7 +59,7 @@ class Ownership:
         return self._handed / hashlib.sha256(os.fsencode(volume)).hexdigest()
 
     def _takes(self, volume: Mount, user: UserIds, setup: EngineSetup, *, populated: bool) -> bool:
-        """A volume is never taken from a user that an image or another program chose."""
+        """Whether the user gets the volume. It is never taken from an owner that others chose."""
         owner = volume.source.stat().st_uid
         if volume.read_only:
             return False
@@ -71,7 +71,7 @@ class Ownership:
         return volume.first and (populated or (note.exists() and note.read_text() == str(owner)))
 
     async def _give_through_engine(self, image: str, paths: Sequence[Path], user: UserIds) -> None:
-        """Only root can give a file away, but the Engine unpacks an archive with its owners."""
+        """Change owners by uploading an archive, since the Engine can where only root could."""
         archive = io.BytesIO()
         with tarfile.open(fileobj=archive, mode="w") as tar:
             for number, path in enumerate(paths):
@@ -103,7 +103,7 @@ def _read_whatever_its_mode(path: Path) -> bytes:
 
 
 def _share_task_directory(directory: Path, user: UserIds, setup: EngineSetup) -> None:
-    """An agent that is not root keeps the task's directory, so that it can delete it."""
+    """Let the user write there. An agent that is not root stays the owner, so it can delete it."""
     agent, uid, owner = os.geteuid(), setup.on_node(user.uid), directory.stat().st_uid
     if uid in (0, owner) or (not user.uid and owner != agent):
         return

@@ -1,4 +1,4 @@
-"""Holding containers still for a moment, so that none stays so if the agent dies meanwhile."""
+"""Pauses containers briefly. Each pause is recorded, so a later agent can undo it."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Collection, Iterable, Sequence
@@ -12,18 +12,18 @@ from covey.agent.drivers.docker.files import DockerFiles, owned_by
 
 
 class WriterPauser:
-    """A running program could swap a directory for a link before the Engine mounts it."""
+    """Keeps running programs from swapping a directory for a link before the Engine mounts it."""
 
     def __init__(self, engine: Engine, files: DockerFiles) -> None:
         self._engine, self._files = engine, files
         self._host_paths = asyncio.Lock()
-        """So that one launch does not resume what another has paused."""
+        """Keeps one launch from resuming what another has paused."""
 
     @asynccontextmanager
     async def paused(
         self, mounts: Sequence[Mount], beside: Collection[str]
     ) -> AsyncGenerator[None]:
-        """Pause whatever could write in these. `beside` are the task's other containers."""
+        """Pause whatever could write in these mounts. `beside` are the task's other containers."""
         writers = set[str]() if all(mount.first for mount in mounts) else set(beside)
         async with AsyncExitStack() as held:
             if shared := [mount.source for mount in mounts if not mount.own]:

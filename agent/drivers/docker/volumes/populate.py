@@ -1,4 +1,4 @@
-"""Giving an empty directory on the node the files, owner and mode that an image has for it."""
+"""Gives an empty directory on the node the files, owner and mode that an image has for it."""
 
 import asyncio
 import errno
@@ -25,7 +25,7 @@ _MOST_LINKS = 40
 
 
 def is_empty(path: Path) -> bool:
-    """Whether it is missing or empty. One that the agent may not read is taken to have data."""
+    """Whether a directory is missing or empty. An unreadable one is assumed to have data."""
     try:
         with os.scandir(path) as entries:
             return not any(entries)
@@ -35,7 +35,7 @@ def is_empty(path: Path) -> bool:
 
 @asynccontextmanager
 async def staged(path: Path) -> AsyncGenerator[Path]:
-    """A directory to fill, which then takes the place of a vacant `path`: whole, or not at all."""
+    """Yield a directory to fill, which then replaces an empty `path` atomically."""
     if await asyncio.to_thread(_is_mount_point, path):  # A disk of its own cannot be renamed over.
         yield path
         return
@@ -76,16 +76,16 @@ def _attributes(path: Path) -> tuple[int, int, int]:
 
 
 def source_of(nested: NestedPath) -> Path:
-    """Where it is on the node. A container can write links there, so none may lead outside."""
+    """Return its path on the node. A container can write links there, so none may lead outside."""
     path = outer = nested.outer.source.resolve()
     names, links = list(nested.relative.parts), 0
     while names:
         name = names.pop(0)
         if os.path.islink(path / name):
             target, links = PurePosixPath(os.readlink(path / name)), links + 1
-            if target.is_relative_to(nested.outer.target):  # It is in the container's terms.
+            if target.is_relative_to(nested.outer.target):  # It is a path in the container.
                 path, target = outer, target.relative_to(nested.outer.target)
-            names[:0] = target.parts  # Any other absolute one begins with the node's root.
+            names[:0] = target.parts  # Any other absolute path starts at the node's root.
         else:
             path = path.parent if name == ".." else path / name
         if links > _MOST_LINKS or not path.is_relative_to(outer):
@@ -101,7 +101,7 @@ def _leads_out(nested: NestedPath) -> CoveyError:
 
 
 def _is_hidden(path: Path) -> bool:
-    """Whether it is in a directory that an agent that is not root cannot enter."""
+    """Whether the path is in a directory that the agent, not being root, cannot enter."""
     try:
         path.lstat()
     except OSError as error:
@@ -113,17 +113,17 @@ class VolumePopulator:
     def __init__(self, engine: Engine, helpers: HelperContainers) -> None:
         self._engine, self._helpers = engine, helpers
         self._host_paths = asyncio.Lock()
-        """Tasks share them, and one must not replace the directory that another has just got."""
+        """Tasks share host paths, and one must not replace a directory that another just got."""
 
     async def populate(self, image: str, volume: Mount) -> bool:
-        """Returns whether it was empty. One that another program may be using is left alone."""
+        """Fill an empty volume, and return whether it was. One that may be in use is left alone."""
         if not (volume.own and volume.first and is_empty(volume.source)):
             return False
         await self._populate(image, volume.target, volume.source.resolve())
         return True
 
     async def keep(self, image: str, nested: NestedPath) -> Mount:
-        """A mount that keeps a `VOLUME` in the outer one. The Engine would put it elsewhere."""
+        """Return a mount that keeps a `VOLUME` in the outer mount, not in an anonymous volume."""
         outer, path = nested.outer, source_of(nested)
         mount = replace(outer, source=path, target=nested.target)
         if _is_hidden(path):
@@ -146,7 +146,7 @@ class VolumePopulator:
                 raise _leads_out(nested)
 
     async def _populate(self, image: str, target: str, path: Path) -> None:
-        """The Engine fills a volume of its own when a container is created, so it is given one."""
+        """Create a helper with a volume bound to the path, since the Engine fills new volumes."""
         async with staged(path) as staging:
             options = {"type": "none", "o": "bind", "device": str(staging)}
             driver = {"DriverConfig": {"Name": "local", "Options": options}}

@@ -54,7 +54,7 @@ def main(mode: str, directory: str, lock: int, listener: int) -> None:
 
 
 def _reset_signals() -> None:
-    """A child inherits blocked and ignored signals, but not handlers."""
+    """Unblock and catch signals, since a child inherits blocked and ignored ones but no handler."""
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     ignored = [n for n in signal.valid_signals() if signal.getsignal(n) == signal.SIG_IGN]
     for number in (*ignored, signal.SIGHUP, signal.SIGINT):
@@ -62,7 +62,7 @@ def _reset_signals() -> None:
 
 
 def _set_file_limit() -> None:
-    """Tasks inherit it, so it is the same whatever the agent's is.
+    """Set the open-file limit that tasks inherit, to the same value whatever the agent's is.
 
     Some programs close every possible descriptor, or allocate for each, and a billion stalls them.
     macOS may refuse less than its hard limit says.

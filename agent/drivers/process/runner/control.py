@@ -1,4 +1,4 @@
-"""Starting, finding and stopping the runner of an agent's directory."""
+"""Starts, finds and stops the runner of an agent's directory."""
 
 import fcntl
 import os
@@ -46,7 +46,7 @@ def stop_one_runner(files: RunnerFiles) -> None:
                     return
         elif pid != signalled:
             if signalled is not None:
-                return  # An agent has started this one, and it takes over whatever is left.
+                return  # An agent has started a new runner, which takes over whatever is left.
             signalled = pid
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM)
@@ -55,7 +55,7 @@ def stop_one_runner(files: RunnerFiles) -> None:
 
 
 def start_runner(files: RunnerFiles) -> subprocess.Popen[bytes] | None:
-    """Start one unless there is one. Its socket takes connections as soon as this returns."""
+    """Start a runner unless there is one. Its socket takes connections as soon as this returns."""
     files.create()
     with _lock(files) as lock:
         return None if lock is None else _spawn(files, lock, "serve")

@@ -27,7 +27,7 @@ class RunnerFiles:
 
     @property
     def successor(self) -> "RunnerFiles":
-        """Those of the runner that takes new tasks while this one, from before an upgrade, runs."""
+        """The files of the runner that takes new tasks while this outdated one runs."""
         return RunnerFiles(self.root / "successor")
 
     def create(self) -> None:
@@ -38,7 +38,7 @@ class RunnerFiles:
         self.signalled.mkdir(exist_ok=True)
 
     def listen(self, address: Path | None = None) -> socket.socket:
-        """Only for the holder of the lock."""
+        """Bind a socket afresh. Only the holder of the lock may."""
         address = address or self.socket
         address.unlink(missing_ok=True)
         with socket.socket(socket.AF_UNIX) as listener, _short_path(address) as path:

@@ -1,4 +1,4 @@
-"""The runner's watch on leases. It needs nothing from the agent but the file."""
+"""The runner's enforcement of leases. It needs nothing from the agent but the lease file."""
 
 import time
 from collections.abc import Callable

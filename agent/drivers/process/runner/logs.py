@@ -45,7 +45,7 @@ class LogWriter:
         return self._directory / str(self._segment)
 
     def _note_gap(self) -> None:
-        """The disk is full, and the task must run on. An empty file needs no room."""
+        """Mark lost output with an empty file, which fits on a full disk. The task runs on."""
         with suppress(OSError):
             if gap_file(self._directory, self._segment).exists() and not self._path.stat().st_size:
                 return
@@ -68,7 +68,7 @@ def gap_file(directory: Path, segment: int) -> Path:
 
 
 def split_output(data: bytes) -> tuple[list[bytes], bytes]:
-    """Runs of whole lines and pieces of long ones, and then the start of the next line."""
+    """Return runs of whole lines and pieces of long ones, and then the unfinished rest."""
     pieces: list[bytes] = []
     while True:
         if not (end := data.rfind(b"\n", 0, LONGEST_LINE + 1) + 1):
@@ -82,7 +82,7 @@ def split_output(data: bytes) -> tuple[list[bytes], bytes]:
 
 
 def segments(directory: Path) -> list[int]:
-    """The oldest first. All but the last are complete."""
+    """Return the segments' numbers, oldest first. All but the last are complete."""
     try:
         return sorted(int(name) for name in os.listdir(directory) if name.isdigit())
     except FileNotFoundError:

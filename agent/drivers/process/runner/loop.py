@@ -66,7 +66,7 @@ def catch(number: int) -> None:
 
 
 def guarded(callback: Callback) -> None:
-    """One task's trouble must not end the runner, which would cost every task on the node."""
+    """Log a callback's error. If it ended the runner, every task on the node would be lost."""
     try:
         callback()
     except Exception:

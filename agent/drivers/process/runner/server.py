@@ -38,7 +38,7 @@ class Connection:
             self._flush()
 
     def close(self) -> None:
-        """Obey what the agent sent before it went, so that its successor sees the results."""
+        """Handle the agent's last requests first, so that the next agent sees their results."""
         while self._open and self._receive():
             pass
         self._shut()

@@ -15,7 +15,7 @@ Message = dict[str, Any]
 End = Literal["unstartable", "exited", "stopped", "orphaned", "fenced"]
 
 PROTOCOL = 3
-"""A runner with a lower number gets no new task. The first did not give its number."""
+"""A runner with a lower number gets no new task. A runner that sends none counts as 1."""
 
 READ_ONLY = "read-only"
 """Listed beside the cgroup controllers, in what a runner says that it enforces."""
@@ -35,7 +35,7 @@ class ProcessRun(NamedTuple):
     signal: int = signal.SIGTERM
     grace: float = 0
     expires: float | None = None
-    """For a task with a lease, on the lease clock. Renewals are in the file of leases."""
+    """When its lease ends, if it has one, on the lease clock. Renewals are in the lease file."""
     lapsed: bool = False
     """The lease ran out at `expires`, for good."""
     end: End | None = None
@@ -47,7 +47,7 @@ class ProcessRun(NamedTuple):
     gone: bool = False
     """No process is left, and the record is final."""
     cgroups: Sequence[str] = ()
-    """Their directories. They are stored before they are made."""
+    """The directories of its cgroups. They are stored before they are made."""
     oom: bool = False
     """It failed after the kernel had killed one of its processes for want of memory."""
     warning: str = ""
@@ -78,7 +78,7 @@ def load_run(files: RunnerFiles, uid: str) -> ProcessRun | None:
 
 
 def tree_of(run: ProcessRun, table: ProcessTable) -> Tree:
-    """For anyone but its parent, to whom the pid may since have come to mean another process."""
+    """Return a run's tree for a process that is not its parent, and so must allow for pid reuse."""
     alive = run.boot == table.boot() and run.pid and run.birth and table.birth(run.pid) == run.birth
     return Tree(run.mark, run.pid if alive else None)
 

@@ -59,7 +59,7 @@ class Child(NamedTuple):
 
 
 class Tasks:
-    """Every verb may be repeated."""
+    """Every method may be repeated."""
 
     def __init__(
         self,
@@ -107,7 +107,7 @@ class Tasks:
     def start(
         self, uid: str, spec: ProcessSpec, signal: int, grace: float, *, leased: bool
     ) -> bool:
-        """False if the task has to wait for a lease, and be asked for again."""
+        """Start a task. Return False if it has no lease yet, and must be asked for again."""
         if uid in self.runs or self._closing:
             return True
         expires = self._leases.granted(uid) if leased else None
@@ -134,7 +134,7 @@ class Tasks:
             process_env = prepare(spec, running, can_mount=self._can_mount)
             process_env = process_env._replace(cgroups=joined)
             if run.expires is not None:
-                # Looked at again now that the agent can find the task: the disk may have stalled.
+                # Check again now that the agent can find the task: the disk may have stalled.
                 self._leases.watch(uid, run.expires)
                 if self._leases.has_lapsed(uid):
                     cgroups.remove(run.cgroups)
@@ -187,7 +187,7 @@ class Tasks:
     def execute(
         self, uid: str, command: Sequence[str], timeout: float, done: Callable[[CheckResult], None]
     ) -> None:
-        """Run a command in the task's surroundings."""
+        """Run a check command inside the task."""
         child = self._own.get(uid)
         if not child or self.runs[uid].end:
             done(CheckResult(None, error=NOT_RUNNING))
@@ -207,7 +207,7 @@ class Tasks:
         child = self._own.get(uid)
         if not child or self.runs[uid].end or self._leases.has_lapsed(uid):
             return None
-        # Apart from the checks' marks, which come round again while a shell stays open.
+        # Separate from the checks' marks, which wrap around while a shell stays open.
         number = 1 + _MARKS_PER_KIND + next(self._attachment_numbers) % _MARKS_PER_KIND
         return child.process_env, child.tree.mark + number, child.attached
 
@@ -291,7 +291,7 @@ class Tasks:
         run = self.runs[uid] = self.runs[uid]._replace(**changes)
         if run.gone:
             self._leases.forget(uid)
-        guarded(partial(self._save, run))  # On a full disk, the agent must still hear of it.
+        guarded(partial(self._save, run))  # On a full disk, the agent must still be told.
         self._publish(run)
 
     def _save(self, run: ProcessRun) -> None:

@@ -62,7 +62,7 @@ class CheckCommand:
         if self._late:
             self._terminator.reaped(self._tree)
             return
-        # Checks are too frequent for a sweep each. What left the group ends with the task.
+        # Checks are too frequent for a scan each. What left the group ends with the task.
         signal_tree(self._tree, (), signal.SIGKILL)
         self._finish(status)
 

@@ -21,7 +21,7 @@ from covey.agent.drivers.process.runner.state import encode
 from covey.agent.drivers.shared.commands import NOT_RUNNING
 
 Admit = Callable[[str], tuple[ProcessEnv, int, set["Attachment"]] | None]
-"""For a running task: its surroundings, a mark, and its set of commands that still run."""
+"""Gives a running task's environment, a mark, and its set of commands that still run."""
 
 
 class Attachment:

@@ -1,4 +1,4 @@
-"""Reading what child processes write, a little at a time so that each gets its turn."""
+"""Reads child processes' output, a little at a time so that each gets its turn."""
 
 import os
 import time
@@ -18,7 +18,7 @@ _LINE_TIMEOUT = 0.05
 
 
 class Pipe:
-    """One stream of a child's. `write_end` is the end to give it."""
+    """One output stream of a child, which is given `write_end`."""
 
     def __init__(self, loop: Loop, take: Callable[[bytes], None] | None = None) -> None:
         self._loop = loop
@@ -38,7 +38,7 @@ class Pipe:
         self._loop.call_at(when, self._resume)
 
     def close(self) -> None:
-        """Take what is still in the pipe, without waiting for a writer that got away."""
+        """Read what is still in the pipe, without waiting for a writer that escaped the task."""
         for _ in range(_LARGEST_PIPE // _CHUNK):
             if self._closed or not self._read():
                 break

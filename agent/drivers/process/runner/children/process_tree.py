@@ -1,4 +1,4 @@
-"""Finding every process of a task, without cgroups or privileges, and choosing which to signal.
+"""Finds every process of a task, without cgroups or privileges, and chooses which to signal.
 
 A task starts in a session of its own and carries a mark, a random number that its descendants
 inherit. So a child that calls setsid and loses its parent is still found, by a later runner too.
@@ -63,7 +63,7 @@ def _add_with_descendants(table: ProcessTable, root: int, found: set[int]) -> No
 
 
 def signal_tree(tree: Tree, members: Iterable[int], number: int) -> None:
-    """Each member gets the signal once. The main group gets it whole, so no fork slips past."""
+    """Signal each member once. The main group is signalled as a whole, so no fork slips past."""
     if tree.session:
         with suppress(OSError):
             os.killpg(tree.session, number)
@@ -114,6 +114,6 @@ def is_waiting_shell(pid: int, members: Mapping[int, Member]) -> bool:
 
 
 def program_under_shell(members: Mapping[int, Member], due: Collection[int]) -> int | None:
-    """The one whose exit code is the task's: the newest, of those with a handler if any has."""
+    """Return the pid whose exit code is the task's: the newest, preferring those with a handler."""
     programs = [pid for pid in due if not members[pid].is_shell or members[pid].catches]
     return max(programs, key=lambda pid: (members[pid].catches, pid), default=None)

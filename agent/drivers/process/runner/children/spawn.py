@@ -1,4 +1,4 @@
-"""Starting the runner's child processes, and collecting their exit statuses."""
+"""Starts the runner's child processes, and collects their exit statuses."""
 
 import errno
 import fcntl
@@ -58,7 +58,7 @@ class Children:
                     stderr=stderr,
                     start_new_session=True,
                 )
-                # Code in the child costs a whole fork, so a plain task runs none.
+                # Running code in the child costs a whole fork, so a plain task runs none.
                 if terminal or not process_env.plain:
                     child, warning = _start_within(start, process_env, terminal=terminal)
                 else:
@@ -89,7 +89,7 @@ class Children:
 def _start_within(
     start: Callable[..., subprocess.Popen[bytes]], process_env: ProcessEnv, *, terminal: bool
 ) -> tuple[subprocess.Popen[bytes], str]:
-    """`subprocess` drops the text of a child's exception, so that comes back by a pipe."""
+    """Start a child that sets itself up. Its error comes by a pipe, as `subprocess` drops it."""
     read_end, write_end = os.pipe()
 
     def enter() -> None:

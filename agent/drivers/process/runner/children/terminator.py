@@ -1,4 +1,4 @@
-"""Ending process trees: the signal, the grace, SIGKILL, and seeing that nothing is left."""
+"""Ends process trees: the stop signal, the grace period, SIGKILL, and a check that none is left."""
 
 import math
 import os
@@ -33,7 +33,7 @@ class Termination:
         self.signal = number
         self.in_grace = False
         self.signalled: set[int] | None = None
-        """Who has had the signal. None unless it is this sweeper that sends it."""
+        """The pids that have had the signal. None unless this terminator is the one to send it."""
         self.grace = grace
         self.due = time.monotonic() + delay
         self.kill_by = math.inf
@@ -42,7 +42,7 @@ class Termination:
 
 
 class Terminator:
-    """All the trees that are ending share each pass over the process table."""
+    """Ends any number of trees, which share each scan of the process table."""
 
     def __init__(
         self, loop: Timers, table: ProcessTable, runner: Callable[[], int | None] = os.getpid
@@ -65,7 +65,7 @@ class Terminator:
         grace: float = 0,
         may_signal: Callable[[], bool] | None = None,
     ) -> None:
-        """`unreaped` says that the main process is our child, and `reaped` will be called."""
+        """End a tree. With `unreaped`, its main process is our child, and `reaped` must follow."""
         self._terminations[tree] = termination = Termination(done, number, delay, grace)
         termination.unreaped, termination.may_signal = unreaped, may_signal
         self._scan_by(termination.due)
@@ -82,7 +82,7 @@ class Terminator:
         self.process_exited()
 
     def process_exited(self) -> None:
-        """Some process has ended, perhaps the last of a tree."""
+        """Scan now, since the process that ended may have been the last of a tree."""
         if self._terminations:
             self._scan_by(time.monotonic())
 
@@ -98,7 +98,7 @@ class Terminator:
             return
         self._next = math.inf
         try:
-            # While its main process lives, a tree needs no look before its next step is due.
+            # While its main process lives, a tree needs no scan before its next step is due.
             trees = [
                 tree for tree, e in self._terminations.items() if e.due <= now or not e.unreaped
             ]

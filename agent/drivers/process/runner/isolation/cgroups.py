@@ -30,7 +30,7 @@ class CgroupParent(NamedTuple):
 def find_parents(
     wanted: Iterable[str], process: Path = Path("/proc/self")
 ) -> dict[str, CgroupParent]:
-    """By controller. One that this process cannot use is left out."""
+    """Return a parent for each of the wanted controllers that this process can use."""
     own = _own_cgroups(_read(process / "cgroup"), _read(process / "mountinfo"))
     parents = {name: CgroupParent(own[name][0], 1) for name in wanted if name in own}
     parents = {name: parent for name, parent in parents.items() if _writable(parent.directory)}
@@ -73,7 +73,7 @@ def _own_cgroups(memberships: str, mounts: str) -> dict[str, list[Path]]:
 
 
 class Cgroups:
-    """One program's. They are named before they are made, so that a record can come first."""
+    """One program's cgroups. They are named before they are made, so a record can come first."""
 
     def __init__(
         self, name: str, limits: dict[str, float], parents: dict[str, CgroupParent]
@@ -84,7 +84,7 @@ class Cgroups:
         )
 
     def create(self) -> tuple[tuple[str, ...], list[str]]:
-        """Returns the cgroups to join, and a warning for each limit that does not hold."""
+        """Return the cgroups to join, and a warning for each limit that is not enforced."""
         made: dict[str, None] = {}
         warnings: list[str] = []
         for controller, amount in self._limits.items():
@@ -135,7 +135,7 @@ def killed_for_memory(directories: Iterable[str]) -> bool:
 
 
 def remove(directories: Iterable[str]) -> bool:
-    """False if one still has processes. They are the task's, so they are killed."""
+    """Remove cgroups. If one still has processes, kill them as the task's and return False."""
     removed = True
     for directory in directories:
         try:

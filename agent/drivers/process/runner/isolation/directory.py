@@ -1,4 +1,4 @@
-"""Furnishing a task's directory. The task can write to it, so no link in it is followed."""
+"""Sets up a task's directory. The task can write to it, so no link in it is followed."""
 
 import errno
 import os
@@ -34,7 +34,7 @@ def check_layout(links: Sequence[Link]) -> None:
 
 
 def choose_mount_points(links: Sequence[Link], placed: Sequence[Link]) -> list[Link]:
-    """A read-only volume gets one, unless another of the task's programs has a link there."""
+    """Give a read-only volume a mount point, unless another program has a link there."""
 
     def choose(link: Link) -> Link:
         names = path_names(link.target)
@@ -47,7 +47,7 @@ def choose_mount_points(links: Sequence[Link], placed: Sequence[Link]) -> list[L
 
 
 def reuse_copies(links: Sequence[Link], placed: Sequence[Link], *, can_mount: bool) -> list[Link]:
-    """Each program has its own copy of a secret, but one link can lead to only one of them."""
+    """Reuse another program's copy of a secret, since one link can lead to only one copy."""
     copies = {tuple(path_names(link.target)): link for link in placed if link.own}
 
     def choose(link: Link) -> Link:
@@ -73,7 +73,7 @@ def set_up_directory(directory: str, links: Sequence[Link], user: Account | None
 def working_directory(
     directory: str, wanted: str | None, links: Sequence[Link], user: Account | None
 ) -> str:
-    """An absolute path is the node's, unless it is in a mount. A missing relative one is made."""
+    """Resolve `workingDir`. An absolute one outside any mount is the node's; others are made."""
     if not wanted:
         return directory
     names, mounted = path_names(wanted), mount_containing(wanted, links)
@@ -87,7 +87,7 @@ def working_directory(
 
 
 def mount_containing(path: str, links: Sequence[Link]) -> Link | None:
-    """The mount that has this path of the task's directory in it."""
+    """Return the mount that contains this path of the task's directory."""
     names = path_names(path)
     targets = ((link, path_names(link.target)) for link in links)
     return next((link for link, target in targets if names[: len(target)] == target), None)

@@ -1,4 +1,4 @@
-"""What a program, its checks and its attached commands all start in."""
+"""The user, directory, mounts and cgroups in which a program and its commands all start."""
 
 import os
 import stat
@@ -35,13 +35,13 @@ class ProcessSpec(NamedTuple):
     working_dir: str | None
     links: Sequence[Link]
     limits: dict[str, float]
-    """By controller."""
+    """By cgroup controller."""
     best_effort: bool
     """What cannot be enforced is a warning, instead of a reason not to start."""
 
 
 class ProcessEnv(NamedTuple):
-    """The environment may hold secrets, so this is kept only in memory."""
+    """What a process starts in. It may hold secrets, so it is kept only in memory."""
 
     env: dict[str, str]
     directory: str
@@ -61,7 +61,7 @@ class ProcessEnv(NamedTuple):
         return [link for link in self.links if link.bound or link.read_only or link.copy]
 
     def enter(self) -> list[str]:
-        """For a child between fork and exec. Returns warnings."""
+        """Set up a child between fork and exec, and return any warnings."""
         unenforced: list[str] = []
         for directory in self.cgroups:
             try:
@@ -104,7 +104,7 @@ def require_enforced(unenforced: Sequence[str], *, best_effort: bool) -> None:
 
 
 def unenforced_mounts(links: Iterable[Link]) -> list[str]:
-    """For a node that cannot mount."""
+    """Return the warnings of a node that cannot mount."""
     return [
         f"readOnly on {link.target} is not enforced: the agent needs Linux and CAP_SYS_ADMIN"
         for link in links
@@ -113,7 +113,7 @@ def unenforced_mounts(links: Iterable[Link]) -> list[str]:
 
 
 def prepare(spec: ProcessSpec, running: Iterable[ProcessEnv], *, can_mount: bool) -> ProcessEnv:
-    """Make all but the cgroups."""
+    """Set up everything but the cgroups, beside the task's programs that are already running."""
     directory, links = spec.directory, spec.links
     if not can_mount:
         links = [link._replace(read_only=False) for link in links]
@@ -134,7 +134,7 @@ def prepare(spec: ProcessSpec, running: Iterable[ProcessEnv], *, can_mount: bool
 
 
 def _hand_over_streams(user: Account) -> None:
-    """Or the program could not open /dev/stdout."""
+    """Give the user the standard streams, or the program could not open /dev/stdout."""
     for fd in range(3):
         if stat.S_ISFIFO(os.fstat(fd).st_mode) or os.isatty(fd):
             with suppress(OSError):

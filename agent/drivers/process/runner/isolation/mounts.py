@@ -15,7 +15,7 @@ _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _SLAVE = 0x1, 0x20, 0x1000, 0x4000, 0x8
 _KEPT_FLAGS = 0x2 | 0x4 | 0x8
 """nosuid, nodev and noexec, which have the same numbers in statvfs and in mount."""
 _OUT_OF_REACH = (errno.ENOENT, errno.EINVAL, errno.EACCES)
-"""From a mount that another hides, or that is closed even to root, as a user's FUSE mount is."""
+"""The errors of a mount that another hides, or that is closed even to root, as FUSE can be."""
 
 
 def enter_namespace() -> None:
@@ -25,7 +25,7 @@ def enter_namespace() -> None:
 
 
 def can_mount() -> bool:
-    """Only trying tells: a security module can deny what the capabilities allow."""
+    """Try it, since a security module can deny what the capabilities allow."""
     if not (pid := os.fork()):
         try:
             enter_namespace()
@@ -36,7 +36,7 @@ def can_mount() -> bool:
 
 
 def bind(source: str, target: str, *, read_only: bool) -> None:
-    """With whatever is mounted below the source."""
+    """Bind-mount the source, with whatever is mounted below it."""
     mount(source, target, "", _BIND | _RECURSIVE)
     if not read_only:
         return
@@ -67,7 +67,7 @@ def mount(source: str, target: str, kind: str, flags: int, options: str = "") ->
 
 
 def unescape(field: str) -> str:
-    """A path as /proc/self/mountinfo gives it."""
+    """Decode a path from /proc/self/mountinfo."""
     return re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), field)
 
 

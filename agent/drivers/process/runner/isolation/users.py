@@ -9,7 +9,7 @@ _LARGEST_ID = 2**32 - 2
 
 
 class SetupError(ValueError):
-    """Its text is the whole reason."""
+    """A process cannot be set up. The runner cannot import `Unstartable`, which this becomes."""
 
 
 class Account(NamedTuple):
@@ -21,7 +21,7 @@ class Account(NamedTuple):
 
 
 def find_account(wanted: str) -> Account:
-    """From `USER` or `USER:GROUP`. A number needs no account, and is then its own group."""
+    """Resolve `USER[:GROUP]`. A number needs no account, and is then its own group."""
     name, _, group = wanted.partition(":")
     uid = _number(name)
     try:
@@ -36,7 +36,7 @@ def find_account(wanted: str) -> Account:
 
 
 def must_switch(user: Account) -> bool:
-    """Raises if it must and cannot."""
+    """Whether the process must change to this user. Raises if it must and cannot."""
     if os.geteuid() == 0:
         return True
     if (user.uid, user.gid) == (os.geteuid(), os.getegid()):
