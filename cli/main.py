@@ -14,32 +14,32 @@ if TYPE_CHECKING:
 
     from cyclopts import App
 
-_GROUPS = _SERVICES, _INSPECT, _CLUSTER, _TOOLS = "Services", "Looking", "Cluster", "Tools"
+_GROUPS = _SERVICES, _INSPECT, _CLUSTER, _TOOLS = "Services", "Inspect", "Cluster", "Tools"
 
 _COMMANDS = (
     ("apply", _SERVICES, "Create or update services, and wait for the outcome."),
-    ("plan", _SERVICES, "Say what applying manifests would change."),
-    ("rollout", _SERVICES, "Follow, steer and undo a service's deployments."),
+    ("plan", _SERVICES, "Show what applying manifests would change."),
+    ("rollout", _SERVICES, "Follow, pause, promote and undo a service's deployments."),
     ("scale", _SERVICES, "Change how many replicas a service has."),
     ("delete", _SERVICES, "Delete a service, node, secret, config or volume."),
     ("secret", _SERVICES, "Set secrets, and rotate the key that encrypts them."),
     ("config", _SERVICES, "Set and show configs."),
-    ("status", _INSPECT, "Say whether everything that should run is running."),
-    ("why", _INSPECT, "Say why a service's missing replicas are missing."),
+    ("status", _INSPECT, "Show the health of every service."),
+    ("why", _INSPECT, "Explain why a service is not healthy."),
     ("get", _INSPECT, "List services, tasks, nodes, secrets or other objects."),
     ("describe", _INSPECT, "Show one object in detail."),
     ("events", _INSPECT, "Print what has changed, or follow the changes."),
     ("logs", _INSPECT, "Print the output of a service or a task."),
     ("exec", _INSPECT, "Run a command inside a task."),
-    ("node", _CLUSTER, "Cordon, drain and label nodes, and invite new ones."),
-    ("region", _CLUSTER, "Join this region with another, or part them."),
+    ("node", _CLUSTER, "Cordon, drain and label nodes, and add new ones."),
+    ("region", _CLUSTER, "Connect this region to another, or disconnect them."),
     ("gc", _CLUSTER, "Delete finished tasks now."),
     ("token", _CLUSTER, "Create, list and revoke API tokens."),
     ("login", _CLUSTER, "Save an API's address and a token."),
     ("backup", _CLUSTER, "Save a consistent copy of the region's state."),
-    ("restore", _CLUSTER, "Put a backup into an empty store."),
-    ("init", _CLUSTER, "Make a control plane's credentials and settings."),
-    ("nats-config", _CLUSTER, "Print the users that NATS needs."),
+    ("restore", _CLUSTER, "Restore a backup into a region with no services."),
+    ("init", _CLUSTER, "Generate a control plane's credentials and settings."),
+    ("nats-config", _CLUSTER, "Print the authorization block for your own NATS."),
     ("dev", _CLUSTER, "Run a whole cluster on this machine."),
     ("controller", _CLUSTER, "Run controllers."),
     ("api", _CLUSTER, "Run the HTTP API."),
@@ -112,7 +112,7 @@ def _dispatch(arguments: list[str]) -> object:
     except CycloptsError as error:
         warn(_usage_message(str(error), arguments))
         if isinstance(error, UnknownOptionError) and arguments[0] == "exec":
-            warn("If that is the command's own, put `--` first: `covey exec web -- ls -l`.")
+            warn("To pass a flag to your command, put `--` first: `covey exec web -- ls -l`.")
         return Exit.USAGE
 
 

@@ -27,34 +27,35 @@ ManifestNamespace = Annotated[
     ),
 ]
 AllNamespaces = Annotated[
-    bool, Parameter(name=["--all-namespaces", "-A"], help="Look in every namespace.")
+    bool, Parameter(name=["--all-namespaces", "-A"], help="Include every namespace.")
 ]
-Output = Annotated[Format | None, Parameter(name=["--output", "-o"], help="How to print.")]
+Output = Annotated[Format | None, Parameter(name=["--output", "-o"], help="The output format.")]
 DataOutput = Annotated[
-    Literal["json", "yaml"] | None, Parameter(name=["--output", "-o"], help="How to print.")
+    Literal["json", "yaml"] | None, Parameter(name=["--output", "-o"], help="The output format.")
 ]
 Region = Annotated[
-    str | None, Parameter(help="Which API of the client file to talk to; by default the first.")
+    str | None, Parameter(help="Which region of the client file to talk to; by default the first.")
 ]
 OnlyRegion = Annotated[
-    str | None, Parameter(help="Act on this region alone, of a multi-region service.")
+    str | None, Parameter(help="For a multi-region service, act on this region only.")
 ]
 SkipRegions = Annotated[
     list[str] | None,
     Parameter(
-        help="Go on without this region; it catches up later. May be repeated.", json_list=False
+        help="Continue without this region, which catches up later. May be repeated.",
+        json_list=False,
     ),
 ]
-Adopt = Annotated[bool, Parameter(help="Take over another region's own service of the same name.")]
+Adopt = Annotated[bool, Parameter(help="Take over a service of the same name in another region.")]
 Detach = Annotated[bool, Parameter(name=["--detach", "-d"], help="Do not wait for the outcome.")]
 Timeout = Annotated[
-    str | None, Parameter(help="Stop waiting after this long, such as 90s. The change goes on.")
+    str | None, Parameter(help="Stop waiting after this long, such as 90s. The change continues.")
 ]
 
 
 OwnRegion = Annotated[str | None, Parameter(help="The region's name. [COVEY_REGION]")]
 Redis = Annotated[str | None, Parameter(help="Redis's URL. [COVEY_REDIS_URL]")]
-Nats = Annotated[str | None, Parameter(help="NATS URLs, with commas between. [COVEY_NATS_URL]")]
+Nats = Annotated[str | None, Parameter(help="NATS URLs, separated by commas. [COVEY_NATS_URL]")]
 MetricsListen = Annotated[
     str | None,
     Parameter(help="HOST:PORT for /metrics, /healthz and /readyz. [COVEY_METRICS_LISTEN]"),

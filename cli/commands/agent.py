@@ -36,8 +36,8 @@ def agent(
     directory
         Where the node's key, tasks and logs are kept. [COVEY_AGENT_DIR]
     join
-        From `covey node invite`. It is remembered, so later starts do without it. Other users
-        can see a flag, so prefer the variable. [COVEY_JOIN]
+        The invitation that `covey node invite` prints. It is needed only at the first start.
+        Other users of the machine can see flags, so prefer the variable. [COVEY_JOIN]
     join_token
         From `covey node join-token`, for a node that is given --nats instead of --join.
         [COVEY_JOIN_TOKEN]
@@ -52,9 +52,9 @@ def agent(
     disk
         Scratch space to offer, such as 100Gi. [COVEY_NODE_DISK]
     allow
-        What tasks may use, though it amounts to root on the node: process, host-paths,
-        host-network, privileged, or all. Put commas between. `process:team-a` gives one to that
-        namespace only; repeat it for more namespaces. By default none. [COVEY_ALLOW]
+        Privileged features that tasks may use, separated by commas: process, host-paths,
+        host-network, privileged, or all. Each amounts to root on the node. `process:team-a` allows
+        one for that namespace only; repeat it for more namespaces. By default none. [COVEY_ALLOW]
     docker_socket
         The path of the Docker Engine's socket, or `off` to run no containers. By default it is
         looked for in the usual places. [COVEY_DOCKER_SOCKET]

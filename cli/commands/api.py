@@ -31,7 +31,7 @@ def api(
     tls_key
         Its private key. [COVEY_TLS_KEY]
     allow_plain_http
-        Serve without TLS off loopback, behind a proxy that adds it. [COVEY_ALLOW_PLAIN_HTTP]
+        Allow plain HTTP beyond loopback, behind a proxy that adds TLS. [COVEY_ALLOW_PLAIN_HTTP]
     """
     from covey.api.main import run_api
     from covey.api.settings import ApiSettings

@@ -29,11 +29,11 @@ async def backup(file: File, /, *, region: Region = None) -> None:
     Parameters
     ----------
     file
-        Where to write it, or - for stdout. A file that is there is replaced.
+        Where to write it, or - for stdout. An existing file is replaced.
     """
     check_file_argument(file)
     if file == "-" and sys.stdout.isatty():
-        raise UsageError("a backup is not for a terminal; name a file, or redirect stdout")
+        raise UsageError("cannot write a backup to a terminal; name a file, or redirect stdout")
     async with connect(region) as client:
         taken = await client.backup()
     header = header_of(taken)
@@ -48,7 +48,8 @@ async def backup(file: File, /, *, region: Region = None) -> None:
 
 def check_file_argument(file: str) -> None:
     if not file or (file.startswith("-") and file != "-"):
-        raise UsageError(f"name a file, or - for a pipe; write ./{file or 'NAME'} for such a file")
+        dashed = f"; if that is a file's name, write ./{file}" if file else ""
+        raise UsageError(f"name a file, or - for a pipe{dashed}")
 
 
 def _write(file: str, content: bytes) -> None:

@@ -29,7 +29,7 @@ def set_config(
     timeout: Timeout = None,
     region: Region = None,
 ) -> Exit:
-    """Create or change a config, and wait for the services that use it to roll."""
+    """Create or change a config, and wait until the services that use it are redeployed."""
     deadline = Deadline.from_flag(timeout)
     if from_file == "-" and sys.stdin.isatty():
         warn("Type the config, and end it with Ctrl-D.")
@@ -43,7 +43,7 @@ def set_config(
 async def get_config(
     name: Name, /, *, namespace: Namespace = DEFAULT_NAMESPACE, region: Region = None
 ) -> None:
-    """Print a config's value; byte for byte, unless to a terminal."""
+    """Print a config's value. It is exact in a pipe or file, and escaped on a terminal."""
     async with connect(region) as client:
         value = await client.config_value(name, namespace=namespace)
     if sys.stdout.isatty():

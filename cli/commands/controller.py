@@ -17,14 +17,14 @@ def controller(
     metrics_listen: MetricsListen = None,
     node_timeout: str | None = None,
 ) -> None:
-    """Run controllers. A second copy of one stands by until the first is gone.
+    """Run controllers. Extra copies of a controller stand by, and take over if its leader fails.
 
     Parameters
     ----------
     names
         The controllers to run in this process, or `all`.
     node_timeout
-        How long a node may be silent before it is down. [COVEY_NODE_TIMEOUT]
+        How long a node may miss heartbeats before it is marked down. [COVEY_NODE_TIMEOUT]
     """
     from covey.controllers.main import run_controllers
     from covey.controllers.registry import CONTROLLER_NAMES

@@ -35,16 +35,16 @@ def dev(
     Parameters
     ----------
     directory
-        Where the cluster keeps its data and logs. Other commands find the one in the default
-        place, ~/.local/state/covey/dev, by themselves.
+        Where the cluster keeps its data and logs. Other commands find a cluster in the default
+        directory, ~/.local/state/covey/dev, without any settings.
     port
         The API's port; each further region takes the next. 0 picks free ones.
     nodes
         How many agents to run in each region.
     regions
-        The regions' names, with commas between. They are started apart, and then joined.
+        The regions' names, separated by commas. Each has a control plane, and all are joined.
     node_timeout
-        How long a node may be silent before it is down; 15s by default.
+        How long a node may miss heartbeats before it is marked down; 15s by default.
     node_cpu
         Cores that each node offers; by default, all of this machine's.
     node_memory

@@ -49,11 +49,11 @@ async def exec(
     Parameters
     ----------
     name
-        A task; or a service, for one of its running tasks.
+        A task, or a service. For a service, one of its running tasks is chosen.
     command
         The program and its arguments, after `--`. No shell reads them.
     stdin
-        Pass on stdin. By default it is, unless it is a terminal and stdout is not.
+        Send stdin to the command. The default, unless stdin is a terminal and stdout is not.
     tty
         Give the command a terminal. By default it gets one if no stream is redirected.
     sidecar

@@ -24,7 +24,7 @@ def init(
     renew: bool = False,
     rotate: list[Rotatable] | None = None,
 ) -> None:
-    """Make a control plane's certificates, passwords and settings, in a folder per consumer.
+    """Generate a control plane's certificates, passwords and settings, a folder per component.
 
     Repeating it is harmless. It remembers its flags, keeps every credential and every file that
     you have edited, and renews certificates that have less than 60 days left.

@@ -32,7 +32,8 @@ def login(
 ) -> None:
     """Check a token with an API, and save both for later commands.
 
-    The token comes from --token-file, else COVEY_TOKEN, else a prompt or standard input.
+    The token is read from --token-file or COVEY_TOKEN. Without either, it is prompted for, or read
+    from standard input.
 
     Parameters
     ----------
@@ -43,7 +44,7 @@ def login(
     token_file
         The file that holds the token; - is standard input.
     default
-        Use this region when a command has no --region. Otherwise the first that was saved is.
+        Make this the region for commands that have no --region. The first login is the default.
     """
     path = login_file()
     known = read_client_file(path) if path.exists() and path.stat().st_size else {}
@@ -64,7 +65,7 @@ def login(
         warn(f"Commands go to {first} unless given --region {region}; `--default` changes that.")
     for name in ("COVEY_URL", "COVEY_TOKEN"):
         if os.environ.get(name):
-            warn(f"{name} is set, and wins over what is saved; unset it.")
+            warn(f"{name} is set, and overrides the saved login; unset it.")
     if url.startswith("http://") and not is_loopback(urlsplit(url).hostname or ""):
         warn("This is plain HTTP, so the token crosses the network unencrypted.")
 

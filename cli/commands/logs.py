@@ -50,7 +50,7 @@ async def logs(
     Parameters
     ----------
     name
-        A task; or a service, for each slot's running task, or else the newest that ran.
+        A task, or a service. For a service, each replica's running task, or else its last one.
     follow
         Keep printing, until the task ends or the service is deleted.
     tail
@@ -58,7 +58,7 @@ async def logs(
     since
         Leave out lines older than a duration, such as 10m, or a time, such as 2030-01-31T09:00.
     previous
-        Print each slot's last task that ended; or, given a task, the one before it.
+        Print the last ended task of each replica or, for a task, the one that it replaced.
     sidecar
         Print this sidecar's output instead of the main program's.
     timestamps
@@ -79,7 +79,7 @@ async def logs(
         tasks = await tasks_of(client, namespace, source)
         printer.add(current_tasks(task for task in tasks if not scaled_away(task, source)), tail)
         if not follow:
-            return await printer.print_once(f"Nothing of {name} has run yet.")
+            return await printer.print_once(f"{name} has no output, as no task has started yet.")
         known = {task.metadata.uid for task in tasks if has_run(task)}
         while True:
             await printer.print_news()
@@ -165,7 +165,7 @@ class _Printer:
                 if isinstance(error, Invalid):
                     self._refused.add(name)
                 gone = isinstance(error, NotFound)
-                complaint = f"{name} is gone, with any output not shown" if gone else str(error)
+                complaint = f"{name} was deleted, with any unread output" if gone else str(error)
                 if complaint != place.complaint:
                     self._interrupt(complaint)
                 place.complaint = complaint

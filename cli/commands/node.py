@@ -22,7 +22,7 @@ NodeName = Annotated[str, Parameter(help="The node's name.")]
 
 @node.command
 async def cordon(name: NodeName, /, *, region: Region = None) -> None:
-    """Give a node no new tasks. It keeps those that it has, and a drain is called off."""
+    """Stop placing tasks on a node. Its tasks keep running, and any drain is cancelled."""
     async with connect(region) as client:
         await client.set_availability(name, Availability.CORDONED)
     say(f"{name}: cordoned")
@@ -48,8 +48,8 @@ async def drain(
 ) -> Exit:
     """Move a node's tasks elsewhere, and wait until each has ended there.
 
-    Tasks with named volumes cannot move. They are named first, and then stop at their service's
-    update.parallelism.
+    Tasks with named volumes cannot move. They are listed first, and then stopped,
+    update.parallelism at a time.
 
     Parameters
     ----------
@@ -86,7 +86,7 @@ async def label(name: NodeName, /, *changes: str, region: Region = None) -> None
 
 @node.command
 async def invite(*, region: Region = None) -> None:
-    """Print the command that makes a machine a node. It holds credentials, and can be reused."""
+    """Print the command that adds a machine as a node. It holds credentials, and is reusable."""
     async with connect(region) as client:
         say(f"covey agent --join {await client.node_invitation()}")
 
@@ -100,10 +100,10 @@ async def join_token(
     Parameters
     ----------
     rotate
-        Replace it first. Earlier tokens and invitations then admit no machine, and the nodes
-        that have joined are unaffected.
+        Replace it first. Earlier tokens and invitations stop working. Nodes that have already
+        joined are not affected.
     from_seed
-        Work out a store's first token from COVEY_CLUSTER_SEED, without asking the API.
+        Derive the cluster's first join token from COVEY_CLUSTER_SEED, without asking the API.
     """
     if from_seed and rotate:
         raise UsageError("give --rotate or --from-seed, not both")

@@ -27,17 +27,18 @@ _CONTACT_SECONDS = 5
 _POLL_SECONDS = 0.1
 
 RegionName = Annotated[str, Parameter(help="The other region's name.")]
-Url = Annotated[str | None, Parameter(help="Its API, if the client file does not have it.")]
+Url = Annotated[str | None, Parameter(help="Its API's URL, if the client file does not have it.")]
 TokenFile = Annotated[
     str | None,
     Parameter(
-        help=f"Holds the token for --url; - is standard input. By default it is {_TOKEN_VARIABLE}.",
+        help=f"A file with the token for --url, or - for stdin. Or set {_TOKEN_VARIABLE}.",
         allow_leading_hyphen=True,
     ),
 ]
 Ca = Annotated[Path | None, Parameter(help="The certificate of the authority to trust for --url.")]
 Force = Annotated[
-    bool, Parameter(help="Even if it may still run a service that was deleted while it was away.")
+    bool,
+    Parameter(help="Even if it may still run a service that was deleted while it was unreachable."),
 ]
 
 
@@ -51,16 +52,18 @@ async def add(
     ca: Ca = None,
     region: options.Region = None,
 ) -> None:
-    """Join this region and another, in both directions. Repeating it is harmless."""
+    """Connect this region and another, in both directions. Repeating it is harmless."""
     target = _other_api(name, url, token_file, ca)
     async with connect(region) as here:
         ours = await here.invitation()
         if ours.name == name:
-            raise CoveyError(f"this region is itself {name}; pick another with --region")
+            raise CoveyError(
+                f"the API in use is {name}'s own; choose the other region with --region"
+            )
         if target is None:
             raise CoveyError(
-                f"no client file has a region {quoted(name)}; "
-                "`covey login` to its API, or give it with --url"
+                f"the client file has no region {quoted(name)}; "
+                "run `covey login` with its API's URL, or give that with --url"
             )
         async with Client(*target) as there:
             with _asking(name, url):
@@ -72,7 +75,7 @@ async def add(
                 await there.add_region(ours)
             except ClientError as error:
                 raise CoveyError(
-                    f"{ours.name} knows {name}, but not the other way round: {error}. "
+                    f"{name} was added to {ours.name}, but {ours.name} not to {name}: {error}. "
                     "Run this again."
                 ) from error
             say(f"{ours.name} and {name} are joined")
@@ -92,25 +95,31 @@ async def remove(
     force: Force = False,
     region: options.Region = None,
 ) -> None:
-    """Part this region and another, on both sides if the other can be reached."""
+    """Disconnect this region and another, on both sides if the other can be reached."""
     target = _other_api(name, url, token_file, ca)
     async with connect(region) as here:
         own = (await here.status()).region
         if own == name:
-            raise CoveyError(f"this region is itself {name}; pick another with --region")
+            raise CoveyError(
+                f"the API in use is {name}'s own; choose the other region with --region"
+            )
         forgot_here = await _forget(here, name, force)
     try:
         with _asking(name, url):
             forgot_there = await _forget_there(target, name, own, force)
     except CoveyError as error:
         if forgot_here:
-            say(f"{own} has parted from {name}")
-            warn(f"{name} may still know {own}: {error}. Run this again once that is put right.")
+            say(f"{name} is removed from {own}")
+            warn(f"{name} may still list {own}: {error}. Fix that, and run this again.")
             return
         raise CoveyError(
-            f"{own} does not know {quoted(name)}. As for the other side: {error}"
+            f"{own} has no region {quoted(name)}, and that side could not be checked: {error}"
         ) from error
-    say(f"{own} and {name} are parted" if forgot_here or forgot_there else "They were not joined.")
+    say(
+        f"{own} and {name} are no longer joined"
+        if forgot_here or forgot_there
+        else "They were not joined."
+    )
 
 
 def _other_api(
@@ -165,7 +174,7 @@ async def _forget(client: Client, name: str, force: bool) -> bool:
 
 async def _forget_there(target: Target | None, name: str, own: str, force: bool) -> bool:
     if target is None:
-        raise CoveyError("its API is not in the client file, nor given with --url")
+        raise CoveyError("it is not in the client file, and --url was not given")
     async with Client(*target, timeout=_CONTACT_SECONDS) as there:
         if (answering := (await there.status()).region) != name:
             raise CoveyError(f"that API is of region {quoted(answering)}")

@@ -20,12 +20,12 @@ _REDIS_SECONDS = 60
 
 
 async def restore(file: File, /, *, keep_tokens: bool = False) -> None:
-    """Put a backup into a store that has no services, in the place of all else that it holds.
+    """Restore a backup into a region that has no services, replacing all of its stored state.
 
-    It goes straight to Redis, by COVEY_REDIS_URL or the controllers' COVEY_ENV_FILE. Controllers
-    and the API may be running. Tasks that the backup knows carry on, and other tasks are stopped.
+    It connects to Redis itself, by COVEY_REDIS_URL or the controllers' COVEY_ENV_FILE. Controllers
+    and the API may be running. Tasks that are in the backup keep running, and others are stopped.
     The backup's API tokens are disabled and its join token is replaced, since any of them may have
-    been revoked since. COVEY_ADMIN_TOKEN goes on working.
+    been revoked since. COVEY_ADMIN_TOKEN keeps working.
 
     Parameters
     ----------

@@ -43,7 +43,7 @@ _MESSAGES: dict[Steering, str] = {
     "promote": "promoting version {0.version}",
     "abort": "aborting version {0.version}",
     "restart": "restarting, as version {0.version}",
-    "undo": "returning to the spec of version {0.rollback_to}, as version {0.version}",
+    "undo": "rolling back to the spec of version {0.rollback_to}, as version {0.version}",
 }
 """Each is formatted with the deployment's spec."""
 
@@ -72,7 +72,7 @@ async def status(
     output: DataOutput = None,
     region: Region = None,
 ) -> Exit:
-    """Wait for the outcome of the latest deployment. One that was rolled back exits 3."""
+    """Wait for the latest deployment to end. Exits 3 if it failed or was rolled back."""
     deadline = Deadline.from_flag(timeout)
     async with connect(region) as client:
         target = WaitTarget(client, namespace, service, "", deadline, region)
@@ -107,7 +107,7 @@ async def history(
     output: DataOutput = None,
     region: Region = None,
 ) -> None:
-    """List the versions that are kept, with what each changed and how it fared."""
+    """List a service's versions, with the changes and the outcome of each."""
     async with connect(region) as client:
         records = await client.history(service, namespace=namespace)
     if output:
@@ -133,7 +133,7 @@ async def undo(
     Parameters
     ----------
     to
-        The version to return to. By default, the last successful one that had another spec.
+        The version to return to. By default, the last successful one with a different spec.
     """
     version = None if to is None else whole_number("--to", to, least=1)
     return await _act(
@@ -150,14 +150,14 @@ async def pause(
     only_region: OnlyRegion = None,
     region: Region = None,
 ) -> Exit:
-    """Update no more slots, and stop the deadline, until it is resumed."""
+    """Pause a deployment. Until it is resumed, no task is updated and it cannot time out."""
     return await _act(Request("pause", service, namespace, only_region, True, None, region))
 
 
 @rollout.command
 async def skip(
     service: ServiceName,
-    skipped: Annotated[str, Parameter(name="NAME", help="The region to go on without.")],
+    skipped: Annotated[str, Parameter(name="NAME", help="The region to continue without.")],
     /,
     *,
     namespace: Namespace = DEFAULT_NAMESPACE,
@@ -165,7 +165,7 @@ async def skip(
     timeout: Timeout = None,
     region: Region = None,
 ) -> Exit:
-    """Go on without a region, which catches up when it returns, and wait for the outcome."""
+    """Continue without a region, which catches up when it returns, and wait for the outcome."""
     return await _act(Request("skip", service, namespace, skipped, detach, timeout, region))
 
 
@@ -187,7 +187,7 @@ def _add_action(verb: Steering, summary: str) -> None:
 
 _add_action("restart", "Replace every task at the pace of an update, and wait for the outcome.")
 _add_action("resume", "Continue a paused deployment, and wait for the outcome.")
-_add_action("promote", "Accept healthy canaries, update the other slots, and wait for the outcome.")
+_add_action("promote", "Accept healthy canaries, update the other tasks, and wait for the outcome.")
 _add_action("abort", "Cancel the deployment, and wait until the last good spec is back.")
 _add_action("unblock", "Keep the new version in the blocked regions, and wait until they succeed.")
 

@@ -24,7 +24,7 @@ from covey.schemas.objects.secrets import MAX_VALUE_BYTES
 secret = App(name="secret")
 
 Name = Annotated[str, Parameter(help="Its name.")]
-AllowEmpty = Annotated[bool, Parameter(help="Take a value that is empty, or only white space.")]
+AllowEmpty = Annotated[bool, Parameter(help="Accept a value that is empty, or only white space.")]
 FromFile = Annotated[
     str,
     Parameter(
@@ -47,7 +47,7 @@ def set_secret(
     timeout: Timeout = None,
     region: Region = None,
 ) -> Exit:
-    """Create or change a secret, and wait for the services that use it to roll."""
+    """Create or change a secret, and wait until the services that use it are redeployed."""
     deadline = Deadline.from_flag(timeout)
     typed = from_file == "-" and sys.stdin.isatty()
     value = _ask_for(name) if typed else read_value(from_file)
@@ -66,10 +66,10 @@ def new_key() -> None:
 
 @secret.command(name="rotate-key")
 async def rotate_key(*, region: Region = None) -> Exit:
-    """Encrypt every stored secret with the first key of COVEY_SECRETS_KEY. No service rolls."""
+    """Re-encrypt every secret with the first key of COVEY_SECRETS_KEY. No task is restarted."""
     async with connect(region) as client:
         rotation = await client.rotate_secrets_key()
-    say(f"Encrypted {counted(rotation.encrypted, 'stored value')} anew, with key {rotation.key}.")
+    say(f"Re-encrypted {counted(rotation.encrypted, 'stored value')} with key {rotation.key}.")
     for problem in rotation.unreadable:
         warn(problem)
     if rotation.unreadable:

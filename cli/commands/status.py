@@ -18,13 +18,13 @@ def status(
     output: Output = None,
     region: Region = None,
 ) -> Exit:
-    """Exit 0 if every service is healthy and the cluster can vouch for that, and 3 if not.
+    """Show the health of services. Exits 3 if any is unhealthy or the control plane has a fault.
 
     Parameters
     ----------
     service
-        Look only at this service.
+        Show only this service.
     namespace
-        Look only at this namespace. Without a service, the default is all of them.
+        Show only this namespace. Without a service, the default is all of them.
     """
     return show_status(service, None if all_namespaces else namespace, output, region)

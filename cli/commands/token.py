@@ -39,11 +39,11 @@ async def create_token(
     name
         Who or what it is for. Each change that it makes is recorded under this name.
     role
-        An admin may do everything, a deployer run services in its namespaces, a viewer only read.
+        An admin may do everything, a deployer may change its namespaces, a viewer may only read.
     namespace
         A namespace of a deployer, or one to limit a viewer to. May be repeated.
     regions
-        The other regions that it may act in from this one, with commas between, or '*' for all.
+        Other regions that it may change through this one, separated by commas, or '*' for all.
     expires
         How long it lasts, such as 12h or 90d; by default until it is revoked.
     """
@@ -61,7 +61,7 @@ async def create_token(
 
 @token.command(name="list")
 async def list_tokens(*, output: Output = None, region: Region = None) -> None:
-    """List the tokens, without their text. The API's COVEY_ADMIN_TOKEN is not among them."""
+    """List the tokens, without their secret values. COVEY_ADMIN_TOKEN is not among them."""
     async with connect(region) as client:
         tokens = await client.tokens()
     if output in ("json", "yaml"):
@@ -77,7 +77,7 @@ async def list_tokens(*, output: Output = None, region: Region = None) -> None:
 
 @token.command(name="revoke")
 async def revoke_token(name: str, /, *, region: Region = None) -> None:
-    """Have a token refused from now on.
+    """Revoke a token, with immediate effect.
 
     Parameters
     ----------

@@ -16,7 +16,7 @@ async def why(
     output: DataOutput = None,
     region: Region = None,
 ) -> None:
-    """Say why a service is not healthy. It exits 0 whatever the answer."""
+    """Explain why a service is not healthy. Exits 0 whatever the answer."""
     async with connect(region) as client:
         explanation = await client.why(service, namespace=namespace)
     if output:

@@ -67,7 +67,7 @@ class _Cluster:
         """Runners are left alone: the new agents take over their tasks."""
         groups = self._directory.recorded_children()
         if any(process.alive() for group in groups for process in group):
-            say("Ending the processes of an earlier covey dev that was killed.")
+            say("Stopping the processes that an earlier covey dev left behind.")
             for group in groups:
                 end_processes(group)
 

@@ -31,7 +31,7 @@ def load_state(root: Path) -> InstallState | None:
         if any((root / folder / "ca.crt").exists() for folder in TRUSTING):
             raise CoveyError(
                 f"{root} has a control plane's folders, but not {_STATE_FILE}, which holds their "
-                "credentials; put the ca folder back, or run this where it is"
+                "credentials; put the ca folder back, or run this on the machine that has it"
             )
         return None
     try:

@@ -73,13 +73,13 @@ def aborted(
     if not all(map(_at_rest, rows)):
         return None
     if late := [row for row in rows if row.state is State.SUCCESSFUL]:
-        return Failed(f"the abort came too late: it had succeeded in {_names(late)}")
+        return Failed(f"the abort came too late: the rollout had succeeded in {_names(late)}")
     if stuck := [row for row in rows if (undone := rollback(row)) and undone.given_up]:
         return Failed(f"aborted, but the rollback did not succeed in {_names(stuck)}")
     parts = {
         "Rolled back in {}.": [row for row in rows if rollback(row)],
         "Nothing is rolled back in {}.": [row for row in rows if not rollback(row)],
-        "It takes effect in {} once that can be reached.": absent,
+        "The abort takes effect in {} once it is reachable.": absent,
     }
     sentences = [text.format(_names(some)) for text, some in parts.items() if some]
     return Succeeded(" ".join(["aborted.", *sentences]))
@@ -131,11 +131,11 @@ def _causes(rows: Iterable[RegionRow]) -> Iterator[str]:
 
 def _way_out(rollout: RegionalRollout, on_failure: str | None, command: Command) -> str:
     if not (held := _left_blocked(rollout, on_failure)):
-        return "Put the cause right, and run `covey apply` again."
+        return "Fix the cause, and run `covey apply` again."
     if on_failure:
-        where = f"It waits, blocked, in {_names(held)}."
+        where = f"The rollout is blocked in {_names(held)}."
     else:
-        where = f"It waits, blocked, in {_names(held)}, unless the failure spreads there."
+        where = f"The rollout is blocked in {_names(held)}, unless the failure spreads there."
     return (
         f"{where} Keep the new version there with {command('unblock')}, "
         f"or roll it back with {command('abort')}."

@@ -34,7 +34,10 @@ def waits_for_other_regions(
         elif row.name in apis:
             waits.append(partial(_until_gone, target, deleted, row.name, apis[row.name]))
         else:
-            say(f"{target.label}: {row.name} deletes it too, but is not in the client file to ask")
+            say(
+                f"{target.label}: {row.name} deletes it too. That is not waited for, "
+                "as the region is not in the client file."
+            )
     return waits
 
 
@@ -59,7 +62,7 @@ async def _until_stopped(there: WaitTarget, deleted: Service) -> None:
         await poll_until(read, lambda _: False, briefly, retry=False)
         if not there.deadline.left:
             await there.finish(Pending(doing="before the service was deleted"))
-        say(f"{there.label}: not deleted yet; it will be when that region hears")
+        say(f"{there.label}: not deleted yet; that region has yet to receive the deletion")
         return
     tasks = await client.list(Task, namespace=namespace, service=name, finished=False)
     for uid in {task.metadata.owner_uid for task in tasks}:

@@ -36,7 +36,7 @@ async def api_of_region(only: str, region: str | None, namespace: str, name: str
     if rollout.region != only:
         raise CoveyError(
             f"--only-region needs the API of region {quoted(only)} itself, which is not in the "
-            "client file; add it there, or point COVEY_URL at it"
+            "client file; run `covey login` with its URL, or point COVEY_URL at it"
         )
     return only if known else region
 

@@ -19,8 +19,8 @@ _MESSAGES: dict[Steering, str] = {
     "promote": "promoting in {}",
     "abort": "aborting in {}",
     "unblock": "unblocking in {}",
-    "skip": "going on without {}, which catches up when it can",
-    "undo": "returning to an earlier spec in {}",
+    "skip": "continuing without {}, which catches up when it can",
+    "undo": "rolling back to an earlier spec in {}",
     "restart": "restarting in {}",
 }
 
@@ -74,7 +74,7 @@ async def _follow(
     say_action(target.label, verb, _MESSAGES[verb].format(", ".join(regions)), target.command)
     for row in rollout.regions:
         if row.name in regions and not row.reachable and verb != "skip":
-            say(f"{target.label}: {row.name} cannot be reached, and acts on it when it hears")
+            say(f"{target.label}: {row.name} cannot be reached, and will do so when it returns")
     if detach:
         return Exit.YES
     wait = MultiregionWait(target, rollout)

@@ -65,7 +65,9 @@ class MultiregionWait:
                 say(indented(rollout_table(self.rollout, self._target.command)))
             if isinstance(result, Pending):
                 why = ", as nothing has changed for too long" if deadline.left else ""
-                result = Failed(f"timed out{why}. Follow on with {self._target.command('status')}.")
+                result = Failed(
+                    f"timed out{why}. To keep waiting, run {self._target.command('status')}."
+                )
             if isinstance(result, Failed) and own:
                 result = Failed(result.text + await self._failed_tasks_output())
         await self._target.finish(result)
@@ -92,7 +94,7 @@ class MultiregionWait:
             except Unavailable as error:
                 if not (found := await self._fail_over(last)):
                     raise
-                warn(f"{self._target.label}: {error}; following in {found.region} instead")
+                warn(f"{self._target.label}: {error}; asking {found.region} instead")
                 self.rollout = found
         if not self._spec and not (last and checks.marker(last) == checks.marker(self.rollout)):
             # It is the old spec until the region's turn, but the best guide to the deadline.

@@ -17,9 +17,9 @@ _ALWAYS_COUNTED = ("Service", "Task", "Node")
 _COUNTED = (*_ALWAYS_COUNTED, "Secret", "Config", "Volume", "Token")
 _MOST_SLOTS = 20
 _REVIVED: dict[Kind, str] = {
-    Node: "Drains are forgotten. Delete again any of these nodes that you have deleted since",
-    Region: "Remove again any of these regions that you have removed since",
-    Secret: "Set again any of these secrets that you have changed since",
+    Node: "Drains are cancelled. If you have deleted any of these nodes since, delete it again",
+    Region: "If you have removed any of these regions since, remove it again",
+    Secret: "If you have changed any of these secrets since, set it again",
 }
 
 
@@ -38,8 +38,8 @@ def after_restore(
     """`disabled` is None if tokens were kept. `keys` are the fingerprints of the keys at hand."""
     objects = [record.obj for record in saved.records.values()]
     yield "Every change since then is undone:"
-    yield "  Tasks that the backup knows carry on. Tasks that were started since are stopped."
-    yield "  Nodes report the volumes that they hold, so each slot returns to its data."
+    yield "  Tasks that are in the backup keep running. Tasks started since are stopped."
+    yield "  Nodes report the volumes that they hold, so each replica gets its data back."
     for kind, what in _REVIVED.items():
         found = (each.metadata for each in objects if isinstance(each, kind))
         if names := sorted(service_label(m.namespace or "default", m.name) for m in found):
@@ -51,7 +51,7 @@ def after_restore(
     if any(isinstance(o, ServiceVersion) and o.spec.disconnect.policy == "fence" for o in objects):
         yield "New tasks of `fence` services wait for one lease, in case others still run."
     if now < saved.header.taken_at:
-        yield "Redis's clock is behind the backup's time. Correct it, or epochs may not rise."
+        yield "Redis's clock is behind the backup's time. Correct it, or COVEY_EPOCH may not rise."
     yield from _empty_slots(ended)
 
 
@@ -62,7 +62,7 @@ def _tokens(disabled: Collection[Token] | None) -> Iterator[str]:
     if names := sorted(token.metadata.name for token in disabled):
         yield f"Stored tokens are disabled, since they may have been revoked: {some_of(names)}."
         yield "  COVEY_ADMIN_TOKEN still works. Make them again with `covey token create`."
-    yield "The join token is replaced. Nodes that the backup knows get back in by themselves."
+    yield "The join token is replaced. Nodes that are in the backup reconnect by themselves."
     yield "  Any other needs `covey node invite` or `covey node join-token`: earlier invitations,"
     yield "  and the token of `covey init` and --from-seed, no longer work."
 

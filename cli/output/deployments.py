@@ -42,12 +42,12 @@ def has_converged(service: Service) -> bool:
 
 
 def promote_or_abort(command: Command) -> str:
-    return f"Go on with {command('promote')}, or back with {command('abort')}."
+    return f"Continue with {command('promote')}, or roll back with {command('abort')}."
 
 
 def say_action(label: str, verb: str, text: str, command: Command) -> None:
     """Confirm a `covey rollout` action. A pause also says how to end it."""
-    say(f"{label}: {text}" + (f"; go on with {command('resume')}" if verb == "pause" else ""))
+    say(f"{label}: {text}" + (f"; continue with {command('resume')}" if verb == "pause" else ""))
 
 
 def progress(deployment: Deployment, service: Service, blocker: str = "") -> str:
@@ -90,7 +90,7 @@ def success(deployment: Deployment) -> str:
         restored = f"version {spec.version} has the spec of version {spec.rollback_to}"
         return f"rolled back: {restored}{', with the current secrets' if spec.new_secrets else ''}"
     if deployment.status.untried:
-        return f"version {spec.version} is deployed, but untried, as no task was to run"
+        return f"version {spec.version} is deployed, but untried, as it has no tasks to run"
     return f"version {spec.version} is deployed"
 
 

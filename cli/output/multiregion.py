@@ -65,14 +65,14 @@ def remarks(rollout: RegionalRollout, command: Command) -> Iterator[str]:
     if not rollout.watched:
         yield (
             f"The deployment watcher of {rollout.region} has no leader, "
-            "so nothing moves there and this news may be old."
+            "so the rollout cannot progress there, and this may be out of date."
         )
     for row in rollout.regions:
         settled = row.state.finished or rollout.verdict is Verdict.SUCCESSFUL
         if not (row.reachable or row.skipped or row.dropped or settled):
-            yield f"{row.name} is retried. Go on without it with {command('skip', row.name)}."
+            yield f"Still trying {row.name}. Continue without it with {command('skip', row.name)}."
     if any(map(is_paused, rollout.regions)):
-        yield f"Go on from the pause with {command('resume')}."
+        yield f"It is paused. To continue, run {command('resume')}."
 
 
 def _line(row: RegionRow) -> str:
@@ -90,7 +90,7 @@ def _updated(row: RegionRow) -> int | None:
 
 def _doing(row: RegionRow) -> str:
     if row.dropped:
-        return "It loses the service once the rollout has succeeded."
+        return "The service is deleted there once the rollout has succeeded."
     if row.aborted and not row.state.finished:
         return "Aborting."
     if awaits_promotion(row):

@@ -81,7 +81,7 @@ def refusals_of(plan: Plan) -> Iterator[str]:
         if row.problem and not (row.skipped or row.loses_service):
             yield (
                 f"{label}: the apply would be refused because of {row.region}; "
-                f"`--skip-region {row.region}` goes on without it"
+                f"`--skip-region {row.region}` continues without it"
             )
 
 
@@ -133,16 +133,18 @@ def _notes(plan: Plan) -> Iterator[str]:
     if plan.retrying:
         yield "The slots that had given up would be retried."
     if not plan.changes_anything and (tasks.start or tasks.stop or tasks.replace or tasks.in_place):
-        yield "That is already under way, with or without an apply."
+        yield "These task changes are already under way, with or without an apply."
     if plan.canaries:
         first = "1 canary goes" if plan.canaries == 1 else f"{plan.canaries} canaries go"
-        then = "wait for `covey rollout promote`" if plan.needs_promotion else "follow unasked"
+        then = (
+            "wait for `covey rollout promote`" if plan.needs_promotion else "follow automatically"
+        )
         yield f"{first} first, and the rest {then}."
     if plan.deferred:
         tasks = counted(plan.deferred, "task")
         yield f"{tasks} on nodes that are cordoned, down or out of disk space would follow later."
     if plan.hurried:
-        yield "The dry run moved the later tasks many at a time, so a tight fit may differ."
+        yield "The plan simulated the later tasks in large batches, so a tight fit may differ."
 
 
 def _warnings(plan: Plan) -> Iterator[str]:
@@ -154,4 +156,4 @@ def _warnings(plan: Plan) -> Iterator[str]:
         why = "" if any(u.reason in stall.reason for u in plan.unfit) else f" {stall.reason}"
         yield f"The rollout would stall at {so_far}{ending}{why}"
     if plan.cut_short:
-        yield f"The dry run hit its limit at {so_far}, so it cannot say whether the rest would fit."
+        yield f"The simulation stopped at {so_far}, so it cannot say whether the rest would fit."

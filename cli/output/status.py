@@ -111,7 +111,7 @@ def _partition_notes(service: dict[str, Any]) -> Iterator[str]:
     metadata, state = service["metadata"], service["status"]
     label = clean(service_label(metadata["namespace"], metadata["name"]))
     if lost := state["lost"]:
-        yield f"{label}: {counted(lost, 'slot')} lost with a node that is down."
+        yield f"{label}: {counted(lost, 'slot')} lost, on a node that is down."
     if contested := state["contested"]:
         yield (
             f"{label}: {counted(contested, 'slot')} contested: "

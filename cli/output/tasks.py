@@ -73,9 +73,9 @@ def timeline(task: Task) -> list[tuple[datetime, str]]:
         (status.ready_at, "ready"),
         (spec.edited_at, f"updated in place to version {spec.version}"),
         (status.unready_at, "no longer ready"),
-        (status.lost_at, "lost: its node went silent"),
+        (status.lost_at, "lost: its node stopped responding"),
         (status.finished_at, _because(status.state, status.reason)),
-        (spec.retired_at, _because("no longer wanted", spec.retired_because)),
+        (spec.retired_at, _because("told to stop", spec.retired_because)),
     ]
     return sorted(((at, event) for at, event in events if at), key=lambda entry: entry[0])
 

@@ -16,7 +16,7 @@ def volume_notes(changes: VolumeChanges | None) -> Iterator[str]:
         yield f"Volumes reused, with the data that they hold: {_with_nodes(changes.reused)}."
     if changes.new:
         unless = ", unless a node reports that it has them" if changes.awaiting_nodes else ""
-        yield f"Volumes that are new, with no earlier data{unless}: {some_of(changes.new)}."
+        yield f"New, empty volumes{unless}: {some_of(changes.new)}."
     if changes.kept:
         yield f"Volumes kept, with their data, but not in use: {_with_nodes(changes.kept)}."
 
@@ -41,7 +41,7 @@ async def say_volumes_left(client: Client, deleted: Service, region: str | None 
     if changes := volume_changes(name, deleted.spec, None, volumes):
         label = service_label(namespace, name) + (f" in {region}" if region else "")
         say_volumes(label, changes)
-        say(f"{label}: A new service of this name reuses them; `covey delete volume` gives one up.")
+        say(f"{label}: A new service of this name reuses them; `covey delete volume` releases one.")
 
 
 async def say_volumes_stranded(client: Client, node: str) -> None:
@@ -49,8 +49,8 @@ async def say_volumes_stranded(client: Client, node: str) -> None:
     if volumes := await client.list(Volume, node=node):
         names = [service_label(each.metadata.namespace, each.metadata.name) for each in volumes]
         say(
-            f"{node}: Volumes kept, whose slots wait for a node of this name: {some_of(names)}. "
-            "Their data is in `volumes` in the agent's directory, so save it before deleting that."
+            f"{node}: Volumes kept: {some_of(names)}. Their replicas wait for a node of this name. "
+            "The data is in `volumes` in the agent's directory; save it before you delete that."
         )
 
 
@@ -68,7 +68,7 @@ async def say_pinned_tasks(client: Client, node: str) -> None:
     if pinned := [task for task in tasks if has_volumes(task) and task.wanted and not task.staged]:
         say(
             f"{node}: these tasks have their volumes here, so they will stop and cannot move. "
-            f"Their slots start again after `covey node uncordon {node}`."
+            f"They start again after `covey node uncordon {node}`."
         )
     for task in pinned:
         say(f"  {service_label(task.metadata.namespace, task.metadata.name)}")

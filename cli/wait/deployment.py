@@ -43,7 +43,7 @@ def check_deployed(command: words.Command, state: Deploying, blocker: str = "") 
         )
     if spec.paused:
         done = f"{status.up_to_date}/{status.desired} up to date"
-        text = f"paused with {done}; go on with {command('resume')}"
+        text = f"paused with {done}; continue with {command('resume')}"
     else:
         text = words.progress(deployment, service, blocker)
     current = _is_current(deployment, service) and words.status_is_current(service)

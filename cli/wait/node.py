@@ -40,11 +40,11 @@ def check_drained(state: NodeTasks) -> Result:
     if node.spec.availability is not Availability.DRAINING:
         return Failed(f"the drain was called off; the node is {node.spec.availability}")
     if not state.tasks:
-        return Succeeded("drained. It takes no tasks until `covey node uncordon`.")
+        return Succeeded("drained. It gets no tasks until you run `covey node uncordon`.")
     if node.status.state is NodeState.DOWN:
         return Failed(
             f"the node is down, so the end of {left} cannot be confirmed. "
-            "It stays draining; `covey delete node` gives them up."
+            "It stays draining. If it is gone for good, run `covey delete node`."
         )
     return Pending("\n  ".join([f"{left} left", *map(_explain, state.blockers)]))
 
@@ -53,7 +53,7 @@ def check_vacated(state: NodeTasks) -> Result:
     """For a deleted node."""
     if not state.tasks:
         return Succeeded("no tasks are left")
-    return Pending(f"{counted(len(state.tasks), 'task')} left; a fenced one waits out its lease")
+    return Pending(f"{counted(len(state.tasks), 'task')} left; a fenced one ends with its lease")
 
 
 def _explain(blocker: Blocker) -> str:
@@ -73,7 +73,7 @@ def _explain(blocker: Blocker) -> str:
         return f"{name} waits for its replacement to stay ready on {replacement.node}"
     restarts, reason = replacement.spec.restarts, replacement.status.reason
     if not reason and restarts and restarts.last_failure:
-        reason = f"the last one ended: {restarts.last_failure}"
+        reason = f"the last attempt ended: {restarts.last_failure}"
     where = f" on {replacement.node}" if replacement.node else ""
     return f"{name} waits for its replacement{where}: {reason or 'it is starting'}"
 
@@ -96,7 +96,7 @@ class NodeWait:
         await self._run(read, check_drained)
         volumes = await self._deadline.ask(partial(self._client.list, Volume))
         if names := [volume.metadata.name for volume in volumes if volume.spec.node == self._name]:
-            say(f"Its volumes stay there, and their slots wait for it: {some_of(names)}")
+            say(f"Its volumes stay there, and their replicas wait for the node: {some_of(names)}")
 
     async def until_given_up(self) -> None:
         """Until every task of the deleted node is finished."""

@@ -33,7 +33,7 @@ def check_settled(replicas: int | None, state: Replicas) -> Result:
     limit = service.spec.update.deadline.total_seconds()
     if service.spec.replicas != replicas:
         now = counted(service.spec.replicas or 0, "replica")
-        return Failed(f"superseded by another change, to {now}")
+        return Failed(f"superseded: another command has scaled it to {now}")
     if has_converged(service):
         if isinstance(stopped := check_stopped(state), Pending):
             return replace(stopped, limit=limit)
@@ -46,7 +46,7 @@ def check_settled(replicas: int | None, state: Replicas) -> Result:
             f"cannot become healthy, because {place} has given up. "
             f"Task {gave_up.task} on {gave_up.node}: {gave_up.reason}",
             task=gave_up.task,
-            advice="Applying the manifest again retries it.",
+            advice="To retry it, apply the manifest again.",
         )
     return Pending(
         summary(service) if status_is_current(service) else "",

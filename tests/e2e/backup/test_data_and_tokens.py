@@ -39,7 +39,7 @@ def test_slots_return_to_their_data_and_revoked_things_stay_dead(start_cluster, 
     def volumes():
         return {v["metadata"]["name"]: v["spec"] for v in cluster.get("/v1/volumes")["items"]}
 
-    assert "new, with no earlier data: db.data.1." in run("apply", "db")
+    assert "New, empty volumes: db.data.1." in run("apply", "db")
     run("apply", "old")
     assert "kept, with their data" in cluster.covey("delete", "service", "old").stdout
     token = cluster.covey("token", "create", "ci", "--role", "viewer").stdout.strip()
@@ -47,7 +47,7 @@ def test_slots_return_to_their_data_and_revoked_things_stay_dead(start_cluster, 
     cluster.covey("backup", file)
 
     cluster.covey("token", "revoke", "ci")
-    assert "new, with no earlier data: db.data.2." in cluster.covey("scale", "db", "2").stdout
+    assert "New, empty volumes: db.data.2." in cluster.covey("scale", "db", "2").stdout
     [home] = runs("db-2")
     run("apply", "scratch")
     cluster.covey("delete", "service", "scratch")
@@ -75,7 +75,7 @@ def test_slots_return_to_their_data_and_revoked_things_stay_dead(start_cluster, 
     assert cluster.covey("node", "join-token").stdout != join_token
 
     renamed = run("plan", "db", 1, "files")
-    assert "new, with no earlier data" in renamed
+    assert "New, empty volumes" in renamed
     assert "db.files.1." in renamed
     assert f"not in use: db.data.1 on {volumes()['db.data.1']['node']}, db.data.2" in renamed
     cluster.covey("delete", "service", "db")

@@ -83,7 +83,7 @@ def test_a_service_is_settled_once_it_is_healthy_and_its_surplus_has_ended(world
     assert (type(stopping), stopping.text) == (Pending, "waiting for 1 task to stop")
     assert check_settled(1, Replicas(world.service())) == Succeeded("healthy, 1/1 ready")
     assert check_settled(3, Replicas(world.service())) == Failed(
-        "superseded by another change, to 1 replica"
+        "superseded: another command has scaled it to 1 replica"
     )
 
 
