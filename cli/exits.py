@@ -1,4 +1,4 @@
-"""How a command ends."""
+"""Exit codes, and the error for wrong usage."""
 
 from collections.abc import Generator
 from contextlib import contextmanager
@@ -11,6 +11,7 @@ class Exit(IntEnum):
     """Also when the cluster cannot be reached. Any `CoveyError` ends a command so."""
     USAGE = 2
     NO = 3
+    """The command worked, and the answer is no: unhealthy, failed, timed out or would change."""
     INTERRUPTED = 130
     BROKEN_PIPE = 141
 

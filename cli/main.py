@@ -59,7 +59,7 @@ def _version() -> str:
 def _build() -> "App":
     from cyclopts import App, Group, Parameter
 
-    groups = {title: Group(title, sort_key=place) for place, title in enumerate(_GROUPS, 1)}
+    groups = {title: Group(title, sort_key=index) for index, title in enumerate(_GROUPS, 1)}
     app = App(
         name="covey",
         help="Keeps services running on a fleet of machines.",

@@ -20,8 +20,8 @@ def current_tasks(tasks: Iterable[Task]) -> list[Task]:
     return chosen
 
 
-def scaled_away(task: Task, source: Service | Task) -> bool:
-    replicas = source.spec.replicas if isinstance(source, Service) else None
+def scaled_away(task: Task, found: Service | Task) -> bool:
+    replicas = found.spec.replicas if isinstance(found, Service) else None
     return task.finished and replicas is not None and (task.spec.slot or 0) > replicas
 
 
@@ -41,25 +41,25 @@ async def find_service_or_task(client: Client, namespace: str, name: str) -> Ser
         raise NotFound(message, error.status) from None
 
 
-async def tasks_of(client: Client, namespace: str, source: Service | Task) -> list[Task]:
-    name = source.metadata.name
-    if isinstance(source, Task):
+async def tasks_of(client: Client, namespace: str, found: Service | Task) -> list[Task]:
+    name = found.metadata.name
+    if isinstance(found, Task):
         return [await client.get(Task, name, namespace=namespace)]
     service = await client.get(Service, name, namespace=namespace)
     tasks = await client.list(Task, namespace=namespace, service=name)
     return [task for task in tasks if task.metadata.owner_uid == service.metadata.uid]
 
 
-async def previous_tasks(client: Client, namespace: str, source: Service | Task) -> list[Task]:
+async def previous_tasks(client: Client, namespace: str, found: Service | Task) -> list[Task]:
     """Each slot's last task that ended or, of a task, the last that ran before it in its slot."""
-    if isinstance(source, Service):
-        tasks = await tasks_of(client, namespace, source)
-        return current_tasks(t for t in tasks if t.finished and not scaled_away(t, source))
+    if isinstance(found, Service):
+        tasks = await tasks_of(client, namespace, found)
+        return current_tasks(t for t in tasks if t.finished and not scaled_away(t, found))
     earlier = [
         task
-        for task in await client.list(Task, namespace=namespace, service=source.spec.service)
-        if (task.metadata.owner_uid, task.slot) == (source.metadata.owner_uid, source.slot)
-        and task.spec.epoch < source.spec.epoch
+        for task in await client.list(Task, namespace=namespace, service=found.spec.service)
+        if (task.metadata.owner_uid, task.slot) == (found.metadata.owner_uid, found.slot)
+        and task.spec.epoch < found.spec.epoch
         and has_run(task)
     ]
     return sorted(earlier, key=lambda task: task.spec.epoch)[-1:]

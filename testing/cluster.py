@@ -82,7 +82,7 @@ class Cluster:
 
     @asynccontextmanager
     async def running(self, controller: Controller[Any], **options: Any) -> AsyncGenerator[None]:
-        """Run a controller during the block, with `serve`'s options. If it dies, so does that."""
+        """Run a controller during the block, with `serve`'s options. Its error ends the block."""
         block = asyncio.current_task()
         assert block is not None
         serving = asyncio.create_task(serve(controller, self.url, self.token, **options))

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from covey.cli.config import default_dev_dir
 from covey.cli.dev.cluster import run_cluster
 from covey.cli.dev.settings import DevOptions
-from covey.cli.exits import UsageError
+from covey.cli.exits import UsageError, checking_flag
 from covey.controllers.settings import Timeout
 from covey.schemas.names import check_name
 from covey.schemas.units import parse_cores, parse_size
@@ -77,10 +77,9 @@ def dev(
 
 
 def _check(flag: str, value: str | None, parse: Callable[[str], object]) -> None:
-    if value is None:
-        return
-    try:
-        parse(value)
-    except ValueError as error:
-        problem = error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error)
-        raise UsageError(f"{flag}: {problem.removeprefix('Value error, ')}") from None
+    with checking_flag(flag):
+        try:
+            if value is not None:
+                parse(value)
+        except ValidationError as error:
+            raise ValueError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None

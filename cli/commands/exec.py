@@ -3,7 +3,7 @@
 import asyncio
 import os
 import signal
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -15,19 +15,16 @@ from covey.cli.output.terminal import (
     STDERR,
     STDIN,
     STDOUT,
-    Mode,
     choose_mode,
     in_background,
     raw_terminal,
-    read_input,
+    relay_streams,
     window_size,
-    write_output,
 )
 from covey.cli.output.text import warn
 from covey.cli.task_lookup import current_tasks, find_service_or_task, tasks_of
-from covey.client import Client, ClientError
-from covey.client.exec import Execution
-from covey.common.background import first_to_end, wait_for_event
+from covey.client import Client
+from covey.common.background import first_to_end
 from covey.schemas import CoveyError, Task, TaskState
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 
@@ -79,7 +76,7 @@ async def exec(
                 if all(mode) and os.isatty(STDIN):
                     stack.enter_context(raw_terminal())
                 execution = await stack.enter_async_context(running)
-                await _converse(execution, mode, size)
+                await relay_streams(execution, mode, size)
                 assert execution.exit_code is not None
                 code = execution.exit_code
 
@@ -97,10 +94,10 @@ async def exec(
 
 
 async def _choose_task(client: Client, namespace: str, name: str) -> str:
-    source = await find_service_or_task(client, namespace, name)
-    if isinstance(source, Task):
+    found = await find_service_or_task(client, namespace, name)
+    if isinstance(found, Task):
         return name
-    tasks = current_tasks(await tasks_of(client, namespace, source))
+    tasks = current_tasks(await tasks_of(client, namespace, found))
     running = [t for t in tasks if t.status.state is TaskState.RUNNING and not t.status.lost]
     if not running:
         raise CoveyError(f"{name} has no running task; `covey why {name}` says why")
@@ -108,34 +105,3 @@ async def _choose_task(client: Client, namespace: str, name: str) -> str:
     if len(running) > 1 and os.isatty(STDERR):
         warn(f"Using {chosen}, one of {len(running)} running tasks.")
     return chosen
-
-
-async def _converse(execution: Execution, mode: Mode, size: tuple[int, int] | None) -> None:
-    jobs = [_print_output(execution), _send_input(execution, mode)]
-    if size:
-        jobs.append(_send_sizes(execution, size))
-    await first_to_end(*jobs)
-
-
-async def _print_output(execution: Execution) -> None:
-    async for stream, data in execution.output():
-        await write_output(STDOUT if stream == "stdout" else STDERR, data)
-
-
-async def _send_input(execution: Execution, mode: Mode) -> None:
-    while mode.stdin and (data := await read_input()):
-        if not await execution.write(data):
-            break
-    await execution.end_input()
-    await asyncio.Event().wait()  # Only the output's end ends the conversation.
-
-
-async def _send_sizes(execution: Execution, sent: tuple[int, int]) -> None:
-    resized = asyncio.Event()
-    asyncio.get_running_loop().add_signal_handler(signal.SIGWINCH, resized.set)
-    while True:
-        if (size := window_size()) != sent:
-            with suppress(ClientError):  # Reading the output says what went wrong.
-                await execution.resize(*size)
-            sent = size
-        await wait_for_event(resized, None)

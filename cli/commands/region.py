@@ -66,7 +66,7 @@ async def add(
                 "run `covey login` with its API's URL, or give that with --url"
             )
         async with Client(*target) as there:
-            with _asking(name, url):
+            with _errors_of(name, url):
                 theirs = await there.invitation()
             if theirs.name != name:
                 raise CoveyError(f"that API is of region {quoted(theirs.name)}, not {quoted(name)}")
@@ -103,12 +103,12 @@ async def remove(
             raise CoveyError(
                 f"the API in use is {name}'s own; choose the other region with --region"
             )
-        forgot_here = await _forget(here, name, force)
+        removed_here = await _remove(here, name, force)
     try:
-        with _asking(name, url):
-            forgot_there = await _forget_there(target, name, own, force)
+        with _errors_of(name, url):
+            removed_there = await _remove_there(target, name, own, force)
     except CoveyError as error:
-        if forgot_here:
+        if removed_here:
             say(f"{name} is removed from {own}")
             warn(f"{name} may still list {own}: {error}. Fix that, and run this again.")
             return
@@ -117,7 +117,7 @@ async def remove(
         ) from error
     say(
         f"{own} and {name} are no longer joined"
-        if forgot_here or forgot_there
+        if removed_here or removed_there
         else "They were not joined."
     )
 
@@ -136,8 +136,8 @@ def _other_api(
 
 
 @contextmanager
-def _asking(name: str, url: str | None) -> Generator[None]:
-    """Two APIs are in play, so a refusal says whose it is, and advice fits how it was named."""
+def _errors_of(name: str, url: str | None) -> Generator[None]:
+    """Make an error name the other region, and give advice that fits how its API was given."""
     try:
         yield
     except Forbidden as error:
@@ -149,7 +149,7 @@ def _asking(name: str, url: str | None) -> Generator[None]:
 
 
 async def _await_contact(client: Client, own: str, other: str) -> None:
-    """So that an apply which comes next finds the other region reachable."""
+    """Wait briefly, so that an apply which comes next finds the other region reachable."""
 
     async def read(last: Region | None, hold: float) -> Region:
         await asyncio.sleep(min(hold, _POLL_SECONDS) if last else 0)
@@ -164,18 +164,18 @@ async def _await_contact(client: Client, own: str, other: str) -> None:
     warn(f"{own} has not reached {other} yet, and keeps trying: {reason}")
 
 
-async def _forget(client: Client, name: str, force: bool) -> bool:
-    """Whether it was known."""
+async def _remove(client: Client, name: str, force: bool) -> bool:
+    """Returns whether the region was there to remove."""
     with suppress(NotFound):
         await client.remove_region(name, force=force)
         return True
     return False
 
 
-async def _forget_there(target: Target | None, name: str, own: str, force: bool) -> bool:
+async def _remove_there(target: Target | None, name: str, own: str, force: bool) -> bool:
     if target is None:
         raise CoveyError("it is not in the client file, and --url was not given")
     async with Client(*target, timeout=_CONTACT_SECONDS) as there:
         if (answering := (await there.status()).region) != name:
             raise CoveyError(f"that API is of region {quoted(answering)}")
-        return await _forget(there, own, force)
+        return await _remove(there, own, force)

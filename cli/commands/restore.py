@@ -58,7 +58,7 @@ async def restore(file: File, /, *, keep_tokens: bool = False) -> None:
         if not keep_tokens:
             disabled = disable_tokens(saved, now)
             replace_join_token(saved)
-        fragile = await store.durability_warnings()
+        warnings = await store.durability_warnings()
         await restore_backup(store, saved)
     finally:
         await store.close()
@@ -66,7 +66,7 @@ async def restore(file: File, /, *, keep_tokens: bool = False) -> None:
     when = f"{header.taken_at:%Y-%m-%d %H:%M:%S} UTC"
     say(f"Restored region {header.region} as it was at {when}: {inventory(header)}.")
     keys = Keyring(settings.secrets_key, "this command").fingerprints
-    for line in (*after_restore(saved, ended, disabled, keys, now), *fragile):
+    for line in (*after_restore(saved, ended, disabled, keys, now), *warnings):
         warn(line)
 
 

@@ -35,11 +35,11 @@ async def scale(
         before = await client.get(Service, service, namespace=namespace)
         volumes = await volumes_scaled(client, before, count)
         scaled = await client.scale(service, count, namespace=namespace)
-        rollout, news = scaled.rollout, f"scaled to {counted(count, 'replica')}"
+        rollout, message = scaled.rollout, f"scaled to {counted(count, 'replica')}"
         if began := rollout.deployment != before.rollout.deployment:
-            news += f", deploying version {rollout.version}"
+            message += f", deploying version {rollout.version}"
         label = service_label(namespace, service)
-        say(f"{label}: {news}")
+        say(f"{label}: {message}")
         say_volumes(label, volumes)
         if detach:
             return Exit.YES

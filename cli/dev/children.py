@@ -22,7 +22,7 @@ _LAST_LINES = 12
 
 
 class ProcessId(NamedTuple):
-    """Names one process for good, whereas a pid is given out again."""
+    """Identifies one process for good, whereas a pid alone can be reused."""
 
     pid: int
     birth: str | None
@@ -42,7 +42,7 @@ class ProcessId(NamedTuple):
 
 
 def end_processes(processes: Iterable[ProcessId]) -> None:
-    """Ask them all to end, suspended ones too, and kill those that outstay the grace."""
+    """Send SIGTERM, also to suspended ones, and kill any that remain after the grace period."""
     left = list(processes)
     for process in left:
         process.send(signal.SIGTERM)
@@ -72,7 +72,7 @@ class Child:
     telemetry: str | None = None
     """The URL under which it serves /metrics and /readyz."""
     region: str | None = None
-    """Set where there are several."""
+    """Set only if the cluster has several regions."""
 
     def __post_init__(self) -> None:
         self.id: ProcessId | None = None
@@ -110,7 +110,7 @@ class Child:
         self.id = ProcessId.of(self._process.pid)
 
     def keep_running(self) -> str | None:
-        """Call often. Returns news for the user, if there is any."""
+        """Call often. Returns a message for the user, if there is one."""
         now = time.monotonic()
         if self.running:
             self._rotate_log()
@@ -118,7 +118,7 @@ class Child:
             self._delay = restart_delay(self._delay, lived=now - self._started)
             self._due = now + self._delay
             if self._process:
-                return f"{self.ending()}\nRestarting {self.title} in {self._delay:g}s."
+                return f"{self.exit_message()}\nRestarting {self.title} in {self._delay:g}s."
         elif now >= self._due:
             try:
                 self.start()
@@ -126,8 +126,8 @@ class Child:
                 return str(error)
         return None
 
-    def ending(self) -> str:
-        """How it ended, with its last lines unless it was told to."""
+    def exit_message(self) -> str:
+        """How it ended, with its last lines of output if it failed."""
         code = self._process.returncode if self._process else 0
         if code < 0:
             return f"{self.title} was ended by signal {-code}."

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 
 from covey.cli.dev.children import Child, end_processes
-from covey.cli.dev.console import offer_dashboard, say, summary
+from covey.cli.dev.console import say, say_dashboard_link, summary
 from covey.cli.dev.directory import DevDirectory
 from covey.cli.dev.ports import Ports
 from covey.cli.dev.region import DevRegion
@@ -26,12 +26,12 @@ class _StopRequested(Exception):
 
 def run_cluster(options: DevOptions) -> None:
     """Run until a signal says to stop."""
-    # Refuse a bad tunable here, rather than in the log of every child.
+    # Refuse a bad setting here, rather than in the log of every child.
     ControllerSettings.load(region=options.regions[0], node_timeout=options.node_timeout)
     raise_open_files_limit()
     directory = DevDirectory(options.directory)
     try:
-        with directory.owned(), closing(Ports()) as ports:
+        with directory.locked(), closing(Ports()) as ports:
             _Cluster(options, directory, ports).run()
     except OSError as error:
         raise CoveyError(f"cannot use {directory.root}: {error.strerror or error}") from error
@@ -44,8 +44,8 @@ class _Cluster:
         self._regions: list[DevRegion] = []
 
     def run(self) -> None:
-        self._directory.withdraw()
-        self._end_leftovers()
+        self._directory.unpublish()
+        self._stop_leftovers()
         names = self._options.regions
         self._regions = [DevRegion(n, self._options, self._directory, self._ports) for n in names]
         nodes = [node for region in self._regions for node in region.nodes.values()]
@@ -57,13 +57,13 @@ class _Cluster:
             say("Stopping.")
         finally:
             with suppress(OSError):
-                self._directory.withdraw()
+                self._directory.unpublish()
             shut_down(self._regions, nodes, self._stop)
             for region in self._regions:
                 region.probe.close()
         say("Stopped. The services come back at the next start.")
 
-    def _end_leftovers(self) -> None:
+    def _stop_leftovers(self) -> None:
         """Runners are left alone: the new agents take over their tasks."""
         groups = self._directory.recorded_children()
         if any(process.alive() for group in groups for process in group):
@@ -78,20 +78,20 @@ class _Cluster:
         self._wait_for(DevRegion.unready_servers)
         for region in self._regions:
             region.start_control_plane()
-        self._wait_for(_start_agents_once_invited)
+        self._wait_for(_start_agents_once_api_answers)
         self._wait_for(self._join_the_others)
         self._wait_for(DevRegion.unready_processes)
-        self._wait_for(self._out_of_touch)
+        self._wait_for(self._unreachable_peers)
         self._publish()
         say(summary(self._options, {region.name: region.url for region in self._regions}))
-        offer_dashboard(**self._regions[0].client_entry())
+        say_dashboard_link(**self._regions[0].client_entry())
 
     def _join_the_others(self, region: DevRegion) -> Iterator[str]:
         for other in self._regions:
             if other is not region and not region.probe.join(other.probe):
                 yield "api"
 
-    def _out_of_touch(self, region: DevRegion) -> Iterator[str]:
+    def _unreachable_peers(self, region: DevRegion) -> Iterator[str]:
         others = {other.name for other in self._regions if other is not region}
         if others and others - region.probe.reachable_regions():
             yield region.process_of("deployment-watcher")
@@ -107,7 +107,7 @@ class _Cluster:
                 self._record_children()
                 for child in ended:
                     if not child.running:
-                        raise CoveyError(f"the cluster cannot start: {child.ending()}")
+                        raise CoveyError(f"the cluster cannot start: {child.exit_message()}")
                 if time.monotonic() > deadline:
                     late = region.children[name]
                     raise CoveyError(
@@ -119,14 +119,14 @@ class _Cluster:
         while True:
             self._pause()
             for child in self._children():
-                if news := child.keep_running():
-                    say(news)
+                if message := child.keep_running():
+                    say(message)
             self._record_children()
             self._publish()
 
     def _pause(self) -> None:
         time.sleep(_POLL_SECONDS)
-        if self._stop.made:
+        if self._stop.requested:
             raise _StopRequested
 
     def _children(self) -> list[Child]:
@@ -150,7 +150,7 @@ class _Cluster:
         )
 
 
-def _start_agents_once_invited(region: DevRegion) -> Iterator[str]:
+def _start_agents_once_api_answers(region: DevRegion) -> Iterator[str]:
     if token := region.probe.join_token():
         region.start_agents(token)
     else:

@@ -19,9 +19,9 @@ def say(text: str) -> None:
 
 def summary(options: DevOptions, apis: Mapping[str, str]) -> str:
     """`apis` has each region's URL."""
-    spread = f" in each of {len(apis)} joined regions" if len(apis) > 1 else ""
+    where = f" in each of {len(apis)} joined regions" if len(apis) > 1 else ""
     lines = [
-        f"Covey is ready, with {counted(options.nodes, 'node')}{spread}.",
+        f"Covey is ready, with {counted(options.nodes, 'node')}{where}.",
         *(f"  API    {url} (region {region})" for region, url in apis.items()),
         f"  Logs   {options.directory / 'logs'}",
         "",
@@ -30,8 +30,8 @@ def summary(options: DevOptions, apis: Mapping[str, str]) -> str:
     if os.environ.get("COVEY_URL"):
         lines.append("  unset COVEY_URL")
     # Commands prefer a saved login, so without this they would change some other cluster.
-    outranked = os.environ.get("COVEY_CONFIG") or os.path.exists(login_file())
-    if outranked or options.directory != default_dev_dir():
+    has_other_config = os.environ.get("COVEY_CONFIG") or os.path.exists(login_file())
+    if has_other_config or options.directory != default_dev_dir():
         lines.append(f"  export COVEY_CONFIG={shlex.quote(str(options.directory / 'client.yaml'))}")
     lines += ["  covey apply -f FILE", "  covey status"]
     if len(apis) > 1:
@@ -40,6 +40,6 @@ def summary(options: DevOptions, apis: Mapping[str, str]) -> str:
     return "\n".join(lines)
 
 
-def offer_dashboard(url: str, token: str) -> None:
+def say_dashboard_link(url: str, token: str) -> None:
     """The link signs in only on a terminal, so that the token ends up in no log."""
     say(f"The dashboard is at {url}/" + (f"#token={token}" if sys.stdout.isatty() else ""))

@@ -32,7 +32,7 @@ class DevDirectory:
         return sorted(self.root.glob("regions/*/nodes/*"))
 
     @contextmanager
-    def owned(self) -> Generator[None]:
+    def locked(self) -> Generator[None]:
         """The kernel frees the lock when this process ends, however it ends."""
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         with (self.root / "dev.lock").open("a+") as lock:
@@ -53,7 +53,7 @@ class DevDirectory:
         self._write(self._client, client)
         self._write(self._cluster, cluster)
 
-    def withdraw(self) -> None:
+    def unpublish(self) -> None:
         """The two files exist only while they describe a cluster that is up."""
         self._cluster.unlink(missing_ok=True)
         self._client.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Talking to a region's API and processes as they start and stop. No answer is not an error."""
+"""Asking a region's API and processes whether they are ready. No answer means not yet."""
 
 from typing import Any
 
@@ -56,7 +56,7 @@ class ApiProbe:
         nodes = self._get("/v1/nodes").get("items", [])
         return {n["metadata"]["name"] for n in nodes if n["status"]["state"] == NodeState.READY}
 
-    def led_controllers(self) -> set[str]:
+    def controllers_with_leaders(self) -> set[str]:
         controllers = self._get("/v1/status").get("controllers", [])
         return {controller["name"] for controller in controllers if controller["hasLeader"]}
 

@@ -118,7 +118,7 @@ class DevRegion:
         for child in self.children.values():
             if child.telemetry and not self.probe.is_ready(child):
                 yield child.name
-        for name in sorted(set(CONTROLLER_NAMES) - self.probe.led_controllers()):
+        for name in sorted(set(CONTROLLER_NAMES) - self.probe.controllers_with_leaders()):
             yield self.process_of(name)
         for name in sorted(self.nodes.keys() - self.probe.ready_nodes()):
             yield f"agent/{name}"

@@ -45,7 +45,7 @@ class DevOptions:
 
 
 def child_environment(own: Mapping[str, str], **settings: object) -> dict[str, str]:
-    """Of the user's `COVEY_` variables only tunables pass: the rest may name another cluster."""
+    """Only tunables are kept of the `COVEY_` variables. The rest may point at another cluster."""
     kept = {
         name: value
         for name, value in own.items()
@@ -60,6 +60,8 @@ def _secret() -> str:
 
 
 class RegionSettings(BaseModel):
+    """They are saved, so that the region's URLs stay the same across restarts."""
+
     token: str = Field(default_factory=_secret)
     redis_password: str = Field(default_factory=_secret)
     control_password: str = Field(default_factory=_secret)
@@ -78,7 +80,7 @@ class RegionSettings(BaseModel):
         try:
             settings = cls.model_validate_json(path.read_bytes())
         except (FileNotFoundError, ValueError):
-            settings = cls()  # The data does not depend on any of it.
+            settings = cls()  # No stored data depends on them.
         key_file = path.with_name("secrets.key")
         if not key_file.exists():
             write_private(key_file, f"{settings.secrets_key}\n")

@@ -23,15 +23,15 @@ class StopRequests:
 
     def __init__(self) -> None:
         self._first: float | None = None
-        self.insisted = False
-        """Whether the user has asked again."""
+        self.forced = False
+        """Whether the user has asked again, which kills tasks at once."""
         signal.signal(signal.SIGINT, self._take)
         signal.signal(signal.SIGTERM, self._take)
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # It is under nohup.
             signal.signal(signal.SIGHUP, self._take)
 
     @property
-    def made(self) -> bool:
+    def requested(self) -> bool:
         return self._first is not None
 
     def _take(self, *_: object) -> None:
@@ -39,11 +39,11 @@ class StopRequests:
         if self._first is None:
             self._first = time.monotonic()
         elif time.monotonic() - self._first > _REPEAT_SECONDS:
-            self.insisted = True
+            self.forced = True
 
 
 _REPORT_SECONDS = 15.0
-_PATIENCE_SECONDS = 3.0
+_QUIET_SECONDS = 3.0
 
 
 def shut_down(regions: Sequence[DevRegion], nodes: Sequence[Path], stop: StopRequests) -> None:
@@ -52,7 +52,7 @@ def shut_down(regions: Sequence[DevRegion], nodes: Sequence[Path], stop: StopReq
         if child.id:
             child.id.send(signal.SIGCONT)
     try:
-        _end_tasks_on_record(regions, nodes, stop)
+        _stop_and_record_tasks(regions, nodes, stop)
     finally:
         stop_children([agent for region in regions for agent in region.agents])
         # An agent replaces a runner that has ended, so only now do the runners stay stopped.
@@ -61,7 +61,7 @@ def shut_down(regions: Sequence[DevRegion], nodes: Sequence[Path], stop: StopReq
         stop_children(children)
 
 
-def _end_tasks_on_record(
+def _stop_and_record_tasks(
     regions: Sequence[DevRegion], nodes: Sequence[Path], stop: StopRequests
 ) -> None:
     stop_children([c for region in regions for c in region.controllers if c.name != "dispatcher"])
@@ -75,16 +75,16 @@ def _end_tasks_on_record(
     deadline = time.monotonic() + _REPORT_SECONDS
     for region, tasks in awaited.items():
         while tasks & _reportable_tasks(region):
-            if stop.insisted or time.monotonic() > deadline:
+            if stop.forced or time.monotonic() > deadline:
                 return  # The agents have the exits on disk, and report them at the next start.
             time.sleep(0.05)
 
 
 def _reportable_tasks(region: DevRegion) -> set[str]:
-    path = region.named("redis", "nats", "api")
-    heard = {agent.name.removeprefix("agent/") for agent in region.agents if agent.running}
-    if heard and all(child.running for child in path):
-        return region.probe.live_tasks(heard)
+    servers = region.named("redis", "nats", "api")
+    reporting = {agent.name.removeprefix("agent/") for agent in region.agents if agent.running}
+    if reporting and all(child.running for child in servers):
+        return region.probe.live_tasks(reporting)
     return set()
 
 
@@ -98,14 +98,14 @@ def _stop_tasks(
     stop: StopRequests,
     end_containers: Callable[[Path, Callable[[], bool]], None],
 ) -> None:
-    """Stop these nodes' tasks, each with its own grace unless the user insists."""
+    """Stop these nodes' tasks, each with its own grace unless the user forces the stop."""
     with ThreadPoolExecutor(2 * len(nodes) or 1) as pool:
         stopping = [pool.submit(stop_runner, node) for node in nodes]
-        stopping += [pool.submit(end_containers, node, lambda: stop.insisted) for node in nodes]
-        if wait(stopping, timeout=0 if stop.insisted else _PATIENCE_SECONDS).not_done:
+        stopping += [pool.submit(end_containers, node, lambda: stop.forced) for node in nodes]
+        if wait(stopping, timeout=0 if stop.forced else _QUIET_SECONDS).not_done:
             say("Waiting for tasks to end within their stop.grace. Ctrl-C again kills them.")
         while wait(stopping, timeout=0.1).not_done:
-            if stop.insisted:
+            if stop.forced:
                 for node in nodes:
                     _kill_tasks(node)
     for outcome in stopping:

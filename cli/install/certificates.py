@@ -55,8 +55,8 @@ class KeyPair(NamedTuple):
 
 
 def authority(old: KeyPair | None, region: str, now: datetime) -> KeyPair:
-    """The old one while it outlasts a new server's certificate. After that it is extended under
-    the same name and key, so that whoever trusts the old copy trusts what the new one signs."""
+    """Keep the old CA while it outlasts a new server certificate. Then reissue it with the same
+    name and key, so that whoever trusts the old copy trusts what the new one signs."""
     if old and old.expires > now + _SERVER_LIFE:
         return old
     key = old.key if old else _new_key()
@@ -72,7 +72,7 @@ def authority(old: KeyPair | None, region: str, now: datetime) -> KeyPair:
 def server(
     old: KeyPair | None, ca: KeyPair, role: str, hosts: Iterable[str], now: datetime
 ) -> KeyPair:
-    """The old one while it is this authority's, has these names, and is not about to expire."""
+    """Keep the old certificate if this CA signed it for these names and it is not near expiry."""
     names = x509.SubjectAlternativeName([_host(host) for host in sorted(set(hosts))])
     if old and old.expires > now + _RENEW_WITHIN and _fits(old.certificate, ca, names):
         return old

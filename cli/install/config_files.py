@@ -1,4 +1,4 @@
-"""The settings in each consumer's folder. A folder holds only what its consumer may know."""
+"""The settings in each component's folder. A folder holds only what its component may know."""
 
 import json
 from pathlib import Path
@@ -8,8 +8,7 @@ from covey.bus.messaging.permissions import authorization_block
 from covey.cli.install.state import InstallState
 
 DURABLE_REDIS = ("appendonly yes", "appendfsync always", 'save ""', "maxmemory-policy noeviction")
-TRUSTING = ("redis", "nats", "controllers", "api", "agent", "subscriber", "client")
-"""The folders that get a copy of the authority's certificate."""
+FOLDERS_WITH_CA = ("redis", "nats", "controllers", "api", "agent", "subscriber", "client")
 
 
 def settings_files(state: InstallState, root: Path) -> dict[str, str]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from covey.cli.install import certificates
 from covey.cli.install.certificates import KeyPair
-from covey.cli.install.config_files import TRUSTING, settings_files
+from covey.cli.install.config_files import FOLDERS_WITH_CA, settings_files
 from covey.cli.install.state import PORTS, InstallState
 from covey.common.files import write_private
 from covey.schemas import CoveyError
@@ -22,13 +22,13 @@ class WriteResult(NamedTuple):
     edited: list[str]
     """Files that were changed by hand and are out of date. Each now has a `.new` beside it."""
     expires: datetime
-    """When the first certificate does."""
+    """When the first certificate expires."""
 
 
 def load_state(root: Path) -> InstallState | None:
     text = _read(root / _STATE_FILE)
     if text is None:
-        if any((root / folder / "ca.crt").exists() for folder in TRUSTING):
+        if any((root / folder / "ca.crt").exists() for folder in FOLDERS_WITH_CA):
             raise CoveyError(
                 f"{root} has a control plane's folders, but not {_STATE_FILE}, which holds their "
                 "credentials; put the ca folder back, or run this on the machine that has it"
@@ -49,7 +49,7 @@ def write_directory(
     state.fill_credentials()
     _write(root / _STATE_FILE, state.model_dump_json(indent=2))
     files = {"ca/ca.key": ca.key_pem}
-    files |= {f"{folder}/ca.crt": ca.certificate_pem for folder in ("ca", *TRUSTING)}
+    files |= {f"{folder}/ca.crt": ca.certificate_pem for folder in ("ca", *FOLDERS_WITH_CA)}
     expiries: list[datetime] = []
     for role in PORTS:
         old = None if renew else _server(root / role)
@@ -102,7 +102,7 @@ def _read(path: Path) -> str | None:
 
 
 def _write(path: Path, text: str) -> bool:
-    """Whether it changed. It goes to the folder's owner, who is the one that must read it."""
+    """Returns whether it changed. It is given to the folder's owner, who must read it."""
     if _read(path) == text:
         return False
     write_private(path, text)

@@ -57,7 +57,7 @@ class InstallState(BaseModel):
     addresses: dict[Server, Address] = {}
     credentials: dict[str, str] = {}
     written: dict[str, str] = {}
-    """The digest of each file as it was last made, by which an edited one is known."""
+    """The digest of each file as it was last generated, to detect edits."""
 
     def address(self, server: Server) -> Address:
         first = self.hosts[0] if self.hosts else LOOPBACK_NAMES[0]

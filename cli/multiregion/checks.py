@@ -48,14 +48,14 @@ def deployed(
     if rollout.verdict is Verdict.SUCCESSFUL:
         return Succeeded(_success(rollout))
     if rollout.verdict is Verdict.UNSUCCESSFUL:
-        lines = [*_causes(rollout.regions), _way_out(rollout, on_failure, command)]
+        lines = [*_causes(rollout.regions), _advice(rollout, on_failure, command)]
         return Failed("\n".join(["the rollout cannot succeed.", *lines]))
     moving = [
         row
-        for row in _counted(rollout)
+        for row in _participating(rollout)
         if row.state is State.RUNNING and row.reachable and not is_paused(row)
     ]
-    waiting = [row for row in _counted(rollout) if awaits_promotion(row)]
+    waiting = [row for row in _participating(rollout) if awaits_promotion(row)]
     # Canaries that are still starting elsewhere may yet fail, and a promotion covers them too.
     if waiting and all(map(awaits_promotion, moving)):
         return Succeeded(
@@ -65,12 +65,12 @@ def deployed(
 
 
 def aborted(
-    chosen: Collection[str], rollout: RegionalRollout, _: Command
+    regions: Collection[str], rollout: RegionalRollout, _: Command
 ) -> Succeeded | Failed | None:
-    rows = [row for row in rollout.regions if row.name in chosen]
-    absent = [row for row in rows if row.skipped and not row.reachable and not _at_rest(row)]
+    rows = [row for row in rollout.regions if row.name in regions]
+    absent = [row for row in rows if row.skipped and not row.reachable and not _is_done(row)]
     rows = [row for row in rows if row not in absent]
-    if not all(map(_at_rest, rows)):
+    if not all(map(_is_done, rows)):
         return None
     if late := [row for row in rows if row.state is State.SUCCESSFUL]:
         return Failed(f"the abort came too late: the rollout had succeeded in {_names(late)}")
@@ -86,9 +86,9 @@ def aborted(
 
 
 def unblocked(
-    chosen: Collection[str], rollout: RegionalRollout, _: Command
+    regions: Collection[str], rollout: RegionalRollout, _: Command
 ) -> Succeeded | Failed | None:
-    rows = [row for row in rollout.regions if row.name in chosen]
+    rows = [row for row in rollout.regions if row.name in regions]
     if causes := list(_causes(rows)):
         return Failed("\n".join(["the unblock came too late.", *causes]))
     if all(row.state is State.SUCCESSFUL for row in rows):
@@ -98,11 +98,11 @@ def unblocked(
 
 def has_stragglers(rollout: RegionalRollout) -> bool:
     """Whether a region that can be reached has yet to act on the rollout's success."""
-    behind = (row.reachable and not row.state.finished for row in _counted(rollout))
+    behind = (row.reachable and not row.state.finished for row in _participating(rollout))
     return rollout.verdict is Verdict.SUCCESSFUL and any(behind)
 
 
-def _counted(rollout: RegionalRollout) -> list[RegionRow]:
+def _participating(rollout: RegionalRollout) -> list[RegionRow]:
     return [row for row in rollout.regions if not (row.skipped or row.dropped)]
 
 
@@ -110,7 +110,7 @@ def _names(rows: Iterable[RegionRow]) -> str:
     return ", ".join(row.name for row in rows)
 
 
-def _at_rest(row: RegionRow) -> bool:
+def _is_done(row: RegionRow) -> bool:
     undone = rollback(row)
     return row.state.finished and (undone is None or undone.finished)
 
@@ -129,7 +129,7 @@ def _causes(rows: Iterable[RegionRow]) -> Iterator[str]:
             yield f"{row.name} {how}: {row.report.reason}"
 
 
-def _way_out(rollout: RegionalRollout, on_failure: str | None, command: Command) -> str:
+def _advice(rollout: RegionalRollout, on_failure: str | None, command: Command) -> str:
     if not (held := _left_blocked(rollout, on_failure)):
         return "Fix the cause, and run `covey apply` again."
     if on_failure:
@@ -144,7 +144,7 @@ def _way_out(rollout: RegionalRollout, on_failure: str | None, command: Command)
 
 def _left_blocked(rollout: RegionalRollout, on_failure: str | None) -> list[RegionRow]:
     """The regions that are blocked or will be, as they do not follow another into failure."""
-    rows = _counted(rollout)
+    rows = _participating(rollout)
     if on_failure == "fail-all" or any(row.state is State.CANCELLED for row in rows):
         return []
     if on_failure == "fail-remaining":

@@ -1,4 +1,4 @@
-"""Seeing a deleted multi-region service out of the other regions."""
+"""Waiting until the other regions have deleted a multi-region service too."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -51,15 +51,9 @@ async def _until_gone(target: WaitTarget, deleted: Service, region: str, api: Ta
 
 async def _until_stopped(there: WaitTarget, deleted: Service) -> None:
     client, name, namespace = there.client, there.name, there.namespace
-
-    async def read(last: Service | None, hold: float) -> Service:
-        if last:
-            return await client.changed(last, wait=hold)
-        return await client.get(Service, name, namespace=namespace)
-
     with suppress(NotFound):  # The end that it waits for.
         briefly = there.deadline.at_most(_DELETION_SECONDS)
-        await poll_until(read, lambda _: False, briefly, retry=False)
+        await poll_until(there.read_service, lambda _: False, briefly, retry=False)
         if not there.deadline.left:
             await there.finish(Pending(doing="before the service was deleted"))
         say(f"{there.label}: not deleted yet; that region has yet to receive the deletion")

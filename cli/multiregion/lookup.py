@@ -20,14 +20,14 @@ async def rollout_of(client: Client, namespace: str, name: str) -> RegionalRollo
 
 
 async def not_multiregion(client: Client, namespace: str, name: str, what: str) -> CoveyError:
-    """The refusal of `what`. It raises `NotFound` if there is no such service at all."""
+    """The error for using `what` on it. Raises `NotFound` if there is no such service at all."""
     await client.get(Service, name, namespace=namespace)
     label = service_label(namespace, name)
     return CoveyError(f"{what} is for multi-region services, and {label} runs in one region only")
 
 
 async def api_of_region(only: str, region: str | None, namespace: str, name: str) -> str | None:
-    """The `--region` that reaches region `only` itself, for what no other can do on its behalf."""
+    """The `--region` that reaches region `only` itself, for actions that only it can take."""
     known = only in client_file_regions()
     async with connect(only if known else region) as client:
         rollout = await rollout_of(client, namespace, name)
@@ -51,7 +51,7 @@ def requested_deployment(service: Service, deployments: Iterable[Deployment]) ->
 
 
 def is_overtaken(rollout: RegionalRollout, service: Service, deployments: list[Deployment]) -> bool:
-    """Whether the region has gone on from its part, with a deployment of its own."""
+    """Whether the region has finished its part, and has since begun a local deployment."""
     own = next((row for row in rollout.regions if row.name == rollout.region), None)
     if own is None or own.dropped or not own.state.finished:
         return False
@@ -66,7 +66,7 @@ def is_overtaken(rollout: RegionalRollout, service: Service, deployments: list[D
 
 
 async def current_rollout(client: Client, namespace: str, name: str) -> RegionalRollout | None:
-    """The multi-region rollout, unless what this region is doing is its own affair."""
+    """The multi-region rollout, unless this region has since begun a deployment of its own."""
     rollout = await rollout_of(client, namespace, name)
     if rollout:
         with suppress(NotFound):

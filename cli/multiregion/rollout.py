@@ -70,7 +70,7 @@ async def _follow(
     *,
     detach: bool,
 ) -> Exit:
-    """Say what was asked of the `regions`, and wait for what comes of it."""
+    """Say what was asked of the `regions`, and wait for the outcome."""
     say_action(target.label, verb, _MESSAGES[verb].format(", ".join(regions)), target.command)
     for row in rollout.regions:
         if row.name in regions and not row.reachable and verb != "skip":
@@ -87,7 +87,7 @@ async def _follow(
 def affected_regions(
     before: RegionalRollout, after: RegionalRollout, verb: Steering, only: str | None
 ) -> list[str]:
-    """The regions that a request bears on. Some may have acted on it by the time of the answer."""
+    """The regions that an action applies to. Some may have acted before the API answers."""
     if only:
         return [only]
     was = {row.name: row.state for row in before.regions} if before.id == after.id else {}

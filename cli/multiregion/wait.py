@@ -99,7 +99,7 @@ class MultiregionWait:
         if not self._spec and not (last and checks.marker(last) == checks.marker(self.rollout)):
             # It is the old spec until the region's turn, but the best guide to the deadline.
             with suppress(ClientError):
-                self._stored_spec = (await loop.ask_once(self._service)).spec
+                self._stored_spec = (await loop.ask_once(self._target.read_service)).spec
         return self.rollout
 
     async def _fail_over(self, last: RegionalRollout) -> RegionalRollout | None:
@@ -122,12 +122,6 @@ class MultiregionWait:
         ask = partial(client.regional_rollout, name, namespace=namespace, after=after, wait=hold)
         return await loop.ask_once(ask, hold)
 
-    async def _service(self, last: Service | None = None, hold: float = 0) -> Service:
-        target = self._target
-        if last:
-            return await target.client.changed(last, wait=hold)
-        return await target.client.get(Service, target.name, namespace=target.namespace)
-
     async def _catch_up(self) -> None:
         """The other regions and the status follow a moment later; the next command should agree."""
         briefly = self._target.deadline.at_most(loop.CATCH_UP_SECONDS)
@@ -148,7 +142,7 @@ class MultiregionWait:
             rollout = await loop.poll_until(read, caught_up, briefly, retry=False)
             own = (row.state for row in rollout.regions if row.name == rollout.region)
             if rollout.id == self._id and DeploymentState.SUCCESSFUL in own:
-                await loop.poll_until(self._service, healthy, briefly, retry=False)
+                await loop.poll_until(self._target.read_service, healthy, briefly, retry=False)
 
     async def _failed_tasks_output(self) -> str:
         """The last lines of each task that failed it, which only the task's own region can read."""

@@ -1,4 +1,4 @@
-"""What a backup holds, and what the operator must see to after restoring it."""
+"""What a backup holds, and what the operator must check after restoring it."""
 
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
@@ -16,7 +16,7 @@ from covey.schemas.objects.token import Token
 _ALWAYS_COUNTED = ("Service", "Task", "Node")
 _COUNTED = (*_ALWAYS_COUNTED, "Secret", "Config", "Volume", "Token")
 _MOST_SLOTS = 20
-_REVIVED: dict[Kind, str] = {
+_RESTORED_KINDS: dict[Kind, str] = {
     Node: "Drains are cancelled. If you have deleted any of these nodes since, delete it again",
     Region: "If you have removed any of these regions since, remove it again",
     Secret: "If you have changed any of these secrets since, set it again",
@@ -40,7 +40,7 @@ def after_restore(
     yield "Every change since then is undone:"
     yield "  Tasks that are in the backup keep running. Tasks started since are stopped."
     yield "  Nodes report the volumes that they hold, so each replica gets its data back."
-    for kind, what in _REVIVED.items():
+    for kind, what in _RESTORED_KINDS.items():
         found = (each.metadata for each in objects if isinstance(each, kind))
         if names := sorted(service_label(m.namespace or "default", m.name) for m in found):
             yield f"  {what}: {some_of(names)}."

@@ -73,7 +73,7 @@ def progress(deployment: Deployment, service: Service, blocker: str = "") -> str
 
 
 def failure(deployment: Deployment) -> str:
-    """Of one that failed or was cancelled."""
+    """Why a deployment failed or was cancelled."""
     spec, status = deployment.spec, deployment.status
     what = (
         f"the rollback to the spec of version {spec.rollback_to}, as version {spec.version},"

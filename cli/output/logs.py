@@ -3,9 +3,13 @@
 import re
 import sys
 from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from covey.cli.output.text import clean
+from covey.cli.exits import Exit
+from covey.cli.output.text import clean, warn
+from covey.client import Client, Invalid, NotFound, Unavailable
+from covey.schemas import Task
 from covey.schemas.protocol import LogLine
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -47,7 +51,7 @@ class LineWriter:
     def _print(self, source: tuple[str, str], pieces: list[LogLine]) -> None:
         data = b"".join(piece.data for piece in pieces)
         if self._terminal:
-            data = _harmless(data).encode(sys.stdout.encoding, "backslashreplace")
+            data = _without_control_codes(data).encode(sys.stdout.encoding, "backslashreplace")
         if self._open != source:
             self.break_line()
             data = self._prefix(source[0], pieces[0].at).encode() + data
@@ -60,7 +64,96 @@ class LineWriter:
         return f"{name}{stamped.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%f}Z " if stamped else name
 
 
-def _harmless(data: bytes) -> str:
+def _without_control_codes(data: bytes) -> str:
     """Without colours, and with other control characters but tabs spelled out."""
     plain = _COLOUR.sub("", data.decode(errors="backslashreplace").replace("\r\n", "\n"))
     return _CONTROL.sub(lambda found: clean(found[0]), plain)
+
+
+@dataclass
+class _Position:
+    """How far one task's output has been printed."""
+
+    tail: int | None
+    cursor: str | None = None
+    problem: str | None = None
+
+
+class LogPrinter:
+    """Fetches and prints the output of several tasks, each from where it left off."""
+
+    def __init__(
+        self,
+        client: Client,
+        namespace: str,
+        since: datetime | None,
+        sidecar: str | None,
+        writer: LineWriter,
+    ) -> None:
+        self._client = client
+        self._namespace = namespace
+        self._since, self._sidecar, self._writer = since, sidecar, writer
+        self._positions: dict[str, _Position] = {}
+        self._seen = 0
+        self._refused: set[str] = set()
+
+    @property
+    def all_refused(self) -> bool:
+        """True if, say, no task has the sidecar. During a rollout, only some may lack it."""
+        return 0 < self._seen == len(self._refused)
+
+    def add(self, tasks: Iterable[Task], tail: int | None) -> None:
+        for task in tasks:
+            self._positions[task.metadata.name] = _Position(tail)
+            self._seen += 1
+        self._writer.named = self._seen > 1
+
+    def keep(self, tasks: Iterable[Task]) -> None:
+        names = {task.metadata.name for task in tasks}
+        self._positions = {
+            name: position for name, position in self._positions.items() if name in names
+        }
+
+    async def print_once(self, if_none: str) -> Exit:
+        if not self._positions:
+            warn(if_none)
+        return Exit.YES if await self.print_new() else Exit.REFUSED
+
+    async def print_new(self) -> bool:
+        """Print all that is new, a task at a time. False if some of it could not be fetched."""
+        for name, position in self._positions.items():
+            try:
+                await self._print_task(name, position)
+                position.problem = None
+            except (NotFound, Unavailable, Invalid) as error:
+                if isinstance(error, Invalid):
+                    self._refused.add(name)
+                gone = isinstance(error, NotFound)
+                problem = f"{name} was deleted, with any unread output" if gone else str(error)
+                if problem != position.problem:
+                    self._warn(problem)
+                position.problem = problem
+        return not any(position.problem for position in self._positions.values())
+
+    async def _print_task(self, name: str, position: _Position) -> None:
+        while True:
+            page = await self._client.logs(
+                name,
+                namespace=self._namespace,
+                cursor=position.cursor,
+                tail=None if position.cursor else position.tail,
+                since=None if position.cursor else self._since,
+                sidecar=self._sidecar,
+            )
+            if page.gap:
+                self._warn(f"{name}: {page.gap}")
+            self._writer.write(name, page.lines)
+            position.cursor = page.cursor or position.cursor
+            if not page.more:
+                self._writer.flush()
+                return
+
+    def _warn(self, notice: str) -> None:
+        self._writer.flush()
+        self._writer.break_line(always=True)
+        warn(notice)

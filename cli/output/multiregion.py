@@ -1,4 +1,4 @@
-"""How a multi-region rollout stands, in words: a row for each region."""
+"""A multi-region rollout's progress, with a row for each region."""
 
 from collections.abc import Iterator
 
@@ -19,19 +19,19 @@ def rollout_table(rollout: RegionalRollout, command: Command) -> str:
         (row.name, state(row), _version(row), _updated(row), note(row)) for row in rollout.regions
     ]
     headings = ("REGION", "STATE", "VERSION", "UPDATED", "NOTE")
-    return "\n".join([table(headings, rows), *remarks(rollout, command)])
+    return "\n".join([table(headings, rows), *_hints(rollout, command)])
 
 
 def changes(before: RegionalRollout | None, now: RegionalRollout, command: Command) -> list[str]:
-    """A line for each region that is not as it was. News growing older is no change."""
+    """A line for each region that has changed. A report that merely grows older is no change."""
     known = {row.name: progress_of(row) for row in before.regions} if before else {}
-    said = set(remarks(before, command)) if before else set[str]()
+    shown = set(_hints(before, command)) if before else set[str]()
     lines = [_line(row) for row in now.regions if progress_of(row) != known.get(row.name)]
-    return lines + [remark for remark in remarks(now, command) if remark not in said]
+    return lines + [hint for hint in _hints(now, command) if hint not in shown]
 
 
 def progress_of(row: RegionRow) -> tuple[object, ...]:
-    return state(row), row.reachable, _version(row), _updated(row), _doing(row)
+    return state(row), row.reachable, _version(row), _updated(row), _activity(row)
 
 
 def state(row: RegionRow) -> str:
@@ -43,8 +43,10 @@ def state(row: RegionRow) -> str:
 
 
 def note(row: RegionRow) -> str:
-    silence = "" if row.reachable else f"Unreachable, {last_contact(row.last_heard, row.problem)}."
-    return " ".join(filter(None, [silence, _doing(row)]))
+    unreachable = (
+        "" if row.reachable else f"Unreachable, {last_contact(row.last_heard, row.problem)}."
+    )
+    return " ".join(filter(None, [unreachable, _activity(row)]))
 
 
 def is_paused(row: RegionRow) -> bool:
@@ -52,7 +54,7 @@ def is_paused(row: RegionRow) -> bool:
 
 
 def awaits_promotion(row: RegionRow) -> bool:
-    """The report alone can be behind a promotion or an abort."""
+    """The report alone can lag behind a promotion or an abort."""
     waiting = row.state is State.RUNNING and bool(row.report and row.report.awaiting_promotion)
     return waiting and not (row.promoted or row.aborted)
 
@@ -61,7 +63,7 @@ def rollback(row: RegionRow) -> State | None:
     return row.report.rollback if row.report else None
 
 
-def remarks(rollout: RegionalRollout, command: Command) -> Iterator[str]:
+def _hints(rollout: RegionalRollout, command: Command) -> Iterator[str]:
     if not rollout.watched:
         yield (
             f"The deployment watcher of {rollout.region} has no leader, "
@@ -88,7 +90,7 @@ def _updated(row: RegionRow) -> int | None:
     return row.report.progress if row.report and row.report.version else None
 
 
-def _doing(row: RegionRow) -> str:
+def _activity(row: RegionRow) -> str:
     if row.dropped:
         return "The service is deleted there once the rollout has succeeded."
     if row.aborted and not row.state.finished:

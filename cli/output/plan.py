@@ -152,8 +152,8 @@ def _warnings(plan: Plan) -> Iterator[str]:
         yield f"{counted(unfit.tasks, 'task')} would not fit. {unfit.reason}"
     so_far = f"{plan.reached} of {plan.desired}"
     if stall := plan.stall:
-        ending = ", and be rolled back." if stall.rolls_back else "."
+        rollback = ", and be rolled back." if stall.rolls_back else "."
         why = "" if any(u.reason in stall.reason for u in plan.unfit) else f" {stall.reason}"
-        yield f"The rollout would stall at {so_far}{ending}{why}"
+        yield f"The rollout would stall at {so_far}{rollback}{why}"
     if plan.cut_short:
         yield f"The simulation stopped at {so_far}, so it cannot say whether the rest would fit."

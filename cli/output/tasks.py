@@ -23,9 +23,9 @@ def template_facts(template: TaskTemplate, builds: Mapping[str, str] | None) -> 
         for image, build in (builds or {}).items()
     ]
     programs = template.programs.values()
-    secrets = [_content(use) for program in programs for use in program.secrets]
+    secrets = [_secret_or_config(use) for program in programs for use in program.secrets]
     secrets += [f"{each.pull_secret} (to pull)" for each in programs if each.pull_secret]
-    configs = [_content(use) for program in programs for use in program.configs]
+    configs = [_secret_or_config(use) for program in programs for use in program.configs]
     volumes = [_volume(use) for program in programs for use in program.volumes]
     return {
         "Image": template.image,
@@ -53,7 +53,7 @@ def _sidecar(name: str, program: Program) -> str:
     return f"{name} ({' '.join(filter(None, (program.image or 'process', limits(program))))})"
 
 
-def _content(use: ContentUse) -> str:
+def _secret_or_config(use: ContentUse) -> str:
     return f"{use.name} (${use.env})" if use.env else f"{use.name} ({use.file})"
 
 

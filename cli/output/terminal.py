@@ -3,6 +3,7 @@
 import asyncio
 import os
 import select
+import signal
 import termios
 import threading
 import tty
@@ -11,6 +12,9 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import NamedTuple, TypeVar
 
+from covey.client import ClientError
+from covey.client.exec import Execution
+from covey.common.background import first_to_end, wait_for_event
 from covey.schemas import CoveyError
 from covey.schemas.api.exec import PAGE_BYTES
 
@@ -64,7 +68,7 @@ def raw_terminal() -> Generator[None]:
             termios.tcsetattr(STDIN, termios.TCSANOW, before)
 
 
-async def read_input() -> bytes:
+async def _read_input() -> bytes:
     """Empty at the end."""
 
     def read() -> bytes:
@@ -77,7 +81,7 @@ async def read_input() -> bytes:
         raise CoveyError(f"cannot read stdin: {error.strerror}") from error
 
 
-async def write_output(stream: int, data: bytes) -> None:
+async def _write_output(stream: int, data: bytes) -> None:
     def write() -> None:
         rest = memoryview(data)
         while rest:
@@ -105,3 +109,34 @@ async def _in_thread(call: Callable[[], T]) -> T:
 
     threading.Thread(target=run, daemon=True).start()
     return await asyncio.wrap_future(outcome)
+
+
+async def relay_streams(execution: Execution, mode: Mode, size: tuple[int, int] | None) -> None:
+    jobs = [_print_output(execution), _send_input(execution, mode)]
+    if size:
+        jobs.append(_send_sizes(execution, size))
+    await first_to_end(*jobs)
+
+
+async def _print_output(execution: Execution) -> None:
+    async for stream, data in execution.output():
+        await _write_output(STDOUT if stream == "stdout" else STDERR, data)
+
+
+async def _send_input(execution: Execution, mode: Mode) -> None:
+    while mode.stdin and (data := await _read_input()):
+        if not await execution.write(data):
+            break
+    await execution.end_input()
+    await asyncio.Event().wait()  # Only the output's end ends the relay.
+
+
+async def _send_sizes(execution: Execution, sent: tuple[int, int]) -> None:
+    resized = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGWINCH, resized.set)
+    while True:
+        if (size := window_size()) != sent:
+            with suppress(ClientError):  # Reading the output says what went wrong.
+                await execution.resize(*size)
+            sent = size
+        await wait_for_event(resized, None)

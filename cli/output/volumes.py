@@ -1,4 +1,4 @@
-"""Telling the user which volumes a command keeps, reuses or makes."""
+"""What a command says of the volumes that it keeps, reuses or makes."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -27,7 +27,7 @@ def say_volumes(label: str, changes: VolumeChanges | None) -> None:
 
 
 async def volumes_scaled(client: Client, service: Service, replicas: int) -> VolumeChanges | None:
-    """Ask before scaling, which makes the new ones."""
+    """Call it before scaling, since that creates the new volumes."""
     if not service.spec.task.volume_names:
         return None
     name, namespace = service.metadata.name, service.metadata.namespace

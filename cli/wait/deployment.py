@@ -134,8 +134,7 @@ class DeploymentWait:
         if time.monotonic() >= self._service_read_at + loop.LINE_SECONDS:
             self._service_read_at = time.monotonic()
             with suppress(ClientError):  # The deployment's next read reports it.
-                service = await target.client.get(Service, target.name, namespace=target.namespace)
-                return Deploying(deployment, service)
+                return Deploying(deployment, await target.read_service())
         return Deploying(deployment, last.service)
 
     @property

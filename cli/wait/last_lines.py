@@ -1,4 +1,4 @@
-"""What failed tasks can say about the cause. Trouble in fetching that never hides a verdict."""
+"""The last output of failed tasks. An error in fetching it never hides the outcome of a wait."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -20,7 +20,7 @@ async def failure_details(client: Client, namespace: str, deployment: Deployment
     if status.state is DeploymentState.FAILED:
         request = partial(client.list, Task, namespace=namespace, service=deployment.spec.service)
         with suppress(ClientError):
-            if task := suspect(deployment, await ask_once(request)):
+            if task := likely_cause(deployment, await ask_once(request)):
                 name = task.metadata.name
                 if crashed(task):
                     text = (
@@ -42,23 +42,23 @@ async def output_of(client: Client, namespace: str, task: str) -> str:
     return "".join(f"\n{paragraph}" for paragraph in last_lines_text(task, lines))
 
 
-def suspect(deployment: Deployment, tasks: Iterable[Task]) -> Task | None:
+def likely_cause(deployment: Deployment, tasks: Iterable[Task]) -> Task | None:
     """For a missed deadline: the task that the reason names, or a crash, or one never ready."""
 
     def is_named(task: Task) -> bool:
         return f"Task {task.metadata.name} " in deployment.status.reason
 
-    def is_amiss(task: Task) -> bool:
+    def is_failing(task: Task) -> bool:
         own = task.spec.version == deployment.spec.version
         return own and (crashed(task) or task.status.ready_at is None)
 
-    suspects = [
+    candidates = [
         task
         for task in tasks
         if task.metadata.owner_uid == deployment.metadata.owner_uid and task.status.started_at
-        if is_named(task) or is_amiss(task)
+        if is_named(task) or is_failing(task)
     ]
-    return max(suspects, key=lambda t: (crashed(t), is_named(t), t.spec.epoch), default=None)
+    return max(candidates, key=lambda t: (crashed(t), is_named(t), t.spec.epoch), default=None)
 
 
 def crashed(task: Task) -> bool:

@@ -49,6 +49,12 @@ class WaitTarget:
     async def changed(self, obj: S, hold: float) -> S:
         return await self._unless_deleted(self.client.changed(obj, wait=hold))
 
+    async def read_service(self, last: Service | None = None, hold: float = 0) -> Service:
+        """Whichever service has the name. Unlike `get`, it raises `NotFound` if there is none."""
+        if last:
+            return await self.client.changed(last, wait=hold)
+        return await self.client.get(Service, self.name, namespace=self.namespace)
+
     async def finish(self, result: Result) -> None:
         """Print a success. Raise `WaitFailed` for a failure, or for a wait that timed out."""
         match result:
