@@ -61,7 +61,6 @@ def test_every_path_of_the_repository_exists():
     missing = [
         f"{page.relative_to(ROOT)}: {path}"
         for page in PAGES
-        if page.parent.name != "internals" and page.name != "CONTRIBUTING.md"
         for path in paths(page)
         if not any(ROOT.glob(path))
     ]
