@@ -106,12 +106,12 @@ def _health(state: ServiceState, desired: int, ready: int, up_to_date: int) -> t
         nowhere = desired == 0 and state.service.spec.mode is Mode.GLOBAL
         return Health.HEALTHY, "No node is eligible." if nowhere else ""
     if state.count(lambda slot: slot.version != state.target):
-        return Health.PROGRESSING, _stage(state)
+        return Health.PROGRESSING, _rollout_reason(state)
     return Health.PROGRESSING, f"Starting {desired - ready} of {desired}."
 
 
 def _failed_to_start(state: ServiceState) -> str:
-    """A task that is still starting after its deployment has failed is not on its way."""
+    """The reason, if tasks are still starting although their deployment has failed."""
     status = state.deployment.status
     starting = state.count(lambda slot: slot.version == state.target and not slot.ready)
     if starting and status.state is DeploymentState.FAILED:
@@ -119,7 +119,7 @@ def _failed_to_start(state: ServiceState) -> str:
     return ""
 
 
-def _stage(state: ServiceState) -> str:
+def _rollout_reason(state: ServiceState) -> str:
     deployment, target = state.deployment, state.target
     if deployment.status.awaiting_promotion:
         return f"The canaries of version {target} are healthy, and await promotion."

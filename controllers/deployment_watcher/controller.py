@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
-from covey.bus.cache.view import Change, Grouping, View
+from covey.bus.cache.view import Change, View
 from covey.controllers.deployment_watcher.multiregion import advance
 from covey.controllers.deployment_watcher.progress import next_status
+from covey.controllers.domain.indexes import grouping
 from covey.controllers.domain.regions import plans
 from covey.controllers.domain.rollouts.secret_refresh import refresh
 from covey.controllers.domain.rollouts.transitions import Event, after
@@ -24,18 +25,13 @@ from covey.schemas.objects.region import Contact, Region
 from covey.schemas.objects.secrets import Config, ContentRevision, HeldKeys, Secret, content_key
 from covey.schemas.objects.service import ImagePins
 
-
-class UnfinishedDeployments(Grouping[str, Deployment]):
-    """By service key."""
-
-    kinds = (Deployment,)
-
-    def group_of(self, deployment: Deployment) -> str | None:
-        return None if deployment.status.state.finished else deployment.service_key
+UnfinishedDeployments = grouping(
+    Deployment, lambda each: None if each.status.state.finished else each.service_key
+)
 
 
 class DeploymentWatcher(Controller[str]):
-    """The decisions. `peer_sync.py` adds the I/O that fills `inbox` and `contacts`."""
+    """Decides with no I/O. `peer_sync.py` adds the I/O that fills `inbox` and `contacts`."""
 
     name = "deployment-watcher"
     watches = (
@@ -56,7 +52,7 @@ class DeploymentWatcher(Controller[str]):
     def __init__(self, region: str = "local") -> None:
         self.region = region
         self.inbox: dict[str, Federation] = {}
-        """Peers' news by key. Losing it is harmless: they repeat it until it is stored."""
+        """Peers' copies by key. Losing one is harmless: they repeat it until it is stored."""
         self.contacts: dict[str, Contact] = {}
 
     def keys(self, view: View) -> Iterable[str]:
@@ -79,9 +75,9 @@ class DeploymentWatcher(Controller[str]):
         if region := view.get(Region, key):
             decision.update(region, status=self.contacts.get(key, region.status))
             return decision
-        news = self.inbox.pop(key, None)
-        if news and not plans.is_namesake(view, news, self.region):
-            plans.store_federation(view, news, self.region, decision, moment)
+        received = self.inbox.pop(key, None)
+        if received and not plans.is_unrelated(view, received, self.region):
+            plans.store_federation(view, received, self.region, decision, moment)
         service, federation = view.get(Service, key), view.get(Federation, key)
         for deployment in view.index(UnfinishedDeployments)[key].values():
             if decision.changes:

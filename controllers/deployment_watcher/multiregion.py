@@ -21,7 +21,7 @@ from covey.schemas import Deployment, DeploymentState, Service
 from covey.schemas.objects.federation import Federation
 
 _TIME_TO_READ = timedelta(seconds=5)
-"""A failed task's output goes with its service, and `apply` fetches it first."""
+"""Deleting a service deletes its failed task's output, so `apply` gets time to fetch that."""
 
 
 def advance(
@@ -52,13 +52,15 @@ def advance(
         step = coordination.next_step(federation, here, stored.status.state)
         deployment = _with_requests(stored, federation, here, moment)
         if step and step.event is Event.START:
-            deployment = plans.started(view, federation, here, stored, decision, moment)
+            deployment = plans.start_deployment(view, federation, here, stored, decision, moment)
             deployment = _with_requests(deployment, federation, here, moment)
         elif step:
             status = after(stored.status, step.event, moment.now, step.reason)
-            if said := federation.ledger.reports.get(here):  # A rewound store has counted less.
-                progress = max(status.progress, said.progress)
-                status = replace(status, progress=progress, untried=status.untried or said.untried)
+            if reported := federation.ledger.reports.get(here):  # A rewound store has counted less.
+                progress = max(status.progress, reported.progress)
+                status = replace(
+                    status, progress=progress, untried=status.untried or reported.untried
+                )
             in_force = service and service.deployment_key == stored.metadata.key
             if service and in_force and status.state.given_up:
                 status = with_rollback(view, service, plan, status, decision, moment)
@@ -76,8 +78,8 @@ def advance(
     status = replace(deployment.status, regions=states)
     decision.update(stored, metadata=deployment.metadata, spec=deployment.spec, status=status)
     unblocked = bool(step and step.unblocked)
-    reported = with_report(view, federation, here, deployment, moment, unblocked=unblocked)
-    decision.update(federation, ledger=reported.ledger)
+    updated = with_report(view, federation, here, deployment, moment, unblocked=unblocked)
+    decision.update(federation, ledger=updated.ledger)
 
 
 def _with_requests(

@@ -11,7 +11,7 @@ from covey.bus.errors import Unavailable
 from covey.bus.messaging.peers import Peers
 from covey.common.background import cancel, wait_for_event
 from covey.controllers.deployment_watcher.controller import DeploymentWatcher
-from covey.controllers.domain.regions.plans import is_namesake, merge_all
+from covey.controllers.domain.regions.plans import is_unrelated, merge_all
 from covey.controllers.runtime.controller import Term
 from covey.schemas.base import to_json
 from covey.schemas.objects.federation import Federation, News, Receipt
@@ -29,7 +29,7 @@ class ConnectedWatcher(DeploymentWatcher):
         super().__init__(region)
         self._peers = Peers(bus, region)
         self._leading: tuple[Term[str], str] | None = None
-        self._peers.serve(_TOPIC, News, self._find, self._take_news, active=self._leads)
+        self._peers.serve(_TOPIC, News, self._find, self._receive, active=self._leads)
 
     async def attend(self) -> None:
         await self._peers.run()
@@ -37,33 +37,33 @@ class ConnectedWatcher(DeploymentWatcher):
     async def lead(self, term: Term[str], started: Callable[[], None]) -> None:
         self._leading = term, uuid.uuid4().hex
         self.contacts.clear()
-        talks: dict[str, tuple[_PeerLink, asyncio.Task[None]]] = {}
+        links: dict[str, tuple[_PeerLink, asyncio.Task[None]]] = {}
         regions_changed = asyncio.Event()
 
         def note(changes: list[Change] | None) -> None:
             if changes is None or any(isinstance(change.obj, Region) for change in changes):
                 regions_changed.set()
             keys = term.view.all(Federation) if changes is None else _federations(changes)
-            for talk, _ in talks.values():
-                talk.mention(keys)
+            for link, _ in links.values():
+                link.queue(keys)
 
         term.listen(note)
         started()
         try:
             while True:
                 wanted = {r.spec.credentials: r for r in term.view.all(Region).values()}
-                await cancel(*(talks.pop(id_)[1] for id_ in talks.keys() - wanted.keys()))
+                await cancel(*(links.pop(id_)[1] for id_ in links.keys() - wanted.keys()))
                 await self._peers.keep_only(wanted)
-                for id_ in wanted.keys() - talks.keys():
-                    talk = _PeerLink(self._peers, term, wanted[id_], self.contacts)
-                    talks[id_] = talk, asyncio.create_task(talk.run())
-                    talks[id_][1].add_done_callback(lambda _: regions_changed.set())
+                for id_ in wanted.keys() - links.keys():
+                    link = _PeerLink(self._peers, term, wanted[id_], self.contacts)
+                    links[id_] = link, asyncio.create_task(link.run())
+                    links[id_][1].add_done_callback(lambda _: regions_changed.set())
                 await wait_for_event(regions_changed, None)
-                for _, job in talks.values():
+                for _, job in links.values():
                     if job.done():
                         job.result()
         finally:
-            await cancel(*(job for _, job in talks.values()))
+            await cancel(*(job for _, job in links.values()))
 
     def _leads(self) -> bool:
         return self._leading is not None and self._leading[0].valid
@@ -71,7 +71,7 @@ class ConnectedWatcher(DeploymentWatcher):
     def _find(self, name: str) -> Region | None:
         return self._leading[0].view.get(Region, name) if self._leading else None
 
-    async def _take_news(self, sender: Region, news: News) -> Receipt:
+    async def _receive(self, sender: Region, news: News) -> Receipt:
         assert self._leading
         term, term_id = self._leading
         stored: list[str] = []
@@ -79,7 +79,7 @@ class ConnectedWatcher(DeploymentWatcher):
             key = item.metadata.key
             ours = term.view.get(Federation, key)
             nothing_new = ours and merge_all((ours, item)) is ours
-            if nothing_new or is_namesake(term.view, item, self.region):
+            if nothing_new or is_unrelated(term.view, item, self.region):
                 stored.append(key)
             elif merged := merge_all((self.inbox.get(key), item)):
                 self.inbox[key] = merged
@@ -92,21 +92,21 @@ def _federations(changes: list[Change]) -> list[str]:
 
 
 class _PeerLink:
-    """This region's half of the conversation with one peer."""
+    """Sends this region's Federations to one peer, and records whether that can be reached."""
 
     def __init__(
         self, peers: Peers, term: Term[str], region: Region, contacts: dict[str, Contact]
     ) -> None:
         self._peers, self._term, self._region, self._contacts = peers, term, region, contacts
         self._name = region.metadata.name
-        self._unsaid: dict[str, None] = {}
-        self._has_news = asyncio.Event()
+        self._unsent: dict[str, None] = {}
+        self._has_unsent = asyncio.Event()
 
-    def mention(self, keys: Iterable[str]) -> None:
+    def queue(self, keys: Iterable[str]) -> None:
         for key in keys:
             if self._name in self._term.view.all(Federation)[key].ledger.audience:
-                self._unsaid[key] = None
-                self._has_news.set()
+                self._unsent[key] = None
+                self._has_unsent.set()
 
     async def run(self) -> None:
         their_term, answered = None, time.monotonic()
@@ -128,20 +128,22 @@ class _PeerLink:
             current = self._term.view.all(Federation)
             for item in items:
                 key = item.metadata.key
-                del self._unsaid[key]
+                del self._unsent[key]
                 if key not in receipt.stored or current.get(key) is not item:
-                    self._unsaid[key] = None  # To the back, so that it holds up no other.
+                    self._unsent[key] = None  # To the back, so that it holds up no other.
             if receipt.term != their_term:
                 their_term = receipt.term
-                self.mention(current)
-            await wait_for_event(self._has_news, _RETRY_SECONDS if self._unsaid else _PING_SECONDS)
+                self.queue(current)
+            await wait_for_event(
+                self._has_unsent, _RETRY_SECONDS if self._unsent else _PING_SECONDS
+            )
 
     def _next_items(self) -> list[Federation]:
         items: list[Federation] = []
         size = 0
-        for key in list(self._unsaid):
+        for key in list(self._unsent):
             if (item := self._term.view.get(Federation, key)) is None:
-                del self._unsaid[key]
+                del self._unsent[key]
                 continue
             if (size := size + len(to_json(item))) > _NEWS_BYTES and items:
                 break

@@ -1,4 +1,4 @@
-"""A running deployment's next status in this region, and the rollback that may come with it."""
+"""Whether a running deployment has succeeded, has failed or goes on, in this region."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -18,12 +18,7 @@ from covey.controllers.domain.services.status_reasons import (
     why_outdated,
 )
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.schemas import (
-    Availability,
-    Mode,
-    Node,
-    Task,
-)
+from covey.schemas import Availability, Mode, Node, Task
 from covey.schemas.objects.deployment import DeploymentStatus
 from covey.schemas.objects.federation import RolloutPlan
 from covey.schemas.objects.task import Cause
@@ -45,8 +40,8 @@ def next_status(
         case Done(untried=untried):
             event = Event.FINISH_HERE if plan else Event.FINISH
             return after(status, event, moment.now, untried=untried)
-        case going_on:
-            return going_on
+        case running:
+            return running
 
 
 _GRACE = timedelta(minutes=1)
@@ -73,11 +68,11 @@ def assess(
     deployment, policy = state.deployment, state.service.spec.update
     if failure := _failure(state):
         return failure
-    witnesses = _witnesses(state)
-    waiting = witnesses == [] and _awaits_a_node(state)
-    done_at = None if witnesses is None or waiting else _all_proven_at(state, witnesses, now)
+    tasks = _tasks_on_target(state)
+    waiting = tasks == [] and _awaits_a_node(state)
+    done_at = None if tasks is None or waiting else _all_proven_at(state, tasks, now)
     if done_at and decision.due(done_at + deployment.spec.bake, now):
-        return Done(untried=not (witnesses or state.count(_is_spent(state))))
+        return Done(untried=not (tasks or state.count(_is_spent(state))))
     status = _with_canaries(state, _with_progress(state, now), decision, now)
     if waiting:
         return replace(status, awaiting_node=True, reason=_AWAITING_NODE)
@@ -100,7 +95,7 @@ def assess(
 
 
 def _waits_for_a_drain(state: ServiceState) -> bool:
-    """A drain shares the budget, and has a deadline of its own."""
+    """Whether a drain has the update's budget. That is no failure: a drain has its own deadline."""
     nodes, target = state.view.all(Node), state.target
     # Where it is the target that cannot start, the drain waits for the deployment instead.
     slots = state.slots(
@@ -116,10 +111,9 @@ def _waits_for_a_drain(state: ServiceState) -> bool:
 
 
 def _waits_for_surplus(state: ServiceState) -> bool:
-    """A surplus task may hold the very room that a slot waits for, and has a deadline too."""
-    stopping = any(slot.stopping for slot, _ in state.slot_index.by_state())
+    """Whether a slot may be waiting for what a surplus task holds. That has its own deadline."""
     unplaced = state.count(lambda slot: slot.trouble is SlotProblem.UNPLACEABLE)
-    return bool(unplaced and (state.surplus() or stopping))
+    return bool(unplaced and (state.surplus() or state.stopping))
 
 
 def _failure(state: ServiceState) -> Failure | None:
@@ -186,12 +180,12 @@ def _canaries_proven_at(state: ServiceState, now: datetime) -> datetime | None:
 
 
 def _is_spent(state: ServiceState) -> SlotTest:
-    """Such a slot has nothing left to do for a rollback."""
+    """Tests for a slot that a rollback leaves empty, since its version has run to its end there."""
     return lambda slot: slot.version is None and state.is_spent(slot.spent, state.target)
 
 
-def _witnesses(state: ServiceState) -> list[Task | None] | None:
-    """The tasks that are to prove the target, once every slot has one; until then None."""
+def _tasks_on_target(state: ServiceState) -> list[Task | None] | None:
+    """The tasks that must stay ready for `minHealthy`. None until every slot has one."""
     spent = _is_spent(state)
 
     def arrived(slot: SlotState) -> bool:
@@ -200,12 +194,10 @@ def _witnesses(state: ServiceState) -> list[Task | None] | None:
     def settled(slot: SlotState) -> bool:
         return arrived(slot) or bool(spent(slot))
 
-    if state.unrunnable:
+    if state.unrunnable or state.stopping:
         return None
     excused = set(state.excused())
     if state.count(settled) - state.count_excused(settled) < state.desired - len(excused):
-        return None
-    if any(slot.stopping for slot, _ in state.slot_index.by_state()):
         return None
     slots = list(state.slots(arrived))
     slots = [slot for slot in slots if slot not in excused] or slots

@@ -1,0 +1,1 @@
+"""Pure decisions and indexes that controllers and the API share."""

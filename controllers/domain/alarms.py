@@ -16,18 +16,18 @@ def alarms(view: View) -> list[Alarm]:
 
 
 def _of_region(view: View) -> Iterator[Alarm]:
-    knocking = strangers(view)
-    if knocking.store_lost:
+    refused = strangers(view)
+    if refused.store_lost:
         message = (
-            f"Nodes of another store are trying to join ({_names(knocking.nodes)}), so Redis may "
+            f"Nodes of another store are trying to join ({_names(refused.nodes)}), so Redis may "
             "have lost its data. Their tasks run on, and are not shown here. Apply nothing, and "
             "restore a backup with `covey restore FILE`. To start afresh instead, stop those "
             "agents and join them as new nodes."
         )
         yield Alarm(type=AlarmType.OTHER_STORE, message=message)
-    elif knocking.nodes:
+    elif refused.nodes:
         message = (
-            f"Agents of another store are being refused ({_names(knocking.nodes)}). "
+            f"Agents of another store are being refused ({_names(refused.nodes)}). "
             "Stop them, or join them as new nodes."
         )
         yield Alarm(type=AlarmType.STRAY_AGENTS, message=message)

@@ -25,10 +25,8 @@ def _with_author(change: Change, by: str | None) -> Change:
         return change
     metadata = new.metadata
     # A plan that came from another region names its own author.
-    if metadata.changed_by == by or metadata.changed_by not in (
-        None,
-        old and old.metadata.changed_by,
-    ):
+    has_author = metadata.changed_by not in (None, old and old.metadata.changed_by)
+    if has_author or metadata.changed_by == by:
         return change
     # The other parts must stay the same objects, or they would count as written.
     others = (getattr(new, part) for part in PARTS[type(new)][1:])
@@ -37,13 +35,13 @@ def _with_author(change: Change, by: str | None) -> Change:
 
 def _is_authored(change: Change) -> bool:
     """A deployment keeps the name of whoever began it, and a federation that of its planner."""
+    kind = type(change.obj)
     match change:
         case (None, _):
             return True
         case (Federation() as old, Federation() as new):
             return old.plan.id != new.plan.id and new.metadata.changed_by is None
         case _:  # Of the kinds that users see, those that they can edit.
-            kind = type(change.obj)
             return kind in RESOURCES and API in OWNERSHIP[kind].update.get("metadata", ())
 
 
@@ -56,7 +54,7 @@ def plan_author(federation: Federation, here: str) -> str | None:
 def note_request(
     deployment: Deployment, verb: str, by: str, now: datetime, decision: Decision
 ) -> None:
-    """Only if the request changed something."""
+    """Record who asked for a rollout action, if that changed something."""
     if decision.changes:
         requests = (*deployment.spec.requests, RolloutActionRequest(verb=verb, by=by, at=now))
         spec = replace(deployment.spec, requests=requests[-_MOST_REQUESTS:])

@@ -21,7 +21,7 @@ class _Offer(NamedTuple):
 
 
 def endpoints_of(view: View, service: Service) -> list[Endpoints]:
-    """Those of the service's spec, and those that a task of another version still serves."""
+    """The endpoints in the service's spec, and any that a task of another version still serves."""
     offers: defaultdict[str, list[_Offer]] = defaultdict(list)
     for task in tasks_of(view, service):
         for offer in _offers(view, task):
@@ -44,7 +44,7 @@ def endpoints_of(view: View, service: Service) -> list[Endpoints]:
 
 
 def tasks_of(view: View, service: Service) -> list[Task]:
-    """Without those of a deleted service of the same name."""
+    """The service's tasks, without those of a deleted service of the same name."""
     tasks = view.index(TasksByService)[service.metadata.key].values()
     return [task for task in tasks if task.metadata.owner_uid == service.metadata.uid]
 
@@ -70,6 +70,6 @@ def _offers(view: View, task: Task) -> Iterator[_Offer]:
 
 
 def _usual_tags(offers: list[_Offer]) -> tuple[str, ...]:
-    """Those of the version that most addresses run, so a lone canary cannot reroute the rest."""
+    """The tags of the version with most addresses, so a lone canary cannot reroute the rest."""
     counts = Counter(offer.version for offer in offers)
     return min(offers, key=lambda offer: (-counts[offer.version], offer.version)).tags

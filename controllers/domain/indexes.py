@@ -1,57 +1,26 @@
-"""Ways to find tasks and owned objects without a scan."""
+"""Ways to find tasks and owned objects without a scan.
 
-from covey.bus.cache.view import Grouping
+An index by owner or service key includes the objects of a deleted owner of the same name.
+"""
+
+from collections.abc import Callable
+
+from covey.bus.cache.view import Grouping, K
 from covey.schemas import Deployment, ServiceVersion, Task
-from covey.schemas.objects.task import Slot
+from covey.schemas.objects.kinds import S
 
 
-class TasksBySlot(Grouping[tuple[str, Slot], Task]):
-    """By owner key and slot. It includes the tasks of a deleted owner of the same name."""
-
-    kinds = (Task,)
-
-    def group_of(self, task: Task) -> tuple[str, Slot]:
-        return task.owner_key, task.slot
+def grouping(kind: type[S], key: Callable[[S], K | None]) -> type[Grouping[K, S]]:
+    """An index of one kind's objects by `key`. Those for which that is None are left out."""
+    return type(
+        f"{kind.__name__}Grouping", (Grouping,), {"kinds": (kind,), "group_of": staticmethod(key)}
+    )
 
 
-class TasksByService(Grouping[str, Task]):
-    """By service key, with those of a deleted service of that name. Other owners' are left out."""
-
-    kinds = (Task,)
-
-    def group_of(self, task: Task) -> str | None:
-        return task.service_key
-
-
-class TasksByNode(Grouping[str, Task]):
-    """Placed tasks, finished ones included."""
-
-    kinds = (Task,)
-
-    def group_of(self, task: Task) -> str | None:
-        return task.node
-
-
-class TasksByVersion(Grouping[str, Task]):
-    kinds = (Task,)
-
-    def group_of(self, task: Task) -> str:
-        return task.version_key
-
-
-class DeploymentsByService(Grouping[str, Deployment]):
-    """By service key, with those of a deleted service of that name."""
-
-    kinds = (Deployment,)
-
-    def group_of(self, deployment: Deployment) -> str:
-        return deployment.service_key
-
-
-class VersionsByOwner(Grouping[str, ServiceVersion]):
-    """By owner key, with those of a deleted owner of that name."""
-
-    kinds = (ServiceVersion,)
-
-    def group_of(self, version: ServiceVersion) -> str:
-        return version.metadata.owner_key
+TasksBySlot = grouping(Task, lambda task: (task.owner_key, task.slot))
+TasksByService = grouping(Task, lambda task: task.service_key)
+TasksByNode = grouping(Task, lambda task: task.node)
+"""Placed tasks, finished ones included."""
+TasksByVersion = grouping(Task, lambda task: task.version_key)
+DeploymentsByService = grouping(Deployment, lambda deployment: deployment.service_key)
+VersionsByOwner = grouping(ServiceVersion, lambda version: version.metadata.owner_key)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Set
 from dataclasses import replace
 from typing import NamedTuple
 
-from covey.bus.cache.view import Index, View
+from covey.bus.cache.view import Index, View, count_in
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Service, ServiceSpec, ServiceVersion
 from covey.schemas.objects.metadata import object_key
@@ -33,28 +33,22 @@ class ServicesByContent(Index):
     kinds = (Service,)
 
     def __init__(self) -> None:
-        self._users: dict[tuple[str | None, str], set[str]] = {}
-        self.services: set[str] = set()
-        """Those that use any."""
+        self._users: dict[tuple[str | None, str], dict[str, int]] = {}
+        self.services: dict[str, dict[str, int]] = {}
+        """What each service uses, for those that use any."""
 
     def using(self, namespace: str | None, content: str) -> Set[str]:
-        return self._users.get((namespace, content), frozenset())
+        return self._users.get((namespace, content), {}).keys()
 
     def update(self, old: Service | None, new: Service | None) -> None:
         if old and new and old.spec is new.spec:
             return
-        if old:
-            self.services.discard(old.metadata.key)
-            for content in set(keys_used(old.spec.task)):
-                users = self._users[old.metadata.namespace, content]
-                users.remove(old.metadata.key)
-                if not users:
-                    del self._users[old.metadata.namespace, content]
-        if new:
-            for content in keys_used(new.spec.task):
-                self.services.add(new.metadata.key)
-                users = self._users.setdefault((new.metadata.namespace, content), set())
-                users.add(new.metadata.key)
+        for service, step in ((old, -1), (new, +1)):
+            if service:
+                namespace, key = service.metadata.namespace, service.metadata.key
+                for content in keys_used(service.spec.task):
+                    count_in(self._users, (namespace, content), key, step)
+                    count_in(self.services, key, content, step)
 
 
 class PinnedRevisions(Index):
@@ -79,7 +73,7 @@ def find_content(view: View, namespace: str | None, content: str) -> Secret | Co
 
 
 def current_revisions(view: View, namespace: str | None, spec: ServiceSpec) -> dict[str, str]:
-    """The current revision of each that the spec uses, and that exists."""
+    """The current revision of each secret and config that the spec uses, and that exists."""
     found = {content: find_content(view, namespace, content) for content in keys_used(spec.task)}
     return {content: obj.spec.revision for content, obj in found.items() if obj}
 
@@ -87,7 +81,7 @@ def current_revisions(view: View, namespace: str | None, spec: ServiceSpec) -> d
 def untried_revisions(
     view: View, version: ServiceVersion, retry: str | None = None
 ) -> dict[str, str]:
-    """The current revisions that the version neither uses nor, `retry` apart, has passed over."""
+    """The current revisions that the version lacks. Any it passed over is left out, bar `retry`."""
     known = version.contents | {k: v for k, v in version.passed_over.items() if k != retry}
     current = current_revisions(view, version.metadata.namespace, version.spec)
     return {content: now for content, now in current.items() if known.get(content) != now}
@@ -118,7 +112,7 @@ def choose_pins(
 def why_unusable(
     view: View, namespace: str, spec: ServiceSpec, pins: Mapping[str, str]
 ) -> str | None:
-    """Why tasks with these revisions could not start. It follows the service's name."""
+    """Why tasks with these revisions could not start. The text follows the service's name."""
     if missing := [
         content for content in dict.fromkeys(keys_used(spec.task)) if content not in pins
     ]:

@@ -1,0 +1,1 @@
+"""What orchestrators do to slots: heal, update, drain and scale down."""

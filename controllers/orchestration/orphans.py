@@ -9,6 +9,7 @@ from datetime import datetime
 from functools import cache
 
 from covey.bus.cache.view import Grouping, View
+from covey.controllers.domain.indexes import grouping
 from covey.controllers.orchestration.slot import retire
 from covey.controllers.runtime.decision import Decision
 from covey.schemas import Desired, Task
@@ -39,10 +40,4 @@ def owned_by(view: View, owner: Stored, kinds: Iterable[Kind]) -> Iterator[Store
 
 @cache
 def _by_owner(kind: Kind) -> type[Grouping[str, Stored]]:
-    class ByOwner(Grouping[str, Stored]):
-        kinds = (kind,)
-
-        def group_of(self, obj: Stored) -> str | None:
-            return obj.metadata.owner_uid or None
-
-    return ByOwner
+    return grouping(kind, lambda obj: obj.metadata.owner_uid or None)

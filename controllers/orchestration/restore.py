@@ -17,12 +17,12 @@ _MAY_HAVE_RUN = "it had no node in the restored backup, and may have run since"
 
 
 def end_unplaced(view: View, now: datetime) -> Decision:
-    """Their slots get new tasks, except those that give up until the operator has looked."""
+    """A slot then gets a new task, unless that could do harm: it gives up until the next apply."""
     decision = Decision()
     for task in view.all(Task).values():
         if task.placement or task.finished:
             continue
-        doubt = _doubt(view, task)
+        doubt = _why_not_again(view, task)
         reason = doubt or _MAY_HAVE_RUN
         status = TaskStatus(state=TaskState.ORPHANED, reason=reason, finished_at=now)
         spec = task.spec
@@ -40,9 +40,9 @@ def end_unplaced(view: View, now: datetime) -> Decision:
     return decision
 
 
-def _doubt(view: View, task: Task) -> str | None:
+def _why_not_again(view: View, task: Task) -> str | None:
     """Why a new task in its place could do harm."""
-    # A staged task has run only if the one ahead of it has ended, which healing then finds out.
+    # A staged task has run only if the one ahead of it has ended, which `heal` then finds out.
     if not task.wanted or (task.spec.surge and not task.staged):
         return None
     if run_spec(view, task).restart.when != "always":

@@ -20,7 +20,7 @@ def remove_slot(slot: ServiceSlot, because: str) -> None:
 
 
 def remove_surplus(service_pass: ServicePass) -> None:
-    """For when the remaining slots turn ready, which does not wake the others."""
+    """Remove the surplus slots as the remaining ones turn ready, which does not wake them."""
     state = service_pass.state
     for slot in reversed(state.surplus()):
         editor = service_pass.editor(slot)

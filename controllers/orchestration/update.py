@@ -6,7 +6,7 @@ Updates and drains share one budget of disruptions, `update.parallelism`.
 from collections import Counter
 from collections.abc import Iterator
 
-from covey.bus.cache.view import Grouping
+from covey.controllers.domain.indexes import grouping
 from covey.controllers.domain.services.slot_index import SlotState
 from covey.controllers.domain.services.state import ServiceState, SlotTest
 from covey.controllers.orchestration.service_slot import ServiceSlot, replaced_by
@@ -16,12 +16,9 @@ from covey.schemas.manifest.constraints import unmet_constraint
 from covey.schemas.manifest.diff import Effect
 from covey.schemas.objects.task import Slot
 
-
-class WantedByOwnerAndNode(Grouping[tuple[str, str], Task]):
-    kinds = (Task,)
-
-    def group_of(self, task: Task) -> tuple[str, str] | None:
-        return (task.metadata.owner_uid, task.node) if task.node and task.wanted else None
+WantedByOwnerAndNode = grouping(
+    Task, lambda task: (task.metadata.owner_uid, task.node) if task.node and task.wanted else None
+)
 
 
 class ServicePass:

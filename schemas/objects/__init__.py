@@ -1,0 +1,1 @@
+"""The stored objects, and the registry of their kinds."""

@@ -70,11 +70,11 @@ class DeploymentSpec:
     rollback_to: int | None = None
     """The earlier version whose spec this one restores."""
     new_secrets: bool = False
-    """That spec has not run with these secrets. No other rollback is itself rolled back."""
+    """The restored spec has not run with these secrets. Only such a rollback is rolled back."""
     automatic: bool = False
     """It is the rollback of a failed or aborted deployment, and not an operator's undo."""
     canaries: int = 0
-    """Zero also where the spec asks for some, if no task of a good version is to be replaced."""
+    """Zero, whatever the spec asks for, if no task of a good version is to be replaced."""
     paused: bool = False
     resumed_at: datetime | None = None
     promoted: bool = False

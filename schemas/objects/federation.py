@@ -62,12 +62,12 @@ class Requests:
 
 @model
 class RegionReport:
-    """A region's word on its own deployment, stored there before anyone is told."""
+    """A region's report on its own deployment. It is stored there before it is sent."""
 
     state: DeploymentState
     at: datetime
     skipped: frozenset[str] = frozenset()
-    """The regions that it was leaving out of account."""
+    """The regions that it counted as skipped."""
     holding: bool = False
     """It is blocked and was told to abort."""
     unblocked: bool = False
@@ -108,6 +108,8 @@ class Federation:
 
 @model
 class News:
+    """What one region sends to another: its copies, until a `Receipt` names them."""
+
     items: tuple[Federation, ...] = ()
 
 

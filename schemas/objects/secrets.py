@@ -65,7 +65,7 @@ class HeldKeysSpec:
 
 @model
 class HeldKeys:
-    """The keys of the dispatcher that led last. No rollout begins that it could not supply."""
+    """The encryption keys of the dispatcher that led last. No rollout begins that needs another."""
 
     metadata: Metadata
     spec: HeldKeysSpec

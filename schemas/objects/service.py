@@ -19,7 +19,7 @@ class Health(StrEnum):
 
 @model
 class Rollout:
-    """What the service is heading for. It changes in one commit with the spec."""
+    """The service's target version and deployment. It changes in one commit with the spec."""
 
     version: int
     deployment: str
@@ -113,7 +113,7 @@ class ServiceVersion:
     contents: dict[str, str] = field(default_factory=dict[str, str])
     """The revision of each secret and config that it uses, by `secret/NAME` or `config/NAME`."""
     passed_over: dict[str, str] = field(default_factory=dict[str, str])
-    """Newer revisions that it was rolled back from, and that are not to be deployed unasked."""
+    """Newer revisions that it was rolled back from, and which only an operator deploys again."""
 
 
 @model

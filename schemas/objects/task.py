@@ -111,7 +111,7 @@ class TaskSpec:
     desired: Desired
     surge: bool = False
     replaces: str | None = None
-    """The uid of the task that it is staged behind. Until that one has made way, it stays at
+    """The uid of the task that it is staged behind. Until that one is retired, it stays at
     standby: it is placed and prepared, but does not start."""
     paced: bool = False
     """Counts against `update.parallelism` until it has been ready for `minHealthy`."""
@@ -124,8 +124,8 @@ class TaskSpec:
     retries: int | None = None
     """The service's `rollout.retries` when it gave up."""
     spent: int | None = None
-    """In this slot, the good versions up to this one have run to their end, and were not to
-    restart. Covey does not go back to them by itself."""
+    """The newest good version that has run to its end in this slot, and was not to restart.
+    An automatic rollback does not run that version, or an earlier one, here again."""
     surplus_since: datetime | None = None
     """When a scale-down left it running, to stand in for a lower slot that was not ready."""
     retired_at: datetime | None = None

@@ -27,9 +27,9 @@ class Role(StrEnum):
 class Grant:
     role: Role
     namespaces: tuple[str, ...] = ()
-    """The only ones that it sees. Empty means all, which a deployer never has."""
+    """The only namespaces that it sees. Empty means all, which a deployer never has."""
     regions: tuple[str, ...] = ()
-    """Those that it may act in through its own, which is the one that made it."""
+    """The other regions that it may act in, through the region that issued it."""
     expires_at: datetime | None = None
 
     def covers(self, namespace: str | None) -> bool:
@@ -41,7 +41,7 @@ class Grant:
 
     @property
     def in_words(self) -> str:
-        """It follows "may"."""
+        """What it allows, as the end of the sentence "This token may ..."."""
         if not self.regions:
             return self._powers
         regions = "every region" if EVERY_REGION in self.regions else ", ".join(self.regions)
@@ -83,7 +83,7 @@ class IssuedToken:
     name: str
     grant: Grant
     token: str
-    """No other answer has it."""
+    """The token's text, which is never shown again."""
 
 
 @model

@@ -18,7 +18,7 @@ class HeldVolume:
     slot: int | None = None
     name: str
     epoch: int
-    """That of the latest task to run on it. Of two volumes for one slot, the later one counts."""
+    """The epoch of its latest task. Of two volumes for one slot, the later one counts."""
 
 
 @model
@@ -50,18 +50,18 @@ class VolumeReport:
 @model
 class RollCallSpec:
     era_began: datetime
-    """The era that the dispatcher has looked at. Any later one may have lost volumes."""
+    """The newest era that the dispatcher has checked. Any later one may have lost volumes."""
     rewound_at: int | None = None
     """The latest restore or failover that it has seen, in ms."""
     listening: bool = False
-    """That was so recent that nodes which the store does not know may yet turn up."""
+    """That was so recent that nodes which the store has lost may yet report."""
     awaited: tuple[str, ...] = ()
     """The nodes that have not said since then which volumes they hold."""
 
 
 @model
 class RollCall:
-    """While it lasts, no slot is given a new volume: some node may have its data."""
+    """Who has yet to report volumes. Meanwhile none is made, since a node may have the data."""
 
     metadata: Metadata
     spec: RollCallSpec

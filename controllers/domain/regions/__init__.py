@@ -1,0 +1,1 @@
+"""Rollouts across regions, and joining regions."""

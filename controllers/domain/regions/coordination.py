@@ -1,6 +1,6 @@
-"""The rules of a multi-region rollout. Each region applies them to its own deployment alone.
+"""How regions agree on a rollout with no leader. Each applies this to its own deployment alone.
 
-News of the others may be arbitrarily stale. That can delay a region, and never misleads it.
+Other regions' reports may be arbitrarily stale. That can delay a region, and never misleads it.
 """
 
 from dataclasses import replace
@@ -16,7 +16,7 @@ _FINAL_RANK = 3
 
 
 def merge(ours: Federation, theirs: Federation) -> Federation:
-    """All that the two know. The higher plan wins whole; it is `ours` if that is nothing new."""
+    """Merge two copies; the higher plan wins whole. Returns `ours` if `theirs` adds nothing."""
     mine, other = ours.ledger, theirs.ledger
     plan, ledger = ours.plan, mine
     if theirs.plan.id.order > plan.id.order:
@@ -100,7 +100,7 @@ def policy_of(plan: RolloutPlan) -> MultiRegion:
 
 
 def may_start(federation: Federation, region: str) -> bool:
-    """Whether `region` fits in the window. This is the only place that says so."""
+    """Whether it is `region`'s turn under `maxParallel`. Nothing else decides that."""
     rules, regions = policy_of(federation.plan), counted(federation)
     if region not in regions:
         return _others_succeeded(federation)
@@ -113,7 +113,7 @@ def may_start(federation: Federation, region: str) -> bool:
 
 
 def succeeded(federation: Federation) -> bool:
-    """Whether the rollout as a whole has. One region's own verdict proves it; an unblock not."""
+    """Whether the whole rollout has succeeded. Any region's success shows it, unless unblocked."""
     reports = [federation.ledger.reports.get(region) for region in counted(federation)]
     won = [report for report in reports if report and report.state is State.SUCCESSFUL]
     return len(won) == len(reports) or any(not report.unblocked for report in won)
@@ -125,7 +125,7 @@ def _others_succeeded(federation: Federation) -> bool:
 
 
 def cannot_succeed(federation: Federation) -> bool:
-    """Short of an operator's unblock or skip."""
+    """Whether only an operator's unblock or skip could still make the rollout succeed."""
     states = {state_of(federation, region) for region in counted(federation)}
     return not succeeded(federation) and bool(states & {State.FAILED, State.CANCELLED})
 
@@ -139,14 +139,14 @@ class Step(NamedTuple):
 def next_step(federation: Federation, here: str, state: State) -> Step | None:
     """What this region's unfinished deployment does because of the others and of operators."""
     requests = federation.ledger.requests
-    if step := _remembered(federation, here, state):
+    if step := _catch_up_with_report(federation, here, state):
         return step
     if state is State.BLOCKED:
         if here in requests.unblocked:
             return Step(Event.FINISH, "It was unblocked.", unblocked=True)
         if _may_succeed(federation, here):
             return Step(Event.FINISH)
-    if step := _following_others(federation, here):
+    if step := _follow_failure(federation, here):
         return step
     if here in requests.aborted and (state is not State.BLOCKED or _all_hold(federation, here)):
         return Step(Event.CANCEL, "It was aborted.")
@@ -155,8 +155,8 @@ def next_step(federation: Federation, here: str, state: State) -> Step | None:
     return None
 
 
-def _remembered(federation: Federation, here: str, state: State) -> Step | None:
-    """A peer can know a later state of this region than its own rewound store does."""
+def _catch_up_with_report(federation: Federation, here: str, state: State) -> Step | None:
+    """Catch up with this region's own report, which a peer may have kept over a rewind."""
     said = federation.ledger.reports.get(here)
     if said is None or _rank(said.state) <= _rank(state):
         return None
@@ -181,7 +181,7 @@ def _may_succeed(federation: Federation, here: str) -> bool:
 
     def agrees(peer: RegionReport | None) -> bool:
         if peer and peer.state is State.BLOCKED:
-            # With another idea of who counts, it might yet follow a skipped region into failure.
+            # If it has not skipped the same regions, it might yet follow one of them into failure.
             return not peer.holding and peer.skipped == requests.skipped
         return peer is not None and peer.state is State.SUCCESSFUL
 
@@ -189,7 +189,7 @@ def _may_succeed(federation: Federation, here: str) -> bool:
 
 
 def _all_hold(federation: Federation, here: str) -> bool:
-    """Whether no peer can still succeed on the strength of this region's earlier `blocked`."""
+    """Whether no other region can still succeed by relying on this one's `blocked` report."""
     skipped = federation.ledger.requests.skipped
     return here in skipped or all(
         peer and (peer.state.finished or (peer.holding and peer.skipped == skipped))
@@ -197,7 +197,7 @@ def _all_hold(federation: Federation, here: str) -> bool:
     )
 
 
-def _following_others(federation: Federation, here: str) -> Step | None:
+def _follow_failure(federation: Federation, here: str) -> Step | None:
     on_failure, order = policy_of(federation.plan).on_failure, federation.plan.regions
     for name in counted(federation):
         state, earlier = state_of(federation, name), order.index(name) < order.index(here)

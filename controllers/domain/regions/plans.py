@@ -1,4 +1,4 @@
-"""Taking a multi-region plan into this region. The API and the watcher both commit these."""
+"""Proposing a multi-region plan, and storing and starting it in this region."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -64,7 +64,7 @@ def propose(
         reach=reach,
     )
     if known:
-        plan = _following(known, plan)
+        plan = _with_history(known, plan)
     if not adopt:
         plan = replace(plan, unasked=_unasked(known, plan, set(skip)))
     held = (
@@ -80,8 +80,8 @@ def propose(
     return Federation(metadata=Metadata(name=name, namespace=namespace), plan=plan, ledger=ledger)
 
 
-def _following(known: Federation, plan: RolloutPlan) -> RolloutPlan:
-    """With what it needs to remember of the plan before."""
+def _with_history(known: Federation, plan: RolloutPlan) -> RolloutPlan:
+    """The new plan, with what it must remember of the one before."""
     last = known.plan
     if plan.manifest is None or last.manifest is None:
         return plan
@@ -110,11 +110,13 @@ def _unasked(known: Federation | None, plan: RolloutPlan, skip: set[str]) -> fro
     return (silent - set(plan.regions).difference(skip)) | added
 
 
-def is_namesake(view: View, news: Federation, here: str) -> bool:
-    """Whether it is about another service of the same name, which must not merge with this one."""
-    stored = view.get(Federation, news.metadata.key)
-    separate = here in coordination.members(stored) and not has_part(stored, news.plan.id.origin)
-    return separate and here in news.plan.unasked
+def is_unrelated(view: View, received: Federation, here: str) -> bool:
+    """Whether a peer's copy is of another service of this name, and so must not be merged."""
+    stored = view.get(Federation, received.metadata.key)
+    separate = here in coordination.members(stored) and not has_part(
+        stored, received.plan.id.origin
+    )
+    return separate and here in received.plan.unasked
 
 
 def has_part(federation: Federation | None, region: str) -> bool:
@@ -122,7 +124,7 @@ def has_part(federation: Federation | None, region: str) -> bool:
 
 
 def is_left_over(service: Service | None, federation: Federation) -> bool:
-    """Whether it was deleted or dropped here, perhaps by a plan that this region never saw."""
+    """Whether a plan deleted or dropped the service here, even one that this region never saw."""
     here = service and service.rollout.region
     return bool(
         service
@@ -137,11 +139,11 @@ def deployment_key(federation: Federation) -> str:
 
 
 def store_federation(
-    view: View, news: Federation, here: str, decision: Decision, moment: Moment
+    view: View, received: Federation, here: str, decision: Decision, moment: Moment
 ) -> Federation:
     """Store what is new. A new plan's deployment is created with it, running if its turn is now."""
-    stored = view.get(Federation, news.metadata.key)
-    merged = coordination.merge(stored, news) if stored else news
+    stored = view.get(Federation, received.metadata.key)
+    merged = coordination.merge(stored, received) if stored else received
     is_new = stored is None or stored.plan.id != merged.plan.id
     if is_new and here in merged.plan.regions:
         merged = with_report(
@@ -151,7 +153,7 @@ def store_federation(
         return decision.update(
             stored, metadata=merged.metadata, plan=merged.plan, ledger=merged.ledger
         )
-    metadata = replace(news.metadata, uid=moment.new_uid(), created_at=moment.now)
+    metadata = replace(received.metadata, uid=moment.new_uid(), created_at=moment.now)
     return decision.create(replace(merged, metadata=metadata))
 
 
@@ -178,14 +180,16 @@ def _first_deployment(
     starts = (
         step is not None and step.event is Event.START and not is_left_over(service, federation)
     )
-    first = started(view, federation, here, pending, decision, moment) if starts else pending
+    first = (
+        start_deployment(view, federation, here, pending, decision, moment) if starts else pending
+    )
     if first.status.state.finished:
         first = pending  # The watcher ends it, and does what follows from that.
     states = region_states(federation, here, first.status.state)
     return decision.create(replace(first, status=replace(first.status, regions=states)))
 
 
-def started(
+def start_deployment(
     view: View,
     federation: Federation,
     here: str,
@@ -193,7 +197,7 @@ def started(
     decision: Decision,
     moment: Moment,
 ) -> Deployment:
-    """Only now does the service change. Returns the deployment, for the caller to write."""
+    """Start a pending deployment, which changes the service. The caller writes the result."""
     plan = federation.plan
     assert plan.manifest
     before = view.get(Service, federation.metadata.key)

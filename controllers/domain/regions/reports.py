@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.regions import coordination
+from covey.controllers.domain.regions.coordination import later, state_of
 from covey.controllers.runtime.decision import Moment
 from covey.schemas import Deployment, DeploymentState
 from covey.schemas.objects.deployment import RegionState
@@ -18,9 +18,7 @@ def region_states(
     federation: Federation, here: str, own: DeploymentState
 ) -> tuple[RegionState, ...]:
     return tuple(
-        RegionState(
-            name=name, state=own if name == here else coordination.state_of(federation, name)
-        )
+        RegionState(name=name, state=own if name == here else state_of(federation, name))
         for name in federation.plan.regions
     )
 
@@ -34,15 +32,15 @@ def with_report(
     *,
     unblocked: bool = False,
 ) -> Federation:
-    """With this region's word on `deployment`, unless it has already said the same or more."""
+    """Add this region's report on `deployment`, unless the stored one is the same or later."""
     ledger, status = federation.ledger, deployment.status
-    said = ledger.reports.get(here)
+    last = ledger.reports.get(here)
     report = RegionReport(
         state=status.state,
-        at=said.at if said else moment.now,
+        at=last.at if last else moment.now,
         skipped=ledger.requests.skipped,
         holding=status.state is DeploymentState.BLOCKED and here in ledger.requests.aborted,
-        unblocked=unblocked or bool(said and said.unblocked),
+        unblocked=unblocked or bool(last and last.unblocked),
         untried=status.untried,
         version=deployment.spec.version if deployment.metadata.owner else None,
         progress=status.progress,
@@ -50,23 +48,23 @@ def with_report(
         awaiting_promotion=status.awaiting_promotion,
         reason=status.reason,
         failed_task=status.failed_task,
-        rollback=_rollback_state(view, deployment, said),
+        rollback=_rollback_state(view, deployment, last),
     )
-    if report == said:
+    if report == last:
         return federation
     report = replace(report, at=max(moment.now, report.at + _TICK))
-    reports = ledger.reports | {here: coordination.later(said, report)}
+    reports = ledger.reports | {here: later(last, report)}
     return replace(federation, ledger=replace(ledger, reports=reports))
 
 
 def _rollback_state(
-    view: View, deployment: Deployment, said: RegionReport | None
+    view: View, deployment: Deployment, last: RegionReport | None
 ) -> DeploymentState | None:
-    """Of the last rollback, since one that takes new secrets can be rolled back in turn."""
+    """The last rollback's state, since one that takes new secrets can be rolled back in turn."""
     state = DeploymentState.SUCCESSFUL if deployment.status.withdrawn else None
     while name := deployment.status.rolled_back_by:
         stored = view.get(Deployment, object_key(deployment.metadata.namespace, name))
         if stored is None:  # It is either being written beside this report, or long collected.
-            return (said and said.rollback) or DeploymentState.RUNNING
+            return (last and last.rollback) or DeploymentState.RUNNING
         deployment, state = stored, stored.status.state
     return state

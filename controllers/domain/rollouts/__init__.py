@@ -1,0 +1,1 @@
+"""Starting, pausing and rolling back a service's deployments."""

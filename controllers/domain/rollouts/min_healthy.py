@@ -1,8 +1,9 @@
-"""When a task has proved itself, and when it has failed to."""
+"""Whether a task has stayed ready for `minHealthy` on its version, or has failed before that."""
 
 from datetime import datetime, timedelta
 
-from covey.bus.cache.view import Grouping, View
+from covey.bus.cache.view import View
+from covey.controllers.domain.indexes import grouping
 from covey.controllers.domain.restarts import ended_by_itself
 from covey.controllers.domain.services.versions import current_deployment
 from covey.schemas import Service, Task
@@ -15,8 +16,7 @@ def proven_at(task: Task, min_healthy: timedelta) -> datetime | None:
 
 
 def is_confirmed(task: Task, min_healthy: timedelta) -> bool:
-    """Stored readiness can be old news. Before another task is stopped on the strength of it,
-    the node must have been heard from after `min_healthy` had passed."""
+    """Whether its node was heard from after `min_healthy`, since stored readiness may be stale."""
     if not (min_healthy and (task.spec.paced or task.spec.surge)):
         return True
     since, confirmed = _ready_on_version_since(task), task.status.confirmed_at
@@ -32,7 +32,7 @@ def _had_proved(task: Task, min_healthy: timedelta, bake: timedelta) -> bool:
 
 
 def _is_to_blame(task: Task, since: datetime | None) -> bool:
-    """Not if it ended before the deployment began, or before an edit in place had reached it."""
+    """False if it ended before the deployment began, or before an edit in place reached it."""
     status = task.status
     if since and status.finished_at and status.finished_at < since:
         return False
@@ -49,18 +49,10 @@ def _ready_on_version_since(task: Task) -> datetime | None:
     return max(status.ready_at, status.version_at or status.ready_at)
 
 
-class EndedTasksByVersion(Grouping[str, Task]):
-    kinds = (Task,)
-
-    def group_of(self, task: Task) -> str | None:
-        return task.version_key if ended_by_itself(task) else None
+EndedTasksByVersion = grouping(Task, lambda t: t.version_key if ended_by_itself(t) else None)
 
 
-class RejectionsByVersion(Grouping[str, Task]):
-    kinds = (Task,)
-
-    def group_of(self, task: Task) -> str | None:
-        return task.version_key if task.status.rejected and task.rejection else None
+_RejectionsByVersion = grouping(Task, lambda t: t.version_key if t.rejection else None)
 
 
 def early_failure(view: View, service: Service) -> Task | None:
@@ -75,5 +67,5 @@ def early_failure(view: View, service: Service) -> Task | None:
         for task in ended.values()
         if _is_to_blame(task, since) and not _had_proved(task, min_healthy, bake)
     )
-    rejecting = view.index(RejectionsByVersion)[target].values()
+    rejecting = view.index(_RejectionsByVersion)[target].values()
     return min((*early, *rejecting), key=lambda task: task.spec.epoch, default=None)

@@ -21,14 +21,13 @@ from covey.controllers.domain.secrets import (
     guard_revisions,
     why_unusable,
 )
-from covey.controllers.domain.services.replicas import (
-    with_default_count,
-)
+from covey.controllers.domain.services.replicas import with_default_count
 from covey.controllers.domain.services.slot_index import SlotIndex, SlotProblem
 from covey.controllers.domain.services.versions import (
     current_deployment,
     current_version,
     effect_between,
+    version_of,
     version_spec,
 )
 from covey.controllers.runtime.decision import Decision, Moment
@@ -81,13 +80,12 @@ def write_version(
     moment: Moment,
     options: RolloutOptions,
 ) -> tuple[Service, DeploymentSpec]:
-    """Write the service and its next version, and say what the deployment of that is to be."""
+    """Write the service and its next version. The caller writes the deployment, from its spec."""
     service = view.get(Service, wanted.key)
     check_mode(service, spec)
     spec = with_default_count(spec, service, options.region)
-    restored = service and restored_version(
-        view, service, version_spec(spec, options.region), options
-    )
+    own_spec = version_spec(spec, options.region)
+    restored = service and _restored_version(view, service, own_spec, options)
     pins = _pins(view, wanted, service, spec, options, restored)
     guard_revisions(view, wanted.namespace, pins.contents, decision, moment)
     if service is None:
@@ -102,8 +100,7 @@ def write_version(
     good = view.get(ServiceVersion, service.version_key(last_good)) if last_good else None
     version = leaving = current_version(view, service)
     # A multi-region rollout has a deployment even in a region where it changes only `replicas`.
-    same = version.spec == version_spec(spec, options.region) and not options.restart
-    same = same and version.contents == pins.contents
+    same = (version.spec, version.contents) == (own_spec, pins.contents) and not options.restart
     number = service.rollout.version + (not (options.deployment and succeeded and same))
     rollout = Rollout(
         version=number,
@@ -112,16 +109,11 @@ def write_version(
         region=options.region,
         counter=options.counter or service.rollout.counter,
     )
-    afresh = options.restart or (
-        current_deployment(view, service).status.state.given_up
-        and retries_dead_build(view, leaving, spec, options)
-    )
-    restarted_in = number if afresh else version.restarted_in
+    retried = previous.status.state.given_up and _retries_failed_build(view, leaving, spec, options)
+    restarted_in = number if options.restart or retried else version.restarted_in
     if options.rollback_to and not succeeded:
         # A restart that did not get through is undone too; one that did is not repeated.
-        restarted_in = view.all(ServiceVersion)[
-            service.version_key(options.rollback_to)
-        ].restarted_in
+        restarted_in = version_of(view, service, options.rollback_to).restarted_in
     if succeeded and builds_differ(view, restored, leaving):
         restarted_in = number  # The spec may be the same, but the tasks run another build.
     is_new = number != service.rollout.version
@@ -173,7 +165,7 @@ def _pins(
 ) -> Pins:
     """An apply and a restart take the current secrets and configs."""
     leaving = current_version(view, service) if service else None
-    keep = contents_to_keep(view, leaving, restored, options) if leaving else dict[str, str]()
+    keep = _contents_to_keep(view, leaving, restored, options) if leaving else dict[str, str]()
     pins = choose_pins(view, wanted.namespace, spec, leaving, keep)
     # A rollback is never refused: the watcher has nobody to tell.
     problem = not options.rollback_to and why_unusable(view, wanted.namespace, spec, pins.contents)
@@ -182,10 +174,10 @@ def _pins(
     return pins
 
 
-def contents_to_keep(
+def _contents_to_keep(
     view: View, leaving: ServiceVersion, restored: ServiceVersion | None, options: RolloutOptions
 ) -> Mapping[str, str]:
-    """The revisions that the options settles. Any others are the current ones."""
+    """The revisions that `options` call for. Any others are the current ones."""
     if restored:
         return contents_to_restore(view, leaving, restored, keep_secrets=options.keep_secrets)
     if options.restart or options.rollback_to:
@@ -194,12 +186,12 @@ def contents_to_keep(
     return options.contents or {}
 
 
-def restored_version(
+def _restored_version(
     view: View, service: Service, spec: ServiceSpec, options: RolloutOptions
 ) -> ServiceVersion | None:
     """The version that a rollback or an undo returns to, if this region has had it."""
     if options.rollback_to:
-        named = view.all(ServiceVersion)[service.version_key(options.rollback_to)]
+        named = version_of(view, service, options.rollback_to)
         # All regions return to one manifest, which need not be what this one last ran well.
         return named if named.spec == spec else _last_good_with(view, service, spec)
     return _last_good_with(view, service, spec) if options.undo else None
@@ -215,7 +207,7 @@ def _last_good_with(view: View, service: Service, spec: ServiceSpec) -> ServiceV
     return max(alike, key=lambda version: version.metadata.generation or 0, default=None)
 
 
-def retries_dead_build(
+def _retries_failed_build(
     view: View, failed: ServiceVersion, spec: ServiceSpec, options: RolloutOptions
 ) -> bool:
     """Whether a failed spec, of which no task is ready, is applied again: its tag may be fixed."""
@@ -227,6 +219,7 @@ def retries_dead_build(
 
 
 def next_retries(view: View, service: Service) -> int:
+    """One more if any slot has given up, which makes those slots start again."""
     slots = view.index(SlotIndex)[service.metadata.uid].by_state()
     return service.rollout.retries + any(state.trouble is SlotProblem.GAVE_UP for state, _ in slots)
 

@@ -9,10 +9,16 @@ from covey.controllers.domain.rollouts.new_version import (
     begin_rollout,
     manifest_metadata,
 )
-from covey.controllers.domain.services.replicas import count_in, localized, with_live_count
+from covey.controllers.domain.services.replicas import (
+    count_in,
+    localized,
+    override_of,
+    with_live_count,
+)
 from covey.controllers.domain.services.versions import (
     current_deployment,
     current_version,
+    version_of,
     version_spec,
 )
 from covey.controllers.runtime.decision import Decision, Moment
@@ -37,12 +43,11 @@ def with_rollback(
     cancelled = ended.state is DeploymentState.CANCELLED
     # Regions that an aborted undo never reached are on the newer spec, so the rest return to it.
     is_rollback = in_force.rollback_to and not (cancelled and in_force.rollout)
-    if (is_rollback and not in_force.new_secrets) or (
-        policy.on_failure == "halt" and not cancelled
-    ):
+    halts = policy.on_failure == "halt" and not cancelled
+    if halts or (is_rollback and not in_force.new_secrets):
         return ended
     agreed = None if in_force.takeover else _agreed_spec(plan, service)
-    # The plan can name a good spec that this region never got to call good.
+    # The plan can name a spec that succeeded, although this region never saw it succeed.
     good = in_force.last_good or (agreed and in_force.version) or _taken_over(view, service)
     if not good:
         if not (plan and _was_added(in_force, plan, own_failure=own_failure)):
@@ -84,13 +89,12 @@ def _was_added(in_force: DeploymentSpec, plan: RolloutPlan, *, own_failure: bool
 
 
 def _agreed_spec(plan: RolloutPlan | None, service: Service) -> ServiceSpec | None:
-    """What the plan tells every region to return to, if this region had a part in that."""
+    """What the plan tells every region to return to, if this region was in that manifest."""
     here = service.rollout.region
     if not (here and plan and plan.manifest and plan.previous):
         return None
     spec = plan.previous.spec
-    listed = spec.multiregion and any(each.name == here for each in spec.multiregion.regions)
-    if not listed or spec.mode is not service.spec.mode:
+    if override_of(spec, here) is None or spec.mode is not service.spec.mode:
         return None
     spec = localized(spec, here)
     count_untouched = here in plan.keeps_replicas or count_in(plan.manifest.spec, here) is None
@@ -109,8 +113,8 @@ def roll_back(
     automatic: bool = False,
     keep_secrets: bool = False,
 ) -> Service:
-    """Make version `to`'s spec, at the present `replicas`, the next version; or else `spec`."""
-    earlier = view.all(ServiceVersion)[service.version_key(to)]
+    """Deploy `spec` as the next version. By default it is version `to`'s, at today's `replicas`."""
+    earlier = version_of(view, service, to)
     region = None if takeover else service.rollout.region
     wanted = manifest_metadata(service)
     if takeover:
@@ -134,17 +138,17 @@ def roll_back_pending(
     decision: Decision,
     moment: Moment,
 ) -> DeploymentStatus:
-    """For a deployment that ends while it is pending. The status says what is done."""
+    """Return to the last good manifest when a multi-region rollout ends before it starts here."""
     if service and _superseded(view, service, plan):
         return with_rollback(view, service, plan, ended, decision, moment)
-    news = _catch_up(view, service, plan, here, decision, moment)
-    return replace(ended, reason=f"{ended.reason} {news}") if news else ended
+    outcome = _catch_up(view, service, plan, here, decision, moment)
+    return replace(ended, reason=f"{ended.reason} {outcome}") if outcome else ended
 
 
 def roll_back_dropped(
     view: View, service: Service, plan: RolloutPlan, here: str, decision: Decision, moment: Moment
 ) -> None:
-    """For a region that the failed plan would have dropped."""
+    """The same for a region that the failed rollout would have dropped, which has no deployment."""
     if _superseded(view, service, plan):
         in_force = current_deployment(view, service)
         status = with_rollback(view, service, plan, in_force.status, decision, moment)

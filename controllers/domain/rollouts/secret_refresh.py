@@ -21,10 +21,10 @@ def refresh(
     `retry` is a secret or config whose value is due even if the service was rolled back from it.
     """
     version = current_version(view, service)
-    news = untried_revisions(view, version, retry)
-    if not news or why_deferred(view, service, retry):
+    untried = untried_revisions(view, version, retry)
+    if not untried or why_deferred(view, service, retry):
         return False
-    start.deploy_revisions(view, service, version.contents | news, decision, moment)
+    start.deploy_revisions(view, service, version.contents | untried, decision, moment)
     return True
 
 

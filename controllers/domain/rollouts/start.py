@@ -13,23 +13,14 @@ from covey.controllers.domain.rollouts.new_version import (
     update_service,
 )
 from covey.controllers.domain.secrets import current_revisions
-from covey.controllers.domain.services.replicas import (
-    with_count,
-    with_default_count,
-)
+from covey.controllers.domain.services.replicas import with_count, with_default_count
 from covey.controllers.domain.services.versions import (
     current_deployment,
     current_version,
     version_spec,
 )
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.schemas import (
-    DeploymentState,
-    Manifest,
-    Mode,
-    Service,
-    ServiceSpec,
-)
+from covey.schemas import DeploymentState, Manifest, Mode, Service, ServiceSpec
 from covey.schemas.objects.federation import Federation
 
 
@@ -41,7 +32,7 @@ def apply(
     `region` is for a dry run of this region's part in a multi-region rollout.
     """
     wanted, spec = manifest.metadata, manifest.spec
-    assert region or not spec.multiregion, "a multi-region manifest goes through `federating`"
+    assert region or not spec.multiregion, "a multi-region manifest goes through `regions.plans`"
     service = view.get(Service, wanted.key)
     if service and service.rollout.region and not region:
         _check_alone(view, service)
@@ -57,7 +48,7 @@ def apply(
 def scale(
     view: View, service: Service, replicas: int, decision: Decision, moment: Moment
 ) -> Service:
-    """Only a version that has never run gets a deployment, so that it can fail and roll back."""
+    """Set `replicas`. A version that has never run gets a deployment, so that it can roll back."""
     if service.spec.mode is Mode.GLOBAL:
         raise NotAllowed(
             f"{service.metadata.name} is a global service: it runs one task on each eligible node, "
@@ -79,7 +70,7 @@ def awaits_first_run(view: View, service: Service, spec: ServiceSpec) -> bool:
 
 
 def _guard_first_run(view: View, service: Service, spec: ServiceSpec, decision: Decision) -> None:
-    """A deployment with no replicas may be about to succeed untried."""
+    """Conflict with the watcher, which may be marking a deployment of no replicas as untried."""
     if spec.replicas and not service.spec.replicas:
         decision.guard(current_deployment(view, service), "status")
 
@@ -101,7 +92,7 @@ def deploy_revisions(
 def _begin_again(
     view: View, service: Service, decision: Decision, moment: Moment, options: RolloutOptions
 ) -> Service:
-    """A rollout that is paused stays so, since this one brings the spec that it holds back."""
+    """Redeploy the spec in force. A paused rollout stays paused, since the spec is the same."""
     in_force = current_deployment(view, service)
     decision.guard(in_force, "spec")
     paused = in_force.spec.paused and not in_force.status.state.finished

@@ -1,0 +1,1 @@
+"""A service's slots and versions, and the reasons that its status gives."""

@@ -1,4 +1,4 @@
-"""`covey why`: the story of each slot that is not as it should be."""
+"""`covey why`: a finding for each slot that is not as it should be."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -54,7 +54,7 @@ def _of_slots(state: ServiceState, now: datetime) -> Iterator[Finding]:
     if (more := state.count(_is_missing) - len(missing)) > 0:
         yield Finding(text=f"{more} more slots are not ready.")
     if (empty := state.desired - state.count(lambda slot: True)) > 0:
-        yield Finding(text=f"The orchestrator has yet to create {empty} of its tasks.")
+        yield Finding(text=f"Covey has yet to create {empty} of its tasks.")
     for slot in some(lambda slot: slot.crash_looping and slot.ready):
         yield _with_failures(state, slot, "It is up between crashes.")
     yield from (_contested(state, slot) for slot in some(lambda slot: slot.contested))

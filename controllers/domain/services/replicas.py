@@ -8,13 +8,13 @@ from covey.schemas.manifest.models import RegionOverride
 
 def count_in(spec: ServiceSpec, region: str | None) -> int | None:
     """The count that a manifest gives the region, if it gives one."""
-    own = _override(spec, region)
+    own = override_of(spec, region)
     return spec.replicas if own is None or own.replicas is None else own.replicas
 
 
 def localized(spec: ServiceSpec, here: str) -> ServiceSpec:
-    """The spec with this region's `replicas`. The others' are spelled out, so it applies back."""
-    rules, own = spec.multiregion, _override(spec, here)
+    """The spec with this region's `replicas`. The others' are explicit, so it can be reapplied."""
+    rules, own = spec.multiregion, override_of(spec, here)
     if rules is None or own is None or own.replicas is None:
         return spec
     explicit = tuple(replace(each, replicas=count_in(spec, each.name)) for each in rules.regions)
@@ -23,7 +23,7 @@ def localized(spec: ServiceSpec, here: str) -> ServiceSpec:
 
 def with_count(spec: ServiceSpec, region: str | None, replicas: int | None) -> ServiceSpec:
     """A localized spec with another count for this region, and the same for the others."""
-    rules, own = spec.multiregion, _override(spec, region)
+    rules, own = spec.multiregion, override_of(spec, region)
     if rules is None or own is None or replicas == spec.replicas:
         return replace(spec, replicas=replicas)
     listed = tuple(replace(own, replicas=replicas) if r is own else r for r in rules.regions)
@@ -44,6 +44,6 @@ def with_default_count(
     return with_live_count(spec, service, region) if spec.replicas is None else spec
 
 
-def _override(spec: ServiceSpec, region: str | None) -> RegionOverride | None:
+def override_of(spec: ServiceSpec, region: str | None) -> RegionOverride | None:
     listed = spec.multiregion.regions if spec.multiregion else ()
     return next((each for each in listed if each.name == region), None)

@@ -19,7 +19,7 @@ def _restarted_at(task: Task) -> datetime | None:
 
 
 class RestartTraces(Index):
-    """What restarts have left in the tasks that still exist, by the service's uid."""
+    """The restarts that the stored tasks show, by their owner's uid."""
 
     kinds = (Task,)
 

@@ -102,7 +102,7 @@ def slot_state(tasks: Iterable[Task]) -> SlotState | None:
 
 
 def is_crash_looping(task: Task) -> bool:
-    """Its slot has failed twice in a row. The orchestrator ends the streak after a stable run."""
+    """Whether its slot has failed twice in a row, with no stable run since."""
     restarts = task.spec.restarts
     # A taken port or a fault of the node lengthens the streak, but spends no attempt.
     return restarts is not None and min(restarts.streak, restarts.attempts) >= 2
@@ -119,8 +119,8 @@ def _trouble(main: Task | None, gave_up: Task | None) -> SlotProblem | None:
     return None
 
 
-def _likeness(task: Task) -> Hashable:
-    """All that the state of a slot depends on, when this task is alone in it."""
+def _state_inputs(task: Task) -> Hashable:
+    """Everything that a slot's state depends on, when this task is alone in it."""
     spec, status = task.spec, task.status
     return (
         spec.desired,
@@ -169,7 +169,7 @@ class ServiceSlots:
             tasks = self.tasks.get(slot, {}).values()
             if len(tasks) != 1:
                 state = slot_state(tasks)
-            elif (state := alike.get(sort := _likeness(*tasks))) is None:
+            elif (state := alike.get(sort := _state_inputs(*tasks))) is None:
                 state = alike[sort] = slot_state(tasks)
             before = self._states.pop(slot, None)
             if before and before != state:
@@ -186,7 +186,7 @@ class ServiceSlots:
 
 
 class SlotIndex(Index):
-    """By the service's uid."""
+    """By the owner's uid."""
 
     kinds = (Task,)
 
@@ -200,16 +200,16 @@ class SlotIndex(Index):
         task = new or old
         assert task is not None
         owner, slot = task.metadata.owner_uid, task.slot
-        slot_index = self._services.get(owner) or self._services.setdefault(owner, ServiceSlots())
+        slots = self._services.get(owner) or self._services.setdefault(owner, ServiceSlots())
         if new:
-            tasks = slot_index.tasks.setdefault(slot, {})
+            tasks = slots.tasks.setdefault(slot, {})
             tasks[task.metadata.uid] = new
-            if not (old and len(tasks) == 1 and _likeness(old) == _likeness(new)):
-                slot_index.stale.add(slot)
+            if not (old and len(tasks) == 1 and _state_inputs(old) == _state_inputs(new)):
+                slots.stale.add(slot)
             return
-        slot_index.stale.add(slot)
-        del slot_index.tasks[slot][task.metadata.uid]
-        if not slot_index.tasks[slot]:
-            del slot_index.tasks[slot]
-        if not slot_index.tasks:
+        slots.stale.add(slot)
+        del slots.tasks[slot][task.metadata.uid]
+        if not slots.tasks[slot]:
+            del slots.tasks[slot]
+        if not slots.tasks:
             del self._services[owner]

@@ -1,4 +1,4 @@
-"""Where a service stands: what it is heading for, and how its desired slots compare."""
+"""A service's target version and deployment, and how its desired slots compare with them."""
 
 from collections.abc import Callable, Iterator
 from heapq import merge
@@ -12,7 +12,7 @@ from covey.controllers.domain.restarts import ended_by_itself
 from covey.controllers.domain.rollouts.min_healthy import early_failure
 from covey.controllers.domain.services.eligible_nodes import EligibleNodes, Requirements
 from covey.controllers.domain.services.slot_index import SlotIndex, SlotState
-from covey.controllers.domain.services.versions import Effects, current_deployment
+from covey.controllers.domain.services.versions import Effects, current_deployment, version_of
 from covey.schemas import DeploymentState, Mode, Node, Service, ServiceSpec, ServiceVersion, Task
 from covey.schemas.manifest.diff import Effect
 from covey.schemas.objects.task import Slot
@@ -33,18 +33,18 @@ class ServiceState:
 
     @property
     def given_up(self) -> bool:
-        """An abort counts from when it is asked for, however slow the watcher is."""
+        """Whether the deployment has failed or been cancelled, or an abort has been requested."""
         return self.deployment.status.state.given_up or self.deployment.spec.aborted
 
     @property
     def failing(self) -> bool:
-        """The target has failed, and the watcher, which may be slow or dead, has yet to act."""
+        """Whether a task of the target has failed, but the deployment has not been failed yet."""
         judged = self.deployment.status.state is DeploymentState.RUNNING
         return judged and early_failure(self.view, self.service) is not None
 
     @property
     def held_up(self) -> bool:
-        """A replacement on the target is stuck, and the target has yet to run anywhere."""
+        """Whether a replacement on the target is stuck, while the target runs nowhere."""
         target = self.target
         stuck = self.count(lambda slot: slot.surge_stuck and slot.surge_version == target)
         return bool(stuck) and not self.count(lambda slot: slot.version == target and slot.running)
@@ -58,7 +58,7 @@ class ServiceState:
 
     @property
     def canaries_wanted(self) -> int:
-        """No more than there are slots to hold them."""
+        """The deployment's canaries, but no more than there are slots to hold them."""
         places = self.desired
         if self.service.spec.mode is Mode.GLOBAL:
             eligible = self.view.index(EligibleNodes)[self.requirements(self.target)]
@@ -92,9 +92,7 @@ class ServiceState:
         return effects.between(self.version(version), self.version(to or self.target))
 
     def version(self, number: int) -> ServiceVersion:
-        stored = self.view.get(ServiceVersion, self.service.version_key(number))
-        assert stored, "the target, the last good version and those of tasks are all kept"
-        return stored
+        return version_of(self.view, self.service, number)
 
     @property
     def desired(self) -> int:
@@ -129,6 +127,11 @@ class ServiceState:
         """How many desired slots are not ready."""
         return self.desired - self.count(lambda slot: slot.ready)
 
+    @property
+    def stopping(self) -> bool:
+        """Whether a retired task on a node that is heard from has yet to end."""
+        return any(slot.stopping for slot, _ in self.slot_index.by_state())
+
     def failures(self, slot: Slot) -> list[Task]:
         """The slot's tasks that ended by themselves and are still on record, newest first."""
         ended = filter(ended_by_itself, self.slot_index.tasks[slot].values())
@@ -149,13 +152,13 @@ class ServiceState:
         return [int(slot) for slot in merge(*(slots.irange(highest + 1) for slots in groups))]
 
     def surplus_rank(self, slot: int) -> int:
-        """How many of those are below this slot."""
+        """How many slots of `surplus` are below this one."""
         highest = self.service.spec.replicas or 0
         groups = (slots for state, slots in self.slot_index.by_state() if state.ready)
         return sum(slots.bisect_left(slot) - slots.bisect_right(highest) for slots in groups)
 
     def is_spent(self, spent: int | None, version: int) -> bool:
-        """Whether starting `version` unasked would run again what has run to its end."""
+        """Whether a rollback to `version` would repeat a task that has run to its end."""
         spec = self.deployment.spec
         returns = version == spec.last_good != self.target
         returns |= spec.automatic and version == self.target
@@ -175,9 +178,7 @@ class ServiceState:
         if self.service.spec.mode is Mode.REPLICATED:
             return []
         closed = self.view.index(ClosedNodes).names()
-        return [
-            name for name in closed if (state := self.slot_index.state(name)) and state.occupied
-        ]
+        return [name for name in closed if (slot := self.slot_index.state(name)) and slot.occupied]
 
     def count_excused(self, test: SlotTest) -> int:
         states = map(self.slot_index.state, self.excused())

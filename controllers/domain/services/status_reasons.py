@@ -1,10 +1,9 @@
-"""Plain sentences on why a service is short of replicas."""
+"""The sentences that say why a service is not healthy, for its status and for `covey why`."""
 
-from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 
-from covey.bus.cache.view import Index
+from covey.bus.cache.view import Index, count_in
 from covey.controllers.domain.disconnect import is_fenced, replaceable_at
 from covey.controllers.domain.restarts import how_it_ended
 from covey.controllers.domain.run_specs import run_spec
@@ -33,7 +32,7 @@ def format_time(at: datetime) -> str:
 
 
 def describe_trouble(state: ServiceState) -> str:
-    """Each kind of trouble with its count and its first slot's story; empty if there is none."""
+    """Each problem with its count, and the reason of its first slot. Empty if there is none."""
     noun = "replicas" if state.service.spec.mode is Mode.REPLICATED else "tasks"
     sentences: list[str] = []
     for trouble, summary in _SUMMARY.items():
@@ -42,8 +41,8 @@ def describe_trouble(state: ServiceState) -> str:
             first = next(state.slots(lambda slot, trouble=trouble: slot.trouble is trouble))
             verb = "" if trouble in (SlotProblem.GAVE_UP, SlotProblem.UNPLACEABLE) else " are"
             verb = " is" if verb and count == 1 else verb
-            story = explain_slot(state, first)
-            sentences.append(f"{count} of {state.desired} {noun}{verb} {summary}. {story}")
+            detail = explain_slot(state, first)
+            sentences.append(f"{count} of {state.desired} {noun}{verb} {summary}. {detail}")
     return " ".join(sentences)
 
 
@@ -119,8 +118,8 @@ def why_outdated(state: ServiceState) -> str:
             return sentence(f"{short}: {kept}: {task.rejection.reason}")
     stuck = state.slots(lambda slot: slot.surge_stuck and slot.surge_version == target)
     if outdated and (slot := next(stuck, None)) is not None:
-        story = f"{explain_slot(state, slot)} {_start_first_advice(state, slot)}".strip()
-        return f"{short}: the new task of slot {slot} is held up. {story}"
+        detail = f"{explain_slot(state, slot)} {_start_first_advice(state, slot)}".strip()
+        return f"{short}: the new task of slot {slot} is held up. {detail}"
     if outdated and outdated == state.count_excused(is_outdated):
         return f"{short}: their nodes are cordoned, down or out of disk space."
     return ""
@@ -154,8 +153,8 @@ def _why_not_ready(task: Task, leaving: list[Task]) -> str:
     if task.placement and status.reason:
         return sentence(f"Task {name} on {task.node} is not ready: {status.reason}")
     if restarts and restarts.streak:
-        row = f", {restarts.streak} times in a row" if restarts.streak > 1 else ""
-        return f"The last task ended{row}: {sentence(restarts.last_failure)}"
+        crashes = f"It crashed {restarts.streak} times in a row. " if restarts.streak > 1 else ""
+        return f"{crashes}The last task ended: {sentence(restarts.last_failure)}"
     if task.placement and task.staged and not status.prepared:
         return f"Task {name} is being prepared on {task.node}."
     if task.placement and not (task.staged and leaving):
@@ -171,19 +170,17 @@ class BuildsByVersion(Index):
     kinds = (Task,)
 
     def __init__(self) -> None:
-        self.counts: dict[str, Counter[tuple[str, str]]] = {}
+        self.counts: dict[str, dict[tuple[str, str], int]] = {}
 
     def update(self, old: Task | None, new: Task | None) -> None:
         for task, step in ((old, -1), (new, +1)):
             if task and task.status.images and task.status.state is TaskState.RUNNING:
-                counts = self.counts.pop(task.version_key, Counter[tuple[str, str]]())
-                counts.update(dict.fromkeys(task.status.images.items(), step))
-                if counts := +counts:
-                    self.counts[task.version_key] = counts
+                for build in task.status.images.items():
+                    count_in(self.counts, task.version_key, build, step)
 
 
 def describe_faults(state: ServiceState) -> str:
-    """Each of these makes the service degraded. Empty if there is none."""
+    """What makes a service degraded although its tasks are ready. Empty if nothing does."""
     return " ".join((*_crash_loops(state), *_mixed_builds(state), *_old_values(state)))
 
 
@@ -201,7 +198,7 @@ def describe_kept_tasks(state: ServiceState) -> str:
 
 
 def _crash_loops(state: ServiceState) -> Iterator[str]:
-    """Those that are up between two crashes. The others are in trouble, and explained as such."""
+    """The slots that are up between two crashes. `describe_trouble` covers those that are down."""
     slots = list(state.slots(lambda slot: slot.crash_looping and slot.ready))
     task = state.slot_index.occupants(slots[0]).main if slots else None
     if task and (restarts := task.spec.restarts):
@@ -214,7 +211,7 @@ def _crash_loops(state: ServiceState) -> Iterator[str]:
 
 def _mixed_builds(state: ServiceState) -> Iterator[str]:
     key = state.service.version_key(state.target)
-    counts = state.view.index(BuildsByVersion).counts.get(key, Counter[tuple[str, str]]())
+    counts = state.view.index(BuildsByVersion).counts.get(key, {})
     builds: dict[str, list[str]] = {}
     for (image, build), count in sorted(counts.items()):
         builds.setdefault(image, []).append(f"{count} of {_short(build)}")

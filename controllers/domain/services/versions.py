@@ -5,12 +5,18 @@ from dataclasses import replace
 
 from covey.bus.cache.view import Index, View
 from covey.controllers.domain.disconnect import is_fenced
+from covey.controllers.domain.services.replicas import override_of
 from covey.schemas import Deployment, Service, ServiceSpec, ServiceVersion
 from covey.schemas.manifest.diff import Effect, FieldChange, field_changes
 
 
+def version_of(view: View, service: Service, number: int) -> ServiceVersion:
+    """The target, the last good version and those of tasks are always kept."""
+    return view.all(ServiceVersion)[service.version_key(number)]
+
+
 def current_version(view: View, service: Service) -> ServiceVersion:
-    return view.all(ServiceVersion)[service.version_key(service.rollout.version)]
+    return version_of(view, service, service.rollout.version)
 
 
 def current_deployment(view: View, service: Service) -> Deployment:
@@ -68,8 +74,7 @@ class Effects(Index):
 
 
 def version_spec(spec: ServiceSpec, region: str | None) -> ServiceSpec:
-    """What a version is: all that a task in this region is made from. `replicas` is no part."""
-    listed = spec.multiregion.regions if spec.multiregion else ()
-    own = next((each for each in listed if each.name == region), None)
+    """The spec as a version stores it: with this region's `env`, and without `replicas`."""
+    own = override_of(spec, region)
     env = spec.task.env | own.env if own else spec.task.env
     return replace(spec, replicas=None, multiregion=None, task=replace(spec.task, env=env))

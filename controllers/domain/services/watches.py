@@ -2,24 +2,14 @@
 
 from collections.abc import Iterable
 
-from covey.bus.cache.view import Change, Grouping, View
+from covey.bus.cache.view import Change, View
+from covey.controllers.domain.indexes import grouping
 from covey.schemas import Deployment, Mode, Service, Task
 
-
-class ServicesByMode(Grouping[Mode, Service]):
-    kinds = (Service,)
-
-    def group_of(self, service: Service) -> Mode:
-        return service.spec.mode
+ServicesByMode = grouping(Service, lambda service: service.spec.mode)
 
 
-class LostTasksByNode(Grouping[str, Task]):
-    """Those of services."""
-
-    kinds = (Task,)
-
-    def group_of(self, task: Task) -> str | None:
-        return task.node if task.status.lost and task.service_key else None
+_LostTasksByNode = grouping(Task, lambda task: task.node if task.status.lost else None)
 
 
 def only_status_changed(change: Change) -> bool:
@@ -38,5 +28,5 @@ def services_on_node(view: View, change: Change) -> Iterable[str]:
         return list(view.all(Service))
     everywhere = view.index(ServicesByMode)[Mode.GLOBAL].values()
     # The reason given for a lost task quotes its node.
-    lost = view.index(LostTasksByNode)[change.new.metadata.name].values()
-    return [*(each.metadata.key for each in everywhere), *(task.owner_key for task in lost)]
+    lost = view.index(_LostTasksByNode)[change.new.metadata.name].values()
+    return [*(s.metadata.key for s in everywhere), *filter(None, (t.service_key for t in lost))]

@@ -1,0 +1,1 @@
+"""Slots' named volumes: making, deleting and recovering them."""

@@ -3,19 +3,15 @@
 from collections.abc import Set
 from dataclasses import replace
 
-from covey.bus.cache.view import Grouping, View
+from covey.bus.cache.view import View
+from covey.controllers.domain.indexes import grouping
 from covey.controllers.domain.services.eligible_nodes import EligibleNodes, Requirements
 from covey.schemas import Mode, Service
 from covey.schemas.manifest.volume_changes import VolumeChanges, volume_changes
 from covey.schemas.objects.volume import Volume
 from covey.schemas.objects.volume_inventory import ROLL_CALL, RollCall
 
-
-class VolumesByService(Grouping[str, Volume]):
-    kinds = (Volume,)
-
-    def group_of(self, volume: Volume) -> str:
-        return volume.service_key
+VolumesByService = grouping(Volume, lambda volume: volume.service_key)
 
 
 def volumes_changed(view: View, before: Service | None, after: Service) -> VolumeChanges | None:

@@ -38,7 +38,7 @@ Claims = dict[tuple[str, Slot], dict[str, list[HeldVolume]]]
 
 @dataclass(slots=True, kw_only=True)
 class NodeInventories:
-    """What the dispatcher has learnt in its term."""
+    """The volumes that nodes have reported to the dispatcher in its term."""
 
     era_began: datetime
     rewound_at: int | None
@@ -48,21 +48,21 @@ class NodeInventories:
     """From nodes that were refused. After a restore, those that joined since the backup are."""
 
 
-def settle_volumes(view: View, answers: NodeInventories, now: datetime) -> Decision:
+def settle_volumes(view: View, heard: NodeInventories, now: datetime) -> Decision:
     """One step. The roll call moves on only when the volumes need no more changes."""
     decision, stored = Decision(), view.get(RollCall, ROLL_CALL)
-    call = _current_call(view, stored, answers)
-    closing = call.listening and decision.due(answers.listen_until, now)
+    call = _current_call(view, stored, heard)
+    closing = call.listening and decision.due(heard.listen_until, now)
     if stored and stored.spec == call:
-        _forget_deleted(view, answers.members, decision)
+        _forget_deleted(view, heard.members, decision)
         if not decision.changes:
-            _recover(view, answers.members, call, decision, now)
+            _recover(view, heard.members, call, decision, now)
         if closing and not decision.changes:
-            _recover(view, answers.strangers, None, decision, now)
+            _recover(view, heard.strangers, None, decision, now)
         if decision.changes:
             return decision
         nodes = view.all(Node)
-        awaited = tuple(n for n in call.awaited if n in nodes and n not in answers.members)
+        awaited = tuple(n for n in call.awaited if n in nodes and n not in heard.members)
         call = replace(call, awaited=awaited, listening=call.listening and not closing)
     _store(stored, call, decision)
     return decision
@@ -95,22 +95,22 @@ def label_of(volume: Volume) -> HeldVolume:
     )
 
 
-def _current_call(view: View, stored: RollCall | None, answers: NodeInventories) -> RollCallSpec:
-    call = stored.spec if stored else RollCallSpec(era_began=answers.era_began)
-    if call.rewound_at == answers.rewound_at:
-        return replace(call, era_began=answers.era_began)
-    # A failover loses moments, in which a node that was down got nothing. A restore names them all.
+def _current_call(view: View, stored: RollCall | None, heard: NodeInventories) -> RollCallSpec:
+    call = stored.spec if stored else RollCallSpec(era_began=heard.era_began)
+    if call.rewound_at == heard.rewound_at:
+        return replace(call, era_began=heard.era_began)
+    # A failover loses so little that a node that was down got nothing. A restore awaits all nodes.
     up = (name for name, node in view.all(Node).items() if node.status.state is NodeState.READY)
     return RollCallSpec(
-        era_began=answers.era_began,
-        rewound_at=answers.rewound_at,
+        era_began=heard.era_began,
+        rewound_at=heard.rewound_at,
         listening=True,
         awaited=tuple(sorted({*call.awaited, *up})),
     )
 
 
 def _forget_deleted(view: View, members: Mapping[str, Inventory], decision: Decision) -> None:
-    """Once a node has noted a deletion, its word keeps the volume out."""
+    """Drop the records of volumes that their nodes have marked deleted, and will not report."""
     deleted = {(node, uid) for node, inventory in members.items() for uid in inventory.deleted}
     for each in (*view.all(Volume).values(), *view.all(RemovedVolume).values()) if deleted else ():
         if (each.spec.node, each.metadata.uid) in deleted and not decision.full:
@@ -156,14 +156,14 @@ def _claims(view: View, inventories: Mapping[str, Inventory]) -> Claims:
     claims: Claims = {}
     for node, inventory in sorted(inventories.items()):
         for held in inventory.held:
-            if held.uid not in known and held.uid not in removed and _is_sound(held):
+            if held.uid not in known and held.uid not in removed and _is_valid(held):
                 known.add(held.uid)
                 slot = object_key(held.namespace, held.service), held.slot or node
                 claims.setdefault(slot, {}).setdefault(node, []).append(held)
     return claims
 
 
-def _is_sound(held: HeldVolume) -> bool:
+def _is_valid(held: HeldVolume) -> bool:
     try:
         for name in (held.namespace, held.service, held.name):
             check_name(name)
@@ -189,7 +189,7 @@ def _outdated(
     claimed: Mapping[str, HeldVolume],
     last_used: Mapping[str, int],
 ) -> Iterator[Volume]:
-    """The stored volumes that a claim was used after. Those of another node go together."""
+    """The stored volumes last used before a claimed one. Those of another node go together."""
 
     def used_at(volume: Volume) -> int:
         ran = (task.spec.epoch for task in tasks_given(view, volume) if not task.spec.replaces)

@@ -2,12 +2,12 @@
 
 from datetime import datetime
 
-from covey.bus.cache.view import Grouping, View
+from covey.bus.cache.view import View
 from covey.controllers.domain.errors import NotAllowed
-from covey.controllers.domain.indexes import TasksBySlot
+from covey.controllers.domain.indexes import TasksBySlot, grouping
 from covey.controllers.runtime.decision import Decision
 from covey.schemas import Metadata, Task
-from covey.schemas.objects.task import Placement, Slot
+from covey.schemas.objects.task import Placement
 from covey.schemas.objects.volume import (
     RemovedVolume,
     RemovedVolumeSpec,
@@ -16,24 +16,18 @@ from covey.schemas.objects.volume import (
     volume_name,
 )
 
-
-class VolumesBySlot(Grouping[tuple[str, Slot], Volume]):
-    """By service key and slot. All of a slot's volumes are on one node."""
-
-    kinds = (Volume,)
-
-    def group_of(self, volume: Volume) -> tuple[str, Slot]:
-        return volume.service_key, volume.slot
+VolumesBySlot = grouping(Volume, lambda volume: (volume.service_key, volume.slot))
+"""All of a slot's volumes are on one node."""
 
 
 def volumes_of(view: View, task: Task) -> list[Volume]:
-    """Those that its version does not use count too, or a slot's could end up on two nodes."""
+    """All of its slot's volumes, used or not, so that a slot's never end up on two nodes."""
     volumes = view.index(VolumesBySlot)[task.owner_key, task.slot].values()
     return sorted(volumes, key=lambda volume: volume.spec.name)
 
 
 def tasks_given(view: View, volume: Volume) -> list[Task]:
-    """Those that were placed with the volume and are still on record, finished ones included."""
+    """The stored tasks that were placed with the volume, finished ones included."""
     return [
         task
         for task in view.index(TasksBySlot)[volume.service_key, volume.slot].values()
@@ -87,7 +81,7 @@ def mark_removed(view: View, uid: str, node: str, decision: Decision) -> None:
 
 
 def remove_volume(view: View, volume: Volume, decision: Decision) -> None:
-    """A lost task lets go once a replacement waits for it, and a staged one holds nothing yet."""
+    """Refused while a task uses it. A staged task does not, nor a lost one with a replacement."""
     in_slot = view.index(TasksBySlot)[volume.service_key, volume.slot].values()
     being_replaced = {task.spec.replaces for task in in_slot if task.staged}
     for task in tasks_given(view, volume):

@@ -15,7 +15,7 @@ def check_promises(world):
     per_slot = Counter(task.slot for task in live)
     for task in live:
         if run_spec(world.view, task).disconnect.policy == "fence":
-            assert per_slot[task.slot] == 1, "a fenced task has company"
+            assert per_slot[task.slot] == 1, "a fenced task shares its slot"
     if service := world.service():
         assert service.status.ready <= service.status.running <= service.status.desired
 

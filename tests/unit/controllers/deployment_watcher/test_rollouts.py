@@ -56,7 +56,7 @@ def test_a_start_first_update_that_never_turns_healthy_leaves_the_old_tasks_alon
         ({"task": {"ports": {"http": {"host": 8080}}}}, "8080"),
     ],
 )
-def test_start_first_without_room_names_the_blocker_until_the_deadline(world, spec, blocker):
+def test_start_first_that_does_not_fit_names_the_blocker_until_the_deadline(world, spec, blocker):
     world.deploy(replicas=3, **spec)
     world.apply(replicas=3, command="next", update=START_FIRST, **spec)
     assert (world.status().health, world.status().ready) == ("degraded", 3)
@@ -244,7 +244,7 @@ def test_the_deadline_starts_afresh_on_resuming(world):
     assert state(world, 2) == "running"
 
 
-def test_a_finished_deployment_cannot_be_steered(world):
+def test_a_finished_deployment_takes_no_rollout_action(world):
     world.deploy()
     for verb in ("pause", "resume", "promote", "abort"):
         with pytest.raises(NotAllowed, match=f"nothing to {verb}"):

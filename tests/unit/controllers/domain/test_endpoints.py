@@ -76,7 +76,7 @@ def test_a_canary_takes_traffic_under_the_old_tags(world):
     assert listed(world) == {"web": (("old",), names(world.wanted()))}
 
 
-def test_a_deleted_services_tasks_are_not_listed_for_its_namesake(world):
+def test_a_deleted_services_tasks_are_not_listed_for_a_new_one_of_that_name(world):
     world.deploy(task=TASK, endpoints=web())
     world.stopped.update(["replicated-orchestrator", "reaper"])
     world.delete()

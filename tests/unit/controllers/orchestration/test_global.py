@@ -17,7 +17,7 @@ def test_it_follows_the_nodes_that_meet_its_constraints(world):
     assert all(task.spec.slot is None for task in world.tasks())
 
 
-def test_a_task_waits_on_its_node_for_room():
+def test_a_task_waits_on_its_node_for_resources():
     world = World(nodes=1, memory="1Gi")
     world.deploy(mode="global", task={"resources": {"memory": "600Mi"}})
     world.apply("hog", task={"resources": {"memory": "600Mi"}})

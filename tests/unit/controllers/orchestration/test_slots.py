@@ -47,7 +47,7 @@ def test_deleting_a_service_leaves_nothing(world):
     assert not world.view.all(Deployment)
 
 
-def test_a_recreated_service_waits_for_its_namesakes_tasks(world):
+def test_a_recreated_service_waits_for_the_deleted_ones_tasks(world):
     world.deploy(command="linger")
     old = world.task(1)
     world.delete()
@@ -86,7 +86,7 @@ def test_a_task_waiting_for_its_only_node_starts_when_it_returns_despite_an_edit
     assert world.status().health == "healthy"
 
 
-def test_the_task_without_room_gives_the_numbers_and_starts_when_the_other_exits():
+def test_the_task_that_does_not_fit_gives_the_numbers_and_starts_when_the_other_exits():
     world = World(nodes=1, memory="3Gi")
     world.apply(replicas=2, task={"resources": {"memory": "2Gi"}}, restart={"when": "never"})
     assert world.status().health == "degraded"

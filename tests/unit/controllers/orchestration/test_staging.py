@@ -75,13 +75,13 @@ def test_an_update_waits_while_the_node_of_its_volume_is_cordoned(world):
     ],
     ids=str,
 )
-def test_a_replacement_counts_the_room_that_its_predecessor_frees(spec):
+def test_a_replacement_counts_the_resources_that_its_predecessor_frees(spec):
     world = World(nodes=2)
     spec = {"replicas": 4, "update": {"parallelism": 4}} | spec
     world.deploy(**spec)
     nodes = [task.node for task in world.live()]
-    rooms = world.view.index(ResourceIndex)
-    reserved = world.record(lambda: rooms.reserved("node-1")[1].memory)
+    resources = world.view.index(ResourceIndex)
+    reserved = world.record(lambda: resources.reserved("node-1")[1].memory)
     health = world.record(lambda: world.status().health)
     together = world.record(lambda: len(world.live()))
     world.deploy(command="new", **spec)
@@ -91,7 +91,7 @@ def test_a_replacement_counts_the_room_that_its_predecessor_frees(spec):
     assert set(health) <= {"healthy", "progressing"}
 
 
-def test_no_other_service_takes_the_room_between_the_stop_and_the_start():
+def test_no_other_service_takes_the_resources_between_the_stop_and_the_start():
     world, big = World(nodes=1), {"resources": {"memory": "6Gi"}}
     world.deploy(task=big)
     world.apply("rival", task=big)
@@ -249,7 +249,7 @@ def test_a_version_is_not_blamed_for_the_port_that_a_surplus_task_holds():
     assert world.versions() == [2]
 
 
-def test_only_the_first_blocked_replacements_quote_the_free_room(world):
+def test_only_the_first_blocked_replacements_quote_the_free_resources(world):
     world.deploy(replicas=6)
     world.apply(replicas=6, task={"resources": {"memory": "512Gi"}}, update={"parallelism": 6})
     quoting = ["the most free" in task.status.reason for task in world.surges()]
