@@ -111,8 +111,9 @@ class PendingTasks(Index):
 
     def update(self, old: Task | None, new: Task | None) -> None:
         for task, step in ((old, -1), (new, +1)):
-            if task and not task.placement and task.wanted and not task.finished:
-                count_in(self.counts, task.service_key, _waits_for(task), step)
+            pending = task and not task.placement and task.wanted and not task.finished
+            if task and pending and (key := task.service_key):
+                count_in(self.counts, key, _waits_for(task), step)
 
 
 def _waits_for(task: Task) -> str:

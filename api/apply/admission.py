@@ -1,23 +1,43 @@
-"""Checking the manifests of a request: the reader's rules, and those of the API's own features."""
+"""What is checked before manifests are planned or stored."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from typing import TypeGuard
 
-from covey.api.discovery.traefik.tags import BadTags, read_tags
-from covey.schemas import Manifest
-from covey.schemas.manifest.reader import InvalidManifest, Problem, check_manifests
+from covey.api.auth.caller import caller
+from covey.api.discovery.traefik.isolation import violations
+from covey.api.discovery.traefik.tags import tag_problems
+from covey.bus.cache.view import View
+from covey.controllers.domain.alarms import alarms, strangers
+from covey.controllers.domain.errors import NotAllowed
+from covey.schemas import Manifest, Node
+from covey.schemas.manifest.problems import InvalidManifest
+from covey.schemas.manifest.reader import check_manifests
+from covey.schemas.objects.kind_info import AnyManifest
+from covey.schemas.objects.kinds import KINDS, RESOURCES
 
 
-def checked(document: object) -> list[Manifest]:
-    """A large one takes a while, so call it in a thread."""
+def parse_manifests(document: object) -> list[AnyManifest]:
+    """Check what needs no store. A large document takes a while, so call it in a thread."""
     manifests = check_manifests([document])
-    if problems := [p for index, each in enumerate(manifests) for p in _bad_tags(each, index)]:
+    tagged = ((each, index) for index, each in enumerate(manifests) if _has_tags(each))
+    if problems := [problem for each, index in tagged for problem in tag_problems(each, index)]:
         raise InvalidManifest(problems)
     return manifests
 
 
-def _bad_tags(manifest: Manifest, index: int) -> Iterator[Problem]:
-    for name, endpoint in manifest.spec.endpoints.items():
-        try:
-            read_tags(endpoint.tags)
-        except BadTags as error:
-            yield Problem(path=f"spec.endpoints.{name}.tags", message=str(error), document=index)
+def admit(view: View, manifests: Sequence[AnyManifest]) -> None:
+    """Refuse what the caller may not see or claim, and anything while the store is lost."""
+    sender = caller()
+    for manifest in manifests:
+        sender.require(RESOURCES[KINDS[manifest.kind]].read, manifest.metadata.namespace)
+    tagged = list(filter(_has_tags, manifests)) if sender.grant.namespaces else []
+    if tagged and (attempt := next(violations(view, tagged, sender.grant), None)):
+        raise sender.forbidden(attempt)
+    if strangers(view).store_lost and not view.all(Node):
+        # Nothing could run, and a restore needs a store with no services.
+        raise NotAllowed(alarms(view)[0].message)
+
+
+def _has_tags(manifest: AnyManifest) -> TypeGuard[Manifest]:
+    """Traefik's checks concern only a service with a tagged endpoint."""
+    return isinstance(manifest, Manifest) and any(e.tags for e in manifest.spec.endpoints.values())

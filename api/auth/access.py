@@ -1,79 +1,42 @@
-"""Who may use which route. One that is not listed here is for admins only."""
+"""The check of each request's token. A route declares who may use it, or is for admins only."""
 
-from collections.abc import AsyncIterator
-from enum import StrEnum
-from typing import Annotated, Any
+import hashlib
+import hmac
+import re
+from collections.abc import AsyncIterator, Callable
+from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from covey.api.auth.caller import CALLER, Caller, unauthorized
-from covey.api.routes.tokens import identify
+from covey.api.context import ApiContext
 from covey.api.server.inputs import Context
-from covey.schemas.objects.token import Role
+from covey.schemas.objects.kind_info import Access
+from covey.schemas.objects.token import EVERY_REGION, FIRST_ADMIN, Grant, Role, Token
+
+Endpoint = TypeVar("Endpoint", bound=Callable[..., object])
 
 _BEARER = HTTPBearer(auto_error=False)
+_FORM = re.compile(r"covey_([a-z0-9-]{1,63})_[0-9a-f]{64}")
 
 
-class Access(StrEnum):
-    OPEN = "open"
-    """No token is needed. These routes are mounted without the check."""
-    READ = "read"
-    """Any token that covers the namespace. Where the URL names none, the route filters."""
-    READ_ALL = "read-all"
-    """A token that covers every namespace."""
-    DEPLOY = "deploy"
-    """An admin, or a deployer of the namespace. Where the URL names none, the route checks."""
-    ADMIN = "admin"
+def requires(access: Access | None) -> Callable[[Endpoint], Endpoint]:
+    """Declare who may use a route.
+
+    The token must also cover the namespace that the URL names. Where the URL names none, the
+    route itself must filter or check by namespace.
+    """
+
+    def declare(endpoint: Endpoint) -> Endpoint:
+        vars(endpoint)["access"] = access
+        return endpoint
+
+    return declare
 
 
-_ROUTES = {
-    Access.OPEN: "healthz readyz",
-    Access.READ: """
-        whoami get_status list_leaders follow_events plan
-        list_nodes get_node list_regions get_region
-        list_services get_service explain_service list_versions get_regional_rollout
-        list_deployments get_deployment list_tasks get_task get_task_template
-        get_logs get_last_lines
-        list_secrets get_secret list_secret_users
-        list_configs get_config list_config_users get_config_value
-        list_volumes get_volume
-        list_endpoints discover_for_prometheus discover_for_traefik
-    """,
-    Access.READ_ALL: "metrics",
-    # Reading a command's output is what starts it.
-    Access.DEPLOY: """
-        apply put_service scale_service delete_service
-        pause_rollout resume_rollout promote_rollout abort_rollout restart_rollout undo_rollout
-        unblock_rollout skip_region steer_regions
-        set_secret delete_secret set_config delete_config delete_volume
-        create_exec read_exec_output write_exec_input end_exec
-        acquire_lease renew_lease release_lease
-    """,
-    Access.ADMIN: """
-        label_node set_node_availability delete_node
-        get_join_token rotate_join_token get_node_invitation
-        get_invitation add_region remove_region
-        list_tokens create_token revoke_token
-        rotate_secrets_key collect_garbage get_backup
-    """,
-}
-ACCESS = {name: access for access, names in _ROUTES.items() for name in names.split()}
-"""By operation id, which is the name of the route's function."""
-
-
-def authorise(sender: Caller, operation: str, namespace: str | None) -> None:
-    match ACCESS.get(operation):
-        case Access.READ:
-            sender.require_reading(namespace)
-        case Access.READ_ALL:
-            if sender.grant.namespaces:
-                raise sender.forbidden("read what covers every namespace")
-        case Access.DEPLOY:
-            sender.require_deploying(namespace)
-        case _:
-            if sender.grant.role is not Role.ADMIN:
-                raise sender.forbidden("do that without an admin's token")
+def declared_access(endpoint: Callable[..., object]) -> Access | None:
+    return vars(endpoint).get("access")
 
 
 def access_check(admin_token: str) -> Any:
@@ -87,9 +50,9 @@ def access_check(admin_token: str) -> Any:
         CALLER.set(None)
         if given is None:
             raise unauthorized('send "Authorization: Bearer TOKEN"')
-        sender = await identify(context, given.credentials, admin_token)
+        sender = await _identify(context, given.credentials, admin_token)
         namespace = request.path_params.get("namespace") or request.query_params.get("namespace")
-        authorise(sender, request.scope["route"].name, namespace)
+        sender.require(declared_access(request.scope["route"].endpoint) or Access.ADMIN, namespace)
         CALLER.set(sender)
         try:
             yield
@@ -97,3 +60,22 @@ def access_check(admin_token: str) -> Any:
             CALLER.set(None)  # The connection's next request may inherit this context.
 
     return Depends(check)
+
+
+async def _identify(context: ApiContext, text: str, admin_token: str) -> Caller:
+    """The store is asked each time, so a revocation holds at once on every copy of the API."""
+    if hmac.compare_digest(text.encode(), admin_token.encode()):
+        return Caller(FIRST_ADMIN, Grant(role=Role.ADMIN, regions=(EVERY_REGION,)))
+    if (found := _FORM.fullmatch(text)) and (token := (await context.fresh()).get(Token, found[1])):
+        known = await context.bus.private(token.hash_id)
+        if known and hmac.compare_digest(known, hash_token(text)):
+            sender = Caller(token.metadata.name, token.spec, token)
+            sender.require_valid(context.cache.view, context.bus.now())
+            return sender
+    why = f" in region {context.region}; it may have been revoked, or disabled by a restore"
+    raise unauthorized(f"the token is not valid{why if found else ''}")
+
+
+def hash_token(text: str) -> bytes:
+    # With 256 random bits there is nothing to guess, so a slow hash would add nothing.
+    return hashlib.sha256(text.encode()).hexdigest().encode()

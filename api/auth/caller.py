@@ -9,8 +9,15 @@ from shlex import quote
 from fastapi import HTTPException
 
 from covey.bus.cache.view import View
-from covey.schemas.objects.token import Grant, Role, Token, reaches
+from covey.schemas.objects.kind_info import Access
+from covey.schemas.objects.token import Grant, Token, reaches
 from covey.schemas.wording import quoted
+
+_ATTEMPTS = {
+    Access.READ_ALL: "read what covers every namespace",
+    Access.DEPLOY: "change or run anything",
+    Access.ADMIN: "do that without an admin's token",
+}
 
 
 def unauthorized(problem: str) -> HTTPException:
@@ -30,15 +37,12 @@ class Caller:
             403, f"cannot {attempt}: the {grant.role} token {self.name} may {grant.in_words}"
         )
 
-    def require_reading(self, namespace: str | None) -> None:
+    def require(self, access: Access, namespace: str | None) -> None:
+        if not access.allows(self.grant):
+            raise self.forbidden(_ATTEMPTS[access])
         if namespace and not self.grant.covers(namespace):
-            raise self.forbidden(f"look into namespace {quoted(namespace)}")
-
-    def require_deploying(self, namespace: str | None) -> None:
-        if self.grant.role is Role.VIEWER:
-            raise self.forbidden("change or run anything")
-        if namespace and not self.grant.covers(namespace):
-            raise self.forbidden(f"act in namespace {quoted(namespace)}")
+            verb = "act in" if access is Access.DEPLOY else "look into"
+            raise self.forbidden(f"{verb} namespace {quoted(namespace)}")
 
     def require_reaching(self, regions: Iterable[str], here: str, attempt: str = "act in") -> None:
         others = sorted(set(regions) - {here})

@@ -1,12 +1,11 @@
 """Which endpoints an answer holds."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from pydantic import Field
 
 from covey.api.auth.caller import caller
-from covey.api.read.lists import ListQuery, parse_selector, token_after
+from covey.api.read.lists import ListQuery
 from covey.api.server.inputs import Name, Parameters
 from covey.bus.cache.view import View
 from covey.controllers.domain.endpoints import endpoints_of
@@ -24,11 +23,6 @@ class EndpointsQuery(DiscoveryQuery, ListQuery):
     pass
 
 
-class Page(NamedTuple):
-    items: list[Endpoints]
-    continues: str | None
-
-
 def matching(view: View, query: DiscoveryQuery) -> list[Endpoints]:
     """In order of key, so that the same state always gives the same answer."""
     found = (
@@ -40,16 +34,15 @@ def matching(view: View, query: DiscoveryQuery) -> list[Endpoints]:
     return sorted(found, key=lambda endpoints: endpoints.key)
 
 
-def page_of(view: View, query: EndpointsQuery) -> Page:
-    terms = [term for selector in query.selector for term in parse_selector(selector)]
-    chosen = [
-        endpoints
+def page_of(view: View, query: EndpointsQuery) -> tuple[list[Endpoints], dict[str, str]]:
+    terms = query.terms()
+    chosen = {
+        endpoints.key: endpoints
         for endpoints in matching(view, query)
         if endpoints.key > query.after
         and all(term.holds(endpoints.metadata.labels) for term in terms)
-    ]
-    items = chosen[: query.limit]
-    return Page(items, token_after(items[-1].key) if len(items) < len(chosen) else None)
+    }
+    return query.page(chosen)
 
 
 def _services(view: View, query: DiscoveryQuery) -> Iterator[Service]:

@@ -1,7 +1,4 @@
-"""Steering and deleting a service, in this region alone or in all that it runs in."""
-
-from collections.abc import Callable
-from functools import partial
+"""Rollout actions on a multi-region service, and its deletion."""
 
 from fastapi import HTTPException
 from pydantic import Field
@@ -10,27 +7,18 @@ from covey.api.auth.caller import caller
 from covey.api.context import ApiContext
 from covey.api.multiregion.peers import Prechecks, precheck_regions
 from covey.api.multiregion.state import federation_of, in_progress, listed_regions, planned_service
-from covey.api.routes.objects import find
+from covey.api.read.objects import find
 from covey.api.server.inputs import Name, Parameters
 from covey.bus.cache.view import View
 from covey.controllers.domain.audit import note_request
 from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions import coordination, plans, requests
-from covey.controllers.domain.rollouts import actions
 from covey.controllers.domain.services.versions import current_deployment
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, DeploymentState, Manifest, Service
 from covey.schemas.api.regions import Steering
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.metadata import object_key
-
-_LOCAL: dict[Steering, Callable[[View, Service, Decision, Moment], Service | Deployment]] = {
-    "pause": actions.pause,
-    "resume": actions.resume,
-    "promote": actions.promote,
-    "abort": actions.abort,
-    "restart": actions.restart,
-}
 
 
 class OnlyQuery(Parameters):
@@ -39,79 +27,82 @@ class OnlyQuery(Parameters):
     )
 
 
-async def request_action(
-    context: ApiContext, namespace: str, name: str, verb: Steering, only: str | None, to: int | None
-) -> str:
-    """Returns the name of this region's deployment to follow."""
-    here, key = context.region, object_key(namespace, name)
-    if verb in ("undo", "restart") and only is None:
-        federation = federation_of(await context.fresh(), key, here)
-        if federation and federation.plan.manifest:
-            if to is not None:
-                raise NotAllowed(
-                    f"version numbers are per region, so a version of {name} can be chosen only "
-                    f"with --only-region {here}"
-                )
-            return _deployment_name(await _propose_again(context, federation, undo=verb == "undo"))
-
-    def decide(view: View, decision: Decision, moment: Moment) -> str:
-        federation = federation_of(view, key, here)
-        if federation and federation.plan.manifest:
-            decision.guard(federation, "plan", "ledger")
-            if verb not in ("undo", "restart") and not _is_local(
-                view, federation, verb, only, here
-            ):
-                if verb == "skip" and only is None:
-                    raise NotAllowed("name the region to skip, with onlyRegion")
-                # Pacing one region decides nothing for the others. Every other request can.
-                alone = only and verb in requests.PACING
-                caller().require_reaching(
-                    [only] if only and alone else coordination.members(federation), here
-                )
-                requests.request(federation, verb, only, decision)
-                if own := view.get(Deployment, plans.deployment_key(federation)):
-                    asked = f"{verb} {only}" if only else verb
-                    note_request(own, asked, caller().name, moment.now, decision)
-                return _deployment_name(federation)
-        _check_local(federation, name, only, here)
-        service = find(view, Service, namespace, name)
-        act = partial(actions.undo, to=to) if verb == "undo" else _LOCAL.get(verb)
-        if act is None:
-            raise NotAllowed(f"there is nothing to {verb}: {name} is not a multi-region service")
-        decision.guard(service, "metadata")  # A newer apply must not slip in between.
-        result = act(view, service, decision, moment)
-        if isinstance(result, Service):
-            return result.rollout.deployment
-        note_request(result, verb, caller().name, moment.now, decision)
-        return result.metadata.name
-
-    return await context.write(decide)
+async def propose_again(context: ApiContext, key: str, *, undo: bool, to: int | None) -> str | None:
+    """Undo or restart in every region. Returns this region's deployment, or None to act locally."""
+    here = context.region
+    federation = federation_of(await context.fresh(), key, here)
+    if not (federation and federation.plan.manifest):
+        return None
+    if to is not None:
+        raise NotAllowed(
+            f"version numbers are per region, so a version of {federation.metadata.name} can be "
+            f"chosen only with --only-region {here}"
+        )
+    return _deployment_name(await _propose_again(context, federation, undo=undo))
 
 
-async def delete(context: ApiContext, namespace: str, name: str, only: str | None) -> Service:
-    """Returns the service as it was stored here, or else as it was planned."""
-    here, key = context.region, object_key(namespace, name)
-    everywhere = only is None and federation_of(await context.fresh(), key, here)
-    prechecks = await precheck_regions(context, {key: None} if everywhere else {})
+def request(
+    view: View,
+    key: str,
+    verb: Steering,
+    only: str | None,
+    here: str,
+    decision: Decision,
+    moment: Moment,
+) -> str | None:
+    """Pass an action to the regions. Returns this region's deployment, or None to act locally."""
+    federation = federation_of(view, key, here)
+    if federation and federation.plan.manifest:
+        decision.guard(federation, "plan", "ledger")
+        if verb not in ("undo", "restart") and not _is_local(view, federation, verb, only, here):
+            if verb == "skip" and only is None:
+                raise NotAllowed("name the region to skip, with onlyRegion")
+            # Pacing one region decides nothing for the others. Every other request can.
+            alone = [only] if only and verb in requests.PACING else None
+            caller().require_reaching(alone or coordination.members(federation), here)
+            requests.request(federation, verb, only, decision)
+            if own := view.get(Deployment, plans.deployment_key(federation)):
+                asked = f"{verb} {only}" if only else verb
+                note_request(own, asked, caller().name, moment.now, decision)
+            return _deployment_name(federation)
+    _check_local(federation, only, here)
+    return None
 
-    def decide(view: View, decision: Decision, moment: Moment) -> Service:
-        federation = federation_of(view, key, here)
-        if federation and only is None:
-            prechecks.require_reach(view, key, None, here)
-            known, reach = prechecks.known(view, key), caller().grant.regions
-            news = plans.propose(known, key, None, here, moment, reach=reach)
-            plans.store_federation(view, news, here, decision, moment)
-            if here in federation.plan.regions and view.get(Service, key) is None:
-                return planned_service(federation, here)
-        else:
-            _check_local(federation, name, only, here)
-            if federation:
-                decision.guard(federation, "plan")
-        service = find(view, Service, namespace, name)
-        decision.delete(service)
-        return context.cache.with_revision(service)
 
-    return await context.write(decide)
+async def precheck_deletion(context: ApiContext, key: str) -> Prechecks:
+    everywhere = federation_of(await context.fresh(), key, context.region)
+    return await precheck_regions(context, {key: None} if everywhere else {})
+
+
+def propose_deletion(
+    view: View, key: str, checks: Prechecks, here: str, decision: Decision, moment: Moment
+) -> Service | None:
+    """Have every region delete it. Returns the service if it is only planned here, not stored."""
+    if (federation := federation_of(view, key, here)) is None:
+        return None
+    checks.require_reach(view, key, None, here)
+    known, reach = checks.known(view, key), caller().grant.regions
+    proposed = plans.propose(known, key, None, here, moment, reach=reach)
+    plans.store_federation(view, proposed, here, decision, moment)
+    waiting = here in federation.plan.regions and view.get(Service, key) is None
+    return planned_service(federation, here) if waiting else None
+
+
+def require_alone(view: View, key: str, only: str, here: str, decision: Decision) -> None:
+    """Refuse a deletion in one region, unless that is this one and no rollout is under way."""
+    federation = federation_of(view, key, here)
+    _check_local(federation, only, here)
+    if federation:
+        decision.guard(federation, "plan")
+
+
+def require_deployment_here(view: View, key: str, verb: Steering, here: str) -> None:
+    federation = federation_of(view, key, here)
+    if federation and federation.plan.manifest and here not in federation.plan.regions:
+        raise NotAllowed(
+            f"{here} has no deployment in the rollout of {federation.metadata.name}; use "
+            f"regions/{verb}, or ask one of {', '.join(federation.plan.regions)}"
+        )
 
 
 def require_federation(view: View, namespace: str, name: str, here: str) -> Federation:
@@ -126,17 +117,13 @@ def _is_local(
 ) -> bool:
     """After the rollout, a region can have a deployment of its own, such as a rollback."""
     service = view.get(Service, federation.metadata.key)
-    if (
-        service is None
-        or verb not in _LOCAL
-        or only not in (None, here)
-        or in_progress(federation, here)
-    ):
+    if service is None or verb in ("unblock", "skip") or only not in (None, here):
         return False
-    return not current_deployment(view, service).status.state.finished
+    finished = current_deployment(view, service).status.state.finished
+    return not (finished or in_progress(federation, here))
 
 
-def _check_local(federation: Federation | None, name: str, only: str | None, here: str) -> None:
+def _check_local(federation: Federation | None, only: str | None, here: str) -> None:
     if only not in (None, here):
         raise NotAllowed(
             f"this is {here}, which cannot do that in {only} alone; ask that region, with "
@@ -144,8 +131,8 @@ def _check_local(federation: Federation | None, name: str, only: str | None, her
         )
     if federation and in_progress(federation, here):
         raise NotAllowed(
-            f"the rollout of {name} across regions is under way, so that cannot be done in {here} "
-            "alone; let it end, or abort it, first"
+            f"the rollout of {federation.metadata.name} across regions is under way, so that "
+            f"cannot be done in {here} alone; let it end, or abort it, first"
         )
 
 
@@ -158,20 +145,19 @@ async def _propose_again(context: ApiContext, federation: Federation, *, undo: b
         raise NotAllowed(
             f"that leaves {here} out; ask one of {', '.join(listed_regions(manifest))}"
         )
-    prechecks = await precheck_regions(context, {key: manifest}, adopt=adopt)
-    skip = federation.ledger.requests.skipped.intersection(
-        prechecks.unreachable
-    )  # They are still away.
-    prechecks.require_consent([manifest], skip)
+    checks = await precheck_regions(context, {key: manifest}, adopt=adopt)
+    # Regions that were skipped stay so while they are unreachable.
+    skip = federation.ledger.requests.skipped.intersection(checks.unreachable)
+    checks.require_consent([manifest], skip)
     if not undo:
-        _check_in_line(federation, prechecks)
+        _refuse_if_diverged(federation, checks)
 
     def decide(view: View, decision: Decision, moment: Moment) -> Federation:
-        known = prechecks.known(view, key)
+        known = checks.known(view, key)
         if known is None or known.plan.id != federation.plan.id or choose(known) != manifest:
             raise NotAllowed(f"the rollout of {manifest.metadata.name} has moved on; look again")
-        prechecks.require_reach(view, key, manifest, here)
-        news = plans.propose(
+        checks.require_reach(view, key, manifest, here)
+        proposed = plans.propose(
             known,
             key,
             manifest,
@@ -183,7 +169,7 @@ async def _propose_again(context: ApiContext, federation: Federation, *, undo: b
             adopt=adopt,
             reach=caller().grant.regions,
         )
-        return plans.store_federation(view, news, here, decision, moment)
+        return plans.store_federation(view, proposed, here, decision, moment)
 
     return await context.write(decide)
 
@@ -199,11 +185,11 @@ def _to_undo_to(federation: Federation) -> Manifest:
     return manifest
 
 
-def _check_in_line(federation: Federation, prechecks: Prechecks) -> None:
-    """A restart must not bring a region back in line that was undone, aborted or deleted alone."""
+def _refuse_if_diverged(federation: Federation, checks: Prechecks) -> None:
+    """A restart must not redeploy to a region where it was undone, aborted or deleted alone."""
     apart = sorted(
         name
-        for name, answer in prechecks.answers[federation.metadata.key].items()
+        for name, answer in checks.answers[federation.metadata.key].items()
         if answer.other_spec and coordination.state_of(federation, name).finished
     )
     if apart and coordination.succeeded(federation):

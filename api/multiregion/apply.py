@@ -1,12 +1,20 @@
-"""Deciding an apply of a multi-region manifest, once every region has agreed to it."""
+"""The apply of a multi-region manifest: every region agrees, and then a plan is proposed."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import NamedTuple, Self
 
 from covey.api.auth.caller import caller
-from covey.api.multiregion.peers import Prechecks
+from covey.api.context import ApiContext
+from covey.api.multiregion.peers import Prechecks, check_names, precheck_regions
 from covey.api.multiregion.precheck import evaluate
-from covey.api.multiregion.state import federation_of, in_progress, listed_regions, planned_service
+from covey.api.multiregion.state import (
+    as_written,
+    federation_of,
+    in_progress,
+    listed_regions,
+    planned_service,
+)
 from covey.bus.cache.view import View
 from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions import coordination, plans
@@ -16,73 +24,95 @@ from covey.schemas import Manifest, Service
 from covey.schemas.api.core import Applied, Outcome
 from covey.schemas.api.regions import PrecheckItem
 from covey.schemas.objects.federation import Federation
+from covey.schemas.objects.kind_info import AnyManifest
 
 
-def apply_across(
-    view: View,
-    manifest: Manifest,
-    prechecks: Prechecks,
-    skip: Collection[str],
-    here: str,
-    decision: Decision,
-    moment: Moment,
-    *,
-    adopt: bool,
-) -> Applied:
-    key = manifest.metadata.key
-    stored, before = view.get(Federation, key), view.get(Service, key)
-    answers = prechecks.answers[key]
-    if here not in skip:  # This region may have changed while the others were asked.
-        answers = answers | {
-            here: evaluate(view, here, moment, PrecheckItem(key=key, manifest=manifest))
-        }
-        if problem := answers[here].problem:
-            raise NotAllowed(f"{here} refuses {manifest.metadata.name}: {problem}")
-    if before:
-        decision.guard(before, "metadata")
-    known = prechecks.known(view, key)
-    prechecks.require_reach(view, key, manifest, here)
-    refuse_if_foreign(known, here, adopt=adopt)
-    adopting = any(answer.adopted for answer in answers.values())
-    drifted = any(answer.would_change for answer in answers.values())
-    # A rollout that may not take over is no substitute for one that may.
-    enough = known and (known.plan.adopt or not adopting)
-    news = _already_planned(known, manifest, skip, drifted) if known and enough else None
-    if news:
-        outcome = Outcome.UNCHANGED
-    else:
-        exists = before or adopting or (known and known.plan.manifest)
-        outcome = Outcome.UPDATED if exists else Outcome.CREATED
-        news = plans.propose(
-            known,
-            key,
-            manifest,
-            here,
-            moment,
-            skip=skip,
-            adopt=adopt,
-            adopted=prechecks.adopted(key),
-            reach=caller().grant.regions,
+def admit_across(
+    view: View, here: str, manifests: Sequence[AnyManifest], skip: Collection[str]
+) -> list[AnyManifest]:
+    """The manifests as they are meant, unless this region alone can tell that one is wrong."""
+    services = {index: each for index, each in enumerate(manifests) if isinstance(each, Manifest)}
+    check_names(view, here, services, skip)
+    for manifest in services.values():
+        if not manifest.spec.multiregion:
+            _refuse_if_awaited(view, manifest, here)
+    return [as_written(view, m, here) if isinstance(m, Manifest) else m for m in manifests]
+
+
+class MultiregionApply(NamedTuple):
+    checks: Prechecks
+    skip: Collection[str]
+    adopt: bool
+    here: str
+
+    @classmethod
+    async def agreed(
+        cls, context: ApiContext, manifests: Sequence[Manifest], skip: Collection[str], adopt: bool
+    ) -> Self:
+        """Raises unless every region that is not skipped accepts every manifest."""
+        wanted = {manifest.metadata.key: manifest for manifest in manifests}
+        checks = await precheck_regions(context, wanted, skip, adopt=adopt)
+        checks.require_consent(manifests, skip)
+        return cls(checks, skip, adopt, context.region)
+
+    def apply(self, view: View, manifest: Manifest, decision: Decision, moment: Moment) -> Applied:
+        checks, skip, adopt, here = self
+        key = manifest.metadata.key
+        stored, before = view.get(Federation, key), view.get(Service, key)
+        answers = checks.answers[key]
+        if here not in skip:  # This region may have changed while the others were asked.
+            answers = answers | {
+                here: evaluate(view, here, moment, PrecheckItem(key=key, manifest=manifest))
+            }
+            if problem := answers[here].problem:
+                raise NotAllowed(f"{here} refuses {manifest.metadata.name}: {problem}")
+        if before:
+            decision.guard(before, "metadata")
+        known = checks.known(view, key)
+        checks.require_reach(view, key, manifest, here)
+        refuse_if_foreign(known, here, adopt=adopt)
+        adopting = any(answer.adopted for answer in answers.values())
+        drifted = any(answer.would_change for answer in answers.values())
+        # A rollout that may not take over is no substitute for one that may.
+        enough = known and (known.plan.adopt or not adopting)
+        proposed = _already_planned(known, manifest, skip, drifted) if known and enough else None
+        if proposed:
+            outcome = Outcome.UNCHANGED
+        else:
+            exists = before or adopting or (known and known.plan.manifest)
+            outcome = Outcome.UPDATED if exists else Outcome.CREATED
+            proposed = plans.propose(
+                known,
+                key,
+                manifest,
+                here,
+                moment,
+                skip=skip,
+                adopt=adopt,
+                adopted=checks.adopted(key),
+                reach=caller().grant.regions,
+            )
+        if stored is None or (stored.plan.id, stored.ledger.requests) != (
+            proposed.plan.id,
+            proposed.ledger.requests,
+        ):
+            plans.store_federation(view, proposed, here, decision, moment)
+
+        written = (change.new for change in reversed(decision.changes))
+        service = next(
+            (s for s in written if isinstance(s, Service) and s.metadata.key == key), before
         )
-    if stored is None or (stored.plan.id, stored.ledger.requests) != (
-        news.plan.id,
-        news.ledger.requests,
-    ):
-        plans.store_federation(view, news, here, decision, moment)
-
-    written = (change.new for change in reversed(decision.changes))
-    service = next((s for s in written if isinstance(s, Service) and s.metadata.key == key), before)
-    return Applied(
-        name=manifest.metadata.name,
-        namespace=manifest.metadata.namespace,
-        uid=service.metadata.uid if service else "",
-        outcome=outcome,
-        generation=(service and service.metadata.generation) or 0,
-        version=service.rollout.version if service else 1,
-        retrying=bool(before and service and service.rollout.retries > before.rollout.retries),
-        rollout=news.plan.id,
-        volumes=volumes_changed(view, before, planned_service(news, here, before)),
-    )
+        return Applied(
+            name=manifest.metadata.name,
+            namespace=manifest.metadata.namespace,
+            uid=service.metadata.uid if service else "",
+            outcome=outcome,
+            generation=(service and service.metadata.generation) or 0,
+            version=service.rollout.version if service else 1,
+            retrying=bool(before and service and service.rollout.retries > before.rollout.retries),
+            rollout=proposed.plan.id,
+            volumes=volumes_changed(view, before, planned_service(proposed, here, before)),
+        )
 
 
 def _already_planned(
@@ -110,7 +140,7 @@ def refuse_if_foreign(known: Federation | None, here: str, *, adopt: bool) -> No
         )
 
 
-def refuse_if_awaited(view: View, manifest: Manifest, here: str) -> None:
+def _refuse_if_awaited(view: View, manifest: Manifest, here: str) -> None:
     """A rollout that has yet to reach this region would overwrite a manifest of its own."""
     key = manifest.metadata.key
     federation, service = federation_of(view, key, here), view.get(Service, key)

@@ -23,7 +23,7 @@ from covey.schemas.wording import closest, printable, quoted
 _CHECK_SECONDS, _PLAN_SECONDS = 5, 45
 _OPTIONAL_SECONDS = 2
 """For a region whose answer is welcome, but not needed."""
-_MOST_QUESTIONS = 100
+_MOST_ITEMS = 100
 _MOST_REFUSALS = 20
 
 
@@ -70,13 +70,13 @@ class Prechecks:
 
 
 def check_names(
-    view: View, here: str, manifests: Sequence[Manifest], skip: Collection[str]
+    view: View, here: str, manifests: Mapping[int, Manifest], skip: Collection[str]
 ) -> None:
-    """Refuse what is wrong with the regions' names, which needs nobody to be asked."""
+    """Refuse wrong names of regions. `manifests` are keyed by their place in the request."""
     joined = [here, *sorted(view.all(Region))]
     problems = [
         Problem(path=f"spec.multiregion.regions{path}", message=message, document=index)
-        for index, manifest in enumerate(manifests)
+        for index, manifest in manifests.items()
         if manifest.spec.multiregion
         for path, message in _misnamed(listed_regions(manifest), joined, skip)
     ]
@@ -118,53 +118,53 @@ async def precheck_regions(
     if not wanted:
         return Prechecks()
     view = await context.fresh()
-    questions: dict[str, list[PrecheckItem]] = {}
+    items: dict[str, list[PrecheckItem]] = {}
     for key, manifest in wanted.items():
         stored, names = view.get(Federation, key), listed_regions(manifest)
         caller().require_reaching({*names, *members(stored)}, context.region)
         for name in {*names, *(stored.ledger.audience if stored else ())}:
             shown = manifest if name in names else None
-            question = PrecheckItem(key=key, manifest=shown, skipped=name in skip, adopt=adopt)
-            questions.setdefault(name, []).append(question)
-    return await ask(context, questions)
+            item = PrecheckItem(key=key, manifest=shown, skipped=name in skip, adopt=adopt)
+            items.setdefault(name, []).append(item)
+    return await ask(context, items)
 
 
 async def ask(
-    context: ApiContext, questions: Mapping[str, Sequence[PrecheckItem]], *, plan: bool = False
+    context: ApiContext, items: Mapping[str, Sequence[PrecheckItem]], *, plan: bool = False
 ) -> Prechecks:
     found = Prechecks()
 
-    async def hear(name: str) -> None:
+    async def collect(name: str) -> None:
         try:
-            answers = await _ask_one(context, name, questions[name], plan)
+            answers = await _ask_one(context, name, items[name], plan)
         except Unavailable as error:
             if name == context.region:
                 raise
             found.unreachable[name] = str(error)
             return
-        for question, answer in zip(questions[name], answers, strict=True):
-            found.answers.setdefault(question.key, {})[name] = answer
+        for item, answer in zip(items[name], answers, strict=True):
+            found.answers.setdefault(item.key, {})[name] = answer
 
     await context.drop_old_peers()
-    await asyncio.gather(*map(hear, questions))
+    await asyncio.gather(*map(collect, items))
     return found
 
 
 async def _ask_one(
-    context: ApiContext, name: str, questions: Sequence[PrecheckItem], plan: bool
+    context: ApiContext, name: str, items: Sequence[PrecheckItem], plan: bool
 ) -> list[PrecheckResult]:
     if name == context.region:
-        return await precheck(context, name, Precheck(items=tuple(questions), forecast=plan))
+        return await precheck(context, name, Precheck(items=tuple(items), forecast=plan))
     if (peer := context.cache.view.get(Region, name)) is None:
         raise Unavailable(NOT_JOINED)
-    needed = any(question.manifest and not question.skipped for question in questions)
+    needed = any(item.manifest and not item.skipped for item in items)
     seconds = _PLAN_SECONDS if plan else _CHECK_SECONDS if needed else _OPTIONAL_SECONDS
     answers: list[PrecheckResult] = []
-    while rest := questions[len(answers) :][:_MOST_QUESTIONS]:
+    while rest := items[len(answers) :][:_MOST_ITEMS]:
         fitting = tuple(rest[: how_many_fit(rest)])
         asked = Precheck(items=fitting, forecast=plan, grant=caller().grant)
-        items = (await context.peers.ask(peer, TOPIC, asked, PrecheckAnswer, seconds)).items
-        if not 0 < len(items) <= len(asked.items):
+        page = (await context.peers.ask(peer, TOPIC, asked, PrecheckAnswer, seconds)).items
+        if not 0 < len(page) <= len(asked.items):
             raise Unavailable("its answer does not match the question")
-        answers += items
+        answers += page
     return answers

@@ -1,7 +1,10 @@
 """A plan from each region."""
 
+import asyncio
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
+from covey.api.apply.services import plan_services
 from covey.api.context import ApiContext
 from covey.api.multiregion.apply import refuse_if_foreign
 from covey.api.multiregion.peers import Prechecks, ask, precheck_regions
@@ -14,64 +17,72 @@ from covey.schemas.api.plan import Plan, RegionPlan
 from covey.schemas.api.regions import PrecheckItem
 
 
-async def plans_elsewhere(
+async def plan_across(
+    context: ApiContext, manifests: Sequence[Manifest], skip: Collection[str], *, adopt: bool
+) -> list[Plan]:
+    """This region's plan for each manifest, with a row for each region of a multi-region one."""
+    spanning = [manifest for manifest in manifests if manifest.spec.multiregion]
+    plans, checks = await asyncio.gather(
+        plan_services(context, manifests), _ask_others(context, spanning, skip, adopt=adopt)
+    )
+    view = await context.fresh()
+    return [
+        replace(own, regions=_rows(view, manifest, own, checks, skip, context.region))
+        if manifest.spec.multiregion
+        else own
+        for manifest, own in zip(manifests, plans, strict=True)
+    ]
+
+
+async def _ask_others(
     context: ApiContext, manifests: Sequence[Manifest], skip: Collection[str], *, adopt: bool
 ) -> Prechecks:
-    """A quick check comes first, so that a silent region is not given a plan's long wait."""
-    prechecks = await precheck_regions(
+    """A quick check comes first, so that an unreachable region is not given a plan's long wait."""
+    checks = await precheck_regions(
         context, {each.metadata.key: each for each in manifests}, skip, adopt=adopt
     )
-    if any(answer.forbidden for each in prechecks.answers.values() for answer in each.values()):
-        prechecks.require_consent(
-            manifests, skip
-        )  # A row would advise skipping, which cannot help.
+    if any(answer.forbidden for each in checks.answers.values() for answer in each.values()):
+        checks.require_consent(manifests, skip)  # A row would advise skipping, which cannot help.
     view = await context.fresh()
     for manifest in manifests:
-        prechecks.require_reach(view, manifest.metadata.key, manifest, context.region)
-        refuse_if_foreign(prechecks.known(view, manifest.metadata.key), context.region, adopt=adopt)
-    questions: dict[str, list[PrecheckItem]] = {}
+        checks.require_reach(view, manifest.metadata.key, manifest, context.region)
+        refuse_if_foreign(checks.known(view, manifest.metadata.key), context.region, adopt=adopt)
+    items: dict[str, list[PrecheckItem]] = {}
     for manifest in manifests:
         for name in set(listed_regions(manifest)).difference(
-            skip, prechecks.unreachable, [context.region]
+            skip, checks.unreachable, [context.region]
         ):
-            question = PrecheckItem(key=manifest.metadata.key, manifest=manifest, adopt=adopt)
-            questions.setdefault(name, []).append(question)
-    told = await ask(context, questions, plan=True)
-    prechecks.unreachable |= told.unreachable
-    for key, answers in told.answers.items():
-        prechecks.answers[key] |= answers
-    return prechecks
+            item = PrecheckItem(key=manifest.metadata.key, manifest=manifest, adopt=adopt)
+            items.setdefault(name, []).append(item)
+    planned = await ask(context, items, plan=True)
+    checks.unreachable |= planned.unreachable
+    for key, answers in planned.answers.items():
+        checks.answers[key] |= answers
+    return checks
 
 
-def rows(
-    view: View,
-    manifest: Manifest,
-    own: Plan,
-    prechecks: Prechecks,
-    skip: Collection[str],
-    here: str,
+def _rows(
+    view: View, manifest: Manifest, own: Plan, checks: Prechecks, skip: Collection[str], here: str
 ) -> tuple[RegionPlan, ...]:
     key, names = manifest.metadata.key, listed_regions(manifest)
 
     def row(name: str) -> RegionPlan:
         if name in skip:
             return RegionPlan(region=name, skipped=True)
-        if name in prechecks.unreachable:
+        if name in checks.unreachable:
             return RegionPlan(
                 region=name,
-                problem=f"cannot be reached: {prechecks.unreachable[name]}",
+                problem=f"cannot be reached: {checks.unreachable[name]}",
                 last_heard=contact_with(view, name, here).last_heard,
             )
-        answer = prechecks.answers[key][name]
+        answer = checks.answers[key][name]
         found = own if name == here else answer.forecast
         return RegionPlan(region=name, forecast=found, problem=answer.problem)
 
-    known = prechecks.known(view, key)
+    known = checks.known(view, key)
     before = dict.fromkeys(
         [*known.plan.regions, *listed_regions(last_success(known))] if known else []
     )
-    before |= dict.fromkeys(
-        name for each in prechecks.adopted(key) for name in sorted(members(each))
-    )
+    before |= dict.fromkeys(name for each in checks.adopted(key) for name in sorted(members(each)))
     dropped = (RegionPlan(region=n, loses_service=True) for n in before if n not in names)
     return (*map(row, names), *dropped)

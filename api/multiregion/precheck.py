@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import accumulate
 from random import Random
 
-from covey.api.apply.admission import checked
-from covey.api.apply.services import run_plans
+from covey.api.apply.admission import parse_manifests
+from covey.api.apply.services import plan_services
 from covey.api.context import ApiContext
 from covey.api.discovery.traefik.isolation import violations
 from covey.api.multiregion.state import listed_regions
@@ -32,7 +32,7 @@ _MESSAGE_BYTES = 700_000
 
 
 def serve_prechecks(context: ApiContext) -> None:
-    """Call it before the region runs."""
+    """Call it before the context runs."""
 
     async def reply(sender: Region, asked: Precheck) -> PrecheckAnswer:
         items = await precheck(context, sender.metadata.name, asked)
@@ -42,7 +42,7 @@ def serve_prechecks(context: ApiContext) -> None:
 
 
 def how_many_fit(items: Sequence[object]) -> int:
-    """In one message, from the first on. It is at least one, so that a conversation gets on."""
+    """How many of the first items fit in one message. At least one, so that asking ends."""
     for count, size in enumerate(accumulate(len(to_json(item)) for item in items)):
         if size > _MESSAGE_BYTES:
             return max(count, 1)
@@ -84,7 +84,9 @@ async def precheck(context: ApiContext, origin: str, asked: Precheck) -> list[Pr
             for index, question in enumerate(asked.items)
             if question.manifest and not items[index].problem
         }
-        for index, found in zip(sound, await run_plans(context, [*sound.values()]), strict=True):
+        for index, found in zip(
+            sound, await plan_services(context, [*sound.values()]), strict=True
+        ):
             items[index] = replace(items[index], forecast=found)
     return items
 
@@ -125,7 +127,7 @@ def _invalid(manifest: Manifest | None) -> str | None:
     """The region that asks may run a build with other rules."""
     try:
         if manifest:
-            checked(to_data(manifest))
+            parse_manifests(to_data(manifest))
     except InvalidManifest as error:
         return "; ".join(map(str, error.problems[:5]))
     return None

@@ -7,14 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, Self
 
-from fastapi import APIRouter, Response
-
 from covey.api.context import ApiContext
 from covey.api.read.node_requests import ask_node
-from covey.api.routes.objects import find
-from covey.api.server.inputs import NO_PARAMETERS, Context, Name, ObjectName
-from covey.api.server.openapi import shapes
-from covey.api.server.responses import json_response
 from covey.bus.cache.view import View
 from covey.bus.crypto.keyring import KeyProblem
 from covey.bus.errors import Unavailable
@@ -23,8 +17,6 @@ from covey.schemas import Node, NodeState, ServiceVersion, Task
 from covey.schemas.api.findings import LastLines
 from covey.schemas.objects.secrets import ContentRevision
 from covey.schemas.protocol import LogLine, LogPage, LogQuery
-
-router = APIRouter(prefix="/v1")
 
 LINES_SHOWN = 10
 _LONGEST_LINE = 1000
@@ -51,19 +43,6 @@ class Source(NamedTuple):
         revisions = (view.get(ContentRevision, name) for name in version.contents.values())
         secrets = [each for each in revisions if each and each.spec.key]
         return cls(task, view.get(Node, task.node or ""), next(blamed, None), secrets)
-
-
-@router.get(
-    "/namespaces/{namespace}/tasks/{name}/last-lines",
-    dependencies=[NO_PARAMETERS],
-    openapi_extra=shapes(LastLines),
-)
-async def get_last_lines(context: Context, namespace: Name, name: ObjectName) -> Response:
-    """The end of each stream. If the node does not answer soon, `outputProblem` says so."""
-    view = await context.fresh()
-    return json_response(
-        await last_lines(context, Source.of(view, find(view, Task, namespace, name)))
-    )
 
 
 async def last_lines(context: ApiContext, source: Source) -> LastLines:

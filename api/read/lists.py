@@ -1,19 +1,22 @@
 """Which objects a list holds: filters, label selectors and pages."""
 
 import base64
-from collections.abc import Iterable
-from typing import Annotated, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, Field
 
 from covey.api.server.inputs import Name, NodeName, Parameters
 from covey.bus.cache.view import View
 from covey.controllers.domain.indexes import DeploymentsByService, TasksByNode, TasksByService
-from covey.schemas import Deployment, Service, Task
+from covey.schemas import Deployment, Service, Task, Volume
+from covey.schemas.objects.kind_info import Resource
 from covey.schemas.objects.kinds import Kind, Stored
 from covey.schemas.objects.metadata import object_key
 from covey.schemas.objects.token import Grant
-from covey.schemas.selectors import labels_of, parse_selector
+from covey.schemas.selectors import Term, labels_of, parse_selector
+
+T = TypeVar("T")
 
 
 def _check_selector(selector: str) -> str:
@@ -24,7 +27,7 @@ def _check_selector(selector: str) -> str:
 _TOKEN_PREFIX = "after "
 
 
-def token_after(key: str) -> str:
+def _token_after(key: str) -> str:
     return base64.urlsafe_b64encode((_TOKEN_PREFIX + key).encode()).decode().rstrip("=")
 
 
@@ -53,9 +56,27 @@ class ListQuery(Parameters):
     def admits(self, obj: Stored) -> bool:
         return True
 
+    def terms(self) -> list[Term]:
+        return [term for selector in self.selector for term in parse_selector(selector)]
 
-class NamespacedQuery(ListQuery):
+    def page(self, by_key: Mapping[str, T]) -> tuple[list[T], dict[str, str]]:
+        """The first `limit`, and the response's `continue` field if there are more.
+
+        They are in order of key, so an object that exists throughout is on exactly one page.
+        """
+        keys = sorted(by_key)[: self.limit]
+        more = {"continue": _token_after(keys[-1])} if len(keys) < len(by_key) else {}
+        return [by_key[key] for key in keys], more
+
+
+class NamespaceQuery(ListQuery):
     namespace: Name | None = Field(default=None, description="Without it, every namespace.")
+
+    def admits(self, obj: Stored) -> bool:
+        return self.namespace in (None, obj.metadata.namespace)
+
+
+class ServiceQuery(NamespaceQuery):
     service: Name | None = None
 
     def candidates(self, view: View, kind: Kind) -> Iterable[Stored]:
@@ -68,11 +89,24 @@ class NamespacedQuery(ListQuery):
         return super().candidates(view, kind)
 
     def admits(self, obj: Stored) -> bool:
-        service = obj.spec.service if isinstance(obj, Task | Deployment) else obj.metadata.name
-        return self.namespace in (None, obj.metadata.namespace) and self.service in (None, service)
+        if self.namespace not in (None, obj.metadata.namespace):
+            return False
+        if self.service is None:
+            return True
+        if isinstance(obj, Task | Deployment | Volume):
+            return obj.service_key == object_key(obj.metadata.namespace, self.service)
+        return obj.metadata.name == self.service
 
 
-class TaskQuery(NamespacedQuery):
+class VolumeQuery(ServiceQuery):
+    node: NodeName | None = None
+
+    def admits(self, obj: Stored) -> bool:
+        assert isinstance(obj, Volume)
+        return super().admits(obj) and self.node in (None, obj.spec.node)
+
+
+class TaskQuery(ServiceQuery):
     node: NodeName | None = None
     live: bool | None = Field(default=None, description="Whether neither finished nor lost.")
     finished: bool | None = Field(default=None, description="A lost task is not finished.")
@@ -96,14 +130,17 @@ class TaskQuery(NamespacedQuery):
         )
 
 
-class Page(NamedTuple):
-    items: list[Stored]
-    continues: str | None
+_QUERIES = {Service: ServiceQuery, Deployment: ServiceQuery, Task: TaskQuery, Volume: VolumeQuery}
 
 
-def select(view: View, kind: Kind, query: ListQuery, grant: Grant) -> Page:
-    """In order of key, so an object that exists throughout is on exactly one page."""
-    terms = [term for selector in query.selector for term in parse_selector(selector)]
+def query_of(resource: Resource) -> type[ListQuery]:
+    return _QUERIES.get(resource.model) or (NamespaceQuery if resource.namespaced else ListQuery)
+
+
+def select(
+    view: View, kind: Kind, query: ListQuery, grant: Grant
+) -> tuple[list[Stored], dict[str, str]]:
+    terms = query.terms()
     chosen = {
         key: obj
         for obj in query.candidates(view, kind)
@@ -112,6 +149,4 @@ def select(view: View, kind: Kind, query: ListQuery, grant: Grant) -> Page:
         and query.admits(obj)
         and all(term.holds(labels_of(obj, view.all(Service))) for term in terms)
     }
-    keys = sorted(chosen)[: query.limit]
-    continues = token_after(keys[-1]) if len(keys) < len(chosen) else None
-    return Page([chosen[key] for key in keys], continues)
+    return query.page(chosen)

@@ -1,4 +1,4 @@
-"""The routes. Each reads the store afresh, and answers 503 rather than a stale or empty list."""
+"""Service discovery. Each route answers 503 rather than give a stale or falsely empty list."""
 
 from dataclasses import replace
 from functools import cache, partial
@@ -7,20 +7,22 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse
 
+from covey.api.auth.access import requires
 from covey.api.context import ApiContext
 from covey.api.discovery.prometheus import target_groups
 from covey.api.discovery.queries import DiscoveryQuery, EndpointsQuery, matching, page_of
 from covey.api.discovery.traefik.config import configuration
 from covey.api.server.inputs import Context
-from covey.api.server.openapi import shapes
 from covey.bus.cache.cache import Cache
 from covey.bus.cache.view import View
 from covey.bus.errors import Unavailable
 from covey.controllers.domain.alarms import strangers
 from covey.controllers.domain.endpoints import tasks_of
 from covey.schemas import Node, Service
+from covey.schemas.api.core import ObjectList
 from covey.schemas.api.endpoints import Endpoints
 from covey.schemas.base import API_VERSION, to_data
+from covey.schemas.objects.kind_info import Access
 from covey.schemas.objects.metadata import object_key
 
 router = APIRouter(prefix="/v1")
@@ -28,25 +30,28 @@ router = APIRouter(prefix="/v1")
 Filters = Annotated[DiscoveryQuery, Query()]
 
 
-@router.get("/endpoints", openapi_extra=shapes(items=Endpoints))
+@router.get("/endpoints", response_model=ObjectList[Endpoints])
+@requires(Access.READ)
 async def list_endpoints(context: Context, query: Annotated[EndpointsQuery, Query()]) -> Response:
     """The addresses of ready tasks, for each service and endpoint name."""
-    page = page_of(await _trusted(context), query)
+    page, more = page_of(await _trusted(context), query)
     revision_of = cache(partial(_revision, context.cache))
     items = [
         _document(item, revision_of(object_key(item.metadata.namespace, item.service)))
-        for item in page.items
+        for item in page
     ]
-    return _json({"items": items} | ({"continue": page.continues} if page.continues else {}))
+    return _json({"items": items} | more)
 
 
 @router.get("/discovery/prometheus")
+@requires(Access.READ)
 async def discover_for_prometheus(context: Context, query: Filters) -> Response:
     """Targets for Prometheus's `http_sd_configs`."""
     return _json(target_groups(context.region, matching(await _trusted(context), query)))
 
 
 @router.get("/discovery/traefik")
+@requires(Access.READ)
 async def discover_for_traefik(context: Context, query: Filters) -> Response:
     """Routes for Traefik's HTTP provider, from the endpoints tagged `traefik.enable=true`."""
     return _json(configuration(matching(await _trusted(context), query)))

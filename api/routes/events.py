@@ -2,25 +2,27 @@
 
 import re
 import time
-from collections.abc import AsyncIterator
-from functools import partial
+from collections.abc import AsyncIterator, Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, HTTPException, Query, Response
 from fastapi.responses import StreamingResponse
+from fastapi.sse import EventSourceResponse, format_sse_event
 from pydantic import AfterValidator, Field
 
+from covey.api.auth.access import requires
 from covey.api.auth.caller import Caller, caller
 from covey.api.context import ApiContext
 from covey.api.read.feed_cursor import MOST_RECENT, Cursor, Gone, commit_of
 from covey.api.server.errors import error_response
 from covey.api.server.inputs import NO_PARAMETERS, Context, Name, ObjectName, Parameters
-from covey.api.server.openapi import shapes
+from covey.api.server.openapi import reference
 from covey.api.server.responses import json_response
 from covey.bus.errors import Unavailable
 from covey.bus.feed.reader import Record
 from covey.schemas.api.core import Leaders
 from covey.schemas.api.events import Event
+from covey.schemas.objects.kind_info import Access
 from covey.schemas.objects.kinds import RESOURCES
 from covey.schemas.objects.token import Grant
 from covey.schemas.wording import quoted, suggest
@@ -29,7 +31,7 @@ router = APIRouter(prefix="/v1")
 
 _KEEPALIVE_SECONDS = 1
 _STALE_SECONDS = 2
-_KINDS = {each.plural: each.singular for each in RESOURCES.values()}
+_EVENTS = {EventSourceResponse.media_type: {"schema": reference(Event)}}
 _HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 
 
@@ -42,10 +44,11 @@ def _check_position(text: str) -> str:
 
 
 def _check_kind(word: str) -> str:
-    kind = _KINDS.get(word.lower(), word.lower())
-    if kind not in _KINDS.values():
-        raise ValueError(f"{quoted(word)} is not a kind; {suggest(word, list(_KINDS.values()))}")
-    return kind
+    for resource in RESOURCES.values():
+        if word.lower() in (resource.singular, resource.plural):
+            return resource.singular
+    known = [resource.singular for resource in RESOURCES.values()]
+    raise ValueError(f"{quoted(word)} is not a kind; {suggest(word, known)}")
 
 
 FeedPosition = Annotated[str, AfterValidator(_check_position)]
@@ -60,13 +63,19 @@ class EventQuery(Parameters):
     service: Name | None = None
     name: ObjectName | None = None
 
-    def admits(self, grant: Grant, record: Record) -> bool:
-        return record.is_reset or (
-            grant.covers(record.namespace)
-            and (not self.kind or record.kind in self.kind)
-            and self.namespace in (None, record.namespace)
-            and self.service in (None, record.service)
-            and self.name in (None, record.name)
+    def filter_for(self, grant: Grant) -> Callable[[Record], bool]:
+        """Whether an event was asked for, and is of an object that the token may read."""
+        hidden = {each.singular for each in RESOURCES.values() if not each.read.allows(grant)}
+        return lambda record: (
+            record.is_reset
+            or (
+                grant.covers(record.namespace)
+                and not (hidden and record.kind in hidden)
+                and (not self.kind or record.kind in self.kind)
+                and self.namespace in (None, record.namespace)
+                and self.service in (None, record.service)
+                and self.name in (None, record.name)
+            )
         )
 
 
@@ -80,8 +89,9 @@ async def _count_stream(context: Context) -> AsyncIterator[None]:
     "/events",
     response_class=StreamingResponse,
     dependencies=[Depends(_count_stream)],
-    openapi_extra=shapes(stream=Event),
+    responses={200: {"description": "Each `data:` line", "content": _EVENTS}},
 )
+@requires(Access.READ)
 async def follow_events(
     context: Context,
     query: Annotated[EventQuery, Query()],
@@ -95,14 +105,13 @@ async def follow_events(
     if after := last_event_id or query.after:
         cursor = await Cursor.after(context.feed, context.bus, after)
     else:
-        admits = partial(query.admits, caller().grant)
+        admits = query.filter_for(caller().grant)
         cursor = await Cursor.before_last(context.feed, context.bus, query.recent, admits)
-    return StreamingResponse(
-        _messages(context, caller(), cursor, query), 200, _HEADERS, "text/event-stream"
-    )
+    return EventSourceResponse(_messages(context, caller(), cursor, query), 200, _HEADERS)
 
 
-@router.get("/leaders", dependencies=[NO_PARAMETERS], openapi_extra=shapes(Leaders))
+@router.get("/leaders", dependencies=[NO_PARAMETERS], response_model=Leaders)
+@requires(Access.READ)
 async def list_leaders(context: Context) -> Response:
     """Losing a leader makes no event, so whatever shows health live asks this too."""
     return json_response(Leaders(leaders=tuple(sorted(await context.bus.leaders()))))
@@ -111,7 +120,12 @@ async def list_leaders(context: Context) -> Response:
 async def _messages(
     context: ApiContext, sender: Caller, cursor: Cursor, query: EventQuery
 ) -> AsyncIterator[bytes]:
-    """A page is read only once the one before is sent, so a slow reader holds just that."""
+    """A page is read only once the one before is sent, so a slow reader holds just that.
+
+    Events are already JSON on one line, so a page is framed as bytes and sent in one write.
+    FastAPI's own streaming would decode, queue and send each event by itself.
+    """
+    admits = query.filter_for(sender.grant)
     try:
         yield _keepalive(cursor)
         sent_at = time.monotonic()
@@ -119,7 +133,7 @@ async def _messages(
             context.feed.check_open()
             if cursor.at_end:
                 await cursor.wait(sent_at + _KEEPALIVE_SECONDS - time.monotonic())
-            records = filter(partial(query.admits, sender.grant), await cursor.advance())
+            records = filter(admits, await cursor.advance())
             await _check_token(context, sender, cursor)
             text = b"".join(
                 b"id: %b\ndata: %b\n\n" % (r.position.encode(), r.text) for r in records
@@ -128,7 +142,7 @@ async def _messages(
                 yield text or _keepalive(cursor)
                 sent_at = time.monotonic()
     except (Gone, Unavailable, HTTPException) as error:
-        yield b"event: error\ndata: %b\n\n" % error_response(error).body
+        yield format_sse_event(event="error", data_str=bytes(error_response(error).body).decode())
 
 
 async def _check_token(context: ApiContext, sender: Caller, cursor: Cursor) -> None:
@@ -144,4 +158,4 @@ async def _check_token(context: ApiContext, sender: Caller, cursor: Cursor) -> N
 
 def _keepalive(cursor: Cursor) -> bytes:
     """Its id moves a reader past what was filtered out, so that its position does not age."""
-    return f": alive\nid: {cursor.position}\n\n".encode() if cursor.position else b": alive\n\n"
+    return format_sse_event(comment="alive", id=cursor.position or None)

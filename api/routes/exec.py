@@ -6,19 +6,13 @@ import structlog
 from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
 from pydantic import Field
 
+from covey.api.auth.access import requires
 from covey.api.auth.caller import caller
 from covey.api.context import ApiContext
 from covey.api.read.node_requests import ask_node, check_sidecar
-from covey.api.routes.objects import find
-from covey.api.server.inputs import (
-    NO_PARAMETERS,
-    Context,
-    Name,
-    ObjectName,
-    Parameters,
-    read_model,
-)
-from covey.api.server.openapi import shapes
+from covey.api.read.objects import find
+from covey.api.server.inputs import NO_PARAMETERS, Context, Name, ObjectName, Parameters, read_model
+from covey.api.server.openapi import request_body
 from covey.api.server.responses import json_response
 from covey.schemas import Task, TaskState
 from covey.schemas.api.exec import (
@@ -32,6 +26,7 @@ from covey.schemas.api.exec import (
     ExecState,
     ExecStep,
 )
+from covey.schemas.objects.kind_info import Access
 
 log = structlog.get_logger()
 
@@ -52,7 +47,13 @@ class ReadParameters(Parameters):
     )
 
 
-@router.post("", dependencies=[NO_PARAMETERS], openapi_extra=shapes(ExecState, body=ExecCommand))
+@router.post(
+    "",
+    dependencies=[NO_PARAMETERS],
+    response_model=ExecState,
+    openapi_extra=request_body(ExecCommand),
+)
+@requires(Access.DEPLOY)
 async def create_exec(
     context: Context, namespace: Name, name: ObjectName, request: Request
 ) -> Response:
@@ -63,7 +64,8 @@ async def create_exec(
     return await _relay(context, namespace, name, "", command)
 
 
-@router.get("/{id}/output", openapi_extra=shapes(ExecState))
+@router.get("/{id}/output", response_model=ExecState)
+@requires(Access.DEPLOY)
 async def read_exec_output(
     context: Context,
     namespace: Name,
@@ -77,8 +79,12 @@ async def read_exec_output(
 
 
 @router.post(
-    "/{id}/input", dependencies=[NO_PARAMETERS], openapi_extra=shapes(ExecState, body=ExecInput)
+    "/{id}/input",
+    dependencies=[NO_PARAMETERS],
+    response_model=ExecState,
+    openapi_extra=request_body(ExecInput),
 )
+@requires(Access.DEPLOY)
 async def write_exec_input(
     context: Context, namespace: Name, name: ObjectName, id: Id, request: Request
 ) -> Response:
@@ -87,7 +93,8 @@ async def write_exec_input(
     return await _relay(context, namespace, name, id, given)
 
 
-@router.delete("/{id}", dependencies=[NO_PARAMETERS], openapi_extra=shapes(ExecState))
+@router.delete("/{id}", dependencies=[NO_PARAMETERS], response_model=ExecState)
+@requires(Access.DEPLOY)
 async def end_exec(context: Context, namespace: Name, name: ObjectName, id: Id) -> Response:
     """End the command if it still runs, and forget it."""
     return await _relay(context, namespace, name, id, ExecEnd())

@@ -4,22 +4,24 @@ import time
 
 from fastapi import APIRouter, HTTPException, Response
 
+from covey.api.auth.access import requires
 from covey.api.context import ApiContext
 from covey.api.server.inputs import NO_PARAMETERS, Context
-from covey.api.server.openapi import shapes
 from covey.api.server.responses import json_response
 from covey.bus.cache.view import View
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Metadata, Task
 from covey.schemas.api.core import MAX_WAIT_SECONDS, Collected
 from covey.schemas.objects.gc import Sweep
+from covey.schemas.objects.kind_info import Access
 
 router = APIRouter(prefix="/v1", dependencies=[NO_PARAMETERS])
 
 _LEADER_CHECK_SECONDS = 1
 
 
-@router.post("/gc", openapi_extra=shapes(Collected))
+@router.post("/gc", response_model=Collected)
+@requires(Access.ADMIN)
 async def collect_garbage(context: Context) -> Response:
     """Have the reaper delete all the history that it can, and wait until it has."""
     deadline = time.monotonic() + MAX_WAIT_SECONDS

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import AsyncIterator
+from typing import Any
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
+from covey.api.auth.access import requires
 from covey.api.auth.caller import caller
 from covey.api.context import ApiContext
 from covey.api.server.inputs import NO_PARAMETERS, Context, Name, read_model
-from covey.api.server.openapi import shapes
+from covey.api.server.openapi import request_body
 from covey.api.server.responses import json_response
 from covey.bus.errors import NotLeader
 from covey.bus.store.lease import ON_BEHALF
@@ -19,16 +21,20 @@ from covey.schemas.api.leases import (
     LeaseRequest,
     LeaseVerb,
 )
+from covey.schemas.objects.kind_info import Access
 from covey.schemas.objects.metadata import object_key
 
-router = APIRouter(prefix="/v1")
+router = APIRouter(prefix="/v1/namespaces/{namespace}/leases/{name}", dependencies=[NO_PARAMETERS])
 
-_LEASE = "/namespaces/{namespace}/leases/{name}"
-_SHAPES = shapes(LeaseAnswer, body=LeaseRequest)
+_OPTIONS: dict[str, Any] = {
+    "response_model": LeaseAnswer,
+    "openapi_extra": request_body(LeaseRequest),
+}
 _CLAIM = re.compile(f"([a-z0-9-]{{1,63}}/[a-z0-9-]{{1,63}}) ({HOLDER_PATTERN})")
 
 
-@router.post(f"{_LEASE}/acquire", dependencies=[NO_PARAMETERS], openapi_extra=_SHAPES)
+@router.post("/acquire", **_OPTIONS)
+@requires(Access.DEPLOY)
 async def acquire_lease(
     context: Context, namespace: Name, name: Name, request: Request
 ) -> Response:
@@ -36,13 +42,15 @@ async def acquire_lease(
     return await _use("acquire", context, namespace, name, request)
 
 
-@router.post(f"{_LEASE}/renew", dependencies=[NO_PARAMETERS], openapi_extra=_SHAPES)
+@router.post("/renew", **_OPTIONS)
+@requires(Access.DEPLOY)
 async def renew_lease(context: Context, namespace: Name, name: Name, request: Request) -> Response:
     """A lease that has run out cannot be renewed, since another may have led in between."""
     return await _use("renew", context, namespace, name, request)
 
 
-@router.post(f"{_LEASE}/release", dependencies=[NO_PARAMETERS], openapi_extra=_SHAPES)
+@router.post("/release", **_OPTIONS)
+@requires(Access.DEPLOY)
 async def release_lease(
     context: Context, namespace: Name, name: Name, request: Request
 ) -> Response:
@@ -67,7 +75,7 @@ async def _fence(context: Context, request: Request) -> AsyncIterator[None]:
     if not (found := _CLAIM.fullmatch(claim)):
         raise HTTPException(400, f'write the header as "{LEASE_HEADER}: NAMESPACE/NAME HOLDER"')
     name, holder = found.groups()
-    caller().require_deploying(name.partition("/")[0])
+    caller().require(Access.DEPLOY, name.partition("/")[0])
     deposed = HTTPException(409, f"the sender no longer holds the lease {name}")
     # The commit checks too. This is for requests that act without one, such as an exec.
     if not await context.bus.lease("check", name, holder, 0, False):

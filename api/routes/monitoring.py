@@ -6,21 +6,25 @@ from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from covey.api.auth.access import requires
 from covey.api.metrics import ClusterState
-from covey.api.routes.objects import ReadView
+from covey.api.read.objects import ReadView
 from covey.api.server.inputs import Context
 from covey.schemas import Service
+from covey.schemas.objects.kind_info import Access
 
 probes = APIRouter(default_response_class=PlainTextResponse)
 
 
 @probes.get("/healthz")
+@requires(Access.OPEN)
 async def healthz() -> str:
     """The process answers."""
     return "ok\n"
 
 
 @probes.get("/readyz")
+@requires(Access.OPEN)
 async def readyz(context: Context) -> str:
     """The process can read the store."""
     await context.fresh()
@@ -31,6 +35,7 @@ router = APIRouter(default_response_class=PlainTextResponse)
 
 
 @router.get("/metrics")
+@requires(Access.READ_ALL)
 async def metrics(context: Context) -> Response:
     """The API process's metrics, and the cluster's, which are built at each scrape."""
     current = await ReadView.of(context, Service)

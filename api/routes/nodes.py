@@ -1,13 +1,15 @@
-"""Changing and deleting nodes, and inviting new ones."""
+"""Changing nodes, and inviting new ones."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
 from fastapi import APIRouter, Request, Response
 
-from covey.api.routes.objects import find, object_response
+from covey.api.auth.access import requires
+from covey.api.context import ApiContext
+from covey.api.read.objects import find, object_response
 from covey.api.server.inputs import NO_PARAMETERS, Context, NodeName, read_model
-from covey.api.server.openapi import shapes
+from covey.api.server.openapi import request_body
 from covey.api.server.responses import json_response
 from covey.bus.cache.view import View
 from covey.bus.crypto.invitation import NodeInvitation
@@ -27,13 +29,14 @@ from covey.schemas.api.core import (
 from covey.schemas.manifest.limits import MAX_LABELS, MAX_PROBLEMS
 from covey.schemas.manifest.reader import InvalidManifest, Problem
 from covey.schemas.names import check_label_key, check_label_value
-from covey.schemas.objects.kind_info import API
+from covey.schemas.objects.kind_info import API, Access
 from covey.schemas.wording import shortened
 
 router = APIRouter(prefix="/v1", dependencies=[NO_PARAMETERS])
 
 
-@router.patch("/nodes/{name}/labels", openapi_extra=shapes(Node, body=LabelRequest))
+@router.patch("/nodes/{name}/labels", response_model=Node, openapi_extra=request_body(LabelRequest))
+@requires(Access.ADMIN)
 async def label_node(context: Context, name: NodeName, request: Request) -> Response:
     """Set and remove labels."""
     changes = (await read_model(request, LabelRequest)).labels
@@ -52,7 +55,12 @@ async def label_node(context: Context, name: NodeName, request: Request) -> Resp
     return await object_response(context, Node, None, name)
 
 
-@router.put("/nodes/{name}/availability", openapi_extra=shapes(Node, body=AvailabilityRequest))
+@router.put(
+    "/nodes/{name}/availability",
+    response_model=Node,
+    openapi_extra=request_body(AvailabilityRequest),
+)
+@requires(Access.ADMIN)
 async def set_node_availability(context: Context, name: NodeName, request: Request) -> Response:
     """Cordon, uncordon or drain a node. It does not wait for a drain."""
     wanted = await read_model(request, AvailabilityRequest)
@@ -67,25 +75,15 @@ async def set_node_availability(context: Context, name: NodeName, request: Reque
     return await object_response(context, Node, None, name)
 
 
-@router.delete("/nodes/{name}", openapi_extra=shapes(Node))
-async def delete_node(context: Context, name: NodeName) -> Response:
-    """Delete a node, and give it as it last was stored. Its tasks are orphaned afterwards."""
-
-    def decide(view: View, decision: Decision, moment: Moment) -> Node:
-        node = find(view, Node, None, name)
-        nodes.remove_node(node, decision, moment)
-        return context.cache.with_revision(node)
-
-    return json_response(await context.write(decide))
-
-
-@router.get("/join-token", openapi_extra=shapes(JoinTokenAnswer))
+@router.get("/join-token", response_model=JoinTokenAnswer)
+@requires(Access.ADMIN)
 async def get_join_token(context: Context) -> Response:
     """What an agent needs to join this region."""
     return json_response(JoinTokenAnswer(token=str((await _identity(context)).join_token)))
 
 
-@router.post("/join-token/rotate", openapi_extra=shapes(JoinTokenAnswer))
+@router.post("/join-token/rotate", response_model=JoinTokenAnswer)
+@requires(Access.ADMIN)
 async def rotate_join_token(context: Context) -> Response:
     """Make earlier tokens and invitations useless. Nodes that have joined are unaffected."""
     await context.fresh()
@@ -94,7 +92,8 @@ async def rotate_join_token(context: Context) -> Response:
     return json_response(JoinTokenAnswer(token=str(ClusterIdentity.load(stored).join_token)))
 
 
-@router.get("/node-invitation", openapi_extra=shapes(NodeInvitationAnswer))
+@router.get("/node-invitation", response_model=NodeInvitationAnswer)
+@requires(Access.ADMIN)
 async def get_node_invitation(context: Context) -> Response:
     """The join token, with NATS's address, credentials and authority."""
     if context.agent_url is None:
@@ -107,7 +106,7 @@ async def get_node_invitation(context: Context) -> Response:
     return json_response(NodeInvitationAnswer(invitation=str(invitation)))
 
 
-async def _identity(context: Context) -> ClusterIdentity:
+async def _identity(context: ApiContext) -> ClusterIdentity:
     return await cluster_identity(context.bus, context.seed)
 
 

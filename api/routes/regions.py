@@ -6,9 +6,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from covey.api.routes.objects import find, object_response
+from covey.api.auth.access import requires
+from covey.api.read.objects import find, object_response
 from covey.api.server.inputs import NO_PARAMETERS, Context, Name, Parameters, read_model
-from covey.api.server.openapi import shapes
+from covey.api.server.openapi import request_body
 from covey.api.server.responses import json_response
 from covey.api.settings import check_nats_urls
 from covey.bus.cache.view import View
@@ -19,6 +20,8 @@ from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions import peering
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas.manifest.problems import InvalidManifest, Problem
+from covey.schemas.objects.kind_info import Access
+from covey.schemas.objects.kinds import RESOURCES
 from covey.schemas.objects.region import Invitation, Region
 from covey.schemas.wording import quoted
 
@@ -31,7 +34,8 @@ class RemovalQuery(Parameters):
     )
 
 
-@router.get("/invitation", dependencies=[NO_PARAMETERS], openapi_extra=shapes(Invitation))
+@router.get("/invitation", dependencies=[NO_PARAMETERS], response_model=Invitation)
+@requires(Access.ADMIN)
 async def get_invitation(context: Context) -> Response:
     """What another region needs in order to reach this one. It holds credentials."""
     if context.peer_url is None:
@@ -45,8 +49,12 @@ async def get_invitation(context: Context) -> Response:
 
 
 @router.put(
-    "/regions/{name}", dependencies=[NO_PARAMETERS], openapi_extra=shapes(Region, body=Invitation)
+    "/regions/{name}",
+    dependencies=[NO_PARAMETERS],
+    response_model=Region,
+    openapi_extra=request_body(Invitation),
 )
+@requires(Access.ADMIN)
 async def add_region(context: Context, name: Name, request: Request) -> Response:
     """Accept another region's invitation. It must accept this one's too."""
     invitation = await read_model(request, Invitation)
@@ -60,7 +68,8 @@ async def add_region(context: Context, name: Name, request: Request) -> Response
     return await object_response(context, Region, None, name)
 
 
-@router.delete("/regions/{name}", openapi_extra=shapes(Region))
+@router.delete("/regions/{name}", response_model=Region)
+@requires(RESOURCES[Region].write)
 async def remove_region(
     context: Context, name: Name, query: Annotated[RemovalQuery, Query()]
 ) -> Response:

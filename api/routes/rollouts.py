@@ -1,81 +1,82 @@
-"""Steering a service's rollout, following it across regions, and listing its versions."""
+"""Acting on a service's rollout, following it across regions, and listing its versions."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
+from covey.api.apply.services import is_federated
+from covey.api.auth.access import requires
+from covey.api.auth.caller import caller
 from covey.api.context import ApiContext
-from covey.api.multiregion.actions import OnlyQuery, request_action, require_federation
-from covey.api.multiregion.state import federation_of, regional_rollout
+from covey.api.multiregion import actions as multiregion
+from covey.api.multiregion.actions import OnlyQuery, require_federation
+from covey.api.multiregion.state import regional_rollout
 from covey.api.read.history import history
-from covey.api.routes.objects import ReadView, Wait, find, object_response
+from covey.api.read.objects import ReadView, Wait, find, object_response
 from covey.api.server.inputs import NO_PARAMETERS, Context, Name, read_model
-from covey.api.server.openapi import shapes
+from covey.api.server.openapi import request_body
 from covey.api.server.responses import json_response
+from covey.bus.cache.view import View
+from covey.controllers.domain.audit import note_request
 from covey.controllers.domain.errors import NotAllowed
+from covey.controllers.domain.rollouts import actions
+from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, Service
 from covey.schemas.api.core import History, UndoRequest
 from covey.schemas.api.regions import RegionalRollout, Steering
 from covey.schemas.objects.federation import Federation
+from covey.schemas.objects.kind_info import Access
 from covey.schemas.objects.metadata import object_key
 
 router = APIRouter(prefix="/v1/namespaces/{namespace}/services/{name}")
 
 Only = Annotated[OnlyQuery, Query()]
 
-
-@router.post("/rollout/pause", openapi_extra=shapes(Deployment))
-async def pause_rollout(context: Context, namespace: Name, name: Name, query: Only) -> Response:
-    """Update no more slots, and stop the deadline."""
-    return await _act(context, namespace, name, "pause", query)
-
-
-@router.post("/rollout/resume", openapi_extra=shapes(Deployment))
-async def resume_rollout(context: Context, namespace: Name, name: Name, query: Only) -> Response:
-    """Go on after a pause."""
-    return await _act(context, namespace, name, "resume", query)
+_ACTIONS: dict[Steering, Callable[[View, Service, Decision, Moment], Service | Deployment]] = {
+    "pause": actions.pause,
+    "resume": actions.resume,
+    "promote": actions.promote,
+    "abort": actions.abort,
+    "restart": actions.restart,
+}
 
 
-@router.post("/rollout/promote", openapi_extra=shapes(Deployment))
-async def promote_rollout(context: Context, namespace: Name, name: Name, query: Only) -> Response:
-    """Accept healthy canaries, and update the other slots."""
-    return await _act(context, namespace, name, "promote", query)
+def _add_route(verb: Steering, description: str, name: str | None = None) -> None:
+    path, name = f"/rollout/{verb}", name or f"{verb}_rollout"
+
+    @router.post(path, name=name, description=description, response_model=Deployment)
+    @requires(Access.DEPLOY)
+    async def _(context: Context, namespace: Name, name: Name, query: Only) -> Response:
+        return await _deployment_after(context, namespace, name, verb, query.only_region)
 
 
-@router.post("/rollout/abort", openapi_extra=shapes(Deployment))
-async def abort_rollout(context: Context, namespace: Name, name: Name, query: Only) -> Response:
-    """Have the deployment cancelled and rolled back. It gives the one that is to be cancelled."""
-    return await _act(context, namespace, name, "abort", query)
+_add_route("pause", "Update no more slots, and stop the deadline.")
+_add_route("resume", "Go on after a pause.")
+_add_route("promote", "Accept healthy canaries, and update the other slots.")
+_add_route("abort", "Cancel the deployment and roll back. It gives the one that is cancelled.")
+_add_route("unblock", "Keep the new version in the regions that are blocked.")
+_add_route("skip", "Go on without `onlyRegion`.", name="skip_region")
+_add_route("restart", "Replace every task with the same spec, at the pace of an update.")
 
 
-@router.post("/rollout/unblock", openapi_extra=shapes(Deployment))
-async def unblock_rollout(context: Context, namespace: Name, name: Name, query: Only) -> Response:
-    """Keep the new version in the regions that are blocked."""
-    return await _act(context, namespace, name, "unblock", query)
-
-
-@router.post("/rollout/skip", openapi_extra=shapes(Deployment))
-async def skip_region(context: Context, namespace: Name, name: Name, query: Only) -> Response:
-    """Go on without `onlyRegion`."""
-    return await _act(context, namespace, name, "skip", query)
-
-
-@router.post("/rollout/restart", openapi_extra=shapes(Deployment))
-async def restart_rollout(context: Context, namespace: Name, name: Name, query: Only) -> Response:
-    """Replace every task with the same spec, at the pace of an update."""
-    return await _act(context, namespace, name, "restart", query)
-
-
-@router.post("/rollout/undo", openapi_extra=shapes(Deployment, body=UndoRequest, optional=True))
+@router.post(
+    "/rollout/undo",
+    response_model=Deployment,
+    openapi_extra=request_body(UndoRequest, optional=True),
+)
+@requires(Access.DEPLOY)
 async def undo_rollout(
     context: Context, namespace: Name, name: Name, request: Request, query: Only
 ) -> Response:
     """Deploy an earlier version's spec as a new version."""
     to = (await read_model(request, UndoRequest, optional=True)).to
-    return await _act(context, namespace, name, "undo", query, to)
+    return await _deployment_after(context, namespace, name, "undo", query.only_region, to)
 
 
-@router.get("/regions", openapi_extra=shapes(RegionalRollout))
+@router.get("/regions", response_model=RegionalRollout)
+@requires(Access.READ)
 async def get_regional_rollout(
     context: Context, namespace: Name, name: Name, query: Wait
 ) -> Response:
@@ -85,21 +86,39 @@ async def get_regional_rollout(
     return await _regional(context, namespace, name)
 
 
-@router.post("/regions/{verb}", openapi_extra=shapes(RegionalRollout))
-async def steer_regions(
+@router.post("/regions/{verb}", name="steer_regions", response_model=RegionalRollout)
+@requires(Access.DEPLOY)
+async def act_across_regions(
     context: Context, namespace: Name, name: Name, verb: Steering, query: Only
 ) -> Response:
     """As `rollout/{verb}`, for a multi-region service only, answered with every region's row."""
     require_federation(await context.fresh(), namespace, name, context.region)
-    await request_action(context, namespace, name, verb, query.only_region, None)
+    await _act(context, namespace, name, verb, query.only_region)
     return await _regional(context, namespace, name)
 
 
-@router.get("/versions", dependencies=[NO_PARAMETERS], openapi_extra=shapes(History))
+@router.get("/versions", dependencies=[NO_PARAMETERS], response_model=History)
+@requires(Access.READ)
 async def list_versions(context: Context, namespace: Name, name: Name) -> Response:
     """The versions that are kept, oldest first, with what each changed and how it fared."""
     view = await context.fresh()
     return json_response(history(view, find(view, Service, namespace, name)))
+
+
+async def _deployment_after(
+    context: ApiContext,
+    namespace: str,
+    name: str,
+    verb: Steering,
+    only: str | None,
+    to: int | None = None,
+) -> Response:
+    view, key = await context.fresh(), object_key(namespace, name)
+    if is_federated(view, key):
+        multiregion.require_deployment_here(view, key, verb, context.region)
+    # By name: a newer deployment would have the caller wait for someone else's change.
+    deployment = await _act(context, namespace, name, verb, only, to)
+    return await object_response(context, Deployment, namespace, deployment)
 
 
 async def _act(
@@ -107,18 +126,34 @@ async def _act(
     namespace: str,
     name: str,
     verb: Steering,
-    query: OnlyQuery,
+    only: str | None,
     to: int | None = None,
-) -> Response:
-    federation = federation_of(await context.fresh(), object_key(namespace, name), context.region)
-    if federation and federation.plan.manifest and context.region not in federation.plan.regions:
-        raise NotAllowed(
-            f"{context.region} has no deployment in the rollout of {name}; use regions/{verb}, or "
-            f"ask one of {', '.join(federation.plan.regions)}"
-        )
-    # By name: a newer deployment would have the caller wait for someone else's change.
-    deployment = await request_action(context, namespace, name, verb, query.only_region, to)
-    return await object_response(context, Deployment, namespace, deployment)
+) -> str:
+    """Returns the name of this region's deployment to follow. Refresh the view just before."""
+    here, key = context.region, object_key(namespace, name)
+    everywhere = only is None and is_federated(context.cache.view, key)
+    if everywhere and verb in ("undo", "restart"):
+        proposed = await multiregion.propose_again(context, key, undo=verb == "undo", to=to)
+        if proposed:
+            return proposed
+
+    def decide(view: View, decision: Decision, moment: Moment) -> str:
+        if (only or is_federated(view, key)) and (
+            deployment := multiregion.request(view, key, verb, only, here, decision, moment)
+        ):
+            return deployment
+        service = find(view, Service, namespace, name)
+        act = partial(actions.undo, to=to) if verb == "undo" else _ACTIONS.get(verb)
+        if act is None:
+            raise NotAllowed(f"there is nothing to {verb}: {name} is not a multi-region service")
+        decision.guard(service, "metadata")  # A newer apply must not slip in between.
+        result = act(view, service, decision, moment)
+        if isinstance(result, Service):
+            return result.rollout.deployment
+        note_request(result, verb, caller().name, moment.now, decision)
+        return result.metadata.name
+
+    return await context.write(decide)
 
 
 async def _regional(context: ApiContext, namespace: str, name: str) -> Response:

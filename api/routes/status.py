@@ -8,12 +8,12 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import Field
 
+from covey.api.auth.access import requires
 from covey.api.auth.caller import caller
 from covey.api.context import ApiContext
 from covey.api.read.last_lines import Source, last_lines
-from covey.api.routes.objects import ReadView, find
+from covey.api.read.objects import ReadView, find
 from covey.api.server.inputs import Context, Name, Parameters
-from covey.api.server.openapi import shapes
 from covey.api.server.responses import json_response, list_response
 from covey.bus.cache.view import View
 from covey.controllers.domain.alarms import alarms, strangers
@@ -23,6 +23,7 @@ from covey.schemas import Health, Service, Task
 from covey.schemas.api.core import ControllerStatus, Explanation, RegionStatus
 from covey.schemas.api.findings import AlarmType, Finding, LastLines
 from covey.schemas.base import to_data
+from covey.schemas.objects.kind_info import Access
 from covey.schemas.objects.kinds import to_document
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE, object_key
 from covey.schemas.objects.region import Region
@@ -42,7 +43,8 @@ class WhyQuery(Parameters):
     output: bool = Field(default=True, description="If false, no node is asked for last lines.")
 
 
-@router.get("/status", openapi_extra=shapes(RegionStatus))
+@router.get("/status", response_model=RegionStatus)
+@requires(Access.READ)
 async def get_status(context: Context, query: Annotated[StatusQuery, Query()]) -> Response:
     """The services, which controllers have a leader, and what is wrong with the nodes."""
     current = await ReadView.of(context, Service)
@@ -77,7 +79,8 @@ async def get_status(context: Context, query: Annotated[StatusQuery, Query()]) -
     )
 
 
-@router.get("/namespaces/{namespace}/services/{name}/why", openapi_extra=shapes(Explanation))
+@router.get("/namespaces/{namespace}/services/{name}/why", response_model=Explanation)
+@requires(Access.READ)
 async def explain_service(
     context: Context, namespace: Name, name: Name, query: Annotated[WhyQuery, Query()]
 ) -> Response:
@@ -108,7 +111,7 @@ async def explain_service(
 
 def _may_be_forgotten(view: View, namespace: str, name: str) -> bool:
     """A store that has lost its data cannot say that there is no such service."""
-    caller().require_reading(namespace)
+    caller().require(Access.READ, namespace)
     return strangers(view).store_lost and not view.get(Service, object_key(namespace, name))
 
 

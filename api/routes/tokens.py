@@ -1,26 +1,25 @@
-"""Issuing, recognising and revoking tokens. One reads `covey_NAME_SECRET`."""
+"""Issuing, listing and revoking tokens."""
 
-import hashlib
-import hmac
-import re
 import secrets
 from collections.abc import Iterator
 from datetime import timedelta
 
 from fastapi import APIRouter, Request, Response
 
-from covey.api.auth.caller import Caller, caller, unauthorized
-from covey.api.context import ApiContext
-from covey.api.routes.objects import find
+from covey.api.auth.access import hash_token, requires
+from covey.api.auth.caller import caller
+from covey.api.read.objects import find
 from covey.api.server.inputs import NO_PARAMETERS, Context, Name, read_model
-from covey.api.server.openapi import shapes
+from covey.api.server.openapi import request_body
 from covey.api.server.responses import json_response, list_response
 from covey.bus.cache.view import View
 from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Metadata
+from covey.schemas.api.core import ObjectList
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.names import check_name
+from covey.schemas.objects.kind_info import Access
 from covey.schemas.objects.token import (
     EVERY_REGION,
     FIRST_ADMIN,
@@ -34,44 +33,27 @@ from covey.schemas.objects.token import (
 
 router = APIRouter(prefix="/v1", dependencies=[NO_PARAMETERS])
 
-_FORM = re.compile(r"covey_([a-z0-9-]{1,63})_[0-9a-f]{64}")
 _MOST_NAMES = 100
 _LONGEST_LIFE = timedelta(days=3650)
 
 
-async def identify(context: ApiContext, text: str, admin_token: str) -> Caller:
-    """The store is asked each time, so a revocation holds at once on every copy of the API."""
-    if hmac.compare_digest(text.encode(), admin_token.encode()):
-        return Caller(FIRST_ADMIN, Grant(role=Role.ADMIN, regions=(EVERY_REGION,)))
-    if (found := _FORM.fullmatch(text)) and (token := (await context.fresh()).get(Token, found[1])):
-        known = await context.bus.private(token.hash_id)
-        if known and hmac.compare_digest(known, _hashed(text)):
-            sender = Caller(token.metadata.name, token.spec, token)
-            sender.require_valid(context.cache.view, context.bus.now())
-            return sender
-    why = f" in region {context.region}; it may have been revoked, or disabled by a restore"
-    raise unauthorized(f"the token is not valid{why if found else ''}")
-
-
-def _hashed(text: str) -> bytes:
-    # With 256 random bits there is nothing to guess, so a slow hash would add nothing.
-    return hashlib.sha256(text.encode()).hexdigest().encode()
-
-
-@router.get("/whoami", openapi_extra=shapes(Identity))
+@router.get("/whoami", response_model=Identity)
+@requires(Access.READ)
 async def whoami(context: Context) -> Response:
     """The name of the request's token, and what it may do."""
     return json_response(Identity(name=caller().name, grant=caller().grant, region=context.region))
 
 
-@router.get("/tokens", openapi_extra=shapes(items=Token))
+@router.get("/tokens", response_model=ObjectList[Token])
+@requires(Access.ADMIN)
 async def list_tokens(context: Context) -> Response:
     """Expired ones too, until they are revoked."""
     tokens = sorted((await context.fresh()).all(Token).items())
     return list_response(context.cache.with_revision(token) for _, token in tokens)
 
 
-@router.post("/tokens", openapi_extra=shapes(IssuedToken, body=TokenRequest))
+@router.post("/tokens", response_model=IssuedToken, openapi_extra=request_body(TokenRequest))
+@requires(Access.ADMIN)
 async def create_token(context: Context, request: Request) -> Response:
     """Only this answer has the token's text."""
     asked = await read_model(request, TokenRequest)
@@ -93,7 +75,7 @@ async def create_token(context: Context, request: Request) -> Response:
         )
         metadata = Metadata(name=asked.name, uid=moment.new_uid(), created_at=moment.now)
         token = decision.create(Token(metadata=metadata, spec=grant))
-        decision.private[token.hash_id] = _hashed(text)
+        decision.private[token.hash_id] = hash_token(text)
         return grant
 
     return json_response(
@@ -101,7 +83,8 @@ async def create_token(context: Context, request: Request) -> Response:
     )
 
 
-@router.delete("/tokens/{name}", openapi_extra=shapes(Token))
+@router.delete("/tokens/{name}", response_model=Token)
+@requires(Access.ADMIN)
 async def revoke_token(context: Context, name: Name) -> Response:
     """It is refused from now on, and its open event streams end."""
     if name == FIRST_ADMIN:

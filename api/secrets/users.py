@@ -1,8 +1,9 @@
-"""The services that use a secret or config, and how each stands with its current value."""
+"""The services that use a secret or config, and whether each has its current value."""
 
 from collections.abc import Iterator
 
 from covey.bus.cache.view import View
+from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.indexes import DeploymentsByService, TasksByVersion
 from covey.controllers.domain.regions import coordination
 from covey.controllers.domain.rollouts.secret_refresh import why_deferred
@@ -13,6 +14,8 @@ from covey.schemas.api.secrets import ContentUser
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.secrets import content_key, keys_used
 
+_MOST_NAMED = 10
+
 
 def users_of(view: View, obj: Secret | Config) -> tuple[ContentUser, ...]:
     content = content_key(type(obj), obj.metadata.name)
@@ -20,9 +23,13 @@ def users_of(view: View, obj: Secret | Config) -> tuple[ContentUser, ...]:
     return tuple(_user(view, view.all(Service)[key], content, obj.spec.revision) for key in keys)
 
 
-def holders_of(view: View, obj: Secret | Config, here: str) -> list[str]:
-    """The services that stand in the way of deleting it."""
-    return sorted(set(_holders(view, obj, here)))
+def refuse_if_in_use(view: View, obj: Secret | Config, here: str) -> None:
+    if holders := sorted(set(_holders(view, obj, here))):
+        more = f" and {extra} more" if (extra := len(holders) - _MOST_NAMED) > 0 else ""
+        raise NotAllowed(
+            f"{type(obj).__name__.lower()} {obj.metadata.name} is in use by "
+            f"{', '.join(holders[:_MOST_NAMED])}{more}; first apply a manifest without it for each"
+        )
 
 
 def _holders(view: View, obj: Secret | Config, here: str) -> Iterator[str]:

@@ -1,7 +1,11 @@
-"""Answers as JSON. Objects are written straight to bytes, since a list may hold very many."""
+"""JSON responses, written straight to bytes since a list may hold very many objects.
+
+FastAPI sends a `Response` as it is, so a route's `response_model` only documents it.
+"""
 
 import json
 from collections.abc import Iterable
+from functools import cache
 
 from fastapi import Response
 
@@ -10,12 +14,7 @@ from covey.bus.cache.view import Change
 from covey.schemas import Task
 from covey.schemas.api.served import served_task
 from covey.schemas.base import API_VERSION, adapter
-from covey.schemas.objects.kinds import KINDS, Stored
-
-_OPENINGS = {
-    kind: f'{{"apiVersion":"{API_VERSION}","kind":"{name}",'.encode()
-    for name, kind in KINDS.items()
-}
+from covey.schemas.objects.kinds import PARTS, Stored
 
 
 def json_response(value: object, status: int = 200) -> Response:
@@ -61,7 +60,14 @@ def _encode(value: object) -> bytes:
     text = adapter(shape).serializer.to_json(
         served_task(value) if isinstance(value, Task) else value
     )
-    return _OPENINGS[shape] + text[1:] if shape in _OPENINGS else text
+    return _opening(shape) + text[1:]
+
+
+@cache
+def _opening(shape: type) -> bytes:
+    """A stored object's JSON begins with its `apiVersion` and `kind`."""
+    heading = f'"apiVersion":"{API_VERSION}","kind":"{shape.__name__}",'
+    return b"{" + (heading.encode() if shape in PARTS else b"")
 
 
 def _response(body: bytes, status: int = 200) -> Response:

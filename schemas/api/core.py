@@ -1,8 +1,9 @@
 """The HTTP API's requests and answers, where they are not manifests or stored objects."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Generic, Self, TypeVar
 
 from pydantic import Field
 
@@ -12,6 +13,7 @@ from covey.schemas.manifest.diff import Effect
 from covey.schemas.manifest.problems import Problem
 from covey.schemas.manifest.volume_changes import VolumeChanges
 from covey.schemas.objects.deployment import DeploymentState, RolloutActionRequest, RolloutId
+from covey.schemas.objects.kind_info import Resource
 from covey.schemas.objects.kinds import RESOURCES, Kind
 from covey.schemas.objects.node import Availability
 from covey.schemas.objects.region import Region
@@ -19,11 +21,61 @@ from covey.schemas.objects.service import Service, ServiceStatus
 from covey.schemas.units import Duration
 
 PLURALS = {kind: resource.plural for kind, resource in RESOURCES.items()}
+T = TypeVar("T")
+
 MAX_WAIT_SECONDS = 60
+
+KindName = Annotated[str, Field(exclude_if=lambda kind: kind == "Service")]
+"""Left out of the JSON for a Service."""
 
 
 def is_namespaced(kind: Kind) -> bool:
     return RESOURCES[kind].namespaced
+
+
+@model
+class ObjectList(Generic[T]):
+    items: list[T]
+    continue_: Annotated[str | None, Field(alias="continue")] = None
+    """Where the next page starts, if there is one."""
+    position: str | None = None
+    """Where `/v1/events` goes on from, for the kinds that it reports."""
+
+
+@model
+class ServedColumn:
+    heading: str
+    path: str
+    wide: bool
+    age: bool
+
+
+@model
+class ServedKind:
+    kind: str
+    plural: str
+    short_names: tuple[str, ...]
+    namespaced: bool
+    columns: tuple[ServedColumn, ...]
+
+
+@model
+class ServedKinds:
+    items: tuple[ServedKind, ...]
+
+    @classmethod
+    def of(cls, resources: Iterable[Resource]) -> Self:
+        items = (
+            ServedKind(
+                kind=each.model.__name__,
+                plural=each.plural,
+                short_names=each.short_names,
+                namespaced=each.namespaced,
+                columns=tuple(ServedColumn(**column._asdict()) for column in each.columns),
+            )
+            for each in resources
+        )
+        return cls(items=tuple(items))
 
 
 @model
@@ -48,12 +100,14 @@ class Outcome(StrEnum):
 
 @model
 class Applied:
+    kind: KindName = "Service"
     name: str
     namespace: str
     uid: str
     outcome: Outcome
     generation: int
     version: int
+    """0 for a kind that has no versions."""
     deployment: str | None = None
     """The deployment to wait for: one that this apply began, or one that is still under way."""
     retrying: bool = False
@@ -109,7 +163,7 @@ class VersionRecord:
     changed_by: str | None = None
     """The token that asked for it. Null if Covey made it by itself, as for a rollback."""
     requests: tuple[RolloutActionRequest, ...] = ()
-    """Who steered its deployment."""
+    """Who paused, resumed, promoted or aborted its deployment."""
     images: dict[str, str] | None = None
     """The build that it runs of each image: `NAME@sha256:...`, or an id. Null until it has run."""
 

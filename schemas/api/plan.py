@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from covey.schemas.api.core import Outcome
+from covey.schemas.api.core import KindName, Outcome
 from covey.schemas.base import model
 from covey.schemas.manifest.diff import Effect
 from covey.schemas.manifest.volume_changes import VolumeChanges
@@ -49,6 +49,8 @@ class Stall:
 
 @model
 class Plan:
+    kind: KindName = "Service"
+    """For any other kind, only the outcome, the generation and the changes say anything."""
     name: str
     namespace: str
     outcome: Outcome

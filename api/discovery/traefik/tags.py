@@ -6,7 +6,8 @@ from typing import Any
 
 from covey.api.discovery.traefik.options import OPTIONS, Group, Named, Numbered, Shape
 from covey.api.discovery.traefik.values import boolean
-from covey.schemas import CoveyError
+from covey.schemas import CoveyError, Manifest
+from covey.schemas.manifest.problems import Problem
 from covey.schemas.wording import closest, quoted
 
 Tree = dict[Any, Any]
@@ -28,6 +29,14 @@ def read_tags(tags: Iterable[str]) -> Tree | None:
     tree = _tree(settings)
     del tree["enable"]
     return tree
+
+
+def tag_problems(manifest: Manifest, document: int) -> Iterator[Problem]:
+    for name, endpoint in manifest.spec.endpoints.items():
+        try:
+            read_tags(endpoint.tags)
+        except BadTags as error:
+            yield Problem(path=f"spec.endpoints.{name}.tags", message=str(error), document=document)
 
 
 def _settings(tags: Iterable[str]) -> Iterator[tuple[str, str]]:

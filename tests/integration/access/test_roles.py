@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from covey.api.auth.access import ACCESS
+from covey.api.routes.status import get_status
 from covey.client import Forbidden, NotFound
 from covey.schemas import Config, Deployment, Secret, Service
 from tests.support.api.fixtures import document
@@ -24,8 +24,9 @@ def allowed(method, path, role, namespace):
 
 async def test_every_route_has_a_decision_and_keeps_to_it(http, bearer, controllers):
     paths = (await http.get("/openapi.json")).json()["paths"]
-    names = [operation["operationId"] for path in paths.values() for operation in path.values()]
-    assert sorted(names) == sorted(ACCESS), "say in api/auth/access.py who may use each route"
+    operations = [operation for path in paths.values() for operation in path.values()]
+    undeclared = [each["operationId"] for each in operations if "x-access" not in each]
+    assert undeclared == [], "say with @requires who may use each route"
     routes = [(path, method) for path in paths for method in paths[path]]
     deployer, viewer = await bearer("ci", "deployer", "shop"), await bearer("eye", "viewer")
     before = await controllers.position()
@@ -45,10 +46,10 @@ async def test_every_route_has_a_decision_and_keeps_to_it(http, bearer, controll
 
 
 async def test_a_route_without_a_decision_is_closed(client, bearer, monkeypatch):
-    monkeypatch.delitem(ACCESS, "list_services")
+    monkeypatch.delattr(get_status, "access")
     with pytest.raises(Forbidden):
-        await (await bearer("eye", "viewer")).list(Service)
-    assert await client.list(Service) == []
+        await (await bearer("eye", "viewer")).status()
+    assert (await client.status()).items == ()
 
 
 async def test_a_deployer_sees_and_changes_nothing_of_another_namespace(client, http, bearer):

@@ -1,0 +1,85 @@
+"""Applying and planning a plain kind: its manifest's labels and `spec` are stored as they are."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from covey.bus.cache.view import View
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Metadata
+from covey.schemas.api.core import Applied, Outcome
+from covey.schemas.api.plan import Difference, Plan, TaskCounts
+from covey.schemas.base import adapter
+from covey.schemas.manifest.diff import Effect, field_changes
+from covey.schemas.objects.kind_info import AnyManifest
+from covey.schemas.objects.kinds import KINDS
+
+
+def apply_object(view: View, manifest: AnyManifest, decision: Decision, moment: Moment) -> Applied:
+    kind: type[Any] = KINDS[manifest.kind]
+    wanted = manifest.metadata
+    stored = view.get(kind, wanted.key)
+    outcome = _outcome(stored, manifest)
+    if stored is None:
+        metadata = Metadata(
+            name=wanted.name,
+            namespace=wanted.namespace,
+            uid=moment.new_uid(),
+            generation=1,
+            labels=wanted.labels,
+            created_at=moment.now,
+        )
+        decision.create(kind(metadata=metadata, spec=manifest.spec))
+    elif outcome is Outcome.UPDATED:
+        generation = stored.metadata.generation + 1
+        metadata = replace(stored.metadata, labels=wanted.labels, generation=generation)
+        decision.update(stored, metadata=metadata, spec=manifest.spec)
+    else:
+        metadata = stored.metadata
+        decision.guard(stored, "metadata")  # It must still be so when the others are stored.
+    return Applied(
+        kind=manifest.kind,
+        name=wanted.name,
+        namespace=wanted.namespace,
+        uid=metadata.uid,
+        outcome=outcome,
+        generation=metadata.generation or 0,
+        version=0,
+    )
+
+
+def plan_object(view: View, manifest: AnyManifest) -> Plan:
+    wanted = manifest.metadata
+    stored: Any = view.get(KINDS[manifest.kind], wanted.key)
+    return Plan(
+        kind=manifest.kind,
+        name=wanted.name,
+        namespace=wanted.namespace,
+        outcome=_outcome(stored, manifest),
+        generation=stored.metadata.generation if stored else 0,
+        changes=tuple(_differences(stored, manifest)),
+        tasks=TaskCounts(),
+        desired=0,
+        reached=0,
+    )
+
+
+def _differences(stored: Any, manifest: AnyManifest) -> Iterator[Difference]:
+    """For a new object, the fields that are not at their defaults."""
+    wanted, spec = manifest.metadata, manifest.spec
+    before = replace(wanted, labels=stored.metadata.labels if stored else {})
+    changes = [*field_changes(before, wanted, "metadata.")]
+    changes += field_changes(stored.spec, spec, "spec.") if stored else ()
+    for path, old, new, _ in changes:
+        yield Difference(path=path, old=old, new=new, effect=Effect.NONE)
+    if stored is None:
+        given = adapter(type(spec)).dump_python(spec, mode="json", exclude_defaults=True)
+        for name, new in given.items():
+            yield Difference(path=f"spec.{name}", new=new, effect=Effect.NONE)
+
+
+def _outcome(stored: Any, manifest: AnyManifest) -> Outcome:
+    if stored is None:
+        return Outcome.CREATED
+    same = (stored.metadata.labels, stored.spec) == (manifest.metadata.labels, manifest.spec)
+    return Outcome.UNCHANGED if same else Outcome.UPDATED

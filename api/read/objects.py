@@ -1,0 +1,100 @@
+"""Finding one object, and showing it as users see it."""
+
+from typing import Annotated, NamedTuple, Self, cast
+
+from fastapi import HTTPException, Query, Response
+from pydantic import Field
+
+from covey.api.auth.caller import caller
+from covey.api.context import ApiContext
+from covey.api.server.inputs import Parameters
+from covey.api.server.responses import json_response
+from covey.bus.cache.cache import Cache
+from covey.bus.cache.view import View
+from covey.schemas import (
+    Deployment,
+    Service,
+)
+from covey.schemas.api.core import MAX_WAIT_SECONDS
+from covey.schemas.api.served import served_deployment, with_served_status
+from covey.schemas.names import check_generated_name
+from covey.schemas.objects.federation import Federation
+from covey.schemas.objects.kind_info import Access
+from covey.schemas.objects.kinds import RESOURCES, Kind, S
+from covey.schemas.objects.metadata import object_key
+from covey.schemas.wording import closest, quoted
+
+_MOST_TO_COMPARE = 1000
+
+
+class WaitQuery(Parameters):
+    after: int | None = Field(
+        default=None, ge=0, description="Hold the answer while `metadata.revision` is this."
+    )
+    wait: float = Field(
+        default=30, ge=0, le=MAX_WAIT_SECONDS, description="The most seconds to hold it."
+    )
+
+
+Wait = Annotated[WaitQuery, Query()]
+
+
+def find(view: View, kind: type[S], namespace: str | None, name: str) -> S:
+    """The object, or a 404 that says what may have been meant."""
+    caller().require(Access.READ, namespace)
+    if obj := view.get(kind, object_key(namespace, name)):
+        return obj
+    message = f"there is no {kind.__name__.lower()} {quoted(name)}"
+    if namespace:
+        message += f" in namespace {namespace}"
+    federation = view.get(Federation, object_key(namespace, name)) if kind is Service else None
+    if federation and federation.plan.regions:
+        message += f" in this region; `covey rollout status {name}` shows it in each of its regions"
+    elif _has_chosen_names(kind) and len(others := view.all(kind)) <= _MOST_TO_COMPARE:
+        covers = caller().grant.covers
+        known = [other.metadata for other in others.values() if covers(other.metadata.namespace)]
+        if elsewhere := sorted(str(other.namespace) for other in known if other.name == name):
+            message += f"; there is one in namespace {elsewhere[0]}"
+        elif meant := closest(name, (o.name for o in known if o.namespace == namespace)):
+            message += f"; did you mean {quoted(meant)}?"
+    raise HTTPException(404, message)
+
+
+def _has_chosen_names(kind: Kind) -> bool:
+    """Generated names all look alike, so only chosen ones are worth suggesting."""
+    return kind in RESOURCES and RESOURCES[kind].check_name is not check_generated_name
+
+
+class ReadView(NamedTuple):
+    """The store as it is now. Never keep one across an `await`."""
+
+    cache: Cache
+    leaders: frozenset[str]
+    region: str
+
+    @classmethod
+    async def of(cls, context: ApiContext, kind: Kind) -> Self:
+        # Leaders first: the view then holds what each of them wrote in its first pass.
+        leaders = await context.bus.leaders() if kind is Service else frozenset[str]()
+        await context.fresh()
+        return cls(context.cache, leaders, context.region)
+
+    @property
+    def view(self) -> View:
+        return self.cache.view
+
+    def served(self, obj: S) -> S:
+        """An object of the view as users see it."""
+        obj = self.cache.with_revision(obj)
+        if isinstance(obj, Service):
+            return cast("S", with_served_status(obj, self.leaders))
+        if isinstance(obj, Deployment):
+            return cast("S", served_deployment(obj, self.region))
+        return obj
+
+
+async def object_response(
+    context: ApiContext, kind: Kind, namespace: str | None, name: str, status: int = 200
+) -> Response:
+    current = await ReadView.of(context, kind)
+    return json_response(current.served(find(current.view, kind, namespace, name)), status)
