@@ -11,6 +11,8 @@ const STALE_MS = 15_000;
 export class Cluster {
   /** A change that /v1/status has shown, and since when the feed owes news of it. */
   #owed = null;
+  /** Those that this token may list. They are asked for once. */
+  kinds = [];
 
   constructor(api, signal, onChange) {
     this.status = new Poll(() => this.#askStatus(api, signal), signal, onChange);
@@ -43,6 +45,7 @@ export class Cluster {
   }
 
   async #askStatus(api, signal) {
+    if (!this.kinds.length) this.kinds = (await api.request("kinds", { signal })).items;
     const status = await api.request("status", { signal });
     const revisions = status.items.map((service) => service.metadata.revision);
     this.#checkFeed(revisions.reduce((a, b) => Math.max(a, b), 0));

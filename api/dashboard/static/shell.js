@@ -6,6 +6,7 @@ import { liveness, notices } from "./notices.js";
 import { watchPresses } from "./pointer.js";
 import { Poll } from "./polling.js";
 import { nodeView, nodesView } from "./views/nodes.js";
+import { objectsView, titleOf } from "./views/objects.js";
 import { serviceView } from "./views/service.js";
 import { servicesView } from "./views/services.js";
 import { taskView } from "./views/task.js";
@@ -21,13 +22,13 @@ const VIEWS = {
   "tasks/0": tasksView,
   "tasks/2": taskView,
 };
-const SECTIONS = ["Services", "Nodes", "Tasks"];
+const FIRST_SECTIONS = ["services", "nodes", "tasks"];
 const GATHER_MS = 100;
 
 export function showShell(root, api, signal, signOut) {
   const cluster = new Cluster(api, signal, drawSoon);
   const pressed = watchPresses(signal);
-  let view, section, visit, address, timer;
+  let view, section, visit, address, timer, openedWith;
   let cost = 0;
 
   function draw() {
@@ -35,13 +36,15 @@ export function showShell(root, api, signal, signOut) {
     timer = null;
     if (signal.aborted) return;
     if (pressed()) return drawSoon();
+    // The address may name a kind that was not known yet when it was opened.
+    if (view.unknown && openedWith !== cluster.kinds) return open();
     const began = performance.now();
     const { status, stale } = cluster;
     const [tone, word] = liveness(cluster);
     const content = status.value ? rendered(view) : !status.error && quiet("Loading…");
     patch(
       root,
-      header(section, status.value?.region, tone, word, signOut),
+      header(cluster, section, tone, word, signOut),
       h("div.notices", { role: "alert" }, notices(cluster)),
       h("main", { key: address, class: stale && "stale" }, content),
     );
@@ -64,8 +67,11 @@ export function showShell(root, api, signal, signOut) {
     const poll = (question) => new Poll(question, here, drawSoon);
     const [first, ...steps] = stepsOf((address = location.hash));
     section = first || "services";
-    const make = VIEWS[`${section}/${steps.length}`] ?? unknownView;
-    view = make({ api, cluster, ask, poll, redraw: draw }, ...steps);
+    openedWith = cluster.kinds;
+    const context = { api, cluster, ask, poll, redraw: draw };
+    const own = VIEWS[`${section}/${steps.length}`];
+    const kind = !steps.length && cluster.kinds.find(({ plural }) => plural === section);
+    view = own ? own(context, ...steps) : kind ? objectsView(context, kind) : unknownView();
     draw();
   }
 
@@ -105,7 +111,8 @@ function stepsOf(hash) {
 
 function unknownView() {
   const trail = [link("Services", "services")];
-  return { title: "Not found", render: () => missing(trail, "Not found", "there is no such page") };
+  const render = () => missing(trail, "Not found", "there is no such page");
+  return { title: "Not found", render, unknown: true };
 }
 
 function focusFilter(event) {
@@ -115,17 +122,17 @@ function focusFilter(event) {
   filter?.focus();
 }
 
-function header(section, region, tone, word, signOut) {
-  const tab = (title) => {
-    const name = title.toLowerCase();
-    return h("a", { href: href(name), "aria-current": name === section ? "page" : null }, title);
-  };
+function header({ status, kinds }, section, tone, word, signOut) {
+  const region = status.value?.region;
+  const sections = new Set([...FIRST_SECTIONS, ...kinds.map(({ plural }) => plural)]);
+  const tab = (name) =>
+    h("a", { href: href(name), "aria-current": name === section ? "page" : null }, titleOf(name));
   return h(
     "header",
     null,
     h("span.brand", null, h("img", { src: "dashboard/icon.svg", alt: "" }), "Covey"),
     region && h("span.label", { title: "The region that this API serves" }, region),
-    h("nav", { "aria-label": "Sections" }, SECTIONS.map(tab)),
+    h("nav", { "aria-label": "Sections" }, [...sections].map(tab)),
     h("span.liveness", { class: tone, role: "status", "aria-label": "Connection" }, word),
     button("Sign out", signOut),
   );

@@ -52,7 +52,7 @@ export function grouped(items, keyOf) {
 export function sortedTasks({ tasks }) {
   const services = grouped(
     tasks.values(),
-    (task) => `${task.metadata.namespace}/${task.spec.service}`,
+    ({ metadata, spec }) => `${metadata.namespace}/${spec.service} ${metadata.owner?.kind}`,
   );
   const inOrder = (a, b) => compareSlots(slotOf(a), slotOf(b)) || b.spec.epoch - a.spec.epoch;
   return [...services.keys()].sort(byName).flatMap((key) => services.get(key).sort(inOrder));

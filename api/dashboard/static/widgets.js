@@ -58,6 +58,12 @@ export const quiet = (...text) => h("p.quiet", null, text);
 export const output = (text) => h("pre.output", { tabindex: 0 }, printable(text));
 export const ago = (time) => time && h("time", { datetime: time, title: time }, `${age(time)} ago`);
 
+/** Only a service has a page to link to. */
+export function ownerLink({ metadata: { namespace, owner }, spec: { service: name } }) {
+  const kind = owner?.kind ?? "Service";
+  return kind === "Service" ? link(name, "services", namespace, name) : `${kind}/${name}`;
+}
+
 export function problem(what, error) {
   return error && h("p.notice.bad", { role: "alert" }, `${what}: ${error.message}`);
 }

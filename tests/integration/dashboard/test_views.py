@@ -204,3 +204,25 @@ def test_a_failed_tasks_lines_are_fetched_or_their_absence_is_explained(api, pag
     expect(page.locator("pre.output")).to_have_text(["starting", "boom\\u0007"])
     assert len(api.asked("last-lines")) == 2
     assert {url.query for url in api.asked("why")} == {"output=false"}
+
+
+def test_a_kind_without_a_page_is_listed_by_its_columns_as_text(api, page, visit):
+    columns = [
+        {"heading": "TEXT", "path": "spec.text"},
+        {"heading": "PINNED", "path": "spec.pinned"},
+        {"heading": "AUTHOR", "path": "spec.author.name"},
+        {"heading": "EXTRA", "path": "spec.text", "wide": True},
+    ]
+    metadata = {"name": "hello", "namespace": "shop", "labels": {}}
+    note = {"metadata": metadata, "spec": {"text": HOSTILE, "pinned": True, "author": None}}
+    api.answers["kinds"] = {"items": [{"plural": "notes", "columns": columns}]}
+    api.answers["notes"] = {"items": [note]}
+    visit()
+    page.get_by_role("navigation", name="Sections").get_by_role("link", name="Notes").click()
+    headings = ["Name", "Text", "Pinned", "Author", "Labels", "Age"]
+    expect(page.get_by_role("columnheader")).to_have_text(headings)
+    expect(page.get_by_role("cell")).to_have_text(["shop/hello", HOSTILE, "yes", "", "", ""])
+    page.reload()  # The address is now opened before the kinds are known.
+    expect(page.get_by_role("cell").first).to_have_text("shop/hello")
+    api.answers["notes"] = {"items": []}
+    expect(page.get_by_text("There are no notes.")).to_be_visible()

@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.dashboard import without_netlink
 from tests.support.dashboard.standin import TOKEN, StandIn, serving
 
-_PATIENCE_MS = 60_000
+_TIMEOUT_MS = 60_000
 
 
 @pytest.fixture(scope="package")
@@ -24,7 +24,7 @@ def browser(tmp_path_factory):
     command = shlex.join([sys.executable, "-P", without_netlink.__file__, program])
     launcher.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
     launcher.chmod(0o755)
-    expect.set_options(timeout=_PATIENCE_MS)
+    expect.set_options(timeout=_TIMEOUT_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=launcher, args=["--disable-gpu"])
         yield browser
@@ -42,7 +42,7 @@ def page(browser):
             faults.append(message.text)
 
     page = browser.new_page(viewport={"width": 1200, "height": 800})
-    page.set_default_timeout(_PATIENCE_MS)
+    page.set_default_timeout(_TIMEOUT_MS)
     page.on("pageerror", lambda error: faults.append(error.stack))
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
     page.on("console", note)

@@ -12,7 +12,10 @@ from fastapi.responses import JSONResponse, StreamingResponse
 
 from covey.api import dashboard
 from covey.controllers.registry import CONTROLLER_NAMES
+from covey.schemas.api.core import ServedKinds
 from covey.schemas.api.events import RESET, after_commit, sequence_of
+from covey.schemas.base import to_data
+from covey.schemas.objects.kinds import RESOURCES
 
 TOKEN = "stand+in/token"
 
@@ -80,6 +83,8 @@ class StandIn:
             return JSONResponse({"position": position, "items": [*self.objects[step].values()]})
         if step == "status":
             return JSONResponse(self._status())
+        if step == "kinds":
+            return JSONResponse(to_data(ServedKinds.of(RESOURCES.values())))
         if step == "why":
             return JSONResponse({"findings": []})
         if step != "events":

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { clock } from "../format.js";
 import { lastLines } from "../output.js";
 import { reasonOf, slotOf, stateOf, tasksByOwner, timeline, versionOf } from "../tasks.js";
-import { ago, card, facts, heading, link, missing, quiet, stateBadge } from "../widgets.js";
+import { ago, card, facts, heading, link, missing, ownerLink, quiet, stateBadge } from "../widgets.js";
 import { logsPanel } from "./logs.js";
 
 export function taskView(context, namespace, name) {
@@ -22,11 +22,7 @@ export function taskView(context, namespace, name) {
     if (!task)
       return informer.listedAt ? missing([link("Tasks", "tasks")], name, gone) : quiet("Loading…");
     const { spec, status } = task;
-    const trail = [
-      link("Services", "services"),
-      namespace,
-      link(spec.service, "services", namespace, spec.service),
-    ];
+    const trail = [link("Services", "services"), namespace, ownerLink(task)];
     return [
       heading(trail, name, stateBadge(stateOf(task), cluster.reportsStale || !find())),
       !find() &&

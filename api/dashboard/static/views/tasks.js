@@ -5,7 +5,7 @@ import { age } from "../format.js";
 import { keyOf } from "../informer.js";
 import { Table } from "../table.js";
 import { finished, reasonOf, slotOf, sortedTasks, stateOf, versionOf } from "../tasks.js";
-import { button, heading, href, link, stateBadge } from "../widgets.js";
+import { button, heading, href, link, ownerLink, stateBadge } from "../widgets.js";
 
 /** `implied` is the column that would say the same in every row. */
 export function tasksPanel({ cluster, redraw }, implied) {
@@ -13,8 +13,7 @@ export function tasksPanel({ cluster, redraw }, implied) {
     Task: ({ metadata: { namespace, name } }) =>
       h("a.name", { href: href("tasks", namespace, name) }, name),
     State: (task) => stateBadge(stateOf(task), cluster.reportsStale),
-    Service: ({ metadata, spec }) =>
-      link(spec.service, "services", metadata.namespace, spec.service),
+    Service: ownerLink,
     Slot: slotOf,
     Version: versionOf,
     Node: ({ placement }) => placement && link(placement.node, "nodes", placement.node),
