@@ -3,7 +3,7 @@
 import builtins
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Generic, Self, cast
+from typing import Any, Self, cast
 
 from covey.client.calls.backup import BackupCalls
 from covey.client.calls.leases import LeaseCalls
@@ -16,31 +16,23 @@ from covey.client.calls.tokens import TokenCalls
 from covey.client.calls.watch import WatchCalls
 from covey.client.paths import path_of, plural
 from covey.client.transport import Transport
-from covey.schemas import Manifest, Service, Task, TaskTemplate
+from covey.schemas import Service, Task, TaskTemplate
 from covey.schemas.api.core import (
     MAX_WAIT_SECONDS,
     Applied,
     ApplyAnswer,
     Collected,
     Explanation,
+    ObjectList,
     RegionStatus,
 )
 from covey.schemas.api.endpoints import Endpoints
 from covey.schemas.api.findings import LastLines
 from covey.schemas.api.plan import Plan, PlanAnswer
-from covey.schemas.base import model, to_data
+from covey.schemas.base import to_data
+from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.objects.kinds import S
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
-
-
-@model
-class _Items(Generic[S]):
-    items: list[S]
-
-
-@model
-class _EndpointsItems:
-    items: list[Endpoints]
 
 
 class Client(
@@ -73,7 +65,7 @@ class Client(
 
     async def apply(
         self,
-        manifests: Iterable[Manifest | Mapping[str, Any]],
+        manifests: Iterable[AnyManifest | Mapping[str, Any]],
         *,
         if_generation: int | None = None,
         skip_regions: Iterable[str] = (),
@@ -82,7 +74,7 @@ class Client(
         """Store all of the manifests or none. It does not wait for their deployments.
 
         With `if_generation` there must be one manifest, and `Conflict` is raised unless its
-        service is at that generation. 0 means that it must not exist. A multi-region rollout
+        object is at that generation. 0 means that it must not exist. A multi-region rollout
         goes on without the `skip_regions`. With `adopt` it may take over another region's own
         service of the same name.
         """
@@ -99,7 +91,7 @@ class Client(
 
     async def plan(
         self,
-        manifests: Iterable[Manifest | Mapping[str, Any]],
+        manifests: Iterable[AnyManifest | Mapping[str, Any]],
         *,
         skip_regions: Iterable[str] = (),
         adopt: bool = False,
@@ -173,7 +165,7 @@ class Client(
         query = {"namespace": namespace, "service": service, "selector": selector}
         query |= {"node": node, "live": live, "finished": finished}
         query |= {"surge": surge, "gaveUp": gave_up}
-        shape: type[_Items[S]] = cast("Any", _Items)[kind]
+        shape: type[ObjectList[S]] = cast("Any", ObjectList)[kind]
         answer = await self._transport.request(shape, "GET", f"/v1/{plural(kind)}", query=query)
         return answer.items
 
@@ -187,7 +179,9 @@ class Client(
     ) -> builtins.list[Endpoints]:
         """Where ready tasks can be reached, for the endpoints that have all of `tags`."""
         query = {"namespace": namespace, "service": service, "selector": selector, "tag": tags}
-        answer = await self._transport.request(_EndpointsItems, "GET", "/v1/endpoints", query=query)
+        answer = await self._transport.request(
+            ObjectList[Endpoints], "GET", "/v1/endpoints", query=query
+        )
         return answer.items
 
     async def status(
@@ -210,9 +204,9 @@ class Client(
         return await self._transport.request(LastLines, "GET", path)
 
     async def collect_garbage(self) -> Collected:
-        """Have the reaper delete all the history that it can, and wait until it has."""
+        """Delete all the history that can go, and wait until it has gone."""
         return await self._transport.request(Collected, "POST", "/v1/gc", held=MAX_WAIT_SECONDS)
 
 
-def _as_items(manifests: Iterable[Manifest | Mapping[str, Any]]) -> object:
-    return {"items": [to_data(m) if isinstance(m, Manifest) else dict(m) for m in manifests]}
+def _as_items(manifests: Iterable[AnyManifest | Mapping[str, Any]]) -> object:
+    return {"items": [dict(m) if isinstance(m, Mapping) else to_data(m) for m in manifests]}

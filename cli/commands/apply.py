@@ -8,10 +8,10 @@ from cyclopts import Parameter
 
 from covey.cli.config import connect
 from covey.cli.exits import Exit, UsageError
+from covey.cli.kinds import object_label
 from covey.cli.manifest_files import load_manifests, regions_to_skip
-from covey.cli.multiregion.wait import MultiregionWait
 from covey.cli.options import Adopt, Detach, Region, SkipRegions, Timeout, whole_number
-from covey.cli.output.text import say, service_label
+from covey.cli.output.text import say
 from covey.cli.output.volumes import say_volumes
 from covey.cli.wait.deployment import DeploymentWait
 from covey.cli.wait.loop import Deadline, run_waits
@@ -19,6 +19,7 @@ from covey.cli.wait.service import ServiceWait
 from covey.cli.wait.target import WaitTarget
 from covey.schemas import Manifest, ServiceSpec
 from covey.schemas.api.core import Applied, Outcome
+from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.units import format_duration
 
 _FILES = Parameter(name=["--file", "-f"], allow_leading_hyphen=True, json_list=False)
@@ -42,15 +43,15 @@ def apply(
     file
         A YAML or JSON file, a directory of them, or - for standard input. May be repeated.
     namespace
-        Where to put the services. A manifest that names another namespace is refused.
+        Where to put the objects. A manifest that names another namespace is refused.
     if_generation
-        Refuse unless the service's metadata.generation is this; 0 if it must not exist yet.
+        Refuse unless the object's metadata.generation is this; 0 if it must not exist yet.
     """
     expected = None if if_generation is None else whole_number("--if-generation", if_generation)
     deadline = Deadline.from_flag(timeout)
     manifests = load_manifests(file, namespace)  # Off the event loop, so Ctrl-C can end a read.
     if expected is not None and len(manifests) != 1:
-        raise UsageError(f"--if-generation goes with exactly one service, not {len(manifests)}")
+        raise UsageError(f"--if-generation goes with exactly one manifest, not {len(manifests)}")
     skipped = regions_to_skip(skip_region, manifests)
     return asyncio.run(
         _apply(manifests, expected, skipped, adopt, None if detach else deadline, region)
@@ -58,7 +59,7 @@ def apply(
 
 
 async def _apply(
-    manifests: list[Manifest],
+    manifests: list[AnyManifest],
     if_generation: int | None,
     skipped: list[str],
     adopt: bool,
@@ -69,36 +70,40 @@ async def _apply(
         results = await client.apply(
             manifests, if_generation=if_generation, skip_regions=skipped, adopt=adopt
         )
+        services: list[tuple[ServiceSpec, Applied]] = []
         for manifest, applied in zip(manifests, results, strict=True):
-            label = service_label(applied.namespace, applied.name)
-            say(f"{label}: {_news(manifest, applied)}")
-            say_volumes(label, applied.volumes)
-            if price := _price_of_fence(manifest.spec):
-                say(f"{label}: {price}")
-        if deadline is None:
+            label = object_label(applied.kind, applied.namespace, applied.name)
+            if isinstance(manifest, Manifest):
+                _report_service(label, manifest.spec, applied)
+                services.append((manifest.spec, applied))
+            else:
+                say(f"{label}: {applied.outcome}")
+        if deadline is None or not services:
             return Exit.YES
         return await run_waits(
             partial(
-                _wait,
+                _wait_across_regions if each.rollout else _wait,
                 WaitTarget(client, each.namespace, each.name, each.uid, deadline, region),
-                manifest,
+                spec,
                 each,
             )
-            for manifest, each in zip(manifests, results, strict=True)
+            for spec, each in services
         )
 
 
-def _news(manifest: Manifest, applied: Applied) -> str:
-    news: str = applied.outcome
-    if (rules := manifest.spec.multiregion) and applied.outcome is not Outcome.UNCHANGED:
-        news += f", deploying to {', '.join(region.name for region in rules.regions)}"
-    elif applied.deployment:
-        still = "still " if applied.outcome is Outcome.UNCHANGED else ""
-        news += f", {still}deploying version {applied.version}"
-    return f"{news}; retrying the slots that had given up" if applied.retrying else news
+def _report_service(label: str, spec: ServiceSpec, applied: Applied) -> None:
+    text, unchanged = f"{label}: {applied.outcome}", applied.outcome is Outcome.UNCHANGED
+    if applied.deployment:
+        text += f", {'still ' if unchanged else ''}deploying version {applied.version}"
+    elif spec.multiregion and not unchanged:
+        text += f", deploying to {', '.join(region.name for region in spec.multiregion.regions)}"
+    say(f"{text}; retrying the slots that had given up" if applied.retrying else text)
+    say_volumes(label, applied.volumes)
+    if warning := _fence_warning(spec):
+        say(f"{label}: {warning}")
 
 
-def _price_of_fence(spec: ServiceSpec) -> str | None:
+def _fence_warning(spec: ServiceSpec) -> str | None:
     after = spec.disconnect.after
     if spec.disconnect.policy != "fence" or after is None:
         return None
@@ -109,17 +114,18 @@ def _price_of_fence(spec: ServiceSpec) -> str | None:
     )
 
 
-async def _wait(target: WaitTarget, manifest: Manifest, applied: Applied) -> None:
-    if applied.rollout:
-        request = partial(target.client.regional_rollout, target.name, namespace=target.namespace)
-        rollout = await target.deadline.ask(request)
-        await MultiregionWait(
-            target, rollout, manifest.spec, followed=applied.rollout
-        ).until_deployed()
-    elif applied.deployment:
+async def _wait(target: WaitTarget, spec: ServiceSpec, applied: Applied) -> None:
+    if applied.deployment:
         await DeploymentWait(target).until_deployed(applied.deployment)
+    elif spec.replicas is None:
+        await ServiceWait(target).until_settled((await target.service()).spec.replicas)
     else:
-        replicas = manifest.spec.replicas
-        if replicas is None:
-            replicas = (await target.service()).spec.replicas
-        await ServiceWait(target).until_settled(replicas)
+        await ServiceWait(target).until_settled(spec.replicas)
+
+
+async def _wait_across_regions(target: WaitTarget, spec: ServiceSpec, applied: Applied) -> None:
+    from covey.cli.multiregion.wait import MultiregionWait  # A plain apply need not load it.
+
+    request = partial(target.client.regional_rollout, target.name, namespace=target.namespace)
+    rollout = await target.deadline.ask(request)
+    await MultiregionWait(target, rollout, spec, followed=applied.rollout).until_deployed()

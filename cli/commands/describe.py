@@ -5,7 +5,7 @@ from datetime import datetime
 
 from covey.cli import options
 from covey.cli.config import connect
-from covey.cli.kinds import parse_kind
+from covey.cli.kinds import naming_kinds, parse_kind
 from covey.cli.options import Namespace
 from covey.cli.output.deployments import canaries
 from covey.cli.output.formats import as_yaml
@@ -24,11 +24,12 @@ from covey.client import Client
 from covey.schemas import Config, Deployment, Node, Secret, Service, Task, TaskTemplate, Volume
 from covey.schemas.api.secrets import ContentUser
 from covey.schemas.base import adapter
-from covey.schemas.objects.kinds import Stored
+from covey.schemas.objects.kinds import RESOURCES, Stored
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.region import Region
 
 
+@naming_kinds(each.singular for each in RESOURCES.values())
 async def describe(
     kind: str,
     name: str,
@@ -42,7 +43,7 @@ async def describe(
     Parameters
     ----------
     kind
-        service, task, node, deployment, region, secret, config or volume.
+        One of {kinds}.
     name
         The object's name.
     """
@@ -52,8 +53,8 @@ async def describe(
             case Service():
                 sections = await _service(client, obj)
             case Task():
-                around = TableContext(nodes=await client.list(Node))
-                sections = _task(obj, around, await client.template_of(obj))
+                context = TableContext(nodes=await client.list(Node))
+                sections = _task(obj, context, await client.template_of(obj))
                 unready = obj.wanted and obj.status.started_at and not obj.status.ready
                 if crashed(obj) or unready or obj.status.rejected:
                     sections.append((await output_of(client, namespace, name)).lstrip())
@@ -63,14 +64,15 @@ async def describe(
                 sections = _region(obj)
             case Secret() | Config():
                 users = await client.users_of(type(obj), name, namespace=namespace)
-                sections = _content(obj, users)
+                sections = _secret_or_config(obj, users)
             case Volume():
                 sections = _volume(obj)
-            case _:
-                assert isinstance(obj, Deployment)
+            case Deployment():
                 sections = _deployment(obj)
                 if failed := obj.status.failed_task:
                     sections.append((await output_of(client, namespace, failed)).lstrip())
+            case _:
+                sections = _any_object(obj)
     print("\n\n".join(filter(None, sections)))
 
 
@@ -78,7 +80,7 @@ async def _service(client: Client, service: Service) -> list[str]:
     metadata, status = service.metadata, service.status
     tasks = await client.list(Task, namespace=metadata.namespace, service=metadata.name)
     deployments = await client.list(Deployment, namespace=metadata.namespace, service=metadata.name)
-    around = TableContext(nodes=await client.list(Node))
+    context = TableContext(nodes=await client.list(Node))
     versions = await client.history(
         metadata.name, namespace=metadata.namespace or DEFAULT_NAMESPACE
     )
@@ -104,15 +106,15 @@ async def _service(client: Client, service: Service) -> list[str]:
     return [
         _facts(service, facts),
         _section("Spec", as_yaml(spec)),
-        _listing("Deployments", own, around),
-        _listing("Tasks", tasks, around),
+        _listing("Deployments", own, context),
+        _listing("Tasks", tasks, context),
     ]
 
 
-def _task(task: Task, around: TableContext, template: TaskTemplate) -> list[str]:
+def _task(task: Task, context: TableContext, template: TaskTemplate) -> list[str]:
     spec, status = task.spec, task.status
     facts = {
-        "Service": spec.service,
+        task.metadata.owner.kind if task.metadata.owner else "Service": spec.service,
         "Slot": spec.slot,
         "Version": spec.version,
         "Epoch": spec.epoch,
@@ -124,7 +126,7 @@ def _task(task: Task, around: TableContext, template: TaskTemplate) -> list[str]
         "Ready": "yes" if task.serving else "no",
         "Reason": status.reason,
         "Node": task.node or spec.node,
-        "Ports": pairs(around.addresses(task)),
+        "Ports": pairs(context.addresses(task)),
         **template_facts(template, status.images),
         "Pid": status.pid,
         "Rejected edit": status.rejected
@@ -141,8 +143,8 @@ def _task(task: Task, around: TableContext, template: TaskTemplate) -> list[str]
 
 
 def _node(node: Node, tasks: Sequence[Task]) -> list[str]:
-    status, around = node.status, TableContext([node], tasks)
-    reserved = around.reserved(node)
+    status, context = node.status, TableContext([node], tasks)
+    reserved = context.reserved(node)
     facts = {
         "State": status.state,
         "Since": _when(status.since),
@@ -166,7 +168,7 @@ def _node(node: Node, tasks: Sequence[Task]) -> list[str]:
         _facts(node, facts),
         _section("Conditions", "\n".join(map(clean, conditions))),
         _section("Missing drivers", "\n".join(map(clean, missing))),
-        _listing("Tasks", around.holders(node), around, namespaces=True),
+        _listing("Tasks", context.holders(node), context, namespaces=True),
     ]
 
 
@@ -220,7 +222,7 @@ def _region(region: Region) -> list[str]:
     return [_facts(region, facts)]
 
 
-def _content(obj: Secret | Config, users: Sequence[ContentUser]) -> list[str]:
+def _secret_or_config(obj: Secret | Config, users: Sequence[ContentUser]) -> list[str]:
     facts = {
         "Changed": _when(obj.spec.updated_at),
         "Generation": obj.metadata.generation,
@@ -245,6 +247,16 @@ def _volume(volume: Volume) -> list[str]:
     return [_facts(volume, facts)]
 
 
+def _any_object(obj: Stored) -> list[str]:
+    """For a kind with no form of its own: its identity, and then each part as YAML."""
+    metadata, owner = obj.metadata, obj.metadata.owner
+    facts = {"Generation": metadata.generation, "Owner": owner and f"{owner.kind}/{owner.name}"}
+    parts = adapter(type(obj)).dump_python(obj, mode="json", exclude_none=True)
+    del parts["metadata"]
+    sections = (_section(name.capitalize(), as_yaml(part)) for name, part in parts.items() if part)
+    return [_facts(obj, facts), *sections]
+
+
 def _facts(obj: Stored, facts: Mapping[str, object]) -> str:
     metadata = obj.metadata
     common = {
@@ -264,9 +276,9 @@ def _section(title: str, text: str | None) -> str:
 
 
 def _listing(
-    title: str, objects: Sequence[Stored], around: TableContext, *, namespaces: bool = False
+    title: str, objects: Sequence[Stored], context: TableContext, *, namespaces: bool = False
 ) -> str:
-    return _section(title, object_table(objects, around, namespaces=namespaces)) if objects else ""
+    return _section(title, object_table(objects, context, namespaces=namespaces)) if objects else ""
 
 
 def _when(at: datetime | None) -> str:

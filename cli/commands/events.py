@@ -6,19 +6,20 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from covey.cli import options
 from covey.cli.config import connect
 from covey.cli.exits import UsageError
 from covey.cli.kinds import parse_kind
-from covey.cli.options import Region, whole_number
+from covey.cli.options import whole_number
 from covey.cli.output.tables import node_state, task_state
 from covey.cli.output.text import clean, no_leader, say, service_label, warn
 from covey.client import Client, Unavailable
 from covey.client.watch.filter import object_of
-from covey.schemas import Config, Deployment, Node, Secret, Service, Task, Volume
+from covey.schemas import Deployment, Node, Service, Task, Volume
 from covey.schemas.api.events import RESET, Event
 from covey.schemas.base import to_data
 from covey.schemas.objects.kinds import Stored
-from covey.schemas.objects.region import Region as Peer
+from covey.schemas.objects.region import Region
 
 _RECENT = 50
 
@@ -33,7 +34,7 @@ async def events(
     name: str | None = None,
     namespace: Annotated[str | None, Parameter(name=["--namespace", "-n"])] = None,
     output: Annotated[Literal["json", "wide"] | None, Parameter(name=["--output", "-o"])] = None,
-    region: Region = None,
+    region: options.Region = None,
 ) -> None:
     """Print what has changed, or follow the changes.
 
@@ -143,14 +144,12 @@ def _summary(obj: Stored) -> str:
             return _because(f"{status.state}{paused}, version {spec.version}", status.reason)
         case Node():
             return f"{node_state(obj)}, {obj.spec.availability}"
-        case Peer(status=status):
+        case Region(status=status):
             return "reachable" if status.reachable else _because("unreachable", status.reason)
         case Volume():
             return f"on {obj.spec.node}"
-        case Secret() | Config():
-            return f"generation {obj.metadata.generation}"
         case _:
-            return ""
+            return f"generation {obj.metadata.generation}" if obj.metadata.generation else ""
 
 
 def _because(state: str, reason: str | None) -> str:

@@ -4,26 +4,35 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from covey.cli import options
 from covey.cli.commands.token import list_tokens
 from covey.cli.config import connect
 from covey.cli.exits import UsageError
-from covey.cli.kinds import ENDPOINTS, TOKENS, parse_kind
-from covey.cli.options import AllNamespaces, Namespace, Output, Region
+from covey.cli.kinds import ENDPOINTS, TOKENS, naming_kinds, parse_kind
+from covey.cli.options import AllNamespaces, Namespace, Output
 from covey.cli.output.formats import as_document
-from covey.cli.output.tables import endpoints_table, object_table, surroundings
+from covey.cli.output.tables import endpoints_table, object_table, table_context
 from covey.cli.output.text import clean, no_leader, warn
 from covey.cli.output.watch import watch_objects
 from covey.client import NotFound
 from covey.client.watch.filter import Scope
-from covey.schemas import Config, Node, Secret, Task, Volume
-from covey.schemas.api.core import PLURALS, is_namespaced
+from covey.schemas import Config, Deployment, Node, Secret, Service, Task, Volume
 from covey.schemas.api.endpoints import Endpoints
 from covey.schemas.base import API_VERSION, to_data
-from covey.schemas.objects.kinds import Stored, to_document
+from covey.schemas.objects.kinds import RESOURCES, Kind, Stored, to_document
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
+from covey.schemas.objects.region import Region
 from covey.schemas.wording import quoted
 
+_INSTEAD_OF_SERVICE: dict[Kind, str] = {
+    Node: "nodes belong to no service; `covey get tasks --service` shows its nodes",
+    Secret: "`covey describe service SERVICE` shows the secrets it uses",
+    Config: "`covey describe service SERVICE` shows the configs it uses",
+    Region: "`covey rollout status SERVICE --detach` shows a service's regions",
+}
 
+
+@naming_kinds(each.plural for each in RESOURCES.values())
 async def get(
     kind: str,
     name: str | None = None,
@@ -37,14 +46,14 @@ async def get(
     watch: Annotated[bool, Parameter(name=["--watch", "-w"])] = False,
     after: str | None = None,
     output: Output = None,
-    region: Region = None,
+    region: options.Region = None,
 ) -> None:
     """List objects, or show one.
 
     Parameters
     ----------
     kind
-        services, tasks, nodes, deployments, endpoints, regions, secrets, configs or volumes.
+        {kinds}, or endpoints.
     name
         Show only this one.
     service
@@ -77,15 +86,15 @@ async def get(
     wanted = parse_kind(kind, also=ENDPOINTS[:1])
     if name is not None and (service or node or selector or all_namespaces):
         raise UsageError("--service, --node, -l and -A choose from a list; leave out the name")
-    if service is not None and wanted is Node:
-        raise UsageError("nodes belong to no service; `covey get tasks --service` shows its nodes")
-    if service is not None and wanted in (Secret, Config):
-        raise UsageError(f"`covey describe service SERVICE` shows the {PLURALS[wanted]} it uses")
-    if service is not None and not is_namespaced(wanted):
-        raise UsageError("`covey rollout status SERVICE --detach` shows a service's regions")
+    resource = RESOURCES[wanted]
+    if service is not None and wanted not in (Service, Task, Deployment, Volume):
+        raise UsageError(
+            _INSTEAD_OF_SERVICE.get(wanted)
+            or "--service applies only to services, tasks, deployments and volumes"
+        )
     if node is not None and wanted not in (Task, Volume):
         raise UsageError("--node applies only to tasks and volumes")
-    scope = namespace if is_namespaced(wanted) and not all_namespaces else None
+    scope = namespace if resource.namespaced and not all_namespaces else None
     async with connect(region) as client:
         if watch:
             chosen = Scope(name, scope, service, labels, node)
@@ -106,13 +115,13 @@ async def get(
             for obj in objects:
                 print(clean(obj.metadata.name))
         elif objects:
-            around = await surroundings(client, wanted)
-            namespaces = all_namespaces and is_namespaced(wanted)
-            print(object_table(objects, around, wide=output == "wide", namespaces=namespaces))
+            context = await table_context(client, wanted)
+            namespaces = all_namespaces and resource.namespaced
+            print(object_table(objects, context, wide=output == "wide", namespaces=namespaces))
             if wanted in (Task, Node) and "dispatcher" not in await client.leaders():
                 warn(f"{no_leader('dispatcher')} These states are the last that were reported.")
         else:
-            warn(f"No {PLURALS[wanted]} found{f' in namespace {scope}' if scope else ''}.")
+            warn(f"No {resource.plural} found{f' in namespace {scope}' if scope else ''}.")
 
 
 def _print_endpoints(

@@ -1,17 +1,21 @@
-"""The columns that each kind of object is listed with."""
+"""Tables of objects. A kind has the registry's columns, unless its rows are computed here."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from shlex import join
+from typing import Any, cast
 
 from covey.cli.output.deployments import canaries
 from covey.cli.output.tasks import template_columns
 from covey.cli.output.text import age, cut, pairs, table
 from covey.client import Client
-from covey.schemas import Config, Deployment, Node, Secret, Service, Task, Volume
+from covey.schemas import Deployment, Node, Service, Task, Volume
 from covey.schemas.api.endpoints import Endpoints
+from covey.schemas.base import to_data
 from covey.schemas.manifest.models import Port
 from covey.schemas.objects.addresses import reachable_address
-from covey.schemas.objects.kinds import Kind, Stored
+from covey.schemas.objects.kind_info import Column
+from covey.schemas.objects.kinds import RESOURCES, Kind, Stored
 from covey.schemas.objects.node import NodeStatus
 from covey.schemas.objects.region import Region
 from covey.schemas.objects.task import Placement
@@ -70,24 +74,28 @@ class TableContext:
 
 
 def object_table(
-    objects: Sequence[Stored], around: TableContext, *, wide: bool = False, namespaces: bool = False
+    objects: Sequence[Stored],
+    context: TableContext,
+    *,
+    wide: bool = False,
+    namespaces: bool = False,
 ) -> str:
     """Of one kind, and at least one."""
-    rows = object_rows(objects, around, wide=wide, namespaces=namespaces)
+    rows = object_rows(objects, context, wide=wide, namespaces=namespaces)
     return table(list(rows[0]), (list(row.values()) for row in rows))
 
 
 def object_rows(
-    objects: Sequence[Stored], around: TableContext, *, wide: bool, namespaces: bool
+    objects: Sequence[Stored], context: TableContext, *, wide: bool, namespaces: bool
 ) -> list[Row]:
     rows: list[Row] = []
     for obj in sorted(objects, key=_order):
         scope: Row = {"NAMESPACE": obj.metadata.namespace} if namespaces else {}
-        rows.append(scope | {"NAME": obj.metadata.name} | _row(obj, around, wide))
+        rows.append(scope | {"NAME": obj.metadata.name} | _row(obj, context, wide))
     return rows
 
 
-async def surroundings(client: Client, kind: Kind) -> TableContext:
+async def table_context(client: Client, kind: Kind) -> TableContext:
     if kind is Task:
         return TableContext(nodes=await client.list(Node))
     if kind is Node:
@@ -153,24 +161,23 @@ def _order(obj: Stored) -> tuple[str, str, int, str, int]:
             return namespace, obj.metadata.name, 0, "", 0
 
 
-def _row(obj: Stored, around: TableContext, wide: bool) -> Row:
+def _row(obj: Stored, context: TableContext, wide: bool) -> Row:
     """The last column is the one that may hold spaces."""
     match obj:
         case Service():
             usual, extra, last = _service(obj)
         case Task():
-            usual, extra, last = _task(obj, around)
+            usual, extra, last = _task(obj, context)
         case Node():
-            usual, extra, last = _node(obj, around)
+            usual, extra, last = _node(obj, context)
         case Region():
             usual, extra, last = _region(obj)
-        case Secret() | Config():
-            usual, extra, last = _content(obj)
-        case Volume():
-            usual, extra, last = _volume(obj)
-        case _:
-            assert isinstance(obj, Deployment)
+        case Deployment():
             usual, extra, last = _deployment(obj)
+        case _:
+            usual, extra, last = _declared(obj)
+            if isinstance(obj, Volume):
+                extra["DIRECTORY"] = volume_directory(obj)
     return usual | {"AGE": age(obj.metadata.created_at)} | (extra if wide else {}) | last
 
 
@@ -192,7 +199,7 @@ def _service(service: Service) -> tuple[Row, Row, Row]:
     return usual, extra, {"REASON": status.reason}
 
 
-def _task(task: Task, around: TableContext) -> tuple[Row, Row, Row]:
+def _task(task: Task, context: TableContext) -> tuple[Row, Row, Row]:
     usual: Row = {
         "SLOT": task.spec.slot,
         "VERSION": task.spec.version,
@@ -200,7 +207,7 @@ def _task(task: Task, around: TableContext) -> tuple[Row, Row, Row]:
         "STATE": task_state(task),
         "READY": "yes" if task.serving else "no",
         "NODE": task.node or task.spec.node,
-        "ADDRESS": ",".join(around.addresses(task).values()),
+        "ADDRESS": ",".join(context.addresses(task).values()),
     }
     extra: Row = {
         "EPOCH": task.spec.epoch,
@@ -212,13 +219,13 @@ def _task(task: Task, around: TableContext) -> tuple[Row, Row, Row]:
     return usual, extra, {"REASON": reason}
 
 
-def _node(node: Node, around: TableContext) -> tuple[Row, Row, Row]:
-    status, reserved = node.status, around.reserved(node)
+def _node(node: Node, context: TableContext) -> tuple[Row, Row, Row]:
+    status, reserved = node.status, context.reserved(node)
     usual: Row = {
         "STATE": node_state(node),
         "AVAILABILITY": node.spec.availability,
         "ADDRESS": status.address,
-        "TASKS": len(around.holders(node)),
+        "TASKS": len(context.holders(node)),
         "CPU": reserved["cpu"],
         "MEMORY": reserved["memory"],
     }
@@ -262,20 +269,31 @@ def _region(region: Region) -> tuple[Row, Row, Row]:
     return usual, extra, {"REASON": None if contact.reachable else contact.reason}
 
 
-def _content(obj: Secret | Config) -> tuple[Row, Row, Row]:
-    usual: Row = {"GENERATION": obj.metadata.generation, "CHANGED": age(obj.spec.updated_at)}
-    return usual, {"REVISION": obj.spec.revision}, {}
+def _declared(obj: Stored) -> tuple[Row, Row, Row]:
+    """The columns that the registry gives the kind."""
+    data, columns = to_data(obj), RESOURCES[type(obj)].columns
+    usual: Row = {column.heading: _cell(data, column) for column in columns if not column.wide}
+    return usual, {column.heading: _cell(data, column) for column in columns if column.wide}, {}
 
 
-def _volume(volume: Volume) -> tuple[Row, Row, Row]:
-    spec = volume.spec
-    usual: Row = {
-        "SERVICE": spec.service,
-        "SLOT": spec.slot,
-        "VOLUME": spec.name,
-        "NODE": spec.node,
-    }
-    return usual, {"DIRECTORY": volume_directory(volume)}, {}
+def _cell(data: Any, column: Column) -> str:
+    for step in column.path.split("."):
+        data = data.get(step) if data else None
+    return age(datetime.fromisoformat(data)) if column.age and data else _text(data)
+
+
+def _text(value: object) -> str:
+    match value:
+        case None:
+            return ""
+        case bool():
+            return "yes" if value else "no"
+        case list():
+            return ",".join(map(_text, cast("list[object]", value)))
+        case dict():
+            return pairs({k: _text(v) for k, v in cast("dict[str, object]", value).items()})
+        case _:
+            return str(value)
 
 
 def volume_directory(volume: Volume) -> str:

@@ -7,13 +7,12 @@ from contextlib import aclosing, suppress
 from covey.cli.commands.events import tell_outage, warn_without_relay
 from covey.cli.options import Output
 from covey.cli.output.formats import as_yaml
-from covey.cli.output.tables import Row, TableContext, object_rows, surroundings
+from covey.cli.output.tables import Row, TableContext, object_rows, table_context
 from covey.cli.output.text import clean, say, warn
 from covey.client import Change, Client, Snapshot, Unavailable
 from covey.client.watch.filter import Scope
 from covey.schemas import Node, Task
-from covey.schemas.api.core import PLURALS, is_namespaced
-from covey.schemas.objects.kinds import Kind, Stored, to_document
+from covey.schemas.objects.kinds import RESOURCES, Kind, Stored, to_document
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 
 _NODE_USE_SECONDS = 1
@@ -27,31 +26,37 @@ async def watch_objects(
     if scope.name is not None and after is None:  # So that a misspelt name is said to be one.
         await client.get(kind, scope.name, namespace=scope.namespace or DEFAULT_NAMESPACE)
     await warn_without_relay(client)
-    table = _Table(client, kind, output == "wide", is_namespaced(kind) and not scope.namespace)
+    table = _Table(
+        client, kind, output == "wide", RESOURCES[kind].namespaced and not scope.namespace
+    )
     watch = client.watch(kind, **scope._asdict(), after=after, on_outage=tell_outage)
     async with aclosing(watch):
-        async for news in watch:
-            if isinstance(news, Snapshot) and news.reset:
-                warn(f"Changes may have been missed, as {news.reset}. Listing again.")
+        async for update in watch:
+            if isinstance(update, Snapshot) and update.reset:
+                warn(f"Changes may have been missed, as {update.reset}. Listing again.")
             if output in ("json", "yaml"):
-                data = _as_data(news)
+                data = _as_data(update)
                 print(json.dumps(data) if output == "json" else f"---\n{as_yaml(data)}", flush=True)
             elif output == "name":
-                for obj in _objects(news):
+                for obj in _objects(update):
                     say(clean(obj.metadata.name))
             else:
-                await table.show(news)
+                await table.show(update)
 
 
-def _objects(news: Snapshot[Stored] | Change[Stored]) -> list[Stored]:
-    return news.items if isinstance(news, Snapshot) else [news.object]
+def _objects(update: Snapshot[Stored] | Change[Stored]) -> list[Stored]:
+    return update.items if isinstance(update, Snapshot) else [update.object]
 
 
-def _as_data(news: Snapshot[Stored] | Change[Stored]) -> dict[str, object]:
-    if isinstance(news, Change):
-        return {"type": news.type, "position": news.position, "object": to_document(news.object)}
-    items = list(map(to_document, news.items))
-    return {"type": "snapshot", "position": news.position, "reset": news.reset, "items": items}
+def _as_data(update: Snapshot[Stored] | Change[Stored]) -> dict[str, object]:
+    if isinstance(update, Change):
+        return {
+            "type": update.type,
+            "position": update.position,
+            "object": to_document(update.object),
+        }
+    items = list(map(to_document, update.items))
+    return {"type": "snapshot", "position": update.position, "reset": update.reset, "items": items}
 
 
 class _Table:
@@ -62,33 +67,33 @@ class _Table:
         self._kind = kind
         self._wide = wide
         self._namespaces = namespaces
-        self._around = TableContext()
-        self._looked_at = float("-inf")
+        self._context = TableContext()
+        self._refreshed_at = float("-inf")
         self._widths: dict[str, int] = {}
         self._shown: dict[tuple[object, object], Row] = {}
 
-    async def show(self, news: Snapshot[Stored] | Change[Stored]) -> None:
-        objects = _objects(news)
-        if isinstance(news, Snapshot):
+    async def show(self, update: Snapshot[Stored] | Change[Stored]) -> None:
+        objects = _objects(update)
+        if isinstance(update, Snapshot):
             self._widths, self._shown = {}, {}
             if not objects:
-                warn(f"No {PLURALS[self._kind]} yet.")
-        await self._look_around(objects)
-        event = news.type if isinstance(news, Change) else "listed"
-        rows = object_rows(objects, self._around, wide=self._wide, namespaces=self._namespaces)
-        self._print([{"EVENT": event} | row for row in rows if self._is_news(event, row)])
+                warn(f"No {RESOURCES[self._kind].plural} yet.")
+        await self._refresh_context(objects)
+        event = update.type if isinstance(update, Change) else "listed"
+        rows = object_rows(objects, self._context, wide=self._wide, namespaces=self._namespaces)
+        self._print([{"EVENT": event} | row for row in rows if self._shows_change(event, row)])
 
-    async def _look_around(self, objects: list[Stored]) -> None:
+    async def _refresh_context(self, objects: list[Stored]) -> None:
         if self._kind is Node:
-            outdated = time.monotonic() > self._looked_at + _NODE_USE_SECONDS
+            outdated = time.monotonic() > self._refreshed_at + _NODE_USE_SECONDS
         else:
-            outdated = any(isinstance(o, Task) and not self._around.knows_host(o) for o in objects)
+            outdated = any(isinstance(o, Task) and not self._context.knows_host(o) for o in objects)
         if outdated:
             with suppress(Unavailable):  # The watch tells of outages.
-                self._around = await surroundings(self._client, self._kind)
-            self._looked_at = time.monotonic()
+                self._context = await table_context(self._client, self._kind)
+            self._refreshed_at = time.monotonic()
 
-    def _is_news(self, event: str, row: Row) -> bool:
+    def _shows_change(self, event: str, row: Row) -> bool:
         key, ageless = (row.get("NAMESPACE"), row["NAME"]), row | {"AGE": None}
         before = self._shown.pop(key, None)
         if event != "deleted":

@@ -13,13 +13,12 @@ from covey.bus.store.snapshot import Snapshot
 from covey.bus.store.wire import Entry, Record, decode_record, document_json, expand_parts
 from covey.controllers.relay.cursor import Cursor, ResetReason, ResumePoint
 from covey.schemas import Deployment, Metadata, Service, Task, TaskState
-from covey.schemas.api.core import PLURALS
 from covey.schemas.api.events import RESET, sequence_of
 from covey.schemas.api.served import served_deployment, served_service, served_task
 from covey.schemas.base import adapter, from_json
-from covey.schemas.objects.kinds import Kind
+from covey.schemas.objects.kinds import RESOURCES, Kind
 
-KINDS = {kind.__name__.encode(): kind for kind in PLURALS}
+KINDS = {kind.__name__.encode(): kind for kind in RESOURCES}
 
 _MAX_CACHED_TASKS = 12_000
 """In a burst, about this many tasks are placed before the first of them is reported running."""

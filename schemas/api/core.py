@@ -14,23 +14,17 @@ from covey.schemas.manifest.problems import Problem
 from covey.schemas.manifest.volume_changes import VolumeChanges
 from covey.schemas.objects.deployment import DeploymentState, RolloutActionRequest, RolloutId
 from covey.schemas.objects.kind_info import Resource
-from covey.schemas.objects.kinds import RESOURCES, Kind
 from covey.schemas.objects.node import Availability
 from covey.schemas.objects.region import Region
 from covey.schemas.objects.service import Service, ServiceStatus
 from covey.schemas.units import Duration
 
-PLURALS = {kind: resource.plural for kind, resource in RESOURCES.items()}
 T = TypeVar("T")
 
 MAX_WAIT_SECONDS = 60
 
 KindName = Annotated[str, Field(exclude_if=lambda kind: kind == "Service")]
 """Left out of the JSON for a Service."""
-
-
-def is_namespaced(kind: Kind) -> bool:
-    return RESOURCES[kind].namespaced
 
 
 @model
