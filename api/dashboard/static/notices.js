@@ -11,7 +11,7 @@ const WITHOUT = {
   dispatcher: "nodes are not heard, so tasks and nodes are as last reported",
   "deployment-watcher": "rollouts are not judged or moved on",
   status: "health and counts are not updated",
-  reaper: "history is not collected",
+  reaper: "deleted services are not stopped, and history is not collected",
   relay: "there are no events, so tasks and nodes are refreshed only every 15 s",
 };
 
