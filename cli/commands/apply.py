@@ -2,15 +2,21 @@
 
 import asyncio
 from functools import partial
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from covey.cli.config import connect
 from covey.cli.exits import Exit, UsageError
 from covey.cli.kinds import object_label
 from covey.cli.manifest_files import load_manifests, regions_to_skip
-from covey.cli.options import Adopt, Detach, Region, SkipRegions, Timeout, whole_number
+from covey.cli.options import (
+    Adopt,
+    Detach,
+    Files,
+    ManifestNamespace,
+    Region,
+    SkipRegions,
+    Timeout,
+    whole_number,
+)
 from covey.cli.output.text import say
 from covey.cli.output.volumes import say_volumes
 from covey.cli.wait.deployment import DeploymentWait
@@ -22,13 +28,11 @@ from covey.schemas.api.core import Applied, Outcome
 from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.units import format_duration
 
-_FILES = Parameter(name=["--file", "-f"], allow_leading_hyphen=True, json_list=False)
-
 
 def apply(
     *,
-    file: Annotated[list[str], _FILES],
-    namespace: Annotated[str | None, Parameter(name=["--namespace", "-n"])] = None,
+    file: Files,
+    namespace: ManifestNamespace = None,
     if_generation: str | None = None,
     skip_region: SkipRegions = None,
     adopt: Adopt = False,
@@ -40,10 +44,6 @@ def apply(
 
     Parameters
     ----------
-    file
-        A YAML or JSON file, a directory of them, or - for standard input. May be repeated.
-    namespace
-        Where to put the objects. A manifest that names another namespace is refused.
     if_generation
         Refuse unless the object's metadata.generation is this; 0 if it must not exist yet.
     """

@@ -11,9 +11,9 @@ from covey.cli.options import Adopt, DataOutput, Files, ManifestNamespace, Regio
 from covey.cli.output.formats import as_document
 from covey.cli.output.plan import print_plans, refusals_of
 from covey.cli.output.text import warn
-from covey.schemas import Manifest
 from covey.schemas.api.plan import Plan, PlanAnswer
 from covey.schemas.base import to_data
+from covey.schemas.objects.kind_info import AnyManifest
 
 
 def plan(
@@ -46,7 +46,7 @@ def plan(
 
 
 async def _ask(
-    manifests: list[Manifest], skipped: list[str], adopt: bool, region: str | None
+    manifests: list[AnyManifest], skipped: list[str], adopt: bool, region: str | None
 ) -> list[Plan]:
     async with connect(region) as client:
         return await client.plan(manifests, skip_regions=skipped, adopt=adopt)

@@ -3,9 +3,10 @@
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, cast
 
+from covey.cli.kinds import object_label
 from covey.cli.output.text import clean, counted, last_contact, service_label, table
 from covey.cli.output.volumes import volume_notes
 from covey.schemas.api.core import Outcome
@@ -22,10 +23,10 @@ class Line(NamedTuple):
     """An SGR code."""
 
 
-def print_plans(plans: Iterable[Plan], apply_command: str | None) -> None:
+def print_plans(plans: Sequence[Plan], apply_command: str | None) -> None:
     blocks = [list(render(plan)) for plan in plans]
     if apply_command:
-        advice = Line("To apply it, unless the service changes first:")
+        advice = Line(f"To apply it, unless the {plans[0].kind.lower()} changes first:")
         blocks.append([advice, Line(f"  {apply_command}")])
     colour = _wants_colour()
     print("\n\n".join("\n".join(paint(line, colour) for line in block) for block in blocks))
@@ -41,10 +42,12 @@ def paint(line: Line, colour: bool) -> str:
 
 
 def render(plan: Plan) -> Iterator[Line]:
-    """One service. The differences are those of the region that was asked."""
-    label = service_label(plan.namespace, plan.name)
+    """One manifest. The differences are those of the region that was asked."""
+    label = object_label(plan.kind, plan.namespace, plan.name)
     yield Line(f"{label}: {_headline(plan)}", _BOLD)
     yield from map(_difference, plan.changes)
+    if plan.kind != "Service":
+        return
     if plan.regions:
         yield from _regions(plan.regions)
         return
@@ -90,6 +93,8 @@ def _headline(plan: Plan) -> str:
         return "would change in these regions" if not plan.changes else f"would be {plan.outcome}"
     if plan.outcome is Outcome.UNCHANGED:
         return "unchanged"
+    if plan.kind != "Service":
+        return f"would be {plan.outcome}"
     version = f"as version {plan.next_version}" if plan.next_version else "no new version"
     return f"would be {plan.outcome}, {version}"
 
