@@ -1,0 +1,43 @@
+from dataclasses import fields, replace
+from typing import get_args, get_type_hints
+
+import pytest
+from pydantic.alias_generators import to_snake
+
+from covey.schemas import Secret, Service
+from covey.schemas.objects.kind_info import KindInfo, written_by_users
+from covey.schemas.objects.kinds import KINDS, MANIFESTS, PARTS, REGISTRY, RESOURCES, Stored
+
+
+def test_the_union_for_the_type_checker_has_the_kinds_of_the_registry():
+    assert list(get_args(Stored)) == [info.model for info in REGISTRY]
+    assert {parts[0] for parts in PARTS.values()} == {"metadata"}
+
+
+def test_no_two_kinds_share_a_word():
+    words = [w for r in RESOURCES.values() for w in (r.singular, r.plural, *r.short_names)]
+    assert len(words) == len(set(words))
+
+
+def test_every_column_leads_to_a_field():
+    for kind, resource in RESOURCES.items():
+        for column in resource.columns:
+            shape = kind
+            for step in column.path.split("."):
+                hints = get_type_hints(shape)
+                assert to_snake(step) in hints, (kind, column)
+                shape = hints[to_snake(step)]
+
+
+def test_a_manifest_has_the_name_and_the_spec_of_its_kind():
+    for name, manifest in MANIFESTS.items():
+        assert {each.name: each.default for each in fields(manifest)}["kind"] == name
+        assert get_type_hints(manifest)["spec"] is get_type_hints(KINDS[name])["spec"]
+
+
+def test_a_description_that_cannot_work_is_refused():
+    with pytest.raises(TypeError, match="Secret has no part status"):
+        KindInfo(Secret, written_by_users(status="status"))
+    for change in ({"write": None}, {"namespaced": False}):
+        with pytest.raises(TypeError, match="need `write` and a namespace"):
+            replace(RESOURCES[Service], **change)
