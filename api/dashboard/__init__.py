@@ -1,9 +1,12 @@
 """The dashboard's files. They hold no data, so they need no token."""
 
+import json
 from functools import cache
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Response
+
+from covey.controllers.registry import CONTROLLERS
 
 router = APIRouter(include_in_schema=False)
 
@@ -38,7 +41,9 @@ _HEADERS = {
 @cache
 def _files() -> dict[str, tuple[bytes, str]]:
     """Content and media type by name. A request picks from these, and never names a path."""
-    return {
+    effects = json.dumps({name: each.without_leader for name, each in CONTROLLERS.items()})
+    script = f"export const WITHOUT_LEADER = {effects};\n".encode()
+    return {"controllers.js": (script, _MEDIA_TYPES[".js"])} | {
         path.relative_to(_STATIC).as_posix(): (path.read_bytes(), _MEDIA_TYPES[path.suffix])
         for path in _STATIC.rglob("*")
         if path.suffix in _MEDIA_TYPES

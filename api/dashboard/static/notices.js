@@ -1,19 +1,9 @@
 // Saying plainly when the page, or the cluster behind it, cannot be trusted.
 
+import { WITHOUT_LEADER } from "./controllers.js"; // The API makes it from its registry.
 import { h } from "./dom.js";
 import { clock, counted, sentence } from "./format.js";
 import { grouped } from "./tasks.js";
-
-const WITHOUT = {
-  "replicated-orchestrator": "replicated services get no new tasks",
-  "global-orchestrator": "global services get no new tasks",
-  scheduler: "new tasks are not placed",
-  dispatcher: "nodes are not heard, so tasks and nodes are as last reported",
-  "deployment-watcher": "rollouts are not judged or moved on",
-  status: "health and counts are not updated",
-  reaper: "deleted services are not stopped, and history is not collected",
-  relay: "there are no events, so tasks and nodes are refreshed only every 15 s",
-};
 
 const ALARMS = {
   "other-store": ["bad", "The store may have lost its data."],
@@ -54,7 +44,7 @@ function notice(tone, lead, text) {
 
 function leaders(names) {
   if (!names.length) return false;
-  const effects = names.map((name) => WITHOUT[name]).filter(Boolean);
+  const effects = names.map((name) => WITHOUT_LEADER[name]).filter(Boolean);
   const text = effects.length ? sentence(effects.join("; ")) : "";
   return notice("bad", `No leader for ${names.join(", ")}.`, text);
 }
