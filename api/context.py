@@ -1,4 +1,4 @@
-"""The API's hold on the store: fresh reads, waiting for a change, and the one way to write."""
+"""The API's access to the store: fresh reads, waiting for a change, and the one way to write."""
 
 import asyncio
 import time
@@ -154,6 +154,6 @@ class ApiContext:
             if changes is None
             else ((type(change.obj), change.obj.metadata.key) for change in changes)
         )
-        for subject in touched:
-            for event in self._waiters.get(subject, ()):
+        for waited in touched:
+            for event in self._waiters.get(waited, ()):
                 event.set()

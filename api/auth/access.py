@@ -6,7 +6,7 @@ import re
 from collections.abc import AsyncIterator, Callable
 from typing import Annotated, Any, TypeVar
 
-from fastapi import Depends, Request
+from fastapi import Depends, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from covey.api.auth.caller import CALLER, Caller, unauthorized
@@ -45,6 +45,7 @@ def access_check(admin_token: str) -> Any:
     async def check(
         context: Context,
         request: Request,
+        response: Response,
         given: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)],
     ) -> AsyncIterator[None]:
         CALLER.set(None)
@@ -54,6 +55,7 @@ def access_check(admin_token: str) -> Any:
         namespace = request.path_params.get("namespace") or request.query_params.get("namespace")
         sender.require(declared_access(request.scope["route"].endpoint) or Access.ADMIN, namespace)
         CALLER.set(sender)
+        response.headers["Cache-Control"] = "no-store"
         try:
             yield
         finally:

@@ -54,57 +54,52 @@ async def precheck(context: ApiContext, origin: str, asked: Precheck) -> list[Pr
     view, moment = await context.fresh(), Moment(context.bus.now(), Random())
     here = context.region
 
-    def reply(question: PrecheckItem, error: str | None) -> PrecheckResult:
+    def reply(item: PrecheckItem, error: str | None) -> PrecheckResult:
         if origin == here:
-            return (
-                PrecheckResult(problem=error) if error else evaluate(view, here, moment, question)
-            )
+            return PrecheckResult(problem=error) if error else evaluate(view, here, moment, item)
         if asked.grant and not reaches(asked.grant.regions, here):
             return PrecheckResult(problem=f"the token was not made to reach {here}", forbidden=True)
         if error:
             return PrecheckResult(problem=error)
-        adopted = _is_foreign(view, question.key, origin)
-        if adopted and question.manifest is None:
-            return (
-                PrecheckResult()
-            )  # It knows only of a namesake, which the change is not to reach.
-        found = replace(evaluate(view, here, moment, question), adopted=adopted)
+        adopted = _is_foreign(view, item.key, origin)
+        if adopted and item.manifest is None:
+            return PrecheckResult()  # It has only a namesake, which the change must not reach.
+        found = replace(evaluate(view, here, moment, item), adopted=adopted)
         if found.problem:
             return found
-        if adopted and not question.adopt:
-            problem = adoption_needed(question.key.partition("/")[2], "it")
+        if adopted and not item.adopt:
+            problem = adoption_needed(item.key.partition("/")[2], "it")
         else:
-            problem = _tag_violation(view, question.manifest, asked.grant)
+            problem = _tag_violation(view, item.manifest, asked.grant)
         return replace(found, problem=problem, forbidden=True) if problem else found
 
-    items = list(map(reply, asked.items, errors))
+    results = list(map(reply, asked.items, errors))
     if asked.forecast:
-        sound = {
-            index: question.manifest
-            for index, question in enumerate(asked.items)
-            if question.manifest and not items[index].problem
+        accepted = {
+            index: item.manifest
+            for index, item in enumerate(asked.items)
+            if item.manifest and not results[index].problem
         }
-        for index, found in zip(
-            sound, await plan_services(context, [*sound.values()]), strict=True
-        ):
-            items[index] = replace(items[index], forecast=found)
-    return items
+        plans = await plan_services(context, [*accepted.values()])
+        for index, found in zip(accepted, plans, strict=True):
+            results[index] = replace(results[index], forecast=found)
+    return results
 
 
-def evaluate(view: View, here: str, moment: Moment, question: PrecheckItem) -> PrecheckResult:
+def evaluate(view: View, here: str, moment: Moment, item: PrecheckItem) -> PrecheckResult:
     """Whether the manifest can be put into effect here, and whether that would change anything."""
-    known, manifest = view.get(Federation, question.key), question.manifest
-    if manifest is None or question.skipped:
+    known, manifest = view.get(Federation, item.key), item.manifest
+    if manifest is None or item.skipped:
         return PrecheckResult(known=known)
-    if strangers := [n for n in listed_regions(manifest) if n != here and not view.get(Region, n)]:
-        problem = f"it is not joined with {', '.join(strangers)}; see `covey region add`"
+    if unjoined := [n for n in listed_regions(manifest) if n != here and not view.get(Region, n)]:
+        problem = f"it is not joined with {', '.join(unjoined)}; see `covey region add`"
         return PrecheckResult(known=known, problem=problem)
     trial, own = Decision(), replace(manifest, spec=localized(manifest.spec, here))
     try:
         start.apply(view, own, trial, moment, region=here)
     except NotAllowed as error:
         return PrecheckResult(known=known, problem=str(error))
-    service = view.get(Service, question.key)
+    service = view.get(Service, item.key)
     in_force = service and current_version(view, service).spec
     other_spec = in_force != version_spec(manifest.spec, here)
     return PrecheckResult(known=known, would_change=bool(trial.changes), other_spec=other_spec)

@@ -1,4 +1,4 @@
-"""Whether a service is a multi-region one, and how its rollout stands, as this region knows."""
+"""Whether a service is a multi-region one, and the state of its rollout, as this region knows."""
 
 from dataclasses import replace
 

@@ -22,7 +22,7 @@ LINES_SHOWN = 10
 _LONGEST_LINE = 1000
 _SHORTEST_PIECE = 4
 _TIMEOUT_SECONDS = 3
-"""The lines only accompany a verdict, and must not hold it up."""
+"""The lines only accompany a failure, and must not hold it up."""
 _TAILS = (20 * LINES_SHOWN, 500 * LINES_SHOWN)
 """The longer is read when one stream has crowded the other out of the shorter."""
 
@@ -51,9 +51,11 @@ async def last_lines(context: ApiContext, source: Source) -> LastLines:
     if not (status.started_at or status.exit_code is not None or source.sidecar):
         return LastLines()
     if node is None:
-        return _unavailable(f"The output of {name} is on {task.node}, which has been deleted.")
+        return LastLines(
+            output_problem=f"The output of {name} is on {task.node}, which has been deleted."
+        )
     if node.status.state is NodeState.DOWN:
-        return _unavailable(f"The output of {name} is on {task.node}, which is down.")
+        return LastLines(output_problem=f"The output of {name} is on {task.node}, which is down.")
     page: LogPage | None = None
     secrets: list[bytes] = []
     problem = f"The output of {name} is on {task.node}, which did not answer in time."
@@ -69,7 +71,7 @@ async def last_lines(context: ApiContext, source: Source) -> LastLines:
     except Unavailable as error:
         problem = f"The output of {name} cannot be shown: {error}."
     if page is None:
-        return _unavailable(problem)
+        return LastLines(output_problem=problem)
     return LastLines(
         stdout=excerpt(_text(page, "stdout"), secrets),
         stderr=excerpt(_text(page, "stderr"), secrets),
@@ -82,10 +84,6 @@ def _text(page: LogPage, stream: str) -> str:
     """A long line comes in pieces, which could cut a secret in two."""
     written = b"".join(line.data for line in page.lines if line.stream == stream)
     return written.decode(errors="replace")
-
-
-def _unavailable(problem: str) -> LastLines:
-    return LastLines(output_problem=problem)
 
 
 async def _read(context: ApiContext, source: Source, tail: int) -> LogPage:

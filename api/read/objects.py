@@ -11,10 +11,7 @@ from covey.api.server.inputs import Parameters
 from covey.api.server.responses import json_response
 from covey.bus.cache.cache import Cache
 from covey.bus.cache.view import View
-from covey.schemas import (
-    Deployment,
-    Service,
-)
+from covey.schemas import Deployment, Service
 from covey.schemas.api.core import MAX_WAIT_SECONDS
 from covey.schemas.api.served import served_deployment, with_served_status
 from covey.schemas.names import check_generated_name

@@ -59,14 +59,14 @@ class ApplyQuery(RegionsQuery):
     )
 
 
-@router.post("/apply", response_model=ApplyAnswer, openapi_extra=_MANIFESTS)
+@router.post("/apply", openapi_extra=_MANIFESTS)
 @requires(Access.DEPLOY)
 async def apply(
     context: Context, request: Request, query: Annotated[ApplyQuery, Query()]
-) -> Response:
+) -> ApplyAnswer:
     """Create or update several objects in one commit: all of them, or none."""
     manifests = await asyncio.to_thread(parse_manifests, await read_json(request))
-    return json_response(ApplyAnswer(items=await _apply(context, manifests, query)))
+    return ApplyAnswer(items=await _apply(context, manifests, query))
 
 
 @router.put(
@@ -101,11 +101,11 @@ async def put_service(
     return await object_response(context, Service, namespace, name, status)
 
 
-@router.post("/plan", response_model=PlanAnswer, openapi_extra=_MANIFESTS)
+@router.post("/plan", openapi_extra=_MANIFESTS)
 @requires(Access.READ)
 async def plan(
     context: Context, request: Request, query: Annotated[RegionsQuery, Query()]
-) -> Response:
+) -> PlanAnswer:
     """Say what applying the same body would do. Nothing is stored."""
     manifests = await asyncio.to_thread(parse_manifests, await read_json(request))
     manifests = await _admitted(context, manifests, query)
@@ -116,7 +116,7 @@ async def plan(
         plans = iter(await plan_services(context, services))
     view = await context.fresh()
     items = (next(plans) if isinstance(m, Manifest) else plan_object(view, m) for m in manifests)
-    return json_response(PlanAnswer(items=tuple(items)))
+    return PlanAnswer(items=tuple(items))
 
 
 async def _apply(

@@ -1,19 +1,18 @@
 """A consistent copy of the store."""
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter
 
 from covey.api.auth.access import requires
-from covey.api.server.inputs import NO_PARAMETERS, Context
-from covey.api.server.responses import json_response
+from covey.api.server.inputs import Context
 from covey.bus.backup.take import take_backup
 from covey.schemas.api.backup import Backup
 from covey.schemas.objects.kind_info import Access
 
-router = APIRouter(prefix="/v1", dependencies=[NO_PARAMETERS])
+router = APIRouter(prefix="/v1")
 
 
-@router.get("/backup", response_model=Backup)
+@router.get("/backup")
 @requires(Access.ADMIN)
-async def get_backup(context: Context) -> Response:
+async def get_backup(context: Context) -> Backup:
     """The region's whole state at one moment, its keys included. `covey restore` reads it."""
-    return json_response(await take_backup(context.bus, context.region))
+    return await take_backup(context.bus, context.region)

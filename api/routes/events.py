@@ -15,9 +15,8 @@ from covey.api.auth.caller import Caller, caller
 from covey.api.context import ApiContext
 from covey.api.read.feed_cursor import MOST_RECENT, Cursor, Gone, commit_of
 from covey.api.server.errors import error_response
-from covey.api.server.inputs import NO_PARAMETERS, Context, Name, ObjectName, Parameters
+from covey.api.server.inputs import Context, Name, ObjectName, Parameters
 from covey.api.server.openapi import reference
-from covey.api.server.responses import json_response
 from covey.bus.errors import Unavailable
 from covey.bus.feed.reader import Record
 from covey.schemas.api.core import Leaders
@@ -110,11 +109,11 @@ async def follow_events(
     return EventSourceResponse(_messages(context, caller(), cursor, query), 200, _HEADERS)
 
 
-@router.get("/leaders", dependencies=[NO_PARAMETERS], response_model=Leaders)
+@router.get("/leaders")
 @requires(Access.READ)
-async def list_leaders(context: Context) -> Response:
+async def list_leaders(context: Context) -> Leaders:
     """Losing a leader makes no event, so whatever shows health live asks this too."""
-    return json_response(Leaders(leaders=tuple(sorted(await context.bus.leaders()))))
+    return Leaders(leaders=tuple(sorted(await context.bus.leaders())))
 
 
 async def _messages(

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import structlog
-from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
+from fastapi import APIRouter, HTTPException, Path, Query, Request
 from pydantic import Field
 
 from covey.api.auth.access import requires
@@ -11,9 +11,8 @@ from covey.api.auth.caller import caller
 from covey.api.context import ApiContext
 from covey.api.read.node_requests import ask_node, check_sidecar
 from covey.api.read.objects import find
-from covey.api.server.inputs import NO_PARAMETERS, Context, Name, ObjectName, Parameters, read_model
+from covey.api.server.inputs import Context, Name, ObjectName, Parameters, read_model
 from covey.api.server.openapi import request_body
-from covey.api.server.responses import json_response
 from covey.schemas import Task, TaskState
 from covey.schemas.api.exec import (
     HOLD_SECONDS,
@@ -47,16 +46,11 @@ class ReadParameters(Parameters):
     )
 
 
-@router.post(
-    "",
-    dependencies=[NO_PARAMETERS],
-    response_model=ExecState,
-    openapi_extra=request_body(ExecCommand),
-)
+@router.post("", openapi_extra=request_body(ExecCommand))
 @requires(Access.DEPLOY)
 async def create_exec(
     context: Context, namespace: Name, name: ObjectName, request: Request
-) -> Response:
+) -> ExecState:
     """Prepare a command. It starts with the first request for its output or input."""
     command = await read_model(request, ExecCommand)
     # Not the command itself, whose arguments may hold secrets.
@@ -64,7 +58,7 @@ async def create_exec(
     return await _relay(context, namespace, name, "", command)
 
 
-@router.get("/{id}/output", response_model=ExecState)
+@router.get("/{id}/output")
 @requires(Access.DEPLOY)
 async def read_exec_output(
     context: Context,
@@ -72,37 +66,32 @@ async def read_exec_output(
     name: ObjectName,
     id: Id,
     query: Annotated[ReadParameters, Query()],
-) -> Response:
+) -> ExecState:
     """The output after `offset`, and with the last of it the exit code."""
     read = ExecRead(offset=query.offset, wait=query.wait)
     return await _relay(context, namespace, name, id, read)
 
 
-@router.post(
-    "/{id}/input",
-    dependencies=[NO_PARAMETERS],
-    response_model=ExecState,
-    openapi_extra=request_body(ExecInput),
-)
+@router.post("/{id}/input", openapi_extra=request_body(ExecInput))
 @requires(Access.DEPLOY)
 async def write_exec_input(
     context: Context, namespace: Name, name: ObjectName, id: Id, request: Request
-) -> Response:
+) -> ExecState:
     """Send input or a terminal's size. Send again whatever lies beyond the `inputOffset`."""
     given = await read_model(request, ExecInput, optional=True)
     return await _relay(context, namespace, name, id, given)
 
 
-@router.delete("/{id}", dependencies=[NO_PARAMETERS], response_model=ExecState)
+@router.delete("/{id}")
 @requires(Access.DEPLOY)
-async def end_exec(context: Context, namespace: Name, name: ObjectName, id: Id) -> Response:
+async def end_exec(context: Context, namespace: Name, name: ObjectName, id: Id) -> ExecState:
     """End the command if it still runs, and forget it."""
     return await _relay(context, namespace, name, id, ExecEnd())
 
 
 async def _relay(
     context: ApiContext, namespace: str, name: str, id: str, step: ExecStep
-) -> Response:
+) -> ExecState:
     view = await context.fresh()
     task = find(view, Task, namespace, name)
     failure = f"cannot run the command in {name}"
@@ -116,7 +105,8 @@ async def _relay(
     state = await ask_node(context, task.node, query, f"cannot reach {name} on {task.node}")
     if isinstance(state, ExecRefusal):
         raise HTTPException(404 if state.unknown else 409, f"{name}: {state.refused}")
-    return json_response(state)
+    assert isinstance(state, ExecState)
+    return state
 
 
 def _not_started(task: Task) -> bool:

@@ -1,13 +1,12 @@
-"""Asking the reaper to collect now."""
+"""Collecting garbage on request."""
 
 import time
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, HTTPException
 
 from covey.api.auth.access import requires
 from covey.api.context import ApiContext
-from covey.api.server.inputs import NO_PARAMETERS, Context
-from covey.api.server.responses import json_response
+from covey.api.server.inputs import Context
 from covey.bus.cache.view import View
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Metadata, Task
@@ -15,14 +14,14 @@ from covey.schemas.api.core import MAX_WAIT_SECONDS, Collected
 from covey.schemas.objects.gc import Sweep
 from covey.schemas.objects.kind_info import Access
 
-router = APIRouter(prefix="/v1", dependencies=[NO_PARAMETERS])
+router = APIRouter(prefix="/v1")
 
 _LEADER_CHECK_SECONDS = 1
 
 
-@router.post("/gc", response_model=Collected)
+@router.post("/gc")
 @requires(Access.ADMIN)
-async def collect_garbage(context: Context) -> Response:
+async def collect_garbage(context: Context) -> Collected:
     """Have the reaper delete all the history that it can, and wait until it has."""
     deadline = time.monotonic() + MAX_WAIT_SECONDS
     await _require_reaper(context)
@@ -31,7 +30,7 @@ async def collect_garbage(context: Context) -> Response:
     while not own:
         sweep, own = await context.write(_request_sweep)
         await _until_done(context, sweep, deadline)
-    return json_response(Collected(tasks=len(before - context.cache.view.all(Task).keys())))
+    return Collected(tasks=len(before - context.cache.view.all(Task).keys()))
 
 
 def _request_sweep(view: View, decision: Decision, moment: Moment) -> tuple[Sweep, bool]:

@@ -2,16 +2,13 @@
 
 import re
 from collections.abc import AsyncIterator
-from typing import Any
 
-from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Request
 
 from covey.api.auth.access import requires
 from covey.api.auth.caller import caller
-from covey.api.context import ApiContext
-from covey.api.server.inputs import NO_PARAMETERS, Context, Name, read_model
+from covey.api.server.inputs import Context, Name, read_model
 from covey.api.server.openapi import request_body
-from covey.api.server.responses import json_response
 from covey.bus.errors import NotLeader
 from covey.bus.store.lease import ON_BEHALF
 from covey.schemas.api.leases import (
@@ -24,47 +21,26 @@ from covey.schemas.api.leases import (
 from covey.schemas.objects.kind_info import Access
 from covey.schemas.objects.metadata import object_key
 
-router = APIRouter(prefix="/v1/namespaces/{namespace}/leases/{name}", dependencies=[NO_PARAMETERS])
+router = APIRouter(prefix="/v1/namespaces/{namespace}/leases/{name}")
 
-_OPTIONS: dict[str, Any] = {
-    "response_model": LeaseAnswer,
-    "openapi_extra": request_body(LeaseRequest),
-}
 _CLAIM = re.compile(f"([a-z0-9-]{{1,63}}/[a-z0-9-]{{1,63}}) ({HOLDER_PATTERN})")
 
 
-@router.post("/acquire", **_OPTIONS)
-@requires(Access.DEPLOY)
-async def acquire_lease(
-    context: Context, namespace: Name, name: Name, request: Request
-) -> Response:
-    """Take the lease, unless another holds it."""
-    return await _use("acquire", context, namespace, name, request)
+def _add_route(verb: LeaseVerb, description: str) -> None:
+    body = request_body(LeaseRequest)
+
+    @router.post(f"/{verb}", name=f"{verb}_lease", description=description, openapi_extra=body)
+    @requires(Access.DEPLOY)
+    async def _(context: Context, namespace: Name, name: Name, request: Request) -> LeaseAnswer:
+        asked, key = await read_model(request, LeaseRequest), object_key(namespace, name)
+        seconds = asked.duration.total_seconds()
+        done = await context.bus.lease(verb, key, asked.holder, seconds, False)
+        return LeaseAnswer(held=done and verb != "release")
 
 
-@router.post("/renew", **_OPTIONS)
-@requires(Access.DEPLOY)
-async def renew_lease(context: Context, namespace: Name, name: Name, request: Request) -> Response:
-    """A lease that has run out cannot be renewed, since another may have led in between."""
-    return await _use("renew", context, namespace, name, request)
-
-
-@router.post("/release", **_OPTIONS)
-@requires(Access.DEPLOY)
-async def release_lease(
-    context: Context, namespace: Name, name: Name, request: Request
-) -> Response:
-    """Give the lease up. Another holder's is left alone."""
-    return await _use("release", context, namespace, name, request)
-
-
-async def _use(
-    verb: LeaseVerb, context: ApiContext, namespace: str, name: str, request: Request
-) -> Response:
-    asked = await read_model(request, LeaseRequest)
-    seconds = asked.duration.total_seconds()
-    done = await context.bus.lease(verb, object_key(namespace, name), asked.holder, seconds, False)
-    return json_response(LeaseAnswer(held=done and verb != "release"))
+_add_route("acquire", "Take the lease, unless another holds it.")
+_add_route("renew", "A lease that has run out cannot be renewed, as another may have led since.")
+_add_route("release", "Give the lease up. Another holder's is left alone.")
 
 
 async def _fence(context: Context, request: Request) -> AsyncIterator[None]:

@@ -8,9 +8,8 @@ from fastapi import APIRouter, Request, Response
 from covey.api.auth.access import requires
 from covey.api.context import ApiContext
 from covey.api.read.objects import find, object_response
-from covey.api.server.inputs import NO_PARAMETERS, Context, NodeName, read_model
+from covey.api.server.inputs import Context, NodeName, read_model
 from covey.api.server.openapi import request_body
-from covey.api.server.responses import json_response
 from covey.bus.cache.view import View
 from covey.bus.crypto.invitation import NodeInvitation
 from covey.bus.crypto.sealing import CLUSTER_IDENTITY, ClusterIdentity
@@ -32,7 +31,7 @@ from covey.schemas.names import check_label_key, check_label_value
 from covey.schemas.objects.kind_info import API, Access
 from covey.schemas.wording import shortened
 
-router = APIRouter(prefix="/v1", dependencies=[NO_PARAMETERS])
+router = APIRouter(prefix="/v1")
 
 
 @router.patch("/nodes/{name}/labels", response_model=Node, openapi_extra=request_body(LabelRequest))
@@ -75,26 +74,26 @@ async def set_node_availability(context: Context, name: NodeName, request: Reque
     return await object_response(context, Node, None, name)
 
 
-@router.get("/join-token", response_model=JoinTokenAnswer)
+@router.get("/join-token")
 @requires(Access.ADMIN)
-async def get_join_token(context: Context) -> Response:
+async def get_join_token(context: Context) -> JoinTokenAnswer:
     """What an agent needs to join this region."""
-    return json_response(JoinTokenAnswer(token=str((await _identity(context)).join_token)))
+    return JoinTokenAnswer(token=str((await _identity(context)).join_token))
 
 
-@router.post("/join-token/rotate", response_model=JoinTokenAnswer)
+@router.post("/join-token/rotate")
 @requires(Access.ADMIN)
-async def rotate_join_token(context: Context) -> Response:
+async def rotate_join_token(context: Context) -> JoinTokenAnswer:
     """Make earlier tokens and invitations useless. Nodes that have joined are unaffected."""
     await context.fresh()
     stored = (await _identity(context)).with_new_secret()
     await context.cache.commit(context.cache.prepare(API, [], private={CLUSTER_IDENTITY: stored}))
-    return json_response(JoinTokenAnswer(token=str(ClusterIdentity.load(stored).join_token)))
+    return JoinTokenAnswer(token=str(ClusterIdentity.load(stored).join_token))
 
 
-@router.get("/node-invitation", response_model=NodeInvitationAnswer)
+@router.get("/node-invitation")
 @requires(Access.ADMIN)
-async def get_node_invitation(context: Context) -> Response:
+async def get_node_invitation(context: Context) -> NodeInvitationAnswer:
     """The join token, with NATS's address, credentials and authority."""
     if context.agent_url is None:
         raise NotAllowed(
@@ -103,7 +102,7 @@ async def get_node_invitation(context: Context) -> Response:
         )
     url = with_authority(context.agent_url, context.ca_file)
     invitation = NodeInvitation(context.region, url, (await _identity(context)).join_token)
-    return json_response(NodeInvitationAnswer(invitation=str(invitation)))
+    return NodeInvitationAnswer(invitation=str(invitation))
 
 
 async def _identity(context: ApiContext) -> ClusterIdentity:

@@ -10,7 +10,7 @@ from covey.api.auth.caller import caller
 from covey.api.read.lists import ListQuery, query_of, select
 from covey.api.read.objects import ReadView, Wait, find, object_response
 from covey.api.secrets.users import refuse_if_in_use
-from covey.api.server.inputs import NO_PARAMETERS, Context, Name
+from covey.api.server.inputs import Context, Name
 from covey.api.server.responses import encoded_list_response, json_response, list_response
 from covey.bus.cache.view import View
 from covey.controllers.domain.nodes import remove_node
@@ -35,7 +35,7 @@ _DELETE_NOTES = {
 
 def object_routes() -> APIRouter:
     router = APIRouter(prefix="/v1")
-    router.get("/kinds", dependencies=[NO_PARAMETERS], response_model=ServedKinds)(list_kinds)
+    router.get("/kinds")(list_kinds)
     for resource in RESOURCES.values():
         _add_list(router, resource)
         _add_get_and_delete(router, resource)
@@ -43,10 +43,10 @@ def object_routes() -> APIRouter:
 
 
 @requires(Access.READ)
-async def list_kinds() -> Response:
+async def list_kinds() -> ServedKinds:
     """The kinds of object that this token may list, and the columns to show them by."""
     grant = caller().grant
-    return json_response(ServedKinds.of(r for r in RESOURCES.values() if r.read.allows(grant)))
+    return ServedKinds.of(r for r in RESOURCES.values() if r.read.allows(grant))
 
 
 def _add_list(router: APIRouter, resource: Resource) -> None:
@@ -103,7 +103,6 @@ def _add_get_and_delete(router: APIRouter, resource: Resource) -> None:
         path,
         name=f"delete_{resource.singular}",
         description=f"Delete it, and give it as it last was stored. {note}".strip(),
-        dependencies=[NO_PARAMETERS],
         response_model=kind,
     )
     @requires(resource.write)

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from covey.api.auth.access import requires
 from covey.api.read.objects import find, object_response
-from covey.api.server.inputs import NO_PARAMETERS, Context, Name, Parameters, read_model
+from covey.api.server.inputs import Context, Name, Parameters, read_model
 from covey.api.server.openapi import request_body
 from covey.api.server.responses import json_response
 from covey.api.settings import check_nats_urls
@@ -34,9 +34,9 @@ class RemovalQuery(Parameters):
     )
 
 
-@router.get("/invitation", dependencies=[NO_PARAMETERS], response_model=Invitation)
+@router.get("/invitation")
 @requires(Access.ADMIN)
-async def get_invitation(context: Context) -> Response:
+async def get_invitation(context: Context) -> Invitation:
     """What another region needs in order to reach this one. It holds credentials."""
     if context.peer_url is None:
         raise NotAllowed(
@@ -45,15 +45,10 @@ async def get_invitation(context: Context) -> Response:
         )
     key = public_key_of((await cluster_identity(context.bus, context.seed)).private_key)
     url = with_authority(context.peer_url, context.ca_file)
-    return json_response(Invitation(name=context.region, public_key=key.hex(), nats_url=url))
+    return Invitation(name=context.region, public_key=key.hex(), nats_url=url)
 
 
-@router.put(
-    "/regions/{name}",
-    dependencies=[NO_PARAMETERS],
-    response_model=Region,
-    openapi_extra=request_body(Invitation),
-)
+@router.put("/regions/{name}", response_model=Region, openapi_extra=request_body(Invitation))
 @requires(Access.ADMIN)
 async def add_region(context: Context, name: Name, request: Request) -> Response:
     """Accept another region's invitation. It must accept this one's too."""

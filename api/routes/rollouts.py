@@ -15,9 +15,8 @@ from covey.api.multiregion.actions import OnlyQuery, require_federation
 from covey.api.multiregion.state import regional_rollout
 from covey.api.read.history import history
 from covey.api.read.objects import ReadView, Wait, find, object_response
-from covey.api.server.inputs import NO_PARAMETERS, Context, Name, read_model
+from covey.api.server.inputs import Context, Name, read_model
 from covey.api.server.openapi import request_body
-from covey.api.server.responses import json_response
 from covey.bus.cache.view import View
 from covey.controllers.domain.audit import note_request
 from covey.controllers.domain.errors import NotAllowed
@@ -75,34 +74,34 @@ async def undo_rollout(
     return await _deployment_after(context, namespace, name, "undo", query.only_region, to)
 
 
-@router.get("/regions", response_model=RegionalRollout)
+@router.get("/regions")
 @requires(Access.READ)
 async def get_regional_rollout(
     context: Context, namespace: Name, name: Name, query: Wait
-) -> Response:
+) -> RegionalRollout:
     """A multi-region service's newest rollout, or its deletion, with a row for each region."""
     if query.after is not None:
         await context.changed(Federation, object_key(namespace, name), query.after, query.wait)
     return await _regional(context, namespace, name)
 
 
-@router.post("/regions/{verb}", name="steer_regions", response_model=RegionalRollout)
+@router.post("/regions/{verb}", name="steer_regions")
 @requires(Access.DEPLOY)
 async def act_across_regions(
     context: Context, namespace: Name, name: Name, verb: Steering, query: Only
-) -> Response:
+) -> RegionalRollout:
     """As `rollout/{verb}`, for a multi-region service only, answered with every region's row."""
     require_federation(await context.fresh(), namespace, name, context.region)
     await _act(context, namespace, name, verb, query.only_region)
     return await _regional(context, namespace, name)
 
 
-@router.get("/versions", dependencies=[NO_PARAMETERS], response_model=History)
+@router.get("/versions")
 @requires(Access.READ)
-async def list_versions(context: Context, namespace: Name, name: Name) -> Response:
+async def list_versions(context: Context, namespace: Name, name: Name) -> History:
     """The versions that are kept, oldest first, with what each changed and how it fared."""
     view = await context.fresh()
-    return json_response(history(view, find(view, Service, namespace, name)))
+    return history(view, find(view, Service, namespace, name))
 
 
 async def _deployment_after(
@@ -156,8 +155,8 @@ async def _act(
     return await context.write(decide)
 
 
-async def _regional(context: ApiContext, namespace: str, name: str) -> Response:
+async def _regional(context: ApiContext, namespace: str, name: str) -> RegionalRollout:
     cache, leaders, here = await ReadView.of(context, Service)
     federation = cache.with_revision(require_federation(cache.view, namespace, name, here))
     watched = "deployment-watcher" in leaders
-    return json_response(regional_rollout(cache.view, federation, here, watched=watched))
+    return regional_rollout(cache.view, federation, here, watched=watched)

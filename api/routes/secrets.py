@@ -4,17 +4,16 @@ import base64
 import json
 from codecs import BOM_UTF8
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import Field
 
 from covey.api.auth.access import requires
-from covey.api.context import ApiContext
 from covey.api.read.objects import find
 from covey.api.secrets.users import users_of
 from covey.api.secrets.values import read_value, rotate_key, set_value
-from covey.api.server.inputs import NO_PARAMETERS, Context, Name, Parameters, read_body
+from covey.api.server.inputs import Context, Name, Parameters, read_body
 from covey.api.server.openapi import request_body
 from covey.api.server.responses import json_response
 from covey.schemas import Config, Secret
@@ -23,17 +22,11 @@ from covey.schemas.api.secrets import ContentSet, ContentUsers, KeyRotation, Val
 from covey.schemas.base import adapter
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.objects.kind_info import Access
+from covey.schemas.objects.kinds import RESOURCES
 from covey.schemas.objects.secrets import MAX_VALUE_BYTES, TOO_LARGE
 
 router = APIRouter(prefix="/v1")
 
-_SECRET = "/namespaces/{namespace}/secrets/{name}"
-_CONFIG = "/namespaces/{namespace}/configs/{name}"
-_SETTING: dict[str, Any] = {
-    "response_model": ContentSet,
-    "responses": {201: {"model": ContentSet}},
-    "openapi_extra": request_body(Value),
-}
 _IF_MEANT = "nothing was changed. If that is meant, add --allow-empty (allowEmpty in the API)"
 
 
@@ -43,84 +36,71 @@ class SetQuery(Parameters):
     )
 
 
-Setting = Annotated[SetQuery, Query()]
-
-
-@router.get(f"{_CONFIG}/value", dependencies=[NO_PARAMETERS], response_model=Value)
-@requires(Access.READ)
-async def get_config_value(context: Context, namespace: Name, name: Name) -> Response:
+@router.get("/namespaces/{namespace}/configs/{name}/value")
+@requires(RESOURCES[Config].read)
+async def get_config_value(context: Context, namespace: Name, name: Name) -> Value:
     value = await read_value(context, find(await context.fresh(), Config, namespace, name))
     text = None
     with suppress(UnicodeDecodeError):
         text = value.decode()
-    return json_response(Value(text=text, base64=base64.b64encode(value).decode()))
+    return Value(text=text, base64=base64.b64encode(value).decode())
 
 
-@router.get(f"{_SECRET}/users", dependencies=[NO_PARAMETERS], response_model=ContentUsers)
-@requires(Access.READ)
-async def list_secret_users(context: Context, namespace: Name, name: Name) -> Response:
-    view = await context.fresh()
-    return json_response(ContentUsers(items=users_of(view, find(view, Secret, namespace, name))))
-
-
-@router.get(f"{_CONFIG}/users", dependencies=[NO_PARAMETERS], response_model=ContentUsers)
-@requires(Access.READ)
-async def list_config_users(context: Context, namespace: Name, name: Name) -> Response:
-    view = await context.fresh()
-    return json_response(ContentUsers(items=users_of(view, find(view, Config, namespace, name))))
-
-
-@router.put(_SECRET, **_SETTING)
-@requires(Access.DEPLOY)
-async def set_secret(
-    context: Context, namespace: Name, name: Name, request: Request, query: Setting
-) -> Response:
-    """Create or change a secret. A change makes a new version of each service that uses it."""
-    return await _set(context, Secret, namespace, name, request, query)
-
-
-@router.put(_CONFIG, **_SETTING)
-@requires(Access.DEPLOY)
-async def set_config(
-    context: Context, namespace: Name, name: Name, request: Request, query: Setting
-) -> Response:
-    """Create or change a config. A change makes a new version of each service that uses it."""
-    return await _set(context, Config, namespace, name, request, query)
-
-
-@router.post("/secrets/rotate-key", dependencies=[NO_PARAMETERS], response_model=KeyRotation)
+@router.post("/secrets/rotate-key")
 @requires(Access.ADMIN)
-async def rotate_secrets_key(context: Context) -> Response:
+async def rotate_secrets_key(context: Context) -> KeyRotation:
     """Encrypt every stored secret with the API's first key. No service rolls."""
-    return json_response(await rotate_key(context))
+    return await rotate_key(context)
 
 
-async def _set(
-    context: ApiContext,
-    kind: type[Secret | Config],
-    namespace: str,
-    name: str,
-    request: Request,
-    query: SetQuery,
-) -> Response:
-    value = _value_in(await read_body(request))
-    if len(value) > MAX_VALUE_BYTES:
-        raise HTTPException(413, TOO_LARGE)
-    if not (value.removeprefix(BOM_UTF8).strip() or query.allow_empty):
-        what = "only white space, as from `echo` of an unset variable" if value else "empty"
-        raise InvalidManifest([Problem(path="", message=f"the value is {what}; {_IF_MEANT}")])
-    outcome, retried = await set_value(context, kind, namespace, name, value)
-    view = await context.fresh()
-    obj = find(view, kind, namespace, name)
-    done = ContentSet(
-        name=name,
-        namespace=namespace,
-        outcome=outcome,
-        revision=obj.spec.revision,
-        services=users_of(view, obj),
-        retried=retried,
+def _add_routes(kind: type[Secret | Config]) -> None:
+    resource = RESOURCES[kind]
+    path = f"/namespaces/{{namespace}}/{resource.plural}/{{name}}"
+
+    @router.get(f"{path}/users", name=f"list_{resource.singular}_users")
+    @requires(resource.read)
+    async def _(context: Context, namespace: Name, name: Name) -> ContentUsers:
+        view = await context.fresh()
+        return ContentUsers(items=users_of(view, find(view, kind, namespace, name)))
+
+    @router.put(
+        path,
+        name=f"set_{resource.singular}",
+        response_model=ContentSet,
+        responses={201: {"model": ContentSet}},
+        openapi_extra=request_body(Value),
     )
-    return json_response(done, 201 if outcome is Outcome.CREATED else 200)
+    @requires(resource.write)
+    async def _(
+        context: Context,
+        namespace: Name,
+        name: Name,
+        request: Request,
+        query: Annotated[SetQuery, Query()],
+    ) -> Response:
+        """Create or change it. A change makes a new version of each service that uses it."""
+        value = _value_in(await read_body(request))
+        if len(value) > MAX_VALUE_BYTES:
+            raise HTTPException(413, TOO_LARGE)
+        if not (value.removeprefix(BOM_UTF8).strip() or query.allow_empty):
+            what = "only white space, as from `echo` of an unset variable" if value else "empty"
+            raise InvalidManifest([Problem(path="", message=f"the value is {what}; {_IF_MEANT}")])
+        outcome, retried = await set_value(context, kind, namespace, name, value)
+        view = await context.fresh()
+        obj = find(view, kind, namespace, name)
+        done = ContentSet(
+            name=name,
+            namespace=namespace,
+            outcome=outcome,
+            revision=obj.spec.revision,
+            services=users_of(view, obj),
+            retried=retried,
+        )
+        return json_response(done, 201 if outcome is Outcome.CREATED else 200)
+
+
+_add_routes(Secret)
+_add_routes(Config)
 
 
 def _value_in(body: bytes) -> bytes:

@@ -10,7 +10,7 @@ from covey.api.multiregion import actions as multiregion
 from covey.api.multiregion.actions import OnlyQuery
 from covey.api.multiregion.peers import Prechecks
 from covey.api.read.objects import find, object_response
-from covey.api.server.inputs import NO_PARAMETERS, Context, Name, read_model
+from covey.api.server.inputs import Context, Name, read_model
 from covey.api.server.openapi import request_body
 from covey.api.server.responses import json_response
 from covey.bus.cache.view import View
@@ -25,12 +25,7 @@ from covey.schemas.objects.metadata import object_key
 router = APIRouter(prefix="/v1/namespaces/{namespace}/services/{name}")
 
 
-@router.put(
-    "/scale",
-    dependencies=[NO_PARAMETERS],
-    response_model=Service,
-    openapi_extra=request_body(ScaleRequest),
-)
+@router.put("/scale", response_model=Service, openapi_extra=request_body(ScaleRequest))
 @requires(RESOURCES[Service].write)
 async def scale_service(
     context: Context, namespace: Name, name: Name, request: Request

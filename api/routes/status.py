@@ -14,7 +14,7 @@ from covey.api.context import ApiContext
 from covey.api.read.last_lines import Source, last_lines
 from covey.api.read.objects import ReadView, find
 from covey.api.server.inputs import Context, Name, Parameters
-from covey.api.server.responses import json_response, list_response
+from covey.api.server.responses import list_response
 from covey.bus.cache.view import View
 from covey.controllers.domain.alarms import alarms, strangers
 from covey.controllers.domain.services.findings import findings
@@ -79,11 +79,11 @@ async def get_status(context: Context, query: Annotated[StatusQuery, Query()]) -
     )
 
 
-@router.get("/namespaces/{namespace}/services/{name}/why", response_model=Explanation)
+@router.get("/namespaces/{namespace}/services/{name}/why")
 @requires(Access.READ)
 async def explain_service(
     context: Context, namespace: Name, name: Name, query: Annotated[WhyQuery, Query()]
-) -> Response:
+) -> Explanation:
     """Why the service is not healthy, with the last lines of the tasks that failed."""
     current = await ReadView.of(context, Service)
     view = current.view
@@ -106,7 +106,7 @@ async def explain_service(
         sources = [task and Source.of(view, task) for task in tasks]
         told = await asyncio.gather(*map(partial(_with_output, context), found, sources))
         explanation = replace(explanation, findings=tuple(told))
-    return json_response(explanation)
+    return explanation
 
 
 def _may_be_forgotten(view: View, namespace: str, name: str) -> bool:

@@ -2,15 +2,14 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query
 from pydantic import AwareDatetime, Field
 
 from covey.api.auth.access import requires
 from covey.api.read.last_lines import Source, last_lines
 from covey.api.read.node_requests import ask_node, check_sidecar
 from covey.api.read.objects import find
-from covey.api.server.inputs import NO_PARAMETERS, Context, Name, ObjectName, Parameters
-from covey.api.server.responses import json_response
+from covey.api.server.inputs import Context, Name, ObjectName, Parameters
 from covey.controllers.domain.run_specs import run_spec
 from covey.schemas import Task, TaskState, TaskTemplate
 from covey.schemas.api.findings import LastLines
@@ -31,44 +30,36 @@ class LogParameters(Parameters):
     sidecar: Name | None = Field(default=None, description="Instead of the main program.")
 
 
-@router.get("/namespaces/{namespace}/tasks/{name}/logs", response_model=LogPage)
+@router.get("/namespaces/{namespace}/tasks/{name}/logs")
 @requires(Access.READ)
 async def get_logs(
     context: Context, namespace: Name, name: ObjectName, query: Annotated[LogParameters, Query()]
-) -> Response:
+) -> LogPage:
     """One page of lines. To follow a task, keep asking with the latest cursor."""
     view = await context.fresh()
     task = find(view, Task, namespace, name)
     check_sidecar(view, task, query.sidecar)
     if task.node is None or task.status.state is TaskState.ASSIGNED:
-        return json_response(LogPage(cursor=query.cursor))
+        return LogPage(cursor=query.cursor)
     wanted = LogQuery(uid=task.metadata.uid, **query.model_dump())
     failure = f"cannot get the logs of {name} from {task.node}"
-    return json_response(await ask_node(context, task.node, wanted, failure))
+    page = await ask_node(context, task.node, wanted, failure)
+    assert isinstance(page, LogPage)
+    return page
 
 
-@router.get(
-    "/namespaces/{namespace}/tasks/{name}/last-lines",
-    dependencies=[NO_PARAMETERS],
-    response_model=LastLines,
-)
+@router.get("/namespaces/{namespace}/tasks/{name}/last-lines")
 @requires(Access.READ)
-async def get_last_lines(context: Context, namespace: Name, name: ObjectName) -> Response:
+async def get_last_lines(context: Context, namespace: Name, name: ObjectName) -> LastLines:
     """The end of each stream. If the node does not answer soon, `outputProblem` says so."""
     view = await context.fresh()
-    return json_response(
-        await last_lines(context, Source.of(view, find(view, Task, namespace, name)))
-    )
+    return await last_lines(context, Source.of(view, find(view, Task, namespace, name)))
 
 
-@router.get(
-    "/namespaces/{namespace}/tasks/{name}/template",
-    dependencies=[NO_PARAMETERS],
-    response_model=TaskTemplate,
-)
+@router.get("/namespaces/{namespace}/tasks/{name}/template")
 @requires(Access.READ)
-async def get_task_template(context: Context, namespace: Name, name: ObjectName) -> Response:
+async def get_task_template(context: Context, namespace: Name, name: ObjectName) -> TaskTemplate:
     """`spec.task` of the version that the task has."""
     view = await context.fresh()
     task = find(view, Task, namespace, name)
-    return json_response(run_spec(view, task).task)
+    return run_spec(view, task).task

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from covey.api.auth.access import hash_token, requires
 from covey.api.auth.caller import caller
 from covey.api.read.objects import find
-from covey.api.server.inputs import NO_PARAMETERS, Context, Name, read_model
+from covey.api.server.inputs import Context, Name, read_model
 from covey.api.server.openapi import request_body
 from covey.api.server.responses import json_response, list_response
 from covey.bus.cache.view import View
@@ -31,17 +31,17 @@ from covey.schemas.objects.token import (
     TokenRequest,
 )
 
-router = APIRouter(prefix="/v1", dependencies=[NO_PARAMETERS])
+router = APIRouter(prefix="/v1")
 
 _MOST_NAMES = 100
 _LONGEST_LIFE = timedelta(days=3650)
 
 
-@router.get("/whoami", response_model=Identity)
+@router.get("/whoami")
 @requires(Access.READ)
-async def whoami(context: Context) -> Response:
+async def whoami(context: Context) -> Identity:
     """The name of the request's token, and what it may do."""
-    return json_response(Identity(name=caller().name, grant=caller().grant, region=context.region))
+    return Identity(name=caller().name, grant=caller().grant, region=context.region)
 
 
 @router.get("/tokens", response_model=ObjectList[Token])
@@ -52,9 +52,9 @@ async def list_tokens(context: Context) -> Response:
     return list_response(context.cache.with_revision(token) for _, token in tokens)
 
 
-@router.post("/tokens", response_model=IssuedToken, openapi_extra=request_body(TokenRequest))
+@router.post("/tokens", openapi_extra=request_body(TokenRequest))
 @requires(Access.ADMIN)
-async def create_token(context: Context, request: Request) -> Response:
+async def create_token(context: Context, request: Request) -> IssuedToken:
     """Only this answer has the token's text."""
     asked = await read_model(request, TokenRequest)
     if problems := list(_problems(asked)):
@@ -78,9 +78,7 @@ async def create_token(context: Context, request: Request) -> Response:
         decision.private[token.hash_id] = hash_token(text)
         return grant
 
-    return json_response(
-        IssuedToken(name=asked.name, grant=await context.write(decide), token=text)
-    )
+    return IssuedToken(name=asked.name, grant=await context.write(decide), token=text)
 
 
 @router.delete("/tokens/{name}", response_model=Token)

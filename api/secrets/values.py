@@ -42,7 +42,7 @@ async def set_value(
     """
     key, same = object_key(namespace, name), None
     if before := (await context.fresh()).get(kind, key):
-        with suppress(KeyProblem):  # Setting it again is how a lost key is got over.
+        with suppress(KeyProblem):  # Setting it again is how to recover from a lost key.
             same = before.spec.revision if await read_value(context, before) == value else None
 
     def decide(view: View, decision: Decision, moment: Moment) -> Outcome:

@@ -28,6 +28,7 @@ from covey.api.routes import (
 )
 from covey.api.routes.objects import object_routes
 from covey.api.server.errors import handle_errors
+from covey.api.server.inputs import NO_PARAMETERS
 from covey.api.server.openapi import Application, reference
 from covey.schemas.api.core import ErrorAnswer
 
@@ -65,16 +66,21 @@ def build_app(context: ApiContext, token: str) -> FastAPI:
     )
     app.state.context = context
     handle_errors(app)
-    app.include_router(_documenting_access(monitoring.probes))
+    app.include_router(_completed(monitoring.probes))
     app.include_router(dashboard.router)
     guards = [access_check(token), leases.FENCE]
     for router in (object_routes(), *(module.router for module in _SUBJECTS)):
-        app.include_router(_documenting_access(router), dependencies=guards)
+        app.include_router(_completed(router), dependencies=guards)
     return app
 
 
-def _documenting_access(router: APIRouter) -> APIRouter:
+def _completed(router: APIRouter) -> APIRouter:
+    """Document each route's access, and have one that takes no parameters refuse any."""
     for route in router.routes:
-        if isinstance(route, APIRoute) and (access := declared_access(route.endpoint)):
+        assert isinstance(route, APIRoute)
+        if access := declared_access(route.endpoint):
             route.openapi_extra = (route.openapi_extra or {}) | {"x-access": access}
+        unchecked = not (route.dependant.query_params or NO_PARAMETERS in route.dependencies)
+        if unchecked and route.path.startswith("/v1/"):
+            route.dependencies.append(NO_PARAMETERS)
     return router

@@ -22,7 +22,7 @@ ObjectName = Annotated[str, AfterValidator(check_generated_name)]
 
 
 class Parameters(BaseModel):
-    """Every route has such a model, so that a misspelt filter never widens an answer."""
+    """The base of every query, so that a misspelt filter is refused and never widens an answer."""
 
     model_config = ConfigDict(extra="forbid")
 

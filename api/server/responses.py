@@ -1,6 +1,6 @@
-"""JSON responses, written straight to bytes since a list may hold very many objects.
+"""Stored objects as JSON, written straight to bytes since a list may hold very many.
 
-FastAPI sends a `Response` as it is, so a route's `response_model` only documents it.
+FastAPI sends a `Response` as it is, so there a route's `response_model` only documents it.
 """
 
 import json
