@@ -97,7 +97,7 @@ class Reaper(Controller[Key]):
         decision = Decision()
         garbage: Iterable[Stored] = ()
         if isinstance(key, SlotKey):
-            stop_orphans(view, view.index(TasksBySlot)[key].values(), decision, moment.now)
+            stop_orphans(view, key.owner, key.slot, decision, moment.now)
             garbage = () if decision.changes else self._old_tasks(view, *key)
         elif isinstance(key, ObjectKey):
             obj = view.get(KINDS[key.kind], key.key)

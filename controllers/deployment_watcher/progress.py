@@ -159,11 +159,8 @@ def _with_canaries(
     proven = _canaries_proven_at(state, now)
     healthy = proven is not None and decision.due(proven, now)
     spec, none_fit = state.deployment.spec, not (state.canaries_wanted or state.excused())
-    if (
-        healthy
-        and not spec.paused
-        and (spec.promoted or state.service.spec.update.auto_promote or none_fit)
-    ):
+    may_promote = spec.promoted or state.service.spec.update.auto_promote or none_fit
+    if healthy and may_promote and not spec.paused:
         return replace(status, promoted=True, awaiting_promotion=False, progress_at=now)
     if healthy != status.awaiting_promotion:
         return replace(status, awaiting_promotion=healthy, progress_at=now)

@@ -96,9 +96,7 @@ def choose_pins(
 ) -> Pins:
     """The revisions in `keep`, and the current ones for the rest. One that is missing has none."""
     current = current_revisions(view, namespace, spec)
-    chosen = current | {
-        content: keep[content] for content in keys_used(spec.task) if content in keep
-    }
+    chosen = current | {each: keep[each] for each in keys_used(spec.task) if each in keep}
     # A value that was set meanwhile, and never tried, is not passed over: it is deployed next.
     tried = current | (leaving.contents | leaving.passed_over if leaving else {})
     passed_over = {
@@ -113,9 +111,7 @@ def why_unusable(
     view: View, namespace: str, spec: ServiceSpec, pins: Mapping[str, str]
 ) -> str | None:
     """Why tasks with these revisions could not start. The text follows the service's name."""
-    if missing := [
-        content for content in dict.fromkeys(keys_used(spec.task)) if content not in pins
-    ]:
+    if missing := [each for each in dict.fromkeys(keys_used(spec.task)) if each not in pins]:
         kind, _, name = missing[0].partition("/")
         scope = "" if namespace == "default" else f" -n {namespace}"
         return (

@@ -16,7 +16,6 @@ from covey.controllers.orchestration.service_slot import ServiceSlot
 from covey.controllers.orchestration.update import ServicePass, update
 from covey.controllers.runtime.controller import Controller
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.controllers.runtime.wiring import Wiring
 from covey.schemas import Deployment, Desired, Mode, Node, Service, ServiceVersion, Task
 from covey.schemas.objects.kinds import Stored
 from covey.schemas.objects.task import Slot
@@ -61,17 +60,32 @@ class Orchestrator(Controller[Key]):
         for service in self.services(view):
             yield from self._keys_for_service(view, service.metadata.key)
 
-    def wiring(self) -> Wiring[Key]:
-        return (
-            Wiring[Key]()
-            .watches(Task, keys=self._after_task)
-            .watches(Service, keys=self._after_service, unless=only_status_changed)
-            .watches(Deployment, keys=self._after_deployment)
-            .watches(
-                Node, keys=lambda view, change: self.keys_for_node(view, change.obj.metadata.name)
-            )
-            .watches(Volume, keys=self._after_volume)
-        )
+    def affected(self, view: View, change: Change) -> Iterable[Key]:
+        match change:
+            case Change(old, Task() as task) if _is_routine_progress(old, task):
+                return (Key(service),) if (service := self.service_of(task)) else ()
+            case Change(Task() as task, None) | Change(_, Task() as task):
+                return self._keys_for_task(task) or self.keys_for_foreign_task(view, task)
+            case Change(Service() as old, Service() as new):
+                if only_status_changed(change) or new.spec.mode is not self.mode:
+                    return ()
+                if (slots := self.slots_affected(view, old, new)) is not None:
+                    return [Key(new.metadata.key, slot) for slot in (*slots, None)]
+                return self._keys_for_service(view, new.metadata.key)
+            case Change(None, Service() as new):
+                return self._keys_for_service(view, new.metadata.key)
+            case Change(Deployment() as old, Deployment() as new):
+                was, now = old.status, new.status
+                if (was.state, was.promoted) == (now.state, now.promoted) and old.spec is new.spec:
+                    return ()
+                return self._keys_for_service(view, new.service_key)
+            case Change(Node() as node, None) | Change(_, Node() as node):
+                return self.keys_for_node(view, node.metadata.name)
+            case Change(Volume() as volume, None) | Change(_, Volume() as volume):
+                tasks = view.index(TasksBySlot)[volume.service_key, volume.slot].values()
+                return [key for task in tasks for key in self._keys_for_task(task)]
+            case _:
+                return ()
 
     def reconcile(self, view: View, key: Key, moment: Moment) -> Decision:
         decision = Decision()
@@ -80,9 +94,7 @@ class Orchestrator(Controller[Key]):
             return decision
         if key.slot is not None:
             # Frees the slot from a deleted service of this name, even while the reaper is down.
-            stop_orphans(
-                view, view.index(TasksBySlot)[key.service, key.slot].values(), decision, moment.now
-            )
+            stop_orphans(view, key.service, key.slot, decision, moment.now)
             if decision.changes:
                 return decision
         state = ServiceState(view, service)
@@ -106,38 +118,6 @@ class Orchestrator(Controller[Key]):
     def service_of(self, task: Task) -> str | None:
         """The key of the task's owner, if that is a Service of this orchestrator's mode."""
         return task.service_key if isinstance(task.slot, self.slot_type) else None
-
-    def _after_task(self, view: View, change: Change) -> Iterable[Key]:
-        task = change.obj
-        assert isinstance(task, Task)
-        if change.new and _is_routine_progress(change.old, task):
-            return (Key(service),) if (service := self.service_of(task)) else ()
-        return self._keys_for_task(task) or self.keys_for_foreign_task(view, task)
-
-    def _after_service(self, view: View, change: Change) -> Iterable[Key]:
-        old, new = change
-        key = change.obj.metadata.key
-        slots = None
-        if isinstance(old, Service) and isinstance(new, Service) and new.spec.mode is self.mode:
-            slots = self.slots_affected(view, old, new)
-        if slots is None:
-            return self._keys_for_service(view, key)
-        return [Key(key, slot) for slot in (*slots, None)]
-
-    def _after_deployment(self, view: View, change: Change) -> Iterable[Key]:
-        old, new = change
-        if not (isinstance(old, Deployment) and isinstance(new, Deployment)):
-            return ()
-        same = (old.status.state, old.status.promoted) == (new.status.state, new.status.promoted)
-        return (
-            () if same and old.spec is new.spec else self._keys_for_service(view, new.service_key)
-        )
-
-    def _after_volume(self, view: View, change: Change) -> Iterable[Key]:
-        volume = change.obj
-        assert isinstance(volume, Volume)
-        tasks = view.index(TasksBySlot)[volume.service_key, volume.slot].values()
-        return [key for task in tasks for key in self._keys_for_task(task)]
 
     def _keys_for_task(self, task: Task) -> tuple[Key, ...]:
         service = self.service_of(task)

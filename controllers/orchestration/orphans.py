@@ -9,12 +9,13 @@ from datetime import datetime
 from functools import cache
 
 from covey.bus.cache.view import Grouping, View
-from covey.controllers.domain.indexes import grouping
+from covey.controllers.domain.indexes import TasksBySlot, grouping
 from covey.controllers.orchestration.slot import retire
 from covey.controllers.runtime.decision import Decision
-from covey.schemas import Desired, Task
+from covey.schemas import Desired
 from covey.schemas.objects.kinds import OWNERS, Kind, Stored
 from covey.schemas.objects.metadata import object_key
+from covey.schemas.objects.task import Slot
 
 
 def is_orphan(view: View, obj: Stored) -> bool:
@@ -26,8 +27,8 @@ def is_orphan(view: View, obj: Stored) -> bool:
     return stored is None or stored.metadata.uid != owner.uid
 
 
-def stop_orphans(view: View, tasks: Iterable[Task], decision: Decision, now: datetime) -> None:
-    for task in tasks:
+def stop_orphans(view: View, owner_key: str, slot: Slot, decision: Decision, now: datetime) -> None:
+    for task in view.index(TasksBySlot)[owner_key, slot].values():
         owner = task.metadata.owner
         if owner and task.spec.desired is not Desired.REMOVE and is_orphan(view, task):
             retire(task, Desired.REMOVE, f"its {owner.kind.lower()} was deleted", decision, now)

@@ -72,11 +72,8 @@ def _start_canaries(service_pass: ServicePass) -> None:
     for slot in service_pass.editors(lambda slot: slot.surge_version is None):
         if missing <= 0:
             return
-        if (
-            slot.open
-            and slot.is_eligible(target)
-            and (not slot.main or slot.may_surge(slot.main, target))
-        ):
+        may_surge = not slot.main or slot.may_surge(slot.main, target)
+        if slot.open and slot.is_eligible(target) and may_surge:
             slot.start(target, surge=True)
             missing -= 1
 

@@ -6,7 +6,15 @@ from dataclasses import replace
 from covey.bus.cache.view import View
 from covey.controllers.domain.audit import plan_author, with_author
 from covey.controllers.domain.errors import NotAllowed
-from covey.controllers.domain.regions import coordination
+from covey.controllers.domain.regions.coordination import (
+    gone_from,
+    members,
+    merge,
+    next_step,
+    policy_of,
+    state_of,
+    succeeded,
+)
 from covey.controllers.domain.regions.reports import region_states, with_report
 from covey.controllers.domain.rollouts.new_version import RolloutOptions, write_version
 from covey.controllers.domain.rollouts.transitions import Event, after
@@ -23,14 +31,14 @@ from covey.schemas.objects.token import EVERY_REGION
 def merge_all(copies: Iterable[Federation | None]) -> Federation | None:
     merged = None
     for copy in filter(None, copies):
-        merged = coordination.merge(merged, copy) if merged else copy
+        merged = merge(merged, copy) if merged else copy
     return merged
 
 
 def last_success(known: Federation | None) -> Manifest | None:
     if known is None or known.plan.manifest is None:
         return None
-    return known.plan.manifest if coordination.succeeded(known) else known.plan.previous
+    return known.plan.manifest if succeeded(known) else known.plan.previous
 
 
 def propose(
@@ -67,13 +75,11 @@ def propose(
         plan = _with_history(known, plan)
     if not adopt:
         plan = replace(plan, unasked=_unasked(known, plan, set(skip)))
-    held = (
-        restart and known and known.plan.manifest == manifest and not coordination.succeeded(known)
-    )
+    held = restart and known and known.plan.manifest == manifest and not succeeded(known)
     pauses = known.ledger.requests.pauses if known and held else {}
     ledger = Ledger(
         audience=frozenset({here, *plan.regions}).union(*(c.ledger.audience for c in copies)),
-        gone=coordination.gone_from(known) if known else {},
+        gone=gone_from(known) if known else {},
         cleared=known.ledger.cleared if known else {},
         requests=Requests(skipped=frozenset(skip).intersection(plan.regions), pauses=pauses),
     )
@@ -85,11 +91,7 @@ def _with_history(known: Federation, plan: RolloutPlan) -> RolloutPlan:
     last = known.plan
     if plan.manifest is None or last.manifest is None:
         return plan
-    behind = (
-        dict.fromkeys(last.regions, last.id.counter)
-        if coordination.succeeded(known)
-        else last.behind
-    )
+    behind = dict.fromkeys(last.regions, last.id.counter) if succeeded(known) else last.behind
     earlier = last.earlier if last.previous == plan.manifest else last.previous
     same_count = (
         name
@@ -99,7 +101,7 @@ def _with_history(known: Federation, plan: RolloutPlan) -> RolloutPlan:
     return replace(
         plan,
         earlier=earlier if plan.manifest == plan.previous else None,
-        behind={r: n for r, n in behind.items() if not coordination.state_of(known, r).finished},
+        behind={r: n for r, n in behind.items() if not state_of(known, r).finished},
         keeps_replicas=frozenset(same_count if plan.undo or plan.restart else ()),
     )
 
@@ -113,9 +115,7 @@ def _unasked(known: Federation | None, plan: RolloutPlan, skip: set[str]) -> fro
 def is_unrelated(view: View, received: Federation, here: str) -> bool:
     """Whether a peer's copy is of another service of this name, and so must not be merged."""
     stored = view.get(Federation, received.metadata.key)
-    separate = here in coordination.members(stored) and not has_part(
-        stored, received.plan.id.origin
-    )
+    separate = here in members(stored) and not has_part(stored, received.plan.id.origin)
     return separate and here in received.plan.unasked
 
 
@@ -126,11 +126,7 @@ def has_part(federation: Federation | None, region: str) -> bool:
 def is_left_over(service: Service | None, federation: Federation) -> bool:
     """Whether a plan deleted or dropped the service here, even one that this region never saw."""
     here = service and service.rollout.region
-    return bool(
-        service
-        and here
-        and coordination.gone_from(federation).get(here, 0) > service.rollout.counter
-    )
+    return bool(service and here and gone_from(federation).get(here, 0) > service.rollout.counter)
 
 
 def deployment_key(federation: Federation) -> str:
@@ -143,7 +139,7 @@ def store_federation(
 ) -> Federation:
     """Store what is new. A new plan's deployment is created with it, running if its turn is now."""
     stored = view.get(Federation, received.metadata.key)
-    merged = coordination.merge(stored, received) if stored else received
+    merged = merge(stored, received) if stored else received
     is_new = stored is None or stored.plan.id != merged.plan.id
     if is_new and here in merged.plan.regions:
         merged = with_report(
@@ -176,7 +172,7 @@ def _first_deployment(
         ),
         status=DeploymentStatus(state=DeploymentState.PENDING, progress_at=moment.now),
     )
-    step = coordination.next_step(federation, here, DeploymentState.PENDING)
+    step = next_step(federation, here, DeploymentState.PENDING)
     starts = (
         step is not None and step.event is Event.START and not is_left_over(service, federation)
     )
@@ -229,9 +225,7 @@ def start_deployment(
     spec = replace(spec, requests=pending.spec.requests)
     return Deployment(
         metadata=replace(pending.metadata, owner=service.as_owner, generation=spec.version),
-        spec=replace(
-            spec, rollout=plan.id, takeover=takeover, bake=coordination.policy_of(plan).bake
-        ),
+        spec=replace(spec, rollout=plan.id, takeover=takeover, bake=policy_of(plan).bake),
         status=replace(after(pending.status, Event.START, moment.now), started_at=moment.now),
     )
 

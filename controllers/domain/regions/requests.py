@@ -40,11 +40,8 @@ def request(federation: Federation, verb: Verb, only: str | None, decision: Deci
 
 
 def _with(federation: Federation, verb: Verb, chosen: frozenset[str], narrowed: bool) -> Requests:
-    name, now, reports = (
-        federation.metadata.name,
-        federation.ledger.requests,
-        federation.ledger.reports,
-    )
+    name, ledger = federation.metadata.name, federation.ledger
+    now, reports = ledger.requests, ledger.reports
     match verb:
         case "pause" | "resume":
             to_flip = (region for region in chosen if now.paused(region) != (verb == "pause"))

@@ -60,10 +60,7 @@ def undo(
 
 def _last_good_other(view: View, service: Service) -> int | None:
     deployment, current = current_deployment(view, service), current_version(view, service)
-    if (
-        deployment.status.state is not DeploymentState.SUCCESSFUL
-        and not deployment.spec.rollback_to
-    ):
+    if not (deployment.status.state is DeploymentState.SUCCESSFUL or deployment.spec.rollback_to):
         return deployment.spec.last_good
     good = (
         earlier.spec.version

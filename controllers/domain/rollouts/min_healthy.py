@@ -25,10 +25,8 @@ def is_confirmed(task: Task, min_healthy: timedelta) -> bool:
 
 def _had_proved(task: Task, min_healthy: timedelta, bake: timedelta) -> bool:
     since, end = _ready_on_version_since(task), task.status.unready_at
-    lasted = (
-        since is not None and end is not None and since < end and end - since >= min_healthy + bake
-    )
-    return lasted and is_confirmed(task, min_healthy)
+    lasted = since and end and since < end and end - since >= min_healthy + bake
+    return bool(lasted) and is_confirmed(task, min_healthy)
 
 
 def _is_to_blame(task: Task, since: datetime | None) -> bool:

@@ -74,7 +74,7 @@ def check_mode(service: Service | None, spec: ServiceSpec) -> None:
 
 def write_version(
     view: View,
-    wanted: ManifestMetadata,
+    wanted: Metadata | ManifestMetadata,
     spec: ServiceSpec,
     decision: Decision,
     moment: Moment,
@@ -86,9 +86,14 @@ def write_version(
     spec = with_default_count(spec, service, options.region)
     own_spec = version_spec(spec, options.region)
     restored = service and _restored_version(view, service, own_spec, options)
-    pins = _pins(view, wanted, service, spec, options, restored)
-    guard_revisions(view, wanted.namespace, pins.contents, decision, moment)
-    if service is None:
+    namespace, leaving = wanted.namespace or "", service and current_version(view, service)
+    keep = _contents_to_keep(view, leaving, restored, options) if leaving else dict[str, str]()
+    pins = choose_pins(view, namespace, spec, leaving, keep)
+    # A rollback is never refused: the watcher has nobody to tell.
+    if not options.rollback_to and (problem := why_unusable(view, namespace, spec, pins.contents)):
+        raise NotAllowed(f"{wanted.name} {problem}")
+    guard_revisions(view, namespace, pins.contents, decision, moment)
+    if not (service and leaving):
         service = decision.create(_new_service(wanted, spec, options, moment))
         decision.create(_newest_version(service, None, pins, moment))
         return service, DeploymentSpec(service=wanted.name, version=1)
@@ -98,7 +103,7 @@ def write_version(
     succeeded = previous.status.state is DeploymentState.SUCCESSFUL
     last_good = previous.spec.version if previous.proved else previous.spec.last_good
     good = view.get(ServiceVersion, service.version_key(last_good)) if last_good else None
-    version = leaving = current_version(view, service)
+    version = leaving
     # A multi-region rollout has a deployment even in a region where it changes only `replicas`.
     same = (version.spec, version.contents) == (own_spec, pins.contents) and not options.restart
     number = service.rollout.version + (not (options.deployment and succeeded and same))
@@ -139,7 +144,7 @@ def write_version(
 
 def begin_rollout(
     view: View,
-    wanted: ManifestMetadata,
+    wanted: Metadata | ManifestMetadata,
     spec: ServiceSpec,
     decision: Decision,
     moment: Moment,
@@ -153,25 +158,6 @@ def begin_rollout(
     status = DeploymentStatus(state=DeploymentState.RUNNING, started_at=now, progress_at=now)
     decision.create(Deployment(metadata=_owned(service, moment), spec=deployment, status=status))
     return service
-
-
-def _pins(
-    view: View,
-    wanted: ManifestMetadata,
-    service: Service | None,
-    spec: ServiceSpec,
-    options: RolloutOptions,
-    restored: ServiceVersion | None,
-) -> Pins:
-    """An apply and a restart take the current secrets and configs."""
-    leaving = current_version(view, service) if service else None
-    keep = _contents_to_keep(view, leaving, restored, options) if leaving else dict[str, str]()
-    pins = choose_pins(view, wanted.namespace, spec, leaving, keep)
-    # A rollback is never refused: the watcher has nobody to tell.
-    problem = not options.rollback_to and why_unusable(view, wanted.namespace, spec, pins.contents)
-    if problem:
-        raise NotAllowed(f"{wanted.name} {problem}")
-    return pins
 
 
 def _contents_to_keep(
@@ -238,15 +224,8 @@ def update_service(
     return decision.update(service, metadata=metadata, spec=spec, rollout=rollout)
 
 
-def manifest_metadata(service: Service) -> ManifestMetadata:
-    stored = service.metadata
-    return ManifestMetadata(
-        name=stored.name, namespace=stored.namespace or "", labels=stored.labels
-    )
-
-
 def _new_service(
-    wanted: ManifestMetadata, spec: ServiceSpec, options: RolloutOptions, moment: Moment
+    wanted: Metadata | ManifestMetadata, spec: ServiceSpec, options: RolloutOptions, moment: Moment
 ) -> Service:
     metadata = Metadata(
         name=wanted.name,

@@ -4,11 +4,7 @@ from dataclasses import replace
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.errors import NotAllowed
-from covey.controllers.domain.rollouts.new_version import (
-    RolloutOptions,
-    begin_rollout,
-    manifest_metadata,
-)
+from covey.controllers.domain.rollouts.new_version import RolloutOptions, begin_rollout
 from covey.controllers.domain.services.replicas import (
     count_in,
     localized,
@@ -116,7 +112,7 @@ def roll_back(
     """Deploy `spec` as the next version. By default it is version `to`'s, at today's `replicas`."""
     earlier = version_of(view, service, to)
     region = None if takeover else service.rollout.region
-    wanted = manifest_metadata(service)
+    wanted = service.metadata
     if takeover:
         spec = replace(earlier.spec, replicas=takeover.replicas)
         wanted = wanted if takeover.labels is None else replace(wanted, labels=takeover.labels)

@@ -8,7 +8,6 @@ from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.rollouts.new_version import (
     RolloutOptions,
     begin_rollout,
-    manifest_metadata,
     next_retries,
     update_service,
 )
@@ -57,7 +56,7 @@ def scale(
     spec = with_count(service.spec, service.rollout.region, replicas)
     if awaits_first_run(view, service, spec):
         options = RolloutOptions(region=service.rollout.region)
-        return begin_rollout(view, manifest_metadata(service), spec, decision, moment, options)
+        return begin_rollout(view, service.metadata, spec, decision, moment, options)
     _guard_first_run(view, service, spec, decision)
     return update_service(service, decision, service.metadata.labels, spec, service.rollout)
 
@@ -97,7 +96,7 @@ def _begin_again(
     decision.guard(in_force, "spec")
     paused = in_force.spec.paused and not in_force.status.state.finished
     return begin_rollout(
-        view, manifest_metadata(service), service.spec, decision, moment, options, paused=paused
+        view, service.metadata, service.spec, decision, moment, options, paused=paused
     )
 
 
@@ -112,11 +111,10 @@ def _check_alone(view: View, service: Service) -> None:
 
 
 def _needs_version(view: View, service: Service, spec: ServiceSpec, region: str | None) -> bool:
-    if current_deployment(view, service).status.state.given_up or awaits_first_run(
-        view, service, spec
-    ):
+    given_up = current_deployment(view, service).status.state.given_up
+    if given_up or awaits_first_run(view, service, spec):
         return True
     version = current_version(view, service)
-    # One that was deleted after a rollback brought it back is no reason for a new version.
+    # A secret that was deleted after a rollback brought it back is no reason for a new version.
     contents = version.contents | current_revisions(view, service.metadata.namespace, spec)
     return version_spec(spec, region) != version.spec or contents != version.contents
