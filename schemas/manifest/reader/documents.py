@@ -1,14 +1,15 @@
 """The entry points: finds the manifests in files or requests, and checks them as one set."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from io import BytesIO, TextIOWrapper
 from itertools import islice
 
 from covey.schemas.manifest.field_types import EXTENSION_PREFIX
-from covey.schemas.manifest.limits import MAX_DOCUMENTS
+from covey.schemas.manifest.limits import MAX_DOCUMENTS, MAX_FILE_BYTES
 from covey.schemas.manifest.problems import InvalidManifest, Problem
-from covey.schemas.manifest.reader.encoding import decode_text
 from covey.schemas.manifest.reader.from_json import (
     NotJson,
     data_document,
@@ -28,11 +29,12 @@ from covey.schemas.manifest.reader.validation import validate
 from covey.schemas.manifest.rules import Path
 from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.objects.kinds import MANIFESTS
+from covey.schemas.units import describe_size
 from covey.schemas.wording import closest, one_of, printable, quoted
 
 _NAMESPACE = ("metadata", "namespace")
 _LIST_FIELDS = {"items", "continue", "apiVersion", "kind"}
-_STARTS_LIKE_JSON = re.compile(r'\s*(?:/[/*]|(?:\[\s*)?\{\s*["/}]|\[\s*[/\]])')
+_OPENS_LIKE_JSON = re.compile(r'\s*(?:/[/*]|(?:\[\s*)?\{\s*["/}]|\[\s*[/\]])')
 
 
 def read_manifests(
@@ -61,7 +63,7 @@ def decode_json(body: bytes) -> object:
     problems: list[Problem] = []
     report = Report(problems)
     try:
-        values = json_documents(decode_text(body))
+        values = json_documents(_decode(body))
         first = next(values, None)
         if first is None or next(values, None):
             raise Unreadable("must be exactly one JSON value")
@@ -76,25 +78,40 @@ def decode_json(body: bytes) -> object:
     return value
 
 
+def _decode(raw: bytes) -> str:
+    """The YAML parser cannot take the bytes: it reads no UTF-32, and UTF-16 only with a mark."""
+    if len(raw) > MAX_FILE_BYTES:
+        raise Unreadable(f"is larger than the limit of {describe_size(MAX_FILE_BYTES)}")
+    try:
+        text = TextIOWrapper(BytesIO(raw), json.detect_encoding(raw)).read()
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise Unreadable("is not valid UTF-8 or UTF-16 text; save it as UTF-8", line) from None
+    # Files that were joined with `cat` keep their byte-order marks.
+    return text.lstrip("\ufeff").replace("\n\ufeff", "\n")
+
+
 def _parse(name: str, raw: bytes) -> Iterator[Document]:
-    text = decode_text(raw)
-    json_error = None
-    if _STARTS_LIKE_JSON.match(text):
+    """A `.json` file is JSON. Any other, and stdin, may hold either, and no parser reads both:
+    YAML has no `//` comments or values in a row, and its flow style opens just as JSON does.
+    """
+    text, only_json = _decode(raw), name.lower().endswith(".json")
+    not_json = None
+    if only_json or _OPENS_LIKE_JSON.match(text):
         try:
             values = islice(json_documents(without_extensions(text)), MAX_DOCUMENTS + 1)
             yield from [document for _, document in values]
             return
         except NotJson as error:
-            if name.lower().endswith(".json"):
+            if only_json:
                 raise
-            json_error = error
-    from covey.schemas.manifest.reader.from_yaml import (
-        yaml_documents,  # Most commands read no YAML, and ruamel is slow to load.
-    )
+            not_json = error
+    # Most commands read no YAML, and ruamel is slow to load.
+    from covey.schemas.manifest.reader.from_yaml import yaml_documents
 
     for document in yaml_documents(text):
-        if json_error and document.root is None and "\n---" not in text:
-            raise json_error
+        if not_json and document.root is None and "\n---" not in text:
+            raise not_json
         yield document
 
 

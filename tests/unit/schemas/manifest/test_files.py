@@ -35,6 +35,7 @@ SAVED_FORMS = {
     "bom": WEB.encode("utf-8-sig"),
     "utf-16": WEB.encode("utf-16"),
     "utf-16 without a mark": WEB.encode("utf-16-be"),
+    "utf-32": WEB.encode("utf-32"),
     "empty documents": f"# top\n---\n---\n{WEB}...\n---\n# end\n",
     "directive": f"%YAML 1.1\n---\n{WEB}",
     "trailing tabs": WEB.replace("\n", "\t\n\t\n"),
@@ -45,13 +46,15 @@ SAVED_FORMS = {
     "json with comments": "// web\n" + WEB_JSON.replace('"-m",', '"-m", // a\n /* b */'),
     "json with a trailing comma": WEB_JSON[:-1] + ",}",
     "json list": json.dumps([WEB_DATA]),
+    "flow yaml that opens like json": WEB_JSON.replace('"Service"', "Service"),
     "json between markers": f"{WEB_JSON}\n---\n",
 }
 
 
+@pytest.mark.parametrize("name", ["web.yaml", "web", "stdin"])
 @pytest.mark.parametrize("form", SAVED_FORMS)
-def test_a_file_means_the_same_however_it_was_saved(form):
-    assert read(SAVED_FORMS[form]) == read(WEB)
+def test_a_file_means_the_same_however_it_was_saved(form, name):
+    assert read(SAVED_FORMS[form], name) == read(WEB)
 
 
 def test_joined_files_are_all_read():
@@ -164,6 +167,7 @@ def test_a_broken_file_gets_one_message_that_names_the_cause(content, expected):
 def test_a_json_file_is_held_to_json():
     line = WEB_JSON.partition("0.5")[0].count("\n") + 1
     assert f":{line}: not valid JSON: NaN" in problem(WEB_JSON.replace("0.5", "NaN"), "web.json")
+    assert ":1: not valid JSON" in problem(WEB, "web.JSON")
 
 
 def test_a_repeated_key_in_a_list_is_blamed_on_its_manifest():
