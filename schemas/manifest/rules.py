@@ -6,13 +6,14 @@ can never have been stored belongs in a field's type, as with `PortNumber`.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any, Protocol, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import Field
 
 from covey.schemas import units
 from covey.schemas.manifest.values import check_not_zero, read_size, split_command
 from covey.schemas.names import NAME_PATTERN, check_name, check_variable_name
+from covey.schemas.wording import shortened
 
 Path = tuple[str | int, ...]
 """The field names, keys and indexes that lead to a value, as users spell them."""
@@ -42,28 +43,40 @@ class Unambiguous:
     """In `Annotated`: the field's name means nothing else, so a misplaced one is pointed here."""
 
 
-class Scope(Protocol):
+class Scope(NamedTuple):
     """What the reader knows about the fields of one model. Paths start at that model."""
+
+    path: Path
+    is_given: Callable[[Path], bool]
+    invalid: dict[Path, bool]
+    """By full path: True for an invalid value, and False for one with an invalid value inside."""
 
     def at(self, *steps: str | int) -> "Scope":
         """The scope of something inside this one."""
-        ...
+        return Scope(self.path + steps, self.is_given, self.invalid)
 
     def given(self, path: Path | str) -> bool:
         """Whether the user wrote the value, as opposed to leaving it to its default."""
-        ...
-
-    def valid(self, *paths: Path | str) -> bool:
-        """Whether the values, and all inside them, are what the user meant."""
-        ...
+        return self.is_given(self.absolute(path))
 
     def parsed(self, path: Path | str) -> bool:
         """Whether a value has the right form, though something inside it may be invalid."""
-        ...
+        full = self.absolute(path)
+        return not any(self.invalid.get(full[:length]) for length in range(len(full) + 1))
+
+    def valid(self, *paths: Path | str) -> bool:
+        """Whether the values, and all inside them, are what the user meant."""
+        return not self.invalid or all(
+            self.parsed(path) and self.absolute(path) not in self.invalid for path in paths
+        )
+
+    def absolute(self, path: Path | str) -> Path:
+        return (*self.path, path) if isinstance(path, str) else self.path + path
 
     def full_path(self, *steps: str | int) -> str:
-        """For a message: the path from the top of the manifest."""
-        ...
+        """The path from the top of the manifest, as a message spells it."""
+        full = (f"[{s}]" if isinstance(s, int) else f".{shortened(s)}" for s in self.path + steps)
+        return "".join(full).removeprefix(".")
 
 
 _Method = TypeVar("_Method", bound=Callable[[Any, Scope], Violations])

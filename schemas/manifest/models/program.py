@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Annotated, Literal
 
 from covey.schemas.base import model
+from covey.schemas.manifest import values
 from covey.schemas.manifest.diff import IN_PLACE, REPLACES
 from covey.schemas.manifest.limits import MAX_CORES, MAX_COUNT, MIN_CONTAINER_MEMORY, MIN_CPU_LIMIT
 from covey.schemas.manifest.rules import (
@@ -23,25 +24,15 @@ from covey.schemas.manifest.rules import (
     cross_check,
 )
 from covey.schemas.manifest.templates import volume_variable
-from covey.schemas.manifest.values import (
-    check_capability,
-    check_command,
-    check_host_path,
-    check_http_path,
-    check_image,
-    check_mount_path,
-    check_path,
-    check_target,
-    check_user,
-)
 from covey.schemas.units import Cores, Duration, FileMode, format_size
 from covey.schemas.wording import quoted
 
 NEEDS_IMAGE = "goes only with a container; add an image, or leave this out"
 
 # A container may leave its command to its image, so this one may be empty.
-_OptionalCommand = Annotated[Command, Rule(lambda words: words and check_command(words))]
-_Capability = Annotated[str, Rule(check_capability)]
+_OptionalCommand = Annotated[Command, Rule(lambda words: words and values.check_command(words))]
+_Path = Annotated[str, Rule(values.check_path)]
+_Capability = Annotated[str, Rule(values.check_capability)]
 
 
 @model
@@ -54,11 +45,11 @@ class Resources:
 
 @model
 class Check:
-    http: Annotated[str | None, Rule(check_http_path)] = None
+    http: Annotated[str | None, Rule(values.check_http_path)] = None
     """A path to GET, starting with /."""
     tcp: bool = False
     """Pass if the port accepts a connection."""
-    command: Annotated[Command | None, Rule(check_command)] = None
+    command: Annotated[Command | None, Rule(values.check_command)] = None
     """Pass if this exits with 0. It runs with the task's environment."""
     port: str | None = None
     """The name of the port to check. May be left out when there is only one."""
@@ -73,8 +64,8 @@ class Check:
 
     def methods(self, scope: Scope) -> list[str]:
         """Which of `http`, `tcp` and `command` the user asked for, validly or not."""
-        values = {"http": self.http, "tcp": self.tcp, "command": self.command}
-        return [name for name, value in values.items() if value or not scope.valid(name)]
+        asked = {"http": self.http, "tcp": self.tcp, "command": self.command}
+        return [name for name, value in asked.items() if value or not scope.valid(name)]
 
     @cross_check
     def _one_method(self, scope: Scope) -> Violations:
@@ -93,7 +84,7 @@ class ContentUse:
     """The name of the secret or config."""
     env: VariableName | None = None
     """The variable to put it in."""
-    file: Annotated[str | None, Rule(check_target)] = None
+    file: Annotated[str | None, Rule(values.check_target)] = None
     """The path to put it at."""
     mode: FileMode | None = None
     """The permissions of the file. By default "0400", or "0444" for a config."""
@@ -112,9 +103,9 @@ class VolumeUse:
 
     name: Name | None = None
     """The slot's own volume of this name."""
-    host: Annotated[str | None, Rule(check_host_path)] = None
+    host: Annotated[str | None, Rule(values.check_host_path)] = None
     """A full path on the node, instead of a name."""
-    path: Annotated[str, Rule(check_mount_path)]
+    path: Annotated[str, Rule(values.check_mount_path)]
     """Where the program finds it."""
     read_only: bool = False
     """Mount it read-only."""
@@ -143,7 +134,7 @@ class Capabilities:
 class Program:
     """One container or process of a task: the main one, or a sidecar."""
 
-    image: Annotated[str | None, Rule(check_image)] = field(default=None, metadata=REPLACES)
+    image: Annotated[str | None, Rule(values.check_image)] = field(default=None, metadata=REPLACES)
     """[REGISTRY/]NAME[:TAG][@sha256:DIGEST]. Without one, the program is a process."""
     command: _OptionalCommand = field(default=(), metadata=REPLACES)
     """The program and its arguments, as a list or one string. May hold templates."""
@@ -155,9 +146,9 @@ class Program:
     """Enforced on the node."""
     check: Check | None = field(default=None, metadata=IN_PLACE)
     """How to tell that the program is ready: http, tcp or command."""
-    user: Annotated[str | None, Rule(check_user)] = field(default=None, metadata=REPLACES)
+    user: Annotated[str | None, Rule(values.check_user)] = field(default=None, metadata=REPLACES)
     """A name or a number, with an optional :GROUP."""
-    working_dir: Annotated[str | None, Rule(check_path)] = field(default=None, metadata=REPLACES)
+    working_dir: _Path | None = field(default=None, metadata=REPLACES)
     """Where it starts. By default the image's, or the task's directory."""
     secrets: tuple[ContentUse, ...] = field(default=(), metadata=REPLACES)
     """Secrets to give it, each as a variable or a file."""

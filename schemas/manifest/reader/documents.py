@@ -154,7 +154,7 @@ class _Batch:
             manifest = _in_namespace(manifest, self._namespace, report)
         self._manifests.append(manifest)
         key, name = manifest.metadata.key, ("metadata", "name")
-        if report.valid(name, _NAMESPACE):
+        if report.scope.valid(name, _NAMESPACE):
             if first := self._places.get((kind, key)):
                 report.add(name, f"the {kind.lower()} {key} is also defined at {first}")
             self._places.setdefault((kind, key), report.place(name))
@@ -162,7 +162,8 @@ class _Batch:
 
 def _in_namespace(manifest: AnyManifest, namespace: str, report: Report) -> AnyManifest:
     metadata = manifest.metadata
-    if report.given(_NAMESPACE) and report.valid(_NAMESPACE) and metadata.namespace != namespace:
+    named = report.scope.given(_NAMESPACE) and report.scope.valid(_NAMESPACE)
+    if named and metadata.namespace != namespace:
         report.reject(
             _NAMESPACE,
             f"{metadata.name} is in {metadata.namespace}, but -n asks for {namespace}; "

@@ -1,17 +1,10 @@
 """Collects a manifest's problems, and knows which of its values can still be trusted."""
 
-from typing import NamedTuple
-
 from covey.schemas.manifest.limits import MAX_PROBLEMS
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.manifest.reader.tree import Node
-from covey.schemas.manifest.rules import Path
-from covey.schemas.wording import printable, shortened
-
-
-def format_path(path: Path) -> str:
-    steps = (f"[{step}]" if isinstance(step, int) else f".{shortened(step)}" for step in path)
-    return "".join(steps).removeprefix(".")
+from covey.schemas.manifest.rules import Path, Scope
+from covey.schemas.wording import printable
 
 
 class Report:
@@ -28,8 +21,7 @@ class Report:
         self._file = file and printable(file)
         self._document = document
         self._root = root
-        self._invalid: set[Path] = set()
-        self._invalid_inside: set[Path] = set()
+        self.scope = Scope((), self._given, {})
 
     def add(self, path: Path, message: str, line: int | None = None) -> None:
         if len(self._problems) == MAX_PROBLEMS:
@@ -37,7 +29,7 @@ class Report:
             raise InvalidManifest([*self._problems, enough])
         self._problems.append(
             Problem(
-                path=format_path(path),
+                path=self.scope.full_path(*path),
                 message=printable(message),
                 file=self._file,
                 line=line or self._line(path),
@@ -51,23 +43,18 @@ class Report:
         self.invalidate(path)
 
     def invalidate(self, path: Path) -> None:
-        self._invalid.add(path)
-        self._invalid_inside.update(_with_parents(path))
-
-    def given(self, path: Path) -> bool:
-        nodes = self._nodes_to(path)
-        return len(nodes) > len(path) and not nodes[-1].null
-
-    def parsed(self, path: Path) -> bool:
-        return not self._invalid or self._invalid.isdisjoint(_with_parents(path))
-
-    def valid(self, *paths: Path) -> bool:
-        return all(self.parsed(path) and path not in self._invalid_inside for path in paths)
+        for length in range(len(path)):
+            self.scope.invalid.setdefault(path[:length], False)
+        self.scope.invalid[path] = True
 
     def place(self, path: Path) -> str:
         if self._file is None:
             return f"document {self._document}"
         return f"{self._file}:{self._line(path)}"
+
+    def _given(self, path: Path) -> bool:
+        nodes = self._nodes_to(path)
+        return len(nodes) > len(path) and not nodes[-1].null
 
     def _line(self, path: Path) -> int | None:
         """That of the value or, if it was left out, of the nearest one around it."""
@@ -81,32 +68,3 @@ class Report:
                 break
             nodes.append(child)
         return nodes
-
-
-class ReportScope(NamedTuple):
-    """The `Scope` of the model at one path."""
-
-    report: Report
-    path: Path = ()
-
-    def absolute(self, path: Path | str) -> Path:
-        return (*self.path, path) if isinstance(path, str) else self.path + path
-
-    def at(self, *steps: str | int) -> "ReportScope":
-        return ReportScope(self.report, self.path + steps)
-
-    def given(self, path: Path | str) -> bool:
-        return self.report.given(self.absolute(path))
-
-    def valid(self, *paths: Path | str) -> bool:
-        return self.report.valid(*map(self.absolute, paths))
-
-    def parsed(self, path: Path | str) -> bool:
-        return self.report.parsed(self.absolute(path))
-
-    def full_path(self, *steps: str | int) -> str:
-        return format_path(self.path + steps)
-
-
-def _with_parents(path: Path) -> list[Path]:
-    return [path[:length] for length in range(len(path) + 1)]

@@ -12,10 +12,10 @@ from covey.schemas.manifest.field_types import FieldType, fields_of
 from covey.schemas.manifest.limits import MAX_SPEC_BYTES
 from covey.schemas.manifest.models.program import Program, Resources
 from covey.schemas.manifest.models.task import TaskTemplate
-from covey.schemas.manifest.reader.report import Report, ReportScope, format_path
+from covey.schemas.manifest.reader.report import Report
 from covey.schemas.manifest.reader.tree import Node
 from covey.schemas.manifest.reader.validators import FailureCount, validator
-from covey.schemas.manifest.rules import CROSS_CHECKS, Path, Unambiguous
+from covey.schemas.manifest.rules import CROSS_CHECKS, Path, Scope, Unambiguous
 from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.units import describe_size
 from covey.schemas.wording import closest, quoted, suggest
@@ -34,7 +34,7 @@ def validate(model: type[AnyManifest], root: Node, report: Report) -> AnyManifes
         limit = describe_size(MAX_SPEC_BYTES)
         report.add(("spec",), f"is larger than the limit of {limit} as JSON")
     else:
-        _cross_check(FieldType(model), manifest, ReportScope(report))
+        _cross_check(FieldType(model), manifest, report.scope, report)
     return manifest
 
 
@@ -46,7 +46,7 @@ def _report_error(model: Any, error: ErrorDetails, report: Report) -> None:
         case "missing":
             choices = _type_at(model, path).choices if len(path) == 1 else ()
             advice = f'; add "{path[0]}: {choices[0]}"' if choices else ""
-            if report.valid(path):
+            if report.scope.valid(path):
                 report.add(path, f"is required{advice}")
             report.invalidate(path)
         case "literal_error":
@@ -74,7 +74,7 @@ def _unknown_field_advice(model: Any, path: Path, report: Report) -> str:
         report.invalidate((*at, meant))
     elif home := _right_place(model, at, name):
         report.invalidate(home)
-        return f"it belongs at {format_path(home)}"
+        return f"it belongs at {report.scope.full_path(*home)}"
     return suggest(name, known)
 
 
@@ -106,24 +106,18 @@ def _outline(model: Any, at: Path) -> Iterator[tuple[Path, Any]]:
             yield from _outline(field.of.type, (*at, alias))
 
 
-def _cross_check(of: FieldType, value: Any, scope: ReportScope) -> None:
+def _cross_check(of: FieldType, value: Any, scope: Scope, report: Report) -> None:
     """Run the rules that compare fields, of every model in the value."""
     if of.item:
         for key, item in value.items() if of.key else enumerate(value):
-            _cross_check(of.item, item, scope.at(key))
+            _cross_check(of.item, item, scope.at(key), report)
         return
-    for alias, name, inner in _nested_models(of.type):
-        if child := getattr(value, name):
-            _cross_check(inner, child, scope.at(alias))
+    for alias, field in fields_of(of.type).items():
+        if (child := getattr(value, field.name)) and field.of.holds_models:
+            _cross_check(field.of, child, scope.at(alias), report)
     for check in _cross_checks(of.type):
         for path, message in check(value, scope):
-            scope.report.add(scope.absolute(path), message)
-
-
-@cache
-def _nested_models(model: Any) -> list[tuple[str, str, FieldType]]:
-    fields = fields_of(model).items()
-    return [(alias, field.name, field.of) for alias, field in fields if field.of.holds_models]
+            report.add(scope.absolute(path), message)
 
 
 @cache
