@@ -35,13 +35,13 @@ def find_target(region: str | None = None) -> Target:
     url, token, config = (os.environ.get(f"COVEY_{name}") for name in ("URL", "TOKEN", "CONFIG"))
     if url:
         if not token:
-            raise _refusal("COVEY_URL is set, so COVEY_TOKEN must be too")
+            raise _error("COVEY_URL is set, so COVEY_TOKEN must be too")
         if region:
-            raise _refusal("--region picks from a client file, but COVEY_URL names one API")
+            raise _error("--region picks from a client file, but COVEY_URL names one API")
         return Target(url, token)
     path = _client_file()
     if not config and not path.exists():
-        raise _refusal(
+        raise _error(
             "no cluster to talk to: start one with `covey dev`, use `covey login URL`, "
             "or set COVEY_URL and COVEY_TOKEN, or COVEY_CONFIG"
         )
@@ -49,7 +49,7 @@ def find_target(region: str | None = None) -> Target:
     if region and region not in regions:
         from covey.schemas.wording import quoted, suggest
 
-        raise _refusal(f"{path} has no region {quoted(region)}; {suggest(region, regions)}")
+        raise _error(f"{path} has no region {quoted(region)}; {suggest(region, regions)}")
     target = regions[region or next(iter(regions))]
     return target._replace(token=token) if token else target
 
@@ -67,11 +67,11 @@ def _client_file() -> Path:
 
 
 def read_client_file(path: Path) -> dict[str, Target]:
-    """Its regions in order. There is at least one."""
+    """The file's regions, in order. There is at least one."""
     try:
         data = _decode(path.read_bytes(), path)
     except OSError as error:
-        raise _refusal(f"cannot read {path}: {error.strerror}") from error
+        raise _error(f"cannot read {path}: {error.strerror}") from error
     try:
         regions = {
             name: Target(entry["url"].strip(), entry["token"].strip(), _ca_file(entry, path))
@@ -80,7 +80,7 @@ def read_client_file(path: Path) -> dict[str, Target]:
     except (AttributeError, KeyError, TypeError):
         regions = {}
     if not regions:
-        raise _refusal(f"{path} is not a client file, which has the form {_FORM}")
+        raise _error(f"{path} is not a client file, which has the form {_FORM}")
     return regions
 
 
@@ -102,10 +102,10 @@ def _decode(raw: bytes, path: Path) -> Any:
     except YAMLError as error:
         # The parser's own message would quote the line, and the token with it.
         mark = getattr(error, "problem_mark", None)
-        raise _refusal(f"{path}{f':{mark.line + 1}' if mark else ''}: not valid YAML") from None
+        raise _error(f"{path}{f':{mark.line + 1}' if mark else ''}: not valid YAML") from None
 
 
-def _refusal(message: str) -> Exception:
+def _error(message: str) -> Exception:
     from covey.schemas import CoveyError  # It brings pydantic, which `covey status` does without.
 
     return CoveyError(message)

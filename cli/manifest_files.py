@@ -10,7 +10,7 @@ from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.wording import quoted, suggest
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-_ENOUGH = MAX_FILE_BYTES + 1
+_BYTES_TO_READ = MAX_FILE_BYTES + 1
 """Enough for the reader to refuse a file that is too large, without reading all of it."""
 
 
@@ -20,7 +20,7 @@ def load_manifests(sources: Sequence[str], namespace: str | None) -> list[AnyMan
     problems: list[Problem] = []
     for source in dict.fromkeys(sources):
         if source == "-":
-            files["stdin"] = sys.stdin.buffer.read(_ENOUGH)
+            files["stdin"] = sys.stdin.buffer.read(_BYTES_TO_READ)
             continue
         try:
             paths = _expand(Path(source))
@@ -28,7 +28,7 @@ def load_manifests(sources: Sequence[str], namespace: str | None) -> list[AnyMan
                 problems.append(Problem(file=source, message="holds no .yaml, .yml or .json files"))
             for path in paths:
                 with path.open("rb") as file:
-                    files[str(path)] = file.read(_ENOUGH)
+                    files[str(path)] = file.read(_BYTES_TO_READ)
         except OSError as error:
             place = str(error.filename or source)
             problems.append(Problem(file=place, message=f"cannot be read: {error.strerror}"))

@@ -39,7 +39,7 @@ def parse_selector(selector: str) -> list[Term]:
 def labels_of(obj: Stored, services: Mapping[str, Service]) -> Mapping[str, str]:
     """A task or a deployment is also selected by its service's labels."""
     if isinstance(obj, Task | Deployment):
-        service = services.get(obj.service_key)
+        service = services.get(obj.service_key or "")
         # A pending deployment has no owner yet.
         if service and obj.metadata.owner_uid in ("", service.metadata.uid):
             return service.metadata.labels | obj.metadata.labels

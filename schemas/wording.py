@@ -7,7 +7,7 @@ from itertools import takewhile
 
 _LONGEST_ECHO = 80
 _MOST_LISTED = 32
-# These look like slips for words of Covey's, but other tools give them meanings of their own.
+# These look like typos for words of Covey's, but other tools give them meanings of their own.
 _OTHER_WORDS = frozenset({"config", "https", "networks", "play", "stats"})
 _CONTROL_NAMES = {"\t": "tab", "\n": "line break", "\r": "carriage return"}
 
@@ -44,7 +44,7 @@ def closest(word: str, choices: Iterable[str]) -> str | None:
     """The one choice that `word` is a misspelling of. A word that is merely like it is not."""
     choices = set(choices)
     found = [choice for choice in choices if _fold(choice) == _fold(word)] or [
-        choice for choice in choices if _is_slip(word, choice) and not _are_siblings(word, choice)
+        choice for choice in choices if _is_typo(word, choice) and not _are_siblings(word, choice)
     ]
     return found[0] if len(found) == 1 else None
 
@@ -52,7 +52,7 @@ def closest(word: str, choices: Iterable[str]) -> str | None:
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence's ending: the choice that was misspelt or, if none was, all of them."""
     choices = list(choices)
-    only = choices[0] if len(choices) == 1 and _is_slip(word, choices[0]) else None
+    only = choices[0] if len(choices) == 1 and _is_typo(word, choices[0]) else None
     meant = only or closest(word, choices)
     return explained(word, f"did you mean {quoted(meant)}?" if meant else f"use {one_of(choices)}")
 
@@ -65,7 +65,7 @@ def one_of(choices: Iterable[str]) -> str:
     return f"{', '.join(others)} or {last}" if others else last
 
 
-def _is_slip(word: str, choice: str) -> bool:
+def _is_typo(word: str, choice: str) -> bool:
     """Whether one letter is missing, extra, wrong, or swapped with the next.
 
     Another first letter makes another word, as in `ulimits` and `limits`, or `get` and `set`.

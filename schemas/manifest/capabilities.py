@@ -12,7 +12,7 @@ from covey.schemas.wording import quoted, suggest
 
 
 class Permission(StrEnum):
-    """Each amounts to root on the node, so an agent allows it only when told to."""
+    """Each permission amounts to root on the node, so an agent allows it only when told to."""
 
     PROCESS = "process"
     HOST_PATHS = "host-paths"
@@ -46,7 +46,7 @@ def parse_allows(text: str) -> frozenset[str]:
 
 
 def grants_of(permission: str, namespace: str | None) -> tuple[str, str]:
-    """Either one gives the permission to the namespace."""
+    """The two grants that would give the permission to the namespace."""
     return permission, f"{permission}:{namespace}"
 
 
@@ -65,7 +65,7 @@ def grants_on(status: NodeStatus) -> tuple[str, ...]:
 
 
 def restrictions_on(status: NodeStatus) -> Iterator[Restriction]:
-    """Those that a process may have on the node."""
+    """The restrictions that the node accepts on a process."""
     if status.enforces_limits or status.best_effort:
         yield Restriction.LIMITS
     if status.enforces_read_only or status.best_effort:
@@ -101,19 +101,19 @@ def restrictions_needed(template: TaskTemplate) -> frozenset[Restriction]:
 
 
 class NodeCapabilities(NamedTuple):
-    """All that one task needs."""
+    """The drivers, permissions and restrictions that one task needs of its node."""
 
     drivers: frozenset[str] = frozenset()
     permissions: frozenset[Permission] = frozenset()
     namespace: str | None = None
-    """The one that needs the permissions."""
+    """The namespace that the permissions must be granted to."""
     restrictions: frozenset[Restriction] = frozenset()
 
     @classmethod
     def needed_by(cls, template: TaskTemplate, namespace: str | None) -> Self:
         permissions = permissions_needed(template)
-        asker = namespace if permissions else None
-        return cls(drivers_needed(template), permissions, asker, restrictions_needed(template))
+        grantee = namespace if permissions else None
+        return cls(drivers_needed(template), permissions, grantee, restrictions_needed(template))
 
     def offered_by(self, node: Node) -> bool:
         status = node.status
@@ -124,7 +124,7 @@ class NodeCapabilities(NamedTuple):
         )
 
     def named(self) -> list[str]:
-        """Each as it would follow "needs"."""
+        """A phrase for each capability, to follow the word "needs"."""
         return [
             *(f"the {driver} driver" for driver in sorted(self.drivers)),
             *(f"permission for {each}" for each in sorted(self.permissions - self.drivers)),

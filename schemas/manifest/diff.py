@@ -21,7 +21,7 @@ NO_EFFECT = {"effect": Effect.NONE}
 IN_PLACE = {"effect": Effect.IN_PLACE}
 REPLACES = {"effect": Effect.REPLACE}
 BY_FIELD = {"effect": None}
-"""For a model whose own fields say, or a mapping of such. Adding or removing an entry replaces."""
+"""The inner model's own fields say. In a mapping, adding or removing an entry replaces."""
 
 
 class FieldChange(NamedTuple):

@@ -5,7 +5,6 @@ It accepts whatever the reader does. Rules that compare fields are the reader's 
 
 import ast
 import inspect
-from dataclasses import is_dataclass
 from itertools import pairwise
 from textwrap import dedent
 from typing import Any
@@ -154,7 +153,7 @@ def _model_schema(model: Any, definitions: Schema) -> Schema:
 def _attribute_docstrings(model: Any) -> dict[str, str]:
     """By field. pydantic's `use_attribute_docstrings` would read the source at every start-up."""
     found: dict[str, str] = {}
-    for base in filter(is_dataclass, reversed(inspect.getmro(model))):
+    for base in reversed(inspect.getmro(model)[:-1]):
         definition: Any = ast.parse(dedent(inspect.getsource(base))).body[0]
         for pair in pairwise(definition.body):
             match pair:

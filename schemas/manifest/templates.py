@@ -14,7 +14,7 @@ MEMBERS = {
 TASK_VARIABLES = frozenset(
     f"COVEY_{name}" for name in ("SERVICE", "TASK", "SLOT", "EPOCH", "NODE", "REGION", "TASK_DIR")
 )
-"""Those that a manifest cannot set. It may set COVEY_NAMESPACE, which controllers also read."""
+"""A manifest cannot set these. It may set COVEY_NAMESPACE, which controllers also read."""
 PORT_VARIABLE_PREFIX = "COVEY_PORT_"
 
 _TEMPLATE = re.compile(r"\{\{[ \t]*\.((?:" + "|".join(MEMBERS) + r"|Ports)\.[\w.-]*)[ \t]*\}\}")

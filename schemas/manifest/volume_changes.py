@@ -1,4 +1,4 @@
-"""Which of a service's volumes a change makes, takes up again, or leaves behind."""
+"""Which of a service's volumes a change creates, reuses or leaves behind."""
 
 from collections.abc import Collection, Iterable
 
@@ -13,9 +13,9 @@ class VolumeChanges:
 
     new: tuple[str, ...] = ()
     reused: dict[str, str]
-    """Those that hold data from earlier, each with its node."""
+    """Volumes that already hold data and will be used again, each with its node."""
     kept: dict[str, str]
-    """Those that stay, though no task will use them."""
+    """Volumes that stay, though no task will use them."""
     awaiting_nodes: bool = False
     """After a restore or failover, a node may yet report that it has some of the new ones."""
 

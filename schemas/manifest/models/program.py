@@ -177,7 +177,7 @@ class Program:
         """False too where it may have been meant as a container."""
         return bool(self.command) and not self.image and scope.valid("image")
 
-    def content_uses(self) -> Iterator[tuple[Path, ContentUse]]:
+    def secrets_and_configs(self) -> Iterator[tuple[Path, ContentUse]]:
         for kind, uses in (("secrets", self.secrets), ("configs", self.configs)):
             yield from (((kind, index), use) for index, use in enumerate(uses))
 
@@ -187,7 +187,7 @@ class Program:
             if volume.name:
                 yield ("volumes", index), volume_variable(volume.name)
         yield from ((("env", name), name) for name in self.env)
-        yield from (((*at, "env"), use.env) for at, use in self.content_uses() if use.env)
+        yield from (((*at, "env"), use.env) for at, use in self.secrets_and_configs() if use.env)
 
     def templated_texts(self) -> Iterator[tuple[Path, str]]:
         """Each text in which the node fills in templates."""

@@ -224,7 +224,7 @@ class _Mount(NamedTuple):
 
 def _mounts(at: Path, program: Program) -> Iterator[tuple[str, _Mount]]:
     """Each file and volume of the program, after the path that it is given."""
-    for entry, use in program.content_uses():
+    for entry, use in program.secrets_and_configs():
         if use.file:
             yield use.file, _Mount((*at, *entry, "file"), (entry[0], use.name, None), False)
     for index, volume in enumerate(program.volumes):

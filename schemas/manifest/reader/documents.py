@@ -12,7 +12,7 @@ from covey.schemas.manifest.limits import MAX_DOCUMENTS, MAX_FILE_BYTES
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.manifest.reader.from_json import (
     NotJson,
-    data_document,
+    document_from_data,
     json_documents,
     without_extensions,
 )
@@ -21,9 +21,9 @@ from covey.schemas.manifest.reader.tree import (
     TOO_MANY,
     Budget,
     Document,
-    Flaw,
     Node,
-    Unreadable,
+    ParseError,
+    ParseProblem,
 )
 from covey.schemas.manifest.reader.validation import validate
 from covey.schemas.manifest.rules import Path
@@ -54,7 +54,7 @@ def read_manifests(
 def check_manifests(documents: Sequence[object]) -> list[AnyManifest]:
     """As `read_manifests`, for decoded JSON. A list of manifests counts as all that it holds."""
     batch, budget = _Batch(), Budget()
-    batch.add(None, (data_document(data, budget) for data in documents))
+    batch.add(None, (document_from_data(data, budget) for data in documents))
     return batch.finish(None)
 
 
@@ -66,13 +66,13 @@ def decode_json(body: bytes) -> object:
         values = json_documents(_decode(body))
         first = next(values, None)
         if first is None or next(values, None):
-            raise Unreadable("must be exactly one JSON value")
-    except Unreadable as error:
+            raise ParseError("must be exactly one JSON value")
+    except ParseError as error:
         report.add((), f"request body: {error}", error.line)
         raise InvalidManifest(problems) from None
     value, document = first
-    for flaw in document.flaws:
-        report.add(flaw.path, flaw.message, flaw.line)
+    for problem in document.problems:
+        report.add(problem.path, problem.message, problem.line)
     if problems:
         raise InvalidManifest(problems)
     return value
@@ -81,19 +81,21 @@ def decode_json(body: bytes) -> object:
 def _decode(raw: bytes) -> str:
     """The YAML parser cannot take the bytes: it reads no UTF-32, and UTF-16 only with a mark."""
     if len(raw) > MAX_FILE_BYTES:
-        raise Unreadable(f"is larger than the limit of {describe_size(MAX_FILE_BYTES)}")
+        raise ParseError(f"is larger than the limit of {describe_size(MAX_FILE_BYTES)}")
     try:
         text = TextIOWrapper(BytesIO(raw), json.detect_encoding(raw)).read()
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
-        raise Unreadable("is not valid UTF-8 or UTF-16 text; save it as UTF-8", line) from None
+        raise ParseError("is not valid UTF-8 or UTF-16 text; save it as UTF-8", line) from None
     # Files that were joined with `cat` keep their byte-order marks.
     return text.lstrip("\ufeff").replace("\n\ufeff", "\n")
 
 
 def _parse(name: str, raw: bytes) -> Iterator[Document]:
-    """A `.json` file is JSON. Any other, and stdin, may hold either, and no parser reads both:
-    YAML has no `//` comments or values in a row, and its flow style opens just as JSON does.
+    """A `.json` file is JSON. Any other file, and standard input, may hold JSON or YAML.
+
+    No parser reads both, since YAML has no `//` comments and no values in a row. And YAML in flow
+    style can open just as JSON does.
     """
     text, only_json = _decode(raw), name.lower().endswith(".json")
     not_json = None
@@ -120,7 +122,7 @@ class _Batch:
         self._namespace = namespace
         self._manifests: list[AnyManifest] = []
         self._problems: list[Problem] = []
-        self._places: dict[tuple[object, str], str] = {}
+        self._defined_at: dict[tuple[object, str], str] = {}
 
     def add(self, file: str | None, documents: Iterable[Document]) -> None:
         start = len(self._problems)
@@ -131,7 +133,7 @@ class _Batch:
                 if max(count, len(self._manifests) + len(found)) > MAX_DOCUMENTS:
                     too_many = Problem(message=TOO_MANY, file=file and printable(file))
                     raise InvalidManifest([*self._problems, too_many])
-        except Unreadable as error:
+        except ParseError as error:
             Report(self._problems, file).add((), str(error), error.line)
         for index, document in enumerate(found):
             self._check(document, Report(self._problems, file, index, document.root))
@@ -145,8 +147,8 @@ class _Batch:
         return self._manifests
 
     def _check(self, document: Document, report: Report) -> None:
-        for flaw in document.flaws:
-            report.add(flaw.path, flaw.message, flaw.line)
+        for problem in document.problems:
+            report.add(problem.path, problem.message, problem.line)
         if document.root is None or not (kind := _kind_of(document.root, report)):
             return
         manifest = validate(MANIFESTS[kind], document.root, report)
@@ -155,9 +157,9 @@ class _Batch:
         self._manifests.append(manifest)
         key, name = manifest.metadata.key, ("metadata", "name")
         if report.scope.valid(name, _NAMESPACE):
-            if first := self._places.get((kind, key)):
+            if first := self._defined_at.get((kind, key)):
                 report.add(name, f"the {kind.lower()} {key} is also defined at {first}")
-            self._places.setdefault((kind, key), report.place(name))
+            self._defined_at.setdefault((kind, key), report.place(name))
 
 
 def _in_namespace(manifest: AnyManifest, namespace: str, report: Report) -> AnyManifest:
@@ -190,7 +192,7 @@ def _kind_of(root: Node, report: Report) -> str | None:
 def _unwrap(document: Document, report: Report) -> list[Document]:
     """The manifests in a document, which may be empty, one manifest, a list or `{items: [...]}`."""
     root = document.root
-    if root and root.null and not document.flaws:
+    if root and root.null and not document.problems:
         return []
     items = root.value if root else None
     prefix: Path = ()
@@ -206,10 +208,10 @@ def _unwrap(document: Document, report: Report) -> list[Document]:
     if not isinstance(items, list):
         return [document]
     found = [Document(item, []) for item in items]
-    for path, line, message in document.flaws:
+    for path, line, message in document.problems:
         index = path[len(prefix)] if path[: len(prefix)] == prefix and path != prefix else None
         if isinstance(index, int) and index < len(found):
-            found[index].flaws.append(Flaw(path[len(prefix) + 1 :], line, message))
+            found[index].problems.append(ParseProblem(path[len(prefix) + 1 :], line, message))
         else:
             report.add(path, message, line)
     return found

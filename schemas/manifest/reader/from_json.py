@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Self, cast
 
-from covey.schemas.manifest.reader.tree import TOO_DEEP, Budget, Builder, Document, Node, Unreadable
+from covey.schemas.manifest.reader.tree import TOO_DEEP, Budget, Builder, Document, Node, ParseError
 
 _STRING = r'"(?:[^"\\]|\\.)*+"?'
 _TOKEN = re.compile(_STRING + r'|[{}\[\]\n]|[^\s,:{}\[\]"]+')
@@ -25,7 +25,7 @@ class WrittenNumber(float):
         return number
 
 
-class NotJson(Unreadable):
+class NotJson(ParseError):
     pass
 
 
@@ -51,14 +51,14 @@ def json_documents(text: str) -> Iterator[tuple[object, Document]]:
         except ValueError:
             raise NotJson("not valid JSON: a number is out of range", line) from None
         except RecursionError:
-            raise Unreadable(TOO_DEEP, line) from None
-        yield value, _located(text[start:end], line, budget)
+            raise ParseError(TOO_DEEP, line) from None
+        yield value, _tree_with_lines(text[start:end], line, budget)
         line += text.count("\n", start, end)
 
 
-def data_document(data: object, budget: Budget) -> Document:
+def document_from_data(data: object, budget: Budget) -> Document:
     builder = Builder(budget)
-    _feed(builder, data)
+    _add_data(builder, data)
     return builder.document
 
 
@@ -67,7 +67,7 @@ def _after_space(text: str, position: int) -> int:
     return found.end() if found else position
 
 
-def _located(valid_json: str, line: int, budget: Budget) -> Document:
+def _tree_with_lines(valid_json: str, line: int, budget: Budget) -> Document:
     """The standard decoder tells neither lines nor repeated keys, so go over its input again."""
     builder = Builder(budget)
     for found in _TOKEN.finditer(valid_json):
@@ -89,18 +89,18 @@ def _located(valid_json: str, line: int, budget: Budget) -> Document:
     return builder.document
 
 
-def _feed(builder: Builder, data: object) -> None:
+def _add_data(builder: Builder, data: object) -> None:
     match data:
         case dict():
             builder.begin({}, None)
             for key, value in cast("dict[object, object]", data).items():
                 builder.scalar(Node(str(key)))
-                _feed(builder, value)
+                _add_data(builder, value)
             builder.end()
         case list() | tuple():
             builder.begin([], None)
             for item in cast("list[object]", data):
-                _feed(builder, item)
+                _add_data(builder, item)
             builder.end()
         case None:
             builder.scalar(Node(None, null=True))

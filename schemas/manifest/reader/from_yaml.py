@@ -15,10 +15,10 @@ from covey.schemas.manifest.reader.tree import (
     Budget,
     Builder,
     Document,
-    Flaw,
     Node,
-    Unreadable,
-    Weight,
+    ParseError,
+    ParseProblem,
+    Usage,
 )
 from covey.schemas.wording import shortened
 
@@ -55,20 +55,22 @@ def yaml_documents(text: str) -> Iterator[Document]:
     """Each document. They are parsed apart, so that a syntax error hides nothing in the others."""
     # The parser is slow, so a file with far too much in it is refused before that sees it.
     if text.count("\n") + text.count(",") > MAX_VALUES:
-        raise Unreadable(f"has more than the limit of {MAX_VALUES:,} lines and commas")
+        raise ParseError(f"has more than the limit of {MAX_VALUES:,} lines and commas")
     budget = Budget()
     parts = [(line, part) for line, part in _split(text) if _CONTENT.search(part)]
     if len(parts) > MAX_DOCUMENTS:
-        raise Unreadable(TOO_MANY)
+        raise ParseError(TOO_MANY)
     for first_line, part in parts:
         yaml: Any = YAML(typ="base", pure=True)
         yaml.Scanner = _TabTolerantScanner
         try:
             yield from _assemble(yaml.parse(part), part, first_line, budget)
-        # ruamel lets the last three out for a bad escape or directive.
+        # ruamel raises the last three for a bad escape or directive.
         except (MarkedYAMLError, ReaderError, ValueError, OverflowError, AssertionError) as error:
             offset, reason = _explain(error, part)
-            yield Document(None, [Flaw((), first_line + offset, f"not valid YAML: {reason}")])
+            yield Document(
+                None, [ParseProblem((), first_line + offset, f"not valid YAML: {reason}")]
+            )
 
 
 def _split(text: str) -> Iterator[tuple[int, str]]:
@@ -86,32 +88,36 @@ def _assemble(
     stream: Iterable[Any], text: str, first_line: int, budget: Budget
 ) -> Iterator[Document]:
     builder = Builder(budget, merges=True)
-    anchors: dict[str, tuple[Node, Weight]] = {}
-    begun: list[tuple[Any, Weight]] = []
+    anchors: dict[str, tuple[Node, Usage]] = {}
+    open_containers: list[tuple[Any, Usage]] = []
     previous_end = 0
     for event in stream:
-        kind, line, before = event.__class__, first_line + event.start_mark.line, budget.spent
+        kind, line, before = event.__class__, first_line + event.start_mark.line, budget.used
         if (tag := getattr(event, "tag", None)) and not _STANDARD_TAG.fullmatch(tag):
-            builder.flaw(line, f"the tag {shortened(tag)} is not allowed; if it is text, quote it")
+            builder.add_problem(
+                line, f"the tag {shortened(tag)} is not allowed; if it is text, quote it"
+            )
         if kind is events.ScalarEvent:
-            in_braces = bool(begun) and begun[-1][0].flow_style
+            in_braces = bool(open_containers) and open_containers[-1][0].flow_style
             bare = in_braces and _lacks_colon(event, text[previous_end : event.end_mark.index])
             node = builder.scalar(Node(None, line) if bare else _scalar(event, line))
             if event.anchor:
-                anchors[event.anchor] = node, Weight(1, len(event.value))
+                anchors[event.anchor] = node, Usage(1, len(event.value))
         elif kind in (events.MappingStartEvent, events.SequenceStartEvent):
             builder.begin({} if kind is events.MappingStartEvent else [], line)
-            begun.append((event, before))
+            open_containers.append((event, before))
         elif kind in (events.MappingEndEvent, events.SequenceEndEvent):
-            node, (opening, before) = builder.end(), begun.pop()
-            # Known only once it is whole, an anchor cannot contain itself.
+            node, (opening, before) = builder.end(), open_containers.pop()
+            # An anchor is known only once its value has ended, so it cannot contain itself.
             if opening.anchor:
-                anchors[opening.anchor] = node, budget.spent.since(before)
+                anchors[opening.anchor] = node, budget.used.since(before)
         elif kind is events.AliasEvent:
             if event.anchor not in anchors:
                 name = shortened(event.anchor)
                 message = f"*{name} needs a complete &{name} earlier in the same document"
-                yield Document(None, [Flaw((), line, f"{message}; if it is text, quote it")])
+                yield Document(
+                    None, [ParseProblem((), line, f"{message}; if it is text, quote it")]
+                )
                 return
             builder.repeat(*anchors[event.anchor], line)
         elif kind is events.DocumentEndEvent:

@@ -35,7 +35,7 @@ class Node(NamedTuple):
         return self.value.get(str(step)) if isinstance(self.value, dict) else None
 
 
-class Flaw(NamedTuple):
+class ParseProblem(NamedTuple):
     path: Path
     line: int | None
     message: str
@@ -44,10 +44,10 @@ class Flaw(NamedTuple):
 class Document(NamedTuple):
     root: Node | None
     """None if it could not be parsed."""
-    flaws: list[Flaw]
+    problems: list[ParseProblem]
 
 
-class Unreadable(Exception):
+class ParseError(Exception):
     """The rest of the file cannot, or must not, be read."""
 
     def __init__(self, message: str, line: int | None = None) -> None:
@@ -55,33 +55,33 @@ class Unreadable(Exception):
         self.line = line
 
 
-class Weight(NamedTuple):
+class Usage(NamedTuple):
     values: int = 0
     characters: int = 0
 
-    def since(self, earlier: "Weight") -> "Weight":
-        return Weight(self.values - earlier.values, self.characters - earlier.characters)
+    def since(self, earlier: "Usage") -> "Usage":
+        return Usage(self.values - earlier.values, self.characters - earlier.characters)
 
 
 class Budget:
     """What one file has used of the limits."""
 
     def __init__(self) -> None:
-        self.spent = Weight()
+        self.used = Usage()
 
     def spend(self, values: int, characters: int, line: int | None) -> None:
-        self.spent = Weight(self.spent.values + values, self.spent.characters + characters)
-        if self.spent.values > MAX_VALUES:
+        self.used = Usage(self.used.values + values, self.used.characters + characters)
+        if self.used.values > MAX_VALUES:
             excess = f"{MAX_VALUES:,} values"
-        elif self.spent.characters > MAX_CHARACTERS:
+        elif self.used.characters > MAX_CHARACTERS:
             excess = f"{MAX_CHARACTERS:,} characters"
         else:
             return
-        raise Unreadable(f"holds more than the limit of {excess}, with aliases expanded", line)
+        raise ParseError(f"holds more than the limit of {excess}, with aliases expanded", line)
 
 
 @dataclass
-class _Open:
+class _OpenContainer:
     items: list[Node] | dict[str, Node]
     line: int | None
     key: Node | None = None
@@ -94,19 +94,19 @@ class Builder:
     def __init__(self, budget: Budget, *, merges: bool = False) -> None:
         self._budget = budget
         self._merges = merges
-        self._open: list[_Open] = []
-        self._flaws: list[Flaw] = []
+        self._open: list[_OpenContainer] = []
+        self._problems: list[ParseProblem] = []
         self._root = Node(None, null=True)
 
     @property
     def document(self) -> Document:
-        return Document(self._root, self._flaws)
+        return Document(self._root, self._problems)
 
     def begin(self, items: list[Node] | dict[str, Node], line: int | None) -> None:
         if len(self._open) == MAX_DEPTH:
-            raise Unreadable(TOO_DEEP, line)
+            raise ParseError(TOO_DEEP, line)
         self._budget.spend(1, 0, line)
-        self._open.append(_Open(items, line))
+        self._open.append(_OpenContainer(items, line))
 
     def end(self) -> Node:
         done = self._open.pop()
@@ -119,19 +119,19 @@ class Builder:
         self._budget.spend(0 if is_key else 1, len(node.value or ""), node.line)
         return self._attach(node)
 
-    def repeat(self, node: Node, weight: Weight, line: int) -> None:
-        self._budget.spend(*weight, line)
+    def repeat(self, node: Node, usage: Usage, line: int) -> None:
+        self._budget.spend(*usage, line)
         self._attach(node._replace(line=line))
 
-    def flaw(self, line: int | None, message: str) -> None:
-        """Note a mistake in the value that is being read, and go on."""
-        if len(self._flaws) <= MAX_PROBLEMS:
+    def add_problem(self, line: int | None, message: str) -> None:
+        """Record a mistake in the value that is being read, and go on."""
+        if len(self._problems) <= MAX_PROBLEMS:
             steps = (
                 len(level.items) if isinstance(level.items, list) else _key_text(level.key)
                 for level in self._open
                 if isinstance(level.items, list) or level.key
             )
-            self._flaws.append(Flaw(tuple(steps), line, message))
+            self._problems.append(ParseProblem(tuple(steps), line, message))
 
     def _attach(self, node: Node) -> Node:
         if not self._open:
@@ -147,16 +147,16 @@ class Builder:
             if self._merges and name == _MERGE_KEY:
                 self._merge(top, node, line)
             elif first := top.items.get(name):
-                self.flaw(line, f"is given twice; the first is on line {first.line}")
+                self.add_problem(line, f"is given twice; the first is on line {first.line}")
             else:
                 top.items[name] = Node(node.value, line, node.null)
             top.key = None
         return node
 
-    def _merge(self, into: _Open, node: Node, line: int | None) -> None:
+    def _merge(self, into: _OpenContainer, node: Node, line: int | None) -> None:
         for source in node.value if isinstance(node.value, list) else [node]:
             if not isinstance(source.value, dict):
-                self.flaw(line, "only mappings can be merged, as in <<: *defaults")
+                self.add_problem(line, "only mappings can be merged, as in <<: *defaults")
                 return
             for name, value in source.value.items():
                 into.merged.setdefault(name, value)

@@ -75,7 +75,7 @@ def test_a_misplaced_field_is_shown_its_place(parts, home):
 @pytest.mark.parametrize(
     "typed", ["paralellism", "Parallelism", "parallelsim", "arallelism", "parallelisn"]
 )
-def test_a_slip_is_recognised(typed):
+def test_a_typo_is_recognised(typed):
     assert closest(typed, ["parallelism", "order"]) == "parallelism"
 
 
