@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from covey.schemas import CoveyError, Manifest
-from covey.schemas.manifest.reader import MAX_FILE_BYTES, InvalidManifest, Problem, read_manifests
+from covey.schemas.manifest.limits import MAX_FILE_BYTES
+from covey.schemas.manifest.problems import InvalidManifest, Problem
+from covey.schemas.manifest.reader.documents import read_manifests
 from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.wording import quoted, suggest
 

@@ -1,13 +1,9 @@
 """Every stored object and message. Nothing here does I/O."""
 
 from covey.schemas.errors import CoveyError
-from covey.schemas.manifest.models import (
-    Manifest,
-    ManifestMetadata,
-    Mode,
-    ServiceSpec,
-    TaskTemplate,
-)
+from covey.schemas.manifest.models.metadata import ManifestMetadata
+from covey.schemas.manifest.models.service import Manifest, Mode, ServiceSpec
+from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.objects.deployment import Deployment, DeploymentState
 from covey.schemas.objects.metadata import Metadata
 from covey.schemas.objects.node import Availability, Node, NodeState

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from covey.schemas.api.exec import ExecQuery, ExecRefusal, ExecState
 from covey.schemas.base import model
-from covey.schemas.manifest.models import ServiceSpec
+from covey.schemas.manifest.models.service import ServiceSpec
 from covey.schemas.objects.node import Capacity, Condition
 from covey.schemas.objects.task import Cause, Rejection, TaskState, VolumeHold
 from covey.schemas.objects.volume_inventory import Inventory, VolumeOrders, VolumeReport

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
 from covey.schemas.errors import CoveyError
-from covey.schemas.manifest.models import Program, Stop
+from covey.schemas.manifest.models.program import Program
+from covey.schemas.manifest.models.task import Stop
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.task import Cause
 from covey.schemas.protocol import LogPage, LogQuery

@@ -22,7 +22,7 @@ from covey.agent.tasks.lifecycle import (
     program_uid,
     sidecar_blame_time,
 )
-from covey.schemas.manifest.models import Check
+from covey.schemas.manifest.models.program import Check
 
 
 class MonitoredTask(Protocol):

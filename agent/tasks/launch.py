@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from covey.agent.drivers.base import CONTAINER_TASK_DIR, Launch, Mount, Published, Unstartable
 from covey.agent.tasks.lifecycle import ProgramName, TaskConfig, program_uid
 from covey.agent.tasks.mounts import secrets_and_configs
-from covey.schemas.manifest.models import Check, Program
+from covey.schemas.manifest.models.program import Check, Program
 from covey.schemas.manifest.templates import port_variable, render, volume_variable
 from covey.schemas.objects.addresses import chosen_address, reachable_address
 from covey.schemas.objects.secrets import Contents, secret_key, spoken

@@ -12,7 +12,8 @@ from covey.agent.drivers.base import End, Observation
 from covey.agent.health.readiness import READY, Readiness
 from covey.agent.node.ports import HeldPort
 from covey.schemas.base import model
-from covey.schemas.manifest.models import Check, TaskTemplate
+from covey.schemas.manifest.models.program import Check
+from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.objects.task import Cause, Rejection, TaskState
 from covey.schemas.protocol import Assignment, Report
 

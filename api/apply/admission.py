@@ -11,7 +11,7 @@ from covey.controllers.domain.alarms import alarms, strangers
 from covey.controllers.domain.errors import NotAllowed
 from covey.schemas import Manifest, Node
 from covey.schemas.manifest.problems import InvalidManifest
-from covey.schemas.manifest.reader import check_manifests
+from covey.schemas.manifest.reader.documents import check_manifests
 from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.objects.kinds import KINDS, RESOURCES
 

@@ -18,7 +18,8 @@ from covey.controllers.domain.rollouts import start
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Service
 from covey.schemas.api.core import ScaleRequest
-from covey.schemas.manifest.reader import MAX_REPLICAS, InvalidManifest, Problem
+from covey.schemas.manifest.limits import MAX_REPLICAS
+from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.objects.kinds import RESOURCES
 from covey.schemas.objects.metadata import object_key
 

@@ -9,7 +9,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 from covey.api.context import ApiContext
 from covey.api.server.errors import problems_of
 from covey.schemas.base import adapter
-from covey.schemas.manifest.reader import MAX_FILE_BYTES, InvalidManifest, decode_json
+from covey.schemas.manifest.limits import MAX_FILE_BYTES
+from covey.schemas.manifest.problems import InvalidManifest
+from covey.schemas.manifest.reader.documents import decode_json
 from covey.schemas.names import check_generated_name, check_name, check_node_name
 from covey.schemas.units import describe_size
 

@@ -8,7 +8,7 @@ from covey.cli.wait.loop import WATCHER_SECONDS, Failed, Pending, Result, Succee
 from covey.schemas import DeploymentState as State
 from covey.schemas import ServiceSpec
 from covey.schemas.api.regions import RegionalRollout, RegionRow, Verdict
-from covey.schemas.manifest.models import UpdatePolicy
+from covey.schemas.manifest.models.policies import UpdatePolicy
 from covey.schemas.objects.deployment import RolloutId
 
 Goal = Callable[[RegionalRollout, Command], Succeeded | Failed | None]

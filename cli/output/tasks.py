@@ -6,7 +6,7 @@ from datetime import datetime
 from covey.cli.output.text import clean, indented
 from covey.schemas import Task, TaskTemplate
 from covey.schemas.api.findings import LastLines
-from covey.schemas.manifest.models import ContentUse, Program, VolumeUse
+from covey.schemas.manifest.models.program import ContentUse, Program, VolumeUse
 from covey.schemas.units import describe_size
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from covey.schemas import Task, TaskState
-from covey.schemas.manifest.models import RestartPolicy
+from covey.schemas.manifest.models.policies import RestartPolicy
 from covey.schemas.objects.task import Cause, Restarts
 
 _SHORTEST_STABLE_RUN = timedelta(seconds=10)

@@ -7,7 +7,7 @@ from covey.controllers.domain.services.versions import spec_changes, version_spe
 from covey.schemas import Service, ServiceSpec
 from covey.schemas.api.plan import Difference
 from covey.schemas.manifest.diff import Effect
-from covey.schemas.manifest.models import Network, TaskTemplate
+from covey.schemas.manifest.models.task import Network, TaskTemplate
 
 
 def differences(old: Service | None, new: Service) -> Iterator[Difference]:

@@ -8,7 +8,7 @@ from random import Random
 from covey.bus.cache.view import Index
 from covey.controllers.scheduler.usage import reservation_of
 from covey.schemas import Node, Task
-from covey.schemas.manifest.models import Port
+from covey.schemas.manifest.models.task import Port
 from covey.schemas.objects.task import Placement
 
 DYNAMIC_PORTS = range(20000, 30000)

@@ -3,7 +3,8 @@
 from typing import NamedTuple, Self
 
 from covey.schemas.manifest.capabilities import NodeCapabilities
-from covey.schemas.manifest.models import PlacementRules, Port
+from covey.schemas.manifest.models.policies import PlacementRules
+from covey.schemas.manifest.models.task import Port
 from covey.schemas.objects.run_spec import RunSpec
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from covey.schemas.api.plan import Plan
 from covey.schemas.base import model
-from covey.schemas.manifest.models import Manifest
+from covey.schemas.manifest.models.service import Manifest
 from covey.schemas.objects.deployment import DeploymentState, RolloutId
 from covey.schemas.objects.federation import Federation, RegionReport
 from covey.schemas.objects.token import Grant

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from enum import StrEnum
 from typing import NamedTuple, Self
 
-from covey.schemas.manifest.models import TaskTemplate
+from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.names import check_name
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.node import Node, NodeStatus

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from covey.schemas.base import model
-from covey.schemas.manifest.models import Mode, ServiceSpec
+from covey.schemas.manifest.models.service import Mode, ServiceSpec
 from covey.schemas.objects.volume import Volume, VolumeSpec, volume_name
 
 

@@ -2,7 +2,7 @@
 
 from ipaddress import ip_address
 
-from covey.schemas.manifest.models import Port
+from covey.schemas.manifest.models.task import Port
 
 
 def chosen_address(port: Port, *, loopback_only: bool) -> str | None:

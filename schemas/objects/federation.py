@@ -8,7 +8,7 @@ from dataclasses import field
 from datetime import datetime
 
 from covey.schemas.base import model
-from covey.schemas.manifest.models import Manifest
+from covey.schemas.manifest.models.service import Manifest
 from covey.schemas.objects.deployment import DeploymentState, RolloutId
 from covey.schemas.objects.metadata import Metadata
 from covey.schemas.objects.token import EVERY_REGION, reaches

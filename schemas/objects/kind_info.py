@@ -5,7 +5,7 @@ from dataclasses import Field, dataclass, fields
 from enum import StrEnum
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-from covey.schemas.manifest.models import ManifestMetadata
+from covey.schemas.manifest.models.metadata import ManifestMetadata
 from covey.schemas.names import check_name
 from covey.schemas.objects.token import Grant, Role
 

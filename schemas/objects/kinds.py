@@ -9,7 +9,7 @@ from dataclasses import fields
 from typing import Any, TypeVar
 
 from covey.schemas.base import API_VERSION, to_data
-from covey.schemas.manifest.models import Manifest
+from covey.schemas.manifest.models.service import Manifest
 from covey.schemas.names import check_generated_name, check_node_name
 from covey.schemas.objects.deployment import Deployment
 from covey.schemas.objects.federation import Federation

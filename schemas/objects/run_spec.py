@@ -2,12 +2,8 @@
 
 from typing import Protocol
 
-from covey.schemas.manifest.models import (
-    DisconnectPolicy,
-    PlacementRules,
-    RestartPolicy,
-    TaskTemplate,
-)
+from covey.schemas.manifest.models.policies import DisconnectPolicy, PlacementRules, RestartPolicy
+from covey.schemas.manifest.models.task import TaskTemplate
 
 
 class RunSpec(Protocol):

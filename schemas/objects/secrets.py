@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 
 from covey.schemas.base import model
-from covey.schemas.manifest.models import TaskTemplate
+from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.objects.metadata import Metadata
 
 MAX_VALUE_BYTES = 500 * 1024

@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from covey.schemas.base import model
-from covey.schemas.manifest.models import ServiceSpec
+from covey.schemas.manifest.models.service import ServiceSpec
 from covey.schemas.objects.metadata import SERVICE, Metadata, Owner, object_key
 
 

@@ -31,7 +31,7 @@ from covey.agent.drivers.shared.commands import NOT_RUNNING
 from covey.agent.drivers.shared.system import process_table
 from covey.common.background import cancel, first_to_end
 from covey.schemas.errors import CoveyError
-from covey.schemas.manifest.models import Stop
+from covey.schemas.manifest.models.task import Stop
 from covey.schemas.protocol import LogPage, LogQuery
 
 log = structlog.get_logger()

@@ -8,7 +8,8 @@ from covey.agent.drivers.base import DEFAULT_PATH, End, Launch, Mount, Observati
 from covey.agent.drivers.process.exec import exit_code
 from covey.agent.drivers.process.runner.isolation.directory import Link
 from covey.agent.drivers.process.runner.state import Message, ProcessRun
-from covey.schemas.manifest.models import Program, Stop
+from covey.schemas.manifest.models.program import Program
+from covey.schemas.manifest.models.task import Stop
 from covey.schemas.objects.task import Cause
 
 _INHERITED = frozenset(

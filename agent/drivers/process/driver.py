@@ -18,7 +18,7 @@ from covey.agent.drivers.process.runner.isolation.cgroups import CONTROLLERS
 from covey.agent.drivers.process.runner.state import READ_ONLY
 from covey.agent.drivers.process.runner_client import RunnerClient
 from covey.common.background import first_to_end
-from covey.schemas.manifest.models import Stop
+from covey.schemas.manifest.models.task import Stop
 from covey.schemas.protocol import LogPage, LogQuery
 
 _START_ATTEMPTS = 5

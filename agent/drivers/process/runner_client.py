@@ -25,7 +25,7 @@ from covey.agent.drivers.process.runner.state import PROTOCOL, Message, ProcessR
 from covey.agent.drivers.shared.commands import with_last_line
 from covey.agent.drivers.shared.logs import LogReads, Pages
 from covey.common.background import first_to_end
-from covey.schemas.manifest.models import Stop
+from covey.schemas.manifest.models.task import Stop
 from covey.schemas.protocol import LogPage, LogQuery
 
 log = structlog.get_logger()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from covey.controllers.domain.rollouts.transitions import Event
 from covey.schemas import DeploymentState as State
-from covey.schemas.manifest.models import MultiRegion
+from covey.schemas.manifest.models.service import MultiRegion
 from covey.schemas.objects.federation import Federation, Ledger, RegionReport, Requests, RolloutPlan
 
 _RANK = {State.PENDING: 0, State.RUNNING: 1, State.BLOCKED: 2}

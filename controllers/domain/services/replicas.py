@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from covey.schemas import Mode, Service, ServiceSpec
-from covey.schemas.manifest.models import RegionOverride
+from covey.schemas.manifest.models.service import RegionOverride
 
 
 def count_in(spec: ServiceSpec, region: str | None) -> int | None:

@@ -6,7 +6,7 @@ import pytest
 
 from covey.agent.health.probes import probe_port
 from covey.agent.health.readiness import READY, Readiness, after_probe, pause_before_probe
-from covey.schemas.manifest.models import Check
+from covey.schemas.manifest.models.program import Check
 from covey.schemas.objects.task import Cause, TaskState
 from tests.support.agent.node import FOREVER, alive, free_port, python, sh
 from tests.support.waiting import until

@@ -10,7 +10,7 @@ from covey.agent.drivers.process.runner.control import runner_pid
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.isolation import cgroups
 from covey.agent.drivers.process.runner.state import load_run
-from covey.schemas.manifest.models import Resources
+from covey.schemas.manifest.models.program import Resources
 from covey.schemas.objects.task import Cause
 from tests.support.agent.processes import processes, read_all
 from tests.support.paths import ROOT

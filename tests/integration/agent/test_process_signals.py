@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from covey.agent.drivers.base import Launch
-from covey.schemas.manifest.models import Stop
+from covey.schemas.manifest.models.task import Stop
 from tests.support.agent.processes import processes
 from tests.support.waiting import until
 

@@ -6,7 +6,7 @@ import pytest
 from covey.api.main import run_api
 from covey.client import Client, ClientError, Invalid, Unauthorized
 from covey.schemas import CoveyError, Service
-from covey.schemas.manifest.reader import MAX_FILE_BYTES
+from covey.schemas.manifest.limits import MAX_FILE_BYTES
 from tests.support.api.fixtures import TOKEN, document
 
 OPEN = {"/healthz", "/readyz"}

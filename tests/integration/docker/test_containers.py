@@ -9,7 +9,7 @@ from covey.agent.drivers.base import End, Mount, Published
 from covey.agent.drivers.docker.engine.api import api_version
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.shared.system import live_pid
-from covey.schemas.manifest.models import Capabilities, Resources
+from covey.schemas.manifest.models.program import Capabilities, Resources
 from covey.schemas.objects.task import Cause
 from tests.support.docker.containers import SERVE, containers_of, fetch
 from tests.support.docker.engine import built_image, engine_client, file

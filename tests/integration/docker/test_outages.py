@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from covey.agent.drivers.base import DriverUnavailable, End
-from covey.schemas.manifest.models import Stop
+from covey.schemas.manifest.models.task import Stop
 from tests.support.docker.engine import built_image
 from tests.support.docker.own_engine import own_engine
 from tests.support.drivers.exec import assert_closing_ends_a_command

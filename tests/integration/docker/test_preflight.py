@@ -10,7 +10,7 @@ from covey.agent.drivers.base import Mount, Published, Unstartable
 from covey.agent.drivers.docker.containers.states import cause_of
 from covey.agent.drivers.docker.engine.api import Refused
 from covey.agent.drivers.docker.images.pull import PullFailed
-from covey.schemas.manifest.models import Capabilities, Check, Resources, VolumeUse
+from covey.schemas.manifest.models.program import Capabilities, Check, Resources, VolumeUse
 from covey.schemas.objects.task import Cause
 from tests.support.docker.containers import containers_of
 from tests.support.docker.engine import built_image, engine_client, file, folder, link

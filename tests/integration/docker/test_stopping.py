@@ -6,7 +6,7 @@ import pytest
 
 from covey.agent.drivers.base import End
 from covey.agent.drivers.docker.shutdown import stop_containers
-from covey.schemas.manifest.models import Stop
+from covey.schemas.manifest.models.task import Stop
 from tests.support.docker.containers import containers_of
 from tests.support.docker.earlier import earlier_container
 from tests.support.docker.engine import (

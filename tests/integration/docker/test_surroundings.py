@@ -14,7 +14,7 @@ from covey.agent.tasks.launch import NodeContext, prepare
 from covey.agent.tasks.lifecycle import TaskConfig
 from covey.schemas import CoveyError
 from covey.schemas.base import adapter
-from covey.schemas.manifest.models import TaskTemplate
+from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.protocol import Assignment
 from tests.support.agent.node import FOREVER, sh
 from tests.support.docker.containers import SERVE

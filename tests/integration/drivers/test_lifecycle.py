@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from covey.agent.drivers.base import End, Mount
-from covey.schemas.manifest.models import Stop
+from covey.schemas.manifest.models.task import Stop
 from tests.support.drivers.programs import COUNTED, IDLE, is_alive
 from tests.support.drivers.rig import FOREVER, NOW, PATIENCE, on_cue
 from tests.support.paths import ROOT

@@ -10,7 +10,7 @@ import pytest
 from covey.agent.drivers.base import Unstartable
 from covey.agent.tasks import mounts
 from covey.agent.tasks.mounts import Mounts
-from covey.schemas.manifest.models import ContentUse, Program, VolumeUse
+from covey.schemas.manifest.models.program import ContentUse, Program, VolumeUse
 from covey.schemas.objects.task import Cause, VolumeHold
 from covey.schemas.objects.volume_inventory import HeldVolume, VolumeOrders
 from covey.schemas.protocol import Assignment

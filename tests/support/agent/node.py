@@ -11,7 +11,7 @@ from covey.agent.drivers.shared.leases import lease_clock
 from covey.agent.tasks.supervisor import Supervisor
 from covey.common.background import cancel
 from covey.schemas.base import adapter
-from covey.schemas.manifest.models import ServiceSpec
+from covey.schemas.manifest.models.service import ServiceSpec
 from covey.schemas.protocol import Assignment, LogQuery
 from tests.support.waiting import until
 

@@ -11,7 +11,8 @@ from covey.agent.drivers.base import Launch
 from covey.agent.drivers.process.driver import ProcessDriver
 from covey.agent.drivers.process.runner.control import stop_runner
 from covey.common.background import cancel
-from covey.schemas.manifest.models import Program, Stop
+from covey.schemas.manifest.models.program import Program
+from covey.schemas.manifest.models.task import Stop
 from covey.schemas.protocol import LogQuery
 from tests.support.waiting import until
 

@@ -13,7 +13,8 @@ from covey.agent.drivers.process.driver import ProcessDriver
 from covey.agent.drivers.process.runner.control import stop_runner
 from covey.agent.drivers.shared.leases import lease_clock
 from covey.common.background import cancel
-from covey.schemas.manifest.models import Program, Stop
+from covey.schemas.manifest.models.program import Program
+from covey.schemas.manifest.models.task import Stop
 from covey.schemas.protocol import LogQuery
 from tests.support.waiting import until
 

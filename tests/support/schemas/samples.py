@@ -1,6 +1,7 @@
 import pytest
 
-from covey.schemas.manifest.reader import InvalidManifest, read_manifests
+from covey.schemas.manifest.problems import InvalidManifest
+from covey.schemas.manifest.reader.documents import read_manifests
 
 HEAD = "apiVersion: covey/v1\nkind: Service\nmetadata: {name: web}\n"
 

@@ -11,7 +11,7 @@ from covey.agent.drivers.base import Observation
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.shared.files import load_state, save_state, state_files
 from covey.schemas.base import from_json, model, to_json
-from covey.schemas.manifest.models import Stop
+from covey.schemas.manifest.models.task import Stop
 
 log = structlog.get_logger()
 

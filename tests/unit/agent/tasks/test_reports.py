@@ -3,7 +3,8 @@
 from covey.agent.drivers.base import End, Observation
 from covey.agent.tasks.lifecycle import TaskConfig, TaskRecord, observed
 from covey.agent.tasks.reports import current_report, final_report
-from covey.schemas.manifest.models import Program, TaskTemplate
+from covey.schemas.manifest.models.program import Program
+from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.objects.task import Cause, TaskState
 from covey.schemas.protocol import Assignment
 

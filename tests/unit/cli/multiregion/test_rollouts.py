@@ -19,7 +19,7 @@ from covey.schemas import DeploymentState as State
 from covey.schemas.api.core import Outcome
 from covey.schemas.api.plan import Plan, RegionPlan, TaskCounts
 from covey.schemas.api.regions import RegionalRollout, RegionRow, Verdict
-from covey.schemas.manifest.reader import read_manifests
+from covey.schemas.manifest.reader.documents import read_manifests
 from covey.schemas.objects.deployment import DeploymentSpec, DeploymentStatus, RolloutId
 from covey.schemas.objects.federation import RegionReport
 from covey.schemas.objects.service import Rollout

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from covey.schemas import Manifest
 from covey.schemas.base import from_json, to_data, to_json
-from covey.schemas.manifest.reader import InvalidManifest, check_manifests, decode_json
+from covey.schemas.manifest.problems import InvalidManifest
+from covey.schemas.manifest.reader.documents import check_manifests, decode_json
 from tests.support.schemas.samples import WEB, read
 
 seeded = settings(

@@ -7,12 +7,8 @@ import pytest
 
 from covey.schemas import Metadata, Service
 from covey.schemas.base import to_data
-from covey.schemas.manifest.reader import (
-    InvalidManifest,
-    check_manifests,
-    decode_json,
-    read_manifests,
-)
+from covey.schemas.manifest.problems import InvalidManifest
+from covey.schemas.manifest.reader.documents import check_manifests, decode_json, read_manifests
 from covey.schemas.objects.kinds import to_document
 from covey.schemas.objects.service import Rollout
 from tests.support.schemas.samples import (
@@ -192,7 +188,7 @@ def test_a_request_body_is_one_strict_json_value(body):
 
 def test_ruamel_is_loaded_only_for_yaml():
     script = (
-        "import sys; from covey.schemas.manifest.reader import read_manifests;"
+        "import sys; from covey.schemas.manifest.reader.documents import read_manifests;"
         "read_manifests([('-', sys.stdin.buffer.read())]); print('ruamel.yaml' in sys.modules)"
     )
     for text, loaded in ((WEB_JSON, b"False\n"), (WEB, b"True\n")):

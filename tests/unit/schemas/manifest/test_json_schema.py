@@ -8,7 +8,8 @@ from ruamel.yaml import YAML
 from covey.cli.commands.schema import schema
 from covey.schemas.base import to_data
 from covey.schemas.manifest.json_schema import manifest_schema
-from covey.schemas.manifest.reader import InvalidManifest, read_manifests
+from covey.schemas.manifest.problems import InvalidManifest
+from covey.schemas.manifest.reader.documents import read_manifests
 from tests.support.paths import ROOT
 
 VALIDATOR = Draft7Validator(manifest_schema())

@@ -2,12 +2,9 @@ import json
 
 import pytest
 
-from covey.schemas.manifest.reader import (
-    MAX_FILE_BYTES,
-    InvalidManifest,
-    check_manifests,
-    decode_json,
-)
+from covey.schemas.manifest.limits import MAX_FILE_BYTES
+from covey.schemas.manifest.problems import InvalidManifest
+from covey.schemas.manifest.reader.documents import check_manifests, decode_json
 from tests.support.schemas.samples import manifest, problem, problems, read
 
 
