@@ -8,10 +8,10 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from covey.common.settings import ProcessSettings
+from covey.schemas.errors import quoted
 from covey.schemas.manifest.capabilities import parse_allows
 from covey.schemas.names import check_label_key, check_label_value, check_node_name
 from covey.schemas.units import Cores, Size
-from covey.schemas.wording import quoted
 
 
 def parse_labels(text: str) -> dict[str, str]:

@@ -47,7 +47,7 @@ def find_target(region: str | None = None) -> Target:
         )
     regions = read_client_file(path)
     if region and region not in regions:
-        from covey.schemas.wording import quoted, suggest
+        from covey.schemas.errors import quoted, suggest
 
         raise _error(f"{path} has no region {quoted(region)}; {suggest(region, regions)}")
     target = regions[region or next(iter(regions))]

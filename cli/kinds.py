@@ -5,8 +5,8 @@ from typing import TypeVar
 
 from covey.cli.exits import UsageError
 from covey.cli.output.text import service_label
+from covey.schemas.errors import closest, quoted, suggest
 from covey.schemas.objects.kinds import RESOURCES, Kind
-from covey.schemas.wording import closest, quoted, suggest
 
 Command = TypeVar("Command", bound=Callable[..., object])
 

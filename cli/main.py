@@ -80,14 +80,14 @@ def _check_verb(word: str) -> None:
     # The parser would import every verb's module to make this suggestion.
     verbs = [name for name, *_ in _COMMANDS]
     if word not in verbs and not word.startswith("-"):
-        from covey.schemas.wording import quoted, suggest
+        from covey.schemas.errors import quoted, suggest
 
         raise UsageError(f"{quoted(word)} is not a command; {suggest(word, verbs)}")
 
 
 def _usage_message(message: str, arguments: list[str]) -> str:
     """The parser's error, without guesses that mean something else, as `drain` for `undrain`."""
-    from covey.schemas.wording import closest, odd_character
+    from covey.schemas.errors import closest, odd_character
 
     words = {argument.partition("=")[0] for argument in arguments}
 

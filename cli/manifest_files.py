@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from covey.schemas import CoveyError, Manifest
+from covey.schemas.errors import quoted, suggest
 from covey.schemas.manifest.limits import MAX_FILE_BYTES
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.manifest.reader.documents import read_manifests
 from covey.schemas.objects.kind_info import AnyManifest
-from covey.schemas.wording import quoted, suggest
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _BYTES_TO_READ = MAX_FILE_BYTES + 1

@@ -3,8 +3,8 @@
 from urllib.parse import quote
 
 from covey.client.errors import ClientError, Invalid
+from covey.schemas.errors import quoted
 from covey.schemas.objects.kinds import RESOURCES, Kind
-from covey.schemas.wording import quoted
 
 
 def plural(kind: Kind) -> str:

@@ -27,7 +27,7 @@ from covey.client.errors import (
 from covey.common.tls import with_advice
 from covey.schemas.api.core import ErrorAnswer
 from covey.schemas.base import from_json
-from covey.schemas.wording import quoted
+from covey.schemas.errors import quoted
 
 T = TypeVar("T")
 

@@ -2,8 +2,8 @@
 
 import re
 
+from covey.schemas.errors import explained, odd_character, quoted
 from covey.schemas.manifest.templates import PORT_VARIABLE_PREFIX, TASK_VARIABLES
-from covey.schemas.wording import explained, odd_character, quoted
 
 NAME_PATTERN = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 _NAME = re.compile(NAME_PATTERN)

@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from covey.schemas.errors import quoted
 from covey.schemas.names import check_label_key, check_label_value
 from covey.schemas.objects.deployment import Deployment
 from covey.schemas.objects.kinds import Stored
 from covey.schemas.objects.service import Service
 from covey.schemas.objects.task import Task
-from covey.schemas.wording import quoted
 
 _TERM = re.compile(r"!(?P<absent>[^=!]+)|(?P<key>[^=!]+)(?:(?P<operator>==|=|!=)(?P<value>.*))?")
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
-from covey.schemas.wording import explained, quoted
+from covey.schemas.errors import explained, quoted
 
 _NUMBER = r"(\d{1,18}(?:\.\d{1,20})?|\.\d{1,20})"
 _MILLISECONDS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}

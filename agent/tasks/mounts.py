@@ -10,11 +10,11 @@ from covey.agent.node.volumes import LocalVolumes
 from covey.agent.tasks.lifecycle import ProgramName
 from covey.agent.tasks.records import usable_uid
 from covey.common.files import replace_file
+from covey.schemas.errors import quoted
 from covey.schemas.manifest.models.program import ContentUse, Program, VolumeUse
 from covey.schemas.objects.secrets import Contents, config_key, secret_key
 from covey.schemas.objects.task import Cause
 from covey.schemas.protocol import Assignment
-from covey.schemas.wording import quoted
 
 _SECRET_MODE, _CONFIG_MODE = 0o400, 0o444
 

@@ -28,14 +28,13 @@ from covey.agent.tasks.records import TaskRecords, usable_uid
 from covey.agent.tasks.slot_order import SlotOrder
 from covey.agent.tasks.task import SupervisedTask, TaskOutputs
 from covey.common.background import first_to_end, wait_for_event
-from covey.schemas.errors import CoveyError
+from covey.schemas.errors import CoveyError, quoted, suggest
 from covey.schemas.manifest.capabilities import Permission
 from covey.schemas.objects.node import Condition
 from covey.schemas.objects.run_spec import RunSpec
 from covey.schemas.objects.secrets import Contents
 from covey.schemas.objects.task import Cause, TaskState
 from covey.schemas.protocol import Assignment, LogPage, LogQuery, Report
-from covey.schemas.wording import quoted, suggest
 
 log = structlog.get_logger()
 

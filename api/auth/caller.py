@@ -9,9 +9,9 @@ from shlex import quote
 from fastapi import HTTPException
 
 from covey.bus.cache.view import View
+from covey.schemas.errors import quoted
 from covey.schemas.objects.kind_info import Access
 from covey.schemas.objects.token import Grant, Token, reaches
-from covey.schemas.wording import quoted
 
 _ATTEMPTS = {
     Access.READ_ALL: "read what covers every namespace",

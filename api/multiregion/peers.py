@@ -15,10 +15,10 @@ from covey.controllers.domain.regions.coordination import members
 from covey.controllers.domain.regions.plans import merge_all
 from covey.schemas import Manifest
 from covey.schemas.api.regions import Precheck, PrecheckAnswer, PrecheckItem, PrecheckResult
+from covey.schemas.errors import closest, printable, quoted
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.region import Region
-from covey.schemas.wording import closest, printable, quoted
 
 _CHECK_SECONDS, _PLAN_SECONDS = 5, 45
 _OPTIONAL_SECONDS = 2

@@ -8,8 +8,8 @@ from covey.bus.errors import Unavailable
 from covey.bus.messaging import subjects
 from covey.schemas import ServiceVersion, Task
 from covey.schemas.base import json_reader, to_json
+from covey.schemas.errors import quoted
 from covey.schemas.protocol import LogPage, NodeAnswer, NodeQuery, OrderedNodeAnswer, RelayedQuery
-from covey.schemas.wording import quoted
 
 _TIMEOUT_SECONDS = 8
 """Longer than a node holds a request."""

@@ -14,12 +14,12 @@ from covey.bus.cache.view import View
 from covey.schemas import Deployment, Service
 from covey.schemas.api.core import MAX_WAIT_SECONDS
 from covey.schemas.api.served import served_deployment, with_served_status
+from covey.schemas.errors import closest, quoted
 from covey.schemas.names import check_generated_name
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.kind_info import Access
 from covey.schemas.objects.kinds import RESOURCES, Kind, S
 from covey.schemas.objects.metadata import object_key
-from covey.schemas.wording import closest, quoted
 
 _MOST_TO_COMPARE = 1000
 

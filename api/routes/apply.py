@@ -30,11 +30,11 @@ from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Manifest, Service
 from covey.schemas.api.core import Applied, ApplyAnswer, Outcome
 from covey.schemas.api.plan import PlanAnswer
+from covey.schemas.errors import quoted
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.kind_info import Access, AnyManifest
 from covey.schemas.objects.kinds import KINDS, MANIFESTS, RESOURCES
-from covey.schemas.wording import quoted
 
 router = APIRouter(prefix="/v1")
 

@@ -21,10 +21,10 @@ from covey.bus.errors import Unavailable
 from covey.bus.feed.reader import Record
 from covey.schemas.api.core import Leaders
 from covey.schemas.api.events import Event
+from covey.schemas.errors import quoted, suggest
 from covey.schemas.objects.kind_info import Access
 from covey.schemas.objects.kinds import RESOURCES
 from covey.schemas.objects.token import Grant
-from covey.schemas.wording import quoted, suggest
 
 router = APIRouter(prefix="/v1")
 

@@ -25,11 +25,11 @@ from covey.schemas.api.core import (
     LabelRequest,
     NodeInvitationAnswer,
 )
+from covey.schemas.errors import shortened
 from covey.schemas.manifest.limits import MAX_LABELS, MAX_PROBLEMS
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.names import check_label_key, check_label_value
 from covey.schemas.objects.kind_info import API, Access
-from covey.schemas.wording import shortened
 
 router = APIRouter(prefix="/v1")
 

@@ -19,11 +19,11 @@ from covey.common.tls import split_authority, with_authority
 from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions import peering
 from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas.errors import quoted
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.objects.kind_info import Access
 from covey.schemas.objects.kinds import RESOURCES
 from covey.schemas.objects.region import Invitation, Region
-from covey.schemas.wording import quoted
 
 router = APIRouter(prefix="/v1")
 

@@ -23,11 +23,11 @@ from covey.schemas import Health, Service, Task
 from covey.schemas.api.core import ControllerStatus, Explanation, RegionStatus
 from covey.schemas.api.findings import AlarmType, Finding, LastLines
 from covey.schemas.base import to_data
+from covey.schemas.errors import quoted
 from covey.schemas.objects.kind_info import Access
 from covey.schemas.objects.kinds import to_document
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE, object_key
 from covey.schemas.objects.region import Region
-from covey.schemas.wording import quoted
 
 router = APIRouter(prefix="/v1")
 

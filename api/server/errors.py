@@ -14,8 +14,8 @@ from covey.bus.crypto.keyring import KeyProblem
 from covey.bus.errors import Conflict, Incompatible, StoreFull, Unavailable
 from covey.controllers.domain.errors import NotAllowed
 from covey.schemas.api.core import ErrorAnswer, Failure
+from covey.schemas.errors import printable, shortened
 from covey.schemas.manifest.problems import InvalidManifest, Problem
-from covey.schemas.wording import printable, shortened
 
 _CODES = {
     400: "bad-request",

@@ -22,8 +22,8 @@ from covey.bus.store.snapshot import Snapshot
 from covey.bus.store.wire import Record, decode_record
 from covey.schemas.api.backup import BACKUP_FORMAT, Backup, BackupHeader, BadBackup, checksum
 from covey.schemas.base import from_json, to_json
+from covey.schemas.errors import quoted
 from covey.schemas.objects.kinds import KINDS, PARTS, Kind, Stored
-from covey.schemas.wording import quoted
 
 _PRIVATE = b"p"
 

@@ -6,7 +6,7 @@ from covey.cli.exits import UsageError
 from covey.cli.options import MetricsListen, Nats, OwnRegion, Redis
 from covey.common.background import run_until_signalled
 from covey.common.telemetry import configure_logs
-from covey.schemas.wording import quoted, suggest
+from covey.schemas.errors import quoted, suggest
 
 
 def controller(

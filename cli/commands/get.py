@@ -19,10 +19,10 @@ from covey.client.watch.filter import Scope
 from covey.schemas import Config, Deployment, Node, Secret, Service, Task, Volume
 from covey.schemas.api.endpoints import Endpoints
 from covey.schemas.base import API_VERSION, to_data
+from covey.schemas.errors import quoted
 from covey.schemas.objects.kinds import RESOURCES, Kind, Stored, to_document
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.region import Region
-from covey.schemas.wording import quoted
 
 _INSTEAD_OF_SERVICE: dict[Kind, str] = {
     Node: "nodes belong to no service; `covey get tasks --service` shows its nodes",

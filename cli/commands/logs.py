@@ -22,9 +22,9 @@ from covey.cli.task_lookup import (
 from covey.cli.wait.loop import Deadline
 from covey.client import NotFound
 from covey.schemas import Task
+from covey.schemas.errors import quoted
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.units import parse_duration
-from covey.schemas.wording import quoted
 
 _POLL_SECONDS = 0.25
 

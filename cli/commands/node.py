@@ -13,7 +13,7 @@ from covey.cli.output.volumes import say_pinned_tasks
 from covey.cli.wait.loop import Deadline, duration_flag, run_waits
 from covey.cli.wait.node import NodeWait
 from covey.schemas import Availability
-from covey.schemas.wording import quoted
+from covey.schemas.errors import quoted
 
 node = App(name="node")
 

@@ -17,8 +17,8 @@ from covey.cli.output.text import say, warn
 from covey.cli.wait.loop import Deadline, poll_until
 from covey.client import Client, ClientError, Forbidden, NotFound, UnknownAuthority
 from covey.schemas import CoveyError
+from covey.schemas.errors import quoted
 from covey.schemas.objects.region import Region
-from covey.schemas.wording import quoted
 
 region = App(name="region")
 

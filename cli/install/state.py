@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Self, get_args
 
 from pydantic import BaseModel
 
-from covey.schemas.wording import quoted
+from covey.schemas.errors import quoted
 
 Rotatable = Literal["admin", "redis", "control", "agent", "subscriber", "peer"]
 Server = Literal["redis", "nats", "api"]

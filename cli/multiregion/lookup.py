@@ -8,7 +8,7 @@ from covey.cli.output.text import service_label
 from covey.client import Client, NotFound
 from covey.schemas import CoveyError, Deployment, Service
 from covey.schemas.api.regions import RegionalRollout
-from covey.schemas.wording import quoted
+from covey.schemas.errors import quoted
 
 
 async def rollout_of(client: Client, namespace: str, name: str) -> RegionalRollout | None:

@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable, Iterator
 from enum import StrEnum
 from typing import NamedTuple, Self
 
+from covey.schemas.errors import quoted, suggest
 from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.names import check_name
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.node import Node, NodeStatus
-from covey.schemas.wording import quoted, suggest
 
 
 class Permission(StrEnum):

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
+from covey.schemas.errors import closest, explained, quoted
 from covey.schemas.names import check_label_key, check_label_value, check_node_name
 from covey.schemas.objects.node import Node
-from covey.schemas.wording import closest, explained, quoted
 
 LABEL_PREFIX = "node.labels."
 ATTRIBUTES = ("node.name", "node.arch", "node.os")

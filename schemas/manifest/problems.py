@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 
 from covey.schemas.base import model
-from covey.schemas.errors import CoveyError
-from covey.schemas.wording import printable
+from covey.schemas.errors import CoveyError, printable
 
 
 @model

@@ -11,9 +11,9 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 from pydantic import Field
 
 from covey.schemas import units
+from covey.schemas.errors import shortened
 from covey.schemas.manifest.values import check_not_zero, read_size, split_command
 from covey.schemas.names import NAME_PATTERN, check_name, check_variable_name
-from covey.schemas.wording import shortened
 
 Path = tuple[str | int, ...]
 """The field names, keys and indexes that lead to a value, as users spell them."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 
-from covey.schemas.wording import quoted, suggest
+from covey.schemas.errors import quoted, suggest
 
 MEMBERS = {
     "Service": ("Name", "Namespace"),

@@ -7,11 +7,11 @@ from datetime import timedelta
 from ipaddress import ip_address
 from signal import Signals
 
+from covey.schemas.errors import closest, explained, one_of, quoted, suggest
 from covey.schemas.manifest.limits import MAX_SIZE, MAX_SPEC_BYTES, MIN_SIZE
 from covey.schemas.manifest.templates import with_each_template_as, without_padding
 from covey.schemas.names import check_printable
 from covey.schemas.units import format_size, parse_size
-from covey.schemas.wording import closest, explained, one_of, quoted, suggest
 
 # The patterns are not compiled here: every process imports this, and few read a manifest.
 _QUOTED = r"""(?s)'[^']*'|"(?:[^"\\]|\\.)*+"?|\\."""

@@ -11,8 +11,8 @@ from covey.api.discovery.traefik.values import Reference
 from covey.bus.cache.view import View
 from covey.schemas import Manifest, Metadata, Service
 from covey.schemas.api.endpoints import Endpoints
+from covey.schemas.errors import quoted
 from covey.schemas.objects.token import Grant
-from covey.schemas.wording import quoted
 
 
 def violations(view: View, manifests: Sequence[Manifest], grant: Grant) -> Iterator[str]:

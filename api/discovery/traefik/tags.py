@@ -7,8 +7,8 @@ from typing import Any
 from covey.api.discovery.traefik.options import OPTIONS, Group, Named, Numbered, Shape
 from covey.api.discovery.traefik.values import boolean
 from covey.schemas import CoveyError, Manifest
+from covey.schemas.errors import closest, quoted
 from covey.schemas.manifest.problems import Problem
-from covey.schemas.wording import closest, quoted
 
 Tree = dict[Any, Any]
 """Its keys are names, or numbers for the entries of a list."""

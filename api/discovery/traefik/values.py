@@ -2,7 +2,7 @@
 
 import re
 
-from covey.schemas.wording import quoted
+from covey.schemas.errors import quoted
 
 _DURATION = re.compile(r"[0-9]{1,9}|([0-9]{1,5}(\.[0-9]{1,9})?(ns|us|µs|ms|s|m|h)){1,6}")
 """Seconds, or Go's notation, with too few digits to overflow."""

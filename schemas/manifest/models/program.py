@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Annotated, Literal
 
 from covey.schemas.base import model
+from covey.schemas.errors import quoted
 from covey.schemas.manifest import values
 from covey.schemas.manifest.diff import IN_PLACE, REPLACES
 from covey.schemas.manifest.limits import MAX_CORES, MAX_COUNT, MIN_CONTAINER_MEMORY, MIN_CPU_LIMIT
@@ -25,7 +26,6 @@ from covey.schemas.manifest.rules import (
 )
 from covey.schemas.manifest.templates import volume_variable
 from covey.schemas.units import Cores, Duration, FileMode, format_size
-from covey.schemas.wording import quoted
 
 NEEDS_IMAGE = "goes only with a container; add an image, or leave this out"
 

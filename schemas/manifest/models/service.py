@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Annotated, Literal
 
 from covey.schemas.base import model
+from covey.schemas.errors import quoted
 from covey.schemas.manifest.diff import BY_FIELD, IN_PLACE, NO_EFFECT, REPLACES
 from covey.schemas.manifest.limits import MAX_COUNT, MAX_REGIONS, MAX_REPLICAS
 from covey.schemas.manifest.models.metadata import ManifestMetadata
@@ -32,7 +33,6 @@ from covey.schemas.manifest.rules import (
 )
 from covey.schemas.names import check_printable
 from covey.schemas.units import Duration
-from covey.schemas.wording import quoted
 
 _Replicas = Annotated[Count, between(0, MAX_REPLICAS)]
 

@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from typing import Annotated, Literal, NamedTuple, Self
 
 from covey.schemas.base import model
+from covey.schemas.errors import quoted, suggest
 from covey.schemas.manifest.diff import BY_FIELD, IN_PLACE, REPLACES
 from covey.schemas.manifest.limits import MAX_SIDECARS
 from covey.schemas.manifest.models.program import NEEDS_IMAGE, Check, Program
@@ -25,7 +26,6 @@ from covey.schemas.manifest.rules import (
 from covey.schemas.manifest.templates import template_mistakes
 from covey.schemas.manifest.values import check_address, check_hostname, check_signal
 from covey.schemas.units import Duration
-from covey.schemas.wording import quoted, suggest
 
 _TASK_DIR = PurePosixPath("/covey/task")
 

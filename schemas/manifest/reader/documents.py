@@ -7,6 +7,7 @@ from dataclasses import replace
 from io import BytesIO, TextIOWrapper
 from itertools import islice
 
+from covey.schemas.errors import closest, one_of, printable, quoted
 from covey.schemas.manifest.field_types import EXTENSION_PREFIX
 from covey.schemas.manifest.limits import MAX_DOCUMENTS, MAX_FILE_BYTES
 from covey.schemas.manifest.problems import InvalidManifest, Problem
@@ -30,7 +31,6 @@ from covey.schemas.manifest.rules import Path
 from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.objects.kinds import MANIFESTS
 from covey.schemas.units import describe_size
-from covey.schemas.wording import closest, one_of, printable, quoted
 
 _NAMESPACE = ("metadata", "namespace")
 _LIST_FIELDS = {"items", "continue", "apiVersion", "kind"}

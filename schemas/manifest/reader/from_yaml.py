@@ -9,6 +9,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scanner import Scanner
 
+from covey.schemas.errors import shortened
 from covey.schemas.manifest.limits import MAX_DOCUMENTS, MAX_VALUES
 from covey.schemas.manifest.reader.tree import (
     TOO_MANY,
@@ -20,7 +21,6 @@ from covey.schemas.manifest.reader.tree import (
     ParseProblem,
     Usage,
 )
-from covey.schemas.wording import shortened
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|map|seq|merge)")

@@ -1,10 +1,10 @@
 """Collects a manifest's problems, and knows which of its values can still be trusted."""
 
+from covey.schemas.errors import printable
 from covey.schemas.manifest.limits import MAX_PROBLEMS
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.manifest.reader.tree import Node
 from covey.schemas.manifest.rules import Path, Scope
-from covey.schemas.wording import printable
 
 
 class Report:

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic_core import ErrorDetails, ValidationError
 
 from covey.schemas.base import to_json
+from covey.schemas.errors import closest, quoted, suggest
 from covey.schemas.manifest.field_types import FieldType, fields_of
 from covey.schemas.manifest.limits import MAX_SPEC_BYTES
 from covey.schemas.manifest.models.program import Program, Resources
@@ -18,7 +19,6 @@ from covey.schemas.manifest.reader.validators import FailureCount, validator
 from covey.schemas.manifest.rules import CROSS_CHECKS, Path, Scope, Unambiguous
 from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.units import describe_size
-from covey.schemas.wording import closest, quoted, suggest
 
 
 def validate(model: type[AnyManifest], root: Node, report: Report) -> AnyManifest:

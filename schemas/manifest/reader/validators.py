@@ -13,6 +13,7 @@ from pydantic_core import CoreSchema, PydanticOmit, SchemaValidator, ValidationE
 from pydantic_core import core_schema as core
 
 from covey.schemas.base import adapter
+from covey.schemas.errors import printable, quoted
 from covey.schemas.manifest.field_types import (
     EXTENSION_PREFIX,
     FieldType,
@@ -23,7 +24,6 @@ from covey.schemas.manifest.field_types import (
 from covey.schemas.manifest.limits import MAX_PROBLEMS
 from covey.schemas.manifest.reader.tree import COMPLEX_KEY, Node
 from covey.schemas.manifest.rules import FromText, Rule
-from covey.schemas.wording import printable, quoted
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from covey.schemas.wording import closest, one_of
+from covey.schemas.errors import closest, one_of
 from tests.support.schemas.samples import WEB, manifest, problem, problems
 
 HINT = re.compile("did you mean|belongs at")
