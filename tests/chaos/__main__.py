@@ -10,10 +10,10 @@ import time
 from pathlib import Path
 
 from tests.chaos.forks import detach_forks
-from tests.chaos.plan import CONTROLLERS, Timing, plan
 from tests.chaos.report import report
 from tests.chaos.rig import Rig
 from tests.chaos.run import run
+from tests.chaos.schedule import CONTROLLERS, Timing, plan
 from tests.support import warm
 
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from tests.chaos.plan import COPIES, CUTS, REST, Fault
+from tests.chaos.schedule import COPIES, CUTS, REST, Fault
 
 _TICK = 0.05
 _OVERTIME = 60

@@ -8,7 +8,7 @@ from statistics import median
 
 import psutil
 
-from tests.chaos.plan import SHELTERED
+from tests.chaos.schedule import SHELTERED
 
 MIB = 2**20
 SHORTEST_RUN = 300

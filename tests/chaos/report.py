@@ -4,8 +4,8 @@ from collections import Counter
 from itertools import pairwise
 
 from tests.chaos import memory
-from tests.chaos.plan import CUTS
-from tests.chaos.verdicts import objects_in, overlaps, slots
+from tests.chaos.checks import objects_in, overlaps, slots
+from tests.chaos.schedule import CUTS
 from tests.chaos.workload import JOBS
 
 _SHOWN = 5

@@ -11,7 +11,7 @@ from covey.cli.dev.ports import LOOPBACK, Ports
 from covey.cli.dev.servers import NATS, REDIS, NatsServer, RedisServer, find_programs
 from tests.chaos.links import Links
 from tests.chaos.members import Member, Runner
-from tests.chaos.plan import COPIES, EXPOSED, SHELTERED
+from tests.chaos.schedule import COPIES, EXPOSED, SHELTERED
 from tests.support.cluster import Cluster, clean_environment
 from tests.support.waiting import eventually
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.chaos import memory, verdicts
+from tests.chaos import checks, memory
 from tests.chaos.injector import Injector
 from tests.chaos.workload import STAMPER, Workload
 from tests.support.feed.subscriber import pulling
@@ -28,7 +28,7 @@ class Outcome:
     lives: list
     events: list
     samples: dict
-    verdicts: dict[str, list[str]]
+    checks: dict[str, list[str]]
     """What is wrong, under each promise."""
 
     @property
@@ -59,10 +59,10 @@ def run(rig, faults, timing):
     mishaps = injector.crashes + workload.errors + _tracebacks(rig)
     found = {
         "every fault was dealt": [f"{undealt} found no target"] if undealt else [],
-        "no acknowledged write lost": verdicts.lost_writes(writes, readings, events),
-        "no fence overlap": verdicts.fence_breaches(lives),
-        "no replace task restarted by the control plane": verdicts.needless_restarts(lives, events),
-        "the feed is whole, in order, and rebuilds the state": verdicts.feed_flaws(
+        "no acknowledged write lost": checks.lost_writes(writes, readings, events),
+        "no fence overlap": checks.fence_breaches(lives),
+        "no replace task restarted by the control plane": checks.needless_restarts(lives, events),
+        "the feed is whole, in order, and rebuilds the state": checks.feed_flaws(
             events, state, lives
         ),
         "converged, and then wrote nothing": unsettled,
@@ -79,11 +79,11 @@ def _settle(rig, injector, quiet):
     deadline, state, since = time.monotonic() + _PATIENCE, {}, 0
     while True:
         injector.revive_crashed()
-        latest = {kind: rig.listed(kind) for kind in verdicts.KINDS}
+        latest = {kind: rig.listed(kind) for kind in checks.KINDS}
         if None in latest.values():
             problems = ["the API does not answer"]
         else:
-            problems = verdicts.unsettled(latest, task_processes(rig))
+            problems = checks.unsettled(latest, task_processes(rig))
             if problems or latest != state:
                 state, since = latest, time.monotonic()
             if not problems and time.monotonic() >= since + quiet:
@@ -117,7 +117,7 @@ async def _read_feed(rig, state):
             before = len(events)
             await pull()
             if len(events) == before:
-                if not any("differ" in flaw for flaw in verdicts.feed_flaws(events, state, [])):
+                if not any("differ" in flaw for flaw in checks.feed_flaws(events, state, [])):
                     break
                 await asyncio.sleep(1)
                 state |= {kind: rig.listed(kind) or state[kind] for kind in state}

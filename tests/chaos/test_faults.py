@@ -7,7 +7,7 @@ from itertools import combinations
 import pytest
 
 from tests.chaos.links import Links
-from tests.chaos.plan import CONTROLLERS, CUTS, EXPOSED, Timing, plan
+from tests.chaos.schedule import CONTROLLERS, CUTS, EXPOSED, Timing, plan
 
 
 def test_a_seed_gives_one_plan_which_strikes_everything_in_every_way():

@@ -4,11 +4,11 @@ from contextlib import closing
 
 import pytest
 
-from tests.chaos.plan import Fault, Timing
+from tests.chaos.checks import objects_in
 from tests.chaos.report import report
 from tests.chaos.rig import Rig
 from tests.chaos.run import run, task_processes
-from tests.chaos.verdicts import objects_in
+from tests.chaos.schedule import Fault, Timing
 from tests.conftest import show_logs_on_failure
 
 # Nothing here comes near these, however slow the machine.

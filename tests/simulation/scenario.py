@@ -8,7 +8,7 @@ from tests.simulation.convergence import require_converged
 from tests.simulation.faults import Faults
 from tests.simulation.operators import Operator
 from tests.support.simulation.clock import Clock
-from tests.support.simulation.dispatching import Postbox
+from tests.support.simulation.dispatcher import Postbox
 from tests.support.simulation.invariants import QUIET, Broken, require
 from tests.support.simulation.region import Region
 

@@ -12,7 +12,7 @@ from covey.cli.wait.last_lines import output_of
 from covey.controllers.relay.cursor import ResetReason
 from covey.controllers.relay.events import KINDS, Composer
 from tests.support.backup.format_1 import DUMP, load
-from tests.support.controllers.simulated import Regions
+from tests.support.controllers.regions import Regions
 from tests.support.objects import START
 
 STORED = DUMP.read_text()

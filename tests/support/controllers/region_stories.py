@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.controllers.simulated import Regions
+from tests.support.controllers.regions import Regions
 
 ONE, TWO = {"one"}, {"two"}
 

@@ -3,7 +3,7 @@ import pytest
 from covey.controllers.dispatcher import session_manager
 from tests.support.dispatcher.plane import Plane
 from tests.support.simulation.clock import Clock
-from tests.support.simulation.dispatching import Postbox
+from tests.support.simulation.dispatcher import Postbox
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from covey.schemas import ServiceSpec, TaskState
 from covey.schemas.objects.node import Capacity, Condition, ConditionType
 from covey.schemas.objects.task import Cause
 from covey.schemas.protocol import Assignment, Join, NodeInfo, Report
-from tests.support.simulation.dispatching import IDENTITY
+from tests.support.simulation.dispatcher import IDENTITY
 
 CAPACITY = Capacity(cpu=2, memory=4 * 2**30, disk=4 * 2**30)
 

@@ -10,7 +10,7 @@ from covey.controllers.settings import ControllerSettings
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.kind_info import API
 from tests.support.simulation.checks import Checks
-from tests.support.simulation.dispatching import DispatcherProcess
+from tests.support.simulation.dispatcher import DispatcherProcess
 from tests.support.simulation.machine import Machine
 from tests.support.simulation.process import LEASE, Process
 from tests.support.simulation.store import Store

@@ -7,7 +7,7 @@ by the view that it was drawn from.
 from covey.schemas import Deployment, Desired, Node, NodeState, Service, ServiceVersion, Task
 from covey.schemas import TaskState as State
 from covey.schemas.objects.task import Cause
-from tests.support.simulation.dispatching import NODE_TIMEOUT
+from tests.support.simulation.dispatcher import NODE_TIMEOUT
 from tests.support.simulation.invariants import GOOD, KEPT, RERUN, SAME, SILENCE, require, tasks_of
 
 

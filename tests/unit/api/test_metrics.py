@@ -7,7 +7,7 @@ import pstats
 import pytest
 from prometheus_client import generate_latest
 
-from tests.support.controllers.simulated import Regions
+from tests.support.controllers.regions import Regions
 from tests.support.monitoring.samples import by, crash, state, value, world
 from tests.support.world import World
 

@@ -4,7 +4,7 @@ import pytest
 
 from covey.controllers.domain.services.findings import findings
 from covey.controllers.scheduler.usage import ResourceIndex
-from tests.support.controllers.simulated import Regions
+from tests.support.controllers.regions import Regions
 from tests.support.world import World
 
 VOLUME = {"volumes": [{"name": "data", "path": "data"}]}

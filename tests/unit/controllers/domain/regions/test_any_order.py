@@ -7,7 +7,7 @@ import pytest
 
 from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions.coordination import counted, merge
-from tests.support.controllers.simulated import NAMES, Regions
+from tests.support.controllers.regions import NAMES, Regions
 
 WATCHER = "deployment-watcher"
 

@@ -10,7 +10,7 @@ from covey.controllers.runtime.decision import Decision
 from covey.schemas import Metadata
 from covey.schemas.objects.region import Region, RegionSpec
 from tests.support.controllers.region_stories import ONE, TWO, break_new_tasks, deployed, regions
-from tests.support.controllers.simulated import KEY, NAMES, Regions
+from tests.support.controllers.regions import KEY, NAMES, Regions
 from tests.support.objects import manifest
 
 __all__ = ["deployed", "regions"]

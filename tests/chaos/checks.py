@@ -3,7 +3,7 @@
 from collections import defaultdict
 from itertools import combinations, pairwise
 
-from tests.chaos.plan import SHELTERED
+from tests.chaos.schedule import SHELTERED
 from tests.chaos.workload import JOBS
 
 KINDS = ("service", "task", "node", "deployment")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.chaos import memory, verdicts
+from tests.chaos import checks, memory
 from tests.chaos.workload import Life, Reading, Write
 from tests.support.partition.witness import Copy
 
@@ -35,39 +35,37 @@ def feed(*changes):
 def test_an_acknowledged_write_must_be_published_and_read_back():
     writes = [Write("steady", 1, True), Write("steady", 2, False), Write("steady", 3, True)]
     events = feed(("service.created", service(1)), ("service.updated", service(3)))
-    assert not verdicts.lost_writes(writes, [Reading("steady", 3, n) for n in (3, 2)], events)
-    assert verdicts.lost_writes(writes, [], events[1:]) == ["write 1 to steady is not in the feed"]
-    assert verdicts.lost_writes(writes, [Reading("steady", 3, 1)], events)
-    assert verdicts.lost_writes(writes, [Reading("steady", 3, None)], events)
+    assert not checks.lost_writes(writes, [Reading("steady", 3, n) for n in (3, 2)], events)
+    assert checks.lost_writes(writes, [], events[1:]) == ["write 1 to steady is not in the feed"]
+    assert checks.lost_writes(writes, [Reading("steady", 3, 1)], events)
+    assert checks.lost_writes(writes, [Reading("steady", 3, None)], events)
 
 
 def test_a_fence_slot_has_one_process_at_a_time_and_a_rising_epoch():
     old = life("fenced", 1, 5)
-    assert not verdicts.fence_breaches([old, life("fenced", 6, 9), life("fenced", 2, 9, slot="2")])
-    assert not verdicts.fence_breaches([life("roaming", 1, 5), life("roaming", 4, 9)])
-    assert "began beside" in verdicts.fence_breaches([old, life("fenced", 4, 9, release=2)])[0]
-    assert "did not rise" in verdicts.fence_breaches([old, life("fenced", 6, 9, epoch=1)])[0]
+    assert not checks.fence_breaches([old, life("fenced", 6, 9), life("fenced", 2, 9, slot="2")])
+    assert not checks.fence_breaches([life("roaming", 1, 5), life("roaming", 4, 9)])
+    assert "began beside" in checks.fence_breaches([old, life("fenced", 4, 9, release=2)])[0]
+    assert "did not rise" in checks.fence_breaches([old, life("fenced", 6, 9, epoch=1)])[0]
 
 
 def test_only_a_release_may_restart_a_sheltered_task():
     old = life("stop-first", 1, 5)
-    assert not verdicts.needless_restarts([old, life("stop-first", 6, 9, release=2)], [])
-    assert not verdicts.needless_restarts([life("roaming", 1, 5), life("roaming", 6, 9)], [])
-    assert verdicts.needless_restarts([old, life("stop-first", 6, 9)], [])
+    assert not checks.needless_restarts([old, life("stop-first", 6, 9, release=2)], [])
+    assert not checks.needless_restarts([life("roaming", 1, 5), life("roaming", 6, 9)], [])
+    assert checks.needless_restarts([old, life("stop-first", 6, 9)], [])
 
 
 @pytest.mark.parametrize("harm", [{"lost": True}, {"state": "failed"}, {"state": "orphaned"}])
 def test_a_release_does_not_hide_harm_to_a_sheltered_task(harm):
-    assert verdicts.needless_restarts([], feed(("task.updated", task(**harm))))
-    assert not verdicts.needless_restarts(
-        [], feed(("task.updated", task(node="exposed-1", **harm)))
-    )
+    assert checks.needless_restarts([], feed(("task.updated", task(**harm))))
+    assert not checks.needless_restarts([], feed(("task.updated", task(node="exposed-1", **harm))))
 
 
 def test_the_feed_is_whole_and_in_order_and_rebuilds_the_state():
     changes = [("task.created", task("pending")), ("task.updated", task())]
     events, state, lives = feed(*changes), {"task": [task()]}, [life("steady", 1, 2)]
-    assert not verdicts.feed_flaws(events, state, lives)
+    assert not checks.feed_flaws(events, state, lives)
     reset = feed(("feed.reset", {"reason": "stream-lost"}), ("task.created", task()))
     for flawed, words in [
         ([*events, events[1]], "came after"),
@@ -75,21 +73,21 @@ def test_the_feed_is_whole_and_in_order_and_rebuilds_the_state():
         (events[:1], "differ on task"),
         (reset, "was reset: stream-lost"),
     ]:
-        [flaw] = verdicts.feed_flaws(flawed, state, lives)
+        [flaw] = checks.feed_flaws(flawed, state, lives)
         assert words in flaw
-    assert "not in the feed" in verdicts.feed_flaws(events, state, [life("steady", 2, 3)])[0]
+    assert "not in the feed" in checks.feed_flaws(events, state, [life("steady", 2, 3)])[0]
 
 
 def test_convergence_is_judged_by_the_store_and_by_the_machine():
     state = {"service": [service(4)], "task": [task()], "node": [], "deployment": []}
     running = {7: ("steady", 4)}
-    assert not verdicts.unsettled(state, running)
+    assert not checks.unsettled(state, running)
     for amiss in ({}, {7: ("steady", 3)}, {8: ("steady", 4)}, running | {8: ("steady", 4)}):
-        assert verdicts.unsettled(state, amiss)
-    assert verdicts.unsettled(state | {"service": [service(4, "degraded")]}, running)
+        assert checks.unsettled(state, amiss)
+    assert checks.unsettled(state | {"service": [service(4, "degraded")]}, running)
     for kind, stuck in (("node", "down"), ("deployment", "running")):
         one = {"metadata": {"name": "one"}, "status": {"state": stuck}}
-        assert verdicts.unsettled(state | {kind: [one]}, running) == [f"{kind} one is {stuck}"]
+        assert checks.unsettled(state | {kind: [one]}, running) == [f"{kind} one is {stuck}"]
 
 
 def test_memory_may_warm_up_and_spike_but_not_creep():
