@@ -25,7 +25,7 @@ x-scripts: &scripts ./deploy/compose:/compose:ro
 x-site: &site
   covey.site: ${COVEY_HOST:-127.0.0.1} ${COVEY_BIND:-127.0.0.1} ${COVEY_NATS_PORT:-4222}
 
-x-patience: &patience
+x-check-timing: &check-timing
   interval: 10s
   timeout: 30s
   retries: 6
@@ -44,7 +44,7 @@ x-controller: &controller
     COVEY_NODE_TIMEOUT:
   volumes: [*scripts, "controllers-config:/etc/covey/controllers:ro"]
   healthcheck:
-    <<: *patience
+    <<: *check-timing
     test: [CMD, python3, -IS, /compose/ready.py, "7701"]
 
 services:
@@ -90,7 +90,7 @@ services:
     volumes: ["redis-config:/etc/covey/redis:ro", "redis-data:/data"]
     stop_grace_period: 1m
     healthcheck:
-      <<: *patience
+      <<: *check-timing
       test: >-
         cd /etc/covey/redis && REDISCLI_AUTH=$$(sed -n 's/^requirepass //p' redis.conf)
         redis-cli --tls --cacert ca.crt ping | grep PONG
@@ -108,7 +108,7 @@ services:
       - nats-config:/etc/covey/nats:ro
       - nats-data:/data
     healthcheck:
-      <<: *patience
+      <<: *check-timing
       test: [CMD, wget, -qO-, "http://127.0.0.1:8222/healthz"]
 
   replicated-orchestrator: {<<: *controller, command: [controller, replicated-orchestrator]}
@@ -134,7 +134,7 @@ services:
     ports: ["${COVEY_BIND:-127.0.0.1}:${COVEY_API_PORT:-7700}:7700"]
     volumes: [*scripts, "api-config:/etc/covey/api:ro"]
     healthcheck:
-      <<: *patience
+      <<: *check-timing
       test: [CMD, python3, -IS, /compose/ready.py, "7700", /etc/covey/api/ca.crt]
 
   # Its tasks are containers on this machine's Engine, beside the stack, and outlive it.
@@ -166,7 +166,7 @@ services:
       # The Engine mounts tasks' folders by the paths that the agent knows them by.
       - &node {type: bind, source: *agent-dir, target: *agent-dir, bind: {create_host_path: true}}
     healthcheck:
-      <<: *patience
+      <<: *check-timing
       test: [CMD, python3, -IS, /compose/ready.py, "${COVEY_AGENT_PORT:-7701}"]
 
   # Stops `fence` tasks on time while the agent's container is down.
@@ -203,7 +203,7 @@ services:
       - prometheus-config:/etc/covey/prometheus:ro
       - prometheus-data:/prometheus
     healthcheck:
-      <<: *patience
+      <<: *check-timing
       test: [CMD, wget, -qO-, "http://127.0.0.1:9090/-/ready"]
 
   grafana:
@@ -221,7 +221,7 @@ services:
       - grafana-config:/etc/covey/grafana:ro
       - grafana-data:/var/lib/grafana
     healthcheck:
-      <<: *patience
+      <<: *check-timing
       test: [CMD, wget, -qO-, "http://127.0.0.1:3000/api/health"]
 
   # `docker compose run --rm covey status`

@@ -32,7 +32,7 @@ CASES: dict[str, tuple[Case, Case | None]] = {
     "huge": (scale.huge, None),
     "services": (scale.many_services, None),
     "containers": (_CONTAINERS, None),  # It takes turns with its peer.
-    "room": (cases.room_to_started, None),
+    "room": (cases.freed_memory_to_started, None),
     "takeover": (takeover.takeover, None),
 }
 _ON_REQUEST = ("scale", "room", "takeover")

@@ -76,7 +76,7 @@ def at_rest(options: Options) -> Iterator[Figure]:
         yield status_command(COVEY, command, cluster.cli_env | compiled, options.samples)
 
 
-def room_to_started(options: Options) -> Iterator[Figure]:
+def freed_memory_to_started(options: Options) -> Iterator[Figure]:
     """From killing the task that fills a node until a global task held for memory has started."""
     seconds: list[float] = []
     most = {"resources": {"memory": "768Mi"}}

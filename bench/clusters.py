@@ -18,8 +18,8 @@ from tests.support.cluster import Cluster
 Json = dict[str, Any]
 
 POLL_SECONDS = 0.05
-"""Between the questions about long work, for Covey and its peers alike."""
-_PATIENCE = 300
+"""Between polls of long work, for Covey and its peers alike."""
+_TIMEOUT_SECONDS = 300
 _NAMESPACE = "/v1/namespaces/default"
 
 
@@ -97,10 +97,10 @@ def await_quiet(cluster: Cluster) -> None:
 
 
 def poll(condition: Callable[[], object], pause: float) -> None:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while not condition():
         if time.monotonic() > deadline:
-            raise TimeoutError(f"the cluster did not get there in {_PATIENCE} s")
+            raise TimeoutError(f"the cluster did not get there in {_TIMEOUT_SECONDS} s")
         time.sleep(pause)
 
 

@@ -23,7 +23,7 @@ class Figure:
     who: str = COVEY
     note: str = ""
     unfinished: bool = False
-    """The patience ran out, so the true value is higher."""
+    """It took longer than `--patience`, so the true value is higher."""
 
 
 class Rows:
@@ -69,7 +69,7 @@ def compare(ours: Figure, theirs: Figure) -> str:
         return "no ratio: too small to measure at this size"
     ratio = theirs.value / ours.value
     if ratio < 1 and theirs.unfinished:
-        return f"no ratio: {theirs.who} needs more patience"
+        return f"no ratio: {theirs.who} needs a higher --patience"
     better, worse = ("faster", "slower") if ours.unit == "s" else ("smaller", "larger")
     verdict = f"{ratio:.2f}x {better}" if ratio >= 1 else f"{1 / ratio:.2f}x {worse}"
     return f"{COVEY} is {'more than ' * theirs.unfinished}{verdict} than {theirs.who}"

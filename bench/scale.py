@@ -25,7 +25,7 @@ _TASK = {"command": SLEEP, "resources": {"cpu": 0.1, "memory": "64Mi"}}
 _BATCH = 250
 
 
-class _Watched:
+class _Metered:
     """A cluster whose simulated nodes have all joined."""
 
     def __init__(self, cluster: Cluster, fleet_pid: int) -> None:
@@ -33,7 +33,7 @@ class _Watched:
         self._ready = ready_since(cluster)
         self._usage = Usage(pids(cluster) | {"simulated agents": fleet_pid})
 
-    def account(self) -> str:
+    def usage_note(self) -> str:
         table = self._usage.table()
         down = len(self._ready - ready_since(self.cluster))
         return f"{down} nodes down at any time{table}"
@@ -45,7 +45,7 @@ class _Watched:
         self.cluster.apply("web", replicas=tasks, task=_TASK, placement=placement)
         await_running(self.cluster, "web", tasks)
         elapsed = time.perf_counter() - began
-        return Figure(Rows.tasks(tasks, len(self._ready), spread), elapsed, note=self.account())
+        return Figure(Rows.tasks(tasks, len(self._ready), spread), elapsed, note=self.usage_note())
 
     def settle(self, service: str) -> None:
         await_success(self.cluster, self.cluster.service(service)["rollout"]["deployment"])
@@ -54,49 +54,49 @@ class _Watched:
     def one_more(self, row: str, empty: float, samples: int) -> Figure:
         seconds = _single_tasks(self.cluster, "more", samples)
         ratio = statistics.median(seconds) / empty
-        note = f"{ratio:.2f}x an empty cluster's {amount(empty)}; {self.account()}"
+        note = f"{ratio:.2f}x an empty cluster's {amount(empty)}; {self.usage_note()}"
         return median_of(row, seconds, note=note)
 
 
 def many_tasks(options: Options, spread: bool = False, idle: bool = False) -> Iterator[Figure]:
     with dev_cluster(nodes=0) as cluster, simulated_fleet(cluster, options.nodes) as fleet:
-        watched = _Watched(cluster, fleet.pid)
-        yield watched.run_tasks(options.tasks, spread)
+        metered = _Metered(cluster, fleet.pid)
+        yield metered.run_tasks(options.tasks, spread)
         if idle:
-            watched.settle("web")
+            metered.settle("web")
             yield _idle(cluster, options)
 
 
 def huge(options: Options) -> Iterator[Figure]:
-    with _grown_from_empty(options.huge_nodes, options.samples) as (watched, empty):
-        yield watched.run_tasks(options.huge_tasks)
-        watched.settle("web")
+    with _grown_from_empty(options.huge_nodes, options.samples) as (metered, empty):
+        yield metered.run_tasks(options.huge_tasks)
+        metered.settle("web")
         row = f"One more task beside {options.huge_tasks:,}"
-        yield watched.one_more(row, empty, options.samples)
+        yield metered.one_more(row, empty, options.samples)
 
 
 def many_services(options: Options) -> Iterator[Figure]:
     names = [f"small-{number}" for number in range(options.services)]
     service = {"apiVersion": "covey/v1", "kind": "Service", "spec": {"replicas": 2, "task": _TASK}}
-    with _grown_from_empty(options.nodes, options.samples) as (watched, empty):
-        cluster = watched.cluster
+    with _grown_from_empty(options.nodes, options.samples) as (metered, empty):
+        cluster = metered.cluster
         for first in range(0, len(names), _BATCH):
             items = [service | {"metadata": {"name": name}} for name in names[first:][:_BATCH]]
             cluster.request("POST", "/v1/apply", json={"items": items})
-        watched.settle(names[-1])
+        metered.settle(names[-1])
         poll(lambda: cluster.get("/v1/status")["healthy"], 5)
         row = f"One more task beside {options.services:,} small services"
-        yield watched.one_more(row, empty, options.samples)
+        yield metered.one_more(row, empty, options.samples)
 
 
 @contextmanager
-def _grown_from_empty(nodes: int, samples: int) -> Generator[tuple[_Watched, float]]:
-    """With it comes the latency that it had with one node and no services."""
+def _grown_from_empty(nodes: int, samples: int) -> Generator[tuple[_Metered, float]]:
+    """It also yields the latency that it had with one node and no services."""
     with dev_cluster(nodes=0) as cluster, simulated_fleet(cluster, 1):
         empty = statistics.median(_single_tasks(cluster, "first", samples))
         cluster.delete_services()
         with simulated_fleet(cluster, nodes, first=1) as fleet:
-            yield _Watched(cluster, fleet.pid), empty
+            yield _Metered(cluster, fleet.pid), empty
 
 
 def _single_tasks(cluster: Cluster, prefix: str, samples: int) -> list[float]:

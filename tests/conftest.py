@@ -7,22 +7,16 @@ from contextlib import ExitStack, closing
 import pytest
 
 from covey.cli.dev.ports import Ports
-from tests.support.cluster import Cluster
+from tests.support.cluster import LOGGED_CLUSTERS, Cluster, show_logs_on_failure
 from tests.support.servers import nats_in, redis_in
 
 pytest_plugins = ["tests.support.docker.engine", "tests.support.images", "tests.support.registry"]
-
-_CLUSTERS = pytest.StashKey[list[Cluster]]()
 
 
 def pytest_configure():
     # A shell's `&` ignores SIGINT, and children would inherit that: no test could send a Ctrl-C.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
-
-
-def show_logs_on_failure(request, cluster):
-    request.node.stash.setdefault(_CLUSTERS, []).append(cluster)
 
 
 @pytest.fixture
@@ -82,7 +76,7 @@ def cluster(request, shared_cluster):
 def pytest_runtest_makereport(item):
     report = yield
     if report.failed:
-        for cluster in item.stash.get(_CLUSTERS, []):
+        for cluster in item.stash.get(LOGGED_CLUSTERS, []):
             report.sections.append((f"logs of {cluster.directory}", cluster.log_tails()))
     return _forbid_skip_in_ci(report)
 

@@ -86,9 +86,9 @@ class Nomad:
         if not answer.is_success:
             raise RuntimeError(f"Nomad refused the job: {answer.text}")
 
-    def follow(self, path: str, done: Callable[[Any], bool], patience: float, pause: float) -> bool:
-        """Nomad holds each answer until it changes. False if the patience ran out."""
-        deadline, index = time.monotonic() + patience, "0"
+    def follow(self, path: str, done: Callable[[Any], bool], timeout: float, pause: float) -> bool:
+        """Nomad holds each answer until it changes. False on a timeout."""
+        deadline, index = time.monotonic() + timeout, "0"
         while (left := deadline - time.monotonic()) > 0:
             answer = self._http.get(path, params={"index": index, "wait": f"{min(left, 10):.3f}s"})
             if done(answer.raise_for_status().json()):

@@ -13,7 +13,7 @@ from tests.chaos.forks import detach_forks
 from tests.chaos.report import report
 from tests.chaos.rig import Rig
 from tests.chaos.run import run
-from tests.chaos.schedule import CONTROLLERS, Timing, plan
+from tests.chaos.schedule import CONTROLLERS, Timing, schedule
 from tests.support import warm
 
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -29,7 +29,7 @@ def main():
         parser.error(f"--faults is {options.faults}; give a number from 1 to 10000")
 
     timing = Timing()
-    faults = plan(options.faults, options.seed, timing)
+    faults = schedule(options.faults, options.seed, timing)
     print(f"Seed {options.seed}: about {faults[-1].at + 30:.0f} s.", file=sys.stderr)
     if warm.WANTED:
         detach_forks()
@@ -67,10 +67,10 @@ def _interrupt(*_):
 def _save(outcome, directory):
     offset = time.time() - time.monotonic()
     faults = [
-        f"{time.strftime('%T', time.gmtime(blow.began + offset))} {blow.began:.2f} "
-        f"{blow.fault.action} {blow.target} for {blow.fault.seconds:.1f}s "
-        f"{' '.join(blow.fault.peers)}\n"
-        for blow in outcome.blows
+        f"{time.strftime('%T', time.gmtime(injection.began + offset))} {injection.began:.2f} "
+        f"{injection.fault.action} {injection.target} for {injection.fault.seconds:.1f}s "
+        f"{' '.join(injection.fault.peers)}\n"
+        for injection in outcome.injections
     ]
     (directory / "faults.txt").write_text("".join(faults))
     (directory / "events.jsonl").write_text("".join(f"{json.dumps(e)}\n" for e in outcome.events))

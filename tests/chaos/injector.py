@@ -1,4 +1,4 @@
-"""Carries out a plan of faults."""
+"""Carries out a schedule of faults."""
 
 import re
 import signal
@@ -14,8 +14,8 @@ _TERMS = re.compile(rb'"event": "(leading|no longer leading)".*"timestamp": "([^
 
 
 @dataclass(frozen=True)
-class Blow:
-    """A fault as it was dealt, on the monotonic clock."""
+class Injection:
+    """A fault as it was injected, on the monotonic clock."""
 
     fault: Fault
     target: str
@@ -25,12 +25,12 @@ class Blow:
 
 class Injector:
     def __init__(self, rig):
-        self.blows, self.crashes = [], []
+        self.injections, self.crashes = [], []
         self._rig = rig
         self._active, self._free_at = {}, {}
 
     def run(self, faults):
-        """Returns with everything mended. A fault waits for its target, for a bounded time."""
+        """Returns with everything undone. A fault waits for its target, for a bounded time."""
         start, waiting = time.monotonic(), list(faults)
         deadline = start + max((fault.at for fault in faults), default=0) + _OVERTIME
         while self._active or (waiting and time.monotonic() < deadline):
@@ -40,13 +40,13 @@ class Injector:
             for lane, (fault, targets, until) in list(self._active.items()):
                 if until <= now:
                     for target in targets:
-                        _mend(fault, target)
+                        _undo(fault, target)
                     del self._active[lane]
                     self._free_at[lane] = now + REST
             for fault in [each for each in waiting if start + each.at <= now < deadline]:
                 if self._can_take(fault, now):
                     waiting.remove(fault)
-                    self._deal(fault)
+                    self._inject(fault)
 
     def revive_crashed(self):
         for member in self._rig.members.values():
@@ -59,17 +59,17 @@ class Injector:
             return False
         return fault.role not in ("agent", "runner") or self._rig.runners[fault.node].pid
 
-    def _deal(self, fault):
+    def _inject(self, fault):
         leader = self._leader(fault.role)
         if fault.both:
             targets = [self._rig.members[f"{fault.role}.{copy}"] for copy in COPIES]
         else:
             targets = [self._target(fault, leader)]
         for target in targets:
-            _strike(fault, target)
+            _begin(fault, target)
         now, names = time.monotonic(), " and ".join(target.name for target in targets)
         self._active[fault.lane] = fault, targets, now + fault.seconds
-        self.blows.append(Blow(fault, names, now, leader in targets))
+        self.injections.append(Injection(fault, names, now, leader in targets))
 
     def _target(self, fault, leader):
         members = self._rig.members
@@ -81,7 +81,7 @@ class Injector:
             return members[fault.role]
         if fault.action == "kill":
             return members[f"{fault.role}.mortal"]
-        return leader or members[f"{fault.role}.{COPIES[len(self.blows) % 2]}"]
+        return leader or members[f"{fault.role}.{COPIES[len(self.injections) % 2]}"]
 
     def _leader(self, role):
         """The copy that began to lead last, by the logs, which can be read during any outage."""
@@ -89,13 +89,13 @@ class Injector:
         for copy in COPIES:
             with suppress(KeyError, IndexError):
                 member = self._rig.members[f"{role}.{copy}"]
-                what, when = _TERMS.findall(member.log_of_this_life())[-1]
+                what, when = _TERMS.findall(member.log_since_start())[-1]
                 if what == b"leading":
                     began[when] = member
         return began[max(began)] if began else None
 
 
-def _strike(fault, target):
+def _begin(fault, target):
     if fault.action in CUTS:
         for peer in fault.peers:
             target.links[peer].set(fault.action)
@@ -105,7 +105,7 @@ def _strike(fault, target):
         target.kill()
 
 
-def _mend(fault, target):
+def _undo(fault, target):
     if fault.action in CUTS:
         for peer in fault.peers:
             target.links[peer].set("open")

@@ -26,7 +26,7 @@ class Member:
     def crashed(self):
         return self._process is not None and self.pid is None
 
-    def log_of_this_life(self):
+    def log_since_start(self):
         return self.log.read_bytes()[self._log_start :]
 
     def start(self):

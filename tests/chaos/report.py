@@ -1,4 +1,4 @@
-"""What a run prints: the faults, the work that went on meanwhile, and the verdicts."""
+"""What a run prints: the faults, the work that went on meanwhile, and the results."""
 
 from collections import Counter
 from itertools import pairwise
@@ -6,18 +6,18 @@ from itertools import pairwise
 from tests.chaos import memory
 from tests.chaos.checks import objects_in, overlaps, slots
 from tests.chaos.schedule import CUTS
-from tests.chaos.workload import JOBS
+from tests.chaos.workload import SERVICES
 
 _SHOWN = 5
 
 
 def report(outcome, timing):
-    sections = _faults(outcome, timing), _work(outcome), _memory(outcome), _verdicts(outcome)
+    sections = _faults(outcome, timing), _work(outcome), _memory(outcome), _results(outcome)
     return "\n\n".join("\n".join(lines) for lines in sections)
 
 
 def _faults(outcome, timing):
-    faults = [blow.fault for blow in outcome.blows]
+    faults = [injection.fault for injection in outcome.injections]
     on_nodes = sum(bool(fault.node) for fault in faults)
     long = sum(not fault.node and fault.seconds > timing.node_timeout for fault in faults)
     yield (
@@ -25,7 +25,9 @@ def _faults(outcome, timing):
         f"{len(faults) - on_nodes} in the control plane, {long} of them beyond the node timeout"
     )
     counts = Counter((f.role, "cut" if f.action in CUTS else f.action) for f in faults)
-    leaders = Counter(blow.fault.role for blow in outcome.blows if blow.to_leader)
+    leaders = Counter(
+        injection.fault.role for injection in outcome.injections if injection.to_leader
+    )
     yield f"  {'':24}{'kill':>7}{'freeze':>7}{'cut':>7}  on the leader"
     for _, role in sorted({(bool(fault.node), fault.role) for fault in faults}):
         cells = "".join(f"{counts[role, action] or '-':>7}" for action in ("kill", "freeze", "cut"))
@@ -34,30 +36,30 @@ def _faults(outcome, timing):
 
 def _work(outcome):
     acknowledged = sum(write.acknowledged for write in outcome.writes)
-    events, lives = outcome.events, outcome.lives
+    events, runs = outcome.events, outcome.runs
     rolled = {
         each["metadata"]["uid"]
         for each in objects_in(events, "deployment")
         if each["status"]["state"] == "successful" and each["spec"]["version"] > 1
-        if each["spec"]["service"] in JOBS
+        if each["spec"]["service"] in SERVICES
     }
     downs = {
         (node["metadata"]["name"], node["status"]["since"])
         for node in objects_in(events, "node")
         if node["status"]["state"] == "down"
     }
-    handovers = [pair for slot in slots(lives, policy="fence") for pair in pairwise(slot)]
+    handovers = [pair for slot in slots(runs, policy="fence") for pair in pairwise(slot)]
     forced = sum(old.release == new.release for old, new in handovers)
-    sheltered = sum(map(len, slots(lives, side="sheltered")))
-    doubled = len(overlaps([life for life in lives if life.service == "roaming-steady"], "replace"))
+    sheltered = sum(map(len, slots(runs, side="sheltered")))
+    doubled = len(overlaps([run for run in runs if run.service == "roaming-steady"], "replace"))
     yield "Meanwhile"
-    reads = len(outcome.readings)
+    reads = len(outcome.reads)
     yield f"  {acknowledged} of {len(outcome.writes)} writes acknowledged, {reads} reads checked"
     yield f"  {len(rolled)} rollouts completed, {len(events)} events, {len(downs)} nodes down"
-    yield f"  {len(lives)} task processes, {sheltered} of them on sheltered nodes"
+    yield f"  {len(runs)} task processes, {sheltered} of them on sheltered nodes"
     yield f"  {len(handovers)} handovers of a fence slot, {forced} of them forced by a fault"
     yield f"  {doubled} overlaps in an exposed replace service that is never updated, as it allows"
-    yield f"  settled {outcome.settled_in:.0f} s after the last fault"
+    yield f"  settled {outcome.converged_in:.0f} s after the last fault"
 
 
 def _memory(outcome):
@@ -70,9 +72,9 @@ def _memory(outcome):
         yield f"  {name:34}{middle / memory.MIB:7.1f}{last / memory.MIB:7.1f}"
 
 
-def _verdicts(outcome):
-    for promise, problems in outcome.verdicts.items():
-        yield f"{'FAILED' if problems else 'ok':8}{promise}"
+def _results(outcome):
+    for invariant, problems in outcome.results.items():
+        yield f"{'FAILED' if problems else 'ok':8}{invariant}"
         yield from (f"          {problem}" for problem in problems[:_SHOWN])
         if len(problems) > _SHOWN:
             yield f"          and {len(problems) - _SHOWN} more"

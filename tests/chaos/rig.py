@@ -15,12 +15,12 @@ from tests.chaos.schedule import COPIES, EXPOSED, SHELTERED
 from tests.support.cluster import Cluster, clean_environment
 from tests.support.waiting import eventually
 
-_PATIENCE = 120
+_TIMEOUT_SECONDS = 120
 
 
 class Rig(Cluster):
     """The API and each controller run twice. The `mortal` copy is the one that gets killed. The
-    `lasting` one is only frozen and cut off, so that it lives long enough to show a leak."""
+    `lasting` one is only frozen and cut off, so that it runs long enough to show a leak."""
 
     def __init__(self, directory, timing, controllers):
         super().__init__(directory)
@@ -42,11 +42,11 @@ class Rig(Cluster):
             self._run(f"api.{copy}", ["api"], self._plane_urls, settings)
             self.apis.append(f"http://{listen}")
         self.http = self.client(self.apis[0], timeout=30)
-        token = eventually(lambda: self.ask("/v1/join-token"), _PATIENCE)["token"]
+        token = eventually(lambda: self.ask("/v1/join-token"), _TIMEOUT_SECONDS)["token"]
         for node in (*SHELTERED, *EXPOSED):
             self._start_node(node, token)
         everyone = len(self.runners)
-        eventually(lambda: len(self.listed("node") or ()) == everyone, _PATIENCE)
+        eventually(lambda: len(self.listed("node") or ()) == everyone, _TIMEOUT_SECONDS)
 
     def _start_servers(self):
         redis_program, nats_program = find_programs(REDIS, NATS)
@@ -58,7 +58,7 @@ class Rig(Cluster):
         for name, server in (("redis", self.redis), ("nats", self.nats)):
             server.directory.mkdir()
             self._add(Member(name, server.configure(), server.directory, self._log(name)))
-            eventually(server.answers, _PATIENCE)
+            eventually(server.answers, _TIMEOUT_SECONDS)
 
     def _start_node(self, node, token):
         directory = self.directory / node
@@ -98,7 +98,7 @@ class Rig(Cluster):
                     process.kill()
             return not left
 
-        eventually(all_ended, _PATIENCE)
+        eventually(all_ended, _TIMEOUT_SECONDS)
         self._links.close()
         self._ports.close()
 

@@ -1,4 +1,4 @@
-"""One run: start a region, put it to work, deal the faults, and gather the evidence."""
+"""One run: start a region, put it to work, inject the faults, and gather the evidence."""
 
 import asyncio
 import json
@@ -14,26 +14,26 @@ from tests.chaos.injector import Injector
 from tests.chaos.workload import STAMPER, Workload
 from tests.support.feed.subscriber import pulling
 
-_PATIENCE = 120
+_TIMEOUT_SECONDS = 120
 _QUIET = 2
 
 
 @dataclass
 class Outcome:
     seconds: float
-    settled_in: float
-    blows: list
+    converged_in: float
+    injections: list
     writes: list
-    readings: list
-    lives: list
+    reads: list
+    runs: list
     events: list
     samples: dict
-    checks: dict[str, list[str]]
-    """What is wrong, under each promise."""
+    results: dict[str, list[str]]
+    """What is wrong, under each invariant."""
 
     @property
     def problems(self):
-        return [problem for problems in self.verdicts.values() for problem in problems]
+        return [problem for problems in self.results.values() for problem in problems]
 
 
 def run(rig, faults, timing):
@@ -41,49 +41,49 @@ def run(rig, faults, timing):
     rig.start()
     workload, injector = Workload(rig, timing), Injector(rig)
     workload.deploy()
-    _, problems = _settle(rig, injector, quiet=0)
+    _, problems = _converge(rig, injector, quiet=0)
     assert not problems, f"the region did not settle before the first fault: {problems}"
 
     began = time.monotonic()
-    with memory.sampling(rig) as samples, workload.going():
+    with memory.sampling(rig) as samples, workload.running():
         injector.run(faults)
     ended = time.monotonic()
-    state, unsettled = _settle(rig, injector, _QUIET)
-    settled_in = time.monotonic() - ended - _QUIET
+    state, unconverged = _converge(rig, injector, _QUIET)
+    converged_in = time.monotonic() - ended - _QUIET
     workload.read_back()
-    lives = workload.lives()
+    runs = workload.runs()
     events = asyncio.run(_read_feed(rig, state))
 
-    writes, readings = workload.writes, workload.readings
-    undealt = len(faults) - len(injector.blows)
-    mishaps = injector.crashes + workload.errors + _tracebacks(rig)
+    writes, reads = workload.writes, workload.reads
+    missed = len(faults) - len(injector.injections)
+    errors = injector.crashes + workload.errors + _tracebacks(rig)
     found = {
-        "every fault was dealt": [f"{undealt} found no target"] if undealt else [],
-        "no acknowledged write lost": checks.lost_writes(writes, readings, events),
-        "no fence overlap": checks.fence_breaches(lives),
-        "no replace task restarted by the control plane": checks.needless_restarts(lives, events),
-        "the feed is whole, in order, and rebuilds the state": checks.feed_flaws(
-            events, state, lives
+        "every fault was injected": [f"{missed} found no target"] if missed else [],
+        "no acknowledged write lost": checks.lost_writes(writes, reads, events),
+        "no fence overlap": checks.fence_violations(runs),
+        "no replace task restarted by the control plane": checks.needless_restarts(runs, events),
+        "the feed is whole, in order, and rebuilds the state": checks.feed_problems(
+            events, state, runs
         ),
-        "converged, and then wrote nothing": unsettled,
-        "no crash, traceback or unexpected answer": mishaps,
+        "converged, and then wrote nothing": unconverged,
+        "no crash, traceback or unexpected answer": errors,
     }
     if memory.levels(samples):
         found["flat memory"] = memory.leaks(samples)
-    evidence = injector.blows, writes, readings, lives, events, samples
-    return Outcome(ended - began, settled_in, *evidence, found)
+    evidence = injector.injections, writes, reads, runs, events, samples
+    return Outcome(ended - began, converged_in, *evidence, found)
 
 
-def _settle(rig, injector, quiet):
-    """The state once all is well and it has not changed for `quiet` seconds, or what is amiss."""
-    deadline, state, since = time.monotonic() + _PATIENCE, {}, 0
+def _converge(rig, injector, quiet):
+    """The state once all is well and it has not changed for `quiet` seconds, or what is wrong."""
+    deadline, state, since = time.monotonic() + _TIMEOUT_SECONDS, {}, 0
     while True:
         injector.revive_crashed()
         latest = {kind: rig.listed(kind) for kind in checks.KINDS}
         if None in latest.values():
             problems = ["the API does not answer"]
         else:
-            problems = checks.unsettled(latest, task_processes(rig))
+            problems = checks.unconverged(latest, task_processes(rig))
             if problems or latest != state:
                 state, since = latest, time.monotonic()
             if not problems and time.monotonic() >= since + quiet:
@@ -111,13 +111,15 @@ class _Events(list):
 
 async def _read_feed(rig, state):
     """From its first event, until it has caught up with the state."""
-    events, deadline = _Events(), time.monotonic() + _PATIENCE
+    events, deadline = _Events(), time.monotonic() + _TIMEOUT_SECONDS
     async with pulling(rig.nats.subscriber_url, events) as pull:
         while time.monotonic() < deadline:
             before = len(events)
             await pull()
             if len(events) == before:
-                if not any("differ" in flaw for flaw in checks.feed_flaws(events, state, [])):
+                if not any(
+                    "differ" in problem for problem in checks.feed_problems(events, state, [])
+                ):
                     break
                 await asyncio.sleep(1)
                 state |= {kind: rig.listed(kind) or state[kind] for kind in state}

@@ -3,16 +3,10 @@
 import random
 from dataclasses import dataclass
 
-CONTROLLERS = (
-    "dispatcher",
-    "replicated-orchestrator",
-    "global-orchestrator",
-    "scheduler",
-    "deployment-watcher",
-    "status",
-    "reaper",
-    "relay",
-)
+from covey.controllers.registry import CONTROLLER_NAMES
+
+CONTROLLERS = tuple(sorted(CONTROLLER_NAMES, key=lambda name: name != "dispatcher"))
+"""The first is the one whose outages outlast the node timeout."""
 COPIES = ("mortal", "lasting")
 SHELTERED = ("sheltered-1", "sheltered-2")
 """No fault is aimed at these nodes, so any harm to their tasks is the control plane's doing."""
@@ -24,8 +18,8 @@ REST = 1.5
 """How long a target is left alone after a fault."""
 
 _PACE = 0.84
-_CYCLE, _STORM = 30, 13
-_VITAL = ("redis", "nats", "dispatcher")
+_CYCLE, _CRITICAL_WINDOW = 30, 13
+_CRITICAL = ("redis", "nats", "dispatcher")
 
 
 @dataclass(frozen=True)
@@ -52,7 +46,7 @@ class Fault:
     peers: tuple[str, ...] = ()
     """The servers that a cut hides."""
     both: bool = False
-    """It strikes the standby too."""
+    """It hits the standby too."""
 
     @property
     def lane(self):
@@ -60,22 +54,22 @@ class Fault:
         return (self.node, self.role == "link") if self.node else self.role
 
 
-def plan(count, seed, timing, controllers=CONTROLLERS):
+def schedule(count, seed, timing, controllers=CONTROLLERS):
     """Every new dispatcher gives nodes a fresh timeout, so none would ever go down unless the
     dispatcher and its servers were spared for a part of each cycle."""
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     faults, free_at, now, cycle = [], {}, 0.0, 1
-    outages = _outages(chance, controllers)
+    outages = _outages(rng, controllers)
     while len(faults) < count:
-        now += chance.expovariate(1 / _PACE)
+        now += rng.expovariate(1 / _PACE)
         if now > cycle * _CYCLE:
-            fault = Fault(now, chance.uniform(*timing.long), **next(outages))
+            fault = Fault(now, rng.uniform(*timing.long), **next(outages))
             faults.append(fault)
             free_at[fault.lane], cycle = now + fault.seconds + REST, cycle + 1
             continue
         for _ in range(50):
-            fault = _draw(chance, now, timing, controllers)
-            spared = fault.role in _VITAL and now % _CYCLE + fault.seconds > _STORM
+            fault = _draw(rng, now, timing, controllers)
+            spared = fault.role in _CRITICAL and now % _CYCLE + fault.seconds > _CRITICAL_WINDOW
             if not spared and free_at.get(fault.lane, 0) <= now:
                 faults.append(fault)
                 free_at[fault.lane] = now + fault.seconds + REST
@@ -83,32 +77,32 @@ def plan(count, seed, timing, controllers=CONTROLLERS):
     return faults
 
 
-def _outages(chance, controllers):
+def _outages(rng, controllers):
     """A cycle opens with one of these, for longer than nodes may be silent."""
     outages = [{"action": a, "role": r} for a in ("kill", "freeze") for r in ("redis", "nats")]
     both = {"role": controllers[0], "both": True}
     outages += [both | {"action": "freeze"}]
     outages += [both | {"action": cut, "peers": (p,)} for cut in CUTS for p in ("redis", "nats")]
     while True:
-        yield from chance.sample(outages, len(outages))
+        yield from rng.sample(outages, len(outages))
 
 
-def _draw(chance, now, timing, controllers):
-    on_node = chance.random() < 0.28
+def _draw(rng, now, timing, controllers):
+    on_node = rng.random() < 0.28
     longest = timing.long_on_node if on_node else timing.long
-    calm_ahead = on_node and _STORM - 3 < now % _CYCLE < _STORM + 7
-    [span] = chance.choices([timing.short, timing.medium, longest], [5, 3, 12 if calm_ahead else 1])
-    seconds = chance.uniform(*span)
+    calm_ahead = on_node and _CRITICAL_WINDOW - 3 < now % _CYCLE < _CRITICAL_WINDOW + 7
+    [span] = rng.choices([timing.short, timing.medium, longest], [5, 3, 12 if calm_ahead else 1])
+    seconds = rng.uniform(*span)
     if on_node:
-        role = chance.choice(["agent", "runner", "link"])
-        action = chance.choice(CUTS if role == "link" else ["kill", "freeze"])
+        role = rng.choice(["agent", "runner", "link"])
+        action = rng.choice(CUTS if role == "link" else ["kill", "freeze"])
         peers = ("nats",) if role == "link" else ()
         if (role, action) == ("runner", "kill"):
             seconds = 0  # Its agent starts another.
-        return Fault(now, seconds, action, role, chance.choice(EXPOSED), peers)
+        return Fault(now, seconds, action, role, rng.choice(EXPOSED), peers)
     roles = ["redis", "nats", "api", *controllers]
-    [role] = chance.choices(roles, [5 if role in _VITAL else 1 for role in roles])
-    actions = ["kill", "freeze"] + ([] if role in ("redis", "nats") else [chance.choice(CUTS)])
-    action = chance.choice(actions)
-    peers = chance.choice([("redis",), ("nats",), ("redis", "nats")]) if action in CUTS else ()
+    [role] = rng.choices(roles, [5 if role in _CRITICAL else 1 for role in roles])
+    actions = ["kill", "freeze"] + ([] if role in ("redis", "nats") else [rng.choice(CUTS)])
+    action = rng.choice(actions)
+    peers = rng.choice([("redis",), ("nats",), ("redis", "nats")]) if action in CUTS else ()
     return Fault(now, seconds, action, role, peers=peers)

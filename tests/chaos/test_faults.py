@@ -7,17 +7,17 @@ from itertools import combinations
 import pytest
 
 from tests.chaos.links import Links
-from tests.chaos.schedule import CONTROLLERS, CUTS, EXPOSED, Timing, plan
+from tests.chaos.schedule import CONTROLLERS, CUTS, EXPOSED, Timing, schedule
 
 
-def test_a_seed_gives_one_plan_which_strikes_everything_in_every_way():
-    faults = plan(500, 1, Timing())
+def test_a_seed_gives_one_schedule_which_hits_everything_in_every_way():
+    faults = schedule(500, 1, Timing())
     assert len(faults) == 500
-    assert faults == plan(500, 1, Timing()) != plan(500, 2, Timing())
-    dealt = {(fault.role, "cut" if fault.action in CUTS else fault.action) for fault in faults}
+    assert faults == schedule(500, 1, Timing()) != schedule(500, 2, Timing())
+    injected = {(fault.role, "cut" if fault.action in CUTS else fault.action) for fault in faults}
     clients = ("api", *CONTROLLERS)
     processes = (*clients, "redis", "nats", "agent", "runner")
-    assert dealt == {(role, "cut") for role in (*clients, "link")} | {
+    assert injected == {(role, "cut") for role in (*clients, "link")} | {
         (role, action) for role in processes for action in ("kill", "freeze")
     }
     assert {fault.node for fault in faults} == {None, *EXPOSED}

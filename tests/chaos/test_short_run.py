@@ -9,10 +9,10 @@ from tests.chaos.report import report
 from tests.chaos.rig import Rig
 from tests.chaos.run import run, task_processes
 from tests.chaos.schedule import Fault, Timing
-from tests.conftest import show_logs_on_failure
+from tests.support.cluster import show_logs_on_failure
 
 # Nothing here comes near these, however slow the machine.
-_PATIENT = Timing(lease=6, node_timeout=60, fence=120)
+_RELAXED = Timing(lease=6, node_timeout=60, fence=120)
 _FAULTS = [
     Fault(0, 0.3, "freeze", "redis"),
     Fault(0.2, 0.3, "kill", "api"),
@@ -25,11 +25,11 @@ _FAULTS = [
 
 @pytest.mark.timeout(600)
 def test_a_short_run_finds_nothing_wrong_and_leaves_nothing_behind(request, tmp_path):
-    with closing(Rig(tmp_path / "chaos", _PATIENT, ("all",))) as rig:
+    with closing(Rig(tmp_path / "chaos", _RELAXED, ("all",))) as rig:
         show_logs_on_failure(request, rig)
-        outcome = run(rig, _FAULTS, _PATIENT)
-    assert not outcome.problems, report(outcome, _PATIENT)
-    assert report(outcome, _PATIENT).startswith("6 faults in ")
+        outcome = run(rig, _FAULTS, _RELAXED)
+    assert not outcome.problems, report(outcome, _RELAXED)
+    assert report(outcome, _RELAXED).startswith("6 faults in ")
     assert not task_processes(rig)
     tasks = objects_in(outcome.events, "task")
     orphans = [task for task in tasks if task["status"]["state"] == "orphaned"]

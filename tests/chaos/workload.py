@@ -23,7 +23,7 @@ _TIMEOUT = 2
 
 
 @dataclass(frozen=True)
-class Job:
+class Profile:
     policy: str
     side: str
     replicas: int | None
@@ -32,16 +32,16 @@ class Job:
     """None if it is never updated."""
 
 
-JOBS = {
-    "steady": Job("replace", "sheltered", 2),
-    "stop-first": Job("replace", "sheltered", 3, "stop-first"),
-    "start-first": Job("replace", "sheltered", 2, "start-first"),
-    "daemon": Job("replace", "sheltered", None, "stop-first"),
-    "roaming": Job("replace", "exposed", 3, "start-first"),
-    "roaming-daemon": Job("replace", "exposed", None),
-    "roaming-steady": Job("replace", "exposed", 3),
-    "fenced": Job("fence", "exposed", 3, "stop-first"),
-    "fenced-steady": Job("fence", "exposed", 3),
+SERVICES = {
+    "steady": Profile("replace", "sheltered", 2),
+    "stop-first": Profile("replace", "sheltered", 3, "stop-first"),
+    "start-first": Profile("replace", "sheltered", 2, "start-first"),
+    "daemon": Profile("replace", "sheltered", None, "stop-first"),
+    "roaming": Profile("replace", "exposed", 3, "start-first"),
+    "roaming-daemon": Profile("replace", "exposed", None),
+    "roaming-steady": Profile("replace", "exposed", 3),
+    "fenced": Profile("fence", "exposed", 3, "stop-first"),
+    "fenced-steady": Profile("fence", "exposed", 3),
 }
 
 
@@ -55,7 +55,7 @@ class Write:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Read:
     service: str
     expected: int
     """The last acknowledged write."""
@@ -63,7 +63,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Life:
+class TaskRun:
     """What one process of a task wrote down."""
 
     service: str
@@ -73,24 +73,24 @@ class Life:
 
 class Workload:
     def __init__(self, rig, timing):
-        self.writes, self.readings, self.errors = [], [], []
+        self.writes, self.reads, self.errors = [], [], []
         self._rig, self._timing = rig, timing
         self._records = rig.directory / "records"
         self._numbers, self._acknowledged = itertools.count(1), {}
         self._stop = threading.Event()
 
     def deploy(self):
-        for name in JOBS:
+        for name in SERVICES:
             eventually(lambda name=name: self._write(self._rig.http, name), 120)
 
     @contextmanager
-    def going(self):
+    def running(self):
         """Each copy of the API has writers of its own, and each service has one writer."""
-        apis, rolled = self._rig.apis, [name for name, job in JOBS.items() if job.order]
+        apis, rolled = self._rig.apis, [name for name, profile in SERVICES.items() if profile.order]
         with ThreadPoolExecutor(2 * len(apis)) as pool:
             threads = [
                 pool.submit(work, url, names[index :: len(apis)])
-                for work, names in ((self._scribble, LEDGERS), (self._roll, rolled))
+                for work, names in ((self._rewrite, LEDGERS), (self._roll, rolled))
                 for index, url in enumerate(apis)
             ]
             try:
@@ -104,12 +104,12 @@ class Workload:
         for name in self._acknowledged:
             eventually(lambda name=name: self._read(self._rig.http, name), 120)
 
-    def lives(self):
+    def runs(self):
         paths = self._records.glob("*/*/*")
         copies = ((path.parent, witness._read_copy(path)) for path in paths)
-        return [Life(home.parent.name, int(home.name), copy) for home, copy in copies if copy]
+        return [TaskRun(home.parent.name, int(home.name), copy) for home, copy in copies if copy]
 
-    def _scribble(self, url, names):
+    def _rewrite(self, url, names):
         with self._rig.client(url, _TIMEOUT) as client:
             for name in itertools.cycle(names):
                 self._read(client, name)
@@ -151,7 +151,7 @@ class Workload:
             return None
         document = response.json()
         found = int(document["metadata"]["labels"]["write"]) if response.is_success else None
-        self.readings.append(Reading(name, self._acknowledged[name], found))
+        self.reads.append(Read(name, self._acknowledged[name], found))
         return document["status"]["health"] if response.is_success else "missing"
 
     def _send(self, client, method, name, **options):
@@ -165,20 +165,20 @@ class Workload:
     def _spec(self, name, number):
         if name in LEDGERS:
             return {"replicas": 0, "task": {"command": ["true"]}}
-        job, records = JOBS[name], self._records / name / str(number)
+        profile, records = SERVICES[name], self._records / name / str(number)
         records.mkdir(parents=True)
         command = [sys.executable, "-I", "-S", STAMPER, str(records)]
-        disconnect = {"policy": job.policy}
-        if job.policy == "fence":
+        disconnect = {"policy": profile.policy}
+        if profile.policy == "fence":
             command.append("stubborn")  # So a successor that did not wait out the grace overlaps.
             disconnect["after"] = f"{self._timing.fence}s"
-        return ({"replicas": job.replicas} if job.replicas else {"mode": "global"}) | {
+        return ({"replicas": profile.replicas} if profile.replicas else {"mode": "global"}) | {
             "task": {"command": command, "stop": {"grace": "500ms"}},
-            "placement": {"constraints": [f"node.labels.side == {job.side}"]},
+            "placement": {"constraints": [f"node.labels.side == {profile.side}"]},
             "restart": {"delay": "100ms", "maxDelay": "1s"},
             "update": {
                 "minHealthy": "200ms",
-                "order": job.order or "stop-first",
+                "order": profile.order or "stop-first",
                 "onFailure": "halt",
             },
             "disconnect": disconnect,

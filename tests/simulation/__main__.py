@@ -16,22 +16,26 @@ _HASH_SEED = "0"
 def main():
     import structlog
 
-    from tests.simulation.planted_faults import PLANTS
+    from tests.simulation.planted_faults import PLANTED_FAULTS
 
     parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
     add = parser.add_argument
     add("--seeds", type=_positive, default=200, help="how many seeds to run (default: 200)")
     add("--first", type=int, default=0, help="the first seed (default: 0)")
     add("--jobs", type=_positive, default=os.cpu_count(), help="processes (default: one per core)")
-    add("--replay", type=int, metavar="SEED", help="run one seed, and print its story")
-    add("--plant", choices=PLANTS, help="plant a fault, and stop at the seed that catches it")
+    add("--replay", type=int, metavar="SEED", help="run one seed, and print its trace")
+    add(
+        "--plant",
+        choices=PLANTED_FAULTS,
+        help="plant a fault, and stop at the seed that catches it",
+    )
     options = parser.parse_args()
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
-    plant, promise = PLANTS.get(options.plant, (nullcontext, None))
+    plant, invariant = PLANTED_FAULTS.get(options.plant, (nullcontext, None))
     with plant():
-        return _run(options, promise) if options.replay is None else _replay(options.replay)
+        return _run(options, invariant) if options.replay is None else _replay(options.replay)
 
 
 def _positive(text):
@@ -43,9 +47,9 @@ def _positive(text):
 def _replay(seed):
     from tests.simulation.scenario import run_seed
 
-    story = []
-    problem = run_seed(seed, story)
-    print(*story, f"seed {seed}: {problem or 'passed'}", sep="\n")
+    trace = []
+    problem = run_seed(seed, trace)
+    print(*trace, f"seed {seed}: {problem or 'passed'}", sep="\n")
     return bool(problem)
 
 

@@ -1,4 +1,4 @@
-"""The large faults. Each ends by itself, and the small ones are the clock's `noise`."""
+"""The large faults. Each ends by itself, and the small ones are the clock's `fault_rate`."""
 
 LONGEST = 35
 
@@ -6,7 +6,7 @@ LONGEST = 35
 class Faults:
     def __init__(self, clock, operator, theme):
         self._clock, self._random, self._operator = clock, clock.random, operator
-        self._endings = []
+        self._recoveries = []
         self._choices = [self._crash, self._freeze, self._restart_store, self._stop_bus]
         self._choices += [self._cut_all_nodes, self._fill_disk]
         self._choices += [self._roll_back, self._cut_node] * 2 + [self._kill_agent, self._kill_task]
@@ -15,24 +15,24 @@ class Faults:
             "fenced": [self._join, *[self._forget, self._cut_node] * 3],
         }.get(theme, [self._join, self._forget])
 
-    def strike(self, region):
+    def inject(self, region):
         region.build += 1  # The tags are pushed again.
         self._random.choice(self._choices)(region)
 
-    def end_all(self):
-        for ending in self._endings:
-            self._end(ending)
+    def recover_all(self):
+        for recovery in self._recoveries:
+            self._recover(recovery)
 
-    def _for_a_while(self, who, what, undo, seconds=None):
+    def _temporarily(self, who, what, undo, seconds=None):
         seconds = seconds or self._random.choice([1, 5, 10, 20, LONGEST])
-        self._clock.tell(who, f"FAULT: {what} for {seconds}s")
-        self._endings.append([undo])
-        self._clock.after(seconds, self._end, self._endings[-1])
+        self._clock.log(who, f"FAULT: {what} for {seconds}s")
+        self._recoveries.append([undo])
+        self._clock.after(seconds, self._recover, self._recoveries[-1])
 
     @staticmethod
-    def _end(ending):
-        if ending:
-            ending.pop()()
+    def _recover(recovery):
+        if recovery:
+            recovery.pop()()
 
     def _machine(self, region):
         return self._random.choice(list(region.machines.values()))
@@ -44,7 +44,7 @@ class Faults:
         """A standby takes over, and the old leader wakes with its queue and its stale view."""
         name = self._random.choice([*(each.name for each in region.processes), "dispatcher"])
         if leader := region.leader(name):
-            self._clock.tell(f"{region.name} {name}", "FAULT: freezes")
+            self._clock.log(f"{region.name} {name}", "FAULT: freezes")
             leader.frozen_until = self._clock.time + self._random.choice([2, 8, 14])
             if sum(each.name == name for each in region.processes) == 1:
                 region.start_copy(name)
@@ -56,11 +56,11 @@ class Faults:
 
         if not region.store_down:
             region.store_down = True
-            self._for_a_while(f"{region.name} store", "is down", come_back)
+            self._temporarily(f"{region.name} store", "is down", come_back)
 
     def _roll_back(self, region, lost=None):
         lost = lost or self._random.choice([1, 2, 4, 8, 16])
-        self._clock.tell(f"{region.name} store", f"FAULT: fails over, and loses {lost} commits")
+        self._clock.log(f"{region.name} store", f"FAULT: fails over, and loses {lost} commits")
         region.store.fail_over(lost)
 
     def _forget(self, region):
@@ -70,7 +70,7 @@ class Faults:
         self._cut_node(region, machine, LONGEST)
         self._roll_back(region, self._random.randint(1, len(log)))
         if self._random.random() < 0.5:
-            self._operator.tend_node(region, machine.name, "delete")
+            self._operator.node_action(region, machine.name, "delete")
         self._operator.apply(region, self._random.choice(self._operator.names))
 
     def _stop_bus(self, region):
@@ -79,12 +79,12 @@ class Faults:
 
         if region.bus_down_since is None:
             region.bus_down_since = self._clock.time
-            self._for_a_while(f"{region.name} bus", "is down", come_back)
+            self._temporarily(f"{region.name} bus", "is down", come_back)
 
     def _cut_node(self, region, machine=None, seconds=None):
         machine = machine or self._machine(region)
         machine.cut_off = True
-        self._for_a_while(
+        self._temporarily(
             machine, "is cut off", lambda: setattr(machine, "cut_off", False), seconds
         )
 
@@ -96,16 +96,16 @@ class Faults:
     def _fill_disk(self, region):
         machine = self._machine(region)
         machine.fill_disk(True)
-        self._for_a_while(machine, "has a full disk", lambda: machine.fill_disk(False))
+        self._temporarily(machine, "has a full disk", lambda: machine.fill_disk(False))
 
     def _cut_region(self, region):
         region.cut_off = True
-        self._for_a_while(region.name, "is cut off", lambda: setattr(region, "cut_off", False))
+        self._temporarily(region.name, "is cut off", lambda: setattr(region, "cut_off", False))
 
     def _kill_agent(self, region):
         machine = self._machine(region)
         fault = self._random.choice([machine.kill_agent, machine.lose_power])
-        self._for_a_while(machine, fault.__name__.replace("_", " "), machine.start_agent)
+        self._temporarily(machine, fault.__name__.replace("_", " "), machine.start_agent)
         fault()
 
     def _kill_task(self, region):

@@ -16,7 +16,7 @@ _POLICIES = [{}, {}, {}, *_FENCES, {"policy": "wait", "after": "8s"}]
 
 
 class Operator:
-    """A theme makes `fenced` services, or two that have `crowded` the nodes, the rule."""
+    """With the theme `fenced` every service is fenced, and with `crowded` two fill the nodes."""
 
     def __init__(self, everywhere, random, theme):
         self._regions, self._pick = everywhere, random.choice
@@ -79,9 +79,9 @@ class Operator:
     def act(self):
         region, name = self._pick(list(self._regions.values())), self._pick(self.names)
         if self._across:
-            choices = [self.apply] * 4 + [self._steer_across] * 5 + [self._delete_across]
+            choices = [self.apply] * 4 + [self._act_across] * 5 + [self._delete_across]
         else:
-            choices = [self.apply] * 4 + [self._steer, self._tend_node] * 3
+            choices = [self.apply] * 4 + [self._act_on_rollout, self._act_on_node] * 3
             choices += [self._scale, self._scale, self._delete, self._collect]
             choices += [self._scale] * 8 * self._crowded
         self._pick(choices)(region, name)
@@ -122,7 +122,7 @@ class Operator:
 
         region.request(f"{what}, skipping {skip}", decide)
 
-    def _steer_across(self, region, name):
+    def _act_across(self, region, name):
         verb = self._pick(["pause", "pause", "resume", "promote", "abort", "unblock", "skip"])
         only = self._pick([*self._regions] + [None] * 4 * (verb != "skip"))
         self._ask_across(region, name, verb, only)
@@ -144,7 +144,7 @@ class Operator:
 
         region.request(f"{what} {name}", decide)
 
-    def _steer(self, region, name):
+    def _act_on_rollout(self, region, name):
         verb = self._pick(["pause", "resume", "promote", "abort", "undo", "restart"])
         self._ask(region, name, verb, getattr(actions, verb))
 
@@ -159,11 +159,11 @@ class Operator:
         if not region.view.all(Sweep):
             region.request("gc", lambda v, d, m: d.create(Sweep(metadata=Metadata(name="gc"))))
 
-    def _tend_node(self, region, _):
+    def _act_on_node(self, region, _):
         what = self._pick([*Availability, Availability.DRAINING, "label", "delete"])
-        self.tend_node(region, self._pick(list(region.machines)), what)
+        self.node_action(region, self._pick(list(region.machines)), what)
 
-    def tend_node(self, region, name, what):
+    def node_action(self, region, name, what):
         def decide(view, decision, moment):
             if (node := view.get(Node, name)) is None:
                 return
@@ -177,11 +177,11 @@ class Operator:
 
         region.request(f"node {name}: {what}", decide)
 
-    def unstick(self, region):
+    def unblock_rollouts(self, region):
         """Only what the documentation tells an operator to do about a rollout that waits."""
         for name, machine in region.machines.items():
             if machine.removed:  # The store may have forgotten its deletion.
-                self.tend_node(region, name, "delete")
+                self.node_action(region, name, "delete")
         for deployment in region.view.all(Deployment).values():
             spec, status = deployment.spec, deployment.status
             if status.state.finished:

@@ -98,7 +98,7 @@ def _moving_tag():
     return patch.object(assignments, "pins_of", lambda view, task: (None, False))
 
 
-PLANTS = {
+PLANTED_FAULTS = {
     "unsent": (_unsent, invariants.REACHES),
     "dead-but-wanted": (_dead_but_wanted, invariants.TRUTH),
     "two-in-a-slot": (_two_in_a_slot, invariants.SLOT),
@@ -110,4 +110,4 @@ PLANTS = {
     "rerun": (_rerun, invariants.RERUN),
     "moving-tag": (_moving_tag, invariants.SAME),
 }
-"""Each with the promise that it breaks."""
+"""Each with the invariant that it violates."""

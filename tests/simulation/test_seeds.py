@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.simulation.planted_faults import PLANTS
+from tests.simulation.planted_faults import PLANTED_FAULTS
 from tests.support.paths import ROOT
 
 
@@ -21,20 +21,20 @@ def simulate(*arguments, hash_seed="0"):
 
 
 @pytest.mark.parametrize("first", ["0", "50", "100"])
-def test_the_promises_hold(first):
+def test_the_invariants_hold(first):
     ran = simulate("--first", first, "--seeds", "50")
     assert ran.stdout.startswith("0 of 50 seeds failed"), ran.stdout + ran.stderr
 
 
-def test_a_seed_tells_the_same_story_every_time():
+def test_a_seed_gives_the_same_trace_every_time():
     first, second = (simulate("--replay", "1", hash_seed=each) for each in ("0", "77"))
     assert "the faults stop" in first.stdout, first.stderr
     assert first.stdout == second.stdout
 
 
-@pytest.mark.parametrize("name", PLANTS)
+@pytest.mark.parametrize("name", PLANTED_FAULTS)
 def test_a_planted_fault_is_caught(name):
     """It stops at the first seed that catches it, so the range is wide and costs little."""
     ran = simulate("--plant", name, "--seeds", "1000")
     assert ran.returncode == 1
-    assert f": {PLANTS[name][1]}: " in ran.stdout, ran.stdout + ran.stderr
+    assert f": {PLANTED_FAULTS[name][1]}: " in ran.stdout, ran.stdout + ran.stderr

@@ -7,6 +7,7 @@ import uuid
 from contextlib import suppress
 
 import psutil
+import pytest
 
 from tests.support import warm
 from tests.support.region import Region
@@ -17,6 +18,11 @@ _START_SECONDS = 150
 _STOP_SECONDS = 90
 _MARK = "PYTHON_TEST_CLUSTER"
 """A variable that every child inherits. With this prefix it reaches the runners too."""
+LOGGED_CLUSTERS = pytest.StashKey[list]()
+
+
+def show_logs_on_failure(request, cluster):
+    request.node.stash.setdefault(LOGGED_CLUSTERS, []).append(cluster)
 
 
 def clean_environment():

@@ -17,7 +17,7 @@ from covey.controllers.dispatcher.fencing import Fencing
 from covey.controllers.dispatcher.node_down import NodeTimeout, record_node_down
 from covey.controllers.dispatcher.reports import confirm_readiness, record_node_up
 from covey.controllers.dispatcher.session import Session
-from covey.controllers.domain import nodes as maintenance
+from covey.controllers.domain import nodes as node_rules
 from covey.controllers.domain.indexes import TasksByService
 from covey.controllers.domain.rollouts import actions, start
 from covey.controllers.registry import CONTROLLERS
@@ -46,8 +46,8 @@ from tests.support.objects import START, manifest, node
 _CHECKS = {("false",): "unready", ("mistyped",): "mistyped"}
 
 
-class Fleet(Controller):
-    """Stands in for the dispatcher's I/O and the agents. A task's command says how it behaves:
+class FakeFleet(Controller):
+    """Stands in for the dispatcher's I/O and the agents. A task's command decides:
 
     `crash` exits 1 at once, `unready` never passes its check, `linger` ignores a stop until
     `World.exit` is called, and anything else runs and is ready. While it is staged, `unpullable`
@@ -76,8 +76,8 @@ class Fleet(Controller):
 
     def reconcile(self, view, key, moment):
         if since := self.silent_since.get(key):
-            silence = NodeTimeout(since, moment.now - since, timedelta(), timedelta(hours=24))
-            return record_node_down(view, key, silence, moment.now)
+            timeout = NodeTimeout(since, moment.now - since, timedelta(), timedelta(hours=24))
+            return record_node_down(view, key, timeout, moment.now)
         session = self.sessions[key]
         assignments = session.assignments.current(view, session.reports, self.fencing)
         for uid, assignment in assignments.items():
@@ -137,11 +137,11 @@ def exited(uid, code):
 
 
 class World(MemoryLoop):
-    """It has the built-in controllers that need no bus, a `Fleet`, and any `controllers`."""
+    """It has the built-in controllers that need no bus, a `FakeFleet`, and any `controllers`."""
 
     def __init__(self, nodes=3, seed=0, region="local", controllers=(), **node_options):
         self.random = Random(seed)
-        self.fleet = Fleet()
+        self.fleet = FakeFleet()
         settings = ControllerSettings.model_construct(region=region)
         built_in = (
             self.fleet if name == self.fleet.name else each.build(settings, None)
@@ -201,7 +201,7 @@ class World(MemoryLoop):
         stored, deadline = self.view.get(Node, name), deadline and parse_duration(deadline)
         wanted = Availability(availability)
         self.request(
-            lambda d: maintenance.set_availability(stored, wanted, d, self.moment, deadline)
+            lambda d: node_rules.set_availability(stored, wanted, d, self.moment, deadline)
         )
 
     def drain(self, name, deadline=None):
@@ -209,7 +209,7 @@ class World(MemoryLoop):
 
     def delete_node(self, name):
         self.fleet.silent_since.setdefault(name, self.now)
-        self.request(lambda d: maintenance.remove_node(self.view.get(Node, name), d, self.moment))
+        self.request(lambda d: node_rules.remove_node(self.view.get(Node, name), d, self.moment))
 
     def collect(self):
         self.request(lambda decision: decision.create(Sweep(metadata=Metadata(name="gc"))))

@@ -10,8 +10,8 @@ from tests.support.simulation.region import Region
 class Plane(Region):
     """The simulation's checks apply, so a second copy of a fenced task fails the test."""
 
-    def __init__(self, clock, postbox, nodes):
-        super().__init__("east", clock, postbox, {}, nodes)
+    def __init__(self, clock, channel, nodes):
+        super().__init__("east", clock, channel, {}, nodes)
         self.run = clock.run
         self.run(40)
 

@@ -2,7 +2,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from tests.conftest import show_logs_on_failure
+from tests.support.cluster import show_logs_on_failure
 from tests.support.failover.plane import Plane
 from tests.support.failover.servers import Redises
 

@@ -3,8 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.conftest import show_logs_on_failure
-from tests.support.cluster import Cluster
+from tests.support.cluster import Cluster, show_logs_on_failure
 from tests.support.multiregion.service import REGIONS, GatedService
 from tests.support.waiting import eventually
 

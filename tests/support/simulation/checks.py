@@ -8,12 +8,12 @@ from covey.schemas import DeploymentState as State
 from covey.schemas.objects.federation import Federation
 from tests.support.simulation.describe import describe
 from tests.support.simulation.invariants import (
+    CAPACITY,
     FORWARD,
     IN_PLACE,
     PORTS,
     REACHES,
     REGIONS,
-    ROOM,
     SLOT,
     TRUTH,
     require,
@@ -36,9 +36,9 @@ class Checks:
     def committed(self, writer, changes):
         self.last_write, view = self._clock.time, self._region.view
         for at, (old, new) in enumerate(changes):
-            if self._clock.story is not None:
+            if self._clock.trace is not None:
                 what = describe(new) if new else f"deletes {describe(old)}"
-                self._clock.tell(f"{self._region.name} {writer}", what)
+                self._clock.log(f"{self._region.name} {writer}", what)
             self.safety.committed(view, old, new)
             if isinstance(new, Task):
                 younger = [later for before, later in changes[at:] if before is None]
@@ -69,21 +69,21 @@ class Checks:
             self._placed(view, new)
 
     def _placed(self, view, task):
-        """A staged task shares its predecessor's room, so either of the two must fit."""
+        """A staged task shares its predecessor's resources, so either of the two must fit."""
         on_node = [t for t in view.all(Task).values() if t.node == task.node and not t.finished]
-        heirs = [t for t in on_node if t.staged]
+        staged = [t for t in on_node if t.staged]
         now = [t for t in on_node if not t.spec.replaces]
-        later = [t for t in now if t.metadata.uid not in {h.spec.replaces for h in heirs}] + heirs
+        later = [t for t in now if t.metadata.uid not in {h.spec.replaces for h in staged}] + staged
         node = view.get(Node, task.node)
         for held in (now, later) if node else ():
             needs = [view.get(ServiceVersion, t.version_key).spec.task for t in held]
-            room = node.status.capacity
+            capacity = node.status.capacity
             fits = (
-                sum(need.resources.cpu for need in needs) <= room.cpu
-                and sum(need.resources.memory for need in needs) <= room.memory
-                and sum(need.disk for need in needs) <= room.disk
+                sum(need.resources.cpu for need in needs) <= capacity.cpu
+                and sum(need.resources.memory for need in needs) <= capacity.memory
+                and sum(need.disk for need in needs) <= capacity.disk
             )
-            require(fits, ROOM, f"{task.node} is", *held)
+            require(fits, CAPACITY, f"{task.node} is", *held)
             ports = Counter(port for t in held for port in t.placement.host_ports())
             require(max(ports.values(), default=1) == 1, PORTS, f"one is on {task.node}", *held)
 
@@ -115,9 +115,9 @@ class Checks:
             require(held, REGIONS, f"{here} is in the first window, and waits", new)
 
     def decided(self, controller, view, decision):
-        """Status is judged by the view that it was drawn from."""
+        """Status is judged by the view that it was computed from."""
         self.safety.decided(view, decision)
-        if decision.changes:  # So that a write which is on its way does not pass for rest.
+        if decision.changes:  # So that a write which is on its way does not look like idleness.
             self.last_write = self._clock.time
         if controller != "status":
             return

@@ -1,4 +1,4 @@
-"""Simulated time, the seed's dice, and a network that is as bad as the dice say."""
+"""Simulated time, the seed's random numbers, and an unreliable network."""
 
 from datetime import timedelta
 from heapq import heappop, heappush
@@ -9,13 +9,13 @@ from tests.support.objects import START
 
 
 class Clock:
-    def __init__(self, seed=0, story=None):
+    def __init__(self, seed=0, trace=None):
         self.random = Random(seed)
         self.time = 0.0
-        self.noise = 0.0
-        """The chance of each small mishap: a lost message, a lost reply, a slow step."""
-        self.story = story
-        """A list to tell what happens in, if anyone is listening."""
+        self.fault_rate = 0.0
+        """The chance of each small fault: a lost message, a lost reply, a slow step."""
+        self.trace = trace
+        """If it is a list, it gains a line for everything that happens."""
         self._events = []
         self._order = count()
 
@@ -25,27 +25,27 @@ class Clock:
     def now(self):
         return START + timedelta(seconds=self.time)
 
-    def tell(self, who, what):
-        if self.story is not None:
-            self.story.append(f"{self.time:8.3f}  {who}: {what}")
+    def log(self, who, what):
+        if self.trace is not None:
+            self.trace.append(f"{self.time:8.3f}  {who}: {what}")
 
-    def mishap(self, weight=1.0):
-        return self.random.random() < self.noise * weight
+    def small_fault(self, weight=1.0):
+        return self.random.random() < self.fault_rate * weight
 
     def after(self, seconds, action, *args):
         heappush(self._events, (self.time + seconds, next(self._order), action, args))
 
     def latency(self):
-        return self.random.random() * (3 if self.mishap() else 0.01)
+        return self.random.random() * (3 if self.small_fault() else 0.01)
 
     def send(self, receive, *message):
-        """It may be dropped, repeated much later, or overtaken."""
-        if not self.noise:
+        """A message may be dropped, repeated much later, or overtaken."""
+        if not self.fault_rate:
             self.after(0.002, receive, *message)
             return
-        if not self.mishap():
+        if not self.small_fault():
             self.after(self.latency(), receive, *message)
-        if self.mishap():
+        if self.small_fault():
             self.after(self.random.random() * 8, receive, *message)
 
     def run(self, seconds):

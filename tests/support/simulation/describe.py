@@ -1,4 +1,4 @@
-"""Stored objects in a line each, for a replay and for a broken promise."""
+"""Stored objects in a line each, for a replay and for a violated invariant."""
 
 from covey.schemas import Deployment, Node, Service, Task
 from covey.schemas.objects.federation import Federation

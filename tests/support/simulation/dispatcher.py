@@ -21,7 +21,7 @@ KEYRING = Keyring(None, "the dispatcher")
 IDENTITY = ClusterIdentity(b"cluster1", bytes(32), bytes(16))
 
 
-class Postbox:
+class FakeChannel:
     """Stands in for sealing, which would cost more than all else: an envelope is a number."""
 
     def __init__(self):
@@ -73,8 +73,8 @@ class DispatcherProcess(Process):
             previous=self.controller.leader,
         )
 
-    def noticed(self, changes):
-        super().noticed(changes)
+    def on_changes(self, changes):
+        super().on_changes(changes)
         for listener in self._listeners:
             listener(changes)
             for node, bulk in self.controller.leader.batcher.take_due(self.clock.time):

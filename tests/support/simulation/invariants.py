@@ -1,4 +1,4 @@
-"""What the simulation holds Covey to, and how a check says that it does not hold."""
+"""The invariants that the simulation checks, and how a check reports a violation."""
 
 from covey.schemas import Task
 from tests.support.simulation.describe import describe
@@ -9,7 +9,7 @@ SLOT = "a slot means what it says"
 IN_PLACE = "an in-place update keeps what the task holds"
 REGIONS = "regions start as the user expects"
 FORWARD = "states only move forward"
-ROOM = "no node is overcommitted"
+CAPACITY = "no node is overcommitted"
 PORTS = "no port is given twice"
 CONVERGES = "the cluster converges"
 QUIET = "a converged cluster writes nothing"
@@ -20,14 +20,14 @@ RERUN = "a rollback reruns nothing that had ended"
 SAME = "a version is the same build everywhere"
 
 
-class Broken(Exception):
-    def __init__(self, promise, how):
-        super().__init__(f"{promise}: {how}")
+class Violation(Exception):
+    def __init__(self, invariant, how):
+        super().__init__(f"{invariant}: {how}")
 
 
-def require(holds, promise, how, *about):
+def require(holds, invariant, how, *about):
     if not holds:
-        raise Broken(promise, "; ".join([how, *map(describe, about)]))
+        raise Violation(invariant, "; ".join([how, *map(describe, about)]))
 
 
 def tasks_of(view, service):

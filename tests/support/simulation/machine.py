@@ -78,7 +78,7 @@ class Machine:
         if self.session:
             condition = Condition(type=ConditionType.DISK_FULL, message="Its disk is full.")
             self.session.set_conditions((condition,) * full)
-            self._stir()
+            self._schedule_poll()
 
     def kill_agent(self):
         """Its tasks run on, and the runner enforces their leases."""
@@ -100,7 +100,7 @@ class Machine:
         copy = deepcopy(self, {id(each): each for each in kept})
         self.region.machines[f"{self.name} copy"] = copy
         copy._due = float("inf")
-        copy._stir()
+        copy._schedule_poll()
         for run in copy.runs.values():
             if lease_of(run.spec):
                 copy._watch_lease(run)
@@ -113,28 +113,28 @@ class Machine:
             if envelope.startswith(NOTICE):
                 self.session.join()
             else:
-                self.session.receive(self.region.postbox.open(None, envelope))
-            self._stir()
+                self.session.receive(self.region.channel.open(None, envelope))
+            self._schedule_poll()
 
-    def _stir(self):
+    def _schedule_poll(self):
         if (due := self.session.due) < self._due:
             self._due = due
-            self.clock.after(due - self.clock.time, self._speak, due)
+            self.clock.after(due - self.clock.time, self._poll, due)
 
-    def _speak(self, due):
+    def _poll(self, due):
         if due != self._due:
             return
         self._due = float("inf")
         if not self.session:
             return
         for message in self.session.poll():
-            envelope = self.region.postbox.seal(message)
+            envelope = self.region.channel.seal(message)
             if isinstance(message, Join):
                 key = self.name.encode().ljust(32)
                 envelope = JoinEnvelope(key, IDENTITY.cluster, envelope).pack()
             if self.connected:
                 self.clock.send(self.region.from_node, self.name, envelope)
-        self._stir()
+        self._schedule_poll()
 
     # The workload
 
@@ -155,7 +155,7 @@ class Machine:
         elif not run.alive:
             self._try_to_start(run, assignment.version)
         elif not run.stopping and run.report.version != assignment.version:
-            self._say(run, TaskState.RUNNING, ready=True, version=assignment.version)
+            self._report(run, TaskState.RUNNING, ready=True, version=assignment.version)
 
     def retain(self, uids):
         for uid, run in list(self.runs.items()):
@@ -179,15 +179,15 @@ class Machine:
 
     def _prepare(self, run):
         if run.report.state is TaskState.STARTING and self._preflight(run):
-            self._say(run, TaskState.STARTING, prepared=True)
+            self._report(run, TaskState.STARTING, prepared=True)
 
     def _preflight(self, run, version=None):
         if self.disk_full:
             self.end(run, TaskState.FAILED, Cause.NODE)
-        elif run.spec.task.command[0] == "missing" and self.region.stormy:
+        elif run.spec.task.command[0] == "missing" and self.region.faults_active:
             self.end(run, TaskState.FAILED, Cause.PULL)
         elif run.awaits_images and run.report.images != run.images:
-            self._say(run, TaskState.STARTING, version=version)
+            self._report(run, TaskState.STARTING, version=version)
         return not (run.report.state.finished or run.awaits_images)
 
     def _try_to_start(self, run, version=None):
@@ -202,13 +202,13 @@ class Machine:
             return
         if any(o.alive and o.stopping and o.slot == run.slot for o in self.runs.values()):
             return
-        self.clock.tell(self, f"starts {run.assignment.name}")
+        self.clock.log(self, f"starts {run.assignment.name}")
         self.region.checks.starting(self, run)
         run.alive = True
-        self._say(run, TaskState.RUNNING, ready=True, version=run.report.version)
+        self._report(run, TaskState.RUNNING, ready=True, version=run.report.version)
         if fenced:
             self._watch_lease(run)
-        if run.spec.task.command[0] == "crash" and self.region.stormy:
+        if run.spec.task.command[0] == "crash" and self.region.faults_active:
             self.clock.after(self.clock.random.random() * 2, self.crash, run)
 
     def _watch_lease(self, run):
@@ -225,7 +225,7 @@ class Machine:
             takes = 0.001
             if run.spec.task.command[0] == "linger":
                 takes = run.spec.task.stop.grace.total_seconds()
-                self._say(run, TaskState.RUNNING, version=run.report.version)
+                self._report(run, TaskState.RUNNING, version=run.report.version)
             self.clock.after(takes, self.end, run, TaskState.STOPPED, cause)
 
     def crash(self, run):
@@ -235,9 +235,9 @@ class Machine:
         if run.report.state.finished:
             return
         if run.alive:
-            self.clock.tell(self, f"{run.assignment.name} ends as {state}")
+            self.clock.log(self, f"{run.assignment.name} ends as {state}")
         run.alive = False
-        self._say(run, state, cause=cause, exit_code=code, version=run.report.version)
+        self._report(run, state, cause=cause, exit_code=code, version=run.report.version)
         self._free(run)
         if run.stopping:
             for other in list(self.runs.values()):
@@ -248,9 +248,9 @@ class Machine:
             self.runs.pop(run.report.uid, None)
             self.freed.add(run.report.uid)
 
-    def _say(self, run, state, **details):
+    def _report(self, run, state, **details):
         pid = 1 if run.alive else None
         run.report = Report(uid=run.report.uid, state=state, pid=pid, images=run.images, **details)
         if self.session:
             self.session.report(run.report)
-            self._stir()
+            self._schedule_poll()

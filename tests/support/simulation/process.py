@@ -12,7 +12,7 @@ from tests.support.simulation.store import Entry, Replica
 
 LEASE = 6.0
 _AUDITED = ("scheduler", "status", "replicated-orchestrator", "global-orchestrator")
-"""These are given a full pass whenever they come to rest, and the others at the end."""
+"""These are given a full pass whenever they are idle, and the others at the end."""
 
 
 class _Queue(WorkQueue):
@@ -41,7 +41,7 @@ class _Loop(StoreLoop):
         self._process, self._random = process, process.clock.random
         self._queue = self.queue = _Queue(process)
 
-    def noticed(self, changes):
+    def on_changes(self, changes):
         if changes is None:
             self.queue.resync(self._process.keys())
         else:
@@ -86,7 +86,7 @@ class Process:
 
     @property
     def valid(self):
-        """What it believes, which the store may not."""
+        """Whether it believes that it leads. The store may disagree."""
         leads = self.token and self.cache.position.era == self._era
         return leads and self.awake and self.clock.time < self._expires
 
@@ -96,7 +96,7 @@ class Process:
             return
         if self.token and self.clock.time >= self._expires:
             self.end_term("its lease ran out")
-        if self.region.store_down or self.clock.mishap():
+        if self.region.store_down or self.clock.small_fault():
             return
         self.catch_up()
         token = self.token or f"{self.clock.random.getrandbits(48):x}"
@@ -123,15 +123,15 @@ class Process:
     def begin_term(self, token):
         self.token, self._era, self._began = token, self.cache.position.era, self.clock.now()
         self._loop = _Loop(self)
-        self.noticed(None)
+        self.on_changes(None)
 
     def end_term(self, why):
-        self.clock.tell(f"{self.region.name} {self.name}", f"steps down: {why}")
+        self.clock.log(f"{self.region.name} {self.name}", f"steps down: {why}")
         if not self.region.store_down:
             self.store.lease("release", self.name, self.token)
         self.token, self._loop, self._busy = None, None, False
 
-    def hear(self, entry):
+    def on_entry(self, entry):
         if not self.awake or entry.position <= self.cache.position:
             return
         if entry.follows == self.cache.position:
@@ -143,10 +143,12 @@ class Process:
         if self.cache.position == self.store.position:
             return
         entries = self.store.entries_after(self.cache.position)
-        if entries is None or (len(entries) > 8 and self.clock.mishap(3)):  # The log was trimmed.
+        if entries is None or (
+            len(entries) > 8 and self.clock.small_fault(3)
+        ):  # The log was trimmed.
             self.cache.relist(self.store)
             if self.token:
-                self.noticed(None)
+                self.on_changes(None)
         else:
             for entry in entries:
                 self._apply(entry)
@@ -154,11 +156,11 @@ class Process:
     def _apply(self, entry):
         changes = self.cache.apply(entry)
         if changes and self.token:
-            self.noticed(changes)
+            self.on_changes(changes)
 
-    def noticed(self, changes):
+    def on_changes(self, changes):
         """None means that the cache was listed again."""
-        self._loop.noticed(changes)
+        self._loop.on_changes(changes)
 
     def keys(self):
         return sorted(set(self.controller.keys(self.view)), key=str)
@@ -199,18 +201,18 @@ class Process:
         except NotLeader:
             outcome = None
         except Conflict as conflict:
-            clock.tell(f"{self.region.name} {self.name}", f"{conflict.subject}: {conflict}")
+            clock.log(f"{self.region.name} {self.name}", f"{conflict.subject}: {conflict}")
             if mine:
                 self.later(0.01, self._answered, batch, conflict)
             return
         if not mine:
             return
-        if outcome is None or clock.mishap(0.03):
+        if outcome is None or clock.small_fault(0.03):
             self.end_term("its commit was refused, or its outcome is unknown")
-        elif clock.mishap(0.03):
+        elif clock.small_fault(0.03):
             self.region.crash(self)
-        elif clock.mishap(0.5):
-            clock.tell(f"{self.region.name} {self.name}", "loses the reply, and asks again")
+        elif clock.small_fault(0.5):
+            clock.log(f"{self.region.name} {self.name}", "loses the reply, and asks again")
             self.later(0.05, self._land, commit, batch)
         else:
             if isinstance(outcome, Entry):

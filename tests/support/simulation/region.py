@@ -17,7 +17,7 @@ from tests.support.simulation.store import Store
 
 
 class WatcherProcess(Process):
-    """It repeats its news to each peer until that peer's present leader has stored it."""
+    """It sends each Federation to each peer until that peer's current leader has stored it."""
 
     def __init__(self, region):
         super().__init__(region, DeploymentWatcher(region.name))
@@ -25,30 +25,32 @@ class WatcherProcess(Process):
 
     def tick(self):
         super().tick()
-        self._tell_peers()
+        self._send_to_peers()
 
-    def noticed(self, changes):
-        super().noticed(changes)
+    def on_changes(self, changes):
+        super().on_changes(changes)
         if any(isinstance(change.obj, Federation) for change in changes or ()):
-            self._tell_peers()
+            self._send_to_peers()
 
-    def _tell_peers(self):
-        for key, news in self.view.all(Federation).items():
+    def _send_to_peers(self):
+        for key, federation in self.view.all(Federation).items():
             for peer in self.region.reachable_peers() if self.valid else ():
-                leader = peer.name in news.ledger.audience and peer.leader(self.name)
+                leader = peer.name in federation.ledger.audience and peer.leader(self.name)
                 stored, term = self._receipts.get((peer.name, key), (None, None))
-                if leader and (stored is not news or term != leader.token):
-                    self.clock.send(leader.take_news, self, news)
+                if leader and (stored is not federation or term != leader.token):
+                    self.clock.send(leader.receive, self, federation)
 
-    def take_news(self, sender, news):
+    def receive(self, sender, federation):
         if not self.valid:
             return
-        key, inbox = news.metadata.key, self.controller.inbox
+        key, inbox = federation.metadata.key, self.controller.inbox
         ours = self.view.get(Federation, key)
-        if ours and merge_all((ours, news)) is ours:
-            self.clock.send(sender._receipts.update, {(self.region.name, key): (news, self.token)})
+        if ours and merge_all((ours, federation)) is ours:
+            self.clock.send(
+                sender._receipts.update, {(self.region.name, key): (federation, self.token)}
+            )
         else:
-            inbox[key] = merge_all((inbox.get(key), news))
+            inbox[key] = merge_all((inbox.get(key), federation))
             self.wake(key)
 
 
@@ -58,11 +60,11 @@ _SETTINGS = ControllerSettings.model_construct(task_history=1)
 
 
 class Region:
-    def __init__(self, name, clock, postbox, regions, nodes):
-        self.name, self.clock, self.postbox, self.regions = name, clock, postbox, regions
+    def __init__(self, name, clock, channel, regions, nodes):
+        self.name, self.clock, self.channel, self.regions = name, clock, channel, regions
         self.checks = Checks(self)
         self.store = Store(clock, self.checks.committed)
-        self.stormy = True
+        self.faults_active = True
         self.build = 0
         """What every tag in its registry points at just now."""
         self.store_down = self.cut_off = False
@@ -76,7 +78,7 @@ class Region:
 
     @property
     def view(self):
-        """The truth."""
+        """What the store holds, which no process's cache need match."""
         return self.store.view
 
     def add_machine(self):
@@ -99,7 +101,7 @@ class Region:
         return Process(self, CONTROLLERS[name].build(_SETTINGS, None))
 
     def crash(self, process):
-        self.clock.tell(f"{self.name} {process.name}", "crashes")
+        self.clock.log(f"{self.name} {process.name}", "crashes")
         process.alive = False
         self.processes.remove(process)
         self.start_copy(process.name)
@@ -113,7 +115,7 @@ class Region:
         if self.bus_down_since is None:
             for process in self.processes:
                 if process is not writer:
-                    self.clock.send(process.hear, entry)
+                    self.clock.send(process.on_entry, entry)
 
     def from_node(self, node, envelope):
         self.checks.safety.heard(node)
@@ -128,10 +130,10 @@ class Region:
             if not self.store_down:
                 decide(self.view, decision, Moment(self.clock.now(), self.clock.random))
         except NotAllowed as refusal:
-            self.clock.tell(f"{self.name} operator", f"{what}: refused: {refusal}")
+            self.clock.log(f"{self.name} operator", f"{what}: refused: {refusal}")
             return
         if decision.changes:
-            self.clock.tell(f"{self.name} operator", what)
+            self.clock.log(f"{self.name} operator", what)
             commit = self.store.prepare(API, decision.changes, decision.guards)
             self.clock.after(self.clock.latency(), self._land, commit)
 
@@ -140,4 +142,4 @@ class Region:
             if not self.store_down:
                 self.publish(self.store.commit(commit))
         except Conflict as conflict:
-            self.clock.tell(f"{self.name} api", f"{conflict.subject}: {conflict}")
+            self.clock.log(f"{self.name} api", f"{conflict.subject}: {conflict}")

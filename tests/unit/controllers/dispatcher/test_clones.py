@@ -84,7 +84,7 @@ def test_a_copy_cannot_end_the_lease_of_an_original_that_is_cut_off(
 def test_of_two_running_copies_one_stops_its_fenced_task_and_the_other_goes_on(start_plane, seed):
     plane, original = fenced_plane(start_plane, seed)
     before = plane.alive()
-    plane.clock.noise = 1e-9  # Messages take random times.
+    plane.clock.fault_rate = 1e-9  # Messages take random times.
     plane.run(plane.clock.random.random() * 3)
     original.clone()
     plane.run(6)

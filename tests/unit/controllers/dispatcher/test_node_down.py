@@ -75,7 +75,7 @@ def test_a_task_that_was_not_ready_is_not_listed(start_plane):
     plane.apply(replicas=2)
     machine = plane.machines["node-1"]
     [run] = machine.runs.values()
-    machine._say(run, TaskState.RUNNING, ready=False)
+    machine._report(run, TaskState.RUNNING, ready=False)
     plane.run(1)
     fall_silent(plane)
     plane.run(30)
