@@ -82,8 +82,8 @@ def test_a_reason_cannot_act_on_the_terminal_or_add_a_row():
 @pytest.mark.parametrize(
     ("on_failure", "advice"),
     [
-        ("fail-remaining", "blocked, in east. Keep"),
-        ("fail-local", "blocked, in east, south. Keep"),
+        ("fail-remaining", "blocked in east. Keep"),
+        ("fail-local", "blocked in east, south. Keep"),
         ("fail-all", "run `covey apply` again"),
         (None, "in east, south, unless the failure spreads"),
     ],
