@@ -25,7 +25,7 @@ from covey.schemas.objects.metadata import object_key
 from covey.schemas.objects.region import Region
 
 _OWN_DELETE_ROUTE = (Service, Region)
-_DELETE_NOTES = {
+_DELETE_NOTES: dict[Kind, str] = {
     Node: "Its tasks are orphaned afterwards.",
     Volume: "Its slot may then start anywhere, empty. The data stays in its agent's `volumes/UID`.",
     Secret: "Refused while it is in use.",

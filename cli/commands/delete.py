@@ -1,9 +1,8 @@
 """`covey delete`."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from covey.cli import options
 from covey.cli.config import connect
@@ -88,7 +87,7 @@ async def delete(
 
 async def _delete_service(
     client: Client, namespace: str, name: str, only_region: str | None, deadline: Deadline
-) -> list[Callable[[], Coroutine[Any, Any, None]]]:
+) -> list[Callable[[], Awaitable[None]]]:
     """Returns the waits for its tasks to stop."""
     rollout = None if only_region else await rollout_of(client, namespace, name)
     deleted = await client.delete(Service, name, namespace=namespace, only_region=only_region)
