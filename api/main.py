@@ -9,9 +9,8 @@ import uvicorn
 
 from covey.api.context import ApiContext
 from covey.api.multiregion.precheck import serve_prechecks
-from covey.api.server.acceptor import Acceptor
 from covey.api.server.app import build_app
-from covey.api.server.listener import check_protection, listen
+from covey.api.server.listener import Acceptor, check_protection, listen
 from covey.api.settings import ApiSettings
 from covey.common.background import cancel, first_to_end
 

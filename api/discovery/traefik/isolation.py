@@ -1,11 +1,11 @@
 """Keeping a deployer's Traefik tags to its namespace: they lead nowhere else, and take no host."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from typing import cast
 
 from covey.api.discovery.traefik.config import routing_of
-from covey.api.discovery.traefik.rules import Hosts, hosts_of
 from covey.api.discovery.traefik.tags import BadTags, Tree
 from covey.api.discovery.traefik.values import Reference
 from covey.bus.cache.view import View
@@ -13,6 +13,13 @@ from covey.schemas import Manifest, Metadata, Service
 from covey.schemas.api.endpoints import Endpoints
 from covey.schemas.errors import quoted
 from covey.schemas.objects.token import Grant
+
+Hosts = frozenset[str] | None
+"""None if it is not limited to hosts that it names."""
+
+_STRING = r"""(?:`[^`]*`|"[^"\\]*")"""
+_TOKEN = re.compile(rf" *(&&|\|\||[!()]|[A-Za-z]+\( *{_STRING}(?: *, *{_STRING})* *\)) *")
+_ONE_HOST = re.compile(r"""host(?:sni)?\( *[`"]([a-z0-9_-]+(?:\.[a-z0-9_-]+)*)\.?[`"] *\)""")
 
 
 def violations(view: View, manifests: Sequence[Manifest], grant: Grant) -> Iterator[str]:
@@ -81,3 +88,50 @@ def _references(value: object, option: str = "") -> Iterator[tuple[str, str]]:
     elif isinstance(value, dict):
         for key, item in cast("Tree", value).items():
             yield from _references(item, key)
+
+
+def hosts_of(rule: str) -> Hosts:
+    """The hosts that a router's rule can match. One that is not understood can match any."""
+    if _TOKEN.sub("", rule):
+        return None
+    tokens: list[str] = _TOKEN.findall(rule)[::-1]
+    try:
+        hosts = _either(tokens)
+    except (IndexError, ValueError, RecursionError):
+        return None
+    return None if tokens else hosts
+
+
+def _either(tokens: list[str]) -> Hosts:
+    hosts = _both(tokens)
+    while _take(tokens, "||"):
+        more = _both(tokens)
+        hosts = None if hosts is None or more is None else hosts | more
+    return hosts
+
+
+def _both(tokens: list[str]) -> Hosts:
+    hosts = _term(tokens)
+    while _take(tokens, "&&"):
+        more = _term(tokens)
+        hosts = hosts or more
+    return hosts
+
+
+def _term(tokens: list[str]) -> Hosts:
+    if _take(tokens, "!"):
+        _term(tokens)
+        return None
+    if _take(tokens, "("):
+        hosts = _either(tokens)
+        if not _take(tokens, ")"):
+            raise ValueError("a bracket is left open")
+        return hosts
+    if not (matcher := tokens.pop())[0].isalpha():
+        raise ValueError("a matcher is missing")
+    found = _ONE_HOST.fullmatch(matcher.lower())
+    return frozenset([found[1]]) if found else None
+
+
+def _take(tokens: list[str], token: str) -> bool:
+    return tokens[-1:] == [token] and bool(tokens.pop())

@@ -1,6 +1,6 @@
 import pytest
 
-from covey.api.discovery.traefik.rules import hosts_of
+from covey.api.discovery.traefik.isolation import hosts_of
 from covey.client import Forbidden
 from tests.support.api.fixtures import document
 
