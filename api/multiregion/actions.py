@@ -16,7 +16,7 @@ from covey.controllers.domain.regions import coordination, plans, requests
 from covey.controllers.domain.services.versions import current_deployment
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, DeploymentState, Manifest, Service
-from covey.schemas.api.regions import Steering
+from covey.schemas.api.regions import RolloutAction
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.metadata import object_key
 
@@ -44,7 +44,7 @@ async def propose_again(context: ApiContext, key: str, *, undo: bool, to: int | 
 def request(
     view: View,
     key: str,
-    verb: Steering,
+    verb: RolloutAction,
     only: str | None,
     here: str,
     decision: Decision,
@@ -96,7 +96,7 @@ def require_alone(view: View, key: str, only: str, here: str, decision: Decision
         decision.guard(federation, "plan")
 
 
-def require_deployment_here(view: View, key: str, verb: Steering, here: str) -> None:
+def require_deployment_here(view: View, key: str, verb: RolloutAction, here: str) -> None:
     federation = federation_of(view, key, here)
     if federation and federation.plan.manifest and here not in federation.plan.regions:
         raise NotAllowed(
@@ -113,7 +113,7 @@ def require_federation(view: View, namespace: str, name: str, here: str) -> Fede
 
 
 def _is_local(
-    view: View, federation: Federation, verb: Steering, only: str | None, here: str
+    view: View, federation: Federation, verb: RolloutAction, only: str | None, here: str
 ) -> bool:
     """After the rollout, a region can have a deployment of its own, such as a rollback."""
     service = view.get(Service, federation.metadata.key)

@@ -24,7 +24,7 @@ from covey.controllers.domain.rollouts import actions
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, Service
 from covey.schemas.api.core import History, UndoRequest
-from covey.schemas.api.regions import RegionalRollout, Steering
+from covey.schemas.api.regions import RegionalRollout, RolloutAction
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.kind_info import Access
 from covey.schemas.objects.metadata import object_key
@@ -33,7 +33,7 @@ router = APIRouter(prefix="/v1/namespaces/{namespace}/services/{name}")
 
 Only = Annotated[OnlyQuery, Query()]
 
-_ACTIONS: dict[Steering, Callable[[View, Service, Decision, Moment], Service | Deployment]] = {
+_ACTIONS: dict[RolloutAction, Callable[[View, Service, Decision, Moment], Service | Deployment]] = {
     "pause": actions.pause,
     "resume": actions.resume,
     "promote": actions.promote,
@@ -42,7 +42,7 @@ _ACTIONS: dict[Steering, Callable[[View, Service, Decision, Moment], Service | D
 }
 
 
-def _add_route(verb: Steering, description: str, name: str | None = None) -> None:
+def _add_route(verb: RolloutAction, description: str, name: str | None = None) -> None:
     path, name = f"/rollout/{verb}", name or f"{verb}_rollout"
 
     @router.post(path, name=name, description=description, response_model=Deployment)
@@ -88,7 +88,7 @@ async def get_regional_rollout(
 @router.post("/regions/{verb}", name="steer_regions")
 @requires(Access.DEPLOY)
 async def act_across_regions(
-    context: Context, namespace: Name, name: Name, verb: Steering, query: Only
+    context: Context, namespace: Name, name: Name, verb: RolloutAction, query: Only
 ) -> RegionalRollout:
     """As `rollout/{verb}`, for a multi-region service only, answered with every region's row."""
     require_federation(await context.fresh(), namespace, name, context.region)
@@ -108,7 +108,7 @@ async def _deployment_after(
     context: ApiContext,
     namespace: str,
     name: str,
-    verb: Steering,
+    verb: RolloutAction,
     only: str | None,
     to: int | None = None,
 ) -> Response:
@@ -124,7 +124,7 @@ async def _act(
     context: ApiContext,
     namespace: str,
     name: str,
-    verb: Steering,
+    verb: RolloutAction,
     only: str | None,
     to: int | None = None,
 ) -> str:

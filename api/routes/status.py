@@ -68,13 +68,15 @@ async def get_status(context: Context, query: Annotated[StatusQuery, Query()]) -
         and all(service.status.health is Health.HEALTHY for service in services)
         and not any(alarm.unhealthy for alarm in raised)
     )
-    silent = [peer for _, peer in sorted(view.all(Region).items()) if not peer.status.reachable]
+    unreachable = [
+        peer for _, peer in sorted(view.all(Region).items()) if not peer.status.reachable
+    ]
     return list_response(
         services,
         region=context.region,
         healthy=healthy,
         controllers=list(map(to_data, controllers)),
-        unreachable=[to_document(current.served(peer)) for peer in silent],
+        unreachable=[to_document(current.served(peer)) for peer in unreachable],
         alarms=list(map(to_data, raised)),
     )
 

@@ -30,14 +30,14 @@ from covey.cli.wait.loop import Deadline, run_waits
 from covey.cli.wait.target import WaitTarget
 from covey.client import Client
 from covey.schemas import Deployment, Service
-from covey.schemas.api.regions import Steering
+from covey.schemas.api.regions import RolloutAction
 from covey.schemas.base import to_data
 from covey.schemas.objects.kinds import to_document
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 
 rollout = App(name="rollout")
 
-_MESSAGES: dict[Steering, str] = {
+_MESSAGES: dict[RolloutAction, str] = {
     "pause": "version {0.version} is paused",
     "resume": "resuming version {0.version}",
     "promote": "promoting version {0.version}",
@@ -50,7 +50,7 @@ _MESSAGES: dict[Steering, str] = {
 
 @dataclass(frozen=True)
 class Request:
-    verb: Steering
+    verb: RolloutAction
     service: str
     namespace: str
     only_region: str | None
@@ -169,7 +169,7 @@ async def skip(
     return await _act(Request("skip", service, namespace, skipped, detach, timeout, region))
 
 
-def _add_action(verb: Steering, summary: str) -> None:
+def _add_action(verb: RolloutAction, summary: str) -> None:
     async def action(
         service: ServiceName,
         /,

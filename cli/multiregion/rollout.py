@@ -11,9 +11,9 @@ from covey.cli.output.text import say
 from covey.cli.wait.loop import run_waits
 from covey.cli.wait.target import WaitTarget
 from covey.schemas import Deployment, DeploymentState
-from covey.schemas.api.regions import RegionalRollout, Steering
+from covey.schemas.api.regions import RegionalRollout, RolloutAction
 
-_MESSAGES: dict[Steering, str] = {
+_MESSAGES: dict[RolloutAction, str] = {
     "pause": "paused in {}",
     "resume": "resuming in {}",
     "promote": "promoting in {}",
@@ -26,7 +26,7 @@ _MESSAGES: dict[Steering, str] = {
 
 
 async def rollout_for(
-    target: WaitTarget, verb: Steering, only: str | None
+    target: WaitTarget, verb: RolloutAction, only: str | None
 ) -> RegionalRollout | None:
     """The multi-region rollout to act on, or None if the action is for the local deployment."""
     client, namespace, name = target.client, target.namespace, target.name
@@ -43,7 +43,12 @@ async def rollout_for(
 
 
 async def act(
-    target: WaitTarget, before: RegionalRollout, verb: Steering, only: str | None, *, detach: bool
+    target: WaitTarget,
+    before: RegionalRollout,
+    verb: RolloutAction,
+    only: str | None,
+    *,
+    detach: bool,
 ) -> Exit:
     rollout = await target.client.steer_regions(
         verb, target.name, namespace=target.namespace, only_region=only
@@ -54,7 +59,7 @@ async def act(
 
 
 async def follow_new(
-    target: WaitTarget, deployment: Deployment, verb: Steering, *, detach: bool
+    target: WaitTarget, deployment: Deployment, verb: RolloutAction, *, detach: bool
 ) -> Exit:
     """Follow the rollout that an undo or a restart has begun."""
     rollout = await target.client.regional_rollout(target.name, namespace=target.namespace)
@@ -65,7 +70,7 @@ async def follow_new(
 async def _follow(
     target: WaitTarget,
     rollout: RegionalRollout,
-    verb: Steering,
+    verb: RolloutAction,
     regions: list[str],
     *,
     detach: bool,
@@ -85,7 +90,7 @@ async def _follow(
 
 
 def affected_regions(
-    before: RegionalRollout, after: RegionalRollout, verb: Steering, only: str | None
+    before: RegionalRollout, after: RegionalRollout, verb: RolloutAction, only: str | None
 ) -> list[str]:
     """The regions that an action applies to. Some may have acted before the API answers."""
     if only:

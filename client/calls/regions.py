@@ -3,7 +3,7 @@
 from covey.client.paths import path_of, segment
 from covey.client.transport import Calls
 from covey.schemas import Service
-from covey.schemas.api.regions import RegionalRollout, Steering
+from covey.schemas.api.regions import RegionalRollout, RolloutAction
 from covey.schemas.base import to_data
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.region import Invitation, Region
@@ -28,7 +28,7 @@ class RegionCalls(Calls):
 
     async def steer_regions(
         self,
-        verb: Steering,
+        verb: RolloutAction,
         service: str,
         *,
         namespace: str = DEFAULT_NAMESPACE,

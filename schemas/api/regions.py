@@ -11,7 +11,7 @@ from covey.schemas.objects.deployment import DeploymentState, RolloutId
 from covey.schemas.objects.federation import Federation, RegionReport
 from covey.schemas.objects.token import Grant
 
-Steering = Literal["pause", "resume", "promote", "abort", "unblock", "skip", "undo", "restart"]
+RolloutAction = Literal["pause", "resume", "promote", "abort", "unblock", "skip", "undo", "restart"]
 
 
 class Verdict(StrEnum):
@@ -36,7 +36,7 @@ class RegionRow:
     problem: str | None = None
     """Why it cannot be reached."""
     last_heard: datetime | None = None
-    """For a region that cannot be reached: how old the news of it is."""
+    """For a region that cannot be reached: when it last answered."""
     report: RegionReport | None = None
 
 
@@ -97,4 +97,4 @@ class PrecheckResult:
 @model
 class PrecheckAnswer:
     items: tuple[PrecheckResult, ...]
-    """For the first questions, as many as fit in a message. The others are to be asked again."""
+    """For as many of the first items as fit in a message. The others are to be sent again."""

@@ -1,4 +1,4 @@
-"""What users are shown beyond what is stored. Old news is never shown as healthy."""
+"""What users are shown beyond what is stored. A stale status is never shown as healthy."""
 
 from collections.abc import Set
 from dataclasses import replace
@@ -8,12 +8,12 @@ from covey.schemas.objects.federation import RegionReport
 from covey.schemas.objects.service import Health, Service
 from covey.schemas.objects.task import Task
 
-_WITNESSES = ("status", "dispatcher")
+_STATUS_SOURCES = ("status", "dispatcher")
 """Without either, the stored status stops following what happens on the nodes."""
 
 
 def with_served_status(service: Service, leaders: Set[str]) -> Service:
-    if absent := [name for name in _WITNESSES if name not in leaders]:
+    if absent := [name for name in _STATUS_SOURCES if name not in leaders]:
         subject = "controller has" if len(absent) == 1 else "controllers have"
         reason = f"the {' and '.join(absent)} {subject} no leader"
         return with_health(service, Health.UNKNOWN, reason)

@@ -33,7 +33,7 @@ export class Cluster {
     return controllers.filter((each) => !each.hasLeader).map((each) => each.name);
   }
 
-  /** Whether verdicts are old news. The age covers a laptop that has just woken. */
+  /** Whether the health that is shown is stale. The age covers a laptop that has just woken. */
   get stale() {
     const { error, answeredAt } = this.status;
     return Boolean(error) || (answeredAt !== null && Date.now() - answeredAt > STALE_MS);

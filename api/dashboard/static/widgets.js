@@ -44,7 +44,7 @@ export function badge(state) {
   return h("span.badge", { class: styleOf(state)[0] }, sign(state), state);
 }
 
-/** Old news is never shown as healthy. */
+/** A stale status is never shown as healthy. */
 export function stateBadge(state, stale) {
   return stale ? h("span.badge.idle", null, sign("unknown"), `was ${state}`) : badge(state);
 }

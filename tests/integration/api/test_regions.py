@@ -58,7 +58,7 @@ async def test_the_same_manifest_names_the_rollout_that_is_under_way(client, wes
     assert newer.rollout.order > first.rollout.order
 
 
-async def test_a_pending_region_steers_and_deletes_without_a_service(client, http, west):
+async def test_a_pending_region_acts_and_deletes_without_a_service(client, http, west):
     path = "/v1/namespaces/default/services/web"
     assert (await http.put(path, json=across("west", "east", parallel=1))).status_code == 202
     [pending] = await client.list(Deployment, namespace="default", service="web")
@@ -86,7 +86,7 @@ async def test_a_pending_region_steers_and_deletes_without_a_service(client, htt
         await client.regional_rollout("web")
 
 
-async def test_a_plan_has_a_row_for_each_region_even_a_silent_one(client, west):
+async def test_a_plan_has_a_row_for_each_region_even_an_unreachable_one(client, west):
     [plan] = await client.plan([across("east", {"name": "west", "replicas": 4}, "south")])
     assert [row.forecast and row.forecast.desired for row in plan.regions] == [1, 4, None]
     assert "cannot be reached" in plan.regions[2].problem

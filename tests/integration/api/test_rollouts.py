@@ -23,7 +23,9 @@ async def test_of_applies_that_race_for_one_generation_exactly_one_lands(client)
         await client.apply([document("a"), document("b")], if_generation=0)
 
 
-async def test_steering_answers_the_deployment_and_refuses_what_cannot_be_done(client, http):
+async def test_a_rollout_action_answers_the_deployment_and_refuses_what_cannot_be_done(
+    client, http
+):
     with pytest.raises(NotFound):
         await client.pause("web")
     await client.apply([release("a")])
