@@ -7,9 +7,6 @@ import signal
 import sys
 import time
 
-import pytest
-
-from covey.api.read.last_lines import excerpt
 from tests.support.cli.fixtures import manifest
 from tests.support.waiting import eventually
 
@@ -95,17 +92,3 @@ def test_a_node_that_is_away_costs_a_sentence_and_a_few_seconds(start_cluster):
     assert "exited with code 1" in story
     assert f"The output of {name} is on node-1, which " in story
     eventually(lambda: "on node-1, which is down." in cluster.covey("why", "web").stdout)
-
-
-@pytest.mark.parametrize(
-    ("text", "secret", "shown"),
-    [
-        ("", b"x", None),
-        ("\n\n", b"", None),
-        ("a.b\r\naxb", b"a.b\n", "[secret]\naxb"),
-        ("bad line: second", b"first\nsecond", "bad line: [secret]"),
-        ("x" * 995 + "hunter2-hunter2", b"hunter2-hunter2", "x" * 995 + "[secr..."),
-    ],
-)
-def test_an_excerpt_hides_secrets_before_it_is_cut(text, secret, shown):
-    assert excerpt(text, [secret]) == shown

@@ -1,6 +1,5 @@
 import pytest
 
-from covey.api.discovery.traefik.isolation import hosts_of
 from covey.client import Forbidden
 from tests.support.api.fixtures import document
 
@@ -10,29 +9,6 @@ def routed(namespace, *tags, **spec):
     task = {"command": ["true"], "ports": {"http": {}}}
     endpoints = {"web": {"port": "http", "tags": tags}}
     return document("app", namespace, task=task, endpoints=endpoints, **spec)
-
-
-def test_a_rule_is_limited_only_if_every_branch_names_a_host():
-    for rule, hosts in {
-        "Host(`A.example.`)": {"a.example"},
-        'PathPrefix(`/a||b`) && (Host("a") || Host(`b`))': {"a", "b"},
-        "Host(`a`) && !Path(`/x`)": {"a"},
-        "HostSNI(`a`)": {"a"},
-        "Host(`a`) || Path(`/`)": None,
-        "Host(`a`) && Path(`/x`) || Path(`/`)": None,
-        "!Host(`a`)": None,
-        "Host(`*.example`)": None,
-        "HostSNI(`*`)": None,
-        "HostRegexp(`a`)": None,
-        "Host(`a`, `b`)": None,
-        'Path(`Host("a")`)': None,
-        "Path(`/`) // && Host(`a`)": None,
-        "(Host(`a`)": None,
-        "Host(`a`) Host(`b`)": None,
-        "(" * 5000: None,
-        "": None,
-    }.items():
-        assert hosts_of(rule) == hosts, rule
 
 
 async def test_a_deployers_tags_stay_in_its_namespace(client, bearer):

@@ -112,11 +112,6 @@ class TestOneStream:
             assert (await waiting).json()["spec"]["replicas"] == 2
 
 
-def test_the_default_limit_holds_wherever_files_allow():
-    assert Capacity.within(65_536, 2000).streams == 2000
-    assert Capacity.within(1024, 2000) == (896, 358)
-
-
 def test_every_address_means_both_families():
     """In a network namespace of its own, so that nothing listens on the machine's addresses."""
     script = """

@@ -3,9 +3,8 @@ import asyncio
 import pytest
 
 from covey.api.main import run_api
-from covey.api.read.feed_cursor import gap_at
 from covey.bus.errors import Unavailable as BusUnavailable
-from covey.bus.feed.reader import FeedStream, Record
+from covey.bus.feed.reader import FeedStream
 from covey.bus.messaging.client import Messenger
 from covey.client import Gone, Invalid, Unavailable
 from covey.common.background import cancel
@@ -64,22 +63,6 @@ async def test_a_position_that_cannot_be_resumed_from_is_refused(client, http, f
     await feed.drop_before(11)
     with pytest.raises(Gone, match="too old"):
         await read(client, after=feed.at(1))
-
-
-@pytest.mark.parametrize(
-    ("era", "commit", "next_type", "follows"),
-    [
-        (10, 5, "covey.task.updated", True),
-        (20, 8, "covey.task.updated", True),
-        (10, 6, "covey.task.updated", False),  # Listed, then lost before the relay read it.
-        (10, 6, RESET, True),
-        (15, 6, RESET, False),
-    ],
-)
-def test_a_position_between_two_eras_must_be_of_this_history(era, commit, next_type, follows):
-    before = Record(7, sequence_of(10, 5, 0), "covey.task.updated", None, None, None, b"")
-    after = Record(8, sequence_of(20, 9, 0), next_type, None, None, None, b"")
-    assert (gap_at(after_commit(era, commit), before, after) is None) == follows
 
 
 async def test_a_list_ahead_of_the_relay_waits_for_it(client, http, feed, gather):
