@@ -191,6 +191,8 @@ def _record(number: int, text: bytes) -> Record:
     service = data.get("spec", {}).get("service") or (owner and owner["name"])
     if data.get("kind") == "Service":
         service = name
+    elif owner and owner["kind"] != "Service":
+        service = None  # A task's `spec.service` names its owner, whatever the kind.
     return Record(
         number, event["sequence"], event["type"], metadata.get("namespace"), name, service, text
     )
