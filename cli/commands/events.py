@@ -6,20 +6,13 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from covey.cli import options
 from covey.cli.config import connect
 from covey.cli.exits import UsageError
 from covey.cli.kinds import parse_kind
-from covey.cli.options import whole_number
-from covey.cli.output.tables import node_state, task_state
-from covey.cli.output.text import clean, no_leader, say, service_label, warn
-from covey.client import Client, Unavailable
-from covey.client.watch.filter import object_of
-from covey.schemas import Deployment, Node, Service, Task, Volume
-from covey.schemas.api.events import RESET, Event
+from covey.cli.options import Region, whole_number
+from covey.cli.output.events import event_line, warn_of_outage, warn_without_relay
+from covey.cli.output.text import say, warn
 from covey.schemas.base import to_data
-from covey.schemas.objects.kinds import Stored
-from covey.schemas.objects.region import Region
 
 _RECENT = 50
 
@@ -34,7 +27,7 @@ async def events(
     name: str | None = None,
     namespace: Annotated[str | None, Parameter(name=["--namespace", "-n"])] = None,
     output: Annotated[Literal["json", "wide"] | None, Parameter(name=["--output", "-o"])] = None,
-    region: options.Region = None,
+    region: Region = None,
 ) -> None:
     """Print what has changed, or follow the changes.
 
@@ -72,7 +65,7 @@ async def events(
             namespace=namespace,
             service=service,
             name=name,
-            on_outage=tell_outage,
+            on_outage=warn_of_outage,
         )
         try:
             async with aclosing(feed):
@@ -87,70 +80,3 @@ async def events(
                 warn(f"To go on from here, use --after {last}")
     if last is None:
         warn("No events found.")
-
-
-async def warn_without_relay(client: Client) -> None:
-    try:
-        leaders = await client.leaders()
-    except Unavailable:
-        return  # The feed can be read without Redis.
-    if "relay" not in leaders:
-        warn(f"{no_leader('relay')} Changes will show once it has one.")
-
-
-def tell_outage(outage: Unavailable | None) -> None:
-    warn(f"{outage}; trying again" if outage else "Connected again.")
-
-
-def event_line(event: Event) -> str:
-    time = f"{event.time.astimezone():%Y-%m-%d %H:%M:%S}" if event.time else "-"
-    if event.type == RESET:
-        return clean(
-            f"{time}  feed        reset    {event.data.get('message')}; a snapshot follows"
-        )
-    _, kind, verb = event.type.split(".")
-    namespace, _, name = (event.subject or "").rpartition("/")
-    label = service_label(namespace, name) if namespace else name
-    summary = ""
-    if verb != "deleted" and not event.truncated:
-        obj = object_of(event, parse_kind(kind))
-        summary = _summary(obj) + _author(obj)
-    return clean(f"{time}  {kind:10}  {verb}  {label:20}  {summary}".rstrip())
-
-
-def _author(obj: Stored) -> str:
-    """An event may be of the status alone, so this never says that the event was their doing."""
-    by = obj.metadata.changed_by
-    if not isinstance(obj, Deployment):
-        return f"  (last edit by {by})" if by else ""
-    notes = [f"begun by {by}"] if by else []
-    notes += (f"{asked.verb} by {asked.by}" for asked in obj.spec.requests[-1:])
-    return f"  ({', '.join(notes)})" if notes else ""
-
-
-def _summary(obj: Stored) -> str:
-    match obj:
-        case Service(status=status):
-            counts = f"{status.ready}/{status.desired} ready"
-            state = f"{status.health}, {counts}, version {obj.rollout.version}"
-            return _because(state, status.reason)
-        case Task(spec=spec, status=status):
-            state = task_state(obj) + (f" on {obj.node}" if obj.node else "")
-            state += ", ready" if obj.serving else ""
-            state += f", desired {spec.desired}" if spec.desired != "running" else ""
-            return _because(state, status.reason or spec.retired_because)
-        case Deployment(spec=spec, status=status):
-            paused = ", paused" if spec.paused and not status.state.finished else ""
-            return _because(f"{status.state}{paused}, version {spec.version}", status.reason)
-        case Node():
-            return f"{node_state(obj)}, {obj.spec.availability}"
-        case Region(status=status):
-            return "reachable" if status.reachable else _because("unreachable", status.reason)
-        case Volume():
-            return f"on {obj.spec.node}"
-        case _:
-            return f"generation {obj.metadata.generation}" if obj.metadata.generation else ""
-
-
-def _because(state: str, reason: str | None) -> str:
-    return f"{state}: {reason}" if reason else state

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from covey.cli.output.text import clean, cut, local_time, say, table
+from covey.cli.output.text import clean, cut, local_time, say, table, with_reason
 from covey.schemas import Deployment, DeploymentState, Health, Service
 from covey.schemas.api.core import SpecChange, VersionRecord
 from covey.schemas.units import format_duration
@@ -21,7 +21,7 @@ def summary(service: Service) -> str:
     text = f"{status.health}, {status.ready}/{status.desired} ready"
     if status.health is not Health.HEALTHY:
         text += f", {status.up_to_date} up to date"
-    return f"{text}: {status.reason}" if status.reason else text
+    return with_reason(text, status.reason)
 
 
 def status_is_current(service: Service) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-from covey.cli.output.text import clean, indented
+from covey.cli.output.text import clean, indented, with_reason
 from covey.schemas import Task, TaskTemplate
 from covey.schemas.api.findings import LastLines
 from covey.schemas.manifest.models.program import ContentUse, Program, VolumeUse
@@ -74,14 +74,10 @@ def timeline(task: Task) -> list[tuple[datetime, str]]:
         (spec.edited_at, f"updated in place to version {spec.version}"),
         (status.unready_at, "no longer ready"),
         (status.lost_at, "lost: its node stopped responding"),
-        (status.finished_at, _because(status.state, status.reason)),
-        (spec.retired_at, _because("told to stop", spec.retired_because)),
+        (status.finished_at, with_reason(status.state, status.reason)),
+        (spec.retired_at, with_reason("told to stop", spec.retired_because)),
     ]
     return sorted(((at, event) for at, event in events if at), key=lambda entry: entry[0])
-
-
-def _because(event: str, reason: str | None) -> str:
-    return f"{event}: {reason}" if reason else event
 
 
 def last_lines_text(task: str, lines: LastLines) -> list[str]:

@@ -21,12 +21,12 @@ def clean_lines(text: str) -> str:
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Aligned columns. An empty cell is a dash, so `awk` counts right; only the last has spaces."""
-    lines = [list(headings), *([_cell(value) for value in row] for row in rows)]
+    lines = [list(headings), *([cell(value) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
-def _cell(value: object) -> str:
+def cell(value: object) -> str:
     return "-" if value is None or value == "" else clean(str(value))
 
 
@@ -85,3 +85,7 @@ def cut(text: str, width: int = 60) -> str:
 def some_of(names: Collection[str]) -> str:
     more = f", and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
     return ", ".join(islice(names, _MOST_NAMED)) + more
+
+
+def with_reason(state: str, reason: str | None) -> str:
+    return f"{state}: {reason}" if reason else state

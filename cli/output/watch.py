@@ -1,14 +1,14 @@
-"""`covey get -w`."""
+"""The rows and documents that `covey get -w` prints as objects change."""
 
 import json
 import time
 from contextlib import aclosing, suppress
 
-from covey.cli.commands.events import tell_outage, warn_without_relay
 from covey.cli.options import Output
+from covey.cli.output.events import warn_of_outage, warn_without_relay
 from covey.cli.output.formats import as_yaml
 from covey.cli.output.tables import Row, TableContext, object_rows, table_context
-from covey.cli.output.text import clean, say, warn
+from covey.cli.output.text import cell, clean, say, warn
 from covey.client import Change, Client, Snapshot, Unavailable
 from covey.client.watch.filter import Scope
 from covey.schemas import Node, Task
@@ -17,19 +17,19 @@ from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 
 _NODE_USE_SECONDS = 1
 _LEAST_WIDTHS = {"EVENT": 7, "HEALTH": 11, "STATE": 10, "DESIRED": 8, "AGE": 4}
-"""Room for the longest word, so that these columns do not move."""
+"""The width of the longest word, so that these columns do not move."""
 
 
 async def watch_objects(
     client: Client, kind: Kind, scope: Scope, after: str | None, output: Output
 ) -> None:
-    if scope.name is not None and after is None:  # So that a misspelt name is said to be one.
+    if scope.name is not None and after is None:  # A misspelt name is an error, not silence.
         await client.get(kind, scope.name, namespace=scope.namespace or DEFAULT_NAMESPACE)
     await warn_without_relay(client)
     table = _Table(
         client, kind, output == "wide", RESOURCES[kind].namespaced and not scope.namespace
     )
-    watch = client.watch(kind, **scope._asdict(), after=after, on_outage=tell_outage)
+    watch = client.watch(kind, **scope._asdict(), after=after, on_outage=warn_of_outage)
     async with aclosing(watch):
         async for update in watch:
             if isinstance(update, Snapshot) and update.reset:
@@ -50,11 +50,8 @@ def _objects(update: Snapshot[Stored] | Change[Stored]) -> list[Stored]:
 
 def _as_data(update: Snapshot[Stored] | Change[Stored]) -> dict[str, object]:
     if isinstance(update, Change):
-        return {
-            "type": update.type,
-            "position": update.position,
-            "object": to_document(update.object),
-        }
+        document = to_document(update.object)
+        return {"type": update.type, "position": update.position, "object": document}
     items = list(map(to_document, update.items))
     return {"type": "snapshot", "position": update.position, "reset": update.reset, "items": items}
 
@@ -89,7 +86,7 @@ class _Table:
         else:
             outdated = any(isinstance(o, Task) and not self._context.knows_host(o) for o in objects)
         if outdated:
-            with suppress(Unavailable):  # The watch tells of outages.
+            with suppress(Unavailable):  # The watch reports outages.
                 self._context = await table_context(self._client, self._kind)
             self._refreshed_at = time.monotonic()
 
@@ -101,13 +98,7 @@ class _Table:
         return event != "updated" or before != ageless
 
     def _print(self, rows: list[Row]) -> None:
-        lines = [
-            {
-                heading: "-" if value in (None, "") else clean(str(value))
-                for heading, value in row.items()
-            }
-            for row in rows
-        ]
+        lines = [{heading: cell(value) for heading, value in row.items()} for row in rows]
         if lines and not self._widths:
             lines.insert(0, {heading: heading for heading in lines[0]})
         for line in lines:

@@ -3,8 +3,8 @@ from random import Random
 from structlog.testing import capture_logs
 
 from covey.bus.cache.view import View
-from covey.cli.commands.events import event_line
 from covey.cli.output.deployments import history_table
+from covey.cli.output.events import event_line
 from covey.controllers.domain.regions import plans
 from covey.controllers.domain.rollouts.rollback import roll_back
 from covey.controllers.runtime.decision import Decision, Moment
