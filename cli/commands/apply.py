@@ -40,7 +40,7 @@ def apply(
     timeout: Timeout = None,
     region: Region = None,
 ) -> Exit:
-    """Store all of the manifests or none, then wait for each service's outcome.
+    """Apply manifests, all or none, and wait for each service's outcome.
 
     Parameters
     ----------

@@ -17,7 +17,7 @@ async def describe(
     namespace: Namespace = DEFAULT_NAMESPACE,
     region: Region = None,
 ) -> None:
-    """Show one object in detail, with those that belong to it.
+    """Show one object in detail, with its related tasks and deployments.
 
     Parameters
     ----------

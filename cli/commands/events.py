@@ -34,7 +34,7 @@ async def events(
     Parameters
     ----------
     follow
-        Go on printing events as they happen.
+        Keep printing events as they happen.
     after
         Print every event since this position.
     tail
@@ -77,6 +77,6 @@ async def events(
                     last = event.sequence
         finally:
             if last and output is None:
-                warn(f"To go on from here, use --after {last}")
+                warn(f"To continue from here, use --after {last}")
     if last is None:
         warn("No events found.")

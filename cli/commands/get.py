@@ -63,16 +63,18 @@ async def get(
     selector
         Only those with these labels: k=v, k!=v, k or !k, joined by commas.
     watch
-        Go on, with a row for each change.
+        Keep running, and print a row for each change.
     after
-        With --watch, start at this position of the event feed, and not with a list.
+        With --watch, start at this position of the event feed instead of listing first.
     """
     if after is not None and not watch:
         raise UsageError("--after resumes a watch; add -w")
     labels = ",".join(selector) if selector else None
     if kind.lower() in ENDPOINTS:
         if watch:
-            raise UsageError("endpoints are derived from ready tasks; watch `covey get tasks -w`")
+            raise UsageError(
+                "endpoints cannot be watched; watch their tasks with `covey get tasks -w`"
+            )
         if node is not None:
             raise UsageError("--node applies only to tasks")
         scope = None if all_namespaces else namespace
@@ -85,7 +87,7 @@ async def get(
         return
     wanted = parse_kind(kind, also=ENDPOINTS[:1])
     if name is not None and (service or node or selector or all_namespaces):
-        raise UsageError("--service, --node, -l and -A choose from a list; leave out the name")
+        raise UsageError("--service, --node, -l and -A filter a list; leave out the name")
     resource = RESOURCES[wanted]
     if service is not None and wanted not in (Service, Task, Deployment, Volume):
         raise UsageError(

@@ -126,7 +126,9 @@ def _node(node: Node, tasks: Sequence[Task]) -> list[str]:
     facts = {
         "State": status.state,
         "Since": _when(status.since),
-        "Presumed up": "yes: the other nodes went silent too" if status.presumed_up else None,
+        "Presumed up": "yes: all nodes are silent, so the fault may be the control plane's"
+        if status.presumed_up
+        else None,
         "Last heard": _when(status.last_heard),
         "Availability": node.spec.availability,
         "Drain deadline": node.spec.drain_by and local_time(node.spec.drain_by),
@@ -169,7 +171,7 @@ def _deployment(deployment: Deployment) -> list[str]:
         "Last good version": spec.last_good,
         "Rollback to": spec.rollback_to and f"version {spec.rollback_to}",
         "State": status.state,
-        "Untried": "yes: no task was to run, so it is no version to roll back to"
+        "Untried": "yes: it ran no tasks, so it is not used for rollbacks"
         if status.untried
         else None,
         "Paused": "yes" if spec.paused and not status.state.finished else None,
@@ -219,7 +221,7 @@ def _volume(volume: Volume) -> list[str]:
         "Slot": spec.slot,
         "Volume": spec.name,
         "Node": spec.node,
-        "Recovered": "its node reported it after the store had lost it" if spec.recovered else None,
+        "Recovered": "yes: from its node, after a restore or failover" if spec.recovered else None,
         "Directory": f"{volume_directory(volume)}, under the agent's directory",
     }
     return [_facts(volume, facts)]

@@ -130,7 +130,7 @@ def staging(task: Task) -> str | None:
         return None
     if task.status.prepared:
         return "it starts once the task that it replaces has stopped"
-    return "the task that it replaces runs on until this one is placed and prepared"
+    return "the task that it replaces keeps running until this one is placed and prepared"
 
 
 def node_state(node: Node) -> str:

@@ -103,8 +103,8 @@ class ServiceWait:
         if state.surplus and not state.stopping:
             nodes = ", ".join(sorted({task.node or "" for task in state.surplus}))
             warn(
-                f"{target.label}: {counted(len(state.surplus), 'lost task')} may run on until the "
-                f"control plane hears from {nodes}"
+                f"{target.label}: {counted(len(state.surplus), 'lost task')} may keep running "
+                f"until contact with {nodes} is restored"
             )
         await target.finish(result)
 

@@ -89,7 +89,7 @@ def test_deleting_a_service_waits_for_a_lost_task_only_if_it_is_fenced(own_clust
     eventually(lambda: cluster.service("fenced")["status"]["lost"])
 
     deleted = covey("delete", "service", "web")
-    assert (deleted.code, "1 lost task may run on" in deleted.err) == (0, True)
+    assert (deleted.code, "1 lost task may keep running" in deleted.err) == (0, True)
     with in_background(cluster, "delete", "service", "fenced") as deleting:
         assert any("waiting for 1 task" in line for line in deleting.stdout)
         cluster.resume()

@@ -11,7 +11,7 @@ def test_apply_says_what_blocks_a_replacement_while_the_old_task_runs_on(covey, 
     for text in (blocked.out, blocked.err, covey("why", "web").out):
         assert "It needs 900Ti of memory" in text
     [staged] = [task for task in cluster.tasks("web") if task["spec"]["version"] == 2]
-    assert "runs on until" in covey("describe", "task", staged["metadata"]["name"]).out
+    assert "keeps running until" in covey("describe", "task", staged["metadata"]["name"]).out
 
 
 def test_apply_says_that_a_new_check_is_failing_and_what_it_printed(covey):
