@@ -22,7 +22,7 @@ const VIEWS = {
   "tasks/0": tasksView,
   "tasks/2": taskView,
 };
-const FIRST_SECTIONS = ["services", "nodes", "tasks"];
+const OWN_PAGES = ["services", "nodes", "tasks"];
 const GATHER_MS = 100;
 
 export function showShell(root, api, signal, signOut) {
@@ -124,16 +124,21 @@ function focusFilter(event) {
 
 function header({ status, kinds }, section, tone, word, signOut) {
   const region = status.value?.region;
-  const sections = new Set([...FIRST_SECTIONS, ...kinds.map(({ plural }) => plural)]);
-  const tab = (name) =>
-    h("a", { href: href(name), "aria-current": name === section ? "page" : null }, titleOf(name));
+  const others = kinds.map(({ plural }) => plural).filter((name) => !OWN_PAGES.includes(name));
+  const tab = (name, title = titleOf(name), current = name === section) =>
+    h("a", { href: href(name), "aria-current": current ? "page" : null }, title);
+  const tabs = (names) => names.map((name) => tab(name));
+  // One tab stands for all other kinds, so that they cost the keyboard a single stop.
+  const inOthers = others.includes(section);
+  const more = others.length > 0 && tab(inOthers ? section : others[0], "More", inOthers);
   return h(
     "header",
     null,
     h("span.brand", null, h("img", { src: "dashboard/icon.svg", alt: "" }), "Covey"),
     region && h("span.label", { title: "The region that this API serves" }, region),
-    h("nav", { "aria-label": "Sections" }, [...sections].map(tab)),
+    h("nav", { "aria-label": "Sections" }, tabs(OWN_PAGES), more),
     h("span.liveness", { class: tone, role: "status", "aria-label": "Connection" }, word),
     button("Sign out", signOut),
+    inOthers && h("nav.kinds", { "aria-label": "Other kinds" }, tabs(others)),
   );
 }

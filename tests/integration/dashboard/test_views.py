@@ -218,7 +218,8 @@ def test_a_kind_without_a_page_is_listed_by_its_columns_as_text(api, page, visit
     api.answers["kinds"] = {"items": [{"plural": "notes", "columns": columns}]}
     api.answers["notes"] = {"items": [note]}
     visit()
-    page.get_by_role("navigation", name="Sections").get_by_role("link", name="Notes").click()
+    page.get_by_role("navigation", name="Sections").get_by_role("link", name="More").click()
+    expect(page.get_by_role("navigation", name="Other kinds")).to_have_text("Notes")
     headings = ["Name", "Text", "Pinned", "Author", "Labels", "Age"]
     expect(page.get_by_role("columnheader")).to_have_text(headings)
     expect(page.get_by_role("cell")).to_have_text(["shop/hello", HOSTILE, "yes", "", "", ""])
