@@ -5,13 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from datetime import datetime
 from random import Random
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from covey.bus.cache.view import Change, Listener, View
+from covey.bus.cache.view import Change, Listener
 from covey.common.background import first_to_end
-from covey.controllers.runtime.controller import Controller
+from covey.controllers.runtime.controller import Controller, Term
 from covey.controllers.runtime.queue import WorkQueue
 
 K = TypeVar("K", bound=Hashable)
@@ -33,7 +33,7 @@ RECONCILE_SECONDS = Histogram(
 _QUEUE_DEPTH = Gauge("covey_workqueue_depth", "Keys waiting to be reconciled", ["controller"])
 
 
-class ReconcileLoop(ABC, Generic[K]):
+class ReconcileLoop(Term[K], ABC):
     """One term of leadership. It is the `Term` that the controller's `lead` is given."""
 
     def __init__(self, controller: Controller[K], name: str, began: datetime) -> None:
@@ -44,21 +44,6 @@ class ReconcileLoop(ABC, Generic[K]):
         self._random = Random()
         self._started = asyncio.Event()
         self._listeners: list[Listener] = [self._queue_affected]
-
-    @property
-    @abstractmethod
-    def view(self) -> View: ...
-
-    @property
-    @abstractmethod
-    def valid(self) -> bool: ...
-
-    @property
-    @abstractmethod
-    def era_began(self) -> datetime: ...
-
-    @abstractmethod
-    def now(self) -> datetime: ...
 
     @abstractmethod
     async def _take_keys(self) -> None:

@@ -8,11 +8,15 @@ import pytest
 from ruamel.yaml import YAML
 
 from covey.bus.connection import Bus
-from covey.controllers.registry import CONTROLLERS
+from covey.controllers import Controller, Decision
+from covey.controllers.registry import CONTROLLERS, Registration
 from covey.controllers.settings import ControllerSettings
+from covey.schemas import Service
 from covey.schemas.objects.kind_info import API
 from covey.schemas.objects.kinds import OWNERSHIP
+from tests.support.controllers.plan import plan
 from tests.support.paths import ROOT
+from tests.support.world import World
 
 REGISTRY = "controllers/registry.py"
 
@@ -65,3 +69,23 @@ def test_reading_the_registry_loads_no_controller_and_no_client():
     parts = {name.split(".")[2] for name in loaded if name.startswith("covey.controllers.")}
     assert parts == {"registry", "runtime"}
     assert not {"redis", "nats", "httpx2"}.intersection(loaded)
+
+
+@pytest.mark.parametrize("plan_phase", [None, 2])
+def test_a_registered_controller_runs_in_the_world_and_if_it_asks_in_plan(monkeypatch, plan_phase):
+    seen = set()
+
+    class Observer(Controller[str]):
+        name = "observer"
+        watches = (Service,)
+
+        def reconcile(self, view, key, moment):
+            seen.add(key)
+            return Decision()
+
+    registration = Registration(lambda *_: Observer(), "nothing", False, plan_phase)
+    monkeypatch.setitem(CONTROLLERS, Observer.name, registration)
+    world = World()
+    world.apply("applied")
+    plan(world, name="planned")
+    assert seen == {"default/applied", *(["default/planned"] if plan_phase else [])}
