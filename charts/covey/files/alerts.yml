@@ -1,4 +1,4 @@
-# Covey's alerts. docs/operate/operations.md says what each means and what to do.
+# Covey's alerts. docs/operate/alerts.md says what each means and what to do.
 #
 # Every copy of the API serves the whole region's state, so each rule aggregates the copies away
 # with min or max. An alert then fires once, and stays firing while copies come and go.

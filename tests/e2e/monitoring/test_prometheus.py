@@ -11,7 +11,8 @@ import pytest
 
 from covey.bus.crypto.sealing import new_private_key, public_key_of
 from tests.support.monitoring.fixtures import ALERTS, DASHBOARD, needs
-from tests.support.monitoring.prometheus import MANUAL, prometheus_for
+from tests.support.monitoring.prometheus import prometheus_for
+from tests.support.paths import ROOT
 from tests.support.waiting import eventually
 
 SLEEP = {"command": ["sleep", "600"]}
@@ -91,7 +92,8 @@ def every_query_of_the_dashboard_returns_data(prometheus):
 
 
 def the_manual_has_exactly_the_metrics_that_were_scraped(prometheus):
-    rows = re.findall(r"(?m)^\| `(covey_\w+)` \| (\w+) \|([^|]*)\|", MANUAL)
+    page = (ROOT / "docs/reference/metrics.md").read_text()
+    rows = re.findall(r"(?m)^\| `(covey_\w+)` \| (\w+) \|([^|]*)\|", page)
     documented = {name: (kind, set(re.findall(r"\w+", labels))) for name, kind, labels in rows}
     scraped = {}
     for name, (metadata, *_) in prometheus.get("metadata").items():

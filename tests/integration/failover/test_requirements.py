@@ -114,7 +114,7 @@ def test_every_command_of_the_scripts_is_checked_for():
 
 async def test_the_documented_acl_is_enough(as_user, store_at):
     [rules] = re.findall(
-        r"ACL SETUSER covey on >PASSWORD (.*)", (ROOT / "docs/operate/install.md").read_text()
+        r"ACL SETUSER covey on >PASSWORD (.*)", (ROOT / "docs/operate/redis.md").read_text()
     )
     assert {f"+{name.lower()}" for name in NEEDED} <= set(rules.split())
     store = store_at(as_user(rules))

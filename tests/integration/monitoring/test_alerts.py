@@ -23,7 +23,7 @@ def test_every_alert_is_seen_both_firing_and_quiet():
 
 
 def test_every_alert_is_documented_as_it_is():
-    page = (ROOT / "docs/operate/operations.md").read_text()
+    page = (ROOT / "docs/operate/alerts.md").read_text()
     assert page.count("\n### ") == len(alert_rules())
     for rule in alert_rules():
         name, delay = rule["alert"], rule.get("for", "no delay")
