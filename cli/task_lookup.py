@@ -55,9 +55,10 @@ async def previous_tasks(client: Client, namespace: str, found: Service | Task) 
     if isinstance(found, Service):
         tasks = await tasks_of(client, namespace, found)
         return current_tasks(t for t in tasks if t.finished and not scaled_away(t, found))
+    service = found.spec.service if found.service_key else None
     earlier = [
         task
-        for task in await client.list(Task, namespace=namespace, service=found.spec.service)
+        for task in await client.list(Task, namespace=namespace, service=service)
         if (task.metadata.owner_uid, task.slot) == (found.metadata.owner_uid, found.slot)
         and task.spec.epoch < found.spec.epoch
         and has_run(task)

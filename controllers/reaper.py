@@ -84,7 +84,7 @@ class Reaper(Controller[Key]):
 
     def affected(self, view: View, change: Change) -> Iterator[Key]:
         obj = change.obj
-        if is_orphan(view, obj):
+        if change.new and is_orphan(view, obj):
             yield _key_of(obj)
         if change.new is None and type(obj).__name__ in OWNERS:
             yield from map(_key_of, owned_by(view, obj, self._deletable))
