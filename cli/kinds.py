@@ -8,7 +8,7 @@ from covey.cli.output.text import service_label
 from covey.schemas.errors import closest, quoted, suggest
 from covey.schemas.objects.kinds import RESOURCES, Kind
 
-Command = TypeVar("Command", bound=Callable[..., object])
+Verb = TypeVar("Verb", bound=Callable[..., object])
 
 ENDPOINTS = ("endpoints", "endpoint", "ep")
 """They are derived and not stored, so only `get` takes them."""
@@ -41,10 +41,10 @@ def object_label(kind: str, namespace: str | None, name: str) -> str:
     return label if kind == "Service" else f"{kind.lower()} {label}"
 
 
-def naming_kinds(names: Iterable[str]) -> Callable[[Command], Command]:
+def naming_kinds(names: Iterable[str]) -> Callable[[Verb], Verb]:
     """Put the names where a command's help says `{kinds}`."""
 
-    def fill(command: Command) -> Command:
+    def fill(command: Verb) -> Verb:
         command.__doc__ = (command.__doc__ or "").replace("{kinds}", ", ".join(names))
         return command
 

@@ -29,35 +29,24 @@ def agent(
 ) -> None:
     """Run a node's agent. Its tasks keep running when it stops.
 
-    Parameters
-    ----------
-    name
-        The node's name. [COVEY_NODE_NAME]
-    directory
-        Where the node's key, tasks and logs are kept. [COVEY_AGENT_DIR]
-    join
-        The invitation that `covey node invite` prints. It is needed only at the first start.
-        Other users of the machine can see flags, so prefer the variable. [COVEY_JOIN]
-    join_token
-        From `covey node join-token`, for a node that is given --nats instead of --join.
-        [COVEY_JOIN_TOKEN]
-    address
-        The address at which others reach this node's tasks. [COVEY_NODE_ADDRESS]
-    label
-        KEY=VALUE; may be repeated. [COVEY_NODE_LABELS]
-    cpu
-        Cores to offer to tasks. [COVEY_NODE_CPU]
-    memory
-        Memory to offer, such as 8Gi. [COVEY_NODE_MEMORY]
-    disk
-        Scratch space to offer, such as 100Gi. [COVEY_NODE_DISK]
-    allow
-        Privileged features that tasks may use, separated by commas: process, host-paths,
-        host-network, privileged, or all. Each amounts to root on the node. `process:team-a` allows
-        one for that namespace only; repeat it for more namespaces. By default none. [COVEY_ALLOW]
-    docker_socket
-        The path of the Docker Engine's socket, or `off` to run no containers. By default it is
-        looked for in the usual places. [COVEY_DOCKER_SOCKET]
+    Args:
+        name: The node's name. [COVEY_NODE_NAME]
+        directory: Where the node's key, tasks and logs are kept. [COVEY_AGENT_DIR]
+        join: The invitation that `covey node invite` prints. It is needed only at the first start.
+            Other users of the machine can see flags, so prefer the variable. [COVEY_JOIN]
+        join_token: From `covey node join-token`, for a node that is given --nats instead of --join.
+            [COVEY_JOIN_TOKEN]
+        address: The address at which others reach this node's tasks. [COVEY_NODE_ADDRESS]
+        label: KEY=VALUE; may be repeated. [COVEY_NODE_LABELS]
+        cpu: Cores to offer to tasks. [COVEY_NODE_CPU]
+        memory: Memory to offer, such as 8Gi. [COVEY_NODE_MEMORY]
+        disk: Scratch space to offer, such as 100Gi. [COVEY_NODE_DISK]
+        allow: Privileged features that tasks may use, separated by commas: process, host-paths,
+            host-network, privileged, or all. Each amounts to root on the node. `process:team-a`
+            allows one for that namespace only; repeat it for more namespaces. By default none.
+            [COVEY_ALLOW]
+        docker_socket: The path of the Docker Engine's socket, or `off` to run no containers. By
+            default it is looked for in the usual places. [COVEY_DOCKER_SOCKET]
     """
     from covey.agent.main import run_agent
     from covey.agent.settings import AgentSettings

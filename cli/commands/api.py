@@ -22,16 +22,12 @@ def api(
     COVEY_AGENT_URL and COVEY_PEER_URL hold the NATS URLs, with their credentials, that new nodes
     and other regions are to use.
 
-    Parameters
-    ----------
-    listen
-        HOST:PORT, by default 127.0.0.1:7700. [COVEY_LISTEN]
-    tls_cert
-        The certificate to serve HTTPS with, as PEM. [COVEY_TLS_CERT]
-    tls_key
-        Its private key. [COVEY_TLS_KEY]
-    allow_plain_http
-        Allow plain HTTP beyond loopback, behind a proxy that adds TLS. [COVEY_ALLOW_PLAIN_HTTP]
+    Args:
+        listen: HOST:PORT, by default 127.0.0.1:7700. [COVEY_LISTEN]
+        tls_cert: The certificate to serve HTTPS with, as PEM. [COVEY_TLS_CERT]
+        tls_key: Its private key. [COVEY_TLS_KEY]
+        allow_plain_http: Allow plain HTTP beyond loopback, behind a proxy that adds TLS.
+            [COVEY_ALLOW_PLAIN_HTTP]
     """
     from covey.api.main import run_api
     from covey.api.settings import ApiSettings

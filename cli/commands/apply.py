@@ -42,10 +42,9 @@ def apply(
 ) -> Exit:
     """Apply manifests, all or none, and wait for each service's outcome.
 
-    Parameters
-    ----------
-    if_generation
-        Refuse unless the object's metadata.generation is this; 0 if it must not exist yet.
+    Args:
+        if_generation: Refuse unless the object's metadata.generation is this; 0 if it must not
+            exist yet.
     """
     expected = None if if_generation is None else whole_number("--if-generation", if_generation)
     deadline = Deadline.from_flag(timeout)

@@ -26,10 +26,8 @@ async def backup(file: File, /, *, region: Region = None) -> None:
     The file holds the cluster's own key, so keep it private. Secrets stay encrypted:
     COVEY_SECRETS_KEY is not in it, and neither is the data of volumes.
 
-    Parameters
-    ----------
-    file
-        Where to write it, or - for stdout. An existing file is replaced.
+    Args:
+        file: Where to write it, or - for stdout. An existing file is replaced.
     """
     check_file_argument(file)
     if file == "-" and sys.stdout.isatty():

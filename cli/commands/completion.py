@@ -26,10 +26,8 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
 
     fish: `covey completion fish > ~/.config/fish/completions/covey.fish`
 
-    Parameters
-    ----------
-    shell
-        The shell that will read it.
+    Args:
+        shell: The shell that will read it.
     """
     script = _build().generate_completion(prog_name="covey", shell=shell)
     print(re.sub(*_OFFER_FILES[shell], script))

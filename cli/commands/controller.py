@@ -19,12 +19,10 @@ def controller(
 ) -> None:
     """Run controllers. Extra copies of a controller stand by, and take over if its leader fails.
 
-    Parameters
-    ----------
-    names
-        The controllers to run in this process, or `all`.
-    node_timeout
-        How long a node may miss heartbeats before it is marked down. [COVEY_NODE_TIMEOUT]
+    Args:
+        names: The controllers to run in this process, or `all`.
+        node_timeout: How long a node may miss heartbeats before it is marked down.
+            [COVEY_NODE_TIMEOUT]
     """
     from covey.controllers.main import run_controllers
     from covey.controllers.registry import CONTROLLER_NAMES

@@ -45,12 +45,9 @@ async def delete(
     are given up as orphaned and replaced, so drain a node that still works first. Both are waited
     for. A secret, config or volume cannot be deleted while it is in use.
 
-    Parameters
-    ----------
-    kind
-        One of {kinds}.
-    name
-        Its name.
+    Args:
+        kind: One of {kinds}.
+        name: Its name.
     """
     deadline = Deadline.from_flag(timeout)
     if (wanted := parse_kind(kind)) not in _DELETABLE:

@@ -19,12 +19,9 @@ async def describe(
 ) -> None:
     """Show one object in detail, with its related tasks and deployments.
 
-    Parameters
-    ----------
-    kind
-        One of {kinds}.
-    name
-        The object's name.
+    Args:
+        kind: One of {kinds}.
+        name: The object's name.
     """
     wanted = parse_kind(kind)
     async with connect(region) as client:

@@ -32,25 +32,17 @@ def dev(
 ) -> None:
     """Run a whole cluster on this machine, until Ctrl-C.
 
-    Parameters
-    ----------
-    directory
-        Where the cluster keeps its data and logs. Other commands find a cluster in the default
-        directory, ~/.local/state/covey/dev, without any settings.
-    port
-        The API's port; each further region takes the next. 0 picks free ones.
-    nodes
-        How many agents to run in each region.
-    regions
-        The regions' names, separated by commas. Each has a control plane, and all are joined.
-    node_timeout
-        How long a node may miss heartbeats before it is marked down; 15s by default.
-    node_cpu
-        Cores that each node offers; by default, all of this machine's.
-    node_memory
-        Memory that each node offers, such as 2Gi; by default, all of this machine's.
-    compact
-        Run a region's controllers in one process.
+    Args:
+        directory: Where the cluster keeps its data and logs. Other commands find a cluster in the
+            default directory, ~/.local/state/covey/dev, without any settings.
+        port: The API's port; each further region takes the next. 0 picks free ones.
+        nodes: How many agents to run in each region.
+        regions: The regions' names, separated by commas. Each has a control plane, and all are
+            joined.
+        node_timeout: How long a node may miss heartbeats before it is marked down; 15s by default.
+        node_cpu: Cores that each node offers; by default, all of this machine's.
+        node_memory: Memory that each node offers, such as 2Gi; by default, all of this machine's.
+        compact: Run a region's controllers in one process.
     """
     names = tuple(name.strip() for name in regions.split(","))
     for name in names:

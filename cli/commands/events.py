@@ -31,24 +31,15 @@ async def events(
 ) -> None:
     """Print what has changed, or follow the changes.
 
-    Parameters
-    ----------
-    follow
-        Keep printing events as they happen.
-    after
-        Print every event since this position.
-    tail
-        Start with this many recent events; by default 50.
-    kind
-        Only those of this kind, such as tasks. May be repeated.
-    service
-        Only those of this service, and of its tasks, deployments and volumes.
-    name
-        Only those of objects with this name.
-    namespace
-        Only those in this namespace; by default in all.
-    output
-        json prints a CloudEvent on each line. wide adds each event's position.
+    Args:
+        follow: Keep printing events as they happen.
+        after: Print every event since this position.
+        tail: Start with this many recent events; by default 50.
+        kind: Only those of this kind, such as tasks. May be repeated.
+        service: Only those of this service, and of its tasks, deployments and volumes.
+        name: Only those of objects with this name.
+        namespace: Only those in this namespace; by default in all.
+        output: json prints a CloudEvent on each line. wide adds each event's position.
     """
     if after is not None and tail is not None:
         raise UsageError("give --after or --tail, not both")

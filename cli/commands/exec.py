@@ -43,18 +43,12 @@ async def exec(
 ) -> int:
     """Run a command inside a task, and exit with its code.
 
-    Parameters
-    ----------
-    name
-        A task, or a service. For a service, one of its running tasks is chosen.
-    command
-        The program and its arguments, after `--`. No shell reads them.
-    stdin
-        Send stdin to the command. The default, unless stdin is a terminal and stdout is not.
-    tty
-        Give the command a terminal. By default it gets one if no stream is redirected.
-    sidecar
-        Run it in this sidecar instead of the main program.
+    Args:
+        name: A task, or a service. For a service, one of its running tasks is chosen.
+        command: The program and its arguments, after `--`. No shell reads them.
+        stdin: Send stdin to the command. The default, unless stdin is a terminal and stdout is not.
+        tty: Give the command a terminal. By default it gets one if no stream is redirected.
+        sidecar: Run it in this sidecar instead of the main program.
     """
     if not command:
         raise UsageError(f"give a command to run, as in `covey exec {name} -- sh`")

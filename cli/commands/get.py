@@ -50,22 +50,14 @@ async def get(
 ) -> None:
     """List objects, or show one.
 
-    Parameters
-    ----------
-    kind
-        {kinds}, or endpoints.
-    name
-        Show only this one.
-    service
-        Only those of this service.
-    node
-        Only the tasks or volumes on this node.
-    selector
-        Only those with these labels: k=v, k!=v, k or !k, joined by commas.
-    watch
-        Keep running, and print a row for each change.
-    after
-        With --watch, start at this position of the event feed instead of listing first.
+    Args:
+        kind: {kinds}, or endpoints.
+        name: Show only this one.
+        service: Only those of this service.
+        node: Only the tasks or volumes on this node.
+        selector: Only those with these labels: k=v, k!=v, k or !k, joined by commas.
+        watch: Keep running, and print a row for each change.
+        after: With --watch, start at this position of the event feed instead of listing first.
     """
     if after is not None and not watch:
         raise UsageError("--after resumes a watch; add -w")

@@ -29,25 +29,17 @@ def init(
     Repeating it is harmless. It remembers its flags, keeps every credential and every file that
     you have edited, and renews certificates that have less than 60 days left.
 
-    Parameters
-    ----------
-    directory
-        Where the folders go. They must have the same path on the machines that use them.
-    region
-        The region's name; by default, local.
-    host
-        A name or an address for the certificates; may be repeated. Redis, NATS and the API are
-        reached at the first, or on loopback if there is none.
-    redis_host
-        HOST or HOST:PORT, if Redis is elsewhere.
-    nats_host
-        HOST or HOST:PORT, if NATS is elsewhere.
-    api_host
-        HOST or HOST:PORT, if the API is elsewhere.
-    renew
-        Give the servers new keys and certificates now.
-    rotate
-        Replace the first admin's token, Redis's password, or a NATS user's; may be repeated.
+    Args:
+        directory: Where the folders go. They must have the same path on the machines that use them.
+        region: The region's name; by default, local.
+        host: A name or an address for the certificates; may be repeated. Redis, NATS and the API
+            are reached at the first, or on loopback if there is none.
+        redis_host: HOST or HOST:PORT, if Redis is elsewhere.
+        nats_host: HOST or HOST:PORT, if NATS is elsewhere.
+        api_host: HOST or HOST:PORT, if the API is elsewhere.
+        renew: Give the servers new keys and certificates now.
+        rotate: Replace the first admin's token, Redis's password, or a NATS user's; may be
+            repeated.
     """
     root = directory.expanduser().absolute()
     if re.search(r"""["'\\$#\x00-\x1f]""", str(root)):

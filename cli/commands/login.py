@@ -35,21 +35,18 @@ def login(
     The token is read from --token-file or COVEY_TOKEN. Without either, it is prompted for, or read
     from standard input.
 
-    Parameters
-    ----------
-    url
-        The API, such as https://covey.example.com:7700.
-    ca
-        The certificate of the CA that signed the API's. Its path is saved, so keep the file.
-    token_file
-        The file that holds the token; - is standard input.
-    default
-        Make this the region for commands that have no --region. The first login is the default.
+    Args:
+        url: The API, such as https://covey.example.com:7700.
+        ca: The certificate of the CA that signed the API's. Its path is saved, so keep the file.
+        token_file: The file that holds the token; - is standard input.
+        default: Make this the region for commands that have no --region. The first login is the
+            default.
     """
     path = login_file()
     known = read_client_file(path) if path.exists() and path.stat().st_size else {}
     url = url.strip().rstrip("/")
-    trusted = ca or os.environ.get("COVEY_CA_FILE") or _saved_ca(known, url)
+    saved_cas = (each.ca_file for each in known.values() if each.url == url)
+    trusted = ca or os.environ.get("COVEY_CA_FILE") or next(saved_cas, None)
     if ca and url.startswith("http://"):
         raise UsageError("--ca goes with an https:// URL")
     target = Target(url, read_token(token_file), os.path.abspath(trusted) if trusted else None)
@@ -70,10 +67,6 @@ def login(
         warn("This is plain HTTP, so the token crosses the network unencrypted.")
 
 
-def _saved_ca(known: dict[str, Target], url: str) -> str | None:
-    return next((each.ca_file for each in known.values() if each.url == url), None)
-
-
 def read_token(file: str | None) -> str:
     try:
         if file not in (None, "-"):
@@ -81,8 +74,10 @@ def read_token(file: str | None) -> str:
         elif file is None and (given := os.environ.get("COVEY_TOKEN")):
             warn("Using the token in COVEY_TOKEN.")
             raw = os.fsencode(given)
+        elif sys.stdin.isatty():
+            raw = getpass.getpass("Token: ").encode()
         else:
-            raw = getpass.getpass("Token: ").encode() if sys.stdin.isatty() else _first_line()
+            raw = sys.stdin.buffer.readline(4096)
     except OSError as error:
         raise CoveyError(f"cannot read {file or 'the token'}: {error.strerror}") from None
     except EOFError:
@@ -90,10 +85,6 @@ def read_token(file: str | None) -> str:
     if not (token := raw.decode(errors="replace").strip()):
         raise UsageError("no token was given; an admin makes one with `covey token create`")
     return token
-
-
-def _first_line() -> bytes:
-    return sys.stdin.buffer.readline(4096)
 
 
 async def _identify(target: Target) -> Identity:

@@ -44,22 +44,17 @@ async def logs(
 ) -> Exit:
     """Print what tasks wrote to stdout and stderr.
 
-    Parameters
-    ----------
-    name
-        A task, or a service. For a service, each replica's running task, or else its last one.
-    follow
-        Keep printing, until the task ends or the service is deleted.
-    tail
-        Start this many lines from the end of each task's output.
-    since
-        Leave out lines older than a duration, such as 10m, or a time, such as 2030-01-31T09:00.
-    previous
-        Print the last ended task of each replica or, for a task, the one that it replaced.
-    sidecar
-        Print this sidecar's output instead of the main program's.
-    timestamps
-        Start each line with the time at which it was written, in UTC.
+    Args:
+        name: A task, or a service. For a service, each replica's running task, or else its last
+            one.
+        follow: Keep printing, until the task ends or the service is deleted.
+        tail: Start this many lines from the end of each task's output.
+        since: Leave out lines older than a duration, such as 10m, or a time, such as
+            2030-01-31T09:00.
+        previous: Print the last ended task of each replica or, for a task, the one that it
+            replaced.
+        sidecar: Print this sidecar's output instead of the main program's.
+        timestamps: Start each line with the time at which it was written, in UTC.
     """
     if follow and previous:
         raise UsageError("--previous prints tasks that have ended, so it cannot go with --follow")

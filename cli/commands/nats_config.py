@@ -10,9 +10,7 @@ def nats_config(*, region: str | None = None) -> None:
     NATS reads the passwords from COVEY_NATS_CONTROL_PASSWORD, and likewise for AGENT, SUBSCRIBER
     and PEER. It parses them, so use letters and digits, and begin each with a letter.
 
-    Parameters
-    ----------
-    region
-        The region's name. [COVEY_REGION]
+    Args:
+        region: The region's name. [COVEY_REGION]
     """
     print(authorization_block(ProcessSettings.load(region=region).region), end="")

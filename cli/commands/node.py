@@ -51,11 +51,9 @@ async def drain(
     Tasks with named volumes cannot move. They are listed first, and then stopped,
     update.parallelism at a time.
 
-    Parameters
-    ----------
-    deadline
-        After this long, stop the remaining tasks without waiting for their replacements.
-        The default is 1h, or the deadline of a drain that is under way.
+    Args:
+        deadline: After this long, stop the remaining tasks without waiting for their replacements.
+            The default is 1h, or the deadline of a drain that is under way.
     """
     wait_until = Deadline.from_flag(timeout)
     allowed = None if deadline is None else duration_flag("--deadline", deadline)
@@ -73,10 +71,8 @@ async def drain(
 async def label(name: NodeName, /, *changes: str, region: Region = None) -> None:
     """Set and remove a node's labels.
 
-    Parameters
-    ----------
-    changes
-        KEY=VALUE sets a label, and KEY- removes it.
+    Args:
+        changes: KEY=VALUE sets a label, and KEY- removes it.
     """
     labels = _parse_changes(changes)
     async with connect(region) as client:
@@ -97,13 +93,11 @@ async def join_token(
 ) -> None:
     """Print the token that an agent needs to join.
 
-    Parameters
-    ----------
-    rotate
-        Replace it first. Earlier tokens and invitations stop working. Nodes that have already
-        joined are not affected.
-    from_seed
-        Derive the cluster's first join token from COVEY_CLUSTER_SEED, without asking the API.
+    Args:
+        rotate: Replace it first. Earlier tokens and invitations stop working. Nodes that have
+            already joined are not affected.
+        from_seed: Derive the cluster's first join token from COVEY_CLUSTER_SEED, without asking the
+            API.
     """
     if from_seed and rotate:
         raise UsageError("give --rotate or --from-seed, not both")

@@ -27,12 +27,10 @@ async def restore(file: File, /, *, keep_tokens: bool = False) -> None:
     The backup's API tokens are disabled and its join token is replaced, since any of them may have
     been revoked since. COVEY_ADMIN_TOKEN keeps working.
 
-    Parameters
-    ----------
-    file
-        What `covey backup` wrote, or - for stdin.
-    keep_tokens
-        Let the backup's API tokens and join token work, even those that were revoked since.
+    Args:
+        file: What `covey backup` wrote, or - for stdin.
+        keep_tokens: Let the backup's API tokens and join token work, even those that were revoked
+            since.
     """
     check_file_argument(file)
     settings, saved = ControlPlaneSettings.load(), _read(file)

@@ -130,10 +130,8 @@ async def undo(
 ) -> Exit:
     """Deploy an earlier spec as a new version, and wait for the outcome.
 
-    Parameters
-    ----------
-    to
-        The version to return to. By default, the last successful one with a different spec.
+    Args:
+        to: The version to return to. By default, the last successful one with a different spec.
     """
     version = None if to is None else whole_number("--to", to, least=1)
     return await _act(

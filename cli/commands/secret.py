@@ -35,27 +35,6 @@ FromFile = Annotated[
 ]
 
 
-@secret.command(name="set")
-def set_secret(
-    name: Name,
-    /,
-    *,
-    from_file: FromFile = "-",
-    allow_empty: AllowEmpty = False,
-    namespace: Namespace = DEFAULT_NAMESPACE,
-    detach: Detach = False,
-    timeout: Timeout = None,
-    region: Region = None,
-) -> Exit:
-    """Create or change a secret, and wait until the services that use it are redeployed."""
-    deadline = Deadline.from_flag(timeout)
-    typed = from_file == "-" and sys.stdin.isatty()
-    value = _ask_for(name) if typed else read_value(from_file)
-    return asyncio.run(
-        set_value(Secret, namespace, name, value, allow_empty, None if detach else deadline, region)
-    )
-
-
 @secret.command(name="new-key")
 def new_key() -> None:
     """Print a new key for COVEY_SECRETS_KEY."""
@@ -78,25 +57,50 @@ async def rotate_key(*, region: Region = None) -> Exit:
     return Exit.YES
 
 
-def _ask_for(name: str) -> bytes:
+def add_set_command(app: App, kind: type[Secret | Config]) -> None:
+    def command(
+        name: Name,
+        /,
+        *,
+        from_file: FromFile = "-",
+        allow_empty: AllowEmpty = False,
+        namespace: Namespace = DEFAULT_NAMESPACE,
+        detach: Detach = False,
+        timeout: Timeout = None,
+        region: Region = None,
+    ) -> Exit:
+        deadline = Deadline.from_flag(timeout)
+        value = _read_value(kind, name, from_file)  # Off the event loop, so Ctrl-C can end it.
+        return asyncio.run(
+            _set(kind, namespace, name, value, allow_empty, None if detach else deadline, region)
+        )
+
+    noun = kind.__name__.lower()
+    summary = f"Create or change a {noun}, and wait until the services that use it are redeployed."
+    app.command(command, name="set", help=summary)
+
+
+add_set_command(secret, Secret)
+
+
+def _read_value(kind: type[Secret | Config], name: str, file: str) -> bytes:
+    """One byte more than is allowed is enough to refuse an endless file."""
     try:
-        return getpass.getpass(f"Value of {clean_lines(name)}: ").encode()
+        if file != "-":
+            with Path(file).open("rb") as opened:
+                return opened.read(MAX_VALUE_BYTES + 1)
+        if sys.stdin.isatty():
+            if kind is Secret:
+                return getpass.getpass(f"Value of {clean_lines(name)}: ").encode()
+            warn("Type the config, and end it with Ctrl-D.")
+        return sys.stdin.buffer.read(MAX_VALUE_BYTES + 1)
     except EOFError:
         raise CoveyError("no value was given; nothing was changed") from None
-
-
-def read_value(source: str) -> bytes:
-    """One byte more than is allowed is enough to refuse an endless file."""
-    if source == "-":
-        return sys.stdin.buffer.read(MAX_VALUE_BYTES + 1)
-    try:
-        with Path(source).open("rb") as file:
-            return file.read(MAX_VALUE_BYTES + 1)
     except OSError as error:
-        raise CoveyError(f"cannot read {source}: {error.strerror}") from None
+        raise CoveyError(f"cannot read {file}: {error.strerror}") from None
 
 
-async def set_value(
+async def _set(
     kind: type[Secret | Config],
     namespace: str,
     name: str,
@@ -124,12 +128,8 @@ async def set_value(
                 say(f"{label}: deploying version {user.version}")
         if deadline is None:
             return Exit.YES
+        target = partial(WaitTarget, client, namespace, deadline=deadline, region=region)
         return await run_waits(
-            partial(
-                DeploymentWait(
-                    WaitTarget(client, namespace, user.name, user.uid, deadline, region)
-                ).until_deployed,
-                deployment,
-            )
+            partial(DeploymentWait(target(user.name, user.uid)).until_deployed, deployment)
             for user, deployment in rolling.items()
         )

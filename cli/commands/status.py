@@ -20,11 +20,8 @@ def status(
 ) -> Exit:
     """Show the health of services. Exits 3 if any is unhealthy or the control plane has a fault.
 
-    Parameters
-    ----------
-    service
-        Show only this service.
-    namespace
-        Show only this namespace. Without a service, the default is all of them.
+    Args:
+        service: Show only this service.
+        namespace: Show only this namespace. Without a service, the default is all of them.
     """
     return show_status(service, None if all_namespaces else namespace, output, region)

@@ -34,18 +34,14 @@ async def create_token(
 ) -> None:
     """Print a new token. It is shown only this once.
 
-    Parameters
-    ----------
-    name
-        Who or what it is for. Each change that it makes is recorded under this name.
-    role
-        An admin may do everything, a deployer may change its namespaces, a viewer may only read.
-    namespace
-        A namespace of a deployer, or one to limit a viewer to. May be repeated.
-    regions
-        Other regions that it may change through this one, separated by commas, or '*' for all.
-    expires
-        How long it lasts, such as 12h or 90d; by default until it is revoked.
+    Args:
+        name: Who or what it is for. Each change that it makes is recorded under this name.
+        role: An admin may do everything, a deployer may change its namespaces, a viewer may only
+            read.
+        namespace: A namespace of a deployer, or one to limit a viewer to. May be repeated.
+        regions: Other regions that it may change through this one, separated by commas, or '*' for
+            all.
+        expires: How long it lasts, such as 12h or 90d; by default until it is revoked.
     """
     namespaces = _names(namespace)
     if role == "deployer" and not namespaces:
@@ -79,10 +75,8 @@ async def list_tokens(*, output: Output = None, region: Region = None) -> None:
 async def revoke_token(name: str, /, *, region: Region = None) -> None:
     """Revoke a token, with immediate effect.
 
-    Parameters
-    ----------
-    name
-        Its name, as `covey token list` shows it.
+    Args:
+        name: Its name, as `covey token list` shows it.
     """
     if "_" in name:  # It would travel in a URL, and come back in the error.
         raise UsageError("give the token's name, not its text; `covey token list` shows the names")
