@@ -21,7 +21,7 @@ from covey.cli.output.text import say
 from covey.cli.output.volumes import say_volumes
 from covey.cli.wait.deployment import DeploymentWait
 from covey.cli.wait.loop import Deadline, run_waits
-from covey.cli.wait.service import ServiceWait
+from covey.cli.wait.service import until_settled
 from covey.cli.wait.target import WaitTarget
 from covey.schemas import Manifest, ServiceSpec
 from covey.schemas.api.core import Applied, Outcome
@@ -117,9 +117,9 @@ async def _wait(target: WaitTarget, spec: ServiceSpec, applied: Applied) -> None
     if applied.deployment:
         await DeploymentWait(target).until_deployed(applied.deployment)
     elif spec.replicas is None:
-        await ServiceWait(target).until_settled((await target.service()).spec.replicas)
+        await until_settled(target, (await target.service()).spec.replicas)
     else:
-        await ServiceWait(target).until_settled(spec.replicas)
+        await until_settled(target, spec.replicas)
 
 
 async def _wait_across_regions(target: WaitTarget, spec: ServiceSpec, applied: Applied) -> None:

@@ -16,7 +16,7 @@ from covey.cli.output.text import say
 from covey.cli.output.volumes import say_volumes_left, say_volumes_stranded
 from covey.cli.wait.loop import Deadline, run_waits
 from covey.cli.wait.node import NodeWait
-from covey.cli.wait.service import ServiceWait
+from covey.cli.wait.service import until_stopped
 from covey.cli.wait.target import WaitTarget
 from covey.client import Client
 from covey.schemas import Node, Service, Volume
@@ -42,8 +42,8 @@ async def delete(
     """Delete an object.
 
     A service's tasks are stopped, in all of its regions, and its volumes are kept. A node's tasks
-    are given up as orphaned and replaced, so drain a node that still works first. Both are waited
-    for. A secret, config or volume cannot be deleted while it is in use.
+    are marked orphaned and replaced, so drain a node that still works first. The command waits for
+    both. A secret, config or volume cannot be deleted while it is in use.
 
     Args:
         kind: One of {kinds}.
@@ -52,7 +52,7 @@ async def delete(
     deadline = Deadline.from_flag(timeout)
     if (wanted := parse_kind(kind)) not in _DELETABLE:
         *others, last = (each.plural for each in _DELETABLE.values())
-        hint = "; `covey region remove` parts two regions" if wanted is Region else ""
+        hint = "; use `covey region remove`" if wanted is Region else ""
         raise UsageError(
             f"{RESOURCES[wanted].plural} cannot be deleted; only {', '.join(others)} and {last} "
             f"can{hint}"
@@ -67,7 +67,7 @@ async def delete(
             waits = await _delete_service(client, namespace, name, only_region, deadline)
         elif wanted is Node:
             node = await client.delete(Node, name)
-            say(f"{name}: deleted. Its agent stays out until the agent's directory is deleted.")
+            say(f"{name}: deleted. Its agent cannot rejoin until its directory is deleted.")
             await say_volumes_stranded(client, name)
             waits = [NodeWait(client, node, deadline).until_given_up]
         else:
@@ -92,7 +92,7 @@ async def _delete_service(
     target = WaitTarget(client, namespace, name, deleted.metadata.uid, deadline, place=place)
     say(f"{target.label}: deleted")
     await say_volumes_left(client, deleted, place)
-    here = partial(ServiceWait(target).until_stopped, deleted)
+    here = partial(until_stopped, target, deleted)
     if rollout is None:
         return [here]
     return [here, *waits_for_other_regions(replace(target, place=None), rollout, deleted)]

@@ -2,7 +2,7 @@
 
 import sys
 from contextlib import nullcontext, redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
@@ -28,7 +28,6 @@ from covey.cli.output.formats import as_document
 from covey.cli.wait.deployment import DeploymentWait
 from covey.cli.wait.loop import Deadline, run_waits
 from covey.cli.wait.target import WaitTarget
-from covey.client import Client
 from covey.schemas import Deployment, Service
 from covey.schemas.api.regions import RolloutAction
 from covey.schemas.base import to_data
@@ -46,19 +45,6 @@ _MESSAGES: dict[RolloutAction, str] = {
     "undo": "rolling back to the spec of version {0.rollback_to}, as version {0.version}",
 }
 """Each is formatted with the deployment's spec."""
-
-
-@dataclass(frozen=True)
-class Request:
-    verb: RolloutAction
-    service: str
-    namespace: str
-    only_region: str | None
-    detach: bool
-    timeout: str | None
-    region: str | None
-    to: int | None = None
-    """For an undo."""
 
 
 @rollout.command
@@ -134,9 +120,7 @@ async def undo(
         to: The version to return to. By default, the last successful one with a different spec.
     """
     version = None if to is None else whole_number("--to", to, least=1)
-    return await _act(
-        Request("undo", service, namespace, only_region, detach, timeout, region, version)
-    )
+    return await _act("undo", service, namespace, only_region, detach, timeout, region, version)
 
 
 @rollout.command
@@ -149,7 +133,7 @@ async def pause(
     region: Region = None,
 ) -> Exit:
     """Pause a deployment. Until it is resumed, no task is updated and it cannot time out."""
-    return await _act(Request("pause", service, namespace, only_region, True, None, region))
+    return await _act("pause", service, namespace, only_region, True, None, region)
 
 
 @rollout.command
@@ -164,7 +148,7 @@ async def skip(
     region: Region = None,
 ) -> Exit:
     """Continue without a region, which catches up when it returns, and wait for the outcome."""
-    return await _act(Request("skip", service, namespace, skipped, detach, timeout, region))
+    return await _act("skip", service, namespace, skipped, detach, timeout, region)
 
 
 def _add_action(verb: RolloutAction, summary: str) -> None:
@@ -178,7 +162,7 @@ def _add_action(verb: RolloutAction, summary: str) -> None:
         timeout: Timeout = None,
         region: Region = None,
     ) -> Exit:
-        return await _act(Request(verb, service, namespace, only_region, detach, timeout, region))
+        return await _act(verb, service, namespace, only_region, detach, timeout, region)
 
     rollout.command(action, name=verb, help=summary)
 
@@ -190,10 +174,17 @@ _add_action("abort", "Cancel the deployment, and wait until the last good spec i
 _add_action("unblock", "Keep the new version in the blocked regions, and wait until they succeed.")
 
 
-async def _act(request: Request) -> Exit:
-    deadline = Deadline.from_flag(request.timeout)
-    verb, name, namespace = request.verb, request.service, request.namespace
-    only, region, detach = request.only_region, request.region, request.detach
+async def _act(
+    verb: RolloutAction,
+    name: str,
+    namespace: str,
+    only: str | None,
+    detach: bool,
+    timeout: str | None,
+    region: str | None,
+    to: int | None = None,
+) -> Exit:
+    deadline = Deadline.from_flag(timeout)
     new_deployment = verb in ("undo", "restart")
     if new_deployment and only is not None:
         region = await api_of_region(only, region, namespace, name)
@@ -201,7 +192,15 @@ async def _act(request: Request) -> Exit:
         target = WaitTarget(client, namespace, name, "", deadline, region)
         if not new_deployment and (found := await multiregion.rollout_for(target, verb, only)):
             return await multiregion.act(target, found, verb, only, detach=detach)
-        deployment = await _send(client, request)
+        calls = {
+            "pause": client.pause,
+            "resume": client.resume,
+            "promote": client.promote,
+            "abort": client.abort,
+            "restart": partial(client.restart, only_region=only),
+            "undo": partial(client.undo, to=to, only_region=only),
+        }
+        deployment = await calls[verb](name, namespace=namespace)
         if deployment.spec.rollout:  # An undo or a restart has turned out to be for every region.
             return await multiregion.follow_new(target, deployment, verb, detach=detach)
         target = replace(target, uid=deployment.metadata.owner_uid, place=only)
@@ -211,15 +210,3 @@ async def _act(request: Request) -> Exit:
         wait = DeploymentWait(target)
         until = wait.until_aborted if verb == "abort" else wait.until_deployed
         return await run_waits([partial(until, deployment.metadata.name)])
-
-
-async def _send(client: Client, request: Request) -> Deployment:
-    calls = {
-        "pause": client.pause,
-        "resume": client.resume,
-        "promote": client.promote,
-        "abort": client.abort,
-        "restart": partial(client.restart, only_region=request.only_region),
-        "undo": partial(client.undo, to=request.to, only_region=request.only_region),
-    }
-    return await calls[request.verb](request.service, namespace=request.namespace)

@@ -12,7 +12,7 @@ from covey.cli.output.text import counted, say, service_label
 from covey.cli.output.volumes import say_volumes, volumes_scaled
 from covey.cli.wait.deployment import DeploymentWait
 from covey.cli.wait.loop import Deadline, run_waits
-from covey.cli.wait.service import ServiceWait
+from covey.cli.wait.service import until_settled
 from covey.cli.wait.target import WaitTarget
 from covey.schemas import Service
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
@@ -47,5 +47,5 @@ async def scale(
         if began:
             wait = partial(DeploymentWait(target).until_deployed, rollout.deployment)
         else:
-            wait = partial(ServiceWait(target).until_settled, count)
+            wait = partial(until_settled, target, count)
         return await run_waits([wait])

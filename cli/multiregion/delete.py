@@ -9,7 +9,7 @@ from covey.cli.config import Target, client_file_regions
 from covey.cli.output.text import say
 from covey.cli.output.volumes import say_volumes_left
 from covey.cli.wait.loop import Pending, poll_until
-from covey.cli.wait.service import ServiceWait
+from covey.cli.wait.service import until_stopped
 from covey.cli.wait.target import WaitTarget
 from covey.client import Client, ClientError, NotFound
 from covey.schemas import Service, Task
@@ -60,7 +60,7 @@ async def _until_stopped(there: WaitTarget, deleted: Service) -> None:
         return
     tasks = await client.list(Task, namespace=namespace, service=name, finished=False)
     for uid in {task.metadata.owner_uid for task in tasks}:
-        await ServiceWait(replace(there, uid=uid)).until_stopped(deleted)
+        await until_stopped(replace(there, uid=uid), deleted)
     say(f"{there.label}: deleted")
     await say_volumes_left(client, deleted, there.place)
 

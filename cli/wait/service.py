@@ -71,52 +71,50 @@ def check_stopped(state: Replicas) -> Result:
     )
 
 
-class ServiceWait:
-    def __init__(self, target: WaitTarget) -> None:
-        self._target = target
+async def until_settled(target: WaitTarget, replicas: int | None) -> None:
+    async def read(last: Replicas | None, hold: float) -> Replicas:
+        if last and not last.stopping:
+            service = await target.changed(last.service, hold)
+        else:
+            await _next_stop(target, last, hold)
+            service = await target.get(Service, target.name)
+        if replicas is None or service.spec.replicas != replicas or not has_converged(service):
+            return Replicas(service)
+        return Replicas(service, await _surplus(target, replicas))
 
-    async def until_settled(self, replicas: int | None) -> None:
-        async def read(last: Replicas | None, hold: float) -> Replicas:
-            if last and not last.stopping:
-                service = await self._target.changed(last.service, hold)
-            else:
-                await self._next_stop(last, hold)
-                service = await self._target.get(Service, self._target.name)
-            if replicas is None or service.spec.replicas != replicas or not has_converged(service):
-                return Replicas(service)
-            return Replicas(service, await self._surplus(replicas))
+    await _run(target, read, partial(check_settled, replicas))
 
-        await self._run(read, partial(check_settled, replicas))
 
-    async def until_stopped(self, deleted: Service) -> None:
-        async def read(last: Replicas | None, hold: float) -> Replicas:
-            await self._next_stop(last, hold)
-            return Replicas(deleted, await self._surplus(0))
+async def until_stopped(target: WaitTarget, deleted: Service) -> None:
+    async def read(last: Replicas | None, hold: float) -> Replicas:
+        await _next_stop(target, last, hold)
+        return Replicas(deleted, await _surplus(target, 0))
 
-        await self._run(read, check_stopped)
+    await _run(target, read, check_stopped)
 
-    async def _run(self, read: Read[Replicas], check: Callable[[Replicas], Result]) -> None:
-        target = self._target
-        state, result = await poll(
-            read, check, target.deadline, Progress(target.label).show_pending
+
+async def _run(
+    target: WaitTarget, read: Read[Replicas], check: Callable[[Replicas], Result]
+) -> None:
+    state, result = await poll(read, check, target.deadline, Progress(target.label).show_pending)
+    if state.surplus and not state.stopping:
+        nodes = ", ".join(sorted({task.node or "" for task in state.surplus}))
+        warn(
+            f"{target.label}: {counted(len(state.surplus), 'lost task')} may keep running "
+            f"until contact with {nodes} is restored"
         )
-        if state.surplus and not state.stopping:
-            nodes = ", ".join(sorted({task.node or "" for task in state.surplus}))
-            warn(
-                f"{target.label}: {counted(len(state.surplus), 'lost task')} may keep running "
-                f"until contact with {nodes} is restored"
-            )
-        await target.finish(result)
+    await target.finish(result)
 
-    async def _next_stop(self, last: Replicas | None, hold: float) -> None:
-        if last:
-            with suppress(NotFound):
-                await self._target.client.changed(last.stopping[-1], wait=hold)
 
-    async def _surplus(self, slots: int) -> list[Task]:
-        target = self._target
-        tasks = await target.client.list(
-            Task, namespace=target.namespace, service=target.name, finished=False
-        )
-        own = (task for task in tasks if task.metadata.owner_uid == target.uid)
-        return [task for task in own if not 0 < (task.spec.slot or 0) <= slots]
+async def _next_stop(target: WaitTarget, last: Replicas | None, hold: float) -> None:
+    if last:
+        with suppress(NotFound):
+            await target.client.changed(last.stopping[-1], wait=hold)
+
+
+async def _surplus(target: WaitTarget, slots: int) -> list[Task]:
+    tasks = await target.client.list(
+        Task, namespace=target.namespace, service=target.name, finished=False
+    )
+    own = (task for task in tasks if task.metadata.owner_uid == target.uid)
+    return [task for task in own if not 0 < (task.spec.slot or 0) <= slots]

@@ -73,7 +73,7 @@ def test_a_silent_node_is_explained_cannot_be_drained_and_can_be_deleted(own_clu
 
     deleted = covey("delete", "node", "node-1")
     assert deleted.code == 0
-    assert "stays out until" in deleted.out
+    assert "cannot rejoin until" in deleted.out
     assert cluster.get("/v1/tasks", node="node-1", finished=False)["items"] == []
     assert covey("get", "nodes", "-o", "name").out == "node-2\n"
     [moved] = cluster.wait_healthy("patient")
