@@ -118,7 +118,9 @@ def _schema(of: FieldType, definitions: Schema) -> Schema:
         schema = {"enum": of.choices}
     else:
         units: list[Any] = [each.func for each in of.marked(PlainValidator)]
-        schema = dict(_SCALARS[units[0] if units else of.type])
+        schema = dict(
+            _SCALARS.get(units[0] if units else of.type) or adapter(of.type).json_schema()
+        )
     for rule in of.marked(Rule):
         schema |= rule.json_schema
     return schema

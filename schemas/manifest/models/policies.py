@@ -58,7 +58,7 @@ class RestartPolicy:
     """Restarts allowed, per slot and per version. Left out, there is no limit."""
 
     def with_defaults(self, given: Collection[str]) -> Self:
-        raised = self.delay > self.max_delay and "max_delay" not in given
+        raised = self.delay > self.max_delay and "maxDelay" not in given
         return replace(self, max_delay=self.delay) if raised else self
 
     @cross_check

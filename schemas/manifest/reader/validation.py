@@ -52,11 +52,15 @@ def _report_error(model: Any, error: ErrorDetails, report: Report) -> None:
         case "literal_error":
             text, choices = error["input"], _type_at(model, path).choices
             report.reject(path, f"unknown value {quoted(text)}; {suggest(text, choices)}")
-        case _:
+        case "value_error":
             # pydantic marks a mapping's key, as opposed to its value, with one more step.
             if path[-1:] == ("[key]",) and _type_at(model, path[:-2]).key:
                 path = path[:-1]
-            report.reject(path, str(error.get("ctx", {}).get("error", error["msg"])))
+            report.reject(path, error["msg"].removeprefix("Value error, "))
+        case _:
+            # A constraint in the field's own type stops its whole model from being constructed.
+            report.add(path, error["msg"])
+            report.invalidate(path[:-1])
 
 
 def _type_at(model: Any, path: Path) -> FieldType:

@@ -79,10 +79,7 @@ def _model_schema(model: Any, lenient: bool) -> CoreSchema:
             schema = _or_placeholder(field.of, schema)
         elif lenient:
             schema = core.with_default_schema(schema, on_error="omit")
-        required = field.required and not lenient
-        fields[field.name] = core.typed_dict_field(
-            schema, required=required, validation_alias=alias
-        )
+        fields[alias] = core.typed_dict_field(schema, required=field.required and not lenient)
     values = core.typed_dict_schema(fields, extra_behavior="ignore" if lenient else "forbid")
     entries = partial(_model_entries, model, server_fields(model), is_manifest(model))
     return _after(

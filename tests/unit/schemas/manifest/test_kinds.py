@@ -26,6 +26,8 @@ class ChoreSpec:
     count: Annotated[Count, between(1, 10)] = 1
     """How many times to run."""
     parallelism: int = 1
+    max_retries: Count = 0
+    weight: float = 1
     task: TaskTemplate | None = None
     steps: tuple[Step, ...] = ()
 
@@ -91,6 +93,12 @@ def test_a_kinds_own_rules_give_one_message_each():
     assert "spec.count: must be from 1 to 10" in problem(chore("count: 11, parallelism: 2"))
     assert "spec.parallelism: must be at most count" in problem(chore("parallelism: 2"))
     assert "it belongs at spec.task.image" in problem(chore("image: a"))
+
+
+def test_a_field_with_only_a_type_is_checked_by_pydantic():
+    assert read(chore("weight: 0.5"))[0].spec.weight == 0.5
+    assert ":4: spec.weight: Input should be a valid number" in problem(chore("weight: a"))
+    assert ":4: spec.maxRetries: Input should be greater" in problem(chore("maxRetries: -1"))
 
 
 @pytest.mark.parametrize(
