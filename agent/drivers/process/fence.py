@@ -9,8 +9,7 @@ from functools import partial
 
 import structlog
 
-from covey.agent.drivers.process.runner.children.process_tree import Tree
-from covey.agent.drivers.process.runner.children.terminator import Terminator
+from covey.agent.drivers.process.runner.children.terminator import Terminator, Tree
 from covey.agent.drivers.process.runner.control import runner_pid
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.leases import read_leases

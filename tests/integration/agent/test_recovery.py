@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from covey.agent.drivers.process.runner.children.process_tree import Tree, find_members
+from covey.agent.drivers.process.runner.children.terminator import Tree, find_members
 from covey.agent.drivers.process.runner.control import runner_pid, stop_runner
 from covey.agent.drivers.shared.portable_process_table import PortableTable
 from covey.agent.drivers.shared.process_table import new_mark

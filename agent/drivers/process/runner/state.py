@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from covey.agent.drivers.process.runner.children.process_tree import Tree
+from covey.agent.drivers.process.runner.children.terminator import Tree
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.shared.files import load_state, state_files
 from covey.agent.drivers.shared.process_table import ProcessTable

@@ -7,16 +7,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from covey.agent.drivers.process.runner.children.check import CheckCommand, CheckResult
-from covey.agent.drivers.process.runner.children.exec import Attachment
+from covey.agent.drivers.process.runner.children.exec import Attachment, CheckCommand, CheckResult
 from covey.agent.drivers.process.runner.children.output import TaskOutput
-from covey.agent.drivers.process.runner.children.process_tree import Tree
 from covey.agent.drivers.process.runner.children.spawn import (
     Children,
     is_node_fault,
     why_unstartable,
 )
-from covey.agent.drivers.process.runner.children.terminator import Terminator
+from covey.agent.drivers.process.runner.children.terminator import Terminator, Tree
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.isolation import cgroups
 from covey.agent.drivers.process.runner.isolation.cgroups import set_up_parents
