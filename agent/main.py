@@ -1,7 +1,6 @@
 """An agent process. When it stops, its tasks run on."""
 
 import asyncio
-import fcntl
 from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,6 +9,7 @@ from pathlib import Path
 import structlog
 
 from covey.agent.drivers.docker.engine.finder import EngineFinder
+from covey.agent.drivers.shared.files import try_lock
 from covey.agent.node.clones import disown_copied_tasks
 from covey.agent.node.identity import has_identity, load_identity, place_of
 from covey.agent.node.invitation import (
@@ -147,8 +147,6 @@ def _locked(directory: Path) -> Generator[None]:
     except OSError as error:
         raise CoveyError(f"cannot use {directory}: {error.strerror}; give another --dir") from error
     with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise CoveyError(f"another agent is using {directory}") from None
+        if not try_lock(lock):
+            raise CoveyError(f"another agent is using {directory}")
         yield

@@ -12,8 +12,9 @@ import sys
 from pathlib import Path
 
 from covey.agent.drivers.docker.engine.minimal_client import MinimalEngine
-from covey.agent.drivers.docker.fence.enforcer import Deadline, Enforcer, read_deadlines
+from covey.agent.drivers.docker.fence.enforcer import Enforcer
 from covey.agent.drivers.docker.files import DockerFiles
+from covey.agent.drivers.shared.files import try_lock
 from covey.agent.drivers.shared.leases import LEASE_POLL
 from covey.agent.drivers.shared.system import process_table
 from covey.common.open_files import raise_open_files_limit
@@ -28,20 +29,15 @@ async def watch(directory: Path, socket: Path) -> None:
     # Each watchdog that means to stay holds a shared lock on the directory.
     lock = os.open(directory, os.O_RDONLY)
     fcntl.flock(lock, fcntl.LOCK_SH)
-    deadlines: dict[str, Deadline] = {}
     while True:
-        if (stored := read_deadlines(files, boot)) is not None:
-            deadlines = stored
-        enforcer.enforce(deadlines)
-        if leaving.is_set() and (enforcer.finished(deadlines) or _has_successor(lock)):
+        enforcer.enforce_file(boot)
+        if leaving.is_set() and (enforcer.finished or _has_successor(lock)):
             return
         await asyncio.sleep(LEASE_POLL)
 
 
 def _has_successor(lock: int) -> bool:
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
+    if not try_lock(lock):
         return True
     fcntl.flock(lock, fcntl.LOCK_UN)
     return False

@@ -12,7 +12,7 @@ from covey.agent.drivers.docker.engine.finder import EngineFinder
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.process.driver import ProcessDriver
 from covey.agent.drivers.process.runner.files import RunnerFiles
-from covey.agent.tasks.lifecycle import ProgramName, TaskRecord, program_uid
+from covey.agent.tasks.lifecycle import ProgramName, TaskRecord
 from covey.common.background import first_to_end
 
 log = structlog.get_logger()
@@ -67,7 +67,7 @@ class Drivers:
     def of(self, record: TaskRecord, name: ProgramName) -> Driver | None:
         if record.config:
             return self.docker if record.config.template.programs[name].image else self.process
-        in_docker = self.docker and self.docker.observe(program_uid(record.uid, name))
+        in_docker = self.docker and self.docker.observe(record.uid_of(name))
         return self.docker if in_docker else self.process
 
     def renew(self, processes: Mapping[str, float], containers: Mapping[str, float]) -> None:

@@ -19,7 +19,6 @@ from covey.agent.tasks.lifecycle import (
     TaskConfig,
     TaskRecord,
     probed,
-    program_uid,
     sidecar_blame_time,
 )
 from covey.schemas.manifest.models.program import Check
@@ -33,7 +32,7 @@ class MonitoredTask(Protocol):
     def step(self) -> None: ...
 
 
-class Monitored(NamedTuple):
+class Target(NamedTuple):
     name: ProgramName
     check: Check | None
     """Without a check, the program becomes ready by staying up."""
@@ -46,9 +45,9 @@ class Monitored(NamedTuple):
 class HealthMonitor:
     def __init__(self, task: MonitoredTask, node: NodeContext, drivers: Drivers) -> None:
         self._task, self._node, self._drivers = task, node, drivers
-        self._running: dict[Monitored, asyncio.Task[None]] = {}
+        self._running: dict[Target, asyncio.Task[None]] = {}
         self._blame_timer: asyncio.Task[None] | None = None
-        self._last_misses: dict[ProgramName, tuple[Monitored, str]] = {}
+        self._last_misses: dict[ProgramName, tuple[Target, str]] = {}
         """Each program's last failure, with its output. No report has it: it may hold a secret."""
 
     def check_output(self, name: ProgramName) -> str | None:
@@ -60,21 +59,19 @@ class HealthMonitor:
 
     def sync_tasks(self, group: asyncio.TaskGroup) -> None:
         record, live = self._task.record, self._live()
-        wanted = [Monitored(name, record.check(name)) for name in live]
-        wanted += (Monitored(name, new, True) for name in live if (new := record.trial_check(name)))
-        for monitored, loop in list(self._running.items()):
-            if loop.done() or monitored not in wanted:
+        wanted = [Target(name, record.check(name)) for name in live]
+        wanted += (Target(name, new, True) for name in live if (new := record.trial_check(name)))
+        for target, loop in list(self._running.items()):
+            if loop.done() or target not in wanted:
                 loop.cancel()
-                del self._running[monitored]
-        for monitored in (monitored for monitored in wanted if monitored not in self._running):
-            seen = live[monitored.name]
-            if monitored.check:
-                checking = self._keep_checking(monitored, monitored.check, seen.started)
-                self._running[monitored] = group.create_task(checking)
-            elif not record.state_of(monitored.name).readiness.ready and seen.healthy is None:
-                self._running[monitored] = group.create_task(
-                    self._step_at(seen.started + MIN_UPTIME)
-                )
+                del self._running[target]
+        for target in (target for target in wanted if target not in self._running):
+            seen = live[target.name]
+            if target.check:
+                checking = self._keep_checking(target, target.check, seen.started)
+                self._running[target] = group.create_task(checking)
+            elif not record.readiness_of(target.name).ready and seen.healthy is None:
+                self._running[target] = group.create_task(self._step_at(seen.started + MIN_UPTIME))
         until = sidecar_blame_time(record, self._task.observe()) if live else 0
         if until and (self._blame_timer is None or self._blame_timer.done()):
             self._blame_timer = group.create_task(self._step_at(until))
@@ -92,17 +89,17 @@ class HealthMonitor:
             await asyncio.sleep(left)
         self._task.step()
 
-    async def _keep_checking(self, monitored: Monitored, check: Check, started: float) -> None:
-        if not monitored.on_trial and self._task.record.state_of(monitored.name).readiness.ready:
+    async def _keep_checking(self, target: Target, check: Check, started: float) -> None:
+        if not target.on_trial and self._task.record.readiness_of(target.name).ready:
             # After an agent's restart, probes could time out only because all ran at once.
             await asyncio.sleep(random.uniform(0, check.interval.total_seconds()))
         while config := self._task.record.config:
             with suppress(DriverUnavailable):
-                miss = await self._probe(monitored.name, check, config)
-                self._take_result(monitored, check, miss, time.monotonic() - started)
+                miss = await self._probe(target.name, check, config)
+                self._take_result(target, check, miss, time.monotonic() - started)
             record = self._task.record
-            trial = record.trial(monitored.name) if monitored.on_trial else None
-            readiness = trial or record.state_of(monitored.name).readiness
+            trial = record.trial(target.name) if target.on_trial else None
+            readiness = trial or record.readiness_of(target.name)
             await asyncio.sleep(pause_before_probe(readiness, check, time.monotonic() - started))
 
     async def _probe(self, name: ProgramName, check: Check, config: TaskConfig) -> str | None:
@@ -115,31 +112,29 @@ class HealthMonitor:
         if not (driver := self._drivers.of(record, name)):
             raise DriverUnavailable("the Docker Engine does not answer")
         command = render_command(self._node, config, check.command)
-        return await driver.execute(program_uid(record.uid, name), command, check.timeout)
+        return await driver.execute(record.uid_of(name), command, check.timeout)
 
-    def _take_result(
-        self, monitored: Monitored, check: Check, miss: str | None, age: float
-    ) -> None:
-        record, name = self._task.record, monitored.name
-        if not monitored.applies_to(record) or name not in self._live():
+    def _take_result(self, target: Target, check: Check, miss: str | None, age: float) -> None:
+        record, name = self._task.record, target.name
+        if not target.applies_to(record) or name not in self._live():
             return  # The check or the program has changed meanwhile.
-        self._remember(monitored, miss)
+        self._remember(target, miss)
         if miss and check.command is not None:
             miss = miss.partition(": ")[0]
-        if monitored.on_trial:
+        if target.on_trial:
             after = after_trial_probe(record, name, miss, age)
         else:
-            before = record.state_of(name).readiness
+            before = record.readiness_of(name)
             readiness = after_probe(before, check, miss, age)
             after = record if readiness == before else probed(record, name, readiness)
         if after != record:
             self._task.record = after
             self._task.step()
 
-    def _remember(self, monitored: Monitored, miss: str | None) -> None:
+    def _remember(self, target: Target, miss: str | None) -> None:
         """Keep a rejected check's failure while the old check passes, to explain a rollback."""
-        last = self._last_misses.get(monitored.name)
-        if miss or monitored.on_trial or not (last and last[0].on_trial):
-            self._last_misses.pop(monitored.name, None)
-        if miss and monitored.check and monitored.check.command and ": " in miss:
-            self._last_misses[monitored.name] = monitored, miss
+        last = self._last_misses.get(target.name)
+        if miss or target.on_trial or not (last and last[0].on_trial):
+            self._last_misses.pop(target.name, None)
+        if miss and target.check and target.check.command and ": " in miss:
+            self._last_misses[target.name] = target, miss

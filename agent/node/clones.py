@@ -10,6 +10,7 @@ from pathlib import Path
 import structlog
 
 from covey.agent.drivers.registry import state_directories
+from covey.agent.drivers.shared.files import try_lock
 from covey.common.files import replace_file
 
 log = structlog.get_logger()
@@ -40,8 +41,5 @@ def _runs_the_same_node(other: Path, directory: Path) -> bool:
         same_node = filecmp.cmp(other / "identity.json", directory / "identity.json", shallow=False)
         if same_node and not other.samefile(directory):
             with (other / "agent.lock").open() as lock:
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    return True
+                return not try_lock(lock, fcntl.LOCK_SH)
     return False

@@ -1,15 +1,12 @@
 """The seam between an agent's session with the dispatcher and whatever runs its tasks."""
 
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from typing import Protocol
 
 from covey.agent.drivers.base import Attached, Size
 from covey.schemas.objects.run_spec import RunSpec
 from covey.schemas.objects.secrets import Contents
 from covey.schemas.protocol import Assignment, LogPage, LogQuery, Report
-
-ReportSink = Callable[[Report], None]
-"""Takes a task's whole current state whenever that changes. It never blocks."""
 
 
 def lease_of(spec: RunSpec) -> float | None:

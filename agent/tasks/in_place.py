@@ -28,7 +28,7 @@ def edited(
         return record
     record = replace(record, edit=None, rejected=None)
     changed = _changed_checks(record, wanted)
-    if not all(record.state_of(name).readiness.passed for name in record.program_names):
+    if not all(record.readiness_of(name).passed for name in record.programs):
         # The task has never been ready, and the edit may be what fixes that.
         return _put_into_effect(record, version, wanted, Readiness())
     for name, check in changed.items():

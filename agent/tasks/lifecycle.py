@@ -90,15 +90,18 @@ class TaskRecord(ProgramState):
     final: Report | None = None
 
     @property
-    def program_names(self) -> list[ProgramName]:
+    def programs(self) -> list[ProgramName]:
         return [None, *(self.config.template.sidecars if self.config else self.sidecars)]
 
     @property
     def ready(self) -> bool:
-        return all(self.state_of(name).readiness.ready for name in self.program_names)
+        return all(self.readiness_of(name).ready for name in self.programs)
 
-    def state_of(self, name: ProgramName) -> ProgramState:
-        return self if name is None else self.sidecars.get(name) or ProgramState()
+    def readiness_of(self, name: ProgramName) -> Readiness:
+        return (self if name is None else self.sidecars.get(name) or ProgramState()).readiness
+
+    def uid_of(self, name: ProgramName) -> str:
+        return program_uid(self.uid, name)
 
     def check(self, name: ProgramName) -> Check | None:
         return self.config.template.programs[name].check if self.config else None
@@ -127,11 +130,9 @@ def refused(record: TaskRecord, port: HeldPort) -> TaskRecord:
 
 
 def stopping(record: TaskRecord, why: StopReason, culprit: ProgramName = None) -> TaskRecord:
-    return (
-        record
-        if record.stop_reason or record.final
-        else replace(record, stop_reason=why, culprit=culprit)
-    )
+    if record.stop_reason or record.final:
+        return record
+    return replace(record, stop_reason=why, culprit=culprit)
 
 
 def sidecar_unstartable(record: TaskRecord, name: ProgramName, reason: str) -> TaskRecord:
@@ -190,7 +191,7 @@ def _without_check(
     record: TaskRecord, name: ProgramName, seen: Observation, now: float
 ) -> TaskRecord:
     """Judge a program with no check: by its image's HEALTHCHECK, or else by its staying up."""
-    before = after = record.state_of(name).readiness
+    before = after = record.readiness_of(name)
     restarted = record.config and record.config.assignment.restarted
     if seen.unhealthy is not None:
         # The rest of its text is the check's output, which may hold a secret.

@@ -9,21 +9,15 @@ from covey.agent.node.disk import Disk
 from covey.agent.node.ports import HeldPort, held_ports
 from covey.agent.tasks import lifecycle, reports
 from covey.agent.tasks.launch import NodeContext, prepare, published_ports
-from covey.agent.tasks.ledger import Ledger
-from covey.agent.tasks.lifecycle import (
-    Observations,
-    ProgramName,
-    TaskConfig,
-    TaskRecord,
-    program_uid,
-)
+from covey.agent.tasks.lifecycle import Observations, ProgramName, TaskConfig, TaskRecord
 from covey.agent.tasks.mounts import Mounts
 from covey.agent.tasks.preflight import Builds, PreflightRequest, TaskPreflight, pinned
+from covey.agent.tasks.records import TaskRecords
 from covey.agent.tasks.slot_order import SlotOrder
 from covey.schemas.manifest.capabilities import drivers_needed, granted, permissions_needed
 from covey.schemas.objects.secrets import Contents, keys_used, spoken
 from covey.schemas.objects.task import Cause, TaskState
-from covey.schemas.protocol import Assignment
+from covey.schemas.protocol import Assignment, Report
 
 NO_ENGINE = "waiting for the Docker Engine"
 _BRIEF_WAIT = ""
@@ -36,9 +30,11 @@ class TaskDeps:
     allows: frozenset[str]
     drivers: Drivers
     disk: Disk
-    ledger: Ledger
+    records: TaskRecords
     mounts: Mounts
     slot_order: SlotOrder
+    report: Callable[[Report], None]
+    """Gets a task's whole current state whenever that changes. It never blocks."""
 
 
 class Preparation:
@@ -48,9 +44,8 @@ class Preparation:
         self.secrets: Contents = {}
         self.waiting_reason: str | None = None
         """Why the programs that are due cannot start yet."""
-        self.needs_docker = bool(
-            record.config and "docker" in drivers_needed(record.config.template)
-        )
+        config = record.config
+        self.needs_docker = bool(config and "docker" in drivers_needed(config.template))
         self.preflight = TaskPreflight(changed)
         self._deps = deps
         self._launches: dict[ProgramName, Launch] = {}
@@ -105,7 +100,7 @@ class Preparation:
             if begun:
                 return lifecycle.sidecar_unstartable(record, name, str(error))
             return self._failed(record, name, error)
-        if not begun and record.uid not in self._deps.ledger:
+        if not begun and record.uid not in self._deps.records.ledger:
             self.waiting_reason = _BRIEF_WAIT
         return record
 
@@ -173,9 +168,9 @@ class Preparation:
             return "waiting for an earlier task of its slot to exit"
         if missing := self._missing_secrets(config):
             return missing
-        for name in record.program_names if config.lease else ():
+        for name in record.programs if config.lease else ():
             driver = self._deps.drivers.of(record, name)
-            if driver and name not in seen and not driver.has_lease(program_uid(record.uid, name)):
+            if driver and name not in seen and not driver.has_lease(record.uid_of(name)):
                 return _BRIEF_WAIT
         return None
 

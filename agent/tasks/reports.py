@@ -25,7 +25,7 @@ def current_report(record: TaskRecord, seen: Observations, waiting_reason: str =
     reason = (
         _why_ending(record, seen) if ending else next(_reasons(record, seen, waiting_reason), "")
     )
-    started = all(name in seen and seen[name].pid is not None for name in record.program_names)
+    started = all(name in seen and seen[name].pid is not None for name in record.programs)
     if main is None or main.pid is None or not (started or ending):
         return Report(uid=record.uid, state=TaskState.STARTING, reason=reason)
     return Report(
@@ -96,7 +96,7 @@ def about(name: ProgramName, text: str) -> str:
 
 
 def _failed_early(record: TaskRecord, seen: Observations, report: Report) -> bool:
-    passed = record.state_of(record.culprit).readiness.passed
+    passed = record.readiness_of(record.culprit).passed
     early = not passed or end_of(seen, record.culprit).lasted < _START_UP_TIME
     return early and report.cause in (Cause.EXIT, Cause.CHECK)
 
@@ -114,14 +114,14 @@ def _images(record: TaskRecord, seen: Observations) -> dict[str, str] | None:
 
 def _outcome(record: TaskRecord, last: Observation) -> tuple[TaskState, Cause | None, str]:
     if record.stop_reason is StopReason.START:
-        return TaskState.FAILED, Cause.START, record.state_of(record.culprit).readiness.reason
+        return TaskState.FAILED, Cause.START, record.readiness_of(record.culprit).reason
     if last.end is End.UNSTARTABLE:
         return TaskState.FAILED, last.cause or Cause.START, last.reason
     if last.end is End.FENCED:
         reason = "its node lost touch with the control plane, and its lease ran out"
         return TaskState.STOPPED, Cause.FENCED, reason
     if record.stop_reason is StopReason.CHECK:
-        return TaskState.FAILED, Cause.CHECK, record.state_of(record.culprit).readiness.reason
+        return TaskState.FAILED, Cause.CHECK, record.readiness_of(record.culprit).reason
     # A sidecar is meant to last as long as the main program, so even a clean exit is a failure.
     if last.end is End.EXITED and last.exit_code == 0 and not (record.culprit or last.cause):
         return TaskState.COMPLETED, None, last.reason
@@ -142,7 +142,7 @@ def _why_orphaned(record: TaskRecord, last: Observation) -> str:
 
 def _why_ending(record: TaskRecord, seen: Observations) -> str:
     if record.stop_reason in (StopReason.CHECK, StopReason.START):
-        return about(record.culprit, record.state_of(record.culprit).readiness.reason)
+        return about(record.culprit, record.readiness_of(record.culprit).reason)
     if record.stop_reason is StopReason.SIDECAR:
         return about(record.culprit, end_of(seen, record.culprit).reason or "it has ended")
     return ""
@@ -153,10 +153,10 @@ def _reasons(record: TaskRecord, seen: Observations, waiting_reason: str) -> Ite
     if waiting_reason:
         yield waiting_reason
     yield from (about(name, each.preparing) for name, each in seen.items() if each.preparing)
-    for name in record.program_names:
-        if reason := record.state_of(name).readiness.reason:
+    for name in record.programs:
+        if reason := record.readiness_of(name).reason:
             yield about(name, reason)
-    for name in record.program_names:
+    for name in record.programs:
         if (trial := record.trial(name)) and trial.reason:
             yield about(name, trial.reason)
     yield from (about(name, each.warning) for name, each in seen.items() if each.warning)

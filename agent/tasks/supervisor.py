@@ -11,7 +11,7 @@ from covey.agent.drivers.base import Attached, Driver, DriverUnavailable, Size
 from covey.agent.drivers.registry import Drivers
 from covey.agent.drivers.shared.system import process_table
 from covey.agent.node.disk import Disk
-from covey.agent.session.workload import ReportSink, lease_of
+from covey.agent.session.workload import lease_of
 from covey.agent.tasks.launch import NodeContext
 from covey.agent.tasks.lifecycle import (
     ProgramName,
@@ -19,14 +19,13 @@ from covey.agent.tasks.lifecycle import (
     StopReason,
     TaskConfig,
     TaskRecord,
-    program_uid,
     stopping,
 )
 from covey.agent.tasks.mounts import Mounts
 from covey.agent.tasks.prepare import TaskDeps
 from covey.agent.tasks.records import TaskRecords, usable_uid
 from covey.agent.tasks.slot_order import SlotOrder
-from covey.agent.tasks.task import SupervisedTask, TaskOutputs
+from covey.agent.tasks.task import SupervisedTask
 from covey.common.background import first_to_end, wait_for_event
 from covey.schemas.errors import CoveyError, quoted, suggest
 from covey.schemas.manifest.capabilities import Permission
@@ -51,7 +50,7 @@ class Supervisor:
         node: str,
         address: str,
         region: str,
-        report: ReportSink,
+        report: Callable[[Report], None],
         outbound: str | None = None,
         on_conditions: Callable[[tuple[Condition, ...]], None] = lambda _: None,
         allows: frozenset[str] = frozenset(Permission),
@@ -66,7 +65,6 @@ class Supervisor:
         self._boot = process_table().boot()
         self._on_conditions = on_conditions
         self._disk = Disk(directory, self._on_disk_change)
-        self._outputs = TaskOutputs(self._records, report, self._on_step)
         mounts = Mounts(directory)
         self.volumes = mounts.volumes
         self._deps = TaskDeps(
@@ -81,9 +79,10 @@ class Supervisor:
             drivers=self.drivers,
             allows=allows,
             disk=self._disk,
-            ledger=self._records.ledger,
+            records=self._records,
             mounts=mounts,
             slot_order=SlotOrder(),
+            report=report,
         )
         self._tasks: dict[str, SupervisedTask] = {}
         self._leases: dict[SupervisedTask, TaskConfig] = {}
@@ -134,7 +133,7 @@ class Supervisor:
         if not usable_uid(uid):
             reason = "its uid cannot be a file's name"
             failure = Report(uid=uid, state=TaskState.FAILED, cause=Cause.START, reason=reason)
-            self._outputs.report(failure)
+            self._deps.report(failure)
             return
         self.volumes.note(assignment)
         if uid not in self._tasks:
@@ -160,7 +159,7 @@ class Supervisor:
         for task, config in self._leases.items():
             for name in task.renewable():
                 expiries = containers if config.template.programs[name].image else processes
-                expiries[program_uid(task.uid, name)] = sent_at + (config.lease or 0)
+                expiries[task.record.uid_of(name)] = sent_at + (config.lease or 0)
         self.drivers.renew(processes, containers)
         for task in list(self._leases):
             task.renewed()
@@ -188,19 +187,19 @@ class Supervisor:
         return await driver.attach(program, command, terminal)
 
     def _add(self, record: TaskRecord, *, saved: TaskRecord | None) -> None:
-        self._tasks[record.uid] = SupervisedTask(self._deps, self._outputs, record, saved=saved)
+        self._tasks[record.uid] = SupervisedTask(self._deps, record, saved, self._on_step)
 
     def _program(self, uid: str, name: ProgramName) -> tuple[Driver, str]:
         node, task = self._deps.node.name, self._tasks.get(uid)
         if task is None:
             raise CoveyError(f"{node} has no record of this task")
-        if name is not None and name not in task.record.program_names:
-            names = [name for name in task.record.program_names if name]
+        if name is not None and name not in task.record.programs:
+            names = [name for name in task.record.programs if name]
             advice = suggest(name, names) if names else "it has none"
             raise CoveyError(f"the task has no sidecar {quoted(name)}; {advice}")
         if not (driver := self.drivers.of(task.record, name)):
             raise DriverUnavailable(f"{node} has not reached its Docker Engine")
-        return driver, program_uid(uid, name)
+        return driver, task.record.uid_of(name)
 
     def _resync(self) -> None:
         """Make sure that every program that a driver has found has a task, then step every task."""
@@ -239,8 +238,8 @@ class Supervisor:
             self._leases[task] = record.config
         else:
             self._leases.pop(task, None)
-        for uid in self._deps.slot_order.note(record, task.observe(), leaving=task.leaving):
-            self._on_change(uid)
+        for woken in self._deps.slot_order.note(record, task.observe(), leaving=task.leaving):
+            self._on_change(woken)
 
     async def _keep_monitoring(self) -> None:
         self._stepped.update(self._tasks.values())

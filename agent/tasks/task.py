@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import timedelta
-from typing import NamedTuple
 
 import structlog
 
@@ -15,15 +14,8 @@ from covey.agent.drivers.base import Driver, Observation
 from covey.agent.health.monitor import HealthMonitor
 from covey.agent.tasks import lifecycle, reports
 from covey.agent.tasks.in_place import edited
-from covey.agent.tasks.lifecycle import (
-    Observations,
-    ProgramName,
-    StopReason,
-    TaskRecord,
-    program_uid,
-)
+from covey.agent.tasks.lifecycle import Observations, ProgramName, StopReason, TaskRecord
 from covey.agent.tasks.prepare import NO_ENGINE, Preparation, TaskDeps
-from covey.agent.tasks.records import TaskRecords
 from covey.schemas.objects.run_spec import RunSpec
 from covey.schemas.objects.secrets import Contents
 from covey.schemas.objects.task import Cause, TaskState
@@ -32,17 +24,13 @@ from covey.schemas.protocol import Assignment, Report
 log = structlog.get_logger()
 
 
-class TaskOutputs(NamedTuple):
-    """Where the results of each step go."""
-
-    records: TaskRecords
-    report: Callable[[Report], None]
-    stepped: Callable[["SupervisedTask"], None]
-
-
 class SupervisedTask:
     def __init__(
-        self, deps: TaskDeps, outputs: TaskOutputs, record: TaskRecord, *, saved: TaskRecord | None
+        self,
+        deps: TaskDeps,
+        record: TaskRecord,
+        saved: TaskRecord | None,
+        stepped: Callable[["SupervisedTask"], None],
     ) -> None:
         """`saved` is what an earlier agent left on disk."""
         self.uid = record.uid
@@ -53,8 +41,7 @@ class SupervisedTask:
         """The task is ending, and may still have processes."""
         self.health = HealthMonitor(self, deps.node, deps.drivers)
         self.preparation = Preparation(deps, record, self.step)
-        self._deps, self._outputs = deps, outputs
-        self._saved = saved
+        self._deps, self._saved, self._stepped = deps, saved, stepped
         self._recovered = saved is not None
         self._repeatable = False
         """Its run spec allows running it again after a failure."""
@@ -74,8 +61,8 @@ class SupervisedTask:
             self.record = lifecycle.stopping(self.record, StopReason.ASKED)
         self.step()
         unstarted = not (self._begun or self.record.final)
-        if assignment.run and unstarted and self.uid not in self._deps.ledger:
-            self._deps.ledger.request(self.uid)
+        if assignment.run and unstarted and self.uid not in self._deps.records.ledger:
+            self._deps.records.ledger.request(self.uid)
 
     def unassign(self) -> None:
         self.assigned = False
@@ -107,10 +94,8 @@ class SupervisedTask:
         if not (assignment and self.assigned) or (assignment.prepare and not self.record.launched):
             return []
         record, seen = self.record, self.observe()
-        program_names = [
-            name for name in record.program_names if name not in seen or not seen[name].gone
-        ]
-        return [name for name in program_names if name in seen or not record.stop_reason]
+        programs = [name for name in record.programs if name not in seen or not seen[name].gone]
+        return [name for name in programs if name in seen or not record.stop_reason]
 
     def renewed(self) -> None:
         if self.preparation.waits_briefly:
@@ -118,9 +103,9 @@ class SupervisedTask:
 
     def programs(self) -> Iterator[tuple[ProgramName, Driver, str]]:
         """Yield the programs whose driver is available, each with its uid."""
-        for name in self.record.program_names:
+        for name in self.record.programs:
             if driver := self._deps.drivers.of(self.record, name):
-                yield name, driver, program_uid(self.uid, name)
+                yield name, driver, self.record.uid_of(name)
 
     def observe(self) -> Observations:
         seen = ((name, driver.observe(uid)) for name, driver, uid in self.programs())
@@ -140,10 +125,10 @@ class SupervisedTask:
         self._drive(seen)
         if (report := self._report(seen)) != self.report:
             self.report = report
-            self._outputs.report(report)
+            self._deps.report(report)
         ending = bool(self.record.stop_reason) or any(each.end for each in seen.values())
         self.leaving = ending and not self.record.final
-        self._outputs.stepped(self)
+        self._stepped(self)
 
     def _report(self, seen: Observations) -> Report:
         record, preparation = self.record, self.preparation
@@ -195,16 +180,14 @@ class SupervisedTask:
         if main.pid is None or main.end:
             return []
         return [
-            name
-            for name in record.program_names
-            if name not in seen and name not in record.sidecars
+            name for name in record.programs if name not in seen and name not in record.sidecars
         ]
 
     def _save(self) -> None:
         if self.record == self._saved:
             return
         try:
-            self._outputs.records.save(self.record)
+            self._deps.records.save(self.record)
             self._saved = self.record
         except OSError as error:
             self._cannot_record(error, fatal=self._saved is None)

@@ -24,7 +24,7 @@ from covey.agent.drivers.docker.engine.api import EngineError
 from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.drivers.docker.exec import ContainerExec, run_check
 from covey.agent.drivers.docker.fence.leases import ContainerFence
-from covey.agent.drivers.docker.files import UID_LABEL, DockerFiles
+from covey.agent.drivers.docker.files import UID_LABEL, DockerFiles, owned_by
 from covey.agent.drivers.docker.logs import ContainerLogs
 from covey.agent.drivers.docker.volumes.pause import resume
 from covey.agent.drivers.shared.commands import NOT_RUNNING
@@ -76,7 +76,7 @@ class DockerDriver:
             )
         finally:
             await cancel(*self._launches.values())
-            await self._launcher.close()
+            await self._launcher.checks.close()
 
     def uids(self) -> Iterable[str]:
         return self._records.all.keys()
@@ -98,11 +98,8 @@ class DockerDriver:
             self._announce(uid)
             return
         seen = Observation(preparing="starting its container")
-        self._records.put(
-            ContainerRecord(
-                uid=uid, boot=self._boot, stop=launch.stop, leased=launch.leased, seen=seen
-            )
-        )
+        record = ContainerRecord(uid=uid, boot=self._boot, stop=launch.stop, leased=launch.leased)
+        self._records.put(replace(record, seen=seen))
         earlier = [task for other, task in self._launches.items() if same_task(other, uid)]
         self._launches[uid] = asyncio.create_task(self._launcher.launch(launch, earlier))
         self._launches[uid].add_done_callback(partial(self._on_launched, uid))
@@ -158,7 +155,7 @@ class DockerDriver:
                 if found := await self._engine.find(f"/containers/{record.id}/json"):
                     await self._launcher.migrator.discard(found)
             elif record:  # Its container may have been created, though never started.
-                for found in await self._tracker.listed():
+                for found in await self._engine.containers(owned_by(self._files.owner())):
                     if found["Labels"].get(UID_LABEL) == uid:
                         await self._engine.discard(found["Id"])
         except (EngineError, CoveyError) as error:
@@ -186,9 +183,7 @@ class DockerDriver:
         if not launch.cancelled() and (error := launch.exception()):
             log.error("cannot start a container", task=uid, exc_info=error)
             if uid in self._records.all and not self._records.all[uid].id:
-                self._records.set_observation(
-                    uid, unstartable(f"cannot start its container: {error!r}")
-                )
+                self._records.observed(uid, unstartable(f"cannot start its container: {error!r}"))
         self._tracker.refresh(uid)
 
     def _on_change(self, record: ContainerRecord) -> None:

@@ -29,6 +29,7 @@ from covey.agent.drivers.shared.logs import (
 )
 from covey.schemas.protocol import LogPage, LogQuery
 
+_REMOVED = "the log was removed together with the task's container"
 _FULL = "earlier output may be missing: the node keeps only the end of a long log"
 _FIRST_WINDOW, _GROWTH, _LARGEST_WINDOW = 16, 16, 10_000
 _STDERR_CHARACTERS = 2048
@@ -101,11 +102,8 @@ class ContainerLogs:
                         start = Start(0)
                     return pages_from(window, start, until)
         except EngineError as error:
-            if isinstance(error, Refused) and error.status == NOT_FOUND:
-                return iter(
-                    [LogPage(error="the log was removed together with the task's container")]
-                )
-            return iter([LogPage(error=f"cannot read the log: {error}")])
+            removed = isinstance(error, Refused) and error.status == NOT_FOUND
+            return iter([LogPage(error=_REMOVED if removed else f"cannot read the log: {error}")])
         raise AssertionError("a whole log has a start")
 
     async def _window(self, container: str, size: int | None) -> Window:

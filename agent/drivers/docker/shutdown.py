@@ -14,7 +14,7 @@ from covey.agent.drivers.docker.engine.api import EngineError
 from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.drivers.docker.fence.enforcer import Enforcer
 from covey.agent.drivers.docker.fence.leases import deadline_of
-from covey.agent.drivers.docker.files import DockerFiles
+from covey.agent.drivers.docker.files import DockerFiles, owned_by
 from covey.agent.drivers.docker.volumes.migrate import VolumeMigrator
 from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock
 from covey.agent.drivers.shared.system import live_pid, process_table
@@ -54,7 +54,7 @@ async def _stop(files: DockerFiles, engine: Engine, forced: Callable[[], bool]) 
     }
     enforcer = Enforcer(files, engine)
     enforcer.enforce(deadlines)
-    while not enforcer.finished(deadlines):
+    while not enforcer.finished:
         await engine.call("GET", "/version")  # The enforcer would wait for the Engine for ever.
         enforcer.without_grace = forced()
         await asyncio.sleep(LEASE_POLL)
@@ -63,10 +63,9 @@ async def _stop(files: DockerFiles, engine: Engine, forced: Callable[[], bool]) 
 async def _remove(files: DockerFiles, engine: Engine) -> None:
     records = ContainerRecords(files, lambda _: None)
     records.all.update(load_containers(files))
-    tracker = Tracker(engine, files, records, process_table().boot(), lambda _: False)
-    await tracker.catch_up()
+    await Tracker(engine, files, records, process_table().boot(), lambda _: False).catch_up()
     migrator = VolumeMigrator(engine, HelperContainers(engine, files.owner()), files.owner())
-    await asyncio.gather(*map(migrator.discard, await tracker.listed()))
+    await asyncio.gather(*map(migrator.discard, await engine.containers(owned_by(files.owner()))))
     files.deadlines.unlink(missing_ok=True)
     while pid := live_pid(files.watchdog):
         with suppress(ProcessLookupError):

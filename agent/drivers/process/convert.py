@@ -40,10 +40,8 @@ def start_request(launch: Launch, base: Mapping[str, str], *, best_effort: bool)
 
 
 def environment(launch: Launch, base: Mapping[str, str]) -> dict[str, str]:
-    other_user = bool(launch.program.user)
-    return {
-        name: base[name] for name in base if not (other_user and name in _PERSONAL)
-    } | launch.env
+    withheld = _PERSONAL if launch.program.user else ()
+    return {name: base[name] for name in base if name not in withheld} | launch.env
 
 
 def limits_of(program: Program) -> dict[str, float]:

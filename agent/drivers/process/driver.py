@@ -12,6 +12,7 @@ from pathlib import Path
 
 from covey.agent.drivers.base import Attached, Launch, Observation, Size
 from covey.agent.drivers.process.convert import base_environment, environment, start_request
+from covey.agent.drivers.process.exec import attach
 from covey.agent.drivers.process.preflight import check_launch
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.isolation.cgroups import CONTROLLERS
@@ -21,7 +22,6 @@ from covey.common.background import first_to_end
 from covey.schemas.manifest.models.task import Stop
 from covey.schemas.protocol import LogPage, LogQuery
 
-_START_ATTEMPTS = 5
 _SUCCESSOR_RETRY = 1.0
 
 
@@ -30,7 +30,7 @@ class ProcessDriver:
         """With `best_effort`, a task runs with a warning where the node cannot confine it."""
         self._directory, self._best_effort = directory, best_effort
         self._base = base_environment(os.environ)
-        self._current = RunnerClient(directory, _START_ATTEMPTS)
+        self._current = RunnerClient(directory)
         self._runners = [self._current]
         self._unopened = RunnerFiles(directory)
 
@@ -61,7 +61,7 @@ class ProcessDriver:
 
     @staticmethod
     async def _open_runner(files: RunnerFiles) -> RunnerClient:
-        runner = RunnerClient(files.agent_directory, _START_ATTEMPTS)
+        runner = RunnerClient(files.agent_directory)
         await runner.open()
         if runner.outdated and runner.idle:
             await runner.retire()
@@ -102,10 +102,10 @@ class ProcessDriver:
             if own := {
                 uid: when for uid, when in expiries.items() if self._runner_of(uid) is runner
             }:
-                runner.renew(own)
+                runner.fence.renew(own)
 
     def has_lease(self, uid: str) -> bool:
-        return self._runner_of(uid).has_lease(uid)
+        return self._runner_of(uid).fence.valid(uid)
 
     def configure(self, uid: str, stop: Stop) -> None:
         self._runner_of(uid).configure(uid, stop)
@@ -117,10 +117,10 @@ class ProcessDriver:
         return await self._runner_of(uid).execute(uid, command, timeout)
 
     async def attach(self, uid: str, command: Sequence[str], terminal: Size | None) -> Attached:
-        return await self._runner_of(uid).attach(uid, command, terminal)
+        return await attach(self._runner_of(uid).files, uid, command, terminal)
 
     async def read_logs(self, query: LogQuery) -> LogPage:
-        return await self._runner_of(query.uid).read_logs(query)
+        return await self._runner_of(query.uid).log_reads.read(query)
 
     async def remove(self, uid: str) -> None:
         await self._runner_of(uid).remove(uid)

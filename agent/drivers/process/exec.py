@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Literal
 
 from covey.agent.drivers.base import DriverUnavailable, Output, Size
-from covey.agent.drivers.process.runner.files import RunnerFiles
+from covey.agent.drivers.process.runner.files import RunnerFiles, receive
 from covey.agent.drivers.process.runner.state import encode
 from covey.agent.drivers.shared.commands import KILLED
 from covey.schemas.errors import CoveyError
@@ -136,12 +136,8 @@ class AttachedProcess:
             if self._received.endswith(b"\n"):
                 self._end(exit_code(json.loads(self._received)["status"]))
                 return
-            try:
-                data = self._runner.recv(_CHUNK)
-            except BlockingIOError:
+            if (data := receive(self._runner, _CHUNK)) is None:
                 return
-            except OSError:
-                data = b""
             self._received += data
             if not data:
                 self._end(KILLED)  # The runner has died, and its successor ends the task.

@@ -9,18 +9,13 @@ from functools import partial
 
 import structlog
 
-from covey.agent.drivers.process.runner.children.terminator import Terminator, Tree
+from covey.agent.drivers.process.runner.children.terminator import Terminator, Tree, tree_of
 from covey.agent.drivers.process.runner.control import runner_pid
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.leases import read_leases
 from covey.agent.drivers.process.runner.loop import Callback
-from covey.agent.drivers.process.runner.state import ProcessRun, load_run, tree_of
-from covey.agent.drivers.shared.leases import (
-    LEASE_POLL,
-    claim_stop_signal,
-    lease_clock,
-    write_lease_file,
-)
+from covey.agent.drivers.process.runner.state import ProcessRun, load_run
+from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock, write_lease_file
 from covey.agent.drivers.shared.system import process_table
 from covey.common.background import wait_for_event
 
@@ -33,10 +28,9 @@ _RUNNER_REPORT_TIME = 1.0
 class ProcessFence:
     def __init__(self, files: RunnerFiles, changed: Callable[[str], None]) -> None:
         self._files, self._changed = files, changed
-        self._table = process_table()
-        self._boot = self._table.boot()
+        self._boot = process_table().boot()
         self._expiries = read_leases(files, self._boot)
-        self._terminator = Terminator(self, self._table, partial(runner_pid, files.agent_directory))
+        self._terminator = Terminator(self, files, partial(runner_pid, files.agent_directory))
         self._timer: tuple[float, Callback] | None = None
         self._wake, self._emptied = asyncio.Event(), asyncio.Event()
         self._lapsed: dict[str, ProcessRun] = {}
@@ -142,15 +136,8 @@ class ProcessFence:
     def _end(self, run: ProcessRun) -> None:
         uid = run.uid
         if uid not in self._ending:
-            self._ending[uid] = tree = tree_of(run, self._table)
-            self._terminator.end(
-                tree,
-                partial(self._on_empty, run),
-                unreaped=False,
-                number=run.signal,
-                grace=run.grace,
-                may_signal=partial(claim_stop_signal, self._files.signalled / uid),
-            )
+            self._ending[uid] = tree = tree_of(run)
+            self._terminator.stop(tree, run, partial(self._on_empty, run), unreaped=False)
         self._terminator.shorten(self._ending[uid], self._expiries[uid] + run.grace - lease_clock())
 
     def _on_empty(self, run: ProcessRun) -> None:

@@ -5,7 +5,7 @@ import itertools
 import json
 import shutil
 import threading
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -14,9 +14,8 @@ from typing import Any
 
 import structlog
 
-from covey.agent.drivers.base import Attached, DriverUnavailable, End, Observation, Size
+from covey.agent.drivers.base import DriverUnavailable, End, Observation
 from covey.agent.drivers.process.convert import describe_exit, observation, stop_rule
-from covey.agent.drivers.process.exec import attach
 from covey.agent.drivers.process.fence import ProcessFence
 from covey.agent.drivers.process.logs import read_pages
 from covey.agent.drivers.process.runner.control import start_runner, stop_one_runner
@@ -26,47 +25,47 @@ from covey.agent.drivers.shared.commands import with_last_line
 from covey.agent.drivers.shared.logs import LogReads, Pages
 from covey.common.background import first_to_end
 from covey.schemas.manifest.models.task import Stop
-from covey.schemas.protocol import LogPage, LogQuery
+from covey.schemas.protocol import LogQuery
 
 log = structlog.get_logger()
 
 _LARGEST_MESSAGE = 1 << 30
+_START_ATTEMPTS = 5
 _RETRY = 0.02
 _SLOW_HANDSHAKE = 5.0
 
 
 class RunnerClient:
-    def __init__(self, directory: Path, start_attempts: int) -> None:
-        self._start_attempts = start_attempts
+    def __init__(self, directory: Path) -> None:
         self.outdated = False
         """The runner is from an earlier Covey."""
         self.enforces: Collection[str] = ()
-        self._files = RunnerFiles(directory)
+        self.files = RunnerFiles(directory)
         self._runs: dict[str, ProcessRun] = {}
         self.changed: Callable[[str], None] = lambda _: None
         self._connection: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
         self._unconfirmed: set[str] = set()
         self._answers: dict[int, asyncio.Future[Message | None]] = {}
-        self._log_reads = LogReads(self._log_pages)
+        self.log_reads = LogReads(self._log_pages)
         self._ids = itertools.count()
-        self._fence = ProcessFence(self._files, lambda uid: self.changed(uid))
+        self.fence = ProcessFence(self.files, lambda uid: self.changed(uid))
 
     @property
     def idle(self) -> bool:
         return all(run.gone for run in self._runs.values())
 
     async def open(self) -> None:
-        await first_to_end(self._connect(), self._fence.run())
+        await first_to_end(self._connect(), self.fence.run())
 
     async def run(self) -> None:
-        await first_to_end(self._follow(), self._fence.run())
+        await first_to_end(self._follow(), self.fence.run())
 
     async def retire(self, *, forget: bool = False) -> None:
         """End a runner that is idle. Unless forgotten, its records and logs stay for the next."""
         self._disconnect()
-        await asyncio.to_thread(stop_one_runner, self._files)
+        await asyncio.to_thread(stop_one_runner, self.files)
         if forget:
-            shutil.rmtree(self._files.agent_directory)
+            shutil.rmtree(self.files.agent_directory)
 
     async def _follow(self) -> None:
         try:
@@ -86,20 +85,14 @@ class RunnerClient:
         if uid not in self._runs:
             return None
         seen = observation(self._runs[uid])
-        if self._fence.lapsed(uid):
-            return replace(seen, end=seen.end or End.FENCED, gone=self._fence.gone(uid))
+        if self.fence.lapsed(uid):
+            return replace(seen, end=seen.end or End.FENCED, gone=self.fence.gone(uid))
         return seen
 
     def start(self, uid: str, request: Message) -> None:
         if uid not in self._runs:
             self._unconfirmed.add(uid)
             self._send("start", uid, **request)
-
-    def renew(self, expiries: Mapping[str, float]) -> None:
-        self._fence.renew(expiries)
-
-    def has_lease(self, uid: str) -> bool:
-        return self._fence.valid(uid)
 
     def configure(self, uid: str, stop: Stop) -> None:
         run, rule = self._runs.get(uid), stop_rule(stop)
@@ -119,14 +112,8 @@ class RunnerClient:
             return None
         return with_last_line(describe_exit(answer["status"]), answer["output"])
 
-    async def attach(self, uid: str, command: Sequence[str], terminal: Size | None) -> Attached:
-        return await attach(self._files, uid, command, terminal)
-
-    async def read_logs(self, query: LogQuery) -> LogPage:
-        return await self._log_reads.read(query)
-
     async def _log_pages(self, query: LogQuery, until: datetime | None) -> Pages:
-        return read_pages(self._files.logs / query.uid, query, until)
+        return read_pages(self.files.logs / query.uid, query, until)
 
     async def remove(self, uid: str) -> None:
         if run := self._runs.get(uid):
@@ -134,23 +121,23 @@ class RunnerClient:
             if not run.gone:
                 raise DriverUnavailable("the runner has yet to see the end of a fenced task")
             self._runs.pop(uid, None)
-        self._fence.forget(uid)
+        self.fence.forget(uid)
 
     async def _connect(self) -> asyncio.StreamReader:
         started = 0
-        while started < self._start_attempts:
-            if runner := start_runner(self._files):
+        while started < _START_ATTEMPTS:
+            if runner := start_runner(self.files):
                 started += 1
                 threading.Thread(target=runner.wait, name="reap-runner", daemon=True).start()
             with suppress(ConnectionError, FileNotFoundError, BlockingIOError):
                 return await self._handshake()
             await asyncio.sleep(_RETRY * 2**started)
-        await self._fence.end_all()  # The agent is about to exit, and nothing else would end them.
-        raise DriverUnavailable(f"the runner does not start; see {self._files.own_log}")
+        await self.fence.end_all()  # The agent is about to exit, and nothing else would end them.
+        raise DriverUnavailable(f"the runner does not start; see {self.files.own_log}")
 
     async def _handshake(self) -> asyncio.StreamReader:
         reader, writer = await asyncio.open_unix_connection(
-            sock=self._files.connect(), limit=_LARGEST_MESSAGE
+            sock=self.files.connect(), limit=_LARGEST_MESSAGE
         )
         warning = asyncio.get_running_loop().call_later(
             _SLOW_HANDSHAKE, log.warning, "the runner does not answer; waiting for it"
@@ -169,7 +156,7 @@ class RunnerClient:
         self.enforces = greeting.get("enforces", ())
         earlier, self._runs = self._runs, {run["uid"]: run_from(run) for run in greeting["runs"]}
         for run in self._runs.values():
-            self._fence.follow(run)
+            self.fence.follow(run)
         unconfirmed, self._unconfirmed = self._unconfirmed, set()
         for uid in {*earlier, *self._runs, *unconfirmed}:
             self.changed(uid)
@@ -188,7 +175,7 @@ class RunnerClient:
             run = run_from(message["run"])
             self._runs[run.uid] = run
             self._unconfirmed.discard(run.uid)
-            self._fence.follow(run)
+            self.fence.follow(run)
             self.changed(run.uid)
         elif "put_off" in message:
             self.changed(message["put_off"])

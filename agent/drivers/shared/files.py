@@ -1,10 +1,11 @@
 """Records that survive a kill at any moment, and directories made without following links."""
 
+import fcntl
 import os
 from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 from covey.common.files import replace_file
 
@@ -64,3 +65,11 @@ def open_directory(root: str | Path, names: Iterable[str], owner: UserIds | None
             if made and owner:
                 os.fchown(fd, *owner)
         yield fd
+
+
+def try_lock(file: int | IO[Any], kind: int = fcntl.LOCK_EX) -> bool:
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from covey.agent.drivers.base import DriverUnavailable
-from covey.agent.drivers.process import driver
+from covey.agent.drivers.process import runner_client
 from covey.agent.drivers.process.runner import leases
 from covey.agent.drivers.process.runner.control import runner_pid
 from covey.agent.drivers.process.runner.files import RunnerFiles
@@ -245,7 +245,7 @@ async def test_an_agent_that_can_get_no_runner_ends_fence_tasks_before_it_exits(
     node.renew()
     await node.stop()
     kill_runner(node)
-    monkeypatch.setattr(driver, "_START_ATTEMPTS", 0)
+    monkeypatch.setattr(runner_client, "_START_ATTEMPTS", 0)
     with pytest.raises(DriverUnavailable):
         await node.start()
     assert not any(map(alive, pids))

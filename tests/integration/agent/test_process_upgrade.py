@@ -25,7 +25,7 @@ EARLIER = "from covey.agent.drivers.process.runner import state; state.PROTOCOL 
 
 async def upgrade_with_a_task(processes, monkeypatch):
     """Returns the earlier runner's pid."""
-    earlier = RunnerClient(processes.directory, start_attempts=1)
+    earlier = RunnerClient(processes.directory)
     async with runner_with(processes, monkeypatch, EARLIER):
         await earlier.open()
     following = asyncio.create_task(earlier.run())

@@ -2,7 +2,7 @@
 
 import pytest
 
-from covey.agent.drivers.docker.engine.setup import EngineSetup
+from covey.agent.drivers.docker.engine.client import EngineSetup
 from tests.support.drivers.rig import FOREVER, NOW, PATIENCE, on_cue
 from tests.support.waiting import until
 

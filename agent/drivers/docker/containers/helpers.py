@@ -48,8 +48,7 @@ class HelperContainers:
         """Remove the helpers that an earlier agent left."""
         if self._leftovers_removed:
             return
-        filters = owned_by(self._owner, status=["created"])
-        for found in await self._engine.call("GET", "/containers/json", all=1, filters=filters):
+        for found in await self._engine.containers(owned_by(self._owner, status=["created"])):
             if found["Labels"].get(_LABEL, self._run) != self._run:
                 with suppress(Refused):
                     await self._engine.discard(found["Id"])

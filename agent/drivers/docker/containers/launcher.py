@@ -14,11 +14,10 @@ from covey.agent.drivers.docker.containers.records import ContainerRecords
 from covey.agent.drivers.docker.containers.spec import container_name, container_spec
 from covey.agent.drivers.docker.containers.states import cause_of, unstartable, vanished
 from covey.agent.drivers.docker.engine.api import CONFLICT, Refused, Unreachable
-from covey.agent.drivers.docker.engine.client import Engine
-from covey.agent.drivers.docker.engine.setup import EngineSetup
+from covey.agent.drivers.docker.engine.client import Engine, EngineSetup
 from covey.agent.drivers.docker.fence.leases import ContainerFence
 from covey.agent.drivers.docker.files import OWNER_LABEL, DockerFiles
-from covey.agent.drivers.docker.images.files import find_user
+from covey.agent.drivers.docker.images.files import ImageFiles
 from covey.agent.drivers.docker.images.pull import Image, Images, OnProgress
 from covey.agent.drivers.docker.volumes.migrate import VolumeMigrator
 from covey.agent.drivers.docker.volumes.mounts import (
@@ -50,7 +49,7 @@ class Launcher:
         helpers = HelperContainers(engine, self._owner)
         self.migrator = VolumeMigrator(engine, helpers, self._owner)
         self.images = Images(engine, files)
-        self._preflight = ContainerPreflight(engine, helpers)
+        self.checks = ContainerPreflight(engine, helpers)
         self._ports = PortResolver(engine, helpers)
         self._volumes = DeclaredVolumes(engine, helpers)
         self._populator = VolumePopulator(engine, helpers)
@@ -58,13 +57,10 @@ class Launcher:
         self._pauser = WriterPauser(engine, files)
         self._start_slots = asyncio.Semaphore(_STARTS_AT_ONCE)
 
-    async def close(self) -> None:
-        await self._preflight.close()
-
     async def preflight(self, launch: Launch, progress: OnProgress) -> str:
         async def attempt() -> str:
             image = await self.images.get(launch, progress)
-            await self._preflight.check(launch, image)
+            await self.checks.check(launch, image)
             await self._ports.resolve(image.id, launch.ports)
             return image.build
 
@@ -90,7 +86,7 @@ class Launcher:
             if self._fence.lapsed(uid):
                 seen = replace(seen, end=seen.end or End.FENCED)
             failed = unstartable(str(error), cause_of(error))
-            records.set_observation(uid, vanished(seen) if seen.end else failed)
+            records.observed(uid, vanished(seen) if seen.end else failed)
 
     async def _attempt(self, launch: Launch, progress: OnProgress) -> None:
         uid = launch.uid
@@ -101,7 +97,7 @@ class Launcher:
                 await self._engine.discard(container)
             return
         image = await self.images.get(launch, progress)
-        setup = EngineSetup.of(await self._engine.info())
+        setup = await self._engine.setup()
         nested, _ = await self._volumes.sort(launch, image)
         exposed = [] if setup.rootless else [each.outer for each in nested]
         if not all(mount.own and mount.first for mount in exposed):
@@ -134,7 +130,9 @@ class Launcher:
         ports = await self._ports.resolve(image.id, launch.ports)
         complete = replace(launch, mounts=(*given, *kept), ports=ports)
         container, warnings = await self._create(complete, image, setup)
-        user = await find_user(self._engine, container, launch.program.user or image.user)
+        user = await ImageFiles(self._engine, container).find_user(
+            launch.program.user or image.user
+        )
         await self._ownership.hand_over(complete, image.id, user, setup, populated)
         warning = "; ".join(filter(None, [*warnings, describe_loose(loose)]))
         self._records.update(launch.uid, image=image.build, warning=warning)

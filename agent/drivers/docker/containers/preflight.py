@@ -13,7 +13,7 @@ from covey.agent.drivers.docker.containers.helpers import HelperContainers
 from covey.agent.drivers.docker.containers.spec import program_spec
 from covey.agent.drivers.docker.engine.api import Json, Refused
 from covey.agent.drivers.docker.engine.client import Engine
-from covey.agent.drivers.docker.images.files import USER_FILES, ImageFiles, find_user
+from covey.agent.drivers.docker.images.files import USER_FILES, ImageFiles
 from covey.agent.drivers.docker.images.pull import Image
 from covey.agent.drivers.docker.volumes.mounts import inside, mounts_of
 from covey.common.background import cancel
@@ -66,7 +66,7 @@ class ContainerPreflight:
             made = await self._engine.call("GET", f"/containers/{container}/json")
             files = ImageFiles(self._engine, container)
             try:
-                await find_user(self._engine, container, made["Config"]["User"])
+                await files.find_user(made["Config"]["User"])
             except CoveyError:
                 if not await _any_mounted(files, USER_FILES, mounted):
                     raise

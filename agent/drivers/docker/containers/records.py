@@ -58,12 +58,12 @@ class ContainerRecords:
                 log.warning("cannot record a container", task=container.uid, error=str(error))
         self._changed(container)
 
-    def set_observation(self, uid: str, seen: Observation) -> None:
+    def observed(self, uid: str, seen: Observation) -> None:
         if not self.all[uid].seen.gone:
             self.put(replace(self.all[uid], seen=seen))
 
     def update(self, uid: str, **changes: Any) -> None:
-        self.set_observation(uid, replace(self.all[uid].seen, **changes))
+        self.observed(uid, replace(self.all[uid].seen, **changes))
 
     def siblings(self, uid: str) -> list[str]:
         """Return the ids of the task's other containers that may be running."""

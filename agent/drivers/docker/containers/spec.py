@@ -7,7 +7,7 @@ import re
 from covey.agent.drivers.base import Launch
 from covey.agent.drivers.docker.containers.helpers import bind
 from covey.agent.drivers.docker.engine.api import Json
-from covey.agent.drivers.docker.engine.setup import EngineSetup
+from covey.agent.drivers.docker.engine.client import EngineSetup
 from covey.agent.drivers.docker.files import OWNER_LABEL, UID_LABEL
 from covey.agent.drivers.docker.images.pull import Image
 from covey.agent.drivers.docker.images.references import with_tag

@@ -53,10 +53,6 @@ class Tracker:
             if uid not in self._inspecting:
                 self._queue.put_nowait(uid)
 
-    async def listed(self) -> list[Json]:
-        filters = owned_by(self._owner)
-        return await self._engine.call("GET", "/containers/json", all=1, filters=filters)
-
     async def catch_up(self) -> None:
         await self._adopt()
         for uid in list(self._records.all):
@@ -104,7 +100,7 @@ class Tracker:
     async def _adopt(self) -> None:
         """Adopt the containers that have no record, and remove those of them that never started."""
         known = set(self._records.all)
-        for found in await self.listed():
+        for found in await self._engine.containers(owned_by(self._owner)):
             uid = found["Labels"].get(UID_LABEL, "")
             if uid in known or uid in self._records.all or not uid or "/" in uid:
                 continue
@@ -144,16 +140,14 @@ class Tracker:
             await self._learn_image(uid, found)
         if found and found["State"]["Running"]:
             self._interrupted.discard(uid)
-            self._records.set_observation(
-                uid, while_running(self._records.all[uid].seen, found["State"])
-            )
+            self._records.observed(uid, while_running(self._records.all[uid].seen, found["State"]))
             return
         if found and found["State"]["Status"] != "created":
             await self._record_exit(uid, found)
         else:
             if found:  # An earlier agent's start may still be on its way.
                 await self._engine.discard(record.id)
-            self._records.set_observation(uid, vanished(self._ending(uid)))
+            self._records.observed(uid, vanished(self._ending(uid)))
         for known in (self._out_of_memory, self._signalled, self._interrupted):
             known.discard(uid)
 
@@ -174,9 +168,7 @@ class Tracker:
         if (code := exit_behind_shell(self._files, uid)) is not None:
             state = state | {"ExitCode": code}
         oom = uid in self._out_of_memory
-        self._records.set_observation(
-            uid, after_exit(self._ending(uid), state, stderr, out_of_memory=oom)
-        )
+        self._records.observed(uid, after_exit(self._ending(uid), state, stderr, out_of_memory=oom))
 
     def _ending(self, uid: str) -> Observation:
         """Return the observation with `end` set, unless the container ended by itself."""

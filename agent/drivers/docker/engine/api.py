@@ -84,7 +84,6 @@ class EngineApi(ABC):
     def __init__(self, socket: Path) -> None:
         self.socket = socket
         self._prefix: str | None = None
-        self._info: Json | None = None
 
     @abstractmethod
     def _send(
@@ -92,14 +91,9 @@ class EngineApi(ABC):
     ) -> AbstractAsyncContextManager[Response]:
         """Make one request. Any failure to send it or to read the answer is `Unreachable`."""
 
-    async def info(self) -> Json:
-        """Return how the Engine is set up. It is asked again only after it has been unreachable."""
-        info = self._info = self._info or await self.call("GET", "/info")
-        return info
-
     def forget(self) -> None:
         """Drop what is cached, since the Engine may come back with another version or setup."""
-        self._prefix = self._info = None
+        self._prefix = None
 
     async def call(self, method: str, path: str, body: Json | None = None, **query: Any) -> Any:
         """Return the answer's JSON, if it has any."""

@@ -1,12 +1,14 @@
 """The Docker driver's client for the Engine, on httpx2."""
 
 import asyncio
+import os
+import re
 import socket
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterable, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import httpcore2
 import httpx2
@@ -21,6 +23,7 @@ from covey.agent.drivers.docker.engine.api import (
     unreachable,
     unreachable_on,
 )
+from covey.agent.drivers.shared.files import UserIds
 from covey.common.background import cancel, wait_for_event
 
 _URL = httpx2.URL("http://docker")
@@ -29,7 +32,49 @@ _UNUSED_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 _READ_AHEAD = 2 * CHUNK
 
 
+class EngineSetup(NamedTuple):
+    """How the Engine is set up, where that changes what a container needs."""
+
+    rootless: bool = False
+    root: UserIds = UserIds()
+    """The ids that a container's root has on the node. They differ under `userns-remap`."""
+    log_driver: str = "json-file"
+
+    @classmethod
+    def of(cls, info: Json) -> Self:
+        options: list[str] = info.get("SecurityOptions") or []
+        # The Engine tells its mapping only by the name of its directory.
+        ids = "name=userns" in options and re.search(r"/(\d+)\.(\d+)$", info["DockerRootDir"])
+        return cls(
+            rootless="name=rootless" in options,
+            root=UserIds(int(ids[1]), int(ids[2])) if ids else UserIds(),
+            # Of the Engine's log drivers, these two bound the log and can read it back.
+            log_driver="local" if info.get("LoggingDriver") == "local" else "json-file",
+        )
+
+    def on_node(self, uid: int) -> int | None:
+        """Return the node's uid for a container's, or None if only the Engine knows it."""
+        if self.rootless:
+            return None if uid else os.geteuid()
+        return self.root.uid + uid
+
+
 class Engine(EngineApi):
+    _info: Json | None = None
+
+    async def setup(self) -> EngineSetup:
+        """The Engine is asked again only after it has been unreachable."""
+        info = self._info = self._info or await self.call("GET", "/info")
+        return EngineSetup.of(info)
+
+    def forget(self) -> None:
+        super().forget()
+        self._info = None
+
+    async def containers(self, filters: str) -> list[Json]:
+        """Return the containers that match, running or not, newest first."""
+        return await self.call("GET", "/containers/json", all=1, filters=filters)
+
     async def upload(self, route: str, archive: AsyncIterable[bytes], **query: Any) -> None:
         async with self.stream("PUT", route, archive, **query) as response:
             await response.read_all()

@@ -89,6 +89,7 @@ class Enforcer:
 
     def __init__(self, files: DockerFiles, engine: EngineApi) -> None:
         self._files, self._engine = files, engine
+        self._deadlines: Mapping[str, Deadline] = {}
         self._endings: dict[str, asyncio.Task[None]] = {}
         self.without_grace = False
 
@@ -96,14 +97,20 @@ class Enforcer:
         """Start what is due, and return those uids. A later deadline no longer saves them."""
         for uid in self._endings.keys() - deadlines.keys():
             self._endings.pop(uid).cancel()
-        now = lease_clock()
+        self._deadlines, now = deadlines, lease_clock()
         due = [uid for uid in deadlines if deadlines[uid].due <= now and uid not in self._endings]
         for uid in due:
             self._endings[uid] = asyncio.create_task(self._end_or_kill(uid, deadlines[uid]))
         return due
 
-    def finished(self, deadlines: Mapping[str, Deadline]) -> bool:
-        return all(uid in self._endings and self._endings[uid].done() for uid in deadlines)
+    def enforce_file(self, boot: str) -> None:
+        """Enforce what the agent has written. If that cannot be read, its last deadlines hold."""
+        stored = read_deadlines(self._files, boot)
+        self.enforce(self._deadlines if stored is None else stored)
+
+    @property
+    def finished(self) -> bool:
+        return all(uid in self._endings and self._endings[uid].done() for uid in self._deadlines)
 
     async def _end_or_kill(self, uid: str, deadline: Deadline) -> None:
         """Stop the container through the Engine, or else by killing its processes.

@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from covey.agent.drivers.docker.engine.minimal_client import MinimalEngine
-from covey.agent.drivers.docker.fence.enforcer import Deadline, Enforcer, read_deadlines
+from covey.agent.drivers.docker.fence.enforcer import Enforcer
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.shared.leases import LEASE_POLL
 from covey.agent.drivers.shared.system import daemon_environment, identify, live_pid, process_table
@@ -69,15 +69,12 @@ def _agent_is_alive(wait: float | None) -> bool:
 async def _watch(files: DockerFiles) -> None:
     enforcer = Enforcer(files, MinimalEngine(Path(files.socket.read_text())))
     boot = process_table().boot()
-    deadlines: dict[str, Deadline] = {}
     while True:
         agent_alive = _agent_is_alive(0)
-        if (stored := read_deadlines(files, boot)) is not None:
-            deadlines = stored
-        enforcer.enforce(deadlines)
+        enforcer.enforce_file(boot)
         if not agent_alive and live_pid(files.watchdog) not in (None, os.getpid()):
             return
-        if not enforcer.finished(deadlines):
+        if not enforcer.finished:
             await asyncio.sleep(LEASE_POLL)
         elif agent_alive:
             await asyncio.to_thread(_agent_is_alive, None)

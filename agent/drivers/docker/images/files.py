@@ -6,7 +6,7 @@ import json
 import tarfile
 from pathlib import PurePosixPath
 
-from covey.agent.drivers.docker.engine.api import NOT_FOUND, Json, Refused, ignoring
+from covey.agent.drivers.docker.engine.api import NOT_FOUND, Json, ignoring
 from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.drivers.shared.files import UserIds
 from covey.schemas.errors import CoveyError
@@ -16,13 +16,13 @@ USER_FILES = ("/etc/passwd", "/etc/group")
 
 class ImageFiles:
     def __init__(self, engine: Engine, container: str) -> None:
-        self._engine, self._container = engine, container
+        self._engine, self._route = engine, f"/containers/{container}/archive"
 
     async def mode(self, path: str) -> int | None:
         """Return a file's mode in Go's form, following a link, or None if it does not exist."""
-        found = await stat_path(self._engine, self._container, path)
+        found = await self._stat(path)
         if found and found["linkTarget"]:
-            found = await stat_path(self._engine, self._container, found["linkTarget"])
+            found = await self._stat(found["linkTarget"])
         return found["mode"] if found else None
 
     async def steps(self, path: str) -> list[PurePosixPath]:
@@ -30,9 +30,7 @@ class ImageFiles:
         steps, exists = [PurePosixPath("/")], True
         for name in PurePosixPath(path).parts[1:]:
             steps.append(steps[-1] / name)
-            found = (
-                await stat_path(self._engine, self._container, str(steps[-1])) if exists else None
-            )
+            found = await self._stat(str(steps[-1])) if exists else None
             exists = found is not None
             if found and found["linkTarget"]:
                 steps.append(PurePosixPath(found["linkTarget"]))
@@ -41,42 +39,32 @@ class ImageFiles:
     async def resolve(self, path: str) -> PurePosixPath:
         return (await self.steps(path))[-1]
 
+    async def find_user(self, user: str) -> UserIds:
+        """Resolve `USER[:GROUP]` by the container's own /etc/passwd and /etc/group."""
+        name, _, group = user.partition(":")
+        found = UserIds() if name in ("", "0") else _user(name, await self._read("/etc/passwd"))
+        if group.isdecimal():
+            return found._replace(gid=int(group))
+        return found._replace(gid=_group(group, await self._read("/etc/group"))) if group else found
 
-async def stat_path(engine: Engine, container: str, path: str) -> Json | None:
-    """Return a file's `mode`, and for a symbolic link the `linkTarget` that it finally leads to."""
-    with ignoring(NOT_FOUND):
-        async with engine.stream("HEAD", f"/containers/{container}/archive", path=path) as got:
-            return json.loads(base64.b64decode(got.headers.get("X-Docker-Container-Path-Stat", "")))
+    async def _stat(self, path: str) -> Json | None:
+        """Return a file's `mode`, and for a link the `linkTarget` that it finally leads to."""
+        with ignoring(NOT_FOUND):
+            async with self._engine.stream("HEAD", self._route, path=path) as response:
+                stat = response.headers.get("X-Docker-Container-Path-Stat", "")
+                return json.loads(base64.b64decode(stat))
 
-
-async def read_file(engine: Engine, container: str, path: str) -> str:
-    """Return a file's text, following a symbolic link. It is empty if there is no such file."""
-    try:
-        archive = await engine.fetch("GET", f"/containers/{container}/archive", path=path)
-    except Refused as refusal:
-        if refusal.status != NOT_FOUND:
-            raise
+    async def _read(self, path: str) -> str:
+        """Return a file's text, following a link. It is empty if there is no such file."""
+        with ignoring(NOT_FOUND):
+            archive = await self._engine.fetch("GET", self._route, path=path)
+            with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+                member = tar.next()
+                if member and member.isfile() and (file := tar.extractfile(member)):
+                    return file.read().decode(errors="replace")
+            if (found := await self._stat(path)) and found["linkTarget"] not in ("", path):
+                return await self._read(found["linkTarget"])
         return ""
-    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        member = tar.next()
-        if member and member.isfile() and (file := tar.extractfile(member)):
-            return file.read().decode(errors="replace")
-    found = await stat_path(engine, container, path)
-    target: str = found["linkTarget"] if found else ""
-    return await read_file(engine, container, target) if target and target != path else ""
-
-
-async def find_user(engine: Engine, container: str, user: str) -> UserIds:
-    """Resolve `USER[:GROUP]` by the container's own /etc/passwd and /etc/group."""
-    name, _, group = user.partition(":")
-    found = UserIds()
-    if name not in ("", "0"):
-        found = _user(name, await read_file(engine, container, "/etc/passwd"))
-    if group.isdecimal():
-        return found._replace(gid=int(group))
-    if group:
-        return found._replace(gid=_group(group, await read_file(engine, container, "/etc/group")))
-    return found
 
 
 def _user(name: str, passwd: str) -> UserIds:

@@ -139,11 +139,9 @@ class Images:
         origin = next(iter(digests(found)), "") if is_id(name, found) else build_of(name, found)
         login, answer = launch.registry_login, "name it by its registry"
         if "@" in origin:
-            headers = {"X-Registry-Auth": registry_auth(name, login)} if login else {}
+            route, headers = f"/distribution/{origin}/json", _auth_header(name, login)
             try:
-                async with self._engine.stream(
-                    "GET", f"/distribution/{origin}/json", None, headers
-                ):
+                async with self._engine.stream("GET", route, None, headers):
                     return
             except Refused as refusal:
                 answer = f"the registry said: {refusal}"
@@ -167,7 +165,7 @@ class Images:
                 pull.task = None
 
     async def _pull(self, image: str, login: bytes | None, listeners: list[OnProgress]) -> None:
-        headers = {"X-Registry-Auth": registry_auth(image, login)} if login else {}
+        headers = _auth_header(image, login)
         layers: dict[str, tuple[int, int]] = {}
         reported_at = 0.0
         request = self._engine.stream(
@@ -206,12 +204,14 @@ def _failed(image: str, login: bytes | None, answer: object) -> PullFailed:
     return PullFailed(message)
 
 
-def registry_auth(image: str, login: bytes) -> str:
+def _auth_header(image: str, login: bytes | None) -> dict[str, str]:
+    if not login:
+        return {}
     user, colon, password = login.decode(errors="replace").rstrip("\r\n").partition(":")
     if not colon:
         raise PullFailed(f"cannot pull {image}: its pullSecret must hold USER:PASSWORD")
     credentials = json.dumps({"username": user, "password": password})
-    return base64.urlsafe_b64encode(credentials.encode()).decode()
+    return {"X-Registry-Auth": base64.urlsafe_b64encode(credentials.encode()).decode()}
 
 
 def after_progress(layers: dict[str, tuple[int, int]], message: Json) -> dict[str, tuple[int, int]]:

@@ -52,8 +52,7 @@ class VolumeMigrator:
         if not (sources and self._needed):
             return
         async with self._lock:
-            filters = owned_by(self._owner)
-            listed = await self._engine.call("GET", "/containers/json", all=1, filters=filters)
+            listed = await self._engine.containers(owned_by(self._owner))
             tasks = [each for each in listed if UID_LABEL in each["Labels"]]
             self._needed = any(map(misplaced_in, tasks))
             for source in sources:

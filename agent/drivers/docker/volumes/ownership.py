@@ -10,8 +10,7 @@ from pathlib import Path
 
 from covey.agent.drivers.base import Launch, Mount
 from covey.agent.drivers.docker.containers.helpers import HelperContainers, bind
-from covey.agent.drivers.docker.engine.client import Engine
-from covey.agent.drivers.docker.engine.setup import EngineSetup
+from covey.agent.drivers.docker.engine.client import Engine, EngineSetup
 from covey.agent.drivers.shared.files import UserIds
 from covey.schemas.errors import CoveyError
 

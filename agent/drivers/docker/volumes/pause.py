@@ -29,7 +29,12 @@ class WriterPauser:
             if shared := [mount.source for mount in mounts if not mount.own]:
                 await held.enter_async_context(self._host_paths)
                 writers.update(await self._writing_in(shared))
-            await held.enter_async_context(_paused(self._engine, self._files, writers))
+            held.push_async_callback(resume, self._engine, self._files, writers)
+            for container in writers:
+                self._files.paused.mkdir(exist_ok=True)
+                (self._files.paused / container).touch()
+                with ignoring(CONFLICT, NOT_FOUND):  # It has ended.
+                    await self._engine.call("POST", f"/containers/{container}/pause")
             yield
 
     async def _writing_in(self, paths: Sequence[Path]) -> list[str]:
@@ -37,28 +42,12 @@ class WriterPauser:
             source = Path(mount["Source"])
             return any(source.is_relative_to(path) or path.is_relative_to(source) for path in paths)
 
-        filters = owned_by(self._files.owner(), status=["running"])
-        running = await self._engine.call("GET", "/containers/json", filters=filters)
+        running = await self._engine.containers(owned_by(self._files.owner(), status=["running"]))
         return [
             container["Id"]
             for container in running
             if any(mount["RW"] and overlaps(mount) for mount in container["Mounts"])
         ]
-
-
-@asynccontextmanager
-async def _paused(
-    engine: Engine, files: DockerFiles, containers: Collection[str]
-) -> AsyncGenerator[None]:
-    try:
-        for container in containers:
-            files.paused.mkdir(exist_ok=True)
-            (files.paused / container).touch()
-            with ignoring(CONFLICT, NOT_FOUND):  # It has ended.
-                await engine.call("POST", f"/containers/{container}/pause")
-        yield
-    finally:
-        await resume(engine, files, containers)
 
 
 async def resume(engine: Engine, files: DockerFiles, containers: Iterable[str]) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.loop import Loop, catch
 from covey.agent.drivers.process.runner.server import Server
-from covey.agent.drivers.shared.system import identify, process_table
+from covey.agent.drivers.shared.system import identify
 from covey.common.files import rewrite_file
 
 _OPEN_FILES = (65536, 10240)
@@ -22,12 +22,12 @@ _PID_RETRY = 1
 
 
 def main(mode: str, directory: str, lock: int, listener: int) -> None:
-    files, table, loop = RunnerFiles(Path(directory)), process_table(), Loop()
+    files, loop = RunnerFiles(Path(directory)), Loop()
     os.chdir("/")
     _reset_signals()
     _set_file_limit()
     _adopt_orphans()
-    tasks = Server(files, loop, table, socket.socket(fileno=listener)).tasks
+    tasks = Server(files, loop, socket.socket(fileno=listener)).tasks
     loop.on_signal(signal.SIGTERM, tasks.close)
     identity = identify(os.getpid())
 

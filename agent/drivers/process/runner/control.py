@@ -1,6 +1,5 @@
 """Starts, finds and stops the runner of an agent's directory."""
 
-import fcntl
 import os
 import signal
 import subprocess
@@ -13,6 +12,7 @@ from typing import Literal
 
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.state import load_runs
+from covey.agent.drivers.shared.files import try_lock
 from covey.agent.drivers.shared.system import daemon_environment, live_pid
 
 _POLL = 0.01
@@ -70,12 +70,7 @@ def _stop_leftovers(files: RunnerFiles, lock: int) -> None:
 def _lock(files: RunnerFiles) -> Generator[int | None]:
     """A runner inherits the lock, so it is held from before the runner's first instruction."""
     with files.lock.open("ab") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            yield None
-        else:
-            yield file.fileno()
+        yield file.fileno() if try_lock(file) else None
 
 
 def _spawn(

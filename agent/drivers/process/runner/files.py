@@ -71,3 +71,13 @@ def _short_path(path: Path) -> Generator[str]:
         with TemporaryDirectory(dir="/tmp") as holder:
             os.symlink(path.parent, f"{holder}/d")
             yield f"{holder}/d/{path.name}"
+
+
+def receive(peer: socket.socket, most: int) -> bytes | None:
+    """Return what has arrived, or None if nothing has. It is empty once the peer is gone."""
+    try:
+        return peer.recv(most)
+    except BlockingIOError:
+        return None
+    except OSError:
+        return b""

@@ -9,13 +9,12 @@ import socket
 from collections.abc import Callable
 from functools import partial
 
-from covey.agent.drivers.process.runner.files import RunnerFiles
+from covey.agent.drivers.process.runner.files import RunnerFiles, receive
 from covey.agent.drivers.process.runner.isolation.directory import Link
 from covey.agent.drivers.process.runner.isolation.environment import ProcessSpec
 from covey.agent.drivers.process.runner.loop import Loop, guarded
 from covey.agent.drivers.process.runner.state import PROTOCOL, Message, ProcessRun, encode
 from covey.agent.drivers.process.runner.tasks import Tasks
-from covey.agent.drivers.shared.process_table import ProcessTable
 
 
 class Connection:
@@ -60,12 +59,8 @@ class Connection:
             self._loop.watch(self._peer.fileno(), self._on_ready, writing=self._blocked)
 
     def _receive(self) -> bool:
-        try:
-            data = self._peer.recv(16 * 1024)
-        except BlockingIOError:
+        if (data := receive(self._peer, 16 * 1024)) is None:
             return False
-        except OSError:
-            data = b""
         if not data:
             self._shut()
             return False
@@ -85,13 +80,11 @@ class Connection:
 
 
 class Server:
-    def __init__(
-        self, files: RunnerFiles, loop: Loop, table: ProcessTable, listener: socket.socket
-    ) -> None:
+    def __init__(self, files: RunnerFiles, loop: Loop, listener: socket.socket) -> None:
         self._loop = loop
         self._listener = listener
         self._agent: Connection | None = None
-        self.tasks = Tasks(files, loop, table, self._publish)
+        self.tasks = Tasks(files, loop, self._publish)
         listener.setblocking(False)
         loop.watch(listener.fileno(), self._accept)
         attaching = files.listen(files.attach_socket)

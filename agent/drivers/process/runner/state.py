@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from covey.agent.drivers.process.runner.children.terminator import Tree
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.shared.files import load_state, state_files
-from covey.agent.drivers.shared.process_table import ProcessTable
 
 Message = dict[str, Any]
 End = Literal["unstartable", "exited", "stopped", "orphaned", "fenced"]
@@ -75,12 +73,6 @@ def load_run(files: RunnerFiles, uid: str) -> ProcessRun | None:
         return _read(files.runs / uid)
     except FileNotFoundError:
         return None
-
-
-def tree_of(run: ProcessRun, table: ProcessTable) -> Tree:
-    """Return a run's tree for a process that is not its parent, and so must allow for pid reuse."""
-    alive = run.boot == table.boot() and run.pid and run.birth and table.birth(run.pid) == run.birth
-    return Tree(run.mark, run.pid if alive else None)
 
 
 def _read(path: Path) -> ProcessRun:

@@ -14,10 +14,9 @@ from covey.agent.drivers.process.runner.children.spawn import (
     is_node_fault,
     why_unstartable,
 )
-from covey.agent.drivers.process.runner.children.terminator import Terminator, Tree
+from covey.agent.drivers.process.runner.children.terminator import Terminator, Tree, tree_of
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.isolation import cgroups
-from covey.agent.drivers.process.runner.isolation.cgroups import set_up_parents
 from covey.agent.drivers.process.runner.isolation.environment import (
     ProcessEnv,
     ProcessSpec,
@@ -29,18 +28,12 @@ from covey.agent.drivers.process.runner.isolation.mounts import can_mount
 from covey.agent.drivers.process.runner.leases import LeaseMonitor
 from covey.agent.drivers.process.runner.logs import delete_log
 from covey.agent.drivers.process.runner.loop import Loop, guarded
-from covey.agent.drivers.process.runner.state import (
-    READ_ONLY,
-    End,
-    ProcessRun,
-    encode,
-    load_runs,
-    tree_of,
-)
+from covey.agent.drivers.process.runner.state import READ_ONLY, End, ProcessRun, encode, load_runs
 from covey.agent.drivers.shared.commands import NOT_RUNNING
 from covey.agent.drivers.shared.files import save_state
-from covey.agent.drivers.shared.leases import claim_stop_signal, lease_clock
-from covey.agent.drivers.shared.process_table import COMMANDS_PER_MARK, ProcessTable, new_mark
+from covey.agent.drivers.shared.leases import lease_clock
+from covey.agent.drivers.shared.process_table import COMMANDS_PER_MARK, new_mark
+from covey.agent.drivers.shared.system import process_table
 
 _MARKS_PER_KIND = COMMANDS_PER_MARK // 2 - 1
 _REMOVAL_ATTEMPTS = 40
@@ -60,27 +53,20 @@ class Tasks:
     """Every method may be repeated."""
 
     def __init__(
-        self,
-        files: RunnerFiles,
-        loop: Loop,
-        table: ProcessTable,
-        publish: Callable[[ProcessRun], None],
+        self, files: RunnerFiles, loop: Loop, publish: Callable[[ProcessRun], None]
     ) -> None:
         self.runs = {run.uid: run for run in load_runs(files)}
-        self._files = files
-        self._loop = loop
-        self._table = table
-        self._boot = table.boot()
-        self._publish = publish
-        self._terminator = Terminator(loop, table)
-        self._children = Children(loop, table, self._on_any_exit)
+        self._files, self._loop, self._publish = files, loop, publish
+        self._boot = process_table().boot()
+        self._terminator = Terminator(loop, files)
+        self._children = Children(loop, self._on_any_exit)
         self._own: dict[str, Child] = {}
         self._inherited: dict[str, Tree] = {}
         self._leases = LeaseMonitor(files, loop, self._boot, self._on_lapse)
         self._check_numbers = itertools.count()
         self._attachment_numbers = itertools.count()
         self._closing = False
-        self._cgroup_parents, self._can_mount = set_up_parents(), can_mount()
+        self._cgroup_parents, self._can_mount = cgroups.set_up_parents(), can_mount()
         self.enforces = [*self._cgroup_parents, *([READ_ONLY] if self._can_mount else [])]
 
     def end_inherited(self, end: End) -> None:
@@ -92,15 +78,10 @@ class Tasks:
                 self._change(run.uid, end=self._end_of(run, end))
             elif run.end != "exited":
                 self._change(run.uid, end="orphaned")
-            tree = self._inherited[run.uid] = tree_of(run, self._table)
-            self._terminator.end(
-                tree,
-                partial(self._on_inherited_gone, run.uid),
-                unreaped=False,
-                number=run.signal,
-                grace=0 if run.end == "exited" else run.grace,
-                may_signal=partial(self._may_signal, run),
-            )
+            tree = self._inherited[run.uid] = tree_of(run)
+            rule = run._replace(grace=0) if run.end == "exited" else run
+            done = partial(self._on_inherited_gone, run.uid)
+            self._terminator.stop(tree, rule, done, unreaped=False)
 
     def start(
         self, uid: str, spec: ProcessSpec, signal: int, grace: float, *, leased: bool
@@ -112,10 +93,7 @@ class Tasks:
         if leased and expires is None:
             return False
         run = ProcessRun(uid, self._boot, new_mark(), signal=signal, grace=grace, expires=expires)
-        parents = {
-            name: parent for name, parent in self._cgroup_parents.items() if name in spec.limits
-        }
-        limits = cgroups.Cgroups(f"covey-{run.mark:x}", spec.limits, parents)
+        limits = cgroups.Cgroups(f"covey-{run.mark:x}", spec.limits, self._cgroup_parents)
         self.runs[uid] = run._replace(cgroups=limits.directories)
         self._spawn(self.runs[uid], spec, limits)
         return True
@@ -154,7 +132,7 @@ class Tasks:
             return
         self._own[uid] = Child(Tree(run.mark, pid), output, process_env, set())
         warning = "; ".join(filter(None, (*unenforced, unjoined)))
-        birth = self._table.birth(pid)
+        birth = process_table().birth(pid)
         self._change(uid, pid=pid, birth=birth, started=time.monotonic(), warning=warning)
 
     def configure(self, uid: str, signal: int, grace: float) -> None:
@@ -172,15 +150,8 @@ class Tasks:
         if run.end:
             return
         self._change(uid, end=self._end_of(run, "stopped"))
-        self._terminator.end(
-            self._own[uid].tree,
-            partial(self._on_gone, uid),
-            unreaped=True,
-            number=run.signal,
-            delay=delay,
-            grace=run.grace,
-            may_signal=partial(self._may_signal, run),
-        )
+        tree, done = self._own[uid].tree, partial(self._on_gone, uid)
+        self._terminator.stop(tree, run, done, unreaped=True, delay=delay)
 
     def execute(
         self, uid: str, command: Sequence[str], timeout: float, done: Callable[[CheckResult], None]
@@ -231,9 +202,6 @@ class Tasks:
         """While this runner was frozen or not yet there, the agent may have fenced the task."""
         return run.end or ("fenced" if self._leases.has_lapsed(run.uid) else otherwise)
 
-    def _may_signal(self, run: ProcessRun) -> bool:
-        return run.expires is None or claim_stop_signal(self._files.signalled / run.uid)
-
     def _on_lapse(self, uid: str, expires: float) -> None:
         if not self.runs[uid].lapsed:
             self.stop(uid)
@@ -251,16 +219,9 @@ class Tasks:
         if run.end:
             self._terminator.reaped(tree)
         elif end == "fenced":
-            self._terminator.end(
-                tree,
-                partial(self._on_gone, uid),
-                unreaped=False,
-                number=run.signal,
-                grace=run.grace,
-                may_signal=partial(self._may_signal, run),
-            )
+            self._terminator.stop(tree, run, partial(self._on_gone, uid), unreaped=False)
         else:
-            self._terminator.end(tree, partial(self._on_gone, uid), unreaped=False)
+            self._terminator.kill(tree, partial(self._on_gone, uid), unreaped=False)
 
     def _on_any_exit(self, pid: int, status: int) -> None:
         for uid, child in self._own.items():

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from covey.agent.drivers.process.runner.children.output import Pipe
 from covey.agent.drivers.process.runner.children.spawn import Children, why_unstartable
 from covey.agent.drivers.process.runner.children.terminator import Terminator, Tree, signal_tree
+from covey.agent.drivers.process.runner.files import receive
 from covey.agent.drivers.process.runner.isolation.environment import ProcessEnv
 from covey.agent.drivers.process.runner.loop import Loop
 from covey.agent.drivers.process.runner.state import encode
@@ -49,15 +50,11 @@ class Attachment:
     def kill(self) -> None:
         if self._tree and not self._killed:
             self._killed = True
-            self._terminator.end(self._tree, lambda: None, unreaped=True)
+            self._terminator.kill(self._tree, lambda: None, unreaped=True)
 
     def _receive(self) -> None:
-        try:
-            data = self._peer.recv(64 * 1024)
-        except BlockingIOError:
+        if (data := receive(self._peer, 64 * 1024)) is None:
             return
-        except OSError:
-            data = b""
         self._received += data
         if not data:
             self._hang_up()
@@ -191,7 +188,7 @@ class CheckCommand:
     def _on_timeout(self) -> None:
         if not self._exited:
             self._late = True
-            self._terminator.end(self._tree, lambda: self._finish(None), unreaped=True)
+            self._terminator.kill(self._tree, lambda: self._finish(None), unreaped=True)
 
     def _finish(self, status: int | None, error: str = "") -> None:
         self._pipe.close()

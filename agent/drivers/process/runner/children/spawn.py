@@ -12,7 +12,7 @@ from functools import partial
 from covey.agent.drivers.process.runner.isolation.environment import ProcessEnv
 from covey.agent.drivers.process.runner.isolation.users import SetupError
 from covey.agent.drivers.process.runner.loop import Loop, guarded
-from covey.agent.drivers.shared.process_table import ProcessTable
+from covey.agent.drivers.shared.system import process_table
 
 OnExit = Callable[[int], None]
 
@@ -21,11 +21,8 @@ _NODE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO, errno.EMFILE
 
 
 class Children:
-    def __init__(
-        self, loop: Loop, table: ProcessTable, on_any_exit: Callable[[int, int], None]
-    ) -> None:
+    def __init__(self, loop: Loop, on_any_exit: Callable[[int, int], None]) -> None:
         """`on_any_exit` gets a pid and its status."""
-        self._table = table
         self._on_any_exit = on_any_exit
         self._living: dict[int, tuple[subprocess.Popen[bytes], OnExit]] = {}
         loop.on_signal(signal.SIGCHLD, self.reap)
@@ -47,7 +44,7 @@ class Children:
         """
         terminal = stdin is not None and os.isatty(stdin)
         try:
-            with self._table.marking(mark, process_env.env) as marked:
+            with process_table().marking(mark, process_env.env) as marked:
                 start = partial(
                     subprocess.Popen[bytes],
                     command,

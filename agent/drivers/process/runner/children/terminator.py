@@ -13,11 +13,16 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Protocol
 
+from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.loop import Callback, guarded
+from covey.agent.drivers.process.runner.state import ProcessRun
+from covey.agent.drivers.shared.leases import claim_stop_signal
 from covey.agent.drivers.shared.process_table import COMMANDS_PER_MARK, Member, ProcessTable
+from covey.agent.drivers.shared.system import process_table
 
 _RESCANS = 4
 _POLL = 0.05
+_NO_GRACE = ProcessRun("", signal=signal.SIGKILL)
 
 
 class Tree:
@@ -26,6 +31,13 @@ class Tree:
         self.session = session
         self.program: int | None = None
         """What the main process, a shell, was running when it got the stop signal."""
+
+
+def tree_of(run: ProcessRun) -> Tree:
+    """Return a run's tree for a process that is not its parent, and so must allow for pid reuse."""
+    table = process_table()
+    alive = run.boot == table.boot() and run.pid and run.birth and table.birth(run.pid) == run.birth
+    return Tree(run.mark, run.pid if alive else None)
 
 
 def find_members(
@@ -131,54 +143,45 @@ class Timers(Protocol):
 
 
 class Termination:
-    def __init__(self, done: Callback, number: int, delay: float, grace: float) -> None:
-        self.done = done
-        self.signal = number
+    def __init__(self, done: Callback, run: ProcessRun, due: float, unreaped: bool) -> None:
+        self.done, self.run, self.due, self.unreaped = done, run, due, unreaped
         self.in_grace = False
         self.signalled: set[int] | None = None
         """The pids that have had the signal. None unless this terminator is the one to send it."""
-        self.grace = grace
-        self.due = time.monotonic() + delay
         self.kill_by = math.inf
-        self.unreaped = False
-        self.may_signal: Callable[[], bool] | None = None
 
 
 class Terminator:
     """Ends any number of trees, which share each scan of the process table."""
 
     def __init__(
-        self, loop: Timers, table: ProcessTable, runner: Callable[[], int | None] = os.getpid
+        self, loop: Timers, files: RunnerFiles, runner: Callable[[], int | None] = os.getpid
     ) -> None:
-        self._runner = runner
-        self._loop = loop
-        self._table = table
+        self._loop, self._files, self._runner = loop, files, runner
+        self._table = process_table()
         self._terminations: dict[Tree, Termination] = {}
         self._next = math.inf
         self._idle_until = 0.0
 
-    def end(
-        self,
-        tree: Tree,
-        done: Callback,
-        *,
-        unreaped: bool,
-        number: int = signal.SIGKILL,
-        delay: float = 0,
-        grace: float = 0,
-        may_signal: Callable[[], bool] | None = None,
+    def stop(
+        self, tree: Tree, run: ProcessRun, done: Callback, *, unreaped: bool, delay: float = 0
     ) -> None:
-        """End a tree. With `unreaped`, its main process is our child, and `reaped` must follow."""
-        self._terminations[tree] = termination = Termination(done, number, delay, grace)
-        termination.unreaped, termination.may_signal = unreaped, may_signal
-        self._scan_by(termination.due)
+        """End a tree with its run's signal and grace.
+
+        With `unreaped`, its main process is our child, and `reaped` must follow.
+        """
+        self._terminations[tree] = Termination(done, run, time.monotonic() + delay, unreaped)
+        self._scan_by(self._terminations[tree].due)
+
+    def kill(self, tree: Tree, done: Callback, *, unreaped: bool) -> None:
+        self.stop(tree, _NO_GRACE, done, unreaped=unreaped)
 
     def shorten(self, tree: Tree, kill_in: float) -> None:
         """Skip what is left of the delay, and send SIGKILL within this many seconds."""
-        termination, now = self._terminations[tree], time.monotonic()
-        termination.kill_by = min(termination.kill_by, now + kill_in)
-        termination.due = min(termination.due, termination.kill_by if termination.in_grace else now)
-        self._scan_by(termination.due)
+        ending, now = self._terminations[tree], time.monotonic()
+        ending.kill_by = min(ending.kill_by, now + kill_in)
+        ending.due = min(ending.due, ending.kill_by if ending.in_grace else now)
+        self._scan_by(ending.due)
 
     def reaped(self, tree: Tree) -> None:
         self._terminations[tree].unreaped = False
@@ -211,50 +214,42 @@ class Terminator:
                 self._advance(tree, members, now)
         finally:
             poll = time.monotonic() + _POLL
-            for termination in self._terminations.values():
-                self._scan_by(
-                    termination.due if termination.unreaped else min(termination.due, poll)
-                )
+            for ending in self._terminations.values():
+                self._scan_by(ending.due if ending.unreaped else min(ending.due, poll))
 
     def _advance(self, tree: Tree, members: set[int], now: float) -> None:
-        termination = self._terminations[tree]
-        if not termination.unreaped:
+        ending = self._terminations[tree]
+        run = ending.run
+        if not ending.unreaped:
             if not members:
                 guarded(self._terminations.pop(tree).done)
                 return
             if not any(in_session(pid, tree.session) for pid in members):
                 tree.session = None  # Its number is free for another process now.
-        if now < termination.due:
-            self._pass_signal(tree, termination, members)
-        elif (
-            termination.in_grace
-            or termination.signal == signal.SIGKILL
-            or now >= termination.kill_by
-        ):
+        if now < ending.due:
+            self._pass_signal(tree, ending, members)
+        elif ending.in_grace or run.signal == signal.SIGKILL or now >= ending.kill_by:
             signal_tree(tree, members, signal.SIGKILL)
-            termination.in_grace, termination.due = True, now + _POLL
+            ending.in_grace, ending.due = True, now + _POLL
         else:
-            if termination.may_signal is None or termination.may_signal():
-                termination.signalled = set()
-                self._pass_signal(tree, termination, members)
+            if run.expires is None or claim_stop_signal(self._files.signalled / run.uid):
+                ending.signalled = set()
+                self._pass_signal(tree, ending, members)
             signal_tree(tree, members, signal.SIGCONT)  # A suspended process must wake to act.
-            termination.in_grace, termination.due = (
-                True,
-                min(time.monotonic() + termination.grace, termination.kill_by),
-            )
+            ending.in_grace, ending.due = (True, min(time.monotonic() + run.grace, ending.kill_by))
 
-    def _pass_signal(self, tree: Tree, termination: Termination, members: set[int]) -> None:
-        if termination.signalled is None or members <= termination.signalled:
+    def _pass_signal(self, tree: Tree, ending: Termination, members: set[int]) -> None:
+        if ending.signalled is None or members <= ending.signalled:
             return
         known = {
-            pid: each for pid in members if (each := self._table.member(pid, termination.signal))
+            pid: each for pid in members if (each := self._table.member(pid, ending.run.signal))
         }
-        due = due_for_signal(known, termination.signalled)
+        due = due_for_signal(known, ending.signalled)
         if tree.session in due and is_waiting_shell(tree.session, known):
             tree.program = program_under_shell(known, set(due) - {tree.session})
         for pid in due:
-            termination.signalled.add(pid)
+            ending.signalled.add(pid)
             # A shell would dump core on SIGQUIT, and go on to its next command after SIGWINCH.
             in_the_way = not known[pid].catches and is_waiting_shell(pid, known)
             with suppress(OSError):
-                os.kill(pid, signal.SIGTERM if in_the_way else termination.signal)
+                os.kill(pid, signal.SIGTERM if in_the_way else ending.run.signal)

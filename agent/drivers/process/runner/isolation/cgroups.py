@@ -79,9 +79,8 @@ class Cgroups:
         self, name: str, limits: dict[str, float], parents: dict[str, CgroupParent]
     ) -> None:
         self._name, self._limits, self._parents = name, limits, parents
-        self.directories = tuple(
-            {str(parent.directory / name): None for parent in parents.values()}
-        )
+        used = (parents[controller] for controller in limits if controller in parents)
+        self.directories = tuple(dict.fromkeys(str(each.directory / name) for each in used))
 
     def create(self) -> tuple[tuple[str, ...], list[str]]:
         """Return the cgroups to join, and a warning for each limit that is not enforced."""
