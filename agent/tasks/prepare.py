@@ -1,9 +1,14 @@
 """All that comes before a task's programs start: admission, the preflight, and their launches."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
-from covey.agent.drivers.base import Launch, Unstartable
+import structlog
+
+from covey.agent.drivers.base import Driver, DriverUnavailable, Launch, Unstartable
 from covey.agent.drivers.registry import Drivers
 from covey.agent.node.disk import Disk
 from covey.agent.node.ports import HeldPort, held_ports
@@ -11,7 +16,6 @@ from covey.agent.tasks import lifecycle, reports
 from covey.agent.tasks.launch import NodeContext, prepare, published_ports
 from covey.agent.tasks.lifecycle import Observations, ProgramName, TaskConfig, TaskRecord
 from covey.agent.tasks.mounts import Mounts
-from covey.agent.tasks.preflight import Builds, PreflightRequest, TaskPreflight, pinned
 from covey.agent.tasks.records import TaskRecords
 from covey.agent.tasks.slot_order import SlotOrder
 from covey.schemas.manifest.capabilities import drivers_needed, granted, permissions_needed
@@ -19,9 +23,92 @@ from covey.schemas.objects.secrets import Contents, keys_used, spoken
 from covey.schemas.objects.task import Cause, TaskState
 from covey.schemas.protocol import Assignment, Report
 
+log = structlog.get_logger()
+
+Builds = dict[str, str]
+
+_RETRY = 0.5
 NO_ENGINE = "waiting for the Docker Engine"
 _BRIEF_WAIT = ""
 """A wait for a lease, a sync or the version's pins, which is too short to be worth a report."""
+
+
+class PreflightRequest(NamedTuple):
+    programs: Sequence[tuple[ProgramName, Driver, Launch]]
+    pins: Builds | None
+
+
+class TaskPreflight:
+    """Fetches a task's images, and checks all that can be checked before it starts."""
+
+    def __init__(self, changed: Callable[[], None]) -> None:
+        self.progress = ""
+        self.failure: Unstartable | None = None
+        self._changed = changed
+        self._wanted: PreflightRequest | None = None
+        self._running: tuple[PreflightRequest, asyncio.Task[None]] | None = None
+        self._passed: tuple[Builds | None, Builds] | None = None
+        """The pins that it was run with, and the images that it found."""
+
+    @property
+    def has_passed(self) -> bool:
+        return self._passed is not None
+
+    def result(self, pins: Builds | None) -> Builds | None:
+        """Return the builds that the preflight found, if it has passed for these pins."""
+        return self._passed[1] if self._passed and pins in self._passed else None
+
+    def under_way(self, pins: Builds | None) -> bool:
+        return self._wanted is not None and self._wanted.pins == pins
+
+    def submit(self, request: PreflightRequest | None) -> None:
+        """Set the request. `sync_tasks` then starts it, and cancels any other."""
+        self._wanted, self.progress = request, ""
+
+    def sync_tasks(self, group: asyncio.TaskGroup) -> None:
+        if self._running and self._running[0] is not self._wanted:
+            self._running[1].cancel()
+            self._running = None
+        if self._wanted and not self._running:
+            self._running = self._wanted, group.create_task(self._run(self._wanted))
+
+    async def _run(self, request: PreflightRequest) -> None:
+        found: Builds = {}
+        failure = None
+        for name, driver, launch in request.programs:
+            try:
+                build = await self._check(name, driver, pinned(launch, request.pins or found))
+            except Unstartable as error:
+                failure = Unstartable(reports.about(name, str(error)), error.cause)
+                break
+            if build and launch.program.image:
+                found[launch.program.image] = build
+        if request is self._wanted:
+            self.submit(None)
+            self.failure, self._passed = failure, None if failure else (request.pins, found)
+            self._changed()
+
+    async def _check(self, name: ProgramName, driver: Driver, launch: Launch) -> str | None:
+        while True:
+            try:
+                return await driver.preflight(launch, partial(self._note, name))
+            except DriverUnavailable as error:
+                self._note(name, str(error))
+            except Unstartable:
+                raise
+            except Exception as error:  # One odd image must not end the agent.
+                log.exception("cannot prepare a task", task=launch.uid)
+                raise Unstartable(f"cannot prepare it: {error!r}") from error
+            await asyncio.sleep(_RETRY)
+
+    def _note(self, name: ProgramName, progress: str) -> None:
+        if self._wanted:
+            self.progress = reports.about(name, progress)
+            self._changed()
+
+
+def pinned(launch: Launch, pins: Mapping[str, str] | None) -> Launch:
+    return replace(launch, pinned_image=pins.get(launch.program.image or "") if pins else None)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
