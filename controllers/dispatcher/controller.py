@@ -15,9 +15,9 @@ from covey.bus.messaging.client import Message, Messenger
 from covey.bus.store.side_hash import cluster_identity
 from covey.common.background import first_to_end, wait_for_event
 from covey.controllers.dispatcher import volume_inventory
-from covey.controllers.dispatcher.bus_check import BusCheck
 from covey.controllers.dispatcher.joins import NewNodeQueue
 from covey.controllers.dispatcher.leader import Leader, just_placed, node_of
+from covey.controllers.dispatcher.node_down import BusCheck
 from covey.controllers.domain.indexes import TasksByNode
 from covey.controllers.runtime.controller import Controller, Term
 from covey.controllers.runtime.decision import Decision, Moment

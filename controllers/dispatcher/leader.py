@@ -11,12 +11,11 @@ from covey.bus.cache.view import Change, View
 from covey.bus.crypto.keyring import Keyring
 from covey.bus.crypto.sealing import JOIN, ClusterIdentity
 from covey.bus.errors import Unavailable
-from covey.controllers.dispatcher.bus_check import BusCheck
 from covey.controllers.dispatcher.fencing import Fencing, fence_times
 from covey.controllers.dispatcher.flow_control import UpdateBatcher, ends_burst
 from covey.controllers.dispatcher.image_pins import nodes_using
 from covey.controllers.dispatcher.joins import Joins
-from covey.controllers.dispatcher.node_down import NodeTimeout, record_node_down
+from covey.controllers.dispatcher.node_down import BusCheck, NodeTimeout, record_node_down
 from covey.controllers.dispatcher.reports import confirm_readiness, record_node_up
 from covey.controllers.dispatcher.session_manager import SessionManager
 from covey.controllers.dispatcher.volume_inventory import VOLUMES

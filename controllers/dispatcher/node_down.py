@@ -4,6 +4,7 @@ If no node is heard, the control plane may be the one that is cut off. A task is
 `lost_at`, from which the time to replace it would count.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -132,3 +133,31 @@ def _never_released(task: Task, timeout: NodeTimeout) -> bool:
     """A task is told to run only after the write that clears `replaces`, and so holds no lease."""
     placed, era_began = task.placement, timeout.era_began
     return bool(task.spec.replaces and placed and era_began and placed.at > era_began)
+
+
+class BusCheck:
+    """Follows the echoes that the dispatcher sends itself on the heartbeats' connection."""
+
+    def __init__(self, clock: Callable[[], float], node_timeout: float) -> None:
+        self._clock = clock
+        self._longest_gap = max(1.0, node_timeout / 3)
+        self._until = float("-inf")
+        """Heartbeats that were sent before this have had their chance to arrive."""
+        self._since = float("inf")
+        """When the present unbroken run of echoes began."""
+
+    @property
+    def healthy(self) -> bool:
+        return self._clock() - self._until < self._longest_gap
+
+    def silence(self, last_heard: float) -> float:
+        """How long a node has certainly been silent. A break in the echoes restarts the count."""
+        return self._until - max(last_heard, self._since)
+
+    def reconnected(self) -> None:
+        self._since = self._clock()
+
+    def echoed(self, sent: float) -> None:
+        if sent - self._until > self._longest_gap:
+            self._since = sent
+        self._until = max(self._until, sent)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence, Set
 
 from covey.bus.cache.view import Index, add_or_discard
-from covey.controllers.scheduler.requests import Requests
+from covey.controllers.scheduler.usage import Requests
 from covey.schemas import Node
 from covey.schemas.manifest.capabilities import grants_of, grants_on, restrictions_on
 from covey.schemas.manifest.constraints import (

@@ -5,9 +5,13 @@ from dataclasses import replace
 from typing import NamedTuple, Self
 
 from covey.controllers.runtime.decision import Decision
-from covey.controllers.scheduler.filters import Filter, and_list, capacity_filters
+from covey.controllers.scheduler.filters import (
+    Filter,
+    and_list,
+    capacity_filters,
+    eligibility_filters,
+)
 from covey.controllers.scheduler.state import SchedulingState
-from covey.controllers.scheduler.static_filters import eligibility_filters
 from covey.schemas import Task
 from covey.schemas.objects.task import Cause
 

@@ -17,10 +17,9 @@ from covey.controllers.scheduler.pending_reason import (
     waits_for_predecessor,
 )
 from covey.controllers.scheduler.queue import Queue, QueueKey, QueueOrder
-from covey.controllers.scheduler.requests import Requests
 from covey.controllers.scheduler.score import Ranking
 from covey.controllers.scheduler.state import SchedulingState
-from covey.controllers.scheduler.usage import Predecessors, reservation_of
+from covey.controllers.scheduler.usage import Predecessors, Requests, reservation_of
 from covey.controllers.scheduler.volumes import (
     holder_of,
     pinned_reasons,

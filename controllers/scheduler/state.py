@@ -6,8 +6,7 @@ from itertools import repeat
 from covey.bus.cache.view import View
 from covey.controllers.runtime.decision import Moment
 from covey.controllers.scheduler.ports import HeldPorts, PortPlan
-from covey.controllers.scheduler.requests import Requests
-from covey.controllers.scheduler.usage import NodeResources, ReplicaCounts, ResourceIndex
+from covey.controllers.scheduler.usage import NodeResources, ReplicaCounts, Requests, ResourceIndex
 from covey.schemas import Node
 from covey.schemas.objects.task import Placement
 

@@ -1,16 +1,51 @@
-"""What placed tasks reserve on each node. Even an unwanted or lost task does, until it ends."""
+"""What a task requests, and what placed tasks reserve: even unwanted or lost, until they end."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from sortedcontainers import SortedList
 
 from covey.bus.cache.view import Grouping, Index, count_in
-from covey.controllers.scheduler.requests import Amounts, millicores
 from covey.schemas import Node, Task
+from covey.schemas.manifest.capabilities import NodeCapabilities
+from covey.schemas.manifest.models.policies import PlacementRules
+from covey.schemas.manifest.models.task import Port
 from covey.schemas.objects.node import Capacity
+from covey.schemas.objects.run_spec import RunSpec
 from covey.schemas.objects.task import Placement, Slot
+
+
+def millicores(cores: float) -> int:
+    return round(cores * 1000)
+
+
+class Amounts(NamedTuple):
+    """Integers, so that sums can be undone exactly: millicores and bytes."""
+
+    cpu: int = 0
+    memory: int = 0
+    disk: int = 0
+
+
+class Requests(NamedTuple):
+    amounts: Amounts
+    capabilities: NodeCapabilities
+    network: str
+    ports: dict[str, Port]
+    rules: PlacementRules
+    volumes: frozenset[str]
+
+    @classmethod
+    def of(cls, spec: RunSpec, namespace: str | None) -> Self:
+        task = spec.task
+        reserved = [program.resources for program in task.programs.values()]
+        cpu = sum(millicores(each.cpu) for each in reserved)
+        amounts = Amounts(cpu, sum(each.memory for each in reserved), task.disk)
+        capabilities = NodeCapabilities.needed_by(task, namespace)
+        return cls(
+            amounts, capabilities, task.network_mode, task.ports, spec.placement, task.volume_names
+        )
 
 
 def reservation_of(task: Task | None) -> Placement | None:

@@ -6,13 +6,15 @@ from dataclasses import replace
 from covey.bus.cache.view import Change, View
 from covey.controllers.domain.volumes.slots import make_volumes, tasks_given, volumes_of
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.controllers.scheduler.filters import and_list, capacity_filters, nodes_phrase
-from covey.controllers.scheduler.pending_reason import PendingReason, waits_for_predecessor
-from covey.controllers.scheduler.state import SchedulingState
-from covey.controllers.scheduler.static_filters import (
+from covey.controllers.scheduler.filters import (
+    and_list,
+    capacity_filters,
     closed_because,
     eligibility_filters,
+    nodes_phrase,
 )
+from covey.controllers.scheduler.pending_reason import PendingReason, waits_for_predecessor
+from covey.controllers.scheduler.state import SchedulingState
 from covey.schemas import Availability, Node, NodeState, Task, TaskState
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.task import Cause, Placement, VolumeHold

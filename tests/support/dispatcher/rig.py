@@ -16,8 +16,8 @@ from covey.bus.crypto.sealing import (
     public_key_of,
 )
 from covey.controllers import Decision, Moment
-from covey.controllers.dispatcher.bus_check import BusCheck
 from covey.controllers.dispatcher.leader import Leader
+from covey.controllers.dispatcher.node_down import BusCheck
 from covey.controllers.domain.rollouts import start
 from covey.schemas import Metadata, Node, Task, TaskState
 from covey.schemas.objects.kinds import KINDS

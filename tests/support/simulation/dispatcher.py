@@ -6,9 +6,9 @@ from types import SimpleNamespace
 from covey.bus.crypto.keyring import Keyring
 from covey.bus.crypto.sealing import SEALED, ClusterIdentity
 from covey.bus.errors import Unavailable
-from covey.controllers.dispatcher.bus_check import BusCheck
 from covey.controllers.dispatcher.controller import Dispatcher
 from covey.controllers.dispatcher.leader import Leader
+from covey.controllers.dispatcher.node_down import BusCheck
 from tests.support.simulation.process import LEASE, Process
 
 NODE_TIMEOUT = 15.0
