@@ -59,7 +59,7 @@ class Dispatcher(Controller[str]):
         self._echo_seconds = min(0.25, self._timeout / 10)
         self._bus_check = bus_check = BusCheck(time.monotonic, self._timeout)
         self._messenger.subscribe(
-            self._echo_subject, lambda echo: bus_check.echoed(float(echo.data))
+            self._echo_subject, lambda echo: bus_check.heard(float(echo.data))
         )
         self._messenger.on_connect += bus_check.reconnected, self._send_echo
         self._new_nodes = NewNodeQueue()

@@ -87,7 +87,7 @@ class Leader:
         self.joins.settle_contests()
         if sessions.strangers.unrecorded(term.view):
             term.wake(_OWN_RECORDS)
-        fleet_reachable = sessions.fleet_heartbeats.steady(self._clock())
+        fleet_reachable = sessions.fleet_heartbeats.steady()
         for name, node in term.view.all(Node).items():
             if node.status.state is NodeState.READY and self._timed_out(name):
                 sessions.end_session(name)
@@ -119,7 +119,7 @@ class Leader:
             silent_for=timedelta(seconds=self._bus_check.silence(last_renewal)),
             limit=self._settings.node_timeout,
             orphan_after=self._settings.orphan_after,
-            fleet_reachable=sessions.fleet_heartbeats.steady(self._clock()),
+            fleet_reachable=sessions.fleet_heartbeats.steady(),
             era_began=self.term.era_began,
         )
         decision = record_node_down(view, key, timeout, moment.now)

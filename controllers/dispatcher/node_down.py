@@ -36,23 +36,51 @@ class NodeTimeout:
     """The store has forgotten nothing that was written since."""
 
 
-class FleetHeartbeats:
+class _Signal:
+    """Something that should be heard often, and since when it has been without a long gap."""
+
+    def __init__(self, clock: Callable[[], float], longest_gap: float) -> None:
+        self._clock, self._longest_gap = clock, longest_gap
+        self._since, self._latest = float("inf"), float("-inf")
+
+    @property
+    def healthy(self) -> bool:
+        return self._clock() - self._latest < self._longest_gap
+
+    def heard(self, at: float) -> None:
+        if at - self._latest > self._longest_gap:
+            self._since = at
+        self._latest = max(self._latest, at)
+
+
+class BusCheck(_Signal):
+    """The dispatcher's echoes to itself, which keep it from blaming a node for its own outage.
+
+    They share the heartbeats' connection, so what was sent before an echo has had time to arrive.
+    """
+
+    def __init__(self, clock: Callable[[], float], timeout: float) -> None:
+        super().__init__(clock, max(1.0, timeout / 3))
+
+    def silence(self, last_heard: float) -> float:
+        """How long a node has certainly been silent. A break in the echoes restarts the count."""
+        return self._latest - max(last_heard, self._since)
+
+    def reconnected(self) -> None:
+        self._since = self._clock()
+
+
+class FleetHeartbeats(_Signal):
     """Whether any heartbeats arrive. If none do, a node's silence does not show that it failed."""
 
-    def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
+    def __init__(self, clock: Callable[[], float], timeout: float) -> None:
         # Longer than between two heartbeats, and over before the first silent node times out.
-        self._longest_gap = timeout / 2
-        self._since = self._latest = float("-inf")
+        super().__init__(clock, timeout / 2)
+        self._timeout = timeout
 
-    def heard(self, now: float) -> None:
-        if now - self._latest > self._longest_gap:
-            self._since = now
-        self._latest = now
-
-    def steady(self, now: float) -> bool:
+    def steady(self) -> bool:
         """Whether heartbeats have been getting through for a whole timeout."""
-        return now - self._latest <= self._longest_gap and now - self._since >= self._timeout
+        return self.healthy and self._clock() - self._since >= self._timeout
 
 
 def record_node_down(view: View, name: str, timeout: NodeTimeout, now: datetime) -> Decision:
@@ -133,31 +161,3 @@ def _never_released(task: Task, timeout: NodeTimeout) -> bool:
     """A task is told to run only after the write that clears `replaces`, and so holds no lease."""
     placed, era_began = task.placement, timeout.era_began
     return bool(task.spec.replaces and placed and era_began and placed.at > era_began)
-
-
-class BusCheck:
-    """Follows the echoes that the dispatcher sends itself on the heartbeats' connection."""
-
-    def __init__(self, clock: Callable[[], float], node_timeout: float) -> None:
-        self._clock = clock
-        self._longest_gap = max(1.0, node_timeout / 3)
-        self._until = float("-inf")
-        """Heartbeats that were sent before this have had their chance to arrive."""
-        self._since = float("inf")
-        """When the present unbroken run of echoes began."""
-
-    @property
-    def healthy(self) -> bool:
-        return self._clock() - self._until < self._longest_gap
-
-    def silence(self, last_heard: float) -> float:
-        """How long a node has certainly been silent. A break in the echoes restarts the count."""
-        return self._until - max(last_heard, self._since)
-
-    def reconnected(self) -> None:
-        self._since = self._clock()
-
-    def echoed(self, sent: float) -> None:
-        if sent - self._until > self._longest_gap:
-            self._since = sent
-        self._until = max(self._until, sent)

@@ -63,7 +63,7 @@ class SessionManager:
         self._term, self._clock, self._send = term, clock, send
         self.identity, self.timeout, self.fencing = identity, timeout, fencing
         self.connections: dict[str, NodeConnection] = {}
-        self.fleet_heartbeats = FleetHeartbeats(timeout)
+        self.fleet_heartbeats = FleetHeartbeats(clock, timeout)
         self.strangers = StrangerLog(term.view, clock, timeout)
         self.secrets = SecretCache()
         self.volumes = VolumeInventory()

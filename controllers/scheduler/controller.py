@@ -74,23 +74,12 @@ def _queues_for_node(view: View, change: Change) -> list[QueueKey]:
     return [*by_node.get(change.obj.metadata.key, ()), *by_node.get(None, ())]
 
 
-def _queues_after_task(view: View, change: Change) -> list[QueueKey]:
+def _queues_after_task(view: View, change: Change) -> Iterator[QueueKey]:
     pending, (old, new) = view.index(PendingQueues), change
     assert isinstance(old, Task | None) and isinstance(new, Task | None)
-    return [*_own_queues(pending, old, new), *_sharing_node(view, pending, old, new)]
-
-
-def _own_queues(pending: PendingQueues, old: Task | None, new: Task | None) -> Iterable[QueueKey]:
-    """The queue that a task joins, and the one that it leaves, where others move up."""
-    before, after = queue_key(old), queue_key(new)
-    if old and new and before == after and old.spec is new.spec:
-        return ()
-    return [key for key in (before, after) if key and key in pending.queues]
-
-
-def _sharing_node(
-    view: View, pending: PendingQueues, old: Task | None, new: Task | None
-) -> Iterator[QueueKey]:
+    if not (old and new and queue_key(old) == queue_key(new) and old.spec is new.spec):
+        # The queue that the task joins, and the one that it leaves, where others move up.
+        yield from (key for key in map(queue_key, (old, new)) if key and key in pending.queues)
     before, after = reservation_of(old), reservation_of(new)
     if before is after:
         return

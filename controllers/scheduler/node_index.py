@@ -58,9 +58,9 @@ class NodeIndex(Index):
         """The open nodes with the capabilities that meet the constraints, full ones included."""
         capabilities = requests.capabilities
         names, *others = (
-            *(self._open_by_driver.get(driver, _NO_NODES) for driver in capabilities.drivers),
-            *(self._allowing(each, capabilities.namespace) for each in capabilities.permissions),
-            *(self._by_restriction.get(each, _NO_NODES) for each in capabilities.restrictions),
+            *map(self.with_driver, capabilities.drivers),
+            *(self.allowing(each, capabilities.namespace) for each in capabilities.permissions),
+            *map(self.enforcing, capabilities.restrictions),
         )
         if only is not None:
             names = names & {only}
@@ -72,10 +72,16 @@ class NodeIndex(Index):
             names = names & having if equal else names - having
         return names
 
-    def _allowing(self, permission: str, namespace: str | None) -> Set[str]:
-        to_all, to_one = (
-            self._by_grant.get(g, _NO_NODES) for g in grants_of(permission, namespace)
-        )
+    def with_driver(self, driver: str) -> Set[str]:
+        """Only the open nodes."""
+        return self._open_by_driver.get(driver, _NO_NODES)
+
+    def enforcing(self, restriction: str) -> Set[str]:
+        return self._by_restriction.get(restriction, _NO_NODES)
+
+    def allowing(self, permission: str, namespace: str | None) -> Set[str]:
+        grants = grants_of(permission, namespace)
+        to_all, to_one = (self._by_grant.get(grant, _NO_NODES) for grant in grants)
         return to_all | to_one if to_one else to_all
 
     def domains(self, spread: Sequence[str], nodes: Collection[str]) -> Iterator[Domain]:

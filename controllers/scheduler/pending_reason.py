@@ -1,6 +1,6 @@
 """Why no node can take a task."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -43,13 +43,12 @@ def diagnose(state: SchedulingState, eligible: Set[str]) -> Diagnosis:
     names = state.nodes.keys() & {state.pinned_to} if state.pinned_to else state.nodes.keys()
     misses = [
         *_group_by_filter(sorted(names - eligible), eligibility_filters(state)),
-        *_group_by_filter(sorted(eligible), list(capacity_filters(state))),
+        *_group_by_filter(sorted(eligible), capacity_filters(state)),
     ][::-1]
     if not misses:
         absent = f"Its node, {state.pinned_to}, is not in the cluster."
-        empty = PendingReason(
-            Cause.NO_NODE, absent if state.pinned_to else "The cluster has no nodes."
-        )
+        reason = absent if state.pinned_to else "The cluster has no nodes."
+        empty = PendingReason(Cause.NO_NODE, reason)
         return Diagnosis(empty, [empty])
 
     (nearest, refused), *others = misses
@@ -68,7 +67,7 @@ def diagnose(state: SchedulingState, eligible: Set[str]) -> Diagnosis:
     return Diagnosis(PendingReason(nearest.cause, reason, closest), generic)
 
 
-def _group_by_filter(nodes: list[str], filters: list[Filter]) -> list[tuple[Filter, list[str]]]:
+def _group_by_filter(nodes: list[str], filters: Iterable[Filter]) -> list[tuple[Filter, list[str]]]:
     """The nodes, grouped by the first filter that refuses them."""
     misses: list[tuple[Filter, list[str]]] = []
     for check in filters:

@@ -9,7 +9,6 @@ from covey.controllers.domain.indexes import TasksBySlot
 from covey.controllers.domain.run_specs import find_run_spec
 from covey.controllers.domain.volumes.slots import volumes_of
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.controllers.scheduler.node_index import NodeIndex
 from covey.controllers.scheduler.pending_reason import (
     Diagnosis,
     PendingReason,
@@ -21,7 +20,6 @@ from covey.controllers.scheduler.score import Ranking
 from covey.controllers.scheduler.state import SchedulingState
 from covey.controllers.scheduler.usage import Predecessors, Requests, reservation_of
 from covey.controllers.scheduler.volumes import (
-    holder_of,
     pinned_reasons,
     roll_call_reason,
     with_volumes,
@@ -45,72 +43,129 @@ def stop_retired(queue: Queue, decision: Decision, moment: Moment) -> None:
         decision.update(task, status=status)
 
 
-@dataclass(slots=True)
-class _Assigner:
-    view: View
-    state: SchedulingState
-    decision: Decision
-    moment: Moment
-    nodes: set[str] = field(default_factory=set[str])
-    """The nodes that the decision has placed a task on."""
-
-    def assign(self, task: Task, placement: Placement) -> None:
-        decision = self.decision
-        if names := self.state.requests.volumes:
-            placement = with_volumes(self.view, task, placement, names, decision, self.moment)
-        decision.update(task, placement=placement, status=_ASSIGNED)
-        decision.guard(task, "spec")
-        if placement.node not in self.nodes:
-            self.nodes.add(placement.node)
-            decision.guard(self.state.nodes[placement.node], "metadata", "spec", "status")
-
-
 def place_wanted(
     view: View, key: QueueKey, queue: Queue, decision: Decision, moment: Moment
 ) -> None:
     if not queue.wanted:
         return
-    first, spec = queue.wanted[queue.in_order[0]], find_run_spec(view, key.version)
+    first, spec = queue.wanted.peekitem(0)[1], find_run_spec(view, key.version)
     if spec is None:
         reason = PendingReason(None, f"Its version, {key.version}, is not stored.")
-        _explain_all(queue, reason, decision)
-        return
-    requests = Requests.of(spec, first.metadata.namespace)
-    if requests.volumes and first.service_key is None:
+    elif spec.task.volume_names and first.service_key is None:
         reason = PendingReason(Cause.VOLUME, "Only the tasks of a service can have named volumes.")
-        _explain_all(queue, reason, decision)
+    else:
+        requests = Requests.of(spec, first.metadata.namespace)
+        _Placer(view, first.owner_key, requests, key.node, decision, moment).place(queue)
         return
-    if queue.staged:
-        written = len(decision.changes)
-        queue = _place_staged(view, key, requests, queue, decision, moment)
-        if len(decision.changes) > written or not queue.wanted:
-            return  # The rest must see what these took, so they wait for the next pass.
-    _place(view, key, requests, queue, decision, moment)
+    outdated = (tasks for stored, tasks in queue.by_reason.items() if stored != reason)
+    _explain(((task, reason) for tasks in outdated for task in tasks.values()), decision)
 
 
-def _place_staged(
-    view: View, key: QueueKey, requests: Requests, queue: Queue, decision: Decision, moment: Moment
-) -> Queue:
-    """Place each staged task as if its predecessor had ended. Returns a queue of the others."""
-    others, detailed = Queue(), DETAILED_SLOTS
-    with view.supposing() as keep:
-        for order, task in [(order, queue.wanted[order]) for order in queue.in_order]:
-            if decision.full:
+@dataclass(slots=True)
+class _Placer:
+    """One decision for one queue."""
+
+    view: View
+    owner: str
+    requests: Requests
+    pinned_to: str | None
+    decision: Decision
+    moment: Moment
+    guarded: set[str] = field(default_factory=set[str])
+    """The nodes that the decision has placed a task on."""
+
+    def place(self, queue: Queue) -> None:
+        if queue.staged:
+            written = len(self.decision.changes)
+            queue = self._place_staged(queue)
+            if len(self.decision.changes) > written or not queue.wanted:
+                return  # The rest must see what these took, so they wait for the next pass.
+        self._place_together(queue, DETAILED_SLOTS)
+
+    def _place_staged(self, queue: Queue) -> Queue:
+        """Place each staged task as if its predecessor had ended. Returns a queue of the others."""
+        view, decision, others, detailed = self.view, self.decision, Queue(), DETAILED_SLOTS
+        with view.supposing() as keep:
+            for task in list(queue.wanted.values()):
+                if decision.full:
+                    break
+                if not (earlier := _replaced_task(view, task)):
+                    others.add_wanted(task)
+                    continue
+                alone, written = Queue(), len(decision.changes)
+                alone.add_wanted(task)
+                with view.supposing() as suppose:
+                    ended = replace(earlier.status, state=TaskState.STOPPED)
+                    suppose(Change(earlier, replace(earlier, status=ended)))
+                    self._place_together(alone, detailed)
+                for change in decision.changes[written:]:
+                    keep(change)
+                if detailed and view.all(Task)[task.metadata.key].placement is None:
+                    detailed -= 1
+        return others
+
+    def _place_together(self, queue: Queue, detailed: int) -> None:
+        state = SchedulingState(self.view, self.owner, self.requests, self.pinned_to)
+        if self.requests.volumes:
+            queue = self._place_pinned(state, queue)
+            if state.placed or not queue.wanted:
+                return  # A ranking starts from the view, so the rest wait for the next pass.
+        predecessors = self.view.index(Predecessors)
+        eligible = state.node_index.eligible(self.requests, self.pinned_to)
+        ranking = Ranking(state, eligible)
+
+        placed: set[QueueOrder] = set()
+        held_back: list[Task] = []
+        for order, task in queue.wanted.items():
+            if self.decision.full:
+                return
+            excluded = [earlier.node for earlier in predecessors[self.owner, task.slot].values()]
+            failed_on = task.spec.restarts.failed_on if task.spec.restarts else ()
+            if placement := ranking.place(excluded, failed_on, self.moment):
+                placed.add(order)
+                self._assign(task, placement)
+            elif ranking.best():
+                held_back.append(task)
+            else:
                 break
-            if not (earlier := _replaced_task(view, task)):
-                others.add_wanted(order, task)
+
+        if len(placed) == len(queue.wanted):
+            return
+        if ranking.best():
+            reasons = ((task, _held_back_by(task, predecessors, ranking)) for task in held_back)
+        else:
+            reasons = _outdated_reasons(queue, placed, diagnose(state, eligible), detailed)
+        _explain(reasons, self.decision)
+
+    def _place_pinned(self, state: SchedulingState, queue: Queue) -> Queue:
+        """Place or explain the tasks whose volumes fix their node. Returns the others' queue."""
+        view, decision, others = self.view, self.decision, Queue()
+        slots: set[Slot] = set()
+        for task in queue.wanted.values():
+            if decision.full or task.slot in slots:
                 continue
-            alone, written = Queue(), len(decision.changes)
-            alone.add_wanted(order, task)
-            with view.supposing() as suppose:
-                ended = replace(earlier.status, state=TaskState.STOPPED)
-                suppose(Change(earlier, replace(earlier, status=ended)))
-                _place(view, key, requests, alone, decision, moment, detailed)
-            for change in decision.changes[written:]:
-                keep(change)
-            if detailed and view.all(Task)[task.metadata.key].placement is None:
-                detailed -= 1
-    return others
+            slots.add(task.slot)  # Its second task must see what became of the first.
+            if held := roll_call_reason(view, task, self.requests.volumes, self.moment):
+                held.record(task, decision)
+            elif not (volumes := volumes_of(view, task)):
+                others.add_wanted(task)
+            elif not (reasons := list(pinned_reasons(view, state, task, volumes))):
+                self._assign(task, state.reserve(volumes[0].spec.node, self.moment))
+            elif self.pinned_to and reasons[0].cause is Cause.VOLUME:
+                others.add_wanted(task)  # A global task has no other node, volume or not.
+            elif PendingReason.of(task) not in reasons:
+                reasons[0].record(task, decision)
+        return others
+
+    def _assign(self, task: Task, placement: Placement) -> None:
+        decision = self.decision
+        if names := self.requests.volumes:
+            placement = with_volumes(self.view, task, placement, names, decision, self.moment)
+        decision.update(task, placement=placement, status=_ASSIGNED)
+        decision.guard(task, "spec")
+        if placement.node not in self.guarded:
+            self.guarded.add(placement.node)
+            decision.guard(self.view.all(Node)[placement.node], "metadata", "spec", "status")
 
 
 def _replaced_task(view: View, task: Task) -> Task | None:
@@ -120,89 +175,11 @@ def _replaced_task(view: View, task: Task) -> Task | None:
     return earlier if held and (node := view.get(Node, held.node)) and node.open else None
 
 
-def _place(
-    view: View,
-    key: QueueKey,
-    requests: Requests,
-    queue: Queue,
-    decision: Decision,
-    moment: Moment,
-    detailed: int = DETAILED_SLOTS,
-) -> None:
-    owner = queue.wanted[queue.in_order[0]].owner_key
-    state = SchedulingState(view, owner, requests, key.node)
-    assigner = _Assigner(view, state, decision, moment)
-    if state.requests.volumes:
-        queue = _place_pinned(assigner, queue)
-        if assigner.nodes or not queue.wanted:
-            return  # A ranking starts from the view, so the rest wait for the next pass.
-    node_index, predecessors = view.index(NodeIndex), view.index(Predecessors)
-    eligible = node_index.eligible(state.requests, key.node)
-    ranking = Ranking(state, node_index, eligible)
-
-    placed: set[QueueOrder] = set()
-    held_back: list[Task] = []
-    for order in queue.in_order:
-        if decision.full:
-            return
-        task = queue.wanted[order]
-        excluded = [earlier.node for earlier in predecessors[owner, task.slot].values()]
-        failed_on = task.spec.restarts.failed_on if task.spec.restarts else ()
-        if placement := ranking.place(excluded, failed_on, moment):
-            placed.add(order)
-            assigner.assign(task, placement)
-        elif ranking.best():
-            held_back.append(task)
-        else:
-            break
-
-    if len(placed) == len(queue.wanted):
-        return
-    if ranking.best():
-        reasons = ((task, _held_back_by(task, predecessors, ranking)) for task in held_back)
-    else:
-        reasons = _outdated_reasons(queue, placed, diagnose(state, eligible), detailed)
-    _explain(reasons, decision)
-
-
 def _explain(reasons: Iterable[tuple[Task, PendingReason]], decision: Decision) -> None:
     for task, reason in reasons:
         if decision.full:
             return
         reason.record(task, decision)
-
-
-def _explain_all(queue: Queue, reason: PendingReason, decision: Decision) -> None:
-    outdated = (tasks for stored, tasks in queue.by_reason.items() if stored != reason)
-    _explain(((task, reason) for tasks in outdated for task in tasks.values()), decision)
-
-
-def _place_pinned(assigner: _Assigner, queue: Queue) -> Queue:
-    """Place or explain the tasks whose volumes fix their node. Returns a queue of the others."""
-    view, state, decision = assigner.view, assigner.state, assigner.decision
-    others = Queue()
-    slots: set[Slot] = set()
-    for order in queue.in_order:
-        task = queue.wanted[order]
-        if decision.full or task.slot in slots:
-            continue
-        slots.add(task.slot)  # Its second task must see what became of the first.
-        if held := roll_call_reason(view, task, state.requests.volumes, assigner.moment):
-            held.record(task, decision)
-            continue
-        if not (volumes := volumes_of(view, task)):
-            others.add_wanted(order, task)
-            continue
-        node = volumes[0].spec.node
-        leaving = view.index(Predecessors)[task.owner_key, task.slot].values()
-        earlier = holder_of(view, volumes) or next((t for t in leaving if t.node == node), None)
-        if not (reasons := list(pinned_reasons(state, volumes, earlier))):
-            assigner.assign(task, state.reserve(node, assigner.moment))
-        elif state.pinned_to and reasons[0].cause is Cause.VOLUME:
-            others.add_wanted(order, task)  # A global task has no other node, volume or not.
-        elif PendingReason.of(task) not in reasons:
-            reasons[0].record(task, decision)
-    return others
 
 
 def _held_back_by(task: Task, predecessors: Predecessors, ranking: Ranking) -> PendingReason:
@@ -215,7 +192,7 @@ def _outdated_reasons(
     queue: Queue, placed: set[QueueOrder], found: Diagnosis, detailed: int
 ) -> Iterator[tuple[Task, PendingReason]]:
     """The lowest slots get the detailed reason. The others keep theirs while it is true."""
-    first = list(islice((order for order in queue.in_order if order not in placed), detailed))
+    first = list(islice((order for order in queue.wanted if order not in placed), detailed))
     for order in first:
         yield queue.wanted[order], found.detailed
     for reason, tasks in queue.by_reason.items():

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sortedcontainers import SortedList
+from sortedcontainers import SortedDict
 
 from covey.bus.cache.view import Index, count_in
 from covey.controllers.scheduler.pending_reason import PendingReason
@@ -35,9 +35,8 @@ QueueOrder = tuple[int, str]
 
 @dataclass(slots=True)
 class Queue:
-    wanted: dict[QueueOrder, Task] = field(default_factory=dict[QueueOrder, Task])
-    in_order: SortedList[QueueOrder] = field(default_factory=SortedList[QueueOrder])
-    """The keys of `wanted`, lower slots first."""
+    wanted: SortedDict[QueueOrder, Task] = field(default_factory=SortedDict[QueueOrder, Task])
+    """Lower slots first."""
     by_reason: dict[PendingReason, dict[QueueOrder, Task]] = field(
         default_factory=dict[PendingReason, dict[QueueOrder, Task]]
     )
@@ -46,9 +45,9 @@ class Queue:
     staged: int = 0
     """How many of `wanted` are staged."""
 
-    def add_wanted(self, order: QueueOrder, task: Task) -> None:
+    def add_wanted(self, task: Task) -> None:
+        order = _order_of(task)
         self.wanted[order] = task
-        self.in_order.add(order)
         self.staged += task.staged
         self.by_reason.setdefault(PendingReason.of(task), {})[order] = task
 
@@ -78,18 +77,16 @@ class PendingQueues(Index):
         if queue is None:
             queue = self.queues[key] = Queue()
             self._count_queue(key, +1)
-        order = _order_of(task)
         if task.wanted:
-            queue.add_wanted(order, task)
+            queue.add_wanted(task)
             self._count(key, task, +1)
         else:
-            queue.retired[order] = task
+            queue.retired[_order_of(task)] = task
 
     def _remove(self, key: QueueKey, task: Task) -> None:
         queue, order = self.queues[key], _order_of(task)
         if task.wanted:
             reason = PendingReason.of(task)
-            queue.in_order.remove(order)
             queue.staged -= task.staged
             del queue.wanted[order], queue.by_reason[reason][order]
             if not queue.by_reason[reason]:

@@ -13,7 +13,7 @@ from itertools import islice
 
 from covey.controllers.runtime.decision import Moment
 from covey.controllers.scheduler.filters import capacity_filters
-from covey.controllers.scheduler.node_index import Domain, NodeIndex
+from covey.controllers.scheduler.node_index import Domain
 from covey.controllers.scheduler.state import SchedulingState
 from covey.controllers.scheduler.usage import NodeResources
 from covey.schemas.objects.task import Placement
@@ -85,10 +85,9 @@ class SpreadTree:
 class Ranking:
     """The eligible nodes in order of preference, for the length of one decision."""
 
-    def __init__(self, state: SchedulingState, node_index: NodeIndex, eligible: Set[str]) -> None:
+    def __init__(self, state: SchedulingState, eligible: Set[str]) -> None:
         rules = state.requests.rules
         self._state = state
-        self._node_index = node_index
         self._eligible = eligible
         self._filters = list(capacity_filters(state))
         self._packing = rules.strategy == "binpack"
@@ -161,7 +160,7 @@ class Ranking:
         """Double the number of nodes in the tree."""
         wanted = max(_FIRST_READ, len(self._tree.domains))
         batch = list(islice(unread, wanted))
-        domains = self._node_index.domains(self._spread, [free.node for free in batch])
+        domains = self._state.node_index.domains(self._spread, [free.node for free in batch])
         for free, domain in zip(batch, domains, strict=True):
             self._last_read = self._rank(free)
             self._tree.push(free.node, domain, self._last_read)
@@ -184,21 +183,23 @@ class Ranking:
             return self._state.fewest_wanted(self._eligible)
         counts = self._tree.counts
         # A small service leaves most domains empty, and a sample then saves listing them all.
-        sample = self._node_index.domains(self._spread, list(islice(self._eligible, _FIRST_READ)))
+        sample = self._state.node_index.domains(
+            self._spread, list(islice(self._eligible, _FIRST_READ))
+        )
         if any(domain[: level + 1] not in counts for domain in sample):
             return 0
         return min(counts.get(domain[: level + 1], 0) for domain in self._eligible_domains)
 
     @cached_property
     def _eligible_domains(self) -> set[Domain]:
-        return set(self._node_index.domains(self._spread, self._eligible))
+        return set(self._state.node_index.domains(self._spread, self._eligible))
 
     def _count_domains(self) -> None:
         wanted = self._state.wanted_before
         if not wanted.keys() <= self._state.nodes.keys():
             wanted = {node: tasks for node, tasks in wanted.items() if node in self._state.nodes}
         totals: dict[Domain, int] = {}
-        domains = self._node_index.domains(self._spread, wanted)
+        domains = self._state.node_index.domains(self._spread, wanted)
         for domain, tasks in zip(domains, wanted.values(), strict=True):
             totals[domain] = totals.get(domain, 0) + tasks
         for domain, tasks in totals.items():

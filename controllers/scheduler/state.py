@@ -5,6 +5,7 @@ from itertools import repeat
 
 from covey.bus.cache.view import View
 from covey.controllers.runtime.decision import Moment
+from covey.controllers.scheduler.node_index import NodeIndex
 from covey.controllers.scheduler.ports import HeldPorts, PortPlan
 from covey.controllers.scheduler.usage import NodeResources, ReplicaCounts, Requests, ResourceIndex
 from covey.schemas import Node
@@ -18,6 +19,7 @@ class SchedulingState:
         self.requests = requests
         self.pinned_to = pinned_to
         self.nodes = view.all(Node)
+        self.node_index = view.index(NodeIndex)
         self.resources = view.index(ResourceIndex)
         self.ports = PortPlan(view.index(HeldPorts), requests.ports)
         replicas, pairs = view.index(ReplicaCounts), self.resources.staged_pairs
@@ -25,33 +27,32 @@ class SchedulingState:
         self._unfinished_before = _less(
             replicas.unfinished.get(owner, {}), pairs.colocated.get(owner)
         )
-        self._placed: dict[str, int] = {}
+        self.placed: dict[str, int] = {}
         self._free: dict[str, NodeResources] = {}
 
     def free_on(self, node: str) -> NodeResources:
         return self._free.get(node) or self.resources.free_on(node)
 
     def free_by_node(self) -> Mapping[str, NodeResources]:
-        return (
-            {**self.resources.by_node(), **self._free} if self._free else self.resources.by_node()
-        )
+        before = self.resources.by_node()
+        return {**before, **self._free} if self._free else before
 
     def wanted_on(self, node: str) -> int:
-        return self.wanted_before.get(node, 0) + self._placed.get(node, 0)
+        return self.wanted_before.get(node, 0) + self.placed.get(node, 0)
 
     def fewest_wanted(self, nodes: Set[str]) -> int:
-        if len(self.wanted_before) + len(self._placed) < len(nodes):
+        if len(self.wanted_before) + len(self.placed) < len(nodes):
             return 0
-        wanted = self.wanted_before | {node: self.wanted_on(node) for node in self._placed}
+        wanted = self.wanted_before | {node: self.wanted_on(node) for node in self.placed}
         return min(map(wanted.get, nodes, repeat(0)))
 
     def unfinished_on(self, node: str) -> int:
-        return self._unfinished_before.get(node, 0) + self._placed.get(node, 0)
+        return self._unfinished_before.get(node, 0) + self.placed.get(node, 0)
 
     def reserve(self, node: str, moment: Moment) -> Placement:
         """Set aside what one task needs, on a node that has passed the filters."""
         requests = self.requests
-        placed = self._placed[node] = self._placed.get(node, 0) + 1
+        placed = self.placed[node] = self.placed.get(node, 0) + 1
         self._free[node] = self.resources.free_on(node, placed, requests.amounts)
         return Placement(
             node=node,

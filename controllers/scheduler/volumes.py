@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from itertools import chain
 
 from covey.bus.cache.view import Change, View
 from covey.controllers.domain.volumes.slots import make_volumes, tasks_given, volumes_of
@@ -15,6 +16,7 @@ from covey.controllers.scheduler.filters import (
 )
 from covey.controllers.scheduler.pending_reason import PendingReason, waits_for_predecessor
 from covey.controllers.scheduler.state import SchedulingState
+from covey.controllers.scheduler.usage import Predecessors
 from covey.schemas import Availability, Node, NodeState, Task, TaskState
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.task import Cause, Placement, VolumeHold
@@ -27,9 +29,11 @@ def is_own_volume(change: Change) -> bool:
     return isinstance(change.new, Volume) and not change.new.spec.recovered
 
 
-def holder_of(view: View, volumes: list[Volume]) -> Task | None:
-    given = (task for volume in volumes for task in tasks_given(view, volume))
-    return next((task for task in given if not task.finished), None)
+def _earlier_task(view: View, task: Task, volumes: list[Volume]) -> Task | None:
+    """One that still has the slot's volumes, or has yet to exit on their node."""
+    given = (each for volume in volumes for each in tasks_given(view, volume) if not each.finished)
+    leaving = view.index(Predecessors)[task.owner_key, task.slot].values()
+    return next(chain(given, (t for t in leaving if t.node == volumes[0].spec.node)), None)
 
 
 def roll_call_reason(
@@ -68,7 +72,7 @@ def roll_call_reason(
 
 
 def pinned_reasons(
-    state: SchedulingState, volumes: list[Volume], earlier: Task | None
+    view: View, state: SchedulingState, task: Task, volumes: list[Volume]
 ) -> Iterator[PendingReason]:
     """Why the volumes' node cannot take the task. No reason quotes figures that could go stale."""
     name = volumes[0].spec.node
@@ -82,7 +86,7 @@ def pinned_reasons(
         )
     elif not node.open:
         yield _pinned(volumes, f"is {closed_because(node)}", _how_to_open(node))
-    elif earlier:
+    elif earlier := _earlier_task(view, task, volumes):
         yield waits_for_predecessor(earlier)
     else:
         for check in (*eligibility_filters(state), *capacity_filters(state)):

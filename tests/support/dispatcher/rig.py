@@ -154,7 +154,7 @@ class Rig:
 
     def step(self):
         self.time += 0.1
-        self._bus_check.echoed(self.time)
+        self._bus_check.heard(self.time)
         for agent in self.agents:
             agent.speak()
         due, self.wire = self.wire, []

@@ -107,7 +107,7 @@ class DispatcherProcess(Process):
             if since != self._connected_since:
                 self._connected_since = since
                 self._bus_check.reconnected()
-            self._bus_check.echoed(self.clock.time)
+            self._bus_check.heard(self.clock.time)
 
     def _to_node(self, node, envelope):
         for machine in self.region.machines.values():
