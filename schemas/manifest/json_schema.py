@@ -32,6 +32,7 @@ _NUMBER = r"(\d+(\.\d+)?|\.\d+)"
 _SCALARS: dict[Any, Schema] = {
     str: {"type": ["string", "number", "boolean"]},
     int: {"type": ["integer", "string"], "pattern": r"^\s*[+-]?\d+(\.0+)?\s*$"},
+    float: {"type": ["number", "string"]},
     bool: {
         "type": ["boolean", "string"],
         "pattern": "^([Tt][Rr][Uu][Ee]|[Ff][Aa][Ll][Ss][Ee]"
@@ -118,9 +119,7 @@ def _schema(of: FieldType, definitions: Schema) -> Schema:
         schema = {"enum": of.choices}
     else:
         units: list[Any] = [each.func for each in of.marked(PlainValidator)]
-        schema = dict(
-            _SCALARS.get(units[0] if units else of.type) or adapter(of.type).json_schema()
-        )
+        schema = dict(_SCALARS[units[0] if units else of.type])
     for rule in of.marked(Rule):
         schema |= rule.json_schema
     return schema

@@ -140,7 +140,7 @@ def _placeholder(of: FieldType) -> Any:
 def _model_entries(
     model: Any, ignored: list[str], is_top: bool, node: Node, info: core.ValidationInfo
 ) -> dict[str, Node]:
-    """Less the fields that are null, which counts as left out, and those that are ignored."""
+    """A mapping's entries, without the ignored ones and the nulls, which count as left out."""
     known, failures = fields_of(model), cast(FailureCount, info.context)
     if node.null or node.value is None:
         return {}  # `ports: {http: }` declares a port.
