@@ -1,6 +1,6 @@
 """The reaper: removes what deleted owners leave, prunes history, and keeps the store's log short.
 
-Pruning history never changes what runs or what status says.
+It never changes what runs or what status says.
 """
 
 import asyncio
@@ -24,7 +24,7 @@ from covey.controllers.domain.secrets import is_needed
 from covey.controllers.domain.services.slot_index import is_crash_looping
 from covey.controllers.domain.services.versions import current_deployment
 from covey.controllers.domain.services.watches import only_status_changed
-from covey.controllers.orchestration.orphans import is_orphan, owned_by, stop_orphans
+from covey.controllers.orchestration.orphans import is_orphan, owned_by
 from covey.controllers.runtime.controller import Controller, Term
 from covey.controllers.runtime.decision import BATCH_OBJECTS, Decision, Moment
 from covey.schemas import Deployment, Desired, Service, ServiceVersion, Task
@@ -68,8 +68,9 @@ class Reaper(Controller[Key]):
     def __init__(self, store: Store | None, task_history: int) -> None:
         self._store = store
         self._task_history = task_history
-        self._deletable = [kind for kind, rule in OWNERSHIP.items() if self.name in rule.delete]
-        kinds = dict.fromkeys((*OWNERS.values(), *self._deletable, Federation, Secret, Config))
+        deletable = [kind for kind, rule in OWNERSHIP.items() if self.name in rule.delete]
+        self._by_object = [kind for kind in deletable if kind is not Task]  # Tasks go by slot.
+        kinds = dict.fromkeys((*OWNERS.values(), *deletable, Federation, Secret, Config))
         self.watches = tuple(kinds)
 
     def interest(self, task: Task) -> Interest:
@@ -78,16 +79,15 @@ class Reaper(Controller[Key]):
     def keys(self, view: View) -> Iterator[Key]:
         yield from (SlotKey(*slot) for slot in view.index(TasksBySlot).groups)
         yield from view.index(DeploymentsByService).groups
-        for kind in self._deletable:
-            if kind is not Task:
-                yield from map(_key_of, view.all(kind).values())
+        for kind in self._by_object:
+            yield from map(_key_of, view.all(kind).values())
 
     def affected(self, view: View, change: Change) -> Iterator[Key]:
         obj = change.obj
-        if change.new and is_orphan(view, obj):
+        if change.new and not isinstance(obj, Task) and is_orphan(view, obj):
             yield _key_of(obj)
         if change.new is None and type(obj).__name__ in OWNERS:
-            yield from map(_key_of, owned_by(view, obj, self._deletable))
+            yield from map(_key_of, owned_by(view, obj, self._by_object))
         if isinstance(change.new, Sweep):
             yield from self.keys(view)
         yield from _no_longer_needed(view, change)
@@ -97,8 +97,7 @@ class Reaper(Controller[Key]):
         decision = Decision()
         garbage: Iterable[Stored] = ()
         if isinstance(key, SlotKey):
-            stop_orphans(view, key.owner, key.slot, decision, moment.now)
-            garbage = () if decision.changes else self._old_tasks(view, *key)
+            garbage = self._old_tasks(view, *key)
         elif isinstance(key, ObjectKey):
             obj = view.get(KINDS[key.kind], key.key)
             garbage = [obj] if obj and self._is_garbage(view, obj) else ()

@@ -90,7 +90,7 @@ def status(settings: ControllerSettings, bus: Bus | None) -> Controller[Any]:
     return StatusController()
 
 
-@_register("reaper", "deleted services are not stopped, and history is not collected")
+@_register("reaper", "old tasks and versions are not deleted")
 def reaper(settings: ControllerSettings, bus: Bus | None) -> Controller[Any]:
     from covey.controllers.reaper import Reaper
 

@@ -57,8 +57,8 @@ class Orchestrator(Controller[Key]):
                 yield from self._keys_for_task(task)
 
     def keys(self, view: View) -> Iterator[Key]:
-        for service in self.services(view):
-            yield from self._keys_for_service(view, service.metadata.key)
+        for key in view.all(Service).keys() | view.index(TasksByService).groups.keys():
+            yield from self._keys_for_service(view, key)
 
     def affected(self, view: View, change: Change) -> Iterable[Key]:
         match change:
@@ -72,8 +72,8 @@ class Orchestrator(Controller[Key]):
                 if (slots := self.slots_affected(view, old, new)) is not None:
                     return [Key(new.metadata.key, slot) for slot in (*slots, None)]
                 return self._keys_for_service(view, new.metadata.key)
-            case Change(None, Service() as new):
-                return self._keys_for_service(view, new.metadata.key)
+            case Change(Service() as service, None) | Change(None, Service() as service):
+                return self._keys_for_service(view, service.metadata.key)
             case Change(Deployment() as old, Deployment() as new):
                 was, now = old.status, new.status
                 if (was.state, was.promoted) == (now.state, now.promoted) and old.spec is new.spec:
@@ -89,14 +89,12 @@ class Orchestrator(Controller[Key]):
 
     def reconcile(self, view: View, key: Key, moment: Moment) -> Decision:
         decision = Decision()
-        service = view.get(Service, key.service)
-        if service is None or service.spec.mode is not self.mode:
-            return decision
         if key.slot is not None:
-            # Frees the slot from a deleted service of this name, even while the reaper is down.
-            stop_orphans(view, key.service, key.slot, decision, moment.now)
-            if decision.changes:
-                return decision
+            tasks = view.index(TasksBySlot)[key.service, key.slot].values()
+            stop_orphans(view, tasks, decision, moment.now)
+        service = view.get(Service, key.service)
+        if decision.changes or service is None or service.spec.mode is not self.mode:
+            return decision
         state = ServiceState(view, service)
         if key.slot is None:
             service_pass = ServicePass(state, decision, moment)
@@ -128,8 +126,8 @@ class Orchestrator(Controller[Key]):
         if service and service.spec.mode is self.mode:
             yield Key(key)
             yield from (Key(key, slot) for slot in self.slots(view, service))
-            tasks = view.index(TasksByService)[key].values()
-            yield from (Key(key, task.slot) for task in tasks if self.service_of(task))
+        tasks = view.index(TasksByService)[key].values()
+        yield from (Key(key, task.slot) for task in tasks if self.service_of(task))
 
 
 def _is_routine_progress(old: Stored | None, new: Task) -> bool:

@@ -1,7 +1,8 @@
 """Deleting an owner deletes what it owns. This is that rule, for every kind.
 
-An object whose owner is gone is an orphan. A task is first stopped gracefully, and any other orphan
-is deleted once nothing uses it. What must outlive its owner, as a volume does, names none.
+An object whose owner is gone is an orphan. The reaper deletes it once nothing uses it. A task must
+stop first, which its orchestrator sees to, since only orchestrators write desired state. What must
+outlive its owner, as a volume does, names none.
 """
 
 from collections.abc import Iterable, Iterator
@@ -9,13 +10,12 @@ from datetime import datetime
 from functools import cache
 
 from covey.bus.cache.view import Grouping, View
-from covey.controllers.domain.indexes import TasksBySlot, grouping
+from covey.controllers.domain.indexes import grouping
 from covey.controllers.orchestration.slot import retire
 from covey.controllers.runtime.decision import Decision
-from covey.schemas import Desired
+from covey.schemas import Desired, Task
 from covey.schemas.objects.kinds import OWNERS, Kind, Stored
 from covey.schemas.objects.metadata import object_key
-from covey.schemas.objects.task import Slot
 
 
 def is_orphan(view: View, obj: Stored) -> bool:
@@ -27,8 +27,9 @@ def is_orphan(view: View, obj: Stored) -> bool:
     return stored is None or stored.metadata.uid != owner.uid
 
 
-def stop_orphans(view: View, owner_key: str, slot: Slot, decision: Decision, now: datetime) -> None:
-    for task in view.index(TasksBySlot)[owner_key, slot].values():
+def stop_orphans(view: View, tasks: Iterable[Task], decision: Decision, now: datetime) -> None:
+    """An orchestrator calls this on its tasks before it does anything else with them."""
+    for task in tasks:
         owner = task.metadata.owner
         if owner and task.spec.desired is not Desired.REMOVE and is_orphan(view, task):
             retire(task, Desired.REMOVE, f"its {owner.kind.lower()} was deleted", decision, now)

@@ -62,7 +62,6 @@ S = TypeVar("S", bound=Stored)
 _ORCHESTRATORS = {"replicated-orchestrator", "global-orchestrator"}
 _WATCHER, _DISPATCHER, _REAPER = {"deployment-watcher"}, {"dispatcher"}, {"reaper"}
 _BEGIN_ROLLOUTS = {API, *_WATCHER}
-_RETIRE_TASKS = _ORCHESTRATORS | _REAPER
 _NOBODY = frozenset[str]()
 
 
@@ -103,8 +102,8 @@ REGISTRY: tuple[KindInfo, ...] = (
         Task,
         Ownership(
             create={"metadata": _ORCHESTRATORS, "spec": _ORCHESTRATORS},
-            update={"spec": _RETIRE_TASKS, "placement": {"scheduler"}, "status": {"scheduler"}},
-            handover=("placement", {"spec": _RETIRE_TASKS, "status": _DISPATCHER}),
+            update={"spec": _ORCHESTRATORS, "placement": {"scheduler"}, "status": {"scheduler"}},
+            handover=("placement", {"spec": _ORCHESTRATORS, "status": _DISPATCHER}),
             delete=_REAPER,
         ),
         plural="tasks",

@@ -6,6 +6,8 @@ import pytest
 
 from covey.controllers import Controller, Decision
 from covey.controllers.domain.endpoints import endpoints_of
+from covey.controllers.domain.indexes import grouping
+from covey.controllers.orchestration.orphans import stop_orphans
 from covey.controllers.orchestration.restore import end_unplaced
 from covey.controllers.orchestration.slot import SlotEditor
 from covey.schemas import Metadata, Node, ServiceVersion, Task
@@ -27,15 +29,25 @@ class Batch:
     slots: tuple[int | str, ...] = ()
 
 
+TasksByBatch = grouping(
+    Task,
+    lambda task: f"default/{task.spec.service}" if task.metadata.owner.kind == "Batch" else None,
+)
+
+
 class BatchOrchestrator(Controller):
     """Runs one task in each of a batch's slots, once."""
 
     name = "batch-orchestrator"
     watches = (Batch, Task, Node, ServiceVersion, Volume)
 
+    def keys(self, view):
+        return view.all(Batch).keys() | view.index(TasksByBatch).groups.keys()
+
     def reconcile(self, view, key, moment):
         decision, batch = Decision(), view.get(Batch, key)
-        for slot in batch.slots if batch else ():
+        stop_orphans(view, view.index(TasksByBatch)[key].values(), decision, moment.now)
+        for slot in batch.slots if batch and not decision.changes else ():
             editor = SlotEditor(view, batch, slot, decision, moment)
             if editor.main:
                 editor.release(editor.main)
@@ -201,3 +213,10 @@ def test_a_restore_ends_an_unplaced_task_and_leaves_its_spec_to_the_owner(world)
     ((_, ended),) = end_unplaced(world.view, world.now).changes
     assert ended.status.state == "orphaned"
     assert replace(ended, status=task.status) == task
+
+
+def test_a_deleted_service_stops_while_the_reaper_has_no_leader(world):
+    world.deploy()
+    world.stopped.add("reaper")
+    world.delete()
+    assert [task.status.state for task in world.view.all(Task).values()] == ["stopped"]

@@ -10,7 +10,6 @@ from covey.bus.store.wire import Entry
 from covey.controllers import Moment
 from covey.schemas import Task
 from covey.schemas.base import to_json
-from covey.schemas.objects.claims import claims_moved
 from covey.schemas.objects.kinds import KINDS, PARTS
 from tests.support.controllers.disturb import disturb
 from tests.support.world import World
@@ -65,7 +64,7 @@ class Log:
     def decisions(self, name, view):
         controller = self.world.controllers[name]
         return {
-            key: {change.obj.metadata.key: outcome(name, change) for change in changes}
+            key: {change.obj.metadata.key: change for change in changes}
             for key in set(controller.keys(view))
             if (
                 changes := controller.reconcile(
@@ -73,15 +72,6 @@ class Log:
                 ).changes
             )
         }
-
-
-def outcome(controller, change):
-    """The reaper stops tasks whose progress it passed over. A commit sends only what changed."""
-    old, new = change
-    if controller != "reaper" or not (old and new):
-        return change
-    parts = (name for name in PARTS[type(new)] if getattr(old, name) is not getattr(new, name))
-    return {name: getattr(new, name) for name in parts}, claims_moved(old, new)
 
 
 @pytest.mark.parametrize("seed", range(4))
