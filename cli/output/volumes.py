@@ -49,7 +49,7 @@ async def say_volumes_stranded(client: Client, node: str) -> None:
     if volumes := await client.list(Volume, node=node):
         names = [service_label(each.metadata.namespace, each.metadata.name) for each in volumes]
         say(
-            f"{node}: Volumes kept: {some_of(names)}. Their replicas wait for a node of this name. "
+            f"{node}: Volumes kept. Their replicas wait for a node of this name: {some_of(names)}. "
             "The data is in `volumes` in the agent's directory; save it before you delete that."
         )
 
