@@ -3,8 +3,8 @@
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import islice
-from typing import NamedTuple, cast
+from itertools import chain, islice
+from typing import Any, NamedTuple, cast
 
 from covey.bus.cache.view import Change, View
 from covey.controllers.dispatcher.reports import after_report
@@ -18,7 +18,7 @@ from covey.controllers.runtime.decision import BATCH_OBJECTS, Decision, Moment
 from covey.controllers.runtime.memory_loop import MemoryLoop
 from covey.controllers.scheduler.queue import QueueKey
 from covey.controllers.settings import ControllerSettings
-from covey.schemas import Deployment, Desired, Node, NodeState, Service, Task, TaskState
+from covey.schemas import Deployment, Desired, Mode, Node, NodeState, Service, Task, TaskState
 from covey.schemas.api.plan import Stall
 from covey.schemas.protocol import Report
 
@@ -29,16 +29,9 @@ class Simulator(MemoryLoop):
     """Only the keys of `services` run. Every other task stays where it is, with what it holds."""
 
     def __init__(self, view: View, services: Sequence[Service], moment: Moment) -> None:
-        defaults = ControllerSettings.model_construct()
-        planned = [
-            (r.plan_phase, r.build(defaults, None)) for r in CONTROLLERS.values() if r.plan_phase
-        ]
-        planned.append((1, _Agents()))
-        super().__init__(view, (controller for _, controller in planned), moment)
-        self._phases = [
-            [controller.name for its_phase, controller in planned if its_phase == phase]
-            for phase in sorted({phase for phase, _ in planned})
-        ]
+        phases = _phases({service.spec.mode for service in services})
+        super().__init__(view, chain(*phases), moment)
+        self._phases = [[controller.name for controller in phase] for phase in phases]
         self.stalls: dict[str, Stall] = {}
         """By service key. Such a service is left as it stood when its deployment gave up."""
         self.hurried: set[str] = set()
@@ -176,6 +169,19 @@ class _Agents(Controller[_TaskKey]):
             task, status=replace(status, confirmed_at=_FOR_EVER) if report.ready else status
         )
         return decision
+
+
+def _phases(modes: set[Mode]) -> list[list[Controller[Any]]]:
+    """The planned controllers, without the orchestrators of other modes. Agents end phase 1."""
+    defaults = ControllerSettings.model_construct()
+    phases: dict[int, list[Controller[Any]]] = {}
+    for registration in CONTROLLERS.values():
+        if registration.plan_phase:
+            controller = registration.build(defaults, None)
+            if not isinstance(controller, Orchestrator) or controller.mode in modes:
+                phases.setdefault(registration.plan_phase, []).append(controller)
+    phases[1].append(_Agents())
+    return [phases[number] for number in sorted(phases)]
 
 
 def outdated_in(state: ServiceState) -> SlotTest:
