@@ -77,13 +77,13 @@ def _with_covey(cluster: Cluster, image: str, count: int) -> Generator[None]:
 
 
 @contextmanager
-def _with_swarm(engine: httpx2.Client, image: str, patience: float, count: int) -> Generator[None]:
+def _with_swarm(engine: httpx2.Client, image: str, timeout: float, count: int) -> Generator[None]:
     service = {
         "Name": "web",
         "TaskTemplate": {"ContainerSpec": {"Image": image, "Args": SLEEP, "Init": True}},
         "Mode": {"Replicated": {"Replicas": count}},
     }
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
 
     def finished() -> bool:
         # The counts cost the Engine far less than a list of the tasks would.

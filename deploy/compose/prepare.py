@@ -37,11 +37,11 @@ def check_readable(scripts: Path) -> None:
 
 def write(name: str, text: str, mode: int = 0o600) -> None:
     path = ROOT / name
-    draft = path.with_name(f".{path.name}")
-    draft.write_text(text + "\n")
-    draft.chmod(mode)
-    os.chown(draft, path.parent.stat().st_uid, COVEY)
-    draft.replace(path)
+    temporary = path.with_name(f".{path.name}")
+    temporary.write_text(text + "\n")
+    temporary.chmod(mode)
+    os.chown(temporary, path.parent.stat().st_uid, COVEY)
+    temporary.replace(path)
 
 
 def hand_out_folders() -> None:

@@ -28,9 +28,9 @@ async def ensure_token() -> None:
         with suppress(NotFound):
             await admin.revoke_token(NAME)
         issued = await admin.create_token(NAME, Role.VIEWER)
-    draft = TOKEN.with_name(".token")
-    draft.write_text(issued.token)
-    draft.replace(TOKEN)
+    temporary = TOKEN.with_name(".token")
+    temporary.write_text(issued.token)
+    temporary.replace(TOKEN)
 
 
 def main() -> None:
