@@ -1,12 +1,5 @@
-import asyncio
 import signal
-from datetime import timedelta
 
-import pytest
-
-from covey.agent.health.probes import probe_port
-from covey.agent.health.readiness import READY, Readiness, after_probe, pause_before_probe
-from covey.schemas.manifest.models.program import Check
 from covey.schemas.objects.task import Cause, TaskState
 from tests.support.agent.node import FOREVER, alive, free_port, python, sh
 from tests.support.waiting import until
@@ -38,33 +31,6 @@ async def test_a_tcp_check_passes_once_the_port_listens_without_waiting_an_inter
     node.assign("a", python(SERVER), task=task, ports={"http": free_port()})
     await node.ready("a")
     assert not node.history["a"][0].ready
-
-
-@pytest.mark.parametrize(
-    ("answer", "miss"),
-    [
-        (b"HTTP/1.1 302 Found\r\nLocation: /gone\r\n\r\n", None),
-        (b"HTTP/1.1 103 Early Hints\r\nLink: x\r\n\r\nHTTP/1.1 200 OK\r\n\r\n", None),
-        (b"HTTP/1.1 200 OK\n", None),
-        (b"HTTP/1.1 200 OK\r\nhealthy\r\n\r\n", None),
-        (b"HTTP/1.0 500 Oops\r\n\r\n", "GET /a b: status 500"),
-        (b"SSH-2.0\r\n", "GET /a b: no HTTP answer"),
-        (b"", "GET /a b: no HTTP answer"),
-    ],
-)
-async def test_an_http_probe_judges_the_first_final_status(answer, miss):
-    requests = []
-
-    async def serve(reader, writer):
-        requests.append((await reader.readuntil(b"\r\n\r\n")).split(b"\r\n")[0])
-        writer.write(answer)
-        writer.close()
-
-    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
-        ports = {"http": server.sockets[0].getsockname()[1]}
-        check = Check(http="/a b", timeout=timedelta(seconds=20))
-        assert await probe_port(check, "127.0.0.1", ports) == miss
-    assert requests == [b"GET /a%20b HTTP/1.1"]
 
 
 async def test_misses_in_a_row_stop_the_task_as_failed(node):
@@ -123,16 +89,3 @@ async def test_a_crash_loop_never_reads_ready_but_a_recovery_does(node):
     await node.finished("crash")
     await node.ready("steady")
     assert not any(report.ready for report in node.history["crash"])
-
-
-def test_misses_count_only_after_the_start_period_or_a_pass():
-    assert after_probe(Readiness(), Check(), "no", age=29).misses == 0
-    assert after_probe(Readiness(), Check(), "no", age=31).misses == 1
-    assert after_probe(READY, Check(), "no", age=1).misses == 1
-
-
-def test_quick_early_probes_use_up_failures_no_faster_than_the_interval():
-    check, readiness, age = Check(start_period=timedelta()), Readiness(), 0
-    while (readiness := after_probe(readiness, check, "no", age)).misses < check.failures:
-        age += pause_before_probe(readiness, check, age)
-    assert 4 <= age < 6

@@ -5,16 +5,14 @@ import os
 import signal
 import sys
 from contextlib import contextmanager, suppress
-from types import SimpleNamespace
 
 import pytest
 
 from covey.agent.drivers.base import DriverUnavailable
 from covey.agent.drivers.process import runner_client
-from covey.agent.drivers.process.runner import leases
 from covey.agent.drivers.process.runner.control import runner_pid
 from covey.agent.drivers.process.runner.files import RunnerFiles
-from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock, write_lease_file
+from covey.agent.drivers.shared.leases import lease_clock, write_lease_file
 from covey.agent.drivers.shared.system import process_table
 from covey.schemas.objects.task import Cause, TaskState
 from tests.support.agent.node import FOREVER, alive, sh
@@ -249,19 +247,3 @@ async def test_an_agent_that_can_get_no_runner_ends_fence_tasks_before_it_exits(
     with pytest.raises(DriverUnavailable):
         await node.start()
     assert not any(map(alive, pids))
-
-
-def test_the_runner_notices_a_suspend_long_before_its_timer_would(tmp_path, monkeypatch):
-    timers, lapses, now = [], [], [0]
-    monkeypatch.setattr(leases, "lease_clock", lambda: now[0])
-    monkeypatch.setattr(leases.time, "monotonic", lambda: 0)
-    loop = SimpleNamespace(call_at=lambda *timer: timers.append(timer))
-    watch = leases.LeaseMonitor(
-        RunnerFiles(tmp_path), loop, "boot", lambda *lapse: lapses.append(lapse)
-    )
-    watch.watch("a", HOUR)
-    timers.pop()[1]()
-    now[0] = 2 * HOUR
-    when, tick = timers.pop()
-    tick()
-    assert (when, lapses) == (LEASE_POLL, [("a", HOUR)])

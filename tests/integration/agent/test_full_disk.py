@@ -6,21 +6,18 @@ import subprocess
 import sys
 from contextlib import closing, contextmanager, suppress
 from itertools import count
-from types import SimpleNamespace
 
 import pytest
 
 from covey.agent.drivers.docker.shutdown import remove_containers
 from covey.agent.drivers.process.runner.control import stop_runner
 from covey.agent.drivers.shared.leases import lease_clock
-from covey.agent.node.disk import Disk, shortage
+from covey.agent.node.disk import Disk
 from covey.common.background import cancel
 from covey.schemas.objects.node import ConditionType
 from covey.schemas.objects.task import Cause, TaskState
 from tests.support.agent.node import FOREVER, UNTIL_GO, Node, alive, sh
 from tests.support.waiting import eventually, until
-
-GI = 1024**3
 
 
 @contextmanager
@@ -189,28 +186,6 @@ def test_a_deployment_goes_round_a_full_node_whose_agent_has_restarted(new_clust
         assert conditions() == [condition]
         empty(disk)
         eventually(lambda: not conditions())
-
-
-def usage(total, free, inodes=(0, 0)):
-    blocks = {"f_frsize": 4096, "f_blocks": total // 4096, "f_bavail": free // 4096}
-    return SimpleNamespace(**blocks, f_files=inodes[0], f_favail=inodes[1])
-
-
-@pytest.mark.parametrize(
-    ("disk", "closes", "stays_closed"),
-    [
-        (usage(4000 * GI, 20 * GI), False, False),
-        (usage(4000 * GI, GI * 3 // 4), False, True),
-        (usage(4000 * GI, GI // 4), True, True),
-        (usage(GI, GI // 10), False, False),
-        (usage(GI, GI, inodes=(10**8, 10**5)), False, False),
-        (usage(GI, GI, inodes=(10**8, 100)), True, True),
-        (usage(0, 0), False, False),
-    ],
-)
-def test_the_threshold(disk, closes, stays_closed):
-    assert bool(shortage(disk, closed=False)) == closes
-    assert bool(shortage(disk, closed=True)) == stays_closed
 
 
 def test_a_log_on_a_full_disk_ends_no_process():

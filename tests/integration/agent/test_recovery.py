@@ -13,7 +13,6 @@ from covey.agent.drivers.process.runner.control import runner_pid, stop_runner
 from covey.agent.drivers.shared.portable_process_table import PortableTable
 from covey.agent.drivers.shared.process_table import new_mark
 from covey.agent.drivers.shared.system import process_table
-from covey.agent.tasks import ledger, records
 from covey.schemas.objects.task import TaskState
 from tests.support.agent.node import FOREVER, UNTIL_GO, alive, sh
 from tests.support.agent.recovery import POLITE, POLITE_STOP, agent_to_kill, kill_runner
@@ -145,23 +144,6 @@ async def test_a_runner_whose_directory_is_deleted_stops_its_tasks_and_exits(nod
     await node.stop()
     shutil.rmtree(node.directory)
     await until(lambda: not any(map(alive, pids)))
-
-
-def test_a_reused_pid_is_not_taken_for_the_runner(tmp_path):
-    (tmp_path / "runner").mkdir()
-    (tmp_path / "runner/pid").write_text(f"{os.getpid()} 1 {process_table().boot()}")
-    assert runner_pid(tmp_path) is None
-
-
-def test_the_list_of_freed_tasks_is_bounded_and_keeps_the_newest(tmp_path, monkeypatch):
-    monkeypatch.setattr(ledger, "KEPT", 3)
-    kept = records.TaskRecords(tmp_path)
-    kept.load()
-    for number in range(8):
-        kept.free([f"t{number}"])
-    kept = records.TaskRecords(tmp_path)
-    kept.load()
-    assert [number for number in range(8) if f"t{number}" in kept.ledger] == [4, 5, 6, 7]
 
 
 def test_without_proc_a_process_is_found_by_its_variable():

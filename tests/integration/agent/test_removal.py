@@ -75,10 +75,3 @@ async def test_a_deleted_node_stops_its_tasks_and_stays_out(node, nats_server, f
     old_key = load_identity(node.directory, "node-1", None).private_key
     assert forget_if_removed(node.directory)
     assert load_identity(node.directory, "node-1", TOKEN).private_key != old_key
-
-
-def test_only_a_removed_identity_is_forgotten(tmp_path):
-    assert not forget_if_removed(tmp_path)
-    identity = load_identity(tmp_path, "node-1", TOKEN)
-    assert not forget_if_removed(tmp_path)
-    assert load_identity(tmp_path, "node-1", None) == identity

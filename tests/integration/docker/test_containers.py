@@ -3,10 +3,8 @@
 import shutil
 
 import psutil
-import pytest
 
 from covey.agent.drivers.base import End, Mount, Published
-from covey.agent.drivers.docker.engine.api import api_version
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.shared.system import live_pid
 from covey.schemas.manifest.models.program import Capabilities, Resources
@@ -120,11 +118,3 @@ async def test_a_killed_watchdog_is_replaced_and_the_last_leaves_with_its_work(r
     assert (await rig.gone("a")).end is End.STOPPED
     await rig.close()
     await until(lambda: live_pid(files.watchdog) is None, PATIENCE)
-
-
-@pytest.mark.parametrize(
-    ("oldest", "newest", "chosen"),
-    [("1.12", "1.41", "1.41"), ("1.24", "1.50", "1.44"), ("1.48", "1.60", "1.48")],
-)
-def test_the_api_version_is_one_that_the_engine_has(oldest, newest, chosen):
-    assert api_version({"MinAPIVersion": oldest, "ApiVersion": newest}) == chosen

@@ -1,15 +1,11 @@
 """What is found out before a container's predecessor stops."""
 
 import asyncio
-import errno
 from dataclasses import replace
 
 import pytest
 
 from covey.agent.drivers.base import Mount, Published, Unstartable
-from covey.agent.drivers.docker.containers.states import cause_of
-from covey.agent.drivers.docker.engine.api import Refused
-from covey.agent.drivers.docker.images.pull import PullFailed
 from covey.schemas.manifest.models.program import Capabilities, Check, Resources, VolumeUse
 from covey.schemas.objects.task import Cause
 from tests.support.docker.containers import containers_of
@@ -98,23 +94,6 @@ async def test_an_id_is_run_where_the_node_has_it_and_the_tag_elsewhere(rig, ima
     assert (await rig.run("a", "test -e /opt/notes", pinned_image=other)).exit_code == 0
     await rig.run("b", "true", pinned_image="sha256:" + "0" * 64)
     assert [rig.driver.observe(uid).image for uid in "ab"] == [other, own]
-
-
-@pytest.mark.parametrize(
-    ("error", "cause"),
-    [
-        (
-            PullFailed("cannot pull web: write /var/lib/docker/x: no space left on device"),
-            Cause.NODE,
-        ),
-        (Refused(500, "mkdir /var/lib/docker/x: disk quota exceeded"), Cause.NODE),
-        (OSError(errno.ENOSPC, "No space left on device"), Cause.NODE),
-        (PullFailed("cannot pull web: manifest unknown"), Cause.PULL),
-        (Refused(400, "invalid mount config"), None),
-    ],
-)
-def test_a_node_s_faults_are_told_from_a_version_s(error, cause):
-    assert cause_of(error) is cause
 
 
 async def test_a_command_above_a_linked_directory_is_not_refused(rig):

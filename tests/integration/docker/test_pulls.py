@@ -7,8 +7,6 @@ import pytest
 
 from covey.agent.drivers.base import End, Unstartable
 from covey.agent.drivers.docker.files import DockerFiles
-from covey.agent.drivers.docker.images.pull import after_progress, describe_progress
-from covey.agent.drivers.docker.images.references import repository, with_tag
 from covey.schemas.objects.task import Cause
 from tests.support.agent.node import sh
 from tests.support.docker.engine import built_image, containers, engine_client
@@ -147,32 +145,3 @@ async def test_an_image_that_an_earlier_release_pulled_with_a_login_is_private_t
     node.assign("c", sh("true"), **mine)
     assert "needs one of its own" in (await node.finished("b")).reason
     assert (await node.finished("c")).exit_code == 0
-
-
-@pytest.mark.parametrize(
-    ("image", "short"),
-    [
-        ("docker.io/library/nginx:1", "nginx"),
-        ("index.docker.io/shop/web:1@sha256:ab", "shop/web"),
-        ("localhost:5000/library/web", "localhost:5000/library/web"),
-    ],
-)
-def test_a_repository_has_one_name(image, short):
-    assert repository(image) == short
-
-
-def test_progress_adds_up_the_layers():
-    layers, mib = {}, 1024 * 1024
-    for message in (
-        {"id": "a", "status": "Downloading", "progressDetail": {"current": 1, "total": 4 * mib}},
-        {"id": "b", "status": "Downloading", "progressDetail": {"current": mib, "total": 6 * mib}},
-        {"id": "a", "status": "Download complete", "progressDetail": {}},
-        {"id": "a", "status": "Extracting", "progressDetail": {"current": 1, "total": 4 * mib}},
-    ):
-        layers = after_progress(layers, message)
-    assert describe_progress("web:1", layers) == "pulling web:1: 5.0 of 10.0 MiB"
-
-
-def test_only_one_tag_is_pulled():
-    assert with_tag("localhost:5000/web") == "localhost:5000/web:latest"
-    assert with_tag("localhost/web@sha256:ab") == "localhost/web@sha256:ab"

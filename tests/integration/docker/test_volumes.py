@@ -1,14 +1,11 @@
 """Volumes, and the `VOLUME`s and files that an image has at their paths."""
 
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from covey.agent.drivers.base import End, Mount
 from covey.agent.drivers.docker.containers.launcher import Launcher
-from covey.agent.drivers.docker.volumes.mounts import sort_volumes
-from covey.agent.drivers.docker.volumes.populate import staged
 from tests.support.agent.processes import needs_root
 from tests.support.docker.containers import containers_of
 from tests.support.docker.earlier import earlier_container
@@ -34,17 +31,6 @@ def volume(rig):
 def using(image, source, target="/var/lib/db", user=None, **mount):
     mounts = (Mount(source=source, target=target, **mount),)
     return {"program": {"image": image, "user": user}, "mounts": mounts}
-
-
-def test_which_volumes_lie_under_a_mount():
-    mounts = [Mount(source=Path("/v"), target=at) for at in ("/a", "/a/b/c", "/covey/task")]
-    declared = ["/a/", "a/b", "/a/b/c/d", "/ab", "/", "/covey/task/x"]
-    nested, loose = sort_volumes(declared, mounts)
-    assert [(each.outer.target, str(each.relative)) for each in nested] == [
-        ("/a", "b"),
-        ("/a/b/c", "d"),
-    ]
-    assert loose == ["/", "/ab", "/covey/task/x"]
 
 
 async def test_a_new_volume_starts_as_the_image_has_it_and_keeps_all_beneath(rig, database, volume):
@@ -112,20 +98,6 @@ async def test_a_link_out_of_the_volume_is_not_mounted(rig, database, volume, tm
     (volume / "data").symlink_to(tmp_path)
     seen = await rig.run("a", "true", **using(database, volume))
     assert (seen.end, "is a link out of the volume" in seen.reason) == (End.UNSTARTABLE, True)
-
-
-async def test_a_draft_replaces_no_data_and_an_unfinished_one_nothing(tmp_path):
-    (volume := tmp_path / "v").mkdir()
-    (tmp_path / ".covey-draft-v~left").mkdir()
-    with pytest.raises(EOFError):
-        async with staged(volume) as draft:
-            (draft / "half").touch()
-            raise EOFError
-    assert list(tmp_path.rglob("*")) == [volume]
-    async with staged(volume) as draft:
-        (draft / "seed").touch()
-        (volume / "data").touch()
-    assert list(tmp_path.rglob("*")) == [volume, volume / "data"]
 
 
 @pytest.mark.parametrize("collected", [False, True])

@@ -1,26 +1,15 @@
 """What a node keeps on disk about its volumes, on a real supervisor."""
 
-import errno
 import shutil
-import stat
-from pathlib import Path
 
-import pytest
-
-from covey.agent.drivers.base import Unstartable
-from covey.agent.tasks import mounts
-from covey.agent.tasks.mounts import Mounts
-from covey.schemas.manifest.models.program import ContentUse, Program, VolumeUse
 from covey.schemas.objects.task import Cause, VolumeHold
 from covey.schemas.objects.volume_inventory import HeldVolume, VolumeOrders
-from covey.schemas.protocol import Assignment
 from tests.support.agent.fixtures import idle_node, node
 from tests.support.agent.node import FOREVER, sh
 
 __all__ = ["idle_node", "node"]
 
 TASK = {"volumes": [{"name": "data", "path": "data"}]}
-CONTENTS = {"secret/key": b"k", "config/motd": b"m"}
 
 
 def start(node, uid, volume, script=FOREVER, **fields):
@@ -30,11 +19,6 @@ def start(node, uid, volume, script=FOREVER, **fields):
 def held(node):
     inventory = node.supervisor.volumes.inventory()
     return [(v.uid, v.namespace, v.service, v.name, v.slot) for v in inventory.held]
-
-
-def assignment(**volumes):
-    names = {"uid": "t", "name": "t", "namespace": "default", "service": "db", "spec_key": "k"}
-    return Assignment(**names, slot=1, epoch=1, version=1, run=True, volumes=volumes)
 
 
 async def test_a_volume_is_reported_until_it_is_deleted_or_its_directory_goes(node):
@@ -91,38 +75,3 @@ async def test_a_task_that_fails_before_it_starts_leaves_no_volume_that_seems_lo
     assert (await node.finished("a")).pid is None
     node.assign("b", sh(FOREVER), task=TASK, volumes={"data": VolumeHold(uid="v", used=True)})
     await node.running("b")
-
-
-def test_planning_mounts_makes_nothing_and_finds_missing_data(tmp_path):
-    program = Program(
-        volumes=(VolumeUse(name="data", path="d"),), secrets=(ContentUse(name="key", file="k"),)
-    )
-    given, fresh = Mounts(tmp_path), assignment(data=VolumeHold(uid="v"))
-    planned = given.planned(fresh, program)
-    with pytest.raises(Unstartable, match="is missing"):
-        given.planned(assignment(data=VolumeHold(uid="v", used=True)), program)
-    assert not list(tmp_path.iterdir())
-    assert given.make(fresh, program, CONTENTS) == planned
-
-
-@pytest.mark.parametrize("image", [None, "busybox"])
-def test_each_program_has_its_own_copy_of_a_file_with_its_own_mode(tmp_path, image):
-    secrets = (ContentUse(name="key", file="a"), ContentUse(name="key", file="b", mode=0o640))
-    program = Program(image=image, secrets=secrets, configs=(ContentUse(name="motd", file="c"),))
-    main, side = (
-        [mount.source for mount in Mounts(tmp_path).make(assignment(), program, CONTENTS, part)]
-        for part in (None, "side")
-    )
-    assert [stat.S_IMODE(path.stat().st_mode) for path in main] == [0o400, 0o640, 0o444]
-    assert len({*main, *side}) == 6
-
-
-def test_a_full_disk_is_the_nodes_fault(tmp_path, monkeypatch):
-    def full(path: Path, *_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr(mounts, "_write_once", full)
-    program = Program(secrets=(ContentUse(name="key", file="k"),))
-    with pytest.raises(Unstartable, match="private: No space left") as raised:
-        Mounts(tmp_path).make(assignment(), program, CONTENTS)
-    assert raised.value.cause is Cause.NODE

@@ -1,13 +1,8 @@
-import grp
-import os
 import pwd
 from datetime import timedelta
 from pathlib import Path
 
-import pytest
-
 from covey.agent.drivers.base import End, Mount
-from covey.agent.drivers.process.runner.isolation.users import SetupError, find_account, must_switch
 from tests.support.agent.processes import needs_root, processes, read_all
 
 __all__ = ["processes"]
@@ -59,21 +54,6 @@ async def test_a_host_path_keeps_its_owner_and_a_closed_working_directory_is_nam
     assert (seen.exit_code, host.source.stat().st_uid) == (0, 0)
     seen = await processes.run("b", "true", user="nobody", mounts=[host], working_dir="/data")
     assert seen.reason == f"user nobody cannot use {processes.shared}/data: Permission denied"
-
-
-def test_a_user_has_its_other_groups(monkeypatch):
-    account = pwd.getpwnam("nobody")
-    monkeypatch.setattr(os, "getgrouplist", lambda name, gid: [gid, 77] * (name == "nobody"))
-    assert find_account(str(account.pw_uid)).groups == (account.pw_gid, 77)
-    assert find_account(f"nobody:{grp.getgrgid(0).gr_name}").groups == (0, 77)
-
-
-def test_an_agent_that_is_not_root_runs_only_as_itself(monkeypatch):
-    monkeypatch.setattr(os, "geteuid", lambda: 4321)
-    monkeypatch.setattr(os, "getegid", lambda: 4321)
-    assert not must_switch(find_account("4321"))
-    with pytest.raises(SetupError, match="the agent is not root"):
-        must_switch(find_account("nobody"))
 
 
 async def test_what_cannot_be_set_up_is_refused_with_the_reason(processes, tmp_path):

@@ -1,10 +1,5 @@
 """Secrets, configs, volumes and permissions, on a real supervisor."""
 
-import pytest
-
-from covey.agent.node.machine import describe_machine
-from covey.agent.settings import AgentSettings
-from covey.schemas.errors import CoveyError
 from covey.schemas.manifest.capabilities import Permission
 from covey.schemas.objects.task import Cause, TaskState, VolumeHold
 from tests.support.agent.node import FOREVER, UNTIL_GO, sh
@@ -92,19 +87,3 @@ async def test_a_node_refuses_what_it_does_not_allow(idle_node):
     assert [end.cause for end in ends] == [Cause.PERMISSION, Cause.PERMISSION, Cause.DRIVER]
     assert ends[0].reason.endswith("--allow process:default")
     assert ends[1].reason.endswith("--allow privileged:default")
-
-
-def test_a_node_offers_processes_that_it_allows_to_one_namespace(tmp_path):
-    given = {"agent_dir": tmp_path, "node_address": "127.0.0.1"}
-    info = describe_machine(AgentSettings.load(allow="process:team-a, host-paths", **given))
-    assert (info.drivers, info.allows) == (("process",), ("host-paths", "process:team-a"))
-    assert (info.prepares, info.best_effort) == (True, False)
-
-
-@pytest.mark.parametrize(
-    ("setting", "message"),
-    [({"allow": "process,host-path"}, "host-paths"), ({"docker_socket": "tcp://x"}, "absolute")],
-)
-def test_a_wrong_setting_is_explained(setting, message):
-    with pytest.raises(CoveyError, match=message):
-        AgentSettings.load(**setting)
