@@ -27,7 +27,7 @@ _TO_REOPEN = 2
 def shortage(usage: os.statvfs_result, *, closed: bool) -> str | None:
     """Return how much must be free for the node to take tasks again, if less is.
 
-    The least is a share of a small disk, and a fixed amount of a large one. A file system that
+    The minimum is a share of a small disk, and a fixed amount of a large one. A file system that
     does not count blocks or inodes gives their total as zero.
     """
     margin, block = _TO_REOPEN if closed else 1, usage.f_frsize

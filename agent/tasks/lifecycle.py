@@ -69,7 +69,7 @@ class Edit:
 class TaskRecord(ProgramState):
     """What is stored of a task. The state that it inherits is the main program's.
 
-    An upgraded agent reads its predecessor's records, so the stored names must not change.
+    An upgraded agent reads its predecessor's records, so aliases keep the released field names.
     """
 
     uid: str

@@ -89,7 +89,7 @@ async def test_a_full_node_says_so_manages_its_tasks_and_opens_again(node, small
     node.assign("later", sh(FOREVER), slot=3)
     await node.ready("later")
     await node.restart()
-    assert node.report("new").cause is Cause.NODE, "its record was written once there was room"
+    assert node.report("new").cause is Cause.NODE, "its record was written once there was space"
 
 
 @pytest.mark.parametrize("what", ["blocks", "inodes"])

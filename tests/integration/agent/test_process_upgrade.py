@@ -30,8 +30,8 @@ async def upgrade_with_a_task(processes, monkeypatch):
         await earlier.open()
     following = asyncio.create_task(earlier.run())
     command = ["/bin/sh", "-c", "echo before; exec sleep 300"]
-    order = {"command": command, "env": {}, "cwd": str(processes.shared)}
-    earlier.start("old", order | {"signal": 15, "grace": 60})
+    request = {"command": command, "env": {}, "cwd": str(processes.shared)}
+    earlier.start("old", request | {"signal": 15, "grace": 60})
     await until(lambda: earlier.observe("old"))
     await cancel(following)
     await processes.open()
@@ -77,7 +77,7 @@ async def test_stopping_the_node_stops_both_runners(processes, monkeypatch):
     await processes.open()
 
 
-async def test_with_no_room_for_a_successor_the_tasks_are_managed_until_there_is(
+async def test_with_no_space_for_a_successor_the_tasks_are_managed_until_there_is(
     processes, monkeypatch
 ):
     successor = RunnerFiles(processes.directory).successor.agent_directory

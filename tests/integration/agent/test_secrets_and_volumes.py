@@ -5,7 +5,7 @@ from covey.schemas.objects.task import Cause, TaskState, VolumeHold
 from tests.support.agent.node import FOREVER, UNTIL_GO, sh
 
 VALUE = b"correct-horse"
-CONTENTS = {"secret/key": VALUE, "config/motd": b"hello"}
+SECRETS = {"secret/key": VALUE, "config/motd": b"hello"}
 USES = {
     "secrets": [{"name": "key", "env": "KEY"}, {"name": "key", "file": "/run/key"}],
     "configs": [{"name": "motd", "file": "motd"}],
@@ -22,7 +22,7 @@ async def test_values_reach_the_task_and_are_gone_with_it(node):
     task = USES | {"sidecars": {"also": {"command": sh(FOREVER), **USES}}}
     node.assign("a", sh(script), task=task)
     assert node.report("a").reason.startswith("waiting for")
-    node.assign("a", sh(script), task=task, contents=CONTENTS)
+    node.assign("a", sh(script), task=task, secrets=SECRETS)
     assert await node.written("a", "got") == ["hello", str(len(VALUE))]
     await node.ready("a")
     await node.stop()
@@ -36,7 +36,7 @@ async def test_values_reach_the_task_and_are_gone_with_it(node):
 async def test_a_printed_secret_is_in_no_report(node):
     task = USES | {"check": {"command": sh("echo bad $KEY; false"), "interval": "100ms"}}
     script = f"echo using $KEY. >&2; {UNTIL_GO}; false"
-    node.assign("a", sh(script), task=task, contents=CONTENTS)
+    node.assign("a", sh(script), task=task, secrets=SECRETS)
     await node.reaches("a", lambda now: now.reason.endswith("exited with code 1"))
     node.file("a", "go").touch()
     await node.finished("a")
@@ -48,7 +48,7 @@ async def test_a_printed_secret_is_in_no_report(node):
 async def test_what_cannot_be_given_fails_the_task_before_it_starts(node):
     for value, flaw in ((b"a\0b", "NUL"), (b"\xff", "UTF-8"), (b"x" * 200_000, "128 KiB")):
         uid = f"t{len(value)}"
-        node.assign(uid, sh(FOREVER), task=USES, contents=CONTENTS | {"secret/key": value})
+        node.assign(uid, sh(FOREVER), task=USES, secrets=SECRETS | {"secret/key": value})
         end = node.report(uid)
         assert (end.state, end.pid) == (TaskState.FAILED, None)
         assert flaw in end.reason

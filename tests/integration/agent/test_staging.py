@@ -29,7 +29,7 @@ async def test_a_staged_task_is_prepared_without_a_lease_and_starts_once_release
     given = {"task": task, "fence": 3600, "volumes": {"data": VolumeHold(uid="v1")}}
     node.assign("new", COUNTED, **STAGED, **given)
     assert node.report("new").reason.startswith("waiting for secret")
-    node.assign("new", COUNTED, **STAGED, **given, contents={"secret/key": b"x"})
+    node.assign("new", COUNTED, **STAGED, **given, secrets={"secret/key": b"x"})
     report = await prepared(node, "new")
     assert (report.state, report.prepared, report.pid) == (TaskState.STARTING, True, None)
     node.renew()
@@ -50,7 +50,7 @@ async def test_a_staged_task_is_prepared_without_a_lease_and_starts_once_release
         ({"task": {"command": ["no-such-program"]}}, Cause.START, "no-such-program"),
         ({"task": {"sidecars": {"x": {"command": ["nope"]}}}}, Cause.START, "sidecar x: "),
         ({"task": {"user": "no-such-user"}}, Cause.START, "no-such-user"),
-        ({"task": KEY, "contents": {"secret/key": b"a\0b"}}, Cause.START, "NUL"),
+        ({"task": KEY, "secrets": {"secret/key": b"a\0b"}}, Cause.START, "NUL"),
         ({"task": {"volumes": [{"host": "/no/such", "path": "x"}]}}, Cause.START, "/no/such"),
         (
             {
@@ -103,7 +103,7 @@ async def test_only_the_slot_s_earlier_task_may_hold_a_staged_task_s_port(node, 
     assert (await prepared(node, "other")).reason == f"port {port} (p) is held by another process"
 
 
-async def test_a_stranger_on_a_new_port_is_found_before_the_old_task_stops(node):
+async def test_another_process_on_a_new_port_is_found_before_the_old_task_stops(node):
     node.assign("old", sh(FOREVER))
     await node.ready("old")
     with socket.create_server(("127.0.0.1", 0)) as stranger:
@@ -126,7 +126,7 @@ async def test_a_prepared_task_that_is_called_off_ends_as_stopped(node, how):
     assert (end.state, end.prepared, end.pid) == (TaskState.STOPPED, False, None)
 
 
-async def test_an_order_to_prepare_never_stops_a_task_that_has_started(node):
+async def test_an_assignment_to_prepare_never_stops_a_task_that_has_started(node):
     node.assign("a", COUNTED, fence=3600)
     node.renew()
     before = await node.ready("a")

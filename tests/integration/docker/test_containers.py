@@ -11,7 +11,7 @@ from covey.schemas.manifest.models.program import Capabilities, Resources
 from covey.schemas.objects.task import Cause
 from tests.support.docker.containers import SERVE, containers_of, fetch
 from tests.support.docker.engine import built_image, engine_client, file
-from tests.support.drivers.rig import FOREVER, NOW, PATIENCE, opened
+from tests.support.drivers.rig import FOREVER, NOW, TIMEOUT, opened
 from tests.support.waiting import until
 
 
@@ -21,7 +21,7 @@ async def test_networks(rig, free_port):
     await rig.running("host", SERVE(direct))
     await rig.running("a", SERVE(80), network="bridge", ports=ports)
     for port in (published, direct):
-        assert await until(lambda port=port: fetch(port), PATIENCE) == "hello\n"
+        assert await until(lambda port=port: fetch(port), TIMEOUT) == "hello\n"
     beside = {"network": "bridge", "beside": "a"}
     assert await rig.output("a.side", "wget -qO- 127.0.0.1:80", **beside) == ["hello"]
     clash = await rig.run("b", network="bridge", ports=ports)
@@ -113,8 +113,8 @@ async def test_a_killed_watchdog_is_replaced_and_the_last_leaves_with_its_work(r
     await rig.running("a", FOREVER, leased=True)
     first = live_pid(files.watchdog)
     psutil.Process(first).kill()
-    await until(lambda: live_pid(files.watchdog) not in (None, first), PATIENCE)
+    await until(lambda: live_pid(files.watchdog) not in (None, first), TIMEOUT)
     rig.driver.stop("a", NOW)
     assert (await rig.gone("a")).end is End.STOPPED
     await rig.close()
-    await until(lambda: live_pid(files.watchdog) is None, PATIENCE)
+    await until(lambda: live_pid(files.watchdog) is None, TIMEOUT)

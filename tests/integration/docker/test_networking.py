@@ -35,7 +35,7 @@ async def test_a_container_and_its_sidecar(node, busybox_image, docker_socket, f
         "check": {"http": "/", "port": "chosen", "interval": "200ms"},
         "sidecars": {"side": side | {"command": sh(telling("side") + FOREVER)}},
     }
-    fields = {"ports": {"own": own, "chosen": chosen}, "contents": {"secret/key": b"sesame"}}
+    fields = {"ports": {"own": own, "chosen": chosen}, "secrets": {"secret/key": b"sesame"}}
     with socket.create_server(("127.0.0.3", own)):  # That is no clash, and shows it is not taken.
         node.assign("a", sh(telling("main") + SERVE(8080)), task=task, namespace="shop", **fields)
         await node.ready("a")
@@ -65,11 +65,11 @@ async def test_addresses_that_are_names_or_that_the_agent_cannot_see(
     docker_socket, busybox_image, monkeypatch
 ):
     engine = Engine(docker_socket)
-    publisher = PortResolver(engine, HelperContainers(engine, busybox_image))
+    resolver = PortResolver(engine, HelperContainers(engine, busybox_image))
 
     async def bound(address):
         port = Published(host=1, container=1, protocol="tcp", address=address, outbound="127.0.0.6")
-        return [each.address for each in await publisher.resolve(busybox_image, (port,))]
+        return [each.address for each in await resolver.resolve(busybox_image, (port,))]
 
     assert "127.0.0.1" in await bound("localhost")
     assert await bound("127.1") == ["127.0.0.1", "127.0.0.6"], (

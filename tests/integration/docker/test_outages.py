@@ -8,11 +8,12 @@ import pytest
 
 from covey.agent.drivers.base import DriverUnavailable, End
 from covey.schemas.manifest.models.task import Stop
+from tests.support.agent.node import alive
 from tests.support.docker.engine import built_image
 from tests.support.docker.own_engine import own_engine
 from tests.support.drivers.exec import assert_closing_ends_a_command
-from tests.support.drivers.programs import COUNTED, IDLE, is_alive
-from tests.support.drivers.rig import FOREVER, LONG, NOW, PATIENCE, on_cue, opened
+from tests.support.drivers.programs import COUNTED, IDLE
+from tests.support.drivers.rig import FOREVER, LONG, NOW, TIMEOUT, on_cue, opened
 from tests.support.waiting import until
 
 
@@ -79,7 +80,7 @@ async def proxy(short_path, docker_socket):
     proxy.cut()
 
 
-async def test_containers_outlast_an_outage_and_its_news_is_caught_up(
+async def test_containers_outlast_an_outage_and_what_happened_is_caught_up(
     proxy, busybox_image, tmp_path
 ):
     async with opened(tmp_path / "agent", proxy.socket, busybox_image) as rig:
@@ -91,7 +92,7 @@ async def test_containers_outlast_an_outage_and_its_news_is_caught_up(
         proxy.cut()
         try:
             rig.cue("go")
-            await until(lambda: not is_alive(ending.pid), PATIENCE)
+            await until(lambda: not alive(ending.pid), TIMEOUT)
             with pytest.raises(DriverUnavailable):
                 await rig.driver.execute("kept", ["true"], LONG)
             await rig.close()
@@ -113,8 +114,8 @@ async def test_a_fence_holds_while_the_engine_is_away(proxy, busybox_image, tmp_
         fenced = await rig.running("a", leased=True, stop=Stop(grace=NOW))
         proxy.cut()
         try:
-            await until(lambda: not is_alive(fenced.pid), PATIENCE)
-            assert is_alive(kept.pid)
+            await until(lambda: not alive(fenced.pid), TIMEOUT)
+            assert alive(kept.pid)
         finally:
             await proxy.open()
         assert (await rig.gone("a")).end is End.FENCED

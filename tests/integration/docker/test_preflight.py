@@ -72,7 +72,7 @@ async def test_a_linked_passwd_file_is_read(rig, image):
     assert await rig.output("a", "touch $SHARED/mine && id -u", program=program) == ["1234"]
 
 
-async def test_tasks_that_are_alike_share_one_trial(rig, monkeypatch):
+async def test_tasks_that_are_alike_share_one_check(rig, monkeypatch):
     engine, requests = rig.driver._engine, []
     call = engine.call
     monkeypatch.setattr(

@@ -53,7 +53,7 @@ async def test_pull_policies_and_logins(rig, private_image):
     assert "not found" in await failure("d", LOGIN, "if-missing", f"{private_image}-typo")
 
     told = []
-    rig.on_news = lambda uid: told.append(rig.driver.observe(uid))
+    rig.on_change = lambda uid: told.append(rig.driver.observe(uid))
     program = {"image": private_image}
     for uid in "efg":
         rig.start(uid, "true", program=program, registry_login=LOGIN)
@@ -132,7 +132,7 @@ async def test_an_image_that_an_earlier_release_pulled_with_a_login_is_private_t
     node, registry, private_image
 ):
     task = {"image": private_image, "pullSecret": "login"}
-    mine = {"task": task, "namespace": "shop", "contents": {"secret/login": LOGIN}}
+    mine = {"task": task, "namespace": "shop", "secrets": {"secret/login": LOGIN}}
     node.assign("a", sh("true"), **mine)
     assert (await node.finished("a")).exit_code == 0
     await node.stop()

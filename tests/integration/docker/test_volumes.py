@@ -101,7 +101,7 @@ async def test_a_link_out_of_the_volume_is_not_mounted(rig, database, volume, tm
 
 
 @pytest.mark.parametrize("collected", [False, True])
-async def test_data_that_an_earlier_release_left_in_an_anonymous_volume_comes_home(
+async def test_data_that_an_earlier_release_left_in_an_anonymous_volume_is_migrated(
     rig, database, volume, collected
 ):
     def writing(uid, then):
@@ -133,7 +133,7 @@ async def test_mount_points_within_mounts_are_made_first(rig, volume):
     assert await rig.output("a", "cat $SHARED/etc/key /data/key", mounts=mounts) == ["sesame"] * 2
 
 
-async def test_that_data_comes_home_after_a_secret_was_withdrawn_and_to_any_image(
+async def test_that_data_is_migrated_after_a_secret_was_removed_and_to_any_image(
     rig, database, volume
 ):
     (secret := rig.directory / "secret").write_text("sesame")
@@ -175,7 +175,7 @@ async def test_a_volume_that_is_a_bind_mount_is_filled_in_place(rig, database, v
     assert (disk / "seed").read_text() == "from the image\n"
 
 
-async def test_whatever_shares_a_host_path_is_still_while_a_directory_in_it_is_mounted(
+async def test_whatever_shares_a_host_path_is_paused_while_a_directory_in_it_is_mounted(
     rig, database, volume, monkeypatch
 ):
     def states():

@@ -11,8 +11,9 @@ import pytest
 
 from covey.agent.drivers.base import End, Mount
 from covey.schemas.manifest.models.task import Stop
-from tests.support.drivers.programs import COUNTED, IDLE, is_alive
-from tests.support.drivers.rig import FOREVER, NOW, PATIENCE, on_cue
+from tests.support.agent.node import alive
+from tests.support.drivers.programs import COUNTED, IDLE
+from tests.support.drivers.rig import FOREVER, NOW, TIMEOUT, on_cue
 from tests.support.paths import ROOT
 from tests.support.waiting import until
 
@@ -50,7 +51,7 @@ async def test_the_stop_signal_ends_a_program_that_has_no_handler(rig):
     rig.driver.stop("a", NOW)
     seen = await rig.gone("a")
     assert (seen.end, seen.exit_code) == (End.STOPPED, 143)
-    assert not is_alive(pid)
+    assert not alive(pid)
 
 
 async def test_the_stop_signal_can_be_changed_while_it_runs(rig):
@@ -74,7 +75,7 @@ async def test_a_stop_is_completed_without_the_agent(rig):
     rig.driver.stop("a", timedelta(seconds=0.3))
     await rig.seen("a", lambda seen: seen.end)
     await rig.close()
-    await until(lambda: not is_alive(pid), PATIENCE)
+    await until(lambda: not alive(pid), TIMEOUT)
     await rig.open()
     seen = await rig.gone("a")
     assert (seen.end, seen.exit_code) == (End.STOPPED, 137)
@@ -87,7 +88,7 @@ async def test_a_later_agent_adopts_what_runs_and_learns_what_ended(rig):
     other = await rig.running("b", f"{on_cue('go')}; exit 4")
     await rig.close()
     rig.cue("go")
-    await until(lambda: not is_alive(other.pid), PATIENCE)
+    await until(lambda: not alive(other.pid), TIMEOUT)
     await rig.open()
     assert sorted(rig.driver.uids()) == ["a", "b"]
     after = await rig.running("a", script)
@@ -121,7 +122,7 @@ async def test_a_lease_runs_out_for_good_with_the_agent_frozen_and_then_dead(rig
             assert await rig.written("signals") == "term\n"
         finally:
             agent.kill()
-    await until(lambda: not any(map(is_alive, pids)), PATIENCE)
+    await until(lambda: not any(map(alive, pids)), TIMEOUT)
     await rig.open()
     rig.lease("a", 600)
     seen = await rig.gone("a")

@@ -13,7 +13,7 @@ from tests.support.drivers.rig import (
     FOREVER,
     LONG,
     NOW,
-    PATIENCE,
+    TIMEOUT,
     on_cue,
     read_all,
     read_until,
@@ -60,7 +60,7 @@ async def test_a_long_log_comes_in_pages_with_every_line_once(rig):
     assert await rig.lines("a", cursor=tail.cursor) == []
 
 
-async def test_checks_run_in_the_tasks_surroundings(rig):
+async def test_checks_run_in_the_tasks_environment(rig):
     await rig.running("a", env={"WORD": "hello"})
 
     async def check(script, timeout=LONG):
@@ -137,7 +137,7 @@ async def test_a_command_ends_with_its_task(rig):
 async def test_input_that_a_command_never_reads_costs_none_of_its_output(rig):
     await rig.running("a")
     attached = await rig.driver.attach("a", ["sh", "-c", "echo done; sleep 1; exit 3"], None)
-    async with asyncio.timeout(PATIENCE):
+    async with asyncio.timeout(TIMEOUT):
         for _ in range(64):
             await attached.write(bytes(64 * 1024))
     assert await read_all(attached) == (b"done\n", b"", 3)

@@ -3,7 +3,7 @@
 import pytest
 
 from covey.agent.drivers.docker.engine.client import EngineSetup
-from tests.support.drivers.rig import FOREVER, NOW, PATIENCE, on_cue
+from tests.support.drivers.rig import FOREVER, NOW, TIMEOUT, on_cue
 from tests.support.waiting import until
 
 FILLER = "x" * 990
@@ -61,7 +61,7 @@ async def test_a_read_of_a_flood_ends_and_has_no_hole(rig):
     async def rotated():
         return (await rig.page("a")).gap
 
-    await until(rotated, PATIENCE)
+    await until(rotated, TIMEOUT)
     whole, tail = await read(rig, "a"), await read(rig, "a", tail=2000)
     rig.driver.stop("a", NOW)
     assert (gaps(whole), gaps(tail)) == ([0], [])

@@ -31,7 +31,7 @@ async def test_a_sidecar_answers_on_the_bridge_and_the_proxy_alone_passes_no_che
         "sidecars": {"server": {"image": busybox_image, "command": sh(serve)}},
     }
     port, command = free_port(), sh(f"{IN_DIRECTORY}; {tell}; {FOREVER}")
-    node.assign("a", command, task=task, ports={"http": port}, contents={"secret/key": b"sesame"})
+    node.assign("a", command, task=task, ports={"http": port}, secrets={"secret/key": b"sesame"})
     assert await node.written("a", "told") == ["8080", str(port), "sesame"]
     await node.reaches("a", lambda now: now.pid and "waiting for its check" in now.reason)
     assert not any(report.ready for report in node.history["a"])

@@ -72,7 +72,7 @@ class Node:
         await self.start()
 
     def assign(
-        self, uid, command, *, task=None, fence=None, restart="always", contents=None, **fields
+        self, uid, command, *, task=None, fence=None, restart="always", secrets=None, **fields
     ):
         template = {"command": command, **(task or {})}
         disconnect = {"policy": "fence", "after": f"{fence}s"} if fence else {}
@@ -80,7 +80,7 @@ class Node:
         spec = adapter(ServiceSpec).validate_python(written)
         usual = {"name": f"web.{uid}", "namespace": "default", "service": "web", "slot": 1}
         usual |= {"epoch": 7, "version": 1, "spec_key": "key", "run": True}
-        self.supervisor.assign(Assignment(uid=uid, **usual | fields), spec, contents)
+        self.supervisor.assign(Assignment(uid=uid, **usual | fields), spec, secrets)
 
     def renew(self, ago=0):
         sent_at = lease_clock() - ago

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.support.docker.engine import engine_client
-from tests.support.drivers.rig import PATIENCE
+from tests.support.drivers.rig import TIMEOUT
 from tests.support.waiting import eventually
 
 
@@ -33,14 +33,14 @@ class PrivateEngine:
         with (self._directory / "log").open("ab") as log:
             command = [*apart, "sh", "-c", daemon, self._directory]
             self._process = subprocess.Popen(command, stdout=log, stderr=log)
-        eventually(lambda: self._process.poll() is not None or self._answers(), PATIENCE)
+        eventually(lambda: self._process.poll() is not None or self._answers(), TIMEOUT)
         assert self._process.poll() is None, (self._directory / "log").read_text()
 
     def stop(self):
         if self._process and self._process.poll() is None:
             try:
                 psutil.Process(self._process.pid).children()[0].terminate()
-                self._process.wait(PATIENCE)
+                self._process.wait(TIMEOUT)
             finally:
                 self._process.kill()
 

@@ -1,6 +1,6 @@
 from tests.support.drivers.rig import (
     LONG,
-    PATIENCE,
+    TIMEOUT,
     read_until,
 )
 from tests.support.waiting import until
@@ -17,5 +17,5 @@ async def assert_closing_ends_a_command(rig, terminal):
     async def ended():
         return await rig.driver.execute("a", ["sh", "-c", alive], LONG) is None
 
-    await until(ended, PATIENCE)
+    await until(ended, TIMEOUT)
     assert rig.driver.observe("a").end is None

@@ -19,7 +19,7 @@ from covey.schemas.protocol import LogQuery
 from tests.support.waiting import until
 
 FOREVER = "exec sleep 600"
-PATIENCE = 90
+TIMEOUT = 90
 LONG = timedelta(minutes=10)
 NOW = timedelta()
 
@@ -37,7 +37,7 @@ class Rig:
         self.shared = directory / "tasks" / "a"
         self._announced = {}
         self._running = None
-        self.on_news = lambda _: None
+        self.on_change = lambda _: None
 
     async def open(self):
         self.driver = driver = (
@@ -45,14 +45,14 @@ class Rig:
             if self.socket
             else ProcessDriver(self.directory)
         )
-        await driver.open(self._take_news)
+        await driver.open(self._take_change)
         self._announced = {uid: driver.observe(uid) for uid in driver.uids()}
         self._running = asyncio.create_task(driver.run())
         await asyncio.sleep(0)
 
-    def _take_news(self, uid):
+    def _take_change(self, uid):
         self._announced[uid] = self.driver.observe(uid)
-        self.on_news(uid)
+        self.on_change(uid)
 
     async def close(self):
         """As when the agent ends."""
@@ -80,7 +80,7 @@ class Rig:
         self.driver.renew({uid: lease_clock() + seconds})
 
     async def seen(self, uid, condition):
-        await until(lambda: (now := self._announced.get(uid)) and condition(now), PATIENCE)
+        await until(lambda: (now := self._announced.get(uid)) and condition(now), TIMEOUT)
         return self._announced[uid]
 
     async def running(self, uid, script=FOREVER, **fields):
@@ -113,14 +113,14 @@ class Rig:
         async def has_line():
             return text in await self.lines(uid)
 
-        await until(has_line, PATIENCE)
+        await until(has_line, TIMEOUT)
 
     def cue(self, name):
         (self.shared / name).touch()
 
     async def written(self, name):
         path = self.shared / name
-        return await until(lambda: path.exists() and path.read_text(), PATIENCE)
+        return await until(lambda: path.exists() and path.read_text(), TIMEOUT)
 
 
 @asynccontextmanager

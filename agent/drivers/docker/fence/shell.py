@@ -1,7 +1,7 @@
 """Delivers the stop signal to the programs behind `/bin/sh -c`.
 
 The shell would end at the signal, and the container with it. So a second shell in the container
-holds the first still, signals its children, and ends it once they have ended.
+suspends the first, signals its children, and ends it once they have ended.
 """
 
 import re
@@ -20,7 +20,7 @@ _NUMBERS = {name: number for number, name in enumerate(_SIGNALS.split(), 1)}
 _RELAY = r"""
 exec 2>/dev/null; trap '' PIPE
 signal=$1 text=$2
-look() {
+read_stat() {
   IFS= read -r stat <"/proc/$1/stat" || return
   name=${stat#*\(}; name=${name%\)*}
   set -- ${stat##*\) }
@@ -28,12 +28,12 @@ look() {
 }
 is_shell() {
   line=; IFS= read -r line <"/proc/$1/cmdline"
-  [ "$line" = "/bin/sh-c$text" ] && look $1 && [ "$name" = sh ]
+  [ "$line" = "/bin/sh-c$text" ] && read_stat $1 && [ "$name" = sh ]
 }
 children() {
   kids=
   for each in $(cd /proc && echo [0-9]*); do
-    look $each && [ $parent = $1 ] && kids="$kids $each"
+    read_stat $each && [ $parent = $1 ] && kids="$kids $each"
   done
 }
 find_shell() {
@@ -45,9 +45,9 @@ find_shell() {
 # A reader in a pipeline that the signal would kill is spared until its writers have ended.
 is_spared() {
   [ -p /proc/$1/fd/0 ] && ! [ /proc/$1/fd/0 -ef /proc/$2/fd/0 ] || return
-  is_shell $1 || { look $1 && [ $((caught >> (signal - 1) & 1)) = 0 ]; }
+  is_shell $1 || { read_stat $1 && [ $((caught >> (signal - 1) & 1)) = 0 ]; }
 }
-runs() { look $1 && [ $state != Z ]; }
+runs() { read_stat $1 && [ $state != Z ]; }
 end() {
   if ! is_shell $1; then
     kill -$signal $1
@@ -66,7 +66,7 @@ end() {
     for try in 1 2 3 4 5 6 7 8 9 10; do runs $kid && sleep 0.1; done
     (end $kid)
   done
-  if [ $1 = $top ] && look $last; then
+  if [ $1 = $top ] && read_stat $last; then
     echo $((status & 127 ? 128 + (status & 127) : status >> 8))
   fi
   kill -TERM $1; kill -CONT $1

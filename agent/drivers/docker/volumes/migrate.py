@@ -1,6 +1,6 @@
 """Moves data out of an anonymous volume that lies under a container's volume or host path.
 
-Containers that were created before Covey kept an image's `VOLUME`s can have that. It is copied to
+Containers that were created before Covey kept an image's `VOLUME`s can have such data. It goes to
 where it belongs once they have ended, and the anonymous volume is then left for the operator.
 """
 

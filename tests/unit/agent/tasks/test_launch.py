@@ -12,7 +12,7 @@ from covey.schemas.protocol import Assignment
 
 
 def launch_of(task, *, loopback_only=False, **fields):
-    site = NodeContext(
+    node_context = NodeContext(
         name="node-1.example",
         address="10.0.0.1",
         region="east",
@@ -22,7 +22,7 @@ def launch_of(task, *, loopback_only=False, **fields):
     usual = {"uid": "a", "name": "db-2-a", "namespace": "shop", "service": "db", "slot": 2}
     assignment = Assignment(**usual | fields, epoch=1, version=3, spec_key="", run=True)
     template = adapter(TaskTemplate).validate_python({"image": "db"} | task)
-    return prepare(site, TaskConfig(assignment=assignment, template=template), None, {}, ())
+    return prepare(node_context, TaskConfig(assignment=assignment, template=template), None, {}, ())
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from covey.schemas.manifest.models.program import ContentUse, Program, VolumeUse
 from covey.schemas.objects.task import Cause, VolumeHold
 from covey.schemas.protocol import Assignment
 
-CONTENTS = {"secret/key": b"k", "config/motd": b"m"}
+SECRETS = {"secret/key": b"k", "config/motd": b"m"}
 
 
 def assignment(**volumes):
@@ -30,7 +30,7 @@ def test_planning_mounts_makes_nothing_and_finds_missing_data(tmp_path):
     with pytest.raises(Unstartable, match="is missing"):
         given.planned(assignment(data=VolumeHold(uid="v", used=True)), program)
     assert not list(tmp_path.iterdir())
-    assert given.make(fresh, program, CONTENTS) == planned
+    assert given.make(fresh, program, SECRETS) == planned
 
 
 @pytest.mark.parametrize("image", [None, "busybox"])
@@ -38,7 +38,7 @@ def test_each_program_has_its_own_copy_of_a_file_with_its_own_mode(tmp_path, ima
     secrets = (ContentUse(name="key", file="a"), ContentUse(name="key", file="b", mode=0o640))
     program = Program(image=image, secrets=secrets, configs=(ContentUse(name="motd", file="c"),))
     main, side = (
-        [mount.source for mount in Mounts(tmp_path).make(assignment(), program, CONTENTS, part)]
+        [mount.source for mount in Mounts(tmp_path).make(assignment(), program, SECRETS, part)]
         for part in (None, "side")
     )
     assert [stat.S_IMODE(path.stat().st_mode) for path in main] == [0o400, 0o640, 0o444]
@@ -52,5 +52,5 @@ def test_a_full_disk_is_the_nodes_fault(tmp_path, monkeypatch):
     monkeypatch.setattr(mounts, "_write_once", full)
     program = Program(secrets=(ContentUse(name="key", file="k"),))
     with pytest.raises(Unstartable, match="private: No space left") as raised:
-        Mounts(tmp_path).make(assignment(), program, CONTENTS)
+        Mounts(tmp_path).make(assignment(), program, SECRETS)
     assert raised.value.cause is Cause.NODE

@@ -27,15 +27,15 @@ def test_which_volumes_lie_under_a_mount():
     assert loose == ["/", "/ab", "/covey/task/x"]
 
 
-async def test_a_draft_replaces_no_data_and_an_unfinished_one_nothing(tmp_path):
+async def test_a_staged_directory_replaces_no_data_and_an_unfinished_one_nothing(tmp_path):
     (volume := tmp_path / "v").mkdir()
     (tmp_path / ".covey-draft-v~left").mkdir()
     with pytest.raises(EOFError):
-        async with staged(volume) as draft:
-            (draft / "half").touch()
+        async with staged(volume) as staging:
+            (staging / "half").touch()
             raise EOFError
     assert list(tmp_path.rglob("*")) == [volume]
-    async with staged(volume) as draft:
-        (draft / "seed").touch()
+    async with staged(volume) as staging:
+        (staging / "seed").touch()
         (volume / "data").touch()
     assert list(tmp_path.rglob("*")) == [volume, volume / "data"]
