@@ -14,7 +14,7 @@ from covey.common.background import first_to_end, run_until_signalled
 from covey.common.telemetry import configure_logs
 from covey.schemas import CoveyError, ServiceSpec, TaskState
 from covey.schemas.objects.node import Capacity
-from covey.schemas.objects.secrets import Contents
+from covey.schemas.objects.secrets import SecretValues
 from covey.schemas.protocol import Assignment, LogPage, LogQuery, NodeInfo, Report
 
 NODES_PER_CONNECTION = 100
@@ -39,7 +39,7 @@ class SimulatedNode:
         self.link = DispatcherClient(messenger, "local", identity, info, self)
 
     def assign(
-        self, assignment: Assignment, spec: ServiceSpec, contents: Contents | None = None
+        self, assignment: Assignment, spec: ServiceSpec, contents: SecretValues | None = None
     ) -> None:
         idle = TaskState.STARTING if assignment.prepare else TaskState.STOPPED
         report = Report(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from covey.agent.session.workload import Workload, lease_of
 from covey.schemas.objects.node import Condition
 from covey.schemas.objects.run_spec import RunSpec
-from covey.schemas.objects.secrets import Contents, keys_used
+from covey.schemas.objects.secrets import SecretValues, keys_used
 from covey.schemas.objects.task import TaskState
 from covey.schemas.protocol import (
     Assignment,
@@ -61,7 +61,7 @@ class ReceivedValues:
             self._values[spec_key] = self._values.get(spec_key, {}) | decoded
         self._values = {key: values for key, values in self._values.items() if key in to_run}
 
-    def whole(self, spec_key: str, spec: RunSpec) -> Contents | None:
+    def whole(self, spec_key: str, spec: RunSpec) -> SecretValues | None:
         """Return a spec's values, or None unless it uses some and all have arrived."""
         values = self._values.get(spec_key)
         return values if values and values.keys() >= set(keys_used(spec.task)) else None

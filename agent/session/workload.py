@@ -5,7 +5,7 @@ from typing import Protocol
 
 from covey.agent.drivers.base import Attached, Size
 from covey.schemas.objects.run_spec import RunSpec
-from covey.schemas.objects.secrets import Contents
+from covey.schemas.objects.secrets import SecretValues
 from covey.schemas.protocol import Assignment, LogPage, LogQuery, Report
 
 
@@ -20,7 +20,7 @@ class Workload(Protocol):
     """A node's tasks. The plain methods only record intent, and each may be repeated."""
 
     def assign(
-        self, assignment: Assignment, spec: RunSpec, secrets: Contents | None = None
+        self, assignment: Assignment, spec: RunSpec, secrets: SecretValues | None = None
     ) -> None:
         """Start, update or stop one task. A task is never started a second time.
 

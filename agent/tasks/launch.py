@@ -11,7 +11,7 @@ from covey.agent.tasks.mounts import secrets_and_configs
 from covey.schemas.manifest.models.program import Check, Program
 from covey.schemas.manifest.templates import port_variable, render, volume_variable
 from covey.schemas.objects.addresses import chosen_address, reachable_address
-from covey.schemas.objects.secrets import Contents, secret_key, spoken
+from covey.schemas.objects.secrets import SecretValues, secret_key, spoken
 
 _LARGEST_VARIABLE = 128 * 1024 - 2
 """Linux's bound on a name and its value together."""
@@ -36,7 +36,7 @@ def prepare(
     node: NodeContext,
     config: TaskConfig,
     name: ProgramName,
-    secrets: Contents,
+    secrets: SecretValues,
     mounts: Sequence[Mount],
 ) -> Launch:
     assignment, template = config.assignment, config.template
@@ -158,7 +158,7 @@ def _labels(node: NodeContext, config: TaskConfig, name: ProgramName) -> dict[st
 
 
 def _environment(
-    node: NodeContext, config: TaskConfig, program: Program, secrets: Contents
+    node: NodeContext, config: TaskConfig, program: Program, secrets: SecretValues
 ) -> dict[str, str]:
     assignment, values = config.assignment, _values(node, config)
     directory = node.task_directories / assignment.uid

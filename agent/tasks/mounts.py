@@ -12,7 +12,7 @@ from covey.agent.tasks.records import usable_uid
 from covey.common.files import replace_file
 from covey.schemas.errors import quoted
 from covey.schemas.manifest.models.program import ContentUse, Program, VolumeUse
-from covey.schemas.objects.secrets import Contents, config_key, secret_key
+from covey.schemas.objects.secrets import SecretValues, config_key, secret_key
 from covey.schemas.objects.task import Cause
 from covey.schemas.protocol import Assignment
 
@@ -38,7 +38,11 @@ class Mounts:
         return volumes + [mount for mount, _, _ in self._files(assignment.uid, program, name)]
 
     def make(
-        self, assignment: Assignment, program: Program, secrets: Contents, name: ProgramName = None
+        self,
+        assignment: Assignment,
+        program: Program,
+        secrets: SecretValues,
+        name: ProgramName = None,
     ) -> list[Mount]:
         """Make whatever is missing. It may be repeated until the program has started."""
         try:

@@ -19,7 +19,7 @@ from covey.agent.tasks.mounts import Mounts
 from covey.agent.tasks.records import TaskRecords
 from covey.agent.tasks.slot_order import SlotOrder
 from covey.schemas.manifest.capabilities import drivers_needed, granted, permissions_needed
-from covey.schemas.objects.secrets import Contents, keys_used, spoken
+from covey.schemas.objects.secrets import SecretValues, keys_used, spoken
 from covey.schemas.objects.task import Cause, TaskState
 from covey.schemas.protocol import Assignment, Report
 
@@ -128,7 +128,7 @@ class Preparation:
     def __init__(self, deps: TaskDeps, record: TaskRecord, changed: Callable[[], None]) -> None:
         self.assignment: Assignment | None = None
         """The latest assignment. A record alone starts nothing: it may have been cancelled."""
-        self.secrets: Contents = {}
+        self.secrets: SecretValues = {}
         self.waiting_reason: str | None = None
         """Why the programs that are due cannot start yet."""
         config = record.config

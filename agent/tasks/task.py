@@ -17,7 +17,7 @@ from covey.agent.tasks.in_place import edited
 from covey.agent.tasks.lifecycle import Observations, ProgramName, StopReason, TaskRecord
 from covey.agent.tasks.prepare import NO_ENGINE, Preparation, TaskDeps
 from covey.schemas.objects.run_spec import RunSpec
-from covey.schemas.objects.secrets import Contents
+from covey.schemas.objects.secrets import SecretValues
 from covey.schemas.objects.task import Cause, TaskState
 from covey.schemas.protocol import Assignment, Report
 
@@ -47,7 +47,7 @@ class SupervisedTask:
         """Its run spec allows running it again after a failure."""
         self._started: set[ProgramName] = set()
 
-    def assign(self, assignment: Assignment, spec: RunSpec, secrets: Contents | None) -> None:
+    def assign(self, assignment: Assignment, spec: RunSpec, secrets: SecretValues | None) -> None:
         self.assigned, self.preparation.assignment = True, assignment
         self._repeatable = spec.restart.when != "never"
         self.record = record = edited(self.record, assignment.version, spec.task, self.observe())

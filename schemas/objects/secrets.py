@@ -12,7 +12,7 @@ TOO_LARGE = f"a secret or config may hold at most {MAX_VALUE_BYTES // 1024}Ki; n
 HELD_KEYS = "dispatcher"
 """The name of the one `HeldKeys`."""
 
-Contents = Mapping[str, bytes]
+SecretValues = Mapping[str, bytes]
 """The values that one version of a service uses, by `secret_key` and `config_key`."""
 
 
