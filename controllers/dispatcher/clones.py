@@ -89,10 +89,8 @@ class CloneGuard:
 
     def waiting(self, now: float) -> list[Join]:
         """The joins that have had no answer. Those that are no longer repeated are forgotten."""
-        contenders = self._contenders.items()
-        self._contenders = {
-            nonce: each for nonce, each in contenders if now - each.latest < _FORGET_AFTER
-        }
+        oldest = now - _FORGET_AFTER
+        self._contenders = {n: each for n, each in self._contenders.items() if each.latest > oldest}
         return [contender.join for contender in self._contenders.values() if not contender.refusals]
 
     def decide(self, join: Join, session: Session | None, heard: float, now: float) -> JoinOutcome:

@@ -85,7 +85,6 @@ class Dispatcher(Controller[str]):
 
     async def lead(self, term: Term[str], started: Callable[[], None]) -> None:
         identity, restored = await self._identity(), await self._bus.private(RESTORED_AT)
-        restored_ms = int(restored) if restored else None
         self.leader = leader = Leader(
             term,
             self._settings,
@@ -94,7 +93,7 @@ class Dispatcher(Controller[str]):
             bus_check=self._bus_check,
             clock=time.monotonic,
             send=self._to_node,
-            restored_ms=restored_ms,
+            restored_ms=int(restored) if restored else None,
             previous=self.leader,
         )
         started()
@@ -103,10 +102,8 @@ class Dispatcher(Controller[str]):
             _push_updates(leader),
             _every(min(0.5, self._timeout / 10), leader.tick),
             self._new_nodes.run(leader.joins, self._identity),
-            sessions.volumes.run(term, sessions.send, restored_ms, self._settings.node_timeout),
-            sessions.secrets.load(
-                lambda: term.view, self._bus.private, self._keyring, sessions.push
-            ),
+            sessions.volumes.send_orders(sessions.send),
+            sessions.secrets.load(term, self._bus.private, self._keyring, sessions.push),
         )
 
     async def _identity(self) -> ClusterIdentity:

@@ -18,7 +18,7 @@ from covey.controllers.dispatcher.joins import Joins
 from covey.controllers.dispatcher.node_down import BusCheck, NodeTimeout, record_node_down
 from covey.controllers.dispatcher.reports import confirm_readiness, record_node_up
 from covey.controllers.dispatcher.session_manager import SessionManager
-from covey.controllers.dispatcher.volume_inventory import VOLUMES
+from covey.controllers.dispatcher.volume_inventory import VOLUMES, VolumeInventory
 from covey.controllers.runtime.controller import Term
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.controllers.settings import ControllerSettings
@@ -62,7 +62,8 @@ class Leader:
         if previous:
             fencing.remember(previous.sessions.fencing.times)
         timeout = settings.node_timeout.total_seconds()
-        self.sessions = SessionManager(term, identity, timeout, fencing, clock, send)
+        volumes = VolumeInventory(term, restored_ms, settings.node_timeout)
+        self.sessions = SessionManager(term, identity, timeout, fencing, volumes, clock, send)
         self.joins = Joins(term, self.sessions, clock)
         self.batcher = UpdateBatcher()
         term.listen(self._notice)

@@ -13,6 +13,7 @@ from covey.bus.crypto.keyring import KeyProblem, Keyring
 from covey.bus.errors import Unavailable
 from covey.bus.store.side_hash import open_value
 from covey.common.background import wait_for_event
+from covey.controllers.runtime.controller import Term
 from covey.schemas import ServiceVersion
 from covey.schemas.base import to_json
 from covey.schemas.objects.secrets import ContentRevision, keys_used, spoken
@@ -52,7 +53,7 @@ class SecretCache:
 
     async def load(
         self,
-        view: Callable[[], View],
+        term: Term[str],
         read: Callable[[str], Awaitable[bytes | None]],
         keyring: Keyring,
         ready: Callable[[str], None],
@@ -61,12 +62,12 @@ class SecretCache:
         while True:
             await wait_for_event(self._asked, _RETRY_SECONDS if self._awaited else None)
             for name in list(self._awaited):
-                revision = view().get(ContentRevision, name)
+                revision = term.view.get(ContentRevision, name)
                 try:
                     stored = await read(revision.value_id) if revision else None
                 except Unavailable:
                     break
-                if revision is not view().get(ContentRevision, name):
+                if revision is not term.view.get(ContentRevision, name):
                     continue  # It changed meanwhile, so it is read again.
                 self._known[name] = _opened(revision, stored, keyring)
                 for node in self._awaited.pop(name):

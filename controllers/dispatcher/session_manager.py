@@ -57,6 +57,7 @@ class SessionManager:
         identity: ClusterIdentity,
         timeout: float,
         fencing: Fencing,
+        volumes: VolumeInventory,
         clock: Callable[[], float],
         send: Callable[[str, bytes], None],
     ) -> None:
@@ -66,7 +67,7 @@ class SessionManager:
         self.fleet_heartbeats = FleetHeartbeats(clock, timeout)
         self.strangers = StrangerLog(term.view, clock, timeout)
         self.secrets = SecretCache()
-        self.volumes = VolumeInventory()
+        self.volumes = volumes
         self._began = clock()
         self._window = SendWindow()
         self._open_queries: dict[tuple[str, str], Callable[[NodeAnswer], None]] = {}

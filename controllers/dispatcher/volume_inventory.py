@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
@@ -29,15 +30,19 @@ _MOST_STRANGERS = 1000
 
 
 class VolumeInventory:
-    """For one term. It does nothing until `run` has begun."""
+    """For one term. Keep `send_orders` going."""
 
-    def __init__(self) -> None:
+    def __init__(self, term: Term[str], rewound_at: int | None, node_timeout: timedelta) -> None:
+        self._term = term
+        self._inventories = NodeInventories(
+            era_began=term.era_began, rewound_at=rewound_at, listen_until=term.now() + node_timeout
+        )
+        self._members, self._strangers = self._inventories.members, self._inventories.strangers
         self._sessions: dict[str, str] = {}
         """Session ids by node, for the agents that understand `VolumeOrders`."""
-        self._members: dict[str, Inventory] = {}
-        self._strangers: dict[str, Inventory] = {}
-        self._leading: tuple[Term[str], NodeInventories] | None = None
         self._orders_changed = asyncio.Event()
+        term.listen(self._notice)
+        term.wake(VOLUMES)
 
     def heard(self, node: str, session: str, inventory: Inventory | None) -> None:
         """Take in a node's volumes. An agent that awaits its upgrade lists none."""
@@ -52,21 +57,18 @@ class VolumeInventory:
         elif self._sessions.get(node) != session:
             self._sessions[node] = session
             self._orders_changed.set()
-        if self._leading and (now != before or _roll_call_is_open(self._leading[0].view)):
-            self._leading[0].wake(VOLUMES)
+        call = self._term.view.get(RollCall, ROLL_CALL)
+        if now != before or call is None or call.spec.awaited:
+            self._term.wake(VOLUMES)
 
     def refused(self, node: str, inventory: Inventory | None) -> None:
         """Note the volumes of a node of this cluster whose join token is no longer valid."""
         if inventory and inventory.held and len(self._strangers) < _MOST_STRANGERS:
-            try:
+            with suppress(ValueError):
                 self._strangers[check_node_name(node)] = inventory
-            except ValueError:
-                return
 
     def reconcile(self, view: View, moment: Moment) -> Decision:
-        if self._leading is None:
-            return Decision()
-        decision = settle_volumes(view, self._leading[1], moment.now)
+        decision = settle_volumes(view, self._inventories, moment.now)
         for old, new in decision.changes:
             if isinstance(new, Volume):
                 log.info("recovered a volume", volume=new.metadata.key, node=new.spec.node)
@@ -78,41 +80,25 @@ class VolumeInventory:
                 )
         return decision
 
-    async def run(
-        self,
-        term: Term[str],
-        send: Callable[[str, VolumeOrders], None],
-        rewound_at: int | None,
-        node_timeout: timedelta,
-    ) -> None:
-        answers = NodeInventories(
-            era_began=term.era_began,
-            rewound_at=rewound_at,
-            listen_until=term.now() + node_timeout,
-            members=self._members,
-            strangers=self._strangers,
-        )
-        self._leading = term, answers
-        term.listen(lambda changes: self._notice(term, changes))
-        term.wake(VOLUMES)
+    async def send_orders(self, send: Callable[[str, VolumeOrders], None]) -> None:
         while True:
-            orders = list(self._orders(term.view))
+            orders = list(self._orders(self._term.view))
             for node, order in orders:
                 send(node, order)
             await wait_for_event(self._orders_changed, _RESEND_SECONDS if orders else None)
             await asyncio.sleep(0.05)  # Nodes that join together are handled in one pass.
 
-    def _notice(self, term: Term[str], changes: list[Change] | None) -> None:
+    def _notice(self, changes: list[Change] | None) -> None:
         for old, new in changes or ():
             if isinstance(new, RemovedVolume):
                 self._orders_changed.set()
             elif isinstance(old, Node) and new is None:
                 self._members.pop(old.metadata.name, None)
                 self._sessions.pop(old.metadata.name, None)
-                term.wake(VOLUMES)
+                self._term.wake(VOLUMES)
         if changes is None:
             self._orders_changed.set()
-            term.wake(VOLUMES)
+            self._term.wake(VOLUMES)
 
     def _orders(self, view: View) -> Iterator[tuple[str, VolumeOrders]]:
         removed: dict[str, list[str]] = {}
@@ -125,8 +111,3 @@ class VolumeInventory:
             if labels or node in removed:
                 label, deleted = labels[:_MOST_PER_ORDER], removed.get(node, [])[:_MOST_PER_ORDER]
                 yield node, VolumeOrders(session=session, label=(*label,), mark_deleted=(*deleted,))
-
-
-def _roll_call_is_open(view: View) -> bool:
-    call = view.get(RollCall, ROLL_CALL)
-    return call is None or bool(call.spec.awaited)

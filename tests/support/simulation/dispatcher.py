@@ -77,6 +77,7 @@ class DispatcherProcess(Process):
         super().on_changes(changes)
         for listener in self._listeners:
             listener(changes)
+        if self._listeners:  # The term's leader has begun.
             for node, bulk in self.controller.leader.batcher.take_due(self.clock.time):
                 self.sessions.push(node, bulk)
 

@@ -1,4 +1,4 @@
-"""The dispatcher's part in fencing, when the store cannot be taken at its word."""
+"""The dispatcher's part in fencing, when the store may have forgotten a lease."""
 
 from covey.controllers import Decision
 from covey.controllers.domain import nodes

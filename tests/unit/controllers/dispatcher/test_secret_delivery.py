@@ -58,9 +58,7 @@ class SecretsRig(Rig):
             return self.side_hash.get(id_)
 
         sessions = self.sessions
-        loading = asyncio.create_task(
-            sessions.secrets.load(lambda: self.view, read, keyring, sessions.push)
-        )
+        loading = asyncio.create_task(sessions.secrets.load(self, read, keyring, sessions.push))
         for _ in range(steps):
             self.step()
             await asyncio.sleep(0)
