@@ -33,7 +33,7 @@ x-check-timing: &check-timing
 
 x-controller: &controller
   <<: [*server, *covey]
-  # Processes wait for Redis and NATS by themselves. The order is for stopping.
+  # Covey waits for Redis and NATS by itself. This order makes Compose stop those two last.
   depends_on: &after-servers
     <<: *after-init
     redis: {condition: service_started}
@@ -121,7 +121,7 @@ services:
   dispatcher:
     <<: *controller
     command: [controller, dispatcher]
-    # It starts after the agent and stops before it, so that it does not take the node for lost.
+    # It starts after the agent and stops before it, so that it does not mark the node down.
     depends_on: [agent]
 
   api:
@@ -137,7 +137,7 @@ services:
       <<: *check-timing
       test: [CMD, python3, -IS, /compose/ready.py, "7700", /etc/covey/api/ca.crt]
 
-  # Its tasks are containers on this machine's Engine, beside the stack, and outlive it.
+  # The agent's tasks are containers on this machine's Engine, outside the stack, and outlive it.
   agent:
     <<: [*server, *covey]
     command: [agent]
@@ -146,9 +146,9 @@ services:
       watchdog: {condition: service_started}
     labels: *site
     user: "0"
-    cap_add: [CHOWN, DAC_OVERRIDE, FOWNER, NET_BIND_SERVICE] # It hands files to tasks' users.
+    cap_add: [CHOWN, DAC_OVERRIDE, FOWNER, NET_BIND_SERVICE] # It chowns tasks' files.
     init: true
-    network_mode: host # It probes ports, and checks tasks at the ones that they publish.
+    network_mode: host # It looks for free ports, and checks tasks at their published ports.
     environment:
       COVEY_ENV_FILE: /etc/covey/agent/covey.env,/etc/covey/agent/published.env
       COVEY_AGENT_DIR: &agent-dir ${COVEY_AGENT_DIR:-/var/lib/covey}
@@ -163,7 +163,7 @@ services:
       - *scripts
       - agent-config:/etc/covey/agent:ro
       - &engine ${COVEY_DOCKER_SOCKET:-/var/run/docker.sock}:/var/run/docker.sock
-      # The Engine mounts tasks' folders by the paths that the agent knows them by.
+      # The path must be the same inside and outside, because the agent passes it to the Engine.
       - &node {type: bind, source: *agent-dir, target: *agent-dir, bind: {create_host_path: true}}
     healthcheck:
       <<: *check-timing
@@ -178,7 +178,7 @@ services:
     cap_add: [DAC_OVERRIDE]
     network_mode: none
     volumes: [*engine, *node]
-    stop_grace_period: 1s # With the dispatcher stopped too, nothing replaces a task.
+    stop_grace_period: 1s # It need not wait for leases: the dispatcher stops too, so no task is replaced.
 
   # Gives Prometheus a token that can only read, unless it has one that works.
   prometheus-token:
@@ -228,7 +228,7 @@ services:
   covey:
     <<: [*locked, *covey]
     profiles: [tools]
-    logging: {driver: none} # It prints tokens and backups.
+    logging: {driver: none} # Its output includes tokens and backups.
     environment:
       COVEY_CONFIG: /etc/covey/client/client.yaml
     tmpfs: [/tmp]

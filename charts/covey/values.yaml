@@ -1,16 +1,16 @@
-# docs/operate/helm.md explains these. values.schema.json refuses any other.
+# docs/operate/helm.md explains these values. values.schema.json refuses any other.
 
 # The region's name. It is part of every NATS subject, so choose it before the first install.
 region: local
 
-# Other regions. A Job joins each, in both directions.
+# Other regions to join. A Job joins each one with this region, in both directions.
 #   - name: west
 #     url: https://covey.west.example.com
-#     ca: "-----BEGIN CERTIFICATE-----..."  # If its API's authority is not a public one.
+#     ca: "-----BEGIN CERTIFICATE-----..."  # Unless a public CA signed its API's certificate.
 #     token: {existingSecret: west-admin, key: admin-token}
 peers: []
 
-# Built from Covey's Dockerfile, and pushed to a registry of yours.
+# No image is published. Build one from Covey's Dockerfile, and push it to your registry.
 image:
   repository: covey
   tag: ""  # By default, the chart's appVersion.
@@ -23,7 +23,8 @@ podLabels: {}
 podAnnotations: {}
 priorityClassName: ""
 
-# Each is generated into a Secret of its own, unless `existingSecret` names one that has `key`.
+# The chart generates each credential into its own Secret. To supply one yourself, name a Secret
+# in `existingSecret`, and its entry in `key`.
 credentials:
   adminToken: {existingSecret: "", key: admin-token}
   secretsKey: {existingSecret: "", key: secrets-key}
@@ -34,15 +35,16 @@ credentials:
   natsSubscriberPassword: {existingSecret: "", key: nats-subscriber-password}
   natsPeerPassword: {existingSecret: "", key: nats-peer-password}
 
-# Each `existingSecret` but the last has tls.crt and tls.key.
+# Each `existingSecret` here must have tls.crt and tls.key, except the one under `trust`.
 tls:
-  # Signs the certificates that the chart generates.
+  # The certificate authority (CA) that signs the certificates that the chart generates.
   ca: {existingSecret: ""}
   # `hosts` adds names or IP addresses to a generated certificate.
   api: {enabled: true, existingSecret: "", hosts: []}
   redis: {enabled: true, existingSecret: "", hosts: []}
   nats: {enabled: true, existingSecret: "", hosts: []}
-  # Whom Covey trusts: the CA and `extra` (PEM), or else just this Secret's `key`.
+  # Covey trusts that CA and the PEM certificates in `extra`. With `existingSecret`, it trusts
+  # only the certificates under that Secret's `key`.
   trust: {extra: "", existingSecret: "", key: ca.crt}
 
 api:
@@ -56,7 +58,7 @@ api:
   affinity: {}
 
 controllers:
-  # Of each controller. One leads, and the others stand by.
+  # The number of copies of each controller. One leads, and the others stand by.
   replicas: 2
   lease: 6s
   nodeTimeout: 15s
@@ -66,22 +68,23 @@ controllers:
   nodeSelector: {}
   tolerations: []
   affinity: {}
-  # Any of the above for one controller, such as `dispatcher: {replicas: 3}`.
+  # Overrides any of the values above for one controller, such as `dispatcher: {replicas: 3}`.
   overrides: {}
 
-# Makes Kubernetes nodes into Covey nodes. Each needs a Docker Engine, which runs the tasks.
+# Runs Covey's agent on Kubernetes nodes. Each needs a Docker Engine, which runs the tasks.
 agent:
   enabled: false
-  # Without a Secret, a new agent asks the dispatcher for the cluster's first token.
+  # Without a Secret, a new agent asks the dispatcher for the cluster's first join token.
   joinToken: {existingSecret: "", key: join-token}
   dockerSocket: /var/run/docker.sock
   directory: /var/lib/covey
-  # Any of host-paths, host-network and privileged. `privileged:team-a` is for that namespace only.
+  # Privileged features that tasks may use: host-paths, host-network and privileged.
+  # `privileged:team-a` allows one in that Covey namespace only.
   allow: []
   labels: {}
-  # What tasks may reserve. By default the whole machine, whatever Kubernetes runs there.
+  # What tasks may reserve. The default is the whole machine, even if pods run there.
   capacity: {cpu: "", memory: "", disk: ""}
-  # On the node's own address.
+  # The agent serves its metrics and probes at this port of the node's own address.
   metricsPort: 7702
   env: []
   resources:
@@ -91,7 +94,7 @@ agent:
   affinity: {}
 
 redis:
-  # With a `url`, no Redis is installed. Its password is credentials.redisPassword.
+  # With a `url`, the chart installs no Redis. Put its password in credentials.redisPassword.
   external:
     url: ""
     username: ""
@@ -107,12 +110,13 @@ redis:
   affinity: {}
 
 nats:
-  # With `urls`, no NATS is installed. Its users' passwords are credentials.nats*.
+  # With `urls`, the chart installs no NATS. Put its users' passwords in credentials.nats*.
   external:
     urls: []
     # How many of its servers keep the event feed.
     feedReplicas: 1
-  # Where machines outside Kubernetes and other regions reach it, such as tls://nats.example.com:4222.
+  # The URLs at which other regions and machines outside Kubernetes reach NATS, such as
+  # tls://nats.example.com:4222.
   publicUrls: []
   service: {type: ClusterIP, port: 4222, ipFamilyPolicy: PreferDualStack, annotations: {}}
   image: {repository: nats, tag: 2.10-alpine, pullPolicy: IfNotPresent}
@@ -131,8 +135,8 @@ ingress:
   # The certificate that clients see. By default, the API's.
   existingSecret: ""
 
-# Redis admits only the API and the controllers. Each list holds NetworkPolicy peers, and an empty
-# one admits everybody.
+# Only the API and the controllers can reach Redis. Each list below holds the NetworkPolicy peers
+# that may reach another port. An empty list admits everybody.
 networkPolicy:
   enabled: true
   apiFrom: []
@@ -152,7 +156,7 @@ monitoring:
   prometheusRule:
     enabled: false
     labels: {}
-  # A ConfigMap for Grafana's sidecar.
+  # Covey's Grafana dashboard, as a ConfigMap for Grafana's sidecar.
   dashboard:
     enabled: false
     labels: {grafana_dashboard: "1"}

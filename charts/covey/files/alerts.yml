@@ -1,7 +1,7 @@
 # Covey's alerts. docs/operate/alerts.md says what each means and what to do.
 #
-# Every copy of the API serves the whole region's state, so each rule aggregates the copies away
-# with min or max. An alert then fires once, and stays firing while copies come and go.
+# Every copy of the API serves the whole region's state, so each rule merges the copies
+# with min or max. An alert then fires once, and keeps firing while copies come and go.
 groups:
   - name: covey-services
     rules:
@@ -17,7 +17,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.namespace }}/{{ $labels.service }} in {{ $labels.region }} has {{ $value }} fewer ready than desired."
+          summary: "{{ $labels.namespace }}/{{ $labels.service }} in {{ $labels.region }} is missing {{ $value }} of its replicas."
           description: "Run: covey why {{ $labels.service }} -n {{ $labels.namespace }} --region {{ $labels.region }}"
 
       - alert: CoveyCrashLooping
@@ -29,7 +29,7 @@ groups:
           description: "Run: covey why {{ $labels.service }} -n {{ $labels.namespace }} --region {{ $labels.region }}"
 
       - alert: CoveyServiceDegraded
-        # What the two alerts above leave out, such as a secret that was rolled back.
+        # Covers the causes that the two alerts above do not, such as a rolled-back secret.
         expr: |
           max by (region, namespace, service) (covey_service_health{health="degraded"}) == 1
           unless on (region, namespace, service) (
@@ -48,7 +48,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.service }} in {{ $labels.region }} may be running twice in {{ $value }} of its slots."
-          description: Bring the lost node back, or make sure that it is off and delete it.
+          description: Bring the silent node back, or make sure that it is off and then delete it.
 
       - alert: CoveyRolloutStuck
         expr: |
@@ -62,7 +62,7 @@ groups:
           description: "Run: covey rollout status {{ $labels.service }} -n {{ $labels.namespace }} --region {{ $labels.region }}"
 
       - alert: CoveyRolloutFailed
-        # One that was rolled back needs no repair, so it is announced for an hour only.
+        # A deployment that was rolled back needs no repair, so it fires for only an hour.
         expr: |
           max by (region, namespace, service) (covey_deployment_state{state="failed"}) == 1
           or
@@ -77,7 +77,7 @@ groups:
   - name: covey-cluster
     rules:
       - alert: CoveyNodeDown
-        # A node that is cordoned and empty is down for maintenance.
+        # A node that is cordoned and empty is assumed to be down for maintenance.
         expr: |
           min by (region, node) (covey_node_up) == 0
           unless on (region, node) (covey_node_cordoned == 1 and covey_node_tasks == 0)
@@ -115,7 +115,7 @@ groups:
         expr: max by (region) (covey_region_condition{condition="other-store"}) == 1
         labels: {severity: critical}
         annotations:
-          summary: "Nodes in {{ $labels.region }} run tasks that the store knows nothing of."
+          summary: "Nodes in {{ $labels.region }} belong to another store, so Redis has probably lost its data."
           description: "Run: covey status --region {{ $labels.region }}"
 
       - alert: CoveyControllerLeaderless
@@ -124,7 +124,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The {{ $labels.controller }} controller in {{ $labels.region }} has no leader."
-          description: Check that a copy is running, and read its log and /readyz.
+          description: Check that the controller is running, and read its log and /readyz.
 
       - alert: CoveyRegionUnreachable
         expr: min by (region, peer) (covey_region_up) == 0
@@ -140,7 +140,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The event feed{{ with $labels.region }} in {{ . }}{{ end }} is {{ $value }} commits behind."
-          description: Read the relay's log, and check that JetStream is up and has room.
+          description: Read the relay's log, and check that JetStream is on and has free disk space.
 
       - alert: CoveyApiScrapeFailing
         expr: up{job=~".*covey-api"} == 0
@@ -148,10 +148,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The API at {{ $labels.instance }} cannot be scraped."
-          description: Prometheus's Targets page has the error. A 401 is the token, and a 503 is Redis.
+          description: Prometheus's Targets page has the error. A 401 means a wrong token, and a 503 that the API cannot read Redis.
 
       - alert: CoveyApiAbsent
-        # Names each region that was seen within a day. With none, it fires without a region.
+        # Names each region that was seen within a day. If none was, it names no region.
         expr: |
           (
             group by (region) (last_over_time(covey_controller_up{controller="status"}[1d]))
@@ -161,5 +161,5 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "No API{{ with $labels.region }} of {{ . }}{{ end }} is being scraped, so the other alerts are blind."
+          summary: "No API{{ with $labels.region }} of {{ . }}{{ end }} is being scraped, so the other alerts cannot fire."
           description: Check the API, Redis, and Prometheus's Targets page.

@@ -22,7 +22,7 @@ spec:
       dnsPolicy: ClusterFirstWithHostNet
       containers:
         - name: agent
-          {{- /* It hands tasks' files to their users, and deletes what they leave. */}}
+          {{- /* The agent changes the owner of tasks' files, and deletes what tasks leave. */}}
           {{- include "covey.container" (list . .Values.image $values.resources "CHOWN" "DAC_OVERRIDE" "FOWNER") | nindent 10 }}
           args: [agent]
           env:

@@ -34,7 +34,7 @@ metadata:
 spec:
   replicas: 1
   serviceName: {{ include "covey.name" $nats }}
-  # Otherwise a pod that never became ready, as with a wrong image, would block the upgrade that mends it.
+  # Otherwise a pod that never became ready, as with a wrong image, would block the upgrade that fixes it.
   podManagementPolicy: Parallel
   selector:
     matchLabels:
@@ -70,7 +70,7 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 5
             failureThreshold: 300
-          # Agents need NATS even while the feed's stream is unwell, so these do not ask /healthz.
+          # Agents need NATS even while the event stream is unhealthy, so these probes do not ask /healthz.
           livenessProbe:
             httpGet: {path: /varz, port: monitor}
             timeoutSeconds: 5

@@ -39,7 +39,7 @@ spec:
     {{- include "covey.trust.volume" $ | nindent 4 }}
 {{- end -}}
 
-{{- /* Not a hook, so that a peer that is away fails no upgrade. A Job cannot change, so its name does. */ -}}
+{{- /* This is not a hook, so that an unreachable peer fails no upgrade. A Job is immutable, so each change gets a new name. */ -}}
 {{- range .Values.peers }}
 {{- $pod := include "covey.joinPod" (list $ .) }}
 ---

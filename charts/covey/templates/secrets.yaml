@@ -15,8 +15,8 @@ annotations:
 {{- end -}}
 
 {{- /*
-A node may read the whole of any Secret that one of its pods uses, so each has its own. A hook makes
-it when it is missing. As part of the release, `helm rollback` would undo its rotation.
+A node may read the whole of any Secret that one of its pods uses, so each credential has its own.
+A hook makes it when it is missing. If it were part of the release, `helm rollback` would undo a rotation.
 */ -}}
 {{- range $name, $_ := .Values.credentials }}
 {{- if and (include "covey.credential.generated" (list $ $name)) (not (include "covey.credential.stored" (list $ $name))) }}

@@ -7,7 +7,7 @@ kind: DaemonSet
 metadata:
   {{- include "covey.metadata" $watchdog | nindent 2 }}
 spec:
-  # A node is never without one, even if the new image cannot be pulled.
+  # A node always has a watchdog, even if the new image cannot be pulled.
   updateStrategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
@@ -18,7 +18,7 @@ spec:
       {{- include "covey.podMetadata" (append $watchdog "none") | nindent 6 }}
     spec:
       {{- include "covey.pod" (list . $values 0) | nindent 6 }}
-      # With no successor, it stays until the last lease has run out.
+      # If no new watchdog takes over, this one stays until the last lease has run out.
       terminationGracePeriodSeconds: 3600
       containers:
         - name: watchdog

@@ -18,7 +18,7 @@ tests:
         exp_alerts: &missing
           - exp_labels: {severity: critical, region: east, namespace: shop, service: web}
             exp_annotations:
-              summary: shop/web in east has 1 fewer ready than desired.
+              summary: shop/web in east is missing 1 of its replicas.
               description: "Run: covey why web -n shop --region east"
       - {eval_time: 8m, alertname: CoveyReplicasMissing, exp_alerts: *missing}
       - {eval_time: 11m, alertname: CoveyReplicasMissing}
@@ -131,7 +131,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, region: east}
             exp_annotations:
-              summary: Nodes in east run tasks that the store knows nothing of.
+              summary: Nodes in east belong to another store, so Redis has probably lost its data.
               description: "Run: covey status --region east"
       - {eval_time: 2m, alertname: CoveyStoreLost}
 
@@ -148,7 +148,7 @@ tests:
           - exp_labels: {severity: warning, region: east, namespace: shop, service: db}
             exp_annotations:
               summary: shop/db in east may be running twice in 2 of its slots.
-              description: Bring the lost node back, or make sure that it is off and delete it.
+              description: Bring the silent node back, or make sure that it is off and then delete it.
       - {eval_time: 3m, alertname: CoveySlotContested}
 
   - name: a rollout is stuck when it does not move, not when it is long
@@ -233,7 +233,7 @@ tests:
           - exp_labels: {severity: critical, region: east, controller: scheduler}
             exp_annotations:
               summary: The scheduler controller in east has no leader.
-              description: Check that a copy is running, and read its log and /readyz.
+              description: Check that the controller is running, and read its log and /readyz.
 
   - name: an unreachable region
     interval: 1m
@@ -265,7 +265,7 @@ tests:
           - exp_labels: {severity: warning, region: east}
             exp_annotations:
               summary: The event feed in east is 2000 commits behind.
-              description: Read the relay's log, and check that JetStream is up and has room.
+              description: Read the relay's log, and check that JetStream is on and has free disk space.
       - {eval_time: 5m, alertname: CoveyRelayLagging}
 
   - name: one copy that fails is a warning, and a region with none is absent
@@ -285,14 +285,14 @@ tests:
           - exp_labels: {severity: warning, job: covey-api, instance: a}
             exp_annotations:
               summary: The API at a cannot be scraped.
-              description: Prometheus's Targets page has the error. A 401 is the token, and a 503 is Redis.
+              description: Prometheus's Targets page has the error. A 401 means a wrong token, and a 503 that the API cannot read Redis.
       - {eval_time: 11m, alertname: CoveyApiAbsent}
       - eval_time: 20m
         alertname: CoveyApiAbsent
         exp_alerts:
           - exp_labels: {severity: critical, region: east}
             exp_annotations:
-              summary: No API of east is being scraped, so the other alerts are blind.
+              summary: No API of east is being scraped, so the other alerts cannot fire.
               description: &check_api Check the API, Redis, and Prometheus's Targets page.
 
   - name: an API that was never scraped is absent
@@ -303,5 +303,5 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
-              summary: No API is being scraped, so the other alerts are blind.
+              summary: No API is being scraped, so the other alerts cannot fire.
               description: *check_api
