@@ -10,7 +10,7 @@ from covey.api.multiregion.state import regional_rollout
 from covey.bus.store.snapshot import take_snapshot
 from covey.cli.wait.last_lines import output_of
 from covey.controllers.relay.cursor import ResetReason
-from covey.controllers.relay.events import KINDS, Composer
+from covey.controllers.relay.events import KINDS, EventEncoder
 from tests.support.backup.format_1 import DUMP, load
 from tests.support.controllers.regions import Regions
 from tests.support.objects import START
@@ -32,7 +32,7 @@ async def test_stored_output_reaches_no_answer_and_no_event(http, controllers):
         assert '"stderr":"' not in text
 
     snapshot = await take_snapshot(controllers.bus, KINDS)
-    events = Composer("east", 2**20).reset(ResetReason.INTERRUPTED, snapshot, START)
+    events = EventEncoder("east", 2**20).reset(ResetReason.INTERRUPTED, snapshot, START)
     feed = b"".join(event.body for event in events)
     assert b"exited with code 3" in feed
     assert b'"stderr":"' not in feed
