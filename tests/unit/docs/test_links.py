@@ -34,11 +34,15 @@ def links(page: Path) -> Iterator[tuple[str, Path, str]]:
 
 
 def paths(page: Path) -> Iterator[str]:
-    """Each path in backticks or in a code block that starts with a folder of the repository."""
+    """Each path in backticks or in a code block that starts with a folder of the repository.
+
+    A file that the page has its reader write, in a block that opens with its path, is left out.
+    """
     text = page.read_text(encoding="utf-8")
+    excepted = {*NOT_IN_THE_REPOSITORY, *re.findall(r"```python\n# (\S+\.py)\n", text)}
     for code in re.findall(r"(?s)```.*?```|`[^`\n]+`", text):
         for path in re.findall(r"(?:^|(?<=[`\s]))[\w.]+/[\w./*-]*", code):
-            if path.partition("/")[0] in FOLDERS and path not in NOT_IN_THE_REPOSITORY:
+            if path.partition("/")[0] in FOLDERS and path not in excepted:
                 yield path.rstrip("./")
 
 
