@@ -92,20 +92,19 @@ def _decode(raw: bytes) -> str:
 
 
 def _parse(name: str, raw: bytes) -> Iterator[Document]:
-    """A `.json` file is JSON. Any other file, and standard input, may hold JSON or YAML.
+    """A file may hold JSON or YAML whatever its name, and standard input has no name.
 
     No parser reads both, since YAML has no `//` comments and no values in a row. And YAML in flow
     style can open just as JSON does.
     """
-    text, only_json = _decode(raw), name.lower().endswith(".json")
-    not_json = None
-    if only_json or _OPENS_LIKE_JSON.match(text):
+    text, not_json = _decode(raw), None
+    if _OPENS_LIKE_JSON.match(text):
         try:
             values = islice(json_documents(without_extensions(text)), MAX_DOCUMENTS + 1)
             yield from [document for _, document in values]
             return
         except NotJson as error:
-            if only_json:
+            if name.lower().endswith(".json"):
                 raise
             not_json = error
     # Most commands read no YAML, and ruamel is slow to load.

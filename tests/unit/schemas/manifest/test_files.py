@@ -195,3 +195,7 @@ def test_ruamel_is_loaded_only_for_yaml():
         assert (
             subprocess.check_output([sys.executable, "-c", script], input=text.encode()) == loaded
         )
+
+
+def test_yaml_loads_from_a_file_that_is_named_as_json():
+    assert read(WEB, "web.json") == read(WEB)
