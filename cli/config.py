@@ -1,6 +1,5 @@
 """Which API the command talks to."""
 
-import json
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -91,10 +90,7 @@ def _ca_file(entry: Any, path: Path) -> str | None:
 
 
 def _decode(raw: bytes, path: Path) -> Any:
-    try:
-        return json.loads(raw)  # What `covey dev` writes, and far quicker to load than YAML.
-    except ValueError:
-        from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML, YAMLError  # With COVEY_URL, nothing needs it.
 
     reader: Any = YAML(typ="base", pure=True)
     try:

@@ -93,13 +93,13 @@ async def _identify(target: Target) -> Identity:
 
 
 def _save(path: Path, regions: dict[str, Target]) -> None:
-    """As JSON, which is YAML too, and which `covey status` reads far sooner."""
+    """As JSON, which is YAML too."""
     entries = {
         name: {"url": url, "token": token} | ({"ca": ca} if ca else {})
         for name, (url, token, ca) in regions.items()
     }
     path = path.resolve()  # A link stays a link.
     try:
-        write_private(path, json.dumps({"regions": entries}, indent=2) + "\n")
+        write_private(path, json.dumps({"regions": entries}, indent=2, ensure_ascii=False) + "\n")
     except OSError as error:
         raise CoveyError(f"cannot write {path}: {error.strerror}") from None
