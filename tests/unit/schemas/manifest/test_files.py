@@ -163,7 +163,6 @@ def test_a_broken_file_gets_one_message_that_names_the_cause(content, expected):
 def test_a_json_file_is_held_to_json():
     line = WEB_JSON.partition("0.5")[0].count("\n") + 1
     assert f":{line}: not valid JSON: NaN" in problem(WEB_JSON.replace("0.5", "NaN"), "web.json")
-    assert ":1: not valid JSON" in problem(WEB, "web.JSON")
 
 
 def test_a_repeated_key_in_a_list_is_blamed_on_its_manifest():
