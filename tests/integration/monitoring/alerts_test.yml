@@ -1,5 +1,5 @@
 # For `promtool test rules`. Instances a and b are two copies of one region's API.
-rule_files: [../../charts/covey/files/alerts.yml]
+rule_files: [../../../charts/covey/files/alerts.yml]
 evaluation_interval: 1m
 tests:
   - name: missing replicas fire once, through the loss of a copy, and end on recovery
