@@ -33,8 +33,8 @@ _LONGEST_JOIN_RETRY = 2.0
 _REPORTS_PER_SYNC = 100
 _SYNCS_REMEMBERED = 16
 _HEARTBEATS_PER_LEASE = 4
-_CROWD, _CROWD_SECONDS = 8, 0.5
-"""While this many tasks are starting, those that have started are reported together."""
+_BATCH_FROM, _BATCH_SECONDS = 8, 0.5
+"""While this many tasks are starting, start reports are batched for up to this long."""
 
 
 class Sent(NamedTuple):
@@ -155,7 +155,7 @@ class Session:
         else:
             self._starting.discard(report.uid)
         # Each heartbeat with reports costs the control plane three commits.
-        self._sync_soon(_CROWD_SECONDS if has_started and len(self._starting) >= _CROWD else 0)
+        self._sync_soon(_BATCH_SECONDS if has_started and len(self._starting) >= _BATCH_FROM else 0)
 
     def receive(self, message: Welcome | Refusal | Rejoin | HeartbeatAck | Ping | Update) -> None:
         if isinstance(message, Welcome):

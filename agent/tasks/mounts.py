@@ -78,7 +78,7 @@ class Mounts:
                 yield Mount(source=source, target=use.file, read_only=True), key, mode
 
     def _make_folder(self, folder: Path, program: Program) -> None:
-        """Make the folder. A process's user must pass through it, but a container's never does."""
+        """A process's user must traverse the folder. A container's need not, and may be anyone."""
         for each in (self._private, folder.parent, folder):
             each.mkdir(mode=0o700, exist_ok=True)
             each.chmod(0o700 if program.image and each is folder else 0o711)

@@ -174,7 +174,7 @@ def crowded_agent(starting):
     return agent
 
 
-def test_in_a_crowd_of_starts_reports_wait_together_and_not_for_long():
+def test_among_many_starts_reports_wait_together_and_not_for_long():
     agent = crowded_agent(20)
     first_at = agent.time
     for uid in "012":
@@ -185,7 +185,7 @@ def test_in_a_crowd_of_starts_reports_wait_together_and_not_for_long():
     assert agent.time == first_at + 0.5
 
 
-def test_a_failure_in_a_crowd_and_the_last_starts_are_reported_at_once():
+def test_a_failure_among_many_starts_and_the_last_starts_are_reported_at_once():
     for starting, state in ((20, TaskState.FAILED), (9, TaskState.RUNNING)):
         agent = crowded_agent(starting)
         agent.session.report(Report(uid="0", state=TaskState.RUNNING))
