@@ -12,7 +12,7 @@ from covey.schemas.objects.token import Role
 
 API, NAME = "https://api:7700", "compose-prometheus"
 CLIENT, TOKEN = Path("/etc/covey/client"), Path("/etc/covey/prometheus/token")
-PATIENCE_SECONDS = 300
+TIMEOUT_SECONDS = 300
 
 
 def connect(token_file: Path) -> Client:
@@ -35,7 +35,7 @@ async def ensure_token() -> None:
 
 def main() -> None:
     os.umask(0o027)
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while True:
         try:
             return asyncio.run(ensure_token())
