@@ -1,4 +1,4 @@
-"""What agents and the dispatcher say to each other. See docs/internals/architecture.md.
+"""What agents and the dispatcher say to each other. See docs/internals/nodes.md.
 
 Any message may be lost, repeated or overtaken, so each gives the present state and not a change.
 """
