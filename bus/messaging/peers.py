@@ -63,7 +63,7 @@ class Peers:
         try:
             return channel.open(shape, answer)
         except Unreadable:
-            raise Unavailable("its answer was not sealed with its key") from None
+            raise Unavailable("its answer was not encrypted with its key") from None
 
     def serve(
         self,

@@ -79,7 +79,7 @@ def _authority(root: Path) -> KeyPair | None:
     except ValueError:
         raise CoveyError(
             f"{root / 'ca'}: ca.crt and ca.key are not a pair; restore them, "
-            "or delete both to make a new authority"
+            "or delete both to make a new certificate authority"
         ) from None
 
 
