@@ -39,7 +39,7 @@ def next_status(
             return with_rollback(view, service, plan, ended, decision, moment, own_failure=True)
         case Done(untried=untried):
             event = Event.FINISH_HERE if plan else Event.FINISH
-            return after(status, event, moment.now, untried=untried)
+            return after(_with_progress(state, moment.now), event, moment.now, untried=untried)
         case running:
             return running
 

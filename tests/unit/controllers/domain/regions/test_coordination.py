@@ -264,3 +264,12 @@ def test_a_skipped_region_ends_when_all_the_others_have_failed(deployed):
     deployed.apply("west", "crash", skip=["east"])
     deployed.run("30s")
     assert (deployed.states(), deployed.commands()) == (["failed"] * 3, [ONE] * 3)
+
+
+@pytest.mark.parametrize("min_healthy", ["0s", "5s"])
+def test_a_successful_rollout_reports_every_replica_as_updated(regions, min_healthy):
+    spec = {"replicas": 16, "update": {"minHealthy": min_healthy, "parallelism": 4}}
+    for command in ("one", "two"):
+        regions.deploy(command=command, spec=spec)
+        reports = regions.known("east").ledger.reports
+        assert [reports[name].progress for name in NAMES] == [16] * 3
