@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 
 from covey.schemas.base import model
-from covey.schemas.objects.metadata import SERVICE, Metadata, object_key, owner_key
+from covey.schemas.objects.metadata import SERVICE, Metadata, object_key
 from covey.schemas.objects.service import version_name
 
 Slot = int | str
@@ -247,9 +247,10 @@ class Task:
     @property
     def owner_key(self) -> str:
         """With `slot`, it names the task's slot. Owners of different kinds never share one."""
-        metadata = self.metadata
-        kind = metadata.owner.kind if metadata.owner else SERVICE
-        return owner_key(kind, metadata.namespace, self.spec.service)
+        metadata, owner = self.metadata, self.metadata.owner
+        if owner and owner.kind != SERVICE:
+            return metadata.owner_key
+        return object_key(metadata.namespace, self.spec.service)  # Every index of tasks asks.
 
     @property
     def service_key(self) -> str | None:
