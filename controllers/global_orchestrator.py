@@ -13,7 +13,7 @@ from covey.schemas.objects.task import Slot
 
 class GlobalOrchestrator(Orchestrator):
     name = "global-orchestrator"
-    mode, slot_type = Mode.GLOBAL, str
+    mode, slots_are_nodes = Mode.GLOBAL, True
 
     def interest(self, task: Task) -> Interest:
         return Interest.EVERYTHING if self.service_of(task) else Interest.PLACEMENT

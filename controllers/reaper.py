@@ -82,16 +82,23 @@ class Reaper(Controller[Key]):
         for kind in self._by_object:
             yield from map(_key_of, view.all(kind).values())
 
-    def affected(self, view: View, change: Change) -> Iterator[Key]:
+    def affected(self, view: View, change: Change) -> Iterable[Key]:
+        obj, sweeps = change.obj, view.all(Sweep)
+        keys = (
+            _after_task(view, obj, change) if isinstance(obj, Task) else self._after(view, change)
+        )
+        return (*keys, *map(_key_of, sweeps.values())) if sweeps else keys
+
+    def _after(self, view: View, change: Change) -> Iterator[Key]:
+        """For a change to anything but a task."""
         obj = change.obj
-        if change.new and not isinstance(obj, Task) and is_orphan(view, obj):
+        if change.new and is_orphan(view, obj):
             yield _key_of(obj)
         if change.new is None and type(obj).__name__ in OWNERS:
             yield from map(_key_of, owned_by(view, obj, self._by_object))
         if isinstance(change.new, Sweep):
             yield from self.keys(view)
         yield from _no_longer_needed(view, change)
-        yield from map(_key_of, view.all(Sweep).values())
 
     def reconcile(self, view: View, key: Key, moment: Moment) -> Decision:
         decision = Decision()
@@ -176,16 +183,24 @@ def _is_in_use(view: View, obj: Stored) -> bool:
             return False
 
 
+def _after_task(view: View, task: Task, change: Change) -> Iterator[Key]:
+    """The task's slot, and the version that it was the last to use."""
+    old, new = change
+    if isinstance(old, Task) and (new is None or old.spec.version != task.spec.version):
+        yield _key_of(task)
+        if not view.index(TasksByVersion)[old.version_key]:
+            yield from (task.owner_key, ObjectKey(ServiceVersion.__name__, old.version_key))
+    elif task.finished:
+        yield _key_of(task)
+    elif task.spec.restarts or old is None:
+        # What is kept of the slot's history depends on its newest task.
+        alone = len(view.index(TasksBySlot)[task.owner_key, task.slot]) == 1
+        yield from () if alone else (_key_of(task),)
+
+
 def _no_longer_needed(view: View, change: Change) -> Iterable[Key]:
     """The keys of whatever the changed object may have been keeping."""
     match change.obj:
-        case Task() as task if task.finished or _changed_version(change):
-            version = None if change.new else ObjectKey(ServiceVersion.__name__, task.version_key)
-            return filter(None, (_key_of(task), task.service_key, version))
-        case Task() as task if task.spec.restarts or change.old is None:
-            # What is kept of the slot's history depends on its newest task.
-            alone = len(view.index(TasksBySlot)[task.owner_key, task.slot]) == 1
-            return () if alone else (_key_of(task),)
         case ImagePins() as pins:
             return (_key_of(pins),)
         case Service() as service if not only_status_changed(change):
@@ -204,11 +219,6 @@ def _no_longer_needed(view: View, change: Change) -> Iterable[Key]:
             return ObjectKey(ImagePins.__name__, version.metadata.key), *revisions
         case _:
             return ()
-
-
-def _changed_version(change: Change) -> bool:
-    old, new = change
-    return isinstance(old, Task) and isinstance(new, Task) and old.spec.version != new.spec.version
 
 
 def _failure_to_keep(view: View, service_key: str) -> Task | None:

@@ -12,7 +12,7 @@ from covey.schemas.objects.task import Slot
 
 class ReplicatedOrchestrator(Orchestrator):
     name = "replicated-orchestrator"
-    mode, slot_type = Mode.REPLICATED, int
+    mode, slots_are_nodes = Mode.REPLICATED, False
 
     def slots(self, view: View, service: Service) -> range:
         return range(1, (service.spec.replicas or 0) + 1)

@@ -66,7 +66,8 @@ class DeploymentWatcher(Controller[str]):
             .for_(Service, unless=only_status_changed)
             .watches(Deployment, keys=service_of_deployment)
             .watches(Federation, Region, keys=own_key)
-            .watches(Task, Node, keys=_services_deploying)
+            .watches(Task, keys=_owner_if_deploying)
+            .watches(Node, keys=_services_deploying)
             .watches(Secret, Config, ContentRevision, HeldKeys, keys=_services_using)
         )
 
@@ -98,10 +99,15 @@ class DeploymentWatcher(Controller[str]):
         return decision
 
 
+def _owner_if_deploying(view: View, change: Change) -> Iterable[str]:
+    task = change.obj
+    assert isinstance(task, Task)
+    key = task.owner_key
+    return (key,) if key in view.index(UnfinishedDeployments).groups else ()
+
+
 def _services_deploying(view: View, change: Change) -> Iterable[str]:
-    obj, unfinished = change.obj, view.index(UnfinishedDeployments).groups
-    keys = (obj.owner_key,) if isinstance(obj, Task) else services_on_node(view, change)
-    return [key for key in keys if key in unfinished]
+    return [key for key in services_on_node(view, change) if view.index(UnfinishedDeployments)[key]]
 
 
 def _services_using(view: View, change: Change) -> Iterable[str]:

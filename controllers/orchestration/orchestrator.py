@@ -31,7 +31,7 @@ class Key(NamedTuple):
 class Orchestrator(Controller[Key]):
     watches = (Service, ServiceVersion, Deployment, Task, Node, Volume)
     mode: ClassVar[Mode]
-    slot_type: ClassVar[type[Slot]]
+    slots_are_nodes: ClassVar[bool]
 
     @abstractmethod
     def slots(self, view: View, service: Service) -> Iterable[Slot]:
@@ -61,11 +61,12 @@ class Orchestrator(Controller[Key]):
             yield from self._keys_for_service(view, key)
 
     def affected(self, view: View, change: Change) -> Iterable[Key]:
+        if isinstance(obj := change.obj, Task):
+            service, is_routine = self.service_of(obj), _is_routine_progress(*change)
+            if service is None:
+                return () if is_routine else self.keys_for_foreign_task(view, obj)
+            return (Key(service),) if is_routine else (Key(service, obj.slot), Key(service))
         match change:
-            case Change(old, Task() as task) if _is_routine_progress(old, task):
-                return (Key(service),) if (service := self.service_of(task)) else ()
-            case Change(Task() as task, None) | Change(_, Task() as task):
-                return self._keys_for_task(task) or self.keys_for_foreign_task(view, task)
             case Change(Service() as old, Service() as new):
                 if only_status_changed(change) or new.spec.mode is not self.mode:
                     return ()
@@ -115,7 +116,7 @@ class Orchestrator(Controller[Key]):
 
     def service_of(self, task: Task) -> str | None:
         """The key of the task's owner, if that is a Service of this orchestrator's mode."""
-        return task.service_key if isinstance(task.slot, self.slot_type) else None
+        return task.service_key if (task.spec.slot is None) == self.slots_are_nodes else None
 
     def _keys_for_task(self, task: Task) -> tuple[Key, ...]:
         service = self.service_of(task)
@@ -130,8 +131,10 @@ class Orchestrator(Controller[Key]):
         yield from (Key(key, task.slot) for task in tasks if self.service_of(task))
 
 
-def _is_routine_progress(old: Stored | None, new: Task) -> bool:
+def _is_routine_progress(old: Stored | None, new: Stored | None) -> bool:
     """Whether a plain task was only created, placed, started or made ready."""
+    if not isinstance(new, Task):
+        return False
     spec, status = new.spec, new.status
     if spec.paced or spec.surge or spec.restarts or spec.surplus_since or new.finished:
         return False

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain, islice
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from covey.bus.cache.view import Change, View
 from covey.controllers.dispatcher.reports import after_report
@@ -117,11 +117,11 @@ class Simulator(MemoryLoop):
                     self.step(name, key)
         return busy
 
-    def _service_of(self, key: Hashable) -> str:
+    def _service_of(self, key: Any) -> str:
         """A planned controller's key is a service's key, or a tuple that starts with one."""
         if isinstance(key, QueueKey):
             return self._service_of_version.get(key.version, "")
-        return cast("str", key[0] if isinstance(key, tuple) else key)
+        return key if isinstance(key, str) else key[0]
 
     def _stall_in(self, deployment: Deployment, service_key: str) -> Stall | None:
         status, service = deployment.status, self.view.all(Service)[service_key]

@@ -1,16 +1,16 @@
 """The base class of every controller."""
 
 import asyncio
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Generic, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar, cast
 
 from covey.bus.cache.interest import Interest
 from covey.bus.cache.view import Change, Listener, View
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.controllers.runtime.wiring import Wiring
+from covey.controllers.runtime.wiring import KeysFor, Wiring
 from covey.schemas import Task
 from covey.schemas.objects.kinds import Kind
 
@@ -83,11 +83,12 @@ class Controller(Generic[K]):
 
     def affected(self, view: View, change: Change) -> Iterable[K]:
         """The keys to reconcile after a change, which the view already holds."""
-        return self._declared_wiring.affected(view, change)
+        rule = self._rules.get(type(change.new or change.old))
+        return rule(view, change) if rule else ()
 
     @cached_property
-    def _declared_wiring(self) -> Wiring[K]:
-        return self.wiring()
+    def _rules(self) -> Mapping[Any, KeysFor[K]]:
+        return self.wiring().rules
 
     def reconcile(self, view: View, key: K, moment: Moment) -> Decision:
         """Decide, with no I/O. The view includes what earlier keys of the batch decided."""

@@ -21,7 +21,7 @@ class Wiring(Generic[K]):
     """
 
     def __init__(self) -> None:
-        self._rules: dict[Kind, tuple[KeysFor[K], Predicate | None]] = {}
+        self.rules: dict[Kind, KeysFor[K]] = {}
         self._primary: str | None = None
 
     def for_(self: "Wiring[str]", kind: Kind, *, unless: Predicate | None = None) -> "Wiring[str]":
@@ -37,18 +37,15 @@ class Wiring(Generic[K]):
 
     def watches(self, *kinds: Kind, keys: KeysFor[K], unless: Predicate | None = None) -> Self:
         """A change to an object queues whatever `keys` returns."""
-        for kind in kinds:
-            if kind in self._rules:
-                raise TypeError(f"{kind.__name__} already has a rule")
-            self._rules[kind] = keys, unless
-        return self
 
-    def affected(self, view: View, change: Change) -> Iterable[K]:
-        rule = self._rules.get(type(change.obj))
-        if rule is None:
-            return ()
-        keys, unless = rule
-        return () if unless and unless(change) else keys(view, change)
+        def unless_passed_over(view: View, change: Change) -> Iterable[K]:
+            return () if unless and unless(change) else keys(view, change)
+
+        for kind in kinds:
+            if kind in self.rules:
+                raise TypeError(f"{kind.__name__} already has a rule")
+            self.rules[kind] = unless_passed_over if unless else keys
+        return self
 
     def _owner_key(self, _: View, change: Change) -> Iterable[str]:
         metadata = change.obj.metadata

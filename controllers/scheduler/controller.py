@@ -1,6 +1,7 @@
 """The scheduler as a controller: its keys are queues of pending tasks, woken by these changes."""
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import cast
 
 from covey.bus.cache.interest import Interest
 from covey.bus.cache.view import Change, View
@@ -75,11 +76,12 @@ def _queues_for_node(view: View, change: Change) -> list[QueueKey]:
 
 
 def _queues_after_task(view: View, change: Change) -> Iterator[QueueKey]:
-    pending, (old, new) = view.index(PendingQueues), change
-    assert isinstance(old, Task | None) and isinstance(new, Task | None)
-    if not (old and new and queue_key(old) == queue_key(new) and old.spec is new.spec):
+    pending = view.index(PendingQueues)
+    old, new = cast("tuple[Task | None, Task | None]", change)
+    left, joined = queue_key(old), queue_key(new)
+    if not (old and new and left == joined and old.spec is new.spec):
         # The queue that the task joins, and the one that it leaves, where others move up.
-        yield from (key for key in map(queue_key, (old, new)) if key and key in pending.queues)
+        yield from (key for key in (left, joined) if key and key in pending.queues)
     before, after = reservation_of(old), reservation_of(new)
     if before is after:
         return

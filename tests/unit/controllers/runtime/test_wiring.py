@@ -16,6 +16,11 @@ def world():
     return world
 
 
+class Wired(Controller[str]):
+    def __init__(self, wiring):
+        self.wiring = lambda: wiring
+
+
 def queued(source, world, obj):
     """By its creation and by its deletion, which must agree."""
     created, deleted = (
@@ -27,14 +32,14 @@ def queued(source, world, obj):
 
 
 def test_an_object_queues_its_own_key_and_an_owned_one_its_owners(world):
-    wiring = Wiring().for_(Service).owns(Task)
+    wiring = Wired(Wiring().for_(Service).owns(Task))
     assert queued(wiring, world, world.service()) == ["default/web"]
     assert queued(wiring, world, world.task(1)) == ["default/web"]
     assert queued(wiring, world, world.deployment()) == []
 
 
 def test_an_object_with_no_owner_or_one_of_another_kind_queues_nothing(world):
-    task, wiring = world.task(1), Wiring().for_(Service).owns(Task)
+    task, wiring = world.task(1), Wired(Wiring().for_(Service).owns(Task))
     for owner in (None, replace(task.metadata.owner, kind="Run")):
         stray = replace(task, metadata=replace(task.metadata, owner=owner))
         assert queued(wiring, world, stray) == []
@@ -44,7 +49,7 @@ def test_an_owner_of_any_kind_is_queued_by_its_own_key(world):
     task, deployment = world.task(1), world.deployment().metadata
     owner = Owner(kind="Deployment", name=deployment.name, uid=deployment.uid)
     owned = replace(task, metadata=replace(task.metadata, owner=owner))
-    assert queued(Wiring().for_(Deployment).owns(Task), world, owned) == [deployment.key]
+    assert queued(Wired(Wiring().for_(Deployment).owns(Task)), world, owned) == [deployment.key]
 
 
 def test_a_watch_maps_the_changes_that_it_does_not_pass_over(world):
@@ -52,8 +57,8 @@ def test_a_watch_maps_the_changes_that_it_does_not_pass_over(world):
         Node, Deployment, keys=lambda view, _: view.all(Service), unless=lambda c: c.new is None
     )
     node = world.view.get(Node, "node-1")
-    assert list(wiring.affected(world.view, Change(None, node))) == ["default/web"]
-    assert list(wiring.affected(world.view, Change(node, None))) == []
+    assert list(Wired(wiring).affected(world.view, Change(None, node))) == ["default/web"]
+    assert list(Wired(wiring).affected(world.view, Change(node, None))) == []
 
 
 def test_rules_that_would_lose_wake_ups_are_refused():
