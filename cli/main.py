@@ -1,5 +1,7 @@
 """The `covey` command. A verb's module is imported only when that verb is used."""
 
+import atexit
+import gc
 import os
 import re
 import sys
@@ -149,6 +151,10 @@ def _run(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    # Imports make many objects that last. Scanning them for cycles, while they load and again at
+    # exit, would take a sixth of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if sys.stdout:  # It is None when closed.
         # What the encoding lacks is escaped, as Python already does on stderr.
         cast("TextIOWrapper", sys.stdout).reconfigure(errors="backslashreplace")
