@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from covey.client import Client, Invalid, NotFound
 from covey.schemas import Service, Task
+from covey.schemas.errors import quoted
 from covey.schemas.objects.task import Slot
 
 
@@ -37,8 +38,8 @@ async def find_service_or_task(client: Client, namespace: str, name: str) -> Ser
     except NotFound as error:
         with suppress(NotFound):
             return await client.get(Task, name, namespace=namespace)
-        message = str(error).replace("no service", "no service or task", 1)
-        raise NotFound(message, error.status) from None
+        # The API's message may suggest a service that was meant.
+        raise NotFound(f"there is no task {quoted(name)}, and {error}", error.status) from None
 
 
 async def tasks_of(client: Client, namespace: str, found: Service | Task) -> list[Task]:

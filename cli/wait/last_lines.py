@@ -43,22 +43,35 @@ async def output_of(client: Client, namespace: str, task: str) -> str:
 
 
 def likely_cause(deployment: Deployment, tasks: Iterable[Task]) -> Task | None:
-    """For a missed deadline: the task that the reason names, or a crash, or one never ready."""
+    """For a missed deadline: a task that crashed or was not ready, and so may have caused it.
 
-    def is_named(task: Task) -> bool:
-        return f"Task {task.metadata.name} " in deployment.status.reason
+    Of those that held the deployment up to the end, the reason describes the lowest slot's.
+    """
+    failed_at = deployment.status.finished_at
+
+    def held_it_up(task: Task) -> bool:
+        status, retired_at = task.status, task.spec.retired_at
+        if not (failed_at and status.started_at and status.started_at <= failed_at):
+            return False
+        if retired_at and retired_at < failed_at:
+            return False
+        return status.ready_at is None or bool(status.unready_at and status.unready_at <= failed_at)
 
     def is_failing(task: Task) -> bool:
         own = task.spec.version == deployment.spec.version
         return own and (crashed(task) or task.status.ready_at is None)
 
+    def rank(task: Task) -> tuple[bool, bool, int, str, int]:
+        spec = task.spec
+        return not crashed(task), not held_it_up(task), spec.slot or 0, spec.node or "", -spec.epoch
+
     candidates = [
         task
         for task in tasks
         if task.metadata.owner_uid == deployment.metadata.owner_uid and task.status.started_at
-        if is_named(task) or is_failing(task)
+        if held_it_up(task) or is_failing(task)
     ]
-    return max(candidates, key=lambda t: (crashed(t), is_named(t), t.spec.epoch), default=None)
+    return min(candidates, key=rank, default=None)
 
 
 def crashed(task: Task) -> bool:

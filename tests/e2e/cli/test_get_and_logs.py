@@ -84,3 +84,11 @@ def test_following_a_service_picks_up_a_replacement_and_ends_with_it(cluster):
         assert prefix == text != first["metadata"]["name"]
         cluster.delete("web")
         assert (following.communicate()[0], following.returncode) == ("", 0)
+
+
+def test_a_name_that_is_neither_a_service_nor_a_task_keeps_the_suggestion(covey):
+    assert covey("apply", "-f", "-", "--detach", input=manifest()).code == 0
+    missing = covey("logs", "wbe")
+    assert missing.code == 1
+    assert missing.err.startswith('there is no task "wbe", and there is no service "wbe"')
+    assert 'did you mean "web"?' in missing.err

@@ -148,3 +148,13 @@ def test_a_deleted_node_is_waited_for_until_it_has_no_tasks(world):
     world.deploy()
     assert isinstance(check_vacated(NodeTasks([world.task(1)])), Pending)
     assert check_vacated(NodeTasks([])) == Succeeded("no tasks are left")
+
+
+def test_a_slot_that_an_apply_retries_does_not_fail_the_wait_before_the_status_follows(world):
+    world.deploy(replicas=2, restart={"when": "never"})
+    world.exit(world.task(2))
+    before = world.service()
+    world.apply(replicas=2, restart={"when": "never"})
+    retried = world.service()
+    assert retried.rollout.retries > before.rollout.retries
+    assert isinstance(check_settled(2, Replicas(replace(retried, status=before.status))), Pending)
