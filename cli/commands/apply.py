@@ -117,7 +117,7 @@ async def _wait(target: WaitTarget, spec: ServiceSpec, applied: Applied) -> None
     if applied.deployment:
         await DeploymentWait(target).until_deployed(applied.deployment)
     elif spec.replicas is None:
-        await until_settled(target, (await target.service()).spec.replicas)
+        await until_settled(target, (await target.deadline.ask(target.service)).spec.replicas)
     else:
         await until_settled(target, spec.replicas)
 

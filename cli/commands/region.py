@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +15,7 @@ from covey.cli.commands.login import read_token
 from covey.cli.config import Target, client_file_regions, connect
 from covey.cli.exits import UsageError
 from covey.cli.output.text import say, warn
-from covey.cli.wait.loop import Deadline, poll_until
+from covey.cli.wait.loop import Deadline, ask_once, linger
 from covey.client import Client, ClientError, Forbidden, NotFound, UnknownAuthority
 from covey.schemas import CoveyError
 from covey.schemas.errors import quoted
@@ -151,13 +152,15 @@ def _errors_of(name: str, url: str | None) -> Generator[None]:
 async def _await_contact(client: Client, own: str, other: str) -> None:
     """Wait briefly, so that an apply which comes next finds the other region reachable."""
 
-    async def read(last: Region | None, hold: float) -> Region:
-        await asyncio.sleep(min(hold, _POLL_SECONDS) if last else 0)
-        return await client.get(Region, other)
+    get = partial(client.get, Region, other)
+
+    async def again(_: Region, hold: float) -> Region:
+        await asyncio.sleep(min(hold, _POLL_SECONDS))
+        return await get()
 
     reason, briefly = "its API did not say", Deadline().at_most(_CONTACT_SECONDS)
     with suppress(ClientError):
-        peer = await poll_until(read, lambda peer: peer.status.reachable, briefly, retry=False)
+        peer = await linger(await ask_once(get), again, lambda peer: peer.status.reachable, briefly)
         if peer.status.reachable:
             return
         reason = peer.status.reason

@@ -8,7 +8,7 @@ from functools import partial
 from covey.cli.config import Target, client_file_regions
 from covey.cli.output.text import say
 from covey.cli.output.volumes import say_volumes_left
-from covey.cli.wait.loop import Pending, poll_until
+from covey.cli.wait.loop import Pending, linger
 from covey.cli.wait.service import until_stopped
 from covey.cli.wait.target import WaitTarget
 from covey.client import Client, ClientError, NotFound
@@ -53,7 +53,7 @@ async def _until_stopped(there: WaitTarget, deleted: Service) -> None:
     client, name, namespace = there.client, there.name, there.namespace
     with suppress(NotFound):  # The end that it waits for.
         briefly = there.deadline.at_most(_DELETION_SECONDS)
-        await poll_until(there.read_service, lambda _: False, briefly, retry=False)
+        await linger(await there.read_service(), there.read_service, lambda _: False, briefly)
         if not there.deadline.left:
             await there.finish(Pending(doing="before the service was deleted"))
         say(f"{there.label}: not deleted yet; that region has yet to receive the deletion")

@@ -124,13 +124,14 @@ class MultiregionWait:
 
     async def _catch_up(self) -> None:
         """The other regions and the status follow a moment later; the next command should agree."""
-        briefly = self._target.deadline.at_most(loop.CATCH_UP_SECONDS)
+        target = self._target
+        briefly = target.deadline.at_most(loop.CATCH_UP_SECONDS)
 
-        async def read(last: RegionalRollout | None, hold: float) -> RegionalRollout:
-            now = await self._ask(self._target.client, last.revision, hold) if last else None
-            if now and now.id == self._id:
+        async def read(last: RegionalRollout, hold: float) -> RegionalRollout:
+            now = await self._ask(target.client, last.revision, hold)
+            if now.id == self._id:
                 self.rollout = now
-            return now or self.rollout
+            return now
 
         def caught_up(rollout: RegionalRollout) -> bool:
             return rollout.id != self._id or not checks.has_stragglers(rollout)
@@ -139,10 +140,12 @@ class MultiregionWait:
             return service.status.health is Health.HEALTHY
 
         async with asyncio.timeout(briefly.left):
-            rollout = await loop.poll_until(read, caught_up, briefly, retry=False)
+            rollout = await loop.linger(self.rollout, read, caught_up, briefly)
             own = (row.state for row in rollout.regions if row.name == rollout.region)
             if rollout.id == self._id and DeploymentState.SUCCESSFUL in own:
-                await loop.poll_until(self._target.read_service, healthy, briefly, retry=False)
+                await loop.linger(
+                    await target.read_service(), target.read_service, healthy, briefly
+                )
 
     async def _failed_tasks_output(self) -> str:
         """The last lines of each task that failed it, which only the task's own region can read."""

@@ -80,21 +80,21 @@ class DeploymentWait:
         self._check = partial(check_deployed, target.command)
         self._progress = Progress(target.label)
         self._text: str = ""
-        self._text_since = self._service_read_at = time.monotonic()
+        self._text_since = time.monotonic()
         self.seen: dict[str, Deployment] = {}
         """Each deployment that was followed, by name, as it was last read."""
 
     async def until_deployed(self, name: str) -> None:
         """Raises `WaitFailed` unless it succeeds or awaits promotion, even after a rollback."""
-        deployment = await self._follow(name)
-        if deployment.status.rolled_back_by:
-            raise WaitFailed(await self._outcome(await self._last_rollback(deployment)))
-        say(await self._outcome(deployment))
+        state = await self._follow(name)
+        if state.deployment.status.rolled_back_by:
+            raise WaitFailed(await self._outcome(await self._last_rollback(state)))
+        say(await self._outcome(state))
 
     async def until_aborted(self, name: str) -> None:
         """Raises `WaitFailed` if there is a good version to return to, and the service does not."""
-        deployment = await self._follow(name)
-        spec, status = deployment.spec, deployment.status
+        state = await self._follow(name)
+        spec, status = state.deployment.spec, state.deployment.status
         if status.rolled_back_by:
             rollback = await self._follow(status.rolled_back_by)
             say(await self._outcome(await self._last_rollback(rollback)))
@@ -102,40 +102,34 @@ class DeploymentWait:
             why = "it was itself a rollback" if spec.rollback_to else "no version has succeeded"
             say(f"{self._target.label}: aborted. Nothing is rolled back, because {why}.")
         else:
-            raise WaitFailed(await self._outcome(deployment))
+            raise WaitFailed(await self._outcome(state))
 
-    async def _last_rollback(self, deployment: Deployment) -> Deployment:
+    async def _last_rollback(self, state: Deploying) -> Deploying:
         """A rollback that takes new secrets can fail, and be rolled back in turn."""
-        while name := deployment.status.rolled_back_by:
-            warn(await self._failure(deployment))
-            deployment = await self._follow(name)
-        return deployment
+        while name := state.deployment.status.rolled_back_by:
+            warn(await self._failure(state.deployment))
+            state = await self._follow(name)
+        return state
 
-    async def _follow(self, name: str) -> Deployment:
+    async def _follow(self, name: str) -> Deploying:
         """Until it ends, awaits promotion or times out."""
+        self._text, self._text_since = "", time.monotonic()
         deadline, read = self._target.deadline, partial(self._read, name)
         if self._detached:
-            return (await deadline.ask(partial(read, None, 0))).deployment
+            return await deadline.ask(partial(read, None, 0))
         state, _ = await loop.poll(read, self._check, deadline, self._show)
-        return state.deployment
+        return state
 
     async def _read(self, name: str, last: Deploying | None, hold: float) -> Deploying:
-        """The long poll is on the deployment. The service is read at the pace of the progress."""
+        """The long poll is on the deployment, so it is short while the service's counts move."""
         target = self._target
         if last is None:
-            self._text, self._text_since = "", time.monotonic()
             deployment = await target.get(Deployment, name)
         else:
             hold = hold if self._stalled else min(hold, loop.LINE_SECONDS)
             deployment = await target.changed(last.deployment, hold)
         self.seen[name] = deployment
-        if last is None or deployment.status.awaiting_promotion:
-            return Deploying(deployment, await target.get(Service, target.name))
-        if time.monotonic() >= self._service_read_at + loop.LINE_SECONDS:
-            self._service_read_at = time.monotonic()
-            with suppress(ClientError):  # The deployment's next read reports it.
-                return Deploying(deployment, await target.read_service())
-        return Deploying(deployment, last.service)
+        return Deploying(deployment, await target.service())
 
     @property
     def _stalled(self) -> bool:
@@ -160,12 +154,14 @@ class DeploymentWait:
                     return explained
         return pending
 
-    async def _outcome(self, deployment: Deployment) -> str:
+    async def _outcome(self, state: Deploying) -> str:
         """What to say of a deployment that is followed no further, or `WaitFailed`."""
-        target = self._target
+        target, deployment = self._target, state.deployment
         if deployment.status.state.given_up:
             raise WaitFailed(await self._failure(deployment))
-        state = Deploying(deployment, await self._service_after(deployment))
+        if deployment.status.state is DeploymentState.SUCCESSFUL and not self._detached:
+            with suppress(Unavailable):  # The deployment has succeeded all the same.
+                state = Deploying(deployment, await self._caught_up(state))
         if not isinstance(result := self._check(state), Pending):
             return f"{target.label}: {result.text}"
         pending = await self._with_blocker(state, result)
@@ -178,20 +174,11 @@ class DeploymentWait:
         details = await failure_details(target.client, target.namespace, deployment)
         return f"{target.label}: {words.failure(deployment)}{details}"
 
-    async def _service_after(self, deployment: Deployment) -> Service:
-        """Its status follows a success a moment later, and the next `covey status` should agree."""
-        target, first = self._target, await self._target.service()
-        if self._detached or deployment.status.state is not DeploymentState.SUCCESSFUL:
-            return first
+    async def _caught_up(self, state: Deploying) -> Service:
+        """The status follows a success a moment later, and the next `covey status` should agree."""
 
-        async def read(last: Service | None, hold: float) -> Service:
-            return await target.changed(last, hold) if last else first
+        def done(service: Service) -> bool:
+            return words.has_converged(service) or not _is_current(state.deployment, service)
 
-        def caught_up(service: Service) -> bool:
-            return words.has_converged(service) or not _is_current(deployment, service)
-
-        with suppress(Unavailable):  # The deployment has succeeded all the same.
-            return await loop.poll_until(
-                read, caught_up, target.deadline.at_most(loop.CATCH_UP_SECONDS)
-            )
-        return first
+        briefly = self._target.deadline.at_most(loop.CATCH_UP_SECONDS)
+        return await loop.linger(state.service, self._target.changed, done, briefly)

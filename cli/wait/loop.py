@@ -85,12 +85,10 @@ async def poll(
     check: Callable[[T], Result],
     deadline: "Deadline",
     show: Callable[[T, Pending], Awaitable[None]] | None = None,
-    *,
-    retry: bool = True,
 ) -> tuple[T, Result]:
     """Read and check until the wait ends. The result is `Pending` only if time ran out.
 
-    With `retry`, reads are repeated through an outage of the API. Other errors are raised.
+    Reads are repeated through an outage of the API. Other errors are raised.
     """
     state: T | None = None
     limit, pending = deadline, None
@@ -99,7 +97,7 @@ async def poll(
         return read(state, limit.hold)
 
     while True:
-        state = await (limit.ask(read_next) if retry else ask_once(read_next))
+        state = await limit.ask(read_next)
         if not isinstance(result := check(state), Pending):
             return state, result
         if pending is None or result.marker != pending.marker:
@@ -111,15 +109,13 @@ async def poll(
             await show(state, result)
 
 
-async def poll_until(
-    read: Read[T], done: Callable[[T], bool], deadline: "Deadline", *, retry: bool = True
+async def linger(
+    state: T, read: Callable[[T, float], Awaitable[T]], done: Callable[[T], bool], until: "Deadline"
 ) -> T:
-    """A silent wait. Returns the last state, which is not `done` if time ran out."""
-
-    def check(state: T) -> Result:
-        return Succeeded() if done(state) else Pending()
-
-    return (await poll(read, check, deadline, retry=retry))[0]
+    """A brief, silent wait that decides no outcome, so an outage is raised and not retried."""
+    while not done(state) and until.left:
+        state = await ask_once(partial(read, state, until.hold))
+    return state
 
 
 def duration_flag(flag: str, value: str) -> timedelta:

@@ -77,7 +77,7 @@ async def until_settled(target: WaitTarget, replicas: int | None) -> None:
             service = await target.changed(last.service, hold)
         else:
             await _next_stop(target, last, hold)
-            service = await target.get(Service, target.name)
+            service = await target.service()
         if replicas is None or service.spec.replicas != replicas or not has_converged(service):
             return Replicas(service)
         return Replicas(service, await _surplus(target, replicas))

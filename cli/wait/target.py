@@ -40,7 +40,7 @@ class WaitTarget:
         return f"`{shlex.join(words)}`"
 
     async def service(self) -> Service:
-        return await self.deadline.ask(lambda: self.get(Service, self.name))
+        return await self.get(Service, self.name)
 
     async def get(self, kind: type[S], name: str) -> S:
         """The service, or an object that it owns. Raises `WaitFailed` once it is deleted."""

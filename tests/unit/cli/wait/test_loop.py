@@ -11,8 +11,8 @@ from covey.cli.wait.loop import (
     Pending,
     Succeeded,
     WaitFailed,
+    linger,
     poll,
-    poll_until,
     run_waits,
 )
 from covey.client import NotFound, Unavailable
@@ -34,6 +34,10 @@ def reader(*answers):
     return read
 
 
+def until_two(n):
+    return Succeeded() if n == 2 else Pending()
+
+
 @pytest.mark.parametrize("end", [Succeeded("done"), Failed("broken")])
 async def test_it_shows_each_pending_state_and_ends_at_the_first_result(end):
     read, shown = reader(1, 2, 3), []
@@ -50,7 +54,6 @@ async def test_it_shows_each_pending_state_and_ends_at_the_first_result(end):
 async def test_an_expired_deadline_still_gets_one_answer():
     assert await poll(reader(1), lambda _: Succeeded(), EXPIRED) == (1, Succeeded())
     assert await poll(reader(1), lambda _: Pending("no"), EXPIRED) == (1, Pending("no"))
-    assert await poll_until(reader("early"), lambda state: state == "late", EXPIRED) == "early"
 
 
 async def test_a_limit_is_taken_up_only_when_the_marker_changes():
@@ -71,22 +74,24 @@ async def test_the_users_timeout_wins_over_a_limit():
 
 async def test_an_outage_is_reported_once_and_the_wait_goes_on_from_the_last_state(capsys):
     read = reader(1, Unavailable("no API"), Unavailable("no API"), 2)
-    assert await poll_until(read, lambda n: n == 2, Deadline()) == 2
+    assert await poll(read, until_two, Deadline()) == (2, Succeeded())
     assert [last for last, _ in read.calls] == [None, 1, 1, 1]
     assert capsys.readouterr().err == "no API; still waiting\n"
 
 
 @pytest.mark.parametrize(
-    ("error", "deadline", "retry"),
-    [
-        (Unavailable("no API"), EXPIRED, True),
-        (Unavailable("no API"), Deadline(), False),
-        (NotFound("gone", 404), Deadline(), True),
-    ],
+    ("error", "deadline"), [(Unavailable("no API"), EXPIRED), (NotFound("gone", 404), Deadline())]
 )
-async def test_an_error_that_is_not_retried_is_raised(error, deadline, retry):
+async def test_an_error_that_is_not_retried_is_raised(error, deadline):
     with pytest.raises(type(error)):
-        await poll_until(reader(error, 1), bool, deadline, retry=retry)
+        await poll(reader(error, 2), until_two, deadline)
+
+
+async def test_lingering_ends_when_it_is_done_at_its_deadline_or_at_an_outage():
+    assert await linger(0, reader(0, 1, 2), bool, Deadline()) == 1
+    assert await linger(0, reader(1), bool, EXPIRED) == 0
+    with pytest.raises(Unavailable):
+        await linger(0, reader(Unavailable("no API"), 1), bool, Deadline())
 
 
 async def test_one_failed_wait_does_not_stop_the_others(capsys):
