@@ -20,10 +20,11 @@ from typing import TYPE_CHECKING, Self, TypeVar
 from covey.cli.exits import Exit, checking_flag
 from covey.cli.output.text import no_leader, say, warn
 from covey.client import Client, ClientError, Unavailable
+from covey.common.background import cancel
 from covey.schemas.units import parse_duration
 
 if TYPE_CHECKING:
-    from covey.cli.output.live_progress import LiveProgress, ProgressRow
+    from covey.cli.output.live_progress import LiveProgress
 
 T = TypeVar("T")
 
@@ -39,8 +40,8 @@ _LAST_ANSWER_SECONDS = 5
 _HOLD_SECONDS = 1
 """A controller gaining or losing its leader changes no revision, so ask again this often."""
 _MOST_AT_ONCE = 20
-_ROW: ContextVar["ProgressRow | None"] = ContextVar("row", default=None)
-"""Where the running wait shows its progress, on a terminal."""
+_LIVE: ContextVar["LiveProgress | None"] = ContextVar("live", default=None)
+"""Where the running waits show their progress, on a terminal."""
 
 
 @dataclass(frozen=True)
@@ -186,14 +187,12 @@ async def missing_leaders(client: Client, namespace: str | None) -> list[str]:
 async def run_waits(waits: Iterable[Callable[[], Awaitable[None]]]) -> Exit:
     """Run the waits side by side. One that raises `WaitFailed` does not stop the others."""
     running = asyncio.Semaphore(_MOST_AT_ONCE)
-    live = _live_progress()
+    _LIVE.set(live := _live_progress())
 
     async def succeeds(wait: Callable[[], Awaitable[None]]) -> bool:
         async with running:
             try:
-                with live.row() if live else nullcontext() as row:
-                    _ROW.set(row)
-                    await wait()
+                await wait()
             except WaitFailed as failure:
                 warn(str(failure))
                 return False
@@ -201,12 +200,10 @@ async def run_waits(waits: Iterable[Callable[[], Awaitable[None]]]) -> Exit:
 
     tasks = [asyncio.create_task(succeeds(wait)) for wait in waits]
     try:
-        with live.shown() if live else nullcontext():
+        with live or nullcontext():
             return Exit.YES if all(await asyncio.gather(*tasks)) else Exit.NO
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel(*tasks)
 
 
 def _live_progress() -> "LiveProgress | None":
@@ -227,11 +224,11 @@ class Progress:
 
     @property
     def is_live(self) -> bool:
-        return _ROW.get() is not None
+        return _LIVE.get() is not None
 
     def show(self, text: str, steps: tuple[int, int] | None = None) -> None:
-        if row := _ROW.get():
-            row.show(self._label, text, steps)
+        if live := _LIVE.get():
+            live.show(self._label, text, steps)
         elif text != self._text and time.monotonic() >= self._quiet_until:
             self._text, self._quiet_until = text, time.monotonic() + LINE_SECONDS
             say(f"{self._label}: {text}")
