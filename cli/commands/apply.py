@@ -20,12 +20,11 @@ from covey.cli.options import (
 from covey.cli.output.text import say
 from covey.cli.output.volumes import say_volumes
 from covey.cli.wait.deployment import DeploymentWait
-from covey.cli.wait.loop import Deadline, run_waits
+from covey.cli.wait.loop import Deadline, Wait, run_waits
 from covey.cli.wait.service import until_settled
 from covey.cli.wait.target import WaitTarget
 from covey.schemas import Manifest, ServiceSpec
 from covey.schemas.api.core import Applied, Outcome
-from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.units import format_duration
 
 
@@ -52,42 +51,25 @@ def apply(
     if expected is not None and len(manifests) != 1:
         raise UsageError(f"--if-generation goes with exactly one manifest, not {len(manifests)}")
     skipped = regions_to_skip(skip_region, manifests)
-    return asyncio.run(
-        _apply(manifests, expected, skipped, adopt, None if detach else deadline, region)
-    )
 
-
-async def _apply(
-    manifests: list[AnyManifest],
-    if_generation: int | None,
-    skipped: list[str],
-    adopt: bool,
-    deadline: Deadline | None,
-    region: str | None,
-) -> Exit:
-    async with connect(region) as client:
-        results = await client.apply(
-            manifests, if_generation=if_generation, skip_regions=skipped, adopt=adopt
-        )
-        services: list[tuple[ServiceSpec, Applied]] = []
-        for manifest, applied in zip(manifests, results, strict=True):
-            label = object_label(applied.kind, applied.namespace, applied.name)
-            if isinstance(manifest, Manifest):
-                _report_service(label, manifest.spec, applied)
-                services.append((manifest.spec, applied))
-            else:
-                say(f"{label}: {applied.outcome}")
-        if deadline is None or not services:
-            return Exit.YES
-        return await run_waits(
-            partial(
-                _wait_across_regions if each.rollout else _wait,
-                WaitTarget(client, each.namespace, each.name, each.uid, deadline, region),
-                spec,
-                each,
+    async def run() -> Exit:
+        async with connect(region) as client:
+            results = await client.apply(
+                manifests, if_generation=expected, skip_regions=skipped, adopt=adopt
             )
-            for spec, each in services
-        )
+            target = partial(WaitTarget, client, deadline=deadline, region=region)
+            waits: list[Wait] = []
+            for manifest, applied in zip(manifests, results, strict=True):
+                label = object_label(applied.kind, applied.namespace, applied.name)
+                if isinstance(manifest, Manifest):
+                    _report_service(label, manifest.spec, applied)
+                    service = target(applied.namespace, applied.name, applied.uid)
+                    waits.append(partial(_wait, service, manifest.spec, applied))
+                else:
+                    say(f"{label}: {applied.outcome}")
+            return Exit.YES if detach or not waits else await run_waits(waits)
+
+    return asyncio.run(run())
 
 
 def _report_service(label: str, spec: ServiceSpec, applied: Applied) -> None:
@@ -114,17 +96,15 @@ def _fence_warning(spec: ServiceSpec) -> str | None:
 
 
 async def _wait(target: WaitTarget, spec: ServiceSpec, applied: Applied) -> None:
-    if applied.deployment:
+    if applied.rollout:
+        from covey.cli.multiregion.wait import MultiregionWait  # A plain apply need not load it.
+
+        request = partial(target.client.regional_rollout, target.name, namespace=target.namespace)
+        rollout = await target.deadline.ask(request)
+        await MultiregionWait(target, rollout, spec, followed=applied.rollout).until_deployed()
+    elif applied.deployment:
         await DeploymentWait(target).until_deployed(applied.deployment)
     elif spec.replicas is None:
         await until_settled(target, (await target.deadline.ask(target.service)).spec.replicas)
     else:
         await until_settled(target, spec.replicas)
-
-
-async def _wait_across_regions(target: WaitTarget, spec: ServiceSpec, applied: Applied) -> None:
-    from covey.cli.multiregion.wait import MultiregionWait  # A plain apply need not load it.
-
-    request = partial(target.client.regional_rollout, target.name, namespace=target.namespace)
-    rollout = await target.deadline.ask(request)
-    await MultiregionWait(target, rollout, spec, followed=applied.rollout).until_deployed()

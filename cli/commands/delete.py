@@ -1,6 +1,5 @@
 """`covey delete`."""
 
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
@@ -14,7 +13,7 @@ from covey.cli.options import Detach, Namespace, OnlyRegion, Timeout
 from covey.cli.output.tables import volume_directory
 from covey.cli.output.text import say
 from covey.cli.output.volumes import say_volumes_left, say_volumes_stranded
-from covey.cli.wait.loop import Deadline, run_waits
+from covey.cli.wait.loop import Deadline, Wait, run_waits
 from covey.cli.wait.node import NodeWait
 from covey.cli.wait.service import until_stopped
 from covey.cli.wait.target import WaitTarget
@@ -84,7 +83,7 @@ async def delete(
 
 async def _delete_service(
     client: Client, namespace: str, name: str, only_region: str | None, deadline: Deadline
-) -> list[Callable[[], Awaitable[None]]]:
+) -> list[Wait]:
     """Returns the waits for its tasks to stop."""
     rollout = None if only_region else await rollout_of(client, namespace, name)
     deleted = await client.delete(Service, name, namespace=namespace, only_region=only_region)

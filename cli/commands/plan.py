@@ -13,7 +13,6 @@ from covey.cli.output.plan import print_plans, refusals_of
 from covey.cli.output.text import warn
 from covey.schemas.api.plan import Plan, PlanAnswer
 from covey.schemas.base import to_data
-from covey.schemas.objects.kind_info import AnyManifest
 
 
 def plan(
@@ -28,14 +27,22 @@ def plan(
     """Show what an apply would change and whether it would fit. Exits 3 if there are changes."""
     manifests = load_manifests(file, namespace)
     skipped = regions_to_skip(skip_region, manifests)
-    plans = asyncio.run(_ask(manifests, skipped, adopt, region))
+
+    async def ask() -> list[Plan]:
+        async with connect(region) as client:
+            return await client.plan(manifests, skip_regions=skipped, adopt=adopt)
+
+    plans = asyncio.run(ask())
     refusals = [refusal for plan in plans for refusal in refusals_of(plan)]
     changing = any(plan.changes_anything for plan in plans)
     if output:
         print(as_document(to_data(PlanAnswer(items=tuple(plans))), output))
     elif changing and not refusals and len(plans) == 1:
-        command = _apply_command(plans[0], file, namespace, skipped, region)
-        print_plans(plans, f"{command} --adopt" if adopt else command)
+        flags = [*(("-f", each) for each in file), ("-n", namespace), ("--region", region)]
+        flags += [("--skip-region", name) for name in skipped]
+        words = ["covey", "apply", "--if-generation", str(plans[0].generation)]
+        words += [word for flag, value in flags if value for word in (flag, value)]
+        print_plans(plans, shlex.join([*words, "--adopt"] if adopt else words))
     else:
         print_plans(plans, None)
     if refusals:
@@ -43,23 +50,3 @@ def plan(
         warn("\n".join(refusals))
         return Exit.REFUSED
     return Exit.NO if changing else Exit.YES
-
-
-async def _ask(
-    manifests: list[AnyManifest], skipped: list[str], adopt: bool, region: str | None
-) -> list[Plan]:
-    async with connect(region) as client:
-        return await client.plan(manifests, skip_regions=skipped, adopt=adopt)
-
-
-def _apply_command(
-    plan: Plan,
-    files: list[str],
-    namespace: str | None,
-    skipped: list[str],
-    region: str | None,
-) -> str:
-    words = ["covey", "apply", "--if-generation", str(plan.generation)]
-    flags = [*(("-f", file) for file in files), ("-n", namespace), ("--region", region)]
-    flags += [("--skip-region", name) for name in skipped]
-    return shlex.join([*words, *(w for flag, v in flags if v for w in (flag, v))])

@@ -190,8 +190,10 @@ async def _act(
         region = await api_of_region(only, region, namespace, name)
     async with connect(region) as client:
         target = WaitTarget(client, namespace, name, "", deadline, region)
-        if not new_deployment and (found := await multiregion.rollout_for(target, verb, only)):
-            return await multiregion.act(target, found, verb, only, detach=detach)
+        if not new_deployment and (before := await multiregion.rollout_for(target, verb, only)):
+            after = await client.steer_regions(verb, name, namespace=namespace, only_region=only)
+            regions = multiregion.affected_regions(before, after, verb, only)
+            return await multiregion.follow(target, after, verb, regions, detach=detach)
         calls = {
             "pause": client.pause,
             "resume": client.resume,
@@ -202,7 +204,9 @@ async def _act(
         }
         deployment = await calls[verb](name, namespace=namespace)
         if deployment.spec.rollout:  # An undo or a restart has turned out to be for every region.
-            return await multiregion.follow_new(target, deployment, verb, detach=detach)
+            begun = await client.regional_rollout(name, namespace=namespace)
+            regions = [each.name for each in deployment.status.regions]
+            return await multiregion.follow(target, begun, verb, regions, detach=detach)
         target = replace(target, uid=deployment.metadata.owner_uid, place=only)
         say_action(target.label, verb, _MESSAGES[verb].format(deployment.spec), target.command)
         if detach:

@@ -3,6 +3,7 @@
 import asyncio
 import getpass
 import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -14,10 +15,11 @@ from covey.cli.exits import Exit
 from covey.cli.options import Detach, Namespace, Region, Timeout
 from covey.cli.output.text import clean_lines, counted, say, service_label, warn
 from covey.cli.wait.deployment import DeploymentWait
-from covey.cli.wait.loop import Deadline, run_waits
+from covey.cli.wait.loop import Deadline, Wait, run_waits
 from covey.cli.wait.target import WaitTarget
 from covey.schemas import Config, CoveyError, Secret
 from covey.schemas.api.core import Outcome
+from covey.schemas.api.secrets import ContentSet
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.secrets import MAX_VALUE_BYTES
 
@@ -71,9 +73,18 @@ def add_set_command(app: App, kind: type[Secret | Config]) -> None:
     ) -> Exit:
         deadline = Deadline.from_flag(timeout)
         value = _read_value(kind, name, from_file)  # Off the event loop, so Ctrl-C can end it.
-        return asyncio.run(
-            _set(kind, namespace, name, value, allow_empty, None if detach else deadline, region)
-        )
+
+        async def run() -> Exit:
+            async with connect(region) as client:
+                store = client.set_secret if kind is Secret else client.set_config
+                done = await store(name, value, namespace=namespace, allow_empty=allow_empty)
+                empty = "" if value else "; it is empty"
+                say(f"{noun} {service_label(namespace, name)}: {done.outcome}{empty}")
+                target = partial(WaitTarget, client, namespace, deadline=deadline, region=region)
+                waits = _report_users(done, target)
+                return Exit.YES if detach else await run_waits(waits)
+
+        return asyncio.run(run())
 
     noun = kind.__name__.lower()
     summary = f"Create or change a {noun}, and wait until the services that use it are redeployed."
@@ -100,36 +111,16 @@ def _read_value(kind: type[Secret | Config], name: str, file: str) -> bytes:
         raise CoveyError(f"cannot read {file}: {error.strerror}") from None
 
 
-async def _set(
-    kind: type[Secret | Config],
-    namespace: str,
-    name: str,
-    value: bytes,
-    allow_empty: bool,
-    deadline: Deadline | None,
-    region: str | None,
-) -> Exit:
-    async with connect(region) as client:
-        store = client.set_secret if kind is Secret else client.set_config
-        done = await store(name, value, namespace=namespace, allow_empty=allow_empty)
-        empty = "" if value else "; it is empty"
-        say(f"{kind.__name__.lower()} {service_label(namespace, name)}: {done.outcome}{empty}")
-        changed = done.outcome is not Outcome.UNCHANGED
-        rolling = {
-            user: user.deployment
-            for user in done.services
-            if user.deployment and (changed or user.name in done.retried)
-        }
-        for user in done.services:
-            label = service_label(namespace, user.name)
-            if user.behind:
-                say(f"{label}: {user.behind}")
-            elif user in rolling:
-                say(f"{label}: deploying version {user.version}")
-        if deadline is None:
-            return Exit.YES
-        target = partial(WaitTarget, client, namespace, deadline=deadline, region=region)
-        return await run_waits(
-            partial(DeploymentWait(target(user.name, user.uid)).until_deployed, deployment)
-            for user, deployment in rolling.items()
-        )
+def _report_users(done: ContentSet, target: Callable[[str, str], WaitTarget]) -> list[Wait]:
+    """Say what follows for each service that uses it. Returns a wait for each that is deployed."""
+    waits: list[Wait] = []
+    for user in done.services:
+        service = target(user.name, user.uid)
+        redeployed = done.outcome is not Outcome.UNCHANGED or user.name in done.retried
+        if user.behind:
+            say(f"{service.label}: {user.behind}")
+        elif user.deployment and redeployed:
+            say(f"{service.label}: deploying version {user.version}")
+        if user.deployment and redeployed:
+            waits.append(partial(DeploymentWait(service).until_deployed, user.deployment))
+    return waits

@@ -1,6 +1,5 @@
 """Waiting until the other regions have deleted a multi-region service too."""
 
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -8,7 +7,7 @@ from functools import partial
 from covey.cli.config import Target, client_file_regions
 from covey.cli.output.text import say
 from covey.cli.output.volumes import say_volumes_left
-from covey.cli.wait.loop import Pending, linger
+from covey.cli.wait.loop import Pending, Wait, linger
 from covey.cli.wait.service import until_stopped
 from covey.cli.wait.target import WaitTarget
 from covey.client import Client, ClientError, NotFound
@@ -22,10 +21,10 @@ _DELETION_SECONDS = 15
 
 def waits_for_other_regions(
     target: WaitTarget, rollout: RegionalRollout, deleted: Service
-) -> list[Callable[[], Awaitable[None]]]:
+) -> list[Wait]:
     """A wait for each other region that can be asked. It names those that cannot."""
     apis = client_file_regions()
-    waits: list[Callable[[], Awaitable[None]]] = []
+    waits: list[Wait] = []
     for row in rollout.regions:
         if row.name == rollout.region:
             continue

@@ -10,7 +10,7 @@ from covey.cli.output.deployments import say_action
 from covey.cli.output.text import say
 from covey.cli.wait.loop import run_waits
 from covey.cli.wait.target import WaitTarget
-from covey.schemas import Deployment, DeploymentState
+from covey.schemas import DeploymentState
 from covey.schemas.api.regions import RegionalRollout, RolloutAction
 
 _MESSAGES: dict[RolloutAction, str] = {
@@ -42,32 +42,7 @@ async def rollout_for(
     return None if only == rollout.region and not multiregion_only else rollout
 
 
-async def act(
-    target: WaitTarget,
-    before: RegionalRollout,
-    verb: RolloutAction,
-    only: str | None,
-    *,
-    detach: bool,
-) -> Exit:
-    rollout = await target.client.steer_regions(
-        verb, target.name, namespace=target.namespace, only_region=only
-    )
-    return await _follow(
-        target, rollout, verb, affected_regions(before, rollout, verb, only), detach=detach
-    )
-
-
-async def follow_new(
-    target: WaitTarget, deployment: Deployment, verb: RolloutAction, *, detach: bool
-) -> Exit:
-    """Follow the rollout that an undo or a restart has begun."""
-    rollout = await target.client.regional_rollout(target.name, namespace=target.namespace)
-    regions = [region.name for region in deployment.status.regions]
-    return await _follow(target, rollout, verb, regions, detach=detach)
-
-
-async def _follow(
+async def follow(
     target: WaitTarget,
     rollout: RegionalRollout,
     verb: RolloutAction,

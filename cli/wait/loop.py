@@ -75,6 +75,8 @@ class Failed:
 Result = Pending | Succeeded | Failed
 Read = Callable[[T | None, float], Awaitable[T]]
 """Returns the state once it differs from the given one, or after that many seconds at most."""
+Wait = Callable[[], Awaitable[None]]
+"""Prints a success, or raises `WaitFailed`."""
 
 
 class WaitFailed(Exception):
@@ -184,12 +186,12 @@ async def missing_leaders(client: Client, namespace: str | None) -> list[str]:
     return [no_leader(each.name) for each in report.controllers if not each.has_leader]
 
 
-async def run_waits(waits: Iterable[Callable[[], Awaitable[None]]]) -> Exit:
+async def run_waits(waits: Iterable[Wait]) -> Exit:
     """Run the waits side by side. One that raises `WaitFailed` does not stop the others."""
     running = asyncio.Semaphore(_MOST_AT_ONCE)
     _LIVE.set(live := _live_progress())
 
-    async def succeeds(wait: Callable[[], Awaitable[None]]) -> bool:
+    async def succeeds(wait: Wait) -> bool:
         async with running:
             try:
                 await wait()
