@@ -9,6 +9,7 @@ from typing import Any
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.process.runner.control import runner_pid
 from covey.agent.node.identity import forget_if_removed
+from covey.bus.messaging.permissions import USERS
 from covey.cli.dev.children import Child, stop_children
 from covey.cli.dev.directory import DevDirectory
 from covey.cli.dev.ports import LOOPBACK, Ports
@@ -34,16 +35,8 @@ class DevRegion:
         api_port = options.port and options.port + options.regions.index(name)
         self._settings = own = RegionSettings.load(home / "wiring.json", ports, api_port)
         self._redis = RedisServer(redis_program, home / "redis", own.redis_port, own.redis_password)
-        self._nats = NatsServer(
-            nats_program,
-            home / "nats",
-            own.nats_port,
-            name,
-            own.control_password,
-            own.agent_password,
-            own.subscriber_password,
-            own.peer_password,
-        )
+        passwords = {user: getattr(own, f"{user}_password") for user in USERS}
+        self._nats = NatsServer(nats_program, home / "nats", own.nats_port, name, passwords)
         self.url = f"http://{LOOPBACK}:{own.api_port}"
         self.probe = ApiProbe(self.url, own.token)
         node_names = [f"node-{number + 1}" for number in range(options.nodes)]
@@ -66,8 +59,8 @@ class DevRegion:
             ["api"],
             listen=f"{LOOPBACK}:{self._settings.api_port}",
             admin_token=self._settings.token,
-            agent_url=self._nats.agent_url,
-            peer_url=self._nats.peer_url,
+            agent_url=self._nats.url_for("agent"),
+            peer_url=self._nats.url_for("peer"),
             secrets_key=self._settings.secrets_key,
             redis_url=self._redis.url,
             nats_url=self._nats.url,
@@ -95,7 +88,7 @@ class DevRegion:
                 f"agent/{name}",
                 ["agent", "--name", name],
                 metrics_listen=f"{LOOPBACK}:{self._ports.pick()}",
-                nats_url=self._nats.agent_url,
+                nats_url=self._nats.url_for("agent"),
                 join_token=join_token,
                 agent_dir=directory,
                 node_address=LOOPBACK,
@@ -153,9 +146,9 @@ class DevRegion:
         return {
             "api": self.url,
             "token": self._settings.token,
-            "nats": self._nats.subscriber_url,
-            "agentNats": self._nats.agent_url,
-            "peerNats": self._nats.peer_url,
+            "nats": self._nats.url_for("subscriber"),
+            "agentNats": self._nats.url_for("agent"),
+            "peerNats": self._nats.url_for("peer"),
             "redis": self._redis.url,
             "processes": processes,
         }

@@ -9,7 +9,7 @@ import os
 import platform
 import shutil
 import socket
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -117,48 +117,27 @@ class NatsServer:
     directory: Path
     port: int
     region: str
-    control_password: str
-    agent_password: str
-    subscriber_password: str
-    peer_password: str
+    passwords: Mapping[str, str]
+    """By user."""
 
     @property
     def url(self) -> str:
         """For the control plane."""
-        return self._url("control", self.control_password)
+        return self.url_for("control")
 
-    @property
-    def agent_url(self) -> str:
-        return self._url("agent", self.agent_password)
-
-    @property
-    def subscriber_url(self) -> str:
-        return self._url("subscriber", self.subscriber_password)
-
-    @property
-    def peer_url(self) -> str:
-        """For other regions."""
-        return self._url("peer", self.peer_password)
+    def url_for(self, user: str) -> str:
+        return f"nats://{user}:{self.passwords[user]}@{LOOPBACK}:{self.port}"
 
     def configure(self) -> list[str]:
         """Write the configuration, and return the command that runs the server."""
         path = self.directory / "nats.conf"
-        passwords = {
-            "control": self.control_password,
-            "agent": self.agent_password,
-            "subscriber": self.subscriber_password,
-            "peer": self.peer_password,
-        }
         settings = f'listen: "{LOOPBACK}:{self.port}"\njetstream {{ store_dir: "." }}\n'
-        write_private(path, settings + authorization_block(self.region, passwords))
+        write_private(path, settings + authorization_block(self.region, self.passwords))
         return [self.program, "--config", str(path)]
 
     def answers(self) -> bool:
-        login = json.dumps({"user": "control", "pass": self.control_password, "verbose": False})
+        login = json.dumps({"user": "control", "pass": self.passwords["control"], "verbose": False})
         return _exchange(self.port, f"CONNECT {login}\r\nPING\r\n", lines=2).endswith(b"PONG\r\n")
-
-    def _url(self, user: str, password: str) -> str:
-        return f"nats://{user}:{password}@{LOOPBACK}:{self.port}"
 
 
 def _exchange(port: int, request: str, lines: int) -> bytes:

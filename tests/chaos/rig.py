@@ -7,6 +7,7 @@ import httpx2
 import psutil
 import redis
 
+from covey.bus.messaging.permissions import USERS
 from covey.cli.dev.ports import LOOPBACK, Ports
 from covey.cli.dev.servers import NATS, REDIS, NatsServer, RedisServer, find_programs
 from tests.chaos.links import Links
@@ -50,10 +51,10 @@ class Rig(Cluster):
 
     def _start_servers(self):
         redis_program, nats_program = find_programs(REDIS, NATS)
-        passwords = [secrets.token_hex(8) for _ in range(5)]
+        passwords = {user: secrets.token_hex(8) for user in USERS}
         pick, directory = self._ports.pick, self.directory
-        self.redis = RedisServer(redis_program, directory / "redis", pick(), passwords.pop())
-        self.nats = NatsServer(nats_program, directory / "nats", pick(), "local", *passwords)
+        self.redis = RedisServer(redis_program, directory / "redis", pick(), secrets.token_hex(8))
+        self.nats = NatsServer(nats_program, directory / "nats", pick(), "local", passwords)
         self._plane_urls = {"redis": self.redis.url, "nats": self.nats.url}
         for name, server in (("redis", self.redis), ("nats", self.nats)):
             server.directory.mkdir()
@@ -65,7 +66,7 @@ class Rig(Cluster):
         settings = {"node_name": node, "agent_dir": directory, "join_token": token}
         settings |= {"allow": "process", "docker_socket": "off", "node_address": LOOPBACK}
         settings["node_labels"] = f"side={node.partition('-')[0]}"
-        self._run(f"agent.{node}", ["agent"], {"nats": self.nats.agent_url}, settings)
+        self._run(f"agent.{node}", ["agent"], {"nats": self.nats.url_for("agent")}, settings)
         self.runners[node] = Runner(f"runner.{node}", directory)
 
     def _run(self, name, command, urls, settings):

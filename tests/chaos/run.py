@@ -112,7 +112,7 @@ class _Events(list):
 async def _read_feed(rig, state):
     """From its first event, until it has caught up with the state."""
     events, deadline = _Events(), time.monotonic() + _TIMEOUT_SECONDS
-    async with pulling(rig.nats.subscriber_url, events) as pull:
+    async with pulling(rig.nats.url_for("subscriber"), events) as pull:
         while time.monotonic() < deadline:
             before = len(events)
             await pull()

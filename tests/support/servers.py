@@ -3,6 +3,7 @@
 import secrets
 import subprocess
 
+from covey.bus.messaging.permissions import USERS
 from covey.cli.dev.servers import NATS, REDIS, NatsServer, RedisServer, find_programs
 from tests.support.waiting import eventually
 
@@ -65,15 +66,11 @@ class _NatsWithTester(NatsServer):
 
     @property
     def url(self):
-        return self._url("tester", self.control_password)
-
-    @property
-    def control_url(self):
-        return super().url
+        return self.url_for("tester")
 
     def configure(self):
         command, path = super().configure(), self.directory / "nats.conf"
-        tester = f'users: [\n    {{user: tester, password: "{self.control_password}"}}'
+        tester = f'users: [\n    {{user: tester, password: "{self.passwords["tester"]}"}}'
         path.write_text(path.read_text().replace("users: [", tester))
         return command
 
@@ -81,5 +78,5 @@ class _NatsWithTester(NatsServer):
 def nats_in(directory, port, region="local"):
     """Its `url` may do anything; the other URLs of its `config` are restricted."""
     [program] = find_programs(NATS)
-    passwords = [secrets.token_hex(8) for _ in range(4)]
-    return Server(_NatsWithTester(program, directory, port, region, *passwords))
+    passwords = {user: secrets.token_hex(8) for user in (*USERS, "tester")}
+    return Server(_NatsWithTester(program, directory, port, region, passwords))

@@ -85,7 +85,7 @@ async def test_each_user_of_an_installation_may_do_only_its_own_job(install):
 
 async def test_a_dev_cluster_has_the_same_permissions(nats_server):
     for user in USERS:
-        url = getattr(nats_server.config, f"{user}_url")
+        url = nats_server.config.url_for(user)
         assert await refusals(url, None) == forbidden(user), user
 
 

@@ -40,14 +40,14 @@ async def test_jetstream_keeps_its_streams_through_a_restart(nats_server):
 @pytest.mark.parametrize(
     ("user", "reads", "writes"),
     [
-        ("agent_url", "covey.local.down.node-1", "covey.local.up.node-1"),
-        ("subscriber_url", "covey.local.events.>", None),
-        ("peer_url", "covey.local.peer-replies.x.*", "covey.local.peers.news.west"),
+        ("agent", "covey.local.down.node-1", "covey.local.up.node-1"),
+        ("subscriber", "covey.local.events.>", None),
+        ("peer", "covey.local.peer-replies.x.*", "covey.local.peers.news.west"),
     ],
 )
 async def test_restricted_users_reach_only_their_own_subjects(nats_server, user, reads, writes):
     errors = asyncio.Queue()
-    url = getattr(nats_server.config, user)
+    url = nats_server.config.url_for(user)
     async with await nats.connect(url, error_cb=errors.put) as client:
         await client.subscribe(reads)
         if writes:
@@ -76,7 +76,9 @@ def test_a_port_in_use_cannot_be_claimed():
 
 async def test_a_subscriber_may_acknowledge_in_both_of_nats_formats(nats_server):
     errors, stream = asyncio.Queue(), stream_name("local")
-    async with await nats.connect(nats_server.config.subscriber_url, error_cb=errors.put) as client:
+    async with await nats.connect(
+        nats_server.config.url_for("subscriber"), error_cb=errors.put
+    ) as client:
         for scope in ("", "_.ACCOUNTHASH."):
             await client.publish(f"$JS.ACK.{scope}{stream}.reader.1.2.3.4.0")
             await client.publish(f"$JS.FC.{scope}{stream}.reader.abcd")
@@ -85,7 +87,7 @@ async def test_a_subscriber_may_acknowledge_in_both_of_nats_formats(nats_server)
 
 
 async def test_a_nats_password_may_be_percent_encoded(nats_server):
-    password = "".join(f"%{byte:02X}" for byte in nats_server.config.agent_password.encode())
+    password = "".join(f"%{byte:02X}" for byte in nats_server.config.passwords["agent"].encode())
     messenger = Messenger(f"nats://agent:{password}@127.0.0.1:{nats_server.port}", "test")
     running = asyncio.create_task(messenger.run())
     try:

@@ -22,7 +22,9 @@ def redis(redis_server):
 @pytest.fixture
 def plane(start_plane, redis_server, nats_server):
     servers = {"redis_url": redis_server.url, "nats_url": nats_server.url}
-    plane = start_plane(nats_server.config.agent_url, node_timeout="5m", lease="20s", **servers)
+    plane = start_plane(
+        nats_server.config.url_for("agent"), node_timeout="5m", lease="20s", **servers
+    )
     plane.apply("web", task=SLEEP, update={"minHealthy": "0s"})
     plane.apply("single", task=SLEEP, disconnect={"policy": "fence", "after": "10m"})
     plane.wait_all_healthy()

@@ -84,7 +84,7 @@ async def test_the_lag_grows_while_nats_is_away(bench):
 
 
 async def test_a_stalled_subscriber_holds_up_neither_the_relay_nor_another(bench):
-    url, mirror = bench.nats.config.subscriber_url, Mirror()
+    url, mirror = bench.nats.config.url_for("subscriber"), Mirror()
     address = url.removeprefix("nats://").rpartition("@")[0]
     user, password = address.split(":")
 
@@ -123,7 +123,9 @@ async def test_a_subscriber_can_change_nothing_and_hears_no_answers_to_others(be
     ]
     inboxes = [f"{subjects.CONTROL_INBOX}.>", ">"]
     errors = asyncio.Queue()
-    async with await nats.connect(bench.nats.config.subscriber_url, error_cb=errors.put) as client:
+    async with await nats.connect(
+        bench.nats.config.url_for("subscriber"), error_cb=errors.put
+    ) as client:
         for subject in forbidden:
             await client.publish(subject)
         for subject in inboxes:

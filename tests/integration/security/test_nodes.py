@@ -109,12 +109,12 @@ class Fleet:
 @pytest.fixture
 async def fleet(redis_server, nats_server, free_port, monkeypatch):
     monkeypatch.setenv("COVEY_CLUSTER_SEED", SEED)
-    urls = {"redis_url": redis_server.url, "nats_url": nats_server.config.control_url}
+    urls = {"redis_url": redis_server.url, "nats_url": nats_server.config.url_for("control")}
     urls["secrets_key"] = "k" * 32
     api = ApiSettings(**urls, listen=f"127.0.0.1:{free_port()}", admin_token=TOKEN)
     names = ["replicated-orchestrator", "scheduler", "dispatcher"]
     async with Client(f"http://{api.listen}", TOKEN, timeout=60) as client:
-        fleet = Fleet(client, nats_server.config.agent_url)
+        fleet = Fleet(client, nats_server.config.url_for("agent"))
         fleet.run(run_api(api), run_controllers(ControllerSettings(**urls), names))
         await asyncio.sleep(0)
         yield fleet

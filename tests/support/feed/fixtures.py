@@ -108,7 +108,7 @@ class Bench:
         mirror = mirror or Mirror()
         total = len(mirror.events) + (await self.stream()).state.messages
         name = f"reader-{next(self._numbers)}"
-        async with pulling(self.nats.config.subscriber_url, mirror, name) as pull:
+        async with pulling(self.nats.config.url_for("subscriber"), mirror, name) as pull:
 
             async def done():
                 await pull()
