@@ -1,6 +1,8 @@
 """Which API the command talks to."""
 
+import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -67,10 +69,17 @@ def _client_file() -> Path:
 
 def read_client_file(path: Path) -> dict[str, Target]:
     """The file's regions, in order. There is at least one."""
+    from ruamel.yaml import YAML, YAMLError  # With COVEY_URL, nothing needs it.
+
+    reader: Any = YAML(typ="base", pure=True)
     try:
-        data = _decode(path.read_bytes(), path)
+        data = reader.load(path.read_bytes())
     except OSError as error:
         raise _error(f"cannot read {path}: {error.strerror}") from error
+    except YAMLError as error:
+        # The parser's own message would quote the line, and the token with it.
+        mark = getattr(error, "problem_mark", None)
+        raise _error(f"{path}{f':{mark.line + 1}' if mark else ''}: not valid YAML") from None
     try:
         regions = {
             name: Target(entry["url"].strip(), entry["token"].strip(), _ca_file(entry, path))
@@ -89,16 +98,13 @@ def _ca_file(entry: Any, path: Path) -> str | None:
     return os.path.abspath(path.parent / os.path.expanduser(ca)) if ca else None
 
 
-def _decode(raw: bytes, path: Path) -> Any:
-    from ruamel.yaml import YAML, YAMLError  # With COVEY_URL, nothing needs it.
-
-    reader: Any = YAML(typ="base", pure=True)
-    try:
-        return reader.load(raw)
-    except YAMLError as error:
-        # The parser's own message would quote the line, and the token with it.
-        mark = getattr(error, "problem_mark", None)
-        raise _error(f"{path}{f':{mark.line + 1}' if mark else ''}: not valid YAML") from None
+def client_file_text(regions: Mapping[str, Target]) -> str:
+    """As JSON, which is YAML too."""
+    entries = {
+        name: {"url": url, "token": token} | ({"ca": ca} if ca else {})
+        for name, (url, token, ca) in regions.items()
+    }
+    return json.dumps({"regions": entries}, indent=2, ensure_ascii=False) + "\n"
 
 
 def _error(message: str) -> Exception:

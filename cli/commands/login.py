@@ -2,7 +2,6 @@
 
 import asyncio
 import getpass
-import json
 import os
 import sys
 from pathlib import Path
@@ -11,7 +10,7 @@ from urllib.parse import urlsplit
 
 from cyclopts import Parameter
 
-from covey.cli.config import Target, login_file, read_client_file
+from covey.cli.config import Target, client_file_text, login_file, read_client_file
 from covey.cli.exits import UsageError
 from covey.cli.output.text import say, warn
 from covey.cli.output.tokens import permissions
@@ -53,7 +52,10 @@ def login(
     identity = asyncio.run(_identify(target))
     region, before = identity.region, known.get(identity.region)
     regions = ({region: target} if default else {}) | known | {region: target}
-    _save(path, regions)
+    try:
+        write_private(path.resolve(), client_file_text(regions))  # A link stays a link.
+    except OSError as error:
+        raise CoveyError(f"cannot write {path.resolve()}: {error.strerror}") from None
     say(f"Logged in to region {region} as {identity.name}, who may {permissions(identity.grant)}.")
     say(
         f"Saved in {path}" + (f", in place of {before.url}" if before and before.url != url else "")
@@ -90,16 +92,3 @@ def read_token(file: str | None) -> str:
 async def _identify(target: Target) -> Identity:
     async with Client(*target) as client:
         return await client.whoami()
-
-
-def _save(path: Path, regions: dict[str, Target]) -> None:
-    """As JSON, which is YAML too."""
-    entries = {
-        name: {"url": url, "token": token} | ({"ca": ca} if ca else {})
-        for name, (url, token, ca) in regions.items()
-    }
-    path = path.resolve()  # A link stays a link.
-    try:
-        write_private(path, json.dumps({"regions": entries}, indent=2, ensure_ascii=False) + "\n")
-    except OSError as error:
-        raise CoveyError(f"cannot write {path}: {error.strerror}") from None

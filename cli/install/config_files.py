@@ -1,10 +1,10 @@
 """The settings in each component's folder. A folder holds only what its component may know."""
 
-import json
 from pathlib import Path
 
 from covey.bus.crypto.sealing import JoinToken
 from covey.bus.messaging.permissions import authorization_block
+from covey.cli.config import Target, client_file_text
 from covey.cli.install.state import InstallState
 
 DURABLE_REDIS = ("appendonly yes", "appendfsync always", 'save ""', "maxmemory-policy noeviction")
@@ -28,6 +28,7 @@ def settings_files(state: InstallState, root: Path) -> dict[str, str]:
         "cluster_seed": secret["seed"],
         "secrets_key": secret["secrets"],
     }
+    api = Target(f"https://{state.address('api')}", secret["admin"], str(root / "client/ca.crt"))
     return {
         "redis/redis.conf": _redis(state, root / "redis"),
         "nats/nats.conf": _nats(state, root / "nats"),
@@ -47,7 +48,7 @@ def settings_files(state: InstallState, root: Path) -> dict[str, str]:
             "agent", "agent", join_token=JoinToken.from_seed(secret["seed"])
         ),
         "subscriber/covey.env": environment("subscriber", "subscriber"),
-        "client/client.yaml": _client(state, root / "client"),
+        "client/client.yaml": client_file_text({state.region: api}),
     }
 
 
@@ -82,12 +83,3 @@ def _nats(state: InstallState, folder: Path) -> str:
         "}",
     ]
     return "\n".join([*lines, authorization_block(state.region, state.credentials)])
-
-
-def _client(state: InstallState, folder: Path) -> str:
-    entry = {
-        "url": f"https://{state.address('api')}",
-        "token": state.credentials["admin"],
-        "ca": str(folder / "ca.crt"),
-    }
-    return json.dumps({"regions": {state.region: entry}}, indent=2) + "\n"

@@ -6,6 +6,7 @@ from cryptography import x509
 from cryptography.x509.verification import PolicyBuilder, Store
 
 from covey.cli.commands.init import init
+from covey.cli.config import read_client_file
 from covey.cli.exits import UsageError
 from covey.cli.install.directory import load_state, write_directory
 from covey.schemas import CoveyError
@@ -124,3 +125,10 @@ def test_a_bad_flag_is_named_and_nothing_is_written(tmp_path, flags):
     with pytest.raises(UsageError, match="--" + next(iter(flags)).replace("_", "-")):
         init(tmp_path / "covey", **flags)
     assert not (tmp_path / "covey").exists()
+
+
+def test_the_client_file_names_its_ca_under_any_directory_name(tmp_path):
+    root = tmp_path / "covey-\N{BIRD}"
+    init(root)
+    [api] = read_client_file(root / "client/client.yaml").values()
+    assert api.ca_file == str(root / "client/ca.crt")
