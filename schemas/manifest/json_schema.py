@@ -1,4 +1,4 @@
-"""The manifests as JSON Schema, made from the same models that the reader follows.
+"""The manifests as JSON Schema: what pydantic makes of the models, in the spellings of a file.
 
 It accepts whatever the reader does. Rules that compare fields are the reader's alone.
 """
@@ -9,18 +9,16 @@ from itertools import pairwise
 from textwrap import dedent
 from typing import Any
 
-from pydantic import PlainValidator
-from pydantic_core import PydanticUndefined
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema, NoDefault
 
 from covey.schemas.base import adapter
 from covey.schemas.manifest.field_types import (
     EXTENSION_PREFIX,
-    FieldType,
     fields_of,
     is_manifest,
     server_fields,
 )
-from covey.schemas.manifest.rules import FromText, Rule
 from covey.schemas.objects.kinds import MANIFESTS
 from covey.schemas.units import parse_cores, parse_duration, parse_file_mode, parse_size
 
@@ -28,12 +26,12 @@ Schema = dict[str, Any]
 
 _NUMBER = r"(\d+(\.\d+)?|\.\d+)"
 # The reader takes every scalar as text, so quotes never matter and `PORT: 80` is fine.
-# A unit is listed under its parser.
+# They are listed by pydantic's name for the type, and a unit by its parser.
 _SCALARS: dict[Any, Schema] = {
-    str: {"type": ["string", "number", "boolean"]},
-    int: {"type": ["integer", "string"], "pattern": r"^\s*[+-]?\d+(\.0+)?\s*$"},
-    float: {"type": ["number", "string"]},
-    bool: {
+    "str": {"type": ["string", "number", "boolean"]},
+    "int": {"type": ["integer", "string"], "pattern": r"^\s*[+-]?\d+(\.0+)?\s*$"},
+    "float": {"type": ["number", "string"]},
+    "bool": {
         "type": ["boolean", "string"],
         "pattern": "^([Tt][Rr][Uu][Ee]|[Ff][Aa][Ll][Ss][Ee]"
         "|[Yy][Ee][Ss]|[Nn][Oo]|[Oo][Nn]|[Oo][Ff][Ff])$",
@@ -76,11 +74,13 @@ def manifest_schema() -> Schema:
 
     It has conditions and not `anyOf`, so that an editor reports the field at fault.
     """
-    definitions: Schema = {}
-    (_, manifest), *others = (
-        (kind, _schema(FieldType(model), definitions)) for kind, model in MANIFESTS.items()
+    references, found = TypeAdapter.json_schemas(
+        [(kind, "serialization", adapter(model)) for kind, model in MANIFESTS.items()],
+        ref_template="#/definitions/{model}",
+        schema_generator=_AsWritten,
     )
-    for kind, schema in others:
+    (_, manifest), *others = references.items()
+    for (kind, _), schema in others:
         named = {"type": "object", "properties": {"kind": {"const": kind}}, "required": ["kind"]}
         manifest = {"if": named, "then": schema, "else": manifest}
     listed = {"type": "array", "items": manifest, "description": "Several manifests."}
@@ -99,74 +99,76 @@ def manifest_schema() -> Schema:
             "then": wrapped,
             "else": manifest,
         },
-        "definitions": definitions,
+        "definitions": found["$defs"],
     }
 
 
-def _schema(of: FieldType, definitions: Schema) -> Schema:
-    if of.is_model:
-        if of.type.__name__ not in definitions:
-            definitions[of.type.__name__] = _model_schema(of.type, definitions)
-        return {"$ref": f"#/definitions/{of.type.__name__}"}
-    schema: Schema
-    if of.key and of.item:
-        values = _or_null(_schema(of.item, definitions))
-        schema = {"type": ["object"], "additionalProperties": values}
-    elif of.item:
-        text = _SCALARS[str]["type"] if of.marked(FromText) else ()
-        schema = {"type": ["array", *text], "items": _schema(of.item, definitions)}
-    elif of.choices:
-        schema = {"enum": of.choices}
-    else:
-        units: list[Any] = [each.func for each in of.marked(PlainValidator)]
-        schema = dict(_SCALARS[units[0] if units else of.type])
-    for rule in of.marked(Rule):
-        schema |= rule.json_schema
-    return schema
+class _AsWritten(GenerateJsonSchema):
+    """Scalars may be text, and a null is read as if its field were left out."""
+
+    def generate_inner(self, schema: Any) -> Schema:
+        # An enum is spelt out in place, since a reference could not be widened to null.
+        if choices := schema.get("members") or schema.get("expected"):
+            return {"enum": [str(choice) for choice in choices]}
+        unit = schema["function"]["function"] if schema["type"] == "function-plain" else None
+        return super().generate_inner(schema) | _SCALARS.get(unit or schema["type"], {})
+
+    def nullable_schema(self, schema: Any) -> Schema:
+        return self.generate_inner(schema["schema"])
+
+    def dict_schema(self, schema: Any) -> Schema:
+        values = _or_null(self.generate_inner(schema["values_schema"]))
+        return {"type": "object", "additionalProperties": values}
+
+    def get_default_value(self, schema: Any) -> Any:
+        return NoDefault if schema.get("default") in (None, ()) else schema["default"]
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def dataclass_schema(self, schema: Any) -> Schema:
+        model, properties = schema["cls"], super().dataclass_schema(schema)["properties"]
+        descriptions = _attribute_docstrings(model)
+        for alias, field in fields_of(model).items():
+            one = properties[alias] | descriptions.get(field.name, {})
+            for rule in field.of.rules:
+                one |= rule.json_schema
+            if field.of.item and field.of.parse:
+                one["type"] = ["array", *_SCALARS["str"]["type"]]
+            if reference := one.pop("$ref", None):  # Draft 7 ignores whatever stands beside it.
+                one |= {"allOf": [{"$ref": reference}], "type": "object"}
+            properties[alias] = one if field.required else _or_null(one)
+        return {
+            # Null is an empty record, as in `ports: {http: }`, or an empty document.
+            "type": ["object", "null"],
+            "properties": properties | dict.fromkeys(server_fields(model), _IGNORED),
+            "required": [alias for alias, field in fields_of(model).items() if field.required],
+            "additionalProperties": False,
+            **({"patternProperties": _EXTENSIONS} if is_manifest(model) else {}),
+        }
 
 
-def _model_schema(model: Any, definitions: Schema) -> Schema:
-    descriptions = _attribute_docstrings(model)
-    properties: Schema = {}
-    for alias, field in fields_of(model).items():
-        schema = _schema(field.of, definitions)
-        if not field.required:
-            schema = _or_null(schema)
-        if "$ref" in schema:  # Draft 7 ignores whatever stands beside it.
-            schema = {"allOf": [schema]} | ({"type": "object"} if field.required else {})
-        if (default := field.info.default) not in (PydanticUndefined, None, ()):
-            schema["default"] = adapter(field.info.rebuild_annotation()).dump_python(
-                default, mode="json"
-            )
-        described = {"description": descriptions[field.name]} if field.name in descriptions else {}
-        properties[alias] = described | schema
-    required = [alias for alias, field in fields_of(model).items() if field.required]
-    return {
-        # Null is an empty record, as in `ports: {http: }`, or an empty document.
-        "type": ["object", "null"],
-        "properties": properties | dict.fromkeys(server_fields(model), _IGNORED),
-        **({"required": required} if required else {}),
-        "additionalProperties": False,
-        **({"patternProperties": _EXTENSIONS} if is_manifest(model) else {}),
-    }
-
-
-def _attribute_docstrings(model: Any) -> dict[str, str]:
+def _attribute_docstrings(model: Any) -> dict[str, Schema]:
     """By field. pydantic's `use_attribute_docstrings` would read the source at every start-up."""
-    found: dict[str, str] = {}
+    found: dict[str, Schema] = {}
     for base in reversed(inspect.getmro(model)[:-1]):
         definition: Any = ast.parse(dedent(inspect.getsource(base))).body[0]
         for pair in pairwise(definition.body):
             match pair:
                 case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
-                    found[name] = " ".join(text.split())
+                    found[name] = {"description": " ".join(text.split())}
                 case _:
                     pass
     return found
 
 
 def _or_null(schema: Schema) -> Schema:
-    """A null is read as if the field were left out."""
-    if "enum" in schema:
-        return schema | {"enum": [*schema["enum"], None]}
-    return schema | {"type": [*schema["type"], "null"]} if "type" in schema else schema
+    match schema:
+        case {"enum": choices}:
+            return schema | {"enum": [*choices, None]}
+        case {"type": str(only)}:
+            return schema | {"type": [only, "null"]}
+        case {"type": several}:
+            return schema | {"type": [*several, "null"]}
+        case _:
+            return schema

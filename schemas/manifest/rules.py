@@ -6,6 +6,7 @@ can never have been stored belongs in a field's type, as with `PortNumber`.
 """
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import Field
@@ -24,7 +25,7 @@ Violations = Iterator[tuple[Path | str, str]]
 class Rule:
     """In `Annotated`: a function that returns a value in its normal form or raises ValueError.
 
-    Any keywords say the same in JSON Schema, for editors.
+    On a field, any keywords say the same in JSON Schema, for editors.
     """
 
     def __init__(self, check: Callable[[Any], Any], **json_schema: Any) -> None:
@@ -35,8 +36,8 @@ class Rule:
 class FromText:
     """In `Annotated`: how to read the field from text. For a list, that is a second spelling."""
 
-    def __init__(self, parse: Callable[[str], Any]) -> None:
-        self.parse = parse
+    def __init__(self, func: Callable[[str], Any]) -> None:
+        self.func = func
 
 
 class Unambiguous:
@@ -80,7 +81,7 @@ class Scope(NamedTuple):
 
 
 _Method = TypeVar("_Method", bound=Callable[[Any, Scope], Violations])
-CROSS_CHECKS: set[object] = set()
+_CROSS_CHECKS: set[object] = set()
 
 
 def cross_check(method: _Method) -> _Method:
@@ -89,8 +90,14 @@ def cross_check(method: _Method) -> _Method:
     It runs even if a field is invalid, which then holds its default or a placeholder. So that one
     mistake gives one message, ask the scope before you blame such a value.
     """
-    CROSS_CHECKS.add(method)
+    _CROSS_CHECKS.add(method)
     return method
+
+
+@cache
+def cross_checks_of(model: type) -> list[Any]:
+    members = (member for base in reversed(model.__mro__) for member in vars(base).values())
+    return [member for member in members if callable(member) and member in _CROSS_CHECKS]
 
 
 def between(least: int, most: int, advice: str = "") -> Rule:

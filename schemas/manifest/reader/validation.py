@@ -1,113 +1,131 @@
-"""Validates one manifest against its model, and words what pydantic finds for the user."""
+"""Fills a manifest's model from a tree, by the types and rules that its fields declare.
 
-import inspect
-from collections.abc import Iterator
-from functools import cache
+The model's own validator cannot take the tree. It gives no value once one field is invalid, and
+the rules that compare fields must still check the rest.
+"""
+
+import re
+from collections.abc import Callable
 from typing import Any
 
-from pydantic_core import ErrorDetails, ValidationError
+from pydantic import ValidationError
 
-from covey.schemas.base import to_json
-from covey.schemas.errors import closest, quoted, suggest
-from covey.schemas.manifest.field_types import FieldType, fields_of
+from covey.schemas.base import adapter, to_json
+from covey.schemas.errors import printable, quoted, suggest
+from covey.schemas.manifest.field_types import FieldType, fields_of, is_ignored
 from covey.schemas.manifest.limits import MAX_SPEC_BYTES
-from covey.schemas.manifest.models.program import Program, Resources
-from covey.schemas.manifest.models.task import TaskTemplate
+from covey.schemas.manifest.reader.hints import unknown_field_advice
 from covey.schemas.manifest.reader.report import Report
-from covey.schemas.manifest.reader.tree import Node
-from covey.schemas.manifest.reader.validators import FailureCount, validator
-from covey.schemas.manifest.rules import CROSS_CHECKS, Path, Scope, Unambiguous
+from covey.schemas.manifest.reader.tree import COMPLEX_KEY, Node
+from covey.schemas.manifest.rules import Path, Scope, cross_checks_of
 from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.units import describe_size
+
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def validate(model: type[AnyManifest], root: Node, report: Report) -> AnyManifest:
     """The manifest with its defaults. A value that `report` has as invalid is a placeholder."""
-    try:
-        manifest = validator(model).validate_python(root, context=FailureCount())
-    except ValidationError as error:
-        # Missing fields go last, since one that was misspelt or misplaced is not missing too.
-        for each in sorted(error.errors(include_url=False), key=lambda e: e["type"] == "missing"):
-            _report_error(model, each, report)
-        manifest = validator(model, lenient=True).validate_python(root, context=FailureCount())
+    of = FieldType(model)
+    manifest = _or_placeholder(of, _Reader(model, report).value(of, root, ()))
     if len(to_json(manifest.spec)) > MAX_SPEC_BYTES:
         limit = describe_size(MAX_SPEC_BYTES)
         report.add(("spec",), f"is larger than the limit of {limit} as JSON")
     else:
-        _cross_check(FieldType(model), manifest, report.scope, report)
+        _cross_check(of, manifest, report.scope, report)
     return manifest
 
 
-def _report_error(model: Any, error: ErrorDetails, report: Report) -> None:
-    path = error["loc"]
-    match error["type"]:
-        case "extra_forbidden":
-            report.add(path, f"unknown field; {_unknown_field_advice(model, path, report)}")
-        case "missing":
-            choices = _type_at(model, path).choices if len(path) == 1 else ()
-            advice = f'; add "{path[0]}: {choices[0]}"' if choices else ""
-            if report.scope.valid(path):
-                report.add(path, f"is required{advice}")
-            report.invalidate(path)
-        case "literal_error":
-            text, choices = error["input"], _type_at(model, path).choices
-            report.reject(path, f"unknown value {quoted(text)}; {suggest(text, choices)}")
-        case "value_error":
-            # pydantic marks a mapping's key, as opposed to its value, with one more step.
-            if path[-1:] == ("[key]",) and _type_at(model, path[:-2]).key:
-                path = path[:-1]
-            report.reject(path, error["msg"].removeprefix("Value error, "))
-        case _:
-            # A constraint in the field's own type stops its whole model from being constructed.
-            report.add(path, error["msg"])
-            report.invalidate(path[:-1])
+class _Reader:
+    def __init__(self, manifest: type[AnyManifest], report: Report) -> None:
+        self._manifest = manifest
+        self._report = report
+
+    def value(self, of: FieldType, node: Node, path: Path) -> Any:
+        """What the node means as this type. None if it is invalid, which is then reported."""
+        try:
+            if of.is_model:
+                value = self._model(of.type, node, path)
+            elif of.key and of.item:
+                value = self._mapping(of.key, of.item, node, path)
+            elif of.item:
+                value = self._list(of.item, of.parse, node, path)
+            else:
+                value = _scalar(of, node)
+            # A rule about a whole list or mapping would be misled by a placeholder in it.
+            if not of.item or self._report.scope.valid(path):
+                for rule in of.rules:
+                    value = rule.check(value)
+            return value
+        except ValidationError as error:
+            for each in error.errors():
+                self._report.add(path + each["loc"], each["msg"])
+            self._report.invalidate(path)
+        except ValueError as error:
+            self._report.reject(path, str(error))
+
+    def _model(self, model: Any, node: Node, path: Path) -> Any:
+        known, report = fields_of(model), self._report
+        # `ports: {http: }` declares a port.
+        entries = {} if node.null or node.value is None else node.value
+        if not isinstance(entries, dict):
+            names = ", ".join(known)
+            raise ValueError(f"must be a mapping, not {_describe(node)}; its fields are {names}")
+        values: dict[str, Any] = {}
+        for name, entry in entries.items():
+            if name in known:
+                value = None if entry.null else self.value(known[name].of, entry, (*path, name))
+                if value is not None:
+                    values[name] = value
+            elif not is_ignored(model, name):
+                advice = unknown_field_advice(self._manifest, model, path, name, report)
+                report.add((*path, name), f"unknown field; {advice}")
+        for name, field in known.items():
+            if field.required and name not in values:
+                # One that was invalid, misspelt or misplaced is not missing too.
+                if report.scope.valid((*path, name)):
+                    choices = () if path else field.of.choices
+                    advice = f'; add "{name}: {choices[0]}"' if choices else ""
+                    report.add((*path, name), f"is required{advice}")
+                report.invalidate((*path, name))
+                values[name] = _or_placeholder(field.of)
+        made = model(**values)
+        return made.with_defaults(values) if hasattr(model, "with_defaults") else made
+
+    def _mapping(self, key: FieldType, item: FieldType, node: Node, path: Path) -> dict[str, Any]:
+        if not isinstance(node.value, dict):
+            raise ValueError(f'must be a mapping of "name: value" pairs, not {_describe(node)}')
+        values: dict[str, Any] = {}
+        for name, entry in node.value.items():
+            # JSON's null leaves a variable or a label out. YAML's has a text, which is kept.
+            if entry.null and entry.value is None and not item.is_model:
+                continue
+            value = _or_placeholder(item, self.value(item, entry, (*path, name)))
+            # A badly named port is still there for the fields that refer to it.
+            values[self.value(key, Node(name), (*path, name)) or printable(name)] = value
+        return values
+
+    def _list(
+        self, item: FieldType, split: Callable[[str], Any] | None, node: Node, path: Path
+    ) -> tuple[Any, ...]:
+        entries = node.value
+        if split and isinstance(entries, str):
+            entries = [Node(word) for word in split(entries)]
+        if not isinstance(entries, list):
+            example = "[{name: a, ...}]" if item.is_model else "[a, b]"
+            raise ValueError(f"must be a list, as in {example}, not {_describe(node)}")
+        values = (self.value(item, entry, (*path, index)) for index, entry in enumerate(entries))
+        return tuple(_or_placeholder(item, value) for value in values)
 
 
-def _type_at(model: Any, path: Path) -> FieldType:
-    of = FieldType(model)
-    for step in path:
-        of = of.item or fields_of(of.type)[str(step)].of
-    return of
-
-
-def _unknown_field_advice(model: Any, path: Path, report: Report) -> str:
-    """The field that was probably meant counts as invalid, so that it gets no second message."""
-    at, name = path[:-1], str(path[-1])
-    known = fields_of(_type_at(model, at).type)
-    if meant := closest(name, known):
-        report.invalidate((*at, meant))
-    elif home := _right_place(model, at, name):
-        report.invalidate(home)
-        return f"it belongs at {report.scope.full_path(*home)}"
-    return suggest(name, known)
-
-
-def _right_place(model: Any, at: Path, name: str) -> Path | None:
-    """Where a field that was written at `at` belongs, if it can mean only one thing."""
-    holder = _type_at(model, at).type
-    outline = dict(_outline(model, ()))
-    for path, each in outline.items():
-        for alias, field in fields_of(each).items():
-            inner = fields_of(field.of.type).get(name) if field.of.is_model else None
-            if inner and Unambiguous in inner.of.annotations:
-                return (*path, alias, name)
-    if holder is Resources and name == "limits":
-        return (*at[:-1], name)
-    if holder is Program and name in fields_of(TaskTemplate):
-        return (*at[:-2], name)
-    # Any other inner field, such as `interval`, takes its meaning from the field that it is in.
-    # And a task's own name, kind or mode would not be the service's.
-    if at not in outline or (holder is TaskTemplate and name in ("name", "kind", "mode")):
-        return None
-    return next(((*path, name) for path, each in outline.items() if name in fields_of(each)), None)
-
-
-def _outline(model: Any, at: Path) -> Iterator[tuple[Path, Any]]:
-    """The models that frame a manifest: its top, its metadata, its spec and the task."""
-    yield at, model
-    for alias, field in fields_of(model).items():
-        if field.of.is_model and (field.required or field.of.type is TaskTemplate):
-            yield from _outline(field.of.type, (*at, alias))
+def _or_placeholder(of: FieldType, value: Any = None) -> Any:
+    """The value or, in place of an invalid one, any value of the type."""
+    if value is not None:
+        return value
+    if of.is_model:
+        required = (each for each in fields_of(of.type).values() if each.required)
+        return of.type(**{each.name: _or_placeholder(each.of) for each in required})
+    return 1 if of.type is int else next(iter(of.choices), None) or of.type()
 
 
 def _cross_check(of: FieldType, value: Any, scope: Scope, report: Report) -> None:
@@ -119,12 +137,61 @@ def _cross_check(of: FieldType, value: Any, scope: Scope, report: Report) -> Non
     for alias, field in fields_of(of.type).items():
         if (child := getattr(value, field.name)) and field.of.holds_models:
             _cross_check(field.of, child, scope.at(alias), report)
-    for check in _cross_checks(of.type):
+    for check in cross_checks_of(of.type):
         for path, message in check(value, scope):
             report.add(scope.absolute(path), message)
 
 
-@cache
-def _cross_checks(model: Any) -> list[Any]:
-    members = (member for base in reversed(inspect.getmro(model)) for member in vars(base).values())
-    return [member for member in members if callable(member) and member in CROSS_CHECKS]
+def _scalar(of: FieldType, node: Node) -> Any:
+    if isinstance(text := node.value, str):
+        if parse := of.parse or _PARSERS.get(of.type):
+            return parse(text)
+        if not of.choices:
+            return adapter(of.type).validate_python(text)
+        if text not in of.choices:
+            raise ValueError(f"unknown value {quoted(text)}; {suggest(text, of.choices)}")
+        return text
+    if isinstance(node.value, dict) and COMPLEX_KEY in node.value:
+        raise ValueError('put quotes around a value with a template, as in "{{.Ports.http}}"')
+    if node.value is None and not node.null:
+        raise ValueError("has no value; inside { }, put quotes around a value with a comma")
+    advice = "; if it is text, quote it" if of.type is str and not node.null else ""
+    raise ValueError(f"must be a single value, not {_describe(node)}{advice}")
+
+
+def _describe(node: Node) -> str:
+    match node.value:
+        case str(text):
+            return quoted(text)
+        case list():
+            return "a list"
+        case dict():
+            return "a mapping"
+        case None:
+            return "null"
+
+
+def _check_text(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("must not contain a NUL character")
+    if not text.isascii() and re.search("[\ud800-\udfff]", text):
+        raise ValueError("contains half of a surrogate pair, which is not a character")
+    return text
+
+
+def _parse_int(text: str) -> int:
+    if not (found := re.fullmatch(r"([+-]?[0-9]+)(?:\.0+)?", text.strip())):
+        raise ValueError(f"{quoted(text)} is not a whole number")
+    if len(found[1]) > 30:
+        raise ValueError(f"{quoted(text)} is too large")
+    return int(found[1])
+
+
+def _parse_bool(text: str) -> bool:
+    if text.lower() not in _BOOLEANS:
+        raise ValueError(f"must be true or false, not {quoted(text)}")
+    return _BOOLEANS[text.lower()]
+
+
+# pydantic's own would also take `1_0` for a number, and `t` or `1` for true.
+_PARSERS: dict[Any, Callable[[str], Any]] = {str: _check_text, int: _parse_int, bool: _parse_bool}

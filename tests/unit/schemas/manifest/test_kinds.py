@@ -136,3 +136,4 @@ def test_the_schema_holds_each_kind_to_its_own_model():
     assert validator.is_valid([as_chore, as_service])
     assert not validator.is_valid(as_chore | {"spec": as_service["spec"]})
     assert not validator.is_valid(as_chore | {"spec": {"count": 11}})
+    assert not validator.is_valid(as_chore | {"spec": {"maxRetries": -1}})
