@@ -11,7 +11,7 @@ from bench.clusters import await_quiet, await_running, await_success, dev_cluste
 from bench.figures import COVEY, Figure, Rows, median_of
 from bench.meters import SLEEP, Usage, announcing_command, own_memory, status_command
 from bench.options import Options
-from tests.support.cluster import COVEY as COVEY_COMMAND
+from tests.support.cluster.warm import COVEY as COVEY_COMMAND
 from tests.support.waiting import eventually
 
 

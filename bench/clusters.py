@@ -13,7 +13,7 @@ from typing import Any
 import httpx2
 
 from covey.api.read.feed_cursor import commit_of
-from tests.support.cluster import Cluster
+from tests.support.cluster.dev import Cluster
 
 Json = dict[str, Any]
 

@@ -19,7 +19,7 @@ from bench.figures import COVEY, Figure, amount, median_of
 from bench.isolation import require_isolation
 from bench.meters import SLEEP
 from bench.options import Options
-from tests.support.cluster import Cluster
+from tests.support.cluster.dev import Cluster
 from tests.support.docker.engine import built_image, containers, engine_client
 from tests.support.waiting import eventually
 

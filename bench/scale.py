@@ -19,7 +19,7 @@ from bench.clusters import (
 from bench.figures import Figure, Rows, amount, median_of
 from bench.meters import SLEEP, Usage
 from bench.options import Options
-from tests.support.cluster import Cluster
+from tests.support.cluster.dev import Cluster
 
 _TASK = {"command": SLEEP, "resources": {"cpu": 0.1, "memory": "64Mi"}}
 _BATCH = 250

@@ -16,8 +16,9 @@ from bench.figures import Figure, median_of
 from bench.options import Options
 from covey.cli.dev.ports import Ports
 from covey.controllers.registry import CONTROLLER_NAMES
-from tests.support.cluster import COVEY, clean_environment
-from tests.support.servers import nats_in, redis_in
+from tests.support.cluster.dev import clean_environment
+from tests.support.cluster.warm import COVEY
+from tests.support.servers.local import nats_in, redis_in
 from tests.support.waiting import eventually
 
 

@@ -14,7 +14,7 @@ from tests.chaos.report import report
 from tests.chaos.rig import Rig
 from tests.chaos.run import run
 from tests.chaos.schedule import CONTROLLERS, Timing, schedule
-from tests.support import warm
+from tests.support.cluster import warm
 
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

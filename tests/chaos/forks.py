@@ -9,7 +9,7 @@ import os
 import socket
 from functools import partial
 
-from tests.support import warm
+from tests.support.cluster import warm
 
 
 def detach_forks():

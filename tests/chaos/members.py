@@ -6,7 +6,7 @@ import subprocess
 from contextlib import suppress
 
 from covey.agent.drivers.process.runner.control import runner_pid
-from tests.support import warm
+from tests.support.cluster import warm
 
 
 class Member:

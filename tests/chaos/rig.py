@@ -13,7 +13,7 @@ from covey.cli.dev.servers import NATS, REDIS, NatsServer, RedisServer, find_pro
 from tests.chaos.links import Links
 from tests.chaos.members import Member, Runner
 from tests.chaos.schedule import COPIES, EXPOSED, SHELTERED
-from tests.support.cluster import Cluster, clean_environment
+from tests.support.cluster.dev import Cluster, clean_environment
 from tests.support.waiting import eventually
 
 _TIMEOUT_SECONDS = 120

@@ -12,7 +12,7 @@ import psutil
 from tests.chaos import checks, memory
 from tests.chaos.injector import Injector
 from tests.chaos.workload import STAMPER, Workload
-from tests.support.feed.subscriber import pulling
+from tests.support.bus.subscriber import pulling
 
 _TIMEOUT_SECONDS = 120
 _QUIET = 2

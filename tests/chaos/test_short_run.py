@@ -9,7 +9,7 @@ from tests.chaos.report import report
 from tests.chaos.rig import Rig
 from tests.chaos.run import run, task_processes
 from tests.chaos.schedule import Fault, Timing
-from tests.support.cluster import show_logs_on_failure
+from tests.support.cluster.dev import show_logs_on_failure
 
 # Nothing here comes near these, however slow the machine.
 _RELAXED = Timing(lease=6, node_timeout=60, fence=120)

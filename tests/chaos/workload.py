@@ -7,14 +7,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import httpx2
 
 from tests.support.partition import witness
+from tests.support.paths import PROGRAMS
 from tests.support.waiting import eventually
 
-STAMPER = str(Path(witness.__file__).with_name("stamper.py"))
+STAMPER = str(PROGRAMS / "stamper.py")
 LEDGERS = [f"ledger-{number}" for number in range(8)]
 """Services with no tasks. They are written over and over, so the store has no cause to grow."""
 

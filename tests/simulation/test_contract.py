@@ -14,8 +14,7 @@ from covey.bus.errors import ClaimTaken, Conflict, NotLeader, NotOwner, Refused,
 from covey.bus.store import client as on_redis
 from covey.bus.store.commit import Guard
 from covey.schemas import Task
-from tests.support.bus.fixtures import ORCHESTRATOR, task
-from tests.support.bus.writes import placing, reporting, wanting
+from tests.support.bus.peer import ORCHESTRATOR, placing, reporting, task, wanting
 from tests.support.simulation.clock import Clock
 from tests.support.simulation.store import Replica, Store
 from tests.support.waiting import until

@@ -1,0 +1,1 @@
+"""What two or more test files share: helpers, and the fixtures that a conftest.py names."""

@@ -3,6 +3,9 @@
 import asyncio
 import inspect
 import time
+from contextlib import asynccontextmanager
+
+from covey.common.background import cancel
 
 _POLL_SECONDS = 0.02
 
@@ -37,3 +40,13 @@ async def until(condition, timeout=30):
         if time.monotonic() > deadline:
             raise _timed_out(condition, result)
         await asyncio.sleep(_POLL_SECONDS)
+
+
+@asynccontextmanager
+async def running(job):
+    task = asyncio.create_task(job)
+    try:
+        yield
+        assert not task.done()
+    finally:
+        await cancel(task)

@@ -1,5 +1,3 @@
-from tests.support.controllers.fixtures import world
-from tests.support.controllers.scheduler_fixtures import fleet
-from tests.support.dispatcher.fixtures import start_plane
-
-__all__ = ["fleet", "start_plane", "world"]
+from tests.support.controllers.fleet import fleet
+from tests.support.controllers.world import world
+from tests.support.simulation.scripted import start_plane

@@ -1,3 +1,2 @@
-from tests.support.backup.fixtures import idle_node, node, raw, store
-
-__all__ = ["idle_node", "node", "raw", "store"]
+from tests.support.agent.node import idle_node, node
+from tests.support.backup.store import raw, store

@@ -7,9 +7,8 @@ import pytest
 from covey.bus.backup.file import unpack
 from covey.schemas import Task
 from covey.schemas.api.backup import parse_backup
-from tests.support.backup.fixtures import everything
 from tests.support.backup.format_1 import BACKUP, FACTS
-from tests.support.backup.restore import restore
+from tests.support.backup.store import everything, restore
 
 
 def test_a_backup_goes_to_stdout_and_a_bad_path_leaves_nothing(cluster, tmp_path):

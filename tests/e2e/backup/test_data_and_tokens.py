@@ -9,9 +9,8 @@ from covey.bus.backup.file import unpack
 from covey.bus.crypto.sealing import CLUSTER_IDENTITY, ClusterIdentity
 from covey.schemas.api.backup import parse_backup
 from covey.schemas.objects.token import Token
-from tests.support.backup.fixtures import everything
 from tests.support.backup.format_1 import BACKUP
-from tests.support.backup.restore import restore
+from tests.support.backup.store import everything, restore
 from tests.support.waiting import eventually
 
 

@@ -8,8 +8,8 @@ import psutil
 import pytest
 import redis
 
-from tests.support.backup.restore import restore
-from tests.support.system.fixtures import QUICK, SLEEP, on, processes, shell
+from tests.support.backup.store import restore
+from tests.support.cluster.workloads import QUICK, SLEEP, on, processes, shell
 from tests.support.waiting import eventually
 
 FOREVER = "exec sleep 600"

@@ -1,3 +1,1 @@
-from tests.support.cli.fixtures import covey, offline
-
-__all__ = ["covey", "offline"]
+from tests.support.cli.command import covey, offline

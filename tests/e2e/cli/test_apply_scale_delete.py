@@ -1,7 +1,7 @@
 import json
 import signal
 
-from tests.support.cli.fixtures import in_background, manifest
+from tests.support.cli.command import in_background, manifest
 from tests.support.waiting import eventually
 
 UNPLACEABLE = {"constraints": ["node.name == nowhere"]}

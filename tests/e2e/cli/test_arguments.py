@@ -1,7 +1,7 @@
 import subprocess
 
-from tests.support.cli.fixtures import manifest
-from tests.support.cluster import COVEY
+from tests.support.cli.command import manifest
+from tests.support.cluster.warm import COVEY
 
 
 def test_text_is_escaped_where_the_output_is_ascii(covey, cluster):

@@ -2,7 +2,7 @@
 
 import re
 
-from tests.support.cli.fixtures import manifest
+from tests.support.cli.command import manifest
 from tests.support.docker.engine import built_image
 
 

@@ -3,7 +3,7 @@ import os
 import signal
 
 from covey.bus.crypto.sealing import JoinToken
-from tests.support.cli.fixtures import in_background, manifest
+from tests.support.cli.command import in_background, manifest
 from tests.support.waiting import eventually
 
 

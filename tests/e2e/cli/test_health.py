@@ -4,8 +4,8 @@ import json
 import os
 import signal
 
-from tests.support.api.fixtures import gauge
-from tests.support.cli.fixtures import manifest
+from tests.support.cli.command import manifest
+from tests.support.monitoring import gauge
 from tests.support.waiting import eventually
 
 NEVER = {"when": "never"}

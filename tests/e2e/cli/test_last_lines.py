@@ -7,7 +7,7 @@ import signal
 import sys
 import time
 
-from tests.support.cli.fixtures import manifest
+from tests.support.cli.command import manifest
 from tests.support.waiting import eventually
 
 SECRET = 'p@ss "wörd"/9x7q'

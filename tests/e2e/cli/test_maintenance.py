@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.cli.fixtures import in_background, manifest
+from tests.support.cli.command import in_background, manifest
 from tests.support.waiting import eventually
 
 

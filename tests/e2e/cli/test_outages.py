@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
-from tests.support.api.fixtures import gauge
-from tests.support.cli.fixtures import in_background, manifest
+from tests.support.cli.command import in_background, manifest
+from tests.support.monitoring import gauge
 from tests.support.waiting import eventually
 
 

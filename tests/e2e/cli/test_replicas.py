@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.cli.fixtures import manifest
+from tests.support.cli.command import manifest
 
 
 def without_replicas(**options):

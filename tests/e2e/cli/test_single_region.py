@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.cli.fixtures import manifest
+from tests.support.cli.command import manifest
 
 
 @pytest.mark.parametrize(

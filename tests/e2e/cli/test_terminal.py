@@ -6,8 +6,8 @@ import select
 import subprocess
 from contextlib import suppress
 
-from tests.support.cli.fixtures import manifest
-from tests.support.cluster import COVEY
+from tests.support.cli.command import manifest
+from tests.support.cluster.warm import COVEY
 
 HIDE_CURSOR, SHOW_CURSOR, ERASE_LINE = b"\x1b[?25l", b"\x1b[?25h", b"\x1b[2K"
 

@@ -1,6 +1,6 @@
 """What a command says while it waits, and when waiting cannot help."""
 
-from tests.support.cli.fixtures import manifest
+from tests.support.cli.command import manifest
 
 
 def test_apply_says_what_blocks_a_replacement_while_the_old_task_runs_on(covey, cluster):

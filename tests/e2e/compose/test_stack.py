@@ -10,9 +10,9 @@ import httpx2
 import pytest
 
 from covey.controllers.registry import CONTROLLER_NAMES
-from tests.support.compose.stack import Stack, find_compose, soon
-from tests.support.images import ROOT
-from tests.support.leases import leave_lease
+from tests.support.docker.compose import Stack, find_compose, soon
+from tests.support.docker.containers import leave_lease
+from tests.support.paths import ROOT
 
 pytestmark = [pytest.mark.xdist_group("images"), pytest.mark.timeout(900)]
 

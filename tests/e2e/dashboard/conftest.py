@@ -1,3 +1,1 @@
-from tests.support.dashboard.fixtures import api, browser, page, visit
-
-__all__ = ["api", "browser", "page", "visit"]
+from tests.support.dashboard.browser import api, browser, page, visit

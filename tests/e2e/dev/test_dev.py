@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import stat
+from functools import partial
 
 import httpx2
 import psutil
@@ -11,6 +12,13 @@ import pytest
 
 from covey.controllers.registry import CONTROLLER_NAMES
 from tests.support.waiting import eventually
+
+
+@pytest.fixture
+def new_cluster(new_cluster):
+    """These tests are about `covey dev` itself, so it starts as it does for a user."""
+    return partial(new_cluster, cold=True)
+
 
 SLEEPER = {"command": ["sleep", "600"]}
 

@@ -1,17 +1,64 @@
 """Real Traefik, polling a real cluster."""
 
+import shutil
+import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from threading import Event
 
 import httpx2
+import pytest
 
 from covey.api.discovery.traefik import values as values
 from covey.api.discovery.traefik.options import OPTIONS, Group, Named, Numbered
-from tests.support.discovery.fixtures import EXAMPLE
+from tests.support.cluster.dev import clean_environment
+from tests.support.paths import ROOT
 from tests.support.waiting import eventually
+
+EXAMPLE = ROOT / "examples" / "traefik"
+
+
+class Traefik:
+    def __init__(self, listen, http):
+        self.url, self._http = f"http://{listen}", http
+
+    def get(self, path="/", host=None):
+        """None before it listens, or if a task with no stop.delay ends in mid-answer."""
+        with suppress(httpx2.TransportError):
+            return self._http.get(self.url + path, headers={"Host": host} if host else {})
+
+    def status(self, path="/", host=None):
+        response = self.get(path, host)
+        return response and response.status_code
+
+
+@pytest.fixture
+def start_traefik(tmp_path, free_port):
+    if not shutil.which("traefik"):
+        pytest.skip("traefik is not on the PATH; conda-forge has it")
+
+    def start(url, token):
+        listen = f"127.0.0.1:{free_port()}"
+        inherited = {k: v for k, v in clean_environment().items() if not k.startswith("TRAEFIK_")}
+        own = {"COVEY_URL": url, "COVEY_TOKEN": token, "LISTEN": listen, "NO_PROXY": "*"}
+        # An empty home keeps the developer's own traefik.yml out. Its log is captured by pytest.
+        home = {"HOME": str(tmp_path), "XDG_CONFIG_HOME": str(tmp_path)}
+        # Linux shares CPU by session. In the tests' own, a busy machine can starve it for seconds.
+        process = subprocess.Popen(
+            [EXAMPLE / "run-traefik"],
+            env=inherited | own | home,
+            cwd=tmp_path,
+            start_new_session=True,
+        )
+        stack.callback(process.wait)
+        stack.callback(process.kill)
+        return Traefik(listen, stack.enter_context(httpx2.Client(timeout=30, trust_env=False)))
+
+    with ExitStack() as stack:
+        yield start
+
 
 ON = "traefik.enable=true"
 CLIENTS = 4

@@ -8,7 +8,7 @@ import tomllib
 
 import pytest
 
-from tests.support.cluster import COVEY
+from tests.support.cluster.warm import COVEY
 from tests.support.paths import ROOT
 from tests.support.waiting import eventually
 

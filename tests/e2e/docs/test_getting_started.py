@@ -7,8 +7,7 @@ import subprocess
 import sysconfig
 from contextlib import closing
 
-from tests.conftest import show_logs_on_failure
-from tests.support.cluster import Cluster, clean_environment
+from tests.support.cluster.dev import Cluster, clean_environment, show_logs_on_failure
 from tests.support.paths import ROOT
 from tests.support.transcript import CTRL_C, Reader, steps
 from tests.support.waiting import eventually

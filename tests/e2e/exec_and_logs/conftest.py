@@ -1,3 +1,1 @@
-from tests.support.exec_and_logs.fixtures import client, program
-
-__all__ = ["client", "program"]
+from tests.support.cluster.workloads import client, program

@@ -7,9 +7,9 @@ import subprocess
 import pytest
 
 from covey.client import Conflict, Invalid, NotFound
-from tests.support.cluster import COVEY
-from tests.support.exec_and_logs.fixtures import deploy
-from tests.support.exec_and_logs.terminal import on_a_terminal
+from tests.support.cli.terminal import on_a_terminal
+from tests.support.cluster.warm import COVEY
+from tests.support.cluster.workloads import deploy
 from tests.support.waiting import eventually
 
 

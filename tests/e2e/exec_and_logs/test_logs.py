@@ -2,9 +2,9 @@
 
 import subprocess
 
-from tests.support.cluster import COVEY
-from tests.support.exec_and_logs.fixtures import deploy
-from tests.support.exec_and_logs.terminal import on_a_terminal
+from tests.support.cli.terminal import on_a_terminal
+from tests.support.cluster.warm import COVEY
+from tests.support.cluster.workloads import deploy
 from tests.support.waiting import eventually, until
 
 _UNTIL_TOLD = (

@@ -1,7 +1,7 @@
 import base64
 import json
 
-from tests.support.feed.subscriber import Mirror, pulling
+from tests.support.bus.subscriber import Mirror, pulling
 from tests.support.waiting import until
 
 KINDS = ("service", "task", "node", "deployment", "secret", "config", "volume", "region")

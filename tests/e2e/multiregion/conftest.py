@@ -1,3 +1,1 @@
-from tests.support.multiregion.fixtures import federation, three_regions, web
-
-__all__ = ["federation", "three_regions", "web"]
+from tests.support.cluster.multiregion import federation, three_regions, web

@@ -6,7 +6,7 @@ import httpx2
 import nats
 import pytest
 
-from tests.support.multiregion.service import REGIONS
+from tests.support.cluster.multiregion import REGIONS
 from tests.support.paths import ROOT
 from tests.support.waiting import eventually, until
 

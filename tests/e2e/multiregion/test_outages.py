@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support.multiregion.service import REGIONS
+from tests.support.cluster.multiregion import REGIONS
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.xdist_group("federation")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.multiregion.service import REGIONS
+from tests.support.cluster.multiregion import REGIONS
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.xdist_group("federation")

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 import psutil
 import pytest
 
-from tests.support.multiregion.service import REGIONS, ended
+from tests.support.cluster.multiregion import REGIONS, ended
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.xdist_group("federation")

@@ -1,9 +1,7 @@
-from tests.support.partition.fixtures import (
+from tests.support.partition.cluster import (
     can_partition,
     deploy,
     join_remotes,
     remote,
     shared_cluster,
 )
-
-__all__ = ["can_partition", "deploy", "join_remotes", "remote", "shared_cluster"]

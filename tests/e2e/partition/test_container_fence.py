@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.partition.fixtures import FENCE, HOME
+from tests.support.partition.cluster import FENCE, HOME
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.timeout(360)

@@ -8,7 +8,7 @@ import signal
 
 import pytest
 
-from tests.support.partition.fixtures import FENCE, HOME, started
+from tests.support.partition.cluster import FENCE, HOME, started
 from tests.support.partition.remote import RemoteNode
 
 # A test here may start a cluster and five more agents, which is slow on a loaded machine.

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.support.partition.fixtures import FENCE, HOME, started
+from tests.support.partition.cluster import FENCE, HOME, started
 from tests.support.waiting import eventually
 
 

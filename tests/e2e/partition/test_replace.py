@@ -3,7 +3,7 @@
 import os
 import signal
 
-from tests.support.partition.fixtures import HOME, NODE_TIMEOUT, metric, started
+from tests.support.partition.cluster import HOME, NODE_TIMEOUT, metric, started
 from tests.support.waiting import eventually
 
 

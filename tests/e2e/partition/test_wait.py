@@ -2,7 +2,7 @@
 
 import time
 
-from tests.support.partition.fixtures import HOME, started
+from tests.support.partition.cluster import HOME, started
 
 _SHORT_WAIT = 7
 

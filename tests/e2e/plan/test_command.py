@@ -1,6 +1,6 @@
 import json
 
-from tests.support.cli.fixtures import manifest
+from tests.support.cli.command import manifest
 
 
 def test_a_plan_stores_nothing_and_its_apply_line_works(cluster):

@@ -1,3 +1,1 @@
-from tests.support.rollouts.fixtures import spawn
-
-__all__ = ["spawn"]
+from tests.support.cluster.workloads import spawn

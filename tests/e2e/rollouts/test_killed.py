@@ -4,7 +4,7 @@ import signal
 from contextlib import contextmanager, nullcontext
 from functools import partial
 
-from tests.support.rollouts.app import App, slot_of
+from tests.support.cluster.gated_app import App, slot_of
 
 VICTIMS = ("deployment-watcher", "replicated-orchestrator")
 NO_RETRY = {"delay": "1h", "maxDelay": "1h"}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.rollouts.app import App
+from tests.support.cluster.gated_app import App
 from tests.support.waiting import eventually
 
 CANARY = {"canaries": 1}

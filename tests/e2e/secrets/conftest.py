@@ -1,3 +1,3 @@
-from tests.support.secrets.fixtures import api, client, controllers, covey, http, offline, settings
-
-__all__ = ["api", "client", "controllers", "covey", "http", "offline", "settings"]
+from tests.support.api.regions import settings
+from tests.support.api.server import api, client, controllers, http
+from tests.support.cli.command import covey, offline

@@ -6,7 +6,7 @@ import secrets
 
 import redis
 
-from tests.support.cli.fixtures import manifest
+from tests.support.cli.command import manifest
 from tests.support.waiting import eventually
 
 # It is ready only with a password that starts well, and copies what it was given to $OUT.

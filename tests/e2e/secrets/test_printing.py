@@ -4,9 +4,8 @@ import base64
 import json
 import sys
 
-from tests.support.docker.engine import engine_client
-from tests.support.docker.images import with_health_check
-from tests.support.feed.subscriber import Mirror, pulling
+from tests.support.bus.subscriber import Mirror, pulling
+from tests.support.docker.engine import engine_client, with_health_check
 from tests.support.waiting import until
 
 PASSWORD = 'c0rrect "horse"/bättery+stäple\\9'

@@ -1,3 +1,1 @@
-from tests.support.security.fixtures import install, shell
-
-__all__ = ["install", "shell"]
+from tests.support.cluster.installation import install, shell

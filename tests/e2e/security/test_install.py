@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import psutil
 
-from tests.support.api.fixtures import document
+from tests.support.objects import document
 from tests.support.waiting import eventually
 
 

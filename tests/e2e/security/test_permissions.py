@@ -15,8 +15,7 @@ from covey.cli.commands.nats_config import nats_config
 from covey.cli.dev.servers import NATS, find_programs
 from covey.common.tls import client_context, with_authority
 from covey.schemas.api.events import stream_name
-from tests.support.agent.removal import running
-from tests.support.waiting import until
+from tests.support.waiting import running, until
 
 STREAM = stream_name("local")
 PUBLISHERS = {

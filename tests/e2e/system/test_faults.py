@@ -11,8 +11,8 @@ import redis
 
 from covey.agent.drivers.process.runner.control import stop_runner
 from covey.controllers.registry import CONTROLLER_NAMES
-from tests.support.system import dies_before_publishing
-from tests.support.system.fixtures import SLEEP, in_state, node_states, processes, shell
+from tests.support.cluster.workloads import SLEEP, in_state, node_states, processes, shell
+from tests.support.programs import dies_before_publishing
 from tests.support.waiting import eventually
 
 SHORT_LEASE = {"COVEY_LEASE": "3s"}

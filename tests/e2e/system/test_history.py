@@ -1,6 +1,6 @@
 """Restart budgets and history on a real cluster."""
 
-from tests.support.system.fixtures import in_state, shell
+from tests.support.cluster.workloads import in_state, shell
 from tests.support.waiting import eventually
 
 

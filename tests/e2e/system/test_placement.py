@@ -8,7 +8,7 @@ from collections import Counter
 from datetime import datetime, timedelta
 from itertools import pairwise
 
-from tests.support.system.fixtures import (
+from tests.support.cluster.workloads import (
     QUICK,
     SLEEP,
     in_state,

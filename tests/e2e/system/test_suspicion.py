@@ -7,8 +7,8 @@ import psutil
 import redis
 
 from covey.agent.drivers.process.runner.control import stop_runner
-from tests.support.backup.restore import restore
-from tests.support.system.fixtures import QUICK, SLEEP, node_states, processes, shell
+from tests.support.backup.store import restore
+from tests.support.cluster.workloads import QUICK, SLEEP, node_states, processes, shell
 from tests.support.waiting import eventually
 
 ROUTES = ("/v1/endpoints", "/v1/discovery/prometheus", "/v1/discovery/traefik")

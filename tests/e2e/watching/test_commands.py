@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from covey.cli.config import find_target
 from covey.client import Change, Client
 from covey.schemas import Deployment, Service, Task
-from tests.support.api.fixtures import document
-from tests.support.cluster import COVEY
+from tests.support.cluster.warm import COVEY
+from tests.support.objects import document
 from tests.support.waiting import until
 
 

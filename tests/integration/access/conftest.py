@@ -1,3 +1,4 @@
-from tests.support.access.fixtures import api, bearer, client, controllers, http, offline, settings
-
-__all__ = ["api", "bearer", "client", "controllers", "http", "offline", "settings"]
+from tests.support.api.regions import settings
+from tests.support.api.server import api, client, controllers, http
+from tests.support.api.tokens import bearer
+from tests.support.cli.command import offline

@@ -15,7 +15,7 @@ from covey.schemas.objects.kinds import KINDS, to_document
 from covey.schemas.objects.node import Availability
 from covey.schemas.objects.region import Region
 from tests.integration.api import test_regions
-from tests.support.api.fixtures import document
+from tests.support.objects import document
 
 west = test_regions.west
 

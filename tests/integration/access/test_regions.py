@@ -6,8 +6,8 @@ from covey.api.auth.caller import Caller
 from covey.client import Conflict, Forbidden
 from covey.schemas import Service
 from covey.schemas.objects.token import Role
-from tests.support.api.fixtures import document
 from tests.support.api.regions import across, west
+from tests.support.objects import document
 
 __all__ = ["west"]
 

@@ -5,7 +5,7 @@ import pytest
 from covey.api.routes.status import get_status
 from covey.client import Forbidden, NotFound
 from covey.schemas import Config, Deployment, Secret, Service
-from tests.support.api.fixtures import document
+from tests.support.objects import document
 
 ADMINS_ONLY = ("/v1/tokens", "/v1/join", "invitation", "/v1/backup", "/v1/gc", "rotate-key")
 

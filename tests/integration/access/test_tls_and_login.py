@@ -11,8 +11,9 @@ from covey.cli.config import default_dev_dir, find_target, login_file
 from covey.cli.output import status
 from covey.client import Client, Unavailable
 from covey.schemas import CoveyError
-from tests.support.access.fixtures import api_in_thread
-from tests.support.api.fixtures import TOKEN, document
+from tests.support.api.server import TOKEN
+from tests.support.api.tokens import api_in_thread
+from tests.support.objects import document
 
 
 @pytest.fixture(scope="module")

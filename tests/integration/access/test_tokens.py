@@ -9,7 +9,7 @@ from covey.client import Client, Conflict, Invalid, Unauthorized
 from covey.common.background import cancel
 from covey.schemas import Config, Service
 from covey.schemas.objects.token import Role, Token
-from tests.support.api.fixtures import document
+from tests.support.objects import document
 
 
 async def test_only_a_hash_is_stored_and_revoking_removes_it(client, http, bearer, controllers):

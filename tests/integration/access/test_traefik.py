@@ -1,7 +1,7 @@
 import pytest
 
 from covey.client import Forbidden
-from tests.support.api.fixtures import document
+from tests.support.objects import document
 
 
 def routed(namespace, *tags, **spec):

@@ -1,3 +1,1 @@
-from tests.support.agent.fixtures import idle_node, node
-
-__all__ = ["idle_node", "node"]
+from tests.support.agent.node import idle_node, node

@@ -15,8 +15,7 @@ from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.shared.leases import lease_clock, write_lease_file
 from covey.agent.drivers.shared.system import process_table
 from covey.schemas.objects.task import Cause, TaskState
-from tests.support.agent.node import FOREVER, alive, sh
-from tests.support.agent.recovery import agent_to_kill, kill_runner
+from tests.support.agent.node import FOREVER, agent_to_kill, alive, kill_runner, sh
 from tests.support.waiting import eventually, until
 
 HOUR = 3600

@@ -10,7 +10,7 @@ from covey.agent.drivers.process.runner.control import runner_pid
 from covey.agent.drivers.shared.leases import lease_clock
 from covey.schemas.errors import CoveyError
 from tests.support.agent.node import alive
-from tests.support.agent.processes import processes, read_all
+from tests.support.agent.process_driver import processes, read_all
 from tests.support.waiting import until
 
 __all__ = ["processes"]

@@ -13,7 +13,7 @@ from covey.agent.drivers.process.runner.control import runner_pid, stop_runner
 from covey.agent.drivers.shared.leases import lease_clock
 from covey.schemas.objects.task import Cause
 from covey.schemas.protocol import LogQuery
-from tests.support.agent.processes import Processes, needs_root, processes, runner_with
+from tests.support.agent.process_driver import Processes, needs_root, processes, runner_with
 from tests.support.waiting import until
 
 __all__ = ["processes"]

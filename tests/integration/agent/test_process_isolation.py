@@ -3,7 +3,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from covey.agent.drivers.base import End, Mount
-from tests.support.agent.processes import needs_root, processes, read_all
+from tests.support.agent.process_driver import needs_root, processes, read_all
 
 __all__ = ["processes"]
 

@@ -12,7 +12,7 @@ from covey.agent.drivers.process.runner.isolation import cgroups
 from covey.agent.drivers.process.runner.state import load_run
 from covey.schemas.manifest.models.program import Resources
 from covey.schemas.objects.task import Cause
-from tests.support.agent.processes import processes, read_all
+from tests.support.agent.process_driver import processes, read_all
 from tests.support.paths import ROOT
 
 __all__ = ["processes"]

@@ -7,7 +7,7 @@ from covey.agent.drivers.base import End, Launch, Unstartable
 from covey.agent.drivers.process.preflight import check_launch
 from covey.schemas.manifest.models.program import Check, ContentUse, Program, Resources, VolumeUse
 from covey.schemas.manifest.models.task import Stop
-from tests.support.agent.processes import needs_root, processes
+from tests.support.agent.process_driver import needs_root, processes
 
 __all__ = ["processes"]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from covey.agent.drivers.base import End, Mount
-from tests.support.agent.processes import needs_root, processes, read_all, runner_with
+from tests.support.agent.process_driver import needs_root, processes, read_all, runner_with
 
 __all__ = ["processes"]
 

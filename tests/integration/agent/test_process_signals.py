@@ -8,7 +8,7 @@ import pytest
 
 from covey.agent.drivers.base import Launch
 from covey.schemas.manifest.models.task import Stop
-from tests.support.agent.processes import processes
+from tests.support.agent.process_driver import processes
 from tests.support.waiting import until
 
 __all__ = ["processes"]

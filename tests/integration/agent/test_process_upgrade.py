@@ -15,7 +15,7 @@ from covey.agent.drivers.shared.leases import lease_clock
 from covey.common.background import cancel
 from covey.schemas.protocol import LogQuery
 from tests.support.agent.node import alive
-from tests.support.agent.processes import processes, runner_with
+from tests.support.agent.process_driver import processes, runner_with
 from tests.support.waiting import until
 
 __all__ = ["processes"]

@@ -14,8 +14,16 @@ from covey.agent.drivers.shared.portable_process_table import PortableTable
 from covey.agent.drivers.shared.process_table import new_mark
 from covey.agent.drivers.shared.system import process_table
 from covey.schemas.objects.task import TaskState
-from tests.support.agent.node import FOREVER, UNTIL_GO, alive, sh
-from tests.support.agent.recovery import POLITE, POLITE_STOP, agent_to_kill, kill_runner
+from tests.support.agent.node import (
+    FOREVER,
+    POLITE,
+    POLITE_STOP,
+    UNTIL_GO,
+    agent_to_kill,
+    alive,
+    kill_runner,
+    sh,
+)
 from tests.support.waiting import until
 
 

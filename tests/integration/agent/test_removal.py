@@ -11,10 +11,8 @@ from covey.bus.crypto.sealing import Channel, ClusterIdentity, JoinEnvelope
 from covey.bus.messaging import subjects
 from covey.bus.messaging.client import Messenger
 from covey.schemas.protocol import Join, Refusal
-from tests.support.agent.node import alive, sh
-from tests.support.agent.recovery import POLITE, POLITE_STOP
-from tests.support.agent.removal import running
-from tests.support.waiting import until
+from tests.support.agent.node import POLITE, POLITE_STOP, alive, sh
+from tests.support.waiting import running, until
 
 CLUSTER = ClusterIdentity.load(ClusterIdentity.generate())
 TOKEN = str(CLUSTER.join_token)

@@ -1,3 +1,1 @@
-from tests.support.api.fixtures import api, client, controllers, http, settings
-
-__all__ = ["api", "client", "controllers", "http", "settings"]
+from tests.support.api.server import api, client, controllers, http, settings

@@ -10,9 +10,10 @@ from covey.controllers.registry import CONTROLLER_NAMES
 from covey.schemas import Metadata, NodeState
 from covey.schemas.objects.node import Condition
 from covey.schemas.objects.strangers import STRANGERS, Strangers, StrangersSpec
-from tests.support import warm
-from tests.support.api.fixtures import TOKEN, gauge
-from tests.support.cluster import clean_environment
+from tests.support.api.server import TOKEN
+from tests.support.cluster import warm
+from tests.support.cluster.dev import clean_environment
+from tests.support.monitoring import gauge
 from tests.support.objects import node
 
 

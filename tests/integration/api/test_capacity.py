@@ -13,8 +13,9 @@ import psutil
 import pytest
 
 from covey.api.server.limits import Capacity
-from tests.support.api.fixtures import TOKEN, document
-from tests.support.cluster import clean_environment
+from tests.support.api.server import TOKEN
+from tests.support.cluster.dev import clean_environment
+from tests.support.objects import document
 from tests.support.waiting import eventually, until
 
 SOFT, HARD = 200, 400

@@ -7,7 +7,8 @@ from covey.api.main import run_api
 from covey.client import Client, ClientError, Invalid, Unauthorized
 from covey.schemas import CoveyError, Service
 from covey.schemas.manifest.limits import MAX_FILE_BYTES
-from tests.support.api.fixtures import TOKEN, document
+from tests.support.api.server import TOKEN
+from tests.support.objects import document
 
 OPEN = {"/healthz", "/readyz"}
 

@@ -9,9 +9,9 @@ from covey.client import Conflict, Forbidden, Invalid, NotFound
 from covey.schemas import ManifestMetadata, Metadata, Service
 from covey.schemas.base import model
 from covey.schemas.objects.kind_info import Access, Column, Resource, written_by_users
-from tests.support.access.fixtures import bearer
-from tests.support.api.fixtures import document
+from tests.support.api.tokens import bearer
 from tests.support.kinds import add_kind
+from tests.support.objects import document
 
 __all__ = ["bearer"]
 

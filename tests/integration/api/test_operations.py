@@ -11,8 +11,8 @@ from covey.schemas import Availability, Health, Node, Service
 from covey.schemas.objects.gc import Sweep
 from covey.schemas.objects.node import RemovedNode
 from covey.schemas.objects.service import ServiceStatus
-from tests.support.api.fixtures import document, gauge
-from tests.support.objects import node
+from tests.support.monitoring import gauge
+from tests.support.objects import document, node
 from tests.support.waiting import until
 
 

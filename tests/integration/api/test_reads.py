@@ -8,8 +8,7 @@ from covey.common.background import cancel
 from covey.controllers.registry import CONTROLLER_NAMES
 from covey.schemas import Deployment, Health, Node, Service
 from covey.schemas.objects.service import ServiceStatus
-from tests.support.api.fixtures import document
-from tests.support.objects import node
+from tests.support.objects import document, node
 
 
 def names(objects):

@@ -8,8 +8,15 @@ import pytest
 from covey.client import Conflict, Invalid, NotFound
 from covey.schemas import Deployment, Service
 from covey.schemas.objects.region import Region
-from tests.support.api.fixtures import document, gauge
-from tests.support.api.regions import across, settings, west
+from tests.support.api.regions import across, west
+from tests.support.monitoring import gauge
+from tests.support.objects import document
+
+
+@pytest.fixture
+def settings(settings):
+    return settings.model_copy(update={"region": "east", "peer_url": settings.nats_url})
+
 
 __all__ = ["settings", "west"]
 

@@ -4,7 +4,7 @@ import pytest
 
 from covey.client import Conflict, Invalid, NotFound
 from covey.schemas import Service
-from tests.support.api.fixtures import document
+from tests.support.objects import document
 
 ROLLOUT = "/v1/namespaces/default/services/web/rollout"
 

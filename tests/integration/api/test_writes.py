@@ -8,8 +8,7 @@ from covey.client import Conflict, Invalid, NotFound
 from covey.schemas import Deployment, DeploymentState, Node, Service
 from covey.schemas.manifest.limits import MAX_DOCUMENTS
 from covey.schemas.objects.kinds import to_document
-from tests.support.api.fixtures import document
-from tests.support.objects import node
+from tests.support.objects import document, node
 
 WEB = "/v1/namespaces/default/services/web"
 

@@ -20,9 +20,9 @@ from covey.schemas.api.backup import parse_backup
 from covey.schemas.base import to_data
 from covey.schemas.objects.claims import claims_of
 from covey.schemas.objects.secrets import ContentRevision
-from tests.support.backup.fixtures import everything
 from tests.support.backup.format_1 import BACKUP, DUMP, FACTS, dump, load
-from tests.support.world import World
+from tests.support.backup.store import everything
+from tests.support.controllers.world import World
 
 KEYS, KNOWN = json.loads(DUMP.read_text()), json.loads(FACTS.read_text())
 EVERY_KIND = {

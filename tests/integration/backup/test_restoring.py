@@ -19,8 +19,8 @@ from covey.schemas import Metadata, Task
 from covey.schemas.api.backup import BadBackup, checksum, parse_backup
 from covey.schemas.objects.gc import Sweep
 from covey.schemas.objects.kinds import KINDS
-from tests.support.backup.fixtures import everything, objects_in, saved_from
 from tests.support.backup.format_1 import BACKUP, dump
+from tests.support.backup.store import everything, objects_in, saved_from
 
 LEFTOVER = Sweep(metadata=Metadata(name="leftover", uid="leftover"))
 

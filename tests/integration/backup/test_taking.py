@@ -14,7 +14,7 @@ from covey.common.background import cancel
 from covey.schemas import Metadata
 from covey.schemas.objects.kinds import OWNERSHIP
 from covey.schemas.objects.secrets import Config, ContentRevision, ContentSpec, RevisionSpec
-from tests.support.backup.fixtures import Unannounced, saved_from
+from tests.support.backup.store import Unannounced, saved_from
 from tests.support.objects import START
 from tests.support.waiting import until
 

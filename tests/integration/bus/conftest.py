@@ -1,3 +1,1 @@
-from tests.support.bus.fixtures import connect, peer, redis, settings
-
-__all__ = ["connect", "peer", "redis", "settings"]
+from tests.support.bus.peer import connect, peer, redis, settings

@@ -12,7 +12,7 @@ from covey.bus.errors import Conflict, NotLeader, Unavailable
 from covey.bus.store.client import Store
 from covey.schemas import Task
 from covey.schemas.objects.task import TaskStatus
-from tests.support.bus.fixtures import ORCHESTRATOR, task
+from tests.support.bus.peer import ORCHESTRATOR, task
 from tests.support.waiting import until
 
 

@@ -12,7 +12,7 @@ from covey.controllers.domain.rollouts import start as rollouts
 from covey.controllers.replicated_orchestrator import ReplicatedOrchestrator
 from covey.controllers.runtime.leader_election import run_controller
 from covey.schemas import Task
-from tests.support.bus.fixtures import ORCHESTRATOR, task
+from tests.support.bus.peer import ORCHESTRATOR, task
 from tests.support.objects import manifest
 from tests.support.waiting import until
 

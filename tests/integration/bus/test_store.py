@@ -10,8 +10,7 @@ from covey.bus.store.client import FORMAT, Store
 from covey.bus.store.commit import Guard, Position
 from covey.bus.store.lease import Lease
 from covey.schemas import Task
-from tests.support.bus.fixtures import ORCHESTRATOR, task
-from tests.support.bus.writes import placing, reporting, wanting
+from tests.support.bus.peer import ORCHESTRATOR, placing, reporting, task, wanting
 from tests.support.waiting import until
 
 

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 from covey.bus.store.commit import Position
 from covey.controllers.reaper import Reaper
-from tests.support.bus.fixtures import task
+from tests.support.bus.peer import task
 
 
 async def test_the_log_is_trimmed_even_if_no_reaper_leads_for_long(peer):

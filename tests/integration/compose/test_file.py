@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from covey.controllers.registry import CONTROLLER_NAMES
-from tests.support.compose.stack import compose
-from tests.support.images import ROOT
+from tests.support.docker.compose import compose
+from tests.support.paths import ROOT
 
 ONE_SHOT = {"init", "prometheus-token", "covey", "show"}
 

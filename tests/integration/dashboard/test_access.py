@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.dashboard.documents import service
-from tests.support.dashboard.standin import TOKEN
+from tests.support.dashboard.stand_in_api import TOKEN
 
 pytestmark = pytest.mark.xdist_group("browser")
 

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from covey.schemas.api.events import after_commit
 from tests.support.dashboard.documents import node, service, task
-from tests.support.dashboard.standin import refusal
+from tests.support.dashboard.stand_in_api import refusal
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.xdist_group("browser")

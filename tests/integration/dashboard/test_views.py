@@ -11,7 +11,7 @@ from tests.support.dashboard.documents import (
     service,
     task,
 )
-from tests.support.dashboard.standin import refusal
+from tests.support.dashboard.stand_in_api import refusal
 
 pytestmark = pytest.mark.xdist_group("browser")
 

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.support.dashboard import without_netlink
+from tests.support.programs import without_netlink
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has netlink")

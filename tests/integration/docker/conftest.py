@@ -1,3 +1,3 @@
-from tests.support.docker.fixtures import idle_node, node, rig, short_path
-
-__all__ = ["idle_node", "node", "rig", "short_path"]
+from tests.support.agent.node import idle_node, node
+from tests.support.docker.containers import rig
+from tests.support.paths import short_path

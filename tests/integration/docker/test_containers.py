@@ -9,9 +9,9 @@ from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.shared.system import live_pid
 from covey.schemas.manifest.models.program import Capabilities, Resources
 from covey.schemas.objects.task import Cause
+from tests.support.agent.driver import FOREVER, NOW, TIMEOUT, opened
 from tests.support.docker.containers import SERVE, containers_of, fetch
 from tests.support.docker.engine import built_image, engine_client, file
-from tests.support.drivers.rig import FOREVER, NOW, TIMEOUT, opened
 from tests.support.waiting import until
 
 

@@ -10,10 +10,9 @@ import pytest
 
 from covey.agent.drivers.base import Mount
 from covey.agent.drivers.docker.engine.finder import EngineFinder
-from tests.support.docker.engine import built_image
-from tests.support.docker.own_engine import own_engine
-from tests.support.docker.volumes import DATABASE, OWNERS
-from tests.support.drivers.rig import opened
+from tests.support.agent.driver import opened
+from tests.support.docker.engine import DATABASE, OWNERS, built_image
+from tests.support.docker.private_engine import own_engine
 from tests.support.waiting import until
 
 NOBODY = 65534

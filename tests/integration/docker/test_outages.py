@@ -8,12 +8,20 @@ import pytest
 
 from covey.agent.drivers.base import DriverUnavailable, End
 from covey.schemas.manifest.models.task import Stop
+from tests.support.agent.driver import (
+    COUNTED,
+    FOREVER,
+    IDLE,
+    LONG,
+    NOW,
+    TIMEOUT,
+    assert_closing_ends_a_command,
+    on_cue,
+    opened,
+)
 from tests.support.agent.node import alive
 from tests.support.docker.engine import built_image
-from tests.support.docker.own_engine import own_engine
-from tests.support.drivers.exec import assert_closing_ends_a_command
-from tests.support.drivers.programs import COUNTED, IDLE
-from tests.support.drivers.rig import FOREVER, LONG, NOW, TIMEOUT, on_cue, opened
+from tests.support.docker.private_engine import own_engine
 from tests.support.waiting import until
 
 

@@ -8,10 +8,10 @@ import pytest
 from covey.agent.drivers.base import End, Unstartable
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.schemas.objects.task import Cause
+from tests.support.agent.driver import NOW, Rig
 from tests.support.agent.node import sh
 from tests.support.docker.engine import built_image, containers, engine_client
-from tests.support.drivers.rig import NOW, Rig
-from tests.support.registry import LOGIN
+from tests.support.docker.registry import LOGIN
 
 
 def push(socket, image):

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.docker.containers import leave_lease
 from tests.support.docker.engine import engine_client
-from tests.support.leases import leave_lease
 from tests.support.waiting import eventually
 
 

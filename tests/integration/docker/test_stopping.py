@@ -7,8 +7,8 @@ import pytest
 from covey.agent.drivers.base import End
 from covey.agent.drivers.docker.shutdown import stop_containers
 from covey.schemas.manifest.models.task import Stop
-from tests.support.docker.containers import containers_of
-from tests.support.docker.earlier import earlier_container
+from tests.support.agent.driver import LONG, NOW
+from tests.support.docker.containers import containers_of, earlier_container
 from tests.support.docker.engine import (
     built_image,
     derived_image,
@@ -16,7 +16,6 @@ from tests.support.docker.engine import (
     file,
     with_libraries,
 )
-from tests.support.drivers.rig import LONG, NOW
 
 # Its own child shows whether the signal went further than the program.
 SERVE = """#!/bin/sh

@@ -6,12 +6,10 @@ import pytest
 
 from covey.agent.drivers.base import End, Mount
 from covey.agent.drivers.docker.containers.launcher import Launcher
-from tests.support.agent.processes import needs_root
-from tests.support.docker.containers import containers_of
-from tests.support.docker.earlier import earlier_container
-from tests.support.docker.engine import built_image, folder, link
-from tests.support.docker.volumes import DATABASE, OWNERS
-from tests.support.drivers.rig import FOREVER, NOW
+from tests.support.agent.driver import FOREVER, NOW
+from tests.support.agent.process_driver import needs_root
+from tests.support.docker.containers import containers_of, earlier_container
+from tests.support.docker.engine import DATABASE, OWNERS, built_image, folder, link
 from tests.support.waiting import until
 
 

@@ -1,3 +1,1 @@
-from tests.support.drivers.fixtures import engine_and_image, rig
-
-__all__ = ["engine_and_image", "rig"]
+from tests.support.agent.driver import engine_and_image, rig

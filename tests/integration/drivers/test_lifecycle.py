@@ -11,9 +11,8 @@ import pytest
 
 from covey.agent.drivers.base import End, Mount
 from covey.schemas.manifest.models.task import Stop
+from tests.support.agent.driver import COUNTED, FOREVER, IDLE, NOW, TIMEOUT, on_cue
 from tests.support.agent.node import alive
-from tests.support.drivers.programs import COUNTED, IDLE
-from tests.support.drivers.rig import FOREVER, NOW, TIMEOUT, on_cue
 from tests.support.paths import ROOT
 from tests.support.waiting import until
 
@@ -111,7 +110,7 @@ async def test_a_leased_task_starts_only_under_a_lease(rig):
 async def test_a_lease_runs_out_for_good_with_the_agent_frozen_and_then_dead(rig, engine_and_image):
     await rig.close()
     script = f"{STUBBORN} # {uuid.uuid4()}"
-    command = [sys.executable, "-m", "tests.support.drivers.rig", rig.directory, script]
+    command = [sys.executable, "-m", "tests.support.agent.driver", rig.directory, script]
     with subprocess.Popen([*command, *engine_and_image], cwd=ROOT) as agent:
         try:
             await rig.written("up")

@@ -8,12 +8,12 @@ import pytest
 from covey.agent.drivers.base import Size
 from covey.schemas import CoveyError
 from covey.schemas.protocol import LogQuery
-from tests.support.drivers.exec import assert_closing_ends_a_command
-from tests.support.drivers.rig import (
+from tests.support.agent.driver import (
     FOREVER,
     LONG,
     NOW,
     TIMEOUT,
+    assert_closing_ends_a_command,
     on_cue,
     read_all,
     read_until,

@@ -3,7 +3,7 @@
 import pytest
 
 from covey.agent.drivers.docker.engine.client import EngineSetup
-from tests.support.drivers.rig import FOREVER, NOW, TIMEOUT, on_cue
+from tests.support.agent.driver import FOREVER, NOW, TIMEOUT, on_cue
 from tests.support.waiting import until
 
 FILLER = "x" * 990

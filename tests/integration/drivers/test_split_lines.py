@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.drivers.rig import FOREVER, on_cue
+from tests.support.agent.driver import FOREVER, on_cue
 
 PIECE = 16384
 NUMBERS = [str(number) for number in range(1, 301)]

@@ -1,11 +1,1 @@
-from tests.support.extending.fixtures import (
-    api,
-    background,
-    client,
-    controllers,
-    http,
-    settings,
-    start,
-)
-
-__all__ = ["api", "background", "client", "controllers", "http", "settings", "start"]
+from tests.support.api.server import api, client, controllers, http, settings

@@ -13,14 +13,40 @@ from covey.api.main import run_api
 from covey.client import Unauthorized, Unavailable
 from covey.common.background import cancel
 from covey.controllers import Controller, Decision, serve
+from covey.controllers.main import run_controllers
 from covey.controllers.runtime.external.informer import Informer
 from covey.controllers.runtime.external.writes import calls_for
+from covey.controllers.settings import ControllerSettings
 from covey.schemas import CoveyError, Metadata, Node, Service, ServiceVersion
 from covey.schemas.objects.node import Availability
 from covey.testing import Cluster
-from tests.support.api.fixtures import TOKEN, document
-from tests.support.cluster import clean_environment
+from tests.support.api.server import TOKEN
+from tests.support.cluster.dev import clean_environment
+from tests.support.objects import document
 from tests.support.waiting import until
+
+
+@pytest.fixture
+async def background(api):
+    """Starts a coroutine, which runs until the test ends."""
+    tasks = []
+
+    def start(coroutine):
+        tasks.append(asyncio.create_task(coroutine))
+        return tasks[-1]
+
+    yield start
+    for task in reversed(tasks):
+        await cancel(task)
+
+
+@pytest.fixture
+async def start(background, settings):
+    """Starts a user's controller."""
+    relay = ControllerSettings(redis_url=settings.redis_url, nats_url=settings.nats_url)
+    background(run_controllers(relay, ["relay"]))
+    url = f"http://{settings.listen}"
+    return lambda controller, **options: background(serve(controller, url, TOKEN, **options))
 
 
 class Recorder(Controller[str]):

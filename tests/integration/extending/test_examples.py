@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from tests.support.cluster import clean_environment
+from tests.support.cluster.dev import clean_environment
 from tests.support.paths import ROOT
 
 EXAMPLES = ROOT / "examples"

@@ -5,7 +5,8 @@ import pytest
 from covey.bus.store.client import Store
 from covey.client import Client, Conflict, Invalid
 from covey.schemas import Service
-from tests.support.api.fixtures import TOKEN, document
+from tests.support.api.server import TOKEN
+from tests.support.objects import document
 from tests.support.waiting import until
 
 LONG = timedelta(minutes=10)

@@ -1,3 +1,2 @@
-from tests.support.failover.fixtures import new_redises, stack, start_plane
-
-__all__ = ["new_redises", "stack", "start_plane"]
+from tests.support.cluster.external_servers import start_plane
+from tests.support.servers.replicated import new_redises, stack

@@ -6,8 +6,7 @@ from covey.bus.errors import Unavailable
 from covey.bus.store.client import Store
 from covey.bus.store.sentinel import SentinelUrl
 from covey.schemas import CoveyError
-from tests.support.failover.replies import answered
-from tests.support.failover.servers import PASSWORD, certify
+from tests.support.servers.replicated import PASSWORD, answered, certify
 from tests.support.waiting import until
 
 

@@ -9,7 +9,7 @@ from redis import Redis
 
 from covey.bus.errors import Unavailable
 from covey.bus.store.client import Store
-from tests.support.failover.plane import SLEEP
+from tests.support.cluster.external_servers import SLEEP
 from tests.support.waiting import eventually
 
 

@@ -13,8 +13,8 @@ from covey.bus.store.client import Store
 from covey.bus.store.commit import Position
 from covey.controllers.domain.rollouts import start
 from covey.schemas import Service
-from tests.support.failover.replies import answered
 from tests.support.objects import manifest
+from tests.support.servers.replicated import answered
 from tests.support.waiting import until
 
 

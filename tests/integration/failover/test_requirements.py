@@ -18,8 +18,8 @@ from covey.bus.store.requirements import (
     ServerFacts,
     unmet_requirement,
 )
-from tests.support import warm
-from tests.support.cluster import clean_environment
+from tests.support.cluster import warm
+from tests.support.cluster.dev import clean_environment
 from tests.support.paths import ROOT
 
 NEEDED = {call.split()[0] for call in (*STORING, *REPLICATING, *RESTORING)}

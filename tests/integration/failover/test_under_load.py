@@ -9,11 +9,11 @@ from nats import connect
 
 from covey.client import Client, Unavailable
 from covey.common.background import cancel
-from tests.support.api.fixtures import document
-from tests.support.failover.plane import SLEEP
-from tests.support.failover.servers import NatsCluster
-from tests.support.feed.fixtures import STREAM
-from tests.support.feed.subscriber import Mirror
+from tests.support.bus.relay import STREAM
+from tests.support.bus.subscriber import Mirror
+from tests.support.cluster.external_servers import SLEEP
+from tests.support.objects import document
+from tests.support.servers.replicated import NatsCluster
 from tests.support.waiting import until
 
 WRITERS = 3

@@ -1,3 +1,1 @@
-from tests.support.feed.fixtures import bench
-
-__all__ = ["bench"]
+from tests.support.bus.relay import bench

@@ -11,7 +11,7 @@ from redis.asyncio import Redis
 from covey.bus.feed.writer import FeedWriter, Publication, Retention
 from covey.bus.store.client import Store
 from covey.common.background import cancel
-from tests.support.feed.fixtures import STREAM
+from tests.support.bus.relay import STREAM
 from tests.support.waiting import until
 
 

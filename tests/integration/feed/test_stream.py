@@ -11,9 +11,9 @@ from prometheus_client import REGISTRY
 from covey.bus.messaging import subjects
 from covey.controllers.settings import ControllerSettings
 from covey.schemas import CoveyError
-from tests.support.bus.fixtures import task
-from tests.support.feed.fixtures import STREAM
-from tests.support.feed.subscriber import Mirror
+from tests.support.bus.peer import task
+from tests.support.bus.relay import STREAM
+from tests.support.bus.subscriber import Mirror
 from tests.support.waiting import until
 
 

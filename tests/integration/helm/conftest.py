@@ -1,3 +1,1 @@
-from tests.support.helm.fixtures import kubernetes, new_release, release
-
-__all__ = ["kubernetes", "new_release", "release"]
+from tests.support.helm.kubernetes import kubernetes, new_release, release

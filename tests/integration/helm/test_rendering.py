@@ -14,7 +14,7 @@ from covey.controllers.registry import CONTROLLER_NAMES
 from covey.controllers.settings import ControllerSettings
 from tests.support.helm.kubernetes import CHART, decoded, helm, output
 from tests.support.helm.values import EVERYTHING, EXTERNAL, MONITORING, OFFICE, PEM
-from tests.support.security.tls import shake_hands
+from tests.support.tls import shake_hands
 
 DEFAULTS = YAML(typ="safe").load(CHART / "values.yaml")
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from tests.support.monitoring.fixtures import ROOT, alert_rules, needs
+from tests.support.monitoring import alert_rules, needs
+from tests.support.paths import ROOT
 
 CASES = Path(__file__).with_name("alerts_test.yml")
 

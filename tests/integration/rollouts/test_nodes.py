@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.cluster import Cluster
-from tests.support.rollouts.app import App
-from tests.support.system.fixtures import node_of, node_states
+from tests.support.cluster.dev import Cluster
+from tests.support.cluster.gated_app import App
+from tests.support.cluster.workloads import node_of, node_states
 from tests.support.waiting import eventually
 
 

@@ -13,9 +13,10 @@ from covey.controllers.main import run_controllers
 from covey.controllers.settings import ControllerSettings
 from covey.schemas import Config, Secret, Service
 from covey.schemas.objects.secrets import HELD_KEYS, MAX_VALUE_BYTES, ContentRevision, HeldKeys
-from tests.support.api.fixtures import TOKEN, document
 from tests.support.api.regions import west
-from tests.support.secrets.objects import uses
+from tests.support.api.server import TOKEN
+from tests.support.controllers.secrets import uses
+from tests.support.objects import document
 from tests.support.waiting import until
 
 __all__ = ["west"]

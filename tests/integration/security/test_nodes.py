@@ -22,7 +22,8 @@ from covey.controllers.settings import ControllerSettings
 from covey.schemas import Node, Task, TaskState
 from covey.schemas.objects.node import Capacity
 from covey.schemas.protocol import NodeInfo, Report, Sync, TaggedDownward, Welcome
-from tests.support.api.fixtures import TOKEN, document
+from tests.support.api.server import TOKEN
+from tests.support.objects import document
 from tests.support.waiting import until
 
 SEED = "s" * 32

@@ -7,8 +7,7 @@ import pytest
 
 from covey.schemas.objects.task import Cause, TaskState
 from tests.support.agent.node import FOREVER, UNTIL_GO, free_port, sh
-from tests.support.docker.engine import built_image, engine_client
-from tests.support.docker.images import with_health_check
+from tests.support.docker.engine import built_image, engine_client, with_health_check
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.timeout(240)

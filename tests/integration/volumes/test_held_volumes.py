@@ -4,8 +4,7 @@ import shutil
 
 from covey.schemas.objects.task import Cause, VolumeHold
 from covey.schemas.objects.volume_inventory import HeldVolume, VolumeOrders
-from tests.support.agent.fixtures import idle_node, node
-from tests.support.agent.node import FOREVER, sh
+from tests.support.agent.node import FOREVER, idle_node, node, sh
 
 __all__ = ["idle_node", "node"]
 

@@ -1,3 +1,2 @@
-from tests.support.watching.fixtures import api, client, controllers, feed, gather, http, settings
-
-__all__ = ["api", "client", "controllers", "feed", "gather", "http", "settings"]
+from tests.support.api.events import feed, gather
+from tests.support.api.server import api, client, controllers, http, settings

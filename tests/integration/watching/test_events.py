@@ -10,9 +10,9 @@ from covey.client import Gone, Invalid, Unavailable
 from covey.common.background import cancel
 from covey.schemas import Node, Service
 from covey.schemas.api.events import RESET, after_commit, sequence_of
-from tests.support.api.fixtures import document
+from tests.support.api.events import STREAM
+from tests.support.objects import document
 from tests.support.waiting import until
-from tests.support.watching.fixtures import STREAM
 
 
 def commits(events):

@@ -7,8 +7,7 @@ from covey.client import Change, Gone, NotFound, Snapshot, TimedOut
 from covey.client.watch.filter import Scope, WatchFilter
 from covey.schemas import Health, Node, Service, Task
 from covey.schemas.api.events import sequence_of
-from tests.support.api.fixtures import document
-from tests.support.objects import node
+from tests.support.objects import document, node
 from tests.support.waiting import until
 
 

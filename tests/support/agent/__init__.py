@@ -1,0 +1,1 @@
+"""An agent's supervisor and drivers, without a control plane."""

@@ -1,19 +1,27 @@
 """A real supervisor and runner in a temporary directory, driven as a session would drive them."""
 
 import asyncio
+import os
+import signal
 import socket
+import subprocess
 import sys
 from collections import defaultdict
+from contextlib import contextmanager
 
 import psutil
+import pytest
 
+from covey.agent.drivers.docker.shutdown import remove_containers
+from covey.agent.drivers.process.runner.control import runner_pid, stop_runner
 from covey.agent.drivers.shared.leases import lease_clock
 from covey.agent.tasks.supervisor import Supervisor
 from covey.common.background import cancel
 from covey.schemas.base import adapter
 from covey.schemas.manifest.models.service import ServiceSpec
 from covey.schemas.protocol import Assignment, LogQuery
-from tests.support.waiting import until
+from tests.support.paths import ROOT
+from tests.support.waiting import eventually, until
 
 FOREVER = "exec sleep 300"
 UNTIL_GO = "until [ -e go ]; do sleep 0.02; done"
@@ -121,3 +129,48 @@ class Node:
             page = await self.page(uid, cursor=page.cursor)
             lines += page.lines
         return [line.text for line in lines]
+
+
+@pytest.fixture
+def idle_node(tmp_path):
+    # Longer than any Unix socket's address.
+    node = Node(tmp_path / ("long-name-" * 12))
+    yield node
+    stop_runner(node.directory)
+    remove_containers(node.directory, lambda: True)
+
+
+@pytest.fixture
+async def node(idle_node):
+    await idle_node.start()
+    yield idle_node
+    await idle_node.stop()
+
+
+POLITE = "trap 'echo > bye; exit 5' USR1; echo $$ > pid; while :; do sleep 0.02; done 2>/dev/null"
+POLITE_STOP = {"stop": {"signal": "SIGUSR1", "grace": "1m"}}
+
+
+@contextmanager
+def agent_to_kill(node, *arguments):
+    command = [
+        sys.executable,
+        "-m",
+        "tests.support.programs.supervisor_host",
+        node.directory,
+        *map(str, arguments),
+    ]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=ROOT, **pipes) as agent:
+        try:
+            assert agent.stdout.readline() == "open\n"
+            yield agent
+        finally:
+            agent.kill()
+
+
+def kill_runner(node):
+    pid = runner_pid(node.directory)
+    os.kill(pid, signal.SIGKILL)
+    eventually(lambda: not alive(pid))
+    return pid

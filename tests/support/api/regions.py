@@ -1,24 +1,24 @@
+"""The API as region east, with a key for secrets, and a second API that is joined to it."""
+
 import asyncio
 from dataclasses import replace
 
 import pytest
 
 from covey.api.main import run_api
+from covey.api.settings import ApiSettings
+from covey.bus.crypto.keyring import new_key
 from covey.client import Client
 from covey.common.background import cancel
-from tests.support.api.fixtures import TOKEN, document
-from tests.support.servers import redis_in
+from tests.support.api.server import TOKEN
+from tests.support.objects import document
+from tests.support.servers.local import redis_in
 
 
 def across(*regions, name="web", command="sleep", parallel=0, **spec):
     listed = [{"name": each} if isinstance(each, str) else each for each in regions]
     rules = {"regions": listed, "maxParallel": parallel}
     return document(name, task={"command": [command]}, multiregion=rules, **spec)
-
-
-@pytest.fixture
-def settings(settings):
-    return settings.model_copy(update={"region": "east", "peer_url": settings.nats_url})
 
 
 @pytest.fixture
@@ -35,3 +35,16 @@ async def west(client, settings, tmp_path, free_port):
                 await one.add_region(replace(invitation, name="south"))
             yield other
         await cancel(serving)
+
+
+@pytest.fixture
+def settings(redis_server, nats_server, free_port):
+    return ApiSettings(
+        region="east",
+        redis_url=redis_server.url,
+        nats_url=nats_server.url,
+        peer_url=nats_server.url,
+        listen=f"127.0.0.1:{free_port()}",
+        admin_token=TOKEN,
+        secrets_key=new_key(),
+    )

@@ -1,0 +1,1 @@
+"""Stores to back up and restore, and one that the first release wrote."""

@@ -1,7 +1,7 @@
 """A store as the first release wrote it. The files are never made again: builds must open them.
 
 Their keys and tokens belong to a cluster that lived for a minute, and protect nothing.
-For a later format, copy this module and run it: `python -m tests.backup.format_N`.
+For a later format, copy this module and run it: `python -m tests.support.backup.format_N`.
 """
 
 import base64
@@ -15,7 +15,7 @@ import httpx2
 import psutil
 import redis
 
-from tests.support.cluster import Cluster
+from tests.support.cluster.dev import Cluster
 from tests.support.waiting import eventually
 
 FOLDER = Path(__file__).with_name("format_1_store")

@@ -1,0 +1,1 @@
+"""The controllers' decisions in memory, on a simulated clock."""

@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import count
 from random import Random
 
+import pytest
+
 from covey.bus.cache.view import View
 from covey.controllers.runtime.decision import Moment
 from covey.controllers.runtime.memory_loop import MemoryLoop
@@ -132,3 +134,8 @@ class Fleet(MemoryLoop):
         """The service's unfinished tasks on each node, in order of the nodes' names."""
         counts = Counter(task.node for task in self.holders(service))
         return [counts[name] for name in sorted(self.view.all(Node))]
+
+
+@pytest.fixture
+def fleet():
+    return Fleet()

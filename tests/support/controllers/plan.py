@@ -1,9 +1,11 @@
+"""Plans made against a `World`."""
+
 from random import Random
 
 from covey.controllers import Moment
 from covey.controllers.plan.planner import plan_manifests
+from tests.support.controllers.world import World
 from tests.support.objects import manifest
-from tests.support.world import World
 
 
 def plan_all(world, *manifests, **options):

@@ -1,12 +1,14 @@
 """Several simulated regions, between which a test carries the news."""
 
+import pytest
+
 from covey.controllers.domain.regions import plans, requests
 from covey.controllers.domain.run_specs import run_spec
 from covey.schemas import Deployment
 from covey.schemas.objects.federation import Federation
 from covey.schemas.units import parse_duration
+from tests.support.controllers.world import World
 from tests.support.objects import manifest
-from tests.support.world import World
 
 KEY = "default/web"
 NAMES = ("east", "west", "south")
@@ -72,3 +74,26 @@ class Regions(dict):
             {run_spec(world.view, task).task.command[0] for task in world.live()}
             for world in self.values()
         ]
+
+
+ONE, TWO = {"one"}, {"two"}
+
+
+@pytest.fixture
+def regions():
+    return Regions()
+
+
+@pytest.fixture
+def deployed(regions):
+    regions.deploy()
+    return regions
+
+
+def break_new_tasks(world):
+    """Until the first one has failed, so that a rollback can work."""
+    world.fleet.rejecting.add("node-1")
+    count = len(world.fleet.started)
+    world.observers.append(
+        lambda: len(world.fleet.started) > count and world.fleet.rejecting.clear()
+    )

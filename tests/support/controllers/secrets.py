@@ -1,6 +1,26 @@
-from covey.schemas import ServiceVersion
+"""Secrets as the API stores them, for tests without an API."""
+
+from covey.schemas import Metadata, Secret, ServiceVersion
+from covey.schemas.objects.secrets import ContentRevision, ContentSpec, RevisionSpec, content_key
 from tests.support.objects import manifest
-from tests.support.secrets.objects import store_secret, uses
+
+
+def uses(*names):
+    """The part of a task that takes these secrets."""
+    return {"secrets": [{"name": name, "file": name} for name in names]}
+
+
+def store_secret(view, name, decision, moment, key="0000", kind=Secret):
+    """Returns the new revision. No rollout is begun: that is left to the watcher."""
+    uid = moment.new_uid()
+    spec = ContentSpec(revision=uid, updated_at=moment.now)
+    if stored := view.get(kind, f"default/{name}"):
+        decision.update(stored, spec=spec)
+    else:
+        metadata = Metadata(name=name, namespace="default", uid=moment.new_uid())
+        decision.create(kind(metadata=metadata, spec=spec))
+    about = RevisionSpec(namespace="default", content=content_key(kind, name), key=key)
+    return decision.create(ContentRevision(metadata=Metadata(name=uid, uid=uid), spec=about))
 
 
 def set_secret(world, name="db"):

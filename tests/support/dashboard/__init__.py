@@ -1,0 +1,1 @@
+"""A browser, and an API for the dashboard in it."""

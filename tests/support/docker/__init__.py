@@ -1,0 +1,1 @@
+"""A real Docker Engine, and images that need no registry."""

@@ -139,3 +139,21 @@ def busybox_image(docker_socket):
     """The name of an image with busybox's commands, and the users `nobody` and `app` (1234)."""
     with built_image(docker_socket) as name:
         yield name
+
+
+def with_health_check(engine, base, instruction):
+    """An import takes no HEALTHCHECK, but a commit does."""
+    container = engine.post("/containers/create", json={"Image": base}).json()["Id"]
+    query = {"container": container, "changes": instruction}
+    return engine.post("/commit", params=query).raise_for_status().json()["Id"]
+
+
+DATABASE = {
+    "db": link("var/lib/db"),
+    "var": folder(),
+    "var/lib": folder(),
+    "var/lib/db": folder(0o750, 999),
+    "var/lib/db/seed": file("from the image\n", 0o600, 999),
+    "var/lib/db/data": folder(0o700, 999),
+}
+OWNERS = "stat -c '%n %u:%g %a'"

@@ -1,0 +1,1 @@
+"""A Kubernetes API server, and values for the chart."""

@@ -6,13 +6,14 @@ import os
 import secrets
 import shutil
 import subprocess
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 import httpx2
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from covey.cli.dev.ports import Ports
 from tests.support.paths import ROOT
 from tests.support.waiting import eventually
 
@@ -209,3 +210,20 @@ def api_server(directory, pick_port):
             eventually(ready, PATIENCE)
         _define_monitoring_kinds(api)
         yield api, kubeconfig
+
+
+@pytest.fixture(scope="package")
+def kubernetes(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("kubernetes")
+    with closing(Ports()) as ports, api_server(directory, ports.pick) as server:
+        yield server
+
+
+@pytest.fixture
+def new_release(kubernetes):
+    return lambda: Release(*kubernetes, f"test-{secrets.token_hex(4)}")
+
+
+@pytest.fixture
+def release(new_release):
+    return new_release()

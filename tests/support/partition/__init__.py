@@ -1,0 +1,1 @@
+"""Nodes behind a network link that a test can cut."""

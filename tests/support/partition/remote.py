@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 
 from covey.agent.drivers.docker.shutdown import remove_containers
 from covey.agent.drivers.process.runner.control import runner_pid, stop_runner
-from tests.support.cluster import COVEY, clean_environment
+from tests.support.cluster.dev import clean_environment
+from tests.support.cluster.warm import COVEY
 from tests.support.partition.network import Link
 from tests.support.waiting import eventually
 

@@ -5,13 +5,13 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
-from pathlib import Path
 
 import psutil
 
+from tests.support.paths import PROGRAMS
 from tests.support.waiting import eventually
 
-_STAMPER = str(Path(__file__).with_name("stamper.py"))
+_STAMPER = str(PROGRAMS / "stamper.py")
 _PATIENCE = 60
 
 

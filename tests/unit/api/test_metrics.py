@@ -7,9 +7,9 @@ import pstats
 import pytest
 from prometheus_client import generate_latest
 
+from tests.support.controllers.metrics import by, crash, state, value, world
 from tests.support.controllers.regions import Regions
-from tests.support.monitoring.samples import by, crash, state, value, world
-from tests.support.world import World
+from tests.support.controllers.world import World
 
 __all__ = ["world"]
 

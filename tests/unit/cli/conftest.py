@@ -1,3 +1,1 @@
-from tests.support.cli.fixtures import offline
-
-__all__ = ["offline"]
+from tests.support.cli.command import offline

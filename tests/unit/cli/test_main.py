@@ -6,7 +6,7 @@ import pytest
 
 from covey.cli import commands
 from covey.cli.main import _COMMANDS
-from tests.support.cli.fixtures import manifest
+from tests.support.cli.command import manifest
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from covey.bus.errors import ClaimTaken, StoreFull, Unavailable
 from covey.bus.store.metrics import measured_commit
 from covey.controllers.scheduler.metrics import PlacementTimer
 from covey.schemas import Task
-from tests.support.world import World
+from tests.support.controllers.world import World
 
 
 def latencies(world):

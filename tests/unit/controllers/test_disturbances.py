@@ -6,8 +6,8 @@ from random import Random
 import pytest
 
 from covey.controllers.domain.run_specs import run_spec
-from tests.support.controllers.disturb import NODES, disturb
-from tests.support.world import World
+from tests.support.controllers.disturbances import NODES, disturb
+from tests.support.controllers.world import World
 
 
 def check_promises(world):

@@ -18,9 +18,9 @@ from covey.schemas.objects.kinds import OWNERSHIP
 from covey.schemas.objects.metadata import Owner
 from covey.schemas.objects.service import ImagePins, version_name
 from covey.schemas.objects.volume import Volume
+from tests.support.controllers.world import World
 from tests.support.kinds import add_kind
 from tests.support.objects import manifest
-from tests.support.world import World
 
 
 @model

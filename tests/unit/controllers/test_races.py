@@ -1,7 +1,7 @@
 """Rollouts and drains that meet an outage, or each other, at the worst moment."""
 
 from covey.schemas import ServiceVersion
-from tests.support.world import World
+from tests.support.controllers.world import World
 
 WATCHER, ORCHESTRATOR = "deployment-watcher", "replicated-orchestrator"
 

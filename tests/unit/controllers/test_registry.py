@@ -15,8 +15,8 @@ from covey.schemas import Service
 from covey.schemas.objects.kind_info import API
 from covey.schemas.objects.kinds import OWNERSHIP
 from tests.support.controllers.plan import plan
+from tests.support.controllers.world import World
 from tests.support.paths import ROOT
-from tests.support.world import World
 
 REGISTRY = "controllers/registry.py"
 

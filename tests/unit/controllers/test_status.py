@@ -7,7 +7,7 @@ import pytest
 from covey.controllers.domain.services.findings import findings
 from covey.schemas import Deployment
 from covey.schemas.objects.service import GaveUp
-from tests.support.world import World
+from tests.support.controllers.world import World
 
 
 def why(world):

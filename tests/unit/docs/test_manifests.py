@@ -2,8 +2,8 @@
 
 import re
 
+from tests.support.manifests import read
 from tests.support.paths import ROOT
-from tests.support.schemas.samples import read
 
 PAGES = [ROOT / "README.md", ROOT / "docs/getting-started.md", *ROOT.glob("docs/guides/*.md")]
 MANIFEST = re.compile(r"(?ms)^(apiVersion: covey/v1\n.*?)^(?:```|EOF)$")

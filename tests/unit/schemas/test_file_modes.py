@@ -7,7 +7,7 @@ from covey.schemas.base import from_json, to_data, to_json
 from covey.schemas.manifest.models.program import ContentUse
 from covey.schemas.manifest.reader.documents import check_manifests
 from covey.schemas.units import format_file_mode, parse_file_mode
-from tests.support.schemas.samples import manifest, problem, read, spec_of
+from tests.support.manifests import manifest, problem, read, spec_of
 
 
 def secret(mode):

@@ -3,7 +3,7 @@
 import pytest
 
 from covey.api.discovery.traefik.config import configuration
-from tests.support.discovery.fixtures import endpoints
+from tests.support.objects import endpoints
 
 ON = "traefik.enable=true"
 ROUTER = "traefik.http.routers.r"

@@ -11,8 +11,8 @@ from covey.controllers import Moment
 from covey.schemas import Task
 from covey.schemas.base import to_json
 from covey.schemas.objects.kinds import KINDS, PARTS
-from tests.support.controllers.disturb import disturb
-from tests.support.world import World
+from tests.support.controllers.disturbances import disturb
+from tests.support.controllers.world import World
 
 NAMES = ("reaper", "scheduler", "global-orchestrator")
 

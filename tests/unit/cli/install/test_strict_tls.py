@@ -12,7 +12,7 @@ from covey.bus.messaging.client import _distrust, _explain
 from covey.bus.store.pool import translated
 from covey.cli.install.certificates import KeyPair, authority, server
 from covey.client.transport import Transport
-from tests.support.security.tls import shake_hands
+from tests.support.tls import shake_hands
 
 
 def without(ca, extension):

@@ -23,7 +23,7 @@ from covey.schemas.manifest.reader.documents import read_manifests
 from covey.schemas.objects.deployment import DeploymentSpec, DeploymentStatus, RolloutId
 from covey.schemas.objects.federation import RegionReport
 from covey.schemas.objects.service import Rollout
-from tests.support.cli.fixtures import manifest
+from tests.support.cli.command import manifest
 
 ID = RolloutId(counter=2, origin="east", nonce="abc")
 NOW = datetime.now(UTC)

@@ -2,7 +2,7 @@
 
 from covey.cli.output.tables import TableContext
 from covey.schemas import Node
-from tests.support.world import World
+from tests.support.controllers.world import World
 
 
 def test_a_staged_task_and_the_one_that_it_replaces_reserve_the_larger_of_their_needs():

@@ -9,8 +9,8 @@ from covey.cli.output.why import explanation_lines
 from covey.controllers.domain.services.findings import findings
 from covey.schemas import Health
 from covey.schemas.api.core import Explanation
-from tests.support.monitoring.samples import by, crash, value
-from tests.support.world import World
+from tests.support.controllers.metrics import by, crash, value
+from tests.support.controllers.world import World
 
 
 @pytest.fixture

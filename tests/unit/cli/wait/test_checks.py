@@ -11,7 +11,7 @@ from covey.cli.wait.node import Blocker, NodeTasks, check_drained, check_vacated
 from covey.cli.wait.service import Replicas, check_settled, check_stopped
 from covey.cli.wait.target import WaitTarget
 from covey.schemas import Node
-from tests.support.world import World
+from tests.support.controllers.world import World
 
 COMMAND = WaitTarget(None, "default", "web", "", Deadline()).command
 

@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 
-from tests.support.world import World
+from tests.support.controllers.world import World
 
 WATCHER, ORCHESTRATOR = "deployment-watcher", "replicated-orchestrator"
 NO_RETRY = {"delay": "1h", "maxDelay": "1h"}

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.world import World
+from tests.support.controllers.world import World
 
 NEVER = {"when": "never"}
 

@@ -3,7 +3,7 @@
 import pytest
 
 from covey.controllers.domain.errors import NotAllowed
-from tests.support.world import World
+from tests.support.controllers.world import World
 
 START_FIRST = {"order": "start-first"}
 CANARY = {"canaries": 1}

@@ -1,6 +1,5 @@
 from covey.schemas import Task
-from tests.support.dispatcher.fencing import run
-from tests.support.dispatcher.rig import Agent, Rig
+from tests.support.controllers.dispatcher import Agent, Rig, run
 
 
 def test_a_dispatcher_from_before_the_store_restarted_stops_no_task():

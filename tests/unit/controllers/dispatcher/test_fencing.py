@@ -4,8 +4,7 @@ from covey.controllers import Decision
 from covey.controllers.domain import nodes
 from covey.schemas import Node, Task, TaskState
 from covey.schemas.protocol import Report
-from tests.support.dispatcher.fencing import add_fenced_task, fenced_rig, run
-from tests.support.dispatcher.rig import Agent, Rig
+from tests.support.controllers.dispatcher import Agent, Rig, add_fenced_task, fenced_rig, run
 from tests.support.objects import node
 
 

@@ -5,7 +5,7 @@ import pytest
 from covey.bus.errors import Unavailable
 from covey.schemas import Node
 from covey.schemas.protocol import LogPage, LogQuery, RelayedQuery
-from tests.support.dispatcher.rig import SETTINGS, Agent, Rig
+from tests.support.controllers.dispatcher import SETTINGS, Agent, Rig
 
 TIMEOUT = SETTINGS.node_timeout.total_seconds()
 

@@ -14,9 +14,9 @@ from covey.controllers.domain.rollouts import start
 from covey.schemas import Task, TaskState
 from covey.schemas.objects.secrets import MAX_VALUE_BYTES
 from covey.schemas.protocol import Report, TaggedDownward, Update
-from tests.support.dispatcher.rig import Agent, Rig
+from tests.support.controllers.dispatcher import Agent, Rig
+from tests.support.controllers.secrets import store_secret, uses
 from tests.support.objects import manifest
-from tests.support.secrets.objects import store_secret, uses
 
 KEYRING = Keyring(new_key(), "the API")
 

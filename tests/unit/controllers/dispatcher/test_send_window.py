@@ -3,7 +3,7 @@
 import pytest
 
 from covey.controllers.dispatcher.flow_control import WINDOW
-from tests.support.dispatcher.rig import Agent, Rig
+from tests.support.controllers.dispatcher import Agent, Rig
 
 FLEET = 3 * WINDOW
 

@@ -11,7 +11,7 @@ from covey.schemas import Node, Task
 from covey.schemas.objects.kinds import KINDS
 from covey.schemas.objects.task import TaskStatus
 from covey.schemas.protocol import Report
-from tests.support.dispatcher.rig import Agent, Rig
+from tests.support.controllers.dispatcher import Agent, Rig
 from tests.support.objects import START
 
 

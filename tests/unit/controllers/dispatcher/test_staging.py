@@ -12,7 +12,7 @@ from covey.schemas.objects.node import Condition, ConditionType
 from covey.schemas.objects.service import ImagePins
 from covey.schemas.objects.task import Rejection
 from covey.schemas.protocol import Report
-from tests.support.dispatcher.rig import INFO, Agent, Rig
+from tests.support.controllers.dispatcher import INFO, Agent, Rig
 from tests.support.objects import START, node
 
 FENCE = {"policy": "fence", "after": "20s"}

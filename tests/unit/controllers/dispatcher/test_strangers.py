@@ -7,7 +7,7 @@ from covey.bus.crypto.sealing import ClusterIdentity
 from covey.controllers.domain.alarms import strangers
 from covey.schemas.objects.kinds import KINDS
 from covey.schemas.objects.strangers import StrangersSpec
-from tests.support.dispatcher.rig import Agent, Rig
+from tests.support.controllers.dispatcher import Agent, Rig
 
 
 def another_identity(seed=None):

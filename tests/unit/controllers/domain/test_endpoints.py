@@ -3,7 +3,7 @@
 import pytest
 
 from covey.controllers.domain.endpoints import endpoints_of
-from tests.support.world import World
+from tests.support.controllers.world import World
 
 TASK = {"ports": {"http": {}}}
 

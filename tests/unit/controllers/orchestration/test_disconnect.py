@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.world import World
+from tests.support.controllers.world import World
 
 WAIT = {"policy": "wait", "after": "10m"}
 FENCE = {"policy": "fence", "after": "1m"}

@@ -1,4 +1,4 @@
-from tests.support.world import World
+from tests.support.controllers.world import World
 
 
 def nodes_of(world):

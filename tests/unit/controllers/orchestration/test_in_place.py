@@ -5,8 +5,8 @@ import pytest
 
 from covey.controllers.domain.services.versions import spec_changes
 from covey.schemas import ServiceSpec
+from tests.support.controllers.world import World
 from tests.support.objects import manifest
-from tests.support.world import World
 
 TASK = {"ports": {"http": {}}, "disk": "300Mi"}
 

@@ -4,7 +4,7 @@ import pytest
 
 from covey.schemas.objects.task import Cause
 from covey.schemas.protocol import Report
-from tests.support.world import World
+from tests.support.controllers.world import World
 
 
 def next_delay(world):

@@ -6,7 +6,7 @@ from covey.controllers.orchestration.restore import end_unplaced
 from covey.schemas import TaskState
 from covey.schemas.objects.claims import claims_of
 from covey.schemas.protocol import Report
-from tests.support.world import World
+from tests.support.controllers.world import World
 
 VOLUME = {"volumes": [{"name": "data", "path": "data"}]}
 

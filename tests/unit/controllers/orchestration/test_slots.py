@@ -4,7 +4,7 @@ import pytest
 
 from covey.controllers.domain.errors import NotAllowed
 from covey.schemas import Deployment, ServiceVersion
-from tests.support.world import World
+from tests.support.controllers.world import World
 
 
 def test_a_new_service_fills_every_slot_at_once(world):

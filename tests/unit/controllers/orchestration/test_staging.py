@@ -5,7 +5,7 @@ import pytest
 from covey.controllers.domain.services.findings import findings
 from covey.controllers.scheduler.usage import ResourceIndex
 from tests.support.controllers.regions import Regions
-from tests.support.world import World
+from tests.support.controllers.world import World
 
 VOLUME = {"volumes": [{"name": "data", "path": "data"}]}
 FENCE = {"policy": "fence", "after": "30s"}

@@ -5,7 +5,7 @@ import pytest
 
 from covey.schemas.api.plan import TaskCounts
 from tests.support.controllers.plan import needing, plan
-from tests.support.world import World
+from tests.support.controllers.world import World
 
 
 def any_spec(random, mode):

@@ -5,8 +5,8 @@ from covey.controllers.plan.planner import Limits
 from covey.schemas.api.plan import TaskCounts
 from covey.schemas.objects.kinds import KINDS
 from tests.support.controllers.plan import deployed, needing, plan, plan_all
+from tests.support.controllers.world import World
 from tests.support.objects import manifest
-from tests.support.world import World
 
 NEW = {"command": ["new"]}
 

@@ -7,8 +7,8 @@ import pytest
 from covey.controllers import Controller, Decision, Moment, View
 from covey.controllers.runtime.memory_loop import MemoryLoop
 from covey.schemas import Node, Service
+from tests.support.controllers.world import World
 from tests.support.objects import START, node
-from tests.support.world import World
 
 
 class Alarms(Controller[str]):

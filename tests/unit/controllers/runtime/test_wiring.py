@@ -6,7 +6,7 @@ from covey.controllers import Change, Controller
 from covey.controllers.runtime.wiring import Wiring
 from covey.schemas import Deployment, Node, Service, Task
 from covey.schemas.objects.metadata import Owner
-from tests.support.world import World
+from tests.support.controllers.world import World
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from covey.schemas import Node
 from covey.schemas.objects.task import Cause
 from covey.schemas.objects.volume import Volume
 from tests.support.controllers.plan import plan
-from tests.support.world import World
+from tests.support.controllers.world import World
 
 
 def storing(*names, **task):

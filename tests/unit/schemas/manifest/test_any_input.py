@@ -10,7 +10,7 @@ from covey.schemas import Manifest
 from covey.schemas.base import from_json, to_data, to_json
 from covey.schemas.manifest.problems import InvalidManifest
 from covey.schemas.manifest.reader.documents import check_manifests, decode_json
-from tests.support.schemas.samples import WEB, read
+from tests.support.manifests import WEB, read
 
 seeded = settings(
     derandomize=True,

@@ -5,7 +5,7 @@ import pytest
 from covey.schemas.manifest.problems import InvalidManifest
 from covey.schemas.manifest.reader.documents import read_manifests
 from covey.schemas.units import parse_size
-from tests.support.schemas.samples import manifest, problem, spec_of
+from tests.support.manifests import manifest, problem, spec_of
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from covey.schemas.manifest.values import split_command
-from tests.support.schemas.samples import manifest, problem, spec_of
+from tests.support.manifests import manifest, problem, spec_of
 
 
 @pytest.mark.parametrize(

@@ -11,16 +11,7 @@ from covey.schemas.manifest.problems import InvalidManifest
 from covey.schemas.manifest.reader.documents import check_manifests, decode_json, read_manifests
 from covey.schemas.objects.kinds import to_document
 from covey.schemas.objects.service import Rollout
-from tests.support.schemas.samples import (
-    HEAD,
-    WEB,
-    manifest,
-    problem,
-    problems,
-    read,
-    refusal,
-    spec_of,
-)
+from tests.support.manifests import HEAD, WEB, manifest, problem, problems, read, refusal, spec_of
 
 WEB_DATA = to_data(read(WEB)[0])
 WEB_JSON = json.dumps(WEB_DATA, indent=2)

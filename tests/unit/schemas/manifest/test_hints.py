@@ -3,7 +3,7 @@ import re
 import pytest
 
 from covey.schemas.errors import closest, one_of
-from tests.support.schemas.samples import WEB, manifest, problem, problems
+from tests.support.manifests import WEB, manifest, problem, problems
 
 HINT = re.compile("did you mean|belongs at")
 

@@ -13,7 +13,7 @@ from covey.schemas.manifest.reader.documents import check_manifests
 from covey.schemas.manifest.rules import Count, between, cross_check
 from covey.schemas.objects.kind_info import Access, Resource, written_by_users
 from tests.support.kinds import add_kind
-from tests.support.schemas.samples import manifest, problem, problems, read
+from tests.support.manifests import manifest, problem, problems, read
 
 
 @model

@@ -5,7 +5,7 @@ import pytest
 from covey.schemas.manifest.limits import MAX_FILE_BYTES
 from covey.schemas.manifest.problems import InvalidManifest
 from covey.schemas.manifest.reader.documents import check_manifests, decode_json
-from tests.support.schemas.samples import manifest, problem, problems, read
+from tests.support.manifests import manifest, problem, problems, read
 
 
 def service(number):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.schemas.samples import manifest, problem, spec_of
+from tests.support.manifests import manifest, problem, spec_of
 
 IMAGE = "image: a\n    "
 

@@ -6,7 +6,7 @@ import pytest
 from covey.schemas import ServiceSpec
 from covey.schemas.base import from_json, to_data
 from covey.schemas.manifest.diff import Effect, field_changes
-from tests.support.schemas.samples import HEAD, manifest, problem, read, spec_of
+from tests.support.manifests import HEAD, manifest, problem, read, spec_of
 
 EVERYTHING = f"""{HEAD}\
 spec:

@@ -9,8 +9,8 @@ from covey.schemas import ServiceSpec
 from covey.schemas.base import from_json
 from covey.schemas.manifest.limits import MAX_REPLICAS
 from covey.schemas.manifest.models.task import Port
+from tests.support.manifests import WEB, manifest, problem, problems, read, spec_of
 from tests.support.paths import ROOT
-from tests.support.schemas.samples import WEB, manifest, problem, problems, read, spec_of
 
 PORT = "ports: {http: {}}\n    "
 

@@ -6,8 +6,15 @@ from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.run_specs import run_spec
 from covey.controllers.domain.services.replicas import localized
 from covey.schemas.objects.kinds import KINDS
-from tests.support.controllers.region_stories import ONE, TWO, break_new_tasks, deployed, regions
-from tests.support.controllers.regions import NAMES, Regions
+from tests.support.controllers.regions import (
+    NAMES,
+    ONE,
+    TWO,
+    Regions,
+    break_new_tasks,
+    deployed,
+    regions,
+)
 
 __all__ = ["deployed", "regions"]
 

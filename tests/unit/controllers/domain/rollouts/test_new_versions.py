@@ -8,10 +8,9 @@ from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.rollouts import start
 from covey.schemas import ServiceVersion
 from covey.schemas.objects.service import ImagePins, ImagePinsSpec
-from tests.support.controllers.secrets import in_use, set_secret
+from tests.support.controllers.secrets import in_use, set_secret, uses
+from tests.support.controllers.world import World
 from tests.support.objects import manifest
-from tests.support.secrets.objects import uses
-from tests.support.world import World
 
 
 def apply_without_replicas(world, command):

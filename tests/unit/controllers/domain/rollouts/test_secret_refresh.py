@@ -9,9 +9,8 @@ from covey.controllers.reaper import VERSION_HISTORY
 from covey.schemas import Metadata
 from covey.schemas.objects.secrets import HELD_KEYS, ContentRevision, HeldKeys, HeldKeysSpec
 from tests.support.controllers.regions import Regions
-from tests.support.controllers.secrets import in_use, propose, set_secret, uids
-from tests.support.secrets.objects import uses
-from tests.support.world import World
+from tests.support.controllers.secrets import in_use, propose, set_secret, uids, uses
+from tests.support.controllers.world import World
 
 
 def test_exactly_the_services_that_use_it_roll_at_their_own_pace():

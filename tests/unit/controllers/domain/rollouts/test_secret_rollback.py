@@ -7,9 +7,8 @@ from covey.controllers.domain.rollouts.secret_refresh import refresh
 from covey.controllers.domain.services.versions import current_version
 from covey.schemas import Config, ServiceVersion
 from tests.support.controllers.regions import Regions
-from tests.support.controllers.secrets import in_use, propose, set_secret, uids
-from tests.support.secrets.objects import store_secret, uses
-from tests.support.world import World
+from tests.support.controllers.secrets import in_use, propose, set_secret, store_secret, uids, uses
+from tests.support.controllers.world import World
 
 TASK = uses("db")
 

@@ -9,7 +9,7 @@ import pytest
 from covey.agent.drivers.docker.engine.api import Refused, Unreachable
 from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.drivers.docker.engine.minimal_client import MinimalEngine
-from tests.support.docker.fixtures import short_path
+from tests.support.paths import short_path
 
 __all__ = ["short_path"]
 

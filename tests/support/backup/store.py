@@ -1,0 +1,64 @@
+"""A store without NATS, to take backups of and restore them to."""
+
+import subprocess
+from contextlib import aclosing
+
+import pytest
+import redis
+
+from covey.bus.backup.file import unpack
+from covey.bus.backup.take import take_backup
+from covey.bus.cache.cache import Cache
+from covey.bus.store.client import Store
+from covey.schemas.objects.kinds import KINDS
+from tests.support.cluster import warm
+from tests.support.cluster.dev import clean_environment
+
+
+class Unannounced(Store):
+    """A store without NATS, which its caches follow through the log."""
+
+    def watch(self, receive):
+        pass
+
+    async def aclose(self):
+        await self.close()
+
+
+async def everything(store):
+    """All of a store's objects, by kind and key."""
+    cache = Cache(store, KINDS.values())
+    await cache.catch_up()
+    return objects_in(cache.view)
+
+
+def objects_in(view):
+    return {(kind, key): obj for kind in KINDS.values() for key, obj in view.all(kind).items()}
+
+
+async def saved_from(store):
+    return unpack(await take_backup(store, "local"))
+
+
+@pytest.fixture
+async def store(redis_server):
+    async with aclosing(Unannounced(redis_server.url, timeout=60)) as opened:
+        yield opened
+
+
+@pytest.fixture
+def raw(redis_server):
+    """A plain client of the Redis behind `store`."""
+    with redis.Redis.from_url(redis_server.url) as client:
+        yield client
+
+
+def restore(url, file, *flags, input="", **env):
+    env = clean_environment() | {"COVEY_REDIS_URL": url} | env
+    arguments, options = (
+        ["restore", str(file), *flags],
+        {"env": env, "input": input, "timeout": 120},
+    )
+    if warm.WANTED:
+        return warm.run(arguments, **options)
+    return subprocess.run([*warm.COVEY, *arguments], capture_output=True, text=True, **options)

@@ -1,0 +1,1 @@
+"""Whole clusters of real processes, and services to run on them."""

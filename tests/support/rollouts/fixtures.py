@@ -1,3 +1,0 @@
-from tests.support.system.fixtures import spawn
-
-__all__ = ["spawn"]

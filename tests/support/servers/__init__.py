@@ -1,0 +1,1 @@
+"""Real Redis and NATS, single or replicated."""

@@ -1,3 +1,0 @@
-from tests.support.agent.fixtures import idle_node, node
-
-__all__ = ["idle_node", "node"]
