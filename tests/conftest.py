@@ -1,25 +1,12 @@
-"""Fixtures for real servers and clusters."""
+"""Hooks for every test. Servers and clusters are fixtures only of the folders that may use them."""
 
 import os
 import signal
 
 import pytest
 
-from tests.support.cluster.dev import (
-    LOGGED_CLUSTERS,
-    cluster,
-    new_cluster,
-    shared_cluster,
-    start_cluster,
-)
+from tests.support.cluster.dev import LOGGED_CLUSTERS
 from tests.support.ports import free_port
-from tests.support.servers.local import nats_server, redis_server
-
-pytest_plugins = [
-    "tests.support.docker.engine",
-    "tests.support.docker.images",
-    "tests.support.docker.registry",
-]
 
 
 def pytest_configure():

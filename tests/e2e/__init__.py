@@ -1,0 +1,1 @@
+"""Tests that drive a whole cluster, as a user would."""

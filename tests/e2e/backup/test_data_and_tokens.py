@@ -2,15 +2,9 @@
 
 import json
 
-import pytest
 import redis
 
-from covey.bus.backup.file import unpack
-from covey.bus.crypto.sealing import CLUSTER_IDENTITY, ClusterIdentity
-from covey.schemas.api.backup import parse_backup
-from covey.schemas.objects.token import Token
-from tests.support.backup.format_1 import BACKUP
-from tests.support.backup.store import everything, restore
+from tests.support.backup.store import restore
 from tests.support.waiting import eventually
 
 
@@ -86,19 +80,3 @@ def test_slots_return_to_their_data_and_revoked_things_stay_dead(start_cluster, 
     paced = cluster.covey("node", "drain", other, "--timeout", "1s", check=False)
     assert "update.parallelism lets 1 task of db be stopped" in paced.stdout + paced.stderr
     assert "of this name: db.data.2." in cluster.covey("delete", "node", home).stdout
-
-
-@pytest.mark.parametrize("keep", [False, True])
-async def test_tokens_outlive_a_restore_only_when_asked_to(redis_server, store, keep):
-    before = ClusterIdentity.load(
-        unpack(parse_backup(BACKUP.read_bytes())).private[CLUSTER_IDENTITY]
-    )
-    result = restore(redis_server.url, BACKUP, *["--keep-tokens"] * keep)
-    assert ("were kept" in result.stderr, "are disabled" in result.stderr) == (keep, not keep)
-    tokens = [obj for obj in (await everything(store)).values() if isinstance(obj, Token)]
-    assert tokens
-    for token in tokens:
-        assert bool(await store.private(token.hash_id)) is keep
-    after = ClusterIdentity.load(await store.private(CLUSTER_IDENTITY))
-    assert after[:2] == before[:2]
-    assert (after.secret == before.secret) is keep

@@ -1,1 +1,1 @@
-from tests.support.cli.command import covey, offline
+from tests.support.cluster.workloads import client, program

@@ -1,1 +1,1 @@
-from tests.support.dashboard.browser import api, browser, page, visit
+from tests.support.dashboard.browser import browser, page

@@ -1,1 +1,4 @@
+from tests.support.api.events import feed, gather
+from tests.support.api.regions import west
 from tests.support.api.server import api, client, controllers, http, settings
+from tests.support.api.tokens import bearer

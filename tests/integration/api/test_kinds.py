@@ -9,11 +9,8 @@ from covey.client import Conflict, Forbidden, Invalid, NotFound
 from covey.schemas import ManifestMetadata, Metadata, Service
 from covey.schemas.base import model
 from covey.schemas.objects.kind_info import Access, Column, Resource, written_by_users
-from tests.support.api.tokens import bearer
 from tests.support.kinds import add_kind
 from tests.support.objects import document
-
-__all__ = ["bearer"]
 
 
 @model

@@ -1,17 +1,10 @@
 """The API's metrics for a `World`."""
 
-import pytest
 from prometheus_client import generate_latest
 
 from covey.api.metrics import ClusterState
 from covey.controllers.registry import CONTROLLER_NAMES
-from tests.support.controllers.world import World
 from tests.support.monitoring import gauge
-
-
-@pytest.fixture
-def world():
-    return World()
 
 
 def state(world):

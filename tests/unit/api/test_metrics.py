@@ -7,11 +7,9 @@ import pstats
 import pytest
 from prometheus_client import generate_latest
 
-from tests.support.controllers.metrics import by, crash, state, value, world
+from tests.support.controllers.metrics import by, crash, state, value
 from tests.support.controllers.regions import Regions
 from tests.support.controllers.world import World
-
-__all__ = ["world"]
 
 RESTARTS = "covey_service_restarts_total"
 FAILED_AT = "covey_deployment_failure_timestamp_seconds"

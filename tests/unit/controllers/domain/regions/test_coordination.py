@@ -6,17 +6,7 @@ from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.run_specs import run_spec
 from covey.controllers.domain.services.replicas import localized
 from covey.schemas.objects.kinds import KINDS
-from tests.support.controllers.regions import (
-    NAMES,
-    ONE,
-    TWO,
-    Regions,
-    break_new_tasks,
-    deployed,
-    regions,
-)
-
-__all__ = ["deployed", "regions"]
+from tests.support.controllers.regions import NAMES, ONE, TWO, Regions, break_new_tasks
 
 
 @pytest.mark.parametrize(("limit", "running"), [(0, 3), (1, 1), (2, 2), (5, 3)])

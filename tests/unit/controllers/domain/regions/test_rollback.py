@@ -9,19 +9,8 @@ from covey.controllers.domain.regions import peering, plans
 from covey.controllers.runtime.decision import Decision
 from covey.schemas import Metadata
 from covey.schemas.objects.region import Region, RegionSpec
-from tests.support.controllers.regions import (
-    KEY,
-    NAMES,
-    ONE,
-    TWO,
-    Regions,
-    break_new_tasks,
-    deployed,
-    regions,
-)
+from tests.support.controllers.regions import KEY, NAMES, ONE, TWO, Regions, break_new_tasks
 from tests.support.objects import manifest
-
-__all__ = ["deployed", "regions"]
 
 NONE = set()
 

@@ -9,9 +9,6 @@ import pytest
 from covey.agent.drivers.docker.engine.api import Refused, Unreachable
 from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.drivers.docker.engine.minimal_client import MinimalEngine
-from tests.support.paths import short_path
-
-__all__ = ["short_path"]
 
 both_clients = pytest.mark.parametrize("client", [Engine, MinimalEngine])
 

@@ -1,1 +1,0 @@
-from tests.support.cluster.workloads import spawn

@@ -1,4 +1,0 @@
-from tests.support.api.regions import settings
-from tests.support.api.server import api, client, controllers, http
-from tests.support.api.tokens import bearer
-from tests.support.cli.command import offline

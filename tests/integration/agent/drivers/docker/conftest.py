@@ -1,0 +1,2 @@
+from tests.support.docker.containers import rig
+from tests.support.paths import short_path

@@ -1,0 +1,2 @@
+from tests.support.api.regions import settings
+from tests.support.cli.command import offline

@@ -1,2 +1,0 @@
-from tests.support.agent.node import idle_node, node
-from tests.support.backup.store import raw, store

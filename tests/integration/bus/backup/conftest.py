@@ -1,0 +1,1 @@
+from tests.support.backup.store import raw, store

@@ -1,0 +1,1 @@
+from tests.support.servers.replicated import new_redises, stack

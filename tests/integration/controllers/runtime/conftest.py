@@ -1,0 +1,1 @@
+from tests.support.bus.peer import connect, settings

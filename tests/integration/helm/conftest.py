@@ -1,1 +1,0 @@
-from tests.support.helm.kubernetes import kubernetes, new_release, release

@@ -1,1 +1,0 @@
-from tests.support.agent.node import idle_node, node

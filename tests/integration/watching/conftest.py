@@ -1,2 +1,0 @@
-from tests.support.api.events import feed, gather
-from tests.support.api.server import api, client, controllers, http, settings

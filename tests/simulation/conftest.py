@@ -1,0 +1,1 @@
+from tests.support.servers.local import redis_server

@@ -1,0 +1,1 @@
+from tests.support.controllers.regions import deployed, regions
