@@ -3,9 +3,6 @@ import asyncio
 import pytest
 
 from covey.api.main import run_api
-from covey.bus.errors import Unavailable as BusUnavailable
-from covey.bus.feed.reader import FeedStream
-from covey.bus.messaging.client import Messenger
 from covey.client import Gone, Invalid, Unavailable
 from covey.common.background import cancel
 from covey.schemas import Node, Service
@@ -122,15 +119,3 @@ async def test_a_stalled_reader_holds_up_nobody_and_is_told_when_overtaken(clien
     assert isinstance(error, Gone)
     assert "too old" in str(error)
     assert commits(seen + events) == list(range(2, len(events) + 3))
-
-
-async def test_shutting_down_ends_a_read_that_nats_will_never_answer():
-    messenger = Messenger("nats://127.0.0.1", "never run")
-    messenger.connected.set()
-    stream = FeedStream(messenger, "local")
-    reading = asyncio.create_task(stream.extent())
-    await asyncio.sleep(0)
-    stream.close()
-    await asyncio.wait([reading], timeout=30)
-    with pytest.raises(BusUnavailable, match="shutting down"):
-        reading.result()

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from covey.api.main import run_api
-from covey.client import Client, ClientError, Invalid, Unauthorized
+from covey.client import Client, Invalid, Unauthorized
 from covey.schemas import CoveyError, Service
 from covey.schemas.manifest.limits import MAX_FILE_BYTES
 from tests.support.api.server import TOKEN
@@ -95,9 +95,3 @@ async def test_a_name_cannot_lead_the_client_to_another_object(client):
         with pytest.raises(Invalid):
             await client.delete(Service, name)
     assert len(await client.list(Service)) == 1
-
-
-@pytest.mark.parametrize("url", ["127.0.0.1:7700", "http://", "http://[", "http://127.0.0.1:99999"])
-def test_a_bad_url_is_explained(url):
-    with pytest.raises(ClientError, match="is not an API's URL"):
-        Client(url, TOKEN)

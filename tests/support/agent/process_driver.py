@@ -99,3 +99,29 @@ async def runner_with(processes, monkeypatch, code):
     with monkeypatch.context() as patch:
         patch.setenv("PYTHONPATH", str(processes.directory))
         yield
+
+
+@pytest.fixture
+def node_files(tmp_path):
+    for name, text, mode in [
+        ("good", "#!/bin/sh\n", 0o755),
+        ("plain", "#!/bin/sh\n", 0o644),
+        ("orphan", "#!/no/such/python\n", 0o755),
+        ("windows", "#!/bin/sh\r\n", 0o755),
+        ("true", "", 0o644),
+    ]:
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(mode)
+    return tmp_path
+
+
+def launch_of(directory, command, env=None, uid="a", **program):
+    return Launch(
+        uid=uid,
+        command=("/bin/sh", "-c", command) if isinstance(command, str) else tuple(command),
+        env=env or {},
+        directory=directory / "tasks" / uid,
+        stop=Stop(),
+        leased=False,
+        program=Program(**program),
+    )

@@ -1,7 +1,10 @@
 """A store without NATS, to take backups of and restore them to."""
 
+import base64
+import gzip
 import subprocess
 from contextlib import aclosing
+from dataclasses import replace
 
 import pytest
 import redis
@@ -10,7 +13,9 @@ from covey.bus.backup.file import unpack
 from covey.bus.backup.take import take_backup
 from covey.bus.cache.cache import Cache
 from covey.bus.store.client import Store
+from covey.schemas.api.backup import checksum, parse_backup
 from covey.schemas.objects.kinds import KINDS
+from tests.support.backup.format_1 import BACKUP
 from tests.support.cluster import warm
 from tests.support.cluster.dev import clean_environment
 
@@ -62,3 +67,12 @@ def restore(url, file, *flags, input="", **env):
     if warm.WANTED:
         return warm.run(arguments, **options)
     return subprocess.run([*warm.COVEY, *arguments], capture_output=True, text=True, **options)
+
+
+def edited(old, new):
+    """The fixture with a change, and a checksum to match."""
+    backup = parse_backup(BACKUP.read_bytes())
+    text = gzip.decompress(base64.b64decode(backup.data))
+    assert old in text
+    data = base64.b64encode(gzip.compress(text.replace(old, new))).decode()
+    return replace(backup, data=data, sha256=checksum(data))

@@ -1,8 +1,5 @@
 """A restore replaces a store's contents wholly or not at all."""
 
-import base64
-import gzip
-import json
 from dataclasses import replace
 
 import pytest
@@ -16,11 +13,11 @@ from covey.bus.crypto.sealing import CLUSTER_IDENTITY
 from covey.bus.errors import Conflict, Incompatible, StoreFull, Unavailable
 from covey.controllers.relay.cursor import Cursor, ResetReason, reset_reason
 from covey.schemas import Metadata, Task
-from covey.schemas.api.backup import BadBackup, checksum, parse_backup
+from covey.schemas.api.backup import parse_backup
 from covey.schemas.objects.gc import Sweep
 from covey.schemas.objects.kinds import KINDS
 from tests.support.backup.format_1 import BACKUP, dump
-from tests.support.backup.store import everything, objects_in, saved_from
+from tests.support.backup.store import edited, everything, objects_in, saved_from
 
 LEFTOVER = Sweep(metadata=Metadata(name="leftover", uid="leftover"))
 
@@ -105,39 +102,3 @@ async def test_a_store_of_a_newer_format_is_refused(store, saved, raw):
     with pytest.raises(Incompatible):
         await restore_backup(store, saved)
     assert raw.keys() == [b"covey:head"]
-
-
-def test_a_file_that_is_cut_short_or_has_one_wrong_byte_is_refused():
-    text = BACKUP.read_bytes()
-    for at in {*range(120), *range(0, len(text), 97), *range(len(text) - 8, len(text))}:
-        for broken in (text[:at], text[:at] + bytes([text[at] ^ 1]) + text[at + 1 :]):
-            with pytest.raises(BadBackup):
-                parse_backup(broken)
-
-
-def edited(old, new):
-    """The fixture with a change, and a checksum to match."""
-    backup = parse_backup(BACKUP.read_bytes())
-    text = gzip.decompress(base64.b64decode(backup.data))
-    assert old in text
-    data = base64.b64encode(gzip.compress(text.replace(old, new))).decode()
-    return replace(backup, data=data, sha256=checksum(data))
-
-
-@pytest.mark.parametrize(
-    "old, new, problem",
-    [
-        (b'"storeFormat":1', b'"storeFormat":99', "a store of format 99.*upgrade Covey"),
-        (b"Sweep", b"CronJob", "kind .CronJob.*upgrade Covey"),
-        (b'"placement","status"]', b'"lodging","status"]', "part .lodging.*upgrade Covey"),
-        (b'"desired":"running"', b'"desired":7', r"cannot be read, on line \d+"),
-    ],
-)
-def test_what_this_build_cannot_read_is_refused_rather_than_dropped(old, new, problem):
-    with pytest.raises(BadBackup, match=problem):
-        unpack(edited(old, new))
-
-
-def test_a_file_of_a_newer_format_says_so():
-    with pytest.raises(BadBackup, match=r"has format 99.*upgrade Covey"):
-        parse_backup(json.dumps({"coveyBackup": 99, "quite": "different"}).encode())

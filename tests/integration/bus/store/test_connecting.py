@@ -4,7 +4,6 @@ import pytest
 
 from covey.bus.errors import Unavailable
 from covey.bus.store.client import Store
-from covey.bus.store.sentinel import SentinelUrl
 from covey.schemas import CoveyError
 from tests.support.servers.replicated import PASSWORD, answered, certify
 from tests.support.waiting import until
@@ -66,27 +65,3 @@ async def test_certificates_are_verified(new_redises, tmp_path):
         await fails_with("mismatch", by_address, ca_file=redises.ca_file)
     with pytest.raises(CoveyError, match="COVEY_CA_FILE: cannot use"):
         Store(direct, ca_file=tmp_path / "missing")
-
-
-def test_a_sentinel_url_is_taken_apart():
-    url = SentinelUrl.parse("rediss+sentinel://covey:p%40ss%2F@one,[::1]:5000/main")
-    assert (url.sentinels, url.master, url.tls) == ([("one", 26379), ("::1", 5000)], "main", True)
-    assert url.login == url.sentinel_login == {"username": "covey", "password": "p@ss/"}
-
-
-@pytest.mark.parametrize(
-    ("rest", "problem"),
-    [
-        (":hunter2@one:26379", "master's name"),
-        (":hunter2/x@one:26379", "master's name"),
-        (":hunter2@one:26379/main/0", "master's name"),
-        (":hunter2@one:port/main", "HOST:PORT"),
-        (":hunter2@one,/main", "HOST:PORT"),
-        ("hunter2@one/main", "colon"),
-        ("one/main?password=hunter2", "only option"),
-    ],
-)
-def test_a_bad_sentinel_url_is_explained_without_its_password(rest, problem):
-    with pytest.raises(CoveyError, match=problem) as raised:
-        Store(f"redis+sentinel://{rest}")
-    assert "hunter2" not in str(raised.value)

@@ -9,14 +9,11 @@ from covey.bus.backup.file import unpack
 from covey.bus.backup.restore import restore_backup
 from covey.bus.backup.take import take_backup
 from covey.bus.errors import Unavailable, Unsuitable
-from covey.bus.settings import ControlPlaneSettings
 from covey.bus.store.client import Store
 from covey.bus.store.requirements import (
     REPLICATING,
     RESTORING,
     STORING,
-    ServerFacts,
-    unmet_requirement,
 )
 from tests.support.cluster import warm
 from tests.support.cluster.dev import clean_environment
@@ -58,22 +55,6 @@ def restart_with(server, *lines):
     with (server.directory / "redis.conf").open("a") as file:
         file.writelines(f"{line}\n" for line in lines)
     server.start()
-
-
-@pytest.mark.parametrize(
-    ("info", "scripts_read_info", "words"),
-    [
-        ({"redis_version": "6.2.6"}, True, "Redis 7.0 or later, or Valkey, and this .* 6.2.6"),
-        ({"redis_version": "7.4.0"}, False, "does not allow INFO in scripts"),
-        ({"redis_version": "7.2.4", "server_mode": "sentinel"}, False, r"redis\+sentinel://"),
-    ],
-)
-def test_each_shortcoming_is_named(info, scripts_read_info, words):
-    assert re.search(words, unmet_requirement(ServerFacts(info, [], scripts_read_info)))
-
-
-def test_a_version_is_compared_as_a_number():
-    assert unmet_requirement(ServerFacts({"redis_version": "10.0.1"}, [], True)) is None
 
 
 async def test_a_denied_command_is_named_before_anything_is_written(as_user, store_at, redis):
@@ -166,20 +147,3 @@ async def test_a_restart_from_a_snapshot_is_doubted_as_a_failover_is(
     store = store_at(redis_server.url)
     await store.advance("test")
     assert bool(await store.private("cluster/restored-at")) == doubted
-
-
-@pytest.mark.parametrize(
-    ("url", "given", "replicas"),
-    [
-        ("redis://one", "", 0),
-        ("redis+sentinel://one/covey", "", 1),
-        ("REDISS+Sentinel://one/covey", "", 1),
-        ("redis+sentinel://one/covey", "0", 0),
-        ("redis+sentinel://one/covey", "2", 2),
-    ],
-)
-def test_with_sentinel_the_default_waits_for_a_replica(monkeypatch, url, given, replicas):
-    monkeypatch.setenv("COVEY_REDIS_REPLICAS", given)
-    assert ControlPlaneSettings.load(redis_url=url).redis_replicas == replicas
-    monkeypatch.setenv("COVEY_REDIS_URL", url)
-    assert ControlPlaneSettings.load().redis_replicas == replicas

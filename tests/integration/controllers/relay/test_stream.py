@@ -9,8 +9,6 @@ import pytest
 from prometheus_client import REGISTRY
 
 from covey.bus.messaging import subjects
-from covey.controllers.settings import ControllerSettings
-from covey.schemas import CoveyError
 from tests.support.bus.peer import task
 from tests.support.bus.relay import STREAM
 from tests.support.bus.subscriber import Mirror
@@ -45,14 +43,6 @@ async def test_a_retention_that_nats_cannot_give_does_not_stop_the_feed(bench, s
     config = (await bench.stream()).config
     assert (config.max_bytes, config.num_replicas) == (512 * 2**20, 1)
     assert len((await bench.read()).events) == 1
-
-
-@pytest.mark.parametrize(
-    ("name", "value"), [("max_age", "0s"), ("max_bytes", "10"), ("replicas", "0")]
-)
-def test_retention_cannot_be_made_endless(name, value):
-    with pytest.raises(CoveyError, match=f"COVEY_EVENTS_{name.upper()}: "):
-        ControllerSettings.load(**{f"events_{name}": value})
 
 
 async def test_an_object_too_large_for_nats_is_announced_by_its_metadata(bench):

@@ -1,1 +1,1 @@
-from tests.support.agent.process_driver import processes
+from tests.support.agent.process_driver import node_files, processes

@@ -9,14 +9,17 @@ from covey.agent.node.invitation import check_invitation, keep_invitation, with_
 from covey.agent.settings import AgentSettings
 from covey.bus.crypto.invitation import NodeInvitation
 from covey.bus.crypto.sealing import JoinToken
+from covey.cli.install.certificates import authority
 from covey.common.tls import with_authority
 from covey.schemas import CoveyError
+from tests.support.objects import START
 
 INVITATION = NodeInvitation("east", "tls://agent:pw@nats:4222", JoinToken.from_seed("a" * 32))
 
 
-def test_a_later_start_needs_nothing_and_what_it_is_given_wins(tmp_path, install):
-    ca = install().ca
+def test_a_later_start_needs_nothing_and_what_it_is_given_wins(tmp_path):
+    ca = tmp_path / "ca.crt"
+    ca.write_text(authority(None, "east", START).certificate_pem)
     invitation = INVITATION._replace(nats_url=with_authority(INVITATION.nats_url, ca))
     keep_invitation(AgentSettings(join=str(invitation), node_name="rack-1"), tmp_path)
     assert (tmp_path / "invitation.json").stat().st_mode & 0o077 == 0

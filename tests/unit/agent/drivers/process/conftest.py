@@ -1,0 +1,1 @@
+from tests.support.agent.process_driver import node_files
