@@ -3,7 +3,6 @@
 from datetime import UTC, datetime
 
 from covey.schemas import Manifest, Metadata, Node, NodeState
-from covey.schemas.api.endpoints import Address, Endpoints
 from covey.schemas.base import adapter
 from covey.schemas.objects.node import Capacity, NodeStatus
 from covey.schemas.units import parse_size
@@ -51,12 +50,3 @@ def document(name="web", namespace=None, labels=None, **spec):
         metadata["namespace"] = namespace
     spec = {"task": {"command": ["sleep", "600"]}} | spec
     return {"apiVersion": "covey/v1", "kind": "Service", "metadata": metadata, "spec": spec}
-
-
-def endpoints(*tags, service="shop", namespace="default", name="web", ports=(), host="127.0.0.1"):
-    return Endpoints(
-        metadata=Metadata(name=name, namespace=namespace),
-        service=service,
-        tags=tags,
-        addresses=tuple(Address(host=host, port=p, task=f"task-{p}", node="node-1") for p in ports),
-    )

@@ -14,9 +14,12 @@ import httpx2
 import pytest
 
 from covey.bus.crypto.sealing import new_private_key, public_key_of
-from tests.support.monitoring import ALERTS, DASHBOARD, needs
+from tests.support.monitoring import ALERTS, needs
 from tests.support.paths import ROOT
 from tests.support.waiting import eventually
+
+DASHBOARD = ROOT / "charts/covey/files/dashboard.json"
+
 
 MANUAL = (ROOT / "docs/operate/monitoring.md").read_text()
 _PATIENCE = 90

@@ -3,8 +3,17 @@
 import os
 import signal
 
-from tests.support.partition.cluster import HOME, NODE_TIMEOUT, metric, started
+from tests.support.partition.cluster import HOME, NODE_TIMEOUT, started
 from tests.support.waiting import eventually
+
+
+def metric(cluster, name, service):
+    [line] = [
+        line
+        for line in cluster.http.get("/metrics").text.splitlines()
+        if line.startswith(f"{name}{{") and f'service="{service}"' in line
+    ]
+    return float(line.split()[-1])
 
 
 def test_a_replacement_overlaps_visibly_until_the_node_returns(remote, cluster, deploy):

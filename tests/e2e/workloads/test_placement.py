@@ -12,7 +12,6 @@ from tests.support.cluster.workloads import (
     QUICK,
     SLEEP,
     in_state,
-    lingering,
     node_of,
     on,
     processes,
@@ -20,6 +19,13 @@ from tests.support.cluster.workloads import (
     state,
 )
 from tests.support.waiting import eventually
+
+
+def lingering(release, **task):
+    """Ignores the stop signal, and exits once the file `release` exists."""
+    script = 'trap "" TERM; touch up; until [ -e "$RELEASE" ]; do sleep 0.05; done'
+    check = {"command": ["test", "-e", "up"]}
+    return shell(script, env={"RELEASE": str(release)}, check=check, stop={"grace": "5m"}, **task)
 
 
 def moment(task, field):

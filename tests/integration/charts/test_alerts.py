@@ -5,8 +5,14 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from tests.support.monitoring import alert_rules, needs
+from tests.support.monitoring import ALERTS, needs
 from tests.support.paths import ROOT
+
+
+def alert_rules():
+    groups = YAML(typ="safe").load(ALERTS)["groups"]
+    return [rule for group in groups for rule in group["rules"]]
+
 
 CASES = Path(__file__).with_name("alerts_test.yml")
 

@@ -18,13 +18,6 @@ def shell(script, **task):
     return {"command": ["sh", "-c", script], **task}
 
 
-def lingering(release, **task):
-    """Ignores the stop signal, and exits once the file `release` exists."""
-    script = 'trap "" TERM; touch up; until [ -e "$RELEASE" ]; do sleep 0.05; done'
-    check = {"command": ["test", "-e", "up"]}
-    return shell(script, env={"RELEASE": str(release)}, check=check, stop={"grace": "5m"}, **task)
-
-
 def on(node):
     return {"constraints": [f"node.name == {node}"]}
 

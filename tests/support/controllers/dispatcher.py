@@ -1,6 +1,5 @@
 """The dispatcher's `Leader` and agents' sessions, on a clock and a wire that a test controls."""
 
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from random import Random
 from types import SimpleNamespace
@@ -179,23 +178,6 @@ class Rig:
     def run(self, steps):
         for _ in range(steps):
             self.step()
-
-
-def fenced_rig():
-    """A new era has just begun."""
-    rig, decision = Rig(), Decision()
-    fenced = manifest("lock", disconnect={"policy": "fence", "after": "20s"})
-    rig.service = start.apply(rig.view, fenced, decision, rig.moment)
-    rig.commit(decision)
-    rig.sessions.fencing.old_leases_end = 0
-    return rig
-
-
-def add_fenced_task(rig):
-    rig.add_task()
-    (task,) = rig.view.all(Task).values()
-    rig.put(replace(task, spec=replace(task.spec, service="lock")))
-    return task.metadata.uid
 
 
 def run(rig, seconds):

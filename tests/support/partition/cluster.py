@@ -87,12 +87,3 @@ def started(*witnesses):
     for witness in witnesses:
         witness.wait_status(health="healthy", ready=1)
     return [witness.wait_running() for witness in witnesses]
-
-
-def metric(cluster, name, service):
-    [line] = [
-        line
-        for line in cluster.http.get("/metrics").text.splitlines()
-        if line.startswith(f"{name}{{") and f'service="{service}"' in line
-    ]
-    return float(line.split()[-1])

@@ -1,8 +1,11 @@
 import asyncio
 import json
 import subprocess
+import threading
+from contextlib import contextmanager, suppress
 
 import pytest
+from structlog.testing import capture_logs
 
 from covey.api.main import run_api
 from covey.api.server.listener import check_protection
@@ -12,8 +15,30 @@ from covey.cli.output import status
 from covey.client import Client, Unavailable
 from covey.schemas import CoveyError
 from tests.support.api.server import TOKEN
-from tests.support.api.tokens import api_in_thread
 from tests.support.objects import document
+
+
+@contextmanager
+def api_in_thread(settings):
+    """It gives its log, which would otherwise mix with what a command prints."""
+    listening, running = threading.Event(), []
+
+    async def serve():
+        running.append(task := asyncio.create_task(run_api(settings)))
+        await asyncio.sleep(0)  # It listens before its first await.
+        listening.set()
+        with suppress(asyncio.CancelledError):
+            await task
+
+    thread = threading.Thread(target=lambda: asyncio.run(serve()))
+    with capture_logs() as log:
+        thread.start()
+        assert listening.wait(60)
+        try:
+            yield log
+        finally:
+            running[0].get_loop().call_soon_threadsafe(running[0].cancel)
+            thread.join(60)
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,18 @@
 import pytest
 
 from covey.api.discovery.traefik.config import configuration
-from tests.support.objects import endpoints
+from covey.schemas import Metadata
+from covey.schemas.api.endpoints import Address, Endpoints
+
+
+def endpoints(*tags, service="shop", namespace="default", name="web", ports=(), host="127.0.0.1"):
+    return Endpoints(
+        metadata=Metadata(name=name, namespace=namespace),
+        service=service,
+        tags=tags,
+        addresses=tuple(Address(host=host, port=p, task=f"task-{p}", node="node-1") for p in ports),
+    )
+
 
 ON = "traefik.enable=true"
 ROUTER = "traefik.http.routers.r"

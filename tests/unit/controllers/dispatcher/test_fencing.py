@@ -1,11 +1,31 @@
 """The dispatcher's part in fencing, when the store may have forgotten a lease."""
 
+from dataclasses import replace
+
 from covey.controllers import Decision
 from covey.controllers.domain import nodes
+from covey.controllers.domain.rollouts import start
 from covey.schemas import Node, Task, TaskState
 from covey.schemas.protocol import Report
-from tests.support.controllers.dispatcher import Agent, Rig, add_fenced_task, fenced_rig, run
-from tests.support.objects import node
+from tests.support.controllers.dispatcher import Agent, Rig, run
+from tests.support.objects import manifest, node
+
+
+def fenced_rig():
+    """A new era has just begun."""
+    rig, decision = Rig(), Decision()
+    fenced = manifest("lock", disconnect={"policy": "fence", "after": "20s"})
+    rig.service = start.apply(rig.view, fenced, decision, rig.moment)
+    rig.commit(decision)
+    rig.sessions.fencing.old_leases_end = 0
+    return rig
+
+
+def add_fenced_task(rig):
+    rig.add_task()
+    (task,) = rig.view.all(Task).values()
+    rig.put(replace(task, spec=replace(task.spec, service="lock")))
+    return task.metadata.uid
 
 
 def test_in_a_new_era_a_fenced_task_waits_out_a_node_that_has_not_reported():
