@@ -123,3 +123,16 @@ set_up() {
     ensure_servers
     ensure_venv
 }
+
+# Whether pytest's arguments name paths, all in tests/unit. Those tests need no server.
+only_unit_tests() {
+    local argument named=false
+    for argument in "$@"; do
+        argument=${argument#"$root"/}
+        case ${argument#./} in
+        tests/unit | tests/unit/*) named=true ;;
+        *) [ ! -e "${argument%%::*}" ] || return 1 ;;
+        esac
+    done
+    $named
+}

@@ -1,5 +1,6 @@
 """What the scripts' set-up would install, with stand-ins for the system's package managers."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -52,3 +53,25 @@ def test_a_machine_that_cannot_install_is_told_what_to_run(present):
     result = ensure_servers(present)
     assert result.returncode == 1
     assert "redis-server nats-server" in result.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "wants_servers"),
+    [
+        ("tests/unit", False),
+        ("-x ./tests/unit/ -n 0 -k scheduler", False),
+        ("tests/unit/test_a.py::test_b", False),
+        ("", True),
+        ("-k unit", True),
+        ("tests", True),
+        ("tests/unit tests/e2e::test_a", True),
+    ],
+)
+def test_the_unit_tests_alone_run_without_a_look_for_servers(tmp_path, arguments, wants_servers):
+    for folder in ("scripts", "tests/unit", "tests/e2e"):
+        (tmp_path / folder).mkdir(parents=True)
+    stand_ins = "ensure_servers() { echo servers; }; ensure_venv() { :; }; exec() { echo $1; }"
+    (tmp_path / "scripts/setup.sh").write_text(SETUP.read_text() + stand_ins)
+    script = shutil.copy(ROOT / "scripts/test", tmp_path / "scripts")
+    printed = subprocess.check_output([script, *arguments.split()], text=True)
+    assert printed.split() == ["servers"] * wants_servers + ["pytest"]
