@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from covey.cli.wait.last_lines import likely_cause
-from tests.support.world import World
+from tests.support.controllers.world import World
 
 
 def assert_cause_is_the_task_in_the_reason(world, version):
