@@ -37,7 +37,7 @@ def parse_kind(word: str, also: tuple[str, ...] = ()) -> Kind:
 
 def object_label(kind: str, namespace: str | None, name: str) -> str:
     """Such as `secret shop/key`. A service goes by its name alone."""
-    label = service_label(namespace, name) if namespace else name
+    label = service_label(namespace, name)
     return label if kind == "Service" else f"{kind.lower()} {label}"
 
 

@@ -137,9 +137,7 @@ def _run(arguments: list[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return Exit.BROKEN_PIPE
     except Exception as error:
-        from covey.schemas import (
-            CoveyError,  # It brings pydantic, which `covey status` does without.
-        )
+        from covey.schemas import CoveyError  # It brings pydantic, so only when needed.
 
         if not isinstance(error, CoveyError):
             raise

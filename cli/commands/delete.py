@@ -68,7 +68,7 @@ async def delete(
             node = await client.delete(Node, name)
             say(f"{name}: deleted. Its agent cannot rejoin until its directory is deleted.")
             await say_volumes_stranded(client, name)
-            waits = [NodeWait(client, node, deadline).until_given_up]
+            waits = [NodeWait(client, node, deadline).until_vacated]
         else:
             gone = await client.delete(wanted, name, namespace=namespace)
             say(f"{object_label(wanted.__name__, gone.metadata.namespace, name)}: deleted")

@@ -24,6 +24,7 @@ from covey.schemas.objects.region import Region
 region = App(name="region")
 
 _TOKEN_VARIABLE = "COVEY_PEER_TOKEN"
+_OWN_API = "the API in use is {}'s own; choose the other region with --region"
 _CONTACT_SECONDS = 5
 _POLL_SECONDS = 0.1
 
@@ -58,9 +59,7 @@ async def add(
     async with connect(region) as here:
         ours = await here.invitation()
         if ours.name == name:
-            raise CoveyError(
-                f"the API in use is {name}'s own; choose the other region with --region"
-            )
+            raise CoveyError(_OWN_API.format(name))
         if target is None:
             raise CoveyError(
                 f"the client file has no region {quoted(name)}; "
@@ -101,9 +100,7 @@ async def remove(
     async with connect(region) as here:
         own = (await here.status()).region
         if own == name:
-            raise CoveyError(
-                f"the API in use is {name}'s own; choose the other region with --region"
-            )
+            raise CoveyError(_OWN_API.format(name))
         removed_here = await _remove(here, name, force)
     try:
         with _errors_of(name, url):

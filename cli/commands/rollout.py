@@ -72,9 +72,9 @@ async def status(
 async def _status(target: WaitTarget, detach: bool) -> tuple[Exit, object]:
     """The exit code, and what it is about as data."""
     client, namespace, service = target.client, target.namespace, target.name
-    if spanning := await current_rollout(client, namespace, service):
-        following = MultiregionWait(target, spanning, detached=detach)
-        return await run_waits([following.until_deployed]), to_data(following.rollout)
+    if across_regions := await current_rollout(client, namespace, service):
+        regional = MultiregionWait(target, across_regions, detached=detach)
+        return await run_waits([regional.until_deployed]), to_data(regional.rollout)
     found = await client.get(Service, service, namespace=namespace)
     name = requested_deployment(
         found, await client.list(Deployment, namespace=namespace, service=service)

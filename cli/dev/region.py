@@ -37,6 +37,7 @@ class DevRegion:
         self._redis = RedisServer(redis_program, home / "redis", own.redis_port, own.redis_password)
         passwords = {user: getattr(own, f"{user}_password") for user in USERS}
         self._nats = NatsServer(nats_program, home / "nats", own.nats_port, name, passwords)
+        self._servers = {"redis": self._redis, "nats": self._nats}
         self.url = f"http://{LOOPBACK}:{own.api_port}"
         self.probe = ApiProbe(self.url, own.token)
         node_names = [f"node-{number + 1}" for number in range(options.nodes)]
@@ -45,11 +46,11 @@ class DevRegion:
 
     def start_servers(self) -> None:
         environment = child_environment(os.environ)
-        for name, server in (("redis", self._redis), ("nats", self._nats)):
+        for name, server in self._servers.items():
             self._start(name, server.configure(), environment, server.directory)
 
     def unready_servers(self) -> Iterator[str]:
-        for name, server in (("redis", self._redis), ("nats", self._nats)):
+        for name, server in self._servers.items():
             if not server.answers():
                 yield name
 

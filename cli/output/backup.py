@@ -42,7 +42,7 @@ def after_restore(
     yield "  Nodes report the volumes that they hold, so each replica gets its data back."
     for kind, what in _RESTORED_KINDS.items():
         found = (each.metadata for each in objects if isinstance(each, kind))
-        if names := sorted(service_label(m.namespace or "default", m.name) for m in found):
+        if names := sorted(service_label(m.namespace, m.name) for m in found):
             yield f"  {what}: {some_of(names)}."
     yield from _tokens(disabled)
     needed = {obj.spec.key for obj in objects if isinstance(obj, ContentRevision) and obj.spec.key}

@@ -32,7 +32,7 @@ def event_line(event: Event) -> str:
         )
     _, kind, verb = event.type.split(".")
     namespace, _, name = (event.subject or "").rpartition("/")
-    label = service_label(namespace, name) if namespace else name
+    label = service_label(namespace, name)
     summary = ""
     if verb != "deleted" and not event.truncated:
         obj = object_of(event, parse_kind(kind))

@@ -54,7 +54,8 @@ def last_contact(last_heard: datetime | None, problem: str | None = None) -> str
 
 
 def service_label(namespace: str | None, name: str) -> str:
-    return name if namespace == "default" else f"{namespace}/{name}"
+    """Just the name, in the default namespace or in none."""
+    return name if namespace in ("default", "", None) else f"{namespace}/{name}"
 
 
 def no_leader(controller: str) -> str:

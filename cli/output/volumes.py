@@ -58,14 +58,15 @@ def _with_nodes(volumes: Mapping[str, str]) -> str:
     return some_of([f"{name} on {node}" for name, node in volumes.items()])
 
 
-def has_volumes(task: Task) -> bool:
-    return bool(task.placement and task.placement.volumes)
+def is_pinned(task: Task) -> bool:
+    """Whether a drain has yet to stop it, and cannot move it away from its volumes."""
+    return bool(task.placement and task.placement.volumes) and task.wanted and not task.staged
 
 
 async def say_pinned_tasks(client: Client, node: str) -> None:
     """For before a drain: the tasks that it will stop, and that nothing can replace."""
     tasks = await client.list(Task, node=node, finished=False)
-    if pinned := [task for task in tasks if has_volumes(task) and task.wanted and not task.staged]:
+    if pinned := list(filter(is_pinned, tasks)):
         say(
             f"{node}: these tasks have their volumes here, so they will stop and cannot move. "
             f"They start again after `covey node uncordon {node}`."

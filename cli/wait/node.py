@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from covey.cli.output.text import counted, say, service_label, some_of
-from covey.cli.output.volumes import has_volumes
+from covey.cli.output.volumes import is_pinned
 from covey.cli.wait import loop
 from covey.cli.wait.loop import Deadline, Failed, Pending, Progress, Result, Succeeded, WaitFailed
 from covey.client import Client, NotFound
@@ -98,7 +98,7 @@ class NodeWait:
         if names := [volume.metadata.name for volume in volumes if volume.spec.node == self._name]:
             say(f"Its volumes stay there, and their replicas wait for the node: {some_of(names)}")
 
-    async def until_given_up(self) -> None:
+    async def until_vacated(self) -> None:
         """Until every task of the deleted node is finished."""
 
         async def read(last: NodeTasks | None, hold: float) -> NodeTasks:
@@ -141,7 +141,7 @@ class NodeWait:
         return [Blocker(task, surge, await self._parallelism(task)) for task, surge in first]
 
     async def _parallelism(self, task: Task) -> int | None:
-        if task.wanted and task.spec.slot and has_volumes(task) and not task.staged:
+        if task.spec.slot and is_pinned(task):
             namespace = task.metadata.namespace or ""
             with suppress(NotFound):
                 service = await self._client.get(Service, task.spec.service, namespace=namespace)
