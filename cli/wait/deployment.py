@@ -129,7 +129,12 @@ class DeploymentWait:
             hold = hold if self._stalled else min(hold, loop.LINE_SECONDS)
             deployment = await target.changed(last.deployment, hold)
         self.seen[name] = deployment
-        return Deploying(deployment, await target.service())
+        try:
+            return Deploying(deployment, await target.service())
+        except Unavailable:
+            if last and deployment.status.state.finished:  # An outage cannot change that outcome.
+                return Deploying(deployment, last.service)
+            raise
 
     @property
     def _stalled(self) -> bool:
