@@ -38,7 +38,40 @@ async def propose_again(context: ApiContext, key: str, *, undo: bool, to: int | 
             f"version numbers are per region, so a version of {federation.metadata.name} can be "
             f"chosen only with --only-region {here}"
         )
-    return _deployment_name(await _propose_again(context, federation, undo=undo))
+    choose = _to_undo_to if undo else _to_restart
+    manifest = choose(federation)
+    adopt = federation.plan.adopt and in_progress(federation, here)  # It may have yet to take over.
+    if here not in listed_regions(manifest):
+        raise NotAllowed(
+            f"that leaves {here} out; ask one of {', '.join(listed_regions(manifest))}"
+        )
+    checks = await precheck_regions(context, {key: manifest}, adopt=adopt)
+    # Regions that were skipped stay so while they are unreachable.
+    checks.skip = federation.ledger.requests.skipped.intersection(checks.unreachable)
+    checks.require_consent([manifest])
+    if not undo:
+        _refuse_if_diverged(federation, checks)
+
+    def decide(view: View, decision: Decision, moment: Moment) -> Federation:
+        known = checks.known(view, key)
+        if known is None or known.plan.id != federation.plan.id or choose(known) != manifest:
+            raise NotAllowed(f"the rollout of {manifest.metadata.name} has moved on; look again")
+        checks.require_reach(view, key, manifest)
+        proposed = plans.propose(
+            known,
+            key,
+            manifest,
+            here,
+            moment,
+            skip=checks.skip,
+            undo=undo,
+            restart=not undo,
+            adopt=adopt,
+            reach=caller().grant.regions,
+        )
+        return plans.store_federation(view, proposed, here, decision, moment)
+
+    return _deployment_name(await context.write(decide))
 
 
 def request(
@@ -70,8 +103,9 @@ def request(
 
 
 async def precheck_deletion(context: ApiContext, key: str) -> Prechecks:
-    everywhere = federation_of(await context.fresh(), key, context.region)
-    return await precheck_regions(context, {key: None} if everywhere else {})
+    if federation_of(await context.fresh(), key, context.region):
+        return await precheck_regions(context, {key: None})
+    return Prechecks(context.region)
 
 
 def propose_deletion(
@@ -80,7 +114,7 @@ def propose_deletion(
     """Have every region delete it. Returns the service if it is only planned here, not stored."""
     if (federation := federation_of(view, key, here)) is None:
         return None
-    checks.require_reach(view, key, None, here)
+    checks.require_reach(view, key, None)
     known, reach = checks.known(view, key), caller().grant.regions
     proposed = plans.propose(known, key, None, here, moment, reach=reach)
     plans.store_federation(view, proposed, here, decision, moment)
@@ -134,44 +168,6 @@ def _check_local(federation: Federation | None, only: str | None, here: str) -> 
             f"the rollout of {federation.metadata.name} across regions is under way, so that "
             f"cannot be done in {here} alone; let it end, or abort it, first"
         )
-
-
-async def _propose_again(context: ApiContext, federation: Federation, *, undo: bool) -> Federation:
-    here, key = context.region, federation.metadata.key
-    choose = _to_undo_to if undo else _to_restart
-    manifest = choose(federation)
-    adopt = federation.plan.adopt and in_progress(federation, here)  # It may have yet to take over.
-    if here not in listed_regions(manifest):
-        raise NotAllowed(
-            f"that leaves {here} out; ask one of {', '.join(listed_regions(manifest))}"
-        )
-    checks = await precheck_regions(context, {key: manifest}, adopt=adopt)
-    # Regions that were skipped stay so while they are unreachable.
-    skip = federation.ledger.requests.skipped.intersection(checks.unreachable)
-    checks.require_consent([manifest], skip)
-    if not undo:
-        _refuse_if_diverged(federation, checks)
-
-    def decide(view: View, decision: Decision, moment: Moment) -> Federation:
-        known = checks.known(view, key)
-        if known is None or known.plan.id != federation.plan.id or choose(known) != manifest:
-            raise NotAllowed(f"the rollout of {manifest.metadata.name} has moved on; look again")
-        checks.require_reach(view, key, manifest, here)
-        proposed = plans.propose(
-            known,
-            key,
-            manifest,
-            here,
-            moment,
-            skip=skip,
-            undo=undo,
-            restart=not undo,
-            adopt=adopt,
-            reach=caller().grant.regions,
-        )
-        return plans.store_federation(view, proposed, here, decision, moment)
-
-    return await context.write(decide)
 
 
 def _to_undo_to(federation: Federation) -> Manifest:

@@ -2,11 +2,9 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Self
 
 from covey.api.auth.caller import caller
-from covey.api.context import ApiContext
-from covey.api.multiregion.peers import Prechecks, check_names, precheck_regions
+from covey.api.multiregion.peers import Prechecks, check_names
 from covey.api.multiregion.precheck import evaluate
 from covey.api.multiregion.state import (
     as_written,
@@ -39,80 +37,63 @@ def admit_across(
     return [as_written(view, m, here) if isinstance(m, Manifest) else m for m in manifests]
 
 
-class MultiregionApply(NamedTuple):
-    checks: Prechecks
-    skip: Collection[str]
-    adopt: bool
-    here: str
-
-    @classmethod
-    async def agreed(
-        cls, context: ApiContext, manifests: Sequence[Manifest], skip: Collection[str], adopt: bool
-    ) -> Self:
-        """Raises unless every region that is not skipped accepts every manifest."""
-        wanted = {manifest.metadata.key: manifest for manifest in manifests}
-        checks = await precheck_regions(context, wanted, skip, adopt=adopt)
-        checks.require_consent(manifests, skip)
-        return cls(checks, skip, adopt, context.region)
-
-    def apply(self, view: View, manifest: Manifest, decision: Decision, moment: Moment) -> Applied:
-        checks, skip, adopt, here = self
-        key = manifest.metadata.key
-        stored, before = view.get(Federation, key), view.get(Service, key)
-        answers = checks.answers[key]
-        if here not in skip:  # This region may have changed while the others were asked.
-            answers = answers | {
-                here: evaluate(view, here, moment, PrecheckItem(key=key, manifest=manifest))
-            }
-            if problem := answers[here].problem:
-                raise NotAllowed(f"{here} refuses {manifest.metadata.name}: {problem}")
-        if before:
-            decision.guard(before, "metadata")
-        known = checks.known(view, key)
-        checks.require_reach(view, key, manifest, here)
-        refuse_if_foreign(known, here, adopt=adopt)
-        adopting = any(answer.adopted for answer in answers.values())
-        drifted = any(answer.would_change for answer in answers.values())
-        # A rollout that may not take over is no substitute for one that may.
-        enough = known and (known.plan.adopt or not adopting)
-        proposed = _already_planned(known, manifest, skip, drifted) if known and enough else None
-        if proposed:
-            outcome = Outcome.UNCHANGED
-        else:
-            exists = before or adopting or (known and known.plan.manifest)
-            outcome = Outcome.UPDATED if exists else Outcome.CREATED
-            proposed = plans.propose(
-                known,
-                key,
-                manifest,
-                here,
-                moment,
-                skip=skip,
-                adopt=adopt,
-                adopted=checks.adopted(key),
-                reach=caller().grant.regions,
-            )
-        if stored is None or (stored.plan.id, stored.ledger.requests) != (
-            proposed.plan.id,
-            proposed.ledger.requests,
-        ):
-            plans.store_federation(view, proposed, here, decision, moment)
-
-        written = (change.new for change in reversed(decision.changes))
-        service = next(
-            (s for s in written if isinstance(s, Service) and s.metadata.key == key), before
+def apply_across(
+    view: View, manifest: Manifest, checks: Prechecks, decision: Decision, moment: Moment
+) -> Applied:
+    """The regions have consented, in `checks`."""
+    here, skip, adopt = checks.here, checks.skip, checks.adopt
+    key = manifest.metadata.key
+    stored, before = view.get(Federation, key), view.get(Service, key)
+    answers = checks.answers[key]
+    if here not in skip:  # This region may have changed while the others were asked.
+        answers = answers | {
+            here: evaluate(view, here, moment, PrecheckItem(key=key, manifest=manifest))
+        }
+        if problem := answers[here].problem:
+            raise NotAllowed(f"{here} refuses {manifest.metadata.name}: {problem}")
+    if before:
+        decision.guard(before, "metadata")
+    known = checks.known(view, key)
+    checks.require_reach(view, key, manifest)
+    refuse_if_foreign(known, here, adopt=adopt)
+    adopting = any(answer.adopted for answer in answers.values())
+    drifted = any(answer.would_change for answer in answers.values())
+    # A rollout that may not take over is no substitute for one that may.
+    enough = known and (known.plan.adopt or not adopting)
+    proposed = _already_planned(known, manifest, skip, drifted) if known and enough else None
+    if proposed:
+        outcome = Outcome.UNCHANGED
+    else:
+        exists = before or adopting or (known and known.plan.manifest)
+        outcome = Outcome.UPDATED if exists else Outcome.CREATED
+        proposed = plans.propose(
+            known,
+            key,
+            manifest,
+            here,
+            moment,
+            skip=skip,
+            adopt=adopt,
+            adopted=checks.adopted(key),
+            reach=caller().grant.regions,
         )
-        return Applied(
-            name=manifest.metadata.name,
-            namespace=manifest.metadata.namespace,
-            uid=service.metadata.uid if service else "",
-            outcome=outcome,
-            generation=(service and service.metadata.generation) or 0,
-            version=service.rollout.version if service else 1,
-            retrying=bool(before and service and service.rollout.retries > before.rollout.retries),
-            rollout=proposed.plan.id,
-            volumes=volumes_changed(view, before, planned_service(proposed, here, before)),
-        )
+    same_plan = stored and stored.plan.id == proposed.plan.id
+    if not (stored and same_plan and stored.ledger.requests == proposed.ledger.requests):
+        plans.store_federation(view, proposed, here, decision, moment)
+
+    written = (change.new for change in reversed(decision.changes))
+    service = next((s for s in written if isinstance(s, Service) and s.metadata.key == key), before)
+    return Applied(
+        name=manifest.metadata.name,
+        namespace=manifest.metadata.namespace,
+        uid=service.metadata.uid if service else "",
+        outcome=outcome,
+        generation=(service and service.metadata.generation) or 0,
+        version=service.rollout.version if service else 1,
+        retrying=bool(before and service and service.rollout.retries > before.rollout.retries),
+        rollout=proposed.plan.id,
+        volumes=volumes_changed(view, before, planned_service(proposed, here, before)),
+    )
 
 
 def _already_planned(
@@ -144,13 +125,9 @@ def _refuse_if_awaited(view: View, manifest: Manifest, here: str) -> None:
     """A rollout that has yet to reach this region would overwrite a manifest of its own."""
     key = manifest.metadata.key
     federation, service = federation_of(view, key, here), view.get(Service, key)
-    untouched = not (service and service.rollout.region)
-    if (
-        federation
-        and untouched
-        and here in federation.plan.regions
-        and in_progress(federation, here)
-    ):
+    if not federation or (service and service.rollout.region):
+        return
+    if here in federation.plan.regions and in_progress(federation, here):
         raise NotAllowed(
             f"{manifest.metadata.name} is being rolled out across regions, "
             "and this manifest has no multiregion; let that rollout end, or abort it, first"

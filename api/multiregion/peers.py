@@ -26,9 +26,16 @@ _OPTIONAL_SECONDS = 2
 _MOST_ITEMS = 100
 _MOST_REFUSALS = 20
 
+ItemsByRegion = dict[str, list[PrecheckItem]]
+
 
 @dataclass
 class Prechecks:
+    """What the regions said of a change that is asked for in the region `here`."""
+
+    here: str
+    skip: Collection[str] = ()
+    adopt: bool = False
     answers: dict[str, dict[str, PrecheckResult]] = field(
         default_factory=dict[str, dict[str, PrecheckResult]]
     )
@@ -46,20 +53,21 @@ class Prechecks:
         answers = self.answers.get(key, {}).values()
         return [each.known for each in answers if each.adopted and each.known]
 
-    def require_reach(self, view: View, key: str, manifest: Manifest | None, here: str) -> None:
+    def require_reach(self, view: View, key: str, manifest: Manifest | None) -> None:
         """A plan changes the regions that it lists, and those that it takes the service from."""
         losing = map(members, [self.known(view, key), *self.adopted(key)])
-        caller().require_reaching(set(listed_regions(manifest)).union(*losing), here)
+        caller().require_reaching(set(listed_regions(manifest)).union(*losing), self.here)
 
-    def require_consent(self, manifests: Sequence[Manifest], skip: Collection[str]) -> None:
+    def require_consent(self, manifests: Sequence[Manifest]) -> None:
+        """Raise unless every region that is not skipped accepts every manifest."""
         refusals: dict[str, str] = {}
         may_skip = True
         for manifest in manifests:
             for name in listed_regions(manifest):
                 answer = self.answers.get(manifest.metadata.key, {}).get(name)
-                if answer is None and name not in skip:
+                if answer is None and name not in self.skip:
                     refusals[f"{name} cannot be reached: {self.unreachable[name]}"] = name
-                elif answer and answer.problem and (answer.forbidden or name not in skip):
+                elif answer and answer.problem and (answer.forbidden or name not in self.skip):
                     refusals[f"{name} refuses {manifest.metadata.name}: {answer.problem}"] = name
                     may_skip = may_skip and not answer.forbidden
         if refusals:
@@ -115,10 +123,8 @@ async def precheck_regions(
     adopt: bool = False,
 ) -> Prechecks:
     """Have the listed regions check each manifest. Others that had a part say what they know."""
-    if not wanted:
-        return Prechecks()
     view = await context.fresh()
-    items: dict[str, list[PrecheckItem]] = {}
+    items: ItemsByRegion = {}
     for key, manifest in wanted.items():
         stored, names = view.get(Federation, key), listed_regions(manifest)
         caller().require_reaching({*names, *members(stored)}, context.region)
@@ -126,13 +132,15 @@ async def precheck_regions(
             shown = manifest if name in names else None
             item = PrecheckItem(key=key, manifest=shown, skipped=name in skip, adopt=adopt)
             items.setdefault(name, []).append(item)
-    return await ask(context, items)
+    checks = Prechecks(context.region, skip, adopt)
+    await ask(context, items, checks)
+    return checks
 
 
 async def ask(
-    context: ApiContext, items: Mapping[str, Sequence[PrecheckItem]], *, plan: bool = False
-) -> Prechecks:
-    found = Prechecks()
+    context: ApiContext, items: ItemsByRegion, found: Prechecks, *, plan: bool = False
+) -> None:
+    """Add each region's answers to `found`."""
 
     async def collect(name: str) -> None:
         try:
@@ -147,7 +155,6 @@ async def ask(
 
     await context.drop_old_peers()
     await asyncio.gather(*map(collect, items))
-    return found
 
 
 async def _ask_one(

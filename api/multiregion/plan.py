@@ -7,7 +7,7 @@ from dataclasses import replace
 from covey.api.apply.services import plan_services
 from covey.api.context import ApiContext
 from covey.api.multiregion.apply import refuse_if_foreign
-from covey.api.multiregion.peers import Prechecks, ask, precheck_regions
+from covey.api.multiregion.peers import ItemsByRegion, Prechecks, ask, precheck_regions
 from covey.api.multiregion.state import contact_with, listed_regions
 from covey.bus.cache.view import View
 from covey.controllers.domain.regions.coordination import members
@@ -27,7 +27,7 @@ async def plan_across(
     )
     view = await context.fresh()
     return [
-        replace(own, regions=_rows(view, manifest, own, checks, skip, context.region))
+        replace(own, regions=_rows(view, manifest, own, checks))
         if manifest.spec.multiregion
         else own
         for manifest, own in zip(manifests, plans, strict=True)
@@ -42,32 +42,24 @@ async def _ask_others(
         context, {each.metadata.key: each for each in manifests}, skip, adopt=adopt
     )
     if any(answer.forbidden for each in checks.answers.values() for answer in each.values()):
-        checks.require_consent(manifests, skip)  # A row would advise skipping, which cannot help.
+        checks.require_consent(manifests)  # A row would advise skipping, which cannot help.
     view = await context.fresh()
+    items: ItemsByRegion = {}
     for manifest in manifests:
-        checks.require_reach(view, manifest.metadata.key, manifest, context.region)
-        refuse_if_foreign(checks.known(view, manifest.metadata.key), context.region, adopt=adopt)
-    items: dict[str, list[PrecheckItem]] = {}
-    for manifest in manifests:
-        for name in set(listed_regions(manifest)).difference(
-            skip, checks.unreachable, [context.region]
-        ):
-            item = PrecheckItem(key=manifest.metadata.key, manifest=manifest, adopt=adopt)
-            items.setdefault(name, []).append(item)
-    planned = await ask(context, items, plan=True)
-    checks.unreachable |= planned.unreachable
-    for key, answers in planned.answers.items():
-        checks.answers[key] |= answers
+        key = manifest.metadata.key
+        checks.require_reach(view, key, manifest)
+        refuse_if_foreign(checks.known(view, key), context.region, adopt=adopt)
+        for name in set(listed_regions(manifest)) - {*skip, *checks.unreachable, context.region}:
+            items.setdefault(name, []).append(PrecheckItem(key=key, manifest=manifest, adopt=adopt))
+    await ask(context, items, checks, plan=True)
     return checks
 
 
-def _rows(
-    view: View, manifest: Manifest, own: Plan, checks: Prechecks, skip: Collection[str], here: str
-) -> tuple[RegionPlan, ...]:
-    key, names = manifest.metadata.key, listed_regions(manifest)
+def _rows(view: View, manifest: Manifest, own: Plan, checks: Prechecks) -> tuple[RegionPlan, ...]:
+    key, names, here = manifest.metadata.key, listed_regions(manifest), checks.here
 
     def row(name: str) -> RegionPlan:
-        if name in skip:
+        if name in checks.skip:
             return RegionPlan(region=name, skipped=True)
         if name in checks.unreachable:
             return RegionPlan(

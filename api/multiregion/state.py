@@ -31,21 +31,20 @@ def federation_of(view: View, key: str, here: str) -> Federation | None:
     if here not in federation.plan.regions:
         return None
     # The rollout has not reached this region's service, and may have ended before it could.
-    ours, in_force = (
-        view.get(Deployment, deployment_key(federation)),
-        current_deployment(view, service),
-    )
+    ours = view.get(Deployment, deployment_key(federation))
+    in_force = current_deployment(view, service)
     made, other = ours and ours.metadata.created_at, in_force.metadata.created_at
     is_newest = made and other and made > other
     return federation if is_newest or in_progress(federation, here) else None
 
 
+def unfinished_here(federation: Federation, here: str) -> bool:
+    return here in federation.plan.regions and not coordination.state_of(federation, here).finished
+
+
 def in_progress(federation: Federation, here: str) -> bool:
     """Whether the rollout is under way, if only in this region after it was skipped."""
-    catching_up = (
-        here in federation.plan.regions and not coordination.state_of(federation, here).finished
-    )
-    return under_way(federation) or catching_up
+    return under_way(federation) or unfinished_here(federation, here)
 
 
 def as_written(view: View, manifest: Manifest, here: str) -> Manifest:

@@ -17,7 +17,8 @@ from covey.api.apply.services import apply_service, is_federated, plan_services
 from covey.api.auth.access import requires
 from covey.api.auth.caller import caller
 from covey.api.context import ApiContext
-from covey.api.multiregion.apply import MultiregionApply, admit_across
+from covey.api.multiregion.apply import admit_across, apply_across
+from covey.api.multiregion.peers import precheck_regions
 from covey.api.multiregion.plan import plan_across
 from covey.api.multiregion.state import planned_service
 from covey.api.read.objects import object_response
@@ -129,16 +130,18 @@ async def _apply(
         message = f"ifGeneration goes with exactly one manifest, not {len(manifests)}"
         raise InvalidManifest([Problem(path="items", message=message)])
     manifests = await _admitted(context, manifests, query)
-    across = None
+    checks = None
     if spanning := [m for m in manifests if isinstance(m, Manifest) and m.spec.multiregion]:
-        across = await MultiregionApply.agreed(context, spanning, query.skip_regions, query.adopt)
+        wanted = {manifest.metadata.key: manifest for manifest in spanning}
+        checks = await precheck_regions(context, wanted, query.skip_regions, adopt=query.adopt)
+        checks.require_consent(spanning)
 
     def decide(view: View, decision: Decision, moment: Moment) -> tuple[Applied, ...]:
         def apply_one(manifest: AnyManifest) -> Applied:
             if not isinstance(manifest, Manifest):
                 return apply_object(view, manifest, decision, moment)
-            if across and manifest.spec.multiregion:
-                return across.apply(view, manifest, decision, moment)
+            if checks and manifest.spec.multiregion:
+                return apply_across(view, manifest, checks, decision, moment)
             return apply_service(view, manifest, decision, moment)
 
         if query.if_generation is not None:

@@ -51,7 +51,7 @@ async def delete_service(
 ) -> Response:
     """Delete a service, and give it as it last was stored. Its tasks stop afterwards."""
     key, only, here = object_key(namespace, name), query.only_region, context.region
-    checks = Prechecks()
+    checks = Prechecks(here)
     if only is None and is_federated(await context.fresh(), key):
         checks = await multiregion.precheck_deletion(context, key)
 

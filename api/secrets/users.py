@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from covey.api.multiregion.state import unfinished_here
 from covey.bus.cache.view import View
 from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.indexes import DeploymentsByService, TasksByVersion
-from covey.controllers.domain.regions import coordination
 from covey.controllers.domain.rollouts.secret_refresh import why_deferred
 from covey.controllers.domain.secrets import ServicesByContent
 from covey.controllers.domain.services.versions import current_version
@@ -43,11 +43,8 @@ def _holders(view: View, obj: Secret | Config, here: str) -> Iterator[str]:
     for federation in view.all(Federation).values():
         manifest = federation.plan.manifest
         if manifest and manifest.metadata.namespace == namespace:
-            due = (
-                here in federation.plan.regions
-                and not coordination.state_of(federation, here).finished
-            )
-            if due and content in keys_used(manifest.spec.task):
+            used = content in keys_used(manifest.spec.task)
+            if used and unfinished_here(federation, here):
                 yield manifest.metadata.name
 
 
