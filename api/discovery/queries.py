@@ -1,7 +1,5 @@
 """Which endpoints an answer holds."""
 
-from collections.abc import Iterator
-
 from pydantic import Field
 
 from covey.api.auth.caller import caller
@@ -25,9 +23,13 @@ class EndpointsQuery(DiscoveryQuery, ListQuery):
 
 def matching(view: View, query: DiscoveryQuery) -> list[Endpoints]:
     """In order of key, so that the same state always gives the same answer."""
+    covers = caller().grant.covers
     found = (
         endpoints
-        for service in _services(view, query)
+        for service in view.all(Service).values()
+        if covers(service.metadata.namespace)
+        and query.namespace in (None, service.metadata.namespace)
+        and query.service in (None, service.metadata.name)
         for endpoints in endpoints_of(view, service)
         if all(tag in endpoints.tags for tag in query.tag)
     )
@@ -43,15 +45,3 @@ def page_of(view: View, query: EndpointsQuery) -> tuple[list[Endpoints], dict[st
         and all(term.holds(endpoints.metadata.labels) for term in terms)
     }
     return query.page(chosen)
-
-
-def _services(view: View, query: DiscoveryQuery) -> Iterator[Service]:
-    covers = caller().grant.covers
-    for service in view.all(Service).values():
-        namespace, name = service.metadata.namespace, service.metadata.name
-        if (
-            covers(namespace)
-            and query.namespace in (None, namespace)
-            and query.service in (None, name)
-        ):
-            yield service

@@ -5,11 +5,9 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple, Self
 
 from covey.api.context import ApiContext
 from covey.api.read.node_requests import ask_node
-from covey.bus.cache.view import View
 from covey.bus.crypto.keyring import KeyProblem
 from covey.bus.errors import Unavailable
 from covey.bus.store.side_hash import open_value
@@ -27,43 +25,27 @@ _TAILS = (20 * LINES_SHOWN, 500 * LINES_SHOWN)
 """The longer is read when one stream has crowded the other out of the shorter."""
 
 
-class Source(NamedTuple):
-    """All that reading a task's last lines needs of the view, which an `await` outdates."""
-
-    task: Task
-    node: Node | None
-    sidecar: str | None
-    secrets: list[ContentRevision]
-
-    @classmethod
-    def of(cls, view: View, task: Task) -> Self:
-        version = view.all(ServiceVersion)[task.version_key]
-        reason = task.status.reason
-        blamed = (name for name in version.spec.task.sidecars if f"sidecar {name}: " in reason)
-        revisions = (view.get(ContentRevision, name) for name in version.contents.values())
-        secrets = [each for each in revisions if each and each.spec.key]
-        return cls(task, view.get(Node, task.node or ""), next(blamed, None), secrets)
-
-
-async def last_lines(context: ApiContext, source: Source) -> LastLines:
-    task, node = source.task, source.node
-    name, status = task.metadata.name, task.status
-    if not (status.started_at or status.exit_code is not None or source.sidecar):
+async def last_lines(context: ApiContext, task: Task) -> LastLines:
+    """`task` is of the present view, with no `await` since."""
+    view, name, status = context.cache.view, task.metadata.name, task.status
+    version, node = view.all(ServiceVersion)[task.version_key], view.get(Node, task.node or "")
+    blamed = (each for each in version.spec.task.sidecars if f"sidecar {each}: " in status.reason)
+    sidecar = next(blamed, None)
+    if not (status.started_at or status.exit_code is not None or sidecar):
         return LastLines()
+    where = f"The output of {name} is on {task.node}"
     if node is None:
-        return LastLines(
-            output_problem=f"The output of {name} is on {task.node}, which has been deleted."
-        )
+        return LastLines(output_problem=f"{where}, which has been deleted.")
     if node.status.state is NodeState.DOWN:
-        return LastLines(output_problem=f"The output of {name} is on {task.node}, which is down.")
+        return LastLines(output_problem=f"{where}, which is down.")
     page: LogPage | None = None
     secrets: list[bytes] = []
-    problem = f"The output of {name} is on {task.node}, which did not answer in time."
+    problem = f"{where}, which did not answer in time."
     try:
         async with asyncio.timeout(_TIMEOUT_SECONDS):
-            secrets = await _values(context, source.secrets)
+            secrets = await _secrets(context, version)
             for tail in _TAILS:
-                page = await _read(context, source, tail)
+                page = await _read(context, task, sidecar, tail)
                 if len(page.lines) < tail or len({line.stream for line in page.lines}) > 1:
                     break
     except TimeoutError:
@@ -76,7 +58,7 @@ async def last_lines(context: ApiContext, source: Source) -> LastLines:
         stdout=excerpt(_text(page, "stdout"), secrets),
         stderr=excerpt(_text(page, "stderr"), secrets),
         check=excerpt(page.check_output or "", secrets),
-        sidecar=source.sidecar,
+        sidecar=sidecar,
     )
 
 
@@ -86,9 +68,9 @@ def _text(page: LogPage, stream: str) -> str:
     return written.decode(errors="replace")
 
 
-async def _read(context: ApiContext, source: Source, tail: int) -> LogPage:
-    task, node = source.task, source.task.node or ""
-    query = LogQuery(uid=task.metadata.uid, tail=tail, sidecar=source.sidecar)
+async def _read(context: ApiContext, task: Task, sidecar: str | None, tail: int) -> LogPage:
+    node = task.node or ""
+    query = LogQuery(uid=task.metadata.uid, tail=tail, sidecar=sidecar)
     lines: list[LogLine] = []
     while True:
         page = await ask_node(context, node, query, f"asking {node} failed")
@@ -99,12 +81,14 @@ async def _read(context: ApiContext, source: Source, tail: int) -> LogPage:
         query = LogQuery(uid=query.uid, cursor=page.cursor, sidecar=query.sidecar)
 
 
-async def _values(context: ApiContext, secrets: list[ContentRevision]) -> list[bytes]:
+async def _secrets(context: ApiContext, version: ServiceVersion) -> list[bytes]:
+    revisions = [context.cache.view.get(ContentRevision, uid) for uid in version.contents.values()]
     values: list[bytes] = []
-    for revision in secrets:
-        stored = await context.bus.private(revision.value_id)
-        with suppress(KeyProblem):
-            values.append(open_value(revision, stored, context.keyring))
+    for revision in revisions:
+        if revision and revision.spec.key:
+            stored = await context.bus.private(revision.value_id)
+            with suppress(KeyProblem):
+                values.append(open_value(revision, stored, context.keyring))
     return values
 
 

@@ -1,6 +1,6 @@
 """Finding one object, and showing it as users see it."""
 
-from typing import Annotated, NamedTuple, Self, cast
+from typing import Annotated, cast
 
 from fastapi import HTTPException, Query, Response
 from pydantic import Field
@@ -9,7 +9,6 @@ from covey.api.auth.caller import caller
 from covey.api.context import ApiContext
 from covey.api.server.inputs import Parameters
 from covey.api.server.responses import json_response
-from covey.bus.cache.cache import Cache
 from covey.bus.cache.view import View
 from covey.schemas import Deployment, Service
 from covey.schemas.api.core import MAX_WAIT_SECONDS
@@ -45,9 +44,11 @@ def find(view: View, kind: type[S], namespace: str | None, name: str) -> S:
     if namespace:
         message += f" in namespace {namespace}"
     federation = view.get(Federation, object_key(namespace, name)) if kind is Service else None
+    # Generated names all look alike, so only chosen ones are worth suggesting.
+    chosen = kind in RESOURCES and RESOURCES[kind].check_name is not check_generated_name
     if federation and federation.plan.regions:
         message += f" in this region; `covey rollout status {name}` shows it in each of its regions"
-    elif _has_chosen_names(kind) and len(others := view.all(kind)) <= _MOST_TO_COMPARE:
+    elif chosen and len(others := view.all(kind)) <= _MOST_TO_COMPARE:
         covers = caller().grant.covers
         known = [other.metadata for other in others.values() if covers(other.metadata.namespace)]
         if elsewhere := sorted(str(other.namespace) for other in known if other.name == name):
@@ -57,41 +58,25 @@ def find(view: View, kind: type[S], namespace: str | None, name: str) -> S:
     raise HTTPException(404, message)
 
 
-def _has_chosen_names(kind: Kind) -> bool:
-    """Generated names all look alike, so only chosen ones are worth suggesting."""
-    return kind in RESOURCES and RESOURCES[kind].check_name is not check_generated_name
+async def fresh_for(context: ApiContext, kind: Kind) -> tuple[View, frozenset[str]]:
+    """A fresh view and, for services, the controllers that have a leader, which `served` needs."""
+    # Leaders first: the view then holds what each of them wrote in its first pass.
+    leaders = await context.bus.leaders() if kind is Service else frozenset[str]()
+    return await context.fresh(), leaders
 
 
-class ReadView(NamedTuple):
-    """The store as it is now. Never keep one across an `await`."""
-
-    cache: Cache
-    leaders: frozenset[str]
-    region: str
-
-    @classmethod
-    async def of(cls, context: ApiContext, kind: Kind) -> Self:
-        # Leaders first: the view then holds what each of them wrote in its first pass.
-        leaders = await context.bus.leaders() if kind is Service else frozenset[str]()
-        await context.fresh()
-        return cls(context.cache, leaders, context.region)
-
-    @property
-    def view(self) -> View:
-        return self.cache.view
-
-    def served(self, obj: S) -> S:
-        """An object of the view as users see it."""
-        obj = self.cache.with_revision(obj)
-        if isinstance(obj, Service):
-            return cast("S", with_served_status(obj, self.leaders))
-        if isinstance(obj, Deployment):
-            return cast("S", served_deployment(obj, self.region))
-        return obj
+def served(context: ApiContext, obj: S, leaders: frozenset[str]) -> S:
+    """An object of the present view as users see it."""
+    obj = context.cache.with_revision(obj)
+    if isinstance(obj, Service):
+        return cast("S", with_served_status(obj, leaders))
+    if isinstance(obj, Deployment):
+        return cast("S", served_deployment(obj, context.region))
+    return obj
 
 
 async def object_response(
     context: ApiContext, kind: Kind, namespace: str | None, name: str, status: int = 200
 ) -> Response:
-    current = await ReadView.of(context, kind)
-    return json_response(current.served(find(current.view, kind, namespace, name)), status)
+    view, leaders = await fresh_for(context, kind)
+    return json_response(served(context, find(view, kind, namespace, name), leaders), status)

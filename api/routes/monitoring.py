@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from covey.api.auth.access import requires
 from covey.api.metrics import ClusterState
-from covey.api.read.objects import ReadView
+from covey.api.read.objects import fresh_for
 from covey.api.server.inputs import Context
 from covey.schemas import Service
 from covey.schemas.objects.kind_info import Access
@@ -38,8 +38,8 @@ router = APIRouter(default_response_class=PlainTextResponse)
 @requires(Access.READ_ALL)
 async def metrics(context: Context) -> Response:
     """The API process's metrics, and the cluster's, which are built at each scrape."""
-    current = await ReadView.of(context, Service)
-    state = ClusterState.of(context.region, current.view, current.leaders)
+    view, leaders = await fresh_for(context, Service)
+    state = ClusterState.of(context.region, view, leaders)
     text = await asyncio.to_thread(generate_latest, state)  # Many services take a while.
     return Response(
         text + generate_latest(), 200, {"Cache-Control": "no-store"}, CONTENT_TYPE_LATEST

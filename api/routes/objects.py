@@ -8,10 +8,10 @@ from pydantic import AfterValidator
 from covey.api.auth.access import requires
 from covey.api.auth.caller import caller
 from covey.api.read.lists import ListQuery, query_of, select
-from covey.api.read.objects import ReadView, Wait, find, object_response
+from covey.api.read.objects import Wait, find, fresh_for, object_response, served
 from covey.api.secrets.users import refuse_if_in_use
 from covey.api.server.inputs import Context, Name
-from covey.api.server.responses import encoded_list_response, json_response, list_response
+from covey.api.server.responses import encode, json_response, list_response
 from covey.bus.cache.view import View
 from covey.controllers.domain.nodes import remove_node
 from covey.controllers.domain.volumes.slots import remove_volume
@@ -54,13 +54,13 @@ def _add_list(router: APIRouter, resource: Resource) -> None:
 
     @requires(resource.read)
     async def list_objects(context: Context, query: ListQuery) -> Response:
-        current = await ReadView.of(context, kind)
-        items, more = select(current.view, kind, query, caller().grant)
-        position = after_commit(*current.cache.position)
+        view, leaders = await fresh_for(context, kind)
+        items, more = select(view, kind, query, caller().grant)
         if kind is Task:
             texts = map(context.encoded_tasks.of, items)
-            return encoded_list_response(texts, position=position, **more)
-        return list_response(map(current.served, items), position=position, **more)
+        else:
+            texts = (encode(served(context, each, leaders)) for each in items)
+        return list_response(texts, position=after_commit(*context.cache.position), **more)
 
     # FastAPI takes the parameters from the annotation, and they differ by kind.
     list_objects.__annotations__["query"] = Annotated[query_of(resource), Query()]

@@ -14,7 +14,7 @@ from covey.api.multiregion import actions as multiregion
 from covey.api.multiregion.actions import OnlyQuery, require_federation
 from covey.api.multiregion.state import regional_rollout
 from covey.api.read.history import history
-from covey.api.read.objects import ReadView, Wait, find, object_response
+from covey.api.read.objects import Wait, find, fresh_for, object_response
 from covey.api.server.inputs import Context, Name, read_model
 from covey.api.server.openapi import request_body
 from covey.bus.cache.view import View
@@ -156,7 +156,7 @@ async def _act(
 
 
 async def _regional(context: ApiContext, namespace: str, name: str) -> RegionalRollout:
-    cache, leaders, here = await ReadView.of(context, Service)
-    federation = cache.with_revision(require_federation(cache.view, namespace, name, here))
-    watched = "deployment-watcher" in leaders
-    return regional_rollout(cache.view, federation, here, watched=watched)
+    view, leaders = await fresh_for(context, Service)
+    federation = require_federation(view, namespace, name, context.region)
+    federation, watched = context.cache.with_revision(federation), "deployment-watcher" in leaders
+    return regional_rollout(view, federation, context.region, watched=watched)

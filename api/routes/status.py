@@ -2,7 +2,6 @@
 
 import asyncio
 from dataclasses import asdict, replace
-from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Response
@@ -11,10 +10,10 @@ from pydantic import Field
 from covey.api.auth.access import requires
 from covey.api.auth.caller import caller
 from covey.api.context import ApiContext
-from covey.api.read.last_lines import Source, last_lines
-from covey.api.read.objects import ReadView, find
+from covey.api.read.last_lines import last_lines
+from covey.api.read.objects import find, fresh_for, served
 from covey.api.server.inputs import Context, Name, Parameters
-from covey.api.server.responses import list_response
+from covey.api.server.responses import encode, list_response
 from covey.bus.cache.view import View
 from covey.controllers.domain.alarms import alarms, strangers
 from covey.controllers.domain.services.findings import findings
@@ -47,8 +46,7 @@ class WhyQuery(Parameters):
 @requires(Access.READ)
 async def get_status(context: Context, query: Annotated[StatusQuery, Query()]) -> Response:
     """The services, which controllers have a leader, and what is wrong with the nodes."""
-    current = await ReadView.of(context, Service)
-    view, leaders = current.view, current.leaders
+    view, leaders = await fresh_for(context, Service)
     raised = alarms(view)
     if query.service:
         namespace = query.namespace or DEFAULT_NAMESPACE
@@ -61,22 +59,19 @@ async def get_status(context: Context, query: Annotated[StatusQuery, Query()]) -
             if query.namespace in (None, service.metadata.namespace)
             and caller().grant.covers(service.metadata.namespace)
         ]
-    services = list(map(current.served, chosen))
-    controllers = _controllers(leaders)
+    services = [served(context, service, leaders) for service in chosen]
     healthy = (
         leaders.issuperset(CONTROLLER_NAMES)
         and all(service.status.health is Health.HEALTHY for service in services)
         and not any(alarm.unhealthy for alarm in raised)
     )
-    unreachable = [
-        peer for _, peer in sorted(view.all(Region).items()) if not peer.status.reachable
-    ]
+    unreachable = [r for _, r in sorted(view.all(Region).items()) if not r.status.reachable]
     return list_response(
-        services,
+        map(encode, services),
         region=context.region,
         healthy=healthy,
-        controllers=list(map(to_data, controllers)),
-        unreachable=[to_document(current.served(peer)) for peer in unreachable],
+        controllers=list(map(to_data, _controllers(leaders))),
+        unreachable=[to_document(context.cache.with_revision(peer)) for peer in unreachable],
         alarms=list(map(to_data, raised)),
     )
 
@@ -87,28 +82,24 @@ async def explain_service(
     context: Context, namespace: Name, name: Name, query: Annotated[WhyQuery, Query()]
 ) -> Explanation:
     """Why the service is not healthy, with the last lines of the tasks that failed."""
-    current = await ReadView.of(context, Service)
-    view = current.view
+    view, leaders = await fresh_for(context, Service)
     raised = alarms(view)
     if _may_be_forgotten(view, namespace, name):
         cause = next(each.message for each in raised if each.type is AlarmType.OTHER_STORE)
         raise HTTPException(404, f"the store knows no service {quoted(name)}. {cause}")
     service = find(view, Service, namespace, name)
-    explanation = Explanation(
+    status = served(context, service, leaders).status
+    found = findings(view, service, context.bus.now())
+    if query.output:
+        found = await asyncio.gather(*(_with_output(context, namespace, each) for each in found))
+    return Explanation(
         name=name,
         namespace=namespace,
-        status=current.served(service).status,
-        controllers=_controllers(current.leaders),
-        findings=tuple(findings(view, service, context.bus.now())),
+        status=status,
+        controllers=_controllers(leaders),
+        findings=tuple(found),
         alarms=tuple(raised),
     )
-    if query.output:
-        found = explanation.findings
-        tasks = (view.get(Task, object_key(namespace, each.task or "")) for each in found)
-        sources = [task and Source.of(view, task) for task in tasks]
-        told = await asyncio.gather(*map(partial(_with_output, context), found, sources))
-        explanation = replace(explanation, findings=tuple(told))
-    return explanation
 
 
 def _may_be_forgotten(view: View, namespace: str, name: str) -> bool:
@@ -117,10 +108,11 @@ def _may_be_forgotten(view: View, namespace: str, name: str) -> bool:
     return strangers(view).store_lost and not view.get(Service, object_key(namespace, name))
 
 
-async def _with_output(context: ApiContext, finding: Finding, source: Source | None) -> Finding:
+async def _with_output(context: ApiContext, namespace: str, finding: Finding) -> Finding:
     if finding.task is None:
         return finding
-    lines = await last_lines(context, source) if source else LastLines.collected(finding.task)
+    task = context.cache.view.get(Task, object_key(namespace, finding.task))
+    lines = await last_lines(context, task) if task else LastLines.collected(finding.task)
     return replace(finding, **asdict(lines))
 
 

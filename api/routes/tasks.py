@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import AwareDatetime, Field
 
 from covey.api.auth.access import requires
-from covey.api.read.last_lines import Source, last_lines
+from covey.api.read.last_lines import last_lines
 from covey.api.read.node_requests import ask_node, check_sidecar
 from covey.api.read.objects import find
 from covey.api.server.inputs import Context, Name, ObjectName, Parameters
@@ -52,8 +52,7 @@ async def get_logs(
 @requires(Access.READ)
 async def get_last_lines(context: Context, namespace: Name, name: ObjectName) -> LastLines:
     """The end of each stream. If the node does not answer soon, `outputProblem` says so."""
-    view = await context.fresh()
-    return await last_lines(context, Source.of(view, find(view, Task, namespace, name)))
+    return await last_lines(context, find(await context.fresh(), Task, namespace, name))
 
 
 @router.get("/namespaces/{namespace}/tasks/{name}/template")
@@ -61,5 +60,4 @@ async def get_last_lines(context: Context, namespace: Name, name: ObjectName) ->
 async def get_task_template(context: Context, namespace: Name, name: ObjectName) -> TaskTemplate:
     """`spec.task` of the version that the task has."""
     view = await context.fresh()
-    task = find(view, Task, namespace, name)
-    return run_spec(view, task).task
+    return run_spec(view, find(view, Task, namespace, name)).task

@@ -11,7 +11,7 @@ from covey.api.auth.caller import caller
 from covey.api.read.objects import find
 from covey.api.server.inputs import Context, Name, read_model
 from covey.api.server.openapi import request_body
-from covey.api.server.responses import json_response, list_response
+from covey.api.server.responses import encode, json_response, list_response
 from covey.bus.cache.view import View
 from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.runtime.decision import Decision, Moment
@@ -49,7 +49,7 @@ async def whoami(context: Context) -> Identity:
 async def list_tokens(context: Context) -> Response:
     """Expired ones too, until they are revoked."""
     tokens = sorted((await context.fresh()).all(Token).items())
-    return list_response(context.cache.with_revision(token) for _, token in tokens)
+    return list_response(encode(context.cache.with_revision(token)) for _, token in tokens)
 
 
 @router.post("/tokens", openapi_extra=request_body(TokenRequest))

@@ -19,15 +19,11 @@ from covey.schemas.objects.kinds import PARTS, Stored
 
 def json_response(value: object, status: int = 200) -> Response:
     """A stored object as `to_document` gives it, or any other model with all its fields."""
-    return _response(_encode(value), status)
+    return _response(encode(value), status)
 
 
-def list_response(items: Iterable[Stored], **others: object) -> Response:
-    """`items` beside other fields, which are plain JSON data."""
-    return encoded_list_response(map(_encode, items), **others)
-
-
-def encoded_list_response(items: Iterable[bytes], **others: object) -> Response:
+def list_response(items: Iterable[bytes], **others: object) -> Response:
+    """The encoded `items` beside other fields, which are plain JSON data."""
     fields = "".join(f'"{name}":{json.dumps(value)},' for name, value in others.items())
     return _response(b'{%b"items":[%b]}' % (fields.encode(), b",".join(items)))
 
@@ -43,7 +39,7 @@ class EncodedTasks:
     def of(self, task: Stored) -> bytes:
         key = task.metadata.key
         if key not in self._texts:
-            self._texts[key] = _encode(self._cache.with_revision(task))
+            self._texts[key] = encode(self._cache.with_revision(task))
         return self._texts[key]
 
     def _forget(self, changes: list[Change] | None) -> None:
@@ -55,7 +51,7 @@ class EncodedTasks:
                     self._texts.pop(change.obj.metadata.key, None)
 
 
-def _encode(value: object) -> bytes:
+def encode(value: object) -> bytes:
     shape: type = type(value)
     text = adapter(shape).serializer.to_json(
         served_task(value) if isinstance(value, Task) else value
