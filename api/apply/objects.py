@@ -2,41 +2,47 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from covey.bus.cache.view import View
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.schemas import Metadata
+from covey.schemas import ManifestMetadata, Metadata
 from covey.schemas.api.core import Applied, Outcome
 from covey.schemas.api.plan import Difference, Plan, TaskCounts
 from covey.schemas.base import adapter
 from covey.schemas.manifest.diff import Effect, field_changes
 from covey.schemas.objects.kind_info import AnyManifest
-from covey.schemas.objects.kinds import KINDS
+from covey.schemas.objects.kinds import KINDS, Kind
+
+
+def store_spec(
+    view: View, kind: Kind, wanted: ManifestMetadata, spec: Any, decision: Decision, moment: Moment
+) -> Metadata:
+    """Create the object, or give it these labels and `spec` as its next generation."""
+    if stored := view.get(kind, wanted.key):
+        generation = (stored.metadata.generation or 0) + 1
+        metadata = replace(stored.metadata, labels=wanted.labels, generation=generation)
+        return decision.update(stored, metadata=metadata, spec=spec).metadata
+    metadata = Metadata(
+        name=wanted.name,
+        namespace=wanted.namespace,
+        uid=moment.new_uid(),
+        generation=1,
+        labels=wanted.labels,
+        created_at=moment.now,
+    )
+    return decision.create(cast("Any", kind)(metadata=metadata, spec=spec)).metadata
 
 
 def apply_object(view: View, manifest: AnyManifest, decision: Decision, moment: Moment) -> Applied:
-    kind: type[Any] = KINDS[manifest.kind]
-    wanted = manifest.metadata
+    kind, wanted = KINDS[manifest.kind], manifest.metadata
     stored = view.get(kind, wanted.key)
     outcome = _outcome(stored, manifest)
-    if stored is None:
-        metadata = Metadata(
-            name=wanted.name,
-            namespace=wanted.namespace,
-            uid=moment.new_uid(),
-            generation=1,
-            labels=wanted.labels,
-            created_at=moment.now,
-        )
-        decision.create(kind(metadata=metadata, spec=manifest.spec))
-    elif outcome is Outcome.UPDATED:
-        generation = stored.metadata.generation + 1
-        metadata = replace(stored.metadata, labels=wanted.labels, generation=generation)
-        decision.update(stored, metadata=metadata, spec=manifest.spec)
-    else:
+    if stored and outcome is Outcome.UNCHANGED:
         metadata = stored.metadata
         decision.guard(stored, "metadata")  # It must still be so when the others are stored.
+    else:
+        metadata = store_spec(view, kind, wanted, manifest.spec, decision, moment)
     return Applied(
         kind=manifest.kind,
         name=wanted.name,

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from covey.api.apply.objects import store_spec
 from covey.api.context import ApiContext
 from covey.bus.cache.view import View
 from covey.bus.crypto.keyring import KeyProblem, Keyring
@@ -11,10 +12,9 @@ from covey.bus.store.side_hash import open_value, seal_value
 from covey.controllers.domain.rollouts.secret_refresh import refresh
 from covey.controllers.domain.secrets import ServicesByContent, dispatcher_lacks
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.schemas import Config, Metadata, Secret, Service
+from covey.schemas import Config, ManifestMetadata, Metadata, Secret, Service
 from covey.schemas.api.core import Outcome
 from covey.schemas.api.secrets import KeyRotation
-from covey.schemas.objects.metadata import object_key
 from covey.schemas.objects.secrets import (
     ContentRevision,
     ContentSpec,
@@ -40,43 +40,29 @@ async def set_value(
 
     With the outcome come the services that try the same value again.
     """
-    key, same = object_key(namespace, name), None
-    if before := (await context.fresh()).get(kind, key):
+    wanted, content = ManifestMetadata(name=name, namespace=namespace), content_key(kind, name)
+    same = None
+    if before := (await context.fresh()).get(kind, wanted.key):
         with suppress(KeyProblem):  # Setting it again is how to recover from a lost key.
             same = before.spec.revision if await read_value(context, before) == value else None
 
     def decide(view: View, decision: Decision, moment: Moment) -> Outcome:
-        stored = view.get(kind, key)
+        stored = view.get(kind, wanted.key)
         if stored and stored.spec.revision == same:
             return Outcome.UNCHANGED
         uid = moment.new_uid()
+        key = _encrypting_key(view, context.keyring) if kind is Secret else None
         revision = ContentRevision(
             metadata=Metadata(name=uid, uid=uid, created_at=moment.now),
-            spec=RevisionSpec(
-                namespace=namespace,
-                content=content_key(kind, name),
-                key=_encrypting_key(view, context.keyring) if kind is Secret else None,
-            ),
+            spec=RevisionSpec(namespace=namespace, content=content, key=key),
         )
         decision.create(revision)
         decision.private[revision.value_id] = seal_value(revision, value, context.keyring)
         spec = ContentSpec(revision=uid, updated_at=moment.now)
-        if stored:
-            metadata = replace(stored.metadata, generation=(stored.metadata.generation or 0) + 1)
-            decision.update(stored, metadata=metadata, spec=spec)
-            return Outcome.UPDATED
-        metadata = Metadata(
-            name=name,
-            namespace=namespace,
-            uid=moment.new_uid(),
-            generation=1,
-            created_at=moment.now,
-        )
-        decision.create(kind(metadata=metadata, spec=spec))
-        return Outcome.CREATED
+        store_spec(view, kind, wanted, spec, decision, moment)
+        return Outcome.UPDATED if stored else Outcome.CREATED
 
     outcome = await context.write(decide)
-    content = content_key(kind, name)
     users = sorted(context.cache.view.index(ServicesByContent).using(namespace, content))
     retried: list[str] = []
     for start in range(0, len(users), _SERVICES_PER_COMMIT):
@@ -103,13 +89,12 @@ async def rotate_key(context: ApiContext) -> KeyRotation:
         if (stored := await context.bus.private(revision.value_id)) is None:
             continue  # It was collected meanwhile.
         try:
-            sealed = seal_value(
-                revision, open_value(revision, stored, context.keyring), context.keyring
-            )
+            value = open_value(revision, stored, context.keyring)
         except KeyProblem as problem:
             what = f"{spoken(revision.spec.content)} in namespace {revision.spec.namespace}"
             unreadable.append(f"{what}, revision {revision.metadata.name}: {problem}")
         else:
+            sealed = seal_value(revision, value, context.keyring)
             encrypted += await context.write(partial(_reseal, revision.metadata.name, key, sealed))
     return KeyRotation(key=key, encrypted=encrypted, unreadable=tuple(unreadable))
 
