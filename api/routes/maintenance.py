@@ -1,4 +1,4 @@
-"""Collecting garbage on request."""
+"""Maintaining the store: backups and garbage collection."""
 
 import time
 
@@ -7,9 +7,11 @@ from fastapi import APIRouter, HTTPException
 from covey.api.auth.access import requires
 from covey.api.context import ApiContext
 from covey.api.server.inputs import Context
+from covey.bus.backup.take import take_backup
 from covey.bus.cache.view import View
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Metadata, Task
+from covey.schemas.api.backup import Backup
 from covey.schemas.api.core import MAX_WAIT_SECONDS, Collected
 from covey.schemas.objects.gc import Sweep
 from covey.schemas.objects.kind_info import Access
@@ -17,6 +19,13 @@ from covey.schemas.objects.kind_info import Access
 router = APIRouter(prefix="/v1")
 
 _LEADER_CHECK_SECONDS = 1
+
+
+@router.get("/backup")
+@requires(Access.ADMIN)
+async def get_backup(context: Context) -> Backup:
+    """The region's whole state at one moment, its keys included. `covey restore` reads it."""
+    return await take_backup(context.bus, context.region)
 
 
 @router.post("/gc")
