@@ -24,6 +24,8 @@ from covey.schemas.objects.kinds import RESOURCES, Kind, Stored
 from covey.schemas.objects.metadata import object_key
 from covey.schemas.objects.region import Region
 
+router = APIRouter(prefix="/v1")
+
 _OWN_DELETE_ROUTE = (Service, Region)
 _DELETE_NOTES: dict[Kind, str] = {
     Node: "Its tasks are orphaned afterwards.",
@@ -33,20 +35,20 @@ _DELETE_NOTES: dict[Kind, str] = {
 }
 
 
-def object_routes() -> APIRouter:
-    router = APIRouter(prefix="/v1")
-    router.get("/kinds")(list_kinds)
-    for resource in RESOURCES.values():
-        _add_list(router, resource)
-        _add_get_and_delete(router, resource)
-    return router
-
-
+@router.get("/kinds")
 @requires(Access.READ)
 async def list_kinds() -> ServedKinds:
     """The kinds of object that this token may list, and the columns to show them by."""
     grant = caller().grant
     return ServedKinds.of(r for r in RESOURCES.values() if r.read.allows(grant))
+
+
+def object_routes() -> APIRouter:
+    generated = APIRouter(prefix="/v1")
+    for resource in RESOURCES.values():
+        _add_list(generated, resource)
+        _add_get_and_delete(generated, resource)
+    return generated
 
 
 def _add_list(router: APIRouter, resource: Resource) -> None:

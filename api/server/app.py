@@ -1,54 +1,25 @@
 """The HTTP application: which routes there are, and which of them need a token."""
 
+from importlib import import_module
 from importlib.metadata import version
+from pkgutil import iter_modules
 
 from fastapi import APIRouter, FastAPI
 from fastapi.routing import APIRoute
 
-from covey.api import dashboard
+from covey.api import dashboard, routes
 from covey.api.auth.access import access_check, declared_access
 from covey.api.context import ApiContext
-from covey.api.routes import (
-    apply,
-    discovery,
-    events,
-    exec,
-    leases,
-    maintenance,
-    monitoring,
-    nodes,
-    regions,
-    secrets,
-    services,
-    status,
-    tasks,
-    tokens,
-)
+from covey.api.routes import leases, monitoring
 from covey.api.routes.objects import object_routes
 from covey.api.server.errors import handle_errors
 from covey.api.server.inputs import NO_PARAMETERS
 from covey.api.server.openapi import Application, reference
 from covey.schemas.api.core import ErrorAnswer
 
-_SUBJECTS = (
-    apply,
-    services,
-    secrets,
-    nodes,
-    regions,
-    tasks,
-    exec,
-    tokens,
-    events,
-    leases,
-    discovery,
-    status,
-    maintenance,
-    monitoring,
-)
-
 
 def build_app(context: ApiContext, token: str) -> FastAPI:
+    """The `router` of every module in `api/routes` is served, behind the check of the token."""
     error = {"application/json": {"schema": reference(ErrorAnswer)}}
     app = Application(
         title="Covey",
@@ -65,7 +36,8 @@ def build_app(context: ApiContext, token: str) -> FastAPI:
     app.include_router(_completed(monitoring.probes))
     app.include_router(dashboard.router)
     guards = [access_check(token), leases.FENCE]
-    for router in (object_routes(), *(module.router for module in _SUBJECTS)):
+    modules = (import_module(f"{routes.__name__}.{m.name}") for m in iter_modules(routes.__path__))
+    for router in (object_routes(), *(module.router for module in modules)):
         app.include_router(_completed(router), dependencies=guards)
     return app
 
