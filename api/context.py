@@ -16,9 +16,11 @@ from covey.bus.cache.cache import Cache
 from covey.bus.cache.view import Change, View
 from covey.bus.connection import Bus
 from covey.bus.crypto.keyring import Keyring
+from covey.bus.crypto.sealing import ClusterIdentity
 from covey.bus.errors import Conflict, Unavailable
 from covey.bus.feed.reader import FeedStream
 from covey.bus.messaging.peers import Peers
+from covey.bus.store.side_hash import cluster_identity
 from covey.common.background import first_to_end, wait_for_event
 from covey.common.open_files import open_files_limit
 from covey.controllers.domain.audit import with_author
@@ -41,9 +43,7 @@ class ApiContext:
 
     def __init__(self, settings: ApiSettings) -> None:
         self.region = settings.region
-        self.peer_url = settings.peer_url
-        self.agent_url = settings.agent_url
-        self.ca_file, self.seed = settings.ca_file, settings.cluster_seed
+        self.settings = settings
         self.keyring = Keyring(settings.secrets_key, "the API")
         self.bus = Bus(settings, API)
         self.bus.messenger.expect_replies()
@@ -67,9 +67,11 @@ class ApiContext:
 
     async def drop_old_peers(self) -> None:
         """Hang up on regions that were removed, or added again with other credentials."""
-        await self.peers.keep_only(
-            {p.spec.credentials for p in self.cache.view.all(Region).values()}
-        )
+        regions = self.cache.view.all(Region).values()
+        await self.peers.keep_only({region.spec.credentials for region in regions})
+
+    async def identity(self) -> ClusterIdentity:
+        return await cluster_identity(self.bus, self.settings.cluster_seed)
 
     async def fresh(self) -> View:
         """A view with every commit made before the call. Never keep it across an `await`."""
@@ -119,22 +121,19 @@ class ApiContext:
 
     async def changed(self, kind: Kind, key: str, after: int, seconds: float) -> None:
         """Return once the object is gone or at another revision, or the time has passed."""
-        with self._waits.one():
-            await self._wait_for_change(kind, key, after, seconds)
-
-    async def _wait_for_change(self, kind: Kind, key: str, after: int, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         event = asyncio.Event()
         waiters = self._waiters.setdefault((kind, key), set())
         waiters.add(event)
         try:
-            await self.fresh()
-            while not self._stopping and (left := deadline - time.monotonic()) > 0:
-                obj = self.cache.view.get(kind, key)
-                # Not "newer": a rewound store counts from an earlier revision.
-                if obj is None or self.cache.with_revision(obj).metadata.revision != after:
-                    return
-                await wait_for_event(event, left)
+            with self._waits.one():
+                await self.fresh()
+                while not self._stopping and (left := deadline - time.monotonic()) > 0:
+                    obj = self.cache.view.get(kind, key)
+                    # Not "newer": a rewound store counts from an earlier revision.
+                    if obj is None or self.cache.with_revision(obj).metadata.revision != after:
+                        return
+                    await wait_for_event(event, left)
         finally:
             waiters.remove(event)
             if not waiters:

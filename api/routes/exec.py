@@ -94,11 +94,12 @@ async def _relay(
 ) -> ExecState:
     view = await context.fresh()
     task = find(view, Task, namespace, name)
-    failure = f"cannot run the command in {name}"
     # Once a command has begun, its last output can be read even if the task has ended.
     beginning = isinstance(step, ExecCommand)
-    if task.node is None or (beginning and task.finished) or _not_started(task):
-        raise HTTPException(409, f"{failure}: its state is {task.status.state}, not running")
+    started = task.status.state.step >= TaskState.STARTING.step
+    if task.node is None or not started or (beginning and task.finished):
+        problem = f"its state is {task.status.state}, not running"
+        raise HTTPException(409, f"cannot run the command in {name}: {problem}")
     if beginning:
         check_sidecar(view, task, step.sidecar)
     query = ExecQuery(task=task.metadata.uid, id=id, step=step)
@@ -107,7 +108,3 @@ async def _relay(
         raise HTTPException(404 if state.unknown else 409, f"{name}: {state.refused}")
     assert isinstance(state, ExecState)
     return state
-
-
-def _not_started(task: Task) -> bool:
-    return task.status.state.step < TaskState.STARTING.step

@@ -6,14 +6,12 @@ from dataclasses import replace
 from fastapi import APIRouter, Request, Response
 
 from covey.api.auth.access import requires
-from covey.api.context import ApiContext
 from covey.api.read.objects import find, object_response
 from covey.api.server.inputs import Context, NodeName, read_model
 from covey.api.server.openapi import request_body
 from covey.bus.cache.view import View
 from covey.bus.crypto.invitation import NodeInvitation
 from covey.bus.crypto.sealing import CLUSTER_IDENTITY, ClusterIdentity
-from covey.bus.store.side_hash import cluster_identity
 from covey.common.tls import with_authority
 from covey.controllers.domain import nodes
 from covey.controllers.domain.errors import NotAllowed
@@ -78,7 +76,7 @@ async def set_node_availability(context: Context, name: NodeName, request: Reque
 @requires(Access.ADMIN)
 async def get_join_token(context: Context) -> JoinTokenAnswer:
     """What an agent needs to join this region."""
-    return JoinTokenAnswer(token=str((await _identity(context)).join_token))
+    return JoinTokenAnswer(token=str((await context.identity()).join_token))
 
 
 @router.post("/join-token/rotate")
@@ -86,7 +84,7 @@ async def get_join_token(context: Context) -> JoinTokenAnswer:
 async def rotate_join_token(context: Context) -> JoinTokenAnswer:
     """Make earlier tokens and invitations useless. Nodes that have joined are unaffected."""
     await context.fresh()
-    stored = (await _identity(context)).with_new_secret()
+    stored = (await context.identity()).with_new_secret()
     await context.cache.commit(context.cache.prepare(API, [], private={CLUSTER_IDENTITY: stored}))
     return JoinTokenAnswer(token=str(ClusterIdentity.load(stored).join_token))
 
@@ -95,18 +93,14 @@ async def rotate_join_token(context: Context) -> JoinTokenAnswer:
 @requires(Access.ADMIN)
 async def get_node_invitation(context: Context) -> NodeInvitationAnswer:
     """The join token, with NATS's address, credentials and authority."""
-    if context.agent_url is None:
+    if context.settings.agent_url is None:
         raise NotAllowed(
             f"{context.region} cannot invite nodes: start its API with COVEY_AGENT_URL, the URL of "
             "its NATS as nodes reach it, with the credentials for agents"
         )
-    url = with_authority(context.agent_url, context.ca_file)
-    invitation = NodeInvitation(context.region, url, (await _identity(context)).join_token)
+    url = with_authority(context.settings.agent_url, context.settings.ca_file)
+    invitation = NodeInvitation(context.region, url, (await context.identity()).join_token)
     return NodeInvitationAnswer(invitation=str(invitation))
-
-
-async def _identity(context: ApiContext) -> ClusterIdentity:
-    return await cluster_identity(context.bus, context.seed)
 
 
 def _check_labels(changes: Mapping[str, str | None]) -> None:

@@ -14,7 +14,6 @@ from covey.api.server.responses import json_response
 from covey.api.settings import check_nats_urls
 from covey.bus.cache.view import View
 from covey.bus.crypto.sealing import Channel, Unreadable, new_private_key, public_key_of
-from covey.bus.store.side_hash import cluster_identity
 from covey.common.tls import split_authority, with_authority
 from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions import peering
@@ -38,13 +37,13 @@ class RemovalQuery(Parameters):
 @requires(Access.ADMIN)
 async def get_invitation(context: Context) -> Invitation:
     """What another region needs in order to reach this one. It holds credentials."""
-    if context.peer_url is None:
+    if context.settings.peer_url is None:
         raise NotAllowed(
             f"{context.region} cannot be joined: start its API with COVEY_PEER_URL, the URL of its "
             "NATS as other regions reach it, with the credentials for peers"
         )
-    key = public_key_of((await cluster_identity(context.bus, context.seed)).private_key)
-    url = with_authority(context.peer_url, context.ca_file)
+    key = public_key_of((await context.identity()).private_key)
+    url = with_authority(context.settings.peer_url, context.settings.ca_file)
     return Invitation(name=context.region, public_key=key.hex(), nats_url=url)
 
 

@@ -31,11 +31,6 @@ def check_keys(keys: str) -> str:
     return keys
 
 
-def fingerprint_of(stored: bytes) -> str:
-    """Names the key that a stored secret needs."""
-    return stored[:_FINGERPRINT_BYTES].hex()
-
-
 class Keyring:
     """The first key encrypts, and any of them decrypts. `holder` names the process in errors."""
 
@@ -71,7 +66,7 @@ class Keyring:
         from nacl.exceptions import CryptoError
         from nacl.secret import Aead
 
-        needed = fingerprint_of(stored)
+        needed = stored[:_FINGERPRINT_BYTES].hex()
         if needed not in self._keys:
             has = f"has only {', '.join(self._keys)}" if self._keys else "has none"
             raise KeyProblem(

@@ -8,8 +8,7 @@ from covey.schemas.objects.secrets import ContentRevision
 
 async def cluster_identity(store: Store, seed: str | None) -> ClusterIdentity:
     """A store that has none is given one, which the seed decides if there is one."""
-    stored = await store.private(CLUSTER_IDENTITY)
-    stored = stored or await store.private_or(CLUSTER_IDENTITY, ClusterIdentity.generate(seed))
+    stored = await store.private_or(CLUSTER_IDENTITY, ClusterIdentity.generate(seed))
     return ClusterIdentity.load(stored)
 
 

@@ -15,7 +15,6 @@ from covey.common.background import first_to_end
 from covey.controllers.relay.cursor import Cursor
 from covey.controllers.relay.publisher import READER, Publisher, StreamChanged, saved_checkpoint
 from covey.controllers.runtime.controller import Controller, Term
-from covey.controllers.runtime.decision import Decision, Moment
 from covey.controllers.settings import ControllerSettings
 
 log = structlog.get_logger()
@@ -47,10 +46,8 @@ class Relay(Controller[str]):
         return ()
 
     def affected(self, view: View, change: Change) -> Iterable[str]:
+        """A cache that it shares with other controllers reports their kinds' changes to it."""
         return ()
-
-    def reconcile(self, view: View, key: str, moment: Moment) -> Decision:
-        return Decision()
 
     async def attend(self) -> None:
         await first_to_end(self._feed.messenger.run(), self._measure_lag())
