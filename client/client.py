@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, cast
 
-from covey.client.calls.backup import BackupCalls
 from covey.client.calls.leases import LeaseCalls
 from covey.client.calls.nodes import NodeCalls
 from covey.client.calls.regions import RegionCalls
@@ -14,9 +13,11 @@ from covey.client.calls.secrets import SecretCalls
 from covey.client.calls.tasks import TaskCalls
 from covey.client.calls.tokens import TokenCalls
 from covey.client.calls.watch import WatchCalls
+from covey.client.errors import ClientError
 from covey.client.paths import path_of, plural
 from covey.client.transport import Transport
 from covey.schemas import Service, Task, TaskTemplate
+from covey.schemas.api.backup import Backup, BadBackup, verified
 from covey.schemas.api.core import (
     MAX_WAIT_SECONDS,
     Applied,
@@ -36,7 +37,6 @@ from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 
 
 class Client(
-    BackupCalls,
     SecretCalls,
     TaskCalls,
     LeaseCalls,
@@ -202,6 +202,14 @@ class Client(
         """The end of the task's stdout and stderr, from its node."""
         path = f"{path_of(Task, namespace, task)}/last-lines"
         return await self._transport.request(LastLines, "GET", path)
+
+    async def backup(self) -> Backup:
+        """The region's whole state at one moment. As JSON, it is the file for `covey restore`."""
+        answer = await self._transport.request(Backup, "GET", "/v1/backup", held=MAX_WAIT_SECONDS)
+        try:
+            return verified(answer)
+        except BadBackup as error:
+            raise ClientError(f"the backup that the API sent {error}") from None
 
     async def collect_garbage(self) -> Collected:
         """Delete all the history that can go, and wait until it has gone."""

@@ -56,3 +56,16 @@ class Gone(Refused):
 
 class TimedOut(ClientError, TimeoutError):
     """What was waited for did not happen in time."""
+
+
+REFUSALS: dict[int, type[Refused]] = {
+    400: Invalid,
+    401: Unauthorized,
+    403: Forbidden,
+    404: NotFound,
+    409: Conflict,
+    410: Gone,
+    413: Invalid,
+    422: Invalid,
+}
+"""By HTTP status."""

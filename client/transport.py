@@ -12,18 +12,7 @@ from typing import Any, TypeVar
 import httpx2
 from pydantic import ValidationError
 
-from covey.client.errors import (
-    ClientError,
-    Conflict,
-    Forbidden,
-    Gone,
-    Invalid,
-    NotFound,
-    Refused,
-    Unauthorized,
-    Unavailable,
-    UnknownAuthority,
-)
+from covey.client.errors import REFUSALS, ClientError, Refused, Unavailable, UnknownAuthority
 from covey.common.tls import with_advice
 from covey.schemas.api.core import ErrorAnswer
 from covey.schemas.base import from_json
@@ -31,16 +20,6 @@ from covey.schemas.errors import quoted
 
 T = TypeVar("T")
 
-_REFUSALS: dict[int, type[Refused]] = {
-    400: Invalid,
-    401: Unauthorized,
-    403: Forbidden,
-    404: NotFound,
-    409: Conflict,
-    410: Gone,
-    413: Invalid,
-    422: Invalid,
-}
 _OUTAGES = (502, 503, 504)
 _NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE", "PACKET_LENGTH_TOO_LONG")
 _WRONG_NAME = (62, 64)
@@ -151,7 +130,7 @@ class Transport:
             raise trouble(f"{self._shown} answered {status}, but not as Covey's API does") from None
         if response.is_server_error:
             raise trouble(failure.message)
-        raise _REFUSALS.get(status, Refused)(failure.message, status, failure.problems)
+        raise REFUSALS.get(status, Refused)(failure.message, status, failure.problems)
 
 
 class Calls:

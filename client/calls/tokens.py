@@ -5,13 +5,9 @@ from datetime import timedelta
 
 from covey.client.paths import segment
 from covey.client.transport import Calls
-from covey.schemas.base import model, to_data
+from covey.schemas.api.core import ObjectList
+from covey.schemas.base import to_data
 from covey.schemas.objects.token import Identity, IssuedToken, Role, Token, TokenRequest
-
-
-@model
-class _Tokens:
-    items: list[Token]
 
 
 class TokenCalls(Calls):
@@ -38,7 +34,7 @@ class TokenCalls(Calls):
         return await self._transport.request(IssuedToken, "POST", "/v1/tokens", body=to_data(asked))
 
     async def tokens(self) -> list[Token]:
-        return (await self._transport.request(_Tokens, "GET", "/v1/tokens")).items
+        return (await self._transport.request(ObjectList[Token], "GET", "/v1/tokens")).items
 
     async def revoke_token(self, name: str) -> Token:
         return await self._transport.request(Token, "DELETE", f"/v1/tokens/{segment(name)}")

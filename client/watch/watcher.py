@@ -12,20 +12,13 @@ from covey.client.transport import Transport
 from covey.client.watch.events import LAST_RETRY, EventStream, OnOutage
 from covey.client.watch.filter import Change, Scope, Snapshot, WatchFilter, object_of
 from covey.schemas import Deployment, Health, Service, Task, Volume
-from covey.schemas.api.core import Leaders
+from covey.schemas.api.core import Leaders, ObjectList
 from covey.schemas.api.events import RESET, Event
 from covey.schemas.api.served import with_health, with_served_status
-from covey.schemas.base import model
 from covey.schemas.objects.kinds import S
 
 _LEADERS_SECONDS = 0.05
 """Events that arrive within this time share one check of which controllers have a leader."""
-
-
-@model
-class _Listed(Generic[S]):
-    items: list[S]
-    position: str
 
 
 class Watcher(Generic[S]):
@@ -113,16 +106,16 @@ class Watcher(Generic[S]):
         await self._list_services()
         named = (obj for obj in listed.items if self._scope.name in (None, obj.metadata.name))
         self._filter.fill(map(self._with_health, named))
-        return listed.position
+        return listed.position or ""
 
     async def _list_services(self) -> None:
         if self._by_service_labels:
             services = (await self._list(Service)).items
             self._filter.services = {service.metadata.key: service for service in services}
 
-    async def _list(self, kind: type[Any]) -> _Listed[Any]:
+    async def _list(self, kind: type[Any]) -> ObjectList[Any]:
         query = {"namespace": self._scope.namespace, "service": self._scope.service}
-        shape: type[_Listed[Any]] = cast("Any", _Listed)[kind]
+        shape: type[ObjectList[Any]] = cast("Any", ObjectList)[kind]
         return await self._transport.request(shape, "GET", f"/v1/{plural(kind)}", query=query)
 
     async def _ask_leaders(self) -> None:
