@@ -99,7 +99,7 @@ async def follow_events(
     """Every change to an object, in order. A position that cannot be resumed from is a 410."""
     if query.after and query.recent:
         raise HTTPException(400, "give `after` or `recent`, not both")
-    await context.feed.reachable()
+    await context.bus.messenger.wait_connected(1)  # The process may have only just started.
     # A browser that reconnects repeats its first URL, so the header is the newer of the two.
     if after := last_event_id or query.after:
         cursor = await Cursor.after(context.feed, context.bus, after)

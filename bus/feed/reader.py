@@ -5,21 +5,19 @@ import base64
 import json
 import time
 from collections import OrderedDict
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from covey.bus.errors import Unavailable
+from covey.bus.feed.stream import Stream
 from covey.bus.messaging.client import Messenger
 from covey.common.background import wait_for_event
-from covey.schemas.api.events import RESET, stream_name
+from covey.schemas.api.events import RESET
 
 PAGE = 64
 
 _CACHE_BYTES = 16 * 2**20
-_TIMEOUT = 5
 _MIN_POLL, _MAX_POLL = 0.02, 0.5
 """Seconds between polls of the stream's end. The interval grows while nothing happens."""
-_NO_STREAM, _NO_MESSAGE = 10059, 10037
 
 
 class Record(NamedTuple):
@@ -55,8 +53,7 @@ class FeedStream:
     """Shared by a process's readers: those that keep up cost NATS no more than one does."""
 
     def __init__(self, messenger: Messenger, region: str) -> None:
-        self._messenger = messenger
-        self._name = stream_name(region)
+        self._stream = Stream(messenger, region)
         self._extent = Extent(1, 0, 0)
         self._created: str | None = None
         self._numbering = 0
@@ -86,18 +83,12 @@ class FeedStream:
         if self._closed:
             raise Unavailable("the API is shutting down")
 
-    async def reachable(self) -> None:
-        """Give NATS a moment to connect, as it needs just after the process has started."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(1):
-                await self._messenger.connected.wait()
-
     async def extent(self, max_age: float = 0) -> Extent:
         since = time.monotonic() - max_age
         async with self._asking:
             if self._asked_at <= since:
                 asked_at = time.monotonic()
-                info = await self._ask("INFO", b"")
+                info = await self._ask("INFO")
                 state: dict[str, int] = info["state"] if info else {"first_seq": 1, "last_seq": 0}
                 created = info["created"] if info else None
                 if self._created not in (None, created) or state["last_seq"] < self._extent.last:
@@ -142,26 +133,21 @@ class FeedStream:
             return list(found.values())
 
     async def _fetch(self, number: int) -> Record | None:
-        answer = await self._ask("MSG.GET", b'{"seq":%d}' % number)
+        answer = await self._ask("MSG.GET", {"seq": number})
         return _record(number, base64.b64decode(answer["message"]["data"])) if answer else None
 
-    async def _ask(self, verb: str, body: bytes) -> dict[str, Any] | None:
+    async def _ask(self, verb: str, query: object = None) -> dict[str, Any] | None:
         self.check_open()
-        subject, limit = f"$JS.API.STREAM.{verb}.{self._name}", asyncio.timeout(None)
+        limit = asyncio.timeout(None)  # Only `close` makes it expire.
         try:
             async with limit:
                 self._timeouts.add(limit)
-                answer = json.loads(await self._messenger.request(subject, body, _TIMEOUT))
+                return await self._stream.find(verb, query)
         except (Unavailable, TimeoutError) as error:
             self.check_open()
-            raise Unavailable(f"cannot read the event feed from JetStream: {error}") from None
+            raise Unavailable(f"cannot read the event feed: {error}") from None
         finally:
             self._timeouts.discard(limit)
-        if not (error := answer.get("error")):
-            return answer
-        if error.get("err_code") in (_NO_STREAM, _NO_MESSAGE):
-            return None
-        raise Unavailable(f"cannot read the event feed from JetStream: {error['description']}")
 
     def _add_to_cache(self, record: Record) -> None:
         self._cache[record.number] = record

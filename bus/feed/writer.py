@@ -1,23 +1,21 @@
-"""The JetStream stream that holds the event feed: its settings, its end, and appending to it."""
+"""Writing the event feed: its stream's settings, its end, and appending to it."""
 
 import base64
-import json
 import uuid
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from covey.bus.errors import Unavailable
+from covey.bus.feed.stream import JetStreamError, Stream
 from covey.bus.messaging import subjects
 from covey.bus.messaging.client import Messenger
-from covey.schemas.api.events import CONTENT_TYPE, stream_name
+from covey.schemas.api.events import CONTENT_TYPE
 
-_TIMEOUT_SECONDS = 5
 _HEADER_BYTES = 512
 """Room for the headers, which count towards max_payload. NATS hangs up on a larger message."""
 _NOTE = "Covey-Resume"
-_NO_STREAM, _NO_MESSAGE, _WRONG_LAST_ID, _WRONG_LAST_SEQUENCE = 10059, 10037, 10070, 10071
+_WRONG_LAST_ID, _WRONG_LAST_SEQUENCE = 10070, 10071
 
 
 class Retention(NamedTuple):
@@ -33,14 +31,6 @@ class Publication(NamedTuple):
     """For whoever finds this message at the stream's end."""
 
 
-class JetStreamError(Unavailable):
-    """JetStream answered with an error."""
-
-    def __init__(self, error: dict[str, Any]) -> None:
-        super().__init__(f"JetStream refused: {error.get('description')}")
-        self.code = error.get("err_code")
-
-
 class FeedWriter:
     """Keep `messenger.run` going. It is a connection of its own, so a burst delays nothing else."""
 
@@ -50,10 +40,10 @@ class FeedWriter:
         self.messenger = Messenger(nats_url, "feed", ca_file)
         self.messenger.expect_replies()
         self.messenger.on_connect.append(self.messenger.abandon_requests)
-        self._stream = stream_name(region)
+        self._stream = Stream(self.messenger, region)
         self._retention = retention
         self._settings = {
-            "name": self._stream,
+            "name": self._stream.name,
             "subjects": [subjects.events(region)],
             "max_age": round(retention.age.total_seconds() * 1e9),
             "max_bytes": retention.bytes,
@@ -71,38 +61,31 @@ class FeedWriter:
         return min(self.messenger.max_payload, self._retention.bytes // 2) - _HEADER_BYTES
 
     async def create(self) -> None:
-        await self._ask("CREATE", self._settings | {"storage": "file", "retention": "limits"})
+        await self._stream.call(
+            "CREATE", self._settings | {"storage": "file", "retention": "limits"}
+        )
 
     async def configure(self) -> None:
         """Bring the stream to these settings. Those that Covey does not set are kept."""
-        info = await self._ask("INFO")
+        info = await self._stream.call("INFO")
         if self._retention.replicas > 1 and not info.get("cluster", {}).get("name"):
             # A lone NATS 2.9 accepts this update, and then loses the stream when it restarts.
-            raise JetStreamError(
-                {"description": "COVEY_EVENTS_REPLICAS above 1 needs a NATS cluster"}
-            )
+            raise JetStreamError("COVEY_EVENTS_REPLICAS above 1 needs a NATS cluster")
         current = info["config"]
         if (wanted := current | self._settings) != current:
-            await self._ask("UPDATE", wanted)
+            await self._stream.call("UPDATE", wanted)
 
     async def length(self) -> int | None:
         """How many messages the stream has ever taken. None if there is no stream."""
-        try:
-            return (await self._ask("INFO"))["state"]["last_seq"]
-        except JetStreamError as error:
-            if error.code == _NO_STREAM:
-                return None
-            raise
+        info = await self._stream.find("INFO")
+        return info["state"]["last_seq"] if info else None
 
     async def note_at(self, number: int) -> str | None:
         """A message's note, empty if it has none. None if retention has dropped the message."""
-        try:
-            message = (await self._ask("MSG.GET", {"seq": number}))["message"]
-        except JetStreamError as error:
-            if error.code == _NO_MESSAGE:
-                return None
-            raise
-        lines = base64.b64decode(message.get("hdrs", "")).decode(errors="replace").splitlines()
+        if not (found := await self._stream.find("MSG.GET", {"seq": number})):
+            return None
+        headers = base64.b64decode(found["message"].get("hdrs", ""))
+        lines = headers.decode(errors="replace").splitlines()
         return next((line.partition(": ")[2] for line in lines if line.startswith(_NOTE)), "")
 
     async def append(self, length: int, batch: Sequence[Publication]) -> bool:
@@ -129,28 +112,10 @@ class FeedWriter:
                 self.messenger.send(subject, body, headers=headers)
                 continue
             try:
-                return (await self._request(subject, body, headers))["seq"] == length + len(batch)
+                acknowledged = await self._stream.request(subject, body, headers)
+                return acknowledged["seq"] == length + len(batch)
             except JetStreamError as error:
                 if error.code in (_WRONG_LAST_ID, _WRONG_LAST_SEQUENCE):
                     return False
                 raise
         return True
-
-    async def _ask(self, verb: str, request: object = None) -> dict[str, Any]:
-        body = b"" if request is None else json.dumps(request).encode()
-        return await self._request(f"$JS.API.STREAM.{verb}.{self._stream}", body)
-
-    async def _request(
-        self, subject: str, body: bytes, headers: dict[str, str] | None = None
-    ) -> dict[str, Any]:
-        try:
-            reply = await self.messenger.request(subject, body, _TIMEOUT_SECONDS, headers)
-        except Unavailable as error:
-            raise Unavailable(
-                f"cannot use the JetStream stream {self._stream}: {error}; if this lasts, check "
-                "that NATS runs with JetStream and the users of `covey nats-config`"
-            ) from None
-        answer = json.loads(reply)
-        if "error" in answer:
-            raise JetStreamError(answer["error"])
-        return answer

@@ -89,6 +89,12 @@ class Messenger:
             self._outbox.append(Message(subject, data, reply, headers))
             self._has_outgoing.set()
 
+    async def wait_connected(self, seconds: float) -> None:
+        """Wait for at most that long. If it is still disconnected, a request will say so."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self.connected.wait()
+
     async def give_way(self) -> None:
         """Let what was just sent reach the socket before the caller gets busy. It never blocks."""
         await asyncio.sleep(0)  # One turn for `_flush_outbox`,

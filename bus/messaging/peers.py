@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Container
-from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 import structlog
@@ -51,9 +50,7 @@ class Peers:
     ) -> T:
         """Raises `Unavailable`, with a reason that can follow the region's name."""
         channel, messenger = await self._channel(region), await self._messenger(region)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_CONNECT_SECONDS):
-                await messenger.connected.wait()
+        await messenger.wait_connected(_CONNECT_SECONDS)
         if messenger.distrust:
             raise Unavailable(f"its NATS {messenger.distrust}; add the region again")
         subject = subjects.from_peer(region.metadata.name, topic, self._here)

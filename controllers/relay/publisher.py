@@ -8,7 +8,8 @@ import structlog
 
 from covey.bus.connection import Bus
 from covey.bus.errors import NotLeader
-from covey.bus.feed.writer import FeedWriter, JetStreamError, Publication
+from covey.bus.feed.stream import JetStreamError
+from covey.bus.feed.writer import FeedWriter, Publication
 from covey.bus.store.snapshot import take_snapshot
 from covey.bus.store.wire import Entry
 from covey.common.background import wait_for_event
