@@ -3,21 +3,16 @@
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 
-from covey.bus.cache.view import Grouping, View
+from covey.bus.cache.view import View
 from covey.controllers.domain.disconnect import fence_time, is_fenced
-from covey.controllers.domain.indexes import TasksByVersion, VersionsByOwner
+from covey.controllers.domain.indexes import TasksByVersion, VersionsByOwner, grouping
 from covey.controllers.domain.run_specs import run_spec
 from covey.schemas import Node, ServiceVersion, Task
 from covey.schemas.objects.node import Tenure
 
-
-class FencedVersions(Grouping[str, ServiceVersion]):
-    """By owner key."""
-
-    kinds = (ServiceVersion,)
-
-    def group_of(self, version: ServiceVersion) -> str | None:
-        return version.metadata.owner_key if is_fenced(version.spec) else None
+FencedVersions = grouping(
+    ServiceVersion, lambda each: each.metadata.owner_key if is_fenced(each.spec) else None
+)
 
 
 def fence_times(view: View, since: datetime | None = None) -> dict[str, float]:

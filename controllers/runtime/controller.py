@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar, cast
 
 from covey.bus.cache.interest import Interest
-from covey.bus.cache.view import Change, Listener, View
+from covey.bus.cache.view import Change, K, Listener, View
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.controllers.runtime.wiring import KeysFor, Wiring
 from covey.schemas import Task
@@ -17,7 +17,6 @@ from covey.schemas.objects.kinds import Kind
 if TYPE_CHECKING:
     from covey.client import Client  # Built-in controllers do without it, and it is slow to load.
 
-K = TypeVar("K", bound=Hashable)
 K_contra = TypeVar("K_contra", bound=Hashable, contravariant=True)
 
 

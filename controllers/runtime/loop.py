@@ -2,19 +2,15 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
 from datetime import datetime
 from random import Random
-from typing import TypeVar
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from covey.bus.cache.view import Change, Listener
+from covey.bus.cache.view import Change, K, Listener
 from covey.common.background import first_to_end
 from covey.controllers.runtime.controller import Controller, Term
 from covey.controllers.runtime.queue import WorkQueue
-
-K = TypeVar("K", bound=Hashable)
 
 QUIET_CONFLICTS = 8
 """How many conflicts in a row a key may have before they are logged."""

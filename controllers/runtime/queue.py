@@ -2,12 +2,11 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Hashable, Iterable, Iterator
-from typing import Generic, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import Generic
 
+from covey.bus.cache.view import K
 from covey.common.background import wait_for_event
-
-K = TypeVar("K", bound=Hashable)
 
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.01, 10.0
 

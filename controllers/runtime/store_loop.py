@@ -2,23 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import Hashable
 from datetime import UTC, datetime
-from typing import TypeVar
 
 import structlog
 
 from covey.bus.backend import Backend
 from covey.bus.cache.cache import Cache
-from covey.bus.cache.view import Change, View
+from covey.bus.cache.view import Change, K, View
 from covey.bus.errors import Conflict, NotLeader, Refused, StoreFull
 from covey.bus.store.commit import Commit, adds_objects
 from covey.bus.store.lease import Lease
 from covey.controllers.runtime.controller import Controller
 from covey.controllers.runtime.decision import BATCH_OBJECTS, Decision, Moment
 from covey.controllers.runtime.loop import QUIET_CONFLICTS, RECONCILE_SECONDS, ReconcileLoop
-
-K = TypeVar("K", bound=Hashable)
 
 log = structlog.get_logger()
 

@@ -1,13 +1,11 @@
 """Declares which keys a change queues, in the terms of controller-runtime: for, owns, watches."""
 
-from collections.abc import Callable, Hashable, Iterable
-from typing import Generic, Self, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Generic, Self
 
-from covey.bus.cache.view import Change, View
+from covey.bus.cache.view import Change, K, View
 from covey.schemas.objects.kinds import Kind
 from covey.schemas.objects.metadata import object_key
-
-K = TypeVar("K", bound=Hashable)
 
 KeysFor = Callable[[View, Change], Iterable[K]]
 Predicate = Callable[[Change], bool]

@@ -132,7 +132,7 @@ class _Placer:
         if len(placed) == len(queue.wanted):
             return
         if ranking.best():
-            reasons = ((task, _held_back_by(task, predecessors, ranking)) for task in held_back)
+            reasons = ((task, _held_back_by(self.view, task, ranking)) for task in held_back)
         else:
             reasons = _outdated_reasons(queue, placed, diagnose(state, eligible), detailed)
         _explain(reasons, self.decision)
@@ -182,8 +182,8 @@ def _explain(reasons: Iterable[tuple[Task, PendingReason]], decision: Decision) 
         reason.record(task, decision)
 
 
-def _held_back_by(task: Task, predecessors: Predecessors, ranking: Ranking) -> PendingReason:
-    earlier = predecessors[task.owner_key, task.slot].values()
+def _held_back_by(view: View, task: Task, ranking: Ranking) -> PendingReason:
+    earlier = view.index(Predecessors)[task.owner_key, task.slot].values()
     in_the_way = (other for other in earlier if other.node and ranking.fits(other.node))
     return waits_for_predecessor(max(in_the_way, key=lambda other: other.spec.epoch))
 

@@ -6,14 +6,15 @@ from typing import NamedTuple, Self
 
 from sortedcontainers import SortedList
 
-from covey.bus.cache.view import Grouping, Index, count_in
+from covey.bus.cache.view import Index, count_in
+from covey.controllers.domain.indexes import grouping
 from covey.schemas import Node, Task
 from covey.schemas.manifest.capabilities import NodeCapabilities
 from covey.schemas.manifest.models.policies import PlacementRules
 from covey.schemas.manifest.models.task import Port
 from covey.schemas.objects.node import Capacity
 from covey.schemas.objects.run_spec import RunSpec
-from covey.schemas.objects.task import Placement, Slot
+from covey.schemas.objects.task import Placement
 
 
 def millicores(cores: float) -> int:
@@ -239,10 +240,7 @@ class ReplicaCounts(Index):
             count_in(self.wanted, owner, node, step)
 
 
-class Predecessors(Grouping[tuple[str, Slot], Task]):
-    """Tasks that are no longer wanted and may still be running, by owner key and slot."""
-
-    kinds = (Task,)
-
-    def group_of(self, task: Task) -> tuple[str, Slot] | None:
-        return (task.owner_key, task.slot) if not task.wanted and reservation_of(task) else None
+Predecessors = grouping(
+    Task, lambda t: (t.owner_key, t.slot) if not t.wanted and reservation_of(t) else None
+)
+"""Tasks that are no longer wanted and may still be running."""

@@ -48,8 +48,6 @@ def _ready_on_version_since(task: Task) -> datetime | None:
 
 
 EndedTasksByVersion = grouping(Task, lambda t: t.version_key if ended_by_itself(t) else None)
-
-
 _RejectionsByVersion = grouping(Task, lambda t: t.version_key if t.rejection else None)
 
 

@@ -7,8 +7,6 @@ from covey.controllers.domain.indexes import grouping
 from covey.schemas import Deployment, Mode, Service, Task
 
 ServicesByMode = grouping(Service, lambda service: service.spec.mode)
-
-
 _LostTasksByNode = grouping(Task, lambda task: task.node if task.status.lost else None)
 
 

@@ -1,13 +1,11 @@
 """One term of a user's controller: take keys, and act on a few at a time through the API."""
 
 import asyncio
-from collections.abc import Hashable
 from datetime import UTC, datetime
-from typing import TypeVar
 
 import structlog
 
-from covey.bus.cache.view import View
+from covey.bus.cache.view import K, View
 from covey.bus.errors import NotLeader
 from covey.bus.store.lease import Lease
 from covey.client import Client, Conflict
@@ -18,8 +16,6 @@ from covey.controllers.runtime.external.informer import Informer
 from covey.controllers.runtime.external.writes import calls_for
 from covey.controllers.runtime.loop import QUIET_CONFLICTS, RECONCILE_SECONDS, ReconcileLoop
 from covey.schemas import CoveyError
-
-K = TypeVar("K", bound=Hashable)
 
 log = structlog.get_logger()
 
