@@ -6,7 +6,7 @@ from covey.bus.cache.view import View
 from covey.controllers.domain.indexes import TasksByVersion
 from covey.controllers.domain.run_specs import run_spec
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.schemas import Metadata, ServiceVersion, Task, TaskState
+from covey.schemas import ServiceVersion, Task, TaskState
 from covey.schemas.objects.service import ImagePins, ImagePinsSpec
 from covey.schemas.protocol import Report
 
@@ -41,13 +41,7 @@ def pin_images(
             found[key] = report.images
     for key, images in found.items():
         version = view.all(ServiceVersion)[key].metadata
-        metadata = Metadata(
-            name=version.name,
-            namespace=version.namespace,
-            uid=moment.new_uid(),
-            owner=version.owner,
-            created_at=moment.now,
-        )
+        metadata = moment.new_metadata(version.name, version.namespace, owner=version.owner)
         spec = ImagePinsSpec(images=_already_running(view, key) or images)
         decision.create(ImagePins(metadata=metadata, spec=spec))
 

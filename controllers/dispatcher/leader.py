@@ -22,7 +22,7 @@ from covey.controllers.dispatcher.volume_inventory import VOLUMES, VolumeInvento
 from covey.controllers.runtime.controller import Term
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.controllers.settings import ControllerSettings
-from covey.schemas import Metadata, Node, NodeState, ServiceVersion, Task
+from covey.schemas import Node, NodeState, ServiceVersion, Task
 from covey.schemas.objects.secrets import HELD_KEYS, ContentRevision, HeldKeys, HeldKeysSpec
 from covey.schemas.objects.service import ImagePins
 from covey.schemas.protocol import Rejoin
@@ -136,8 +136,7 @@ class Leader:
         if stored := view.get(HeldKeys, HELD_KEYS):
             decision.update(stored, spec=spec)
         else:
-            metadata = Metadata(name=HELD_KEYS, uid=moment.new_uid(), created_at=moment.now)
-            decision.create(HeldKeys(metadata=metadata, spec=spec))
+            decision.create(HeldKeys(metadata=moment.new_metadata(HELD_KEYS), spec=spec))
         return decision
 
     def _notice(self, changes: list[Change] | None) -> None:

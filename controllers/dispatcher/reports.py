@@ -12,7 +12,7 @@ from covey.controllers.domain.indexes import TasksByNode
 from covey.controllers.domain.rollouts.min_healthy import is_confirmed, proven_at
 from covey.controllers.domain.run_specs import min_healthy_of
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.schemas import Metadata, Node, NodeState, Task, TaskState
+from covey.schemas import Node, NodeState, Task, TaskState
 from covey.schemas.objects.node import NodeStatus
 from covey.schemas.objects.task import TaskStatus
 from covey.schemas.protocol import Report
@@ -29,8 +29,7 @@ def record_node_up(view: View, session: Session, moment: Moment) -> Decision:
     if node:
         decision.update(node, status=status)
     else:
-        uid, labels = moment.new_uid(), session.info.labels
-        metadata = Metadata(name=session.node, uid=uid, labels=labels, created_at=now)
+        metadata = moment.new_metadata(session.node, labels=session.info.labels)
         decision.create(Node(metadata=metadata, status=status))
     if leases:
         decision.wake(min(leases.values()))

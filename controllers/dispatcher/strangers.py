@@ -6,7 +6,7 @@ from contextlib import suppress
 from covey.bus.cache.view import View
 from covey.controllers.domain.alarms import strangers
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.schemas import Metadata, Node
+from covey.schemas import Node
 from covey.schemas.names import check_node_name
 from covey.schemas.objects.strangers import STRANGERS, Strangers, StrangersSpec
 
@@ -43,8 +43,7 @@ class StrangerLog:
         elif stored:
             decision.delete(stored)
         elif spec.nodes:
-            metadata = Metadata(name=STRANGERS, uid=moment.new_uid(), created_at=moment.now)
-            decision.create(Strangers(metadata=metadata, spec=spec))
+            decision.create(Strangers(metadata=moment.new_metadata(STRANGERS), spec=spec))
 
     def _present(self, view: View) -> StrangersSpec:
         oldest = self._clock() - self._memory

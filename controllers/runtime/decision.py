@@ -7,6 +7,7 @@ from typing import Any
 
 from covey.bus.cache.view import Change
 from covey.bus.store.commit import Guard
+from covey.schemas import Metadata
 from covey.schemas.objects.kinds import PARTS, S, Stored, assemble
 
 BATCH_OBJECTS = 200
@@ -26,6 +27,11 @@ class Moment:
 
     def new_uid(self) -> str:
         return f"{self.random.getrandbits(80):020x}"
+
+    def new_metadata(self, name: str, namespace: str | None = None, **fields: Any) -> Metadata:
+        """For an object that is created now."""
+        uid = self.new_uid()
+        return Metadata(name=name, namespace=namespace, uid=uid, created_at=self.now, **fields)
 
 
 @dataclass(slots=True)

@@ -157,14 +157,9 @@ def _first_deployment(
     view: View, federation: Federation, here: str, decision: Decision, moment: Moment
 ) -> Deployment:
     service = view.get(Service, federation.metadata.key)
+    namespace, _, name = deployment_key(federation).partition("/")
     pending = Deployment(
-        metadata=Metadata(
-            name=deployment_key(federation).partition("/")[2],
-            namespace=federation.metadata.namespace,
-            uid=moment.new_uid(),
-            created_at=moment.now,
-            changed_by=plan_author(federation, here),
-        ),
+        metadata=moment.new_metadata(name, namespace, changed_by=plan_author(federation, here)),
         spec=DeploymentSpec(
             service=federation.metadata.name,
             version=service.rollout.version + 1 if service else 1,

@@ -227,13 +227,8 @@ def update_service(
 def _new_service(
     wanted: Metadata | ManifestMetadata, spec: ServiceSpec, options: RolloutOptions, moment: Moment
 ) -> Service:
-    metadata = Metadata(
-        name=wanted.name,
-        namespace=wanted.namespace,
-        uid=moment.new_uid(),
-        generation=1,
-        labels=wanted.labels,
-        created_at=moment.now,
+    metadata = moment.new_metadata(
+        wanted.name, wanted.namespace, generation=1, labels=wanted.labels
     )
     deployment = options.deployment or version_name(wanted.name, metadata.uid, 1)
     rollout = Rollout(
@@ -257,11 +252,6 @@ def _newest_version(
 
 def _owned(service: Service, moment: Moment) -> Metadata:
     """For the service's newest version, and for the deployment of it. They share a name."""
-    return Metadata(
-        name=version_name(service.metadata.name, service.metadata.uid, service.rollout.version),
-        namespace=service.metadata.namespace,
-        uid=moment.new_uid(),
-        generation=service.rollout.version,
-        owner=service.as_owner,
-        created_at=moment.now,
-    )
+    owner, number = service.metadata, service.rollout.version
+    name = version_name(owner.name, owner.uid, number)
+    return moment.new_metadata(name, owner.namespace, generation=number, owner=service.as_owner)
