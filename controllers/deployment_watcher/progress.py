@@ -24,56 +24,44 @@ from covey.schemas.objects.federation import RolloutPlan
 from covey.schemas.objects.task import Cause
 from covey.schemas.units import format_duration
 
-
-def next_status(
-    state: ServiceState, plan: RolloutPlan | None, decision: Decision, moment: Moment
-) -> DeploymentStatus:
-    view, service, status = state.view, state.service, state.deployment.status
-    if state.deployment.spec.aborted:
-        ended = after(status, Event.CANCEL, moment.now, "It was aborted.")
-        return with_rollback(view, service, plan, ended, decision, moment)
-    match assess(state, decision, moment):
-        case Failure(reason, task):
-            failed_task = task and task.metadata.name
-            ended = after(status, Event.FAIL, moment.now, reason, failed_task=failed_task)
-            return with_rollback(view, service, plan, ended, decision, moment, own_failure=True)
-        case Done(untried=untried):
-            event = Event.FINISH_HERE if plan else Event.FINISH
-            return after(_with_progress(state, moment.now), event, moment.now, untried=untried)
-        case running:
-            return running
-
-
 _GRACE = timedelta(minutes=1)
 _AWAITING_NODE = "No node that it is meant for takes tasks, so it waits for one to try it on."
 
 
-class Failure(NamedTuple):
+class _Failure(NamedTuple):
     reason: str
     task: Task | None = None
 
 
-class Done(NamedTuple):
-    """Every slot has proved itself on the target version."""
+def next_status(
+    state: ServiceState, plan: RolloutPlan | None, decision: Decision, moment: Moment
+) -> DeploymentStatus:
+    """The deployment's next status. A rollback, if there is one, is added to the decision."""
+    view, service, status = state.view, state.service, state.deployment.status
+    if state.deployment.spec.aborted:
+        ended = after(status, Event.CANCEL, moment.now, "It was aborted.")
+        return with_rollback(view, service, plan, ended, decision, moment)
+    success = Event.FINISH_HERE if plan else Event.FINISH
+    outcome = _failure(state) or _progress(state, success, decision, moment)
+    if isinstance(outcome, DeploymentStatus):
+        return outcome
+    failed_task = outcome.task and outcome.task.metadata.name
+    ended = after(status, Event.FAIL, moment.now, outcome.reason, failed_task=failed_task)
+    return with_rollback(view, service, plan, ended, decision, moment, own_failure=True)
 
-    untried: bool = False
-    """There was no slot to try it in."""
 
-
-def assess(
-    state: ServiceState, decision: Decision, moment: Moment
-) -> Failure | Done | DeploymentStatus:
-    """An outcome, or else the status to go on with. It sets the decision's timer."""
-    now = moment.now
+def _progress(
+    state: ServiceState, success: Event, decision: Decision, moment: Moment
+) -> DeploymentStatus | _Failure:
+    """While no task has failed, it succeeds, goes on, or misses its deadline."""
+    now, status = moment.now, _with_progress(state, moment.now)
     deployment, policy = state.deployment, state.service.spec.update
-    if failure := _failure(state):
-        return failure
     tasks = _tasks_on_target(state)
     waiting = tasks == [] and _awaits_a_node(state)
     done_at = None if tasks is None or waiting else _all_proven_at(state, tasks, now)
     if done_at and decision.due(done_at + deployment.spec.bake, now):
-        return Done(untried=not (tasks or state.count(_is_spent(state))))
-    status = _with_canaries(state, _with_progress(state, now), decision, now)
+        return after(status, success, now, untried=not (tasks or state.count(_is_spent(state))))
+    status = _with_canaries(state, status, decision, now)
     if waiting:
         return replace(status, awaiting_node=True, reason=_AWAITING_NODE)
     # An earlier build stored only the reason, and a running deployment has no other.
@@ -90,7 +78,7 @@ def assess(
         if _waits_for_a_drain(state) or _waits_for_surplus(state):
             return replace(status, progress_at=now)
         reason = f"It made no progress for {format_duration(policy.deadline)}. {_blocker(state)}"
-        return Failure(reason.strip())
+        return _Failure(reason.strip())
     return status
 
 
@@ -116,28 +104,28 @@ def _waits_for_surplus(state: ServiceState) -> bool:
     return bool(unplaced and (state.surplus() or state.stopping))
 
 
-def _failure(state: ServiceState) -> Failure | None:
+def _failure(state: ServiceState) -> _Failure | None:
     if task := early_failure(state.view, state.service):
         if rejection := task.rejection:
             text = f"Task {task.metadata.name} on {task.node} could not take it, and runs on"
-            return Failure(sentence(f"{text} as it was: {rejection.reason}"), task)
+            return _Failure(sentence(f"{text} as it was: {rejection.reason}"), task)
         if task.spec.replaces:
             text = f"Task {task.metadata.name} on {task.node} could not start"
             kept = "The task that it was to replace was not stopped."
             failure = sentence(f"{text}: {how_it_ended(task)}")
-            return Failure(f"{failure} {kept}" if task.spec.surge else failure, task)
+            return _Failure(f"{failure} {kept}" if task.spec.surge else failure, task)
         min_healthy = state.service.spec.update.min_healthy + state.deployment.spec.bake
         goal = f"had been ready for {format_duration(min_healthy)}" if min_healthy else "was ready"
         text = f"Task {task.metadata.name} on {task.node} ended before it {goal}"
-        return Failure(sentence(f"{text}: {how_it_ended(task)}"), task)
+        return _Failure(sentence(f"{text}: {how_it_ended(task)}"), task)
     for slot in state.slots(lambda s: s.crash_looping and s.version == state.target):
         task = next(iter(state.failures(slot)), None)
         last = f": {how_it_ended(task)}" if task else ""
-        return Failure(sentence(f"Slot {slot} crashed twice in a row{last}"), task)
+        return _Failure(sentence(f"Slot {slot} crashed twice in a row{last}"), task)
     # A slot that gave up on an older version is about to be updated.
     for task in state.given_up_tasks(lambda slot: slot.trouble is SlotProblem.GAVE_UP):
         if task.spec.version == state.target:
-            return Failure(explain_slot(state, task.slot), task)
+            return _Failure(explain_slot(state, task.slot), task)
     return None
 
 
