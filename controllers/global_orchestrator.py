@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from covey.bus.cache.interest import Interest
 from covey.bus.cache.view import View
 from covey.controllers.domain.indexes import TasksByNode
+from covey.controllers.domain.services.watches import ServicesByMode
 from covey.controllers.orchestration.orchestrator import Key, Orchestrator
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Mode, Node, Service, Task
@@ -39,7 +40,7 @@ class GlobalOrchestrator(Orchestrator):
         return self.keys_for_node(view, node.metadata.name) if node and node.spec.drain_by else ()
 
     def keys_for_node(self, view: View, node: str) -> Iterator[Key]:
-        for service in self.services(view):
+        for service in view.index(ServicesByMode)[self.mode].values():
             yield Key(service.metadata.key, node)
             yield Key(service.metadata.key)
 

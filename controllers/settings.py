@@ -1,7 +1,7 @@
 """Settings of a controller process."""
 
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
@@ -9,19 +9,16 @@ from covey.bus.settings import ControlPlaneSettings
 from covey.schemas.units import Duration, Size
 
 
-def _at_least_a_second(duration: timedelta) -> timedelta:
-    if duration < timedelta(seconds=1):
-        raise ValueError("must be at least 1s")
-    return duration
+def _at_least(least: Any, text: str) -> AfterValidator:
+    def check(value: Any) -> Any:
+        if value < least:
+            raise ValueError(f"must be at least {text}")
+        return value
+
+    return AfterValidator(check)
 
 
-def _at_least_a_mebibyte(size: int) -> int:
-    if size < 2**20:
-        raise ValueError("must be at least 1Mi")
-    return size
-
-
-Timeout = Annotated[Duration, AfterValidator(_at_least_a_second)]
+Timeout = Annotated[Duration, _at_least(timedelta(seconds=1), "1s")]
 
 
 class ControllerSettings(ControlPlaneSettings):
@@ -39,7 +36,7 @@ class ControllerSettings(ControlPlaneSettings):
     """How many finished tasks are kept per slot."""
     events_max_age: Timeout = timedelta(hours=24)
     """How long the event feed keeps an event."""
-    events_max_bytes: Annotated[Size, AfterValidator(_at_least_a_mebibyte)] = 512 * 2**20
+    events_max_bytes: Annotated[Size, _at_least(2**20, "1Mi")] = 512 * 2**20
     """How much the event feed keeps. NATS reserves this much of its storage."""
     events_replicas: Annotated[int, Field(ge=1, le=5)] = 1
     """How many NATS servers keep a copy of the event feed."""

@@ -43,9 +43,9 @@ class ConnectedWatcher(DeploymentWatcher):
         def note(changes: list[Change] | None) -> None:
             if changes is None or any(isinstance(change.obj, Region) for change in changes):
                 regions_changed.set()
-            keys = term.view.all(Federation) if changes is None else _federations(changes)
+            changed = [c.obj.metadata.key for c in changes or () if isinstance(c.obj, Federation)]
             for link, _ in links.values():
-                link.queue(keys)
+                link.queue(term.view.all(Federation) if changes is None else changed)
 
         term.listen(note)
         started()
@@ -85,10 +85,6 @@ class ConnectedWatcher(DeploymentWatcher):
                 self.inbox[key] = merged
                 term.wake(key)
         return Receipt(term=term_id, stored=tuple(stored))
-
-
-def _federations(changes: list[Change]) -> list[str]:
-    return [change.obj.metadata.key for change in changes if isinstance(change.obj, Federation)]
 
 
 class _PeerLink:

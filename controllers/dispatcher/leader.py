@@ -101,9 +101,7 @@ class Leader:
         if key == VOLUMES:
             return sessions.volumes.reconcile(view, moment)
         if key == _OWN_RECORDS:
-            decision = self._record_held_keys(view, moment)
-            sessions.strangers.record(view, decision, moment)
-            return decision
+            return self._store_own_records(view, moment)
         node, last_heard = view.get(Node, key), sessions.last_heard(key)
         heard = moment.now - timedelta(seconds=self._clock() - last_heard)
         if session := sessions.session(key):
@@ -131,12 +129,13 @@ class Leader:
     def _timed_out(self, node: str) -> bool:
         return self._bus_check.silence(self.sessions.last_heard(node)) > self.sessions.timeout
 
-    def _record_held_keys(self, view: View, moment: Moment) -> Decision:
+    def _store_own_records(self, view: View, moment: Moment) -> Decision:
         decision, spec = Decision(), HeldKeysSpec(fingerprints=self._keyring.fingerprints)
         if stored := view.get(HeldKeys, HELD_KEYS):
             decision.update(stored, spec=spec)
         else:
             decision.create(HeldKeys(metadata=moment.new_metadata(HELD_KEYS), spec=spec))
+        self.sessions.strangers.record(view, decision, moment)
         return decision
 
     def _notice(self, changes: list[Change] | None) -> None:

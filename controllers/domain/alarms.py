@@ -1,6 +1,6 @@
 """What is wrong with a region and its nodes, beyond the health of its services."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.services.status_reasons import sentence
@@ -12,10 +12,7 @@ _MOST_NAMES = 5
 
 
 def alarms(view: View) -> list[Alarm]:
-    return [*_of_region(view), *_of_nodes(view)]
-
-
-def _of_region(view: View) -> Iterator[Alarm]:
+    found: list[Alarm] = []
     refused = strangers(view)
     if refused.store_lost:
         message = (
@@ -24,27 +21,25 @@ def _of_region(view: View) -> Iterator[Alarm]:
             "restore a backup with `covey restore FILE`. To start afresh instead, stop those "
             "agents and join them as new nodes."
         )
-        yield Alarm(type=AlarmType.OTHER_STORE, message=message)
+        found.append(Alarm(type=AlarmType.OTHER_STORE, message=message))
     elif refused.nodes:
         message = (
             f"Agents of another store are being refused ({_names(refused.nodes)}). "
             "Stop them, or join them as new nodes."
         )
-        yield Alarm(type=AlarmType.STRAY_AGENTS, message=message)
+        found.append(Alarm(type=AlarmType.STRAY_AGENTS, message=message))
     if silent := presumed_up(view):
         message = (
             f"Nodes went silent together ({_names(silent)}), so the control plane's link to them "
             "is suspected. Their tasks count as lost, but keep their addresses and are not "
             "replaced."
         )
-        yield Alarm(type=AlarmType.ALL_SILENT, message=message)
-
-
-def _of_nodes(view: View) -> Iterator[Alarm]:
+        found.append(Alarm(type=AlarmType.ALL_SILENT, message=message))
     for name, node in sorted(view.all(Node).items()):
         for condition in node.status.conditions:
             message = f"Node {name}: {sentence(condition.message)}"
-            yield Alarm(type=AlarmType(condition.type), node=name, message=message)
+            found.append(Alarm(type=AlarmType(condition.type), node=name, message=message))
+    return found
 
 
 def _names(nodes: Sequence[str]) -> str:

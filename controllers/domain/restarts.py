@@ -23,12 +23,6 @@ def failed_by_its_node(task: Task) -> bool:
     return task.status.cause is Cause.PORT_TAKEN or task.status.cause is Cause.NODE
 
 
-def stayed_ready(task: Task, length: timedelta) -> bool:
-    """Whether a finished task's last stretch of readiness was that long."""
-    start, end = task.status.ready_at, task.status.unready_at
-    return start is not None and end is not None and end - start >= length
-
-
 def how_it_ended(task: Task) -> str:
     return task.status.reason or str(task.status.state)
 
@@ -46,7 +40,8 @@ def next_restart(task: Task, policy: RestartPolicy) -> tuple[Restarts | None, ti
         return task.spec.restarts, timedelta()
     if not blameless and not _allowed(task, policy, record.attempts):
         return None
-    stable = stayed_ready(task, stable_run(policy))
+    ready_at, unready_at = task.status.ready_at, task.status.unready_at
+    stable = ready_at and unready_at and unready_at - ready_at >= stable_run(policy)
     streak = 0 if stable else record.streak
     failed_on = () if stable else (*(n for n in record.failed_on if n != task.node), task.node)
     restarts = Restarts(

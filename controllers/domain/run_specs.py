@@ -16,12 +16,6 @@ def run_spec(view: View, task: Task) -> RunSpec:
     return view.all(ServiceVersion)[task.version_key].spec
 
 
-def find_run_spec(view: View, version_key: str) -> RunSpec | None:
-    """None if an owner has made tasks without storing their version."""
-    version = view.get(ServiceVersion, version_key)
-    return version.spec if version else None
-
-
 def min_healthy_of(view: View, task: Task) -> timedelta:
     """How long the task must stay ready before another may be stopped in its favour."""
     return view.all(ServiceVersion)[task.version_key].spec.update.min_healthy

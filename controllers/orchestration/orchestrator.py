@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 from covey.bus.cache.view import Change, View
 from covey.controllers.domain.indexes import TasksByNode, TasksByService, TasksBySlot
 from covey.controllers.domain.services.state import ServiceState
-from covey.controllers.domain.services.watches import ServicesByMode, only_status_changed
+from covey.controllers.domain.services.watches import only_status_changed
 from covey.controllers.orchestration.drain import drain
 from covey.controllers.orchestration.heal import heal
 from covey.controllers.orchestration.orphans import stop_orphans
@@ -110,9 +110,6 @@ class Orchestrator(Controller[Key]):
             decision.guard(service, "metadata")
             decision.guard(state.deployment, "spec")  # Nothing more moves once a pause is stored.
         return decision
-
-    def services(self, view: View) -> Iterable[Service]:
-        return view.index(ServicesByMode)[self.mode].values()
 
     def service_of(self, task: Task) -> str | None:
         """The key of the task's owner, if that is a Service of this orchestrator's mode."""

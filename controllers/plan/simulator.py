@@ -145,7 +145,8 @@ class _Agents(Controller[_TaskKey]):
         old, new = change
         if not (isinstance(new, Task) and new.placement):
             return ()
-        if isinstance(old, Task) and old.placement and _same_orders(old, new):
+        told = old.spec if isinstance(old, Task) and old.placement else None
+        if told and (told.desired, told.version) == (new.spec.desired, new.spec.version):
             return ()
         return (_TaskKey(new.owner_key, new.metadata.key),)
 
@@ -195,7 +196,3 @@ def set_parallelism(view: View, service: Service, parallelism: int) -> None:
 
 def _awaits_node(task: Task) -> bool:
     return not (task.finished or (task.serving and task.status.version == task.spec.version))
-
-
-def _same_orders(old: Task, new: Task) -> bool:
-    return (old.spec.desired, old.spec.version) == (new.spec.desired, new.spec.version)

@@ -6,7 +6,6 @@ from itertools import islice
 
 from covey.bus.cache.view import Change, View
 from covey.controllers.domain.indexes import TasksBySlot
-from covey.controllers.domain.run_specs import find_run_spec
 from covey.controllers.domain.volumes.slots import volumes_of
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.controllers.scheduler.pending_reason import (
@@ -24,7 +23,7 @@ from covey.controllers.scheduler.volumes import (
     roll_call_reason,
     with_volumes,
 )
-from covey.schemas import Node, Task, TaskState
+from covey.schemas import Node, ServiceVersion, Task, TaskState
 from covey.schemas.objects.task import Cause, Placement, Slot, TaskStatus
 
 DETAILED_SLOTS = 3
@@ -48,13 +47,13 @@ def place_wanted(
 ) -> None:
     if not queue.wanted:
         return
-    first, spec = queue.wanted.peekitem(0)[1], find_run_spec(view, key.version)
-    if spec is None:
+    first, version = queue.wanted.peekitem(0)[1], view.get(ServiceVersion, key.version)
+    if version is None:  # An owner has made tasks without storing their version.
         reason = PendingReason(None, f"Its version, {key.version}, is not stored.")
-    elif spec.task.volume_names and first.service_key is None:
+    elif version.spec.task.volume_names and first.service_key is None:
         reason = PendingReason(Cause.VOLUME, "Only the tasks of a service can have named volumes.")
     else:
-        requests = Requests.of(spec, first.metadata.namespace)
+        requests = Requests.of(version.spec, first.metadata.namespace)
         _Placer(view, first.owner_key, requests, key.node, decision, moment).place(queue)
         return
     outdated = (tasks for stored, tasks in queue.by_reason.items() if stored != reason)

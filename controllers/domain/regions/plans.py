@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import reduce
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.audit import plan_author, with_author
@@ -29,10 +30,8 @@ from covey.schemas.objects.token import EVERY_REGION
 
 
 def merge_all(copies: Iterable[Federation | None]) -> Federation | None:
-    merged = None
-    for copy in filter(None, copies):
-        merged = merge(merged, copy) if merged else copy
-    return merged
+    known = list(filter(None, copies))
+    return reduce(merge, known) if known else None
 
 
 def last_success(known: Federation | None) -> Manifest | None:
@@ -142,9 +141,8 @@ def store_federation(
     merged = merge(stored, received) if stored else received
     is_new = stored is None or stored.plan.id != merged.plan.id
     if is_new and here in merged.plan.regions:
-        merged = with_report(
-            view, merged, here, _first_deployment(view, merged, here, decision, moment), moment
-        )
+        first = _first_deployment(view, merged, here, decision, moment)
+        merged = with_report(view, merged, here, first, moment)
     if stored:
         return decision.update(
             stored, metadata=merged.metadata, plan=merged.plan, ledger=merged.ledger
@@ -168,12 +166,9 @@ def _first_deployment(
         status=DeploymentStatus(state=DeploymentState.PENDING, progress_at=moment.now),
     )
     step = next_step(federation, here, DeploymentState.PENDING)
-    starts = (
-        step is not None and step.event is Event.START and not is_left_over(service, federation)
-    )
-    first = (
-        start_deployment(view, federation, here, pending, decision, moment) if starts else pending
-    )
+    first = pending
+    if step and step.event is Event.START and not is_left_over(service, federation):
+        first = start_deployment(view, federation, here, pending, decision, moment)
     if first.status.state.finished:
         first = pending  # The watcher ends it, and does what follows from that.
     states = region_states(federation, here, first.status.state)
@@ -195,23 +190,17 @@ def start_deployment(
     takeover, wanted = _takeover(view, before), localized(plan.manifest.spec, here)
     if before and here in plan.keeps_replicas:
         wanted = with_live_count(wanted, before, here)
-    earlier = len(decision.changes)
+    options = RolloutOptions(
+        region=here,
+        counter=plan.id.counter,
+        deployment=pending.metadata.name,
+        undo=plan.undo,
+        restart=plan.restart,
+    )
+    earlier, metadata = len(decision.changes), plan.manifest.metadata
     try:
         _check_allowed(plan, before, here)
-        service, spec = write_version(
-            view,
-            plan.manifest.metadata,
-            wanted,
-            decision,
-            moment,
-            RolloutOptions(
-                region=here,
-                counter=plan.id.counter,
-                deployment=pending.metadata.name,
-                undo=plan.undo,
-                restart=plan.restart,
-            ),
-        )
+        service, spec = write_version(view, metadata, wanted, decision, moment, options)
     except NotAllowed as error:
         return replace(pending, status=after(pending.status, Event.FAIL, moment.now, f"{error}."))
     decision.changes[earlier:] = with_author(

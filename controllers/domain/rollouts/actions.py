@@ -6,15 +6,13 @@ from typing import Any
 from covey.bus.cache.view import View
 from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.indexes import DeploymentsByService
-from covey.controllers.domain.rollouts import start
 from covey.controllers.domain.rollouts.pins import contents_to_restore, same_release
 from covey.controllers.domain.rollouts.rollback import roll_back
+from covey.controllers.domain.rollouts.start import redeploy
 from covey.controllers.domain.secrets import why_unusable
 from covey.controllers.domain.services.versions import current_deployment, current_version
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, DeploymentState, Service, ServiceVersion
-
-restart = start.restart
 
 
 def pause(view: View, service: Service, decision: Decision, moment: Moment) -> Deployment:
@@ -39,6 +37,11 @@ def promote(view: View, service: Service, decision: Decision, moment: Moment) ->
 
 def abort(view: View, service: Service, decision: Decision, moment: Moment) -> Deployment:
     return _request(_unfinished(view, service, "abort"), decision, aborted=True)
+
+
+def restart(view: View, service: Service, decision: Decision, moment: Moment) -> Service:
+    """Replace every task with the same spec and the current secrets, at the pace of an update."""
+    return redeploy(view, service, decision, moment, restart=True)
 
 
 def undo(

@@ -24,7 +24,7 @@ def refresh(
     untried = untried_revisions(view, version, retry)
     if not untried or why_deferred(view, service, retry):
         return False
-    start.deploy_revisions(view, service, version.contents | untried, decision, moment)
+    start.redeploy(view, service, decision, moment, contents=version.contents | untried)
     return True
 
 

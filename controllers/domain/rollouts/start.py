@@ -1,7 +1,7 @@
-"""The requests that may start a rollout: apply, scale, restart, and a changed secret or config."""
+"""The requests that may start a rollout: apply, scale, and deploying the same spec again."""
 
-from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.errors import NotAllowed
@@ -74,26 +74,13 @@ def _guard_first_run(view: View, service: Service, spec: ServiceSpec, decision: 
         decision.guard(current_deployment(view, service), "status")
 
 
-def restart(view: View, service: Service, decision: Decision, moment: Moment) -> Service:
-    """Replace every task with the same spec and the current secrets, at the pace of an update."""
-    options = RolloutOptions(region=service.rollout.region, restart=True)
-    return _begin_again(view, service, decision, moment, options)
-
-
-def deploy_revisions(
-    view: View, service: Service, contents: Mapping[str, str], decision: Decision, moment: Moment
-) -> Service:
-    """Deploy the spec in force with other revisions."""
-    options = RolloutOptions(region=service.rollout.region, contents=contents)
-    return _begin_again(view, service, decision, moment, options)
-
-
-def _begin_again(
-    view: View, service: Service, decision: Decision, moment: Moment, options: RolloutOptions
+def redeploy(
+    view: View, service: Service, decision: Decision, moment: Moment, **purpose: Any
 ) -> Service:
     """Redeploy the spec in force. A paused rollout stays paused, since the spec is the same."""
     in_force = current_deployment(view, service)
     decision.guard(in_force, "spec")
+    options = RolloutOptions(region=service.rollout.region, **purpose)
     paused = in_force.spec.paused and not in_force.status.state.finished
     return begin_rollout(
         view, service.metadata, service.spec, decision, moment, options, paused=paused

@@ -49,9 +49,9 @@ def _of_slots(state: ServiceState, now: datetime) -> Iterator[Finding]:
     def some(test: SlotTest) -> list[Slot]:
         return list(islice(state.slots(test), _MOST_SLOTS))
 
-    missing = some(_is_missing)
+    missing = some(lambda slot: not slot.ready)
     yield from (_missing(state, slot, now) for slot in missing)
-    if (more := state.count(_is_missing) - len(missing)) > 0:
+    if (more := state.count(lambda slot: not slot.ready) - len(missing)) > 0:
         yield Finding(text=f"{more} more slots are not ready.")
     if (empty := state.desired - state.count(lambda slot: True)) > 0:
         yield Finding(text=f"Covey has yet to create {empty} of its tasks.")
@@ -76,10 +76,6 @@ def _edit_on_trial(state: ServiceState, slot: Slot) -> Iterator[Finding]:
         name, reason = task.metadata.name, task.status.reason
         text = f"Task {name} has yet to take version {task.spec.version}"
         yield Finding(slot=slot, text=sentence(f"{text}: {reason}" if reason else text), task=name)
-
-
-def _is_missing(slot: SlotState) -> bool:
-    return not slot.ready
 
 
 def _missing(state: ServiceState, slot: Slot, now: datetime) -> Finding:
