@@ -69,9 +69,7 @@ def _node_status(
         enforces_limits=info.enforces_limits,
         enforces_read_only=info.enforces_read_only,
         best_effort=info.best_effort,
-        conditions=(*session.conditions, session.clone_condition)
-        if session.clone_condition
-        else session.conditions,
+        conditions=tuple(filter(None, (*session.conditions, session.clone_condition))),
         public_key=session.public_key,
         tenure=session.tenure,
         earlier_leases=leases,

@@ -61,7 +61,8 @@ class Orchestrator(Controller[Key]):
             yield from self._keys_for_service(view, key)
 
     def affected(self, view: View, change: Change) -> Iterable[Key]:
-        if isinstance(obj := change.obj, Task):
+        obj = change.obj
+        if isinstance(obj, Task):
             service, is_routine = self.service_of(obj), _is_routine_progress(*change)
             if service is None:
                 return () if is_routine else self.keys_for_foreign_task(view, obj)
@@ -73,16 +74,16 @@ class Orchestrator(Controller[Key]):
                 if (slots := self.slots_affected(view, old, new)) is not None:
                     return [Key(new.metadata.key, slot) for slot in (*slots, None)]
                 return self._keys_for_service(view, new.metadata.key)
-            case Change(Service() as service, None) | Change(None, Service() as service):
+            case Change(obj=Service() as service):
                 return self._keys_for_service(view, service.metadata.key)
             case Change(Deployment() as old, Deployment() as new):
                 was, now = old.status, new.status
                 if (was.state, was.promoted) == (now.state, now.promoted) and old.spec is new.spec:
                     return ()
                 return self._keys_for_service(view, new.service_key)
-            case Change(Node() as node, None) | Change(_, Node() as node):
+            case Change(obj=Node() as node):
                 return self.keys_for_node(view, node.metadata.name)
-            case Change(Volume() as volume, None) | Change(_, Volume() as volume):
+            case Change(obj=Volume() as volume):
                 tasks = view.index(TasksBySlot)[volume.service_key, volume.slot].values()
                 return [key for task in tasks for key in self._keys_for_task(task)]
             case _:

@@ -56,13 +56,9 @@ class ServicePass:
 
 def update(service_pass: ServicePass) -> None:
     state = service_pass.state
-    if not (state.rolling or (state.canarying and not state.deployment.spec.paused)):
-        return
-    if state.failing:
-        return
-    if state.canarying:
+    if state.canarying and not (state.deployment.spec.paused or state.failing):
         _start_canaries(service_pass)
-    else:
+    elif state.rolling and not state.failing:
         _Update(service_pass).run()
 
 

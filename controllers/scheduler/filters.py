@@ -99,13 +99,8 @@ class FixedPorts(Filter):
 
     def shortfall(self, refused: Sequence[str]) -> str:
         clashes = _grouped(refused, self.state.ports.clash).items()
-        return and_list(
-            [
-                f"{nodes_phrase(nodes, 'has', 'have')} port {c[0]} in use"
-                for c, nodes in clashes
-                if c
-            ]
-        )
+        phrases = ((nodes_phrase(nodes, "has", "have"), port) for port, nodes in clashes)
+        return and_list([f"{nodes_have} port {port} in use" for nodes_have, port in phrases])
 
 
 @dataclass

@@ -113,11 +113,11 @@ class PortPlan:
         dynamic = [port.protocol for port in ports.values() if not port.host]
         self.dynamic: dict[str, int] = {protocol: dynamic.count(protocol) for protocol in dynamic}
 
-    def clash(self, node: str) -> tuple[int, str] | None:
+    def clash(self, node: str) -> int | None:
         """The first fixed port that is taken on the node."""
         for port, protocol in self.fixed:
             if not self._on_node(node, protocol).has_free(port):
-                return port, protocol
+                return port
         return None
 
     def spare(self, node: str, protocol: str) -> int:

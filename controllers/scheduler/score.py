@@ -73,10 +73,8 @@ class SpreadTree:
         """Push the new best node to each enclosing domain. `best` drops the outdated entries."""
         while domain:
             best = self.best(domain)
-            entry = self._best_of[domain] = best and (
-                (self.counts.get(domain, 0), *best[0]),
-                best[1],
-            )
+            tasks = self.counts.get(domain, 0)
+            entry = self._best_of[domain] = best and ((tasks, *best[0]), best[1])
             domain = domain[:-1]
             if entry:
                 heappush(self._heaps[domain], entry)

@@ -180,11 +180,9 @@ class ResourceIndex(Index):
         if not more and node not in self._changed:
             return self._free[node]
         tasks, cpu, memory, disk = self._used.get(node, _UNUSED)
-        cpu, memory, disk = (
-            cpu + more * each.cpu,
-            memory + more * each.memory,
-            disk + more * each.disk,
-        )
+        cpu += more * each.cpu
+        memory += more * each.memory
+        disk += more * each.disk
         size = self._capacity[node]
         load = max(cpu / (size.cpu or 1), memory / (size.memory or 1), disk / (size.disk or 1))
         # A node may come back smaller than what is reserved on it.

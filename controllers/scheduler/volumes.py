@@ -105,7 +105,7 @@ def _remedy(cause: Cause, state: SchedulingState, node: Node) -> str:
     name = node.metadata.name
     match cause:
         case Cause.PORT if clash := state.ports.clash(name):
-            taken = f"Another task has port {clash[0]} in use there."
+            taken = f"Another task has port {clash} in use there."
             return f"{taken} Choose another port, or move that task off {name}."
         case Cause.CONSTRAINT:
             return f"Change its constraints, or the labels of {name}."

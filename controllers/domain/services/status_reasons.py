@@ -16,9 +16,9 @@ from covey.schemas.objects.task import Cause, Slot
 
 _SUMMARY = {
     SlotProblem.GAVE_UP: "ended and will not be restarted",
-    SlotProblem.FAILING: "failing",
+    SlotProblem.FAILING: "{are} failing",
     SlotProblem.UNPLACEABLE: "cannot be placed",
-    SlotProblem.LOST: "lost",
+    SlotProblem.LOST: "{are} lost",
 }
 _ENDINGS = {DeploymentState.FAILED: "failed", DeploymentState.CANCELLED: "was cancelled"}
 
@@ -36,13 +36,10 @@ def describe_trouble(state: ServiceState) -> str:
     noun = "replicas" if state.service.spec.mode is Mode.REPLICATED else "tasks"
     sentences: list[str] = []
     for trouble, summary in _SUMMARY.items():
-        count = state.count(lambda slot, trouble=trouble: slot.trouble is trouble)
-        if count:
+        if count := state.count(lambda slot, trouble=trouble: slot.trouble is trouble):
             first = next(state.slots(lambda slot, trouble=trouble: slot.trouble is trouble))
-            verb = "" if trouble in (SlotProblem.GAVE_UP, SlotProblem.UNPLACEABLE) else " are"
-            verb = " is" if verb and count == 1 else verb
-            detail = explain_slot(state, first)
-            sentences.append(f"{count} of {state.desired} {noun}{verb} {summary}. {detail}")
+            what = summary.format(are="is" if count == 1 else "are")
+            sentences += f"{count} of {state.desired} {noun} {what}.", explain_slot(state, first)
     return " ".join(sentences)
 
 
