@@ -20,7 +20,7 @@ from covey.schemas.objects.secrets import (
 )
 
 
-class Pins(NamedTuple):
+class ChosenRevisions(NamedTuple):
     """A version's `contents` and `passed_over`."""
 
     contents: dict[str, str]
@@ -87,13 +87,13 @@ def untried_revisions(
     return {content: now for content, now in current.items() if known.get(content) != now}
 
 
-def choose_pins(
+def choose_revisions(
     view: View,
     namespace: str,
     spec: ServiceSpec,
     leaving: ServiceVersion | None,
     keep: Mapping[str, str],
-) -> Pins:
+) -> ChosenRevisions:
     """The revisions in `keep`, and the current ones for the rest. One that is missing has none."""
     current = current_revisions(view, namespace, spec)
     chosen = current | {each: keep[each] for each in keys_used(spec.task) if each in keep}
@@ -104,14 +104,14 @@ def choose_pins(
         for content, now in current.items()
         if now != chosen[content] and now == tried[content]
     }
-    return Pins(chosen, passed_over)
+    return ChosenRevisions(chosen, passed_over)
 
 
 def why_unusable(
-    view: View, namespace: str, spec: ServiceSpec, pins: Mapping[str, str]
+    view: View, namespace: str, spec: ServiceSpec, revisions: Mapping[str, str]
 ) -> str | None:
     """Why tasks with these revisions could not start. The text follows the service's name."""
-    if missing := [each for each in dict.fromkeys(keys_used(spec.task)) if each not in pins]:
+    if missing := [each for each in dict.fromkeys(keys_used(spec.task)) if each not in revisions]:
         kind, _, name = missing[0].partition("/")
         scope = "" if namespace == "default" else f" -n {namespace}"
         return (
@@ -120,7 +120,7 @@ def why_unusable(
             f"create {'it' if len(missing) == 1 else 'each'} first, with "
             f"`covey {kind} set {name}{scope}`"
         )
-    for content, revision in pins.items():
+    for content, revision in revisions.items():
         key = view.all(ContentRevision)[revision].spec.key
         if key and dispatcher_lacks(view, key):
             return (
@@ -136,10 +136,10 @@ def dispatcher_lacks(view: View, key: str) -> bool:
 
 
 def guard_revisions(
-    view: View, namespace: str, pins: Mapping[str, str], decision: Decision, moment: Moment
+    view: View, namespace: str, revisions: Mapping[str, str], decision: Decision, moment: Moment
 ) -> None:
     """Make a new version conflict with the collection of a revision that it uses."""
-    for content, revision in pins.items():
+    for content, revision in revisions.items():
         obj = find_content(view, namespace, content)
         if obj and obj.spec.revision == revision:
             decision.guard(obj, "spec")

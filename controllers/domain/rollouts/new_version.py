@@ -15,8 +15,8 @@ from covey.controllers.domain.rollouts.pins import (
     contents_to_restore,
 )
 from covey.controllers.domain.secrets import (
-    Pins,
-    choose_pins,
+    ChosenRevisions,
+    choose_revisions,
     current_revisions,
     guard_revisions,
     why_unusable,
@@ -88,14 +88,16 @@ def write_version(
     restored = service and _restored_version(view, service, own_spec, options)
     namespace, leaving = wanted.namespace or "", service and current_version(view, service)
     keep = _contents_to_keep(view, leaving, restored, options) if leaving else dict[str, str]()
-    pins = choose_pins(view, namespace, spec, leaving, keep)
+    chosen = choose_revisions(view, namespace, spec, leaving, keep)
     # A rollback is never refused: the watcher has nobody to tell.
-    if not options.rollback_to and (problem := why_unusable(view, namespace, spec, pins.contents)):
+    if not options.rollback_to and (
+        problem := why_unusable(view, namespace, spec, chosen.contents)
+    ):
         raise NotAllowed(f"{wanted.name} {problem}")
-    guard_revisions(view, namespace, pins.contents, decision, moment)
+    guard_revisions(view, namespace, chosen.contents, decision, moment)
     if not (service and leaving):
         service = decision.create(_new_service(wanted, spec, options, moment))
-        decision.create(_newest_version(service, None, pins, moment))
+        decision.create(_newest_version(service, None, chosen, moment))
         return service, DeploymentSpec(service=wanted.name, version=1)
 
     previous = current_deployment(view, service)
@@ -105,7 +107,7 @@ def write_version(
     good = view.get(ServiceVersion, service.version_key(last_good)) if last_good else None
     version = leaving
     # A multi-region rollout has a deployment even in a region where it changes only `replicas`.
-    same = (version.spec, version.contents) == (own_spec, pins.contents) and not options.restart
+    same = (version.spec, version.contents) == (own_spec, chosen.contents) and not options.restart
     number = service.rollout.version + (not (options.deployment and succeeded and same))
     rollout = Rollout(
         version=number,
@@ -125,7 +127,7 @@ def write_version(
     idle = previous.status.untried and not service.spec.replicas
     service = update_service(service, decision, wanted.labels, spec, rollout)
     if is_new:
-        version = decision.create(_newest_version(service, restarted_in, pins, moment))
+        version = decision.create(_newest_version(service, restarted_in, chosen, moment))
         if builds := builds_of(view, restored) or builds_to_keep(view, version, (leaving, good)):
             decision.create(ImagePins(metadata=_owned(service, moment), spec=builds.spec))
 
@@ -136,7 +138,7 @@ def write_version(
         version=number,
         last_good=last_good,
         rollback_to=rollback_to,
-        new_secrets=bool(restored and restored.contents != pins.contents),
+        new_secrets=bool(restored and restored.contents != chosen.contents),
         automatic=options.automatic,
         canaries=spec.update.canaries if risky and not (rollback_to or idle) else 0,
     )
@@ -238,15 +240,15 @@ def _new_service(
 
 
 def _newest_version(
-    service: Service, restarted_in: int | None, pins: Pins, moment: Moment
+    service: Service, restarted_in: int | None, chosen: ChosenRevisions, moment: Moment
 ) -> ServiceVersion:
     spec = version_spec(service.spec, service.rollout.region)
     return ServiceVersion(
         metadata=_owned(service, moment),
         spec=spec,
         restarted_in=restarted_in,
-        contents=pins.contents,
-        passed_over=pins.passed_over,
+        contents=chosen.contents,
+        passed_over=chosen.passed_over,
     )
 
 

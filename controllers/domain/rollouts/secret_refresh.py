@@ -40,6 +40,6 @@ def why_deferred(view: View, service: Service, retry: str | None = None) -> str 
     if across and in_force.spec.rollout and (superseded or not state.finished):
         return "its rollout across regions is under way"
     version = current_version(view, service)
-    pins = version.contents | untried_revisions(view, version, retry)
-    problem = why_unusable(view, service.metadata.namespace or "", version.spec, pins)
+    revisions = version.contents | untried_revisions(view, version, retry)
+    problem = why_unusable(view, service.metadata.namespace or "", version.spec, revisions)
     return problem and f"it {problem}"
