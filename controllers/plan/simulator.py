@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from covey.bus.cache.view import Change, View
 from covey.controllers.dispatcher.reports import after_report
@@ -130,9 +130,8 @@ class Simulator(MemoryLoop):
         return None
 
 
-class _TaskKey(NamedTuple):
-    owner: str
-    task: str
+_TaskKey = tuple[str, str]
+"""The keys of a service and of one of its tasks."""
 
 
 class _Agents(Controller[_TaskKey]):
@@ -148,15 +147,16 @@ class _Agents(Controller[_TaskKey]):
         told = old.spec if isinstance(old, Task) and old.placement else None
         if told and (told.desired, told.version) == (new.spec.desired, new.spec.version):
             return ()
-        return (_TaskKey(new.owner_key, new.metadata.key),)
+        return [(new.owner_key, new.metadata.key)]
 
     def reconcile(self, view: View, key: _TaskKey, moment: Moment) -> Decision:
-        decision, task = Decision(final=True), view.all(Task)[key.task]
+        service_key, task_key = key
+        decision, task = Decision(final=True), view.all(Task)[task_key]
         node = view.get(Node, task.node or "")
         if task.finished or task.status.lost or node is None or node.status.state is NodeState.DOWN:
             return decision
         uid, version = task.metadata.uid, task.spec.version
-        target = view.all(Service)[key.owner].rollout.version
+        target = view.all(Service)[service_key].rollout.version
         if task.staged:
             report = Report(uid=uid, state=TaskState.STARTING, prepared=True)
         elif task.spec.desired is not Desired.RUNNING:
