@@ -90,9 +90,8 @@ def write_version(
     keep = _contents_to_keep(view, leaving, restored, options) if leaving else dict[str, str]()
     chosen = choose_revisions(view, namespace, spec, leaving, keep)
     # A rollback is never refused: the watcher has nobody to tell.
-    if not options.rollback_to and (
-        problem := why_unusable(view, namespace, spec, chosen.contents)
-    ):
+    problem = not options.rollback_to and why_unusable(view, namespace, spec, chosen.contents)
+    if problem:
         raise NotAllowed(f"{wanted.name} {problem}")
     guard_revisions(view, namespace, chosen.contents, decision, moment)
     if not (service and leaving):
