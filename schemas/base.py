@@ -14,7 +14,7 @@ T = TypeVar("T")
 API_VERSION = "covey/v1"
 
 _CONFIG = ConfigDict(
-    alias_generator=to_camel,
+    alias_generator=cache(to_camel),
     validate_by_name=True,
     serialize_by_alias=True,
     extra="forbid",
@@ -25,7 +25,10 @@ _CONFIG = ConfigDict(
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(field, Field))
 def model(cls: type[T]) -> type[T]:
     """A frozen, slotted, validated record with camelCase JSON. Never mutate a dict inside one."""
+    # Python makes up a docstring for a dataclass that has none, which slows every start-up.
+    docstring, cls.__doc__ = cls.__doc__, cls.__name__
     made: Any = dataclass(cls, config=_CONFIG, frozen=True, slots=True, kw_only=True)
+    made.__doc__ = docstring
     return made
 
 
