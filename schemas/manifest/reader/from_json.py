@@ -11,7 +11,7 @@ _STRING = r'"(?:[^"\\]|\\.)*+"?'
 _TOKEN = re.compile(_STRING + r'|[{}\[\]\n]|[^\s,:{}\[\]"]+')
 _COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[}}\]])")
-_SPACE = re.compile(r"\s*")
+_VALUE_START = re.compile(r"\S")
 
 
 class WrittenNumber(float):
@@ -26,7 +26,7 @@ class WrittenNumber(float):
 
 
 class NotJson(ParseError):
-    pass
+    """The text may still be YAML."""
 
 
 def without_extensions(text: str) -> str:
@@ -40,7 +40,8 @@ def json_documents(text: str) -> Iterator[tuple[object, Document]]:
     """Each value in the text, decoded and as a tree. `jq` prints several in a row."""
     decoder = json.JSONDecoder(parse_float=WrittenNumber)
     budget, line, end = Budget(), 1, 0
-    while (start := _after_space(text, end)) < len(text):
+    while found := _VALUE_START.search(text, end):
+        start = found.start()
         line += text.count("\n", end, start)
         try:
             value, end = decoder.raw_decode(text, start)
@@ -60,11 +61,6 @@ def document_from_data(data: object, budget: Budget) -> Document:
     builder = Builder(budget)
     _add_data(builder, data)
     return builder.document
-
-
-def _after_space(text: str, position: int) -> int:
-    found = _SPACE.match(text, position)
-    return found.end() if found else position
 
 
 def _tree_with_lines(valid_json: str, line: int, budget: Budget) -> Document:
