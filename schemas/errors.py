@@ -1,4 +1,4 @@
-"""The root of Covey's exceptions, and how a message quotes the user and suggests what was meant."""
+"""The root of Covey's exceptions, and how messages quote input and suggest what was meant."""
 
 import re
 import unicodedata

@@ -6,7 +6,7 @@ from covey.schemas.manifest.models.task import Port
 
 
 def chosen_address(port: Port, *, loopback_only: bool) -> str | None:
-    """The address that takes the node's place, if any. `covey dev` follows only one on loopback."""
+    """The port's own address, if it has one. `covey dev` ignores any that is not loopback."""
     if port.address and loopback_only and not ip_address(port.address).is_loopback:
         return None
     return port.address

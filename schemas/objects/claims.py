@@ -20,7 +20,7 @@ def claims_of(obj: Stored | None) -> set[str]:
 
 
 def claims_moved(old: Stored | None, new: Stored | None) -> tuple[set[str], set[str]]:
-    """Those that a write takes, and those that it frees if the object holds them."""
+    """The claims that a write takes, and those that it frees if the object holds them."""
     before, after = claims_of(old), claims_of(new)
     if isinstance(new, Task) and new.spec.replaces and new.finished:
         before.update(_port_claims(new))  # The writer may not have seen its release yet.

@@ -44,7 +44,7 @@ class ConditionType(StrEnum):
 
 @model
 class Condition:
-    """Something wrong with a node that is heard from."""
+    """A problem on a node that is still sending heartbeats."""
 
     type: ConditionType
     message: str
@@ -53,11 +53,11 @@ class Condition:
 
 @model
 class Tenure:
-    """One agent process's hold on the node's identity. It lasts over many sessions."""
+    """Which agent process holds the node's identity. It outlasts that agent's reconnections."""
 
     id: str
     place: str
-    """Stands for the boot of the machine and the directory that the agent runs in."""
+    """Identifies the machine's current boot and the directory that the agent runs in."""
 
 
 @model
@@ -66,7 +66,7 @@ class NodeStatus:
     since: datetime | None = None
     """When `state` last changed."""
     last_heard: datetime | None = None
-    """When a node that is down went silent."""
+    """For a node that is down, when it was last heard from."""
     presumed_up: bool = False
     """It is down, but no other node has been heard steadily either, so the control plane may be
     the one that is cut off. Its tasks keep their addresses, and are not replaced."""
@@ -113,6 +113,6 @@ class Node:
 
 @model
 class RemovedNode:
-    """Keeps a deleted node's agent out. Its name is that agent's public key."""
+    """Keeps a deleted node's agent from joining again. Its name is that agent's public key."""
 
     metadata: Metadata

@@ -48,7 +48,7 @@ class RevisionSpec:
 
 @model
 class ContentRevision:
-    """Stands for one value in the side hash, while that is current or a version uses it."""
+    """Records one value in the store's side hash. It is kept while current or in use."""
 
     metadata: Metadata
     spec: RevisionSpec
@@ -65,7 +65,7 @@ class HeldKeysSpec:
 
 @model
 class HeldKeys:
-    """The encryption keys of the dispatcher that led last. No rollout begins that needs another."""
+    """The latest dispatcher's encryption keys. A rollout that needs any other does not begin."""
 
     metadata: Metadata
     spec: HeldKeysSpec
@@ -88,7 +88,7 @@ def content_key(kind: type[Secret | Config], name: str) -> str:
 
 
 def spoken(content: str) -> str:
-    """A `secret_key` or `config_key` as messages give it."""
+    """A `secret_key` or `config_key` for a message: `secret/db` becomes `secret db`."""
     return content.replace("/", " ", 1)
 
 

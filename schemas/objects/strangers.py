@@ -12,7 +12,7 @@ class StrangersSpec:
     nodes: tuple[str, ...] = ()
     """The nodes of another store that are asking to join, up to 100 of them."""
     store_lost: bool = False
-    """They began when this store had no node of its own, so it has probably replaced theirs."""
+    """This store had no nodes when they first asked, so it has probably replaced their store."""
 
 
 @model

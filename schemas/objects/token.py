@@ -88,7 +88,7 @@ class IssuedToken:
 
 @model
 class Identity:
-    """Who the API takes the sender of a request for."""
+    """Who the API has authenticated a request as."""
 
     name: str
     grant: Grant

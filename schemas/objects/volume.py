@@ -38,7 +38,7 @@ class RemovedVolumeSpec:
 
 @model
 class RemovedVolume:
-    """Keeps a deleted volume out until its node has noted that. Its name is the volume's uid."""
+    """A deleted volume's tombstone, named by its uid, until its node confirms the deletion."""
 
     metadata: Metadata
     spec: RemovedVolumeSpec
