@@ -5,8 +5,8 @@ dashboard's lists all follow from it. docs/internals/extending.md shows how to a
 """
 
 from collections.abc import Iterable, Set
-from dataclasses import fields
-from typing import Any, TypeVar
+from dataclasses import Field, fields
+from typing import Any, ClassVar, Protocol, TypeVar
 
 from covey.schemas.base import API_VERSION, to_data
 from covey.schemas.manifest.models.service import Manifest
@@ -25,6 +25,7 @@ from covey.schemas.objects.kind_info import (
     Writers,
     written_by_users,
 )
+from covey.schemas.objects.metadata import Metadata
 from covey.schemas.objects.node import Node, RemovedNode
 from covey.schemas.objects.region import Region
 from covey.schemas.objects.secrets import Config, ContentRevision, HeldKeys, Secret
@@ -35,27 +36,16 @@ from covey.schemas.objects.token import Token
 from covey.schemas.objects.volume import RemovedVolume, Volume
 from covey.schemas.objects.volume_inventory import RollCall
 
-Stored = (
-    Service
-    | ServiceVersion
-    | ImagePins
-    | Task
-    | Node
-    | Deployment
-    | RemovedNode
-    | Sweep
-    | Region
-    | Federation
-    | Secret
-    | Config
-    | ContentRevision
-    | HeldKeys
-    | Volume
-    | RemovedVolume
-    | RollCall
-    | Strangers
-    | Token
-)
+
+class Stored(Protocol):
+    """An object of any kind in `REGISTRY`."""
+
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+
+    @property
+    def metadata(self) -> Metadata: ...
+
+
 Kind = type[Stored]
 S = TypeVar("S", bound=Stored)
 

@@ -1,16 +1,15 @@
 from dataclasses import fields, replace
-from typing import get_args, get_type_hints
+from typing import get_type_hints
 
 import pytest
 from pydantic.alias_generators import to_snake
 
 from covey.schemas import Secret, Service
 from covey.schemas.objects.kind_info import KindInfo, written_by_users
-from covey.schemas.objects.kinds import KINDS, MANIFESTS, PARTS, REGISTRY, RESOURCES, Stored
+from covey.schemas.objects.kinds import KINDS, MANIFESTS, PARTS, RESOURCES
 
 
-def test_the_union_for_the_type_checker_has_the_kinds_of_the_registry():
-    assert list(get_args(Stored)) == [info.model for info in REGISTRY]
+def test_every_kind_has_metadata_as_its_first_part():
     assert {parts[0] for parts in PARTS.values()} == {"metadata"}
 
 
