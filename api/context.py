@@ -18,7 +18,7 @@ from covey.bus.connection import Bus
 from covey.bus.crypto.keyring import Keyring
 from covey.bus.crypto.sealing import ClusterIdentity
 from covey.bus.errors import Conflict, Unavailable
-from covey.bus.feed.reader import FeedStream
+from covey.bus.feed.reader import FeedReader
 from covey.bus.messaging.peers import Peers
 from covey.bus.store.side_hash import cluster_identity
 from covey.common.background import first_to_end, wait_for_event
@@ -50,8 +50,8 @@ class ApiContext:
         self.peers = Peers(self.bus, self.region)
         self.cache = Cache(self.bus, KINDS.values())
         self.cache.listeners.append(self._wake)
-        self.feed = FeedStream(self.bus.messenger, self.region)
-        self.cache.listeners.append(self.feed.stir)
+        self.feed = FeedReader(self.bus.messenger, self.region)
+        self.cache.listeners.append(self.feed.wake)
         self.encoded_tasks = EncodedTasks(self.cache)
         self.capacity = Capacity.within(open_files_limit(), settings.max_streams)
         limits = self.capacity.streams, settings.max_streams

@@ -46,7 +46,7 @@ class Bus(Store):
         # An empty message sends the watchers to the log.
         text = outcome.text if isinstance(outcome, Entry) else b""
         self.messenger.send(self._subject, text if len(text) <= self.messenger.max_payload else b"")
-        await self.messenger.give_way()
+        await self.messenger.yield_to_flusher()
         return outcome
 
     def _receive(self, message: Message) -> None:

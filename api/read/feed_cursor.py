@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Self
 
-from covey.bus.feed.reader import PAGE, Extent, FeedStream, Record
+from covey.bus.feed.reader import PAGE, FeedEvent, FeedReader, StreamState
 from covey.bus.store.client import Store
 from covey.bus.store.commit import Position
 from covey.schemas import CoveyError
@@ -26,7 +26,7 @@ def commit_of(position: str) -> Position:
     return Position(int(era), int(commit))
 
 
-def gap_at(position: str, before: Record | None, after: Record) -> str | None:
+def gap_at(position: str, before: FeedEvent | None, after: FeedEvent) -> str | None:
     """Why `after` may not be the first event since `position`. `before` precedes it, if kept."""
     commit, then = commit_of(position), commit_of(after.position)
     if before is None:
@@ -41,38 +41,38 @@ def gap_at(position: str, before: Record | None, after: Record) -> str | None:
 
 
 class Cursor:
-    def __init__(self, feed: FeedStream, extent: Extent, number: int, position: str) -> None:
+    def __init__(self, feed: FeedReader, state: StreamState, number: int, position: str) -> None:
         self._feed = feed
-        self._extent = extent
+        self._state = state
         self._number = number
         """Of the last message that was read."""
-        self._before: Record | None = None
+        self._before: FeedEvent | None = None
         self._proven = True
         """Whether the next event past `position` is known to follow it."""
         self.position = position
 
     @classmethod
-    async def after(cls, feed: FeedStream, store: Store, position: str) -> Self:
-        extent = await feed.extent()
-        low, high = extent.first - 1, extent.last
+    async def after(cls, feed: FeedReader, store: Store, position: str) -> Self:
+        state = await feed.state()
+        low, high = state.first - 1, state.last
         before = None
         while low < high:
             middle = (low + high + 1) // 2
-            [record] = await feed.read(extent, range(middle, middle + 1))
-            if record is None or record.position <= position:
-                low, before = middle, record
+            [event] = await feed.read(state, range(middle, middle + 1))
+            if event is None or event.position <= position:
+                low, before = middle, event
             else:
                 high = middle - 1
-        cursor = cls(feed, extent, low, position)
+        cursor = cls(feed, state, low, position)
         cursor._before, cursor._proven = before, False
-        if low < extent.last:
-            [record] = await feed.read(extent, range(low + 1, low + 2))
-            cursor._prove(record)
+        if low < state.last:
+            [event] = await feed.read(state, range(low + 1, low + 2))
+            cursor._prove(event)
         elif before is None or commit_of(before.position) != commit_of(position):
             head = (await store.read_log(None)).head
             if commit_of(position) > head:
                 raise Gone(position, _FOREIGN)
-            if before is None and extent.last:  # Every event has expired.
+            if before is None and state.last:  # Every event has expired.
                 if position != after_commit(*head):
                     raise Gone(position, _TOO_OLD)
                 cursor._proven = True
@@ -80,48 +80,48 @@ class Cursor:
 
     @classmethod
     async def before_last(
-        cls, feed: FeedStream, store: Store, count: int, admits: Callable[[Record], bool]
+        cls, feed: FeedReader, store: Store, count: int, admits: Callable[[FeedEvent], bool]
     ) -> Self:
         """Ahead of the last `count` events that are admitted; with 0, at the feed's end."""
-        extent = await feed.extent()
-        floor = max(extent.first, extent.last - MOST_RECENT)
+        state = await feed.state()
+        floor = max(state.first, state.last - MOST_RECENT)
         oldest = None
-        for top in range(extent.last, floor - 1, -PAGE):
+        for top in range(state.last, floor - 1, -PAGE):
             numbers = range(top, max(top - min(PAGE, count * PAGE + 1), floor - 1), -1)
-            for record in filter(None, await feed.read(extent, numbers)):
+            for event in filter(None, await feed.read(state, numbers)):
                 if not count:
-                    return cls(feed, extent, record.number, record.position)
-                count -= admits(record)
-                oldest = record
+                    return cls(feed, state, event.number, event.position)
+                count -= admits(event)
+                oldest = event
         if oldest:
-            return cls(feed, extent, oldest.number - 1, "")
-        return cls(feed, extent, extent.last, after_commit(*(await store.read_log(None)).head))
+            return cls(feed, state, oldest.number - 1, "")
+        return cls(feed, state, state.last, after_commit(*(await store.read_log(None)).head))
 
     @property
     def at_end(self) -> bool:
         """Of the feed as it was when this last waited, or began."""
-        return self._number >= self._extent.last
+        return self._number >= self._state.last
 
     async def wait(self, seconds: float) -> None:
-        self._extent = await self._feed.grown(self._extent, seconds)
+        self._state = await self._feed.wait_for_more(self._state, seconds)
 
-    async def advance(self) -> list[Record]:
+    async def advance(self) -> list[FeedEvent]:
         """The next page of events. It may be empty while the relay is behind `position`."""
-        numbers = range(self._number + 1, min(self._number + PAGE, self._extent.last) + 1)
-        records: list[Record] = []
-        for record in await self._feed.read(self._extent, numbers):
-            if record is None and records:
+        numbers = range(self._number + 1, min(self._number + PAGE, self._state.last) + 1)
+        events: list[FeedEvent] = []
+        for event in await self._feed.read(self._state, numbers):
+            if event is None and events:
                 break
-            if record is None or record.position > self.position:
-                records.append(record := self._prove(record))
-                self.position = record.position
-            self._number, self._before = record.number, record
-        return records
+            if event is None or event.position > self.position:
+                events.append(event := self._prove(event))
+                self.position = event.position
+            self._number, self._before = event.number, event
+        return events
 
-    def _prove(self, record: Record | None) -> Record:
-        if record is None:
+    def _prove(self, event: FeedEvent | None) -> FeedEvent:
+        if event is None:
             raise Gone(self.position or "at the feed's start", _TOO_OLD)
-        if not self._proven and (why := gap_at(self.position, self._before, record)):
+        if not self._proven and (why := gap_at(self.position, self._before, event)):
             raise Gone(self.position, why)
         self._proven = True
-        return record
+        return event

@@ -18,7 +18,7 @@ from covey.api.server.errors import error_response
 from covey.api.server.inputs import Context, Name, ObjectName, Parameters
 from covey.api.server.openapi import reference
 from covey.bus.errors import Unavailable
-from covey.bus.feed.reader import Record
+from covey.bus.feed.reader import FeedEvent
 from covey.schemas.api.core import Leaders
 from covey.schemas.api.events import Event
 from covey.schemas.errors import quoted, suggest
@@ -62,18 +62,18 @@ class EventQuery(Parameters):
     service: Name | None = None
     name: ObjectName | None = None
 
-    def filter_for(self, grant: Grant) -> Callable[[Record], bool]:
+    def filter_for(self, grant: Grant) -> Callable[[FeedEvent], bool]:
         """Whether an event was asked for, and is of an object that the token may read."""
         hidden = {each.singular for each in RESOURCES.values() if not each.read.allows(grant)}
-        return lambda record: (
-            record.is_reset
+        return lambda event: (
+            event.is_reset
             or (
-                grant.covers(record.namespace)
-                and not (hidden and record.kind in hidden)
-                and (not self.kind or record.kind in self.kind)
-                and self.namespace in (None, record.namespace)
-                and self.service in (None, record.service)
-                and self.name in (None, record.name)
+                grant.covers(event.namespace)
+                and not (hidden and event.kind in hidden)
+                and (not self.kind or event.kind in self.kind)
+                and self.namespace in (None, event.namespace)
+                and self.service in (None, event.service)
+                and self.name in (None, event.name)
             )
         )
 
@@ -132,11 +132,9 @@ async def _messages(
             context.feed.check_open()
             if cursor.at_end:
                 await cursor.wait(sent_at + _KEEPALIVE_SECONDS - time.monotonic())
-            records = filter(admits, await cursor.advance())
+            events = filter(admits, await cursor.advance())
             await _check_token(context, sender, cursor)
-            text = b"".join(
-                b"id: %b\ndata: %b\n\n" % (r.position.encode(), r.text) for r in records
-            )
+            text = b"".join(b"id: %b\ndata: %b\n\n" % (e.position.encode(), e.text) for e in events)
             if text or time.monotonic() >= sent_at + _KEEPALIVE_SECONDS:
                 yield text or _keepalive(cursor)
                 sent_at = time.monotonic()

@@ -20,7 +20,7 @@ _MIN_POLL, _MAX_POLL = 0.02, 0.5
 """Seconds between polls of the stream's end. The interval grows while nothing happens."""
 
 
-class Record(NamedTuple):
+class FeedEvent(NamedTuple):
     """An event as it was published, and what readers choose it by."""
 
     number: int
@@ -40,34 +40,34 @@ class Record(NamedTuple):
         return self.type.split(".")[1]
 
 
-class Extent(NamedTuple):
+class StreamState(NamedTuple):
     """The numbers of the messages that are kept. With none, `first` is past `last`."""
 
     first: int
     last: int
-    numbering: int
+    generation: int
     """Changes whenever a number may have come to mean another message."""
 
 
-class FeedStream:
+class FeedReader:
     """Shared by a process's readers: those that keep up cost NATS no more than one does."""
 
     def __init__(self, messenger: Messenger, region: str) -> None:
         self._stream = Stream(messenger, region)
-        self._extent = Extent(1, 0, 0)
+        self._state = StreamState(1, 0, 0)
         self._created: str | None = None
-        self._numbering = 0
+        self._generation = 0
         self._asked_at = self._active_at = float("-inf")
         self._asking, self._fetching = asyncio.Lock(), asyncio.Lock()
-        self._cache: OrderedDict[int, Record] = OrderedDict()
+        self._cache: OrderedDict[int, FeedEvent] = OrderedDict()
         self._cached_bytes = 0
         self._waiters: set[asyncio.Event] = set()
         self._timeouts: set[asyncio.Timeout] = set()
         self._closed = False
-        messenger.on_connect.append(self._renumber)
+        messenger.on_connect.append(self._invalidate)
 
-    def stir(self, _: object = None) -> None:
-        """Say that events are likely to follow."""
+    def wake(self, _: object = None) -> None:
+        """Have waiting readers poll at once, since events are likely to follow."""
         self._active_at = time.monotonic()
         for waiter in self._waiters:
             waiter.set()
@@ -77,64 +77,66 @@ class FeedStream:
         self._closed = True
         while self._timeouts:
             self._timeouts.pop().reschedule(0)
-        self.stir()
+        self.wake()
 
     def check_open(self) -> None:
         if self._closed:
             raise Unavailable("the API is shutting down")
 
-    async def extent(self, max_age: float = 0) -> Extent:
+    async def state(self, max_age: float = 0) -> StreamState:
         since = time.monotonic() - max_age
         async with self._asking:
             if self._asked_at <= since:
                 asked_at = time.monotonic()
                 info = await self._ask("INFO")
-                state: dict[str, int] = info["state"] if info else {"first_seq": 1, "last_seq": 0}
+                kept: dict[str, int] = info["state"] if info else {"first_seq": 1, "last_seq": 0}
                 created = info["created"] if info else None
-                if self._created not in (None, created) or state["last_seq"] < self._extent.last:
-                    self._renumber()
+                if self._created not in (None, created) or kept["last_seq"] < self._state.last:
+                    self._invalidate()
                 self._created, self._asked_at = created, asked_at
-                self._extent = Extent(state["first_seq"] or 1, state["last_seq"], self._numbering)
-            return self._extent
+                self._state = StreamState(
+                    kept["first_seq"] or 1, kept["last_seq"], self._generation
+                )
+            return self._state
 
-    async def grown(self, known: Extent, seconds: float) -> Extent:
-        """The extent once it ends later than `known`, or else after that long."""
+    async def wait_for_more(self, known: StreamState, seconds: float) -> StreamState:
+        """The stream's state once it has grown beyond `known`, or else after that long."""
         deadline = time.monotonic() + seconds
         waiter = asyncio.Event()
         self._waiters.add(waiter)
         try:
             while True:
                 pause = min(max(time.monotonic() - self._active_at, _MIN_POLL), _MAX_POLL)
-                extent = _same_numbering(known, await self.extent(pause / 2))
-                if extent.last > known.last:
+                state = _same_generation(known, await self.state(pause / 2))
+                if state.last > known.last:
                     self._active_at = time.monotonic()
-                    return extent
+                    return state
                 if self._closed or (left := deadline - time.monotonic()) <= 0:
-                    return extent
+                    return state
                 await asyncio.sleep(_MIN_POLL)
                 await wait_for_event(waiter, min(pause - _MIN_POLL, left))
         finally:
             self._waiters.remove(waiter)
 
-    async def read(self, known: Extent, numbers: range) -> list[Record | None]:
+    async def read(self, known: StreamState, numbers: range) -> list[FeedEvent | None]:
         """None stands for a message that is no longer kept. Ask for at most a `PAGE`."""
         await asyncio.sleep(0)  # A reader with much to catch up on must not hold the loop.
-        if known.numbering == self._numbering and all(n in self._cache for n in numbers):
+        if known.generation == self._generation and all(n in self._cache for n in numbers):
             return [self._cache[n] for n in numbers]
         async with self._fetching:
             found = {number: self._cache.get(number) for number in numbers}
-            missing = [number for number, record in found.items() if record is None]
+            missing = [number for number, event in found.items() if event is None]
             fetched = await asyncio.gather(*map(self._fetch, missing))
             # Asked afterwards, this shows that they all came from the stream that is `known`.
-            _same_numbering(known, await self.extent(0 if missing else _MAX_POLL))
-            for record in filter(None, fetched):
-                found[record.number] = record
-                self._add_to_cache(record)
+            _same_generation(known, await self.state(0 if missing else _MAX_POLL))
+            for event in filter(None, fetched):
+                found[event.number] = event
+                self._add_to_cache(event)
             return list(found.values())
 
-    async def _fetch(self, number: int) -> Record | None:
+    async def _fetch(self, number: int) -> FeedEvent | None:
         answer = await self._ask("MSG.GET", {"seq": number})
-        return _record(number, base64.b64decode(answer["message"]["data"])) if answer else None
+        return _parse_event(number, base64.b64decode(answer["message"]["data"])) if answer else None
 
     async def _ask(self, verb: str, query: object = None) -> dict[str, Any] | None:
         self.check_open()
@@ -149,26 +151,26 @@ class FeedStream:
         finally:
             self._timeouts.discard(limit)
 
-    def _add_to_cache(self, record: Record) -> None:
-        self._cache[record.number] = record
-        self._cached_bytes += len(record.text)
+    def _add_to_cache(self, event: FeedEvent) -> None:
+        self._cache[event.number] = event
+        self._cached_bytes += len(event.text)
         while self._cached_bytes > _CACHE_BYTES:
             self._cached_bytes -= len(self._cache.popitem(last=False)[1].text)
 
-    def _renumber(self) -> None:
-        self._numbering += 1
+    def _invalidate(self) -> None:
+        self._generation += 1
         self._asked_at = float("-inf")
         self._cache.clear()
         self._cached_bytes = 0
 
 
-def _same_numbering(known: Extent, extent: Extent) -> Extent:
-    if extent.numbering != known.numbering:
+def _same_generation(known: StreamState, state: StreamState) -> StreamState:
+    if state.generation != known.generation:
         raise Unavailable("the event feed was interrupted; resume from the last position")
-    return extent
+    return state
 
 
-def _record(number: int, text: bytes) -> Record:
+def _parse_event(number: int, text: bytes) -> FeedEvent:
     event = json.loads(text)
     data = event["data"]
     metadata = data.get("metadata", {})
@@ -179,6 +181,6 @@ def _record(number: int, text: bytes) -> Record:
         service = name
     elif owner and owner["kind"] != "Service":
         service = None  # A task's `spec.service` names its owner, whatever the kind.
-    return Record(
+    return FeedEvent(
         number, event["sequence"], event["type"], metadata.get("namespace"), name, service, text
     )

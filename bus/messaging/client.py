@@ -95,7 +95,7 @@ class Messenger:
             async with asyncio.timeout(seconds):
                 await self.connected.wait()
 
-    async def give_way(self) -> None:
+    async def yield_to_flusher(self) -> None:
         """Let what was just sent reach the socket before the caller gets busy. It never blocks."""
         await asyncio.sleep(0)  # One turn for `_flush_outbox`,
         await asyncio.sleep(0)  # and one for nats-py's flusher.

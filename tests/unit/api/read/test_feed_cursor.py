@@ -1,7 +1,7 @@
 import pytest
 
 from covey.api.read.feed_cursor import gap_at
-from covey.bus.feed.reader import Record
+from covey.bus.feed.reader import FeedEvent
 from covey.schemas.api.events import RESET, after_commit, sequence_of
 
 
@@ -16,6 +16,6 @@ from covey.schemas.api.events import RESET, after_commit, sequence_of
     ],
 )
 def test_a_position_between_two_eras_must_be_of_this_history(era, commit, next_type, follows):
-    before = Record(7, sequence_of(10, 5, 0), "covey.task.updated", None, None, None, b"")
-    after = Record(8, sequence_of(20, 9, 0), next_type, None, None, None, b"")
+    before = FeedEvent(7, sequence_of(10, 5, 0), "covey.task.updated", None, None, None, b"")
+    after = FeedEvent(8, sequence_of(20, 9, 0), next_type, None, None, None, b"")
     assert (gap_at(after_commit(era, commit), before, after) is None) == follows
