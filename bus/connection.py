@@ -1,21 +1,35 @@
 """The real backend: the store on Redis, with its commits announced on NATS."""
 
 import asyncio
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
 
 import structlog
+from prometheus_client import Counter, Histogram
 
-from covey.bus.errors import Unavailable, Unsuitable
+from covey.bus.errors import Conflict, Refused, Unavailable, Unsuitable
 from covey.bus.messaging import subjects
 from covey.bus.messaging.client import Message, Messenger
 from covey.bus.settings import ControlPlaneSettings
 from covey.bus.store.client import Store
 from covey.bus.store.commit import Commit, Position
-from covey.bus.store.metrics import measured_commit
 from covey.bus.store.wire import Entry
 from covey.common.background import first_to_end
 
 log = structlog.get_logger()
+
+_COMMITS = Counter(
+    "covey_commits",
+    "Commits, by result: ok, conflict, refused or unavailable",
+    ["writer", "result"],
+)
+_COMMIT_SECONDS = Histogram(
+    "covey_commit_duration_seconds",
+    "Time for Redis to answer a commit, or to be given up on",
+    ["writer"],
+    buckets=(0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5),
+)
 
 
 class Bus(Store):
@@ -76,3 +90,23 @@ class Bus(Store):
                 await asyncio.sleep(3600)
             except Unavailable:
                 await asyncio.sleep(1)
+
+
+@contextmanager
+def measured_commit(writer: str) -> Generator[None]:
+    began, result = time.monotonic(), None
+    try:
+        yield
+        result = "ok"
+    except Refused as refusal:
+        result = "conflict" if isinstance(refusal, Conflict) else "refused"
+        raise
+    except Unavailable:
+        result = "unavailable"
+        raise
+    finally:
+        if result:
+            _COMMIT_SECONDS.labels(writer).observe(time.monotonic() - began)
+            # The others are there at zero, since `rate` misses a series' first step.
+            for each in ("ok", "conflict", "refused", "unavailable"):
+                _COMMITS.labels(writer, each).inc(each == result)

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import cast
 
+from covey.api.discovery.traefik.options import Reference
 from covey.api.discovery.traefik.tags import BadTags, Tree, read_tags
-from covey.api.discovery.traefik.values import Reference
 from covey.schemas.api.endpoints import Endpoints
 
 _DEFAULT = "default"

@@ -6,8 +6,8 @@ from functools import cache, partial
 from typing import cast
 
 from covey.api.discovery.traefik.config import routing_of
+from covey.api.discovery.traefik.options import Reference
 from covey.api.discovery.traefik.tags import BadTags, Tree
-from covey.api.discovery.traefik.values import Reference
 from covey.bus.cache.view import View
 from covey.schemas import Manifest, Metadata, Service
 from covey.schemas.api.endpoints import Endpoints

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from covey.api.discovery.traefik.options import OPTIONS, Group, Named, Numbered, Shape
-from covey.api.discovery.traefik.values import boolean
+from covey.api.discovery.traefik.options import OPTIONS, Group, Named, Numbered, Shape, boolean
 from covey.schemas import CoveyError, Manifest
 from covey.schemas.errors import closest, quoted
 from covey.schemas.manifest.problems import Problem

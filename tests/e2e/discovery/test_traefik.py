@@ -11,7 +11,7 @@ from threading import Event
 import httpx2
 import pytest
 
-from covey.api.discovery.traefik import values as values
+from covey.api.discovery.traefik import options
 from covey.api.discovery.traefik.options import OPTIONS, Group, Named, Numbered
 from tests.support.cluster.dev import clean_environment
 from tests.support.paths import ROOT
@@ -65,14 +65,14 @@ CLIENTS = 4
 PAUSE_SECONDS = 0.02
 MOST_REQUESTS_EACH = 10_000
 SAMPLES = {
-    values.text: 'é😀 "\\ #: {{',
-    values.texts: "a, ║, 1",
-    values.reference: "a",
-    values.references: "a, b@file",
-    values.boolean: "true",
-    values.integer: "9" * 18,
-    values.duration: "99999h1.5µs",
-    values.scheme: "h2c",
+    options.text: 'é😀 "\\ #: {{',
+    options.texts: "a, ║, 1",
+    options.reference: "a",
+    options.references: "a, b@file",
+    options.boolean: "true",
+    options.integer: "9" * 18,
+    options.duration: "99999h1.5µs",
+    options.scheme: "h2c",
 }
 
 
@@ -152,8 +152,8 @@ def test_no_tag_and_no_emptiness_leaves_traefik_with_stale_routes(start_traefik,
         cluster.apply(name, replicas=replicas, task=task, endpoints=entries)
 
     # Each option alone, on a service with no task, so that Traefik has nothing to connect to.
-    options = [[tag] for tag in every_option("traefik", OPTIONS) if tag != ON]
-    apply("options", 0, *options)
+    each_option = [[tag] for tag in every_option("traefik", OPTIONS) if tag != ON]
+    apply("options", 0, *each_option)
     apply("typo", 0, ["traefik.http.routers.r.rule=Host(("])
     assert "skipped" not in cluster.get("/v1/discovery/traefik")
 

@@ -7,8 +7,8 @@ import pytest
 from prometheus_client import REGISTRY
 
 from covey.bus.cache.view import Change
+from covey.bus.connection import measured_commit
 from covey.bus.errors import ClaimTaken, StoreFull, Unavailable
-from covey.bus.store.metrics import measured_commit
 from covey.controllers.scheduler.metrics import PlacementTimer
 from covey.schemas import Task
 from tests.support.controllers.world import World
