@@ -3,7 +3,7 @@
 from covey.bus.cache.view import View
 from covey.controllers.domain.indexes import DeploymentsByService, VersionsByOwner
 from covey.controllers.domain.services.versions import content_changes, spec_changes
-from covey.schemas import Deployment, Service, ServiceVersion
+from covey.schemas import Service
 from covey.schemas.api.core import History, SpecChange, VersionRecord
 from covey.schemas.objects.service import ImagePins
 
@@ -27,34 +27,25 @@ def history(view: View, service: Service) -> History:
     }
     records: list[VersionRecord] = []
     before = None
-    for number in sorted(versions):
-        pins = view.get(ImagePins, versions[number].metadata.key)
-        records.append(_record(number, versions[number], before, deployments.get(number), pins))
-        before = versions[number]
+    for number, version in sorted(versions.items()):
+        deployment, pins = deployments.get(number), view.get(ImagePins, version.metadata.key)
+        changes = spec_changes(before.spec, version.spec) if before else []
+        changes += content_changes(before.contents, version.contents) if before else []
+        record = VersionRecord(
+            version=number,
+            created_at=version.metadata.created_at,
+            deployment=deployment and deployment.metadata.name,
+            state=deployment and deployment.status.state,
+            reason=deployment.status.reason if deployment else "",
+            untried=deployment is not None and deployment.status.untried,
+            rollback_to=deployment and deployment.spec.rollback_to,
+            restart=version.restarted_in == number,
+            compared_with=before and before.metadata.generation,
+            changes=tuple(SpecChange(**change._asdict()) for change in changes),
+            changed_by=version.metadata.changed_by,
+            requests=deployment.spec.requests if deployment else (),
+            images=pins and pins.spec.images,
+        )
+        records.append(record)
+        before = version
     return History(items=tuple(records))
-
-
-def _record(
-    number: int,
-    version: ServiceVersion,
-    before: ServiceVersion | None,
-    deployment: Deployment | None,
-    pins: ImagePins | None,
-) -> VersionRecord:
-    changes = spec_changes(before.spec, version.spec) if before else []
-    changes += content_changes(before.contents, version.contents) if before else []
-    return VersionRecord(
-        version=number,
-        created_at=version.metadata.created_at,
-        deployment=deployment and deployment.metadata.name,
-        state=deployment and deployment.status.state,
-        reason=deployment.status.reason if deployment else "",
-        untried=deployment is not None and deployment.status.untried,
-        rollback_to=deployment and deployment.spec.rollback_to,
-        restart=version.restarted_in == number,
-        compared_with=before and before.metadata.generation,
-        changes=tuple(SpecChange(**change._asdict()) for change in changes),
-        changed_by=version.metadata.changed_by,
-        requests=deployment.spec.requests if deployment else (),
-        images=pins and pins.spec.images,
-    )

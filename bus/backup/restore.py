@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from itertools import islice
-from typing import Any
+from operator import methodcaller
 
 from covey.bus.backup.file import BackupContents
 from covey.bus.cache.view import Change
@@ -75,11 +75,7 @@ async def restore_backup(store: Store, saved: BackupContents) -> Position:
 async def _stage(store: Store, key: str, fields: Mapping[str, bytes]) -> None:
     items = iter(fields.items())
     while batch := [each for item in islice(items, _FIELDS_PER_WRITE) for each in item]:
-
-        def write(redis: Any, batch: list[str | bytes] = batch) -> Any:
-            return redis.eval(_STAGE, 1, key, _STAGED_SECONDS, *batch)
-
-        await store.pool.ask(write)
+        await store.pool.ask(methodcaller("eval", _STAGE, 1, key, _STAGED_SECONDS, *batch))
 
 
 async def _swap(
