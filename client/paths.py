@@ -14,8 +14,9 @@ def plural(kind: Kind) -> str:
 
 
 def path_of(kind: Kind, namespace: str, name: str) -> str:
+    collection = plural(kind)
     scope = f"/namespaces/{segment(namespace)}" if RESOURCES[kind].namespaced else ""
-    return f"/v1{scope}/{plural(kind)}/{segment(name)}"
+    return f"/v1{scope}/{collection}/{segment(name)}"
 
 
 def segment(name: str) -> str:
