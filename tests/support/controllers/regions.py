@@ -1,4 +1,4 @@
-"""Several simulated regions, between which a test carries the news."""
+"""Several simulated regions, between which a test carries the messages."""
 
 import pytest
 
@@ -12,6 +12,7 @@ from tests.support.objects import manifest
 
 KEY = "default/web"
 NAMES = ("east", "west", "south")
+ONE, TWO = {"one"}, {"two"}
 
 
 class Regions(dict):
@@ -49,7 +50,7 @@ class Regions(dict):
         reachable = [name for name in self if name not in self.cut]
         before = None
         while before != (before := [self.known(name) for name in reachable]):
-            for news in filter(None, before):
+            for news in _distinct(filter(None, before)):
                 for name in news.ledger.audience.intersection(reachable):
                     self[name].hear(news)
 
@@ -76,7 +77,13 @@ class Regions(dict):
         ]
 
 
-ONE, TWO = {"one"}, {"two"}
+def _distinct(copies):
+    """Regions mostly agree, and each delivery costs a full pass of the controllers."""
+    seen = []
+    for copy in copies:
+        if (copy.plan, copy.ledger) not in seen:
+            seen.append((copy.plan, copy.ledger))
+            yield copy
 
 
 @pytest.fixture
