@@ -18,7 +18,7 @@ import pytest
 from covey.controllers.registry import CONTROLLER_NAMES
 from tests.support.docker.containers import leave_lease
 from tests.support.docker.engine import containers, engine_client
-from tests.support.helm.kubernetes import PATIENCE, output
+from tests.support.helm.kubernetes import TIMEOUT, output
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.xdist_group("images"), pytest.mark.timeout(900)]
@@ -189,7 +189,7 @@ class Pod:
         return self._engine.get(f"/containers/{self.id}/json").json()
 
     def succeeds(self):
-        ended = self._engine.post(f"/containers/{self.id}/wait", timeout=PATIENCE)
+        ended = self._engine.post(f"/containers/{self.id}/wait", timeout=TIMEOUT)
         return ended.json()["StatusCode"] == 0
 
     def execute(self, *command, stdin=None):
@@ -216,7 +216,7 @@ class Pod:
         assert "readinessProbe" in self._main
         for kind in ("startupProbe", "livenessProbe", "readinessProbe"):
             if probe := self._main.get(kind):
-                eventually(lambda probe=probe: self._passes(probe), PATIENCE)
+                eventually(lambda probe=probe: self._passes(probe), TIMEOUT)
         return self
 
     def delete(self):
@@ -339,7 +339,7 @@ def test_the_rendered_pods_run_a_service_join_a_region_and_recover(
     )
     output(covey("secret", "set", "word", stdin="hello"))
     output(covey("apply", "-f", "-", stdin=manifest))
-    eventually(lambda: page(web_port) == "hello", PATIENCE)
+    eventually(lambda: page(web_port) == "hello", TIMEOUT)
     [node] = get("nodes")
     assert node["metadata"]["name"] == NODE["spec.nodeName"]
     [container] = running()
@@ -355,25 +355,23 @@ def test_the_rendered_pods_run_a_service_join_a_region_and_recover(
     kubelet.start(east, "covey-redis").await_probes()
     output(pods["api"].execute("covey", "restore", "-", stdin=backup))
     second_agent = kubelet.start(east, "covey-agent").await_probes()
-    eventually(
-        lambda: covey("exec", "web", "--", "cat", "index.html").stdout == "hello\n", PATIENCE
-    )
+    eventually(lambda: covey("exec", "web", "--", "cat", "index.html").stdout == "hello\n", TIMEOUT)
     assert running() == {container}
 
     start_region(kubelet, west, ["deployment-watcher", "dispatcher"])
     [job] = east.objects("jobs")
-    eventually(lambda: kubelet.start(east, job).succeeds(), PATIENCE)  # A Job is retried.
-    eventually(lambda: [r["status"].get("reachable") for r in get("regions")] == [True], PATIENCE)
+    eventually(lambda: kubelet.start(east, job).succeeds(), TIMEOUT)  # A Job is retried.
+    eventually(lambda: [r["status"].get("reachable") for r in get("regions")] == [True], TIMEOUT)
 
     # With the agent's pod gone, the watchdog's ends a lease.
     second_agent.delete()
     leave_lease(tmp_path / "agent", container, 0)
     watchdog = kubelet.start(east, "covey-watchdog")
-    eventually(lambda: not running(), PATIENCE)
+    eventually(lambda: not running(), TIMEOUT)
     watchdog.delete()
     kubelet.start(east, "covey-agent").await_probes()
-    eventually(running, PATIENCE)
+    eventually(running, TIMEOUT)
 
     # The agent has what it takes to stop a task, too.
     output(covey("delete", "service", "web"))
-    eventually(lambda: not running(), PATIENCE)
+    eventually(lambda: not running(), TIMEOUT)

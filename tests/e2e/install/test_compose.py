@@ -14,7 +14,7 @@ import pytest
 
 from covey.agent.drivers.docker.files import OWNER_LABEL, DockerFiles
 from covey.controllers.registry import CONTROLLER_NAMES
-from tests.support.docker.compose import PATIENCE, compose, find_compose
+from tests.support.docker.compose import TIMEOUT, compose, find_compose
 from tests.support.docker.containers import leave_lease
 from tests.support.docker.engine import containers, engine_client
 from tests.support.paths import ROOT
@@ -36,7 +36,7 @@ def soon(condition):
             time.sleep(0.5)
         return result
 
-    return eventually(attempt, PATIENCE)
+    return eventually(attempt, TIMEOUT)
 
 
 class Stack:

@@ -22,7 +22,7 @@ DASHBOARD = ROOT / "charts/covey/files/dashboard.json"
 
 
 MANUAL = (ROOT / "docs/operate/monitoring.md").read_text()
-_PATIENCE = 90
+_TIMEOUT = 90
 
 
 class Prometheus:
@@ -42,7 +42,7 @@ class Prometheus:
     def wait_for(self, query):
         """The values, once there are some."""
         try:
-            return eventually(lambda: self.values(query), timeout=_PATIENCE)
+            return eventually(lambda: self.values(query), timeout=_TIMEOUT)
         except AssertionError as error:
             error.add_note(f"the query: {query}")
             raise

@@ -52,7 +52,7 @@ async def store(redis_server):
 
 
 @pytest.fixture
-def raw(redis_server):
+def redis_client(redis_server):
     """A plain client of the Redis behind `store`."""
     with redis.Redis.from_url(redis_server.url) as client:
         yield client

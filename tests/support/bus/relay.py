@@ -27,7 +27,7 @@ from tests.support.waiting import until
 STREAM = "COVEY_EVENTS_local"
 
 
-class Bench:
+class RelayRig:
     """A store to write tasks to, relays to run on it, and the feed's subscriber."""
 
     def __init__(self, redis, nats_server):
@@ -127,7 +127,7 @@ class Bench:
 
 
 @pytest.fixture
-async def bench(redis_server, nats_server):
-    bench = Bench(redis_server, nats_server)
-    yield bench
-    await bench.peer.bus.close()
+async def rig(redis_server, nats_server):
+    rig = RelayRig(redis_server, nats_server)
+    yield rig
+    await rig.peer.bus.close()

@@ -14,7 +14,7 @@ from tests.support.waiting import eventually
 SLEEP = {"command": ["sleep", "600"]}
 
 
-class Plane(Cluster):
+class ControlPlane(Cluster):
     """`settings` are COVEY_ variables, without that prefix."""
 
     def __init__(self, directory, port, **settings):
@@ -92,7 +92,7 @@ class Plane(Cluster):
 @pytest.fixture
 def start_plane(request, stack, tmp_path_factory, free_port):
     def start(agent_nats, **settings):
-        plane = Plane(tmp_path_factory.mktemp("plane") / "covey", free_port(), **settings)
+        plane = ControlPlane(tmp_path_factory.mktemp("plane") / "covey", free_port(), **settings)
         show_logs_on_failure(request, plane)
         return stack.enter_context(closing(plane)).start(agent_nats)
 

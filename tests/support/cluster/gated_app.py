@@ -17,7 +17,7 @@ _CHECK = {
     "failures": 100,
     "startPeriod": "10m",
 }
-_PATIENCE = 60
+_TIMEOUT = 60
 
 
 def slot_of(task):
@@ -66,19 +66,19 @@ class App:
         name = self._announced(slot, version)["metadata"]["name"]
         (self._gates / name).touch()
         path = f"/v1/namespaces/default/tasks/{name}"
-        eventually(lambda: self.cluster.get(path)["status"]["ready"], _PATIENCE)
+        eventually(lambda: self.cluster.get(path)["status"]["ready"], _TIMEOUT)
 
     def crash(self, slot, version):
         """Returns once the store no longer has the task as running."""
         task = self._announced(slot, version)
         os.kill(task["status"]["pid"], signal.SIGKILL)
-        eventually(lambda: task["metadata"]["name"] not in self._names(), _PATIENCE)
+        eventually(lambda: task["metadata"]["name"] not in self._names(), _TIMEOUT)
 
     def _announced(self, slot, version):
         """The task, once its shell has noted its start and made way for `sleep`."""
         task = self.task(slot, version)
         process = psutil.Process(task["status"]["pid"])
-        eventually(lambda: process.name() == "sleep", _PATIENCE)
+        eventually(lambda: process.name() == "sleep", _TIMEOUT)
         return task
 
     # What can be seen
@@ -103,7 +103,7 @@ class App:
         def running():
             return [t for t in self.live() if (slot_of(t), version_of(t)) == (slot, version)]
 
-        return eventually(running, _PATIENCE)[-1]
+        return eventually(running, _TIMEOUT)[-1]
 
     def started(self):
         """The releases that each slot has run, in order, as the processes themselves noted."""
@@ -128,9 +128,9 @@ class App:
             status = self.deployments().get(version, {})
             return status.get("finishedAt") and status
 
-        status = eventually(ended, _PATIENCE)
+        status = eventually(ended, _TIMEOUT)
         assert status["state"] == expected, status
         return status
 
     def wait_for_canaries(self, version):
-        eventually(lambda: self.deployments()[version]["awaitingPromotion"], _PATIENCE)
+        eventually(lambda: self.deployments()[version]["awaitingPromotion"], _TIMEOUT)

@@ -9,7 +9,7 @@ import pytest
 from tests.support.cluster.dev import clean_environment
 from tests.support.paths import ROOT
 
-PATIENCE = 300
+TIMEOUT = 300
 
 
 def find_compose():
@@ -30,7 +30,7 @@ def compose(*arguments, settings, input=""):
         input=input,
         capture_output=True,
         text=True,
-        timeout=PATIENCE,
+        timeout=TIMEOUT,
     )
     assert done.returncode == 0, f"{arguments}:\n{done.stdout}{done.stderr}"
     return done.stdout

@@ -18,7 +18,7 @@ from tests.support.paths import ROOT
 from tests.support.waiting import eventually
 
 CHART = ROOT / "charts" / "covey"
-PATIENCE = 240
+TIMEOUT = 240
 _GROUPS = {
     "api/v1": "secrets configmaps services",
     "apis/apps/v1": "deployments statefulsets daemonsets",
@@ -142,7 +142,7 @@ def _define_monitoring_kinds(api):
         listed = api.get("/apis", headers={"Accept": accept}).text
         return "servicemonitors" in listed and "prometheusrules" in listed
 
-    eventually(discovered, PATIENCE)
+    eventually(discovered, TIMEOUT)
 
 
 @contextmanager
@@ -195,7 +195,7 @@ def api_server(directory, pick_port):
     )
     headers = {"Authorization": f"Bearer {token}"}
     client = httpx2.Client(
-        base_url=url, headers=headers, verify=False, trust_env=False, timeout=PATIENCE
+        base_url=url, headers=headers, verify=False, trust_env=False, timeout=TIMEOUT
     )
     with ExitStack() as stack:
         api = stack.enter_context(client)
@@ -207,7 +207,7 @@ def api_server(directory, pick_port):
                 with suppress(httpx2.TransportError):
                     return api.get(health).is_success
 
-            eventually(ready, PATIENCE)
+            eventually(ready, TIMEOUT)
         _define_monitoring_kinds(api)
         yield api, kubeconfig
 

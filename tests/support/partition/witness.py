@@ -12,7 +12,7 @@ from tests.support.paths import PROGRAMS
 from tests.support.waiting import eventually
 
 _STAMPER = str(PROGRAMS / "stamper.py")
-_PATIENCE = 60
+_TIMEOUT = 60
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Witness:
 
     def wait_status(self, **expected):
         try:
-            eventually(lambda: self.status().items() >= expected.items(), _PATIENCE)
+            eventually(lambda: self.status().items() >= expected.items(), _TIMEOUT)
         except AssertionError as error:
             error.add_note(f"{self.name} should read {expected}, and reads {self.status()}")
             raise
@@ -96,10 +96,10 @@ class Witness:
                     return copy
             return None
 
-        return eventually(running, _PATIENCE)
+        return eventually(running, _TIMEOUT)
 
     def wait_gone(self, *, on):
-        eventually(lambda: not any(c.alive for c in self.copies() if c.node == on), _PATIENCE)
+        eventually(lambda: not any(c.alive for c in self.copies() if c.node == on), _TIMEOUT)
 
     def overlaps(self):
         """The pairs of copies that ran in one slot at the same time."""

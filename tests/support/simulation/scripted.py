@@ -12,7 +12,7 @@ from tests.support.simulation.dispatcher import FakeChannel
 from tests.support.simulation.region import Region
 
 
-class Plane(Region):
+class ScriptedRegion(Region):
     """The simulation's checks apply, so a second copy of a fenced task fails the test."""
 
     def __init__(self, clock, channel, nodes):
@@ -61,10 +61,10 @@ class Plane(Region):
 
 
 @pytest.fixture
-def start_plane(monkeypatch):
+def start_region(monkeypatch):
     def start(nodes, seed=0):
         clock, channel = Clock(seed), FakeChannel()
         monkeypatch.setattr(session_manager, "Channel", lambda *keys: channel)
-        return Plane(clock, channel, nodes)
+        return ScriptedRegion(clock, channel, nodes)
 
     return start

@@ -1,2 +1,2 @@
 from tests.support.controllers.fleet import fleet
-from tests.support.simulation.scripted import start_plane
+from tests.support.simulation.scripted import start_region

@@ -1,1 +1,1 @@
-from tests.support.backup.store import raw, store
+from tests.support.backup.store import redis_client, store

@@ -32,11 +32,11 @@ EVERY_KIND = {
 
 
 @pytest.fixture(params=["Redis's keys", "a backup"])
-async def opened(request, store, raw):
+async def opened(request, store, redis_client):
     if request.param == "a backup":
         await restore_backup(store, unpack(parse_backup(BACKUP.read_bytes())))
     else:
-        load(raw, KEYS)
+        load(redis_client, KEYS)
     return await everything(store)
 
 
@@ -51,7 +51,7 @@ def lost_from(now, stored):
     return [] if now == stored else [(stored, now)]
 
 
-async def test_every_object_field_claim_and_value_is_read(opened, store, raw):
+async def test_every_object_field_claim_and_value_is_read(opened, store, redis_client):
     documents = {(kind.__name__, key): to_data(obj) for (kind, key), obj in opened.items()}
     counts = {k.split(":")[2]: len(v) for k, v in KEYS.items() if k.startswith("covey:revisions:")}
     assert Counter(kind for kind, _ in documents) == counts
@@ -63,8 +63,8 @@ async def test_every_object_field_claim_and_value_is_read(opened, store, raw):
                 assert not lost_from(documents[kind, key][part], json.loads(text)), (name, key)
 
     claims = {claim: key for (_, key), obj in opened.items() for claim in claims_of(obj)}
-    assert claims == KEYS["covey:claims"] == dump(raw)["covey:claims"]
-    assert KEYS["covey:private"].items() <= dump(raw)["covey:private"].items()
+    assert claims == KEYS["covey:claims"] == dump(redis_client)["covey:claims"]
+    assert KEYS["covey:private"].items() <= dump(redis_client)["covey:private"].items()
     keyring = Keyring(KNOWN["secretsKey"], "the test")
     values = {
         obj.spec.content: open_value(obj, await store.private(obj.value_id), keyring)

@@ -38,7 +38,9 @@ async def cache(store):
     return cache
 
 
-async def test_it_replaces_what_controllers_had_begun_and_they_notice(store, cache, saved, raw):
+async def test_it_replaces_what_controllers_had_begun_and_they_notice(
+    store, cache, saved, redis_client
+):
     before = cache.position
     stale = cache.prepare("api", [Change(None, Sweep(metadata=Metadata(name="late", uid="late")))])
     head = await restore_backup(store, saved)
@@ -53,7 +55,9 @@ async def test_it_replaces_what_controllers_had_begun_and_they_notice(store, cac
     assert again.private.pop(RESTORED_AT)
     assert again.private == saved.private
     assert again.records == saved.records
-    assert all(raw.ttl(key) == -1 for key in raw.scan_iter() if b":outcome:" not in key)
+    assert all(
+        redis_client.ttl(key) == -1 for key in redis_client.scan_iter() if b":outcome:" not in key
+    )
 
 
 async def test_fields_of_a_later_build_pass_through(store):
@@ -62,43 +66,43 @@ async def test_fields_of_a_later_build_pass_through(store):
     assert all(b'"later":1' in line for line in await store.scan(Task))
 
 
-async def test_a_store_with_services_is_refused_and_untouched(store, saved, raw):
+async def test_a_store_with_services_is_refused_and_untouched(store, saved, redis_client):
     await restore_backup(store, saved)
-    before = dump(raw)
+    before = dump(redis_client)
     with pytest.raises(StoreNotEmpty, match="already been restored"):
         await restore_backup(store, saved)
     with pytest.raises(StoreNotEmpty, match=r"has \d+ services, so nothing was changed"):
         await restore_backup(store, replace(saved, checksum="another"))
-    assert dump(raw) == before
+    assert dump(redis_client) == before
 
 
 @pytest.mark.parametrize("fault", ["connection", "loss", "memory"])
 async def test_one_that_fails_half_way_changes_nothing_and_can_be_repeated(
-    store, cache, saved, raw, monkeypatch, fault
+    store, cache, saved, redis_client, monkeypatch, fault
 ):
-    before, stage = dump(raw), restore._stage
+    before, stage = dump(redis_client), restore._stage
 
     async def stage_badly(store, key, fields):
         if key.endswith("Task:spec") and fault == "memory":
-            raw.config_set("maxmemory", 1)
+            redis_client.config_set("maxmemory", 1)
         await stage(store, key, fields)
         if key.endswith("Task:spec"):
             if fault == "connection":
                 raise Unavailable("the connection was lost")
-            raw.delete(key)
+            redis_client.delete(key)
 
     with monkeypatch.context() as patch:
         patch.setattr(restore, "_stage", stage_badly)
         with pytest.raises(StoreFull if fault == "memory" else Unavailable):
             await restore_backup(store, saved)
-    raw.config_set("maxmemory", 0)
-    assert dump(raw) == before
+    redis_client.config_set("maxmemory", 0)
+    assert dump(redis_client) == before
     await restore_backup(store, saved)
     assert await everything(store) == objects_in(saved.view())
 
 
-async def test_a_store_of_a_newer_format_is_refused(store, saved, raw):
-    raw.hset("covey:head", "format", 99)
+async def test_a_store_of_a_newer_format_is_refused(store, saved, redis_client):
+    redis_client.hset("covey:head", "format", 99)
     with pytest.raises(Incompatible):
         await restore_backup(store, saved)
-    assert raw.keys() == [b"covey:head"]
+    assert redis_client.keys() == [b"covey:head"]

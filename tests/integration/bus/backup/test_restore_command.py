@@ -23,13 +23,13 @@ from tests.support.backup.store import everything, restore
     ],
     ids=["missing", "foreign", "short", "region"],
 )
-def test_a_bad_restore_writes_nothing(redis_server, raw, tmp_path, content, env, problem):
+def test_a_bad_restore_writes_nothing(redis_server, redis_client, tmp_path, content, env, problem):
     if content:
         (tmp_path / "file").write_bytes(content)
     result = restore(redis_server.url, tmp_path / "file", **env)
     assert result.returncode == 1
     assert problem in result.stderr
-    assert raw.keys() == []
+    assert redis_client.keys() == []
 
 
 @pytest.mark.parametrize("has_key", [False, True])

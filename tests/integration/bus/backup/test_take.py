@@ -92,10 +92,10 @@ async def test_backups_under_load_are_each_of_one_position(store, writer):
 
 
 async def test_a_store_that_keeps_being_rewound_gives_an_error_and_no_backup(
-    store, raw, monkeypatch
+    store, redis_client, monkeypatch
 ):
     async def begin_an_era():
-        raw.hdel("covey:head", "replid")
+        redis_client.hdel("covey:head", "replid")
 
     before_each_read(store, monkeypatch, begin_an_era)
     with pytest.raises(Unavailable, match="during the backup"):

@@ -10,7 +10,7 @@ from covey.controllers.scheduler.controller import Scheduler
 from tests.support.waiting import until
 
 
-async def test_a_leader_is_silent_once_its_view_is_of_a_wiped_store(store, raw):
+async def test_a_leader_is_silent_once_its_view_is_of_a_wiped_store(store, redis_client):
     """Its lease still looks good, and a dispatcher would tell its nodes that they have no tasks."""
     cache, lease = Cache(store, Scheduler.watches), Lease(store, Scheduler.name, 3600)
     assert await lease.acquire()
@@ -18,7 +18,7 @@ async def test_a_leader_is_silent_once_its_view_is_of_a_wiped_store(store, raw):
     leading = asyncio.create_task(term.run())
     try:
         await until(lambda: cache.listeners and term.valid)
-        raw.flushall()
+        redis_client.flushall()
         await cache.catch_up()
         assert lease.valid
         assert not term.valid

@@ -1,1 +1,1 @@
-from tests.support.bus.relay import bench
+from tests.support.bus.relay import rig
