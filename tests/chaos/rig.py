@@ -4,7 +4,6 @@ import secrets
 from contextlib import suppress
 
 import httpx2
-import psutil
 import redis
 
 from covey.bus.messaging.permissions import USERS
@@ -91,29 +90,13 @@ class Rig(Cluster):
         self.disconnect()
         for member in reversed(self.members.values()):
             member.kill()
-
-        def all_ended():
-            left = self.processes()
-            for process in left:
-                with suppress(psutil.Error):
-                    process.kill()
-            return not left
-
-        eventually(all_ended, _TIMEOUT_SECONDS)
+        self.kill_all()
         self._links.close()
         self._ports.close()
 
     def client(self, url, timeout):
         headers = {"Authorization": f"Bearer {self.token}"}
         return httpx2.Client(base_url=url, headers=headers, timeout=timeout, trust_env=False)
-
-    def ask(self, path):
-        """None during an outage."""
-        with suppress(httpx2.TransportError):
-            response = self.http.get(path)
-            if response.status_code != 503:
-                return response.raise_for_status().json()
-        return None
 
     def listed(self, kind):
         return (self.ask(f"/v1/{kind}s") or {}).get("items")

@@ -7,9 +7,9 @@ from covey.cli.wait.deployment import Deploying, check_deployed
 from covey.schemas import Deployment, Service
 from covey.schemas.base import from_json
 from tests.support.cli.command import in_background, manifest
+from tests.support.cluster.workloads import QUICK
 from tests.support.waiting import eventually
 
-QUICK = {"minHealthy": "0s"}
 CANARY = QUICK | {"canaries": 1}
 
 

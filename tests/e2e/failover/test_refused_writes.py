@@ -5,18 +5,11 @@ import signal
 
 import psutil
 import pytest
-from redis import Redis
 
 from covey.bus.errors import Unavailable
 from covey.bus.store.client import Store
-from tests.support.cluster.external_servers import SLEEP
+from tests.support.cluster.workloads import SLEEP
 from tests.support.waiting import eventually
-
-
-@pytest.fixture
-def redis(redis_server):
-    with Redis.from_url(redis_server.url) as client:
-        yield client
 
 
 @pytest.fixture
@@ -37,13 +30,13 @@ def assert_unharmed(plane, lives):
     assert all(psutil.Process(pid).cmdline() == SLEEP["command"] for _, pid in lives.values())
 
 
-def test_a_full_redis_refuses_more_tells_the_truth_and_can_be_emptied(plane, redis):
+def test_a_full_redis_refuses_more_tells_the_truth_and_can_be_emptied(plane, redis_client):
     plane.apply("spare", replicas=2, task=SLEEP)
     plane.apply("crashing", task=SLEEP, update={"minHealthy": "0s"}, restart={"delay": "0s"})
     [crashing] = plane.wait_healthy("crashing")
     plane.wait_all_healthy()
     lives = plane.lives("web", "single")
-    redis.config_set("maxmemory", 1)
+    redis_client.config_set("maxmemory", 1)
 
     refused = plane.covey("scale", "web", "2", check=False)
     assert refused.returncode == 1
@@ -59,27 +52,27 @@ def test_a_full_redis_refuses_more_tells_the_truth_and_can_be_emptied(plane, red
     plane.covey("gc")
     eventually(lambda: not plane.lives("spare"))
 
-    redis.config_set("maxmemory", 0)
+    redis_client.config_set("maxmemory", 0)
     assert_unharmed(plane, lives)
     assert plane.running("crashing")
 
 
-def test_a_read_only_redis_is_an_outage_that_says_why(plane, redis, free_port):
+def test_a_read_only_redis_is_an_outage_that_says_why(plane, redis_client, free_port):
     lives = plane.lives("web", "single")
-    redis.replicaof("127.0.0.1", free_port())
+    redis_client.replicaof("127.0.0.1", free_port())
     for command in (["status"], ["scale", "web", "2"]):
         refused = plane.covey(*command, check=False)
         assert refused.returncode == 1
         assert "Redis is read-only: it is a replica" in refused.stderr
 
-    redis.replicaof("no", "one")
+    redis_client.replicaof("no", "one")
     assert_unharmed(plane, lives)
     plane.apply("later", task=SLEEP)
     plane.wait_healthy("later")
 
 
-async def test_too_few_replicas_for_redis_itself_are_named(redis_server, redis):
-    redis.config_set("min-replicas-to-write", 1)
+async def test_too_few_replicas_for_redis_itself_are_named(redis_server, redis_client):
+    redis_client.config_set("min-replicas-to-write", 1)
     store = Store(redis_server.url)
     with pytest.raises(Unavailable, match=r"read-only: .*min-replicas-to-write"):
         await store.read_log(None)

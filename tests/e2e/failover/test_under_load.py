@@ -11,7 +11,7 @@ from covey.client import Client, Unavailable
 from covey.common.background import cancel
 from tests.support.bus.relay import STREAM
 from tests.support.bus.subscriber import Mirror
-from tests.support.cluster.external_servers import SLEEP
+from tests.support.cluster.workloads import SLEEP
 from tests.support.objects import document
 from tests.support.servers.replicated import NatsCluster
 from tests.support.waiting import until

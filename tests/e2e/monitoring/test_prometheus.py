@@ -14,6 +14,7 @@ import httpx2
 import pytest
 
 from covey.bus.crypto.sealing import new_private_key, public_key_of
+from tests.support.cluster.workloads import SLEEP
 from tests.support.monitoring import ALERTS, needs
 from tests.support.paths import ROOT
 from tests.support.waiting import eventually
@@ -82,7 +83,6 @@ def prometheus_for(cluster, directory, port):
             process.kill()
 
 
-SLEEP = {"command": ["sleep", "600"]}
 EXPORTER = """
 import os, time, prometheus_client as p
 p.Gauge("orders", "").set(42)

@@ -14,9 +14,8 @@ from covey.common.background import cancel
 from covey.schemas.manifest.models.program import Program
 from covey.schemas.manifest.models.task import Stop
 from covey.schemas.protocol import LogQuery
+from tests.support.agent.node import FOREVER
 from tests.support.waiting import until
-
-FOREVER = "exec sleep 300"
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can change user")
 

@@ -7,7 +7,6 @@ from contextlib import aclosing
 from dataclasses import replace
 
 import pytest
-import redis
 
 from covey.bus.backup.file import unpack
 from covey.bus.backup.take import take_backup
@@ -49,13 +48,6 @@ async def saved_from(store):
 async def store(redis_server):
     async with aclosing(Unannounced(redis_server.url, timeout=60)) as opened:
         yield opened
-
-
-@pytest.fixture
-def redis_client(redis_server):
-    """A plain client of the Redis behind `store`."""
-    with redis.Redis.from_url(redis_server.url) as client:
-        yield client
 
 
 def restore(url, file, *flags, input="", **env):

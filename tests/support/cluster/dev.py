@@ -138,6 +138,18 @@ class Cluster(Region):
                     self._seen.update([process, *process.children(recursive=True)])
         return [process for process in self._seen if _is_alive(process)]
 
+    def kill_all(self):
+        """Kill each of `processes`, and wait until none is left."""
+
+        def all_ended():
+            left = self.processes()
+            for process in left:
+                with suppress(psutil.Error):
+                    process.kill()
+            return not left
+
+        eventually(all_ended, 120)
+
     def _is_dev(self, process):
         """A fork shows its parent's environment, which lacks the mark."""
         return self.process and process.pid == self.process.pid and self.process.poll() is None

@@ -1,17 +1,13 @@
 """Covey's own processes, each started by its command, on servers that the test provides."""
 
 import os
-from contextlib import closing, suppress
+from contextlib import closing
 
-import httpx2
-import psutil
 import pytest
 
 from tests.support.cluster import warm
 from tests.support.cluster.dev import Cluster, clean_environment, show_logs_on_failure
 from tests.support.waiting import eventually
-
-SLEEP = {"command": ["sleep", "600"]}
 
 
 class ControlPlane(Cluster):
@@ -45,14 +41,6 @@ class ControlPlane(Cluster):
         self.wait_all_healthy()
         return self
 
-    def ask(self, path):
-        """None during an outage."""
-        with suppress(httpx2.TransportError):
-            response = self.http.get(path)
-            if response.status_code != 503:
-                return response.raise_for_status().json()
-        return None
-
     def wait_all_healthy(self):
         eventually(lambda: (self.ask("/v1/status") or {}).get("healthy"), 120)
 
@@ -70,15 +58,7 @@ class ControlPlane(Cluster):
         for child in self._children:
             child.send_signal(9)
             child.wait()
-
-        def all_ended():
-            left = self.processes()
-            for process in left:
-                with suppress(psutil.Error):
-                    process.kill()
-            return not left
-
-        eventually(all_ended)
+        self.kill_all()
 
     def _run(self, *command, **settings):
         env = {f"COVEY_{name.upper()}": str(value) for name, value in settings.items()}

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from contextlib import suppress
 
 import httpx2
 
@@ -80,6 +81,14 @@ class Region:
         response = self.http.request(method, path, **options)
         assert response.is_success, f"{method} {path}: {response.status_code} {response.text}"
         return response.json() if response.content else None
+
+    def ask(self, path):
+        """None during an outage."""
+        with suppress(httpx2.TransportError):
+            response = self.http.get(path)
+            if response.status_code != 503:
+                return response.raise_for_status().json()
+        return None
 
     def get(self, path, **query):
         return self.request("GET", path, params=query or None)

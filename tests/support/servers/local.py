@@ -4,6 +4,7 @@ import secrets
 import subprocess
 
 import pytest
+import redis
 
 from covey.bus.messaging.permissions import USERS
 from covey.cli.dev.servers import NATS, REDIS, NatsServer, RedisServer, find_programs
@@ -94,3 +95,10 @@ def redis_server(tmp_path_factory, free_port):
 def nats_server(tmp_path_factory, free_port):
     with nats_in(tmp_path_factory.mktemp("nats"), free_port()) as server:
         yield server
+
+
+@pytest.fixture
+def redis_client(redis_server):
+    """A plain client of `redis_server`."""
+    with redis.Redis.from_url(redis_server.url) as client:
+        yield client

@@ -1,7 +1,7 @@
 import signal
 
 from covey.schemas.objects.task import Cause, TaskState
-from tests.support.agent.node import FOREVER, alive, free_port, python, sh
+from tests.support.agent.node import FOREVER, alive, python, sh
 from tests.support.waiting import until
 
 SERVER = """
@@ -15,7 +15,7 @@ def checked(**check):
     return {"check": {"interval": "30ms", "timeout": "20s", "failures": 10_000, **check}}
 
 
-async def test_an_http_check_follows_the_server(node):
+async def test_an_http_check_follows_the_server(node, free_port):
     task = {"ports": {"http": {}}, **checked(http="/ok")}
     node.assign("a", python(SERVER), task=task, ports={"http": free_port()})
     assert not (await node.reaches("a", lambda report: "status 404" in report.reason)).ready
@@ -26,7 +26,9 @@ async def test_an_http_check_follows_the_server(node):
     assert (report.state, report.reason) == (TaskState.RUNNING, "check failed: GET /ok: status 404")
 
 
-async def test_a_tcp_check_passes_once_the_port_listens_without_waiting_an_interval(node):
+async def test_a_tcp_check_passes_once_the_port_listens_without_waiting_an_interval(
+    node, free_port
+):
     task = {"ports": {"http": {}}, **checked(tcp=True, interval="1h")}
     node.assign("a", python(SERVER), task=task, ports={"http": free_port()})
     await node.ready("a")

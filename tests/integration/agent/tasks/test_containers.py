@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from covey.schemas.objects.task import Cause, TaskState
-from tests.support.agent.node import FOREVER, UNTIL_GO, free_port, sh
+from tests.support.agent.node import FOREVER, UNTIL_GO, sh
 from tests.support.docker.engine import built_image, engine_client, with_health_check
 from tests.support.waiting import until
 
@@ -17,7 +17,7 @@ IN_DIRECTORY = "cd $COVEY_TASK_DIR"
 
 
 async def test_a_sidecar_answers_on_the_bridge_and_the_proxy_alone_passes_no_check(
-    node, busybox_image
+    node, busybox_image, free_port
 ):
     serve = f"{IN_DIRECTORY}; {UNTIL_GO}; exec httpd -f -p {{{{.Ports.http}}}}"
     tell = "echo $COVEY_PORT_HTTP $COVEY_HOST_PORT_HTTP $(cat /run/key) > told"

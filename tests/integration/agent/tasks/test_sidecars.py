@@ -4,7 +4,7 @@ import pytest
 
 from covey.schemas.errors import CoveyError
 from covey.schemas.objects.task import Cause, TaskState
-from tests.support.agent.node import FOREVER, UNTIL_GO, alive, free_port, sh
+from tests.support.agent.node import FOREVER, UNTIL_GO, alive, sh
 from tests.support.waiting import until
 
 
@@ -16,7 +16,7 @@ def needs(file):
     return {"command": ["test", "-e", file], "interval": "100ms"}
 
 
-async def test_they_share_ports_and_directory_and_are_ready_together(node):
+async def test_they_share_ports_and_directory_and_are_ready_together(node, free_port):
     script = f"echo $COVEY_PORT_HTTP {{{{.Ports.http}}}} > port; echo beside; {FOREVER}"
     task = with_sidecar(script, check=needs("go")) | {"ports": {"http": {}}}
     port = free_port()

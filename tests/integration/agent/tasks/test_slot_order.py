@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from covey.schemas.objects.task import TaskState
-from tests.support.agent.node import FOREVER, UNTIL_GO, alive, free_port, python, sh
+from tests.support.agent.node import FOREVER, UNTIL_GO, alive, python, sh
 from tests.support.waiting import until
 
 LINGERING = sh(f"trap '' TERM; echo > up; {UNTIL_GO}")
@@ -41,7 +41,7 @@ async def test_a_task_starts_beside_one_that_is_to_run_on(node):
     assert node.report("old").ready
 
 
-async def test_a_port_held_by_the_task_that_is_leaving_is_no_failure(node):
+async def test_a_port_held_by_the_task_that_is_leaving_is_no_failure(node, free_port):
     port = free_port()
     settings = {"task": PATIENT | {"ports": {"p": {"host": port}}}, "ports": {"p": port}}
     node.assign("old", LINGERING, **settings)
@@ -67,7 +67,7 @@ async def test_finished_tasks_that_leave_the_set_leave_no_file_even_if_the_agent
     assert await node.log("kept") == ["hello"]
 
 
-async def test_a_task_that_a_rewound_store_places_again_on_other_ports_is_stopped(node):
+async def test_a_task_that_a_rewound_store_places_again_on_other_ports_is_stopped(node, free_port):
     task, port = {"ports": {"http": {}}}, free_port()
     node.assign("a", sh(FOREVER), task=task, ports={"http": port})
     await node.running("a")

@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from covey.schemas.objects.task import Cause, TaskState, VolumeHold
-from tests.support.agent.node import FOREVER, free_port, python, sh
+from tests.support.agent.node import FOREVER, python, sh
 from tests.support.docker.engine import built_image, engine_client
 from tests.support.waiting import until
 
@@ -91,7 +91,9 @@ async def test_a_permission_holds_only_in_its_namespace(idle_node):
 
 
 @pytest.mark.parametrize("declared", [True, False])
-async def test_only_the_slot_s_earlier_task_may_hold_a_staged_task_s_port(node, declared):
+async def test_only_the_slot_s_earlier_task_may_hold_a_staged_task_s_port(
+    node, declared, free_port
+):
     port = free_port()
     listen = f"import socket; s = socket.create_server(('', {port})); print(flush=True); s.accept()"
     wants = {"task": {"ports": {"p": {"host": port}}}, "ports": {"p": port}}

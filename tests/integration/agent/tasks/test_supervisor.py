@@ -8,7 +8,7 @@ import pytest
 
 from covey.agent.drivers.process.runner.control import runner_pid
 from covey.schemas.objects.task import Cause, TaskState
-from tests.support.agent.node import FOREVER, UNTIL_GO, alive, free_port, python, sh
+from tests.support.agent.node import FOREVER, UNTIL_GO, alive, python, sh
 from tests.support.waiting import until
 
 # It leaves the session, loses its parent and drops its environment.
@@ -77,7 +77,7 @@ async def test_a_uid_cannot_lead_out_of_the_directory(node):
     assert not (node.directory / "escape").exists()
 
 
-async def test_a_task_gets_its_variables_and_none_of_the_agents(idle_node, monkeypatch):
+async def test_a_task_gets_its_variables_and_none_of_the_agents(idle_node, monkeypatch, free_port):
     monkeypatch.setenv("COVEY_JOIN_SECRET", "hidden")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "hidden")
     node, port = idle_node, free_port()
@@ -237,7 +237,7 @@ async def test_a_port_in_time_wait_is_not_held(node):
     assert (await node.finished("a")).state is TaskState.COMPLETED
 
 
-async def test_a_port_taken_while_the_task_starts_is_not_its_failure(node):
+async def test_a_port_taken_while_the_task_starts_is_not_its_failure(node, free_port):
     port, task = free_port(), {"ports": {"p": {}}, "check": {"command": ["false"]}}
     node.assign("a", sh(f"{UNTIL_GO}; exit 1"), task=task, ports={"p": port})
     await node.running("a")

@@ -12,11 +12,6 @@ from tests.support.objects import document
 BOTH = across("east", "west")
 
 
-@pytest.fixture
-def settings(settings):
-    return settings.model_copy(update={"region": "east", "peer_url": settings.nats_url})
-
-
 async def test_a_token_reaches_only_the_regions_that_it_was_made_with(client, west, bearer):
     wide = await bearer("wide", "deployer", "default", regions=["west"])
     await wide.apply([BOTH])

@@ -3,7 +3,6 @@
 import re
 
 import pytest
-from redis import Redis
 
 from covey.bus.backup.file import unpack
 from covey.bus.backup.restore import restore_backup
@@ -23,15 +22,11 @@ NEEDED = {call.split()[0] for call in (*STORING, *REPLICATING, *RESTORING)}
 
 
 @pytest.fixture
-def redis(redis_server):
-    with Redis.from_url(redis_server.url) as client:
-        yield client
-
-
-@pytest.fixture
-def as_user(redis, redis_server):
+def as_user(redis_client, redis_server):
     def url(rules):
-        redis.execute_command("ACL", "SETUSER", "covey", "reset", "on", ">word", *rules.split())
+        redis_client.execute_command(
+            "ACL", "SETUSER", "covey", "reset", "on", ">word", *rules.split()
+        )
         return f"redis://covey:word@127.0.0.1:{redis_server.port}"
 
     return url
@@ -57,7 +52,9 @@ def restart_with(server, *lines):
     server.start()
 
 
-async def test_a_denied_command_is_named_before_anything_is_written(as_user, store_at, redis):
+async def test_a_denied_command_is_named_before_anything_is_written(
+    as_user, store_at, redis_client
+):
     for rules, named in {
         "~* +@all -@dangerous": "needs INFO, .*`\\+info ",
         "~* +@all -xadd -hdel": "needs HDEL, XADD, ",
@@ -68,7 +65,7 @@ async def test_a_denied_command_is_named_before_anything_is_written(as_user, sto
             await store_at(as_user(rules)).advance("test")
     with pytest.raises(Unsuitable, match="needs WAIT, PUBLISH, "):
         await store_at(as_user("~* +@all -wait"), replicas=1).advance("test")
-    assert redis.keys() == []
+    assert redis_client.keys() == []
     with pytest.raises(Unsuitable, match="needs RENAME, "):
         store = store_at(as_user("~* +@all -rename"))
         await restore_backup(store, unpack(await take_backup(store, "local")))
@@ -127,11 +124,11 @@ def test_a_process_ends_with_what_is_needed(redis_server, free_port, command, se
     assert "Traceback" not in done.stderr
 
 
-async def test_durability_is_read_from_info_where_config_is_denied(as_user, store_at, redis):
+async def test_durability_is_read_from_info_where_config_is_denied(as_user, store_at, redis_client):
     store = store_at(as_user("~* +@all -config"))
     [unknown] = await store.durability_warnings()
     assert "does not show its appendfsync" in unknown
-    redis.config_set("appendonly", "no", "maxmemory-policy", "volatile-lru")
+    redis_client.config_set("appendonly", "no", "maxmemory-policy", "volatile-lru")
     no_file, evicting = await store.durability_warnings()
     assert "has appendonly no" in no_file
     assert "has maxmemory-policy volatile-lru" in evicting
@@ -139,10 +136,10 @@ async def test_durability_is_read_from_info_where_config_is_denied(as_user, stor
 
 @pytest.mark.parametrize(("appendonly", "doubted"), [("yes", False), ("no", True)])
 async def test_a_restart_from_a_snapshot_is_doubted_as_a_failover_is(
-    redis_server, redis, store_at, appendonly, doubted
+    redis_server, redis_client, store_at, appendonly, doubted
 ):
     await store_at(redis_server.url).advance("test")
-    redis.save()
+    redis_client.save()
     restart_with(redis_server, f"appendonly {appendonly}")
     store = store_at(redis_server.url)
     await store.advance("test")

@@ -1,1 +1,1 @@
-from tests.support.backup.store import redis_client, store
+from tests.support.backup.store import store

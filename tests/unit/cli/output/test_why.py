@@ -10,12 +10,6 @@ from covey.controllers.domain.services.findings import findings
 from covey.schemas import Health
 from covey.schemas.api.core import Explanation
 from tests.support.controllers.metrics import by, crash, value
-from tests.support.controllers.world import World
-
-
-@pytest.fixture
-def world():
-    return World()
 
 
 def why(world, service=None):

@@ -11,14 +11,8 @@ from covey.cli.wait.node import Blocker, NodeTasks, check_drained, check_vacated
 from covey.cli.wait.service import Replicas, check_settled, check_stopped
 from covey.cli.wait.target import WaitTarget
 from covey.schemas import Node
-from tests.support.controllers.world import World
 
 COMMAND = WaitTarget(None, "default", "web", "", Deadline()).command
-
-
-@pytest.fixture
-def world():
-    return World()
 
 
 def deployed(world, version=None, blocker=""):

@@ -8,7 +8,6 @@ from covey.cli.wait.deployment import DeploymentWait
 from covey.cli.wait.loop import Deadline, WaitFailed
 from covey.cli.wait.target import WaitTarget
 from covey.client import NotFound, Unavailable
-from tests.support.controllers.world import World
 
 
 class ScriptedClient:
@@ -24,11 +23,6 @@ class ScriptedClient:
         return answer
 
     get = changed = list = last_lines = _next
-
-
-@pytest.fixture
-def world():
-    return World()
 
 
 def follow(deployment, service, *later):

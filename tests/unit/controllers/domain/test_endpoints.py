@@ -3,7 +3,6 @@
 import pytest
 
 from covey.controllers.domain.endpoints import endpoints_of
-from tests.support.controllers.world import World
 
 TASK = {"ports": {"http": {}}}
 
@@ -22,11 +21,6 @@ def listed(world):
 
 def names(tasks):
     return {task.metadata.name for task in tasks}
-
-
-@pytest.fixture
-def world():
-    return World()
 
 
 def test_a_task_is_listed_only_while_it_is_ready(world):

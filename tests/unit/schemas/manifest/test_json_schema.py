@@ -10,10 +10,10 @@ from covey.schemas.base import to_data
 from covey.schemas.manifest.json_schema import manifest_schema
 from covey.schemas.manifest.problems import InvalidManifest
 from covey.schemas.manifest.reader.documents import read_manifests
+from tests.support.manifests import HEAD
 from tests.support.paths import ROOT
 
 VALIDATOR = Draft7Validator(manifest_schema())
-HEAD = "apiVersion: covey/v1\nkind: Service\nmetadata: {name: web}\n"
 
 
 def faults(text):
