@@ -79,7 +79,7 @@ class Tracker:
                     while event := await events.message():
                         self._take(event)
             if not away:
-                log.warning("the Docker Engine does not answer", socket=str(self._engine.socket))
+                log.warning("the Docker Engine does not answer", socket=str(self._engine.path))
             away = True
             self._engine.forget()
             self._interrupted |= self._signalled

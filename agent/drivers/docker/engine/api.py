@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Generator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
@@ -14,6 +15,7 @@ Body = bytes | AsyncIterable[bytes]
 
 NOT_FOUND, CONFLICT = 404, 409
 CHUNK = 64 * 1024
+NO_ANSWER = "the Docker Engine does not answer"
 
 _NEWEST_API = (1, 44)
 _TIMEOUT = 120.0
@@ -34,30 +36,42 @@ class Refused(EngineError):
         self.status = status
 
 
+async def receive(peer: socket.socket, most: int = CHUNK) -> bytes:
+    """Return the next bytes from the Engine, or none once it has hung up."""
+    await asyncio.sleep(0)  # A flood must not keep the event loop to itself.
+    with unreachable_on(OSError):
+        return await asyncio.get_running_loop().sock_recv(peer, most)
+
+
 class Response:
     """An answer whose body is read only on demand, so a slow reader holds the Engine back."""
 
     def __init__(
         self, status: int, headers: Mapping[str, str], read: Callable[[], Awaitable[bytes]]
     ) -> None:
-        """`read` returns the next bytes of the body, or none at its end."""
+        """Header names are lower-case. `read` returns more of the body, or none at its end."""
         self.status, self.headers, self.read = status, headers, read
         self._buffer = bytearray()
 
     async def chunks(self) -> AsyncGenerator[bytes]:
-        while data := await self.read():
+        while data := self._take(len(self._buffer)) or await self.read():
             yield data
 
     async def read_all(self) -> bytes:
         return b"".join([data async for data in self.chunks()])
 
+    async def until(self, separator: bytes) -> bytes:
+        """Return what comes up to and including the separator, or nothing if it never comes."""
+        while (start := self._buffer.find(separator)) < 0:
+            if not await self._fill():
+                return b""
+        return self._take(start + len(separator))
+
     async def message(self) -> Json | None:
         """Return the next of a stream of JSON lines."""
-        while (end := self._buffer.find(b"\n")) < 0:
-            if not await self._fill():
-                return None
+        line = await self.until(b"\n")
         with unreachable_on(ValueError):
-            return json.loads(self._take(end + 1))
+            return json.loads(line) if line else None
 
     async def frame(self) -> tuple[bool, bytes] | None:
         """Return whether a container's next piece of output is from stderr, and the piece."""
@@ -81,13 +95,13 @@ class Response:
 class EngineApi(ABC):
     """Each request has a connection of its own, so nothing goes stale when the Engine restarts."""
 
-    def __init__(self, socket: Path) -> None:
-        self.socket = socket
+    def __init__(self, path: Path) -> None:
+        self.path = path
         self._prefix: str | None = None
 
     @abstractmethod
     def _send(
-        self, method: str, target: str, body: Body, headers: Mapping[str, str]
+        self, peer: socket.socket, method: str, target: str, body: Body, headers: dict[str, str]
     ) -> AbstractAsyncContextManager[Response]:
         """Make one request. Any failure to send it or to read the answer is `Unreachable`."""
 
@@ -126,15 +140,18 @@ class EngineApi(ABC):
     ) -> AsyncGenerator[Response]:
         """Yield the answer to a request, whose body is JSON or a tar archive. It has no timeout."""
         content = json.dumps(body).encode() if isinstance(body, dict) else body or b""
-        form = "application/json" if isinstance(content, bytes) else "application/x-tar"
-        headers = {"Content-Type": form, "Connection": "close", **(headers or {})}
+        form = {"Content-Type": "application/x-tar", "Transfer-Encoding": "chunked"}
+        if isinstance(content, bytes):
+            form = {"Content-Type": "application/json", "Content-Length": str(len(content))}
+        headers = {"Host": "docker", "Connection": "close", **form, **(headers or {})}
         try:
             prefix = "" if route == "/version" else await self._versioned()
             target = f"{prefix}{quote(route, safe='/:@')}?{urlencode(query)}"
-            async with self._send(method, target, content, headers) as response:
-                if response.status >= 300 and response.status != 304:
-                    raise _refusal(response.status, await response.read_all())
-                yield response
+            with _connect(self.path) as peer:
+                async with self._send(peer, method, target, content, headers) as response:
+                    if response.status >= 300 and response.status != 304:
+                        raise _refusal(response.status, await response.read_all())
+                    yield response
         except Unreachable:
             self.forget()
             raise
@@ -143,6 +160,14 @@ class EngineApi(ABC):
         if self._prefix is None:
             self._prefix = f"/v{api_version(await self.call('GET', '/version'))}"
         return self._prefix
+
+
+def _connect(path: Path) -> socket.socket:
+    """A Unix socket connects at once, or fails, as when a frozen Engine's backlog is full."""
+    with unreachable_on(OSError), socket.socket(socket.AF_UNIX) as peer:
+        peer.setblocking(False)
+        peer.connect(str(path))
+        return peer.dup()
 
 
 def api_version(offer: Json) -> str:
@@ -169,15 +194,8 @@ def unreachable_on(*errors: type[Exception]) -> Generator[None]:
     try:
         yield
     except errors as error:
-        raise unreachable(error) from error
-
-
-def unreachable(error: BaseException | None) -> Unreachable:
-    """Describe a client's error by the system's own, which may be several wrappers down."""
-    while error and not isinstance(error, OSError):
-        error = error.__context__
-    detail = f": {error.strerror}" if error and error.strerror else ""
-    return Unreachable(f"the Docker Engine does not answer{detail}")
+        detail = f": {error.strerror}" if isinstance(error, OSError) and error.strerror else ""
+        raise Unreachable(f"{NO_ANSWER}{detail}") from error
 
 
 def _refusal(status: int, body: bytes) -> Refused:

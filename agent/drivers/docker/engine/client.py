@@ -1,34 +1,32 @@
-"""The Docker driver's client for the Engine, on httpx2."""
+"""The Docker driver's client for the Engine, on httpcore2, which is the transport of httpx2."""
 
 import asyncio
 import os
 import re
 import socket
-import ssl
-from collections.abc import AsyncGenerator, AsyncIterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterable
 from contextlib import aclosing, asynccontextmanager, suppress
 from http import HTTPStatus
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import httpcore2
-import httpx2
 
 from covey.agent.drivers.docker.engine.api import (
     CHUNK,
+    NO_ANSWER,
     Body,
     EngineApi,
     Json,
     Refused,
     Response,
-    unreachable,
+    Unreachable,
+    receive,
     unreachable_on,
 )
 from covey.agent.drivers.shared.files import UserIds
 from covey.common.background import cancel, wait_for_event
 
-_URL = httpx2.URL("http://docker")
-_UNUSED_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-"""Without one, each transport would load the system's certificates."""
+_ORIGIN = httpcore2.Origin(b"http", b"docker", 80)
 _READ_AHEAD = 2 * CHUNK
 
 
@@ -89,27 +87,47 @@ class Engine(EngineApi):
 
     @asynccontextmanager
     async def _send(
-        self, method: str, target: str, body: Body, headers: Mapping[str, str]
+        self, peer: socket.socket, method: str, target: str, body: Body, headers: dict[str, str]
     ) -> AsyncGenerator[Response]:
-        # The target is sent as it is. In a URL, `..` in an image's name would choose another route.
-        extensions = {"target": target.encode()}
-        request = httpx2.Request(method, _URL, headers=headers, content=body, extensions=extensions)
-        async with httpx2.AsyncHTTPTransport(uds=str(self.socket), verify=_UNUSED_TLS) as transport:
-            with unreachable_on(httpx2.TransportError):
-                response = await transport.handle_async_request(request)
-            if response.status_code == HTTPStatus.SWITCHING_PROTOCOLS:
-                async with aclosing(UpgradedConnection(response)) as connection:
-                    yield connection
-                return
-            async with aclosing(response.aiter_raw()) as chunks:
+        url = httpcore2.URL(scheme=_ORIGIN.scheme, host=_ORIGIN.host, target=target)
+        request = httpcore2.Request(method, url, headers=[*headers.items()], content=body)
+        connection = httpcore2.AsyncHTTP11Connection(_ORIGIN, _Socket(peer))
+        with unreachable_on(httpcore2.ProtocolError):
+            response = await connection.handle_async_request(request)
+        if response.status == HTTPStatus.SWITCHING_PROTOCOLS:
+            stream = cast(Any, response).extensions["network_stream"]
+            async with aclosing(UpgradedConnection(peer, stream)) as upgraded:
+                yield upgraded
+            return
+        fields = {name.decode().lower(): text.decode("latin-1") for name, text in response.headers}
+        async with aclosing(response.aiter_stream()) as chunks:
 
-                async def read() -> bytes:
-                    try:
-                        return await anext(chunks, b"")
-                    except httpx2.TransportError as error:
-                        raise unreachable(error) from error
+            async def read() -> bytes:
+                try:  # Not `unreachable_on`, which is slow: a log has a chunk for each line.
+                    return await anext(chunks, b"")
+                except httpcore2.ProtocolError as error:
+                    raise Unreachable(NO_ANSWER) from error
 
-                yield Response(response.status_code, response.headers, read)
+            yield Response(response.status, fields, read)
+
+
+class _Socket(httpcore2.AsyncNetworkStream):
+    """A socket on plain asyncio. anyio's logs an error if a read is cancelled as data arrives."""
+
+    def __init__(self, peer: socket.socket) -> None:
+        self._peer = peer
+
+    async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        return await receive(self._peer, max_bytes)
+
+    async def write(self, buffer: bytes, timeout: float | None = None) -> None:
+        try:
+            await asyncio.get_running_loop().sock_sendall(self._peer, buffer)
+        except OSError as error:  # The Engine has hung up, and its answer may say why.
+            raise httpcore2.WriteError from error
+
+    async def aclose(self) -> None:
+        self._peer.close()
 
 
 class UpgradedConnection(Response):
@@ -119,18 +137,19 @@ class UpgradedConnection(Response):
     bounded amount of output is read ahead, to notice the end and release a blocked `write`.
     """
 
-    def __init__(self, response: httpx2.Response) -> None:
-        super().__init__(response.status_code, response.headers, self._read)
-        self._stream: httpcore2.AsyncNetworkStream = response.extensions["network_stream"]
-        self._unread, self._ended = b"", False
+    def __init__(self, peer: socket.socket, stream: httpcore2.AsyncNetworkStream) -> None:
+        super().__init__(HTTPStatus.SWITCHING_PROTOCOLS, {}, self._read)
+        self._peer, self._stream = peer, stream
+        self._unread = b""
         self._arrived, self._taken = asyncio.Event(), asyncio.Event()
         self._writing = asyncio.Lock()
         self._reading = asyncio.create_task(self._read_ahead())
+        self._reading.add_done_callback(lambda _: self._arrived.set())
 
     async def write(self, data: bytes) -> None:
         """Wait until the Engine has taken the data. It is dropped if the command has ended."""
         async with self._writing:
-            with suppress(httpcore2.NetworkError):
+            with suppress(httpcore2.WriteError):
                 await self._stream.write(data)
 
     def end_input(self) -> None:
@@ -143,25 +162,21 @@ class UpgradedConnection(Response):
             await self._stream.aclose()
 
     async def _read(self) -> bytes:
-        while not (self._unread or self._ended):
+        while not (self._unread or self._reading.done()):
             await wait_for_event(self._arrived, None)
-        data, self._unread = self._unread[:CHUNK], self._unread[CHUNK:]
+        data, self._unread = self._unread, b""
         self._taken.set()
         return data
 
     async def _read_ahead(self) -> None:
-        try:
-            with suppress(httpcore2.NetworkError):  # A reset is an end like any other.
-                while data := await self._stream.read(CHUNK):
-                    self._unread += data
-                    self._arrived.set()
-                    while len(self._unread) > _READ_AHEAD:
-                        await wait_for_event(self._taken, None)
-        finally:
-            self._ended = True
-            self._arrived.set()
-            self.end_input()
+        with suppress(Unreachable):  # A reset is an end like any other.
+            while data := await self._stream.read(CHUNK):
+                self._unread += data
+                self._arrived.set()
+                while len(self._unread) > _READ_AHEAD:
+                    await wait_for_event(self._taken, None)
+        self.end_input()
 
     def _shut_down(self, how: int) -> None:
         with suppress(OSError):
-            self._stream.get_extra_info("socket").shutdown(how)
+            self._peer.shutdown(how)

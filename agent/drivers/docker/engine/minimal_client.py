@@ -1,12 +1,12 @@
-"""A client for the watchdog, and for an agent with no containers, to spare them httpx2's memory."""
+"""A client for the watchdog, and for an agent with no containers, to spare them httpcore2."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Mapping
-from contextlib import asynccontextmanager, closing
+import socket
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
+from functools import partial
 
-from covey.agent.drivers.docker.engine.api import CHUNK, Body, EngineApi, Response, unreachable_on
-
-_FAILURES = (OSError, EOFError, ValueError, asyncio.LimitOverrunError)
+from covey.agent.drivers.docker.engine.api import Body, EngineApi, Response, receive, unreachable_on
 
 
 class MinimalEngine(EngineApi):
@@ -14,20 +14,13 @@ class MinimalEngine(EngineApi):
 
     @asynccontextmanager
     async def _send(
-        self, method: str, target: str, body: Body, headers: Mapping[str, str]
+        self, peer: socket.socket, method: str, target: str, body: Body, headers: dict[str, str]
     ) -> AsyncGenerator[Response]:
         assert isinstance(body, bytes)
-        fields = {"Host": "docker", "Content-Length": len(body), **headers}
-        head = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
-        with unreachable_on(*_FAILURES):
-            reader, writer = await asyncio.open_unix_connection(self.socket)
-
-        async def read() -> bytes:
-            with unreachable_on(*_FAILURES):
-                return await reader.read(CHUNK)
-
-        with closing(writer):
-            with unreachable_on(*_FAILURES):
-                writer.write(f"{method} {target} HTTP/1.0\r\n{head}\r\n".encode() + body)
-                status = int((await reader.readuntil(b"\r\n\r\n"))[9:12])
-            yield Response(status, {}, read)
+        fields = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+        request = f"{method} {target} HTTP/1.0\r\n{fields}\r\n".encode() + body
+        response = Response(0, {}, partial(receive, peer))
+        with unreachable_on(OSError, ValueError):
+            await asyncio.get_running_loop().sock_sendall(peer, request)
+            response.status = int((await response.until(b"\r\n\r\n"))[9:12])
+        yield response

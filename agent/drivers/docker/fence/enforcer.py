@@ -11,12 +11,12 @@ from signal import SIGKILL
 from typing import NamedTuple
 
 from covey.agent.drivers.docker.engine.api import (
+    NO_ANSWER,
     EngineApi,
     EngineError,
     Json,
     Refused,
     Unreachable,
-    unreachable,
 )
 from covey.agent.drivers.docker.fence.shell import relay, relay_command
 from covey.agent.drivers.docker.files import DockerFiles
@@ -200,7 +200,7 @@ class Enforcer:
             while not self.without_grace and (left := until - lease_clock()) > 0:
                 if (await asyncio.wait([exited], timeout=min(left, LEASE_POLL)))[0]:
                     if exited.result() is None:  # In HTTP/1.0, a cut connection is an empty body.
-                        raise unreachable(None)
+                        raise Unreachable(NO_ANSWER)
                     return
         finally:
             exited.cancel()

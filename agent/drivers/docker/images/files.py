@@ -51,7 +51,7 @@ class ImageFiles:
         """Return a file's `mode`, and for a link the `linkTarget` that it finally leads to."""
         with ignoring(NOT_FOUND):
             async with self._engine.stream("HEAD", self._route, path=path) as response:
-                stat = response.headers.get("X-Docker-Container-Path-Stat", "")
+                stat = response.headers.get("x-docker-container-path-stat", "")
                 return json.loads(base64.b64decode(stat))
 
     async def _read(self, path: str) -> str:
