@@ -117,7 +117,7 @@ class ContainerExec:
 
     async def resize(self, size: Size) -> None:
         with suppress(EngineError):
-            await self._engine.call("POST", f"{self._path}/resize", h=size.rows, w=size.columns)
+            await self._engine.request("POST", f"{self._path}/resize", h=size.rows, w=size.columns)
 
     async def close(self) -> None:
         """Kill the command. The Engine has no call for that, and disconnecting does not do it."""
@@ -137,7 +137,7 @@ class ContainerExec:
         if not await asyncio.to_thread(_kill_from_outside, pid, self._container):
             spec = {"Cmd": ["sh", "-c", _KILL_MARKED, self._mark], "AttachStdout": True}
             made = await self._engine.call("POST", f"/containers/{self._container}/exec", spec)
-            await self._engine.fetch("POST", f"/exec/{made['Id']}/start", {})
+            await self._engine.request("POST", f"/exec/{made['Id']}/start", {})
 
     async def _output(self) -> Output | None:
         if self._terminal:

@@ -170,7 +170,7 @@ class Launcher:
             raise Unstartable("the node cannot record the task's lease", Cause.NODE)
         seen = replace(record.seen, started=time.monotonic())
         records.put(replace(record, id=container, seen=seen))
-        await self._engine.call("POST", f"/containers/{container}/start")
+        await self._engine.request("POST", f"/containers/{container}/start")
         records.update(uid, started=time.monotonic())
 
 

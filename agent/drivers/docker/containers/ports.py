@@ -72,7 +72,7 @@ class PortResolver:
         spec = {"ExposedPorts": {"1/tcp": dict[str, str]()}, "HostConfig": config, "User": "0"}
         async with self._helpers.container(image, spec) as container:
             try:
-                await self._engine.call("POST", f"/containers/{container}/start")
+                await self._engine.request("POST", f"/containers/{container}/start")
             except Refused as refusal:
                 if NO_PROGRAM not in str(refusal) and address not in str(refusal):
                     raise

@@ -110,14 +110,14 @@ class EngineApi(ABC):
         self._prefix = None
 
     async def call(self, method: str, path: str, body: Json | None = None, **query: Any) -> Any:
-        """Return the answer's JSON, if it has any."""
-        data = await self.fetch(method, path, body, **query)
+        """Return the answer's JSON. In HTTP/1.0, its absence is the only sign of a cut."""
+        data = await self.request(method, path, body, **query)
         with unreachable_on(ValueError):
-            return json.loads(data) if data else None
+            return json.loads(data)
 
-    async def fetch(self, method: str, route: str, body: Json | None = None, **query: Any) -> bytes:
+    async def request(self, verb: str, route: str, body: Json | None = None, **query: Any) -> bytes:
         with unreachable_on(TimeoutError):
-            async with asyncio.timeout(_TIMEOUT), self.stream(method, route, body, **query) as got:
+            async with asyncio.timeout(_TIMEOUT), self.stream(verb, route, body, **query) as got:
                 return await got.read_all()
 
     async def find(self, path: str) -> Json | None:
@@ -127,7 +127,7 @@ class EngineApi(ABC):
     async def discard(self, container: str, *, volumes: bool = True) -> None:
         """Remove a container and its anonymous volumes, whatever its state."""
         with ignoring(NOT_FOUND):
-            await self.call("DELETE", f"/containers/{container}", force=1, v=int(volumes))
+            await self.request("DELETE", f"/containers/{container}", force=1, v=int(volumes))
 
     @asynccontextmanager
     async def stream(

@@ -10,14 +10,7 @@ from pathlib import Path
 from signal import SIGKILL
 from typing import NamedTuple
 
-from covey.agent.drivers.docker.engine.api import (
-    NO_ANSWER,
-    EngineApi,
-    EngineError,
-    Json,
-    Refused,
-    Unreachable,
-)
+from covey.agent.drivers.docker.engine.api import EngineApi, EngineError, Json, Refused, Unreachable
 from covey.agent.drivers.docker.fence.shell import relay, relay_command
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.shared.leases import (
@@ -161,7 +154,7 @@ class Enforcer:
             sent = signalled(self._files, uid)
             began = min(sent.at if sent else deadline.due, deadline.expires)
             await self._wait(path, began + deadline.grace)
-            await self._engine.call("POST", f"{path}/kill", signal="SIGKILL")
+            await self._engine.request("POST", f"{path}/kill", signal="SIGKILL")
         finally:
             if relaying:
                 relaying.cancel()
@@ -180,7 +173,7 @@ class Enforcer:
     async def _signal(self, uid: str, deadline: Deadline) -> None:
         try:
             path = f"/containers/{deadline.container}/kill"
-            await self._engine.call("POST", path, signal=deadline.signal)
+            await self._engine.request("POST", path, signal=deadline.signal)
         except Unreachable:
             self._release_signal(uid)
             raise
@@ -199,8 +192,7 @@ class Enforcer:
         try:
             while not self.without_grace and (left := until - lease_clock()) > 0:
                 if (await asyncio.wait([exited], timeout=min(left, LEASE_POLL)))[0]:
-                    if exited.result() is None:  # In HTTP/1.0, a cut connection is an empty body.
-                        raise Unreachable(NO_ANSWER)
+                    exited.result()
                     return
         finally:
             exited.cancel()

@@ -57,7 +57,7 @@ class ImageFiles:
     async def _read(self, path: str) -> str:
         """Return a file's text, following a link. It is empty if there is no such file."""
         with ignoring(NOT_FOUND):
-            archive = await self._engine.fetch("GET", self._route, path=path)
+            archive = await self._engine.request("GET", self._route, path=path)
             with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
                 member = tar.next()
                 if member and member.isfile() and (file := tar.extractfile(member)):

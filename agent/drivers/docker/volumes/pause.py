@@ -34,7 +34,7 @@ class WriterPauser:
                 self._files.paused.mkdir(exist_ok=True)
                 (self._files.paused / container).touch()
                 with ignoring(CONFLICT, NOT_FOUND):  # It has ended.
-                    await self._engine.call("POST", f"/containers/{container}/pause")
+                    await self._engine.request("POST", f"/containers/{container}/pause")
             yield
 
     async def _writing_in(self, paths: Sequence[Path]) -> list[str]:
@@ -53,5 +53,5 @@ class WriterPauser:
 async def resume(engine: Engine, files: DockerFiles, containers: Iterable[str]) -> None:
     for container in containers:
         with suppress(Refused):
-            await engine.call("POST", f"/containers/{container}/unpause")
+            await engine.request("POST", f"/containers/{container}/unpause")
         (files.paused / container).unlink(missing_ok=True)
