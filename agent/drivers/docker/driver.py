@@ -15,7 +15,6 @@ from covey.agent.drivers.docker.containers.launcher import Launcher
 from covey.agent.drivers.docker.containers.records import (
     ContainerRecord,
     ContainerRecords,
-    load_containers,
     same_task,
 )
 from covey.agent.drivers.docker.containers.states import unstartable
@@ -56,7 +55,6 @@ class DockerDriver:
 
     async def open(self, changed: Callable[[str], None]) -> None:
         """If the Engine is unreachable, containers are assumed to be as they were last seen."""
-        self._records.all.update(load_containers(self._files))
         with suppress(EngineError, TimeoutError):
             async with asyncio.timeout(_OPEN_TIMEOUT):
                 await self._tracker.catch_up()

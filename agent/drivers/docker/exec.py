@@ -11,16 +11,9 @@ from pathlib import Path
 import psutil
 
 from covey.agent.drivers.base import DriverUnavailable, Output, Size
-from covey.agent.drivers.docker.containers.states import describe_failure
-from covey.agent.drivers.docker.engine.api import (
-    EngineError,
-    Json,
-    Refused,
-    Unreachable,
-    api_version,
-)
+from covey.agent.drivers.docker.engine.api import EngineError, Json, Refused, Unreachable
 from covey.agent.drivers.docker.engine.client import Engine, UpgradedConnection
-from covey.agent.drivers.shared.commands import KILLED, last_line
+from covey.agent.drivers.shared.commands import KILLED, describe_failure, last_line
 from covey.schemas.errors import CoveyError
 
 _END_OF_INPUT = b"\x04"
@@ -67,7 +60,7 @@ class ContainerExec:
 
         False if there is no need, or the image lacks the shell or the command.
         """
-        if api_version(await self._engine.call("GET", "/version")) >= _SIZED_FROM:
+        if await self._engine.version() >= _SIZED_FROM:
             return False
         with suppress(_NotStarted):
             await self._start(["/bin/sh", "-c", _AFTER_RESIZE, *command])

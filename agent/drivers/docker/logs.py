@@ -14,7 +14,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from covey.agent.drivers.docker.engine.api import NOT_FOUND, EngineError, Json, Refused, api_version
+from covey.agent.drivers.docker.engine.api import NOT_FOUND, EngineError, Json, Refused
 from covey.agent.drivers.docker.engine.client import Engine
 from covey.agent.drivers.shared.logs import (
     BAD_CURSOR,
@@ -111,8 +111,7 @@ class ContainerLogs:
         if any(map(is_short_piece, entries)):
             found = await self._engine.call("GET", f"/containers/{container}/json")
             local = found["HostConfig"]["LogConfig"]["Type"] == "local"
-            version = api_version(await self._engine.call("GET", "/version"))
-            if local and version < _KEEPS_NEWLINES_FROM:
+            if local and await self._engine.version() < _KEEPS_NEWLINES_FROM:
                 restore_newlines(entries, running=found["State"]["Running"])
         return Window(entries, whole=size is None or len(entries) < size)
 

@@ -21,17 +21,15 @@ from covey.agent.drivers.shared.system import live_pid, process_table
 from covey.schemas.errors import CoveyError
 
 
-def stop_containers(directory: Path, forced: Callable[[], bool] = lambda: False) -> None:
-    """Stop each container with its own signal and grace, or at once when `forced` says so."""
-    _with_engine(directory, forced, remove=False)
-
-
 def remove_containers(directory: Path, forced: Callable[[], bool] = lambda: False) -> None:
     """Stop them, record their exits for the next agent, and remove them. Stop the agent first."""
-    _with_engine(directory, forced, remove=True)
+    stop_containers(directory, forced, remove=True)
 
 
-def _with_engine(directory: Path, forced: Callable[[], bool], *, remove: bool) -> None:
+def stop_containers(
+    directory: Path, forced: Callable[[], bool] = lambda: False, *, remove: bool = False
+) -> None:
+    """Stop each container with its own signal and grace, or at once when `forced` says so."""
     files = DockerFiles(directory)
     if not files.socket.exists():
         return
@@ -62,7 +60,6 @@ async def _stop(files: DockerFiles, engine: Engine, forced: Callable[[], bool]) 
 
 async def _remove(files: DockerFiles, engine: Engine) -> None:
     records = ContainerRecords(files, lambda _: None)
-    records.all.update(load_containers(files))
     await Tracker(engine, files, records, process_table().boot(), lambda _: False).catch_up()
     migrator = VolumeMigrator(engine, HelperContainers(engine, files.owner()), files.owner())
     await asyncio.gather(*map(migrator.discard, await engine.containers(owned_by(files.owner()))))

@@ -5,9 +5,9 @@ import signal
 from collections.abc import Mapping
 
 from covey.agent.drivers.base import DEFAULT_PATH, End, Launch, Mount, Observation
-from covey.agent.drivers.process.exec import exit_code
 from covey.agent.drivers.process.runner.isolation.directory import Link
 from covey.agent.drivers.process.runner.state import Message, ProcessRun
+from covey.agent.drivers.shared.commands import describe_exit, exit_code
 from covey.schemas.manifest.models.program import Program
 from covey.schemas.manifest.models.task import Stop
 from covey.schemas.objects.task import Cause
@@ -60,15 +60,6 @@ def stop_rule(stop: Stop) -> Message:
     # A manifest can name a signal that this system lacks.
     number = signal.Signals.__members__.get(stop.signal or "", signal.SIGTERM)
     return {"signal": int(number), "grace": stop.grace.total_seconds()}
-
-
-def describe_exit(status: int) -> str:
-    if status >= 0:
-        return f"exited with code {status}"
-    try:
-        return f"killed by {signal.Signals(-status).name}"
-    except ValueError:
-        return f"killed by signal {-status}"
 
 
 def observation(run: ProcessRun) -> Observation:

@@ -12,17 +12,13 @@ from typing import Literal
 from covey.agent.drivers.base import DriverUnavailable, Output, Size
 from covey.agent.drivers.process.runner.files import RunnerFiles, receive
 from covey.agent.drivers.process.runner.state import encode
-from covey.agent.drivers.shared.commands import KILLED
+from covey.agent.drivers.shared.commands import KILLED, exit_code
 from covey.schemas.errors import CoveyError
 
 _CHUNK = 32 * 1024
 _LARGEST_PIPE = 1024 * 1024
 _LARGEST_DIMENSION = 0xFFFF
 _END_OF_FILE = b"\x04"
-
-
-def exit_code(status: int) -> int:
-    return status if status >= 0 else 128 - status
 
 
 async def attach(

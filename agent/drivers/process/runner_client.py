@@ -15,13 +15,13 @@ from typing import Any
 import structlog
 
 from covey.agent.drivers.base import DriverUnavailable, End, Observation
-from covey.agent.drivers.process.convert import describe_exit, observation, stop_rule
+from covey.agent.drivers.process.convert import observation, stop_rule
 from covey.agent.drivers.process.fence import ProcessFence
 from covey.agent.drivers.process.logs import read_pages
 from covey.agent.drivers.process.runner.control import start_runner, stop_one_runner
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.state import PROTOCOL, Message, ProcessRun, encode, run_from
-from covey.agent.drivers.shared.commands import with_last_line
+from covey.agent.drivers.shared.commands import describe_failure
 from covey.agent.drivers.shared.logs import LogReads, Pages
 from covey.common.background import first_to_end
 from covey.schemas.manifest.models.task import Stop
@@ -106,11 +106,9 @@ class RunnerClient:
     async def execute(self, uid: str, command: Sequence[str], timeout: timedelta) -> str | None:
         seconds = timeout.total_seconds()
         answer = await self._ask("execute", uid, command=command, timeout=seconds)
-        if answer["status"] is None:
+        if (status := answer["status"]) is None:
             return answer["error"] or f"timed out after {seconds:g}s"
-        if answer["status"] == 0:
-            return None
-        return with_last_line(describe_exit(answer["status"]), answer["output"])
+        return describe_failure(status, answer["output"]) if status else None
 
     async def _log_pages(self, query: LogQuery, until: datetime | None) -> Pages:
         return read_pages(self.files.logs / query.uid, query, until)

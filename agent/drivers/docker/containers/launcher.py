@@ -19,13 +19,8 @@ from covey.agent.drivers.docker.fence.leases import ContainerFence
 from covey.agent.drivers.docker.files import OWNER_LABEL, DockerFiles
 from covey.agent.drivers.docker.images.files import ImageFiles
 from covey.agent.drivers.docker.images.pull import Image, Images, OnProgress
+from covey.agent.drivers.docker.volumes import mounts
 from covey.agent.drivers.docker.volumes.migrate import VolumeMigrator
-from covey.agent.drivers.docker.volumes.mounts import (
-    DeclaredVolumes,
-    describe_loose,
-    make_mount_points,
-    mounts_of,
-)
 from covey.agent.drivers.docker.volumes.ownership import Ownership
 from covey.agent.drivers.docker.volumes.pause import WriterPauser
 from covey.agent.drivers.docker.volumes.populate import VolumePopulator
@@ -51,7 +46,7 @@ class Launcher:
         self.images = Images(engine, files)
         self.checks = ContainerPreflight(engine, helpers)
         self._ports = PortResolver(engine, helpers)
-        self._volumes = DeclaredVolumes(engine, helpers)
+        self._volumes = mounts.DeclaredVolumes(engine, helpers)
         self._populator = VolumePopulator(engine, helpers)
         self._ownership = Ownership(engine, helpers, files.handed)
         self._pauser = WriterPauser(engine, files)
@@ -119,22 +114,21 @@ class Launcher:
     async def _prepare(self, launch: Launch, image: Image, setup: EngineSetup) -> str:
         """Create the container, and prepare everything that it mounts."""
         launch.directory.mkdir(parents=True, exist_ok=True)
-        directory, *given = mounts_of(launch)
+        directory, *given = mounts.mounts_of(launch)
         nested, loose = await self._volumes.sort(launch, image)
         await self.migrator.migrate({each.source for each in given if each.source.is_dir()})
         populated = [
             each.source for each in given if await self._populator.populate(image.id, each)
         ]
         kept = [await self._populator.keep(image.id, each) for each in nested]
-        make_mount_points([directory, *given, *kept], setup.root)
+        mounts.make_mount_points([directory, *given, *kept], setup.root)
         ports = await self._ports.resolve(image.id, launch.ports)
         complete = replace(launch, mounts=(*given, *kept), ports=ports)
         container, warnings = await self._create(complete, image, setup)
-        user = await ImageFiles(self._engine, container).find_user(
-            launch.program.user or image.user
-        )
+        files = ImageFiles(self._engine, container)
+        user = await files.find_user(launch.program.user or image.user)
         await self._ownership.hand_over(complete, image.id, user, setup, populated)
-        warning = "; ".join(filter(None, [*warnings, describe_loose(loose)]))
+        warning = "; ".join(filter(None, [*warnings, mounts.describe_loose(loose)]))
         self._records.update(launch.uid, image=image.build, warning=warning)
         return container
 

@@ -45,7 +45,7 @@ def load_containers(files: DockerFiles) -> dict[str, ContainerRecord]:
 class ContainerRecords:
     def __init__(self, files: DockerFiles, changed: Callable[[ContainerRecord], None]) -> None:
         self._files, self._changed = files, changed
-        self.all: dict[str, ContainerRecord] = {}
+        self.all = load_containers(files)
 
     def put(self, container: ContainerRecord) -> None:
         if container == self.all.get(container.uid):

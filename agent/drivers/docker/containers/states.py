@@ -6,7 +6,7 @@ from datetime import datetime
 
 from covey.agent.drivers.base import End, Observation, Unstartable
 from covey.agent.drivers.docker.engine.api import Json
-from covey.agent.drivers.shared.commands import last_line, with_last_line
+from covey.agent.drivers.shared.commands import describe_failure, last_line
 from covey.schemas.objects.task import Cause
 
 _NOT_EXECUTED = re.compile(r"\[FATAL tini \(\d+\)\] exec (.*) failed: (.*)")
@@ -63,7 +63,3 @@ def cause_of(error: Exception) -> Cause | None:
     if _NODE_FAULT.search(str(error)):
         return Cause.NODE
     return error.cause if isinstance(error, Unstartable) else None
-
-
-def describe_failure(code: int, output: str) -> str:
-    return with_last_line(f"exited with code {code}", output)

@@ -97,7 +97,7 @@ class EngineApi(ABC):
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._prefix: str | None = None
+        self._version: str | None = None
 
     @abstractmethod
     def _send(
@@ -107,7 +107,12 @@ class EngineApi(ABC):
 
     def forget(self) -> None:
         """Drop what is cached, since the Engine may come back with another version or setup."""
-        self._prefix = None
+        self._version = None
+
+    async def version(self) -> str:
+        """Return the version of the API that is spoken."""
+        self._version = self._version or api_version(await self.call("GET", "/version"))
+        return self._version
 
     async def call(self, method: str, path: str, body: Json | None = None, **query: Any) -> Any:
         """Return the answer's JSON. In HTTP/1.0, its absence is the only sign of a cut."""
@@ -134,18 +139,20 @@ class EngineApi(ABC):
         self,
         method: str,
         route: str,
-        body: Json | AsyncIterable[bytes] | None = None,
+        body: Json | Body | None = None,
         headers: Mapping[str, str] | None = None,
         **query: Any,
     ) -> AsyncGenerator[Response]:
         """Yield the answer to a request, whose body is JSON or a tar archive. It has no timeout."""
         content = json.dumps(body).encode() if isinstance(body, dict) else body or b""
-        form = {"Content-Type": "application/x-tar", "Transfer-Encoding": "chunked"}
+        headers = {"Host": "docker", "Connection": "close", **(headers or {})}
+        headers.setdefault("Content-Type", "application/json")
         if isinstance(content, bytes):
-            form = {"Content-Type": "application/json", "Content-Length": str(len(content))}
-        headers = {"Host": "docker", "Connection": "close", **form, **(headers or {})}
+            headers["Content-Length"] = str(len(content))
+        else:
+            headers["Transfer-Encoding"] = "chunked"
         try:
-            prefix = "" if route == "/version" else await self._versioned()
+            prefix = "" if route == "/version" else f"/v{await self.version()}"
             target = f"{prefix}{quote(route, safe='/:@')}?{urlencode(query)}"
             with _connect(self.path) as peer:
                 async with self._send(peer, method, target, content, headers) as response:
@@ -155,11 +162,6 @@ class EngineApi(ABC):
         except Unreachable:
             self.forget()
             raise
-
-    async def _versioned(self) -> str:
-        if self._prefix is None:
-            self._prefix = f"/v{api_version(await self.call('GET', '/version'))}"
-        return self._prefix
 
 
 def _connect(path: Path) -> socket.socket:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 import socket
-from collections.abc import AsyncGenerator, AsyncIterable
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, asynccontextmanager, suppress
 from http import HTTPStatus
 from typing import Any, NamedTuple, Self, cast
@@ -73,8 +73,9 @@ class Engine(EngineApi):
         """Return the containers that match, running or not, newest first."""
         return await self.call("GET", "/containers/json", all=1, filters=filters)
 
-    async def upload(self, route: str, archive: AsyncIterable[bytes], **query: Any) -> None:
-        async with self.stream("PUT", route, archive, **query) as response:
+    async def upload(self, container: str, archive: Body, path: str) -> None:
+        route, headers = f"/containers/{container}/archive", {"Content-Type": "application/x-tar"}
+        async with self.stream("PUT", route, archive, headers, path=path) as response:
             await response.read_all()
 
     @asynccontextmanager

@@ -90,9 +90,7 @@ class VolumeMigrator:
                 helpers(image, {"HostConfig": {"Mounts": [bind(staging, _DATA)]}}) as writer,
                 engine.stream("GET", f"/containers/{reader}/archive", path=_DATA) as archive,
             ):
-                await engine.upload(
-                    f"/containers/{writer}/archive", archive.chunks(), path="/covey"
-                )
+                await engine.upload(writer, archive.chunks(), "/covey")
 
 
 def _uid(container: Json) -> str:

@@ -5,7 +5,7 @@ import io
 import os
 import stat
 import tarfile
-from collections.abc import AsyncGenerator, Collection, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from covey.agent.drivers.base import Launch, Mount
@@ -82,14 +82,10 @@ class Ownership:
                     data = _read_whatever_its_mode(path)
                     entry.name, entry.size = f"{number}/{path.name}", len(data)
                 tar.addfile(entry, io.BytesIO(data))
-
-        async def body() -> AsyncGenerator[bytes]:
-            yield archive.getvalue()
-
         folders = (path if path.is_dir() else path.parent for path in paths)
         mounts = [bind(folder, f"/covey/{number}") for number, folder in enumerate(folders)]
         async with self._helpers.container(image, {"HostConfig": {"Mounts": mounts}}) as container:
-            await self._engine.upload(f"/containers/{container}/archive", body(), path="/covey")
+            await self._engine.upload(container, archive.getvalue(), "/covey")
 
 
 def _read_whatever_its_mode(path: Path) -> bytes:
