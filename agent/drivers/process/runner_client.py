@@ -4,7 +4,6 @@ import asyncio
 import itertools
 import json
 import shutil
-import threading
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -124,9 +123,8 @@ class RunnerClient:
     async def _connect(self) -> asyncio.StreamReader:
         started = 0
         while started < _START_ATTEMPTS:
-            if runner := start_runner(self.files):
+            if start_runner(self.files):
                 started += 1
-                threading.Thread(target=runner.wait, name="reap-runner", daemon=True).start()
             with suppress(ConnectionError, FileNotFoundError, BlockingIOError):
                 return await self._handshake()
             await asyncio.sleep(_RETRY * 2**started)

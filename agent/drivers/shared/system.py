@@ -1,10 +1,14 @@
 """This machine's process table, and how the runner and the watchdog are started and found."""
 
 import os
+import subprocess
 import sys
+import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import IO
 
 from covey.agent.drivers.shared.process_table import LinuxTable, ProcessTable, new_mark
 
@@ -38,7 +42,20 @@ def live_pid(pid_file: Path) -> int | None:
     return pid if (table.birth(pid), table.boot()) == (birth, boot) else None
 
 
-def daemon_environment() -> dict[str, str]:
-    """Return only what Python needs to start, since the agent's own can hold credentials."""
+def start_daemon(
+    arguments: Sequence[str], log: IO[bytes], stdin: int, pass_fds: Sequence[int] = ()
+) -> subprocess.Popen[bytes]:
+    """Start a Python that outlives this process. Until then, a thread waits to reap it."""
+    # It gets only what Python needs to start, since the agent's environment can hold credentials.
     env = {name: value for name, value in os.environ.items() if name.startswith(("PYTHON", "LD_"))}
-    return env | {"HOME": os.path.expanduser("~")}  # Python finds a user's own packages by it.
+    process = subprocess.Popen(
+        [sys.executable, "-P", *arguments],
+        env=env | {"HOME": os.path.expanduser("~")},  # Python finds a user's own packages by it.
+        stdin=stdin,
+        stdout=log,
+        stderr=log,
+        pass_fds=pass_fds,
+        start_new_session=True,
+    )
+    threading.Thread(target=process.wait, name="reap-daemon", daemon=True).start()
+    return process

@@ -9,7 +9,6 @@ import os
 import select
 import subprocess
 import sys
-import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from covey.agent.drivers.docker.engine.minimal_client import MinimalEngine
 from covey.agent.drivers.docker.fence.enforcer import Enforcer
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.shared.leases import LEASE_POLL
-from covey.agent.drivers.shared.system import daemon_environment, identify, live_pid, process_table
+from covey.agent.drivers.shared.system import identify, live_pid, process_table, start_daemon
 from covey.common.files import replace_file
 
 
@@ -49,17 +48,10 @@ class Watchdog:
         self.release()
         read_end, self._pipe = os.pipe()
         os.set_blocking(self._pipe, False)
-        with open(read_end, "rb") as stdin, self._files.watchdog_log.open("ab") as log:
-            self._process = process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(self._files.agent_directory)],
-                env=daemon_environment(),
-                stdin=stdin,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-        threading.Thread(target=process.wait, name="reap-watchdog", daemon=True).start()
-        replace_file(self._files.watchdog, identify(process.pid))
+        arguments = ("-m", __name__, str(self._files.agent_directory))
+        with open(read_end, "rb"), self._files.watchdog_log.open("ab") as log:
+            self._process = start_daemon(arguments, log, stdin=read_end)
+        replace_file(self._files.watchdog, identify(self._process.pid))
 
 
 def _agent_is_alive(wait: float | None) -> bool:

@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
@@ -13,7 +12,7 @@ from typing import Literal
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.state import load_runs
 from covey.agent.drivers.shared.files import try_lock
-from covey.agent.drivers.shared.system import daemon_environment, live_pid
+from covey.agent.drivers.shared.system import live_pid, start_daemon
 
 _POLL = 0.01
 _LARGEST_OWN_LOG = 1024 * 1024
@@ -80,13 +79,6 @@ def _spawn(
         if log.tell() > _LARGEST_OWN_LOG:
             log.truncate(0)
         handed = (lock, listener.fileno())
-        python = (sys.executable, "-P", "-X", "utf8", "-m", __name__.rpartition(".")[0])
-        return subprocess.Popen(
-            [*python, mode, str(files.agent_directory), *map(str, handed)],
-            env=daemon_environment(),
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            pass_fds=handed,
-            start_new_session=True,
-        )
+        python = ("-X", "utf8", "-m", __name__.rpartition(".")[0])
+        arguments = (*python, mode, str(files.agent_directory), *map(str, handed))
+        return start_daemon(arguments, log, subprocess.DEVNULL, handed)
