@@ -10,13 +10,12 @@ from functools import partial
 import structlog
 
 from covey.agent.drivers.process.runner.children.terminator import Terminator, Tree, tree_of
-from covey.agent.drivers.process.runner.control import runner_pid
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.leases import read_leases
 from covey.agent.drivers.process.runner.loop import Callback
 from covey.agent.drivers.process.runner.state import ProcessRun, load_run
 from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock, write_lease_file
-from covey.agent.drivers.shared.system import process_table
+from covey.agent.drivers.shared.system import live_pid, process_table
 from covey.common.background import wait_for_event
 
 log = structlog.get_logger()
@@ -30,7 +29,7 @@ class ProcessFence:
         self._files, self._changed = files, changed
         self._boot = process_table().boot()
         self._expiries = read_leases(files, self._boot)
-        self._terminator = Terminator(self, files, partial(runner_pid, files.agent_directory))
+        self._terminator = Terminator(self._call_at, files, partial(live_pid, files.pid))
         self._timer: tuple[float, Callback] | None = None
         self._wake, self._emptied = asyncio.Event(), asyncio.Event()
         self._lapsed: dict[str, ProcessRun] = {}
@@ -88,7 +87,7 @@ class ProcessFence:
         while self._ending:
             await wait_for_event(self._emptied, LEASE_POLL)
 
-    def call_at(self, when: float, callback: Callback) -> None:
+    def _call_at(self, when: float, callback: Callback) -> None:
         """Set the terminator's timer. Only its latest one counts."""
         self._timer = when, callback
 

@@ -5,6 +5,7 @@ import socket
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from subprocess import DEVNULL
 from typing import Any, NamedTuple
 
 from covey.agent.drivers.process.runner.children.exec import Attachment, CheckCommand, CheckResult
@@ -14,15 +15,13 @@ from covey.agent.drivers.process.runner.children.spawn import (
     is_node_fault,
     why_unstartable,
 )
-from covey.agent.drivers.process.runner.children.terminator import Terminator, Tree, tree_of
+from covey.agent.drivers.process.runner.children.terminator import Tree, tree_of
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.isolation import cgroups
 from covey.agent.drivers.process.runner.isolation.environment import (
     ProcessEnv,
     ProcessSpec,
     prepare,
-    require_enforced,
-    unenforced_mounts,
 )
 from covey.agent.drivers.process.runner.isolation.mounts import can_mount
 from covey.agent.drivers.process.runner.leases import LeaseMonitor
@@ -58,8 +57,8 @@ class Tasks:
         self.runs = {run.uid: run for run in load_runs(files)}
         self._files, self._loop, self._publish = files, loop, publish
         self._boot = process_table().boot()
-        self._terminator = Terminator(loop, files)
-        self._children = Children(loop, self._on_any_exit)
+        self._children = Children(loop, files, self._on_any_exit)
+        self._terminator = self._children.terminator
         self._own: dict[str, Child] = {}
         self._inherited: dict[str, Tree] = {}
         self._leases = LeaseMonitor(files, loop, self._boot, self._on_lapse)
@@ -102,13 +101,8 @@ class Tasks:
         uid, command = run.uid, spec.command
         try:
             self._save(run)
-            joined, unenforced = limits.create()
-            if not self._can_mount:
-                unenforced += unenforced_mounts(spec.links)
-            require_enforced(unenforced, best_effort=spec.best_effort)
             running = (child.process_env for child in self._own.values())
-            process_env = prepare(spec, running, can_mount=self._can_mount)
-            process_env = process_env._replace(cgroups=joined)
+            process_env, unenforced = prepare(spec, limits, running, can_mount=self._can_mount)
             if run.expires is not None:
                 # Check again now that the agent can find the task: the disk may have stalled.
                 self._leases.watch(uid, run.expires)
@@ -117,14 +111,9 @@ class Tasks:
                     self._change(uid, end="fenced", gone=True)
                     return
             output = TaskOutput(self._loop, self._files.logs / uid)
-            pid, unjoined = self._children.spawn(
-                command,
-                process_env,
-                mark=run.mark,
-                stdout=output.stdout.write_end,
-                stderr=output.stderr.write_end,
-                on_exit=partial(self._on_exit, uid),
-            )
+            streams = DEVNULL, output.stdout.write_end, output.stderr.write_end
+            on_exit = partial(self._on_exit, uid)
+            pid, unjoined = self._children.spawn(command, process_env, run.mark, streams, on_exit)
         except (OSError, ValueError) as error:
             cgroups.remove(run.cgroups)
             why, node_fault = why_unstartable(error, command), is_node_fault(error)
@@ -162,15 +151,15 @@ class Tasks:
             done(CheckResult(None, error=NOT_RUNNING))
             return
         try:
-            check = CheckCommand(self._loop, self._terminator, done)
+            check = CheckCommand(self._children, done)
         except OSError as error:
             done(CheckResult(None, error=why_unstartable(error, command)))
             return
         mark = child.tree.mark + 1 + next(self._check_numbers) % _MARKS_PER_KIND
-        check.start(self._children, command, child.process_env, mark=mark, timeout=timeout)
+        check.start(command, child.process_env, mark, timeout)
 
     def attach(self, peer: socket.socket) -> None:
-        Attachment(self._loop, self._terminator, self._children, peer, self._admit)
+        Attachment(self._children, peer, self._admit)
 
     def _admit(self, uid: str) -> tuple[ProcessEnv, int, set[Attachment]] | None:
         child = self._own.get(uid)

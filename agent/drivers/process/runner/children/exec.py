@@ -8,14 +8,14 @@ import termios
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from subprocess import DEVNULL
 from typing import Any, NamedTuple
 
 from covey.agent.drivers.process.runner.children.output import Pipe
 from covey.agent.drivers.process.runner.children.spawn import Children, why_unstartable
-from covey.agent.drivers.process.runner.children.terminator import Terminator, Tree, signal_tree
+from covey.agent.drivers.process.runner.children.terminator import Tree, signal_tree
 from covey.agent.drivers.process.runner.files import receive
 from covey.agent.drivers.process.runner.isolation.environment import ProcessEnv
-from covey.agent.drivers.process.runner.loop import Loop
 from covey.agent.drivers.process.runner.state import encode
 from covey.agent.drivers.shared.commands import NOT_RUNNING
 
@@ -30,22 +30,15 @@ class Attachment:
     pipes or terminal, so no output passes through the runner. The command's `status` follows.
     """
 
-    def __init__(
-        self,
-        loop: Loop,
-        terminator: Terminator,
-        children: Children,
-        peer: socket.socket,
-        admit: Admit,
-    ) -> None:
-        self._loop, self._terminator, self._children = loop, terminator, children
+    def __init__(self, children: Children, peer: socket.socket, admit: Admit) -> None:
+        self._children, self._loop, self._terminator = children, children.loop, children.terminator
         self._peer, self._admit = peer, admit
         self._received = b""
         self._tree: Tree | None = None
         self._running: set[Attachment] = set()
         self._killed = False
         peer.setblocking(False)
-        loop.watch(peer.fileno(), self._receive)
+        self._loop.watch(peer.fileno(), self._receive)
 
     def kill(self) -> None:
         if self._tree and not self._killed:
@@ -75,15 +68,7 @@ class Attachment:
             process_env = process_env._replace(env={"TERM": "xterm"} | process_env.env)
         near, far = _terminal(size) if size else _pipes()
         try:
-            pid, _ = self._children.spawn(
-                command,
-                process_env,
-                mark=mark,
-                stdin=near[0],
-                stdout=near[1],
-                stderr=near[2],
-                on_exit=self._on_exit,
-            )
+            pid, _ = self._children.spawn(command, process_env, mark, near, self._on_exit)
             self._tree = Tree(mark, pid)
             self._running.add(self)
             try:
@@ -140,41 +125,21 @@ class CheckResult(NamedTuple):
 class CheckCommand:
     """One run of a check. The runner owns it, so a killed agent leaves none behind."""
 
-    def __init__(
-        self, loop: Loop, terminator: Terminator, done: Callable[[CheckResult], None]
-    ) -> None:
-        self._loop = loop
-        self._terminator = terminator
-        self._done = done
-        self._pipe = Pipe(loop)
+    def __init__(self, children: Children, done: Callable[[CheckResult], None]) -> None:
+        self._children, self._terminator, self._done = children, children.terminator, done
+        self._pipe = Pipe(children.loop)
         self._tree = Tree(0, None)
-        self._exited = False
-        self._late = False
+        self._exited = self._late = False
 
-    def start(
-        self,
-        children: Children,
-        command: Sequence[str],
-        process_env: ProcessEnv,
-        *,
-        mark: int,
-        timeout: float,
-    ) -> None:
-        write_end = self._pipe.write_end
+    def start(self, command: Sequence[str], env: ProcessEnv, mark: int, timeout: float) -> None:
+        streams = DEVNULL, self._pipe.write_end, self._pipe.write_end
         try:
-            pid, _ = children.spawn(
-                command,
-                process_env,
-                mark=mark,
-                stdout=write_end,
-                stderr=write_end,
-                on_exit=self._on_exit,
-            )
+            pid, _ = self._children.spawn(command, env, mark, streams, self._on_exit)
         except (OSError, ValueError) as error:
             self._finish(None, why_unstartable(error, command))
             return
         self._tree = Tree(mark, pid)
-        self._loop.call_at(time.monotonic() + timeout, self._on_timeout)
+        self._children.loop.call_at(time.monotonic() + timeout, self._on_timeout)
 
     def _on_exit(self, status: int) -> None:
         self._exited = True

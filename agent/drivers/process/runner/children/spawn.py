@@ -9,6 +9,8 @@ import termios
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from covey.agent.drivers.process.runner.children.terminator import Terminator
+from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.isolation.environment import ProcessEnv
 from covey.agent.drivers.process.runner.isolation.users import SetupError
 from covey.agent.drivers.process.runner.loop import Loop, guarded
@@ -21,8 +23,11 @@ _NODE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO, errno.EMFILE
 
 
 class Children:
-    def __init__(self, loop: Loop, on_any_exit: Callable[[int, int], None]) -> None:
+    def __init__(
+        self, loop: Loop, files: RunnerFiles, on_any_exit: Callable[[int, int], None]
+    ) -> None:
         """`on_any_exit` gets a pid and its status."""
+        self.loop, self.terminator = loop, Terminator(loop.call_at, files)
         self._on_any_exit = on_any_exit
         self._living: dict[int, tuple[subprocess.Popen[bytes], OnExit]] = {}
         loop.on_signal(signal.SIGCHLD, self.reap)
@@ -31,18 +36,16 @@ class Children:
         self,
         command: Sequence[str],
         process_env: ProcessEnv,
-        *,
         mark: int,
-        stdin: int | None = None,
-        stdout: int,
-        stderr: int,
+        streams: Sequence[int],
         on_exit: OnExit,
     ) -> tuple[int, str]:
         """Start a session's leader, and return its pid and any warning.
 
-        The descriptors are closed, whatever happens.
+        `streams` are its stdin, stdout and stderr. They are closed here, whatever happens.
         """
-        terminal = stdin is not None and os.isatty(stdin)
+        stdin, stdout, stderr = streams
+        terminal = os.isatty(stdin)
         try:
             with process_table().marking(mark, process_env.env) as marked:
                 start = partial(
@@ -50,7 +53,7 @@ class Children:
                     command,
                     env=marked,
                     cwd=process_env.cwd if process_env.plain else None,
-                    stdin=subprocess.DEVNULL if stdin is None else stdin,
+                    stdin=stdin,
                     stdout=stdout,
                     stderr=stderr,
                     start_new_session=True,
@@ -61,9 +64,8 @@ class Children:
                 else:
                     child, warning = start(), ""
         finally:
-            for fd in {stdin, stdout, stderr}:
-                if fd is not None:
-                    os.close(fd)
+            for fd in set(streams) - {subprocess.DEVNULL}:
+                os.close(fd)
         self._living[child.pid] = child, on_exit
         return child.pid, warning
 

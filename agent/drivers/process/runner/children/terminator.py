@@ -11,7 +11,6 @@ import signal
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
-from typing import Protocol
 
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.loop import Callback, guarded
@@ -19,6 +18,8 @@ from covey.agent.drivers.process.runner.state import ProcessRun
 from covey.agent.drivers.shared.leases import claim_stop_signal
 from covey.agent.drivers.shared.process_table import COMMANDS_PER_MARK, Member, ProcessTable
 from covey.agent.drivers.shared.system import process_table
+
+CallAt = Callable[[float, Callback], None]
 
 _RESCANS = 4
 _POLL = 0.05
@@ -138,10 +139,6 @@ def program_under_shell(members: Mapping[int, Member], due: Collection[int]) -> 
     return max(programs, key=lambda pid: (members[pid].catches, pid), default=None)
 
 
-class Timers(Protocol):
-    def call_at(self, when: float, callback: Callback) -> None: ...
-
-
 class Termination:
     def __init__(self, done: Callback, run: ProcessRun, due: float, unreaped: bool) -> None:
         self.done, self.run, self.due, self.unreaped = done, run, due, unreaped
@@ -155,9 +152,9 @@ class Terminator:
     """Ends any number of trees, which share each scan of the process table."""
 
     def __init__(
-        self, loop: Timers, files: RunnerFiles, runner: Callable[[], int | None] = os.getpid
+        self, call_at: CallAt, files: RunnerFiles, runner: Callable[[], int | None] = os.getpid
     ) -> None:
-        self._loop, self._files, self._runner = loop, files, runner
+        self._call_at, self._files, self._runner = call_at, files, runner
         self._table = process_table()
         self._terminations: dict[Tree, Termination] = {}
         self._next = math.inf
@@ -196,7 +193,7 @@ class Terminator:
         when = max(when, self._idle_until)
         if when < self._next:
             self._next = when
-            self._loop.call_at(when, self._scan)
+            self._call_at(when, self._scan)
 
     def _scan(self) -> None:
         now = time.monotonic()
@@ -236,7 +233,7 @@ class Terminator:
                 ending.signalled = set()
                 self._pass_signal(tree, ending, members)
             signal_tree(tree, members, signal.SIGCONT)  # A suspended process must wake to act.
-            ending.in_grace, ending.due = (True, min(time.monotonic() + run.grace, ending.kill_by))
+            ending.in_grace, ending.due = True, min(time.monotonic() + run.grace, ending.kill_by)
 
     def _pass_signal(self, tree: Tree, ending: Termination, members: set[int]) -> None:
         if ending.signalled is None or members <= ending.signalled:

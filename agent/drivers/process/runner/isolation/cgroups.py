@@ -31,7 +31,7 @@ def find_parents(
     wanted: Iterable[str], process: Path = Path("/proc/self")
 ) -> dict[str, CgroupParent]:
     """Return a parent for each of the wanted controllers that this process can use."""
-    own = _own_cgroups(_read(process / "cgroup"), _read(process / "mountinfo"))
+    own = _own_cgroups(process)
     parents = {name: CgroupParent(own[name][0], 1) for name in wanted if name in own}
     parents = {name: parent for name, parent in parents.items() if _writable(parent.directory)}
     # A v2 cgroup with processes cannot pass controllers down, so one above ours has to. And a
@@ -49,19 +49,19 @@ def find_parents(
 
 def unified_cgroup(process: Path) -> list[Path]:
     """The process's v2 cgroup and then those above it, if v2 is mounted."""
-    return _own_cgroups(_read(process / "cgroup"), _read(process / "mountinfo")).get("", [])
+    return _own_cgroups(process).get("", [])
 
 
 def controllers_of(directory: Path) -> set[str]:
     return set(_read(directory / "cgroup.controllers").split())
 
 
-def _own_cgroups(memberships: str, mounts: str) -> dict[str, list[Path]]:
-    """This process's cgroup and then those above it, by v1 controller. v2's name is empty."""
-    rows = (line.split(":", 2) for line in memberships.splitlines())
+def _own_cgroups(process: Path) -> dict[str, list[Path]]:
+    """The process's cgroup and then those above it, by v1 controller. v2's name is empty."""
+    rows = (line.split(":", 2) for line in _read(process / "cgroup").splitlines())
     paths = {name: Path(path) for _, names, path in rows for name in names.split(",")}
     found: dict[str, list[Path]] = {}
-    for line in mounts.splitlines():
+    for line in _read(process / "mountinfo").splitlines():
         mount, _, system = (part.split(" ") for part in line.partition(" - "))
         names = {"cgroup": system[-1].split(","), "cgroup2": [""]}.get(system[0], ())
         for name in paths.keys() & names:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from covey.agent.drivers.process.runner.isolation import cgroups
+from covey.agent.drivers.process.runner.isolation import cgroups, users
 from covey.agent.drivers.process.runner.isolation.directory import (
     Link,
     check_layout,
@@ -17,12 +17,7 @@ from covey.agent.drivers.process.runner.isolation.directory import (
     working_directory,
 )
 from covey.agent.drivers.process.runner.isolation.mounts import bind, enter_namespace, expose_paths
-from covey.agent.drivers.process.runner.isolation.users import (
-    Account,
-    SetupError,
-    find_account,
-    must_switch,
-)
+from covey.agent.drivers.process.runner.isolation.users import Account, SetupError
 
 
 class ProcessSpec(NamedTuple):
@@ -112,25 +107,31 @@ def unenforced_mounts(links: Iterable[Link]) -> list[str]:
     ]
 
 
-def prepare(spec: ProcessSpec, running: Iterable[ProcessEnv], *, can_mount: bool) -> ProcessEnv:
-    """Set up everything but the cgroups, beside the task's programs that are already running."""
+def prepare(
+    spec: ProcessSpec, limits: cgroups.Cgroups, running: Iterable[ProcessEnv], *, can_mount: bool
+) -> tuple[ProcessEnv, list[str]]:
+    """Set up a program beside the task's running ones. Also return what is not enforced."""
     directory, links = spec.directory, spec.links
+    joined, unenforced = limits.create()
     if not can_mount:
+        unenforced += unenforced_mounts(links)
         links = [link._replace(read_only=False) for link in links]
+    require_enforced(unenforced, best_effort=spec.best_effort)
     if links:
         beside = (other for other in running if other.directory == directory)
         placed = [link for other in beside for link in other.links]
         check_layout([*links, *placed])
         links = choose_mount_points(reuse_copies(links, placed, can_mount=can_mount), placed)
-    named = find_account(spec.user) if spec.user else None
-    user = named if named and must_switch(named) else None
+    named = users.find_account(spec.user) if spec.user else None
+    user = named if named and users.must_switch(named) else None
     set_up_directory(directory, links, user)
     cwd = working_directory(directory, spec.working_dir, links, user)
     env = {"PWD": cwd}
     if named:
         home = named.home if named.home and os.path.isdir(named.home) else directory
         env |= {"HOME": home, "USER": named.name, "LOGNAME": named.name}
-    return ProcessEnv(env | spec.env, directory, cwd, user, links, (), spec.best_effort)
+    env |= spec.env
+    return ProcessEnv(env, directory, cwd, user, links, joined, spec.best_effort), unenforced
 
 
 def _hand_over_streams(user: Account) -> None:
