@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket as sockets
 from contextlib import asynccontextmanager, suppress
 
 import pytest
@@ -45,7 +46,7 @@ async def test_a_missing_socket_is_unreachable_and_says_why(client, short_path):
 
 
 @both_clients
-@pytest.mark.parametrize("answer", [b"", b"SSH-2.0-OpenSSH\r\n\r\n", OK + b'{"Id": "cut sho'])
+@pytest.mark.parametrize("answer", [b"", b"SSH-2.0-OpenSSH\r\n\r\n", OK, OK + b'{"Id": "cut sho'])
 async def test_no_whole_answer_is_unreachable(client, answer, short_path):
     async with serving(short_path, answer) as (socket, _):
         with pytest.raises(Unreachable):
@@ -126,3 +127,61 @@ async def test_the_end_of_a_command_releases_its_input_and_loses_no_output(short
         await connection.write(bytes(16 * MIB))
         assert await connection.read_all() == b"done"
         finished.set()
+
+
+@both_clients
+async def test_an_engine_that_accepts_no_more_connections_is_unreachable(client, short_path):
+    with sockets.socket(sockets.AF_UNIX) as frozen, sockets.socket(sockets.AF_UNIX) as queued:
+        frozen.bind(str(short_path / "socket"))
+        frozen.listen(0)
+        queued.connect(str(short_path / "socket"))
+        with pytest.raises(Unreachable):
+            await asyncio.wait_for(client(short_path / "socket").call("GET", "/version"), 10)
+
+
+@both_clients
+async def test_a_request_that_is_cancelled_as_its_answer_comes_hangs_up_quietly(client, short_path):
+    loop, errors, hung_up = asyncio.get_running_loop(), [], asyncio.Event()
+    loop.set_exception_handler(lambda _, context: errors.append(context))
+
+    async def answer_late(reader, writer):
+        for _ in range(100):  # Enough turns of the loop for the client to wait.
+            await asyncio.sleep(0)
+        writer.write(OK)
+        loop.call_soon(request.cancel)
+        with suppress(ConnectionError):
+            await reader.read()
+        hung_up.set()
+
+    async with serving(short_path, answer_late) as (socket, _):
+        request = asyncio.create_task(client(socket).call("POST", "/containers/a/wait"))
+        await hung_up.wait()
+        await asyncio.wait([request])
+    assert request.cancelled()
+    assert not errors
+
+
+@both_clients
+async def test_proxy_variables_redirect_nothing(client, short_path, monkeypatch):
+    async def proxy(_, writer):
+        writer.close()
+
+    async with (
+        await asyncio.start_server(proxy, "127.0.0.1") as server,
+        serving(short_path, OK + b'{"Id": "a"}') as (socket, _),
+    ):
+        for name in ("HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"):
+            monkeypatch.setenv(name, f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+        assert await client(socket).find("/containers/a/json") == {"Id": "a"}
+
+
+async def test_an_upload_that_is_refused_before_its_end_gives_the_reason(short_path):
+    async def endless():
+        while True:
+            yield bytes(MIB)
+
+    async with serving(
+        short_path, b"HTTP/1.1 403 Forbidden\r\nContent-Length: 9\r\n\r\nread-only"
+    ) as (socket, _):
+        with pytest.raises(Refused, match="read-only"):
+            await Engine(socket).upload("a", endless(), "/")
