@@ -112,7 +112,7 @@ async def run_agent(settings: AgentSettings) -> None:
             await first_to_end(messenger.run(), client.run())
 
         async def offer_drivers() -> None:
-            while not (engine.off or await _runs_containers(engine)):
+            while not (engine.off or await engine.offers_containers()):
                 problem = await engine.problem()
                 connected = stay_connected(docker=False, problem=problem)
                 await first_to_end(connected, _engine_changes(engine, problem))
@@ -127,11 +127,6 @@ async def run_agent(settings: AgentSettings) -> None:
                 settings.metrics_listen, lambda: client.unready() if client else "starting"
             ),
         )
-
-
-async def _runs_containers(engine: EngineFinder) -> bool:
-    """Whether to offer Docker. A node that has run containers does so while its Engine restarts."""
-    return (engine.used and not await engine.is_podman()) or await engine.answers()
 
 
 async def _engine_changes(engine: EngineFinder, problem: str | None) -> None:

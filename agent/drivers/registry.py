@@ -84,13 +84,10 @@ class Drivers:
             await self._open_docker()
             if not self.docker:
                 await asyncio.sleep(_RETRY)
-        await first_to_end(self.docker.run(), self._announce(self.docker))
-
-    async def _announce(self, docker: Driver) -> None:
         if self._early_leases:
-            docker.renew(self._early_leases)
+            self.docker.renew(self._early_leases)
         self._docker_opened()
-        await asyncio.Future()
+        await self.docker.run()
 
     async def _open_docker(self) -> None:
         if not (socket := self.engine.socket()):

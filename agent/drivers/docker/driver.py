@@ -51,7 +51,7 @@ class DockerDriver:
         self._records = records = ContainerRecords(files, self._on_change)
         self._fence = ContainerFence(files, engine, boot)
         self._launcher = Launcher(engine, files, records, self._fence)
-        self._tracker = Tracker(engine, files, records, boot, self._launches.__contains__)
+        self._tracker = Tracker(engine, files, records, self._launches)
 
     async def open(self, changed: Callable[[str], None]) -> None:
         """If the Engine is unreachable, containers are assumed to be as they were last seen."""

@@ -17,7 +17,7 @@ from covey.agent.drivers.docker.fence.leases import deadline_of
 from covey.agent.drivers.docker.files import DockerFiles, owned_by
 from covey.agent.drivers.docker.volumes.migrate import VolumeMigrator
 from covey.agent.drivers.shared.leases import LEASE_POLL, lease_clock
-from covey.agent.drivers.shared.system import live_pid, process_table
+from covey.agent.drivers.shared.system import live_pid
 from covey.schemas.errors import CoveyError
 
 
@@ -60,7 +60,7 @@ async def _stop(files: DockerFiles, engine: Engine, forced: Callable[[], bool]) 
 
 async def _remove(files: DockerFiles, engine: Engine) -> None:
     records = ContainerRecords(files, lambda _: None)
-    await Tracker(engine, files, records, process_table().boot(), lambda _: False).catch_up()
+    await Tracker(engine, files, records, launching=()).catch_up()
     migrator = VolumeMigrator(engine, HelperContainers(engine, files.owner()), files.owner())
     await asyncio.gather(*map(migrator.discard, await engine.containers(owned_by(files.owner()))))
     files.deadlines.unlink(missing_ok=True)

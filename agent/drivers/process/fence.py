@@ -5,10 +5,13 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import structlog
 
+from covey.agent.drivers.base import End, Observation
+from covey.agent.drivers.process.convert import observation
 from covey.agent.drivers.process.runner.children.terminator import Terminator, Tree, tree_of
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.leases import read_leases
@@ -34,18 +37,18 @@ class ProcessFence:
         self._wake, self._emptied = asyncio.Event(), asyncio.Event()
         self._lapsed: dict[str, ProcessRun] = {}
         self._ending: dict[str, Tree] = {}
-        self._emptied_at: dict[str, float] = {}
+        self._report_due: dict[str, float] = {}
         self._gone: set[str] = set()
 
     def valid(self, uid: str) -> bool:
         return uid not in self._lapsed and lease_clock() < self._expiries.get(uid, 0)
 
-    def lapsed(self, uid: str) -> bool:
-        return uid in self._lapsed
-
-    def gone(self, uid: str) -> bool:
-        """Whether the agent has seen for itself that nothing of the task is left."""
-        return uid in self._gone
+    def observe(self, run: ProcessRun) -> Observation:
+        """Return the runner's report, corrected by what the agent has seen for itself."""
+        seen = observation(run)
+        if run.uid in self._lapsed:
+            return replace(seen, end=seen.end or End.FENCED, gone=run.uid in self._gone)
+        return seen
 
     def renew(self, expiries: Mapping[str, float]) -> None:
         expired = self._note_lapses()
@@ -71,7 +74,7 @@ class ProcessFence:
             self._wake.set()
 
     def forget(self, uid: str) -> None:
-        for known in (self._expiries, self._lapsed, self._ending, self._emptied_at):
+        for known in (self._expiries, self._lapsed, self._ending, self._report_due):
             known.pop(uid, None)
         self._gone.discard(uid)
 
@@ -95,12 +98,9 @@ class ProcessFence:
         """Do what is due, and return how long the next step can wait."""
         self._note_lapses()
         for uid, run in list(self._lapsed.items()):
-            if uid not in self._emptied_at:
+            if uid not in self._report_due:
                 self._end(run)
-            elif (
-                uid not in self._gone
-                and time.monotonic() > self._emptied_at[uid] + _RUNNER_REPORT_TIME
-            ):
+            elif uid not in self._gone and time.monotonic() > self._report_due[uid]:
                 self._gone.add(uid)
                 self._changed(uid)
         if self._timer and self._timer[0] <= time.monotonic():
@@ -144,7 +144,7 @@ class ProcessFence:
             return
         self._emptied.set()
         if run.pid:
-            self._emptied_at[run.uid] = time.monotonic()
+            self._report_due[run.uid] = time.monotonic() + _RUNNER_REPORT_TIME
         else:  # The runner was caught in the middle of starting it, and may yet go on.
             with suppress(OSError):
                 self._lapsed[run.uid] = load_run(self._files, run.uid) or run

@@ -13,17 +13,8 @@ from pathlib import Path
 
 from covey.agent.drivers.base import Launch, Unstartable
 from covey.agent.drivers.process.convert import limits_of
-from covey.agent.drivers.process.runner.isolation import cgroups, users
-from covey.agent.drivers.process.runner.isolation.directory import (
-    Link,
-    check_layout,
-    mount_containing,
-    path_names,
-)
-from covey.agent.drivers.process.runner.isolation.environment import (
-    require_enforced,
-    unenforced_mounts,
-)
+from covey.agent.drivers.process.runner.isolation import cgroups, directory, environment, users
+from covey.agent.drivers.process.runner.isolation.directory import Link, path_names
 from covey.agent.drivers.process.runner.state import READ_ONLY
 
 _INTERPRETER = re.compile(rb"#![ \t]*(/[^ \t\n\0]+)[ \t\n]")
@@ -40,10 +31,10 @@ def check_launch(
     links += (Link("", use.file, True) for use in (*program.secrets, *program.configs) if use.file)
     unenforced = [cgroups.unenforced(name) for name in limits_of(program) if name not in enforces]
     if READ_ONLY not in enforces:
-        unenforced += unenforced_mounts(links)
+        unenforced += environment.unenforced_mounts(links)
     try:
-        require_enforced(unenforced, best_effort=best_effort)
-        check_layout(links)
+        environment.require_enforced(unenforced, best_effort=best_effort)
+        directory.check_layout(links)
         user = users.find_account(program.user) if program.user else None
         checks = _FileChecks(launch, links, user if user and users.must_switch(user) else None, env)
         checks.check_directory()
@@ -64,7 +55,7 @@ class _FileChecks:
         self._search_path = os.get_exec_path(env)
         self._directory = str(launch.directory.absolute())
         wanted = launch.program.working_dir or ""
-        if os.path.isabs(wanted) and not mount_containing(wanted, links):
+        if os.path.isabs(wanted) and not directory.mount_containing(wanted, links):
             self._cwd = wanted
         else:
             self._cwd = os.path.join(self._directory, *path_names(wanted))
@@ -126,7 +117,7 @@ class _FileChecks:
             if use.file and path_names(use.file) == names:
                 runnable = (use.mode or 0) & (stat.S_IXUSR | stat.S_IXGRP | stat.S_IXOTH)
                 return None if runnable else "permission denied; give the file a mode such as 0555"
-        link = mount_containing(inner, self._links)
+        link = directory.mount_containing(inner, self._links)
         if link and not link.own and ".." not in names:
             path = os.path.join(link.source, *names[len(path_names(link.target)) :])
             return None if os.path.exists(path) else _NOT_FOUND

@@ -6,15 +6,14 @@ import json
 import shutil
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import structlog
 
-from covey.agent.drivers.base import DriverUnavailable, End, Observation
-from covey.agent.drivers.process.convert import observation, stop_rule
+from covey.agent.drivers.base import DriverUnavailable, Observation
+from covey.agent.drivers.process.convert import stop_rule
 from covey.agent.drivers.process.fence import ProcessFence
 from covey.agent.drivers.process.logs import read_pages
 from covey.agent.drivers.process.runner.control import start_runner, stop_one_runner
@@ -81,12 +80,7 @@ class RunnerClient:
         return self._runs.keys()
 
     def observe(self, uid: str) -> Observation | None:
-        if uid not in self._runs:
-            return None
-        seen = observation(self._runs[uid])
-        if self.fence.lapsed(uid):
-            return replace(seen, end=seen.end or End.FENCED, gone=self.fence.gone(uid))
-        return seen
+        return self.fence.observe(self._runs[uid]) if uid in self._runs else None
 
     def start(self, uid: str, request: Message) -> None:
         if uid not in self._runs:

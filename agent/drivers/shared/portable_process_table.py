@@ -1,7 +1,7 @@
 """The process table of a system without Linux's /proc and limits, such as macOS."""
 
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 import psutil
 
@@ -20,30 +20,26 @@ class PortableTable:
         return psutil.pids()
 
     def birth(self, pid: int) -> str | None:
-        try:
+        with suppress(psutil.Error):
             process = psutil.Process(pid)
             return None if process.status() == psutil.STATUS_ZOMBIE else str(process.create_time())
-        except psutil.Error:
-            return None
+        return None
 
     def children(self, pid: int) -> Iterable[int]:
-        try:
+        with suppress(psutil.Error):
             return [child.pid for child in psutil.Process(pid).children()]
-        except psutil.Error:
-            return []
+        return []
 
     def member(self, pid: int, signal: int) -> Member | None:
-        try:
+        with suppress(psutil.Error):
             process = psutil.Process(pid)
             return Member(process.ppid(), process.name())
-        except psutil.Error:
-            return None
+        return None
 
     def mark_of(self, pid: int) -> int:
-        try:
+        with suppress(psutil.Error, ValueError):
             return int(psutil.Process(pid).environ().get(_MARK, 0))
-        except (psutil.Error, ValueError):
-            return 0
+        return 0
 
     def marking(self, mark: int, env: dict[str, str]) -> AbstractContextManager[dict[str, str]]:
         return nullcontext(env | {_MARK: str(mark)})

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import replace
 
@@ -18,6 +18,7 @@ from covey.agent.drivers.docker.files import UID_LABEL, DockerFiles, owned_by
 from covey.agent.drivers.docker.images.pull import Image
 from covey.agent.drivers.docker.logs import last_errors
 from covey.agent.drivers.shared.commands import KILLED
+from covey.agent.drivers.shared.system import process_table
 from covey.common.background import first_to_end
 
 log = structlog.get_logger()
@@ -34,11 +35,11 @@ class Tracker:
         engine: Engine,
         files: DockerFiles,
         records: ContainerRecords,
-        boot: str,
-        launching: Callable[[str], bool],
+        launching: Container[str],
     ) -> None:
+        """`launching` holds the uids that the launcher is still working on."""
         self._engine, self._files, self._records = engine, files, records
-        self._owner, self._boot, self._launching = files.owner(), boot, launching
+        self._owner, self._boot, self._launching = files.owner(), process_table().boot(), launching
         self._stale: set[str] = set()
         self._queue = asyncio.Queue[str]()
         self._inspecting: set[str] = set()
@@ -133,7 +134,7 @@ class Tracker:
 
     async def _inspect(self, uid: str) -> None:
         record = self._records.all.get(uid)
-        if not (record and record.id) or record.seen.gone or self._launching(uid):
+        if not (record and record.id) or record.seen.gone or uid in self._launching:
             return
         found = await self._engine.find(f"/containers/{record.id}/json")
         if found and record.seen.image is None:

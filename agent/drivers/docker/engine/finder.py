@@ -51,8 +51,10 @@ class EngineFinder:
         version = await self._ask("/version")
         return version is not None and not _is_podman(version)
 
-    async def is_podman(self) -> bool:
-        return _is_podman(await self._ask("/version") or {})
+    async def offers_containers(self) -> bool:
+        """A node that has run containers goes on offering to while its Engine restarts."""
+        version = await self._ask("/version")
+        return self.used if version is None else not _is_podman(version)
 
     async def data_root(self) -> Path | None:
         """Where the Engine keeps its images and containers."""

@@ -19,7 +19,7 @@ from covey.agent.drivers.process.runner.tasks import Tasks
 
 class Connection:
     def __init__(
-        self, loop: Loop, peer: socket.socket, handle: Callable[["Connection", Message], None]
+        self, loop: Loop, peer: socket.socket, handle: Callable[["Connection", bytes], None]
     ) -> None:
         self._loop = loop
         self._peer = peer
@@ -66,11 +66,8 @@ class Connection:
             return False
         *lines, self._received = (self._received + data).split(b"\n")
         for line in lines:
-            guarded(partial(self._take, line))
+            guarded(partial(self._handle, self, line))
         return True
-
-    def _take(self, line: bytes) -> None:
-        self._handle(self, json.loads(line))
 
     def _shut(self) -> None:
         if self._open:
@@ -103,7 +100,8 @@ class Server:
         if self._agent:
             self._agent.send({"run": run._asdict()})
 
-    def _handle(self, agent: Connection, request: Message) -> None:
+    def _handle(self, agent: Connection, line: bytes) -> None:
+        request = json.loads(line)
         tasks, uid = self.tasks, request["uid"]
         match request["verb"]:
             case "start":

@@ -79,7 +79,7 @@ class Tasks:
                 self._change(run.uid, end="orphaned")
             tree = self._inherited[run.uid] = tree_of(run)
             rule = run._replace(grace=0) if run.end == "exited" else run
-            done = partial(self._on_inherited_gone, run.uid)
+            done = partial(self._finish, run.uid)
             self._terminator.stop(tree, rule, done, unreaped=False)
 
     def start(
@@ -218,16 +218,13 @@ class Tasks:
                 self._change(uid, status=status)
         self._terminator.process_exited()
 
-    def _on_inherited_gone(self, uid: str) -> None:
-        del self._inherited[uid]
-        self._finish(uid)
-
     def _on_gone(self, uid: str) -> None:
         self._children.reap()  # The program's exit status may still be waiting in a zombie.
         guarded(self._own.pop(uid).output.close)
         self._finish(uid)
 
     def _finish(self, uid: str, attempts: int = _REMOVAL_ATTEMPTS) -> None:
+        self._inherited.pop(uid, None)
         self._leases.forget(uid)
         if cgroups.remove(self.runs[uid].cgroups) or not attempts:
             self._change(uid, gone=True)
