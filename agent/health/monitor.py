@@ -10,17 +10,10 @@ from covey.agent.drivers.base import DriverUnavailable
 from covey.agent.drivers.registry import Drivers
 from covey.agent.health.probes import Bridge, probe_port
 from covey.agent.health.readiness import after_probe, pause_before_probe
+from covey.agent.tasks import lifecycle
 from covey.agent.tasks.in_place import after_trial_probe
 from covey.agent.tasks.launch import NodeContext, check_address, listening_ports, render_command
-from covey.agent.tasks.lifecycle import (
-    MIN_UPTIME,
-    Observations,
-    ProgramName,
-    TaskConfig,
-    TaskRecord,
-    probed,
-    sidecar_blame_time,
-)
+from covey.agent.tasks.lifecycle import Observations, ProgramName, TaskConfig, TaskRecord
 from covey.schemas.manifest.models.program import Check
 
 
@@ -71,8 +64,9 @@ class HealthMonitor:
                 checking = self._keep_checking(target, target.check, seen.started)
                 self._running[target] = group.create_task(checking)
             elif not record.readiness_of(target.name).ready and seen.healthy is None:
-                self._running[target] = group.create_task(self._step_at(seen.started + MIN_UPTIME))
-        until = sidecar_blame_time(record, self._task.observe()) if live else 0
+                ready_at = seen.started + lifecycle.MIN_UPTIME
+                self._running[target] = group.create_task(self._step_at(ready_at))
+        until = lifecycle.sidecar_blame_time(record, self._task.observe()) if live else 0
         if until and (self._blame_timer is None or self._blame_timer.done()):
             self._blame_timer = group.create_task(self._step_at(until))
 
@@ -126,7 +120,7 @@ class HealthMonitor:
         else:
             before = record.readiness_of(name)
             readiness = after_probe(before, check, miss, age)
-            after = record if readiness == before else probed(record, name, readiness)
+            after = record if readiness == before else lifecycle.probed(record, name, readiness)
         if after != record:
             self._task.record = after
             self._task.step()

@@ -43,14 +43,11 @@ def place_of(directory: Path) -> str:
 
 def forget_if_removed(directory: Path) -> bool:
     """Delete the identity of a node that was deleted, so that its next agent joins as a new one."""
-    path = directory / _FILE
-    try:
-        removed = from_json(Identity, path.read_bytes()).removed
-    except (FileNotFoundError, ValidationError):
-        return False
-    if removed:
-        path.unlink()
-    return removed
+    with suppress(FileNotFoundError, ValidationError):
+        if from_json(Identity, (directory / _FILE).read_bytes()).removed:
+            (directory / _FILE).unlink()
+            return True
+    return False
 
 
 def has_identity(directory: Path) -> bool:

@@ -21,8 +21,9 @@ from covey.common.tls import with_authority_of
 from covey.schemas import CoveyError
 from covey.schemas.base import from_json, model, to_json
 
-_FILE = "invitation.json"
 log = structlog.get_logger()
+
+_FILE = "invitation.json"
 _RETRY = 1.0
 
 

@@ -27,14 +27,14 @@ def held_ports(
     ports: Mapping[str, Port],
     given: Mapping[str, int],
     address: str,
-    published: Mapping[str, Published] | None = None,
+    published: Mapping[str, Published],
 ) -> list[HeldPort]:
     """Return the ports that are in use, fixed ones first, since a retry cannot avoid those."""
     held = [
         HeldPort(name, given[name], dynamic=port.host is None)
         for name, port in ports.items()
         if name in given
-        and _is_held(given[name], port.protocol, _hosts(address, (published or {}).get(name)))
+        and _is_held(given[name], port.protocol, _hosts(address, published.get(name)))
     ]
     return sorted(held, key=lambda port: port.dynamic)
 

@@ -3,7 +3,7 @@
 import base64
 import math
 import secrets
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from covey.agent.session.workload import Workload, lease_of
 from covey.schemas.objects.node import Condition
 from covey.schemas.objects.run_spec import RunSpec
-from covey.schemas.objects.secrets import SecretValues, keys_used
+from covey.schemas.objects.secrets import keys_used
 from covey.schemas.objects.task import TaskState
 from covey.schemas.protocol import (
     Assignment,
@@ -45,28 +45,6 @@ class Sent(NamedTuple):
     """The node had this session's whole set, so no assignment of an earlier session was left."""
 
 
-class ReceivedValues:
-    """The secrets and configs that a session has been sent, by spec key and only in memory.
-
-    One spec's values may come in several updates.
-    """
-
-    def __init__(self) -> None:
-        self._values: dict[str, dict[str, bytes]] = {}
-
-    def take(self, sent: Mapping[str, Mapping[str, str]], to_run: Set[str]) -> None:
-        """Add values, and drop those of specs with no task to run, as the dispatcher expects."""
-        for spec_key, values in sent.items():
-            decoded = {content: base64.b64decode(value) for content, value in values.items()}
-            self._values[spec_key] = self._values.get(spec_key, {}) | decoded
-        self._values = {key: values for key, values in self._values.items() if key in to_run}
-
-    def whole(self, spec_key: str, spec: RunSpec) -> SecretValues | None:
-        """Return a spec's values, or None unless it uses some and all have arrived."""
-        values = self._values.get(spec_key)
-        return values if values and values.keys() >= set(keys_used(spec.task)) else None
-
-
 class Session:
     """Feed it messages and reports, and send whatever `poll` returns by `due`.
 
@@ -94,7 +72,8 @@ class Session:
         self._join_retry = self._sync_retry = _FIRST_RETRY
         self._serial = self._acked = self._applied = self._applied_sent = 0
         self._assigned: dict[str, Assignment] = {}
-        self._values = ReceivedValues()
+        self._values: dict[str, dict[str, bytes]] = {}
+        """Secrets and configs by spec key, only in memory. A spec's may come in several updates."""
         self._specs: dict[str, RunSpec] = {}
         self._unacked: dict[str, Report] = {}
         self._sent: dict[int, Sent] = {}
@@ -231,7 +210,7 @@ class Session:
         self._nonce, self._join_due = None, math.inf
         self._serial = self._acked = self._applied = self._applied_sent = 0
         self._assigned, self._specs, self._sent = {}, {}, {}
-        self._complete, self._to_run, self._values = False, {}, ReceivedValues()
+        self._complete, self._to_run, self._values = False, {}, {}
         self._unacked = {report.uid: report for report in self._workload.reports()}
         self._finished = {uid for uid, report in self._unacked.items() if report.state.finished}
         self._sync_due, self._sync_retry = self._clock(), _FIRST_RETRY
@@ -308,8 +287,13 @@ class Session:
         self._sync_soon()
 
     def _take_values(self, update: Update) -> None:
+        """Add values, and drop those of specs with no task to run, as the dispatcher expects."""
+        for spec_key, values in update.contents.items():
+            decoded = {name: base64.b64decode(value) for name, value in values.items()}
+            self._values[spec_key] = self._values.get(spec_key, {}) | decoded
         to_run = [assignment for assignment in self._assigned.values() if assignment.wanted]
-        self._values.take(update.contents, {assignment.spec_key for assignment in to_run})
+        needed = {assignment.spec_key for assignment in to_run}
+        self._values = {key: values for key, values in self._values.items() if key in needed}
         self._to_run |= {each.uid: each for each in to_run if each.spec_key in update.contents}
 
     def _take_whole_set(self) -> None:
@@ -326,7 +310,8 @@ class Session:
         # A task that is stopping still needs its lease, or its stop.delay would be cut short.
         if (lease := lease_of(spec)) and assignment.uid not in self._finished:
             self._leases[assignment.uid] = lease
-        if values := assignment.wanted and self._values.whole(assignment.spec_key, spec):
+        values = self._values.get(assignment.spec_key) if assignment.wanted else None
+        if values and values.keys() >= set(keys_used(spec.task)):  # All have arrived.
             self._workload.assign(assignment, spec, values)
         else:
             self._workload.assign(assignment, spec)

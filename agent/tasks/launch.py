@@ -169,7 +169,8 @@ def _environment(
             env[use.env] = _as_variable(use.env, key, secrets[key])
     env |= {port_variable(name): str(port) for name, port in listening_ports(config).items()}
     if config.template.network_mode == "bridge":
-        env |= {_host_port_variable(name): str(port) for name, port in assignment.ports.items()}
+        for name, port in assignment.ports.items():
+            env[port_variable(name).replace("COVEY_", "COVEY_HOST_", 1)] = str(port)
     for volume in program.volumes:
         if volume.name:
             env[volume_variable(volume.name)] = _inside(program, directory, volume.path)
@@ -182,10 +183,6 @@ def _environment(
         "COVEY_REGION": node.region,
         "COVEY_TASK_DIR": CONTAINER_TASK_DIR if program.image else str(directory),
     }
-
-
-def _host_port_variable(name: str) -> str:
-    return port_variable(name).replace("COVEY_", "COVEY_HOST_", 1)
 
 
 def _inside(program: Program, directory: Path, target: str) -> str:

@@ -22,9 +22,9 @@ def current_report(record: TaskRecord, seen: Observations, waiting_reason: str =
         return record.final
     main = seen.get(None)
     ending = bool(record.stop_reason or (main and main.end))
-    reason = (
-        _why_ending(record, seen) if ending else next(_reasons(record, seen, waiting_reason), "")
-    )
+    reason = waiting_reason or next(_reasons(record, seen), "")
+    if ending:
+        reason = _why_ending(record, seen)
     started = all(name in seen and seen[name].pid is not None for name in record.programs)
     if main is None or main.pid is None or not (started or ending):
         return Report(uid=record.uid, state=TaskState.STARTING, reason=reason)
@@ -75,10 +75,8 @@ def may_have_lacked_space(
 
     A task that the node is blamed for runs again, so one that has run must be fit for that.
     """
-    if (
-        record.stop_reason is StopReason.START
-        or end_of(seen, record.culprit).end is End.UNSTARTABLE
-    ):
+    last = end_of(seen, record.culprit)
+    if record.stop_reason is StopReason.START or last.end is End.UNSTARTABLE:
         return True
     return repeatable and _failed_early(record, seen, report)
 
@@ -148,10 +146,8 @@ def _why_ending(record: TaskRecord, seen: Observations) -> str:
     return ""
 
 
-def _reasons(record: TaskRecord, seen: Observations, waiting_reason: str) -> Iterator[str]:
+def _reasons(record: TaskRecord, seen: Observations) -> Iterator[str]:
     """Yield what the report could give as its reason, the most pressing first."""
-    if waiting_reason:
-        yield waiting_reason
     yield from (about(name, each.preparing) for name, each in seen.items() if each.preparing)
     for name in record.programs:
         if reason := record.readiness_of(name).reason:

@@ -103,10 +103,8 @@ class Supervisor:
                 record = stopping(record, StopReason.UNKNOWN)
             elif record.boot != self._boot:
                 # A power cut can lose every sign that it started, except the ledger's.
-                released = (
-                    not record.config.assignment.prepare or record.uid in self._records.ledger
-                )
-                record = replace(record, boot=self._boot, launched=record.launched or released)
+                staged = record.config.assignment.prepare and record.uid not in self._records.ledger
+                record = replace(record, boot=self._boot, launched=record.launched or not staged)
             self._add(record, saved=saved)
         self._deps.mounts.remove_files_except(self._tasks)
         self._resync()
@@ -140,9 +138,7 @@ class Supervisor:
             record = TaskRecord(uid=uid)
             if not (assignment.started_before or uid in self._records.ledger):
                 config = TaskConfig(assignment=assignment, template=spec.task, lease=lease_of(spec))
-                record = TaskRecord(
-                    uid=uid, config=config, boot=self._boot, version=assignment.version
-                )
+                record = replace(record, config=config, boot=self._boot, version=assignment.version)
             self._add(record, saved=None)
         self._tasks[uid].assign(assignment, spec, secrets)
 
@@ -162,7 +158,8 @@ class Supervisor:
                 expiries[task.record.uid_of(name)] = sent_at + (config.lease or 0)
         self.drivers.renew(processes, containers)
         for task in list(self._leases):
-            task.renewed()
+            if task.preparation.waits_briefly:
+                task.step()
 
     def reports(self) -> Iterable[Report]:
         return [task.report for task in self._tasks.values()]

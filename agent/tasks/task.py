@@ -97,10 +97,6 @@ class SupervisedTask:
         programs = [name for name in record.programs if name not in seen or not seen[name].gone]
         return [name for name in programs if name in seen or not record.stop_reason]
 
-    def renewed(self) -> None:
-        if self.preparation.waits_briefly:
-            self.step()
-
     def programs(self) -> Iterator[tuple[ProgramName, Driver, str]]:
         """Yield the programs whose driver is available, each with its uid."""
         for name in self.record.programs:
