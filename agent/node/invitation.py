@@ -28,7 +28,7 @@ _RETRY = 1.0
 
 
 @model
-class _Kept:
+class _StoredInvitation:
     invitation: str
     name: str | None = None
     """Only if it was given: a copy of the disk on another host must not pass for this node."""
@@ -64,14 +64,14 @@ def check_invitation(settings: AgentSettings, identity: Identity, directory: Pat
 def keep_invitation(settings: AgentSettings, directory: Path) -> None:
     if settings.join:
         name = settings.node_name if "node_name" in settings.model_fields_set else None
-        kept = _Kept(invitation=settings.join, name=name)
+        kept = _StoredInvitation(invitation=settings.join, name=name)
         if kept != _read(directory / _FILE):
             replace_file(directory / _FILE, to_json(kept), sync=True)
 
 
-def _read(path: Path) -> _Kept | None:
+def _read(path: Path) -> _StoredInvitation | None:
     try:
-        return from_json(_Kept, path.read_bytes())
+        return from_json(_StoredInvitation, path.read_bytes())
     except FileNotFoundError:
         return None
     except ValidationError:

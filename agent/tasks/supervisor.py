@@ -167,9 +167,9 @@ class Supervisor:
     async def read_logs(self, query: LogQuery) -> LogPage:
         try:
             driver, uid = self._program(query.uid, query.sidecar)
-            said = self._tasks[query.uid].health.check_output(query.sidecar)
+            output = self._tasks[query.uid].health.check_output(query.sidecar)
             page = await driver.read_logs(replace(query, uid=uid, sidecar=None))
-            return replace(page, check_output=said) if said else page
+            return replace(page, check_output=output) if output else page
         except CoveyError as error:
             return LogPage(error=str(error))
 

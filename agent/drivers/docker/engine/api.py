@@ -115,12 +115,13 @@ class EngineApi(ABC):
         return self._version
 
     async def call(self, method: str, path: str, body: Json | None = None, **query: Any) -> Any:
-        """Return the answer's JSON. In HTTP/1.0, its absence is the only sign of a cut."""
+        """Return the answer's JSON. An empty answer is `Unreachable`: the connection was cut."""
         data = await self.request(method, path, body, **query)
         with unreachable_on(ValueError):
             return json.loads(data)
 
     async def request(self, verb: str, route: str, body: Json | None = None, **query: Any) -> bytes:
+        """Return the answer's body, which may be empty."""
         with unreachable_on(TimeoutError):
             async with asyncio.timeout(_TIMEOUT), self.stream(verb, route, body, **query) as got:
                 return await got.read_all()

@@ -113,7 +113,7 @@ class Engine(EngineApi):
 
 
 class _Socket(httpcore2.AsyncNetworkStream):
-    """A socket on plain asyncio. anyio's logs an error if a read is cancelled as data arrives."""
+    """Replaces httpcore2's own, which logs an error if a read is cancelled as data arrives."""
 
     def __init__(self, peer: socket.socket) -> None:
         self._peer = peer
