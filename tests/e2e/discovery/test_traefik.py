@@ -21,6 +21,8 @@ EXAMPLE = ROOT / "examples" / "traefik"
 
 
 class Traefik:
+    """A real one, started by the example's own script."""
+
     def __init__(self, listen, http):
         self.url, self._http = f"http://{listen}", http
 

@@ -47,6 +47,8 @@ def _environment(container, stored):
 
 
 class Kubelet:
+    """Runs pods on Docker as a kubelet would: one copy of each, found by its Services."""
+
     def __init__(self, socket, directory):
         self.socket, self.directory = socket, directory
         self.engine = engine_client(socket)

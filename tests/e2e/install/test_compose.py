@@ -40,6 +40,8 @@ def soon(condition):
 
 
 class Stack:
+    """docker-compose.yml as a project of the test's own."""
+
     def __init__(self, images, socket, agent_directory, free_port):
         self.socket, self.agent_directory = socket, agent_directory
         self.project = f"covey-test-{secrets.token_hex(4)}"

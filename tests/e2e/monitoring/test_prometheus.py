@@ -27,6 +27,8 @@ _TIMEOUT = 90
 
 
 class Prometheus:
+    """A real one on loopback, configured by the commands in docs/operate/monitoring.md."""
+
     def __init__(self, http):
         self.http = http
 

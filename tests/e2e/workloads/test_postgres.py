@@ -46,6 +46,7 @@ def programs():
 
 @contextmanager
 def postgres_image(repository):
+    """Debian's PostgreSQL, in an image laid out like the official one."""
     folder = programs()
     root = Root(
         *(f"ENV PATH={folder}:/usr/local/bin:/usr/bin", f"ENV PGDATA={DATA}", f"VOLUME {DATA}"),

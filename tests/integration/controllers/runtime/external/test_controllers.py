@@ -1,3 +1,5 @@
+"""A user's controller, with all that it needs in this process: the API and the relay."""
+
 import asyncio
 import signal
 import subprocess
