@@ -53,7 +53,7 @@ async def test_lost_repeated_and_reordered_announcements_give_each_change_once_i
         await writer.create(task(f"t{slot}", slot))
     entries = (await writer.bus.read_log(start)).entries
     for entry in Random(1).choices(entries, k=200):
-        watcher.bus._tell(entry)
+        watcher.bus._notify(entry)
     await watcher.cache.catch_up()
     assert seen == list(range(1, 41))
 
