@@ -17,7 +17,7 @@ from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.shared.files import try_lock
 from covey.agent.drivers.shared.leases import LEASE_POLL
 from covey.agent.drivers.shared.system import process_table
-from covey.common.open_files import raise_open_files_limit
+from covey.common.background import raise_open_files_limit
 
 
 async def watch(directory: Path, socket: Path) -> None:

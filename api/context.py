@@ -21,8 +21,7 @@ from covey.bus.errors import Conflict, Unavailable
 from covey.bus.feed.reader import FeedReader
 from covey.bus.messaging.peers import Peers
 from covey.bus.store.side_hash import cluster_identity
-from covey.common.background import first_to_end, wait_for_event
-from covey.common.open_files import open_files_limit
+from covey.common.background import first_to_end, open_files_limit, wait_for_event
 from covey.controllers.domain.audit import with_author
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas.objects.kind_info import API

@@ -5,13 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, cast
 
-from covey.client.calls.leases import LeaseCalls
-from covey.client.calls.nodes import NodeCalls
+from covey.client.calls.cluster import ClusterCalls
 from covey.client.calls.regions import RegionCalls
 from covey.client.calls.rollouts import RolloutCalls
 from covey.client.calls.secrets import SecretCalls
 from covey.client.calls.tasks import TaskCalls
-from covey.client.calls.tokens import TokenCalls
 from covey.client.calls.watch import WatchCalls
 from covey.client.errors import ClientError
 from covey.client.paths import path_of, plural
@@ -39,11 +37,9 @@ from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 class Client(
     SecretCalls,
     TaskCalls,
-    LeaseCalls,
-    NodeCalls,
+    ClusterCalls,
     RegionCalls,
     RolloutCalls,
-    TokenCalls,
     WatchCalls,
 ):
     """Use it with `async with`, or `close` it. Only `events`, `watch` and `wait` try again."""

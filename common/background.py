@@ -1,12 +1,15 @@
-"""Running a process's long-lived coroutines so that none dies in silence."""
+"""Running a long-lived process: its coroutines, its signals and its limit on open files."""
 
 import asyncio
 import gc
+import resource
 import signal
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any
 
-from covey.common.open_files import raise_open_files_limit
+_OPEN_FILES = (65_536, 10_240)
+"""macOS may refuse more than the second, whatever its hard limit says."""
 
 
 async def first_to_end(*jobs: Coroutine[Any, Any, object]) -> None:
@@ -65,3 +68,21 @@ def run_until_signalled(main: Coroutine[Any, Any, object]) -> None:
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
     asyncio.run(run())
+
+
+def open_files_limit() -> int:
+    soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return _finite(soft)
+
+
+def raise_open_files_limit() -> None:
+    """Shells, systemd and Docker Engine 29 all start a process with a soft limit of 1,024."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in _OPEN_FILES:
+        if (limit := min(wanted, _finite(hard))) > open_files_limit():
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
+
+
+def _finite(limit: int) -> int:
+    return _OPEN_FILES[0] if limit == resource.RLIM_INFINITY else limit

@@ -16,6 +16,10 @@ class CoveyError(Exception):
     """Something that Covey can explain: its text is fit to show to a user."""
 
 
+class NotAllowed(CoveyError):
+    """The request is well formed, but cannot be done to the service as it stands."""
+
+
 def printable(text: str) -> str:
     """The text with control characters spelled out, so that it cannot act on a terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

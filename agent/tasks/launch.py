@@ -10,7 +10,6 @@ from covey.agent.tasks.lifecycle import ProgramName, TaskConfig, program_uid
 from covey.agent.tasks.mounts import secrets_and_configs
 from covey.schemas.manifest.models.program import Check, Program
 from covey.schemas.manifest.templates import port_variable, render, volume_variable
-from covey.schemas.objects.addresses import chosen_address, reachable_address
 from covey.schemas.objects.secrets import SecretValues, secret_key, spoken
 
 _LARGEST_VARIABLE = 128 * 1024 - 2
@@ -81,7 +80,7 @@ def published_ports(node: NodeContext, config: TaskConfig) -> dict[str, Publishe
     inner, published = listening_ports(config), dict[str, Published]()
     for name, number in config.assignment.ports.items():
         port = config.template.ports[name]
-        chosen = chosen_address(port, loopback_only=node.loopback_only)
+        chosen = port.chosen_address(loopback_only=node.loopback_only)
         published[name] = Published(
             host=number,
             container=inner[name],
@@ -99,7 +98,7 @@ def check_address(node: NodeContext, config: TaskConfig, check: Check) -> str:
     port = ports.get(check.port or next(iter(ports), ""))
     if port is None:
         return node.address
-    return reachable_address(port, node.address, loopback_only=node.loopback_only)
+    return port.reachable_address(node.address, loopback_only=node.loopback_only)
 
 
 def listening_ports(config: TaskConfig) -> dict[str, int]:

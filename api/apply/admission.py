@@ -8,8 +8,8 @@ from covey.api.discovery.traefik.isolation import violations
 from covey.api.discovery.traefik.tags import tag_problems
 from covey.bus.cache.view import View
 from covey.controllers.domain.alarms import alarms, strangers
-from covey.controllers.domain.errors import NotAllowed
 from covey.schemas import Manifest, Node
+from covey.schemas.errors import NotAllowed
 from covey.schemas.manifest.problems import InvalidManifest
 from covey.schemas.manifest.reader.documents import check_manifests
 from covey.schemas.objects.kind_info import AnyManifest

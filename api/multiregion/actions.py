@@ -11,12 +11,12 @@ from covey.api.read.objects import find
 from covey.api.server.inputs import Name, Parameters
 from covey.bus.cache.view import View
 from covey.controllers.domain.audit import note_request
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions import coordination, plans, requests
 from covey.controllers.domain.services.versions import current_deployment
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, DeploymentState, Manifest, Service
 from covey.schemas.api.regions import RolloutAction
+from covey.schemas.errors import NotAllowed
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.metadata import object_key
 

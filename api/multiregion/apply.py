@@ -14,13 +14,13 @@ from covey.api.multiregion.state import (
     planned_service,
 )
 from covey.bus.cache.view import View
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions import coordination, plans
 from covey.controllers.domain.volumes.changes import volumes_changed
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Manifest, Service
 from covey.schemas.api.core import Applied, Outcome
 from covey.schemas.api.regions import PrecheckItem
+from covey.schemas.errors import NotAllowed
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.kind_info import AnyManifest
 

@@ -10,12 +10,11 @@ from covey.api.multiregion.precheck import TOPIC, how_many_fit, precheck
 from covey.api.multiregion.state import NOT_JOINED, listed_regions
 from covey.bus.cache.view import View
 from covey.bus.errors import Unavailable
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions.coordination import members
 from covey.controllers.domain.regions.plans import merge_all
 from covey.schemas import Manifest
 from covey.schemas.api.regions import Precheck, PrecheckAnswer, PrecheckItem, PrecheckResult
-from covey.schemas.errors import closest, printable, quoted
+from covey.schemas.errors import NotAllowed, closest, printable, quoted
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.region import Region

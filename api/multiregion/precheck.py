@@ -12,7 +12,6 @@ from covey.api.context import ApiContext
 from covey.api.discovery.traefik.isolation import violations
 from covey.api.multiregion.state import listed_regions
 from covey.bus.cache.view import View
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions.plans import adoption_needed, has_part
 from covey.controllers.domain.rollouts import start
 from covey.controllers.domain.services.replicas import localized
@@ -21,6 +20,7 @@ from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Manifest, Service
 from covey.schemas.api.regions import Precheck, PrecheckAnswer, PrecheckItem, PrecheckResult
 from covey.schemas.base import to_data, to_json
+from covey.schemas.errors import NotAllowed
 from covey.schemas.manifest.problems import InvalidManifest
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.region import Region

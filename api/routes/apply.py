@@ -26,12 +26,11 @@ from covey.api.server.inputs import Context, Name, Parameters, read_json
 from covey.api.server.openapi import request_body
 from covey.api.server.responses import json_response
 from covey.bus.cache.view import View
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Manifest, Service
 from covey.schemas.api.core import Applied, ApplyAnswer, Outcome
 from covey.schemas.api.plan import PlanAnswer
-from covey.schemas.errors import quoted
+from covey.schemas.errors import NotAllowed, quoted
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.kind_info import Access, AnyManifest

@@ -14,7 +14,6 @@ from covey.bus.crypto.invitation import NodeInvitation
 from covey.bus.crypto.sealing import CLUSTER_IDENTITY, ClusterIdentity
 from covey.common.tls import with_authority
 from covey.controllers.domain import nodes
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Availability, Node
 from covey.schemas.api.core import (
@@ -23,7 +22,7 @@ from covey.schemas.api.core import (
     LabelRequest,
     NodeInvitationAnswer,
 )
-from covey.schemas.errors import shortened
+from covey.schemas.errors import NotAllowed, shortened
 from covey.schemas.manifest.limits import MAX_LABELS, MAX_PROBLEMS
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.names import check_label_key, check_label_value

@@ -15,10 +15,9 @@ from covey.api.settings import check_nats_urls
 from covey.bus.cache.view import View
 from covey.bus.crypto.sealing import Channel, Unreadable, new_private_key, public_key_of
 from covey.common.tls import split_authority, with_authority
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions import peering
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.schemas.errors import quoted
+from covey.schemas.errors import NotAllowed, quoted
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.objects.kind_info import Access
 from covey.schemas.objects.kinds import RESOURCES

@@ -21,12 +21,12 @@ from covey.api.server.openapi import request_body
 from covey.api.server.responses import json_response
 from covey.bus.cache.view import View
 from covey.controllers.domain.audit import note_request
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.rollouts import actions, start
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, Service
 from covey.schemas.api.core import History, ScaleRequest, UndoRequest
 from covey.schemas.api.regions import RegionalRollout, RolloutAction
+from covey.schemas.errors import NotAllowed
 from covey.schemas.manifest.limits import MAX_REPLICAS
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.objects.federation import Federation

@@ -13,10 +13,10 @@ from covey.api.server.inputs import Context, Name, read_model
 from covey.api.server.openapi import request_body
 from covey.api.server.responses import encode, json_response, list_response
 from covey.bus.cache.view import View
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Metadata
 from covey.schemas.api.core import ObjectList
+from covey.schemas.errors import NotAllowed
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.names import check_name
 from covey.schemas.objects.kind_info import Access

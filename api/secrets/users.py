@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from covey.api.multiregion.state import unfinished_here
 from covey.bus.cache.view import View
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.indexes import DeploymentsByService, TasksByVersion
 from covey.controllers.domain.rollouts.secret_refresh import why_deferred
 from covey.controllers.domain.secrets import ServicesByContent
 from covey.controllers.domain.services.versions import current_version
 from covey.schemas import Config, Secret, Service, ServiceVersion
 from covey.schemas.api.secrets import ContentUser
+from covey.schemas.errors import NotAllowed
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.secrets import content_key, keys_used
 

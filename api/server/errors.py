@@ -12,9 +12,8 @@ from covey.api.read.feed_cursor import Gone
 from covey.api.server.responses import json_response
 from covey.bus.crypto.keyring import KeyProblem
 from covey.bus.errors import Conflict, Incompatible, StoreFull, Unavailable
-from covey.controllers.domain.errors import NotAllowed
 from covey.schemas.api.core import ErrorAnswer, Failure
-from covey.schemas.errors import printable, shortened
+from covey.schemas.errors import NotAllowed, printable, shortened
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 
 _CODES = {

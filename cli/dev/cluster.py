@@ -12,7 +12,7 @@ from covey.cli.dev.ports import Ports
 from covey.cli.dev.region import DevRegion
 from covey.cli.dev.settings import DevOptions
 from covey.cli.dev.shutdown import StopRequests, clear_nodes, shut_down
-from covey.common.open_files import raise_open_files_limit
+from covey.common.background import raise_open_files_limit
 from covey.controllers.settings import ControllerSettings
 from covey.schemas import CoveyError
 

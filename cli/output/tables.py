@@ -13,7 +13,6 @@ from covey.schemas import Deployment, Node, Service, Task, Volume
 from covey.schemas.api.endpoints import Endpoints
 from covey.schemas.base import to_data
 from covey.schemas.manifest.models.task import Port
-from covey.schemas.objects.addresses import reachable_address
 from covey.schemas.objects.kind_info import Column
 from covey.schemas.objects.kinds import RESOURCES, Kind, Stored
 from covey.schemas.objects.node import NodeStatus
@@ -46,7 +45,7 @@ class TableContext:
 
         def host(name: str) -> str:
             port = Port(address=(placement.addresses or {}).get(name))
-            address = reachable_address(port, node.address, loopback_only=node.best_effort)
+            address = port.reachable_address(node.address, loopback_only=node.best_effort)
             return f"[{address}]" if ":" in address else address
 
         return {name: f"{host(name)}:{port}" for name, port in placement.ports.items()}

@@ -10,9 +10,8 @@ from enum import Enum, auto
 
 from covey.bus.cache.view import View
 from covey.controllers.dispatcher.session import Session
-from covey.controllers.domain.disconnect import fence_time, is_fenced
 from covey.controllers.domain.indexes import TasksByNode
-from covey.controllers.domain.run_specs import run_spec
+from covey.controllers.domain.run_specs import fence_time, is_fenced, run_spec
 from covey.schemas import Node, TaskState
 from covey.schemas.objects.node import Condition, ConditionType, Tenure
 from covey.schemas.objects.task import Cause

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.disconnect import fence_time, is_fenced
 from covey.controllers.domain.indexes import TasksByVersion, VersionsByOwner, grouping
-from covey.controllers.domain.run_specs import run_spec
+from covey.controllers.domain.run_specs import fence_time, is_fenced, run_spec
 from covey.schemas import Node, ServiceVersion, Task
 from covey.schemas.objects.node import Tenure
 

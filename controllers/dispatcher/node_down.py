@@ -9,9 +9,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.disconnect import fence_time, is_fenced, replaceable_at
 from covey.controllers.domain.indexes import TasksByNode
-from covey.controllers.domain.run_specs import run_spec
+from covey.controllers.domain.run_specs import fence_time, is_fenced, replaceable_at, run_spec
 from covey.controllers.runtime.decision import Decision
 from covey.schemas import Node, NodeState, Task, TaskState
 from covey.schemas.objects.task import TaskStatus

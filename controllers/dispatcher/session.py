@@ -7,9 +7,8 @@ from covey.bus.cache.view import View
 from covey.controllers.dispatcher.assignments import Assignments, next_chunk
 from covey.controllers.dispatcher.fencing import Fencing
 from covey.controllers.dispatcher.secret_delivery import SecretCache, SecretDelivery
-from covey.controllers.domain.disconnect import is_fenced
 from covey.controllers.domain.indexes import TasksByNode
-from covey.controllers.domain.run_specs import run_spec
+from covey.controllers.domain.run_specs import is_fenced, run_spec
 from covey.schemas.objects.node import Condition, Tenure
 from covey.schemas.objects.volume_inventory import Inventory
 from covey.schemas.protocol import Assignment, NodeInfo, Report, Sync, Update

@@ -8,7 +8,6 @@ from covey.bus.cache.view import View
 from covey.controllers.domain.indexes import TasksByService
 from covey.schemas import Metadata, Node, Service, ServiceVersion, Task
 from covey.schemas.api.endpoints import Address, Endpoints
-from covey.schemas.objects.addresses import reachable_address
 
 
 class _Offer(NamedTuple):
@@ -61,7 +60,7 @@ def _offers(view: View, task: Task) -> Iterator[_Offer]:
     for name, endpoint in version.spec.endpoints.items():
         port, status = version.spec.task.ports[endpoint.port], node.status
         address = Address(
-            host=reachable_address(port, status.address, loopback_only=status.best_effort),
+            host=port.reachable_address(status.address, loopback_only=status.best_effort),
             port=task.placement.ports[endpoint.port],
             task=task.metadata.name,
             node=node.metadata.name,

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from covey.controllers.domain.disconnect import is_fenced
 from covey.controllers.domain.restarts import next_restart
 from covey.controllers.domain.rollouts.min_healthy import is_confirmed, proven_at
-from covey.controllers.domain.run_specs import min_healthy_of, run_spec
+from covey.controllers.domain.run_specs import is_fenced, min_healthy_of, run_spec
 from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.orchestration.slot import SlotEditor
 from covey.controllers.runtime.decision import Decision, Moment

@@ -6,9 +6,8 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.disconnect import is_fenced, replaceable_at
 from covey.controllers.domain.indexes import TasksBySlot
-from covey.controllers.domain.run_specs import run_spec
+from covey.controllers.domain.run_specs import is_fenced, replaceable_at, run_spec
 from covey.controllers.domain.services.slot_index import SlotIndex
 from covey.controllers.domain.volumes.slots import make_volumes
 from covey.controllers.runtime.decision import Decision, Moment

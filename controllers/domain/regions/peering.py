@@ -3,10 +3,10 @@
 from urllib.parse import urlsplit
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions.coordination import counted, gone_from
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Metadata
+from covey.schemas.errors import NotAllowed
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.region import Invitation, Region, RegionSpec
 

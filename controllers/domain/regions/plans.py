@@ -6,7 +6,6 @@ from functools import reduce
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.audit import plan_author, with_author
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions.coordination import (
     gone_from,
     members,
@@ -23,6 +22,7 @@ from covey.controllers.domain.services.replicas import count_in, localized, with
 from covey.controllers.domain.services.versions import current_deployment
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, DeploymentState, Manifest, Metadata, Service
+from covey.schemas.errors import NotAllowed
 from covey.schemas.objects.deployment import DeploymentSpec, DeploymentStatus, RolloutId, Takeover
 from covey.schemas.objects.federation import Federation, Ledger, Requests, RolloutPlan
 from covey.schemas.objects.metadata import object_key

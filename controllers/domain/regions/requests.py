@@ -6,10 +6,10 @@ A request is added to the stored ledger, and reaches the other regions with the 
 from dataclasses import replace
 from typing import Literal
 
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions.coordination import counted, state_of, succeeded
 from covey.controllers.runtime.decision import Decision
 from covey.schemas import DeploymentState as State
+from covey.schemas.errors import NotAllowed
 from covey.schemas.objects.federation import Federation, Requests
 
 Verb = Literal["pause", "resume", "promote", "abort", "unblock", "skip"]

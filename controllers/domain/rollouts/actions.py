@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.indexes import DeploymentsByService
 from covey.controllers.domain.rollouts.pins import contents_to_restore, same_release
 from covey.controllers.domain.rollouts.rollback import roll_back
@@ -13,6 +12,7 @@ from covey.controllers.domain.secrets import why_unusable
 from covey.controllers.domain.services.versions import current_deployment, current_version
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Deployment, DeploymentState, Service, ServiceVersion
+from covey.schemas.errors import NotAllowed
 
 
 def pause(view: View, service: Service, decision: Decision, moment: Moment) -> Deployment:

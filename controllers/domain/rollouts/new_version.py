@@ -5,8 +5,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.disconnect import is_fenced
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.indexes import DeploymentsByService, TasksByVersion
 from covey.controllers.domain.rollouts.pins import (
     builds_differ,
@@ -14,6 +12,7 @@ from covey.controllers.domain.rollouts.pins import (
     builds_to_keep,
     contents_to_restore,
 )
+from covey.controllers.domain.run_specs import is_fenced
 from covey.controllers.domain.secrets import (
     ChosenRevisions,
     choose_revisions,
@@ -40,6 +39,7 @@ from covey.schemas import (
     ServiceSpec,
     ServiceVersion,
 )
+from covey.schemas.errors import NotAllowed
 from covey.schemas.manifest.diff import Effect
 from covey.schemas.objects.deployment import DeploymentSpec, DeploymentStatus
 from covey.schemas.objects.service import ImagePins, Rollout, version_name

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.rollouts.new_version import RolloutOptions, begin_rollout
 from covey.controllers.domain.services.replicas import (
     count_in,
@@ -19,6 +18,7 @@ from covey.controllers.domain.services.versions import (
 )
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import DeploymentState, Service, ServiceSpec, ServiceVersion
+from covey.schemas.errors import NotAllowed
 from covey.schemas.objects.deployment import DeploymentSpec, DeploymentStatus, Takeover
 from covey.schemas.objects.federation import RolloutPlan
 

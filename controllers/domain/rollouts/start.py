@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.rollouts.new_version import (
     RolloutOptions,
     begin_rollout,
@@ -20,6 +19,7 @@ from covey.controllers.domain.services.versions import (
 )
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import DeploymentState, Manifest, Mode, Service, ServiceSpec
+from covey.schemas.errors import NotAllowed
 from covey.schemas.objects.federation import Federation
 
 

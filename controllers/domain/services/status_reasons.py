@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from covey.bus.cache.view import Index, count_in
-from covey.controllers.domain.disconnect import is_fenced, replaceable_at
 from covey.controllers.domain.restarts import how_it_ended
-from covey.controllers.domain.run_specs import run_spec
+from covey.controllers.domain.run_specs import is_fenced, replaceable_at, run_spec
 from covey.controllers.domain.services.eligible_nodes import EligibleNodes, Requirements
 from covey.controllers.domain.services.slot_index import SlotProblem, SlotState
 from covey.controllers.domain.services.state import ServiceState

@@ -3,10 +3,10 @@
 from datetime import datetime
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.indexes import TasksBySlot, grouping
 from covey.controllers.runtime.decision import Decision
 from covey.schemas import Metadata, Task
+from covey.schemas.errors import NotAllowed
 from covey.schemas.objects.task import Placement
 from covey.schemas.objects.volume import (
     RemovedVolume,

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import field, replace
 from datetime import timedelta
+from ipaddress import ip_address
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, NamedTuple, Self
 
@@ -52,6 +53,17 @@ class Port:
     """Two ports may share a number only if their protocols differ."""
     address: Annotated[str | None, Rule(check_address)] = None
     """On a bridge network, the IP address to publish it on. By default the node's."""
+
+    def chosen_address(self, *, loopback_only: bool) -> str | None:
+        """The port's own address, if it has one. `covey dev` ignores any that is not loopback."""
+        if self.address and loopback_only and not ip_address(self.address).is_loopback:
+            return None
+        return self.address
+
+    def reachable_address(self, node_address: str, *, loopback_only: bool) -> str:
+        """Where checks and clients connect. A port on all addresses is reached at the node's."""
+        chosen = self.chosen_address(loopback_only=loopback_only)
+        return chosen if chosen and not ip_address(chosen).is_unspecified else node_address
 
 
 @model

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from covey.controllers.domain.errors import NotAllowed
+from covey.schemas.errors import NotAllowed
 
 NODES = ["node-1", "node-2", "node-3"]
 

@@ -3,10 +3,10 @@
 from covey.bus.errors import Conflict
 from covey.controllers import Decision, Moment
 from covey.controllers.deployment_watcher.controller import DeploymentWatcher
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions.plans import merge_all
 from covey.controllers.registry import CONTROLLERS
 from covey.controllers.settings import ControllerSettings
+from covey.schemas.errors import NotAllowed
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.kind_info import API
 from tests.support.simulation.checks import Checks

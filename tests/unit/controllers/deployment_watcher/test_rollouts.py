@@ -2,7 +2,7 @@
 
 import pytest
 
-from covey.controllers.domain.errors import NotAllowed
+from covey.schemas.errors import NotAllowed
 from tests.support.controllers.world import World
 
 START_FIRST = {"order": "start-first"}

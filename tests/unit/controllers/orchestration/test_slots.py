@@ -2,8 +2,8 @@
 
 import pytest
 
-from covey.controllers.domain.errors import NotAllowed
 from covey.schemas import Deployment, ServiceVersion
+from covey.schemas.errors import NotAllowed
 from tests.support.controllers.world import World
 
 

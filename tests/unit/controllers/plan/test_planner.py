@@ -1,8 +1,8 @@
 import pytest
 
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.plan.planner import Limits
 from covey.schemas.api.plan import TaskCounts
+from covey.schemas.errors import NotAllowed
 from covey.schemas.objects.kinds import KINDS
 from tests.support.controllers.plan import deployed, needing, plan, plan_all
 from tests.support.controllers.world import World

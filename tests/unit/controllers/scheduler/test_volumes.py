@@ -3,9 +3,9 @@ from random import Random
 
 import pytest
 
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.volumes.slots import remove_volume
 from covey.schemas import Node
+from covey.schemas.errors import NotAllowed
 from covey.schemas.objects.task import Cause
 from covey.schemas.objects.volume import Volume
 from tests.support.controllers.plan import plan

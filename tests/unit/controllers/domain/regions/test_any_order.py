@@ -5,8 +5,8 @@ from random import Random
 
 import pytest
 
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions.coordination import counted, merge
+from covey.schemas.errors import NotAllowed
 from tests.support.controllers.regions import NAMES, Regions
 
 WATCHER = "deployment-watcher"

@@ -2,9 +2,9 @@
 
 import pytest
 
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.run_specs import run_spec
 from covey.controllers.domain.services.replicas import localized
+from covey.schemas.errors import NotAllowed
 from covey.schemas.objects.kinds import KINDS
 from tests.support.controllers.regions import NAMES, ONE, TWO, Regions, break_new_tasks
 

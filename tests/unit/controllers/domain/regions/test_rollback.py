@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.regions import peering, plans
 from covey.controllers.runtime.decision import Decision
 from covey.schemas import Metadata
+from covey.schemas.errors import NotAllowed
 from covey.schemas.objects.region import Region, RegionSpec
 from tests.support.controllers.regions import KEY, NAMES, ONE, TWO, Regions, break_new_tasks
 from tests.support.objects import manifest

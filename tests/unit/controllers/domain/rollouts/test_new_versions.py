@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.rollouts import start
 from covey.schemas import ServiceVersion
+from covey.schemas.errors import NotAllowed
 from covey.schemas.objects.service import ImagePins, ImagePinsSpec
 from tests.support.controllers.secrets import in_use, set_secret, uses
 from tests.support.controllers.world import World

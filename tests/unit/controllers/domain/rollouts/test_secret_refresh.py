@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.reaper import VERSION_HISTORY
 from covey.schemas import Metadata
+from covey.schemas.errors import NotAllowed
 from covey.schemas.objects.secrets import HELD_KEYS, ContentRevision, HeldKeys, HeldKeysSpec
 from tests.support.controllers.regions import Regions
 from tests.support.controllers.secrets import in_use, propose, set_secret, uids, uses

@@ -2,10 +2,10 @@
 
 import pytest
 
-from covey.controllers.domain.errors import NotAllowed
 from covey.controllers.domain.rollouts.secret_refresh import refresh
 from covey.controllers.domain.services.versions import current_version
 from covey.schemas import Config, ServiceVersion
+from covey.schemas.errors import NotAllowed
 from tests.support.controllers.regions import Regions
 from tests.support.controllers.secrets import in_use, propose, set_secret, store_secret, uids, uses
 from tests.support.controllers.world import World
