@@ -8,13 +8,13 @@ from covey.bus.cache.view import Change
 from covey.cli.output.text import counted, service_label, some_of
 from covey.schemas import Node, Secret, ServiceVersion, Task
 from covey.schemas.api.backup import BackupHeader
-from covey.schemas.objects.kinds import Kind
+from covey.schemas.objects.kinds import MANIFESTS, Kind
 from covey.schemas.objects.region import Region
 from covey.schemas.objects.secrets import ContentRevision
 from covey.schemas.objects.token import Token
 
 _ALWAYS_COUNTED = ("Service", "Task", "Node")
-_COUNTED = (*_ALWAYS_COUNTED, "Secret", "Config", "Volume", "Token")
+_COUNTED = dict.fromkeys((*_ALWAYS_COUNTED, *MANIFESTS, "Secret", "Config", "Volume", "Token"))
 _MOST_SLOTS = 20
 _RESTORED_KINDS: dict[Kind, str] = {
     Node: "Drains are cancelled. If you have deleted any of these nodes since, delete it again",

@@ -74,24 +74,29 @@ def fields_of(model: Any) -> dict[str, ModelField]:
     return {
         info.alias: ModelField(
             name,
-            _field_type(info.annotation, *info.metadata),
+            _field_type(f"{model.__name__}.{name}", info.annotation, *info.metadata),
             info.is_required() or name in heading,
         )
         for name, info in model.__pydantic_fields__.items()
     }
 
 
-def _field_type(annotation: Any, *outer: object) -> FieldType:
+def _field_type(field: str, annotation: Any, *outer: object) -> FieldType:
     origin, arguments = get_origin(annotation), get_args(annotation)
+    options = [each for each in arguments if each is not NoneType]
     if origin is Annotated:
-        return _field_type(*arguments, *outer)
-    if origin in (Union, UnionType):
-        (only,) = (option for option in arguments if option is not NoneType)
-        return _field_type(only, *outer)
+        return _field_type(field, *arguments, *outer)
+    if origin in (Union, UnionType) and len(options) == 1:
+        return _field_type(field, options[0], *outer)
     if origin is dict:
-        return FieldType(dict, outer, _field_type(arguments[0]), _field_type(arguments[1]))
-    if origin is tuple:
-        return FieldType(tuple, outer, None, _field_type(arguments[0]))
+        return FieldType(dict, outer, *(_field_type(field, each) for each in arguments))
+    if origin is tuple and arguments[1:] == (...,):
+        return FieldType(tuple, outer, None, _field_type(field, arguments[0]))
+    if origin not in (None, Literal):
+        raise TypeError(
+            f"{field} cannot be {annotation}; a manifest holds single values, models, "
+            "`tuple[X, ...]` and `dict[K, V]`, each of which may be `| None`"
+        )
     return FieldType(annotation, outer)
 
 

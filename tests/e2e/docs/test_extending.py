@@ -112,7 +112,8 @@ def test_a_kind_takes_its_model_and_its_line_in_the_registry(source, start_clust
     assert "covey.note.created" in http.get(feed, headers=reader).text
     assert "covey.note" not in http.get(feed, headers=other).text
 
-    (backup := tmp_path / "backup.json").write_bytes(http.get("/v1/backup").content)
+    saving = covey("backup", backup := tmp_path / "backup.json")
+    assert "1 note" in saving.stdout + saving.stderr
     unpack = (
         "import sys, pathlib; from covey.bus.backup.file import unpack;"
         "from covey.bus.backup.restore import hashes_of;"
@@ -137,6 +138,8 @@ def test_a_field_a_verb_and_a_controller(source, start_cluster):
     for title in ("A kind", "A field", "A verb", "A controller"):
         assert follow(title, source)
     cluster = start_cluster(nodes=1, cold=True)
+    refused = cluster.covey("apply", "-f", "-", input=f"{NOTE}  copies: 9\n", check=False)
+    assert "spec.copies: must be at most 5 unless priority is 1" in refused.stderr
     cluster.covey("apply", "-f", "-", input=f"{NOTE}  copies: 2\n")
     assert cluster.covey("note", "hello").stdout == "Ask before you scale web.\n" * 2
     path = "/v1/namespaces/default/notes/hello"

@@ -2,7 +2,7 @@ from dataclasses import fields, replace
 from typing import get_type_hints
 
 import pytest
-from pydantic.alias_generators import to_snake
+from pydantic.alias_generators import to_camel
 
 from covey.schemas import Secret, Service
 from covey.schemas.objects.kind_info import KindInfo, written_by_users
@@ -23,9 +23,9 @@ def test_every_column_leads_to_a_field():
         for column in resource.columns:
             shape = kind
             for step in column.path.split("."):
-                hints = get_type_hints(shape)
-                assert to_snake(step) in hints, (kind, column)
-                shape = hints[to_snake(step)]
+                hints = {to_camel(name): hint for name, hint in get_type_hints(shape).items()}
+                assert step in hints, f"{column.path} is not a path in a {kind.__name__}'s JSON"
+                shape = hints[step]
 
 
 def test_a_manifest_has_the_name_and_the_spec_of_its_kind():
