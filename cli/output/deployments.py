@@ -63,7 +63,8 @@ def progress(deployment: Deployment, service: Service, blocker: str = "") -> str
     stay = f"stay ready for {format_duration(min_healthy)} (minHealthy)"
     if spec.canaries and not (spec.promoted or deployment.status.promoted):
         return f"{counts}; waiting for the canaries to {stay if min_healthy else 'be ready'}"
-    if status.ready == status.desired and status.ready and not deployment.status.progress:
+    # The deployment's progress can lag behind the service's counts.
+    if status.up_to_date < status.ready == status.desired and not deployment.status.progress:
         return f"{counts}; waiting for the first new task"
     if min_healthy and status.ready == status.desired:
         return f"{counts}; waiting for new tasks to {stay}"

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from covey.cli.output.deployments import progress
 from covey.cli.wait.deployment import DeploymentWait
 from covey.cli.wait.loop import Deadline, WaitFailed
 from covey.cli.wait.target import WaitTarget
@@ -54,3 +55,10 @@ async def test_a_service_that_is_deleted_or_made_again_ends_the_wait(world):
     for later in ([NotFound("gone", 404)], [deployment, remade]):
         with pytest.raises(WaitFailed, match="deleted meanwhile"):
             await follow(deployment, service, *later)
+
+
+def test_a_ready_task_is_not_awaited_when_the_deployment_was_read_before_the_service(world):
+    world.apply(update={"minHealthy": "5m"})
+    deployment = world.deployment()
+    earlier = replace(deployment, status=replace(deployment.status, progress=0))
+    assert "stay ready for 5m" in progress(earlier, world.service(), "")
