@@ -94,7 +94,8 @@ def read_client_file(path: Path) -> dict[str, Target]:
 
 def _ca_file(entry: Any, path: Path) -> str | None:
     """A relative path starts at the client file, so that the two can be copied together."""
-    ca = entry.get("ca")
+    # JSON may escape an emoji as two halves, which the YAML parser leaves apart.
+    ca = entry.get("ca", "").encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
     return os.path.abspath(path.parent / os.path.expanduser(ca)) if ca else None
 
 
@@ -104,7 +105,7 @@ def client_file_text(regions: Mapping[str, Target]) -> str:
         name: {"url": url, "token": token} | ({"ca": ca} if ca else {})
         for name, (url, token, ca) in regions.items()
     }
-    return json.dumps({"regions": entries}, indent=2, ensure_ascii=False) + "\n"
+    return json.dumps({"regions": entries}, indent=2) + "\n"
 
 
 def _error(message: str) -> Exception:

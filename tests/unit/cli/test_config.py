@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from covey.cli.config import Target, default_dev_dir, find_target
+from covey.cli.config import Target, default_dev_dir, find_target, read_client_file
 from covey.schemas import CoveyError
 
 
@@ -46,3 +46,9 @@ def test_a_broken_client_file_is_named_and_not_quoted(offline, monkeypatch, tmp_
     assert result.code == 1
     assert result.err.startswith("client.yaml")
     assert "hunter2" not in result.err
+
+
+def test_a_path_that_json_escaped_is_read_whole(tmp_path):
+    ca, file = str(tmp_path / "\U0001f426 é" / "ca.crt"), tmp_path / "client.yaml"
+    file.write_text(json.dumps({"regions": {"east": {"url": "https://a", "token": "t", "ca": ca}}}))
+    assert read_client_file(file)["east"].ca_file == ca
