@@ -23,13 +23,8 @@ def store_spec(
         generation = (stored.metadata.generation or 0) + 1
         metadata = replace(stored.metadata, labels=wanted.labels, generation=generation)
         return decision.update(stored, metadata=metadata, spec=spec).metadata
-    metadata = Metadata(
-        name=wanted.name,
-        namespace=wanted.namespace,
-        uid=moment.new_uid(),
-        generation=1,
-        labels=wanted.labels,
-        created_at=moment.now,
+    metadata = moment.new_metadata(
+        wanted.name, wanted.namespace, generation=1, labels=wanted.labels
     )
     return decision.create(cast("Any", kind)(metadata=metadata, spec=spec)).metadata
 

@@ -14,7 +14,6 @@ from covey.api.server.openapi import request_body
 from covey.api.server.responses import encode, json_response, list_response
 from covey.bus.cache.view import View
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.schemas import Metadata
 from covey.schemas.api.core import ObjectList
 from covey.schemas.errors import NotAllowed
 from covey.schemas.manifest.problems import InvalidManifest, Problem
@@ -73,7 +72,7 @@ async def create_token(context: Context, request: Request) -> IssuedToken:
             regions=tuple(sorted(set(asked.regions))),
             expires_at=moment.now + asked.expires_in if asked.expires_in else None,
         )
-        metadata = Metadata(name=asked.name, uid=moment.new_uid(), created_at=moment.now)
+        metadata = moment.new_metadata(asked.name)
         token = decision.create(Token(metadata=metadata, spec=grant))
         decision.private[token.hash_id] = hash_token(text)
         return grant
