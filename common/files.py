@@ -10,12 +10,17 @@ from pathlib import Path
 _SPARE_BYTES = 2048
 
 
-def replace_file(path: Path, content: bytes, *, mode: int = 0o600, sync: bool = False) -> None:
+def replace_file(
+    path: Path, content: bytes, *, mode: int = 0o600, sync: bool = False, shared: bool = False
+) -> None:
     """Replace the file atomically. Nobody else can read it before it has `mode`.
 
-    With `sync`, it is the old file or the whole new one even after a power cut.
+    With `sync`, it is the old file or the whole new one even after a power cut. The temporary file
+    has a fixed name, so that kills cannot pile them up, unless the file is `shared` with other
+    processes that may write it at the same time.
     """
-    temporary = path.with_name(f".tmp-{os.urandom(8).hex()}")
+    temporary = path.with_name(f".{os.urandom(8).hex() if shared else path.name}.tmp")
+    temporary.unlink(missing_ok=True)
     try:
         with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             file.write(content)
@@ -35,7 +40,7 @@ def replace_file(path: Path, content: bytes, *, mode: int = 0o600, sync: bool = 
 def write_private(path: Path, text: str) -> None:
     """Replace a file that holds secrets, and make its directory if there is none."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    replace_file(path, text.encode())
+    replace_file(path, text.encode(), shared=True)
 
 
 def sync_directory(directory: Path) -> None:

@@ -56,6 +56,6 @@ def _write(file: str, content: bytes) -> None:
     try:
         if path.exists() and not path.is_file():
             raise CoveyError(f"cannot write {file}: it is not a file; for a pipe, use -")
-        replace_file(path, content, sync=True)
+        replace_file(path, content, sync=True, shared=True)
     except OSError as error:
         raise CoveyError(f"cannot write {file}: {error.strerror}") from None
