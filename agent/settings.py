@@ -3,7 +3,7 @@
 import re
 import socket
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -72,4 +72,8 @@ class AgentSettings(ProcessSettings):
     and every published port is on loopback."""
     docker_socket: Annotated[str, AfterValidator(_check_socket)] = "auto"
     """The Docker Engine's, or `auto` to look in the usual places, or `off`."""
+    network: Literal["auto", "mesh", "engine"] = "auto"
+    """The network's back end. `auto` is the mesh if this node can join it, and else the Engine."""
+    network_mtu: Annotated[int, Field(ge=1280, le=65535)] | None = None
+    """The MTU of the path to the other nodes. By default, that of the node's own link."""
     metrics_listen: str | None = None

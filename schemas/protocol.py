@@ -13,6 +13,7 @@ from pydantic import Field
 from covey.schemas.api.exec import ExecQuery, ExecRefusal, ExecState
 from covey.schemas.base import model
 from covey.schemas.manifest.models.service import ServiceSpec
+from covey.schemas.objects.network import NodeNetwork, TaskNetwork
 from covey.schemas.objects.node import Capacity, Condition
 from covey.schemas.objects.task import Cause, Rejection, TaskState, VolumeHold
 from covey.schemas.objects.volume_inventory import Inventory, VolumeOrders, VolumeReport
@@ -53,6 +54,8 @@ class Assignment:
     spec_key: str
     """Names its spec, which is sent along unless the node has it."""
     ports: dict[str, int] = field(default_factory=dict[str, int])
+    exposed: tuple[str, ...] | None = None
+    """The ports that an endpoint names, which are therefore on the node."""
     volumes: dict[str, VolumeHold] = field(default_factory=dict[str, VolumeHold])
     run: bool
     """False once the task is to stop, or never to start; and while it is only to be prepared."""
@@ -90,6 +93,7 @@ class Report:
     rejected: Rejection | None = None
     images: dict[str, str] | None = None
     """By each image as the manifest writes it: `NAME@sha256:...`, or the id if it has no digest."""
+    network: TaskNetwork | None = None
 
 
 @model
@@ -188,6 +192,7 @@ class Sync:
     reports: tuple[Report, ...] = ()
     conditions: tuple[Condition, ...] = ()
     """Every condition that the node has now."""
+    network: NodeNetwork | None = None
     more: bool = False
     """Further reports did not fit. A session gets no update until all have been heard once."""
 

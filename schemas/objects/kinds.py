@@ -26,6 +26,7 @@ from covey.schemas.objects.kind_info import (
     written_by_users,
 )
 from covey.schemas.objects.metadata import Metadata
+from covey.schemas.objects.network import NetworkPlan, NodeSubnet, ServiceAddress
 from covey.schemas.objects.node import Node, RemovedNode
 from covey.schemas.objects.region import Region
 from covey.schemas.objects.secrets import Config, ContentRevision, HeldKeys, Secret
@@ -51,6 +52,7 @@ S = TypeVar("S", bound=Stored)
 
 _ORCHESTRATORS = {"replicated-orchestrator", "global-orchestrator"}
 _WATCHER, _DISPATCHER, _REAPER = {"deployment-watcher"}, {"dispatcher"}, {"reaper"}
+_ALLOCATOR = {"allocator"}
 _BEGIN_ROLLOUTS = {API, *_WATCHER}
 _NOBODY = frozenset[str]()
 
@@ -65,6 +67,10 @@ def _immutable(kind: Kind, create: Set[str], delete: Set[str]) -> Ownership:
 
 def _dispatchers_record(kind: Kind, delete: Set[str] = _NOBODY) -> KindInfo:
     return KindInfo(kind, Ownership(_whole(kind, _DISPATCHER), {"spec": _DISPATCHER}, delete))
+
+
+def _allocation(kind: Kind) -> KindInfo:
+    return KindInfo(kind, Ownership(_whole(kind, _ALLOCATOR), {"spec": _ALLOCATOR}, _ALLOCATOR))
 
 
 _SERVICE_PARTS: dict[str, Set[str]] = dict.fromkeys(
@@ -172,6 +178,9 @@ REGISTRY: tuple[KindInfo, ...] = (
     _dispatchers_record(RollCall),
     _dispatchers_record(Strangers, delete=_DISPATCHER),
     KindInfo(Token, _immutable(Token, {API}, {API})),
+    _allocation(NetworkPlan),
+    _allocation(NodeSubnet),
+    _allocation(ServiceAddress),
 )
 
 KINDS: dict[str, Kind] = {info.model.__name__: info.model for info in REGISTRY}

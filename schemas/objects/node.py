@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from covey.schemas.base import model
 from covey.schemas.objects.metadata import Metadata
+from covey.schemas.objects.network import NodeNetwork
 
 
 class Availability(StrEnum):
@@ -86,6 +87,8 @@ class NodeStatus:
     best_effort: bool = False
     """It runs a process without what it cannot enforce, with a warning. Only `covey dev` does."""
     conditions: tuple[Condition, ...] = ()
+    network: NodeNetwork | None = None
+    """None while its agent awaits its upgrade."""
     public_key: str = ""
     """Pinned when the node first joins."""
     tenure: Tenure | None = None

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from covey.schemas.base import model
 from covey.schemas.objects.metadata import SERVICE, Metadata, object_key
+from covey.schemas.objects.network import TaskNetwork
 from covey.schemas.objects.service import version_name
 
 Slot = int | str
@@ -194,6 +195,8 @@ class TaskStatus:
     rejected: Rejection | None = None
     images: dict[str, str] | None = None
     """What each image of the manifest turned out to be: `NAME@sha256:...`, or else its id."""
+    network: TaskNetwork | None = None
+    """None for a running task that an earlier release started. Its replacement joins."""
     started_at: datetime | None = None
     ready_at: datetime | None = None
     """The start of the latest stretch of readiness."""

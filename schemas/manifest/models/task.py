@@ -53,6 +53,8 @@ class Port:
     """Two ports may share a number only if their protocols differ."""
     address: Annotated[str | None, Rule(check_address)] = None
     """On a bridge network, the IP address to publish it on. By default the node's."""
+    publish: Annotated[PortNumber | None, between(1, 65535)] = None
+    """A port of every node that leads to this port of a ready task."""
 
     def chosen_address(self, *, loopback_only: bool) -> str | None:
         """The port's own address, if it has one. `covey dev` ignores any that is not loopback."""
@@ -70,6 +72,10 @@ class Port:
 class Network:
     mode: Literal["host", "bridge"] | None = None
     """By default bridge for a container, and host for a process."""
+    aliases: tuple[str, ...] = ()
+    """More names for the service, in its namespace."""
+    allow_from: tuple[str, ...] | None = None
+    """Who may connect: SERVICE, NAMESPACE/SERVICE or NAMESPACE/*. By default, its namespace."""
 
 
 @model
@@ -116,7 +122,7 @@ class TaskTemplate(Program):
             return check
 
         sidecars = {key: replace(each, check=check_of(each)) for key, each in self.sidecars.items()}
-        network = Network(mode=self.network_mode)
+        network = replace(self.network, mode=self.network_mode)
         return replace(self, check=check_of(self), sidecars=sidecars, network=network)
 
     def template_mistakes(self, text: str, scope: Scope) -> Iterator[str]:

@@ -26,8 +26,12 @@ def show_logs_on_failure(request, cluster):
 
 
 def clean_environment():
-    """This process's environment, without any way to find the developer's own cluster."""
-    return {name: value for name, value in os.environ.items() if not name.startswith("COVEY_")}
+    """This process's environment, without any way to find the developer's own cluster.
+
+    An agent of root's would join the mesh, and so change the machine's own firewall and routes.
+    """
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("COVEY_")}
+    return kept | {"COVEY_NETWORK": "engine"}
 
 
 class Cluster(Region):

@@ -1,0 +1,95 @@
+"""The `NetworkBackend` protocol, and the types that pass between a node's tasks and a back end."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+from covey.agent.network.table import Changed, Table
+from covey.schemas.base import model
+from covey.schemas.errors import CoveyError
+from covey.schemas.objects.network import Backend, NodeNetwork
+
+
+class NetworkUnavailable(CoveyError):
+    """The back end cannot be used on this node. The message says why, and what to do."""
+
+
+@model
+class HostPort:
+    """A container's port that is on its node."""
+
+    host: int
+    container: int
+    protocol: Literal["tcp", "udp"]
+    address: str
+    """An IP address of the node, or 0.0.0.0 for all of them."""
+
+
+@model
+class Attachment:
+    """One task's place on the network, from before its first program starts until it has ended."""
+
+    uid: str
+    backend: Backend
+    namespace: str
+    service: str | None = None
+    """The key of the service that it connects as. Without one, it counts as its namespace."""
+    hostname: str | None = None
+    host_network: bool = False
+    address: str | None = None
+    """A container's own, on the mesh."""
+    ports: tuple[HostPort, ...] = ()
+    """They change in place. For a task on the host's network, those that it binds itself."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NetworkSetup:
+    """What a task's programs must be started with."""
+
+    files: Mapping[str, Path]
+    """By its path for the program, such as /etc/resolv.conf, the file to mount there."""
+    engine_network: str | None = None
+    """The Engine's network to create the container on. None if `connect` makes its link."""
+
+
+class NetworkBackend(Protocol):
+    """Every method may be repeated. None is called while another is, except `run` and `status`."""
+
+    async def open(self, changed: Callable[[], None]) -> None:
+        """Find what an earlier agent made, and disturb no traffic. `changed` announces a `status`.
+
+        Raises `NetworkUnavailable`.
+        """
+        ...
+
+    async def run(self) -> None:
+        """Repair drift and watch the peers, until cancelled. That leaves traffic flowing."""
+        ...
+
+    def status(self) -> NodeNetwork: ...
+
+    async def apply(
+        self, table: Table, attachments: Mapping[str, Attachment], changed: Changed | None
+    ) -> None:
+        """Return once new connections follow the table and these attachments, which are by uid.
+
+        What belongs to an attachment that is no longer there is removed. With `changed` None,
+        anything may differ. Raises `NetworkUnavailable`, as for a range that overlaps a route.
+        """
+        ...
+
+    async def prepare(self, attachment: Attachment) -> NetworkSetup:
+        """For an attachment that has been applied."""
+        ...
+
+    async def connect(self, attachment: Attachment, container: str, pid: int | None) -> None:
+        """Join the task's main container to the network.
+
+        With an `engine_network`, the container has not started. Otherwise it waits at its gate.
+        """
+        ...
+
+    async def leave(self) -> None:
+        """Remove all that the back end made on this node."""
+        ...

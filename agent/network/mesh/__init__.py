@@ -1,0 +1,1 @@
+"""The back end for real nodes: routed links, WireGuard, nftables and dnsmasq."""

@@ -1,0 +1,75 @@
+"""The network's table, which the dispatcher keeps and every node copies.
+
+See docs/internals/network.md. A port is written as `80/tcp`.
+"""
+
+from dataclasses import field
+
+from covey.schemas.base import model
+from covey.schemas.objects.network import Backend, NetworkConfig
+
+
+@model
+class Peer:
+    """A live node on the mesh. A node's own entry gives it its subnet."""
+
+    address: str
+    """An IP address or a host name."""
+    subnet: str
+    public_key: str | None = None
+    mtu: int | None = None
+
+
+@model
+class ServiceRecord:
+    address: str | None = None
+    """None while the service range has no room for it."""
+    aliases: tuple[str, ...] = ()
+    allow_from: tuple[str, ...]
+    """Each is `NAMESPACE/SERVICE` or `NAMESPACE/*`. The service's own tasks need no entry."""
+    published: tuple[str, ...] = ()
+
+    def accepts(self, own_key: str, namespace: str, service_key: str | None) -> bool:
+        """Whether a task of that namespace, and of that service if it has one, may connect."""
+        allowed = self.allow_from
+        return service_key == own_key or service_key in allowed or f"{namespace}/*" in allowed
+
+
+@model
+class Member:
+    """A running task of a service, on a live node."""
+
+    service: str
+    """The service's key."""
+    node: str
+    backend: Backend = Backend.MESH
+    address: str
+    """On the mesh, a container's own, or its node's address in the subnet for a task on the host's
+    network. With the Engine back end, where its node's ports are reached."""
+    hostnames: tuple[str, ...] = ()
+    """`SERVICE-SLOT`, and the host name that its manifest gives it."""
+    ready: bool = False
+    """It is to get new connections."""
+    ports: tuple[str, ...] | None = None
+    """For a task on the host's network, its declared ports. For a container None: all work."""
+    published: dict[str, int] = field(default_factory=dict[str, int])
+    """By each published port of its service, the port at `address` that it leads to."""
+
+
+def member_key(task_uid: str) -> str:
+    """Part of the uid is enough, and a uid is most of a compressed member."""
+    return task_uid[:12]
+
+
+@model
+class TableChange:
+    """New and changed entries. None removes one."""
+
+    config: NetworkConfig | None = None
+    peers: dict[str, Peer | None] = field(default_factory=dict[str, Peer | None])
+    services: dict[str, ServiceRecord | None] = field(
+        default_factory=dict[str, ServiceRecord | None]
+    )
+    members: dict[str, Member | None] = field(default_factory=dict[str, Member | None])
+    whole: bool = False
+    """It is the whole table, so any other entry is removed."""
