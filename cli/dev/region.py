@@ -95,6 +95,7 @@ class DevRegion:
                 node_address=LOOPBACK,
                 allow="all",
                 best_effort="true",
+                network="engine",
                 node_cpu=self._options.node_cpu,
                 node_memory=self._options.node_memory,
             )
