@@ -117,6 +117,11 @@ class ServiceSpec:
     multiregion: MultiRegion | None = field(default=None, metadata=NO_EFFECT)
     """Run in several regions, and roll out across them in order."""
 
+    @property
+    def exposed(self) -> tuple[str, ...]:
+        """The ports that endpoints name. Sorted."""
+        return tuple(sorted({endpoint.port for endpoint in self.endpoints.values()}))
+
     def _regions_by_path(self) -> Iterator[tuple[Path, RegionOverride]]:
         for index, region in enumerate(self.multiregion.regions if self.multiregion else ()):
             yield ("multiregion", "regions", index), region

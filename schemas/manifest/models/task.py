@@ -1,6 +1,6 @@
 """A task as users write it: its main program, its sidecars, and what they share."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import field, replace
 from datetime import timedelta
 from ipaddress import ip_address
@@ -56,6 +56,11 @@ class Port:
     publish: Annotated[PortNumber | None, between(1, 65535)] = None
     """A port of every node that leads to this port of a ready task."""
 
+    @property
+    def published(self) -> str | None:
+        """As in `80/tcp`."""
+        return f"{self.publish}/{self.protocol}" if self.publish else None
+
     def chosen_address(self, *, loopback_only: bool) -> str | None:
         """The port's own address, if it has one. `covey dev` ignores any that is not loopback."""
         if self.address and loopback_only and not ip_address(self.address).is_loopback:
@@ -76,6 +81,11 @@ class Network:
     """More names for the service, in its namespace."""
     allow_from: tuple[str, ...] | None = None
     """Who may connect: SERVICE, NAMESPACE/SERVICE or NAMESPACE/*. By default, its namespace."""
+
+    def allowed(self, namespace: str) -> tuple[str, ...]:
+        """Who may connect to a service of that namespace, each with its own namespace. Sorted."""
+        entries = ("*",) if self.allow_from is None else self.allow_from
+        return tuple(sorted({each if "/" in each else f"{namespace}/{each}" for each in entries}))
 
 
 @model
@@ -111,6 +121,35 @@ class TaskTemplate(Program):
     def volume_names(self) -> frozenset[str]:
         uses = (use for program in self.programs.values() for use in program.volumes)
         return frozenset(use.name for use in uses if use.name)
+
+    @property
+    def published(self) -> dict[str, str]:
+        """By each published port, such as `80/tcp`, the name of the port that it leads to."""
+        return {port.published: name for name, port in self.ports.items() if port.published}
+
+    def ports_on_node(self, exposed: Collection[str]) -> frozenset[str]:
+        """The ports whose host port is in use, given those that endpoints name.
+
+        The others are private. `publish` has its own number, and `covey dev` keeps none private.
+        """
+        return frozenset(
+            name
+            for name, port in self.ports.items()
+            if self.network_mode == "host" or port.host or port.address or name in exposed
+        )
+
+    def listening_ports(self, host_ports: Mapping[str, int]) -> dict[str, int]:
+        """By name, where a task that was given those host ports listens."""
+        return {name: self.ports[name].container or port for name, port in host_ports.items()}
+
+    def published_targets(self, current: Self, host_ports: Mapping[str, int]) -> dict[str, int]:
+        """By each port that the `current` spec publishes, where a task of this one listens."""
+        listening = self.listening_ports(host_ports)
+        return {
+            published: listening[name]
+            for published, name in current.published.items()
+            if name in listening and self.ports[name].protocol == current.ports[name].protocol
+        }
 
     def with_defaults(self, given: Collection[str]) -> Self:
         """The network's mode is filled in, and so is a check's port if there is only one."""
