@@ -3,6 +3,8 @@
 debian=(
     curl git
     iproute2 # The partition tests cut real links.
+    nftables iptables conntrack wireguard-tools wireguard-go dnsmasq-base # The mesh.
+    gcc libc6-dev musl-tools # The network tests' program, with each C library.
     busybox-static docker-registry apache2-utils # Images, and a registry with passwords.
     python3 python3-venv python3-pip util-linux # The base of Covey's own image.
     prometheus redis-sentinel openssl postgresql
