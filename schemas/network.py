@@ -3,9 +3,11 @@
 See docs/internals/network.md. A port is written as `80/tcp`.
 """
 
+import base64
+import zlib
 from dataclasses import field
 
-from covey.schemas.base import model
+from covey.schemas.base import adapter, from_json, model
 from covey.schemas.objects.network import Backend, NetworkConfig
 
 
@@ -73,3 +75,13 @@ class TableChange:
     members: dict[str, Member | None] = field(default_factory=dict[str, Member | None])
     whole: bool = False
     """It is the whole table, so any other entry is removed."""
+
+
+def pack(change: TableChange) -> str:
+    """Compressed, in base64. Every node is sent a change, so its size counts many times."""
+    text = adapter(TableChange).serializer.to_json(change, exclude_defaults=True)
+    return base64.b64encode(zlib.compress(text)).decode()
+
+
+def unpack(packed: str) -> TableChange:
+    return from_json(TableChange, zlib.decompress(base64.b64decode(packed)))

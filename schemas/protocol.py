@@ -193,6 +193,9 @@ class Sync:
     conditions: tuple[Condition, ...] = ()
     """Every condition that the node has now."""
     network: NodeNetwork | None = None
+    """None from an agent that awaits its upgrade, which is sent no table."""
+    table: int | None = None
+    """The last revision of the network's table that the node has applied in this session."""
     more: bool = False
     """Further reports did not fit. A session gets no update until all have been heard once."""
 
@@ -244,6 +247,8 @@ class HeartbeatAck:
     session: str
     serial: int
     nonce: str | None = None
+    settled: int | None = None
+    """The revision of the network's table that every live node has applied."""
 
 
 @model
@@ -275,6 +280,22 @@ class Update:
 
 
 @model
+class TablePart:
+    """Part of a packed `TableChange`: every entry that has changed after `base`, as of `revision`.
+
+    So it suits a node at any revision between the two. With a `base` of 0, it is the whole table.
+    """
+
+    type: Literal["table"] = "table"
+    session: str
+    base: int
+    revision: int
+    index: int
+    count: int
+    data: str
+
+
+@model
 class NodeRequest:
     """A query for logs or `exec`, which the dispatcher relays from the API."""
 
@@ -285,6 +306,7 @@ class NodeRequest:
 
 
 Upward = Join | Sync | Answer | VolumeReport
-Downward = Welcome | Refusal | Rejoin | HeartbeatAck | Ping | Update | NodeRequest | VolumeOrders
+SessionMessage = Welcome | Refusal | Rejoin | HeartbeatAck | Ping | Update | TablePart
+Downward = SessionMessage | NodeRequest | VolumeOrders
 TaggedUpward = Annotated[Upward, Field(discriminator="type")]
 TaggedDownward = Annotated[Downward, Field(discriminator="type")]

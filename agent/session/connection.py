@@ -11,6 +11,7 @@ from covey.agent.drivers.shared.leases import lease_clock
 from covey.agent.exec.registry import Executions
 from covey.agent.node.identity import Identity
 from covey.agent.node.volumes import LocalVolumes
+from covey.agent.session.network import Network
 from covey.agent.session.state import Session
 from covey.agent.session.workload import Workload
 from covey.bus.crypto.sealing import (
@@ -60,6 +61,7 @@ class DispatcherClient:
         on_removed: Callable[[], None] = lambda: None,
         place: str = "",
         volumes: LocalVolumes | None = None,
+        network: Network | None = None,
     ) -> None:
         private_key, token = bytes.fromhex(identity.private_key), identity.token
         self._messenger, self._workload, self._on_joined = messenger, workload, on_joined
@@ -70,7 +72,7 @@ class DispatcherClient:
         self._public_key = public_key_of(private_key)
         self.cluster = token.cluster
         self._pinned = token.cluster != ANY_CLUSTER
-        self._session = Session(info, token.secret.hex(), workload, lease_clock, place)
+        self._session = Session(info, token.secret.hex(), workload, lease_clock, place, network)
         self._wake = asyncio.Event()
         self._executions = Executions(workload)
         self._answering: set[asyncio.Task[None]] = set()
@@ -92,6 +94,10 @@ class DispatcherClient:
 
     def set_conditions(self, conditions: tuple[Condition, ...]) -> None:
         self._session.set_conditions(conditions)
+        self._wake.set()
+
+    def network_changed(self) -> None:
+        self._session.network_changed()
         self._wake.set()
 
     async def run(self) -> None:

@@ -8,7 +8,9 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
+from covey.agent.session.network import Network, TableFeed
 from covey.agent.session.workload import Workload, lease_of
+from covey.schemas.objects.network import NodeNetwork
 from covey.schemas.objects.node import Condition
 from covey.schemas.objects.run_spec import RunSpec
 from covey.schemas.objects.secrets import keys_used
@@ -23,7 +25,9 @@ from covey.schemas.protocol import (
     Refusal,
     Rejoin,
     Report,
+    SessionMessage,
     Sync,
+    TablePart,
     Update,
     Welcome,
 )
@@ -58,6 +62,7 @@ class Session:
         workload: Workload,
         clock: Callable[[], float],
         place: str = "",
+        network: Network | None = None,
     ) -> None:
         self._info, self._secret, self._workload, self._clock = info, secret, workload, clock
         self.id: str | None = None
@@ -84,6 +89,8 @@ class Session:
         """The lease of each unfinished `fence` task, in seconds."""
         self._finished: set[str] = set()
         self._starting: set[str] = set()
+        self._feed = TableFeed(network) if network else None
+        self._network_sent = self._network_now()
         self.join()
 
     @property
@@ -123,6 +130,10 @@ class Session:
             self._conditions = conditions
             self._sync_soon()
 
+    def network_changed(self) -> None:
+        if self._network_now() != self._network_sent:
+            self._sync_soon()
+
     def report(self, report: Report) -> None:
         self._unacked[report.uid] = report
         if report.state.finished:
@@ -136,7 +147,7 @@ class Session:
         # Each heartbeat with reports costs the control plane three commits.
         self._sync_soon(_BATCH_SECONDS if has_started and len(self._starting) >= _BATCH_FROM else 0)
 
-    def receive(self, message: Welcome | Refusal | Rejoin | HeartbeatAck | Ping | Update) -> None:
+    def receive(self, message: SessionMessage) -> None:
         if isinstance(message, Welcome):
             if self.answers_join(message) and not self._is_stale(message):
                 self._begin(message)
@@ -153,6 +164,8 @@ class Session:
                 self._take_ack(message)
             elif isinstance(message, Ping):
                 self._sync_due = self._clock()
+            elif isinstance(message, TablePart):
+                self._take_table(message)
             else:
                 self._take_update(message)
 
@@ -180,6 +193,10 @@ class Session:
         """The longest pause between heartbeats that the leases allow."""
         return min(self._leases.values(), default=math.inf) / _HEARTBEATS_PER_LEASE
 
+    def _network_now(self) -> tuple[NodeNetwork | None, int | None]:
+        feed = self._feed
+        return (feed.network.status(), feed.applied()) if feed else (None, None)
+
     def _next_sync(self, session: str, now: float) -> Sync:
         self._serial += 1
         reports = tuple(islice(self._unacked.values(), _REPORTS_PER_SYNC))
@@ -189,6 +206,7 @@ class Session:
         self._applied_sent = self._applied
         self._sync_due = now + min(self._sync_retry, self._heartbeat, self._pace)
         self._sync_retry = min(self._sync_retry * 2, self._heartbeat)
+        network, table = self._network_sent = self._network_now()
         return Sync(
             session=session,
             serial=self._serial,
@@ -196,6 +214,8 @@ class Session:
             applied=self._applied,
             reports=reports,
             conditions=self._conditions,
+            network=network,
+            table=table,
             more=len(self._unacked) > len(reports),
         )
 
@@ -214,6 +234,8 @@ class Session:
         self._unacked = {report.uid: report for report in self._workload.reports()}
         self._finished = {uid for uid, report in self._unacked.items() if report.state.finished}
         self._sync_due, self._sync_retry = self._clock(), _FIRST_RETRY
+        if self._feed:
+            self._feed.begin_session()
 
     def _take_refusal(self, refusal: Refusal) -> None:
         if refusal.removed:
@@ -238,6 +260,14 @@ class Session:
             self._rejoin_as_new(refused=False)
         else:
             self._acknowledge(ack.serial)
+            if self._feed:
+                self._feed.settle(ack.settled or 0)
+                self.network_changed()
+
+    def _take_table(self, part: TablePart) -> None:
+        if self._feed:
+            self._feed.receive(part)
+            self.network_changed()
 
     def _sync_soon(self, within: float = 0) -> None:
         # While a heartbeat is unanswered, reports wait for the next: batching without a timer.
