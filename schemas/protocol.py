@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from covey.schemas.api.exec import ExecQuery, ExecRefusal, ExecState
+from covey.schemas.api.network import NetworkQuery, NodeCheck
 from covey.schemas.base import model
 from covey.schemas.manifest.models.service import ServiceSpec
 from covey.schemas.objects.network import NodeNetwork, TaskNetwork
@@ -138,8 +139,8 @@ class LogPage:
     """What the program's check printed when it last failed, unless it has passed since."""
 
 
-NodeQuery = LogQuery | ExecQuery
-NodeAnswer = ExecState | ExecRefusal | LogPage
+NodeQuery = LogQuery | ExecQuery | NetworkQuery
+NodeAnswer = ExecState | ExecRefusal | NodeCheck | LogPage
 # Any object reads as a page, so that comes last.
 OrderedNodeAnswer = Annotated[NodeAnswer, Field(union_mode="left_to_right")]
 
@@ -297,7 +298,7 @@ class TablePart:
 
 @model
 class NodeRequest:
-    """A query for logs or `exec`, which the dispatcher relays from the API."""
+    """A query for logs, `exec` or a check of the network, which the dispatcher relays from the API."""
 
     type: Literal["log-request"] = "log-request"
     session: str

@@ -28,6 +28,7 @@ from covey.bus.messaging.client import Message, Messenger
 from covey.common.background import cancel, wait_for_event
 from covey.schemas import CoveyError
 from covey.schemas.api.exec import ExecQuery
+from covey.schemas.api.network import NetworkQuery
 from covey.schemas.objects.node import Condition
 from covey.schemas.objects.volume_inventory import VolumeOrders, VolumeReport
 from covey.schemas.protocol import (
@@ -66,7 +67,7 @@ class DispatcherClient:
         private_key, token = bytes.fromhex(identity.private_key), identity.token
         self._messenger, self._workload, self._on_joined = messenger, workload, on_joined
         self._on_removed, self._removed_before = on_removed, identity.removed
-        self._volumes = volumes
+        self._volumes, self._network = volumes, network
         self._subject = subjects.to_dispatcher(region, identity.node)
         self._channel = Channel(private_key, token.public_key)
         self._public_key = public_key_of(private_key)
@@ -194,6 +195,10 @@ class DispatcherClient:
         try:
             if isinstance(request.query, ExecQuery):
                 page = await self._executions.answer(request.query)
+            elif isinstance(request.query, NetworkQuery):
+                if self._network is None:
+                    raise CoveyError("it has no network")
+                page = await self._network.check(request.query)
             else:
                 page = await self._workload.read_logs(request.query)
         except CoveyError as error:

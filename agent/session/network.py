@@ -3,6 +3,7 @@
 from collections import deque
 from typing import Protocol
 
+from covey.schemas.api.network import NetworkQuery, NodeCheck
 from covey.schemas.network import TableChange, unpack
 from covey.schemas.objects.network import NodeNetwork
 from covey.schemas.protocol import TablePart
@@ -11,7 +12,7 @@ _CHANGES_REMEMBERED = 1024
 
 
 class Network(Protocol):
-    """No method may wait. Call the client's `network_changed` when `status` or `applied` changes.
+    """Only `check` waits. Call the client's `network_changed` when `status` or `applied` changes.
 
     Changes are numbered from 1 for the life of the process, whatever becomes of its sessions.
     """
@@ -37,6 +38,10 @@ class Network(Protocol):
 
         The news comes with a heartbeat's acknowledgement, and so can be a few seconds late.
         """
+        ...
+
+    async def check(self, query: NetworkQuery) -> NodeCheck:
+        """Test the mesh from this node, or raise a `CoveyError` that says why it cannot."""
         ...
 
 
