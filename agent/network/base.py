@@ -24,6 +24,9 @@ class HostPort:
     protocol: Literal["tcp", "udp"]
     address: str
     """An IP address of the node, or 0.0.0.0 for all of them."""
+    via: str | None = None
+    """With the Engine back end, for a port that was private when its container was made: the
+    address where the Engine has bound `host`. The agent forwards `address` to that."""
 
 
 @model
