@@ -34,6 +34,7 @@ _COMMANDS = (
     ("logs", _INSPECT, "Print the output of a service or a task."),
     ("exec", _INSPECT, "Run a command inside a task."),
     ("node", _CLUSTER, "Cordon, drain and label nodes, and add new ones."),
+    ("network", _CLUSTER, "Test the network between the nodes."),
     ("region", _CLUSTER, "Connect this region to another, or disconnect them."),
     ("gc", _CLUSTER, "Delete finished tasks now."),
     ("token", _CLUSTER, "Create, list and revoke API tokens."),

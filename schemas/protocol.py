@@ -298,7 +298,7 @@ class TablePart:
 
 @model
 class NodeRequest:
-    """A query for logs, `exec` or a check of the network, which the dispatcher relays from the API."""
+    """A query for logs, `exec` or a network check, which the dispatcher relays from the API."""
 
     type: Literal["log-request"] = "log-request"
     session: str

@@ -16,6 +16,7 @@ from covey.api.server.inputs import Context, Name, Parameters
 from covey.api.server.responses import encode, list_response
 from covey.bus.cache.view import View
 from covey.controllers.domain.alarms import alarms, strangers
+from covey.controllers.domain.network_health.alarms import network_alarms
 from covey.controllers.domain.services.findings import findings
 from covey.controllers.registry import CONTROLLER_NAMES
 from covey.schemas import Health, Service, Task
@@ -47,7 +48,7 @@ class WhyQuery(Parameters):
 async def get_status(context: Context, query: Annotated[StatusQuery, Query()]) -> Response:
     """The services, which controllers have a leader, and what is wrong with the nodes."""
     view, leaders = await fresh_for(context, Service)
-    raised = alarms(view)
+    raised = alarms(view) + network_alarms(view)
     if query.service:
         namespace = query.namespace or DEFAULT_NAMESPACE
         forgotten = _may_be_forgotten(view, namespace, query.service)
@@ -89,6 +90,7 @@ async def explain_service(
         raise HTTPException(404, f"the store knows no service {quoted(name)}. {cause}")
     service = find(view, Service, namespace, name)
     status = served(context, service, leaders).status
+    raised += network_alarms(view, service)
     found = findings(view, service, context.bus.now())
     if query.output:
         found = await asyncio.gather(*(_with_output(context, namespace, each) for each in found))

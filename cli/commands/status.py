@@ -18,7 +18,7 @@ def status(
     output: Output = None,
     region: Region = None,
 ) -> Exit:
-    """Show the health of services. Exits 3 if any is unhealthy or the control plane has a fault.
+    """Show the health of services. Exits 3 if any is unhealthy or the cluster has a fault.
 
     Args:
         service: Show only this service.

@@ -13,6 +13,7 @@ from covey.schemas.api.core import (
     ObjectList,
 )
 from covey.schemas.api.leases import LEASE_HEADER, LeaseAnswer, LeaseVerb
+from covey.schemas.api.network import NetworkCheck
 from covey.schemas.base import to_data
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.token import Identity, IssuedToken, Role, Token, TokenRequest
@@ -32,6 +33,13 @@ class ClusterCalls(Calls):
         """Set labels, and remove those given as None. Others stay."""
         path = f"{path_of(Node, '', node)}/labels"
         return await self._transport.request(Node, "PATCH", path, body={"labels": dict(labels)})
+
+    async def check_network(self, *nodes: str) -> NetworkCheck:
+        """Test every pair of nodes now, or only the pairs that include one of `nodes`."""
+        query = {"node": list(nodes)}
+        return await self._transport.request(
+            NetworkCheck, "GET", "/v1/network/check", query=query, held=10
+        )
 
     async def join_token(self) -> str:
         return (await self._transport.request(JoinTokenAnswer, "GET", "/v1/join-token")).token

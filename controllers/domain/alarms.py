@@ -1,14 +1,11 @@
 """What is wrong with a region and its nodes, beyond the health of its services."""
 
-from collections.abc import Sequence
-
 from covey.bus.cache.view import View
+from covey.controllers.domain.network_health.fleet import some_names
 from covey.controllers.domain.services.status_reasons import sentence
 from covey.schemas import Node
 from covey.schemas.api.findings import Alarm, AlarmType
 from covey.schemas.objects.strangers import STRANGERS, Strangers, StrangersSpec
-
-_MOST_NAMES = 5
 
 
 def alarms(view: View) -> list[Alarm]:
@@ -16,22 +13,22 @@ def alarms(view: View) -> list[Alarm]:
     refused = strangers(view)
     if refused.store_lost:
         message = (
-            f"Nodes of another store are trying to join ({_names(refused.nodes)}), so Redis may "
-            "have lost its data. Their tasks run on, and are not shown here. Apply nothing, and "
-            "restore a backup with `covey restore FILE`. To start afresh instead, stop those "
+            f"Nodes of another store are trying to join ({some_names(refused.nodes)}), so Redis "
+            "may have lost its data. Their tasks run on, and are not shown here. Apply nothing, "
+            "and restore a backup with `covey restore FILE`. To start afresh instead, stop those "
             "agents and join them as new nodes."
         )
         found.append(Alarm(type=AlarmType.OTHER_STORE, message=message))
     elif refused.nodes:
         message = (
-            f"Agents of another store are being refused ({_names(refused.nodes)}). "
+            f"Agents of another store are being refused ({some_names(refused.nodes)}). "
             "Stop them, or join them as new nodes."
         )
         found.append(Alarm(type=AlarmType.STRAY_AGENTS, message=message))
     if silent := presumed_up(view):
         message = (
-            f"Nodes went silent together ({_names(silent)}), so the control plane's link to them "
-            "is suspected. Their tasks count as lost, but keep their addresses and are not "
+            f"Nodes went silent together ({some_names(silent)}), so the control plane's link to "
+            "them is suspected. Their tasks count as lost, but keep their addresses and are not "
             "replaced."
         )
         found.append(Alarm(type=AlarmType.ALL_SILENT, message=message))
@@ -40,11 +37,6 @@ def alarms(view: View) -> list[Alarm]:
             message = f"Node {name}: {sentence(condition.message)}"
             found.append(Alarm(type=AlarmType(condition.type), node=name, message=message))
     return found
-
-
-def _names(nodes: Sequence[str]) -> str:
-    more = len(nodes) - _MOST_NAMES
-    return ", ".join(nodes[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
 
 
 def strangers(view: View) -> StrangersSpec:

@@ -52,6 +52,14 @@ class AlarmType(StrEnum):
     ALL_SILENT = "all-silent"
     CLONED = "cloned"
     DISK_FULL = "disk-full"
+    UNREACHABLE = "unreachable"
+    """Two ready nodes cannot reach each other over the mesh."""
+    OFF_MESH = "off-mesh"
+    """A node cannot join the mesh, which other machines are on."""
+    NO_MESH = "no-mesh"
+    """A node cannot join the mesh, and no other machine is on it."""
+    NETWORK_FAULT = "network-fault"
+    RANGE_EXHAUSTED = "range-exhausted"
 
 
 @model
@@ -64,5 +72,6 @@ class Alarm:
 
     @property
     def unhealthy(self) -> bool:
-        """Whether healthy services are no proof that the right tasks run, and only those."""
-        return self.type in (AlarmType.OTHER_STORE, AlarmType.CLONED)
+        """Whether healthy services are no proof that the right tasks run and can be reached."""
+        kind = AlarmType
+        return self.type in (kind.OTHER_STORE, kind.CLONED, kind.UNREACHABLE, kind.OFF_MESH)

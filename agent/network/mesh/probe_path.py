@@ -31,8 +31,8 @@ async def try_paths(check: str, node: str, port: int, addresses: Mapping[str, st
 
     def receive(packet: bytes, _: str) -> None:
         if packet.startswith(mark, 8):
-            size, _, rest = packet[8 + len(mark) :].partition(b" ")
-            name = rest.partition(b" ")[0].decode(errors="replace")
+            size, _, rest = packet[8 + len(mark) :].decode("ascii", "replace").partition(" ")
+            name = rest.partition(" ")[0]
             if name in addresses and len(size) < 6 and size.isdigit():
                 heard[name] = max(heard.get(name, 0), int(size))
 

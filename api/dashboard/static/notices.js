@@ -11,7 +11,13 @@ const ALARMS = {
   "all-silent": ["bad", "The nodes are not heard."],
   cloned: ["bad", "Two machines claim to be one node."],
   "disk-full": ["warn", "A disk is full."],
+  unreachable: ["bad", "Nodes cannot reach each other."],
+  "off-mesh": ["bad", "A node is off the mesh."],
+  "no-mesh": ["warn", "There is no mesh."],
+  "network-fault": ["warn", "The network has a fault."],
+  "range-exhausted": ["warn", "Addresses have run out."],
 };
+const OF_ONE_NODE = ["cloned", "disk-full"];
 
 /** The tone and the word for the header. */
 export function liveness(cluster) {
@@ -52,7 +58,8 @@ function leaders(names) {
 /** One banner for each type, however many nodes have it. */
 function alarm([type, [first, ...others]]) {
   const [tone, lead] = ALARMS[type];
-  const more = others.length ? ` The same goes for ${counted(others.length, "more node")}.` : "";
+  let more = others.length ? ` The same goes for ${counted(others.length, "more node")}.` : "";
+  if (more && !OF_ONE_NODE.includes(type)) more = " `covey network check` lists the others.";
   return notice(tone, lead, first.message + more);
 }
 
