@@ -5,6 +5,7 @@ own. TEST_COLD_START=1 turns this off.
 """
 
 import atexit
+import ctypes
 import gc
 import importlib
 import json
@@ -57,22 +58,22 @@ class Forked:
                 os.kill(self.pid, number)
 
 
-def start(arguments, *, env, stdin, stdout, stderr):
-    """The streams are open files."""
+def start(arguments, *, env, stdin, stdout, stderr, inside=None):
+    """The streams are open files. It runs in the namespaces of the pid `inside`, if given."""
     with _STARTING:
         server = _server()
     news, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
-        request = json.dumps([arguments, env, os.getcwd()]).encode()
+        request = json.dumps([arguments, env, os.getcwd(), inside]).encode()
         socket.send_fds(server, [request], [f.fileno() for f in (theirs, stdin, stdout, stderr)])
     return Forked(news)
 
 
-def run(arguments, *, env, input, timeout):
+def run(arguments, *, env, input, timeout, inside=None):
     with TemporaryFile("w+") as stdin, TemporaryFile("w+") as out, TemporaryFile("w+") as err:
         stdin.write(input)
         stdin.seek(0)
-        process = start(arguments, env=env, stdin=stdin, stdout=out, stderr=err)
+        process = start(arguments, env=env, stdin=stdin, stdout=out, stderr=err, inside=inside)
         try:
             code = process.wait(timeout)
         finally:
@@ -130,12 +131,23 @@ def _load_everything():
     gc.freeze()
 
 
-def _attend(arguments, env, cwd, news, *streams):
+def _attend(arguments, env, cwd, inside, news, *streams):
     """Stand in as the command's parent, to tell the test its pid and exit code."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    if inside:
+        _enter(inside)
     pid = _fork(arguments, env, cwd, streams)
     os.write(news, b"%d" % pid)
     os.write(news, b"%d" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+
+
+def _enter(pid):
+    spaces = [
+        os.open(f"/proc/{pid}/ns/{name}", os.O_RDONLY) for name in ("net", "uts", "pid", "mnt")
+    ]
+    for space in spaces:
+        if ctypes.CDLL(None, use_errno=True).setns(space, 0):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 class _Child(Forked):

@@ -1,0 +1,1 @@
+from tests.support.network.world import new_world, shared_world, world

@@ -1,0 +1,1 @@
+"""Machines and whole clusters in namespaces, for tests of the network."""
