@@ -1,0 +1,106 @@
+"""Programs that carry the mesh's traffic, and so must outlive the agent."""
+
+import asyncio
+import json
+import os
+import signal
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from covey.agent.drivers.shared.commands import last_line
+from covey.agent.drivers.shared.system import live_pid, process_table
+from covey.agent.network.mesh.keeper import RUN, DaemonFiles, keeper_stands
+from covey.agent.network.mesh.programs import ProgramFailed, find
+from covey.common.files import replace_file
+
+_START_TIMEOUT = 10
+_STOP_GRACE = 2
+
+
+class Daemon:
+    """A detached program, which the next agent finds again. It must stay in the foreground."""
+
+    def __init__(self, program: str, run: Path = RUN, *, revive: bool = False) -> None:
+        """With `revive` it needs no setting up, so a keeper starts it again with no agent."""
+        self._program, self._run, self._revive = program, run, revive
+        self._files = DaemonFiles(run, program)
+
+    @property
+    def pid(self) -> int | None:
+        """None unless it is running."""
+        return live_pid(self._files.pid)
+
+    async def start(self, *arguments: str, env: Mapping[str, str] | None = None) -> bool:
+        """Have it run with these arguments. Returns False, cheaply, if it already did.
+
+        It gets no variables but `env`, since the agent's can hold credentials.
+        """
+        order = {
+            "command": [find(self._program), *arguments],
+            "env": {**(env or {})},
+            "boot": process_table().boot(),
+            "revive": self._revive,
+        }
+        with suppress(OSError, ValueError):
+            if self.pid and json.loads(self._files.order.read_bytes()) == order:
+                self._files.trim_log()
+                return False
+        await self.stop()
+        try:
+            make_public_directory(self._run)
+            replace_file(self._files.order, json.dumps(order).encode())
+            if not keeper_stands(self._run) or not await _until(self._files.pid.exists, 3):
+                self._files.launch()
+        except OSError as error:
+            raise ProgramFailed(f"{self._program} cannot be started: {error}") from None
+        return True
+
+    async def wait_until(self, ready: Callable[[], object]) -> None:
+        """Wait for it to come up. Raises `ProgramFailed`, with its last words, if it does not."""
+        if not await _until(lambda: ready() or not self.pid, _START_TIMEOUT) or not self.pid:
+            raise self.failure()
+
+    def failure(self) -> ProgramFailed:
+        if self.pid:
+            return ProgramFailed(f"{self._program} does not answer; see {self._files.log}")
+        said = ""
+        with suppress(OSError):
+            said = last_line(self._files.log.read_text(errors="replace"))
+        return ProgramFailed(f"{self._program} has ended: {said or 'it printed nothing'}")
+
+    def signal(self, number: int) -> None:
+        if pid := self.pid:
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+
+    async def stop(self) -> None:
+        """End it, and remove its files."""
+        if not self.pid:
+            self._files.kill_orphans()
+        self._files.order.unlink(missing_ok=True)  # First, or a keeper would start it again.
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            if pid := self.pid:
+                with suppress(ProcessLookupError):
+                    os.killpg(pid, number)
+                await _until(lambda: not self.pid, _STOP_GRACE)
+        self._files.pid.unlink(missing_ok=True)
+        self._files.log.unlink(missing_ok=True)
+        with suppress(OSError):
+            self._run.rmdir()
+
+
+def make_public_directory(path: Path) -> None:
+    """Any user can read it, whatever the umask."""
+    path.mkdir(exist_ok=True)
+    path.chmod(0o755)
+
+
+async def _until(condition: Callable[[], object], timeout: float) -> bool:
+    deadline = time.monotonic() + timeout
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        await asyncio.sleep(0.005)
+    return True

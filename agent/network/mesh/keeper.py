@@ -1,0 +1,128 @@
+"""Starts the mesh's daemons. As a program, it does that for an agent that is itself in a container.
+
+What such an agent starts would end with it, so the keeper has a container of its own, which shares
+/run and the node's pids with the agent's: `python -m covey.agent.network.mesh.keeper`.
+"""
+
+import fcntl
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from covey.agent.drivers.shared.files import try_lock
+from covey.agent.drivers.shared.system import identify, live_pid, process_table
+from covey.common.files import replace_file
+
+RUN = Path("/run/covey")
+"""Unlike the agent's directory, a daemon that has given up root can read it."""
+
+_POLL = 0.1
+_RESTART_DELAY = 1
+_LOG_TRIMMED_AT = 256 << 10
+_LOG_LIMIT = 4 << 20
+
+
+class DaemonFiles:
+    """What is wanted of one daemon, which process it is, and what it has printed."""
+
+    def __init__(self, run: Path, name: str) -> None:
+        self.order, self.pid, self.log = (run / f"{name}.{end}" for end in ("json", "pid", "log"))
+
+    def launch(self) -> None:
+        """Start it as its order says, unless it is running or the order is from an earlier boot."""
+        with self.log.open("ab") as log:
+            fcntl.flock(log, fcntl.LOCK_EX)  # An agent and a new keeper may both try.
+            try:
+                order = json.loads(self.order.read_bytes())
+                if order["boot"] == process_table().boot() and not live_pid(self.pid):
+                    self.kill_orphans()
+                    log.truncate(0)
+                    self._spawn(order["command"], order["env"], log.fileno())
+            finally:
+                fcntl.flock(log, fcntl.LOCK_UN)
+
+    def _spawn(self, command: list[str], env: dict[str, str], log: int) -> None:
+        process = subprocess.Popen(
+            command,
+            env=env,
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+            restore_signals=False,  # Python ignores SIGXFSZ, so a full log only loses lines.
+        )
+        with suppress(OSError):
+            if sys.platform == "linux":
+                resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (_LOG_LIMIT, _LOG_LIMIT))
+        try:
+            replace_file(self.pid, identify(process.pid))
+        except OSError:
+            process.kill()  # Nobody could find it again.
+            raise
+        finally:
+            threading.Thread(target=process.wait, name="reap-daemon", daemon=True).start()
+
+    def kill_orphans(self) -> None:
+        """A dead daemon's children hold its sockets. They have its session and its command."""
+        with suppress(OSError, ValueError):
+            session = int(self.pid.read_text().partition(" ")[0])
+            command = "\0".join((*json.loads(self.order.read_bytes())["command"], ""))
+            for pid in process_table().pids():
+                with suppress(OSError):
+                    if os.getsid(pid) == session and _command_of(pid) == command:
+                        os.kill(pid, signal.SIGKILL)
+
+    def trim_log(self) -> None:
+        with suppress(OSError):
+            if self.log.stat().st_size > _LOG_TRIMMED_AT:
+                os.truncate(self.log, 0)
+
+
+def _command_of(pid: int) -> str:
+    return os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes())
+
+
+def keeper_stands(run: Path) -> bool:
+    with suppress(FileNotFoundError), (run / "keeper.lock").open() as lock:
+        return not try_lock(lock)
+    return False
+
+
+def _is_due(files: DaemonFiles) -> bool:
+    """It has yet to be started, or it has died and is of use without an agent to set it up."""
+    if not files.pid.exists():
+        return True
+    if live_pid(files.pid) or abs(time.time() - files.pid.stat().st_mtime) < _RESTART_DELAY:
+        return False
+    return json.loads(files.order.read_bytes())["revive"]
+
+
+def keep(run: Path) -> None:
+    run.mkdir(exist_ok=True)
+    lock = os.open(run / "keeper.lock", os.O_RDONLY | os.O_CREAT, 0o600)
+    fcntl.flock(lock, fcntl.LOCK_SH)
+    said = ""
+    while True:
+        for order in run.glob("*.json"):
+            files = DaemonFiles(run, order.stem)
+            files.trim_log()
+            try:
+                if _is_due(files):
+                    files.launch()
+            except (OSError, ValueError) as error:
+                if said != (said := f"cannot start {order.stem}: {error}"):
+                    print(said, file=sys.stderr)
+        time.sleep(_POLL)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    keep(Path(sys.argv[1]) if sys.argv[1:] else RUN)
