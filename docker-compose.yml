@@ -42,6 +42,11 @@ x-controller: &controller
     COVEY_ENV_FILE: /etc/covey/controllers/covey.env
     COVEY_METRICS_LISTEN: 0.0.0.0:7701
     COVEY_NODE_TIMEOUT:
+    COVEY_TASK_RANGE:
+    COVEY_SUBNET_PREFIX:
+    COVEY_SERVICE_RANGE:
+    COVEY_NETWORK_ENCRYPTION:
+    COVEY_NETWORK_PORT:
   volumes: [*scripts, "controllers-config:/etc/covey/controllers:ro"]
   healthcheck:
     <<: *check-timing
@@ -114,6 +119,7 @@ services:
   replicated-orchestrator: {<<: *controller, command: [controller, replicated-orchestrator]}
   global-orchestrator: {<<: *controller, command: [controller, global-orchestrator]}
   scheduler: {<<: *controller, command: [controller, scheduler]}
+  allocator: {<<: *controller, command: [controller, allocator]}
   deployment-watcher: {<<: *controller, command: [controller, deployment-watcher]}
   status: {<<: *controller, command: [controller, status]}
   reaper: {<<: *controller, command: [controller, reaper]}

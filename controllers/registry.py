@@ -65,6 +65,13 @@ def scheduler(settings: ControllerSettings, bus: Bus | None) -> Controller[Any]:
     return Scheduler()
 
 
+@_register("allocator", "new services and nodes get no addresses")
+def allocator(settings: ControllerSettings, bus: Bus | None) -> Controller[Any]:
+    from covey.controllers.allocator.controller import Allocator
+
+    return Allocator(settings.network_plan)
+
+
 @_register(
     "dispatcher", "nodes are not heard, so tasks and nodes are as last reported", needs_bus=True
 )

@@ -58,7 +58,7 @@ class TableFeed:
 
     def begin_session(self) -> None:
         self._received = self._applied = 0
-        self._joining = (0, 0)
+        self._joining: tuple[int, int] = (0, 0)
         self._parts: dict[int, str] = {}
         self._unapplied = deque[tuple[int, int]](maxlen=_CHANGES_REMEMBERED)
         self._unsettled = deque[tuple[int, int]](maxlen=_CHANGES_REMEMBERED)

@@ -3,7 +3,7 @@
 It never asks which field of a task changed, so no kind of change can go unsent.
 """
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from covey.bus.cache.view import View
@@ -31,8 +31,9 @@ class _Inputs(NamedTuple):
     awaits_images: bool
 
 
-def _assignment(task: Task, inputs: _Inputs) -> Assignment:
-    spec = task.spec
+def _assignment(view: View, task: Task, inputs: _Inputs) -> Assignment:
+    spec, ports = task.spec, task.placement.ports if task.placement else {}
+    exposed = view.all(ServiceVersion)[task.version_key].spec.exposed if ports else None
     return Assignment(
         uid=task.metadata.uid,
         name=task.metadata.name,
@@ -43,7 +44,8 @@ def _assignment(task: Task, inputs: _Inputs) -> Assignment:
         epoch=spec.epoch,
         version=spec.version,
         spec_key=task.version_key,
-        ports=task.placement.ports if task.placement else {},
+        ports=ports,
+        exposed=exposed or None,
         volumes=task.placement.volumes if task.placement else {},
         restarted=spec.restarts is not None and spec.restarts.streak > 0,
         **inputs._asdict(),
@@ -76,14 +78,20 @@ class Assignments:
         """The fenced tasks that may not start yet."""
 
     def current(
-        self, view: View, reports: Mapping[str, Report], fencing: Fencing
+        self,
+        view: View,
+        reports: Mapping[str, Report],
+        fencing: Fencing,
+        held_stops: Container[str] = (),
     ) -> dict[str, Assignment]:
         """By task uid. `reports` holds the tasks that the agent is known to have a record of."""
         before, self._made, self.held = self._made, {}, set()
         for uid, task in view.index(TasksByNode)[self._node].items():
             made, report = before.get(uid), reports.get(uid)
-            wanted = task.wanted and not (task.finished or uid in fencing.orphaning)
             released = made is not None and made[1].run
+            # Only a task that is still serving runs on, so a hold never starts or revives one.
+            runs_on = uid in held_stops and bool(report and report.ready) and (released or not made)
+            wanted = (task.wanted or runs_on) and not (task.finished or uid in fencing.orphaning)
             may_hold = wanted and not released and self._unstarted(task, report)
             if may_hold and fencing.must_wait(view, task, self._tenure):
                 self.held.add(uid)
@@ -92,14 +100,14 @@ class Assignments:
                 continue  # Its agent would take `run=False` for an order to stop.
             unrecorded = report is None and task.status.state is not TaskState.ASSIGNED
             inputs = _Inputs(
-                wanted and not waits and task.spec.desired is Desired.RUNNING,
+                wanted and not waits and (task.spec.desired is Desired.RUNNING or runs_on),
                 waits,
                 unrecorded and not waits,
                 _ceded_ports(view, task) if task.staged else None,
                 *(pins_of(view, task) if wanted else (None, False)),
             )
             if not made or made[0] is not task.spec or made[1] != inputs:
-                made = task.spec, inputs, _assignment(task, inputs)
+                made = task.spec, inputs, _assignment(view, task, inputs)
             self._made[uid] = made
         return {uid: made[2] for uid, made in self._made.items()}
 

@@ -14,7 +14,7 @@ from covey.bus.messaging import subjects
 from covey.bus.messaging.client import Message, Messenger
 from covey.bus.store.side_hash import cluster_identity
 from covey.common.background import first_to_end, wait_for_event
-from covey.controllers.dispatcher import volume_inventory
+from covey.controllers.dispatcher import network_table, volume_inventory
 from covey.controllers.dispatcher.joins import NewNodeQueue
 from covey.controllers.dispatcher.leader import Leader, just_placed, node_of
 from covey.controllers.dispatcher.node_down import BusCheck
@@ -43,6 +43,7 @@ class Dispatcher(Controller[str]):
         ContentRevision,
         HeldKeys,
         Strangers,
+        *network_table.WATCHES,
         *volume_inventory.WATCHES,
     )
 
@@ -99,6 +100,7 @@ class Dispatcher(Controller[str]):
         started()
         sessions = leader.sessions
         await first_to_end(
+            _deliver_table(leader),
             _push_updates(leader),
             _every(min(0.5, self._timeout / 10), leader.tick),
             self._new_nodes.run(leader.joins, self._identity),
@@ -148,6 +150,14 @@ async def _every(seconds: float, action: Callable[[], None]) -> None:
     while True:
         action()
         await asyncio.sleep(seconds)
+
+
+async def _deliver_table(leader: Leader) -> None:
+    network, due = leader.sessions.network, asyncio.Event()
+    network.wake = due.set
+    leader.term.listen(lambda _: due.set())
+    while True:
+        await wait_for_event(due, network.run())
 
 
 async def _push_updates(leader: Leader) -> None:

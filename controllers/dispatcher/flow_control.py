@@ -92,14 +92,20 @@ class SendWindow:
     """
 
     def __init__(self) -> None:
-        self._window: set[str] = set()
+        self._window: dict[str, int] = {}
+        """The places that each node takes."""
+        self._taken = 0
         self._waiting: OrderedDict[str, None] = OrderedDict()
         self._waiting_in_bulk: OrderedDict[str, None] = OrderedDict()
         self._resends: dict[str, tuple[float, float]] = {}
 
     @property
     def full(self) -> bool:
-        return len(self._window) >= WINDOW
+        return self._taken >= WINDOW
+
+    @property
+    def has_queue(self) -> bool:
+        return bool(self._waiting or self._waiting_in_bulk)
 
     def queue(self, node: str, bulk: bool) -> None:
         (self._waiting_in_bulk if bulk else self._waiting)[node] = None
@@ -109,13 +115,14 @@ class SendWindow:
         while not self.full and (waiting := self._waiting or self._waiting_in_bulk):
             yield waiting.popitem(last=False)[0]
 
-    def sent(self, node: str, now: float) -> None:
-        self._window.add(node)
+    def sent(self, node: str, now: float, places: int = 1) -> None:
+        self._taken += places - self._window.get(node, 0)
+        self._window[node] = places
         self._resends[node] = (now + _FIRST_RESEND, _FIRST_RESEND)
 
     def settled(self, node: str) -> None:
         """The node's update was acknowledged, or its session is over."""
-        self._window.discard(node)
+        self._taken -= self._window.pop(node, 0)
         self._resends.pop(node, None)
 
     def overdue(self, now: float) -> list[str]:
@@ -124,5 +131,5 @@ class SendWindow:
         for node, wait in late.items():
             longer = min(wait * 2, _LONGEST_RESEND)
             self._resends[node] = (now + longer, longer)
-            self._window.discard(node)
+            self._taken -= self._window.pop(node, 0)
         return list(late)

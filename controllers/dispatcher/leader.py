@@ -84,6 +84,7 @@ class Leader:
             raise Unavailable("cannot hear the bus")
         term, sessions = self.term, self.sessions
         sessions.resend()
+        sessions.network.tick()
         sessions.release_fenced()
         self.joins.settle_contests()
         if sessions.strangers.unrecorded(term.view):
@@ -139,7 +140,8 @@ class Leader:
         return decision
 
     def _notice(self, changes: list[Change] | None) -> None:
-        """Tell the batcher which nodes may be behind after a commit."""
+        """Follow a commit in the table, and tell the batcher which nodes may be behind."""
+        self.sessions.network.notice(changes)
         placements: list[Change] = []
         behind: set[str] = set()
         if changes is None:

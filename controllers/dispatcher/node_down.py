@@ -115,12 +115,8 @@ def record_node_down(view: View, name: str, timeout: NodeTimeout, now: datetime)
 
 def _has_live_peers(view: View, node: Node) -> bool:
     """Whether it is one of several nodes that were not already known to be down."""
-
-    def counts(each: Node) -> bool:
-        return each.status.state is NodeState.READY or each.status.presumed_up
-
     others = (each for each in view.all(Node).values() if each is not node)
-    return node.status.presumed_up or (counts(node) and any(map(counts, others)))
+    return node.status.presumed_up or (node.live and any(each.live for each in others))
 
 
 def as_lost(status: TaskStatus, now: datetime, reason: str) -> TaskStatus:

@@ -70,6 +70,7 @@ def _node_status(
         enforces_read_only=info.enforces_read_only,
         best_effort=info.best_effort,
         conditions=tuple(filter(None, (*session.conditions, session.clone_condition))),
+        network=session.network,
         public_key=session.public_key,
         tenure=session.tenure,
         earlier_leases=leases,
@@ -122,8 +123,9 @@ def after_report(status: TaskStatus, report: Report, now: datetime) -> TaskStatu
     version, images = report.version or status.version, report.images or status.images
     said = (state, ready, False, report.reason, version)
     same = said == (status.state, status.ready, status.lost, status.reason, status.version)
-    details = (report.prepared, report.rejected, images)
-    if same and details == (status.prepared, status.rejected, status.images):
+    network = report.network or status.network
+    details = (report.prepared, report.rejected, images, network)
+    if same and details == (status.prepared, status.rejected, status.images, status.network):
         return status
     if ready == status.ready:
         ready_at, unready_at = status.ready_at, status.unready_at
@@ -143,6 +145,7 @@ def after_report(status: TaskStatus, report: Report, now: datetime) -> TaskStatu
         version_at=now if edited else status.version_at,
         rejected=report.rejected,
         images=images,
+        network=network,
         started_at=status.started_at or (now if ran else None),
         ready_at=ready_at,
         confirmed_at=status.confirmed_at,

@@ -1,5 +1,6 @@
 """The dispatcher's side of one session. No I/O: messages in, messages out."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
@@ -9,6 +10,7 @@ from covey.controllers.dispatcher.fencing import Fencing
 from covey.controllers.dispatcher.secret_delivery import SecretCache, SecretDelivery
 from covey.controllers.domain.indexes import TasksByNode
 from covey.controllers.domain.run_specs import is_fenced, run_spec
+from covey.schemas.objects.network import NodeNetwork
 from covey.schemas.objects.node import Condition, Tenure
 from covey.schemas.objects.volume_inventory import Inventory
 from covey.schemas.protocol import Assignment, NodeInfo, Report, Sync, Update
@@ -32,6 +34,7 @@ class Session:
     volumes: Inventory | None = None
     """The volumes that the node listed when it joined."""
     conditions: tuple[Condition, ...] = ()
+    network: NodeNetwork | None = None
     clone_condition: Condition | None = None
     """Set while a second machine is being refused."""
     serial: int = 0
@@ -55,7 +58,7 @@ class Session:
         """Returns False, and changes nothing, for a heartbeat that was repeated or overtaken."""
         if sync.serial <= self.serial:
             return False
-        self.serial, self.conditions = sync.serial, sync.conditions
+        self.serial, self.conditions, self.network = sync.serial, sync.conditions, sync.network
         update = self.in_flight
         if update and sync.applied == update.number:
             self.acknowledged.update((item.uid, item) for item in update.assigned)
@@ -84,11 +87,13 @@ class Session:
             for task in view.index(TasksByNode)[self.node].values()
         )
 
-    def next_update(self, view: View, fencing: Fencing, secrets: SecretCache) -> Update | None:
+    def next_update(
+        self, view: View, fencing: Fencing, secrets: SecretCache, held_stops: Container[str] = ()
+    ) -> Update | None:
         """The update to send now, if the node is behind and none is in flight."""
         if self.in_flight or not self.has_reported_all:
             return None
-        wanted = self.assignments.current(view, self.reports, fencing)
+        wanted = self.assignments.current(view, self.reports, fencing, held_stops)
         for uid in self.reports.keys() - wanted.keys():
             if self.reports[uid].state.finished:
                 del self.reports[uid]

@@ -13,6 +13,7 @@ from covey.controllers.dispatcher.node_down import FleetHeartbeats
 from covey.controllers.dispatcher.secret_delivery import SecretCache
 from covey.controllers.dispatcher.session import Session
 from covey.controllers.dispatcher.strangers import StrangerLog
+from covey.controllers.dispatcher.table_delivery import TableDelivery
 from covey.controllers.dispatcher.volume_inventory import VolumeInventory
 from covey.controllers.runtime.controller import Term
 from covey.schemas import Node
@@ -29,6 +30,7 @@ from covey.schemas.protocol import (
     Rejoin,
     RelayedQuery,
     Sync,
+    TablePart,
     TaggedUpward,
 )
 
@@ -68,6 +70,7 @@ class SessionManager:
         self.strangers = StrangerLog(term.view, clock, timeout)
         self.secrets = SecretCache()
         self.volumes = volumes
+        self.network = TableDelivery(term.view, clock, self._send_table, self.push)
         self._began = clock()
         self._window = SendWindow()
         self._open_queries: dict[tuple[str, str], Callable[[NodeAnswer], None]] = {}
@@ -123,6 +126,7 @@ class SessionManager:
         """End the session of a node that is down. If it returns, it reports everything afresh."""
         if connection := self.connections.get(node):
             connection.session = None
+        self.network.end_session(node)
         self._window.settled(node)
 
     def push(self, node: str, bulk: bool = False) -> None:
@@ -130,11 +134,15 @@ class SessionManager:
         session, view = self.session(node), self._term.view
         if session is None or session.in_flight:
             return
+        if session.has_had_whole_set and self.network.defers(node):
+            return
         if self._window.full and not session.lease_awaits_set(view):
             self._window.queue(node, bulk)
             return
         waiting = session.delivery.problems, session.assignments.held
-        if update := session.next_update(view, self.fencing, self.secrets):
+        if update := session.next_update(view, self.fencing, self.secrets, self.network.held_stops):
+            if update.assigned:
+                self.network.send_services(node)
             self.send(node, update)
             self._window.sent(node, self._clock())
         if (session.delivery.problems, session.assignments.held) != waiting:
@@ -160,6 +168,12 @@ class SessionManager:
             else:
                 self._window.settled(node)
         self._serve_waiting()
+
+    def _send_table(self, node: str, part: TablePart) -> None:
+        if self.session(node):
+            self.send(node, part)
+        else:  # The node was deleted.
+            self.network.end_session(node)
 
     def _serve_waiting(self) -> None:
         for node in self._window.next_in_line():
@@ -205,15 +219,22 @@ class SessionManager:
         if session is None or session.id != sync.session:
             self.send(node, Rejoin(session=sync.session))
             return
-        before, conditions = (session.applied, session.has_reported_all), session.conditions
+        before = session.applied, session.has_reported_all
+        said = session.conditions, session.network
         if not session.take_heartbeat(sync):
             return
         connection.heard = self._clock()
         self.fleet_heartbeats.heard(connection.heard)
-        self.send(node, HeartbeatAck(session=session.id, serial=sync.serial, nonce=sync.nonce))
+        self.network.heard(node, sync)
+        settled = self.network.settled or None
+        ack = HeartbeatAck(
+            session=session.id, serial=sync.serial, nonce=sync.nonce, settled=settled
+        )
+        self.send(node, ack)
         if connection.clones.holder_answered():
             self.send(node, Ping(session=session.id))
-        if fresh or sync.reports or session.heartbeat_requested or session.conditions != conditions:
+        has_news = sync.reports or (session.conditions, session.network) != said
+        if fresh or has_news or session.heartbeat_requested:
             session.heartbeat_requested = False
             self._term.wake(node)
         if (session.applied, session.has_reported_all) != before:

@@ -3,11 +3,16 @@
 from collections.abc import Iterable
 
 from covey.schemas.objects.kinds import Stored
+from covey.schemas.objects.network import NodeSubnet, ServiceAddress
 from covey.schemas.objects.task import Task
 
 
 def claims_of(obj: Stored | None) -> set[str]:
-    """What no other object may hold at the same time: a slot's place, and host ports."""
+    """What no other object may hold at the same time: a slot's place, ports and addresses."""
+    if isinstance(obj, NodeSubnet):
+        return {f"subnet {obj.spec.subnet}"}
+    if isinstance(obj, ServiceAddress):
+        return {f"address {obj.spec.address}"}
     if not isinstance(obj, Task):
         return set()
     claims: set[str] = set()

@@ -32,6 +32,8 @@ class NetworkConfig:
 @model
 class NetworkPlanSpec:
     config: NetworkConfig
+    subnet_prefix: int = 24
+    """The length of each node's subnet's prefix."""
     problems: tuple[str, ...] = ()
     """Sentences on what cannot be given an address, each with the setting to change."""
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from covey.schemas.base import model
 from covey.schemas.objects.metadata import Metadata
-from covey.schemas.objects.network import NodeNetwork
+from covey.schemas.objects.network import Backend, NodeNetwork
 
 
 class Availability(StrEnum):
@@ -108,6 +108,16 @@ class Node:
         status = self.status
         active = status.state is NodeState.READY and self.spec.availability is Availability.ACTIVE
         return active and not (status.conditions and self.disk_full)
+
+    @property
+    def live(self) -> bool:
+        """Whether it is ready, or presumed to be up."""
+        return self.status.state is NodeState.READY or self.status.presumed_up
+
+    @property
+    def on_mesh(self) -> bool:
+        """Whether its agent last said so."""
+        return self.status.network is not None and self.status.network.backend is Backend.MESH
 
     @property
     def disk_full(self) -> bool:

@@ -142,13 +142,16 @@ class TaskTemplate(Program):
         """By name, where a task that was given those host ports listens."""
         return {name: self.ports[name].container or port for name, port in host_ports.items()}
 
-    def published_targets(self, current: Self, host_ports: Mapping[str, int]) -> dict[str, int]:
-        """By each port that the `current` spec publishes, where a task of this one listens."""
-        listening = self.listening_ports(host_ports)
-        return {
-            published: listening[name]
+    def published_names(self, current: Self) -> dict[str, str]:
+        """By each port that the `current` spec publishes, the port of this one that it leads to.
+
+        If that port was renamed, it is the one that this spec published under the same number.
+        """
+        names = {port: name for port, name in self.published.items() if port in current.published}
+        return names | {
+            published: name
             for published, name in current.published.items()
-            if name in listening and self.ports[name].protocol == current.ports[name].protocol
+            if name in self.ports and self.ports[name].protocol == current.ports[name].protocol
         }
 
     def with_defaults(self, given: Collection[str]) -> Self:

@@ -27,7 +27,7 @@ def test_replace_shows_the_overlap_until_the_old_task_is_orphaned(world):
     assert (counts(world), max(ready)) == ((2, 0, 1), 2)
     world.wait("1h1s")
     assert counts(world) == (2, 0, 0)
-    assert world.tasks()[0].status.state == "orphaned"
+    assert [task.status.state for task in world.tasks() if task.node == "node-1"] == ["orphaned"]
 
 
 def test_wait_keeps_the_task_of_a_node_that_is_back_in_time(world):

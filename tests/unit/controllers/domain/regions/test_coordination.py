@@ -167,7 +167,7 @@ def test_a_region_that_returns_after_a_delete_revives_nothing(deployed):
     deployed.run("6s")
     for world in deployed.values():
         left = [name for name, kind in KINDS.items() if world.view.all(kind)]
-        assert left == ["Node", "Federation"]
+        assert left == ["Node", "Federation", "NetworkPlan"]
 
 
 def test_two_applies_at_once_end_on_one_spec_everywhere(deployed):

@@ -1,0 +1,1 @@
+"""The allocator: a subnet for each node on the mesh, and an address for each service."""
