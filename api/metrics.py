@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from covey.api.network_metrics import Family, network_families
 from covey.bus.cache.view import Index, View, count_in
 from covey.controllers.domain.alarms import alarms
 from covey.controllers.domain.indexes import DeploymentsByService
@@ -140,6 +141,7 @@ class ClusterState(Collector):
     peers: list[Region]
     leaders: Set[str]
     alarms: Set[AlarmType]
+    network: list[Family]
 
     @classmethod
     def of(cls, region: str, view: View, leaders: Set[str]) -> Self:
@@ -153,12 +155,14 @@ class ClusterState(Collector):
             list(view.all(Region).values()),
             leaders,
             {alarm.type for alarm in alarms(view)},
+            list(network_families(view)),
         )
 
     def collect(self) -> Iterator[Metric]:
         yield from self._of_services()
         yield from self._of_rollouts()
         yield from self._of_nodes()
+        yield from (self._family(*each) for each in self.network)
         yield self._family(
             "covey_region_condition",
             "1 while the region has the condition, and 0 otherwise.",

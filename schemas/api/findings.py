@@ -59,7 +59,8 @@ class AlarmType(StrEnum):
     NO_MESH = "no-mesh"
     """A node cannot join the mesh, and no other machine is on it."""
     NETWORK_FAULT = "network-fault"
-    RANGE_EXHAUSTED = "range-exhausted"
+    ADDRESS_RANGE = "address-range"
+    """A range has run out, or a change to one has to wait."""
 
 
 @model

@@ -8,6 +8,8 @@ from covey.schemas.base import model
 
 MOST_PEERS_NAMED = 32
 """A node names no more failing peers than this, in a heartbeat or in an answer."""
+FIREWALL_FAULT = "The nftables chain"
+"""How a fault begins that is about the node's own firewall."""
 
 Unsent = Literal["unresolved", "loopback", "no-route", "firewall"]
 
@@ -33,7 +35,7 @@ class Cause(StrEnum):
     NODE_DOWN = "node-down"
     NO_ANSWER = "no-answer"
     NODE_FAULT = "node-fault"
-    EXHAUSTED = "exhausted"
+    RANGE = "range"
 
 
 @model

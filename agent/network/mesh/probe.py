@@ -3,11 +3,17 @@
 import asyncio
 import random
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import islice
 
+from covey.agent.network.mesh.diagnose_firewall import firewall_findings
 from covey.agent.network.mesh.probe_icmp import Target, pinging, target_of
+from covey.agent.network.mesh.programs import ProgramFailed
 from covey.agent.network.table import Changed, Table
+from covey.common.background import first_to_end
 from covey.schemas.api.network import MOST_PEERS_NAMED
+from covey.schemas.network import Peer
+from covey.schemas.objects.network import NetworkConfig
 
 ROUND_SECONDS = 2.0
 PER_ROUND = 32
@@ -15,6 +21,7 @@ MISSES = 5
 """In a row, before a peer is unreachable."""
 MISSES_WHEN_NEW = 10
 """The other end may not have this node's key yet, and WireGuard tries again only after 5 s."""
+_FIREWALL_SECONDS = 60
 
 
 class Reachability:
@@ -66,15 +73,18 @@ class PeerWatch:
     def __init__(self, node: str, changed: Callable[[], None]) -> None:
         self._node, self._changed = node, changed
         self._reachability = Reachability()
-        self._targets: dict[str, Target] = {}
+        self._peers: dict[str, tuple[Target, Peer]] = {}
         self._pinged: dict[Target, str] = {}
+        self._own: tuple[NetworkConfig, str] | None = None
         self.unreachable: tuple[str, ...] = ()
         self.faults: tuple[str, ...] = ()
 
     def follow(self, table: Table, changed: Changed | None) -> None:
         """Take the peers of a table that has been applied."""
+        own = table.peers.get(self._node)
+        self._own = (table.config, own.subnet) if table.config and own else None
         if changed is None or changed.config or self._node in changed.peers:
-            names = [*self._targets.keys() | table.peers.keys()]
+            names = [*self._peers.keys() | table.peers.keys()]
             random.shuffle(names)  # So that a large fleet does not ping the same node at once.
             self._follow(table, names)
         elif changed.peers:
@@ -83,15 +93,17 @@ class PeerWatch:
     def _follow(self, table: Table, names: Iterable[str]) -> None:
         for name in names:
             if target := target_of(table, self._node, name):
-                self._targets[name] = target
-                self._reachability.add(name)
-            elif self._targets.pop(name, None):
+                entry = target, table.peers[name]
+                if self._peers.get(name) != entry:
+                    self._peers[name] = entry
+                    self._reachability.add(name)
+            elif self._peers.pop(name, None):
                 self._reachability.remove(name)
         self._announce()
 
     async def run(self) -> None:
         try:
-            await self._ping_peers()
+            await first_to_end(self._ping_peers(), self._read_firewall())
         except PermissionError:
             self.faults = ("The agent may not ping its peers. Give it CAP_NET_RAW.",)
             self._changed()
@@ -100,11 +112,25 @@ class PeerWatch:
     async def _ping_peers(self) -> None:
         with pinging(self._answered, stand_in=True) as ping:
             while True:
-                self._pinged = {self._targets[n]: n for n in self._reachability.next_round()}
+                self._pinged = {self._peers[n][0]: n for n in self._reachability.next_round()}
                 self._announce()
                 for target in self._pinged:
                     ping(target)
                 await asyncio.sleep(ROUND_SECONDS)
+
+    async def _read_firewall(self) -> None:
+        """Pings are not forwarded, so they pass a firewall that drops all that tasks send."""
+        pause = 5
+        while True:
+            await asyncio.sleep(pause)
+            if self._own:
+                with suppress(ProgramFailed):
+                    found = await firewall_findings(*self._own)
+                    faults = tuple(f"{f.message} {f.cure}" for f in found if not f.warning)
+                    if faults != self.faults:
+                        self.faults = faults
+                        self._changed()
+                pause = 5 if self.faults else _FIREWALL_SECONDS
 
     def _answered(self, target: Target) -> None:
         if name := self._pinged.get(target):

@@ -15,7 +15,7 @@ const ALARMS = {
   "off-mesh": ["bad", "A node is off the mesh."],
   "no-mesh": ["warn", "There is no mesh."],
   "network-fault": ["warn", "The network has a fault."],
-  "range-exhausted": ["warn", "Addresses have run out."],
+  "address-range": ["warn", "An address range needs attention."],
 };
 const OF_ONE_NODE = ["cloned", "disk-full"];
 

@@ -74,6 +74,43 @@ groups:
           summary: "A rollout of {{ $labels.namespace }}/{{ $labels.service }} in {{ $labels.region }} failed."
           description: "Run: covey get deployments --service {{ $labels.service }} -n {{ $labels.namespace }} --region {{ $labels.region }}"
 
+  - name: covey-network
+    rules:
+      - alert: CoveyNodesUnreachable
+        # One alert for a region, since a node that is cut off fails with each of its peers.
+        expr: count by (region) (max by (region, node) (covey_node_unreachable_peers) > 0)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} ready nodes in {{ $labels.region }} cannot reach all the others."
+          description: "Run: covey network check --region {{ $labels.region }}"
+
+      - alert: CoveyNodeOffMesh
+        expr: max by (region) (covey_network_condition{condition="off-mesh"}) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "A node in {{ $labels.region }} cannot join the mesh, so its tasks cannot reach other nodes' by name."
+          description: "Run: covey network check --region {{ $labels.region }}"
+
+      - alert: CoveyNetworkFault
+        expr: max by (region, condition) (covey_network_condition{condition=~"network-fault|address-range"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Part of the network in {{ $labels.region }} does not work ({{ $labels.condition }})."
+          description: "Run: covey network check --region {{ $labels.region }}"
+
+      - alert: CoveyAddressesLow
+        expr: |
+          max by (region, pool, node) ({__name__=~"covey_network_allocations|covey_node_task_addresses", state="used"})
+          > 9 * max by (region, pool, node) ({__name__=~"covey_network_allocations|covey_node_task_addresses", state="free"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 90% of the addresses for {{ with $labels.node }}tasks on {{ . }}{{ end }}{{ $labels.pool }} in {{ $labels.region }} are in use."
+          description: Widen the range in the allocator's settings before it runs out.
+
   - name: covey-cluster
     rules:
       - alert: CoveyNodeDown

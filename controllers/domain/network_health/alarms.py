@@ -30,7 +30,7 @@ def network_alarms(view: View, service: Service | None = None) -> list[Alarm]:
 def _concerns(
     finding: NetworkFinding, service: Service, hosts: set[str], fleet: Fleet, view: View
 ) -> bool:
-    if finding.cause is Cause.EXHAUSTED:
+    if finding.cause is Cause.RANGE:
         waiting = hosts - fleet.mesh.keys()
         return bool(waiting) or not view.get(ServiceAddress, service.metadata.key)
     if finding.cause is Cause.NODE_FAULT and (ports := _PORT.findall(finding.message)):
@@ -69,5 +69,5 @@ def _alarms(findings: list[NetworkFinding]) -> Iterator[Alarm]:
 def _type_of(finding: NetworkFinding) -> AlarmType:
     if finding.cause is Cause.OFF_MESH:
         return AlarmType.NO_MESH if finding.warning else AlarmType.OFF_MESH
-    exhausted = finding.cause is Cause.EXHAUSTED
-    return AlarmType.RANGE_EXHAUSTED if exhausted else AlarmType.NETWORK_FAULT
+    of_range = finding.cause is Cause.RANGE
+    return AlarmType.ADDRESS_RANGE if of_range else AlarmType.NETWORK_FAULT

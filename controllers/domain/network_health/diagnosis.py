@@ -41,7 +41,7 @@ def diagnose(fleet: Fleet, named: Collection[str], pings: Answers, paths: Answer
         *explain_pairs(fleet, alive, small_only, tried, paths.given),
         *_of_answers(fleet, pings.given),
         *_unanswered(missing, {name for pair in silent for name in pair}),
-        *fleet.findings(chosen),
+        *fleet.findings(chosen, tested=pings.given),
         *_left_out(fleet, chosen, asked_for=bool(named)),
     ]
     mesh = [each for name, each in fleet.mesh.items() if name in chosen]
@@ -66,9 +66,7 @@ def _of_answers(fleet: Fleet, given: Mapping[str, NodeCheck]) -> Iterator[Networ
     found: dict[NetworkFinding, list[str]] = {}
     for name, answer in given.items():
         for finding in answer.findings:
-            # A certain one may have come with the heartbeat too.
-            if f"{finding.message} {finding.cure}" not in fleet.mesh[name].faults:
-                found.setdefault(finding, []).append(name)
+            found.setdefault(finding, []).append(name)
     for finding, names in found.items():
         message = f"{nodes_named(names)}: {finding.message}"
         yield replace(finding, nodes=tuple(names), message=message)

@@ -1,14 +1,14 @@
 """What the nodes' heartbeats and the allocator say is wrong with the network."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.services.status_reasons import sentence
 from covey.schemas import Node, NodeState
-from covey.schemas.api.network import Cause, NetworkFinding
+from covey.schemas.api.network import FIREWALL_FAULT, Cause, NetworkFinding
 from covey.schemas.objects.network import (
     NETWORK,
     Backend,
@@ -65,8 +65,13 @@ class Fleet:
         machines = {self.nodes[name].status.address for name in self.mesh}
         return any(len(machines) > (self.nodes[name].status.address in machines) for name in names)
 
-    def findings(self, chosen: Collection[str]) -> Iterator[NetworkFinding]:
-        """Those of the chosen nodes and of the ranges. Nodes that say the same share one."""
+    def findings(
+        self, chosen: Container[str], tested: Container[str] = ()
+    ) -> Iterator[NetworkFinding]:
+        """Those of the chosen nodes and of the ranges. Nodes that say the same share one.
+
+        A node that was `tested` has just read its firewall, so its heartbeat's word is left out.
+        """
         ready = [(name, each) for name, each in self.ready.items() if name in chosen]
         for problem, names in grouped((n, each.problem) for n, each in ready if each.problem):
             yield NetworkFinding(
@@ -75,11 +80,17 @@ class Fleet:
                 message=f"{nodes_named(names)} cannot join the mesh: {sentence(problem)}",
                 warning=not self.apart_from_mesh(names),
             )
-        for fault, names in grouped((n, fault) for n, each in ready for fault in each.faults):
+        faults = (
+            (name, fault)
+            for name, each in ready
+            for fault in each.faults
+            if not (name in tested and fault.startswith(FIREWALL_FAULT))
+        )
+        for fault, names in grouped(faults):
             message = f"{nodes_named(names)}: {sentence(fault)}"
             yield NetworkFinding(cause=Cause.NODE_FAULT, nodes=names, message=message)
         for problem in self.plan.problems:
-            yield NetworkFinding(cause=Cause.EXHAUSTED, message=sentence(problem))
+            yield NetworkFinding(cause=Cause.RANGE, message=sentence(problem))
 
 
 def grouped(said: Iterable[tuple[str, str]]) -> list[tuple[str, tuple[str, ...]]]:

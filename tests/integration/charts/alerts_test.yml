@@ -71,6 +71,75 @@ tests:
       - {eval_time: 38m, alertname: CoveyServiceDegraded}
       - {eval_time: 59m, alertname: CoveyServiceDegraded}
 
+  - name: a node that is cut off fires once
+    interval: 1m
+    input_series:
+      - {series: 'covey_node_unreachable_peers{instance="a",region="east",node="n1"}', values: 0 2 2 2 0}
+      - {series: 'covey_node_unreachable_peers{instance="b",region="east",node="n1"}', values: 0 2 2 2 0}
+      - {series: 'covey_node_unreachable_peers{instance="a",region="east",node="n2"}', values: 0 1 1 1 0}
+      - {series: 'covey_node_unreachable_peers{instance="a",region="east",node="n3"}', values: 0 1 1 1 0}
+      - {series: 'covey_node_unreachable_peers{instance="a",region="east",node="n4"}', values: 0x4}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: CoveyNodesUnreachable}
+      - eval_time: 3m
+        alertname: CoveyNodesUnreachable
+        exp_alerts:
+          - exp_labels: {severity: critical, region: east}
+            exp_annotations:
+              summary: 3 ready nodes in east cannot reach all the others.
+              description: "Run: covey network check --region east"
+      - {eval_time: 4m, alertname: CoveyNodesUnreachable}
+
+  - name: a node off the mesh, and a fault, but not a fleet that has no mesh
+    interval: 1m
+    input_series:
+      - {series: 'covey_network_condition{region="east",condition="off-mesh"}', values: 1x5 0}
+      - {series: 'covey_network_condition{region="east",condition="network-fault"}', values: 1x5 0}
+      - {series: 'covey_network_condition{region="east",condition="address-range"}', values: 0x6}
+      - {series: 'covey_network_condition{region="west",condition="no-mesh"}', values: 1x6}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: CoveyNodeOffMesh
+        exp_alerts:
+          - exp_labels: {severity: critical, region: east}
+            exp_annotations:
+              summary: A node in east cannot join the mesh, so its tasks cannot reach other nodes' by name.
+              description: "Run: covey network check --region east"
+      - eval_time: 5m
+        alertname: CoveyNetworkFault
+        exp_alerts:
+          - exp_labels: {severity: warning, region: east, condition: network-fault}
+            exp_annotations:
+              summary: Part of the network in east does not work (network-fault).
+              description: "Run: covey network check --region east"
+      - {eval_time: 6m, alertname: CoveyNodeOffMesh}
+      - {eval_time: 6m, alertname: CoveyNetworkFault}
+
+  - name: addresses run low, but not on a node that has no subnet
+    interval: 1m
+    input_series:
+      - {series: 'covey_network_allocations{region="east",pool="subnets",state="used"}', values: 1000x15}
+      - {series: 'covey_network_allocations{region="east",pool="subnets",state="free"}', values: 24x15}
+      - {series: 'covey_network_allocations{region="east",pool="services",state="used"}', values: 90x15}
+      - {series: 'covey_network_allocations{region="east",pool="services",state="free"}', values: 10x15}
+      - {series: 'covey_node_task_addresses{region="east",node="n1",state="used"}', values: 253x15}
+      - {series: 'covey_node_task_addresses{region="east",node="n1",state="free"}', values: 0x15}
+      - {series: 'covey_node_task_addresses{region="east",node="n2",state="used"}', values: 0x15}
+      - {series: 'covey_node_task_addresses{region="east",node="n2",state="free"}', values: 0x15}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: CoveyAddressesLow}
+      - eval_time: 15m
+        alertname: CoveyAddressesLow
+        exp_alerts:
+          - exp_labels: {severity: warning, region: east, pool: subnets}
+            exp_annotations:
+              summary: Over 90% of the addresses for subnets in east are in use.
+              description: Widen the range in the allocator's settings before it runs out.
+          - exp_labels: {severity: warning, region: east, node: n1}
+            exp_annotations:
+              summary: Over 90% of the addresses for tasks on n1 in east are in use.
+              description: Widen the range in the allocator's settings before it runs out.
+
   - name: a full disk
     interval: 1m
     input_series:
