@@ -10,7 +10,7 @@ from ipaddress import ip_address
 from pathlib import Path
 
 from covey.agent.drivers.base import Published
-from covey.schemas.manifest.models.task import Port
+from covey.schemas.manifest.models.network import Port
 
 
 @dataclass(frozen=True, slots=True)

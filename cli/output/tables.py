@@ -12,7 +12,7 @@ from covey.client import Client
 from covey.schemas import Deployment, Node, Service, Task, Volume
 from covey.schemas.api.endpoints import Endpoints
 from covey.schemas.base import to_data
-from covey.schemas.manifest.models.task import Port
+from covey.schemas.manifest.models.network import Port
 from covey.schemas.objects.kind_info import Column
 from covey.schemas.objects.kinds import RESOURCES, Kind, Stored
 from covey.schemas.objects.node import NodeStatus

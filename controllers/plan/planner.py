@@ -24,7 +24,8 @@ from covey.schemas.api.core import Outcome
 from covey.schemas.api.plan import Difference, Plan, Stall, TaskCounts, Unfit
 from covey.schemas.manifest.diff import Effect
 from covey.schemas.manifest.limits import MAX_COUNT
-from covey.schemas.manifest.models.task import Network, TaskTemplate
+from covey.schemas.manifest.models.network import Network
+from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.manifest.volume_changes import VolumeChanges
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.kinds import KINDS

@@ -10,8 +10,8 @@ from covey.bus.cache.view import Index, count_in
 from covey.controllers.domain.indexes import grouping
 from covey.schemas import Node, Task
 from covey.schemas.manifest.capabilities import NodeCapabilities
+from covey.schemas.manifest.models.network import Port
 from covey.schemas.manifest.models.policies import PlacementRules
-from covey.schemas.manifest.models.task import Port
 from covey.schemas.objects.node import Capacity
 from covey.schemas.objects.run_spec import RunSpec
 from covey.schemas.objects.task import Placement

@@ -54,12 +54,16 @@ def _entries(path: str, old: dict[str, Any], new: dict[str, Any]) -> Iterator[Fi
         if key in old and key in new:
             yield from field_changes(old[key], new[key], f"{path}.{key}.")
         else:
-            before, after = (_set_fields(side[key]) if key in side else None for side in (old, new))
+            before, after = (_shown(side[key]) if key in side else None for side in (old, new))
             yield FieldChange(f"{path}.{key}", before, after, Effect.REPLACE)
 
 
-def _set_fields(entry: object) -> Any:
-    return adapter(type(entry)).dump_python(entry, mode="json", exclude_defaults=True)
+def _shown(entry: Any) -> Any:
+    """An entry with models inside it, such as a sidecar, has too many defaults to show them."""
+    nested = any(is_dataclass(getattr(entry, field.name)) for field in fields(entry))
+    return adapter(type(cast(object, entry))).dump_python(
+        entry, mode="json", exclude_defaults=nested
+    )
 
 
 def _leaves(path: str, old: Any, new: Any, effect: Effect) -> Iterator[FieldChange]:

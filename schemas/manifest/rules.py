@@ -5,7 +5,7 @@ does not, so a stored spec still loads, and can still be copied, after a rule ti
 can never have been stored belongs in a field's type, as with `PortNumber`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from functools import cache
 from typing import Annotated, Any, NamedTuple, TypeVar
 
@@ -110,9 +110,9 @@ def between(least: int, most: int, advice: str = "") -> Rule:
 
 
 def at_most(most: int, what: str) -> Rule:
-    """For a mapping."""
+    """For a mapping or a list."""
 
-    def check(entries: dict[str, object]) -> dict[str, object]:
+    def check(entries: Sized) -> Sized:
         if len(entries) > most:
             raise ValueError(f"has more than the limit of {most} {what}")
         return entries

@@ -33,6 +33,12 @@ def port_variable(name: str) -> str:
     return PORT_VARIABLE_PREFIX + name.upper().replace("-", "_")
 
 
+def mentions_port(text: str, name: str) -> bool:
+    """Whether the text has the port's template or its variable."""
+    variable = rf"\b{re.escape(port_variable(name))}\b"
+    return f"Ports.{name}" in _TEMPLATE.findall(text) or bool(re.search(variable, text))
+
+
 def volume_variable(name: str) -> str:
     return "COVEY_VOLUME_" + name.upper().replace("-", "_")
 

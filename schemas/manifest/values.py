@@ -218,6 +218,14 @@ def check_not_zero(duration: timedelta) -> timedelta:
     return duration
 
 
+def read_whole_number(text: str) -> int:
+    if not (found := re.fullmatch(r"([+-]?[0-9]+)(?:\.0+)?", text.strip())):
+        raise ValueError(f"{quoted(text)} is not a whole number")
+    if len(found[1]) > 30:
+        raise ValueError(f"{quoted(text)} is too large")
+    return int(found[1])
+
+
 def read_size(text: str) -> int:
     """It takes the text, since the advice depends on whether that has a unit."""
     size = parse_size(text)

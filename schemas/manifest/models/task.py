@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import field, replace
 from datetime import timedelta
-from ipaddress import ip_address
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, NamedTuple, Self
 
@@ -11,21 +10,20 @@ from covey.schemas.base import model
 from covey.schemas.errors import quoted, suggest
 from covey.schemas.manifest.diff import BY_FIELD, IN_PLACE, REPLACES
 from covey.schemas.manifest.limits import MAX_SIDECARS
+from covey.schemas.manifest.models.network import Network, Port
 from covey.schemas.manifest.models.program import NEEDS_IMAGE, Check, Program
 from covey.schemas.manifest.rules import (
     Name,
     Path,
-    PortNumber,
     Rule,
     Scope,
     Size,
     Violations,
     at_most,
-    between,
     cross_check,
 )
-from covey.schemas.manifest.templates import template_mistakes
-from covey.schemas.manifest.values import check_address, check_hostname, check_signal
+from covey.schemas.manifest.templates import mentions_port, template_mistakes
+from covey.schemas.manifest.values import check_hostname, check_signal
 from covey.schemas.units import Duration
 
 _TASK_DIR = PurePosixPath("/covey/task")
@@ -42,53 +40,6 @@ class Stop:
 
 
 @model
-class Port:
-    host: Annotated[PortNumber | None, between(1, 65535, "; leave it out to get a free port")] = (
-        None
-    )
-    """A fixed port on the node. Left out, a free one is picked."""
-    container: Annotated[PortNumber | None, between(1, 65535)] = None
-    """On a bridge network, where the container listens. By default the host port's number."""
-    protocol: Literal["tcp", "udp"] = "tcp"
-    """Two ports may share a number only if their protocols differ."""
-    address: Annotated[str | None, Rule(check_address)] = None
-    """On a bridge network, the IP address to publish it on. By default the node's."""
-    publish: Annotated[PortNumber | None, between(1, 65535)] = None
-    """A port of every node that leads to this port of a ready task."""
-
-    @property
-    def published(self) -> str | None:
-        """As in `80/tcp`."""
-        return f"{self.publish}/{self.protocol}" if self.publish else None
-
-    def chosen_address(self, *, loopback_only: bool) -> str | None:
-        """The port's own address, if it has one. `covey dev` ignores any that is not loopback."""
-        if self.address and loopback_only and not ip_address(self.address).is_loopback:
-            return None
-        return self.address
-
-    def reachable_address(self, node_address: str, *, loopback_only: bool) -> str:
-        """Where checks and clients connect. A port on all addresses is reached at the node's."""
-        chosen = self.chosen_address(loopback_only=loopback_only)
-        return chosen if chosen and not ip_address(chosen).is_unspecified else node_address
-
-
-@model
-class Network:
-    mode: Literal["host", "bridge"] | None = None
-    """By default bridge for a container, and host for a process."""
-    aliases: tuple[str, ...] = ()
-    """More names for the service, in its namespace."""
-    allow_from: tuple[str, ...] | None = None
-    """Who may connect: SERVICE, NAMESPACE/SERVICE or NAMESPACE/*. By default, its namespace."""
-
-    def allowed(self, namespace: str) -> tuple[str, ...]:
-        """Who may connect to a service of that namespace, each with its own namespace. Sorted."""
-        entries = ("*",) if self.allow_from is None else self.allow_from
-        return tuple(sorted({each if "/" in each else f"{namespace}/{each}" for each in entries}))
-
-
-@model
 class TaskTemplate(Program):
     """The main program, its sidecars, and what they share."""
 
@@ -98,10 +49,10 @@ class TaskTemplate(Program):
         default_factory=dict[str, Program], metadata=BY_FIELD
     )
     """Programs that run beside the main one, by name."""
-    ports: dict[Name, Port] = field(default_factory=dict[str, Port], metadata=REPLACES)
+    ports: dict[Name, Port] = field(default_factory=dict[str, Port], metadata=BY_FIELD)
     """Ports by name. {} gets a free one, which is {{.Ports.NAME}}."""
-    network: Network = field(default_factory=Network, metadata=REPLACES)
-    """The network that the task's programs share."""
+    network: Network = field(default_factory=Network, metadata=BY_FIELD)
+    """The network that the task's programs share, its other names, and who may connect."""
     disk: Size = field(default=0, metadata=REPLACES)
     """Scratch space to reserve, such as 300Mi."""
     # For a global service, the default is the node's name.
@@ -155,7 +106,7 @@ class TaskTemplate(Program):
         }
 
     def with_defaults(self, given: Collection[str]) -> Self:
-        """The network's mode is filled in, and so is a check's port if there is only one."""
+        """Fills in the network's mode, a check's only port, and where a published port listens."""
 
         def check_of(program: Program) -> Check | None:
             check = program.check
@@ -165,7 +116,19 @@ class TaskTemplate(Program):
 
         sidecars = {key: replace(each, check=check_of(each)) for key, each in self.sidecars.items()}
         network = replace(self.network, mode=self.network_mode)
-        return replace(self, check=check_of(self), sidecars=sidecars, network=network)
+        ports = {name: self._with_container(name, port) for name, port in self.ports.items()}
+        return replace(self, check=check_of(self), sidecars=sidecars, network=network, ports=ports)
+
+    def _with_container(self, name: str, port: Port) -> Port:
+        """A container listens on the published number, unless it is told where to listen.
+
+        The number is stored, so that a change to it shows in a plan and replaces the tasks.
+        """
+        if not port.publish or port.container or port.host or self.network_mode == "host":
+            return port
+        texts = (text for path, text in self.templated_texts() if path[0] != "check")
+        told = any(mentions_port(text, name) for text in texts)
+        return port if told else replace(port, container=port.publish)
 
     def template_mistakes(self, text: str, scope: Scope) -> Iterator[str]:
         """A message for each template in `text` that this task has no value for."""
@@ -245,14 +208,28 @@ class TaskTemplate(Program):
                 yield from (((*at, *path), m) for m in self.template_mistakes(text, scope))
 
     @cross_check
-    def _distinct_host_ports(self, scope: Scope) -> Violations:
-        holders: dict[tuple[int, str], str] = {}
+    def _distinct_node_ports(self, scope: Scope) -> Violations:
+        """Fixed host ports and published ports are both ports of a node."""
+        holders: dict[str, str] = {}
         for name, port in self.ports.items():
-            if port.host and scope.valid(("ports", name)):
-                holder = holders.setdefault((port.host, port.protocol), name)
-                if holder != name:
-                    message = f"{port.host}/{port.protocol} is already used by {quoted(holder)}"
-                    yield ("ports", name, "host"), message
+            for key, number in (("host", port.fixed), ("publish", port.published)):
+                if not (number and scope.valid(("ports", name))):
+                    continue
+                if holders.get(number) == name:
+                    advice = "leave out host, or publish another number"
+                    yield ("ports", name, key), f"{number} is also the host port; {advice}"
+                elif (holder := holders.setdefault(number, name)) != name:
+                    yield ("ports", name, key), f"{number} is already used by {quoted(holder)}"
+
+    @cross_check
+    def _published_everywhere(self, scope: Scope) -> Violations:
+        """`address` must not seem to keep a published port to one address."""
+        for name, port in self.ports.items():
+            misleads = port.publish and port.address and not port.host
+            if misleads and self.network_mode == "bridge" and scope.valid(("ports", name)):
+                message = "does not limit publish, which opens the port on every node's addresses"
+                advice = f"for {port.address} alone, write host in place of publish"
+                yield ("ports", name, "address"), f"{message}; {advice}"
 
     @cross_check
     def _checked_ports(self, scope: Scope) -> Violations:

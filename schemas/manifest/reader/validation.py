@@ -18,6 +18,7 @@ from covey.schemas.manifest.reader.hints import unknown_field_advice
 from covey.schemas.manifest.reader.report import Report
 from covey.schemas.manifest.reader.tree import COMPLEX_KEY, Node
 from covey.schemas.manifest.rules import Path, Scope, cross_checks_of
+from covey.schemas.manifest.values import read_whole_number
 from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.units import describe_size
 
@@ -179,14 +180,6 @@ def _check_text(text: str) -> str:
     return text
 
 
-def _parse_int(text: str) -> int:
-    if not (found := re.fullmatch(r"([+-]?[0-9]+)(?:\.0+)?", text.strip())):
-        raise ValueError(f"{quoted(text)} is not a whole number")
-    if len(found[1]) > 30:
-        raise ValueError(f"{quoted(text)} is too large")
-    return int(found[1])
-
-
 def _parse_bool(text: str) -> bool:
     if text.lower() not in _BOOLEANS:
         raise ValueError(f"must be true or false, not {quoted(text)}")
@@ -194,4 +187,8 @@ def _parse_bool(text: str) -> bool:
 
 
 # pydantic's own would also take `1_0` for a number, and `t` or `1` for true.
-_PARSERS: dict[Any, Callable[[str], Any]] = {str: _check_text, int: _parse_int, bool: _parse_bool}
+_PARSERS: dict[Any, Callable[[str], Any]] = {
+    str: _check_text,
+    int: read_whole_number,
+    bool: _parse_bool,
+}

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from covey.schemas import ServiceSpec
 from covey.schemas.base import from_json
 from covey.schemas.manifest.limits import MAX_REPLICAS
-from covey.schemas.manifest.models.task import Port
+from covey.schemas.manifest.models.network import Port
 from tests.support.manifests import WEB, manifest, problem, problems, read, spec_of
 from tests.support.paths import ROOT
 
