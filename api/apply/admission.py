@@ -8,12 +8,14 @@ from covey.api.discovery.traefik.isolation import violations
 from covey.api.discovery.traefik.tags import tag_problems
 from covey.bus.cache.view import View
 from covey.controllers.domain.alarms import alarms, strangers
+from covey.controllers.domain.clashes import refuse_clashes
 from covey.schemas import Manifest, Node
 from covey.schemas.errors import NotAllowed
 from covey.schemas.manifest.problems import InvalidManifest
 from covey.schemas.manifest.reader.documents import check_manifests
 from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.objects.kinds import KINDS, RESOURCES
+from covey.schemas.objects.network import NETWORK, NetworkConfig, NetworkPlan
 
 
 def parse_manifests(document: object) -> list[AnyManifest]:
@@ -36,6 +38,21 @@ def admit(view: View, manifests: Sequence[AnyManifest]) -> None:
     if strangers(view).store_lost and not view.all(Node):
         # Nothing could run, and a restore needs a store with no services.
         raise NotAllowed(alarms(view)[0].message)
+
+
+def admit_ports_and_names(view: View, manifests: Sequence[AnyManifest], *, skipped: bool) -> None:
+    """Refuse a port or a name that is taken. `skipped` is whether rollouts pass this region by."""
+    services = (each for each in manifests if isinstance(each, Manifest))
+    wanted = {m.metadata.key: m.spec for m in services if not (skipped and m.spec.multiregion)}
+    plan = view.get(NetworkPlan, NETWORK)
+    own_port = f"{(plan.spec.config if plan else NetworkConfig()).port}/udp"
+    for key, spec in wanted.items():
+        if own_port in spec.task.published:
+            raise NotAllowed(
+                f"{key.partition('/')[2]} cannot publish port {own_port}: nodes reach one another "
+                "on it; choose another port"
+            )
+    refuse_clashes(view, wanted, caller().grant.covers)
 
 
 def _has_tags(manifest: AnyManifest) -> TypeGuard[Manifest]:

@@ -46,9 +46,8 @@ def apply_across(
     stored, before = view.get(Federation, key), view.get(Service, key)
     answers = checks.answers[key]
     if here not in skip:  # This region may have changed while the others were asked.
-        answers = answers | {
-            here: evaluate(view, here, moment, PrecheckItem(key=key, manifest=manifest))
-        }
+        item = PrecheckItem(key=key, manifest=manifest)
+        answers = answers | {here: evaluate(view, here, moment, item, caller().grant)}
         if problem := answers[here].problem:
             raise NotAllowed(f"{here} refuses {manifest.metadata.name}: {problem}")
     if before:

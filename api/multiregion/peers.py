@@ -160,7 +160,8 @@ async def _ask_one(
     context: ApiContext, name: str, items: Sequence[PrecheckItem], plan: bool
 ) -> list[PrecheckResult]:
     if name == context.region:
-        return await precheck(context, name, Precheck(items=tuple(items), forecast=plan))
+        own = Precheck(items=tuple(items), forecast=plan, grant=caller().grant)
+        return await precheck(context, name, own)
     if (peer := context.cache.view.get(Region, name)) is None:
         raise Unavailable(NOT_JOINED)
     needed = any(item.manifest and not item.skipped for item in items)

@@ -12,6 +12,7 @@ from covey.api.context import ApiContext
 from covey.api.discovery.traefik.isolation import violations
 from covey.api.multiregion.state import listed_regions
 from covey.bus.cache.view import View
+from covey.controllers.domain.clashes import refuse_clashes
 from covey.controllers.domain.regions.plans import adoption_needed, has_part
 from covey.controllers.domain.rollouts import start
 from covey.controllers.domain.services.replicas import localized
@@ -56,7 +57,11 @@ async def precheck(context: ApiContext, origin: str, asked: Precheck) -> list[Pr
 
     def reply(item: PrecheckItem, error: str | None) -> PrecheckResult:
         if origin == here:
-            return PrecheckResult(problem=error) if error else evaluate(view, here, moment, item)
+            return (
+                PrecheckResult(problem=error)
+                if error
+                else evaluate(view, here, moment, item, asked.grant)
+            )
         if asked.grant and not reaches(asked.grant.regions, here):
             return PrecheckResult(problem=f"the token was not made to reach {here}", forbidden=True)
         if error:
@@ -64,7 +69,7 @@ async def precheck(context: ApiContext, origin: str, asked: Precheck) -> list[Pr
         adopted = _is_foreign(view, item.key, origin)
         if adopted and item.manifest is None:
             return PrecheckResult()  # It has only a namesake, which the change must not reach.
-        found = replace(evaluate(view, here, moment, item), adopted=adopted)
+        found = replace(evaluate(view, here, moment, item, asked.grant), adopted=adopted)
         if found.problem:
             return found
         if adopted and not item.adopt:
@@ -86,7 +91,9 @@ async def precheck(context: ApiContext, origin: str, asked: Precheck) -> list[Pr
     return results
 
 
-def evaluate(view: View, here: str, moment: Moment, item: PrecheckItem) -> PrecheckResult:
+def evaluate(
+    view: View, here: str, moment: Moment, item: PrecheckItem, grant: Grant | None
+) -> PrecheckResult:
     """Whether the manifest can be put into effect here, and whether that would change anything."""
     known, manifest = view.get(Federation, item.key), item.manifest
     if manifest is None or item.skipped:
@@ -96,6 +103,7 @@ def evaluate(view: View, here: str, moment: Moment, item: PrecheckItem) -> Prech
         return PrecheckResult(known=known, problem=problem)
     trial, own = Decision(), replace(manifest, spec=localized(manifest.spec, here))
     try:
+        refuse_clashes(view, {item.key: own.spec}, grant and grant.covers)
         start.apply(view, own, trial, moment, region=here)
     except NotAllowed as error:
         return PrecheckResult(known=known, problem=str(error))

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from covey.api.apply.admission import admit, parse_manifests
+from covey.api.apply.admission import admit, admit_ports_and_names, parse_manifests
 from covey.api.apply.objects import apply_object, plan_object
 from covey.api.apply.services import apply_service, is_federated, plan_services
 from covey.api.auth.access import requires
@@ -109,6 +109,8 @@ async def plan(
     """Say what applying the same body would do. Nothing is stored."""
     manifests = await asyncio.to_thread(parse_manifests, await read_json(request))
     manifests = await _admitted(context, manifests, query)
+    skipped = context.region in query.skip_regions
+    admit_ports_and_names(await context.fresh(), manifests, skipped=skipped)
     services = [each for each in manifests if isinstance(each, Manifest)]
     if any(service.spec.multiregion for service in services):
         plans = iter(await plan_across(context, services, query.skip_regions, adopt=query.adopt))
@@ -145,6 +147,7 @@ async def _apply(
 
         if query.if_generation is not None:
             _require_generation(view, manifests[0], query.if_generation)
+        admit_ports_and_names(view, manifests, skipped=context.region in query.skip_regions)
         return tuple(map(apply_one, manifests))
 
     return await context.write(decide)

@@ -188,7 +188,8 @@ async def _act(
         ):
             return deployment
         service = find(view, Service, namespace, name)
-        act = partial(actions.undo, to=to) if verb == "undo" else _ACTIONS.get(verb)
+        undo = partial(actions.undo, to=to, may_see=caller().grant.covers)
+        act = undo if verb == "undo" else _ACTIONS.get(verb)
         if act is None:
             raise NotAllowed(f"there is nothing to {verb}: {name} is not a multi-region service")
         decision.guard(service, "metadata")  # A newer apply must not slip in between.

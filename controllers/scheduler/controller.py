@@ -11,7 +11,7 @@ from covey.controllers.runtime.wiring import Wiring
 from covey.controllers.scheduler.metrics import PlacementTimer
 from covey.controllers.scheduler.node_index import NodeIndex
 from covey.controllers.scheduler.place import place_wanted, stop_retired
-from covey.controllers.scheduler.ports import HeldPorts
+from covey.controllers.scheduler.ports import HeldPorts, PublishedPorts
 from covey.controllers.scheduler.queue import PendingQueues, QueueKey, queue_key
 from covey.controllers.scheduler.usage import (
     Predecessors,
@@ -24,7 +24,15 @@ from covey.schemas import Node, ServiceVersion, Task
 from covey.schemas.objects.volume import Volume
 from covey.schemas.objects.volume_inventory import RollCall
 
-INDEXES = (PendingQueues, NodeIndex, ResourceIndex, ReplicaCounts, Predecessors, HeldPorts)
+INDEXES = (
+    PendingQueues,
+    NodeIndex,
+    ResourceIndex,
+    ReplicaCounts,
+    Predecessors,
+    HeldPorts,
+    PublishedPorts,
+)
 
 
 class Scheduler(Controller[QueueKey]):

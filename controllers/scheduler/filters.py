@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import ClassVar, TypeVar
 
-from covey.controllers.scheduler.ports import DYNAMIC_PORTS
 from covey.controllers.scheduler.state import SchedulingState
 from covey.controllers.scheduler.usage import NodeResources
 from covey.schemas import Node, NodeState
 from covey.schemas.manifest.constraints import unmet_constraint
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.node import Availability
-from covey.schemas.objects.task import Cause
+from covey.schemas.objects.task import DYNAMIC_PORTS, Cause
 from covey.schemas.units import describe_size
 
 T = TypeVar("T")

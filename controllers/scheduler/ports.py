@@ -1,18 +1,16 @@
 """Host ports: which are held, and the choice of free ones."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from random import Random
 
-from covey.bus.cache.view import Index
+from covey.bus.cache.view import Index, count_in
 from covey.controllers.scheduler.usage import reservation_of
-from covey.schemas import Node, Task
-from covey.schemas.manifest.models.task import Port
-from covey.schemas.objects.task import Placement
+from covey.schemas import Node, ServiceVersion, Task
+from covey.schemas.manifest.models.network import Port
+from covey.schemas.objects.task import DYNAMIC_PORTS, Placement
 
-DYNAMIC_PORTS = range(20000, 30000)
-"""Kubernetes gives out NodePorts from 30000."""
 _PROTOCOLS = ("tcp", "udp")
 _GUESSES = 16
 
@@ -83,28 +81,49 @@ class HeldPorts(Index):
                     _hold(self.by_address, (address, protocol), port, holders)
 
 
+class PublishedPorts(Index):
+    """By protocol, the dynamic range's ports that any version publishes. It may be restored."""
+
+    kinds = (ServiceVersion,)
+
+    def __init__(self) -> None:
+        self.by_protocol: dict[str, dict[int, int]] = {}
+
+    def update(self, old: ServiceVersion | None, new: ServiceVersion | None) -> None:
+        for version, step in ((old, -1), (new, +1)):
+            for port in version.spec.task.ports.values() if version else ():
+                if port.publish and port.publish in DYNAMIC_PORTS:
+                    count_in(self.by_protocol, port.protocol, port.publish, step)
+
+
 class _Pool:
     """The ports of one node or address: those in the index, and those taken by this decision."""
 
-    def __init__(self, held: _Held) -> None:
+    def __init__(self, held: _Held, published: Collection[int]) -> None:
         self._held = held.holders
+        self._published = published
         self._taken: set[int] = set()
-        self.free = len(DYNAMIC_PORTS) - held.dynamic
+        self.free = len(DYNAMIC_PORTS) - held.dynamic - sum(map(self.has_free, published))
 
     def has_free(self, port: int) -> bool:
         return port not in self._held and port not in self._taken
 
+    def may_give(self, port: int) -> bool:
+        return self.has_free(port) and port not in self._published
+
     def take(self, port: int) -> None:
-        if self.has_free(port):
-            self._taken.add(port)
-            self.free -= port in DYNAMIC_PORTS
+        self.free -= port in DYNAMIC_PORTS and self.may_give(port)
+        self._taken.add(port)
 
 
 class PortPlan:
     """Hands out one template's ports for the length of a decision. The index is only read."""
 
-    def __init__(self, held: HeldPorts, ports: Mapping[str, Port]) -> None:
+    def __init__(
+        self, held: HeldPorts, published: PublishedPorts, ports: Mapping[str, Port]
+    ) -> None:
         self._held = held
+        self._published = published.by_protocol
         self._ports = ports
         self._nodes: dict[PortScope, _Pool] = {}
         self._hosts: dict[PortScope, _Pool] = {}
@@ -137,22 +156,25 @@ class PortPlan:
     def _take_any(self, node: str, protocol: str, random: Random) -> int:
         on_node, on_host = self._on_node(node, protocol), self._on_host(node, protocol)
         # The host's pool includes the node's, so what is free on the host is free on the node.
-        port = _pick((on_host if on_host.free else on_node).has_free, random)
+        port = _pick((on_host if on_host.free else on_node).may_give, random)
         on_node.take(port)
         on_host.take(port)
         return port
 
     def _on_node(self, node: str, protocol: str) -> _Pool:
-        return _pool(self._nodes, self._held.by_node, (node, protocol))
+        return self._pool(self._nodes, self._held.by_node, (node, protocol))
 
     def _on_host(self, node: str, protocol: str) -> _Pool:
-        return _pool(self._hosts, self._held.by_address, (self._held.addresses[node], protocol))
+        return self._pool(
+            self._hosts, self._held.by_address, (self._held.addresses[node], protocol)
+        )
 
-
-def _pool(
-    pools: dict[PortScope, _Pool], table: Mapping[PortScope, _Held], scope: PortScope
-) -> _Pool:
-    return pools.get(scope) or pools.setdefault(scope, _Pool(table.get(scope, _NONE_HELD)))
+    def _pool(
+        self, pools: dict[PortScope, _Pool], table: Mapping[PortScope, _Held], scope: PortScope
+    ) -> _Pool:
+        if scope not in pools:
+            pools[scope] = _Pool(table.get(scope, _NONE_HELD), self._published.get(scope[1], ()))
+        return pools[scope]
 
 
 def _pick(is_free: Callable[[int], bool], random: Random) -> int:

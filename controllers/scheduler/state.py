@@ -6,7 +6,7 @@ from itertools import repeat
 from covey.bus.cache.view import View
 from covey.controllers.runtime.decision import Moment
 from covey.controllers.scheduler.node_index import NodeIndex
-from covey.controllers.scheduler.ports import HeldPorts, PortPlan
+from covey.controllers.scheduler.ports import HeldPorts, PortPlan, PublishedPorts
 from covey.controllers.scheduler.usage import NodeResources, ReplicaCounts, Requests, ResourceIndex
 from covey.schemas import Node
 from covey.schemas.objects.task import Placement
@@ -21,7 +21,7 @@ class SchedulingState:
         self.nodes = view.all(Node)
         self.node_index = view.index(NodeIndex)
         self.resources = view.index(ResourceIndex)
-        self.ports = PortPlan(view.index(HeldPorts), requests.ports)
+        self.ports = PortPlan(view.index(HeldPorts), view.index(PublishedPorts), requests.ports)
         replicas, pairs = view.index(ReplicaCounts), self.resources.staged_pairs
         self.wanted_before = _less(replicas.wanted.get(owner, {}), pairs.outgoing.get(owner))
         self._unfinished_before = _less(

@@ -9,6 +9,9 @@ from covey.schemas.objects.metadata import SERVICE, Metadata, object_key
 from covey.schemas.objects.network import TaskNetwork
 from covey.schemas.objects.service import version_name
 
+DYNAMIC_PORTS = range(20000, 30000)
+"""Kubernetes gives out NodePorts from 30000."""
+
 Slot = int | str
 """A number for a replicated service, a node's name for a global one."""
 

@@ -6,6 +6,7 @@ from functools import reduce
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.audit import plan_author, with_author
+from covey.controllers.domain.clashes import refuse_clashes
 from covey.controllers.domain.regions.coordination import (
     gone_from,
     members,
@@ -200,6 +201,7 @@ def start_deployment(
     earlier, metadata = len(decision.changes), plan.manifest.metadata
     try:
         _check_allowed(plan, before, here)
+        refuse_clashes(view, {federation.metadata.key: wanted})
         service, spec = write_version(view, metadata, wanted, decision, moment, options)
     except NotAllowed as error:
         return replace(pending, status=after(pending.status, Event.FAIL, moment.now, f"{error}."))

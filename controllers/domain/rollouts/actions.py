@@ -1,9 +1,11 @@
 """What an operator can ask of a service's rollout. The watcher and orchestrators carry it out."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from covey.bus.cache.view import View
+from covey.controllers.domain.clashes import refuse_clashes
 from covey.controllers.domain.indexes import DeploymentsByService
 from covey.controllers.domain.rollouts.pins import contents_to_restore, same_release
 from covey.controllers.domain.rollouts.rollback import roll_back
@@ -45,7 +47,12 @@ def restart(view: View, service: Service, decision: Decision, moment: Moment) ->
 
 
 def undo(
-    view: View, service: Service, decision: Decision, moment: Moment, to: int | None = None
+    view: View,
+    service: Service,
+    decision: Decision,
+    moment: Moment,
+    to: int | None = None,
+    may_see: Callable[[str], bool] | None = None,
 ) -> Service:
     """Return to version `to`, or else to the last successful one that had another spec."""
     name = service.metadata.name
@@ -58,6 +65,7 @@ def undo(
     contents = contents_to_restore(view, current_version(view, service), earlier)
     if problem := why_unusable(view, service.metadata.namespace or "", earlier.spec, contents):
         raise NotAllowed(f"version {to} of {name} {problem}")
+    refuse_clashes(view, {service.metadata.key: earlier.spec}, may_see)
     return roll_back(view, service, to, decision, moment)
 
 

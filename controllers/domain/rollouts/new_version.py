@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from covey.bus.cache.view import View
+from covey.controllers.domain.clashes import without_taken
 from covey.controllers.domain.indexes import DeploymentsByService, TasksByVersion
 from covey.controllers.domain.rollouts.pins import (
     builds_differ,
@@ -86,6 +87,9 @@ def write_version(
     spec = with_default_count(spec, service, options.region)
     own_spec = version_spec(spec, options.region)
     restored = service and _restored_version(view, service, own_spec, options)
+    if options.automatic:  # It must not fail, and must take nothing from another service.
+        spec = without_taken(view, wanted.key, spec)
+        own_spec = version_spec(spec, options.region)
     namespace, leaving = wanted.namespace or "", service and current_version(view, service)
     keep = _contents_to_keep(view, leaving, restored, options) if leaving else dict[str, str]()
     chosen = choose_revisions(view, namespace, spec, leaving, keep)

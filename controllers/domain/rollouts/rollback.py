@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from covey.bus.cache.view import View
+from covey.controllers.domain.clashes import clashes, refuse_clashes
 from covey.controllers.domain.rollouts.new_version import RolloutOptions, begin_rollout
 from covey.controllers.domain.services.replicas import (
     count_in,
@@ -62,6 +63,9 @@ def with_rollback(
         keep_secrets=plan is not None and not own_failure,
     )
     text = f"Version {restored.rollout.version} restores the last good spec."
+    key = service.metadata.key
+    for _, clash in clashes(view, {key: agreed or version_of(view, service, good).spec}):
+        text += f" But {clash.explain(key)}."
     return replace(
         ended, reason=f"{ended.reason} {text}", rolled_back_by=restored.rollout.deployment
     )
@@ -179,6 +183,7 @@ def _catch_up(
             return None
     options = RolloutOptions(region=here, counter=counter)
     try:
+        refuse_clashes(view, {previous.metadata.key: spec})
         service = begin_rollout(view, previous.metadata, spec, decision, moment, options)
     except NotAllowed as error:
         return f"It cannot catch up with the other regions: {error}."

@@ -121,3 +121,15 @@ async def test_a_service_that_is_read_and_sent_back_sets_no_other_regions_count(
     [plan] = await client.plan([read])
     assert [row.forecast.desired for row in plan.regions] == [6, 1]
     assert [change.path for change in plan.changes] == ["spec.task.command"]
+
+
+async def test_a_port_that_is_taken_in_another_region_is_refused_beforehand(client, west):
+    task = {"command": ["sleep"], "ports": {"http": {"publish": 80}}}
+    await west.apply([document("other", task=task)])
+    manifest = across("east", "west")
+    manifest["spec"]["task"] = task
+    [plan] = await client.plan([manifest])
+    assert "the service other publishes it" in plan.regions[1].problem
+    with pytest.raises(Conflict, match="west refuses web: web cannot publish port 80/tcp"):
+        await client.apply([manifest])
+    assert await client.list(Service) == []

@@ -1,7 +1,6 @@
 """No host port is handed out twice."""
 
-from covey.controllers.scheduler.ports import DYNAMIC_PORTS
-from covey.schemas.objects.task import Cause
+from covey.schemas.objects.task import DYNAMIC_PORTS, Cause
 from tests.support.controllers.fleet import needing
 
 ANY_PORT = needing(ports={"http": {}})
@@ -59,3 +58,12 @@ def test_nodes_on_one_host_avoid_each_others_ports_while_they_can(fleet):
     ports = [task.placement.ports["http"] for task in tasks]
     assert set(ports[:2]) == {21000, 22000}
     assert ports[2] in DYNAMIC_PORTS and ports[2] not in ports[:2]
+
+
+def test_a_published_port_is_never_given_out_as_a_free_one(fleet):
+    fleet.nodes(1)
+    hold_all_but(fleet, "node-1", 20000, 25000)
+    [task] = fleet.deploy("front", task=needing(ports={"http": {"publish": 25000}}))
+    [refused] = fleet.deploy(task=ANY_PORT)
+    assert task.placement.ports == {"http": 20000}
+    assert refused.status.reason == "It needs 1 free TCP port in 20000-29999; node-1 has 0 left."
