@@ -1,6 +1,6 @@
 """Ports and names that a service asks for, and that another one has.
 
-The store's claims settle a race for a published port or a name. This says who is in the way.
+The store's claims settle a race for a published port or an alias. This says who is in the way.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping

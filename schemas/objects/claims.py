@@ -4,15 +4,20 @@ from collections.abc import Iterable
 
 from covey.schemas.objects.kinds import Stored
 from covey.schemas.objects.network import NodeSubnet, ServiceAddress
+from covey.schemas.objects.service import Service
 from covey.schemas.objects.task import Task
 
 
 def claims_of(obj: Stored | None) -> set[str]:
-    """What no other object may hold at the same time: a slot's place, ports and addresses."""
+    """What no other object may hold at the same time: a slot's place, ports, addresses, aliases."""
     if isinstance(obj, NodeSubnet):
         return {f"subnet {obj.spec.subnet}"}
     if isinstance(obj, ServiceAddress):
         return {f"address {obj.spec.address}"}
+    if isinstance(obj, Service):
+        task, namespace = obj.spec.task, obj.metadata.namespace
+        aliases = (f"alias {namespace}/{alias}" for alias in task.network.aliases)
+        return {*aliases, *(f"published {port}" for port in task.published)}
     if not isinstance(obj, Task):
         return set()
     claims: set[str] = set()
