@@ -27,6 +27,7 @@ CASES: dict[str, tuple[Case, Case | None]] = {
     "rolling": (cases.rolling_update, _nomad(nomad.rolling_update)),
     "processes": (cases.many_processes, _nomad(nomad.many_processes)),
     "scale": (scale.many_tasks, _nomad(nomad.many_tasks)),
+    "scale-mesh": (scale.many_tasks_on_mesh, None),
     "idle": (partial(scale.many_tasks, idle=True), _nomad(nomad.many_tasks)),
     "spread": (partial(scale.many_tasks, spread=True), _nomad(nomad.spread_tasks)),
     "huge": (scale.huge, None),
@@ -35,7 +36,7 @@ CASES: dict[str, tuple[Case, Case | None]] = {
     "room": (cases.freed_memory_to_started, None),
     "takeover": (takeover.takeover, None),
 }
-_ON_REQUEST = ("scale", "room", "takeover")
+_ON_REQUEST = ("scale", "scale-mesh", "room", "takeover")
 
 
 class Run:

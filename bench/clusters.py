@@ -33,12 +33,14 @@ def dev_cluster(nodes: int, *args: str, env: dict[str, str] | None = None) -> Ge
 
 
 @contextmanager
-def simulated_fleet(cluster: Cluster, size: int, first: int = 0) -> Generator[subprocess.Popen]:
-    """Nodes `first` to `size` - 1, all joined."""
+def simulated_fleet(
+    cluster: Cluster, size: int, first: int = 0, mesh_tasks: int = 0
+) -> Generator[subprocess.Popen]:
+    """Nodes `first` to `size` - 1, all joined. See `run_fleet` for `mesh_tasks`."""
     token = cluster.get("/v1/join-token")["token"]
     env = os.environ | {"COVEY_NATS_URL": cluster.info["agentNats"], "COVEY_JOIN_TOKEN": token}
-    command = [sys.executable, "-m", "bench.fleet", str(size), str(first)]
-    fleet = subprocess.Popen(command, env=env)
+    command = [sys.executable, "-m", "bench.fleet", str(size), str(first), str(mesh_tasks)]
+    fleet = subprocess.Popen(command, env=env, stdout=subprocess.PIPE if mesh_tasks else None)
 
     def joined() -> bool:
         if fleet.poll() is not None:

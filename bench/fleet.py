@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from bench.fleet_network import Mesh, SimulatedNetwork
 from covey.agent.drivers.base import Attached, Size
 from covey.agent.node.identity import Identity
 from covey.agent.session.connection import DispatcherClient
@@ -13,6 +14,7 @@ from covey.bus.messaging.client import Messenger
 from covey.common.background import first_to_end, run_until_signalled
 from covey.common.telemetry import configure_logs
 from covey.schemas import CoveyError, ServiceSpec, TaskState
+from covey.schemas.objects.network import Backend, TaskNetwork
 from covey.schemas.objects.node import Capacity
 from covey.schemas.objects.secrets import SecretValues
 from covey.schemas.protocol import Assignment, LogPage, LogQuery, NodeInfo, Report
@@ -22,7 +24,9 @@ RACKS = 10
 
 
 class SimulatedNode:
-    def __init__(self, messenger: Messenger, number: int, join_token: str) -> None:
+    def __init__(
+        self, messenger: Messenger, number: int, join_token: str, mesh: Mesh | None = None
+    ) -> None:
         name = f"sim-{number}"
         info = NodeInfo(
             address=f"{name}.invalid",
@@ -36,7 +40,9 @@ class SimulatedNode:
         )
         identity = Identity(node=name, private_key=new_private_key().hex(), join_token=join_token)
         self._tasks: dict[str, Report] = {}
-        self.link = DispatcherClient(messenger, "local", identity, info, self)
+        network = SimulatedNetwork(name, mesh) if mesh else None
+        self._joined = TaskNetwork(backend=Backend.MESH) if mesh else None
+        self.link = DispatcherClient(messenger, "local", identity, info, self, network=network)
 
     def assign(
         self, assignment: Assignment, spec: ServiceSpec, contents: SecretValues | None = None
@@ -48,6 +54,7 @@ class SimulatedNode:
             ready=assignment.run,
             prepared=assignment.prepare,
             version=assignment.version,
+            network=self._joined,
         )
         if self._tasks.get(report.uid) != report:
             self._tasks[report.uid] = report
@@ -71,10 +78,16 @@ class SimulatedNode:
         raise CoveyError("a simulated task runs no commands")
 
 
-async def run_fleet(size: int, nats_url: str, join_token: str, first: int = 0) -> None:
+async def run_fleet(
+    size: int, nats_url: str, join_token: str, first: int = 0, mesh_tasks: int = 0
+) -> None:
+    """With `mesh_tasks`, the nodes are on the mesh, and expect that many tasks in its table."""
+    mesh = Mesh(size - first, mesh_tasks) if mesh_tasks else None
     connections = -(-size // NODES_PER_CONNECTION)
     messengers = [Messenger(nats_url, f"fleet-{number}") for number in range(connections)]
-    nodes = [SimulatedNode(messengers[n % connections], n, join_token) for n in range(first, size)]
+    nodes = [
+        SimulatedNode(messengers[n % connections], n, join_token, mesh) for n in range(first, size)
+    ]
     await first_to_end(
         *(messenger.run() for messenger in messengers),
         *(node.link.run() for node in nodes),
@@ -84,6 +97,6 @@ async def run_fleet(size: int, nats_url: str, join_token: str, first: int = 0) -
 
 if __name__ == "__main__":
     configure_logs("fleet", "warning")
-    size, *first = map(int, sys.argv[1:])
+    size, *more = map(int, sys.argv[1:])
     url, token = os.environ["COVEY_NATS_URL"], os.environ["COVEY_JOIN_TOKEN"]
-    run_until_signalled(run_fleet(size, url, token, *first))
+    run_until_signalled(run_fleet(size, url, token, *more))

@@ -1,5 +1,6 @@
 """Covey with simulated nodes."""
 
+import select
 import statistics
 import time
 from collections.abc import Generator, Iterator
@@ -65,6 +66,42 @@ def many_tasks(options: Options, spread: bool = False, idle: bool = False) -> It
         if idle:
             metered.settle("web")
             yield _idle(cluster, options)
+
+
+def many_tasks_on_mesh(options: Options) -> Iterator[Figure]:
+    """`many_tasks` off the mesh and on it, by turns, and until every node has the whole table."""
+    off, on, everywhere, note = list[float](), list[float](), list[float](), ""
+    for _ in range(options.rounds):
+        for mesh_tasks, seconds in ((0, off), (options.tasks, on)):
+            with (
+                dev_cluster(nodes=0) as cluster,
+                simulated_fleet(cluster, options.nodes, mesh_tasks=mesh_tasks) as fleet,
+            ):
+                _await_idle(cluster, fleet.pid)
+                metered, began = _Metered(cluster, fleet.pid), time.monotonic()
+                figure = metered.run_tasks(options.tasks)
+                seconds.append(figure.value)
+                if fleet.stdout:
+                    if not select.select([fleet.stdout], [], [], options.patience)[0]:
+                        raise TimeoutError("the table did not reach every node")
+                    everywhere.append(float(fleet.stdout.readline()) - began)
+                    note = figure.note
+    row = f"{options.tasks:,} tasks on {options.nodes:,} simulated nodes"
+    ratio = statistics.median(on) / statistics.median(off)
+    yield median_of(f"{row}, off the mesh", off)
+    yield median_of(f"{row}, on the mesh", on, note=f"{ratio:.2f}x the time off it; {note}")
+    yield median_of(f"{row}, until each is in every node's table", everywhere)
+
+
+def _await_idle(cluster: Cluster, fleet_pid: int) -> None:
+    """Until the nodes have had the table of their peers, which takes no commit."""
+
+    def idle() -> bool:
+        usage = Usage({"dispatcher": cluster.pid("dispatcher"), "fleet": fleet_pid})
+        time.sleep(2)
+        return sum(usage.cpu_seconds().values()) < 0.2
+
+    poll(idle, 0)
 
 
 def huge(options: Options) -> Iterator[Figure]:

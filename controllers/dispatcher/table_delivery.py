@@ -81,10 +81,9 @@ class TableDelivery:
 
     def notice(self, changes: list[Change] | None) -> None:
         table = self.table
-        revision, sites, all_addressed = table.revision, len(table.sites), not table.unaddressed
+        revision, all_addressed = table.revision, not table.unaddressed
         table.notice(changes)
         self._round_wanted |= table.revision != revision
-        self._recount |= len(table.sites) != sites
         if all_addressed and table.unaddressed:
             self._addresses_due = self._clock() + _ADDRESS_WAIT
 
@@ -211,7 +210,7 @@ class TableDelivery:
     def _count_settled(self) -> None:
         """A live node that has no session yet may be routing by any earlier table."""
         self._recount, stuck = False, self._clock() - _STUCK_AFTER
-        copies = map(self._copies.get, self.table.sites)
-        applied = (c.applied if c else 0 for c in copies if not c or c.awaited_since > stuck)
-        self.settled = min(applied, default=self.table.revision)
+        applied = (copy.applied for copy in self._copies.values() if copy.awaited_since > stuck)
+        all_joined = self.table.sites.keys() <= self._copies.keys()
+        self.settled = min(applied, default=self.table.revision) if all_joined else 0
         self.table.forget(self.settled)

@@ -1,12 +1,17 @@
 """What must be true once the faults have stopped."""
 
+from ipaddress import IPv4Address, IPv4Network
+
 from covey.schemas import Deployment, DeploymentState, Node, NodeState, Service, Task, TaskState
 from covey.schemas.objects.federation import Federation
+from covey.schemas.objects.network import NodeSubnet, ServiceAddress
 from covey.schemas.objects.strangers import Strangers
 from tests.support.simulation.invariants import (
     CONVERGES,
     IN_PLACE,
+    LEAKS,
     REACHES,
+    TABLE,
     TRUTH,
     require,
     tasks_of,
@@ -27,6 +32,7 @@ def require_converged(region):
         require(not (there and node.disk_full), TRUTH, f"{machine} reads as full")
     require(not view.all(Strangers), CONVERGES, "nodes are taken for another store's")
     _tasks(region)
+    _network(region)
     for deployment in view.all(Deployment).values():
         require(deployment.status.state.finished, CONVERGES, f"{region.name} waits", deployment)
     for service in view.all(Service).values():
@@ -60,6 +66,37 @@ def _tasks(region):
         require(ports == task.placement.ports, IN_PLACE, f"it listens on {ports}", task)
     strays = [f"{run.assignment.name} on {node}" for (node, _), run in alive.items()]
     require(not strays, CONVERGES, f"the store does not want {strays}")
+
+
+def _network(region):
+    """Every node's table has the stored addresses, and the tasks that the machines really run."""
+    view = region.view
+    subnets = {name: each.spec.subnet for name, each in view.all(NodeSubnet).items()}
+    addresses = {key: each.spec.address for key, each in view.all(ServiceAddress).items()}
+    require(subnets.keys() == view.all(Node).keys(), LEAKS, f"the subnets are {subnets}")
+    require(addresses.keys() == view.all(Service).keys(), LEAKS, f"they are {addresses}")
+    machines = [machine for machine in region.machines.values() if not machine.removed]
+
+    def reachable(machine, run):
+        address = run.network.address
+        return not address or IPv4Address(address) in IPv4Network(subnets[machine.name])
+
+    running = {
+        uid[:12]: (machine.name, True)
+        for machine in machines
+        for uid, run in machine.runs.items()
+        if run.alive and reachable(machine, run)
+    }
+    for machine in machines:
+        table = machine.network.table
+        for held, wanted in (
+            ({name: peer.subnet for name, peer in table.peers.items()}, subnets),
+            ({key: record.address for key, record in table.services.items()}, addresses),
+            ({key: (each.node, each.ready) for key, each in table.members.items()}, running),
+        ):
+            require(held == wanted, TABLE, f"{machine} has {held} for {wanted}")
+    delivery = region.leader("dispatcher").sessions.network
+    require(delivery.settled == delivery.table.revision, TABLE, "a node is taken to be behind")
 
 
 def _service(view, service):

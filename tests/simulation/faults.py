@@ -1,5 +1,7 @@
 """The large faults. Each ends by itself, and the small ones are the clock's `fault_rate`."""
 
+from covey.schemas.objects.network import Backend
+
 LONGEST = 35
 
 
@@ -8,7 +10,7 @@ class Faults:
         self._clock, self._random, self._operator = clock, clock.random, operator
         self._recoveries = []
         self._choices = [self._crash, self._freeze, self._restart_store, self._stop_bus]
-        self._choices += [self._cut_all_nodes, self._fill_disk]
+        self._choices += [self._cut_all_nodes, self._fill_disk, self._leave_mesh]
         self._choices += [self._roll_back, self._cut_node] * 2 + [self._kill_agent, self._kill_task]
         self._choices += {
             "regions": [self._cut_region] * 5,
@@ -97,6 +99,11 @@ class Faults:
         machine = self._machine(region)
         machine.fill_disk(True)
         self._temporarily(machine, "has a full disk", lambda: machine.fill_disk(False))
+
+    def _leave_mesh(self, region):
+        machine = self._machine(region)
+        machine.use_backend(Backend.ENGINE)
+        self._temporarily(machine, "is off the mesh", lambda: machine.use_backend(Backend.MESH))
 
     def _cut_region(self, region):
         region.cut_off = True

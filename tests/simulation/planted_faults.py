@@ -5,12 +5,16 @@ from dataclasses import replace
 from datetime import timedelta
 from unittest.mock import patch
 
+from covey.controllers.allocator import controller as allocator
+from covey.controllers.allocator.pools import Pool
 from covey.controllers.dispatcher import assignments, leader, node_down
+from covey.controllers.dispatcher.network_table import NetworkTable
 from covey.controllers.domain.regions import coordination
 from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.orchestration.service_slot import ServiceSlot
 from covey.controllers.orchestration.slot import SlotEditor
 from covey.schemas import Deployment, Task
+from covey.schemas.objects import claims
 from covey.schemas.objects.kinds import OWNERSHIP
 from tests.support.simulation import invariants
 
@@ -98,6 +102,28 @@ def _moving_tag():
     return patch.object(assignments, "pins_of", lambda view, task: (None, False))
 
 
+@contextmanager
+def _given_twice():
+    """A name gets its first choice even if that is taken, and the store allows that."""
+    choose, claims_of = Pool.choose, claims.claims_of
+    with (
+        patch.object(Pool, "choose", lambda self, name, taken: choose(self, name, ())),
+        patch.object(claims, "claims_of", lambda o: claims_of(o if type(o) is Task else None)),
+    ):
+        yield
+
+
+def _leaked():
+    """A deleted node or service keeps its address."""
+    return patch.object(allocator, "_free_unused", lambda view, decision: None)
+
+
+def _stale_entries():
+    """A new session's table is added to the one that the node has."""
+    since = NetworkTable.since
+    return patch.object(NetworkTable, "since", lambda *args: replace(since(*args), whole=False))
+
+
 PLANTED_FAULTS = {
     "unsent": (_unsent, invariants.REACHES),
     "dead-but-wanted": (_dead_but_wanted, invariants.TRUTH),
@@ -109,5 +135,8 @@ PLANTED_FAULTS = {
     "good-untried": (_good_untried, invariants.GOOD),
     "rerun": (_rerun, invariants.RERUN),
     "moving-tag": (_moving_tag, invariants.SAME),
+    "given-twice": (_given_twice, invariants.UNIQUE),
+    "leaked": (_leaked, invariants.LEAKS),
+    "stale-entries": (_stale_entries, invariants.TABLE),
 }
 """Each with the invariant that it violates."""

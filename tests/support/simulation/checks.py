@@ -6,6 +6,7 @@ from covey.agent.session.workload import lease_of
 from covey.schemas import Deployment, Desired, Health, Node, ServiceVersion, Task
 from covey.schemas import DeploymentState as State
 from covey.schemas.objects.federation import Federation
+from covey.schemas.objects.network import NodeSubnet, ServiceAddress
 from tests.support.simulation.describe import describe
 from tests.support.simulation.invariants import (
     CAPACITY,
@@ -16,6 +17,7 @@ from tests.support.simulation.invariants import (
     REGIONS,
     SLOT,
     TRUTH,
+    UNIQUE,
     require,
     tasks_of,
 )
@@ -45,6 +47,9 @@ class Checks:
                 self._task(view, old, new, younger)
             elif isinstance(new, Deployment):
                 self._deployment(view, old, new)
+            elif isinstance(new, NodeSubnet | ServiceAddress):
+                holders = [each for each in view.all(type(new)).values() if each.spec == new.spec]
+                require(len(holders) == 1, UNIQUE, "it is shared", *holders)
 
     def _task(self, view, old, new, younger):
         """`younger` holds what the same commit goes on to create."""
@@ -143,6 +148,7 @@ class Checks:
             if uid in machine.runs or not machine.session or machine.session.id != session.id:
                 continue
             may_wait = lease_of(view.get(ServiceVersion, task.version_key).spec)
+            may_wait = may_wait or sessions.network.defers(task.node)
             require(may_wait, REACHES, "nothing is being sent", task)
 
     def starting(self, machine, run):

@@ -2,6 +2,7 @@
 
 from covey.schemas import Deployment, Node, Service, Task
 from covey.schemas.objects.federation import Federation
+from covey.schemas.objects.network import NodeSubnet, ServiceAddress
 
 
 def describe(obj):
@@ -26,6 +27,10 @@ def _facts(obj):
             yield status.reason
         case Node():
             yield f"{obj.status.state} {obj.spec.availability} {obj.metadata.labels}"
+        case NodeSubnet(spec=spec):
+            yield spec.subnet
+        case ServiceAddress(spec=spec):
+            yield spec.address
         case Federation(plan=plan, ledger=ledger):
             yield f"plan {plan.id.counter} from {plan.id.origin}"
             yield from (f"{name}={report.state}" for name, report in sorted(ledger.reports.items()))

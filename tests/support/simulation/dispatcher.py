@@ -1,6 +1,7 @@
 """The real dispatcher's `Leader`, on the simulated clock and network."""
 
 from datetime import timedelta
+from math import inf
 from types import SimpleNamespace
 
 from covey.bus.crypto.keyring import Keyring
@@ -47,6 +48,7 @@ class DispatcherProcess(Process):
         super().__init__(region, UnconnectedDispatcher())
         self._bus_check = BusCheck(self.clock.monotonic, NODE_TIMEOUT)
         self._listeners, self._connected_since = [], 0.0
+        self._table_due = inf
 
     @property
     def sessions(self):
@@ -72,6 +74,7 @@ class DispatcherProcess(Process):
             restored_ms=self.store.rewound_era,
             previous=self.controller.leader,
         )
+        self._table_due, self.sessions.network.wake = inf, self._deliver_table_after
 
     def on_changes(self, changes):
         super().on_changes(changes)
@@ -80,6 +83,18 @@ class DispatcherProcess(Process):
         if self._listeners:  # The term's leader has begun.
             for node, bulk in self.controller.leader.batcher.take_due(self.clock.time):
                 self.sessions.push(node, bulk)
+            self._deliver_table_after()
+
+    def _deliver_table_after(self, seconds=0):
+        if (due := self.clock.time + seconds) < self._table_due:
+            self._table_due = due
+            self.later(seconds, self._deliver_table, due)
+
+    def _deliver_table(self, due):
+        if due == self._table_due:
+            self._table_due = inf
+            if (wait := self.sessions.network.run()) is not None:
+                self._deliver_table_after(wait)
 
     def before_deciding(self):
         self._echo()

@@ -18,6 +18,9 @@ SILENCE = "nothing is replaced when all nodes go silent together"
 GOOD = "a version is good only once it has run"
 RERUN = "a rollback reruns nothing that had ended"
 SAME = "a version is the same build everywhere"
+UNIQUE = "no address is held twice"
+LEAKS = "no address leaks"
+TABLE = "every node's table follows the store"
 
 
 class Violation(Exception):

@@ -7,10 +7,12 @@ from covey.agent.session.state import Session
 from covey.agent.session.workload import lease_of
 from covey.bus.crypto.sealing import NOTICE, JoinEnvelope
 from covey.schemas import ServiceSpec, TaskState
+from covey.schemas.objects.network import TaskNetwork
 from covey.schemas.objects.node import Capacity, Condition, ConditionType
 from covey.schemas.objects.task import Cause
 from covey.schemas.protocol import Assignment, Join, NodeInfo, Report
 from tests.support.simulation.dispatcher import IDENTITY
+from tests.support.simulation.network import ModelNetwork
 
 CAPACITY = Capacity(cpu=2, memory=4 * 2**30, disk=4 * 2**30)
 
@@ -28,6 +30,7 @@ class Run:
     expires: float = 0.0
     images: dict | None = None
     awaits_images: bool = False
+    network: TaskNetwork | None = None
 
     @property
     def slot(self):
@@ -43,6 +46,7 @@ class Machine:
         self.runs, self.freed = {}, set()
         self.cut_off = self.disk_full = False
         self._boots = 0
+        self.network = ModelNetwork(self)
         self.session = None
         self._due = float("inf")
         self.start_agent()
@@ -70,7 +74,8 @@ class Machine:
                 labels={"zone": "a"},
             )
             place = f"boot-{self._boots}"
-            self.session = Session(info, IDENTITY.secret.hex(), self, self.clock.monotonic, place)
+            secret, self.network.applied = IDENTITY.secret.hex(), 0
+            self.session = Session(info, secret, self, self.clock.monotonic, place, self.network)
             self.fill_disk(self.disk_full)
 
     def fill_disk(self, full):
@@ -78,6 +83,15 @@ class Machine:
         if self.session:
             condition = Condition(type=ConditionType.DISK_FULL, message="Its disk is full.")
             self.session.set_conditions((condition,) * full)
+            self._schedule_poll()
+
+    def use_backend(self, backend):
+        self.network.backend = backend
+        self.network_changed()
+
+    def network_changed(self):
+        if self.session:
+            self.session.network_changed()
             self._schedule_poll()
 
     def kill_agent(self):
@@ -204,7 +218,7 @@ class Machine:
             return
         self.clock.log(self, f"starts {run.assignment.name}")
         self.region.checks.starting(self, run)
-        run.alive = True
+        run.alive, run.network = True, self.network.attach(run.spec.task)
         self._report(run, TaskState.RUNNING, ready=True, version=run.report.version)
         if fenced:
             self._watch_lease(run)
@@ -250,7 +264,8 @@ class Machine:
 
     def _report(self, run, state, **details):
         pid = 1 if run.alive else None
-        run.report = Report(uid=run.report.uid, state=state, pid=pid, images=run.images, **details)
+        details |= {"images": run.images, "network": run.network}
+        run.report = Report(uid=run.report.uid, state=state, pid=pid, **details)
         if self.session:
             self.session.report(run.report)
             self._schedule_poll()

@@ -11,7 +11,7 @@ from tests.support.simulation.invariants import QUIET, require
 from tests.support.simulation.store import Entry, Replica
 
 LEASE = 6.0
-_AUDITED = ("scheduler", "status", "replicated-orchestrator", "global-orchestrator")
+_AUDITED = ("scheduler", "allocator", "status", "replicated-orchestrator", "global-orchestrator")
 """These are given a full pass whenever they are idle, and the others at the end."""
 
 

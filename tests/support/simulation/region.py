@@ -56,7 +56,10 @@ class WatcherProcess(Process):
 
 _MODELLED = {"dispatcher": DispatcherProcess, "deployment-watcher": WatcherProcess}
 """The controllers whose own I/O is simulated too."""
-_SETTINGS = ControllerSettings.model_construct(task_history=1)
+_SETTINGS = ControllerSettings.model_construct(
+    task_history=1, task_range="10.0.0.0/22", service_range="10.1.0.0/30"
+)
+"""The ranges just hold four nodes and two services, so that first choices collide."""
 
 
 class Region:
