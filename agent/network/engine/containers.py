@@ -1,0 +1,226 @@
+"""Keeps this node's containers on the right networks, and their /etc/hosts up to date."""
+
+import asyncio
+import json
+import os
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import structlog
+
+from covey.agent.drivers.docker.engine.api import EngineApi, EngineError, Unreachable
+from covey.agent.drivers.docker.files import UID_LABEL
+from covey.agent.network.base import Attachment, NetworkSetup
+from covey.agent.network.engine.files import EngineFiles
+from covey.agent.network.engine.hosts import LOCALHOST, Hosts, rewritten
+from covey.agent.network.engine.networks import EngineNetworks
+from covey.agent.network.engine.resolution import Resolver
+from covey.agent.network.engine.snapshot import Container, Snapshot
+from covey.agent.network.engine.topology import Party, Topology, network_name
+from covey.agent.network.table import Table
+from covey.common.background import cancel, wait_for_event
+from covey.common.files import replace_file
+from covey.schemas.errors import CoveyError
+from covey.schemas.network import member_key
+
+log = structlog.get_logger()
+
+_EVENTS = json.dumps(
+    {"type": ["network", "container"], "event": ["connect", "disconnect", "start"]}
+)
+_EVENT_DELAY = 0.05
+_PATIENCE = 2.0
+_RETRY = 1.0
+_UNUSED_SECONDS = 5.0
+"""A service that is deleted and applied again at once must not race with its network's removal."""
+_LARGEST_HOSTS = 16 * 1024 * 1024
+
+
+class ContainerNetwork:
+    def __init__(
+        self,
+        engine: EngineApi,
+        scope: str,
+        files: EngineFiles,
+        on_faults: Callable[[list[str]], None],
+    ) -> None:
+        self._engine, self._scope, self._files, self._on_faults = engine, scope, files, on_faults
+        self._networks = EngineNetworks(engine, scope, files.directory)
+        self._table, self._topology = Table(), Topology({})
+        self._attachments: Mapping[str, Attachment] = {}
+        self._snapshot: Snapshot | None = None
+        self._written: dict[str, Hosts | None] = dict.fromkeys(files.tasks())
+        """The tasks that have a hosts file, and what is known to be in it."""
+        self._unused_since: dict[str, float] = {}
+        self._wanted, self._next_pass = asyncio.Event(), asyncio.Event()
+        self._stalled = False
+        self._busy = asyncio.Lock()
+        self._jobs: list[asyncio.Task[None]] = []
+
+    async def apply(self, table: Table, attachments: Mapping[str, Attachment]) -> None:
+        self._table, self._attachments = table, dict(attachments)
+        self._topology = Topology(dict(table.services))
+        self._jobs = self._jobs or [asyncio.create_task(job()) for job in (self._run, self._follow)]
+        for uid in self._written.keys() - attachments:
+            del self._written[uid]
+            self._files.hosts(uid).unlink(missing_ok=True)
+        self._wanted.set()
+        if self._written and not self._stalled:
+            try:
+                await asyncio.wait_for(self._next_pass.wait(), _PATIENCE)
+            except TimeoutError:
+                self._stalled = True
+        if self._stalled:  # Names still follow the table, as far as addresses are known.
+            self._write_hosts()
+
+    async def prepare(self, task: Attachment) -> NetworkSetup:
+        path = self._files.hosts(task.uid)
+        if not path.exists():
+            replace_file(path, _machine_hosts() if task.host_network else LOCALHOST, mode=0o644)
+        self._written.setdefault(task.uid, None)
+        files = {"/etc/hosts": path, "/etc/host.conf": self._files.host_conf}
+        if task.host_network:
+            async with self._busy:
+                self._snapshot = await self._networks.look()
+                self._write_hosts(task)
+            return NetworkSetup(files=files)
+        home = self._topology.home(_party(task))
+        await self._networks.ensure(home)
+        return NetworkSetup(files=files, engine_network=network_name(self._scope, home))
+
+    async def connect(self, task: Attachment, container_id: str) -> None:
+        async with self._busy:
+            seen = await self._networks.look()
+            container = seen.containers.get(member_key(task.uid))
+            if container is None:
+                raise CoveyError("its container was removed before it could start")
+            self._snapshot = await self._place(task, container._replace(id=container_id), seen)
+            self._write_hosts(task)
+
+    async def close(self) -> None:
+        await cancel(*self._jobs)
+        self._jobs = []
+
+    async def _run(self) -> None:
+        while True:
+            due = _RETRY if self._stalled else _UNUSED_SECONDS if self._unused_since else None
+            await wait_for_event(self._wanted, due)
+            done, self._next_pass = self._next_pass, asyncio.Event()
+            faults: list[str] = []
+            try:
+                async with self._busy:
+                    faults = await self._reconcile()
+                self._stalled = bool(faults)
+            except EngineError:  # The driver reports an Engine that is away.
+                self._stalled = True
+            except Exception:
+                log.exception("cannot update the Docker Engine's networks")
+                self._stalled = True
+            self._on_faults(list(dict.fromkeys(faults)))
+            done.set()
+
+    async def _reconcile(self) -> list[str]:
+        faults: list[str] = []
+        self._snapshot = seen = await self._networks.look()
+        for task in list(self._attachments.values()):
+            container = seen.containers.get(member_key(task.uid))
+            # A deleted service's containers are about to stop, and keep what they have.
+            known = task.service is None or task.service in self._table.services
+            if container and container.running and known and not task.host_network:
+                try:
+                    self._snapshot = seen = await self._place(task, container, seen)
+                except Unreachable:
+                    raise
+                except (CoveyError, EngineError) as error:
+                    self._snapshot = seen = await self._networks.look()
+                    if member_key(task.uid) in seen.containers:
+                        faults.append(
+                            f"A change of allowFrom has not reached {task.service}: {error}."
+                        )
+        self._write_hosts()
+        await self._sweep(seen)
+        return faults
+
+    async def _place(self, task: Attachment, container: Container, seen: Snapshot) -> Snapshot:
+        """Join before leaving, so that the container always has its way out and its ports."""
+        topology, party, failure = self._topology, _party(task), None
+        wanted = topology.segments(party)
+        for segment in wanted:
+            if not (
+                segment in seen.networks and seen.networks[segment].addresses.get(container.id)
+            ):
+                try:
+                    seen = await self._networks.join(container, segment, seen)
+                except CoveyError as error:
+                    failure = error  # What is no longer allowed must still be taken away.
+                    break
+        unwanted = [
+            seen.networks[segment]
+            for segment in seen.segments_of(container.id)
+            if segment not in wanted
+            and not topology.may_stay(party, segment, seen.parties_on(segment))
+        ]
+        for network in unwanted:
+            await self._networks.part(container, network)
+        if failure:
+            raise failure
+        return await self._networks.look() if unwanted else seen
+
+    async def _sweep(self, seen: Snapshot) -> None:
+        now = time.monotonic()
+        self._unused_since = {
+            network.id: self._unused_since.get(network.id, now)
+            for segment, network in seen.networks.items()
+            if not network.addresses and not self._topology.is_needed(segment)
+        }
+        due = [id for id, since in self._unused_since.items() if now - since >= _UNUSED_SECONDS]
+        await self._networks.remove(due)
+
+    async def _follow(self) -> None:
+        """Other agents connect their containers too, and no table says when."""
+        while True:
+            request = self._engine.stream("GET", "/events", filters=_EVENTS, since=int(time.time()))
+            with suppress(EngineError):
+                async with request as events:
+                    self._wanted.set()
+                    while event := await events.message():
+                        about = event["Actor"]["Attributes"]
+                        ours = about.get("name", "").startswith(f"covey-{self._scope}-")
+                        if ours or about.get(UID_LABEL) in self._attachments:
+                            asyncio.get_running_loop().call_later(_EVENT_DELAY, self._wanted.set)
+            await asyncio.sleep(_RETRY)
+
+    def _write_hosts(self, only: Attachment | None = None) -> None:
+        if self._snapshot is None:
+            return
+        resolver = Resolver(self._table, self._topology, self._snapshot)
+        for task in [only] if only else self._attachments.values():
+            if (
+                task.uid in self._written
+                and (hosts := resolver.hosts(task)) != self._written[task.uid]
+            ):
+                try:
+                    _write_in_place(self._files.hosts(task.uid), hosts)
+                    self._written[task.uid] = hosts
+                except OSError as error:
+                    log.warning("cannot write a task's /etc/hosts", task=task.uid, error=str(error))
+
+
+def _party(task: Attachment) -> Party:
+    return Party(task.namespace, task.service)
+
+
+def _machine_hosts() -> bytes:
+    with suppress(OSError):
+        return Path("/etc/hosts").read_bytes()
+    return LOCALHOST
+
+
+def _write_in_place(path: Path, hosts: Hosts) -> None:
+    with path.open("r+b", buffering=0) as file:
+        if os.fstat(file.fileno()).st_size > _LARGEST_HOSTS:  # The container can write to it.
+            file.truncate(file.write(LOCALHOST))
+            file.seek(0)
+        os.pwrite(file.fileno(), rewritten(file.read(), hosts), 0)

@@ -1,0 +1,54 @@
+"""The text of a container's /etc/hosts, which changes while programs read it. No I/O.
+
+A mounted file cannot be replaced, and a reader may get one part from before a write and the next
+from after it. So no line moves or changes its length, and the file never shrinks.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+Hosts = Mapping[str, Sequence[str]]
+"""Each name's addresses, in order."""
+
+LOCALHOST = b"127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n"
+
+_WIDTH = 64
+"""Lines are multiples of this, so that no address lies across two reads."""
+_END = b" #\n"
+"""It marks Covey's lines. Any others are the container's own, and are kept."""
+
+
+def rewritten(old: bytes, hosts: Hosts) -> bytes:
+    lines = old.splitlines(keepends=True)
+    held, vacant = defaultdict[str, list[int]](list), defaultdict[int, list[int]](list)
+    for number, line in enumerate(lines):
+        if line.endswith(_END) and len(line) % _WIDTH == 0:
+            match line.decode(errors="replace").split():
+                case ["#"]:
+                    vacant[len(line)].append(number)
+                case [_, name, "#"] if len(_line("", name)) == len(line):
+                    held[name].append(number)
+                    lines[number] = _END.rjust(len(line))
+                case _:
+                    pass
+    size = len(old)
+    for name, addresses in hosts.items():
+        places, width = held[name][: len(addresses)], len(_line("", name))
+        while len(places) < len(addresses):
+            if vacant[width]:
+                places.append(vacant[width].pop(0))
+                continue
+            if size % _WIDTH or not (size == 0 or lines[-1].endswith(b"\n")):
+                lines.append(b"\n".rjust(_WIDTH - size % _WIDTH))
+                size += len(lines[-1])
+            places.append(len(lines))
+            lines.append(_END.rjust(width))
+            size += width
+        for number, address in zip(sorted(places), addresses, strict=True):
+            lines[number] = _line(address, name)
+    return b"".join(lines)
+
+
+def _line(address: str, name: str) -> bytes:
+    text = f"{address:15} {name}".encode()
+    return text + b" " * (-(len(text) + len(_END)) % _WIDTH) + _END

@@ -1,0 +1,110 @@
+"""What each name leads to, for one task. No I/O."""
+
+from functools import cached_property
+from ipaddress import IPv4Address, ip_address
+
+from covey.agent.network.base import Attachment
+from covey.agent.network.engine.addresses import free_address
+from covey.agent.network.engine.hosts import Hosts
+from covey.agent.network.engine.snapshot import FIRST_SLOT, Network, Snapshot
+from covey.agent.network.engine.topology import Party, Topology, digest
+from covey.agent.network.names import Name, Rank, full_name, names_of
+from covey.agent.network.table import Table
+from covey.schemas.network import member_key
+from covey.schemas.objects.network import Backend
+
+REFUSED = "255.255.255.255"
+"""A connection to it fails at once on any port. One to loopback could reach the client itself."""
+
+
+class Resolver:
+    """It is for one state of the table and of the Engine."""
+
+    def __init__(self, table: Table, topology: Topology, snapshot: Snapshot) -> None:
+        self._table, self._topology, self._snapshot = table, topology, snapshot
+
+    @cached_property
+    def _names(self) -> dict[tuple[str, str], tuple[Party, Name]]:
+        """By namespace and name."""
+        names: dict[tuple[str, str], tuple[Party, Name]] = {}
+        for key, record in sorted(self._table.services.items()):
+            server = Party.of(key)
+            for text, name in names_of(key, record, self._table.members_of(key)).items():
+                held = names.get((server.namespace, text))
+                if not held or name.rank < held[1].rank:
+                    names[server.namespace, text] = server, name
+        return names
+
+    def hosts(self, task: Attachment) -> Hosts:
+        client, own_key = Party(task.namespace, task.service), member_key(task.uid)
+        hosts: dict[str, list[str]] = {}
+        if task.hostname:
+            # It comes first, since an address's first line gives the name of a reverse lookup.
+            own = self._container(own_key, self._shared(task, client))
+            hosts[task.hostname] = [own or "127.0.0.1"]
+        for (namespace, text), (server, name) in self._names.items():
+            allowed = task.host_network or self._topology.accepts(server, client)
+            addresses = self._addresses(task, server, name) if allowed else [REFUSED]
+            if not addresses:
+                continue
+            hosts[full_name(text, namespace)] = addresses
+            is_own = text == task.hostname and (name.rank == Rank.HOST or server == client)
+            if namespace == task.namespace and text != "localhost" and not is_own:
+                hosts[text] = addresses
+        return hosts
+
+    def _addresses(self, task: Attachment, server: Party, name: Name) -> list[str]:
+        networks, members = self._shared(task, server), self._table.members_of(server.service or "")
+        found = {
+            key: address
+            for key in (members if name.members is None else name.members)
+            if (address := self._member(task, key, networks))
+        }
+        # Each client has an order of its own, which does not change as other tasks come and go.
+        keys = sorted(found, key=lambda key: digest(task.uid, key))
+        if name.members is None:
+            keys = [key for key in keys if members[key].ready] or keys
+            if not keys:
+                return [self._expected(server, networks)]
+        return list(dict.fromkeys(found[key] for key in keys))
+
+    def _shared(self, task: Attachment, server: Party) -> list[Network]:
+        """The networks on which the task may meet that service, the proper one first."""
+        if task.host_network:
+            segments = [self._topology.home(server), *self._snapshot.networks]
+        else:
+            own = self._snapshot.containers.get(member_key(task.uid))
+            joined = self._snapshot.segments_of(own.id) if own else []
+            link = self._topology.link(Party(task.namespace, task.service), server)
+            segments = sorted(joined, key=lambda segment: (segment != link, sorted(segment)))
+        return [
+            self._snapshot.networks[each] for each in segments if each in self._snapshot.networks
+        ]
+
+    def _member(self, task: Attachment, key: str, networks: list[Network]) -> str | None:
+        member = self._table.members[key]
+        if member.backend != Backend.ENGINE:
+            return None
+        if member.ports is None:
+            return self._container(key, networks)
+        try:
+            address = ip_address(member.address)
+        except ValueError:  # A host name is taken for this machine's.
+            address = IPv4Address("127.0.0.1")
+        if address.version == 4 and (task.host_network or not address.is_loopback):
+            return str(address)
+        home = self._snapshot.networks.get(self._topology.home(Party(task.namespace, task.service)))
+        return "127.0.0.1" if task.host_network else home.gateway if home else None
+
+    def _container(self, key: str, networks: list[Network]) -> str | None:
+        if container := self._snapshot.containers.get(key):
+            return next(filter(None, (each.addresses.get(container.id) for each in networks)), None)
+        return None
+
+    def _expected(self, server: Party, networks: list[Network]) -> str:
+        """Where its first task will be, for the sake of a client that looks a name up only once."""
+        if not networks:
+            return REFUSED
+        own = {each.id for each in self._snapshot.containers.values() if each.party == server}
+        taken = {address for id, address in networks[0].addresses.items() if id not in own}
+        return free_address(networks[0].subnet, taken, server.service, FIRST_SLOT) or REFUSED
