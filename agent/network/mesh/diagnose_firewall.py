@@ -11,7 +11,7 @@ from covey.agent.network.mesh.diagnose_ruleset import Packet, Ruleset
 from covey.schemas.api.network import FIREWALL_FAULT, Cause, NetworkFinding
 from covey.schemas.objects.network import NetworkConfig
 
-_TABLE, _LINKS, _TASK_LINK, _TUNNEL = "covey", "cv*", "cvt2", "cvx0"
+_TABLE, _LINKS, _TASK_LINK, _TUNNEL = "covey", "covey*", "coveyt0ac80102", "covey-wg"
 _PLAIN_NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _MOST = 4
 
@@ -74,7 +74,7 @@ def _finding(chain: dict[str, Any], *, certain: bool) -> NetworkFinding:
     cure = f"Run `nft '{rules}'`, and add the same to the firewall's configuration."
     if chain["table"] == "firewalld":
         cure = (
-            "Run `firewall-cmd --permanent --zone=trusted --add-interface=cv+`, "
+            "Run `firewall-cmd --permanent --zone=trusted --add-interface=covey+`, "
             "then `firewall-cmd --reload`."
         )
     return NetworkFinding(

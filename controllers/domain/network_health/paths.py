@@ -127,7 +127,7 @@ def _tunnel(pairs: Set[Pair]) -> Iterator[NetworkFinding]:
             message=f"No ping passes through the mesh {_between(pairs)}, "
             "and no blocked port was found.",
             cure="A tunnel can take 5 s to come up, so check again. Then read the agents' logs, "
-            'and let ICMP in from the links "cv*" in the nodes\' firewalls.',
+            'and let ICMP in from the links "covey*" in the nodes\' firewalls.',
         )
 
 
