@@ -6,7 +6,6 @@ import signal
 import sys
 from contextlib import closing, suppress
 
-from tests.support.network.images import peer
 from tests.support.network.machine import why_unavailable
 from tests.support.network.world import OUTSIDE_NAME, PROGRAMS, World
 
@@ -29,7 +28,7 @@ def main():
             script.chmod(0o755)
             print(f"{machine.address:13} {script} COMMAND")
         print("`covey` works on each, and `docker` on the nodes. Logs are beside each `run`.")
-        print(f"The images `glibc` and `musl` hold busybox and {peer(world.lan)}; see peer.c.")
+        print("The images `glibc` and `musl` hold busybox and `peer`, as machines do; see peer.c.")
         print(f"The nodes' resolver knows {OUTSIDE_NAME}. Ctrl-C removes everything.", flush=True)
         signal.pause()
 

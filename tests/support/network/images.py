@@ -15,10 +15,11 @@ from tests.support.docker.stand_ins import Root
 _COMPILERS = {"glibc": ["gcc"], "musl": ["musl-gcc", "-static"]}
 
 
-def peer(lan, library="musl"):
-    """The path of peer.c's program, which machines can run too."""
-    source, program = Path(__file__).with_name("peer.c"), lan.directory / f"peer-{library}"
+def peer(lan, library="glibc"):
+    """The path of peer.c's program, which is on the machines' PATH too."""
+    source, program = Path(__file__).with_name("peer.c"), lan.directory / library / "peer"
     if not program.exists():
+        program.parent.mkdir()
         subprocess.run([*_COMPILERS[library], "-O1", "-o", program, source], check=True)
     return program
 

@@ -131,7 +131,8 @@ class Machine(Place):
         (self.directory / "resolv.conf").write_text(f"nameserver {OUTSIDE}\n")
         (self.directory / "hosts").write_text(f"127.0.0.1 localhost\n127.0.1.1 {name}\n")
         python = {key: value for key, value in os.environ.items() if key.startswith("PYTHON")}
-        self.env = python | {"PATH": PATH, "HOME": str(self.directory), "LANG": "C.UTF-8"}
+        path = f"{PATH}:{lan.directory}/glibc"  # Where `images.peer` puts its program.
+        self.env = python | {"PATH": path, "HOME": str(self.directory), "LANG": "C.UTF-8"}
         self.pid = self._holder = None
         self._daemons = {}
         lan.machines.append(self)
@@ -184,6 +185,14 @@ class Machine(Place):
         started = self._daemons[name]
         process = psutil.Process(started.pid)
         return process if isinstance(started, warm.Forked) else process.children()[0]
+
+    def processes(self):
+        """Every psutil.Process on it, containers' too."""
+        found = {
+            psutil.Process(self.pid),
+            *map(self.daemon, filter(self.is_running, self._daemons)),
+        }
+        return found.union(*(each.children(recursive=True) for each in found))
 
     def is_running(self, name):
         return name in self._daemons and self._daemons[name].poll() is None

@@ -90,17 +90,23 @@ class World(Region):
         self.add_images("glibc", "musl")
 
     def start_control_plane(self):
-        control, site, release = self.control, self._site, self.release
+        """Those of its parts that do not run."""
+        control, site = self.control, self._site
         for name, port, *command in (
             ("redis", 6379, "redis-server", site / "redis/redis.conf"),
             ("nats", 4222, "nats-server", "--config", site / "nats/nats.conf"),
         ):
-            (control.directory / name).mkdir(exist_ok=True)
-            control.start(name, "env", "--chdir", control.directory / name, *command)
-            self._await_port(name, port)
-        settings = {"env_file": site / "controllers/covey.env"} | self.controllers
-        control.start_covey("controllers", "controller", "all", release=release, **settings)
-        control.start_covey("api", "api", release=release, env_file=site / "api/covey.env")
+            if not control.is_running(name):
+                (control.directory / name).mkdir(exist_ok=True)
+                control.start(name, "env", "--chdir", control.directory / name, *command)
+                self._await_port(name, port)
+        for name, command, settings in (
+            ("controllers", ("controller", "all"), self.controllers),
+            ("api", ("api",), {}),
+        ):
+            if not control.is_running(name):
+                file = site / name / "covey.env"
+                control.start_covey(name, *command, release=self.release, env_file=file, **settings)
         self._await_port("api", 7700)
         self.connect()
 
@@ -158,6 +164,23 @@ class World(Region):
         """The real command, as the first admin. See `Machine.covey`."""
         return self.control.covey(*arguments, config=self.client_file, **options)
 
+    def deploy(self, name, on=None, *, namespace="default", wait=True, task=None, **spec):
+        """Apply a service that by default runs `peer serve 80`, and return its running tasks.
+
+        `on` is a node's name, or `!NAME` for any other. Give a process `{"image": None}`.
+        """
+        if on:
+            constraint = f"node.name != {on[1:]}" if on[0] == "!" else f"node.name == {on}"
+            spec["placement"] = {"constraints": [constraint]}
+        spec["update"] = {"minHealthy": "0s"} | spec.get("update", {})
+        self.apply(name, namespace=namespace, task={"image": "glibc"} | (task or {}), **spec)
+        return self.wait_healthy(name, namespace) if wait else None
+
+    def client(self, name, on, **options):
+        """Deploy a service of one task, and return its container."""
+        [task] = self.deploy(name, on, **options)
+        return self.container(task)
+
     def container(self, task, sidecar=None):
         """Of a running task, as the API shows it."""
         node, metadata = self.node[task["placement"]["node"]], task["metadata"]
@@ -166,6 +189,14 @@ class World(Region):
             c for c in node.containers(*labels) if c["Labels"].get("covey.sidecar") == sidecar
         ]
         return Container(node, found["Id"])
+
+
+def address_of(task):
+    return task["status"]["network"]["address"]
+
+
+def uids(tasks):
+    return sorted(task["metadata"]["uid"] for task in tasks)
 
 
 def require_world():
