@@ -10,6 +10,9 @@ import structlog
 
 from covey.agent.drivers.docker.engine.finder import EngineFinder
 from covey.agent.drivers.shared.files import try_lock
+from covey.agent.network.backends import Backends
+from covey.agent.network.files import NetworkFiles
+from covey.agent.network.manager import NetworkManager
 from covey.agent.node.clones import disown_copied_tasks
 from covey.agent.node.identity import has_identity, load_identity, place_of
 from covey.agent.node.invitation import (
@@ -45,7 +48,20 @@ async def run_agent(settings: AgentSettings) -> None:
         check_invitation(settings, identity, directory)
         if not identity.joined:  # After joining, an invitation is kept only once it has worked.
             keep_invitation(settings, directory)
-        info = describe_machine(settings)
+        info, outbound = describe_machine(settings), outbound_address(settings)
+        NetworkFiles(directory).claim(identity.private_key)
+        backends = Backends(
+            directory=directory.resolve(),
+            node=node,
+            address=info.address,
+            cluster=lambda: identity.token.cluster.hex(),
+            engine=EngineFinder(directory, settings.docker_socket),
+            mtu=settings.network_mtu,
+        )
+        network = NetworkManager(backends, settings.network, outbound)
+        network.changed = lambda: client.network_changed() if client else None
+        if identity.removed:
+            network.retire()
 
         def joined() -> None:
             nonlocal identity
@@ -63,6 +79,7 @@ async def run_agent(settings: AgentSettings) -> None:
                 "new node, stop the agent and delete its directory",
                 directory=str(directory),
             )
+            network.retire()
             if not identity.removed:
                 replace(identity, joined=True, removed=True).save(directory)
 
@@ -71,7 +88,7 @@ async def run_agent(settings: AgentSettings) -> None:
             directory,
             node=node,
             address=info.address,
-            outbound=outbound_address(settings),
+            outbound=outbound,
             region=settings.region,
             # A session begins with every report, so none is lost before there is a client.
             report=lambda report: client.report(report) if client else None,
@@ -79,6 +96,7 @@ async def run_agent(settings: AgentSettings) -> None:
             allows=frozenset(info.allows),
             best_effort=settings.best_effort,
             docker_socket=settings.docker_socket,
+            network=network,
         )
         engine = supervisor.drivers.engine
 
@@ -107,6 +125,7 @@ async def run_agent(settings: AgentSettings) -> None:
                 removed,
                 place=place_of(directory),
                 volumes=supervisor.volumes,
+                network=network,
             )
             client.set_conditions(supervisor.conditions)
             await first_to_end(messenger.run(), client.run())
@@ -119,14 +138,33 @@ async def run_agent(settings: AgentSettings) -> None:
                 log.info("the Docker Engine's state has changed; joining again to say so")
             await stay_connected(docker=not engine.off)
 
+        async def run_network_and_session() -> None:
+            await network.open()
+            await first_to_end(network.run(), offer_drivers())
+
         await supervisor.open()
         await first_to_end(
             supervisor.run(),
-            offer_drivers(),
+            run_network_and_session(),
             serve_telemetry(
                 settings.metrics_listen, lambda: client.unready() if client else "starting"
             ),
         )
+
+
+def leave_machine(directory: Path) -> None:
+    """Stop a stopped agent's tasks, and remove its containers and network. Its volumes stay."""
+    from covey.agent.drivers.docker.shutdown import remove_containers
+    from covey.agent.drivers.process.runner.control import stop_runner
+    from covey.agent.network.leave import leave_network
+
+    if not has_identity(directory):
+        raise CoveyError(f"{directory} is not a node's directory; give the agent's --dir")
+    with _locked(directory):
+        disown_copied_tasks(directory)
+        stop_runner(directory)
+        remove_containers(directory)
+        leave_network(directory)
 
 
 async def _engine_changes(engine: EngineFinder, problem: str | None) -> None:

@@ -6,10 +6,13 @@ import signal
 import pytest
 
 from tests.support.cluster.dev import LOGGED_CLUSTERS
+from tests.support.own_network import own_network_is_untouched
 from tests.support.ports import free_port
 
 
 def pytest_configure():
+    # An agent of root's would join the mesh, and change this machine's firewall and routes.
+    os.environ["COVEY_NETWORK"] = "engine"
     # A shell's `&` ignores SIGINT, and children would inherit that: no test could send a Ctrl-C.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)

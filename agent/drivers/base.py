@@ -1,12 +1,13 @@
 """The `Driver` protocol, and the types that pass between the supervisor and a driver."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import StrEnum
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
+from covey.agent.network.base import NetworkSetup
 from covey.schemas.errors import CoveyError
 from covey.schemas.manifest.models.program import Program
 from covey.schemas.manifest.models.task import Stop
@@ -16,6 +17,9 @@ from covey.schemas.protocol import LogPage, LogQuery
 
 CONTAINER_TASK_DIR = "/covey/task"
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+Connect = Callable[[str, str, int | None], Awaitable[None]]
+"""Joins a task's container to the network, given the task's uid, the container and its pid."""
 
 
 class DriverUnavailable(CoveyError):
@@ -51,6 +55,8 @@ class Published:
     chosen: bool = False
     outbound: str | None = None
     """The address from which the node reaches NATS, used if its name resolves to loopback."""
+    private: bool = False
+    """It is bound on loopback, and only for the task's checks."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -81,10 +87,17 @@ class Launch:
     """What a bridge network publishes."""
     beside: str | None = None
     """The uid of the running container whose bridge network this one shares."""
+    setup: NetworkSetup | None = None
+    """Without one, a container is on the Engine's default bridge."""
     registry_login: bytes | None = field(default=None, repr=False)
     """`USER:PASSWORD`."""
     pinned_image: str | None = None
     """The build to run in place of `program.image`, as `Driver.preflight` names builds."""
+
+    @property
+    def joins(self) -> bool:
+        """Whether it is a container that is to be connected to the network."""
+        return bool(self.setup) and self.network == "bridge" and not self.beside
 
     @property
     def check_program(self) -> str | None:

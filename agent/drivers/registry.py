@@ -7,7 +7,7 @@ from pathlib import Path
 
 import structlog
 
-from covey.agent.drivers.base import Driver, DriverUnavailable
+from covey.agent.drivers.base import Connect, Driver, DriverUnavailable
 from covey.agent.drivers.docker.engine.finder import EngineFinder
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.process.driver import ProcessDriver
@@ -35,12 +35,14 @@ class Drivers:
         docker_opened: Callable[[], None],
         *,
         best_effort: bool,
+        connect: Connect | None = None,
     ) -> None:
         self.process = ProcessDriver(directory, best_effort)
         self.engine = EngineFinder(directory, docker_socket)
         self.docker: Driver | None = None
         """None until the driver has found its containers. Nothing is known of them before."""
         self._directory, self._changed, self._docker_opened = directory, changed, docker_opened
+        self._connect = connect
         self._wanted = asyncio.Event()
         self._early_leases: dict[str, float] = {}
 
@@ -96,7 +98,7 @@ class Drivers:
 
         try:
             self.engine.note_use()
-            driver = DockerDriver(self._directory, socket=socket)
+            driver = DockerDriver(self._directory, socket=socket, connect=self._connect)
             await driver.open(self._changed)
         except (DriverUnavailable, OSError) as error:
             log.warning("cannot use the Docker Engine yet", error=str(error))

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 from covey.agent.drivers.base import DriverUnavailable
 from covey.agent.drivers.registry import Drivers
-from covey.agent.health.probes import Bridge, probe_port
+from covey.agent.health.probes import Bridge, probe_container, probe_port
 from covey.agent.health.readiness import after_probe, pause_before_probe
 from covey.agent.tasks import lifecycle
 from covey.agent.tasks.in_place import after_trial_probe
@@ -98,9 +98,12 @@ class HealthMonitor:
 
     async def _probe(self, name: ProgramName, check: Check, config: TaskConfig) -> str | None:
         if check.command is None:
+            attachment = self._task.record.attachment
             bridged = config.template.network_mode == "bridge" and self._task.observe().get(name)
             bridge = Bridge(bridged.pid, listening_ports(config)) if bridged else None
-            address = check_address(self._node, config, check)
+            address = check_address(self._node, config, check, attachment)
+            if bridge and attachment and attachment.address:
+                return await probe_container(check, address, bridge)
             return await probe_port(check, address, config.assignment.ports, bridge)
         record = self._task.record
         if not (driver := self._drivers.of(record, name)):

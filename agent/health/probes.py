@@ -20,6 +20,7 @@ from covey.schemas.manifest.models.program import Check
 _STATUS_LINE = re.compile(rb"HTTP/\d(?:\.\d)? +(\d{3})\b")
 _LARGEST_BODY = 64 * 1024
 _BODY_WAIT = 0.1
+_REFUSED = "connection refused"
 _LISTENING = "0A"
 _LOOPBACK_6 = "00000000000000000000000001000000"
 _MAPPED_4 = "0000000000000000FFFF0000"
@@ -67,6 +68,16 @@ async def probe_port(
     return None if 200 <= status < 400 else f"{what}: status {status}"
 
 
+async def probe_container(check: Check, address: str, container: Bridge) -> str | None:
+    """Probe a container at its own address, and say why if it refuses."""
+    miss = await probe_port(check, address, container.ports)
+    if miss and miss.endswith(_REFUSED):
+        port = container.ports[check.port or next(iter(container.ports))]
+        if (found := _listeners(container.pid, port)) and (why := _why_unreachable(found, port)):
+            return miss.removesuffix(_REFUSED) + why
+    return miss
+
+
 def _request(path: str, address: str, port: int) -> bytes:
     host = f"[{address}]" if ":" in address else address
     return (
@@ -106,6 +117,10 @@ async def probe_behind_proxy(
             if not await asyncio.wait_for(reader.read(1), timeout):
                 return "connection closed at once"
         return None
+    return _why_unreachable(addresses, port)
+
+
+def _why_unreachable(addresses: list[str], port: int) -> str | None:
     if not addresses:
         return f"nothing listens on port {port} in the container"
     if all(map(_is_loopback, addresses)):

@@ -51,13 +51,16 @@ class NetworkSetup:
     """What a task's programs must be started with."""
 
     files: Mapping[str, Path]
-    """By its path for the program, such as /etc/resolv.conf, the file to mount there."""
+    """By its path for the program, such as /etc/resolv.conf, the file to mount there.
+
+    Each is the task's own, since a container may write to it, as it may to Docker's.
+    """
     engine_network: str | None = None
     """The Engine's network to create the container on. None if `connect` makes its link."""
 
 
 class NetworkBackend(Protocol):
-    """Every method may be repeated. None is called while another is, except `run` and `status`."""
+    """Every method may be repeated. Only `run`, `status` and `connect` overlap other calls."""
 
     async def open(self, changed: Callable[[], None]) -> None:
         """Find what an earlier agent made, and disturb no traffic. `changed` announces a `status`.

@@ -11,6 +11,7 @@ import structlog
 
 from covey.agent.drivers.registry import state_directories
 from covey.agent.drivers.shared.files import try_lock
+from covey.agent.network.files import NetworkFiles
 from covey.common.files import replace_file
 
 log = structlog.get_logger()
@@ -29,7 +30,7 @@ def disown_copied_tasks(directory: Path) -> None:
     if original and _runs_the_same_node(original, directory):
         aside = Path(tempfile.mkdtemp(prefix="copied-", dir=directory))
         log.warning("this directory is a copy, so its tasks are left alone", of=str(original))
-        for state in state_directories(directory):
+        for state in (*state_directories(directory), NetworkFiles(directory).root):
             with suppress(FileNotFoundError):
                 state.rename(aside / state.name)
     with suppress(OSError):  # An agent must start on a full disk.

@@ -43,11 +43,15 @@ def place_of(directory: Path) -> str:
 
 def forget_if_removed(directory: Path) -> bool:
     """Delete the identity of a node that was deleted, so that its next agent joins as a new one."""
+    identity = stored_identity(directory)
+    if removed := bool(identity and identity.removed):
+        (directory / _FILE).unlink(missing_ok=True)
+    return removed
+
+
+def stored_identity(directory: Path) -> Identity | None:
     with suppress(FileNotFoundError, ValidationError):
-        if from_json(Identity, (directory / _FILE).read_bytes()).removed:
-            (directory / _FILE).unlink()
-            return True
-    return False
+        return from_json(Identity, (directory / _FILE).read_bytes())
 
 
 def has_identity(directory: Path) -> bool:

@@ -1,12 +1,14 @@
 """Whether something on this machine holds a port that a task was given."""
 
+import asyncio
 import errno
 import socket
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import ip_address
+from itertools import islice
 from pathlib import Path
 
 from covey.agent.drivers.base import Published
@@ -53,6 +55,35 @@ def source_address(host: str | None, port: int = 1) -> str:
     with socket.socket(family, kind) as probe:
         probe.connect(address)
         return probe.getsockname()[0]
+
+
+async def resolve_node(address: str, outbound: str | None) -> list[str]:
+    """Return the IP addresses that a node's address stands for. It may be a host name."""
+    with suppress(ValueError):
+        return [str(ip_address(address))]
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(address, 0, type=socket.SOCK_STREAM)
+    except socket.gaierror:
+        found = []
+    addresses = [str(each[4][0]) for each in found]
+    local = all(ip_address(each).is_loopback for each in addresses)
+    if local and outbound and address.rpartition(".")[2] != "localhost":
+        # A machine often knows its own name as 127.0.1.1, which tells nothing of its network.
+        addresses.append(outbound)
+    return list(dict.fromkeys(addresses))
+
+
+async def own_addresses(address: str, outbound: str | None) -> list[str]:
+    """Return the addresses of this machine on which connections to the node's address arrive."""
+    addresses = await resolve_node(address, outbound)
+    return [*filter(is_own_address, addresses)] or [*islice(behind_nat(addresses), 1)]
+
+
+def behind_nat(addresses: Iterable[str]) -> Iterator[str]:
+    """Behind NAT, connections come in on the address that leads out."""
+    for address in addresses:
+        with suppress(OSError):
+            yield source_address(address)
 
 
 def _hosts(address: str, published: Published | None) -> tuple[str, ...]:

@@ -6,15 +6,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from covey.agent.drivers.base import CONTAINER_TASK_DIR, Launch, Mount, Published, Unstartable
+from covey.agent.network.base import Attachment, NetworkSetup
 from covey.agent.tasks.lifecycle import ProgramName, TaskConfig, program_uid
 from covey.agent.tasks.mounts import secrets_and_configs
 from covey.schemas.manifest.models.program import Check, Program
+from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.manifest.templates import port_variable, render, volume_variable
+from covey.schemas.objects.network import Backend
 from covey.schemas.objects.secrets import SecretValues, secret_key, spoken
+from covey.schemas.protocol import Assignment
 
 _LARGEST_VARIABLE = 128 * 1024 - 2
 """Linux's bound on a name and its value together."""
 _LONGEST_HOSTNAME = 63
+_LOOPBACK = "127.0.0.1"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,6 +42,8 @@ def prepare(
     name: ProgramName,
     secrets: SecretValues,
     mounts: Sequence[Mount],
+    backend: Backend | None = None,
+    setup: NetworkSetup | None = None,
 ) -> Launch:
     assignment, template = config.assignment, config.template
     program, bridged = template.programs[name], template.network_mode == "bridge"
@@ -57,7 +64,7 @@ def prepare(
         uid=program_uid(assignment.uid, name),
         name=f"{assignment.name}-{name}" if name else assignment.name,
         namespace=assignment.namespace,
-        hostname=_hostname(node, config),
+        hostname=hostname(node, config),
         labels=_labels(node, config, name),
         command=render_command(node, config, program.command),
         env=_environment(node, config, program, secrets),
@@ -67,46 +74,68 @@ def prepare(
         program=program,
         mounts=tuple(mounts),
         network=template.network_mode,
-        ports=() if name else tuple(published_ports(node, config).values()),
+        ports=() if name else tuple(published_ports(node, config, backend).values()),
+        setup=setup,
         beside=assignment.uid if bridged and name else None,
         registry_login=secrets[secret_key(program.pull_secret)] if program.pull_secret else None,
     )
 
 
-def published_ports(node: NodeContext, config: TaskConfig) -> dict[str, Published]:
-    """Return published ports by name. A task on the host's network has none, and binds its own."""
-    if config.template.network_mode == "host":
+def wanted_on_node(assignment: Assignment, template: TaskTemplate, backend: Backend) -> set[str]:
+    """The ports that are on the node for an endpoint, or for the Engine back end to publish."""
+    published = template.published.values() if backend is Backend.ENGINE else ()
+    return {*(assignment.exposed or ()), *published}
+
+
+def published_ports(
+    node: NodeContext, config: TaskConfig, backend: Backend | None
+) -> dict[str, Published]:
+    """Return, by name, the ports of the node that a container takes when it starts.
+
+    A task on the host's network has none, and binds its own.
+    """
+    assignment, template = config.assignment, config.template
+    if template.network_mode == "host":
         return {}
+    on_node = template.ports
+    if backend and not node.loopback_only:
+        on_node = template.ports_on_node(wanted_on_node(assignment, template, backend))
     inner, published = listening_ports(config), dict[str, Published]()
-    for name, number in config.assignment.ports.items():
-        port = config.template.ports[name]
+    for name, number in assignment.ports.items():
+        port, private = template.ports[name], name not in on_node
         chosen = port.chosen_address(loopback_only=node.loopback_only)
-        published[name] = Published(
-            host=number,
-            container=inner[name],
-            protocol=port.protocol,
-            address=chosen or node.address,
-            chosen=chosen is not None,
-            outbound=node.outbound,
-        )
+        if not (private and backend is Backend.MESH):
+            published[name] = Published(
+                host=number,
+                container=inner[name],
+                protocol=port.protocol,
+                address=_LOOPBACK if private else chosen or node.address,
+                chosen=chosen is not None,
+                outbound=node.outbound,
+                private=private,
+            )
     return published
 
 
-def check_address(node: NodeContext, config: TaskConfig, check: Check) -> str:
+def check_address(
+    node: NodeContext, config: TaskConfig, check: Check, attachment: Attachment | None = None
+) -> str:
     """Where an HTTP or TCP check connects."""
+    if attachment and attachment.address:
+        return attachment.address
     ports = config.template.ports
-    port = ports.get(check.port or next(iter(ports), ""))
-    if port is None:
+    name = check.port or next(iter(ports), "")
+    if name not in ports:
         return node.address
-    return port.reachable_address(node.address, loopback_only=node.loopback_only)
+    bound = published_ports(node, config, attachment.backend).get(name) if attachment else None
+    if bound and bound.private:
+        return bound.address
+    return ports[name].reachable_address(node.address, loopback_only=node.loopback_only)
 
 
 def listening_ports(config: TaskConfig) -> dict[str, int]:
     """The task's ports as its programs see them."""
-    ports, given = config.template.ports, config.assignment.ports
-    if config.template.network_mode == "host":
-        return given
-    return {name: ports[name].container or port for name, port in given.items()}
+    return config.template.listening_ports(config.assignment.ports)
 
 
 def render_command(
@@ -124,7 +153,7 @@ def _volumes_before(config: TaskConfig, name: ProgramName) -> set[str]:
     return {holds[name].uid for name in names if name in holds}
 
 
-def _hostname(node: NodeContext, config: TaskConfig) -> str | None:
+def hostname(node: NodeContext, config: TaskConfig) -> str | None:
     """Return a container's host name. On the host's network it keeps the machine's by default."""
     assignment, template = config.assignment, config.template
     if template.hostname:

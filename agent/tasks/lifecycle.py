@@ -10,6 +10,7 @@ from pydantic import Field
 
 from covey.agent.drivers.base import End, Observation
 from covey.agent.health.readiness import READY, Readiness
+from covey.agent.network.base import Attachment
 from covey.agent.node.ports import HeldPort
 from covey.schemas.base import model
 from covey.schemas.manifest.models.program import Check
@@ -38,6 +39,8 @@ class StopReason(StrEnum):
     """A sidecar has ended."""
     START = "start"
     """A sidecar cannot be started, and the main program already runs."""
+    NETWORK = "network"
+    """The node's subnet has changed, or the node has left the mesh."""
     UNKNOWN = "unknown"
     """The task runs, but its record is lost."""
 
@@ -76,6 +79,8 @@ class TaskRecord(ProgramState):
     config: Annotated[TaskConfig | None, Field(alias="plan")] = None
     """None for a task that this node will not start."""
     boot: str = ""
+    attachment: Attachment | None = None
+    """None for a task that an earlier release started."""
     launched: bool = False
     """The driver has been seen to start the main program."""
     sidecars: dict[str, ProgramState] = field(default_factory=dict[str, ProgramState])

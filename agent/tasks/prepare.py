@@ -10,12 +10,14 @@ import structlog
 
 from covey.agent.drivers.base import Driver, DriverUnavailable, Launch, Unstartable
 from covey.agent.drivers.registry import Drivers
+from covey.agent.network.manager import NetworkManager
 from covey.agent.node.disk import Disk
 from covey.agent.node.ports import HeldPort, held_ports
 from covey.agent.tasks import lifecycle, reports
 from covey.agent.tasks.launch import NodeContext, prepare, published_ports
 from covey.agent.tasks.lifecycle import Observations, ProgramName, TaskConfig, TaskRecord
 from covey.agent.tasks.mounts import Mounts
+from covey.agent.tasks.network import TaskAttacher
 from covey.agent.tasks.records import TaskRecords
 from covey.agent.tasks.slot_order import SlotOrder
 from covey.schemas.manifest.capabilities import drivers_needed, granted, permissions_needed
@@ -120,6 +122,7 @@ class TaskDeps:
     records: TaskRecords
     mounts: Mounts
     slot_order: SlotOrder
+    network: NetworkManager | None
     report: Callable[[Report], None]
     """Gets a task's whole current state whenever that changes. It never blocks."""
 
@@ -134,6 +137,7 @@ class Preparation:
         config = record.config
         self.needs_docker = bool(config and "docker" in drivers_needed(config.template))
         self.preflight = TaskPreflight(changed)
+        self.network = TaskAttacher(deps.network, deps.node, containers=self.needs_docker)
         self._deps = deps
         self._launches: dict[ProgramName, Launch] = {}
 
@@ -176,13 +180,24 @@ class Preparation:
             self.waiting_reason = self._why_waiting(record, config, seen)
             if self.waiting_reason is not None or assignment is None:
                 return record
-            if not begun and (held := self.held_ports(config)):
-                return lifecycle.refused(record, held[0])
+            if not begun:
+                if isinstance(attached := self.network.attach(record, config), str):
+                    self.waiting_reason = attached
+                    return record
+                if held := self.held_ports(record, config):
+                    return lifecycle.refused(record, held[0])
+                record = attached
+            if isinstance(setup := self.network.setup(record), str):
+                self.waiting_reason = setup
+                return record
+            backend = record.attachment.backend if record.attachment else None
             for name, program in config.template.programs.items():
                 if name not in seen and name not in self._launches:
                     deps, secrets = self._deps, self.secrets
                     mounts = deps.mounts.make(config.assignment, program, secrets, name)
-                    self._launches[name] = prepare(deps.node, config, name, secrets, mounts)
+                    self._launches[name] = prepare(
+                        deps.node, config, name, secrets, mounts, backend, setup
+                    )
         except Unstartable as error:
             if begun:
                 return lifecycle.sidecar_unstartable(record, name, str(error))
@@ -191,9 +206,12 @@ class Preparation:
             self.waiting_reason = _BRIEF_WAIT
         return record
 
-    def held_ports(self, config: TaskConfig) -> list[HeldPort]:
+    def held_ports(self, record: TaskRecord, config: TaskConfig) -> list[HeldPort]:
         node, given = self._deps.node, config.assignment.ports
-        return held_ports(config.template.ports, given, node.address, published_ports(node, config))
+        published = published_ports(node, config, self.network.backend(record))
+        if config.template.network_mode == "bridge":
+            given = {name: given[name] for name in published}
+        return held_ports(config.template.ports, given, node.address, published)
 
     def _admit(self, config: TaskConfig) -> None:
         deps, namespace = self._deps, config.assignment.namespace
@@ -222,17 +240,18 @@ class Preparation:
             return record
         if self.images is None and not preflight.under_way(assignment.images):
             request = PreflightRequest(programs := [], assignment.images)
+            backend = self.network.backend(record)
             for name, program in config.template.programs.items():
                 try:
                     mounts = deps.mounts.planned(config.assignment, program, name)
-                    launch = prepare(deps.node, config, name, self.secrets, mounts)
+                    launch = prepare(deps.node, config, name, self.secrets, mounts, backend)
                 except Unstartable as error:
                     return self._failed(record, name, error)
                 if not assignment.prepare:  # No earlier task is at risk, so let the check try.
                     launch = replace(launch, program=replace(launch.program, check=None))
                 if driver := deps.drivers.of(record, name):
                     programs.append((name, driver, launch))
-            for port in self.held_ports(config) if assignment.prepare else ():
+            for port in self.held_ports(record, config) if assignment.prepare else ():
                 if port.number in (assignment.ceded_ports or ()):
                     continue
                 if not deps.slot_order.will_free(record, port):

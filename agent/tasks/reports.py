@@ -12,6 +12,7 @@ from covey.schemas.objects.task import Cause, TaskState
 from covey.schemas.protocol import Report
 
 DISK_FULL = "the node's disk is full"
+STRANDED = "its node has left the mesh, or has a new subnet"
 
 _START_UP_TIME = 5.0
 
@@ -125,6 +126,8 @@ def _outcome(record: TaskRecord, last: Observation) -> tuple[TaskState, Cause | 
         return TaskState.COMPLETED, None, last.reason
     if last.end is End.EXITED:
         return TaskState.FAILED, last.cause or Cause.EXIT, last.reason or "it has ended"
+    if record.stop_reason is StopReason.NETWORK:
+        return TaskState.ORPHANED, None, STRANDED
     if record.stop_reason is StopReason.UNKNOWN:
         return TaskState.ORPHANED, None, "the node lost its record of the task"
     if last.end is End.ORPHANED:

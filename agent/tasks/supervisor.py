@@ -10,6 +10,7 @@ import structlog
 from covey.agent.drivers.base import Attached, Driver, DriverUnavailable, Size
 from covey.agent.drivers.registry import Drivers
 from covey.agent.drivers.shared.system import process_table
+from covey.agent.network.manager import NetworkManager
 from covey.agent.node.disk import Disk
 from covey.agent.session.workload import lease_of
 from covey.agent.tasks.launch import NodeContext
@@ -56,12 +57,21 @@ class Supervisor:
         allows: frozenset[str] = frozenset(Permission),
         best_effort: bool = False,
         docker_socket: str = "auto",
+        network: NetworkManager | None = None,
     ) -> None:
+        """Without a `network`, containers are on the Engine's default bridge."""
         directory = directory.resolve()
         self._records = TaskRecords(directory)
         self.drivers = Drivers(
-            directory, docker_socket, self._on_change, self._resync, best_effort=best_effort
+            directory,
+            docker_socket,
+            self._on_change,
+            self._resync,
+            best_effort=best_effort,
+            connect=network.connect if network else None,
         )
+        if network:
+            network.task_changed = self._on_change
         self._boot = process_table().boot()
         self._on_conditions = on_conditions
         self._disk = Disk(directory, self._on_disk_change)
@@ -82,6 +92,7 @@ class Supervisor:
             records=self._records,
             mounts=mounts,
             slot_order=SlotOrder(),
+            network=network,
             report=report,
         )
         self._tasks: dict[str, SupervisedTask] = {}

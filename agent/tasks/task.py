@@ -13,6 +13,7 @@ import structlog
 from covey.agent.drivers.base import Driver, Observation
 from covey.agent.health.monitor import HealthMonitor
 from covey.agent.tasks import lifecycle, reports
+from covey.agent.tasks.attachment import reported
 from covey.agent.tasks.in_place import edited
 from covey.agent.tasks.lifecycle import Observations, ProgramName, StopReason, TaskRecord
 from covey.agent.tasks.prepare import NO_ENGINE, Preparation, TaskDeps
@@ -49,6 +50,7 @@ class SupervisedTask:
 
     def assign(self, assignment: Assignment, spec: RunSpec, secrets: SecretValues | None) -> None:
         self.assigned, self.preparation.assignment = True, assignment
+        self.preparation.network.latest = assignment, spec.task
         self._repeatable = spec.restart.when != "never"
         self.record = record = edited(self.record, assignment.version, spec.task, self.observe())
         if secrets:
@@ -115,6 +117,7 @@ class SupervisedTask:
         elif not self.record.final:
             self.record = self._next_record(seen)
         self._save()
+        self.preparation.network.announce(self.record)
         if self.record.final:
             self.preparation.abandon()
             self._deps.mounts.remove_files(self.uid)
@@ -129,6 +132,8 @@ class SupervisedTask:
     def _report(self, seen: Observations) -> Report:
         record, preparation = self.record, self.preparation
         report = reports.current_report(record, seen, preparation.waiting_reason or "")
+        if record.attachment and record.config and not record.final:
+            report = replace(report, network=reported(record.attachment, record.config))
         if report.state is not TaskState.STARTING:
             return report
         if self.awaits_docker and record.launched:
@@ -141,6 +146,7 @@ class SupervisedTask:
 
     def _next_record(self, seen: Observations) -> TaskRecord:
         record = lifecycle.observed(self.record, seen, time.monotonic())
+        record = self.preparation.network.updated(record)
         main, lost = seen.get(None), record.launched or record.config is None
         if main.gone if main else lost:
             on_their_way = self._started - {None, *seen, *record.sidecars}
@@ -150,6 +156,8 @@ class SupervisedTask:
                 reason = "the node no longer has the task"
                 return lifecycle.ended(record, TaskState.ORPHANED, reason)
             return self._finish(record, seen)
+        if record.stop_reason is StopReason.NETWORK and not (main or self._started):
+            return lifecycle.ended(record, TaskState.FAILED, reports.STRANDED, Cause.NODE)
         if record.stop_reason and not (main or self._started):
             return lifecycle.ended(record, TaskState.STOPPED, "it was never started")
         if record.config and not record.stop_reason and self._due(record, seen):
@@ -160,7 +168,7 @@ class SupervisedTask:
     def _finish(self, record: TaskRecord, seen: Observations) -> TaskRecord:
         final = reports.final_report(record, seen)
         if record.config and reports.may_have_lost_a_port(record, seen, final):
-            suspects = self.preparation.held_ports(record.config)
+            suspects = self.preparation.held_ports(record, record.config)
             if taken := next((port for port in suspects if port.dynamic), None):
                 final = replace(final, cause=Cause.PORT_TAKEN, reason=str(taken))
         record = replace(record, final=final)
@@ -186,7 +194,11 @@ class SupervisedTask:
             self._deps.records.save(self.record)
             self._saved = self.record
         except OSError as error:
-            self._cannot_record(error, fatal=self._saved is None)
+            # An attachment that only memory holds would be removed by the next agent.
+            saved = self._saved
+            self._cannot_record(
+                error, fatal=not saved or saved.attachment != self.record.attachment
+            )
 
     def _cannot_record(self, error: OSError, *, fatal: bool) -> None:
         """Report a failed write. A task that has begun is managed from memory."""

@@ -23,6 +23,8 @@ def agent(
     disk: str | None = None,
     allow: list[str] | None = None,
     docker_socket: str | None = None,
+    network: str | None = None,
+    leave: bool = False,
     region: OwnRegion = None,
     nats: Nats = None,
     metrics_listen: MetricsListen = None,
@@ -47,8 +49,12 @@ def agent(
             [COVEY_ALLOW]
         docker_socket: The path of the Docker Engine's socket, or `off` to run no containers. By
             default it is looked for in the usual places. [COVEY_DOCKER_SOCKET]
+        network: The network's back end: mesh, engine, or auto for the mesh if this node can join
+            it. [COVEY_NETWORK]
+        leave: Instead of running, stop the node's tasks and remove its containers, links, routes
+            and firewall rules from this machine. Its volumes stay. Stop its agent first.
     """
-    from covey.agent.main import run_agent
+    from covey.agent.main import leave_machine, run_agent
     from covey.agent.settings import AgentSettings
 
     settings = AgentSettings.load(
@@ -63,9 +69,13 @@ def agent(
         node_disk=disk,
         allow=",".join(allow) if allow else None,
         docker_socket=docker_socket,
+        network=network,
         region=region,
         nats_url=nats,
         metrics_listen=metrics_listen,
     )
     configure_logs("agent", settings.log_level)
-    run_until_signalled(run_agent(settings))
+    if leave:
+        leave_machine(settings.agent_dir.absolute())
+    else:
+        run_until_signalled(run_agent(settings))

@@ -101,3 +101,5 @@ class TaskNetwork:
     """A container's own. None on the host's network, and with the Engine back end."""
     hostname: str | None = None
     """The host name that its manifest gives it, if any."""
+    private: dict[str, int] | None = None
+    """By name, the ports that are not on its node, with the number that the container listens on."""

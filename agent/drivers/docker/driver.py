@@ -10,7 +10,15 @@ from pathlib import Path
 
 import structlog
 
-from covey.agent.drivers.base import Attached, DriverUnavailable, End, Launch, Observation, Size
+from covey.agent.drivers.base import (
+    Attached,
+    Connect,
+    DriverUnavailable,
+    End,
+    Launch,
+    Observation,
+    Size,
+)
 from covey.agent.drivers.docker.containers.launcher import Launcher
 from covey.agent.drivers.docker.containers.records import (
     ContainerRecord,
@@ -40,7 +48,7 @@ _RETRY = 1.0
 
 
 class DockerDriver:
-    def __init__(self, directory: Path, *, socket: Path) -> None:
+    def __init__(self, directory: Path, *, socket: Path, connect: Connect | None = None) -> None:
         self._files = files = DockerFiles(directory)
         files.create(socket)
         self._engine = engine = Engine(socket)
@@ -50,8 +58,9 @@ class DockerDriver:
         self._launches: dict[str, asyncio.Task[None]] = {}
         self._records = records = ContainerRecords(files, self._on_change)
         self._fence = ContainerFence(files, engine, boot)
-        self._launcher = Launcher(engine, files, records, self._fence)
-        self._tracker = Tracker(engine, files, records, self._launches)
+        self._launcher = Launcher(engine, files, records, self._fence, connect or _no_network)
+        self._gates = self._launcher.gates
+        self._tracker = Tracker(engine, files, records, self._launches, self._gates.holds)
 
     async def open(self, changed: Callable[[str], None]) -> None:
         """If the Engine is unreachable, containers are assumed to be as they were last seen."""
@@ -74,6 +83,7 @@ class DockerDriver:
             )
         finally:
             await cancel(*self._launches.values())
+            await self._gates.close()
             await self._launcher.checks.close()
 
     def uids(self) -> Iterable[str]:
@@ -119,8 +129,11 @@ class DockerDriver:
             return
         if record.id:
             end = End.FENCED if self._fence.lapsed(uid) else End.STOPPED
-            self._fence.stop(record, record.id, delay.total_seconds())
-            self._records.update(uid, end=end)
+            if self._gates.is_closed(uid):
+                self._gates.kill(record, record.id, end=end)
+            else:
+                self._fence.stop(record, record.id, delay.total_seconds())
+                self._records.update(uid, end=end)
             return
         if launching := self._launches.get(uid):
             launching.cancel()
@@ -130,13 +143,13 @@ class DockerDriver:
         container = self._running(uid)
         if container is None:
             return NOT_RUNNING
-        return await run_check(self._engine, container, command, timeout)
+        return await run_check(self._execution(uid, container, None), command, timeout)
 
     async def attach(self, uid: str, command: Sequence[str], terminal: Size | None) -> Attached:
         container = self._running(uid)
         if container is None:
             raise CoveyError(NOT_RUNNING)
-        execution = ContainerExec(self._engine, container, terminal)
+        execution = self._execution(uid, container, terminal)
         await execution.start(command)
         return execution
 
@@ -159,6 +172,7 @@ class DockerDriver:
         except (EngineError, CoveyError) as error:
             raise DriverUnavailable(str(error)) from error
         self._fence.forget(uid)
+        self._gates.remove(uid)
         self._records.delete(uid)
 
     async def _recover(self) -> None:
@@ -171,6 +185,9 @@ class DockerDriver:
                 await self._launcher.images.record_earlier_uses()
                 await asyncio.Future()
             await asyncio.sleep(_RETRY)
+
+    def _execution(self, uid: str, container: str, terminal: Size | None) -> ContainerExec:
+        return ContainerExec(self._engine, container, terminal, self._records.all[uid].withheld)
 
     def _running(self, uid: str) -> str | None:
         seen = self.observe(uid)
@@ -187,6 +204,7 @@ class DockerDriver:
     def _on_change(self, record: ContainerRecord) -> None:
         if record.seen.gone:
             self._fence.forget(record.uid)
+            self._gates.abandon(record.uid)
         elif not self._fence.lapsed(record.uid):
             self._fence.configure(record)
         self._announce(record.uid)
@@ -194,3 +212,7 @@ class DockerDriver:
     def _announce(self, uid: str) -> None:
         """Call back later, since the supervisor reacts to a change by calling the driver again."""
         asyncio.get_running_loop().call_soon(self._changed, uid)
+
+
+async def _no_network(uid: str, container: str, pid: int | None) -> None:
+    raise CoveyError("the node has no network")

@@ -38,9 +38,12 @@ class ContainerExec:
 
     _connection: UpgradedConnection
 
-    def __init__(self, engine: Engine, container: str, terminal: Size | None) -> None:
+    def __init__(
+        self, engine: Engine, container: str, terminal: Size | None, env: Sequence[str] = ()
+    ) -> None:
         self._engine, self._container, self._terminal = engine, container, terminal
         self._mark = f"COVEY_EXEC={secrets.token_hex(8)}"
+        self._env = [*env, self._mark]
         self._open = AsyncExitStack()
         self._path: str | None = None
         self._code: int | None = None
@@ -73,7 +76,7 @@ class ContainerExec:
     async def _start(self, command: Sequence[str]) -> None:
         terminal = {"Tty": bool(self._terminal), "ConsoleSize": self._terminal}
         streams = {"AttachStdin": True, "AttachStdout": True, "AttachStderr": True}
-        spec: Json = {"Cmd": list(command), "Env": [self._mark], **streams, **terminal}
+        spec: Json = {"Cmd": list(command), "Env": self._env, **streams, **terminal}
         spec["DetachKeys"] = _unguessable_keys()
         made = await self._engine.call("POST", f"/containers/{self._container}/exec", spec)
         self._path = f"/exec/{made['Id']}"
@@ -151,10 +154,10 @@ class ContainerExec:
 
 
 async def run_check(
-    engine: Engine, container: str, command: Sequence[str], timeout: timedelta
+    execution: ContainerExec, command: Sequence[str], timeout: timedelta
 ) -> str | None:
     """Return how the command failed, if it did. The timeout runs only once it has started."""
-    execution, output = ContainerExec(engine, container, None), b""
+    output = b""
     try:
         await execution.start(command)
         await execution.end_input()

@@ -23,6 +23,8 @@ class DockerFiles:
         self.socket = self.root / "engine"
         self.paused = self.root / "paused"
         self.handed = self.root / "handed"
+        self.gates = self.root / "gates"
+        self.gate_programs = self.root / "gate-programs"
         self.image_access = self.root / "image-access"
         self.access_noted = self.root / "access-noted"
         self._owner = self.root / "owner"

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from covey.agent.drivers.base import DEFAULT_PATH, End, Launch, Mount, Observation
 from covey.agent.drivers.process.runner.isolation.directory import Link
+from covey.agent.drivers.process.runner.isolation.resolver import RESOLV_CONF
 from covey.agent.drivers.process.runner.state import Message, ProcessRun
 from covey.agent.drivers.shared.commands import describe_exit, exit_code
 from covey.schemas.manifest.models.program import Program
@@ -35,8 +36,14 @@ def start_request(launch: Launch, base: Mapping[str, str], *, best_effort: bool)
         "working_dir": launch.program.working_dir,
         "limits": limits_of(launch.program),
         "links": [link_of(mount) for mount in launch.mounts],
+        "resolv_conf": _resolv_conf(launch),
         "best_effort": best_effort,
     }
+
+
+def _resolv_conf(launch: Launch) -> str | None:
+    source = launch.setup and launch.setup.files.get(RESOLV_CONF)
+    return str(source) if source else None
 
 
 def environment(launch: Launch, base: Mapping[str, str]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Collection
 from dataclasses import replace
 from typing import TypeVar
 
-from covey.agent.drivers.base import End, Launch, Unstartable
+from covey.agent.drivers.base import Connect, End, Launch, Unstartable
 from covey.agent.drivers.docker.containers.helpers import HelperContainers
 from covey.agent.drivers.docker.containers.ports import PortResolver
 from covey.agent.drivers.docker.containers.preflight import ContainerPreflight
@@ -17,6 +17,8 @@ from covey.agent.drivers.docker.engine.api import CONFLICT, Refused, Unreachable
 from covey.agent.drivers.docker.engine.client import Engine, EngineSetup
 from covey.agent.drivers.docker.fence.leases import ContainerFence
 from covey.agent.drivers.docker.files import OWNER_LABEL, DockerFiles
+from covey.agent.drivers.docker.gate.keeper import Gates
+from covey.agent.drivers.docker.gate.spec import gated, withheld_variables
 from covey.agent.drivers.docker.images.files import ImageFiles
 from covey.agent.drivers.docker.images.pull import Image, Images, OnProgress
 from covey.agent.drivers.docker.volumes import mounts
@@ -25,6 +27,7 @@ from covey.agent.drivers.docker.volumes.ownership import Ownership
 from covey.agent.drivers.docker.volumes.pause import WriterPauser
 from covey.agent.drivers.docker.volumes.populate import VolumePopulator
 from covey.agent.drivers.shared.leases import LEASE_POLL
+from covey.agent.network.base import NetworkUnavailable
 from covey.schemas.errors import CoveyError
 from covey.schemas.objects.task import Cause
 
@@ -37,10 +40,16 @@ _FAILURES = (CoveyError, Refused, OSError)
 
 class Launcher:
     def __init__(
-        self, engine: Engine, files: DockerFiles, records: ContainerRecords, fence: ContainerFence
+        self,
+        engine: Engine,
+        files: DockerFiles,
+        records: ContainerRecords,
+        fence: ContainerFence,
+        connect: Connect,
     ) -> None:
         self._engine, self._files, self._records, self._fence = engine, files, records, fence
-        self._owner = files.owner()
+        self._owner, self._connect = files.owner(), connect
+        self.gates = Gates(files, records, fence, connect)
         helpers = HelperContainers(engine, self._owner)
         self.migrator = VolumeMigrator(engine, helpers, self._owner)
         self.images = Images(engine, files)
@@ -125,6 +134,11 @@ class Launcher:
         ports = await self._ports.resolve(image.id, launch.ports)
         complete = replace(launch, mounts=(*given, *kept), ports=ports)
         container, warnings = await self._create(complete, image, setup)
+        if launch.joins and not _is_gated(launch):
+            try:
+                await self._connect(launch.uid, container, None)
+            except NetworkUnavailable as error:
+                raise Unstartable(f"cannot join it to the network: {error}", Cause.NODE) from error
         files = ImageFiles(self._engine, container)
         user = await files.find_user(launch.program.user or image.user)
         await self._ownership.hand_over(complete, image.id, user, setup, populated)
@@ -140,6 +154,8 @@ class Launcher:
             raise CoveyError("the container whose network it shares is not running")
         name = container_name(launch, self._owner)
         spec = container_spec(launch, image, setup, self._owner, beside.id if beside else None)
+        if _is_gated(launch):
+            spec = gated(spec, launch, image, self.gates.make(launch.uid))
         try:
             made = await self._engine.call("POST", "/containers/create", spec, name=name)
         except Refused as refusal:
@@ -159,13 +175,18 @@ class Launcher:
 
     async def _start(self, launch: Launch, container: str, image: Image) -> None:
         uid, records = launch.uid, self._records
-        record = replace(records.all[uid], image_signal=image.stop_signal)
+        withheld = withheld_variables(launch, image) if _is_gated(launch) else ()
+        record = replace(records.all[uid], image_signal=image.stop_signal, withheld=withheld)
         if launch.leased and not self._fence.guard(record, container):
             raise Unstartable("the node cannot record the task's lease", Cause.NODE)
         seen = replace(record.seen, started=time.monotonic())
         records.put(replace(record, id=container, seen=seen))
         await self._engine.request("POST", f"/containers/{container}/start")
         records.update(uid, started=time.monotonic())
+
+
+def _is_gated(launch: Launch) -> bool:
+    return launch.joins and not (launch.setup and launch.setup.engine_network)
 
 
 async def _retry_while_unreachable(attempt: Callable[[], Awaitable[T]], progress: OnProgress) -> T:

@@ -1,17 +1,14 @@
 """The IP addresses on which the Engine publishes a container's ports."""
 
 import asyncio
-import socket
 import time
-from contextlib import suppress
 from dataclasses import replace
-from ipaddress import ip_address
 
 from covey.agent.drivers.base import Published
 from covey.agent.drivers.docker.containers.helpers import NO_PROGRAM, HelperContainers
 from covey.agent.drivers.docker.engine.api import Refused
 from covey.agent.drivers.docker.engine.client import Engine
-from covey.agent.node.ports import is_own_address, source_address
+from covey.agent.node.ports import behind_nat, is_own_address, resolve_node
 from covey.schemas.errors import CoveyError
 
 _CACHE_SECONDS = 60.0
@@ -37,17 +34,12 @@ class PortResolver:
         return tuple(resolved)
 
     async def _of_node(self, image: str, port: Published) -> list[str]:
-        addresses = await _resolve_name(port.address)
-        if _is_own_name(port.address, addresses) and port.outbound:
-            # A machine often knows its own name as 127.0.1.1, which tells nothing of its network.
-            addresses = list(dict.fromkeys([*addresses, port.outbound]))
+        addresses = await resolve_node(port.address, port.outbound)
         if own := [each for each in addresses if await self._can_bind(image, each)]:
             return own
-        # Behind NAT, connections come in on the address that leads out.
-        for address in addresses:
-            with suppress(OSError):
-                if await self._engine_can_bind(image, inner := source_address(address)):
-                    return [inner]
+        for inner in behind_nat(addresses):
+            if await self._engine_can_bind(image, inner):
+                return [inner]
         raise CoveyError(
             f"the Docker Engine cannot publish a port on the node's address, {port.address}; give "
             "the agent another --address, or the port an address, where 0.0.0.0 means all"
@@ -78,18 +70,3 @@ class PortResolver:
                     raise
                 return NO_PROGRAM in str(refusal)
         return True
-
-
-async def _resolve_name(name: str) -> list[str]:
-    with suppress(ValueError):
-        return [str(ip_address(name))]
-    try:
-        found = await asyncio.get_running_loop().getaddrinfo(name, 0, type=socket.SOCK_STREAM)
-    except socket.gaierror:
-        return []
-    return list(dict.fromkeys(str(each[4][0]) for each in found))
-
-
-def _is_own_name(name: str, addresses: list[str]) -> bool:
-    meant = name in addresses or name.rpartition(".")[2] == "localhost"
-    return not meant and all(ip_address(each).is_loopback for each in addresses)

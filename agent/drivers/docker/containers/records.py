@@ -25,6 +25,8 @@ class ContainerRecord:
     stop: Stop = field(default_factory=Stop)
     image_signal: str = "SIGTERM"
     leased: bool = False
+    withheld: tuple[str, ...] = ()
+    """The variables that its gate must not have, and that its commands are therefore given."""
     seen: Observation = field(default_factory=Observation)
 
     @property

@@ -59,6 +59,8 @@ def container_spec(
     for port in launch.ports if network == "bridge" else ():
         bindings = published.setdefault(f"{port.container}/{port.protocol}", [])
         bindings.append({"HostIp": port.address, "HostPort": str(port.host)})
+    if launch.joins and launch.setup and launch.setup.engine_network:
+        network = launch.setup.engine_network
     tag = with_tag(launch.program.image or "")
     hostname = "" if beside else launch.hostname or ""
     mounts = [bind(m.source, m.target, read_only=m.read_only) for m in mounts_of(launch)]
@@ -77,20 +79,34 @@ def container_spec(
             # On a bridge, the Engine makes the name resolve.
             "ExtraHosts": [f"{hostname}:127.0.0.1"] if hostname and network == "host" else [],
             "PortBindings": published,
-            "Mounts": mounts,
+            "Mounts": [*mounts, *_network_files(launch)],
             "LogConfig": _log_config(setup.log_driver),
         },
     }
 
 
-def _has_own_init(launch: Launch, image: Image) -> bool:
-    """Whether the program is an init. s6-overlay and systemd need PID 1, and tini wants it."""
+def program_words(launch: Launch, image: Image) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return the entrypoint and the command, as the Engine resolves them."""
     entrypoint = launch.program.entrypoint
     if entrypoint is None:
-        words = (*image.entrypoint, *(launch.command or image.command))
-    else:
-        words = (*entrypoint, *launch.command)
+        words = image.entrypoint
+        return () if words == ("",) else words, launch.command or image.command
+    return () if entrypoint == ("",) else entrypoint, launch.command
+
+
+def _has_own_init(launch: Launch, image: Image) -> bool:
+    """Whether the program is an init. s6-overlay and systemd need PID 1, and tini wants it."""
+    entrypoint, command = program_words(launch, image)
+    words = entrypoint or command
     return bool(words and _INITS.fullmatch(words[0]))
+
+
+def _network_files(launch: Launch) -> list[Json]:
+    """The mounts of /etc/hosts and the like, but for any that the manifest has its own of."""
+    own = {mount.target for mount in mounts_of(launch)}
+    files = launch.setup.files.items() if launch.setup else ()
+    read_only = launch.program.read_only
+    return [bind(source, path, read_only=read_only) for path, source in files if path not in own]
 
 
 def _log_config(driver: str) -> Json:

@@ -9,7 +9,11 @@ from covey.agent.drivers.docker.engine.api import Json
 from covey.agent.drivers.shared.commands import describe_failure, last_line
 from covey.schemas.objects.task import Cause
 
-_NOT_EXECUTED = re.compile(r"\[FATAL tini \(\d+\)\] exec (.*) failed: (.*)")
+_NOT_EXECUTED = re.compile(
+    r"(?:\[FATAL tini \(\d+\)\] exec|covey-gate: failed to execute|/covey/gate/env:)"
+    r" ['\u2018]?(.*?)['\u2019]?(?: failed)?: ([^:]*)"
+)
+"""What the Engine's init, the gate's `flock` and its `env` say."""
 _NODE_FAULT = re.compile(
     "no space left on device|disk quota exceeded|input/output error|too many open files"
     "|no available IPv4 addresses|exchange full",
@@ -17,7 +21,7 @@ _NODE_FAULT = re.compile(
 )
 
 
-def while_running(seen: Observation, state: Json) -> Observation:
+def while_running(seen: Observation, state: Json, *, at_gate: bool = False) -> Observation:
     health: Json = state.get("Health") or {}
     unhealthy = seen.unhealthy
     if health.get("Status") == "unhealthy" and not unhealthy:
@@ -26,11 +30,14 @@ def while_running(seen: Observation, state: Json) -> Observation:
         # A negative code is the Engine's own, such as for a timeout.
         unhealthy = describe_failure(code, output) if code > 0 else last_line(output) or "failed"
     healthy = health["Status"] == "healthy" if health else None
-    return replace(seen, pid=state["Pid"], preparing=None, healthy=healthy, unhealthy=unhealthy)
+    pid, preparing = (None, "joining the network") if at_gate else (state["Pid"], None)
+    return replace(seen, pid=pid, preparing=preparing, healthy=healthy, unhealthy=unhealthy)
 
 
 def after_exit(seen: Observation, state: Json, stderr: str, *, out_of_memory: bool) -> Observation:
     code, end, cause = state["ExitCode"], seen.end or End.EXITED, None
+    if end is End.UNSTARTABLE:  # It was killed at its gate.
+        return unstartable(seen.reason, seen.cause)
     ran = datetime.fromisoformat(state["FinishedAt"]) - datetime.fromisoformat(state["StartedAt"])
     reason = f"exited with code {code}"
     if end is End.EXITED and code and (out_of_memory or state["OOMKilled"]):

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Container
+from collections.abc import Callable, Container
 from contextlib import suppress
 from dataclasses import replace
 
@@ -36,8 +36,10 @@ class Tracker:
         files: DockerFiles,
         records: ContainerRecords,
         launching: Container[str],
+        at_gate: Callable[[str, int], bool] = lambda uid, pid: False,
     ) -> None:
         """`launching` holds the uids that the launcher is still working on."""
+        self._at_gate = at_gate
         self._engine, self._files, self._records = engine, files, records
         self._owner, self._boot, self._launching = files.owner(), process_table().boot(), launching
         self._stale: set[str] = set()
@@ -141,7 +143,9 @@ class Tracker:
             await self._learn_image(uid, found)
         if found and found["State"]["Running"]:
             self._interrupted.discard(uid)
-            self._records.observed(uid, while_running(self._records.all[uid].seen, found["State"]))
+            seen, state = self._records.all[uid].seen, found["State"]
+            at_gate = self._at_gate(uid, state["Pid"])
+            self._records.observed(uid, while_running(seen, state, at_gate=at_gate))
             return
         if found and found["State"]["Status"] != "created":
             await self._record_exit(uid, found)

@@ -56,10 +56,14 @@ class EngineFinder:
         version = await self._ask("/version")
         return self.used if version is None else not _is_podman(version)
 
+    async def info(self) -> dict[str, Any]:
+        """How the Engine is set up. It is empty if the Engine does not answer."""
+        return await self._ask("/info") or {}
+
     async def data_root(self) -> Path | None:
         """Where the Engine keeps its images and containers."""
-        info = await self._ask("/info")
-        return Path(info["DockerRootDir"]) if info and info.get("DockerRootDir") else None
+        root = (await self.info()).get("DockerRootDir")
+        return Path(root) if root else None
 
     async def problem(self) -> str | None:
         """Return why the Engine is unusable and what to do. None if it works or there is none."""

@@ -55,6 +55,9 @@ class Image:
     user: str
     volumes: tuple[str, ...]
     stop_signal: str
+    env: tuple[str, ...] = ()
+    health_command: tuple[str, ...] = ()
+    """What its HEALTHCHECK runs."""
 
     @classmethod
     def of(cls, name: str, found: Json) -> Self:
@@ -68,7 +71,16 @@ class Image:
             user=config.get("User") or "",
             volumes=tuple(config.get("Volumes") or ()),
             stop_signal=config.get("StopSignal") or "SIGTERM",
+            env=tuple(config.get("Env") or ()),
+            health_command=_health_command(config),
         )
+
+
+def _health_command(config: Json) -> tuple[str, ...]:
+    check: Json = config.get("Healthcheck") or {}
+    kind, *words = check.get("Test") or ["NONE"]
+    shell = (config.get("Shell") or ("/bin/sh", "-c")) if kind == "CMD-SHELL" else ()
+    return (*shell, *words)
 
 
 class Images:

@@ -136,4 +136,5 @@ def _spec_of(request: Message) -> ProcessSpec:
         links=[Link(*link) for link in request.get("links", ())],
         limits=request.get("limits", {}),
         best_effort=request.get("best_effort", False),
+        resolv_conf=request.get("resolv_conf"),
     )

@@ -12,7 +12,7 @@ from covey.agent.drivers.shared.files import load_state, state_files
 Message = dict[str, Any]
 End = Literal["unstartable", "exited", "stopped", "orphaned", "fenced"]
 
-PROTOCOL = 3
+PROTOCOL = 4
 """A runner with a lower number gets no new task. A runner that sends none counts as 1."""
 
 READ_ONLY = "read-only"

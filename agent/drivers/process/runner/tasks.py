@@ -17,7 +17,7 @@ from covey.agent.drivers.process.runner.children.spawn import (
 )
 from covey.agent.drivers.process.runner.children.terminator import Tree, tree_of
 from covey.agent.drivers.process.runner.files import RunnerFiles
-from covey.agent.drivers.process.runner.isolation import cgroups
+from covey.agent.drivers.process.runner.isolation import cgroups, resolver
 from covey.agent.drivers.process.runner.isolation.environment import (
     ProcessEnv,
     ProcessSpec,
@@ -37,6 +37,7 @@ from covey.agent.drivers.shared.system import process_table
 _MARKS_PER_KIND = COMMANDS_PER_MARK // 2 - 1
 _REMOVAL_ATTEMPTS = 40
 _REMOVAL_PAUSE = 0.05
+_RESOLVER_POLL = 0.5
 
 
 class Child(NamedTuple):
@@ -64,7 +65,7 @@ class Tasks:
         self._leases = LeaseMonitor(files, loop, self._boot, self._on_lapse)
         self._check_numbers = itertools.count()
         self._attachment_numbers = itertools.count()
-        self._closing = False
+        self._closing = self._watching_resolver = False
         self._cgroup_parents, self._can_mount = cgroups.set_up_parents(), can_mount()
         self.enforces = [*self._cgroup_parents, *([READ_ONLY] if self._can_mount else [])]
 
@@ -123,6 +124,21 @@ class Tasks:
         warning = "; ".join(filter(None, (*unenforced, unjoined)))
         birth = process_table().birth(pid)
         self._change(uid, pid=pid, birth=birth, started=time.monotonic(), warning=warning)
+        if process_env.resolv_conf and not self._watching_resolver:
+            self._watch_resolver(None)
+
+    def _watch_resolver(self, before: tuple[int, int] | None) -> None:
+        """Cover /etc/resolv.conf again when the node replaces its own, as a DHCP client does."""
+        now, sources = resolver.node_file(), self._own.items()
+        covered = {uid: path for uid, child in sources if (path := child.process_env.resolv_conf)}
+        self._watching_resolver = bool(covered)
+        if covered:
+            self._loop.call_at(
+                time.monotonic() + _RESOLVER_POLL, partial(self._watch_resolver, now)
+            )
+        for uid, source in covered.items() if now != before else ():
+            if (pid := self.runs[uid].pid) and self.runs[uid].status is None:
+                resolver.cover_again(source, pid)
 
     def configure(self, uid: str, signal: int, grace: float) -> None:
         """Set how the task is to be stopped, unless that has begun."""

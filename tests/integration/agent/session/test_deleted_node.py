@@ -46,6 +46,7 @@ async def test_a_deleted_node_stops_its_tasks_and_stays_out(node, nats_server, f
     dispatcher.subscribe(subjects.to_dispatcher("east", "node-1"), refuse)
     settings = AgentSettings(
         allow="all",
+        network="engine",
         nats_url=nats_server.url,
         region="east",
         node_name="node-1",

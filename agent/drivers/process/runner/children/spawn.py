@@ -12,6 +12,7 @@ from functools import partial
 from covey.agent.drivers.process.runner.children.terminator import Terminator
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.isolation.environment import ProcessEnv
+from covey.agent.drivers.process.runner.isolation.resolver import with_resolver
 from covey.agent.drivers.process.runner.isolation.users import SetupError
 from covey.agent.drivers.process.runner.loop import Loop, guarded
 from covey.agent.drivers.shared.system import process_table
@@ -58,6 +59,8 @@ class Children:
                     stderr=stderr,
                     start_new_session=True,
                 )
+                if process_env.resolv_conf:
+                    start = partial(with_resolver, process_env.resolv_conf, start)
                 # Running code in the child costs a whole fork, so a plain task runs none.
                 if terminal or not process_env.plain:
                     child, warning = _start_within(start, process_env, terminal=terminal)

@@ -33,6 +33,7 @@ class ProcessSpec(NamedTuple):
     """By cgroup controller."""
     best_effort: bool
     """What cannot be enforced is a warning, instead of a reason not to start."""
+    resolv_conf: str | None = None
 
 
 class ProcessEnv(NamedTuple):
@@ -45,6 +46,8 @@ class ProcessEnv(NamedTuple):
     links: Sequence[Link] = ()
     cgroups: tuple[str, ...] = ()
     best_effort: bool = False
+    resolv_conf: str | None = None
+    """The file that it sees as /etc/resolv.conf."""
 
     @property
     def plain(self) -> bool:
@@ -117,6 +120,8 @@ def prepare(
         unenforced += unenforced_mounts(links)
         links = [link._replace(read_only=False) for link in links]
     require_enforced(unenforced, best_effort=spec.best_effort)
+    if spec.resolv_conf and not can_mount:
+        unenforced.append("it cannot use services' names: the agent needs CAP_SYS_ADMIN")
     if links:
         beside = (other for other in running if other.directory == directory)
         placed = [link for other in beside for link in other.links]
@@ -131,7 +136,8 @@ def prepare(
         home = named.home if named.home and os.path.isdir(named.home) else directory
         env |= {"HOME": home, "USER": named.name, "LOGNAME": named.name}
     env |= spec.env
-    return ProcessEnv(env, directory, cwd, user, links, joined, spec.best_effort), unenforced
+    process_env = ProcessEnv(env, directory, cwd, user, links, joined, spec.best_effort)
+    return process_env._replace(resolv_conf=spec.resolv_conf if can_mount else None), unenforced
 
 
 def _hand_over_streams(user: Account) -> None:

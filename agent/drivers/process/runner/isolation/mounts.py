@@ -10,7 +10,7 @@ from pathlib import Path
 
 from covey.agent.drivers.process.runner.isolation.users import Account, SetupError
 
-_CLONE_NEWNS = 0x20000
+_CLONE_FS, _CLONE_NEWNS = 0x200, 0x20000
 _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _SLAVE = 0x1, 0x20, 0x1000, 0x4000, 0x80000
 _KEPT_FLAGS = 0x2 | 0x4 | 0x8
 """nosuid, nodev and noexec, which have the same numbers in statvfs and in mount."""
@@ -22,6 +22,12 @@ def enter_namespace() -> None:
     """Nothing that is mounted from here on reaches the node's own mounts."""
     _call("unshare", _CLONE_NEWNS)
     mount("none", "/", "", _RECURSIVE | _SLAVE)
+
+
+def join_namespace(descriptor: int) -> None:
+    """It works in a thread, which must first stop sharing its root and working directory."""
+    _call("unshare", _CLONE_FS)
+    _call("setns", descriptor, _CLONE_NEWNS)
 
 
 def can_mount() -> bool:

@@ -1,0 +1,77 @@
+"""A task's attachment to the network, worked out from its template and its assignment. No I/O."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from covey.agent.network.base import Attachment, HostPort
+from covey.agent.tasks.launch import NodeContext, hostname, listening_ports, published_ports
+from covey.agent.tasks.lifecycle import TaskConfig
+from covey.schemas.objects.metadata import object_key
+from covey.schemas.objects.network import Backend, TaskNetwork
+
+
+def service_of(config: TaskConfig) -> str | None:
+    assignment = config.assignment
+    return None if assignment.owner_kind else object_key(assignment.namespace, assignment.service)
+
+
+def new_attachment(
+    node: NodeContext, config: TaskConfig, backend: Backend, address: str | None
+) -> Attachment:
+    return Attachment(
+        uid=config.assignment.uid,
+        backend=backend,
+        namespace=config.assignment.namespace,
+        service=service_of(config),
+        hostname=hostname(node, config),
+        host_network=config.template.network_mode == "host",
+        address=address,
+    )
+
+
+def with_ports(
+    attachment: Attachment,
+    node: NodeContext,
+    config: TaskConfig,
+    wanted: Collection[str],
+    node_addresses: Sequence[str],
+) -> Attachment:
+    """Return it with the ports that are on the node, of which `wanted` are so only for now."""
+    template, listening = config.template, listening_ports(config)
+    names = template.ports if node.loopback_only else template.ports_on_node(wanted)
+    engine = attachment.backend is Backend.ENGINE
+    bound = published_ports(node, config, attachment.backend) if engine else {}
+    ports: list[HostPort] = []
+    for name, number in config.assignment.ports.items():
+        port = template.ports[name]
+        chosen = port.chosen_address(loopback_only=node.loopback_only)
+        private = bound[name].address if name in bound and bound[name].private else None
+        ports += (
+            HostPort(
+                host=number,
+                container=listening[name],
+                protocol=port.protocol,
+                address=address,
+                via=private if private != address else None,
+            )
+            for address in ([chosen] if chosen else node_addresses)
+            if name in names
+        )
+    return replace(attachment, ports=tuple(ports))
+
+
+def reported(attachment: Attachment, config: TaskConfig) -> TaskNetwork:
+    name = attachment.hostname if config.template.hostname else None
+    on_node = {(port.host, port.protocol) for port in attachment.ports}
+    given, ports = config.assignment.ports, config.template.ports
+    private = {
+        port: number
+        for port, number in listening_ports(config).items()
+        if not attachment.host_network and (given[port], ports[port].protocol) not in on_node
+    }
+    return TaskNetwork(
+        backend=attachment.backend,
+        address=attachment.address,
+        hostname=name,
+        private=private or None,
+    )
