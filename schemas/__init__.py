@@ -6,6 +6,7 @@ from covey.schemas.manifest.models.service import Manifest, Mode, ServiceSpec
 from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.objects.deployment import Deployment, DeploymentState
 from covey.schemas.objects.metadata import Metadata
+from covey.schemas.objects.network import NodeSubnet, ServiceAddress
 from covey.schemas.objects.node import Availability, Node, NodeState
 from covey.schemas.objects.secrets import Config, Secret
 from covey.schemas.objects.service import Health, Service, ServiceVersion
@@ -26,8 +27,10 @@ __all__ = [
     "Mode",
     "Node",
     "NodeState",
+    "NodeSubnet",
     "Secret",
     "Service",
+    "ServiceAddress",
     "ServiceSpec",
     "ServiceVersion",
     "Task",

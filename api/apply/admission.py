@@ -45,11 +45,12 @@ def admit_ports_and_names(view: View, manifests: Sequence[AnyManifest], *, skipp
     services = (each for each in manifests if isinstance(each, Manifest))
     wanted = {m.metadata.key: m.spec for m in services if not (skipped and m.spec.multiregion)}
     plan = view.get(NetworkPlan, NETWORK)
-    own_port = f"{(plan.spec.config if plan else NetworkConfig()).port}/udp"
+    first = (plan.spec.config if plan else NetworkConfig()).port
     for key, spec in wanted.items():
-        if own_port in spec.task.published:
+        # The second is VXLAN's, inside WireGuard.
+        if own := spec.task.published.keys() & {f"{first}/udp", f"{first + 1}/udp"}:
             raise NotAllowed(
-                f"{key.partition('/')[2]} cannot publish port {own_port}: nodes reach one another "
+                f"{key.partition('/')[2]} cannot publish port {min(own)}: nodes reach one another "
                 "on it; choose another port"
             )
     refuse_clashes(view, wanted, caller().grant.covers)

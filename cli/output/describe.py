@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
+from covey.cli.output.addresses import node_network, service_network, task_network
 from covey.cli.output.deployments import canaries
 from covey.cli.output.formats import as_yaml
 from covey.cli.output.tables import (
@@ -37,7 +38,9 @@ async def description(client: Client, obj: Stored) -> str:
             if crashed(obj) or unready or obj.status.rejected:
                 sections.append((await output_of(client, namespace, name)).lstrip())
         case Node():
-            sections = _node(obj, await client.list(Task, node=name))
+            sections = _node(
+                obj, await client.list(Task, node=name), await node_network(client, obj)
+            )
         case Region():
             sections = _region(obj)
         case Secret() | Config():
@@ -58,7 +61,8 @@ async def _service(client: Client, service: Service) -> list[str]:
     metadata, status = service.metadata, service.status
     tasks = await client.list(Task, namespace=metadata.namespace, service=metadata.name)
     deployments = await client.list(Deployment, namespace=metadata.namespace, service=metadata.name)
-    context = TableContext(nodes=await client.list(Node))
+    nodes = await client.list(Node)
+    context = TableContext(nodes)
     versions = await client.history(
         metadata.name, namespace=metadata.namespace or DEFAULT_NAMESPACE
     )
@@ -73,6 +77,7 @@ async def _service(client: Client, service: Service) -> list[str]:
         f"{status.contested} contested",
         "Restarts": f"{status.restarts}{looping if status.crash_looping else ''}",
         "Version": service.rollout.version,
+        **await service_network(client, service, tasks, nodes),
         **template_facts(service.spec.task, pins),
     }
     spec = adapter(type(service.spec)).dump_python(service.spec, mode="json", exclude_none=True)
@@ -105,6 +110,7 @@ def _task(task: Task, context: TableContext, template: TaskTemplate) -> list[str
         "Reason": status.reason,
         "Node": task.node or spec.node,
         "Ports": pairs(context.addresses(task)),
+        **task_network(task),
         **template_facts(template, status.images),
         "Pid": status.pid,
         "Rejected edit": status.rejected
@@ -120,7 +126,7 @@ def _task(task: Task, context: TableContext, template: TaskTemplate) -> list[str
     ]
 
 
-def _node(node: Node, tasks: Sequence[Task]) -> list[str]:
+def _node(node: Node, tasks: Sequence[Task], network: Mapping[str, object]) -> list[str]:
     status, context = node.status, TableContext([node], tasks)
     reserved = context.reserved(node)
     facts = {
@@ -133,6 +139,7 @@ def _node(node: Node, tasks: Sequence[Task]) -> list[str]:
         "Availability": node.spec.availability,
         "Drain deadline": node.spec.drain_by and local_time(node.spec.drain_by),
         "Address": status.address,
+        **network,
         "Platform": f"{status.os}/{status.arch}",
         "Drivers": ", ".join(status.drivers) or "none",
         "Allows": _permissions(status.allows) or "no privileged features",

@@ -5,7 +5,7 @@ from covey.cli.output.tables import node_state, task_state
 from covey.cli.output.text import clean, no_leader, service_label, warn, with_reason
 from covey.client import Client, Unavailable
 from covey.client.watch.filter import object_of
-from covey.schemas import Deployment, Node, Service, Task, Volume
+from covey.schemas import Deployment, Node, NodeSubnet, Service, ServiceAddress, Task, Volume
 from covey.schemas.api.events import RESET, Event
 from covey.schemas.objects.kinds import Stored
 from covey.schemas.objects.region import Region
@@ -70,5 +70,9 @@ def _summary(obj: Stored) -> str:
             return "reachable" if status.reachable else with_reason("unreachable", status.reason)
         case Volume():
             return f"on {obj.spec.node}"
+        case ServiceAddress():
+            return obj.spec.address
+        case NodeSubnet():
+            return obj.spec.subnet
         case _:
             return f"generation {obj.metadata.generation}" if obj.metadata.generation else ""

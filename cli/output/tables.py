@@ -9,7 +9,7 @@ from covey.cli.output.deployments import canaries
 from covey.cli.output.tasks import template_columns
 from covey.cli.output.text import age, cut, pairs, table
 from covey.client import Client
-from covey.schemas import Deployment, Node, Service, Task, Volume
+from covey.schemas import Deployment, Node, Service, Task, TaskState, Volume
 from covey.schemas.api.endpoints import Endpoints
 from covey.schemas.base import to_data
 from covey.schemas.manifest.models.network import Port
@@ -37,18 +37,24 @@ class TableContext:
         return task.node is None or task.node in self._hosts
 
     def addresses(self, task: Task) -> dict[str, str]:
-        """HOST:PORT by port name, while the task holds them."""
+        """HOST:PORT by the name of each port that is on the node, while the task holds them."""
         if not task.placement or task.finished or task.staged:
             return {}
         placement = task.placement
         node = self._hosts.get(placement.node) or NodeStatus(address=placement.node)
+        network = task.status.network
+        joins = placement.network == "bridge" and node.network and not node.best_effort
+        if joins and not network and task.status.state is not TaskState.RUNNING:
+            return {}  # Its node has yet to say which are private.
+        private = (network and network.private) or ()
 
         def host(name: str) -> str:
             port = Port(address=(placement.addresses or {}).get(name))
             address = port.reachable_address(node.address, loopback_only=node.best_effort)
             return f"[{address}]" if ":" in address else address
 
-        return {name: f"{host(name)}:{port}" for name, port in placement.ports.items()}
+        ports = placement.ports.items()
+        return {name: f"{host(name)}:{port}" for name, port in ports if name not in private}
 
     def holders(self, node: Node) -> list[Task]:
         return self._holders.get(node.metadata.name, [])
@@ -189,6 +195,7 @@ def _service(service: Service) -> tuple[Row, Row, Row]:
         "UP-TO-DATE": status.up_to_date,
         "VERSION": service.rollout.version,
         "RESTARTS": status.restarts,
+        "PUBLISHED": ",".join(service.spec.task.published),
     }
     extra: Row = {
         "LABELS": pairs(service.metadata.labels),
@@ -213,6 +220,7 @@ def _task(task: Task, context: TableContext) -> tuple[Row, Row, Row]:
         "PID": task.status.pid,
         "EXIT": task.status.exit_code,
         "RESTARTS": task.spec.restarts.attempts if task.spec.restarts else 0,
+        "IP": task.status.network.address if task.status.network and not task.finished else None,
     }
     reason = task.status.reason or task.spec.retired_because or staging(task)
     return usual, extra, {"REASON": reason}
@@ -234,6 +242,8 @@ def _node(node: Node, context: TableContext) -> tuple[Row, Row, Row]:
         "DRIVERS": ",".join(status.drivers),
         "ALLOWS": ",".join(status.allows),
         "PROCESS-LIMITS": "yes" if status.enforces_limits else "no",
+        "NETWORK": status.network and status.network.backend,
+        "SUBNET": status.network and status.network.subnet,
     }
     return usual, extra, {"LABELS": pairs(node.metadata.labels)}
 

@@ -69,8 +69,8 @@ def _dispatchers_record(kind: Kind, delete: Set[str] = _NOBODY) -> KindInfo:
     return KindInfo(kind, Ownership(_whole(kind, _DISPATCHER), {"spec": _DISPATCHER}, delete))
 
 
-def _allocation(kind: Kind) -> KindInfo:
-    return KindInfo(kind, Ownership(_whole(kind, _ALLOCATOR), {"spec": _ALLOCATOR}, _ALLOCATOR))
+def _allocated(kind: Kind) -> Ownership:
+    return Ownership(_whole(kind, _ALLOCATOR), {"spec": _ALLOCATOR}, _ALLOCATOR)
 
 
 _SERVICE_PARTS: dict[str, Set[str]] = dict.fromkeys(
@@ -178,9 +178,23 @@ REGISTRY: tuple[KindInfo, ...] = (
     _dispatchers_record(RollCall),
     _dispatchers_record(Strangers, delete=_DISPATCHER),
     KindInfo(Token, _immutable(Token, {API}, {API})),
-    _allocation(NetworkPlan),
-    _allocation(NodeSubnet),
-    _allocation(ServiceAddress),
+    KindInfo(NetworkPlan, _allocated(NetworkPlan)),
+    Resource(
+        NodeSubnet,
+        _allocated(NodeSubnet),
+        plural="subnets",
+        short_names=("subnet",),
+        namespaced=False,
+        columns=(Column("SUBNET", "spec.subnet"),),
+        check_name=check_node_name,
+    ),
+    Resource(
+        ServiceAddress,
+        _allocated(ServiceAddress),
+        plural="addresses",
+        short_names=("address",),
+        columns=(Column("ADDRESS", "spec.address"),),
+    ),
 )
 
 KINDS: dict[str, Kind] = {info.model.__name__: info.model for info in REGISTRY}

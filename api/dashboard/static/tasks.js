@@ -6,6 +6,7 @@ const FINAL = new Set(["completed", "failed", "stopped", "orphaned"]);
 
 export const finished = (task) => FINAL.has(task.status.state);
 export const slotOf = (task) => task.spec.slot ?? task.spec.node;
+export const hasNotJoined = ({ status }) => status.state === "running" && !status.network;
 const wanted = (task) => task.spec.desired === "running" || task.spec.desired === "standby";
 /** It is placed and prepared while the task that it replaces runs on. */
 const staged = ({ spec }) => Boolean(spec.replaces) && spec.desired === "standby";

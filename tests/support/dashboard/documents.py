@@ -21,12 +21,12 @@ def _metadata(name, service=None, **more):
     return identity | {"owner": owner, "createdAt": NOW} | more
 
 
-def service(name="web", replicas=3, version=1, labels=None, region=None, **status):
+def service(name="web", replicas=3, version=1, labels=None, region=None, task=None, **status):
     counts = dict.fromkeys(("desired", "running", "ready", "upToDate"), replicas)
     return _document(
         Service,
         metadata=_metadata(name, labels=labels or {}),
-        spec=objects.manifest(name, replicas=replicas).spec,
+        spec=objects.manifest(name, replicas=replicas, task=task or {}).spec,
         rollout={"version": version, "deployment": f"{name}-d{version}", "region": region},
         status={"health": "healthy", "since": NOW} | counts | status,
     )

@@ -100,6 +100,8 @@ export function nodeView(context, name) {
     const { spec, status } = node;
     const about = facts([
       ["Address", status.address],
+      ["Network", status.network?.backend],
+      ["Subnet", status.network?.subnet],
       ["System", `${status.os}/${status.arch}`],
       ["Drivers", status.drivers.join(", ")],
       ["Allows", status.allows.join(", ")],
@@ -110,6 +112,7 @@ export function nodeView(context, name) {
     const troubles = [
       ...status.conditions.map(({ message }) => message),
       ...Object.values(status.driverProblems),
+      ...[status.network?.problem, ...(status.network?.faults ?? [])].filter(Boolean),
     ];
     const resources = Object.entries({ CPU: "cpu", Memory: "memory", Disk: "disk" });
     return [

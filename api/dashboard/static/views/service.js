@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { age, clock, number, sentence } from "../format.js";
 import { keyOf } from "../informer.js";
 import { lastLines } from "../output.js";
-import { tasksByOwner } from "../tasks.js";
+import { hasNotJoined, tasksByOwner } from "../tasks.js";
 import { card, facts, heading, labels, link, missing, problem, stateBadge } from "../widgets.js";
 import { rolloutPanel } from "./rollout.js";
 import { slotsPanel } from "./slots.js";
@@ -16,6 +16,8 @@ export function serviceView(context, namespace, name) {
   const find = () => cluster.services.find((each) => keyOf(each) === `${namespace}/${name}`);
   const path = pathOf("services", namespace, name);
   const why = poll(() => (find() ? ask(`${path}/why`, { query: { output: false } }) : null));
+  const onMesh = () => [...cluster.informer.nodes.values()].some(isOnMesh);
+  const address = poll(() => (find() && onMesh() ? ask(pathOf("addresses", namespace, name)) : null));
   const output = lastLines(context, namespace);
   const rollout = rolloutPanel(context, namespace, name, find);
   const slots = slotsPanel(context);
@@ -44,6 +46,7 @@ export function serviceView(context, namespace, name) {
       findings(why.error ? [] : (why.value?.findings ?? []), namespace, output),
       cluster.informer.listedAt && slots(service, own),
       tasks("Tasks", own),
+      network(service, address.value, own),
     ];
   }
 
@@ -67,6 +70,28 @@ function summary({ spec, status }) {
       ["Crash looping", unlessZero(status.crashLooping)],
       ["Mode", spec.mode],
       [`${sentence(status.health).slice(0, -1)} for`, status.since && age(status.since)],
+    ]),
+  );
+}
+
+const isOnMesh = ({ status }) => status.network?.backend === "mesh";
+
+function network({ metadata: { name, namespace }, spec }, address, tasks) {
+  const { aliases, allowFrom } = spec.task.network;
+  const published = Object.entries(spec.task.ports)
+    .filter(([, port]) => port.publish)
+    .map(([to, port]) => `${port.publish}/${port.protocol} to ${to}`);
+  const outside = tasks.filter(hasNotJoined).length;
+  const advice = `${number(outside)} from an earlier release; tasks join as they are replaced`;
+  return card(
+    "Network",
+    null,
+    facts([
+      ["Names", [name, ...aliases, `${name}.${namespace}.covey`].join(", ")],
+      ["Address", address?.spec.address],
+      ["Published", published.join(", ")],
+      ["Allowed from", ["its own tasks", ...(allowFrom ?? [`${namespace}/*`])].join(", ")],
+      ["Not joined", outside > 0 && advice],
     ]),
   );
 }

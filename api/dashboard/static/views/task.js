@@ -3,7 +3,16 @@
 import { h } from "../dom.js";
 import { clock } from "../format.js";
 import { lastLines } from "../output.js";
-import { reasonOf, slotOf, stateOf, tasksByOwner, timeline, versionOf } from "../tasks.js";
+import {
+  finished,
+  hasNotJoined,
+  reasonOf,
+  slotOf,
+  stateOf,
+  tasksByOwner,
+  timeline,
+  versionOf,
+} from "../tasks.js";
 import { ago, card, facts, heading, link, missing, ownerLink, quiet, stateBadge } from "../widgets.js";
 import { logsPanel } from "./logs.js";
 
@@ -71,18 +80,20 @@ export function taskView(context, namespace, name) {
 
 function about(task) {
   const { spec, status, placement } = task;
+  const network = finished(task) ? null : status.network;
+  const hidden = status.network?.private ?? {};
+  const onNode = Object.entries(placement?.ports ?? {}).filter(([name]) => !Object.hasOwn(hidden, name));
+  const listed = (ports) => ports.map((port) => port.join(" ")).join(", ");
   return facts([
     ["Slot", slotOf(task)],
     ["Version", versionOf(task)],
     ["Pinned to", Object.values(status.images ?? {}).join(", ")],
     ["Node", placement && link(placement.node, "nodes", placement.node)],
     ["Desired", spec.desired],
-    [
-      "Ports",
-      Object.entries(placement?.ports ?? {})
-        .map((port) => port.join(" "))
-        .join(", "),
-    ],
+    ["Ports", listed(onNode)],
+    ["Private ports", listed(Object.entries(hidden))],
+    ["Network", hasNotJoined(task) ? "not joined, until it is replaced" : network?.backend],
+    ["IP", network?.address],
     ["Restarts", spec.restarts?.attempts],
     ["Exit code", status.exitCode],
   ]);

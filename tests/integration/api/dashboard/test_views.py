@@ -227,3 +227,25 @@ def test_a_kind_without_a_page_is_listed_by_its_columns_as_text(api, page, visit
     expect(page.get_by_role("cell").first).to_have_text("shop/hello")
     api.answers["notes"] = {"items": []}
     expect(page.get_by_text("There are no notes.")).to_be_visible()
+
+
+def test_a_service_and_its_tasks_show_their_names_and_addresses(api, page, visit):
+    def fact(name):
+        return page.locator(f'dt:text-is("{name}") + dd')
+
+    template = {"ports": {"http": {"publish": 80}}, "network": {"aliases": ["shop"]}}
+    joined = task(1, network={"backend": "mesh", "address": "10.200.1.2", "private": {"sql": 5432}})
+    joined["placement"]["ports"] = {"http": 20001, "sql": 20002}
+    on_mesh = node()
+    on_mesh["status"]["network"] = {"backend": "mesh"}
+    api.put(service(task=template), joined, task(2), on_mesh)
+    api.answers["web"] = {"spec": {"address": "10.204.0.7"}}
+    visit("services/default/web")
+    expect(fact("Names")).to_have_text("web, shop, web.default.covey")
+    expect(fact("Address")).to_have_text("10.204.0.7")
+    expect(fact("Published")).to_have_text("80/tcp to http")
+    expect(fact("Not joined")).to_contain_text("1 from an earlier release")
+    page.get_by_role("link", name="web-1-v1", exact=True).click()
+    expect(fact("IP")).to_have_text("10.200.1.2")
+    expect(fact("Ports")).to_have_text("http 20001")
+    expect(fact("Private ports")).to_have_text("sql 5432")
