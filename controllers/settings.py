@@ -90,8 +90,8 @@ class ControllerSettings(ControlPlaneSettings):
     """Services' stable addresses."""
     network_encryption: bool = _NETWORK.config.encrypted
     """Whether traffic between nodes is encrypted."""
-    network_port: Annotated[int, Field(ge=1, le=65535)] = _NETWORK.config.port
-    """The UDP port on which nodes reach one another."""
+    network_port: Annotated[int, Field(ge=1, le=65534)] = _NETWORK.config.port
+    """The UDP port on which nodes reach one another. The tunnel uses the next one inside."""
 
     @property
     def network_plan(self) -> NetworkPlanSpec:

@@ -64,10 +64,9 @@ class TableFeed:
         self._unsettled = deque[tuple[int, int]](maxlen=_CHANGES_REMEMBERED)
 
     def receive(self, part: TablePart) -> None:
-        difference = (part.revision, part.base)
-        if not part.base <= self._received < part.revision or difference < self._joining:
+        if not part.base <= self._received < part.revision or part.revision < self._joining[0]:
             return
-        if difference != self._joining:
+        if (difference := (part.revision, part.base)) != self._joining:
             self._joining, self._parts = difference, {}
         self._parts[part.index] = part.data
         if len(self._parts) == part.count:
@@ -84,7 +83,8 @@ class TableFeed:
         return self._applied
 
     def settle(self, revision: int) -> None:
-        number = 0
+        """A node that is stuck is not waited for, but must still wait for itself."""
+        number, revision = 0, min(revision, self.applied())
         while self._unsettled and self._unsettled[0][1] <= revision:
             number, _ = self._unsettled.popleft()
         if number:
