@@ -97,7 +97,7 @@ class NetworkManager:
         backend, own = self.backend, self._own
         applier = self._appliers[backend]
         status = applier.backend.status() if applier.backend else NodeNetwork(backend=backend)
-        if backend is Backend.MESH and not applier.backend and own:
+        if own and applier is self._mesh and applier.attachments and not applier.backend:
             # What an earlier agent made may still carry traffic, so the peers are to keep it.
             status = replace(status, public_key=own.public_key, subnet=own.subnet, mtu=own.mtu)
         if self._mode != "engine" and self._mesh.problem and not self._joined:
