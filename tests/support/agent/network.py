@@ -31,7 +31,7 @@ class RecordingBackend:
 
     async def _call(self, name):
         self.calls.append(name)
-        while name in self.held:  # noqa: ASYNC110
+        while name in self.held:
             await asyncio.sleep(0.005)
         if name in self.errors:
             raise self.errors[name]
