@@ -79,13 +79,9 @@ async def test_addresses_that_are_names_or_that_the_agent_cannot_see(
     monkeypatch.setattr(
         "covey.agent.drivers.docker.containers.ports.is_own_address", lambda _: False
     )
-    monkeypatch.setattr(
-        "covey.agent.drivers.docker.containers.ports.source_address", lambda _: "127.0.0.5"
-    )
+    monkeypatch.setattr("covey.agent.node.ports.source_address", lambda _: "127.0.0.5")
     assert await bound("127.0.0.4") == ["127.0.0.4"]
     assert await bound("192.0.2.1") == ["127.0.0.5"]
-    monkeypatch.setattr(
-        "covey.agent.drivers.docker.containers.ports.source_address", lambda address: address
-    )
+    monkeypatch.setattr("covey.agent.node.ports.source_address", lambda address: address)
     with pytest.raises(CoveyError, match="cannot publish a port on the node's address"):
         await bound("192.0.2.1")
