@@ -121,6 +121,9 @@ class _Cluster:
             for child in self._children():
                 if message := child.keep_running():
                     say(message)
+            for region in self._regions:
+                for fault in region.new_faults():
+                    say(fault)
             self._record_children()
             self._publish()
 

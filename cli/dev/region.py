@@ -8,6 +8,8 @@ from typing import Any
 
 from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.drivers.process.runner.control import runner_pid
+from covey.agent.network.engine.files import EngineFiles
+from covey.agent.network.files import NetworkFiles
 from covey.agent.node.identity import forget_if_removed
 from covey.bus.messaging.permissions import USERS
 from covey.cli.dev.children import Child, stop_children
@@ -43,6 +45,8 @@ class DevRegion:
         node_names = [f"node-{number + 1}" for number in range(options.nodes)]
         self.nodes = {node: directory.node(name, node) for node in node_names}
         self.children: dict[str, Child] = {}
+        self._network = [EngineFiles(NetworkFiles(each).root) for each in self.nodes.values()]
+        self._faults: list[str] = []
 
     def start_servers(self) -> None:
         environment = child_environment(os.environ)
@@ -81,10 +85,11 @@ class DevRegion:
         )
 
     def start_agents(self, join_token: str) -> None:
-        for name, directory in self.nodes.items():
+        for (name, directory), network in zip(self.nodes.items(), self._network, strict=True):
             forget_if_removed(directory)
             # The nodes share one Engine, and so the record of who may run its private images.
             DockerFiles(directory).share_image_access(self._directory.root / "image-access")
+            network.share_ports(self._directory.region(self.name) / "ports.lock")
             self._start_covey(
                 f"agent/{name}",
                 ["agent", "--name", name],
@@ -107,6 +112,12 @@ class DevRegion:
                 if forget_if_removed(directory):
                     stop_children([agent])
                     agent.start()
+
+    def new_faults(self) -> list[str]:
+        """What has stopped working since the last call, such as a port that cannot be bound."""
+        known = self._faults
+        self._faults = [fault for each in self._network for fault in each.load_faults()]
+        return [fault for fault in dict.fromkeys(self._faults) if fault not in known]
 
     def unready_processes(self) -> Iterator[str]:
         # The store still says "ready" of the last run's nodes, so each process is asked too.

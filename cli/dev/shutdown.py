@@ -11,9 +11,11 @@ import psutil
 
 from covey.agent.drivers.docker.shutdown import remove_containers, stop_containers
 from covey.agent.drivers.process.runner.control import runner_pid, stop_runner
+from covey.agent.network.leave import leave_network
 from covey.cli.dev.children import stop_children
 from covey.cli.dev.console import say
 from covey.cli.dev.region import DevRegion
+from covey.schemas import CoveyError
 
 _REPEAT_SECONDS = 1.0
 
@@ -89,8 +91,13 @@ def _reportable_tasks(region: DevRegion) -> set[str]:
 
 
 def clear_nodes(nodes: Sequence[Path], stop: StopRequests) -> None:
-    """Leave no task, runner or container of these nodes, whose agents have been stopped."""
+    """Leave no task, runner, container or network of these nodes, whose agents are stopped."""
     _stop_tasks(nodes, stop, remove_containers)
+    for node in nodes:
+        try:
+            leave_network(node)
+        except (CoveyError, OSError) as error:
+            say(str(error))
 
 
 def _stop_tasks(

@@ -17,6 +17,7 @@ from covey.agent.network.base import Attachment, NetworkSetup
 from covey.agent.network.engine.files import EngineFiles
 from covey.agent.network.table import Changed, Table
 from covey.common.files import replace_file
+from covey.schemas.errors import CoveyError
 from covey.schemas.objects.network import Backend, NodeNetwork
 
 if TYPE_CHECKING:
@@ -67,8 +68,6 @@ class EngineBackend:
         if self._ports is None and _needs_forwarder(table, attachments, changed):
             from covey.agent.network.engine.ports import NodePorts
 
-            with suppress(OSError):
-                self._files.directory.mkdir(mode=0o700, exist_ok=True)
             on_faults = partial(self._set_faults, "ports")
             self._ports = NodePorts(self._address, self._files.ports_lock, on_faults)
         if self._ports:
@@ -96,9 +95,8 @@ class EngineBackend:
             try:
                 await EngineNetworks(MinimalEngine(socket), scope, self._files.root).remove_unused()
             except EngineError as error:
-                log.warning("the Docker Engine's networks are left", error=str(error))
-            else:
-                shutil.rmtree(self._files.root, ignore_errors=True)
+                raise CoveyError(f"the networks named covey-{scope}-* are left: {error}") from error
+            shutil.rmtree(self._files.root, ignore_errors=True)
 
     async def _loaded(self) -> "ContainerNetwork":
         if self._containers is None:
@@ -115,6 +113,7 @@ class EngineBackend:
     async def _close(self) -> None:
         for part in filter(None, (self._containers, self._ports)):
             await part.close()
+        self._files.faults.unlink(missing_ok=True)
 
     def _set_faults(self, part: str, faults: list[str]) -> None:
         if faults == self._faults.get(part, []):

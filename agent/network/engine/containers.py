@@ -21,7 +21,6 @@ from covey.agent.network.engine.snapshot import Container, Snapshot
 from covey.agent.network.engine.topology import Party, Topology, network_name
 from covey.agent.network.table import Table
 from covey.common.background import cancel, wait_for_event
-from covey.common.files import replace_file
 from covey.schemas.errors import CoveyError
 from covey.schemas.network import member_key
 
@@ -65,7 +64,7 @@ class ContainerNetwork:
         self._jobs = self._jobs or [asyncio.create_task(job()) for job in (self._run, self._follow)]
         for uid in self._written.keys() - attachments:
             del self._written[uid]
-            self._files.hosts(uid).unlink(missing_ok=True)
+            self._files.remove_task(uid)
         self._wanted.set()
         if self._written and not self._stalled:
             try:
@@ -76,11 +75,9 @@ class ContainerNetwork:
             self._write_hosts()
 
     async def prepare(self, task: Attachment) -> NetworkSetup:
-        path = self._files.hosts(task.uid)
-        if not path.exists():
-            replace_file(path, _machine_hosts() if task.host_network else LOCALHOST, mode=0o644)
+        first_lines = _machine_hosts() if task.host_network else LOCALHOST
+        files = self._files.create_task(task.uid, first_lines)
         self._written.setdefault(task.uid, None)
-        files = {"/etc/hosts": path, "/etc/host.conf": self._files.host_conf}
         if task.host_network:
             async with self._busy:
                 self._snapshot = await self._networks.look()

@@ -1,10 +1,10 @@
 """The Engine back end's part of an agent's `network` directory."""
 
 import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from covey.agent.drivers.shared.files import state_files
 from covey.common.files import replace_file
 
 
@@ -14,18 +14,14 @@ class EngineFiles:
         self.root = directory / "engine"
         self.used = self.root / "used"
         """The cluster's label and the Engine's socket, once networks may exist."""
-        self.host_conf = self.root / "host.conf"
         self.ports_lock = directory / "ports.lock"
         self.faults = directory / "faults"
         """A line for each, which `covey dev` prints."""
-        self._hosts = self.root / "hosts"
+        self._tasks = self.root / "tasks"
 
     def create(self, scope: str, socket: Path) -> None:
-        self._hosts.mkdir(parents=True, exist_ok=True)
+        self._tasks.mkdir(parents=True, exist_ok=True)
         replace_file(self.used, f"{scope} ".encode() + os.fsencode(socket))
-        if not self.host_conf.exists():
-            # Without this, glibc gives only a name's first address.
-            replace_file(self.host_conf, b"multi on\n", mode=0o644)
 
     def last_use(self) -> tuple[str, Path] | None:
         with suppress(OSError, ValueError):
@@ -34,10 +30,29 @@ class EngineFiles:
         return None
 
     def hosts(self, uid: str) -> Path:
-        return self._hosts / uid
+        return self._tasks / uid / "hosts"
+
+    def create_task(self, uid: str, hosts: bytes) -> dict[str, Path]:
+        """Return the files to mount. Those that exist may be mounted already, so they are kept."""
+        directory = self._tasks / uid
+        directory.mkdir(exist_ok=True)
+        # Without `multi on`, glibc gives only a name's first address.
+        contents = {"hosts": hosts, "host.conf": b"multi on\n"}
+        for name, content in contents.items():
+            if not (directory / name).exists():
+                replace_file(directory / name, content, mode=0o644)
+        return {f"/etc/{name}": directory / name for name in contents}
+
+    def remove_task(self, uid: str) -> None:
+        shutil.rmtree(self._tasks / uid, ignore_errors=True)
 
     def tasks(self) -> list[str]:
-        return [path.name for path in state_files(self._hosts)]
+        return [path.name for path in self._tasks.iterdir()]
+
+    def load_faults(self) -> list[str]:
+        with suppress(OSError):
+            return self.faults.read_text().splitlines()
+        return []
 
     def share_ports(self, lock: Path) -> None:
         """Take turns at the published ports with the other agents that have the same address."""

@@ -113,9 +113,8 @@ class EngineNetworks:
                 await self._engine.request("DELETE", f"/networks/{network}")
 
     async def remove_unused(self) -> None:
-        ours = [each for each in await self._list() if labels_of(each).get(SCOPE_LABEL, "")]
-        ids = [e["Id"] for e in ours if labels_of(e)[SCOPE_LABEL].startswith(self._scope)]
-        await self.remove(ids)
+        networks = (await self.look()).networks.values()
+        await self.remove([network.id for network in networks if not network.addresses])
 
     async def _list(self) -> list[Json]:
         return await self._engine.call("GET", "/networks")
@@ -139,9 +138,10 @@ class EngineNetworks:
 
     async def _new_block(self) -> IPv4Network:
         """Have the Engine pick a range from its pools. Only it knows its machine's routes."""
-        trial = f"{self._scope}-trial"
-        labels = {SCOPE_LABEL: trial, CREATOR_LABEL: str(self._directory)}
-        body = {"Name": f"covey-{trial}-{secrets.token_hex(4)}", "Internal": True, "Labels": labels}
+        # Nobody belongs on it, so it is swept away even if this agent is killed.
+        nobody = frozenset({f"trial-{secrets.token_hex(4)}"})
+        name = network_name(self._scope, nobody)
+        body = {"Name": name, "Internal": True, "Labels": self._labels(nobody)}
         made = await self._engine.call("POST", "/networks/create", body)
         try:
             return subnets_of(await self._engine.call("GET", f"/networks/{made['Id']}"))[0]
@@ -169,14 +169,16 @@ class EngineNetworks:
             "EnableIPv6": False,
             "IPAM": {"Config": [{"Subnet": str(subnet), "Gateway": str(subnet[1])}]},
             "Options": options,
-            "Labels": {
-                SCOPE_LABEL: self._scope,
-                SEGMENT_LABEL: ",".join(sorted(segment)),
-                BLOCK_LABEL: str(block),
-                CREATOR_LABEL: str(self._directory),
-            },
+            "Labels": self._labels(segment) | {BLOCK_LABEL: str(block)},
         }
         await self._engine.call("POST", "/networks/create", body)
+
+    def _labels(self, segment: Segment) -> dict[str, str]:
+        return {
+            SCOPE_LABEL: self._scope,
+            SEGMENT_LABEL: ",".join(sorted(segment)),
+            CREATOR_LABEL: str(self._directory),
+        }
 
 
 async def _back_off(attempt: int) -> None:

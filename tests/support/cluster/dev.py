@@ -48,6 +48,7 @@ class Cluster(Region):
         args=(),
         env=None,
         cold=False,
+        under=(),
     ):
         """The options are attributes, and may be changed between `stop` and `start`."""
         super().__init__(directory)
@@ -57,6 +58,8 @@ class Cluster(Region):
         self.node_timeout = node_timeout
         self.args = list(args)
         self.env = dict(env or {})
+        self.under = under
+        """A command that starts `covey dev`, such as one that changes the user."""
         self.cold = cold or not warm.WANTED
         self.process = None
         self._output = directory.with_name(f"{directory.name}.out")
@@ -80,8 +83,8 @@ class Cluster(Region):
         env = clean_environment() | self.env | {_MARK: self._mark}
         with self._output.open("ab") as output, open(os.devnull) as nothing:
             options = {"env": env, "stdin": nothing, "stdout": output, "stderr": output}
-            if self.cold:
-                self.process = subprocess.Popen([*COVEY, *command], **options)
+            if self.cold or self.under:
+                self.process = subprocess.Popen([*self.under, *COVEY, *command], **options)
             else:
                 self.process = warm.start(command, **options)
 

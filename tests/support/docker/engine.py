@@ -5,13 +5,15 @@ import secrets
 import shutil
 import subprocess
 import tarfile
-from contextlib import contextmanager
+import tempfile
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx2
 import pytest
 
 from covey.agent.drivers.docker.engine.finder import find_socket
+from covey.agent.network.engine.networks import CREATOR_LABEL
 
 _FILES = {
     "etc/passwd": "root:x:0:0::/:\nnobody:x:65534:65534::/:\napp:x:1234:2345::/:\n",
@@ -29,6 +31,29 @@ def containers(socket, *labels):
     filters = '{"label": [' + ", ".join(f'"{label}"' for label in labels) + "]}"
     with engine_client(socket) as engine:
         return engine.get("/containers/json", params={"all": 1, "filters": filters}).json()
+
+
+def networks(socket, directory):
+    """The Engine's networks that the agents under this directory have made."""
+    with engine_client(socket) as engine:
+        listed = engine.get("/networks").json()
+    return [each for each in listed if _creator(each).is_relative_to(directory)]
+
+
+def _creator(network):
+    return Path((network["Labels"] or {}).get(CREATOR_LABEL, ""))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_networks_are_left(tmp_path_factory):
+    """An agent that is stopped or killed leaves its networks, for the sake of its tasks."""
+    yield
+    if socket := find_socket():
+        with suppress(httpx2.HTTPError), engine_client(socket) as engine:
+            for network in networks(socket, tempfile.gettempdir()):
+                creator = _creator(network)
+                if creator.is_relative_to(tmp_path_factory.getbasetemp()) or not creator.exists():
+                    engine.delete(f"/networks/{network['Id']}")
 
 
 def file(text, mode=0o644, owner=0):

@@ -39,6 +39,13 @@ async def serve():
         yield start
 
 
+def free_udp_port():
+    """`free_port` keeps its numbers by holding their UDP ports."""
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.bind((HERE, 0))
+        return probe.getsockname()[1]
+
+
 async def ask(port, data=b""):
     reader, writer = await asyncio.open_connection(HERE, port)
     with closing(writer):
@@ -89,15 +96,18 @@ async def test_a_reset_is_passed_on(forwarder, serve, free_port):
 
 @pytest.mark.parametrize("protocol", ["tcp", "udp"])
 async def test_a_port_that_is_held_is_bound_once_it_is_free(forwarder, free_port, protocol):
-    routes, holder = {Listener(HERE, free_port(), protocol): []}, Forwarder()
+    port = free_port() if protocol == "tcp" else free_udp_port()
+    routes, holder = {Listener(HERE, port, protocol): []}, Forwarder()
     await holder.update(routes)
-    assert [error.errno for error in (await forwarder.update(routes)).values()] == [errno.EADDRINUSE]
+    assert [error.errno for error in (await forwarder.update(routes)).values()] == [
+        errno.EADDRINUSE
+    ]
     await holder.close()
     assert await forwarder.update(routes) == {}
 
 
-async def test_a_udp_flow_keeps_its_target_until_that_goes(forwarder, free_port):
-    loop, at = asyncio.get_running_loop(), Listener(HERE, free_port(), "udp")
+async def test_a_udp_flow_keeps_its_target_until_that_goes(forwarder):
+    loop, at = asyncio.get_running_loop(), Listener(HERE, free_udp_port(), "udp")
 
     class Answer(asyncio.DatagramProtocol):
         def connection_made(self, transport):

@@ -13,12 +13,13 @@ import pytest
 from covey.agent.network.base import Attachment, HostPort
 from covey.agent.network.engine import containers
 from covey.agent.network.engine.backend import EngineBackend
+from covey.agent.network.engine.files import EngineFiles
 from covey.agent.network.table import Changed, Table
 from covey.common.background import cancel
 from covey.schemas import CoveyError
 from covey.schemas.network import Member, ServiceRecord, TableChange, member_key
 from covey.schemas.objects.network import Backend
-from tests.support.docker.engine import engine_client
+from tests.support.docker.engine import engine_client, networks
 from tests.support.docker.private_engine import own_engine
 from tests.support.waiting import until
 
@@ -36,6 +37,7 @@ class Agents:
 
     async def start(self, *nodes):
         for node in nodes:
+            (self.directory / node).mkdir(exist_ok=True)
             backend = self.backends[node] = EngineBackend(
                 self.directory / node,
                 node=node,
@@ -116,9 +118,7 @@ class Agents:
         return other.hostname in await asyncio.gather(*(self.get(task, at) for at in addresses))
 
     async def networks(self):
-        listed = (await self.engine("GET", "/networks")).json()
-        made_by = {each["Id"]: (each["Labels"] or {}).get("covey.directory", "") for each in listed}
-        return [each for each in listed if made_by[each["Id"]].startswith(f"{self.directory}/")]
+        return await asyncio.to_thread(networks, self.socket, self.directory)
 
     async def close(self):
         await cancel(*self.jobs.values())
@@ -195,7 +195,9 @@ async def test_racing_agents_make_one_network_and_remove_it_with_its_last_servic
     # They are all for one slot, so they all want the same address.
     tasks = await asyncio.gather(*(agents.run(node, "a/db") for node in agents.jobs))
     [network] = await agents.networks()
-    addresses = (await agents.sh(tasks[0], "awk '$2 == \"tasks.db\" {print $1}' /etc/hosts")).split()
+    addresses = (
+        await agents.sh(tasks[0], "awk '$2 == \"tasks.db\" {print $1}' /etc/hosts")
+    ).split()
     assert len(set(addresses)) == 4
 
     for task in tasks:
@@ -225,8 +227,8 @@ async def test_a_restarted_agent_keeps_names_current_and_a_slot_keeps_its_addres
 
 async def test_one_agent_serves_a_published_port_and_another_takes_over(agents, free_port):
     public, private = free_port(), free_port()
-    for backend in agents.backends.values():
-        backend._files.share_ports(agents.directory / "lock")
+    for node in agents.backends:
+        EngineFiles(agents.directory / node).share_ports(agents.directory / "lock")
     with socket.create_server((HERE, public)):
         await agents.allow("a/web", "a/*", published=(f"{public}/tcp",))
         [fault] = [fault for each in agents.backends.values() for fault in each.status().faults]

@@ -1,0 +1,1 @@
+from tests.support.paths import short_path
