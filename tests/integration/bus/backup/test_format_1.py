@@ -18,6 +18,7 @@ from covey.common.background import cancel
 from covey.schemas import Service
 from covey.schemas.api.backup import parse_backup
 from covey.schemas.base import to_data
+from covey.schemas.manifest.reader.documents import check_manifests
 from covey.schemas.objects.claims import claims_of
 from covey.schemas.objects.secrets import ContentRevision
 from tests.support.backup.format_1 import BACKUP, DUMP, FACTS, dump, load
@@ -101,3 +102,11 @@ async def test_its_tokens_still_work_and_no_controller_replaces_a_task(
         for key in controller.keys(world.view):
             changes = controller.reconcile(world.view, key, world.moment).changes
             assert all(old and old.wanted == new.wanted for old, new in changes)
+
+
+async def test_its_manifests_still_read_as_the_specs_that_are_stored(opened):
+    """Or else applying one again would deploy it again."""
+    for key, spec in KEYS["covey:parts:Service:spec"].items():
+        heading = {"apiVersion": "covey/v1", "kind": "Service", "metadata": {"name": "any"}}
+        [manifest] = check_manifests([heading | {"spec": json.loads(spec)}])
+        assert manifest.spec == opened[Service, key].spec

@@ -1,6 +1,7 @@
 """A restore replaces a store's contents wholly or not at all."""
 
 from dataclasses import replace
+from random import Random
 
 import pytest
 
@@ -11,13 +12,16 @@ from covey.bus.cache.cache import Cache
 from covey.bus.cache.view import Change
 from covey.bus.crypto.sealing import CLUSTER_IDENTITY
 from covey.bus.errors import Conflict, Incompatible, StoreFull, Unavailable
+from covey.controllers.domain.rollouts import start
 from covey.controllers.relay.cursor import Cursor, ResetReason, reset_reason
+from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Metadata, Task
 from covey.schemas.api.backup import parse_backup
 from covey.schemas.objects.gc import Sweep
 from covey.schemas.objects.kinds import KINDS
 from tests.support.backup.format_1 import BACKUP, dump
 from tests.support.backup.store import edited, everything, objects_in, saved_from
+from tests.support.objects import START, manifest
 
 LEFTOVER = Sweep(metadata=Metadata(name="leftover", uid="leftover"))
 
@@ -106,3 +110,16 @@ async def test_a_store_of_a_newer_format_is_refused(store, saved, redis_client):
     with pytest.raises(Incompatible):
         await restore_backup(store, saved)
     assert redis_client.keys() == [b"covey:head"]
+
+
+async def test_published_ports_and_aliases_are_claimed_again(store, redis_client):
+    cache, decision = Cache(store, KINDS.values()), Decision()
+    await cache.catch_up()
+    task = {"ports": {"http": {"publish": 80}}, "network": {"aliases": ["shop"]}}
+    start.apply(cache.view, manifest(task=task), decision, Moment(START, Random(0)))
+    await cache.commit(cache.prepare("api", decision.changes))
+    claims, saved = dump(redis_client)["covey:claims"], await saved_from(store)
+    assert claims == dict.fromkeys(("published 80/tcp", "alias default/shop"), "default/web")
+    redis_client.flushall()
+    await restore_backup(store, saved)
+    assert dump(redis_client)["covey:claims"] == claims
