@@ -91,7 +91,7 @@ def test_a_published_port_fails_no_connection_in_an_update(dev, busybox_image, f
     def apply(edition, publish=port):
         task = {"image": busybox_image, "command": ["sh", "-c", SERVE], "env": {"EDITION": edition}}
         task["ports"] = {"http": {"container": 80, "publish": publish}}
-        task["health"] = {"ready": {"http": "/", "interval": "1s"}}
+        task["check"] = {"http": "/", "interval": "1s"}
         dev.apply("web", task=task, replicas=2, update=QUICK | {"order": "start-first"})
         return dev.wait_healthy("web")
 
