@@ -110,7 +110,11 @@ def _left_out(fleet: Fleet, chosen: set[str], *, asked_for: bool) -> Iterator[Ne
             cure="Upgrade Covey there, and restart the agent. Its tasks keep running.",
             warning=not fleet.apart_from_mesh(old),
         )
-    others = {n: each for n, each in fleet.ready.items() if n in chosen and n not in fleet.mesh}
+    others = {
+        name: each
+        for name, each in fleet.ready.items()
+        if name in chosen and name not in fleet.mesh and not each.problem
+    }
     if waiting := tuple(name for name, each in others.items() if each.backend is Backend.MESH):
         yield NetworkFinding(
             cause=Cause.OFF_MESH,
@@ -118,7 +122,7 @@ def _left_out(fleet: Fleet, chosen: set[str], *, asked_for: bool) -> Iterator[Ne
             message=f"{nodes_named(waiting)}: waiting for a subnet.",
             cure="Check that the allocator controller has a leader, with `covey status`.",
         )
-    by_choice = tuple(n for n, each in others.items() if not (each.problem or n in waiting))
+    by_choice = tuple(name for name in others if name not in waiting)
     if by_choice and fleet.mesh:
         yield NetworkFinding(
             cause=Cause.OFF_MESH,

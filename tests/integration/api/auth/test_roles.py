@@ -19,7 +19,7 @@ def allowed(method, path, role, namespace):
         return reads
     if "{namespace}" in path:
         return namespace == "shop"
-    return path != "/metrics" and (reads or path == "/v1/apply")
+    return path not in ("/metrics", "/v1/network/check") and (reads or path == "/v1/apply")
 
 
 async def test_every_route_has_a_decision_and_keeps_to_it(http, bearer, controllers):
