@@ -100,7 +100,7 @@ RESTARTS = 'covey_service_restarts_total{service="phoenix"}'
 def test_prometheus_scrapes_a_dev_cluster(start_cluster, nats_server, tmp_path, free_port):
     cluster = start_cluster(nodes=1)
     with prometheus_for(cluster, tmp_path, free_port()) as prometheus:
-        give_every_metric_something_to_show(cluster, nats_server)
+        give_every_metric_something_to_show(cluster, nats_server, free_port())
         prometheus.wait_for('covey_service_replicas_ready{service="web"} == 2')
         prometheus.wait_for("covey_scheduling_latency_seconds_count > 0")
 
@@ -112,10 +112,11 @@ def test_prometheus_scrapes_a_dev_cluster(start_cluster, nats_server, tmp_path, 
         assert not [rule for group in groups for rule in group["rules"] if rule["health"] == "err"]
 
 
-def give_every_metric_something_to_show(cluster, silent_nats):
+def give_every_metric_something_to_show(cluster, silent_nats, port):
     quick = {"minHealthy": "0s"}
     cluster.apply("web", replicas=2, task=SLEEP, restart={"when": "never"}, update=quick)
-    cluster.apply("phoenix", task=SLEEP, restart={"delay": "10ms"}, update=quick)
+    published = SLEEP | {"ports": {"http": {"publish": port}}}  # So the agent applies its changes.
+    cluster.apply("phoenix", task=published, restart={"delay": "10ms"}, update=quick)
     cluster.apply("huge", task=SLEEP | {"resources": {"cpu": 1000}})
     cluster.apply("broken", task={"command": ["false"]}, restart={"when": "never"})
     exporter = {"command": [sys.executable, "-c", EXPORTER], "ports": {"http": {}}}
