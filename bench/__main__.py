@@ -8,9 +8,10 @@ import traceback
 from dataclasses import fields
 from functools import partial
 
-from bench import cases, containers, scale, takeover
+from bench import cases, scale, takeover
 from bench.figures import COVEY, Figure, Rows, Skipped, compare, describe
 from bench.isolation import Case, isolated
+from bench.network import changes, containers, traffic
 from bench.nomad import cases as nomad
 from bench.options import Options
 
@@ -18,8 +19,6 @@ from bench.options import Options
 def _nomad(case: Case) -> Case:
     return isolated(case, "nomad", cgroup="nomad")
 
-
-_CONTAINERS = isolated(containers.many_containers, "dockerd", "busybox", cgroup=containers.CGROUP)
 
 CASES: dict[str, tuple[Case, Case | None]] = {
     "submit": (cases.submit_to_started, _nomad(nomad.submit_to_started)),
@@ -32,7 +31,10 @@ CASES: dict[str, tuple[Case, Case | None]] = {
     "spread": (partial(scale.many_tasks, spread=True), _nomad(nomad.spread_tasks)),
     "huge": (scale.huge, None),
     "services": (scale.many_services, None),
-    "containers": (_CONTAINERS, None),  # It takes turns with its peer.
+    "containers": (containers.many_containers, None),  # These two take turns with their peer.
+    "traffic": (traffic.across_nodes, None),
+    "ready": (changes.ready_to_traffic, None),
+    "change": (changes.one_change, None),
     "room": (cases.freed_memory_to_started, None),
     "takeover": (takeover.takeover, None),
 }

@@ -7,6 +7,7 @@ from typing import Literal
 from bench.options import Options
 
 COVEY = "Covey"
+Unit = Literal["s", "bytes", "cores", "bit/s", "/s"]
 
 
 class Skipped(Exception):
@@ -15,11 +16,11 @@ class Skipped(Exception):
 
 @dataclass(frozen=True)
 class Figure:
-    """Less is better. Figures of the same row are compared."""
+    """Less is better, except for a rate. Figures of the same row are compared."""
 
     row: str
     value: float
-    unit: Literal["s", "bytes", "cores"] = "s"
+    unit: Unit = "s"
     who: str = COVEY
     note: str = ""
     unfinished: bool = False
@@ -45,12 +46,19 @@ class Rows:
         return f"{tasks:,} tasks on {nodes:,} simulated nodes{how}, reported running"
 
 
-def median_of(row: str, seconds: list[float], who: str = COVEY, note: str = "") -> Figure:
-    spread = f"median of {len(seconds)}, from {amount(min(seconds))} to {amount(max(seconds))}"
-    return Figure(row, statistics.median(seconds), who=who, note=spread + (note and f"; {note}"))
+def median_of(
+    row: str, values: list[float], who: str = COVEY, note: str = "", unit: Unit = "s"
+) -> Figure:
+    least, most = amount(min(values), unit), amount(max(values), unit)
+    spread = f"median of {len(values)}, from {least} to {most}"
+    return Figure(row, statistics.median(values), unit, who, spread + (note and f"; {note}"))
 
 
 def amount(value: float, unit: str = "s") -> str:
+    if unit == "bit/s":
+        return f"{value / 1e9:.2f} Gbit/s"
+    if unit == "/s":
+        return f"{value:,.0f} a second"
     if unit == "cores":
         return f"{value:.1%} of a core"
     if unit == "bytes":
@@ -67,9 +75,10 @@ def describe(figure: Figure) -> str:
 def compare(ours: Figure, theirs: Figure) -> str:
     if min(ours.value, theirs.value) <= 0:
         return "no ratio: too small to measure at this size"
-    ratio = theirs.value / ours.value
+    rate = ours.unit.endswith("/s")
+    ratio = ours.value / theirs.value if rate else theirs.value / ours.value
     if ratio < 1 and theirs.unfinished:
         return f"no ratio: {theirs.who} needs a higher --patience"
-    better, worse = ("faster", "slower") if ours.unit == "s" else ("smaller", "larger")
+    better, worse = ("faster", "slower") if rate or ours.unit == "s" else ("smaller", "larger")
     verdict = f"{ratio:.2f}x {better}" if ratio >= 1 else f"{1 / ratio:.2f}x {worse}"
     return f"{COVEY} is {'more than ' * theirs.unfinished}{verdict} than {theirs.who}"

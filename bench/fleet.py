@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 from collections.abc import Sequence
+from ipaddress import IPv4Network
 
 from bench.fleet_network import Mesh, SimulatedNetwork
 from covey.agent.drivers.base import Attached, Size
@@ -14,13 +15,15 @@ from covey.bus.messaging.client import Messenger
 from covey.common.background import first_to_end, run_until_signalled
 from covey.common.telemetry import configure_logs
 from covey.schemas import CoveyError, ServiceSpec, TaskState
-from covey.schemas.objects.network import Backend, TaskNetwork
 from covey.schemas.objects.node import Capacity
 from covey.schemas.objects.secrets import SecretValues
 from covey.schemas.protocol import Assignment, LogPage, LogQuery, NodeInfo, Report
 
 NODES_PER_CONNECTION = 100
 RACKS = 10
+_ADDRESSES = IPv4Network("198.18.0.0/15")
+"""Reserved for benchmarks."""
+_IMAGE_ID = f"sha256:{0:064}"
 
 
 class SimulatedNode:
@@ -29,32 +32,33 @@ class SimulatedNode:
     ) -> None:
         name = f"sim-{number}"
         info = NodeInfo(
-            address=f"{name}.invalid",
+            address=str(_ADDRESSES[number + 1]),
             capacity=Capacity(cpu=64, memory=256 * 2**30, disk=2**40),
             arch="amd64",
             os="linux",
-            drivers=("process",),
+            drivers=("docker", "process"),
             allows=("process",),
             prepares=True,
             labels={"rack": str(number % RACKS)},
         )
         identity = Identity(node=name, private_key=new_private_key().hex(), join_token=join_token)
         self._tasks: dict[str, Report] = {}
-        network = SimulatedNetwork(name, mesh) if mesh else None
-        self._joined = TaskNetwork(backend=Backend.MESH) if mesh else None
+        self._network = network = SimulatedNetwork(name, mesh) if mesh else None
         self.link = DispatcherClient(messenger, "local", identity, info, self, network=network)
 
     def assign(
         self, assignment: Assignment, spec: ServiceSpec, contents: SecretValues | None = None
     ) -> None:
         idle = TaskState.STARTING if assignment.prepare else TaskState.STOPPED
+        image = spec.task.image
         report = Report(
             uid=assignment.uid,
             state=TaskState.RUNNING if assignment.run else idle,
             ready=assignment.run,
             prepared=assignment.prepare,
             version=assignment.version,
-            network=self._joined,
+            images={image: _IMAGE_ID} if image else None,
+            network=self._network and self._network.join(assignment.uid, bool(image)),
         )
         if self._tasks.get(report.uid) != report:
             self._tasks[report.uid] = report

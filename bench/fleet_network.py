@@ -8,12 +8,15 @@ import base64
 import os
 import time
 from functools import cache
+from ipaddress import IPv4Network
 
 from covey.agent.session import network
 from covey.schemas import CoveyError
 from covey.schemas.api.network import NetworkQuery, NodeCheck
 from covey.schemas.network import TableChange, unpack
-from covey.schemas.objects.network import Backend, NodeNetwork
+from covey.schemas.objects.network import Backend, NodeNetwork, TaskNetwork
+
+_PROCESS = TaskNetwork(backend=Backend.MESH)
 
 
 class Mesh:
@@ -43,11 +46,18 @@ class SimulatedNetwork:
         self._node, self._mesh = node, mesh
         self._key = base64.b64encode(os.urandom(32)).decode()
         self._ready = frozenset[str]()
+        self._containers: dict[str, TaskNetwork] = {}
         self.applied = 0
         self._use(None)
 
     def status(self) -> NodeNetwork:
         return self._status
+
+    def join(self, uid: str, container: bool) -> TaskNetwork:
+        if container and uid not in self._containers:
+            address = IPv4Network(self._status.subnet)[len(self._containers) + 2]
+            self._containers[uid] = TaskNetwork(backend=Backend.MESH, address=str(address))
+        return self._containers.get(uid, _PROCESS)
 
     def take(self, change: TableChange, number: int) -> None:
         if own := change.peers.get(self._node):

@@ -11,7 +11,7 @@ def _option(default: float, help: str) -> Any:
 @dataclass(frozen=True)
 class Options:
     samples: int = _option(20, "samples of work that takes milliseconds")
-    rounds: int = _option(3, "samples of work that takes seconds: rolling, containers, takeover")
+    rounds: int = _option(3, "samples of work that takes seconds, such as rolling or containers")
     processes: int = _option(300, "real processes")
     containers: int = _option(50, "real containers")
     tasks: int = _option(10_000, "tasks in scale, idle and spread")
@@ -19,6 +19,8 @@ class Options:
     huge_tasks: int = _option(100_000, "tasks in huge")
     huge_nodes: int = _option(5000, "simulated nodes in huge")
     services: int = _option(5000, "services of two replicas")
+    table_services: int = _option(1000, "services of ten containers in change")
+    traffic_seconds: int = _option(3, "how long each sample of traffic lasts")
     idle_seconds: int = _option(15, "how long to watch an idle cluster")
     patience: int = _option(50, "seconds after which a peer's result is 'more than' that")
     peers: bool = True

@@ -3,9 +3,11 @@
 | Image | Holds |
 |---|---|
 | `glibc`, `musl` | busybox, and peer.c built with that C library. It runs `peer serve 80`. |
+| `iperf3` | The same as `glibc`, and iperf3. |
 | `postgres` | PostgreSQL and psql. |
 """
 
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -28,7 +30,9 @@ def _root(name, lan):
     if name == "postgres":
         return postgres_root()
     root = Root('CMD ["peer", "serve", "80"]')
-    root.copy(peer(lan, name), "/usr/bin/peer")
+    root.copy(peer(lan, "glibc" if name == "iperf3" else name), "/usr/bin/peer")
+    if name == "iperf3":
+        root.copy(shutil.which("iperf3"), "/usr/bin/iperf3")
     return root.busybox()
 
 

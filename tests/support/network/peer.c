@@ -5,6 +5,7 @@
  *   peer ask HOST PORT [TEXT]     prints the answer to one message, or "error: WHY"
  *   peer load HOST PORT PAUSE_MS  asks again and again, until its input ends
  *   peer rate HOST PORT SECONDS   prints how many connections were answered, and how many not
+ *   peer meet HOST PORT COUNT     asks until that many servers have answered, and prints each
  */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
@@ -26,6 +27,7 @@ enum kind { STOP, LISTENER, DATAGRAMS, CONNECTION };
 static struct pollfd watched[MOST];
 static enum kind kinds[MOST];
 static int count;
+static struct linger closing;
 
 static double now(void) {
     struct timespec time;
@@ -109,6 +111,7 @@ static int exchange(struct addrinfo *to, char *text, char *reply) {
     int fd = socket(to->ai_family, SOCK_STREAM, 0), size = -1;
     setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &closing, sizeof closing);
     if (!connect(fd, to->ai_addr, to->ai_addrlen) && send(fd, text, strlen(text), MSG_NOSIGNAL) > 0)
         size = recv(fd, reply, SIZE - 1, 0);
     int error = size > 0 ? 0 : size ? errno : ECONNRESET;
@@ -128,6 +131,22 @@ static int ask(char *host, char *port, char *text) {
     return error != 0;
 }
 
+static int meet(char *host, char *port, int wanted) {
+    char(*met)[65] = calloc(wanted, sizeof *met), reply[SIZE];
+    struct addrinfo stream = {.ai_socktype = SOCK_STREAM}, *found;
+    for (int known = 0, i; known < wanted; usleep(200)) {
+        if (getaddrinfo(host, port, &stream, &found)) continue;
+        for (struct addrinfo *each = found; each && known < wanted; each = each->ai_next) {
+            if (exchange(each, "hello", reply)) continue;
+            *strchrnul(reply, ' ') = 0;
+            for (i = 0; i < known && strcmp(met[i], reply);) i++;
+            if (i == known) puts(strncpy(met[known++], reply, 64));
+        }
+        freeaddrinfo(found);
+    }
+    return 0;
+}
+
 int main(int argc, char **argv) {
     setlinebuf(stdout);
     char *verb = argc > 2 ? argv[1] : "";
@@ -145,9 +164,11 @@ int main(int argc, char **argv) {
         while (!poll(&input, 1, atoi(argv[4])));
         return 0;
     }
+    if (!strcmp(verb, "meet") && argc > 4) return meet(argv[2], argv[3], atoi(argv[4]));
     if (!strcmp(verb, "rate") && argc > 4) {
         char reply[SIZE];
         long answered = 0, failed = 0;
+        closing.l_onoff = 1; /* With a reset, or TIME_WAIT would use up the ports. */
         for (double end = now() + atof(argv[4]); now() < end;) {
             struct addrinfo *found = look_up(argv[2], argv[3]);
             if (!found) return 1;

@@ -1,0 +1,1 @@
+"""The cases that need the mesh. They run on machines made of namespaces, with no way out."""
