@@ -8,12 +8,14 @@ import subprocess
 from covey.agent.network.base import NetworkUnavailable
 
 PACKAGES = {
+    "bridge": "iproute2",
     "conntrack": "conntrack",
     "dnsmasq": "dnsmasq-base",
     "flock": "util-linux",
     "ip": "iproute2",
     "iptables": "iptables",
     "nft": "nftables",
+    "ss": "iproute2",
     "wg": "wireguard-tools",
     "wireguard-go": "wireguard-go",
 }
@@ -45,7 +47,7 @@ def require(*names: str) -> None:
 
 
 def _missing(names: list[str]) -> NetworkUnavailable:
-    packages = " ".join(PACKAGES.get(name, name) for name in names)
+    packages = " ".join(dict.fromkeys(PACKAGES.get(name, name) for name in names))
     verb = "is" if len(names) == 1 else "are"
     return NetworkUnavailable(f"{', '.join(names)} {verb} missing: run `apt install {packages}`")
 

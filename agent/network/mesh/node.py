@@ -1,0 +1,158 @@
+"""Sets a node up for the mesh, and restores that: its ruleset, links, routes and sysctls."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from covey.agent.network.base import Attachment, NetworkUnavailable
+from covey.agent.network.mesh import iptables, programs
+from covey.agent.network.mesh.elements import has_link, link_elements, peer_elements
+from covey.agent.network.mesh.flows import Flows
+from covey.agent.network.mesh.forwarding import Forwarding
+from covey.agent.network.mesh.host import Host, read_host
+from covey.agent.network.mesh.hostnames import HostNames
+from covey.agent.network.mesh.layout import (
+    VXLAN,
+    Layout,
+    Remote,
+    layout_of,
+    parse_range,
+    remote_of,
+    task_mtu,
+)
+from covey.agent.network.mesh.routes import is_routed, overlap
+from covey.agent.network.mesh.ruleset import REMOVAL
+from covey.agent.network.mesh.tunnels import Tunnels
+from covey.agent.network.mesh.veth import TaskLinks
+from covey.agent.network.mesh.wireguard import WireGuard, load_key
+from covey.agent.network.table import Table
+from covey.schemas.objects.network import NetworkConfig
+
+_DOCKER_BRIDGE = re.compile(r"br-[0-9a-f]{12}")
+
+
+class Node:
+    def __init__(
+        self, directory: Path, name: str, address: str, mtu: int | None, flows: Flows, host: Host
+    ) -> None:
+        self._name, self._address, self._path_mtu, self._flows = name, address, mtu, flows
+        self._owner = f"node {name}, directory {str(directory.resolve().parent)!a}"[:255]
+        self._check_owner(host)
+        self.wireguard = WireGuard(load_key(directory / "wireguard.key"))
+        self._tunnels = Tunnels(self.wireguard, self._owner)
+        self._forwarding = Forwarding(directory)
+        self._lock = asyncio.Lock()
+        self._names = HostNames()
+        self.links = TaskLinks()
+        self.table = Table()
+        self.attachments: Mapping[str, Attachment] = {}
+        self.host, self.subnet = host, host.subnet
+        self.layout: Layout | None = None
+        self.mtu: int | None = None
+        self.faults: list[str] = []
+
+    def owns(self, host: Host) -> bool:
+        return host.owner in (None, self._owner)
+
+    def _check_owner(self, host: Host) -> None:
+        if not self.owns(host):
+            raise NetworkUnavailable(
+                f"another agent has this machine's mesh ({host.owner}): run one agent on a machine, "
+                f"or if that one is gone for good, run `ip link delete {VXLAN}`"
+            )
+
+    async def resolve(self, *, again: bool = False) -> bool:
+        """Returns whether a node's address has changed."""
+        names = {self._address, *(peer.address for peer in self.table.peers.values())}
+        return await self._names.learn(names, again=again)
+
+    @property
+    def unresolved(self) -> list[str]:
+        return sorted(name for name, address in self._names.addresses.items() if not address)
+
+    async def sync(self, *, whole: bool = False) -> bool:
+        """Returns whether anything differed. With `whole`, any service may have changed."""
+        async with self._lock:
+            host = await read_host()
+            self._check_owner(host)
+            self.host, config, flows = host, self.table.config, self._flows
+            if not config:
+                return False
+            named = self._names.addresses.get(self._address)
+            address, path_mtu = host.uplink(named)
+            self.faults = self._check(config, host, named)
+            path_mtu = self._path_mtu or path_mtu
+            self.mtu = task_mtu(config, path_mtu)
+            # A node that is taken for dead has no entry, and goes on serving its own tasks.
+            own = self.table.peers.get(self._name)
+            subnet = own.subnet if own else self.subnet
+            if not (layout := (subnet and layout_of(config, subnet, path_mtu)) or self.layout):
+                return False
+            if whole or flows.basis != (layout, address or layout.gateway):
+                flows.begin(layout, address or layout.gateway, self.table, self.attachments)
+            remotes = self._remotes(layout)
+            self._forwarding.choose(host.other_links)
+            bridges = (n for n in host.other_links if n.startswith("br-"))
+            links = {
+                "opened": self._forwarding.opened,
+                "other_bridges": [name for name in bridges if not _DOCKER_BRIDGE.fullmatch(name)],
+            }
+            flows.state("peers", peer_elements(layout, remotes))
+            flows.state("links", link_elements(links))
+            await flows.commit()  # First, so that nothing is ever open without its rules.
+            self._forwarding.open()
+            source = address if address == named else None
+            differed = await self._tunnels.sync(host, layout, remotes, source)
+            self.layout, self.subnet = layout, str(layout.subnet)
+            linked = [a for a in self.attachments.values() if has_link(layout, a)]
+            addresses = {a.address for a in linked if a.address}
+            return await self.links.repair(layout, addresses, host) or differed
+
+    def _check(self, config: NetworkConfig, host: Host, address: str | None) -> list[str]:
+        """Raises what keeps the node from joining. Returns the faults that it can live with."""
+        faults = [
+            f"The node address {name} does not resolve. Mend DNS, or give that node's agent "
+            "an IP address as COVEY_NODE_ADDRESS."
+            for name in self.unresolved[:3]
+        ]
+        if address and ":" in address and not config.encrypted:
+            raise NetworkUnavailable(
+                "without encryption a node needs an IPv4 address: set COVEY_NODE_ADDRESS"
+            )
+        ranges = {
+            "COVEY_TASK_RANGE": parse_range(config.task_range),
+            "COVEY_SERVICE_RANGE": parse_range(config.service_range),
+        }
+        if problem := overlap(ranges, host.routes, host.gateways):
+            # A route that comes later is no reason to cut running tasks off.
+            if not all(is_routed(each, host.routes) for each in ranges.values()):
+                raise NetworkUnavailable(problem)
+            faults.append(f"{problem[0].upper()}{problem[1:]}.")
+        return faults
+
+    def _remotes(self, layout: Layout) -> list[Remote]:
+        found: dict[str, Remote] = {}
+        for name, peer in sorted(self.table.peers.items()):
+            remote = remote_of(layout, peer, self._names.addresses.get(peer.address))
+            if remote and name != self._name and peer.public_key != self.wireguard.public_key:
+                found.setdefault(remote.subnet, remote)
+        return list(found.values())
+
+    async def admit_in_iptables(self) -> bool:
+        """Returns whether a rule was missing."""
+        async with self._lock:
+            corrected, bridges = await iptables.sync()
+            self._flows.state("iptables", link_elements({"engine_bridges": bridges}))
+            await self._flows.commit()
+            return corrected
+
+    async def remove(self) -> None:
+        """The table goes last, so that the node is never open without its rules."""
+        async with self._lock:
+            host = await read_host()
+            await iptables.sync(wanted=False)
+            await self._tunnels.remove(host)
+            self._forwarding.restore(host.links)
+            await programs.run("nft", "-f", "-", stdin=REMOVAL)
+            self.layout = self.subnet = self._flows.basis = None

@@ -1,0 +1,1 @@
+from tests.support.network.backend_fixtures import mesh, new_mesh
