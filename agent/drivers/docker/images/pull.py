@@ -88,6 +88,7 @@ class Images:
         self._engine, self._files = engine, files
         self._access = ImageAccess(files.image_access)
         self._pulls = WeakValueDictionary[tuple[str, bytes | None], _Pull]()
+        self._lookups: dict[str, asyncio.Task[Json | None]] = {}
 
     async def get(self, launch: Launch, progress: OnProgress) -> Image:
         """Return the build to run, once the node has it and the task's namespace may use it."""
@@ -115,7 +116,16 @@ class Images:
         self._files.access_noted.touch()
 
     async def _find(self, image: str) -> Json | None:
-        return await self._engine.find(f"/images/{image}/json")
+        """The tasks of a batch ask in one turn of the event loop, and share one request."""
+
+        async def look_up() -> Json | None:
+            del self._lookups[image]  # Whoever asks from now on must get a later answer.
+            return await self._engine.find(f"/images/{image}/json")
+
+        if image not in self._lookups:
+            self._lookups[image] = lookup = asyncio.create_task(look_up())
+            lookup.add_done_callback(lambda done: done.cancelled() or done.exception())
+        return await asyncio.shield(self._lookups[image])
 
     async def _obtain(self, launch: Launch, progress: OnProgress) -> tuple[str, Json]:
         image, pin = launch.program.image or "", launch.pinned_image
