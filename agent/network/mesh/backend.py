@@ -41,7 +41,8 @@ class MeshBackend:
         self._faults: dict[str, str] = {}
         """By the job that has met it."""
         self._announced: NodeNetwork | None = None
-        self._ready = False
+        self._ready = asyncio.Event()
+        """Set once the node has been set up."""
 
     async def open(self, changed: Callable[[], None]) -> None:
         if sys.platform != "linux" or os.geteuid() != 0:
@@ -92,7 +93,7 @@ class MeshBackend:
     ) -> None:
         node, earlier = self._node, self._node.attachments
         node.table, node.attachments = table, dict(attachments)
-        if not self._ready:
+        if not self._ready.is_set():
             changed = None
         if changed is None or changed.config or changed.peers:
             if table.config and table.config.encrypted:
@@ -110,7 +111,7 @@ class MeshBackend:
             if earlier.keys() - attachments.keys():
                 self._routes_due.set()  # Deleting a link takes tens of ms, so it is left for later.
             self._watch.follow(table, changed)
-            self._ready = True
+            self._ready.set()
         self._announce()
 
     async def _forward_ipv6(self) -> None:
@@ -141,7 +142,7 @@ class MeshBackend:
         await self._node.links.connect(layout, address, container, pid)
 
     async def leave(self) -> None:
-        self._ready = False
+        self._ready.clear()
         try:
             await self._forwarder.close()
             if self._node.owns(await read_host()):
@@ -176,12 +177,11 @@ class MeshBackend:
         job: Callable[[], Awaitable[bool | None]],
         settle: float = 0,
     ) -> None:
-        """The job returns whether it has repaired something. It gets a tenth of the time at most."""
+        """The job returns whether it has repaired something. A slow one is run less often."""
         while True:
             await wait_for_event(due, _POLL / 2 if name in self._faults else interval)
             await asyncio.sleep(settle)
-            if not self._ready:
-                continue
+            await self._ready.wait()
             started = time.monotonic()
             try:
                 if await job():

@@ -58,8 +58,8 @@ class Node:
     def _check_owner(self, host: Host) -> None:
         if not self.owns(host):
             raise NetworkUnavailable(
-                f"another agent has this machine's mesh ({host.owner}): run one agent on a machine, "
-                f"or if that one is gone for good, run `ip link delete {VXLAN}`"
+                f"another agent has this machine's mesh ({host.owner}): run one agent on a "
+                f"machine, or if that one is gone for good, run `ip link delete {VXLAN}`"
             )
 
     async def resolve(self, *, again: bool = False) -> bool:

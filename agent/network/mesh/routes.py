@@ -159,9 +159,10 @@ def overlap(
             # A VPN replaces the default route with two halves.
             covers = network.prefixlen > 1 and network.overlaps(whole)
             if covers or is_in(route.get("gateway", ""), whole):
+                where = f"{to} on {link}" if link else to
                 return (
-                    f"the range {whole} overlaps the node's route to {to}"
-                    f"{f' on {link}' if link else ''}: set the allocator's {setting} to a free range"
+                    f"the range {whole} overlaps the node's route to {where}: "
+                    f"set the allocator's {setting} to a free range"
                 )
     return None
 

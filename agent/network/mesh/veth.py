@@ -6,7 +6,7 @@ import os
 import re
 import socket
 import subprocess
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator
 from contextlib import ExitStack, contextmanager, suppress
 
 from covey.agent.network.base import NetworkUnavailable
@@ -128,7 +128,7 @@ def _ip(lines: list[str], *descriptors: int) -> None:
 
 
 @contextmanager
-def _namespace_of(container: str, pid: int) -> Iterator[int]:
+def _namespace_of(container: str, pid: int) -> Generator[int]:
     """An open folder in /proc stays with its process, so a pid that is reused cannot mislead."""
     with ExitStack() as stack:
 
@@ -150,7 +150,7 @@ def _namespace_of(container: str, pid: int) -> Iterator[int]:
 
 
 @contextmanager
-def _inside(namespace: int) -> Iterator[None]:
+def _inside(namespace: int) -> Generator[None]:
     """Only this thread moves."""
 
     def enter(descriptor: int) -> None:

@@ -23,6 +23,13 @@ _KEEPALIVE = "25"
 _PEERS_AT_ONCE = 500
 
 
+def _remove_socket() -> None:
+    """A wireguard-go that is killed leaves it, and `wg` would ask there even of a kernel's link."""
+    with suppress(OSError):
+        _SOCKET.unlink(missing_ok=True)
+        _SOCKET.parent.rmdir()
+
+
 def load_key(path: Path) -> bytes:
     """The private key, which is made if there is none."""
     with suppress(FileNotFoundError, ValueError):
@@ -72,7 +79,7 @@ class WireGuard:
         if link and link.get("linkinfo", {}).get("info_kind") == "wireguard":
             self.kind = "kernel"
             return False
-        if link and (self._daemon.pid or (_SOCKET.exists() and await self._answers())):
+        if link and (self._daemon.pid or await self._answers()):
             self.kind = "wireguard-go"
             return False
         await self.remove(link)
@@ -85,7 +92,6 @@ class WireGuard:
                 "the kernel has no WireGuard, and wireguard-go is missing: "
                 "run `apt install wireguard-go`"
             )
-        _SOCKET.unlink(missing_ok=True)
         await self._daemon.start("--foreground", WIREGUARD)
         await self._daemon.wait_until(_SOCKET.exists)
         self.kind = "wireguard-go"
@@ -123,5 +129,5 @@ class WireGuard:
         await self._daemon.stop()
         if link:
             await batch([f"link delete {WIREGUARD}"], check=False)
-            _SOCKET.unlink(missing_ok=True)
+        _remove_socket()
         self.kind = None

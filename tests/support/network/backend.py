@@ -82,6 +82,16 @@ def ask(connection):
     return _outcome(lambda: connection.send(b"\0") and connection.recv(200).decode())
 
 
+def echoes(connection, size=200_000):
+    """Whether full-size packets pass both ways."""
+    sent, received = b"x" * size, b""
+    with connection:
+        connection.sendall(sent)
+        while len(received) < size and (data := connection.recv(size)):
+            received += data
+    return received == sent
+
+
 def _ask_once(connection):
     with connection:
         return ask(connection)

@@ -10,21 +10,11 @@ import pytest
 from covey.agent.network.base import Attachment, HostPort, NetworkUnavailable
 from covey.schemas.network import Member
 from covey.schemas.objects.network import Backend
-from tests.support.network.backend import Namespace, ask, close
+from tests.support.network.backend import Namespace, ask, close, echoes
 from tests.support.network.machine import OUTSIDE
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.xdist_group("mesh-traffic")
-
-
-def echoes(connection, size=200_000):
-    """Whether full-size packets pass both ways."""
-    sent, received = b"x" * size, b""
-    with connection:
-        connection.sendall(sent)
-        while len(received) < size:
-            received += connection.recv(size)
-    return received == sent
 
 
 @pytest.mark.parametrize("protocol", ["tcp", "udp"])

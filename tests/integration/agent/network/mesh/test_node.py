@@ -1,0 +1,247 @@
+"""A node's life on the mesh: joining, changes of its settings, drift, restarts and leaving."""
+
+import statistics
+import subprocess
+from dataclasses import replace
+
+import pytest
+
+from covey.agent.network.base import NetworkUnavailable
+from covey.schemas.network import Member, ServiceRecord, TableChange
+from covey.schemas.objects.network import NetworkConfig
+from tests.support.network.backend import Namespace, ask, echoes
+from tests.support.network.backend_fixtures import harden
+from tests.support.network.machine import OUTSIDE
+from tests.support.waiting import eventually
+
+SNAPSHOT = """
+ip -o link | cut -d: -f2; ip -4 -o address; ip rule; ip -4 route show table all
+ip neighbour show nud permanent; nft list tables; iptables-nft -S; iptables-legacy -S
+grep . /proc/sys/net/ipv4/conf/*/forwarding /proc/sys/net/ipv4/ip_forward
+ps -eo comm= | grep -E 'wireguard|dnsmasq' || true
+ls /run/covey /run/wireguard 2>/dev/null || true
+"""
+
+
+def pair(mesh):
+    """A client on the first node, and on the second a task with a published port."""
+    mesh.address = mesh.service("prod/db", published=("8000/tcp",))
+    web = mesh.task(mesh.nodes[0], "prod/web")
+    db = mesh.task(mesh.nodes[1], "prod/db", published={"8000/tcp": 80})
+    assert await_traffic(mesh, web)
+    return web, db
+
+
+def await_traffic(mesh, web):
+    ways = (web, mesh.address, 80), (mesh.outside, web.node.address, 8000)
+    return eventually(lambda: all("db" in by.ask(*to, timeout=0.2) for by, *to in ways), 20)
+
+
+def test_nothing_is_readable_between_nodes_unless_encryption_is_turned_off(new_mesh):
+    mesh = new_mesh.start()
+    web, _ = pair(mesh)
+
+    def readable():
+        listen = "tcpdump", "-i", "node-2", "-c", "20", "--immediate-mode", "-A", "udp"
+        with mesh.router.popen(*listen, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as capture:
+            while "listening" not in capture.stderr.readline():
+                pass
+            while capture.poll() is None:
+                assert echoes(web.dial(mesh.address, 80), 500)
+                assert echoes(mesh.outside.dial(web.node.address, 8000), 500)
+            return "x" * 100 in capture.stdout.read()
+
+    assert not readable()
+    for encrypted, port in [(False, 7710), (True, 7710), (True, 7709), (True, 7710)]:
+        mesh.change(config=NetworkConfig(encrypted=encrypted, port=port))
+        await_traffic(mesh, web)
+        assert readable() != encrypted
+        assert (web.node.status().wireguard is not None) == encrypted
+    key = web.node.directory / "agent/network/wireguard.key"
+    assert key.stat().st_mode & 0o777 == 0o600
+
+
+def test_drift_heals(new_mesh):
+    mesh = new_mesh.start(2, harden)
+    web, db = pair(mesh)
+    connection = web.dial(mesh.address, 80)
+    for damage in [
+        "nft flush ruleset",
+        "nft flush map ip covey owners",
+        "iptables-nft -P FORWARD DROP; iptables-nft -F FORWARD",
+        "ip link delete covey-vx",
+        "ip link set covey-wg down",
+        "ip link delete covey-wg",
+        "ip route flush proto 77; ip rule delete priority 74",
+        "ip address flush label lo:covey; echo 0 >/proc/sys/net/ipv4/conf/eth0/forwarding",
+    ]:
+        web.node.sh(damage)
+        await_traffic(mesh, web)
+        assert ask(connection).startswith(db.name), damage
+    db.node.sh("iptables-legacy -F FORWARD; ip link delete coveyt0ac80202")
+    await_traffic(mesh, web)
+    eventually(lambda: not web.node.status().faults + db.node.status().faults)
+
+
+def test_without_an_agent_traffic_flows_and_without_rules_none_does(new_mesh):
+    mesh = new_mesh.start()
+    web, db = pair(mesh)
+    for node in mesh.nodes:
+        mesh.task(node, "prod/db")
+    flows = [web.dial(mesh.address, 80, protocol) for protocol in ("tcp", "udp") * 5]
+    answers = [ask(flow) for flow in flows]
+    strangers = [mesh.task(node, "staging/web") for node in mesh.nodes]
+    for node in mesh.nodes:
+        node.kill_agent()
+    await_traffic(mesh, web)
+    for node in mesh.nodes:
+        node.restart_agent()
+        assert node.call("repairs") == 0
+    assert [ask(flow) for flow in flows] == answers
+
+    heard = db.socket("udp")
+    heard.bind(("", 99))
+    for stranger in strangers:
+        stranger.node.kill_agent()
+        stranger.node.run("nft", "flush", "ruleset")
+        stranger.dial(db.address, 99, "udp").send(b"stranger")
+        assert stranger.ask(db.address, 80, timeout=0.2) == "silence"
+        stranger.node.restart_agent()
+    web.dial(db.address, 99, "udp").send(b"friend")
+    assert heard.recv(10) == b"friend"
+
+
+def test_leaving_restores_the_node(new_mesh):
+    before = {}
+
+    def prepare(node):
+        harden(node)
+        before[node] = node.sh(SNAPSHOT)
+
+    mesh = new_mesh.start(2, prepare)
+    pair(mesh)
+    mesh.nodes[1].kill_agent()
+    mesh.nodes[1].start_agent()
+    mesh.nodes[1].open()  # It leaves without having applied anything.
+    for node in mesh.nodes:
+        assert node.sh(SNAPSHOT) != before[node]
+        node.call("leave")
+        eventually(lambda: node.sh(SNAPSHOT) == before[node], 5)  # noqa: B023
+
+
+def test_a_peer_that_is_removed_while_the_agent_is_down_leaves_no_trace(new_mesh):
+    mesh = new_mesh.start()
+    one, two = mesh.nodes
+    traces = two.peer().public_key, two.address, "10.200.2."
+    state = "wg; ip route show table all; ip neigh show nud permanent; bridge fdb; nft list ruleset"
+    assert all(trace in one.sh(state) for trace in traces)
+    one.kill_agent()
+    mesh.change(peers={two.name: None})
+    one.restart_agent()
+    assert not any(trace in one.sh(state) for trace in traces)
+    assert one.attempt("ip", "route", "get", "10.200.2.2").returncode
+    assert two.status().subnet == two.subnet
+
+
+def test_a_node_moves_to_another_subnet(new_mesh):
+    mesh = new_mesh.start()
+    web, db = pair(mesh)
+    node = db.node
+    node.subnet, node.gateway = "10.200.9.0/24", "10.200.9.1"
+    mesh.change(peers={node.name: node.peer()}, members={db.name: None})
+    moved = mesh.task(node, "prod/db", published={"8000/tcp": 80})
+    await_traffic(mesh, web)
+    assert web.ask(mesh.address, 80) == f"{moved.name} {web.address}"
+    assert "10.200.2." not in node.sh("ip address; ip route show table all; ip rule")
+
+
+def test_a_range_that_overlaps_a_route_is_refused_by_name(new_mesh):
+    with pytest.raises(NetworkUnavailable, match=r"10.204.0.0/16 .* 10.204.8.0/24 on eth0.*SERVICE"):
+        new_mesh.start(1, lambda node: node.sh("ip route add 10.204.8.0/24 dev eth0"))
+    [node] = new_mesh.nodes
+    assert "covey" not in node.sh("ip link; nft list tables")
+    node.sh("ip route delete 10.204.8.0/24")
+    new_mesh.change(peers={node.name: node.peer()})
+    node.sh("ip route add 10.0.0.0/8 dev eth0")
+    assert "10.0.0.0/8" in eventually(lambda: node.status().faults)[0]
+
+
+def test_a_second_agent_leaves_the_first_ones_mesh_alone(new_mesh):
+    [node] = new_mesh.start(1).nodes
+    node.kill_agent()
+    node.start_agent("second")
+    with pytest.raises(NetworkUnavailable, match="another agent has this machine's mesh"):
+        node.open()
+
+
+@pytest.mark.parametrize("encrypted", [True, False])
+def test_peers_with_host_names_and_differing_mtus(new_mesh, encrypted):
+    def prepare(node):
+        node.known_as = f"{node.name}.lan"
+        with (node.directory / "hosts").open("a") as hosts:
+            hosts.write("192.0.2.11 node-1.lan\n192.0.2.12 node-2.lan\n")
+        if node.name == "node-2":
+            node.sh("ip link set eth0 mtu 1300")
+
+    mesh = new_mesh.start(2, prepare, encrypted=encrypted)
+    web, _ = pair(mesh)
+    overhead = 80 if encrypted else 50
+    assert [node.status().mtu for node in mesh.nodes] == [1500 - overhead, 1300 - overhead]
+    assert echoes(web.dial(mesh.address, 80))
+    assert echoes(mesh.outside.dial(web.node.address, 8000))
+
+
+def test_the_node_is_no_router_and_tasks_stay_out_of_dockers_networks(new_mesh):
+    mesh = new_mesh.start(1)
+    [node] = mesh.nodes
+    mesh.service("prod/web", published=("8000/tcp",))
+    task = mesh.task(node, "prod/web", published={"8000/tcp": 80})
+    container = Namespace(node, "container")
+    node.sh(f"""
+        ip link add docker0 up type bridge; ip address add 172.17.0.1/16 dev docker0
+        ip link add veth0 up master docker0 type veth peer eth0 netns {container.pid}
+    """)
+    container.sh("ip address add 172.17.0.2/16 dev eth0; ip link set eth0 up")
+    container.sh("ip route add default via 172.17.0.1")
+    container.serve(80)
+    mesh.router.sh(f"ip route add 172.17.0.0/16 via {node.address}")
+    assert mesh.outside.ask("172.17.0.2", 80, timeout=0.3) == "silence"
+    # What an Engine does when it starts.
+    node.sh("""
+        echo 1 >/proc/sys/net/ipv4/ip_forward
+        iptables -P FORWARD DROP; iptables -N DOCKER-USER
+        iptables -I FORWARD -i docker0 -j ACCEPT
+        iptables -I FORWARD -o docker0 -m conntrack --ctstate ESTABLISHED,DNAT -j ACCEPT
+        iptables -I FORWARD -j DOCKER-USER
+        iptables -t nat -A POSTROUTING -s 172.17.0.0/16 ! -o docker0 -j MASQUERADE
+        iptables -t nat -A PREROUTING -p tcp --dport 8080 -j DNAT --to 172.17.0.2:80
+    """)
+    eventually(lambda: task.ask(node.address, 8080, timeout=0.2).startswith("container"))
+    assert task.ask("172.17.0.2", 80) == "refused"
+    assert container.ask(task.address, 80, timeout=0.2) == "silence"
+    assert container.ask(node.address, 8000) == f"{task.name} 172.17.0.2"
+    mesh.outside.serve(80)
+    node.sh(f"iptables -A DOCKER-USER -d {OUTSIDE} -j REJECT")
+    assert task.ask(OUTSIDE, 80) == "refused"
+
+
+def test_a_change_costs_no_more_in_a_large_table(new_mesh):
+    mesh = new_mesh.start(1, encrypted=False)
+    [node] = mesh.nodes
+
+    def cost(count):
+        services, members = {}, {}
+        for n in range(count):
+            address = f"10.204.{n // 200}.{n % 200 + 1}"
+            services[f"n/s{n}"] = ServiceRecord(address=address, allow_from=("n/*",))
+            for m in range(n * 10, n * 10 + 10):
+                address = f"10.201.{m // 200}.{m % 200 + 2}"
+                members[f"m{m}"] = Member(service=f"n/s{n}", node="far", address=address, ready=True)
+        node.apply(TableChange(services=services, members=members))
+        changes = [{"m3": replace(members["m3"], ready=bool(n % 2))} for n in range(40)]
+        return statistics.median(node.apply(TableChange(members=change)) for change in changes)
+
+    small, large = cost(10), cost(1000)
+    print(f"{small * 1000:.2f} ms, then {large * 1000:.2f} ms")
+    assert large < 2 * small + 0.005  # A busy machine adds a time slice to either.
+    assert node.call("repairs") == 0
