@@ -20,10 +20,10 @@ from covey.agent.network.mesh.layout import (
     task_link,
 )
 from covey.agent.network.mesh.ledger import Elements
+from covey.agent.network.mesh.ruleset import classid
 from covey.schemas.network import Member, ServiceRecord
 from covey.schemas.objects.network import Backend
 
-PICK = "goto pick_"
 _PORT = re.compile(r"([1-9][0-9]{0,4})/(tcp|udp)")
 
 
@@ -33,10 +33,6 @@ class Numbers(dict[str, int]):
     def __missing__(self, name: str) -> int:
         self[name] = len(self) + 1
         return self[name]
-
-
-def _classid(number: int) -> str:
-    return f"{number >> 16:x}:{number & 0xFFFF:x}"
 
 
 def port_key(port: str) -> str | None:
@@ -49,9 +45,9 @@ def _front(name: str, key: str, targets: Sequence[str], ready: Sequence[str] = (
     """New connections go to `targets`. A flow may also stay with any other that is `ready`."""
     if not targets:
         return {}
-    picks = {(f"{name}_backends", f"{key} . {_classid(n)}"): to for n, to in enumerate(targets)}
+    picks = {(f"{name}_backends", f"{key} . {classid(n)}"): to for n, to in enumerate(targets)}
     return picks | {
-        (name, key): f"{PICK}{len(targets)}",
+        (name, key): classid(len(targets)),
         ("ready", key): ",".join(ready or targets),
     }
 
@@ -67,7 +63,7 @@ def service_elements(
     """`delivery` is where this node's tasks on the host's network are reached."""
     own = str(numbers[key])
     found: Elements = {
-        ("allowed", f"{_classid(numbers[sender])} . {own}"): ""
+        ("allowed", f"{classid(numbers[sender])} . {own}"): ""
         for sender in (key, *record.allow_from)
     }
     containers: list[str] = []
@@ -121,9 +117,9 @@ def attachment_elements(layout: Layout, numbers: Numbers, attachment: Attachment
         return found
     found["links", f'"{task_link(address)}" . {address}'] = ""
     found["hairpins", f"{address} . {address}"] = ""
-    found["namespaces", address] = _classid(numbers[f"{attachment.namespace}/*"])
+    found["namespaces", address] = classid(numbers[f"{attachment.namespace}/*"])
     if attachment.service:
-        found["identities", address] = _classid(numbers[attachment.service])
+        found["identities", address] = classid(numbers[attachment.service])
     for port, key in ports:
         if (number := number_of(port.address)) is not None and 0 < port.container < 65536:
             front = ("ports", f"{port.address} . {key}") if number else ("published", key)

@@ -6,10 +6,9 @@ import weakref
 from contextlib import suppress
 
 from covey.agent.network.mesh import programs
-from covey.agent.network.mesh.elements import PICK
 from covey.agent.network.mesh.events import RulesetEvents
 from covey.agent.network.mesh.ledger import Change, Ledger, statements
-from covey.agent.network.mesh.ruleset import pick_chain
+from covey.agent.network.mesh.ruleset import FRONTS, pick_chain
 
 
 class _Library:
@@ -66,8 +65,8 @@ class Firewall:
 
     async def _write(self, rules: str, changes: list[Change]) -> None:
         ledger, self._loaded = self.ledger, None
-        picks = {c.new for c in changes if c.new and c.new.startswith(PICK)} - self._picks
-        chains = (pick_chain(int(pick.removeprefix(PICK))) for pick in picks)
+        picks = {c.new for c in changes if c.new and c.set in FRONTS} - self._picks
+        chains = map(pick_chain, picks)
         if script := "\n".join((*filter(None, [rules]), *chains, *statements(changes))):
             if not self._library and not rules:
                 with suppress(OSError):

@@ -17,15 +17,18 @@ from covey.agent.network.mesh.layout import (
     detour_mark,
 )
 
+FRONTS = ("services", "ports", "published")
 _PORT = "inet_proto . inet_service"
 SETS = {
     # A front is a service's address, a port of one address, or a port of all the node's addresses.
-    # It leads to the chain that picks one of N, and the pick leads to a backend.
-    "services": "ipv4_addr : verdict",
+    # It has a count of backends, which leads to the chain that picks one of so many. Were a front
+    # itself to lead to a chain, the kernel would validate every front at each change.
+    "picks": "classid : verdict",
+    "services": "ipv4_addr : classid",
     "services_backends": "ipv4_addr . classid : ipv4_addr",
-    "ports": f"ipv4_addr . {_PORT} : verdict",
+    "ports": f"ipv4_addr . {_PORT} : classid",
     "ports_backends": f"ipv4_addr . {_PORT} . classid : ipv4_addr . inet_service",
-    "published": f"{_PORT} : verdict",
+    "published": f"{_PORT} : classid",
     "published_backends": f"{_PORT} . classid : ipv4_addr . inet_service",
     "published_ports": _PORT,  # With or without a ready task.
     "delivered": _PORT,  # Of this node's members on the host's network.
@@ -51,10 +54,19 @@ SETS = {
 }
 
 
-def pick_chain(count: int) -> str:
+def classid(number: int) -> str:
+    """A number as `meta priority` holds it."""
+    return f"{number >> 16:x}:{number & 0xFFFF:x}"
+
+
+def pick_chain(counted: str) -> str:
+    """For the fronts that have this `classid` as their count."""
+    high, low = counted.split(":")
+    count = int(high, 16) << 16 | int(low, 16)
     return (
         f"add chain ip {TABLE} pick_{count}\n"
-        f"add rule ip {TABLE} pick_{count} meta priority set numgen random mod {count} goto picked"
+        f"add rule ip {TABLE} pick_{count} meta priority set numgen random mod {count} goto picked\n"
+        f"add element ip {TABLE} picks {{ {counted} : goto pick_{count} }}"
     )
 
 
@@ -161,12 +173,15 @@ chain translate {{
   ip daddr {layout.tasks} goto translate_mesh
   {_TO_PORT} @taken accept
   ip daddr . {_TO_PORT} @held accept
-  ip daddr . {_TO_PORT} vmap @ports
-  fib daddr type local {_TO_PORT} vmap @published
+  meta priority set ip daddr . {_TO_PORT} map @ports goto pick
+  fib daddr type local meta priority set {_TO_PORT} map @published goto pick
 }}
 chain translate_mesh {{
-  ip daddr . {_TO_PORT} vmap @ports
-  ip daddr vmap @services
+  meta priority set ip daddr . {_TO_PORT} map @ports goto pick
+  meta priority set ip daddr map @services goto pick
+}}
+chain pick {{
+  meta priority vmap @picks
 }}
 chain picked {{
   ip saddr {_LOOPBACK} ip saddr set {gateway}

@@ -42,7 +42,7 @@ def test_nothing_is_readable_between_nodes_unless_encryption_is_turned_off(new_m
     web, _ = pair(mesh)
 
     def readable():
-        listen = "tcpdump", "-i", "node-2", "-c", "20", "--immediate-mode", "-A", "udp"
+        listen = "tcpdump", "-ni", "node-2", "-c", "20", "--immediate-mode", "-A", "udp"
         with mesh.router.popen(*listen, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as capture:
             while "listening" not in capture.stderr.readline():
                 pass
@@ -156,7 +156,9 @@ def test_a_node_moves_to_another_subnet(new_mesh):
 
 
 def test_a_range_that_overlaps_a_route_is_refused_by_name(new_mesh):
-    with pytest.raises(NetworkUnavailable, match=r"10.204.0.0/16 .* 10.204.8.0/24 on eth0.*SERVICE"):
+    with pytest.raises(
+        NetworkUnavailable, match=r"10.204.0.0/16 .* 10.204.8.0/24 on eth0.*SERVICE"
+    ):
         new_mesh.start(1, lambda node: node.sh("ip route add 10.204.8.0/24 dev eth0"))
     [node] = new_mesh.nodes
     assert "covey" not in node.sh("ip link; nft list tables")
@@ -236,7 +238,9 @@ def test_a_change_costs_no_more_in_a_large_table(new_mesh):
             services[f"n/s{n}"] = ServiceRecord(address=address, allow_from=("n/*",))
             for m in range(n * 10, n * 10 + 10):
                 address = f"10.201.{m // 200}.{m % 200 + 2}"
-                members[f"m{m}"] = Member(service=f"n/s{n}", node="far", address=address, ready=True)
+                members[f"m{m}"] = Member(
+                    service=f"n/s{n}", node="far", address=address, ready=True
+                )
         node.apply(TableChange(services=services, members=members))
         changes = [{"m3": replace(members["m3"], ready=bool(n % 2))} for n in range(40)]
         return statistics.median(node.apply(TableChange(members=change)) for change in changes)
