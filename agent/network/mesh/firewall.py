@@ -8,7 +8,7 @@ from contextlib import suppress
 from covey.agent.network.mesh import programs
 from covey.agent.network.mesh.events import RulesetEvents
 from covey.agent.network.mesh.ledger import Change, Ledger, statements
-from covey.agent.network.mesh.ruleset import FRONTS, pick_chain
+from covey.agent.network.mesh.ruleset import FRONTS, REMOVAL, pick_chain
 
 
 class _Library:
@@ -55,13 +55,19 @@ class Firewall:
                 with suppress(programs.ProgramFailed):
                     await self._write("", changes)
                     return changes
-            self._events.take_writes()
-            self.ledger.take_changes()
-            self._picks = set()
-            await self._write(self._rules, self.ledger.whole())
+            try:
+                await self._load("")
+            except programs.ProgramFailed:  # The table has a set or a chain of another type.
+                await self._load(REMOVAL)
             return None
         finally:
             self._writing = False
+
+    async def _load(self, first: str) -> None:
+        self._events.take_writes()
+        self.ledger.take_changes()
+        self._picks = set()
+        await self._write(first + self._rules, self.ledger.whole())
 
     async def _write(self, rules: str, changes: list[Change]) -> None:
         ledger, self._loaded = self.ledger, None

@@ -65,19 +65,24 @@ def pick_chain(counted: str) -> str:
     count = int(high, 16) << 16 | int(low, 16)
     return (
         f"add chain ip {TABLE} pick_{count}\n"
-        f"add rule ip {TABLE} pick_{count} meta priority set numgen random mod {count} goto picked\n"
+        f"add rule ip {TABLE} pick_{count} "
+        f"meta priority set numgen random mod {count} goto picked\n"
         f"add element ip {TABLE} picks {{ {counted} : goto pick_{count} }}"
     )
 
 
 def ruleset(layout: Layout, dns_port: int) -> str:
-    """It replaces the table, whose sets are then empty."""
-    sets = "\n".join(
-        f"{'map' if ':' in kind else 'set'} {name} {{ type {kind}; }}"
-        for name, kind in SETS.items()
-    ).replace("type typeof", "typeof")
+    """It replaces the table's rules, and empties its sets.
+
+    It does not delete the table, whose old rules would then refuse connections for a moment.
+    """
+    lines = [f"add table ip {TABLE}", f"flush table ip {TABLE}"]
+    for name, types in SETS.items():
+        named = f"{'map' if ':' in types else 'set'} ip {TABLE} {name}"
+        declared = types if types.startswith("typeof") else f"type {types}"
+        lines += [f"add {named} {{ {declared}; }}", f"flush {named}"]
     chains = _arrival(layout) + _translation(layout, dns_port) + _filters(layout, dns_port)
-    return f"{REMOVAL}table ip {TABLE} {{\n{sets}\n{chains}}}\n"
+    return "\n".join((*lines, f"table ip {TABLE} {{{chains}}}"))
 
 
 REMOVAL = f"add table ip {TABLE}\ndelete table ip {TABLE}\n"
@@ -99,7 +104,7 @@ def _arrival(layout: Layout) -> str:
     tasks, gateway, port = layout.tasks, layout.gateway, layout.vxlan_port
     return f"""
 chain arrive {{
-  type filter hook prerouting priority raw - 10
+  type filter hook prerouting priority raw - 10; policy accept
   iifname {_TASK} goto arrive_from_task
   udp dport {port} {_from_peer(layout)} notrack accept
   iifname {_TUNNEL} goto arrive_from_peer
@@ -119,11 +124,11 @@ chain arrive_from_peer {{
   ip saddr != {tasks} ct original zone set ether saddr map @zones
 }}
 chain depart {{
-  type filter hook output priority raw - 10
+  type filter hook output priority raw - 10; policy accept
   udp dport {port} ip daddr @tunnel_ends notrack
 }}
 chain steer {{
-  type filter hook prerouting priority dstnat + 10
+  type filter hook prerouting priority dstnat + 10; policy accept
   iifname {_MESH} goto steer_mesh
   ip daddr {layout.subnet} meta mark set meta mark | {PASS} accept
   ip daddr {tasks} meta mark set {detour_mark(0)}
@@ -136,13 +141,13 @@ chain steer_mesh {{
   iifname "{VXLAN}" meta mark set {detour_mark(0)}
 }}
 chain steer_output {{
-  type route hook output priority 200
+  type route hook output priority 200; policy accept
   ct original zone 0 accept
   ct direction reply meta mark set ct original zone map @detours
   {_SYN} {layout.mtu - layout.nesting - 40}
 }}
 chain unmark {{
-  type filter hook postrouting priority raw
+  type filter hook postrouting priority raw; policy accept
   # VXLAN's own packet inherits the mark, and must not take the detour.
   oifname "{VXLAN}" meta mark set 0
 }}
@@ -159,12 +164,12 @@ def _translation(layout: Layout, dns_port: int) -> str:
     dns = f"ip daddr {gateway} {_TCP_UDP} th dport 53 dnat to {gateway}:{dns_port}"
     return f"""
 chain translate_input {{
-  type nat hook prerouting priority dstnat - 1
+  type nat hook prerouting priority dstnat - 1; policy accept
   iifname {_TASK} {dns}
   ip saddr != {_LOOPBACK} ip daddr != {_LOOPBACK} goto translate
 }}
 chain translate_output {{
-  type nat hook output priority -101
+  type nat hook output priority -101; policy accept
   {dns}
   goto translate
 }}
@@ -190,11 +195,11 @@ chain picked {{
   {_TCP_UDP} dnat ip to {_TO_PORT} . meta priority map @published_backends
 }}
 chain leave_loopback {{
-  type filter hook output priority mangle
+  type filter hook output priority mangle; policy accept
   ip saddr {_LOOPBACK} ct direction original ct reply ip daddr {gateway} ip saddr set {gateway}
 }}
 chain translate_source {{
-  type nat hook postrouting priority srcnat - 1
+  type nat hook postrouting priority srcnat - 1; policy accept
   ip saddr {gateway} ct original ip saddr {_LOOPBACK} snat to {gateway}
   oifname {_MESH} goto source_in_mesh
   ip saddr {layout.subnet} oifname != "lo" masquerade
@@ -236,7 +241,7 @@ chain isolate {{
   goto refuse
 }}
 chain forward {{
-  type filter hook forward priority mangle - 10
+  type filter hook forward priority mangle - 10; policy accept
   iifname != {_MESH} oifname != {_MESH} goto transit
   meta mark & {DETOUR} != 0 meta mark set {PASS}
   {_SYN} rt mtu
@@ -268,7 +273,7 @@ chain transit {{
   iifname @opened drop
 }}
 chain input {{
-  type filter hook input priority mangle - 10
+  type filter hook input priority mangle - 10; policy accept
   {vxlan} goto input_vxlan
   iifname {_MESH} goto input_mesh
   ct state new goto input_port
@@ -300,7 +305,7 @@ chain input_dns {{
   goto refuse
 }}
 chain output {{
-  type filter hook output priority filter - 10
+  type filter hook output priority filter - 10; policy accept
   ip daddr {services} goto refuse
   oifname "{VXLAN}" ct original ip daddr {layout.subnet} ct direction original goto refuse
 }}

@@ -179,9 +179,9 @@ class MeshNode(Machine, Sockets):
             raise answer
         return answer
 
-    def apply(self, change=None):
+    def apply(self, change=None, whole=False):
         """Returns the seconds that it took."""
-        return self.call("apply", change or TableChange(), self.attachments)
+        return self.call("apply", change or TableChange(), self.attachments, whole)
 
     def status(self):
         return self.call("status")
@@ -275,8 +275,8 @@ class _Agent:
         await self._backend.open(lambda: None)
         self._running = asyncio.create_task(self._backend.run())
 
-    async def apply(self, change, attachments):
-        changed, whole, self._whole = Changed(), self._whole, True
+    async def apply(self, change, attachments, whole):
+        changed, whole, self._whole = Changed(), whole or self._whole, True
         self._table.apply(change, changed)
         by_uid, started = {each.uid: each for each in attachments.values()}, time.perf_counter()
         await self._backend.apply(self._table, by_uid, None if whole else changed)

@@ -2,6 +2,8 @@
 
 import statistics
 import subprocess
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -68,6 +70,8 @@ def test_drift_heals(new_mesh):
     for damage in [
         "nft flush ruleset",
         "nft flush map ip covey owners",
+        "nft 'delete table ip covey; add table ip covey; add set ip covey links { type mark; }'",
+        "nft 'add chain ip covey forward { policy drop; }'",
         "iptables-nft -P FORWARD DROP; iptables-nft -F FORWARD",
         "ip link delete covey-vx",
         "ip link set covey-wg down",
@@ -81,6 +85,15 @@ def test_drift_heals(new_mesh):
     db.node.sh("iptables-legacy -F FORWARD; ip link delete coveyt0ac80202")
     await_traffic(mesh, web)
     eventually(lambda: not web.node.status().faults + db.node.status().faults)
+
+
+def test_loading_the_table_again_fails_no_connection(new_mesh):
+    mesh = new_mesh.start(encrypted=False)
+    web, db = pair(mesh)
+    with ThreadPoolExecutor() as threads:
+        reloads = threads.submit(lambda: [web.node.apply(whole=True) for _ in range(20)])
+        answers = Counter(web.ask(mesh.address, 80) for _ in iter(reloads.done, True))
+    assert reloads.result() and set(answers) == {f"{db.name} {web.address}"}
 
 
 def test_without_an_agent_traffic_flows_and_without_rules_none_does(new_mesh):
