@@ -12,6 +12,7 @@ _AF_NETLINK, _ROUTE, _NETFILTER = 16, 0, 12
 _NFTABLES_GROUP = 1 << 6
 _ROUTE_GROUPS = 1 | 1 << 4 | 1 << 6 | 1 << 7 | 1 << 23
 """Links, and IPv4's addresses, routes, rules and sysctls."""
+_NEW_GENERATION = 10 << 8 | 15
 _GET_GENERATION = struct.pack("=IHHII4x", 20, 10 << 8 | 16, 1, 0, 0)
 
 
@@ -76,6 +77,8 @@ class RulesetEvents(_Subscription):
         self._changed, self._iptables_changed = changed, iptables_changed
         self._last = _generation()
         self.writes: set[int] = set()
+        self.others_wrote = False
+        """Set when any other table changes."""
         super().__init__(_NETFILTER, _NFTABLES_GROUP, self._readable)
 
     def _readable(self) -> None:
@@ -87,6 +90,8 @@ class RulesetEvents(_Subscription):
             self._last = _generation_in(message)
             if _naming(TABLE) in message:
                 self.writes.add(self._last)
+            elif struct.unpack_from("=H", message, 4)[0] != _NEW_GENERATION:
+                self.others_wrote = True
             if _naming("filter") in message:
                 self._iptables_changed()
         if lost:

@@ -28,6 +28,7 @@ class _Library:
             raise programs.ProgramFailed(f"nft failed: {said.decode(errors='replace')[:400]}")
 
 
+_SYSTEM_NFT = ("/usr/sbin/nft", "/sbin/nft", "/usr/bin/nft")
 _LARGE = 50_000
 """A longer script goes to the program, so that the agent's memory does not grow to parse it."""
 
@@ -74,16 +75,24 @@ class Firewall:
         picks = {c.new for c in changes if c.new and c.set in FRONTS} - self._picks
         chains = map(pick_chain, picks)
         if script := "\n".join((*filter(None, [rules]), *chains, *statements(changes))):
-            if not self._library and not rules:
-                with suppress(OSError):
-                    self._library = _Library()
-            if self._library and not rules and len(script) < _LARGE:
-                await asyncio.to_thread(self._library.run, script)
+            if not rules and len(script) < _LARGE and (library := self._safe_library()):
+                await asyncio.to_thread(library.run, script)
             else:
+                self._events.others_wrote = False
                 await programs.run("nft", "-f", "-", stdin=script + "\n")
         self._picks |= picks
         if self._events.take_writes() <= bool(script):
             self._loaded = ledger
+
+    def _safe_library(self) -> _Library | None:
+        """nft 1.0 crashes on sets that a newer one has made, and must not take the agent with it.
+
+        So the library is used only if it is the program's own, and that has seen every other table.
+        """
+        if not self._library and programs.find("nft") in _SYSTEM_NFT:
+            with suppress(OSError):
+                self._library = _Library()
+        return None if self._events.others_wrote else self._library
 
     @property
     def drifted(self) -> bool:

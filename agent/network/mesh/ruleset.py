@@ -45,7 +45,7 @@ SETS = {
     # Peers.
     "tunnel_ends": "ipv4_addr",
     "zones": "typeof ether saddr : ct zone",
-    "detours": "typeof ct zone : meta mark",
+    "detours": "mark : mark",  # By zone. Versions of nft differ on the byte order of a `ct zone` key.
     "peer_addresses": "ipv4_addr . ipv4_addr",
     # The node's other links.
     "opened": "ifname",
@@ -137,13 +137,17 @@ chain steer_mesh {{
   meta mark set meta mark | {PASS}
   ip saddr {tasks} ip daddr {tasks} accept
   ip daddr {_LOOPBACK} ip daddr set {gateway} accept
-  meta mark set ct original zone map @detours accept
+  ct original zone != 0 goto detour
   iifname "{VXLAN}" meta mark set {detour_mark(0)}
+}}
+chain detour {{
+  meta mark set ct original zone
+  meta mark set meta mark map @detours
 }}
 chain steer_output {{
   type route hook output priority 200; policy accept
   ct original zone 0 accept
-  ct direction reply meta mark set ct original zone map @detours
+  ct direction reply jump detour
   {_SYN} {layout.mtu - layout.nesting - 40}
 }}
 chain unmark {{

@@ -134,6 +134,7 @@ def test_a_published_port_never_takes_a_programs(mesh):
     assert mesh.outside.ask(two.address, 22) == f"{task.name} {OUTSIDE}"
     assert ["22/tcp" in fault for fault in one.status().faults] == [True]
     close(*sshd)
+    eventually(lambda: ":22 " not in one.run("ss", "-Hlntu"))
     one.serve(22, "127.0.0.1")
     eventually(lambda: not one.status().faults)
     assert mesh.outside.ask(one.address, 22) == f"{task.name} {OUTSIDE}"
