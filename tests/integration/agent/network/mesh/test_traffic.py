@@ -193,7 +193,7 @@ def test_a_process_is_reached_on_its_declared_ports(mesh):
 def test_a_steady_udp_sender_follows_a_service_to_zero_and_back(mesh):
     one, two, three = mesh.nodes
     early = mesh.outside.dial(one.address, 8200, "udp", timeout=0.1)
-    one.sh("for v in nft legacy; do iptables-$v -A INPUT -p udp --dport 8200 -j ACCEPT; done")
+    one.sh("iptables-nft -A INPUT -p udp --dport 8200 -j ACCEPT")
     assert ask(early) == "refused"  # Which leaves an entry that leads nowhere.
     address = mesh.service("udp/dns", published=("8200/udp",))
     flows = [early, mesh.task(one, "udp/client").dial(address, 80, "udp", timeout=0.1)]
