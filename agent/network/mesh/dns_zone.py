@@ -1,0 +1,137 @@
+"""The mesh's names as lines of hosts files, kept up to date one service at a time. No I/O."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from ipaddress import IPv4Address, IPv4Network
+from typing import NamedTuple
+from zlib import crc32
+
+from covey.agent.network.names import DOMAIN, Rank, full_name, names_of
+from covey.agent.network.table import Table
+from covey.schemas.objects.network import Backend
+
+SHARDS = 2048
+"""dnsmasq reads a changed file whole, and slowly, so the names are spread over many small ones."""
+
+_NAME = re.compile(r"(?=.{1,253}\Z)(?:[a-z0-9_][a-z0-9_-]{0,62}\.)+" + DOMAIN)
+
+
+class Record(NamedTuple):
+    address: str
+    order: int
+    """Of an address's names, a reverse lookup gives the first."""
+    name: str
+
+
+class _Claim(NamedTuple):
+    rank: Rank
+    service: str
+    records: frozenset[Record]
+
+
+@dataclass(slots=True)
+class Difference:
+    """By shard, the records that were added and removed."""
+
+    added: defaultdict[int, set[Record]] = field(default_factory=lambda: defaultdict(set))
+    removed: defaultdict[int, set[Record]] = field(default_factory=lambda: defaultdict(set))
+    new_parents: bool = False
+
+
+class Zone:
+    def __init__(self) -> None:
+        self.shards: defaultdict[int, set[Record]] = defaultdict(set)
+        """An address has all its names in one, since dnsmasq drops a repeat from another file."""
+        self.parents = {DOMAIN}
+        """The names that have no address, but have others under them, such as `prod.covey`."""
+        self._claims: dict[str, dict[str, _Claim]] = {}
+        self._names: dict[str, dict[str, _Claim]] = {}
+
+    def update(self, table: Table, services: Iterable[str]) -> Difference:
+        before: dict[str, frozenset[Record]] = {}
+        for key in services:
+            old, new = self._names.pop(key, {}), _claims_of(table, key)
+            if new:
+                self._names[key] = new
+            for name in old.keys() | new.keys():
+                if old.get(name) != new.get(name):
+                    before.setdefault(name, self.records(name))
+                    self._claim(name, key, new.get(name))
+        difference = Difference()
+        for name, was in before.items():
+            now = self.records(name)
+            for record in was - now:
+                self.shards[shard := _shard_of(record)].remove(record)
+                difference.removed[shard].add(record)
+            for record in now - was:
+                self.shards[shard := _shard_of(record)].add(record)
+                difference.added[shard].add(record)
+            parent = name.partition(".")[2]
+            if now and parent not in self.parents and not self.records(parent):
+                self.parents.add(parent)
+                difference.new_parents = True
+        return difference
+
+    def records(self, name: str) -> frozenset[Record]:
+        claims = self._claims.get(name)
+        return min(claims.values()).records if claims else frozenset()
+
+    def names_a_service(self, name: str) -> bool:
+        return any(claim.rank < Rank.HOST for claim in self._claims.get(name, {}).values())
+
+    def _claim(self, name: str, service: str, claim: _Claim | None) -> None:
+        claims = self._claims.setdefault(name, {})
+        if claim:
+            claims[service] = claim
+        elif claims.pop(service) and not claims:
+            del self._claims[name]
+
+
+def _claims_of(table: Table, key: str) -> dict[str, _Claim]:
+    if not (service := table.services.get(key)):
+        return {}
+    members = {
+        member_key: member
+        for member_key, member in table.members_of(key).items()
+        if member.backend is Backend.MESH and _is_address(member.address)
+    }
+    stable = [service.address] if service.address and _is_address(service.address) else []
+    claims: dict[str, _Claim] = {}
+    for short, (rank, tasks) in names_of(key, service, members).items():
+        if is_name(name := full_name(short, key.partition("/")[0]).lower()):
+            addresses = stable if tasks is None else (members[each].address for each in tasks)
+            order = 0 if rank is Rank.HOST else rank
+            records = frozenset(Record(address, order, name) for address in addresses)
+            claims[name] = _Claim(rank, key, records)
+    return claims
+
+
+def is_name(text: str) -> bool:
+    return _NAME.fullmatch(text) is not None
+
+
+def _is_address(text: str) -> bool:
+    with suppress(ValueError):
+        return bool(IPv4Address(text))
+    return False
+
+
+def _shard_of(record: Record) -> int:
+    return crc32(record.address.encode()) % SHARDS
+
+
+def hosts_text(records: Iterable[Record]) -> str:
+    return "".join(f"{record.address} {record.name}\n" for record in sorted(records))
+
+
+def reverse_zones(addresses: str) -> list[str]:
+    """The domains under in-addr.arpa that cover exactly this range."""
+    network = IPv4Network(addresses)
+    octets = -(-network.prefixlen // 8)
+    return [
+        ".".join((*reversed(str(part.network_address).split(".")[:octets]), "in-addr.arpa"))
+        for part in network.subnets(new_prefix=octets * 8)
+    ]
