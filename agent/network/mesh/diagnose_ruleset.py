@@ -118,6 +118,8 @@ def _value(expression: Any, packet: Packet) -> object:
                 return None
         case {"meta": {"key": str(name)}} | {"ct": {"key": str(name)}}:
             pass
+        case {"&": [inner, int(mask)]} if isinstance(masked := _value(inner, packet), int):
+            return masked & mask
         case _:
             raise _Unknown
     if (value := packet.get(_ALIASES.get(name, name))) is None:

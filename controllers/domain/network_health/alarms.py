@@ -33,8 +33,9 @@ def _concerns(
     if finding.cause is Cause.RANGE:
         waiting = hosts - fleet.mesh.keys()
         return bool(waiting) or not view.get(ServiceAddress, service.metadata.key)
-    if finding.cause is Cause.NODE_FAULT and (ports := _PORT.findall(finding.message)):
-        return not service.spec.task.published.keys().isdisjoint(ports)
+    for port in _PORT.findall(finding.message):
+        if any(port in each.spec.task.published for each in view.all(Service).values()):
+            return port in service.spec.task.published
     return not hosts.isdisjoint(finding.nodes)
 
 

@@ -126,8 +126,8 @@ def _tunnel(pairs: Set[Pair]) -> Iterator[NetworkFinding]:
             nodes=tuple(sorted(blame(pairs))),
             message=f"No ping passes through the mesh {_between(pairs)}, "
             "and no blocked port was found.",
-            cure="A tunnel can take 5 s to come up, so check again. Then read the agents' logs, "
-            'and let ICMP in from the links "covey*" in the nodes\' firewalls.',
+            cure="A tunnel can take 5 s to come up, so check again. If it still fails, deal with "
+            "any other finding for these nodes, and then read their agents' logs.",
         )
 
 

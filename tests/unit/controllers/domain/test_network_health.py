@@ -202,6 +202,7 @@ def test_many_different_faults_stay_short():
 
 def test_why_mentions_only_what_concerns_the_service(world):
     world.deploy(task={"ports": {"http": {"publish": 80}}})
+    world.deploy("other", task={"ports": {"http": {"publish": 8080}}})
     own = world.task(1).node
     first, second = sorted(world.view.all(Node).keys() - {own})
 

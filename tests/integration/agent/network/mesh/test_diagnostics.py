@@ -110,7 +110,8 @@ STATES = "ct state vmap { established : accept, invalid : drop }"
         ("forward", "policy drop; fib saddr type unicast accept", "may drop traffic"),
         ("input", f"policy drop; {STATEFUL}; tcp dport 1-99 accept", "drops tasks' DNS queries"),
         ("input", "policy drop; icmp type echo-request limit rate 5/second accept", "drops"),
-        ("input", "policy drop; udp dport { 22, 50-60 } counter accept", None),
+        ("input", "policy drop; udp dport { 22, 50-60000 } accept", "drops other nodes' pings"),
+        ("input", "policy drop; ct status dnat accept; ip protocol icmp counter accept", None),
     ],
 )
 def test_a_chain_that_drops_is_named_and_its_cure_works(lan, hook, rules, said):
