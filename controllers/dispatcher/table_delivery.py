@@ -19,7 +19,7 @@ _BYTES_PER_PLACE = 32 * 1024
 """A larger difference takes several places in the send window."""
 
 # Roughly what the dispatcher spends, in seconds. It rests between rounds in proportion.
-_NODE_COST, _BYTE_COST, _ENTRY_COST = 150e-6, 5e-9, 10e-6
+_NODE_COST, _BYTE_COST, _ENTRY_COST = 150e-6, 5e-9, 3e-6
 _REST_FACTOR = 5
 _LONGEST_DEBT = 3.0
 """With more rest than this to come, no table is sent out of turn."""
