@@ -1,0 +1,57 @@
+"""An agent's choice of back end, its death while containers start, and its leaving."""
+
+from tests.support.network.traffic import ask, reach
+from tests.support.network.world import uids
+from tests.support.waiting import eventually
+
+
+def network_of(world):
+    return world.get("/v1/nodes/node-1")["status"]["network"]
+
+
+def test_a_node_falls_back_joins_the_mesh_when_cured_and_leaves_by_command(new_world):
+    world = new_world(1)
+    world.boot()
+    [node] = world.node.values()
+    traces = "ip -o link | cut -d: -f2; nft list tables | grep covey || true; docker network ls -q"
+    before, directory = node.sh(traces), node.agent_dir
+    node.sh(f"mkdir {directory}; mount --bind -o noexec {directory} {directory}")
+    node.start_agent()
+    world.await_nodes()
+    assert network_of(world)["backend"] == "engine"
+    assert "noexec" in network_of(world)["problem"]
+    [db] = world.deploy("db", task={"ports": {"http": {"container": 80}}, "check": {"tcp": True}})
+    assert db["status"]["network"]["private"] == {"http": 80}
+    assert node.attempt("peer", "ask", node.address, db["placement"]["ports"]["http"]).returncode
+    reach(world.client("early", "node-1"), "db")
+
+    node.run("mount", "-o", "remount,bind,exec", directory)
+    eventually(lambda: network_of(world)["backend"] == "mesh")
+    assert uids(world.running("db")) == uids([db])
+    [api] = world.deploy("api")
+    assert api["status"]["network"]["backend"] == "mesh"
+    reach(world.client("late", "node-1"), "api")
+
+    leave = ("agent", "--leave", "--dir", directory)
+    assert "another agent is using" in node.covey(*leave, check=False).stderr
+    node.stop_agent()
+    node.covey(*leave)
+    assert not node.containers()
+    eventually(lambda: node.sh(traces) == before)
+    assert not {"dnsmasq", "wireguard-go"} & {each.name() for each in node.processes()}
+
+
+def test_containers_run_once_and_with_their_network_though_their_agent_is_killed(new_world):
+    world = new_world(1).start()
+    [node] = world.node.values()
+    world.deploy("db")
+    script = "ip -o -4 address show eth0 >> /covey/task/starts 2>&1; exec peer serve 80"
+    world.deploy("web", replicas=12, task={"command": ["sh", "-c", script]}, wait=False)
+    for count in (2, 5, 9):
+        eventually(lambda count=count: len(node.containers("covey.service=web")) >= count, 60)
+        node.restart_agent()
+    for task in world.wait_healthy("web"):
+        assert ask(world.container(task), "db").server == "db-1"
+    starts = [file.read_text().splitlines() for file in node.agent_dir.glob("tasks/*/starts")]
+    assert len(starts) >= 12
+    assert all(len(lines) == 1 and " inet 10." in lines[0] for lines in starts), starts
