@@ -96,8 +96,6 @@ class MeshBackend:
         if not self._ready.is_set():
             changed = None
         if changed is None or changed.config or changed.peers:
-            if table.config and table.config.encrypted:
-                programs.require("wg")
             await node.resolve()
             await node.sync(whole=changed is None)
         if node.layout:

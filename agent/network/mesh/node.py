@@ -7,6 +7,7 @@ from pathlib import Path
 
 from covey.agent.network.base import Attachment, NetworkUnavailable
 from covey.agent.network.mesh import iptables, programs
+from covey.agent.network.mesh.dns import PORT
 from covey.agent.network.mesh.elements import has_link, link_elements, peer_elements
 from covey.agent.network.mesh.flows import Flows
 from covey.agent.network.mesh.forwarding import Forwarding
@@ -22,7 +23,7 @@ from covey.agent.network.mesh.layout import (
     task_mtu,
 )
 from covey.agent.network.mesh.routes import is_routed, overlap
-from covey.agent.network.mesh.ruleset import REMOVAL
+from covey.agent.network.mesh.ruleset import REMOVAL, ruleset
 from covey.agent.network.mesh.tunnels import Tunnels
 from covey.agent.network.mesh.veth import TaskLinks
 from covey.agent.network.mesh.wireguard import WireGuard, load_key
@@ -44,6 +45,7 @@ class Node:
         self._forwarding = Forwarding(directory)
         self._lock = asyncio.Lock()
         self._names = HostNames()
+        self._rehearsed: NetworkConfig | None = None
         self.links = TaskLinks()
         self.table = Table()
         self.attachments: Mapping[str, Attachment] = {}
@@ -88,6 +90,7 @@ class Node:
             own = self.table.peers.get(self._name)
             subnet = own.subnet if own else self.subnet
             if not (layout := (subnet and layout_of(config, subnet, path_mtu)) or self.layout):
+                await self._rehearse(config, host, path_mtu)
                 return False
             if whole or flows.basis != (layout, address or layout.gateway):
                 flows.begin(layout, address or layout.gateway, self.table, self.attachments)
@@ -108,6 +111,15 @@ class Node:
             linked = [a for a in self.attachments.values() if has_link(layout, a)]
             addresses = {a.address for a in linked if a.address}
             return await self.links.repair(layout, addresses, host) or differed
+
+    async def _rehearse(self, config: NetworkConfig, host: Host, path_mtu: int) -> None:
+        """Fail now if the node cannot join, before it is given a subnet and its peers are told."""
+        first = f"{parse_range(config.task_range).network_address}/30"
+        layout = layout_of(config, first, path_mtu)
+        if layout and config != self._rehearsed and not host.subnet:
+            await programs.run("nft", "--check", "-f", "-", stdin=REMOVAL + ruleset(layout, PORT))
+            await self._tunnels.rehearse(host, layout)
+            self._rehearsed = config
 
     def _check(self, config: NetworkConfig, host: Host, address: str | None) -> list[str]:
         """Raises what keeps the node from joining. Returns the faults that it can live with."""

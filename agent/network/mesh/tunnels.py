@@ -53,6 +53,14 @@ class Tunnels:
         keyed = layout.encrypted and await self._wireguard.configure(layout.port, remotes)
         return made or bool(missing) or forwarded or keyed
 
+    async def rehearse(self, host: Host, layout: Layout) -> None:
+        """Make the links, with no way in for traffic. That also claims the machine's mesh."""
+        await self._make_links(host, layout, None)
+        await batch([f"link set {VXLAN} down"])
+        if layout.encrypted:
+            await batch([f"link set {WIREGUARD} up"])
+            await self._wireguard.configure(layout.port, ())
+
     async def _make_links(self, host: Host, layout: Layout, address: str | None) -> bool:
         """In an order that lets VXLAN and WireGuard swap ports."""
         source = layout.gateway if layout.encrypted else address

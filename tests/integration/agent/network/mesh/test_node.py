@@ -181,6 +181,13 @@ def test_a_range_that_overlaps_a_route_is_refused_by_name(new_mesh):
     assert "10.0.0.0/8" in eventually(lambda: node.status().faults)[0]
 
 
+@pytest.mark.parametrize("port", [7710, 7711])
+def test_a_port_in_use_is_reported_before_the_node_has_a_subnet(new_mesh, port):
+    with pytest.raises(NetworkUnavailable, match=f"cannot listen on {port}/udp"):
+        new_mesh.start(1, lambda node: node.serve(port))
+    assert not new_mesh.table.peers
+
+
 def test_a_second_agent_leaves_the_first_ones_mesh_alone(new_mesh):
     [node] = new_mesh.start(1).nodes
     node.kill_agent()
