@@ -1,45 +1,30 @@
-"""A node's network: its copy of the table, its tasks' attachments, and the choice of back end."""
+"""A node's network: its copy of the table, and its tasks' addresses and attachments."""
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import Literal
-
-import structlog
 
 from covey.agent.drivers.base import Unstartable
 from covey.agent.network.addresses import AddressPool, capacity, is_in
-from covey.agent.network.applier import Applier, Policy
 from covey.agent.network.backends import Backends
-from covey.agent.network.base import Attachment, NetworkBackend, NetworkSetup, NetworkUnavailable
+from covey.agent.network.base import Attachment, NetworkSetup, NetworkUnavailable
+from covey.agent.network.choice import BackendChoice, Mode
 from covey.agent.network.files import NetworkFiles
 from covey.agent.network.table import Changed, Table
 from covey.agent.node.ports import own_addresses
 from covey.common.background import first_to_end
 from covey.schemas.errors import CoveyError
-from covey.schemas.network import Peer, TableChange
+from covey.schemas.network import TableChange
 from covey.schemas.objects.network import Backend, NodeNetwork
 from covey.schemas.objects.task import Cause
 from covey.schemas.protocol import NetworkQuery, NodeCheck
-
-log = structlog.get_logger()
 
 _RESOLVE_INTERVAL = 60.0
 
 
 class NetworkManager:
-    """The `Network` of a real node. Give it the recovered tasks, `open` it, and keep `run` going.
+    """The `Network` of a real node. Call `open` once the tasks are recovered, then `run`."""
 
-    A task stays with the back end that it started on, so both can be in use at once.
-    """
-
-    def __init__(
-        self,
-        backends: Backends,
-        mode: Literal["auto", "mesh", "engine"],
-        outbound: str | None = None,
-    ) -> None:
+    def __init__(self, backends: Backends, mode: Mode, outbound: str | None = None) -> None:
         self.changed: Callable[[], None] = lambda: None
         """Called when `status` or `applied` may have changed."""
         self.task_changed: Callable[[str], None] = lambda _: None
@@ -50,26 +35,12 @@ class NetworkManager:
         stored = self._files.load_table()
         self._table, self._has_table = stored or Table(), stored is not None
         self._pool = AddressPool(self._node, self._files.load_freed())
-        self._number = self._subnet_since = 0
-        self._joined = self._retired = False
-        self._publishes = any(record.published for record in self._table.services.values())
+        self._is_current = False
+        """The table is the dispatcher's, and not only the stored one."""
         self._waiting: set[str] = set()
-        self._logged: tuple[str | None, ...] = (None, None)
-        mesh = Policy(
-            make=self._make_mesh,
-            mark=self._files.mark(Backend.MESH),
-            wanted=lambda: mode != "engine" and not self._retired,
-            can_apply=lambda: self._table.config is not None,
-            gives_up=lambda: not (self._joined or self._mesh.attachments),
-        )
-        engine = Policy(
-            make=self._make_engine,
-            mark=self._files.mark(Backend.ENGINE),
-            wanted=self._wants_engine,
-        )
-        self._mesh = Applier(mesh, self._table, self._announce)
-        self._engine = Applier(engine, self._table, self._announce)
-        self._appliers = {Backend.MESH: self._mesh, Backend.ENGINE: self._engine}
+        self._choice = BackendChoice(backends, mode, self._table, self._announce)
+        self._mesh, self._engine = self._choice.mesh, self._choice.engine
+        self._appliers = self._choice.appliers
 
     async def open(self) -> None:
         """Choose the back end, so that `status` is true from the first heartbeat."""
@@ -78,58 +49,35 @@ class NetworkManager:
 
     async def run(self) -> None:
         """Until cancelled, which leaves traffic flowing."""
-        await first_to_end(self._mesh.run(), self._engine.run(), self._keep_resolving())
+        await first_to_end(self._choice.run(), self._keep_resolving())
 
     def retire(self) -> None:
         """Remove all that the back ends have made, once the tasks have ended."""
-        self._retired = True
-        self._mesh.wake()
-        self._engine.wake()
+        self._choice.retire()
 
     @property
     def backend(self) -> Backend:
-        """The one that new tasks join. A node with tasks on the mesh never falls back."""
-        mesh = self._mesh
-        fell_back = mesh.problem and not (self._mode == "mesh" or self._joined or mesh.attachments)
-        return Backend.ENGINE if self._mode == "engine" or fell_back else Backend.MESH
+        """The one that new tasks join."""
+        return self._choice.backend
 
     def status(self) -> NodeNetwork:
-        backend, own = self.backend, self._own
-        applier = self._appliers[backend]
-        status = applier.backend.status() if applier.backend else NodeNetwork(backend=backend)
-        if own and applier is self._mesh and applier.attachments and not applier.backend:
-            # What an earlier agent made may still carry traffic, so the peers are to keep it.
-            status = replace(status, public_key=own.public_key, subnet=own.subnet, mtu=own.mtu)
-        if self._mode != "engine" and self._mesh.problem and not self._joined:
-            status = replace(status, problem=self._mesh.problem)
-        if applier.problem and applier.problem != status.problem:
-            status = replace(status, faults=(*status.faults, applier.problem))
-        return status
+        return self._choice.status()
 
     def take(self, change: TableChange, number: int) -> None:
         table, changed, subnet = self._table, Changed(), self._subnet
         table.apply(change, changed)
         if changed or not self._has_table:
             self._files.save_change(change, table)
-        first, self._number, self._has_table = not self._number, number, True
-        self._pool.follow(change, number)
-        records = filter(None, map(table.services.get, changed.services))
-        self._publishes = self._publishes or any(record.published for record in records)
-        if subnet != self._subnet:
-            self._subnet_since = number
-        if first or subnet != self._subnet:
+        if not self._is_current or subnet != self._subnet:
             self._waiting.update(self._mesh.attachments)  # They may be stranded.
-        for applier in self._appliers.values():
-            applier.note(changed, number)
+        self._is_current = self._has_table = True
+        self._pool.follow(change, number)
+        self._choice.note(changed, number, new_subnet=subnet != self._subnet)
         self._wake_tasks()
 
     @property
     def applied(self) -> int:
-        in_use = (
-            self._appliers[self.backend],
-            *(a for a in self._appliers.values() if a.attachments),
-        )
-        return max(min((a.applied for a in in_use if a.needed), default=self._number), 0)
+        return self._choice.applied
 
     def settle(self, number: int) -> None:
         self._pool.settled = number
@@ -159,7 +107,7 @@ class NetworkManager:
         if attachment.backend is not Backend.MESH:
             return False
         subnet, address = self._subnet, attachment.address
-        moved = self._number and subnet and address and not is_in(address, subnet)
+        moved = self._is_current and subnet and address and not is_in(address, subnet)
         return self._mode == "engine" or bool(moved)
 
     def follow(self, uid: str, attachment: Attachment | None) -> None:
@@ -197,12 +145,9 @@ class NetworkManager:
         return self._mesh.attachments.get(uid) or self._engine.attachments.get(uid)
 
     @property
-    def _own(self) -> Peer | None:
-        return self._table.peers.get(self._node)
-
-    @property
     def _subnet(self) -> str | None:
-        return self._own.subnet if self._own else None
+        own = self._table.peers.get(self._node)
+        return own.subnet if own else None
 
     def _lacking(self, service: str | None, *, addressed: bool) -> str | None:
         on_mesh, subnet = self.backend is Backend.MESH, self._subnet
@@ -212,7 +157,7 @@ class NetworkManager:
             return "the control plane to send the node the network's table"
         if on_mesh and not subnet:
             return "the allocator to give the node a subnet"
-        if on_mesh and not self._joined:
+        if on_mesh and not self._choice.joined:
             return "the node to join the network"
         if service and service not in self._table.services:
             return "its service to be added to the network"
@@ -226,44 +171,18 @@ class NetworkManager:
             return "a free address, until every node has dropped an earlier task's"
         return None
 
-    def _wants_engine(self) -> bool:
-        """It is not loaded before there is a container, or a port to publish."""
-        used = self._publishes or self._engine.backend is not None
-        kept = used or self._files.mark(Backend.ENGINE).exists()
-        chosen = self.backend is Backend.ENGINE
-        return kept and chosen and not self._retired
-
-    async def _make_mesh(self) -> NetworkBackend:
-        if self._mesh.needed and not self._mesh.attachments:
-            await self._backends.check_gate()
-        return self._backends.make(Backend.MESH)
-
-    async def _make_engine(self) -> NetworkBackend:
-        return self._backends.make(Backend.ENGINE)
-
     def _announce(self, uid: str | None) -> None:
         if uid:
             self.task_changed(uid)
-            return
-        mesh = self._mesh
-        if not self._joined and self._subnet and mesh.backend and not mesh.problem:
-            self._joined = mesh.applied >= self._subnet_since
-        problems, logged = (mesh.problem, self._engine.problem), self._logged
-        if problems != logged:
-            self._logged = problems
-            self._engine.wake()
-            for problem in filter(None, set(problems) - set(logged)):
-                fell_back = problem == mesh.problem and not self._joined
-                what = "this node is not on the mesh" if fell_back else "the network has a fault"
-                log.warning(what, reason=problem)
-        self._wake_tasks()
-        self.changed()
+        else:
+            self._wake_tasks()
+            self.changed()
 
     def _wake_tasks(self) -> None:
         """Later, since a task may be what has called."""
         waiting, self._waiting = self._waiting, set()
         for uid in waiting:
-            asyncio.get_running_loop().call_soon(partial(self.task_changed, uid))
+            asyncio.get_running_loop().call_soon(self.task_changed, uid)
 
     async def _resolve(self) -> None:
         found = await own_addresses(self._backends.address, self._outbound)

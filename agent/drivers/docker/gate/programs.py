@@ -17,6 +17,8 @@ LOADER, FLOCK, ENV = "loader", "covey-gate", "env"
 """`flock` has another name, which tells its messages from those of an image's own."""
 
 _LIBRARY = re.compile(r"^\s*(?:(\S+) => )?(/\S+) \(0x", re.MULTILINE)
+_IMAGES_PRELOADS = b"/etc/ld.so.preload", b"/covey/no-preloads"
+"""No option keeps the loader from reading that file, so its copy gets a path of the same length."""
 
 
 def command(folder: str, program: str) -> tuple[str, ...]:
@@ -36,6 +38,8 @@ def install(agent_directory: Path) -> None:
         folder.mkdir(exist_ok=True)
         for name, path in sources.items():
             content, copy = Path(path).read_bytes(), folder / name
+            if name == LOADER:
+                content = content.replace(*_IMAGES_PRELOADS)
             if not (copy.exists() and copy.read_bytes() == content):
                 replace_file(copy, content, mode=0o755)
         words = *command(str(folder), FLOCK), "-F", "-s", str(folder), *command(str(folder), ENV)

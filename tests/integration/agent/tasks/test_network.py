@@ -18,6 +18,7 @@ from tests.support.docker.engine import (
     containers,
     derived_image,
     engine_client,
+    file,
 )
 from tests.support.paths import ROOT
 from tests.support.waiting import until
@@ -130,9 +131,10 @@ async def test_an_images_preloaded_library_reaches_its_programs_but_not_the_gate
     joined, docker_socket
 ):
     wanted, node = '[ "$LD_PRELOAD" = /broken.so ]', joined.node
+    preloads = {"etc/ld.so.preload": file("/also-broken.so\n")}
     health = {"Test": ["CMD-SHELL", wanted], "Interval": 50_000_000}
     with (
-        built_image(docker_socket, "ENV LD_PRELOAD=/broken.so") as base,
+        built_image(docker_socket, "ENV LD_PRELOAD=/broken.so", files=preloads) as base,
         derived_image(docker_socket, base, Healthcheck=health) as image,
     ):
         joined.assign("a", f"echo $LD_PRELOAD > /covey/task/seen; {FOREVER}", {"image": image})

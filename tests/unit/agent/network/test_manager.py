@@ -126,6 +126,16 @@ async def test_a_restarted_agent_restores_the_network_without_the_control_plane(
         assert "leave" not in network.mesh.calls
 
 
+async def test_a_node_that_was_on_the_mesh_falls_back_only_after_a_while(network, monkeypatch):
+    async with started(network):
+        network.send(table())
+    network.mesh.errors["open"] = MISSING
+    monkeypatch.setattr("covey.agent.network.choice._PATIENCE", 0.05)
+    async with started(network) as manager:
+        assert (manager.status().backend, manager.status().public_key) == (Backend.MESH, "k")
+        await until(lambda: manager.status().backend is Backend.ENGINE)
+
+
 async def test_the_engine_is_loaded_only_for_a_container_or_a_published_port(network):
     async with started(network, "engine") as manager:
         assert network.send(table()) == manager.applied
