@@ -11,6 +11,15 @@ RUN python3 -m venv --without-pip /opt/covey \
         --disable-pip-version-check --find-links /src/wheels --constraint /src/constraints.txt /src
 
 FROM ${BASE_IMAGE}
+# The mesh's programs. With no network or no apt, the base must have them: an agent that lacks one
+# names it, and uses the Engine's own networks.
+ARG PIP_NO_INDEX
+RUN if [ -z "$PIP_NO_INDEX" ] && command -v apt-get; then \
+        apt-get update \
+        && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
+            conntrack dnsmasq-base iproute2 iptables nftables wireguard-go wireguard-tools \
+        && rm -rf /var/lib/apt/lists/*; \
+    fi
 COPY --from=build /opt/covey /opt/covey
 # pip has compiled the packages, but the base ships its standard library without bytecode, and a
 # read-only root cannot cache any. The imports compile the part that Covey uses.

@@ -150,11 +150,23 @@ services:
     depends_on:
       <<: *after-servers
       watchdog: {condition: service_started}
+      keeper: {condition: service_started}
     labels: *site
     user: "0"
-    cap_add: [CHOWN, DAC_OVERRIDE, FOWNER, NET_BIND_SERVICE] # It chowns tasks' files.
-    init: true
-    network_mode: host # It looks for free ports, and checks tasks at their published ports.
+    cap_add:
+      - CHOWN # These three are for tasks' files.
+      - DAC_OVERRIDE
+      - FOWNER
+      - NET_BIND_SERVICE
+      - NET_ADMIN # The rest are for the mesh: its links, routes and rules,
+      - NET_RAW # pinging peers,
+      - SYS_ADMIN # entering a task's network namespace,
+      - SYS_PTRACE # opening that,
+      - KILL # and signalling dnsmasq.
+    # Docker's AppArmor profile forbids writing sysctls.
+    security_opt: ["no-new-privileges:true", "apparmor:unconfined"]
+    network_mode: host
+    pid: host
     environment:
       COVEY_ENV_FILE: /etc/covey/agent/covey.env,/etc/covey/agent/published.env
       COVEY_AGENT_DIR: &agent-dir ${COVEY_AGENT_DIR:-/var/lib/covey}
@@ -165,12 +177,21 @@ services:
       COVEY_NODE_ADDRESS:
       COVEY_NODE_LABELS:
       COVEY_ALLOW:
+      COVEY_NETWORK:
+      COVEY_NETWORK_MTU:
+      XTABLES_LOCKFILE: /proc/1/root/run/xtables.lock # The lock that the Engine's iptables takes.
     volumes:
       - *scripts
       - agent-config:/etc/covey/agent:ro
       - &engine ${COVEY_DOCKER_SOCKET:-/var/run/docker.sock}:/var/run/docker.sock
       # The path must be the same inside and outside, because the agent passes it to the Engine.
       - &node {type: bind, source: *agent-dir, target: *agent-dir, bind: {create_host_path: true}}
+      - &run
+        type: bind
+        source: &run-dir ${COVEY_AGENT_DIR:-/var/lib/covey}/run
+        target: /run/covey
+        bind: {create_host_path: true}
+      - {<<: *run, target: /run/wireguard}
     healthcheck:
       <<: *check-timing
       test: [CMD, python3, -IS, /compose/ready.py, "${COVEY_AGENT_PORT:-7701}"]
@@ -185,6 +206,16 @@ services:
     network_mode: none
     volumes: [*engine, *node]
     stop_grace_period: 1s # It need not wait for leases: the dispatcher stops too, so no task is replaced.
+
+  # Has dnsmasq and wireguard-go run in a container outside the stack, which like the tasks outlives it.
+  keeper:
+    <<: [*server, *covey]
+    entrypoint: [/opt/covey/bin/python, /compose/start_keeper.py]
+    command: [*image, *run-dir, /var/run/docker.sock]
+    user: "0"
+    cap_add: [DAC_OVERRIDE]
+    network_mode: none
+    volumes: [*scripts, *engine, *run]
 
   # Gives Prometheus a token that can only read, unless it has one that works.
   prometheus-token:

@@ -71,6 +71,15 @@ controllers:
   # Overrides any of the values above for one controller, such as `dispatcher: {replicas: 3}`.
   overrides: {}
 
+# The network of Covey's tasks. Neither range may overlap the nodes', the pods' or the Services'.
+network:
+  taskRange: 10.200.0.0/14
+  subnetPrefix: 24
+  serviceRange: 10.204.0.0/16
+  encryption: true
+  # The UDP port on which nodes reach one another.
+  port: 7710
+
 # Runs Covey's agent on Kubernetes nodes. Each needs a Docker Engine, which runs the tasks.
 agent:
   enabled: false
@@ -84,6 +93,11 @@ agent:
   labels: {}
   # What tasks may reserve. The default is the whole machine, even if pods run there.
   capacity: {cpu: "", memory: "", disk: ""}
+  # The network's back end: auto, mesh or engine. With engine the agent has fewer privileges, and
+  # names lead only to tasks of the same node.
+  network: auto
+  # The MTU of the path between nodes, if it is less than that of their links.
+  networkMtu: null
   # The agent serves its metrics and probes at this port of the node's own address.
   metricsPort: 7702
   env: []

@@ -11,11 +11,12 @@ from pathlib import Path
 
 from covey.agent.drivers.shared.commands import last_line
 from covey.agent.drivers.shared.system import live_pid, process_table
-from covey.agent.network.mesh.keeper import RUN, DaemonFiles, keeper_stands
+from covey.agent.network.mesh.keeper import RUN, DaemonFiles, has_keeper, make_public_directory
 from covey.agent.network.mesh.programs import ProgramFailed, find
 from covey.common.files import replace_file
 
 _START_TIMEOUT = 10
+_KEEPER_TIMEOUT = 30
 _STOP_GRACE = 2
 
 
@@ -43,19 +44,24 @@ class Daemon:
             "boot": process_table().boot(),
             "revive": self._revive,
         }
-        with suppress(OSError, ValueError):
-            if self.pid and json.loads(self._files.order.read_bytes()) == order:
-                self._files.trim_log()
-                return False
+        if self.pid and self._files.read_order() == order:
+            return False
         await self.stop()
         try:
             make_public_directory(self._run)
             replace_file(self._files.order, json.dumps(order).encode())
-            if not keeper_stands(self._run) or not await _until(self._files.pid.exists, 3):
+            if not has_keeper(self._run):
                 self._files.launch()
         except OSError as error:
             raise ProgramFailed(f"{self._program} cannot be started: {error}") from None
+        if not await _until(self._files.pid.exists, _KEEPER_TIMEOUT):
+            raise ProgramFailed(
+                f"the keeper has not started {self._program}: see that its container runs"
+            )
         return True
+
+    def trim_log(self) -> None:
+        self._files.trim_log()
 
     async def wait_until(self, ready: Callable[[], object]) -> None:
         """Wait for it to come up. Raises `ProgramFailed`, with its last words, if it does not."""
@@ -77,9 +83,7 @@ class Daemon:
 
     async def stop(self) -> None:
         """End it, and remove its files."""
-        if not self.pid:
-            self._files.kill_orphans()
-        self._files.order.unlink(missing_ok=True)  # First, or a keeper would start it again.
+        self._files.withdraw()
         for number in (signal.SIGTERM, signal.SIGKILL):
             if pid := self.pid:
                 with suppress(ProcessLookupError):
@@ -89,12 +93,6 @@ class Daemon:
         self._files.log.unlink(missing_ok=True)
         with suppress(OSError):
             self._run.rmdir()
-
-
-def make_public_directory(path: Path) -> None:
-    """Any user can read it, whatever the umask."""
-    path.mkdir(exist_ok=True)
-    path.chmod(0o755)
 
 
 async def _until(condition: Callable[[], object], timeout: float) -> bool:

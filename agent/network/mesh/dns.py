@@ -13,7 +13,7 @@ from covey.agent.network.base import Attachment, NetworkUnavailable
 from covey.agent.network.mesh import dns_files
 from covey.agent.network.mesh.dns_server import NOERROR, NXDOMAIN, PORT, Dnsmasq
 from covey.agent.network.mesh.dns_zone import Zone
-from covey.agent.network.mesh.keeper import RUN, keeper_stands
+from covey.agent.network.mesh.keeper import RUN, has_keeper
 from covey.agent.network.metrics import REPAIRS
 from covey.agent.network.names import full_name
 from covey.agent.network.table import Changed, Table
@@ -161,7 +161,7 @@ class Resolver:
 
 def _node_resolv_conf(run: Path) -> str:
     """An agent in a container has a copy that goes stale, so it looks through the node's init."""
-    if keeper_stands(run):
+    if has_keeper(run):
         path = "/etc/resolv.conf"
         with suppress(OSError):
             for _ in range(8):  # The kernel would follow an absolute link from this root.

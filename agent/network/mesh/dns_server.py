@@ -14,8 +14,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from covey.agent.network.mesh import programs
-from covey.agent.network.mesh.daemons import Daemon, make_public_directory
+from covey.agent.network.mesh.daemons import Daemon
 from covey.agent.network.mesh.dns_zone import Difference, Record, Zone, hosts_text, reverse_zones
+from covey.agent.network.mesh.keeper import make_public_directory
 from covey.agent.network.names import DOMAIN
 from covey.common.files import replace_file
 from covey.schemas.objects.network import NetworkConfig
@@ -163,6 +164,7 @@ class Dnsmasq:
         return f"0.0.0.0 {self._mark}\n"
 
     async def _await_mark(self) -> None:
+        self._daemon.trim_log()
         deadline = time.monotonic() + _PATIENCE
         while await self.ask(self._mark, 0.5) != NOERROR:
             if not self._daemon.pid or time.monotonic() > deadline:

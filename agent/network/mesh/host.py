@@ -1,9 +1,11 @@
 """Reading the node's links and routes, and changing them and its sysctls."""
 
 import json
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from ipaddress import IPv4Network
 from pathlib import Path
 
@@ -103,10 +105,20 @@ def get_sysctl(name: str) -> str | None:
         return None
 
 
+@cache
+def _writable_sysctls() -> Path:
+    """A container's own are read-only, so an agent in one uses the node's mount.
+
+    Either shows the network namespace of the thread that opens it.
+    """
+    own, nodes = Path("/proc/sys/net"), Path("/proc/1/root/proc/sys/net")
+    return nodes if os.statvfs(own).f_flag & os.ST_RDONLY and os.path.isdir(nodes) else own
+
+
 def set_sysctl(name: str, value: str) -> None:
     try:
         if get_sysctl(name) not in (None, value):
-            Path("/proc/sys/net", name).write_text(value)
+            (_writable_sysctls() / name).write_text(value)
     except FileNotFoundError:
         pass
     except OSError as error:

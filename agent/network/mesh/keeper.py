@@ -1,7 +1,7 @@
 """Starts the mesh's daemons. As a program, it does that for an agent that is itself in a container.
 
 What such an agent starts would end with it, so the keeper has a container of its own, which shares
-/run and the node's pids with the agent's: `python -m covey.agent.network.mesh.keeper`.
+/run/covey and the node's pids with the agent's: `python -m covey.agent.network.mesh.keeper`.
 """
 
 import fcntl
@@ -9,12 +9,15 @@ import json
 import os
 import resource
 import signal
+import stat
 import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from covey.agent.drivers.shared.files import try_lock
 from covey.agent.drivers.shared.system import identify, live_pid, process_table
@@ -23,7 +26,8 @@ from covey.common.files import replace_file
 RUN = Path("/run/covey")
 """Unlike the agent's directory, a daemon that has given up root can read it."""
 
-_POLL = 0.1
+_POLL = 0.2
+_IDLE = 3
 _RESTART_DELAY = 1
 _LOG_TRIMMED_AT = 256 << 10
 _LOG_LIMIT = 4 << 20
@@ -35,18 +39,37 @@ class DaemonFiles:
     def __init__(self, run: Path, name: str) -> None:
         self.order, self.pid, self.log = (run / f"{name}.{end}" for end in ("json", "pid", "log"))
 
+    def read_order(self) -> dict[str, Any] | None:
+        """None if there is none, or only one from an earlier boot."""
+        with suppress(OSError, ValueError):
+            if (order := json.loads(self.order.read_bytes()))["boot"] == process_table().boot():
+                return order
+        return None
+
     def launch(self) -> None:
-        """Start it as its order says, unless it is running or the order is from an earlier boot."""
+        """Start it as its order says, unless it is running."""
+        with self._locked() as log:
+            if (order := self.read_order()) and not live_pid(self.pid):
+                self._kill_orphans()
+                os.ftruncate(log, 0)
+                self._spawn(order["command"], order["env"], log)
+
+    def withdraw(self) -> None:
+        """From now on, no keeper starts it."""
+        if self.order.exists():
+            with self._locked():
+                if not live_pid(self.pid):
+                    self._kill_orphans()
+                self.order.unlink(missing_ok=True)
+
+    @contextmanager
+    def _locked(self) -> Generator[int]:
         with self.log.open("ab") as log:
-            fcntl.flock(log, fcntl.LOCK_EX)  # An agent and a new keeper may both try.
+            fcntl.flock(log, fcntl.LOCK_EX)
             try:
-                order = json.loads(self.order.read_bytes())
-                if order["boot"] == process_table().boot() and not live_pid(self.pid):
-                    self.kill_orphans()
-                    log.truncate(0)
-                    self._spawn(order["command"], order["env"], log.fileno())
+                yield log.fileno()
             finally:
-                fcntl.flock(log, fcntl.LOCK_UN)
+                fcntl.flock(log, fcntl.LOCK_UN)  # Closing would not do, as the daemon has a copy.
 
     def _spawn(self, command: list[str], env: dict[str, str], log: int) -> None:
         process = subprocess.Popen(
@@ -70,7 +93,7 @@ class DaemonFiles:
         finally:
             threading.Thread(target=process.wait, name="reap-daemon", daemon=True).start()
 
-    def kill_orphans(self) -> None:
+    def _kill_orphans(self) -> None:
         """A dead daemon's children hold its sockets. They have its session and its command."""
         with suppress(OSError, ValueError):
             session = int(self.pid.read_text().partition(" ")[0])
@@ -86,6 +109,12 @@ class DaemonFiles:
                 os.truncate(self.log, 0)
 
 
+def make_public_directory(path: Path) -> None:
+    """Any user can read it, whatever the umask."""
+    path.mkdir(exist_ok=True)
+    path.chmod(0o755)
+
+
 def _command_of(pid: int) -> str:
     return os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes())
 
@@ -96,33 +125,51 @@ def keeper_stands(run: Path) -> bool:
     return False
 
 
+def has_keeper(run: Path) -> bool:
+    """A directory that is mounted is shared with a keeper, though that may have yet to start."""
+    return os.path.ismount(run) or keeper_stands(run)
+
+
+def wanted(run: Path) -> list[DaemonFiles]:
+    ordered = (DaemonFiles(run, order.stem) for order in run.glob("*.json"))
+    return [files for files in ordered if files.read_order()]
+
+
 def _is_due(files: DaemonFiles) -> bool:
     """It has yet to be started, or it has died and is of use without an agent to set it up."""
     if not files.pid.exists():
         return True
     if live_pid(files.pid) or abs(time.time() - files.pid.stat().st_mtime) < _RESTART_DELAY:
         return False
-    return json.loads(files.order.read_bytes())["revive"]
+    return bool((order := files.read_order()) and order["revive"])
 
 
-def keep(run: Path) -> None:
-    run.mkdir(exist_ok=True)
+def _make_tun() -> None:
+    """For wireguard-go. A container that is given the device cannot start where there is none."""
+    with suppress(OSError):
+        os.makedirs("/dev/net", exist_ok=True)
+        os.mknod("/dev/net/tun", stat.S_IFCHR | 0o600, os.makedev(10, 200))
+
+
+def keep(run: Path, *, until_idle: bool) -> None:
+    make_public_directory(run)
     lock = os.open(run / "keeper.lock", os.O_RDONLY | os.O_CREAT, 0o600)
     fcntl.flock(lock, fcntl.LOCK_SH)
-    said = ""
-    while True:
-        for order in run.glob("*.json"):
-            files = DaemonFiles(run, order.stem)
+    said, needed = "", time.monotonic()
+    while not until_idle or time.monotonic() - needed < _IDLE:
+        for files in wanted(run):
+            needed = time.monotonic()
             files.trim_log()
             try:
                 if _is_due(files):
                     files.launch()
-            except (OSError, ValueError) as error:
-                if said != (said := f"cannot start {order.stem}: {error}"):
+            except OSError as error:
+                if said != (said := f"cannot start {files.order.stem}: {error}"):
                     print(said, file=sys.stderr)
         time.sleep(_POLL)
 
 
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    keep(Path(sys.argv[1]) if sys.argv[1:] else RUN)
+    _make_tun()
+    keep(RUN, until_idle="--until-idle" in sys.argv)

@@ -128,3 +128,18 @@ The Engine mounts tasks' directories by the paths that the agent knows them by.
 {{- define "covey.engineSocket" -}}
 /run/engine/{{ base .Values.agent.dockerSocket }}
 {{- end -}}
+
+{{/* Not empty if the agents may join the mesh. */}}
+{{- define "covey.mesh" -}}
+{{- if and .Values.agent.enabled (ne (toString .Values.agent.network) "engine") }}true{{ end -}}
+{{- end -}}
+
+{{/* What the agent and the keeper share: the daemons' files, and wireguard-go's socket. */}}
+{{- define "covey.keeper.mounts" -}}
+- {name: run, mountPath: /run/covey}
+- {name: run, mountPath: /run/wireguard}
+{{- end -}}
+
+{{- define "covey.keeper.volume" -}}
+- {name: run, hostPath: {path: /run/covey, type: DirectoryOrCreate}}
+{{- end -}}

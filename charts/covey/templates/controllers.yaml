@@ -37,6 +37,12 @@ spec:
             {{- if and (eq $name "dispatcher") $.Values.agent.enabled (not $.Values.agent.joinToken.existingSecret) }}
             - {name: COVEY_SHARE_JOIN_TOKEN, value: "true"}
             {{- end }}
+            {{- if eq $name "allocator" }}
+            {{- $variables := dict "taskRange" "TASK_RANGE" "subnetPrefix" "SUBNET_PREFIX" "serviceRange" "SERVICE_RANGE" "encryption" "NETWORK_ENCRYPTION" "port" "NETWORK_PORT" }}
+            {{- range $field, $value := $.Values.network }}
+            - {name: COVEY_{{ get $variables $field }}, value: {{ quote $value }}}
+            {{- end }}
+            {{- end }}
             {{- range $values.env }}
             - {{ toJson . }}
             {{- end }}

@@ -305,7 +305,7 @@ def test_the_rendered_pods_run_a_service_join_a_region_and_recover(
         "dockerSocket": str(docker_socket),
         "directory": str(tmp_path / "agent"),
         "metricsPort": free_port(),
-        "env": [{"name": "COVEY_NETWORK", "value": "engine"}],  # It is on this machine's network.
+        "network": "engine",  # It is on this machine's network.
         "labels": {"disk": "ssd"},
         "capacity": {"cpu": 1.5, "memory": "1Gi"},
     }

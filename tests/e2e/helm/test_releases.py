@@ -107,13 +107,13 @@ def test_a_secret_that_cannot_work_is_refused_before_anything_is_installed(relea
     assert "localhost" in names_certified(release, "api")
 
 
-def test_every_pod_but_a_nodes_two_meets_the_restricted_security_standard(release):
+def test_every_pod_but_a_nodes_three_meets_the_restricted_security_standard(release):
     level = "pod-security.kubernetes.io/warn=restricted"
     release.kubectl("label", "namespace", release.namespace, level)
     done = release.attempt(EVERYTHING)
     output(done)
     warnings = [line for line in done.stderr.splitlines() if "PodSecurity" in line]
-    assert sorted("hostNetwork=true" in warning for warning in warnings) == [False, True]
+    assert sorted("hostNetwork=true" in warning for warning in warnings) == [False, True, True]
     assert all("hostPath" in warning for warning in warnings)
     for pod in release.pods().values():
         assert pod["spec"]["enableServiceLinks"] is False

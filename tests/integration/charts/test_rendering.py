@@ -73,6 +73,8 @@ def test_the_chart_installs_this_version():
         ({"controllers": {"lease": "6"}}, "lease"),
         ({"credentials": {"adminToken": {"value": "hunter2"}}}, "adminToken"),
         ({"agent": {"allow": ["process"]}}, "allow"),
+        ({"agent": {"network": "overlay"}}, "network"),
+        ({"network": {"taskRange": "10.200.0.0"}}, "taskRange"),
         ({"redis": {"external": {"url": "redis://:password@a"}}}, "url"),
         ({"redis": {"external": {"url": "redis://a"}}}, "credentials.redisPassword.existingSecret"),
         ({"redis": {"external": {"waitForReplicas": 1}}}, "need a url"),
@@ -108,11 +110,41 @@ def test_each_controller_has_standbys_and_a_budget_that_lets_a_node_drain():
 
 @pytest.mark.parametrize("values", [EVERYTHING, EXTERNAL, {"tls": {"api": {"enabled": False}}}])
 def test_every_variable_is_a_setting(values):
-    readers = {"api": ApiSettings, "scheduler": ControllerSettings, "agent": AgentSettings}
+    readers = {"api": ApiSettings, "agent": AgentSettings}
+    readers |= dict.fromkeys(("scheduler", "allocator"), ControllerSettings)
     for name, settings in readers.items():
         if pod := pods(values).get(f"covey-{name}"):
             known = {f"COVEY_{field.upper()}" for field in (*settings.model_fields, "env_file")}
             assert {name for name in variables(pod) if name.startswith("COVEY_")} <= known
+
+
+def test_the_allocator_gets_the_networks_values():
+    given = variables(pods({"network": {"encryption": False, "port": 7800}})["covey-allocator"])
+    assert (given["COVEY_NETWORK_ENCRYPTION"], given["COVEY_NETWORK_PORT"]) == ("false", "7800")
+    for name in ("task_range", "subnet_prefix", "service_range"):
+        assert given[f"COVEY_{name.upper()}"] == str(ControllerSettings.model_fields[name].default)
+
+
+@pytest.mark.parametrize(("network", "mesh"), [("auto", True), ("mesh", True), ("engine", False)])
+def test_only_an_agent_that_may_join_the_mesh_has_its_privileges_and_a_keeper(network, mesh):
+    found = pods({"agent": {"enabled": True, "network": network}})
+    agent = found["covey-agent"]["spec"]
+    security = agent["containers"][0]["securityContext"]
+    assert variables(found["covey-agent"])["COVEY_NETWORK"] == network
+    assert ("covey-keeper" in found, agent.get("hostPID", False)) == (mesh, mesh)
+    assert ("NET_ADMIN" in security["capabilities"]["add"]) == mesh
+    assert ("appArmorProfile" in security) == mesh
+    if mesh:
+        keeper = found["covey-keeper"]["spec"]
+        assert not secrets_in(keeper)
+        assert all(volume in agent["volumes"] for volume in keeper["volumes"])
+
+
+def test_an_older_kubernetes_gets_apparmors_annotation():
+    values = {"agent": {"enabled": True}}
+    text = output(helm("template", "covey", CHART, "--kube-version=1.29.0", values=values))
+    assert "apparmor.security.beta.kubernetes.io/agent: unconfined" in text
+    assert "appArmorProfile" not in text
 
 
 def test_an_agent_holds_only_the_agents_password():

@@ -11,6 +11,7 @@ from tests.support.docker.compose import compose
 from tests.support.paths import ROOT
 
 ONE_SHOT = {"init", "prometheus-token", "covey", "show"}
+BESIDE_THE_AGENT = {"watchdog", "keeper"}
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +33,7 @@ def test_ports_are_published_on_loopback_only(services):
 
 def test_servers_are_checked_and_restarted(services):
     for name in services.keys() - ONE_SHOT:
-        assert name == "watchdog" or services[name]["healthcheck"]["test"], name
+        assert name in BESIDE_THE_AGENT or services[name]["healthcheck"]["test"], name
         assert services[name]["restart"] == "unless-stopped", name
 
 
@@ -44,7 +45,11 @@ def test_a_server_sees_only_its_own_credentials(services):
             for volume in services[name]["volumes"]
             if volume["type"] == "volume" and volume["source"] != f"{name}-data"
         }
-        assert volumes == ({} if name == "watchdog" else {f"{own}-config": True})
+        assert volumes == ({} if name in BESIDE_THE_AGENT else {f"{own}-config": True})
+
+
+def test_the_tests_keep_the_agent_off_this_machines_mesh(services):
+    assert services["agent"]["environment"]["COVEY_NETWORK"] == "engine"
 
 
 def test_the_mounted_files_exist(services):

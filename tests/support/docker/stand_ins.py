@@ -6,6 +6,7 @@ Each has the official image's entrypoint, user, paths and volumes, and no tool t
 import io
 import os
 import re
+import shutil
 import subprocess
 import tarfile
 from pathlib import Path
@@ -13,6 +14,8 @@ from pathlib import Path
 PACKAGES = (
     *("python3", "python3-venv", "python3-pip", "busybox-static", "util-linux"),
     *("redis-server", "redis-tools", "nats-server", "prometheus"),
+    *("conntrack", "dnsmasq-base", "iproute2", "iptables", "nftables"),
+    *("wireguard-go", "wireguard-tools"),
 )
 PYTHON = Path("/usr/bin/python3")
 
@@ -125,7 +128,19 @@ def base():
     for pattern in ("libgcc_s.so.1", "libpthread.so.0", "libdl.so.2", "librt.so.1"):
         for library in Path("/usr/lib").glob(f"{os.uname().machine}-linux-gnu/{pattern}"):
             root.copy(library)
+    _add_mesh(root)
     return root.busybox(without=("wget", "nc"))
+
+
+def _add_mesh(root):
+    """What the gate needs of the base, and what the Dockerfile installs where it has a network."""
+    programs = ("bash", "env", "flock", "ldd", "bridge", "conntrack", "dnsmasq", "ip", "nft", "ss")
+    for name in (*programs, "wg", "wireguard-go", "xtables-nft-multi"):
+        root.copy(shutil.which(name, path="/usr/sbin:/usr/bin:/sbin:/bin"))
+    root.link("/usr/sbin/iptables-nft", "xtables-nft-multi")
+    root.copy_packages("iptables", under="/usr/lib/" + os.uname().machine)
+    root.directory("/run")
+    root.link("/var/run", "/run")
 
 
 def redis():
