@@ -1,13 +1,16 @@
-"""Two real nodes, inside the guest."""
+"""Two real nodes, inside the guest. Given arguments, it runs pytest with them instead."""
 
 import os
+import sys
 from contextlib import closing
+
+import pytest
 
 from tests.support.network.machine import OUTSIDE
 from tests.support.network.traffic import REFUSED, Capture, ask, attempt, reach
 from tests.support.network.world import World, address_of
 
-PASSED = "The mesh works on the kernel's WireGuard."
+PASSED = "The guest's checks passed."
 
 
 def check(world):
@@ -19,7 +22,7 @@ def check(world):
     for node in (near, far):
         link = node.run("ip", "-details", "link", "show", "type", "wireguard")
         print(f"{node.name}: {link}")
-        assert link and "wireguard-go" not in [process.name() for process in node.processes()]
+        assert link and not node.processes("wireguard-go")
     assert [node["status"]["network"]["wireguard"] for node in world.nodes()] == ["kernel"] * 2
 
     secret = "in the clear " * 100
@@ -33,7 +36,6 @@ def check(world):
 
 
 def main():
-    print("Linux", os.uname().release)
     patient = {"node_timeout": "5m", "lease": "5m"}  # The processor is emulated.
     with closing(World(2, controllers=patient, agents={"network": "mesh"})) as world:
         try:
@@ -41,8 +43,12 @@ def main():
         except Exception:
             print(world.log_tails())
             raise
-    print(PASSED)
 
 
 if __name__ == "__main__":
-    main()
+    print("Linux", os.uname().release)
+    if not sys.argv[1:]:
+        main()
+    elif pytest.main(["-p", "no:cacheprovider", *sys.argv[1:]]):
+        sys.exit(1)
+    print(PASSED)

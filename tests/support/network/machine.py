@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import uuid
+from collections import defaultdict
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -186,13 +187,17 @@ class Machine(Place):
         process = psutil.Process(started.pid)
         return process if isinstance(started, warm.Forked) else process.children()[0]
 
-    def processes(self):
-        """Every psutil.Process on it, containers' too."""
-        found = {
-            psutil.Process(self.pid),
-            *map(self.daemon, filter(self.is_running, self._daemons)),
-        }
-        return found.union(*(each.children(recursive=True) for each in found))
+    def processes(self, *names):
+        """Its psutil.Processes, containers' too: all of them, or those with these names."""
+        children = defaultdict(list)
+        for process in psutil.process_iter(["ppid", "name"]):
+            children[process.info["ppid"]].append(process)
+        found = [*children[self._holder.pid]]
+        for started in self._daemons.values():  # Their parents are outside.
+            found += [p for each in children.values() for p in each if p.pid == started.pid]
+        for process in found:
+            found += children[process.pid]
+        return [process for process in found if not names or process.info["name"] in names]
 
     def is_running(self, name):
         return name in self._daemons and self._daemons[name].poll() is None

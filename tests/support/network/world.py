@@ -14,6 +14,7 @@ from contextlib import ExitStack, closing
 import httpx2
 import pytest
 
+from covey.agent.tasks.lifecycle import program_uid
 from covey.cli.install.directory import load_state
 from tests.support.cluster.dev import show_logs_on_failure
 from tests.support.cluster.region import Region
@@ -183,11 +184,8 @@ class World(Region):
 
     def container(self, task, sidecar=None):
         """Of a running task, as the API shows it."""
-        node, metadata = self.node[task["placement"]["node"]], task["metadata"]
-        labels = f"covey.namespace={metadata['namespace']}", f"covey.task={metadata['name']}"
-        [found] = [
-            c for c in node.containers(*labels) if c["Labels"].get("covey.sidecar") == sidecar
-        ]
+        node = self.node[task["placement"]["node"]]
+        [found] = node.containers(f"covey.uid={program_uid(task['metadata']['uid'], sidecar)}")
         return Container(node, found["Id"])
 
 

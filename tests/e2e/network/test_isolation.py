@@ -1,0 +1,80 @@
+"""Who may connect to whom. Each refused client also reaches something, so its network works."""
+
+import pytest
+
+from tests.support.network.traffic import NO_SUCH_NAME, REFUSED, Flow, attempt, reach, resolve
+from tests.support.network.world import address_of, uids
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.xdist_group("network-isolation")
+
+
+@pytest.mark.parametrize("node", ["node-1", "node-2"], ids=["same node", "across nodes"])
+def test_another_namespace_is_refused_by_name_and_by_address(world, node):
+    [cache] = world.deploy("cache", "node-1", namespace="prod")
+    world.deploy("queue", "node-1", namespace="staging")
+    friend = world.client("web", node, namespace="prod")
+    stranger = world.client("web", node, namespace="staging")
+    reach(friend, "cache")
+    reach(stranger, "queue")
+    [stable] = resolve(friend, "cache")
+
+    assert attempt(stranger, "cache") == NO_SUCH_NAME
+    names = ("cache.prod.covey", "tasks.cache.prod.covey", "cache-1.prod.covey")
+    for target in (*names, stable, address_of(cache)):
+        assert reach(friend, target).server == "cache-1"
+        assert attempt(stranger, target) == REFUSED, target
+    for address in (stable, address_of(cache)):
+        with Flow(friend, address, udp=True) as ours, Flow(stranger, address, udp=True) as theirs:
+            assert theirs.server(timeout=1) is None
+            assert ours.ask().server == "cache-1"
+
+
+def test_a_program_is_refused_from_its_first_instruction(world):
+    [cache] = world.deploy("cache", "node-1", namespace="prod")
+    once = {"command": f"peer ask {address_of(cache)} 80"}
+    options = {"replicas": 3, "task": once, "restart": {"when": "never"}, "wait": False}
+    world.deploy("once", namespace="staging", **options)
+
+    def exit_codes():
+        return [task["status"]["exitCode"] for task in world.tasks("once", "staging")]
+
+    eventually(lambda: len(exit_codes()) == 3 and None not in exit_codes(), 60)
+    assert exit_codes() == [1, 1, 1]
+    assert world.covey("logs", "once", "-n", "staging").stdout.count(REFUSED) == 3
+
+
+def test_allow_from_admits_exactly_what_it_lists_and_changes_in_place(world):
+    keys = ("prod/web", "prod/mailer", "ops/backup", "ops/scraper")
+    for key in keys:
+        namespace, name = key.split("/")
+        world.deploy(name, "node-1", namespace=namespace, wait=False)
+    tasks = world.deploy("db", "!node-1", namespace="prod", replicas=2)
+    clients = {key: world.container(*world.wait_healthy(*key.split("/")[::-1])) for key in keys}
+
+    def admits(*wanted, **network):
+        world.deploy("db", "!node-1", namespace="prod", task={"network": network})
+        expected = {key: "hello" if key in wanted else "refused" for key in keys}
+        for target in ("db.prod.covey", address_of(tasks[0])):
+
+            def outcomes(target=target):
+                return {key: attempt(each, target).split()[-1] for key, each in clients.items()}
+
+            eventually(lambda: outcomes() == expected)
+        reach(world.container(tasks[1]), address_of(tasks[0]))  # Its own tasks always may.
+
+    admits("prod/web", "prod/mailer")
+    admits("prod/web", "ops/backup", allowFrom=["web", "ops/backup"])
+    admits("ops/backup", "ops/scraper", allowFrom=["ops/*"])
+    admits("prod/web", "prod/mailer")
+    assert uids(world.tasks("db", "prod")) == uids(tasks)
+
+
+def test_an_alias_changes_in_place(world):
+    tasks = world.deploy("db", "node-2", task={"network": {"aliases": ["old"]}})
+    web = world.client("web", "node-1")
+    reach(web, "old")
+    world.deploy("db", "node-2", task={"network": {"aliases": ["new"]}})
+    reach(web, "new")
+    assert attempt(web, "old") == NO_SUCH_NAME
+    assert uids(world.tasks("db")) == uids(tasks)
