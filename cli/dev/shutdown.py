@@ -93,11 +93,14 @@ def _reportable_tasks(region: DevRegion) -> set[str]:
 def clear_nodes(nodes: Sequence[Path], stop: StopRequests) -> None:
     """Leave no task, runner, container or network of these nodes, whose agents are stopped."""
     _stop_tasks(nodes, stop, remove_containers)
+    problems: set[str] = set()
     for node in nodes:
         try:
             leave_network(node)
         except (CoveyError, OSError) as error:
-            say(str(error))
+            problems.add(str(error))
+    for problem in sorted(problems):
+        say(problem)
 
 
 def _stop_tasks(

@@ -73,7 +73,7 @@ class EngineBackend:
         if self._ports:
             await self._ports.apply(table, attachments)
         if self._containers:
-            await self._containers.apply(table, attachments)
+            await self._containers.apply(table, attachments, changed)
         elif self._used_before:
             with suppress(Unreachable, OSError):
                 await self._loaded()
@@ -107,7 +107,7 @@ class EngineBackend:
             self._files.create(self._scope, socket)
             engine, on_faults = MinimalEngine(socket), partial(self._set_faults, "containers")
             self._containers = ContainerNetwork(engine, self._scope, self._files, on_faults)
-            await self._containers.apply(self._table, self._attachments)
+            await self._containers.apply(self._table, self._attachments, None)
         return self._containers
 
     async def _close(self) -> None:

@@ -19,7 +19,7 @@ from covey.agent.network.engine.networks import EngineNetworks
 from covey.agent.network.engine.resolution import Resolver
 from covey.agent.network.engine.snapshot import Container, Snapshot
 from covey.agent.network.engine.topology import Party, Topology, network_name
-from covey.agent.network.table import Table
+from covey.agent.network.table import Changed, Table
 from covey.common.background import cancel, wait_for_event
 from covey.schemas.errors import CoveyError
 from covey.schemas.network import member_key
@@ -29,9 +29,10 @@ log = structlog.get_logger()
 _EVENTS = json.dumps(
     {"type": ["network", "container"], "event": ["connect", "disconnect", "start"]}
 )
-_EVENT_DELAY = 0.05
 _PATIENCE = 2.0
 _RETRY = 1.0
+_REST = 8
+"""After a pass, the rest is this many times its CPU, so that a batch of starts takes few."""
 _UNUSED_SECONDS = 5.0
 """A service that is deleted and applied again at once must not race with its network's removal."""
 _LARGEST_HOSTS = 16 * 1024 * 1024
@@ -54,17 +55,25 @@ class ContainerNetwork:
         """The tasks that have a hosts file, and what is known to be in it."""
         self._unused_since: dict[str, float] = {}
         self._wanted, self._next_pass = asyncio.Event(), asyncio.Event()
+        self._soon: asyncio.TimerHandle | None = None
         self._stalled = False
         self._busy = asyncio.Lock()
         self._jobs: list[asyncio.Task[None]] = []
 
-    async def apply(self, table: Table, attachments: Mapping[str, Attachment]) -> None:
+    async def apply(
+        self, table: Table, attachments: Mapping[str, Attachment], changed: Changed | None
+    ) -> None:
+        ended = self._attachments.keys() - attachments
         self._table, self._attachments = table, dict(attachments)
         self._topology = Topology(dict(table.services))
         self._jobs = self._jobs or [asyncio.create_task(job()) for job in (self._run, self._follow)]
         for uid in self._written.keys() - attachments:
             del self._written[uid]
             self._files.remove_task(uid)
+        if changed is not None and not changed.services:
+            if ended:  # Their networks may be unused now.
+                self._pass_soon()
+            return
         self._wanted.set()
         if self._written and not self._stalled:
             try:
@@ -83,17 +92,21 @@ class ContainerNetwork:
                 self._snapshot = await self._networks.look()
                 self._write_hosts(task)
             return NetworkSetup(files=files)
-        home = self._topology.home(_party(task))
-        await self._networks.ensure(home)
+        home = self._topology.home(Party.of_task(task))
+        if not (self._snapshot and home in self._snapshot.networks):
+            await self._networks.ensure(home)
         return NetworkSetup(files=files, engine_network=network_name(self._scope, home))
 
     async def connect(self, task: Attachment, container_id: str) -> None:
         async with self._busy:
-            seen = await self._networks.look()
-            container = seen.containers.get(member_key(task.uid))
-            if container is None:
+            seen, key = self._snapshot, member_key(task.uid)
+            # Of many that start together, each is in the state that the last one left.
+            if not (seen and key in seen.containers and seen.containers[key].id == container_id):
+                seen = await self._networks.look()
+            if key not in seen.containers:
                 raise CoveyError("its container was removed before it could start")
-            self._snapshot = await self._place(task, container._replace(id=container_id), seen)
+            container = seen.containers[key]._replace(id=container_id)
+            self._snapshot = await self._place(task, container, seen)
             self._write_hosts(task)
 
     async def close(self) -> None:
@@ -104,19 +117,25 @@ class ContainerNetwork:
         while True:
             due = _RETRY if self._stalled else _UNUSED_SECONDS if self._unused_since else None
             await wait_for_event(self._wanted, due)
-            done, self._next_pass = self._next_pass, asyncio.Event()
-            faults: list[str] = []
-            try:
-                async with self._busy:
+            async with self._busy:
+                self._wanted.clear()
+                began = time.thread_time()
+                done, self._next_pass = self._next_pass, asyncio.Event()
+                try:
                     faults = await self._reconcile()
-                self._stalled = bool(faults)
-            except EngineError:  # The driver reports an Engine that is away.
-                self._stalled = True
-            except Exception:
-                log.exception("cannot update the Docker Engine's networks")
-                self._stalled = True
-            self._on_faults(list(dict.fromkeys(faults)))
-            done.set()
+                    self._on_faults(list(dict.fromkeys(faults)))
+                    self._stalled = bool(faults)
+                except Exception as error:
+                    if not isinstance(error, Unreachable):  # The driver reports that.
+                        log.exception("cannot update the Docker Engine's networks")
+                    self._stalled = True
+                done.set()
+            await asyncio.sleep(_REST * (time.thread_time() - began))
+
+    def _pass_soon(self) -> None:
+        loop = asyncio.get_running_loop()
+        if self._soon is None or self._soon.when() <= loop.time():
+            self._soon = loop.call_later(_RETRY, self._wanted.set)
 
     async def _reconcile(self) -> list[str]:
         faults: list[str] = []
@@ -142,12 +161,10 @@ class ContainerNetwork:
 
     async def _place(self, task: Attachment, container: Container, seen: Snapshot) -> Snapshot:
         """Join before leaving, so that the container always has its way out and its ports."""
-        topology, party, failure = self._topology, _party(task), None
+        topology, party, failure = self._topology, Party.of_task(task), None
         wanted = topology.segments(party)
         for segment in wanted:
-            if not (
-                segment in seen.networks and seen.networks[segment].addresses.get(container.id)
-            ):
+            if not seen.address_of(container.id, segment):
                 try:
                     seen = await self._networks.join(container, segment, seen)
                 except CoveyError as error:
@@ -174,6 +191,8 @@ class ContainerNetwork:
         }
         due = [id for id, since in self._unused_since.items() if now - since >= _UNUSED_SECONDS]
         await self._networks.remove(due)
+        for network in due:  # If the Engine has refused, a later pass starts over.
+            del self._unused_since[network]
 
     async def _follow(self) -> None:
         """Other agents connect their containers too, and no table says when."""
@@ -183,11 +202,19 @@ class ContainerNetwork:
                 async with request as events:
                     self._wanted.set()
                     while event := await events.message():
-                        about = event["Actor"]["Attributes"]
-                        ours = about.get("name", "").startswith(f"covey-{self._scope}-")
-                        if ours or about.get(UID_LABEL) in self._attachments:
-                            asyncio.get_running_loop().call_later(_EVENT_DELAY, self._wanted.set)
+                        self._take(event["Action"], event["Actor"]["Attributes"])
             await asyncio.sleep(_RETRY)
+
+    def _take(self, action: str, about: Mapping[str, str]) -> None:
+        if about.get(UID_LABEL) in self._attachments:
+            self._pass_soon()
+        elif about.get("name", "").startswith(f"covey-{self._scope}-"):
+            known = self._snapshot.containers.values() if self._snapshot else ()
+            joins = action == "connect"
+            if joins and any(each.running and each.id == about.get("container") for each in known):
+                self._wanted.set()
+            else:  # A start or an end is in the table first.
+                self._pass_soon()
 
     def _write_hosts(self, only: Attachment | None = None) -> None:
         if self._snapshot is None:
@@ -203,10 +230,6 @@ class ContainerNetwork:
                     self._written[task.uid] = hosts
                 except OSError as error:
                     log.warning("cannot write a task's /etc/hosts", task=task.uid, error=str(error))
-
-
-def _party(task: Attachment) -> Party:
-    return Party(task.namespace, task.service)
 
 
 def _machine_hosts() -> bytes:

@@ -6,6 +6,7 @@ from after it. So no line moves or changes its length, and the file never shrink
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 Hosts = Mapping[str, Sequence[str]]
 """Each name's addresses, in order."""
@@ -16,21 +17,21 @@ _WIDTH = 64
 """Lines are multiples of this, so that no address lies across two reads."""
 _END = b" #\n"
 """It marks Covey's lines. Any others are the container's own, and are kept."""
+_LONGEST = 8 * _WIDTH
+_CACHED = 4096
+"""Most lines are the same in all of a node's files."""
 
 
 def rewritten(old: bytes, hosts: Hosts) -> bytes:
     lines = old.splitlines(keepends=True)
     held, vacant = defaultdict[str, list[int]](list), defaultdict[int, list[int]](list)
     for number, line in enumerate(lines):
-        if line.endswith(_END) and len(line) % _WIDTH == 0:
-            match line.decode(errors="replace").split():
-                case ["#"]:
-                    vacant[len(line)].append(number)
-                case [_, name, "#"] if len(_line("", name)) == len(line):
-                    held[name].append(number)
-                    lines[number] = _END.rjust(len(line))
-                case _:
-                    pass
+        name = _name_on(line) if line.endswith(_END) and len(line) <= _LONGEST else None
+        if name:
+            held[name].append(number)
+            lines[number] = _END.rjust(len(line))
+        elif name is not None:
+            vacant[len(line)].append(number)
     size = len(old)
     for name, addresses in hosts.items():
         places, width = held[name][: len(addresses)], len(_line("", name))
@@ -49,6 +50,19 @@ def rewritten(old: bytes, hosts: Hosts) -> bytes:
     return b"".join(lines)
 
 
+@lru_cache(_CACHED)
+def _name_on(line: bytes) -> str | None:
+    """Empty if the line is vacant, and None if it is not Covey's."""
+    match line.decode(errors="replace").split():
+        case ["#"] if len(line) % _WIDTH == 0:
+            return ""
+        case [_, name, "#"] if len(_line("", name)) == len(line):
+            return name
+        case _:
+            return None
+
+
+@lru_cache(_CACHED)
 def _line(address: str, name: str) -> bytes:
     text = f"{address:15} {name}".encode()
     return text + b" " * (-(len(text) + len(_END)) % _WIDTH) + _END

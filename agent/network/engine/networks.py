@@ -115,6 +115,12 @@ class EngineNetworks:
     async def remove_unused(self) -> None:
         networks = (await self.look()).networks.values()
         await self.remove([network.id for network in networks if not network.addresses])
+        if left := [n.name for n in (await self.look()).networks.values() if not n.addresses]:
+            # It can miscount when many containers start or stop at once.
+            raise CoveyError(
+                f"the Docker Engine takes the empty network {left[0]} to be in use; to remove it, "
+                "restart the Engine and run `docker network prune`"
+            )
 
     async def _list(self) -> list[Json]:
         return await self._engine.call("GET", "/networks")

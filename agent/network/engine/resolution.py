@@ -24,49 +24,56 @@ class Resolver:
         self._table, self._topology, self._snapshot = table, topology, snapshot
 
     @cached_property
-    def _names(self) -> dict[tuple[str, str], tuple[Party, Name]]:
-        """By namespace and name."""
-        names: dict[tuple[str, str], tuple[Party, Name]] = {}
+    def _names(self) -> dict[Party, dict[str, Name]]:
+        """Each service's names, less those that another service of its namespace wins."""
+        winners: dict[tuple[str, str], tuple[Party, Name]] = {}
         for key, record in sorted(self._table.services.items()):
             server = Party.of(key)
             for text, name in names_of(key, record, self._table.members_of(key)).items():
-                held = names.get((server.namespace, text))
+                held = winners.get((server.namespace, text))
                 if not held or name.rank < held[1].rank:
-                    names[server.namespace, text] = server, name
+                    winners[server.namespace, text] = server, name
+        names: dict[Party, dict[str, Name]] = {}
+        for (_, text), (server, name) in winners.items():
+            names.setdefault(server, {})[text] = name
         return names
 
     def hosts(self, task: Attachment) -> Hosts:
-        client, own_key = Party(task.namespace, task.service), member_key(task.uid)
+        client = Party.of_task(task)
         hosts: dict[str, list[str]] = {}
         if task.hostname:
             # It comes first, since an address's first line gives the name of a reverse lookup.
-            own = self._container(own_key, self._shared(task, client))
+            own = self._container(member_key(task.uid), self._shared(task, client))
             hosts[task.hostname] = [own or "127.0.0.1"]
-        for (namespace, text), (server, name) in self._names.items():
-            allowed = task.host_network or self._topology.accepts(server, client)
-            addresses = self._addresses(task, server, name) if allowed else [REFUSED]
-            if not addresses:
-                continue
-            hosts[full_name(text, namespace)] = addresses
-            is_own = text == task.hostname and (name.rank == Rank.HOST or server == client)
-            if namespace == task.namespace and text != "localhost" and not is_own:
-                hosts[text] = addresses
+        for server, names in self._names.items():
+            if task.host_network or self._topology.accepts(server, client):
+                found = self._addresses(task, server)
+            else:
+                found = {text: [REFUSED] for text in names}
+            for text, addresses in found.items():
+                hosts[full_name(text, server.namespace)] = addresses
+                is_own = text == task.hostname and (
+                    names[text].rank == Rank.HOST or server == client
+                )
+                if server.namespace == task.namespace and text != "localhost" and not is_own:
+                    hosts[text] = addresses
         return hosts
 
-    def _addresses(self, task: Attachment, server: Party, name: Name) -> list[str]:
+    def _addresses(self, task: Attachment, server: Party) -> dict[str, list[str]]:
+        """By each of the service's names that leads anywhere."""
         networks, members = self._shared(task, server), self._table.members_of(server.service or "")
-        found = {
-            key: address
-            for key in (members if name.members is None else name.members)
-            if (address := self._member(task, key, networks))
-        }
         # Each client has an order of its own, which does not change as other tasks come and go.
-        keys = sorted(found, key=lambda key: digest(task.uid, key))
-        if name.members is None:
-            keys = [key for key in keys if members[key].ready] or keys
-            if not keys:
-                return [self._expected(server, networks)]
-        return list(dict.fromkeys(found[key] for key in keys))
+        order = {key: digest(task.uid, key) for key in members}
+        found = {key: address for key in members if (address := self._member(task, key, networks))}
+        balanced = [key for key in found if members[key].ready] or found
+        addresses: dict[str, list[str]] = {}
+        for text, name in self._names[server].items():
+            if keys := found.keys() & (balanced if name.members is None else name.members):
+                ordered = sorted(keys, key=lambda key: order[key])
+                addresses[text] = list(dict.fromkeys(found[key] for key in ordered))
+            elif name.members is None:
+                addresses[text] = [self._expected(server, networks)]
+        return addresses
 
     def _shared(self, task: Attachment, server: Party) -> list[Network]:
         """The networks on which the task may meet that service, the proper one first."""
@@ -75,7 +82,7 @@ class Resolver:
         else:
             own = self._snapshot.containers.get(member_key(task.uid))
             joined = self._snapshot.segments_of(own.id) if own else []
-            link = self._topology.link(Party(task.namespace, task.service), server)
+            link = self._topology.link(Party.of_task(task), server)
             segments = sorted(joined, key=lambda segment: (segment != link, sorted(segment)))
         return [
             self._snapshot.networks[each] for each in segments if each in self._snapshot.networks
@@ -93,7 +100,7 @@ class Resolver:
             address = IPv4Address("127.0.0.1")
         if address.version == 4 and (task.host_network or not address.is_loopback):
             return str(address)
-        home = self._snapshot.networks.get(self._topology.home(Party(task.namespace, task.service)))
+        home = self._snapshot.networks.get(self._topology.home(Party.of_task(task)))
         return "127.0.0.1" if task.host_network else home.gateway if home else None
 
     def _container(self, key: str, networks: list[Network]) -> str | None:

@@ -47,7 +47,7 @@ class Snapshot:
         for found in networks:
             if labels_of(found).get(SCOPE_LABEL) == scope:
                 segment = frozenset(labels_of(found)[SEGMENT_LABEL].split(","))
-                snapshot.networks[segment] = Network(found["Id"], found["Name"], *subnets_of(found))
+                snapshot.networks[segment] = Network(found["Id"], found["Name"], subnets_of(found)[0])
         by_name = {network.name: network for network in snapshot.networks.values()}
         for found in containers:
             endpoints: Json = found["NetworkSettings"]["Networks"] or {}
@@ -63,6 +63,10 @@ class Snapshot:
                 slot, running = labels.get("covey.slot", FIRST_SLOT), found["State"] != "created"
                 snapshot.containers[member_key(uid)] = Container(found["Id"], party, slot, running)
         return snapshot
+
+    def address_of(self, container: str, segment: Segment) -> str | None:
+        network = self.networks.get(segment)
+        return network.addresses.get(container) if network else None
 
     def segments_of(self, container: str) -> list[Segment]:
         return [segment for segment, on in self.networks.items() if container in on.addresses]

@@ -8,6 +8,7 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from covey.agent.network.base import Attachment
 from covey.schemas.network import ServiceRecord
 
 
@@ -21,6 +22,10 @@ class Party(NamedTuple):
     @classmethod
     def of(cls, key: str) -> "Party":
         return cls(key.partition("/")[0], key)
+
+    @classmethod
+    def of_task(cls, task: Attachment) -> "Party":
+        return cls(task.namespace, task.service)
 
     @property
     def everyone(self) -> str:
@@ -50,7 +55,7 @@ class Topology:
         """The network on which the two meet, if either accepts the other."""
         if one == other:
             return self.home(one)
-        for server, client in sorted([(one, other), (other, one)], key=lambda pair: str(pair)):
+        for server, client in sorted([(one, other), (other, one)], key=str):
             if self._is_open(client) and self.accepts(server, Party(client.namespace, None)):
                 if server.namespace == client.namespace:
                     return self.home(server)
