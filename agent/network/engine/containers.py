@@ -130,7 +130,7 @@ class ContainerNetwork:
                         log.exception("cannot update the Docker Engine's networks")
                     self._stalled = True
                 done.set()
-            await asyncio.sleep(_REST * (time.thread_time() - began))
+            await asyncio.sleep(min(_REST * (time.thread_time() - began), _RETRY))
 
     def _pass_soon(self) -> None:
         loop = asyncio.get_running_loop()

@@ -1,5 +1,6 @@
 """What each name leads to, for one task. No I/O."""
 
+import re
 from functools import cached_property
 from ipaddress import IPv4Address, ip_address
 
@@ -8,13 +9,15 @@ from covey.agent.network.engine.addresses import free_address
 from covey.agent.network.engine.hosts import Hosts
 from covey.agent.network.engine.snapshot import FIRST_SLOT, Network, Snapshot
 from covey.agent.network.engine.topology import Party, Topology, digest
-from covey.agent.network.names import Name, Rank, full_name, names_of
+from covey.agent.network.names import DOMAIN, Name, Rank, full_name, names_of
 from covey.agent.network.table import Table
 from covey.schemas.network import member_key
 from covey.schemas.objects.network import Backend
 
 REFUSED = "255.255.255.255"
 """A connection to it fails at once on any port. One to loopback could reach the client itself."""
+_USABLE = re.compile(rf"(?!localhost$|.*\.{DOMAIN}$)[a-z0-9_.-]{{1,253}}", re.ASCII | re.IGNORECASE)
+"""Host names come from other nodes, and must not add a line or pose as a full name."""
 
 
 class Resolver:
@@ -31,7 +34,7 @@ class Resolver:
             server = Party.of(key)
             for text, name in names_of(key, record, self._table.members_of(key)).items():
                 held = winners.get((server.namespace, text))
-                if not held or name.rank < held[1].rank:
+                if _USABLE.fullmatch(text) and (not held or name.rank < held[1].rank):
                     winners[server.namespace, text] = server, name
         names: dict[Party, dict[str, Name]] = {}
         for (_, text), (server, name) in winners.items():
@@ -55,7 +58,7 @@ class Resolver:
                 is_own = text == task.hostname and (
                     names[text].rank == Rank.HOST or server == client
                 )
-                if server.namespace == task.namespace and text != "localhost" and not is_own:
+                if server.namespace == task.namespace and not is_own:
                     hosts[text] = addresses
         return hosts
 

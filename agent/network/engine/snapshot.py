@@ -47,7 +47,9 @@ class Snapshot:
         for found in networks:
             if labels_of(found).get(SCOPE_LABEL) == scope:
                 segment = frozenset(labels_of(found)[SEGMENT_LABEL].split(","))
-                snapshot.networks[segment] = Network(found["Id"], found["Name"], subnets_of(found)[0])
+                snapshot.networks[segment] = Network(
+                    found["Id"], found["Name"], subnets_of(found)[0]
+                )
         by_name = {network.name: network for network in snapshot.networks.values()}
         for found in containers:
             endpoints: Json = found["NetworkSettings"]["Networks"] or {}

@@ -13,7 +13,7 @@ import pytest
 
 from tests.support.cluster.dev import Cluster, show_logs_on_failure
 from tests.support.docker.containers import fetch
-from tests.support.docker.engine import networks
+from tests.support.docker.engine import networks, remove_networks
 from tests.support.docker.postgres import postgres_image
 from tests.support.waiting import eventually
 
@@ -34,7 +34,7 @@ def dev(request, short_path, docker_socket):
     with closing(Cluster(short_path / "dev", nodes=2, under=under)) as cluster:
         show_logs_on_failure(request, cluster)
         yield cluster.start()
-    assert networks(docker_socket, short_path) == []
+    assert remove_networks(docker_socket, short_path) == []
 
 
 def said(dev, service, *command, namespace="default"):

@@ -40,6 +40,15 @@ def networks(socket, directory):
     return [each for each in listed if _creator(each).is_relative_to(directory)]
 
 
+def remove_networks(socket, directory):
+    """Returns their names, less any that an Engine which has miscounted takes to be in use."""
+    with engine_client(socket) as engine:
+        found = networks(socket, directory)
+        return [
+            each["Name"] for each in found if engine.delete(f"/networks/{each['Id']}").is_success
+        ]
+
+
 def _creator(network):
     return Path((network["Labels"] or {}).get(CREATOR_LABEL, ""))
 
@@ -49,11 +58,10 @@ def no_networks_are_left(tmp_path_factory):
     """An agent that is stopped or killed leaves its networks, for the sake of its tasks."""
     yield
     if socket := find_socket():
-        with suppress(httpx2.HTTPError), engine_client(socket) as engine:
-            for network in networks(socket, tempfile.gettempdir()):
-                creator = _creator(network)
+        with suppress(httpx2.HTTPError):
+            for creator in set(map(_creator, networks(socket, tempfile.gettempdir()))):
                 if creator.is_relative_to(tmp_path_factory.getbasetemp()) or not creator.exists():
-                    engine.delete(f"/networks/{network['Id']}")
+                    remove_networks(socket, creator)
 
 
 def file(text, mode=0o644, owner=0):

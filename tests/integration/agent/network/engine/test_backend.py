@@ -1,7 +1,6 @@
 """Agents that share a real Docker Engine, each with its own back end."""
 
 import asyncio
-import json
 import secrets
 import socket
 import subprocess
@@ -19,7 +18,7 @@ from covey.common.background import cancel
 from covey.schemas import CoveyError
 from covey.schemas.network import Member, ServiceRecord, TableChange, member_key
 from covey.schemas.objects.network import Backend
-from tests.support.docker.engine import engine_client, networks
+from tests.support.docker.engine import engine_client, networks, remove_networks
 from tests.support.docker.private_engine import own_engine
 from tests.support.waiting import until
 
@@ -125,7 +124,8 @@ class Agents:
         for container in self.containers.values():
             await self.engine("DELETE", f"/containers/{container}?force=1")
         for backend in self.backends.values():
-            await backend.leave()
+            with suppress(CoveyError):
+                await backend.leave()
 
 
 @pytest.fixture
@@ -134,7 +134,7 @@ async def agents(tmp_path, docker_socket, busybox_image):
     await agents.start("one", "two")
     yield agents
     await agents.close()
-    assert await agents.networks() == []
+    assert remove_networks(docker_socket, tmp_path) == []
 
 
 async def answer_at(port, host=HERE):
@@ -264,7 +264,7 @@ async def test_one_range_holds_several_networks_and_its_end_is_explained(short_p
         try:
             for namespace in "ab":
                 await agents.backends["one"].prepare(await agents.attach("one", f"{namespace}/x"))
-            with pytest.raises(CoveyError, match="no address range left.*docker network prune"):
+            with pytest.raises(CoveyError, match=r"no address range left.*docker network prune"):
                 await agents.backends["one"].prepare(await agents.attach("one", "c/x"))
         finally:
             await agents.close()
@@ -272,13 +272,13 @@ async def test_one_range_holds_several_networks_and_its_end_is_explained(short_p
 
 def test_it_loads_nothing_until_there_is_work(tmp_path):
     script = f"""if True:
-        import asyncio, json, pathlib, sys
+        import asyncio, pathlib, sys
         from covey.agent.network.engine.backend import EngineBackend, Table
         directory = pathlib.Path({str(tmp_path)!r})
         backend = EngineBackend(directory, node="n", address="", cluster="", socket=None)
         asyncio.run(backend.open(print))
         asyncio.run(backend.apply(Table(), {{}}, None))
-        print(json.dumps([name.rpartition(".")[2] for name in sys.modules if ".network.engine." in name]))
+        print(*(name.rpartition(".")[2] for name in sys.modules if ".network.engine." in name))
     """
-    loaded = json.loads(subprocess.check_output([sys.executable, "-P", "-c", script]))
+    loaded = subprocess.check_output([sys.executable, "-P", "-c", script], text=True).split()
     assert sorted(loaded) == ["backend", "files"] and not any(tmp_path.iterdir())

@@ -1,5 +1,6 @@
 """What names lead to on the Engine's networks."""
 
+from dataclasses import replace
 from ipaddress import IPv4Network
 
 import pytest
@@ -90,6 +91,14 @@ def test_a_service_wins_over_a_host_name(scene):
     scene.service("a/web-1")
     other = scene.task("a/web-1", 1)
     assert scene.hosts()["web-1"] == [other]
+
+
+@pytest.mark.parametrize("name", ["x\n10.0.0.1 db", "two words", "db.b.covey", "localhost"])
+def test_a_host_name_cannot_pose_as_another_name(scene, name):
+    before = scene.hosts()
+    member = replace(scene.table.members["web-1"], hostnames=("web-1", name))
+    scene.table.apply(TableChange(members={"web-1": member}), Changed())
+    assert scene.hosts() == before
 
 
 def test_a_process_is_at_the_gateway_and_a_task_on_the_mesh_is_nowhere(scene):
