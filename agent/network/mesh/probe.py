@@ -17,9 +17,10 @@ from covey.schemas.objects.network import NetworkConfig
 
 ROUND_SECONDS = 2.0
 PER_ROUND = 32
-MISSES = 5
-"""In a row, before a peer is unreachable."""
-MISSES_WHEN_NEW = 10
+MISSES = 8
+"""In a row, before a peer is unreachable. That outlasts the default COVEY_NODE_TIMEOUT, so a
+machine that dies is declared down before every other node reports it."""
+MISSES_WHEN_NEW = 12
 """The other end may not have this node's key yet, and WireGuard tries again only after 5 s."""
 _FIREWALL_SECONDS = 60
 

@@ -73,8 +73,8 @@ def _addresses(
             yield NetworkFinding(
                 cause=Cause.ADDRESS,
                 nodes=tuple(names),
-                message=f"The address of {_addressed(fleet, names)} {problem} "
-                f"on {some_names(senders)}.",
+                message=f"{_addressed(fleet, names)} cannot be reached from "
+                f"{some_names(senders)}: the address {problem}.",
                 cure="Start the agent with --address and an address that every other node can "
                 "reach, or repair the names and routes of those that cannot.",
             )

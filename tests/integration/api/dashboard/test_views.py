@@ -3,6 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from covey.schemas.api.findings import AlarmType
 from tests.support.dashboard.documents import (
     deployment,
     node,
@@ -193,6 +194,12 @@ def test_alarms_conditions_and_a_staged_task_are_shown(api, page, visit):
     page.goto(f"{api.url}/#/nodes/node-1")
     expect(page.locator(".heading")).to_contain_text("disk-full")
     expect(page.get_by_text("Free some space.")).to_be_visible()
+
+
+def test_every_type_of_alarm_has_a_banner(api, page, visit):
+    api.alarms = [{"type": kind, "message": f"About {kind}."} for kind in AlarmType]
+    visit()
+    expect(page.locator(".notices p")).to_contain_text([each["message"] for each in api.alarms])
 
 
 def test_a_failed_tasks_lines_are_fetched_or_their_absence_is_explained(api, page, visit):

@@ -11,7 +11,7 @@ from covey.cli.output.network import check_lines
 from covey.controllers.domain.network_health.alarms import network_alarms
 from covey.controllers.domain.network_health.diagnosis import Answers, diagnose
 from covey.controllers.domain.network_health.fleet import Fleet
-from covey.schemas import Metadata, Node, NodeState
+from covey.schemas import Metadata, Node, NodeState, Task
 from covey.schemas.api.network import MOST_PEERS_NAMED, NodeCheck
 from covey.schemas.objects.kinds import KINDS
 from covey.schemas.objects.network import (
@@ -20,7 +20,9 @@ from covey.schemas.objects.network import (
     NetworkPlan,
     NetworkPlanSpec,
     NodeNetwork,
+    TaskNetwork,
 )
+from tests.support.controllers.metrics import value
 from tests.support.objects import START, node
 
 MESH = NodeNetwork(backend="mesh", subnet="10.200.1.0/24", mtu=1370, wireguard="kernel")
@@ -128,7 +130,8 @@ def test_a_path_too_small_for_the_setting_is_not_cured_by_it():
 )
 def test_a_wrong_address_is_not_taken_for_a_blocked_port(why, words):
     report = check(fleet_of(*[MESH] * 3), lambda _, to: 1500 * (to != "n2"), unsent={"n2": why})
-    assert only_finding(report).message == f"The address of n2 (n2.test) {words} on n0, n1."
+    message = f"n2 (n2.test) cannot be reached from n0, n1: the address {words}."
+    assert only_finding(report).message == message
 
 
 def test_a_machine_that_has_just_died_is_not_taken_for_a_blocked_port():
@@ -192,6 +195,17 @@ def test_a_node_that_is_cut_off_is_one_alarm_and_the_worst_in_the_metrics():
     assert samples["covey_network_nodes", "mesh"] == 100
     assert samples["covey_network_condition", "unreachable"] == 1
     assert samples["covey_network_allocations", "subnets", "free"] == 1024
+
+
+def test_tasks_are_counted_by_whether_they_have_joined(world):
+    world.deploy(replicas=3)
+    joined = TaskNetwork(backend="mesh", address="10.200.1.2")
+    for slot, network in ((1, joined), (2, None), (3, None)):
+        task = world.task(slot)
+        changed = replace(task, status=replace(task.status, network=network))
+        world.view.put(Task, task.metadata.key, changed)
+    assert value(world, "covey_network_unjoined_tasks") == 2
+    assert value(world, "covey_node_task_addresses", node=world.task(1).node, state="used") == 1
 
 
 def test_many_different_faults_stay_short():
