@@ -20,9 +20,13 @@ _BYTES_PER_PLACE = 32 * 1024
 
 # Roughly what the dispatcher spends, in seconds. It rests between rounds in proportion.
 _NODE_COST, _BYTE_COST, _ENTRY_COST = 150e-6, 5e-9, 3e-6
-_REST_FACTOR = 5
+_REST_FACTOR = 3
 _LONGEST_DEBT = 3.0
 """With more rest than this to come, no table is sent out of turn."""
+
+_BATCH_FROM_NODES = 100
+_QUIET_PER_NODE, _LONGEST_PER_NODE = 0.0003, 0.002
+"""In such a fleet, a round waits for a pause in the changes, but only for so long."""
 
 _ADDRESS_WAIT = 0.5
 """How long assignments wait for the allocator to give new services their addresses."""
@@ -75,15 +79,19 @@ class TableDelivery:
         self._packed: dict[int, _Difference] = {}
         self._round = 0
         """The revision that the latest round brings nodes to."""
-        self._round_wanted = self._recount = False
-        self._rested_at = self._addresses_due = -math.inf
+        self._wanted_since = math.inf
+        """Since when a node has been waiting for the next round."""
+        self._recount = False
+        self._rested_at = self._changed_at = self._addresses_due = -math.inf
         self._awaiting_addresses: set[str] = set()
 
     def notice(self, changes: list[Change] | None) -> None:
         table = self.table
         revision, all_addressed = table.revision, not table.unaddressed
         table.notice(changes)
-        self._round_wanted |= table.revision != revision
+        if table.revision != revision:
+            self._changed_at = self._clock()
+            self._want_round()
         if all_addressed and table.unaddressed:
             self._addresses_due = self._clock() + _ADDRESS_WAIT
 
@@ -103,7 +111,8 @@ class TableDelivery:
         if copy.applied == copy.sent:
             copy.awaited_since = math.inf
             self._window.settled(node)
-            self._round_wanted |= copy.applied < self.table.revision
+            if copy.applied < self.table.revision:
+                self._want_round()
         self._recount = True
         self.wake()
 
@@ -137,7 +146,7 @@ class TableDelivery:
     def run(self) -> float | None:
         """Do what is due, and return the seconds until more may be."""
         window, now = self._window, self._clock()
-        if self._round_wanted and now >= self._rested_at and not window.has_queue:
+        if now >= self._round_due():
             self._begin_round()
         for node in window.next_in_line():
             if (copy := self._copies.get(node)) and copy.sent < self._round:
@@ -149,12 +158,9 @@ class TableDelivery:
             free, self._awaiting_addresses = free | self._awaiting_addresses, set()
         for node in sorted(free):
             self._push(node)
-        times = list(self.held_stops.due())
-        if self._round_wanted and not window.has_queue:
-            times.append(self._rested_at)
-        if self._awaiting_addresses:
-            times.append(self._addresses_due)
-        return max(0, min(times) - self._clock()) if times else None
+        addresses_due = self._addresses_due if self._awaiting_addresses else math.inf
+        due = min(self._round_due(), addresses_due, *self.held_stops.due())
+        return None if due == math.inf else max(0, due - self._clock())
 
     def _withdrawn(self, task: Task, revision: int) -> None:
         self.held_stops.hold(task.metadata.uid, task.node or "", revision, self._clock())
@@ -162,11 +168,22 @@ class TableDelivery:
     def _addresses_awaited(self) -> bool:
         return bool(self.table.unaddressed) and self._clock() < self._addresses_due
 
+    def _want_round(self) -> None:
+        self._wanted_since = min(self._wanted_since, self._clock())
+
+    def _round_due(self) -> float:
+        due, nodes = self._wanted_since, len(self._copies)
+        if due == math.inf or self._window.has_queue:
+            return math.inf
+        if nodes >= _BATCH_FROM_NODES:
+            due = min(self._changed_at + _QUIET_PER_NODE * nodes, due + _LONGEST_PER_NODE * nodes)
+        return max(due, self._rested_at)
+
     def _begin_round(self) -> None:
         if self._round != self.table.revision:
             self._round = self.table.revision
             self._packed = {b: d for b, d in self._packed.items() if d.revision == self._round}
-        self._round_wanted = False
+        self._wanted_since = math.inf
         for node, copy in self._copies.items():
             if copy.applied == copy.sent < self._round:
                 # Packed now, so that all these nodes end at one revision and share the next.

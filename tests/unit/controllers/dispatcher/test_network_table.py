@@ -184,6 +184,19 @@ def test_a_change_is_packed_once_and_carries_only_itself(region, monkeypatch):
     assert len(members(region, "node-3")) == 7 and not delivery(region).table._log
 
 
+def test_a_large_fleet_gets_a_burst_of_changes_in_one_round(region, monkeypatch):
+    monkeypatch.setattr(table_delivery, "_BATCH_FROM_NODES", 3)
+    monkeypatch.setattr(table_delivery, "_QUIET_PER_NODE", 0.1)
+    monkeypatch.setattr(table_delivery, "_LONGEST_PER_NODE", 0.5)
+    region.apply(replicas=0)
+    packed = spy(monkeypatch, table_delivery, "pack", lambda change: len(change.members))
+    for replicas in range(1, 11):
+        scale(region, replicas)
+        region.run(0.2)
+    region.run(1)
+    assert packed == [8, 2] and len(members(region)) == 10
+
+
 def test_an_agent_without_a_network_is_sent_nothing_and_holds_nothing_up(region, monkeypatch):
     old = region.machines["node-3"]
     old.session._feed = None
