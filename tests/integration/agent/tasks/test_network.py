@@ -101,6 +101,11 @@ async def test_the_gate_leaves_a_program_as_the_engine_would_start_it(joined):
     assert (await joined.node.finished("c")).exit_code == 7
 
 
+async def test_an_images_own_init_is_process_1(joined, docker_socket):
+    with built_image(docker_socket, files={"init": file("#!/bin/sh\necho $$", 0o755)}) as image:
+        assert await joined.output("a", ["/init"], {"image": image}) == ["1"]
+
+
 async def test_the_images_entrypoint_and_command_are_resolved(joined, docker_socket):
     config = {"Entrypoint": ["echo", "entry"], "Cmd": ["default"]}
     cases = [
