@@ -55,7 +55,7 @@ def with_ports(
                 via=private if private != address else None,
             )
             for address in ([chosen] if chosen else node_addresses)
-            if name in names
+            if name in names or (name in bound and not private)  # The Engine cannot unbind one.
         )
     return replace(attachment, ports=tuple(ports))
 

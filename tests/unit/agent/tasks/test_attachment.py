@@ -22,8 +22,15 @@ PORTS = {
 }
 CONFIG = TaskConfig(
     assignment=Assignment(
-        **{"uid": "a", "name": "db-1-a", "namespace": "shop", "service": "db", "slot": 1},
-        **{"epoch": 1, "version": 1, "spec_key": "", "run": True},
+        uid="a",
+        name="db-1-a",
+        namespace="shop",
+        service="db",
+        slot=1,
+        epoch=1,
+        version=1,
+        spec_key="",
+        run=True,
         ports={name: number for number, name in enumerate(PORTS, 1)},
         exposed=("named",),
     ),
@@ -59,8 +66,10 @@ def test_the_agent_forwards_a_port_that_the_engine_has_only_on_loopback():
     assert [(port.host, port.via) for port in attachment.ports] == [
         (1, None),
         (2, None),
+        (3, None),
         (4, LOOPBACK),
     ]
-    assert reported(attachment, CONFIG).private == {"published": 83}
+    attachment = with_ports(attachment, node(), CONFIG, (), [NODE])
+    assert reported(attachment, CONFIG).private == {"private": 84}
     for port, address in {"named": NODE, "private": LOOPBACK}.items():
         assert check_address(node(), CONFIG, Check(tcp=True, port=port), attachment) == address
