@@ -25,7 +25,7 @@ from covey.schemas.objects.network import Backend, NodeNetwork
 _POLL = 2.0
 """For what the kernel does not announce: listening programs, legacy iptables and dnsmasq."""
 _SURVEY = 30.0
-"""For the rest of that: WireGuard's peers, VXLAN's entries and host names."""
+"""For the rest of that: WireGuard's peers and VXLAN's entries."""
 
 
 class MeshBackend:
@@ -208,5 +208,8 @@ class MeshBackend:
         await self._resolver.repair()
 
     async def _resolve(self) -> None:
-        if await self._node.resolve(again=True):
-            await self._node.sync()
+        """A peer that answers is not looked up again, which spares a large fleet's resolvers."""
+        node = self._node
+        silent = filter(None, map(node.table.peers.get, self._watch.unreachable))
+        if await node.resolve({self._address, *node.unresolved, *(p.address for p in silent)}):
+            await node.sync()

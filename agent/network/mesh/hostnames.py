@@ -32,11 +32,11 @@ class HostNames:
         # A resolver that does not answer must not hold the threads that the agent shares.
         self._threads = ThreadPoolExecutor(4, "resolve")
 
-    async def learn(self, names: Collection[str], *, again: bool = False) -> bool:
+    async def learn(self, names: Collection[str], again: Collection[str] = ()) -> bool:
         """Keep exactly these. It waits briefly for new ones. Returns whether an address changed."""
         loop, before = asyncio.get_running_loop(), self.addresses
         self.addresses = {n: before[n] if n in before else _literal(n) for n in names}
-        due = [n for n in names if (again or n not in before) and not _literal(n)]
+        due = [n for n in names if (n in again or n not in before) and not _literal(n)]
         for name in set(due) - self._asked.keys():
             self._asked[name] = loop.run_in_executor(self._threads, _look_up, name)
         if due:

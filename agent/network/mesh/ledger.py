@@ -36,8 +36,8 @@ class Ledger:
     def state(self, owner: str, elements: Elements) -> None:
         earlier = self._stated.get(owner, {})
         differing = {element for element, _ in earlier.items() ^ elements.items()}
-        for element in differing - self._before.keys():
-            self._before[element] = self.get(*element)
+        for element in differing:
+            self._before.setdefault(element, self.get(*element))
         self._stated[owner] = elements
         for name, key in differing:
             held = self._owners[name]

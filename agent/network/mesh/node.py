@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from covey.agent.network.base import Attachment, NetworkUnavailable
@@ -64,10 +64,10 @@ class Node:
                 f"machine, or if that one is gone for good, run `ip link delete {VXLAN}`"
             )
 
-    async def resolve(self, *, again: bool = False) -> bool:
-        """Returns whether a node's address has changed."""
+    async def resolve(self, again: Collection[str] = ()) -> bool:
+        """Look up the nodes' new host names, and these again. Returns whether any has changed."""
         names = {self._address, *(peer.address for peer in self.table.peers.values())}
-        return await self._names.learn(names, again=again)
+        return await self._names.learn(names, again)
 
     @property
     def unresolved(self) -> list[str]:

@@ -24,7 +24,7 @@ from covey.schemas.network import Member, Peer, ServiceRecord, TableChange
 from covey.schemas.objects.network import Backend, NetworkConfig
 from tests.support.network.machine import OUTSIDE, Lan, Machine, Place
 
-PROGRAMS = ("nft", "wg", "wireguard-go", "conntrack", "dnsmasq", "iptables", "tcpdump")
+PROGRAMS = ("nft", "wg", "wireguard-go", "conntrack", "dnsmasq", "iptables", "tcpdump", "busybox")
 KINDS = {"tcp": socket.SOCK_STREAM, "udp": socket.SOCK_DGRAM}
 
 

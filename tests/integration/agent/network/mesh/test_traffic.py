@@ -67,6 +67,15 @@ def test_another_namespace_is_refused_until_it_is_allowed_and_cut_off_after(mesh
     assert sibling.ask(db.address, 80) == f"{db.name} {sibling.address}"
 
 
+def test_a_node_answers_its_own_tasks_queries_only(mesh):
+    one, two, _ = mesh.nodes
+    address, task = mesh.service("dns/db"), mesh.task(one, "dns/web")
+    for asker in (task, one):
+        assert address in asker.run("busybox", "nslookup", "-type=a", "db.dns.covey", one.gateway)
+    for asker, port in [(task, 53), (task, 7753), (one, 7753)]:
+        assert asker.ask(two.gateway, port) == "refused"
+
+
 def test_a_task_cannot_send_as_another(mesh):
     one = mesh.nodes[0]
     db, web, other = (mesh.task(one, key) for key in ("spoof/db", "spoof/web", "spoof-2/x"))
