@@ -35,7 +35,7 @@ SETS = {
     # Peers.
     "tunnel_ends": "ipv4_addr",
     "zones": "typeof ether saddr : ct zone",
-    "detours": "mark : mark",  # By zone. Versions of nft differ on the byte order of a `ct zone` key.
+    "detours": "mark : mark",  # By zone. Versions of nft differ on the byte order of `ct zone`.
     "peer_addresses": "ipv4_addr . ipv4_addr",
     # The node's other links.
     "opened": "ifname",

@@ -76,6 +76,7 @@ def test_drift_heals(new_mesh):
         "ip link delete covey-vx",
         "ip link set covey-wg down",
         "ip link delete covey-wg",
+        "cd /run/covey; [ ! -e wireguard-go.pid ] || kill -9 $(cut -d' ' -f1 wireguard-go.pid)",
         "ip route flush proto 77; ip rule delete priority 74",
         "ip address flush label lo:covey; echo 0 >/proc/sys/net/ipv4/conf/eth0/forwarding",
     ]:
