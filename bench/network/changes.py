@@ -122,7 +122,7 @@ def _add_services(world: World, client: Container, numbers: range) -> None:
     items = [service | {"metadata": {"name": f"filler{number}"}} for number in numbers]
     for first in range(0, len(items), _BATCH):
         world.request("POST", "/v1/apply", json={"items": items[first:][:_BATCH]})
-    every = f"for n in $(seq 0 {numbers.stop - 1}); do peer resolve tasks.filler$n; done; true"
+    every = f"for n in $(seq 0 {numbers.stop - 1}); do peer resolve tasks.filler$n || :; done"
 
     def in_table() -> bool:
         addresses = {line for line in client.sh(every).splitlines() if "error" not in line}
