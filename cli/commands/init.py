@@ -10,6 +10,7 @@ from covey.cli.install.state import PORTS, Address, InstallState, Rotatable, Ser
 from covey.cli.output.text import say, warn
 from covey.schemas import CoveyError
 from covey.schemas.names import check_name
+from covey.schemas.objects.network import NetworkConfig
 
 
 def init(
@@ -71,6 +72,8 @@ def init(
     say(f"The certificates last until {outcome.expires:%Y-%m-%d}.")
     if not known:
         say(f"The API will be at https://{state.address('api')}.")
+        port = NetworkConfig().port
+        say(f"Nodes must reach NATS at {state.address('nats')}, and each other on UDP port {port}.")
         say(f"Keep {root / 'ca'} private, and a copy of it elsewhere: it holds every credential.")
     elif folders:
         say("Copy those folders to where they are used, and restart what uses them.")

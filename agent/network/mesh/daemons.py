@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import signal
 import time
 from collections.abc import Callable, Mapping
@@ -69,12 +70,13 @@ class Daemon:
             raise self.failure()
 
     def failure(self) -> ProgramFailed:
-        if self.pid:
-            return ProgramFailed(f"{self._program} does not answer; see {self._files.log}")
         said = ""
         with suppress(OSError):
             said = last_line(self._files.log.read_text(errors="replace"))
-        return ProgramFailed(f"{self._program} has ended: {said or 'it printed nothing'}")
+        state = "does not answer" if self.pid else "has ended"
+        # Without its pid, the sentence is the same on every node and at every try.
+        said = re.sub(r"^\S+: ", "", said) or "it printed nothing"
+        return ProgramFailed(f"{self._program} {state}: {said}")
 
     def signal(self, number: int) -> None:
         if pid := self.pid:

@@ -31,7 +31,7 @@ _RELOAD_AT = 200
 """dnsmasq scans all its names for each one that it reads from a changed file. A SIGHUP does not."""
 _SOUND_HOSTSDIR = (2, 90)
 """Earlier releases do not remove the names of a changed file, or can crash when they do."""
-_PATIENCE = 10
+_PATIENCE = 5
 
 
 class Dnsmasq:
@@ -53,6 +53,8 @@ class Dnsmasq:
             found = re.search(r"(\d+)\.(\d+)", await programs.run("dnsmasq", "--version"))
             self._version = tuple(map(int, found.groups())) if found else ()
         self._address = address
+        if not self._links.exists():
+            await self._daemon.stop()  # It would watch the directory that is gone.
         for directory in (self._run, self._home, self._shards, self._links):
             make_public_directory(directory)
         known = {int(name) for name in os.listdir(self._shards) if name.isdigit()}
@@ -139,14 +141,14 @@ class Dnsmasq:
 
     def _write_all(self, texts: Mapping[int, str], parents: Iterable[str]) -> None:
         """Write what the next SIGHUP is to load."""
-        for shard, text in texts.items():
+        for shard, text in (*texts.items(), ("mark", self._new_mark())):
             _write(self._shards / str(shard), text)
             with suppress(FileExistsError):
                 (self._links / str(shard)).symlink_to(f"../shards/{shard}")
         # dnsmasq keeps a parent's name as a pointer into the first name under it, even once that
         # is freed. These come first, and are freed only when everything is.
         anchors = "".join(f"0.0.0.0 _.{parent}\n" for parent in sorted(parents))
-        _write(self._home / "parents", anchors + self._new_mark())
+        _write(self._home / "parents", anchors)
 
     async def _announce(self, shards: Mapping[int, set[Record]]) -> None:
         for left, (shard, records) in enumerate(shards.items(), 1 - len(shards)):
@@ -168,7 +170,11 @@ class Dnsmasq:
         deadline = time.monotonic() + _PATIENCE
         while await self.ask(self._mark, 0.5) != NOERROR:
             if not self._daemon.pid or time.monotonic() > deadline:
-                raise self._daemon.failure()
+                failure = self._daemon.failure()
+                await self._daemon.stop()
+                if "in use" in str(failure):
+                    raise programs.ProgramFailed(f"{failure}; free {PORT}/udp and {PORT}/tcp")
+                raise failure
             await asyncio.sleep(0.002)
 
 

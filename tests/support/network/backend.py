@@ -283,6 +283,9 @@ class _Agent:
         self._whole = False
         return time.perf_counter() - started
 
+    async def files(self, attachment):
+        return (await self._backend.prepare(attachment)).files
+
     async def connect(self, *arguments):
         await self._backend.connect(*arguments)
 
