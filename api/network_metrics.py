@@ -19,6 +19,7 @@ _CONDITIONS = (
     AlarmType.OFF_MESH,
     AlarmType.NO_MESH,
     AlarmType.NETWORK_FAULT,
+    AlarmType.NETWORK_WARNING,
     AlarmType.ADDRESS_RANGE,
 )
 

@@ -93,4 +93,5 @@ async def node_network(client: Client, node: Node) -> Facts:
         "MTU": network.mtu,
         "Cannot reach": some_of(network.unreachable),
         "Network faults": " ".join(network.faults),
+        "Network warnings": " ".join(network.warnings),
     }

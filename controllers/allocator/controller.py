@@ -43,11 +43,10 @@ class Allocator(Controller[str]):
 
     def reconcile(self, view: View, key: str, moment: Moment) -> Decision:
         decision, plan, spec = Decision(), view.get(NetworkPlan, NETWORK), self._wanted
-        problems: list[str] = []
         if plan and _ranges(plan.spec) != _ranges(spec) and any(_misfits(view, spec)):
             if in_service := _nodes_in_service(view):
-                problems.append(_change_waits(plan.spec, spec, in_service))
-                spec = _with_ranges_of(plan.spec, spec)
+                why = _change_waits(plan.spec, spec, in_service)
+                spec = replace(_with_ranges_of(plan.spec, spec), held_back=why)
             else:
                 for misfit in islice(_misfits(view, spec), BATCH_OBJECTS):
                     decision.delete(misfit)
@@ -55,7 +54,7 @@ class Allocator(Controller[str]):
         _free_unused(view, decision)
         if decision.changes:
             return decision
-        problems += _give_subnets(view, spec, decision, moment)
+        problems = list(_give_subnets(view, spec, decision, moment))
         problems += _give_addresses(view, spec, decision, moment)
         if plan and decision.full:  # Those that are left have not been tried.
             problems = list(plan.spec.problems)

@@ -59,8 +59,10 @@ class AlarmType(StrEnum):
     NO_MESH = "no-mesh"
     """A node cannot join the mesh, and no other machine is on it."""
     NETWORK_FAULT = "network-fault"
+    """Something on a node certainly stops tasks' traffic, or their names."""
+    NETWORK_WARNING = "network-warning"
     ADDRESS_RANGE = "address-range"
-    """A range has run out, or a change to one has to wait."""
+    """A node or a service has no address, because its range has run out."""
 
 
 @model
@@ -74,5 +76,11 @@ class Alarm:
     @property
     def unhealthy(self) -> bool:
         """Whether healthy services are no proof that the right tasks run and can be reached."""
-        kind = AlarmType
-        return self.type in (kind.OTHER_STORE, kind.CLONED, kind.UNREACHABLE, kind.OFF_MESH)
+        return self.type in (
+            AlarmType.OTHER_STORE,
+            AlarmType.CLONED,
+            AlarmType.UNREACHABLE,
+            AlarmType.OFF_MESH,
+            AlarmType.NETWORK_FAULT,
+            AlarmType.ADDRESS_RANGE,
+        )

@@ -36,6 +36,8 @@ class NetworkPlanSpec:
     """The length of each node's subnet's prefix."""
     problems: tuple[str, ...] = ()
     """Sentences on what cannot be given an address, each with the setting to change."""
+    held_back: str | None = None
+    """Why a change of the ranges has to wait."""
 
 
 @model
@@ -90,6 +92,8 @@ class NodeNetwork:
     """Peers that do not answer full-size packets."""
     faults: tuple[str, ...] = ()
     """Sentences on what else does not work, such as a published port that a program holds."""
+    warnings: tuple[str, ...] = ()
+    """Sentences on what needs attention, though tasks' traffic may well pass."""
 
 
 @model

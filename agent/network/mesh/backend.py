@@ -72,7 +72,7 @@ class MeshBackend:
     def status(self) -> NodeNetwork:
         node = self._node
         own = node.table.peers.get(self._name)
-        faults = *self._faults.values(), *node.faults, *self._flows.faults, *self._watch.faults
+        faults = *self._faults.values(), *self._flows.faults, *self._watch.faults
         return NodeNetwork(
             backend=Backend.MESH,
             public_key=node.wireguard.public_key,
@@ -81,6 +81,7 @@ class MeshBackend:
             wireguard=node.wireguard.kind,
             unreachable=self._watch.unreachable,
             faults=tuple(dict.fromkeys(faults)),
+            warnings=(*node.warnings, *self._watch.warnings),
         )
 
     def _announce(self) -> None:

@@ -52,7 +52,7 @@ class Node:
         self.host, self.subnet = host, host.subnet
         self.layout: Layout | None = None
         self.mtu: int | None = None
-        self.faults: list[str] = []
+        self.warnings: list[str] = []
 
     def owns(self, host: Host) -> bool:
         return host.owner in (None, self._owner)
@@ -83,7 +83,7 @@ class Node:
                 return False
             named = self._names.addresses.get(self._address)
             address, path_mtu = host.uplink(named)
-            self.faults = self._check(config, host, named)
+            self.warnings = self._check(config, host, named)
             path_mtu = self._path_mtu or path_mtu
             self.mtu = task_mtu(config, path_mtu)
             # A node that is taken for dead has no entry, and goes on serving its own tasks.
@@ -122,8 +122,8 @@ class Node:
             self._rehearsed = config
 
     def _check(self, config: NetworkConfig, host: Host, address: str | None) -> list[str]:
-        """Raises what keeps the node from joining. Returns the faults that it can live with."""
-        faults = [
+        """Raises what keeps the node from joining. Returns what it can live with."""
+        warnings = [
             f"The node address {name} does not resolve. Mend DNS, or give that node's agent "
             "an IP address as COVEY_NODE_ADDRESS."
             for name in self.unresolved[:3]
@@ -140,8 +140,8 @@ class Node:
             # A route that comes later is no reason to cut running tasks off.
             if not all(is_routed(each, host.routes) for each in ranges.values()):
                 raise NetworkUnavailable(problem)
-            faults.append(f"{problem[0].upper()}{problem[1:]}.")
-        return faults
+            warnings.append(f"{problem[0].upper()}{problem[1:]}.")
+        return warnings
 
     def _remotes(self, layout: Layout) -> list[Remote]:
         found: dict[str, Remote] = {}

@@ -69,7 +69,7 @@ class Reachability:
 
 
 class PeerWatch:
-    """Keep `run` going. `changed` is called when `unreachable` or `faults` has changed."""
+    """Keep `run` going. `changed` is called when one of its public attributes has changed."""
 
     def __init__(self, node: str, changed: Callable[[], None]) -> None:
         self._node, self._changed = node, changed
@@ -79,6 +79,7 @@ class PeerWatch:
         self._own: tuple[NetworkConfig, str] | None = None
         self.unreachable: tuple[str, ...] = ()
         self.faults: tuple[str, ...] = ()
+        self.warnings: tuple[str, ...] = ()
 
     def follow(self, table: Table, changed: Changed | None) -> None:
         """Take the peers of a table that has been applied."""
@@ -103,10 +104,13 @@ class PeerWatch:
         self._announce()
 
     async def run(self) -> None:
+        await first_to_end(self._ping_if_allowed(), self._read_firewall())
+
+    async def _ping_if_allowed(self) -> None:
         try:
-            await first_to_end(self._ping_peers(), self._read_firewall())
+            await self._ping_peers()
         except PermissionError:
-            self.faults = ("The agent may not ping its peers. Give it CAP_NET_RAW.",)
+            self.warnings = ("The agent may not ping its peers. Give it CAP_NET_RAW.",)
             self._changed()
             await asyncio.Event().wait()
 

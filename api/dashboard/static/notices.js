@@ -14,8 +14,9 @@ const ALARMS = {
   unreachable: ["bad", "Nodes cannot reach each other."],
   "off-mesh": ["bad", "A node is off the mesh."],
   "no-mesh": ["warn", "There is no mesh."],
-  "network-fault": ["warn", "The network has a fault."],
-  "address-range": ["warn", "An address range needs attention."],
+  "network-fault": ["bad", "The network has a fault."],
+  "network-warning": ["warn", "The network needs attention."],
+  "address-range": ["bad", "An address range has run out."],
 };
 const OF_ONE_NODE = ["cloned", "disk-full"];
 

@@ -96,7 +96,7 @@ groups:
       - alert: CoveyNetworkFault
         expr: max by (region, condition) (covey_network_condition{condition=~"network-fault|address-range"}) == 1
         for: 5m
-        labels: {severity: warning}
+        labels: {severity: critical}
         annotations:
           summary: "Part of the network in {{ $labels.region }} does not work ({{ $labels.condition }})."
           description: "Run: covey network check --region {{ $labels.region }}"

@@ -31,12 +31,15 @@ def _concerns(
     finding: NetworkFinding, service: Service, hosts: set[str], fleet: Fleet, view: View
 ) -> bool:
     if finding.cause is Cause.RANGE:
-        waiting = hosts - fleet.mesh.keys()
-        return bool(waiting) or not view.get(ServiceAddress, service.metadata.key)
+        waiting = bool(hosts - fleet.mesh.keys())
+        unaddressed = not view.get(ServiceAddress, service.metadata.key)
+        return not finding.warning and (waiting or unaddressed)
     for port in _PORT.findall(finding.message):
         if any(port in each.spec.task.published for each in view.all(Service).values()):
             return port in service.spec.task.published
-    return not hosts.isdisjoint(finding.nodes)
+    # A published port leads to the service from every node, and not only from its own.
+    on_every_node = bool(service.spec.task.published) and not finding.warning
+    return on_every_node or not hosts.isdisjoint(finding.nodes)
 
 
 def _unreachable(pairs: Collection[Pair]) -> Iterator[Alarm]:
@@ -70,5 +73,7 @@ def _alarms(findings: list[NetworkFinding]) -> Iterator[Alarm]:
 def _type_of(finding: NetworkFinding) -> AlarmType:
     if finding.cause is Cause.OFF_MESH:
         return AlarmType.NO_MESH if finding.warning else AlarmType.OFF_MESH
+    if finding.warning:
+        return AlarmType.NETWORK_WARNING
     of_range = finding.cause is Cause.RANGE
     return AlarmType.ADDRESS_RANGE if of_range else AlarmType.NETWORK_FAULT

@@ -88,9 +88,19 @@ class Fleet:
         )
         for fault, names in grouped(faults):
             message = f"{nodes_named(names)}: {sentence(fault)}"
-            yield NetworkFinding(cause=Cause.NODE_FAULT, nodes=names, message=message)
+            # `covey dev` does without what it cannot have, such as a port that needs root.
+            local = all(self.nodes[name].status.best_effort for name in names)
+            yield NetworkFinding(
+                cause=Cause.NODE_FAULT, nodes=names, message=message, warning=local
+            )
+        for said, names in grouped((name, w) for name, each in ready for w in each.warnings):
+            message = f"{nodes_named(names)}: {sentence(said)}"
+            yield NetworkFinding(cause=Cause.NODE_FAULT, nodes=names, message=message, warning=True)
+        unused = not any(each.backend is Backend.MESH for each in self.ready.values())
         for problem in self.plan.problems:
-            yield NetworkFinding(cause=Cause.RANGE, message=sentence(problem))
+            yield NetworkFinding(cause=Cause.RANGE, message=sentence(problem), warning=unused)
+        if self.plan.held_back:
+            yield NetworkFinding(cause=Cause.RANGE, message=self.plan.held_back, warning=True)
 
 
 def grouped(said: Iterable[tuple[str, str]]) -> list[tuple[str, tuple[str, ...]]]:

@@ -135,6 +135,8 @@ def test_a_held_port_is_named_and_only_its_own_service_is_told(world):
         world.apply("other", replicas=0, task={"image": "musl"})
         eventually(lambda: alarms(world) == ["network-fault"])
         assert re.search("Node node-1: .* 8080/tcp", failed_check(world))
+        world.wait_healthy("web")
+        assert world.covey("status", check=False).returncode == 3
         assert "8080/tcp" in world.covey("why", "web").stdout
         assert "8080/tcp" not in world.covey("why", "other").stdout
     all_is_well(world)

@@ -108,7 +108,7 @@ tests:
       - eval_time: 5m
         alertname: CoveyNetworkFault
         exp_alerts:
-          - exp_labels: {severity: warning, region: east, condition: network-fault}
+          - exp_labels: {severity: critical, region: east, condition: network-fault}
             exp_annotations:
               summary: Part of the network in east does not work (network-fault).
               description: "Run: covey network check --region east"

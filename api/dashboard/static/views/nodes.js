@@ -113,6 +113,7 @@ export function nodeView(context, name) {
       ...status.conditions.map(({ message }) => message),
       ...Object.values(status.driverProblems),
       ...[status.network?.problem, ...(status.network?.faults ?? [])].filter(Boolean),
+      ...(status.network?.warnings ?? []),
     ];
     const resources = Object.entries({ CPU: "cpu", Memory: "memory", Disk: "disk" });
     return [

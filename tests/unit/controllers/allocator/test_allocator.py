@@ -143,7 +143,7 @@ def test_addresses_in_use_change_only_once_the_nodes_are_cordoned(cluster, chang
     cluster.set_availability("node-1", "cordoned")
     assert (cluster.subnets, cluster.addresses) == before
     assert cluster.plan.config == replace(plan.config, port=7800)
-    [problem], [(setting, value)] = cluster.plan.problems, change.items()
+    problem, [(setting, value)] = cluster.plan.held_back, change.items()
     assert f"COVEY_{setting.upper()}={value}" in problem and "cordon node-2, node-3." in problem
 
     def overlap():

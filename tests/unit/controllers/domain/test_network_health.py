@@ -168,7 +168,7 @@ def test_a_node_off_the_mesh_fails_only_beside_another_machine_on_it(view, alarm
     assert report.healthy == healthy == (not any(alarm.unhealthy for alarm in raised))
 
 
-def test_an_old_agent_a_fault_and_a_full_range_fail_the_check_but_not_status():
+def test_an_old_agent_a_fault_and_a_full_range_fail_the_check_and_the_last_two_fail_status():
     held = replace(MESH, faults=("A program holds port 80/tcp",))
     view = fleet_of(held, held, None, problems=("No address is left.",))
     assert [(f.cause, f.nodes, f.warning) for f in check(view).findings] == [
@@ -178,9 +178,34 @@ def test_an_old_agent_a_fault_and_a_full_range_fail_the_check_but_not_status():
     ]
     raised = network_alarms(view)
     assert [(a.type, a.unhealthy) for a in raised] == [
-        ("network-fault", False),
-        ("address-range", False),
+        ("network-fault", True),
+        ("address-range", True),
     ]
+
+
+def under_covey_dev(view):
+    for name, each in list(view.all(Node).items()):
+        view.put(Node, name, replace(each, status=replace(each.status, best_effort=True)))
+    return view
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        fleet_of(MESH, replace(MESH, warnings=("A route overlaps the range",))),
+        fleet_of(MESH, MESH, held_back="The allocator has not applied it."),
+        fleet_of(ENGINE, problems=("No address is left.",)),
+        under_covey_dev(fleet_of(replace(ENGINE, faults=("Port 80/tcp is not open",)))),
+    ],
+)
+def test_what_stops_no_traffic_is_only_a_warning(view):
+    assert [(a.type, a.unhealthy) for a in network_alarms(view)] == [("network-warning", False)]
+    assert only_finding(check(view)).warning
+
+
+def test_a_port_that_a_real_node_off_the_mesh_cannot_open_fails_status():
+    [alarm] = network_alarms(fleet_of(replace(ENGINE, faults=("Port 80/tcp is not open",))))
+    assert alarm.unhealthy
 
 
 def test_a_node_that_is_cut_off_is_one_alarm_and_the_worst_in_the_metrics():
@@ -220,13 +245,17 @@ def test_why_mentions_only_what_concerns_the_service(world):
     own = world.task(1).node
     first, second = sorted(world.view.all(Node).keys() - {own})
 
-    def told(**networks):
+    world.deploy("private", replicas=0)
+
+    def told(service="web", **networks):
         for name, each in list(world.view.all(Node).items()):
             status = replace(each.status, network=replace(MESH, **networks.get(name, {})))
             world.view.put(Node, name, replace(each, status=status))
-        return [alarm.type for alarm in network_alarms(world.view, world.service())]
+        return [alarm.type for alarm in network_alarms(world.view, world.service(service))]
 
-    assert told(**{first: {"unreachable": (second,), "faults": ("dnsmasq ended",)}}) == []
+    assert told(**{first: {"unreachable": (second,), "warnings": ("a route overlaps",)}}) == []
+    assert told(**{first: {"faults": ("its firewall drops",)}}) == ["network-fault"]
+    assert told("private", **{first: {"faults": ("its firewall drops",)}}) == []
     assert told(**{first: {"unreachable": (own,)}}) == ["unreachable"]
     assert told(**{own: {"faults": ("dnsmasq ended",)}}) == ["network-fault"]
     assert told(**{first: {"faults": ("80/tcp is held",)}}) == ["network-fault"]

@@ -179,7 +179,7 @@ def test_a_range_that_overlaps_a_route_is_refused_by_name(new_mesh):
     node.sh("ip route delete 10.204.8.0/24")
     new_mesh.change(peers={node.name: node.peer()})
     node.sh("ip route add 10.0.0.0/8 dev eth0")
-    assert "10.0.0.0/8" in eventually(lambda: node.status().faults)[0]
+    assert "10.0.0.0/8" in eventually(lambda: node.status().warnings)[0]
 
 
 @pytest.mark.parametrize("port", [7710, 7711])
