@@ -19,7 +19,7 @@ _MESH, _TASK, _TUNNEL = f'"{PREFIX}*"', f'"{TASK_PREFIX}*"', f'"{PREFIX}-*"'
 _LOOPBACK = "127.0.0.0/8"
 _TO_PORT = "meta l4proto . th dport"
 _TCP_UDP = "meta l4proto { tcp, udp }"
-_SYN = "tcp flags & syn == syn tcp option maxseg size set"
+_MSS = "tcp option maxseg size set"
 
 
 def chains(layout: Layout, dns_port: int) -> str:
@@ -34,6 +34,7 @@ def _from_peer(layout: Layout) -> str:
 def _arrival(layout: Layout) -> str:
     """What may come in on which link, and the marks that choose its route."""
     tasks, gateway, port = layout.tasks, layout.gateway, layout.vxlan_port
+    passed_on = f"ct original zone != 0 ct original ip daddr {layout.subnet}"
     return f"""
 chain arrive {{
   type filter hook prerouting priority raw - 10; policy accept
@@ -69,18 +70,17 @@ chain steer_mesh {{
   meta mark set meta mark | {PASS}
   ip saddr {tasks} ip daddr {tasks} accept
   ip daddr {_LOOPBACK} ip daddr set {gateway} accept
-  ct original zone != 0 goto detour
+  {passed_on} goto detour
   iifname "{VXLAN}" meta mark set {detour_mark(0)}
 }}
 chain detour {{
+  tcp flags & syn == syn {_MSS} {layout.mtu - layout.nesting - 40}
   meta mark set ct original zone
   meta mark set meta mark map @detours
 }}
 chain steer_output {{
   type route hook output priority 200; policy accept
-  ct original zone 0 accept
-  ct direction reply jump detour
-  {_SYN} {layout.mtu - layout.nesting - 40}
+  {passed_on} ct direction reply goto detour
 }}
 chain unmark {{
   type filter hook postrouting priority raw; policy accept
@@ -180,15 +180,18 @@ chain forward {{
   type filter hook forward priority mangle - 10; policy accept
   iifname != {_MESH} oifname != {_MESH} goto transit
   meta mark & {DETOUR} != 0 meta mark set {PASS}
-  {_SYN} rt mtu
-  iifname "{VXLAN}" {_SYN} {layout.mtu - layout.nesting - 40}
-  ct state invalid,untracked drop
+  tcp flags & syn == syn jump clamp
   iifname {_TASK} ct direction original goto forward_from_task
   ct state established,related accept
+  ct state invalid,untracked drop
   iifname {_TUNNEL} oifname {_TASK} accept
   iifname != {_MESH} ip daddr {tasks} ip daddr != {layout.subnet} accept
   iifname != {_MESH} oifname {_TASK} accept
   goto refuse
+}}
+chain clamp {{
+  {_MSS} rt mtu
+  iifname "{VXLAN}" {_MSS} {layout.mtu - layout.nesting - 40}
 }}
 chain forward_from_task {{
   oifname "{VXLAN}" ip daddr {services} goto refuse
