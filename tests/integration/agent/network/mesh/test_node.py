@@ -214,6 +214,18 @@ def test_peers_with_host_names_and_differing_mtus(new_mesh, encrypted):
     assert echoes(mesh.outside.dial(web.node.address, 8000))
 
 
+def test_nodes_with_ipv6_addresses_need_encryption(new_mesh):
+    def prepare(node):
+        node.known_as = f"2001:db8::{node.name[-1]}"
+        node.sh(f"ip address add {node.known_as}/64 dev eth0 nodad")
+
+    mesh = new_mesh.start(2, prepare)
+    web, _ = pair(mesh)
+    assert echoes(web.dial(mesh.address, 80))
+    with pytest.raises(NetworkUnavailable, match="needs an IPv4 address"):
+        mesh.change(config=NetworkConfig(encrypted=False))
+
+
 def test_the_node_is_no_router_and_tasks_stay_out_of_dockers_networks(new_mesh):
     mesh = new_mesh.start(1)
     [node] = mesh.nodes
