@@ -166,7 +166,8 @@ services:
     # Docker's AppArmor profile forbids writing sysctls.
     security_opt: ["no-new-privileges:true", "apparmor:unconfined"]
     network_mode: host
-    pid: host
+    pid: ${COVEY_AGENT_PID-host}
+    init: true # For an agent with process ids of its own.
     environment:
       COVEY_ENV_FILE: /etc/covey/agent/covey.env,/etc/covey/agent/published.env
       COVEY_AGENT_DIR: &agent-dir ${COVEY_AGENT_DIR:-/var/lib/covey}

@@ -170,6 +170,6 @@ def keep(run: Path, *, until_idle: bool) -> None:
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    signal.signal(signal.SIGTERM, lambda _number, _frame: sys.exit())
     _make_tun()
     keep(RUN, until_idle="--until-idle" in sys.argv)
