@@ -1,13 +1,12 @@
 """Events as lines, and warnings about the feed that they come from."""
 
-from covey.cli.kinds import parse_kind
 from covey.cli.output.tables import node_state, task_state
 from covey.cli.output.text import clean, no_leader, service_label, warn, with_reason
 from covey.client import Client, Unavailable
 from covey.client.watch.filter import object_of
 from covey.schemas import Deployment, Node, NodeSubnet, Service, ServiceAddress, Task, Volume
 from covey.schemas.api.events import RESET, Event
-from covey.schemas.objects.kinds import Stored
+from covey.schemas.objects.kinds import RESOURCES, Stored
 from covey.schemas.objects.region import Region
 
 
@@ -34,8 +33,10 @@ def event_line(event: Event) -> str:
     namespace, _, name = (event.subject or "").rpartition("/")
     label = service_label(namespace, name)
     summary = ""
-    if verb != "deleted" and not event.truncated:
-        obj = object_of(event, parse_kind(kind))
+    # A later API can send kinds that this build does not know.
+    known = next((each for each in RESOURCES if each.__name__.lower() == kind), None)
+    if known and verb != "deleted" and not event.truncated:
+        obj = object_of(event, known)
         summary = _summary(obj) + _author(obj)
     return clean(f"{time}  {kind:10}  {verb}  {label:20}  {summary}".rstrip())
 
