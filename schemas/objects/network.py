@@ -106,4 +106,4 @@ class TaskNetwork:
     hostname: str | None = None
     """The host name that its manifest gives it, if any."""
     private: dict[str, int] | None = None
-    """By name, the ports that are not on its node, with the number that the container listens on."""
+    """By name, the ports that are not on its node, each with the container's own number."""

@@ -36,6 +36,8 @@ _REST = 8
 _UNUSED_SECONDS = 5.0
 """A service that is deleted and applied again at once must not race with its network's removal."""
 _LARGEST_HOSTS = 16 * 1024 * 1024
+_NOT_PLACED = "A change of allowFrom has not reached every container. The agent's log says why."
+"""It names no service, since a token of any namespace may read it."""
 
 
 class ContainerNetwork:
@@ -57,6 +59,7 @@ class ContainerNetwork:
         self._wanted, self._next_pass = asyncio.Event(), asyncio.Event()
         self._soon: asyncio.TimerHandle | None = None
         self._stalled = False
+        self._failures: set[str] = set()
         self._busy = asyncio.Lock()
         self._jobs: list[asyncio.Task[None]] = []
 
@@ -122,9 +125,11 @@ class ContainerNetwork:
                 began = time.thread_time()
                 done, self._next_pass = self._next_pass, asyncio.Event()
                 try:
-                    faults = await self._reconcile()
-                    self._on_faults(list(dict.fromkeys(faults)))
-                    self._stalled = bool(faults)
+                    known, self._failures = self._failures, await self._reconcile()
+                    for failure in self._failures - known:
+                        log.warning("cannot change a container's networks", error=failure)
+                    self._on_faults([_NOT_PLACED] if self._failures else [])
+                    self._stalled = bool(self._failures)
                 except Exception as error:
                     if not isinstance(error, Unreachable):  # The driver reports that.
                         log.exception("cannot update the Docker Engine's networks")
@@ -137,8 +142,8 @@ class ContainerNetwork:
         if self._soon is None or self._soon.when() <= loop.time():
             self._soon = loop.call_later(_RETRY, self._wanted.set)
 
-    async def _reconcile(self) -> list[str]:
-        faults: list[str] = []
+    async def _reconcile(self) -> set[str]:
+        failures: set[str] = set()
         self._snapshot = seen = await self._networks.look()
         for task in list(self._attachments.values()):
             container = seen.containers.get(member_key(task.uid))
@@ -152,12 +157,10 @@ class ContainerNetwork:
                 except (CoveyError, EngineError) as error:
                     self._snapshot = seen = await self._networks.look()
                     if member_key(task.uid) in seen.containers:
-                        faults.append(
-                            f"A change of allowFrom has not reached {task.service}: {error}."
-                        )
+                        failures.add(f"{task.service}: {error}")
         self._write_hosts()
         await self._sweep(seen)
-        return faults
+        return failures
 
     async def _place(self, task: Attachment, container: Container, seen: Snapshot) -> Snapshot:
         """Join before leaving, so that the container always has its way out and its ports."""
@@ -221,10 +224,11 @@ class ContainerNetwork:
             return
         resolver = Resolver(self._table, self._topology, self._snapshot)
         for task in [only] if only else self._attachments.values():
-            if (
-                task.uid in self._written
-                and (hosts := resolver.hosts(task)) != self._written[task.uid]
-            ):
+            # One that waits for its container gets its names from `connect`.
+            exists = task.host_network or member_key(task.uid) in self._snapshot.containers
+            if not exists or task.uid not in self._written:
+                continue
+            if (hosts := resolver.hosts(task)) != self._written[task.uid]:
                 try:
                     _write_in_place(self._files.hosts(task.uid), hosts)
                     self._written[task.uid] = hosts

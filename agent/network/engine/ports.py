@@ -25,7 +25,6 @@ class NodePorts:
         self._lock: IO[str] | None = None
         self._published: dict[Listener, list[Target]] = {}
         self._exposed: dict[Listener, list[Target]] = {}
-        self._owners: dict[Listener, str] = {}
         self._binding = asyncio.Lock()
         self._retrying: asyncio.Task[None] | None = None
 
@@ -34,12 +33,11 @@ class NodePorts:
             # A host name, or an address behind NAT: connections come in where the route leads out.
             with suppress(OSError):
                 self._address = await asyncio.to_thread(source_address, self._address)
-        self._published, self._exposed, self._owners = {}, {}, {}
+        self._published, self._exposed = {}, {}
         for key, record in table.services.items():
             for port in record.published:
                 number, _, protocol = port.partition("/")
                 listener = Listener(self._address, int(number), protocol)
-                self._owners[listener] = key
                 self._published[listener] = [
                     (member.address, member.published[port])
                     for member in table.members_of(key).values()
@@ -51,7 +49,6 @@ class NodePorts:
             for port in task.ports:
                 if port.via:
                     listener = Listener(port.address, port.host, port.protocol)
-                    self._owners[listener] = task.service or task.namespace
                     self._exposed[listener] = [(port.via, port.host)]
         if not await self._bind() and (self._retrying is None or self._retrying.done()):
             self._retrying = asyncio.create_task(self._retry())
@@ -72,11 +69,11 @@ class NodePorts:
         """Return whether this agent now serves every port."""
         async with self._binding:
             serves = not self._published or self._take_turn()
-            routes, owners = self._exposed | (self._published if serves else {}), self._owners
+            routes = self._exposed | (self._published if serves else {})
             # A task that has the published number as its own port must not be forwarded to itself.
             routes = {at: to for at, to in routes.items() if (at.address, at.port) not in to}
             failed = await self._forwarder.update(routes)
-            self._on_faults([_fault(at, owners[at], error) for at, error in failed.items()])
+            self._on_faults([_fault(at, error) for at, error in failed.items()])
             return serves and not failed
 
     def _take_turn(self) -> bool:
@@ -88,7 +85,8 @@ class NodePorts:
         return try_lock(self._lock)
 
 
-def _fault(listener: Listener, owner: str, error: OSError) -> str:
+def _fault(listener: Listener, error: OSError) -> str:
+    """It names no service, since a token of any namespace may read it."""
     if error.errno == errno.EADDRINUSE:
         why = "another program holds it. Stop that program, or publish another port."
     elif error.errno == errno.EACCES:
@@ -99,4 +97,4 @@ def _fault(listener: Listener, owner: str, error: OSError) -> str:
     else:
         why = f"{error.strerror}. Give the agent an --address that this machine has."
     port = f"{listener.port}/{listener.protocol}"
-    return f"Port {port} of {owner} is not open on {listener.address}: {why}"
+    return f"Port {port} is not open on {listener.address}: {why}"

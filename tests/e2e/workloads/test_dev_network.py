@@ -105,7 +105,7 @@ def test_a_published_port_fails_no_connection_in_an_update(dev, busybox_image, f
 
     with socket.create_server(("127.0.0.1", port)):
         apply("1")
-        eventually(lambda: f"Port {port}/tcp of default/web is not open" in dev.output())
+        eventually(lambda: f"Port {port}/tcp is not open" in dev.output())
     eventually(lambda: fetch(port))
     (loader := threading.Thread(target=load)).start()
     try:

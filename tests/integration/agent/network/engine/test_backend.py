@@ -33,6 +33,8 @@ class Agents:
         self.directory, self.socket, self.image = directory, socket, image
         self.table, self.cluster = Table(), secrets.token_hex(8)
         self.backends, self.tasks, self.jobs, self.containers = {}, {}, {}, {}
+        # Engine 20.10 can miscount containers that start at once, and then keeps their network.
+        self.starting = asyncio.Lock()
 
     async def start(self, *nodes):
         for node in nodes:
@@ -82,7 +84,8 @@ class Agents:
         made = await self.engine("POST", "/containers/create", json=spec)
         container = self.containers[task.uid] = made.json()["Id"]
         await backend.connect(task, container, None)
-        await self.engine("POST", f"/containers/{container}/start")
+        async with self.starting:
+            await self.engine("POST", f"/containers/{container}/start")
         member = Member(
             service=key, node=node, backend=Backend.ENGINE, address=HERE, hostnames=(task.hostname,)
         )
@@ -232,7 +235,8 @@ async def test_one_agent_serves_a_published_port_and_another_takes_over(agents, 
     with socket.create_server((HERE, public)):
         await agents.allow("a/web", "a/*", published=(f"{public}/tcp",))
         [fault] = [fault for each in agents.backends.values() for fault in each.status().faults]
-        assert f"Port {public}/tcp of a/web" in fault and "another program holds it" in fault
+        assert f"Port {public}/tcp is not open" in fault and "another program holds it" in fault
+        assert "web" not in fault
     await until(lambda: not any(each.status().faults for each in agents.backends.values()))
 
     await agents.run("two", "a/web", port=private)
