@@ -1,10 +1,11 @@
 """No connection fails while tasks are replaced, with the default `stop.delay`."""
 
+import time
 from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from tests.support.network.traffic import Load, reach
+from tests.support.network.traffic import Load, reach, servers
 from tests.support.network.world import uids
 from tests.support.waiting import eventually
 
@@ -53,3 +54,19 @@ def test_a_drain(world):
     after = world.running("web")
     assert uids(after) != uids(before)
     assert "node-2" not in {task["placement"]["node"] for task in after}
+
+
+def test_a_task_is_not_stopped_while_a_slow_node_still_sends_it_traffic(world):
+    world.deploy("web", "node-2", replicas=2)
+    client, slow = world.client("client", "node-1"), world.node["node-1"].daemon("agent")
+    eventually(lambda: servers(client, "web") == {"web-1", "web-2"})
+    with Load(client, "web") as load:
+        slow.suspend()
+        try:
+            world.deploy("web", "node-2", replicas=1, wait=False)
+            time.sleep(0.7)  # Long enough to stop a task, and well within the 2 s that it may take.
+        finally:
+            slow.resume()
+        eventually(lambda: len(world.running("web")) == 1)
+        load.await_more()
+    assert load.errors() == {}
