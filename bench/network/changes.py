@@ -17,6 +17,8 @@ from tests.support.network.world import World
 from tests.support.paths import ROOT
 
 _SIMULATED_NODES, _REPLICAS, _FEW_SERVICES, _BATCH = 100, 10, 10, 250
+_METERED_TASKS = 50
+"""The kernel counts CPU in ticks of 10 ms, so one change is too little to measure."""
 _CHECK_PORT = 81
 _PAUSE_SECONDS = 0.001
 _SIMULATED = {"constraints": ["node.name != node-1", "node.name != node-2"]}
@@ -42,9 +44,8 @@ def one_change(options: Options) -> Iterator[Figure]:
         for first, services in ((0, _FEW_SERVICES), (_FEW_SERVICES, options.table_services)):
             _add_services(world, client, range(first, services))
             ready = [_turn_ready(world, client) for _ in range(options.samples)]
-            used = cpu_seconds(client.machine)
             added = _add_tasks(world, client, f"more-{services}", options.samples)
-            cpu = (cpu_seconds(client.machine) - used) / options.samples
+            cpu = _cpu_per_task(world, client, f"metered-{services}")
             costs = [statistics.median(ready), statistics.median(added), cpu]
             notes = [
                 f"{cost / was:.2f}x its {amount(was)} with {_FEW_SERVICES} services"
@@ -156,6 +157,20 @@ def _add_tasks(world: World, client: Container, name: str, samples: int) -> list
             seconds.append(time.perf_counter() - began)
         time.sleep(0.1)
     return seconds
+
+
+def _cpu_per_task(world: World, client: Container, name: str) -> float:
+    """What the client's node uses for each added task, beyond what it uses idle in that time."""
+    node = client.machine
+    used, began = cpu_seconds(node), time.monotonic()
+    for replicas in range(1, _METERED_TASKS + 1):
+        world.apply(name, replicas=replicas, task={"image": "simulated"}, placement=_SIMULATED)
+        time.sleep(0.2)  # So that no two changes are merged.
+    busy, elapsed = cpu_seconds(node), time.monotonic() - began
+    if len(resolve(client, f"tasks.{name}")) != _METERED_TASKS:
+        raise RuntimeError("the node has not kept up with the changes")
+    time.sleep(elapsed)
+    return ((busy - used) - (cpu_seconds(node) - busy)) / _METERED_TASKS
 
 
 def _resolves(resolver: socket.socket, host: str) -> bool:
