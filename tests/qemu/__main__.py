@@ -30,6 +30,9 @@ mkdir -m 1777 tmp
 ln -s usr/bin usr/sbin usr/lib usr/lib64 .
 ln -s /run var/run
 mount -t devtmpfs dev dev
+mkdir -m 1777 dev/shm
+ln -s /proc/self/fd dev/fd
+ln -s fd/0 dev/stdin
 mount -t proc proc proc
 mount -t sysfs sys sys
 mount -t cgroup2 cgroup2 sys/fs/cgroup
@@ -56,8 +59,9 @@ def _initramfs(folder, version, shares, arguments):
     mounts = [
         f"mkdir -p {at}; mount -t 9p -o {options} share{n} {at}" for n, at in enumerate(places)
     ]
-    python = shlex.join([sys.executable, "-um", "tests.qemu.guest", *arguments])
-    command = f"cd {shlex.quote(str(ROOT))}; PATH=/usr/sbin:/usr/bin {python}; /busybox poweroff -f"
+    env = ["env", "PATH=/usr/sbin:/usr/bin", "TEST_SLOWDOWN=10"]
+    python = shlex.join([*env, sys.executable, "-um", "tests.qemu.guest", *arguments])
+    command = f"cd {shlex.quote(str(ROOT))}; {python}; /busybox poweroff -f"
     (tree / "init").write_text(_INIT.format(mounts="\n".join(mounts), command=shlex.quote(command)))
     (tree / "init").chmod(0o755)
     pack = f"find . | {busybox} cpio -o -H newc >../initramfs"

@@ -2,12 +2,15 @@
 
 import asyncio
 import inspect
+import os
 import time
 from contextlib import asynccontextmanager
 
 from covey.common.background import cancel
 
-_POLL_SECONDS = 0.02
+_SLOWDOWN = float(os.environ.get("TEST_SLOWDOWN", 1))
+"""For an emulated processor."""
+_POLL_SECONDS = 0.02 * _SLOWDOWN
 
 
 def _timed_out(condition, result):
@@ -20,7 +23,7 @@ def _timed_out(condition, result):
 
 def eventually(condition, timeout=30):
     """The condition's first truthy result."""
-    deadline = time.monotonic() + timeout
+    deadline = time.monotonic() + timeout * _SLOWDOWN
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise _timed_out(condition, result)
@@ -30,7 +33,7 @@ def eventually(condition, timeout=30):
 
 async def until(condition, timeout=30):
     """Like `eventually`, on the event loop. The condition may be a coroutine function."""
-    deadline = time.monotonic() + timeout
+    deadline = time.monotonic() + timeout * _SLOWDOWN
     while True:
         result = condition()
         if inspect.isawaitable(result):
