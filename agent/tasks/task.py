@@ -132,13 +132,14 @@ class SupervisedTask:
     def _report(self, seen: Observations) -> Report:
         record, preparation = self.record, self.preparation
         report = reports.current_report(record, seen, preparation.waiting_reason or "")
-        if record.attachment and record.config and not record.final:
-            report = replace(report, network=reported(record.attachment, record.config))
+        if report.state is TaskState.STARTING and self.awaits_docker and record.launched:
+            state, version = TaskState.RUNNING, record.version
+            report = replace(report, state=state, version=version, rejected=record.rejected)
+        # The table has no use for it sooner, and each new report costs three commits.
+        if report.state is TaskState.RUNNING and record.attachment and record.config:
+            return replace(report, network=reported(record.attachment, record.config))
         if report.state is not TaskState.STARTING:
             return report
-        if self.awaits_docker and record.launched:
-            running = TaskState.RUNNING
-            return replace(report, state=running, version=record.version, rejected=record.rejected)
         assignments = preparation.assignment, record.config and record.config.assignment
         staged = any(assignment and assignment.prepare for assignment in assignments)
         prepared = staged and preparation.prepared and not record.stop_reason

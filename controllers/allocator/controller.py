@@ -55,7 +55,8 @@ class Allocator(Controller[str]):
         if decision.changes:
             return decision
         problems = list(_give_subnets(view, spec, decision, moment))
-        problems += _give_addresses(view, spec, decision, moment)
+        if view.all(NodeSubnet) or decision.changes:  # Only the mesh uses services' addresses.
+            problems += _give_addresses(view, spec, decision, moment)
         if plan and decision.full:  # Those that are left have not been tried.
             problems = list(plan.spec.problems)
         spec = replace(spec, problems=tuple(problems))

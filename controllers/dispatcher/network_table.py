@@ -11,6 +11,7 @@ from covey.bus.cache.view import Change, View
 from covey.controllers.domain.indexes import TasksByNode, TasksByService
 from covey.controllers.domain.run_specs import run_spec
 from covey.schemas import Node, Service, Task, TaskState
+from covey.schemas.manifest.capabilities import drivers_needed
 from covey.schemas.network import Member, Peer, ServiceRecord, TableChange, member_key
 from covey.schemas.objects.network import (
     NETWORK,
@@ -52,7 +53,9 @@ class NetworkTable:
         """The services that have no address."""
         self.revision = self.oldest_base = 1
         self.services_revision = 1
-        """When a service's record last changed."""
+        """When a record last changed that a task may need at its start."""
+        self.urgent_revision = 1
+        """When an entry last changed that traffic or a task may be waiting for."""
         self._service_uids: dict[str, str] = {}
         self._log = OrderedDict[tuple[str, str], int]()
         """When each entry last changed, in that order, for the changes after `oldest_base`."""
@@ -160,14 +163,20 @@ class NetworkTable:
             )
             if not given:
                 self.unaddressed.add(key)
-        if self._put("services", key, record):
+        # Off the mesh, a process does not wait for its service's record.
+        old = self.services.get(key)
+        new_here = record and (not old or old.address != record.address)
+        unawaited = service and new_here and "docker" not in drivers_needed(service.spec.task)
+        urgent = bool(self.peers or not unawaited)
+        if self._put("services", key, record, urgent=urgent) and urgent:
             self.services_revision = self.revision
         return self._service_uids.get(key) != before
 
     def _refresh_member(self, task: Task) -> None:
         key = member_key(task.metadata.uid)
         old, new = self.members.get(key), self._member(task)
-        if not self._put("members", key, new) or (new and new.ready):
+        urgent = bool(self.peers or not new or _is_routed(new) or new.ports)
+        if not self._put("members", key, new, urgent=urgent) or (new and new.ready):
             return
         # A member that is new here may be ready in a table that nodes had from an earlier term.
         last = old or new
@@ -207,7 +216,7 @@ class NetworkTable:
             published=published,
         )
 
-    def _put(self, section: str, key: str, entry: object) -> bool:
+    def _put(self, section: str, key: str, entry: object, *, urgent: bool = True) -> bool:
         entries: dict[str, object] = getattr(self, section)
         if entries.get(key) == entry:
             return False
@@ -215,11 +224,13 @@ class NetworkTable:
             del entries[key]
         else:
             entries[key] = entry
-        self._record(section, key)
+        self._record(section, key, urgent=urgent)
         return True
 
-    def _record(self, section: str, key: str) -> None:
+    def _record(self, section: str, key: str, *, urgent: bool = True) -> None:
         self.revision += 1
+        if urgent:
+            self.urgent_revision = self.revision
         self._log[section, key] = self.revision
         self._log.move_to_end((section, key))
 

@@ -28,6 +28,8 @@ _BATCH_FROM_NODES = 100
 _QUIET_PER_NODE, _LONGEST_PER_NODE = 0.0003, 0.002
 """In such a fleet, a round waits for a pause in the changes, but only for so long."""
 
+_UNHURRIED_WAIT = 0.1
+"""A change that nothing waits for keeps out of the way of the start that has caused it."""
 _ADDRESS_WAIT = 0.5
 """How long assignments wait for the allocator to give new services their addresses."""
 _STUCK_AFTER = 60.0
@@ -91,7 +93,7 @@ class TableDelivery:
         table.notice(changes)
         if table.revision != revision:
             self._changed_at = self._clock()
-            self._want_round()
+            self._want_round(0 if table.urgent_revision > revision else _UNHURRIED_WAIT)
         if all_addressed and table.unaddressed:
             self._addresses_due = self._clock() + _ADDRESS_WAIT
 
@@ -112,7 +114,8 @@ class TableDelivery:
             copy.awaited_since = math.inf
             self._window.settled(node)
             if copy.applied < self.table.revision:
-                self._want_round()
+                urgent = copy.applied < self.table.urgent_revision
+                self._want_round(0 if urgent else _UNHURRIED_WAIT)
         self._recount = True
         self.wake()
 
@@ -168,8 +171,8 @@ class TableDelivery:
     def _addresses_awaited(self) -> bool:
         return bool(self.table.unaddressed) and self._clock() < self._addresses_due
 
-    def _want_round(self) -> None:
-        self._wanted_since = min(self._wanted_since, self._clock())
+    def _want_round(self, after: float = 0) -> None:
+        self._wanted_since = min(self._wanted_since, self._clock() + after)
 
     def _round_due(self) -> float:
         due, nodes = self._wanted_since, len(self._copies)

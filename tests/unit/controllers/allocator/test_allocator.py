@@ -91,7 +91,17 @@ def test_nodes_keep_the_subnets_that_the_store_has_lost(cluster):
     assert len(set(cluster.subnets.values())) == 3
 
 
+def test_services_get_addresses_only_once_a_node_is_on_the_mesh(cluster):
+    cluster.say("node-1", Backend.ENGINE)
+    cluster.create("web")
+    assert not cluster.addresses
+    states = cluster.record(lambda: (bool(cluster.subnets), bool(cluster.addresses)))
+    cluster.say("node-2")
+    assert cluster.addresses and (True, False) not in states
+
+
 def test_a_service_that_is_made_again_gets_the_same_address(cluster):
+    cluster.join_mesh()
     cluster.create("db", "web")
     before = cluster.addresses
     cluster.delete("db")
@@ -100,7 +110,8 @@ def test_a_service_that_is_made_again_gets_the_same_address(cluster):
 
 
 def test_thousands_of_services_come_and_go_through_a_small_range():
-    cluster = Cluster(nodes=0)
+    cluster = Cluster(nodes=1)
+    cluster.join_mesh()
     cluster.stopped.update(name for name in cluster.controllers if name != "allocator")
     cluster.configure(service_range="10.204.0.0/24")
     for turn in range(8):

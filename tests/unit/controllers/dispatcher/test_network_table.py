@@ -125,6 +125,17 @@ def test_services_applied_together_are_known_before_either_starts(region, monkey
     assert seen == [{"default/web", "default/db"}] * 2
 
 
+@pytest.mark.parametrize("task", [{}, CONTAINER], ids=["process", "container"])
+def test_off_the_mesh_only_a_container_has_its_record_sent_ahead(region, monkeypatch, task):
+    for machine in region.machines.values():
+        machine.use_backend(Backend.ENGINE)
+    region.run(1)
+    seen = spy(monkeypatch, Machine, "assign", lambda m, *_: bool(m.network.table.services))
+    region.apply(task=task)
+    region.run(1)
+    assert seen[0] == bool(task) and len(members(region)) == 1
+
+
 def test_tasks_start_without_an_allocator(region):
     region.leader("allocator").frozen_until = float("inf")
     region.apply()
