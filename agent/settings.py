@@ -1,6 +1,5 @@
 """Settings of an agent."""
 
-import re
 import socket
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,6 +10,7 @@ from covey.common.settings import ProcessSettings
 from covey.schemas.errors import quoted
 from covey.schemas.manifest.capabilities import parse_allows
 from covey.schemas.names import check_label_key, check_label_value, check_node_name
+from covey.schemas.objects.network import NODE_ADDRESS
 from covey.schemas.units import Cores, Size
 
 
@@ -42,7 +42,7 @@ def _check_socket(text: str) -> str:
 
 
 def _check_address(text: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9:][A-Za-z0-9.:_-]{0,252}", text):
+    if not NODE_ADDRESS.fullmatch(text):
         raise ValueError(f"{text!r} is not an IP address or a host name")
     return text
 

@@ -68,6 +68,9 @@ class SimulatedNetwork:
     def settle(self, number: int) -> None:
         """No address is ever reused."""
 
+    def renew_key(self) -> None:
+        pass
+
     async def check(self, query: NetworkQuery) -> NodeCheck:
         raise CoveyError("a simulated node carries no traffic")
 

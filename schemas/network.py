@@ -6,6 +6,8 @@ See docs/internals/network.md. A port is written as `80/tcp`.
 import base64
 import zlib
 from dataclasses import field
+from functools import lru_cache
+from ipaddress import IPv4Network
 
 from covey.schemas.base import adapter, from_json, model
 from covey.schemas.objects.network import Backend, NetworkConfig
@@ -56,6 +58,16 @@ class Member:
     """For a task on the host's network, its declared ports. For a container None: all work."""
     published: dict[str, int] = field(default_factory=dict[str, int])
     """By each published port of its service, the port at `address` that it leads to."""
+
+
+@lru_cache(maxsize=8192)
+def container_addresses(subnet: str) -> range:
+    """As numbers. The one before them is the node's own. What is not a subnet has none."""
+    try:
+        network = IPv4Network(subnet)
+    except ValueError:
+        return range(0)
+    return range(int(network.network_address) + 2, int(network.broadcast_address))
 
 
 def member_key(task_uid: str) -> str:

@@ -1,10 +1,9 @@
 """Gives a node's containers their addresses. No I/O."""
 
 from collections.abc import Iterable
-from functools import lru_cache
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Address
 
-from covey.schemas.network import TableChange
+from covey.schemas.network import TableChange, container_addresses
 
 
 class AddressPool:
@@ -44,7 +43,7 @@ class AddressPool:
     def next_in(self, subnet: str) -> str | None:
         """The address to give next. None if all are held, or cannot be reused yet."""
         used = self._held.union(self._listed.values())
-        for address in map(str, map(IPv4Address, _range(subnet))):
+        for address in map(str, map(IPv4Address, container_addresses(subnet))):
             if address not in used and address not in self.freed:
                 return address
         freed = (each for each, number in self.freed.items() if number <= self.settled)
@@ -55,15 +54,8 @@ class AddressPool:
 
 
 def capacity(subnet: str) -> int:
-    return len(_range(subnet))
+    return len(container_addresses(subnet))
 
 
 def is_in(address: str, subnet: str) -> bool:
-    return int(IPv4Address(address)) in _range(subnet)
-
-
-@lru_cache(maxsize=2)
-def _range(subnet: str) -> range:
-    """The first address after the network's own is the node's."""
-    network = IPv4Network(subnet)
-    return range(int(network.network_address) + 2, int(network.broadcast_address))
+    return int(IPv4Address(address)) in container_addresses(subnet)

@@ -33,7 +33,7 @@ class Policy:
     mark: Path
     wanted: Callable[[], bool]
     """Whether to open it, or keep it, though it has no attachment."""
-    can_apply: Callable[[], bool] = lambda: True
+    can_apply: Callable[[], bool]
     gives_up: Callable[[], bool] = lambda: False
     """Whether a failure removes what it has made, until a later try."""
 
@@ -53,7 +53,7 @@ class Applier:
         self._policy, self._table, self._announce = policy, table, announce
         self._changed: Changed | None = None
         self._number = 0
-        self._stale = True
+        self._stale, self._reopening = True, False
         self._setups: dict[str, Setup] = {}
         self._in_effect: Container[str] = ()
         """The uids of the attachments that have been applied."""
@@ -87,6 +87,11 @@ class Applier:
 
     def wake(self) -> None:
         self._wake.set()
+
+    def reopen(self) -> None:
+        """Have a new back end take over, as after the agent's restart."""
+        self._reopening = True
+        self.wake()
 
     def setup_of(self, uid: str) -> Setup:
         if uid not in self._setups:
@@ -136,6 +141,9 @@ class Applier:
             self._announce(None)
 
     async def _round(self, *, only_open: bool) -> None:
+        if self._reopening:
+            self._reopening = False
+            await self._drop()
         if not self.backend and (self.needed or self._policy.mark.exists()):
             await self._open()
         if only_open or not (backend := self.backend):
@@ -195,6 +203,7 @@ class Applier:
 
     async def _drop(self) -> None:
         watching, self._watching, self.backend = self._watching, None, None
+        self._in_effect = ()
         if watching:
             await cancel(watching)
 

@@ -1,4 +1,4 @@
-"""Makes a back end, which is imported only then, and removes what back ends have made."""
+"""Makes a back end, which is imported only then."""
 
 import asyncio
 import os

@@ -45,7 +45,10 @@ class BackendChoice:
             gives_up=lambda: not self._committed,
         )
         engine = Policy(
-            make=self._make_engine, mark=files.mark(Backend.ENGINE), wanted=self._wants_engine
+            make=self._make_engine,
+            mark=files.mark(Backend.ENGINE),
+            wanted=self._wants_engine,
+            can_apply=lambda: table.known,
         )
         self.mesh, self.engine = (Applier(each, table, self._on_news) for each in (mesh, engine))
         self.appliers = {Backend.MESH: self.mesh, Backend.ENGINE: self.engine}

@@ -17,7 +17,7 @@ _COMPACT_AT = 256 * 1024
 
 
 class NetworkFiles:
-    """Nothing is synced, and a failed write is passed over: the dispatcher can send it again."""
+    """The table is not synced, and a failed write is no error: the dispatcher sends it again."""
 
     def __init__(self, agent_directory: Path) -> None:
         self.root = agent_directory.resolve() / "network"
@@ -30,11 +30,17 @@ class NetworkFiles:
         owner, digest = self.root / "owner", hashlib.sha256(node_key.encode()).hexdigest()
         with suppress(OSError):
             self.root.mkdir(mode=0o700, exist_ok=True)
-            if owner.exists() and owner.read_text() == digest:
+            if owner.exists() and owner.read_bytes() == digest.encode():
                 return
-            for path in (self._table, self._freed, *self.root.rglob("*.key")):
+            for path in (self._table, self._freed):
                 path.unlink(missing_ok=True)
+            self.forget_keys()
             replace_file(owner, digest.encode(), sync=True)
+
+    def forget_keys(self) -> None:
+        for path in self.root.glob("*.key"):
+            with suppress(OSError):
+                path.unlink()
 
     def mark(self, backend: Backend) -> Path:
         """It exists while the back end may have made something on this machine."""
@@ -51,11 +57,15 @@ class NetworkFiles:
     def save_change(self, change: TableChange, table: Table) -> None:
         """Append a change that `table` has taken. Its cost does not grow with the table."""
         limit, self._rewrite_at = self._rewrite_at, 0
-        with suppress(OSError):
+        try:
             if not limit or append(self._table, b"\n" + to_json(change)) > limit:
                 replace_file(self._table, whole := to_json(table.whole()))
                 limit = _COMPACT_AT + 2 * len(whole)
             self._rewrite_at = limit
+        except OSError:
+            # The next agent would apply the outdated one, and so undo what has changed since.
+            with suppress(OSError):
+                self._table.unlink()
 
     def load_freed(self) -> list[str]:
         with suppress(OSError):

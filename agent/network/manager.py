@@ -33,7 +33,7 @@ class NetworkManager:
         self._backends, self._mode, self._outbound = backends, mode, outbound
         self._node, self._files = backends.node, NetworkFiles(backends.directory)
         stored = self._files.load_table()
-        self._table, self._has_table = stored or Table(), stored is not None
+        self._table = stored or Table()
         self._pool = AddressPool(self._node, self._files.load_freed())
         self._is_current = False
         """The table is the dispatcher's, and not only the stored one."""
@@ -65,12 +65,13 @@ class NetworkManager:
 
     def take(self, change: TableChange, number: int) -> None:
         table, changed, subnet = self._table, Changed(), self._subnet
+        had_one = table.known
         table.apply(change, changed)
-        if changed or not self._has_table:
+        if changed or not had_one:
             self._files.save_change(change, table)
         if not self._is_current or subnet != self._subnet:
             self._waiting.update(self._mesh.attachments)  # They may be stranded.
-        self._is_current = self._has_table = True
+        self._is_current = True
         self._pool.follow(change, number)
         self._choice.note(changed, number, new_subnet=subnet != self._subnet)
         self._wake_tasks()
@@ -82,6 +83,10 @@ class NetworkManager:
     def settle(self, number: int) -> None:
         self._pool.settled = number
         self._wake_tasks()
+
+    def renew_key(self) -> None:
+        self._files.forget_keys()
+        self._mesh.reopen()
 
     async def check(self, query: NetworkQuery) -> NodeCheck:
         if self.backend is not Backend.MESH:
@@ -153,10 +158,10 @@ class NetworkManager:
         on_mesh, subnet = self.backend is Backend.MESH, self._subnet
         if on_mesh and self._mesh.problem:
             return f"the node's network: {self._mesh.problem}"
-        if not self._has_table:
-            return "the control plane to send the node the network's table"
+        if not self._table.known:
+            return "the network's table; a control plane older than this agent sends none"
         if on_mesh and not subnet:
-            return "the allocator to give the node a subnet"
+            return "the allocator controller to give the node a subnet"
         if on_mesh and not self._choice.joined:
             return "the node to join the network"
         if service and service not in self._table.services:

@@ -25,8 +25,10 @@ class Changed:
 
 class Table:
     def __init__(self) -> None:
+        self.known = False
+        """Until the node has had a table, an empty one says nothing."""
         self.config: NetworkConfig | None = None
-        """None until the node has had a table."""
+        """None until the allocator has run."""
         self.peers: dict[str, Peer] = {}
         self.services: dict[str, ServiceRecord] = {}
         self.members: dict[str, Member] = {}
@@ -37,6 +39,7 @@ class Table:
 
     def apply(self, change: TableChange, changed: Changed) -> None:
         """Take the change, and add what differs to `changed`."""
+        self.known = True
         if change.config and change.config != self.config:
             self.config, changed.config = change.config, True
         changed.peers.update(_merge(self.peers, change.peers, change.whole))

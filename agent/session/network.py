@@ -40,6 +40,10 @@ class Network(Protocol):
         """
         ...
 
+    def renew_key(self) -> None:
+        """This machine is a copy. With the same key, it would draw the original's traffic."""
+        ...
+
     async def check(self, query: NetworkQuery) -> NodeCheck:
         """Test the mesh from this node, or raise a `CoveyError` that says why it cannot."""
         ...

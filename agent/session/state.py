@@ -242,6 +242,8 @@ class Session:
             self.leave()
         elif refusal.cloned and not self._claim.refused:
             self._rejoin_as_new(refused=True)
+            if self._feed:
+                self._feed.network.renew_key()
             for uid in self._leases.keys() & self._assigned.keys():
                 cancelled = replace(self._assigned[uid], run=False, prepare=False)
                 self._workload.assign(cancelled, self._specs[cancelled.spec_key])

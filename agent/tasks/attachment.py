@@ -61,7 +61,6 @@ def with_ports(
 
 
 def reported(attachment: Attachment, config: TaskConfig) -> TaskNetwork:
-    name = attachment.hostname if config.template.hostname else None
     on_node = {(port.host, port.protocol) for port in attachment.ports}
     given, ports = config.assignment.ports, config.template.ports
     private = {
@@ -70,8 +69,5 @@ def reported(attachment: Attachment, config: TaskConfig) -> TaskNetwork:
         if not attachment.host_network and (given[port], ports[port].protocol) not in on_node
     }
     return TaskNetwork(
-        backend=attachment.backend,
-        address=attachment.address,
-        hostname=name,
-        private=private or None,
+        backend=attachment.backend, address=attachment.address, private=private or None
     )

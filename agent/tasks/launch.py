@@ -1,6 +1,5 @@
 """Turns a task's template into what runs: each program's command, environment and files."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -11,14 +10,20 @@ from covey.agent.tasks.lifecycle import ProgramName, TaskConfig, program_uid
 from covey.agent.tasks.mounts import secrets_and_configs
 from covey.schemas.manifest.models.program import Check, Program
 from covey.schemas.manifest.models.task import TaskTemplate
-from covey.schemas.manifest.templates import port_variable, render, volume_variable
+from covey.schemas.manifest.templates import (
+    fit_hostname,
+    port_variable,
+    render,
+    render_hostname,
+    task_values,
+    volume_variable,
+)
 from covey.schemas.objects.network import Backend
 from covey.schemas.objects.secrets import SecretValues, secret_key, spoken
 from covey.schemas.protocol import Assignment
 
 _LARGEST_VARIABLE = 128 * 1024 - 2
 """Linux's bound on a name and its value together."""
-_LONGEST_HOSTNAME = 63
 _LOOPBACK = "127.0.0.1"
 
 
@@ -157,17 +162,11 @@ def hostname(node: NodeContext, config: TaskConfig) -> str | None:
     """Return a container's host name. On the host's network it keeps the machine's by default."""
     assignment, template = config.assignment, config.template
     if template.hostname:
-        name = re.sub(r"[^A-Za-z0-9._-]", "-", render(template.hostname, _values(node, config)))
-    elif template.network_mode == "host":
+        return render_hostname(template.hostname, _values(node, config))
+    if template.network_mode == "host":
         return None
-    elif assignment.slot is None:
-        name = node.name
-    else:
-        name = f"{assignment.service}-{assignment.slot}"
-    if len(name) <= _LONGEST_HOSTNAME:
-        return name
-    # The middle is dropped, since the slot at the end is what tells replicas apart.
-    return f"{name[:40].rstrip('.-')}-{name[-22:].lstrip('.-')}"
+    slot = assignment.slot
+    return fit_hostname(node.name if slot is None else f"{assignment.service}-{slot}")
 
 
 def _labels(node: NodeContext, config: TaskConfig, name: ProgramName) -> dict[str, str]:
@@ -236,13 +235,14 @@ def _as_variable(name: str, key: str, value: bytes) -> str:
 
 def _values(node: NodeContext, config: TaskConfig) -> dict[str, str]:
     assignment = config.assignment
-    return {
-        "Service.Name": assignment.service,
-        "Service.Namespace": assignment.namespace,
-        "Task.Name": assignment.name,
-        "Task.Slot": "" if assignment.slot is None else str(assignment.slot),
-        "Task.Epoch": str(assignment.epoch),
-        "Node.Name": node.name,
-        "Node.Address": node.address,
-        "Region.Name": node.region,
-    } | {f"Ports.{name}": str(port) for name, port in listening_ports(config).items()}
+    return task_values(
+        service=assignment.service,
+        namespace=assignment.namespace,
+        task=assignment.name,
+        slot=assignment.slot,
+        epoch=assignment.epoch,
+        node=node.name,
+        address=node.address,
+        region=node.region,
+        ports=listening_ports(config),
+    )

@@ -63,7 +63,9 @@ class Leader:
             fencing.remember(previous.sessions.fencing.times)
         timeout = settings.node_timeout.total_seconds()
         volumes = VolumeInventory(term, restored_ms, settings.node_timeout)
-        self.sessions = SessionManager(term, identity, timeout, fencing, volumes, clock, send)
+        self.sessions = SessionManager(
+            term, identity, settings.region, timeout, fencing, volumes, clock, send
+        )
         self.joins = Joins(term, self.sessions, clock)
         self.batcher = UpdateBatcher()
         term.listen(self._notice)

@@ -2,20 +2,25 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
-from ipaddress import IPv4Network
 from itertools import takewhile
-from socket import AF_INET, inet_pton
-from typing import Any, NamedTuple
+from typing import Any
 
 from covey.bus.cache.view import Change, View
+from covey.controllers.dispatcher.members import Site, is_routed, member_of
 from covey.controllers.domain.indexes import TasksByNode, TasksByService
-from covey.controllers.domain.run_specs import run_spec
-from covey.schemas import Node, Service, Task, TaskState
+from covey.schemas import Node, Service, Task
 from covey.schemas.manifest.capabilities import drivers_needed
-from covey.schemas.network import Member, Peer, ServiceRecord, TableChange, member_key
+from covey.schemas.network import (
+    Member,
+    Peer,
+    ServiceRecord,
+    TableChange,
+    container_addresses,
+    member_key,
+)
 from covey.schemas.objects.network import (
     NETWORK,
-    Backend,
+    NODE_ADDRESS,
     NetworkConfig,
     NetworkPlan,
     NodeSubnet,
@@ -28,26 +33,17 @@ WATCHES = (Service, NetworkPlan, NodeSubnet, ServiceAddress)
 _SECTIONS = ("peers", "services", "members")
 
 
-class _Site(NamedTuple):
-    """What members take from their node."""
-
-    address: str
-    subnet: IPv4Network | None
-    """None off the mesh."""
-    loopback_only: bool
-
-
 class NetworkTable:
     """Each change to an entry makes a new revision. Revisions count from 1 in every term."""
 
-    def __init__(self, view: View, withdrawn: Callable[[Task, int], None]) -> None:
+    def __init__(self, view: View, region: str, withdrawn: Callable[[Task, int], None]) -> None:
         """`withdrawn` is told of a task that nodes must stop routing to, and from what revision."""
-        self._view, self._withdrawn = view, withdrawn
+        self._view, self._region, self._withdrawn = view, region, withdrawn
         self.config: NetworkConfig | None = None
         self.peers: dict[str, Peer] = {}
         self.services: dict[str, ServiceRecord] = {}
         self.members: dict[str, Member] = {}
-        self.sites: dict[str, _Site] = {}
+        self.sites: dict[str, Site] = {}
         """The live nodes that have a network."""
         self.unaddressed: set[str] = set()
         """The services that have no address."""
@@ -138,13 +134,18 @@ class NetworkTable:
         """Returns whether its members may differ."""
         node, given = self._view.get(Node, name), self._view.get(NodeSubnet, name)
         before, peer = self.sites.pop(name, None), None
-        if node and node.live and (network := node.status.network):
-            address = node.status.address
+        address = node.status.address if node else ""
+        if (
+            node
+            and node.live
+            and (network := node.status.network)
+            and NODE_ADDRESS.fullmatch(address)
+        ):
             if given and node.on_mesh:
                 subnet, key = given.spec.subnet, network.public_key
                 peer = Peer(address=address, subnet=subnet, public_key=key, mtu=network.mtu)
-            own = IPv4Network(peer.subnet) if peer else None
-            self.sites[name] = _Site(address, own, node.status.best_effort)
+            own = container_addresses(peer.subnet) if peer else None
+            self.sites[name] = Site(address, own, node.status.best_effort)
         self._put("peers", name, peer)
         return self.sites.get(name) != before
 
@@ -175,46 +176,18 @@ class NetworkTable:
     def _refresh_member(self, task: Task) -> None:
         key = member_key(task.metadata.uid)
         old, new = self.members.get(key), self._member(task)
-        urgent = bool(self.peers or not new or _is_routed(new) or new.ports)
+        urgent = bool(self.peers or not new or is_routed(new) or new.ports)
         if not self._put("members", key, new, urgent=urgent) or (new and new.ready):
             return
         # A member that is new here may be ready in a table that nodes had from an earlier term.
         last = old or new
         was_ready = old.ready if old else task.status.ready
-        if last and was_ready and _is_routed(last):
+        if last and was_ready and is_routed(last):
             self._withdrawn(task, self.revision)
 
     def _member(self, task: Task) -> Member | None:
-        status, placement, network = task.status, task.placement, task.status.network
-        if not (network and placement and status.state is TaskState.RUNNING):
-            return None
-        site, service = self.sites.get(placement.node), self._view.get(Service, task.owner_key)
-        if not (site and service and service.metadata.uid == task.metadata.owner_uid):
-            return None
-        on_mesh, on_host = network.backend is Backend.MESH, placement.network == "host"
-        address = _mesh_address(site, network.address, on_host) if on_mesh else site.address
-        if address is None:
-            return None
-        published: dict[str, int] = {}
-        if service.spec.task.published:
-            own = run_spec(self._view, task).task
-            numbers = own.listening_ports(placement.ports) if on_mesh else placement.ports
-            for port, name in own.published_names(service.spec.task).items():
-                published[port] = numbers[name]
-                if not on_mesh:
-                    only = site.loopback_only
-                    address = own.ports[name].reachable_address(address, loopback_only=only)
-        hostnames = (f"{task.spec.service}-{task.slot}", *filter(None, [network.hostname]))
-        return Member(
-            service=service.metadata.key,
-            node=placement.node,
-            backend=network.backend,
-            address=address,
-            hostnames=tuple(dict.fromkeys(name.lower() for name in hostnames)),
-            ready=task.serving or (status.presumed_ready and task.wanted),
-            ports=tuple(f"{n}/{p}" for n, p in placement.host_ports()) if on_host else None,
-            published=published,
-        )
+        site = self.sites.get(task.node or "")
+        return site and member_of(self._view, task, site, self._region)
 
     def _put(self, section: str, key: str, entry: object, *, urgent: bool = True) -> bool:
         entries: dict[str, object] = getattr(self, section)
@@ -237,23 +210,3 @@ class NetworkTable:
 
 def _ports_of(obj: object) -> object:
     return obj.spec.task.published if isinstance(obj, Service) else None
-
-
-def _mesh_address(site: _Site, reported: str | None, on_host: bool) -> str | None:
-    """A container's address counts only in its node's subnet. Any other may be another task's."""
-    if site.subnet is None:
-        return None
-    first = site.subnet.network_address + 1
-    if on_host:
-        return str(first)
-    try:
-        number = int.from_bytes(inet_pton(AF_INET, reported or ""))
-    except (OSError, ValueError):
-        return None
-    return reported if int(first) < number <= int(site.subnet.broadcast_address) else None
-
-
-def _is_routed(member: Member) -> bool:
-    """Whether nodes send it connections while it is ready."""
-    balanced = member.ports is None or (member.backend is Backend.MESH and member.ports)
-    return bool(balanced or member.published)

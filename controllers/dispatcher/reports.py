@@ -8,16 +8,19 @@ from covey.controllers.dispatcher.clones import MAY_RUN_ELSEWHERE, earlier_lease
 from covey.controllers.dispatcher.image_pins import pin_images
 from covey.controllers.dispatcher.node_down import as_lost
 from covey.controllers.dispatcher.session import Session
-from covey.controllers.domain.indexes import TasksByNode
+from covey.controllers.domain.indexes import TasksByNode, grouping
 from covey.controllers.domain.rollouts.min_healthy import is_confirmed, proven_at
 from covey.controllers.domain.run_specs import min_healthy_of
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Node, NodeState, Task, TaskState
+from covey.schemas.objects.network import PUBLIC_KEY, NodeNetwork
 from covey.schemas.objects.node import NodeStatus
 from covey.schemas.objects.task import TaskStatus
 from covey.schemas.protocol import Report
 
 _HELD = "it is fenced, and waits until every lease that another copy may hold has run out"
+
+_NodesByMeshKey = grouping(Node, lambda n: n.status.network and n.status.network.public_key)
 
 
 def record_node_up(view: View, session: Session, moment: Moment) -> Decision:
@@ -25,7 +28,7 @@ def record_node_up(view: View, session: Session, moment: Moment) -> Decision:
     decision, now = Decision(), moment.now
     node = view.get(Node, session.node)
     leases = earlier_leases(view, node, session, now) if node else {}
-    status = _node_status(node, session, leases, now)
+    status = _node_status(node, session, _checked_network(view, session), leases, now)
     if node:
         decision.update(node, status=status)
     else:
@@ -51,8 +54,28 @@ def record_node_up(view: View, session: Session, moment: Moment) -> Decision:
     return decision
 
 
+def _checked_network(view: View, session: Session) -> NodeNetwork | None:
+    """WireGuard knows a peer by its key, so a second node with that key would cut the first off."""
+    network = session.network
+    if not (network and (key := network.public_key)):
+        return network
+    holders = view.index(_NodesByMeshKey)[key].values()
+    other = next((n.metadata.name for n in holders if n.metadata.name != session.node), None)
+    if not other and PUBLIC_KEY.fullmatch(key):
+        return network
+    fault = (
+        f"its WireGuard key is {f'that of {other}' if other else 'not valid'}: delete "
+        "network/wireguard.key in its agent's directory, and restart the agent"
+    )
+    return replace(network, public_key=None, faults=(*network.faults, fault))
+
+
 def _node_status(
-    node: Node | None, session: Session, leases: dict[str, datetime], now: datetime
+    node: Node | None,
+    session: Session,
+    network: NodeNetwork | None,
+    leases: dict[str, datetime],
+    now: datetime,
 ) -> NodeStatus:
     info = session.info
     was_ready = node is not None and node.status.state is NodeState.READY
@@ -70,7 +93,7 @@ def _node_status(
         enforces_read_only=info.enforces_read_only,
         best_effort=info.best_effort,
         conditions=tuple(filter(None, (*session.conditions, session.clone_condition))),
-        network=session.network,
+        network=network,
         public_key=session.public_key,
         tenure=session.tenure,
         earlier_leases=leases,

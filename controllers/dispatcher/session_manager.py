@@ -57,6 +57,7 @@ class SessionManager:
         self,
         term: Term[str],
         identity: ClusterIdentity,
+        region: str,
         timeout: float,
         fencing: Fencing,
         volumes: VolumeInventory,
@@ -70,7 +71,7 @@ class SessionManager:
         self.strangers = StrangerLog(term.view, clock, timeout)
         self.secrets = SecretCache()
         self.volumes = volumes
-        self.network = TableDelivery(term.view, clock, self._send_table, self.push)
+        self.network = TableDelivery(term.view, region, clock, self._send_table, self.push)
         self._began = clock()
         self._window = SendWindow()
         self._open_queries: dict[tuple[str, str], Callable[[NodeAnswer], None]] = {}

@@ -64,6 +64,7 @@ class TableDelivery:
     def __init__(
         self,
         view: View,
+        region: str,
         clock: Callable[[], float],
         send: Callable[[str, TablePart], None],
         push: Callable[[str], None],
@@ -71,7 +72,7 @@ class TableDelivery:
         """`push` is called for a node whose assignments need wait no longer."""
         self._clock, self._send, self._push = clock, send, push
         self.held_stops = HeldStops()
-        self.table = NetworkTable(view, self._withdrawn)
+        self.table = NetworkTable(view, region, self._withdrawn)
         self.settled = 0
         """The revision that every live node has applied."""
         self.wake: Callable[[], None] = lambda: None

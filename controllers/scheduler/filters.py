@@ -10,6 +10,7 @@ from covey.controllers.scheduler.state import SchedulingState
 from covey.controllers.scheduler.usage import NodeResources
 from covey.schemas import Node, NodeState
 from covey.schemas.manifest.constraints import unmet_constraint
+from covey.schemas.network import container_addresses
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.node import Availability
 from covey.schemas.objects.task import DYNAMIC_PORTS, Cause
@@ -123,6 +124,25 @@ class DynamicPorts(Filter):
 
     def _spare(self, node: str) -> int:
         return self.state.ports.spare(node, self.protocol)
+
+
+class Addresses(Filter):
+    """A container on the mesh takes an address of its node's subnet."""
+
+    def refuses(self, node: str) -> bool:
+        network = self.state.nodes[node].status.network
+        if not (network and network.subnet):
+            return False
+        return 0 < len(container_addresses(network.subnet)) <= self.state.containers_on(node)
+
+    def need(self) -> str:
+        return "an address on the mesh"
+
+    def shortfall(self, refused: Sequence[str]) -> str:
+        return f"{nodes_phrase(refused, 'has', 'have')} a full subnet"
+
+    def advice(self) -> str:
+        return "Add a node, or lower the allocator's COVEY_SUBNET_PREFIX."
 
 
 @dataclass
@@ -248,7 +268,7 @@ def eligibility_filters(state: SchedulingState) -> Iterator[Filter]:
 
 
 def capacity_filters(state: SchedulingState) -> Iterator[Filter]:
-    """The filters for the resources, ports and `maxPerNode` that the template asks for."""
+    """The filters for the resources, ports, address and `maxPerNode` that the template asks for."""
     cpu, memory, disk = state.requests.amounts
     if cpu:
         yield Resource(state, Cause.CPU, "CPU", cpu, attrgetter("cpu"), _describe_cores)
@@ -260,6 +280,8 @@ def capacity_filters(state: SchedulingState) -> Iterator[Filter]:
         yield FixedPorts(state, Cause.PORT)
     for protocol, amount in state.ports.dynamic.items():
         yield DynamicPorts(state, Cause.PORT, protocol, amount)
+    if state.requests.network == "bridge":
+        yield Addresses(state, Cause.PORT)
     if (limit := state.requests.rules.max_per_node) is not None:
         yield MaxPerNode(state, Cause.MAX_PER_NODE, limit)
 

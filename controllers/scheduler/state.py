@@ -49,6 +49,10 @@ class SchedulingState:
     def unfinished_on(self, node: str) -> int:
         return self._unfinished_before.get(node, 0) + self.placed.get(node, 0)
 
+    def containers_on(self, node: str) -> int:
+        """Those with a network of their own, for a decision that places more of them."""
+        return self.resources.by_network.get("bridge", {}).get(node, 0) + self.placed.get(node, 0)
+
     def reserve(self, node: str, moment: Moment) -> Placement:
         """Set aside what one task needs, on a node that has passed the filters."""
         requests = self.requests

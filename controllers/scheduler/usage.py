@@ -113,6 +113,7 @@ class StagedPairs:
         count_in(self.colocated, staged.owner_key, old.node, step)
         return replace(
             old,
+            network=old.network if old.network == new.network else "host",
             cpu=min(old.cpu, new.cpu),
             memory=min(old.memory, new.memory),
             disk=min(old.disk, new.disk),
@@ -134,6 +135,8 @@ class ResourceIndex(Index):
         self._free: dict[str, NodeResources] = {}
         self._changed: set[str] = set()
         self.staged_pairs = StagedPairs()
+        self.by_network: dict[str, dict[str, int]] = {}
+        """By network mode and node, how many tasks."""
 
     def update(self, old: Node | Task | None, new: Node | Task | None) -> None:
         if isinstance(new, Node):
@@ -173,6 +176,7 @@ class ResourceIndex(Index):
         )
         if usage != _UNUSED:
             self._used[held.node] = usage
+        count_in(self.by_network, held.network, held.node, step)
         self._changed.add(held.node)
 
     def free_on(self, node: str, more: int = 0, each: Amounts = _NOTHING) -> NodeResources:

@@ -17,12 +17,49 @@ TASK_VARIABLES = frozenset(
 """A manifest cannot set these. It may set COVEY_NAMESPACE, which controllers also read."""
 PORT_VARIABLE_PREFIX = "COVEY_PORT_"
 
+_LONGEST_HOSTNAME = 63
 _TEMPLATE = re.compile(r"\{\{[ \t]*\.((?:" + "|".join(MEMBERS) + r"|Ports)\.[\w.-]*)[ \t]*\}\}")
 
 
 def render(text: str, values: Mapping[str, str]) -> str:
     """Fill in templates from keys such as `Task.Slot`. What is filled in is not read again."""
     return _TEMPLATE.sub(lambda found: values.get(found[1], found[0]), text)
+
+
+def task_values(
+    *,
+    service: str,
+    namespace: str,
+    task: str,
+    slot: int | None,
+    epoch: int,
+    node: str,
+    address: str,
+    region: str,
+    ports: Mapping[str, int],
+) -> dict[str, str]:
+    """What `render` fills in."""
+    return {
+        "Service.Name": service,
+        "Service.Namespace": namespace,
+        "Task.Name": task,
+        "Task.Slot": "" if slot is None else str(slot),
+        "Task.Epoch": str(epoch),
+        "Node.Name": node,
+        "Node.Address": address,
+        "Region.Name": region,
+    } | {f"Ports.{name}": str(port) for name, port in ports.items()}
+
+
+def render_hostname(text: str, values: Mapping[str, str]) -> str:
+    return fit_hostname(re.sub(r"[^A-Za-z0-9._-]", "-", render(text, values)))
+
+
+def fit_hostname(name: str) -> str:
+    if len(name) <= _LONGEST_HOSTNAME:
+        return name
+    # The middle is dropped, since the slot at the end is what tells replicas apart.
+    return f"{name[:40].rstrip('.-')}-{name[-22:].lstrip('.-')}"
 
 
 def with_each_template_as(text: str, value: str) -> str:

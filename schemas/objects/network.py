@@ -1,5 +1,6 @@
 """What is stored of the network: its settings, the addresses given out, and who has joined it."""
 
+import re
 from enum import StrEnum
 from typing import Literal
 
@@ -8,6 +9,11 @@ from covey.schemas.objects.metadata import Metadata
 
 NETWORK = "network"
 """The name of the one `NetworkPlan`."""
+
+NODE_ADDRESS = re.compile(r"[A-Za-z0-9:][A-Za-z0-9.:_-]{0,252}")
+"""An IP address or a host name."""
+PUBLIC_KEY = re.compile(r"[A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=")
+"""WireGuard's. A key has only one such form."""
 
 
 class Backend(StrEnum):
@@ -103,7 +109,5 @@ class TaskNetwork:
     backend: Backend
     address: str | None = None
     """A container's own. None on the host's network, and with the Engine back end."""
-    hostname: str | None = None
-    """The host name that its manifest gives it, if any."""
     private: dict[str, int] | None = None
     """By name, the ports that are not on its node, each with the container's own number."""

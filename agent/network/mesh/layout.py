@@ -1,13 +1,12 @@
 """The names, marks and addresses that the mesh uses on a node. No I/O."""
 
-import re
 import socket
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
 
 from covey.agent.network.base import NetworkUnavailable
 from covey.schemas.network import Peer
-from covey.schemas.objects.network import NetworkConfig
+from covey.schemas.objects.network import PUBLIC_KEY, NetworkConfig
 
 TABLE = PREFIX = "covey"
 """The nftables table, and how the name of every link starts."""
@@ -18,8 +17,6 @@ PASS = 0x4000_0000
 """The packet mark without which nothing is forwarded to a task. Only the table sets it."""
 DETOUR = 0x2000_0000
 """The packet mark of an outside client's traffic between nodes, which has routes of its own."""
-
-_PUBLIC_KEY = re.compile(r"[A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=")
 
 
 def number_of(address: str) -> int | None:
@@ -133,6 +130,6 @@ def remote_of(layout: Layout, peer: Peer, address: str | None) -> Remote | None:
         gateway=str(subnet.network_address + 1),
         zone=int(subnet.network_address) // subnet.num_addresses % 65535 + 1,
         address=address,
-        public_key=key if key and _PUBLIC_KEY.fullmatch(key) else None,
+        public_key=key if key and PUBLIC_KEY.fullmatch(key) else None,
         mtu=min(layout.mtu, max(peer.mtu or layout.mtu, 576 + VXLAN_OVERHEAD)),
     )

@@ -27,7 +27,10 @@ from covey.schemas.protocol import Join, NodeInfo, Refusal, Report, TaggedDownwa
 from tests.support.objects import START, manifest
 
 SETTINGS = SimpleNamespace(
-    node_timeout=timedelta(seconds=5), orphan_after=timedelta(days=1), lease=timedelta(seconds=6)
+    region="east",
+    node_timeout=timedelta(seconds=5),
+    orphan_after=timedelta(days=1),
+    lease=timedelta(seconds=6),
 )
 INFO = NodeInfo(address="a", capacity=Capacity(), arch="amd64", os="linux", drivers=("process",))
 

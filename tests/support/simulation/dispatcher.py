@@ -14,6 +14,7 @@ from tests.support.simulation.process import LEASE, Process
 
 NODE_TIMEOUT = 15.0
 SETTINGS = SimpleNamespace(
+    region="east",
     node_timeout=timedelta(seconds=NODE_TIMEOUT),
     orphan_after=timedelta(seconds=40),
     lease=timedelta(seconds=LEASE),

@@ -13,7 +13,7 @@ class ModelNetwork:
         self._machine = machine
         self.backend = Backend.MESH
         self.table = Table()
-        self.applied = self._containers = 0
+        self.applied = self.renewed_keys = self._containers = 0
 
     @property
     def subnet(self):
@@ -35,6 +35,9 @@ class ModelNetwork:
 
     def settle(self, number):
         assert number <= self.applied, "the node itself has not applied what is said to be settled"
+
+    def renew_key(self):
+        self.renewed_keys += 1
 
     def attach(self, template):
         if self.subnet is None:

@@ -1,5 +1,7 @@
 """The table on a node's disk."""
 
+import errno
+
 from covey.agent.network.files import NetworkFiles
 from covey.agent.network.table import Changed, Table
 from covey.schemas.network import ServiceRecord, TableChange
@@ -25,6 +27,20 @@ def test_the_stored_table_has_every_change_and_stays_small(tmp_path):
         torn.write('\n{"services": {"a/999": nu')
     assert files.load_table().whole() == held.whole()
     assert sorted(held.services) == ["a/999", "default/web"]
+
+
+def test_a_table_that_cannot_be_kept_current_is_removed(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    files, held = NetworkFiles(tmp_path), Table()
+    files.claim("key")
+    save(files, held, table())
+    monkeypatch.setattr("covey.agent.network.files.append", full)
+    save(files, held, TableChange(services={"default/web": None}))
+    assert files.load_table() is None
+    save(files, held, TableChange(services={"a/b": ServiceRecord(allow_from=())}))
+    assert files.load_table().whole() == held.whole()
 
 
 def test_a_directory_that_becomes_a_new_node_loses_the_keys_and_the_table(tmp_path):

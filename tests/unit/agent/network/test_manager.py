@@ -181,3 +181,24 @@ async def test_a_node_that_is_moved_to_the_engine_removes_its_mesh(network):
         assert manager.is_stranded(container())
         await until(lambda: "leave" in network.mesh.calls)
         assert manager.status() == NodeNetwork(backend=Backend.ENGINE)
+
+
+@pytest.mark.parametrize("backend", Backend)
+async def test_an_agent_that_has_lost_its_table_applies_no_empty_one(network, backend):
+    recording = getattr(network, backend)
+    async with started(network, backend.value, [container(backend=backend)]):
+        await until(lambda: "open" in recording.calls)
+        number = network.send(table())
+        await until(lambda: network.manager.applied == number)
+        assert recording.calls.count("apply") == 1 and recording.services
+
+
+async def test_a_copy_of_a_machine_takes_a_new_key_and_keeps_its_tasks(network):
+    (key := network.directory / "network" / "wireguard.key").write_text("secret")
+    async with started(network, recovered=[container()]) as manager:
+        network.send(table())
+        await until(lambda: network.mesh.changes)
+        manager.renew_key()
+        await until(lambda: len(network.mesh.changes) == 2)
+        assert network.mesh.calls == ["open", "apply"] * 2
+        assert not key.exists() and network.mesh.attachments

@@ -38,6 +38,7 @@ def test_a_copy_is_refused_and_named_for_as_long_as_the_original_is_heard(start_
         region.run(40)
         assert region.alive(original) == region.alive() == region.listed() == before
         assert "is being refused" in clashes(region, original)[0]
+        assert (original.network.renewed_keys, copy.network.renewed_keys) == (0, 1)
     copy.kill_agent()
     region.run(10)
     assert not clashes(region, original)

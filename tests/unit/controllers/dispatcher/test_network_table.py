@@ -17,6 +17,7 @@ from tests.support.simulation.machine import Machine
 from tests.support.simulation.network import ModelNetwork
 
 CONTAINER = {"image": "app:1", "ports": {"http": {"container": 8000, "publish": 80}}}
+KEY = "A" * 43 + "="
 
 
 @pytest.fixture
@@ -106,6 +107,39 @@ def test_a_container_counts_only_at_an_address_of_its_nodes_subnet(region, monke
     monkeypatch.setattr(ModelNetwork, "attach", elsewhere)
     region.apply(task=CONTAINER)
     assert region.alive() and not members(region)
+
+
+def test_a_host_name_comes_from_the_manifest(region):
+    region.apply(task=CONTAINER | {"hostname": "Web{{.Task.Slot}}-{{.Node.Name}}"})
+    [member] = members(region)
+    assert member.hostnames == ("web-1", f"web1-{member.node}")
+
+
+@pytest.mark.parametrize(
+    ("key", "fault"), [(KEY, "that of node-2"), ("x" * 999, "not valid")], ids=["taken", "odd"]
+)
+def test_a_node_cannot_take_anothers_key(region, monkeypatch, key, fault):
+    def report(name, key):
+        machine = region.machines[name]
+        status = replace(machine.network.status(), public_key=key)
+        monkeypatch.setattr(machine.network, "status", lambda: status)
+        machine.network_changed()
+        region.run(1)
+
+    report("node-2", KEY)
+    report("node-1", key)
+    region.new_dispatcher()
+    region.run(20)
+    assert [peer.public_key for _, peer in sorted(table(region).peers.items())] == [None, KEY, None]
+    assert fault in region.node("node-1").network.faults[0]
+
+
+def test_a_node_with_an_odd_address_is_left_out(region):
+    session = region.machines["node-2"].session
+    session._info = replace(session._info, address="fe80::1%nowhere")
+    session.join()
+    region.run(5)
+    assert sorted(table(region).peers) == ["node-1", "node-3"]
 
 
 def test_services_applied_together_are_known_before_either_starts(region, monkeypatch):

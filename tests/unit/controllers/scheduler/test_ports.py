@@ -1,5 +1,6 @@
 """No host port is handed out twice."""
 
+from covey.schemas.objects.network import Backend, NodeNetwork
 from covey.schemas.objects.task import DYNAMIC_PORTS, Cause
 from tests.support.controllers.fleet import needing
 
@@ -67,3 +68,22 @@ def test_a_published_port_is_never_given_out_as_a_free_one(fleet):
     [refused] = fleet.deploy(task=ANY_PORT)
     assert task.placement.ports == {"http": 20000}
     assert refused.status.reason == "It needs 1 free TCP port in 20000-29999; node-1 has 0 left."
+
+
+def test_a_container_goes_only_where_the_subnet_has_room(fleet):
+    for node, subnet in zip(fleet.nodes(2, drivers=("docker", "process")), "01", strict=True):
+        network = NodeNetwork(backend=Backend.MESH, subnet=f"10.200.{subnet}.0/29")
+        fleet.edit(node, "status", network=network)
+    held = [fleet.running("hog", on="node-1", slot=n, network="bridge") for n in range(5)]
+    *placed, refused = fleet.deploy(replicas=6, task={"image": "app:1"})
+    assert {task.node for task in placed} == {"node-2"}
+    assert refused.status.reason.startswith("It needs an address on the mesh; 2 nodes have a full")
+    assert all(task.node for task in fleet.deploy("processes", replicas=2))
+    fleet.finish(held[0])
+    assert fleet.settled(refused).node == "node-1"
+
+
+def test_a_node_that_reports_an_odd_subnet_still_takes_containers(fleet):
+    [node] = fleet.nodes(1, drivers=("docker",))
+    fleet.edit(node, "status", network=NodeNetwork(backend=Backend.MESH, subnet="odd"))
+    assert fleet.deploy(task={"image": "app:1"})[0].node == "node-1"
