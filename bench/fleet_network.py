@@ -31,7 +31,7 @@ class Mesh:
     def ready_after(self, node: str, ready: frozenset[str], change: TableChange) -> frozenset[str]:
         key = ready, id(change)  # The cache keeps each change alive.
         if key not in self._outcomes:
-            kept = frozenset() if change.whole else ready.difference(change.members)
+            kept = frozenset[str]() if change.whole else ready.difference(change.members)
             added = (name for name, member in change.members.items() if member and member.ready)
             self._outcomes[key] = kept.union(added)
         if len(ready) < self._tasks <= len(self._outcomes[key]):

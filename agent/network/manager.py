@@ -11,7 +11,7 @@ from covey.agent.network.choice import BackendChoice, Mode
 from covey.agent.network.files import NetworkFiles
 from covey.agent.network.table import Changed, Table
 from covey.agent.node.ports import own_addresses
-from covey.common.background import first_to_end
+from covey.common.background import first_to_end, wait_for_event
 from covey.schemas.errors import CoveyError
 from covey.schemas.network import TableChange
 from covey.schemas.objects.network import Backend, NodeNetwork
@@ -19,6 +19,8 @@ from covey.schemas.objects.task import Cause
 from covey.schemas.protocol import NetworkQuery, NodeCheck
 
 _RESOLVE_INTERVAL = 60.0
+_ADMISSION_WAIT = 10.0
+"""How long a machine that has just booted waits to hear whether it is the node, or a copy."""
 
 
 class NetworkManager:
@@ -38,6 +40,7 @@ class NetworkManager:
         self._is_current = False
         """The table is the dispatcher's, and not only the stored one."""
         self._waiting: set[str] = set()
+        self._answered = asyncio.Event()
         self._choice = BackendChoice(backends, mode, self._table, self._announce)
         self._mesh, self._engine = self._choice.mesh, self._choice.engine
         self._appliers = self._choice.appliers
@@ -49,6 +52,10 @@ class NetworkManager:
 
     async def run(self) -> None:
         """Until cancelled, which leaves traffic flowing."""
+        mesh = self._mesh.backend
+        if self._subnet and mesh and not mesh.status().subnet:
+            # A copy's first handshake would take each peer from the original, for about 15 s.
+            await wait_for_event(self._answered, _ADMISSION_WAIT)
         await first_to_end(self._choice.run(), self._keep_resolving())
 
     def retire(self) -> None:
@@ -72,6 +79,7 @@ class NetworkManager:
         if not self._is_current or subnet != self._subnet:
             self._waiting.update(self._mesh.attachments)  # They may be stranded.
         self._is_current = True
+        self._answered.set()
         self._pool.follow(change, number)
         self._choice.note(changed, number, new_subnet=subnet != self._subnet)
         self._wake_tasks()
@@ -87,6 +95,7 @@ class NetworkManager:
     def renew_key(self) -> None:
         self._files.forget_keys()
         self._mesh.reopen()
+        self._answered.set()
 
     async def check(self, query: NetworkQuery) -> NodeCheck:
         if self.backend is not Backend.MESH:

@@ -1,5 +1,9 @@
-"""An agent's choice of back end, its death while containers start, and its leaving."""
+"""An agent's choice of back end, its death while containers start, its copies, and its leaving."""
 
+import shutil
+
+from covey.controllers.registry import CONTROLLER_NAMES
+from tests.support.network.node import Node
 from tests.support.network.traffic import ask, reach
 from tests.support.network.world import uids
 from tests.support.waiting import eventually
@@ -55,3 +59,49 @@ def test_containers_run_once_and_with_their_network_though_their_agent_is_killed
     starts = [file.read_text().splitlines() for file in node.agent_dir.glob("tasks/*/starts")]
     assert len(starts) >= 12
     assert all(len(lines) == 1 and " inet 10." in lines[0] for lines in starts), starts
+
+
+def test_a_copy_of_a_machine_does_not_take_its_originals_traffic(new_world):
+    world = new_world(2).start()
+    first, original = world.node.values()
+    world.deploy("db", "node-2")
+    reach(client := world.client("web", "node-1"), "db")
+    copy = Node(world.lan, "copy", "192.0.2.99", node_name="node-2", docker_socket="off")
+    copy.settings["env_file"] = original.settings["env_file"]
+    (copy.agent_dir / "network").mkdir(parents=True)
+    for name in ("identity.json", "network/owner", "network/table", "network/wireguard.key"):
+        shutil.copy(original.agent_dir / name, copy.agent_dir / name)
+    copy.power_on().start_agent()
+
+    def key_of(node):
+        return node.attempt("wg", "show", "covey-wg", "public-key").stdout.strip()
+
+    key = key_of(original)
+    eventually(lambda: "cannot join" in copy.log("agent"))
+    eventually(lambda: key_of(copy) not in (key, "", "(none)"), 15)
+    ask(client, "db")
+    assert f"{key}\t{original.address}:" in first.run("wg", "show", "covey-wg", "endpoints")
+
+
+def test_without_an_allocator_tasks_wait_on_the_mesh_and_say_why_but_run_off_it(new_world):
+    world = new_world(2)
+    world.node["node-2"].settings["network"] = "engine"
+    start, others = world.control.start_covey, set(CONTROLLER_NAMES) - {"allocator"}
+
+    def all_but_the_allocator(name, *words, **settings):
+        start(name, *(("controller", *others) if name == "controllers" else words), **settings)
+
+    world.control.start_covey = all_but_the_allocator
+    world.start()
+    world.deploy("db", "node-2")
+    reach(world.client("web", "node-2"), "db")
+    world.deploy("api", "node-1", wait=False)
+    eventually(lambda: "to give the node a subnet" in world.covey("why", "api", check=False).stdout)
+    assert "allocator controller has no leader" in world.covey("why", "api", check=False).stdout
+    start(
+        "allocator",
+        "controller",
+        "allocator",
+        env_file=world.client_file.parents[1] / "controllers/covey.env",
+    )
+    world.wait_healthy("api")

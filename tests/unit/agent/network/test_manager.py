@@ -1,5 +1,6 @@
 """The choice of back end, and the loop that applies the table."""
 
+import time
 from contextlib import asynccontextmanager
 
 import pytest
@@ -202,3 +203,13 @@ async def test_a_copy_of_a_machine_takes_a_new_key_and_keeps_its_tasks(network):
         await until(lambda: len(network.mesh.changes) == 2)
         assert network.mesh.calls == ["open", "apply"] * 2
         assert not key.exists() and network.mesh.attachments
+
+
+async def test_a_rebooted_node_joins_by_its_stored_table_if_nothing_answers(network, monkeypatch):
+    async with started(network):
+        network.send(table())
+    monkeypatch.setattr("covey.agent.network.manager._ADMISSION_WAIT", 0.2)
+    network.mesh.services, began = {}, time.monotonic()
+    async with started(network):
+        await until(lambda: network.mesh.services)
+        assert time.monotonic() - began >= 0.2
