@@ -8,6 +8,9 @@ from covey.schemas.network import Member, ServiceRecord
 
 DOMAIN = "covey"
 
+LOOPBACK_HOSTS = "127.0.0.1 localhost\n::1 ip6-localhost ip6-loopback\n"
+"""`localhost` is not ::1. Some clients would try only that, and miss a server on 0.0.0.0."""
+
 
 class Rank(IntEnum):
     """Where two services of a namespace have the same name, the lower rank has it."""

@@ -8,10 +8,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
+from covey.agent.network.names import LOOPBACK_HOSTS
+
 Hosts = Mapping[str, Sequence[str]]
 """Each name's addresses, in order."""
 
-LOCALHOST = b"127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n"
+LOCALHOST = LOOPBACK_HOSTS.encode()
 
 _WIDTH = 64
 """Lines are multiples of this, so that no address lies across two reads."""

@@ -5,16 +5,12 @@ from contextlib import suppress
 from ipaddress import ip_address
 from typing import NamedTuple
 
-from covey.agent.network.names import DOMAIN
+from covey.agent.network.names import DOMAIN, LOOPBACK_HOSTS
 
 _DOMAIN = re.compile(r"(?:[A-Za-z0-9_-]{1,63}\.)*[A-Za-z0-9_-]{1,63}")
 _OPTION = re.compile(r"[a-z0-9-]+(?::[0-9]{1,3})?")
 _LONGEST_SEARCH = 170
 """musl ignores a line of 256 bytes, and the namespace's own domain comes first."""
-_LOOPBACK = """\
-127.0.0.1 localhost
-::1 localhost ip6-localhost ip6-loopback
-"""
 
 
 class NodeResolvers(NamedTuple):
@@ -60,4 +56,4 @@ def resolv_conf(address: str, namespace: str, node: NodeResolvers, *, catch_all:
 def hosts(address: str | None, *names: str | None) -> str:
     """The task's own names are here, so that they resolve before the table has them."""
     own = " ".join(name for name in names if name and _DOMAIN.fullmatch(name))
-    return _LOOPBACK + (f"{address} {own}\n" if address and own else "")
+    return LOOPBACK_HOSTS + (f"{address} {own}\n" if address and own else "")

@@ -63,6 +63,7 @@ def test_every_form_of_name(world, library):
     assert attempt(web, "db", 82) == REFUSED
     assert attempt(web, "nothing") == attempt(web, "nothing.prod.covey") == NO_SUCH_NAME
     assert resolve(web, OUTSIDE_NAME) == {OUTSIDE}
+    assert web.run("peer", "ask", "localhost", "80") == "web-1 127.0.0.1 hello"  # It tries one.
 
 
 @pytest.mark.parametrize("library", ["glibc", "musl"])
