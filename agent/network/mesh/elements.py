@@ -86,6 +86,9 @@ def service_elements(
             if member.ready and port in published and 0 < number < 65536:
                 local = is_in(member.address, layout.subnet)
                 published[port].append((local, f"{address} . {number:d}"))
+                # Its own number may be a dynamic one, which no caller knows.
+                if member.ports and port not in member.ports and (known := port_key(port)):
+                    on_hosts.setdefault(known, []).append(f"{address} . {number:d}")
     if record.address and is_in(record.address, layout.services):
         found["owners", record.address] = own
         found |= _front("services", record.address, containers)

@@ -115,6 +115,7 @@ def test_a_task_on_the_hosts_network_uses_names_and_is_reached_by_name(world, ki
     near = world.client("near", "node-2")
     for place in (client, near):
         reach(place, "legacy", 9000)
+        reach(place, "legacy", 8080)
         assert attempt(place, "legacy", 9001) == REFUSED  # It is not declared.
     for node in world.node.values():
         assert reach(world.outside, node.address, 8080).client == OUTSIDE
