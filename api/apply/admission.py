@@ -7,9 +7,9 @@ from covey.api.auth.caller import caller
 from covey.api.discovery.traefik.isolation import violations
 from covey.api.discovery.traefik.tags import tag_problems
 from covey.bus.cache.view import View
-from covey.controllers.domain.alarms import alarms, strangers
+from covey.controllers.domain.alarms import refuse_if_store_lost
 from covey.controllers.domain.clashes import refuse_clashes
-from covey.schemas import Manifest, Node
+from covey.schemas import Manifest
 from covey.schemas.errors import NotAllowed
 from covey.schemas.manifest.problems import InvalidManifest
 from covey.schemas.manifest.reader.documents import check_manifests
@@ -35,9 +35,7 @@ def admit(view: View, manifests: Sequence[AnyManifest]) -> None:
     tagged = list(filter(_has_tags, manifests)) if sender.grant.namespaces else []
     if tagged and (attempt := next(violations(view, tagged, sender.grant), None)):
         raise sender.forbidden(attempt)
-    if strangers(view).store_lost and not view.all(Node):
-        # Nothing could run, and a restore needs a store with no services.
-        raise NotAllowed(alarms(view)[0].message)
+    refuse_if_store_lost(view)  # Nothing could run, and a restore needs a store with no services.
 
 
 def admit_ports_and_names(view: View, manifests: Sequence[AnyManifest], *, skipped: bool) -> None:

@@ -14,6 +14,7 @@ from covey.api.read.node_requests import ask_node
 from covey.api.read.objects import find
 from covey.api.server.inputs import Context, NodeName, Parameters
 from covey.bus.errors import Unavailable
+from covey.controllers.domain.alarms import refuse_if_store_lost
 from covey.controllers.domain.network_health.diagnosis import Answers, diagnose
 from covey.controllers.domain.network_health.fleet import Fleet
 from covey.schemas import Node
@@ -36,6 +37,7 @@ class CheckQuery(Parameters):
 async def check_network(context: Context, query: Annotated[CheckQuery, Query()]) -> NetworkCheck:
     """Test every pair of nodes with small and full-size packets, and explain what fails."""
     view = await context.fresh()
+    refuse_if_store_lost(view)  # With no nodes to ask, all would seem well.
     named = {find(view, Node, None, name).metadata.name for name in query.node}
     fleet, check = Fleet.of(view), secrets.token_hex(8)
     asked = [name for name in fleet.mesh if name in named or not named]

@@ -5,6 +5,7 @@ from covey.controllers.domain.network_health.fleet import some_names
 from covey.controllers.domain.services.status_reasons import sentence
 from covey.schemas import Node
 from covey.schemas.api.findings import Alarm, AlarmType
+from covey.schemas.errors import NotAllowed
 from covey.schemas.objects.strangers import STRANGERS, Strangers, StrangersSpec
 
 
@@ -37,6 +38,11 @@ def alarms(view: View) -> list[Alarm]:
             message = f"Node {name}: {sentence(condition.message)}"
             found.append(Alarm(type=AlarmType(condition.type), node=name, message=message))
     return found
+
+
+def refuse_if_store_lost(view: View) -> None:
+    if strangers(view).store_lost and not view.all(Node):
+        raise NotAllowed(alarms(view)[0].message)
 
 
 def strangers(view: View) -> StrangersSpec:

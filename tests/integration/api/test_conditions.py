@@ -67,6 +67,8 @@ async def test_a_lost_store_is_no_empty_cluster(covey, controllers, http):
     assert (status.returncode, report["healthy"]) == (3, False)
     assert [alarm["type"] for alarm in report["alarms"]] == ["other-store"]
     assert "covey restore" in (await covey("why", "web")).stderr
+    check = await covey("network", "check")
+    assert check.returncode == 1 and "covey restore" in check.stderr
     scrape = (await http.get("/metrics")).text
     assert gauge(scrape, "covey_region_condition", condition="other-store") == 1
 
