@@ -181,5 +181,5 @@ def _locked(directory: Path) -> Generator[None]:
         raise CoveyError(f"cannot use {directory}: {error.strerror}; give another --dir") from error
     with lock:
         if not try_lock(lock):
-            raise CoveyError(f"another agent is using {directory}")
+            raise CoveyError(f"another agent is using {directory}; stop it first")
         yield

@@ -77,5 +77,7 @@ def agent(
     configure_logs("agent", settings.log_level)
     if leave:
         leave_machine(settings.agent_dir.absolute())
+        print("The node's tasks and network are gone from this machine.")
+        print("If `covey get nodes` lists it, remove it with `covey delete node`.")
     else:
         run_until_signalled(run_agent(settings))

@@ -39,7 +39,7 @@ def test_a_node_falls_back_joins_the_mesh_when_cured_and_leaves_by_command(new_w
     leave = ("agent", "--leave", "--dir", directory)
     assert "another agent is using" in node.covey(*leave, check=False).stderr
     node.stop_agent()
-    node.covey(*leave)
+    assert "covey delete node" in node.covey(*leave).stdout
     assert not node.containers()
     eventually(lambda: node.sh(traces) == before)
     assert not {"dnsmasq", "wireguard-go"} & {each.name() for each in node.processes()}
