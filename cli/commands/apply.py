@@ -17,6 +17,7 @@ from covey.cli.options import (
     Timeout,
     whole_number,
 )
+from covey.cli.output.addresses import allow_from_notes
 from covey.cli.output.text import say
 from covey.cli.output.volumes import say_volumes
 from covey.cli.wait.deployment import DeploymentWait
@@ -67,6 +68,8 @@ def apply(
                     waits.append(partial(_wait, service, manifest.spec, applied))
                 else:
                     say(f"{label}: {applied.outcome}")
+            for note in await allow_from_notes(client, manifests):
+                say(note)
             return Exit.YES if detach or not waits else await run_waits(waits)
 
     return asyncio.run(run())

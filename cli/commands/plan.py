@@ -8,6 +8,7 @@ from covey.cli.config import connect
 from covey.cli.exits import Exit
 from covey.cli.manifest_files import load_manifests, regions_to_skip
 from covey.cli.options import Adopt, DataOutput, Files, ManifestNamespace, Region, SkipRegions
+from covey.cli.output.addresses import allow_from_notes
 from covey.cli.output.formats import as_document
 from covey.cli.output.plan import print_plans, refusals_of
 from covey.cli.output.text import warn
@@ -28,11 +29,12 @@ def plan(
     manifests = load_manifests(file, namespace)
     skipped = regions_to_skip(skip_region, manifests)
 
-    async def ask() -> list[Plan]:
+    async def ask() -> tuple[list[Plan], list[str]]:
         async with connect(region) as client:
-            return await client.plan(manifests, skip_regions=skipped, adopt=adopt)
+            plans = await client.plan(manifests, skip_regions=skipped, adopt=adopt)
+            return plans, [] if output else await allow_from_notes(client, manifests)
 
-    plans = asyncio.run(ask())
+    plans, notes = asyncio.run(ask())
     refusals = [refusal for plan in plans for refusal in refusals_of(plan)]
     changing = any(plan.changes_anything for plan in plans)
     if output:
@@ -42,9 +44,9 @@ def plan(
         flags += [("--skip-region", name) for name in skipped]
         words = ["covey", "apply", "--if-generation", str(plans[0].generation)]
         words += [word for flag, value in flags if value for word in (flag, value)]
-        print_plans(plans, shlex.join([*words, "--adopt"] if adopt else words))
+        print_plans(plans, shlex.join([*words, "--adopt"] if adopt else words), notes)
     else:
-        print_plans(plans, None)
+        print_plans(plans, None, notes)
     if refusals:
         sys.stdout.flush()
         warn("\n".join(refusals))

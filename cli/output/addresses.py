@@ -1,12 +1,14 @@
 """What `covey describe` says of the network: names, addresses, and who may connect."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from covey.agent.network.names import full_name
-from covey.cli.output.text import counted, some_of
+from covey.cli.output.text import counted, service_label, some_of
 from covey.client import Client, Forbidden, NotFound
-from covey.schemas import Node, NodeSubnet, Service, ServiceAddress, Task, TaskState
+from covey.schemas import Manifest, Node, NodeSubnet, Service, ServiceAddress, Task, TaskState
+from covey.schemas.errors import CoveyError
+from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.network import Backend
 
@@ -21,7 +23,9 @@ async def service_network(
     if any(node.on_mesh for node in nodes):  # The Engine back end has no use for it.
         with suppress(NotFound):
             address = (await client.get(ServiceAddress, name, namespace=namespace)).spec.address
-    names = (name, *template.network.aliases, full_name(name, namespace))
+    # Resolvers take a number for an address, and never ask for `localhost`.
+    short = () if name.isdigit() or name == "localhost" else (name,)
+    names = (*short, *template.network.aliases, full_name(name, namespace))
     return {
         "Names": ", ".join(names),
         "Address": address,
@@ -32,15 +36,44 @@ async def service_network(
 
 
 async def _clients(client: Client, service: Service, namespace: str) -> list[str]:
-    """An entry that matches no service is marked, if the token can tell."""
     network = service.spec.task.network
-    entries, unmatched = network.allowed(namespace), set[str]()
-    for other in {entry.partition("/")[0] for entry in entries} if network.allow_from else ():
-        with suppress(Forbidden):
-            known = {each.metadata.key for each in await client.list(Service, namespace=other)}
-            known |= {f"{other}/*"} if known else set()
-            unmatched |= {entry for entry in entries if entry.startswith(f"{other}/")} - known
+    entries = network.allowed(namespace)
+    unmatched = await _unmatched(client, entries if network.allow_from else ())
     return [f"{entry} (matches no service)" if entry in unmatched else entry for entry in entries]
+
+
+async def _unmatched(
+    client: Client, entries: Collection[str], coming: Collection[str] = ()
+) -> set[str]:
+    """Those that match no service, if the token can tell. `coming` has keys of services to be."""
+    unmatched = set[str]()
+    for namespace in {entry.partition("/")[0] for entry in entries}:
+        with suppress(Forbidden):
+            stored = await client.list(Service, namespace=namespace)
+            known = {*coming, *(each.metadata.key for each in stored)}
+            known |= {f"{key.partition('/')[0]}/*" for key in known}
+            unmatched |= {entry for entry in entries if entry.startswith(f"{namespace}/")} - known
+    return unmatched
+
+
+async def allow_from_notes(client: Client, manifests: Sequence[AnyManifest]) -> list[str]:
+    """A misspelt entry is valid, and would otherwise show only as a refused connection."""
+    services = [each for each in manifests if isinstance(each, Manifest)]
+    listed = {
+        each.metadata.key: network.allowed(each.metadata.namespace or DEFAULT_NAMESPACE)
+        for each in services
+        if (network := each.spec.task.network).allow_from
+    }
+    unmatched = set[str]()
+    with suppress(CoveyError):  # An apply has been stored by now, and must not seem to have failed.
+        entries = {entry for each in listed.values() for entry in each}
+        unmatched = await _unmatched(client, entries, [each.metadata.key for each in services])
+    return [
+        f"{service_label(*key.split('/'))}: allowFrom lists {some_of(missing)}, "
+        "and there is no such service yet"
+        for key, entries in listed.items()
+        if (missing := [entry for entry in entries if entry in unmatched])
+    ]
 
 
 def _has_not_joined(task: Task) -> bool:

@@ -23,8 +23,12 @@ class Line(NamedTuple):
     """An SGR code."""
 
 
-def print_plans(plans: Sequence[Plan], apply_command: str | None) -> None:
+def print_plans(
+    plans: Sequence[Plan], apply_command: str | None, notes: Sequence[str] = ()
+) -> None:
     blocks = [list(render(plan)) for plan in plans]
+    if notes:
+        blocks.append(list(map(Line, notes)))
     if apply_command:
         advice = Line(f"To apply it, unless the {plans[0].kind.lower()} changes first:")
         blocks.append([advice, Line(f"  {apply_command}")])

@@ -29,3 +29,13 @@ def test_a_plan_that_apply_would_refuse_exits_1(cluster):
     refused = cluster.covey("plan", "-f", "-", input=manifest(mode="global"), check=False)
     assert (refused.returncode, refused.stdout) == (1, "")
     assert "mode cannot be changed" in refused.stderr
+
+
+def test_an_allow_from_entry_that_matches_no_service_is_named(covey):
+    assert covey("apply", "-f", "-", input=manifest("old", replicas=0)).code == 0
+    task = {"network": {"allowFrom": ["old", "new", "nwe", "default/*", "empty/*"]}}
+    text = f"{manifest('db', replicas=0, task=task)}\n{manifest('new', replicas=0)}"
+    note = "db: allowFrom lists default/nwe, empty/*, and there is no such service yet"
+    for command in ("plan", "apply"):
+        lines = covey(command, "-f", "-", input=text).out.splitlines()
+        assert [line for line in lines if "no such service" in line] == [note]

@@ -62,3 +62,11 @@ async def test_a_service_says_who_may_connect_and_which_tasks_have_not_joined():
     )
     advice = "to have them join, run `covey rollout restart web`"
     assert facts["Not joined"].endswith(f"network: {tasks[0].metadata.name}; {advice}")
+
+
+async def test_a_short_name_that_no_resolver_would_look_up_is_not_shown():
+    world = World(nodes=1)
+    for name in ("2048", "localhost"):
+        world.deploy(name)
+        facts = await service_network(Reader(world.view), world.service(name), [], [])
+        assert facts["Names"] == f"{name}.default.covey"
