@@ -1,6 +1,7 @@
 """What `get` and `describe` say of the network."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 from covey.cli.output.addresses import service_network, task_network
 from covey.cli.output.tables import TableContext, object_rows
@@ -8,6 +9,8 @@ from covey.client import Forbidden
 from covey.schemas import Node, TaskState
 from covey.schemas.objects.network import NodeNetwork, TaskNetwork
 from tests.support.controllers.world import World
+
+ADDRESSES = {"default/web": "10.204.0.7"}
 
 
 class Reader:
@@ -17,7 +20,7 @@ class Reader:
         self.view = view
 
     async def get(self, kind, name, namespace):
-        return self.view.get(kind, f"{namespace}/{name}")
+        return SimpleNamespace(spec=SimpleNamespace(address=ADDRESSES[f"{namespace}/{name}"]))
 
     async def list(self, kind, namespace):
         if namespace == "secret":
@@ -55,7 +58,7 @@ async def test_a_service_says_who_may_connect_and_which_tasks_have_not_joined():
     tasks = [world.task(1), with_status(world.task(2), network=TaskNetwork(backend="mesh"))]
     facts = await service_network(Reader(world.view), world.service(), tasks, [on_mesh(world)])
     assert facts["Names"] == "web, shop, web.default.covey"
-    assert facts["Address"].startswith("10.204.") and facts["Published"] == "80/tcp to http"
+    assert facts["Address"] == "10.204.0.7" and facts["Published"] == "80/tcp to http"
     assert facts["Allowed from"] == (
         "its own tasks, default/porxy (matches no service), default/proxy, "
         "empty/* (matches no service), secret/a"
