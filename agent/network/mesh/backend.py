@@ -81,7 +81,7 @@ class MeshBackend:
             wireguard=node.wireguard.kind,
             unreachable=self._watch.unreachable,
             faults=tuple(dict.fromkeys(faults)),
-            warnings=(*node.warnings, *self._watch.warnings),
+            warnings=(*node.warnings, *node.stray_ports, *self._watch.warnings),
         )
 
     def _announce(self) -> None:

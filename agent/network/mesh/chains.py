@@ -34,6 +34,7 @@ def _from_peer(layout: Layout) -> str:
 def _arrival(layout: Layout) -> str:
     """What may come in on which link, and the marks that choose its route."""
     tasks, gateway, port = layout.tasks, layout.gateway, layout.vxlan_port
+    as_client = "ip saddr set ct original ip saddr"
     passed_on = f"ct original zone != 0 ct original ip daddr {layout.subnet}"
     return f"""
 chain arrive {{
@@ -81,9 +82,16 @@ chain detour {{
 chain steer_output {{
   type route hook output priority 200; policy accept
   {passed_on} ct direction reply goto detour
+  ct state related ip daddr {tasks} ip daddr != {layout.subnet} goto steer_error
+}}
+chain steer_error {{
+  # The task's node finds an outside client's connection only for what comes as that client.
+  ct direction original ct reply ip daddr != {tasks} {as_client} meta mark set {detour_mark(0)}
 }}
 chain unmark {{
   type filter hook postrouting priority raw; policy accept
+  # Whatever the routes say, nothing for a task leaves outside a tunnel.
+  oifname != {_MESH} oifname != "lo" ip daddr {tasks} drop
   # VXLAN's own packet inherits the mark, and must not take the detour.
   oifname "{VXLAN}" meta mark set 0
 }}
@@ -114,8 +122,9 @@ chain translate {{
   ip daddr {layout.tasks} goto translate_mesh
   {_TO_PORT} @taken accept
   ip daddr . {_TO_PORT} @held accept
+  fib daddr type != local accept
   meta priority set ip daddr . {_TO_PORT} map @ports goto pick
-  fib daddr type local meta priority set {_TO_PORT} map @published goto pick
+  meta priority set {_TO_PORT} map @published goto pick
 }}
 chain translate_mesh {{
   meta priority set ip daddr . {_TO_PORT} map @ports goto pick

@@ -58,10 +58,13 @@ def stale(flow: Flow, layout: Layout, ledger: Ledger, local: Collection[str]) ->
     dial = f"-p {flow.protocol} --orig-dst {flow.dialled} --reply-src {backend}"
     if flow.dialled_port:
         dial += f" --orig-port-dst {flow.dialled_port} --reply-port-src {flow.backend_port}"
-    if translated and is_in(backend, layout.tasks) and not is_in(backend, layout.subnet):
-        on_host = f"{backend} . {served}" in ledger.keys("port_owners")
-        if not on_host and backend not in ledger.keys("owners"):
-            return dial
+    # An entry must not lead to the next task that has the address, which may allow other clients.
+    owner = ledger.get("owners", backend) or ledger.get("port_owners", f"{backend} . {served}")
+    remote = is_in(backend, layout.tasks) and not is_in(backend, layout.subnet)
+    if remote and not owner and (translated or flow.client in ledger.keys("namespaces")):
+        return dial
+    if owner and ledger.get("owners", flow.dialled) not in (None, owner):
+        return dial
     # An open connection stays with a task that is no longer ready, which may be finishing its work.
     if flow.protocol not in ("tcp", "udp") or flow.state not in ("", "SYN_SENT"):
         return None
@@ -85,7 +88,7 @@ def _fronts(flow: Flow, layout: Layout, ledger: Ledger, local: Collection[str]) 
         return [exact, flow.dialled]
     if port in ledger.keys("taken") or exact in ledger.keys("held"):
         return []
-    return [exact, port] if flow.dialled in local or flow.dialled.startswith("127.") else [exact]
+    return [exact, port] if flow.dialled in local or flow.dialled.startswith("127.") else []
 
 
 async def read_flows() -> set[Flow]:

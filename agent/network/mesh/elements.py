@@ -124,6 +124,8 @@ def attachment_elements(layout: Layout, numbers: Numbers, attachment: Attachment
     if attachment.service:
         found["identities", address] = classid(numbers[attachment.service])
     for port, key in ports:
+        if is_in(port.address, layout.tasks) or is_in(port.address, layout.services):
+            continue  # It would take another service's connections.
         if (number := number_of(port.address)) is not None and 0 < port.container < 65536:
             front = ("ports", f"{port.address} . {key}") if number else ("published", key)
             found |= {("claimed", key): ""} | _front(*front, [f"{address} . {port.container:d}"])

@@ -98,6 +98,7 @@ class RulesetEvents(_Subscription):
             self._last = _generation()
             missed = range(start + 1, start + 1 + (self._last - start) % 65536)
             self.writes.update(number % 65536 for number in missed)
+            self.others_wrote = True
             self._iptables_changed()
         if self.writes:
             self._changed()

@@ -18,6 +18,7 @@ from covey.agent.network.mesh.layout import (
     Layout,
     Remote,
     layout_of,
+    number_of,
     parse_range,
     remote_of,
     task_mtu,
@@ -72,6 +73,19 @@ class Node:
     @property
     def unresolved(self) -> list[str]:
         return sorted(name for name, address in self._names.addresses.items() if not address)
+
+    @property
+    def stray_ports(self) -> list[str]:
+        """A warning for each host port that is on an address which the node does not have."""
+        ports = [p for a in self.attachments.values() if a.address for p in a.ports]
+        ports = [p for p in ports if number_of(p.address) and not p.address.startswith("127.")]
+        own = self.host.addresses.keys() - self.host.gateways if ports else ()
+        return [
+            f"The host port {port.host}/{port.protocol} leads to no task, since {port.address} is "
+            "not an address of the node. Set that port's `address` to one that is, or to 0.0.0.0."
+            for port in ports
+            if port.address not in own
+        ][:3]
 
     async def sync(self, *, whole: bool = False) -> bool:
         """Returns whether anything differed. With `whole`, any service may have changed."""
