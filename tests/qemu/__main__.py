@@ -1,4 +1,4 @@
-"""Boots an installed kernel in QEMU, and runs guest.py there. Other arguments go to pytest.
+"""Boots an installed kernel in QEMU, and runs guest.py there.
 
 The guest has no network card. It sees this machine's programs and the checkout, read-only.
 """
@@ -42,7 +42,7 @@ exec switch_root . /bin/sh -c {command}
 """
 
 
-def _initramfs(folder, version, shares, arguments):
+def _initramfs(folder, version, shares):
     tree = folder / "tree"
     (tree / "modules").mkdir(parents=True)
     settings = [path for name in _ETC.split() if (path := Path("/etc", name)).exists()]
@@ -60,7 +60,7 @@ def _initramfs(folder, version, shares, arguments):
         f"mkdir -p {at}; mount -t 9p -o {options} share{n} {at}" for n, at in enumerate(places)
     ]
     env = ["env", "PATH=/usr/sbin:/usr/bin", "TEST_SLOWDOWN=10"]
-    python = shlex.join([*env, sys.executable, "-um", "tests.qemu.guest", *arguments])
+    python = shlex.join([*env, sys.executable, "-um", "tests.qemu.guest"])
     command = f"cd {shlex.quote(str(ROOT))}; {python}; /busybox poweroff -f"
     (tree / "init").write_text(_INIT.format(mounts="\n".join(mounts), command=shlex.quote(command)))
     (tree / "init").chmod(0o755)
@@ -75,12 +75,12 @@ def main():
         sys.exit(f"This needs QEMU and a kernel: {_INSTALL}")
     parser = argparse.ArgumentParser(prog="python -m tests.qemu", description=__doc__)
     parser.add_argument("--kernel", type=Path, default=kernels[-1], help="(%(default)s)")
-    given, for_pytest = parser.parse_known_args()
-    kernel, version = given.kernel, given.kernel.name.removeprefix("vmlinuz-")
+    kernel = parser.parse_args().kernel
+    version = kernel.name.removeprefix("vmlinuz-")
     needed = {Path("/usr"), Path(sys.base_prefix), Path(sys.prefix), ROOT}
     shares = sorted(path for path in needed if not needed & set(path.parents))
     with tempfile.TemporaryDirectory() as folder:
-        initramfs = _initramfs(Path(folder), version, shares, for_pytest)
+        initramfs = _initramfs(Path(folder), version, shares)
         command = ["qemu-system-x86_64", "-accel", "tcg", "-m", "4G", "-no-reboot", "-nodefaults"]
         command += ["-display", "none", "-serial", "stdio", "-kernel", kernel, "-initrd", initramfs]
         command += ["-append", "console=ttyS0 quiet panic=-1 mitigations=off"]

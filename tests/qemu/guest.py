@@ -1,10 +1,7 @@
-"""Two real nodes, inside the guest. Given arguments, it runs pytest with them instead."""
+"""Two real nodes, inside the guest."""
 
 import os
-import sys
 from contextlib import closing
-
-import pytest
 
 from tests.support.network.machine import OUTSIDE
 from tests.support.network.traffic import REFUSED, Capture, ask, attempt, reach
@@ -47,8 +44,5 @@ def main():
 
 if __name__ == "__main__":
     print("Linux", os.uname().release)
-    if not sys.argv[1:]:
-        main()
-    elif pytest.main(["-p", "no:cacheprovider", *sys.argv[1:]]):
-        sys.exit(1)
+    main()
     print(PASSED)
