@@ -1,5 +1,6 @@
 # Any base with Python 3.11 or later, pip 22.3 or later, and a shell.
-ARG BASE_IMAGE=python:3.11-slim
+# The default is Debian 12. Debian 13's nft 1.1 makes sets that crash a node's own nft 1.0.
+ARG BASE_IMAGE=python:3.11-slim-bookworm
 
 FROM ${BASE_IMAGE} AS build
 # For a mirror, give PIP_INDEX_URL. With no network, fill wheels/ and give PIP_NO_INDEX=1.

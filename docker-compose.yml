@@ -60,7 +60,7 @@ services:
     build:
       context: .
       args:
-        BASE_IMAGE: ${COVEY_BASE_IMAGE:-python:3.11-slim}
+        BASE_IMAGE: ${COVEY_BASE_IMAGE:-python:3.11-slim-bookworm}
         PIP_INDEX_URL:
         PIP_NO_INDEX:
     entrypoint: [/opt/covey/bin/python, /compose/prepare.py]
