@@ -98,6 +98,8 @@ agent:
   network: auto
   # The MTU of the path between nodes, if it is less than that of their links.
   networkMtu: null
+  # For nodes whose kernel has no WireGuard, and whose runtime denies pods /dev/net/tun.
+  privilegedKeeper: false
   # The agent serves its metrics and probes at this port of the node's own address.
   metricsPort: 7702
   env: []

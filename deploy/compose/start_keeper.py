@@ -30,6 +30,7 @@ def keeper(image: str, directory: str) -> dict[str, object]:
             "ReadonlyRootfs": True,
             "CapDrop": ["ALL"],
             "CapAdd": ["KILL", "MKNOD", "NET_ADMIN", "SETGID", "SETUID"],
+            "DeviceCgroupRules": ["c 10:200 rwm"],  # /dev/net/tun, which some runtimes withhold.
             "SecurityOpt": ["no-new-privileges"],
             "Mounts": [
                 {"Type": "bind", "Source": directory, "Target": target}

@@ -74,8 +74,8 @@ class Daemon:
         with suppress(OSError):
             said = last_line(self._files.log.read_text(errors="replace"))
         state = "does not answer" if self.pid else "has ended"
-        # Without its pid, the sentence is the same on every node and at every try.
-        said = re.sub(r"^\S+: ", "", said) or "it printed nothing"
+        # Without its pid and the time, the sentence is the same on every node and at every try.
+        said = re.sub(r"^(\S+: )?(\S+ [\d/]{10} [\d:]{8} )?", "", said) or "it printed nothing"
         return ProgramFailed(f"{self._program} {state}: {said}")
 
     def signal(self, number: int) -> None:

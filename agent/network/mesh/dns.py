@@ -25,6 +25,8 @@ __all__ = ["PORT", "Resolver"]
 
 log = structlog.get_logger()
 
+_MOST_STEPS = 200
+
 
 class Resolver:
     """Its methods raise `NetworkUnavailable`."""
@@ -162,15 +164,29 @@ class Resolver:
 def _node_resolv_conf(run: Path) -> str:
     """An agent in a container has a copy that goes stale, so it looks through the node's init."""
     if has_keeper(run):
-        path = "/etc/resolv.conf"
         with suppress(OSError):
-            for _ in range(8):  # The kernel would follow an absolute link from this root.
-                if not os.path.islink(there := f"/proc/1/root{path}"):
-                    return Path(there).read_text(errors="replace")
-                path = os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(there)))
+            return resolve_under(Path("/proc/1/root"), "etc/resolv.conf").read_text(
+                errors="replace"
+            )
     with suppress(OSError):
         return Path("/etc/resolv.conf").read_text(errors="replace")
     return ""
+
+
+def resolve_under(root: Path, path: str) -> Path:
+    """Follow links as a process with that root would. The kernel would start from this one's."""
+    found, left = root, path.split("/")
+    for _ in range(_MOST_STEPS):
+        if not left:
+            return found
+        if (part := left.pop(0)) == "..":
+            found = found if found == root else found.parent
+        elif part not in ("", ".") and (found / part).is_symlink():
+            left[:0] = (target := os.readlink(found / part)).split("/")
+            found = root if target.startswith("/") else found
+        else:
+            found /= part
+    raise OSError(f"{path} is a loop of links")
 
 
 def _overwrite(path: Path, text: str) -> None:

@@ -64,7 +64,8 @@ class DaemonFiles:
 
     @contextmanager
     def _locked(self) -> Generator[int]:
-        with self.log.open("ab") as log:
+        # Any user who could open it could hold the lock, and so stall the agent.
+        with open(os.open(self.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab") as log:
             fcntl.flock(log, fcntl.LOCK_EX)
             try:
                 yield log.fileno()

@@ -93,7 +93,16 @@ class WireGuard:
                 "run `apt install wireguard-go`"
             )
         await self._daemon.start("--foreground", WIREGUARD)
-        await self._daemon.wait_until(_SOCKET.exists)
+        try:
+            await self._daemon.wait_until(_SOCKET.exists)
+        except programs.ProgramFailed as error:
+            if "create TUN device" not in str(error):
+                raise
+            raise NetworkUnavailable(
+                "the kernel has no WireGuard, and wireguard-go cannot use /dev/net/tun "
+                f"({str(error).rpartition(': ')[2]}): load the module wireguard or tun, "
+                "or under Kubernetes set agent.privilegedKeeper and delete the keeper's pod"
+            ) from None
         self.kind = "wireguard-go"
         return True
 

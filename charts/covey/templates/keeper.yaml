@@ -1,6 +1,13 @@
 {{- /* Runs dnsmasq and wireguard-go, so that they outlive the agent's pod. */ -}}
 {{- if include "covey.mesh" . -}}
 {{- $keeper := list . "keeper" -}}
+{{- /* dnsmasq gives up root, and wireguard-go makes a link from /dev/net/tun. */ -}}
+{{- $container := include "covey.container" (list . .Values.image (dict "requests" (dict "cpu" "10m" "memory" "48Mi")) "KILL" "MKNOD" "NET_ADMIN" "SETGID" "SETUID") | fromYaml -}}
+{{- /* Nothing less gives a pod a device that its runtime withholds. */ -}}
+{{- if .Values.agent.privilegedKeeper -}}
+  {{- $_ := set $container.securityContext "privileged" true -}}
+  {{- $_ := set $container.securityContext "allowPrivilegeEscalation" true -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -20,8 +27,7 @@ spec:
       hostPID: true
       containers:
         - name: keeper
-          {{- /* dnsmasq gives up root, and wireguard-go makes a link from /dev/net/tun. */}}
-          {{- include "covey.container" (list . .Values.image (dict "requests" (dict "cpu" "10m" "memory" "48Mi")) "KILL" "MKNOD" "NET_ADMIN" "SETGID" "SETUID") | nindent 10 }}
+          {{- toYaml $container | nindent 10 }}
           command: [/opt/covey/bin/python, -m, covey.agent.network.mesh.keeper]
           volumeMounts:
             {{- include "covey.keeper.mounts" . | nindent 12 }}

@@ -12,7 +12,7 @@ from covey.agent.settings import AgentSettings
 from covey.api.settings import ApiSettings
 from covey.controllers.registry import CONTROLLER_NAMES
 from covey.controllers.settings import ControllerSettings
-from tests.support.helm.kubernetes import CHART, decoded, helm, output
+from tests.support.helm.kubernetes import CHART, decoded, helm, output, render
 from tests.support.helm.values import EVERYTHING, EXTERNAL, MONITORING, OFFICE, PEM
 from tests.support.tls import shake_hands
 
@@ -21,8 +21,7 @@ DEFAULTS = YAML(typ="safe").load(CHART / "values.yaml")
 
 @cache
 def _render(values, release):
-    text = output(helm("template", release, CHART, values=json.loads(values)))
-    return [found for found in YAML(typ="safe").load_all(text) if found]
+    return render(json.loads(values), release)
 
 
 def rendered(values, *kinds, release="covey"):
@@ -137,7 +136,14 @@ def test_only_an_agent_that_may_join_the_mesh_has_its_privileges_and_a_keeper(ne
     if mesh:
         keeper = found["covey-keeper"]["spec"]
         assert not secrets_in(keeper)
+        assert "privileged" not in keeper["containers"][0]["securityContext"]
         assert all(volume in agent["volumes"] for volume in keeper["volumes"])
+
+
+def test_a_privileged_keeper_does_not_forbid_escalation_which_kubernetes_would_refuse():
+    keeper = pods({"agent": {"enabled": True, "privilegedKeeper": True}})["covey-keeper"]
+    security = keeper["spec"]["containers"][0]["securityContext"]
+    assert (security["privileged"], security["allowPrivilegeEscalation"]) == (True, True)
 
 
 def test_an_older_kubernetes_gets_apparmors_annotation():

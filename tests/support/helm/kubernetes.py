@@ -12,6 +12,7 @@ import httpx2
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from ruamel.yaml import YAML
 
 from covey.cli.dev.ports import Ports
 from tests.support.paths import ROOT
@@ -105,6 +106,29 @@ class Release:
             for prefix in ("", "batch.kubernetes.io/"):  # The server's own, new with each Job.
                 template["metadata"]["labels"].pop(f"{prefix}controller-uid", None)
         return templates
+
+
+def render(values, release="covey"):
+    text = output(helm("template", release, CHART, values=values))
+    return [found for found in YAML(typ="safe").load_all(text) if found]
+
+
+class Rendered:
+    """Reads like a `Release`, with no API server. `secrets` are those that the values name."""
+
+    namespace = "default"
+
+    def __init__(self, values, secrets):
+        self._objects, self._secrets = render(values), secrets
+
+    def objects(self, kind):
+        found = (item for item in self._objects if f"{item['kind'].lower()}s" == kind)
+        return {item["metadata"]["name"]: item for item in found}
+
+    def secrets(self):
+        return self._secrets
+
+    pods = Release.pods
 
 
 @contextmanager

@@ -49,6 +49,23 @@ async def test_a_failure_has_its_last_words_and_it_has_none_of_the_agents_variab
         await daemon.wait_until(lambda: False)
 
 
+async def test_a_failure_reads_the_same_at_every_try(run):
+    daemon = Daemon("sh", run)
+    await daemon.start("-c", "echo 'ERROR: (covey-wg) 2030/01/31 09:00:00 No device: denied'")
+    with pytest.raises(ProgramFailed, match="sh has ended: No device: denied"):
+        await daemon.wait_until(lambda: False)
+
+
+async def test_no_other_user_can_give_an_order_or_hold_a_lock(run):
+    umask = os.umask(0)
+    try:
+        await Daemon("sleep", run).start("600")
+    finally:
+        os.umask(umask)
+    assert run.stat().st_mode & 0o777 == 0o755
+    assert {file.stat().st_mode & 0o777 for file in run.iterdir()} == {0o600}
+
+
 async def test_its_log_is_bounded_with_no_agent(run):
     daemon, done = Daemon("sh", run), run / "done"
     script = f"until [ -e {run}/go ]; do :; done; head -c 9000000 /dev/zero; touch {done}; sleep 60"

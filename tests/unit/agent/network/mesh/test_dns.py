@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from covey.agent.network.mesh.dns import resolve_under
 from covey.agent.network.mesh.dns_files import hosts, parse_resolv_conf, resolv_conf
 from covey.agent.network.mesh.dns_zone import Zone, hosts_text, reverse_zones
 from covey.agent.network.table import Changed, Table
@@ -129,3 +130,18 @@ def test_the_search_line_fits_musls_buffer():
 def test_hosts_has_only_a_plain_name():
     assert hosts("10.200.1.2", "db-1").endswith("10.200.1.2 db-1\n")
     assert "10.200" not in hosts("10.200.1.2", "a\nb", None)
+
+
+@pytest.mark.parametrize("target", ["/var/run/nm/conf", "../run/nm/conf", "../../../run/./nm/conf"])
+def test_the_nodes_links_are_followed_from_its_own_root(tmp_path, target):
+    for folder in ("etc", "var", "run/nm"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "var/run").symlink_to("/run")
+    (tmp_path / "etc/resolv.conf").symlink_to(target)
+    assert resolve_under(tmp_path, "etc/resolv.conf") == tmp_path / "run/nm/conf"
+
+
+def test_a_loop_of_links_is_an_error(tmp_path):
+    (tmp_path / "loop").symlink_to("/loop")
+    with pytest.raises(OSError, match="loop of links"):
+        resolve_under(tmp_path, "loop")
