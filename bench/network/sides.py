@@ -105,6 +105,7 @@ def covey(nodes: int, image: str = "glibc", *, encrypted: bool = True) -> Genera
     options = {"controllers": {"network_encryption": encrypted}, "agents": {"network": "mesh"}}
     with closing(World(nodes, cold=True, **options)) as world:
         world.start().add_images(image)
+        _filter_alike(*world.node.values())
         yield Covey(world, image)
 
 
@@ -115,8 +116,15 @@ def swarm(nodes: int, patience: float, image: str = "glibc") -> Generator[Swarm]
         for machine in machines:
             machine.power_on().start_engine()
         images.load(image, machines)
+        _filter_alike(*machines)
         with closing(Swarm(machines, image, patience)) as side:
             yield side
+
+
+def _filter_alike(*nodes: Machine) -> None:
+    """Reverse-path filtering costs each packet a route lookup. Both get the kernel's default."""
+    for node in nodes:
+        node.sh("echo 0 >/proc/sys/net/ipv4/conf/all/rp_filter")
 
 
 def cpu_seconds(*machines: Machine) -> float:
