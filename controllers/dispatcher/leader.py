@@ -143,7 +143,7 @@ class Leader:
 
     def _notice(self, changes: list[Change] | None) -> None:
         """Follow a commit in the table, and tell the batcher which nodes may be behind."""
-        self.sessions.network.notice(changes)
+        self.sessions.network.notice(self.term.view, changes)
         placements: list[Change] = []
         behind: set[str] = set()
         if changes is None:

@@ -55,10 +55,11 @@ class NetworkTable:
         self._service_uids: dict[str, str] = {}
         self._log = OrderedDict[tuple[str, str], int]()
         """When each entry last changed, in that order, for the changes after `oldest_base`."""
-        self.notice(None)
+        self.notice(view, None)
 
-    def notice(self, changes: list[Change] | None) -> None:
-        """Follow one commit, or with None a relist."""
+    def notice(self, view: View, changes: list[Change] | None) -> None:
+        """Follow one commit, or with None a relist, which replaces the view."""
+        self._view = view
         if changes is None:
             self._rebuild()
         tasks: dict[str, Task] = {}

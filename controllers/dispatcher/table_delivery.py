@@ -88,10 +88,10 @@ class TableDelivery:
         self._rested_at = self._changed_at = self._addresses_due = -math.inf
         self._awaiting_addresses: set[str] = set()
 
-    def notice(self, changes: list[Change] | None) -> None:
+    def notice(self, view: View, changes: list[Change] | None) -> None:
         table = self.table
         revision, all_addressed = table.revision, not table.unaddressed
-        table.notice(changes)
+        table.notice(view, changes)
         if table.revision != revision:
             self._changed_at = self._clock()
             self._want_round(0 if table.urgent_revision > revision else _UNHURRIED_WAIT)

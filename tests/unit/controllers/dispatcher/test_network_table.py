@@ -341,3 +341,13 @@ def test_a_task_that_nothing_routes_to_is_stopped_at_once(region, stops):
     scale(region, 0)
     region.run(1)
     assert stops[0][0] - began < 0.1
+
+
+def test_the_table_follows_the_store_after_the_dispatcher_relists(region):
+    region.apply(task=CONTAINER)
+    dispatcher = region.leader("dispatcher")
+    dispatcher.cache.relist(region.store)
+    dispatcher.on_changes(None)
+    region.apply("db")
+    assert [member.hostnames for member in members(region)] == [("db-1",), ("web-1",)]
+    assert table(region).services["default/db"].address
