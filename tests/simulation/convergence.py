@@ -74,7 +74,10 @@ def _network(region):
     subnets = {name: each.spec.subnet for name, each in view.all(NodeSubnet).items()}
     addresses = {key: each.spec.address for key, each in view.all(ServiceAddress).items()}
     require(subnets.keys() == view.all(Node).keys(), LEAKS, f"the subnets are {subnets}")
-    require(addresses.keys() == view.all(Service).keys(), LEAKS, f"they are {addresses}")
+    services = view.all(Service).keys()
+    # Services get their addresses only once a node has a subnet.
+    due = services if subnets else services & addresses.keys()
+    require(addresses.keys() == due, LEAKS, f"they are {addresses}")
     machines = [machine for machine in region.machines.values() if not machine.removed]
 
     def reachable(machine, run):

@@ -148,7 +148,7 @@ class Checks:
             if uid in machine.runs or not machine.session or machine.session.id != session.id:
                 continue
             may_wait = lease_of(view.get(ServiceVersion, task.version_key).spec)
-            may_wait = may_wait or sessions.network.defers(task.node)
+            may_wait = may_wait or task.node in sessions.network._awaiting_addresses
             require(may_wait, REACHES, "nothing is being sent", task)
 
     def starting(self, machine, run):
