@@ -4,6 +4,7 @@ See docs/internals/network.md. A port is written as `80/tcp`.
 """
 
 import base64
+import socket
 import zlib
 from dataclasses import field
 from functools import lru_cache
@@ -68,6 +69,14 @@ def container_addresses(subnet: str) -> range:
     except ValueError:
         return range(0)
     return range(int(network.network_address) + 2, int(network.broadcast_address))
+
+
+def number_of(address: str) -> int | None:
+    """None unless it is an IPv4 address in the usual form, which is safe in any rule."""
+    try:
+        return int.from_bytes(socket.inet_pton(socket.AF_INET, address))
+    except (OSError, ValueError):
+        return None
 
 
 def member_key(task_uid: str) -> str:

@@ -1,14 +1,13 @@
 """A task's entry in the network's table. What its node reports is checked, or not used."""
 
 from ipaddress import IPv4Address
-from socket import AF_INET, inet_pton
 from typing import NamedTuple
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.run_specs import run_spec
 from covey.schemas import Service, Task, TaskState
 from covey.schemas.manifest.templates import render_hostname, task_values
-from covey.schemas.network import Member
+from covey.schemas.network import Member, number_of
 from covey.schemas.objects.network import Backend
 
 
@@ -72,11 +71,8 @@ def _mesh_address(site: Site, reported: str | None, on_host: bool) -> str | None
         return None
     if on_host:
         return str(IPv4Address(site.addresses[0] - 1))
-    try:
-        number = int.from_bytes(inet_pton(AF_INET, reported or ""))
-    except (OSError, ValueError):
-        return None
-    return reported if number in site.addresses else None
+    number = number_of(reported or "")
+    return reported if number is not None and number in site.addresses else None
 
 
 def is_routed(member: Member) -> bool:

@@ -3,14 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Network
 from typing import NamedTuple
 from zlib import crc32
 
 from covey.agent.network.names import DOMAIN, Rank, full_name, names_of
 from covey.agent.network.table import Table
+from covey.schemas.network import number_of
 from covey.schemas.objects.network import Backend
 
 SHARDS = 2048
@@ -114,9 +114,7 @@ def is_name(text: str) -> bool:
 
 
 def _is_address(text: str) -> bool:
-    with suppress(ValueError):
-        return bool(IPv4Address(text))
-    return False
+    return number_of(text) is not None
 
 
 def _shard_of(record: Record) -> int:

@@ -16,12 +16,11 @@ from covey.agent.network.mesh.layout import (
     detour_mark,
     hardware_address,
     is_in,
-    number_of,
     task_link,
 )
 from covey.agent.network.mesh.ledger import Elements
 from covey.agent.network.mesh.ruleset import classid
-from covey.schemas.network import Member, ServiceRecord
+from covey.schemas.network import Member, ServiceRecord, number_of
 from covey.schemas.objects.network import Backend
 
 _PORT = re.compile(r"([1-9][0-9]{0,4})/(tcp|udp)")

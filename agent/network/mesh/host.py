@@ -11,8 +11,9 @@ from pathlib import Path
 
 from covey.agent.network.base import NetworkUnavailable
 from covey.agent.network.mesh import programs
-from covey.agent.network.mesh.layout import PREFIX, VXLAN, is_in, number_of
+from covey.agent.network.mesh.layout import PREFIX, VXLAN, is_in
 from covey.agent.network.mesh.routes import Fact, Found, found_facts
+from covey.schemas.network import number_of
 
 _SHOW = """address show
 rule show

@@ -1,11 +1,10 @@
 """The names, marks and addresses that the mesh uses on a node. No I/O."""
 
-import socket
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
 
 from covey.agent.network.base import NetworkUnavailable
-from covey.schemas.network import Peer
+from covey.schemas.network import Peer, number_of
 from covey.schemas.objects.network import PUBLIC_KEY, NetworkConfig
 
 TABLE = PREFIX = "covey"
@@ -17,14 +16,6 @@ PASS = 0x4000_0000
 """The packet mark without which nothing is forwarded to a task. Only the table sets it."""
 DETOUR = 0x2000_0000
 """The packet mark of an outside client's traffic between nodes, which has routes of its own."""
-
-
-def number_of(address: str) -> int | None:
-    """None unless it is an IPv4 address in the usual form, which is safe in any rule."""
-    try:
-        return int.from_bytes(socket.inet_pton(socket.AF_INET, address))
-    except (OSError, ValueError):
-        return None
 
 
 def is_in(address: str, network: IPv4Network) -> bool:

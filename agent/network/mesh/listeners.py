@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from covey.agent.network.mesh import programs
 from covey.agent.network.mesh.elements import port_key
-from covey.agent.network.mesh.layout import number_of
 from covey.agent.network.mesh.ledger import Elements, Ledger
+from covey.schemas.network import number_of
 
 Listening = tuple[str | None, str]
 """An IPv4 address, or None for all, and a port such as `80/tcp`."""

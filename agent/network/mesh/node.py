@@ -18,7 +18,6 @@ from covey.agent.network.mesh.layout import (
     Layout,
     Remote,
     layout_of,
-    number_of,
     parse_range,
     remote_of,
     task_mtu,
@@ -29,6 +28,7 @@ from covey.agent.network.mesh.tunnels import Tunnels
 from covey.agent.network.mesh.veth import TaskLinks
 from covey.agent.network.mesh.wireguard import WireGuard, load_key
 from covey.agent.network.table import Table
+from covey.schemas.network import number_of
 from covey.schemas.objects.network import NetworkConfig
 
 _DOCKER_BRIDGE = re.compile(r"br-[0-9a-f]{12}")
