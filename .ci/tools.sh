@@ -2,7 +2,7 @@
 
 debian=(
     curl git
-    iproute2 # The partition tests cut real links.
+    iproute2 tcpdump # The tests cut real links, and read what crosses them.
     nftables iptables conntrack wireguard-tools wireguard-go dnsmasq-base # The mesh.
     gcc libc6-dev musl-tools # The network tests' program, with each C library.
     busybox-static docker-registry apache2-utils # Images, and a registry with passwords.
