@@ -35,10 +35,13 @@ def corrections(listing: str, *, wanted: bool = True) -> Iterator[str]:
         if not wanted:
             yield from (f"-D {rule}" for rule in rules if rule in own)
         elif others or f"-P {chain} DROP" in lines:
+            start = rules.index(_USERS_FIRST) + 1 if _USERS_FIRST in rules else 0
             for rule in own:
-                if rule not in rules:
-                    place = rules.index(_USERS_FIRST) + 2 if _USERS_FIRST in rules else 1
-                    yield f"-I {chain} {place}{rule.removeprefix(chain)}"
+                if rule not in rules[start:]:
+                    yield f"-I {chain} {start + 1}{rule.removeprefix(chain)}"
+            # An Engine can add its jump between the listing and an insertion. A deletion takes the
+            # first match, and comes last so that the chain always has the rule.
+            yield from (f"-D {rule}" for rule in rules[:start] if rule in own)
 
 
 def legacy_in_use() -> bool:

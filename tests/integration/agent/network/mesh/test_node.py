@@ -257,7 +257,12 @@ def test_the_node_is_no_router_and_tasks_stay_out_of_dockers_networks(new_mesh):
     assert container.ask(node.address, 8000) == f"{task.name} 172.17.0.2"
     mesh.outside.serve(80)
     node.sh(f"iptables -A DOCKER-USER -d {OUTSIDE} -j REJECT")
-    assert task.ask(OUTSIDE, 80) == "refused"
+    eventually(lambda: task.ask(OUTSIDE, 80) == "refused")
+    # The Engine's jump can also end up behind the agent's rules, when both insert at once.
+    node.sh("iptables -D FORWARD -j DOCKER-USER; iptables -A FORWARD -j DOCKER-USER")
+    eventually(lambda: task.ask(OUTSIDE, 80) == "refused")
+    eventually(lambda: node.sh("iptables -S FORWARD").count("--comment covey") == 2)
+    assert task.ask(node.address, 8080).startswith("container")
 
 
 def test_a_change_costs_no_more_in_a_large_table(new_mesh):

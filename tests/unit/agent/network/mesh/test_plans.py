@@ -36,6 +36,15 @@ def test_iptables_gets_rules_only_where_it_could_drop_and_after_the_operators():
     assert [command[:2] for command in corrections(listing, wanted=False)] == ["-D"] * 2
 
 
+def test_rules_that_have_landed_ahead_of_the_operators_are_moved_behind_them():
+    rules = [command.split(maxsplit=3)[3] for command in corrections("-P FORWARD DROP")]
+    listing = "".join(f"-A FORWARD {rule}\n" for rule in (*rules, "-j DOCKER-USER"))
+    assert list(corrections(listing)) == [
+        *(f"-I FORWARD 4 {rule}" for rule in rules),
+        *(f"-D FORWARD {rule}" for rule in rules),
+    ]
+
+
 def test_wireguard_keeps_an_endpoint_that_it_has_learnt():
     def changes(address, given):
         fields = {"subnet": "10.200.2.0/24", "gateway": "10.200.2.1", "zone": 1, "mtu": 1420}
