@@ -1,14 +1,14 @@
 """Turns on forwarding link by link, on a node that is not a router.
 
 `ip_forward` is left alone. Docker sets its FORWARD policy to DROP only if it turns that on itself,
-and the table can go on dropping what the node would not have forwarded.
+and the mesh can go on dropping what the node would not have forwarded.
 """
 
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from covey.agent.network.mesh.host import get_sysctl, set_sysctl
+from covey.agent.network.mesh.host import Host, get_sysctl, set_sysctl
 from covey.common.files import write_private
 
 
@@ -24,11 +24,13 @@ class Forwarding:
         with suppress(OSError):
             self.opened = set(self._file.read_text().split())
 
-    def choose(self, links: Iterable[str]) -> None:
-        """Note which links to open. The table is to have them before `open` is called."""
+    def choose(self, host: Host) -> None:
+        """Note which links to open. Their rules are to be in place before `open` is called."""
         chosen = set[str]()
         if get_sysctl("ipv4/ip_forward") == "0":
-            chosen = {n for n in links if n in self.opened or get_sysctl(_forwarding(n)) == "0"}
+            # One that has lost its address still forwards.
+            chosen = self.opened.intersection(host.links)
+            chosen.update(n for n in host.other_links if get_sysctl(_forwarding(n)) == "0")
         if chosen != self.opened:
             write_private(self._file, " ".join(sorted(chosen)))
             self.opened = chosen

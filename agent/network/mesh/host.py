@@ -26,6 +26,7 @@ _PLAIN_NAME = re.compile(r"[\w.@-]{1,15}", re.ASCII)
 @dataclass(frozen=True, slots=True)
 class Host:
     links: dict[str, Found]
+    rules: list[Found]
     routes: list[Found]
     facts: set[Fact]
     """The mesh's own."""
@@ -85,7 +86,7 @@ async def read_host() -> Host:
         raise programs.ProgramFailed("ip prints no JSON: install iproute2 5.3 or later") from None
     routes = [route for route in routes if _is_ipv4(route)]
     facts = set(found_facts(links, rules, neighbours, routes))
-    return Host({link["ifname"]: link for link in links if "ifname" in link}, routes, facts)
+    return Host({link["ifname"]: link for link in links if "ifname" in link}, rules, routes, facts)
 
 
 def _is_ipv4(route: Found) -> bool:

@@ -109,18 +109,19 @@ class Node:
             if whole or flows.basis != (layout, address or layout.gateway):
                 flows.begin(layout, address or layout.gateway, self.table, self.attachments)
             remotes = self._remotes(layout)
-            self._forwarding.choose(host.other_links)
+            self._forwarding.choose(host)
+            opened = self._forwarding.opened
             bridges = (n for n in host.other_links if n.startswith("br-"))
             links = {
-                "opened": self._forwarding.opened,
+                "opened": opened,
                 "other_bridges": [name for name in bridges if not _DOCKER_BRIDGE.fullmatch(name)],
             }
             flows.state("peers", peer_elements(layout, remotes))
             flows.state("links", link_elements(links))
             await flows.commit()  # First, so that nothing is ever open without its rules.
-            self._forwarding.open()
             source = address if address == named else None
-            differed = await self._tunnels.sync(host, layout, remotes, source)
+            differed = await self._tunnels.sync(host, layout, remotes, source, opened)
+            self._forwarding.open()
             self.layout, self.subnet = layout, str(layout.subnet)
             linked = [a for a in self.attachments.values() if has_link(layout, a)]
             addresses = {a.address for a in linked if a.address}
@@ -178,7 +179,7 @@ class Node:
         async with self._lock:
             host = await read_host()
             await iptables.sync(wanted=False)
-            await self._tunnels.remove(host)
             self._forwarding.restore(host.links)
+            await self._tunnels.remove(host)
             await programs.run("nft", "-f", "-", stdin=REMOVAL)
             self.layout = self.subnet = self._flows.basis = None

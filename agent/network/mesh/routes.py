@@ -28,9 +28,10 @@ Fact = tuple[str, str]
 
 _PROTOCOL = "77"
 """It tells the mesh's routes from others."""
-_RULES = range(70, 77)
+_RULES = range(70, 78)
 _TABLES = 7_700_000
 _LABEL = f"lo:{PREFIX}"
+_ACTIONS = {"6": "blackhole", "7": "unreachable"}
 _ORDER = ("address", "rule", "neighbour", "route")
 
 
@@ -55,13 +56,6 @@ def node_facts(layout: Layout, remotes: Iterable[Remote]) -> Iterator[Fact]:
     # Loose reverse-path filtering is strict on a link that has no address.
     for link in (VXLAN, WIREGUARD) if layout.encrypted else (VXLAN,):
         yield "address", f"{gateway}/32 dev {link}"
-    # Isolation fails closed: without the table nothing is marked, so nothing reaches a task.
-    yield _rule(70, f"not fwmark {DETOUR:#x}/{DETOUR:#x} goto 74")
-    yield _rule(71, f"to {layout.subnet} fwmark {PASS:#x}/{PASS:#x} table 254")
-    yield _rule(72, f"fwmark {detour_mark(0):#x} table {_TABLES}")
-    yield _rule(74, f"to {tasks} fwmark {PASS:#x}/{PASS:#x} table 254")
-    yield _rule(75, f"to {tasks} iif lo table 254")
-    yield _rule(76, f"to {tasks} blackhole")
     # What has no better route never leaves by the default one.
     for whole in (tasks, layout.services):
         yield _route(f"unreachable {whole}", metric=1000)
@@ -71,7 +65,6 @@ def node_facts(layout: Layout, remotes: Iterable[Remote]) -> Iterator[Fact]:
     for remote in remotes:
         tunnel = {"dev": VXLAN, "via": remote.gateway, "mtu": remote.mtu - layout.nesting}
         yield _neighbour(remote.gateway, VXLAN)
-        yield _rule(73, f"fwmark {detour_mark(remote.zone):#x} table {_TABLES + remote.zone}")
         yield _route("default", _TABLES + remote.zone, **tunnel)
         if layout.encrypted:
             # WireGuard takes only a peer's own addresses, so an outside client's needs VXLAN.
@@ -79,6 +72,31 @@ def node_facts(layout: Layout, remotes: Iterable[Remote]) -> Iterator[Fact]:
             yield _route(remote.subnet, dev=WIREGUARD, src=gateway, mtu=remote.mtu)
         else:
             yield _route(remote.subnet, src=gateway, **tunnel)
+
+
+def rule_facts(
+    layout: Layout, remotes: Iterable[Remote], opened: Iterable[str], rules: Iterable[Found]
+) -> Iterator[Fact]:
+    """These hold when the nftables table is gone. `rules` are all that the node has now."""
+    tasks, passed = layout.tasks, f"fwmark {PASS:#x}/{PASS:#x}"
+    # A route that is wider than a node's subnet is not the mesh's, and would bypass the tunnel.
+    main = f"table 254 suppress_prefixlength {layout.subnet.prefixlen - 1}"
+    yield _rule(70, f"not fwmark {DETOUR:#x}/{DETOUR:#x} goto 74")
+    yield _rule(71, f"to {layout.subnet} {passed} {main}")
+    yield _rule(72, f"fwmark {detour_mark(0):#x} table {_TABLES}")
+    for remote in remotes:
+        yield _rule(73, f"fwmark {detour_mark(remote.zone):#x} table {_TABLES + remote.zone}")
+    # Without the table nothing is marked, so nothing is forwarded to a task.
+    yield _rule(74, f"to {tasks} {passed} {main}")
+    yield _rule(75, f"to {tasks} iif lo {main}")
+    yield _rule(76, f"to {tasks} unreachable")
+    transit = [f"iif {link}" for link in opened]
+    yield from (_rule(77, f"{each} blackhole") for each in transit)
+    # A rule that is added with no priority, as by wg-quick, comes before all others.
+    foreign = (rule["priority"] for rule in rules if not _is_our_rule(rule))
+    if ahead := [priority for priority in foreign if 0 < priority < _RULES[0]]:
+        for each in (f"to {tasks}", f"fwmark {detour_mark(0):#x}/{detour_mark(0):#x}", *transit):
+            yield _rule(min(ahead) - 1, f"{each} goto {_RULES[0]}")
 
 
 def task_facts(layout: Layout, address: str) -> list[Fact]:
@@ -100,9 +118,8 @@ def found_facts(
                 yield "address", f"{address} label {_LABEL}"
             elif link["ifname"] in (VXLAN, WIREGUARD) and held.get("family") == "inet":
                 yield "address", address
-    for rule in rules:
-        if rule["priority"] in _RULES and rule.get("protocol") in ("2", "kernel"):
-            yield _rule(rule["priority"], " ".join(_rule_words(rule)))
+    for rule in filter(_is_our_rule, rules):
+        yield _rule(rule["priority"], " ".join(_rule_words(rule)))
     for each in neighbours:
         if each["dev"].startswith(PREFIX) and "lladdr" in each:
             yield _neighbour(each["dst"], each["dev"], each["lladdr"])
@@ -127,8 +144,15 @@ def _rule_words(rule: Found) -> Iterator[str]:
     if "fwmark" in rule:
         yield f"fwmark {rule['fwmark']}" + (f"/{rule['fwmask']}" if "fwmask" in rule else "")
     yield from (f"{word} {rule[word]}" for word in ("iif", "table", "goto") if word in rule)
-    if rule.get("action") in ("6", "blackhole"):
-        yield "blackhole"
+    if "suppress_prefixlen" in rule:
+        yield f"suppress_prefixlength {rule['suppress_prefixlen']}"
+    if "action" in rule:
+        yield _ACTIONS.get(rule["action"], rule["action"])
+
+
+def _is_our_rule(rule: Found) -> bool:
+    placed = rule["priority"] in _RULES or rule.get("goto") == _RULES[0]
+    return placed and rule.get("protocol") in ("2", "kernel")
 
 
 def _is_ours(route: Found) -> bool:

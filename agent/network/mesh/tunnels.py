@@ -1,7 +1,7 @@
 """Brings the links and routes between nodes to what the layout and the peers call for."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from covey.agent.network.base import NetworkUnavailable
 from covey.agent.network.mesh import programs
@@ -15,7 +15,7 @@ from covey.agent.network.mesh.layout import (
     Remote,
     hardware_address,
 )
-from covey.agent.network.mesh.routes import Found, additions, deletions, node_facts
+from covey.agent.network.mesh.routes import Found, additions, deletions, node_facts, rule_facts
 from covey.agent.network.mesh.wireguard import WireGuard
 
 _VNI = 7710
@@ -32,9 +32,17 @@ class Tunnels:
         self._wireguard, self._owner = wireguard, owner
 
     async def sync(
-        self, host: Host, layout: Layout, remotes: Sequence[Remote], address: str | None
+        self,
+        host: Host,
+        layout: Layout,
+        remotes: Sequence[Remote],
+        address: str | None,
+        opened: Iterable[str],
     ) -> bool:
-        """Returns whether anything differed. `address` is the node's, if it is on a link."""
+        """Returns whether anything differed.
+
+        `address` is the node's, if it is on a link. `opened` are to forward only for the mesh.
+        """
         if made := await self._make_links(host, layout, address):
             host = await read_host()
         mtus = {VXLAN: layout.mtu - layout.nesting, WIREGUARD: layout.mtu}
@@ -43,7 +51,7 @@ class Tunnels:
             tune_link(name)
             if host.links[name]["mtu"] != mtus[name] or "UP" not in host.links[name]["flags"]:
                 missing.append(f"link set {name} mtu {mtus[name]} up")
-        wanted = set(node_facts(layout, remotes))
+        wanted = {*node_facts(layout, remotes), *rule_facts(layout, remotes, opened, host.rules)}
         missing += additions(wanted - host.facts)
         await batch(missing)
         # What is replaced or deleted can take more with it, so a deletion may find nothing.

@@ -130,8 +130,8 @@ def test_nothing_leaves_in_plain_text_when_routes_lead_astray(new_mesh):
     for damage in [
         "ip link set covey-wg down",
         f"ip route add 10.200.0.0/16 via {GATEWAY}",
+        "nft flush ruleset",
         "ip route delete 10.200.0.0/16; ip route delete 10.200.0.0/14",
-        "ip route add unreachable 10.200.0.0/14; nft flush ruleset",
     ]:
         one.sh(damage)
         for sender, target in product((web, one), (address, db.address)):
@@ -139,6 +139,32 @@ def test_nothing_leaves_in_plain_text_when_routes_lead_astray(new_mesh):
                 sender.socket("udp").sendto(b"secret", (target, 99))
         one.socket("udp").sendto(b"public", (OUTSIDE, 99))
         assert heard.recv(10) == b"public", damage
+
+
+def test_a_vpn_that_puts_its_rules_first_takes_none_of_the_meshs_traffic(new_mesh):
+    mesh = new_mesh.start()
+    one, two = mesh.nodes
+    mesh.service("prod/db", published=("8000/tcp",))
+    db = mesh.task(two, "prod/db", published={"8000/tcp": 80})
+    stranger = mesh.task(two, "staging/web")
+    before = two.sh("ip rule")
+    # What wg-quick does for a default route.
+    two.sh("""
+        ip link add vpn up type veth peer far; ip link set far up
+        ip route add default dev vpn table 51820
+        ip rule add not fwmark 51820 table 51820; ip rule add table main suppress_prefixlength 0
+    """)
+    answer = f"{db.name} {OUTSIDE}"
+    eventually(lambda: mesh.outside.ask(one.address, 8000, timeout=0.2) == answer)
+    heard = _bound(db, 99)
+    two.kill_agent()
+    two.run("nft", "flush", "ruleset")
+    stranger.socket("udp").sendto(b"stranger", (db.address, 99))
+    two.socket("udp").sendto(b"node", (db.address, 99))
+    assert heard.recv(10) == b"node"
+    two.sh("ip rule delete table 51820; ip rule delete suppress_prefixlength 0; ip link delete vpn")
+    two.restart_agent()
+    assert two.sh("ip rule") == before
 
 
 def test_the_nodes_own_marks_and_policy_routes_are_left_alone(mesh):

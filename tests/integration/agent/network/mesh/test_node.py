@@ -119,7 +119,7 @@ def test_without_an_agent_traffic_flows_and_without_rules_none_does(new_mesh):
         stranger.node.kill_agent()
         stranger.node.run("nft", "flush", "ruleset")
         stranger.dial(db.address, 99, "udp").send(b"stranger")
-        assert stranger.ask(db.address, 80, timeout=0.2) == "silence"
+        assert stranger.ask(db.address, 80, timeout=0.2) in ("silence", "refused")
         stranger.node.restart_agent()
     web.dial(db.address, 99, "udp").send(b"friend")
     assert heard.recv(10) == b"friend"
@@ -263,6 +263,35 @@ def test_the_node_is_no_router_and_tasks_stay_out_of_dockers_networks(new_mesh):
     eventually(lambda: task.ask(OUTSIDE, 80) == "refused")
     eventually(lambda: node.sh("iptables -S FORWARD").count("--comment covey") == 2)
     assert task.ask(node.address, 8080).startswith("container")
+
+
+def test_the_node_is_no_router_even_with_no_agent_and_no_table(new_mesh):
+    mesh = new_mesh.start(1)
+    [node] = mesh.nodes
+    behind = Namespace(node, "behind")
+    node.sh(f"""
+        ip link add eth1 up type veth peer eth0 netns {behind.pid}
+        ip address add 172.30.0.1/24 dev eth1
+    """)
+    behind.sh("ip address add 172.30.0.2/24 dev eth0; ip link set eth0 up")
+    behind.sh("ip route add default via 172.30.0.1")
+    behind.serve(80)
+    mesh.router.sh(f"ip route add 172.30.0.0/24 via {node.address}")
+    eventually(lambda: node.sh("cat /proc/sys/net/ipv4/conf/eth1/forwarding") == "1")
+    # As when a lease runs out, and is renewed.
+    node.sh("ip address flush dev eth1")
+    node.apply(whole=True)
+    node.sh("ip address add 172.30.0.1/24 dev eth1")
+    node.apply(whole=True)
+    heard = mesh.outside.socket("udp")
+    heard.bind(("", 99))
+    node.kill_agent()
+    node.run("nft", "flush", "ruleset")
+    assert mesh.outside.ask("172.30.0.2", 80, timeout=0.3) == "silence"
+    behind.socket("udp").sendto(b"forwarded", (OUTSIDE, 99))
+    assert node.ask("172.30.0.2", 80) == "behind 172.30.0.1"
+    node.socket("udp").sendto(b"own", (OUTSIDE, 99))
+    assert heard.recv(10) == b"own"
 
 
 def test_a_change_costs_no_more_in_a_large_table(new_mesh):
