@@ -146,8 +146,8 @@ def _rule_words(rule: Found) -> Iterator[str]:
     yield from (f"{word} {rule[word]}" for word in ("iif", "table", "goto") if word in rule)
     if "suppress_prefixlen" in rule:
         yield f"suppress_prefixlength {rule['suppress_prefixlen']}"
-    if "action" in rule:
-        yield _ACTIONS.get(rule["action"], rule["action"])
+    if action := str(rule.get("action", "")):
+        yield _ACTIONS.get(action, action)
 
 
 def _is_our_rule(rule: Found) -> bool:
