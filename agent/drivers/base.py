@@ -100,6 +100,11 @@ class Launch:
         return bool(self.setup) and self.network == "bridge" and not self.beside
 
     @property
+    def engine_network(self) -> str | None:
+        """The Engine's network that the container is created on, if it joins through one."""
+        return self.setup.engine_network if self.setup and self.joins else None
+
+    @property
     def check_program(self) -> str | None:
         """The check's program, if it is on the PATH. The task may yet create one with a path."""
         command = self.program.check and self.program.check.command

@@ -57,6 +57,8 @@ class NetworkSetup:
     """
     engine_network: str | None = None
     """The Engine's network to create the container on. None if `connect` makes its link."""
+    gated: bool = False
+    """Whether the program is to wait at a gate even though it has such a network."""
 
 
 class NetworkBackend(Protocol):
@@ -92,7 +94,8 @@ class NetworkBackend(Protocol):
     async def connect(self, attachment: Attachment, container: str, pid: int | None) -> None:
         """Join the task's main container to the network.
 
-        With an `engine_network`, the container has not started. Otherwise it waits at its gate.
+        With an `engine_network`, it is called before the container starts. If the container has a
+        gate, it is called with a `pid` while the program waits there.
         """
         ...
 

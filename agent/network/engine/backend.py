@@ -3,9 +3,10 @@
 import asyncio
 import hashlib
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -43,7 +44,8 @@ class EngineBackend:
         self._attachments: Mapping[str, Attachment] = {}
         self._containers: ContainerNetwork | None = None
         self._ports: NodePorts | None = None
-        self._faults: dict[str, list[str]] = {}
+        self._faults: dict[str, Sequence[str]] = {}
+        self._warnings: dict[str, Sequence[str]] = {}
         self._changed: Callable[[], None] = lambda: None
         self._used_before = False
 
@@ -58,8 +60,8 @@ class EngineBackend:
             await self._close()
 
     def status(self) -> NodeNetwork:
-        faults = tuple(fault for part in self._faults.values() for fault in part)
-        return NodeNetwork(backend=Backend.ENGINE, faults=faults)
+        faults, warnings = chain(*self._faults.values()), chain(*self._warnings.values())
+        return NodeNetwork(backend=Backend.ENGINE, faults=(*faults,), warnings=(*warnings,))
 
     async def apply(
         self, table: Table, attachments: Mapping[str, Attachment], changed: Changed | None
@@ -68,7 +70,7 @@ class EngineBackend:
         if self._ports is None and _needs_forwarder(table, attachments, changed):
             from covey.agent.network.engine.ports import NodePorts
 
-            on_faults = partial(self._set_faults, "ports")
+            on_faults = partial(self._report, "ports")
             self._ports = NodePorts(self._address, self._files.ports_lock, on_faults)
         if self._ports:
             await self._ports.apply(table, attachments)
@@ -83,17 +85,19 @@ class EngineBackend:
 
     async def connect(self, attachment: Attachment, container: str, pid: int | None) -> None:
         if not attachment.host_network:
-            await (await self._loaded()).connect(attachment, container)
+            await (await self._loaded()).connect(attachment, container, started=pid is not None)
 
     async def leave(self) -> None:
         await self._close()
         self._containers, self._ports, self._used_before = None, None, False
         if used := self._files.last_use():
+            from covey.agent.network.engine.firewall import Firewalls
             from covey.agent.network.engine.networks import EngineNetworks
 
-            scope, socket = used
+            scope, engine = used[0], MinimalEngine(used[1])
             try:
-                await EngineNetworks(MinimalEngine(socket), scope, self._files.root).remove_unused()
+                await Firewalls(engine, self._files).remove()
+                await EngineNetworks(engine, scope, self._files.root).remove_unused()
             except EngineError as error:
                 raise CoveyError(f"the networks named covey-{scope}-* are left: {error}") from error
             shutil.rmtree(self._files.root, ignore_errors=True)
@@ -105,8 +109,8 @@ class EngineBackend:
             from covey.agent.network.engine.containers import ContainerNetwork
 
             self._files.create(self._scope, socket)
-            engine, on_faults = MinimalEngine(socket), partial(self._set_faults, "containers")
-            self._containers = ContainerNetwork(engine, self._scope, self._files, on_faults)
+            engine, report = MinimalEngine(socket), partial(self._report, "containers")
+            self._containers = ContainerNetwork(engine, self._scope, self._files, report)
             await self._containers.apply(self._table, self._attachments, None)
         return self._containers
 
@@ -115,14 +119,16 @@ class EngineBackend:
             await part.close()
         self._files.faults.unlink(missing_ok=True)
 
-    def _set_faults(self, part: str, faults: list[str]) -> None:
-        if faults == self._faults.get(part, []):
+    def _report(self, part: str, faults: Sequence[str], warnings: Sequence[str] = ()) -> None:
+        before = self.status()
+        self._faults[part], self._warnings[part] = faults, warnings
+        if (now := self.status()) == before:
             return
-        for fault in set(faults).difference(self._faults.get(part, [])):
-            log.warning(fault)
-        self._faults[part] = faults
+        lines = *now.faults, *now.warnings
+        for line in set(lines).difference(before.faults, before.warnings):
+            log.warning(line)
         with suppress(OSError):
-            replace_file(self._files.faults, "\n".join(self.status().faults).encode())
+            replace_file(self._files.faults, "\n".join(lines).encode())
         self._changed()
 
 

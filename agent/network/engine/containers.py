@@ -14,10 +14,12 @@ from covey.agent.drivers.docker.engine.api import EngineApi, EngineError, Unreac
 from covey.agent.drivers.docker.files import UID_LABEL
 from covey.agent.network.base import Attachment, NetworkSetup
 from covey.agent.network.engine.files import EngineFiles
+from covey.agent.network.engine.firewall import Firewalls
 from covey.agent.network.engine.hosts import LOCALHOST, Hosts, rewritten
 from covey.agent.network.engine.networks import EngineNetworks
+from covey.agent.network.engine.placer import Placer
 from covey.agent.network.engine.resolution import Resolver
-from covey.agent.network.engine.snapshot import Container, Snapshot
+from covey.agent.network.engine.snapshot import Snapshot
 from covey.agent.network.engine.topology import Party, Topology, network_name
 from covey.agent.network.table import Changed, Table
 from covey.common.background import cancel, wait_for_event
@@ -46,10 +48,12 @@ class ContainerNetwork:
         engine: EngineApi,
         scope: str,
         files: EngineFiles,
-        on_faults: Callable[[list[str]], None],
+        report: Callable[[list[str], list[str]], None],
     ) -> None:
-        self._engine, self._scope, self._files, self._on_faults = engine, scope, files, on_faults
+        """`report` gets the faults and the warnings."""
+        self._engine, self._scope, self._files, self._report = engine, scope, files, report
         self._networks = EngineNetworks(engine, scope, files.directory)
+        self._placer = Placer(self._networks, Firewalls(engine, files))
         self._table, self._topology = Table(), Topology({})
         self._attachments: Mapping[str, Attachment] = {}
         self._snapshot: Snapshot | None = None
@@ -95,21 +99,26 @@ class ContainerNetwork:
                 self._snapshot = await self._networks.look()
                 self._write_hosts(task)
             return NetworkSetup(files=files)
-        home = self._topology.home(Party.of_task(task))
+        home = self._topology.home(party := Party.of_task(task))
         if not (self._snapshot and home in self._snapshot.networks):
             await self._networks.ensure(home)
-        return NetworkSetup(files=files, engine_network=network_name(self._scope, home))
+        gated = False
+        if self._topology.needs_firewall(party):
+            async with self._busy:
+                gated = await self._placer.firewalls.work()
+        network = network_name(self._scope, home)
+        return NetworkSetup(files=files, engine_network=network, gated=gated)
 
-    async def connect(self, task: Attachment, container_id: str) -> None:
+    async def connect(self, task: Attachment, container_id: str, *, started: bool) -> None:
         async with self._busy:
-            seen, key = self._snapshot, member_key(task.uid)
+            seen, key = None if started else self._snapshot, member_key(task.uid)
             # Of many that start together, each is in the state that the last one left.
             if not (seen and key in seen.containers and seen.containers[key].id == container_id):
                 seen = await self._networks.look()
             if key not in seen.containers:
                 raise CoveyError("its container was removed before it could start")
-            container = seen.containers[key]._replace(id=container_id)
-            self._snapshot = await self._place(task, container, seen)
+            container = seen.containers[key]._replace(id=container_id, running=started)
+            self._snapshot = await self._placer.place(task, container, self._topology, seen)
             self._write_hosts(task)
 
     async def close(self) -> None:
@@ -128,7 +137,7 @@ class ContainerNetwork:
                     known, self._failures = self._failures, await self._reconcile()
                     for failure in self._failures - known:
                         log.warning("cannot change a container's networks", error=failure)
-                    self._on_faults([_NOT_PLACED] if self._failures else [])
+                    self._report([_NOT_PLACED] if self._failures else [], self._warnings())
                     self._stalled = bool(self._failures)
                 except Exception as error:
                     if not isinstance(error, Unreachable):  # The driver reports that.
@@ -136,6 +145,14 @@ class ContainerNetwork:
                     self._stalled = True
                 done.set()
             await asyncio.sleep(min(_REST * (time.thread_time() - began), _RETRY))
+
+    def _warnings(self) -> list[str]:
+        problem = self._placer.firewalls.problem
+        parties = (Party.of_task(t) for t in self._attachments.values() if not t.host_network)
+        unguarded = problem and any(map(self._topology.needs_firewall, parties))
+        return (
+            [f"allowFrom refuses some callers by name only, since {problem}."] if unguarded else []
+        )
 
     def _pass_soon(self) -> None:
         loop = asyncio.get_running_loop()
@@ -151,7 +168,8 @@ class ContainerNetwork:
             known = task.service is None or task.service in self._table.services
             if container and container.running and known and not task.host_network:
                 try:
-                    self._snapshot = seen = await self._place(task, container, seen)
+                    seen = await self._placer.place(task, container, self._topology, seen)
+                    self._snapshot = seen
                 except Unreachable:
                     raise
                 except (CoveyError, EngineError) as error:
@@ -161,29 +179,6 @@ class ContainerNetwork:
         self._write_hosts()
         await self._sweep(seen)
         return failures
-
-    async def _place(self, task: Attachment, container: Container, seen: Snapshot) -> Snapshot:
-        """Join before leaving, so that the container always has its way out and its ports."""
-        topology, party, failure = self._topology, Party.of_task(task), None
-        wanted = topology.segments(party)
-        for segment in wanted:
-            if not seen.address_of(container.id, segment):
-                try:
-                    seen = await self._networks.join(container, segment, seen)
-                except CoveyError as error:
-                    failure = error  # What is no longer allowed must still be taken away.
-                    break
-        unwanted = [
-            seen.networks[segment]
-            for segment in seen.segments_of(container.id)
-            if segment not in wanted
-            and not topology.may_stay(party, segment, seen.parties_on(segment))
-        ]
-        for network in unwanted:
-            await self._networks.part(container, network)
-        if failure:
-            raise failure
-        return await self._networks.look() if unwanted else seen
 
     async def _sweep(self, seen: Snapshot) -> None:
         now = time.monotonic()

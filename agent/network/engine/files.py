@@ -16,7 +16,7 @@ class EngineFiles:
         """The cluster's label and the Engine's socket, once networks may exist."""
         self.ports_lock = directory / "ports.lock"
         self.faults = directory / "faults"
-        """A line for each, which `covey dev` prints."""
+        """A line for each fault and warning, which `covey dev` prints."""
         self._tasks = self.root / "tasks"
 
     def create(self, scope: str, socket: Path) -> None:
@@ -42,6 +42,16 @@ class EngineFiles:
             if not (directory / name).exists():
                 replace_file(directory / name, content, mode=0o644)
         return {f"/etc/{name}": directory / name for name in contents}
+
+    def load_rules(self, uid: str) -> str:
+        """Those that the task's container has."""
+        with suppress(FileNotFoundError):
+            return (self._tasks / uid / "rules").read_text()
+        return ""
+
+    def save_rules(self, uid: str, rules: str) -> None:
+        with suppress(FileNotFoundError):  # The task has ended.
+            replace_file(self._tasks / uid / "rules", rules.encode())
 
     def remove_task(self, uid: str) -> None:
         shutil.rmtree(self._tasks / uid, ignore_errors=True)

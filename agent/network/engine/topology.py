@@ -1,7 +1,8 @@
 """Which of the Engine's networks each task joins. No I/O.
 
 Containers on one network reach each other both ways. So two tasks share a network exactly when at
-least one of them accepts the other.
+least one of them accepts the other. A client dials a server on a network where the server accepts
+everyone, and on any other network the server's own firewall refuses everyone.
 """
 
 import hashlib
@@ -24,6 +25,10 @@ class Party(NamedTuple):
         return cls(key.partition("/")[0], key)
 
     @classmethod
+    def of_entry(cls, entry: str) -> "Party":
+        return cls(entry[:-2], None) if entry.endswith("/*") else cls.of(entry)
+
+    @classmethod
     def of_task(cls, task: Attachment) -> "Party":
         return cls(task.namespace, task.service)
 
@@ -34,7 +39,8 @@ class Party(NamedTuple):
 
 Segment = frozenset[str]
 """A network, as who belongs on it. An entry is a service's key, or `NAMESPACE/*` for those of a
-namespace's services that accept the whole of it."""
+namespace's services that accept the whole of it, which are called open. A network with only a
+service's key is also joined by the open ones of its namespace that it accepts."""
 
 
 class Topology:
@@ -49,29 +55,36 @@ class Topology:
 
     def home(self, party: Party) -> Segment:
         """The network that gives the task its way out, and its ports on the node."""
-        return frozenset({self._entry(party), party.everyone})
+        return frozenset({self._entry(party)})
 
-    def link(self, one: Party, other: Party) -> Segment | None:
-        """The network on which the two meet, if either accepts the other."""
-        if one == other:
-            return self.home(one)
-        for server, client in sorted([(one, other), (other, one)], key=str):
-            if self._is_open(client) and self.accepts(server, Party(client.namespace, None)):
-                if server.namespace == client.namespace:
-                    return self.home(server)
-                return frozenset({server.service or "", client.everyone})
-        if not self._related(one, other):
+    def link(self, client: Party, server: Party) -> Segment | None:
+        """The network on which the client dials the server, if it may."""
+        if not self.accepts(server, client):
             return None
-        if one.namespace == other.namespace and self._is_open(one) != self._is_open(other):
-            return self.home(other if self._is_open(one) else one)
-        return frozenset({one.service or "", other.service or ""})
+        if client.namespace == server.namespace:
+            if client == server or self._is_open(client):
+                return self.home(server)
+            return frozenset({self._entry(client), self._entry(server)})
+        with_all = self.accepts(server, Party(client.namespace, None))
+        entry = self._entry(client) if with_all else client.service
+        return frozenset({entry or "", server.service or ""})
+
+    def admits(self, party: Party, segment: Segment) -> bool:
+        """Whether the task accepts everyone who can be on that network."""
+        if (host := _host_of(segment)) and host != party:
+            return self.accepts(party, Party(host.namespace, None))
+        return all(self.accepts(party, Party.of_entry(entry)) for entry in segment)
+
+    def needs_firewall(self, party: Party) -> bool:
+        return not all(self.admits(party, segment) for segment in self.segments(party))
 
     def segments(self, party: Party) -> list[Segment]:
         """The networks that the task must be on, its home first."""
         if party not in self._segments:
             # Tasks that have no service are in no table, so each namespace stands for its own.
             others = [*self._parties(), *self._guests(party)]
-            links = filter(None, (self.link(party, other) for other in others))
+            ways = (way for other in others for way in ((party, other), (other, party)))
+            links = filter(None, (self.link(*way) for way in ways))
             self._segments[party] = list(dict.fromkeys([self.home(party), *links]))
         return self._segments[party]
 
@@ -79,8 +92,9 @@ class Topology:
         """Whether a task may keep a network that it no longer needs, and so its connections."""
         if any(not entry.endswith("/*") and entry not in self._services for entry in segment):
             return False
-        nameless = [Party(entry[:-2], None) for entry in segment if entry.endswith("/*")]
-        others = [*self._belonging(segment), *nameless, *present]
+        if (host := _host_of(segment)) and not self.accepts(host, party):
+            return False
+        others = [*self._belonging(segment), *map(Party.of_entry, segment), *present]
         return all(self._related(party, other) for other in others)
 
     def is_needed(self, segment: Segment) -> bool:
@@ -91,10 +105,12 @@ class Topology:
 
     def _guests(self, party: Party) -> list[Party]:
         record = self._services.get(party.service or "")
-        entries = record.allow_from if record else ()
-        return [Party(entry[:-2], None) for entry in entries if entry.endswith("/*")]
+        entries = party.everyone, *(record.allow_from if record else ())
+        return [Party.of_entry(entry) for entry in entries if entry.endswith("/*")]
 
     def _belonging(self, segment: Segment) -> list[Party]:
+        if host := _host_of(segment):
+            return [p for p in self._parties() if p == host or self.link(p, host) == segment]
         return [p for p in self._parties() if p.service in segment or self._entry(p) in segment]
 
     def _related(self, one: Party, other: Party) -> bool:
@@ -108,8 +124,13 @@ class Topology:
 
 
 def is_home(segment: Segment) -> bool:
-    namespaces = {entry.partition("/")[0] for entry in segment}
-    return len(namespaces) == 1 and f"{namespaces.pop()}/*" in segment
+    return len(segment) == 1
+
+
+def _host_of(segment: Segment) -> Party | None:
+    """The service whose own network this is."""
+    party = Party.of_entry(min(segment))
+    return party if is_home(segment) and party.service else None
 
 
 def digest(*words: object) -> str:
@@ -118,7 +139,7 @@ def digest(*words: object) -> str:
 
 def network_name(scope: str, segment: Segment) -> str:
     """A container's way out is its first network by name, so a namespace's sorts first."""
-    kind = "ns" if len(segment) == 1 else "svc" if is_home(segment) else "via"
+    kind = "svc" if _host_of(segment) else "ns" if is_home(segment) else "via"
     entries = sorted(segment, key=lambda entry: (entry.endswith("/*"), entry))
     readable = entries[0].removesuffix("/*").replace("/", "-")[:40]
     return f"covey-{scope}-{kind}-{readable}-{digest(scope, *entries)[:8]}"

@@ -85,6 +85,25 @@ def test_a_web_container_reaches_postgresql_as_db_and_no_other_namespace_does(de
         dev.delete_services()
 
 
+def test_allow_from_binds_by_address_and_from_the_first_instruction(dev, busybox_image):
+    def apply(name, first="true", **task):
+        task |= {"image": busybox_image, "command": ["sh", "-ec", f"{first}; {SERVE}"]}
+        dev.apply(name, task=task, update=QUICK)
+        dev.wait_healthy(name)
+
+    apply("web")
+    apply("worker")
+    apply("db", "wget -qO- http://worker", network={"allowFrom": ["web"]}, user="1000")
+    assert len(dev.tasks("db")) == 1
+    eventually(lambda: "db" in said(dev, "web", "wget", "-qO-", "http://db"))
+    addresses = said(dev, "db", "sh", "-c", "ip -o -4 address | awk '/eth/ {print $4}'").split()
+    get = "timeout", "1", "wget", "-qO-"
+    answers = [said(dev, "worker", *get, f"http://{at.partition('/')[0]}") for at in addresses]
+    assert len(answers) == 2 and not any("db" in answer for answer in answers)
+    assert any("refused" in answer for answer in answers)
+    dev.delete_services()
+
+
 def test_a_published_port_fails_no_connection_in_an_update(dev, busybox_image, free_port):
     port, answers, done = free_port(), Counter(), threading.Event()
 

@@ -134,7 +134,7 @@ class Launcher:
         ports = await self._ports.resolve(image.id, launch.ports)
         complete = replace(launch, mounts=(*given, *kept), ports=ports)
         container, warnings = await self._create(complete, image, setup)
-        if launch.joins and not _is_gated(launch):
+        if launch.engine_network:
             try:
                 await self._connect(launch.uid, container, None)
             except NetworkUnavailable as error:
@@ -186,7 +186,7 @@ class Launcher:
 
 
 def _is_gated(launch: Launch) -> bool:
-    return launch.joins and not (launch.setup and launch.setup.engine_network)
+    return launch.joins and (not launch.engine_network or bool(launch.setup and launch.setup.gated))
 
 
 async def _retry_while_unreachable(attempt: Callable[[], Awaitable[T]], progress: OnProgress) -> T:

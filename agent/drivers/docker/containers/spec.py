@@ -59,8 +59,7 @@ def container_spec(
     for port in launch.ports if network == "bridge" else ():
         bindings = published.setdefault(f"{port.container}/{port.protocol}", [])
         bindings.append({"HostIp": port.address, "HostPort": str(port.host)})
-    if launch.joins and launch.setup and launch.setup.engine_network:
-        network = launch.setup.engine_network
+    network = launch.engine_network or network
     tag = with_tag(launch.program.image or "")
     hostname = "" if beside else launch.hostname or ""
     mounts = [bind(m.source, m.target, read_only=m.read_only) for m in mounts_of(launch)]

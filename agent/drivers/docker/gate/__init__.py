@@ -1,1 +1,1 @@
-"""The gate, which holds a container's program until the container is on the mesh."""
+"""The gate, which holds a container's program until the container has its network."""

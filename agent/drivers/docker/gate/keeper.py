@@ -52,7 +52,7 @@ class Gates:
                     os.link(program, folder / program.name)
             with suppress(FileExistsError):
                 os.mkfifo(folder / FIFO)
-            (folder / FIFO).chmod(0o444)
+            (folder / FIFO).chmod(0o644)
         except (OSError, CoveyError) as error:
             raise Unstartable(f"the node cannot make its gate: {error}", Cause.NODE) from error
         return folder

@@ -4,6 +4,7 @@ import re
 import shutil
 import socket
 import subprocess
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,14 +27,18 @@ def command(folder: str, program: str) -> tuple[str, ...]:
     return f"{folder}/{LOADER}", "--library-path", folder, f"{folder}/{program}"
 
 
+def with_libraries(paths: Mapping[str, str]) -> dict[str, str]:
+    """The programs' paths, and those of all that they load, by the names that `command` expects."""
+    found = _LIBRARY.findall(_run(find("ldd"), *paths.values()).stdout)
+    return {**paths, **{LOADER if "/" in (name or "/") else name: path for name, path in found}}
+
+
 def install(agent_directory: Path) -> None:
     """Copy the programs, and try them. It blocks, and raises `NetworkUnavailable`."""
     files = DockerFiles(agent_directory)
     folder = files.gate_programs
-    sources = {FLOCK: find("flock"), ENV: find("env")}
     try:
-        for name, path in _LIBRARY.findall(_run(find("ldd"), *sources.values()).stdout):
-            sources[LOADER if "/" in (name or "/") else name] = path
+        sources = with_libraries({FLOCK: find("flock"), ENV: find("env")})
         files.root.mkdir(mode=0o700, exist_ok=True)
         folder.mkdir(exist_ok=True)
         for name, path in sources.items():
@@ -59,10 +64,7 @@ def check_engine(path: Path, info: Json) -> None:
     """Raises `NetworkUnavailable` unless the Engine is root's, and its processes are visible."""
     if "name=rootless" in (info.get("SecurityOptions") or ()):
         raise NetworkUnavailable("the Docker Engine is rootless; use one that runs as root")
-    if "Docker Desktop" in info.get("OperatingSystem", ""):
-        raise NetworkUnavailable(
-            "Docker Desktop runs containers in a virtual machine; use a Docker Engine on Linux"
-        )
+    check_not_desktop(info)
     with suppress(OSError), socket.socket(socket.AF_UNIX) as peer:
         peer.settimeout(1)
         peer.connect(str(path))
@@ -72,6 +74,13 @@ def check_engine(path: Path, info: Json) -> None:
                 "the agent cannot see the Docker Engine's processes; run it in the host's PID "
                 "namespace"
             )
+
+
+def check_not_desktop(info: Json) -> None:
+    if "Docker Desktop" in info.get("OperatingSystem", ""):
+        raise NetworkUnavailable(
+            "Docker Desktop runs containers in a virtual machine; use a Docker Engine on Linux"
+        )
 
 
 def _run(*words: str) -> subprocess.CompletedProcess[str]:

@@ -26,7 +26,7 @@ def withheld_variables(launch: Launch, image: Image) -> tuple[str, ...]:
 
 
 def gated(spec: Json, launch: Launch, image: Image, folder: Path) -> Json:
-    """Return the spec of a container with no network, whose program waits at the gate in `folder`.
+    """Return the spec of a container whose program waits at the gate in `folder`.
 
     `flock -F` opens the FIFO, which blocks until the agent does too, and then becomes the program.
     """
@@ -38,14 +38,15 @@ def gated(spec: Json, launch: Launch, image: Image, folder: Path) -> Json:
     host: Json = spec["HostConfig"]
     mounts = [*host["Mounts"], bind(folder, GATE, read_only=True)]
     spec = spec | {
-        "NetworkDisabled": True,
         "Entrypoint": [*command(GATE, FLOCK), "-F", f"{GATE}/{FIFO}", *restore, *entrypoint],
         "Cmd": arguments,
         # To the Engine, a name with no value unsets the image's variable.
         "Env": [*(each for each in spec["Env"] if each.partition("=")[0] not in names), *names],
-        "ExposedPorts": {},
-        "HostConfig": host | {"NetworkMode": "none", "PortBindings": {}, "Mounts": mounts},
+        "HostConfig": host | {"Mounts": mounts},
     }
+    if not launch.engine_network:
+        spec |= {"NetworkDisabled": True, "ExposedPorts": {}}
+        spec["HostConfig"] |= {"NetworkMode": "none", "PortBindings": {}}
     if restore and (check := image.health_command):
         spec["Healthcheck"] = {"Test": ["CMD", *restore, *check]}
     return spec

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import shutil
 import socket
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from covey.agent.network.base import Attachment, HostPort
 from covey.agent.network.engine import containers
 from covey.agent.network.engine.backend import EngineBackend
 from covey.agent.network.engine.files import EngineFiles
+from covey.agent.network.mesh import programs
 from covey.agent.network.table import Changed, Table
 from covey.common.background import cancel
 from covey.schemas import CoveyError
@@ -86,6 +88,8 @@ class Agents:
         await backend.connect(task, container, None)
         async with self.starting:
             await self.engine("POST", f"/containers/{container}/start")
+        if setup.gated:
+            await backend.connect(task, container, 1)
         member = Member(
             service=key, node=node, backend=Backend.ENGINE, address=HERE, hostnames=(task.hostname,)
         )
@@ -187,6 +191,46 @@ async def test_isolation_follows_allow_from_in_place(agents, free_port):
     await until(parted)
     assert await agents.get(second, "db.prod.covey") == "db-1"
     assert await answer_at(port) == "db-1"
+
+
+async def test_a_way_that_is_allowed_does_not_open_the_way_back(agents):
+    for key in ("prod/db", "prod/web", "prod/worker", "other/client"):
+        await agents.allow(key, f"{key.split('/')[0]}/*")
+    db, web = await agents.run("one", "prod/db"), await agents.run("two", "prod/web")
+    worker = await agents.run("two", "prod/worker")
+    client = await agents.run("two", "other/client")
+    kept = await agents.sh(web, "awk '$2 == \"db\" {print $1}' /etc/hosts")
+    await agents.allow("prod/db", "prod/web", "other/client")
+    second = await agents.run("one", "prod/db", slot=2)
+    ways = [(web, db), (web, second), (client, db), (client, second), (db, second), (second, db)]
+    ways += [(db, worker), (second, worker)]
+    closed = [(worker, db), (worker, second), (db, client), (second, client)]
+
+    async def as_allowed():
+        found = await asyncio.gather(*(agents.reaches(*way) for way in ways + closed))
+        return found == [True] * len(ways) + [False] * len(closed)
+
+    await until(as_allowed, 60)
+    assert await agents.get(web, kept) == "db-1"
+    assert "refused" in await agents.get(worker, kept)
+
+    # The next agent knows that there are rules to take away.
+    await agents.stop("one")
+    await agents.allow("prod/db", "prod/*")
+    await agents.start("one")
+    await until(lambda: agents.reaches(worker, db))
+    assert not any(each.status().warnings for each in agents.backends.values())
+
+
+async def test_without_nft_a_refusal_is_by_name_and_the_node_says_so(agents, monkeypatch):
+    monkeypatch.setattr(programs, "locate", lambda name: name != "nft" and shutil.which(name))
+    await agents.allow("a/db")
+    await agents.allow("a/web", "a/*")
+    db, web = await agents.run("one", "a/db"), await agents.run("two", "a/web")
+    assert await agents.get(db, "web") == "web-1"
+    assert "unreachable" in await agents.get(web, "db")
+    [warning] = await until(lambda: agents.backends["one"].status().warnings)
+    assert "by name only" in warning and "apt install nftables" in warning
 
 
 async def test_racing_agents_make_one_network_and_remove_it_with_its_last_service(

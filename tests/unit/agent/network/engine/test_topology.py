@@ -23,7 +23,7 @@ def topology_of(**allowed):
     )
 
 
-def test_two_tasks_meet_exactly_when_one_accepts_the_other_whatever_came_before():
+def test_a_task_reaches_exactly_those_that_accept_it_whatever_came_before():
     rng = random.Random(1)
     services = {key: some_record(rng, key) for key in KEYS}
     joined = {party: set() for party in PARTIES}
@@ -41,9 +41,12 @@ def test_two_tasks_meet_exactly_when_one_accepts_the_other_whatever_came_before(
         for one, other in itertools.combinations(PARTIES, 2):
             related = topology.accepts(one, other) or topology.accepts(other, one)
             assert bool(joined[one] & joined[other]) == related, (one, other, services)
-            link = topology.link(one, other)
-            assert link == topology.link(other, one)
-            assert not related or link in joined[one] & joined[other]
+        for client, server in itertools.product(PARTIES, repeat=2):
+            ways = {s for s in joined[client] & joined[server] if topology.admits(server, s)}
+            if topology.accepts(server, client):
+                assert topology.link(client, server) in ways, (client, server, services)
+            else:
+                assert not ways, (client, server, services)
         assert all(is_home(topology.segments(party)[0]) for party in PARTIES)
 
 
@@ -57,6 +60,17 @@ def test_a_service_that_narrows_who_may_connect_keeps_its_network_where_that_har
     topology = topology_of(a_db=("a/web",), a_web=("a/*",), a_vault=())
     assert topology.may_stay(db, namespace, [db, Party.of("a/web")])
     assert not topology.may_stay(db, namespace, [db, Party.of("a/vault")])
+
+
+def test_only_a_task_that_calls_someone_whom_it_refuses_needs_a_firewall():
+    topology = topology_of(a_db=("a/web",), a_web=("a/*",), b_api=("b/*", "c/*"), c_job=("c/*",))
+    keys = "a/db", "a/web", "b/api", "c/job"
+    assert [key for key in keys if topology.needs_firewall(Party.of(key))] == ["a/db", "c/job"]
+
+
+def test_a_namespaces_clients_dial_a_service_at_the_address_of_its_own_host_name():
+    db, topology = Party.of("a/db"), topology_of(a_db=("a/web",), a_web=("a/*",))
+    assert topology.link(Party.of("a/web"), db) == topology.link(db, db) == topology.home(db)
 
 
 def test_a_network_is_needed_while_a_service_would_join_it():
