@@ -1,5 +1,6 @@
 """What a controller is given, and what it answers with."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from random import Random
@@ -78,6 +79,12 @@ class Decision:
         kind, key = type(obj), obj.metadata.key
         for part in parts:
             self.guards.append(Guard(kind, key, part))
+
+    def created(self) -> Iterator[tuple[type, str]]:
+        return ((type(c.obj), c.obj.metadata.key) for c in self.changes if c.old is None)
+
+    def deleted(self) -> Iterator[tuple[type, str]]:
+        return ((type(c.obj), c.obj.metadata.key) for c in self.changes if c.new is None)
 
     def subjects(self) -> set[tuple[str, str]]:
         """The kind and key of every object that is written or guarded."""

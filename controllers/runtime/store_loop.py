@@ -80,6 +80,7 @@ class StoreLoop(ReconcileLoop[K]):
         objects = quiet = 0
         unseen: list[Change] = []
         finished: set[K] = set()
+        deleted: set[tuple[type, str]] = set()
         with self.view.supposing() as suppose:
             for key in self._queue.drain():
                 if key in finished:
@@ -88,11 +89,16 @@ class StoreLoop(ReconcileLoop[K]):
                     suppose(unseen.pop())
                 if (decision := self._reconcile(key, moment)) is None:
                     break
+                if deleted and not deleted.isdisjoint(decision.created()):
+                    # One commit would merge the two into an update of the old object.
+                    self._queue.add(key)
+                    break
                 wait = decision.wake_at and (decision.wake_at - moment.now).total_seconds()
                 self._queue.schedule(key, wait)
                 if decision.changes:
                     batch.append((key, decision))
                     objects += len(decision.changes)
+                    deleted.update(decision.deleted())
                     if decision.final:
                         finished.add(key)
                     else:

@@ -143,9 +143,7 @@ class Process:
         if self.cache.position == self.store.position:
             return
         entries = self.store.entries_after(self.cache.position)
-        if entries is None or (
-            len(entries) > 8 and self.clock.small_fault(3)
-        ):  # The log was trimmed.
+        if entries is None or self.clock.small_fault(3):  # The log was trimmed.
             self.cache.relist(self.store)
             if self.token:
                 self.on_changes(None)

@@ -11,7 +11,8 @@ from covey.controllers import Controller, Decision, Moment
 from covey.controllers.domain.rollouts import start as rollouts
 from covey.controllers.replicated_orchestrator import ReplicatedOrchestrator
 from covey.controllers.runtime.leader_election import run_controller
-from covey.schemas import Task
+from covey.schemas import Metadata, Task
+from covey.schemas.objects.network import ServiceAddress, ServiceAddressSpec
 from tests.support.bus.peer import ORCHESTRATOR, task
 from tests.support.objects import manifest
 from tests.support.waiting import until
@@ -114,3 +115,33 @@ async def test_a_key_that_raises_or_is_refused_holds_up_no_other(run):
     peer = await run(Troubled())
     await until(lambda: "last" in peer.names() and len(peer.names()) == 2)
     assert not peer.job.done()
+
+
+def address(text):
+    metadata = Metadata(name="web", namespace="default", uid=text)
+    return ServiceAddress(metadata=metadata, spec=ServiceAddressSpec(address=text))
+
+
+class Replacing(Troubled):
+    name = "allocator"
+
+    def keys(self, view):
+        return ["deletes", "creates"]
+
+    def reconcile(self, view, key, moment):
+        decision, found = Decision(), view.get(ServiceAddress, "default/web")
+        if key == "deletes" and found == address("10.204.0.1"):
+            decision.delete(found)
+        elif key == "creates" and not found:
+            decision.create(address("10.204.0.2"))
+        return decision
+
+
+async def test_an_object_that_is_deleted_and_made_again_is_not_taken_for_an_update(run, connect):
+    watcher, seen = await connect(follow=True), []
+    await watcher.write("allocator", (None, first := address("10.204.0.1")))
+    await watcher.leases["allocator"].release()
+    watcher.cache.listeners.append(lambda changes: seen.extend(changes or ()))
+    await run(Replacing())
+    await until(lambda: seen and seen[-1].new)
+    assert seen == [(first, None), (None, address("10.204.0.2"))]
