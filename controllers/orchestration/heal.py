@@ -52,7 +52,8 @@ def _fill(slot: ServiceSlot) -> None:
             slot.vacate("its node is no longer eligible")
             return
         retried = (ended.spec.retries or 0) < state.service.rollout.retries
-        if not (retried or (state.rolling and ended.spec.version != version)):
+        # It stays given up until it can start, so that a rollback still knows what has ended here.
+        if not (slot.open and (retried or (state.rolling and ended.spec.version != version))):
             return
         version, spent = slot.next_version(ended), slot.spent(ended)
         if not retried and slot.give_up_if_spent(ended, version):

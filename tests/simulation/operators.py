@@ -16,12 +16,16 @@ _POLICIES = [{}, {}, {}, *_FENCES, {"policy": "wait", "after": "8s"}]
 
 
 class Operator:
-    """With the theme `fenced` every service is fenced, and with `crowded` two fill the nodes."""
+    """With the theme `fenced` every service is fenced, and with `crowded` two fill the nodes.
+
+    With `one-shot`, tasks end by themselves and are not restarted.
+    """
 
     def __init__(self, everywhere, random, theme):
         self._regions, self._pick = everywhere, random.choice
         self._across = len(everywhere) > 1
         self._crowded = theme == "crowded"
+        self._one_shot = theme == "one-shot"
         self._policies = _FENCES[1:] if theme == "fenced" else _POLICIES
         two = self._crowded or (theme is None and random.random() < 0.3)
         self.names = ["web", "db"] if two else ["web"]
@@ -38,13 +42,17 @@ class Operator:
         return pick([spec, spec, {"mode": "global"}]) | {
             "task": self._task(),
             "disconnect": pick(self._policies),
-            "restart": {"delay": "2s", "attempts": pick([None, None, 0, 0, 1])},
+            "restart": {
+                "delay": "2s",
+                "attempts": 0 if self._one_shot else pick([None, None, 0, 0, 1]),
+            },
         }
 
     def _task(self):
         pick, sizes = self._pick, ["0", "1Gi", "2Gi", "3Gi"]
+        programs = ["run", "run", "linger", "linger", "crash", "missing"]
         task = {
-            "command": [pick(["run", "run", "linger", "linger", "crash", "missing"]), pick("123")],
+            "command": ["crash" if self._one_shot else pick(programs), pick("123")],
             "image": pick([None, "app:1"]),
             "stop": {"grace": "2s"},
             "ports": pick([{}, {"http": {}}, {"http": {"host": 80}}]),

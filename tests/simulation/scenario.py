@@ -38,7 +38,8 @@ def _run_scenario(clock, channel):
     for name in names:
         nodes = random.choice([2, 2, 3]) if len(names) == 1 else 1
         regions[name] = Region(name, clock, channel, regions, nodes)
-    theme = "regions" if len(names) > 1 else random.choice([None, None, "fenced", "crowded"])
+    themes = [None, None, None, "fenced", "fenced", "crowded", "crowded", "one-shot"]
+    theme = "regions" if len(names) > 1 else random.choice(themes)
     operator = Operator(regions, random, theme)
     faults = Faults(clock, operator, theme)
     clock.run(0.5)

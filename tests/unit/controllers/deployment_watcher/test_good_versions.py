@@ -64,6 +64,20 @@ def test_a_rollback_does_not_rerun_what_had_ended(world, restart, bad):
     assert world.task(1).serving
 
 
+@pytest.mark.parametrize("aborted", [True, False])
+def test_a_closed_node_remembers_what_had_ended_there(aborted):
+    world = World(nodes=1)
+    world.deploy(mode="global", command="migrate", restart=NEVER)
+    world.crash("node-1", code=0)
+    cordon_all(world)
+    world.apply(mode="global", command="next", restart=NEVER)
+    if aborted:
+        world.rollout("abort")
+    cordon_all(world, "active")
+    world.wait("1m")
+    assert [task.spec.version for task in world.live()] == ([] if aborted else [2])
+
+
 def test_a_rollback_restores_a_slot_whose_task_had_not_ended(world):
     world.deploy(replicas=2, restart=NEVER)
     world.crash(2, code=0)
