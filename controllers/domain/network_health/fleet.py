@@ -61,8 +61,9 @@ class Fleet:
         return self.pairs((name, each.unreachable) for name, each in self.mesh.items())
 
     def apart_from_mesh(self, names: Iterable[str]) -> bool:
-        """Whether another machine than theirs is on the mesh. Agents may share a machine."""
-        machines = {self.nodes[name].status.address for name in self.mesh}
+        """Whether another machine is on the mesh, or is meant to be. Agents may share a machine."""
+        meant = (name for name, each in self.ready.items() if name in self.mesh or each.problem)
+        machines = {self.nodes[name].status.address for name in meant}
         return any(len(machines) > (self.nodes[name].status.address in machines) for name in names)
 
     def findings(

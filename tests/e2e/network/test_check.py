@@ -159,11 +159,12 @@ def test_a_node_that_lacks_a_program_names_the_package_and_joins_once_it_has_it(
         node.run("mount", "--bind", "/dev/null", program)  # Its mounts are its own.
         node.start_agent()
     world.await_nodes()
-    eventually(lambda: alarms(world) == ["no-mesh"])
-    assert "Nodes node-1, node-2 cannot join the mesh" in world.covey("status").stdout
+    eventually(lambda: alarms(world) == ["off-mesh"])
+    status = world.covey("status", check=False)
+    assert status.returncode == 3 and "Nodes node-1, node-2 cannot join the mesh" in status.stdout
 
     world.node["node-1"].run("umount", program)
-    eventually(lambda: alarms(world) == ["off-mesh"], 90)
+    eventually(lambda: "Node node-2 cannot" in world.covey("status", check=False).stdout, 90)
     status = world.covey("status", check=False)
     assert status.returncode == 3
     for said in (status.stdout, failed_check(world)):

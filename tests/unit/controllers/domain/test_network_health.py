@@ -151,7 +151,8 @@ def test_a_node_that_is_down_fails_the_check_only_if_it_was_asked_about():
     ("view", "alarms", "causes", "healthy"),
     [
         (fleet_of(MESH, LACKING, LACKING), ["off-mesh"], ["off-mesh"], False),
-        (fleet_of(LACKING, LACKING), ["no-mesh"], ["off-mesh"], True),
+        (fleet_of(LACKING, LACKING), ["off-mesh"], ["off-mesh"], False),
+        (fleet_of(LACKING, ENGINE), ["no-mesh"], ["off-mesh"], True),
         (fleet_of(LACKING), ["no-mesh"], ["off-mesh"], True),
         (fleet_of(MESH, LACKING, address="10.0.0.1"), ["no-mesh"], ["off-mesh"], True),
         (fleet_of(MESH, LACKING, down=["n1"]), [], ["node-down"], True),
@@ -160,7 +161,7 @@ def test_a_node_that_is_down_fails_the_check_only_if_it_was_asked_about():
         (fleet_of(), [], [], True),
     ],
 )
-def test_a_node_off_the_mesh_fails_only_beside_another_machine_on_it(view, alarms, causes, healthy):
+def test_a_node_off_the_mesh_fails_only_beside_another_that_wants_it(view, alarms, causes, healthy):
     raised, report = network_alarms(view), check(view)
     assert [alarm.type for alarm in raised] == alarms
     assert all("apt install nftables" in alarm.message for alarm in raised)
