@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
-from itertools import takewhile
+from collections.abc import Collection, Iterable
+from itertools import islice, takewhile
 
 _LONGEST_ECHO = 80
 _MOST_LISTED = 32
@@ -71,6 +71,11 @@ def one_of(choices: Iterable[str]) -> str:
         names[_MOST_LISTED - 1 :] = [f"one of {len(names) - _MOST_LISTED + 1} more"]
     *others, last = names
     return f"{', '.join(others)} or {last}" if others else last
+
+
+def some_of(names: Collection[str], most: int = 10) -> str:
+    more = len(names) - most
+    return ", ".join(islice(names, most)) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _is_typo(word: str, choice: str) -> bool:

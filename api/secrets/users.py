@@ -10,11 +10,9 @@ from covey.controllers.domain.secrets import ServicesByContent
 from covey.controllers.domain.services.versions import current_version
 from covey.schemas import Config, Secret, Service, ServiceVersion
 from covey.schemas.api.secrets import ContentUser
-from covey.schemas.errors import NotAllowed
+from covey.schemas.errors import NotAllowed, some_of
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.secrets import content_key, keys_used
-
-_MOST_NAMED = 10
 
 
 def users_of(view: View, obj: Secret | Config) -> tuple[ContentUser, ...]:
@@ -25,10 +23,9 @@ def users_of(view: View, obj: Secret | Config) -> tuple[ContentUser, ...]:
 
 def refuse_if_in_use(view: View, obj: Secret | Config, here: str) -> None:
     if holders := sorted(set(_holders(view, obj, here))):
-        more = f" and {extra} more" if (extra := len(holders) - _MOST_NAMED) > 0 else ""
         raise NotAllowed(
             f"{type(obj).__name__.lower()} {obj.metadata.name} is in use by "
-            f"{', '.join(holders[:_MOST_NAMED])}{more}; first apply a manifest without it for each"
+            f"{some_of(holders)}; first apply a manifest without it for each"
         )
 
 

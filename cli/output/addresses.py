@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from covey.agent.network.names import full_name
-from covey.cli.output.text import counted, service_label, some_of
+from covey.cli.output.text import counted, service_label
 from covey.client import Client, Forbidden, NotFound
 from covey.schemas import Manifest, Node, NodeSubnet, Service, ServiceAddress, Task, TaskState
-from covey.schemas.errors import CoveyError
+from covey.schemas.errors import CoveyError, some_of
 from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.network import Backend

@@ -5,9 +5,10 @@ from datetime import datetime
 
 from covey.bus.backup.file import BackupContents
 from covey.bus.cache.view import Change
-from covey.cli.output.text import counted, service_label, some_of
+from covey.cli.output.text import counted, service_label
 from covey.schemas import Node, Secret, ServiceVersion, Task
 from covey.schemas.api.backup import BackupHeader
+from covey.schemas.errors import some_of
 from covey.schemas.objects.kinds import MANIFESTS, Kind
 from covey.schemas.objects.region import Region
 from covey.schemas.objects.secrets import ContentRevision

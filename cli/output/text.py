@@ -1,11 +1,8 @@
 """Plain text for a terminal or a pipe. Nothing that a user wrote can act on the terminal."""
 
 import sys
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from itertools import islice
-
-_MOST_NAMED = 10
 
 
 def clean(text: str) -> str:
@@ -81,11 +78,6 @@ def pairs(values: Mapping[str, str]) -> str:
 
 def cut(text: str, width: int = 60) -> str:
     return text if len(text) <= width else f"{text[: width - 3]}..."
-
-
-def some_of(names: Collection[str]) -> str:
-    more = f", and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(islice(names, _MOST_NAMED)) + more
 
 
 def with_reason(state: str, reason: str | None) -> str:

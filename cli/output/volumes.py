@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from covey.cli.output.text import say, service_label, some_of
+from covey.cli.output.text import say, service_label
 from covey.client import Client
 from covey.schemas import Service, Task, Volume
+from covey.schemas.errors import some_of
 from covey.schemas.manifest.volume_changes import VolumeChanges, volume_changes
 
 

@@ -6,12 +6,13 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from covey.cli.output.text import counted, say, service_label, some_of
+from covey.cli.output.text import counted, say, service_label
 from covey.cli.output.volumes import is_pinned
 from covey.cli.wait import loop
 from covey.cli.wait.loop import Deadline, Failed, Pending, Progress, Result, Succeeded, WaitFailed
 from covey.client import Client, NotFound
 from covey.schemas import Availability, Node, NodeState, Service, Task, Volume
+from covey.schemas.errors import some_of
 
 _MOST_EXPLAINED = 5
 

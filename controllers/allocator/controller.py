@@ -13,6 +13,7 @@ from covey.controllers.runtime.controller import Controller
 from covey.controllers.runtime.decision import BATCH_OBJECTS, Decision, Moment
 from covey.controllers.runtime.wiring import Wiring
 from covey.schemas import Availability, Node, Service
+from covey.schemas.errors import some_of
 from covey.schemas.objects.network import (
     NETWORK,
     NetworkPlan,
@@ -22,8 +23,6 @@ from covey.schemas.objects.network import (
     ServiceAddress,
     ServiceAddressSpec,
 )
-
-_MOST_NAMED = 3
 
 
 class Allocator(Controller[str]):
@@ -142,7 +141,7 @@ def _give_subnets(
         subnet = in_use(name) or pool.choose(name, taken)
         if subnet is None:
             yield (
-                f"No subnet is left for {_listed(waiting[done:])}: all {len(pool):,} in "
+                f"No subnet is left for {some_of(waiting[done:], 3)}: all {len(pool):,} in "
                 f"{spec.config.task_range} are taken. Widen COVEY_TASK_RANGE on the allocator, or "
                 "delete nodes that are gone for good."
             )
@@ -182,11 +181,6 @@ def _change_waits(stored: NetworkPlanSpec, wanted: NetworkPlanSpec, nodes: Seque
     changed = [name for name in after if after[name] != before[name]]
     return (
         f"The allocator has not applied {' and '.join(f'{n}={after[n]}' for n in changed)}, which "
-        f"would change addresses that are in use. To go ahead, cordon {_listed(nodes)}. "
+        f"would change addresses that are in use. To go ahead, cordon {some_of(nodes, 3)}. "
         f"Otherwise set {' and '.join(f'{n}={before[n]}' for n in changed)} again."
     )
-
-
-def _listed(nodes: Sequence[str]) -> str:
-    more = len(nodes) - _MOST_NAMED
-    return ", ".join(nodes[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")

@@ -9,6 +9,7 @@ from covey.bus.cache.view import View
 from covey.controllers.domain.services.status_reasons import sentence
 from covey.schemas import Node, NodeState
 from covey.schemas.api.network import FIREWALL_FAULT, Cause, NetworkFinding
+from covey.schemas.errors import some_of
 from covey.schemas.objects.network import (
     NETWORK,
     Backend,
@@ -131,5 +132,4 @@ def nodes_named(names: Collection[str]) -> str:
 
 
 def some_names(names: Collection[str], most: int = 5) -> str:
-    more = len(names) - most
-    return ", ".join(sorted(names)[:most]) + (f" and {more} more" if more > 0 else "")
+    return some_of(sorted(names), most)
