@@ -63,7 +63,9 @@ class Fleet:
 
     def apart_from_mesh(self, names: Iterable[str]) -> bool:
         """Whether another machine is on the mesh, or is meant to be. Agents may share a machine."""
-        meant = (name for name, each in self.ready.items() if name in self.mesh or each.problem)
+        meant = (
+            n for n, each in self.ready.items() if each.backend is Backend.MESH or each.problem
+        )
         machines = {self.nodes[name].status.address for name in meant}
         return any(len(machines) > (self.nodes[name].status.address in machines) for name in names)
 
