@@ -18,7 +18,7 @@ from tests.support.paths import ROOT
 
 _SIMULATED_NODES, _REPLICAS, _FEW_SERVICES, _BATCH = 100, 10, 10, 250
 _METERED_TASKS = 50
-"""The kernel counts CPU in ticks of 10 ms, so one change is too little to measure."""
+"""One change is too little to tell from what a node uses anyway."""
 _CHECK_PORT = 81
 _PAUSE_SECONDS = 0.001
 _SIMULATED = {"constraints": ["node.name != node-1", "node.name != node-2"]}

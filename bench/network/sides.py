@@ -1,5 +1,6 @@
 """Covey and Docker Swarm behind one interface, each on Engines of its own."""
 
+import ctypes
 import time
 from collections.abc import Generator
 from contextlib import closing, contextmanager, suppress
@@ -131,6 +132,14 @@ def cpu_seconds(*machines: Machine) -> float:
     """Of every process on them, living or collected."""
     total = 0.0
     for process in (process for machine in machines for process in machine.processes()):
-        with suppress(psutil.NoSuchProcess):
-            total += sum(process.cpu_times()[:4])
+        with suppress(psutil.NoSuchProcess, OSError):
+            total += _own_seconds(process.pid) + sum(process.cpu_times()[2:4])
     return total
+
+
+def _own_seconds(pid: int) -> float:
+    """Its clock counts in nanoseconds, where /proc counts in ticks of 10 ms."""
+    clock = ctypes.c_int()
+    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise ProcessLookupError
+    return time.clock_gettime(clock.value)

@@ -66,11 +66,12 @@ class Dnsmasq:
 
     async def change(self, zone: Zone, difference: Difference) -> None:
         added, removed = difference.added, difference.removed
-        shards = added.keys() | removed.keys()
+        shards = added.keys() | removed.keys() | difference.moved
         if not shards:
             return
         work = sum(len(zone.shards[shard]) + 2 for shard in shards)
-        if difference.new_parents or work > _RELOAD_AT or not self._is_recent():
+        large = difference.new_parents or difference.moved or work > _RELOAD_AT
+        if large or not self._is_recent():
             texts = {shard: hosts_text(zone.shards[shard]) for shard in shards}
             await asyncio.to_thread(self._write_all, texts, zone.parents)
             self._daemon.signal(signal.SIGHUP)

@@ -15,6 +15,8 @@ from covey.schemas.objects.network import Backend
 
 SHARDS = 2048
 """dnsmasq reads a changed file whole, and slowly, so the names are spread over many small ones."""
+SPARE_SHARDS = 512
+"""A new address gets one of these to itself, so that dnsmasq reads no other's names with it."""
 
 _NAME = re.compile(r"(?=.{1,253}\Z)(?:[a-z0-9_][a-z0-9_-]{0,62}\.)+" + DOMAIN)
 
@@ -38,6 +40,8 @@ class Difference:
 
     added: defaultdict[int, set[Record]] = field(default_factory=lambda: defaultdict(set))
     removed: defaultdict[int, set[Record]] = field(default_factory=lambda: defaultdict(set))
+    moved: set[int] = field(default_factory=set[int])
+    """The shards between which other records have moved."""
     new_parents: bool = False
 
 
@@ -47,6 +51,8 @@ class Zone:
         """An address has all its names in one, since dnsmasq drops a repeat from another file."""
         self.parents = {DOMAIN}
         """The names that have no address, but have others under them, such as `prod.covey`."""
+        self._spares: dict[str, int] = {}
+        """By address."""
         self._claims: dict[str, dict[str, _Claim]] = {}
         self._names: dict[str, dict[str, _Claim]] = {}
 
@@ -63,17 +69,37 @@ class Zone:
         difference = Difference()
         for name, was in before.items():
             now = self.records(name)
-            for record in was - now:
-                self.shards[shard := _shard_of(record)].remove(record)
-                difference.removed[shard].add(record)
             for record in now - was:
-                self.shards[shard := _shard_of(record)].add(record)
+                self.shards[shard := self._shard_of(record.address)].add(record)
                 difference.added[shard].add(record)
             parent = name.partition(".")[2]
             if now and parent not in self.parents and not self.records(parent):
                 self.parents.add(parent)
                 difference.new_parents = True
+        # Last, so that an address which changes its names stays in its shard.
+        for name, was in before.items():
+            for record in was - self.records(name):
+                self.shards[shard := self._shard_of(record.address)].remove(record)
+                difference.removed[shard].add(record)
+        if len(self._spares) == SPARE_SHARDS:
+            difference.moved = self._free_spares()
         return difference
+
+    def _shard_of(self, address: str) -> int:
+        if spare := self._spares.get(address):
+            return spare
+        shard = _hashed(address)
+        known = any(record.address == address for record in self.shards.get(shard, ()))
+        if known or len(self._spares) == SPARE_SHARDS:
+            return shard
+        return self._spares.setdefault(address, SHARDS + len(self._spares))
+
+    def _free_spares(self) -> set[int]:
+        spares, self._spares = self._spares, {}
+        for address, spare in spares.items():
+            self.shards[_hashed(address)] |= self.shards[spare]
+            self.shards[spare].clear()
+        return {*spares.values(), *map(_hashed, spares)}
 
     def records(self, name: str) -> frozenset[Record]:
         claims = self._claims.get(name)
@@ -117,8 +143,8 @@ def _is_address(text: str) -> bool:
     return number_of(text) is not None
 
 
-def _shard_of(record: Record) -> int:
-    return crc32(record.address.encode()) % SHARDS
+def _hashed(address: str) -> int:
+    return crc32(address.encode()) % SHARDS
 
 
 def hosts_text(records: Iterable[Record]) -> str:

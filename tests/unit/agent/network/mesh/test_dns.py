@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from covey.agent.network.mesh.dns import resolve_under
 from covey.agent.network.mesh.dns_files import hosts, parse_resolv_conf, resolv_conf
-from covey.agent.network.mesh.dns_zone import Zone, hosts_text, reverse_zones
+from covey.agent.network.mesh.dns_zone import SPARE_SHARDS, Zone, hosts_text, reverse_zones
 from covey.agent.network.table import Changed, Table
 from covey.schemas.network import Member, ServiceRecord, TableChange
 from covey.schemas.objects.network import Backend
@@ -91,6 +91,24 @@ def test_the_differences_add_up_to_the_whole(changes):
         served = served.union(*difference.added.values()).difference(*difference.removed.values())
         (whole := Zone()).update(names.table, names.table.services)
         assert set(hosts_text(served).splitlines()) == lines(names.zone) == lines(whole)
+
+
+def test_a_new_address_has_a_file_to_itself_and_no_address_is_ever_in_two():
+    names, files, moves = Names(), {}, 0
+    names.change(services={"prod/db": service(1)})
+    for n in range(SPARE_SHARDS + 10):
+        address = f"10.200.{n // 200}.{n % 200}"
+        difference = names.change(members={str(n): member(0, f"db-{n}", address=address)})
+        [shard] = difference.added
+        assert difference.moved or {each.address for each in names.zone.shards[shard]} == {address}
+        files |= {each: hosts_text(names.zone.shards[each]) for each in {shard, *difference.moved}}
+        moves += bool(difference.moved)
+    assert moves == 1
+    assert sorted("".join(files.values()).splitlines()) == sorted(lines(names.zone))
+    renamed = names.change(
+        members={"0": member(0, "x", of="x", address="10.200.0.0")}, services={"prod/x": service(2)}
+    )
+    assert renamed.removed.keys() < renamed.added.keys()
 
 
 @pytest.mark.parametrize(
