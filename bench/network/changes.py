@@ -6,6 +6,7 @@ import statistics
 import sys
 import time
 from collections.abc import Iterator
+from itertools import product
 
 from bench.clusters import await_running, await_success, last_commit, poll
 from bench.figures import Figure, amount, median_of
@@ -17,8 +18,8 @@ from tests.support.network.world import World
 from tests.support.paths import ROOT
 
 _SIMULATED_NODES, _REPLICAS, _FEW_SERVICES, _BATCH = 100, 10, 10, 250
-_METERED_TASKS = 50
-"""One change is too little to tell from what a node uses anyway."""
+_METERED_SERVICES, _METERED_TASKS = 3, 50
+"""Adding them takes 30 s, so the busy and the idle time each hold one of the agent's surveys."""
 _CHECK_PORT = 81
 _PAUSE_SECONDS = 0.001
 _SIMULATED = {"constraints": ["node.name != node-1", "node.name != node-2"]}
@@ -163,14 +164,16 @@ def _cpu_per_task(world: World, client: Container, name: str) -> float:
     """What the client's node uses for each added task, beyond what it uses idle in that time."""
     node = client.machine
     used, began = cpu_seconds(node), time.monotonic()
-    for replicas in range(1, _METERED_TASKS + 1):
-        world.apply(name, replicas=replicas, task={"image": "simulated"}, placement=_SIMULATED)
-        time.sleep(0.2)  # So that no two changes are merged.
+    changes = list(product(range(_METERED_SERVICES), range(1, _METERED_TASKS + 1)))
+    for done, (number, replicas) in enumerate(changes, 1):
+        service = f"{name}-{number}"
+        world.apply(service, replicas=replicas, task={"image": "simulated"}, placement=_SIMULATED)
+        time.sleep(max(began + 0.2 * done - time.monotonic(), 0))  # So that none are merged.
     busy, elapsed = cpu_seconds(node), time.monotonic() - began
-    if len(resolve(client, f"tasks.{name}")) != _METERED_TASKS:
+    if len(resolve(client, f"tasks.{name}-{_METERED_SERVICES - 1}")) != _METERED_TASKS:
         raise RuntimeError("the node has not kept up with the changes")
     time.sleep(elapsed)
-    return ((busy - used) - (cpu_seconds(node) - busy)) / _METERED_TASKS
+    return ((busy - used) - (cpu_seconds(node) - busy)) / len(changes)
 
 
 def _resolves(resolver: socket.socket, host: str) -> bool:
