@@ -12,6 +12,7 @@ from bench.clusters import await_running, await_success, last_commit, poll
 from bench.figures import Figure, amount, median_of
 from bench.network.sides import Covey, covey, cpu_seconds, require
 from bench.options import Options
+from covey.agent.network.mesh.dns_server import query_for
 from tests.support.network.node import Container
 from tests.support.network.traffic import REFUSED, Flow, attempt, reach, resolve
 from tests.support.network.world import World
@@ -178,6 +179,5 @@ def _cpu_per_task(world: World, client: Container, name: str) -> float:
 
 def _resolves(resolver: socket.socket, host: str) -> bool:
     """A bare query for its address, since starting a program would cost more than the change."""
-    labels = b"".join(bytes([len(label)]) + label.encode() for label in host.split("."))
-    resolver.send(bytes.fromhex("0001 0100 0001 0000 0000 0000") + labels + b"\0\0\1\0\1")
+    resolver.send(query_for(host))
     return resolver.recv(512)[6:8] != b"\0\0"

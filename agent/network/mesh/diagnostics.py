@@ -1,12 +1,12 @@
 """A mesh node's part of `covey network check`."""
 
 import asyncio
-import os
 import random
 import socket
 from contextlib import suppress
 
 from covey.agent.network.mesh.diagnose_firewall import firewall_findings
+from covey.agent.network.mesh.dns_server import query_for
 from covey.agent.network.mesh.probe_icmp import SMALL, Target, own_address, pinging, target_of
 from covey.agent.network.mesh.probe_path import try_paths
 from covey.agent.network.mesh.programs import ProgramFailed
@@ -22,8 +22,6 @@ from covey.schemas.errors import CoveyError
 from covey.schemas.objects.network import NetworkConfig
 
 _TRIES, _TRY_SECONDS = 4, 0.3
-_DNS_QUERY = b"\1\0\0\1\0\0\0\0\0\0" + b"\5check\5covey\0" + b"\0\1\0\1"
-"""All but the id: one question, for the IPv4 address of `check.covey`."""
 
 
 async def check_node(node: str, table: Table, query: NetworkQuery) -> NodeCheck:
@@ -71,7 +69,7 @@ async def _names(address: str) -> list[NetworkFinding]:
         for _ in range(_TRIES):
             with suppress(OSError):
                 async with asyncio.timeout(_TRY_SECONDS):
-                    resolver.sendto(os.urandom(2) + _DNS_QUERY, (address, 53))
+                    resolver.sendto(query_for("check.covey"), (address, 53))
                     await loop.sock_recv(resolver, 512)
                 return []
     return [

@@ -98,12 +98,10 @@ class Dnsmasq:
 
     async def ask(self, name: str, timeout: float) -> int | None:
         """The response code for the name's address, or None if no answer comes."""
-        labels = b"".join(bytes([len(each)]) + each for each in name.encode().split(b"."))
-        query = struct.pack("!6H", 0, 0x0100, 1, 0, 0, 0) + labels + b"\0\0\1\0\1"
         with suppress(OSError), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as client:
             client.setblocking(False)
             client.connect((self._address, PORT))
-            client.send(query)
+            client.send(query_for(name))
             async with asyncio.timeout(timeout):
                 reply = await asyncio.get_running_loop().sock_recv(client, 512)
             return reply[3] & 0xF if len(reply) > 3 else None
@@ -177,6 +175,12 @@ class Dnsmasq:
                     raise programs.ProgramFailed(f"{failure}; free {PORT}/udp and {PORT}/tcp")
                 raise failure
             await asyncio.sleep(0.002)
+
+
+def query_for(name: str) -> bytes:
+    """The DNS message that asks for its IPv4 address."""
+    labels = b"".join(bytes([len(each)]) + each for each in name.encode().split(b"."))
+    return struct.pack("!6H", 0, 0x0100, 1, 0, 0, 0) + labels + b"\0\0\1\0\1"
 
 
 def _write(path: Path, text: str) -> None:
