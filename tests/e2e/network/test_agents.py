@@ -42,20 +42,22 @@ def test_a_node_falls_back_joins_the_mesh_when_cured_and_leaves_by_command(new_w
     assert "covey delete node" in node.covey(*leave).stdout
     assert not node.containers()
     eventually(lambda: node.sh(traces) == before)
-    assert not {"dnsmasq", "wireguard-go"} & {each.name() for each in node.processes()}
+    eventually(lambda: not node.processes("dnsmasq", "wireguard-go"))
 
 
 def test_containers_run_once_and_with_their_network_though_their_agent_is_killed(new_world):
     world = new_world(1).start()
     [node] = world.node.values()
-    world.deploy("db")
+    reach(world.client("db", "node-1"), "db")
     script = "ip -o -4 address show eth0 >> /covey/task/starts 2>&1; exec peer serve 80"
     world.deploy("web", replicas=12, task={"command": ["sh", "-c", script]}, wait=False)
     for count in (2, 5, 9):
         eventually(lambda count=count: len(node.containers("covey.service=web")) >= count, 60)
         node.restart_agent()
     for task in world.wait_healthy("web"):
-        assert ask(world.container(task), "db").server == "db-1"
+        container = world.container(task)
+        assert ask(container, "db").server == "db-1"
+        reach(container, "127.0.0.1")  # So it has written its line.
     starts = [file.read_text().splitlines() for file in node.agent_dir.glob("tasks/*/starts")]
     assert len(starts) >= 12
     assert all(len(lines) == 1 and " inet 10." in lines[0] for lines in starts), starts
@@ -96,8 +98,12 @@ def test_without_an_allocator_tasks_wait_on_the_mesh_and_say_why_but_run_off_it(
     world.deploy("db", "node-2")
     reach(world.client("web", "node-2"), "db")
     world.deploy("api", "node-1", wait=False)
-    eventually(lambda: "to give the node a subnet" in world.covey("why", "api", check=False).stdout)
-    assert "allocator controller has no leader" in world.covey("why", "api", check=False).stdout
+
+    def says_why():
+        said = world.covey("why", "api", check=False).stdout
+        return "to give the node a subnet" in said and "allocator controller has no leader" in said
+
+    eventually(says_why)
     start(
         "allocator",
         "controller",

@@ -58,7 +58,8 @@ class Pair:
             assert reach(self.world.outside, node.address, 8080)[:2] == ("web-1", OUTSIDE)
 
     def dnsmasq(self):
-        return self.boxed.attempt("pgrep", "--oldest", "--exact", "dnsmasq").stdout.strip()
+        """The process, or None. It forks for each client on TCP, and its children come later."""
+        return next(iter(self.boxed.processes("dnsmasq")), None)
 
     def assert_it_outlives_the_agent(self, remove, start):
         first = self.dnsmasq()
@@ -67,8 +68,8 @@ class Pair:
         assert self.dnsmasq() == first
         assert OUTSIDE in self.web.run("peer", "resolve", OUTSIDE_NAME)
         self.assert_published()
-        self.boxed.run("kill", "-KILL", first)
-        eventually(lambda: self.dnsmasq() not in ("", first) and self.connected())
+        first.kill()
+        eventually(lambda: self.dnsmasq() not in (None, first) and self.connected())
 
         start()
         self.world.deploy("late", self.plain.name)
@@ -174,7 +175,7 @@ def test_names_and_traffic_outlive_the_charts_agent(pods):
 
     # A new keeper takes over.
     keeper.delete()
-    assert not pair.dnsmasq()
+    eventually(lambda: not pair.dnsmasq())
     start("keeper")
     eventually(pair.connected, 60)
     pair.assert_it_outlives_the_agent(agent.delete, lambda: start("agent"))

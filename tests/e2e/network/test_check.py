@@ -11,6 +11,7 @@ import pytest
 from tests.support.cluster.workloads import SLEEP
 from tests.support.monitoring import gauge
 from tests.support.network.machine import PATH
+from tests.support.network.traffic import reach
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.xdist_group("network-check")
@@ -98,6 +99,7 @@ def test_a_host_firewall_is_named_with_a_rule_that_cures_it(world):
         world.apply(name, task={"image": "musl"}, placement=placement, update={"minHealthy": "0s"})
     world.wait_healthy("web")
     client = world.container(world.wait_healthy("client")[0])
+    reach(client, "web")
     stateful = "policy drop; ct state established,related accept"
     open_ports = f"{stateful}; iif lo accept; udp dport 7710 accept"
     for node, hook, rules in ((one, "forward", stateful), (two, "input", open_ports)):
@@ -133,7 +135,8 @@ def test_a_held_port_is_named_and_only_its_own_service_is_told(world):
         ports = {"http": {"container": 80, "publish": 8080}}
         world.apply("web", task={"image": "musl", "ports": ports})
         world.apply("other", replicas=0, task={"image": "musl"})
-        eventually(lambda: alarms(world) == ["network-fault"])
+        eventually(lambda: "8080/tcp" in world.http.get("/v1/status").text)
+        eventually(lambda: alarms(world) == ["network-fault"])  # An earlier test's may linger.
         assert re.search("Node node-1: .* 8080/tcp", failed_check(world))
         world.wait_healthy("web")
         assert world.covey("status", check=False).returncode == 3

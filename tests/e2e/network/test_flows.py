@@ -59,16 +59,17 @@ def test_a_source_port_is_used_again_after_its_backend_died(world, ways):
     """It dies mid-handshake, which leaves entries in SYN_SENT that lead to its address."""
     home = world.node[world.running("db")[0]["placement"]["node"]]
     container = world.container(*world.running("db"))
+    source_port = 4000  # The kernel gives none so low to the other connections.
     container.run("ip", "route", "flush", "dev", "eth0")  # It can no longer answer.
     for place, address, port in ways:
         with place.network(), socket.socket() as doomed:
-            doomed.bind(("", 40000))
+            doomed.bind(("", source_port))
             doomed.settimeout(0.2)
             assert doomed.connect_ex((address, port)) != 0
     home.run("docker", "kill", container.id)
     for place, address, port in ways:
         reach(place, address, port, timeout=60)
-        with Flow(place, address, port, source_port=40000) as flow:
+        with Flow(place, address, port, source_port=source_port) as flow:
             assert flow.ask().server == "db-1"
 
 
@@ -76,7 +77,7 @@ def test_a_source_port_is_used_again_after_its_backend_died(world, ways):
 def test_flows_keep_their_backend_when_agents_restart(world, ways, how):
     world.deploy("db", "!node-1", replicas=3, task=PUBLISHED)
     web = ways[0][0]
-    eventually(lambda: len(servers(web, "db")) == 3)
+    eventually(lambda: servers(web, "db") == {"db-1", "db-2", "db-3"})
     flows = [Flow(*way, udp=udp) for way in ways for udp in (False, True) for _ in range(5)]
     before = [flow.ask().server for flow in flows]
     for node in world.node.values():

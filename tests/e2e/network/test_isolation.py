@@ -76,5 +76,5 @@ def test_an_alias_changes_in_place(world):
     reach(web, "old")
     world.deploy("db", "node-2", task={"network": {"aliases": ["new"]}})
     reach(web, "new")
-    assert attempt(web, "old") == NO_SUCH_NAME
+    eventually(lambda: attempt(web, "old") == NO_SUCH_NAME)  # Additions go before removals.
     assert uids(world.tasks("db")) == uids(tasks)

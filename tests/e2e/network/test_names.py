@@ -51,6 +51,8 @@ def test_every_form_of_name(world, library):
     members = world.deploy("db", "!node-1", namespace="prod", replicas=2, task=task)
     web = world.client("web", "node-1", namespace="prod", task={"image": library})
     eventually(lambda: servers(web, "db") == {"db-1", "db-2"})
+    # A node changes its names after its rules.
+    eventually(lambda: resolve(web, "tasks.db") == set(map(address_of, members)))
 
     [stable] = resolve(web, "db")
     assert stable not in map(address_of, members)
@@ -63,7 +65,7 @@ def test_every_form_of_name(world, library):
     assert attempt(web, "db", 82) == REFUSED
     assert attempt(web, "nothing") == attempt(web, "nothing.prod.covey") == NO_SUCH_NAME
     assert resolve(web, OUTSIDE_NAME) == {OUTSIDE}
-    assert web.run("peer", "ask", "localhost", "80") == "web-1 127.0.0.1 hello"  # It tries one.
+    assert reach(web, "localhost")[:2] == ("web-1", "127.0.0.1")  # It tries one address.
 
 
 @pytest.mark.parametrize("library", ["glibc", "musl"])
@@ -91,7 +93,7 @@ def test_a_sidecar_shares_its_tasks_network_from_its_first_instruction(world):
     sidecar = world.container(task, "agent")
     assert reach(sidecar, "127.0.0.1", 90).server == "web-1"
     assert sidecar.run("cat", "/tmp/first") == f"db-1 {address_of(task)} hello"
-    assert ask(sidecar, "127.0.0.1").server == "web-1"
+    assert reach(sidecar, "127.0.0.1").server == "web-1"
     assert reach(world.container(world.running("db")[0]), "web", 90).server == "web-1"
 
 

@@ -111,7 +111,7 @@ def test_a_lost_nodes_addresses_route_and_key_go_everywhere(new_world, how):
     first, second, lost = world.node.values()
     tasks = world.deploy("api", mode="global", task={"hostname": "{{.Node.Name}}"})
     web = world.client("web", "node-1")
-    eventually(lambda: len(servers(web, "api")) == 3)
+    eventually(lambda: servers(web, "api") == set(world.node))
     [address] = [address_of(t) for t in tasks if t["placement"]["node"] == lost.name]
     network = network_of(world, lost.name)
     traces = {address, network["subnet"].partition("/")[0], network["publicKey"]}
@@ -120,7 +120,7 @@ def test_a_lost_nodes_addresses_route_and_key_go_everywhere(new_world, how):
         shown = node.sh("nft list ruleset; ip route show table all; ip neighbour; wg show all")
         return traces & set(re.findall(r"[\w+/]{43}=|[\d.]{7,}", shown))
 
-    assert traces_on(first) == traces_on(second) == traces
+    eventually(lambda: traces_on(first) == traces_on(second) == traces)
     lost.power_off()
     if how != "dies":
         first.stop_agent()
@@ -139,6 +139,7 @@ def test_addresses_are_used_again_and_exhaustion_names_the_setting(new_world):
     world = new_world(1, controllers=small).start()
     [node] = world.node.values()
     web = world.client("web", "node-1")
+    reach(web, "web")  # So its own entries are in the rules.
     before = state_of(node)
     for turn in range(4):  # Twelve services and tasks, where each range has fewer than eight.
         names = [f"{letter}{turn}" for letter in "abc"]

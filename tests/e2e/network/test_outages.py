@@ -3,7 +3,6 @@
 import signal
 import time
 
-import psutil
 import pytest
 
 from tests.support.network.traffic import REFUSED, Flow, Load, ask, attempt, reach, resolve, servers
@@ -34,6 +33,8 @@ class Shop:
     def await_traffic(self):
         reach(self.web, "db", timeout=60)
         reach(self.web, "db-1")
+        # For a moment, the name leads to a replaced task too.
+        eventually(lambda: resolve(self.web, "db-1") == {address_of(self.db)})
         reach(self.stranger, "stranger")
         for node in self.world.node.values():
             reach(self.world.outside, node.address, 8080)
@@ -186,7 +187,7 @@ def test_a_killed_daemon(world, program):
         return
     [daemon] = found
     daemon.kill()
-    eventually(lambda: not daemon.is_running() or daemon.status() == psutil.STATUS_ZOMBIE)
+    eventually(lambda: daemon not in node.processes(program))
     shop.await_working()
 
 
@@ -194,7 +195,7 @@ def test_a_node_that_is_cut_off_for_30_seconds(new_world):
     world = new_world().start()
     shop, node = Shop(world, disconnect={"policy": "wait"}), world.node["node-2"]
     world.deploy("api", mode="global", task={"hostname": "{{.Node.Name}}"})
-    eventually(lambda: len(servers(shop.web, "api")) == 3)
+    eventually(lambda: servers(shop.web, "api") == set(world.node))
     db = world.container(shop.db)
     node.cut_off()
     back_at = time.monotonic() + 30
@@ -209,5 +210,5 @@ def test_a_node_that_is_cut_off_for_30_seconds(new_world):
     reach(shop.web, "db", timeout=60)
     shop.await_working()
     reach(db, "late")
-    eventually(lambda: len(servers(shop.web, "api")) == 3, 60)
+    eventually(lambda: servers(shop.web, "api") == set(world.node), 60)
     assert db.id == world.container(shop.db).id

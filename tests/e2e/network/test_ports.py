@@ -22,6 +22,7 @@ def test_a_published_port_is_on_every_node_and_keeps_the_clients_address(world):
     client = world.client("client", "node-1")
     for node in world.node.values():
         assert reach(world.outside, node.address, 8080)[:2] == ("web-1", OUTSIDE)
+    for node in world.node.values():
         with Flow(world.outside, node.address, 8080, udp=True) as flow:
             assert flow.ask()[:2] == ("web-1", OUTSIDE)
         with Flow(world.outside, node.address, 8080) as flow:
@@ -69,7 +70,7 @@ def test_a_port_is_private_until_an_endpoint_names_it(world):
     assert attempt(world.outside, node.address, 80) == REFUSED
 
     world.deploy("db", "node-2", task=http(), endpoints={"http": {"port": "http"}})
-    assert f"{node.address}:{reserved}" in world.covey("get", "endpoints").stdout
+    eventually(lambda: f"{node.address}:{reserved}" in world.covey("get", "endpoints").stdout)
     assert reach(world.outside, node.address, reserved)[:2] == ("db-1", OUTSIDE)
     world.deploy("db", "node-2", task=http())
     eventually(lambda: attempt(world.outside, node.address, reserved) == REFUSED)
@@ -110,7 +111,7 @@ def test_a_task_on_the_hosts_network_uses_names_and_is_reached_by_name(world, ki
     if kind == "process":
         task["env"] = {"PATH": world.outside.env["PATH"]}
     world.deploy("legacy", "node-2", task=task)
-    assert "db-1 " in world.covey("logs", "legacy").stdout
+    eventually(lambda: "db-1 " in world.covey("logs", "legacy").stdout)
 
     near = world.client("near", "node-2")
     for place in (client, near):

@@ -35,8 +35,10 @@ def test_a_full_range_is_widened_in_place_and_moved_only_once_nodes_are_cordoned
     for node in world.node:
         world.covey("node", "cordon", node)
     eventually(lambda: not any(node.containers() for node in world.node.values()))
+    eventually(lambda: not world.running("db") + world.running("web"))
     for node in world.node:
         world.covey("node", "uncordon", node)
+    eventually(lambda: world.running("db") and world.running("web"), 60)
     [moved] = world.wait_healthy("db")
     assert IPv4Address(address_of(moved)) in IPv4Network("10.64.0.0/16")
     eventually(web_reaches_db)

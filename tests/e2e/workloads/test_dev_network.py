@@ -93,14 +93,20 @@ def test_allow_from_binds_by_address_and_from_the_first_instruction(dev, busybox
 
     apply("web")
     apply("worker")
+    eventually(lambda: said(dev, "web", "wget", "-qO-", "http://worker").startswith("worker"))
     apply("db", "wget -qO- http://worker", network={"allowFrom": ["web"]}, user="1000")
     assert len(dev.tasks("db")) == 1
-    eventually(lambda: "db" in said(dev, "web", "wget", "-qO-", "http://db"))
+    eventually(lambda: said(dev, "web", "wget", "-qO-", "http://db").startswith("db"))
     addresses = said(dev, "db", "sh", "-c", "ip -o -4 address | awk '/eth/ {print $4}'").split()
-    get = "timeout", "1", "wget", "-qO-"
-    answers = [said(dev, "worker", *get, f"http://{at.partition('/')[0]}") for at in addresses]
-    assert len(answers) == 2 and not any("db" in answer for answer in answers)
-    assert any("refused" in answer for answer in answers)
+    assert len(addresses) == 2
+
+    def refused():
+        get = "timeout", "1", "wget", "-qO-"
+        answers = [said(dev, "worker", *get, f"http://{at.partition('/')[0]}") for at in addresses]
+        assert not any("db" in answer for answer in answers)
+        return any("refused" in answer for answer in answers)
+
+    eventually(refused)
     dev.delete_services()
 
 
@@ -128,6 +134,7 @@ def test_a_published_port_fails_no_connection_in_an_update(dev, busybox_image, f
     eventually(lambda: fetch(port))
     (loader := threading.Thread(target=load)).start()
     try:
+        eventually(lambda: len(answers) >= 2)
         apply("2")
         eventually(lambda: len(dev.running("web")) == 2 and len(answers) >= 4)
     finally:

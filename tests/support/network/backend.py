@@ -23,6 +23,7 @@ from covey.agent.network.table import Changed, Table
 from covey.schemas.network import Member, Peer, ServiceRecord, TableChange
 from covey.schemas.objects.network import Backend, NetworkConfig
 from tests.support.network.machine import OUTSIDE, Lan, Machine, Place
+from tests.support.waiting import eventually
 
 PROGRAMS = ("nft", "wg", "wireguard-go", "conntrack", "dnsmasq", "iptables", "tcpdump", "busybox")
 KINDS = {"tcp": socket.SOCK_STREAM, "udp": socket.SOCK_DGRAM}
@@ -186,6 +187,11 @@ class MeshNode(Machine, Sockets):
     def status(self):
         return self.call("status")
 
+    def has_shaken_hands(self):
+        """With every peer. Until then WireGuard holds packets back, for 5 s if a try is lost."""
+        lines = self.run("wg", "show", "covey-wg", "latest-handshakes").splitlines()
+        return all(int(line.split()[1]) for line in lines)
+
     def peer(self):
         status = self.status()
         fields = {"public_key": status.public_key, "mtu": status.mtu}
@@ -209,6 +215,8 @@ class Mesh(Lan):
             node.open()
         self.change(config=NetworkConfig(**config))
         self.change(peers={node.name: node.peer() for node in self.nodes})
+        if self.table.config.encrypted:
+            eventually(lambda: all(node.has_shaken_hands() for node in self.nodes))
         return self
 
     def change(self, **fields):

@@ -146,6 +146,10 @@ class World(Region):
     def await_nodes(self):
         eventually(lambda: self.node_states() == dict.fromkeys(self.node, "ready"), 90)
 
+    def await_mesh(self):
+        """Two nodes that begin WireGuard's handshake at once both fail, and try again after 5 s."""
+        eventually(lambda: not self.get("/v1/network/check")["findings"], 90)
+
     def add_images(self, *names):
         """Give every node these images of tests/support/network/images.py."""
         for name in set(names) - self._images:
@@ -221,7 +225,7 @@ def shared_world():
     require_world()
     with closing(World()) as world:
         try:
-            world.start()
+            world.start().await_mesh()
         except AssertionError as error:
             raise AssertionError(f"{error}\n{world.log_tails()}") from error
         yield world

@@ -114,14 +114,23 @@ class Agents:
         said = await self.engine("POST", f"/exec/{made.json()['Id']}/start", json={"Tty": True})
         return said.text.strip()
 
-    async def get(self, task, host):
-        return await self.sh(task, f"timeout 1 wget -qO- http://{host} 2>&1")
+    async def get(self, task, host, seconds=5):
+        return await self.sh(task, f"timeout {seconds} wget -qO- http://{host} 2>&1")
+
+    async def hears(self, task, host, text):
+        """`apply` waits only so long for the Engine, and a server takes a moment to listen."""
+
+        async def heard():
+            said = await self.get(task, host)
+            return said == text or (said.startswith("wget:") and said.endswith(f" {text}"))
+
+        await until(heard)
 
     async def reaches(self, task, other):
         """Whether any of the other's addresses answers."""
         found = await self.engine("GET", f"/containers/{self.containers[other.uid]}/json")
         addresses = [on["IPAddress"] for on in found.json()["NetworkSettings"]["Networks"].values()]
-        return other.hostname in await asyncio.gather(*(self.get(task, at) for at in addresses))
+        return other.hostname in await asyncio.gather(*(self.get(task, at, 1) for at in addresses))
 
     async def networks(self):
         return await asyncio.to_thread(networks, self.socket, self.directory)
@@ -164,7 +173,7 @@ async def test_isolation_follows_allow_from_in_place(agents, free_port):
         agents.run("two", "b/client"),
     )
     assert len(await agents.networks()) == 3
-    assert await agents.get(web, "db") == "db-1"
+    await agents.hears(web, "db", "db-1")
     assert "unreachable" in await agents.get(first, "db.prod.covey")
     assert not await agents.reaches(first, db)
     gateway = await agents.sh(first, "ip route | awk '/default/ {print $3}'")
@@ -172,12 +181,8 @@ async def test_isolation_follows_allow_from_in_place(agents, free_port):
 
     await agents.allow("prod/db", "a/client", "b/*")
     for client in (first, second):
-
-        async def allowed(client=client):
-            return await agents.get(client, "db.prod.covey") == "db-1"
-
-        await until(allowed)
-    assert "unreachable" in await agents.get(web, "db")
+        await agents.hears(client, "db.prod.covey", "db-1")
+    await agents.hears(web, "db", "unreachable")
     assert "unreachable" in await agents.get(db, "client.a.covey")
     assert not any(await asyncio.gather(agents.reaches(first, second), agents.reaches(first, web)))
 
@@ -212,7 +217,7 @@ async def test_a_way_that_is_allowed_does_not_open_the_way_back(agents):
 
     await until(as_allowed, 60)
     assert await agents.get(web, kept) == "db-1"
-    assert "refused" in await agents.get(worker, kept)
+    await agents.hears(worker, kept, "refused")
 
     # The next agent knows that there are rules to take away.
     await agents.stop("one")
@@ -227,7 +232,7 @@ async def test_without_nft_a_refusal_is_by_name_and_the_node_says_so(agents, mon
     await agents.allow("a/db")
     await agents.allow("a/web", "a/*")
     db, web = await agents.run("one", "a/db"), await agents.run("two", "a/web")
-    assert await agents.get(db, "web") == "web-1"
+    await agents.hears(db, "web", "web-1")
     assert "unreachable" in await agents.get(web, "db")
     [warning] = await until(lambda: agents.backends["one"].status().warnings)
     assert "by name only" in warning and "apt install nftables" in warning
@@ -242,10 +247,12 @@ async def test_racing_agents_make_one_network_and_remove_it_with_its_last_servic
     # They are all for one slot, so they all want the same address.
     tasks = await asyncio.gather(*(agents.run(node, "a/db") for node in agents.jobs))
     [network] = await agents.networks()
-    addresses = (
-        await agents.sh(tasks[0], "awk '$2 == \"tasks.db\" {print $1}' /etc/hosts")
-    ).split()
-    assert len(set(addresses)) == 4
+
+    async def all_differ():
+        listed = await agents.sh(tasks[0], "awk '$2 == \"tasks.db\" {print $1}' /etc/hosts")
+        return len(set(listed.split())) == 4
+
+    await until(all_differ)
 
     for task in tasks:
         await agents.remove(task)
@@ -266,10 +273,11 @@ async def test_a_restarted_agent_keeps_names_current_and_a_slot_keeps_its_addres
     await agents.remove(await agents.run("two", "a/db"))
     await agents.stop("one")
     await agents.run("two", "a/db")
-    assert await agents.get(web, "db") == await agents.get(web, early) == "db-1"
+    for host in ("db", early):
+        await agents.hears(web, host, "db-1")
     await agents.run("two", "a/db", slot=2)
     await agents.start("one")
-    assert await agents.get(web, "db-2") == "db-2"
+    await agents.hears(web, "db-2", "db-2")
 
 
 async def test_one_agent_serves_a_published_port_and_another_takes_over(agents, free_port):

@@ -189,7 +189,7 @@ def test_it_outlives_the_agent_and_the_next_one_keeps_it(web):
 def test_it_is_repaired(web, harm):
     first = dnsmasq(web.node)
     with web.dial(web.node.gateway, 53):  # Its child for this connection holds its ports.
-        eventually(lambda: web.node.attempt("pgrep", "--parent", first).stdout)
+        eventually(lambda: f"PPid:\t{first}\n" in web.node.sh("cat /proc/*/status || true"))
         web.node.sh(harm.format(first))
         eventually(lambda: dnsmasq(web.node) not in ("", first))
         eventually(lambda: resolve(web, "db") and resolve(web, "nas"))
@@ -201,8 +201,8 @@ def test_it_follows_the_nodes_resolv_conf_and_a_catch_all_domain_takes_no_name(w
     try:
         set_resolv_conf(web.node, f"nameserver {OUTSIDE}\nsearch wild.example\n")
         eventually(lambda: resolve(web, "nas") == ["192.0.2.66"])
-        for library in LIBRARIES:
-            assert resolve(web, "example.com", library) == ["192.0.2.77"]
+        # If its test of the domain is answered late, the agent makes it again at the next poll.
+        eventually(lambda: all(resolve(web, "example.com", c) == ["192.0.2.77"] for c in LIBRARIES))
         assert len(resolve(web, "tasks.db")) == 2
     finally:
         set_resolv_conf(web.node, "nameserver 127.0.0.1\nsearch corp.example\n")

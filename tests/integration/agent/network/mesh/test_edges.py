@@ -1,5 +1,6 @@
 """Datagrams that do not fit, addresses that change hands, and routes that lead astray."""
 
+import os
 import socket
 from contextlib import suppress
 from dataclasses import replace
@@ -18,18 +19,23 @@ pytestmark = pytest.mark.xdist_group("mesh-edges")
 def _bound(place, port):
     heard = place.socket("udp")
     heard.bind(("", port))
-    heard.settimeout(0.2)
     return heard
 
 
 def _carried(size, send, receiver):
-    """The sender's address, or None. A first try may only teach the sender the path's MTU."""
-    for _ in range(5):
+    """The sender's address, or None. A first try may only teach the sender the path's MTU.
+
+    On a busy machine a try can arrive after the next was sent, and is then left for a later call.
+    """
+    sent = os.urandom(size)
+    for patience in (0.2, 0.2, 0.5, 2, 5):
+        receiver.settimeout(patience)
         with suppress(OSError):
-            send(bytes(size))
-            data, sender = receiver.recvfrom(65536)
-            assert len(data) == size
-            return sender
+            send(sent)
+            while True:
+                data, sender = receiver.recvfrom(65536)
+                if data == sent:
+                    return sender
     return None
 
 
@@ -60,7 +66,7 @@ def test_datagrams_of_any_size_pass_both_ways(new_mesh, encrypted):
             for size in (1280, 1390, 1470, 20_000):
                 for place in (client, db):
                     place.run("ip", "route", "flush", "cache")
-                flow = client.dial(*target, "udp", timeout=0.2)
+                flow = client.dial(*target, "udp")
                 assert _answered(size, flow, heard), (client.name, target, size)
 
 
@@ -73,7 +79,7 @@ def test_a_task_learns_of_a_narrow_path_to_an_outside_client(mesh):
         place.sh(f"ip route add {OUTSIDE} {way} mtu 1200")
         for node in (one, two):
             task.sh("ip route flush cache")
-            flow = mesh.outside.dial(node.address, 8000, "udp", timeout=0.2)
+            flow = mesh.outside.dial(node.address, 8000, "udp")
             assert _answered(1300, flow, heard), (place.name, node.name)
         place.sh(f"ip route delete {OUTSIDE}")
 
@@ -154,6 +160,8 @@ def test_a_vpn_that_puts_its_rules_first_takes_none_of_the_meshs_traffic(new_mes
         ip route add default dev vpn table 51820
         ip rule add not fwmark 51820 table 51820; ip rule add table main suppress_prefixlength 0
     """)
+    # The agent may get ahead of the first rule before there is a second, and traffic then flows.
+    eventually(lambda: "goto 70" in two.sh("ip rule").splitlines()[1])
     answer = f"{db.name} {OUTSIDE}"
     eventually(lambda: mesh.outside.ask(one.address, 8000, timeout=0.2) == answer)
     heard = _bound(db, 99)

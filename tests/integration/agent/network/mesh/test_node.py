@@ -1,6 +1,5 @@
 """A node's life on the mesh: joining, changes of its settings, drift, restarts and leaving."""
 
-import statistics
 import subprocess
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +19,7 @@ SNAPSHOT = """
 ip -o link | cut -d: -f2; ip -4 -o address; ip rule; ip -4 route show table all
 ip neighbour show nud permanent; nft list tables; iptables-nft -S; iptables-legacy -S
 grep . /proc/sys/net/ipv4/conf/*/forwarding /proc/sys/net/ipv4/ip_forward
-ps -eo comm= | grep -E 'wireguard|dnsmasq' || true
+cat /proc/[0-9]*/comm 2>/dev/null | grep -E 'wireguard|dnsmasq' || true
 ls /run/covey /run/wireguard 2>/dev/null || true
 """
 
@@ -140,7 +139,7 @@ def test_leaving_restores_the_node(new_mesh):
     for node in mesh.nodes:
         assert node.sh(SNAPSHOT) != before[node]
         node.call("leave")
-        eventually(lambda: node.sh(SNAPSHOT) == before[node], 5)  # noqa: B023
+        eventually(lambda: node.sh(SNAPSHOT) == before[node])  # noqa: B023
 
 
 def test_a_peer_that_is_removed_while_the_agent_is_down_leaves_no_trace(new_mesh):
@@ -310,9 +309,10 @@ def test_a_change_costs_no_more_in_a_large_table(new_mesh):
                 )
         node.apply(TableChange(services=services, members=members))
         changes = [{"m3": replace(members["m3"], ready=bool(n % 2))} for n in range(40)]
-        return statistics.median(node.apply(TableChange(members=change)) for change in changes)
+        took = [node.apply(TableChange(members=change)) for change in changes]
+        return max(min(took[::2]), min(took[1::2]))  # Each way's least, since load only adds.
 
     small, large = cost(10), cost(1000)
     print(f"{small * 1000:.2f} ms, then {large * 1000:.2f} ms")
-    assert large < 2 * small + 0.005  # A busy machine adds a time slice to either.
+    assert large < 2 * small + 0.005
     assert node.call("repairs") == 0

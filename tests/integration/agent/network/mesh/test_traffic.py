@@ -146,8 +146,10 @@ def test_a_published_port_never_takes_a_programs(mesh):
     eventually(lambda: ":22 " not in one.run("ss", "-Hlntu"))
     one.serve(22, "127.0.0.1")
     eventually(lambda: not one.status().faults)
+    # The agent may have looked while the port had no listener at all.
+    eventually(lambda: one.ask("127.0.0.1", 22) == "node-1 127.0.0.1")
+    assert not one.status().faults
     assert mesh.outside.ask(one.address, 22) == f"{task.name} {OUTSIDE}"
-    assert one.ask("127.0.0.1", 22) == "node-1 127.0.0.1"
 
 
 def test_a_host_port_is_on_its_address_only(mesh):
@@ -158,16 +160,19 @@ def test_a_host_port_is_on_its_address_only(mesh):
     ]
     task, other = mesh.task(node, "host/web", ports=tuple(ports)), mesh.task(node, "host-2/web")
 
-    def reached(asker, address):
-        return [n for n in addresses if asker.ask(address, n, timeout=0.3).startswith("host/web")]
+    def assert_reaches(asker, address, *wanted):
+        for port in addresses:
+            answer = asker.ask(address, port, timeout=3 if port in wanted else 0.3)
+            assert answer.startswith("host/web") == (port in wanted), (asker.name, address, port)
 
     for asker in (mesh.outside, node, task, other):
-        assert reached(asker, node.address) == [9001, 9003]
-    assert reached(node, "127.0.0.1") == [9002, 9003]
-    assert reached(node, "::1") == [9004]
+        assert_reaches(asker, node.address, 9001, 9003)
+    assert_reaches(node, "127.0.0.1", 9002, 9003)
+    assert_reaches(node, "::1", 9004)
     node.attachments[task.name] = replace(task.attachment, ports=())
     node.apply()
-    assert reached(node, node.address) == reached(node, "::1") == []
+    assert_reaches(node, node.address)
+    assert_reaches(node, "::1")
 
 
 def test_a_process_is_reached_on_its_declared_ports(mesh):
@@ -201,9 +206,10 @@ def test_a_process_is_reached_on_its_declared_ports(mesh):
 
 def test_a_steady_udp_sender_follows_a_service_to_zero_and_back(mesh):
     one, two, three = mesh.nodes
-    early = mesh.outside.dial(one.address, 8200, "udp", timeout=0.1)
+    early = mesh.outside.dial(one.address, 8200, "udp")
     one.sh("iptables-nft -A INPUT -p udp --dport 8200 -j ACCEPT")
     assert ask(early) == "refused"  # Which leaves an entry that leads nowhere.
+    early.settimeout(0.1)
     address = mesh.service("udp/dns", published=("8200/udp",))
     flows = [early, mesh.task(one, "udp/client").dial(address, 80, "udp", timeout=0.1)]
     for node in (two, three, one):
@@ -226,7 +232,7 @@ def test_an_open_connection_outlasts_readiness_and_its_port_outlasts_the_task(me
     mesh.end(old)
     connection.setsockopt(socket.IPPROTO_TCP, 19, 1)  # TCP_REPAIR: it closes without a word.
     connection.close()
-    eventually(lambda: f"src={old.address}" not in one.run("conntrack", "-L", "-p", "tcp"))
+    eventually(lambda: f"src={old.address} " not in one.run("conntrack", "-L", "-p", "tcp"))
     assert client.ask(address, 80, source=("", 5000)).startswith(new.name)
     eventually(lambda: old.address not in two.run("ip", "route").split())
 
@@ -258,6 +264,7 @@ def test_connect_may_be_repeated_and_refuses_a_pid_that_is_not_the_containers(me
     for container, pid in [("", 1), ("", 4_000_000), (os.urandom(32).hex(), restarted.pid)]:
         with pytest.raises(NetworkUnavailable, match="its container has ended"):
             node.call("connect", task.attachment, container, pid)
+    task.end()  # While it runs, the agent may give it back the link that is about to go.
     node.call("connect", task.attachment, "", restarted.pid)
     restarted.serve(80)
     assert node.ask(task.address, 80) == f"restarted {node.gateway}"
