@@ -23,6 +23,7 @@ CallAt = Callable[[float, Callback], None]
 
 _RESCANS = 4
 _POLL = 0.05
+_DRAIN = 2.0
 _NO_GRACE = ProcessRun("", signal=signal.SIGKILL)
 
 
@@ -100,6 +101,10 @@ def in_session(pid: int, session: int | None) -> bool:
         return False
 
 
+def is_filter(member: Member) -> bool:
+    return member.reads_pipe and not member.catches
+
+
 def due_for_signal(members: Mapping[int, Member], signalled: Collection[int]) -> list[int]:
     """Return the processes that should get the task's stop signal now.
 
@@ -123,7 +128,7 @@ def due_for_signal(members: Mapping[int, Member], signalled: Collection[int]) ->
         return passes_on and parent not in signalled and reached(parent)
 
     due = {pid for pid in members if pid not in signalled and reached(pid)}
-    filters = {pid for pid in members if members[pid].reads_pipe and not members[pid].catches}
+    filters = {pid for pid in members if is_filter(members[pid])}
     stopping = (due | (members.keys() & signalled)) - filters
     busy = any(not members[pid].is_shell or members[pid].catches for pid in stopping)
     return sorted(due - filters if busy else due, key=depth)
@@ -146,6 +151,8 @@ class Termination:
         self.signalled: set[int] | None = None
         """The pids that have had the signal. None unless this terminator is the one to send it."""
         self.kill_by = math.inf
+        self.drained_by: dict[int, float] = {}
+        """When each filter that has outlived the program gets the signal."""
 
 
 class Terminator:
@@ -242,6 +249,15 @@ class Terminator:
             pid: each for pid in members if (each := self._table.member(pid, ending.run.signal))
         }
         due = due_for_signal(known, ending.signalled)
+        if ending.signalled:
+            # The program's last lines may still be in the pipe, so let a filter end by itself.
+            now = time.monotonic()
+            due = [
+                pid
+                for pid in due
+                if not is_filter(known[pid])
+                or now >= ending.drained_by.setdefault(pid, now + _DRAIN)
+            ]
         if tree.session in due and is_waiting_shell(tree.session, known):
             tree.program = program_under_shell(known, set(due) - {tree.session})
         for pid in due:

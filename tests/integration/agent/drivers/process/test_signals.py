@@ -24,6 +24,8 @@ worker.communicate(b"\\n")
 print("signals", len(got), "worker", worker.returncode, flush=True)
 sys.exit(7)
 """
+# It still holds the last line when the program has ended, as any filter may on a busy machine.
+SLOW_FILTER = "perl -e '@lines = <STDIN>; select(undef, undef, undef, 0.3); print @lines'"
 
 
 @pytest.mark.parametrize(
@@ -38,6 +40,8 @@ sys.exit(7)
         ("serve | cat | cat", "SIGTERM"),
         ("(serve; touch next) | cat", "SIGTERM"),
         ("sleep 300 | serve", "SIGTERM"),
+        (f"serve | {SLOW_FILTER}", "SIGTERM"),
+        ("serve >&2 | sleep 300", "SIGTERM"),
     ],
 )
 async def test_the_program_has_one_signal_and_its_grace_and_ends_its_own_worker(
