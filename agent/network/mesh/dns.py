@@ -132,7 +132,8 @@ class Resolver:
         known = self._catch_all
         domains = [each for each in self._node.search if each not in known]
         asked = (self._server.ask(f"covey-probe.invalid.{each}", 0.5) for each in domains)
-        for domain, code in zip(domains, await asyncio.gather(*asked), strict=True):
+        for domain, reply in zip(domains, await asyncio.gather(*asked), strict=True):
+            code = reply.code if reply else None
             if code in (NOERROR, NXDOMAIN):
                 known[domain] = code == NOERROR
             if code == NOERROR:

@@ -9,9 +9,10 @@ import signal
 import socket
 import struct
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from covey.agent.network.mesh import programs
 from covey.agent.network.mesh.daemons import Daemon
@@ -32,6 +33,11 @@ _RELOAD_AT = 200
 _SOUND_HOSTSDIR = (2, 90)
 """Earlier releases do not remove the names of a changed file, or can crash when they do."""
 _PATIENCE = 5
+
+
+class Reply(NamedTuple):
+    code: int
+    answers: int
 
 
 class Dnsmasq:
@@ -78,8 +84,9 @@ class Dnsmasq:
             await self._await_mark()
             return
         # Additions go first, so that a name that moves between shards is never in neither.
-        await self._announce({each: zone.shards[each] | removed.get(each, set()) for each in added})
-        await self._announce({each: zone.shards[each] for each in removed})
+        grown = {each: zone.shards[each] | removed.get(each, set()) for each in added}
+        await self._announce(grown, difference.new_names)
+        await self._announce({each: zone.shards[each] for each in removed}, set())
 
     def forward_to(self, servers: Iterable[str]) -> None:
         for directory in (self._run, self._home):
@@ -91,20 +98,20 @@ class Dnsmasq:
         if not self._daemon.pid or not self._links.exists():
             return False
         for _ in range(3):
-            if (code := await self.ask(self._mark, 1)) is not None:
-                return code == NOERROR
+            if reply := await self.ask(self._mark, 1):
+                return reply.answers > 0
         await self._daemon.stop()
         return False
 
-    async def ask(self, name: str, timeout: float) -> int | None:
-        """The response code for the name's address, or None if no answer comes."""
+    async def ask(self, name: str, timeout: float) -> Reply | None:
+        """Ask for the name's address. None if no reply comes."""
         with suppress(OSError), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as client:
             client.setblocking(False)
             client.connect((self._address, PORT))
             client.send(query_for(name))
             async with asyncio.timeout(timeout):
                 reply = await asyncio.get_running_loop().sock_recv(client, 512)
-            return reply[3] & 0xF if len(reply) > 3 else None
+            return Reply(reply[3] & 0xF, int.from_bytes(reply[6:8])) if len(reply) > 7 else None
         return None
 
     async def stop(self) -> None:
@@ -149,9 +156,9 @@ class Dnsmasq:
         anchors = "".join(f"0.0.0.0 _.{parent}\n" for parent in sorted(parents))
         _write(self._home / "parents", anchors)
 
-    async def _announce(self, shards: Mapping[int, set[Record]]) -> None:
+    async def _announce(self, shards: Mapping[int, set[Record]], new_names: Set[Record]) -> None:
         for left, (shard, records) in enumerate(shards.items(), 1 - len(shards)):
-            text = hosts_text(records) + ("" if left else self._new_mark())
+            text = hosts_text(records) + ("" if left else self._new_mark(records & new_names))
             replace_file(self._shards / str(shard), text.encode(), mode=0o644)
             (link := self._links / ".new").unlink(missing_ok=True)
             link.symlink_to(f"../shards/{shard}")
@@ -159,15 +166,21 @@ class Dnsmasq:
         if shards:
             await self._await_mark()
 
-    def _new_mark(self) -> str:
-        """A line to write last. Once its name resolves, dnsmasq has read all before it."""
+    def _new_mark(self, new_names: Set[Record] = frozenset()) -> str:
+        """Choose a name that resolves only once dnsmasq has read the last file. Returns its line.
+
+        One that is new in that file needs no line, which saves dnsmasq a scan.
+        """
+        if new_names:
+            self._mark = min(new_names).name
+            return ""
         self._mark = f"_{os.urandom(6).hex()}.{DOMAIN}"
         return f"0.0.0.0 {self._mark}\n"
 
     async def _await_mark(self) -> None:
         self._daemon.trim_log()
         deadline = time.monotonic() + _PATIENCE
-        while await self.ask(self._mark, 0.5) != NOERROR:
+        while not ((reply := await self.ask(self._mark, 0.5)) and reply.answers):
             if not self._daemon.pid or time.monotonic() > deadline:
                 failure = self._daemon.failure()
                 await self._daemon.stop()

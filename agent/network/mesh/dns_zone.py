@@ -42,6 +42,8 @@ class Difference:
     removed: defaultdict[int, set[Record]] = field(default_factory=lambda: defaultdict(set))
     moved: set[int] = field(default_factory=set[int])
     """The shards between which other records have moved."""
+    new_names: set[Record] = field(default_factory=set[Record])
+    """The added records that are the only one of a name which had none."""
     new_parents: bool = False
 
 
@@ -72,6 +74,8 @@ class Zone:
             for record in now - was:
                 self.shards[shard := self._shard_of(record.address)].add(record)
                 difference.added[shard].add(record)
+            if not was and len(now) == 1:
+                difference.new_names |= now
             parent = name.partition(".")[2]
             if now and parent not in self.parents and not self.records(parent):
                 self.parents.add(parent)

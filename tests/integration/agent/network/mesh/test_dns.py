@@ -167,6 +167,14 @@ def test_a_change_is_served_when_apply_returns_and_loses_no_lookup(web, client):
         lookups.result()
 
 
+def test_added_tasks_resolve_when_apply_returns(web, client):
+    web.lan.service("prod/growing")
+    for last in range(2, 21, 2):
+        web.lan.change(members={f"g{n}": member("growing", n, 99) for n in (last - 1, last)})
+        assert query(client, "tasks.growing.prod.covey")[1] == last
+        assert query(client, f"growing-{last}.prod.covey")[1] == 1
+
+
 def test_readiness_does_not_touch_it(web):
     log = web.node.path("/run/covey/dnsmasq.log")
     before = log.read_text()

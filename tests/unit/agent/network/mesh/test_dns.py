@@ -59,6 +59,18 @@ def test_readiness_changes_only_the_name_of_a_slot_with_two_tasks():
     assert (names["db-1"], len(names["tasks.db"])) == (["10.200.1.3"], 2)
 
 
+def test_a_name_shows_that_its_file_was_read_only_if_it_is_new_and_in_no_other():
+    names = Names()
+    members = {"a": member(2, "db-1"), "b": member(3, "db-2")}
+    first = names.change(services={"prod/db": service(1)}, members=members)
+    assert {each.name.removesuffix(".prod.covey") for each in first.new_names} == {
+        "db",
+        "db-1",
+        "db-2",
+    }
+    assert not names.change(members={"a": member(4, "db-1")}).new_names
+
+
 def test_only_plain_names_and_addresses_reach_the_files():
     names = Names()
     members = {
