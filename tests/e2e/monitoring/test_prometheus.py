@@ -50,6 +50,10 @@ class Prometheus:
             error.add_note(f"the query: {query}")
             raise
 
+    def has_scraped_all(self, job):
+        targets = self.get("targets")["activeTargets"]
+        return {each["health"] for each in targets if each["scrapePool"] == job} == {"up"}
+
     def is_ready(self):
         with suppress(httpx2.TransportError):
             return self.http.get("/-/ready").is_success
@@ -103,6 +107,8 @@ def test_prometheus_scrapes_a_dev_cluster(start_cluster, nats_server, tmp_path, 
         give_every_metric_something_to_show(cluster, nats_server, free_port())
         prometheus.wait_for('covey_service_replicas_ready{service="web"} == 2')
         prometheus.wait_for("covey_scheduling_latency_seconds_count > 0")
+        # First scrapes are staggered, and a rate shows only what happens after one.
+        eventually(lambda: prometheus.has_scraped_all("covey-processes"), timeout=_TIMEOUT)
 
         a_dead_replica_fires_the_alert_and_collection_does_not_end_it(cluster, prometheus)
         assert prometheus.wait_for('orders{job="covey-services", service="shop"}') == [42]
