@@ -17,7 +17,7 @@ from covey.agent.drivers.shared.leases import lease_clock
 from covey.common.background import cancel
 from covey.schemas.manifest.models.program import Program
 from covey.schemas.manifest.models.task import Stop
-from covey.schemas.protocol import LogQuery
+from tests.support.agent.logs import read_page
 from tests.support.waiting import until
 
 FOREVER = "exec sleep 600"
@@ -106,7 +106,7 @@ class Rig:
         return await self.lines(uid)
 
     async def page(self, uid, **query):
-        page = await self.driver.read_logs(LogQuery(uid=uid, **query))
+        page = await read_page(self.driver, uid, **query)
         assert page.error is None
         return page
 

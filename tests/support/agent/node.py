@@ -18,7 +18,8 @@ from covey.agent.tasks.supervisor import Supervisor
 from covey.common.background import cancel
 from covey.schemas.base import adapter
 from covey.schemas.manifest.models.service import ServiceSpec
-from covey.schemas.protocol import Assignment, LogQuery
+from covey.schemas.protocol import Assignment
+from tests.support.agent.logs import read_page
 from tests.support.paths import ROOT
 from tests.support.waiting import eventually, until
 
@@ -114,7 +115,7 @@ class Node:
         return path.read_text().split()
 
     async def page(self, uid, **query):
-        return await self.supervisor.read_logs(LogQuery(uid=uid, **query))
+        return await read_page(self.supervisor, uid, **query)
 
     async def log(self, uid, **query):
         page = await self.page(uid, **query)

@@ -13,7 +13,7 @@ from covey.agent.drivers.process.runner.control import stop_runner
 from covey.common.background import cancel
 from covey.schemas.manifest.models.program import Program
 from covey.schemas.manifest.models.task import Stop
-from covey.schemas.protocol import LogQuery
+from tests.support.agent.logs import read_page
 from tests.support.agent.node import FOREVER
 from tests.support.waiting import until
 
@@ -68,7 +68,7 @@ class Processes:
         return await self.lines(uid)
 
     async def lines(self, uid):
-        return [line.text for line in (await self.driver.read_logs(LogQuery(uid=uid))).lines]
+        return [line.text for line in (await read_page(self.driver, uid)).lines]
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner_client import RunnerClient
 from covey.agent.drivers.shared.leases import lease_clock
 from covey.common.background import cancel
-from covey.schemas.protocol import LogQuery
+from tests.support.agent.logs import read_page
 from tests.support.agent.node import alive
 from tests.support.agent.process_driver import runner_with
 from tests.support.waiting import until
@@ -55,7 +55,7 @@ async def test_new_tasks_go_to_a_successor_until_the_earlier_runner_is_idle(proc
 
     await reopen(processes)
     assert not alive(earlier)
-    assert (await processes.driver.read_logs(LogQuery(uid="old"))).lines[0].text == "before"
+    assert (await read_page(processes.driver, "old")).lines[0].text == "before"
     newest = await processes.running("newest")
     assert psutil.Process(newest.pid).ppid() == runner_pid(processes.directory)
     assert processes.driver.has_lease("new")
