@@ -17,7 +17,7 @@ import time
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from covey.agent.drivers.shared.files import try_lock
 from covey.agent.drivers.shared.system import identify, live_pid, process_table
@@ -31,6 +31,8 @@ _IDLE = 3
 _RESTART_DELAY = 1
 _LOG_TRIMMED_AT = 256 << 10
 _LOG_LIMIT = 4 << 20
+_ON_CUE = ("/bin/sh", "-c", 'read _ && exec "$@" </dev/null', "sh")
+"""Becomes its arguments once it reads a line, and exits if none comes."""
 
 
 class DaemonFiles:
@@ -48,11 +50,11 @@ class DaemonFiles:
 
     def launch(self) -> None:
         """Start it as its order says, unless it is running."""
-        with self._locked() as log:
+        with self._locked():
             if (order := self.read_order()) and not live_pid(self.pid):
                 self._kill_orphans()
-                os.ftruncate(log, 0)
-                self._spawn(order["command"], order["env"], log)
+                os.truncate(self.log, 0)
+                self._spawn(order["command"], order["env"])
 
     def withdraw(self) -> None:
         """From now on, no keeper starts it."""
@@ -62,35 +64,38 @@ class DaemonFiles:
                     self._kill_orphans()
                 self.order.unlink(missing_ok=True)
 
-    @contextmanager
-    def _locked(self) -> Generator[int]:
+    def _open_log(self) -> BinaryIO:
         # Any user who could open it could hold the lock, and so stall the agent.
-        with open(os.open(self.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab") as log:
-            fcntl.flock(log, fcntl.LOCK_EX)
-            try:
-                yield log.fileno()
-            finally:
-                fcntl.flock(log, fcntl.LOCK_UN)  # Closing would not do, as the daemon has a copy.
+        return open(os.open(self.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab")
 
-    def _spawn(self, command: list[str], env: dict[str, str], log: int) -> None:
-        process = subprocess.Popen(
-            command,
-            env=env,
-            cwd="/",
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-            restore_signals=False,  # Python ignores SIGXFSZ, so a full log only loses lines.
-        )
+    @contextmanager
+    def _locked(self) -> Generator[None]:
+        with self._open_log() as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def _spawn(self, command: list[str], env: dict[str, str]) -> None:
+        """If the caller is killed meanwhile, neither the lock nor an unrecorded daemon is left."""
+        with self._open_log() as log:  # A copy of the lock's descriptor would keep the lock.
+            process = subprocess.Popen(
+                [*_ON_CUE, *command],
+                bufsize=0,
+                env=env,
+                cwd="/",
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                restore_signals=False,  # Python ignores SIGXFSZ, so a full log only loses lines.
+            )
         with suppress(OSError):
             if sys.platform == "linux":
                 resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (_LOG_LIMIT, _LOG_LIMIT))
+        assert process.stdin
         try:
-            replace_file(self.pid, identify(process.pid))
-        except OSError:
-            process.kill()  # Nobody could find it again.
-            raise
+            with process.stdin as cue:
+                replace_file(self.pid, identify(process.pid))
+                cue.write(b"\n")
         finally:
             threading.Thread(target=process.wait, name="reap-daemon", daemon=True).start()
 

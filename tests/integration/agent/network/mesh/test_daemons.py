@@ -4,8 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
+from covey.agent.drivers.shared.files import try_lock
 from covey.agent.network.mesh.daemons import Daemon
 from covey.agent.network.mesh.keeper import keeper_stands, wanted
 from covey.agent.network.mesh.programs import ProgramFailed
@@ -91,3 +93,32 @@ async def test_a_keeper_starts_it_and_revives_it(run):
             await until(lambda: daemon.pid not in (None, first))
         finally:
             keeper.kill()
+
+
+KILLED_WHILE_STARTING = """
+import asyncio, os, pathlib, sys
+from covey.agent.network.mesh import daemons, keeper
+
+def record_and_die(*arguments, record=keeper.replace_file):
+    if sys.argv[2] == "after":
+        record(*arguments)
+    os.kill(os.getpid(), 9)
+
+keeper.replace_file = record_and_die
+asyncio.run(daemons.Daemon("sleep", pathlib.Path(sys.argv[1])).start(sys.argv[3]))
+"""
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+async def test_a_kill_around_recording_its_pid_leaves_no_lock_and_no_stray(run, when):
+    seconds = f"20.{os.getpid()}"
+    killed = subprocess.run([sys.executable, "-c", KILLED_WHILE_STARTING, run, when, seconds])
+    assert killed.returncode == -9
+    with (run / "sleep.log").open() as log:
+        assert try_lock(log)
+
+    def copies():
+        return [p for p in psutil.process_iter(["cmdline"]) if seconds in (p.info["cmdline"] or ())]
+
+    await Daemon("sleep", run).stop()
+    await until(lambda: not copies(), 10)
