@@ -16,6 +16,7 @@ from covey.schemas.base import model
 from covey.schemas.manifest.models.service import ServiceSpec
 from covey.schemas.objects.network import NodeNetwork, TaskNetwork
 from covey.schemas.objects.node import Capacity, Condition
+from covey.schemas.objects.receipts import Ticket
 from covey.schemas.objects.task import Cause, Rejection, TaskState, VolumeHold
 from covey.schemas.objects.volume_inventory import Inventory, VolumeOrders, VolumeReport
 
@@ -73,6 +74,8 @@ class Assignment:
     """It replaces a task that failed."""
     started_before: bool = False
     """The store saw it start. An agent with no record of it reports `orphaned`."""
+    ticket: Ticket | None = None
+    """For a run's task. `service` is then the run's name."""
 
     @property
     def wanted(self) -> bool:
@@ -89,12 +92,22 @@ class Report:
     reason: str = ""
     cause: Cause | None = None
     exit_code: int | None = None
+    unstarted: bool = False
+    """It has ended, and it is certain that none of its programs ever began."""
     pid: int | None = None
     version: int | None = None
     rejected: Rejection | None = None
     images: dict[str, str] | None = None
     """By each image as the manifest writes it: `NAME@sha256:...`, or the id if it has no digest."""
     network: TaskNetwork | None = None
+
+
+@model
+class RunReceipt:
+    """A node's record of a run's task that it was told to start. It outlasts the task."""
+
+    assignment: Assignment
+    final: Report | None = None
 
 
 @model
@@ -191,6 +204,10 @@ class Sync:
     applied: int
     """The number of the last update that the agent took."""
     reports: tuple[Report, ...] = ()
+    receipts: tuple[RunReceipt, ...] = ()
+    """Those not yet acknowledged, if the welcome asked for them. `more` covers these too."""
+    forgotten: int | None = None
+    """With `receipts`: the highest epoch of any task whose receipt the node has dropped."""
     conditions: tuple[Condition, ...] = ()
     """Every condition that the node has now."""
     network: NodeNetwork | None = None
@@ -221,6 +238,8 @@ class Welcome:
     era: int | None = None
     """The store's era when the dispatcher began to lead."""
     tenure: str | None = None
+    wants_receipts: bool = False
+    """The store may have forgotten runs that this node started."""
 
 
 @model

@@ -12,9 +12,9 @@ from covey.agent.session.network import Network, TableFeed
 from covey.agent.session.workload import Workload, lease_of
 from covey.schemas.objects.network import NodeNetwork
 from covey.schemas.objects.node import Condition
-from covey.schemas.objects.run_spec import RunSpec
 from covey.schemas.objects.secrets import keys_used
 from covey.schemas.objects.task import TaskState
+from covey.schemas.objects.template_spec import TemplateSpec
 from covey.schemas.protocol import (
     Assignment,
     Claim,
@@ -79,7 +79,7 @@ class Session:
         self._assigned: dict[str, Assignment] = {}
         self._values: dict[str, dict[str, bytes]] = {}
         """Secrets and configs by spec key, only in memory. A spec's may come in several updates."""
-        self._specs: dict[str, RunSpec] = {}
+        self._specs: dict[str, TemplateSpec] = {}
         self._unacked: dict[str, Report] = {}
         self._sent: dict[int, Sent] = {}
         self._complete = False
@@ -338,7 +338,7 @@ class Session:
         self._starting &= uids
         self._leases = {uid: lease for uid, lease in self._leases.items() if uid in uids}
 
-    def _assign(self, assignment: Assignment, spec: RunSpec) -> None:
+    def _assign(self, assignment: Assignment, spec: TemplateSpec) -> None:
         # A task that is stopping still needs its lease, or its stop.delay would be cut short.
         if (lease := lease_of(spec)) and assignment.uid not in self._finished:
             self._leases[assignment.uid] = lease

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence, Set
 from typing import Protocol
 
 from covey.agent.drivers.base import Attached, Size
-from covey.schemas.objects.run_spec import RunSpec
 from covey.schemas.objects.secrets import SecretValues
+from covey.schemas.objects.template_spec import TemplateSpec
 from covey.schemas.protocol import Assignment, LogPage, LogQuery, Report
 
 
-def lease_of(spec: RunSpec) -> float | None:
+def lease_of(spec: TemplateSpec) -> float | None:
     """How many seconds a task may outlive the sending of a heartbeat, if that is limited."""
     disconnect = spec.disconnect
     fenced = disconnect.policy == "fence"
@@ -20,7 +20,7 @@ class Workload(Protocol):
     """A node's tasks. The plain methods only record intent, and each may be repeated."""
 
     def assign(
-        self, assignment: Assignment, spec: RunSpec, secrets: SecretValues | None = None
+        self, assignment: Assignment, spec: TemplateSpec, secrets: SecretValues | None = None
     ) -> None:
         """Start, update or stop one task. A task is never started a second time.
 

@@ -31,9 +31,9 @@ from covey.common.background import first_to_end, wait_for_event
 from covey.schemas.errors import CoveyError, quoted, suggest
 from covey.schemas.manifest.capabilities import Permission
 from covey.schemas.objects.node import Condition
-from covey.schemas.objects.run_spec import RunSpec
 from covey.schemas.objects.secrets import SecretValues
 from covey.schemas.objects.task import Cause, TaskState
+from covey.schemas.objects.template_spec import TemplateSpec
 from covey.schemas.protocol import Assignment, LogPage, LogQuery, Report
 
 log = structlog.get_logger()
@@ -136,7 +136,7 @@ class Supervisor:
         return (self._disk.condition,) if self._disk.condition else ()
 
     def assign(
-        self, assignment: Assignment, spec: RunSpec, secrets: SecretValues | None = None
+        self, assignment: Assignment, spec: TemplateSpec, secrets: SecretValues | None = None
     ) -> None:
         uid = assignment.uid
         if not usable_uid(uid):

@@ -17,9 +17,9 @@ from covey.agent.tasks.attachment import reported
 from covey.agent.tasks.in_place import edited
 from covey.agent.tasks.lifecycle import Observations, ProgramName, StopReason, TaskRecord
 from covey.agent.tasks.prepare import NO_ENGINE, Preparation, TaskDeps
-from covey.schemas.objects.run_spec import RunSpec
 from covey.schemas.objects.secrets import SecretValues
 from covey.schemas.objects.task import Cause, TaskState
+from covey.schemas.objects.template_spec import TemplateSpec
 from covey.schemas.protocol import Assignment, Report
 
 log = structlog.get_logger()
@@ -45,10 +45,12 @@ class SupervisedTask:
         self._deps, self._saved, self._stepped = deps, saved, stepped
         self._recovered = saved is not None
         self._repeatable = False
-        """Its run spec allows running it again after a failure."""
+        """Its template spec allows running it again after a failure."""
         self._started: set[ProgramName] = set()
 
-    def assign(self, assignment: Assignment, spec: RunSpec, secrets: SecretValues | None) -> None:
+    def assign(
+        self, assignment: Assignment, spec: TemplateSpec, secrets: SecretValues | None
+    ) -> None:
         self.assigned, self.preparation.assignment = True, assignment
         self.preparation.network.latest = assignment, spec.task
         self._repeatable = spec.restart.when != "never"

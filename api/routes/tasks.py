@@ -10,7 +10,7 @@ from covey.api.read.last_lines import last_lines
 from covey.api.read.node_requests import ask_node, check_sidecar
 from covey.api.read.objects import find
 from covey.api.server.inputs import Context, Name, ObjectName, Parameters
-from covey.controllers.domain.run_specs import run_spec
+from covey.controllers.domain.template_specs import template_spec
 from covey.schemas import Task, TaskState, TaskTemplate
 from covey.schemas.api.findings import LastLines
 from covey.schemas.objects.kind_info import Access
@@ -60,4 +60,4 @@ async def get_last_lines(context: Context, namespace: Name, name: ObjectName) ->
 async def get_task_template(context: Context, namespace: Name, name: ObjectName) -> TaskTemplate:
     """`spec.task` of the version that the task has."""
     view = await context.fresh()
-    return run_spec(view, find(view, Task, namespace, name)).task
+    return template_spec(view, find(view, Task, namespace, name)).task

@@ -11,7 +11,7 @@ from enum import Enum, auto
 from covey.bus.cache.view import View
 from covey.controllers.dispatcher.session import Session
 from covey.controllers.domain.indexes import TasksByNode
-from covey.controllers.domain.run_specs import fence_time, is_fenced, run_spec
+from covey.controllers.domain.template_specs import fence_time, is_fenced, template_spec
 from covey.schemas import Node, TaskState
 from covey.schemas.objects.node import Condition, ConditionType, Tenure
 from covey.schemas.objects.task import Cause
@@ -143,7 +143,7 @@ def earlier_leases(view: View, node: Node, session: Session, now: datetime) -> d
     if session.tenure != node.status.tenure:
         same_machine = _same_machine(node, session)
         for uid, task in tasks.items():
-            if task.finished or task.staged or not is_fenced(spec := run_spec(view, task)):
+            if task.finished or task.staged or not is_fenced(spec := template_spec(view, task)):
                 continue
             if not same_machine or _could_be_from_a_clone(session.reports.get(uid)):
                 until = now - session.silence_before + fence_time(spec)

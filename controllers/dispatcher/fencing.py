@@ -5,7 +5,7 @@ from datetime import datetime
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.indexes import TasksByVersion, VersionsByOwner, grouping
-from covey.controllers.domain.run_specs import fence_time, is_fenced, run_spec
+from covey.controllers.domain.template_specs import fence_time, is_fenced, template_spec
 from covey.schemas import Node, ServiceVersion, Task
 from covey.schemas.objects.node import Tenure
 
@@ -80,7 +80,7 @@ class Fencing:
 
     def must_wait(self, view: View, task: Task, tenure: Tenure | None) -> bool:
         """Whether a copy that the store does not know of may be holding the task's slot."""
-        if not is_fenced(spec := run_spec(view, task)):
+        if not is_fenced(spec := template_spec(view, task)):
             return False
         node = view.get(Node, task.node or "")
         if node and node.status.tenure not in (None, tenure):

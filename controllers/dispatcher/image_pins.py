@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.indexes import TasksByVersion
-from covey.controllers.domain.run_specs import run_spec
+from covey.controllers.domain.template_specs import template_spec
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import ServiceVersion, Task, TaskState
 from covey.schemas.objects.service import ImagePins, ImagePinsSpec
@@ -15,7 +15,7 @@ def pins_of(view: View, task: Task) -> tuple[dict[str, str] | None, bool]:
     """The pins of the task's version, and whether it has images that are yet to be pinned."""
     if pins := view.get(ImagePins, task.version_key):
         return pins.spec.images, False
-    programs = run_spec(view, task).task.programs.values()
+    programs = template_spec(view, task).task.programs.values()
     return None, any(program.image for program in programs)
 
 

@@ -4,7 +4,7 @@ from ipaddress import IPv4Address
 from typing import NamedTuple
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.run_specs import run_spec
+from covey.controllers.domain.template_specs import template_spec
 from covey.schemas import Service, Task, TaskState
 from covey.schemas.manifest.templates import render_hostname, task_values
 from covey.schemas.network import Member, number_of
@@ -31,7 +31,7 @@ def member_of(view: View, task: Task, site: Site, region: str) -> Member | None:
     address = _mesh_address(site, network.address, on_host) if on_mesh else site.address
     if address is None:
         return None
-    own, published = run_spec(view, task).task, dict[str, int]()
+    own, published = template_spec(view, task).task, dict[str, int]()
     if service.spec.task.published:
         numbers = own.listening_ports(placement.ports) if on_mesh else placement.ports
         for port, name in own.published_names(service.spec.task).items():

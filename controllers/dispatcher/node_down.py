@@ -10,7 +10,12 @@ from datetime import datetime, timedelta
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.indexes import TasksByNode
-from covey.controllers.domain.run_specs import fence_time, is_fenced, replaceable_at, run_spec
+from covey.controllers.domain.template_specs import (
+    fence_time,
+    is_fenced,
+    replaceable_at,
+    template_spec,
+)
 from covey.controllers.runtime.decision import Decision
 from covey.schemas import Node, NodeState, Task, TaskState
 from covey.schemas.objects.task import TaskStatus
@@ -136,7 +141,7 @@ def _orphaning(
     view: View, task: Task, node: Node | None, timeout: NodeTimeout, now: datetime
 ) -> tuple[datetime | None, str]:
     """When to stop waiting for news of a lost task, and why."""
-    spec = run_spec(view, task)
+    spec = template_spec(view, task)
     # However old the loss, a new leader first gives the node a chance to speak.
     earliest = now + timeout.limit - timeout.silent_for if node else now
     if is_fenced(spec) and not _never_released(task, timeout):

@@ -10,7 +10,7 @@ from covey.controllers.dispatcher.node_down import as_lost
 from covey.controllers.dispatcher.session import Session
 from covey.controllers.domain.indexes import TasksByNode, grouping
 from covey.controllers.domain.rollouts.min_healthy import is_confirmed, proven_at
-from covey.controllers.domain.run_specs import min_healthy_of
+from covey.controllers.domain.template_specs import min_healthy_of
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Node, NodeState, Task, TaskState
 from covey.schemas.objects.network import PUBLIC_KEY, NodeNetwork
@@ -163,6 +163,7 @@ def after_report(status: TaskStatus, report: Report, now: datetime) -> TaskStatu
         reason=report.reason,
         cause=report.cause,
         exit_code=report.exit_code,
+        unstarted=report.unstarted,
         pid=report.pid or status.pid,
         version=version,
         version_at=now if edited else status.version_at,

@@ -9,7 +9,7 @@ from covey.controllers.dispatcher.assignments import Assignments, next_chunk
 from covey.controllers.dispatcher.fencing import Fencing
 from covey.controllers.dispatcher.secret_delivery import SecretCache, SecretDelivery
 from covey.controllers.domain.indexes import TasksByNode
-from covey.controllers.domain.run_specs import is_fenced, run_spec
+from covey.controllers.domain.template_specs import is_fenced, template_spec
 from covey.schemas.objects.network import NodeNetwork
 from covey.schemas.objects.node import Condition, Tenure
 from covey.schemas.objects.volume_inventory import Inventory
@@ -83,7 +83,7 @@ class Session:
     def lease_awaits_set(self, view: View) -> bool:
         """An agent renews no fence lease in a session until it has had its whole set."""
         return not self.has_had_whole_set and any(
-            not task.finished and is_fenced(run_spec(view, task))
+            not task.finished and is_fenced(template_spec(view, task))
             for task in view.index(TasksByNode)[self.node].values()
         )
 

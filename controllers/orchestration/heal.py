@@ -11,7 +11,7 @@ from covey.controllers.domain.restarts import (
     next_restart,
     stable_run,
 )
-from covey.controllers.domain.run_specs import run_spec
+from covey.controllers.domain.template_specs import template_spec
 from covey.controllers.domain.volumes.slots import volumes_gone
 from covey.controllers.orchestration.service_slot import (
     VOLUME_DELETED,
@@ -75,7 +75,7 @@ def _restart(slot: ServiceSlot, task: Task) -> None:
         slot.retire(task, because)  # After a restore: its replacement may have done its work.
     elif slot.service_state.rolling and version == slot.service_state.target != task.spec.version:
         _move(slot, task, because)
-    elif (restart := next_restart(task, run_spec(slot.view, task).restart)) is None:
+    elif (restart := next_restart(task, template_spec(slot.view, task).restart)) is None:
         slot.retire(task, because, gave_up=True, retries=slot.service_state.service.rollout.retries)
     else:
         restarts, delay = restart
@@ -118,6 +118,6 @@ def _clear_marks(slot: ServiceSlot, task: Task) -> None:
     elif spec.paced and (task.rejection or slot.has_proved(task)):
         slot.amend(task, paced=False)
     elif spec.restarts and spec.restarts.streak and task.serving and ready_at:
-        stable_at = ready_at + stable_run(run_spec(slot.view, task).restart)
+        stable_at = ready_at + stable_run(template_spec(slot.view, task).restart)
         if slot.decision.due(stable_at, slot.now):
             slot.amend(task, restarts=replace(spec.restarts, streak=0, failed_on=()))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.run_specs import run_spec
+from covey.controllers.domain.template_specs import template_spec
 from covey.controllers.runtime.decision import Decision
 from covey.schemas import Desired, Service, Task, TaskState
 from covey.schemas.objects.task import TaskStatus
@@ -45,6 +45,6 @@ def _why_not_again(view: View, task: Task) -> str | None:
     # A staged task has run only if the one ahead of it has ended, which `heal` then finds out.
     if not task.wanted or (task.spec.surge and not task.staged):
         return None
-    if run_spec(view, task).restart.when != "always":
+    if template_spec(view, task).restart.when != "always":
         return "it had no node in the restored backup, and may have completed since"
     return None

@@ -4,8 +4,8 @@ from typing import Any
 
 from covey.controllers.domain.restarts import next_restart
 from covey.controllers.domain.rollouts.min_healthy import is_confirmed, proven_at
-from covey.controllers.domain.run_specs import is_fenced, min_healthy_of, run_spec
 from covey.controllers.domain.services.state import ServiceState
+from covey.controllers.domain.template_specs import is_fenced, min_healthy_of, template_spec
 from covey.controllers.orchestration.slot import SlotEditor
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Node, Task, TaskState
@@ -51,7 +51,9 @@ class ServiceSlot(SlotEditor):
     def why_misplaced(self, task: Task) -> str | None:
         """The reason to retire a task whose node no longer suits it. None if it may stay."""
         node = self.node or self.view.get(Node, task.node or "")
-        unmet = node and unmet_constraint(node, run_spec(self.view, task).placement.constraints)
+        unmet = node and unmet_constraint(
+            node, template_spec(self.view, task).placement.constraints
+        )
         # A task that has a node is left alone, so that it can ride out the loss of a driver.
         if not (unmet or task.placement or self.is_eligible(task.spec.version)):
             unmet = "its need for drivers and permissions"
@@ -65,7 +67,7 @@ class ServiceSlot(SlotEditor):
     def may_surge(self, task: Task, version: int) -> bool:
         """Whether a task of `version` may run beside this one."""
         spec = self.service_state.spec(version)
-        fenced = is_fenced(run_spec(self.view, task)) or is_fenced(spec)
+        fenced = is_fenced(template_spec(self.view, task)) or is_fenced(spec)
         return self.surge is None and not fenced and not spec.task.volume_names
 
     def is_pinned(self, task: Task, version: int) -> bool:
@@ -84,7 +86,7 @@ class ServiceSlot(SlotEditor):
     def spent(self, task: Task) -> int | None:
         """The `spec.spent` of the task that follows this one."""
         state, spent = self.service_state, task.spec.spent
-        policy, deployment = run_spec(self.view, task).restart, state.deployment.spec
+        policy, deployment = template_spec(self.view, task).restart, state.deployment.spec
         if not (task.finished and (task.spec.gave_up or next_restart(task, policy) is None)):
             return spent
         for good in (deployment.automatic and state.target, deployment.last_good):

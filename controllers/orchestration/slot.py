@@ -7,8 +7,8 @@ from typing import Any
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.indexes import TasksBySlot
-from covey.controllers.domain.run_specs import is_fenced, replaceable_at, run_spec
 from covey.controllers.domain.services.slot_index import SlotIndex
+from covey.controllers.domain.template_specs import is_fenced, replaceable_at, template_spec
 from covey.controllers.domain.volumes.slots import make_volumes
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Desired, Metadata, Node, NodeState, ServiceVersion, Task
@@ -68,7 +68,7 @@ class SlotEditor:
 
     def is_replaceable(self, lost: Task) -> bool:
         """Whether its disconnect policy lets another task start although this one may still run."""
-        at = replaceable_at(lost, run_spec(self.view, lost))
+        at = replaceable_at(lost, template_spec(self.view, lost))
         return at is not None and self.decision.due(at, self.now)
 
     def clear_to_start(self, version: int, *, but: Container[str] = (), node: str = "") -> bool:

@@ -6,7 +6,7 @@ that has a node and its images.
 """
 
 from covey.controllers.domain.restarts import how_it_ended, next_try
-from covey.controllers.domain.run_specs import run_spec
+from covey.controllers.domain.template_specs import template_spec
 from covey.controllers.domain.volumes.slots import volumes_gone
 from covey.controllers.orchestration.service_slot import (
     VOLUME_DELETED,
@@ -23,7 +23,7 @@ def reconcile_surge(slot: ServiceSlot, surge: Task) -> None:
     if not _has_purpose(slot, surge):
         slot.retire(surge, "the move that it was started for was called off")
     elif surge.finished:
-        restarts, delay = next_try(surge, run_spec(slot.view, surge).restart)
+        restarts, delay = next_try(surge, template_spec(slot.view, surge).restart)
         slot.replace(surge, surge.spec.version, how_it_ended(surge), restarts=restarts, delay=delay)
     elif surge.status.lost and surge.status.lost_at is None:
         return  # Every node is silent, so it is presumed to run.

@@ -13,8 +13,8 @@ from covey.schemas.manifest.capabilities import NodeCapabilities
 from covey.schemas.manifest.models.network import Port
 from covey.schemas.manifest.models.policies import PlacementRules
 from covey.schemas.objects.node import Capacity
-from covey.schemas.objects.run_spec import RunSpec
 from covey.schemas.objects.task import Placement
+from covey.schemas.objects.template_spec import TemplateSpec
 
 
 def millicores(cores: float) -> int:
@@ -38,7 +38,7 @@ class Requests(NamedTuple):
     volumes: frozenset[str]
 
     @classmethod
-    def of(cls, spec: RunSpec, namespace: str | None) -> Self:
+    def of(cls, spec: TemplateSpec, namespace: str | None) -> Self:
         task = spec.task
         reserved = [program.resources for program in task.programs.values()]
         cpu = sum(millicores(each.cpu) for each in reserved)

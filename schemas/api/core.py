@@ -105,12 +105,15 @@ class Applied:
     deployment: str | None = None
     """The deployment to wait for: one that this apply began, or one that is still under way."""
     retrying: bool = False
-    """Slots that had given up start afresh."""
+    """Slots that had given up start afresh. For a job, the slots that had failed."""
     rollout: RolloutId | None = None
     """For a multi-region manifest, in place of `deployment`. If it is `unchanged`, this may have
     succeeded already. Where the service does not exist yet, `uid` is empty and `generation` 0."""
     volumes: VolumeChanges | None = None
     """Those that it makes, reuses or leaves behind in this region."""
+    run: str | None = None
+    """For a job, the run to wait for: one that this apply started, one that is still under way,
+    or one whose outcome is unknown."""
 
 
 @model

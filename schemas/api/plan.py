@@ -50,7 +50,7 @@ class Stall:
 @model
 class Plan:
     kind: KindName = "Service"
-    """For any other kind, only the outcome, the generation and the changes say anything."""
+    """A job's `tasks.start` is the slots that would run now. Other kinds have only changes."""
     name: str
     namespace: str
     outcome: Outcome
@@ -75,6 +75,14 @@ class Plan:
     """To save time, the later part of the dry run moved more tasks at once than `parallelism`."""
     cut_short: bool = False
     """The dry run hit its limit, so the fit is known only as far as `reached`."""
+    hook: tuple[str, ...] | None = None
+    """The command of `update.before`, if it would run."""
+    awaits: tuple[str, ...] = ()
+    """The dependencies in the same apply, which it would wait for."""
+    starts_run: bool = False
+    """For a job: the apply would start a run."""
+    firings: tuple[datetime, ...] = ()
+    """For a job with a schedule that is not paused, the next three, in the schedule's zone."""
     regions: "tuple[RegionPlan, ...]" = ()
     """For a multi-region manifest, every region in order. The rest is the answering region's."""
 
@@ -84,7 +92,9 @@ class Plan:
             row.loses_service or (row.forecast and row.forecast.changes_anything)
             for row in self.regions
         )
-        return self.outcome is not Outcome.UNCHANGED or self.retrying or elsewhere
+        return (
+            self.outcome is not Outcome.UNCHANGED or self.retrying or self.starts_run or elsewhere
+        )
 
 
 @model

@@ -75,6 +75,12 @@ class DeploymentSpec:
     """It is the rollback of a failed or aborted deployment, and not an operator's undo."""
     canaries: int = 0
     """Zero, whatever the spec asks for, if no task of a good version is to be replaced."""
+    gated: bool = False
+    """No task of its version starts until the status says `cleared`."""
+    awaits: tuple[str, ...] = ()
+    """Its dependencies in the same apply. It waits for their outcome, and fails with them."""
+    hook: str | None = None
+    """The name of the run of `update.before`, if this deployment has one."""
     paused: bool = False
     resumed_at: datetime | None = None
     promoted: bool = False
@@ -104,6 +110,8 @@ class DeploymentStatus:
     """The canaries are healthy. The deadline does not run meanwhile, nor while it is paused."""
     awaiting_node: bool = False
     """No node that a global service is meant for takes tasks. The deadline does not run."""
+    cleared: bool = False
+    """What it was gated on is done: its dependencies, any earlier hook, and its own hook."""
     promoted: bool = False
     untried: bool = False
     """It succeeded with no task to run, so its version does not count as a good one."""
@@ -127,6 +135,11 @@ class Deployment:
     def proved(self) -> bool:
         """Whether it has shown its version to be a good one."""
         return self.status.state is DeploymentState.SUCCESSFUL and not self.status.untried
+
+    @property
+    def held(self) -> bool:
+        """Whether its version may not run: not yet, or never if the deployment has ended."""
+        return self.spec.gated and not self.status.cleared
 
     @property
     def service_key(self) -> str:

@@ -35,6 +35,11 @@ class RolloutPlan:
     """Regions that have been skipped since they were added, and may have a service of their own."""
     reach: tuple[str, ...] = (EVERY_REGION,)
     """The regions of the token that asked for it. No other acts on it, apart from its origin."""
+    proposed_at: datetime | None = None
+    awaits: tuple[str, ...] = ()
+    """The service's dependencies in the same apply."""
+    hook_region: str | None = None
+    """The one region that runs a hook with `regions: first`. The others wait for it."""
 
     def reaches(self, region: str) -> bool:
         return region == self.id.origin or reaches(self.reach, region)
@@ -73,6 +78,8 @@ class RegionReport:
     unblocked: bool = False
     """It succeeded only because an operator said so."""
     untried: bool = False
+    cleared: bool = False
+    """It has started, and its hook has succeeded or was not needed."""
     # The rest is for people.
     version: int | None = None
     progress: int = 0

@@ -9,11 +9,13 @@ from dataclasses import Field, fields
 from typing import Any, ClassVar, Protocol, TypeVar
 
 from covey.schemas.base import API_VERSION, to_data
+from covey.schemas.manifest.models.job import JobManifest
 from covey.schemas.manifest.models.service import Manifest
 from covey.schemas.names import check_generated_name, check_node_name
 from covey.schemas.objects.deployment import Deployment
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.gc import Sweep
+from covey.schemas.objects.job import Job
 from covey.schemas.objects.kind_info import (
     API,
     Access,
@@ -22,13 +24,14 @@ from covey.schemas.objects.kind_info import (
     KindInfo,
     Ownership,
     Resource,
-    Writers,
     written_by_users,
 )
 from covey.schemas.objects.metadata import Metadata
 from covey.schemas.objects.network import NetworkPlan, NodeSubnet, ServiceAddress
 from covey.schemas.objects.node import Node, RemovedNode
+from covey.schemas.objects.receipts import ReceiptCall
 from covey.schemas.objects.region import Region
+from covey.schemas.objects.run import Run
 from covey.schemas.objects.secrets import Config, ContentRevision, HeldKeys, Secret
 from covey.schemas.objects.service import ImagePins, Service, ServiceVersion
 from covey.schemas.objects.strangers import Strangers
@@ -50,14 +53,17 @@ class Stored(Protocol):
 Kind = type[Stored]
 S = TypeVar("S", bound=Stored)
 
-_ORCHESTRATORS = {"replicated-orchestrator", "global-orchestrator"}
+_ORCHESTRATORS = {"replicated-orchestrator", "global-orchestrator", "job-orchestrator"}
 _WATCHER, _DISPATCHER, _REAPER = {"deployment-watcher"}, {"dispatcher"}, {"reaper"}
 _ALLOCATOR = {"allocator"}
 _BEGIN_ROLLOUTS = {API, *_WATCHER}
+_JOBS = {"job-orchestrator"}
+_BEGIN_RUNS = {API, "cron", *_WATCHER, *_DISPATCHER}
+_MAKE_VERSIONS = {*_BEGIN_ROLLOUTS, *_JOBS, *_DISPATCHER}
 _NOBODY = frozenset[str]()
 
 
-def _whole(kind: Kind, writers: Set[str]) -> Writers:
+def _whole(kind: Kind, writers: Set[str]) -> dict[str, Set[str]]:
     return {part.name: writers for part in fields(kind)}
 
 
@@ -76,6 +82,7 @@ def _allocated(kind: Kind) -> Ownership:
 _SERVICE_PARTS: dict[str, Set[str]] = dict.fromkeys(
     ("metadata", "spec", "rollout"), _BEGIN_ROLLOUTS
 )
+_JOB_PARTS: dict[str, Set[str]] = {part: {API} for part in ("metadata", "spec", "control")}
 _SECRET_COLUMNS = (
     Column("GENERATION", "metadata.generation"),
     Column("CHANGED", "spec.updatedAt", age=True),
@@ -92,15 +99,17 @@ REGISTRY: tuple[KindInfo, ...] = (
         manifest=Manifest,
         owner=True,
     ),
-    KindInfo(ServiceVersion, _immutable(ServiceVersion, _BEGIN_ROLLOUTS, _REAPER)),
-    KindInfo(ImagePins, _immutable(ImagePins, _DISPATCHER | _BEGIN_ROLLOUTS, _REAPER)),
+    KindInfo(ServiceVersion, _immutable(ServiceVersion, _MAKE_VERSIONS, _REAPER)),
+    KindInfo(ImagePins, _immutable(ImagePins, _MAKE_VERSIONS, _REAPER)),
     Resource(
         Task,
         Ownership(
-            create={"metadata": _ORCHESTRATORS, "spec": _ORCHESTRATORS},
+            # The dispatcher makes and deletes tasks only to follow a node's receipts.
+            create=_whole(Task, _DISPATCHER)
+            | dict.fromkeys(("metadata", "spec"), _ORCHESTRATORS | _DISPATCHER),
             update={"spec": _ORCHESTRATORS, "placement": {"scheduler"}, "status": {"scheduler"}},
             handover=("placement", {"spec": _ORCHESTRATORS, "status": _DISPATCHER}),
-            delete=_REAPER,
+            delete=_REAPER | _DISPATCHER,
         ),
         plural="tasks",
         check_name=check_generated_name,
@@ -134,6 +143,38 @@ REGISTRY: tuple[KindInfo, ...] = (
         ),
         check_name=check_generated_name,
     ),
+    Resource(
+        Job,
+        Ownership(_JOB_PARTS, _JOB_PARTS | {"cursor": {"cron"}, "status": _JOBS}, {API}),
+        plural="jobs",
+        write=Access.DEPLOY,
+        manifest=JobManifest,
+        owner=True,
+        columns=(
+            Column("SCHEDULE", "spec.schedule.cron"),
+            Column("ACTIVE", "status.active"),
+            Column("LAST RUN", "status.lastRun.state"),
+            Column("LAST SUCCESS", "status.lastSuccess.finishedAt", age=True),
+        ),
+    ),
+    Resource(
+        Run,
+        Ownership(
+            create={"metadata": _BEGIN_RUNS, "spec": _BEGIN_RUNS},
+            update={"spec": {API}, "status": _JOBS},
+            delete=_REAPER,
+        ),
+        plural="runs",
+        owner=True,
+        columns=(
+            Column("JOB", "spec.job"),
+            Column("TRIGGER", "spec.trigger"),
+            Column("STATE", "status.state"),
+            Column("REASON", "status.reason"),
+        ),
+        check_name=check_generated_name,
+    ),
+    _dispatchers_record(ReceiptCall),
     KindInfo(RemovedNode, _immutable(RemovedNode, {API}, _NOBODY)),
     KindInfo(Sweep, _immutable(Sweep, {API}, _REAPER)),
     Resource(
@@ -158,7 +199,7 @@ REGISTRY: tuple[KindInfo, ...] = (
     ),
     KindInfo(
         ContentRevision,
-        Ownership(_whole(ContentRevision, {API}), {"spec": _BEGIN_ROLLOUTS}, _REAPER),
+        Ownership(_whole(ContentRevision, {API}), {"spec": _BEGIN_ROLLOUTS | _JOBS}, _REAPER),
     ),
     _dispatchers_record(HeldKeys),
     Resource(

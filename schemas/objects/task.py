@@ -3,6 +3,7 @@
 from dataclasses import field
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
+from typing import Literal
 
 from covey.schemas.base import model
 from covey.schemas.objects.metadata import SERVICE, Metadata, object_key
@@ -80,6 +81,7 @@ class Cause(StrEnum):
     START = "start"
     EXIT = "exit"
     CHECK = "check"
+    TIMEOUT = "timeout"
     PULL = "pull"
     OUT_OF_MEMORY = "out-of-memory"
     PORT_TAKEN = "port-taken"
@@ -101,6 +103,22 @@ class Restarts:
     failed_on: tuple[str, ...] = ()
     """Nodes to avoid if there is a choice, the latest last."""
     last_failure: str = ""
+
+
+@model
+class Attempt:
+    """What a run's task knows of the earlier tasks in its slot."""
+
+    job: str
+    """The name of the job or service that it acts for."""
+    starts: int = 0
+    """How many of them started, or may have."""
+    false_starts: int = 0
+    """How many failed before anything started. These spend none of `retries`."""
+    recovered: bool = False
+    """The store lost this task, and it was rebuilt from its node's receipt."""
+    cut_short: Literal["failed", "cancelled", "unknown", "replaced"] | None = None
+    """It was retired before it had ended. Its slot counts as this, unless its node knows better."""
 
 
 @model
@@ -132,6 +150,10 @@ class TaskSpec:
     An automatic rollback does not run that version, or an earlier one, here again."""
     surplus_since: datetime | None = None
     """When a scale-down left it running, to stand in for a lower slot that was not ready."""
+    attempt: Attempt | None = None
+    """Only for a run's task."""
+    rechecks: bool = False
+    """Its predecessor was lost, and so may its dependencies be. Their nodes are asked first."""
     retired_at: datetime | None = None
     retired_because: str | None = None
 
@@ -188,6 +210,8 @@ class TaskStatus:
     """For a task that fits nowhere: the node whose free resources `reason` quotes."""
     exit_code: int | None = None
     """128 plus the signal's number, if a signal ended it."""
+    unstarted: bool = False
+    """It has ended, and its node is certain that none of its programs ever began."""
     stderr: str | None = None
     """Never written, since output may hold secrets. Stores of format 1 can have it."""
     pid: int | None = None

@@ -13,7 +13,6 @@ from covey.controllers.domain.rollouts.pins import (
     builds_to_keep,
     contents_to_restore,
 )
-from covey.controllers.domain.run_specs import is_fenced
 from covey.controllers.domain.secrets import (
     ChosenRevisions,
     choose_revisions,
@@ -30,6 +29,7 @@ from covey.controllers.domain.services.versions import (
     version_of,
     version_spec,
 )
+from covey.controllers.domain.template_specs import is_fenced
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import (
     Deployment,

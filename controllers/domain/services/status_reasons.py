@@ -5,10 +5,10 @@ from datetime import datetime
 
 from covey.bus.cache.view import Index, count_in
 from covey.controllers.domain.restarts import how_it_ended
-from covey.controllers.domain.run_specs import is_fenced, replaceable_at, run_spec
 from covey.controllers.domain.services.eligible_nodes import EligibleNodes, Requirements
 from covey.controllers.domain.services.slot_index import SlotProblem, SlotState
 from covey.controllers.domain.services.state import ServiceState
+from covey.controllers.domain.template_specs import is_fenced, replaceable_at, template_spec
 from covey.schemas import DeploymentState, Mode, Node, Task, TaskState
 from covey.schemas.objects.service import ImagePins
 from covey.schemas.objects.task import Cause, Slot
@@ -67,7 +67,7 @@ def _why_given_up(state: ServiceState, task: Task) -> str:
     if task.placement is None:  # A restore ended it.
         ending = f"Task {task.metadata.name} was not started: {how_it_ended(task)}."
         return f"{ending} Apply the manifest again to start the slot."
-    policy = run_spec(state.view, task).restart
+    policy = template_spec(state.view, task).restart
     spent = task.spec.restarts.attempts if task.spec.restarts else 0
     rule = (
         f"its {spent} restart attempts are used up"
@@ -86,7 +86,7 @@ def _why_lost(state: ServiceState, task: Task) -> str:
         text = f"Node {task.node} was restarted or copied."
     elif node and node.status.presumed_up:
         text += " So did all the others: the control plane may be cut off, so nothing is replaced."
-    spec = run_spec(state.view, task)
+    spec = template_spec(state.view, task)
     if is_fenced(spec):
         return f"{text} Its task is fenced, so no other starts until its lease has surely run out."
     if spec.disconnect.policy == "wait" and task.wanted and not task.spec.node:

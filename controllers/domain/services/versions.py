@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from covey.bus.cache.view import Index, View
-from covey.controllers.domain.run_specs import is_fenced
 from covey.controllers.domain.services.replicas import override_of
+from covey.controllers.domain.template_specs import is_fenced
 from covey.schemas import Deployment, Service, ServiceSpec, ServiceVersion
 from covey.schemas.manifest.diff import Effect, FieldChange, field_changes
 

@@ -7,17 +7,22 @@ from typing import Annotated, Literal, Self
 
 from covey.schemas.base import model
 from covey.schemas.manifest.constraints import check_attribute, check_constraint
-from covey.schemas.manifest.limits import MAX_COUNT, MAX_REPLICAS
+from covey.schemas.manifest.limits import MAX_COUNT, MAX_DEPENDENCIES, MAX_REPLICAS, MAX_RETRIES
+from covey.schemas.manifest.models.program import Resources
 from covey.schemas.manifest.rules import (
+    Command,
     Count,
+    Name,
     PositiveDuration,
     Rule,
     Scope,
     Unambiguous,
     Violations,
+    at_most,
     between,
     cross_check,
 )
+from covey.schemas.manifest.values import check_command
 from covey.schemas.units import Duration, format_duration
 
 _NO_LIMIT = "; leave it out for no limit"
@@ -26,6 +31,11 @@ _SHORTEST_FENCE = timedelta(seconds=1)
 
 _Constraint = Annotated[str, Rule(check_constraint)]
 _Attribute = Annotated[str, Rule(check_attribute)]
+
+Condition = Literal["started", "ready", "completed"]
+Dependencies = Annotated[
+    dict[Name, Condition], at_most(MAX_DEPENDENCIES, "dependencies"), Unambiguous
+]
 
 
 def _distinct(items: tuple[str, ...]) -> tuple[str, ...]:
@@ -88,6 +98,20 @@ class DisconnectPolicy:
 
 
 @model
+class Hook:
+    command: Annotated[Command, Rule(check_command)]
+    """It runs with the new version's image, environment and secrets."""
+    timeout: PositiveDuration = timedelta(minutes=10)
+    """How long one attempt may run."""
+    retries: Annotated[Count, between(0, MAX_RETRIES)] = 0
+    """More starts after a failure. With 0, it starts at most once."""
+    resources: Resources | None = None
+    """Reserved for it while it runs. By default, what the main program reserves."""
+    regions: Literal["each", "first"] | None = None
+    """With multiregion: whether it runs in each region, or only in the first."""
+
+
+@model
 class UpdatePolicy:
     parallelism: Annotated[Count, between(1, MAX_REPLICAS)] = 1
     """How many slots are updated or drained at a time."""
@@ -103,6 +127,8 @@ class UpdatePolicy:
     """Go on as soon as the canaries are healthy."""
     on_failure: Literal["rollback", "halt"] = "rollback"
     """What a failed deployment does."""
+    before: Annotated[Hook | None, Unambiguous] = None
+    """A command, such as a migration, that runs once before any task of a new version."""
 
     @cross_check
     def _time_to_succeed(self, scope: Scope) -> Violations:

@@ -12,6 +12,8 @@ from covey.schemas.manifest.diff import BY_FIELD, IN_PLACE, NO_EFFECT, REPLACES
 from covey.schemas.manifest.limits import MAX_COUNT, MAX_REGIONS, MAX_REPLICAS
 from covey.schemas.manifest.models.metadata import ManifestMetadata
 from covey.schemas.manifest.models.policies import (
+    Condition,
+    Dependencies,
     DisconnectPolicy,
     PlacementRules,
     RestartPolicy,
@@ -113,6 +115,8 @@ class ServiceSpec:
     """What happens to the tasks of a node that is down."""
     update: UpdatePolicy = field(default_factory=UpdatePolicy, metadata=IN_PLACE)
     """How a new version replaces the old one."""
+    depends_on: Dependencies = field(default_factory=dict[str, Condition], metadata=NO_EFFECT)
+    """What it waits for: services that are started or ready, and jobs that have completed."""
     # A region's `env` takes effect as part of `task.env`, in that region's versions.
     multiregion: MultiRegion | None = field(default=None, metadata=NO_EFFECT)
     """Run in several regions, and roll out across them in order."""
@@ -167,6 +171,20 @@ class ServiceSpec:
             yield ("update", "order"), f"start-first {conflict}"
         if self.update.canaries:
             yield ("update", "canaries"), f"canaries {conflict}"
+
+    @cross_check
+    def _hook_fits(self, scope: Scope) -> Violations:
+        hook, at = self.update.before, ("update", "before")
+        if hook is None:
+            return
+        for index, word in enumerate(hook.command):
+            mistakes = self.task.template_mistakes(word, scope.at("task"))
+            yield from (((*at, "command", index), each) for each in mistakes)
+        if not scope.valid((*at, "regions"), "multiregion"):
+            return
+        if self.multiregion and hook.regions is None:
+            advice = "each if every region has its own database, or first if they share one"
+            yield (*at, "regions"), f"is required with multiregion; write {advice}"
 
     @cross_check
     def _canaries_fit(self, scope: Scope) -> Violations:

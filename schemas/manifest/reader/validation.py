@@ -138,6 +138,8 @@ def _cross_check(of: FieldType, value: Any, scope: Scope, report: Report) -> Non
     for alias, field in fields_of(of.type).items():
         if (child := getattr(value, field.name)) and field.of.holds_models:
             _cross_check(field.of, child, scope.at(alias), report)
+    if hasattr(value, "is_whole") and not value.is_whole(scope):
+        return  # It is laid over another value, and the result is what must make sense.
     for check in cross_checks_of(of.type):
         for path, message in check(value, scope):
             report.add(scope.absolute(path), message)

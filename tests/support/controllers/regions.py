@@ -3,7 +3,7 @@
 import pytest
 
 from covey.controllers.domain.regions import plans, requests
-from covey.controllers.domain.run_specs import run_spec
+from covey.controllers.domain.template_specs import template_spec
 from covey.schemas import Deployment
 from covey.schemas.objects.federation import Federation
 from covey.schemas.units import parse_duration
@@ -72,7 +72,7 @@ class Regions(dict):
     def commands(self):
         """What each region's live tasks run."""
         return [
-            {run_spec(world.view, task).task.command[0] for task in world.live()}
+            {template_spec(world.view, task).task.command[0] for task in world.live()}
             for world in self.values()
         ]
 

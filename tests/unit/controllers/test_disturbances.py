@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from covey.controllers.domain.run_specs import run_spec
+from covey.controllers.domain.template_specs import template_spec
 from tests.support.controllers.disturbances import NODES, disturb
 from tests.support.controllers.world import World
 
@@ -14,7 +14,7 @@ def check_promises(world):
     live = world.live()
     per_slot = Counter(task.slot for task in live)
     for task in live:
-        if run_spec(world.view, task).disconnect.policy == "fence":
+        if template_spec(world.view, task).disconnect.policy == "fence":
             assert per_slot[task.slot] == 1, "a fenced task shares its slot"
     if service := world.service():
         assert service.status.ready <= service.status.running <= service.status.desired

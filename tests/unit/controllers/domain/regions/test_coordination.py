@@ -2,8 +2,8 @@
 
 import pytest
 
-from covey.controllers.domain.run_specs import run_spec
 from covey.controllers.domain.services.replicas import localized
+from covey.controllers.domain.template_specs import template_spec
 from covey.schemas.errors import NotAllowed
 from covey.schemas.objects.kinds import KINDS
 from tests.support.controllers.regions import NAMES, ONE, TWO, Regions, break_new_tasks
@@ -51,7 +51,7 @@ def test_a_pending_region_changes_nothing_out_of_turn_and_still_heals(deployed):
 def test_each_region_has_its_own_replicas_and_env(regions):
     east = {"name": "east", "replicas": 3, "env": {"DB": "east-db"}}
     regions.deploy(regions=[east, "west"], spec={"replicas": 2})
-    envs = [[run_spec(w.view, task).task.env for task in w.live()] for w in regions.values()]
+    envs = [[template_spec(w.view, task).task.env for task in w.live()] for w in regions.values()]
     assert envs == [[{"DB": "east-db"}] * 3, [{}] * 2, []]
     assert localized(regions["east"].service().spec, "west").replicas == 2
 

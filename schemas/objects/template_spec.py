@@ -6,7 +6,7 @@ from covey.schemas.manifest.models.policies import DisconnectPolicy, PlacementRu
 from covey.schemas.manifest.models.task import TaskTemplate
 
 
-class RunSpec(Protocol):
+class TemplateSpec(Protocol):
     """The fields of a stored version's spec that the scheduler, dispatcher and agent may read."""
 
     @property
