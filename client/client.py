@@ -146,6 +146,8 @@ class Client(
         *,
         namespace: str | None = None,
         service: str | None = None,
+        job: str | None = None,
+        run: str | None = None,
         selector: str | None = None,
         node: str | None = None,
         live: bool | None = None,
@@ -155,11 +157,12 @@ class Client(
     ) -> builtins.list[S]:
         """All that match, as of one moment; by default in every namespace.
 
-        `selector` is over labels, as in `team=shop,tier!=db`. `node` and the rest apply to
-        tasks; `live` ones are neither finished nor lost.
+        `selector` is over labels, as in `team=shop,tier!=db`. `job` and `finished` apply to
+        runs and tasks. `run`, `node` and the rest apply to tasks; `live` ones are neither finished
+        nor lost.
         """
         query = {"namespace": namespace, "service": service, "selector": selector}
-        query |= {"node": node, "live": live, "finished": finished}
+        query |= {"job": job, "run": run, "node": node, "live": live, "finished": finished}
         query |= {"surge": surge, "gaveUp": gave_up}
         shape: type[ObjectList[S]] = cast("Any", ObjectList)[kind]
         answer = await self._transport.request(shape, "GET", f"/v1/{plural(kind)}", query=query)

@@ -6,17 +6,33 @@ from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, Field
 
-from covey.api.server.inputs import Name, NodeName, Parameters
+from covey.api.server.inputs import Name, NodeName, ObjectName, Parameters
 from covey.bus.cache.view import View
-from covey.controllers.domain.indexes import DeploymentsByService, TasksByNode, TasksByService
+from covey.controllers.domain.indexes import (
+    DeploymentsByService,
+    TasksByNode,
+    TasksByService,
+    grouping,
+)
 from covey.schemas import Deployment, Service, Task, Volume
 from covey.schemas.objects.kind_info import Resource
 from covey.schemas.objects.kinds import Kind, Stored
-from covey.schemas.objects.metadata import object_key
+from covey.schemas.objects.metadata import SERVICE, object_key
+from covey.schemas.objects.run import RUN, Run
 from covey.schemas.objects.token import Grant
 from covey.schemas.selectors import Term, labels_of, parse_selector
 
 T = TypeVar("T")
+
+RunsByJob = grouping(Run, lambda run: run.job_key)
+TasksByRun = grouping(
+    Task,
+    lambda task: (
+        object_key(task.metadata.namespace, task.spec.service)
+        if task.metadata.owner_kind == RUN
+        else None
+    ),
+)
 
 
 def _check_selector(selector: str) -> str:
@@ -95,7 +111,29 @@ class ServiceQuery(NamespaceQuery):
             return True
         if isinstance(obj, Task | Deployment | Volume):
             return obj.service_key == object_key(obj.metadata.namespace, self.service)
+        if isinstance(obj, Run):
+            return obj.metadata.owner_kind == SERVICE and obj.spec.job == self.service
         return obj.metadata.name == self.service
+
+
+class RunQuery(ServiceQuery):
+    job: Name | None = Field(
+        default=None, description="A job's runs, or a service's hooks and one-offs."
+    )
+    finished: bool | None = None
+
+    def candidates(self, view: View, kind: Kind) -> Iterable[Stored]:
+        if self.namespace and (name := self.job or self.service):
+            return view.index(RunsByJob)[object_key(self.namespace, name)].values()
+        return super().candidates(view, kind)
+
+    def admits(self, obj: Stored) -> bool:
+        assert isinstance(obj, Run)
+        return (
+            super().admits(obj)
+            and self.job in (None, obj.spec.job)
+            and self.finished in (None, obj.finished)
+        )
 
 
 class VolumeQuery(ServiceQuery):
@@ -108,6 +146,8 @@ class VolumeQuery(ServiceQuery):
 
 class TaskQuery(ServiceQuery):
     node: NodeName | None = None
+    job: Name | None = Field(default=None, description="The tasks of its runs.")
+    run: ObjectName | None = None
     live: bool | None = Field(default=None, description="Whether neither finished nor lost.")
     finished: bool | None = Field(default=None, description="A lost task is not finished.")
     surge: bool | None = None
@@ -116,12 +156,17 @@ class TaskQuery(ServiceQuery):
     def candidates(self, view: View, kind: Kind) -> Iterable[Stored]:
         if self.node:
             return view.index(TasksByNode)[self.node].values()
+        if self.namespace and self.run:
+            return view.index(TasksByRun)[object_key(self.namespace, self.run)].values()
         return super().candidates(view, kind)
 
     def admits(self, obj: Stored) -> bool:
         assert isinstance(obj, Task)
+        attempt = obj.spec.attempt
         return (
             super().admits(obj)
+            and self.job in (None, attempt and attempt.job)
+            and self.run in (None, attempt and obj.spec.service)
             and self.node in (None, obj.node)
             and self.live in (None, not obj.finished and not obj.status.lost)
             and self.finished in (None, obj.finished)
@@ -130,7 +175,13 @@ class TaskQuery(ServiceQuery):
         )
 
 
-_QUERIES = {Service: ServiceQuery, Deployment: ServiceQuery, Task: TaskQuery, Volume: VolumeQuery}
+_QUERIES = {
+    Service: ServiceQuery,
+    Deployment: ServiceQuery,
+    Task: TaskQuery,
+    Volume: VolumeQuery,
+    Run: RunQuery,
+}
 
 
 def query_of(resource: Resource) -> type[ListQuery]:
