@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self, cast
 
 from covey.client.calls.cluster import ClusterCalls
+from covey.client.calls.jobs import JobCalls
 from covey.client.calls.regions import RegionCalls
 from covey.client.calls.rollouts import RolloutCalls
 from covey.client.calls.secrets import SecretCalls
@@ -40,6 +41,7 @@ class Client(
     ClusterCalls,
     RegionCalls,
     RolloutCalls,
+    JobCalls,
     WatchCalls,
 ):
     """Use it with `async with`, or `close` it. Only `events`, `watch` and `wait` try again."""
@@ -67,7 +69,7 @@ class Client(
         skip_regions: Iterable[str] = (),
         adopt: bool = False,
     ) -> list[Applied]:
-        """Store all of the manifests or none. It does not wait for their deployments.
+        """Store all of the manifests or none. It does not wait for deployments or runs.
 
         With `if_generation` there must be one manifest, and `Conflict` is raised unless its
         object is at that generation. 0 means that it must not exist. A multi-region rollout
@@ -114,7 +116,7 @@ class Client(
         namespace: str = DEFAULT_NAMESPACE,
         only_region: str | None = None,
     ) -> S:
-        """Delete anything but a task or deployment, and return it as it was. Tasks end later.
+        """Delete anything but a task, run or deployment, and return it as it was. Tasks end later.
 
         A multi-region service goes from every region, each as it hears, or from `only_region`.
         """

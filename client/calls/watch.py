@@ -10,7 +10,7 @@ from covey.client.transport import Calls
 from covey.client.watch.events import EventStream, OnOutage
 from covey.client.watch.filter import Change, Scope, Snapshot
 from covey.client.watch.watcher import Watcher
-from covey.schemas import Deployment, Health, Service
+from covey.schemas import Deployment, Health, Run, Service
 from covey.schemas.api.core import Leaders
 from covey.schemas.api.events import Event
 from covey.schemas.objects.kinds import Kind, S, Stored
@@ -87,10 +87,10 @@ class WatchCalls(Calls):
     ) -> S:
         """The object once `until` holds for it. It may not see a state that lasts a moment.
 
-        By default a service must be healthy, and a deployment must have ended, well or not. It
-        rides out outages. Raises `TimedOut`, or `NotFound` if there is no such object (any more).
+        By default a service must be healthy, and a deployment or a run must have ended, well or
+        not. It rides out outages. Raises `TimedOut`, or `NotFound` if there is no such object.
         """
-        if until is None and kind not in (Service, Deployment):
+        if until is None and kind not in (Service, Deployment, Run):
             raise ValueError(f"say what to wait for: a {kind.__name__} needs `until`")
         path, holds = path_of(kind, namespace, name), until or _is_settled
         revision, last = None, "the API has not answered"
@@ -118,13 +118,13 @@ class WatchCalls(Calls):
 
 
 def _is_settled(obj: Stored) -> bool:
-    if isinstance(obj, Deployment):
+    if isinstance(obj, Deployment | Run):
         return obj.status.state.finished
     return isinstance(obj, Service) and obj.status.health is Health.HEALTHY
 
 
 def _summary(obj: Stored) -> str:
-    if not isinstance(obj, Service | Deployment):
+    if not isinstance(obj, Service | Deployment | Run):
         return "the condition does not hold"
     state = obj.status.health if isinstance(obj, Service) else obj.status.state
     return f"it is {state}" + (f" ({obj.status.reason})" if obj.status.reason else "")
