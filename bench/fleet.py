@@ -17,7 +17,7 @@ from covey.common.telemetry import configure_logs
 from covey.schemas import CoveyError, ServiceSpec, TaskState
 from covey.schemas.objects.node import Capacity
 from covey.schemas.objects.secrets import SecretValues
-from covey.schemas.protocol import Assignment, LogPage, LogQuery, NodeInfo, Report
+from covey.schemas.protocol import Assignment, LogPage, LogQuery, NodeInfo, Report, RunReceipt
 
 NODES_PER_CONNECTION = 100
 RACKS = 10
@@ -72,6 +72,13 @@ class SimulatedNode:
 
     def reports(self) -> list[Report]:
         return list(self._tasks.values())
+
+    def receipts(self) -> list[RunReceipt]:
+        return []
+
+    @property
+    def forgotten(self) -> int | None:
+        return None
 
     async def read_logs(self, query: LogQuery) -> LogPage:
         return LogPage(error="a simulated task has no logs")

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from covey.agent.session.network import Network, TableFeed
+from covey.agent.session.receipts import ReceiptPages
 from covey.agent.session.workload import Workload, lease_of
 from covey.schemas.objects.network import NodeNetwork
 from covey.schemas.objects.node import Condition
@@ -45,6 +46,7 @@ class Sent(NamedTuple):
     at: float
     nonce: str
     reports: tuple[Report, ...]
+    receipt_page: int | None
     renews: bool
     """The node had this session's whole set, so no assignment of an earlier session was left."""
 
@@ -81,6 +83,7 @@ class Session:
         """Secrets and configs by spec key, only in memory. A spec's may come in several updates."""
         self._specs: dict[str, TemplateSpec] = {}
         self._unacked: dict[str, Report] = {}
+        self._receipts: ReceiptPages | None = None
         self._sent: dict[int, Sent] = {}
         self._complete = False
         self._to_run: dict[str, Assignment] = {}
@@ -200,8 +203,9 @@ class Session:
     def _next_sync(self, session: str, now: float) -> Sync:
         self._serial += 1
         reports = tuple(islice(self._unacked.values(), _REPORTS_PER_SYNC))
-        nonce = secrets.token_hex(6)
-        self._sent[self._serial] = Sent(now, nonce, reports, renews=self._complete)
+        nonce, receipts = secrets.token_hex(6), self._receipts
+        page = receipts.number if receipts else None
+        self._sent[self._serial] = Sent(now, nonce, reports, page, renews=self._complete)
         self._sent.pop(self._serial - _SYNCS_REMEMBERED, None)
         self._applied_sent = self._applied
         self._sync_due = now + min(self._sync_retry, self._heartbeat, self._pace)
@@ -213,10 +217,12 @@ class Session:
             nonce=nonce,
             applied=self._applied,
             reports=reports,
+            receipts=receipts.page if receipts else (),
+            forgotten=receipts.forgotten if receipts else None,
             conditions=self._conditions,
             network=network,
             table=table,
-            more=len(self._unacked) > len(reports),
+            more=len(self._unacked) > len(reports) or bool(receipts and receipts.more),
         )
 
     def _is_stale(self, welcome: Welcome) -> bool:
@@ -233,6 +239,9 @@ class Session:
         self._complete, self._to_run, self._values = False, {}, {}
         self._unacked = {report.uid: report for report in self._workload.reports()}
         self._finished = {uid for uid, report in self._unacked.items() if report.state.finished}
+        self._receipts = None
+        if welcome.wants_receipts:
+            self._receipts = ReceiptPages(self._workload.receipts(), self._workload.forgotten)
         self._sync_due, self._sync_retry = self._clock(), _FIRST_RETRY
         if self._feed:
             self._feed.begin_session()
@@ -288,9 +297,13 @@ class Session:
         for report in sent.reports:
             if self._unacked.get(report.uid) is report:
                 del self._unacked[report.uid]
+        if self._receipts and self._receipts.number == sent.receipt_page:
+            self._receipts.turn()
+            if not self._receipts.page:
+                self._receipts = None
         if sent.renews:
             self._workload.renew(sent.at)
-        if self._unacked or self._applied != self._applied_sent:
+        if self._unacked or self._receipts or self._applied != self._applied_sent:
             self._sync_soon()
         elif serial == self._serial:
             self._sync_due = min(self._clock() + self._heartbeat, sent.at + self._pace)

@@ -6,7 +6,7 @@ from typing import Protocol
 from covey.agent.drivers.base import Attached, Size
 from covey.schemas.objects.secrets import SecretValues
 from covey.schemas.objects.template_spec import TemplateSpec
-from covey.schemas.protocol import Assignment, LogPage, LogQuery, Report
+from covey.schemas.protocol import Assignment, LogPage, LogQuery, Report, RunReceipt
 
 
 def lease_of(spec: TemplateSpec) -> float | None:
@@ -38,6 +38,15 @@ class Workload(Protocol):
 
     def reports(self) -> Iterable[Report]:
         """The current state of every task that the node has a record of."""
+        ...
+
+    def receipts(self) -> Iterable[RunReceipt]:
+        """Every receipt that the node has now, newest first."""
+        ...
+
+    @property
+    def forgotten(self) -> int | None:
+        """The highest epoch of any task whose receipt the node has dropped."""
         ...
 
     async def read_logs(self, query: LogQuery) -> LogPage:

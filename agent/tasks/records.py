@@ -1,5 +1,6 @@
 """The tasks' records and directories on disk."""
 
+import asyncio
 import os
 import re
 import shutil
@@ -39,11 +40,18 @@ class TaskRecords:
     def save(self, record: TaskRecord) -> None:
         save_state(self._records / record.uid, to_json(record))
 
-    def free(self, uids: Collection[str]) -> None:
-        """Delete these tasks' directories and records. It blocks."""
+    async def free(self, uids: Collection[str]) -> None:
+        """Delete these tasks' directories and records."""
         # The directories go first, since the disk may be too full for the ledger.
+        await asyncio.to_thread(self._delete_directories, uids)
+        await self.ledger.store_receipts()
+        await asyncio.to_thread(self._delete_records, uids)
+
+    def _delete_directories(self, uids: Collection[str]) -> None:
         for uid in uids:
             _delete_tree(self.task_directories / uid)
+
+    def _delete_records(self, uids: Collection[str]) -> None:
         self.ledger.add(uids)
         for uid in uids:
             (self._records / uid).unlink(missing_ok=True)

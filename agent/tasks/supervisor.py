@@ -34,7 +34,7 @@ from covey.schemas.objects.node import Condition
 from covey.schemas.objects.secrets import SecretValues
 from covey.schemas.objects.task import Cause, TaskState
 from covey.schemas.objects.template_spec import TemplateSpec
-from covey.schemas.protocol import Assignment, LogPage, LogQuery, Report
+from covey.schemas.protocol import Assignment, LogPage, LogQuery, Report, RunReceipt
 
 log = structlog.get_logger()
 
@@ -62,6 +62,7 @@ class Supervisor:
         """Without a `network`, containers are on the Engine's default bridge."""
         directory = directory.resolve()
         self._records = TaskRecords(directory)
+        self._ledger = self._records.ledger
         self.drivers = Drivers(
             directory,
             docker_socket,
@@ -109,22 +110,19 @@ class Supervisor:
         self._disk.check()
         await self.drivers.open()
         for saved in records:
-            record = saved
-            if record.config is None:
-                record = stopping(record, StopReason.UNKNOWN)
-            elif record.boot != self._boot:
-                # A power cut can lose every sign that it started, except the ledger's.
-                staged = record.config.assignment.prepare and record.uid not in self._records.ledger
-                record = replace(record, boot=self._boot, launched=record.launched or not staged)
-            self._add(record, saved=saved)
+            self._add(self._recovered(saved), saved=saved)
         self._deps.mounts.remove_files_except(self._tasks)
         self._resync()
+        for uid in self._ledger.receipts.unfinished():
+            if uid not in self._tasks:  # A power cut has lost its record.
+                reason = "the node lost its record of the task"
+                self._ledger.finish(Report(uid=uid, state=TaskState.ORPHANED, reason=reason))
 
     async def run(self) -> None:
         """Until cancelled, which leaves the tasks running."""
         await first_to_end(
             self.drivers.run(),
-            self._records.ledger.run(self._on_ledger_write),
+            self._ledger.run(self._on_ledger_write),
             self._disk.run(),
             self._disk.follow_engine(self.drivers.engine.data_root),
             self._keep_monitoring(),
@@ -146,12 +144,16 @@ class Supervisor:
             return
         self.volumes.note(assignment)
         if uid not in self._tasks:
-            record = TaskRecord(uid=uid)
-            if not (assignment.started_before or uid in self._records.ledger):
+            record = TaskRecord(uid=uid, final=self._ledger.receipts.final(uid))
+            if not (assignment.started_before or uid in self._ledger):
                 config = TaskConfig(assignment=assignment, template=spec.task, lease=lease_of(spec))
                 record = replace(record, config=config, boot=self._boot, version=assignment.version)
             self._add(record, saved=None)
-        self._tasks[uid].assign(assignment, spec, secrets)
+        task = self._tasks[uid]
+        self._ledger.receipts.issue(assignment)
+        task.assign(assignment, spec, secrets)
+        if assignment.ticket and assignment.ticket.attempt.recovered:
+            self._deps.report(task.report)  # The store had no task to put its earlier reports in.
 
     def retain(self, uids: Set[str]) -> None:
         for uid, task in list(self._tasks.items()):
@@ -175,6 +177,13 @@ class Supervisor:
     def reports(self) -> Iterable[Report]:
         return [task.report for task in self._tasks.values()]
 
+    def receipts(self) -> Iterable[RunReceipt]:
+        return self._ledger.receipts.newest_first()
+
+    @property
+    def forgotten(self) -> int | None:
+        return self._ledger.receipts.forgotten
+
     async def read_logs(self, query: LogQuery) -> LogPage:
         try:
             driver, uid = self._program(query.uid, query.sidecar)
@@ -193,6 +202,17 @@ class Supervisor:
             what = f"the sidecar {quoted(sidecar)}" if sidecar else "the task"
             raise CoveyError(f"{what} is not running")
         return await driver.attach(program, command, terminal)
+
+    def _recovered(self, record: TaskRecord) -> TaskRecord:
+        """Correct a stored record by the ledger, since a power cut can lose its latest states."""
+        record = replace(record, final=record.final or self._ledger.receipts.final(record.uid))
+        if record.config is None:
+            return stopping(record, StopReason.UNKNOWN)
+        if record.boot == self._boot:
+            return record
+        assignment = record.config.assignment
+        unstarted = (assignment.prepare or assignment.ticket) and record.uid not in self._ledger
+        return replace(record, boot=self._boot, launched=record.launched or not unstarted)
 
     def _add(self, record: TaskRecord, *, saved: TaskRecord | None) -> None:
         self._tasks[record.uid] = SupervisedTask(self._deps, record, saved, self._on_step)
@@ -242,6 +262,8 @@ class Supervisor:
         if _is_garbage(task):
             self._has_garbage.set()
         record = task.record
+        if record.final:
+            self._ledger.finish(record.final)
         if record.config and record.config.lease and not record.final:
             self._leases[task] = record.config
         else:
@@ -270,7 +292,7 @@ class Supervisor:
         if not tasks:
             return True
         try:
-            await asyncio.to_thread(self._records.free, [task.uid for task in tasks])
+            await self._records.free([task.uid for task in tasks])
         except OSError as error:
             log.warning("cannot free finished tasks yet", error=str(error))
             return False

@@ -57,6 +57,11 @@ class Agent:
     def renew(self, sent_at):
         self.renewed_at = sent_at
 
+    forgotten = None
+
+    def receipts(self):
+        return []
+
     def reports(self):
         return self.tasks.values()
 

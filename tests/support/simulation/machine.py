@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from covey.agent.session.state import Session
 from covey.agent.session.workload import lease_of
+from covey.agent.tasks.receipts import Receipts
 from covey.bus.crypto.sealing import NOTICE, JoinEnvelope
 from covey.schemas import ServiceSpec, TaskState
 from covey.schemas.objects.network import TaskNetwork
@@ -43,7 +44,7 @@ class Machine:
 
     def __init__(self, region, name):
         self.region, self.name, self.clock = region, name, region.clock
-        self.runs, self.freed = {}, set()
+        self.runs, self.freed, self.receipt_book = {}, set(), Receipts()
         self.cut_off = self.disk_full = False
         self._boots = 0
         self.network = ModelNetwork(self)
@@ -154,9 +155,13 @@ class Machine:
 
     def assign(self, assignment, spec, contents=None):
         uid = assignment.uid
+        self.receipt_book.issue(assignment)
         if not (run := self.runs.get(uid)):
             run = self.runs[uid] = Run(assignment, spec, Report(uid=uid, state=TaskState.STARTING))
-            if assignment.started_before or uid in self.freed:
+            if final := self.receipt_book.final(uid):
+                run.report = final
+                self.session.report(final)
+            elif assignment.started_before or uid in self.freed:
                 self.end(run, TaskState.ORPHANED)
         run.assigned = run.may_start = True
         run.released, run.awaits_images = assignment.run, assignment.awaits_images
@@ -188,6 +193,13 @@ class Machine:
 
     def reports(self):
         return [run.report for run in self.runs.values()]
+
+    def receipts(self):
+        return self.receipt_book.newest_first()
+
+    @property
+    def forgotten(self):
+        return self.receipt_book.forgotten
 
     # What really runs
 
@@ -266,6 +278,8 @@ class Machine:
         pid = 1 if run.alive else None
         details |= {"images": run.images, "network": run.network}
         run.report = Report(uid=run.report.uid, state=state, pid=pid, **details)
+        if state.finished:
+            self.receipt_book.finish(run.report)
         if self.session:
             self.session.report(run.report)
             self._schedule_poll()

@@ -66,6 +66,11 @@ class Machine:
     def renew(self, sent_at):
         pass
 
+    forgotten = None
+
+    def receipts(self):
+        return []
+
     def reports(self):
         return list(self.tasks.values())
 

@@ -13,6 +13,7 @@ from covey.schemas.protocol import (
     NodeInfo,
     Refusal,
     Report,
+    RunReceipt,
     Update,
     Welcome,
 )
@@ -36,6 +37,7 @@ def task(uid, spec_key="fence", run=True):
 class Agent:
     def __init__(self):
         self.time, self.calls, self.renewals = 0.0, [], []
+        self.held, self.forgotten = [], None
         self.session = Session(INFO, "secret", self, lambda: self.time)
         self.welcome("first")
 
@@ -51,12 +53,15 @@ class Agent:
     def reports(self):
         return []
 
+    def receipts(self):
+        return self.held
+
     def join(self):
         self.session.join()
         return self.session.poll()[0].nonce
 
-    def welcome(self, name):
-        self.session.receive(Welcome(nonce=self.join(), session=name, heartbeat=HEARTBEAT))
+    def welcome(self, name, **more):
+        self.session.receive(Welcome(nonce=self.join(), session=name, heartbeat=HEARTBEAT, **more))
         self.updates = 0
 
     def update(self, *assigned, complete=True):
@@ -193,3 +198,30 @@ def test_a_failure_among_many_starts_and_the_last_starts_are_reported_at_once():
         agent.session.report(Report(uid="1", state=state))
         [sync] = agent.session.poll()
         assert [report.uid for report in sync.reports] == ["0", "1"]
+
+
+def test_receipts_are_sent_a_page_at_a_time_and_only_when_asked_for():
+    agent = Agent()
+    agent.held, agent.forgotten = [RunReceipt(assignment=task(f"t{n}")) for n in range(450)], 7
+    agent.welcome("second")
+    assert agent.sync().receipts == ()
+    agent.welcome("third", wants_receipts=True)
+    pages = []
+    for _ in range(3):
+        first, repeat = agent.sync(), agent.sync()
+        assert first.receipts == repeat.receipts
+        agent.hear(first)
+        agent.hear(repeat)
+        pages.append(first)
+    assert [receipt for page in pages for receipt in page.receipts] == agent.held
+    assert [(page.more, page.forgotten) for page in pages] == [(True, 7), (True, 7), (False, 7)]
+    after = agent.sync()
+    assert (after.receipts, after.forgotten, after.more) == ((), None, False)
+
+
+def test_the_next_page_of_receipts_does_not_wait_for_a_heartbeat():
+    agent = Agent()
+    agent.held = [RunReceipt(assignment=task(f"t{n}")) for n in range(201)]
+    agent.welcome("second", wants_receipts=True)
+    agent.hear(agent.sync())
+    assert agent.session.due == agent.time
