@@ -16,7 +16,7 @@ from covey.bus.store.client import Store
 from covey.bus.store.commit import Position
 from covey.bus.store.ownership import script_rules
 from covey.bus.store.requirements import RESTORING
-from covey.schemas import CoveyError, Service
+from covey.schemas import CoveyError, Job, Service
 from covey.schemas.objects.claims import claims_of
 from covey.schemas.objects.token import Token
 
@@ -24,6 +24,7 @@ RESTORED_AT = "cluster/restored-at"
 """In the side hash, the time of the latest restore in ms."""
 
 _CLAIMS, _PRIVATE = "covey:claims", "covey:private"
+_WORKLOADS = (Service, Job)
 _STAGED_SECONDS = 3600
 """What a restore that was killed has staged goes away after this."""
 _FIELDS_PER_WRITE = 500
@@ -35,7 +36,7 @@ Hashes = dict[str, dict[str, bytes]]
 
 
 class StoreNotEmpty(Refused):
-    """The store has services, which a restore would wipe out."""
+    """The store has services or jobs, which a restore would wipe out."""
 
 
 def hashes_of(saved: BackupContents) -> Hashes:
@@ -55,11 +56,11 @@ def hashes_of(saved: BackupContents) -> Hashes:
 
 
 async def restore_backup(store: Store, saved: BackupContents) -> Position:
-    """Replace all that a store without services holds, or nothing. Returns the new head."""
+    """Replace all that a store with no service or job holds, or nothing. Returns the new head."""
     await store.pool.check(RESTORING)
     staging, hashes = f"covey:restoring:{uuid.uuid4().hex}:", hashes_of(saved)
     try:
-        # A store with services is refused before staging can use up its memory.
+        # A store that is in use is refused before staging can use up its memory.
         await _swap(store, saved, staging, {_CLAIMS: -1})
         for name, fields in hashes.items():
             await _stage(store, staging + name, fields)
@@ -82,20 +83,26 @@ async def _swap(
     store: Store, saved: BackupContents, staging: str, sizes: Mapping[str, int]
 ) -> Position | None:
     """None, with nothing changed, unless each staged hash has the size that is given for it."""
-    services = script_rules()["kinds"][Service.__name__]["revisions_key"]
-    named = (staging, services, saved.checksum, saved.header.era, saved.header.sequence + 1)
+    layout, header = script_rules()["kinds"], saved.header
+    keys = (layout[kind.__name__]["revisions_key"] for kind in _WORKLOADS)
+    named = (staging, *keys, saved.checksum, header.store_format, header.era, header.sequence + 1)
     pairs = (each for pair in sizes.items() for each in pair)
     outcome, *details = await store.run_script("restore", *named, RESTORED_AT, *pairs)
     if outcome == b"occupied":
-        count, last_restored = details
+        counts, last_restored = details
+        found = " and ".join(
+            f"{count} {kind.__name__.lower()}{'' if count == 1 else 's'}"
+            for kind, count in zip(_WORKLOADS, counts, strict=True)
+            if count
+        )
         if last_restored == saved.checksum.encode():
             raise StoreNotEmpty(
-                "this backup has already been restored here, and the store has services; "
+                f"this backup has already been restored here, and the store has {found}; "
                 "nothing was changed"
             )
         raise StoreNotEmpty(
-            f"the store has {count} service{'' if count == 1 else 's'}, so nothing was changed; "
-            "restore into an empty Redis. Do not delete the services, which would stop their tasks"
+            f"the store has {found}, so nothing was changed; restore into an empty Redis. "
+            "Do not delete services or jobs, which would stop their tasks"
         )
     return Position(int(details[0]), details[1]) if outcome == b"ok" else None
 

@@ -26,7 +26,8 @@ from covey.bus.store.requirements import durability_warnings
 from covey.bus.store.wire import Entry, encode_guards, encode_write
 from covey.schemas.objects.kinds import Kind
 
-FORMAT = 1
+FORMAT = 2
+"""Format 2 may hold runs, whose tasks a build of format 1 would remove as orphans."""
 LOG_CAP = 100_000
 """The most entries that the log holds, however far behind a bookmark is."""
 

@@ -20,12 +20,12 @@ _REDIS_SECONDS = 60
 
 
 async def restore(file: File, /, *, keep_tokens: bool = False) -> None:
-    """Restore a backup into a region that has no services, replacing all of its stored state.
+    """Restore a backup into a region with no services or jobs, replacing all its stored state.
 
     It connects to Redis itself, by COVEY_REDIS_URL or the controllers' COVEY_ENV_FILE. Controllers
-    and the API may be running. Tasks that are in the backup keep running, and others are stopped.
-    The backup's API tokens are disabled and its join token is replaced, since any of them may have
-    been revoked since. COVEY_ADMIN_TOKEN keeps working.
+    and the API may be running. Tasks that are in the backup keep running, and so do those of runs.
+    Others are stopped. The backup's API tokens are disabled and its join token is replaced, since
+    any of them may have been revoked since. COVEY_ADMIN_TOKEN keeps working.
 
     Args:
         file: What `covey backup` wrote, or - for stdin.

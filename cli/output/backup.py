@@ -6,7 +6,7 @@ from datetime import datetime
 from covey.bus.backup.file import BackupContents
 from covey.bus.cache.view import Change
 from covey.cli.output.text import counted, service_label
-from covey.schemas import Node, Secret, ServiceVersion, Task
+from covey.schemas import Job, Node, Run, Secret, ServiceVersion, Task
 from covey.schemas.api.backup import BackupHeader
 from covey.schemas.errors import some_of
 from covey.schemas.objects.kinds import MANIFESTS, Kind
@@ -15,13 +15,22 @@ from covey.schemas.objects.secrets import ContentRevision
 from covey.schemas.objects.token import Token
 
 _ALWAYS_COUNTED = ("Service", "Task", "Node")
-_COUNTED = dict.fromkeys((*_ALWAYS_COUNTED, *MANIFESTS, "Secret", "Config", "Volume", "Token"))
+_COUNTED = dict.fromkeys(
+    (*_ALWAYS_COUNTED, *MANIFESTS, "Run", "Secret", "Config", "Volume", "Token")
+)
 _MOST_SLOTS = 20
 _RESTORED_KINDS: dict[Kind, str] = {
     Node: "Drains are cancelled. If you have deleted any of these nodes since, delete it again",
     Region: "If you have removed any of these regions since, remove it again",
+    Job: "If you have paused or deleted any of these jobs since, do it again",
     Secret: "If you have changed any of these secrets since, set it again",
 }
+_RUNS = (
+    "Nodes report the runs that they started, and a run's task that is running is adopted.",
+    "  Work that was due before now starts only once every node has said that it has not run it.",
+    "  A silent node is waited for as the job's `disconnect` says. The slot is then `unknown`,",
+    "  and starts only if `retries` allows.",
+)
 
 
 def inventory(header: BackupHeader) -> str:
@@ -39,12 +48,14 @@ def after_restore(
     """`disabled` is None if tokens were kept. `keys` are the fingerprints of the keys at hand."""
     objects = [record.obj for record in saved.records.values()]
     yield "Every change since then is undone:"
-    yield "  Tasks that are in the backup keep running. Tasks started since are stopped."
+    yield "  Tasks that are in the backup keep running. Services' later tasks are stopped."
     yield "  Nodes report the volumes that they hold, so each replica gets its data back."
     for kind, what in _RESTORED_KINDS.items():
         found = (each.metadata for each in objects if isinstance(each, kind))
         if names := sorted(service_label(m.namespace, m.name) for m in found):
             yield f"  {what}: {some_of(names)}."
+    if any(isinstance(each, Job | Run) for each in objects):
+        yield from _RUNS
     yield from _tokens(disabled)
     needed = {obj.spec.key for obj in objects if isinstance(obj, ContentRevision) and obj.spec.key}
     for key in sorted(needed - set(keys)):

@@ -22,14 +22,17 @@ local now_ms = math.floor(now_us / 1000)
 
 local head = call('HMGET', HEAD, 'format', 'era', 'sequence', 'replid')
 if head[1] and tonumber(head[1]) > FORMAT then return {'format', head[1]} end
+local stored_format = tonumber(head[1] or FORMAT)
 local era, sequence = head[2] or '0', tonumber(head[3] or 0)
 
-local function append(previous_era, writer, lines)
+-- This build's first entry raises the store's format, unless it names another. So an older build
+-- is locked out before it can see what this one writes, and not by one that only reads.
+local function append(previous_era, writer, lines, format)
   sequence = sequence + 1
   local header = table.concat({era, int(sequence), previous_era, writer, int(now_ms)}, '\t')
   local entry = header .. '\n' .. table.concat(lines, '\n')
   call('XADD', LOG, 'MAXLEN', '~', LOG_CAP, era .. '-' .. int(sequence), 'entry', entry)
-  call('HSET', HEAD, 'sequence', int(sequence))
+  call('HSET', HEAD, 'sequence', int(sequence), 'format', format or FORMAT)
   return entry
 end
 
@@ -39,7 +42,7 @@ local replid = string.match(replication, 'master_replid:(%x+)')
 if head[4] ~= replid then
   local previous_era = era
   era = int(math.max(tonumber(era) + 1, now_ms))
-  call('HSET', HEAD, 'format', head[1] or FORMAT, 'era', era, 'replid', replid)
+  call('HSET', HEAD, 'era', era, 'replid', replid)
   call('DEL', LEASES)
   -- A promoted replica keeps its master's id as a second one. Like a backup, it may lack whole
   -- nodes, so it is marked as a restore is. A restart from the append-only file loses nothing,
@@ -48,7 +51,7 @@ if head[4] ~= replid then
       or find(call('INFO', 'persistence'), 'aof_enabled:0')) then
     call('HSET', PRIVATE, 'cluster/restored-at', era)
   end
-  append(previous_era, 'store', {})
+  append(previous_era, 'store', {}, stored_format)
 end
 
 -- A lease is stored as: token, expiry in ms, and 1 once its holder has caught up on its work.

@@ -15,9 +15,10 @@ from covey.bus.errors import Conflict, Incompatible, StoreFull, Unavailable
 from covey.controllers.domain.rollouts import start
 from covey.controllers.relay.cursor import Cursor, ResetReason, reset_reason
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.schemas import Metadata, Task
+from covey.schemas import Job, JobSpec, Metadata, Task
 from covey.schemas.api.backup import parse_backup
 from covey.schemas.objects.gc import Sweep
+from covey.schemas.objects.job import JobControl
 from covey.schemas.objects.kinds import KINDS
 from tests.support.backup.format_1 import BACKUP, dump
 from tests.support.backup.store import edited, everything, objects_in, saved_from
@@ -78,6 +79,14 @@ async def test_a_store_with_services_is_refused_and_untouched(store, saved, redi
     with pytest.raises(StoreNotEmpty, match=r"has \d+ services, so nothing was changed"):
         await restore_backup(store, replace(saved, checksum="another"))
     assert dump(redis_client) == before
+
+
+async def test_a_store_with_only_a_job_is_refused(store, cache, saved):
+    spec, control = JobSpec(), JobControl(since=START)
+    job = Job(metadata=Metadata(name="a", namespace="default", uid="a"), spec=spec, control=control)
+    await cache.commit(cache.prepare("api", [Change(None, job)]))
+    with pytest.raises(StoreNotEmpty, match="has 1 job, so nothing was changed"):
+        await restore_backup(store, saved)
 
 
 @pytest.mark.parametrize("fault", ["connection", "loss", "memory"])

@@ -29,7 +29,7 @@ async def test_a_tasks_status_passes_from_scheduler_to_dispatcher_with_its_place
         await peer.write("scheduler", reporting(peer.get("a"), "running"))
     await peer.write("dispatcher", reporting(peer.get("a"), "running"))
     with pytest.raises(NotOwner):
-        await peer.write("dispatcher", (peer.get("a"), None))
+        await peer.write("scheduler", (peer.get("a"), None))
 
 
 async def test_a_second_wanted_task_in_a_slot_is_refused(peer):
