@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from covey.api.job_metrics import JobFacts, job_facts, job_families
 from covey.api.network_metrics import Family, network_families
 from covey.bus.cache.view import Index, View, count_in
 from covey.controllers.domain.alarms import alarms
@@ -65,6 +66,8 @@ def _waiting_for(deployment: Deployment) -> str | None:
         return "resume"
     if deployment.status.state is not DeploymentState.RUNNING:
         return "regions"
+    if deployment.held:
+        return "prerequisites"
     return "promotion" if deployment.status.awaiting_promotion else "tasks"
 
 
@@ -142,6 +145,7 @@ class ClusterState(Collector):
     leaders: Set[str]
     alarms: Set[AlarmType]
     network: list[Family]
+    jobs: list[JobFacts]
 
     @classmethod
     def of(cls, region: str, view: View, leaders: Set[str]) -> Self:
@@ -156,13 +160,14 @@ class ClusterState(Collector):
             leaders,
             {alarm.type for alarm in alarms(view)},
             list(network_families(view)),
+            job_facts(view),
         )
 
     def collect(self) -> Iterator[Metric]:
         yield from self._of_services()
         yield from self._of_rollouts()
         yield from self._of_nodes()
-        yield from (self._family(*each) for each in self.network)
+        yield from (self._family(*each) for each in (*self.network, *job_families(self.jobs)))
         yield self._family(
             "covey_region_condition",
             "1 while the region has the condition, and 0 otherwise.",

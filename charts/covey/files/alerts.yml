@@ -74,6 +74,35 @@ groups:
           summary: "A rollout of {{ $labels.namespace }}/{{ $labels.service }} in {{ $labels.region }} failed."
           description: "Run: covey get deployments --service {{ $labels.service }} -n {{ $labels.namespace }} --region {{ $labels.region }}"
 
+  - name: covey-jobs
+    rules:
+      - alert: CoveyJobFailed
+        expr: max by (region, namespace, job_name) (covey_job_last_run_state{state="failed"}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The last run of {{ $labels.namespace }}/{{ $labels.job_name }} in {{ $labels.region }} failed."
+          description: "Run: covey why {{ $labels.job_name }} -n {{ $labels.namespace }} --region {{ $labels.region }}"
+
+      - alert: CoveyJobUnknown
+        expr: max by (region, namespace, job_name) (covey_job_last_run_state{state="unknown"}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The last run of {{ $labels.namespace }}/{{ $labels.job_name }} in {{ $labels.region }} may or may not have done its work."
+          description: "Run: covey why {{ $labels.job_name }} -n {{ $labels.namespace }} --region {{ $labels.region }}"
+
+      - alert: CoveyJobOverdue
+        expr: |
+          max by (region, namespace, job_name, cause) (
+            label_replace(time() - covey_job_next_run_timestamp_seconds > 300, "cause", "late", "", "")
+            or label_replace(covey_job_last_run_state{state="missed"} == 1, "cause", "missed", "", "")
+            or time() - covey_job_waiting_since_timestamp_seconds > 3600
+          )
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.job_name }} in {{ $labels.region }} has not run when it should have ({{ $labels.cause }})."
+          description: "Run: covey why {{ $labels.job_name }} -n {{ $labels.namespace }} --region {{ $labels.region }}"
+
   - name: covey-network
     rules:
       - alert: CoveyNodesUnreachable

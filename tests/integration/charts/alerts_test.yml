@@ -71,6 +71,78 @@ tests:
       - {eval_time: 38m, alertname: CoveyServiceDegraded}
       - {eval_time: 59m, alertname: CoveyServiceDegraded}
 
+  - name: a job's bad run fires once, until a later run ends otherwise
+    interval: 1m
+    input_series:
+      - {series: 'covey_job_last_run_state{instance="a",region="east",namespace="shop",job_name="report",state="failed"}', values: 0 1 0 0}
+      - {series: 'covey_job_last_run_state{instance="b",region="east",namespace="shop",job_name="report",state="failed"}', values: 0 1 0 0}
+      - {series: 'covey_job_last_run_state{instance="a",region="east",namespace="shop",job_name="report",state="unknown"}', values: 0 0 1 0}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: CoveyJobFailed
+        exp_alerts:
+          - exp_labels: {severity: warning, region: east, namespace: shop, job_name: report}
+            exp_annotations:
+              summary: The last run of shop/report in east failed.
+              description: "Run: covey why report -n shop --region east"
+      - {eval_time: 1m, alertname: CoveyJobUnknown}
+      - {eval_time: 2m, alertname: CoveyJobFailed}
+      - eval_time: 2m
+        alertname: CoveyJobUnknown
+        exp_alerts:
+          - exp_labels: {severity: warning, region: east, namespace: shop, job_name: report}
+            exp_annotations:
+              summary: The last run of shop/report in east may or may not have done its work.
+              description: "Run: covey why report -n shop --region east"
+      - {eval_time: 3m, alertname: CoveyJobUnknown}
+
+  - name: a job is overdue when a firing is late or missed
+    interval: 1m
+    input_series:
+      - {series: 'covey_job_next_run_timestamp_seconds{instance="a",region="east",namespace="shop",job_name="report"}', values: 600x19 9000x20}
+      - {series: 'covey_job_next_run_timestamp_seconds{instance="b",region="east",namespace="shop",job_name="report"}', values: 600x19 9000x20}
+      - {series: 'covey_job_last_run_state{instance="a",region="east",namespace="shop",job_name="report",state="missed"}', values: 0x19 1x9 0x10}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: CoveyJobOverdue}
+      - eval_time: 17m
+        alertname: CoveyJobOverdue
+        exp_alerts:
+          - exp_labels: {severity: warning, region: east, namespace: shop, job_name: report, cause: late}
+            exp_annotations:
+              summary: shop/report in east has not run when it should have (late).
+              description: "Run: covey why report -n shop --region east"
+      - eval_time: 22m
+        alertname: CoveyJobOverdue
+        exp_alerts:
+          - exp_labels: {severity: warning, region: east, namespace: shop, job_name: report, cause: missed}
+            exp_annotations:
+              summary: shop/report in east has not run when it should have (missed).
+              description: "Run: covey why report -n shop --region east"
+      - {eval_time: 31m, alertname: CoveyJobOverdue}
+
+  - name: a job is overdue when a run is pending, or firings are skipped, for an hour
+    interval: 1m
+    input_series:
+      - {series: 'covey_job_waiting_since_timestamp_seconds{region="east",namespace="shop",job_name="report",cause="pending"}', values: 0x64 stale}
+      - {series: 'covey_job_waiting_since_timestamp_seconds{region="east",namespace="shop",job_name="report",cause="skipped"}', values: _x10 600x70}
+    alert_rule_test:
+      - {eval_time: 60m, alertname: CoveyJobOverdue}
+      - eval_time: 62m
+        alertname: CoveyJobOverdue
+        exp_alerts:
+          - exp_labels: {severity: warning, region: east, namespace: shop, job_name: report, cause: pending}
+            exp_annotations:
+              summary: shop/report in east has not run when it should have (pending).
+              description: "Run: covey why report -n shop --region east"
+      - {eval_time: 66m, alertname: CoveyJobOverdue}
+      - eval_time: 72m
+        alertname: CoveyJobOverdue
+        exp_alerts:
+          - exp_labels: {severity: warning, region: east, namespace: shop, job_name: report, cause: skipped}
+            exp_annotations:
+              summary: shop/report in east has not run when it should have (skipped).
+              description: "Run: covey why report -n shop --region east"
+
   - name: a node that is cut off fires once
     interval: 1m
     input_series:
