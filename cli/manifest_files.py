@@ -1,14 +1,16 @@
 """Reading the manifests that `-f` names."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
+from covey.client import Invalid
 from covey.schemas import CoveyError, Manifest
 from covey.schemas.errors import quoted, suggest
 from covey.schemas.manifest.limits import MAX_FILE_BYTES
 from covey.schemas.manifest.problems import InvalidManifest, Problem
-from covey.schemas.manifest.reader.documents import read_manifests
+from covey.schemas.manifest.reader.documents import ReadManifests, read_manifests
 from covey.schemas.objects.kind_info import AnyManifest
 
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -16,7 +18,7 @@ _BYTES_TO_READ = MAX_FILE_BYTES + 1
 """Enough for the reader to refuse a file that is too large, without reading all of it."""
 
 
-def load_manifests(sources: Sequence[str], namespace: str | None) -> list[AnyManifest]:
+def load_manifests(sources: Sequence[str], namespace: str | None) -> ReadManifests:
     """From files, directories and `-`, or InvalidManifest with the problems of all of them."""
     files: dict[str, bytes] = {}
     problems: list[Problem] = []
@@ -35,12 +37,23 @@ def load_manifests(sources: Sequence[str], namespace: str | None) -> list[AnyMan
             place = str(error.filename or source)
             problems.append(Problem(file=place, message=f"cannot be read: {error.strerror}"))
     try:
-        manifests = read_manifests(list(files.items()), namespace) if files else []
+        manifests = read_manifests(list(files.items()), namespace) if files else ReadManifests()
     except InvalidManifest as error:
         raise InvalidManifest([*problems, *error.problems]) from None
     if problems:
         raise InvalidManifest(problems)
     return manifests
+
+
+@contextmanager
+def locating_problems(manifests: ReadManifests) -> Generator[None]:
+    """Give the file and line to each problem that the API finds in the manifests."""
+    try:
+        yield
+    except Invalid as error:
+        if not error.problems:
+            raise
+        raise InvalidManifest(map(manifests.locate, error.problems)) from None
 
 
 def _expand(path: Path) -> list[Path]:

@@ -6,7 +6,7 @@ from functools import partial
 from covey.cli.config import connect
 from covey.cli.exits import Exit, UsageError
 from covey.cli.kinds import object_label
-from covey.cli.manifest_files import load_manifests, regions_to_skip
+from covey.cli.manifest_files import load_manifests, locating_problems, regions_to_skip
 from covey.cli.options import (
     Adopt,
     Detach,
@@ -72,7 +72,8 @@ def apply(
                 say(note)
             return Exit.YES if detach or not waits else await run_waits(waits)
 
-    return asyncio.run(run())
+    with locating_problems(manifests):
+        return asyncio.run(run())
 
 
 def _report_service(label: str, spec: ServiceSpec, applied: Applied) -> None:

@@ -6,7 +6,7 @@ import sys
 
 from covey.cli.config import connect
 from covey.cli.exits import Exit
-from covey.cli.manifest_files import load_manifests, regions_to_skip
+from covey.cli.manifest_files import load_manifests, locating_problems, regions_to_skip
 from covey.cli.options import Adopt, DataOutput, Files, ManifestNamespace, Region, SkipRegions
 from covey.cli.output.addresses import allow_from_notes
 from covey.cli.output.formats import as_document
@@ -34,7 +34,8 @@ def plan(
             plans = await client.plan(manifests, skip_regions=skipped, adopt=adopt)
             return plans, [] if output else await allow_from_notes(client, manifests)
 
-    plans, notes = asyncio.run(ask())
+    with locating_problems(manifests):
+        plans, notes = asyncio.run(ask())
     refusals = [refusal for plan in plans for refusal in refusals_of(plan)]
     changing = any(plan.changes_anything for plan in plans)
     if output:

@@ -17,6 +17,7 @@ from covey.schemas.manifest.reader.from_json import (
     json_documents,
     without_extensions,
 )
+from covey.schemas.manifest.reader.hints import KIND_ADVICE
 from covey.schemas.manifest.reader.report import Report
 from covey.schemas.manifest.reader.tree import (
     TOO_MANY,
@@ -37,9 +38,22 @@ _LIST_FIELDS = {"items", "continue", "apiVersion", "kind"}
 _OPENS_LIKE_JSON = re.compile(r'\s*(?:/[/*]|(?:\[\s*)?\{\s*["/}]|\[\s*[/\]])')
 
 
+class ReadManifests(list[AnyManifest]):
+    """Manifests that remember where each was written."""
+
+    def __init__(self, read: Sequence[tuple[AnyManifest, Report]] = ()) -> None:
+        super().__init__(manifest for manifest, _ in read)
+        self._reports = {index: report for index, (_, report) in enumerate(read)}
+
+    def locate(self, problem: Problem) -> Problem:
+        """Add the file and line to a problem of a request that held these manifests, in order."""
+        report = None if problem.document is None else self._reports.get(problem.document)
+        return report.locate(problem) if report else problem
+
+
 def read_manifests(
     files: Sequence[tuple[str, bytes]], namespace: str | None = None
-) -> list[AnyManifest]:
+) -> ReadManifests:
     """The manifests in YAML or JSON files, each given as its display name and its bytes.
 
     Defaults are applied. Raises InvalidManifest with the problems of all files.
@@ -119,7 +133,7 @@ def _parse(name: str, raw: bytes) -> Iterator[Document]:
 class _Batch:
     def __init__(self, namespace: str | None = None) -> None:
         self._namespace = namespace
-        self._manifests: list[AnyManifest] = []
+        self._manifests: list[tuple[AnyManifest, Report]] = []
         self._problems: list[Problem] = []
         self._defined_at: dict[tuple[object, str], str] = {}
 
@@ -138,12 +152,12 @@ class _Batch:
             self._check(document, Report(self._problems, file, index, document.root))
         self._problems[start:] = sorted(self._problems[start:], key=lambda p: p.line or 0)
 
-    def finish(self, only_file: str | None) -> list[AnyManifest]:
+    def finish(self, only_file: str | None) -> ReadManifests:
         if not self._manifests and not self._problems:
             Report(self._problems, only_file).add((), "no manifests found")
         if self._problems:
             raise InvalidManifest(self._problems)
-        return self._manifests
+        return ReadManifests(self._manifests)
 
     def _check(self, document: Document, report: Report) -> None:
         for problem in document.problems:
@@ -153,7 +167,7 @@ class _Batch:
         manifest = validate(MANIFESTS[kind], document.root, report)
         if self._namespace is not None:
             manifest = _in_namespace(manifest, self._namespace, report)
-        self._manifests.append(manifest)
+        self._manifests.append((manifest, report))
         key, name = manifest.metadata.key, ("metadata", "name")
         if report.scope.valid(name, _NAMESPACE):
             if first := self._defined_at.get((kind, key)):
@@ -184,7 +198,8 @@ def _kind_of(root: Node, report: Report) -> str | None:
     if meant := kind.value if kind.value in MANIFESTS else closest(kind.value, MANIFESTS):
         return meant
     message = f"only a {one_of(MANIFESTS)} can be applied, not {quoted(kind.value)}"
-    report.add(("kind",), message, kind.line)
+    advice = KIND_ADVICE.get(kind.value.lower())
+    report.add(("kind",), f"{message}; {advice}" if advice else message, kind.line)
     return None
 
 

@@ -27,7 +27,10 @@ _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|map|seq
 _BOUNDARY = re.compile(r"^(?:---(?=\s|\Z)|%(?:YAML|TAG) )", re.MULTILINE)
 _CONTENT = re.compile(r"^(?:---|\.\.\.)?+[ \t]*+[^#\s]", re.MULTILINE)
 _BLANKS = re.compile(r"[ \t]*(#|\n|\0)?")
+_BARE_CRON = r"\b(?:cron|schedule): +[*@]"
+_QUOTE_CRON = 'put quotes around a schedule that starts with * or @, as in {cron: "*/5 * * * *"}'
 _HINTS = {
+    _BARE_CRON: _QUOTE_CRON,
     r"^ *\t": "indent with spaces, not tabs",
     r"^(?!.*['\"]).*\{\{": 'put quotes around a value with a template, as in "{{.Ports.http}}"',
     r"(?:^|:|-) *\u00a0": "the line has a no-break space; use an ordinary one",
@@ -115,9 +118,10 @@ def _assemble(
             if event.anchor not in anchors:
                 name = shortened(event.anchor)
                 message = f"*{name} needs a complete &{name} earlier in the same document"
-                yield Document(
-                    None, [ParseProblem((), line, f"{message}; if it is text, quote it")]
-                )
+                message += "; if it is text, quote it"
+                if re.search(_BARE_CRON, text.split("\n")[event.start_mark.line]):
+                    message = _QUOTE_CRON
+                yield Document(None, [ParseProblem((), line, message)])
                 return
             builder.repeat(*anchors[event.anchor], line)
         elif kind is events.DocumentEndEvent:

@@ -1,14 +1,41 @@
-"""What a user probably meant by a field that its model does not have."""
+"""What a user probably meant by a field that its model does not have, or that has another shape."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from covey.schemas.errors import closest, suggest
-from covey.schemas.manifest.field_types import fields_of
+from covey.schemas.errors import closest, quoted, shortened, suggest
+from covey.schemas.manifest.field_types import FieldType, fields_of
+from covey.schemas.manifest.models.job import JobSpec, Schedule
+from covey.schemas.manifest.models.policies import Hook
 from covey.schemas.manifest.models.program import Program, Resources
+from covey.schemas.manifest.models.service import ServiceSpec
 from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.manifest.reader.report import Report
+from covey.schemas.manifest.reader.tree import Node
 from covey.schemas.manifest.rules import Path, Unambiguous
+
+_COUNT = 'write "count: N" for a job of N tasks'
+_RETRIES = 'write "retries: N" to start a failed task again, up to N times'
+_ONLY_A_JOB = 'it goes only with "kind: Job"'
+_ONLY_A_SERVICE = 'it goes only with "kind: Service"'
+_BORROWED: dict[Any, dict[str, str]] = {
+    JobSpec: {
+        **dict.fromkeys(("replicas", "completions"), _COUNT),
+        **dict.fromkeys(("restart", "restartPolicy", "retry", "backoffLimit"), _RETRIES),
+        **dict.fromkeys(("update", "endpoints", "multiregion"), _ONLY_A_SERVICE),
+        "activeDeadlineSeconds": 'write "deadline: 10m" to limit a run',
+        "concurrencyPolicy": "use schedule.overlap",
+        "suspend": "pause a schedule with `covey job pause`",
+    },
+    ServiceSpec: {
+        **dict.fromkeys(("schedule", "from"), _ONLY_A_JOB),
+        "count": 'write "replicas: N" for a service of N tasks',
+    },
+}
+"""Fields of the other kind, or of other schedulers."""
+_MAIN_FIELD: dict[Any, str] = {Schedule: "cron", Hook: "command"}
+"""Users write its value in place of the whole model."""
+KIND_ADVICE = {"cronjob": 'write "kind: Job", with a spec.schedule such as {cron: "30 2 * * *"}'}
 
 
 def unknown_field_advice(manifest: Any, holder: Any, at: Path, name: str, report: Report) -> str:
@@ -16,12 +43,34 @@ def unknown_field_advice(manifest: Any, holder: Any, at: Path, name: str, report
 
     The field that was probably meant counts as invalid, so that it gets no second message.
     """
+    if advice := _BORROWED.get(holder, {}).get(name):
+        return advice
     if meant := closest(name, fields_of(holder)):
         report.invalidate((*at, meant))
     elif home := _right_place(manifest, holder, at, name):
         report.invalidate(home)
         return f"it belongs at {report.scope.full_path(*home)}"
     return suggest(name, fields_of(holder))
+
+
+def model_advice(model: Any, node: Node) -> str:
+    """For a single value or a list that was written in place of this model's mapping."""
+    if (words := _words(node)) and (main := _MAIN_FIELD.get(model)):
+        return f"write {{{main}: {quoted(' '.join(words))}}}"
+    return f"its fields are {', '.join(fields_of(model))}"
+
+
+def mapping_advice(item: FieldType, node: Node) -> str:
+    """For dependencies that were written as names alone. Other mappings get no advice."""
+    if "ready" not in item.choices or not (names := _words(node)):
+        return ""
+    pairs = ", ".join(f"{shortened(name)}: ready" for name in names[:3])
+    return f"; write {{{pairs}}}, with completed in place of ready for a job"
+
+
+def _words(node: Node) -> list[str]:
+    entries = node.value if isinstance(node.value, list) else [node]
+    return [entry.value for entry in entries if isinstance(entry.value, str)]
 
 
 def _right_place(manifest: Any, holder: Any, at: Path, name: str) -> Path | None:
@@ -38,7 +87,7 @@ def _right_place(manifest: Any, holder: Any, at: Path, name: str) -> Path | None
         return (*at[:-2], name)
     # Any other inner field, such as `interval`, takes its meaning from the field that it is in.
     # And a task's own name, kind or mode would not be the service's.
-    if at not in outline or (holder is TaskTemplate and name in ("name", "kind", "mode")):
+    if at not in outline or (issubclass(holder, TaskTemplate) and name in ("name", "kind", "mode")):
         return None
     return next(((*path, name) for path, each in outline.items() if name in fields_of(each)), None)
 
@@ -47,5 +96,5 @@ def _outline(model: Any, at: Path) -> Iterator[tuple[Path, Any]]:
     """The models that frame a manifest: its top, its metadata, its spec and the task."""
     yield at, model
     for alias, field in fields_of(model).items():
-        if field.of.is_model and (field.required or field.of.type is TaskTemplate):
+        if field.of.is_model and (field.required or issubclass(field.of.type, TaskTemplate)):
             yield from _outline(field.of.type, (*at, alias))

@@ -1,5 +1,7 @@
 """Collects a manifest's problems, and knows which of its values can still be trusted."""
 
+from dataclasses import replace
+
 from covey.schemas.errors import printable
 from covey.schemas.manifest.limits import MAX_PROBLEMS
 from covey.schemas.manifest.problems import InvalidManifest, Problem
@@ -51,6 +53,25 @@ class Report:
         if self._file is None:
             return f"document {self._document}"
         return f"{self._file}:{self._line(path)}"
+
+    def locate(self, problem: Problem) -> Problem:
+        """With its file and line, for a problem that was found later and has only a path."""
+        return replace(problem, file=self._file, line=self._line(self._steps(problem.path)))
+
+    def _steps(self, spelt: str) -> Path:
+        """As far along the path as the user wrote. A key can have dots, so no split would do."""
+        path: Path = ()
+        while self._root:
+            value = self._nodes_to(path)[-1].value
+            if not isinstance(value, list | dict):
+                break
+            keys = range(len(value)) if isinstance(value, list) else value
+            starts = {self.scope.full_path(*path, key): key for key in keys}
+            fitting = [s for s in starts if f"{spelt}.".startswith((f"{s}.", f"{s}["))]
+            if not fitting:
+                break
+            path = (*path, starts[max(fitting, key=len)])
+        return path
 
     def _given(self, path: Path) -> bool:
         nodes = self._nodes_to(path)

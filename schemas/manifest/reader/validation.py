@@ -11,10 +11,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from covey.schemas.base import adapter, to_json
-from covey.schemas.errors import printable, quoted, suggest
+from covey.schemas.errors import one_of, printable, quoted, suggest
 from covey.schemas.manifest.field_types import FieldType, fields_of, is_ignored
 from covey.schemas.manifest.limits import MAX_SPEC_BYTES
-from covey.schemas.manifest.reader.hints import unknown_field_advice
+from covey.schemas.manifest.reader.hints import mapping_advice, model_advice, unknown_field_advice
 from covey.schemas.manifest.reader.report import Report
 from covey.schemas.manifest.reader.tree import COMPLEX_KEY, Node
 from covey.schemas.manifest.rules import Path, Scope, cross_checks_of
@@ -70,8 +70,8 @@ class _Reader:
         # `ports: {http: }` declares a port.
         entries = {} if node.null or node.value is None else node.value
         if not isinstance(entries, dict):
-            names = ", ".join(known)
-            raise ValueError(f"must be a mapping, not {_describe(node)}; its fields are {names}")
+            advice = model_advice(model, node)
+            raise ValueError(f"must be a mapping, not {_describe(node)}; {advice}")
         values: dict[str, Any] = {}
         for name, entry in entries.items():
             if name in known:
@@ -95,7 +95,8 @@ class _Reader:
 
     def _mapping(self, key: FieldType, item: FieldType, node: Node, path: Path) -> dict[str, Any]:
         if not isinstance(node.value, dict):
-            raise ValueError(f'must be a mapping of "name: value" pairs, not {_describe(node)}')
+            found = f"{_describe(node)}{mapping_advice(item, node)}"
+            raise ValueError(f'must be a mapping of "name: value" pairs, not {found}')
         values: dict[str, Any] = {}
         for name, entry in node.value.items():
             # JSON's null leaves a variable or a label out. YAML's has a text, which is kept.
@@ -159,6 +160,7 @@ def _scalar(of: FieldType, node: Node) -> Any:
     if node.value is None and not node.null:
         raise ValueError("has no value; inside { }, put quotes around a value with a comma")
     advice = "; if it is text, quote it" if of.type is str and not node.null else ""
+    advice = f"; use {one_of(of.choices)}" if of.choices else advice
     raise ValueError(f"must be a single value, not {_describe(node)}{advice}")
 
 
