@@ -295,6 +295,8 @@ class Update:
     fence_times: dict[str, float] | None = None
     """By owner key, the seconds that its longest lease takes to end, if that has changed. Each node
     keeps these, since a store that fails over can forget the version that granted one."""
+    table: int | None = None
+    """It starts a run's task, so the node must first have this revision of the network's table."""
     complete: bool
     """With this, the node has its whole set, and any other task there is no longer assigned."""
 

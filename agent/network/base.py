@@ -37,7 +37,9 @@ class Attachment:
     backend: Backend
     namespace: str
     service: str | None = None
-    """The key of the service that it connects as. Without one, it counts as its namespace."""
+    """The key of the service or job that it connects as. With none, it counts as its namespace."""
+    client_only: bool = False
+    """It is a run's task, so it is never a member of `service`, which need not be in the table."""
     hostname: str | None = None
     host_network: bool = False
     address: str | None = None

@@ -80,6 +80,10 @@ class TableFeed:
             self._unsettled.append((self._number, part.revision))
             self.network.take(change, self._number)
 
+    def has(self, revision: int) -> bool:
+        """Whether the network has taken that revision. A task that joins it later follows that."""
+        return self._received >= revision
+
     def applied(self) -> int:
         """The revision to acknowledge."""
         while self._unapplied and self._unapplied[0][0] <= self.network.applied:

@@ -88,6 +88,7 @@ class Session:
         self._complete = False
         self._to_run: dict[str, Assignment] = {}
         """Held back until the set is complete, since they may have to wait for tasks that stop."""
+        self._awaiting_table: Update | None = None
         self._leases: dict[str, float] = {}
         """The lease of each unfinished `fence` task, in seconds."""
         self._finished: set[str] = set()
@@ -239,7 +240,7 @@ class Session:
         self._complete, self._to_run, self._values = False, {}, {}
         self._unacked = {report.uid: report for report in self._workload.reports()}
         self._finished = {uid for uid, report in self._unacked.items() if report.state.finished}
-        self._receipts = None
+        self._receipts = self._awaiting_table = None
         if welcome.wants_receipts:
             self._receipts = ReceiptPages(self._workload.receipts(), self._workload.forgotten)
         self._sync_due, self._sync_retry = self._clock(), _FIRST_RETRY
@@ -279,6 +280,8 @@ class Session:
         if self._feed:
             self._feed.receive(part)
             self.network_changed()
+            if update := self._awaiting_table:
+                self._take_update(update)
 
     def _sync_soon(self, within: float = 0) -> None:
         # While a heartbeat is unanswered, reports wait for the next: batching without a timer.
@@ -310,7 +313,10 @@ class Session:
 
     def _take_update(self, update: Update) -> None:
         if update.number == self._applied + 1:
-            self._applied = update.number
+            if update.table and self._feed and not self._feed.has(update.table):
+                self._awaiting_table = update
+                return
+            self._applied, self._awaiting_table = update.number, None
             if update.fence_times is not None:
                 self._fence_times = update.fence_times
             specs = self._specs | update.specs

@@ -56,5 +56,8 @@ class Workload(Protocol):
     async def attach(
         self, uid: str, sidecar: str | None, command: Sequence[str], terminal: Size | None
     ) -> Attached:
-        """Start a command in a running task, or raise a `CoveyError` that says why not."""
+        """Start a command in a running task, or raise a `CoveyError` that says why not.
+
+        With no command, return the streams of an interactive task's main program.
+        """
         ...

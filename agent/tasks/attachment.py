@@ -6,13 +6,23 @@ from dataclasses import replace
 from covey.agent.network.base import Attachment, HostPort
 from covey.agent.tasks.launch import NodeContext, hostname, listening_ports, published_ports
 from covey.agent.tasks.lifecycle import TaskConfig
-from covey.schemas.objects.metadata import object_key
+from covey.schemas.objects.metadata import SERVICE, object_key
 from covey.schemas.objects.network import Backend, TaskNetwork
 
 
-def service_of(config: TaskConfig) -> str | None:
+def connects_as(config: TaskConfig) -> str | None:
+    """The key by which an `allowFrom` admits the task."""
     assignment = config.assignment
+    if assignment.ticket:
+        return object_key(assignment.namespace, assignment.ticket.attempt.job)
     return None if assignment.owner_kind else object_key(assignment.namespace, assignment.service)
+
+
+def service_of(config: TaskConfig) -> str | None:
+    """The service that the table must have before the task starts. The table has no jobs."""
+    ticket = config.assignment.ticket
+    for_a_job = ticket and not (ticket.owner and ticket.owner.kind == SERVICE)
+    return None if for_a_job else connects_as(config)
 
 
 def new_attachment(
@@ -22,7 +32,8 @@ def new_attachment(
         uid=config.assignment.uid,
         backend=backend,
         namespace=config.assignment.namespace,
-        service=service_of(config),
+        service=connects_as(config),
+        client_only=config.assignment.ticket is not None,
         hostname=hostname(node, config),
         host_network=config.template.network_mode == "host",
         address=address,

@@ -142,8 +142,7 @@ class SessionManager:
             return
         waiting = session.delivery.problems, session.assignments.held
         if update := session.next_update(view, self.fencing, self.secrets, self.network.held_stops):
-            if update.assigned:
-                self.network.send_services(node)
+            session.in_flight = update = self.network.send_ahead(node, update)
             self.send(node, update)
             self._window.sent(node, self._clock())
         if (session.delivery.problems, session.assignments.held) != waiting:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from covey.bus.cache.view import Change, View
@@ -11,7 +11,7 @@ from covey.controllers.dispatcher.held_stops import HeldStops
 from covey.controllers.dispatcher.network_table import NetworkTable
 from covey.schemas import Task
 from covey.schemas.network import pack
-from covey.schemas.protocol import Sync, TablePart
+from covey.schemas.protocol import Sync, TablePart, Update
 
 _PART_BYTES = 512 * 1024
 """NATS takes messages of up to 1 MiB."""
@@ -131,11 +131,19 @@ class TableDelivery:
             self._awaiting_addresses.add(node)
         return waits
 
-    def send_services(self, node: str) -> None:
-        """Send any new records of services out of turn, ahead of tasks that may look them up."""
-        copy, needed = self._copies.get(node), self.table.services_revision
-        if copy and copy.sent < needed and self._rested_at < self._clock() + _LONGEST_DEBT:
+    def send_ahead(self, node: str, update: Update) -> Update:
+        """Send what the update's tasks need of the table out of turn, and return it to be sent.
+
+        A service's task may look up new services. A run's may have only one try at a database
+        that has just become ready, so its node takes the update only once it has the table.
+        """
+        if not (update.assigned and (copy := self._copies.get(node))):
+            return update
+        for_a_run = any(each.ticket and each.run for each in update.assigned)
+        needed = self.table.urgent_revision if for_a_run else self.table.services_revision
+        if copy.sent < needed and (for_a_run or self._rested_at < self._clock() + _LONGEST_DEBT):
             self._send_difference(node, copy, needed)
+        return replace(update, table=needed) if for_a_run else update
 
     def tick(self) -> None:
         """Resend, with the latest changes, which may cure what kept a node from applying any."""

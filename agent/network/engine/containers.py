@@ -165,7 +165,7 @@ class ContainerNetwork:
         for task in list(self._attachments.values()):
             container = seen.containers.get(member_key(task.uid))
             # A deleted service's containers are about to stop, and keep what they have.
-            known = task.service is None or task.service in self._table.services
+            known = task.client_only or not task.service or task.service in self._table.services
             if container and container.running and known and not task.host_network:
                 try:
                     seen = await self._placer.place(task, container, self._topology, seen)

@@ -18,7 +18,7 @@ class Party(NamedTuple):
 
     namespace: str
     service: str | None
-    """The service's key."""
+    """The key of the service, or of the job. A job has no record, and so is open."""
 
     @classmethod
     def of(cls, key: str) -> "Party":
@@ -81,7 +81,6 @@ class Topology:
     def segments(self, party: Party) -> list[Segment]:
         """The networks that the task must be on, its home first."""
         if party not in self._segments:
-            # Tasks that have no service are in no table, so each namespace stands for its own.
             others = [*self._parties(), *self._guests(party)]
             ways = (way for other in others for way in ((party, other), (other, party)))
             links = filter(None, (self.link(*way) for way in ways))
@@ -104,9 +103,10 @@ class Topology:
         return [Party.of(key) for key in self._services]
 
     def _guests(self, party: Party) -> list[Party]:
+        """The clients that no table lists: whole namespaces, and names that may be jobs'."""
         record = self._services.get(party.service or "")
         entries = party.everyone, *(record.allow_from if record else ())
-        return [Party.of_entry(entry) for entry in entries if entry.endswith("/*")]
+        return [Party.of_entry(entry) for entry in entries if entry not in self._services]
 
     def _belonging(self, segment: Segment) -> list[Party]:
         if host := _host_of(segment):

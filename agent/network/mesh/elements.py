@@ -51,6 +51,12 @@ def _front(name: str, key: str, targets: Sequence[str], ready: Sequence[str] = (
     }
 
 
+def _delivered(layout: Layout, port: str, delivery: str) -> Elements:
+    """Leads a port of the gateway to the task that has it on this node's own network."""
+    front = _front("ports", f"{layout.gateway} . {port}", [f"{delivery} . {port[6:]}"])
+    return {("delivered", port): ""} | front
+
+
 def service_elements(
     layout: Layout,
     numbers: Numbers,
@@ -76,11 +82,10 @@ def service_elements(
             found["owners", member.address] = own
             containers += [address] * member.ready
         for port in filter(None, map(port_key, member.ports or ())):
-            declared, target = f"{member.address} . {port}", f"{address} . {port[6:]}"
-            found["port_owners", declared] = own
-            on_hosts.setdefault(port, []).extend([target] * member.ready)
+            found["port_owners", f"{member.address} . {port}"] = own
+            on_hosts.setdefault(port, []).extend([f"{address} . {port[6:]}"] * member.ready)
             if member.address == layout.gateway:
-                found |= {("delivered", port): ""} | _front("ports", declared, [target])
+                found |= _delivered(layout, port, delivery)
         for port, number in member.published.items():
             if member.ready and port in published and 0 < number < 65536:
                 local = is_in(member.address, layout.subnet)
@@ -108,13 +113,18 @@ def has_link(layout: Layout, attachment: Attachment) -> bool:
     return bool(address and address != layout.gateway and is_in(address, layout.subnet))
 
 
-def attachment_elements(layout: Layout, numbers: Numbers, attachment: Attachment) -> Elements:
+def attachment_elements(
+    layout: Layout, numbers: Numbers, attachment: Attachment, delivery: str
+) -> Elements:
     found: Elements = {}
     ports = [(p, key) for p in attachment.ports if (key := port_key(f"{p.host}/{p.protocol}"))]
     if attachment.host_network:
-        # Even before it listens, so that another node's task never answers its health check.
+        service = None if attachment.client_only else attachment.service
         for _, key in ports:
-            found |= {("taken", key): "", ("bound", key): attachment.service or ""}
+            # Even before it listens, so that another node's task never answers its health check.
+            found |= {("taken", key): "", ("bound", key): service or ""}
+            if service:  # A client's node may have the task in its table before this node does.
+                found |= _delivered(layout, key, delivery)
     if not (address := attachment.address) or not has_link(layout, attachment):
         return found
     found["links", f'"{task_link(address)}" . {address}'] = ""

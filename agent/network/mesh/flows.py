@@ -64,7 +64,7 @@ class Flows:
             ledger.state(f"service {key}", elements)
         for uid in self._attachments.keys() | attachments.keys():
             if (new := attachments.get(uid)) is not self._attachments.get(uid):
-                elements = attachment_elements(layout, numbers, new) if new else {}
+                elements = attachment_elements(layout, numbers, new, delivery) if new else {}
                 ledger.state(f"attachment {uid}", elements)
         self._attachments = dict(attachments)
         # The numbers of deleted services are dropped by starting again, once in a long while.

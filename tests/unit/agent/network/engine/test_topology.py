@@ -8,11 +8,14 @@ from covey.schemas.network import ServiceRecord
 
 NAMESPACES = ("a", "b", "c")
 KEYS = [f"{namespace}/{name}" for namespace in NAMESPACES for name in "xyz"]
-PARTIES = [*map(Party.of, KEYS), *(Party(namespace, None) for namespace in NAMESPACES)]
+JOBS = [f"{namespace}/job" for namespace in NAMESPACES]
+"""They can be named in an `allowFrom`, but have no record."""
+PARTIES = [*map(Party.of, KEYS + JOBS), *(Party(namespace, None) for namespace in NAMESPACES)]
 
 
 def some_record(rng, key):
-    entries = rng.sample([*KEYS, *(f"{each}/*" for each in NAMESPACES)], rng.choice([0, 0, 1, 3]))
+    clients = [*KEYS, *JOBS, *(f"{each}/*" for each in NAMESPACES)]
+    entries = rng.sample(clients, rng.choice([0, 0, 1, 3]))
     own = [Party.of(key).everyone] * rng.randrange(2)
     return ServiceRecord(allow_from=(*own, *entries))
 

@@ -29,7 +29,7 @@ def ledger_of(*members, record=RECORD):
     ledger, numbers = Ledger(), Numbers()
     ledger.state("db", service_elements(LAYOUT, numbers, "prod/db", record, members, NODE))
     client = Attachment(uid="u", backend=Backend.MESH, namespace="prod", address="10.200.1.2")
-    ledger.state("client", attachment_elements(LAYOUT, numbers, client))
+    ledger.state("client", attachment_elements(LAYOUT, numbers, client, NODE))
     return ledger
 
 
@@ -56,7 +56,7 @@ def test_no_text_from_the_table_reaches_a_rule():
     port = HostPort(host=80, container=80, protocol="tcp", address=bad)
     fields = {"namespace": bad, "service": bad, "address": "10.200.1.3", "ports": (port,)}
     task = Attachment(uid=bad, backend=Backend.MESH, **fields)
-    ledger.state("task", attachment_elements(LAYOUT, numbers, task))
+    ledger.state("task", attachment_elements(LAYOUT, numbers, task, NODE))
     remote = remote_of(LAYOUT, Peer(address=bad, subnet="10.200.2.0/24", public_key=bad), bad)
     ledger.state("peers", peer_elements(LAYOUT, [remote]))
     lines = list(statements(ledger.whole()))
@@ -117,3 +117,16 @@ def test_which_listeners_keep_their_port():
     assert held(f"{NODE}:53") == held(f"[::ffff:{NODE}]:53") == ([f"{NODE} . udp . 53"], 1)
     assert held("127.0.0.53%lo:53") == (["127.0.0.53 . udp . 53"], 0)
     assert held("[::]:53") == held("0.0.0.0:54") == ([], 0)
+
+
+def test_a_process_takes_other_nodes_connections_before_its_own_node_lists_it():
+    port = HostPort(host=5432, container=5432, protocol="tcp", address=NODE)
+    fields = {"namespace": "prod", "service": "prod/db", "host_network": True, "ports": (port,)}
+
+    def delivered(**more):
+        task = Attachment(uid="u", backend=Backend.MESH, **fields, **more)
+        elements = attachment_elements(LAYOUT, Numbers(), task, NODE)
+        return [value for (name, _), value in elements.items() if name == "ports_backends"]
+
+    assert delivered() == [f"{NODE} . 5432"]
+    assert delivered(client_only=True) == []
