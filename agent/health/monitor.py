@@ -10,7 +10,7 @@ from covey.agent.drivers.base import DriverUnavailable
 from covey.agent.drivers.registry import Drivers
 from covey.agent.health.probes import Bridge, probe_container, probe_port
 from covey.agent.health.readiness import after_probe, pause_before_probe
-from covey.agent.tasks import lifecycle
+from covey.agent.tasks import lifecycle, timeouts
 from covey.agent.tasks.in_place import after_trial_probe
 from covey.agent.tasks.launch import NodeContext, check_address, listening_ports, render_command
 from covey.agent.tasks.lifecycle import Observations, ProgramName, TaskConfig, TaskRecord
@@ -39,14 +39,14 @@ class HealthMonitor:
     def __init__(self, task: MonitoredTask, node: NodeContext, drivers: Drivers) -> None:
         self._task, self._node, self._drivers = task, node, drivers
         self._running: dict[Target, asyncio.Task[None]] = {}
-        self._blame_timer: asyncio.Task[None] | None = None
+        self._timers: dict[float, asyncio.Task[None]] = {}
         self._last_misses: dict[ProgramName, tuple[Target, str]] = {}
         """Each program's last failure, with its output. No report has it: it may hold a secret."""
 
     def check_output(self, name: ProgramName) -> str | None:
         """Return what the program's check printed when it last failed, unless it passed since."""
         record, seen = self._task.record, self._task.observe().get(name)
-        if not record.check(name) and seen and seen.unhealthy:
+        if not (record.check(name) or record.ticket) and seen and seen.unhealthy:
             return seen.unhealthy
         return self._last_misses[name][1] if name in self._last_misses else None
 
@@ -66,9 +66,18 @@ class HealthMonitor:
             elif not record.readiness_of(target.name).ready and seen.healthy is None:
                 ready_at = seen.started + lifecycle.MIN_UPTIME
                 self._running[target] = group.create_task(self._step_at(ready_at))
-        until = lifecycle.sidecar_blame_time(record, self._task.observe()) if live else 0
-        if until and (self._blame_timer is None or self._blame_timer.done()):
-            self._blame_timer = group.create_task(self._step_at(until))
+        self._set_timers(group, live=bool(live))
+
+    def _set_timers(self, group: asyncio.TaskGroup, *, live: bool) -> None:
+        """Step the task at the moments when time alone changes it."""
+        record, seen = self._task.record, self._task.observe()
+        blame = lifecycle.sidecar_blame_time(record, seen) if live else 0
+        deadline = timeouts.deadline(record, seen)
+        moments = set(filter(None, (blame, deadline and deadline.at)))
+        for moment in self._timers.keys() - moments:
+            self._timers.pop(moment).cancel()
+        for moment in moments - self._timers.keys():
+            self._timers[moment] = group.create_task(self._step_at(moment))
 
     def _live(self) -> Observations:
         if self._task.record.stop_reason or self._task.record.final:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from covey.agent.drivers.base import CONTAINER_TASK_DIR, Launch, Mount, Published, Unstartable
+from covey.agent.drivers.base import CONTAINER_TASK_DIR, Launch, Mount, Published, Size, Unstartable
 from covey.agent.network.base import Attachment, NetworkSetup
 from covey.agent.tasks.lifecycle import ProgramName, TaskConfig, program_uid
 from covey.agent.tasks.mounts import secrets_and_configs
@@ -19,6 +19,7 @@ from covey.schemas.manifest.templates import (
     volume_variable,
 )
 from covey.schemas.objects.network import Backend
+from covey.schemas.objects.run import Interactive
 from covey.schemas.objects.secrets import SecretValues, secret_key, spoken
 from covey.schemas.protocol import Assignment
 
@@ -65,6 +66,7 @@ def prepare(
             )
             for each in mounts
         ]
+    console = None if name else interactive(config)
     return Launch(
         uid=program_uid(assignment.uid, name),
         name=f"{assignment.name}-{name}" if name else assignment.name,
@@ -83,7 +85,14 @@ def prepare(
         setup=setup,
         beside=assignment.uid if bridged and name else None,
         registry_login=secrets[secret_key(program.pull_secret)] if program.pull_secret else None,
+        interactive=console is not None,
+        terminal=Size(console.rows, console.columns) if console and console.tty else None,
     )
+
+
+def interactive(config: TaskConfig | None) -> Interactive | None:
+    """How a client is to attach to the task's main program, if one is."""
+    return config.assignment.ticket.interactive if config and config.assignment.ticket else None
 
 
 def wanted_on_node(assignment: Assignment, template: TaskTemplate, backend: Backend) -> set[str]:
@@ -166,7 +175,12 @@ def hostname(node: NodeContext, config: TaskConfig) -> str | None:
     if template.network_mode == "host":
         return None
     slot = assignment.slot
-    return fit_hostname(node.name if slot is None else f"{assignment.service}-{slot}")
+    return fit_hostname(node.name if slot is None else f"{_service(assignment)}-{slot}")
+
+
+def _service(assignment: Assignment) -> str:
+    """The name of the service or job that the task acts for."""
+    return assignment.ticket.attempt.job if assignment.ticket else assignment.service
 
 
 def _labels(node: NodeContext, config: TaskConfig, name: ProgramName) -> dict[str, str]:
@@ -175,7 +189,8 @@ def _labels(node: NodeContext, config: TaskConfig, name: ProgramName) -> dict[st
         "region": node.region,
         "node": node.name,
         "namespace": assignment.namespace,
-        "service": assignment.service,
+        "service": _service(assignment),
+        "run": assignment.service if assignment.ticket else None,
         "slot": assignment.slot,
         "task": assignment.name,
         "version": assignment.version,
@@ -201,8 +216,11 @@ def _environment(
     for volume in program.volumes:
         if volume.name:
             env[volume_variable(volume.name)] = _inside(program, directory, volume.path)
+    if ticket := assignment.ticket:
+        env["COVEY_RUN"], env["COVEY_JOB"] = assignment.service, ticket.attempt.job
+        env["COVEY_ATTEMPT"] = str(ticket.attempt.starts + 1)
     return env | {
-        "COVEY_SERVICE": assignment.service,
+        "COVEY_SERVICE": _service(assignment),
         "COVEY_TASK": assignment.name,
         "COVEY_SLOT": values["Task.Slot"],
         "COVEY_EPOCH": values["Task.Epoch"],
@@ -236,7 +254,7 @@ def _as_variable(name: str, key: str, value: bytes) -> str:
 def _values(node: NodeContext, config: TaskConfig) -> dict[str, str]:
     assignment = config.assignment
     return task_values(
-        service=assignment.service,
+        service=_service(assignment),
         namespace=assignment.namespace,
         task=assignment.name,
         slot=assignment.slot,

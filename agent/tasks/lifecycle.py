@@ -15,8 +15,10 @@ from covey.agent.node.ports import HeldPort
 from covey.schemas.base import model
 from covey.schemas.manifest.models.program import Check
 from covey.schemas.manifest.models.task import TaskTemplate
+from covey.schemas.objects.receipts import Ticket
 from covey.schemas.objects.task import Cause, Rejection, TaskState
 from covey.schemas.protocol import Assignment, Report
+from covey.schemas.units import Duration
 
 MIN_UPTIME = 1.0
 """How long a restarted task without a check must stay up, so that a crash loop is never ready."""
@@ -39,6 +41,7 @@ class StopReason(StrEnum):
     """A sidecar has ended."""
     START = "start"
     """A sidecar cannot be started, and the main program already runs."""
+    TIMEOUT = "timeout"
     NETWORK = "network"
     """The node's subnet has changed, or the node has left the mesh."""
     UNKNOWN = "unknown"
@@ -92,7 +95,14 @@ class TaskRecord(ProgramState):
     stop_reason: Annotated[StopReason | None, Field(alias="halt")] = None
     culprit: ProgramName = None
     """The program whose end, or whose check, stopped the task."""
+    timeout: Duration | None = None
+    """The time limit that stopped the task."""
     final: Report | None = None
+
+    @property
+    def ticket(self) -> Ticket | None:
+        """Set for a run's task. It is the first assignment's, since a later one may lack it."""
+        return self.config.assignment.ticket if self.config else None
 
     @property
     def programs(self) -> list[ProgramName]:
@@ -101,6 +111,10 @@ class TaskRecord(ProgramState):
     @property
     def ready(self) -> bool:
         return all(self.readiness_of(name).ready for name in self.programs)
+
+    def depends_on(self, name: ProgramName) -> bool:
+        """Whether the task ends if this program does. A run goes on without its sidecars."""
+        return name is None or not self.ticket
 
     def readiness_of(self, name: ProgramName) -> Readiness:
         return (self if name is None else self.sidecars.get(name) or ProgramState()).readiness
@@ -141,7 +155,8 @@ def stopping(record: TaskRecord, why: StopReason, culprit: ProgramName = None) -
 
 
 def sidecar_unstartable(record: TaskRecord, name: ProgramName, reason: str) -> TaskRecord:
-    return stopping(with_readiness(record, name, Readiness(reason=reason)), StopReason.START, name)
+    record = with_readiness(record, name, Readiness(reason=reason))
+    return stopping(record, StopReason.START, name) if record.depends_on(name) else record
 
 
 def probed(record: TaskRecord, name: ProgramName, readiness: Readiness) -> TaskRecord:
@@ -149,7 +164,8 @@ def probed(record: TaskRecord, name: ProgramName, readiness: Readiness) -> TaskR
     check, record = record.check(name), with_readiness(record, name, readiness)
     # A new check on trial may be meant to replace this failing one.
     failed = check and readiness.misses >= check.failures and not record.trial(name)
-    return stopping(record, StopReason.CHECK, name) if failed else record
+    fatal = failed and record.depends_on(name)
+    return stopping(record, StopReason.CHECK, name) if fatal else record
 
 
 def observed(record: TaskRecord, seen: Observations, now: float) -> TaskRecord:
@@ -167,7 +183,7 @@ def observed(record: TaskRecord, seen: Observations, now: float) -> TaskRecord:
         return record
     if now < sidecar_blame_time(record, seen):
         return record
-    for name in record.sidecars:
+    for name in filter(record.depends_on, record.sidecars):
         if name not in seen or seen[name].end:
             return stopping(record, StopReason.SIDECAR, name)
     for name, each in seen.items():
@@ -182,6 +198,8 @@ def sidecar_blame_time(record: TaskRecord, seen: Observations) -> float:
     A sidecar cannot join the network of a container that has just exited, and the Engine may tell
     of that failure before it tells of the exit.
     """
+    if record.ticket:
+        return 0
     bridged = record.config and record.config.template.network_mode == "bridge"
     failed = any(each.end is End.UNSTARTABLE and not each.cause for each in seen.values())
     return seen[None].started + _EARLY_EXIT_TIME if bridged and failed and None in seen else 0
@@ -197,6 +215,8 @@ def _without_check(
 ) -> TaskRecord:
     """Judge a program with no check: by its image's HEALTHCHECK, or else by its staying up."""
     before = after = record.readiness_of(name)
+    if record.ticket:  # A web server's HEALTHCHECK would fail a migration from the same image.
+        return record if before == READY else with_readiness(record, name, READY)
     restarted = record.config and record.config.assignment.restarted
     if seen.unhealthy is not None:
         # The rest of its text is the check's output, which may hold a secret.

@@ -192,13 +192,17 @@ class Preparation:
                 return record
             backend = record.attachment.backend if record.attachment else None
             for name, program in config.template.programs.items():
-                if name not in seen and name not in self._launches:
+                if not (name in seen or name in self._launches or name in record.sidecars):
                     deps, secrets = self._deps, self.secrets
                     mounts = deps.mounts.make(config.assignment, program, secrets, name)
                     self._launches[name] = prepare(
                         deps.node, config, name, secrets, mounts, backend, setup
                     )
         except Unstartable as error:
+            if record.ticket and None in seen:  # Its main program goes on without them.
+                for each in [name] if name else config.template.sidecars.keys() - seen.keys():
+                    record = lifecycle.sidecar_unstartable(record, each, str(error))
+                return record
             if begun:
                 return lifecycle.sidecar_unstartable(record, name, str(error))
             return self._failed(record, name, error)

@@ -5,11 +5,13 @@ Reports are stored and published, so they never hold what a task or its check ha
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import timedelta
 
 from covey.agent.drivers.base import End, Observation
 from covey.agent.tasks.lifecycle import Observations, ProgramName, StopReason, TaskRecord, end_of
 from covey.schemas.objects.task import Cause, TaskState
 from covey.schemas.protocol import Report
+from covey.schemas.units import format_duration
 
 DISK_FULL = "the node's disk is full"
 STRANDED = "its node has left the mesh, or has a new subnet"
@@ -18,7 +20,7 @@ _START_UP_TIME = 5.0
 
 
 def current_report(record: TaskRecord, seen: Observations, waiting_reason: str = "") -> Report:
-    """Return a task's report. It counts as running once all its programs do."""
+    """Return a task's report. It counts as running once all the programs that it needs do."""
     if record.final:
         return record.final
     main = seen.get(None)
@@ -26,7 +28,8 @@ def current_report(record: TaskRecord, seen: Observations, waiting_reason: str =
     reason = waiting_reason or next(_reasons(record, seen), "")
     if ending:
         reason = _why_ending(record, seen)
-    started = all(name in seen and seen[name].pid is not None for name in record.programs)
+    needed = filter(record.depends_on, record.programs)
+    started = all(name in seen and seen[name].pid is not None for name in needed)
     if main is None or main.pid is None or not (started or ending):
         return Report(uid=record.uid, state=TaskState.STARTING, reason=reason)
     return Report(
@@ -56,6 +59,24 @@ def final_report(record: TaskRecord, seen: Observations) -> Report:
         rejected=record.rejected,
         images=_images(record, seen),
     )
+
+
+def never_began(record: TaskRecord, seen: Observations, *, in_doubt: bool) -> bool:
+    """Whether it is certain that no program of a finished task began. If wrong, a run repeats.
+
+    `in_doubt` says that a start may have been asked for of which the drivers know nothing.
+    """
+    if not record.config or (record.final and record.final.state is TaskState.ORPHANED):
+        return False
+    if not seen.keys() >= {*record.sidecars, *([None] if record.launched else [])}:
+        return False
+
+    def withheld(each: Observation) -> bool:
+        return each.end is End.STOPPED and each.pid is None and not (each.started or in_doubt)
+
+    if not seen:
+        return not in_doubt
+    return all(each.end is End.UNSTARTABLE or withheld(each) for each in seen.values())
 
 
 def may_have_lost_a_port(record: TaskRecord, seen: Observations, report: Report) -> bool:
@@ -95,6 +116,8 @@ def about(name: ProgramName, text: str) -> str:
 
 
 def _failed_early(record: TaskRecord, seen: Observations, report: Report) -> bool:
+    if record.ticket:  # A run's own exit must show, and must spend a retry.
+        return False
     passed = record.readiness_of(record.culprit).passed
     early = not passed or end_of(seen, record.culprit).lasted < _START_UP_TIME
     return early and report.cause in (Cause.EXIT, Cause.CHECK)
@@ -112,20 +135,21 @@ def _images(record: TaskRecord, seen: Observations) -> dict[str, str] | None:
 
 
 def _outcome(record: TaskRecord, last: Observation) -> tuple[TaskState, Cause | None, str]:
+    if record.ticket and last.end is End.EXITED:  # It ended by itself, before any signal.
+        return _outcome_of_exit(record, last)
     if record.stop_reason is StopReason.START:
         return TaskState.FAILED, Cause.START, record.readiness_of(record.culprit).reason
     if last.end is End.UNSTARTABLE:
         return TaskState.FAILED, last.cause or Cause.START, last.reason
-    if last.end is End.FENCED:
+    if record.timeout and last.end is not End.EXITED:
+        return TaskState.FAILED, Cause.TIMEOUT, _timed_out(record.timeout)
+    if last.end is End.FENCED and not (record.config and record.config.lease is None):
         reason = "its node lost touch with the control plane, and its lease ran out"
         return TaskState.STOPPED, Cause.FENCED, reason
     if record.stop_reason is StopReason.CHECK:
         return TaskState.FAILED, Cause.CHECK, record.readiness_of(record.culprit).reason
-    # A sidecar is meant to last as long as the main program, so even a clean exit is a failure.
-    if last.end is End.EXITED and last.exit_code == 0 and not (record.culprit or last.cause):
-        return TaskState.COMPLETED, None, last.reason
     if last.end is End.EXITED:
-        return TaskState.FAILED, last.cause or Cause.EXIT, last.reason or "it has ended"
+        return _outcome_of_exit(record, last)
     if record.stop_reason is StopReason.NETWORK:
         return TaskState.ORPHANED, None, STRANDED
     if record.stop_reason is StopReason.UNKNOWN:
@@ -133,6 +157,17 @@ def _outcome(record: TaskRecord, last: Observation) -> tuple[TaskState, Cause | 
     if last.end is End.ORPHANED:
         return TaskState.ORPHANED, None, _why_orphaned(record, last)
     return TaskState.STOPPED, None, ""
+
+
+def _outcome_of_exit(record: TaskRecord, last: Observation) -> tuple[TaskState, Cause | None, str]:
+    # A sidecar is meant to last as long as the main program, so even a clean exit is a failure.
+    if last.exit_code == 0 and not (record.culprit or last.cause):
+        return TaskState.COMPLETED, None, last.reason
+    return TaskState.FAILED, last.cause or Cause.EXIT, last.reason or "it has ended"
+
+
+def _timed_out(timeout: timedelta) -> str:
+    return f"it timed out after {format_duration(timeout)}"
 
 
 def _why_orphaned(record: TaskRecord, last: Observation) -> str:
@@ -146,7 +181,7 @@ def _why_ending(record: TaskRecord, seen: Observations) -> str:
         return about(record.culprit, record.readiness_of(record.culprit).reason)
     if record.stop_reason is StopReason.SIDECAR:
         return about(record.culprit, end_of(seen, record.culprit).reason or "it has ended")
-    return ""
+    return _timed_out(record.timeout) if record.timeout else ""
 
 
 def _reasons(record: TaskRecord, seen: Observations) -> Iterator[str]:

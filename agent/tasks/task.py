@@ -11,8 +11,9 @@ from datetime import timedelta
 import structlog
 
 from covey.agent.drivers.base import Driver, Observation
+from covey.agent.drivers.shared.leases import lease_clock
 from covey.agent.health.monitor import HealthMonitor
-from covey.agent.tasks import lifecycle, reports
+from covey.agent.tasks import lifecycle, reports, timeouts
 from covey.agent.tasks.attachment import reported
 from covey.agent.tasks.in_place import edited
 from covey.agent.tasks.lifecycle import Observations, ProgramName, StopReason, TaskRecord
@@ -44,6 +45,8 @@ class SupervisedTask:
         self.preparation = Preparation(deps, record, self.step)
         self._deps, self._saved, self._stepped = deps, saved, stepped
         self._recovered = saved is not None
+        self._inherited_start = record.uid in deps.records.ledger
+        """An earlier agent may have asked a driver to start it."""
         self._repeatable = False
         """Its template spec allows running it again after a failure."""
         self._started: set[ProgramName] = set()
@@ -117,7 +120,7 @@ class SupervisedTask:
         if self.awaits_docker:
             self.preparation.waiting_reason = NO_ENGINE
         elif not self.record.final:
-            self.record = self._next_record(seen)
+            self.record = self._with_unstarted(self._next_record(seen), seen)
         self._save()
         self.preparation.network.announce(self.record)
         if self.record.final:
@@ -127,7 +130,8 @@ class SupervisedTask:
         if (report := self._report(seen)) != self.report:
             self.report = report
             self._deps.report(report)
-        ending = bool(self.record.stop_reason) or any(each.end for each in seen.values())
+        ends = (each.end for name, each in seen.items() if self.record.depends_on(name))
+        ending = bool(self.record.stop_reason) or any(ends)
         self.leaving = ending and not self.record.final
         self._stepped(self)
 
@@ -148,7 +152,8 @@ class SupervisedTask:
         return replace(report, prepared=prepared, images=preparation.images or None)
 
     def _next_record(self, seen: Observations) -> TaskRecord:
-        record = lifecycle.observed(self.record, seen, time.monotonic())
+        now = time.monotonic()
+        record = timeouts.enforced(lifecycle.observed(self.record, seen, now), seen, now)
         record = self.preparation.network.updated(record)
         main, lost = seen.get(None), record.launched or record.config is None
         if main.gone if main else lost:
@@ -166,6 +171,12 @@ class SupervisedTask:
         if record.config and not record.stop_reason and self._due(record, seen):
             begun = bool(seen or self._started)
             return self.preparation.advance(record, record.config, seen, begun=begun)
+        return record
+
+    def _with_unstarted(self, record: TaskRecord, seen: Observations) -> TaskRecord:
+        in_doubt = self._inherited_start or not self._started <= seen.keys()
+        if record.final and reports.never_began(record, seen, in_doubt=in_doubt):
+            return replace(record, final=replace(record.final, unstarted=True))
         return record
 
     def _finish(self, record: TaskRecord, seen: Observations) -> TaskRecord:
@@ -209,7 +220,8 @@ class SupervisedTask:
         self._deps.disk.write_failed(error)
         if fatal and not (self.record.final or self._begun):
             reason = f"the node cannot record the task: {error.strerror}"
-            self.record = lifecycle.ended(self.record, TaskState.FAILED, reason, Cause.NODE)
+            record = lifecycle.ended(self.record, TaskState.FAILED, reason, Cause.NODE)
+            self.record = self._with_unstarted(record, {})
 
     def _drive(self, seen: Observations) -> None:
         record, config = self.record, self.record.config
@@ -221,11 +233,21 @@ class SupervisedTask:
             begun = now or (name in self._started and not record.final)
             if config and begun:
                 driver.configure(uid, config.template.stop)
+                self._lease_until_deadline(name, driver, seen)
             if begun and (delay := self._stop_delay(name, seen.get(None))) is not None:
                 driver.stop(uid, delay)
             elif config and name in due and (launch := self.preparation.launch(name)):
                 self._started.add(name)
-                driver.start(replace(launch, stop=config.template.stop))
+                leased = launch.leased or self._lease_until_deadline(name, driver, seen)
+                driver.start(replace(launch, stop=config.template.stop, leased=leased))
+
+    def _lease_until_deadline(self, name: ProgramName, driver: Driver, seen: Observations) -> bool:
+        """Have a program time out even if the agent dies. Return whether it has such a lease."""
+        uid = self.record.uid_of(name)
+        if (seconds := timeouts.lease_time(self.record, seen, name, time.monotonic())) is None:
+            return False
+        driver.renew({uid: lease_clock() + seconds})
+        return driver.has_lease(uid)
 
     def _stop_delay(self, name: ProgramName, main: Observation | None) -> timedelta | None:
         """Return the program's stop delay, or None if it is not its turn to stop."""
@@ -237,4 +259,5 @@ class SupervisedTask:
         if not record.stop_reason:
             return None
         # The delay lets clients move away, and only a ready task has any.
-        return config.template.stop.delay if config and record.ready else timedelta()
+        serves = record.ready and not record.ticket
+        return config.template.stop.delay if config and serves else timedelta()

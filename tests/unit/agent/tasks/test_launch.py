@@ -9,6 +9,7 @@ from covey.agent.tasks.lifecycle import TaskConfig
 from covey.schemas.base import adapter
 from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.protocol import Assignment
+from tests.support.agent.runs import of_a_run
 
 
 def launch_of(task, *, loopback_only=False, **fields):
@@ -58,3 +59,13 @@ def test_a_port_is_on_the_node_s_address_unless_it_chooses_one(address, dev, bou
         {"ports": {"sql": {"address": address}}}, loopback_only=dev, ports={"sql": 5}
     )
     assert [port.address for port in launch.ports] == [bound]
+
+
+def test_a_run_s_task_is_told_of_its_job_and_its_run():
+    task = {"command": ["{{.Service.Name}}"], "env": {"COVEY_RUN": "mine"}}
+    launch, run = launch_of(task, **of_a_run(starts=2)), "report-3fa9c1d2"
+    told = [launch.env[f"COVEY_{name}"] for name in ("RUN", "JOB", "SERVICE", "ATTEMPT", "SLOT")]
+    assert told == [run, "report", "report", "3", "2"]
+    assert (launch.command, launch.hostname) == (("report",), "report-2")
+    assert (launch.labels["covey.service"], launch.labels["covey.run"]) == ("report", run)
+    assert launch_of(task).env["COVEY_RUN"] == "mine", "a service may set it"

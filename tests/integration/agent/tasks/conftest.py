@@ -1,0 +1,1 @@
+from tests.support.agent.runs import program
