@@ -15,6 +15,7 @@ from covey.bus.messaging.client import Messenger
 from covey.common.background import first_to_end, run_until_signalled
 from covey.common.telemetry import configure_logs
 from covey.schemas import CoveyError, ServiceSpec, TaskState
+from covey.schemas.manifest.capabilities import Feature
 from covey.schemas.objects.node import Capacity
 from covey.schemas.objects.secrets import SecretValues
 from covey.schemas.protocol import Assignment, LogPage, LogQuery, NodeInfo, Report, RunReceipt
@@ -39,6 +40,7 @@ class SimulatedNode:
             drivers=("docker", "process"),
             allows=("process",),
             prepares=True,
+            features=tuple(map(str, Feature)),
             labels={"rack": str(number % RACKS)},
         )
         identity = Identity(node=name, private_key=new_private_key().hex(), join_token=join_token)

@@ -35,6 +35,7 @@ class NodeInfo:
     best_effort: bool = False
     prepares: bool = False
     """Its agent follows `Assignment.prepare`. One that awaits its upgrade does not."""
+    features: tuple[str, ...] = ()
     labels: dict[str, str] = field(default_factory=dict[str, str])
     """Used when the node first joins. From then on its labels belong to the operator."""
 

@@ -10,7 +10,7 @@ import psutil
 from covey.agent.node.ports import source_address
 from covey.agent.settings import AgentSettings, parse_labels
 from covey.schemas import CoveyError
-from covey.schemas.manifest.capabilities import Permission, parse_allows
+from covey.schemas.manifest.capabilities import Feature, Permission, parse_allows
 from covey.schemas.objects.node import Capacity
 from covey.schemas.protocol import NodeInfo
 
@@ -36,6 +36,7 @@ def describe_machine(settings: AgentSettings) -> NodeInfo:
         allows=tuple(sorted(allows)),
         best_effort=settings.best_effort,
         prepares=True,
+        features=tuple(map(str, Feature)),
         labels=parse_labels(settings.node_labels),
     )
 

@@ -92,6 +92,7 @@ def _node_status(
         enforces_limits=info.enforces_limits,
         enforces_read_only=info.enforces_read_only,
         best_effort=info.best_effort,
+        features=info.features,
         conditions=tuple(filter(None, (*session.conditions, session.clone_condition))),
         network=network,
         public_key=session.public_key,

@@ -252,6 +252,22 @@ class Restriction(Capability):
         return f"{super().need()} on processes"
 
 
+class Upgraded(Capability):
+    verb = "support"
+
+    def need(self) -> str:
+        return f"an agent that supports {self.what}"
+
+    def shortfall(self, refused: Sequence[str]) -> str:
+        return f"{nodes_phrase(refused, 'has', 'have')} an older one"
+
+    def summary(self, refused: Sequence[str]) -> str:
+        return f"{nodes_phrase(refused, 'has', 'have')} an agent too old for {self.what}"
+
+    def advice(self) -> str:
+        return "Upgrade the agent."
+
+
 def eligibility_filters(state: SchedulingState) -> Iterator[Filter]:
     """The filters that no task's exit can satisfy. `NodeIndex.eligible` applies all at once."""
     index, needed = state.node_index, state.requests.capabilities
@@ -265,6 +281,8 @@ def eligibility_filters(state: SchedulingState) -> Iterator[Filter]:
         yield Capability(state, Cause.PERMISSION, allowing, f"{name}{whose}")
     for name in sorted(needed.restrictions):
         yield Restriction(state, Cause.DRIVER, index.enforcing(name), name)
+    for name in sorted(state.requests.features):
+        yield Upgraded(state, Cause.DRIVER, index.supporting(name), name)
 
 
 def capacity_filters(state: SchedulingState) -> Iterator[Filter]:

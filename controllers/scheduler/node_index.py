@@ -26,6 +26,7 @@ class NodeIndex(Index):
         self._open_by_driver: dict[str, set[str]] = {}
         self._by_grant: dict[str, set[str]] = {}
         self._by_restriction: dict[str, set[str]] = {}
+        self._by_feature: dict[str, set[str]] = {}
         self._by_value: dict[tuple[str, str], set[str]] = {}
         self._values: dict[str, dict[str, str]] = {}
 
@@ -43,6 +44,8 @@ class NodeIndex(Index):
             add_or_discard(self._by_grant, grant, name, step)
         for restriction in restrictions_on(node.status):
             add_or_discard(self._by_restriction, restriction, name, step)
+        for feature in node.status.features:
+            add_or_discard(self._by_feature, feature, name, step)
         for attribute in (*ATTRIBUTES, *(LABEL_PREFIX + label for label in node.metadata.labels)):
             value = attribute_of(node, attribute) or ""
             add_or_discard(self._by_value, (attribute, value), name, step)
@@ -61,6 +64,7 @@ class NodeIndex(Index):
             *map(self.with_driver, capabilities.drivers),
             *(self.allowing(each, capabilities.namespace) for each in capabilities.permissions),
             *map(self.enforcing, capabilities.restrictions),
+            *map(self.supporting, requests.features),
         )
         if only is not None:
             names = names & {only}
@@ -78,6 +82,9 @@ class NodeIndex(Index):
 
     def enforcing(self, restriction: str) -> Set[str]:
         return self._by_restriction.get(restriction, _NO_NODES)
+
+    def supporting(self, feature: str) -> Set[str]:
+        return self._by_feature.get(feature, _NO_NODES)
 
     def allowing(self, permission: str, namespace: str | None) -> Set[str]:
         grants = grants_of(permission, namespace)

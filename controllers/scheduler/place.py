@@ -53,7 +53,8 @@ def place_wanted(
     elif version.spec.task.volume_names and first.service_key is None:
         reason = PendingReason(Cause.VOLUME, "Only the tasks of a service can have named volumes.")
     else:
-        requests = Requests.of(version.spec, first.metadata.namespace)
+        for_run = first.spec.attempt is not None
+        requests = Requests.of(version.spec, first.metadata.namespace, for_run=for_run)
         _Placer(view, first.owner_key, requests, key.node, decision, moment).place(queue)
         return
     outdated = (tasks for stored, tasks in queue.by_reason.items() if stored != reason)

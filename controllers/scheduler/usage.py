@@ -9,7 +9,7 @@ from sortedcontainers import SortedList
 from covey.bus.cache.view import Index, count_in
 from covey.controllers.domain.indexes import grouping
 from covey.schemas import Node, Task
-from covey.schemas.manifest.capabilities import NodeCapabilities
+from covey.schemas.manifest.capabilities import Feature, NodeCapabilities, features_needed
 from covey.schemas.manifest.models.network import Port
 from covey.schemas.manifest.models.policies import PlacementRules
 from covey.schemas.objects.node import Capacity
@@ -36,16 +36,22 @@ class Requests(NamedTuple):
     ports: dict[str, Port]
     rules: PlacementRules
     volumes: frozenset[str]
+    features: frozenset[Feature]
 
     @classmethod
-    def of(cls, spec: TemplateSpec, namespace: str | None) -> Self:
+    def of(cls, spec: TemplateSpec, namespace: str | None, *, for_run: bool = False) -> Self:
         task = spec.task
         reserved = [program.resources for program in task.programs.values()]
         cpu = sum(millicores(each.cpu) for each in reserved)
         amounts = Amounts(cpu, sum(each.memory for each in reserved), task.disk)
-        capabilities = NodeCapabilities.needed_by(task, namespace)
         return cls(
-            amounts, capabilities, task.network_mode, task.ports, spec.placement, task.volume_names
+            amounts,
+            NodeCapabilities.needed_by(task, namespace),
+            task.network_mode,
+            task.ports,
+            spec.placement,
+            task.volume_names,
+            features_needed(task, for_run=for_run),
         )
 
 

@@ -8,6 +8,8 @@ from covey.bus.cache.view import Change, View
 from covey.controllers.domain.volumes.slots import make_volumes, tasks_given, volumes_of
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.controllers.scheduler.filters import (
+    Filter,
+    Upgraded,
     and_list,
     capacity_filters,
     closed_because,
@@ -92,7 +94,7 @@ def pinned_reasons(
         for check in (*eligibility_filters(state), *capacity_filters(state)):
             if check.refuses(name):
                 problem = f"cannot take it: it needs {check.need()}"
-                yield _pinned(volumes, problem, _remedy(check.cause, state, node))
+                yield _pinned(volumes, problem, _remedy(check, state, node))
 
 
 def _how_to_open(node: Node) -> str:
@@ -101,14 +103,16 @@ def _how_to_open(node: Node) -> str:
     return f"It starts after `covey node uncordon {node.metadata.name}`."
 
 
-def _remedy(cause: Cause, state: SchedulingState, node: Node) -> str:
+def _remedy(check: Filter, state: SchedulingState, node: Node) -> str:
     name = node.metadata.name
-    match cause:
+    match check.cause:
         case Cause.PORT if clash := state.ports.clash(name):
             taken = f"Another task has port {clash} in use there."
             return f"{taken} Choose another port, or move that task off {name}."
         case Cause.CONSTRAINT:
             return f"Change its constraints, or the labels of {name}."
+        case Cause.DRIVER if isinstance(check, Upgraded):
+            return check.advice()
         case Cause.DRIVER | Cause.PERMISSION:
             return state.requests.capabilities.advice_for([node])
         case Cause.MAX_PER_NODE:

@@ -27,6 +27,13 @@ class Restriction(StrEnum):
     READ_ONLY = "readOnly volumes"
 
 
+class Feature(StrEnum):
+    """What an agent that awaits its upgrade would get wrong, so newer ones declare it."""
+
+    JOBS = "jobs"
+    INIT = "init"
+
+
 def parse_allows(text: str) -> frozenset[str]:
     """The grants of `--allow`, each `PERMISSION` or `PERMISSION:NAMESPACE`."""
     known = [*map(str, Permission), "all"]
@@ -98,6 +105,12 @@ def restrictions_needed(template: TaskTemplate) -> frozenset[Restriction]:
         if not program.image and any(use.read_only for use in program.volumes):
             needed.add(Restriction.READ_ONLY)
     return frozenset(needed)
+
+
+def features_needed(template: TaskTemplate, *, for_run: bool) -> frozenset[Feature]:
+    """Unlike a capability, a feature does not choose a global service's nodes. Its tasks wait."""
+    needs = {Feature.JOBS: for_run}
+    return frozenset(feature for feature, needed in needs.items() if needed)
 
 
 class NodeCapabilities(NamedTuple):

@@ -86,6 +86,8 @@ class NodeStatus:
     """The same for a volume's `readOnly`."""
     best_effort: bool = False
     """It runs a process without what it cannot enforce, with a warning. Only `covey dev` does."""
+    features: tuple[str, ...] = ()
+    """What its agent supports that an earlier release's does not: `jobs` and `init`."""
     conditions: tuple[Condition, ...] = ()
     network: NodeNetwork | None = None
     """None while its agent awaits its upgrade."""

@@ -4,9 +4,11 @@ from datetime import UTC, datetime
 
 from covey.schemas import Manifest, Metadata, Node, NodeState
 from covey.schemas.base import adapter
+from covey.schemas.manifest.capabilities import Feature
 from covey.schemas.objects.node import Capacity, NodeStatus
 from covey.schemas.units import parse_size
 
+FEATURES = tuple(map(str, Feature))
 START = datetime(2030, 1, 1, tzinfo=UTC)
 
 
@@ -28,6 +30,7 @@ def node(
     address=None,
     drivers=("process",),
     allows=(),
+    features=FEATURES,
 ):
     return Node(
         metadata=Metadata(name=name, uid=f"uid-{name}", labels=labels or {}, created_at=START),
@@ -40,6 +43,7 @@ def node(
             os="linux",
             drivers=drivers,
             allows=allows,
+            features=features,
         ),
     )
 

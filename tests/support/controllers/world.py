@@ -230,6 +230,7 @@ class World(MemoryLoop):
             allows=made.status.allows,
             labels=made.metadata.labels,
             prepares=True,
+            features=made.status.features,
         )
         self.fleet.sessions[name] = Session("session", name, "nonce", f"key-{name}", info)
         self._wake_node(name)

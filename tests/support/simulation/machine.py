@@ -12,6 +12,7 @@ from covey.schemas.objects.network import TaskNetwork
 from covey.schemas.objects.node import Capacity, Condition, ConditionType
 from covey.schemas.objects.task import Cause
 from covey.schemas.protocol import Assignment, Join, NodeInfo, Report
+from tests.support.objects import FEATURES
 from tests.support.simulation.dispatcher import IDENTITY
 from tests.support.simulation.network import ModelNetwork
 
@@ -72,6 +73,7 @@ class Machine:
                 os="linux",
                 drivers=("process", "docker"),
                 prepares=True,
+                features=FEATURES,
                 labels={"zone": "a"},
             )
             place = f"boot-{self._boots}"
