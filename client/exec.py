@@ -27,7 +27,7 @@ class Output(NamedTuple):
 
 
 class Execution:
-    """Made by `Client.exec`. Unread output holds the command up, so read while you write.
+    """Made by `Client.exec` or `attach`. Unread output holds it up, so read while you write.
 
     Its requests are safe to repeat, and are repeated for as long as the node would wait.
     """

@@ -59,6 +59,11 @@ class Published:
     """It is bound on loopback, and only for the task's checks."""
 
 
+class Size(NamedTuple):
+    rows: int
+    columns: int
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Launch:
     """One program with its templates filled in. The driver adds its own base environment."""
@@ -93,6 +98,10 @@ class Launch:
     """`USER:PASSWORD`."""
     pinned_image: str | None = None
     """The build to run in place of `program.image`, as `Driver.preflight` names builds."""
+    interactive: bool = False
+    """Its streams are kept for `Driver.console`, and not logged. Its stop signal is SIGHUP."""
+    terminal: Size | None = None
+    """For an interactive program, the first size of its terminal, if it has one."""
 
     @property
     def joins(self) -> bool:
@@ -145,18 +154,13 @@ class Observation:
     """A setting that is not in effect, such as a limit that the node cannot enforce."""
 
 
-class Size(NamedTuple):
-    rows: int
-    columns: int
-
-
 class Output(NamedTuple):
     stream: Literal["stdout", "stderr"]
     data: bytes
 
 
 class Attached(Protocol):
-    """A command that a user runs inside a task."""
+    """A command that a user runs inside a task, or an interactive program."""
 
     async def read(self) -> Output | int:
         """Return the next output, and finally the exit code. Unread output blocks the command."""
@@ -229,6 +233,13 @@ class Driver(Protocol):
         """Start a command with the task's user, environment and limits. It ends with the task.
 
         Raises a `CoveyError` that says why, if it cannot.
+        """
+        ...
+
+    async def console(self, uid: str) -> Attached:
+        """Return the streams of an interactive program, from its start, even if it has ended.
+
+        They are given out once. Closing them stops the program, and so does the agent's end.
         """
         ...
 

@@ -1,1 +1,1 @@
-"""The commands that users run in tasks with `covey exec`."""
+"""The commands that users run in tasks with `covey exec`, and interactive runs."""

@@ -10,6 +10,7 @@ from covey.common.background import cancel
 from covey.schemas import CoveyError
 from covey.schemas.api.exec import (
     ABANDONED_SECONDS,
+    ExecAttach,
     ExecCommand,
     ExecInput,
     ExecQuery,
@@ -31,7 +32,7 @@ class Executions:
 
     async def answer(self, query: ExecQuery) -> ExecState | ExecRefusal:
         try:
-            if isinstance(query.step, ExecCommand):
+            if isinstance(query.step, ExecCommand | ExecAttach):
                 return self._prepare(query.task, query.step).state
             execution = self._open.get((query.task, query.id))
             if execution is None:
@@ -59,13 +60,15 @@ class Executions:
         finally:
             await cancel(*self._running)
 
-    def _prepare(self, task: str, asked: ExecCommand) -> Execution:
+    def _prepare(self, task: str, asked: ExecCommand | ExecAttach) -> Execution:
         if len(self._open) >= MOST_AT_ONCE:
             raise CoveyError(f"its node already runs {MOST_AT_ONCE} such commands; end one first")
         id = secrets.token_hex(16)
-        attach = partial(
-            self._workload.attach, task, asked.sidecar, asked.command, size_of(asked.terminal)
-        )
+        if isinstance(asked, ExecAttach):
+            attach = partial(self._workload.attach, task, None, (), None)
+        else:
+            size = size_of(asked.terminal)
+            attach = partial(self._workload.attach, task, asked.sidecar, asked.command, size)
         execution = self._open[task, id] = Execution(id, attach, self._abandoned_after)
         running = asyncio.create_task(execution.run())
         self._running.add(running)

@@ -10,10 +10,11 @@ import structlog
 from covey.agent.drivers.base import Attached, Driver, DriverUnavailable, Size
 from covey.agent.drivers.registry import Drivers
 from covey.agent.drivers.shared.system import process_table
+from covey.agent.exec.deadlines import AttachDeadlines
 from covey.agent.network.manager import NetworkManager
 from covey.agent.node.disk import Disk
 from covey.agent.session.workload import lease_of
-from covey.agent.tasks.launch import NodeContext
+from covey.agent.tasks.launch import NodeContext, interactive
 from covey.agent.tasks.lifecycle import (
     ProgramName,
     ProgramState,
@@ -102,6 +103,7 @@ class Supervisor:
         self._stepped: set[SupervisedTask] = set()
         self._has_stepped = asyncio.Event()
         self._has_garbage = asyncio.Event()
+        self._attach_deadlines = AttachDeadlines(self._console)
 
     async def open(self) -> None:
         """Reach the drivers and recover every task, so that `reports` is complete and true."""
@@ -127,6 +129,7 @@ class Supervisor:
             self._disk.follow_engine(self.drivers.engine.data_root),
             self._keep_monitoring(),
             self._keep_freeing(),
+            self._attach_deadlines.run(),
         )
 
     @property
@@ -187,6 +190,8 @@ class Supervisor:
     async def read_logs(self, query: LogQuery) -> LogPage:
         try:
             driver, uid = self._program(query.uid, query.sidecar)
+            if query.sidecar is None and interactive(self._tasks[query.uid].record.config):
+                return LogPage(error="an interactive run's output goes to its client, not to a log")
             output = self._tasks[query.uid].health.check_output(query.sidecar)
             page = await driver.read_logs(replace(query, uid=uid, sidecar=None))
             return replace(page, check_output=output) if output else page
@@ -196,12 +201,20 @@ class Supervisor:
     async def attach(
         self, uid: str, sidecar: str | None, command: Sequence[str], terminal: Size | None
     ) -> Attached:
+        if not command:
+            return await self._console(uid)
         driver, program = self._program(uid, sidecar)
         seen = driver.observe(program)
         if seen is None or seen.pid is None or seen.gone:
             what = f"the sidecar {quoted(sidecar)}" if sidecar else "the task"
             raise CoveyError(f"{what} is not running")
         return await driver.attach(program, command, terminal)
+
+    async def _console(self, uid: str) -> Attached:
+        driver, program = self._program(uid, None)
+        if not interactive(self._tasks[uid].record.config):
+            raise CoveyError("it was not started with `covey run -i`; use `covey exec`")
+        return await driver.console(program)
 
     def _recovered(self, record: TaskRecord) -> TaskRecord:
         """Correct a stored record by the ledger, since a power cut can lose its latest states."""
@@ -264,6 +277,8 @@ class Supervisor:
         record = task.record
         if record.final:
             self._ledger.finish(record.final)
+        if interactive(record.config) and task.report.state is not TaskState.STARTING:
+            self._attach_deadlines.begin(task.uid)
         if record.config and record.config.lease and not record.final:
             self._leases[task] = record.config
         else:

@@ -16,6 +16,7 @@ from covey.api.server.openapi import request_body
 from covey.schemas import Task, TaskState
 from covey.schemas.api.exec import (
     HOLD_SECONDS,
+    ExecAttach,
     ExecCommand,
     ExecEnd,
     ExecInput,
@@ -56,6 +57,14 @@ async def create_exec(
     # Not the command itself, whose arguments may hold secrets.
     log.info("asked for an exec", by=caller().name, task=f"{namespace}/{name}")
     return await _relay(context, namespace, name, "", command)
+
+
+@router.post("/attach")
+@requires(Access.DEPLOY)
+async def attach_to_task(context: Context, namespace: Name, name: ObjectName) -> ExecState:
+    """Prepare to use the streams of an interactive run's main program, as those of a command."""
+    log.info("asked to attach", by=caller().name, task=f"{namespace}/{name}")
+    return await _relay(context, namespace, name, "", ExecAttach())
 
 
 @router.get("/{id}/output")
@@ -99,7 +108,8 @@ async def _relay(
     started = task.status.state.step >= TaskState.STARTING.step
     if task.node is None or not started or (beginning and task.finished):
         problem = f"its state is {task.status.state}, not running"
-        raise HTTPException(409, f"cannot run the command in {name}: {problem}")
+        action = "attach to" if isinstance(step, ExecAttach) else "run the command in"
+        raise HTTPException(409, f"cannot {action} {name}: {problem}")
     if beginning:
         check_sidecar(view, task, step.sidecar)
     query = ExecQuery(task=task.metadata.uid, id=id, step=step)

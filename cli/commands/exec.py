@@ -3,7 +3,6 @@
 import asyncio
 import os
 import signal
-from contextlib import AsyncExitStack
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -17,12 +16,11 @@ from covey.cli.output.terminal import (
     STDOUT,
     choose_mode,
     in_background,
-    raw_terminal,
-    relay_streams,
+    relay,
     window_size,
 )
 from covey.cli.output.text import warn
-from covey.cli.task_lookup import current_tasks, find_service_or_task, tasks_of
+from covey.cli.task_lookup import current_tasks, find_named, tasks_of
 from covey.client import Client
 from covey.common.background import first_to_end
 from covey.schemas import CoveyError, Task, TaskState
@@ -65,14 +63,7 @@ async def exec(
             running = client.exec(
                 task, command, namespace=namespace, sidecar=sidecar, terminal=size
             )
-            async with AsyncExitStack() as stack:
-                # Before the command starts, or this terminal would act on the first keys.
-                if all(mode) and os.isatty(STDIN):
-                    stack.enter_context(raw_terminal())
-                execution = await stack.enter_async_context(running)
-                await relay_streams(execution, mode, size)
-                assert execution.exit_code is not None
-                code = execution.exit_code
+            code = await relay(running, mode)
 
     def stop(number: int) -> None:
         nonlocal code
@@ -88,7 +79,7 @@ async def exec(
 
 
 async def _choose_task(client: Client, namespace: str, name: str) -> str:
-    found = await find_service_or_task(client, namespace, name)
+    found = await find_named(client, namespace, name)
     if isinstance(found, Task):
         return name
     tasks = current_tasks(await tasks_of(client, namespace, found))

@@ -1,4 +1,4 @@
-"""The user's side of `covey exec`: standard streams as bytes, and the terminal."""
+"""The user's side of `covey exec` and `run -it`: standard streams as bytes, and the terminal."""
 
 import asyncio
 import os
@@ -9,7 +9,7 @@ import threading
 import tty
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager, suppress
 from typing import NamedTuple, TypeVar
 
 from covey.client import ClientError
@@ -111,11 +111,19 @@ async def _in_thread(call: Callable[[], T]) -> T:
     return await asyncio.wrap_future(outcome)
 
 
-async def relay_streams(execution: Execution, mode: Mode, size: tuple[int, int] | None) -> None:
-    jobs = [_print_output(execution), _send_input(execution, mode)]
-    if size:
-        jobs.append(_send_sizes(execution, size))
-    await first_to_end(*jobs)
+async def relay(running: AbstractAsyncContextManager[Execution], mode: Mode) -> int:
+    """Pass the standard streams to and from a command, and return its exit code."""
+    async with AsyncExitStack() as stack:
+        # Before the command starts, or this terminal would act on the first keys.
+        if all(mode) and os.isatty(STDIN):
+            stack.enter_context(raw_terminal())
+        execution = await stack.enter_async_context(running)
+        jobs = [_print_output(execution), _send_input(execution, mode)]
+        if mode.terminal:
+            jobs.append(_send_sizes(execution))
+        await first_to_end(*jobs)
+        assert execution.exit_code is not None
+        return execution.exit_code
 
 
 async def _print_output(execution: Execution) -> None:
@@ -131,8 +139,8 @@ async def _send_input(execution: Execution, mode: Mode) -> None:
     await asyncio.Event().wait()  # Only the output's end ends the relay.
 
 
-async def _send_sizes(execution: Execution, sent: tuple[int, int]) -> None:
-    resized = asyncio.Event()
+async def _send_sizes(execution: Execution) -> None:
+    resized, sent = asyncio.Event(), None
     asyncio.get_running_loop().add_signal_handler(signal.SIGWINCH, resized.set)
     while True:
         if (size := window_size()) != sent:

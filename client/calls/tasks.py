@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import datetime
 
 from covey.client.exec import Execution
@@ -34,8 +34,7 @@ class TaskCalls(Calls):
         path = f"{path_of(Task, namespace, task)}/logs"
         return await self._transport.request(LogPage, "GET", path, query=query)
 
-    @asynccontextmanager
-    async def exec(
+    def exec(
         self,
         task: str,
         command: Sequence[str],
@@ -43,12 +42,21 @@ class TaskCalls(Calls):
         namespace: str = DEFAULT_NAMESPACE,
         sidecar: str | None = None,
         terminal: tuple[int, int] | None = None,
-    ) -> AsyncGenerator[Execution]:
+    ) -> AbstractAsyncContextManager[Execution]:
         """Run a command in a task, until the `async with` ends. `terminal` is rows and columns."""
         size = terminal and {"rows": terminal[0], "columns": terminal[1]}
         body = {"command": command, "sidecar": sidecar, "terminal": size}
-        path = f"{path_of(Task, namespace, task)}/exec"
-        prepared = await self._transport.request(ExecState, "POST", path, body=body)
+        return self._execution(f"{path_of(Task, namespace, task)}/exec", "", body)
+
+    def attach(
+        self, task: str, *, namespace: str = DEFAULT_NAMESPACE
+    ) -> AbstractAsyncContextManager[Execution]:
+        """Use the streams of an interactive run's program. Leaving the `async with` hangs up."""
+        return self._execution(f"{path_of(Task, namespace, task)}/exec", "/attach", None)
+
+    @asynccontextmanager
+    async def _execution(self, path: str, route: str, body: object) -> AsyncGenerator[Execution]:
+        prepared = await self._transport.request(ExecState, "POST", path + route, body=body)
         execution = Execution(self._transport, f"{path}/{segment(prepared.id)}")
         keeping_alive = asyncio.create_task(execution.keep_alive())
         try:

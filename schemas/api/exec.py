@@ -66,6 +66,13 @@ class ExecCommand:
 
 
 @model
+class ExecAttach:
+    """In place of a command: the streams of an interactive task's main program."""
+
+    type: Literal["attach"] = "attach"
+
+
+@model
 class ExecInput:
     """An empty one only says that the client is still there."""
 
@@ -93,7 +100,7 @@ class ExecEnd:
     type: Literal["end"] = "end"
 
 
-ExecStep = ExecCommand | ExecInput | ExecRead | ExecEnd
+ExecStep = ExecCommand | ExecAttach | ExecInput | ExecRead | ExecEnd
 
 
 @model

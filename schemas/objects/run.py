@@ -3,6 +3,9 @@
 from dataclasses import field
 from datetime import datetime
 from enum import StrEnum
+from typing import Annotated
+
+from pydantic import Field
 
 from covey.schemas.base import model
 from covey.schemas.manifest.models.job import JobSpec
@@ -58,10 +61,13 @@ class SlotOutcomes:
 
 @model
 class Interactive:
-    """The main program waits for a client to attach, and takes its input from there."""
+    """The main program's standard streams are kept for one client to attach to."""
 
     stdin: bool = True
     tty: bool = False
+    rows: Annotated[int, Field(ge=1, le=65535)] = 24
+    columns: Annotated[int, Field(ge=1, le=65535)] = 80
+    """The terminal's size until the client attaches."""
 
 
 @model

@@ -19,6 +19,7 @@ from covey.agent.drivers.base import (
     Observation,
     Size,
 )
+from covey.agent.drivers.docker.containers.console import Consoles
 from covey.agent.drivers.docker.containers.launcher import Launcher
 from covey.agent.drivers.docker.containers.records import (
     ContainerRecord,
@@ -58,12 +59,19 @@ class DockerDriver:
         self._launches: dict[str, asyncio.Task[None]] = {}
         self._records = records = ContainerRecords(files, self._on_change)
         self._fence = ContainerFence(files, engine, boot)
-        self._launcher = Launcher(engine, files, records, self._fence, connect or _no_network)
+        self._consoles = Consoles(engine, partial(self.stop, delay=timedelta()))
+        self._launcher = Launcher(
+            engine, files, records, self._fence, connect or _no_network, self._consoles
+        )
         self._gates = self._launcher.gates
         self._tracker = Tracker(engine, files, records, self._launches, self._gates.holds)
 
     async def open(self, changed: Callable[[str], None]) -> None:
         """If the Engine is unreachable, containers are assumed to be as they were last seen."""
+        for uid, record in self._records.all.items():
+            # Its input was cut when the last agent ended, so even a clean exit is no success.
+            if record.interactive and not record.seen.end:
+                self._records.update(uid, end=End.STOPPED)
         with suppress(EngineError, TimeoutError):
             async with asyncio.timeout(_OPEN_TIMEOUT):
                 await self._tracker.catch_up()
@@ -84,6 +92,7 @@ class DockerDriver:
         finally:
             await cancel(*self._launches.values())
             await self._gates.close()
+            await self._consoles.close()
             await self._launcher.checks.close()
 
     def uids(self) -> Iterable[str]:
@@ -107,7 +116,7 @@ class DockerDriver:
             return
         seen = Observation(preparing="starting its container")
         record = ContainerRecord(uid=uid, boot=self._boot, stop=launch.stop, leased=launch.leased)
-        self._records.put(replace(record, seen=seen))
+        self._records.put(replace(record, interactive=launch.interactive, seen=seen))
         earlier = [task for other, task in self._launches.items() if same_task(other, uid)]
         self._launches[uid] = asyncio.create_task(self._launcher.launch(launch, earlier))
         self._launches[uid].add_done_callback(partial(self._on_launched, uid))
@@ -153,6 +162,9 @@ class DockerDriver:
         await execution.start(command)
         return execution
 
+    async def console(self, uid: str) -> Attached:
+        return self._consoles.lend(uid)
+
     async def read_logs(self, query: LogQuery) -> LogPage:
         record = self._records.all.get(query.uid)
         return await self._logs.read(record.id if record else None, query)
@@ -171,6 +183,7 @@ class DockerDriver:
                         await self._engine.discard(found["Id"])
         except (EngineError, CoveyError) as error:
             raise DriverUnavailable(str(error)) from error
+        await self._consoles.remove(uid)
         self._fence.forget(uid)
         self._gates.remove(uid)
         self._records.delete(uid)
@@ -205,6 +218,7 @@ class DockerDriver:
         if record.seen.gone:
             self._fence.forget(record.uid)
             self._gates.abandon(record.uid)
+            self._consoles.ended(record.uid, record.seen)
         elif not self._fence.lapsed(record.uid):
             self._fence.configure(record)
         self._announce(record.uid)

@@ -4,7 +4,7 @@ import asyncio
 import os
 import secrets
 from collections.abc import Generator, Sequence
-from contextlib import AsyncExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -12,11 +12,11 @@ import psutil
 
 from covey.agent.drivers.base import DriverUnavailable, Output, Size
 from covey.agent.drivers.docker.engine.api import EngineError, Json, Refused, Unreachable
-from covey.agent.drivers.docker.engine.client import Engine, UpgradedConnection
+from covey.agent.drivers.docker.engine.client import Engine
+from covey.agent.drivers.docker.streams import END_OF_INPUT, EngineStreams, unguessable_keys
 from covey.agent.drivers.shared.commands import KILLED, describe_failure, last_line
 from covey.schemas.errors import CoveyError
 
-_END_OF_INPUT = b"\x04"
 _SIZED_FROM = "1.42"
 """The first API in which a command can start with its terminal's size."""
 _WAITING = b"."
@@ -33,21 +33,17 @@ class _NotStarted(CoveyError):
     pass
 
 
-class ContainerExec:
+class ContainerExec(EngineStreams):
     """A command in a container. It implements `Attached`."""
-
-    _connection: UpgradedConnection
 
     def __init__(
         self, engine: Engine, container: str, terminal: Size | None, env: Sequence[str] = ()
     ) -> None:
-        self._engine, self._container, self._terminal = engine, container, terminal
+        super().__init__(engine, terminal)
+        self._container = container
         self._mark = f"COVEY_EXEC={secrets.token_hex(8)}"
         self._env = [*env, self._mark]
-        self._open = AsyncExitStack()
-        self._path: str | None = None
         self._code: int | None = None
-        self._mid_line = False
 
     async def start(self, command: Sequence[str]) -> None:
         try:
@@ -68,7 +64,7 @@ class ContainerExec:
         with suppress(_NotStarted):
             await self._start(["/bin/sh", "-c", _AFTER_RESIZE, *command])
             if await self._connection.read() == _WAITING:
-                await self.write(_END_OF_INPUT)  # A terminal does not echo it.
+                await self.write(END_OF_INPUT)  # A terminal does not echo it.
                 return True
         await self._open.aclose()
         return False
@@ -77,11 +73,11 @@ class ContainerExec:
         terminal = {"Tty": bool(self._terminal), "ConsoleSize": self._terminal}
         streams = {"AttachStdin": True, "AttachStdout": True, "AttachStderr": True}
         spec: Json = {"Cmd": list(command), "Env": self._env, **streams, **terminal}
-        spec["DetachKeys"] = _unguessable_keys()
+        spec["DetachKeys"] = unguessable_keys()
         made = await self._engine.call("POST", f"/containers/{self._container}/exec", spec)
         self._path = f"/exec/{made['Id']}"
         upgrade = self._engine.upgrade(f"{self._path}/start", terminal)
-        self._connection = await self._open.enter_async_context(upgrade)
+        await self._connect(upgrade)
         if self._terminal:
             await self.resize(self._terminal)
         if not (await self._state(started=True)).get("Pid"):
@@ -98,22 +94,6 @@ class ContainerExec:
             code = (await self._state())["ExitCode"] if self._code is None else self._code
         self._code = code
         return code
-
-    async def write(self, data: bytes) -> None:
-        if data:
-            self._mid_line = not data.endswith((b"\n", b"\r", _END_OF_INPUT))
-        await self._connection.write(data)
-
-    async def end_input(self) -> None:
-        if self._terminal:
-            # In the middle of a line, the first Ctrl-D only flushes the line.
-            await self.write(_END_OF_INPUT * (2 if self._mid_line else 1))
-        else:
-            self._connection.end_input()
-
-    async def resize(self, size: Size) -> None:
-        with suppress(EngineError):
-            await self._engine.request("POST", f"{self._path}/resize", h=size.rows, w=size.columns)
 
     async def close(self) -> None:
         """Kill the command. The Engine has no call for that, and disconnecting does not do it."""
@@ -134,13 +114,6 @@ class ContainerExec:
             spec = {"Cmd": ["sh", "-c", _KILL_MARKED, self._mark], "AttachStdout": True}
             made = await self._engine.call("POST", f"/containers/{self._container}/exec", spec)
             await self._engine.request("POST", f"/exec/{made['Id']}/start", {})
-
-    async def _output(self) -> Output | None:
-        if self._terminal:
-            data = await self._connection.read()
-            return Output("stdout", data) if data else None
-        frame = await self._connection.frame()
-        return Output("stderr" if frame[0] else "stdout", frame[1]) if frame else None
 
     async def _state(self, *, started: bool = False, timeout: float = float("inf")) -> Json:
         """Wait for the command's end, or only for its start."""
@@ -175,14 +148,6 @@ async def run_check(
     finally:
         await execution.close()
     return describe_failure(result, output.decode(errors="replace")) if result else None
-
-
-def _unguessable_keys() -> str:
-    """Return detach keys that nobody types. The Engine always has some, and delays the first.
-
-    Only ASCII will do, and Ctrl-^ is the least used of that.
-    """
-    return ",".join(["ctrl-^", "ctrl-@", *secrets.token_hex(16)])
 
 
 @contextmanager

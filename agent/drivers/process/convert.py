@@ -38,6 +38,8 @@ def start_request(launch: Launch, base: Mapping[str, str], *, best_effort: bool)
         "links": [link_of(mount) for mount in launch.mounts],
         "resolv_conf": _resolv_conf(launch),
         "best_effort": best_effort,
+        "interactive": launch.interactive,
+        "terminal": launch.terminal,
     }
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from covey.agent.drivers.base import Attached, Launch, Observation, Size
 from covey.agent.drivers.process.convert import base_environment, environment, start_request
-from covey.agent.drivers.process.exec import attach
+from covey.agent.drivers.process.exec import attach, attach_console
 from covey.agent.drivers.process.preflight import check_launch
 from covey.agent.drivers.process.runner.files import RunnerFiles
 from covey.agent.drivers.process.runner.isolation.cgroups import CONTROLLERS
@@ -33,6 +33,7 @@ class ProcessDriver:
         self._current = RunnerClient(directory)
         self._runners = [self._current]
         self._unopened = RunnerFiles(directory)
+        self._put_off: set[str] = set()
 
     @property
     def enforces_limits(self) -> bool:
@@ -80,6 +81,8 @@ class ProcessDriver:
                 continue
             successor.changed, self._current = self._current.changed, successor
             self._runners.append(successor)
+            while self._put_off:
+                successor.changed(self._put_off.pop())
             await successor.run()
         await asyncio.Future()
 
@@ -94,6 +97,9 @@ class ProcessDriver:
         await asyncio.to_thread(check_launch, launch, env, enforces, best_effort=self._best_effort)
 
     def start(self, launch: Launch) -> None:
+        if launch.interactive and self._current.outdated:
+            self._put_off.add(launch.uid)  # That runner may start it with no input.
+            return
         request = start_request(launch, self._base, best_effort=self._best_effort)
         self._runner_of(launch.uid).start(launch.uid, request)
 
@@ -118,6 +124,9 @@ class ProcessDriver:
 
     async def attach(self, uid: str, command: Sequence[str], terminal: Size | None) -> Attached:
         return await attach(self._runner_of(uid).files, uid, command, terminal)
+
+    async def console(self, uid: str) -> Attached:
+        return await attach_console(self._runner_of(uid).files, uid)
 
     async def read_logs(self, query: LogQuery) -> LogPage:
         return await self._runner_of(query.uid).log_reads.read(query)

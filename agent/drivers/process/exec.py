@@ -11,7 +11,7 @@ from typing import Literal
 
 from covey.agent.drivers.base import DriverUnavailable, Output, Size
 from covey.agent.drivers.process.runner.files import RunnerFiles, receive
-from covey.agent.drivers.process.runner.state import encode
+from covey.agent.drivers.process.runner.state import END_OF_INPUT, encode
 from covey.agent.drivers.shared.commands import KILLED, exit_code
 from covey.schemas.errors import CoveyError
 
@@ -26,6 +26,16 @@ async def attach(
 ) -> "AttachedProcess":
     if not command:
         raise CoveyError("there is no command to run")
+    return await _open(files, uid, command, terminal)
+
+
+async def attach_console(files: RunnerFiles, uid: str) -> "AttachedProcess":
+    return await _open(files, uid, (), None)
+
+
+async def _open(
+    files: RunnerFiles, uid: str, command: Sequence[str], terminal: Size | None
+) -> "AttachedProcess":
     try:
         attached = AttachedProcess(files.connect(files.attach_socket))
     except OSError as error:
@@ -67,13 +77,13 @@ class AttachedProcess:
         answer, whole, self._received = self._received.partition(b"\n")
         if whole and (error := json.loads(answer).get("error")):
             raise CoveyError(error)
-        if len(self._fds) != (1 if terminal else 3):
+        if len(self._fds) not in (1, 3):
             raise DriverUnavailable("the node's runner did not start the command; try again")
         for fd in self._fds:
             os.set_inheritable(fd, False)
             os.set_blocking(fd, False)
         self._input = self._fds[0]
-        if terminal:
+        if os.isatty(self._input):
             self._terminal, self._outputs = self._input, {self._input: "stdout"}
         else:
             self._outputs = {self._fds[1]: "stdout", self._fds[2]: "stderr"}
@@ -114,6 +124,8 @@ class AttachedProcess:
                 self._fds.remove(self._input)
                 os.close(self._input)
                 self._input = None
+                with suppress(OSError):
+                    self._runner.send(END_OF_INPUT)
 
     async def resize(self, size: Size) -> None:
         if self._terminal is not None:

@@ -3,6 +3,7 @@
 import signal
 
 NOT_RUNNING = "the task is not running"
+NO_CONSOLE = "its streams are gone: another client took them, or none came in time"
 KILLED = 137
 """The exit code after SIGKILL."""
 

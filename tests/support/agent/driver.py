@@ -146,6 +146,14 @@ def texts(page):
     return [line.text for line in page.lines]
 
 
+async def read_all(attached):
+    streams = {"stdout": b"", "stderr": b""}
+    while not isinstance(output := await attached.read(), int):
+        streams[output.stream] += output.data
+    await attached.close()
+    return streams["stdout"], streams["stderr"], output
+
+
 async def read_until(attached, wanted):
     said = b""
     while wanted not in said:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from covey.agent.drivers.base import Connect, End, Launch, Unstartable
+from covey.agent.drivers.docker.containers.console import Consoles
 from covey.agent.drivers.docker.containers.helpers import HelperContainers
 from covey.agent.drivers.docker.containers.ports import PortResolver
 from covey.agent.drivers.docker.containers.preflight import ContainerPreflight
@@ -46,9 +47,10 @@ class Launcher:
         records: ContainerRecords,
         fence: ContainerFence,
         connect: Connect,
+        consoles: Consoles,
     ) -> None:
         self._engine, self._files, self._records, self._fence = engine, files, records, fence
-        self._owner, self._connect = files.owner(), connect
+        self._owner, self._connect, self._consoles = files.owner(), connect, consoles
         self.gates = Gates(files, records, fence, connect)
         helpers = HelperContainers(engine, self._owner)
         self.migrator = VolumeMigrator(engine, helpers, self._owner)
@@ -175,6 +177,9 @@ class Launcher:
 
     async def _start(self, launch: Launch, container: str, image: Image) -> None:
         uid, records = launch.uid, self._records
+        console = None
+        if launch.interactive:
+            console = await self._consoles.open(uid, container, launch.terminal)
         withheld = withheld_variables(launch, image) if _is_gated(launch) else ()
         record = replace(records.all[uid], image_signal=image.stop_signal, withheld=withheld)
         if launch.leased and not self._fence.guard(record, container):
@@ -183,6 +188,8 @@ class Launcher:
         records.put(replace(record, id=container, seen=seen))
         await self._engine.request("POST", f"/containers/{container}/start")
         records.update(uid, started=time.monotonic())
+        if console and launch.terminal:  # An older Engine ignores the size in the spec.
+            await console.resize(launch.terminal)
 
 
 def _is_gated(launch: Launch) -> bool:

@@ -25,13 +25,14 @@ class ContainerRecord:
     stop: Stop = field(default_factory=Stop)
     image_signal: str = "SIGTERM"
     leased: bool = False
+    interactive: bool = False
     withheld: tuple[str, ...] = ()
     """The variables that its gate must not have, and that its commands are therefore given."""
     seen: Observation = field(default_factory=Observation)
 
     @property
     def signal(self) -> str:
-        return self.stop.signal or self.image_signal
+        return "SIGHUP" if self.interactive else self.stop.signal or self.image_signal
 
 
 def same_task(uid: str, other: str) -> bool:

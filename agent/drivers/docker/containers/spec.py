@@ -63,7 +63,7 @@ def container_spec(
     tag = with_tag(launch.program.image or "")
     hostname = "" if beside else launch.hostname or ""
     mounts = [bind(m.source, m.target, read_only=m.read_only) for m in mounts_of(launch)]
-    return spec | {
+    spec |= {
         # `docker ps` should show the tag that people know.
         "Image": tag if tag in image.tags else image.build,
         "Hostname": hostname,
@@ -82,6 +82,14 @@ def container_spec(
             "LogConfig": _log_config(setup.log_driver),
         },
     }
+    return _interactive(spec, launch) if launch.interactive else spec
+
+
+def _interactive(spec: Json, launch: Launch) -> Json:
+    """Open the container's input, and keep its output, which may be a dump, out of the logs."""
+    host = {"ConsoleSize": launch.terminal, "LogConfig": {"Type": "none"}}
+    streams = {"OpenStdin": True, "StdinOnce": True, "Tty": bool(launch.terminal)}
+    return spec | streams | {"HostConfig": spec["HostConfig"] | host}
 
 
 def program_words(launch: Launch, image: Image) -> tuple[tuple[str, ...], tuple[str, ...]]:

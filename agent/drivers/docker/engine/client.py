@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 import socket
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 from http import HTTPStatus
 from typing import Any, NamedTuple, Self, cast
@@ -27,7 +27,8 @@ from covey.agent.drivers.shared.files import UserIds
 from covey.common.background import cancel, wait_for_event
 
 _ORIGIN = httpcore2.Origin(b"http", b"docker", 80)
-_READ_AHEAD = 2 * CHUNK
+_READ_AHEAD, _LEFT_AT_EXIT, _MOST_UNREAD = 2 * CHUNK, 16 * CHUNK, 128 * CHUNK
+_EXIT_POLL = 0.25
 
 
 class EngineSetup(NamedTuple):
@@ -79,9 +80,11 @@ class Engine(EngineApi):
             await response.read_all()
 
     @asynccontextmanager
-    async def upgrade(self, route: str, body: Json) -> AsyncGenerator["UpgradedConnection"]:
+    async def upgrade(
+        self, route: str, body: Json | None, **query: Any
+    ) -> AsyncGenerator["UpgradedConnection"]:
         headers = {"Connection": "Upgrade", "Upgrade": "tcp"}
-        async with self.stream("POST", route, body, headers) as response:
+        async with self.stream("POST", route, body, headers, **query) as response:
             if not isinstance(response, UpgradedConnection):
                 raise Refused(response.status, "the Docker Engine did not upgrade the connection")
             yield response
@@ -136,12 +139,16 @@ class UpgradedConnection(Response):
 
     After the command's end, the Engine neither reads input nor refuses it, for minutes. So a
     bounded amount of output is read ahead, to notice the end and release a blocked `write`.
+
+    The Engine also drops the output that it cannot pass on within 2 s of an exit. So while the
+    reader is behind, `may_have_exited` is polled, and if so the rest is read ahead.
     """
 
     def __init__(self, peer: socket.socket, stream: httpcore2.AsyncNetworkStream) -> None:
         super().__init__(HTTPStatus.SWITCHING_PROTOCOLS, {}, self._read)
         self._peer, self._stream = peer, stream
-        self._unread = b""
+        self._unread, self._limit = b"", _READ_AHEAD
+        self.may_have_exited: Callable[[], Awaitable[bool]] | None = None
         self._arrived, self._taken = asyncio.Event(), asyncio.Event()
         self._writing = asyncio.Lock()
         self._reading = asyncio.create_task(self._read_ahead())
@@ -165,7 +172,7 @@ class UpgradedConnection(Response):
     async def _read(self) -> bytes:
         while not (self._unread or self._reading.done()):
             await wait_for_event(self._arrived, None)
-        data, self._unread = self._unread, b""
+        data, self._unread, self._limit = self._unread, b"", _READ_AHEAD
         self._taken.set()
         return data
 
@@ -174,9 +181,14 @@ class UpgradedConnection(Response):
             while data := await self._stream.read(CHUNK):
                 self._unread += data
                 self._arrived.set()
-                while len(self._unread) > _READ_AHEAD:
-                    await wait_for_event(self._taken, None)
+                await self._await_space()
         self.end_input()
+
+    async def _await_space(self) -> None:
+        while len(self._unread) > self._limit:
+            await wait_for_event(self._taken, _EXIT_POLL)
+            if self._unread and self.may_have_exited and await self.may_have_exited():
+                self._limit = min(len(self._unread) + _LEFT_AT_EXIT, _MOST_UNREAD)
 
     def _shut_down(self, how: int) -> None:
         with suppress(OSError):

@@ -137,4 +137,6 @@ def _spec_of(request: Message) -> ProcessSpec:
         limits=request.get("limits", {}),
         best_effort=request.get("best_effort", False),
         resolv_conf=request.get("resolv_conf"),
+        interactive=request.get("interactive", False),
+        terminal=request.get("terminal"),
     )

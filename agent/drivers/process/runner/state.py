@@ -12,8 +12,11 @@ from covey.agent.drivers.shared.files import load_state, state_files
 Message = dict[str, Any]
 End = Literal["unstartable", "exited", "stopped", "orphaned", "fenced"]
 
-PROTOCOL = 4
+PROTOCOL = 5
 """A runner with a lower number gets no new task. A runner that sends none counts as 1."""
+
+END_OF_INPUT = b"."
+"""What the agent sends once it has closed a command's input, or an interactive program's."""
 
 READ_ONLY = "read-only"
 """Listed beside the cgroup controllers, in what a runner says that it enforces."""

@@ -5,9 +5,11 @@ import socket
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from signal import SIGHUP
 from subprocess import DEVNULL
 from typing import Any, NamedTuple
 
+from covey.agent.drivers.process.runner.children.console import Console
 from covey.agent.drivers.process.runner.children.exec import Attachment, CheckCommand, CheckResult
 from covey.agent.drivers.process.runner.children.output import TaskOutput
 from covey.agent.drivers.process.runner.children.spawn import (
@@ -44,7 +46,8 @@ class Child(NamedTuple):
     """What is kept of a task that this runner started, until its tree is gone."""
 
     tree: Tree
-    output: TaskOutput
+    output: TaskOutput | None
+    """None if it has a console instead."""
     process_env: ProcessEnv
     attached: set[Attachment]
 
@@ -61,6 +64,7 @@ class Tasks:
         self._children = Children(loop, files, self._on_any_exit)
         self._terminator = self._children.terminator
         self._own: dict[str, Child] = {}
+        self._consoles: dict[str, Console] = {}
         self._inherited: dict[str, Tree] = {}
         self._leases = LeaseMonitor(files, loop, self._boot, self._on_lapse)
         self._check_numbers = itertools.count()
@@ -111,12 +115,12 @@ class Tasks:
                     cgroups.remove(run.cgroups)
                     self._change(uid, end="fenced", gone=True)
                     return
-            output = TaskOutput(self._loop, self._files.logs / uid)
-            streams = DEVNULL, output.stdout.write_end, output.stderr.write_end
+            output, streams = self._open_streams(uid, spec)
             on_exit = partial(self._on_exit, uid)
             pid, unjoined = self._children.spawn(command, process_env, run.mark, streams, on_exit)
         except (OSError, ValueError) as error:
             cgroups.remove(run.cgroups)
+            self._drop_console(uid)
             why, node_fault = why_unstartable(error, command), is_node_fault(error)
             self._change(uid, end="unstartable", error=why, node_fault=node_fault, gone=True)
             return
@@ -126,6 +130,17 @@ class Tasks:
         self._change(uid, pid=pid, birth=birth, started=time.monotonic(), warning=warning)
         if process_env.resolv_conf and not self._watching_resolver:
             self._watch_resolver(None)
+
+    def _open_streams(self, uid: str, spec: ProcessSpec) -> tuple[TaskOutput | None, Sequence[int]]:
+        if spec.interactive:
+            self._consoles[uid] = Console(self._loop, spec.terminal, partial(self.stop, uid))
+            return None, self._consoles[uid].near
+        output = TaskOutput(self._loop, self._files.logs / uid)
+        return output, (DEVNULL, output.stdout.write_end, output.stderr.write_end)
+
+    def _drop_console(self, uid: str) -> None:
+        if console := self._consoles.pop(uid, None):
+            console.close()
 
     def _watch_resolver(self, before: tuple[int, int] | None) -> None:
         """Cover /etc/resolv.conf again when the node replaces its own, as a DHCP client does."""
@@ -156,7 +171,8 @@ class Tasks:
             return
         self._change(uid, end=self._end_of(run, "stopped"))
         tree, done = self._own[uid].tree, partial(self._on_gone, uid)
-        self._terminator.stop(tree, run, done, unreaped=True, delay=delay)
+        rule = run._replace(signal=SIGHUP) if uid in self._consoles else run
+        self._terminator.stop(tree, rule, done, unreaped=True, delay=delay)
 
     def execute(
         self, uid: str, command: Sequence[str], timeout: float, done: Callable[[CheckResult], None]
@@ -175,7 +191,10 @@ class Tasks:
         check.start(command, child.process_env, mark, timeout)
 
     def attach(self, peer: socket.socket) -> None:
-        Attachment(self._children, peer, self._admit)
+        Attachment(self._children, peer, self._admit, self._lend)
+
+    def _lend(self, uid: str, peer: socket.socket) -> bool:
+        return uid in self._consoles and self._consoles[uid].lend(peer)
 
     def _admit(self, uid: str) -> tuple[ProcessEnv, int, set[Attachment]] | None:
         child = self._own.get(uid)
@@ -189,6 +208,7 @@ class Tasks:
         """Forget a task that is gone, and delete its log."""
         if uid in self.runs and self.runs[uid].gone:
             cgroups.remove(self.runs[uid].cgroups)
+            self._drop_console(uid)
             delete_log(self._files.logs / uid)
             (self._files.signalled / uid).unlink(missing_ok=True)
             (self._files.runs / uid).unlink(missing_ok=True)
@@ -236,7 +256,10 @@ class Tasks:
 
     def _on_gone(self, uid: str) -> None:
         self._children.reap()  # The program's exit status may still be waiting in a zombie.
-        guarded(self._own.pop(uid).output.close)
+        if output := self._own.pop(uid).output:
+            guarded(output.close)
+        else:
+            self._consoles[uid].ended(self.runs[uid].status or 0)
         self._finish(uid)
 
     def _finish(self, uid: str, attempts: int = _REMOVAL_ATTEMPTS) -> None:

@@ -15,17 +15,10 @@ from tests.support.agent.driver import (
     TIMEOUT,
     assert_closing_ends_a_command,
     on_cue,
+    read_all,
     read_until,
     texts,
 )
-
-
-async def read_all(attached):
-    streams = {"stdout": b"", "stderr": b""}
-    while not isinstance(output := await attached.read(), int):
-        streams[output.stream] += output.data
-    await attached.close()
-    return streams["stdout"], streams["stderr"], output
 
 
 async def test_logs_by_cursor_tail_and_time(rig):

@@ -17,10 +17,12 @@ from covey.agent.drivers.process.runner.children.terminator import Tree, signal_
 from covey.agent.drivers.process.runner.files import receive
 from covey.agent.drivers.process.runner.isolation.environment import ProcessEnv
 from covey.agent.drivers.process.runner.state import encode
-from covey.agent.drivers.shared.commands import NOT_RUNNING
+from covey.agent.drivers.shared.commands import NO_CONSOLE, NOT_RUNNING
 
 Admit = Callable[[str], tuple[ProcessEnv, int, set["Attachment"]] | None]
 """Gives a running task's environment, a mark, and its set of commands that still run."""
+Lend = Callable[[str, socket.socket], bool]
+"""Hands a connection to the console of an interactive task, if it has one that is free."""
 
 
 class Attachment:
@@ -28,11 +30,12 @@ class Attachment:
 
     The agent sends one line of JSON. The answer is an `error`, or the far ends of the command's
     pipes or terminal, so no output passes through the runner. The command's `status` follows.
+    A request with no command is for the main program's streams.
     """
 
-    def __init__(self, children: Children, peer: socket.socket, admit: Admit) -> None:
+    def __init__(self, children: Children, peer: socket.socket, admit: Admit, lend: Lend) -> None:
         self._children, self._loop, self._terminator = children, children.loop, children.terminator
-        self._peer, self._admit = peer, admit
+        self._peer, self._admit, self._lend = peer, admit, lend
         self._received = b""
         self._tree: Tree | None = None
         self._running: set[Attachment] = set()
@@ -55,7 +58,10 @@ class Attachment:
         elif data.endswith(b"\n") and not self._tree:
             request = json.loads(self._received)
             try:
-                self._start(request["uid"], request["command"], request["terminal"])
+                if request["command"]:
+                    self._start(request["uid"], request["command"], request["terminal"])
+                elif not self._lend(request["uid"], self._peer):
+                    self._finish(error=NO_CONSOLE)
             except (OSError, ValueError) as error:
                 self._finish(error=why_unstartable(error, request["command"]))
 
@@ -64,9 +70,7 @@ class Attachment:
             self._finish(error=NOT_RUNNING)
             return
         process_env, mark, self._running = admitted
-        if size:
-            process_env = process_env._replace(env={"TERM": "xterm"} | process_env.env)
-        near, far = _terminal(size) if size else _pipes()
+        near, far = open_streams(size)
         try:
             pid, _ = self._children.spawn(command, process_env, mark, near, self._on_exit)
             self._tree = Tree(mark, pid)
@@ -87,8 +91,7 @@ class Attachment:
         self._finish(status=status)
 
     def _finish(self, **message: Any) -> None:
-        with suppress(OSError):
-            self._peer.send(encode(message) + b"\n")
+        say(self._peer, **message)
         self._hang_up()
 
     def _hang_up(self) -> None:
@@ -97,14 +100,21 @@ class Attachment:
             self._peer.close()
 
 
-def _terminal(size: tuple[int, int]) -> tuple[list[int], list[int]]:
+def say(peer: socket.socket, **message: Any) -> None:
+    with suppress(OSError):
+        peer.send(encode(message) + b"\n")
+
+
+def open_streams(size: tuple[int, int] | None) -> tuple[list[int], list[int]]:
+    """Return a command's stdin, stdout and stderr, and their far ends: pipes or a terminal."""
+    if not size:
+        return _pipes()
     far, near = os.openpty()
     termios.tcsetwinsize(far, size)
     return [near] * 3, [far]
 
 
 def _pipes() -> tuple[list[int], list[int]]:
-    """The command's stdin, stdout and stderr, and their other ends."""
     ends: list[int] = []
     with ExitStack() as on_failure:
         for _ in range(3):

@@ -46,7 +46,8 @@ class Children:
         `streams` are its stdin, stdout and stderr. They are closed here, whatever happens.
         """
         stdin, stdout, stderr = streams
-        terminal = os.isatty(stdin)
+        if terminal := os.isatty(stdin):
+            process_env = process_env._replace(env={"TERM": "xterm"} | process_env.env)
         try:
             with process_table().marking(mark, process_env.env) as marked:
                 start = partial(

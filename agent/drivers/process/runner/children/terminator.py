@@ -264,5 +264,7 @@ class Terminator:
             ending.signalled.add(pid)
             # A shell would dump core on SIGQUIT, and go on to its next command after SIGWINCH.
             in_the_way = not known[pid].catches and is_waiting_shell(pid, known)
+            ends_shells = ending.run.signal == signal.SIGHUP  # Even those that ignore SIGTERM.
+            number = signal.SIGTERM if in_the_way and not ends_shells else ending.run.signal
             with suppress(OSError):
-                os.kill(pid, signal.SIGTERM if in_the_way else ending.run.signal)
+                os.kill(pid, number)

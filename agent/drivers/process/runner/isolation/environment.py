@@ -34,6 +34,8 @@ class ProcessSpec(NamedTuple):
     best_effort: bool
     """What cannot be enforced is a warning, instead of a reason not to start."""
     resolv_conf: str | None = None
+    interactive: bool = False
+    terminal: tuple[int, int] | None = None
 
 
 class ProcessEnv(NamedTuple):

@@ -1,0 +1,13 @@
+"""Connects this process's standard streams to the main program of an interactive run."""
+
+from covey.cli.output.terminal import Mode, relay
+from covey.client import Client
+from covey.schemas import Task
+
+
+async def attach(client: Client, task: Task, *, tty: bool, stdin: bool = True) -> None:
+    """Return once the program's output has ended. Cancelling this hangs up on the program."""
+    if task.finished and task.status.exit_code is None:
+        return  # It never started, or its node has lost it.
+    name, namespace = task.metadata.name, task.metadata.namespace
+    await relay(client.attach(name, namespace=namespace), Mode(stdin, tty))
