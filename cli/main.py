@@ -16,22 +16,27 @@ if TYPE_CHECKING:
 
     from cyclopts import App
 
-_GROUPS = _SERVICES, _INSPECT, _CLUSTER, _TOOLS = "Services", "Inspect", "Cluster", "Tools"
+_GROUPS = "Services", "Jobs", "Inspect", "Cluster", "Tools"
+_SERVICES, _JOBS, _INSPECT, _CLUSTER, _TOOLS = _GROUPS
 
 _COMMANDS = (
-    ("apply", _SERVICES, "Create or update services, and wait for the outcome."),
+    ("apply", _SERVICES, "Create or update services and jobs, and wait for the outcome."),
     ("plan", _SERVICES, "Show what applying manifests would change."),
     ("rollout", _SERVICES, "Follow, pause, promote and undo a service's deployments."),
     ("scale", _SERVICES, "Change how many replicas a service has."),
-    ("delete", _SERVICES, "Delete a service, node, secret, config or volume."),
+    ("delete", _SERVICES, "Delete a service, job, node, secret, config or volume."),
     ("secret", _SERVICES, "Set secrets, and rotate the key that encrypts them."),
     ("config", _SERVICES, "Set and show configs."),
-    ("status", _INSPECT, "Show the health of every service."),
-    ("why", _INSPECT, "Explain why a service is not healthy."),
-    ("get", _INSPECT, "List services, tasks, nodes, secrets or other objects."),
+    ("run", _JOBS, "Run a job now, or one command in a new task of a service."),
+    ("cancel", _JOBS, "Stop a run."),
+    ("retry", _JOBS, "Run again the slots of a run that did not succeed."),
+    ("job", _JOBS, "Pause and resume a job's schedule."),
+    ("status", _INSPECT, "Show the health of every service and job."),
+    ("why", _INSPECT, "Explain why a service or a job is not healthy."),
+    ("get", _INSPECT, "List services, jobs, runs, tasks, nodes or other objects."),
     ("describe", _INSPECT, "Show one object in detail."),
     ("events", _INSPECT, "Print what has changed, or follow the changes."),
-    ("logs", _INSPECT, "Print the output of a service or a task."),
+    ("logs", _INSPECT, "Print the output of a service, job, run or task."),
     ("exec", _INSPECT, "Run a command inside a task."),
     ("node", _CLUSTER, "Cordon, drain and label nodes, and add new ones."),
     ("network", _CLUSTER, "Test the network between the nodes."),
@@ -114,8 +119,8 @@ def _dispatch(arguments: list[str]) -> object:
         return _build()(arguments)
     except CycloptsError as error:
         warn(_usage_message(str(error), arguments))
-        if isinstance(error, UnknownOptionError) and arguments[0] == "exec":
-            warn("To pass a flag to your command, put `--` first: `covey exec web -- ls -l`.")
+        if isinstance(error, UnknownOptionError) and (verb := arguments[0]) in ("exec", "run"):
+            warn(f"To pass a flag to your command, put `--` first: `covey {verb} web -- ls -l`.")
         return Exit.USAGE
 
 

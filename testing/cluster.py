@@ -14,7 +14,7 @@ from typing import Any, Self
 from covey.client import Client, NotFound
 from covey.common.background import cancel
 from covey.controllers import Controller, serve
-from covey.schemas import Availability, Config, CoveyError, Node, Secret, Service, Task, Volume
+from covey.schemas import Availability, Config, CoveyError, Job, Node, Secret, Service, Task, Volume
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 
 _START_SECONDS = 150
@@ -102,8 +102,9 @@ class Cluster:
             await cancel(serving)
 
     async def reset(self) -> None:
-        """Delete every service, volume, secret and config, and make each node active."""
+        """Delete every job, service, volume, secret and config, and make each node active."""
         async with self.client() as client, asyncio.timeout(_STOP_SECONDS):
+            await _delete_all(client, Job)
             await _delete_all(client, Service)
             while await client.list(Task):  # noqa: ASYNC110
                 await asyncio.sleep(_POLL_SECONDS)
@@ -114,7 +115,7 @@ class Cluster:
                     await client.set_availability(node.metadata.name, Availability.ACTIVE)
 
 
-async def _delete_all(client: Client, kind: type[Service | Volume | Secret | Config]) -> None:
+async def _delete_all(client: Client, kind: type[Job | Service | Volume | Secret | Config]) -> None:
     for obj in await client.list(kind):
         with suppress(NotFound):
             namespace = obj.metadata.namespace or DEFAULT_NAMESPACE

@@ -45,9 +45,9 @@ def plan(
         flags += [("--skip-region", name) for name in skipped]
         words = ["covey", "apply", "--if-generation", str(plans[0].generation)]
         words += [word for flag, value in flags if value for word in (flag, value)]
-        print_plans(plans, shlex.join([*words, "--adopt"] if adopt else words), notes)
+        print_plans(plans, manifests, shlex.join([*words, "--adopt"] if adopt else words), notes)
     else:
-        print_plans(plans, None, notes)
+        print_plans(plans, manifests, None, notes)
     if refusals:
         sys.stdout.flush()
         warn("\n".join(refusals))

@@ -22,7 +22,10 @@ def check_rollout(
     rollout: RegionalRollout,
     command: Command,
 ) -> Result:
-    """Without `--timeout`, it waits for as long as the regions make progress, or are paused."""
+    """Without `--timeout`, it waits for as long as the regions make progress, or are paused.
+
+    Nor has it a limit while a region waits for a hook or a dependency, which have their own.
+    """
     if rollout.id != followed:
         if rollout.deleting:
             return Failed("the service was deleted meanwhile")
@@ -30,6 +33,8 @@ def check_rollout(
     if ended := goal(rollout, command):
         return ended
     if any(is_paused(row) and not row.aborted for row in rollout.regions):
+        return Pending(marker=marker(rollout))
+    if spec and (spec.update.before or spec.depends_on) and any(map(_is_held, rollout.regions)):
         return Pending(marker=marker(rollout))
     deadline = (spec.update if spec else UpdatePolicy()).deadline.total_seconds()
     bake = spec.multiregion.bake.total_seconds() if spec and spec.multiregion else 0
@@ -108,6 +113,11 @@ def _participating(rollout: RegionalRollout) -> list[RegionRow]:
 
 def _names(rows: Iterable[RegionRow]) -> str:
     return ", ".join(row.name for row in rows)
+
+
+def _is_held(row: RegionRow) -> bool:
+    running = row.reachable and row.state is State.RUNNING
+    return running and bool(row.report and not row.report.cleared)
 
 
 def _is_done(row: RegionRow) -> bool:

@@ -2,18 +2,24 @@
 
 import json
 import os
+import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, cast
 
 from covey.cli.kinds import object_label
+from covey.cli.output.schedules import firing_time
 from covey.cli.output.text import clean, counted, last_contact, service_label, table
 from covey.cli.output.volumes import volume_notes
+from covey.schemas import JobManifest, JobSpec, Manifest, ServiceSpec
 from covey.schemas.api.core import Outcome
 from covey.schemas.api.plan import Difference, Plan, RegionPlan
 from covey.schemas.manifest.diff import Effect
+from covey.schemas.objects.kind_info import AnyManifest
 
 _EFFECTS = {Effect.NONE: "", Effect.IN_PLACE: "  (in place)", Effect.REPLACE: "  (replaces tasks)"}
+_JOB_EFFECTS = dict.fromkeys(Effect, "")
+"""A job's tasks are never changed. Its notes say whether a run starts."""
 _BOLD, _RED, _GREEN, _YELLOW = 1, 31, 32, 33
 
 
@@ -24,9 +30,12 @@ class Line(NamedTuple):
 
 
 def print_plans(
-    plans: Sequence[Plan], apply_command: str | None, notes: Sequence[str] = ()
+    plans: Sequence[Plan],
+    manifests: Sequence[AnyManifest],
+    apply_command: str | None,
+    notes: Sequence[str] = (),
 ) -> None:
-    blocks = [list(render(plan)) for plan in plans]
+    blocks = [list(render(*each)) for each in zip(plans, manifests, strict=True)]
     if notes:
         blocks.append(list(map(Line, notes)))
     if apply_command:
@@ -45,27 +54,31 @@ def paint(line: Line, colour: bool) -> str:
     return f"\x1b[{line.style}m{text}\x1b[0m" if colour and line.style else text
 
 
-def render(plan: Plan) -> Iterator[Line]:
+def render(plan: Plan, manifest: AnyManifest) -> Iterator[Line]:
     """One manifest. The differences are those of the region that was asked."""
     label = object_label(plan.kind, plan.namespace, plan.name)
     yield Line(f"{label}: {_headline(plan)}", _BOLD)
-    yield from map(_difference, plan.changes)
-    if plan.kind != "Service":
+    effects = _JOB_EFFECTS if plan.kind == "Job" else _EFFECTS
+    yield from (_difference(change, effects[change.effect]) for change in plan.changes)
+    if isinstance(manifest, JobManifest):
+        yield from (Line(f"  {note}") for note in _job_notes(plan, manifest.spec))
+    elif not isinstance(manifest, Manifest):
         return
-    if plan.regions:
-        yield from _regions(plan.regions)
+    elif plan.regions:
+        yield from _regions(plan.regions, manifest.spec)
         return
-    yield Line(f"  Tasks: {_counts(plan)}.")
-    yield from (Line(f"  {note}") for note in _notes(plan))
+    else:
+        yield Line(f"  Tasks: {_counts(plan)}.")
+        yield from (Line(f"  {note}") for note in _notes(plan, manifest.spec))
     yield from (Line(f"  {warning}", _RED) for warning in _warnings(plan))
 
 
-def _regions(rows: tuple[RegionPlan, ...]) -> Iterator[Line]:
+def _regions(rows: tuple[RegionPlan, ...], spec: ServiceSpec) -> Iterator[Line]:
     lines = table(("REGION", "OUTCOME", "VERSION", "TASKS"), map(_region_row, rows))
     yield from (Line(f"  {line}") for line in lines.split("\n"))
     for row in rows:
         if plan := row.forecast:
-            yield from (Line(f"  {row.region}: {note}") for note in _notes(plan))
+            yield from (Line(f"  {row.region}: {note}") for note in _notes(plan, spec))
             yield from (Line(f"  {row.region}: {text}", _RED) for text in _warnings(plan))
 
 
@@ -103,10 +116,9 @@ def _headline(plan: Plan) -> str:
     return f"would be {plan.outcome}, {version}"
 
 
-def _difference(change: Difference) -> Line:
+def _difference(change: Difference, effect: str) -> Line:
     values = map(_without_nulls, (change.old, change.new))
     old, new = (json.dumps(value, ensure_ascii=False) for value in values)
-    effect = _EFFECTS[change.effect]
     if change.old is None:
         return Line(f"  + {change.path}: {new}{effect}", _GREEN)
     if change.new is None:
@@ -134,8 +146,32 @@ def _counts(plan: Plan) -> str:
     return ", ".join(f"{count} {what}" for what, count in counts.items() if count) or "none"
 
 
-def _notes(plan: Plan) -> Iterator[str]:
+def _job_notes(plan: Plan, spec: JobSpec) -> Iterator[str]:
+    if plan.starts_run:
+        slots = ", for the slots that had not succeeded" if plan.retrying else ""
+        yield f"A run of {counted(plan.tasks.start, 'task')} would start{slots}."
+        yield from _awaits(plan)
+    elif plan.outcome is not Outcome.UNCHANGED:
+        yield "No run would start now."
+    if spec.schedule and plan.firings:
+        yield f"Next firings, in {spec.schedule.time_zone}:"
+        yield from (f"  {firing_time(at, spec.schedule)}" for at in plan.firings)
+    elif spec.schedule:
+        yield "Its schedule is paused."
+
+
+def _awaits(plan: Plan) -> Iterator[str]:
+    if plan.awaits:
+        yield f"It would first wait for {', '.join(plan.awaits)}."
+
+
+def _notes(plan: Plan, spec: ServiceSpec) -> Iterator[str]:
     tasks = plan.tasks
+    yield from _awaits(plan)
+    if plan.hook:
+        yield f"Before any new task, its hook would run: {shlex.join(plan.hook)}"
+        if volumes := ", ".join(sorted(spec.task.volume_names)):
+            yield f"The hook runs without the slots' volumes ({volumes})."
     if plan.next_version and not plan.changes:
         yield "No field differs, but the last deployment did not succeed, so another would begin."
     yield from volume_notes(plan.volumes)

@@ -41,6 +41,10 @@ def check_deployed(command: words.Command, state: Deploying, blocker: str = "") 
             f"the canaries of version {spec.version} are healthy. "
             f"{words.promote_or_abort(command)}{paused}"
         )
+    if deployment.held and not spec.paused:
+        # The deadline has not begun. The hook has its own timeout, as dependencies have theirs.
+        text = deployment.status.reason
+        return Pending(text, doing=f"before version {spec.version} could start. {text}".strip())
     if spec.paused:
         done = f"{status.up_to_date}/{status.desired} up to date"
         text = f"paused with {done}; continue with {command('resume')}"
@@ -143,7 +147,7 @@ class DeploymentWait:
     async def _show(self, state: Deploying, pending: Pending) -> None:
         if pending.text != self._text:
             self._text, self._text_since = pending.text, time.monotonic()
-        elif pending.text and self._stalled:
+        elif pending.text and self._stalled and not state.deployment.held:
             pending = await self._with_blocker(state, pending)
         await self._progress.show_pending(state, pending)
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from covey.cli.output.text import counted, say, service_label
+from covey.cli.output.text import counted, local_time, say, service_label
 from covey.cli.output.volumes import is_pinned
 from covey.cli.wait import loop
 from covey.cli.wait.loop import Deadline, Failed, Pending, Progress, Result, Succeeded, WaitFailed
@@ -47,7 +47,9 @@ def check_drained(state: NodeTasks) -> Result:
             f"the node is down, so the end of {left} cannot be confirmed. "
             "It stays draining. If it is gone for good, run `covey delete node`."
         )
-    return Pending("\n  ".join([f"{left} left", *map(_explain, state.blockers)]))
+    return Pending(
+        "\n  ".join([f"{left} left", *(_explain(each, node) for each in state.blockers)])
+    )
 
 
 def check_vacated(state: NodeTasks) -> Result:
@@ -57,7 +59,7 @@ def check_vacated(state: NodeTasks) -> Result:
     return Pending(f"{counted(len(state.tasks), 'task')} left; a fenced one ends with its lease")
 
 
-def _explain(blocker: Blocker) -> str:
+def _explain(blocker: Blocker, node: Node) -> str:
     task, replacement, parallelism = blocker
     name = service_label(task.metadata.namespace, task.metadata.name)
     if parallelism is not None:
@@ -68,6 +70,9 @@ def _explain(blocker: Blocker) -> str:
         )
     if not task.wanted:
         return f"{name} is stopping"
+    if task.spec.attempt:
+        by = f", or until {local_time(node.spec.drain_by)}" if node.spec.drain_by else ""
+        return f"{name} cannot move, so the drain waits until it ends{by}. It is of run {task.spec.service}"
     if replacement is None:
         return f"{name} {'stops last' if task.spec.node else 'waits for its turn'}"
     if replacement.serving:
@@ -142,7 +147,7 @@ class NodeWait:
         return [Blocker(task, surge, await self._parallelism(task)) for task, surge in first]
 
     async def _parallelism(self, task: Task) -> int | None:
-        if task.spec.slot and is_pinned(task):
+        if task.service_key and task.spec.slot and is_pinned(task):
             namespace = task.metadata.namespace or ""
             with suppress(NotFound):
                 service = await self._client.get(Service, task.spec.service, namespace=namespace)

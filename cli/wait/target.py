@@ -1,17 +1,18 @@
-"""The one service that a wait is about. A later service of the same name is not it."""
+"""The one service or run that a wait is about. A later one of the same name is not it."""
 
 import shlex
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from covey.cli.output.text import say, service_label
+from covey.cli.kinds import object_label
+from covey.cli.output.text import say
 from covey.cli.wait import loop
 from covey.cli.wait.last_lines import output_of
 from covey.cli.wait.loop import Deadline, Failed, Pending, Result, Succeeded, WaitFailed
 from covey.client import Client, NotFound
 from covey.schemas import Service
-from covey.schemas.objects.kinds import S
+from covey.schemas.objects.kinds import Kind, S
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 
 
@@ -26,18 +27,22 @@ class WaitTarget:
     """The `--region` that was given, to repeat in the commands that are suggested."""
     place: str | None = None
     """The region to name in its label, where the same service is waited for in several."""
+    kind: Kind = Service
 
     @property
     def label(self) -> str:
-        label = service_label(self.namespace, self.name)
+        label = object_label(self.kind.__name__, self.namespace, self.name)
         return f"{label} in {self.place}" if self.place else label
 
     def command(self, verb: str, *arguments: str) -> str:
         """The `covey rollout` command for this service, ready to paste."""
-        words = ["covey", "rollout", verb, self.name, *arguments]
-        words += ["-n", self.namespace] if self.namespace != DEFAULT_NAMESPACE else []
-        words += ["--region", self.region] if self.region else []
-        return f"`{shlex.join(words)}`"
+        return self.covey("rollout", verb, self.name, *arguments)
+
+    def covey(self, *words: str, then: Sequence[str] = ()) -> str:
+        """A command in its namespace and region, ready to paste. `then` follows the flags."""
+        flags = ["-n", self.namespace] if self.namespace != DEFAULT_NAMESPACE else []
+        flags += ["--region", self.region] if self.region else []
+        return f"`{shlex.join(['covey', *words, *flags, *then])}`"
 
     async def service(self) -> Service:
         return await self.get(Service, self.name)
@@ -73,4 +78,4 @@ class WaitTarget:
             obj = await request
             if self.uid in (obj.metadata.uid, obj.metadata.owner_uid):
                 return obj
-        raise WaitFailed(f"{self.label}: the service was deleted meanwhile")
+        raise WaitFailed(f"{self.label}: the {self.kind.__name__.lower()} was deleted meanwhile")

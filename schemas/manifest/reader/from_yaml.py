@@ -119,7 +119,7 @@ def _assemble(
                 name = shortened(event.anchor)
                 message = f"*{name} needs a complete &{name} earlier in the same document"
                 message += "; if it is text, quote it"
-                if re.search(_BARE_CRON, text.split("\n")[event.start_mark.line]):
+                if re.search(_BARE_CRON, text.split("\n")[int(event.start_mark.line)]):
                     message = _QUOTE_CRON
                 yield Document(None, [ParseProblem((), line, message)])
                 return

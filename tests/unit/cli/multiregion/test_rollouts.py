@@ -199,7 +199,9 @@ def test_a_plan_has_a_row_for_each_region():
         RegionPlan(region="west", problem="no answer", last_heard=SILENT["last_heard"]),
         RegionPlan(region="south", loses_service=True),
     )
-    lines = [" ".join(line.text.split()) for line in plan.render(replace(east, regions=regions))]
+    (web,) = read_manifests([("web.json", manifest().encode())])
+    rendered = plan.render(replace(east, regions=regions), web)
+    lines = [" ".join(line.text.split()) for line in rendered]
     assert lines[2:4] == [
         "east updated 2 3 to replace",
         "west unknown - no answer; last heard 3h ago",

@@ -2,12 +2,15 @@
 
 from covey.cli.output.plan import paint, render
 from tests.support.controllers.plan import deployed, needing, plan
+from tests.support.manifests import manifest, read
+
+(WEB,) = read(manifest())
 
 
 def test_a_plan_reads_as_a_diff_then_counts_then_trouble():
     world = deployed(replicas=3, task=needing("5Gi"), labels={"team": "shop"})
     found = plan(world, replicas=3, task=needing("4Gi"), update={"canaries": 1})
-    assert [line.text for line in render(found)] == [
+    assert [line.text for line in render(found, WEB)] == [
         "web: would be updated, as version 2",
         '  - metadata.labels.team: "shop"',
         '  ~ spec.task.resources.memory: "5Gi" -> "4Gi"  (replaces tasks)',
@@ -20,11 +23,11 @@ def test_a_plan_reads_as_a_diff_then_counts_then_trouble():
 
 
 def test_an_added_port_shows_no_fields_that_are_left_out():
-    lines = [line.text for line in render(plan(deployed(), task={"ports": {"http": {}}}))]
+    lines = [line.text for line in render(plan(deployed(), task={"ports": {"http": {}}}), WEB)]
     assert '  + spec.task.ports.http: {"protocol": "tcp"}  (replaces tasks)' in lines
 
 
 def test_values_cannot_act_on_the_terminal():
     found = plan(deployed(), task={"env": {"A\x1b[2J": "\x1b[31m\x9b\u202e\n[bold]"}})
-    assert all(paint(line, False).isprintable() for line in render(found))
-    assert all(paint(line, True).count("\x1b") in (0, 2) for line in render(found))
+    assert all(paint(line, False).isprintable() for line in render(found, WEB))
+    assert all(paint(line, True).count("\x1b") in (0, 2) for line in render(found, WEB))

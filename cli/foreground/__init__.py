@@ -1,0 +1,1 @@
+"""Following a run as if its program were a command of this shell."""

@@ -1,0 +1,139 @@
+"""Waiting for a run to end, and what to say of how it ended."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from covey.cli.exits import Exit
+from covey.cli.output.text import with_reason
+from covey.cli.wait import loop
+from covey.cli.wait.loop import Failed, Pending, Progress, Result, Succeeded
+from covey.cli.wait.target import WaitTarget
+from covey.client import Invalid, NotFound
+from covey.schemas import Run, RunState, Trigger
+
+Command = Callable[..., str]
+"""The `covey` command with these words, ready to paste."""
+
+_MOST_NAMED = 3
+_STALL_SECONDS = 3
+"""A run that has been pending this long may lack a controller."""
+
+
+def check_run(command: Command, run: Run) -> Result:
+    """It has no limit of its own: the job's `timeout` and `deadline` bound the work."""
+    status = run.status
+    counts = _counts(run)
+    if status.state is RunState.SUCCEEDED:
+        return Succeeded(f"succeeded; {counts}" if counts else "succeeded")
+    text = with_reason(f"{status.state}, {counts}" if counts else status.state, status.reason)
+    if run.finished:
+        return Failed(text, run.failed_task, _advice(run, command))
+    done = status.succeeded + status.failed + status.cancelled + status.unknown
+    cancel = command("cancel", run.metadata.name)
+    return Pending(
+        text,
+        (done, status.total) if counts else None,
+        doing=f"while {text.rstrip('.')}. The run continues; {cancel} stops it.",
+    )
+
+
+def exit_code(run: Run) -> int:
+    """The program's, unless that would pass for a success that the run was not."""
+    if run.status.state is RunState.SUCCEEDED:
+        return Exit.YES
+    return run.status.exit_code or Exit.NO
+
+
+def _counts(run: Run) -> str:
+    status = run.status
+    if status.total <= 1:
+        return ""
+    others = {
+        "running": status.running,
+        "failed": status.failed,
+        "cancelled": status.cancelled,
+        "unknown": status.unknown,
+    }
+    rest = "".join(f", {count} {state}" for state, count in others.items() if count)
+    return f"{status.succeeded}/{status.total} done{rest}"
+
+
+def _advice(run: Run, command: Command) -> str:
+    state, retry = run.status.state, command("retry", run.metadata.name)
+    if state is RunState.UNKNOWN:
+        again = f"and if not, run {retry}" if run.spec.trigger.of_a_job else "before you repeat it"
+        return f"It may or may not have run. Check whether its work was done, {again}."
+    if state is RunState.SKIPPED or not run.spec.trigger.of_a_job:
+        return ""
+    if state is RunState.FAILED and run.spec.trigger is Trigger.APPLY:
+        return f"To try again, apply the manifest again, or run {retry}."
+    return f"To try again, run {retry}."
+
+
+class Stall:
+    """Looks for controllers with no leader, while a run does not get going."""
+
+    def __init__(self, target: WaitTarget) -> None:
+        self._target = target
+        self._next_look = time.monotonic() + _STALL_SECONDS
+        self._missing: list[str] = []
+
+    async def explained(self, run: Run, text: str) -> str:
+        if run.status.state is not RunState.PENDING:
+            return text
+        if time.monotonic() >= self._next_look:
+            self._missing = await loop.missing_leaders(self._target.client, self._target.namespace)
+            self._next_look = time.monotonic() + _STALL_SECONDS
+        return " ".join([f"{text.rstrip('.')}.", *self._missing]) if self._missing else text
+
+
+async def find_run(target: WaitTarget) -> WaitTarget:
+    """The run of the target's name. A job's name is refused with those of its runs."""
+    client, name, namespace = target.client, target.name, target.namespace
+    try:
+        run = await client.get(Run, name, namespace=namespace)
+    except NotFound as error:
+        with suppress(Invalid):
+            if runs := await client.list(Run, namespace=namespace, job=name):
+                newest = sorted(runs, key=lambda run: run.order, reverse=True)[:_MOST_NAMED]
+                names = ", ".join(f"{run.metadata.name} ({run.status.state})" for run in newest)
+                raise NotFound(f"{error}; the newest runs of {name}: {names}", 404) from None
+        raise
+    return replace(target, kind=Run, uid=run.metadata.uid)
+
+
+async def until_succeeded(target: WaitTarget) -> None:
+    await _until(target, partial(check_run, target.covey))
+
+
+async def until_cancelled(target: WaitTarget) -> None:
+    await _until(target, partial(check_cancelled, target.covey))
+
+
+def check_cancelled(command: Command, run: Run) -> Result:
+    """It fails only if the run's tasks may still be running."""
+    result, state = check_run(command, run), run.status.state
+    if isinstance(result, Pending):
+        return Pending(result.text, result.steps, doing=f"while {result.text}")
+    if state is RunState.UNKNOWN:
+        return Failed(result.text, advice="Its tasks may run on until their nodes are back.")
+    late = "" if state is RunState.CANCELLED else "it ended before it could be cancelled; "
+    return Succeeded(late + result.text)
+
+
+async def _until(target: WaitTarget, check: Callable[[Run], Result]) -> None:
+    progress, stall = Progress(target.label), Stall(target)
+
+    async def read(last: Run | None, hold: float) -> Run:
+        return await (target.changed(last, hold) if last else target.get(Run, target.name))
+
+    async def show(run: Run, pending: Pending) -> None:
+        text = await stall.explained(run, pending.text)
+        if text != RunState.PENDING or progress.is_live:
+            progress.show(text, pending.steps)
+
+    _, result = await loop.poll(read, check, target.deadline, show)
+    await target.finish(result)
