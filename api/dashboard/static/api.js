@@ -20,11 +20,11 @@ export class Api {
     this.#onRejected = onRejected;
   }
 
-  async request(path, { method = "GET", query, signal, timeoutMs = ANSWER_MS } = {}) {
+  async request(path, { method = "GET", query, body, signal, timeoutMs = ANSWER_MS } = {}) {
     const timeout = AbortSignal.timeout(timeoutMs);
     try {
       const either = signal ? AbortSignal.any([signal, timeout]) : timeout;
-      return await (await this.#send(method, path, query, either)).json();
+      return await (await this.#send(method, path, query, either, body)).json();
     } catch (error) {
       throw explained(error, timeout.aborted && timeoutMs);
     }
@@ -57,12 +57,14 @@ export class Api {
     }
   }
 
-  async #send(method, path, query, signal) {
+  async #send(method, path, query, signal, data) {
     const given = Object.entries(query ?? {}).filter(([, value]) => value != null);
     const search = given.length ? `?${new URLSearchParams(given)}` : "";
     const headers = { Authorization: `Bearer ${this.#token}` };
+    if (data) headers["Content-Type"] = "application/json";
+    const options = { method, headers, signal, body: data && JSON.stringify(data) };
     // Relative, so that a proxy may serve Covey under a prefix.
-    const response = await fetch(`v1/${path}${search}`, { method, headers, signal });
+    const response = await fetch(`v1/${path}${search}`, options);
     if (response.ok) return response;
     const body = await response.json().catch(() => null);
     const message = body?.error?.message ?? `the answer was HTTP ${response.status}`;

@@ -8,16 +8,19 @@ import { Poll } from "./polling.js";
 
 const STALE_MS = 15_000;
 
-export class Cluster {
+/** It dispatches "run" when the feed has news of any run. */
+export class Cluster extends EventTarget {
   /** A change that /v1/status has shown, and since when the feed owes news of it. */
   #owed = null;
   /** Those that this token may list. They are asked for once. */
   kinds = [];
 
   constructor(api, signal, onChange) {
+    super();
     this.status = new Poll(() => this.#askStatus(api, signal), signal, onChange);
     this.informer = new Informer(api, signal, (kinds) => {
       if (kinds.has("service") || kinds.has("region")) this.status.refresh();
+      if (kinds.has("run")) this.dispatchEvent(new Event("run"));
       onChange();
     });
     /** The feed is connected, but has been caught not delivering. */
@@ -42,6 +45,15 @@ export class Cluster {
   /** The same for tasks and nodes, which also depend on the dispatcher and on the feed. */
   get reportsStale() {
     return this.stale || Boolean(this.informer.error) || this.leaderless.includes("dispatcher");
+  }
+
+  /** The same for jobs and runs. */
+  get runsStale() {
+    return this.reportsStale || this.leaderless.includes("job-orchestrator");
+  }
+
+  get storeLost() {
+    return this.status.value.alarms.some(({ type }) => type === "other-store");
   }
 
   async #askStatus(api, signal) {

@@ -11,8 +11,8 @@ export function size(bytes) {
   return `${Math.round((bytes / 1024 ** power) * 10) / 10}${units[power]}`;
 }
 
-export function age(time) {
-  const seconds = Math.max(0, Math.floor((Date.now() - new Date(time)) / 1000));
+export function age(time, at = Date.now()) {
+  const seconds = Math.max(0, Math.floor((new Date(at) - new Date(time)) / 1000));
   if (seconds < 120) return `${seconds}s`;
   if (seconds < 7200) return `${Math.floor(seconds / 60)}m`;
   return seconds < 172_800 ? `${Math.floor(seconds / 3600)}h` : `${Math.floor(seconds / 86_400)}d`;

@@ -1,8 +1,8 @@
-// A copy of the region's tasks, nodes and deployments: listed once, then kept up by the event feed.
+// A copy of the region's tasks, nodes, deployments and jobs: listed once, then kept up by the feed.
 
 import { sleep } from "./polling.js";
 
-const PLURALS = { task: "tasks", node: "nodes", deployment: "deployments" };
+const PLURALS = { task: "tasks", node: "nodes", deployment: "deployments", job: "jobs" };
 const RESET = "covey.feed.reset";
 const LIST_MS = 60_000;
 const STEADY_MS = 3000;
@@ -22,6 +22,7 @@ export class Informer {
   tasks = new Map();
   nodes = new Map();
   deployments = new Map();
+  jobs = new Map();
   listedAt = null;
   /** When it last had news, from an event or a list. */
   heardAt = 0;

@@ -70,7 +70,7 @@ function feed({ informer, feedStalled }) {
   const asOf = informer.heardAt ? ` They are as of ${clock(informer.heardAt)}.` : "";
   return notice(
     "warn",
-    "Tasks, nodes and rollouts are not live.",
+    "Tasks, nodes, rollouts and jobs are not live.",
     `${cause}${asOf} Health is current.`,
   );
 }

@@ -5,8 +5,11 @@ import { h, patch } from "./dom.js";
 import { liveness, notices } from "./notices.js";
 import { watchPresses } from "./pointer.js";
 import { Poll } from "./polling.js";
+import { jobView } from "./views/job.js";
+import { jobsView } from "./views/jobs.js";
 import { nodeView, nodesView } from "./views/nodes.js";
 import { objectsView, titleOf } from "./views/objects.js";
+import { runView } from "./views/run.js";
 import { serviceView } from "./views/service.js";
 import { servicesView } from "./views/services.js";
 import { taskView } from "./views/task.js";
@@ -17,12 +20,15 @@ import { button, href, link, missing, problem, quiet } from "./widgets.js";
 const VIEWS = {
   "services/0": servicesView,
   "services/2": serviceView,
+  "jobs/0": jobsView,
+  "jobs/2": jobView,
+  "runs/2": runView,
   "nodes/0": nodesView,
   "nodes/1": nodeView,
   "tasks/0": tasksView,
   "tasks/2": taskView,
 };
-const OWN_PAGES = ["services", "nodes", "tasks"];
+const OWN_PAGES = ["services", "jobs", "nodes", "tasks"];
 const GATHER_MS = 100;
 
 export function showShell(root, api, signal, signOut) {
@@ -68,10 +74,11 @@ export function showShell(root, api, signal, signOut) {
     const [first, ...steps] = stepsOf((address = location.hash));
     section = first || "services";
     openedWith = cluster.kinds;
-    const context = { api, cluster, ask, poll, redraw: draw };
+    const context = { api, cluster, ask, poll, signal: here, redraw: draw };
     const own = VIEWS[`${section}/${steps.length}`];
     const kind = !steps.length && cluster.kinds.find(({ plural }) => plural === section);
-    view = own ? own(context, ...steps) : kind ? objectsView(context, kind) : unknownView();
+    const list = () => objectsView(context, kind, `${section}/2` in VIEWS);
+    view = own ? own(context, ...steps) : kind ? list() : unknownView();
     draw();
   }
 

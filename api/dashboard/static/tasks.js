@@ -21,6 +21,7 @@ export function stateOf(task) {
   if (lost) return "lost";
   if (!wanted(task)) return "stopping";
   if (staged(task)) return "staged";
+  if (state === "running" && task.spec.attempt) return state; // A run's task gets no traffic.
   if (state === "running") return ready ? "ready" : "not ready";
   if (task.spec.desired === "standby" && task.spec.restarts?.streak) return "restarting";
   return state === "assigned" ? "starting" : state;
@@ -119,7 +120,7 @@ export function timeline({ metadata, spec, status, placement }) {
     [!cutShort && spec.notBefore, "restart delay ends"],
     [placement?.at, `assigned to ${placement?.node}`],
     [status.startedAt, status.pid ? `started, pid ${status.pid}` : "started"],
-    [status.readyAt, "ready", "good"],
+    [!spec.attempt && status.readyAt, "ready", "good"],
     [spec.editedAt, `updated in place to version ${spec.version}`],
     [status.unreadyAt, "no longer ready", "warn"],
     [status.lostAt, "lost: its node went silent", "bad"],

@@ -9,6 +9,7 @@ const STYLES = {
   failed: ["bad", "✕"],
   "gave up": ["bad", "⊘"],
   unsuccessful: ["bad", "✕"],
+  missed: ["bad", "⊘"],
   lost: ["bad", "?"],
   unreachable: ["bad", "?"],
   cloned: ["bad", "⧉"],
@@ -19,6 +20,7 @@ const STYLES = {
   restarting: ["warn", "↻"],
   "not ready": ["warn", "▲"],
   pending: ["idle", "○"],
+  waiting: ["idle", "○"],
   staged: ["idle", "◇"],
   paused: ["warn", "‖"],
   cordoned: ["warn", "‖"],
@@ -33,6 +35,7 @@ const STYLES = {
   healthy: ["good", "✓"],
   ready: ["good", "✓"],
   successful: ["good", "✓"],
+  succeeded: ["good", "✓"],
 };
 const RANKS = new Map(Object.keys(STYLES).map((state, rank) => [state, rank]));
 
@@ -58,10 +61,20 @@ export const quiet = (...text) => h("p.quiet", null, text);
 export const output = (text) => h("pre.output", { tabindex: 0 }, printable(text));
 export const ago = (time) => time && h("time", { datetime: time, title: time }, `${age(time)} ago`);
 
-/** Only a service has a page to link to. */
+export function qualified({ metadata: { namespace, name } }) {
+  return [namespace && namespace !== "default" && h("span.quiet", null, `${namespace}/`), name];
+}
+
+export function objectLink(plural, object) {
+  const { namespace, name } = object.metadata;
+  return h("a.name", { href: href(plural, namespace, name) }, qualified(object));
+}
+
+const OWNERS_PAGES = { Service: "services", Run: "runs" };
+
 export function ownerLink({ metadata: { namespace, owner }, spec: { service: name } }) {
   const kind = owner?.kind ?? "Service";
-  return kind === "Service" ? link(name, "services", namespace, name) : `${kind}/${name}`;
+  return kind in OWNERS_PAGES ? link(name, OWNERS_PAGES[kind], namespace, name) : `${kind}/${name}`;
 }
 
 export function problem(what, error) {

@@ -27,7 +27,9 @@ def refusal(status, message):
 class StandIn:
     def __init__(self):
         self.url = ""
-        self.objects = {"services": {}, "tasks": {}, "nodes": {}, "deployments": {}}
+        self.objects = {
+            name: {} for name in ("services", "tasks", "nodes", "deployments", "jobs", "runs")
+        }
         self.answers = {}
         """By the path's last step, such as `why` or `pause`: JSON data, or a response."""
         self.leaderless = set()
@@ -78,6 +80,8 @@ class StandIn:
             return refusal(401, "the token is wrong")
         if (given := self.answers.get(step)) is not None:
             return JSONResponse(given) if isinstance(given, dict) else given
+        if step in self.objects["runs"]:
+            return JSONResponse(self.objects["runs"][step])
         if step in self.objects:
             position = after_commit(1, self._commit)
             return JSONResponse({"position": position, "items": [*self.objects[step].values()]})

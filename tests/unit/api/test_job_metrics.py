@@ -19,7 +19,8 @@ def hour(number):
 def job(spec=HOURLY, since=START, paused=False, **parts):
     metadata = {"name": "report", "namespace": "shop", "uid": "uid"}
     control = {"since": since, "paused": paused}
-    return adapter(Job).validate_python(dict(metadata=metadata, spec=spec, control=control) | parts)
+    parts |= {"metadata": metadata, "spec": spec, "control": control}
+    return adapter(Job).validate_python(parts)
 
 
 def run(due, state, trigger="schedule"):

@@ -8,19 +8,23 @@ import { button, card, problem, quiet } from "../widgets.js";
 const TAIL = 200;
 const KEPT = 1000;
 
-export function logsPanel({ ask, poll, redraw }, namespace, name, exists) {
-  const path = pathOf("tasks", namespace, name);
-  const start = (sidecar) => ({ sidecar, cursor: null, lines: [], count: 0, read: false });
-  let log = start(null);
+/** `taskName` gives the task to follow, or nothing while there is none. */
+export function logsPanel({ ask, poll, redraw }, namespace, taskName) {
+  const path = (task) => pathOf("tasks", namespace, task);
+  const start = (task, sidecar) => ({ task, sidecar, cursor: null, lines: [], count: 0, read: false });
+  let log = start(taskName(), null);
   let following = true;
 
-  let known; // A task keeps its programs, so one answer is enough.
-  const template = poll(async () => (known ??= exists() && (await ask(`${path}/template`))));
+  let known; // An owner's tasks have the same programs, so one answer is enough.
+  const template = poll(async () => {
+    if (taskName()) known ??= await ask(`${path(taskName())}/template`);
+    return known;
+  });
   const reading = poll(async () => {
     const into = log; // Another program may be chosen before the answer comes.
-    if (!exists() || !following) return;
-    const { sidecar, cursor } = into;
-    const page = await ask(`${path}/logs`, {
+    const { task, sidecar, cursor } = into;
+    if (!task || task !== taskName() || !following) return;
+    const page = await ask(`${path(task)}/logs`, {
       query: { sidecar, cursor, tail: cursor ? null : TAIL },
     });
     const lines = page.lines.map((line) => draw(line, into.count++));
@@ -33,7 +37,7 @@ export function logsPanel({ ask, poll, redraw }, namespace, name, exists) {
   });
 
   function choose(sidecar) {
-    log = start(sidecar);
+    log = start(log.task, sidecar);
     follow(true);
   }
 
@@ -49,7 +53,12 @@ export function logsPanel({ ask, poll, redraw }, namespace, name, exists) {
     if (atEnd !== following) follow(atEnd);
   }
 
-  function render() {
+  function render(title) {
+    if (taskName() && taskName() !== log.task) {
+      log = start(taskName(), log.sidecar);
+      following = true;
+      reading.refresh();
+    }
     const sidecars = Object.keys(template.value?.sidecars ?? {});
     const program = (sidecar) =>
       button(sidecar ?? "Main program", () => choose(sidecar), {
@@ -63,7 +72,7 @@ export function logsPanel({ ask, poll, redraw }, namespace, name, exists) {
     );
     const box = { role: "log", "aria-label": "Output", "aria-live": "off", tabindex: 0, onscroll };
     return card(
-      "Logs",
+      title,
       tools,
       problem("Cannot read the logs", reading.error),
       log.lines.length > 0 && h("div.output.log", box, log.lines),

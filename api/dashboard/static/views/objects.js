@@ -1,14 +1,14 @@
-// The list of a kind that has no page of its own. The API says which columns it has.
+// The list of a kind that has no view of its own. The API says which columns it has.
 
-import { h } from "../dom.js";
 import { age, printable } from "../format.js";
 import { keyOf } from "../informer.js";
 import { Table, labelText } from "../table.js";
-import { heading, labels, problem } from "../widgets.js";
+import { heading, labels, objectLink, problem, qualified } from "../widgets.js";
 
 export const titleOf = (plural) => plural.charAt(0).toUpperCase() + plural.slice(1).toLowerCase();
 
-export function objectsView({ ask, poll, redraw }, { plural, columns }) {
+/** With `linked`, each object has a page. */
+export function objectsView({ ask, poll, redraw }, { plural, columns }, linked) {
   const list = poll(() => ask(plural));
   const own = columns.filter((column) => !column.wide);
   const table = new Table({
@@ -16,10 +16,7 @@ export function objectsView({ ask, poll, redraw }, { plural, columns }) {
     redraw,
     textOf: (each) => [keyOf(each), ...own.map((column) => cell(each, column)), ...labelText(each)],
     columns: {
-      Name: ({ metadata: { namespace, name } }) => [
-        namespace && namespace !== "default" && h("span.quiet", null, `${namespace}/`),
-        name,
-      ],
+      Name: (each) => (linked ? objectLink(plural, each) : qualified(each)),
       ...Object.fromEntries(own.map((c) => [titleOf(c.heading), (each) => cell(each, c)])),
       Labels: labels,
       Age: ({ metadata }) => metadata.createdAt && age(metadata.createdAt),

@@ -4,13 +4,17 @@ import { pathOf } from "../api.js";
 import { h } from "../dom.js";
 import { clock, counted, number } from "../format.js";
 import { lastLines } from "../output.js";
-import { ago, badge, card, link, styleOf, meter, problem, quiet } from "../widgets.js";
+import { ago, badge, card, link, styleOf, meter, problem, quiet, stateBadge } from "../widgets.js";
 import { rolloutActions } from "./rollout_actions.js";
 
 export const underWay = ({ status }) => ["pending", "running", "blocked"].includes(status.state);
 
-export function phaseOf({ spec, status }) {
-  return phase(status.state, spec.paused, status.awaitingPromotion);
+const held = ({ spec, status }) => spec.gated && !status.cleared;
+
+export function phaseOf(deployment) {
+  const { spec, status } = deployment;
+  const word = phase(status.state, spec.paused, status.awaitingPromotion);
+  return word === "running" && held(deployment) ? "waiting" : word;
 }
 
 function phase(state, paused, awaitingPromotion) {
@@ -18,7 +22,7 @@ function phase(state, paused, awaitingPromotion) {
   return paused ? "paused" : awaitingPromotion ? "awaiting promotion" : state;
 }
 
-export function rolloutPanel(context, namespace, name, findService) {
+export function rolloutPanel(context, namespace, name, findService, runs) {
   const { cluster, ask, poll } = context;
   const path = pathOf("services", namespace, name);
   const deployments = () =>
@@ -45,6 +49,18 @@ export function rolloutPanel(context, namespace, name, findService) {
   const output = lastLines(context, namespace);
   const controls = rolloutActions(context, path, name, () => regional.refresh());
 
+  function hook(deployment) {
+    const { hook: name } = deployment.spec;
+    const run = runs.value?.find((each) => each.metadata.name === name);
+    const label = h("span.quiet", null, "Hook");
+    if (!run) {
+      const toCome = name && held(deployment) && underWay(deployment);
+      return toCome && h("p.inline", null, label, "It has not started.");
+    }
+    const state = stateBadge(run.status.state, cluster.runsStale || runs.error);
+    return h("p.inline", null, label, link(name, "runs", namespace, name), state);
+  }
+
   return () => {
     const service = findService();
     const all = deployments();
@@ -67,8 +83,8 @@ export function rolloutPanel(context, namespace, name, findService) {
       h(
         "div",
         null,
-        deployment && [local(deployment, service), evidence(deployment, output)],
-        undone && [rolledBack(undone), evidence(undone, output)],
+        deployment && [local(deployment, service), hook(deployment), evidence(deployment, output)],
+        undone && [rolledBack(undone), hook(undone), evidence(undone, output)],
       ),
       across && regions(across),
       dialog,
@@ -83,7 +99,7 @@ function localChoices(deployment) {
   return {
     id: metadata.name,
     promote: open && spec.canaries > 0 && !spec.promoted && !status.promoted,
-    awaited: open && status.awaitingPromotion,
+    primary: open && status.awaitingPromotion && "promote",
     undo: true,
     pause: open && !spec.paused,
     resume: open && spec.paused,
@@ -96,7 +112,7 @@ function regionalChoices({ id, underWay, regions }) {
     id: JSON.stringify(id),
     regions: regions.filter((row) => !row.dropped).map((row) => row.name),
     promote: underWay,
-    awaited: underWay && reports.some((report) => report.awaitingPromotion),
+    primary: underWay && reports.some((report) => report.awaitingPromotion) && "promote",
     undo: true,
     pause: underWay && reports.some((report) => !report.paused),
     resume: underWay && reports.some((report) => report.paused),
@@ -121,6 +137,7 @@ function local(deployment, { status: { upToDate, desired } }) {
       h("span.quiet", null, when),
     ),
     underWay(deployment) &&
+      !held(deployment) &&
       h("p.progress", null, meter(upToDate, desired, "busy"), h("span.quiet", null, progress)),
   ];
 }

@@ -1,13 +1,15 @@
-// One service: its health and why, its rollout, its slots and its tasks.
+// One service: its health and why, its rollout, its slots, its tasks and its runs.
 
 import { pathOf } from "../api.js";
 import { h } from "../dom.js";
 import { age, clock, number, sentence } from "../format.js";
 import { keyOf } from "../informer.js";
 import { lastLines } from "../output.js";
+import { pollRunsOf } from "../runs.js";
 import { hasNotJoined, tasksByOwner } from "../tasks.js";
 import { card, facts, heading, labels, link, missing, problem, stateBadge } from "../widgets.js";
 import { rolloutPanel } from "./rollout.js";
+import { dependencies, runsPanel } from "./runs.js";
 import { slotsPanel } from "./slots.js";
 import { tasksPanel } from "./tasks.js";
 
@@ -19,9 +21,11 @@ export function serviceView(context, namespace, name) {
   const onMesh = () => [...cluster.informer.nodes.values()].some(isOnMesh);
   const address = poll(() => (find() && onMesh() ? ask(pathOf("addresses", namespace, name)) : null));
   const output = lastLines(context, namespace);
-  const rollout = rolloutPanel(context, namespace, name, find);
+  const ownRuns = pollRunsOf(context, namespace, name);
+  const runs = runsPanel(context, ownRuns);
+  const rollout = rolloutPanel(context, namespace, name, find, ownRuns);
   const slots = slotsPanel(context);
-  const tasks = tasksPanel(context, "Service");
+  const tasks = tasksPanel(context, "Owner");
   let revision;
 
   function render() {
@@ -46,6 +50,7 @@ export function serviceView(context, namespace, name) {
       findings(why.error ? [] : (why.value?.findings ?? []), namespace, output),
       cluster.informer.listedAt && slots(service, own),
       tasks("Tasks", own),
+      ownRuns.value?.length > 0 && runs("Hooks and one-offs"),
       network(service, address.value, own),
     ];
   }
@@ -53,7 +58,7 @@ export function serviceView(context, namespace, name) {
   return { title: name, render };
 }
 
-function summary({ spec, status }) {
+function summary({ metadata, spec, status }) {
   const unlessZero = (count) => count > 0 && number(count);
   return h(
     "div.summary",
@@ -69,6 +74,7 @@ function summary({ spec, status }) {
       ["Restarts", unlessZero(status.restarts)],
       ["Crash looping", unlessZero(status.crashLooping)],
       ["Mode", spec.mode],
+      ["Depends on", dependencies(metadata.namespace, spec)],
       [`${sentence(status.health).slice(0, -1)} for`, status.since && age(status.since)],
     ]),
   );

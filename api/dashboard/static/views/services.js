@@ -1,23 +1,27 @@
-// Every service, the worst first.
+// Every service, the worst first, and the jobs whose last run went badly.
 
 import { h } from "../dom.js";
 import { age, number } from "../format.js";
 import { keyOf } from "../informer.js";
+import { isFailing } from "../runs.js";
 import { Table, labelText } from "../table.js";
 import { grouped } from "../tasks.js";
 import {
   badge,
   card,
   heading,
-  href,
   link,
+  objectLink,
   styleOf,
   meter,
   rankOf,
   sign,
   stateBadge,
 } from "../widgets.js";
+import { lastRun, sortedJobs } from "./jobs.js";
 import { phaseOf, underWay } from "./rollout.js";
+
+const MOST_JOBS = 5;
 
 export function servicesView({ cluster, redraw }) {
   const { informer } = cluster;
@@ -31,7 +35,7 @@ export function servicesView({ cluster, redraw }) {
     redraw,
     textOf: (each) => [keyOf(each), each.status.health, each.status.reason, ...labelText(each)],
     columns: {
-      Service: ({ metadata: { namespace, name } }) => serviceLink(namespace, name),
+      Service: (service) => objectLink("services", service),
       Health: ({ status }) => stateBadge(status.health, cluster.stale),
       Ready: ({ status }) => readiness(status),
       Version: rollout,
@@ -49,11 +53,11 @@ export function servicesView({ cluster, redraw }) {
       h("code", null, "covey apply -f FILE"),
       ".",
     ];
-    const forgotten = cluster.status.value.alarms.some(({ type }) => type === "other-store");
     return [
       heading(null, "Services"),
       services.length > 0 && tiles(services, cluster),
-      table.render("All services", services, forgotten ? "The store knows of none." : empty),
+      failingJobs(cluster),
+      table.render("All services", services, cluster.storeLost ? "The store knows of none." : empty),
       arriving(cluster),
     ];
   }
@@ -61,9 +65,19 @@ export function servicesView({ cluster, redraw }) {
   return { title: "Services", render };
 }
 
-function serviceLink(namespace, name) {
-  const prefix = namespace !== "default" && h("span.quiet", null, `${namespace}/`);
-  return h("a.name", { href: href("services", namespace, name) }, prefix, name);
+function failingJobs(cluster) {
+  const failing = cluster.informer.derived(sortedJobs).filter(isFailing);
+  const row = (job) =>
+    h(
+      "p.inline",
+      { key: keyOf(job) },
+      objectLink("jobs", job),
+      lastRun(job, cluster),
+      job.status.lastRun.reason,
+    );
+  const more = failing.length - MOST_JOBS;
+  const all = link(more > 0 ? `${number(more)} more` : "All jobs", "jobs");
+  return failing.length > 0 && card("Jobs that need attention", all, failing.slice(0, MOST_JOBS).map(row));
 }
 
 function readiness({ ready, desired, health }) {

@@ -20,7 +20,7 @@ export function taskView(context, namespace, name) {
   const { cluster } = context;
   const { informer } = cluster;
   const find = () => informer.tasks.get(`${namespace}/${name}`);
-  const logs = logsPanel(context, namespace, name, () => !informer.listedAt || find());
+  const logs = logsPanel(context, namespace, () => (!informer.listedAt || find()) && name);
   const output = lastLines(context, namespace);
   let lastSeen;
 
@@ -31,7 +31,8 @@ export function taskView(context, namespace, name) {
     if (!task)
       return informer.listedAt ? missing([link("Tasks", "tasks")], name, gone) : quiet("Loading…");
     const { spec, status } = task;
-    const trail = [link("Services", "services"), namespace, ownerLink(task)];
+    const top = spec.attempt ? link("Runs", "runs") : link("Services", "services");
+    const trail = [top, namespace, ownerLink(task)];
     return [
       heading(trail, name, stateBadge(stateOf(task), cluster.reportsStale || !find())),
       !find() &&
@@ -50,7 +51,7 @@ export function taskView(context, namespace, name) {
       status.state === "failed" &&
         status.exitCode !== null &&
         card("Last output", null, output(name)),
-      logs.render(),
+      logs.render("Logs"),
     ];
   }
 

@@ -1,4 +1,4 @@
-// Tables of tasks: all of them, a service's, or a node's.
+// Tables of tasks: all of them, a service's, a run's, or a node's.
 
 import { h } from "../dom.js";
 import { age } from "../format.js";
@@ -8,12 +8,12 @@ import { finished, reasonOf, slotOf, sortedTasks, stateOf, versionOf } from "../
 import { button, heading, href, link, ownerLink, stateBadge } from "../widgets.js";
 
 /** `implied` is the column that would say the same in every row. */
-export function tasksPanel({ cluster, redraw }, implied) {
+export function tasksPanel({ cluster, redraw }, implied, { withFinished = false } = {}) {
   const columns = {
     Task: ({ metadata: { namespace, name } }) =>
       h("a.name", { href: href("tasks", namespace, name) }, name),
     State: (task) => stateBadge(stateOf(task), cluster.reportsStale),
-    Service: ownerLink,
+    Owner: ownerLink,
     Slot: slotOf,
     Version: versionOf,
     Node: ({ placement }) => placement && link(placement.node, "nodes", placement.node),
@@ -29,7 +29,6 @@ export function tasksPanel({ cluster, redraw }, implied) {
     reasonOf(task),
   ];
   const table = new Table({ noun: "tasks", columns, textOf, redraw, rows: implied ? 25 : 50 });
-  let withFinished = false;
   const toggle = () => {
     withFinished = !withFinished;
     redraw();
