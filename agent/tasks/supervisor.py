@@ -26,6 +26,7 @@ from covey.agent.tasks.lifecycle import (
 from covey.agent.tasks.mounts import Mounts
 from covey.agent.tasks.prepare import TaskDeps
 from covey.agent.tasks.records import TaskRecords, usable_uid
+from covey.agent.tasks.recovered import failed_for_secrets, is_placeholder, with_own_template
 from covey.agent.tasks.slot_order import SlotOrder
 from covey.agent.tasks.task import SupervisedTask
 from covey.common.background import first_to_end, wait_for_event
@@ -100,6 +101,8 @@ class Supervisor:
         self._tasks: dict[str, SupervisedTask] = {}
         self._leases: dict[SupervisedTask, TaskConfig] = {}
         """The config of each unfinished `fence` task."""
+        self._specless: set[SupervisedTask] = set()
+        """The unfinished tasks whose spec the store has lost. No secret comes for them."""
         self._stepped: set[SupervisedTask] = set()
         self._has_stepped = asyncio.Event()
         self._has_garbage = asyncio.Event()
@@ -146,13 +149,17 @@ class Supervisor:
             self._deps.report(failure)
             return
         self.volumes.note(assignment)
+        specless = assignment.ticket is not None and is_placeholder(spec)
         if uid not in self._tasks:
             record = TaskRecord(uid=uid, final=self._ledger.receipts.final(uid))
-            if not (assignment.started_before or uid in self._ledger):
+            if not (assignment.started_before or specless or uid in self._ledger):
                 config = TaskConfig(assignment=assignment, template=spec.task, lease=lease_of(spec))
                 record = replace(record, config=config, boot=self._boot, version=assignment.version)
             self._add(record, saved=None)
         task = self._tasks[uid]
+        if specless:
+            spec = with_own_template(spec, task.record)
+            self._specless.add(task)
         self._ledger.receipts.issue(assignment)
         task.assign(assignment, spec, secrets)
         if assignment.ticket and assignment.ticket.attempt.recovered:
@@ -277,6 +284,7 @@ class Supervisor:
         record = task.record
         if record.final:
             self._ledger.finish(record.final)
+            self._specless.discard(task)
         if interactive(record.config) and task.report.state is not TaskState.STARTING:
             self._attach_deadlines.begin(task.uid)
         if record.config and record.config.lease and not record.final:
@@ -285,6 +293,8 @@ class Supervisor:
             self._leases.pop(task, None)
         for woken in self._deps.slot_order.note(record, task.observe(), leaving=task.leaving):
             self._on_change(woken)
+        if task in self._specless:
+            _fail_without_secrets(task)
 
     async def _keep_monitoring(self) -> None:
         self._stepped.update(self._tasks.values())
@@ -315,6 +325,14 @@ class Supervisor:
             if not task.assigned:  # A task that was assigned again keeps its report.
                 del self._tasks[task.uid]
         return True
+
+
+def _fail_without_secrets(task: SupervisedTask) -> None:
+    if task.preparation.waiting_reason is None or task.awaits_docker:
+        return
+    if failed := failed_for_secrets(task.record, task.observe(), task.preparation.secrets):
+        task.record = failed
+        task.step()
 
 
 async def _remove_programs(task: SupervisedTask) -> bool:
