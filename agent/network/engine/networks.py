@@ -129,7 +129,9 @@ class EngineNetworks:
         if container.id in network.addresses:
             await self.part(container, network)
         taken = {address for id, address in network.addresses.items() if id != container.id}
-        address = free_address(network.subnet, taken, container.party.service, container.slot)
+        # A hook must not take the address to which its service's name already leads.
+        owner = container.run or container.party.service
+        address = free_address(network.subnet, taken, owner, container.slot)
         if address is None:
             raise CoveyError(
                 f"the network {network.name} has no address left in {network.subnet}; run fewer "

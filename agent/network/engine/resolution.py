@@ -55,9 +55,8 @@ class Resolver:
                 found = {text: [REFUSED] for text in names}
             for text, addresses in found.items():
                 hosts[full_name(text, server.namespace)] = addresses
-                is_own = text == task.hostname and (
-                    names[text].rank == Rank.HOST or server == client
-                )
+                own_kind = names[text].rank == Rank.HOST or server == client
+                is_own = text == task.hostname and own_kind and not task.client_only
                 if server.namespace == task.namespace and not is_own:
                     hosts[text] = addresses
         return hosts
@@ -115,6 +114,7 @@ class Resolver:
         """Where its first task will be, for the sake of a client that looks a name up only once."""
         if not networks:
             return REFUSED
-        own = {each.id for each in self._snapshot.containers.values() if each.party == server}
+        containers = self._snapshot.containers.values()
+        own = {each.id for each in containers if each.party == server and not each.run}
         taken = {address for id, address in networks[0].addresses.items() if id not in own}
         return free_address(networks[0].subnet, taken, server.service, FIRST_SLOT) or REFUSED

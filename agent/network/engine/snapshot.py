@@ -20,6 +20,8 @@ class Container(NamedTuple):
     slot: str
     running: bool
     """Otherwise it is about to start."""
+    run: str | None = None
+    """The name of its run, if it has one. It then only connects as its party's service."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +65,8 @@ class Snapshot:
                 namespace, service = labels.get("covey.namespace", ""), labels.get("covey.service")
                 party = Party(namespace, f"{namespace}/{service}" if service else None)
                 slot, running = labels.get("covey.slot", FIRST_SLOT), found["State"] != "created"
-                snapshot.containers[member_key(uid)] = Container(found["Id"], party, slot, running)
+                container = Container(found["Id"], party, slot, running, labels.get("covey.run"))
+                snapshot.containers[member_key(uid)] = container
         return snapshot
 
     def address_of(self, container: str, segment: Segment) -> str | None:

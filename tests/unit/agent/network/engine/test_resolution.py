@@ -116,3 +116,13 @@ def test_subnets_and_addresses_run_out():
     assert free_subnet([small], []) == (small, small)
     assert free_address(small, [], "a/db", "1") == "10.0.0.2"
     assert free_address(small, ["10.0.0.2"], "a/db", "1") is None
+
+
+def test_no_name_of_a_service_leads_to_its_hook(scene):
+    scene.service("a/db")
+    taken = scene.network.addresses["hook"] = scene.hosts()["db"][0]
+    scene.snapshot.containers["hook"] = Container("hook", Party.of("a/db"), "1", True, "db-before")
+    assert scene.hosts()["db"] != [taken]
+    real = scene.task("a/db", 1)
+    hosts = scene.hosts("hook", service="a/db", hostname="db-1", client_only=True)
+    assert hosts["db"] == hosts["tasks.db"] == hosts["db-1"] == [real]
