@@ -3,7 +3,7 @@
 import builtins
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self, TypeVar, cast
 
 from covey.client.calls.cluster import ClusterCalls
 from covey.client.calls.jobs import JobCalls
@@ -15,7 +15,7 @@ from covey.client.calls.watch import WatchCalls
 from covey.client.errors import ClientError
 from covey.client.paths import path_of, plural
 from covey.client.transport import Transport
-from covey.schemas import Service, Task, TaskTemplate
+from covey.schemas import Job, Run, Service, Task, TaskTemplate
 from covey.schemas.api.backup import Backup, BadBackup, verified
 from covey.schemas.api.core import (
     MAX_WAIT_SECONDS,
@@ -23,8 +23,10 @@ from covey.schemas.api.core import (
     ApplyAnswer,
     Collected,
     Explanation,
+    JobExplanation,
     ObjectList,
     RegionStatus,
+    RunExplanation,
 )
 from covey.schemas.api.endpoints import Endpoints
 from covey.schemas.api.findings import LastLines
@@ -33,6 +35,8 @@ from covey.schemas.base import to_data
 from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.objects.kinds import S
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
+
+T = TypeVar("T")
 
 
 class Client(
@@ -188,6 +192,7 @@ class Client(
     async def status(
         self, service: str | None = None, *, namespace: str | None = None
     ) -> RegionStatus:
+        """`service` may also name a job."""
         query = {"service": service, "namespace": namespace}
         return await self._transport.request(RegionStatus, "GET", "/v1/status", query=query)
 
@@ -195,9 +200,21 @@ class Client(
         self, service: str, *, namespace: str = DEFAULT_NAMESPACE, output: bool = True
     ) -> Explanation:
         """Without `output`, no node is asked for a failed task's last lines."""
-        path = f"{path_of(Service, namespace, service)}/why"
+        return await self._why(Explanation, path_of(Service, namespace, service), output)
+
+    async def why_job(
+        self, job: str, *, namespace: str = DEFAULT_NAMESPACE, output: bool = True
+    ) -> JobExplanation:
+        return await self._why(JobExplanation, path_of(Job, namespace, job), output)
+
+    async def why_run(
+        self, run: str, *, namespace: str = DEFAULT_NAMESPACE, output: bool = True
+    ) -> RunExplanation:
+        return await self._why(RunExplanation, path_of(Run, namespace, run), output)
+
+    async def _why(self, answer: type[T], path: str, output: bool) -> T:
         query = None if output else {"output": False}
-        return await self._transport.request(Explanation, "GET", path, query=query)
+        return await self._transport.request(answer, "GET", f"{path}/why", query=query)
 
     async def last_lines(self, task: str, *, namespace: str = DEFAULT_NAMESPACE) -> LastLines:
         """The end of the task's stdout and stderr, from its node."""

@@ -3,8 +3,9 @@
 from covey.bus.cache.view import View
 from covey.controllers.domain.indexes import DeploymentsByService, VersionsByOwner
 from covey.controllers.domain.services.versions import content_changes, spec_changes
-from covey.schemas import Service
+from covey.schemas import Run, Service
 from covey.schemas.api.core import History, SpecChange, VersionRecord
+from covey.schemas.objects.metadata import object_key
 from covey.schemas.objects.service import ImagePins
 
 
@@ -31,6 +32,8 @@ def history(view: View, service: Service) -> History:
         deployment, pins = deployments.get(number), view.get(ImagePins, version.metadata.key)
         changes = spec_changes(before.spec, version.spec) if before else []
         changes += content_changes(before.contents, version.contents) if before else []
+        hook = deployment and deployment.spec.hook
+        run = view.get(Run, object_key(service.metadata.namespace, hook)) if hook else None
         record = VersionRecord(
             version=number,
             created_at=version.metadata.created_at,
@@ -45,6 +48,8 @@ def history(view: View, service: Service) -> History:
             changed_by=version.metadata.changed_by,
             requests=deployment.spec.requests if deployment else (),
             images=pins and pins.spec.images,
+            hook=hook,
+            hook_state=run and run.status.state,
         )
         records.append(record)
         before = version

@@ -12,27 +12,16 @@ from covey.controllers.domain.indexes import (
     DeploymentsByService,
     TasksByNode,
     TasksByService,
-    grouping,
 )
-from covey.schemas import Deployment, Service, Task, Volume
+from covey.controllers.domain.jobs.indexes import RunsByJob, TasksByRun
+from covey.schemas import Deployment, Run, Service, Task, Volume
 from covey.schemas.objects.kind_info import Resource
 from covey.schemas.objects.kinds import Kind, Stored
 from covey.schemas.objects.metadata import SERVICE, object_key
-from covey.schemas.objects.run import RUN, Run
 from covey.schemas.objects.token import Grant
 from covey.schemas.selectors import Term, labels_of, parse_selector
 
 T = TypeVar("T")
-
-RunsByJob = grouping(Run, lambda run: run.job_key)
-TasksByRun = grouping(
-    Task,
-    lambda task: (
-        object_key(task.metadata.namespace, task.spec.service)
-        if task.metadata.owner_kind == RUN
-        else None
-    ),
-)
 
 
 def _check_selector(selector: str) -> str:
@@ -156,8 +145,8 @@ class TaskQuery(ServiceQuery):
     def candidates(self, view: View, kind: Kind) -> Iterable[Stored]:
         if self.node:
             return view.index(TasksByNode)[self.node].values()
-        if self.namespace and self.run:
-            return view.index(TasksByRun)[object_key(self.namespace, self.run)].values()
+        if self.run and (run := view.get(Run, object_key(self.namespace, self.run))):
+            return view.index(TasksByRun)[run.metadata.uid].values()
         return super().candidates(view, kind)
 
     def admits(self, obj: Stored) -> bool:

@@ -10,7 +10,8 @@ from covey.api.context import ApiContext
 from covey.api.server.inputs import Parameters
 from covey.api.server.responses import json_response
 from covey.bus.cache.view import View
-from covey.schemas import Deployment, Service
+from covey.controllers.domain.alarms import strangers
+from covey.schemas import Deployment, Job, Service
 from covey.schemas.api.core import MAX_WAIT_SECONDS
 from covey.schemas.api.served import served_deployment, with_served_status
 from covey.schemas.errors import closest, quoted
@@ -21,6 +22,7 @@ from covey.schemas.objects.kinds import RESOURCES, Kind, S
 from covey.schemas.objects.metadata import object_key
 
 _MOST_TO_COMPARE = 1000
+_SHARES_NAMES: dict[Kind, Kind] = {Service: Job, Job: Service}
 
 
 class WaitQuery(Parameters):
@@ -48,14 +50,32 @@ def find(view: View, kind: type[S], namespace: str | None, name: str) -> S:
     chosen = kind in RESOURCES and RESOURCES[kind].check_name is not check_generated_name
     if federation and federation.plan.regions:
         message += f" in this region; `covey rollout status {name}` shows it in each of its regions"
-    elif chosen and len(others := view.all(kind)) <= _MOST_TO_COMPARE:
-        covers = caller().grant.covers
-        known = [other.metadata for other in others.values() if covers(other.metadata.namespace)]
-        if elsewhere := sorted(str(other.namespace) for other in known if other.name == name):
-            message += f"; there is one in namespace {elsewhere[0]}"
-        elif meant := closest(name, (o.name for o in known if o.namespace == namespace)):
-            message += f"; did you mean {quoted(meant)}?"
+    elif (other := _SHARES_NAMES.get(kind)) and view.get(other, object_key(namespace, name)):
+        message += f"; {name} is a {other.__name__.lower()}"
+    elif chosen:
+        hint = _hint(view, kind, namespace, name, "")
+        if other and not hint:
+            hint = _hint(view, other, namespace, name, other.__name__.lower())
+        message += hint
     raise HTTPException(404, message)
+
+
+def _hint(view: View, kind: Kind, namespace: str | None, name: str, noun: str) -> str:
+    """`noun` names the kind, if it is not the one that was asked for."""
+    if len(others := view.all(kind)) > _MOST_TO_COMPARE:
+        return ""
+    covers = caller().grant.covers
+    known = [other.metadata for other in others.values() if covers(other.metadata.namespace)]
+    if elsewhere := sorted(str(other.namespace) for other in known if other.name == name):
+        return f"; there is {f'such a {noun}' if noun else 'one'} in namespace {elsewhere[0]}"
+    meant = closest(name, (other.name for other in known if other.namespace == namespace))
+    return f"; did you mean {noun and f'the {noun} '}{quoted(meant)}?" if meant else ""
+
+
+def may_be_forgotten(view: View, kind: Kind, namespace: str, name: str) -> bool:
+    """A store that has lost its data cannot say that there is no such object."""
+    caller().require(Access.READ, namespace)
+    return strangers(view).store_lost and not view.get(kind, object_key(namespace, name))
 
 
 async def fresh_for(context: ApiContext, kind: Kind) -> tuple[View, frozenset[str]]:

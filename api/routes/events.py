@@ -60,6 +60,8 @@ class EventQuery(Parameters):
     kind: list[Annotated[str, AfterValidator(_check_kind)]] = Field(default=[])
     namespace: Name | None = None
     service: Name | None = None
+    job: Name | None = Field(default=None, description="It, its runs and their tasks.")
+    run: ObjectName | None = Field(default=None, description="It and its tasks.")
     name: ObjectName | None = None
 
     def filter_for(self, grant: Grant) -> Callable[[FeedEvent], bool]:
@@ -73,6 +75,8 @@ class EventQuery(Parameters):
                 and (not self.kind or event.kind in self.kind)
                 and self.namespace in (None, event.namespace)
                 and self.service in (None, event.service)
+                and self.job in (None, event.job)
+                and self.run in (None, event.run)
                 and self.name in (None, event.name)
             )
         )

@@ -30,6 +30,8 @@ class FeedEvent(NamedTuple):
     name: str | None
     service: str | None
     text: bytes
+    job: str | None = None
+    run: str | None = None
 
     @property
     def is_reset(self) -> bool:
@@ -181,6 +183,18 @@ def _parse_event(number: int, text: bytes) -> FeedEvent:
         service = name
     elif owner and owner["kind"] != "Service":
         service = None  # A task's `spec.service` names its owner, whatever the kind.
-    return FeedEvent(
-        number, event["sequence"], event["type"], metadata.get("namespace"), name, service, text
-    )
+    heading = number, event["sequence"], event["type"], metadata.get("namespace"), name
+    return FeedEvent(*heading, service, text, *_job_and_run(data, name, owner or {}))
+
+
+def _job_and_run(
+    data: dict[str, Any], name: str | None, owner: dict[str, str]
+) -> tuple[str | None, str | None]:
+    spec = data.get("spec", {})
+    if data.get("kind") == "Job":
+        return name, None
+    if data.get("kind") == "Run":
+        return spec.get("job") or owner.get("name"), name
+    if owner.get("kind") == "Run":
+        return spec["attempt"]["job"] if spec.get("attempt") else None, owner["name"]
+    return None, None

@@ -24,6 +24,8 @@ async def events(
     tail: str | None = None,
     kind: Annotated[list[str] | None, Parameter(json_list=False)] = None,
     service: str | None = None,
+    job: str | None = None,
+    run: str | None = None,
     name: str | None = None,
     namespace: Annotated[str | None, Parameter(name=["--namespace", "-n"])] = None,
     output: Annotated[Literal["json", "wide"] | None, Parameter(name=["--output", "-o"])] = None,
@@ -36,7 +38,9 @@ async def events(
         after: Print every event since this position.
         tail: Start with this many recent events; by default 50.
         kind: Only those of this kind, such as tasks. May be repeated.
-        service: Only those of this service, and of its tasks, deployments and volumes.
+        service: Only those of this service, and of its tasks, deployments, runs and volumes.
+        job: Only those of this job, and of its runs and their tasks.
+        run: Only those of this run, and of its tasks.
         name: Only those of objects with this name.
         namespace: Only those in this namespace; by default in all.
         output: json prints a CloudEvent on each line. wide adds each event's position.
@@ -55,6 +59,8 @@ async def events(
             kind=kinds,
             namespace=namespace,
             service=service,
+            job=job,
+            run=run,
             name=name,
             on_outage=warn_of_outage,
         )

@@ -11,12 +11,14 @@ from covey.cli.exits import UsageError
 from covey.cli.kinds import ENDPOINTS, TOKENS, naming_kinds, parse_kind
 from covey.cli.options import AllNamespaces, Namespace, Output
 from covey.cli.output.formats import as_document
-from covey.cli.output.tables import endpoints_table, object_table, table_context
-from covey.cli.output.text import clean, no_leader, warn
+from covey.cli.output.job_rows import is_finished_work
+from covey.cli.output.tables import endpoints_table, object_table, table_context, table_order
+from covey.cli.output.text import clean, counted, no_leader, warn
 from covey.cli.output.watch import watch_objects
-from covey.client import NotFound
+from covey.cli.task_lookup import find_named
+from covey.client import Client, NotFound
 from covey.client.watch.filter import Scope
-from covey.schemas import Config, Deployment, Node, Secret, Service, Task, Volume
+from covey.schemas import Config, Deployment, Job, Node, Run, Secret, Service, Task, Volume
 from covey.schemas.api.endpoints import Endpoints
 from covey.schemas.base import API_VERSION, to_data
 from covey.schemas.errors import quoted
@@ -30,6 +32,12 @@ _INSTEAD_OF_SERVICE: dict[Kind, str] = {
     Config: "`covey describe service SERVICE` shows the configs it uses",
     Region: "`covey rollout status SERVICE --detach` shows a service's regions",
 }
+_REPORTED_BY: dict[Kind, tuple[str, ...]] = {
+    Task: ("dispatcher",),
+    Node: ("dispatcher",),
+    Run: ("dispatcher", "job-orchestrator"),
+    Job: ("dispatcher", "job-orchestrator", "cron"),
+}
 
 
 @naming_kinds(each.plural for each in RESOURCES.values())
@@ -39,6 +47,8 @@ async def get(
     /,
     *,
     service: str | None = None,
+    job: str | None = None,
+    run: str | None = None,
     node: str | None = None,
     selector: Annotated[list[str] | None, Parameter(name=["--selector", "-l"])] = None,
     namespace: Namespace = DEFAULT_NAMESPACE,
@@ -52,8 +62,10 @@ async def get(
 
     Args:
         kind: {kinds}, or endpoints.
-        name: Show only this one.
+        name: Show only this one. For runs, it may also name a job or a service.
         service: Only those of this service.
+        job: Only the runs or tasks of this job, or of this service's hooks and one-offs.
+        run: Only the tasks of this run.
         node: Only the tasks or volumes on this node.
         selector: Only those with these labels: k=v, k!=v, k or !k, joined by commas.
         watch: Keep running, and print a row for each change.
@@ -67,55 +79,93 @@ async def get(
             raise UsageError(
                 "endpoints cannot be watched; watch their tasks with `covey get tasks -w`"
             )
-        if node is not None:
-            raise UsageError("--node applies only to tasks")
+        if node or job or run:
+            raise UsageError(
+                f"--{'node' if node else 'job' if job else 'run'} applies only to tasks"
+            )
         scope = None if all_namespaces else namespace
         async with connect(region) as client:
             found = await client.endpoints(namespace=scope, service=service, selector=labels)
         _print_endpoints(found, name, scope, output)
         return
-    if kind.lower() in TOKENS and not (name or service or node or selector or watch):
+    if kind.lower() in TOKENS and not (name or service or job or run or node or selector or watch):
         await list_tokens(output=output, region=region)
         return
     wanted = parse_kind(kind, also=ENDPOINTS[:1])
     if name is not None and (service or node or selector or all_namespaces):
         raise UsageError("--service, --node, -l and -A filter a list; leave out the name")
-    resource = RESOURCES[wanted]
-    if service is not None and wanted not in (Service, Task, Deployment, Volume):
-        raise UsageError(
-            _INSTEAD_OF_SERVICE.get(wanted)
-            or "--service applies only to services, tasks, deployments and volumes"
-        )
-    if node is not None and wanted not in (Task, Volume):
-        raise UsageError("--node applies only to tasks and volumes")
-    scope = namespace if resource.namespaced and not all_namespaces else None
+    within = namespace if RESOURCES[wanted].namespaced and not all_namespaces else None
+    chosen = Scope(name, within, service, labels, node, job, run)
+    _check_filters(wanted, chosen)
     async with connect(region) as client:
+        if wanted is Run and name is not None:
+            found = await find_named(client, namespace, name, (Run, Job, Service))
+            chosen = chosen if isinstance(found, Run) else chosen._replace(name=None, job=name)
         if watch:
-            chosen = Scope(name, scope, service, labels, node)
             await watch_objects(client, wanted, chosen, after, output)
-            return
-        objects: list[Stored]
-        if name is not None:
-            objects = [await client.get(wanted, name, namespace=namespace)]
         else:
-            objects = await client.list(
-                wanted, namespace=scope, service=service, node=node, selector=labels
-            )
-        if output in ("json", "yaml"):
-            documents = list(map(to_document, objects))
-            data = {"items": documents} if name is None else documents[0]
-            print(as_document(data, output))
-        elif output == "name":
-            for obj in objects:
-                print(clean(obj.metadata.name))
-        elif objects:
-            context = await table_context(client, wanted)
-            namespaces = all_namespaces and resource.namespaced
-            print(object_table(objects, context, wide=output == "wide", namespaces=namespaces))
-            if wanted in (Task, Node) and "dispatcher" not in await client.leaders():
-                warn(f"{no_leader('dispatcher')} These states are the last that were reported.")
-        else:
-            warn(f"No {resource.plural} found{f' in namespace {scope}' if scope else ''}.")
+            await _print_objects(client, wanted, chosen, output)
+
+
+def _check_filters(kind: Kind, scope: Scope) -> None:
+    if scope.name is not None and (scope.job or scope.run):
+        raise UsageError("--job and --run filter a list; leave out the name")
+    if scope.service is not None and kind not in (Service, Task, Deployment, Run, Volume):
+        raise UsageError(
+            _INSTEAD_OF_SERVICE.get(kind)
+            or "--service applies only to services, tasks, deployments, runs and volumes"
+        )
+    if scope.node is not None and kind not in (Task, Volume):
+        raise UsageError("--node applies only to tasks and volumes")
+    if scope.job is not None and kind not in (Run, Task):
+        raise UsageError("--job applies only to runs and tasks")
+    if scope.run is not None and kind is not Task:
+        raise UsageError("--run applies only to tasks")
+
+
+async def _print_objects(client: Client, kind: Kind, scope: Scope, output: Output) -> None:
+    name, namespace, service, selector, node, job, run = scope
+    objects: list[Stored]
+    if name is not None:
+        objects = [await client.get(kind, name, namespace=namespace or DEFAULT_NAMESPACE)]
+    else:
+        objects = await client.list(
+            kind,
+            namespace=namespace,
+            service=service,
+            job=job,
+            run=run,
+            node=node,
+            selector=selector,
+        )
+    if kind is Run:
+        objects.sort(key=table_order)
+    if output in ("json", "yaml"):
+        documents = list(map(to_document, objects))
+        print(as_document({"items": documents} if name is None else documents[0], output))
+    elif output == "name":
+        for obj in objects:
+            print(clean(obj.metadata.name))
+    else:
+        shown = objects if name or job or run else [o for o in objects if not is_finished_work(o)]
+        await _print_table(client, kind, shown, namespace, wide=output == "wide")
+        if hidden := len(objects) - len(shown):
+            warn(f"Not shown: {counted(hidden, 'finished task')} of runs. Use --job or --run.")
+
+
+async def _print_table(
+    client: Client, kind: Kind, objects: list[Stored], namespace: str | None, *, wide: bool
+) -> None:
+    resource = RESOURCES[kind]
+    if not objects:
+        warn(f"No {resource.plural} found{f' in namespace {namespace}' if namespace else ''}.")
+        return
+    context, namespaces = await table_context(client, kind), resource.namespaced and not namespace
+    print(object_table(objects, context, wide=wide, namespaces=namespaces))
+    if sources := _REPORTED_BY.get(kind):
+        leaders = await client.leaders()
+        for absent in (each for each in sources if each not in leaders):
+            warn(f"{no_leader(absent)} These states are the last that were reported.")
 
 
 def _print_endpoints(

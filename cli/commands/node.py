@@ -8,12 +8,12 @@ from cyclopts import App, Parameter
 from covey.cli.config import connect
 from covey.cli.exits import Exit, UsageError
 from covey.cli.options import Detach, Region, Timeout
-from covey.cli.output.text import local_time, pairs, say
+from covey.cli.output.text import local_time, pairs, say, service_label
 from covey.cli.output.volumes import say_pinned_tasks
 from covey.cli.wait.loop import Deadline, duration_flag, run_waits
 from covey.cli.wait.node import NodeWait
-from covey.schemas import Availability
-from covey.schemas.errors import quoted
+from covey.schemas import Availability, Task
+from covey.schemas.errors import quoted, some_of
 
 node = App(name="node")
 
@@ -49,7 +49,7 @@ async def drain(
     """Move a node's tasks elsewhere, and wait until each has ended there.
 
     Tasks with named volumes cannot move. They are listed first, and then stopped,
-    update.parallelism at a time.
+    update.parallelism at a time. The tasks of runs are left to end, until the deadline.
 
     Args:
         deadline: After this long, stop the remaining tasks without waiting for their replacements.
@@ -62,6 +62,11 @@ async def drain(
         draining = await client.set_availability(name, Availability.DRAINING, deadline=allowed)
         by = draining.spec.drain_by
         say(f"{name}: draining{f', with a deadline of {local_time(by)}' if by else ''}")
+        tasks = await client.list(Task, node=name, finished=False)
+        if runs := {
+            service_label(t.metadata.namespace, t.spec.service) for t in tasks if t.spec.attempt
+        }:
+            say(f"It waits for these runs, and stops them at the deadline: {some_of(sorted(runs))}")
         if detach:
             return Exit.YES
         return await run_waits([NodeWait(client, draining, wait_until).until_drained])

@@ -10,7 +10,7 @@ from covey.cli.output.status import show_status
 
 
 def status(
-    service: str | None = None,
+    name: str | None = None,
     /,
     *,
     namespace: Annotated[str | None, Parameter(name=["--namespace", "-n"])] = None,
@@ -18,10 +18,10 @@ def status(
     output: Output = None,
     region: Region = None,
 ) -> Exit:
-    """Show the health of services. Exits 3 if any is unhealthy or the cluster has a fault.
+    """Show the health of services and jobs. Exits 3 if any is unhealthy or the cluster has a fault.
 
     Args:
-        service: Show only this service.
-        namespace: Show only this namespace. Without a service, the default is all of them.
+        name: Show only this service or job.
+        namespace: Show only this namespace. Without a name, the default is all of them.
     """
-    return show_status(service, None if all_namespaces else namespace, output, region)
+    return show_status(name, None if all_namespaces else namespace, output, region)

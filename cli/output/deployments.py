@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from covey.cli.output.text import clean, cut, local_time, say, table, with_reason
-from covey.schemas import Deployment, DeploymentState, Health, Service
+from covey.schemas import Deployment, DeploymentState, Health, RunState, Service
 from covey.schemas.api.core import SpecChange, VersionRecord
 from covey.schemas.units import format_duration
 
@@ -107,6 +107,14 @@ def canaries(deployment: Deployment) -> str | None:
     return "awaiting-promotion" if status.awaiting_promotion else "starting"
 
 
+def hook_outcome(name: str, state: RunState | None, deployment: DeploymentState | None) -> str:
+    """`state` is None if there is no such run."""
+    absent = (
+        "not started" if deployment and not deployment.finished else "not kept, or never started"
+    )
+    return f"{name} ({state or absent})"
+
+
 def history_table(records: Sequence[VersionRecord]) -> str:
     rows = [
         (
@@ -123,7 +131,13 @@ def history_table(records: Sequence[VersionRecord]) -> str:
         for record in records
         for asked in record.requests
     ]
-    return "\n".join([table(("VERSION", "CREATED", "BY", "OUTCOME", "CHANGES"), rows), *requests])
+    hooks = [
+        f"Version {each.version}: hook {hook_outcome(each.hook, each.hook_state, each.state)}"
+        for each in records
+        if each.hook
+    ]
+    headings = ("VERSION", "CREATED", "BY", "OUTCOME", "CHANGES")
+    return "\n".join([table(headings, rows), *hooks, *requests])
 
 
 def _summary(record: VersionRecord) -> str:

@@ -2,23 +2,37 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from shlex import join
 
 from covey.cli.output.addresses import node_network, service_network, task_network
-from covey.cli.output.deployments import canaries
+from covey.cli.output.deployments import canaries, hook_outcome
+from covey.cli.output.describe_jobs import describe_job, describe_run, recent_runs
 from covey.cli.output.formats import as_yaml
+from covey.cli.output.sections import dependencies, fact_list, listing, section, spec_section, when
 from covey.cli.output.tables import (
     TableContext,
-    object_table,
+    readiness,
     region_states,
     staging,
     task_state,
     volume_directory,
 )
 from covey.cli.output.tasks import template_facts, timeline
-from covey.cli.output.text import age, clean, counted, indented, local_time, pairs, table
+from covey.cli.output.text import clean, counted, local_time, pairs, table
 from covey.cli.wait.last_lines import crashed, output_of
 from covey.client import Client
-from covey.schemas import Config, Deployment, Node, Secret, Service, Task, TaskTemplate, Volume
+from covey.schemas import (
+    Config,
+    Deployment,
+    Job,
+    Node,
+    Run,
+    Secret,
+    Service,
+    Task,
+    TaskTemplate,
+    Volume,
+)
 from covey.schemas.api.secrets import ContentUser
 from covey.schemas.base import adapter
 from covey.schemas.objects.kinds import Stored
@@ -31,6 +45,10 @@ async def description(client: Client, obj: Stored) -> str:
     match obj:
         case Service():
             sections = await _service(client, obj)
+        case Job():
+            sections = await describe_job(client, obj)
+        case Run():
+            sections = await describe_run(client, obj)
         case Task():
             context = TableContext(nodes=await client.list(Node))
             sections = _task(obj, context, await client.template_of(obj))
@@ -49,7 +67,9 @@ async def description(client: Client, obj: Stored) -> str:
         case Volume():
             sections = _volume(obj)
         case Deployment():
-            sections = _deployment(obj)
+            runs = await client.list(Run, namespace=namespace, job=obj.spec.service)
+            hook = next((run for run in runs if run.metadata.name == obj.spec.hook), None)
+            sections = _deployment(obj, hook)
             if failed := obj.status.failed_task:
                 sections.append((await output_of(client, namespace, failed)).lstrip())
         case _:
@@ -67,30 +87,29 @@ async def _service(client: Client, service: Service) -> list[str]:
         metadata.name, namespace=metadata.namespace or DEFAULT_NAMESPACE
     )
     pins = next((each.images for each in versions if each.version == service.rollout.version), None)
+    hook = service.spec.update.before
     looping = f", {counted(status.crash_looping, 'slot')} crash looping"
     facts = {
         "Health": status.health,
-        "Since": _when(status.since),
+        "Since": when(status.since),
         "Reason": status.reason,
         "Replicas": f"{status.desired} desired, {status.running} running, {status.ready} ready, "
         f"{status.up_to_date} up to date, {status.pending} pending, {status.lost} lost, "
         f"{status.contested} contested",
         "Restarts": f"{status.restarts}{looping if status.crash_looping else ''}",
         "Version": service.rollout.version,
+        "Depends on": dependencies(service.spec.depends_on),
+        "Hook": hook and join(hook.command),
         **await service_network(client, service, tasks, nodes),
         **template_facts(service.spec.task, pins),
     }
-    spec = adapter(type(service.spec)).dump_python(service.spec, mode="json", exclude_none=True)
-    # A task's defaults are mostly empty, and would show "no limit" as a limit of 0.
-    spec["task"] = adapter(TaskTemplate).dump_python(
-        service.spec.task, mode="json", exclude_defaults=True
-    )
     own = [each for each in deployments if each.metadata.owner_uid == metadata.uid]
     return [
-        _facts(service, facts),
-        _section("Spec", as_yaml(spec)),
-        _listing("Deployments", own, context),
-        _listing("Tasks", tasks, context),
+        fact_list(service, facts),
+        spec_section(service.spec),
+        listing("Deployments", own, context),
+        await recent_runs(client, service),
+        listing("Tasks", tasks, context),
     ]
 
 
@@ -98,7 +117,9 @@ def _task(task: Task, context: TableContext, template: TaskTemplate) -> list[str
     spec, status = task.spec, task.status
     facts = {
         task.metadata.owner.kind if task.metadata.owner else "Service": spec.service,
+        "On behalf of": spec.attempt and spec.attempt.job,
         "Slot": spec.slot,
+        "Earlier starts": spec.attempt and spec.attempt.starts,
         "Version": spec.version,
         "Epoch": spec.epoch,
         "Desired": spec.desired,
@@ -106,7 +127,7 @@ def _task(task: Task, context: TableContext, template: TaskTemplate) -> list[str
         "Staged": staging(task),
         "Gave up": "yes" if spec.gave_up else None,
         "State": task_state(task),
-        "Ready": "yes" if task.serving else "no",
+        "Ready": readiness(task),
         "Reason": status.reason,
         "Node": task.node or spec.node,
         "Ports": pairs(context.addresses(task)),
@@ -121,8 +142,8 @@ def _task(task: Task, context: TableContext, template: TaskTemplate) -> list[str
     }
     events = [(_clock(at), event) for at, event in timeline(task)]
     return [
-        _facts(task, facts),
-        _section("Timeline", table(("TIME", "EVENT"), events)),
+        fact_list(task, facts),
+        section("Timeline", table(("TIME", "EVENT"), events)),
     ]
 
 
@@ -131,11 +152,11 @@ def _node(node: Node, tasks: Sequence[Task], network: Mapping[str, object]) -> l
     reserved = context.reserved(node)
     facts = {
         "State": status.state,
-        "Since": _when(status.since),
+        "Since": when(status.since),
         "Presumed up": "yes: all nodes are silent, so the fault may be the control plane's"
         if status.presumed_up
         else None,
-        "Last heard": _when(status.last_heard),
+        "Last heard": when(status.last_heard),
         "Availability": node.spec.availability,
         "Drain deadline": node.spec.drain_by and local_time(node.spec.drain_by),
         "Address": status.address,
@@ -152,10 +173,10 @@ def _node(node: Node, tasks: Sequence[Task], network: Mapping[str, object]) -> l
     conditions = (f"{each.type}: {each.message}" for each in status.conditions)
     missing = (f"{driver}: {problem}" for driver, problem in sorted(status.driver_problems.items()))
     return [
-        _facts(node, facts),
-        _section("Conditions", "\n".join(map(clean, conditions))),
-        _section("Missing drivers", "\n".join(map(clean, missing))),
-        _listing("Tasks", context.holders(node), context, namespaces=True),
+        fact_list(node, facts),
+        section("Conditions", "\n".join(map(clean, conditions))),
+        section("Missing drivers", "\n".join(map(clean, missing))),
+        listing("Tasks", context.holders(node), context, namespaces=True),
     ]
 
 
@@ -170,7 +191,7 @@ def _permissions(allows: Sequence[str]) -> str:
     )
 
 
-def _deployment(deployment: Deployment) -> list[str]:
+def _deployment(deployment: Deployment, hook: Run | None) -> list[str]:
     spec, status = deployment.spec, deployment.status
     facts = {
         "Service": spec.service,
@@ -185,40 +206,43 @@ def _deployment(deployment: Deployment) -> list[str]:
         "Canaries": f"{spec.canaries}, {canaries(deployment)}" if spec.canaries else None,
         "Regions": region_states(deployment),
         "Reason": status.reason,
+        "Applied with": ", ".join(spec.awaits),
+        "Hook": spec.hook
+        and hook_outcome(spec.hook, hook and hook.status.state, deployment.status.state),
         "Rolled back by": status.rolled_back_by,
-        "Last progress": _when(status.progress_at),
-        "Finished": _when(status.finished_at),
+        "Last progress": when(status.progress_at),
+        "Finished": when(status.finished_at),
         "Failed task": status.failed_task,
     }
     asked = [(_clock(each.at), each.by, each.verb) for each in spec.requests]
     return [
-        _facts(deployment, facts),
-        _section("Requests", table(("TIME", "BY", "REQUEST"), asked) if asked else None),
+        fact_list(deployment, facts),
+        section("Requests", table(("TIME", "BY", "REQUEST"), asked) if asked else None),
     ]
 
 
 def _region(region: Region) -> list[str]:
     contact = region.status
-    silence = {"Reason": contact.reason, "Last heard": _when(contact.last_heard) or "never"}
+    silence = {"Reason": contact.reason, "Last heard": when(contact.last_heard) or "never"}
     facts = {
         "State": "reachable" if contact.reachable else "unreachable",
         **({} if contact.reachable else silence),
         "Address": region.spec.address,
         "Public key": region.spec.public_key,
     }
-    return [_facts(region, facts)]
+    return [fact_list(region, facts)]
 
 
 def _secret_or_config(obj: Secret | Config, users: Sequence[ContentUser]) -> list[str]:
     facts = {
-        "Changed": _when(obj.spec.updated_at),
+        "Changed": when(obj.spec.updated_at),
         "Generation": obj.metadata.generation,
         "Revision": obj.spec.revision,
         "Used by": None if users else "no service",
     }
     rows = [(user.name, "earlier" if user.behind else "current", user.behind) for user in users]
     used_by = table(("SERVICE", "VALUE", "REASON"), rows) if rows else None
-    return [_facts(obj, facts), _section("Used by", used_by)]
+    return [fact_list(obj, facts), section("Used by", used_by)]
 
 
 def _volume(volume: Volume) -> list[str]:
@@ -231,7 +255,7 @@ def _volume(volume: Volume) -> list[str]:
         "Recovered": "yes: from its node, after a restore or failover" if spec.recovered else None,
         "Directory": f"{volume_directory(volume)}, under the agent's directory",
     }
-    return [_facts(volume, facts)]
+    return [fact_list(volume, facts)]
 
 
 def _any_object(obj: Stored) -> list[str]:
@@ -240,36 +264,8 @@ def _any_object(obj: Stored) -> list[str]:
     facts = {"Generation": metadata.generation, "Owner": owner and f"{owner.kind}/{owner.name}"}
     parts = adapter(type(obj)).dump_python(obj, mode="json", exclude_none=True)
     del parts["metadata"]
-    sections = (_section(name.capitalize(), as_yaml(part)) for name, part in parts.items() if part)
-    return [_facts(obj, facts), *sections]
-
-
-def _facts(obj: Stored, facts: Mapping[str, object]) -> str:
-    metadata = obj.metadata
-    common = {
-        "Name": metadata.name,
-        "Namespace": metadata.namespace,
-        "Labels": pairs(metadata.labels),
-        "Created": _when(metadata.created_at),
-        "Begun by" if isinstance(obj, Deployment) else "Changed by": metadata.changed_by,
-    }
-    known = {name: value for name, value in {**common, **facts}.items() if value not in (None, "")}
-    width = max(map(len, known)) + 3
-    return "\n".join(f"{name}:".ljust(width) + clean(str(value)) for name, value in known.items())
-
-
-def _section(title: str, text: str | None) -> str:
-    return f"{title}:\n{indented(text)}" if text else ""
-
-
-def _listing(
-    title: str, objects: Sequence[Stored], context: TableContext, *, namespaces: bool = False
-) -> str:
-    return _section(title, object_table(objects, context, namespaces=namespaces)) if objects else ""
-
-
-def _when(at: datetime | None) -> str:
-    return f"{local_time(at)} ({age(at)} ago)" if at else ""
+    sections = (section(name.capitalize(), as_yaml(part)) for name, part in parts.items() if part)
+    return [fact_list(obj, facts), *sections]
 
 
 def _clock(at: datetime) -> str:

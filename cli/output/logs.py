@@ -102,11 +102,11 @@ class LogPrinter:
         """True if, say, no task has the sidecar. During a rollout, only some may lack it."""
         return 0 < self._seen == len(self._refused)
 
-    def add(self, tasks: Iterable[Task], tail: int | None) -> None:
+    def add(self, tasks: Iterable[Task], tail: int | None, *, more_to_come: bool = False) -> None:
         for task in tasks:
             self._positions[task.metadata.name] = _Position(tail)
             self._seen += 1
-        self._writer.named = self._seen > 1
+        self._writer.named = self._writer.named or more_to_come or self._seen > 1
 
     def keep(self, tasks: Iterable[Task]) -> None:
         names = {task.metadata.name for task in tasks}
@@ -114,8 +114,8 @@ class LogPrinter:
             name: position for name, position in self._positions.items() if name in names
         }
 
-    async def print_once(self, if_none: str) -> Exit:
-        if not self._positions:
+    async def print_once(self, if_none: str | None) -> Exit:
+        if if_none and not self._positions:
             warn(if_none)
         return Exit.YES if await self.print_new() else Exit.REFUSED
 

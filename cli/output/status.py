@@ -10,6 +10,7 @@ from __future__ import annotations
 import json
 import os
 import ssl
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import datetime
@@ -20,12 +21,24 @@ from urllib.parse import SplitResult, urlencode, urlsplit
 from covey.cli.config import Target, find_target
 from covey.cli.exits import Exit
 from covey.cli.output.formats import as_document
-from covey.cli.output.text import clean, counted, last_contact, no_leader, service_label, table
+from covey.cli.output.text import (
+    Row,
+    age,
+    clean,
+    counted,
+    last_contact,
+    no_leader,
+    service_label,
+    table,
+    time_until,
+)
 
 if TYPE_CHECKING:
     from covey.cli.options import Format
 
 _QUICK_SECONDS = 2
+_MOST_JOBS = 20
+_JOB_RANKS = {"unknown": 1, "healthy": 2}
 
 
 def show_status(
@@ -85,12 +98,16 @@ def _ask_with_client(target: Target, query: dict[str, str | None]) -> dict[str, 
 def _render(report: dict[str, Any], namespace: str | None, output: Format | None) -> str:
     if output in ("json", "yaml"):
         return as_document(report, output)
+    jobs: list[dict[str, Any]] = report.get("jobs", [])
     if output == "name":
-        return "\n".join(clean(item["metadata"]["name"]) for item in report["items"])
+        named = [*(item["metadata"] for item in report["items"]), *jobs]
+        return "\n".join(clean(each["name"]) for each in named)
     rows = [_row(item, wide=output == "wide") for item in report["items"]]
     alarms = report.get("alarms", ())
-    lines = [table(list(rows[0]), (list(row.values()) for row in rows))] if rows else []
-    if not rows and not any(alarm["type"] == "other-store" for alarm in alarms):
+    lines = [_table(rows)] if rows else []
+    if jobs:
+        lines += [*([""] if rows else []), *_job_lines(jobs, wide=output == "wide")]
+    if not lines and not any(alarm["type"] == "other-store" for alarm in alarms):
         lines.append(f"No services in namespace {namespace}." if namespace else "No services.")
     lines += (clean(alarm["message"]) for alarm in alarms)
     lines += [note for item in report["items"] for note in _partition_notes(item)]
@@ -99,9 +116,40 @@ def _render(report: dict[str, Any], namespace: str | None, output: Format | None
     return "\n".join(lines)
 
 
+def _table(rows: list[Row]) -> str:
+    return table(list(rows[0]), (list(row.values()) for row in rows))
+
+
+def _job_lines(jobs: list[dict[str, Any]], *, wide: bool) -> Iterator[str]:
+    """Those that need attention come first, so that a long list can be cut."""
+    jobs = sorted(jobs, key=lambda job: (_JOB_RANKS.get(job["health"], 0), not job["active"]))
+    shown = len(jobs) if wide else _MOST_JOBS
+    yield _table(list(map(_job_row, jobs[:shown])))
+    if rest := Counter(job["health"] for job in jobs[shown:]):
+        counts = ", ".join(f"{count} {health}" for health, count in rest.items())
+        yield clean(f"And {counted(rest.total(), 'more job')}: {counts}. Use -o wide to list all.")
+
+
+def _job_row(job: dict[str, Any]) -> Row:
+    last: dict[str, Any] = job["lastRun"] or {}
+    return {
+        "JOB": service_label(job["namespace"], job["name"]),
+        "HEALTH": job["health"],
+        "ACTIVE": job["active"],
+        "LAST-RUN": last.get("state"),
+        "ENDED": age(_time(last.get("finishedAt"))),
+        "NEXT": "paused" if job["paused"] else time_until(_time(job["nextFiring"])),
+        "REASON": job["reason"],
+    }
+
+
+def _time(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text) if text else None
+
+
 def _unreachable(region: dict[str, Any]) -> str:
     contact = region["status"]
-    heard = datetime.fromisoformat(contact["lastHeard"]) if contact.get("lastHeard") else None
+    heard = _time(contact.get("lastHeard"))
     name = region["metadata"]["name"]
     return clean(f"Region {name} is unreachable, {last_contact(heard, contact['reason'])}.")
 
@@ -119,7 +167,7 @@ def _partition_notes(service: dict[str, Any]) -> Iterator[str]:
         )
 
 
-def _row(service: dict[str, Any], *, wide: bool) -> dict[str, object]:
+def _row(service: dict[str, Any], *, wide: bool) -> Row:
     metadata, state = service["metadata"], service["status"]
     counts = ("running", "pending", "lost", "contested") if wide else ()
     return {

@@ -1,15 +1,16 @@
 """Tables of objects. A kind has the registry's columns, unless its rows are computed here."""
 
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from shlex import join
 from typing import Any, cast
 
 from covey.cli.output.deployments import canaries
+from covey.cli.output.job_rows import job_row, run_row
 from covey.cli.output.tasks import template_columns
-from covey.cli.output.text import age, cut, pairs, table
+from covey.cli.output.text import Row, age, cut, pairs, table
 from covey.client import Client
-from covey.schemas import Deployment, Node, Service, Task, TaskState, Volume
+from covey.schemas import Deployment, Job, Node, Run, Service, Task, TaskState, Volume
 from covey.schemas.api.endpoints import Endpoints
 from covey.schemas.base import to_data
 from covey.schemas.manifest.models.network import Port
@@ -19,8 +20,6 @@ from covey.schemas.objects.node import NodeStatus
 from covey.schemas.objects.region import Region
 from covey.schemas.objects.task import Placement
 from covey.schemas.units import describe_size
-
-Row = dict[str, object]
 
 
 class TableContext:
@@ -94,7 +93,7 @@ def object_rows(
     objects: Sequence[Stored], context: TableContext, *, wide: bool, namespaces: bool
 ) -> list[Row]:
     rows: list[Row] = []
-    for obj in sorted(objects, key=_order):
+    for obj in sorted(objects, key=table_order):
         scope: Row = {"NAMESPACE": obj.metadata.namespace} if namespaces else {}
         rows.append(scope | {"NAME": obj.metadata.name} | _row(obj, context, wide))
     return rows
@@ -129,6 +128,11 @@ def task_state(task: Task) -> str:
     return task.status.state
 
 
+def readiness(task: Task) -> str | None:
+    """A run's task takes no traffic, so it is neither."""
+    return None if task.spec.attempt else "yes" if task.serving else "no"
+
+
 def staging(task: Task) -> str | None:
     """What a staged task is waiting for, in a sentence."""
     if not task.staged or task.finished:
@@ -136,6 +140,12 @@ def staging(task: Task) -> str | None:
     if task.status.prepared:
         return "it starts once the task that it replaces has stopped"
     return "the task that it replaces keeps running until this one is placed and prepared"
+
+
+def restart_count(task: Task) -> int:
+    if attempt := task.spec.attempt:
+        return attempt.starts
+    return task.spec.restarts.attempts if task.spec.restarts else 0
 
 
 def node_state(node: Node) -> str:
@@ -152,7 +162,7 @@ def _size(size: int) -> str:
     return describe_size(size).removesuffix(" bytes")
 
 
-def _order(obj: Stored) -> tuple[str, str, int, str, int]:
+def table_order(obj: Stored) -> tuple[str, str, int, str, int]:
     namespace = obj.metadata.namespace or ""
     match obj:
         case Task(spec=spec):
@@ -160,6 +170,8 @@ def _order(obj: Stored) -> tuple[str, str, int, str, int]:
         case Deployment():
             began = obj.metadata.created_at
             return namespace, obj.spec.service, 0, str(began), obj.metadata.generation or 0
+        case Run():
+            return "", f"{obj.spec.due.astimezone(UTC):%Y%m%d%H%M%S%f}", 0, obj.metadata.key, 0
         case Volume(spec=spec):
             return namespace, spec.service, spec.slot or 0, obj.metadata.name, 0
         case _:
@@ -179,6 +191,10 @@ def _row(obj: Stored, context: TableContext, wide: bool) -> Row:
             usual, extra, last = _region(obj)
         case Deployment():
             usual, extra, last = _deployment(obj)
+        case Job():
+            usual, extra, last = job_row(obj)
+        case Run():
+            usual, extra, last = run_row(obj)
         case _:
             usual, extra, last = _declared(obj)
             if isinstance(obj, Volume):
@@ -211,7 +227,7 @@ def _task(task: Task, context: TableContext) -> tuple[Row, Row, Row]:
         "VERSION": task.spec.version,
         "DESIRED": _desired(task),
         "STATE": task_state(task),
-        "READY": "yes" if task.serving else "no",
+        "READY": readiness(task),
         "NODE": task.node or task.spec.node,
         "ADDRESS": ",".join(context.addresses(task).values()),
     }
@@ -219,7 +235,7 @@ def _task(task: Task, context: TableContext) -> tuple[Row, Row, Row]:
         "EPOCH": task.spec.epoch,
         "PID": task.status.pid,
         "EXIT": task.status.exit_code,
-        "RESTARTS": task.spec.restarts.attempts if task.spec.restarts else 0,
+        "RESTARTS": restart_count(task),
         "IP": task.status.network.address if task.status.network and not task.finished else None,
     }
     reason = task.status.reason or task.spec.retired_because or staging(task)
@@ -258,7 +274,7 @@ def _deployment(deployment: Deployment) -> tuple[Row, Row, Row]:
         "ROLLBACK-TO": spec.rollback_to,
         "REGIONS": region_states(deployment),
     }
-    extra: Row = {"LAST-GOOD": spec.last_good, "FAILED-TASK": status.failed_task}
+    extra: Row = {"LAST-GOOD": spec.last_good, "HOOK": spec.hook, "FAILED-TASK": status.failed_task}
     return usual, extra, {"REASON": status.reason}
 
 

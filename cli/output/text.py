@@ -4,6 +4,8 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
+Row = dict[str, object]
+
 
 def clean(text: str) -> str:
     """One line, with control characters spelled out."""
@@ -36,9 +38,18 @@ def counted(count: int, noun: str) -> str:
 
 
 def age(since: datetime | None) -> str:
-    if since is None:
+    return _roughly((datetime.now(UTC) - since).total_seconds()) if since else ""
+
+
+def time_until(at: datetime | None) -> str:
+    if at is None:
         return ""
-    seconds = max(0, int((datetime.now(UTC) - since).total_seconds()))
+    left = (at - datetime.now(UTC)).total_seconds()
+    return _roughly(left) if left >= 0 else "due"
+
+
+def _roughly(span: float) -> str:
+    seconds = max(0, int(span))
     for unit, size in (("d", 86_400), ("h", 3600), ("m", 60)):
         if seconds >= 2 * size:
             return f"{seconds // size}{unit}"

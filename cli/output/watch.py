@@ -3,12 +3,14 @@
 import json
 import time
 from contextlib import aclosing, suppress
+from dataclasses import replace
 
 from covey.cli.options import Output
 from covey.cli.output.events import warn_of_outage, warn_without_relay
 from covey.cli.output.formats import as_yaml
-from covey.cli.output.tables import Row, TableContext, object_rows, table_context
-from covey.cli.output.text import cell, clean, say, warn
+from covey.cli.output.job_rows import is_finished_work
+from covey.cli.output.tables import TableContext, object_rows, table_context
+from covey.cli.output.text import Row, cell, clean, say, warn
 from covey.client import Change, Client, Snapshot, Unavailable
 from covey.client.watch.filter import Scope
 from covey.schemas import Node, Task
@@ -16,8 +18,10 @@ from covey.schemas.objects.kinds import RESOURCES, Kind, Stored, to_document
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 
 _NODE_USE_SECONDS = 1
-_LEAST_WIDTHS = {"EVENT": 7, "HEALTH": 11, "STATE": 10, "DESIRED": 8, "AGE": 4}
+_LEAST_WIDTHS = {"EVENT": 7, "HEALTH": 11, "STATE": 10, "DESIRED": 8, "LAST-RUN": 9, "AGE": 4}
 """The width of the longest word, so that these columns do not move."""
+_CLOCKS = dict.fromkeys(("AGE", "ENDED", "NEXT", "DURATION", "LAST-SUCCESS"))
+"""The columns that change by themselves."""
 
 
 async def watch_objects(
@@ -40,6 +44,9 @@ async def watch_objects(
             elif output == "name":
                 for obj in _objects(update):
                     say(clean(obj.metadata.name))
+            elif isinstance(update, Snapshot) and not (scope.name or scope.job or scope.run):
+                items = [obj for obj in update.items if not is_finished_work(obj)]
+                await table.show(replace(update, items=items))
             else:
                 await table.show(update)
 
@@ -91,7 +98,7 @@ class _Table:
             self._refreshed_at = time.monotonic()
 
     def _shows_change(self, event: str, row: Row) -> bool:
-        key, ageless = (row.get("NAMESPACE"), row["NAME"]), row | {"AGE": None}
+        key, ageless = (row.get("NAMESPACE"), row["NAME"]), row | _CLOCKS
         before = self._shown.pop(key, None)
         if event != "deleted":
             self._shown[key] = ageless

@@ -72,7 +72,7 @@ def _explain(blocker: Blocker, node: Node) -> str:
         return f"{name} is stopping"
     if task.spec.attempt:
         by = f", or until {local_time(node.spec.drain_by)}" if node.spec.drain_by else ""
-        return f"{name} cannot move, so the drain waits until it ends{by}. It is of run {task.spec.service}"
+        return f"{name} belongs to a run, so the drain waits until it ends{by}"
     if replacement is None:
         return f"{name} {'stops last' if task.spec.node else 'waits for its turn'}"
     if replacement.serving:

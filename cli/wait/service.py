@@ -98,12 +98,16 @@ async def _run(
 ) -> None:
     state, result = await poll(read, check, target.deadline, Progress(target.label).show_pending)
     if state.surplus and not state.stopping:
-        nodes = ", ".join(sorted({task.node or "" for task in state.surplus}))
-        warn(
-            f"{target.label}: {counted(len(state.surplus), 'lost task')} may keep running "
-            f"until contact with {nodes} is restored"
-        )
+        warn_of_lost(target, state.surplus)
     await target.finish(result)
+
+
+def warn_of_lost(target: WaitTarget, tasks: Sequence[Task]) -> None:
+    nodes = ", ".join(sorted({task.node or "" for task in tasks}))
+    warn(
+        f"{target.label}: {counted(len(tasks), 'lost task')} may keep running "
+        f"until contact with {nodes} is restored"
+    )
 
 
 async def _next_stop(target: WaitTarget, last: Replicas | None, hold: float) -> None:

@@ -31,6 +31,8 @@ class WatchCalls(Calls):
         kind: Kind | Iterable[Kind] = (),
         namespace: str | None = None,
         service: str | None = None,
+        job: str | None = None,
+        run: str | None = None,
         name: str | None = None,
         on_outage: OnOutage | None = None,
     ) -> AsyncGenerator[Event]:
@@ -44,7 +46,7 @@ class WatchCalls(Calls):
             raise ValueError("give `after` or `recent`, not both")
         kinds = [kind] if isinstance(kind, type) else kind
         query = {"kind": list(map(plural, kinds)), "follow": follow}
-        query |= {"namespace": namespace, "service": service, "name": name}
+        query |= {"namespace": namespace, "service": service, "job": job, "run": run, "name": name}
         stream = EventStream(self._transport, query, after, on_outage)
         async with aclosing(stream.read(recent)) as events:
             async for event in events:
@@ -62,6 +64,8 @@ class WatchCalls(Calls):
         *,
         namespace: str | None = None,
         service: str | None = None,
+        job: str | None = None,
+        run: str | None = None,
         selector: str | None = None,
         node: str | None = None,
         after: str | None = None,
@@ -73,7 +77,7 @@ class WatchCalls(Calls):
         all that was known. With `after` there is no first one, and a position that cannot be
         resumed from raises `Gone`. A service's health is `unknown` while it may be out of date.
         """
-        scope = Scope(name, namespace, service, selector, node)
+        scope = Scope(name, namespace, service, selector, node, job, run)
         return Watcher(self._transport, kind, scope, on_outage).run(after)
 
     async def wait(

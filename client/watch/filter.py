@@ -36,6 +36,18 @@ class Scope(NamedTuple):
     service: str | None = None
     selector: str | None = None
     node: str | None = None
+    job: str | None = None
+    run: str | None = None
+
+    @property
+    def query(self) -> dict[str, str | None]:
+        """The filters that the API applies, to lists and to the feed alike."""
+        return {
+            "namespace": self.namespace,
+            "service": self.service,
+            "job": self.job,
+            "run": self.run,
+        }
 
 
 def object_of(event: Event, kind: type[S]) -> S:

@@ -31,12 +31,13 @@ class Watcher(Generic[S]):
         self._kind = kind
         self._scope = scope
         self._filter = WatchFilter[S](scope)
-        self._by_service_labels = bool(scope.selector) and kind in (Task, Deployment)
-        query = {"namespace": scope.namespace, "service": scope.service}
+        self._by_service_labels = (
+            bool(scope.selector) and kind in (Task, Deployment) and not (scope.job or scope.run)
+        )
         if self._by_service_labels:
-            query = {**query, "kind": [plural(kind), plural(Service)]}
+            query = {**scope.query, "kind": [plural(kind), plural(Service)]}
         else:
-            query = {**query, "kind": plural(kind), "name": scope.name}
+            query = {**scope.query, "kind": plural(kind), "name": scope.name}
         self._stream = EventStream(transport, query, None, on_outage)
         self._listed_at = 0.0
         self._leaders = frozenset[str]()
@@ -114,7 +115,7 @@ class Watcher(Generic[S]):
             self._filter.services = {service.metadata.key: service for service in services}
 
     async def _list(self, kind: type[Any]) -> ObjectList[Any]:
-        query = {"namespace": self._scope.namespace, "service": self._scope.service}
+        query = self._scope.query
         shape: type[ObjectList[Any]] = cast("Any", ObjectList)[kind]
         return await self._transport.request(shape, "GET", f"/v1/{plural(kind)}", query=query)
 

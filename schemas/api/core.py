@@ -1,6 +1,6 @@
 """The HTTP API's requests and answers, where they are not manifests or stored objects."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any, Generic, Self, TypeVar
@@ -8,6 +8,7 @@ from typing import Annotated, Any, Generic, Self, TypeVar
 from pydantic import Field
 
 from covey.schemas.api.findings import Alarm, Finding
+from covey.schemas.api.job_reports import JobReport
 from covey.schemas.base import model
 from covey.schemas.manifest.diff import Effect
 from covey.schemas.manifest.problems import Problem
@@ -16,6 +17,7 @@ from covey.schemas.objects.deployment import DeploymentState, RolloutActionReque
 from covey.schemas.objects.kind_info import Resource
 from covey.schemas.objects.node import Availability
 from covey.schemas.objects.region import Region
+from covey.schemas.objects.run import RunState, RunStatus
 from covey.schemas.objects.service import Service, ServiceStatus
 from covey.schemas.units import Duration
 
@@ -163,6 +165,10 @@ class VersionRecord:
     """Who paused, resumed, promoted or aborted its deployment."""
     images: dict[str, str] | None = None
     """The build that it runs of each image: `NAME@sha256:...`, or an id. Null until it has run."""
+    hook: str | None = None
+    """The run of its `update.before`."""
+    hook_state: RunState | None = None
+    """Null until that run is made, and once it has been collected."""
 
 
 @model
@@ -199,6 +205,10 @@ class ControllerStatus:
     name: str
     has_leader: bool
 
+    @classmethod
+    def of(cls, names: Iterable[str], leaders: Set[str]) -> tuple[Self, ...]:
+        return tuple(cls(name=name, has_leader=name in leaders) for name in names)
+
 
 @model
 class Leaders:
@@ -210,23 +220,41 @@ class Leaders:
 class RegionStatus:
     region: str
     healthy: bool
-    """Every one of `items` is healthy, every controller has a leader, and no alarm denies it."""
+    """All `items` and `jobs` are healthy, each controller has a leader, and no alarm denies it."""
     controllers: tuple[ControllerStatus, ...]
     items: tuple[Service, ...]
     unreachable: tuple[Region, ...] = ()
     """Joined regions that do not answer. They have no bearing on `healthy`."""
     alarms: tuple[Alarm, ...] = ()
+    jobs: tuple[JobReport, ...] = ()
 
 
 @model
-class Explanation:
+class Explained:
+    """What every answer to "why" has."""
+
     name: str
     namespace: str
-    status: ServiceStatus
     controllers: tuple[ControllerStatus, ...]
     findings: tuple[Finding, ...]
-    """Empty when nothing is wrong."""
+    """Empty when nothing is wrong or under way."""
     alarms: tuple[Alarm, ...] = ()
+
+
+@model
+class Explanation(Explained):
+    status: ServiceStatus
+
+
+@model
+class JobExplanation(Explained):
+    status: JobReport
+
+
+@model
+class RunExplanation(Explained):
+    job: str
+    status: RunStatus
 
 
 @model

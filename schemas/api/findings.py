@@ -1,4 +1,4 @@
-"""Answers to "why is this service, or this region, not as it should be?"."""
+"""Answers to "why is this service, job or region not as it should be?"."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -15,7 +15,9 @@ class LastLines:
     check: str | None = None
     """What its check printed when it last missed, unless it has passed since."""
     sidecar: str | None = None
-    """The sidecar that wrote them, if it was a sidecar that failed."""
+    """The sidecar or init step that wrote them, if it was one of those that failed."""
+    init: bool = False
+    """`sidecar` names an init step."""
     output_problem: str | None = None
     """A sentence on why they cannot be shown."""
 
@@ -36,7 +38,7 @@ class TaskFailure:
 @model
 class Finding(LastLines):
     slot: int | str | None = None
-    """A number, a global service's node, or None for the service as a whole."""
+    """A number, a node if the mode is global, or None for the service or run as a whole."""
     text: str
     failures: tuple[TaskFailure, ...] = ()
     """The slot's recent ones, newest first."""

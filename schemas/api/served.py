@@ -1,10 +1,12 @@
 """What users are shown beyond what is stored. A stale status is never shown as healthy."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from dataclasses import replace
+from datetime import datetime
 
 from covey.schemas.objects.deployment import Deployment, RegionState
 from covey.schemas.objects.federation import RegionReport
+from covey.schemas.objects.job import Job
 from covey.schemas.objects.service import Health, Service
 from covey.schemas.objects.task import Task
 
@@ -12,10 +14,15 @@ _STATUS_SOURCES = ("status", "dispatcher")
 """Without either, the stored status stops following what happens on the nodes."""
 
 
+def without_leader(needed: Iterable[str], leaders: Set[str]) -> str:
+    """Says which of the controllers have no leader. Empty if they all have one."""
+    absent = [name for name in needed if name not in leaders]
+    subject = "controller has" if len(absent) == 1 else "controllers have"
+    return f"the {' and '.join(absent)} {subject} no leader" if absent else ""
+
+
 def with_served_status(service: Service, leaders: Set[str]) -> Service:
-    if absent := [name for name in _STATUS_SOURCES if name not in leaders]:
-        subject = "controller has" if len(absent) == 1 else "controllers have"
-        reason = f"the {' and '.join(absent)} {subject} no leader"
+    if reason := without_leader(_STATUS_SOURCES, leaders):
         return with_health(service, Health.UNKNOWN, reason)
     return served_service(service)
 
@@ -34,6 +41,16 @@ def served_deployment(deployment: Deployment, region: str) -> Deployment:
     status = deployment.status
     regions = status.regions or (RegionState(name=region, state=status.state),)
     return replace(deployment, status=replace(status, regions=regions, stderr=None))
+
+
+def next_firing(job: Job) -> datetime | None:
+    """The first firing that has no run, even if `cron` has yet to see the job as it is now."""
+    schedule, since, cursor = job.spec.schedule, job.control.since, job.cursor
+    if schedule is None or job.control.paused:
+        return None
+    if cursor.next and cursor.next > since:
+        return cursor.next
+    return next(schedule.firings(max(since, cursor.last or since)), None)
 
 
 def served_task(task: Task) -> Task:

@@ -1,6 +1,6 @@
 """`covey why`: a finding for each slot that is not as it should be."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import islice
 
@@ -97,9 +97,13 @@ def _missing(state: ServiceState, slot: Slot, now: datetime) -> Finding:
 
 
 def _with_failures(state: ServiceState, slot: Slot, text: str) -> Finding:
-    failures = tuple(map(_failure, state.failures(slot)[:_MOST_FAILURES]))
+    failures = recent_failures(state.failures(slot))
     last = failures[0].task if failures else None
     return Finding(slot=slot, text=text, failures=failures, task=last)
+
+
+def recent_failures(newest_first: Sequence[Task]) -> tuple[TaskFailure, ...]:
+    return tuple(map(_failure, newest_first[:_MOST_FAILURES]))
 
 
 def _failure(task: Task) -> TaskFailure:
