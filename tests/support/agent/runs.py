@@ -9,7 +9,7 @@ from covey.schemas.objects.run import Trigger
 from covey.schemas.objects.task import Attempt, Placement
 
 
-def of_a_run(timeout=None, starts=0):
+def of_a_run(timeout=None, starts=0, interactive=None):
     """The fields of the assignment."""
     due = datetime(2027, 1, 4, tzinfo=UTC)
     ticket = Ticket(
@@ -17,6 +17,7 @@ def of_a_run(timeout=None, starts=0):
         trigger=Trigger.MANUAL,
         due=due,
         timeout=timeout,
+        interactive=interactive,
         attempt=Attempt(job="report", starts=starts),
         placement=Placement(node="node-1", at=due),
     )
