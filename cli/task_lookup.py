@@ -51,7 +51,7 @@ def nothing_named(name: str, errors: Mapping[type, NotFound | Invalid]) -> NotFo
     missing = {kind: error for kind, error in errors.items() if isinstance(error, NotFound)}
     if not missing:
         return [*errors.values()][-1]
-    text = str(missing.pop(Service if Service in missing else [*missing][0]))
+    text = str(missing.pop(Service if Service in missing else next(iter(missing))))
     if missing.pop(Task, None):
         text = f"there is no task {quoted(name)}, and {text}"
     if missing and ";" not in text:
