@@ -28,7 +28,7 @@ def edited(
         return record
     record = replace(record, edit=None, rejected=None)
     changed = _changed_checks(record, wanted)
-    if not all(record.readiness_of(name).passed for name in record.programs):
+    if not all(record.readiness_of(name).passed for name in record.main_and_sidecars):
         # The task has never been ready, and the edit may be what fixes that.
         return _put_into_effect(record, version, wanted, Readiness())
     for name, check in changed.items():
@@ -93,5 +93,5 @@ def _put_into_effect(
 
 
 def _reject(record: TaskRecord, version: int, name: ProgramName, reason: str) -> TaskRecord:
-    rejection = Rejection(version=version, reason=about(name, reason))
+    rejection = Rejection(version=version, reason=about(record, name, reason))
     return replace(record, edit=None, rejected=rejection)

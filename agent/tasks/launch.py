@@ -53,7 +53,7 @@ def prepare(
 ) -> Launch:
     assignment, template = config.assignment, config.template
     program, bridged = template.programs[name], template.network_mode == "bridge"
-    directory = node.task_directories / assignment.uid
+    directory, is_sidecar = node.task_directories / assignment.uid, name in template.sidecars
     if program.entrypoint:
         program = replace(program, entrypoint=render_command(node, config, program.entrypoint))
     if program.image:
@@ -83,7 +83,7 @@ def prepare(
         network=template.network_mode,
         ports=() if name else tuple(published_ports(node, config, backend).values()),
         setup=setup,
-        beside=assignment.uid if bridged and name else None,
+        beside=assignment.uid if bridged and is_sidecar else None,
         registry_login=secrets[secret_key(program.pull_secret)] if program.pull_secret else None,
         interactive=console is not None,
         terminal=Size(console.rows, console.columns) if console and console.tty else None,
@@ -160,9 +160,10 @@ def render_command(
 
 
 def _volumes_before(config: TaskConfig, name: ProgramName) -> set[str]:
-    """Return the directory names of the volumes that the task's earlier programs mount."""
-    programs, holds = config.template.programs, config.assignment.volumes
-    earlier = list(programs.values())[: list(programs).index(name)]
+    """Return the directory names of the volumes that earlier programs may still be using."""
+    template, holds = config.template, config.assignment.volumes
+    programs = template.programs
+    earlier = list(programs.values())[len(template.init) : list(programs).index(name)]
     names = (use.name for program in earlier for use in program.volumes)
     return {holds[name].uid for name in names if name in holds}
 
@@ -194,7 +195,7 @@ def _labels(node: NodeContext, config: TaskConfig, name: ProgramName) -> dict[st
         "slot": assignment.slot,
         "task": assignment.name,
         "version": assignment.version,
-        "sidecar": name,
+        "init" if name in config.template.init_steps else "sidecar": name,
     }
     return {f"covey.{name}": str(value) for name, value in labels.items() if value is not None}
 

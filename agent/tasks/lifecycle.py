@@ -13,6 +13,7 @@ from covey.agent.health.readiness import READY, Readiness
 from covey.agent.network.base import Attachment
 from covey.agent.node.ports import HeldPort
 from covey.schemas.base import model
+from covey.schemas.manifest.models.init import InitStep
 from covey.schemas.manifest.models.program import Check
 from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.objects.receipts import Ticket
@@ -27,9 +28,9 @@ _EARLY_EXIT_TIME = 5.0
 _EXIT_CODE = re.compile(r"exited with code \d{1,3}(?=: |$)")
 
 ProgramName = str | None
-"""Which of a task's programs: a sidecar's name, or None for the main one."""
+"""Which of a task's programs: an init step's or a sidecar's name, or None for the main one."""
 Observations = Mapping[ProgramName, Observation]
-"""What the drivers see of a task's programs, the main one first."""
+"""What the drivers see of a task's programs, in the order of their starts."""
 
 
 class StopReason(StrEnum):
@@ -37,6 +38,8 @@ class StopReason(StrEnum):
 
     ASKED = "asked"
     CHECK = "check"
+    INIT = "init"
+    """An init step has failed."""
     SIDECAR = "sidecar"
     """A sidecar has ended."""
     START = "start"
@@ -86,6 +89,8 @@ class TaskRecord(ProgramState):
     """None for a task that an earlier release started."""
     launched: bool = False
     """The driver has been seen to start the main program."""
+    steps_begun: tuple[str, ...] = ()
+    """The init steps that a driver has been seen to start."""
     sidecars: dict[str, ProgramState] = field(default_factory=dict[str, ProgramState])
     """The sidecars that a driver has been seen to start."""
     version: int | None = None
@@ -105,12 +110,25 @@ class TaskRecord(ProgramState):
         return self.config.assignment.ticket if self.config else None
 
     @property
+    def init_steps(self) -> dict[str, InitStep]:
+        return self.config.template.init_steps if self.config else {}
+
+    @property
     def programs(self) -> list[ProgramName]:
+        return [*self.init_steps, *self.main_and_sidecars]
+
+    @property
+    def main_and_sidecars(self) -> list[ProgramName]:
         return [None, *(self.config.template.sidecars if self.config else self.sidecars)]
 
     @property
     def ready(self) -> bool:
-        return all(self.readiness_of(name).ready for name in self.programs)
+        return all(self.readiness_of(name).ready for name in self.main_and_sidecars)
+
+    @property
+    def begun(self) -> set[ProgramName]:
+        """The programs that are never to be started again."""
+        return {*self.steps_begun, *self.sidecars, *([None] if self.launched else [])}
 
     def depends_on(self, name: ProgramName) -> bool:
         """Whether the task ends if this program does. A run goes on without its sidecars."""
@@ -134,6 +152,33 @@ class TaskRecord(ProgramState):
 
 def program_uid(task: str, name: ProgramName) -> str:
     return task if name is None else f"{task}.{name}"
+
+
+def current_program(record: TaskRecord, seen: Observations) -> ProgramName:
+    """Return the init step that runs, is next or has failed. After the last, the main program."""
+    if None in seen:
+        return None
+    return next((name for name in record.init_steps if not succeeded(seen.get(name))), None)
+
+
+def succeeded(seen: Observation | None) -> bool:
+    """Whether a program has ended by itself with code 0, and nothing of it is left."""
+    return bool(seen and seen.gone and seen.end is End.EXITED and seen.exit_code == 0)
+
+
+def due_programs(record: TaskRecord, seen: Observations) -> list[ProgramName]:
+    """Return the programs whose turn it is to start."""
+    if (main := seen.get(None)) is None:
+        name = current_program(record, seen)
+        return [] if record.launched or name in seen or name in record.steps_begun else [name]
+    if main.pid is None or main.end:
+        return []
+    return [name for name in record.main_and_sidecars if name not in (*seen, *record.sidecars)]
+
+
+def is_ending(record: TaskRecord, seen: Observations) -> bool:
+    needed = filter(record.depends_on, record.main_and_sidecars)
+    return bool(record.stop_reason) or any(name in seen and seen[name].end for name in needed)
 
 
 def ended(
@@ -174,11 +219,16 @@ def observed(record: TaskRecord, seen: Observations, now: float) -> TaskRecord:
     begun = [name for name, each in seen.items() if each.pid is not None or each.end]
     if None in begun and not record.launched:
         record = replace(record, launched=True)
-    if new := [name for name in begun if name and name not in record.sidecars]:
-        record = replace(record, sidecars=record.sidecars | dict.fromkeys(new, ProgramState()))
+    for name in (name for name in begun if name and name not in record.begun):
+        if name in record.init_steps:
+            record = replace(record, steps_begun=(*record.steps_begun, name))
+        else:
+            record = with_readiness(record, name, Readiness())
     main = seen.get(None)
-    if not record.config or record.stop_reason or not main:
+    if not record.config or record.stop_reason:
         return record
+    if not main:
+        return _after_init_step(record, seen)
     if main.end or main.gone:
         return record
     if now < sidecar_blame_time(record, seen):
@@ -186,10 +236,17 @@ def observed(record: TaskRecord, seen: Observations, now: float) -> TaskRecord:
     for name in filter(record.depends_on, record.sidecars):
         if name not in seen or seen[name].end:
             return stopping(record, StopReason.SIDECAR, name)
-    for name, each in seen.items():
-        if each.pid is not None and not record.check(name):
-            record = _without_check(record, name, each, now)
+    for name in record.main_and_sidecars:
+        if name in seen and seen[name].pid is not None and not record.check(name):
+            record = _without_check(record, name, seen[name], now)
     return record
+
+
+def _after_init_step(record: TaskRecord, seen: Observations) -> TaskRecord:
+    """A step that has begun and did not succeed is not repeated: a replacement starts afresh."""
+    name = current_program(record, seen)
+    failed = name in record.steps_begun and end_of(seen, name).gone
+    return stopping(record, StopReason.INIT, name) if failed else record
 
 
 def sidecar_blame_time(record: TaskRecord, seen: Observations) -> float:

@@ -36,6 +36,7 @@ _BRIEF_WAIT = ""
 
 
 class PreflightRequest(NamedTuple):
+    record: TaskRecord
     programs: Sequence[tuple[ProgramName, Driver, Launch]]
     pins: Builds | None
 
@@ -81,7 +82,7 @@ class TaskPreflight:
             try:
                 build = await self._check(name, driver, pinned(launch, request.pins or found))
             except Unstartable as error:
-                failure = Unstartable(reports.about(name, str(error)), error.cause)
+                failure = Unstartable(reports.about(request.record, name, str(error)), error.cause)
                 break
             if build and launch.program.image:
                 found[launch.program.image] = build
@@ -105,7 +106,7 @@ class TaskPreflight:
 
     def _note(self, name: ProgramName, progress: str) -> None:
         if self._wanted:
-            self.progress = reports.about(name, progress)
+            self.progress = reports.about(self._wanted.record, name, progress)
             self._changed()
 
 
@@ -192,9 +193,12 @@ class Preparation:
                 return record
             backend = record.attachment.backend if record.attachment else None
             for name, program in config.template.programs.items():
-                if not (name in seen or name in self._launches or name in record.sidecars):
+                if not (name in seen or name in self._launches or name in record.begun):
                     deps, secrets = self._deps, self.secrets
-                    mounts = deps.mounts.make(config.assignment, program, secrets, name)
+                    # A step's links stay in the task's directory, so they must suit the main one.
+                    shares = name in record.init_steps and not program.image
+                    owner = None if shares else name
+                    mounts = deps.mounts.make(config.assignment, program, secrets, owner)
                     self._launches[name] = prepare(
                         deps.node, config, name, secrets, mounts, backend, setup
                     )
@@ -203,7 +207,7 @@ class Preparation:
                 for each in [name] if name else config.template.sidecars.keys() - seen.keys():
                     record = lifecycle.sidecar_unstartable(record, each, str(error))
                 return record
-            if begun:
+            if begun and (None in seen or not record.init_steps):
                 return lifecycle.sidecar_unstartable(record, name, str(error))
             return self._failed(record, name, error)
         if not begun and record.uid not in self._deps.records.ledger:
@@ -243,7 +247,7 @@ class Preparation:
         if self.waiting_reason:
             return record
         if self.images is None and not preflight.under_way(assignment.images):
-            request = PreflightRequest(programs := [], assignment.images)
+            request = PreflightRequest(record, programs := [], assignment.images)
             backend = self.network.backend(record)
             for name, program in config.template.programs.items():
                 try:
@@ -253,7 +257,9 @@ class Preparation:
                     return self._failed(record, name, error)
                 if not assignment.prepare:  # No earlier task is at risk, so let the check try.
                     launch = replace(launch, program=replace(launch.program, check=None))
-                if driver := deps.drivers.of(record, name):
+                # An init step may install what a later process runs, anywhere on the node.
+                installed = programs and config.template.init and not program.image
+                if (driver := deps.drivers.of(record, name)) and not installed:
                     programs.append((name, driver, launch))
             for port in self.held_ports(record, config) if assignment.prepare else ():
                 if port.number in (assignment.ceded_ports or ()):
@@ -265,7 +271,7 @@ class Preparation:
         return record
 
     def _failed(self, record: TaskRecord, name: ProgramName, error: Unstartable) -> TaskRecord:
-        reason = reports.about(name, str(error))
+        reason = reports.about(record, name, str(error))
         record = lifecycle.ended(record, TaskState.FAILED, reason, error.cause)
         return reports.blamed_on_disk(record) if self._deps.disk.check() else record
 

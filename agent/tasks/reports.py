@@ -8,7 +8,15 @@ from dataclasses import replace
 from datetime import timedelta
 
 from covey.agent.drivers.base import End, Observation
-from covey.agent.tasks.lifecycle import Observations, ProgramName, StopReason, TaskRecord, end_of
+from covey.agent.tasks.lifecycle import (
+    Observations,
+    ProgramName,
+    StopReason,
+    TaskRecord,
+    current_program,
+    end_of,
+    succeeded,
+)
 from covey.schemas.objects.task import Cause, TaskState
 from covey.schemas.protocol import Report
 from covey.schemas.units import format_duration
@@ -28,7 +36,7 @@ def current_report(record: TaskRecord, seen: Observations, waiting_reason: str =
     reason = waiting_reason or next(_reasons(record, seen), "")
     if ending:
         reason = _why_ending(record, seen)
-    needed = filter(record.depends_on, record.programs)
+    needed = filter(record.depends_on, record.main_and_sidecars)
     started = all(name in seen and seen[name].pid is not None for name in needed)
     if main is None or main.pid is None or not (started or ending):
         return Report(uid=record.uid, state=TaskState.STARTING, reason=reason)
@@ -47,11 +55,13 @@ def current_report(record: TaskRecord, seen: Observations, waiting_reason: str =
 def final_report(record: TaskRecord, seen: Observations) -> Report:
     """Return a finished task's report. Its outcome is that of the program that ended it."""
     last = end_of(seen, record.culprit)
+    if record.culprit in record.init_steps and succeeded(last):
+        last = Observation(end=End.STOPPED)  # The task was stopped between two programs.
     state, cause, reason = _outcome(record, last)
     return Report(
         uid=record.uid,
         state=state,
-        reason=about(record.culprit, reason) if state is TaskState.FAILED else reason,
+        reason=about(record, record.culprit, reason) if state is TaskState.FAILED else reason,
         cause=cause,
         exit_code=last.exit_code,
         pid=end_of(seen, None).pid,
@@ -68,7 +78,7 @@ def never_began(record: TaskRecord, seen: Observations, *, in_doubt: bool) -> bo
     """
     if not record.config or (record.final and record.final.state is TaskState.ORPHANED):
         return False
-    if not seen.keys() >= {*record.sidecars, *([None] if record.launched else [])}:
+    if not seen.keys() >= record.begun:
         return False
 
     def withheld(each: Observation) -> bool:
@@ -84,6 +94,8 @@ def may_have_lost_a_port(record: TaskRecord, seen: Observations, report: Report)
 
     Early readiness proves little: there may be no check, or the port's holder answered it.
     """
+    if record.culprit in record.init_steps:
+        return False
     if record.config and record.config.template.network_mode == "bridge":
         # It is the Engine that binds the port, before the container starts.
         return report.cause is Cause.START and record.culprit is None
@@ -111,8 +123,11 @@ def blamed_on_disk(record: TaskRecord) -> TaskRecord:
     return replace(record, final=replace(final, cause=Cause.NODE, reason=reason))
 
 
-def about(name: ProgramName, text: str) -> str:
-    return f"sidecar {name}: {text}" if name and text else text
+def about(record: TaskRecord, name: ProgramName, text: str) -> str:
+    """Return the text after the program's title. By that, the API knows whose output to show."""
+    if not (name and text):
+        return text
+    return f"{record.config.template.title(name) if record.config else name}: {text}"
 
 
 def _failed_early(record: TaskRecord, seen: Observations, report: Report) -> bool:
@@ -172,25 +187,31 @@ def _timed_out(timeout: timedelta) -> str:
 
 def _why_orphaned(record: TaskRecord, last: Observation) -> str:
     if record.config and record.config.template.programs[record.culprit].image:
-        return about(record.culprit, last.reason or "its container is gone")
+        return about(record, record.culprit, last.reason or "its container is gone")
     return "the node or its runner restarted"
 
 
 def _why_ending(record: TaskRecord, seen: Observations) -> str:
     if record.stop_reason in (StopReason.CHECK, StopReason.START):
-        return about(record.culprit, record.readiness_of(record.culprit).reason)
+        return about(record, record.culprit, record.readiness_of(record.culprit).reason)
     if record.stop_reason is StopReason.SIDECAR:
-        return about(record.culprit, end_of(seen, record.culprit).reason or "it has ended")
+        return about(record, record.culprit, end_of(seen, record.culprit).reason or "it has ended")
     return _timed_out(record.timeout) if record.timeout else ""
 
 
 def _reasons(record: TaskRecord, seen: Observations) -> Iterator[str]:
     """Yield what the report could give as its reason, the most pressing first."""
-    yield from (about(name, each.preparing) for name, each in seen.items() if each.preparing)
+    yield from (
+        about(record, name, each.preparing) for name, each in seen.items() if each.preparing
+    )
+    if step := current_program(record, seen):
+        steps = list(record.init_steps)
+        if step in seen:
+            yield about(record, step, f"running ({steps.index(step) + 1} of {len(steps)})")
     for name in record.programs:
         if reason := record.readiness_of(name).reason:
-            yield about(name, reason)
+            yield about(record, name, reason)
     for name in record.programs:
         if (trial := record.trial(name)) and trial.reason:
-            yield about(name, trial.reason)
-    yield from (about(name, each.warning) for name, each in seen.items() if each.warning)
+            yield about(record, name, trial.reason)
+    yield from (about(record, name, each.warning) for name, each in seen.items() if each.warning)

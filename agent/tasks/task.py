@@ -1,6 +1,7 @@
 """One task on this node: it brings the drivers in line with the record, and reports the result.
 
-The main program starts first and stops first. Its sidecars run for as long as it does.
+Its init steps run one after another. Then the main program starts, and its sidecars run for as
+long as it does.
 """
 
 import time
@@ -90,7 +91,7 @@ class SupervisedTask:
 
     @property
     def _begun(self) -> bool:
-        return self.record.launched or bool(self._started or self.observe())
+        return bool(self.record.begun or self._started or self.observe())
 
     def renewable(self) -> list[ProgramName]:
         """Return the programs whose leases to renew.
@@ -130,9 +131,7 @@ class SupervisedTask:
         if (report := self._report(seen)) != self.report:
             self.report = report
             self._deps.report(report)
-        ends = (each.end for name, each in seen.items() if self.record.depends_on(name))
-        ending = bool(self.record.stop_reason) or any(ends)
-        self.leaving = ending and not self.record.final
+        self.leaving = lifecycle.is_ending(self.record, seen) and not self.record.final
         self._stepped(self)
 
     def _report(self, seen: Observations) -> Report:
@@ -153,25 +152,30 @@ class SupervisedTask:
 
     def _next_record(self, seen: Observations) -> TaskRecord:
         now = time.monotonic()
-        record = timeouts.enforced(lifecycle.observed(self.record, seen, now), seen, now)
+        record = lifecycle.observed(timeouts.enforced(self.record, seen, now), seen, now)
         record = self.preparation.network.updated(record)
         main, lost = seen.get(None), record.launched or record.config is None
-        if main.gone if main else lost:
-            on_their_way = self._started - {None, *seen, *record.sidecars}
+        if main.gone if main else lost or record.stop_reason:
+            on_their_way = self._started - {*seen, *record.begun}
             if on_their_way or not all(each.gone for each in seen.values()):
                 return record
-            if main is None:
-                reason = "the node no longer has the task"
-                return lifecycle.ended(record, TaskState.ORPHANED, reason)
-            return self._finish(record, seen)
-        if record.stop_reason is StopReason.NETWORK and not (main or self._started):
-            return lifecycle.ended(record, TaskState.FAILED, reports.STRANDED, Cause.NODE)
-        if record.stop_reason and not (main or self._started):
-            return lifecycle.ended(record, TaskState.STOPPED, "it was never started")
-        if record.config and not record.stop_reason and self._due(record, seen):
+            return (
+                self._finish(record, seen) if main else self._finish_early(record, seen, lost=lost)
+            )
+        if record.config and not record.stop_reason and lifecycle.due_programs(record, seen):
             begun = bool(seen or self._started)
             return self.preparation.advance(record, record.config, seen, begun=begun)
         return record
+
+    def _finish_early(self, record: TaskRecord, seen: Observations, *, lost: bool) -> TaskRecord:
+        """End a task whose driver has no main program."""
+        if lost:
+            return lifecycle.ended(record, TaskState.ORPHANED, "the node no longer has the task")
+        if record.steps_begun:
+            return self._finish(replace(record, culprit=record.steps_begun[-1]), seen)
+        if record.stop_reason is StopReason.NETWORK:
+            return lifecycle.ended(record, TaskState.FAILED, reports.STRANDED, Cause.NODE)
+        return lifecycle.ended(record, TaskState.STOPPED, "it was never started")
 
     def _with_unstarted(self, record: TaskRecord, seen: Observations) -> TaskRecord:
         in_doubt = self._inherited_start or not self._started <= seen.keys()
@@ -188,18 +192,6 @@ class SupervisedTask:
         record = replace(record, final=final)
         suspect = reports.may_have_lacked_space(record, seen, final, repeatable=self._repeatable)
         return reports.blamed_on_disk(record) if suspect and self._deps.disk.check() else record
-
-    @staticmethod
-    def _due(record: TaskRecord, seen: Observations) -> list[ProgramName]:
-        """The programs whose turn it is to start."""
-        main = seen.get(None)
-        if main is None:
-            return [] if record.launched else [None]
-        if main.pid is None or main.end:
-            return []
-        return [
-            name for name in record.programs if name not in seen and name not in record.sidecars
-        ]
 
     def _save(self) -> None:
         if self.record == self._saved:
@@ -225,7 +217,7 @@ class SupervisedTask:
 
     def _drive(self, seen: Observations) -> None:
         record, config = self.record, self.record.config
-        due = [] if record.stop_reason or record.final else self._due(record, seen)
+        due = [] if record.stop_reason or record.final else lifecycle.due_programs(record, seen)
         for name, driver, uid in self.programs():
             now = seen.get(name)
             if now and (now.end or now.gone):
@@ -254,6 +246,8 @@ class SupervisedTask:
         record, config = self.record, self.record.config
         if record.final:
             return timedelta()  # It appeared after the task was declared lost.
+        if name in record.init_steps:
+            return timedelta() if record.stop_reason or record.launched else None
         if name:
             return timedelta() if (main.gone if main else not self.awaits_docker) else None
         if not record.stop_reason:

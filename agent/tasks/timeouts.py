@@ -5,12 +5,14 @@ lease that ends a little later, which the runner or the watchdog enforces.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import timedelta
 from typing import NamedTuple
 
 from covey.agent.drivers.base import End, Observation
-from covey.agent.tasks.lifecycle import Observations, ProgramName, StopReason, TaskRecord, stopping
+from covey.agent.tasks import lifecycle
+from covey.agent.tasks.lifecycle import Observations, ProgramName, StopReason, TaskRecord
 
 LEASE_MARGIN = 5.0
 """Seconds from a deadline to the end of its lease. They also cover a container's slow start."""
@@ -23,28 +25,21 @@ class Deadline(NamedTuple):
 
 def deadline(record: TaskRecord, seen: Observations, start: float = math.inf) -> Deadline | None:
     """Return when the task must stop. What has not started is taken to do so at `start`."""
-    main, ticket = seen.get(None), record.ticket
-    if record.stop_reason or record.final or (main.end if main else record.launched):
+    name = lifecycle.current_program(record, seen)
+    if seen[name].end if name in seen else record.launched:
         return None
-    if not (ticket and ticket.timeout):
-        return None
-    first = min((each.started for each in seen.values() if _has_run(each)), default=start)
-    due = Deadline(first + ticket.timeout.total_seconds(), ticket.timeout)
-    return due if due.at < math.inf else None
+    due = _earliest(record, seen, name, start)
+    return due if due and due.at < math.inf else None
 
 
 def enforced(record: TaskRecord, seen: Observations, now: float) -> TaskRecord:
     """Return the record, which is stopping if the task has run out of time."""
-    if not record.config:
-        return record
-    main = seen.get(None)
-    if main and main.end is End.FENCED and not record.config.lease:  # The agent was too late.
-        due = deadline(record, {**seen, None: replace(main, end=None)}, -math.inf)
-    else:
-        due = deadline(record, seen)
-    if due is None or (now < due.at and not (main and main.end)):
-        return record
-    return replace(stopping(record, StopReason.TIMEOUT), timeout=due.timeout)
+    name, fences = lifecycle.current_program(record, seen), record.config and record.config.lease
+    lapsed = name in seen and seen[name].end is End.FENCED and not fences
+    due = _earliest(record, seen, name, now) if lapsed else deadline(record, seen)
+    if due and (lapsed or now >= due.at):
+        return replace(lifecycle.stopping(record, StopReason.TIMEOUT), timeout=due.timeout)
+    return record
 
 
 def lease_time(
@@ -57,10 +52,25 @@ def lease_time(
     config, due = record.config, deadline(record, seen, now)
     if not (config and due) or config.lease:
         return None
-    grace = config.template.stop.grace.total_seconds() if name else 0  # Sidecars stop last.
+    stops_last = name in config.template.sidecars
+    grace = config.template.stop.grace.total_seconds() if stops_last else 0
     return due.at - now + LEASE_MARGIN + grace
 
 
-def _has_run(seen: Observation) -> bool:
-    """A container can end before its pid is seen."""
-    return seen.pid is not None or seen.exit_code is not None
+def _earliest(
+    record: TaskRecord, seen: Observations, name: ProgramName, start: float
+) -> Deadline | None:
+    """The earlier of a run's deadline and the current init step's."""
+
+    def after(timeout: timedelta | None, programs: Iterable[Observation]) -> Deadline | None:
+        # A container can end before its pid is seen.
+        starts = (each.started for each in programs if each.pid or each.exit_code is not None)
+        first = min(starts, default=start)
+        return Deadline(first + timeout.total_seconds(), timeout) if timeout else None
+
+    if record.stop_reason or record.final:
+        return None
+    ticket, step = record.ticket, record.init_steps.get(name or "")
+    of_run = ticket and after(ticket.timeout, seen.values())
+    of_step = step and after(step.timeout, [seen[name]] if name in seen else [])
+    return min(filter(None, (of_run, of_step)), default=None)

@@ -29,8 +29,9 @@ async def last_lines(context: ApiContext, task: Task) -> LastLines:
     """`task` is of the present view, with no `await` since."""
     view, name, status = context.cache.view, task.metadata.name, task.status
     version, node = view.all(ServiceVersion)[task.version_key], view.get(Node, task.node or "")
-    blamed = (each for each in version.spec.task.sidecars if f"sidecar {each}: " in status.reason)
-    sidecar = next(blamed, None)
+    template = version.spec.task
+    others = filter(None, template.programs)
+    sidecar = next((each for each in others if f"{template.title(each)}: " in status.reason), None)
     if not (status.started_at or status.exit_code is not None or sidecar):
         return LastLines()
     where = f"The output of {name} is on {task.node}"
@@ -59,6 +60,7 @@ async def last_lines(context: ApiContext, task: Task) -> LastLines:
         stderr=excerpt(_text(page, "stderr"), secrets),
         check=excerpt(page.check_output or "", secrets),
         sidecar=sidecar,
+        init=sidecar in template.init_steps,
     )
 
 

@@ -17,9 +17,9 @@ _TIMEOUT_SECONDS = 8
 
 def check_sidecar(view: View, task: Task, sidecar: str | None) -> None:
     version = view.get(ServiceVersion, task.version_key)
-    if sidecar is None or version is None or sidecar in version.spec.task.sidecars:
+    if sidecar is None or version is None or sidecar in version.spec.task.programs:
         return
-    known = ", ".join(version.spec.task.sidecars) or "none"
+    known = ", ".join(filter(None, version.spec.task.programs)) or "none"
     problem = f"task {task.metadata.name} has no sidecar {quoted(sidecar)}; it has {known}"
     raise HTTPException(400, problem)
 

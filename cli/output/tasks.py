@@ -31,6 +31,7 @@ def template_facts(template: TaskTemplate, builds: Mapping[str, str] | None) -> 
         "Image": template.image,
         "Pinned to": ", ".join(pinned),
         "Limits": limits(template),
+        "Init steps": ", ".join(template.init_steps),
         "Sidecars": ", ".join(_sidecar(*each) for each in template.sidecars.items()),
         "Secrets": ", ".join(dict.fromkeys(secrets)),
         "Configs": ", ".join(dict.fromkeys(configs)),
@@ -83,7 +84,8 @@ def timeline(task: Task) -> list[tuple[datetime, str]]:
 def last_lines_text(task: str, lines: LastLines) -> list[str]:
     if lines.output_problem:
         return [clean(lines.output_problem)]
-    source = clean(f"sidecar {lines.sidecar} of {task}" if lines.sidecar else task)
+    kind = "init step" if lines.init else "sidecar"
+    source = clean(f"{kind} {lines.sidecar} of {task}" if lines.sidecar else task)
     streams = {"stdout": lines.stdout, "stderr": lines.stderr, "the failed check": lines.check}
     return [
         f"Last lines of {stream} of {source}:\n{indented(text)}"

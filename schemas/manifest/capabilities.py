@@ -109,7 +109,7 @@ def restrictions_needed(template: TaskTemplate) -> frozenset[Restriction]:
 
 def features_needed(template: TaskTemplate, *, for_run: bool) -> frozenset[Feature]:
     """Unlike a capability, a feature does not choose a global service's nodes. Its tasks wait."""
-    needs = {Feature.JOBS: for_run}
+    needs = {Feature.JOBS: for_run, Feature.INIT: bool(template.init)}
     return frozenset(feature for feature, needed in needs.items() if needed)
 
 

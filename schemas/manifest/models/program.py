@@ -30,7 +30,7 @@ from covey.schemas.units import Cores, Duration, FileMode, format_size
 NEEDS_IMAGE = "goes only with a container; add an image, or leave this out"
 
 # A container may leave its command to its image, so this one may be empty.
-_OptionalCommand = Annotated[Command, Rule(lambda words: words and values.check_command(words))]
+OptionalCommand = Annotated[Command, Rule(lambda words: words and values.check_command(words))]
 _Path = Annotated[str, Rule(values.check_path)]
 _Capability = Annotated[str, Rule(values.check_capability)]
 
@@ -136,7 +136,7 @@ class Program:
 
     image: Annotated[str | None, Rule(values.check_image)] = field(default=None, metadata=REPLACES)
     """[REGISTRY/]NAME[:TAG][@sha256:DIGEST]. Without one, the program is a process."""
-    command: _OptionalCommand = field(default=(), metadata=REPLACES)
+    command: OptionalCommand = field(default=(), metadata=REPLACES)
     """The program and its arguments, as a list or one string. May hold templates."""
     env: dict[VariableName, str] = field(default_factory=dict[str, str], metadata=REPLACES)
     """Environment variables. Values may hold templates, such as {{.Task.Slot}}."""
@@ -156,7 +156,7 @@ class Program:
     """Configs to give it, each as a variable or a file."""
     volumes: tuple[VolumeUse, ...] = field(default=(), metadata=REPLACES)
     """The slot's own volumes, or paths on the node."""
-    entrypoint: _OptionalCommand | None = field(default=None, metadata=REPLACES)
+    entrypoint: OptionalCommand | None = field(default=None, metadata=REPLACES)
     """What a container's command is passed to. [] clears the image's."""
     pull: Literal["if-missing", "always", "never"] = field(default="if-missing", metadata=REPLACES)
     """When to pull the image."""

@@ -1,4 +1,4 @@
-"""A task as users write it: its main program, its sidecars, and what they share."""
+"""A task as users write it: its init steps, main program and sidecars, and what they share."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import field, replace
@@ -9,7 +9,8 @@ from typing import Annotated, Literal, NamedTuple, Self
 from covey.schemas.base import model
 from covey.schemas.errors import quoted, suggest
 from covey.schemas.manifest.diff import BY_FIELD, IN_PLACE, REPLACES
-from covey.schemas.manifest.limits import MAX_SIDECARS
+from covey.schemas.manifest.limits import MAX_INIT_STEPS, MAX_SIDECARS
+from covey.schemas.manifest.models.init import InitStep
 from covey.schemas.manifest.models.network import Network, Port
 from covey.schemas.manifest.models.program import NEEDS_IMAGE, Check, Program
 from covey.schemas.manifest.rules import (
@@ -45,6 +46,10 @@ class TaskTemplate(Program):
 
     stop: Stop = field(default_factory=Stop, metadata=IN_PLACE)
     """How the task is stopped."""
+    init: Annotated[tuple[InitStep, ...], at_most(MAX_INIT_STEPS, "init steps")] = field(
+        default=(), metadata=REPLACES
+    )
+    """Programs that run in order, each to a successful exit, before the main one."""
     sidecars: Annotated[dict[Name, Program], at_most(MAX_SIDECARS, "sidecars")] = field(
         default_factory=dict[str, Program], metadata=BY_FIELD
     )
@@ -61,8 +66,17 @@ class TaskTemplate(Program):
 
     @property
     def programs(self) -> dict[str | None, Program]:
-        """The main program first, under None, and then the sidecars by name."""
-        return {None: self, **self.sidecars}
+        """In the order of their starts: the init steps, the main program as None, the sidecars."""
+        steps = {name: step.program(self) for name, step in self.init_steps.items()}
+        return {**steps, None: self, **self.sidecars}
+
+    @property
+    def init_steps(self) -> dict[str, InitStep]:
+        return {_step_name(index, step): step for index, step in enumerate(self.init)}
+
+    def title(self, name: str) -> str:
+        """What messages call an init step or a sidecar."""
+        return f"init step {name}" if name in self.init_steps else f"sidecar {name}"
 
     @property
     def network_mode(self) -> Literal["host", "bridge"]:
@@ -203,9 +217,27 @@ class TaskTemplate(Program):
     @cross_check
     def _known_templates(self, scope: Scope) -> Violations:
         yield from (("hostname", m) for m in self.template_mistakes(self.hostname or "", scope))
-        for at, program in self._programs_by_path():
+        steps = ((("init", index), step) for index, step in enumerate(self.init))
+        for at, program in (*self._programs_by_path(), *steps):
             for path, text in program.templated_texts():
                 yield from (((*at, *path), m) for m in self.template_mistakes(text, scope))
+
+    @cross_check
+    def _distinct_step_names(self, scope: Scope) -> Violations:
+        holders: dict[str, Path] = {name: ("sidecars", name) for name in self.sidecars}
+        for index, step in enumerate(self.init):
+            name, at = _step_name(index, step), ("init", index)
+            if scope.valid((*at, "name")) and (holder := holders.setdefault(name, at)) != at:
+                taken = f"the name {quoted(name)} is already taken by {scope.full_path(*holder)}"
+                yield (*at, "name") if step.name else at, f"{taken}; give the step another"
+
+    @cross_check
+    def _steps_of_a_process(self, scope: Scope) -> Violations:
+        """A container would leave its mount points where the process needs its links."""
+        message = "goes only with a task whose main program is a container; leave this out"
+        for index, step in enumerate(self.init) if self.is_process(scope) else ():
+            used = {"image": step.image, "entrypoint": step.entrypoint is not None}
+            yield from ((("init", index, name), message) for name in used if used[name])
 
     @cross_check
     def _distinct_node_ports(self, scope: Scope) -> Violations:
@@ -250,6 +282,10 @@ class TaskTemplate(Program):
                 yield at_port, self.no_such_port(check.port, scope)
             elif self.ports[check.port].protocol != "tcp":
                 yield at_port, f"{quoted(check.port)} is a UDP port, and this check needs a TCP one"
+
+
+def _step_name(index: int, step: InitStep) -> str:
+    return step.name or f"init-{index + 1}"
 
 
 class _Mount(NamedTuple):
