@@ -113,9 +113,9 @@ class _SyncedFile:
         append(self._path, data)
         self._sync()
 
-    def replace(self, content: bytes) -> None:
+    def replace(self, data: bytes) -> None:
         self._name_synced = False
-        replace_file(self._path, content, sync=True)
+        replace_file(self._path, data, sync=True)
 
     def _sync(self) -> None:
         with self._path.open("ab") as file:

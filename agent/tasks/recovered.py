@@ -7,17 +7,14 @@ from dataclasses import replace
 
 from covey.agent.tasks.lifecycle import Observations, TaskRecord
 from covey.schemas.manifest.models.service import ServiceSpec
-from covey.schemas.manifest.models.task import TaskTemplate
 from covey.schemas.objects.secrets import SecretValues, keys_used, spoken
 from covey.schemas.objects.task import Cause, TaskState
 from covey.schemas.objects.template_spec import TemplateSpec
 from covey.schemas.protocol import Report
 
-_NO_TEMPLATE = TaskTemplate()
-
 
 def is_placeholder(spec: TemplateSpec) -> bool:
-    return spec.task == _NO_TEMPLATE
+    return not (spec.task.image or spec.task.command)
 
 
 def with_own_template(spec: TemplateSpec, record: TaskRecord) -> TemplateSpec:
