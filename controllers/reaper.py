@@ -6,7 +6,7 @@ It never changes what runs or what status says.
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from covey.bus.cache.interest import Interest
@@ -18,6 +18,8 @@ from covey.controllers.domain.indexes import (
     TasksByVersion,
     VersionsByOwner,
 )
+from covey.controllers.domain.jobs.indexes import RunsByJob
+from covey.controllers.domain.jobs.retention import beyond_history, expires_at
 from covey.controllers.domain.regions.plans import deployment_key
 from covey.controllers.domain.rollouts.min_healthy import EndedTasksByVersion, early_failure
 from covey.controllers.domain.secrets import is_needed
@@ -27,7 +29,7 @@ from covey.controllers.domain.services.watches import only_status_changed
 from covey.controllers.orchestration.orphans import is_orphan, owned_by
 from covey.controllers.runtime.controller import Controller, Term
 from covey.controllers.runtime.decision import BATCH_OBJECTS, Decision, Moment
-from covey.schemas import Deployment, Desired, Service, ServiceVersion, Task
+from covey.schemas import Deployment, Desired, Job, Run, Service, ServiceVersion, Task, TaskState
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.gc import Sweep
 from covey.schemas.objects.kinds import KINDS, OWNERS, OWNERSHIP, Stored
@@ -59,7 +61,7 @@ class SlotKey(NamedTuple):
 
 
 Key = ObjectKey | SlotKey | str
-"""A service's key stands for its old versions and deployments."""
+"""A service's key stands for its old versions, deployments and runs; a job's for its runs."""
 
 
 class Reaper(Controller[Key]):
@@ -79,6 +81,7 @@ class Reaper(Controller[Key]):
     def keys(self, view: View) -> Iterator[Key]:
         yield from (SlotKey(*slot) for slot in view.index(TasksBySlot).groups)
         yield from view.index(DeploymentsByService).groups
+        yield from view.index(RunsByJob).groups
         for kind in self._by_object:
             yield from map(_key_of, view.all(kind).values())
 
@@ -109,7 +112,8 @@ class Reaper(Controller[Key]):
             obj = view.get(KINDS[key.kind], key.key)
             garbage = [obj] if obj and self._is_garbage(view, obj) else ()
         else:
-            garbage = (each for each in _old_rollouts(view, key) if not _is_in_use(view, each))
+            old = chain(_old_rollouts(view, key), _old_runs(view, key, decision, moment.now))
+            garbage = (each for each in old if not _is_in_use(view, each))
         for obj in islice(garbage, BATCH_OBJECTS):
             decision.delete(obj)
             if isinstance(obj, ContentRevision):
@@ -153,15 +157,22 @@ class Reaper(Controller[Key]):
         history = [task for task in over if task.spec.desired is Desired.SHUTDOWN]
         history.sort(key=lambda task: task.spec.epoch, reverse=True)
         newest = max(tasks, key=lambda task: task.spec.epoch)
-        keep = 0 if view.all(Sweep) else self._task_history
+        least = bool(newest.spec.attempt)  # A run's output lasts as long as the run.
+        keep = 0 if view.all(Sweep) else max(self._task_history, least)
         failing = newest.spec.restarts and (is_crash_looping(newest) or not newest.serving)
-        if newest.finished or failing:
+        if (newest.finished or failing) and not _has_done_its_work(newest):
             keep = max(keep, 1)  # `covey why` quotes its output.
         kept = _failure_to_keep(view, owner_key) if history[keep:] else None
         return [
             *(task for task in over if task.spec.desired is Desired.REMOVE),
             *(task for task in history[keep:] if not task.spec.gave_up and task is not kept),
         ]
+
+
+def _has_done_its_work(task: Task) -> bool:
+    """Whether it is a run's task whose success the run has recorded."""
+    attempt, succeeded = task.spec.attempt, task.status.state is TaskState.COMPLETED
+    return bool(attempt and succeeded and not (task.wanted or attempt.cut_short))
 
 
 def _key_of(obj: Stored) -> Key:
@@ -179,6 +190,10 @@ def _is_in_use(view: View, obj: Stored) -> bool:
             federation = view.get(Federation, obj.service_key)
             reported = federation is not None and deployment_key(federation) == obj.metadata.key
             return reported or not obj.status.state.finished
+        case Run():
+            deployments = view.index(DeploymentsByService)[obj.job_key].values()
+            hooks = (each.spec.hook for each in deployments if not each.status.state.finished)
+            return not obj.finished or obj.metadata.name in hooks
         case _:
             return False
 
@@ -203,6 +218,10 @@ def _no_longer_needed(view: View, change: Change) -> Iterable[Key]:
     match change.obj:
         case ImagePins() as pins:
             return (_key_of(pins),)
+        case Run() as run if run.finished:
+            return (run.job_key,)
+        case Job(metadata=metadata):
+            return (metadata.key,)
         case Service() as service if not only_status_changed(change):
             key = service.metadata.key
             return key, *map(_key_of, _failed_tasks(view, key))
@@ -245,6 +264,13 @@ def _failed_task(view: View, deployment: Deployment) -> Task | None:
 def _failed_tasks(view: View, service_key: str) -> Iterator[Task]:
     deployments = view.index(DeploymentsByService)[service_key].values()
     return filter(None, (_failed_task(view, each) for each in deployments))
+
+
+def _old_runs(view: View, key: str, decision: Decision, now: datetime) -> Iterator[Run]:
+    ended = [run for run in view.index(RunsByJob)[key].values() if run.finished]
+    yield from (run for run in ended if (at := expires_at(run)) and decision.due(at, now))
+    yield from beyond_history(view, key, (run for run in ended if not is_orphan(view, run)))
+    yield from (run for run in ended if is_orphan(view, run) and not expires_at(run))
 
 
 def _old_rollouts(view: View, service_key: str) -> Iterator[ServiceVersion | Deployment]:

@@ -58,6 +58,20 @@ def global_orchestrator(settings: ControllerSettings, bus: Bus | None) -> Contro
     return GlobalOrchestrator()
 
 
+@_register("job-orchestrator", "jobs, hooks and one-offs get no new tasks, and no run ends")
+def job_orchestrator(settings: ControllerSettings, bus: Bus | None) -> Controller[Any]:
+    from covey.controllers.job_orchestrator.controller import JobOrchestrator
+
+    return JobOrchestrator()
+
+
+@_register("cron", "schedules do not fire")
+def cron(settings: ControllerSettings, bus: Bus | None) -> Controller[Any]:
+    from covey.controllers.cron import Cron
+
+    return Cron()
+
+
 @_register("scheduler", "new tasks are not placed", plan_phase=1)
 def scheduler(settings: ControllerSettings, bus: Bus | None) -> Controller[Any]:
     from covey.controllers.scheduler.controller import Scheduler

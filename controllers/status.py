@@ -2,7 +2,8 @@
 
 from datetime import datetime
 
-from covey.bus.cache.view import View
+from covey.bus.cache.view import Change, View
+from covey.controllers.domain.dependencies import dependents_affected
 from covey.controllers.domain.restarts import how_it_ended
 from covey.controllers.domain.services.restart_count import count_restarts
 from covey.controllers.domain.services.state import ServiceState
@@ -24,24 +25,27 @@ from covey.schemas import (
     Deployment,
     DeploymentState,
     Health,
+    Job,
     Mode,
     Node,
     Service,
     ServiceVersion,
     Task,
 )
+from covey.schemas.objects.metadata import SERVICE
 from covey.schemas.objects.service import GaveUp, ImagePins, ServiceStatus
 
 
 class StatusController(Controller[str]):
     name = "status"
-    watches = (Service, ServiceVersion, ImagePins, Deployment, Task, Node)
+    watches = (Service, ServiceVersion, ImagePins, Deployment, Task, Node, Job)
 
     def wiring(self) -> Wiring[str]:
         return (
             Wiring[str]()
-            .for_(Service, unless=only_status_changed)
-            .owns(Task, ImagePins)
+            .watches(Service, keys=_itself_and_dependents)
+            .watches(Job, keys=dependents_affected)
+            .watches(Task, ImagePins, keys=_owning_service)
             .watches(Deployment, keys=service_of_deployment)
             .watches(Node, keys=services_on_node)
         )
@@ -51,6 +55,16 @@ class StatusController(Controller[str]):
         if service := view.get(Service, key):
             decision.update(service, status=service_status(ServiceState(view, service), moment.now))
         return decision
+
+
+def _itself_and_dependents(view: View, change: Change) -> list[str]:
+    edited = [] if only_status_changed(change) else [change.obj.metadata.key]
+    return edited + dependents_affected(view, change)
+
+
+def _owning_service(_: View, change: Change) -> tuple[str, ...]:
+    metadata = change.obj.metadata
+    return (metadata.owner_key,) if metadata.owner_kind == SERVICE else ()
 
 
 def service_status(state: ServiceState, now: datetime) -> ServiceStatus:
@@ -92,6 +106,8 @@ def _gave_up(state: ServiceState) -> GaveUp | None:
 
 
 def _health(state: ServiceState, desired: int, ready: int, up_to_date: int) -> tuple[Health, str]:
+    if desired and (waiting := _waiting(state, ready)):
+        return waiting
     whole = ready == up_to_date == desired and not state.unrunnable
     problem = "" if whole else describe_trouble(state) or why_outdated(state)
     if not (whole or problem):
@@ -108,6 +124,24 @@ def _health(state: ServiceState, desired: int, ready: int, up_to_date: int) -> t
     if state.count(lambda slot: slot.version != state.target):
         return Health.PROGRESSING, _rollout_reason(state)
     return Health.PROGRESSING, f"Starting {desired - ready} of {desired}."
+
+
+def _waiting(state: ServiceState, ready: int) -> tuple[Health, str] | None:
+    """For a service that is kept from starting tasks by a dependency or a hook."""
+    deployment, status = state.deployment, state.deployment.status
+    empty = not state.count(lambda slot: True)
+    if deployment.held and empty and status.state.finished:
+        return Health.DOWN, f"Version {state.target} was not started. {status.reason}"
+    if deployment.held and (empty or ready == state.desired) and not status.state.finished:
+        return (
+            Health.PROGRESSING,
+            f"Version {state.target} has not started. {status.reason}".strip(),
+        )
+    if reason := state.unmet_dependency:
+        first = deployment.spec.last_good is None and not status.state.finished
+        health = Health.PROGRESSING if first else Health.DOWN
+        return health, f"{describe_trouble(state)} {reason}".strip()
+    return None
 
 
 def _failed_to_start(state: ServiceState) -> str:

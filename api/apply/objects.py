@@ -32,7 +32,7 @@ def store_spec(
 def apply_object(view: View, manifest: AnyManifest, decision: Decision, moment: Moment) -> Applied:
     kind, wanted = KINDS[manifest.kind], manifest.metadata
     stored = view.get(kind, wanted.key)
-    outcome = _outcome(stored, manifest)
+    outcome = outcome_of(stored, manifest)
     if stored and outcome is Outcome.UNCHANGED:
         metadata = stored.metadata
         decision.guard(stored, "metadata")  # It must still be so when the others are stored.
@@ -56,7 +56,7 @@ def plan_object(view: View, manifest: AnyManifest) -> Plan:
         kind=manifest.kind,
         name=wanted.name,
         namespace=wanted.namespace,
-        outcome=_outcome(stored, manifest),
+        outcome=outcome_of(stored, manifest),
         generation=stored.metadata.generation if stored else 0,
         changes=tuple(_differences(stored, manifest)),
         tasks=TaskCounts(),
@@ -79,7 +79,7 @@ def _differences(stored: Any, manifest: AnyManifest) -> Iterator[Difference]:
             yield Difference(path=f"spec.{name}", new=new, effect=Effect.NONE)
 
 
-def _outcome(stored: Any, manifest: AnyManifest) -> Outcome:
+def outcome_of(stored: Any, manifest: AnyManifest) -> Outcome:
     if stored is None:
         return Outcome.CREATED
     same = (stored.metadata.labels, stored.spec) == (manifest.metadata.labels, manifest.spec)

@@ -33,9 +33,11 @@ def is_federated(view: View, key: str) -> bool:
     return view.get(Federation, key) is not None
 
 
-def apply_service(view: View, manifest: Manifest, decision: Decision, moment: Moment) -> Applied:
+def apply_service(
+    view: View, manifest: Manifest, awaits: tuple[str, ...], decision: Decision, moment: Moment
+) -> Applied:
     before = view.get(Service, manifest.metadata.key)
-    service = start.apply(view, manifest, decision, moment)
+    service = start.apply(view, manifest, decision, moment, awaits=awaits)
     if before is None:
         outcome, deploying, retrying = Outcome.CREATED, True, False
     else:

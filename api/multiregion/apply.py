@@ -38,7 +38,12 @@ def admit_across(
 
 
 def apply_across(
-    view: View, manifest: Manifest, checks: Prechecks, decision: Decision, moment: Moment
+    view: View,
+    manifest: Manifest,
+    checks: Prechecks,
+    awaits: tuple[str, ...],
+    decision: Decision,
+    moment: Moment,
 ) -> Applied:
     """The regions have consented, in `checks`."""
     here, skip, adopt = checks.here, checks.skip, checks.adopt
@@ -75,6 +80,7 @@ def apply_across(
             adopt=adopt,
             adopted=checks.adopted(key),
             reach=caller().grant.regions,
+            awaits=awaits,
         )
     same_plan = stored and stored.plan.id == proposed.plan.id
     if not (stored and same_plan and stored.ledger.requests == proposed.ledger.requests):

@@ -6,12 +6,16 @@ only for a service that is, or was, a multi-region one.
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
+from random import Random
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
 from covey.api.apply.admission import admit, admit_ports_and_names, parse_manifests
+from covey.api.apply.dependencies import Application, among, in_order
+from covey.api.apply.jobs import apply_job, plan_job
 from covey.api.apply.objects import apply_object, plan_object
 from covey.api.apply.services import apply_service, is_federated, plan_services
 from covey.api.auth.access import requires
@@ -27,9 +31,9 @@ from covey.api.server.openapi import request_body
 from covey.api.server.responses import json_response
 from covey.bus.cache.view import View
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.schemas import Manifest, Service
+from covey.schemas import JobManifest, Manifest, Service
 from covey.schemas.api.core import Applied, ApplyAnswer, Outcome
-from covey.schemas.api.plan import PlanAnswer
+from covey.schemas.api.plan import Plan, PlanAnswer
 from covey.schemas.errors import NotAllowed, quoted
 from covey.schemas.manifest.problems import InvalidManifest, Problem
 from covey.schemas.objects.federation import Federation
@@ -110,15 +114,29 @@ async def plan(
     manifests = await asyncio.to_thread(parse_manifests, await read_json(request))
     manifests = await _admitted(context, manifests, query)
     skipped = context.region in query.skip_regions
-    admit_ports_and_names(await context.fresh(), manifests, skipped=skipped)
+    view = await context.fresh()
+    admit_ports_and_names(view, manifests, skipped=skipped)
+    in_order(view, manifests)
     services = [each for each in manifests if isinstance(each, Manifest)]
     if any(service.spec.multiregion for service in services):
         plans = iter(await plan_across(context, services, query.skip_regions, adopt=query.adopt))
     else:
         plans = iter(await plan_services(context, services))
     view = await context.fresh()
-    items = (next(plans) if isinstance(m, Manifest) else plan_object(view, m) for m in manifests)
-    return PlanAnswer(items=tuple(items))
+    application, moment = Application(view, manifests), Moment(context.bus.now(), Random())
+
+    def plan_one(manifest: AnyManifest) -> Plan:
+        if isinstance(manifest, JobManifest):
+            return plan_job(view, manifest, application.base_of(manifest), moment)
+        return next(plans) if isinstance(manifest, Manifest) else plan_object(view, manifest)
+
+    items = list(map(plan_one, manifests))
+    begun = [bool(each.next_version or each.starts_run) for each in items]
+    busy = {m.metadata.key for m, begins in zip(manifests, begun, strict=True) if begins}
+    waiting = zip(manifests, items, begun, strict=True)
+    return PlanAnswer(
+        items=tuple(replace(p, awaits=among(m, busy)) if begins else p for m, p, begins in waiting)
+    )
 
 
 async def _apply(
@@ -138,17 +156,26 @@ async def _apply(
         checks.require_consent(spanning)
 
     def decide(view: View, decision: Decision, moment: Moment) -> tuple[Applied, ...]:
-        def apply_one(manifest: AnyManifest) -> Applied:
+        def apply_one(manifest: AnyManifest, awaits: tuple[str, ...]) -> Applied:
+            if isinstance(manifest, JobManifest):
+                return apply_job(view, manifest, awaits, decision, moment)
             if not isinstance(manifest, Manifest):
                 return apply_object(view, manifest, decision, moment)
             if checks and manifest.spec.multiregion:
-                return apply_across(view, manifest, checks, decision, moment)
-            return apply_service(view, manifest, decision, moment)
+                return apply_across(view, manifest, checks, awaits, decision, moment)
+            return apply_service(view, manifest, awaits, decision, moment)
 
         if query.if_generation is not None:
             _require_generation(view, manifests[0], query.if_generation)
         admit_ports_and_names(view, manifests, skipped=context.region in query.skip_regions)
-        return tuple(map(apply_one, manifests))
+        applied: dict[int, Applied] = {}
+        busy: set[str] = set()
+        for index in in_order(view, manifests):
+            manifest = manifests[index]
+            done = applied[index] = apply_one(manifest, among(manifest, busy))
+            if done.deployment or done.rollout or done.run:
+                busy.add(manifest.metadata.key)
+        return tuple(applied[index] for index in sorted(applied))
 
     return await context.write(decide)
 

@@ -8,7 +8,7 @@ from covey.controllers.domain.indexes import DeploymentsByService, TasksByVersio
 from covey.controllers.domain.rollouts.secret_refresh import why_deferred
 from covey.controllers.domain.secrets import ServicesByContent
 from covey.controllers.domain.services.versions import current_version
-from covey.schemas import Config, Secret, Service, ServiceVersion
+from covey.schemas import Config, Job, Secret, Service, ServiceVersion
 from covey.schemas.api.secrets import ContentUser
 from covey.schemas.errors import NotAllowed, some_of
 from covey.schemas.objects.federation import Federation
@@ -33,6 +33,9 @@ def _holders(view: View, obj: Secret | Config, here: str) -> Iterator[str]:
     namespace, content = obj.metadata.namespace, content_key(type(obj), obj.metadata.name)
     for key in view.index(ServicesByContent).using(namespace, content):
         yield view.all(Service)[key].metadata.name
+    for job in view.all(Job).values():
+        if job.metadata.namespace == namespace and content in keys_used(job.spec.task):
+            yield job.metadata.name
     for key, version in view.all(ServiceVersion).items():
         if version.metadata.namespace == namespace and content in version.contents:
             tasks = view.index(TasksByVersion)[key].values()

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from covey.bus.cache.view import Change, View
 from covey.controllers.deployment_watcher.multiregion import advance
 from covey.controllers.deployment_watcher.progress import next_status
+from covey.controllers.domain.dependencies import Dependents
 from covey.controllers.domain.indexes import grouping
 from covey.controllers.domain.regions import plans
 from covey.controllers.domain.rollouts.secret_refresh import refresh
@@ -13,13 +14,12 @@ from covey.controllers.domain.secrets import ServicesByContent
 from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.domain.services.watches import (
     only_status_changed,
-    service_of_deployment,
     services_on_node,
 )
 from covey.controllers.runtime.controller import Controller
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.controllers.runtime.wiring import Wiring, own_key
-from covey.schemas import Deployment, Node, Service, ServiceVersion, Task
+from covey.schemas import Deployment, Job, Node, Run, Service, ServiceVersion, Task
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.region import Contact, Region
 from covey.schemas.objects.secrets import Config, ContentRevision, HeldKeys, Secret, content_key
@@ -47,6 +47,8 @@ class DeploymentWatcher(Controller[str]):
         Config,
         ContentRevision,
         HeldKeys,
+        Job,
+        Run,
     )
 
     def __init__(self, region: str = "local") -> None:
@@ -63,8 +65,7 @@ class DeploymentWatcher(Controller[str]):
     def wiring(self) -> Wiring[str]:
         return (
             Wiring[str]()
-            .for_(Service, unless=only_status_changed)
-            .watches(Deployment, keys=service_of_deployment)
+            .watches(Service, Deployment, Job, Run, keys=_service_and_dependents)
             .watches(Federation, Region, keys=own_key)
             .watches(Task, keys=_owner_if_deploying)
             .watches(Node, keys=_services_deploying)
@@ -97,6 +98,18 @@ class DeploymentWatcher(Controller[str]):
         if service:
             decision.guard(service, "metadata")
         return decision
+
+
+def _service_and_dependents(view: View, change: Change) -> Iterable[str]:
+    """The service that changed or whose hook did, and the deployments that may wait for it."""
+    obj, deploying = change.obj, view.index(UnfinishedDeployments).groups
+    if isinstance(obj, Deployment):
+        key, own = obj.service_key, True
+    elif isinstance(obj, Run):
+        key, own = obj.job_key, obj.job_key in deploying
+    else:
+        key, own = obj.metadata.key, isinstance(obj, Service) and not only_status_changed(change)
+    return [key] * own + sorted(each for each in view.index(Dependents)[key] if each in deploying)
 
 
 def _owner_if_deploying(view: View, change: Change) -> Iterable[str]:

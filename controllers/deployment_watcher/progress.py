@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from covey.controllers.deployment_watcher.gate import hook_of, why_held
 from covey.controllers.domain.nodes import ClosedNodes
 from covey.controllers.domain.restarts import how_it_ended
 from covey.controllers.domain.rollouts.min_healthy import early_failure, is_confirmed, proven_at
@@ -30,7 +31,8 @@ _AWAITING_NODE = "No node that it is meant for takes tasks, so it waits for one 
 
 class _Failure(NamedTuple):
     reason: str
-    task: Task | None = None
+    task: str | None = None
+    """The name of the task whose output may say why."""
 
 
 def next_status(
@@ -42,12 +44,26 @@ def next_status(
         ended = after(status, Event.CANCEL, moment.now, "It was aborted.")
         return with_rollback(view, service, plan, ended, decision, moment)
     success = Event.FINISH_HERE if plan else Event.FINISH
-    outcome = _failure(state) or _progress(state, success, decision, moment)
+    if state.deployment.held:
+        outcome = _at_the_gate(state, plan, decision, moment)
+    else:
+        outcome = _failure(state) or _progress(state, success, decision, moment)
     if isinstance(outcome, DeploymentStatus):
         return outcome
-    failed_task = outcome.task and outcome.task.metadata.name
-    ended = after(status, Event.FAIL, moment.now, outcome.reason, failed_task=failed_task)
+    ended = after(status, Event.FAIL, moment.now, outcome.reason, failed_task=outcome.task)
     return with_rollback(view, service, plan, ended, decision, moment, own_failure=True)
+
+
+def _at_the_gate(
+    state: ServiceState, plan: RolloutPlan | None, decision: Decision, moment: Moment
+) -> DeploymentStatus | _Failure:
+    """The deadline does not run here: a dependency and a hook each have their own."""
+    status, obstacle = state.deployment.status, why_held(state, plan, decision, moment)
+    if obstacle is None:
+        return replace(status, cleared=True, reason="", progress_at=moment.now)
+    if obstacle.fatal:
+        return _Failure(obstacle.reason, (hook := hook_of(state)) and hook.failed_task)
+    return replace(status, reason=obstacle.reason)
 
 
 def _progress(
@@ -108,24 +124,26 @@ def _failure(state: ServiceState) -> _Failure | None:
     if task := early_failure(state.view, state.service):
         if rejection := task.rejection:
             text = f"Task {task.metadata.name} on {task.node} could not take it, and runs on"
-            return _Failure(sentence(f"{text} as it was: {rejection.reason}"), task)
+            return _Failure(sentence(f"{text} as it was: {rejection.reason}"), task.metadata.name)
         if task.spec.replaces:
             text = f"Task {task.metadata.name} on {task.node} could not start"
             kept = "The task that it was to replace was not stopped."
             failure = sentence(f"{text}: {how_it_ended(task)}")
-            return _Failure(f"{failure} {kept}" if task.spec.surge else failure, task)
+            return _Failure(f"{failure} {kept}" if task.spec.surge else failure, task.metadata.name)
         min_healthy = state.service.spec.update.min_healthy + state.deployment.spec.bake
         goal = f"had been ready for {format_duration(min_healthy)}" if min_healthy else "was ready"
         text = f"Task {task.metadata.name} on {task.node} ended before it {goal}"
-        return _Failure(sentence(f"{text}: {how_it_ended(task)}"), task)
+        return _Failure(sentence(f"{text}: {how_it_ended(task)}"), task.metadata.name)
     for slot in state.slots(lambda s: s.crash_looping and s.version == state.target):
         task = next(iter(state.failures(slot)), None)
         last = f": {how_it_ended(task)}" if task else ""
-        return _Failure(sentence(f"Slot {slot} crashed twice in a row{last}"), task)
+        return _Failure(
+            sentence(f"Slot {slot} crashed twice in a row{last}"), task and task.metadata.name
+        )
     # A slot that gave up on an older version is about to be updated.
     for task in state.given_up_tasks(lambda slot: slot.trouble is SlotProblem.GAVE_UP):
         if task.spec.version == state.target:
-            return _Failure(explain_slot(state, task.slot), task)
+            return _Failure(explain_slot(state, task.slot), task.metadata.name)
     return None
 
 
@@ -212,7 +230,7 @@ def _all_proven_at(state: ServiceState, tasks: list[Task | None], now: datetime)
 
 
 def _blocker(state: ServiceState) -> str:
-    if trouble := describe_trouble(state) or why_outdated(state):
+    if trouble := state.unmet_dependency or describe_trouble(state) or why_outdated(state):
         return trouble
     target = state.target
     waiting = state.slots(

@@ -9,10 +9,12 @@ from typing import NamedTuple
 from covey.bus.cache.view import View
 from covey.controllers.dispatcher.fencing import Fencing
 from covey.controllers.dispatcher.image_pins import pins_of
+from covey.controllers.dispatcher.start_gate import Hold, StartGate, run_of
 from covey.controllers.domain.indexes import TasksByNode, TasksBySlot
 from covey.schemas import Desired, Node, ServiceSpec, ServiceVersion, Task, TaskState
 from covey.schemas.base import to_json
 from covey.schemas.objects.node import Tenure
+from covey.schemas.objects.receipts import Ticket
 from covey.schemas.objects.task import TaskSpec
 from covey.schemas.protocol import Assignment, Report, Update
 
@@ -48,7 +50,29 @@ def _assignment(view: View, task: Task, inputs: _Inputs) -> Assignment:
         exposed=exposed or None,
         volumes=task.placement.volumes if task.placement else {},
         restarted=spec.restarts is not None and spec.restarts.streak > 0,
+        ticket=_ticket(view, task),
         **inputs._asdict(),
+    )
+
+
+def _ticket(view: View, task: Task) -> Ticket | None:
+    attempt, placement = task.spec.attempt, task.placement
+    if not (attempt and placement and task.wanted and (run := run_of(view, task))):
+        return None
+    spec, template = run.spec, run.spec.template
+    return Ticket(
+        run_uid=run.metadata.uid,
+        owner=run.metadata.owner,
+        trigger=spec.trigger,
+        due=spec.due,
+        version=spec.version,
+        total=template.count or run.status.total,
+        retries=template.retries,
+        timeout=template.timeout,
+        disconnect=template.disconnect,
+        interactive=spec.interactive,
+        attempt=attempt,
+        placement=placement,
     )
 
 
@@ -76,6 +100,8 @@ class Assignments:
         self._made: dict[str, tuple[TaskSpec, _Inputs, Assignment]] = {}
         self.held: set[str] = set()
         """The fenced tasks that may not start yet."""
+        self.gated: dict[str, Hold] = {}
+        """The tasks that the start gate keeps from the node altogether."""
 
     def current(
         self,
@@ -83,15 +109,24 @@ class Assignments:
         reports: Mapping[str, Report],
         fencing: Fencing,
         held_stops: Container[str] = (),
+        gate: StartGate | None = None,
     ) -> dict[str, Assignment]:
         """By task uid. `reports` holds the tasks that the agent is known to have a record of."""
         before, self._made, self.held = self._made, {}, set()
+        gated, self.gated = self.gated, {}
         for uid, task in view.index(TasksByNode)[self._node].items():
             made, report = before.get(uid), reports.get(uid)
             released = made is not None and made[1].run
             # Only a task that is still serving runs on, so a hold never starts or revives one.
             runs_on = uid in held_stops and bool(report and report.ready) and (released or not made)
             wanted = (task.wanted or runs_on) and not (task.finished or uid in fencing.orphaning)
+            unsent = not (made or report) and task.status.state is TaskState.ASSIGNED
+            if gate and wanted and unsent:
+                # Its orphaning may be on its way to the store, so that is never taken back.
+                hold = gated.get(uid)
+                if hold := hold if hold and hold.for_good else gate.hold(view, task):
+                    self.gated[uid] = hold
+                    continue
             may_hold = wanted and not released and self._unstarted(task, report)
             if may_hold and fencing.must_wait(view, task, self._tenure):
                 self.held.add(uid)

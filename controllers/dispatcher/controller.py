@@ -23,9 +23,10 @@ from covey.controllers.runtime.controller import Controller, Term
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.controllers.runtime.wiring import Wiring
 from covey.controllers.settings import ControllerSettings
-from covey.schemas import Node, ServiceVersion, Task
+from covey.schemas import Job, Node, Run, ServiceVersion, Task
 from covey.schemas.base import from_json, to_json
 from covey.schemas.objects.node import RemovedNode
+from covey.schemas.objects.receipts import ReceiptCall
 from covey.schemas.objects.secrets import ContentRevision, HeldKeys
 from covey.schemas.objects.service import ImagePins
 from covey.schemas.objects.strangers import Strangers
@@ -43,6 +44,9 @@ class Dispatcher(Controller[str]):
         ContentRevision,
         HeldKeys,
         Strangers,
+        Job,
+        Run,
+        ReceiptCall,
         *network_table.WATCHES,
         *volume_inventory.WATCHES,
     )

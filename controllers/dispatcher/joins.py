@@ -110,6 +110,7 @@ class Joins:
             )
         if not hmac.compare_digest(join.secret.encode(), self.secret.hex().encode()):
             self._sessions.volumes.refused(node, join.volumes)
+            self._sessions.receipts.refused(node)
             return (
                 "the join token is not valid; it may have been replaced, so start the agent with "
                 "a new invitation from `covey node invite`"
@@ -165,6 +166,7 @@ class Joins:
             was_refused=join.claim is not None and join.claim.refused,
             fence_times=join.fence_times,
             volumes=join.volumes,
+            wants_receipts=self._sessions.receipts.wants_receipts(node),
         )
         connection.clones.offered = connection.offer.id
         self._welcome(connection.offer)
@@ -177,6 +179,7 @@ class Joins:
             heartbeat=_heartbeat_interval(sessions.timeout, len(sessions.connections)),
             era=round(self._term.era_began.timestamp() * 1000),
             tenure=offer.tenure.id if offer.tenure else None,
+            wants_receipts=offer.wants_receipts,
         )
         sessions.send(offer.node, welcome)
 

@@ -4,7 +4,7 @@ The controller feeds it messages, commits and ticks. So do the simulation and th
 """
 
 from collections.abc import Callable, Iterable
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Self
 
 from covey.bus.cache.view import Change, View
@@ -16,6 +16,8 @@ from covey.controllers.dispatcher.flow_control import UpdateBatcher, ends_burst
 from covey.controllers.dispatcher.image_pins import nodes_using
 from covey.controllers.dispatcher.joins import Joins
 from covey.controllers.dispatcher.node_down import BusCheck, NodeTimeout, record_node_down
+from covey.controllers.dispatcher.receipt_call import RECEIPTS, ReceiptCaller
+from covey.controllers.dispatcher.receipts import Recovery
 from covey.controllers.dispatcher.reports import confirm_readiness, record_node_up
 from covey.controllers.dispatcher.session_manager import SessionManager
 from covey.controllers.dispatcher.volume_inventory import VOLUMES, VolumeInventory
@@ -63,8 +65,10 @@ class Leader:
             fencing.remember(previous.sessions.fencing.times)
         timeout = settings.node_timeout.total_seconds()
         volumes = VolumeInventory(term, restored_ms, settings.node_timeout)
+        rewound_at = datetime.fromtimestamp(restored_ms / 1000, UTC) if restored_ms else None
+        receipts = ReceiptCaller(term, rewound_at, settings.lease, settings.node_timeout)
         self.sessions = SessionManager(
-            term, identity, settings.region, timeout, fencing, volumes, clock, send
+            term, identity, settings.region, timeout, fencing, volumes, receipts, clock, send
         )
         self.joins = Joins(term, self.sessions, clock)
         self.batcher = UpdateBatcher()
@@ -88,6 +92,8 @@ class Leader:
         sessions.resend()
         sessions.network.tick()
         sessions.release_fenced()
+        sessions.release_gated()
+        sessions.receipts.tick(sessions.session)
         self.joins.settle_contests()
         if sessions.strangers.unrecorded(term.view):
             term.wake(_OWN_RECORDS)
@@ -103,12 +109,20 @@ class Leader:
         sessions = self.sessions
         if key == VOLUMES:
             return sessions.volumes.reconcile(view, moment)
+        if key == RECEIPTS:
+            return sessions.receipts.reconcile(
+                view, moment, sessions.session, self._is_past_old_leader
+            )
         if key == _OWN_RECORDS:
             return self._store_own_records(view, moment)
         node, last_heard = view.get(Node, key), sessions.last_heard(key)
         heard = moment.now - timedelta(seconds=self._clock() - last_heard)
         if session := sessions.session(key):
             decision = record_node_up(view, session, moment)
+            if session.receipts and session.has_reported_all and not decision.changes:
+                recovery = Recovery(view, session, moment, self.term.era_began).decide()
+                if session.receipts:
+                    return recovery
             settled = session.has_reported_all and not decision.changes
             if settled and confirm_readiness(view, key, heard, decision, moment.now):
                 sessions.request_heartbeat(session)
@@ -128,6 +142,9 @@ class Leader:
         ending = (new for _, new in decision.changes if isinstance(new, Task) and new.finished)
         sessions.fencing.orphaning.update(task.metadata.uid for task in ending)
         return decision
+
+    def _is_past_old_leader(self, node: str) -> bool:
+        return self.sessions.last_heard(node) > self.sessions.fencing.old_leases_end
 
     def _timed_out(self, node: str) -> bool:
         return self._bus_check.silence(self.sessions.last_heard(node)) > self.sessions.timeout

@@ -107,6 +107,9 @@ def _report_on(task: Task, session: Session) -> Report | None:
     report = session.reports.get(uid)
     if not task.wanted or (report and report.state.step >= TaskState.RUNNING.step):
         return report
+    if hold := session.assignments.gated.get(uid):
+        state = TaskState.ORPHANED if hold.for_good else TaskState.ASSIGNED
+        return Report(uid=uid, state=state, reason=hold.reason)
     reason = problems.get(task.version_key) if problems else None
     # A waiting task does not count as prepared, so that no task is stopped to make way for it.
     if reason := reason or (_HELD if uid in session.assignments.held else None):

@@ -121,7 +121,9 @@ class SecretDelivery:
         to_run = {
             item.spec_key
             for uid, item in wanted.items()
+            # A recovered task has its values, and only its node's word says that it should.
             if item.wanted
+            and not (item.ticket and item.ticket.attempt.recovered)
             and (uid in sent or (held := acknowledged.get(uid)) is item or held == item)
         }
         self.problems = {}

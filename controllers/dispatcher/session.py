@@ -8,12 +8,13 @@ from covey.bus.cache.view import View
 from covey.controllers.dispatcher.assignments import Assignments, next_chunk
 from covey.controllers.dispatcher.fencing import Fencing
 from covey.controllers.dispatcher.secret_delivery import SecretCache, SecretDelivery
+from covey.controllers.dispatcher.start_gate import StartGate
 from covey.controllers.domain.indexes import TasksByNode
 from covey.controllers.domain.template_specs import is_fenced, template_spec
 from covey.schemas.objects.network import NodeNetwork
 from covey.schemas.objects.node import Condition, Tenure
 from covey.schemas.objects.volume_inventory import Inventory
-from covey.schemas.protocol import Assignment, NodeInfo, Report, Sync, Update
+from covey.schemas.protocol import Assignment, NodeInfo, Report, RunReceipt, Sync, Update
 
 
 @dataclass(slots=True, eq=False)
@@ -42,6 +43,10 @@ class Session:
     """The agent's latest report on each task. The store is reconciled against it."""
     has_reported_all: bool = False
     """Whether `reports` has covered every task that the node had when the session began."""
+    wants_receipts: bool = False
+    receipts: dict[str, RunReceipt] = field(default_factory=dict[str, RunReceipt])
+    """By task uid, those that the store has yet to account for."""
+    forgotten: int | None = None
     heartbeat_requested: bool = False
     acknowledged: dict[str, Assignment] = field(default_factory=dict[str, Assignment])
     applied: int = 0
@@ -70,8 +75,15 @@ class Session:
             self.applied, self.in_flight = update.number, None
             self.has_had_whole_set |= update.complete
         self.reports.update((report.uid, report) for report in sync.reports)
+        if self.wants_receipts:
+            self.receipts.update((each.assignment.uid, each) for each in sync.receipts)
+            self.forgotten = sync.forgotten or self.forgotten
         self.has_reported_all |= not sync.more
         return True
+
+    @property
+    def has_given_receipts(self) -> bool:
+        return self.wants_receipts and self.has_reported_all and not self.receipts
 
     def accounted_for(self, view: View) -> bool:
         """Whether it is certain that the node runs no task which the store does not know."""
@@ -88,12 +100,18 @@ class Session:
         )
 
     def next_update(
-        self, view: View, fencing: Fencing, secrets: SecretCache, held_stops: Container[str] = ()
+        self,
+        view: View,
+        fencing: Fencing,
+        secrets: SecretCache,
+        held_stops: Container[str] = (),
+        gate: StartGate | None = None,
     ) -> Update | None:
         """The update to send now, if the node is behind and none is in flight."""
-        if self.in_flight or not self.has_reported_all:
+        # A whole set that lacks a task stops it, so those that the store has lost come first.
+        if self.in_flight or not self.has_reported_all or (self.receipts and not self.applied):
             return None
-        wanted = self.assignments.current(view, self.reports, fencing, held_stops)
+        wanted = self.assignments.current(view, self.reports, fencing, held_stops, gate)
         for uid in self.reports.keys() - wanted.keys():
             if self.reports[uid].state.finished:
                 del self.reports[uid]

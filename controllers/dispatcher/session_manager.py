@@ -10,13 +10,15 @@ from covey.controllers.dispatcher.clones import CloneGuard
 from covey.controllers.dispatcher.fencing import Fencing
 from covey.controllers.dispatcher.flow_control import SendWindow
 from covey.controllers.dispatcher.node_down import FleetHeartbeats
+from covey.controllers.dispatcher.receipt_call import ReceiptCaller
 from covey.controllers.dispatcher.secret_delivery import SecretCache
 from covey.controllers.dispatcher.session import Session
+from covey.controllers.dispatcher.start_gate import StartGate
 from covey.controllers.dispatcher.strangers import StrangerLog
 from covey.controllers.dispatcher.table_delivery import TableDelivery
 from covey.controllers.dispatcher.volume_inventory import VolumeInventory
 from covey.controllers.runtime.controller import Term
-from covey.schemas import Node
+from covey.schemas import Node, Task
 from covey.schemas.objects.node import RemovedNode
 from covey.schemas.objects.volume_inventory import VolumeReport
 from covey.schemas.protocol import (
@@ -29,6 +31,7 @@ from covey.schemas.protocol import (
     Ping,
     Rejoin,
     RelayedQuery,
+    Report,
     Sync,
     TablePart,
     TaggedUpward,
@@ -61,6 +64,7 @@ class SessionManager:
         timeout: float,
         fencing: Fencing,
         volumes: VolumeInventory,
+        receipts: ReceiptCaller,
         clock: Callable[[], float],
         send: Callable[[str, bytes], None],
     ) -> None:
@@ -70,7 +74,8 @@ class SessionManager:
         self.fleet_heartbeats = FleetHeartbeats(clock, timeout)
         self.strangers = StrangerLog(term.view, clock, timeout)
         self.secrets = SecretCache()
-        self.volumes = volumes
+        self.volumes, self.receipts = volumes, receipts
+        self._gate = StartGate(term, self, clock)
         self.network = TableDelivery(term.view, region, clock, self._send_table, self.push)
         self._began = clock()
         self._window = SendWindow()
@@ -140,13 +145,38 @@ class SessionManager:
         if self._window.full and not session.lease_awaits_set(view):
             self._window.queue(node, bulk)
             return
-        waiting = session.delivery.problems, session.assignments.held
-        if update := session.next_update(view, self.fencing, self.secrets, self.network.held_stops):
+        waiting = session.delivery.problems, session.assignments.held, session.assignments.gated
+        if update := session.next_update(
+            view, self.fencing, self.secrets, self.network.held_stops, self._gate
+        ):
             session.in_flight = update = self.network.send_ahead(node, update)
             self.send(node, update)
             self._window.sent(node, self._clock())
-        if (session.delivery.problems, session.assignments.held) != waiting:
+        if (
+            session.delivery.problems,
+            session.assignments.held,
+            session.assignments.gated,
+        ) != waiting:
             self._term.wake(node)
+
+    def report_since(self, task: Task, since: float) -> Report | None:
+        """What the task's node says of it, if that node has been heard since. If not, it asks."""
+        if (session := self.session(task.node or "")) is None:
+            return None
+        if self.last_heard(session.node) > since and session.has_reported_all:
+            return session.reports.get(task.metadata.uid)
+        self.send(session.node, Ping(session=session.id))
+        return None
+
+    def release_gated(self) -> None:
+        """Look again at the nodes whose updates wait for receipts, or for other nodes."""
+        held: set[str] = set()
+        for node, connection in self.connections.items():
+            if session := connection.session:
+                if session.assignments.gated or (session.wants_receipts and not session.applied):
+                    self.push(node)
+                held.update(session.assignments.gated)
+        self._gate.forget_except(held)
 
     def release_fenced(self) -> None:
         """Send the fenced tasks that were held back, once that is safe, and any new `times`."""
@@ -233,7 +263,7 @@ class SessionManager:
         self.send(node, ack)
         if connection.clones.holder_answered():
             self.send(node, Ping(session=session.id))
-        has_news = sync.reports or (session.conditions, session.network) != said
+        has_news = sync.reports or session.receipts or (session.conditions, session.network) != said
         if fresh or has_news or session.heartbeat_requested:
             session.heartbeat_requested = False
             self._term.wake(node)

@@ -20,7 +20,7 @@ from covey.controllers.orchestration.service_slot import (
     node_went_down,
 )
 from covey.controllers.orchestration.surge import reconcile_staged, reconcile_surge
-from covey.schemas import Task
+from covey.schemas import Task, TaskState
 
 
 def heal(slot: ServiceSlot) -> None:
@@ -60,8 +60,10 @@ def _fill(slot: ServiceSlot) -> None:
             return
         spent = None if state.is_spent(spent, version) else spent  # The operator asked for it.
         slot.amend(ended, gave_up=False)
-    if slot.is_eligible(version) and slot.open:
-        slot.decision.final = not slot.tasks  # A slot's first task has nothing to wait for.
+    if slot.is_eligible(version) and slot.open and state.may_run(version):
+        slot.decision.final = not (
+            slot.tasks or state.service.spec.depends_on
+        )  # Nothing to wait for.
         slot.start(version, spent=spent)
 
 
@@ -75,11 +77,20 @@ def _restart(slot: ServiceSlot, task: Task) -> None:
         slot.retire(task, because)  # After a restore: its replacement may have done its work.
     elif slot.service_state.rolling and version == slot.service_state.target != task.spec.version:
         _move(slot, task, because)
+    elif (
+        slot.must_wait() and task.status.state is not TaskState.COMPLETED and _restarts(slot, task)
+    ):
+        slot.replace(task, version, because)  # Its dependency is down, so this spends no attempt.
     elif (restart := next_restart(task, template_spec(slot.view, task).restart)) is None:
         slot.retire(task, because, gave_up=True, retries=slot.service_state.service.rollout.retries)
     else:
         restarts, delay = restart
         slot.replace(task, version, because, restarts=restarts, delay=delay)
+
+
+def _restarts(slot: ServiceSlot, task: Task) -> bool:
+    policy = template_spec(slot.view, task).restart
+    return policy.when != "never" and policy.attempts != 0
 
 
 def _may_have_been_replaced(slot: ServiceSlot, task: Task) -> bool:

@@ -2,9 +2,11 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import ClassVar, NamedTuple
 
 from covey.bus.cache.view import Change, View
+from covey.controllers.domain.dependencies import dependents_affected
 from covey.controllers.domain.indexes import TasksByNode, TasksByService, TasksBySlot
 from covey.controllers.domain.services.state import ServiceState
 from covey.controllers.domain.services.watches import only_status_changed
@@ -16,7 +18,7 @@ from covey.controllers.orchestration.service_slot import ServiceSlot
 from covey.controllers.orchestration.update import ServicePass, update
 from covey.controllers.runtime.controller import Controller
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.schemas import Deployment, Desired, Mode, Node, Service, ServiceVersion, Task
+from covey.schemas import Deployment, Desired, Job, Mode, Node, Service, ServiceVersion, Task
 from covey.schemas.objects.kinds import Stored
 from covey.schemas.objects.task import Slot
 from covey.schemas.objects.volume import Volume
@@ -29,7 +31,7 @@ class Key(NamedTuple):
 
 
 class Orchestrator(Controller[Key]):
-    watches = (Service, ServiceVersion, Deployment, Task, Node, Volume)
+    watches = (Service, ServiceVersion, Deployment, Task, Node, Volume, Job)
     mode: ClassVar[Mode]
     slots_are_nodes: ClassVar[bool]
 
@@ -68,17 +70,18 @@ class Orchestrator(Controller[Key]):
                 return () if is_routine else self.keys_for_foreign_task(view, obj)
             return (Key(service),) if is_routine else (Key(service, obj.slot), Key(service))
         match change:
-            case Change(Service() as old, Service() as new):
-                if only_status_changed(change) or new.spec.mode is not self.mode:
-                    return ()
-                if (slots := self.slots_affected(view, old, new)) is not None:
-                    return [Key(new.metadata.key, slot) for slot in (*slots, None)]
-                return self._keys_for_service(view, new.metadata.key)
-            case Change(obj=Service() as service):
-                return self._keys_for_service(view, service.metadata.key)
+            case Change(obj=Service() | Job()):
+                waiting = dependents_affected(view, change)
+                keys = [key for each in waiting for key in self._keys_for_service(view, each)]
+                return chain(keys, self._keys_for_edit(view, change))
             case Change(Deployment() as old, Deployment() as new):
                 was, now = old.status, new.status
-                if (was.state, was.promoted) == (now.state, now.promoted) and old.spec is new.spec:
+                same = (was.state, was.promoted, was.cleared) == (
+                    now.state,
+                    now.promoted,
+                    now.cleared,
+                )
+                if same and old.spec is new.spec:
                     return ()
                 return self._keys_for_service(view, new.service_key)
             case Change(obj=Node() as node):
@@ -115,6 +118,19 @@ class Orchestrator(Controller[Key]):
     def service_of(self, task: Task) -> str | None:
         """The key of the task's owner, if that is a Service of this orchestrator's mode."""
         return task.service_key if (task.spec.slot is None) == self.slots_are_nodes else None
+
+    def _keys_for_edit(self, view: View, change: Change) -> Iterable[Key]:
+        match change:
+            case Change(Service() as old, Service() as new):
+                if only_status_changed(change) or new.spec.mode is not self.mode:
+                    return ()
+                if (slots := self.slots_affected(view, old, new)) is not None:
+                    return [Key(new.metadata.key, slot) for slot in (*slots, None)]
+                return self._keys_for_service(view, new.metadata.key)
+            case Change(obj=Service() as service):
+                return self._keys_for_service(view, service.metadata.key)
+            case _:
+                return ()
 
     def _keys_for_task(self, task: Task) -> tuple[Key, ...]:
         service = self.service_of(task)

@@ -2,6 +2,7 @@
 
 Any of them may have run since. Only that node would know, and the scheduler could choose another,
 so they are ended. A task that had a node needs nothing: its agent never starts it twice.
+Nor does a run's task, which nodes' receipts settle.
 """
 
 from dataclasses import replace
@@ -20,7 +21,7 @@ def end_unplaced(view: View, now: datetime) -> Decision:
     """A slot then gets a new task, unless that could do harm: it gives up until the next apply."""
     decision = Decision()
     for task in view.all(Task).values():
-        if task.placement or task.finished:
+        if task.placement or task.finished or task.spec.attempt:
             continue
         doubt = _why_not_again(view, task)
         reason = doubt or _MAY_HAVE_RUN

@@ -37,6 +37,17 @@ class ServiceSlot(SlotEditor):
         super().__init__(state.view, state.service, slot, decision, moment)
         self.service_state = state
 
+    def must_wait(self, replaces: str | None = None) -> bool:
+        """A task that was stopped to make way for this one is not left without a successor."""
+        earlier = next((task for task in self.tasks if task.metadata.uid == replaces), None)
+        lost = earlier and (earlier.status.lost or earlier.status.state is TaskState.ORPHANED)
+        return bool((lost or not replaces) and self.service_state.unmet_dependency)
+
+    def start(self, version: int, **fields: Any) -> None:
+        dependent = bool(self.service_state.spec(version).depends_on)
+        rechecks = dependent and bool(self.tasks) and not fields.get("surge")
+        super().start(version, rechecks=rechecks, **fields)
+
     def is_eligible(self, version: int) -> bool:
         """False for a global service's slot on a node that this version does not run on."""
         return self.node is None or self.service_state.requirements(version).met_by(self.node)
@@ -46,7 +57,8 @@ class ServiceSlot(SlotEditor):
         state = self.service_state
         if task.spec.version == state.target:
             return state.target
-        return (state.failing and state.deployment.spec.last_good) or state.launch_version
+        version = (state.failing and state.deployment.spec.last_good) or state.launch_version
+        return version if state.may_run(version) else task.spec.version
 
     def why_misplaced(self, task: Task) -> str | None:
         """The reason to retire a task whose node no longer suits it. None if it may stay."""

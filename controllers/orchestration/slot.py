@@ -55,6 +55,10 @@ class SlotEditor:
     def node_down(self) -> bool:
         return self.node is not None and self.node.status.state is NodeState.DOWN
 
+    def must_wait(self, replaces: str | None = None) -> bool:
+        """Whether its owner holds a new task at standby. `replaces` is as in a task's spec."""
+        return False
+
     def on_draining_node(self, task: Task) -> bool:
         return self._drain_by(task) is not None
 
@@ -108,6 +112,7 @@ class SlotEditor:
         """
         owner, slot = self._owner, self.slot
         waits = bool(delay or fields.get("replaces")) or not self.clear_to_start(version)
+        waits |= self.must_wait()
         waits |= bool(after and not (after.finished or self._is_out_of_the_way(after)))
         latest = max((task.spec.epoch for task in self.tasks), default=0)
         uid = self._moment.new_uid()
@@ -135,6 +140,7 @@ class SlotEditor:
         if task.spec.desired is not Desired.STANDBY:
             return False
         due = self.decision.due(task.spec.not_before or self.now, self.now)
+        due = due and not self.must_wait(task.spec.replaces)
         itself, node = [task.metadata.uid], task.node or ""
         if due and self.clear_to_start(task.spec.version, but=itself, node=node):
             if task.staged:  # It claims its ports from here on, and only its end frees them.

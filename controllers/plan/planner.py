@@ -56,6 +56,7 @@ class _Applied(NamedTuple):
     slots: _WantedSlots
     canaries: int
     volumes: VolumeChanges | None
+    hook: tuple[str, ...] | None
 
 
 def copy_of(view: View) -> View:
@@ -97,13 +98,27 @@ def _apply(view: View, manifest: Manifest, region: str, moment: Moment) -> _Appl
     new = rollouts.apply(view, manifest, decision, moment, region=here)
     for change in decision.changes:
         view.put(type(change.obj), change.obj.metadata.key, change.new)
+    deployment, before = current_deployment(view, new), new.spec.update.before
+    began = old is None or old.rollout.deployment != new.rollout.deployment
+    hook = before.command if before and deployment.spec.hook and began else None
+    rules = new.spec.multiregion
+    if rules and before and before.regions == "first" and rules.regions[0].name != region:
+        hook = None
+    if (
+        deployment.held
+    ):  # The dry run is of what follows, once the dependencies and the hook are done.
+        cleared = replace(deployment, status=replace(deployment.status, cleared=True))
+        view.put(Deployment, deployment.metadata.key, cleared)
+    view.put(Service, new.metadata.key, replace(new, spec=replace(new.spec, depends_on={})))
     state = ServiceState(view, new)
     canaries = state.canaries_wanted if state.canarying else 0
-    return _Applied(old, new, _wanted_slots(view, new), canaries, volumes_changed(view, old, new))
+    return _Applied(
+        old, new, _wanted_slots(view, new), canaries, volumes_changed(view, old, new), hook
+    )
 
 
 def _result(simulator: Simulator, applied: _Applied, ended: bool) -> Plan:
-    view, (old, new, slots, canaries, volumes) = simulator.view, applied
+    view, (old, new, slots, canaries, volumes, hook) = simulator.view, applied
     state = ServiceState(view, new)
     unfinished = not state.deployment.status.state.finished
     stall = simulator.stalls.get(new.metadata.key)
@@ -137,15 +152,16 @@ def _result(simulator: Simulator, applied: _Applied, ended: bool) -> Plan:
         deferred=state.count_excused(outdated_in(state)),
         desired=state.desired,
         reached=len(arrived),
-        unfit=_unfit(wanted),
+        unfit=unfit_of(wanted),
         stall=stall,
         volumes=volumes,
+        hook=hook,
         hurried=new.metadata.key in simulator.hurried,
         cut_short=not ended and stall is None and len(arrived) < state.desired,
     )
 
 
-def _unfit(wanted: Sequence[Task]) -> tuple[Unfit, ...]:
+def unfit_of(wanted: Sequence[Task]) -> tuple[Unfit, ...]:
     """The scheduler gives its fullest reason to the lowest slot, so that one is quoted."""
     waiting: dict[Cause, list[Task]] = {}
     for task in wanted:
@@ -168,7 +184,7 @@ def _finish_unpaced(simulator: Simulator, service: Service, before: _WantedSlots
     """Have the orchestrator decide at once for the slots that the simulation never reached."""
     view, moment = simulator.view, simulator.moment
     key, deployment = service.metadata.key, current_deployment(view, service)
-    set_parallelism(view, service, MAX_COUNT)
+    set_parallelism(view, view.all(Service)[key], MAX_COUNT)
     spec, status = replace(deployment.spec, paused=False), replace(deployment.status, promoted=True)
     view.put(Deployment, deployment.metadata.key, replace(deployment, spec=spec, status=status))
     orchestrator = simulator.orchestrator_of(service)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from covey.schemas.objects.job import Job
 from covey.schemas.objects.kinds import Stored
 from covey.schemas.objects.network import NodeSubnet, ServiceAddress
 from covey.schemas.objects.service import Service
@@ -9,16 +10,23 @@ from covey.schemas.objects.task import Task
 
 
 def claims_of(obj: Stored | None) -> set[str]:
-    """What no other object may hold at the same time: a slot's place, ports, addresses, aliases."""
+    """What no other object may hold at once: a slot's place, ports, addresses and names."""
     if isinstance(obj, NodeSubnet):
         return {f"subnet {obj.spec.subnet}"}
     if isinstance(obj, ServiceAddress):
         return {f"address {obj.spec.address}"}
+    if isinstance(obj, Job):
+        return {f"name {obj.metadata.key}"}
     if isinstance(obj, Service):
         task, namespace = obj.spec.task, obj.metadata.namespace
         aliases = (f"alias {namespace}/{alias}" for alias in task.network.aliases)
-        return {*aliases, *(f"published {port}" for port in task.published)}
-    if not isinstance(obj, Task):
+        return {
+            f"name {obj.metadata.key}",
+            *aliases,
+            *(f"published {port}" for port in task.published),
+        }
+    # A recovered task is a fact, whatever its slot and ports have been given to since.
+    if not isinstance(obj, Task) or (obj.spec.attempt and obj.spec.attempt.recovered):
         return set()
     claims: set[str] = set()
     if obj.wanted:

@@ -80,7 +80,10 @@ for _, write in ipairs(writes) do
   for _, claim in each(fields[5], '|') do
     local holder = holders[claim]
     if holder == nil then holder = call('HGET', CLAIMS, claim) end
-    if holder and holder ~= fields[3] then return {'claim', fields[2], fields[3], claim, holder} end
+    -- A new object holds nothing, so a holder with its key is of another kind.
+    if holder and (holder ~= fields[3] or fields[1] == 'c') then
+      return {'claim', fields[2], fields[3], claim, holder}
+    end
     holders[claim] = fields[3]
   end
 end

@@ -100,7 +100,9 @@ def policy_of(plan: RolloutPlan) -> MultiRegion:
 
 
 def may_start(federation: Federation, region: str) -> bool:
-    """Whether it is `region`'s turn under `maxParallel`. Nothing else decides that."""
+    """Whether it is `region`'s turn, under `maxParallel` and after a hook that runs for all."""
+    if _awaits_hook(federation, region):
+        return False
     rules, regions = policy_of(federation.plan), counted(federation)
     if region not in regions:
         return _others_succeeded(federation)
@@ -110,6 +112,12 @@ def may_start(federation: Federation, region: str) -> bool:
     earlier = regions[: regions.index(region)]
     busy = sum(state_of(federation, name) not in done for name in earlier)
     return not rules.max_parallel or busy < rules.max_parallel
+
+
+def _awaits_hook(federation: Federation, region: str) -> bool:
+    runner = federation.plan.hook_region
+    report = federation.ledger.reports.get(runner or "")
+    return runner not in (None, region) and not (report and report.cleared)
 
 
 def succeeded(federation: Federation) -> bool:
@@ -150,6 +158,8 @@ def next_step(federation: Federation, here: str, state: State) -> Step | None:
         return step
     if here in requests.aborted and (state is not State.BLOCKED or _all_hold(federation, here)):
         return Step(Event.CANCEL, "It was aborted.")
+    if state is State.PENDING and (step := _without_hook(federation, here)):
+        return step
     if state is State.PENDING and not requests.paused(here) and may_start(federation, here):
         return Step(Event.START)
     return None
@@ -209,4 +219,17 @@ def _follow_failure(federation: Federation, here: str) -> Step | None:
     others = {state_of(federation, name) for name in counted(federation)}
     if here in federation.ledger.requests.skipped and others == {State.FAILED}:
         return Step(Event.FAIL, "It failed in every region that was not skipped.")
+    return None
+
+
+def _without_hook(federation: Federation, here: str) -> Step | None:
+    """No other region takes the hook over, since it may be running or half done."""
+    runner = federation.plan.hook_region
+    if not (runner and _awaits_hook(federation, here)):
+        return None
+    if state_of(federation, runner).given_up:
+        return Step(Event.FAIL, f"Its hook did not succeed in {runner}.")
+    if runner in federation.ledger.requests.skipped and not succeeded(federation):
+        text = f"{runner} was skipped before its hook was known to have succeeded."
+        return Step(Event.FAIL, f"{text} To run the hook elsewhere, apply with --skip-region.")
     return None

@@ -17,7 +17,8 @@ from covey.controllers.domain.regions.coordination import (
     succeeded,
 )
 from covey.controllers.domain.regions.reports import region_states, with_report
-from covey.controllers.domain.rollouts.new_version import RolloutOptions, write_version
+from covey.controllers.domain.rollouts.new_version import write_version
+from covey.controllers.domain.rollouts.options import RolloutOptions
 from covey.controllers.domain.rollouts.transitions import Event, after
 from covey.controllers.domain.services.replicas import count_in, localized, with_live_count
 from covey.controllers.domain.services.versions import current_deployment
@@ -54,6 +55,7 @@ def propose(
     adopt: bool = False,
     adopted: Sequence[Federation] = (),
     reach: tuple[str, ...] = (EVERY_REGION,),
+    awaits: tuple[str, ...] = (),
 ) -> Federation:
     """A plan above all that are `known` anywhere. With no manifest, it deletes the service.
 
@@ -70,7 +72,12 @@ def propose(
         restart=restart,
         adopt=adopt,
         reach=reach,
+        awaits=awaits,
     )
+    if (hook := manifest and manifest.spec.update.before) and not undo:
+        first = next((name for name in plan.regions if name not in skip), None)
+        hook_region = first if hook.regions == "first" else None
+        plan = replace(plan, proposed_at=moment.now, hook_region=hook_region)
     if known:
         plan = _with_history(known, plan)
     if not adopt:
@@ -197,6 +204,8 @@ def start_deployment(
         deployment=pending.metadata.name,
         undo=plan.undo,
         restart=plan.restart,
+        awaits=plan.awaits,
+        hook_elsewhere=plan.hook_region not in (None, here),
     )
     earlier, metadata = len(decision.changes), plan.manifest.metadata
     try:

@@ -35,6 +35,8 @@ def with_report(
     """Add this region's report on `deployment`, unless the stored one is the same or later."""
     ledger, status = federation.ledger, deployment.status
     last = ledger.reports.get(here)
+    started = deployment.metadata.owner is not None
+    cleared = federation.plan.hook_region == here and started and not deployment.held
     report = RegionReport(
         state=status.state,
         at=last.at if last else moment.now,
@@ -42,7 +44,8 @@ def with_report(
         holding=status.state is DeploymentState.BLOCKED and here in ledger.requests.aborted,
         unblocked=unblocked or bool(last and last.unblocked),
         untried=status.untried,
-        version=deployment.spec.version if deployment.metadata.owner else None,
+        cleared=cleared or bool(last and last.cleared),
+        version=deployment.spec.version if started else None,
         progress=status.progress,
         paused=deployment.spec.paused and not status.state.finished,
         awaiting_promotion=status.awaiting_promotion,

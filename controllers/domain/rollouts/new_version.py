@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.clashes import without_taken
 from covey.controllers.domain.indexes import DeploymentsByService, TasksByVersion
+from covey.controllers.domain.rollouts.gate import with_gate
+from covey.controllers.domain.rollouts.options import RolloutOptions
 from covey.controllers.domain.rollouts.pins import (
     builds_differ,
     builds_of,
@@ -46,25 +47,6 @@ from covey.schemas.objects.deployment import DeploymentSpec, DeploymentStatus
 from covey.schemas.objects.service import ImagePins, Rollout, version_name
 
 
-class RolloutOptions(NamedTuple):
-    """What a rollout is for, beyond its spec."""
-
-    region: str | None = None
-    """This region's name, if the service is a multi-region one."""
-    counter: int = 0
-    deployment: str | None = None
-    """The name of a multi-region rollout's deployment, which the caller writes."""
-    rollback_to: int | None = None
-    automatic: bool = False
-    keep_secrets: bool = False
-    """The rollback has its cause in another region, so this one's secrets are not to blame."""
-    undo: bool = False
-    """It returns to an earlier multi-region manifest, whose version here is not known."""
-    restart: bool = False
-    contents: Mapping[str, str] | None = None
-    """The revisions of secrets and configs to use, if this rollout is for those."""
-
-
 def check_mode(service: Service | None, spec: ServiceSpec) -> None:
     if service and spec.mode is not service.spec.mode:
         raise NotAllowed(
@@ -100,8 +82,9 @@ def write_version(
     guard_revisions(view, namespace, chosen.contents, decision, moment)
     if not (service and leaving):
         service = decision.create(_new_service(wanted, spec, options, moment))
-        decision.create(_newest_version(service, None, chosen, moment))
-        return service, DeploymentSpec(service=wanted.name, version=1)
+        version = decision.create(_newest_version(service, None, chosen, moment))
+        first = DeploymentSpec(service=wanted.name, version=1)
+        return service, with_gate(view, first, version, None, options, moment)
 
     previous = current_deployment(view, service)
     decision.guard(previous, "status")
@@ -136,7 +119,7 @@ def write_version(
 
     rollback_to = last_good if options.undo else options.rollback_to
     risky = good and effect_between(good, version) is Effect.REPLACE and not is_fenced(good.spec)
-    return service, DeploymentSpec(
+    deployment = DeploymentSpec(
         service=wanted.name,
         version=number,
         last_good=last_good,
@@ -144,6 +127,12 @@ def write_version(
         new_secrets=bool(restored and restored.contents != chosen.contents),
         automatic=options.automatic,
         canaries=spec.update.canaries if risky and not (rollback_to or idle) else 0,
+    )
+    if not is_new:
+        return service, deployment
+    released, held = good if previous.held else leaving, previous.held
+    return service, with_gate(
+        view, deployment, version, released, options, moment, follows_held=held
     )
 
 

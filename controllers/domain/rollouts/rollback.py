@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.clashes import clashes, refuse_clashes
-from covey.controllers.domain.rollouts.new_version import RolloutOptions, begin_rollout
+from covey.controllers.domain.rollouts.new_version import begin_rollout
+from covey.controllers.domain.rollouts.options import RolloutOptions
 from covey.controllers.domain.services.replicas import (
     count_in,
     localized,
@@ -181,7 +182,10 @@ def _catch_up(
         has_it = current_version(view, service).spec == version_spec(spec, here)
         if has_it or not service.rollout.region or service.rollout.counter >= counter:
             return None
-    options = RolloutOptions(region=here, counter=counter)
+    hook = spec.update.before
+    options = RolloutOptions(
+        region=here, counter=counter, hook_elsewhere=bool(hook and hook.regions == "first")
+    )
     try:
         refuse_clashes(view, {previous.metadata.key: spec})
         service = begin_rollout(view, previous.metadata, spec, decision, moment, options)

@@ -34,6 +34,8 @@ def why_deferred(view: View, service: Service, retry: str | None = None) -> str 
     state = in_force.status.state
     if in_force.spec.aborted and not state.finished:
         return "its deployment is being aborted"
+    if reason := start.why_unreleased(in_force):
+        return reason
     deployments = view.index(DeploymentsByService)[service.metadata.key].values()
     across = any(each.spec.rollout and not each.status.state.finished for each in deployments)
     superseded = state is DeploymentState.CANCELLED

@@ -5,11 +5,11 @@ from typing import Any
 
 from covey.bus.cache.view import View
 from covey.controllers.domain.rollouts.new_version import (
-    RolloutOptions,
     begin_rollout,
     next_retries,
     update_service,
 )
+from covey.controllers.domain.rollouts.options import RolloutOptions
 from covey.controllers.domain.secrets import current_revisions
 from covey.controllers.domain.services.replicas import with_count, with_default_count
 from covey.controllers.domain.services.versions import (
@@ -18,13 +18,19 @@ from covey.controllers.domain.services.versions import (
     version_spec,
 )
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.schemas import DeploymentState, Manifest, Mode, Service, ServiceSpec
+from covey.schemas import Deployment, DeploymentState, Manifest, Mode, Service, ServiceSpec
 from covey.schemas.errors import NotAllowed
 from covey.schemas.objects.federation import Federation
 
 
 def apply(
-    view: View, manifest: Manifest, decision: Decision, moment: Moment, *, region: str | None = None
+    view: View,
+    manifest: Manifest,
+    decision: Decision,
+    moment: Moment,
+    *,
+    region: str | None = None,
+    awaits: tuple[str, ...] = (),
 ) -> Service:
     """Store a checked manifest in this region alone. Returns the service as it will be.
 
@@ -37,7 +43,8 @@ def apply(
         _check_alone(view, service)
     spec = with_default_count(spec, service, region)
     if service is None or _needs_version(view, service, spec, region):
-        return begin_rollout(view, wanted, spec, decision, moment, RolloutOptions(region=region))
+        options = RolloutOptions(region=region, awaits=awaits)
+        return begin_rollout(view, wanted, spec, decision, moment, options)
     decision.guard(service, "metadata")
     _guard_first_run(view, service, spec, decision)
     rollout = replace(service.rollout, region=region, retries=next_retries(view, service))
@@ -55,7 +62,7 @@ def scale(
         )
     spec = with_count(service.spec, service.rollout.region, replicas)
     if awaits_first_run(view, service, spec):
-        options = RolloutOptions(region=service.rollout.region)
+        options = RolloutOptions(region=service.rollout.region, scaling=True)
         return begin_rollout(view, service.metadata, spec, decision, moment, options)
     _guard_first_run(view, service, spec, decision)
     return update_service(service, decision, service.metadata.labels, spec, service.rollout)
@@ -79,12 +86,23 @@ def redeploy(
 ) -> Service:
     """Redeploy the spec in force. A paused rollout stays paused, since the spec is the same."""
     in_force = current_deployment(view, service)
+    if reason := why_unreleased(in_force):
+        raise NotAllowed(f"{service.metadata.name} cannot be restarted while {reason}")
     decision.guard(in_force, "spec")
     options = RolloutOptions(region=service.rollout.region, **purpose)
     paused = in_force.spec.paused and not in_force.status.state.finished
     return begin_rollout(
         view, service.metadata, service.spec, decision, moment, options, paused=paused
     )
+
+
+def why_unreleased(in_force: Deployment) -> str | None:
+    """Why its spec must not be deployed again: that would start it without its hook."""
+    if not in_force.held:
+        return None
+    if in_force.status.state.finished:
+        return "its newest version has never been cleared to start; apply its manifest again"
+    return "its deployment waits for a hook or a dependency"
 
 
 def _check_alone(view: View, service: Service) -> None:

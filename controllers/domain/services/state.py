@@ -7,6 +7,7 @@ from itertools import islice
 from sortedcontainers import SortedList
 
 from covey.bus.cache.view import View
+from covey.controllers.domain.dependencies import unmet
 from covey.controllers.domain.nodes import ClosedNodes
 from covey.controllers.domain.restarts import ended_by_itself
 from covey.controllers.domain.rollouts.min_healthy import early_failure
@@ -54,7 +55,7 @@ class ServiceState:
         """Whether the target version is to run only as canaries for now."""
         spec, status = self.deployment.spec, self.deployment.status
         running = status.state is DeploymentState.RUNNING and not spec.aborted
-        return running and spec.canaries > 0 and not status.promoted
+        return running and spec.canaries > 0 and not (status.promoted or self.deployment.held)
 
     @property
     def canaries_wanted(self) -> int:
@@ -73,7 +74,19 @@ class ServiceState:
         """
         running = self.deployment.status.state is DeploymentState.RUNNING
         held = running and (self.deployment.spec.paused or self.canarying)
-        return not (held or self.given_up)
+        return not (held or self.given_up or self.deployment.held)
+
+    def may_run(self, version: int) -> bool:
+        """False for the target until its dependencies and its hook are done."""
+        return version != self.target or not self.deployment.held
+
+    @property
+    def unmet_dependency(self) -> str | None:
+        """Why it may start no task just now. Only a service with nothing running waits."""
+        metadata, wanted = self.service.metadata, self.service.spec.depends_on
+        if not wanted or any(slot.running for slot, _ in self.slot_index.by_state()):
+            return None
+        return unmet(self.view, metadata.namespace, wanted)
 
     @property
     def launch_version(self) -> int:

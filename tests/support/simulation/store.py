@@ -153,13 +153,15 @@ class Store(Replica):
 
     def _check_claims(self, writes):
         """As on Redis, a write names the claims that it takes and frees by the writer's view."""
+        created = {(w.kind, w.key) for w in writes if w.old is None}
         moves = [(w.kind, w.key, *claims_moved(w.old, w.new)) for w in writes]
         holders = {}
         for _, key, _, freed in moves:
             holders |= {claim: None for claim in freed if self._claims.get(claim) == key}
         for kind, key, taken, _ in moves:
             for claim in taken:
-                if holders.get(claim, self._claims.get(claim)) not in (None, key):
+                own = None if (kind, key) in created else key
+                if holders.get(claim, self._claims.get(claim)) not in (None, own):
                     raise ClaimTaken(f"it needs {claim}", (kind.__name__, key))
                 holders[claim] = key
         self._claims |= holders

@@ -1,0 +1,98 @@
+"""Applying and planning a job, and checking a request for a run."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import TypeVar
+
+from covey.api.apply.objects import outcome_of, plan_object
+from covey.bus.cache.view import View
+from covey.controllers.domain.jobs import edits
+from covey.controllers.domain.jobs.templates import spec_for_tasks
+from covey.controllers.plan.runs import forecast
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Job, JobManifest, Service, ServiceSpec
+from covey.schemas.api.core import Applied
+from covey.schemas.api.jobs import RunRequest
+from covey.schemas.api.plan import Plan, TaskCounts
+from covey.schemas.base import to_json
+from covey.schemas.manifest.cron import time_zone
+from covey.schemas.manifest.limits import MAX_SPEC_BYTES
+from covey.schemas.manifest.problems import InvalidManifest, Problem
+from covey.schemas.manifest.values import check_command, check_image
+from covey.schemas.names import check_variable_name
+from covey.schemas.units import describe_size
+
+T = TypeVar("T")
+
+_FIRINGS_SHOWN = 3
+
+
+def apply_job(
+    view: View, manifest: JobManifest, awaits: tuple[str, ...], decision: Decision, moment: Moment
+) -> Applied:
+    outcome = outcome_of(view.get(Job, manifest.metadata.key), manifest)
+    job, run, started = edits.apply(view, manifest, decision, moment, awaits)
+    return Applied(
+        kind=manifest.kind,
+        name=manifest.metadata.name,
+        namespace=manifest.metadata.namespace,
+        uid=job.metadata.uid,
+        outcome=outcome,
+        generation=job.metadata.generation or 0,
+        version=job.control.version,
+        run=run and run.metadata.name,
+        retrying=bool(started and run and run.spec.retry_of),
+    )
+
+
+def plan_job(view: View, manifest: JobManifest, base: ServiceSpec | None, moment: Moment) -> Plan:
+    """`base` is the spec of the service that it is from, as the apply would leave that."""
+    job, run, started = edits.apply(view, manifest, Decision(), moment)
+    plan, schedule = plan_object(view, manifest), job.spec.schedule
+    if schedule and not job.control.paused:
+        times, zone = schedule.firings(moment.now), time_zone(schedule.time_zone)
+        plan = replace(
+            plan, firings=tuple(at.astimezone(zone) for at in islice(times, _FIRINGS_SHOWN))
+        )
+    if not (run and started):
+        return plan
+    slots, unfit = forecast(view, run, spec_for_tasks(job.spec, base), moment)
+    return replace(
+        plan,
+        starts_run=True,
+        retrying=run.spec.retry_of is not None,
+        tasks=TaskCounts(start=slots),
+        desired=slots,
+        reached=slots - sum(each.tasks for each in unfit),
+        unfit=unfit,
+    )
+
+
+def checked_request(owner: Job | Service, request: RunRequest) -> RunRequest:
+    """It is held to the rules of a manifest."""
+    problems = [
+        *_problems("command", check_command, request.command),
+        *_problems("image", check_image, request.image),
+        *(p for name in request.env for p in _problems("env", check_variable_name, name or "=")),
+    ]
+    texts = (*request.command, *request.env.values())
+    if any("\0" in text for text in texts):
+        problems.append(Problem(message="a command or a variable must not contain a NUL character"))
+    if len(to_json(request)) > MAX_SPEC_BYTES:
+        problems.append(Problem(message=f"is larger than {describe_size(MAX_SPEC_BYTES)} as JSON"))
+    if isinstance(owner, Service) and not request.command:
+        name = owner.metadata.name
+        message = f"is required, since {name} is a service, as in `covey run {name} -- COMMAND`"
+        problems.append(Problem(path="command", message=message))
+    if problems:
+        raise InvalidManifest(problems)
+    return request
+
+
+def _problems(path: str, check: Callable[[T], object], value: T | None) -> Iterator[Problem]:
+    try:
+        if value:
+            check(value)
+    except ValueError as error:
+        yield Problem(path=path, message=str(error))

@@ -1,0 +1,119 @@
+"""Asking for a run, for a retry of one, or for its end. The job orchestrator does the rest."""
+
+from dataclasses import replace
+from hashlib import sha256
+from typing import Any
+
+from covey.bus.cache.view import View
+from covey.controllers.domain.jobs.indexes import ActiveRuns
+from covey.controllers.domain.jobs.outcomes import outcomes_of, packed
+from covey.controllers.domain.jobs.templates import as_job_task, laid_over
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import Job, JobSpec, Metadata, Mode, Run, RunState, Service, Trigger
+from covey.schemas.api.jobs import RunRequest
+from covey.schemas.errors import NotAllowed
+from covey.schemas.manifest.models.job import JobTask
+from covey.schemas.manifest.models.task import TaskTemplate
+from covey.schemas.objects.run import RunSpec
+
+
+def new_run(owner: Job | Service, moment: Moment, name: str | None = None, **spec: Any) -> Run:
+    """A run that a rewound store would ask for again has a `name`, from which its uid follows.
+
+    Nodes' receipts of the first one then count for the second.
+    """
+    job, namespace = owner.metadata.name, owner.metadata.namespace
+    uid = sha256(f"{namespace}/{name}".encode()).hexdigest()[:20] if name else moment.new_uid()
+    metadata = Metadata(
+        name=name or f"{job}-{uid[:8]}",
+        namespace=namespace,
+        uid=uid,
+        labels=owner.metadata.labels,
+        owner=owner.as_owner,
+        created_at=moment.now,
+    )
+    defaults: dict[str, Any] = {"due": moment.now}
+    if isinstance(owner, Job):
+        version, generation = owner.control.version, owner.metadata.generation
+        defaults |= {"template": owner.spec, "version": version, "generation": generation}
+    return Run(metadata=metadata, spec=RunSpec(job=job, **(defaults | spec)))
+
+
+def start(owner: Job | Service, request: RunRequest, decision: Decision, moment: Moment) -> Run:
+    """A job's own work, or a one-off with one task."""
+    decision.guard(owner, "metadata")
+    own = TaskTemplate(command=request.command, env=request.env, image=request.image)
+    if isinstance(owner, Service):
+        template = JobSpec(from_=owner.metadata.name, task=as_job_task(own), count=1)
+    else:
+        task: JobTask = as_job_task(laid_over(owner.spec.task, own))
+        template = replace(owner.spec, task=task)
+        if not (request.command or request.interactive):
+            return decision.create(
+                new_run(owner, moment, trigger=Trigger.MANUAL, template=template)
+            )
+        template = JobSpec(
+            from_=template.from_,
+            task=task,
+            count=1,
+            placement=template.placement,
+            disconnect=template.disconnect,
+        )
+    run = new_run(
+        owner, moment, trigger=Trigger.ONE_OFF, template=template, interactive=request.interactive
+    )
+    return decision.create(run)
+
+
+def cancel(run: Run, by: str, decision: Decision) -> Run:
+    if run.spec.cancelled_by:
+        return run
+    # A run that is unknown may yet turn out to be running.
+    if run.finished and run.status.state is not RunState.UNKNOWN:
+        state = run.status.state
+        raise NotAllowed(f"there is nothing to cancel: {run.metadata.name} has ended as {state}")
+    return decision.update(run, spec=replace(run.spec, cancelled_by=by))
+
+
+def retry(view: View, run: Run, decision: Decision, moment: Moment) -> Run:
+    """Run every slot that has not succeeded, an unknown one too, as the job is defined now."""
+    name, job, trigger = run.metadata.name, run.spec.job, run.spec.trigger
+    owner = view.get(Job, run.job_key) or view.get(Service, run.job_key)
+    if not run.finished:
+        raise NotAllowed(f"{name} has not ended; wait for it, or run `covey cancel {name}`")
+    if run.status.state is RunState.SUCCEEDED:
+        raise NotAllowed(f"{name} has succeeded; to run it all again, use `covey run {job}`")
+    if trigger is Trigger.HOOK:
+        raise NotAllowed(f"{name} is a hook; to run it again, apply the manifest of {job} again")
+    if owner is None or owner.as_owner != run.metadata.owner:
+        raise NotAllowed(f"{name} cannot be retried, because {job} has been deleted")
+    if trigger is Trigger.ONE_OFF and (run.spec.recovered or run.spec.interactive):
+        raise NotAllowed(f"{name} cannot be retried; start it afresh with `covey run {job}`")
+    for other in view.index(ActiveRuns)[run.job_key].values():
+        if other.spec.retry_of == name:
+            raise NotAllowed(f"{name} is already being retried, as {other.metadata.name}")
+    decision.guard(owner, "metadata")
+    decision.guard(run, "status")
+    spec = rest_of(run, keep=(RunState.SUCCEEDED,))
+    spec["template"] = run.spec.template
+    if isinstance(owner, Job) and trigger.of_a_job:
+        trigger = Trigger.MANUAL
+        if run.spec.recovered or run.spec.generation != owner.metadata.generation:
+            spec["template"] = owner.spec
+        if _slots_differ(run.spec.template, spec["template"]):
+            raise NotAllowed(f"{job} has other slots now than {name} had; use `covey run {job}`")
+    return decision.create(new_run(owner, moment, trigger=trigger, **spec))
+
+
+def rest_of(run: Run, keep: tuple[RunState, ...]) -> dict[str, Any]:
+    """The spec's fields for a run of this one's slots, except those whose outcome is kept."""
+    kept = {slot: state for slot, state in outcomes_of(run).items() if state in keep}
+    return {
+        "retry_of": run.metadata.name,
+        "inherited": packed(kept) if kept else None,
+        "nodes": () if run.spec.recovered else run.status.nodes,
+    }
+
+
+def _slots_differ(old: JobSpec, new: JobSpec) -> bool:
+    return old.mode is not new.mode or (new.mode is Mode.REPLICATED and old.count != new.count)

@@ -1,0 +1,100 @@
+"""The spec that a run's tasks are made from: its own, laid over a service's if it names one."""
+
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from covey.schemas import JobSpec, ServiceSpec, TaskTemplate
+from covey.schemas.manifest.models.init import InitStep
+from covey.schemas.manifest.models.job import JobTask
+from covey.schemas.manifest.models.network import Network
+from covey.schemas.manifest.models.policies import DisconnectPolicy, PlacementRules, RestartPolicy
+from covey.schemas.manifest.models.program import Program
+from covey.schemas.manifest.templates import render
+
+P = TypeVar("P", bound=Program)
+S = TypeVar("S", bound=Program | InitStep)
+T = TypeVar("T", TaskTemplate, PlacementRules)
+
+
+def spec_for_tasks(job: JobSpec, service: ServiceSpec | None = None) -> ServiceSpec:
+    task = TaskTemplate(**{each.name: getattr(job.task, each.name) for each in fields(job.task)})
+    placement = job.placement
+    if service:
+        task = laid_over(_without_serving(service.task), task)
+        rules = replace(service.placement, max_per_node=None)
+        constraints = tuple(dict.fromkeys((*rules.constraints, *placement.constraints)))
+        placement = replace(_overridden(rules, placement), constraints=constraints)
+    return ServiceSpec(
+        task=replace(task, network=Network(mode=task.network_mode)),
+        placement=placement,
+        restart=RestartPolicy(when="never"),
+        disconnect=DisconnectPolicy(policy=job.disconnect.policy, after=job.disconnect.after),
+    )
+
+
+def laid_over(base: TaskTemplate, own: TaskTemplate) -> TaskTemplate:
+    """Variables, files, volumes and sidecars add up, and `own` wins where both name one."""
+    variables = {name for _, name in own.variables()}
+    paths = {use.file for _, use in own.secrets_and_configs()} | {use.path for use in own.volumes}
+    taken = (variables | paths) - {None}
+    merged = _overridden(base, own)
+    return replace(
+        merged,
+        env={name: text for name, text in base.env.items() if name not in variables} | own.env,
+        secrets=(*(u for u in base.secrets if (u.env or u.file) not in taken), *own.secrets),
+        configs=(*(u for u in base.configs if (u.env or u.file) not in taken), *own.configs),
+        volumes=(*(use for use in base.volumes if use.path not in paths), *own.volumes),
+        sidecars=base.sidecars | own.sidecars,
+        # A process has the host's network, which a container should not get without asking.
+        network=base.network if merged.driver == base.driver else Network(),
+    )
+
+
+def _overridden(base: T, own: T) -> T:
+    """`base`, with each field of `own` that is not at its default."""
+    blank = type(own)()
+    names = (each.name for each in fields(own))
+    given: dict[str, Any] = {n: getattr(own, n) for n in names}
+    return replace(base, **{n: value for n, value in given.items() if value != getattr(blank, n)})
+
+
+def as_job_task(task: TaskTemplate) -> JobTask:
+    return JobTask(**{each.name: getattr(task, each.name) for each in fields(task)})
+
+
+def _without_serving(task: TaskTemplate) -> TaskTemplate:
+    """Less its ports, checks, names and the slot's volumes.
+
+    A program may read its port even when it is not serving, so the templates still get a number:
+    the container's own, or else 0, which asks for any free port.
+    """
+    private = task.network_mode == "bridge"
+    ports = {
+        f"Ports.{name}": str((private and (port.container or port.host)) or 0)
+        for name, port in task.ports.items()
+    }
+    return replace(
+        _without_ports(task, ports),
+        init=tuple(_with_port_numbers(step, ports) for step in task.init),
+        sidecars={name: _without_ports(each, ports) for name, each in task.sidecars.items()},
+        ports={},
+        hostname=None,
+        network=Network(mode=task.network.mode),
+        stop=replace(task.stop, delay=timedelta()),
+    )
+
+
+def _without_ports(program: P, ports: Mapping[str, str]) -> P:
+    volumes = tuple(use for use in program.volumes if not use.name)
+    return replace(_with_port_numbers(program, ports), check=None, volumes=volumes)
+
+
+def _with_port_numbers(program: S, ports: Mapping[str, str]) -> S:
+    return replace(
+        program,
+        command=tuple(render(word, ports) for word in program.command),
+        entrypoint=program.entrypoint and tuple(render(w, ports) for w in program.entrypoint),
+        env={name: render(text, ports) for name, text in program.env.items()},
+    )

@@ -1,0 +1,1 @@
+"""Takes each run from pending to its outcome."""

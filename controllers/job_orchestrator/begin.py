@@ -1,0 +1,97 @@
+"""Beginning a run: waiting for what it needs, and then fixing the spec that its tasks run."""
+
+from dataclasses import replace
+
+from covey.bus.cache.view import View
+from covey.controllers.domain.dependencies import Obstacle, awaited, unmet
+from covey.controllers.domain.indexes import VersionsByOwner
+from covey.controllers.domain.jobs.templates import spec_for_tasks
+from covey.controllers.domain.rollouts.pins import builds_of
+from covey.controllers.domain.secrets import current_revisions, guard_revisions, why_unusable
+from covey.controllers.domain.services.eligible_nodes import EligibleNodes, Requirements
+from covey.controllers.domain.services.versions import current_deployment, version_of
+from covey.controllers.job_orchestrator.overlap import run_ahead
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.schemas import DeploymentState, Metadata, Mode, Run, Service, ServiceVersion, Trigger
+from covey.schemas.objects.metadata import Owner, object_key, owner_key
+from covey.schemas.objects.run import RUN, RunStatus
+from covey.schemas.objects.secrets import keys_used
+from covey.schemas.objects.service import ImagePins, version_name
+
+
+def begin(
+    view: View, run: Run, status: RunStatus, decision: Decision, moment: Moment
+) -> RunStatus | Obstacle:
+    """Store the run's version. The status that it returns names that."""
+    template, namespace = run.spec.template, run.metadata.namespace or ""
+    if obstacle := _obstacle(view, run):
+        return obstacle
+    if isinstance(base := _base_version(view, run), Obstacle):
+        return base
+    spec = spec_for_tasks(template, base and base.spec)
+    nodes = run.spec.nodes
+    if template.mode is Mode.GLOBAL and not nodes:
+        nodes = tuple(sorted(view.index(EligibleNodes)[Requirements.of(spec, namespace)]))
+        if not nodes:
+            return Obstacle("No node is eligible, so it waits for one.")
+    contents = current_revisions(view, namespace, spec)
+    if base:  # It gets the values that the service's tasks get.
+        inherited = set(keys_used(spec.task)).difference(keys_used(template.task))
+        contents |= {key: revision for key, revision in base.contents.items() if key in inherited}
+        decision.guard(base, "metadata")
+    if problem := why_unusable(view, namespace, spec, contents):
+        return Obstacle(f"It {problem}.", fatal=True)
+    guard_revisions(view, namespace, contents, decision, moment)
+    number = _next_number(view, run)
+    decision.create(
+        ServiceVersion(metadata=_owned(run, number, moment), spec=spec, contents=contents)
+    )
+    images = {program.image for program in spec.task.programs.values() if program.image}
+    if images and (pins := builds_of(view, base)) and images <= pins.spec.images.keys():
+        decision.create(ImagePins(metadata=_owned(run, number, moment), spec=pins.spec))
+    return replace(status, version=number, nodes=nodes)
+
+
+def _obstacle(view: View, run: Run) -> Obstacle | None:
+    spec, namespace = run.spec, run.metadata.namespace
+    depends_on = spec.template.depends_on
+    if obstacle := awaited(view, namespace, spec.awaits, depends_on, spec.due):
+        return obstacle
+    if ahead := run_ahead(view, run):
+        return Obstacle(f"It waits for {ahead.metadata.name} to end.")
+    return Obstacle(reason) if (reason := unmet(view, namespace, depends_on)) else None
+
+
+def _base_version(view: View, run: Run) -> ServiceVersion | Obstacle | None:
+    """A hook has the new version, and any other run the last good one."""
+    if (name := run.spec.template.from_) is None:
+        return None
+    service = view.get(Service, object_key(run.metadata.namespace, name))
+    if service is None:
+        return Obstacle(f"It takes its task from the service {name}, which is gone.", fatal=True)
+    deployment = current_deployment(view, service)
+    number = deployment.spec.last_good
+    if run.spec.trigger is Trigger.HOOK or deployment.status.state is DeploymentState.SUCCESSFUL:
+        number = service.rollout.version
+    elif run.spec.trigger is Trigger.ONE_OFF:  # It may be how a first deployment is put right.
+        number = number or service.rollout.version
+    elif number is None and deployment.status.state.given_up:
+        return Obstacle(f"It takes its task from {name}, which has no good version.", fatal=True)
+    return version_of(view, service, number) if number else Obstacle(f"It waits for {name}.")
+
+
+def _next_number(view: View, run: Run) -> int:
+    """Recovered tasks come with a version that only stands in for the one that was lost."""
+    key = owner_key(RUN, run.metadata.namespace, run.metadata.name)
+    versions = view.index(VersionsByOwner)[key].values()
+    return 1 + max((each.metadata.generation or 0 for each in versions), default=0)
+
+
+def _owned(run: Run, number: int, moment: Moment) -> Metadata:
+    name, uid = run.metadata.name, run.metadata.uid
+    return moment.new_metadata(
+        version_name(name, uid, number),
+        run.metadata.namespace,
+        generation=number,
+        owner=Owner(kind=RUN, name=name, uid=uid),
+    )

@@ -1,0 +1,154 @@
+"""The job orchestrator's loop: which runs a change concerns, and what it stores for one."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+from covey.bus.cache.interest import Interest
+from covey.bus.cache.view import Change, View
+from covey.controllers.domain.indexes import grouping
+from covey.controllers.domain.jobs.indexes import ActiveRuns, TasksByRun
+from covey.controllers.job_orchestrator.run import next_status
+from covey.controllers.orchestration.orphans import stop_orphans
+from covey.controllers.runtime.controller import Controller
+from covey.controllers.runtime.decision import BATCH_OBJECTS, Decision, Moment
+from covey.controllers.runtime.wiring import Wiring
+from covey.schemas import (
+    Config,
+    Deployment,
+    Desired,
+    Job,
+    Node,
+    Run,
+    RunState,
+    Secret,
+    Service,
+    ServiceVersion,
+    Task,
+    Trigger,
+    Volume,
+)
+from covey.schemas.objects.job import JobStatus, RunSummary
+from covey.schemas.objects.metadata import object_key
+from covey.schemas.objects.receipts import ReceiptCall
+from covey.schemas.objects.secrets import ContentRevision, HeldKeys
+from covey.schemas.objects.service import ImagePins
+
+_Unbegun = grouping(
+    Run, lambda run: None if run.finished or run.status.version else run.metadata.namespace
+)
+
+
+class RunKey(NamedTuple):
+    key: str
+    uid: str
+    """A deleted run's tasks are still to be stopped when another run has taken its name."""
+
+
+class JobOrchestrator(Controller[RunKey]):
+    name = "job-orchestrator"
+    watches = (
+        *(Run, Job, Task, Node, ReceiptCall, Service, Deployment, ServiceVersion, ImagePins),
+        *(Secret, Config, ContentRevision, HeldKeys, Volume),
+    )
+
+    def interest(self, task: Task) -> Interest:
+        return Interest.EVERYTHING if task.spec.attempt else Interest.END
+
+    def keys(self, view: View) -> Iterator[RunKey]:
+        yield from map(_key_of, view.all(Run).values())
+        for tasks in view.index(TasksByRun).groups.values():
+            yield _run_of(next(iter(tasks.values())))
+
+    def wiring(self) -> Wiring[RunKey]:
+        return (
+            Wiring[RunKey]()
+            .watches(Run, keys=_after_run)
+            .watches(Task, keys=_after_task)
+            .watches(Job, Service, Deployment, keys=_after_owner)
+            .watches(Node, ReceiptCall, keys=_all_active)
+        )
+
+    def reconcile(self, view: View, key: RunKey, moment: Moment) -> Decision:
+        decision, run = Decision(), view.get(Run, key.key)
+        if run is None or run.metadata.uid != key.uid:
+            tasks = view.index(TasksByRun)[key.uid].values()
+            left = (task for task in tasks if task.spec.desired is not Desired.REMOVE)
+            stop_orphans(view, islice(left, BATCH_OBJECTS), decision, moment.now)
+            return decision
+        decision.guard(run, "spec")  # Nothing starts once a cancellation is stored.
+        updated = decision.update(run, status=next_status(view, run, decision, moment))
+        job = view.get(Job, run.job_key)
+        if job and job.as_owner == run.metadata.owner and run.spec.trigger.of_a_job:
+            decision.update(job, status=_job_status(view, job, run, updated))
+        return decision
+
+
+def _job_status(view: View, job: Job, old: Run, new: Run) -> JobStatus:
+    """It changes in the commit that ends a run, so no outcome is counted twice or lost."""
+    active = view.index(ActiveRuns)[job.metadata.key].values()
+    own = (r for r in active if r.metadata.owner == job.as_owner and r.spec.trigger.of_a_job)
+    status = replace(job.status, active=sum(run is not old for run in own) + (not new.finished))
+    state, at, name = new.status.state, new.status.finished_at, new.metadata.name
+    if at is None or state is old.status.state:
+        return status
+    summary = RunSummary(
+        name=name, state=state, due=new.spec.due, finished_at=at, reason=new.status.reason
+    )
+
+    def newest(stored: RunSummary | None, counts: bool) -> RunSummary | None:
+        if counts and not (stored and (stored.due, stored.name) > new.order):
+            return summary
+        return None if stored and stored.name == name else stored
+
+    return replace(
+        status,
+        last_run=newest(status.last_run, state is not RunState.SKIPPED),
+        last_success=newest(status.last_success, state is RunState.SUCCEEDED),
+        last_failure=newest(status.last_failure, state.bad),
+        outcomes=status.outcomes | {state.value: status.outcomes.get(state, 0) + 1},
+    )
+
+
+def _key_of(run: Run) -> RunKey:
+    return RunKey(run.metadata.key, run.metadata.uid)
+
+
+def _run_of(task: Task) -> RunKey:
+    return RunKey(object_key(task.metadata.namespace, task.spec.service), task.metadata.owner_uid)
+
+
+def _after_task(_: View, change: Change) -> Iterable[RunKey]:
+    task = change.new
+    return (_run_of(task),) if isinstance(task, Task) and task.spec.attempt else ()
+
+
+def _after_run(view: View, change: Change) -> Iterator[RunKey]:
+    run = change.obj
+    assert isinstance(run, Run)
+    yield _key_of(run)
+    if run.spec.trigger is not Trigger.ONE_OFF:
+        yield from _concerned_with(view, run.job_key)
+
+
+def _after_owner(view: View, change: Change) -> Iterable[RunKey]:
+    obj = change.obj
+    return _concerned_with(
+        view, obj.service_key if isinstance(obj, Deployment) else obj.metadata.key
+    )
+
+
+def _concerned_with(view: View, key: str) -> Iterator[RunKey]:
+    """The runs of a job or a service that have not ended, and those that wait for it."""
+    yield from map(_key_of, view.index(ActiveRuns)[key].values())
+    namespace, _, name = key.partition("/")
+    for run in view.index(_Unbegun)[namespace].values():
+        if name == run.spec.template.from_ or name in run.spec.template.depends_on:
+            yield _key_of(run)
+
+
+def _all_active(view: View, _: Change) -> Iterable[RunKey]:
+    return [
+        _key_of(run) for runs in view.index(ActiveRuns).groups.values() for run in runs.values()
+    ]

@@ -1,0 +1,54 @@
+"""Whether a run's tasks would find nodes, by the scheduler's own decisions on a copy."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from covey.bus.cache.view import View
+from covey.controllers.domain.jobs.indexes import TasksByRun
+from covey.controllers.domain.jobs.outcomes import outcomes_of
+from covey.controllers.domain.services.eligible_nodes import EligibleNodes, Requirements
+from covey.controllers.orchestration.slot import SlotEditor
+from covey.controllers.plan.planner import copy_of, unfit_of
+from covey.controllers.runtime.decision import Decision, Moment
+from covey.controllers.scheduler.controller import Scheduler
+from covey.controllers.scheduler.queue import queue_key
+from covey.schemas import Mode, Run, ServiceSpec, ServiceVersion
+from covey.schemas.api.plan import Unfit
+from covey.schemas.objects.metadata import Owner
+from covey.schemas.objects.run import RUN
+from covey.schemas.objects.service import version_name
+from covey.schemas.objects.task import Attempt, Slot
+
+
+def forecast(
+    view: View, run: Run, spec: ServiceSpec, moment: Moment
+) -> tuple[int, tuple[Unfit, ...]]:
+    """How many slots it would run, and those that fit nowhere just now.
+
+    Numbered slots can take turns, so if one of them fits, all do.
+    """
+    template, metadata, done = run.spec.template, run.metadata, outcomes_of(run)
+    if template.mode is Mode.GLOBAL:
+        eligible = view.index(EligibleNodes)[Requirements.of(spec, metadata.namespace)]
+        tried: Sequence[Slot] = [n for n in run.spec.nodes or sorted(eligible) if n not in done]
+        slots = len(tried)
+    else:
+        tried, slots = [1], (template.count or 1) - len(done)
+    view, decision = copy_of(view), Decision()
+    name = version_name(metadata.name, metadata.uid, 1)
+    owner = Owner(kind=RUN, name=metadata.name, uid=metadata.uid)
+    own = moment.new_metadata(name, metadata.namespace, generation=1, owner=owner)
+    decision.create(ServiceVersion(metadata=own, spec=spec))
+    for slot in tried:
+        SlotEditor(view, run, slot, decision, moment).start(1, attempt=Attempt(job=run.spec.job))
+    _put(view, decision)
+    tasks = view.index(TasksByRun)
+    for key in filter(None, map(queue_key, list(tasks[metadata.uid].values()))):
+        _put(view, Scheduler().reconcile(view, key, moment))
+    unfit = unfit_of(list(tasks[metadata.uid].values()))
+    return slots, tuple(replace(each, tasks=each.tasks * slots // len(tried)) for each in unfit)
+
+
+def _put(view: View, decision: Decision) -> None:
+    for change in decision.changes:
+        view.put(type(change.obj), change.obj.metadata.key, change.new)
