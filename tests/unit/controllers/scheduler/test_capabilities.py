@@ -54,3 +54,19 @@ def test_a_global_task_outlasts_its_nodes_driver_but_is_not_replaced_there(world
     world.crash("node-2")
     world.wait("5s")
     assert (world.status().health, world.status().desired) == ("healthy", 2)
+
+
+def test_init_steps_wait_for_an_upgraded_agent_and_stop_nothing_meanwhile(world):
+    world.add_node("node-2", features=())
+    world.deploy(mode="global")
+    old = world.task("node-2")
+    world.apply(mode="global", task={"init": [{"command": ["prepare"]}]})
+    world.wait("1m")
+    reasons = {task.status.reason for task in world.wanted() if task.node is None}
+    assert reasons == {
+        "It needs an agent that supports init; node-2 has an older one. Upgrade the agent."
+    }
+    assert old.metadata.uid in {task.metadata.uid for task in world.live()}
+    world.add_node("node-2")
+    world.wait("1m")
+    assert world.deployment().status.state == "successful"
