@@ -36,6 +36,6 @@ def failed_for_secrets(
         state=TaskState.FAILED,
         reason=f"the store has lost its version, so it cannot get {spoken(missing)}",
         cause=Cause.START,
-        unstarted=not (seen or record.launched),
+        unstarted=not (seen or record.begun),
     )
     return replace(record, final=final)
