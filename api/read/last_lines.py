@@ -17,6 +17,8 @@ from covey.schemas.objects.secrets import ContentRevision
 from covey.schemas.protocol import LogLine, LogPage, LogQuery
 
 LINES_SHOWN = 10
+_LINES_OF_A_RUN = 40
+"""A failed migration often ends in a long traceback, with the cause well above its end."""
 _LONGEST_LINE = 1000
 _SHORTEST_PIECE = 4
 _TIMEOUT_SECONDS = 3
@@ -55,9 +57,10 @@ async def last_lines(context: ApiContext, task: Task) -> LastLines:
         problem = f"The output of {name} cannot be shown: {error}."
     if page is None:
         return LastLines(output_problem=problem)
+    count = _LINES_OF_A_RUN if task.spec.attempt else LINES_SHOWN
     return LastLines(
-        stdout=excerpt(_text(page, "stdout"), secrets),
-        stderr=excerpt(_text(page, "stderr"), secrets),
+        stdout=excerpt(_text(page, "stdout"), secrets, count),
+        stderr=excerpt(_text(page, "stderr"), secrets, count),
         check=excerpt(page.check_output or "", secrets),
         sidecar=sidecar,
         init=sidecar in template.init_steps,
@@ -94,13 +97,13 @@ async def _secrets(context: ApiContext, version: ServiceVersion) -> list[bytes]:
     return values
 
 
-def excerpt(text: str, secrets: Iterable[bytes]) -> str | None:
+def excerpt(text: str, secrets: Iterable[bytes], count: int = LINES_SHOWN) -> str | None:
     """These lines are printed unasked, often into a CI log, so secrets in them are hidden."""
     pieces = sorted({piece for value in secrets for piece in _pieces(value)}, key=len, reverse=True)
     text = text.replace("\r\n", "\n").rstrip()
     if pieces:
         text = re.sub("|".join(map(re.escape, pieces)), "[secret]", text)
-    return "\n".join(map(_cut, text.split("\n")[-LINES_SHOWN:])) or None
+    return "\n".join(map(_cut, text.split("\n")[-count:])) or None
 
 
 def _pieces(value: bytes) -> set[str]:

@@ -17,7 +17,7 @@ async def failure_details(client: Client, namespace: str, deployment: Deployment
     if status.failed_task:
         return await output_of(client, namespace, status.failed_task)
     text = ""
-    if status.state is DeploymentState.FAILED:
+    if status.state is DeploymentState.FAILED and not deployment.held:
         request = partial(client.list, Task, namespace=namespace, service=deployment.spec.service)
         with suppress(ClientError):
             if task := likely_cause(deployment, await ask_once(request)):
