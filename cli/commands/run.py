@@ -1,6 +1,5 @@
 """`covey run`."""
 
-import asyncio
 from functools import partial
 from typing import Annotated
 
@@ -12,9 +11,9 @@ from covey.cli.foreground.start import start_run
 from covey.cli.options import Namespace, Region
 from covey.cli.output.terminal import window_size
 from covey.cli.output.text import warn
+from covey.cli.task_lookup import find_named
 from covey.cli.wait.loop import Deadline
 from covey.cli.wait.target import WaitTarget
-from covey.client import Client, NotFound
 from covey.schemas import Job, Service
 from covey.schemas.errors import quoted
 from covey.schemas.names import check_variable_name
@@ -53,7 +52,8 @@ async def run(
     rows, columns = window_size()
     streams = Interactive(stdin=stdin, tty=tty, rows=rows, columns=columns)
     async with connect(region) as client:
-        found = await _job_or_service(client, namespace, name)
+        kinds: list[type[Job | Service]] = [Service, Job] if command else [Job, Service]
+        found = await find_named(client, namespace, name, kinds)
         target = WaitTarget(client, namespace, name, found.metadata.uid, Deadline(), region)
         if isinstance(found, Service):
             if not command:
@@ -83,16 +83,3 @@ def _variable(text: str) -> tuple[str, str]:
         raise UsageError(f"--env: {quoted(text)} has no value; write KEY=VALUE")
     with checking_flag("--env"):
         return check_variable_name(name), value
-
-
-async def _job_or_service(client: Client, namespace: str, name: str) -> Job | Service:
-    requests = (client.get(kind, name, namespace=namespace) for kind in (Job, Service))
-    job, service = await asyncio.gather(*requests, return_exceptions=True)
-    if isinstance(job, Job):
-        return job
-    if isinstance(service, Service):
-        return service
-    if isinstance(job, NotFound) and isinstance(service, NotFound):
-        # The API's message may suggest one that was meant.
-        raise NotFound(str(service).replace("no service", "no job or service", 1), service.status)
-    raise service if isinstance(job, NotFound) else job

@@ -5,6 +5,7 @@ from typing import Any
 
 from covey.schemas.errors import closest, quoted, shortened, suggest
 from covey.schemas.manifest.field_types import FieldType, fields_of
+from covey.schemas.manifest.models.init import InitStep
 from covey.schemas.manifest.models.job import JobSpec, Schedule
 from covey.schemas.manifest.models.policies import Hook
 from covey.schemas.manifest.models.program import Program, Resources
@@ -33,7 +34,7 @@ _BORROWED: dict[Any, dict[str, str]] = {
     },
 }
 """Fields of the other kind, or of other schedulers."""
-_MAIN_FIELD: dict[Any, str] = {Schedule: "cron", Hook: "command"}
+_MAIN_FIELD: dict[Any, str] = {Schedule: "cron", Hook: "command", InitStep: "command"}
 """Users write its value in place of the whole model."""
 KIND_ADVICE = {"cronjob": 'write "kind: Job", with a spec.schedule such as {cron: "30 2 * * *"}'}
 
