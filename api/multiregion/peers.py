@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from covey.api.auth.caller import caller
 from covey.api.context import ApiContext
-from covey.api.multiregion.precheck import TOPIC, how_many_fit, precheck
+from covey.api.multiregion.precheck import TOPIC, from_older_build, how_many_fit, precheck
 from covey.api.multiregion.state import NOT_JOINED, listed_regions
 from covey.bus.cache.view import View
 from covey.bus.errors import Unavailable
@@ -170,8 +170,8 @@ async def _ask_one(
     while rest := items[len(answers) :][:_MOST_ITEMS]:
         fitting = tuple(rest[: how_many_fit(rest)])
         asked = Precheck(items=fitting, forecast=plan, grant=caller().grant)
-        page = (await context.peers.ask(peer, TOPIC, asked, PrecheckAnswer, seconds)).items
-        if not 0 < len(page) <= len(asked.items):
+        page = await context.peers.ask(peer, TOPIC, asked, PrecheckAnswer, seconds)
+        if not 0 < len(page.items) <= len(asked.items):
             raise Unavailable("its answer does not match the question")
-        answers += page
+        answers += page.items if page.knows_start_order else map(from_older_build, rest, page.items)
     return answers

@@ -37,9 +37,25 @@ def serve_prechecks(context: ApiContext) -> None:
 
     async def reply(sender: Region, asked: Precheck) -> PrecheckAnswer:
         items = await precheck(context, sender.metadata.name, asked)
-        return PrecheckAnswer(items=tuple(items[: how_many_fit(items)]))
+        return PrecheckAnswer(items=tuple(items[: how_many_fit(items)]), knows_start_order=True)
 
     context.peers.serve(TOPIC, Precheck, lambda name: context.cache.view.get(Region, name), reply)
+
+
+def from_older_build(item: PrecheckItem, result: PrecheckResult) -> PrecheckResult:
+    """Refuses what that region cannot see. Skipping is no cure, since it would catch up later."""
+    if item.manifest is None:
+        return result
+    spec = item.manifest.spec
+    used = {
+        "update.before": spec.update.before,
+        "dependsOn": spec.depends_on,
+        "task.init": spec.task.init,
+    }
+    if ignored := " and ".join(filter(used.get, used)):
+        problem = f"it runs an older Covey, which would ignore {ignored}; upgrade it first"
+        return replace(result, problem=problem, forbidden=True)
+    return result
 
 
 def how_many_fit(items: Sequence[object]) -> int:

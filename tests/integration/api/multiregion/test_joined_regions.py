@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from covey.api.multiregion import precheck
 from covey.client import Conflict, Invalid, NotFound
 from covey.schemas import Deployment, Service
+from covey.schemas.api.regions import PrecheckAnswer
 from covey.schemas.objects.region import Region
 from tests.support.api.regions import across
 from tests.support.monitoring import gauge
@@ -133,3 +135,13 @@ async def test_a_port_that_is_taken_in_another_region_is_refused_beforehand(clie
     with pytest.raises(Conflict, match="west refuses web: web cannot publish port 80/tcp"):
         await client.apply([manifest])
     assert await client.list(Service) == []
+
+
+async def test_an_older_region_is_not_given_a_hook_that_it_would_ignore(client, west, monkeypatch):
+    monkeypatch.setattr(precheck, "PrecheckAnswer", lambda items, **_: PrecheckAnswer(items=items))
+    hook = {"before": {"command": ["migrate"], "regions": "each"}}
+    for skipped in ([], ["west"]):
+        with pytest.raises(Conflict, match=r"west refuses web: .* ignore update\.before; upgrade"):
+            await client.apply([across("east", "west", update=hook)], skip_regions=skipped)
+    assert await client.list(Deployment) == []
+    await client.apply([across("east", "west")])
