@@ -118,6 +118,8 @@ services:
 
   replicated-orchestrator: {<<: *controller, command: [controller, replicated-orchestrator]}
   global-orchestrator: {<<: *controller, command: [controller, global-orchestrator]}
+  job-orchestrator: {<<: *controller, command: [controller, job-orchestrator]}
+  cron: {<<: *controller, command: [controller, cron]}
   scheduler: {<<: *controller, command: [controller, scheduler]}
   allocator: {<<: *controller, command: [controller, allocator]}
   deployment-watcher: {<<: *controller, command: [controller, deployment-watcher]}

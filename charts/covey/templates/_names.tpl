@@ -48,7 +48,7 @@ labels:
 {{- end -}}
 
 {{- define "covey.controllerNames" -}}
-replicated-orchestrator global-orchestrator scheduler allocator dispatcher deployment-watcher status reaper relay
+replicated-orchestrator global-orchestrator job-orchestrator cron scheduler allocator dispatcher deployment-watcher status reaper relay
 {{- end -}}
 
 {{/* A match expression for every controller's pods. */}}
