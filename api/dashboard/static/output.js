@@ -32,7 +32,7 @@ export function lastLines({ ask, redraw }, namespace) {
     if (known.size > KEPT) known.delete(known.keys().next().value);
     if (entry.staleAt <= Date.now()) fetchInto(entry, task);
     const { stdout, stderr, check, sidecar, outputProblem } = entry.lines;
-    const whose = sidecar ? ` of sidecar ${sidecar}` : "";
+    const whose = sidecar ? ` from ${sidecar}` : "";
     const stream = (name, text) => text && [quiet(`Last lines of ${name}${whose}`), output(text)];
     return h(
       "div",

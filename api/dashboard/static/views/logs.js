@@ -1,4 +1,4 @@
-// Following the output of a task's main program, or of one of its sidecars.
+// Following the output of a task's main program, or of one of its init steps or sidecars.
 
 import { pathOf } from "../api.js";
 import { h } from "../dom.js";
@@ -59,7 +59,8 @@ export function logsPanel({ ask, poll, redraw }, namespace, taskName) {
       following = true;
       reading.refresh();
     }
-    const sidecars = Object.keys(template.value?.sidecars ?? {});
+    const steps = (template.value?.init ?? []).map(({ name }, at) => name ?? `init-${at + 1}`);
+    const programs = [...steps, null, ...Object.keys(template.value?.sidecars ?? {})];
     const program = (sidecar) =>
       button(sidecar ?? "Main program", () => choose(sidecar), {
         "aria-pressed": sidecar === log.sidecar,
@@ -67,7 +68,7 @@ export function logsPanel({ ask, poll, redraw }, namespace, taskName) {
     const tools = h(
       "div.tools",
       null,
-      sidecars.length > 0 && [null, ...sidecars].map(program),
+      programs.length > 1 && programs.map(program),
       button("Follow", () => follow(!following), { key: "follow", "aria-pressed": following }),
     );
     const box = { role: "log", "aria-label": "Output", "aria-live": "off", tabindex: 0, onscroll };
