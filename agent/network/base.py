@@ -94,7 +94,7 @@ class NetworkBackend(Protocol):
         ...
 
     async def connect(self, attachment: Attachment, container: str, pid: int | None) -> None:
-        """Join the task's main container to the network.
+        """Join the task's main container to the network, or an init step's before that.
 
         With an `engine_network`, it is called before the container starts. If the container has a
         gate, it is called with a `pid` while the program waits there.

@@ -151,9 +151,10 @@ class NetworkManager:
 
     async def connect(self, uid: str, container: str, pid: int | None) -> None:
         """Waits until the back end works. Raises `NetworkUnavailable` if this container fails."""
-        if not (attachment := self._attachment(uid)):
+        # An init step's uid is its task's, a dot and its name. It has the task's place meanwhile.
+        if not (attachment := self._attachment(uid) or self._attachment(uid.partition(".")[0])):
             raise NetworkUnavailable("the node has lost its record of the task")
-        await self._appliers[attachment.backend].connect(uid, container, pid)
+        await self._appliers[attachment.backend].connect(attachment.uid, container, pid)
 
     def _attachment(self, uid: str) -> Attachment | None:
         return self._mesh.attachments.get(uid) or self._engine.attachments.get(uid)

@@ -117,6 +117,8 @@ class ContainerNetwork:
                 seen = await self._networks.look()
             if key not in seen.containers:
                 raise CoveyError("its container was removed before it could start")
+            if not started:  # The rules that an init step was given went with its container.
+                self._files.save_rules(task.uid, "")
             container = seen.containers[key]._replace(id=container_id, running=started)
             self._snapshot = await self._placer.place(task, container, self._topology, seen)
             self._write_hosts(task)

@@ -41,7 +41,7 @@ class Network:
 class Snapshot:
     networks: dict[Segment, Network] = field(default_factory=dict[Segment, Network])
     containers: dict[str, Container] = field(default_factory=dict[str, Container])
-    """The tasks' main containers, by member key."""
+    """By member key, each task's main container, or before that its current init step's."""
 
     @classmethod
     def of(cls, scope: str, networks: Iterable[Json], containers: Iterable[Json]) -> Self:
@@ -60,8 +60,10 @@ class Snapshot:
                 address = endpoints[name].get("IPAddress") or claim.get("IPv4Address", "")
                 by_name[name].addresses[found["Id"]] = address
             labels = labels_of(found)
-            # A sidecar's uid is its task's, a dot and its name.
-            if (uid := labels.get(UID_LABEL)) and "." not in uid:
+            # The uid of an init step or a sidecar is its task's, a dot and its name. Of the two,
+            # only an init step joins networks itself.
+            uid, _, program = labels.get(UID_LABEL, "").partition(".")
+            if uid and (not program or endpoints.keys() & by_name.keys()):
                 namespace, service = labels.get("covey.namespace", ""), labels.get("covey.service")
                 party = Party(namespace, f"{namespace}/{service}" if service else None)
                 slot, running = labels.get("covey.slot", FIRST_SLOT), found["State"] != "created"
