@@ -2,18 +2,18 @@
 
 import asyncio
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 
 from covey.cli.exits import Exit
 from covey.cli.foreground.output import RunOutput
 from covey.cli.output.tasks import last_lines_text
-from covey.cli.output.text import warn, with_reason
+from covey.cli.output.text import warn
 from covey.cli.wait import loop
 from covey.cli.wait.loop import Failed
-from covey.cli.wait.run import Stall, check_run, exit_code
+from covey.cli.wait.run import Stall, check_run, exit_code, state_text
 from covey.cli.wait.target import WaitTarget
-from covey.client import ClientError
+from covey.client import ClientError, Refused
 from covey.schemas import Run, RunState, Task, TaskState
 from covey.schemas.objects.run import Interactive
 
@@ -90,7 +90,10 @@ class Follower:
             if not (task := next(filter(_has_streams, tasks), None)):
                 await self._say_what_waits()
         if task:
-            await attach(self._target.client, task, tty=interactive.tty, stdin=interactive.stdin)
+            client = self._target.client
+            # After a failed init step there are no streams, and the run says what went wrong.
+            with suppress(Refused) if task.status.state is TaskState.FAILED else nullcontext():
+                await attach(client, task, tty=interactive.tty, stdin=interactive.stdin)
         while not self.run.finished:
             await self._refresh(self._target.deadline.hold)
 
@@ -108,7 +111,7 @@ class Follower:
     async def _say_what_waits(self) -> None:
         status = self.run.status
         held_up = status.reason or status.state is RunState.PENDING
-        text = with_reason(status.state, status.reason) if held_up else ""
+        text = state_text(self.run) if held_up else ""
         text = await self._stall.explained(self.run, text)
         text = text or next(iter(self._output.problems), "")
         if text != self._waiting:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from covey.cli.exits import Exit
-from covey.cli.output.text import with_reason
+from covey.cli.output.text import counted, with_reason
 from covey.cli.wait import loop
 from covey.cli.wait.loop import Failed, Pending, Progress, Result, Succeeded
 from covey.cli.wait.target import WaitTarget
@@ -24,20 +24,27 @@ _STALL_SECONDS = 3
 
 def check_run(command: Command, run: Run) -> Result:
     """It has no limit of its own: the job's `timeout` and `deadline` bound the work."""
-    status = run.status
-    counts = _counts(run)
+    status, many = run.status, run.status.total > 1
     if status.state is RunState.SUCCEEDED:
-        return Succeeded(f"succeeded; {counts}" if counts else "succeeded")
-    text = with_reason(f"{status.state}, {counts}" if counts else status.state, status.reason)
+        return Succeeded(f"succeeded, in all {status.total} slots" if many else "succeeded")
+    text = state_text(run)
     if run.finished:
+        text += f" {counted(status.succeeded, 'slot')} succeeded." if status.succeeded else ""
         return Failed(text, run.failed_task, _advice(run, command))
+    if many and status.state is RunState.RUNNING and not status.stop_as:
+        text = with_reason(_counts(run), status.reason)
     done = status.succeeded + status.failed + status.cancelled + status.unknown
     cancel = command("cancel", run.metadata.name)
     return Pending(
         text,
-        (done, status.total) if counts else None,
-        doing=f"while {text.rstrip('.')}. The run continues; {cancel} stops it.",
+        (done, status.total) if many else None,
+        doing=f"({text.rstrip('.')}). The run continues; {cancel} stops it.",
     )
+
+
+def state_text(run: Run) -> str:
+    stopping = run.status.stop_as and not run.finished
+    return with_reason("stopping" if stopping else run.status.state, run.status.reason)
 
 
 def exit_code(run: Run) -> int:
@@ -49,8 +56,6 @@ def exit_code(run: Run) -> int:
 
 def _counts(run: Run) -> str:
     status = run.status
-    if status.total <= 1:
-        return ""
     others = {
         "running": status.running,
         "failed": status.failed,
@@ -58,7 +63,7 @@ def _counts(run: Run) -> str:
         "unknown": status.unknown,
     }
     rest = "".join(f", {count} {state}" for state, count in others.items() if count)
-    return f"{status.succeeded}/{status.total} done{rest}"
+    return f"{status.succeeded}/{status.total} succeeded{rest}"
 
 
 def _advice(run: Run, command: Command) -> str:
@@ -117,7 +122,7 @@ def check_cancelled(command: Command, run: Run) -> Result:
     """It fails only if the run's tasks may still be running."""
     result, state = check_run(command, run), run.status.state
     if isinstance(result, Pending):
-        return Pending(result.text, result.steps, doing=f"while {result.text}")
+        return Pending(result.text, result.steps, doing=f"while it is still {state}")
     if state is RunState.UNKNOWN:
         return Failed(result.text, advice="Its tasks may run on until their nodes are back.")
     late = "" if state is RunState.CANCELLED else "it ended before it could be cancelled; "

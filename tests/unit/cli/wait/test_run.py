@@ -43,7 +43,7 @@ def test_only_a_success_exits_0(state, code, expected):
 
 def test_progress_counts_the_slots_and_has_no_limit():
     pending = check_run(command, run("running", total=9, succeeded=3, running=2, failed=1))
-    assert pending.text == "running, 3/9 done, 2 running, 1 failed"
+    assert pending.text == "3/9 succeeded, 2 running, 1 failed"
     assert (pending.steps, pending.limit) == ((4, 9), math.inf)
 
 
