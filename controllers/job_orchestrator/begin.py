@@ -5,6 +5,8 @@ from dataclasses import replace
 from covey.bus.cache.view import View
 from covey.controllers.domain.dependencies import Obstacle, awaited, unmet
 from covey.controllers.domain.indexes import VersionsByOwner
+from covey.controllers.domain.jobs.edits import NOT_REPEATED, runs_of_version
+from covey.controllers.domain.jobs.outcomes import outcomes_of, packed
 from covey.controllers.domain.jobs.templates import spec_for_tasks
 from covey.controllers.domain.rollouts.pins import builds_of
 from covey.controllers.domain.secrets import current_revisions, guard_revisions, why_unusable
@@ -12,11 +14,21 @@ from covey.controllers.domain.services.eligible_nodes import EligibleNodes, Requ
 from covey.controllers.domain.services.versions import current_deployment, version_of
 from covey.controllers.job_orchestrator.overlap import run_ahead
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.schemas import DeploymentState, Metadata, Mode, Run, Service, ServiceVersion, Trigger
+from covey.schemas import (
+    DeploymentState,
+    Metadata,
+    Mode,
+    Run,
+    RunState,
+    Service,
+    ServiceVersion,
+    Trigger,
+)
 from covey.schemas.objects.metadata import Owner, object_key, owner_key
 from covey.schemas.objects.run import RUN, RunStatus
 from covey.schemas.objects.secrets import keys_used
 from covey.schemas.objects.service import ImagePins, version_name
+from covey.schemas.objects.task import Slot
 
 
 def begin(
@@ -49,7 +61,19 @@ def begin(
     images = {program.image for program in spec.task.programs.values() if program.image}
     if images and (pins := builds_of(view, base)) and images <= pins.spec.images.keys():
         decision.create(ImagePins(metadata=_owned(run, number, moment), spec=pins.spec))
-    return replace(status, version=number, nodes=nodes)
+    slots = packed(outcomes_of(run) | _done_meanwhile(view, run))
+    return replace(status, version=number, nodes=nodes, slots=slots)
+
+
+def _done_meanwhile(view: View, run: Run) -> dict[Slot, RunState]:
+    """An apply does not repeat the slots that a run of the same work got to while it waited."""
+    done: dict[Slot, RunState] = {}
+    if run.spec.trigger is not Trigger.APPLY or run.spec.version is None:
+        return done
+    for other in runs_of_version(view, run.job_key, run.metadata.owner, run.spec.version):
+        if (ended := other.status.finished_at) and ended >= run.spec.due:
+            done |= {slot: end for slot, end in outcomes_of(other).items() if end in NOT_REPEATED}
+    return done
 
 
 def _obstacle(view: View, run: Run) -> Obstacle | None:

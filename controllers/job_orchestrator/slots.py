@@ -58,7 +58,7 @@ class Slots:
         self._view, self._run, self._status = view, run, status
         self._decision, self._moment = decision, moment
         self.tasks = list(view.index(OpenTasks)[run.metadata.uid].values())
-        self.outcomes = outcomes_of(run)
+        self.outcomes = outcomes_of(replace(run, status=status))
         self.failures = {failure.slot: failure for failure in status.failures}
         self.occupied: dict[Slot, Task | None] = {}
         """The slots that have a wanted task. None stands for one that is being created."""

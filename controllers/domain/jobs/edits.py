@@ -13,6 +13,10 @@ from covey.schemas import Job, JobManifest, JobSpec, Mode, Run, RunState, Trigge
 from covey.schemas.errors import NotAllowed
 from covey.schemas.manifest.diff import Effect, field_changes
 from covey.schemas.objects.job import JobControl
+from covey.schemas.objects.metadata import Owner
+
+NOT_REPEATED = (RunState.SUCCEEDED, RunState.UNKNOWN)
+"""An apply leaves such slots alone. Only `covey retry` starts one that may have done its work."""
 
 
 class AppliedJob(NamedTuple):
@@ -80,27 +84,33 @@ def is_new_work(old: JobSpec, new: JobSpec) -> bool:
     return moved or any(change.effect is Effect.REPLACE for change in field_changes(old, new))
 
 
+def runs_of_version(view: View, key: str, job: Owner | None, version: int) -> list[Run]:
+    """Oldest first. A rewound store gives a number out again, so recovered runs do not count."""
+    runs = (
+        run
+        for run in view.index(RunsByJob)[key].values()
+        if run.metadata.owner == job and run.spec.trigger.of_a_job
+        if run.spec.version == version and not run.spec.recovered
+        if run.status.state not in (RunState.SKIPPED, RunState.MISSED)
+    )
+    return sorted(runs, key=lambda run: run.order)
+
+
 def _run_for(view: View, job: Job, moment: Moment, awaits: tuple[str, ...]) -> tuple[Run, bool]:
     """The run that stands for the job's work, and whether it is a new one."""
-    runs = [
-        run
-        for run in view.index(RunsByJob)[job.metadata.key].values()
-        if run.metadata.owner == job.as_owner and run.spec.trigger.of_a_job
-        if run.spec.version == job.control.version and not run.spec.recovered
-        if run.status.state not in (RunState.SKIPPED, RunState.MISSED)
-    ]
-    last = max(runs, key=lambda run: run.order, default=None)
+    runs = runs_of_version(view, job.metadata.key, job.as_owner, job.control.version)
+    last = runs[-1] if runs else None
     if last is None:
         return new_run(job, moment, trigger=Trigger.APPLY, awaits=awaits), True
     status = last.status
     outdated = last.spec.generation != job.metadata.generation
-    if not last.finished and outdated and not status.started_at:
+    if not last.finished and outdated and status.reason and not status.running:
         # The edit may be what lets it start. This run gives way, unless it has a node by then.
         return new_run(job, moment, trigger=Trigger.APPLY, awaits=awaits), True
     only_unknown = status.state is RunState.UNKNOWN and not (status.failed or status.cancelled)
     if not last.finished or status.state is RunState.SUCCEEDED or only_unknown:
         return last, False
-    rest = rest_of(last, keep=(RunState.SUCCEEDED, RunState.UNKNOWN))
+    rest = rest_of(last, keep=NOT_REPEATED)
     return new_run(job, moment, trigger=Trigger.APPLY, awaits=awaits, **rest), True
 
 

@@ -1,0 +1,1 @@
+from tests.support.controllers.jobs import world

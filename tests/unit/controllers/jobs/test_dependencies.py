@@ -1,0 +1,147 @@
+"""`dependsOn`: start order within an apply, and waiting with nothing running."""
+
+import pytest
+
+from covey.schemas.manifest.problems import InvalidManifest
+from tests.support.controllers.jobs import job
+from tests.support.objects import manifest
+
+READY = {"db": "ready"}
+
+
+def db(command="db"):
+    return manifest("db", task={"command": [command]})
+
+
+def web(command="web", **spec):
+    return manifest(task={"command": [command]}, **{"dependsOn": READY} | spec)
+
+
+def order(world):
+    return [name.partition("-")[0] for name in world.fleet.started]
+
+
+def test_a_first_install_starts_in_order(world):
+    app = web(dependsOn=READY | {"seed": "completed"}, update={"before": {"command": ["x"]}})
+    world.apply_all(app, job(dependsOn=READY), db())
+    assert (order(world), world.status().health) == (["db"], "progressing")
+    world.wait("1m")
+    world.finish()
+    world.finish("web")
+    world.wait("1m")
+    assert (order(world), world.status().health) == (["db", "seed", "web", "web"], "healthy")
+
+
+def test_started_does_not_wait_for_the_check(world):
+    world.apply_all(web(dependsOn={"db": "started"}), db("unready"))
+    assert order(world) == ["db", "web"]
+
+
+def test_dependents_in_the_same_apply_fail_with_a_deployment_that_is_rolled_back(world):
+    world.apply_all(db(), web())
+    world.wait("1m")
+    before = world.task(1).metadata.uid
+    world.apply_all(db("crash"), web("two"), job(dependsOn=READY))
+    world.wait("1m")
+    reason = "It depends on db, whose deployment did not succeed."
+    assert world.deployment(version=2).status.reason.startswith(reason)
+    assert (world.last().state, world.last().reason) == ("failed", reason)
+    assert world.task(1).metadata.uid == before
+
+
+def test_a_deployment_fails_with_a_job(world):
+    world.apply_all(web(dependsOn={"seed": "completed"}), job())
+    world.finish(code=1)
+    assert (world.deployment().status.state, world.tasks()) == ("failed", [])
+
+
+def test_another_applys_rollout_holds_nothing_up(world):
+    world.apply_all(db(), web())
+    world.wait("1m")
+    world.apply("db", command="pulling")
+    world.apply_all(web("two"))
+    world.wait("1m")
+    assert world.deployment().status.state == "successful"
+
+
+def test_with_nothing_running_it_waits_and_spends_no_restarts(world):
+    world.apply_all(db(), web(replicas=2, restart={"attempts": 1}))
+    world.wait("1m")
+    world.set_ready(world.task(1, "db"), False)
+    assert len(world.live()) == 2
+    world.crash(1)
+    world.wait("10s")
+    assert len(world.live()) == 2
+    world.stopped.add("replicated-orchestrator")
+    world.crash(1)
+    world.crash(2)
+    world.resume("replicated-orchestrator")
+    world.wait("1h")
+    assert (world.live(), world.status().health) == ([], "down")
+    assert world.status().reason.endswith("It waits for db to be ready.")
+    world.set_ready(world.task(1, "db"), True)
+    assert len(world.live()) == 2
+
+
+def test_an_update_leaves_no_slot_empty_because_a_dependency_is_down(world):
+    world.apply_all(db(), web())
+    world.wait("1m")
+    world.set_ready(world.task(1, "db"), False)
+    world.apply_all(web("two"))
+    assert [task.spec.version for task in world.live()] == [2]
+
+
+def test_a_job_that_fails_later_does_not_keep_a_service_down(world):
+    world.apply_all(web(dependsOn={"seed": "completed"}), job())
+    world.finish()
+    world.wait("1m")
+    world.apply_job(task={"command": ["crash"]})
+    world.crash(1)
+    world.wait("1m")
+    assert world.status().health == "healthy"
+
+
+def test_a_job_from_a_service_in_the_same_apply_gets_the_new_version(world):
+    world.deploy(command="one")
+    world.apply_all(job(**{"from": "web"}), manifest(task={"command": ["two"]}))
+    world.wait("1m")
+    assert world.template(world.working()[0]).command == ("two",)
+
+
+@pytest.mark.parametrize(
+    ("manifests", "path", "message"),
+    [
+        ([web(dependsOn={"stoer": "ready"})], "spec.dependsOn.stoer", 'did you mean "store"?'),
+        ([web(dependsOn={"store": "completed"})], "spec.dependsOn.store", "never completes"),
+        ([web(dependsOn={"seed": "ready"}), job()], "spec.dependsOn.seed", "write completed"),
+        ([web(dependsOn={"web": "ready"})], "spec.dependsOn.web", "web -> web"),
+        ([manifest("disk", dependsOn={"store": "ready"})], "spec.dependsOn.store", "disk -> store"),
+        (
+            [job(**{"from": "web"}), web(dependsOn={"seed": "completed"})],
+            None,
+            "use its update.before",
+        ),
+        ([job(**{"from": "nothing"})], "spec.from", 'no service "nothing"'),
+        ([job("store")], "metadata.name", "jobs share names with services"),
+        (
+            [job(**{"from": "store", "task": {"readOnly": True}})],
+            "spec.task.readOnly",
+            "(with the task of store)",
+        ),
+    ],
+)
+def test_what_cannot_work_is_refused_with_its_field(world, manifests, path, message):
+    world.apply_all(manifest("disk"), manifest("store", dependsOn={"disk": "ready"}))
+    with pytest.raises(InvalidManifest) as caught:
+        world.apply_all(*manifests)
+    (problem,) = caught.value.problems
+    assert message in problem.message
+    assert path is None or (problem.path, problem.document) == (path, 0)
+
+
+def test_a_longer_cycle_is_named_in_its_order(world):
+    chain = [manifest(a, dependsOn={b: "ready"}) for a, b in ("ab", "bc", "ca")]
+    with pytest.raises(
+        InvalidManifest, match=r"a -> b -> c -> a|b -> c -> a -> b|c -> a -> b -> c"
+    ):
+        world.apply_all(*chain)
