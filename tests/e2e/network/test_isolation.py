@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.network.runs import check_runs_connect_as_their_job_or_service
 from tests.support.network.traffic import NO_SUCH_NAME, REFUSED, Flow, attempt, reach, resolve
 from tests.support.network.world import address_of, uids
 from tests.support.waiting import eventually
@@ -68,6 +69,10 @@ def test_allow_from_admits_exactly_what_it_lists_and_changes_in_place(world):
     admits("ops/backup", "ops/scraper", allowFrom=["ops/*"])
     admits("prod/web", "prod/mailer")
     assert uids(world.tasks("db", "prod")) == uids(tasks)
+
+
+def test_runs_connect_as_their_job_or_service(world):
+    check_runs_connect_as_their_job_or_service(world, "glibc", "peer serve 80", "peer ask $host 80")
 
 
 def test_an_alias_changes_in_place(world):

@@ -15,6 +15,7 @@ from tests.support.cluster.dev import Cluster, show_logs_on_failure
 from tests.support.docker.containers import fetch
 from tests.support.docker.engine import networks, remove_networks
 from tests.support.docker.postgres import postgres_image
+from tests.support.network.runs import check_runs_connect_as_their_job_or_service
 from tests.support.waiting import eventually
 
 NOBODY = 65534
@@ -94,7 +95,9 @@ def test_allow_from_binds_by_address_and_from_the_first_instruction(dev, busybox
     apply("web")
     apply("worker")
     eventually(lambda: said(dev, "web", "wget", "-qO-", "http://worker").startswith("worker"))
-    apply("db", "wget -qO- http://worker", network={"allowFrom": ["web"]}, user="1000")
+    # Its init step has a container of its own, and the main one must still get the rules.
+    first = "wget -qO- http://worker"
+    apply("db", first, network={"allowFrom": ["web"]}, user="1000", init=[{"command": first}])
     assert len(dev.tasks("db")) == 1
     eventually(lambda: said(dev, "web", "wget", "-qO-", "http://db").startswith("db"))
     addresses = said(dev, "db", "sh", "-c", "ip -o -4 address | awk '/eth/ {print $4}'").split()
@@ -108,6 +111,13 @@ def test_allow_from_binds_by_address_and_from_the_first_instruction(dev, busybox
 
     eventually(refused)
     dev.delete_services()
+
+
+def test_runs_connect_as_their_job_or_service(cluster, busybox_image):
+    serve = ["sh", "-c", "hostname > /tmp/index.html; exec httpd -f -h /tmp -p 80"]
+    check_runs_connect_as_their_job_or_service(
+        cluster, busybox_image, serve, "wget -qO- http://$host"
+    )
 
 
 def test_a_published_port_fails_no_connection_in_an_update(dev, busybox_image, free_port):
