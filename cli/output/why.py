@@ -7,6 +7,7 @@ from covey.cli.output.tasks import last_lines_text
 from covey.cli.output.text import (
     age,
     clean,
+    counted,
     indented,
     local_time,
     no_leader,
@@ -39,6 +40,8 @@ def _headline(explanation: AnyExplanation) -> str:
             return f"{status.health}, {status.ready} of {status.desired} ready{last_known}"
         case JobExplanation(status=report):
             parts = [str(report.health)]
+            if report.active:
+                parts.append(counted(report.active, "active run"))
             if last := report.last_run:
                 parts.append(f"last run {last.state} {age(last.finished_at)} ago")
             if report.next_firing:

@@ -8,13 +8,12 @@ from covey.bus.cache.view import View
 from covey.controllers.domain.indexes import DeploymentsByService
 from covey.controllers.domain.jobs.health import active_runs, why_overdue
 from covey.controllers.domain.jobs.lookup import runs_of, tasks_of
-from covey.controllers.domain.services.findings import recent_failures
+from covey.controllers.domain.services.findings import command, recent_failures, unmet_dependencies
 from covey.controllers.domain.services.status_reasons import format_time, sentence
 from covey.schemas import Job, Run, RunState, Service, Task, TaskState, Trigger
 from covey.schemas.api.findings import Finding, TaskFailure
 from covey.schemas.api.served import next_firing
-from covey.schemas.objects.kinds import Stored
-from covey.schemas.objects.metadata import DEFAULT_NAMESPACE, object_key
+from covey.schemas.objects.metadata import object_key
 from covey.schemas.objects.run import SlotFailure
 
 _MOST_SLOTS = 5
@@ -37,7 +36,7 @@ def job_findings(view: View, job: Job, now: datetime) -> list[Finding]:
     if overdue := why_overdue(next_firing(job), now):
         found.append(Finding(text=f"{overdue} The cron controller's log may say why."))
     if job.control.paused:
-        resume = _command(job, f"job resume {name}")
+        resume = command(job, f"job resume {name}")
         found.append(Finding(text=f"Its schedule is paused. To end that, run {resume}."))
     return found
 
@@ -75,13 +74,17 @@ def _headline(subject: str, run: Run, of_slots: Sequence[Finding]) -> Finding:
 
 
 def _reason(run: Run, of_slots: Sequence[Finding]) -> str:
-    """Unless one of the slots' findings says just the same."""
+    """Without what the findings that follow it say too."""
     reason = run.status.reason
-    return "" if any(reason in each.text for each in of_slots) else reason
+    for finding in of_slots:
+        reason = "" if reason in finding.text else reason.replace(finding.text, "")
+    return reason.strip()
 
 
 def _of_slots(view: View, run: Run, now: datetime) -> Iterator[Finding]:
     status, tasks = run.status, tasks_of(view, run)
+    if not (run.finished or status.version):
+        yield from unmet_dependencies(view, run, run.spec.template.depends_on)
     shown = status.failures[:_MOST_SLOTS]
     yield from (_failed(failure, tasks) for failure in shown)
     if shown and (more := status.failed + status.unknown - len(shown)) > 0:
@@ -137,7 +140,7 @@ def _doing(task: Task, now: datetime) -> str:
 
 def _advice(run: Run) -> Iterator[Finding]:
     name, state = run.metadata.name, run.status.state
-    again = _command(run, f"retry {name}")
+    again = command(run, f"retry {name}")
     if run.spec.trigger is Trigger.HOOK:
         again = "`covey apply` with the same manifest"
     elif run.spec.trigger is Trigger.ONE_OFF and (run.spec.interactive or run.spec.recovered):
@@ -154,14 +157,9 @@ def _advice(run: Run) -> Iterator[Finding]:
             text=f"To try {'the failed slots ' * (run.status.total > 1)}again, run {again}."
         )
     elif state in (RunState.MISSED, RunState.SKIPPED):
-        now = _command(run, f"run {run.spec.job}")
+        now = command(run, f"run {run.spec.job}")
         yield Finding(text=f"Nothing was started. To run the job now, run {now}.")
     elif state is RunState.CANCELLED and run.spec.trigger is not Trigger.HOOK:
         yield Finding(text=f"To run the slots that did not succeed, run {again}.")
     elif not state.finished and not run.status.stop_as:
-        yield Finding(text=f"To stop it, run {_command(run, f'cancel {name}')}.")
-
-
-def _command(about: Stored, words: str) -> str:
-    namespace = about.metadata.namespace
-    return f"`covey {words}{'' if namespace == DEFAULT_NAMESPACE else f' -n {namespace}'}`"
+        yield Finding(text=f"To stop it, run {command(run, f'cancel {name}')}.")

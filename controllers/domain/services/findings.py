@@ -1,10 +1,11 @@
 """`covey why`: a finding for each slot that is not as it should be."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import islice
 
 from covey.bus.cache.view import View
+from covey.controllers.domain.dependencies import unmet
 from covey.controllers.domain.restarts import how_it_ended
 from covey.controllers.domain.services.slot_index import SlotState
 from covey.controllers.domain.services.state import ServiceState, SlotTest
@@ -18,6 +19,9 @@ from covey.controllers.domain.services.status_reasons import (
 )
 from covey.schemas import DeploymentState, Health, Service, Task, TaskState
 from covey.schemas.api.findings import Finding, TaskFailure
+from covey.schemas.manifest.models.policies import Condition
+from covey.schemas.objects.kinds import Stored
+from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
 from covey.schemas.objects.task import Slot
 from covey.schemas.units import format_duration
 
@@ -29,20 +33,38 @@ def findings(view: View, service: Service, now: datetime) -> list[Finding]:
     state = ServiceState(view, service)
     found = list(_of_slots(state, now))
     status, deployment = service.status, state.deployment.status
+    if state.unmet_dependency or (state.deployment.held and not deployment.state.finished):
+        found += unmet_dependencies(view, service, service.spec.depends_on)
     if outdated := why_outdated(state):
         found.append(Finding(text=outdated, task=deployment.failed_task))
     others = (describe_faults(state) if state.desired else "", describe_kept_tasks(state))
     found += (Finding(text=text) for text in others if text)
     # Whatever else keeps a service from health, its status names it.
     unexplained = not found and status.health not in (Health.HEALTHY, Health.UNKNOWN)
-    if unexplained and status.reason not in ("", deployment.reason):
+    if unexplained and status.reason not in ("", deployment.reason) and not state.deployment.held:
         found.append(Finding(text=status.reason))
     phase = deployment.state
-    notable = not phase.finished or (found and phase is not DeploymentState.SUCCESSFUL)
+    unsettled = found or state.deployment.held
+    notable = not phase.finished or (unsettled and phase is not DeploymentState.SUCCESSFUL)
     if notable and not outdated:
-        text = f"Deployment of version {state.target}: {phase}. {deployment.reason}"
+        said = state.deployment.held and any(deployment.reason in each.text for each in found)
+        text = f"Deployment of version {state.target}: {phase}. {'' if said else deployment.reason}"
         found.append(Finding(text=text.strip()))
     return found
+
+
+def unmet_dependencies(
+    view: View, dependent: Stored, depends_on: Mapping[str, Condition]
+) -> Iterator[Finding]:
+    for name, condition in depends_on.items():
+        if reason := unmet(view, dependent.metadata.namespace, {name: condition}):
+            yield Finding(text=f"{reason} See {command(dependent, f'why {name}')}.")
+
+
+def command(about: Stored, words: str) -> str:
+    """A `covey` command in the object's namespace, ready to paste."""
+    namespace = about.metadata.namespace
+    return f"`covey {words}{'' if namespace == DEFAULT_NAMESPACE else f' -n {namespace}'}`"
 
 
 def _of_slots(state: ServiceState, now: datetime) -> Iterator[Finding]:
@@ -53,7 +75,8 @@ def _of_slots(state: ServiceState, now: datetime) -> Iterator[Finding]:
     yield from (_missing(state, slot, now) for slot in missing)
     if (more := state.count(lambda slot: not slot.ready) - len(missing)) > 0:
         yield Finding(text=f"{more} more slots are not ready.")
-    if (empty := state.desired - state.count(lambda slot: True)) > 0:
+    held_back = state.deployment.held or state.unmet_dependency
+    if (empty := state.desired - state.count(lambda slot: True)) > 0 and not held_back:
         yield Finding(text=f"Covey has yet to create {empty} of its tasks.")
     for slot in some(lambda slot: slot.crash_looping and slot.ready):
         yield _with_failures(state, slot, "It is up between crashes.")

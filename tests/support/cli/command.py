@@ -64,3 +64,10 @@ def manifest(name="web", script="exec sleep 600", task=None, labels=None, **spec
     return json.dumps(
         {"apiVersion": "covey/v1", "kind": "Service", "metadata": metadata, "spec": spec}
     )
+
+
+def job(script="true", name="seed", **spec):
+    spec["task"] = {"command": ["sh", "-c", script]} | spec.get("task", {})
+    return json.dumps(
+        {"apiVersion": "covey/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}
+    )
