@@ -11,7 +11,8 @@ from covey.controllers.domain import nodes
 from covey.controllers.domain.rollouts import start
 from covey.schemas import Node
 from covey.schemas.objects.network import Backend
-from covey.schemas.protocol import TablePart
+from covey.schemas.protocol import Assignment, TablePart, Update
+from tests.support.agent.runs import of_a_run
 from tests.support.objects import manifest
 from tests.support.simulation.machine import Machine
 from tests.support.simulation.network import ModelNetwork
@@ -351,3 +352,25 @@ def test_the_table_follows_the_store_after_the_dispatcher_relists(region):
     region.apply("db")
     assert [member.hostnames for member in members(region)] == [("db-1",), ("web-1",)]
     assert table(region).services["default/db"].address
+
+
+def test_a_runs_task_is_assigned_only_once_its_node_has_the_table(region, monkeypatch):
+    monkeypatch.setattr(table_delivery.TableDelivery, "_round_due", lambda _: float("inf"))
+    region.apply(task=CONTAINER)
+    machine = idle_machine(region)
+    assert not machine.network.table.members
+    session, seen = machine.session, []
+    monkeypatch.setattr(machine, "assign", lambda *_: seen.append(members(region, machine.name)))
+    names = {"uid": "u", "name": "n", "namespace": "default", "spec_key": "key"}
+    assigned = (Assignment(epoch=1, version=1, run=True, **names | of_a_run()),)
+    update = Update(
+        session=session.id,
+        number=session._applied + 1,
+        assigned=assigned,
+        specs={"key": manifest().spec},
+        complete=True,
+    )
+    session.receive(delivery(region).send_ahead(machine.name, update))  # It overtakes the table.
+    assert not seen
+    region.run(0.5)
+    assert [[member.ready for member in each] for each in seen] == [[True]]
