@@ -8,6 +8,7 @@ from covey.api.network_metrics import Family
 from covey.api.read.lists import RunsByJob
 from covey.bus.cache.view import View
 from covey.schemas import Job, Run, RunState, Trigger
+from covey.schemas.api.served import next_firing
 
 _JOB = ["namespace", "job_name"]
 _OUTCOMES = [state for state in RunState if state.finished]
@@ -67,7 +68,7 @@ def job_families(facts: Sequence[JobFacts]) -> Iterator[Family]:
         "covey_job_next_run_timestamp_seconds",
         "When the schedule fires next. A time in the past means that the firing is late.",
         _JOB,
-        [(labels, at.timestamp()) for labels, job, _ in jobs if (at := _next_firing(job))],
+        [(labels, at.timestamp()) for labels, job, _ in jobs if (at := next_firing(job))],
     )
     yield (
         "covey_job_waiting_since_timestamp_seconds",
@@ -79,16 +80,6 @@ def job_families(facts: Sequence[JobFacts]) -> Iterator[Family]:
             for cause, since in _waits(job, runs)
         ],
     )
-
-
-def _next_firing(job: Job) -> datetime | None:
-    """It does not rely on `cron`, whose absence it must show."""
-    schedule, cursor, since = job.spec.schedule, job.cursor, job.control.since
-    if schedule is None or job.control.paused:
-        return None
-    if cursor.next and cursor.next > since:
-        return cursor.next
-    return next(schedule.firings(max(since, cursor.last or since)), None)
 
 
 def _waits(job: Job, runs: Sequence[Run]) -> Iterator[tuple[RunState, datetime]]:
