@@ -72,9 +72,9 @@ def plan_job(view: View, manifest: JobManifest, base: ServiceSpec | None, moment
 def checked_request(owner: Job | Service, request: RunRequest) -> RunRequest:
     """It is held to the rules of a manifest."""
     problems = [
-        *_problems("command", check_command, request.command),
+        *_problems("command", check_command, request.command or None),
         *_problems("image", check_image, request.image),
-        *(p for name in request.env for p in _problems("env", check_variable_name, name or "=")),
+        *(p for name in request.env for p in _problems("env", check_variable_name, name)),
     ]
     texts = (*request.command, *request.env.values())
     if any("\0" in text for text in texts):
@@ -92,7 +92,7 @@ def checked_request(owner: Job | Service, request: RunRequest) -> RunRequest:
 
 def _problems(path: str, check: Callable[[T], object], value: T | None) -> Iterator[Problem]:
     try:
-        if value:
+        if value is not None:
             check(value)
     except ValueError as error:
         yield Problem(path=path, message=str(error))

@@ -1,5 +1,6 @@
 """The spec that a run's tasks are made from: its own, laid over a service's if it names one."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from datetime import timedelta
@@ -11,7 +12,7 @@ from covey.schemas.manifest.models.job import JobTask
 from covey.schemas.manifest.models.network import Network
 from covey.schemas.manifest.models.policies import DisconnectPolicy, PlacementRules, RestartPolicy
 from covey.schemas.manifest.models.program import Program
-from covey.schemas.manifest.templates import render
+from covey.schemas.manifest.templates import render, volume_variable
 
 P = TypeVar("P", bound=Program)
 S = TypeVar("S", bound=Program | InitStep)
@@ -77,13 +78,22 @@ def _without_serving(task: TaskTemplate) -> TaskTemplate:
     }
     return replace(
         _without_ports(task, ports),
-        init=tuple(_with_port_numbers(step, ports) for step in task.init),
+        init=tuple(
+            _with_port_numbers(step, ports) for step in task.init if not _needs_volume(step, task)
+        ),
         sidecars={name: _without_ports(each, ports) for name, each in task.sidecars.items()},
         ports={},
         hostname=None,
         network=Network(mode=task.network.mode),
         stop=replace(task.stop, delay=timedelta()),
     )
+
+
+def _needs_volume(step: InitStep, task: TaskTemplate) -> bool:
+    """Whether it names a slot's volume, as `chown -R app /data` does. It would fail without it."""
+    texts = " ".join((step.working_dir or "", *(text for _, text in step.templated_texts())))
+    names = (n for use in task.volumes if use.name for n in (use.path, volume_variable(use.name)))
+    return any(re.search(rf"(?<![\w.-]){re.escape(n.rstrip('/'))}(?![\w.-])", texts) for n in names)
 
 
 def _without_ports(program: P, ports: Mapping[str, str]) -> P:

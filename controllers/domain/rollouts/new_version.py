@@ -35,6 +35,7 @@ from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import (
     Deployment,
     DeploymentState,
+    Job,
     ManifestMetadata,
     Metadata,
     Service,
@@ -66,6 +67,8 @@ def write_version(
     """Write the service and its next version. The caller writes the deployment, from its spec."""
     service = view.get(Service, wanted.key)
     check_mode(service, spec)
+    if view.get(Job, wanted.key):  # Another region's rollout can meet one.
+        raise NotAllowed(f"There is a job called {wanted.name}, and jobs share names with services")
     spec = with_default_count(spec, service, options.region)
     own_spec = version_spec(spec, options.region)
     restored = service and _restored_version(view, service, own_spec, options)

@@ -2,9 +2,10 @@
 
 import pytest
 
+from covey.controllers.domain.jobs import edits
 from covey.schemas import Task
 from covey.schemas.errors import NotAllowed
-from tests.support.controllers.jobs import finish, runs_of, working
+from tests.support.controllers.jobs import finish, job, runs_of, working
 from tests.support.controllers.regions import Regions
 
 HOOK = {"command": ["migrate"]}
@@ -131,6 +132,7 @@ def test_a_run_from_a_service_has_its_last_good_task_less_what_serves(world):
         "ports": {"http": {"host": 80}},
         "check": {"tcp": True, "port": "http"},
         "volumes": [{"name": "data", "path": "data"}],
+        "init": [{"command": ["chown", "app", "data/x"]}, {"command": ["await", "database"]}],
     }
     world.deploy(task=task, placement={"constraints": ["node.name == node-2"]})
     world.apply(command="unready", task=task | {"env": {"A": "bad"}})
@@ -141,6 +143,7 @@ def test_a_run_from_a_service_has_its_last_good_task_less_what_serves(world):
         assert template.env == {"A": "1", "B": "own", "PORT": "0"}
         assert (each.node, template.ports, template.check) == ("node-2", {}, None)
         assert template.volumes == ()
+        assert [step.command[0] for step in template.init] == ["await"]
     assert sum(bool(task.spec.attempt) for task in world.view.all(Task).values()) == 2
 
 
@@ -174,3 +177,12 @@ def test_no_region_takes_over_a_hook_that_a_skipped_one_may_be_running():
     regions.run("9s")
     assert regions.states(["west", "south"]) == ["failed", "failed"]
     assert hook_everywhere(regions, "first", origin="west", skip=["east"])[1:] == [1, 0]
+
+
+def test_a_rollout_fails_in_a_region_that_has_a_job_of_its_name():
+    regions = Regions()
+    west = regions["west"]
+    west.request(lambda d: edits.apply(west.view, job("web", trigger="manual"), d, west.moment))
+    regions.apply()
+    regions.run("30s")
+    assert regions.deployment("west").status.reason.startswith("There is a job called web")
