@@ -6,7 +6,17 @@ from contextlib import suppress
 from covey.agent.network.names import full_name
 from covey.cli.output.text import counted, service_label
 from covey.client import Client, Forbidden, NotFound
-from covey.schemas import Manifest, Node, NodeSubnet, Service, ServiceAddress, Task, TaskState
+from covey.schemas import (
+    Job,
+    JobManifest,
+    Manifest,
+    Node,
+    NodeSubnet,
+    Service,
+    ServiceAddress,
+    Task,
+    TaskState,
+)
 from covey.schemas.errors import CoveyError, some_of
 from covey.schemas.objects.kind_info import AnyManifest
 from covey.schemas.objects.metadata import DEFAULT_NAMESPACE
@@ -45,11 +55,13 @@ async def _clients(client: Client, service: Service, namespace: str) -> list[str
 async def _unmatched(
     client: Client, entries: Collection[str], coming: Collection[str] = ()
 ) -> set[str]:
-    """Those that match no service, if the token can tell. `coming` has keys of services to be."""
+    """Those that match no service or job, if the token can tell. `coming` has more such keys."""
     unmatched = set[str]()
     for namespace in {entry.partition("/")[0] for entry in entries}:
         with suppress(Forbidden):
-            stored = await client.list(Service, namespace=namespace)
+            stored: list[Service | Job] = [*await client.list(Service, namespace=namespace)]
+            with suppress(NotFound):  # An API that awaits its upgrade has no jobs.
+                stored += await client.list(Job, namespace=namespace)
             known = {*coming, *(each.metadata.key for each in stored)}
             known |= {f"{key.partition('/')[0]}/*" for key in known}
             unmatched |= {entry for entry in entries if entry.startswith(f"{namespace}/")} - known
@@ -67,7 +79,8 @@ async def allow_from_notes(client: Client, manifests: Sequence[AnyManifest]) -> 
     unmatched = set[str]()
     with suppress(CoveyError):  # An apply has been stored by now, and must not seem to have failed.
         entries = {entry for each in listed.values() for entry in each}
-        unmatched = await _unmatched(client, entries, [each.metadata.key for each in services])
+        coming = [m.metadata.key for m in manifests if isinstance(m, Manifest | JobManifest)]
+        unmatched = await _unmatched(client, entries, coming)
     return [
         f"{service_label(*key.split('/'))}: allowFrom lists {some_of(missing)}, "
         "and there is no such service yet"
