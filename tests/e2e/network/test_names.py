@@ -97,6 +97,16 @@ def test_a_sidecar_shares_its_tasks_network_from_its_first_instruction(world):
     assert reach(world.container(world.running("db")[0]), "web", 90).server == "web-1"
 
 
+def test_init_steps_have_their_tasks_network(world):
+    world.deploy("db", "node-2")
+    reach(world.client("probe", "node-1"), "db")
+    step = {"command": "peer ask db 80 >>$COVEY_TASK_DIR/asked"}
+    [task] = world.deploy("web", "node-1", task={"init": [step, step]})
+    web = world.container(task)
+    assert web.run("cat", "/covey/task/asked").split("\n") == [f"db-1 {address_of(task)} hello"] * 2
+    assert reach(web, "db").server == "db-1"
+
+
 def test_only_ready_tasks_are_balanced_over_but_all_find_each_other(world):
     check = {"command": "test -e /tmp/ready", "interval": "200ms", "startPeriod": "10m"}
     world.deploy("db", replicas=3, task={"check": check}, wait=False)
