@@ -8,7 +8,7 @@ import traceback
 from dataclasses import fields
 from functools import partial
 
-from bench import cases, scale, takeover
+from bench import cases, jobs, scale, takeover
 from bench.figures import COVEY, Figure, Rows, Skipped, compare, describe
 from bench.isolation import Case, isolated
 from bench.network import changes, containers, traffic
@@ -31,6 +31,9 @@ CASES: dict[str, tuple[Case, Case | None]] = {
     "spread": (partial(scale.many_tasks, spread=True), _nomad(nomad.spread_tasks)),
     "huge": (scale.huge, None),
     "services": (scale.many_services, None),
+    "batch": (jobs.short_tasks, _nomad(nomad.short_tasks)),
+    "one-off": (jobs.one_off, None),
+    "schedules": (jobs.schedules, None),
     "containers": (containers.many_containers, None),  # These two take turns with their peer.
     "traffic": (traffic.across_nodes, None),
     "ready": (changes.ready_to_traffic, None),
@@ -39,6 +42,8 @@ CASES: dict[str, tuple[Case, Case | None]] = {
     "takeover": (takeover.takeover, None),
 }
 _ON_REQUEST = ("scale", "scale-mesh", "room", "takeover")
+_JOBS = ("batch", "one-off", "schedules")
+"""What the name `jobs` stands for."""
 
 
 class Run:
@@ -81,7 +86,8 @@ def _positive(text: str) -> int:
 def _parse() -> tuple[list[str], Options]:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     choices = f"any of {', '.join(CASES)}; default: all but {', '.join(_ON_REQUEST)}"
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{choices}. idle includes scale")
+    choices += f". idle includes scale, and jobs stands for {', '.join(_JOBS)}"
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=choices)
     parser.add_argument("--no-peers", dest="peers", action="store_false", help="run only Covey")
     for option in fields(Options):
         if about := option.metadata.get("help"):
@@ -91,6 +97,7 @@ def _parse() -> tuple[list[str], Options]:
             )
     given = vars(parser.parse_intermixed_args())
     names = given.pop("cases") or [name for name in CASES if name not in _ON_REQUEST]
+    names = [each for name in names for each in (_JOBS if name == "jobs" else [name])]
     if unknown := [name for name in names if name not in CASES]:
         parser.error(f"no such case: {', '.join(unknown)}; choose from {', '.join(CASES)}")
     if min(given["nodes"], given["huge_nodes"]) < 2:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import psutil
 
-from bench.clusters import await_quiet, await_running, await_success, dev_cluster, pids
+from bench.clusters import await_quiet, await_running, await_success, compiled, dev_cluster, pids
 from bench.figures import COVEY, Figure, Rows, median_of
 from bench.meters import SLEEP, Usage, announcing_command, own_memory, status_command
 from bench.options import Options
@@ -68,12 +68,7 @@ def at_rest(options: Options) -> Iterator[Figure]:
         cluster.apply("web", task={"command": SLEEP})
         cluster.wait_healthy("web")
         command = [*COVEY_COMMAND, "status", "web"]
-        # An installed package has its bytecode, which a checkout may lack.
-        compiled = {
-            "PYTHONDONTWRITEBYTECODE": "",
-            "PYTHONPYCACHEPREFIX": f"{cluster.directory}/pyc",
-        }
-        yield status_command(COVEY, command, cluster.cli_env | compiled, options.samples)
+        yield status_command(COVEY, command, compiled(cluster), options.samples)
 
 
 def freed_memory_to_started(options: Options) -> Iterator[Figure]:

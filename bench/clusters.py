@@ -56,6 +56,12 @@ def simulated_fleet(
         fleet.wait()
 
 
+def compiled(cluster: Cluster) -> dict[str, str]:
+    """The command's environment, with the bytecode that a package has and a checkout may lack."""
+    cache = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{cluster.directory}/pyc"}
+    return cluster.cli_env | cache
+
+
 def pids(cluster: Cluster) -> dict[str, int]:
     return {name: process["pid"] for name, process in cluster.info["processes"].items()}
 
@@ -85,6 +91,13 @@ def await_success(cluster: Cluster, deployment: str) -> None:
         raise RuntimeError(f"the deployment did not succeed: {status['reason']}")
 
 
+def await_run(cluster: Cluster, run: str) -> None:
+    path = f"{_NAMESPACE}/runs/{run}"
+    status = _follow(cluster, path, lambda status: status.get("finishedAt"), POLL_SECONDS)
+    if status["state"] != "succeeded":
+        raise RuntimeError(f"the run did not succeed: {status['reason']}")
+
+
 def await_quiet(cluster: Cluster) -> None:
     """Until a second passes with no commit, and the event feed has caught up."""
     metrics = cluster.info["processes"]["relay"]["metrics"]
@@ -106,7 +119,7 @@ def poll(condition: Callable[[], object], pause: float) -> None:
         time.sleep(pause)
 
 
-def _follow(cluster: Cluster, path: str, done: Callable[[Json], bool], pause: float) -> Json:
+def _follow(cluster: Cluster, path: str, done: Callable[[Json], object], pause: float) -> Json:
     """The API holds each answer until the object changes."""
     latest: Json = {}
 

@@ -41,6 +41,11 @@ class Rows:
         return f"{options.processes:,} real processes all running"
 
     @staticmethod
+    def short_tasks(options: Options) -> tuple[str, str]:
+        work = f"{options.short_tasks:,} short tasks, {options.at_a_time:,} at a time"
+        return f"{work} (Covey by `parallelism`)", f"{work} (both by the node's memory)"
+
+    @staticmethod
     def tasks(tasks: int, nodes: int, spread: bool = False) -> str:
         how = ", spread over racks" if spread else ""
         return f"{tasks:,} tasks on {nodes:,} simulated nodes{how}, reported running"

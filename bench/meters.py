@@ -16,6 +16,8 @@ import psutil
 from bench.figures import Figure, Rows, amount, median_of
 
 SLEEP = ["sleep", "3600"]
+SHORT, SHORT_MEMORY_MB = ["true"], 10
+"""A short task, and what it reserves: the least that Nomad allows."""
 
 
 class Usage:
@@ -68,19 +70,21 @@ def own_memory(processes: Iterable[psutil.Process]) -> tuple[int, int]:
 
 
 @contextmanager
-def announcing_command(folder: Path) -> Generator[tuple[list[str], Callable[[], None]]]:
+def announcing_command(
+    folder: Path, then: list[str] = SLEEP
+) -> Generator[tuple[list[str], Callable[[], None]]]:
     """A command whose shell writes to a pipe, and a function that waits for one to do so."""
     fifo = folder / "started"
     os.mkfifo(fifo)
     pipe = os.open(fifo, os.O_RDWR)
 
     def wait_for_start() -> None:
-        if not select.select([pipe], [], [], 30)[0]:
+        if not select.select([pipe], [], [], 90)[0]:
             raise TimeoutError("the task did not start")
         os.read(pipe, 1)
 
     try:
-        yield ["sh", "-c", f'echo > "$0"; exec {" ".join(SLEEP)}', str(fifo)], wait_for_start
+        yield ["sh", "-c", f'echo > "$0"; exec {" ".join(then)}', str(fifo)], wait_for_start
     finally:
         os.close(pipe)
 

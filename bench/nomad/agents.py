@@ -54,6 +54,7 @@ _CLIENT = f"""
 ports {{ http = {HTTP_PORT + 10} }}
 client {{
   enabled = true
+  memory_total_mb = MEMORY
   servers = ["{LOOPBACK}:{RPC_PORT}"]
 }}
 plugin "raw_exec" {{
@@ -63,7 +64,8 @@ plugin "raw_exec" {{
 
 
 class Nomad:
-    def __init__(self, *, client: bool) -> None:
+    def __init__(self, *, client: bool, memory_mb: int = 0) -> None:
+        """`memory_mb` is what the client offers. 0 is all of the machine's."""
         require_isolation()
         self.folder = Path(tempfile.mkdtemp())
         self.env = os.environ | {"CHECKPOINT_DISABLE": "1"}
@@ -73,7 +75,7 @@ class Nomad:
         )
         self._start("server", _SERVER, lambda: self.get("/status/leader"))
         if client:
-            self._start("client", _CLIENT, self.ready_nodes)
+            self._start("client", _CLIENT.replace("MEMORY", str(memory_mb)), self.ready_nodes)
 
     def get(self, path: str) -> Any:
         return self._http.get(path).raise_for_status().json()

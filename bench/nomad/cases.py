@@ -10,7 +10,15 @@ import psutil
 
 from bench.clusters import POLL_SECONDS, poll
 from bench.figures import Figure, Rows, median_of
-from bench.meters import SLEEP, Usage, announcing_command, own_memory, status_command
+from bench.meters import (
+    SHORT,
+    SHORT_MEMORY_MB,
+    SLEEP,
+    Usage,
+    announcing_command,
+    own_memory,
+    status_command,
+)
 from bench.nomad.agents import NOMAD, Json, Nomad
 from bench.options import Options
 
@@ -95,6 +103,29 @@ def many_tasks(options: Options, spread: bool = False) -> Iterator[Figure]:
 
 def spread_tasks(options: Options) -> Iterator[Figure]:
     return many_tasks(options, spread=True)
+
+
+def short_tasks(options: Options) -> Iterator[Figure]:
+    """A batch job has no parallelism, so its client has room for just that many tasks."""
+    nomad = Nomad(client=True, memory_mb=options.at_a_time * SHORT_MEMORY_MB)
+    resources = _LEAST | {"MemoryMB": SHORT_MEMORY_MB}
+    job = _job("batch", options.short_tasks, command=SHORT, resources=resources) | {"Type": "batch"}
+    counts: Json = {}
+    most = 0
+
+    def all_complete(summary: Json) -> bool:
+        nonlocal most
+        counts.update(summary["Summary"]["main"])
+        most = max(most, counts["Starting"] + counts["Running"])
+        return counts["Complete"] == options.short_tasks
+
+    usage, began = Usage(nomad.pids), time.perf_counter()
+    nomad.submit(job)
+    done = nomad.follow("/job/batch/summary", all_complete, options.patience, POLL_SECONDS)
+    seconds = time.perf_counter() - began if done else options.patience
+    note = f"{counts['Complete']:,} complete, {counts['Failed']:,} failed, at most {most} at a time"
+    for row, table in zip(Rows.short_tasks(options), ("", usage.table()), strict=True):
+        yield Figure(row, seconds, "s", NOMAD, note + table, not done)
 
 
 def _run_job(nomad: Nomad, row: str, job: Json, options: Options, usage: Usage) -> Figure:
