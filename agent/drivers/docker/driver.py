@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
@@ -142,7 +142,8 @@ class DockerDriver:
                 self._gates.kill(record, record.id, end=end)
             else:
                 self._fence.stop(record, record.id, delay.total_seconds())
-                self._records.update(uid, end=end)
+                seen = replace(record.seen, end=end)
+                self._records.put(replace(record, seen=seen, stop_asked_at=datetime.now(UTC)))
             return
         if launching := self._launches.get(uid):
             launching.cancel()

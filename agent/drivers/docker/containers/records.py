@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import field, replace
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -28,6 +29,7 @@ class ContainerRecord:
     interactive: bool = False
     withheld: tuple[str, ...] = ()
     """The variables that its gate must not have, and that its commands are therefore given."""
+    stop_asked_at: datetime | None = None
     seen: Observation = field(default_factory=Observation)
 
     @property

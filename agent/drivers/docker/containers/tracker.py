@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Container
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 
 import structlog
 
@@ -173,7 +174,16 @@ class Tracker:
         if (code := exit_behind_shell(self._files, uid)) is not None:
             state = state | {"ExitCode": code}
         oom = uid in self._out_of_memory
-        self._records.observed(uid, after_exit(self._ending(uid), state, stderr, out_of_memory=oom))
+        seen = self._ending(uid)
+        if seen.end is End.STOPPED and self._ended_before_its_stop(uid, state):
+            seen = replace(seen, end=End.ORPHANED if self._was_cut_short(uid) else None)
+        self._records.observed(uid, after_exit(seen, state, stderr, out_of_memory=oom))
+
+    def _ended_before_its_stop(self, uid: str, state: Json) -> bool:
+        """It takes both signs: a full disk can lose the mark, and the Engine's clock can be off."""
+        asked = self._records.all[uid].stop_asked_at
+        earlier = asked is not None and datetime.fromisoformat(state["FinishedAt"]) < asked
+        return earlier and not signalled(self._files, uid)
 
     def _ending(self, uid: str) -> Observation:
         """Return the observation with `end` set, unless the container ended by itself."""
@@ -182,5 +192,7 @@ class Tracker:
             return record.seen
         if sent := signalled(self._files, uid):
             return replace(record.seen, end=End(sent.why))
-        cut_short = record.boot != self._boot or uid in self._interrupted
-        return replace(record.seen, end=End.ORPHANED if cut_short else None)
+        return replace(record.seen, end=End.ORPHANED if self._was_cut_short(uid) else None)
+
+    def _was_cut_short(self, uid: str) -> bool:
+        return self._records.all[uid].boot != self._boot or uid in self._interrupted

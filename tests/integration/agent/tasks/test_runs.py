@@ -4,10 +4,13 @@ import socket
 
 import pytest
 
+from covey.agent.drivers.docker.containers.records import load_containers
+from covey.agent.drivers.docker.files import DockerFiles
 from covey.agent.tasks import timeouts
 from covey.schemas.objects.task import Cause, TaskState
 from tests.support.agent.node import FOREVER, UNTIL_GO, alive, sh
 from tests.support.agent.runs import of_a_run
+from tests.support.docker.engine import engine_client
 from tests.support.waiting import eventually, until
 
 pytestmark = pytest.mark.timeout(240)
@@ -66,12 +69,16 @@ async def test_a_task_that_ended_while_its_agent_was_away_completes(node, progra
     assert outcome(await node.finished("a")) == (TaskState.COMPLETED, None, 0, False)
 
 
-async def test_a_process_that_ends_just_before_it_is_stopped_completes(node):
-    node.assign("a", sh(UNTIL_GO), **of_a_run())
+async def test_a_task_that_ends_just_before_it_is_stopped_completes(node, program, request):
+    node.assign("a", sh(UNTIL_GO), task=program, **of_a_run())
     pid = (await node.running("a")).pid
     node.file("a", "go").touch()
     eventually(lambda: not alive(pid))  # It blocks, so the agent does not learn of the exit.
-    node.assign("a", sh(UNTIL_GO), run=False)
+    if program:
+        with engine_client(request.getfixturevalue("docker_socket")) as engine:
+            container = load_containers(DockerFiles(node.directory))["a"].id
+            engine.post(f"/containers/{container}/wait")
+    node.assign("a", sh(UNTIL_GO), task=program, run=False)
     assert (await node.finished("a")).state is TaskState.COMPLETED
 
 
