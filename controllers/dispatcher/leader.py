@@ -19,6 +19,7 @@ from covey.controllers.dispatcher.node_down import BusCheck, NodeTimeout, record
 from covey.controllers.dispatcher.receipt_call import RECEIPTS, ReceiptCaller
 from covey.controllers.dispatcher.receipts import Recovery
 from covey.controllers.dispatcher.reports import confirm_readiness, record_node_up
+from covey.controllers.dispatcher.session import Session
 from covey.controllers.dispatcher.session_manager import SessionManager
 from covey.controllers.dispatcher.volume_inventory import VOLUMES, VolumeInventory
 from covey.controllers.runtime.controller import Term
@@ -120,7 +121,7 @@ class Leader:
         if session := sessions.session(key):
             decision = record_node_up(view, session, moment)
             if session.receipts and session.has_reported_all and not decision.changes:
-                recovery = Recovery(view, session, moment, self.term.era_began).decide()
+                recovery = self._recover(view, session, moment)
                 if session.receipts:
                     return recovery
             settled = session.has_reported_all and not decision.changes
@@ -142,6 +143,13 @@ class Leader:
         ending = (new for _, new in decision.changes if isinstance(new, Task) and new.finished)
         sessions.fencing.orphaning.update(task.metadata.uid for task in ending)
         return decision
+
+    def _recover(self, view: View, session: Session, moment: Moment) -> Decision:
+        """Once in a batch. A second look would drop receipts for writes that may yet be refused."""
+        if session.last_recovery is moment:
+            return Decision(wake_at=moment.now)
+        session.last_recovery = moment
+        return Recovery(view, session, moment, self.term.era_began).decide()
 
     def _is_past_old_leader(self, node: str) -> bool:
         return self.sessions.last_heard(node) > self.sessions.fencing.old_leases_end

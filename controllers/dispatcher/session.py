@@ -11,6 +11,7 @@ from covey.controllers.dispatcher.secret_delivery import SecretCache, SecretDeli
 from covey.controllers.dispatcher.start_gate import StartGate
 from covey.controllers.domain.indexes import TasksByNode
 from covey.controllers.domain.template_specs import is_fenced, template_spec
+from covey.controllers.runtime.decision import Moment
 from covey.schemas.objects.network import NodeNetwork
 from covey.schemas.objects.node import Condition, Tenure
 from covey.schemas.objects.volume_inventory import Inventory
@@ -46,6 +47,8 @@ class Session:
     wants_receipts: bool = False
     receipts: dict[str, RunReceipt] = field(default_factory=dict[str, RunReceipt])
     """By task uid, those that the store has yet to account for."""
+    last_recovery: Moment | None = None
+    """That of the batch of decisions in which `receipts` were last looked at."""
     forgotten: int | None = None
     heartbeat_requested: bool = False
     acknowledged: dict[str, Assignment] = field(default_factory=dict[str, Assignment])
