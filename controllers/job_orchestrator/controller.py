@@ -120,8 +120,10 @@ def _run_of(task: Task) -> RunKey:
 
 
 def _after_task(_: View, change: Change) -> Iterable[RunKey]:
-    task = change.new
-    return (_run_of(task),) if isinstance(task, Task) and task.spec.attempt else ()
+    task = change.obj
+    assert isinstance(task, Task)
+    # The dispatcher deletes a wanted task that a receipt shows to have run on another node.
+    return (_run_of(task),) if task.spec.attempt and (change.new or not task.finished) else ()
 
 
 def _after_run(view: View, change: Change) -> Iterator[RunKey]:
