@@ -16,7 +16,7 @@ _HASH_SEED = "0"
 def main():
     import structlog
 
-    from tests.simulation.planted_faults import PLANTED_FAULTS
+    from tests.simulation.planted_faults import PLANTED_FAULTS, PLANTED_IN_JOBS
 
     parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
     add = parser.add_argument
@@ -29,11 +29,14 @@ def main():
         choices=PLANTED_FAULTS,
         help="plant a fault, and stop at the seed that catches it",
     )
+    add("--only", choices=("services", "jobs"), help="skip the seeds that are about the other")
     options = parser.parse_args()
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
     plant, invariant = PLANTED_FAULTS.get(options.plant, (nullcontext, None))
+    if options.plant:
+        options.only = "jobs" if options.plant in PLANTED_IN_JOBS else "services"
     with plant():
         return _run(options, invariant) if options.replay is None else _replay(options.replay)
 
@@ -54,9 +57,11 @@ def _replay(seed):
 
 
 def _run(options, stop_at):
-    from tests.simulation.scenario import run_seed
+    from tests.simulation.scenario import has_jobs, run_seed
 
     seeds, began = range(options.first, options.first + options.seeds), time.monotonic()
+    if options.only:
+        seeds = [seed for seed in seeds if has_jobs(seed) == (options.only == "jobs")]
     ran = failed = 0
     # Workers are forked, so that they have the planted fault too.
     with get_context("fork").Pool(options.jobs) if options.jobs > 1 else nullcontext() as pool:

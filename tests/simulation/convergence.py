@@ -2,7 +2,17 @@
 
 from ipaddress import IPv4Address, IPv4Network
 
-from covey.schemas import Deployment, DeploymentState, Node, NodeState, Service, Task, TaskState
+from covey.schemas import (
+    Deployment,
+    DeploymentState,
+    Job,
+    Node,
+    NodeState,
+    Run,
+    Service,
+    Task,
+    TaskState,
+)
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.network import NodeSubnet, ServiceAddress
 from covey.schemas.objects.strangers import Strangers
@@ -34,7 +44,9 @@ def require_converged(region):
     _tasks(region)
     _network(region)
     for deployment in view.all(Deployment).values():
-        require(deployment.status.state.finished, CONVERGES, f"{region.name} waits", deployment)
+        ended = deployment.status.state.finished or _awaits_a_run(view, deployment)
+        require(ended, CONVERGES, f"{region.name} waits", deployment)
+    _runs(region)
     for service in view.all(Service).values():
         _service(view, service)
     for key, ours in view.all(Federation).items():
@@ -48,16 +60,24 @@ def _tasks(region):
     """The store and the machines agree."""
     machines = region.machines.values()
     alive = {(m.name, uid): run for m in machines for uid, run in m.runs.items() if run.alive}
-    services = {service.metadata.uid for service in region.view.all(Service).values()}
+    view = region.view
+    owners = {
+        each.metadata.uid: each for kind in (Service, Run) for each in view.all(kind).values()
+    }
     for task in region.view.all(Task).values():
-        require(task.metadata.owner_uid in services, CONVERGES, "its service is gone", task)
+        owner = owners.get(task.metadata.owner_uid)
+        require(owner, CONVERGES, "its owner is gone", task)
         require(not (task.wanted and task.finished), TRUTH, "a dead task is still wanted", task)
         if task.finished:
             continue
         require(task.wanted, CONVERGES, "a task is not stopped", task)
+        waits = isinstance(owner, Service) and _lacks(view, owner.spec.depends_on)
+        if waits and task.status.state is not TaskState.RUNNING:
+            continue
         if not task.placement:
             require(task.status.cause, CONVERGES, "a task waits with no reason", task)
             continue
+        require(not task.spec.attempt, CONVERGES, "a run's task has not ended", task)
         run = alive.pop((task.node, task.metadata.uid), None)
         require(run, REACHES, "it does not run", task)
         told = task.status.state is TaskState.RUNNING and task.serving
@@ -66,6 +86,56 @@ def _tasks(region):
         require(ports == task.placement.ports, IN_PLACE, f"it listens on {ports}", task)
     strays = [f"{run.assignment.name} on {node}" for (node, _), run in alive.items()]
     require(not strays, CONVERGES, f"the store does not want {strays}")
+
+
+def _lacks(view, depends_on):
+    """Whether one of these services has no task that serves, or a job has never succeeded."""
+    for name in depends_on:
+        job, service = (view.get(kind, f"default/{name}") for kind in (Job, Service))
+        serves = service and any(task.serving for task in tasks_of(view, service))
+        if not (serves or (job and job.status.last_success)):
+            return True
+    return False
+
+
+def _awaits_a_run(view, deployment):
+    """It is held for a job's run, or for a hook. `_runs` judges why that has not ended."""
+    names = (deployment.spec.service, *deployment.spec.awaits)
+    awaited = any(run.spec.job in names and not run.finished for run in view.all(Run).values())
+    return deployment.held and awaited
+
+
+def _runs(region):
+    """Each has ended, or waits for something real."""
+    view = region.view
+    active = [run for run in view.all(Run).values() if not run.finished]
+    for run in active:
+        template, wanted = run.spec.template, [task for task in tasks_of(view, run) if task.wanted]
+        others = (each for each in active if each is not run)
+        behind = any(
+            each.spec.job in run.spec.awaits
+            or (each.spec.job == run.spec.job and (each.order < run.order or each.status.version))
+            for each in others
+        )
+        base = view.get(Service, f"default/{template.from_}")
+        nowhere = template.mode == "global" and not any(
+            node.open and (node.metadata.labels or not template.placement.constraints)
+            for node in view.all(Node).values()
+        )
+        held = (
+            behind
+            or nowhere
+            or _lacks(view, template.depends_on)
+            or (base and not base.status.ready)
+        )
+        real = wanted if run.status.version else held
+        require(real and not run.status.closed, CONVERGES, "a run waits for nothing", run)
+        require(run.status.reason, TRUTH, "a run does not say why it waits", run)
+    for job in view.all(Job).values():
+        own = [run for run in active if run.metadata.owner == job.as_owner]
+        count = sum(run.spec.trigger.of_a_job for run in own)
+        require(job.status.active == count, TRUTH, f"{count} runs are active", job)
+    region.checks.runs.converged()
 
 
 def _network(region):
@@ -107,8 +177,10 @@ def _service(view, service):
     ready = {task.slot for task in tasks if task.serving}
     require(service.status.ready == len(ready), TRUTH, f"{len(ready)} are ready", service)
     filled = {task.slot for task in tasks if task.wanted or task.spec.gave_up}
-    succeeded = view.get(Deployment, service.deployment_key).status.state
-    succeeded = succeeded is DeploymentState.SUCCESSFUL
+    deployment = view.get(Deployment, service.deployment_key)
+    succeeded = deployment.status.state is DeploymentState.SUCCESSFUL
+    if deployment.held and not deployment.spec.last_good:
+        return  # No version may fill its slots.
     if replicas is not None:
         require(filled == set(range(1, replicas + 1)), CONVERGES, f"it fills {filled}", service)
         for task in tasks:

@@ -12,7 +12,12 @@ class Faults:
         self._choices = [self._crash, self._freeze, self._restart_store, self._stop_bus]
         self._choices += [self._cut_all_nodes, self._fill_disk, self._leave_mesh]
         self._choices += [self._roll_back, self._cut_node] * 2 + [self._kill_agent, self._kill_task]
+        after_starts = [self._forget_work] * 4 + [self._restore, self._lose_node, self._join]
         self._choices += {
+            "jobs": after_starts,
+            "schedules": after_starts,
+            "hooks": after_starts,
+            "hooks across": [self._cut_region, self._forget_work] * 3,
             "regions": [self._cut_region] * 5,
             "fenced": [self._join, *[self._forget, self._cut_node] * 3],
         }.get(theme, [self._join, self._forget])
@@ -63,7 +68,26 @@ class Faults:
     def _roll_back(self, region, lost=None):
         lost = lost or self._random.choice([1, 2, 4, 8, 16])
         self._clock.log(f"{region.name} store", f"FAULT: fails over, and loses {lost} commits")
-        region.store.fail_over(lost)
+        region.rewind(lost)
+
+    def _restore(self, region):
+        lost = self._random.randint(1, len(region.store.log))
+        self._clock.log(f"{region.name} store", f"FAULT: is restored, and loses {lost} commits")
+        region.rewind(lost, restore=True)
+
+    def _forget_work(self, region):
+        """The store forgets work that has just been asked for, and perhaps a node cannot say."""
+        before = len(region.store.log)
+        self._operator.ask_for_work(region)
+        self._clock.run(self._random.choice([0.3, 1, 4]))
+        if self._random.random() < 0.5:
+            self._cut_node(region)
+        self._roll_back(region, self._random.randint(1, max(1, len(region.store.log) - before)))
+
+    def _lose_node(self, region):
+        """For so long that its tasks are orphaned."""
+        self._cut_node(region, seconds=2 * LONGEST)
+        self._clock.run(self._random.choice([0, 20, 65]))
 
     def _forget(self, region):
         """Faults that chance alone would seldom line up: the store forgets all that a node was

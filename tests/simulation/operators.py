@@ -10,6 +10,7 @@ from covey.schemas import Availability, Deployment, Metadata, Node, Service
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.gc import Sweep
 from tests.support.objects import manifest
+from tests.support.simulation.invariants import HOOK, require
 
 _FENCES = [{"policy": "fence", "after": after} for after in ("12s", "24s")]
 _POLICIES = [{}, {}, {}, *_FENCES, {"policy": "wait", "after": "8s"}]
@@ -84,6 +85,10 @@ class Operator:
             update |= pick([{}, {"order": "start-first"}, canaries])
         return spec | {"update": update}
 
+    def begin(self, region):
+        for name in self.names:
+            self.apply(region, name, first=True)
+
     def act(self):
         region, name = self._pick(list(self._regions.values())), self._pick(self.names)
         if self._across:
@@ -149,6 +154,9 @@ class Operator:
             if service := view.get(Service, f"default/{name}"):
                 decision.guard(service, "metadata")
                 act(view, service, decision, moment)
+            for old, new in decision.changes:
+                hooked = not old and isinstance(new, Deployment) and new.spec.hook
+                require(not hooked, HOOK, f"it is asked to {what}", new or old)
 
         region.request(f"{what} {name}", decide)
 

@@ -124,7 +124,8 @@ def _stale_entries():
     return patch.object(NetworkTable, "since", lambda *args: replace(since(*args), whole=False))
 
 
-PLANTED_FAULTS = {
+PLANTED_IN_JOBS = {}
+PLANTED_FAULTS = PLANTED_IN_JOBS | {
     "unsent": (_unsent, invariants.REACHES),
     "dead-but-wanted": (_dead_but_wanted, invariants.TRUTH),
     "two-in-a-slot": (_two_in_a_slot, invariants.SLOT),

@@ -1,11 +1,13 @@
 """One seed: a small cluster, random faults and operators' requests, and then convergence."""
 
 import traceback
+from datetime import timedelta
 from unittest.mock import patch
 
 from covey.controllers.dispatcher import session_manager
 from tests.simulation.convergence import require_converged
 from tests.simulation.faults import Faults
+from tests.simulation.job_operators import HookOperator, JobOperator
 from tests.simulation.operators import Operator
 from tests.support.simulation.clock import Clock
 from tests.support.simulation.dispatcher import FakeChannel
@@ -15,6 +17,11 @@ from tests.support.simulation.region import Region
 _CHECK_EVERY, _CONVERGE_SECONDS, _QUIET_SECONDS = 3, 600, 10
 
 
+def has_jobs(seed):
+    """The other seeds have only services, with no hooks or dependencies."""
+    return seed % 3 == 2
+
+
 def run_seed(seed, trace=None):
     """What went wrong, if anything."""
     clock, channel = Clock(seed, trace), FakeChannel()
@@ -22,7 +29,7 @@ def run_seed(seed, trace=None):
         patch.object(session_manager, "Channel", lambda *keys: channel),
     ):
         try:
-            _run_scenario(clock, channel)
+            _run_scenario(clock, channel, has_jobs(seed))
         except Violation as violation:
             return str(violation)
         except Exception as error:
@@ -32,19 +39,26 @@ def run_seed(seed, trace=None):
     return None
 
 
-def _run_scenario(clock, channel):
+def _run_scenario(clock, channel, jobs):
     random, regions = clock.random, {}
-    names = ["east", "west", "south"][: random.choice([1] * 7 + [2, 2, 3])]
+    names = ["east", "west", "south"][
+        : random.choice([1] * 7 + [2, 2, 3] * (not jobs) + [2, 3] * jobs)
+    ]
+    if jobs:  # So that the first firing is near.
+        clock.start += timedelta(seconds=random.uniform(45, 60))
     for name in names:
         nodes = random.choice([2, 2, 3]) if len(names) == 1 else 1
         regions[name] = Region(name, clock, channel, regions, nodes)
-    themes = [None, None, None, "fenced", "fenced", "crowded", "crowded", "one-shot"]
-    theme = "regions" if len(names) > 1 else random.choice(themes)
-    operator = Operator(regions, random, theme)
+    if jobs:
+        theme = "hooks across" if len(names) > 1 else random.choice(["jobs", "schedules", "hooks"])
+        operator = (HookOperator if "hooks" in theme else JobOperator)(regions, random, theme)
+    else:
+        themes = [None, None, None, "fenced", "fenced", "crowded", "crowded", "one-shot"]
+        theme = "regions" if len(names) > 1 else random.choice(themes)
+        operator = Operator(regions, random, theme)
     faults = Faults(clock, operator, theme)
     clock.run(0.5)
-    for name in operator.names:
-        operator.apply(regions["east"], name, first=True)
+    operator.begin(regions["east"])
     clock.run(random.choice([0.1, 4]))
 
     clock.fault_rate = random.choice([0.01, 0.05, 0.15])

@@ -8,6 +8,7 @@ from covey.schemas import DeploymentState as State
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.network import NodeSubnet, ServiceAddress
 from tests.support.simulation.describe import describe
+from tests.support.simulation.firings import Firings
 from tests.support.simulation.invariants import (
     CAPACITY,
     FORWARD,
@@ -21,6 +22,7 @@ from tests.support.simulation.invariants import (
     require,
     tasks_of,
 )
+from tests.support.simulation.runs import Runs
 from tests.support.simulation.safety import Safety
 
 _DESIRED = {desired: rank for rank, desired in enumerate(Desired)}
@@ -30,7 +32,7 @@ _STATES = {state: min(rank, 3) for rank, state in enumerate(State)}
 class Checks:
     def __init__(self, region):
         self._region, self._clock = region, region.clock
-        self.safety = Safety(region)
+        self.safety, self.runs, self.firings = Safety(region), Runs(region), Firings(region)
         self.last_write = 0.0
         self.reached = set()
         """Each (rollout, state) that this region has ever stored, even if it then forgot."""
@@ -42,6 +44,8 @@ class Checks:
                 what = describe(new) if new else f"deletes {describe(old)}"
                 self._clock.log(f"{self._region.name} {writer}", what)
             self.safety.committed(view, old, new)
+            self.runs.committed(old, new)
+            self.firings.committed(old, new)
             if isinstance(new, Task):
                 younger = [later for before, later in changes[at:] if before is None]
                 self._task(view, old, new, younger)
@@ -50,6 +54,10 @@ class Checks:
             elif isinstance(new, NodeSubnet | ServiceAddress):
                 holders = [each for each in view.all(type(new)).values() if each.spec == new.spec]
                 require(len(holders) == 1, UNIQUE, "it is shared", *holders)
+
+    def rewound(self):
+        self.runs.rewound()
+        self.firings.rewound()
 
     def _task(self, view, old, new, younger):
         """`younger` holds what the same commit goes on to create."""
@@ -61,9 +69,13 @@ class Checks:
             same = (old.slot, old.spec.epoch) == (new.slot, new.spec.epoch)
             require(same, SLOT, "a task's slot or epoch changed", old, new)
             require(old.placement in (None, new.placement), IN_PLACE, "a placement changed", new)
+        if _is_recovered(new):
+            return  # It ran beside whatever the rewound store has done since.
         if not old or old.spec is not new.spec:
             for other in view.all(Task).values():
                 if other is new or (other.spec.service, other.slot) != (new.spec.service, new.slot):
+                    continue
+                if _is_recovered(other):
                     continue
                 twins = other.wanted and new.wanted and other.spec.surge == new.spec.surge
                 require(not twins, SLOT, "two tasks are wanted", other, new)
@@ -117,6 +129,7 @@ class Checks:
         elif state is State.PENDING and len(earlier) < window:
             ended = any(report.state.finished for report in federation.ledger.reports.values())
             held = ended or requests.aborted or requests.paused(here) or federation.ledger.gone
+            held = held or federation.plan.hook_region not in (None, here)
             require(held, REGIONS, f"{here} is in the first window, and waits", new)
 
     def decided(self, controller, view, decision):
@@ -149,11 +162,13 @@ class Checks:
                 continue
             may_wait = lease_of(view.get(ServiceVersion, task.version_key).spec)
             may_wait = may_wait or task.node in sessions.network._awaiting_addresses
+            may_wait = may_wait or uid in session.assignments.gated or session.receipts
             require(may_wait, REACHES, "nothing is being sent", task)
 
     def starting(self, machine, run):
         """A `fence` slot is judged by what the machines run, whatever the store says."""
         self.safety.starting(machine, run)
+        self.runs.starting(machine, run)
         if not lease_of(run.spec):
             return
         everywhere = self._region.machines.values()
@@ -162,3 +177,7 @@ class Checks:
                 twin = other.alive and other.slot == run.slot and lease_of(other.spec)
                 how = f"{run.assignment.name} starts on {machine.name} while"
                 require(not twin, SLOT, f"{how} {other.assignment.name} runs on {host.name}")
+
+
+def _is_recovered(task):
+    return task.spec.attempt and task.spec.attempt.recovered

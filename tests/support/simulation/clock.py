@@ -12,6 +12,7 @@ class Clock:
     def __init__(self, seed=0, trace=None):
         self.random = Random(seed)
         self.time = 0.0
+        self.start = START
         self.fault_rate = 0.0
         """The chance of each small fault: a lost message, a lost reply, a slow step."""
         self.trace = trace
@@ -23,7 +24,7 @@ class Clock:
         return self.time
 
     def now(self):
-        return START + timedelta(seconds=self.time)
+        return self.start + timedelta(seconds=self.time)
 
     def log(self, who, what):
         if self.trace is not None:

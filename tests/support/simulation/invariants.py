@@ -21,6 +21,13 @@ SAME = "a version is the same build everywhere"
 UNIQUE = "no address is held twice"
 LEAKS = "no address leaks"
 TABLE = "every node's table follows the store"
+ONCE = "a slot starts no more often than its retries allow"
+FIRING = "each firing has one run"
+OUTCOME = "a run's status tells the truth"
+HOOK = "a hook runs before its version, and only for an apply"
+OVERLAP = "runs do not overlap"
+ORDER = "nothing starts before what it depends on"
+ADOPTED = "a task that the store forgot is adopted"
 
 
 class Violation(Exception):

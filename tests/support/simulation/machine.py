@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from covey.agent.session.state import Session
 from covey.agent.session.workload import lease_of
 from covey.agent.tasks.receipts import Receipts
+from covey.agent.tasks.recovered import is_placeholder
 from covey.bus.crypto.sealing import NOTICE, JoinEnvelope
 from covey.schemas import ServiceSpec, TaskState
 from covey.schemas.objects.network import TaskNetwork
@@ -33,6 +34,12 @@ class Run:
     images: dict | None = None
     awaits_images: bool = False
     network: TaskNetwork | None = None
+    began: bool = False
+
+    @property
+    def ticket(self):
+        """Set for a run's task."""
+        return self.assignment.ticket
 
     @property
     def slot(self):
@@ -41,11 +48,16 @@ class Run:
 
 class Machine:
     """A program called `crash` exits soon while faults last. `linger` takes all its grace.
-    While faults last, `missing` can be neither prepared nor started."""
+    While faults last, `missing` can be neither prepared nor started.
+
+    A run's program exits after the seconds in its second word: with 1 if it is `fail`, at random
+    if it is `flaky`, and otherwise with 0. While faults last, `hang` and `linger` do not exit.
+    """
 
     def __init__(self, region, name):
         self.region, self.name, self.clock = region, name, region.clock
         self.runs, self.freed, self.receipt_book = {}, set(), Receipts()
+        self._receipt_file = b""
         self.cut_off = self.disk_full = False
         self._boots = 0
         self.network = ModelNetwork(self)
@@ -76,6 +88,7 @@ class Machine:
                 features=FEATURES,
                 labels={"zone": "a"},
             )
+            self._recover_receipts()
             place = f"boot-{self._boots}"
             secret, self.network.applied = IDENTITY.secret.hex(), 0
             self.session = Session(info, secret, self, self.clock.monotonic, place, self.network)
@@ -107,8 +120,13 @@ class Machine:
     def lose_power(self):
         self.kill_agent()
         self._boots += 1
+        stored = Receipts(self._receipt_file)
         for run in list(self.runs.values()):
             run.may_start = False
+            if run.ticket and not stored.final(uid := run.report.uid):
+                if uid not in stored:
+                    continue  # It cannot have begun.
+                run.report = Report(uid=uid, state=TaskState.STARTING)  # Its end was not synced.
             self.end(run, TaskState.ORPHANED)
 
     def clone(self):
@@ -157,14 +175,18 @@ class Machine:
 
     def assign(self, assignment, spec, contents=None):
         uid = assignment.uid
-        self.receipt_book.issue(assignment)
         if not (run := self.runs.get(uid)):
             run = self.runs[uid] = Run(assignment, spec, Report(uid=uid, state=TaskState.STARTING))
             if final := self.receipt_book.final(uid):
                 run.report = final
                 self.session.report(final)
-            elif assignment.started_before or uid in self.freed:
+            elif assignment.started_before or uid in self.freed or is_placeholder(spec):
                 self.end(run, TaskState.ORPHANED)
+        if assignment.ticket:
+            self.receipt_book.issue(assignment)
+            self._note_in_receipt(run)
+            if assignment.ticket.attempt.recovered:
+                self.session.report(run.report)
         run.assigned = run.may_start = True
         run.released, run.awaits_images = assignment.run, assignment.awaits_images
         if (image := spec.task.image) and not run.alive:
@@ -182,6 +204,7 @@ class Machine:
         for uid, run in list(self.runs.items()):
             run.assigned = uid in uids
             if not run.assigned:
+                self.region.checks.runs.unassigned(self, run)
                 self._stop(run)
                 self._free(run)
 
@@ -203,6 +226,29 @@ class Machine:
     def forgotten(self):
         return self.receipt_book.forgotten
 
+    # Receipts, which reach the disk a moment after they are made
+
+    def _note_in_receipt(self, run):
+        if self.session:
+            if run.report.state.finished:
+                self.receipt_book.finish(run.report)
+            self.clock.after(self.clock.latency() / 3, self._store_receipts, self.receipt_book)
+
+    def _store_receipts(self, book):
+        if self.session and book is self.receipt_book and (write := book.next_write()):
+            self._receipt_file += write.data
+            book.written(write)
+            for run in list(self.runs.values()):
+                if run.ticket:
+                    self._try_to_start(run)
+
+    def _recover_receipts(self):
+        self.receipt_book = Receipts(self._receipt_file)
+        for uid in self.receipt_book.unfinished():
+            if (report := self.runs[uid].report).state.finished:
+                self.receipt_book.finish(report)
+        self.clock.after(0.001, self._store_receipts, self.receipt_book)
+
     # What really runs
 
     def _prepare(self, run):
@@ -223,6 +269,8 @@ class Machine:
             return
         if not self._preflight(run, version):
             return
+        if run.ticket and not self.receipt_book.is_stored(run.report.uid):
+            return
         if version:
             run.report = Report(uid=run.report.uid, state=TaskState.STARTING, version=version)
         fenced = lease_of(run.spec)
@@ -232,12 +280,28 @@ class Machine:
             return
         self.clock.log(self, f"starts {run.assignment.name}")
         self.region.checks.starting(self, run)
-        run.alive, run.network = True, self.network.attach(run.spec.task)
+        run.alive = run.began = True
+        run.network = self.network.attach(run.spec.task)
         self._report(run, TaskState.RUNNING, ready=True, version=run.report.version)
         if fenced:
             self._watch_lease(run)
-        if run.spec.task.command[0] == "crash" and self.region.faults_active:
+        if run.ticket:
+            self.clock.after(float(run.spec.task.command[1]), self._exit, run)
+            if timeout := run.ticket.timeout:
+                self.clock.after(timeout.total_seconds(), self._stop, run, Cause.TIMEOUT)
+        elif run.spec.task.command[0] == "crash" and self.region.faults_active:
             self.clock.after(self.clock.random.random() * 2, self.crash, run)
+
+    def _exit(self, run):
+        program = run.spec.task.command[0]
+        if run.stopping or not run.alive:
+            return
+        if program in ("hang", "linger") and self.region.faults_active:
+            self.clock.after(5, self._exit, run)
+        elif program == "fail" or (program == "flaky" and self.clock.random.random() < 0.5):
+            self.crash(run)
+        else:
+            self.end(run, TaskState.COMPLETED, code=0)
 
     def _watch_lease(self, run):
         if run.alive and run.expires > self.clock.time:
@@ -254,7 +318,9 @@ class Machine:
             if run.spec.task.command[0] == "linger":
                 takes = run.spec.task.stop.grace.total_seconds()
                 self._report(run, TaskState.RUNNING, version=run.report.version)
-            self.clock.after(takes, self.end, run, TaskState.STOPPED, cause)
+            state = TaskState.FAILED if cause is Cause.TIMEOUT else TaskState.STOPPED
+            code = 0 if run.ticket else None  # It handles the signal, which is no success.
+            self.clock.after(takes, self.end, run, state, cause, code)
 
     def crash(self, run):
         self.end(run, TaskState.FAILED, Cause.EXIT, 1)
@@ -264,8 +330,11 @@ class Machine:
             return
         if run.alive:
             self.clock.log(self, f"{run.assignment.name} ends as {state}")
+            self.region.checks.runs.ended(self, run, state)
         run.alive = False
-        self._report(run, state, cause=cause, exit_code=code, version=run.report.version)
+        details = {"cause": cause, "exit_code": code, "version": run.report.version}
+        unstarted = not run.began and state is not TaskState.ORPHANED
+        self._report(run, state, unstarted=unstarted, **details)
         self._free(run)
         if run.stopping:
             for other in list(self.runs.values()):
@@ -273,6 +342,10 @@ class Machine:
 
     def _free(self, run):
         if not run.assigned and run.report.state.finished:
+            if run.report.uid in self.receipt_book:
+                if not self.session:
+                    return
+                self._store_receipts(self.receipt_book)
             self.runs.pop(run.report.uid, None)
             self.freed.add(run.report.uid)
 
@@ -280,8 +353,8 @@ class Machine:
         pid = 1 if run.alive else None
         details |= {"images": run.images, "network": run.network}
         run.report = Report(uid=run.report.uid, state=state, pid=pid, **details)
-        if state.finished:
-            self.receipt_book.finish(run.report)
+        if state.finished and run.ticket:
+            self._note_in_receipt(run)
         if self.session:
             self.session.report(run.report)
             self._schedule_poll()

@@ -12,7 +12,10 @@ from tests.support.simulation.store import Entry, Replica
 
 LEASE = 6.0
 _AUDITED = ("scheduler", "allocator", "status", "replicated-orchestrator", "global-orchestrator")
+_AUDITED += ("job-orchestrator", "cron")
 """These are given a full pass whenever they are idle, and the others at the end."""
+_DISTANT = 1800
+"""No seed lasts until a timer of this many seconds is due."""
 
 
 class _Queue(WorkQueue):
@@ -25,7 +28,7 @@ class _Queue(WorkQueue):
         self.timers = self._timers
 
     def _add_later(self, key, seconds):
-        timer = SimpleNamespace(cancel=lambda: None)
+        timer = SimpleNamespace(cancel=lambda: None, distant=seconds > _DISTANT)
         self._process.later(seconds, lambda: self.timers.get(key) is timer and self.add(key))
         return timer
 
@@ -77,8 +80,16 @@ class Process:
 
     @property
     def idle(self):
-        """It has no key queued, and no timer."""
-        return not (self._loop and (self._loop.queue or self._loop.queue.timers))
+        """It has no key queued, and no timer that is due soon."""
+        return not (self._loop and (self._loop.queue or self._due_soon()))
+
+    @property
+    def up_to_date(self):
+        """It leads, has seen every commit, and has no key queued."""
+        return self.valid and not self._busy and self.cache.position == self.store.position
+
+    def _due_soon(self):
+        return {key for key, timer in self._loop.queue.timers.items() if not timer.distant}
 
     @property
     def era_began(self):
@@ -115,8 +126,9 @@ class Process:
         """A full pass finds nothing to do, so no wake-up was missed."""
         self.before_deciding()
         moment = Moment(self.clock.now(), self.clock.random, self._began, self.era_began)
+        due_soon = self._due_soon()
         for key in self.keys():
-            if key not in self._loop.queue.timers:
+            if key not in due_soon:
                 for change in self.controller.reconcile(self.view, key, moment).changes:
                     require(False, QUIET, f"{self.name} was not woken", *filter(None, change))
 

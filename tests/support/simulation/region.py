@@ -7,6 +7,7 @@ from covey.controllers.domain.regions.plans import merge_all
 from covey.controllers.registry import CONTROLLERS
 from covey.controllers.settings import ControllerSettings
 from covey.schemas.errors import NotAllowed
+from covey.schemas.manifest.problems import InvalidManifest
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.kind_info import API
 from tests.support.simulation.checks import Checks
@@ -109,9 +110,14 @@ class Region:
         self.processes.remove(process)
         self.start_copy(process.name)
 
+    def rewind(self, lost, restore=False):
+        (self.store.restore if restore else self.store.fail_over)(lost)
+        self.checks.rewound()
+
     def _tick(self):
         for process in self.processes:
             process.tick()
+        self.checks.firings.tick()
         self.clock.after(LEASE / 4, self._tick)
 
     def publish(self, entry, writer=None):
@@ -132,7 +138,7 @@ class Region:
         try:
             if not self.store_down:
                 decide(self.view, decision, Moment(self.clock.now(), self.clock.random))
-        except NotAllowed as refusal:
+        except (NotAllowed, InvalidManifest) as refusal:
             self.clock.log(f"{self.name} operator", f"{what}: refused: {refusal}")
             return
         if decision.changes:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from covey.bus.cache.view import View
 from covey.bus.errors import ClaimTaken, Conflict, NotLeader, NotOwner
 from covey.bus.store.commit import Commit, Position, merge
+from covey.controllers.orchestration.restore import end_unplaced
 from covey.schemas.objects.claims import claims_moved, claims_of
 from covey.schemas.objects.kind_info import API
 from covey.schemas.objects.kinds import KINDS, OWNERSHIP, PARTS, assemble
@@ -83,6 +84,15 @@ class Store(Replica):
             self._append(entry)
         self.restart()
         self.rewound_era = self.position.era
+
+    def restore(self, lost):
+        """From a backup that lacks the last commits."""
+        self.fail_over(lost)
+        ended = [new for _, new in end_unplaced(self.view, self._clock.now()).changes]
+        keys = ((type(each), each.metadata.key) for each in ended)
+        records = [(*key, new, self.revisions[key]) for key, new in zip(keys, ended, strict=True)]
+        self.log[-1].records.extend(records)
+        self.apply(self.log[-1])
 
     def entries_after(self, position):
         """None if that position is not in this history."""
