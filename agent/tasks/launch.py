@@ -175,8 +175,8 @@ def hostname(node: NodeContext, config: TaskConfig) -> str | None:
         return render_hostname(template.hostname, _values(node, config))
     if template.network_mode == "host":
         return None
-    slot = assignment.slot
-    return fit_hostname(node.name if slot is None else f"{_service(assignment)}-{slot}")
+    slot = assignment.slot  # A run's has the run's name, since `db-1` must lead to the real one.
+    return fit_hostname(node.name if slot is None else f"{assignment.service}-{slot}")
 
 
 def _service(assignment: Assignment) -> str:

@@ -167,7 +167,7 @@ def _trouble(view: View, task: Task) -> str:
         patience = f", and waits for it until {format_time(until)}" if until else ""
         return f"Node {task.node} is down. Covey does not know how {name} is doing{patience}."
     if status.reason and status.state.step < TaskState.RUNNING.step:
-        where = f"Task {name} on {task.node} has not started: " if task.placement else ""
+        where = f"Task {name} on {task.node} is starting: " if task.placement else ""
         return sentence(where + status.reason)
     if restarts and restarts.last_failure and not status.started_at:
         return sentence(f"Slot {task.slot} is tried again. Its last task: {restarts.last_failure}")

@@ -56,7 +56,7 @@ class Resolver:
             for text, addresses in found.items():
                 hosts[full_name(text, server.namespace)] = addresses
                 own_kind = names[text].rank == Rank.HOST or server == client
-                is_own = text == task.hostname and own_kind and not task.client_only
+                is_own = text == task.hostname and own_kind
                 if server.namespace == task.namespace and not is_own:
                     hosts[text] = addresses
         return hosts

@@ -75,8 +75,6 @@ class Resolver:
                 return {"/etc/resolv.conf": resolv_conf}
             name = attachment.hostname
             full = name and "." not in name and full_name(name, attachment.namespace)
-            if full and attachment.client_only and self._zone.records(full.lower()):
-                name = full = None  # A one-off of `db` must still find the real `db-1`.
             # The first name is the one that `hostname -f` gives.
             first = full if full and not self._zone.names_a_service(full.lower()) else None
             _overwrite(hosts, dns_files.hosts(attachment.address, first, name))

@@ -66,6 +66,6 @@ def test_a_run_s_task_is_told_of_its_job_and_its_run():
     launch, run = launch_of(task, **of_a_run(starts=2)), "report-3fa9c1d2"
     told = [launch.env[f"COVEY_{name}"] for name in ("RUN", "JOB", "SERVICE", "ATTEMPT", "SLOT")]
     assert told == [run, "report", "report", "3", "2"]
-    assert (launch.command, launch.hostname) == (("report",), "report-2")
+    assert (launch.command, launch.hostname) == (("report",), f"{run}-2")
     assert (launch.labels["covey.service"], launch.labels["covey.run"]) == ("report", run)
     assert launch_of(task).env["COVEY_RUN"] == "mine", "a service may set it"

@@ -1,5 +1,5 @@
 from dataclasses import fields, replace
-from typing import get_type_hints
+from typing import get_args, get_type_hints
 
 import pytest
 from pydantic.alias_generators import to_camel
@@ -25,7 +25,7 @@ def test_every_column_leads_to_a_field():
             for step in column.path.split("."):
                 hints = {to_camel(name): hint for name, hint in get_type_hints(shape).items()}
                 assert step in hints, f"{column.path} is not a path in a {kind.__name__}'s JSON"
-                shape = hints[step]
+                shape, *_ = get_args(hints[step]) or [hints[step]]  # It may be `X | None`.
 
 
 def test_a_manifest_has_the_name_and_the_spec_of_its_kind():

@@ -124,5 +124,5 @@ def test_no_name_of_a_service_leads_to_its_hook(scene):
     scene.snapshot.containers["hook"] = Container("hook", Party.of("a/db"), "1", True, "db-before")
     assert scene.hosts()["db"] != [taken]
     real = scene.task("a/db", 1)
-    hosts = scene.hosts("hook", service="a/db", hostname="db-1", client_only=True)
+    hosts = scene.hosts("hook", service="a/db", hostname="db-before-1", client_only=True)
     assert hosts["db"] == hosts["tasks.db"] == hosts["db-1"] == [real]
