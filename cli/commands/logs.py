@@ -117,7 +117,9 @@ async def _print_run(
         if run.finished or not follow:
             state = with_reason(run.status.state, run.status.reason)
             nothing = f"{name} has no output that is kept. Its state is {state}"
-            return await printer.print_once(None if known else nothing)
+            outcome = await printer.print_once(None if known else nothing)
+            printer.point_to_failed_init(tasks)
+            return outcome
         await printer.print_new()
         if printer.all_refused:
             return Exit.REFUSED

@@ -12,6 +12,7 @@ from covey.client import Client, Invalid, NotFound, Unavailable
 from covey.schemas import Task
 from covey.schemas.protocol import LogLine
 
+_FAILED_INIT = re.compile(r"init step (\S+): ")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -113,6 +114,12 @@ class LogPrinter:
         self._positions = {
             name: position for name, position in self._positions.items() if name in names
         }
+
+    def point_to_failed_init(self, tasks: Iterable[Task]) -> None:
+        """The main program then has no output, which would look like a fault."""
+        failed = (_FAILED_INIT.match(task.status.reason) for task in tasks if task.finished)
+        for step in sorted({found[1] for found in failed if found}) if not self._sidecar else ():
+            self._warn(f"The init step {step} failed. For its output, add --sidecar {step}.")
 
     async def print_once(self, if_none: str | None) -> Exit:
         if if_none and not self._positions:

@@ -70,10 +70,10 @@ def _how_it_ended(run: RunSummary) -> str:
 
 
 def _idle_since(view: View, run: Run) -> tuple[datetime | None, str]:
-    """Since when none of its tasks has run, and why. None if one is running."""
+    """Since when none of its tasks has run, and what holds it up. None if one is running."""
     tasks = tasks_of(view, run)
     if any(task.status.state is TaskState.RUNNING and not task.status.lost for task in tasks):
-        return None, ""
+        return None, run.status.reason
     times = [run.metadata.created_at or run.spec.due]
     for task in tasks:
         changes = (task.metadata.created_at, task.status.lost_at, task.status.finished_at)
@@ -83,7 +83,6 @@ def _idle_since(view: View, run: Run) -> tuple[datetime | None, str]:
 
 
 def _what_it_does(run: Run, idle_since: datetime | None, reason: str) -> str:
-    name = run.metadata.name
-    if idle_since is None:
-        return f"Run {name} is running, since {format_time(run.status.started_at or run.spec.due)}."
-    return sentence(f"Run {name} has waited since {format_time(idle_since)}. {reason}".strip())
+    doing = "has waited" if idle_since else "has been running"
+    since = format_time(idle_since or run.status.started_at or run.spec.due)
+    return sentence(f"Run {run.metadata.name} {doing} since {since}. {reason}".strip())
