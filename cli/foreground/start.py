@@ -107,6 +107,8 @@ class _Foreground:
         command, name = self._target.covey, self._target.name
         if self._cancel_sent:
             text = f"it is being cancelled; {command('describe', 'run', name)} shows its state"
+        elif self._follower.run.spec.interactive:
+            text = "its program is stopped now that it has no client"
         else:
             text = f"it was not cancelled; see {command('logs', name)} or {command('cancel', name)}"
         with suppress(BrokenPipeError):
