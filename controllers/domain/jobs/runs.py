@@ -56,6 +56,7 @@ def start(owner: Job | Service, request: RunRequest, decision: Decision, moment:
             from_=template.from_,
             task=task,
             count=1,
+            timeout=template.timeout,
             placement=template.placement,
             disconnect=template.disconnect,
         )
