@@ -41,6 +41,7 @@ from covey.schemas.protocol import Assignment, LogPage, LogQuery, Report, RunRec
 log = structlog.get_logger()
 
 _FREE_RETRY = 1.0
+_NOT_LOGGED = "an interactive run's output goes to its client, not to a log"
 
 
 class Supervisor:
@@ -198,7 +199,7 @@ class Supervisor:
         try:
             driver, uid = self._program(query.uid, query.sidecar)
             if query.sidecar is None and interactive(self._tasks[query.uid].record.config):
-                return LogPage(error="an interactive run's output goes to its client, not to a log")
+                return LogPage(cursor="end", gap=None if query.cursor else _NOT_LOGGED)
             output = self._tasks[query.uid].health.check_output(query.sidecar)
             page = await driver.read_logs(replace(query, uid=uid, sidecar=None))
             return replace(page, check_output=output) if output else page

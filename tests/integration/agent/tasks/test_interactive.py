@@ -48,11 +48,11 @@ async def test_a_restart_of_the_agent_leaves_no_shell_and_no_false_success(
         assert (await node.finished(uid)).state is TaskState.STOPPED
 
 
-async def test_other_tasks_and_logs_are_refused_with_advice(node):
+async def test_a_task_has_either_a_console_or_a_log(node):
     node.assign("plain", sh(FOREVER))
     node.assign("a", sh("echo hi"), **PIPED)
     await node.running("plain")
     await node.finished("a")
     with pytest.raises(CoveyError, match="use `covey exec`"):
         await console(node, "plain")
-    assert "goes to its client" in (await node.page("a")).error
+    assert "goes to its client" in (await node.page("a")).gap
