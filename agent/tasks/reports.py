@@ -171,7 +171,8 @@ def _outcome(record: TaskRecord, last: Observation) -> tuple[TaskState, Cause | 
         return TaskState.ORPHANED, None, "the node lost its record of the task"
     if last.end is End.ORPHANED:
         return TaskState.ORPHANED, None, _why_orphaned(record, last)
-    return TaskState.STOPPED, None, ""
+    hung_up = record.ticket and record.ticket.interactive and not record.stop_reason
+    return TaskState.STOPPED, None, "it lost its client" if hung_up else ""
 
 
 def _outcome_of_exit(record: TaskRecord, last: Observation) -> tuple[TaskState, Cause | None, str]:
