@@ -175,13 +175,20 @@ class Leader:
             self.sessions.secrets.forget_all()
             behind.update(self.sessions.connections)
         for change in changes or ():
-            if just_placed(change):
+            if task := just_placed(change):
                 placements.append(change)
+                self._wake_if_reported(task)
             else:
                 behind.update(self._nodes_behind(change))
         self.batcher.note(set(filter(None, map(node_of, placements))), behind, self._clock())
         if ends_burst(self.term.view, placements):
             self.batcher.release()
+
+    def _wake_if_reported(self, task: Task) -> None:
+        """A rewound store can place a task on the node that has it, and will not say so again."""
+        session = self.sessions.session(task.node or "")
+        if session and task.metadata.uid in session.reports:
+            self.term.wake(session.node)
 
     def _nodes_behind(self, change: Change) -> Iterable[str]:
         view, sessions = self.term.view, self.sessions
