@@ -7,7 +7,7 @@ from itertools import islice
 from covey.bus.cache.view import View
 from covey.controllers.dispatcher.reports import after_report
 from covey.controllers.dispatcher.session import Session
-from covey.controllers.domain.indexes import TasksBySlot
+from covey.controllers.domain.indexes import TasksBySlot, VersionsByOwner
 from covey.controllers.domain.jobs.indexes import RunsByJob
 from covey.controllers.domain.jobs.outcomes import outcomes_of
 from covey.controllers.domain.jobs.retention import ONE_OFFS_KEPT, beyond_history
@@ -138,7 +138,8 @@ class Recovery:
             ),
         )
         recent = self._moment.now < ticket.due + ONE_OFFS_KEPT
-        if ticket.due >= self._era_began:
+        # Its versions outlast a run that was deleted, and the reaper may be deleting them just now.
+        if ticket.due >= self._era_began or self._view.index(VersionsByOwner)[task.owner_key]:
             return None
         if run.metadata.owner is None or is_orphan(self._view, run):
             # The store may have lost its owner too. A peer can bring a hook's service back.
