@@ -75,8 +75,17 @@ class ReceiptCaller:
                 awaited=tuple(n for n in call.awaited if n not in heard and _is_up(view, n)),
             )
         if call.listening and call.rewound_at and decision.due(self._listen_until, moment.now):
-            strangers = dict.fromkeys(sorted(self._strangers), call.rewound_at)
-            call = replace(call, listening=False, unheard=call.unheard | strangers)
+            joined = _joined_since(view, call.rewound_at)
+            owing = [n for n in joined if not ((s := session_of(n)) and s.has_given_receipts)]
+            owing += [name for name in joined if not is_past_old_leader(name)]
+            strangers = dict.fromkeys(sorted({*self._strangers, *owing}), call.rewound_at)
+            awaited = {*call.awaited, *(name for name in owing if _is_up(view, name))}
+            call = replace(
+                call,
+                listening=False,
+                awaited=tuple(sorted(awaited)),
+                unheard=call.unheard | strangers,
+            )
         if stored:
             decision.update(stored, spec=call)
         else:
@@ -109,6 +118,12 @@ def _without(call: ReceiptCallSpec, heard: dict[str, Session]) -> ReceiptCallSpe
             gaps.append(time_of(min(session.forgotten + 1, epoch_at(rewind))))
     unheard = {name: at for name, at in call.unheard.items() if name not in heard}
     return replace(call, unheard=unheard, forgotten_before=max(gaps, default=None))
+
+
+def _joined_since(view: View, rewound_at: datetime) -> list[str]:
+    """The store may have had these nodes before, and lost them."""
+    nodes = view.all(Node).items()
+    return [name for name, node in nodes if (node.metadata.created_at or rewound_at) >= rewound_at]
 
 
 def _is_up(view: View, name: str) -> bool:

@@ -25,6 +25,10 @@ def _policy(run: Run) -> str:
     return schedule.overlap if schedule and trigger is not Trigger.ONE_OFF else "allow"
 
 
+def may_overlap(run: Run) -> bool:
+    return _policy(run) == "allow"
+
+
 def _others(view: View, run: Run) -> list[Run]:
     """Those that have not ended, oldest first."""
     active = view.index(ActiveRuns)[run.job_key].values()
@@ -58,7 +62,7 @@ def why_not_admitted(view: View, run: Run, now: datetime) -> Verdict | None:
 
 def run_ahead(view: View, run: Run) -> Run | None:
     """The run that must end before this one begins."""
-    for other in () if _policy(run) == "allow" else _others(view, run):
+    for other in () if may_overlap(run) else _others(view, run):
         begun = other.status.version or view.index(TasksByRun)[other.metadata.uid]
         if begun or (other.status.admitted and other.order < run.order):
             return other
