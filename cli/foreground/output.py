@@ -10,7 +10,7 @@ from itertools import groupby
 from covey.cli.output.logs import LineWriter
 from covey.cli.task_lookup import has_run
 from covey.client import Client, NotFound, Unavailable
-from covey.schemas import Task
+from covey.schemas import Task, TaskState
 from covey.schemas.objects.task import Slot
 from covey.schemas.protocol import LogLine
 
@@ -72,7 +72,9 @@ class RunOutput:
                     self._announce(task)
                 log = self._logs.setdefault(task.metadata.name, _Log())
                 self._latest[task.slot] = task
-                if not task.status.lost:  # Its node would keep every other read waiting.
+                if task.status.lost or task.status.state is TaskState.ORPHANED:
+                    log.problem = None  # Asking its node would only keep other reads waiting.
+                else:
                     await self._copy_task(task, log)
 
     def _announce(self, task: Task) -> None:

@@ -70,7 +70,7 @@ def _advice(run: Run, command: Command) -> str:
     state, retry = run.status.state, command("retry", run.metadata.name)
     if state is RunState.UNKNOWN:
         again = f"and if not, run {retry}" if run.spec.trigger.of_a_job else "before you repeat it"
-        return f"It may or may not have run. Check whether its work was done, {again}."
+        return f"Covey cannot tell how far it got. Check whether its work was done, {again}."
     if state is RunState.SKIPPED or not run.spec.trigger.of_a_job:
         return ""
     if state is RunState.FAILED and run.spec.trigger is Trigger.APPLY:
