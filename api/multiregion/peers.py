@@ -2,14 +2,15 @@
 
 import asyncio
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from covey.api.auth.caller import caller
 from covey.api.context import ApiContext
-from covey.api.multiregion.precheck import TOPIC, from_older_build, how_many_fit, precheck
+from covey.api.multiregion.precheck import TOPIC, how_many_fit, precheck
 from covey.api.multiregion.state import NOT_JOINED, listed_regions
 from covey.bus.cache.view import View
 from covey.bus.errors import Unavailable
+from covey.bus.store.client import FORMAT
 from covey.controllers.domain.regions.coordination import members
 from covey.controllers.domain.regions.plans import merge_all
 from covey.schemas import Manifest
@@ -173,5 +174,12 @@ async def _ask_one(
         page = await context.peers.ask(peer, TOPIC, asked, PrecheckAnswer, seconds)
         if not 0 < len(page.items) <= len(asked.items):
             raise Unavailable("its answer does not match the question")
-        answers += page.items if page.knows_start_order else map(from_older_build, rest, page.items)
+        older = page.store_format < FORMAT
+        answers += map(_from_older_build, rest, page.items) if older else page.items
     return answers
+
+
+def _from_older_build(item: PrecheckItem, result: PrecheckResult) -> PrecheckResult:
+    """It would ignore a hook, for one. Skipping it is no cure, since it would catch up later."""
+    problem = "it runs an older Covey, which would misread the manifest; upgrade it first"
+    return replace(result, problem=problem, forbidden=True) if item.manifest else result

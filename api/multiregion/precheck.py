@@ -12,6 +12,7 @@ from covey.api.context import ApiContext
 from covey.api.discovery.traefik.isolation import violations
 from covey.api.multiregion.state import listed_regions
 from covey.bus.cache.view import View
+from covey.bus.store.client import FORMAT
 from covey.controllers.domain.clashes import refuse_clashes
 from covey.controllers.domain.regions.plans import adoption_needed, has_part
 from covey.controllers.domain.rollouts import start
@@ -37,25 +38,9 @@ def serve_prechecks(context: ApiContext) -> None:
 
     async def reply(sender: Region, asked: Precheck) -> PrecheckAnswer:
         items = await precheck(context, sender.metadata.name, asked)
-        return PrecheckAnswer(items=tuple(items[: how_many_fit(items)]), knows_start_order=True)
+        return PrecheckAnswer(items=tuple(items[: how_many_fit(items)]), store_format=FORMAT)
 
     context.peers.serve(TOPIC, Precheck, lambda name: context.cache.view.get(Region, name), reply)
-
-
-def from_older_build(item: PrecheckItem, result: PrecheckResult) -> PrecheckResult:
-    """Refuses what that region cannot see. Skipping is no cure, since it would catch up later."""
-    if item.manifest is None:
-        return result
-    spec = item.manifest.spec
-    used = {
-        "update.before": spec.update.before,
-        "dependsOn": spec.depends_on,
-        "task.init": spec.task.init,
-    }
-    if ignored := " and ".join(filter(used.get, used)):
-        problem = f"it runs an older Covey, which would ignore {ignored}; upgrade it first"
-        return replace(result, problem=problem, forbidden=True)
-    return result
 
 
 def how_many_fit(items: Sequence[object]) -> int:

@@ -98,5 +98,5 @@ class PrecheckResult:
 class PrecheckAnswer:
     items: tuple[PrecheckResult, ...]
     """For as many of the first items as fit in a message. The others are to be sent again."""
-    knows_start_order: bool = False
-    """An older build would pass over `update.before`, `dependsOn` and `task.init` in silence."""
+    store_format: int = 1
+    """Of the build that answers. An older one would misread the asker's manifests."""

@@ -8,7 +8,6 @@ import pytest
 from covey.api.multiregion import precheck
 from covey.client import Conflict, Invalid, NotFound
 from covey.schemas import Deployment, Service
-from covey.schemas.api.regions import PrecheckAnswer
 from covey.schemas.objects.region import Region
 from tests.support.api.regions import across
 from tests.support.monitoring import gauge
@@ -137,11 +136,11 @@ async def test_a_port_that_is_taken_in_another_region_is_refused_beforehand(clie
     assert await client.list(Service) == []
 
 
-async def test_an_older_region_is_not_given_a_hook_that_it_would_ignore(client, west, monkeypatch):
-    monkeypatch.setattr(precheck, "PrecheckAnswer", lambda items, **_: PrecheckAnswer(items=items))
-    hook = {"before": {"command": ["migrate"], "regions": "each"}}
-    for skipped in ([], ["west"]):
-        with pytest.raises(Conflict, match=r"west refuses web: .* ignore update\.before; upgrade"):
-            await client.apply([across("east", "west", update=hook)], skip_regions=skipped)
-    assert await client.list(Deployment) == []
+async def test_an_older_region_is_given_no_manifest_even_if_skipped(client, west, monkeypatch):
     await client.apply([across("east", "west")])
+    monkeypatch.setattr(precheck, "FORMAT", 1)
+    for skipped in ([], ["west"]):
+        with pytest.raises(Conflict, match="west refuses web: it runs an older Covey"):
+            await client.apply([across("east", "west", command="new")], skip_regions=skipped)
+    await client.delete(Service, "web")
+    assert (await client.regional_rollout("web")).deleting
