@@ -85,7 +85,7 @@ async def _swap(
     """None, with nothing changed, unless each staged hash has the size that is given for it."""
     layout, header = script_rules()["kinds"], saved.header
     keys = (layout[kind.__name__]["revisions_key"] for kind in _WORKLOADS)
-    named = (staging, *keys, saved.checksum, header.store_format, header.era, header.sequence + 1)
+    named = (staging, *keys, saved.checksum, header.era, header.sequence + 1)
     pairs = (each for pair in sizes.items() for each in pair)
     outcome, *details = await store.run_script("restore", *named, RESTORED_AT, *pairs)
     if outcome == b"occupied":

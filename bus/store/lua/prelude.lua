@@ -22,7 +22,6 @@ local now_ms = math.floor(now_us / 1000)
 
 local head = call('HMGET', HEAD, 'format', 'era', 'sequence', 'replid')
 if head[1] and tonumber(head[1]) > FORMAT then return {'format', head[1]} end
-local stored_format = tonumber(head[1] or FORMAT)
 local era, sequence = head[2] or '0', tonumber(head[3] or 0)
 
 -- This build's first entry raises the store's format, unless it names another. So an older build
@@ -51,7 +50,7 @@ if head[4] ~= replid then
       or find(call('INFO', 'persistence'), 'aof_enabled:0')) then
     call('HSET', PRIVATE, 'cluster/restored-at', era)
   end
-  append(previous_era, 'store', {}, stored_format)
+  append(previous_era, 'store', {}, head[1])
 end
 
 -- A lease is stored as: token, expiry in ms, and 1 once its holder has caught up on its work.

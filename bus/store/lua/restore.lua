@@ -1,8 +1,7 @@
 -- Puts staged hashes in the place of the store's own. Every check comes before the first write.
 -- After the named arguments come pairs: a hash's key, and how many fields were staged for it.
-local staging, services, jobs, checksum, saved_format, saved_era, saved_sequence, restored_at =
-  unpack(ARGV, 1, 8)
-local FIRST_PAIR = 9
+local staging, services, jobs, checksum, saved_era, saved_sequence, restored_at = unpack(ARGV, 1, 7)
+local FIRST_PAIR = 8
 
 local found = {call('HLEN', services), call('HLEN', jobs)}
 if found[1] + found[2] > 0 then return {'occupied', found, call('HGET', HEAD, 'restored') or ''} end
@@ -23,5 +22,5 @@ sequence = math.max(sequence, tonumber(saved_sequence))
 call('HSET', HEAD, 'era', era, 'restored', checksum)
 call('HSET', PRIVATE, restored_at, int(now_ms))
 -- It follows no position that there has ever been, so caches relist and the feed starts over.
-append('0', 'restore', {}, math.max(stored_format, tonumber(saved_format)))
+append('0', 'restore', {})
 return {'ok', era, sequence}

@@ -49,11 +49,7 @@ async def test_the_first_commit_raises_it(store, cache, redis_client, full):
     assert format_of(redis_client) == FORMAT
 
 
-@pytest.mark.parametrize("stored, saved, after", [(1, 1, 1), (1, 2, 2), (2, 1, 2)])
-async def test_a_restore_leaves_the_newer_of_the_two_formats(
-    store, cache, redis_client, stored, saved, after
-):
-    redis_client.hset("covey:head", "format", stored)
-    backup = unpack(parse_backup(BACKUP.read_bytes()))
-    await restore_backup(store, replace(backup, header=replace(backup.header, store_format=saved)))
-    assert format_of(redis_client) == after
+async def test_a_restore_raises_it_even_from_an_older_backup(store, cache, redis_client):
+    """It writes claims by this build's rules, which an older build would never free."""
+    await restore_backup(store, unpack(parse_backup(BACKUP.read_bytes())))
+    assert format_of(redis_client) == FORMAT

@@ -128,7 +128,8 @@ async def test_published_ports_and_aliases_are_claimed_again(store, redis_client
     start.apply(cache.view, manifest(task=task), decision, Moment(START, Random(0)))
     await cache.commit(cache.prepare("api", decision.changes))
     claims, saved = dump(redis_client)["covey:claims"], await saved_from(store)
-    assert claims == dict.fromkeys(("published 80/tcp", "alias default/shop"), "default/web")
+    held = ("published 80/tcp", "alias default/shop", "name default/web")
+    assert claims == dict.fromkeys(held, "default/web")
     redis_client.flushall()
     await restore_backup(store, saved)
     assert dump(redis_client)["covey:claims"] == claims

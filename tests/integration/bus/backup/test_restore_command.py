@@ -6,11 +6,12 @@ import pytest
 
 from covey.bus.backup.file import unpack
 from covey.bus.crypto.sealing import CLUSTER_IDENTITY, ClusterIdentity
-from covey.schemas import Task
+from covey.schemas import Run, Task
 from covey.schemas.api.backup import parse_backup
 from covey.schemas.objects.token import Token
+from tests.support.backup import format_2
 from tests.support.backup.format_1 import BACKUP, FACTS
-from tests.support.backup.store import everything, restore
+from tests.support.backup.store import everything, objects_in, restore
 
 
 @pytest.mark.parametrize(
@@ -40,6 +41,17 @@ async def test_it_ends_unplaced_tasks_and_names_a_missing_key(redis_server, stor
     assert ("COVEY_SECRETS_KEY" in result.stderr) is not has_key
     tasks = [obj for obj in (await everything(store)).values() if isinstance(obj, Task)]
     assert [task.status.state for task in tasks if not task.placement] == ["orphaned"]
+
+
+async def test_it_leaves_runs_for_the_nodes_to_settle_and_says_so(redis_server, store):
+    result = restore(redis_server.url, format_2.BACKUP)
+    assert "6 jobs" in result.stdout, result.stderr
+    assert "starts only once every node has said that it has not run it" in result.stderr
+    saved = objects_in(unpack(parse_backup(format_2.BACKUP.read_bytes())).view())
+    runs = {key: obj for key, obj in saved.items() if isinstance(obj, Run)}
+    now = await everything(store)
+    assert not all(run.finished for run in runs.values())
+    assert all(now[key] == run for key, run in runs.items())
 
 
 @pytest.mark.parametrize("keep", [False, True])
