@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from covey.api.network_metrics import Family
-from covey.api.read.lists import RunsByJob
 from covey.bus.cache.view import View
+from covey.controllers.domain.jobs.indexes import RunsByJob
 from covey.schemas import Job, Run, RunState, Trigger
 from covey.schemas.api.served import next_firing
 
