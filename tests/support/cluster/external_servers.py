@@ -60,13 +60,14 @@ class ControlPlane(Cluster):
             child.wait()
         self.kill_all()
 
-    def _run(self, *command, **settings):
+    def _run(self, *command, log=None, **settings):
         env = {f"COVEY_{name.upper()}": str(value) for name, value in settings.items()}
         env |= clean_environment() | {"PYTHON_TEST_CLUSTER": self._mark}
-        path = self.directory / "logs" / f"{command[0]}.log"
-        with path.open("ab") as log, open(os.devnull) as nothing:
-            options = {"env": env, "stdin": nothing, "stdout": log, "stderr": log}
+        path = self.directory / "logs" / f"{log or command[0]}.log"
+        with path.open("ab") as output, open(os.devnull) as nothing:
+            options = {"env": env, "stdin": nothing, "stdout": output, "stderr": output}
             self._children.append(warm.start(list(command), **options))
+        return self._children[-1]
 
 
 @pytest.fixture

@@ -133,7 +133,9 @@ class Region:
         return self.running(name, namespace)
 
     def delete_services(self):
-        """Returns once they are gone, with their tasks."""
+        """Jobs too. Returns once they are gone, with their tasks."""
+        for job in self.get("/v1/jobs")["items"]:
+            self.http.delete("/v1/namespaces/{namespace}/jobs/{name}".format(**job["metadata"]))
         for service in self.get("/v1/services")["items"]:
             metadata = service["metadata"]
             self.http.delete(_service_path(metadata["name"], metadata["namespace"]))
