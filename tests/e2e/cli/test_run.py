@@ -60,7 +60,8 @@ def test_a_one_off_keeps_its_streams_apart_and_exits_with_its_code(apply, covey,
 
 
 def test_output_that_rotation_took_is_an_error(apply, cluster):
-    apply(job("echo begun; head -c 15000000 /dev/zero | tr '\\0' x", trigger="manual"))
+    # Over twice what a node keeps, since the command may take one full log before it blocks.
+    apply(job("head -c 22000000 /dev/zero | tr '\\0' x", trigger="manual"))
     with in_background(cluster, "run", "seed") as running:
         # Nobody reads the pipe meanwhile, so the command falls behind.
         eventually(lambda: [run for run in runs(cluster) if run["status"]["finishedAt"]])
