@@ -70,6 +70,8 @@ def why_in_doubt(view: View, task: Task, era_began: datetime, now: datetime) -> 
     run, in_slot = run_of(view, task), view.index(TasksBySlot)[task.owner_key, task.slot].values()
     if run is None or any(other.wanted and other is not task for other in in_slot):
         return Hold("")  # The job orchestrator is about to retire one of them.
+    if (closed := run.status.closed) and not run.status.stop_as:
+        return Hold(closed[:1].lower() + closed[1:].rstrip("."), for_good=True)
     if (doubt := doubt_about(view, run.spec.due, era_began, task.spec.node)) is None:
         return None
     template = run.spec.template

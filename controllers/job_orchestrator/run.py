@@ -6,6 +6,7 @@ from dataclasses import replace
 from covey.bus.cache.view import View
 from covey.controllers.domain.dependencies import Obstacle
 from covey.controllers.domain.jobs.doubt import COLLECTING, current_call, doubt_about
+from covey.controllers.domain.jobs.indexes import TasksByRun
 from covey.controllers.domain.jobs.outcomes import packed
 from covey.controllers.domain.services.status_reasons import format_time, sentence
 from covey.controllers.domain.template_specs import replaceable_at, template_spec
@@ -16,7 +17,7 @@ from covey.controllers.job_orchestrator.overlap import (
     why_not_admitted,
     why_superseded,
 )
-from covey.controllers.job_orchestrator.slots import OpenTasks, Slots
+from covey.controllers.job_orchestrator.slots import OpenTasks, Slots, fits
 from covey.controllers.orchestration.orphans import is_orphan
 from covey.controllers.runtime.decision import Decision, Moment
 from covey.schemas import Run, RunState, Task, TaskState, Trigger
@@ -24,6 +25,7 @@ from covey.schemas.objects.run import RunStatus
 from covey.schemas.units import format_duration
 
 _LOST = "The store lost this run, and it was rebuilt from what nodes remember."
+_OTHER_MODE = "It had started in another mode, and the store lost that edit of the job."
 
 
 def next_status(view: View, run: Run, decision: Decision, moment: Moment) -> RunStatus:
@@ -34,12 +36,14 @@ def next_status(view: View, run: Run, decision: Decision, moment: Moment) -> Run
     if run.finished or run.spec.recovered:
         closed = _LOST if run.spec.recovered else status.reason or "It has ended."
         status = replace(status, admitted=True, closed=status.closed or closed)
+    elif not (status.closed or all(fits(run, task.slot) for task in tasks)):
+        status = replace(status, admitted=True, closed=_OTHER_MODE)
     live = not run.finished or any(task.wanted for task in tasks)
     if live and not status.stop_as and (stop := _why_stop(view, run, decision, moment)):
         status = replace(status, stop_as=stop.state, closed=stop.reason)
     waiting = ""
     if not (status.closed or status.version):
-        status, waiting = _towards_its_start(view, run, status, bool(tasks), decision, moment)
+        status, waiting = _towards_its_start(view, run, status, decision, moment)
         if status.state.finished:
             return status
     slots = Slots(view, run, status, decision, moment)
@@ -71,7 +75,7 @@ def _why_stop(view: View, run: Run, decision: Decision, moment: Moment) -> Verdi
 
 
 def _towards_its_start(
-    view: View, run: Run, status: RunStatus, has_tasks: bool, decision: Decision, moment: Moment
+    view: View, run: Run, status: RunStatus, decision: Decision, moment: Moment
 ) -> tuple[RunStatus, str]:
     """Also returns what it waits for. It has tasks already only if they were recovered."""
     # The run that it must not overlap may be one that only a node remembers.
@@ -79,6 +83,7 @@ def _towards_its_start(
         call = current_call(view, moment.era_began)
         if call is None or call.awaited or (call.listening and not may_overlap(run)):
             return status, _capitalised(COLLECTING)
+    has_tasks = status.started_at or view.index(TasksByRun)[run.metadata.uid]
     if not (status.admitted or has_tasks) and (verdict := why_not_admitted(view, run, moment.now)):
         if verdict.state is RunState.PENDING:
             return status, verdict.reason
@@ -123,7 +128,7 @@ def _summary(
         failures=tuple(slots.failures.values()),
         started_at=status.started_at or min(filter(None, starts), default=None),
     )
-    all_ended = total > 0 and len(slots.outcomes) == total
+    all_ended = _knows_its_slots(run, status) and len(slots.outcomes) == total
     over = all_ended or (status.closed and not waiting)
     if over and not slots.occupied and (run.finished or not slots.stopping):
         return _ended(run, status, moment)
@@ -137,11 +142,16 @@ def _summary(
     )
 
 
+def _knows_its_slots(run: Run, status: RunStatus) -> bool:
+    """A global run that has yet to begin has only those of its recovered tasks."""
+    return bool(run.spec.template.count or status.nodes)
+
+
 def _ended(run: Run, status: RunStatus, moment: Moment) -> RunStatus:
-    if status.total and status.succeeded == status.total:
+    if _knows_its_slots(run, status) and status.succeeded == status.total:
         state = RunState.SUCCEEDED
     elif status.cancelled or not status.total:
-        state = RunState.UNKNOWN if status.unknown else status.stop_as or RunState.CANCELLED
+        state = RunState.UNKNOWN if status.unknown else status.stop_as or RunState.UNKNOWN
     else:
         state = RunState.FAILED if status.failed else RunState.UNKNOWN
     failure = next((each for each in status.failures if each.state is state), None)

@@ -49,6 +49,11 @@ def _attempt(task: Task) -> Attempt:
     return task.spec.attempt
 
 
+def fits(run: Run, slot: Slot) -> bool:
+    """False for a recovered task's slot, if the store has lost a change of the job's mode."""
+    return isinstance(slot, int) == (run.spec.template.mode is Mode.REPLICATED)
+
+
 class Slots:
     """One decision about a run's slots. Its attributes show them as they will be after it."""
 
@@ -68,10 +73,12 @@ class Slots:
 
     @property
     def all(self) -> Sequence[Slot]:
+        """Recovered tasks can add some, if the store has lost an edit of the job."""
         template = self._run.spec.template
+        seen = {*self.outcomes, *(slot for slot in self.occupied if fits(self._run, slot))}
         if template.mode is Mode.REPLICATED:
-            return range(1, (template.count or 1) + 1)
-        return sorted({*self._status.nodes, *self.outcomes, *self.occupied})
+            return range(1, max([template.count or 1, *map(int, seen)]) + 1)
+        return sorted({*self._status.nodes, *seen})
 
     def settle(self) -> None:
         """Follow what has become of the tasks."""
@@ -110,6 +117,8 @@ class Slots:
         return (s for s in self.all if s not in self.outcomes and s not in self.occupied)
 
     def record(self, slot: Slot, state: RunState, task: Task | None = None, why: str = "") -> None:
+        if not fits(self._run, slot):
+            return
         known = self.outcomes.get(slot)
         if known and _CERTAINTY.index(state) <= _CERTAINTY.index(known):
             return
