@@ -75,8 +75,15 @@ def _differences(stored: Any, manifest: AnyManifest) -> Iterator[Difference]:
         yield Difference(path=path, old=old, new=new, effect=Effect.NONE)
     if stored is None:
         given = adapter(type(spec)).dump_python(spec, mode="json", exclude_defaults=True)
-        for name, new in given.items():
-            yield Difference(path=f"spec.{name}", new=new, effect=Effect.NONE)
+        yield from _fields_in("spec", given)
+
+
+def _fields_in(path: str, value: Any) -> Iterator[Difference]:
+    if isinstance(value, dict) and value:
+        for name, inner in cast("dict[str, Any]", value).items():
+            yield from _fields_in(f"{path}.{name}", inner)
+    elif path != "spec":
+        yield Difference(path=path, new=value, effect=Effect.NONE)
 
 
 def outcome_of(stored: Any, manifest: AnyManifest) -> Outcome:

@@ -115,7 +115,11 @@ class Assignments:
         before, self._made, self.held = self._made, {}, set()
         gated, self.gated = self.gated, {}
         for uid, task in view.index(TasksByNode)[self._node].items():
-            made, report = before.get(uid), reports.get(uid)
+            made = before.get(uid)
+            if made and task.finished and not made[2].wanted:  # Runs leave thousands of these.
+                self._made[uid] = made
+                continue
+            report = reports.get(uid)
             released = made is not None and made[1].run
             # Only a task that is still serving runs on, so a hold never starts or revives one.
             runs_on = uid in held_stops and bool(report and report.ready) and (released or not made)

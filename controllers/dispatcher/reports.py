@@ -8,7 +8,7 @@ from covey.controllers.dispatcher.clones import MAY_RUN_ELSEWHERE, earlier_lease
 from covey.controllers.dispatcher.image_pins import pin_images
 from covey.controllers.dispatcher.node_down import as_lost
 from covey.controllers.dispatcher.session import Session
-from covey.controllers.domain.indexes import TasksByNode, grouping
+from covey.controllers.domain.indexes import UnfinishedByNode, grouping
 from covey.controllers.domain.rollouts.min_healthy import is_confirmed, proven_at
 from covey.controllers.domain.template_specs import min_healthy_of
 from covey.controllers.runtime.decision import Decision, Moment
@@ -36,7 +36,7 @@ def record_node_up(view: View, session: Session, moment: Moment) -> Decision:
         decision.create(Node(metadata=metadata, status=status))
     if leases:
         decision.wake(min(leases.values()))
-    tasks = [task for task in view.index(TasksByNode)[session.node].values() if not task.finished]
+    tasks = view.index(UnfinishedByNode)[session.node].values()
     pin_images(view, tasks, session.reports, decision, moment)
     for task in tasks:
         report = _report_on(task, session)
@@ -128,7 +128,7 @@ def confirm_readiness(
     Returns whether one waits only for a heartbeat newer than `heard`.
     """
     waiting = False
-    for task in view.index(TasksByNode)[node].values():
+    for task in view.index(UnfinishedByNode)[node].values():
         if not (task.spec.paced or task.spec.surge):
             continue
         min_healthy = min_healthy_of(view, task)

@@ -21,6 +21,7 @@ TasksBySlot = grouping(Task, lambda task: (task.owner_key, task.slot))
 TasksByService = grouping(Task, lambda task: task.service_key)
 TasksByNode = grouping(Task, lambda task: task.node)
 """Placed tasks, finished ones included."""
+UnfinishedByNode = grouping(Task, lambda task: None if task.finished else task.node)
 TasksByVersion = grouping(Task, lambda task: task.version_key)
 DeploymentsByService = grouping(Deployment, lambda deployment: deployment.service_key)
 VersionsByOwner = grouping(ServiceVersion, lambda version: version.metadata.owner_key)
