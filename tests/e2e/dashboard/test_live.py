@@ -3,6 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.cli.command import job
+
 pytestmark = pytest.mark.xdist_group("browser")
 
 
@@ -50,3 +52,31 @@ def test_a_canary_is_paused_promoted_and_undone_and_its_logs_are_read(cluster, p
     expect(page.locator(".log .text")).to_have_text(["<b>one</b>"])
     page.get_by_role("button", name="helper").click()
     expect(page.locator(".log .text")).to_have_text(["from the sidecar"])
+
+
+def test_a_job_is_paused_run_cancelled_and_retried(cluster, page):
+    def press(name, confirm=False):
+        page.get_by_role("button", name=name).first.click()
+        if confirm:
+            page.get_by_role("dialog").get_by_role("button", name=name).click()
+
+    manifest = job("echo $COVEY_RUN; exec sleep 600", "report", schedule={"cron": "@yearly"})
+    cluster.covey("apply", "-f", "-", input=manifest)
+    page.goto(f"{cluster.url}/#token={cluster.token}")
+    page.get_by_role("link", name="Jobs").click()
+    page.get_by_role("link", name="report").click()
+    about, state = page.get_by_role("region", name="Job"), page.locator(".heading .badge")
+    press("Pause")
+    expect(about.locator(".badge")).to_contain_text("paused")
+    press("Resume")
+    expect(about.locator(".badge")).to_have_count(0)
+
+    press("Run now", confirm=True)
+    expect(state).to_contain_text("running")
+    first = page.locator("h1").inner_text()
+    expect(page.locator(".log .text")).to_have_text([first])
+    press("Cancel", confirm=True)
+    expect(state).to_contain_text("cancelled")
+    press("Retry", confirm=True)
+    expect(page.locator(".facts")).to_contain_text(f"Retry of{first}")
+    expect(state).to_contain_text("running")

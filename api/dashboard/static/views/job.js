@@ -2,6 +2,7 @@
 
 import { actions } from "../actions.js";
 import { pathOf } from "../api.js";
+import { h } from "../dom.js";
 import { number } from "../format.js";
 import { pollRunsOf } from "../runs.js";
 import { ago, card, facts, heading, labels, link, missing, quiet } from "../widgets.js";
@@ -56,7 +57,7 @@ export function jobView(context, namespace, name) {
     ]);
     return [
       heading(trail, name, labels(job)),
-      card("Job", buttons, outcome, about, dialog),
+      card("Job", buttons, outcome, h("div.compact", null, about), dialog),
       runs("Recent runs", "It has not run yet."),
     ];
   }

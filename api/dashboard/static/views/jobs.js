@@ -60,5 +60,6 @@ export function nextFiring({ spec, control, cursor: { next } }) {
   if (!spec.schedule || !next) return false;
   const now = Date.now();
   const wait = new Date(next) > now ? `in ${age(now, next)}` : `${age(next)} late`;
-  return [h("time", { datetime: next, title: next }, clock(next)), h("span.quiet", null, ` ${wait}`)];
+  const time = h("time", { datetime: next, title: next }, clock(next));
+  return [time, h("span.quiet", null, ` ${wait}`)];
 }

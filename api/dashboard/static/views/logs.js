@@ -11,7 +11,8 @@ const KEPT = 1000;
 /** `taskName` gives the task to follow, or nothing while there is none. */
 export function logsPanel({ ask, poll, redraw }, namespace, taskName) {
   const path = (task) => pathOf("tasks", namespace, task);
-  const start = (task, sidecar) => ({ task, sidecar, cursor: null, lines: [], count: 0, read: false });
+  const unread = { cursor: null, lines: [], count: 0, read: false };
+  const start = (task, sidecar) => ({ task, sidecar, ...unread });
   let log = start(taskName(), null);
   let following = true;
 

@@ -17,13 +17,13 @@ import {
   problem,
   quiet,
   stateBadge,
-  styleOf,
 } from "../widgets.js";
 import { logsPanel } from "./logs.js";
 import { dependencies, duration, progress, runOpener } from "./runs.js";
 import { tasksPanel } from "./tasks.js";
 
 const MOST_NAMED = 20;
+const DELETED = "This run has been deleted. This is the last that was seen of it.";
 
 export function runView(context, namespace, name) {
   const { cluster, ask } = context;
@@ -77,7 +77,7 @@ export function runView(context, namespace, name) {
     return [
       heading(trail, name, stateBadge(status.state, cluster.runsStale || error)),
       gone
-        ? h("p.notice.warn", null, "This run has been deleted. This is the last that was seen of it.")
+        ? h("p.notice.warn", null, DELETED)
         : !cluster.stale && problem("Cannot read the run", error),
       h("div.summary", null, status.reason && h("p.reason", null, status.reason), about(run)),
       card("Slots", buttons, outcome, h("div", null, slots(run)), dialog),
@@ -97,9 +97,14 @@ function mostTelling({ status }, tasks) {
   return placed.find((task) => task.metadata.name === failed) ?? placed[0];
 }
 
+/** As a shell would need it. */
+function quoted(word) {
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+}
+
 function about(run) {
   const { metadata, spec, status } = run;
-  const command = spec.template.task.command.join(" ");
+  const command = spec.template.task.command.map(quoted).join(" ");
   return facts([
     ["Trigger", spec.trigger],
     ["Command", command && h("code", null, printable(command))],
@@ -121,10 +126,11 @@ function slots(run) {
   const line = (state) => {
     const all = status.slots[state] ?? [];
     const named = all.slice(0, MOST_NAMED).join(", ") + (all.length > MOST_NAMED ? ", …" : "");
-    const which = named && h("span.quiet", null, `(${named})`);
-    return status[state] > 0 && h("p.inline", null, badge(state), number(status[state]), which);
+    const noun = status[state] === 1 ? "slot" : "slots";
+    const which = named && h("span.quiet", null, `${noun} ${named}`);
+    return status[state] > 0 && h("p.inline", null, number(status[state]), badge(state), which);
   };
-  const bar = meter(status.succeeded, status.total, styleOf(status.state)[0]);
+  const bar = meter(status.succeeded, status.total, "good");
   return [
     h("p.progress", null, bar, h("span.quiet", null, `${progress(run)} succeeded`)),
     ["failed", "unknown", "cancelled", "running", "succeeded"].map(line),

@@ -11,7 +11,7 @@ export function runsPanel({ cluster, redraw }, polled) {
     noun: "runs",
     redraw,
     rows: 25,
-    textOf: ({ metadata, spec, status }) => [metadata.name, spec.trigger, status.state, status.reason],
+    textOf: (run) => [run.metadata.name, run.spec.trigger, run.status.state, run.status.reason],
     columns: {
       Run: ({ metadata: { namespace, name } }) =>
         h("a.name", { href: href("runs", namespace, name) }, name),

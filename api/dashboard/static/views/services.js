@@ -53,11 +53,12 @@ export function servicesView({ cluster, redraw }) {
       h("code", null, "covey apply -f FILE"),
       ".",
     ];
+    const whenEmpty = cluster.storeLost ? "The store knows of none." : empty;
     return [
       heading(null, "Services"),
       services.length > 0 && tiles(services, cluster),
       failingJobs(cluster),
-      table.render("All services", services, cluster.storeLost ? "The store knows of none." : empty),
+      table.render("All services", services, whenEmpty),
       arriving(cluster),
     ];
   }
@@ -77,7 +78,8 @@ function failingJobs(cluster) {
     );
   const more = failing.length - MOST_JOBS;
   const all = link(more > 0 ? `${number(more)} more` : "All jobs", "jobs");
-  return failing.length > 0 && card("Jobs that need attention", all, failing.slice(0, MOST_JOBS).map(row));
+  const rows = failing.slice(0, MOST_JOBS).map(row);
+  return rows.length > 0 && card("Jobs that need attention", all, rows);
 }
 
 function readiness({ ready, desired, health }) {

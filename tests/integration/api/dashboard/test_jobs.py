@@ -39,7 +39,7 @@ def test_a_failed_job_leads_from_the_overview_to_its_run_and_its_output(api, pag
     page.get_by_role("link", name="report").click()
     page.get_by_role("link", name="report-1").click()
 
-    expect(page.get_by_role("region", name="Slots")).to_contain_text("1/2 succeeded✕failed1(2)")
+    expect(page.get_by_role("region", name="Slots")).to_contain_text("1/2 succeeded1✕failedslot 2")
     expect(page.get_by_role("region", name="Failures")).to_contain_text(MARKUP)
     expect(page.get_by_role("region", name="Logs of report-1-2-v1")).to_contain_text(
         "no such table"
