@@ -14,6 +14,7 @@ import httpx2
 import pytest
 
 from covey.bus.crypto.sealing import new_private_key, public_key_of
+from tests.support.cli.command import job
 from tests.support.cluster.workloads import SLEEP
 from tests.support.monitoring import ALERTS, needs
 from tests.support.paths import ROOT
@@ -50,9 +51,9 @@ class Prometheus:
             error.add_note(f"the query: {query}")
             raise
 
-    def has_scraped_all(self, job):
+    def has_scraped_all(self, pool):
         targets = self.get("targets")["activeTargets"]
-        return {each["health"] for each in targets if each["scrapePool"] == job} == {"up"}
+        return {each["health"] for each in targets if each["scrapePool"] == pool} == {"up"}
 
     def is_ready(self):
         with suppress(httpx2.TransportError):
@@ -127,6 +128,13 @@ def give_every_metric_something_to_show(cluster, silent_nats, port):
     cluster.apply("broken", task={"command": ["false"]}, restart={"when": "never"})
     exporter = {"command": [sys.executable, "-c", EXPORTER], "ports": {"http": {}}}
     cluster.apply("shop", task=exporter, endpoints={"stats": {"port": "http", "tags": ["scrape"]}})
+    jobs = (
+        job("true", "seed"),
+        job("false", "botched"),
+        job("true", "vast", task={"resources": {"cpu": 1000}}),
+        job("true", "yearly", schedule={"cron": "@yearly"}),
+    )
+    cluster.covey("apply", "--detach", "-f", "-", input="\n".join(jobs))
     key = public_key_of(new_private_key()).hex()
     invitation = {"name": "west", "publicKey": key, "natsUrl": silent_nats.url}
     cluster.request("PUT", "/v1/regions/west", json=invitation)
@@ -148,7 +156,7 @@ def a_dead_replica_fires_the_alert_and_collection_does_not_end_it(cluster, prome
     prometheus.wait_for(f"timestamp({FIRING}) > {time.time()}")
     assert prometheus.wait_for(ready) == [1]
     assert prometheus.wait_for(RESTARTS) == [1]
-    for alert in ("CoveyRolloutFailed", "CoveyRegionUnreachable"):
+    for alert in ("CoveyRolloutFailed", "CoveyJobFailed", "CoveyRegionUnreachable"):
         prometheus.wait_for(f'ALERTS{{alertname="{alert}", alertstate="firing"}}')
 
 

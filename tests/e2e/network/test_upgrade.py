@@ -1,10 +1,13 @@
-"""From the last release without a network, as docs/operate/upgrades.md says."""
+"""From the last release without a network or jobs, as docs/operate/upgrades.md says."""
 
+import re
 import signal
 import subprocess
 
 import pytest
 
+from tests.support.cli.command import job
+from tests.support.cluster.warm import COVEY
 from tests.support.network.traffic import Load, ask, reach
 from tests.support.network.world import address_of, uids
 from tests.support.paths import ROOT
@@ -61,6 +64,8 @@ def test_no_task_restarts_and_each_joins_when_it_is_replaced(new_world, release)
     assert NOT_JOINED not in world.covey("describe", "service", "fresh").stdout
     assert ask(fresh, far.address, port).server == world.container(old["db"]).hostname
     eventually(lambda: world.covey("status", check=False).returncode == 0)
+    a_job_runs_and_the_old_release_keeps_away(world, release)
+    assert before <= programs()
 
     for name, (node, task) in specs.items():
         world.deploy(name, node, task=task | {"env": {"AGAIN": "1"}}, wait=False)
@@ -70,6 +75,19 @@ def test_no_task_restarts_and_each_joins_when_it_is_replaced(new_world, release)
     [task] = world.running("web")
     assert reach(world.container(task), "db")[:2] == ("db-1", address_of(task))
     reach(world.container(task, "log"), "legacy", 9000)
+
+
+def a_job_runs_and_the_old_release_keeps_away(world, release):
+    """Its orchestrators would remove the job's task."""
+    world.covey("apply", "-f", "-", input=job("true", mode="global"))
+    backup = world.control.directory / "new.backup"
+    world.covey("backup", backup)
+    settings = world.control.directory / "etc/controllers/covey.env"
+    old = ("env", f"PYTHONPATH={release}", f"COVEY_ENV_FILE={settings}", *COVEY)
+    for command in (("controller", "replicated-orchestrator"), ("restore", backup)):
+        refused = world.control.attempt(*old, *command)
+        assert refused.returncode == 1
+        assert re.search("format 2.*upgrade Covey", refused.stderr), refused.stderr
 
 
 def _on_mesh(node):
