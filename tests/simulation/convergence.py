@@ -15,6 +15,7 @@ from covey.schemas import (
 )
 from covey.schemas.objects.federation import Federation
 from covey.schemas.objects.network import NodeSubnet, ServiceAddress
+from covey.schemas.objects.receipts import RECEIPT_CALL, ReceiptCall
 from covey.schemas.objects.strangers import Strangers
 from tests.support.simulation.invariants import (
     CONVERGES,
@@ -41,6 +42,9 @@ def require_converged(region):
         require(joined or machine.removed, CONVERGES, f"{machine} has yet to join again")
         require(not (there and node.disk_full), TRUTH, f"{machine} reads as full")
     require(not view.all(Strangers), CONVERGES, "nodes are taken for another store's")
+    call = view.get(ReceiptCall, RECEIPT_CALL)
+    unheard = any(name in call.spec.unheard for name in view.all(Node))
+    require(not (unheard or call.spec.awaited or call.spec.listening), CONVERGES, "it waits", call)
     _tasks(region)
     _network(region)
     for deployment in view.all(Deployment).values():

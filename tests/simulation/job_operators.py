@@ -85,13 +85,17 @@ class JobOperator(Operator):
         self._pick(choices)(self._regions["east"], "batch")
 
     def ask_for_work(self, region):
-        choices = [self._apply_job, self._run] + [self._await_firing] * 4 * self._scheduled
-        self._pick(choices)(region, "batch")
+        if self._scheduled and self._pick(range(4)):
+            if self._pick(range(3)) == 0:
+                self._apply_job(region, "batch")
+            self._await_firing(region, "batch")
+        else:
+            self._pick([self._apply_job, self._run])(region, "batch")
 
     def _apply_job(self, region, name, edit=True):
         if edit and self._pick(range(4)):
             choices = self._job_edits()
-            self._job |= self._pick(self._pick(choices + choices[:2] * 3))
+            self._job |= self._pick(self._pick(choices + choices[:3] * 3))
         wanted = job_manifest(name, **self._job)
         region.request(f"apply {name} {self._job}", lambda v, d, m: edits.apply(v, wanted, d, m))
 

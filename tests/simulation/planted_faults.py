@@ -7,13 +7,20 @@ from unittest.mock import patch
 
 from covey.controllers.allocator import controller as allocator
 from covey.controllers.allocator.pools import Pool
-from covey.controllers.dispatcher import assignments, leader, node_down
+from covey.controllers.cron import Cron
+from covey.controllers.dispatcher import assignments, leader, node_down, start_gate
 from covey.controllers.dispatcher.network_table import NetworkTable
+from covey.controllers.dispatcher.receipts import Recovery
+from covey.controllers.domain import dependencies
+from covey.controllers.domain.jobs import edits
 from covey.controllers.domain.regions import coordination
+from covey.controllers.domain.rollouts import gate
 from covey.controllers.domain.services.state import ServiceState
+from covey.controllers.job_orchestrator import begin
+from covey.controllers.job_orchestrator.slots import Slots
 from covey.controllers.orchestration.service_slot import ServiceSlot
 from covey.controllers.orchestration.slot import SlotEditor
-from covey.schemas import Deployment, Task
+from covey.schemas import Deployment, Job, Run, RunState, Task
 from covey.schemas.objects import claims
 from covey.schemas.objects.kinds import OWNERSHIP
 from tests.support.simulation import invariants
@@ -124,7 +131,106 @@ def _stale_entries():
     return patch.object(NetworkTable, "since", lambda *args: replace(since(*args), whole=False))
 
 
-PLANTED_IN_JOBS = {}
+def _no_doubt():
+    """A rewound store starts a slot again without waiting to hear from the nodes."""
+    return patch.object(start_gate, "doubt_about", lambda *args: None)
+
+
+def _not_adopted():
+    """A running task that the store forgot is stopped, as a service's is."""
+    store = Recovery._store
+    return patch.object(Recovery, "_store", lambda self, r: bool(r.final) and store(self, r))
+
+
+def _catches_up():
+    """A schedule that is resumed fires for the time that it was paused."""
+
+    def planted(job, paused, decision, moment):
+        return decision.update(job, control=replace(job.control, paused=paused))
+
+    return patch.object(edits, "set_paused", planted)
+
+
+def _sleeps_on():
+    """A firing that passes while the store is down is dropped."""
+    reconcile = Cron.reconcile
+
+    def planted(self, view, key, moment):
+        decision = reconcile(self, view, key, moment)
+        decision.changes = [
+            change
+            for change in decision.changes
+            if not (isinstance(change.new, Run) and change.new.spec.due < moment.term_began)
+        ]
+        return decision
+
+    return patch.object(Cron, "reconcile", planted)
+
+
+def _stopped_is_done():
+    """A task that was stopped, and so exited with 0, has succeeded."""
+    follow = Slots._follow_retired
+
+    def planted(self, task):
+        follow(self, task)
+        if task.status.exit_code == 0:
+            self.record(task.slot, RunState.SUCCEEDED)
+
+    return patch.object(Slots, "_follow_retired", planted)
+
+
+def _lost_is_failed():
+    """A slot whose node was lost has failed, whatever the node says later."""
+    record = Slots.record
+
+    def planted(self, slot, state, *args, **details):
+        if self.outcomes.get(slot) is not RunState.FAILED:
+            state = RunState.FAILED if state is RunState.UNKNOWN else state
+            record(self, slot, state, *args, **details)
+
+    return patch.object(Slots, "record", planted)
+
+
+def _ahead_of_its_hook():
+    """An empty slot gets the new version while its hook still runs."""
+    return patch.object(ServiceState, "may_run", lambda self, version: True)
+
+
+def _hook_on_restart():
+    """Every new version runs the hook, a restart's too."""
+    return patch.object(gate, "_needs_hook", lambda version, *_: bool(version.spec.update.before))
+
+
+def _overlapping():
+    """A queued run does not wait for the one ahead of it."""
+    return patch.object(begin, "run_ahead", lambda view, run: None)
+
+
+@contextmanager
+def _out_of_order():
+    """Only services are waited for, and a job counts as completed."""
+    offers = dependencies._offers
+    with (
+        patch.object(dependencies, "_run_outcome", lambda view, job: None),
+        patch.object(
+            dependencies, "_offers", lambda o: ("completed",) * isinstance(o, Job) or offers(o)
+        ),
+    ):
+        yield
+
+
+PLANTED_IN_JOBS = {
+    "no-doubt": (_no_doubt, invariants.ONCE),
+    "not-adopted": (_not_adopted, invariants.ADOPTED),
+    "catches-up": (_catches_up, invariants.FIRING),
+    "sleeps-on": (_sleeps_on, invariants.FIRING),
+    "stopped-is-done": (_stopped_is_done, invariants.OUTCOME),
+    "lost-is-failed": (_lost_is_failed, invariants.OUTCOME),
+    "ahead-of-its-hook": (_ahead_of_its_hook, invariants.HOOK),
+    "hook-on-restart": (_hook_on_restart, invariants.HOOK),
+    "overlapping": (_overlapping, invariants.OVERLAP),
+    "out-of-order": (_out_of_order, invariants.ORDER),
+}
 PLANTED_FAULTS = PLANTED_IN_JOBS | {
     "unsent": (_unsent, invariants.REACHES),
     "dead-but-wanted": (_dead_but_wanted, invariants.TRUTH),

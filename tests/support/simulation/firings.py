@@ -45,7 +45,9 @@ class Firings:
         for job in filter(_times, self._region.view.all(Job).values()):
             cron, due = self._region.leader("cron"), _latest(job, self._clock.now() - _ON_ITS_WAY)
             if cron and cron.up_to_date and cron.frozen_until < self._clock.time - 1:
-                made = due < self._since(job) or (job.metadata.name, due) in self._made
+                # After an outage, only the newest firing is made.
+                made = any(name == job.metadata.name and at >= due for name, at in self._made)
+                made = made or due < self._since(job)
                 require(made, FIRING, f"there is none for {due:%M:%S}", job)
 
     def _since(self, job):

@@ -127,6 +127,7 @@ class Machine:
                 if uid not in stored:
                     continue  # It cannot have begun.
                 run.report = Report(uid=uid, state=TaskState.STARTING)  # Its end was not synced.
+                self.region.checks.runs.end_lost(run)
             self.end(run, TaskState.ORPHANED)
 
     def clone(self):

@@ -26,7 +26,8 @@ class Start:
     at: float
     end: TaskState | None = None
     lost: bool = False
-    """The store has had its node as down, or not at all."""
+    """The store has had its node as down, or deleted."""
+    untold: bool = False
 
     @property
     def run(self):
@@ -54,9 +55,11 @@ class Runs:
         """By the run's name, whether it must have its job to itself."""
         self._given_up = set()
         """The uids of the tasks that the store has ever retired or orphaned."""
+        self._orphaned = set()
+        """Those of them that it orphaned while their node was silent, which is final."""
         self._forgotten = {}
         """The nodes that a rewind took from the store, and that were not back in time; and when."""
-        self._have_run, self._specs = set(), {}
+        self._have_run, self._deleted, self._specs = set(), set(), {}
 
     def rewound(self):
         for name in self._region.machines.keys() - self._region.view.all(Node).keys():
@@ -68,6 +71,7 @@ class Runs:
             rewinds = self._forgotten.get((new or old).metadata.name)
             if rewinds and not old and self._clock.time < rewinds[-1] + NODE_TIMEOUT:
                 rewinds.pop()
+            self._deleted |= set() if new else {old.metadata.name}
             self._note_lost()
         elif isinstance(new, Task) and new.spec.attempt:
             self._task(new)
@@ -79,7 +83,8 @@ class Runs:
     def _note_lost(self):
         for start in self.starts:
             node = self._region.view.get(Node, start.node)
-            start.lost |= not start.end and not (node and node.status.state is NodeState.READY)
+            down = node.status.state is NodeState.DOWN if node else start.node in self._deleted
+            start.lost |= down
 
     def _is_forgotten(self, start):
         """The one exception: nothing can know of a start on such a node."""
@@ -104,6 +109,8 @@ class Runs:
     def _task(self, task):
         if not task.wanted or task.finished:
             self._given_up.add(task.metadata.uid)
+        if task.status.state is TaskState.ORPHANED and task.status.lost_at:
+            self._orphaned.add(task.metadata.uid)
 
     def _run(self, old, run):
         spec, name = run.spec, run.metadata.name
@@ -119,7 +126,7 @@ class Runs:
             require(self._succeeded(name, slot), OUTCOME, f"slot {slot} did not succeed", run)
         if run.status.state is RunState.SUCCEEDED:
             slots = spec.template.count or len(run.status.nodes)
-            require(len(done) >= max(slots, 1), OUTCOME, "not every slot succeeded", run)
+            require(0 < slots <= len(done), OUTCOME, "not every slot succeeded", run)
 
     def starting(self, machine, task):
         self._require_dependencies(task)
@@ -131,8 +138,11 @@ class Runs:
         earlier = [s for s in self._in_slot(start.run, start.slot) if not self._is_forgotten(s)]
         retries = task.ticket.retries
         # With retries, a start that a silent node keeps from a rewound store cannot be counted.
-        allowed = len(earlier) <= retries or (retries and self._region.store.rewound_era)
-        require(allowed, ONCE, f"{start} follows {', '.join(map(str, earlier))}")
+        if retries and self._region.store.rewound_era:
+            earlier = [each for each in earlier if not each.lost]
+        how = f"{start} follows {', '.join(map(str, earlier))}"
+        require(len(earlier) <= retries, ONCE, how)
+        require(not any(each.succeeded and not each.lost for each in earlier), ONCE, how)
         self._require_alone(start)
         if task.ticket.trigger is Trigger.HOOK and task.spec.task.command[-1] == "first":
             others = (each for each in self._everywhere() if each is not self)
@@ -148,7 +158,11 @@ class Runs:
             same_job = other.task.ticket.attempt.job == start.task.ticket.attempt.job
             if same_job and other.run != start.run and not (other.end or other.lost):
                 both = self._exclusive.get(start.run) and self._exclusive.get(other.run)
-                require(not both, OVERLAP, f"{start} starts while {other} runs")
+                require(
+                    not both or self._is_forgotten(other),
+                    OVERLAP,
+                    f"{start} starts while {other} runs",
+                )
 
     def _require_hook(self, task):
         """A hook has its version's variables, and each edit of a task changes `RELEASE`."""
@@ -170,6 +184,12 @@ class Runs:
                 if start.succeeded and task.ticket.trigger.of_a_job:
                     self._have_run.add(task.ticket.attempt.job)
 
+    def end_lost(self, task):
+        """A power cut came before the node had synced how the task ended."""
+        for start in self.starts:
+            start.lost |= start.task is task
+            start.untold |= start.task is task
+
     def unassigned(self, machine, task):
         """The node is about to stop a task that is not in its set."""
         if task.ticket and task.alive and not (task.stopping or machine.removed):
@@ -181,7 +201,9 @@ class Runs:
         for run in self._region.view.all(Run).values():
             outcomes = outcomes_of(run)
             for start in self.starts:
-                if start.run == run.metadata.name and not self._is_forgotten(start):
+                if start.run == run.metadata.name and not (
+                    start.untold or self._is_forgotten(start)
+                ):
                     self._require_truth(run, outcomes.get(start.slot), start)
 
     def _require_truth(self, run, outcome, start):
@@ -189,6 +211,10 @@ class Runs:
         if self._region.machines[start.node].removed and unrun:
             return
         require(not unrun, OUTCOME, f"{start} ran", run)
-        denied = start.succeeded and outcome in (RunState.FAILED, RunState.CANCELLED)
-        retried = len(self._in_slot(start.run, start.slot)) > 1
-        require(not denied or retried, OUTCOME, f"{start} succeeded", run)
+        if start.succeeded and outcome is not RunState.SUCCEEDED:
+            mode = "replicated" if isinstance(start.slot, int) else "global"
+            unheard = start.task.report.uid in self._orphaned or mode != run.spec.template.mode
+            unheard |= self._region.machines[start.node].removed
+            tried_again = len(self._in_slot(start.run, start.slot)) > 1
+            honest = outcome in (RunState.UNKNOWN, None) or tried_again
+            require(unheard and honest, OUTCOME, f"{start} succeeded", run)
