@@ -78,15 +78,20 @@ def awaited(
     names: Iterable[str],
     depends_on: Mapping[str, Condition],
     since: datetime,
+    source: str | None = None,
 ) -> Obstacle | None:
-    """How the dependencies of an apply made at `since` hold it up. A failure comes first."""
+    """How the dependencies of an apply made at `since` hold it up. A failure comes first.
+
+    `source` is a job's `from`. Its new version is a good one only once its deployment has ended.
+    """
     found: list[Obstacle] = []
     for name in names:
         key = object_key(namespace, name)
         if job := view.get(Job, key):
             obstacle = _run_outcome(view, job)
         else:
-            obstacle = _deployment_outcome(view, key, depends_on.get(name, "ready"), since)
+            condition = None if name == source else depends_on.get(name, "ready")
+            obstacle = _deployment_outcome(view, key, condition, since)
         found += filter(None, [obstacle])
     return max(found, key=lambda each: each.fatal, default=None)
 
@@ -103,21 +108,32 @@ def _run_outcome(view: View, job: Job) -> Obstacle | None:
 
 
 def _deployment_outcome(
-    view: View, key: str, condition: Condition, since: datetime
+    view: View, key: str, condition: Condition | None, since: datetime
 ) -> Obstacle | None:
     name, service = key.partition("/")[2], view.get(Service, key)
-    waiting = Obstacle(f"It waits for {name} to {_GOALS[condition]}.")
+    failed = Obstacle(f"It depends on {name}, whose deployment did not succeed.", fatal=True)
     deployments = view.index(DeploymentsByService)[key].values()
     if any(each.status.state is DeploymentState.PENDING for each in deployments):
-        return waiting
+        return Obstacle(f"It waits for the deployment of {name}, whose turn has not come.")
+    newest = max(deployments, key=lambda each: each.metadata.created_at or since, default=None)
+    if newest and newest.metadata.owner is None and newest.status.state.given_up:
+        return failed  # A rollout across regions ended before it reached this one.
     if service is None:
         return Obstacle(f"It depends on {name}, which does not exist.", fatal=True)
     deployment = view.all(Deployment)[service.deployment_key]
     state, status = deployment.status.state, service.status
     rolled_back = deployment.spec.automatic and (deployment.metadata.created_at or since) > since
     if state.given_up or rolled_back:
-        return Obstacle(f"It depends on {name}, whose deployment did not succeed.", fatal=True)
+        return failed
     current = status.version == service.rollout.version
     started = current and status.running and status.running == status.up_to_date == status.desired
-    done = state is not DeploymentState.RUNNING or (condition == "started" and started)
-    return None if done else waiting
+    done_here = state is not DeploymentState.RUNNING or (condition == "started" and started)
+    if state.finished or (condition and done_here):
+        return None
+    text = f"It waits for the deployment of {name}"
+    if deployment.spec.paused:
+        return Obstacle(f"{text}, which is paused.")
+    if deployment.status.awaiting_promotion:
+        return Obstacle(f"{text}, whose canaries await promotion.")
+    lacking = condition and unmet(view, service.metadata.namespace, {name: condition})
+    return Obstacle(lacking or f"{text}.")

@@ -18,6 +18,7 @@ from covey.schemas import (
     DeploymentState,
     Metadata,
     Mode,
+    Node,
     Run,
     RunState,
     Service,
@@ -41,7 +42,9 @@ def begin(
     if isinstance(base := _base_version(view, run), Obstacle):
         return base
     spec = spec_for_tasks(template, base and base.spec)
-    nodes = run.spec.nodes
+    # A retry drops the nodes that have been deleted, or else it could never succeed.
+    inherited_slots = outcomes_of(run)
+    nodes = tuple(n for n in run.spec.nodes if n in inherited_slots or view.get(Node, n))
     if template.mode is Mode.GLOBAL and not nodes:
         nodes = tuple(sorted(view.index(EligibleNodes)[Requirements.of(spec, namespace)]))
         if not nodes:
@@ -58,10 +61,9 @@ def begin(
     decision.create(
         ServiceVersion(metadata=_owned(run, number, moment), spec=spec, contents=contents)
     )
-    images = {program.image for program in spec.task.programs.values() if program.image}
-    if images and (pins := builds_of(view, base)) and images <= pins.spec.images.keys():
+    if (pins := builds_of(view, base)) and spec.task.image in pins.spec.images:
         decision.create(ImagePins(metadata=_owned(run, number, moment), spec=pins.spec))
-    slots = packed(outcomes_of(run) | _done_meanwhile(view, run))
+    slots = packed(inherited_slots | _done_meanwhile(view, run))
     return replace(status, version=number, nodes=nodes, slots=slots)
 
 
@@ -79,7 +81,7 @@ def _done_meanwhile(view: View, run: Run) -> dict[Slot, RunState]:
 def _obstacle(view: View, run: Run) -> Obstacle | None:
     spec, namespace = run.spec, run.metadata.namespace
     depends_on = spec.template.depends_on
-    if obstacle := awaited(view, namespace, spec.awaits, depends_on, spec.due):
+    if obstacle := awaited(view, namespace, spec.awaits, depends_on, spec.due, spec.template.from_):
         return obstacle
     if ahead := run_ahead(view, run):
         return Obstacle(f"It waits for {ahead.metadata.name} to end.")

@@ -6,9 +6,10 @@ from itertools import islice
 from typing import NamedTuple
 
 from covey.bus.cache.interest import Interest
-from covey.bus.cache.view import Change, View
+from covey.bus.cache.view import Change, Index, View, add_or_discard
 from covey.controllers.domain.indexes import grouping
 from covey.controllers.domain.jobs.indexes import ActiveRuns, TasksByRun
+from covey.controllers.job_orchestrator.overlap import may_supersede
 from covey.controllers.job_orchestrator.run import next_status
 from covey.controllers.orchestration.orphans import stop_orphans
 from covey.controllers.runtime.controller import Controller
@@ -35,8 +36,9 @@ from covey.schemas.objects.receipts import ReceiptCall
 from covey.schemas.objects.secrets import ContentRevision, HeldKeys
 from covey.schemas.objects.service import ImagePins
 
-_Unbegun = grouping(
-    Run, lambda run: None if run.finished or run.status.version else run.metadata.namespace
+_ActiveByOwner = grouping(
+    Run,
+    lambda run: run.metadata.owner_uid if run.spec.trigger.of_a_job and not run.finished else None,
 )
 
 
@@ -44,6 +46,26 @@ class RunKey(NamedTuple):
     key: str
     uid: str
     """A deleted run's tasks are still to be stopped when another run has taken its name."""
+
+
+class _Unbegun(Index):
+    """By the key of a job or a service, the runs that have not begun and may be waiting for it."""
+
+    kinds = (Run,)
+
+    def __init__(self) -> None:
+        self._of: dict[str, set[RunKey]] = {}
+
+    def __getitem__(self, key: str) -> list[RunKey]:
+        return sorted(self._of.get(key, ()))
+
+    def update(self, old: Run | None, new: Run | None) -> None:
+        for run, step in ((old, -1), (new, +1)):
+            if run and not (run.finished or run.status.version):
+                template = run.spec.template
+                for name in filter(None, {run.spec.job, template.from_, *template.depends_on}):
+                    key = object_key(run.metadata.namespace, name)
+                    add_or_discard(self._of, key, _key_of(run), step)
 
 
 class JobOrchestrator(Controller[RunKey]):
@@ -87,9 +109,8 @@ class JobOrchestrator(Controller[RunKey]):
 
 def _job_status(view: View, job: Job, old: Run, new: Run) -> JobStatus:
     """It changes in the commit that ends a run, so no outcome is counted twice or lost."""
-    active = view.index(ActiveRuns)[job.metadata.key].values()
-    own = (r for r in active if r.metadata.owner == job.as_owner and r.spec.trigger.of_a_job)
-    status = replace(job.status, active=sum(run is not old for run in own) + (not new.finished))
+    active = len(view.index(_ActiveByOwner)[job.metadata.uid]) + old.finished - new.finished
+    status = replace(job.status, active=active)
     state, at, name = new.status.state, new.status.finished_at, new.metadata.name
     if at is None or state is old.status.state:
         return status
@@ -102,9 +123,12 @@ def _job_status(view: View, job: Job, old: Run, new: Run) -> JobStatus:
             return summary
         return None if stored and stored.name == name else stored
 
+    last = status.last_run
+    if last and last.state is RunState.CANCELLED and state.bad and not old.finished:
+        last = None  # Cancelling a queued run must not hide the failure of the one ahead of it.
     return replace(
         status,
-        last_run=newest(status.last_run, state is not RunState.SKIPPED),
+        last_run=newest(last, state is not RunState.SKIPPED),
         last_success=newest(status.last_success, state is RunState.SUCCEEDED),
         last_failure=newest(status.last_failure, state.bad),
         outcomes=status.outcomes | {state.value: status.outcomes.get(state, 0) + 1},
@@ -127,27 +151,29 @@ def _after_task(_: View, change: Change) -> Iterable[RunKey]:
 
 
 def _after_run(view: View, change: Change) -> Iterator[RunKey]:
-    run = change.obj
+    """A rival that has begun cares only if this one may take its place."""
+    old, run = change.old, change.obj
     assert isinstance(run, Run)
     yield _key_of(run)
-    if run.spec.trigger is not Trigger.ONE_OFF:
-        yield from _concerned_with(view, run.job_key)
+    if run.spec.trigger is Trigger.ONE_OFF:
+        return
+    yield from view.index(_Unbegun)[run.job_key]
+    if run.status.admitted and not (
+        isinstance(old, Run) and old.status.admitted and not old.finished
+    ):
+        rivals = view.index(ActiveRuns)[run.job_key].values()
+        yield from (_key_of(each) for each in rivals if may_supersede(run, each))
 
 
-def _after_owner(view: View, change: Change) -> Iterable[RunKey]:
-    obj = change.obj
-    return _concerned_with(
-        view, obj.service_key if isinstance(obj, Deployment) else obj.metadata.key
-    )
-
-
-def _concerned_with(view: View, key: str) -> Iterator[RunKey]:
-    """The runs of a job or a service that have not ended, and those that wait for it."""
-    yield from map(_key_of, view.index(ActiveRuns)[key].values())
-    namespace, _, name = key.partition("/")
-    for run in view.index(_Unbegun)[namespace].values():
-        if name == run.spec.template.from_ or name in run.spec.template.depends_on:
-            yield _key_of(run)
+def _after_owner(view: View, change: Change) -> Iterator[RunKey]:
+    """A run that has begun cares only if its owner goes, and a hook if its deployment ends."""
+    obj, (old, new) = change.obj, change
+    key = obj.service_key if isinstance(obj, Deployment) else obj.metadata.key
+    yield from view.index(_Unbegun)[key]
+    replaced = not (old and new and old.metadata.uid == new.metadata.uid)
+    if replaced or not isinstance(obj, Job):
+        active = view.index(ActiveRuns)[key].values()
+        yield from (_key_of(r) for r in active if replaced or r.spec.trigger is Trigger.HOOK)
 
 
 def _all_active(view: View, _: Change) -> Iterable[RunKey]:

@@ -1,5 +1,6 @@
 """How the runs of one job, or the hooks of one service, make way for one another."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
@@ -31,14 +32,18 @@ def may_overlap(run: Run) -> bool:
 
 def _others(view: View, run: Run) -> list[Run]:
     """Those that have not ended, oldest first."""
+    return sorted(_rivals(view, run), key=lambda each: each.order)
+
+
+def _rivals(view: View, run: Run) -> Iterator[Run]:
     active = view.index(ActiveRuns)[run.job_key].values()
-    rivals = (each for each in active if each is not run and each.spec.trigger != Trigger.ONE_OFF)
-    return sorted(rivals, key=lambda each: each.order)
+    return (each for each in active if each is not run and each.spec.trigger is not Trigger.ONE_OFF)
 
 
 def why_not_admitted(view: View, run: Run, now: datetime) -> Verdict | None:
     """Asked until a run is admitted. Older runs are judged first."""
-    spec, policy, others = run.spec, _policy(run), _others(view, run)
+    spec, policy = run.spec, _policy(run)
+    others = _others(view, run) if spec.template.schedule or policy != "allow" else []
     if spec.trigger is Trigger.SCHEDULE and (schedule := spec.template.schedule):
         due = f"It was due at {format_time(spec.due)}"
         if now > spec.due + schedule.late:
@@ -77,19 +82,29 @@ def why_superseded(view: View, run: Run) -> str | None:
         if needed != run.metadata.name and _is_idle(view, run):
             return "Its deployment ended before it started."
         return None
-    for other in () if run.spec.trigger is Trigger.ONE_OFF else _others(view, run):
-        if other.status.admitted and other.order > run.order:
-            if _policy(other) == "replace":
-                return f"It was replaced by {other.metadata.name}."
-            if _gives_way(view, run, other):
-                return f"The job was changed before it could start, and {other.metadata.name} runs."
+    if run.spec.trigger is Trigger.ONE_OFF:
+        return None
+    successors = (other for other in _rivals(view, run) if may_supersede(other, run))
+    for other in sorted(successors, key=lambda each: each.order):
+        if _policy(other) == "replace":
+            return f"It was replaced by {other.metadata.name}."
+        if _gives_way(view, run, other):
+            return f"The job was changed while this run waited, and {other.metadata.name} runs."
     return None
+
+
+def may_supersede(new: Run, old: Run) -> bool:
+    displaces = _edited_between(old, new) or _policy(new) == "replace"
+    return displaces and new.status.admitted and new.order > old.order
+
+
+def _edited_between(old: Run, new: Run) -> bool:
+    return (old.spec.generation or 0) < (new.spec.generation or 0)
 
 
 def _gives_way(view: View, old: Run, new: Run) -> bool:
     """A run that cannot start must not hold up the edit that may be the cure."""
-    edited = (old.spec.generation or 0) < (new.spec.generation or 0)
-    return edited and not old.spec.recovered and _is_idle(view, old)
+    return _edited_between(old, new) and not old.spec.recovered and _is_idle(view, old)
 
 
 def _is_idle(view: View, run: Run) -> bool:

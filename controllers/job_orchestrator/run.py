@@ -155,16 +155,19 @@ def _ended(run: Run, status: RunStatus, moment: Moment) -> RunStatus:
     else:
         state = RunState.FAILED if status.failed else RunState.UNKNOWN
     failure = next((each for each in status.failures if each.state is state), None)
+    count = status.failed if state is RunState.FAILED else status.unknown
+    ending = "failed" if state is RunState.FAILED else "may or may not have done their work"
+    tally = f"{count} of {status.total} slots {ending}."
     if state is RunState.SUCCEEDED:
         reason = ""
     elif failure and not (status.stop_as and state is status.stop_as):
-        count = status.failed if state is RunState.FAILED else status.unknown
-        ending = "failed" if state is RunState.FAILED else "may or may not have done their work"
-        many = f"{count} of {status.total} slots {ending}. " if status.total > 1 else ""
+        many = f"{tally} " if status.total > 1 else ""
         who = f"Task {failure.task} on {failure.node}" if failure.task else f"Slot {failure.slot}"
         reason = sentence(f"{many}{who}: {failure.reason}")
+    elif status.stop_as or run.spec.recovered:
+        reason = status.closed or tally
     else:
-        reason = status.closed or f"{status.unknown} of its slots were unknown in an earlier run."
+        reason = tally
     return replace(
         status,
         state=state,

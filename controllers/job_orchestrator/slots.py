@@ -7,6 +7,7 @@ nothing.
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from itertools import islice
 from typing import Any
 
 from covey.bus.cache.view import View
@@ -19,7 +20,7 @@ from covey.controllers.domain.template_specs import is_fenced, template_spec
 from covey.controllers.orchestration.service_slot import node_went_down
 from covey.controllers.orchestration.slot import SlotEditor
 from covey.controllers.runtime.decision import Decision, Moment
-from covey.schemas import Mode, NodeState, Run, RunState, Task, TaskState
+from covey.schemas import Desired, Mode, NodeState, Run, RunState, Task, TaskState
 from covey.schemas.manifest.constraints import unmet_constraint
 from covey.schemas.manifest.models.policies import RestartPolicy
 from covey.schemas.objects.run import RunStatus, SlotFailure
@@ -28,6 +29,8 @@ from covey.schemas.objects.task import Attempt, Cause, Slot
 FREE_TRIES = 3
 """For failures before anything has started."""
 _FAILURES_SHOWN = 10
+_MOST_UNPLACED = 1000
+"""Numbered slots are alike, so more tasks that wait for a node would only cost time and space."""
 _BACK_OFF = RestartPolicy()
 _QUICK_BACK_OFF = RestartPolicy(delay=timedelta(milliseconds=50))
 _CERTAINTY = [RunState.CANCELLED, RunState.UNKNOWN, RunState.FAILED, RunState.SUCCEEDED]
@@ -78,7 +81,8 @@ class Slots:
         seen = {*self.outcomes, *(slot for slot in self.occupied if fits(self._run, slot))}
         if template.mode is Mode.REPLICATED:
             return range(1, max([template.count or 1, *map(int, seen)]) + 1)
-        return sorted({*self._status.nodes, *seen})
+        nodes = self._status.nodes or self._run.spec.nodes  # A retry knows them before it begins.
+        return sorted({*nodes, *seen})
 
     def settle(self) -> None:
         """Follow what has become of the tasks."""
@@ -107,7 +111,9 @@ class Slots:
         just_begun = version != self._run.status.version
         if not version or (just_begun and self._view.index(TasksByRun)[self._run.metadata.uid]):
             return
-        for slot in self.vacant():
+        free = (t for t in self.occupied.values() if t and t.spec.desired is Desired.RUNNING)
+        room = _MOST_UNPLACED - sum(not (task.placement or task.spec.node) for task in free)
+        for slot in islice(self.vacant(), max(room, 0)):
             if self._decision.full or (limit and len(self.occupied) >= limit):
                 return
             self._editor(slot).start(version, attempt=Attempt(job=self._run.spec.job))
@@ -124,7 +130,8 @@ class Slots:
             return
         self.outcomes[slot], self.changed = state, True
         self.failures.pop(slot, None)
-        if why and state.bad and len(self.failures) < _FAILURES_SHOWN:
+        alike = (failure.state is state for failure in self.failures.values())
+        if why and state.bad and sum(alike) < _FAILURES_SHOWN:
             self.failures[slot] = SlotFailure(
                 slot=slot,
                 state=state,

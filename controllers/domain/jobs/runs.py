@@ -112,7 +112,7 @@ def rest_of(run: Run, keep: tuple[RunState, ...]) -> dict[str, Any]:
     return {
         "retry_of": run.metadata.name,
         "inherited": packed(kept) if kept else None,
-        "nodes": () if run.spec.recovered else run.status.nodes,
+        "nodes": () if run.spec.recovered else run.status.nodes or run.spec.nodes,
     }
 
 

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from covey.controllers.domain.jobs.outcomes import outcomes_of, packed
+from covey.controllers.job_orchestrator.controller import RunKey
 from covey.schemas import Run, RunState, ServiceVersion, Task
 from covey.schemas.errors import NotAllowed
 from covey.schemas.objects.run import RunStatus
@@ -242,3 +243,56 @@ def test_outcomes_survive_being_stored(outcomes):
     outcomes = {slot: RunState(state) for slot, state in outcomes.items()}
     stored = Run(metadata=run.metadata, spec=run.spec, status=RunStatus(slots=packed(outcomes)))
     assert outcomes_of(stored) == outcomes
+
+
+def test_a_global_retry_that_has_not_begun_is_no_success(world):
+    world.deploy("db")
+    spec = {"mode": "global", "dependsOn": {"db": "ready"}}
+    world.apply_job(**spec)
+    world.exit(world.working()[0], 1)
+    world.finish()
+    world.set_ready(world.task(1, "db"), False)
+    waiting = world.apply_job(**spec).run
+    assert (world.last().state, world.last().total) == ("pending", 3)
+    world.cancel(waiting)
+    assert world.last().state == "cancelled"
+    world.add_node("node-4")
+    world.set_ready(world.task(1, "db"), True)
+    world.apply_job(**spec)
+    assert [task.node for task in world.working()] == ["node-1"]
+
+
+def test_a_global_retry_leaves_out_a_node_that_has_been_deleted(world):
+    world.apply_job(mode="global")
+    world.exit(world.working()[0], 1)
+    world.finish()
+    world.delete_node("node-1")
+    world.apply_job(mode="global")
+    assert (world.states(), len(world.fleet.started)) == (["failed", "succeeded"], 3)
+
+
+def test_many_unknown_slots_do_not_crowd_out_the_failure(world):
+    world.apply_job(count=33, disconnect={"policy": "replace"})
+    world.cut_off("node-1")
+    for task in world.working():
+        if task.node != "node-1":
+            world.exit(task, 3)
+    assert (world.last().exit_code, world.last().reason[:26]) == (3, "22 of 33 slots failed. Tas")
+
+
+def test_slots_that_fit_nowhere_do_not_all_get_a_task():
+    world = JobWorld(nodes=1)
+    world.apply_job(count=100_000, task={"command": ["work"], "resources": {"cpu": 99}})
+    assert (len(world.view.all(Task)), world.last().total) == (1000, 100_000)
+
+
+def test_a_run_that_ends_wakes_no_other_that_has_begun(world):
+    world.apply_job(trigger="manual")
+    first, _ = world.start(), world.start()
+    orchestrator, woken = world.controllers["job-orchestrator"], set()
+    world.stopped.add("job-orchestrator")
+    world.exit(world.working()[0], 0)
+    key = RunKey(first.metadata.key, first.metadata.uid)
+    for change in orchestrator.reconcile(world.view, key, world.moment).changes:
+        woken.update(orchestrator.affected(world.view, change))
+    assert woken == {key}

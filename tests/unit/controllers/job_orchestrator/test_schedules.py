@@ -110,3 +110,11 @@ def test_an_idle_schedule_writes_nothing(world):
     outage(world, "cron", "240h")
     world.wait("240h")
     assert commits == []
+
+
+def test_cancelling_a_queued_run_does_not_hide_the_failure_of_the_one_ahead(world):
+    world.apply_job(schedule=MINUTELY | {"overlap": "queue"})
+    world.wait("121s")
+    world.cancel(world.runs()[1])
+    world.finish(code=1)
+    assert (world.states(), world.job().healthy) == (["failed", "cancelled"], False)
