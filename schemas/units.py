@@ -13,7 +13,7 @@ from covey.schemas.errors import explained, quoted
 _NUMBER = r"(\d{1,18}(?:\.\d{1,20})?|\.\d{1,20})"
 _MILLISECONDS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
 _DURATION_TERM = re.compile(_NUMBER + r" ?(ms|[dhms]) ?", re.ASCII)
-_LONGEST = timedelta(days=3650)
+MAX_DURATION = timedelta(days=3650)
 _BINARY = {"Ti": 2**40, "Gi": 2**30, "Mi": 2**20, "Ki": 2**10}
 _DECIMAL = {"T": 10**12, "G": 10**9, "M": 10**6, "K": 10**3}
 _BYTES = {unit.lower(): size for unit, size in (_BINARY | _DECIMAL | {"": 1}).items()}
@@ -33,8 +33,10 @@ def _duration_in(text: str) -> timedelta:
     if not text or _DURATION_TERM.sub("", text):
         raise _not_a("a duration", text, "write it with a unit, as in 10s or 1m30s")
     total = sum(Decimal(n) * _MILLISECONDS[unit] for n, unit in _DURATION_TERM.findall(text))
-    if total > _LONGEST // timedelta(milliseconds=1):
-        raise ValueError(f"{quoted(text)} is longer than the limit of {format_duration(_LONGEST)}")
+    if total > MAX_DURATION // timedelta(milliseconds=1):
+        raise ValueError(
+            f"{quoted(text)} is longer than the limit of {format_duration(MAX_DURATION)}"
+        )
     return timedelta(milliseconds=int(total))
 
 

@@ -12,6 +12,7 @@ from covey.schemas.manifest.models.job import JobTask
 from covey.schemas.objects.federation import RolloutPlan
 from covey.schemas.objects.metadata import object_key
 from covey.schemas.objects.service import ImagePins, version_name
+from covey.schemas.units import MAX_DURATION
 
 _ENDINGS = {RunState.FAILED: "failed", RunState.CANCELLED: "was cancelled"}
 
@@ -56,7 +57,7 @@ def _template(state: ServiceState) -> JobSpec:
         count=1,
         retries=hook.retries,
         timeout=hook.timeout,
-        deadline=spec.update.deadline + hook.timeout * (hook.retries + 1),
+        deadline=min(spec.update.deadline + hook.timeout * (hook.retries + 1), MAX_DURATION),
         depends_on=spec.depends_on,
     )
 

@@ -23,7 +23,8 @@ def spec_for_tasks(job: JobSpec, service: ServiceSpec | None = None) -> ServiceS
     task = TaskTemplate(**{each.name: getattr(job.task, each.name) for each in fields(job.task)})
     placement = job.placement
     if service:
-        task = laid_over(_without_serving(service.task), task)
+        own = _with_port_numbers(task, _port_numbers(service.task))
+        task = laid_over(_without_serving(service.task), own)
         rules = replace(service.placement, max_per_node=None)
         constraints = tuple(dict.fromkeys((*rules.constraints, *placement.constraints)))
         placement = replace(_overridden(rules, placement), constraints=constraints)
@@ -65,17 +66,21 @@ def as_job_task(task: TaskTemplate) -> JobTask:
     return JobTask(**{each.name: getattr(task, each.name) for each in fields(task)})
 
 
-def _without_serving(task: TaskTemplate) -> TaskTemplate:
-    """Less its ports, checks, names and the slot's volumes.
+def _port_numbers(task: TaskTemplate) -> dict[str, str]:
+    """A program may read its port even when it is not serving, so the templates get a number.
 
-    A program may read its port even when it is not serving, so the templates still get a number:
-    the container's own, or else 0, which asks for any free port.
+    It is the container's own, or else 0, which asks for any free port.
     """
     private = task.network_mode == "bridge"
-    ports = {
+    return {
         f"Ports.{name}": str((private and (port.container or port.host)) or 0)
         for name, port in task.ports.items()
     }
+
+
+def _without_serving(task: TaskTemplate) -> TaskTemplate:
+    """Less its ports, checks, names and the slot's volumes."""
+    ports = _port_numbers(task)
     return replace(
         _without_ports(task, ports),
         init=tuple(

@@ -62,6 +62,12 @@ def undo(
             raise NotAllowed(f"{name} has no earlier successful version with another spec")
     if (earlier := view.get(ServiceVersion, service.version_key(to))) is None:
         raise NotAllowed(f"{name} has no version {to}; `covey rollout history {name}` lists them")
+    deployments = view.index(DeploymentsByService)[service.metadata.key].values()
+    if any(d.held and d.spec.hook and d.version_key == earlier.metadata.key for d in deployments):
+        raise NotAllowed(
+            f"the hook of version {to} of {name} has not succeeded, and an undo runs no hook; "
+            "apply its manifest instead"
+        )
     contents = contents_to_restore(view, current_version(view, service), earlier)
     if problem := why_unusable(view, service.metadata.namespace or "", earlier.spec, contents):
         raise NotAllowed(f"version {to} of {name} {problem}")

@@ -86,7 +86,11 @@ class ServiceState:
         metadata, wanted = self.service.metadata, self.service.spec.depends_on
         if not wanted or any(slot.running for slot, _ in self.slot_index.by_state()):
             return None
-        return unmet(self.view, metadata.namespace, wanted)
+        # Slots that heal at the last good version do not need what only a newer one does.
+        needed = self.spec(self.launch_version).depends_on
+        return unmet(
+            self.view, metadata.namespace, {n: c for n, c in needed.items() if n in wanted}
+        )
 
     @property
     def launch_version(self) -> int:

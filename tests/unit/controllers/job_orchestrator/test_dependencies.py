@@ -101,9 +101,33 @@ def test_a_job_that_fails_later_does_not_keep_a_service_down(world):
     assert world.status().health == "healthy"
 
 
-def test_a_job_from_a_service_in_the_same_apply_gets_the_new_version(world):
+def test_the_last_good_version_heals_without_what_only_the_new_one_needs(world):
     world.deploy(command="one")
-    world.apply_all(job(**{"from": "web"}), manifest(task={"command": ["two"]}))
+    world.apply_all(
+        job(), web("two", dependsOn={"seed": "completed"}, update={"onFailure": "halt"})
+    )
+    for _ in ("while it waits", "after it has halted"):
+        world.crash(1)
+        world.wait("1m")
+        assert [task.spec.version for task in world.live()] == [1]
+        for task in world.working():
+            world.exit(task, 1)
+
+
+def test_it_says_that_its_dependency_awaits_promotion(world):
+    world.apply_all(db(), web())
+    world.wait("1m")
+    world.apply_all(manifest("db", task={"command": ["two"]}, update={"canaries": 1}), web("two"))
+    assert world.deployment().status.reason == "It waits for the deployment of db."
+    world.wait("1m")
+    assert world.deployment().status.reason.endswith("db, whose canaries await promotion.")
+
+
+@pytest.mark.parametrize("depends_on", [{}, {"web": "started"}])
+def test_a_job_from_a_service_in_the_same_apply_gets_the_new_version(world, depends_on):
+    world.deploy(command="one")
+    report = job(**{"from": "web", "dependsOn": depends_on})
+    world.apply_all(report, manifest(task={"command": ["two"]}))
     world.wait("1m")
     assert world.template(world.working()[0]).command == ("two",)
 

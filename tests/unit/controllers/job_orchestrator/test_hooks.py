@@ -186,3 +186,29 @@ def test_a_rollout_fails_in_a_region_that_has_a_job_of_its_name():
     regions.apply()
     regions.run("30s")
     assert regions.deployment("west").status.reason.startswith("There is a job called web")
+
+
+def test_an_undo_does_not_start_a_version_whose_hook_failed(deployed):
+    release(deployed, "two")
+    deployed.finish("web", 1)
+    with pytest.raises(NotAllowed, match="hook of version 2 of web has not succeeded"):
+        deployed.rollout("undo", to=2)
+
+
+def test_a_hook_may_have_the_longest_timeout(world):
+    release(world, hook=HOOK | {"timeout": "3650d"})
+    assert world.states("web") == ["running"]
+
+
+def test_a_hook_gets_a_number_for_a_ports_template(world):
+    release(world, hook={"command": ["migrate", "{{.Ports.http}}"]}, task={"ports": {"http": {}}})
+    assert world.template(world.working("web")[0]).command == ("migrate", "0")
+
+
+def test_a_job_with_a_sidecar_of_its_own_still_has_the_services_build(world):
+    world.add_node("docker", drivers=("docker",))
+    world.fleet.tags["app"] = "app@sha256:1"
+    world.deploy(task={"image": "app"})
+    world.fleet.tags["app"] = "app@sha256:2"
+    world.apply_job(**{"from": "web", "task": {"sidecars": {"proxy": {"image": "proxy"}}}})
+    assert world.working()[0].status.images == {"app": "app@sha256:1"}
