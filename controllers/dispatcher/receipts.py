@@ -88,7 +88,9 @@ class Recovery:
         return True
 
     def _is_news(self, task: Task, outcome: RunState | None) -> bool:
-        if outcome in (RunState.SUCCEEDED, RunState.FAILED):
+        if outcome is RunState.SUCCEEDED:
+            return False
+        if outcome is RunState.FAILED and task.status.state is TaskState.FAILED:
             return False
         if outcome and task.status.state in (TaskState.ORPHANED, TaskState.STOPPED):
             return False

@@ -34,7 +34,7 @@ _MOST_UNPLACED = 1000
 _BACK_OFF = RestartPolicy()
 _QUICK_BACK_OFF = RestartPolicy(delay=timedelta(milliseconds=50))
 _CERTAINTY = [RunState.CANCELLED, RunState.UNKNOWN, RunState.FAILED, RunState.SUCCEEDED]
-"""A slot's outcome is only ever corrected to one further right."""
+"""A slot's outcome is corrected to one further right."""
 
 OpenTasks = grouping(
     Task,
@@ -96,7 +96,11 @@ class Slots:
             self.occupied[slot] = main = max(tasks, key=_precedence)
             if self._decision.full:
                 continue
-            if self.outcomes.get(slot) in (RunState.SUCCEEDED, RunState.FAILED):
+            known = self.outcomes.get(slot)
+            # A recovered task may be the retry of the one that failed.
+            if known is RunState.SUCCEEDED or (
+                known is RunState.FAILED and not _attempt(main).recovered
+            ):
                 main = None
                 del self.occupied[slot]
             for spare in (task for task in tasks if task is not main):
@@ -155,7 +159,7 @@ class Slots:
             self._try_again(task, node_went_down(task), RunState.UNKNOWN)
         elif because := self._why_node_is_gone(editor, task):
             self._decision.guard(task, "placement")
-            self._end(task, because, RunState.FAILED)
+            self._give_up(task, because, RunState.FAILED)
         elif editor.past_drain_deadline(task) and not task.status.lost:
             self._try_again(task, f"the drain of {task.node} reached its deadline", RunState.FAILED)
         else:
@@ -177,7 +181,10 @@ class Slots:
 
     def _stop(self, task: Task, state: RunState) -> None:
         because = self._status.closed or ""
-        because = because[:1].lower() + because[1:].rstrip(".")
+        self._give_up(task, because[:1].lower() + because[1:].rstrip("."), state)
+
+    def _give_up(self, task: Task, because: str, state: RunState) -> None:
+        """End an unfinished task's slot as `state`, unless its work may have been done."""
         run, era_began = self._run, self._moment.era_began
         doubt = doubt_about(self._view, run.spec.due, era_began, task.spec.node)
         if task.status.lost:
@@ -195,7 +202,8 @@ class Slots:
         if starts > self._run.spec.template.retries or self._status.closed or stranded:
             self._end(task, because, otherwise)
         else:
-            self._replace(task, because, starts=starts)
+            unsure = _attempt(task).unsure or otherwise is RunState.UNKNOWN
+            self._replace(task, because, starts=starts, unsure=unsure)
 
     def _replace(self, task: Task, because: str, **counts: Any) -> None:
         if (version := self._run.status.version) is None:
@@ -209,6 +217,8 @@ class Slots:
         self.occupied[task.slot] = None
 
     def _end(self, task: Task, because: str, state: RunState) -> None:
+        if _attempt(task).unsure and not task.status.started_at and state is not RunState.UNKNOWN:
+            state, because = RunState.UNKNOWN, f"{because}, and an earlier task was lost"
         self._retire(task, because, state.value)
         self.record(task.slot, state, task, because)
         del self.occupied[task.slot]
@@ -229,6 +239,8 @@ class Slots:
         elif ended_by_itself(task):
             self.record(task.slot, RunState.FAILED, task, how_it_ended(task))
         elif task.status.lost or state is TaskState.ORPHANED:
+            if counts_as == "failed" and self.outcomes.get(task.slot) is RunState.FAILED:
+                del self.outcomes[task.slot]  # The order to stop may never have reached it.
             self.record(task.slot, RunState.UNKNOWN, task, how_it_ended(task))
         elif task.finished and task.status.lost_at and self.outcomes.get(task.slot) == "unknown":
             self.record(task.slot, RunState.FAILED, task, "it was stopped when its node returned")

@@ -115,6 +115,8 @@ class Attempt:
     """How many of them started, or may have."""
     false_starts: int = 0
     """How many failed before anything started. These spend none of `retries`."""
+    unsure: bool = False
+    """One of them was lost, and may have done the work."""
     recovered: bool = False
     """The store lost this task, and it was rebuilt from its node's receipt."""
     cut_short: Literal["failed", "cancelled", "unknown", "replaced"] | None = None
