@@ -5,12 +5,24 @@ from datetime import datetime, timedelta
 from typing import NamedTuple, Protocol
 
 from covey.bus.cache.view import View
-from covey.controllers.domain.indexes import TasksByService, TasksBySlot
+from covey.controllers.domain.indexes import TasksByService, TasksBySlot, grouping
 from covey.controllers.domain.jobs.doubt import doubt_about
 from covey.controllers.runtime.controller import Term
-from covey.schemas import Run, ServiceVersion, Task, TaskState
+from covey.schemas import Run, ServiceVersion, Task, TaskState, Trigger
 from covey.schemas.objects.metadata import object_key
 from covey.schemas.protocol import Report
+
+_RecoveredAtWork = grouping(
+    Task,
+    lambda task: (
+        object_key(task.metadata.namespace, attempt.job)
+        if (attempt := task.spec.attempt)
+        and attempt.recovered
+        and not (task.finished or task.status.lost)
+        else None
+    ),
+)
+"""By the key of their job."""
 
 
 class Hold(NamedTuple):
@@ -65,6 +77,13 @@ class StartGate:
         return None
 
 
+def _recovered_rival(view: View, run: Run) -> Run | None:
+    """A rewound store goes on with a run that had ended, although the next may be running."""
+    tasks = () if run.overlap == "allow" else view.index(_RecoveredAtWork)[run.job_key].values()
+    others = (run_of(view, task) for task in tasks if task.metadata.owner_uid != run.metadata.uid)
+    return next((each for each in others if each and each.spec.trigger != Trigger.ONE_OFF), None)
+
+
 def why_in_doubt(view: View, task: Task, era_began: datetime, now: datetime) -> Hold | None:
     """Why a run's task might be the second to do its slot's work."""
     run, in_slot = run_of(view, task), view.index(TasksBySlot)[task.owner_key, task.slot].values()
@@ -72,6 +91,8 @@ def why_in_doubt(view: View, task: Task, era_began: datetime, now: datetime) -> 
         return Hold("")  # The job orchestrator is about to retire one of them.
     if (closed := run.status.closed) and not run.status.stop_as:
         return Hold(closed[:1].lower() + closed[1:].rstrip("."), for_good=True)
+    if rival := _recovered_rival(view, run):
+        return Hold(f"it waits for {rival.metadata.name}, which the store had lost")
     if (doubt := doubt_about(view, run.spec.due, era_began, task.spec.node)) is None:
         return None
     template = run.spec.template

@@ -143,11 +143,14 @@ def _run_of(task: Task) -> RunKey:
     return RunKey(object_key(task.metadata.namespace, task.spec.service), task.metadata.owner_uid)
 
 
-def _after_task(_: View, change: Change) -> Iterable[RunKey]:
+def _after_task(view: View, change: Change) -> Iterator[RunKey]:
     task = change.obj
     assert isinstance(task, Task)
     # The dispatcher deletes a wanted task that a receipt shows to have run on another node.
-    return (_run_of(task),) if task.spec.attempt and (change.new or not task.finished) else ()
+    if (attempt := task.spec.attempt) and (change.new or not task.finished):
+        yield _run_of(task)
+        if attempt.recovered:
+            yield from view.index(_Unbegun)[object_key(task.metadata.namespace, attempt.job)]
 
 
 def _after_run(view: View, change: Change) -> Iterator[RunKey]:

@@ -18,18 +18,6 @@ class Verdict(NamedTuple):
     reason: str
 
 
-def _policy(run: Run) -> str:
-    """An apply and a hook wait their turn, however many are ahead."""
-    trigger, schedule = run.spec.trigger, run.spec.template.schedule
-    if trigger in (Trigger.APPLY, Trigger.HOOK):
-        return "wait"
-    return schedule.overlap if schedule and trigger is not Trigger.ONE_OFF else "allow"
-
-
-def may_overlap(run: Run) -> bool:
-    return _policy(run) == "allow"
-
-
 def _others(view: View, run: Run) -> list[Run]:
     """Those that have not ended, oldest first."""
     return sorted(_rivals(view, run), key=lambda each: each.order)
@@ -42,7 +30,7 @@ def _rivals(view: View, run: Run) -> Iterator[Run]:
 
 def why_not_admitted(view: View, run: Run, now: datetime) -> Verdict | None:
     """Asked until a run is admitted. Older runs are judged first."""
-    spec, policy = run.spec, _policy(run)
+    spec, policy = run.spec, run.overlap
     others = _others(view, run) if spec.template.schedule or policy != "allow" else []
     if spec.trigger is Trigger.SCHEDULE and (schedule := spec.template.schedule):
         due = f"It was due at {format_time(spec.due)}"
@@ -67,8 +55,10 @@ def why_not_admitted(view: View, run: Run, now: datetime) -> Verdict | None:
 
 def run_ahead(view: View, run: Run) -> Run | None:
     """The run that must end before this one begins."""
-    for other in () if may_overlap(run) else _others(view, run):
-        begun = other.status.version or view.index(TasksByRun)[other.metadata.uid]
+    for other in () if run.overlap == "allow" else _others(view, run):
+        # Recovered tasks that have ended do not count, or two runs could wait for each other.
+        tasks = view.index(TasksByRun)[other.metadata.uid].values()
+        begun = other.status.version or any(not (t.finished or t.status.lost) for t in tasks)
         if begun or (other.status.admitted and other.order < run.order):
             return other
     return None
@@ -86,7 +76,7 @@ def why_superseded(view: View, run: Run) -> str | None:
         return None
     successors = (other for other in _rivals(view, run) if may_supersede(other, run))
     for other in sorted(successors, key=lambda each: each.order):
-        if _policy(other) == "replace":
+        if other.overlap == "replace":
             return f"It was replaced by {other.metadata.name}."
         if _gives_way(view, run, other):
             return f"The job was changed while this run waited, and {other.metadata.name} runs."
@@ -94,7 +84,7 @@ def why_superseded(view: View, run: Run) -> str | None:
 
 
 def may_supersede(new: Run, old: Run) -> bool:
-    displaces = _edited_between(old, new) or _policy(new) == "replace"
+    displaces = _edited_between(old, new) or new.overlap == "replace"
     return displaces and new.status.admitted and new.order > old.order
 
 

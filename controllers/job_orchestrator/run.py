@@ -11,12 +11,7 @@ from covey.controllers.domain.jobs.outcomes import packed
 from covey.controllers.domain.services.status_reasons import format_time, sentence
 from covey.controllers.domain.template_specs import replaceable_at, template_spec
 from covey.controllers.job_orchestrator.begin import begin
-from covey.controllers.job_orchestrator.overlap import (
-    Verdict,
-    may_overlap,
-    why_not_admitted,
-    why_superseded,
-)
+from covey.controllers.job_orchestrator.overlap import Verdict, why_not_admitted, why_superseded
 from covey.controllers.job_orchestrator.slots import OpenTasks, Slots, fits
 from covey.controllers.orchestration.orphans import is_orphan
 from covey.controllers.runtime.decision import Decision, Moment
@@ -81,7 +76,7 @@ def _towards_its_start(
     # The run that it must not overlap may be one that only a node remembers.
     if moment.era_began and run.spec.trigger is not Trigger.ONE_OFF:
         call = current_call(view, moment.era_began)
-        if call is None or call.awaited or (call.listening and not may_overlap(run)):
+        if call is None or call.awaited or (call.listening and run.overlap != "allow"):
             return status, _capitalised(COLLECTING)
     has_tasks = status.started_at or view.index(TasksByRun)[run.metadata.uid]
     if not (status.admitted or has_tasks) and (verdict := why_not_admitted(view, run, moment.now)):

@@ -160,6 +160,14 @@ class Run:
         return self.spec.due, self.metadata.name
 
     @property
+    def overlap(self) -> str:
+        """As a schedule's, or `wait`: an apply and a hook wait their turn behind any number."""
+        trigger, schedule = self.spec.trigger, self.spec.template.schedule
+        if trigger in (Trigger.APPLY, Trigger.HOOK):
+            return "wait"
+        return schedule.overlap if schedule and trigger is not Trigger.ONE_OFF else "allow"
+
+    @property
     def failed_task(self) -> str | None:
         """The task whose output best explains a bad end."""
         return next((each.task for each in self.status.failures if each.task), None)
