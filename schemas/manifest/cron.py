@@ -51,8 +51,17 @@ def _problem(cron: str, words: list[str]) -> str | None:
     if len(words) != len(_FIELDS):
         found = f"it has {len(words)} field{'' if len(words) == 1 else 's'}"
         return f'{found}, and needs five, as in "30 2 * * *": {", ".join(_FIELDS)}'
+    if "?" in words:
+        return "write * in place of ?"
+    if re.search(r"(?i)[a-z1-7]-(sun|0)\b", words[-1]):
+        return "SUN is 0 and a range must rise, so end it with 7, as in FRI-7"
     for word, (name, size) in zip(words, _FIELDS.items(), strict=True):
+        for first, last in re.findall(r"([0-9]+)-([0-9]+)", word):
+            if int(first) > int(last):
+                return f"the range {first}-{last} must rise; write two, with a comma between"
         for step in map(int, re.findall(r"/([0-9]+)", word)):
+            if not step:
+                return "a step must be at least 1"
             if step > size:
                 return f"the {name} starts again after {size}, so /{step} is not every {step}"
     try:
@@ -71,6 +80,8 @@ def check_time_zone(text: str) -> str:
         return name
     by_city = {name.rpartition("/")[2]: name for name in zones.values()}
     meant = closest(text, zones.values()) or by_city.get(closest(text.title(), by_city) or "")
+    if re.search(r"[+-][0-9]", text):  # Etc/GMT+2 is two hours behind UTC, which few expect.
+        meant = None
     advice = f"did you mean {quoted(meant)}?" if meant else "use a name such as Europe/Berlin"
     raise ValueError(f"unknown time zone {quoted(text)}; {explained(text, advice)}")
 

@@ -21,11 +21,15 @@ HEAD = "apiVersion: covey/v1\nkind: Job\nmetadata: {name: a}\nspec:\n  task: {co
         ('cron: "0 24 * * *"', "the hour must be from 0 to 23"),
         ('cron: "0 0 31 2 *"', "exist in one of the months"),
         ('cron: "0 0 */31 2 1#5"', "never fire"),
+        ('cron: "0 0 * * SAT-SUN"', "end it with 7"),
+        ('cron: "0 22-2 * * *"', "the range 22-2 must rise"),
+        ('cron: "0 0 ? * MON"', "write * in place of ?"),
+        ('cron: "*/0 * * * *"', "a step must be at least 1"),
         ('cron: "@reboot"', "use @hourly"),
         ('cron: "CRON_TZ=UTC 0 0 * * *"', "under timeZone"),
         ('{cron: "@daily", timeZone: Berlin}', 'did you mean "Europe/Berlin"?'),
         ('{cron: "@daily", timeZone: ../../etc/passwd}', "unknown time zone"),
-        ('{cron: "@daily", timeZone: UTC+2}', "unknown time zone"),
+        ('{cron: "@daily", timeZone: GMT+2}', "use a name such as Europe/Berlin"),
     ],
 )
 def test_a_bad_schedule_is_refused_with_its_line(line, message):
